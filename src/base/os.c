@@ -1,0 +1,179 @@
+#include "base/os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+static linnet_status *from_errno(int error) {
+    if (error == ENOENT || error == ENOTDIR)
+        return status_new(LINNET_NOT_FOUND, "no such file");
+    return status_new(error == ENOMEM ? LINNET_OUT_OF_MEMORY : LINNET_IO_ERROR,
+                      "cannot read the file: %s", strerror(error));
+}
+
+static linnet_status *map_descriptor(int file, void **data, size_t *size) {
+    struct stat about;
+    if (fstat(file, &about))
+        return from_errno(errno);
+    if (!S_ISREG(about.st_mode))
+        return status_new(LINNET_IO_ERROR, "expected a file, but this is %s",
+                          S_ISDIR(about.st_mode) ? "a folder" : "a pipe or a device");
+    if (about.st_size == 0)
+        return NULL;
+    void *mapping = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (mapping == MAP_FAILED)
+        return from_errno(errno);
+    *data = mapping;
+    *size = (size_t)about.st_size;
+    return NULL;
+}
+
+linnet_status *os_map_file(const char *path, void **data, size_t *size) {
+    *data = NULL;
+    *size = 0;
+    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0)
+        return from_errno(errno);
+    linnet_status *status = map_descriptor(file, data, size);
+    close(file);
+    return status;
+}
+
+static size_t page_size(void) {
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void *os_map_pages(size_t size) {
+    size = round_up(size, page_size());
+    size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+    char *start =
+        mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    if (!slack)
+        return start;
+    size_t lead = -(uintptr_t)start % HUGE_PAGE;
+    os_unmap(start, lead);
+    os_unmap(start + lead + size, slack - lead);
+    madvise(start + lead, size, MADV_HUGEPAGE);
+    return start + lead;
+}
+
+void os_unmap(void *data, size_t size) {
+    if (size)
+        munmap(data, size);
+}
+
+void os_evict(const void *data, size_t size) {
+    size_t page = page_size(), lead = -(uintptr_t)data % page;
+    if (size >= lead + page)
+        madvise((char *)data + lead, (size - lead) / page * page, MADV_DONTNEED);
+}
+
+double os_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+const char *os_variable(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* Reads up to two numbers from the start of a file; the missing ones are -1. */
+static void read_numbers(const char *folder, const char *name, long numbers[2]) {
+    char path[PATH_MAX + 32], text[64] = "";
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        if (read(file, text, sizeof text - 1) < 0)
+            text[0] = 0;
+        close(file);
+    }
+    char *at = text;
+    for (int i = 0; i < 2; i++) {
+        char *start = at;
+        long number = strtol(start, &at, 10);
+        numbers[i] = at == start ? -1 : number;
+    }
+}
+
+static int tighter(int a, int b) {
+    return !a || (b && b < a) ? b : a;
+}
+
+static int folder_quota(const char *folder) {
+    long limit[2], period[2];
+    read_numbers(folder, "cpu.max", limit);
+    if (limit[0] < 0) {
+        read_numbers(folder, "cpu.cfs_quota_us", limit);
+        read_numbers(folder, "cpu.cfs_period_us", period);
+        limit[1] = period[0];
+    }
+    return limit[0] > 0 && limit[1] > 0 ? (int)clamp_int(limit[0] / limit[1], 1, INT_MAX) : 0;
+}
+
+/* A quota on any ancestor binds too, and a container sees its own group at the mount's top. */
+static int group_quota(const char *root, const char *mount, char *group) {
+    for (int quota = 0;;) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s%s%s", root, mount, group);
+        quota = tighter(quota, folder_quota(folder));
+        char *slash = strrchr(group, '/');
+        if (!slash)
+            return quota;
+        *slash = 0;
+    }
+}
+
+int os_cgroup_quota(const char *membership, const char *root) {
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return 0;
+    int quota = 0;
+    for (char line[1024]; fgets(line, sizeof line, file);) {
+        line[strcspn(line, "\n")] = 0;
+        char *group = strstr(line, ":/");
+        if (!group)
+            continue;
+        if (strncmp(line, "0::", 3) == 0)
+            quota = tighter(quota, group_quota(root, "", group + 1));
+        else if (strstr(line, ":cpu:") || strstr(line, ":cpu,") || strstr(line, ",cpu:"))
+            quota = tighter(quota, group_quota(root, "/cpu", group + 1));
+    }
+    fclose(file);
+    return quota;
+}
+
+/* Two hardware threads of one core share its multipliers, so they count once. */
+static int count_cores(const cpu_set_t *allowed) {
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, allowed))
+            continue;
+        char folder[64];
+        long siblings[2];
+        snprintf(folder, sizeof folder, "/sys/devices/system/cpu/cpu%zu/topology", cpu);
+        read_numbers(folder, "thread_siblings_list", siblings);
+        CPU_SET(siblings[0] >= 0 ? (size_t)siblings[0] : cpu, &cores);
+    }
+    return CPU_COUNT(&cores);
+}
+
+int os_usable_cores(void) {
+    cpu_set_t allowed;
+    long cores = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
+                                                                : count_cores(&allowed);
+    return tighter((int)max_int(cores, 1), os_cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
+}

@@ -1,0 +1,28 @@
+/* Files, pages, time and processor limits: what a port to another system replaces. */
+#ifndef LINNET_BASE_OS_H
+#define LINNET_BASE_OS_H
+
+#include "base/status.h"
+
+enum { HUGE_PAGE = 2 << 20 };
+
+/* Maps a whole file for reading. An empty file gives a null pointer. Messages omit the path. */
+linnet_status *os_map_file(const char *path, void **data, size_t *size);
+/* Zeroed pages, huge where the size allows it. Null on failure. */
+void *os_map_pages(size_t size);
+void os_unmap(void *data, size_t size);
+/* Takes the whole pages of a mapped file's range out of memory. Reading them brings them back. */
+void os_evict(const void *data, size_t size);
+
+/* Monotonic time. */
+double os_seconds(void);
+/* Null when the variable is unset or empty. */
+const char *os_variable(const char *name);
+
+/* The physical cores that the affinity mask and the cgroup quota let this process keep busy. */
+int os_usable_cores(void);
+/* The CPU quota, in whole processors, of the groups listed in the file `membership`, in a cgroup
+ * tree mounted at `root`. 0 if there is none. */
+int os_cgroup_quota(const char *membership, const char *root);
+
+#endif

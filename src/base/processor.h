@@ -1,0 +1,24 @@
+/* What this processor can do. */
+#ifndef LINNET_BASE_PROCESSOR_H
+#define LINNET_BASE_PROCESSOR_H
+
+#include "base/util.h"
+
+typedef struct {
+    bool avx2;                 /* with FMA */
+    bool avx512;               /* the foundation set */
+    size_t l1_bytes, l2_bytes; /* data caches of one core */
+} processor;
+
+processor processor_detect(void);
+
+/* Tells the core that this thread is waiting in a loop. */
+static inline void processor_pause(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* Making statuses and passing them up. */
+#ifndef LINNET_BASE_STATUS_H
+#define LINNET_BASE_STATUS_H
+
+#include "base/util.h"
+
+#include <linnet/linnet.h>
+
+#define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
+
+NEVER_NULL linnet_status *status_new(linnet_code code, const char *format, ...) PRINTF_LIKE(2, 3);
+NEVER_NULL linnet_status *status_no_memory(void);
+
+/* Puts "context: " in front of the message. Takes over `status`, which must not be null. */
+NEVER_NULL linnet_status *status_within(linnet_status *status, const char *format, ...)
+    PRINTF_LIKE(2, 3);
+
+/* Turns INVALID_ARGUMENT into INVALID_MODEL, for checks that ran before there was any input. */
+linnet_status *status_blame_model(linnet_status *status);
+
+#define INVALID(...) status_new(LINNET_INVALID_ARGUMENT, __VA_ARGS__)
+#define BAD_MODEL(...) status_new(LINNET_INVALID_MODEL, __VA_ARGS__)
+#define UNSUPPORTED(...) status_new(LINNET_UNSUPPORTED, __VA_ARGS__)
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        linnet_status *failure_ = (call);                                                          \
+        if (failure_)                                                                              \
+            return failure_;                                                                       \
+    } while (0)
+
+/* Returns "out of memory" if `allocated` is null or false. */
+#define NEED(allocated)                                                                            \
+    do {                                                                                           \
+        if (!(allocated))                                                                          \
+            return status_no_memory();                                                             \
+    } while (0)
+
+#endif

@@ -1,0 +1,197 @@
+#include "base/thread_pool.h"
+
+#include "base/os.h"
+#include "base/processor.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Longer than most serial steps inside a run, and far shorter than a time slice. */
+static const double SPIN_SECONDS = 500e-6;
+
+/* The job word: a serial number, whether workers may join, and how many have. The caller waits only
+ * for those that joined, so a worker that is asleep or descheduled delays nobody. */
+#define JOB_JOINED ((uint64_t)0xffff)
+#define JOB_OPEN ((uint64_t)1 << 16)
+#define JOB_SERIAL ((uint64_t)1 << 17)
+
+/* Each thread starts on its own share, which keeps its data in its cache from step to step. */
+typedef struct {
+    alignas(CACHE_LINE) atomic_size_t next;
+    size_t end;
+    thread_pool *pool;
+    pthread_t thread;
+} seat;
+
+struct thread_pool {
+    alignas(CACHE_LINE) _Atomic uint64_t job;
+    task_function *function;
+    void *context;
+    size_t job_seats;
+
+    alignas(CACHE_LINE) atomic_bool taken;
+    alignas(CACHE_LINE) atomic_size_t running_teams, sleepers;
+    atomic_size_t wanted_seats; /* by the latest job; the other workers stay asleep */
+    atomic_bool stopping;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    size_t started; /* seats with a thread; the first is the caller's */
+    seat seats[MAX_THREADS];
+};
+
+static void take_tasks(thread_pool *pool, size_t thread) {
+    for (size_t i = 0; i < pool->job_seats; i++) {
+        seat *s = &pool->seats[(thread + i) % pool->job_seats];
+        while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
+            size_t task = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);
+            if (task < s->end)
+                pool->function(pool->context, task, thread);
+        }
+    }
+}
+
+static bool is_new_job(uint64_t job, uint64_t last_serial) {
+    return (job & JOB_OPEN) && job / JOB_SERIAL != last_serial;
+}
+
+static bool is_called(thread_pool *pool, size_t thread, uint64_t last_serial) {
+    return is_new_job(atomic_load(&pool->job), last_serial) &&
+           thread < atomic_load(&pool->wanted_seats);
+}
+
+static bool spin_for_job(thread_pool *pool, size_t thread, uint64_t last_serial) {
+    double deadline = os_seconds() + SPIN_SECONDS;
+    for (unsigned spins = 1; atomic_load(&pool->running_teams); spins++) {
+        if (is_called(pool, thread, last_serial))
+            return true;
+        if (spins % 64 == 0 && os_seconds() > deadline)
+            break;
+        processor_pause();
+    }
+    return false;
+}
+
+static void sleep_once(thread_pool *pool, size_t thread, uint64_t last_serial) {
+    pthread_mutex_lock(&pool->lock);
+    atomic_fetch_add(&pool->sleepers, 1);
+    if (!atomic_load(&pool->stopping) && !is_called(pool, thread, last_serial))
+        pthread_cond_wait(&pool->wake, &pool->lock);
+    atomic_fetch_sub(&pool->sleepers, 1);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static void *work(void *argument) {
+    seat *own = argument;
+    thread_pool *pool = own->pool;
+    size_t thread = (size_t)(own - pool->seats);
+    for (uint64_t last_serial = 0; !atomic_load(&pool->stopping);) {
+        if (thread >= atomic_load(&pool->wanted_seats) || !spin_for_job(pool, thread, last_serial))
+            sleep_once(pool, thread, last_serial);
+        uint64_t job = atomic_load(&pool->job);
+        if (!is_new_job(job, last_serial) ||
+            !atomic_compare_exchange_weak(&pool->job, &job, job + 1))
+            continue;
+        last_serial = job / JOB_SERIAL;
+        if (thread < pool->job_seats)
+            take_tasks(pool, thread);
+        atomic_fetch_sub(&pool->job, 1);
+    }
+    return NULL;
+}
+
+static void wake_workers(thread_pool *pool) {
+    pthread_mutex_lock(&pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->wake);
+}
+
+linnet_status *thread_pool_create(thread_pool **out) {
+    thread_pool *pool = *out = aligned_alloc(CACHE_LINE, sizeof *pool);
+    NEED(pool);
+    memset(pool, 0, sizeof *pool);
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->wake, NULL);
+    pool->started = 1;
+    return NULL;
+}
+
+void thread_pool_reserve(thread_pool *pool, size_t size) {
+    /* Workers inherit this mask, so the host's signals never land on them. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_mutex_lock(&pool->lock);
+    for (; pool->started < min_size(size, MAX_THREADS); pool->started++) {
+        seat *s = &pool->seats[pool->started];
+        s->pool = pool;
+        if (pthread_create(&s->thread, NULL, work, s))
+            break;
+        pthread_setname_np(s->thread, "linnet");
+    }
+    pthread_mutex_unlock(&pool->lock);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void thread_pool_destroy(thread_pool *pool) {
+    if (!pool)
+        return;
+    atomic_store(&pool->stopping, true);
+    wake_workers(pool);
+    for (size_t i = 1; i < pool->started; i++)
+        pthread_join(pool->seats[i].thread, NULL);
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+static void open_job(team *t, size_t tasks, task_function *function, void *context) {
+    thread_pool *pool = t->pool;
+    if (!t->woke_workers)
+        atomic_fetch_add(&pool->running_teams, 1);
+    t->woke_workers = true;
+    if (atomic_load(&pool->wanted_seats) != t->size)
+        atomic_store(&pool->wanted_seats, t->size);
+    pool->function = function;
+    pool->context = context;
+    pool->job_seats = t->size;
+    for (size_t i = 0; i < t->size; i++) {
+        range share = share_of(tasks, t->size, i);
+        atomic_store_explicit(&pool->seats[i].next, share.begin, memory_order_relaxed);
+        pool->seats[i].end = share.end;
+    }
+    atomic_fetch_add(&pool->job, JOB_SERIAL + JOB_OPEN);
+    if (atomic_load(&pool->sleepers))
+        wake_workers(pool);
+}
+
+static void close_job(thread_pool *pool) {
+    atomic_fetch_and(&pool->job, ~JOB_OPEN);
+    for (unsigned spins = 1; atomic_load(&pool->job) & JOB_JOINED; spins++) {
+        /* The worker may be waiting for this very core. */
+        if (spins % 1024 == 0)
+            sched_yield();
+        processor_pause();
+    }
+}
+
+void team_run(team *t, size_t tasks, task_function *function, void *context) {
+    if (t->size < 2 || tasks < 2 || atomic_exchange(&t->pool->taken, true)) {
+        for (size_t task = 0; task < tasks; task++)
+            function(context, task, 0);
+        return;
+    }
+    open_job(t, tasks, function, context);
+    take_tasks(t->pool, 0);
+    close_job(t->pool);
+    atomic_store(&t->pool->taken, false);
+}
+
+void team_finish(team *t) {
+    if (t->woke_workers)
+        atomic_fetch_sub(&t->pool->running_teams, 1);
+    t->woke_workers = false;
+}

@@ -1,0 +1,31 @@
+/* Workers that help the calling thread through numbered tasks. */
+#ifndef LINNET_BASE_THREAD_POOL_H
+#define LINNET_BASE_THREAD_POOL_H
+
+#include "base/status.h"
+
+enum { MAX_THREADS = 256 };
+
+typedef struct thread_pool thread_pool;
+
+/* `thread` is below the team's size, and no two tasks that run at once share it. */
+typedef void task_function(void *context, size_t task, size_t thread);
+
+/* One caller's use of a pool. A team of size 1 needs no pool. */
+typedef struct {
+    thread_pool *pool;
+    size_t size;
+    bool woke_workers;
+} team;
+
+linnet_status *thread_pool_create(thread_pool **pool);
+/* Starts workers for a team of `size`. If the system refuses some, the rest do their work. */
+void thread_pool_reserve(thread_pool *pool, size_t size);
+void thread_pool_destroy(thread_pool *pool);
+
+/* Returns when all tasks are done. While another team has the workers, the caller works alone. */
+void team_run(team *t, size_t tasks, task_function *function, void *context);
+/* Lets the workers sleep. Between a team's first team_run and this call they spin briefly. */
+void team_finish(team *t);
+
+#endif

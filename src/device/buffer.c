@@ -1,0 +1,65 @@
+#include "device/buffer.h"
+
+#include "base/os.h"
+
+#include <stdlib.h>
+
+enum { SMALLEST_MAPPING = 256 << 10 };
+
+static linnet_status *cannot_allocate(size_t size) {
+    return status_new(LINNET_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", size);
+}
+
+static linnet_status *adopt_mapping(buffer_kind kind, void *data, size_t size, buffer **out) {
+    *out = malloc(sizeof **out);
+    if (!*out) {
+        os_unmap(data, size);
+        return status_no_memory();
+    }
+    **out = (buffer){1, kind, data, size};
+    return NULL;
+}
+
+linnet_status *buffer_create(size_t size, buffer **out) {
+    buffer *b = *out = size < SIZE_CEILING ? malloc(sizeof *b + CACHE_LINE + size) : NULL;
+    if (!b)
+        return cannot_allocate(size);
+    char *after = (char *)(b + 1);
+    *b = (buffer){1, BUFFER_HEAP, after + -(uintptr_t)after % CACHE_LINE, size};
+    return NULL;
+}
+
+linnet_status *buffer_create_lasting(size_t size, buffer **out) {
+    if (size < SMALLEST_MAPPING || size >= SIZE_CEILING)
+        return buffer_create(size, out);
+    *out = NULL;
+    void *data = os_map_pages(size);
+    return data ? adopt_mapping(BUFFER_PAGES, data, size, out) : cannot_allocate(size);
+}
+
+linnet_status *buffer_map(const char *path, buffer **out) {
+    void *data;
+    size_t size;
+    *out = NULL;
+    TRY(os_map_file(path, &data, &size));
+    return adopt_mapping(BUFFER_FILE, data, size, out);
+}
+
+void buffer_evict(const buffer *b, const void *data, size_t size) {
+    if (b && b->kind == BUFFER_FILE)
+        os_evict(data, size);
+}
+
+buffer *buffer_retain(buffer *b) {
+    if (b)
+        ref_retain(&b->references);
+    return b;
+}
+
+void buffer_release(buffer *b) {
+    if (!b || !ref_release(&b->references))
+        return;
+    if (b->kind != BUFFER_HEAP)
+        os_unmap(b->data, b->size);
+    free(b);
+}

@@ -1,0 +1,182 @@
+#include "device/tensor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Far beyond any memory, with room for the products that kernels form from it. */
+#define MAX_ELEMENTS min_size(SIZE_CEILING >> 4, SIZE_MAX >> 20)
+
+linnet_status *tensor_check_size(const tensor *t) {
+    size_t count = 1;
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (t->dims[axis] < 0)
+            return INVALID("axis %d has the negative size %" PRId64, axis, t->dims[axis]);
+        /* Skipping zeros bounds every partial product of an empty tensor too. */
+        if (t->dims[axis])
+            count = size_product(count, (size_t)t->dims[axis]);
+    }
+    return count > MAX_ELEMENTS ? INVALID("the shape %s is too large", shape_text(t).text) : NULL;
+}
+
+bool tensor_same_shape(const tensor *a, const tensor *b) {
+    if (a->rank != b->rank || a->rank == UNKNOWN_RANK)
+        return false;
+    for (int axis = 0; axis < a->rank; axis++)
+        if (a->dims[axis] != b->dims[axis])
+            return false;
+    return true;
+}
+
+void tensor_copy_shape(tensor *to, const tensor *from) {
+    to->rank = from->rank;
+    memmove(to->dims, from->dims, sizeof to->dims);
+}
+
+void tensor_strides(const tensor *t, ptrdiff_t *strides) {
+    ptrdiff_t stride = 1;
+    for (int axis = t->rank - 1; axis >= 0; axis--) {
+        strides[axis] = stride;
+        stride *= t->dims[axis];
+    }
+}
+
+double real_at(const tensor *t, size_t index) {
+    double x;
+    load_reals(&x, t->type, t->data, index, 1, 1);
+    return x;
+}
+
+int64_t int_at(const tensor *t, size_t index) {
+    int64_t x;
+    load_ints(&x, t->type, t->data, index, 1, 1);
+    return x;
+}
+
+void set_real(const tensor *t, size_t index, double x) {
+    store_reals(t->type, t->data, index, &x, 1);
+}
+void set_int(const tensor *t, size_t index, int64_t x) {
+    store_ints(t->type, t->data, index, &x, 1);
+}
+
+phrase shape_text(const tensor *t) {
+    phrase p = {0};
+    phrase_add(&p, t->rank == UNKNOWN_RANK ? "[..." : "[");
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (t->dims[axis] < 0)
+            phrase_add(&p, "%s?", axis ? ", " : "");
+        else
+            phrase_add(&p, "%s%" PRId64, axis ? ", " : "", t->dims[axis]);
+    }
+    phrase_add(&p, "]");
+    return p;
+}
+
+linnet_status *tensor_describe(tensor *t, linnet_type type, const int64_t *dims, size_t rank) {
+    if (!linnet_type_size(type))
+        return UNSUPPORTED("element type %s is not supported", linnet_type_name(type));
+    if (rank > MAX_RANK)
+        return UNSUPPORTED("rank %zu is above the limit of %d", rank, MAX_RANK);
+    if (rank && !dims)
+        return INVALID("the sizes of a tensor of rank %zu are null", rank);
+    *t = (tensor){.type = type, .rank = (int)rank};
+    for (size_t axis = 0; axis < rank; axis++)
+        t->dims[axis] = dims[axis];
+    return tensor_check_size(t);
+}
+
+static linnet_tensor *new_tensor(const tensor *view, const char *name) {
+    size_t name_size = strlen(name) + 1;
+    linnet_tensor *t = malloc(sizeof *t + name_size);
+    if (!t)
+        return NULL;
+    t->view = *view;
+    t->memory = NULL;
+    memcpy(t->name, name, name_size);
+    return t;
+}
+
+linnet_status *tensor_allocate(const tensor *like, const char *name, linnet_tensor **out) {
+    linnet_tensor *t = new_tensor(like, name);
+    NEED(t);
+    linnet_status *status = buffer_create(tensor_bytes(like), &t->memory);
+    if (status) {
+        free(t);
+        return status;
+    }
+    t->view.data = t->memory->data;
+    *out = t;
+    return NULL;
+}
+
+linnet_status *linnet_tensor_create(linnet_type type, const int64_t *dims, size_t rank,
+                                    linnet_tensor **out) {
+    if (!out)
+        return INVALID("the place for the tensor is null");
+    *out = NULL;
+    tensor view;
+    TRY(tensor_describe(&view, type, dims, rank));
+    TRY(tensor_allocate(&view, "", out));
+    memset((*out)->view.data, 0, tensor_bytes(&view));
+    return NULL;
+}
+
+linnet_status *linnet_tensor_wrap(linnet_type type, const int64_t *dims, size_t rank, void *data,
+                                  linnet_tensor **out) {
+    if (!out)
+        return INVALID("the place for the tensor is null");
+    *out = NULL;
+    tensor view;
+    TRY(tensor_describe(&view, type, dims, rank));
+    if (!data && tensor_count(&view))
+        return INVALID("the data of a tensor of shape %s is null", shape_text(&view).text);
+    /* Kernels never see a null pointer, even for no elements. */
+    if (!data)
+        return tensor_allocate(&view, "", out);
+    if ((uintptr_t)data % linnet_type_size(type))
+        return INVALID("%s data must be aligned to %zu bytes", linnet_type_name(type),
+                       linnet_type_size(type));
+    view.data = data;
+    NEED(*out = new_tensor(&view, ""));
+    return NULL;
+}
+
+linnet_status *linnet_tensor_convert(const linnet_tensor *source, linnet_type type,
+                                     linnet_tensor **out) {
+    if (out)
+        *out = NULL;
+    if (!source || !out)
+        return INVALID("the tensor or the place for its copy is null");
+    tensor view;
+    TRY(tensor_describe(&view, type, source->view.dims, (size_t)source->view.rank));
+    TRY(tensor_allocate(&view, source->name, out));
+    convert_elements(type, (*out)->view.data, source->view.type, source->view.data,
+                     tensor_count(&view));
+    return NULL;
+}
+
+void linnet_tensor_release(linnet_tensor *t) {
+    if (t)
+        buffer_release(t->memory);
+    free(t);
+}
+
+linnet_type linnet_tensor_type(const linnet_tensor *t) {
+    return t->view.type;
+}
+size_t linnet_tensor_rank(const linnet_tensor *t) {
+    return (size_t)t->view.rank;
+}
+const int64_t *linnet_tensor_dims(const linnet_tensor *t) {
+    return t->view.dims;
+}
+size_t linnet_tensor_count(const linnet_tensor *t) {
+    return tensor_count(&t->view);
+}
+void *linnet_tensor_data(const linnet_tensor *t) {
+    return t->view.data;
+}
+const char *linnet_tensor_name(const linnet_tensor *t) {
+    return t->name;
+}
