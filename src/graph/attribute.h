@@ -1,0 +1,30 @@
+/* A node's attributes, as the file gives them. */
+#ifndef LINNET_GRAPH_ATTRIBUTE_H
+#define LINNET_GRAPH_ATTRIBUTE_H
+
+#include "base/region.h"
+
+#include <linnet/linnet.h>
+
+/* The numbers are ONNX's. Other kinds are kept by number, without their contents. */
+typedef enum {
+    ATTRIBUTE_FLOAT = 1,
+    ATTRIBUTE_INT = 2,
+    ATTRIBUTE_STRING = 3,
+    ATTRIBUTE_TENSOR = 4,
+    ATTRIBUTE_GRAPH = 5,
+    ATTRIBUTE_FLOATS = 6,
+    ATTRIBUTE_INTS = 7
+} attribute_kind;
+
+typedef struct {
+    const char *name;
+    attribute_kind kind;
+    linnet_type type; /* of the items; a string is UINT8 with its terminator counted */
+    size_t count;
+    void *items;
+} attribute;
+
+bool attribute_copy(region *memory, attribute *to, const attribute *from);
+
+#endif

@@ -1,0 +1,90 @@
+#include "graph/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const graph *source;
+    graph *copy;
+    value **values; /* by the source's ids */
+    dim *symbols;   /* by the source's dim indices */
+} cloner;
+
+static const char *copy_text(cloner *c, const char *text) {
+    return *text ? region_string(&c->copy->memory, text, strlen(text)) : "";
+}
+
+static linnet_status *copy_value(cloner *c, const value *v, value **out) {
+    *out = v ? c->values[v->id] : NULL;
+    if (!v || *out)
+        return NULL;
+    NEED(*out = c->values[v->id] = graph_add_value(c->copy, copy_text(c, v->name)));
+    if (v->t.known || v->is_input)
+        (*out)->t = v->t;
+    (*out)->memory = buffer_retain(v->memory);
+    return NULL;
+}
+
+/* Axes that were equal stay equal, through a symbol of the copy's own. */
+static linnet_status *copy_input(cloner *c, const value *v) {
+    value *input;
+    TRY(copy_value(c, v, &input));
+    NEED(input && graph_add_input(c->copy, input));
+    for (int axis = 0; axis < v->t.rank; axis++) {
+        if (!dim_is_symbolic(v->t.dims[axis]))
+            continue;
+        dim *symbol = &c->symbols[dim_index(v->t.dims[axis])];
+        if (!*symbol)
+            *symbol = dim_symbol(&c->copy->dims);
+        input->t.dims[axis] = *symbol;
+    }
+    NEED(!c->copy->dims.out_of_memory);
+    return NULL;
+}
+
+static linnet_status *copy_node(cloner *c, const node *from, node **out) {
+    node *n = *out = graph_new_node(c->copy, from->input_count, from->output_count);
+    NEED(n);
+    NEED(n->name = copy_text(c, from->name));
+    NEED(n->op_type = copy_text(c, from->op_type));
+    NEED(n->domain = copy_text(c, from->domain));
+    n->opset = from->opset;
+    NEED(n->attributes = REGION_NEW(&c->copy->memory, attribute, from->attribute_count));
+    for (; n->attribute_count < from->attribute_count; n->attribute_count++)
+        NEED(attribute_copy(&c->copy->memory, &n->attributes[n->attribute_count],
+                            &from->attributes[n->attribute_count]));
+    value *v;
+    for (size_t i = 0; i < from->input_count; i++) {
+        TRY(copy_value(c, from->inputs[i], &v));
+        node_set_input(n, i, v);
+    }
+    for (size_t i = 0; i < from->output_count; i++) {
+        TRY(copy_value(c, from->outputs[i], &v));
+        node_set_output(n, i, v);
+    }
+    return NULL;
+}
+
+static linnet_status *copy_graph(cloner *c) {
+    NEED(c->copy && c->values && c->symbols);
+    for (size_t i = 0; i < c->source->input_count; i++)
+        TRY(copy_input(c, c->source->inputs[i]));
+    for (const node *from = c->source->first; from; from = from->next) {
+        node *n;
+        TRY(copy_node(c, from, &n));
+        graph_insert(c->copy, n, NULL);
+    }
+    return copy_node(c, c->source->results, &c->copy->results);
+}
+
+linnet_status *graph_clone(const graph *source, graph **out) {
+    cloner c = {source, graph_create(), calloc(source->value_count + 1, sizeof(value *)),
+                calloc(source->dims.count + 1, sizeof(dim))};
+    linnet_status *status = copy_graph(&c);
+    free(c.values);
+    free(c.symbols);
+    if (status)
+        graph_destroy(c.copy);
+    *out = status ? NULL : c.copy;
+    return status;
+}

@@ -1,0 +1,204 @@
+#include "graph/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+graph *graph_create(void) {
+    return calloc(1, sizeof(graph));
+}
+
+void graph_destroy(graph *g) {
+    if (!g)
+        return;
+    for (size_t i = 0; i < g->value_count; i++)
+        buffer_release(g->values[i]->memory);
+    dim_pool_free(&g->dims);
+    region_free(&g->memory);
+    free(g);
+}
+
+value *graph_add_value(graph *g, const char *name) {
+    value *v = REGION_NEW(&g->memory, value, 1);
+    if (!v || !name || !region_grow(&g->memory, &g->values, g->value_count, sizeof(value *)))
+        return NULL;
+    v->name = name;
+    v->t.rank = UNKNOWN_RANK;
+    v->id = g->value_count++;
+    return g->values[v->id] = v;
+}
+
+bool graph_add_input(graph *g, value *v) {
+    if (!region_grow(&g->memory, &g->inputs, g->input_count, sizeof(value *)))
+        return false;
+    g->inputs[g->input_count++] = v;
+    v->is_input = true;
+    return true;
+}
+
+linnet_status *value_allocate(value *v) {
+    TRY(buffer_create_lasting(tensor_bytes(&v->t), &v->memory));
+    v->t.data = v->memory->data;
+    v->t.known = true;
+    return NULL;
+}
+
+linnet_status *graph_add_constant(graph *g, const tensor *like, const void *elements, value **out) {
+    value *v = *out = graph_add_value(g, "constant");
+    NEED(v);
+    v->t.type = like->type;
+    tensor_copy_shape(&v->t, like);
+    TRY(value_allocate(v));
+    if (elements)
+        memcpy(v->t.data, elements, tensor_bytes(&v->t));
+    return NULL;
+}
+
+void value_drop_elements(value *v) {
+    buffer_release(v->memory);
+    v->memory = NULL;
+    v->t.data = NULL;
+    v->t.known = false;
+}
+
+node *graph_new_node(graph *g, size_t input_count, size_t output_count) {
+    node *n = REGION_NEW(&g->memory, node, 1);
+    if (!n || !node_widen(g, n, input_count, output_count))
+        return NULL;
+    n->name = n->op_type = n->domain = "";
+    return n;
+}
+
+static bool widen_inputs(graph *g, node *n, size_t count) {
+    value **inputs = REGION_NEW(&g->memory, value *, count),
+          **old = REGION_NEW(&g->memory, value *, n->input_count);
+    use *uses = REGION_NEW(&g->memory, use, count);
+    if (!inputs || !old || !uses)
+        return false;
+    for (size_t i = 0; i < n->input_count; i++) {
+        old[i] = n->inputs[i];
+        node_set_input(n, i, NULL);
+    }
+    n->inputs = inputs;
+    n->input_uses = uses;
+    for (size_t i = 0; i < n->input_count; i++)
+        node_set_input(n, i, old[i]);
+    n->input_count = count;
+    return true;
+}
+
+bool node_widen(graph *g, node *n, size_t input_count, size_t output_count) {
+    if (input_count > n->input_count && !widen_inputs(g, n, input_count))
+        return false;
+    if (output_count <= n->output_count)
+        return true;
+    value **outputs = REGION_NEW(&g->memory, value *, output_count);
+    if (!outputs)
+        return false;
+    for (size_t i = 0; i < n->output_count; i++)
+        outputs[i] = n->outputs[i];
+    n->outputs = outputs;
+    n->output_count = output_count;
+    return true;
+}
+
+void node_set_input(node *n, size_t slot, value *v) {
+    use *u = &n->input_uses[slot];
+    if (n->inputs[slot]) {
+        *(u->previous ? &u->previous->next : &n->inputs[slot]->uses) = u->next;
+        if (u->next)
+            u->next->previous = u->previous;
+    }
+    n->inputs[slot] = v;
+    if (!v)
+        return;
+    *u = (use){n, NULL, v->uses};
+    if (v->uses)
+        v->uses->previous = u;
+    v->uses = u;
+}
+
+void node_set_output(node *n, size_t slot, value *v) {
+    if (n->outputs[slot])
+        n->outputs[slot]->producer = NULL;
+    n->outputs[slot] = v;
+    if (v)
+        v->producer = n;
+}
+
+void graph_insert(graph *g, node *n, node *position) {
+    n->next = position;
+    n->previous = position ? position->previous : g->last;
+    *(n->previous ? &n->previous->next : &g->first) = n;
+    *(position ? &position->previous : &g->last) = n;
+}
+
+void graph_unlink(graph *g, node *n) {
+    *(n->previous ? &n->previous->next : &g->first) = n->next;
+    *(n->next ? &n->next->previous : &g->last) = n->previous;
+}
+
+/* Moves a node from the graph to a stack of doomed nodes, linked through `next`. */
+static void doom(graph *g, node *n, node **doomed) {
+    graph_unlink(g, n);
+    for (size_t i = 0; i < n->output_count; i++)
+        node_set_output(n, i, NULL);
+    n->next = *doomed;
+    *doomed = n;
+}
+
+static void doom_if_unread(graph *g, value *v, node **doomed) {
+    if (!v || v->uses)
+        return;
+    if (v->t.known)
+        value_drop_elements(v);
+    node *n = v->producer;
+    for (size_t i = 0; n && i < n->output_count; i++)
+        if (n->outputs[i] && n->outputs[i]->uses)
+            return;
+    if (n)
+        doom(g, n, doomed);
+}
+
+static void bury(graph *g, node *doomed) {
+    while (doomed) {
+        node *n = doomed;
+        doomed = n->next;
+        for (size_t i = 0; i < n->input_count; i++) {
+            value *v = n->inputs[i];
+            node_set_input(n, i, NULL);
+            doom_if_unread(g, v, &doomed);
+        }
+    }
+}
+
+void graph_remove(graph *g, node *n) {
+    node *doomed = NULL;
+    doom(g, n, &doomed);
+    bury(g, doomed);
+}
+
+void graph_prune(graph *g, value *v) {
+    node *doomed = NULL;
+    doom_if_unread(g, v, &doomed);
+    bury(g, doomed);
+}
+
+void graph_replace(graph *g, value *old, value *replacement) {
+    while (old->uses) {
+        node *reader = old->uses->reader;
+        node_set_input(reader, (size_t)(old->uses - reader->input_uses), replacement);
+    }
+    graph_prune(g, old);
+}
+
+bool node_is(const node *n, const char *op_type) {
+    return n && n->op_type[0] == op_type[0] && strcmp(n->op_type, op_type) == 0;
+}
+
+const char *node_label(const node *n) {
+    return !*n->name && n->output_count && n->outputs[0] ? n->outputs[0]->name : n->name;
+}
+
+linnet_status *node_failure(const node *n, linnet_status *status) {
+    return status ? status_within(status, "node '%s' (%s)", node_label(n), n->op_type) : NULL;
+}

@@ -1,0 +1,104 @@
+/* Values, the nodes between them, and the edits that rewrites are made of. */
+#ifndef LINNET_GRAPH_GRAPH_H
+#define LINNET_GRAPH_GRAPH_H
+
+#include "device/tensor.h"
+#include "graph/attribute.h"
+#include "graph/dim.h"
+
+typedef struct linnet_graph graph;
+typedef struct node node;
+typedef struct value value;
+
+/* One input slot of one node, linked to the others that read the same value. */
+typedef struct use {
+    node *reader;
+    struct use *previous, *next;
+} use;
+
+struct value {
+    const char *name;
+    size_t id;           /* its place in the graph's `values` */
+    tensor t;            /* `t.known` marks a constant */
+    buffer *memory;      /* holds a constant's elements, unless the caller lent them */
+    const dim *contents; /* the elements of a small integer tensor that follows from shapes */
+    node *producer;
+    use *uses;
+    bool is_input;
+};
+
+struct node {
+    const char *name, *op_type, *domain; /* ONNX's own domain is "" */
+    const char *summary; /* the operators that were fused into this one; may be null */
+    int opset;
+    attribute *attributes;
+    size_t attribute_count;
+    const struct op *op; /* these two are set by binding: see ops/op.h */
+    void *params;
+    value **inputs, **outputs; /* an omitted one is null */
+    size_t input_count, output_count;
+    use *input_uses;
+    node *previous, *next;
+    bool channels_last; /* axis numbers count as if axis 1 had not been moved to the end */
+    size_t mark;        /* free for the pass at work */
+};
+
+struct linnet_graph {
+    region memory;
+    dim_pool dims;
+    node *first, *last; /* in running order */
+    value **values, **inputs;
+    size_t value_count, input_count;
+    node *results; /* outside the list; its inputs are the graph's outputs */
+};
+
+/* The body may remove `n` and any earlier node, and insert nodes before `n`. */
+#define FOR_EACH_NODE(n, g)                                                                        \
+    for (node *n = (g)->first, *following_; (n) && (following_ = (n)->next, true); (n) = following_)
+
+/* Functions that return a pointer or a bool fail only for lack of memory. Names are borrowed, so
+ * they must be static or in the graph's memory. */
+graph *graph_create(void);
+void graph_destroy(graph *g);
+/* An independent graph that shares the constants' elements. Its nodes are unbound, and only its
+ * inputs and constants have types and shapes. */
+linnet_status *graph_clone(const graph *source, graph **out);
+/* Puts the nodes in running order, and refuses cycles and values that nothing defines. */
+linnet_status *graph_sort(graph *g);
+
+value *graph_add_value(graph *g, const char *name);
+bool graph_add_input(graph *g, value *v);
+/* Turns `v` into a constant of its present type and shape, with uninitialised elements. */
+linnet_status *value_allocate(value *v);
+/* A new constant. `elements` may be null, to fill them in afterwards. */
+linnet_status *graph_add_constant(graph *g, const tensor *like, const void *elements, value **out);
+/* Lets go of a constant's elements, keeping its type and shape. */
+void value_drop_elements(value *v);
+
+/* A node with every slot omitted, not yet in the list. */
+node *graph_new_node(graph *g, size_t input_count, size_t output_count);
+/* Adds omitted slots until the node has at least this many. */
+bool node_widen(graph *g, node *n, size_t input_count, size_t output_count);
+void node_set_input(node *n, size_t slot, value *v);
+void node_set_output(node *n, size_t slot, value *v);
+/* A null `position` appends. */
+void graph_insert(graph *g, node *n, node *position);
+void graph_unlink(graph *g, node *n);
+
+/* Removes a node, and all nodes and constants that only it needed. */
+void graph_remove(graph *g, node *n);
+/* Removes the producer or the elements of `v`, as above, if nothing reads them. */
+void graph_prune(graph *g, value *v);
+/* Makes all readers of `old` read `replacement`, and prunes `old`. */
+void graph_replace(graph *g, value *old, value *replacement);
+
+static inline bool value_has_one_use(const value *v) {
+    return v->uses && !v->uses->next;
+}
+bool node_is(const node *n, const char *op_type);
+/* The node's name, or else that of its first output. */
+const char *node_label(const node *n);
+/* Puts the node's name and operator in front of a failure. Passes null through. */
+linnet_status *node_failure(const node *n, linnet_status *status);
+
+#endif

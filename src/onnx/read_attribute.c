@@ -1,0 +1,103 @@
+#include "onnx/reader.h"
+
+#include <string.h>
+
+enum {
+    FIELD_NAME = 1,
+    FIELD_FLOAT = 2,
+    FIELD_INT = 3,
+    FIELD_STRING = 4,
+    FIELD_TENSOR = 5,
+    FIELD_GRAPH = 6,
+    FIELD_FLOATS = 7,
+    FIELD_INTS = 8,
+    FIELD_KIND = 20,
+    FIELD_REFERENCE = 21
+};
+
+attribute_source attribute_of(span message) {
+    return (attribute_source){wire_get(message, BYTES_TAG(FIELD_NAME)).bytes, message};
+}
+span attribute_reference(span message) {
+    return wire_get(message, BYTES_TAG(FIELD_REFERENCE)).bytes;
+}
+span attribute_graph(span message) {
+    return wire_get(message, BYTES_TAG(FIELD_GRAPH)).bytes;
+}
+
+static linnet_status *read_numbers(reader *r, span message, uint32_t number, attribute *a) {
+    bool real = number == FIELD_FLOAT || number == FIELD_FLOATS,
+         single = number == FIELD_FLOAT || number == FIELD_INT;
+    wire_items items = {.rest = message, number, real ? WIRE_FIXED32 : WIRE_VARINT};
+    a->type = real ? LINNET_FLOAT32 : LINNET_INT64;
+    /* A writer may leave out a single number that is zero. */
+    a->count = single ? 1 : wire_count_items(items);
+    size_t size = linnet_type_size(a->type);
+    char *at = a->items = region_alloc(&r->g->memory, a->count, size);
+    NEED(at);
+    for (int64_t item; wire_next_item(&items, &item); at += single ? 0 : size)
+        memcpy(at, &item, size);
+    return NULL;
+}
+
+static linnet_status *read_string(reader *r, span message, attribute *a) {
+    span text = wire_get(message, BYTES_TAG(FIELD_STRING)).bytes;
+    a->type = LINNET_UINT8;
+    a->count = text.size + 1;
+    NEED(a->items = region_string(&r->g->memory, (const char *)text.at, text.size));
+    return NULL;
+}
+
+static linnet_status *read_tensor_items(reader *r, span message, attribute *a) {
+    tensor t;
+    buffer *memory = NULL;
+    linnet_status *status =
+        read_tensor(r->source, wire_get(message, BYTES_TAG(FIELD_TENSOR)).bytes, &t, &memory);
+    if (!status) {
+        a->type = t.type;
+        a->count = t.data ? tensor_count(&t) : 0;
+        a->items = region_copy(&r->g->memory, t.data, a->count, linnet_type_size(t.type));
+    }
+    buffer_release(memory);
+    return status || a->items ? status : status_no_memory();
+}
+
+linnet_status *read_attribute(reader *r, attribute_source from, attribute *a) {
+    TRY(span_text(&r->g->memory, from.name, &a->name));
+    a->kind = (attribute_kind)clamp_int(wire_get(from.message, NUMBER_TAG(FIELD_KIND)).number, 0,
+                                        INT32_MAX);
+    switch (a->kind) {
+    case ATTRIBUTE_FLOAT:
+        return read_numbers(r, from.message, FIELD_FLOAT, a);
+    case ATTRIBUTE_INT:
+        return read_numbers(r, from.message, FIELD_INT, a);
+    case ATTRIBUTE_FLOATS:
+        return read_numbers(r, from.message, FIELD_FLOATS, a);
+    case ATTRIBUTE_INTS:
+        return read_numbers(r, from.message, FIELD_INTS, a);
+    case ATTRIBUTE_STRING:
+        return read_string(r, from.message, a);
+    case ATTRIBUTE_TENSOR:
+        return read_tensor_items(r, from.message, a);
+    default:
+        return NULL;
+    }
+}
+
+linnet_status *read_constant_attribute(reader *r, attribute_source from, value *v) {
+    if (span_is(from.name, "value"))
+        return read_constant(r, wire_get(from.message, BYTES_TAG(FIELD_TENSOR)).bytes, v);
+    TRY(check_undefined(v));
+    attribute a = {0};
+    TRY(read_attribute(r, from, &a));
+    if (a.type != LINNET_FLOAT32 && a.type != LINNET_INT64) {
+        v->t.known = true;
+        return reader_leave_out(r, "constants that are strings or sparse");
+    }
+    v->t = (tensor){.type = a.type,
+                    .rank = a.kind == ATTRIBUTE_FLOATS || a.kind == ATTRIBUTE_INTS,
+                    .dims = {(int64_t)a.count}};
+    TRY(value_allocate(v));
+    memcpy(v->t.data, a.items, min_size(a.count, tensor_count(&v->t)) * linnet_type_size(a.type));
+    return NULL;
+}

@@ -1,0 +1,57 @@
+#include "onnx/reader.h"
+
+enum {
+    PORT_NAME = 1,
+    PORT_TYPE = 2,
+    TYPE_TENSOR = 1,
+    TENSOR_ELEMENT = 1,
+    TENSOR_SHAPE = 2,
+    SHAPE_DIM = 1,
+    DIM_SIZE = 1,
+    DIM_NAME = 2
+};
+
+span port_name(span message) {
+    return wire_get(message, BYTES_TAG(PORT_NAME)).bytes;
+}
+
+static linnet_status *read_shape(region *memory, span shape, linnet_port *port) {
+    TRY(wire_check(shape));
+    size_t rank = wire_count(shape, BYTES_TAG(SHAPE_DIM));
+    if (rank > MAX_RANK)
+        return UNSUPPORTED("'%s' has rank %zu, above the limit of %d", port->name, rank, MAX_RANK);
+    int64_t *dims = REGION_NEW(memory, int64_t, rank);
+    const char **names = REGION_NEW(memory, const char *, rank);
+    NEED(dims && names);
+    port->rank = (int)rank;
+    port->dims = dims;
+    port->dim_names = names;
+    for (field axis; wire_find(&shape, BYTES_TAG(SHAPE_DIM), &axis); dims++, names++) {
+        field size = wire_get(axis.bytes, NUMBER_TAG(DIM_SIZE));
+        *dims = size.tag ? max_int(size.number, -1) : -1;
+        TRY(span_text(memory, wire_get(axis.bytes, BYTES_TAG(DIM_NAME)).bytes, names));
+    }
+    return NULL;
+}
+
+linnet_status *read_port(reader *r, span message, linnet_port **out) {
+    region *memory = r->file->info_memory;
+    linnet_port *port = *out = REGION_NEW(memory, linnet_port, 1);
+    NEED(port);
+    TRY(wire_check(message));
+    TRY(span_text(memory, port_name(message), &port->name));
+    if (!*port->name)
+        return BAD_MODEL("an input or output of the graph has no name");
+    port->rank = UNKNOWN_RANK;
+    span type = wire_get(message, BYTES_TAG(PORT_TYPE)).bytes;
+    field tensor_type = wire_get(type, BYTES_TAG(TYPE_TENSOR));
+    if (!tensor_type.tag)
+        return type.size ? reader_leave_out(
+                               r, "inputs or outputs that are sequences, maps, optionals or sparse")
+                         : NULL;
+    TRY(wire_check(tensor_type.bytes));
+    port->type = (linnet_type)clamp_int(
+        wire_get(tensor_type.bytes, NUMBER_TAG(TENSOR_ELEMENT)).number, 0, INT32_MAX);
+    field shape = wire_get(tensor_type.bytes, BYTES_TAG(TENSOR_SHAPE));
+    return shape.tag ? read_shape(memory, shape.bytes, port) : NULL;
+}

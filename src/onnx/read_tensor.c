@@ -1,0 +1,200 @@
+#include "onnx/read_tensor.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    TENSOR_DIMS = 1,
+    TENSOR_TYPE = 2,
+    TENSOR_FLOATS = 4,
+    TENSOR_INT32S = 5,
+    TENSOR_INT64S = 7,
+    TENSOR_NAME = 8,
+    TENSOR_RAW = 9,
+    TENSOR_DOUBLES = 10,
+    TENSOR_UINT64S = 11,
+    TENSOR_EXTERNAL = 13,
+    TENSOR_LOCATION = 14,
+    ENTRY_KEY = 1,
+    ENTRY_VALUE = 2
+};
+
+void tensor_source_close(tensor_source *source) {
+    for (size_t i = 0; i < source->mapped_count; i++)
+        buffer_release(source->mapped[i]);
+    map_free(&source->by_location);
+    region_free(&source->memory);
+}
+
+span tensor_proto_name(span message) {
+    return wire_get(message, BYTES_TAG(TENSOR_NAME)).bytes;
+}
+
+static linnet_status *use_bytes(span bytes, buffer *holder, bool copy, tensor *t, buffer **memory) {
+    if (bytes.size != tensor_bytes(t))
+        return BAD_MODEL("it has %zu bytes of data, but %s %s needs %zu", bytes.size,
+                         linnet_type_name(t->type), shape_text(t).text, tensor_bytes(t));
+    if (!copy && bytes.size) {
+        *memory = buffer_retain(holder);
+        t->data = (void *)bytes.at;
+        return NULL;
+    }
+    TRY(buffer_create_lasting(bytes.size, memory));
+    t->data = (*memory)->data;
+    if (bytes.size)
+        memcpy(t->data, bytes.at, bytes.size);
+    return NULL;
+}
+
+static wire_items typed_items(span message, linnet_type type) {
+    switch (type) {
+    case LINNET_FLOAT32:
+        return (wire_items){.rest = message, TENSOR_FLOATS, WIRE_FIXED32};
+    case LINNET_FLOAT64:
+        return (wire_items){.rest = message, TENSOR_DOUBLES, WIRE_FIXED64};
+    case LINNET_INT64:
+        return (wire_items){.rest = message, TENSOR_INT64S, WIRE_VARINT};
+    case LINNET_UINT32:
+    case LINNET_UINT64:
+        return (wire_items){.rest = message, TENSOR_UINT64S, WIRE_VARINT};
+    default:
+        return (wire_items){.rest = message, TENSOR_INT32S, WIRE_VARINT};
+    }
+}
+
+static linnet_status *read_typed(tensor_source *source, span message, tensor *t, buffer **memory) {
+    wire_items items = typed_items(message, t->type);
+    span packed = wire_get(message, BYTES_TAG(items.number)).bytes;
+    if (items.kind != WIRE_VARINT && packed.size == tensor_bytes(t))
+        return use_bytes(packed, source->file, source->copy, t, memory);
+    size_t count = wire_count_items(items), size = linnet_type_size(t->type);
+    if (count != tensor_count(t))
+        return BAD_MODEL("it has %zu elements, but shape %s needs %zu", count, shape_text(t).text,
+                         tensor_count(t));
+    TRY(buffer_create_lasting(count * size, memory));
+    t->data = (*memory)->data;
+    int64_t item;
+    for (char *at = t->data; wire_next_item(&items, &item); at += size)
+        memcpy(at, &item, size);
+    return NULL;
+}
+
+static bool leaves_folder(const char *location) {
+    if (*location == '/')
+        return true;
+    for (const char *part = location; *part; part += strspn(part, "/")) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && strncmp(part, "..", 2) == 0)
+            return true;
+        part += length;
+    }
+    return false;
+}
+
+static linnet_status *map_external(tensor_source *source, span location, buffer **file) {
+    *file = map_get(&source->by_location, location.at, location.size);
+    if (*file)
+        return NULL;
+    const char *name, *path;
+    TRY(span_text(&source->memory, location, &name));
+    if (!*name)
+        return BAD_MODEL("its external data has no location");
+    if (leaves_folder(name))
+        return BAD_MODEL("its external data '%s' is outside the model's folder", name);
+    if (!source->folder)
+        return INVALID("its data is in the external file '%s', and no folder was given", name);
+    NEED(path = region_format(&source->memory, "%s/%s", source->folder, name));
+    NEED(region_grow(&source->memory, &source->mapped, source->mapped_count, sizeof(buffer *)));
+    linnet_status *status = buffer_map(path, file);
+    if (status)
+        return status_within(status, "external data '%s'", path);
+    source->mapped[source->mapped_count++] = *file;
+    NEED(map_put(&source->by_location, location.at, location.size, *file));
+    return NULL;
+}
+
+static linnet_status *parse_size(span text, size_t *size) {
+    *size = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.at[i] < '0' || text.at[i] > '9' || *size >= SIZE_CEILING)
+            return BAD_MODEL("'%.*s' is not an offset or a length of external data",
+                             SPAN_ARGS(text));
+        *size = *size * 10 + (size_t)(text.at[i] - '0');
+    }
+    return NULL;
+}
+
+static linnet_status *read_external(tensor_source *source, span message, tensor *t,
+                                    buffer **memory) {
+    span location = {0};
+    size_t offset = 0, length = 0;
+    for (field entry; wire_find(&message, BYTES_TAG(TENSOR_EXTERNAL), &entry);) {
+        span key = wire_get(entry.bytes, BYTES_TAG(ENTRY_KEY)).bytes,
+             text = wire_get(entry.bytes, BYTES_TAG(ENTRY_VALUE)).bytes;
+        if (span_is(key, "location"))
+            location = text;
+        else if (span_is(key, "offset"))
+            TRY(parse_size(text, &offset));
+        else if (span_is(key, "length"))
+            TRY(parse_size(text, &length));
+    }
+    if (!length)
+        length = tensor_bytes(t);
+    buffer *file;
+    TRY(map_external(source, location, &file));
+    if (offset + length > file->size)
+        return status_new(
+            LINNET_INVALID_FILE,
+            "external data '%.*s' is cut off: it has %zu bytes, and %zu were expected",
+            SPAN_ARGS(location), file->size, offset + length);
+    return use_bytes((span){length ? (const uint8_t *)file->data + offset : NULL, length}, file,
+                     false, t, memory);
+}
+
+linnet_status *read_tensor(tensor_source *source, span message, tensor *t, buffer **memory) {
+    TRY(wire_check(message));
+    int64_t type = wire_get(message, NUMBER_TAG(TENSOR_TYPE)).number, dims[MAX_RANK + 1];
+    if (type <= 0 || type > INT32_MAX)
+        return BAD_MODEL("it has no valid element type");
+    *t = (tensor){.type = (linnet_type)type, .known = true};
+    if (!linnet_type_size(t->type))
+        return NULL;
+    size_t rank = 0;
+    wire_items sizes = {.rest = message, TENSOR_DIMS, WIRE_VARINT};
+    while (wire_next_item(&sizes, &dims[min_size(rank, MAX_RANK)]))
+        rank++;
+    TRY(status_blame_model(tensor_describe(t, t->type, dims, rank)));
+    t->known = true;
+    if (wire_get(message, NUMBER_TAG(TENSOR_LOCATION)).number)
+        return read_external(source, message, t, memory);
+    field raw = wire_get(message, BYTES_TAG(TENSOR_RAW));
+    return raw.bytes.size ? use_bytes(raw.bytes, source->file, source->copy, t, memory)
+                          : read_typed(source, message, t, memory);
+}
+
+static linnet_status *copy_parsed(tensor_source *source, span message, buffer **memory,
+                                  linnet_tensor **out) {
+    tensor t;
+    const char *name;
+    TRY(read_tensor(source, message, &t, memory));
+    if (!t.data)
+        return UNSUPPORTED("element type %s is not supported", linnet_type_name(t.type));
+    TRY(span_text(&source->memory, tensor_proto_name(message), &name));
+    t.known = false;
+    TRY(tensor_allocate(&t, name, out));
+    memcpy((*out)->view.data, t.data, tensor_bytes(&t));
+    return NULL;
+}
+
+linnet_status *linnet_tensor_parse(const void *bytes, size_t size, linnet_tensor **out) {
+    if (out)
+        *out = NULL;
+    if (!out || (!bytes && size))
+        return INVALID("the bytes or the place for the tensor is null");
+    tensor_source source = {0};
+    buffer *memory = NULL;
+    linnet_status *status = copy_parsed(&source, (span){bytes, size}, &memory, out);
+    buffer_release(memory);
+    tensor_source_close(&source);
+    return status ? status_within(status, "not a usable ONNX tensor") : NULL;
+}

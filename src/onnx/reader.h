@@ -1,0 +1,62 @@
+/* What the parts of the model reader share. */
+#ifndef LINNET_ONNX_READER_H
+#define LINNET_ONNX_READER_H
+
+#include "onnx/read_model.h"
+
+enum { GRAPH_NODE = 1 };
+
+typedef struct {
+    tensor_source *source;
+    model_file *file;
+    graph *g;
+    region scratch; /* freed when reading ends */
+    map opsets;     /* the model's: domain -> int */
+    map functions;  /* domain, name and overload -> local_function */
+    struct local_function *function_list;
+    size_t node_count, expanded_bytes;
+} reader;
+
+/* An attribute after references to a function's own attributes have been followed. */
+typedef struct {
+    span name, message;
+} attribute_source;
+
+/* The names of the main graph, or of one call of a local function. */
+typedef struct {
+    map values;
+    const map *opsets; /* the function's own, or null */
+    const attribute_source *arguments;
+    size_t argument_count;
+    int depth;
+} scope;
+
+/* Notes something that the file has and the graph lacks. */
+linnet_status *reader_leave_out(reader *r, const char *what);
+
+/* The value of this name, made if it is new. Null for an omitted one. */
+linnet_status *scope_value(reader *r, scope *s, span name, value **out);
+/* Refuses a value that already has a definition. */
+linnet_status *check_undefined(const value *v);
+linnet_status *read_constant(reader *r, span message, value *v);
+
+linnet_status *read_opsets(reader *r, span message, uint32_t number, map *opsets);
+linnet_status *index_function(reader *r, span message);
+void free_functions(reader *r);
+linnet_status *read_node(reader *r, scope *s, span message);
+
+linnet_status *read_attribute(reader *r, attribute_source from, attribute *out);
+/* Sets `v` from the one attribute of a Constant node. */
+linnet_status *read_constant_attribute(reader *r, attribute_source from, value *v);
+attribute_source attribute_of(span message);
+/* The function attribute that this one stands for; empty if it has a value of its own. */
+span attribute_reference(span message);
+span attribute_graph(span message);
+
+linnet_status *read_port(reader *r, span message, linnet_port **out);
+span port_name(span message);
+
+/* Says what the bytes are, if they are a kind of file that people mistake for a model. */
+linnet_status *refuse_other_formats(span bytes);
+
+#endif
