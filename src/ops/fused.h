@@ -1,0 +1,82 @@
+/* Operators that only rewrites make, for a provider's private graph. They have shape rules and no
+ * plain kernels: what they replace is their reference. All are float32. */
+#ifndef LINNET_OPS_FUSED_H
+#define LINNET_OPS_FUSED_H
+
+#include "ops/window.h"
+
+typedef enum {
+    ACTIVATION_NONE,
+    ACTIVATION_CLAMP, /* from alpha to beta */
+    ACTIVATION_LEAKY_RELU,
+    ACTIVATION_HARD_SIGMOID,
+    ACTIVATION_HARD_SWISH,
+    ACTIVATION_SIGMOID,
+    ACTIVATION_SWISH,
+    ACTIVATION_TANH,
+    ACTIVATION_GELU,
+    ACTIVATION_GELU_TANH,
+    ACTIVATION_ERF,
+    ACTIVATION_EXP,
+    ACTIVATION_SQRT,
+    ACTIVATION_RECIPROCAL,
+    ACTIVATION_ABS,
+    ACTIVATION_NEGATE
+} activation_kind;
+
+typedef struct {
+    activation_kind kind;
+    float alpha, beta;
+} activation;
+
+/* Whether the node is a float32 function of its first input that the list above has. */
+bool activation_of(const node *n, activation *a);
+
+/* Both compute activation(product * scale + bias + residual), with a scale and a bias for each
+ * output channel. The convolution is channels-last, apart from its weights. */
+enum { LINEAR_INPUT, LINEAR_WEIGHTS, LINEAR_BIAS, LINEAR_RESIDUAL, LINEAR_SCALE, LINEAR_SLOTS };
+
+typedef struct {
+    window_params window; /* first, as the window functions expect */
+    bool transposed;      /* a matrix product's weights are [..., N, K] */
+    activation activation;
+} linear_params;
+
+extern const op fused_conv_op, fused_matmul_op;
+
+/* Channels-last pools, with window_params. */
+extern const op fused_max_pool_op, fused_average_pool_op;
+
+/* softmax(Q K^T * scale + mask) V. A bool mask hides the keys at which it is false. */
+enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_MASK, ATTENTION_RESULT };
+enum { AXIS_BATCH, AXIS_HEAD, AXIS_POSITION, AXIS_WIDTH, ATTENTION_AXES };
+
+typedef struct {
+    int rank; /* of all but the mask */
+    /* For each tensor, where it keeps each logical axis; negative for one that it lacks. */
+    int axes[ATTENTION_RESULT + 1][ATTENTION_AXES];
+    float scale;
+    bool causal;
+    bool zero_nan; /* weights that would be NaN are 0, as an IsNaN and Where after the Softmax do */
+    /* The Attention operator's rules: query heads share key heads, a short mask hides the rest, and
+     * a query that sees nothing gives zeros. Without them, sizes of 1 broadcast. */
+    bool operator_rules;
+} fused_attention_params;
+
+extern const op fused_attention_op;
+
+/* The logical shape of one of the node's tensors. */
+tensor attention_view(const fused_attention_params *p, int slot, const tensor *t);
+
+/* An integer tensor computed from the sizes of its inputs, in place of a chain of shape
+ * arithmetic. This one does have a kernel. Input i gives `symbols[i]` by its axis `axes[i]`. */
+typedef struct {
+    const dim_pool *pool;
+    tensor shape;
+    const dim *contents, *symbols;
+    const int *axes;
+} sizes_params;
+
+extern const op sizes_op;
+
+#endif

@@ -1,0 +1,91 @@
+/* Operators that make a tensor from a few numbers. */
+#include "ops/params.h"
+
+#include <math.h>
+
+typedef struct {
+    const attribute *value;
+} fill_params;
+
+static linnet_status *check_fill(const node *n) {
+    const attribute *filler = ((const fill_params *)n->params)->value;
+    return !filler || filler->count == 1 || !linnet_type_size(filler->type)
+               ? NULL
+               : BAD_MODEL("its value must be one element");
+}
+
+static linnet_type fill_type(const node *n) {
+    const attribute *filler = ((const fill_params *)n->params)->value;
+    return filler ? filler->type : LINNET_FLOAT32;
+}
+
+static linnet_status *infer_fill(op_call *c) {
+    tensor *y = c->out[0];
+    if (!op_has_sizes(c, 0))
+        return op_unknown_dims(c, y, op_length(c, 0));
+    short_list sizes;
+    TRY(op_list(c, 0, (int_list){0}, &sizes));
+    for (y->rank = 0; y->rank < sizes.count;)
+        TRY(op_append_dim(y, sizes.at[y->rank]));
+    return NULL;
+}
+
+static linnet_status *run_fill(const op_call *c) {
+    static const float zero;
+    const attribute *filler = ((const fill_params *)c->params)->value;
+    const tensor *y = c->out[0];
+    walk w;
+    walk_begin(&w);
+    walk_add_axis(&w, tensor_count(y), 0, 0, 0);
+    walk_copy(&w, (range){0, tensor_count(y)}, y->data, filler ? filler->items : &zero,
+              linnet_type_size(y->type));
+    return NULL;
+}
+
+static dim integer_steps(const op_call *c) {
+    dim start = op_size_at(c, 0, 0), limit = op_size_at(c, 1, 0), delta = op_size_at(c, 2, 0);
+    dim length = delta > 0 ? dim_sub(c->dims, limit, start) : dim_sub(c->dims, start, limit);
+    return dim_div_up(c->dims, dim_max(c->dims, length, 0),
+                      delta > 0 ? delta : dim_sub(c->dims, 0, delta));
+}
+
+static linnet_status *infer_range(op_call *c) {
+    bool real = type_in(c->in[0]->type, TYPES_FLOAT), readable = true;
+    for (size_t i = 0; i < 3; i++) {
+        TRY(op_expect_scalar(c, i));
+        readable &= real || i == 2 ? op_has_numbers(c, i) : op_has_sizes(c, i);
+    }
+    if (!readable)
+        return op_unknown_dims(c, c->out[0], 1);
+    double delta = real_at(c->in[2], 0);
+    if (delta == 0)
+        return INVALID("its step is 0");
+    c->out[0]->rank = 1;
+    c->out[0]->dims[0] =
+        real ? max_int(real_to_int(ceil((real_at(c->in[1], 0) - real_at(c->in[0], 0)) / delta)), 0)
+             : integer_steps(c);
+    return NULL;
+}
+
+static linnet_status *run_range(const op_call *c) {
+    const tensor *y = c->out[0];
+    double start = real_at(c->in[0], 0), delta = real_at(c->in[2], 0);
+    uint64_t whole_start = (uint64_t)int_at(c->in[0], 0),
+             whole_delta = (uint64_t)int_at(c->in[2], 0);
+    for (size_t i = 0; i < tensor_count(y); i++) {
+        if (type_in(y->type, TYPES_FLOAT))
+            set_real(y, i, start + (double)i * delta);
+        else
+            set_int(y, i, (int64_t)(whole_start + i * whole_delta));
+    }
+    return NULL;
+}
+
+const op generate_ops[] = {
+    {"ConstantOfShape", 9, "T>R", TYPES_INDEX, infer_fill, run_fill, .check = check_fill,
+     .result_type = fill_type,
+     PARAMS(fill_params, {ATTRIBUTE(fill_params, value, ATTRIBUTE_TENSOR)})},
+    {"Range", 11, "TTT>T", TYPES_FLOAT | TYPES_SIGNED, infer_range, run_range,
+     PARAMS(fill_params, IGNORED(stash_type))},
+    {0},
+};

@@ -1,0 +1,100 @@
+/* Concat and Split. */
+#include "ops/op.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+    int64_t axis, num_outputs;
+    int_list split;
+} join_params;
+
+static linnet_status *joined_axis(const op_call *c, int *axis) {
+    return op_axis(c, ((const join_params *)c->params)->axis, c->in[0]->rank, axis);
+}
+
+static linnet_status *infer_concat(op_call *c) {
+    tensor *y = c->out[0];
+    int joined;
+    TRY(joined_axis(c, &joined));
+    tensor_copy_shape(y, c->in[0]);
+    for (size_t i = 1; i < c->node->input_count; i++) {
+        const tensor *x = c->in[i];
+        bool fits = x->rank == y->rank;
+        for (int axis = 0; fits && axis < y->rank; axis++) {
+            fits = axis == joined || !dims_conflict(y->dims[axis], x->dims[axis]);
+            y->dims[axis] = axis == joined ? dim_add(c->dims, y->dims[axis], x->dims[axis])
+                                           : dim_merge(y->dims[axis], x->dims[axis]);
+        }
+        if (!fits)
+            return INVALID("shapes %s and %s cannot be joined on axis %d",
+                           shape_text(c->in[0]).text, shape_text(x).text, joined);
+    }
+    return NULL;
+}
+
+static linnet_status *copy_parts(const op_call *c, const tensor *whole, tensor *const *parts,
+                                 size_t count, bool joining) {
+    int axis;
+    TRY(joined_axis(c, &axis));
+    size_t rows = tensor_span(whole, 0, axis),
+           unit = tensor_span(whole, axis + 1, whole->rank) * linnet_type_size(whole->type);
+    char *at = whole->data;
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t i = 0; i < count; i++) {
+            size_t size = (size_t)parts[i]->dims[axis] * unit;
+            char *piece = (char *)parts[i]->data + row * size;
+            memcpy(joining ? at : piece, joining ? piece : at, size);
+            at += size;
+        }
+    }
+    return NULL;
+}
+
+static linnet_status *run_concat(const op_call *c) {
+    return copy_parts(c, c->out[0], c->in, c->node->input_count, true);
+}
+static linnet_status *run_split(const op_call *c) {
+    return copy_parts(c, c->in[0], c->out, c->node->output_count, false);
+}
+
+static dim part_size(op_call *c, size_t index, dim whole, dim taken) {
+    const join_params *p = c->params;
+    if (c->in[1])
+        return op_has_sizes(c, 1) ? op_size_at(c, 1, index) : dim_symbol(c->dims);
+    if (p->split.count)
+        return dim_from_number(p->split.at[index]);
+    if (index + 1 == c->node->output_count && p->num_outputs)
+        return dim_sub(c->dims, whole, taken);
+    return dim_div_up(c->dims, whole, (dim)c->node->output_count);
+}
+
+static linnet_status *infer_split(op_call *c) {
+    const join_params *p = c->params;
+    size_t count = c->node->output_count;
+    int axis;
+    TRY(joined_axis(c, &axis));
+    TRY(op_expect_vector(c, 1, (dim)count));
+    if ((p->split.count && p->split.count != count) ||
+        (p->num_outputs && p->num_outputs != (int64_t)count))
+        return INVALID("its attributes do not describe its %zu outputs", count);
+    dim whole = c->in[0]->dims[axis], taken = 0;
+    for (size_t i = 0; i < count; i++) {
+        tensor_copy_shape(c->out[i], c->in[0]);
+        c->out[i]->dims[axis] = part_size(c, i, whole, taken);
+        taken = dim_add(c->dims, taken, c->out[i]->dims[axis]);
+    }
+    return dims_conflict(taken, whole)
+               ? INVALID("the parts add up to %" PRId64 ", but the axis has size %" PRId64, taken,
+                         whole)
+               : NULL;
+}
+
+const op join_ops[] = {
+    {"Concat", 4, "T+>T", TYPES_ALL, infer_concat, run_concat, OP_MOVES | OP_ANY_LAYOUT,
+     PARAMS(join_params, INT_REQUIRED(join_params, axis))},
+    {"Split", 2, "T?i>T+", TYPES_ALL, infer_split, run_split, OP_MOVES | OP_ANY_LAYOUT,
+     PARAMS(join_params, INT_OR(join_params, axis, 0), INT_OR(join_params, num_outputs, 0),
+            INTS(join_params, split))},
+    {0},
+};

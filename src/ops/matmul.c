@@ -1,0 +1,117 @@
+/* Matrix products. */
+#include "ops/params.h"
+
+static linnet_status *cannot_multiply(const tensor *a, const tensor *b) {
+    return INVALID("shapes %s and %s cannot be multiplied", shape_text(a).text, shape_text(b).text);
+}
+
+linnet_status *matmul_shape(dim_pool *dims, const tensor *a, const tensor *b, bool transposed,
+                            tensor *y) {
+    if (a->rank < 1 || b->rank < 1 + transposed)
+        return cannot_multiply(a, b);
+    y->rank = 0;
+    bool fits = !dims_conflict(a->dims[a->rank - 1],
+                               b->dims[b->rank - (b->rank == 1 || transposed ? 1 : 2)]);
+    if (!fits || !broadcast_shape(dims, y, a, a->rank - 2) ||
+        !broadcast_shape(dims, y, b, b->rank - 2))
+        return cannot_multiply(a, b);
+    if (a->rank > 1)
+        y->dims[y->rank++] = a->dims[a->rank - 2];
+    if (b->rank > 1)
+        y->dims[y->rank++] = b->dims[b->rank - 1 - transposed];
+    return NULL;
+}
+
+static linnet_status *infer_matmul(op_call *c) {
+    return matmul_shape(c->dims, c->in[0], c->in[1], false, c->out[0]);
+}
+
+/* A row or a column. */
+typedef struct {
+    const tensor *t;
+    size_t first, step;
+} line;
+
+static double dot_reals(line a, line b, size_t count) {
+    double total = 0, x[CHUNK], y[CHUNK];
+    for (size_t at = 0; at < count; at += CHUNK) {
+        size_t n = min_size(CHUNK, count - at);
+        load_reals(x, a.t->type, a.t->data, a.first + at * a.step, (ptrdiff_t)a.step, n);
+        load_reals(y, b.t->type, b.t->data, b.first + at * b.step, (ptrdiff_t)b.step, n);
+        for (size_t i = 0; i < n; i++)
+            total += x[i] * y[i];
+    }
+    return total;
+}
+
+static int64_t dot_ints(line a, line b, size_t count) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += (uint64_t)int_at(a.t, a.first + i * a.step) *
+                 (uint64_t)int_at(b.t, b.first + i * b.step);
+    return (int64_t)total;
+}
+
+static linnet_status *run_matmul(const op_call *c) {
+    const tensor *a = c->in[0], *b = c->in[1], *y = c->out[0];
+    size_t m = a->rank > 1 ? (size_t)a->dims[a->rank - 2] : 1, k = (size_t)a->dims[a->rank - 1],
+           n = b->rank > 1 ? (size_t)b->dims[b->rank - 1] : 1;
+    walk w;
+    walk_cursor at;
+    walk_broadcast(&w, y, y->rank - (a->rank > 1) - (b->rank > 1), (const tensor *const *)c->in, 2,
+                   2);
+    for (walk_seek(&w, (range){0, walk_count(&w)}, &at); walk_next(&w, &at, 1);) {
+        for (size_t i = 0; i < m * n; i++) {
+            line row = {a, (at.offset[0] * m + i / n) * k, 1},
+                 column = {b, at.offset[1] * k * n + i % n, n};
+            if (type_in(y->type, TYPES_FLOAT))
+                set_real(y, at.position * m * n + i, dot_reals(row, column, k));
+            else
+                set_int(y, at.position * m * n + i, dot_ints(row, column, k));
+        }
+    }
+    return NULL;
+}
+
+static bool swaps_a(const op_call *c) {
+    return ((const gemm_params *)c->params)->transA && c->in[0]->rank > 1;
+}
+
+/* From opset 29, A may have any rank. */
+static linnet_status *infer_gemm(op_call *c) {
+    tensor a = *c->in[0];
+    TRY(c->node->opset < 29 ? op_expect_rank(&a, 2, 2) : op_expect_rank(&a, 1, MAX_RANK));
+    TRY(op_expect_rank(c->in[1], 2, 2));
+    for (int back = 1; swaps_a(c) && back <= 2; back++)
+        a.dims[a.rank - back] = c->in[0]->dims[a.rank - 3 + back];
+    TRY(matmul_shape(c->dims, &a, c->in[1], ((const gemm_params *)c->params)->transB, c->out[0]));
+    return op_expect_broadcast(c->in[2], c->out[0]);
+}
+
+static linnet_status *run_gemm(const op_call *c) {
+    const gemm_params *p = c->params;
+    const tensor *y = c->out[0], *addend = p->beta != 0 ? c->in[2] : NULL;
+    size_t m = y->rank > 1 ? (size_t)y->dims[y->rank - 2] : 1, n = (size_t)y->dims[y->rank - 1],
+           k = (size_t)c->in[1]->dims[p->transB != 0];
+    walk w;
+    walk_cursor at;
+    walk_broadcast(&w, y, y->rank, &addend, 1, 0);
+    for (walk_seek(&w, (range){0, tensor_count(y)}, &at); walk_next(&w, &at, 1);) {
+        size_t i = at.position / n, j = at.position % n;
+        line row =
+            swaps_a(c) ? (line){c->in[0], i / m * m * k + i % m, m} : (line){c->in[0], i * k, 1};
+        line column = p->transB ? (line){c->in[1], j * k, 1} : (line){c->in[1], j, n};
+        set_real(y, at.position,
+                 p->alpha * dot_reals(row, column, k) +
+                     (addend ? p->beta * real_at(addend, at.offset[0]) : 0));
+    }
+    return NULL;
+}
+
+const op matmul_ops[] = {
+    {"Gemm", 7, "TT?T>T", TYPES_FLOAT, infer_gemm, run_gemm,
+     PARAMS(gemm_params, FLOAT_OR(gemm_params, alpha, 1), FLOAT_OR(gemm_params, beta, 1),
+            INT_OR(gemm_params, transA, 0), INT_OR(gemm_params, transB, 0))},
+    {"MatMul", 1, "TT>T", TYPES_NUMBER, infer_matmul, run_matmul},
+    {0},
+};

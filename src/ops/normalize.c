@@ -1,0 +1,250 @@
+/* Softmax and the normalisations. */
+#include "ops/params.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Before opset 13 the axis and all after it count as one. */
+enum { SINGLE_AXIS_OPSET = 13 };
+
+linnet_status *softmax_lanes(const op_call *c, lanes *l) {
+    const tensor *x = c->in[0];
+    int axis;
+    TRY(op_axis(c, ((const axis_params *)c->params)->axis, x->rank, &axis));
+    *l = lanes_of(x, axis, c->node->op->since < SINGLE_AXIS_OPSET ? x->rank : axis + 1);
+    return NULL;
+}
+
+static linnet_status *infer_along_axis(op_call *c) {
+    int axis;
+    TRY(op_axis(c, ((const axis_params *)c->params)->axis, c->in[0]->rank, &axis));
+    return infer_same_shape(c);
+}
+
+static linnet_status *softmax(const op_call *c, bool logarithm) {
+    const tensor *x = c->in[0];
+    lanes l;
+    TRY(softmax_lanes(c, &l));
+    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+        size_t start = lane_start(l, lane), end = start + l.size * l.inner;
+        double top = -INFINITY, ones = 0, others = 0;
+        for (size_t at = start; at < end; at += l.inner)
+            top = fmax(top, real_at(x, at));
+        /* Adding the small terms to the largest one's 1 would round them away. */
+        for (size_t at = start; at < end; at += l.inner) {
+            double term = exp(real_at(x, at) - top);
+            *(term == 1 ? &ones : &others) += term;
+        }
+        double log_total = log1p(ones - 1 + others);
+        for (size_t at = start; at < end; at += l.inner) {
+            double y = real_at(x, at) - top - log_total;
+            set_real(c->out[0], at, logarithm ? y : exp(y));
+        }
+    }
+    return NULL;
+}
+
+static linnet_status *run_softmax(const op_call *c) {
+    return softmax(c, false);
+}
+static linnet_status *run_log_softmax(const op_call *c) {
+    return softmax(c, true);
+}
+
+typedef struct {
+    double mean, scale; /* scale is 1 / deviation */
+} moments;
+
+static moments moments_of(const tensor *x, size_t start, size_t count, bool centred,
+                          double epsilon) {
+    double mean = 0, squares = 0;
+    for (size_t i = 0; centred && i < count; i++)
+        mean += real_at(x, start + i);
+    mean /= (double)count;
+    for (size_t i = 0; i < count; i++) {
+        double distance = real_at(x, start + i) - mean;
+        squares += distance * distance;
+    }
+    return (moments){mean, 1 / sqrt(squares / (double)count + epsilon)};
+}
+
+static linnet_status *infer_layer_norm(op_call *c) {
+    const tensor *x = c->in[0];
+    int first;
+    TRY(op_axis(c, ((const norm_params *)c->params)->axis, x->rank, &first));
+    for (size_t i = 1; i < c->node->input_count; i++)
+        TRY(op_expect_broadcast(c->in[i], x));
+    for (size_t i = 0; i < c->node->output_count; i++) {
+        if (!c->out[i])
+            continue;
+        tensor_copy_shape(c->out[i], x);
+        for (int axis = first; i && axis < x->rank; axis++)
+            c->out[i]->dims[axis] = 1;
+    }
+    return NULL;
+}
+
+static linnet_type statistics_type(const node *n) {
+    (void)n;
+    return LINNET_FLOAT32;
+}
+
+static linnet_type scale_type(const node *n) {
+    return n->inputs[n->inputs[1] != NULL]->t.type;
+}
+
+static linnet_status *normalize_rows(const op_call *c, bool centred) {
+    const norm_params *p = c->params;
+    const tensor *x = c->in[0], *weights[] = {c->in[1], centred ? c->in[2] : NULL};
+    int axis;
+    TRY(op_axis(c, p->axis, x->rank, &axis));
+    lanes l = lanes_of(x, axis, x->rank);
+    walk w;
+    walk_broadcast(&w, x, x->rank, weights, 2, 0);
+    for (size_t row = 0; row < l.outer; row++) {
+        moments m = moments_of(x, row * l.size, l.size, centred, p->epsilon);
+        if (centred && c->out[1])
+            set_real(c->out[1], row, m.mean);
+        if (centred && c->out[2])
+            set_real(c->out[2], row, m.scale);
+        walk_cursor at;
+        for (walk_seek(&w, (range){row * l.size, (row + 1) * l.size}, &at);
+             walk_next(&w, &at, 1);) {
+            double y = (real_at(x, at.position) - m.mean) * m.scale;
+            if (weights[0])
+                y *= real_at(weights[0], at.offset[0]);
+            set_real(c->out[0], at.position,
+                     weights[1] ? y + real_at(weights[1], at.offset[1]) : y);
+        }
+    }
+    return NULL;
+}
+
+static linnet_status *run_layer_norm(const op_call *c) {
+    return normalize_rows(c, true);
+}
+static linnet_status *run_rms_norm(const op_call *c) {
+    return normalize_rows(c, false);
+}
+
+static linnet_status *check_batch_norm(const node *n) {
+    const norm_params *p = n->params;
+    for (size_t i = 1; i < n->output_count; i++)
+        if (n->outputs[i])
+            return UNSUPPORTED("training mode is not supported");
+    if (p->training_mode)
+        return UNSUPPORTED("training mode is not supported");
+    return p->spatial ? NULL : UNSUPPORTED("spatial=0 is not supported");
+}
+
+static linnet_status *infer_per_channel(op_call *c) {
+    TRY(op_expect_rank(c->in[0], 2, MAX_RANK));
+    for (size_t i = 1; i < c->node->input_count; i++)
+        TRY(op_expect_vector(c, i, c->in[0]->dims[1]));
+    return infer_same_shape(c);
+}
+
+static void normalize_plane(const op_call *c, size_t plane, size_t size, moments m, size_t weight) {
+    double scale = m.scale * real_at(c->in[1], weight), bias = real_at(c->in[2], weight);
+    for (size_t at = plane * size; at < (plane + 1) * size; at++)
+        set_real(c->out[0], at, (real_at(c->in[0], at) - m.mean) * scale + bias);
+}
+
+static linnet_status *run_batch_norm(const op_call *c) {
+    lanes l = lanes_of(c->in[0], 1, 2);
+    double epsilon = ((const norm_params *)c->params)->epsilon;
+    for (size_t plane = 0; plane < l.outer * l.size; plane++) {
+        size_t channel = plane % l.size;
+        normalize_plane(
+            c, plane, l.inner,
+            (moments){real_at(c->in[3], channel), 1 / sqrt(real_at(c->in[4], channel) + epsilon)},
+            channel);
+    }
+    return NULL;
+}
+
+/* Opset 18 has one scale and bias for each group, and opset 21 one for each channel. */
+static linnet_status *infer_group_norm(op_call *c) {
+    int64_t groups = ((const norm_params *)c->params)->num_groups;
+    TRY(op_expect_rank(c->in[0], 2, MAX_RANK));
+    dim channels = c->in[0]->dims[1];
+    if (groups < 1 || (!dim_is_symbolic(channels) && channels % groups))
+        return INVALID("the channels of shape %s do not divide into %" PRId64 " groups",
+                       shape_text(c->in[0]).text, groups);
+    for (size_t i = 1; i < 3; i++)
+        TRY(op_expect_vector(c, i, c->node->opset < 21 ? groups : channels));
+    return infer_same_shape(c);
+}
+
+static linnet_status *run_group_norm(const op_call *c) {
+    const norm_params *p = c->params;
+    lanes l = lanes_of(c->in[0], 1, 2);
+    size_t group = p->num_groups ? l.size / (size_t)p->num_groups : 1,
+           sharing = l.size / tensor_count(c->in[1]);
+    moments m = {0};
+    for (size_t plane = 0; plane < l.outer * l.size; plane++) {
+        if (plane % group == 0)
+            m = moments_of(c->in[0], plane * l.inner, group * l.inner, true, p->epsilon);
+        normalize_plane(c, plane, l.inner, m, plane % l.size / sharing);
+    }
+    return NULL;
+}
+
+typedef struct {
+    int64_t size;
+    float alpha, beta, bias;
+} lrn_params;
+
+static linnet_status *check_lrn(const node *n) {
+    return ((const lrn_params *)n->params)->size > 0 ? NULL
+                                                     : BAD_MODEL("its size must be positive");
+}
+
+static linnet_status *run_lrn(const op_call *c) {
+    const lrn_params *p = c->params;
+    lanes l = lanes_of(c->in[0], 1, 2);
+    size_t before = (size_t)(p->size - 1) / 2, after = (size_t)p->size / 2;
+    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+        for (size_t i = 0, start = lane_start(l, lane); i < l.size; i++) {
+            double squares = 0;
+            for (size_t j = i - min_size(i, before); j <= min_size(i + after, l.size - 1); j++) {
+                double x = real_at(c->in[0], start + j * l.inner);
+                squares += x * x;
+            }
+            size_t at = start + i * l.inner;
+            set_real(c->out[0], at,
+                     real_at(c->in[0], at) /
+                         pow(p->bias + p->alpha / (double)p->size * squares, p->beta));
+        }
+    }
+    return NULL;
+}
+
+#define SOFTMAX(run, usual_axis)                                                                   \
+    "T>T", TYPES_FLOAT, infer_along_axis, run,                                                     \
+        PARAMS(axis_params, INT_OR(axis_params, axis, usual_axis))
+#define EPSILON FLOAT_OR(norm_params, epsilon, 1e-5)
+#define ROW_PARAMS PARAMS(norm_params, INT_OR(norm_params, axis, -1), EPSILON, IGNORED(stash_type))
+
+const op normalize_ops[] = {
+    {"BatchNormalization", 7, "Tffff>T?TTTT", TYPES_FLOAT, infer_per_channel, run_batch_norm,
+     .check = check_batch_norm,
+     PARAMS(norm_params, EPSILON, INT_OR(norm_params, spatial, 1),
+            INT_OR(norm_params, training_mode, 0), IGNORED(momentum))},
+    {"GroupNormalization", 18, "TTT>T", TYPES_FLOAT, infer_group_norm, run_group_norm,
+     PARAMS(norm_params, EPSILON, INT_REQUIRED(norm_params, num_groups), IGNORED(stash_type))},
+    {"InstanceNormalization", 6, "TTT>T", TYPES_FLOAT, infer_per_channel, run_group_norm,
+     PARAMS(norm_params, EPSILON)},
+    {"LRN", 1, "T>T", TYPES_FLOAT, infer_per_channel, run_lrn, .check = check_lrn,
+     PARAMS(lrn_params, INT_REQUIRED(lrn_params, size), FLOAT_OR(lrn_params, alpha, 1e-4),
+            FLOAT_OR(lrn_params, beta, 0.75), FLOAT_OR(lrn_params, bias, 1))},
+    {"LayerNormalization", 1, "T?TT>T?RR", TYPES_FLOAT, infer_layer_norm, run_layer_norm,
+     .result_type = statistics_type, ROW_PARAMS},
+    {"LogSoftmax", 1, SOFTMAX(run_log_softmax, 1)},
+    {"LogSoftmax", SINGLE_AXIS_OPSET, SOFTMAX(run_log_softmax, -1)},
+    {"RMSNormalization", 23, "T?f>R", TYPES_FLOAT, infer_layer_norm, run_rms_norm,
+     .result_type = scale_type, ROW_PARAMS},
+    {"Softmax", 1, SOFTMAX(run_softmax, 1)},
+    {"Softmax", SINGLE_AXIS_OPSET, SOFTMAX(run_softmax, -1)},
+    {0},
+};

@@ -1,0 +1,146 @@
+/* How an operator is defined: its attributes, its shape rule and a plain kernel for all its types.
+ * Plain kernels fold constants and judge the tuned ones, so they favour being obviously right. */
+#ifndef LINNET_OPS_OP_H
+#define LINNET_OPS_OP_H
+
+#include "base/thread_pool.h"
+#include "graph/graph.h"
+
+/* ---- Attributes, which binding copies into the operator's params struct ---- */
+
+typedef struct {
+    const int64_t *at; /* null if the attribute is absent */
+    size_t count;
+} int_list;
+
+typedef struct {
+    const float *at;
+    size_t count;
+} float_list;
+
+typedef struct {
+    const char *name;
+    attribute_kind kind; /* 0: accepted and ignored */
+    size_t offset;
+    double fallback;
+    const char
+        *choices; /* "a|b|c": a string is stored as its index, and the first is the default */
+    bool required;
+} attribute_spec;
+
+#define ATTRIBUTE(type, field, of_kind)                                                            \
+    .name = #field, .kind = (of_kind), .offset = offsetof(type, field)
+#define INT_OR(type, field, value)                                                                 \
+    { ATTRIBUTE(type, field, ATTRIBUTE_INT), .fallback = (value) }
+#define FLOAT_OR(type, field, value)                                                               \
+    { ATTRIBUTE(type, field, ATTRIBUTE_FLOAT), .fallback = (value) }
+#define INT_REQUIRED(type, field)                                                                  \
+    { ATTRIBUTE(type, field, ATTRIBUTE_INT), .required = true }
+#define INTS(type, field)                                                                          \
+    { ATTRIBUTE(type, field, ATTRIBUTE_INTS) }
+#define CHOICE(type, field, options)                                                               \
+    { ATTRIBUTE(type, field, ATTRIBUTE_STRING), .choices = (options) }
+#define IGNORED(field)                                                                             \
+    { .name = #field }
+/* The params struct of an operator, and its list of attributes. */
+#define PARAMS(type, ...)                                                                          \
+    .params_size = sizeof(type), .attributes = (const attribute_spec[]) {                          \
+        __VA_ARGS__, {                                                                             \
+            0                                                                                      \
+        }                                                                                          \
+    }
+
+/* ---- One use of a node, to infer its shapes or to run it ---- */
+
+typedef struct {
+    const node *node;
+    const void *params;
+    tensor **in, **out; /* an omitted one is null, and every slot of the signature exists */
+    dim_pool *dims;     /* null when all sizes are numbers */
+    bool running;       /* the elements of every input can be read */
+    bool needs_data;    /* set when a shape depends on elements that cannot be read yet */
+    void *scratch;
+    const void *state; /* a tuned kernel's, from compiling */
+    void *plan;        /* a tuned kernel's, for these shapes */
+    team *team;
+} op_call;
+
+enum {
+    OP_VIEW = 1 << 0,        /* the first output is the first input's bytes in another shape */
+    OP_ELEMENTWISE = 1 << 1, /* a result depends only on the broadcast inputs at its position */
+    OP_MOVES = 1 << 2,       /* it copies elements without looking at them */
+    OP_SHAPE_ONLY = 1 << 3,  /* it never reads its inputs' elements */
+    OP_ANY_RANK = 1 << 4,    /* `infer` copes with inputs of unknown rank */
+    OP_ANY_LAYOUT = 1 << 5   /* it finds every axis through op_axis or op_axes */
+};
+
+typedef struct op {
+    const char *name;
+    int since; /* the first opset of this meaning; a later row of the same name takes over */
+    /* Inputs, '>', outputs. T: all one type, from `types`. U: all one type. i: int32 or int64 (an
+     * output is int64). b: bool. f: a float. n: a number. *: anything. R: from `result_type`.
+     * Slots after '?' are optional, and '+' repeats the last. */
+    const char *signature;
+    type_set types;
+    /* Checks the inputs' shapes and sets the outputs'. `run` may rely on what it has checked. */
+    linnet_status *(*infer)(op_call *c);
+    /* Not called when every output is empty. */
+    linnet_status *(*run)(const op_call *c);
+    unsigned flags;
+    const void *detail; /* what sets this operator apart from others that share its functions */
+    size_t params_size;
+    const attribute_spec *attributes;
+    linnet_status *(*check)(const node *n); /* of the attributes, once they are bound */
+    linnet_type (*result_type)(const node *n);
+    size_t (*scratch_size)(const op_call *c);
+} op;
+
+/* The operator of this name at this opset. Null if Linnet does not have it. */
+const op *op_find(const char *domain, const char *name, int opset);
+/* Sets the node's `op` and `params`, and checks its attributes and its number of slots. */
+linnet_status *op_bind(graph *g, node *n, const op *definition);
+/* Checks the inputs' element types and sets the outputs'. */
+linnet_status *op_infer_types(const node *n);
+/* Whether a call has anything to write. */
+bool op_has_work(const op_call *c);
+
+/* ---- For shape rules and kernels ---- */
+
+/* Whether the elements of an input can be read now; an omitted one can. If not, the rule gives what
+ * shapes it can, and runs again when they are there. op_has_sizes also accepts symbolic ones. */
+bool op_has_numbers(op_call *c, size_t input);
+bool op_has_sizes(op_call *c, size_t input);
+/* An element of an input for which op_has_sizes holds. */
+dim op_size_at(const op_call *c, size_t input, size_t index);
+/* An input's number of elements, or -1 if that is symbolic. */
+int64_t op_length(const op_call *c, size_t input);
+
+typedef struct {
+    int count; /* -1 if neither the input nor the attribute is there */
+    dim at[2 * MAX_RANK];
+} short_list;
+
+/* A list that older opsets give as an attribute and newer ones as an input. */
+linnet_status *op_list(const op_call *c, size_t input, int_list older, short_list *list);
+/* Turns an axis that may count from the end into its place, and checks its range. */
+linnet_status *op_axis(const op_call *c, int64_t axis, int rank, int *place);
+/* The same for a list, which may not repeat an axis. An absent one becomes the first `fallback`. */
+linnet_status *op_axes(const op_call *c, short_list *axes, int rank, int fallback);
+
+linnet_status *op_append_dim(tensor *t, dim size);
+linnet_status *op_append_dims(tensor *t, const tensor *from, int begin, int end);
+/* Gives `t` this rank and sizes that are not known yet. */
+linnet_status *op_unknown_dims(const op_call *c, tensor *t, int64_t rank);
+/* Widens the first `rank` sizes of `from` into `into`, by NumPy's rule. False if they conflict. */
+bool broadcast_shape(dim_pool *dims, tensor *into, const tensor *from, int rank);
+/* Refuses a `from` that cannot be stretched to `to`. */
+linnet_status *op_expect_broadcast(const tensor *from, const tensor *to);
+linnet_status *op_expect_rank(const tensor *t, int lowest, int highest);
+/* Refuses an input, if given, that is not one element, or not a vector of this length. */
+linnet_status *op_expect_scalar(const op_call *c, size_t input);
+linnet_status *op_expect_vector(const op_call *c, size_t input, dim length);
+
+linnet_status *infer_same_shape(op_call *c);
+linnet_status *run_copy(const op_call *c);
+
+#endif

@@ -1,0 +1,89 @@
+/* The attributes of those operators that rewrites and tuned kernels look into. */
+#ifndef LINNET_OPS_PARAMS_H
+#define LINNET_OPS_PARAMS_H
+
+#include "ops/op.h"
+#include "ops/walk.h"
+
+/* Of every function of one element. Each reads the fields that it names. */
+typedef struct {
+    float alpha, beta;
+    int approximate;
+    int64_t detect_negative, detect_positive;
+} unary_params;
+
+typedef struct {
+    int64_t axis;
+} axis_params;
+
+typedef struct {
+    int_list perm;
+} transpose_params;
+
+typedef struct {
+    int_list axes;
+    int64_t keepdims, noop_with_empty_axes;
+} reduce_params;
+
+typedef struct {
+    int64_t axis, num_groups, spatial, training_mode;
+    float epsilon;
+} norm_params;
+
+typedef struct {
+    float alpha, beta;
+    int64_t transA, transB;
+} gemm_params;
+
+typedef struct {
+    int64_t is_causal, q_num_heads, kv_num_heads, qk_matmul_output_mode, left_window_size,
+        right_window_size;
+    float scale, softcap; /* the scale is NaN by default */
+} attention_params;
+
+/* Clip's limits, which are attributes before opset 11 and inputs after. */
+void clip_limits(const node *n, const tensor *low, const tensor *high, double limits[2]);
+
+/* The axes whose sizes a Shape node gives. */
+range shape_axes(const node *n, int rank);
+
+/* A Transpose's permutation, with the default filled in and checked. */
+linnet_status *transpose_order(const node *n, int rank, int *order);
+
+/* The `detail` of operators whose result is a strided view of their first input. */
+typedef struct {
+    linnet_status *(*view)(const op_call *c, walk *w, size_t *first);
+} strided_detail;
+
+bool op_is_strided_copy(const op *definition);
+
+/* The axes that a reduction folds, as bits. */
+linnet_status *reduced_axes(const op_call *c, unsigned *bits);
+bool op_is_reduction(const op *definition);
+bool reduction_keeps_axes(const node *n);
+
+/* A tensor seen as [outer, size, inner] around some of its axes. */
+typedef struct {
+    size_t outer, size, inner;
+} lanes;
+
+static inline lanes lanes_of(const tensor *t, int begin, int end) {
+    return (lanes){tensor_span(t, 0, begin), tensor_span(t, begin, end),
+                   tensor_span(t, end, t->rank)};
+}
+
+/* Where lane `index`, of outer * inner, starts. */
+static inline size_t lane_start(lanes l, size_t index) {
+    return index / l.inner * l.size * l.inner + index % l.inner;
+}
+
+linnet_status *softmax_lanes(const op_call *c, lanes *l);
+
+/* Refuses a mask that does not broadcast to the scores. Its last axis may be short. */
+linnet_status *expect_attention_mask(const tensor *mask, const tensor *scores);
+
+/* The shape of a times b, by NumPy's rule. With `transposed`, b's last two axes are swapped. */
+linnet_status *matmul_shape(dim_pool *dims, const tensor *a, const tensor *b, bool transposed,
+                            tensor *y);
+
+#endif

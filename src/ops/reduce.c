@@ -1,0 +1,241 @@
+/* Reductions over any set of axes, and running sums. */
+#include "ops/params.h"
+
+#include <math.h>
+
+typedef enum { FOLD_SUM, FOLD_PRODUCT, FOLD_MAX, FOLD_MIN } fold_kind;
+typedef enum { TAKE_AS_IS, TAKE_SIZE, TAKE_SQUARE, TAKE_EXP } take_kind;
+typedef enum { END_AS_IS, END_MEAN, END_ROOT, END_LOG } end_kind;
+
+typedef struct {
+    fold_kind fold;
+    take_kind take;
+    end_kind end;
+    bool spatial; /* a global pool: all axes after the channels */
+} reduce_detail;
+
+linnet_status *reduced_axes(const op_call *c, unsigned *bits) {
+    const reduce_params *p = c->params;
+    int rank = c->in[0]->rank;
+    short_list axes = {0};
+    if (((const reduce_detail *)c->node->op->detail)->spatial) {
+        for (int axis = 2; axis < rank; axis++)
+            axes.at[axes.count++] = axis;
+    } else {
+        TRY(op_list(c, 1, p->axes, &axes));
+        if (axes.count <= 0)
+            axes.count = p->noop_with_empty_axes ? 0 : -1;
+    }
+    TRY(op_axes(c, &axes, rank, rank));
+    *bits = 0;
+    for (int i = 0; i < axes.count; i++)
+        *bits |= 1u << axes.at[i];
+    return NULL;
+}
+
+bool reduction_keeps_axes(const node *n) {
+    return ((const reduce_detail *)n->op->detail)->spatial ||
+           ((const reduce_params *)n->params)->keepdims;
+}
+
+static linnet_status *infer_reduce(op_call *c) {
+    const tensor *x = c->in[0];
+    tensor *y = c->out[0];
+    bool keep = reduction_keeps_axes(c->node);
+    if (c->node->input_count > 1 && !op_has_numbers(c, 1))
+        return op_unknown_dims(c, y, keep ? x->rank : UNKNOWN_RANK);
+    unsigned bits;
+    TRY(reduced_axes(c, &bits));
+    y->rank = 0;
+    for (int axis = 0; axis < x->rank; axis++)
+        if (keep || !(bits >> axis & 1))
+            y->dims[y->rank++] = bits >> axis & 1 ? 1 : x->dims[axis];
+    return NULL;
+}
+
+bool op_is_reduction(const op *definition) {
+    return definition->infer == infer_reduce;
+}
+
+static double fold_real(fold_kind fold, double total, double x) {
+    switch (fold) {
+    case FOLD_SUM:
+        return total + x;
+    case FOLD_PRODUCT:
+        return total * x;
+    case FOLD_MAX:
+        return x > total || isnan(x) ? x : total;
+    default:
+        return x < total || isnan(x) ? x : total;
+    }
+}
+
+static double take_real(take_kind take, double x, double shift) {
+    switch (take) {
+    case TAKE_AS_IS:
+        return x;
+    case TAKE_SIZE:
+        return fabs(x);
+    case TAKE_SQUARE:
+        return x * x;
+    default:
+        return exp(x - shift);
+    }
+}
+
+static double fold_reals(fold_kind fold, take_kind take, double shift, const tensor *x,
+                         const walk *w, size_t first) {
+    static const double identity[] = {0, 1, -INFINITY, INFINITY};
+    double total = identity[fold], wide[CHUNK];
+    walk_cursor at;
+    for (walk_seek(w, (range){0, walk_count(w)}, &at); walk_next(w, &at, CHUNK);) {
+        load_reals(wide, x->type, x->data, first + at.offset[0], walk_step(w, 0), at.count);
+        for (size_t i = 0; i < at.count; i++)
+            total = fold_real(fold, total, take_real(take, wide[i], shift));
+    }
+    return total;
+}
+
+static double reduce_reals(const reduce_detail *r, const tensor *x, const walk *w, size_t first) {
+    double shift = r->take == TAKE_EXP ? fold_reals(FOLD_MAX, TAKE_AS_IS, 0, x, w, first) : 0;
+    if (!isfinite(shift))
+        return shift;
+    double total = fold_reals(r->fold, r->take, shift, x, w, first);
+    switch (r->end) {
+    case END_AS_IS:
+        return total;
+    case END_MEAN:
+        return total / (double)walk_count(w);
+    case END_ROOT:
+        return sqrt(total);
+    default:
+        return log(total) + shift;
+    }
+}
+
+static uint64_t integer_identity(fold_kind fold, linnet_type type) {
+    if (fold == FOLD_SUM || fold == FOLD_PRODUCT)
+        return fold == FOLD_PRODUCT;
+    bool is_signed = type_in(type, TYPES_SIGNED);
+    uint64_t highest = UINT64_MAX >> (64 - 8 * linnet_type_size(type) + is_signed);
+    if (fold == FOLD_MIN)
+        return highest;
+    return is_signed ? ~highest : 0;
+}
+
+static uint64_t fold_int(const reduce_detail *r, bool is_signed, uint64_t total, uint64_t x) {
+    if (r->take == TAKE_SQUARE)
+        x *= x;
+    if (r->take == TAKE_SIZE && is_signed && (int64_t)x < 0)
+        x = -x;
+    if (r->fold == FOLD_SUM || r->fold == FOLD_PRODUCT)
+        return r->fold == FOLD_SUM ? total + x : total * x;
+    bool larger = is_signed ? (int64_t)x > (int64_t)total : x > total;
+    return larger == (r->fold == FOLD_MAX) ? x : total;
+}
+
+static int64_t reduce_ints(const reduce_detail *r, const tensor *x, const walk *w, size_t first) {
+    uint64_t total = integer_identity(r->fold, x->type), count = walk_count(w);
+    bool is_signed = type_in(x->type, TYPES_SIGNED);
+    int64_t wide[CHUNK];
+    walk_cursor at;
+    for (walk_seek(w, (range){0, count}, &at); walk_next(w, &at, CHUNK);) {
+        load_ints(wide, x->type, x->data, first + at.offset[0], walk_step(w, 0), at.count);
+        for (size_t i = 0; i < at.count; i++)
+            total = fold_int(r, is_signed, total, (uint64_t)wide[i]);
+    }
+    if (r->end != END_MEAN || !count)
+        return (int64_t)total;
+    return is_signed ? (int64_t)total / (int64_t)count : (int64_t)(total / count);
+}
+
+static linnet_status *run_reduce(const op_call *c) {
+    const reduce_detail *r = c->node->op->detail;
+    const tensor *x = c->in[0];
+    unsigned bits;
+    TRY(reduced_axes(c, &bits));
+    ptrdiff_t strides[MAX_RANK];
+    tensor_strides(x, strides);
+    walk kept, folded;
+    walk_begin(&kept);
+    walk_begin(&folded);
+    for (int axis = 0; axis < x->rank; axis++)
+        walk_add_axis(bits >> axis & 1 ? &folded : &kept, (size_t)x->dims[axis], strides[axis], 0,
+                      0);
+    bool exact = !type_in(x->type, TYPES_FLOAT) && r->end != END_ROOT && r->end != END_LOG;
+    walk_cursor at;
+    for (walk_seek(&kept, (range){0, walk_count(&kept)}, &at); walk_next(&kept, &at, 1);) {
+        if (exact)
+            set_int(c->out[0], at.position, reduce_ints(r, x, &folded, at.offset[0]));
+        else
+            set_real(c->out[0], at.position, reduce_reals(r, x, &folded, at.offset[0]));
+    }
+    return NULL;
+}
+
+typedef struct {
+    int64_t exclusive, reverse;
+} running_params;
+
+static linnet_status *infer_running(op_call *c) {
+    TRY(op_expect_scalar(c, 1));
+    return infer_same_shape(c);
+}
+
+static linnet_status *run_running(const op_call *c) {
+    const reduce_detail *r = c->node->op->detail;
+    const running_params *p = c->params;
+    const tensor *x = c->in[0];
+    int axis;
+    TRY(op_axis(c, int_at(c->in[1], 0), x->rank, &axis));
+    lanes l = lanes_of(x, axis, axis + 1);
+    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+        uint64_t whole = integer_identity(r->fold, x->type);
+        double real = (double)whole;
+        for (size_t i = 0, start = lane_start(l, lane); i < l.size; i++) {
+            size_t at = start + (p->reverse ? l.size - 1 - i : i) * l.inner;
+            if (type_in(x->type, TYPES_FLOAT)) {
+                double next = fold_real(r->fold, real, real_at(x, at));
+                set_real(c->out[0], at, p->exclusive ? real : next);
+                real = next;
+            } else {
+                uint64_t next = fold_int(r, false, whole, (uint64_t)int_at(x, at));
+                set_int(c->out[0], at, (int64_t)(p->exclusive ? whole : next));
+                whole = next;
+            }
+        }
+    }
+    return NULL;
+}
+
+#define FOLDS(...)                                                                                 \
+    infer_reduce, run_reduce, OP_ANY_LAYOUT, &(const reduce_detail) {                              \
+        __VA_ARGS__                                                                                \
+    }
+#define REDUCE(types, ...)                                                                         \
+    1, "T?i>T", types, FOLDS(__VA_ARGS__),                                                         \
+        PARAMS(reduce_params, INTS(reduce_params, axes), INT_OR(reduce_params, keepdims, 1),       \
+               INT_OR(reduce_params, noop_with_empty_axes, 0))
+#define RUNNING(fold)                                                                              \
+    "Ti>T", TYPES_NUMBER, infer_running, run_running,                                              \
+        .detail = &(const reduce_detail){fold},                                                    \
+        PARAMS(running_params, INT_OR(running_params, exclusive, 0),                               \
+               INT_OR(running_params, reverse, 0))
+
+const op reduce_ops[] = {
+    {"CumProd", 26, RUNNING(FOLD_PRODUCT)},
+    {"CumSum", 11, RUNNING(FOLD_SUM)},
+    {"GlobalAveragePool", 1, "T>T", TYPES_FLOAT, FOLDS(FOLD_SUM, .end = END_MEAN, .spatial = true)},
+    {"GlobalMaxPool", 1, "T>T", TYPES_FLOAT, FOLDS(FOLD_MAX, .spatial = true)},
+    {"ReduceL1", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SIZE)},
+    {"ReduceL2", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SQUARE, END_ROOT)},
+    {"ReduceLogSum", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_AS_IS, END_LOG)},
+    {"ReduceLogSumExp", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_EXP, END_LOG)},
+    {"ReduceMax", REDUCE(TYPES_ALL, FOLD_MAX)},
+    {"ReduceMean", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_AS_IS, END_MEAN)},
+    {"ReduceMin", REDUCE(TYPES_ALL, FOLD_MIN)},
+    {"ReduceProd", REDUCE(TYPES_NUMBER, FOLD_PRODUCT)},
+    {"ReduceSum", REDUCE(TYPES_NUMBER, FOLD_SUM)},
+    {"ReduceSumSquare", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SQUARE)},
+    {0},
+};

@@ -1,0 +1,235 @@
+/* Functions of one element. */
+#include "ops/params.h"
+
+#include <math.h>
+
+typedef struct {
+    double (*real)(double x);
+    double (*shaped)(double x, const unary_params *p); /* in place of `real` */
+    int64_t (*integer)(int64_t x);                     /* if null, integers go through reals */
+} unary_detail;
+
+/* Comparisons are written so that NaN passes through. */
+static double limit(double x, double low, double high) {
+    x = x < low ? low : x;
+    return x > high ? high : x;
+}
+
+static int64_t negate_int(int64_t x) {
+    return (int64_t)(0 - (uint64_t)x);
+}
+static int64_t abs_int(int64_t x) {
+    return x < 0 ? negate_int(x) : x;
+}
+static int64_t relu_int(int64_t x) {
+    return max_int(x, 0);
+}
+static int64_t not_bool(int64_t x) {
+    return !x;
+}
+static int64_t not_bits(int64_t x) {
+    return ~x;
+}
+
+static double negate(double x) {
+    return -x;
+}
+static double reciprocal(double x) {
+    return 1 / x;
+}
+static double relu(double x) {
+    return x < 0 ? 0 : x;
+}
+static double sign(double x) {
+    return isnan(x) ? x : (x > 0) - (x < 0);
+}
+static double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+static double softplus(double x) {
+    return x > 40 ? x : log1p(exp(x));
+}
+static double softsign(double x) {
+    return x / (1 + fabs(x));
+}
+static double mish(double x) {
+    return x * tanh(softplus(x));
+}
+static double hard_swish(double x) {
+    return x * limit(x / 6 + 0.5, 0, 1);
+}
+static double is_nan(double x) {
+    return isnan(x) != 0;
+}
+
+static double is_infinite(double x, const unary_params *p) {
+    return isinf(x) && (x > 0 ? p->detect_positive : p->detect_negative);
+}
+static double leaky_relu(double x, const unary_params *p) {
+    return x < 0 ? p->alpha * x : x;
+}
+static double thresholded_relu(double x, const unary_params *p) {
+    return x > p->alpha ? x : 0;
+}
+static double elu(double x, const unary_params *p) {
+    return x < 0 ? p->alpha * expm1(x) : x;
+}
+static double selu(double x, const unary_params *p) {
+    return p->beta * elu(x, p);
+}
+static double celu(double x, const unary_params *p) {
+    return x < 0 ? p->alpha * expm1(x / p->alpha) : x;
+}
+static double hard_sigmoid(double x, const unary_params *p) {
+    return limit(p->alpha * x + p->beta, 0, 1);
+}
+static double swish(double x, const unary_params *p) {
+    return x * sigmoid(p->alpha * x);
+}
+
+static double gelu(double x, const unary_params *p) {
+    if (p->approximate)
+        return x * sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
+    return 0.5 * x * erfc(-x * M_SQRT1_2);
+}
+
+static linnet_status *run_unary(const op_call *c) {
+    const unary_detail *f = c->node->op->detail;
+    const tensor *x = c->in[0], *y = c->out[0];
+    if (f->integer == abs_int && type_in(x->type, TYPES_UNSIGNED))
+        return run_copy(c);
+    for (size_t at = 0, count = tensor_count(x); at < count; at += CHUNK) {
+        size_t n = min_size(CHUNK, count - at);
+        if (f->integer && !type_in(x->type, TYPES_FLOAT)) {
+            int64_t wide[CHUNK];
+            load_ints(wide, x->type, x->data, at, 1, n);
+            for (size_t i = 0; i < n; i++)
+                wide[i] = f->integer(wide[i]);
+            store_ints(y->type, y->data, at, wide, n);
+        } else {
+            double wide[CHUNK];
+            load_reals(wide, x->type, x->data, at, 1, n);
+            for (size_t i = 0; i < n; i++)
+                wide[i] = f->shaped ? f->shaped(wide[i], c->params) : f->real(wide[i]);
+            store_reals(y->type, y->data, at, wide, n);
+        }
+    }
+    return NULL;
+}
+
+void clip_limits(const node *n, const tensor *low, const tensor *high, double limits[2]) {
+    const unary_params *p = n->params;
+    limits[0] = low ? real_at(low, 0) : p->alpha;
+    limits[1] = high ? real_at(high, 0) : p->beta;
+}
+
+static linnet_status *infer_clip(op_call *c) {
+    TRY(op_expect_scalar(c, 1));
+    TRY(op_expect_scalar(c, 2));
+    return infer_same_shape(c);
+}
+
+/* Flipping the top bit makes unsigned numbers order as signed ones. */
+static void clip_ints(const op_call *c) {
+    int64_t flip = c->in[0]->type == LINNET_UINT64 ? INT64_MIN : 0;
+    int64_t low = c->in[1] ? int_at(c->in[1], 0) ^ flip : INT64_MIN,
+            high = c->in[2] ? int_at(c->in[2], 0) ^ flip : INT64_MAX;
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++)
+        set_int(c->out[0], i, min_int(max_int(int_at(c->in[0], i) ^ flip, low), high) ^ flip);
+}
+
+static linnet_status *run_clip(const op_call *c) {
+    if (!type_in(c->in[0]->type, TYPES_FLOAT)) {
+        clip_ints(c);
+        return NULL;
+    }
+    double limits[2];
+    clip_limits(c->node, c->in[1], c->in[2], limits);
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++)
+        set_real(c->out[0], i, limit(real_at(c->in[0], i), limits[0], limits[1]));
+    return NULL;
+}
+
+typedef struct {
+    int64_t to;
+} cast_params;
+
+static linnet_type cast_type(const node *n) {
+    if (n->input_count > 1 && n->inputs[1])
+        return n->inputs[1]->t.type;
+    return (linnet_type)clamp_int(((const cast_params *)n->params)->to, 0, INT32_MAX);
+}
+
+static linnet_status *run_cast(const op_call *c) {
+    convert_elements(c->out[0]->type, c->out[0]->data, c->in[0]->type, c->in[0]->data,
+                     tensor_count(c->in[0]));
+    return NULL;
+}
+
+#define FUNCTION(...)                                                                              \
+    infer_same_shape, run_unary, .flags = OP_ELEMENTWISE, .detail = &(const unary_detail) {        \
+        __VA_ARGS__                                                                                \
+    }
+#define ON_FLOATS(...) "T>T", TYPES_FLOAT, FUNCTION(__VA_ARGS__)
+#define ALPHA(value) FLOAT_OR(unary_params, alpha, value)
+#define FLOAT_AS(label, field, value)                                                              \
+    { label, ATTRIBUTE_FLOAT, offsetof(unary_params, field), .fallback = (value) }
+
+const op unary_ops[] = {
+    {"Abs", 6, "T>T", TYPES_NUMBER, FUNCTION(fabs, .integer = abs_int)},
+    {"Acos", 7, ON_FLOATS(.real = acos)},
+    {"Acosh", 9, ON_FLOATS(.real = acosh)},
+    {"Asin", 7, ON_FLOATS(.real = asin)},
+    {"Asinh", 9, ON_FLOATS(.real = asinh)},
+    {"Atan", 7, ON_FLOATS(.real = atan)},
+    {"Atanh", 9, ON_FLOATS(.real = atanh)},
+    {"BitwiseNot", 18, "T>T", TYPES_INTEGER, FUNCTION(.integer = not_bits)},
+    {"Cast", 6, "T>R", TYPES_ALL, infer_same_shape, run_cast, .flags = OP_ELEMENTWISE,
+     .result_type = cast_type,
+     PARAMS(cast_params, INT_REQUIRED(cast_params, to), IGNORED(saturate), IGNORED(round_mode))},
+    {"CastLike", 15, "T*>R", TYPES_ALL, infer_same_shape, run_cast, .result_type = cast_type,
+     PARAMS(cast_params, IGNORED(saturate), IGNORED(round_mode))},
+    {"Ceil", 6, ON_FLOATS(.real = ceil)},
+    {"Celu", 12, ON_FLOATS(.shaped = celu), PARAMS(unary_params, ALPHA(1))},
+    {"Clip", 6, "T?TT>T", TYPES_NUMBER, infer_clip, run_clip, .flags = OP_ANY_LAYOUT,
+     PARAMS(unary_params, FLOAT_AS("min", alpha, -INFINITY), FLOAT_AS("max", beta, INFINITY))},
+    {"Cos", 7, ON_FLOATS(.real = cos)},
+    {"Cosh", 9, ON_FLOATS(.real = cosh)},
+    {"Elu", 6, ON_FLOATS(.shaped = elu), PARAMS(unary_params, ALPHA(1))},
+    {"Erf", 9, "T>T", TYPES_NUMBER, FUNCTION(.real = erf)},
+    {"Exp", 6, ON_FLOATS(.real = exp)},
+    {"Expm1", 29, ON_FLOATS(.real = expm1)},
+    {"Floor", 6, ON_FLOATS(.real = floor)},
+    {"Gelu", 20, ON_FLOATS(.shaped = gelu),
+     PARAMS(unary_params, CHOICE(unary_params, approximate, "none|tanh"))},
+    {"HardSigmoid", 6, ON_FLOATS(.shaped = hard_sigmoid),
+     PARAMS(unary_params, ALPHA(0.2), FLOAT_OR(unary_params, beta, 0.5))},
+    {"HardSwish", 14, ON_FLOATS(.real = hard_swish)},
+    {"IsInf", 10, "T>b", TYPES_FLOAT, FUNCTION(.shaped = is_infinite),
+     PARAMS(unary_params, INT_OR(unary_params, detect_negative, 1),
+            INT_OR(unary_params, detect_positive, 1))},
+    {"IsNaN", 9, "T>b", TYPES_FLOAT, FUNCTION(.real = is_nan)},
+    {"LeakyRelu", 6, ON_FLOATS(.shaped = leaky_relu), PARAMS(unary_params, ALPHA(0.01))},
+    {"Log", 6, ON_FLOATS(.real = log)},
+    {"Log1p", 29, ON_FLOATS(.real = log1p)},
+    {"Mish", 18, ON_FLOATS(.real = mish)},
+    {"Neg", 6, "T>T", TYPES_FLOAT | TYPES_SIGNED, FUNCTION(negate, .integer = negate_int)},
+    {"Not", 1, "T>T", TYPES_BOOL, FUNCTION(.integer = not_bool)},
+    {"Reciprocal", 6, ON_FLOATS(.real = reciprocal)},
+    {"Relu", 6, "T>T", TYPES_FLOAT | TYPES_SIGNED, FUNCTION(relu, .integer = relu_int)},
+    {"Round", 11, ON_FLOATS(.real = nearbyint)},
+    {"Selu", 6, ON_FLOATS(.shaped = selu),
+     PARAMS(unary_params, ALPHA(1.6732632423543772), FLOAT_AS("gamma", beta, 1.0507009873554805))},
+    {"Sigmoid", 6, ON_FLOATS(.real = sigmoid)},
+    {"Sign", 9, "T>T", TYPES_NUMBER, FUNCTION(.real = sign)},
+    {"Sin", 7, ON_FLOATS(.real = sin)},
+    {"Sinh", 9, ON_FLOATS(.real = sinh)},
+    {"Softplus", 1, ON_FLOATS(.real = softplus)},
+    {"Softsign", 1, ON_FLOATS(.real = softsign)},
+    {"Sqrt", 6, ON_FLOATS(.real = sqrt)},
+    {"Swish", 24, ON_FLOATS(.shaped = swish), PARAMS(unary_params, ALPHA(1))},
+    {"Tan", 7, ON_FLOATS(.real = tan)},
+    {"Tanh", 6, ON_FLOATS(.real = tanh)},
+    {"ThresholdedRelu", 10, ON_FLOATS(.shaped = thresholded_relu), PARAMS(unary_params, ALPHA(1))},
+    {0},
+};

@@ -1,0 +1,50 @@
+/* The loop behind broadcasting, reducing and strided copying: it goes through a shape in row-major
+ * order, and keeps the offsets of up to three operands that have strides of their own. */
+#ifndef LINNET_OPS_WALK_H
+#define LINNET_OPS_WALK_H
+
+#include "device/tensor.h"
+
+enum { WALK_OPERANDS = 3, WALK_RANK = 2 * MAX_RANK };
+
+/* Start from walk_begin. There is always an axis; the last one is a row. */
+typedef struct {
+    int rank;
+    struct {
+        size_t size;
+        ptrdiff_t stride[WALK_OPERANDS];
+    } axes[WALK_RANK];
+} walk;
+
+typedef struct {
+    size_t position, end;         /* in elements of the whole shape */
+    size_t count;                 /* of this piece, which lies within one row */
+    size_t offset[WALK_OPERANDS]; /* of the piece's first element; wraps for negative strides */
+    size_t index[WALK_RANK];
+} walk_cursor;
+
+void walk_begin(walk *w);
+/* Appends an axis, merging it into the one before where the strides allow. */
+void walk_add_axis(walk *w, size_t size, ptrdiff_t first, ptrdiff_t second, ptrdiff_t third);
+/* A walk over the first `rank` axes of `shape`, for operands that broadcast to it once their last
+ * `skip` axes are set aside. Strides count whole blocks of those axes. Operands may be null. */
+void walk_broadcast(walk *w, const tensor *shape, int rank, const tensor *const *operands,
+                    size_t count, int skip);
+
+size_t walk_count(const walk *w);
+static inline size_t walk_row(const walk *w) {
+    return w->axes[w->rank - 1].size;
+}
+static inline ptrdiff_t walk_step(const walk *w, size_t operand) {
+    return w->axes[w->rank - 1].stride[operand];
+}
+
+/* Goes to `part.begin`, with an empty piece. */
+void walk_seek(const walk *w, range part, walk_cursor *at);
+/* Moves to the next piece, of at most `limit` elements. False at the end. */
+bool walk_next(const walk *w, walk_cursor *at, size_t limit);
+
+/* Copies the first operand's elements at `part` to the same positions of the dense `out`. */
+void walk_copy(const walk *w, range part, void *out, const void *in, size_t element_size);
+
+#endif
