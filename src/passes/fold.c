@@ -1,0 +1,68 @@
+/* Constant folding. */
+#include "passes/infer.h"
+
+#include <stdlib.h>
+
+/* A result much larger than what it is made from is cheaper to make on each run than to keep. */
+enum { ALWAYS_FOLDED_BYTES = 1 << 20, GROWTH_LIMIT = 4 };
+
+static bool is_worth_folding(const node *n) {
+    size_t read = 0, written = 0;
+    for (size_t i = 0; i < n->input_count; i++) {
+        if (n->inputs[i] && !n->inputs[i]->t.known)
+            return false;
+        read += n->inputs[i] ? tensor_bytes(&n->inputs[i]->t) : 0;
+    }
+    for (size_t i = 0; i < n->output_count; i++) {
+        if (n->outputs[i] && !has_fixed_shape(&n->outputs[i]->t))
+            return false;
+        written += n->outputs[i] ? tensor_bytes(&n->outputs[i]->t) : 0;
+    }
+    return n->op->run && written <= max_size(ALWAYS_FOLDED_BYTES, GROWTH_LIMIT * read);
+}
+
+static linnet_status *evaluate(graph *g, node *n) {
+    if (n->op->flags & OP_VIEW) {
+        value *x = n->inputs[0], *y = n->outputs[0];
+        y->memory = buffer_retain(x->memory);
+        y->t.data = x->t.data;
+        y->t.known = true;
+        return NULL;
+    }
+    for (size_t i = 0; i < n->output_count; i++)
+        if (n->outputs[i])
+            TRY(value_allocate(n->outputs[i]));
+    op_call c;
+    TRY(call_in_graph(g, n, &c));
+    c.dims = NULL;
+    if (!op_has_work(&c))
+        return NULL;
+    if (n->op->scratch_size)
+        NEED(c.scratch = malloc(n->op->scratch_size(&c) + 1));
+    linnet_status *status = n->op->run(&c);
+    free(c.scratch);
+    return status_blame_model(node_failure(n, status));
+}
+
+static bool has_numeric_contents(const value *v) {
+    for (size_t i = 0; v->contents && i < tensor_count(&v->t); i++)
+        if (dim_is_symbolic(v->contents[i]))
+            return false;
+    return v->contents;
+}
+
+linnet_status *fold_node(graph *g, node *n, bool *folded) {
+    value *y = n->outputs[0];
+    *folded = true;
+    if (has_numeric_contents(y)) {
+        TRY(value_allocate(y));
+        store_ints(y->t.type, y->t.data, 0, y->contents, tensor_count(&y->t));
+    } else if (is_worth_folding(n)) {
+        TRY(evaluate(g, n));
+    } else {
+        *folded = false;
+        return NULL;
+    }
+    graph_remove(g, n);
+    return NULL;
+}

@@ -1,0 +1,72 @@
+#include "passes/infer.h"
+
+#include "passes/passes.h"
+
+static tensor **tensors_of(graph *g, value *const *values, size_t count) {
+    tensor **tensors = REGION_NEW(&g->memory, tensor *, count);
+    for (size_t i = 0; tensors && i < count; i++)
+        tensors[i] = values[i] ? &values[i]->t : NULL;
+    return tensors;
+}
+
+linnet_status *call_in_graph(graph *g, const node *n, op_call *c) {
+    *c = (op_call){n, n->params, tensors_of(g, n->inputs, n->input_count),
+                   tensors_of(g, n->outputs, n->output_count), &g->dims};
+    NEED(c->in && c->out);
+    return NULL;
+}
+
+bool has_fixed_shape(const tensor *t) {
+    for (int axis = 0; axis < t->rank; axis++)
+        if (dim_is_symbolic(t->dims[axis]))
+            return false;
+    return t->rank != UNKNOWN_RANK;
+}
+
+static bool knows_ranks(const node *n) {
+    for (size_t i = 0; i < n->input_count; i++)
+        if (n->inputs[i] && n->inputs[i]->t.rank == UNKNOWN_RANK)
+            return false;
+    return true;
+}
+
+static linnet_status *accept_shape(graph *g, const tensor *t) {
+    tensor numbers = *t;
+    for (int axis = 0; axis < t->rank; axis++) {
+        dim_mark_size(&g->dims, t->dims[axis]);
+        if (dim_is_symbolic(t->dims[axis]))
+            numbers.dims[axis] = 1;
+    }
+    return tensor_check_size(&numbers);
+}
+
+static linnet_status *infer_outputs(graph *g, node *n) {
+    if (!n->op) {
+        const op *definition = op_find(n->domain, n->op_type, n->opset);
+        TRY(definition ? op_bind(g, n, definition) : UNSUPPORTED("the operator is not supported"));
+    }
+    TRY(op_infer_types(n));
+    if (!knows_ranks(n) && !(n->op->flags & OP_ANY_RANK))
+        return NULL;
+    op_call c;
+    TRY(call_in_graph(g, n, &c));
+    TRY(n->op->infer(&c));
+    for (size_t i = 0; i < n->output_count; i++)
+        if (c.out[i])
+            TRY(accept_shape(g, c.out[i]));
+    return infer_contents(g, &c);
+}
+
+linnet_status *infer_node(graph *g, node *n) {
+    linnet_status *status = infer_outputs(g, n);
+    if (!g->dims.out_of_memory)
+        return status_blame_model(node_failure(n, status));
+    linnet_status_free(status);
+    return status_no_memory();
+}
+
+linnet_status *infer_graph(graph *g) {
+    FOR_EACH_NODE (n, g)
+        TRY(infer_node(g, n));
+    return NULL;
+}

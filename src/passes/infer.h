@@ -1,0 +1,19 @@
+/* What can be learned about one node before the run. */
+#ifndef LINNET_PASSES_INFER_H
+#define LINNET_PASSES_INFER_H
+
+#include "ops/op.h"
+
+/* A call on the graph's own tensors. Its arrays live in the graph's memory. */
+linnet_status *call_in_graph(graph *g, const node *n, op_call *c);
+
+/* Binds the node if need be, and sets its outputs' types, shapes and symbolic contents. */
+linnet_status *infer_node(graph *g, node *n);
+linnet_status *infer_contents(graph *g, const op_call *c);
+
+/* If the inferred node's outputs do not depend on the run, makes them constants and removes it. */
+linnet_status *fold_node(graph *g, node *n, bool *folded);
+
+bool has_fixed_shape(const tensor *t);
+
+#endif

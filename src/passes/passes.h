@@ -1,0 +1,30 @@
+/* Passes over a whole graph. After a failure the graph is only fit to be destroyed. */
+#ifndef LINNET_PASSES_PASSES_H
+#define LINNET_PASSES_PASSES_H
+
+#include "graph/graph.h"
+
+/* Binds every node and infers types and symbolic shapes from those of the inputs. */
+linnet_status *infer_graph(graph *g);
+
+/* The same, while folding constants and dropping idle, repeated and unread nodes. What is left is
+ * standard ONNX. */
+linnet_status *simplify(graph *g);
+
+/* The rest are for a provider's private, inferred graph, and work best in this order. */
+
+/* Replaces shape arithmetic with Sizes nodes, which frees the tensors that it measured. */
+linnet_status *collapse_shape_arithmetic(graph *g);
+linnet_status *fuse_normalizations(graph *g);
+/* GELU, Swish and HardSwish, written out as products. */
+linnet_status *fuse_gated_activations(graph *g);
+linnet_status *fuse_attention(graph *g);
+/* Turns BatchNormalization into a Mul and an Add, which a convolution or product can absorb. */
+linnet_status *split_batch_norms(graph *g);
+/* Makes convolutions and pools channels-last, and keeps that layout for as long as possible. */
+linnet_status *move_channels_last(graph *g);
+linnet_status *merge_transposes(graph *g);
+/* Makes Gemm and MatMul FusedMatMul, and gives it and FusedConv the operations that follow them. */
+linnet_status *fuse_epilogues(graph *g);
+
+#endif
