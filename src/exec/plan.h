@@ -1,0 +1,97 @@
+/* The inside of a program: its steps, and the plans that give them shapes and memory. */
+#ifndef LINNET_EXEC_PLAN_H
+#define LINNET_EXEC_PLAN_H
+
+#include "exec/offsets.h"
+#include "exec/program.h"
+
+#include <pthread.h>
+
+#define NO_INDEX SIZE_MAX
+
+/* The values in use are numbered densely as slots, with the graph's inputs first. */
+typedef struct {
+    const value *v;
+    size_t last_use; /* a step; the step count for one that must last the whole run */
+    size_t output;   /* the first graph output that it is, or NO_INDEX */
+} slot_info;
+
+typedef struct {
+    const node *node;
+    const kernel *kernel;
+    const void *state;
+    const char *summary;
+    size_t *slots; /* of the node's inputs and then its outputs; NO_INDEX for an omitted one */
+} step;
+
+typedef struct run_context run_context;
+
+struct program {
+    region memory;
+    const graph *g;
+    team threads;
+    step *steps;
+    slot_info *slots;
+    size_t *output_slots;
+    size_t step_count, slot_count, output_count, most_outputs;
+    pthread_mutex_t lock;
+    run_context *idle; /* under the lock */
+};
+
+typedef struct planned_slot {
+    tensor t;
+    char **base; /* the elements are at *base + offset; null if `t.data` never changes */
+    size_t offset;
+    struct planned_slot *owner; /* whose room in the block this is, or null */
+    size_t room, last_use;      /* of an owner, counting its views */
+    void *storage;              /* for elements that the plan computes */
+    size_t capacity;
+} planned_slot;
+
+typedef struct {
+    op_call call;
+    linnet_status *(*run)(const op_call *c); /* null if there is nothing left to do */
+    step_needs needs;
+    size_t scratch_offset;
+    bool is_dynamic; /* its shapes depend on elements that only the run has */
+} planned_step;
+
+typedef struct {
+    region memory;
+    planned_slot *slots;
+    planned_step *steps;
+    offsets layout; /* as it stands after `planned` steps */
+    size_t planned;
+    bool is_valid;
+    uint64_t last_run;
+} plan;
+
+/* Few enough to search on each call. Text models pass through many lengths, but a miss is cheap. */
+enum { CACHED_PLANS = 16 };
+
+/* What one run at a time needs for itself. */
+struct run_context {
+    run_context *next;
+    region memory;
+    team threads;
+    buffer *block;
+    char *block_start;
+    char **inputs, **outputs; /* the caller's memory, for this run */
+    linnet_view *views;
+    tensor *earlier_shapes;
+    plan *plans[CACHED_PLANS];
+    uint64_t runs;
+};
+
+void context_destroy(run_context *context);
+
+linnet_status *plan_create(const program *p, run_context *context, plan **out);
+void plan_destroy(plan *pl);
+
+/* Starts afresh from the context's `views`, and plans up to the first dynamic step. */
+linnet_status *plan_begin(const program *p, run_context *context, plan *pl);
+/* Infers a dynamic step from its inputs' elements. If that differs from what is planned, plans it
+ * and the steps up to the next dynamic one. */
+linnet_status *plan_resume(const program *p, run_context *context, plan *pl, size_t index);
+
+#endif

@@ -1,0 +1,96 @@
+/* Numbers a graph's values and chooses its kernels. */
+#include "exec/plan.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    program *p;
+    size_t *slot_of; /* by value id, plus one */
+} numbering;
+
+static size_t use_slot(numbering *n, const value *v, size_t at) {
+    if (!v)
+        return NO_INDEX;
+    program *p = n->p;
+    if (!n->slot_of[v->id]) {
+        p->slots[p->slot_count++] = (slot_info){v, .output = NO_INDEX};
+        n->slot_of[v->id] = p->slot_count;
+    }
+    p->slots[n->slot_of[v->id] - 1].last_use = at;
+    return n->slot_of[v->id] - 1;
+}
+
+static linnet_status *number_values(numbering *numbers, const graph *g) {
+    program *p = numbers->p;
+    NEED(numbers->slot_of);
+    NEED(p->slots = REGION_NEW(&p->memory, slot_info, g->value_count));
+    NEED(p->output_slots = REGION_NEW(&p->memory, size_t, p->output_count));
+    for (size_t i = 0; i < g->input_count; i++)
+        use_slot(numbers, g->inputs[i], 0);
+    for (size_t at = 0; at < p->step_count; at++) {
+        step *s = &p->steps[at];
+        const node *n = s->node;
+        NEED(s->slots = REGION_NEW(&p->memory, size_t, n->input_count + n->output_count));
+        for (size_t i = 0; i < n->input_count; i++)
+            s->slots[i] = use_slot(numbers, n->inputs[i], at);
+        for (size_t i = 0; i < n->output_count; i++)
+            s->slots[n->input_count + i] = use_slot(numbers, n->outputs[i], at);
+        p->most_outputs = max_size(p->most_outputs, n->output_count);
+    }
+    for (size_t i = p->output_count; i--;) {
+        p->output_slots[i] = use_slot(numbers, g->results->inputs[i], p->step_count);
+        p->slots[p->output_slots[i]].output = i;
+    }
+    return NULL;
+}
+
+static linnet_status *choose_kernels(program *p, graph *g, kernel_chooser *choose, void *context) {
+    FOR_EACH_NODE (n, g)
+        p->step_count++;
+    step *s = p->steps = REGION_NEW(&p->memory, step, p->step_count);
+    NEED(s);
+    FOR_EACH_NODE (n, g) {
+        s->node = n;
+        if (choose)
+            TRY(node_failure(n, choose(context, n, &s->kernel, &s->state)));
+        s->summary = n->summary ? n->summary : n->op_type;
+        if (s->kernel && s->kernel->method)
+            NEED(s->summary = region_format(&p->memory, "%s (%s)", s->summary, s->kernel->method));
+        s++;
+    }
+    return NULL;
+}
+
+linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, team threads,
+                              program **out) {
+    program *p = *out = calloc(1, sizeof *p);
+    NEED(p);
+    pthread_mutex_init(&p->lock, NULL);
+    p->g = g;
+    p->threads = threads;
+    p->output_count = g->results->input_count;
+    linnet_status *status = choose_kernels(p, g, choose, context);
+    if (!status) {
+        numbering numbers = {p, calloc(g->value_count, sizeof(size_t))};
+        status = number_values(&numbers, g);
+        free(numbers.slot_of);
+    }
+    if (status) {
+        program_destroy(p);
+        *out = NULL;
+    }
+    return status;
+}
+
+void program_destroy(program *p) {
+    if (!p)
+        return;
+    while (p->idle) {
+        run_context *context = p->idle;
+        p->idle = context->next;
+        context_destroy(context);
+    }
+    pthread_mutex_destroy(&p->lock);
+    region_free(&p->memory);
+    free(p);
+}

@@ -1,0 +1,42 @@
+/* A graph as a flat list of steps, planned once for each set of input shapes. */
+#ifndef LINNET_EXEC_PROGRAM_H
+#define LINNET_EXEC_PROGRAM_H
+
+#include "ops/op.h"
+
+#include <linnet/provider.h>
+
+/* What a kernel asks of the plan, for one set of shapes. It starts out as zeros. */
+typedef struct {
+    size_t scratch;     /* bytes, for all threads together */
+    unsigned overwrite; /* bits of the inputs whose memory the first output may take */
+    bool is_view;       /* the output is the first input's bytes from `view_offset` on */
+    bool declined;      /* the plain kernel should run instead */
+    size_t view_offset;
+    double flops;
+} step_needs;
+
+/* A tuned way to run a node. Neither function is called when every output is empty. */
+typedef struct {
+    const char *method; /* for profiles; may be null */
+    size_t plan_size;   /* of `c->plan`, which `plan` fills and `run` reads */
+    /* Sees shapes, and the elements that the shape rule has read. */
+    linnet_status *(*plan)(const op_call *c, step_needs *needs);
+    linnet_status *(*run)(const op_call *c);
+} kernel;
+
+/* Picks a node's kernel and its state, or leaves them null for the plain one. It may drop the
+ * node's constants' elements once it has packed them. */
+typedef linnet_status *kernel_chooser(void *context, node *n, const kernel **chosen,
+                                      const void **state);
+
+typedef struct program program;
+
+/* The inferred graph must outlive the program, and not change. */
+linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, team threads,
+                              program **out);
+void program_destroy(program *p);
+/* Safe from many threads at once. */
+linnet_status *program_run(program *p, const linnet_execution *execution);
+
+#endif

@@ -1,0 +1,184 @@
+/* The run loop. Once shapes have been seen it allocates nothing. */
+#include "exec/plan.h"
+
+#include "base/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void context_destroy(run_context *context) {
+    for (size_t i = 0; i < CACHED_PLANS; i++)
+        plan_destroy(context->plans[i]);
+    buffer_release(context->block);
+    region_free(&context->memory);
+    free(context);
+}
+
+static run_context *context_create(const program *p) {
+    run_context *context = calloc(1, sizeof *context);
+    if (!context)
+        return NULL;
+    context->threads = p->threads;
+    context->inputs = REGION_NEW(&context->memory, char *, p->g->input_count);
+    context->views = REGION_NEW(&context->memory, linnet_view, p->g->input_count);
+    context->outputs = REGION_NEW(&context->memory, char *, p->output_count);
+    context->earlier_shapes = REGION_NEW(&context->memory, tensor, p->most_outputs);
+    if (context->inputs && context->views && context->outputs && context->earlier_shapes)
+        return context;
+    context_destroy(context);
+    return NULL;
+}
+
+static bool plan_fits(const program *p, const run_context *context, const plan *pl) {
+    for (size_t i = 0; i < p->g->input_count; i++) {
+        const linnet_view *view = &context->views[i];
+        const tensor *t = &pl->slots[i].t;
+        if ((int)view->rank != t->rank)
+            return false;
+        for (size_t axis = 0; axis < view->rank; axis++)
+            if (view->dims[axis] != t->dims[axis])
+                return false;
+    }
+    return pl->is_valid;
+}
+
+/* A miss takes over the plan that has waited longest, with its memory. */
+static linnet_status *find_plan(const program *p, run_context *context, plan **found) {
+    size_t oldest = 0, count = 0;
+    for (; count < CACHED_PLANS && context->plans[count]; count++) {
+        *found = context->plans[count];
+        if (plan_fits(p, context, *found))
+            return NULL;
+        if ((*found)->last_run < context->plans[oldest]->last_run)
+            oldest = count;
+    }
+    if (count < CACHED_PLANS)
+        TRY(plan_create(p, context, &context->plans[oldest = count]));
+    *found = context->plans[oldest];
+    return plan_begin(p, context, *found);
+}
+
+static inline void locate(planned_slot *slot) {
+    if (slot->base)
+        slot->t.data = *slot->base + slot->offset;
+}
+
+/* After `done` steps of a run, the block holds their results, which move with it. */
+static linnet_status *grow_block(const program *p, run_context *context, plan *pl, size_t done) {
+    size_t size = context->block ? context->block->size : 0;
+    if (pl->layout.peak <= size)
+        return NULL;
+    if (!done) {
+        buffer_release(context->block);
+        context->block = NULL;
+    }
+    buffer *larger;
+    /* The headroom spares a run of ever longer inputs a new block each time. */
+    TRY(buffer_create_lasting(max_size(pl->layout.peak, size + size / 2), &larger));
+    if (context->block)
+        memcpy(larger->data, context->block->data, size);
+    buffer_release(context->block);
+    context->block = larger;
+    context->block_start = larger->data;
+    for (size_t i = 0; done && i < p->slot_count; i++)
+        if (pl->slots[i].base == &context->block_start)
+            locate(&pl->slots[i]);
+    return NULL;
+}
+
+static linnet_status *ask_for_output(const linnet_execution *execution, size_t index,
+                                     const tensor *t, char **data) {
+    linnet_view view = {t->type, (size_t)t->rank, t->dims, NULL};
+    TRY(execution->output(execution, index, &view));
+    *data = view.data;
+    return NULL;
+}
+
+static linnet_status *locate_outputs(const program *p, plan *pl, const step *s,
+                                     const linnet_execution *execution) {
+    for (size_t i = 0; i < s->node->output_count; i++) {
+        size_t slot = s->slots[s->node->input_count + i];
+        if (slot == NO_INDEX)
+            continue;
+        planned_slot *y = &pl->slots[slot];
+        if (y->base && p->slots[slot].output != NO_INDEX)
+            TRY(ask_for_output(execution, p->slots[slot].output, &y->t, y->base));
+        locate(y);
+    }
+    return NULL;
+}
+
+static linnet_status *run_timed(const step *s, const planned_step *ps,
+                                const linnet_execution *execution) {
+    double start = os_seconds();
+    TRY(ps->run(&ps->call));
+    const tensor *y = ps->call.out[0];
+    const char *summary = ps->needs.declined ? s->node->op_type : s->summary;
+    linnet_step report = {node_label(s->node),  summary,        (size_t)y->rank, y->dims,
+                          os_seconds() - start, ps->needs.flops};
+    execution->on_step(execution->step_context, &report);
+    return NULL;
+}
+
+/* The outputs that no step wrote in place: inputs, constants, planned values and repeats. */
+static linnet_status *copy_remaining_outputs(const program *p, run_context *context, const plan *pl,
+                                             const linnet_execution *execution) {
+    for (size_t i = 0; i < p->output_count; i++) {
+        const planned_slot *y = &pl->slots[p->output_slots[i]];
+        if (y->base == &context->outputs[i])
+            continue;
+        char *data;
+        TRY(ask_for_output(execution, i, &y->t, &data));
+        memcpy(data, y->t.data, tensor_bytes(&y->t));
+    }
+    return NULL;
+}
+
+static linnet_status *run_in(const program *p, run_context *context,
+                             const linnet_execution *execution) {
+    for (size_t i = 0; i < p->g->input_count; i++)
+        execution->input(execution, i, &context->views[i]);
+    plan *pl;
+    TRY(find_plan(p, context, &pl));
+    pl->last_run = ++context->runs;
+    for (size_t i = 0; i < p->g->input_count; i++)
+        pl->slots[i].t.data = context->inputs[i] = context->views[i].data;
+    TRY(grow_block(p, context, pl, 0));
+    for (size_t index = 0; index < p->step_count; index++) {
+        const step *s = &p->steps[index];
+        planned_step *ps = &pl->steps[index];
+        if (ps->is_dynamic) {
+            TRY(plan_resume(p, context, pl, index));
+            TRY(grow_block(p, context, pl, index));
+        }
+        TRY(locate_outputs(p, pl, s, execution));
+        if (!ps->run)
+            continue;
+        if (ps->needs.scratch)
+            ps->call.scratch = context->block_start + ps->scratch_offset;
+        linnet_status *status =
+            execution->on_step ? run_timed(s, ps, execution) : ps->run(&ps->call);
+        if (status)
+            return node_failure(s->node, status);
+    }
+    return copy_remaining_outputs(p, context, pl, execution);
+}
+
+linnet_status *program_run(program *p, const linnet_execution *execution) {
+    pthread_mutex_lock(&p->lock);
+    run_context *context = p->idle;
+    if (context)
+        p->idle = context->next;
+    pthread_mutex_unlock(&p->lock);
+    if (!context)
+        NEED(context = context_create(p));
+
+    linnet_status *status = run_in(p, context, execution);
+    team_finish(&context->threads);
+
+    pthread_mutex_lock(&p->lock);
+    context->next = p->idle;
+    p->idle = context;
+    pthread_mutex_unlock(&p->lock);
+    return status;
+}
