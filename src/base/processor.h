@@ -5,9 +5,9 @@
 #include "base/util.h"
 
 typedef struct {
-    bool avx2;                 /* with FMA */
-    bool avx512;               /* the foundation set */
-    size_t l1_bytes, l2_bytes; /* data caches of one core */
+    bool avx2;       /* with FMA */
+    bool avx512;     /* the foundation set */
+    size_t l2_bytes; /* of one core */
 } processor;
 
 processor processor_detect(void);

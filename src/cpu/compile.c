@@ -1,0 +1,117 @@
+#include "cpu/compile.h"
+
+#include "passes/passes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    linnet_executable interface; /* first, so that the two convert */
+    compiler cc;
+    program *program;
+} cpu_executable;
+
+static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
+                                    const void **state) {
+    static family_chooser *const families[] = {choose_conv, choose_matmul,      choose_attention,
+                                               choose_pool, choose_elementwise, choose_rows,
+                                               choose_copy};
+    for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
+        TRY(families[i](context, n, chosen, state));
+    return NULL;
+}
+
+static linnet_status *optimise(graph *g) {
+    static linnet_status *(*const passes[])(graph *) = {
+        collapse_shape_arithmetic, fuse_normalizations, fuse_gated_activations, fuse_attention,
+        split_batch_norms,         move_channels_last,  merge_transposes,       fuse_epilogues};
+    for (size_t i = 0; i < COUNT_OF(passes); i++)
+        TRY(passes[i](g));
+    return NULL;
+}
+
+static bool gets_packed(const node *n, size_t slot) {
+    return (n->op == &fused_conv_op || n->op == &fused_matmul_op) && slot == LINEAR_WEIGHTS;
+}
+
+/* Tuned kernels need aligned numbers. Packing and gathering cope without, so weights and tables
+ * stay in the file's pages. Anything else is small, and a copy frees those pages. */
+static linnet_status *settle_constant(compiler *cc, value *v) {
+    bool stays = true, packed = false;
+    for (const use *u = v->uses; u; u = u->next) {
+        size_t slot = (size_t)(u - u->reader->input_uses);
+        packed |= gets_packed(u->reader, slot);
+        stays &= gets_packed(u->reader, slot) || (node_is(u->reader, "Gather") && slot == 0);
+    }
+    if (packed)
+        cc->weights.expected += tensor_bytes(&v->t) + tensor_bytes(&v->t) / 8;
+    if (stays || (v->memory && v->memory->kind != BUFFER_FILE) ||
+        (!v->memory && (uintptr_t)v->t.data % linnet_type_size(v->t.type) == 0))
+        return NULL;
+    value old = *v;
+    linnet_status *status = value_allocate(v);
+    if (!status) {
+        memcpy(v->t.data, old.t.data, tensor_bytes(&v->t));
+        buffer_evict(old.memory, old.t.data, tensor_bytes(&v->t));
+    }
+    buffer_release(old.memory);
+    return status;
+}
+
+/* Reading one page of a file maps its neighbours too, so the packed ranges are not all there is. */
+static void evict_files(const graph *source) {
+    const buffer *latest = NULL;
+    for (size_t i = 0; i < source->value_count; i++) {
+        const buffer *b = source->values[i]->memory;
+        if (!b || b == latest || b->kind != BUFFER_FILE)
+            continue;
+        buffer_evict(b, b->data, b->size);
+        latest = b;
+    }
+}
+
+static linnet_status *build(cpu_executable *e, const graph *source, bool plain) {
+    compiler *cc = &e->cc;
+    team threads = cc->threads;
+    TRY(graph_clone(source, &cc->g));
+    TRY(infer_graph(cc->g));
+    if (plain)
+        return program_create(cc->g, NULL, NULL, threads, &e->program);
+    TRY(optimise(cc->g));
+    FOR_EACH_NODE (n, cc->g)
+        n->mark = 0;
+    for (size_t i = 0; i < cc->g->value_count; i++)
+        if (cc->g->values[i]->t.known)
+            TRY(settle_constant(cc, cc->g->values[i]));
+    TRY(program_create(cc->g, choose_kernel, cc, threads, &e->program));
+    evict_files(source);
+    return NULL;
+}
+
+static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
+    return program_run(((cpu_executable *)self)->program, execution);
+}
+
+static void destroy(linnet_executable *self) {
+    cpu_executable *e = (cpu_executable *)self;
+    program_destroy(e->program);
+    for (size_t i = 0; i < e->cc.weights.chunk_count; i++)
+        buffer_release(e->cc.weights.chunks[i]);
+    graph_destroy(e->cc.g);
+    free(e);
+}
+
+linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph *source,
+                           const linnet_compile_options *options, linnet_executable **out) {
+    cpu_executable *e = calloc(1, sizeof *e);
+    NEED(e);
+    e->interface = (linnet_executable){sizeof e->interface, destroy, execute};
+    e->cc = (compiler){*target, .threads = {pool, (size_t)options->threads}};
+    thread_pool_reserve(pool, e->cc.threads.size);
+    linnet_status *status = build(e, source, options->plain);
+    team_finish(&e->cc.threads);
+    if (status)
+        destroy(&e->interface);
+    *out = status ? NULL : &e->interface;
+    return status;
+}

@@ -1,0 +1,173 @@
+/* FusedConv as a matrix product for each group, with pixels as rows. Channels are last, so a 1x1
+ * convolution reads its input in place. Others gather one cache-sized block of windows at a time.
+ */
+#include "cpu/conv.h"
+
+#include "cpu/gemm.h"
+
+#include <string.h>
+
+typedef struct {
+    gemm_shape shape;
+    weight_source weights;
+    window window;
+} conv_plan;
+
+weight_source conv_weights(const node *n, const tensor *w) {
+    const value *scale = n->inputs[LINEAR_SCALE];
+    size_t groups = (size_t)((const window_params *)n->params)->group;
+    size_t filters = (size_t)w->dims[0] / groups, depth = (size_t)w->dims[1],
+           taps = tensor_span(w, 2, w->rank);
+    return (weight_source){w->data, groups,       taps,
+                           depth,   filters,      filters * depth * taps,
+                           taps,    depth * taps, scale ? scale->t.data : NULL,
+                           filters};
+}
+
+double conv_flops(const op_call *c) {
+    const tensor *w = c->in[LINEAR_WEIGHTS];
+    return 2.0 * (double)tensor_count(c->out[0]) * (double)tensor_span(w, 1, w->rank);
+}
+
+static bool reads_in_place(const window *w) {
+    for (int axis = 0; axis < WINDOW_AXES; axis++) {
+        const window_axis *a = &w->axes[axis];
+        if (a->kernel != 1 || a->stride != 1 || a->in != a->out)
+            return false;
+    }
+    return true;
+}
+
+static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
+    const linear_state *state = c->state;
+    conv_plan *p = c->plan;
+    TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
+    p->weights = conv_weights(c->node, c->in[LINEAR_WEIGHTS]);
+    size_t pixels = tensor_span(c->out[0], 0, c->out[0]->rank - 1);
+    p->shape = (gemm_shape){p->weights.matrices, pixels, p->weights.columns,
+                            p->weights.taps * p->weights.depth, !reads_in_place(&p->window)};
+    gemm_plan(state->target, c->team->size, &p->shape);
+    gemm_needs(state->target->kernels, c, &p->shape, state->packed ? NULL : &p->weights, needs);
+    return NULL;
+}
+
+static void locate_group(const gemm_job *job, size_t group, gemm_operands *o) {
+    const op_call *c = job->call;
+    const conv_plan *p = c->plan;
+    size_t first = group * p->shape.columns;
+    *o = (gemm_operands){
+        .a = floats_of(c->in[LINEAR_INPUT]) + group * p->weights.depth,
+        .packed_b =
+            job->packed_b + group * packed_size(job->kernels, p->shape.depth, p->shape.columns),
+        .bias = c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + first : NULL,
+        .residual = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + first : NULL,
+        .c = (float *)c->out[0]->data + first,
+        .a_stride = (size_t)p->window.channels,
+        .c_stride = p->shape.batches * p->shape.columns};
+}
+
+/* Part of a window, to be copied for each pixel of a run along an output row. */
+typedef struct {
+    float *out;
+    size_t out_stride, pixels;
+    size_t first, count; /* floats within one row of the kernel */
+} piece;
+
+static inline void copy_floats(float *out, const float *in, size_t count) {
+    /* The first layers have short pieces, where a call would cost more than the copy. */
+    if (count < 4 || count > 32) {
+        memcpy(out, in, count * sizeof(float));
+        return;
+    }
+    for (size_t at = 0; at + 4 < count; at += 4)
+        memcpy(out + at, in + at, 4 * sizeof(float));
+    memcpy(out + count - 4, in + count - 4, 4 * sizeof(float));
+}
+
+/* Tap by tap, with zeros outside the row, or everywhere if `row` is null. */
+static void gather_taps(const conv_plan *p, const float *row, int64_t origin, const piece *part,
+                        float *out) {
+    const window_axis *a = &p->window.axes[2];
+    size_t depth = p->weights.depth, tap = part->first / depth, channel = part->first % depth;
+    for (size_t done = 0, count; done < part->count; done += count, tap++, channel = 0) {
+        int64_t column = origin + (int64_t)tap * a->dilation;
+        count = min_size(depth - channel, part->count - done);
+        if (row && column >= 0 && column < a->in)
+            copy_floats(out + done, row + column * p->window.channels + channel, count);
+        else
+            memset(out + done, 0, count * sizeof(float));
+    }
+}
+
+static void gather_piece(const conv_plan *p, const float *row, int64_t x, const piece *part) {
+    const window_axis a = p->window.axes[2];
+    bool adjacent = row && a.dilation == 1 && p->shape.batches == 1;
+    float *out = part->out;
+    for (int64_t origin = x * a.stride - a.before, left = (int64_t)part->pixels; left;
+         left--, origin += a.stride, out += part->out_stride) {
+        if (adjacent && origin >= 0 && origin + a.kernel <= a.in)
+            copy_floats(out, row + origin * p->window.channels + part->first, part->count);
+        else
+            gather_taps(p, row, origin, part, out);
+    }
+}
+
+/* The input row that one row of the kernel covers, for one output row. Null if it is padding. */
+static const float *input_row(const window *w, const float *input, size_t output_row,
+                              size_t kernel_row) {
+    const window_axis *d = &w->axes[0], *h = &w->axes[1];
+    int64_t plane = (int64_t)output_row / h->out, tap = (int64_t)kernel_row;
+    int64_t z = plane % d->out * d->stride - d->before + tap / h->kernel * d->dilation;
+    int64_t y =
+        (int64_t)output_row % h->out * h->stride - h->before + tap % h->kernel * h->dilation;
+    if (z < 0 || z >= d->in || y < 0 || y >= h->in)
+        return NULL;
+    return input + ((plane / d->out * d->in + z) * h->in + y) * w->axes[2].in * w->channels;
+}
+
+static void gather_windows(const gemm_job *job, const float *input, range pixels, range depth,
+                           float *out, size_t stride) {
+    const conv_plan *p = job->call->plan;
+    size_t width = (size_t)p->window.axes[2].out,
+           row_floats = (size_t)p->window.axes[2].kernel * p->weights.depth;
+    piece part = {.out_stride = stride};
+    for (size_t pixel = pixels.begin; pixel < pixels.end; pixel += part.pixels) {
+        part.pixels = min_size(width - pixel % width, pixels.end - pixel);
+        for (size_t k = depth.begin; k < depth.end; k += part.count) {
+            part.first = k % row_floats;
+            part.count = min_size(row_floats - part.first, depth.end - k);
+            part.out = out + (pixel - pixels.begin) * stride + (k - depth.begin);
+            gather_piece(p, input_row(&p->window, input, pixel / width, k / row_floats),
+                         (int64_t)(pixel % width), &part);
+        }
+    }
+}
+
+static linnet_status *run_conv(const op_call *c) {
+    const linear_state *state = c->state;
+    const conv_plan *p = c->plan;
+    gemm_job job = {state->target->kernels,
+                    &p->shape,
+                    c,
+                    &((const linear_params *)c->params)->activation,
+                    state->packed,
+                    .locate = locate_group,
+                    .gather = gather_windows};
+    gemm_run(&job, &p->weights);
+    return NULL;
+}
+
+linnet_status *choose_conv(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    static const kernel conv = {NULL, sizeof(conv_plan), plan_conv, run_conv};
+    if (n->op != &fused_conv_op)
+        return NULL;
+    if (n->inputs[LINEAR_WEIGHTS]->t.known) {
+        TRY(choose_depthwise(cc, n, chosen, state));
+        if (!*chosen)
+            TRY(choose_winograd(cc, n, chosen, state));
+        if (*chosen)
+            return NULL;
+    }
+    *chosen = &conv;
+    return make_linear_state(cc, n, conv_weights, state);
+}

@@ -1,0 +1,73 @@
+/* What the CPU provider's tuned steps share. */
+#ifndef LINNET_CPU_CPU_H
+#define LINNET_CPU_CPU_H
+
+#include "base/processor.h"
+#include "cpu/kernels/kernels.h"
+#include "exec/program.h"
+
+typedef struct {
+    const kernel_set *kernels;
+    processor processor;
+} cpu_target;
+
+/* Packed weights, laid end to end in a few large buffers so that they share huge pages. */
+typedef struct {
+    buffer **chunks;
+    size_t chunk_count, used;
+    size_t expected; /* bytes still to come, as a guess */
+} weight_store;
+
+/* A graph being compiled, and afterwards the owner of what its steps refer to. */
+typedef struct {
+    cpu_target target;
+    graph *g;
+    team threads;
+    weight_store weights;
+} compiler;
+
+linnet_status *store_weights(compiler *cc, size_t count, float **out);
+/* Says that a node has packed a constant input, which frees the elements after their last reader.
+ */
+void release_packed(node *n, size_t input);
+
+/* Each family sets the kernel and state for the nodes that it takes, and leaves others alone. */
+typedef linnet_status *family_chooser(compiler *cc, node *n, const kernel **chosen,
+                                      const void **state);
+
+family_chooser choose_attention, choose_conv, choose_copy, choose_elementwise, choose_matmul,
+    choose_pool, choose_rows;
+
+enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
+
+static inline const float *floats_of(const tensor *t) {
+    return t ? t->data : NULL;
+}
+
+/* Sharing less than this many elements, or multiply-adds, costs more than it saves. */
+enum { ELEMENTS_PER_TASK = 1 << 14, PRODUCTS_PER_TASK = 1 << 17 };
+
+/* How many tasks to make of `items` that together are `work`, given the least work for a task. A
+ * few for each thread let a fast one help a slow one. */
+static inline size_t task_count(const team *threads, size_t items, size_t work, size_t grain) {
+    if (threads->size == 1 || work < 2 * grain)
+        return 1;
+    return min_size(items, min_size(4 * threads->size, round_up(work / grain, threads->size)));
+}
+
+/* Calls `function` on consecutive parts of `items`, from the call's threads. */
+typedef void range_function(const op_call *c, range part, size_t thread);
+void run_in_parts(const op_call *c, size_t items, size_t tasks, range_function *function);
+
+/* The clamp that a kernel applies as it stores; any other activation is a second pass. */
+static inline const activation *clamp_of(const activation *a) {
+    return a->kind == ACTIVATION_CLAMP ? a : NULL;
+}
+
+static inline void activate_rest(const kernel_set *kernels, const activation *a, float *y,
+                                 size_t rows, size_t columns, size_t stride) {
+    if (a->kind > ACTIVATION_CLAMP)
+        kernels->activate(a, y, y, rows, columns, stride);
+}
+
+#endif

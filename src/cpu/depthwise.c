@@ -1,0 +1,83 @@
+/* FusedConv with one channel in and out of each group, over one or two axes. */
+#include "cpu/conv.h"
+
+#include <string.h>
+
+typedef struct {
+    const kernel_set *kernels;
+    const float *weights; /* [tap][channel], then a bias of zeros */
+} depthwise_state;
+
+typedef struct {
+    window window;
+    size_t rows, tasks;
+} depthwise_plan;
+
+static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
+    depthwise_plan *p = c->plan;
+    TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
+    p->rows = (size_t)(p->window.batch * p->window.axes[1].out);
+    p->tasks = task_count(c->team, p->rows, tensor_count(c->out[0]), ELEMENTS_PER_TASK / 2);
+    needs->overwrite = 1u << LINEAR_RESIDUAL;
+    needs->flops = conv_flops(c);
+    return NULL;
+}
+
+static void depthwise_rows(const op_call *c, range rows, size_t thread) {
+    const depthwise_state *state = c->state;
+    const window *w = &((const depthwise_plan *)c->plan)->window;
+    const window_axis *height = &w->axes[1], *width = &w->axes[2];
+    const activation *a = &((const linear_params *)c->params)->activation;
+    int64_t in_row = width->in * w->channels, weight_row = width->kernel * w->channels;
+    size_t out_row = (size_t)(width->out * w->channels);
+    depthwise_row d = {.input_row_stride = (size_t)in_row * (size_t)height->dilation,
+                       .channels = (size_t)w->channels,
+                       .axis = width,
+                       .clamp = clamp_of(a)};
+    d.bias = c->in[LINEAR_BIAS] ? c->in[LINEAR_BIAS]->data
+                                : state->weights + height->kernel * weight_row;
+    for (size_t row = rows.begin; row < rows.end; row++) {
+        window_taps taps = window_taps_at(height, (int64_t)row % height->out);
+        d.kernel_rows = (size_t)(taps.end - taps.begin);
+        d.input = c->in[LINEAR_INPUT]->data;
+        if (d.kernel_rows)
+            d.input += ((int64_t)row / height->out * height->in + taps.origin +
+                        taps.begin * height->dilation) *
+                       in_row;
+        d.weights = state->weights + taps.begin * weight_row;
+        d.addend =
+            c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + row * out_row : NULL;
+        d.output = (float *)c->out[0]->data + row * out_row;
+        state->kernels->depthwise(&d);
+        activate_rest(state->kernels, a, d.output, 1, out_row, 0);
+    }
+    (void)thread;
+}
+
+static linnet_status *run_depthwise(const op_call *c) {
+    const depthwise_plan *p = c->plan;
+    run_in_parts(c, p->rows, p->tasks, depthwise_rows);
+    return NULL;
+}
+
+linnet_status *choose_depthwise(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    static const kernel depthwise = {"depthwise", sizeof(depthwise_plan), plan_depthwise,
+                                     run_depthwise};
+    const kernel_set *kernels = cc->target.kernels;
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    weight_source s = conv_weights(n, w);
+    if (s.depth != 1 || s.columns != 1 || s.matrices == 1 || w->rank > 4)
+        return NULL;
+    size_t channels = s.matrices;
+    float *packed;
+    TRY(store_weights(cc, (s.taps + 1) * channels, &packed));
+    kernels->transpose(packed, channels, w->data, s.taps, channels, s.taps);
+    for (float *tap = packed; s.scale && tap < packed + s.taps * channels; tap += channels)
+        kernels->binary(BINARY_MULTIPLY, tap, tap, 1, s.scale, 1, channels);
+    memset(packed + s.taps * channels, 0, channels * sizeof(float));
+    release_packed(n, LINEAR_WEIGHTS);
+    *chosen = &depthwise;
+    NEED(*state = region_copy(&cc->g->memory, &(depthwise_state){kernels, packed}, 1,
+                              sizeof(depthwise_state)));
+    return NULL;
+}

@@ -1,0 +1,57 @@
+/* Cuts a batch of matrix products into cache-sized blocks and shares them among threads. */
+#ifndef LINNET_CPU_GEMM_H
+#define LINNET_CPU_GEMM_H
+
+#include "cpu/pack.h"
+
+typedef struct {
+    size_t batches, rows, columns, depth;
+    bool gathers; /* A has to be put together by a callback */
+    /* From gemm_plan. The depth's blocks decide rounding, so they never depend on the threads. */
+    size_t depth_block, row_parts, column_parts;
+    size_t a_scratch; /* floats for each thread; 0 if A is read in place */
+    bool parallel;
+} gemm_shape;
+
+void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *shape);
+
+/* One product of the batch. The residual is laid out like C. */
+typedef struct {
+    const float *a, *packed_b, *bias, *residual;
+    float *c;
+    size_t a_stride, c_stride;
+} gemm_operands;
+
+typedef struct gemm_job gemm_job;
+struct gemm_job {
+    const kernel_set *kernels;
+    const gemm_shape *shape;
+    const op_call *call;
+    const activation *activation;
+    const float *packed_b; /* of the whole batch, for `locate` */
+    float *a_scratch;
+    void (*locate)(const gemm_job *job, size_t batch, gemm_operands *operands);
+    /* Writes a block of A, if the shape `gathers`. */
+    void (*gather)(const gemm_job *job, const float *a, range rows, range depth, float *out,
+                   size_t stride);
+};
+
+/* What a fused product asks of the plan. Weights that were not packed for good take scratch, after
+ * that of A. */
+void gemm_needs(const kernel_set *kernels, const op_call *c, const gemm_shape *shape,
+                const weight_source *unpacked, step_needs *needs);
+/* If the job has no packed weights, they are packed from the call's, as `source` describes them. */
+void gemm_run(gemm_job *job, const weight_source *source);
+
+/* The state of a fused product. */
+typedef struct {
+    const cpu_target *target;
+    const float *packed; /* null unless the weights are constant */
+} linear_state;
+
+/* Makes the state, and packs the node's weights if they are constant. */
+linnet_status *make_linear_state(compiler *cc, node *n,
+                                 weight_source (*describe)(const node *n, const tensor *weights),
+                                 const void **state);
+
+#endif

@@ -1,0 +1,142 @@
+#include "cpu/kernels/maths.h"
+
+INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
+    switch (kind) {
+    case ACTIVATION_CLAMP:
+        return vec_clamp(x, alpha, beta);
+    case ACTIVATION_LEAKY_RELU:
+        return vec_if_less(x, vec_of(0), x * alpha, x);
+    case ACTIVATION_HARD_SIGMOID:
+        return vec_clamp(vec_fma(x, vec_of(alpha), vec_of(beta)), 0, 1);
+    case ACTIVATION_HARD_SWISH:
+        return x * vec_clamp(vec_fma(x, vec_of(1.0f / 6), vec_of(0.5f)), 0, 1);
+    case ACTIVATION_SIGMOID:
+        return vec_sigmoid(x);
+    case ACTIVATION_SWISH:
+        return x * vec_sigmoid(x * alpha);
+    case ACTIVATION_TANH:
+        return vec_tanh(x);
+    case ACTIVATION_GELU:
+        return vec_gelu(x);
+    case ACTIVATION_GELU_TANH:
+        return vec_gelu_tanh(x);
+    case ACTIVATION_ERF:
+        return vec_erf(x);
+    case ACTIVATION_EXP:
+        return vec_exp(x);
+    case ACTIVATION_SQRT:
+        return vec_sqrt(x);
+    case ACTIVATION_RECIPROCAL:
+        return 1.0f / x;
+    case ACTIVATION_ABS:
+        return vec_abs(x);
+    case ACTIVATION_NEGATE:
+        return -x;
+    default:
+        return x;
+    }
+}
+
+INLINE void apply_rows(activation_kind kind, activation a, float *y, const float *x, size_t rows,
+                       size_t columns, size_t stride) {
+    for (; rows; rows--, x += stride, y += stride) {
+        size_t at = 0;
+        /* Two at once, as these are long chains of dependent steps. */
+        for (; at + 2 * LANES <= columns; at += 2 * LANES) {
+            vec first = apply(kind, a.alpha, a.beta, vec_load(x + at)),
+                second = apply(kind, a.alpha, a.beta, vec_load(x + at + LANES));
+            vec_store(y + at, first);
+            vec_store(y + at + LANES, second);
+        }
+        for (; at < columns; at += LANES)
+            vec_store_some(y + at,
+                           apply(kind, a.alpha, a.beta, vec_load_some(x + at, columns - at)),
+                           columns - at);
+    }
+}
+
+void activate_kernel(const activation *a, float *y, const float *x, size_t rows, size_t columns,
+                     size_t stride) {
+#define CASE(kind)                                                                                 \
+    case kind:                                                                                     \
+        apply_rows(kind, *a, y, x, rows, columns, stride);                                         \
+        break
+    switch (a->kind) {
+        CASE(ACTIVATION_NONE);
+        CASE(ACTIVATION_CLAMP);
+        CASE(ACTIVATION_LEAKY_RELU);
+        CASE(ACTIVATION_HARD_SIGMOID);
+        CASE(ACTIVATION_HARD_SWISH);
+        CASE(ACTIVATION_SIGMOID);
+        CASE(ACTIVATION_SWISH);
+        CASE(ACTIVATION_TANH);
+        CASE(ACTIVATION_GELU);
+        CASE(ACTIVATION_GELU_TANH);
+        CASE(ACTIVATION_ERF);
+        CASE(ACTIVATION_EXP);
+        CASE(ACTIVATION_SQRT);
+        CASE(ACTIVATION_RECIPROCAL);
+        CASE(ACTIVATION_ABS);
+        CASE(ACTIVATION_NEGATE);
+    }
+#undef CASE
+}
+
+INLINE vec combine(binary_kind kind, vec a, vec b) {
+    switch (kind) {
+    case BINARY_ADD:
+        return a + b;
+    case BINARY_SUBTRACT:
+        return a - b;
+    case BINARY_MULTIPLY:
+        return a * b;
+    case BINARY_DIVIDE:
+        return a / b;
+    case BINARY_MAX:
+        return vec_max_or_nan(a, b);
+    case BINARY_MIN:
+        return vec_if_nan(a, a, vec_min(a, b));
+    default:
+        return vec_if_less(a, vec_of(0), a * b, a);
+    }
+}
+
+/* A single number is spread over a vector once, and then loaded again and again. */
+INLINE void combine_row(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
+                        size_t b_step, size_t count) {
+    float spread[2][LANES];
+    vec_store(spread[0], vec_of(*a));
+    vec_store(spread[1], vec_of(*b));
+    a = a_step ? a : spread[0];
+    b = b_step ? b : spread[1];
+    for (; count >= LANES; count -= LANES, y += LANES, a += a_step * LANES, b += b_step * LANES)
+        vec_store(y, combine(kind, vec_load(a), vec_load(b)));
+    if (count)
+        vec_store_part(y, combine(kind, vec_load_part(a, count), vec_load_part(b, count)), count);
+}
+
+void binary_kernel(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
+                   size_t b_step, size_t count) {
+#define CASE(kind)                                                                                 \
+    case kind:                                                                                     \
+        combine_row(kind, y, a, a_step, b, b_step, count);                                         \
+        break
+    switch (kind) {
+        CASE(BINARY_ADD);
+        CASE(BINARY_SUBTRACT);
+        CASE(BINARY_MULTIPLY);
+        CASE(BINARY_DIVIDE);
+        CASE(BINARY_MAX);
+        CASE(BINARY_MIN);
+        CASE(BINARY_PRELU);
+    }
+#undef CASE
+}
+
+/* Written on bits, so that the compiler vectorises it. */
+void mask_to_bias_kernel(float *restrict y, const uint8_t *restrict mask, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = mask[i] ? 0 : 0xff800000u;
+        memcpy(y + i, &bits, sizeof bits);
+    }
+}

@@ -1,0 +1,111 @@
+/* The float32 microkernels. Each family is one file, compiled once for each instruction set.
+ *
+ * A kernel takes pointers and strides in elements, cannot fail, and touches nothing outside the
+ * elements that it is given. An element's result never depends on how the work was cut up.
+ */
+#ifndef LINNET_CPU_KERNELS_H
+#define LINNET_CPU_KERNELS_H
+
+#include "ops/fused.h"
+
+/* Rows in a register tile, for every instruction set. */
+enum { TILE_ROWS = 6 };
+
+/* c = clamp(a * b + bias + addend) for one panel of packed weights. */
+typedef struct {
+    size_t rows, columns, depth;
+    const float *a;
+    size_t a_stride;
+    const float *b; /* depth rows of `columns` padded to whole vectors */
+    float *c;
+    size_t c_stride;
+    const float *bias;       /* may be null */
+    const float *addend;     /* may be null or `c`; it has the stride of `c` */
+    const activation *clamp; /* may be null */
+    const float *upcoming;   /* weights to fetch into the cache meanwhile; never read */
+    size_t upcoming_count;
+} gemm_strip;
+
+/* One output row of a channels-last depthwise convolution. */
+typedef struct {
+    const float *input; /* the first kernel row that is inside the image, at column 0 */
+    size_t input_row_stride, channels;
+    const window_axis *axis; /* the width */
+    size_t kernel_rows;
+    const float *weights; /* [kernel row][kernel column][channel], from that same row */
+    const float *bias;
+    const float *addend; /* may be null */
+    const activation *clamp;
+    float *output;
+} depthwise_row;
+
+/* Winograd's F(m x m, 3 x 3) works on squares of m + 2, whose positions lie `stride` apart and
+ * have their channels padded to whole vectors. */
+typedef struct {
+    size_t size; /* m: 2 or 4 */
+    float *positions;
+    size_t stride, channels;
+    float *pixels;
+    size_t corner; /* the tile's offset in `pixels`; it wraps if that is before the image */
+    size_t row_stride, pixel_stride;
+    range rows, columns;        /* the part of the square that is inside the image */
+    const float *bias, *addend; /* for the output; may be null */
+    const activation *clamp;
+} winograd_tile;
+
+typedef enum {
+    BINARY_ADD,
+    BINARY_SUBTRACT,
+    BINARY_MULTIPLY,
+    BINARY_DIVIDE,
+    BINARY_MAX,
+    BINARY_MIN,
+    BINARY_PRELU
+} binary_kind;
+
+/* A box of channels-last pixels to sum, or to take the largest of. */
+typedef struct {
+    const float *first;
+    size_t counts[WINDOW_AXES], strides[WINDOW_AXES];
+    size_t channels;
+    bool largest;
+    float scale; /* of a sum */
+} pixel_box;
+
+typedef struct {
+    const float *scale, *bias; /* may be null */
+    float epsilon;
+    bool centred;
+} row_norm;
+
+typedef struct {
+    const char *name;
+    size_t vector_width, panel_width;
+    void (*gemm)(const gemm_strip *strip);
+    void (*depthwise)(const depthwise_row *row);
+    /* Nine rows of `count` weights become (size + 2)^2 rows. */
+    void (*winograd_weights)(size_t size, float *out, size_t out_stride, const float *in,
+                             size_t in_stride, size_t count);
+    void (*winograd_input)(const winograd_tile *tile);
+    void (*winograd_output)(const winograd_tile *tile);
+    void (*activate)(const activation *a, float *y, const float *x, size_t rows, size_t columns,
+                     size_t stride);
+    /* A step is 1, or 0 for one number. */
+    void (*binary)(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
+                   size_t b_step, size_t count);
+    /* y = 0 where the mask is true, and minus infinity elsewhere. */
+    void (*mask_to_bias)(float *y, const uint8_t *mask, size_t count);
+    /* y = softmax(x * scale + bias). Returns the largest argument, or NaN if one was NaN. */
+    float (*softmax)(float *y, const float *x, float scale, const float *bias, size_t count);
+    void (*softmax_columns)(float *y, const float *x, size_t rows, size_t columns, size_t stride);
+    void (*normalize)(const row_norm *norm, float *y, const float *x, size_t count);
+    float (*sum)(const float *x, size_t count);
+    void (*pool)(const pixel_box *box, float *y);
+    /* y[j][i] = x[i][j]. `x` need not be aligned. */
+    void (*transpose)(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
+                      size_t columns);
+} kernel_set;
+
+extern const kernel_set portable_kernels, avx2_kernels, avx512_kernels;
+
+#endif

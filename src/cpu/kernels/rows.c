@@ -1,0 +1,147 @@
+/* Kernels that reduce along a row or over pixels: softmax, normalisation, sums and pools. */
+#include "cpu/kernels/maths.h"
+
+/* Long sums go by blocks, which keeps their rounding error near that of a short one. */
+enum { SUM_BLOCK = 1024 };
+
+INLINE vec scaled_score(const float *x, float scale, const float *bias, size_t at, size_t lanes) {
+    vec score = vec_load_some(x + at, lanes) * scale;
+    return bias ? score + vec_load_some(bias + at, lanes) : score;
+}
+
+float softmax_kernel(float *y, const float *x, float scale, const float *bias, size_t count) {
+    size_t whole = count / LANES * LANES, rest = count - whole;
+    vec top = vec_of(-INFINITY), last = top;
+    for (size_t at = 0; at < whole; at += LANES) {
+        vec score = scaled_score(x, scale, bias, at, LANES);
+        vec_store(y + at, score);
+        top = vec_max(score, top);
+    }
+    if (rest)
+        last = vec_keep(scaled_score(x, scale, bias, whole, rest), rest, -INFINITY);
+    float largest = vec_largest(vec_max(last, top)), shift = largest == -INFINITY ? 0 : largest,
+          total = 0;
+    for (size_t block = 0; block < whole; block += SUM_BLOCK) {
+        vec sums = vec_of(0);
+        for (size_t at = block, end = min_size(block + SUM_BLOCK, whole); at < end; at += LANES) {
+            vec weight = vec_exp_negative(vec_load(y + at) - shift);
+            vec_store(y + at, weight);
+            sums += weight;
+        }
+        total += vec_total(sums);
+    }
+    if (rest) {
+        last = vec_exp_negative(last - shift);
+        total += vec_total(last);
+    }
+    float factor = 1 / total;
+    for (size_t at = 0; at < whole; at += LANES)
+        vec_store(y + at, vec_load(y + at) * factor);
+    if (rest)
+        vec_store_part(y + whole, last * factor, rest);
+    return isnan(total) ? total : largest;
+}
+
+void softmax_columns_kernel(float *y, const float *x, size_t rows, size_t columns, size_t stride) {
+    for (size_t column = 0; column < columns; column += LANES) {
+        size_t lanes = columns - column, end = column + rows * stride;
+        vec top = vec_of(-INFINITY), total = vec_of(0);
+        for (size_t at = column; at < end; at += stride)
+            top = vec_max(vec_load_some(x + at, lanes), top);
+        for (size_t at = column; at < end; at += stride) {
+            vec weight = vec_exp_negative(vec_load_some(x + at, lanes) - top);
+            vec_store_some(y + at, weight, lanes);
+            total += weight;
+        }
+        vec factor = 1.0f / total;
+        for (size_t at = column; at < end; at += stride)
+            vec_store_some(y + at, vec_load_some(y + at, lanes) * factor, lanes);
+    }
+}
+
+INLINE vec add_distance(vec sum, vec distance, bool squared) {
+    return squared ? vec_fma(distance, distance, sum) : sum + distance;
+}
+
+/* The sum of x - centre, or of its squares. */
+INLINE double sum_around(const float *x, size_t count, float centre, bool squared) {
+    double total = 0;
+    for (size_t at = 0; at < count;) {
+        size_t end = min_size(at + SUM_BLOCK, count);
+        vec sums[4] = {vec_of(0), vec_of(0), vec_of(0), vec_of(0)};
+        for (; at + 4 * LANES <= end; at += 4 * LANES)
+            FOR_UNROLLED (size_t i = 0; i < 4; i++)
+                sums[i] = add_distance(sums[i], vec_load(x + at + i * LANES) - centre, squared);
+        for (; at < end; at += LANES)
+            sums[0] = add_distance(
+                sums[0], vec_keep(vec_load_some(x + at, end - at) - centre, end - at, 0), squared);
+        total += vec_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    }
+    return total;
+}
+
+float sum_kernel(const float *x, size_t count) {
+    return (float)sum_around(x, count, 0, false);
+}
+
+void normalize_kernel(const row_norm *norm, float *y, const float *x, size_t count) {
+    const float *scale = norm->scale, *bias = norm->bias;
+    /* Summing distances from the first element keeps a large common offset out of the sum. */
+    float mean =
+        norm->centred ? (float)(x[0] + sum_around(x, count, x[0], false) / (double)count) : 0;
+    float factor =
+        1 / sqrtf((float)(sum_around(x, count, mean, true) / (double)count) + norm->epsilon);
+    for (size_t at = 0; at < count; at += LANES) {
+        size_t lanes = count - at;
+        vec v = (vec_load_some(x + at, lanes) - mean) * factor;
+        if (scale)
+            v *= vec_load_some(scale + at, lanes);
+        vec_store_some(y + at, bias ? v + vec_load_some(bias + at, lanes) : v, lanes);
+    }
+}
+
+enum { POOL_VECTORS = 4 };
+
+INLINE void pool_line(const pixel_box *box, const float *x, vec *totals, size_t vectors,
+                      size_t lanes, bool largest) {
+    vec sums[POOL_VECTORS] = {0};
+    for (size_t i = 0; i < box->counts[2]; i++, x += box->strides[2]) {
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
+            if (largest)
+                totals[v] = vec_max_or_nan(vec_load_some(x + v * LANES, lanes), totals[v]);
+            else
+                sums[v] += vec_load_some(x + v * LANES, lanes);
+        }
+    }
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+        totals[v] = largest ? totals[v] : totals[v] + sums[v];
+}
+
+INLINE void pool_channels(const pixel_box *box, float *y, size_t channel, size_t vectors,
+                          size_t lanes, bool largest) {
+    vec totals[POOL_VECTORS];
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+        totals[v] = vec_of(largest ? -INFINITY : 0);
+    for (size_t i = 0; i < box->counts[0]; i++)
+        for (size_t j = 0; j < box->counts[1]; j++)
+            pool_line(box, box->first + i * box->strides[0] + j * box->strides[1] + channel, totals,
+                      vectors, lanes, largest);
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+        vec_store_some(y + channel + v * LANES, largest ? totals[v] : totals[v] * box->scale,
+                       lanes);
+}
+
+INLINE void pool_all(const pixel_box *box, float *y, bool largest) {
+    size_t channel = 0, group = (size_t)POOL_VECTORS * LANES;
+    for (; channel + group <= box->channels; channel += group)
+        pool_channels(box, y, channel, POOL_VECTORS, LANES, largest);
+    for (; channel < box->channels; channel += LANES)
+        pool_channels(box, y, channel, 1, box->channels - channel, largest);
+}
+
+void pool_kernel(const pixel_box *box, float *y) {
+    if (box->largest)
+        pool_all(box, y, true);
+    else
+        pool_all(box, y, false);
+}

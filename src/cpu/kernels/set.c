@@ -1,0 +1,21 @@
+#include "cpu/kernels/vector.h"
+
+const kernel_set SET_SYMBOL = {
+    .name = SET_NAME,
+    .vector_width = LANES,
+    .panel_width = (size_t)LANES * TILE_VECTORS,
+    .gemm = gemm_kernel,
+    .depthwise = depthwise_kernel,
+    .winograd_weights = winograd_weights_kernel,
+    .winograd_input = winograd_input_kernel,
+    .winograd_output = winograd_output_kernel,
+    .activate = activate_kernel,
+    .binary = binary_kernel,
+    .mask_to_bias = mask_to_bias_kernel,
+    .softmax = softmax_kernel,
+    .softmax_columns = softmax_columns_kernel,
+    .normalize = normalize_kernel,
+    .sum = sum_kernel,
+    .pool = pool_kernel,
+    .transpose = transpose_kernel,
+};

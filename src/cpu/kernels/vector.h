@@ -1,0 +1,112 @@
+/* A vector of floats for the instruction set that this file is being compiled for. Arithmetic and
+ * comparisons use the compiler's own operators; each set's header supplies the rest. */
+#ifndef LINNET_CPU_VECTOR_H
+#define LINNET_CPU_VECTOR_H
+
+#include "cpu/kernels/kernels.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Kernels are written as loops with constant bounds, which these turn into registers. With a
+ * sanitizer's checks on every access that would take minutes to compile. */
+#ifdef SANITIZED
+#define INLINE static inline
+#define FOR_UNROLLED for
+#else
+#define INLINE static inline __attribute__((always_inline))
+#define FOR_UNROLLED _Pragma("GCC unroll 32") for
+#endif
+
+#if defined(KERNELS_AVX512)
+#include "cpu/kernels/vector_avx512.h"
+#elif defined(KERNELS_AVX2)
+#include "cpu/kernels/vector_avx2.h"
+#else
+#include "cpu/kernels/vector_portable.h"
+#endif
+
+typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));
+
+INLINE vec vec_load(const void *from) {
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+INLINE void vec_store(float *to, vec v) {
+    memcpy(to, &v, sizeof v);
+}
+
+/* These take the first `count` lanes, or all if there are that many. The rest load as 0. */
+INLINE vec vec_load_some(const float *from, size_t count) {
+    return count >= LANES ? vec_load(from) : vec_load_part(from, count);
+}
+
+INLINE void vec_store_some(float *to, vec v, size_t count) {
+    if (count >= LANES)
+        vec_store(to, v);
+    else
+        vec_store_part(to, v, count);
+}
+
+INLINE vec vec_abs(vec v) {
+    return (vec)((vec_bits)v & 0x7fffffffu);
+}
+/* For a `size` that is not negative. */
+INLINE vec vec_with_sign(vec size, vec sign) {
+    return (vec)((vec_bits)size | ((vec_bits)sign & 0x80000000u));
+}
+
+/* NaN passes through. */
+INLINE vec vec_clamp(vec v, float low, float high) {
+    return vec_min(vec_of(high), vec_max(vec_of(low), v));
+}
+
+/* Unlike vec_max, NaN on either side gives NaN. */
+INLINE vec vec_max_or_nan(vec a, vec b) {
+    return vec_if_nan(a, a, vec_max(a, b));
+}
+
+/* `v` in the first `count` lanes and `other` in the rest. */
+INLINE vec vec_keep(vec v, size_t count, float other) {
+    static const float lane[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return count >= LANES ? v : vec_if_less(vec_load(lane), vec_of((float)count), v, vec_of(other));
+}
+
+/* Several sets are linked together, so each gives its kernels names of its own. */
+#define gemm_kernel WITH_SUFFIX(gemm_kernel)
+#define depthwise_kernel WITH_SUFFIX(depthwise_kernel)
+#define winograd_weights_kernel WITH_SUFFIX(winograd_weights_kernel)
+#define winograd_input_kernel WITH_SUFFIX(winograd_input_kernel)
+#define winograd_output_kernel WITH_SUFFIX(winograd_output_kernel)
+#define activate_kernel WITH_SUFFIX(activate_kernel)
+#define binary_kernel WITH_SUFFIX(binary_kernel)
+#define mask_to_bias_kernel WITH_SUFFIX(mask_to_bias_kernel)
+#define softmax_kernel WITH_SUFFIX(softmax_kernel)
+#define softmax_columns_kernel WITH_SUFFIX(softmax_columns_kernel)
+#define normalize_kernel WITH_SUFFIX(normalize_kernel)
+#define sum_kernel WITH_SUFFIX(sum_kernel)
+#define pool_kernel WITH_SUFFIX(pool_kernel)
+#define transpose_kernel WITH_SUFFIX(transpose_kernel)
+
+void gemm_kernel(const gemm_strip *strip);
+void depthwise_kernel(const depthwise_row *row);
+void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const float *in,
+                             size_t in_stride, size_t count);
+void winograd_input_kernel(const winograd_tile *tile);
+void winograd_output_kernel(const winograd_tile *tile);
+void activate_kernel(const activation *a, float *y, const float *x, size_t rows, size_t columns,
+                     size_t stride);
+void binary_kernel(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
+                   size_t b_step, size_t count);
+void mask_to_bias_kernel(float *y, const uint8_t *mask, size_t count);
+float softmax_kernel(float *y, const float *x, float scale, const float *bias, size_t count);
+void softmax_columns_kernel(float *y, const float *x, size_t rows, size_t columns, size_t stride);
+void normalize_kernel(const row_norm *norm, float *y, const float *x, size_t count);
+float sum_kernel(const float *x, size_t count);
+void pool_kernel(const pixel_box *box, float *y);
+void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
+                      size_t columns);
+
+#endif

@@ -1,0 +1,170 @@
+/* The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3). Each is a one-dimensional rule applied
+ * down the columns and then along the rows. The first interpolates at 0 and +-1. The second does at
+ * 0, +-NEAR and +-FAR, which loses far less to rounding than the usual +-1 and +-2. */
+#include "cpu/kernels/vector.h"
+
+enum { LARGEST = 6 };
+
+#define NEAR ((float)M_SQRT1_2)
+#define FAR ((float)M_SQRT2)
+
+INLINE vec times_plus(float factor, vec x, vec addend) {
+    return vec_fma(vec_of(factor), x, addend);
+}
+
+INLINE void weights_rule(size_t size, const vec *g, vec *u) {
+    u[0] = g[0];
+    if (size == 2) {
+        u[1] = (g[0] + g[2] + g[1]) * 0.5f;
+        u[2] = (g[0] + g[2] - g[1]) * 0.5f;
+    } else {
+        vec even_near = times_plus(0.5f, g[2], g[0]), even_far = times_plus(2, g[2], g[0]);
+        u[1] = times_plus(NEAR, g[1], even_near) * (-2.0f / 3);
+        u[2] = times_plus(-NEAR, g[1], even_near) * (-2.0f / 3);
+        u[3] = times_plus(FAR, g[1], even_far) * (1.0f / 6);
+        u[4] = times_plus(-FAR, g[1], even_far) * (1.0f / 6);
+    }
+    u[size + 1] = g[2];
+}
+
+INLINE void input_rule(size_t size, const vec *d, vec *v) {
+    if (size == 2) {
+        v[0] = d[0] - d[2];
+        v[1] = d[1] + d[2];
+        v[2] = d[2] - d[1];
+        v[3] = d[3] - d[1];
+        return;
+    }
+    vec even_near = times_plus(-2, d[2], d[4]), odd_near = times_plus(-2, d[1], d[3]);
+    vec even_far = times_plus(-0.5f, d[2], d[4]), odd_far = times_plus(-0.5f, d[1], d[3]);
+    v[0] = times_plus(-2.5f, d[2], d[0] + d[4]);
+    v[1] = times_plus(NEAR, odd_near, even_near);
+    v[2] = times_plus(-NEAR, odd_near, even_near);
+    v[3] = times_plus(FAR, odd_far, even_far);
+    v[4] = times_plus(-FAR, odd_far, even_far);
+    v[5] = times_plus(-2.5f, d[3], d[1] + d[5]);
+}
+
+INLINE void output_rule(size_t size, const vec *m, vec *y) {
+    vec sum_near = m[1] + m[2], difference_near = m[1] - m[2];
+    if (size == 2) {
+        y[0] = m[0] + sum_near;
+        y[1] = difference_near + m[3];
+        return;
+    }
+    vec sum_far = m[3] + m[4], difference_far = m[3] - m[4];
+    y[0] = m[0] + sum_near + sum_far;
+    y[1] = times_plus(FAR, difference_far, difference_near * NEAR);
+    y[2] = times_plus(2, sum_far, sum_near * 0.5f);
+    y[3] = times_plus(2 * FAR, difference_far, times_plus(NEAR / 2, difference_near, m[5]));
+}
+
+INLINE void transform_weights(size_t size, float *out, size_t out_stride, const float *in,
+                              size_t in_stride) {
+    vec half[3][LARGEST], line[3], result[LARGEST];
+    FOR_UNROLLED (size_t x = 0; x < 3; x++) {
+        FOR_UNROLLED (size_t y = 0; y < 3; y++)
+            line[y] = vec_load(in + (y * 3 + x) * in_stride);
+        weights_rule(size, line, half[x]);
+    }
+    for (size_t y = 0; y < size + 2; y++) {
+        FOR_UNROLLED (size_t x = 0; x < 3; x++)
+            line[x] = half[x][y];
+        weights_rule(size, line, result);
+        FOR_UNROLLED (size_t x = 0; x < size + 2; x++, out += out_stride)
+            vec_store(out, result[x]);
+    }
+}
+
+void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const float *in,
+                             size_t in_stride, size_t count) {
+    for (size_t at = 0; at < count; at += LANES) {
+        if (size == 2)
+            transform_weights(2, out + at, out_stride, in + at, in_stride);
+        else
+            transform_weights(4, out + at, out_stride, in + at, in_stride);
+    }
+}
+
+INLINE bool within(range r, size_t index) {
+    return index - r.begin < r.end - r.begin;
+}
+
+INLINE void transform_input(const winograd_tile *t, size_t size, size_t channel, size_t lanes,
+                            bool whole) {
+    vec half[LARGEST][LARGEST], line[LARGEST], result[LARGEST];
+    for (size_t x = 0; x < size + 2; x++) {
+        size_t at = t->corner + x * t->pixel_stride + channel;
+        FOR_UNROLLED (size_t y = 0; y < size + 2; y++, at += t->row_stride)
+            line[y] = whole || (within(t->rows, y) && within(t->columns, x))
+                          ? vec_load_some(t->pixels + at, lanes)
+                          : vec_of(0);
+        input_rule(size, line, half[x]);
+    }
+    float *out = t->positions + channel;
+    for (size_t y = 0; y < size + 2; y++) {
+        FOR_UNROLLED (size_t x = 0; x < size + 2; x++)
+            line[x] = half[x][y];
+        input_rule(size, line, result);
+        FOR_UNROLLED (size_t x = 0; x < size + 2; x++, out += t->stride)
+            vec_store(out, result[x]);
+    }
+}
+
+INLINE void transform_inputs(winograd_tile t, size_t size) {
+    size_t channel = 0;
+    if (t.rows.end - t.rows.begin == size + 2 && t.columns.end - t.columns.begin == size + 2)
+        for (; channel + LANES <= t.channels; channel += LANES)
+            transform_input(&t, size, channel, LANES, true);
+    for (; channel + LANES <= t.channels; channel += LANES)
+        transform_input(&t, size, channel, LANES, false);
+    if (channel < t.channels)
+        transform_input(&t, size, channel, t.channels - channel, false);
+}
+
+void winograd_input_kernel(const winograd_tile *tile) {
+    if (tile->size == 2)
+        transform_inputs(*tile, 2);
+    else
+        transform_inputs(*tile, 4);
+}
+
+INLINE void transform_output(const winograd_tile *t, size_t size, size_t channel, size_t lanes) {
+    vec half[LARGEST][LARGEST], line[LARGEST], result[LARGEST];
+    const float *in = t->positions + channel;
+    for (size_t y = 0; y < size + 2; y++) {
+        FOR_UNROLLED (size_t x = 0; x < size + 2; x++, in += t->stride)
+            line[x] = vec_load(in);
+        output_rule(size, line, half[y]);
+    }
+    vec bias = t->bias ? vec_load_some(t->bias + channel, lanes) : vec_of(0);
+    for (size_t x = 0; x < t->columns.end; x++) {
+        FOR_UNROLLED (size_t y = 0; y < size + 2; y++)
+            line[y] = half[y][x];
+        output_rule(size, line, result);
+        size_t at = t->corner + x * t->pixel_stride + channel;
+        FOR_UNROLLED (size_t y = 0; y < size; y++, at += t->row_stride) {
+            if (y == t->rows.end)
+                break;
+            vec sum = t->addend ? result[y] + bias + vec_load_some(t->addend + at, lanes)
+                                : result[y] + bias;
+            vec_store_some(t->pixels + at,
+                           t->clamp ? vec_clamp(sum, t->clamp->alpha, t->clamp->beta) : sum, lanes);
+        }
+    }
+}
+
+INLINE void transform_outputs(winograd_tile t, size_t size) {
+    size_t channel = 0;
+    for (; channel + LANES <= t.channels; channel += LANES)
+        transform_output(&t, size, channel, LANES);
+    if (channel < t.channels)
+        transform_output(&t, size, channel, t.channels - channel);
+}
+
+void winograd_output_kernel(const winograd_tile *tile) {
+    if (tile->size == 2)
+        transform_outputs(*tile, 2);
+    else
+        transform_outputs(*tile, 4);
+}

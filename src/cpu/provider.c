@@ -1,0 +1,72 @@
+#include "cpu/provider.h"
+
+#include "base/os.h"
+#include "cpu/compile.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    linnet_provider interface; /* first, so that the two convert */
+    cpu_target target;
+    thread_pool *pool;
+    char description[32];
+} cpu_provider;
+
+extern const kernel_set wide_kernels;
+
+static linnet_status *choose_kernels(cpu_target *target) {
+    const struct {
+        const kernel_set *kernels;
+        bool usable;
+    } sets[] = {
+#ifdef __x86_64__
+        {&avx512_kernels, target->processor.avx512},
+        {&avx2_kernels, target->processor.avx2},
+#endif
+        {&portable_kernels, true},
+#ifdef WITH_WIDE_KERNELS
+        {&wide_kernels, true},
+#endif
+    };
+    const char *forced = os_variable("LINNET_ISA");
+    phrase usable = {0};
+    for (size_t i = 0; i < COUNT_OF(sets); i++) {
+        if (!sets[i].usable)
+            continue;
+        target->kernels = sets[i].kernels;
+        if (!forced || strcmp(forced, sets[i].kernels->name) == 0)
+            return NULL;
+        phrase_add(&usable, "%s%s", usable.length ? ", " : "", sets[i].kernels->name);
+    }
+    return UNSUPPORTED("LINNET_ISA is '%s', but this processor can run only: %s", forced,
+                       usable.text);
+}
+
+static linnet_status *compile(linnet_provider *self, const linnet_graph *g,
+                              const linnet_compile_options *options, linnet_executable **out) {
+    cpu_provider *cpu = (cpu_provider *)self;
+    return cpu_compile(&cpu->target, cpu->pool, g, options, out);
+}
+
+static void destroy(linnet_provider *self) {
+    thread_pool_destroy(((cpu_provider *)self)->pool);
+    free(self);
+}
+
+linnet_status *cpu_provider_create(linnet_provider **out) {
+    cpu_target target = {.processor = processor_detect()};
+    TRY(choose_kernels(&target));
+    cpu_provider *cpu = calloc(1, sizeof *cpu);
+    NEED(cpu);
+    cpu->interface = (linnet_provider){sizeof cpu->interface, LINNET_PROVIDER_VERSION,
+                                       cpu->description, destroy, compile};
+    cpu->target = target;
+    snprintf(cpu->description, sizeof cpu->description, "cpu (%s)", target.kernels->name);
+    linnet_status *status = thread_pool_create(&cpu->pool);
+    if (status)
+        destroy(&cpu->interface);
+    *out = status ? NULL : &cpu->interface;
+    return status;
+}

@@ -1,0 +1,149 @@
+/* float32 Softmax, normalisations, sums and means: all work along the middle of [outer, size,
+ * inner]. */
+#include "cpu/cpu.h"
+
+#include "ops/params.h"
+
+typedef struct {
+    lanes lanes;
+    size_t tasks;
+    float scale; /* of a sum */
+} rows_plan;
+
+static void plan_lanes(const op_call *c, lanes l) {
+    rows_plan *p = c->plan;
+    p->lanes = l;
+    p->tasks = task_count(c->team, l.outer * l.inner, tensor_count(c->in[0]), ELEMENTS_PER_TASK);
+}
+
+static linnet_status *run_lanes(const op_call *c, range_function *function) {
+    const rows_plan *p = c->plan;
+    run_in_parts(c, p->lanes.outer * p->lanes.inner, p->tasks, function);
+    return NULL;
+}
+
+/* How many lanes from `lane` on lie side by side. */
+static size_t adjacent_lanes(lanes l, size_t lane, size_t end) {
+    return min_size(l.inner - lane % l.inner, end - lane);
+}
+
+static linnet_status *plan_softmax(const op_call *c, step_needs *needs) {
+    lanes l;
+    TRY(softmax_lanes(c, &l));
+    plan_lanes(c, l);
+    needs->overwrite = 1;
+    return NULL;
+}
+
+static void softmax_part(const op_call *c, range part, size_t thread) {
+    const kernel_set *kernels = c->state;
+    lanes l = ((const rows_plan *)c->plan)->lanes;
+    for (size_t lane = part.begin, count; lane < part.end; lane += count) {
+        float *y = (float *)c->out[0]->data + lane_start(l, lane);
+        const float *x = floats_of(c->in[0]) + lane_start(l, lane);
+        count = adjacent_lanes(l, lane, part.end);
+        if (l.inner == 1)
+            kernels->softmax(y, x, 1, NULL, l.size);
+        else
+            kernels->softmax_columns(y, x, l.size, count, l.inner);
+    }
+    (void)thread;
+}
+
+static linnet_status *run_softmax(const op_call *c) {
+    return run_lanes(c, softmax_part);
+}
+
+static linnet_status *plan_norm(const op_call *c, step_needs *needs) {
+    const tensor *x = c->in[0];
+    int axis;
+    TRY(op_axis(c, ((const norm_params *)c->params)->axis, x->rank, &axis));
+    lanes l = lanes_of(x, axis, x->rank);
+    plan_lanes(c, l);
+    needs->overwrite = 1;
+    for (size_t i = 1; i < c->node->input_count; i++) {
+        const tensor *w = c->in[i];
+        if (w)
+            needs->declined |= w->type != LINNET_FLOAT32 || tensor_count(w) != l.size ||
+                               tensor_span(w, 0, w->rank - (x->rank - axis)) != 1;
+    }
+    for (size_t i = 1; i < c->node->output_count; i++)
+        needs->declined |= c->out[i] != NULL;
+    return NULL;
+}
+
+static void norm_part(const op_call *c, range part, size_t thread) {
+    const kernel_set *kernels = c->state;
+    size_t size = ((const rows_plan *)c->plan)->lanes.size;
+    bool centred = node_is(c->node, "LayerNormalization");
+    row_norm norm = {floats_of(c->in[1]), centred ? floats_of(c->in[2]) : NULL,
+                     ((const norm_params *)c->params)->epsilon, centred};
+    for (size_t row = part.begin; row < part.end; row++)
+        kernels->normalize(&norm, (float *)c->out[0]->data + row * size,
+                           floats_of(c->in[0]) + row * size, size);
+    (void)thread;
+}
+
+static linnet_status *run_norm(const op_call *c) {
+    return run_lanes(c, norm_part);
+}
+
+static linnet_status *plan_sum(const op_call *c, step_needs *needs) {
+    unsigned bits;
+    TRY(reduced_axes(c, &bits));
+    int first = bits ? __builtin_ctz(bits) : 0, count = __builtin_popcount(bits);
+    needs->declined = bits >> first != (1u << count) - 1 || !tensor_count(c->in[0]);
+    lanes l = lanes_of(c->in[0], first, first + count);
+    plan_lanes(c, l);
+    ((rows_plan *)c->plan)->scale = node_is(c->node, "ReduceSum") ? 1 : 1 / (float)l.size;
+    return NULL;
+}
+
+/* The pool kernel sums each line on its own, so a long column is best seen as a square. */
+static size_t line_length(size_t size) {
+    size_t length = 1;
+    while (length * length < size)
+        length++;
+    while (size % length)
+        length++;
+    return length;
+}
+
+static void sum_part(const op_call *c, range part, size_t thread) {
+    const kernel_set *kernels = c->state;
+    const rows_plan *p = c->plan;
+    lanes l = p->lanes;
+    size_t length = l.inner == 1 ? 1 : line_length(l.size);
+    pixel_box box = {
+        NULL, {1, l.size / length, length}, {0, length * l.inner, l.inner}, .scale = p->scale};
+    for (size_t lane = part.begin; lane < part.end; lane += box.channels) {
+        float *y = (float *)c->out[0]->data + lane;
+        box.first = floats_of(c->in[0]) + lane_start(l, lane);
+        box.channels = adjacent_lanes(l, lane, part.end);
+        if (l.inner == 1)
+            *y = kernels->sum(box.first, l.size) * p->scale;
+        else
+            kernels->pool(&box, y);
+    }
+    (void)thread;
+}
+
+static linnet_status *run_sum(const op_call *c) {
+    return run_lanes(c, sum_part);
+}
+
+linnet_status *choose_rows(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    static const kernel softmax = {NULL, sizeof(rows_plan), plan_softmax, run_softmax};
+    static const kernel norm = {NULL, sizeof(rows_plan), plan_norm, run_norm};
+    static const kernel sum = {NULL, sizeof(rows_plan), plan_sum, run_sum};
+    if (n->inputs[0]->t.type != LINNET_FLOAT32)
+        return NULL;
+    if (node_is(n, "Softmax"))
+        *chosen = &softmax;
+    else if (node_is(n, "LayerNormalization") || node_is(n, "RMSNormalization"))
+        *chosen = &norm;
+    else if (node_is(n, "ReduceMean") || node_is(n, "ReduceSum") || node_is(n, "GlobalAveragePool"))
+        *chosen = &sum;
+    *state = cc->target.kernels;
+    return NULL;
+}

@@ -1,0 +1,31 @@
+#include "cpu/cpu.h"
+
+linnet_status *store_weights(compiler *cc, size_t count, float **out) {
+    weight_store *s = &cc->weights;
+    size_t size = round_up(size_product(count, sizeof(float)), CACHE_LINE);
+    if (!s->chunk_count || s->chunks[s->chunk_count - 1]->size - s->used < size) {
+        NEED(region_grow(&cc->g->memory, &s->chunks, s->chunk_count, sizeof(buffer *)));
+        /* Room that is never touched costs nothing, and a model that outgrew a guess needs more. */
+        size_t room = max_size(s->expected, s->used / 2);
+        TRY(buffer_create_lasting(max_size(size, room), &s->chunks[s->chunk_count]));
+        s->chunk_count++;
+        s->used = 0;
+    }
+    *out = (float *)((char *)s->chunks[s->chunk_count - 1]->data + s->used);
+    s->used += size;
+    s->expected -= min_size(s->expected, size);
+    return NULL;
+}
+
+void release_packed(node *n, size_t input) {
+    value *v = n->inputs[input];
+    buffer_evict(v->memory, v->t.data, tensor_bytes(&v->t));
+    /* A node's mark holds the bits of the inputs that it has packed. */
+    n->mark |= (size_t)1 << input;
+    for (const use *u = v->uses; u; u = u->next) {
+        size_t slot = (size_t)(u - u->reader->input_uses);
+        if (slot >= LINEAR_SLOTS || !(u->reader->mark >> slot & 1))
+            return;
+    }
+    value_drop_elements(v);
+}

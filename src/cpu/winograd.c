@@ -1,0 +1,251 @@
+/* FusedConv for 3x3 kernels at stride 1, with 2.25 or 4 times fewer multiplies. The image is cut
+ * into tiles; after a transform, each position in a tile is one matrix product over the channels.
+ */
+#include "cpu/conv.h"
+
+#include <stdlib.h>
+
+/* Tiles in a block: enough to pay for streaming the weights, and few enough to share out. */
+enum { FEWEST_TILES = 5 * TILE_ROWS, MOST_TILES = 16 * TILE_ROWS };
+
+typedef struct {
+    const cpu_target *target;
+    size_t size, positions; /* an output tile's side, and the positions of its square */
+    size_t channels, filters;
+    float *weights; /* [panel][position][channel][filter of the panel] */
+} winograd_state;
+
+typedef struct {
+    window window;
+    size_t across, down, tiles; /* tiles of an image's row and column, and of the batch */
+    size_t tile_parts, column_parts;
+    size_t channel_stride, input_stride, output_stride; /* of a tile, and of a position */
+} winograd_plan;
+
+/* An odd number of lines, so that the positions fall in different sets of the cache. */
+static size_t spread(size_t floats) {
+    return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
+}
+
+static size_t thread_floats(const winograd_state *s, const winograd_plan *p) {
+    return s->positions * (p->input_stride + p->output_stride);
+}
+
+static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
+    const winograd_state *s = c->state;
+    const kernel_set *kernels = s->target->kernels;
+    winograd_plan *p = c->plan;
+    TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
+    p->down = divide_up((size_t)p->window.axes[1].out, s->size);
+    p->across = divide_up((size_t)p->window.axes[2].out, s->size);
+    p->tiles = (size_t)p->window.batch * p->down * p->across;
+    p->channel_stride = round_up(s->channels, kernels->vector_width);
+    /* A block's transformed input should stay in L2, but each block streams all the weights. */
+    size_t fitting =
+        s->target->processor.l2_bytes / 2 / (s->positions * p->channel_stride * sizeof(float));
+    size_t block = min_size(max_size(fitting, FEWEST_TILES), MOST_TILES), threads = c->team->size,
+           panels = divide_up(s->filters, kernels->panel_width);
+    p->tile_parts = divide_up(p->tiles, block);
+    p->column_parts = 1;
+    if (p->tile_parts >= threads)
+        p->tile_parts = min_size(round_up(p->tile_parts, threads), p->tiles);
+    else
+        p->column_parts = min_size(divide_up(threads, p->tile_parts), panels);
+    block = divide_up(p->tiles, p->tile_parts);
+    p->input_stride = spread(block * p->channel_stride);
+    p->output_stride = spread(block * kernels->panel_width);
+    needs->scratch = size_product(threads * sizeof(float), thread_floats(s, p));
+    needs->overwrite = 1u << LINEAR_RESIDUAL;
+    needs->flops = conv_flops(c);
+    return NULL;
+}
+
+static range part_inside(int64_t origin, size_t count, int64_t size) {
+    int64_t begin = clamp_int(-origin, 0, (int64_t)count);
+    return (range){(size_t)begin, (size_t)clamp_int(size - origin, begin, (int64_t)count)};
+}
+
+/* Aims `t`, whose pixel stride is set, at a tile of the input or of the output. */
+static void aim_tile(const winograd_state *s, const winograd_plan *p, size_t tile, bool input,
+                     winograd_tile *t) {
+    const window_axis *h = &p->window.axes[1], *w = &p->window.axes[2];
+    size_t line = tile / p->across, side = input ? s->size + 2 : s->size;
+    int64_t y = (int64_t)(line % p->down * s->size) - (input ? h->before : 0),
+            height = input ? h->in : h->out;
+    int64_t x = (int64_t)(tile % p->across * s->size) - (input ? w->before : 0),
+            width = input ? w->in : w->out;
+    t->row_stride = (size_t)width * t->pixel_stride;
+    t->corner = (size_t)(((int64_t)(line / p->down) * height + y) * width + x) * t->pixel_stride;
+    t->rows = part_inside(y, side, height);
+    t->columns = part_inside(x, side, width);
+}
+
+static void multiply_positions(const op_call *c, size_t tiles, size_t filter, const float *inputs,
+                               float *outputs) {
+    const winograd_state *s = c->state;
+    const winograd_plan *p = c->plan;
+    const kernel_set *kernels = s->target->kernels;
+    size_t width = panel_width_at(kernels, filter, s->filters), count = s->channels * width;
+    gemm_strip strip = {tiles,
+                        width,
+                        s->channels,
+                        inputs,
+                        p->channel_stride,
+                        s->weights + filter * s->positions * s->channels,
+                        outputs,
+                        kernels->panel_width,
+                        .upcoming_count = count};
+    for (size_t position = 0; position < s->positions; position++) {
+        strip.upcoming = strip.b + count;
+        kernels->gemm(&strip);
+        strip.a += p->input_stride;
+        strip.b += count;
+        strip.c += p->output_stride;
+    }
+}
+
+static void write_tiles(const op_call *c, range tiles, size_t filter, float *outputs) {
+    const winograd_state *s = c->state;
+    const winograd_plan *p = c->plan;
+    const kernel_set *kernels = s->target->kernels;
+    const activation *a = &((const linear_params *)c->params)->activation;
+    winograd_tile t = {s->size,
+                       outputs,
+                       p->output_stride,
+                       min_size(kernels->panel_width, s->filters - filter),
+                       (float *)c->out[0]->data + filter,
+                       .pixel_stride = s->filters,
+                       .clamp = clamp_of(a)};
+    t.bias = c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + filter : NULL;
+    t.addend = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + filter : NULL;
+    for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += kernels->panel_width) {
+        aim_tile(s, p, tile, false, &t);
+        kernels->winograd_output(&t);
+        for (size_t y = 0; y < t.rows.end; y++)
+            activate_rest(kernels, a, t.pixels + t.corner + y * t.row_stride, t.columns.end,
+                          t.channels, s->filters);
+    }
+}
+
+static void winograd_task(void *context, size_t task, size_t thread) {
+    const op_call *c = context;
+    const winograd_state *s = c->state;
+    const winograd_plan *p = c->plan;
+    const kernel_set *kernels = s->target->kernels;
+    range tiles = share_of(p->tiles, p->tile_parts, task % p->tile_parts);
+    range panels = share_of(divide_up(s->filters, kernels->panel_width), p->column_parts,
+                            task / p->tile_parts);
+    float *inputs = (float *)c->scratch + thread * thread_floats(s, p),
+          *outputs = inputs + s->positions * p->input_stride;
+    winograd_tile t = {s->size,
+                       inputs,
+                       p->input_stride,
+                       s->channels,
+                       c->in[LINEAR_INPUT]->data,
+                       .pixel_stride = s->channels};
+    for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += p->channel_stride) {
+        aim_tile(s, p, tile, true, &t);
+        kernels->winograd_input(&t);
+    }
+    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+        multiply_positions(c, tiles.end - tiles.begin, panel * kernels->panel_width, inputs,
+                           outputs);
+        write_tiles(c, tiles, panel * kernels->panel_width, outputs);
+    }
+}
+
+static linnet_status *run_winograd(const op_call *c) {
+    const winograd_plan *p = c->plan;
+    team_run(c->team, p->tile_parts * p->column_parts, winograd_task, (void *)c);
+    return NULL;
+}
+
+typedef struct {
+    const winograd_state *state;
+    const weight_source *source;
+    float *scratch; /* one packed panel for each thread */
+} transform_job;
+
+static void transform_panel(void *context, size_t panel, size_t thread) {
+    const transform_job *job = context;
+    const winograd_state *s = job->state;
+    const kernel_set *kernels = s->target->kernels;
+    size_t filter = panel * kernels->panel_width,
+           count = s->channels * panel_width_at(kernels, filter, s->filters);
+    float *packed = job->scratch + thread * 9 * s->channels * kernels->panel_width;
+    pack_columns(kernels, job->source, 0,
+                 (range){filter, min_size(filter + kernels->panel_width, s->filters)}, packed);
+    kernels->winograd_weights(s->size, s->weights + filter * s->positions * s->channels, count,
+                              packed, count, count);
+}
+
+static linnet_status *transform_weights(compiler *cc, winograd_state *s,
+                                        const weight_source *source) {
+    const kernel_set *kernels = cc->target.kernels;
+    TRY(store_weights(cc, packed_size(kernels, s->positions * s->channels, s->filters),
+                      &s->weights));
+    transform_job job = {
+        s, source,
+        malloc(size_product(cc->threads.size * 9 * sizeof(float) * kernels->panel_width,
+                            s->channels))};
+    NEED(job.scratch);
+    team_run(&cc->threads, divide_up(s->filters, kernels->panel_width), transform_panel, &job);
+    free(job.scratch);
+    return NULL;
+}
+
+/* The time for one image, in multiply-adds of the GEMM kernel. A size of 1 is the direct method. */
+static double estimate(const kernel_set *kernels, const weight_source *w, size_t size,
+                       size_t height, size_t width) {
+    /* Fetching one weight from memory and transforming one number, in those units. */
+    double fetch = 1.5 * (double)kernels->vector_width, transform = 20;
+    double positions = size == 1 ? 9 : (double)((size + 2) * (size + 2)),
+           tiles = (double)(divide_up(height, size) * divide_up(width, size));
+    double weights = positions * (double)w->depth * (double)w->columns;
+    return weights * (tiles + fetch) +
+           (size == 1 ? 0 : transform * tiles * positions * (double)(w->depth + w->columns));
+}
+
+static bool is_all_ones(int_list list) {
+    for (size_t i = 0; i < list.count; i++)
+        if (list.at[i] != 1)
+            return false;
+    return true;
+}
+
+static size_t best_size(const kernel_set *kernels, const node *n, const weight_source *w) {
+    const window_params *p = n->params;
+    const tensor *kernel_shape = &n->inputs[LINEAR_WEIGHTS]->t, *y = &n->outputs[0]->t;
+    if (kernel_shape->rank != 4 || kernel_shape->dims[2] != 3 || kernel_shape->dims[3] != 3 ||
+        p->group != 1 || !is_all_ones(p->strides) || !is_all_ones(p->dilations))
+        return 1;
+    /* For free sizes: networks halve the map as they double the channels. */
+    size_t usual = max_size(4096 / max_size(w->depth, w->columns), 8), best = 1;
+    size_t height = dim_is_symbolic(y->dims[1]) ? usual : (size_t)y->dims[1],
+           width = dim_is_symbolic(y->dims[2]) ? usual : (size_t)y->dims[2];
+
+    /* Larger tiles cost memory and accuracy, so they have to win clearly. */
+    for (size_t size = 2; size <= 4; size += 2)
+        if (estimate(kernels, w, size, height, width) <
+            0.9 * estimate(kernels, w, best, height, width))
+            best = size;
+    return best;
+}
+
+linnet_status *choose_winograd(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    static const kernel small = {"winograd 2x2", sizeof(winograd_plan), plan_winograd,
+                                 run_winograd};
+    static const kernel large = {"winograd 4x4", sizeof(winograd_plan), plan_winograd,
+                                 run_winograd};
+    weight_source source = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
+    size_t size = best_size(cc->target.kernels, n, &source);
+    if (size == 1)
+        return NULL;
+    winograd_state *s = REGION_NEW(&cc->g->memory, winograd_state, 1);
+    NEED(*state = s);
+    *s = (winograd_state){&cc->target, size, (size + 2) * (size + 2), source.depth, source.columns};
+    TRY(transform_weights(cc, s, &source));
+    release_packed(n, LINEAR_WEIGHTS);
+    *chosen = size == 2 ? &small : &large;
+    return NULL;
+}
