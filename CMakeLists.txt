@@ -1,0 +1,100 @@
+cmake_minimum_required(VERSION 3.18)
+
+file(STRINGS include/linnet/linnet.h version_line REGEX "define LINNET_VERSION")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(linnet VERSION ${version} LANGUAGES C)
+
+option(LINNET_TESTS "Build the unit tests, which need cmocka, and add LINNET_ISA=wide" OFF)
+option(LINNET_WERROR "Treat warnings as errors" OFF)
+set(LINNET_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+add_compile_definitions(_GNU_SOURCE)
+# Contraction is off so that a result never depends on which loop the compiler fused.
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wformat=2
+  -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
+  -ffp-contract=off -fno-math-errno $<$<BOOL:${LINNET_WERROR}>:-Werror>)
+if(LINNET_SANITIZE)
+  add_compile_options(-fsanitize=${LINNET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
+  add_compile_definitions(SANITIZED)
+  add_link_options(-fsanitize=${LINNET_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+set(system_libraries Threads::Threads m)
+
+# ---- The library ----
+
+function(add_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_include_directories(${name} PUBLIC include src)
+  set(linnet_objects ${linnet_objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
+endfunction()
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/cpu/kernels/*.c)
+add_objects(core ${core_sources})
+
+macro(add_kernels set)
+  add_objects(kernels_${set} ${kernel_sources})
+  string(TOUPPER ${set} upper)
+  target_compile_definitions(kernels_${set} PRIVATE KERNELS_${upper})
+  target_compile_options(kernels_${set} PRIVATE -ftree-vectorize ${ARGN})
+endmacro()
+
+add_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx512f -mfma)
+endif()
+if(LINNET_TESTS)
+  # The portable kernels at AVX-512's widths, so that those tiles are tested on any processor.
+  add_kernels(wide -Wno-psabi)
+  target_compile_definitions(core PRIVATE WITH_WIDE_KERNELS)
+endif()
+
+add_library(linnet SHARED ${linnet_objects})
+target_include_directories(linnet PUBLIC include)
+target_link_libraries(linnet PRIVATE ${system_libraries})
+
+# The archive holds one object whose inner names are local, so they cannot clash with a host's.
+add_custom_command(OUTPUT linnet.o
+  COMMAND ${CMAKE_LINKER} -r -o linnet.o ${linnet_objects}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden linnet.o
+  DEPENDS ${linnet_objects} COMMAND_EXPAND_LISTS VERBATIM)
+add_library(linnet_static STATIC linnet.o)
+add_dependencies(linnet_static linnet)
+set_target_properties(linnet_static PROPERTIES OUTPUT_NAME linnet LINKER_LANGUAGE C)
+target_include_directories(linnet_static PUBLIC include)
+target_link_libraries(linnet_static PUBLIC ${system_libraries})
+
+# ---- The command ----
+
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
+add_executable(linnet_command ${command_sources} src/base/text.c)
+set_target_properties(linnet_command PROPERTIES OUTPUT_NAME linnet)
+target_include_directories(linnet_command PRIVATE src)
+target_link_libraries(linnet_command PRIVATE linnet m)
+find_package(ZLIB)
+if(ZLIB_FOUND)
+  target_compile_definitions(linnet_command PRIVATE WITH_ZLIB)
+  target_link_libraries(linnet_command PRIVATE ZLIB::ZLIB)
+endif()
+
+add_subdirectory(examples)
+add_subdirectory(bench)
+if(LINNET_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,75 @@
+# A thin front for CMake. Everything lands in build/, .venv/ and .cache/.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+BENCH_FLAGS ?=
+VENV := .venv/bin
+C_FILES = $(shell find bench cli examples include src tests -name '*.[ch]')
+MAKEFLAGS += --no-print-directory
+
+# $(call cmake_build,FOLDER,FLAGS,TARGETS)
+cmake_build = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
+	cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
+
+.NOTPARALLEL:
+.PHONY: build demo test test-full test-tools test-builds bench lint format clean
+
+build:
+	@tools/install.sh build
+	@$(call cmake_build,build)
+
+demo: build
+	@tools/install.sh demo || true
+	@tools/demo.sh
+
+.venv/%.installed: requirements/%.txt requirements/test.txt
+	@PYTHON=$(PYTHON) tools/install.sh test
+	test -x $(VENV)/python || $(PYTHON) -m venv .venv
+	$(VENV)/pip install --quiet --requirement $<
+	@touch $@
+
+test-tools: .venv/test.installed
+	@tools/install.sh build
+	@PYTHON=$(PYTHON) tools/install.sh test
+
+test-builds: test-tools build
+	@$(call cmake_build,build/test,-DLINNET_TESTS=ON)
+	@$(call cmake_build,build/asan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=address$(,)undefined)
+
+, := ,
+ASAN_PRELOAD = $(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)
+
+test: test-builds
+	cd build/test && ctest --output-on-failure
+	cd build/asan && ctest --output-on-failure
+	$(VENV)/python -m pytest
+	@# Python leaks by design; the unit tests and the command are checked for leaks.
+	LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
+		$(VENV)/python -m pytest --capture=sys -m "not release_only"
+
+test-full: test .venv/full.installed
+	$(VENV)/python -m pytest tests/full
+
+bench: .venv/full.installed
+	@tools/install.sh build
+	@$(call cmake_build,build,,all probe)
+	$(VENV)/python -m bench.models
+	$(VENV)/python -m bench.compare $(BENCH_FLAGS)
+
+lint: test-tools
+	@tools/install.sh lint
+	@cmake -S . -B build/test --log-level=WARNING -DLINNET_TESTS=ON $(CMAKE_FLAGS)
+	@clang-format-14 --dry-run --Werror $(C_FILES)
+	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy-14 -p build/test --quiet
+	$(VENV)/ruff check .
+	$(VENV)/ruff format --check .
+	$(VENV)/mypy
+
+format: .venv/test.installed
+	@tools/install.sh lint
+	@clang-format-14 -i $(C_FILES)
+	$(VENV)/ruff format .
+
+clean:
+	rm -rf build

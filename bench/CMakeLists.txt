@@ -1,0 +1,1 @@
+add_library(probe MODULE EXCLUDE_FROM_ALL probe.c)

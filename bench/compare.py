@@ -1,0 +1,118 @@
+"""Times Linnet, ONNX Runtime and OpenVINO in turns, after checking that they agree."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import onnxruntime
+
+from bench import models, runners
+from tools import native
+
+TOLERANCE = 1e-4
+TURN_SECONDS = 0.25
+# ONNX Runtime's workers spin for some 50 ms after a run, and would slow the next in turn.
+PAUSE_SECONDS = 0.1
+RUNNERS = {"Linnet": runners.Linnet, "ORT": runners.OnnxRuntime, "OpenVINO": runners.OpenVino}
+
+
+@dataclass
+class Result:
+    """Each runtime's seconds for a call, and the FMA peak in flop/s, for each round."""
+
+    seconds: dict[str, list[float]]
+    peaks: list[float]
+
+    def speedup(self, peer: str) -> float:
+        pairs = zip(self.seconds[peer], self.seconds["Linnet"], strict=True)
+        return statistics.median(theirs / ours for theirs, ours in pairs)
+
+
+def fma_peak(isa: str, threads: int) -> float:
+    def rate(_: int) -> float:
+        return float(runners.probe().fma_rate(isa.encode(), 20_000_000))
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(rate, range(threads)))
+
+
+def take_turn(runner: runners.Runner) -> float:
+    time.sleep(PAUSE_SECONDS)
+    once = runner.time(1)
+    calls = max(1, int(0.002 / once))
+    samples = max(3, int(TURN_SECONDS / max(once, 0.002)))
+    return statistics.median(runner.time(calls) for _ in range(samples))
+
+
+def measure(path: Path, feeds: models.Feeds, threads: int, rounds: int, isa: str) -> Result:
+    (expected,) = onnxruntime.InferenceSession(path).run(None, feeds)
+    field = {name: make(path, feeds, expected, threads) for name, make in RUNNERS.items()}
+    for name, runner in field.items():
+        runner.time(2)
+        error = native.relative_error(runner.output, expected)
+        if not error <= TOLERANCE:
+            sys.exit(f"{path}: {name} differs from ONNX Runtime by {error:.2g}")
+    result, names = Result({name: [] for name in field}, []), list(field)
+    for round_number in range(rounds):
+        for turn in range(len(names)):
+            name = names[(round_number + turn) % len(names)]
+            result.seconds[name].append(take_turn(field[name]))
+        time.sleep(PAUSE_SECONDS)
+        result.peaks.append(fma_peak(isa, threads))
+    for runner in field.values():
+        runner.close()
+    return result
+
+
+def row(name: str, result: Result, flops: float) -> str:
+    medians = [statistics.median(times) for times in result.seconds.values()]
+    peak = statistics.median(result.peaks)
+    cells = [f"{1e3 * seconds:.4g}" for seconds in medians]
+    cells += [f"{result.speedup(peer):.2f}x" for peer in ("ORT", "OpenVINO")]
+    cells.append(" / ".join(f"{flops / s / peak:.0%}" for s in medians) if peak else "n/a")
+    return f"| {name} | {' | '.join(cells)} | {peak / 1e9:.0f} |"
+
+
+def processor_name() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.partition(": ")[2] for line in lines if "model name" in line), "unknown")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(models.BENCHMARK))
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--exporter", choices=models.EXPORTERS, default="torchscript")
+    args = parser.parse_args()
+    paths = {name: models.path_of(name, args.exporter) for name in args.names}
+    feeds = {name: models.feeds(name) for name in paths}
+    flops = {name: native.Session(paths[name]).flops(feeds[name]) for name in paths}
+    isa = native.Session(paths[args.names[0]]).device.removeprefix("cpu (").removesuffix(")")
+    print(f"{processor_name()}, {isa}; ONNX Runtime {version('onnxruntime')}, ", end="")
+    print(f"OpenVINO {version('openvino')}. Above 1x, Linnet is faster.")
+    for threads in args.threads:
+        print(f"\nThreads: {threads}\n")
+        print("| Model | Linnet ms | ORT ms | OpenVINO ms | To ORT | To OpenVINO ", end="")
+        print(f"| Shares of peak | Peak GFLOP/s |\n|{' --- |' * 8}")
+        real = []
+        for name, path in paths.items():
+            result = measure(path, feeds[name], threads, args.rounds, isa)
+            print(row(name, result, flops[name]), flush=True)
+            real += [result] if name != "mlp" else []
+        for peer in ("ORT", "OpenVINO") if real else ():
+            mean = math.prod(result.speedup(peer) for result in real) ** (1 / len(real))
+            print(f"\nGeometric mean of the real models, to {peer}: {mean:.2f}x", end="")
+        print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,180 @@
+#include "cli.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum {
+    INPUT,
+    OUTPUT,
+    RANDOM,
+    SEED,
+    DIM,
+    THREADS,
+    PLAIN,
+    RUNS,
+    PROFILE,
+    RTOL,
+    ATOL,
+    HELP
+} option_id;
+
+static const struct {
+    const char *letter, *name, *value, *help;
+    unsigned commands;
+} options[] = {
+    [INPUT] = {"-i", "--input", "[NAME=]FILE", "an input, from a .npy, .npz or ONNX .pb file",
+               RUN | BENCH},
+    [OUTPUT] = {"-o", "--output", "DIR", "write one .npy file for each output into DIR", RUN},
+    [RANDOM] = {NULL, "--random-inputs", NULL, "make up the inputs that are not given",
+                RUN | BENCH},
+    [SEED] = {NULL, "--seed", "N", "the seed of random inputs (default 0)", RUN | BENCH},
+    [DIM] = {NULL, "--dim", "NAME=N", "fix the size of a named axis", RUN | BENCH},
+    [THREADS] = {NULL, "--threads", "N", "threads to use (default: one for each usable core)",
+                 RUN | BENCH | CHECK},
+    [PLAIN] = {NULL, "--plain", NULL, "use no fusion and no tuned kernel; slow",
+               RUN | BENCH | CHECK},
+    [RUNS] = {NULL, "--runs", "N", "runs to time (default: two seconds' worth)", BENCH},
+    [PROFILE] = {NULL, "--profile", NULL, "show the time and GFLOP/s of each step", BENCH},
+    [RTOL] = {NULL, "--rtol", "X", "relative tolerance (default 1e-3; more for 16-bit floats)",
+              CHECK},
+    [ATOL] = {NULL, "--atol", "X", "absolute tolerance (default 1e-5 of the largest value)", CHECK},
+    [HELP] = {"-h", "--help", NULL, "show this help", RUN | INSPECT | BENCH | CHECK},
+};
+
+void print_options(unsigned command) {
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        if (!(options[i].commands & command))
+            continue;
+        phrase left = {0};
+        if (options[i].letter)
+            phrase_add(&left, "%s, ", options[i].letter);
+        phrase_add(&left, "%s %s", options[i].name, options[i].value ? options[i].value : "");
+        printf("  %-25s %s\n", left.text, options[i].help);
+    }
+}
+
+static bool parse_whole(option_id id, const char *text, long lowest, long highest, long *number) {
+    char *end;
+    errno = 0;
+    *number = strtol(text, &end, 10);
+    if (end != text && !*end && !errno && *number >= lowest && *number <= highest)
+        return true;
+    return FAIL("%s expects a whole number from %ld to %ld, not '%s'", options[id].name, lowest,
+                highest, text);
+}
+
+static bool parse_tolerance(option_id id, const char *text, double *number) {
+    char *end;
+    *number = strtod(text, &end);
+    return (end != text && !*end && isfinite(*number) && *number >= 0) ||
+           FAIL("%s expects a number that is not negative, not '%s'", options[id].name, text);
+}
+
+static bool parse_dim(char *text, arguments *args) {
+    char *equals = strrchr(text, '=');
+    long size;
+    if (!equals || equals == text)
+        return FAIL("--dim expects NAME=N, not '%s'", text);
+    if (!parse_whole(DIM, equals + 1, 0, INT_MAX, &size))
+        return false;
+    *equals = 0;
+    size_t at = 0;
+    while (at < args->session.fixed_dim_count && strcmp(args->dims[at].name, text) != 0)
+        at++;
+    args->dims[at] = (linnet_fixed_dim){text, size};
+    args->session.fixed_dim_count = max_size(args->session.fixed_dim_count, at + 1);
+    return true;
+}
+
+static bool apply_option(option_id id, char *text, arguments *args) {
+    long threads = 0;
+    bool valid = true;
+    switch (id) {
+    case INPUT:
+        args->inputs[args->input_count++] = text;
+        break;
+    case OUTPUT:
+        args->output_folder = text;
+        break;
+    case RANDOM:
+        args->random_inputs = true;
+        break;
+    case SEED:
+        return parse_whole(id, text, 0, LONG_MAX, &args->seed);
+    case DIM:
+        return parse_dim(text, args);
+    case THREADS:
+        valid = parse_whole(id, text, 0, 256, &threads);
+        args->session.threads = (int)threads;
+        break;
+    case PLAIN:
+        args->session.plain = 1;
+        break;
+    case RUNS:
+        return parse_whole(id, text, 1, 10000000, &args->runs);
+    case PROFILE:
+        args->profile = true;
+        break;
+    case RTOL:
+        return parse_tolerance(id, text, &args->rtol);
+    case ATOL:
+        return parse_tolerance(id, text, &args->atol);
+    case HELP:
+        args->help = true;
+        break;
+    }
+    return valid;
+}
+
+/* Takes one option, with its value if it has one, off the front of `words`. */
+static bool parse_option(unsigned command, char ***words, char **end, arguments *args) {
+    char *word = *(*words)++;
+    size_t length = strcspn(word, "=");
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        bool named =
+            strlen(options[i].name) == length && strncmp(word, options[i].name, length) == 0;
+        if (!(options[i].commands & command) ||
+            !(named || (options[i].letter && strcmp(word, options[i].letter) == 0)))
+            continue;
+        char *text = word + length + (word[length] != 0);
+        if (!options[i].value && word[length])
+            return FAIL("%s takes no value", options[i].name);
+        if (options[i].value && !word[length] && *words < end)
+            text = *(*words)++;
+        if (options[i].value && !*text)
+            return FAIL("%s expects %s", options[i].name, options[i].value);
+        return apply_option((option_id)i, text, args);
+    }
+    return FAIL("unknown option '%s'", word);
+}
+
+bool parse_arguments(unsigned command, int count, char **words, arguments *args) {
+    *args = (arguments){.session = LINNET_OPTIONS_INIT, .rtol = -1, .atol = -1};
+    args->inputs = allocate((size_t)count, sizeof(char *));
+    args->session.fixed_dims = args->dims = allocate((size_t)count, sizeof *args->dims);
+    bool options_ended = false;
+    for (char **end = words + count; words < end;) {
+        if (!options_ended && strcmp(*words, "--") == 0) {
+            options_ended = true;
+            words++;
+        } else if (!options_ended && (*words)[0] == '-' && (*words)[1]) {
+            if (!parse_option(command, &words, end, args))
+                return false;
+        } else if (args->target) {
+            return FAIL("unexpected argument '%s'%s", *words,
+                        args->input_count ? "; give each input its own -i" : "");
+        } else {
+            args->target = *words++;
+        }
+    }
+    return args->target || args->help ||
+           FAIL("no %s was given", command == CHECK ? "folder" : "model");
+}
+
+void free_arguments(arguments *args) {
+    free(args->inputs);
+    free(args->dims);
+}

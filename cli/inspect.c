@@ -1,0 +1,62 @@
+/* linnet inspect */
+#include "cli.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { LONGEST_PROPERTY = 100 };
+
+static void print_ports(const char *title, const linnet_port *const *ports, size_t count) {
+    int width = 0;
+    for (size_t i = 0; i < count; i++)
+        width = (int)max_int(width, (int64_t)min_size(strlen(ports[i]->name), 40));
+    printf("\n%s\n", title);
+    for (size_t i = 0; i < count; i++)
+        print_line("  %-*s  %s", width, ports[i]->name, port_text(ports[i]).text);
+    if (!count)
+        print_line("  none");
+}
+
+static void print_operators(const linnet_info *info) {
+    size_t nodes = 0;
+    for (size_t i = 0; i < info->operator_count; i++)
+        nodes += info->operators[i].count;
+    printf("\nOperators (%zu nodes)\n", nodes);
+    for (size_t i = 0; i < info->operator_count; i++)
+        print_line("  %6zu  %s", info->operators[i].count, info->operators[i].name);
+}
+
+static void print_properties(const linnet_info *info) {
+    if (info->property_count)
+        printf("\nMetadata\n");
+    for (const linnet_property *p = info->properties; p < info->properties + info->property_count;
+         p++)
+        print_line("  %s: %.*s%s", p->key, LONGEST_PROPERTY, p->value,
+                   strlen(p->value) > LONGEST_PROPERTY ? "..." : "");
+}
+
+bool inspect_command(const arguments *args) {
+    linnet_model *model;
+    if (!succeeded(linnet_model_load(args->target, &model), NULL))
+        return false;
+    const linnet_info *info = linnet_model_info(model);
+    struct stat about = {0};
+    stat(args->target, &about);
+    print_line("Model     %s", args->target);
+    print_line("Format    IR version %" PRId64 ", opset %" PRId64, info->ir_version, info->opset);
+    if (*info->producer)
+        print_line("Producer  %s %s", info->producer, info->producer_version);
+    print_line("Size      %s file; %zu weights in %s", bytes_text((double)about.st_size).text,
+               info->weight_count, bytes_text((double)info->weight_bytes).text);
+    print_ports("Inputs", info->inputs, info->input_count);
+    print_ports("Outputs", info->outputs, info->output_count);
+    print_operators(info);
+    print_properties(info);
+    printf(info->unsupported_count ? "\nUnsupported\n"
+                                   : "\nEverything in this model is supported.\n");
+    for (size_t i = 0; i < info->unsupported_count; i++)
+        print_line("  %s", info->unsupported[i]);
+    linnet_model_release(model);
+    return true;
+}

@@ -1,0 +1,82 @@
+#include "cli.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { EXIT_USAGE = 2 };
+
+typedef struct {
+    const char *name, *target, *summary, *example;
+    unsigned id;
+    bool (*run)(const arguments *args);
+} command;
+
+static const command commands[] = {
+    {"run", "MODEL", "Run a model, and print or save its outputs",
+     "model.onnx -i image=cat.npy -o results", RUN, run_command},
+    {"inspect", "MODEL", "Show inputs, outputs, operators, size and anything unsupported",
+     "model.onnx", INSPECT, inspect_command},
+    {"bench", "MODEL", "Measure load time, latency and peak memory",
+     "model.onnx --dim sequence=128 --profile", BENCH, bench_command},
+    {"check", "DIR", "Compare with the stored results of an ONNX test folder", "resnet50-test/",
+     CHECK, check_command},
+};
+
+static void print_overview(FILE *stream) {
+    fputs("Usage: linnet COMMAND [OPTIONS]\n\nCommands:\n", stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-8s %-6s %s\n", commands[i].name, commands[i].target,
+                commands[i].summary);
+    fputs("\nSee 'linnet COMMAND --help' for its options, and 'linnet --version'.\n", stream);
+}
+
+static int perform(const command *c, int count, char **words) {
+    arguments args;
+    int code = EXIT_SUCCESS;
+    if (!parse_arguments(c->id, count, words, &args)) {
+        fprintf(stderr, "See 'linnet %s --help'.\n", c->name);
+        code = EXIT_USAGE;
+    } else if (args.help) {
+        printf("%s.\n\nUsage: linnet %s %s [OPTIONS]\n\nOptions:\n", c->summary, c->name,
+               c->target);
+        print_options(c->id);
+        printf("\nExample:\n  linnet %s %s\n", c->name, c->example);
+    } else if (!c->run(&args)) {
+        code = EXIT_FAILURE;
+    }
+    free_arguments(&args);
+    return code;
+}
+
+static int dispatch(int count, char **words) {
+    if (count < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(words[1], commands[i].name) == 0)
+            return perform(&commands[i], count - 2, words + 2);
+    if (strcmp(words[1], "--version") == 0) {
+        printf("linnet %s\n", linnet_version());
+    } else if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0 ||
+               strcmp(words[1], "help") == 0) {
+        print_overview(stdout);
+    } else {
+        complain("unknown command '%s'", words[1]);
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    return EXIT_SUCCESS;
+}
+
+int main(int count, char **words) {
+    /* A file size limit then fails a write, which is cleaned up like a full disk. */
+    signal(SIGXFSZ, SIG_IGN);
+    int code = dispatch(count, words);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return code;
+    complain("cannot write to standard output: %s", strerror(errno));
+    return EXIT_FAILURE;
+}

@@ -1,0 +1,129 @@
+/* Saves outputs under safe names. All are written aside first, so each appears whole or not at all.
+ */
+#include "cli.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { LONGEST_STEM = 200 };
+
+typedef struct {
+    char *stem, *path, *temporary;
+} output_file;
+
+/* Letters of any script stay. A leading dot or dash would hide the file or read as an option. */
+static char *safe_stem(const char *name) {
+    char *stem = allocate(LONGEST_STEM + 5, 1);
+    for (size_t length = 0; *name && length < LONGEST_STEM;) {
+        size_t size = text_printable_length(name);
+        bool kept = size > 1 ||
+                    (size && (isalnum((unsigned char)*name) || (length && strchr(".-", *name))));
+        size = max_size(size, 1);
+        memcpy(stem + length, kept ? name : "_", size);
+        length += size;
+        name += size;
+    }
+    return stem;
+}
+
+static bool is_taken(const output_file *files, size_t count, const char *stem) {
+    for (size_t i = 0; i < count; i++)
+        if (files[i].stem && strcmp(files[i].stem, stem) == 0)
+            return true;
+    return false;
+}
+
+/* Names that are safe as they stand go first, so that a changed name never takes theirs. */
+static void choose_names(const linnet_info *info, output_file *files) {
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < info->output_count; i++) {
+            char *safe = safe_stem(info->outputs[i]->name);
+            for (size_t copy = 1;
+                 !files[i].stem && (pass || strcmp(safe, info->outputs[i]->name) == 0); copy++) {
+                char *stem =
+                    copy == 1 ? format_text("%s", safe) : format_text("%s-%zu", safe, copy);
+                if (is_taken(files, info->output_count, stem))
+                    free(stem);
+                else
+                    files[i].stem = stem;
+            }
+            free(safe);
+        }
+    }
+}
+
+static bool make_folder(const char *folder) {
+    char *path = format_text("%s/", folder);
+    int error = 0;
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        if (mkdir(path, 0777) && errno != EEXIST && !error)
+            error = errno;
+        *slash = '/';
+    }
+    free(path);
+    struct stat about;
+    if (stat(folder, &about) == 0 && S_ISDIR(about.st_mode))
+        return true;
+    return FAIL("cannot make the folder %s: %s", folder,
+                error ? strerror(error) : "a file has that name");
+}
+
+static bool write_aside(const char *folder, size_t index, const linnet_tensor *tensor,
+                        output_file *out) {
+    char *temporary = format_text("%s/.linnet-%ld-%zu.tmp", folder, (long)getpid(), index);
+    out->temporary = temporary;
+    /* Only a process that was killed can have left this name. */
+    unlink(temporary);
+    FILE *file = fopen(temporary, "wbx");
+    if (!file)
+        return FAIL("cannot write %s: %s", out->path, strerror(errno));
+    write_npy(file, tensor);
+    bool written = fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
+    int error = errno;
+    return (fclose(file) == 0 && written) ||
+           FAIL("cannot write %s: %s", out->path, strerror(written ? errno : error));
+}
+
+static bool write_output(const char *folder, const workload *w, size_t index, output_file *out) {
+    const linnet_tensor *tensor = w->outputs[index];
+    linnet_tensor *widened = NULL;
+    out->path = format_text("%s/%s.npy", folder, out->stem);
+    if (linnet_tensor_type(tensor) == LINNET_BFLOAT16) {
+        note("output '%s' is saved as float32, since NumPy has no bfloat16",
+             w->info->outputs[index]->name);
+        if (!succeeded(linnet_tensor_convert(tensor, LINNET_FLOAT32, &widened), NULL))
+            return false;
+    }
+    bool written = write_aside(folder, index, widened ? widened : tensor, out);
+    linnet_tensor_release(widened);
+    return written;
+}
+
+bool save_outputs(const char *folder, const workload *w) {
+    size_t count = w->info->output_count;
+    output_file *files = allocate(count, sizeof *files);
+    choose_names(w->info, files);
+    bool saved = make_folder(folder);
+    for (size_t i = 0; saved && i < count; i++)
+        saved = write_output(folder, w, i, &files[i]);
+    for (size_t i = 0; saved && i < count; i++)
+        saved = rename(files[i].temporary, files[i].path) == 0 ||
+                FAIL("cannot write %s: %s", files[i].path, strerror(errno));
+    for (size_t i = 0; i < count; i++) {
+        if (saved)
+            print_line("%s: %s -> %s", w->info->outputs[i]->name, tensor_text(w->outputs[i]).text,
+                       files[i].path);
+        else if (files[i].temporary)
+            unlink(files[i].temporary);
+        free(files[i].stem);
+        free(files[i].path);
+        free(files[i].temporary);
+    }
+    free(files);
+    return saved;
+}

@@ -1,0 +1,150 @@
+/* What a session promises the optimiser about its inputs, and the check of each call against it. */
+#include "session/session.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* In ONNX, axes with one name have one size. Some converters use these to mean "any". */
+static bool is_real_name(const char *name) {
+    static const char *const placeholders[] = {"",     "?",   "*",       "-1",     "None",
+                                               "none", "unk", "unknown", "dynamic"};
+    for (size_t i = 0; i < COUNT_OF(placeholders); i++)
+        if (strcmp(name, placeholders[i]) == 0)
+            return false;
+    return true;
+}
+
+static linnet_status *fix_dim(linnet_session *session, const linnet_fixed_dim *fixed) {
+    if (!fixed->name || !*fixed->name || fixed->size < 0)
+        return INVALID("a fixed axis needs a name and a size that is not negative");
+    const linnet_info *info = &session->facts->info;
+    phrase names = {0};
+    bool found = false;
+    for (size_t i = 0; i < info->input_count; i++) {
+        for (int axis = 0; axis < info->inputs[i]->rank; axis++) {
+            axis_rule *rule = &session->rules[i][axis];
+            const char *name = info->inputs[i]->dim_names[axis];
+            if (info->inputs[i]->dims[axis] >= 0 || !*name)
+                continue;
+            if (rule->input == i && rule->axis == axis)
+                phrase_add(&names, "%s'%s'", names.length ? ", " : "", name);
+            if (strcmp(name, fixed->name) != 0)
+                continue;
+            rule->size = fixed->size;
+            found = true;
+        }
+    }
+    return found ? NULL
+                 : status_new(LINNET_NOT_FOUND,
+                              "no input has an axis named '%s'; the named axes are: %s",
+                              fixed->name, names.length ? names.text : "none");
+}
+
+static linnet_status *link_names(linnet_session *session, map *first_with_name) {
+    const linnet_info *info = &session->facts->info;
+    for (size_t i = 0; i < info->input_count; i++) {
+        for (int axis = 0; axis < info->inputs[i]->rank; axis++) {
+            axis_rule *rule = &session->rules[i][axis];
+            const char *name = info->inputs[i]->dim_names[axis];
+            *rule = (axis_rule){info->inputs[i]->dims[axis], i, axis};
+            if (rule->size >= 0 || !is_real_name(name))
+                continue;
+            const axis_rule *first = map_get(first_with_name, name, strlen(name));
+            if (first)
+                *rule = *first;
+            else
+                NEED(map_put(first_with_name, name, strlen(name), rule));
+        }
+    }
+    return NULL;
+}
+
+static linnet_status *shape_input(const linnet_session *session, graph *g, size_t input) {
+    tensor *t = &g->inputs[input]->t, numbers = {0};
+    numbers.rank = t->rank = session->facts->info.inputs[input]->rank;
+    for (int axis = 0; axis < t->rank; axis++) {
+        const axis_rule *rule = &session->rules[input][axis];
+        numbers.dims[axis] = max_int(rule->size, 0);
+        if (rule->size >= 0)
+            t->dims[axis] = rule->size;
+        else if (rule->input == input && rule->axis == axis)
+            t->dims[axis] = dim_symbol(&g->dims);
+        else
+            t->dims[axis] = g->inputs[rule->input]->t.dims[rule->axis];
+    }
+    NEED(!g->dims.out_of_memory);
+    linnet_status *status = tensor_check_size(&numbers);
+    return status ? status_within(status, "input '%s'", g->inputs[input]->name) : NULL;
+}
+
+linnet_status *declare_inputs(linnet_session *session, const linnet_options *options, graph *g) {
+    if (options->fixed_dim_count && !options->fixed_dims)
+        return INVALID("the list of fixed axes is null");
+    NEED(session->rules = calloc(g->input_count + 1, sizeof *session->rules));
+    map first_with_name = {0};
+    linnet_status *status = link_names(session, &first_with_name);
+    map_free(&first_with_name);
+    TRY(status);
+    for (size_t i = 0; i < options->fixed_dim_count; i++)
+        TRY(fix_dim(session, &options->fixed_dims[i]));
+    for (size_t i = 0; i < g->input_count; i++)
+        TRY(shape_input(session, g, i));
+    return NULL;
+}
+
+static phrase expected_shape(const linnet_port *port, const axis_rule *rules) {
+    phrase p = {0};
+    phrase_add(&p, "[");
+    for (int axis = 0; axis < port->rank; axis++) {
+        const char *comma = axis ? ", " : "";
+        if (rules[axis].size >= 0)
+            phrase_add(&p, "%s%" PRId64, comma, rules[axis].size);
+        else
+            phrase_add(&p, "%s%s", comma, *port->dim_names[axis] ? port->dim_names[axis] : "?");
+    }
+    phrase_add(&p, "]");
+    return p;
+}
+
+static linnet_status *check_input(const linnet_session *session, linnet_tensor *const *inputs,
+                                  size_t index) {
+    const linnet_port *const *ports = session->facts->info.inputs, *port = ports[index];
+    const axis_rule *rules = session->rules[index];
+    if (!inputs[index])
+        return INVALID("input '%s' is missing", port->name);
+    const tensor *t = &inputs[index]->view;
+    if (t->type != port->type)
+        return INVALID("input '%s' has type %s, but the model expects %s", port->name,
+                       linnet_type_name(t->type), linnet_type_name(port->type));
+    if (port->rank != UNKNOWN_RANK && t->rank != port->rank)
+        return INVALID(
+            "input '%s' has rank %d (shape %s), but the model expects rank %d (shape %s)",
+            port->name, t->rank, shape_text(t).text, port->rank, expected_shape(port, rules).text);
+    for (int axis = 0; axis < port->rank; axis++) {
+        const axis_rule *rule = &rules[axis];
+        if (rule->size >= 0 && t->dims[axis] != rule->size)
+            return INVALID("input '%s' has shape %s, but the model expects %s: axis %d must have "
+                           "size %" PRId64,
+                           port->name, shape_text(t).text, expected_shape(port, rules).text, axis,
+                           rule->size);
+        int64_t agreed = inputs[rule->input]->view.dims[rule->axis];
+        if (t->dims[axis] != agreed)
+            return INVALID("input '%s' has shape %s, but its axis %d ('%s') must have size %" PRId64
+                           ", like axis %d of input '%s'",
+                           port->name, shape_text(t).text, axis, port->dim_names[axis], agreed,
+                           rule->axis, ports[rule->input]->name);
+    }
+    return NULL;
+}
+
+linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const *inputs,
+                            size_t count) {
+    size_t expected = session->facts->info.input_count;
+    if (count != expected || (count && !inputs))
+        return INVALID("%zu inputs were given, but the model has %zu", inputs ? count : 0,
+                       expected);
+    for (size_t i = 0; i < count; i++)
+        TRY(check_input(session, inputs, i));
+    return NULL;
+}

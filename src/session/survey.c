@@ -1,0 +1,153 @@
+#include "session/survey.h"
+
+#include "ops/op.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const model_file *file;
+    region scratch;
+    map counts; /* operator name -> linnet_operator_use */
+    map noted;  /* the lines of `lacking` */
+    linnet_operator_use **uses;
+    const char **lacking;
+} survey;
+
+static linnet_status *note_lack(survey *s, const char *line) {
+    linnet_info *info = s->file->info;
+    region *memory = s->file->info_memory;
+    NEED(line);
+    size_t length = strlen(line);
+    if (map_get(&s->noted, line, length))
+        return NULL;
+    char *kept = region_string(memory, line, length);
+    NEED(kept && map_put(&s->noted, kept, length, kept) &&
+         region_grow(memory, &s->lacking, info->unsupported_count, sizeof line));
+    s->lacking[info->unsupported_count++] = kept;
+    info->unsupported = s->lacking;
+    return NULL;
+}
+
+static linnet_status *note_type(survey *s, linnet_type type) {
+    if (type == LINNET_UNDEFINED || linnet_type_size(type))
+        return NULL;
+    return note_lack(s, region_format(&s->scratch, "element type %s", linnet_type_name(type)));
+}
+
+static linnet_status *count_operator(survey *s, const node *n, const char **name) {
+    linnet_info *info = s->file->info;
+    NEED(*name =
+             *n->domain ? region_format(&s->scratch, "%s.%s", n->domain, n->op_type) : n->op_type);
+    size_t length = strlen(*name);
+    linnet_operator_use *counted = map_get(&s->counts, *name, length);
+    if (!counted) {
+        NEED(counted = REGION_NEW(&s->scratch, linnet_operator_use, 1));
+        NEED(counted->name = region_string(s->file->info_memory, *name, length));
+        NEED(map_put(&s->counts, counted->name, length, counted));
+        NEED(region_grow(&s->scratch, &s->uses, info->operator_count,
+                         sizeof(linnet_operator_use *)));
+        s->uses[info->operator_count++] = counted;
+    }
+    counted->count++;
+    return NULL;
+}
+
+/* Types stop being known below whatever is unsupported. */
+static bool knows_input_types(const node *n) {
+    for (size_t i = 0; i < n->input_count; i++)
+        if (n->inputs[i] && !linnet_type_size(n->inputs[i]->t.type))
+            return false;
+    return true;
+}
+
+static linnet_status *survey_node(survey *s, node *n, bool nested) {
+    const char *name;
+    if (nested && node_is(n, "Constant"))
+        return NULL;
+    TRY(count_operator(s, n, &name));
+    const op *definition = op_find(n->domain, n->op_type, n->opset);
+    if (!definition)
+        return note_lack(s, region_format(&s->scratch, "operator %s (opset %d)", name, n->opset));
+    if (nested)
+        return NULL;
+    linnet_status *status = op_bind(s->file->g, n, definition);
+    if (!status && knows_input_types(n))
+        status = op_infer_types(n);
+    if (linnet_status_code(status) != LINNET_UNSUPPORTED)
+        return node_failure(n, status);
+    const char *line = region_format(&s->scratch, "%s: %s", name, linnet_status_message(status));
+    linnet_status_free(status);
+    return note_lack(s, line);
+}
+
+static int most_used_first(const void *left, const void *right) {
+    const linnet_operator_use *a = left, *b = right;
+    if (a->count == b->count)
+        return strcmp(a->name, b->name);
+    return a->count > b->count ? -1 : 1;
+}
+
+static linnet_status *list_operators(survey *s) {
+    linnet_info *info = s->file->info;
+    linnet_operator_use *list =
+        REGION_NEW(s->file->info_memory, linnet_operator_use, info->operator_count);
+    NEED(info->operators = list);
+    for (size_t i = 0; i < info->operator_count; i++)
+        list[i] = *s->uses[i];
+    qsort(list, info->operator_count, sizeof *list, most_used_first);
+    return NULL;
+}
+
+static linnet_status *survey_values(survey *s) {
+    const graph *g = s->file->g;
+    linnet_info *info = s->file->info;
+    for (size_t i = 0; i < g->value_count; i++) {
+        const value *v = g->values[i];
+        if (v->uses || v->is_input)
+            TRY(note_type(s, v->t.type));
+        if (!v->t.data)
+            continue;
+        info->weight_count += tensor_count(&v->t);
+        info->weight_bytes += tensor_bytes(&v->t);
+    }
+    return NULL;
+}
+
+static linnet_status *check_ports(const model_file *file) {
+    const linnet_info *info = file->info;
+    for (size_t i = 0; !info->unsupported_count && i < info->input_count; i++)
+        if (!info->inputs[i]->type)
+            return BAD_MODEL("input '%s' has no element type", info->inputs[i]->name);
+    for (size_t i = 0; !info->unsupported_count && i < info->output_count; i++) {
+        linnet_port *port = (linnet_port *)info->outputs[i];
+        linnet_type computed = file->g->results->inputs[i]->t.type;
+        if (port->type && port->type != computed)
+            return BAD_MODEL("output '%s' is declared as %s, but computed as %s", port->name,
+                             linnet_type_name(port->type), linnet_type_name(computed));
+        port->type = computed;
+    }
+    return NULL;
+}
+
+static linnet_status *survey_all(survey *s) {
+    const model_file *file = s->file;
+    for (size_t i = 0; i < file->unreadable_count; i++)
+        TRY(note_lack(s, file->unreadable[i]));
+    TRY(survey_values(s));
+    FOR_EACH_NODE (n, file->g)
+        TRY(survey_node(s, n, false));
+    for (node *n = file->nested; n; n = n->next)
+        TRY(survey_node(s, n, true));
+    TRY(list_operators(s));
+    return check_ports(file);
+}
+
+linnet_status *survey_model(const model_file *file) {
+    survey s = {file};
+    linnet_status *status = survey_all(&s);
+    map_free(&s.counts);
+    map_free(&s.noted);
+    region_free(&s.scratch);
+    return status;
+}

@@ -1,0 +1,47 @@
+#!/bin/sh
+# Installs, with apt, the system packages that a make target needs and this machine lacks.
+# Usage: install.sh build|demo|test|lint
+set -eu
+
+missing=
+want() {
+    package=$1
+    shift
+    "$@" >/dev/null 2>&1 || missing="$missing $package"
+}
+has_header() {
+    printf '#include <%s>\n' setjmp.h stdarg.h stddef.h stdint.h "$1" | ${CC:-cc} -E -
+}
+
+case $1 in
+build)
+    want build-essential has_header stdio.h
+    want cmake command -v cmake
+    ;;
+demo)
+    want curl command -v curl
+    ;;
+test)
+    want libcmocka-dev has_header cmocka.h
+    want zlib1g-dev has_header zlib.h
+    want g++ command -v c++
+    want curl command -v curl
+    want python3-venv "${PYTHON:-python3}" -c "import ensurepip"
+    ;;
+lint)
+    want clang-format-14 command -v clang-format-14
+    want clang-tidy-14 command -v clang-tidy-14
+    ;;
+esac
+[ -n "$missing" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "Please install these, by your system's names for them:$missing" >&2
+    exit 1
+fi
+echo "Installing:$missing"
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+$as_root apt-get update -qq
+# shellcheck disable=SC2086
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $missing

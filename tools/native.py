@@ -1,0 +1,200 @@
+"""Linnet's C API through ctypes, for the tests and the benchmark."""
+
+from __future__ import annotations
+
+import ctypes as c
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+from onnx import helper
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+UNSUPPORTED = 6
+
+Array = npt.NDArray[Any]
+Feeds = Mapping[str, Array]
+
+
+class LinnetError(Exception):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Port(c.Structure):
+    _fields_ = (("name", c.c_char_p),)
+
+
+class Info(c.Structure):
+    _fields_ = (
+        ("input_count", c.c_size_t),
+        ("output_count", c.c_size_t),
+        ("inputs", c.POINTER(c.POINTER(Port))),
+    )
+
+
+class Options(c.Structure):
+    _fields_ = (
+        ("size", c.c_size_t),
+        ("env", c.c_void_p),
+        ("threads", c.c_int),
+        ("plain", c.c_int),
+    )
+
+
+class Step(c.Structure):
+    _fields_ = (
+        ("name", c.c_char_p),
+        ("kernel", c.c_char_p),
+        ("rank", c.c_size_t),
+        ("dims", c.c_void_p),
+        ("seconds", c.c_double),
+        ("flops", c.c_double),
+    )
+
+
+OnStep = c.CFUNCTYPE(None, c.c_void_p, c.POINTER(Step))
+
+
+class RunOptions(c.Structure):
+    _fields_ = (("size", c.c_size_t), ("on_step", OnStep))
+
+
+def open_library(path: Path) -> c.CDLL:
+    library = c.CDLL(str(path))
+    p, n = c.c_void_p, c.c_size_t
+    signatures: dict[str, tuple[Any, ...]] = {
+        "status_code": (c.c_int, p),
+        "status_message": (c.c_char_p, p),
+        "status_free": (None, p),
+        "env_create": (p, p),
+        "env_release": (None, p),
+        "model_load": (p, c.c_char_p, p),
+        "model_load_memory": (p, p, n, c.c_int, c.c_char_p, p),
+        "model_release": (None, p),
+        "session_create": (p, p, p, p),
+        "session_release": (None, p),
+        "session_info": (c.POINTER(Info), p),
+        "session_device": (c.c_char_p, p),
+        "session_run_with": (p, p, p, p, n, p, n),
+        "tensor_wrap": (p, c.c_int, p, n, p, p),
+        "tensor_release": (None, p),
+        "tensor_type": (c.c_int, p),
+        "tensor_rank": (n, p),
+        "tensor_dims": (c.POINTER(c.c_int64), p),
+        "tensor_data": (p, p),
+    }
+    for name, (result, *arguments) in signatures.items():
+        function = getattr(library, f"linnet_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+class Session:
+    """A session with an environment of its own, so that `isa` can force an instruction set."""
+
+    def __init__(
+        self,
+        model: bytes | Path,
+        *,
+        threads: int = 0,
+        plain: bool = False,
+        isa: str | None = None,
+        build: Path = BUILD,
+    ) -> None:
+        self.handle = c.c_void_p()
+        self.library = open_library(build / "liblinnet.so")
+        env, loaded = self._create_env(isa), c.c_void_p()
+        try:
+            if isinstance(model, bytes):
+                self._call("model_load_memory", model, len(model), 0, None, c.byref(loaded))
+            else:
+                self._call("model_load", os.fsencode(model), c.byref(loaded))
+            options = Options(c.sizeof(Options), env, threads, plain)
+            self._call("session_create", loaded, c.byref(options), c.byref(self.handle))
+        finally:
+            self.library.linnet_model_release(loaded)
+            self.library.linnet_env_release(env)
+        info = self.library.linnet_session_info(self.handle).contents
+        self.input_names = [info.inputs[i].contents.name.decode() for i in range(info.input_count)]
+        self.output_count: int = info.output_count
+        self.device: str = self.library.linnet_session_device(self.handle).decode()
+
+    def __del__(self) -> None:
+        if self.handle:
+            self.library.linnet_session_release(self.handle)
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        status = getattr(self.library, f"linnet_{name}")(*arguments)
+        if status:
+            code = self.library.linnet_status_code(status)
+            message = self.library.linnet_status_message(status).decode()
+            self.library.linnet_status_free(status)
+            raise LinnetError(code, message)
+
+    def _create_env(self, isa: str | None) -> c.c_void_p:
+        env, before = c.c_void_p(), os.environ.get("LINNET_ISA", "")
+        os.environ["LINNET_ISA"] = isa or before
+        try:
+            self._call("env_create", c.byref(env))
+        finally:
+            os.environ["LINNET_ISA"] = before
+        return env
+
+    def wrap(self, arrays: Sequence[Array]) -> c.Array[c.c_void_p]:
+        """Tensors over C-ordered arrays, which the caller keeps alive and then releases."""
+        tensors = (c.c_void_p * len(arrays))()
+        for i, array in enumerate(arrays):
+            kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+            place = c.byref(tensors, i * c.sizeof(c.c_void_p))
+            self._call("tensor_wrap", kind, array.ctypes.shape, array.ndim, array.ctypes, place)
+        return tensors
+
+    def release(self, tensors: c.Array[c.c_void_p]) -> None:
+        for tensor in tensors:
+            self.library.linnet_tensor_release(tensor)
+
+    def _copy_out(self, tensor: int | None) -> Array:
+        shape = self.library.linnet_tensor_dims(tensor)[: self.library.linnet_tensor_rank(tensor)]
+        dtype = helper.tensor_dtype_to_np_dtype(self.library.linnet_tensor_type(tensor))
+        array = np.empty(shape, dtype)
+        c.memmove(array.ctypes.data, self.library.linnet_tensor_data(tensor), array.nbytes)
+        return array
+
+    def run(self, feeds: Feeds, on_step: Callable[[Step], None] | None = None) -> list[Array]:
+        arrays = [np.asarray(feeds[name], order="C") for name in self.input_names]
+        inputs, outputs = self.wrap(arrays), (c.c_void_p * self.output_count)()
+        options = RunOptions(c.sizeof(RunOptions))
+        if on_step:
+            options.on_step = OnStep(lambda _, step: on_step(step.contents))
+        try:
+            arguments = (c.byref(options), inputs, len(inputs), outputs, len(outputs))
+            self._call("session_run_with", self.handle, *arguments)
+            return [self._copy_out(tensor) for tensor in outputs]
+        finally:
+            self.release(inputs)
+            self.release(outputs)
+
+    def kernels(self, feeds: Feeds) -> list[str]:
+        """What each step of a run is."""
+        names: list[str] = []
+        self.run(feeds, lambda step: names.append(step.kernel.decode()))
+        return names
+
+    def flops(self, feeds: Feeds) -> float:
+        counts: list[float] = []
+        self.run(feeds, lambda step: counts.append(step.flops))
+        return sum(counts)
+
+
+def relative_error(got: Array, expected: Array) -> float:
+    """The L2 distance over the L2 size of `expected`. Infinite if the shapes differ."""
+    if got.shape != expected.shape:
+        return float("inf")
+    wide = expected.astype(np.float64)
+    return float(np.linalg.norm(got - wide) / max(float(np.linalg.norm(wide)), 1e-30))
