@@ -1,0 +1,173 @@
+"""Plans, shapes that depend on data, empty tensors, and seeded random graphs."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.support import Graph, assert_close, check, ort_session, session
+from tools import native
+
+INT64 = np.iinfo(np.int64)
+
+
+def result(g, output, **sizes):
+    model, feeds = g.model(output), g.feeds(**sizes)
+    tuned = session(model).run(feeds)
+    assert_close(tuned, session(model, plain=True).run(feeds))
+    return tuned[0]
+
+
+def test_integer_division_is_exact():
+    g = Graph()
+    y = g.Div(g.given([2**40, 2**31 - 1, -9, INT64.min]), [11, 11, 4, -1])
+    assert result(g, y).tolist() == [99955602525, 195225786, -2, INT64.min]
+
+
+@pytest.mark.parametrize("free", [False, True])
+@pytest.mark.parametrize(
+    ("end", "expected"), [(INT64.min, [4, 3, 2, 1, 0]), (0, [4, 3, 2, 1]), (INT64.max, [])]
+)
+def test_slicing_backwards(end, expected, free):
+    g = Graph()
+    x = g.input("n", dtype=np.int64)
+    g.fixed[x] = np.arange(5)
+    y = g.Slice(x, [-1], g.given([end]) if free else [end], [0], [-1])
+    assert result(g, g.Concat(y, g.Shape(y), axis=0), n=5).tolist() == [*expected, len(expected)]
+
+
+def test_a_literal_zero_in_a_target_shape():
+    g = Graph()
+    y = g.Reshape(g.Reshape(g.input(0, 4, 3), [2, 3, -1]), [0, 0, 5], allowzero=1)
+    assert result(g, y).shape == (0, 0, 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("ReduceSum", 0), ("ReduceProd", 1), ("ReduceMax", -np.inf), ("ReduceMin", np.inf)],
+)
+def test_reducing_nothing(name, value):
+    g = Graph()
+    assert result(g, getattr(g, name)(g.input(2, 0), [1], keepdims=0)).tolist() == [value] * 2
+
+
+def test_products_with_an_empty_axis():
+    g = Graph()
+    assert result(g, g.MatMul(g.input(2, 0), g.input(0, 3))).tolist() == [[0] * 3] * 2
+    assert result(g, g.MatMul(g.input(0, 2), g.input(2))).shape == (0,)
+
+
+def test_an_empty_batch():
+    g = Graph()
+    x = g.MaxPool(g.Conv(g.input("n", 2, 5, 5), g.weights(3, 2, 3, 3)), kernel_shape=[2, 2])
+    assert result(g, g.Softmax(g.MatMul(g.Flatten(x), g.weights(12, 4))), n=0).shape == (0, 4)
+
+
+def test_more_shapes_than_are_cached():
+    g = Graph()
+    x = g.input("n", 9)
+    y = g.Concat(g.Relu(g.MatMul(x, g.weights(9, 9))), x, axis=0)
+    sizes = [{"n": n} for n in [*range(1, 40), 3000, *range(40, 0, -3)]]
+    check(g, g.Softmax(y), g.Range(0, g.Size(y), 7), sizes=sizes)
+
+
+def test_shapes_that_change_with_the_data():
+    g = Graph()
+    x, count = g.input("n"), g.input(1, dtype=np.int64)
+    kept = g.Exp(x)
+    found = g.Squeeze(g.NonZero(g.Greater(x, 0.5)), [0])
+    picked = g.Mul(g.Unsqueeze(g.Gather(kept, found), [1]), g.Slice(kept, count, g.Add(count, 2)))
+    best, _ = g.TopK(g.Sigmoid(kept), count, outputs=2)
+    model = g.model(
+        g.Tanh(picked), g.Add(kept, g.ReduceSum(picked, keepdims=0)), best, g.Shape(found)
+    )
+    ours, peer = session(model), ort_session(model)
+    for turn, share in enumerate([0.01, 0.01, 0.9, 0.9, 0, 0.5, 0.01]):
+        chosen = np.random.default_rng(int(share * 100)).random(90_000) < share
+        feeds = {
+            x: (chosen + np.linspace(0, 0.1, 90_000)).astype(np.float32),
+            count: np.array([1 + turn % 3]),
+        }
+        assert_close(ours.run(feeds), peer.run(None, feeds), 1e-4)
+
+
+def test_outputs_that_no_kernel_writes():
+    g = Graph()
+    x = g.input("n", 2)
+    y = g.Relu(x)
+    outputs = x, y, g.Identity(y), g.Relu(x), g.Flatten(y, axis=0), g.Shape(x), g.Add([1], [2])
+    check(g, *outputs, g.Slice(y, [1], [2]), sizes=({"n": 3}, {"n": 1}))
+
+
+@pytest.mark.parametrize(
+    ("build", "bad", "message"),
+    [
+        (
+            lambda g, x: g.Gather([1.0, 2.0], x),
+            [2],
+            "index 2 is out of range for an axis of size 2",
+        ),
+        (lambda g, x: g.Div([4], x), [0], "divided by zero"),
+        (lambda g, x: g.Reshape([1.0], x), [3], r"shape \[1\] cannot be reshaped to \[3\]"),
+        (lambda g, x: g.ConstantOfShape(x), [2**62], "too large"),
+        (lambda g, x: g.ConstantOfShape(x), [-1], "negative size"),
+        (lambda g, x: g.Add(x, [1, 2]), [1, 2, 3], r"shapes \[3\] and \[2\] do not broadcast"),
+    ],
+)
+def test_a_failed_run_names_its_node_and_leaves_the_session_usable(build, bad, message):
+    g = Graph()
+    x = g.input("n", dtype=np.int64)
+    ours = session(g.model(g.Neg(x), build(g, x)))
+    before = ours.run({x: np.array([1])})
+    for _ in range(2):
+        with pytest.raises(native.LinnetError, match=f"node 'v1_0' .*{message}"):
+            ours.run({x: np.array(bad)})
+        assert_close(ours.run({x: np.array([1])}), before, 0)
+
+
+def test_many_threads_get_the_same_bits():
+    g = Graph()
+    x = g.Relu(g.Conv(g.input(1, 32, "h", 24), g.weights(48, 32, 3, 3)))
+    ours = session(g.model(g.Softmax(g.MatMul(x, g.weights(22, 70)))), threads=2)
+    feeds = [g.feeds(h=h) for h in range(8, 28)]
+    expected = [ours.run(feed) for feed in feeds]
+    with ThreadPoolExecutor(8) as pool:
+        for got, wanted in zip(pool.map(ours.run, feeds * 5), expected * 5, strict=True):
+            assert_close(got, wanted, 0)
+
+
+def random_step(g, x, other):
+    """One of many steps that keep the shape [n, 6, h, 6]."""
+    steps = [
+        lambda: g.Conv(x, g.weights(6, 6, 3, 3), g.random(6), pads=[1] * 4),
+        lambda: g.Conv(x, g.weights(6, 1, 3, 3), group=6, pads=[1] * 4),
+        lambda: g.Conv(x, g.weights(6, 6, 1, 1)),
+        lambda: g.MatMul(x, g.weights(6, 6)),
+        lambda: g.Add(x, other),
+        lambda: g.Sub(other, x),
+        lambda: g.Mul(x, g.Sigmoid(other)),
+        lambda: g.Mul(x, g.random(6, 1, 1)),
+        lambda: g.Add(g.random(6), x),
+        lambda: g.Add(x, g.ReduceMean(other, [int(g.rng.integers(4))])),
+        lambda: g.Relu(x),
+        lambda: g.Tanh(x),
+        lambda: g.Softmax(x, axis=int(g.rng.integers(4))),
+        lambda: g.Transpose(x, perm=[0, 3, 2, 1]),
+        lambda: g.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4),
+        lambda: g.Slice(g.Concat(x, other, axis=1), [3], [9], [1]),
+        lambda: g.Slice(g.Concat(x, other, axis=0), g.size(x, 0), [99], [0]),
+        lambda: g.Reshape(g.Flatten(x, axis=2), g.Shape(other)),
+        lambda: g.Where(g.input(6, 1, 6, dtype=np.bool_), x, other),
+        lambda: g.Dropout(x),
+    ]
+    return steps[g.rng.integers(len(steps))]()
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_graphs(seed):
+    g = Graph(seed=seed)
+    values = [g.input("n", 6, "h", 6), g.input("n", 6, "h", 6)]
+    for _ in range(14):
+        values.append(random_step(g, g.rng.choice(values[-3:]), g.rng.choice(values)))
+    outputs = dict.fromkeys([values[-1], *map(str, g.rng.choice(values[2:], 2))])
+    check(g, *outputs, sizes=({"n": 1, "h": 1}, {"n": 2, "h": 5}))

@@ -1,0 +1,61 @@
+"""What a program that embeds Linnet sees: symbols, headers, examples and the README's code."""
+
+import os
+import re
+import socket
+import subprocess
+
+import pytest
+
+from tests.support import command
+from tools.native import BUILD, ROOT
+
+DIGITS = ROOT / "examples/digits.onnx"
+
+
+def output_of(*words, **options):
+    return subprocess.run(words, check=True, capture_output=True, text=True, **options).stdout
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(("name", "flags"), [("liblinnet.so", "-Dj"), ("liblinnet.a", "-gj")])
+def test_exactly_the_header_s_functions_are_exported(name, flags):
+    headers = "".join(path.read_text() for path in (ROOT / "include/linnet").iterdir())
+    declared = set(re.findall(r"^LINNET_API [^(]*\b(linnet_\w+)\(", headers, re.M))
+    assert set(output_of("nm", flags, "--defined-only", BUILD / name).split()) == declared
+
+
+@pytest.mark.release_only
+def test_the_library_needs_only_the_c_runtime():
+    needed = re.findall(r"NEEDED.*\[(\w+)", output_of("readelf", "-d", BUILD / "liblinnet.so"))
+    assert "libc" in needed
+    assert set(needed) <= {"libc", "libm", "libpthread", "libdl", "ld"}
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize("compiler", ["cc -std=c99 -xc", "c++ -std=c++11 -xc++"])
+def test_the_readme_s_program_as_c_and_as_cpp(tmp_path, compiler):
+    source = re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    source += "#include <linnet/provider.h>\n"
+    flags = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{ROOT}/include", "-o", tmp_path / "a"]
+    libraries = ["-xnone", BUILD / "liblinnet.a", "-lm", "-pthread"]
+    output_of(*compiler.split(), *flags, "-", *libraries, input=source)
+    assert 0 < float(output_of(tmp_path / "a", cwd=ROOT)) < 1
+
+
+def test_the_digit_example():
+    done = command(DIGITS, program="examples/digits")
+    assert done.returncode == 0
+    assert re.findall(r"is a (\d)", done.stdout) == ["0", "7", "4"]
+
+
+@pytest.mark.release_only
+def test_the_demo_without_a_network(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        hub = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        env = {**os.environ, "HF_ENDPOINT": hub, "LINNET_DOWNLOADS": str(tmp_path), "no_proxy": "*"}
+        shown = output_of(ROOT / "tools/demo.sh", env=env)
+    assert "no network" in shown
+    assert "is a 7" in shown
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]

@@ -1,0 +1,135 @@
+"""Small models built in place, and ways to judge what Linnet makes of them."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+
+from tools import native
+
+BUILD = native.ROOT / os.environ.get("LINNET_BUILD", "build")
+# The release build lacks the stand-in for AVX-512's widths.
+WIDE_BUILD = native.ROOT / os.environ.get("LINNET_BUILD", "build/test")
+CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
+
+
+def isa(name, flag):
+    reason = f"this processor lacks {flag}"
+    return pytest.param(name, marks=pytest.mark.skipif(flag not in CPU_FLAGS, reason=reason))
+
+
+ISAS = ["portable", isa("avx2", "avx2"), isa("avx512", "avx512f"), "wide"]
+
+
+def session(model, isa=None, **options):
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return native.Session(source, isa=isa, build=WIDE_BUILD if isa == "wide" else BUILD, **options)
+
+
+def ort_session(model):
+    """Without its optimiser, whose own mistakes would otherwise become the expected answers."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    return onnxruntime.InferenceSession(source, options)
+
+
+def command(*words, program="linnet", env=None, **options):
+    environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=1:exitcode=99", **(env or {})}
+    environment.pop("LD_PRELOAD", None)
+    line = [BUILD / program, *map(str, words)]
+    return subprocess.run(line, capture_output=True, text=True, env=environment, **options)
+
+
+def assert_close(got, expected, tolerance=1e-5):
+    """Each value to within `tolerance` of the largest; NaN and infinity in the same places."""
+    for ours, theirs in zip(got, expected, strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        if ours.dtype.kind == "f":
+            largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-30)
+            np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * largest)
+        else:
+            np.testing.assert_array_equal(ours, theirs)
+
+
+class Graph:
+    """`g.Add(x, 1.0)` adds a node and gives its output. Numbers and arrays become constants."""
+
+    def __init__(self, opset=18, seed=0):
+        self.opset, self.rng = opset, np.random.default_rng(seed)
+        self.nodes, self.inputs, self.constants = [], [], []
+        self.shapes, self.fixed = {}, {}
+
+    def input(self, *shape, dtype=np.float32, declared=True):
+        name = f"x{len(self.inputs)}"
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.inputs.append(helper.make_tensor_value_info(name, kind, shape if declared else None))
+        self.shapes[name] = (shape, np.dtype(dtype))
+        return name
+
+    def given(self, array):
+        """An input that always gets this array."""
+        array = np.asarray(array)
+        name = self.input(*array.shape, dtype=array.dtype)
+        self.fixed[name] = array
+        return name
+
+    def random(self, *shape, scale=1.0):
+        return np.asarray(self.rng.standard_normal(shape) * scale, np.float32)
+
+    def weights(self, *shape):
+        return self.random(*shape, scale=1 / np.sqrt(max(np.prod(shape[1:]), 1)))
+
+    def name_of(self, operand):
+        if isinstance(operand, str):
+            return operand
+        array = np.asarray(operand)
+        if array.dtype == np.float64 and not isinstance(operand, np.ndarray | np.generic):
+            array = array.astype(np.float32)
+        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def __getattr__(self, op_type):
+        def add(*operands, outputs=1, **attributes):
+            names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
+            inputs = [self.name_of(operand) for operand in operands]
+            self.nodes.append(helper.make_node(op_type, inputs, names, **attributes))
+            return names[0] if outputs == 1 else names
+
+        return add
+
+    def size(self, x, axis):
+        """One axis of a shape as a vector, the way that exporters write it."""
+        return self.Unsqueeze(self.Gather(self.Shape(x), axis), [0])
+
+    def model(self, *outputs):
+        ports = [onnx.ValueInfoProto(name=name) for name in outputs]
+        graph = helper.make_graph(self.nodes, "test", self.inputs, ports, self.constants)
+        opsets = [helper.make_opsetid("", self.opset)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+    def feeds(self, **sizes):
+        feeds = {}
+        for name, (shape, dtype) in self.shapes.items():
+            values = self.random(*(sizes.get(axis, axis) for axis in shape))
+            feeds[name] = np.asarray(values if dtype.kind == "f" else values > -0.5, dtype)
+        return feeds | self.fixed
+
+
+def check(g, *outputs, isa=None, sizes=({},)):
+    """Holds Linnet, tuned and plain, to ONNX Runtime. Gives the tuned run's kernels."""
+    model = g.model(*outputs)
+    tuned, plain, peer = session(model, isa), session(model, plain=True), ort_session(model)
+    for some in sizes:
+        feeds = g.feeds(**some)
+        expected = peer.run(None, feeds)
+        assert_close(plain.run(feeds), expected)
+        assert_close(tuned.run(feeds), expected, 3e-5)
+    return tuned.kernels(feeds)

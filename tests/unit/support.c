@@ -1,0 +1,73 @@
+#include "support.h"
+
+#include "base/processor.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern const kernel_set wide_kernels;
+
+void assert_fails(linnet_status *status, linnet_code code, const char *part) {
+    if (linnet_status_code(status) != code || !strstr(linnet_status_message(status), part))
+        fail_msg("expected code %d with '%s', and got %d: %s", code, part,
+                 linnet_status_code(status), linnet_status_message(status));
+    linnet_status_free(status);
+}
+
+void assert_near(double got, double expected, double tolerance) {
+    if (got != expected && !(fabs(got - expected) <= tolerance) && !(isnan(got) && isnan(expected)))
+        fail_msg("got %.9g, and expected %.9g to within %.3g", got, expected, tolerance);
+}
+
+size_t random_below(size_t limit) {
+    static uint64_t state = 1;
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return (size_t)(state >> 33) % limit;
+}
+
+float *random_floats(size_t count) {
+    float *x = malloc(max_size(count * sizeof *x, 1));
+    if (!x)
+        abort();
+    for (size_t i = 0; i < count; i++)
+        x[i] = (float)random_below(20001) / 10000 - 1;
+    return x;
+}
+
+const kernel_set *kernels_for(void **state) {
+    const char *name = *state;
+    if (strcmp(name, "portable") == 0)
+        return &portable_kernels;
+    if (strcmp(name, "wide") == 0)
+        return &wide_kernels;
+#ifdef __x86_64__
+    if (strcmp(name, "avx2") == 0 && processor_detect().avx2)
+        return &avx2_kernels;
+    if (strcmp(name, "avx512") == 0 && processor_detect().avx512)
+        return &avx512_kernels;
+#endif
+    print_message("this processor lacks %s\n", name);
+    skip();
+    return &portable_kernels;
+}
+
+linnet_tensor *digit_images(int64_t batch) {
+    linnet_tensor *t;
+    assert_ok(linnet_tensor_create(LINNET_FLOAT32, (int64_t[]){batch, 1, 8, 8}, 4, &t));
+    float *pixels = linnet_tensor_data(t);
+    for (size_t i = 0; i < linnet_tensor_count(t); i++)
+        pixels[i] = (float)(i * 7 % 11) / 10;
+    return t;
+}
+
+linnet_tensor *digit_answers(int64_t batch) {
+    linnet_tensor *t;
+    assert_ok(linnet_tensor_create(LINNET_FLOAT32, (int64_t[]){batch, 10}, 2, &t));
+    return t;
+}
+
+void assert_same_tensor(const linnet_tensor *a, const linnet_tensor *b) {
+    assert_true(a->view.type == b->view.type && tensor_same_shape(&a->view, &b->view));
+    assert_memory_equal(a->view.data, b->view.data, tensor_bytes(&a->view));
+}

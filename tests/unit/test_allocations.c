@@ -1,0 +1,87 @@
+/* Counts and fails the library's allocations, which the linker sends through here. */
+#include "support.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+static size_t allocations, failing = SIZE_MAX;
+
+static bool may_allocate(void) {
+    if (allocations++ != failing)
+        return true;
+    errno = ENOMEM;
+    return false;
+}
+
+#define WRAP(name, failure, parameters, arguments)                                                 \
+    void *real_##name parameters __asm__("__real_" #name);                                         \
+    void *counted_##name parameters __asm__("__wrap_" #name);                                      \
+    void *counted_##name parameters {                                                              \
+        return may_allocate() ? real_##name arguments : (failure);                                 \
+    }
+
+WRAP(malloc, NULL, (size_t size), (size))
+WRAP(calloc, NULL, (size_t count, size_t size), (count, size))
+WRAP(aligned_alloc, NULL, (size_t alignment, size_t size), (alignment, size))
+WRAP(mmap, MAP_FAILED, (void *at, size_t size, int access, int flags, int file, off_t offset),
+     (at, size, access, flags, file, offset))
+
+static void a_steady_run_allocates_nothing(void **state) {
+    enum { SHAPES = 3 };
+    linnet_session *session;
+    linnet_tensor *inputs[SHAPES], *outputs[SHAPES];
+    assert_ok(linnet_session_open(DIGITS, &(linnet_options){sizeof(linnet_options), .threads = 2},
+                                  &session));
+    for (int i = 0; i < SHAPES; i++) {
+        inputs[i] = digit_images(1 + 100 * i);
+        outputs[i] = digit_answers(1 + 100 * i);
+    }
+    for (int round = 0; round < 4; round++) {
+        allocations = 0;
+        for (int i = 0; i < SHAPES; i++)
+            assert_ok(linnet_session_run(session, &inputs[i], 1, &outputs[i], 1));
+        assert_int_equal(allocations > 0, round == 0);
+    }
+    for (int i = 0; i < SHAPES; i++) {
+        linnet_tensor_release(inputs[i]);
+        linnet_tensor_release(outputs[i]);
+    }
+    linnet_session_release(session);
+    (void)state;
+}
+
+/* Gives whether the allocation at `failing` was reached. Sanitizers catch what a failure leaks. */
+static bool load_and_run(const char *path, linnet_tensor *input) {
+    linnet_session *session;
+    linnet_tensor *output = NULL;
+    allocations = 0;
+    linnet_status *status = linnet_session_open(path, NULL, &session);
+    if (!status)
+        status = linnet_session_run(session, &input, 1, &output, 1);
+    bool reached = allocations > failing;
+    assert_int_equal(linnet_status_code(status), reached ? LINNET_OUT_OF_MEMORY : LINNET_OK);
+    assert_int_equal(output == NULL, reached);
+    if (session && reached)
+        assert_ok(linnet_session_run(session, &input, 1, &output, 1));
+    linnet_status_free(status);
+    linnet_tensor_release(output);
+    linnet_session_release(session);
+    return reached;
+}
+
+static void any_allocation_may_fail(void **state) {
+    linnet_tensor *input = digit_images(100);
+    for (failing = 0; load_and_run(DIGITS, input);)
+        failing++;
+    assert_true(failing > 30);
+    failing = SIZE_MAX;
+    linnet_tensor_release(input);
+    (void)state;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_steady_run_allocates_nothing),
+                                       cmocka_unit_test(any_allocation_may_fail)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

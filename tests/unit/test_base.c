@@ -1,0 +1,132 @@
+/* Text, element types, processor limits and the thread pool. */
+#include "support.h"
+
+#include "base/os.h"
+
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+static void messages_are_one_safe_line(void **state) {
+    linnet_status *status =
+        status_within(INVALID("%s", "a\nb\x1b[0m \xc3\xa9 \xc2\x9b \xff \xc0\xaf"), "in %s", "\r");
+    assert_string_equal(linnet_status_message(status),
+                        "in \\x0d: a\\x0ab\\x1b[0m \xc3\xa9 \\xc2\\x9b \\xff \\xc0\\xaf");
+    linnet_status_free(status);
+    (void)state;
+}
+
+/* Every value survives, and a value halfway to the next goes to the even one. */
+static void check_rounding(linnet_type type, uint16_t infinity) {
+    for (uint16_t bits = 0, back; bits + 1 < infinity; bits++) {
+        double pair[2];
+        load_reals(pair, type, (uint16_t[]){bits, (uint16_t)(bits + 1)}, 0, 1, 2);
+        store_reals(type, &back, 0, &(double){-pair[0]}, 1);
+        assert_int_equal(back, bits | 0x8000);
+        store_reals(type, &back, 0, &(double){(pair[0] + pair[1]) / 2}, 1);
+        assert_int_equal(back, bits + bits % 2);
+    }
+    uint16_t special[2];
+    store_reals(type, special, 0, (double[]){1e300, NAN}, 2);
+    assert_true(special[0] == infinity && (special[1] & 0x7fff) > infinity);
+}
+
+static void short_floats_round_to_even(void **state) {
+    check_rounding(LINNET_FLOAT16, 0x7c00);
+    check_rounding(LINNET_BFLOAT16, 0x7f80);
+    assert_near(real_at(&(tensor){LINNET_FLOAT16, .data = &(uint16_t){0x7bff}}, 0), 65504, 0);
+    assert_near(real_at(&(tensor){LINNET_BFLOAT16, .data = &(uint16_t){0x3fc0}}, 0), 1.5, 0);
+    (void)state;
+}
+
+static void write_file(const char *root, const char *name, const char *text) {
+    phrase path = {0};
+    phrase_add(&path, "%s/%s", root, name);
+    if (!text) {
+        assert_int_equal(mkdir(path.text, 0700), 0);
+        return;
+    }
+    FILE *file = fopen(path.text, "w");
+    assert_true(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+static void cgroup_quotas_are_read(void **state) {
+    static const char *const tree[][2] = {
+        {"a", NULL},
+        {"a/b", NULL},
+        {"cpu", NULL},
+        {"a/cpu.max", "250000 100000\n"},
+        {"a/b/cpu.max", "max 100000\n"},
+        {"cpu/cpu.cfs_quota_us", "50000\n"},
+        {"cpu/cpu.cfs_period_us", "100000\n"},
+        {"v2", "0::/a/b\n"},
+        {"v1", "5:cpuset:/x\n4:cpu,cpuacct:/docker/1\n"},
+        {"free", "0::/\n"},
+    };
+    static const int expected[] = {2, 1, 0};
+    char root[] = "cgroup-XXXXXX";
+    assert_non_null(mkdtemp(root));
+    for (size_t i = 0; i < COUNT_OF(tree); i++)
+        write_file(root, tree[i][0], tree[i][1]);
+    for (size_t i = COUNT_OF(tree), first_case = i - COUNT_OF(expected); i--;) {
+        phrase path = {0};
+        phrase_add(&path, "%s/%s", root, tree[i][0]);
+        if (i >= first_case)
+            assert_int_equal(os_cgroup_quota(path.text, root), expected[i - first_case]);
+        assert_int_equal(remove(path.text), 0);
+    }
+    assert_int_equal(remove(root), 0);
+    (void)state;
+}
+
+enum { TASKS = 37, ROUNDS = 3000, CALLERS = 3 };
+
+typedef struct {
+    team threads;
+    int done[TASKS];
+    atomic_int busy[CALLERS + 1], clashes;
+} caller;
+
+static void count_task(void *context, size_t task, size_t thread) {
+    caller *c = context;
+    c->clashes += thread >= c->threads.size || c->busy[thread]++;
+    c->done[task]++;
+    c->busy[thread]--;
+}
+
+static void *call_often(void *context) {
+    caller *c = context;
+    for (int round = 0; round < ROUNDS; round++) {
+        team_run(&c->threads, TASKS, count_task, c);
+        if (round % 5 == 4)
+            team_finish(&c->threads);
+    }
+    return NULL;
+}
+
+static void teams_share_a_pool(void **state) {
+    thread_pool *pool;
+    assert_ok(thread_pool_create(&pool));
+    thread_pool_reserve(pool, CALLERS + 1);
+    caller callers[CALLERS] = {{{pool, 2}}, {{pool, 3}}, {{pool, 4}}};
+    pthread_t threads[CALLERS];
+    for (size_t i = 0; i < CALLERS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, call_often, &callers[i]), 0);
+    for (size_t i = 0; i < CALLERS; i++) {
+        pthread_join(threads[i], NULL);
+        assert_int_equal(callers[i].clashes, 0);
+        for (size_t task = 0; task < TASKS; task++)
+            assert_int_equal(callers[i].done[task], ROUNDS);
+    }
+    thread_pool_destroy(pool);
+    (void)state;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(messages_are_one_safe_line), cmocka_unit_test(short_floats_round_to_even),
+        cmocka_unit_test(cgroup_quotas_are_read), cmocka_unit_test(teams_share_a_pool)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

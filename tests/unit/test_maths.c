@@ -1,0 +1,58 @@
+/* The error bounds of the vector functions, over the whole range of floats. */
+#include "support.h"
+
+#include <math.h>
+#include <string.h>
+
+static double sigmoid(double x) {
+    return 1 / (1 + exp(-x));
+}
+static double gelu(double x) {
+    return x == -INFINITY ? 0 : 0.5 * x * erfc(-x * M_SQRT1_2);
+}
+static double gelu_tanh(double x) {
+    return x * sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
+}
+
+static void sweep(void **state, activation_kind kind, double (*exact)(double), double relative,
+                  double absolute) {
+    enum { BATCH = 1001, STEP = 8191 };
+    const kernel_set *kernels = kernels_for(state);
+    float x[BATCH] = {0, -0.0f, INFINITY, -INFINITY, NAN}, y[BATCH];
+    for (uint64_t bits = 0; bits <= UINT32_MAX;) {
+        for (size_t i = 5; i < BATCH; i++, bits += STEP)
+            memcpy(&x[i], &(uint32_t){(uint32_t)bits}, sizeof(float));
+        kernels->activate(&(activation){kind}, y, x, 1, BATCH, 0);
+        for (size_t i = 0; i < BATCH; i++) {
+            float expected = (float)exact(x[i]);
+            assert_near(y[i], expected,
+                        isinf(expected) ? 0 : relative * fabsf(expected) + absolute);
+        }
+    }
+}
+
+static void exp_bound(void **state) {
+    sweep(state, ACTIVATION_EXP, exp, 2e-7, 2e-45);
+}
+static void sigmoid_bound(void **state) {
+    sweep(state, ACTIVATION_SIGMOID, sigmoid, 3e-7, 2e-30);
+}
+static void tanh_bound(void **state) {
+    sweep(state, ACTIVATION_TANH, tanh, 3e-7, 0);
+}
+static void erf_bound(void **state) {
+    sweep(state, ACTIVATION_ERF, erf, 1e-6, 2e-45);
+}
+static void gelu_bound(void **state) {
+    sweep(state, ACTIVATION_GELU, gelu, 2e-7, 3e-7);
+}
+static void gelu_tanh_bound(void **state) {
+    sweep(state, ACTIVATION_GELU_TANH, gelu_tanh, 3e-7, 1e-7);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {FOR_EACH_SET(exp_bound),  FOR_EACH_SET(sigmoid_bound),
+                                       FOR_EACH_SET(tanh_bound), FOR_EACH_SET(erf_bound),
+                                       FOR_EACH_SET(gelu_bound), FOR_EACH_SET(gelu_tanh_bound)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
