@@ -7,6 +7,7 @@ import math
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -21,7 +22,11 @@ TOLERANCE = 1e-4
 TURN_SECONDS = 0.25
 # ONNX Runtime's workers spin for some 50 ms after a run, and would slow the next in turn.
 PAUSE_SECONDS = 0.1
-RUNNERS = {"Linnet": runners.Linnet, "ORT": runners.OnnxRuntime, "OpenVINO": runners.OpenVino}
+RUNNERS: dict[str, Callable[[Path, models.Feeds, native.Array, int], runners.Runner]] = {
+    "Linnet": runners.Linnet,
+    "ORT": runners.OnnxRuntime,
+    "OpenVINO": runners.OpenVino,
+}
 
 
 @dataclass

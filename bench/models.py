@@ -68,7 +68,7 @@ def encoder(layers: int, width: int) -> Model:
             intermediate_size=4 * width,
         )
 
-        class Encoder(torch.nn.Module):
+        class Encoder(torch.nn.Module):  # type: ignore[misc]
             def __init__(self) -> None:
                 super().__init__()
                 self.bert = transformers.BertModel(config, add_pooling_layer=False)

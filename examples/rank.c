@@ -25,7 +25,7 @@ static void check(linnet_status *status) {
 /* The mean of the tokens' vectors, scaled to length 1. */
 static void pool(const linnet_tensor *tokens, size_t count, float *embedding) {
     const float *x = linnet_tensor_data(tokens);
-    size_t width = linnet_tensor_count(tokens) / count;
+    size_t width = (size_t)linnet_tensor_dims(tokens)[2];
     float squares = 0;
     for (size_t i = 0; i < width && i < MAX_WIDTH; i++) {
         for (size_t token = 0; token < count; token++)

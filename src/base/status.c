@@ -1,3 +1,4 @@
+#define DEFINING_STATUSES
 #include "base/status.h"
 
 #include "base/text.h"

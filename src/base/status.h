@@ -18,6 +18,18 @@ NEVER_NULL linnet_status *status_within(linnet_status *status, const char *forma
 /* Turns INVALID_ARGUMENT into INVALID_MODEL, for checks that ran before there was any input. */
 linnet_status *status_blame_model(linnet_status *status);
 
+/* The analyser ignores returns_nonnull, and would follow every failure as a success too. */
+#if defined(__clang_analyzer__) && !defined(DEFINING_STATUSES)
+static inline linnet_status *known_failure(linnet_status *status) {
+    if (!status)
+        __builtin_unreachable();
+    return status;
+}
+#define status_new(...) known_failure(status_new(__VA_ARGS__))
+#define status_no_memory() known_failure(status_no_memory())
+#define status_within(...) known_failure(status_within(__VA_ARGS__))
+#endif
+
 #define INVALID(...) status_new(LINNET_INVALID_ARGUMENT, __VA_ARGS__)
 #define BAD_MODEL(...) status_new(LINNET_INVALID_MODEL, __VA_ARGS__)
 #define UNSUPPORTED(...) status_new(LINNET_UNSUPPORTED, __VA_ARGS__)

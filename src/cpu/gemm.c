@@ -32,7 +32,7 @@ static void share_among_threads(const cpu_target *target, size_t threads, gemm_s
     if (s->batches * s->row_parts >= 4 * threads)
         return;
     for (size_t across = 1; across <= min_size(wanted, panels); across++) {
-        size_t rest = min_size(wanted / across, tiles),
+        size_t rest = max_size(min_size(wanted / across, tiles), 1),
                fetched = SHARED_ROW_COST * s->rows / rest + s->columns / across;
         bool busier = rest * across > down * s->column_parts;
         if (!busier && (rest * across < down * s->column_parts || fetched > least))

@@ -54,7 +54,8 @@ struct linnet_graph {
 
 /* The body may remove `n` and any earlier node, and insert nodes before `n`. */
 #define FOR_EACH_NODE(n, g)                                                                        \
-    for (node *n = (g)->first, *following_; (n) && (following_ = (n)->next, true); (n) = following_)
+    for (node * (n) = (g)->first, *following_; (n) && (following_ = (n)->next, true);              \
+         (n) = following_)
 
 /* Functions that return a pointer or a bool fail only for lack of memory. Names are borrowed, so
  * they must be static or in the graph's memory. */

@@ -90,7 +90,7 @@ linnet_status *read_constant_attribute(reader *r, attribute_source from, value *
     TRY(check_undefined(v));
     attribute a = {0};
     TRY(read_attribute(r, from, &a));
-    if (a.type != LINNET_FLOAT32 && a.type != LINNET_INT64) {
+    if (!a.items || a.kind == ATTRIBUTE_STRING || a.kind == ATTRIBUTE_TENSOR) {
         v->t.known = true;
         return reader_leave_out(r, "constants that are strings or sparse");
     }

@@ -143,12 +143,10 @@ static linnet_status *gather_attributes(reader *r, const scope *s, span message,
     }
 }
 
-static linnet_status *new_named_node(reader *r, const scope *s, span message, node **out) {
+static linnet_status *name_node(reader *r, const scope *s, span message, node *n) {
     if (++r->node_count > MAX_NODES)
         return UNSUPPORTED("the model has more than the limit of %d nodes", MAX_NODES);
     TRY(wire_check(message));
-    node *n = *out = graph_new_node(r->g, 0, 0);
-    NEED(n);
     span domain = domain_at(message, NODE_DOMAIN);
     n->opset = opset_of(r, s, domain);
     TRY(span_text(&r->g->memory, domain, &n->domain));
@@ -165,8 +163,9 @@ static linnet_status *list_nested(reader *r, const scope *s, span subgraph, int 
     if (depth > MAX_NESTING)
         return too_deep();
     for (field f; wire_find(&subgraph, BYTES_TAG(GRAPH_NODE), &f);) {
-        node *n;
-        TRY(new_named_node(r, s, f.bytes, &n));
+        node *n = graph_new_node(r->g, 0, 0);
+        NEED(n);
+        TRY(name_node(r, s, f.bytes, n));
         n->next = r->file->nested;
         r->file->nested = n;
         for (field a; wire_find(&f.bytes, BYTES_TAG(NODE_ATTRIBUTE), &a);)
@@ -182,7 +181,7 @@ static linnet_status *connect(reader *r, scope *s, span message, node *n) {
     for (field f; wire_next(&message, &f);) {
         if (f.tag != BYTES_TAG(NODE_INPUT) && f.tag != BYTES_TAG(NODE_OUTPUT))
             continue;
-        value *v;
+        value *v = NULL;
         TRY(scope_value(r, s, f.bytes, &v));
         if (f.tag == BYTES_TAG(NODE_INPUT)) {
             node_set_input(n, inputs++, v);
@@ -272,8 +271,9 @@ static linnet_status *expand(reader *r, scope *caller, span call, scope *body, s
 }
 
 linnet_status *read_node(reader *r, scope *s, span message) {
-    node *n;
-    TRY(new_named_node(r, s, message, &n));
+    node *n = graph_new_node(r->g, 0, 0);
+    NEED(n);
+    TRY(name_node(r, s, message, n));
     const char *key =
         r->functions.count ? function_key(r, message, NODE_DOMAIN, NODE_OP, NODE_OVERLOAD) : "";
     NEED(key);

@@ -115,7 +115,7 @@ linnet_status *op_bind(graph *g, node *n, const op *definition) {
 static type_set allowed_types(const op *definition, char letter) {
     switch (letter) {
     case 'T':
-        return definition->types;
+        return (type_set)definition->types;
     case 'i':
         return TYPES_INDEX;
     case 'b':

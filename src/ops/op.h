@@ -81,12 +81,12 @@ typedef struct op {
      * output is int64). b: bool. f: a float. n: a number. *: anything. R: from `result_type`.
      * Slots after '?' are optional, and '+' repeats the last. */
     const char *signature;
-    type_set types;
+    uint64_t types; /* a type_set */
     /* Checks the inputs' shapes and sets the outputs'. `run` may rely on what it has checked. */
     linnet_status *(*infer)(op_call *c);
     /* Not called when every output is empty. */
     linnet_status *(*run)(const op_call *c);
-    unsigned flags;
+    uint64_t flags;
     const void *detail; /* what sets this operator apart from others that share its functions */
     size_t params_size;
     const attribute_spec *attributes;

@@ -72,7 +72,7 @@ static int64_t source_of(const padding *p, int axis, int64_t position) {
     if (at < 0 || at >= count) {
         if (p->mode == PAD_CONSTANT)
             return -1;
-        int64_t period = p->mode == PAD_WRAP ? count : max_int(2 * count - 2, 1);
+        int64_t period = max_int(p->mode == PAD_WRAP ? count : 2 * count - 2, 1);
         at = p->mode == PAD_EDGE ? clamp_int(at, 0, count - 1) : (at % period + period) % period;
         if (at >= count)
             at = period - at;

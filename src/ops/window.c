@@ -153,7 +153,7 @@ window_volumes window_volumes_of(const window *w) {
 void window_seek(const window *w, size_t position, window_cursor *at) {
     at->count = 1;
     for (int axis = WINDOW_AXES - 1; axis >= 0; axis--) {
-        size_t out = (size_t)w->axes[axis].out;
+        size_t out = (size_t)max_int(w->axes[axis].out, 1);
         at->taps[axis] =
             window_taps_at(&w->axes[axis], (int64_t)(position < out ? position : position % out));
         at->at[axis] = at->taps[axis].begin;

@@ -33,7 +33,7 @@ static linnet_status *fuse_core(graph *g, node *n, value *centred, const value *
                                 bool *fused) {
     const node *root = made_by(divisor, "Sqrt"), *difference = made_by(centred, "Sub");
     double epsilon;
-    int axis, mean_axis;
+    int axis = 0, mean_axis = 0;
     if (!root ||
         squared(trailing_mean(scalar_operand(root->inputs[0], "Add", &epsilon), &axis)) != centred)
         return NULL;

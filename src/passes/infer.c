@@ -43,7 +43,9 @@ static linnet_status *accept_shape(graph *g, const tensor *t) {
 static linnet_status *infer_outputs(graph *g, node *n) {
     if (!n->op) {
         const op *definition = op_find(n->domain, n->op_type, n->opset);
-        TRY(definition ? op_bind(g, n, definition) : UNSUPPORTED("the operator is not supported"));
+        if (!definition)
+            return UNSUPPORTED("the operator is not supported");
+        TRY(op_bind(g, n, definition));
     }
     TRY(op_infer_types(n));
     if (!knows_ranks(n) && !(n->op->flags & OP_ANY_RANK))

@@ -93,7 +93,7 @@ static linnet_status *list_operators(survey *s) {
     linnet_operator_use *list =
         REGION_NEW(s->file->info_memory, linnet_operator_use, info->operator_count);
     NEED(info->operators = list);
-    for (size_t i = 0; i < info->operator_count; i++)
+    for (size_t i = 0; s->uses && i < info->operator_count; i++)
         list[i] = *s->uses[i];
     qsort(list, info->operator_count, sizeof *list, most_used_first);
     return NULL;

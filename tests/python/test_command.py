@@ -212,7 +212,7 @@ def test_names_stay_text(folder):
 def test_a_failed_write_leaves_the_earlier_files(folder):
     run_and_check("x=x.npy", "ids=ids.npy")
     before = {path: path.read_bytes() for path in (folder / "new/out").iterdir()}
-    words = "run m.onnx --random-inputs --dim batch=999 -o new/out".split()
+    words = ["run", "m.onnx", "--random-inputs", "--dim", "batch=999", "-o", "new/out"]
     limit = resource.RLIMIT_FSIZE, (20_000, 20_000)
     assert "cannot write new/out/y.npy" in fails(
         *words, preexec_fn=lambda: resource.setrlimit(*limit)

@@ -83,7 +83,9 @@ def test_external_data_from_memory_needs_a_folder(tmp_path):
     assert "no folder was given" in refusal(path.read_bytes())
 
 
-@pytest.mark.parametrize("dtype", "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 ?".split())
+@pytest.mark.parametrize(
+    "dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"]
+)
 def test_weights_in_typed_fields(dtype):
     values = np.array([[0, 1, 100], [-1, -128, 7]]).astype(dtype)
     g = Graph()
