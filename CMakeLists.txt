@@ -32,7 +32,7 @@ if(LINNET_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-set(system_libraries Threads::Threads m)
+set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
 # ---- The library ----
 

@@ -14,12 +14,25 @@ typedef enum {
     DIM,
     THREADS,
     PLAIN,
+    POLICY,
+    DEVICE,
+    NO_FALLBACK,
+    PROVIDER,
+    PLACEMENT,
+    JSON,
     RUNS,
     PROFILE,
     RTOL,
     ATOL,
     HELP
 } option_id;
+
+enum { SESSIONS = RUN | INSPECT | BENCH | CHECK };
+
+/* In the order of linnet_policy. */
+static const char *const policies[] = {"default",    "prefer-cpu",      "prefer-npu",
+                                       "prefer-gpu", "max-performance", "max-efficiency",
+                                       "min-power",  "fastest"};
 
 static const struct {
     const char *letter, *name, *value, *help;
@@ -31,17 +44,26 @@ static const struct {
     [RANDOM] = {NULL, "--random-inputs", NULL, "make up the inputs that are not given",
                 RUN | BENCH},
     [SEED] = {NULL, "--seed", "N", "the seed of random inputs (default 0)", RUN | BENCH},
-    [DIM] = {NULL, "--dim", "NAME=N", "fix the size of a named axis", RUN | BENCH},
+    [DIM] = {NULL, "--dim", "NAME=N", "fix the size of a named axis", RUN | INSPECT | BENCH},
     [THREADS] = {NULL, "--threads", "N", "threads to use (default: one for each usable core)",
-                 RUN | BENCH | CHECK},
+                 SESSIONS},
     [PLAIN] = {NULL, "--plain", NULL, "use no fusion and no tuned kernel; slow",
                RUN | BENCH | CHECK},
+    [POLICY] = {NULL, "--policy", "NAME", "how to choose devices, such as prefer-npu or fastest",
+                SESSIONS},
+    [DEVICE] = {NULL, "--device", "LIST", "exactly these devices in order, such as cuda:0,cpu",
+                SESSIONS},
+    [NO_FALLBACK] = {NULL, "--no-cpu-fallback", NULL, "fail if any node would fall back to the CPU",
+                     SESSIONS},
+    [PROVIDER] = {NULL, "--provider", "FILE", "load a provider's library", SESSIONS | DEVICES},
+    [PLACEMENT] = {NULL, "--placement", NULL, "show which device runs each node, and why", INSPECT},
+    [JSON] = {NULL, "--json", NULL, "print JSON", DEVICES},
     [RUNS] = {NULL, "--runs", "N", "runs to time (default: two seconds' worth)", BENCH},
     [PROFILE] = {NULL, "--profile", NULL, "show the time and GFLOP/s of each step", BENCH},
     [RTOL] = {NULL, "--rtol", "X", "relative tolerance (default 1e-3; more for 16-bit floats)",
               CHECK},
     [ATOL] = {NULL, "--atol", "X", "absolute tolerance (default 1e-5 of the largest value)", CHECK},
-    [HELP] = {"-h", "--help", NULL, "show this help", RUN | INSPECT | BENCH | CHECK},
+    [HELP] = {"-h", "--help", NULL, "show this help", SESSIONS | DEVICES},
 };
 
 void print_options(unsigned command) {
@@ -89,9 +111,26 @@ static bool parse_dim(char *text, arguments *args) {
     return true;
 }
 
+static bool parse_policy(const char *text, linnet_policy *policy) {
+    phrase names = {0};
+    for (size_t i = 0; i < COUNT_OF(policies); i++) {
+        *policy = (linnet_policy)i;
+        if (strcmp(text, policies[i]) == 0)
+            return true;
+        phrase_add(&names, "%s%s", i ? ", " : "", policies[i]);
+    }
+    return FAIL("there is no policy '%s'; the policies are: %s", text, names.text);
+}
+
+static bool parse_threads(const char *text, int *threads) {
+    long number;
+    bool valid = parse_whole(THREADS, text, 0, 256, &number);
+    *threads = valid ? (int)number : 0;
+    return valid;
+}
+
 static bool apply_option(option_id id, char *text, arguments *args) {
-    long threads = 0;
-    bool valid = true;
+
     switch (id) {
     case INPUT:
         args->inputs[args->input_count++] = text;
@@ -107,11 +146,26 @@ static bool apply_option(option_id id, char *text, arguments *args) {
     case DIM:
         return parse_dim(text, args);
     case THREADS:
-        valid = parse_whole(id, text, 0, 256, &threads);
-        args->session.threads = (int)threads;
-        break;
+        return parse_threads(text, &args->session.threads);
     case PLAIN:
         args->session.plain = 1;
+        break;
+    case POLICY:
+        return parse_policy(text, &args->session.policy);
+    case DEVICE:
+        args->session.devices = text;
+        break;
+    case NO_FALLBACK:
+        args->session.no_cpu_fallback = 1;
+        break;
+    case PROVIDER:
+        args->providers[args->provider_count++] = text;
+        break;
+    case PLACEMENT:
+        args->placement = true;
+        break;
+    case JSON:
+        args->json = true;
         break;
     case RUNS:
         return parse_whole(id, text, 1, 10000000, &args->runs);
@@ -126,7 +180,7 @@ static bool apply_option(option_id id, char *text, arguments *args) {
         args->help = true;
         break;
     }
-    return valid;
+    return true;
 }
 
 /* Takes one option, with its value if it has one, off the front of `words`. */
@@ -154,6 +208,7 @@ static bool parse_option(unsigned command, char ***words, char **end, arguments 
 bool parse_arguments(unsigned command, int count, char **words, arguments *args) {
     *args = (arguments){.session = LINNET_OPTIONS_INIT, .rtol = -1, .atol = -1};
     args->inputs = allocate((size_t)count, sizeof(char *));
+    args->providers = allocate((size_t)count, sizeof(char *));
     args->session.fixed_dims = args->dims = allocate((size_t)count, sizeof *args->dims);
     bool options_ended = false;
     for (char **end = words + count; words < end;) {
@@ -163,18 +218,20 @@ bool parse_arguments(unsigned command, int count, char **words, arguments *args)
         } else if (!options_ended && (*words)[0] == '-' && (*words)[1]) {
             if (!parse_option(command, &words, end, args))
                 return false;
-        } else if (args->target) {
+        } else if (args->target || command == DEVICES) {
             return FAIL("unexpected argument '%s'%s", *words,
                         args->input_count ? "; give each input its own -i" : "");
         } else {
             args->target = *words++;
         }
     }
-    return args->target || args->help ||
+    return args->target || args->help || command == DEVICES ||
            FAIL("no %s was given", command == CHECK ? "folder" : "model");
 }
 
 void free_arguments(arguments *args) {
     free(args->inputs);
+    free(args->providers);
     free(args->dims);
+    linnet_env_release(args->session.env);
 }

@@ -166,9 +166,11 @@ static bool measure(const arguments *args, workload *w, double load_seconds) {
 bool bench_command(const arguments *args) {
     workload w;
     double start = now();
-    bool opened = open_workload(args->target, args, &w);
-    double load_seconds = now() - start;
-    bool done = opened && gather_inputs(args, true, &w) && measure(args, &w, load_seconds);
+    bool done = load_workload(args->target, &w);
+    double reading = now() - start;
+    done = done && gather_inputs(args, true, &w);
+    start = now();
+    done = done && start_workload(args, &w) && measure(args, &w, reading + now() - start);
     close_workload(&w);
     return done;
 }

@@ -127,7 +127,7 @@ bool check_command(const arguments *args) {
                     strerror(errno));
     char *path = format_text("%s/model.onnx", args->target);
     workload w;
-    bool ready = open_workload(path, args, &w) &&
+    bool ready = load_workload(path, &w) && start_workload(args, &w) &&
                  (count || FAIL("%s has no test_data_set_* folder, so there is nothing to check",
                                 args->target));
     for (int i = 0; i < count; i++) {

@@ -9,16 +9,16 @@
 
 /* ---- arguments.c ---- */
 
-enum { RUN = 1, INSPECT = 2, BENCH = 4, CHECK = 8 };
+enum { RUN = 1, INSPECT = 2, BENCH = 4, CHECK = 8, DEVICES = 16 };
 
 typedef struct {
     const char *target; /* the model, or the test folder */
     const char *output_folder;
-    const char **inputs;
-    size_t input_count;
+    const char **inputs, **providers;
+    size_t input_count, provider_count;
     linnet_fixed_dim *dims;
     linnet_options session;
-    bool random_inputs, profile, help;
+    bool random_inputs, profile, placement, json, help;
     long runs, seed;
     double rtol, atol; /* negative if not given */
 } arguments;
@@ -33,6 +33,7 @@ bool run_command(const arguments *args);
 bool inspect_command(const arguments *args);
 bool bench_command(const arguments *args);
 bool check_command(const arguments *args);
+bool devices_command(const arguments *args);
 
 /* ---- print.c: everything that may hold a user's text goes through these ---- */
 
@@ -99,12 +100,15 @@ void write_npy(FILE *file, const linnet_tensor *tensor);
 /* ---- A session with its tensors ---- */
 
 typedef struct {
+    linnet_model *model; /* until the session is made */
     linnet_session *session;
     const linnet_info *info;
     linnet_tensor **inputs, **outputs;
 } workload;
 
-bool open_workload(const char *path, const arguments *args, workload *w);
+/* Loading comes first, so that the session can be chosen with the real inputs in hand. */
+bool load_workload(const char *path, workload *w);
+bool start_workload(const arguments *args, workload *w);
 bool run_workload(workload *w, const linnet_run_options *options);
 void clear_tensors(workload *w);
 void close_workload(workload *w);

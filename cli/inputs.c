@@ -156,6 +156,9 @@ static bool make_random(const arguments *args, workload *w, size_t index, uint64
 }
 
 bool gather_inputs(const arguments *args, bool allow_random, workload *w) {
+    /* Making the session will say what is unsupported, which matters more than any input. */
+    if (w->info->unsupported_count)
+        return true;
     for (size_t i = 0; i < args->input_count; i++)
         if (!read_option(w, args->inputs[i]))
             return false;

@@ -36,11 +36,24 @@ static void print_properties(const linnet_info *info) {
                    strlen(p->value) > LONGEST_PROPERTY ? "..." : "");
 }
 
-bool inspect_command(const arguments *args) {
-    linnet_model *model;
-    if (!succeeded(linnet_model_load(args->target, &model), NULL))
-        return false;
-    const linnet_info *info = linnet_model_info(model);
+static void print_placement(const linnet_session *session) {
+    const linnet_placement *report = linnet_session_placement(session);
+    putchar('\n');
+    print_line("Placement on %s (%zu nodes in %zu part%s, %zu by fallback)",
+               linnet_session_device(session), report->node_count, report->part_count,
+               report->part_count == 1 ? "" : "s", report->fallback_count);
+    for (size_t i = 0; i < report->note_count; i++)
+        print_line("  Note: %s", report->notes[i]);
+    print_line("  %4s  %-12s %-20s %s", "part", "device", "operator", "node");
+    for (size_t i = 0; i < report->node_count; i++) {
+        const linnet_node_placement *n = report->nodes[i];
+        print_line("  %4zu  %-12s %-20s %s", n->part, n->device, n->op_type, n->name);
+        for (size_t j = 0; j < n->declined_count; j++)
+            print_line("%10snot %s: %s", "", n->declined[j].key, n->declined[j].value);
+    }
+}
+
+static void print_model(const arguments *args, const linnet_info *info) {
     struct stat about = {0};
     stat(args->target, &about);
     print_line("Model     %s", args->target);
@@ -57,6 +70,16 @@ bool inspect_command(const arguments *args) {
                                    : "\nEverything in this model is supported.\n");
     for (size_t i = 0; i < info->unsupported_count; i++)
         print_line("  %s", info->unsupported[i]);
-    linnet_model_release(model);
-    return true;
+}
+
+bool inspect_command(const arguments *args) {
+    workload w;
+    bool done = load_workload(args->target, &w);
+    if (done)
+        print_model(args, w.info);
+    done = done && (!args->placement || start_workload(args, &w));
+    if (w.session)
+        print_placement(w.session);
+    close_workload(&w);
+    return done;
 }

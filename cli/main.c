@@ -22,6 +22,8 @@ static const command commands[] = {
      "model.onnx --dim sequence=128 --profile", BENCH, bench_command},
     {"check", "DIR", "Compare with the stored results of an ONNX test folder", "resnet50-test/",
      CHECK, check_command},
+    {"devices", "", "List devices, and say why any provider has none", "--json", DEVICES,
+     devices_command},
 };
 
 static void print_overview(FILE *stream) {
@@ -32,6 +34,14 @@ static void print_overview(FILE *stream) {
     fputs("\nSee 'linnet COMMAND --help' for its options, and 'linnet --version'.\n", stream);
 }
 
+static bool open_env(arguments *args) {
+    bool opened = succeeded(linnet_env_create(NULL, &args->session.env), NULL);
+    for (size_t i = 0; opened && i < args->provider_count; i++)
+        opened = succeeded(
+            linnet_env_register_provider(args->session.env, args->providers[i], NULL), NULL);
+    return opened;
+}
+
 static int perform(const command *c, int count, char **words) {
     arguments args;
     int code = EXIT_SUCCESS;
@@ -39,11 +49,11 @@ static int perform(const command *c, int count, char **words) {
         fprintf(stderr, "See 'linnet %s --help'.\n", c->name);
         code = EXIT_USAGE;
     } else if (args.help) {
-        printf("%s.\n\nUsage: linnet %s %s [OPTIONS]\n\nOptions:\n", c->summary, c->name,
+        printf("%s.\n\nUsage: linnet %s [OPTIONS] %s\n\nOptions:\n", c->summary, c->name,
                c->target);
         print_options(c->id);
         printf("\nExample:\n  linnet %s %s\n", c->name, c->example);
-    } else if (!c->run(&args)) {
+    } else if (!open_env(&args) || !c->run(&args)) {
         code = EXIT_FAILURE;
     }
     free_arguments(&args);

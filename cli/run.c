@@ -48,8 +48,8 @@ static bool summarise(const char *name, const linnet_tensor *t) {
 
 bool run_command(const arguments *args) {
     workload w;
-    bool done = open_workload(args->target, args, &w) &&
-                gather_inputs(args, args->random_inputs, &w) && run_workload(&w, NULL);
+    bool done = load_workload(args->target, &w) && gather_inputs(args, args->random_inputs, &w) &&
+                start_workload(args, &w) && run_workload(&w, NULL);
     if (done && args->output_folder)
         done = save_outputs(args->output_folder, &w);
     for (size_t i = 0; done && !args->output_folder && i < w.info->output_count; i++)

@@ -2,13 +2,35 @@
 
 #include <stdlib.h>
 
-bool open_workload(const char *path, const arguments *args, workload *w) {
+bool load_workload(const char *path, workload *w) {
     *w = (workload){0};
-    if (!succeeded(linnet_session_open(path, &args->session, &w->session), NULL))
+    if (!succeeded(linnet_model_load(path, &w->model), NULL))
         return false;
-    w->info = linnet_session_info(w->session);
+    w->info = linnet_model_info(w->model);
     w->inputs = allocate(w->info->input_count, sizeof(linnet_tensor *));
     w->outputs = allocate(w->info->output_count, sizeof(linnet_tensor *));
+    return true;
+}
+
+static void note_fallback(const linnet_placement *report) {
+    for (size_t i = 0; i < report->note_count; i++)
+        note("%s", report->notes[i]);
+    if (report->fallback_count)
+        note("%zu of %zu nodes fall back to the CPU; see 'linnet inspect --placement'",
+             report->fallback_count, report->node_count);
+}
+
+bool start_workload(const arguments *args, workload *w) {
+    linnet_options options = args->session;
+    if (w->info->input_count && w->inputs[0])
+        options.sample_inputs = w->inputs;
+    if (!succeeded(linnet_session_create(w->model, &options, &w->session), NULL))
+        return false;
+    w->info = linnet_session_info(w->session);
+    linnet_model_release(w->model);
+    w->model = NULL;
+    if (!args->placement)
+        note_fallback(linnet_session_placement(w->session));
     return true;
 }
 
@@ -36,4 +58,5 @@ void close_workload(workload *w) {
     free(w->inputs);
     free(w->outputs);
     linnet_session_release(w->session);
+    linnet_model_release(w->model);
 }

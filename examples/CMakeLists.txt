@@ -2,3 +2,8 @@ add_executable(digits digits.c)
 add_executable(rank rank.c wordpiece.c)
 target_link_libraries(digits PRIVATE linnet_static)
 target_link_libraries(rank PRIVATE linnet m)
+
+# It is kept out of providers/, so that it poses as a device only for those who ask.
+add_library(linnet_example MODULE provider/compute.c provider/heap.c provider/provider.c)
+target_include_directories(linnet_example PRIVATE ../include)
+target_link_libraries(linnet_example PRIVATE Threads::Threads)

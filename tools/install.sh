@@ -24,6 +24,7 @@ demo)
 test)
     want libcmocka-dev has_header cmocka.h
     want zlib1g-dev has_header zlib.h
+    want valgrind command -v valgrind
     want g++ command -v c++
     want curl command -v curl
     want python3-venv "${PYTHON:-python3}" -c "import ensurepip"

@@ -44,6 +44,10 @@ class Options(c.Structure):
         ("env", c.c_void_p),
         ("threads", c.c_int),
         ("plain", c.c_int),
+        ("fixed_dims", c.c_void_p),
+        ("fixed_dim_count", c.c_size_t),
+        ("policy", c.c_int),
+        ("devices", c.c_char_p),
     )
 
 
@@ -72,7 +76,7 @@ def open_library(path: Path) -> c.CDLL:
         "status_code": (c.c_int, p),
         "status_message": (c.c_char_p, p),
         "status_free": (None, p),
-        "env_create": (p, p),
+        "env_create": (p, p, p),
         "env_release": (None, p),
         "model_load": (p, c.c_char_p, p),
         "model_load_memory": (p, p, n, c.c_int, c.c_char_p, p),
@@ -106,6 +110,7 @@ class Session:
         plain: bool = False,
         isa: str | None = None,
         build: Path = BUILD,
+        devices: str | None = None,
     ) -> None:
         self.handle = c.c_void_p()
         self.library = open_library(build / "liblinnet.so")
@@ -116,6 +121,7 @@ class Session:
             else:
                 self._call("model_load", os.fsencode(model), c.byref(loaded))
             options = Options(c.sizeof(Options), env, threads, plain)
+            options.devices = devices.encode() if devices else None
             self._call("session_create", loaded, c.byref(options), c.byref(self.handle))
         finally:
             self.library.linnet_model_release(loaded)
@@ -141,7 +147,7 @@ class Session:
         env, before = c.c_void_p(), os.environ.get("LINNET_ISA", "")
         os.environ["LINNET_ISA"] = isa or before
         try:
-            self._call("env_create", c.byref(env))
+            self._call("env_create", None, c.byref(env))
         finally:
             os.environ["LINNET_ISA"] = before
         return env

@@ -5,9 +5,9 @@
  * Ownership  What a function hands out through an out-parameter, the caller releases. What it
  *            returns directly is borrowed from its argument. Objects keep alive what they need, so
  *            they may be released in any order. Release functions accept null.
- * Threads    Environments, models and sessions never change once made: any number of threads may
- *            use one at the same time, and any thread may release it. The caller orders writes to a
- *            tensor's elements against other uses of that tensor.
+ * Threads    Any number of threads may use an environment, model, allocator or session at the same
+ *            time, and any thread may release it. The caller orders writes to a tensor's elements
+ *            against other uses of that tensor.
  * Growth     Later versions only append fields to the structs below. Those that the caller fills
  *            start with their size; begin them from their _INIT macro.
  */
@@ -44,7 +44,8 @@ typedef enum linnet_code {
     LINNET_INVALID_FILE = 4,  /* the bytes are not ONNX, or are cut off */
     LINNET_INVALID_MODEL = 5, /* the graph breaks ONNX's rules */
     LINNET_UNSUPPORTED = 6,   /* valid, but Linnet cannot run it */
-    LINNET_OUT_OF_MEMORY = 7
+    LINNET_OUT_OF_MEMORY = 7,
+    LINNET_DEVICE_ERROR = 8 /* a provider or its driver failed */
 } linnet_code;
 
 LINNET_API linnet_code linnet_status_code(const linnet_status *status);
@@ -90,7 +91,7 @@ LINNET_API linnet_status *linnet_tensor_wrap(linnet_type type, const int64_t *di
 /* A copy of a serialised ONNX TensorProto, as `.pb` test files hold. */
 LINNET_API linnet_status *linnet_tensor_parse(const void *bytes, size_t size,
                                               linnet_tensor **tensor);
-/* A copy in another element type, by the rules of ONNX's Cast. */
+/* A copy in another element type, by the rules of ONNX's Cast. Not for device memory. */
 LINNET_API linnet_status *linnet_tensor_convert(const linnet_tensor *source, linnet_type type,
                                                 linnet_tensor **tensor);
 LINNET_API void linnet_tensor_release(linnet_tensor *tensor);
@@ -157,12 +158,149 @@ LINNET_API linnet_status *linnet_model_load_memory(const void *bytes, size_t siz
 LINNET_API const linnet_info *linnet_model_info(const linnet_model *model);
 LINNET_API void linnet_model_release(linnet_model *model);
 
-/* ---- Environments: the threads that sessions share ---- */
+/* ---- Environments: the threads, providers and allocators that sessions share ---- */
 
 typedef struct linnet_env linnet_env;
 
-LINNET_API linnet_status *linnet_env_create(linnet_env **env);
+/* In every options struct, zero means the default. It is read during the call and not kept. */
+typedef struct linnet_env_options {
+    size_t size;
+    /* Spare memory goes back to the system after this long unused. Default 3; negative for never.
+     */
+    double idle_seconds;
+    /* Default: $LINNET_CACHE_DIR, $XDG_CACHE_HOME/linnet or ~/.cache/linnet. "" for none. */
+    const char *cache_folder;
+} linnet_env_options;
+
+#define LINNET_ENV_OPTIONS_INIT                                                                    \
+    { sizeof(linnet_env_options), 0, NULL }
+
+/* `options` may be null. */
+LINNET_API linnet_status *linnet_env_create(const linnet_env_options *options, linnet_env **env);
 LINNET_API void linnet_env_release(linnet_env *env);
+
+/* ---- Providers and their devices ---- */
+
+typedef struct linnet_provider_handle linnet_provider_handle;
+
+/* Loads a provider's library, ahead of those on LINNET_PROVIDER_PATH and in `providers` beside
+ * Linnet's own. `handle` may be null. The library is unloaded when nothing needs it any more. */
+LINNET_API linnet_status *linnet_env_register_provider(linnet_env *env, const char *path,
+                                                       linnet_provider_handle **handle);
+/* Hides the provider from later sessions. What already uses it keeps working. */
+LINNET_API void linnet_env_unregister_provider(linnet_env *env, linnet_provider_handle *handle);
+LINNET_API void linnet_provider_handle_release(linnet_provider_handle *handle);
+
+typedef enum linnet_device_kind {
+    LINNET_CPU = 1,
+    LINNET_GPU = 2,
+    LINNET_NPU = 4
+} linnet_device_kind;
+
+typedef struct linnet_device {
+    size_t size;
+    const char *name; /* "cpu", or the provider and a number, such as "cuda:0" */
+    const char *provider;
+    linnet_device_kind kind;
+    const char *vendor, *model;
+    uint64_t memory_bytes; /* 0 if not known */
+    int is_discrete;
+    int is_virtual;        /* policies pass it over; it can still be asked for by name */
+    int has_device_memory; /* otherwise it works on host memory */
+    int has_pinned_memory;
+    size_t property_count;
+    const linnet_property *properties;
+} linnet_device;
+
+typedef struct linnet_device_list {
+    size_t count; /* the CPU is first */
+    const linnet_device *const *devices;
+    size_t absent_count;
+    const linnet_property *absent; /* each provider that has no device to offer, and why */
+} linnet_device_list;
+
+/* Asks every provider for its devices. One that fails is listed as absent. */
+LINNET_API linnet_status *linnet_env_list_devices(linnet_env *env, linnet_device_list **list);
+LINNET_API void linnet_device_list_release(linnet_device_list *list);
+
+/* ---- Allocators ---- */
+
+typedef struct linnet_allocator linnet_allocator;
+
+typedef enum linnet_memory_kind {
+    LINNET_HOST_MEMORY = 0,
+    LINNET_PINNED_MEMORY = 1, /* host memory that a device copies from and to without staging */
+    LINNET_DEVICE_MEMORY = 2  /* the host must not touch it */
+} linnet_memory_kind;
+
+typedef enum linnet_strategy {
+    LINNET_ARENA = 0, /* keeps chunks from the source, and splits and joins blocks within them */
+    LINNET_DIRECT = 1 /* goes to the source for every block */
+} linnet_strategy;
+
+typedef enum linnet_growth { LINNET_GROW_DOUBLING = 0, LINNET_GROW_EXACTLY = 1 } linnet_growth;
+
+/* A caller's own memory. The functions run on any thread, one at a time, and must not call Linnet.
+ */
+typedef struct linnet_memory_source {
+    void *context;
+    void *(*allocate)(void *context, size_t size); /* aligned to 64 bytes, or null */
+    void (*free)(void *context, void *data, size_t size);
+    void (*destroy)(void *context); /* may be null; called once a made allocator is gone */
+} linnet_memory_source;
+
+typedef struct linnet_allocator_options {
+    size_t size;
+    linnet_memory_kind kind;
+    const char *device; /* needed for pinned and device memory */
+    linnet_strategy strategy;
+    size_t limit; /* of the bytes taken from the source; default none */
+    linnet_growth growth;
+    size_t first_chunk;                 /* where doubling starts; default 1 MiB */
+    const linnet_memory_source *source; /* default: the system, or the device's provider */
+} linnet_allocator_options;
+
+#define LINNET_ALLOCATOR_OPTIONS_INIT                                                              \
+    {                                                                                              \
+        sizeof(linnet_allocator_options), LINNET_HOST_MEMORY, NULL, LINNET_ARENA, 0,               \
+            LINNET_GROW_DOUBLING, 0, NULL                                                          \
+    }
+
+typedef struct linnet_allocator_stats {
+    size_t size;                    /* set by the caller */
+    size_t in_use, peak_in_use;     /* bytes in live blocks */
+    size_t reserved, peak_reserved; /* bytes held from the source */
+    size_t limit;
+    size_t allocations;
+    size_t source_allocations, source_frees;
+} linnet_allocator_stats;
+
+#define LINNET_ALLOCATOR_STATS_INIT                                                                \
+    { sizeof(linnet_allocator_stats), 0, 0, 0, 0, 0, 0, 0, 0 }
+
+/* `options` may be null, for a host arena. */
+LINNET_API linnet_status *linnet_allocator_create(linnet_env *env,
+                                                  const linnet_allocator_options *options,
+                                                  linnet_allocator **allocator);
+/* Makes it the one, for its device and kind, of later sessions that do not bring their own. */
+LINNET_API linnet_status *linnet_env_share_allocator(linnet_env *env, linnet_allocator *allocator);
+LINNET_API void linnet_allocator_get_stats(linnet_allocator *allocator,
+                                           linnet_allocator_stats *stats);
+/* Gives back every chunk that holds no live block. */
+LINNET_API void linnet_allocator_trim(linnet_allocator *allocator);
+LINNET_API void linnet_allocator_release(linnet_allocator *allocator);
+
+/* A tensor in the allocator's memory, with elements that are not initialised. */
+LINNET_API linnet_status *linnet_tensor_allocate(linnet_allocator *allocator, linnet_type type,
+                                                 const int64_t *dims, size_t rank,
+                                                 linnet_tensor **tensor);
+/* As linnet_tensor_wrap, for the caller's memory of the allocator's kind and device. */
+LINNET_API linnet_status *linnet_tensor_wrap_in(linnet_allocator *allocator, linnet_type type,
+                                                const int64_t *dims, size_t rank, void *data,
+                                                linnet_tensor **tensor);
+LINNET_API linnet_memory_kind linnet_tensor_memory_kind(const linnet_tensor *tensor);
+/* Copies between tensors of one type and shape, in any memories, and waits until that is done. */
+LINNET_API linnet_status *linnet_tensor_copy(linnet_tensor *to, const linnet_tensor *from);
 
 /* ---- Sessions: a model made ready to run ---- */
 
@@ -173,7 +311,23 @@ typedef struct linnet_fixed_dim {
     int64_t size;
 } linnet_fixed_dim;
 
-/* Zero means the default in every field. The struct is read during the call and not kept. */
+/* Which devices are preferred. Whatever they decline falls back to the CPU. */
+typedef enum linnet_policy {
+    LINNET_POLICY_DEFAULT = 0, /* the CPU, with no provider loaded */
+    LINNET_POLICY_PREFER_CPU = 1,
+    LINNET_POLICY_PREFER_NPU = 2,
+    LINNET_POLICY_PREFER_GPU = 3,      /* discrete ones first */
+    LINNET_POLICY_MAX_PERFORMANCE = 4, /* GPUs, then NPUs */
+    LINNET_POLICY_MAX_EFFICIENCY = 5,  /* NPUs, then integrated GPUs */
+    LINNET_POLICY_MIN_POWER = 6,       /* NPUs only */
+    LINNET_POLICY_FASTEST = 7 /* times each device on the model, and remembers the winner */
+} linnet_policy;
+
+/* A policy of the caller's. It writes up to `list->count` positions in the list to `order`, best
+ * first, and returns how many. Choosing none is an error. */
+typedef size_t linnet_device_chooser(void *context, const linnet_device_list *list,
+                                     const linnet_info *model, size_t *order);
+
 typedef struct linnet_options {
     size_t size;
     linnet_env *env; /* default: one that all such sessions share */
@@ -181,10 +335,28 @@ typedef struct linnet_options {
     int plain;       /* not 0: no fusion and no tuned kernel; slow, for checking results */
     const linnet_fixed_dim *fixed_dims; /* named input axes that will always have one size */
     size_t fixed_dim_count;
+
+    /* At most one of `policy`, `devices` and `chooser` may be set. */
+    linnet_policy policy;
+    /* Such as "cuda:0,cpu". Each must exist and work, and the CPU is used only if it is listed. */
+    const char *devices;
+    linnet_device_chooser *chooser;
+    void *chooser_context;
+    int no_cpu_fallback; /* not 0: a node that falls back to the CPU is an error */
+    /* One for each input, for LINNET_POLICY_FASTEST to time. Default: made up, with free axes 1. */
+    linnet_tensor *const *sample_inputs;
+
+    /* Allocators of `env`, each for its device and kind. Default: those that `env` shares, and else
+     * arenas of the session's own, except that a session on the CPU alone uses the system's. */
+    linnet_allocator *const *allocators;
+    size_t allocator_count;
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
-    { sizeof(linnet_options), NULL, 0, 0, NULL, 0 }
+    {                                                                                              \
+        sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
+            NULL, NULL, 0                                                                          \
+    }
 
 /* `options` may be null. */
 LINNET_API linnet_status *linnet_session_create(const linnet_model *model,
@@ -197,7 +369,29 @@ LINNET_API linnet_status *linnet_session_open(const char *path, const linnet_opt
 LINNET_API void linnet_session_release(linnet_session *session);
 
 LINNET_API const linnet_info *linnet_session_info(const linnet_session *session);
-/* What computes the results, such as "cpu (avx2)". */
+
+typedef struct linnet_node_placement {
+    const char *name, *op_type;
+    const char *device;
+    size_t part; /* nodes of one part are compiled together, and parts run in order */
+    size_t declined_count;
+    const linnet_property
+        *declined; /* each device that was preferred to that one, and its reason */
+} linnet_node_placement;
+
+typedef struct linnet_placement {
+    size_t node_count; /* after constants were folded and unread nodes dropped */
+    const linnet_node_placement *const *nodes;
+    size_t part_count;
+    size_t fallback_count; /* nodes on the CPU although another device was preferred */
+    size_t note_count;
+    const char *const *notes; /* on the choice of devices: what was absent, and what was measured */
+} linnet_placement;
+
+LINNET_API const linnet_placement *linnet_session_placement(const linnet_session *session);
+/* Gives back scratch memory, plans and spare chunks now, as being idle would. */
+LINNET_API void linnet_session_trim(linnet_session *session);
+/* What computes the results, such as "cpu (avx2)" or "cuda:0 + cpu (avx2)". */
 LINNET_API const char *linnet_session_device(const linnet_session *session);
 LINNET_API int linnet_session_threads(const linnet_session *session);
 /* The position of a port by its name. The error lists the names that exist. */
@@ -211,7 +405,10 @@ LINNET_API linnet_status *linnet_info_find_output(const linnet_info *info, const
  * A null entry of `outputs` is replaced with a new tensor, which the caller releases. Any other
  * entry is written in place: it must have the result's type and shape, and overlap no other
  * argument. With every output supplied and shapes that have been seen, a run allocates nothing.
- * On failure the null entries stay null, and the session stays usable. */
+ * On failure the null entries stay null, and the session stays usable.
+ *
+ * Tensors may be in any memory. One in the memory of the device that reads or writes it is used
+ * with no copy. When the call returns, every device has finished with them. */
 LINNET_API linnet_status *linnet_session_run(linnet_session *session, linnet_tensor *const *inputs,
                                              size_t input_count, linnet_tensor **outputs,
                                              size_t output_count);
@@ -230,10 +427,12 @@ typedef struct linnet_run_options {
     size_t size;
     void (*on_step)(void *context, const linnet_step *step); /* called on the caller's thread */
     void *context;
+    /* Null, or for each output the allocator of a new tensor; null there means host memory. */
+    linnet_allocator *const *output_allocators;
 } linnet_run_options;
 
 #define LINNET_RUN_OPTIONS_INIT                                                                    \
-    { sizeof(linnet_run_options), NULL, NULL }
+    { sizeof(linnet_run_options), NULL, NULL, NULL }
 
 /* linnet_session_run with options, which may be null. */
 LINNET_API linnet_status *linnet_session_run_with(linnet_session *session,

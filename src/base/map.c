@@ -10,8 +10,8 @@ struct map_entry {
     void *value;
 };
 
-static uint64_t hash_bytes(const void *key, size_t size) {
-    uint64_t hash = size;
+uint64_t hash_bytes(uint64_t seed, const void *key, size_t size) {
+    uint64_t hash = seed + size;
     for (size_t at = 0; at < size; at += sizeof hash) {
         uint64_t word = 0;
         memcpy(&word, (const char *)key + at, min_size(sizeof word, size - at));
@@ -47,13 +47,13 @@ static bool grow(map *m) {
 }
 
 void *map_get(const map *m, const void *key, size_t size) {
-    return m->count ? find(m, key, size, hash_bytes(key, size))->value : NULL;
+    return m->count ? find(m, key, size, hash_bytes(0, key, size))->value : NULL;
 }
 
 bool map_put(map *m, const void *key, size_t size, void *value) {
     if (2 * m->count >= m->capacity && !grow(m))
         return false;
-    uint64_t hash = hash_bytes(key, size);
+    uint64_t hash = hash_bytes(0, key, size);
     map_entry *e = find(m, key, size, hash);
     m->count += !e->value;
     *e = (map_entry){key, size, hash, value};

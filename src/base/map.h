@@ -11,6 +11,9 @@ typedef struct {
     size_t capacity, count;
 } map;
 
+/* Quick, and not proof against an adversary. */
+uint64_t hash_bytes(uint64_t seed, const void *key, size_t size);
+
 /* Null if the key is absent. */
 void *map_get(const map *m, const void *key, size_t size);
 /* Sets or replaces the key's value, which must not be null. False when out of memory. */

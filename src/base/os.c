@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,6 +80,44 @@ void os_evict(const void *data, size_t size) {
         madvise((char *)data + lead, (size - lead) / page * page, MADV_DONTNEED);
 }
 
+static void make_folders_of(char *path) {
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = 0;
+        mkdir(path, 0700);
+        *slash = '/';
+    }
+}
+
+bool os_replace_file(const char *path, const void *data, size_t size) {
+    char temporary[PATH_MAX];
+    if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= (int)sizeof temporary)
+        return false;
+    make_folders_of(temporary);
+    int file = mkostemp(temporary, O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool written = write(file, data, size) == (ssize_t)size;
+    if (close(file) == 0 && written && rename(temporary, path) == 0)
+        return true;
+    unlink(temporary);
+    return false;
+}
+
+bool os_start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(thread, NULL, function, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started)
+        pthread_setname_np(*thread, "linnet");
+    return started;
+}
+
+uint64_t os_memory_bytes(void) {
+    return (uint64_t)max_int(sysconf(_SC_PHYS_PAGES), 0) * page_size();
+}
+
 double os_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -86,7 +125,8 @@ double os_seconds(void) {
 }
 
 const char *os_variable(const char *name) {
-    const char *value = getenv(name);
+    /* A set-user-ID program must not load libraries that its caller names. */
+    const char *value = secure_getenv(name);
     return value && *value ? value : NULL;
 }
 

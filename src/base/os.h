@@ -4,6 +4,8 @@
 
 #include "base/status.h"
 
+#include <pthread.h>
+
 enum { HUGE_PAGE = 2 << 20 };
 
 /* Maps a whole file for reading. An empty file gives a null pointer. Messages omit the path. */
@@ -13,6 +15,13 @@ void *os_map_pages(size_t size);
 void os_unmap(void *data, size_t size);
 /* Takes the whole pages of a mapped file's range out of memory. Reading them brings them back. */
 void os_evict(const void *data, size_t size);
+
+/* Replaces a file in one step, making its folders if need be. False on any failure. */
+bool os_replace_file(const char *path, const void *data, size_t size);
+
+/* Starts a thread that takes none of the host's signals. */
+bool os_start_thread(pthread_t *thread, void *(*function)(void *), void *argument);
+uint64_t os_memory_bytes(void);
 
 /* Monotonic time. */
 double os_seconds(void);

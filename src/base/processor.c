@@ -1,6 +1,11 @@
 #include "base/processor.h"
 
+#include <string.h>
 #include <unistd.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 processor processor_detect(void) {
     processor p = {0};
@@ -17,4 +22,22 @@ processor processor_detect(void) {
     /* Virtual machines report no size, or an absurd one. */
     p.l2_bytes = l2 >= 128 << 10 && l2 <= 4 << 20 ? (size_t)l2 : 512 << 10;
     return p;
+}
+
+processor_name processor_identify(void) {
+    processor_name name = {"unknown", "unknown"};
+#if defined(__x86_64__)
+    if (__builtin_cpu_is("intel"))
+        memcpy(name.vendor, "Intel", sizeof "Intel");
+    if (__builtin_cpu_is("amd"))
+        memcpy(name.vendor, "AMD", sizeof "AMD");
+    unsigned brand[3][4] = {{0}};
+    for (unsigned i = 0; i < 3; i++)
+        __get_cpuid(0x80000002 + i, &brand[i][0], &brand[i][1], &brand[i][2], &brand[i][3]);
+    if (brand[0][0])
+        memcpy(name.model, brand, sizeof brand);
+    for (size_t end = strlen(name.model); end && name.model[end - 1] == ' ';)
+        name.model[--end] = 0;
+#endif
+    return name;
 }

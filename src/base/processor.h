@@ -12,6 +12,12 @@ typedef struct {
 
 processor processor_detect(void);
 
+typedef struct {
+    char vendor[16], model[52];
+} processor_name;
+
+processor_name processor_identify(void);
+
 /* Tells the core that this thread is waiting in a loop. */
 static inline void processor_pause(void) {
 #if defined(__x86_64__)

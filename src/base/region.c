@@ -57,6 +57,10 @@ char *region_string(region *r, const char *text, size_t length) {
     return copy && length ? memcpy(copy, text, length) : copy;
 }
 
+char *region_text(region *r, const char *text) {
+    return region_string(r, text, text ? strlen(text) : 0);
+}
+
 char *region_format(region *r, const char *format, ...) {
     va_list args;
     va_start(args, format);

@@ -15,6 +15,8 @@ typedef struct {
 void *region_alloc(region *r, size_t count, size_t item_size);
 void *region_copy(region *r, const void *items, size_t count, size_t item_size);
 char *region_string(region *r, const char *text, size_t length);
+/* A copy of a C string. Null counts as "". */
+char *region_text(region *r, const char *text);
 char *region_format(region *r, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Makes room for one more item in an array that only this function has grown. `items` points at the

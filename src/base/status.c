@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct linnet_status {
     linnet_code code;
@@ -80,4 +81,16 @@ const char *linnet_status_message(const linnet_status *status) {
 void linnet_status_free(linnet_status *status) {
     if (status != &no_memory)
         free(status);
+}
+
+linnet_status *read_sized(void *ours, size_t size, const void *theirs) {
+    size_t given = theirs ? *(const size_t *)theirs : 0;
+    if (theirs && (given < sizeof given || given > 4096))
+        return INVALID("the options' size field is not set: start from their _INIT macro");
+    for (size_t i = size; i < given; i++)
+        if (((const char *)theirs)[i])
+            return UNSUPPORTED("an option is set that version %s does not have", LINNET_VERSION);
+    if (given)
+        memcpy(ours, theirs, min_size(size, given));
+    return NULL;
 }

@@ -34,6 +34,10 @@ static inline linnet_status *known_failure(linnet_status *status) {
 #define BAD_MODEL(...) status_new(LINNET_INVALID_MODEL, __VA_ARGS__)
 #define UNSUPPORTED(...) status_new(LINNET_UNSUPPORTED, __VA_ARGS__)
 
+/* Copies a caller's struct that starts with its size, if there is one, over a zeroed one of ours.
+ */
+linnet_status *read_sized(void *ours, size_t size, const void *theirs);
+
 #define TRY(call)                                                                                  \
     do {                                                                                           \
         linnet_status *failure_ = (call);                                                          \

@@ -5,7 +5,6 @@
 
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,20 +119,14 @@ linnet_status *thread_pool_create(thread_pool **out) {
 }
 
 void thread_pool_reserve(thread_pool *pool, size_t size) {
-    /* Workers inherit this mask, so the host's signals never land on them. */
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_mutex_lock(&pool->lock);
     for (; pool->started < min_size(size, MAX_THREADS); pool->started++) {
         seat *s = &pool->seats[pool->started];
         s->pool = pool;
-        if (pthread_create(&s->thread, NULL, work, s))
+        if (!os_start_thread(&s->thread, work, s))
             break;
-        pthread_setname_np(s->thread, "linnet");
     }
     pthread_mutex_unlock(&pool->lock);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 void thread_pool_destroy(thread_pool *pool) {

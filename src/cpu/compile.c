@@ -70,26 +70,32 @@ static void evict_files(const graph *source) {
     }
 }
 
-static linnet_status *build(cpu_executable *e, const graph *source, bool plain) {
+static linnet_status *build(cpu_executable *e, const graph_part *source,
+                            const linnet_compile_options *options) {
     compiler *cc = &e->cc;
     team threads = cc->threads;
-    TRY(graph_clone(source, &cc->g));
+    TRY(graph_clone_part(source, &cc->g));
     TRY(infer_graph(cc->g));
-    if (plain)
-        return program_create(cc->g, NULL, NULL, threads, &e->program);
+    linnet_allocator *scratch = options->allocators[LINNET_HOST_MEMORY];
+    if (options->plain)
+        return program_create(cc->g, NULL, NULL, threads, scratch, &e->program);
     TRY(optimise(cc->g));
     FOR_EACH_NODE (n, cc->g)
         n->mark = 0;
     for (size_t i = 0; i < cc->g->value_count; i++)
         if (cc->g->values[i]->t.known)
             TRY(settle_constant(cc, cc->g->values[i]));
-    TRY(program_create(cc->g, choose_kernel, cc, threads, &e->program));
-    evict_files(source);
+    TRY(program_create(cc->g, choose_kernel, cc, threads, scratch, &e->program));
+    evict_files(source->whole);
     return NULL;
 }
 
 static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
     return program_run(((cpu_executable *)self)->program, execution);
+}
+
+static void trim(linnet_executable *self) {
+    program_trim(((cpu_executable *)self)->program);
 }
 
 static void destroy(linnet_executable *self) {
@@ -101,14 +107,14 @@ static void destroy(linnet_executable *self) {
     free(e);
 }
 
-linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph *source,
+linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph_part *source,
                            const linnet_compile_options *options, linnet_executable **out) {
     cpu_executable *e = calloc(1, sizeof *e);
     NEED(e);
-    e->interface = (linnet_executable){sizeof e->interface, destroy, execute};
+    e->interface = (linnet_executable){sizeof e->interface, destroy, execute, trim};
     e->cc = (compiler){*target, .threads = {pool, (size_t)options->threads}};
     thread_pool_reserve(pool, e->cc.threads.size);
-    linnet_status *status = build(e, source, options->plain);
+    linnet_status *status = build(e, source, options);
     team_finish(&e->cc.threads);
     if (status)
         destroy(&e->interface);

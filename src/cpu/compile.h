@@ -5,7 +5,7 @@
 #include "cpu/cpu.h"
 
 /* The pool must outlive the executable. */
-linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph *source,
+linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph_part *source,
                            const linnet_compile_options *options, linnet_executable **out);
 
 #endif

@@ -3,7 +3,6 @@
 #include "base/os.h"
 #include "cpu/compile.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +10,7 @@ typedef struct {
     linnet_provider interface; /* first, so that the two convert */
     cpu_target target;
     thread_pool *pool;
-    char description[32];
+
 } cpu_provider;
 
 extern const kernel_set wide_kernels;
@@ -44,10 +43,30 @@ static linnet_status *choose_kernels(cpu_target *target) {
                        usable.text);
 }
 
-static linnet_status *compile(linnet_provider *self, const linnet_graph *g,
+static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *add, void *context) {
+    processor_name name = processor_identify();
+    const linnet_property properties[] = {{"isa", ((cpu_provider *)self)->target.kernels->name}};
+    return add(context,
+               &(linnet_device){sizeof(linnet_device), .kind = LINNET_CPU, .vendor = name.vendor,
+                                .model = name.model, .memory_bytes = os_memory_bytes(),
+                                .property_count = COUNT_OF(properties), .properties = properties});
+}
+
+/* A model with an operator that the CPU lacks was refused at load. */
+static linnet_status *claim(linnet_provider *self, size_t device, const linnet_graph *g,
+                            linnet_claim_sink *answer, void *context) {
+    for (size_t i = 0; i < g->node_count; i++)
+        answer(context, i, NULL);
+    (void)self;
+    (void)device;
+    return NULL;
+}
+
+static linnet_status *compile(linnet_provider *self, size_t device, const linnet_graph *g,
                               const linnet_compile_options *options, linnet_executable **out) {
     cpu_provider *cpu = (cpu_provider *)self;
-    return cpu_compile(&cpu->target, cpu->pool, g, options, out);
+    (void)device;
+    return cpu_compile(&cpu->target, cpu->pool, g->internal, options, out);
 }
 
 static void destroy(linnet_provider *self) {
@@ -60,10 +79,16 @@ linnet_status *cpu_provider_create(linnet_provider **out) {
     TRY(choose_kernels(&target));
     cpu_provider *cpu = calloc(1, sizeof *cpu);
     NEED(cpu);
-    cpu->interface = (linnet_provider){sizeof cpu->interface, LINNET_PROVIDER_VERSION,
-                                       cpu->description, destroy, compile};
+    cpu->interface = (linnet_provider){sizeof cpu->interface,
+                                       LINNET_PROVIDER_VERSION,
+                                       destroy,
+                                       "cpu",
+                                       LINNET_CPU,
+                                       list_devices,
+                                       claim,
+                                       compile};
     cpu->target = target;
-    snprintf(cpu->description, sizeof cpu->description, "cpu (%s)", target.kernels->name);
+
     linnet_status *status = thread_pool_create(&cpu->pool);
     if (status)
         destroy(&cpu->interface);

@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { SMALLEST_MAPPING = 256 << 10 };
-
 static linnet_status *cannot_allocate(size_t size) {
     return status_new(LINNET_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", size);
 }
@@ -59,6 +57,10 @@ buffer *buffer_retain(buffer *b) {
 void buffer_release(buffer *b) {
     if (!b || !ref_release(&b->references))
         return;
+    if (b->kind == BUFFER_BLOCK) {
+        b->give_back(b);
+        return;
+    }
     if (b->kind != BUFFER_HEAP)
         os_unmap(b->data, b->size);
     free(b);

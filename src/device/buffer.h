@@ -1,16 +1,20 @@
-/* Counted host memory: allocated, or a mapped file. */
+/* Counted memory: the system's, a mapped file, or a block of an allocator. */
 #ifndef LINNET_DEVICE_BUFFER_H
 #define LINNET_DEVICE_BUFFER_H
 
 #include "base/status.h"
 
-typedef enum { BUFFER_HEAP, BUFFER_PAGES, BUFFER_FILE } buffer_kind;
+/* Lasting memory of this size or more is mapped, not taken from the heap. */
+enum { SMALLEST_MAPPING = 256 << 10 };
 
-typedef struct {
+typedef enum { BUFFER_HEAP, BUFFER_PAGES, BUFFER_FILE, BUFFER_BLOCK } buffer_kind;
+
+typedef struct linnet_block {
     ref_count references;
     buffer_kind kind;
     void *data; /* aligned to a cache line */
     size_t size;
+    void (*give_back)(struct linnet_block *b); /* of a block */
 } buffer;
 
 /* Uninitialised memory from the heap, which recycles it: for what is made on every call. */

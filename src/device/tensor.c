@@ -1,7 +1,6 @@
 #include "device/tensor.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* Far beyond any memory, with room for the products that kernels form from it. */
@@ -84,99 +83,4 @@ linnet_status *tensor_describe(tensor *t, linnet_type type, const int64_t *dims,
     for (size_t axis = 0; axis < rank; axis++)
         t->dims[axis] = dims[axis];
     return tensor_check_size(t);
-}
-
-static linnet_tensor *new_tensor(const tensor *view, const char *name) {
-    size_t name_size = strlen(name) + 1;
-    linnet_tensor *t = malloc(sizeof *t + name_size);
-    if (!t)
-        return NULL;
-    t->view = *view;
-    t->memory = NULL;
-    memcpy(t->name, name, name_size);
-    return t;
-}
-
-linnet_status *tensor_allocate(const tensor *like, const char *name, linnet_tensor **out) {
-    linnet_tensor *t = new_tensor(like, name);
-    NEED(t);
-    linnet_status *status = buffer_create(tensor_bytes(like), &t->memory);
-    if (status) {
-        free(t);
-        return status;
-    }
-    t->view.data = t->memory->data;
-    *out = t;
-    return NULL;
-}
-
-linnet_status *linnet_tensor_create(linnet_type type, const int64_t *dims, size_t rank,
-                                    linnet_tensor **out) {
-    if (!out)
-        return INVALID("the place for the tensor is null");
-    *out = NULL;
-    tensor view;
-    TRY(tensor_describe(&view, type, dims, rank));
-    TRY(tensor_allocate(&view, "", out));
-    memset((*out)->view.data, 0, tensor_bytes(&view));
-    return NULL;
-}
-
-linnet_status *linnet_tensor_wrap(linnet_type type, const int64_t *dims, size_t rank, void *data,
-                                  linnet_tensor **out) {
-    if (!out)
-        return INVALID("the place for the tensor is null");
-    *out = NULL;
-    tensor view;
-    TRY(tensor_describe(&view, type, dims, rank));
-    if (!data && tensor_count(&view))
-        return INVALID("the data of a tensor of shape %s is null", shape_text(&view).text);
-    /* Kernels never see a null pointer, even for no elements. */
-    if (!data)
-        return tensor_allocate(&view, "", out);
-    if ((uintptr_t)data % linnet_type_size(type))
-        return INVALID("%s data must be aligned to %zu bytes", linnet_type_name(type),
-                       linnet_type_size(type));
-    view.data = data;
-    NEED(*out = new_tensor(&view, ""));
-    return NULL;
-}
-
-linnet_status *linnet_tensor_convert(const linnet_tensor *source, linnet_type type,
-                                     linnet_tensor **out) {
-    if (out)
-        *out = NULL;
-    if (!source || !out)
-        return INVALID("the tensor or the place for its copy is null");
-    tensor view;
-    TRY(tensor_describe(&view, type, source->view.dims, (size_t)source->view.rank));
-    TRY(tensor_allocate(&view, source->name, out));
-    convert_elements(type, (*out)->view.data, source->view.type, source->view.data,
-                     tensor_count(&view));
-    return NULL;
-}
-
-void linnet_tensor_release(linnet_tensor *t) {
-    if (t)
-        buffer_release(t->memory);
-    free(t);
-}
-
-linnet_type linnet_tensor_type(const linnet_tensor *t) {
-    return t->view.type;
-}
-size_t linnet_tensor_rank(const linnet_tensor *t) {
-    return (size_t)t->view.rank;
-}
-const int64_t *linnet_tensor_dims(const linnet_tensor *t) {
-    return t->view.dims;
-}
-size_t linnet_tensor_count(const linnet_tensor *t) {
-    return tensor_count(&t->view);
-}
-void *linnet_tensor_data(const linnet_tensor *t) {
-    return t->view.data;
-}
-const char *linnet_tensor_name(const linnet_tensor *t) {
-    return t->name;
 }

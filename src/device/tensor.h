@@ -19,8 +19,8 @@ typedef struct {
 
 struct linnet_tensor {
     tensor view;
-    buffer *memory;             /* null when the caller owns the elements */
-    linnet_tensor *made_before; /* lists the outputs of one run while it may still fail */
+    buffer *memory;         /* null when the caller owns the elements */
+    linnet_allocator *home; /* says what memory that is; null for the host's */
     char name[];
 };
 
@@ -58,7 +58,8 @@ void set_int(const tensor *t, size_t index, int64_t x);
 phrase shape_text(const tensor *t);
 
 /* A public tensor of the type and shape of `like`, with uninitialised elements. */
-linnet_status *tensor_allocate(const tensor *like, const char *name, linnet_tensor **out);
+linnet_status *tensor_allocate(linnet_allocator *home, const tensor *like, const char *name,
+                               linnet_tensor **out);
 /* Fills in and checks a type and shape that came through the public API. */
 linnet_status *tensor_describe(tensor *t, linnet_type type, const int64_t *dims, size_t rank);
 

@@ -30,6 +30,7 @@ struct program {
     region memory;
     const graph *g;
     team threads;
+    linnet_allocator *scratch; /* of the blocks; may be null */
     step *steps;
     slot_info *slots;
     size_t *output_slots;

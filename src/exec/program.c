@@ -62,12 +62,13 @@ static linnet_status *choose_kernels(program *p, graph *g, kernel_chooser *choos
 }
 
 linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, team threads,
-                              program **out) {
+                              linnet_allocator *scratch, program **out) {
     program *p = *out = calloc(1, sizeof *p);
     NEED(p);
     pthread_mutex_init(&p->lock, NULL);
     p->g = g;
     p->threads = threads;
+    p->scratch = scratch;
     p->output_count = g->results->input_count;
     linnet_status *status = choose_kernels(p, g, choose, context);
     if (!status) {
@@ -82,14 +83,21 @@ linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, t
     return status;
 }
 
+void program_trim(program *p) {
+    pthread_mutex_lock(&p->lock);
+    run_context *unused = p->idle;
+    p->idle = NULL;
+    pthread_mutex_unlock(&p->lock);
+    for (run_context *next; unused; unused = next) {
+        next = unused->next;
+        context_destroy(unused);
+    }
+}
+
 void program_destroy(program *p) {
     if (!p)
         return;
-    while (p->idle) {
-        run_context *context = p->idle;
-        p->idle = context->next;
-        context_destroy(context);
-    }
+    program_trim(p);
     pthread_mutex_destroy(&p->lock);
     region_free(&p->memory);
     free(p);

@@ -34,8 +34,10 @@ typedef struct program program;
 
 /* The inferred graph must outlive the program, and not change. */
 linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, team threads,
-                              program **out);
+                              linnet_allocator *scratch, program **out);
 void program_destroy(program *p);
+/* Frees the plans and blocks that no run is using. */
+void program_trim(program *p);
 /* Safe from many threads at once. */
 linnet_status *program_run(program *p, const linnet_execution *execution);
 

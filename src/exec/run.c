@@ -2,6 +2,7 @@
 #include "exec/plan.h"
 
 #include "base/os.h"
+#include "device/allocator.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -73,8 +74,11 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
         context->block = NULL;
     }
     buffer *larger;
-    /* The headroom spares a run of ever longer inputs a new block each time. */
-    TRY(buffer_create_lasting(max_size(pl->layout.peak, size + size / 2), &larger));
+    /* Headroom spares ever longer inputs a new block each time, but would count against a limit. */
+    if (p->scratch)
+        TRY(allocator_take(p->scratch, pl->layout.peak, &larger));
+    else
+        TRY(buffer_create_lasting(max_size(pl->layout.peak, size + size / 2), &larger));
     if (context->block)
         memcpy(larger->data, context->block->data, size);
     buffer_release(context->block);

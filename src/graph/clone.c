@@ -4,7 +4,7 @@
 #include <string.h>
 
 typedef struct {
-    const graph *source;
+
     graph *copy;
     value **values; /* by the source's ids */
     dim *symbols;   /* by the source's dim indices */
@@ -19,7 +19,7 @@ static linnet_status *copy_value(cloner *c, const value *v, value **out) {
     if (!v || *out)
         return NULL;
     NEED(*out = c->values[v->id] = graph_add_value(c->copy, copy_text(c, v->name)));
-    if (v->t.known || v->is_input)
+    if (v->t.known)
         (*out)->t = v->t;
     (*out)->memory = buffer_retain(v->memory);
     return NULL;
@@ -30,6 +30,7 @@ static linnet_status *copy_input(cloner *c, const value *v) {
     value *input;
     TRY(copy_value(c, v, &input));
     NEED(input && graph_add_input(c->copy, input));
+    input->t = v->t;
     for (int axis = 0; axis < v->t.rank; axis++) {
         if (!dim_is_symbolic(v->t.dims[axis]))
             continue;
@@ -65,26 +66,51 @@ static linnet_status *copy_node(cloner *c, const node *from, node **out) {
     return NULL;
 }
 
-static linnet_status *copy_graph(cloner *c) {
+static linnet_status *copy_part(cloner *c, const graph_part *part) {
     NEED(c->copy && c->values && c->symbols);
-    for (size_t i = 0; i < c->source->input_count; i++)
-        TRY(copy_input(c, c->source->inputs[i]));
-    for (const node *from = c->source->first; from; from = from->next) {
+    for (size_t i = 0; i < part->input_count; i++)
+        TRY(copy_input(c, part->inputs[i]));
+    for (size_t i = 0; i < part->node_count; i++) {
         node *n;
-        TRY(copy_node(c, from, &n));
+        TRY(copy_node(c, part->nodes[i], &n));
         graph_insert(c->copy, n, NULL);
     }
-    return copy_node(c, c->source->results, &c->copy->results);
+    node results = {"", "", "", .inputs = (value **)part->outputs,
+                    .input_count = part->output_count};
+    return copy_node(c, &results, &c->copy->results);
 }
 
-linnet_status *graph_clone(const graph *source, graph **out) {
-    cloner c = {source, graph_create(), calloc(source->value_count + 1, sizeof(value *)),
-                calloc(source->dims.count + 1, sizeof(dim))};
-    linnet_status *status = copy_graph(&c);
+linnet_status *graph_clone_part(const graph_part *part, graph **out) {
+    cloner c = {graph_create(), calloc(part->whole->value_count + 1, sizeof(value *)),
+                calloc(part->whole->dims.count + 1, sizeof(dim))};
+    linnet_status *status = copy_part(&c, part);
     free(c.values);
     free(c.symbols);
     if (status)
         graph_destroy(c.copy);
     *out = status ? NULL : c.copy;
     return status;
+}
+
+linnet_status *graph_clone(const graph *source, graph **out) {
+    region memory = {0};
+    graph_part all;
+    linnet_status *status = graph_as_part(source, &memory, &all);
+    if (!status)
+        status = graph_clone_part(&all, out);
+    region_free(&memory);
+    return status;
+}
+
+linnet_status *graph_as_part(const graph *g, region *memory, graph_part *part) {
+    size_t count = 0;
+    FOR_EACH_NODE (n, g)
+        count++;
+    node **nodes = REGION_NEW(memory, node *, count);
+    NEED(nodes);
+    *part = (graph_part){
+        g, nodes, g->inputs, g->results->inputs, count, g->input_count, g->results->input_count};
+    FOR_EACH_NODE (n, g)
+        *nodes++ = n;
+    return NULL;
 }

@@ -6,7 +6,7 @@
 #include "graph/attribute.h"
 #include "graph/dim.h"
 
-typedef struct linnet_graph graph;
+typedef struct graph graph;
 typedef struct node node;
 typedef struct value value;
 
@@ -43,7 +43,7 @@ struct node {
     size_t mark;        /* free for the pass at work */
 };
 
-struct linnet_graph {
+struct graph {
     region memory;
     dim_pool dims;
     node *first, *last; /* in running order */
@@ -64,6 +64,18 @@ void graph_destroy(graph *g);
 /* An independent graph that shares the constants' elements. Its nodes are unbound, and only its
  * inputs and constants have types and shapes. */
 linnet_status *graph_clone(const graph *source, graph **out);
+
+/* Some nodes of a graph, in running order, and the values that enter and leave them. */
+typedef struct {
+    const graph *whole;
+    node *const *nodes;
+    value *const *inputs, *const *outputs;
+    size_t node_count, input_count, output_count;
+} graph_part;
+
+linnet_status *graph_as_part(const graph *g, region *memory, graph_part *part);
+linnet_status *graph_clone_part(const graph_part *part, graph **out);
+
 /* Puts the nodes in running order, and refuses cycles and values that nothing defines. */
 linnet_status *graph_sort(graph *g);
 

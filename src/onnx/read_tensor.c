@@ -181,7 +181,7 @@ static linnet_status *copy_parsed(tensor_source *source, span message, buffer **
         return UNSUPPORTED("element type %s is not supported", linnet_type_name(t.type));
     TRY(span_text(&source->memory, tensor_proto_name(message), &name));
     t.known = false;
-    TRY(tensor_allocate(&t, name, out));
+    TRY(tensor_allocate(NULL, &t, name, out));
     memcpy((*out)->view.data, t.data, tensor_bytes(&t));
     return NULL;
 }

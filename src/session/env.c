@@ -1,26 +1,76 @@
-#include "session/session.h"
+#include "session/env.h"
 
+#include "base/os.h"
 #include "cpu/provider.h"
 
-#include <pthread.h>
+#include <math.h>
 #include <stdlib.h>
+
+static const double USUAL_IDLE_SECONDS = 3;
 
 /* A weak reference: the shared environment goes with its last session, never at exit. Counts fall
  * under the lock, so that nobody revives one that is being destroyed. */
 static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
 static linnet_env *shared_env;
 
-linnet_status *linnet_env_create(linnet_env **out) {
+static void destroy(linnet_env *env) {
+    for (size_t i = 0; i < env->shared_count; i++)
+        linnet_allocator_release(env->shared[i]);
+    env_forget_providers(env);
+    device_release(env->cpu);
+    idle_watch_release(env->watch);
+    pthread_mutex_destroy(&env->lock);
+    region_free(&env->memory);
+    free(env);
+}
+
+static const char *cache_folder(region *memory, const char *given) {
+    const char *own = given ? given : os_variable("LINNET_CACHE_DIR"),
+               *caches = os_variable("XDG_CACHE_HOME"), *home = os_variable("HOME");
+    if (own)
+        return region_text(memory, own);
+    if (caches)
+        return region_format(memory, "%s/linnet", caches);
+    return home ? region_format(memory, "%s/.cache/linnet", home) : "";
+}
+
+static linnet_status *add_cpu(linnet_env *env) {
+    linnet_provider *provider;
+    provider_handle *handle;
+    TRY(cpu_provider_create(&provider));
+    TRY(provider_adopt(provider, NULL, &handle));
+    device_array found;
+    linnet_status *status = devices_discover(handle, env->watch, &found);
+    if (!status)
+        env->cpu = device_retain(found.at[0]);
+    device_array_free(&found);
+    linnet_provider_handle_release(handle);
+    return status;
+}
+
+static linnet_status *fill_env(linnet_env *env, const linnet_env_options *given) {
+    linnet_env_options options = {0};
+    TRY(read_sized(&options, sizeof options, given));
+    if (isnan(options.idle_seconds))
+        return INVALID("idle_seconds is not a number");
+    if (options.idle_seconds >= 0)
+        TRY(idle_watch_create(options.idle_seconds > 0 ? options.idle_seconds : USUAL_IDLE_SECONDS,
+                              &env->watch));
+    NEED(env->cache_folder = cache_folder(&env->memory, options.cache_folder));
+    return add_cpu(env);
+}
+
+linnet_status *linnet_env_create(const linnet_env_options *options, linnet_env **out) {
     if (!out)
         return INVALID("the place for the environment is null");
     linnet_env *env = *out = calloc(1, sizeof *env);
     NEED(env);
     atomic_init(&env->references, 1);
-    linnet_status *status = cpu_provider_create(&env->cpu);
-    if (status) {
-        free(env);
-        *out = NULL;
-    }
+    pthread_mutex_init(&env->lock, NULL);
+    linnet_status *status = fill_env(env, options);
+    if (status)
+        destroy(env);
+    *out = status ? NULL : env;
     return status;
 }
 
@@ -31,7 +81,7 @@ linnet_status *env_acquire(linnet_env *env, linnet_env **out) {
     if (*out) {
         ref_retain(&(*out)->references);
     } else {
-        status = linnet_env_create(out);
+        status = linnet_env_create(NULL, out);
         shared_env = *out;
     }
     pthread_mutex_unlock(&shared_lock);
@@ -46,8 +96,55 @@ void linnet_env_release(linnet_env *env) {
     if (last && env == shared_env)
         shared_env = NULL;
     pthread_mutex_unlock(&shared_lock);
-    if (!last)
-        return;
-    env->cpu->destroy(env->cpu);
-    free(env);
+    if (last)
+        destroy(env);
+}
+
+linnet_status *linnet_allocator_create(linnet_env *env, const linnet_allocator_options *given,
+                                       linnet_allocator **out) {
+    if (out)
+        *out = NULL;
+    if (!env || !out)
+        return INVALID("the environment or the place for the allocator is null");
+    linnet_allocator_options options = {0};
+    TRY(read_sized(&options, sizeof options, given));
+    device *d = NULL;
+    if (options.device)
+        TRY(env_find_device(env, options.device, &d));
+    linnet_status *status = allocator_create(&options, d, env->watch, out);
+    device_release(d);
+    return status;
+}
+
+static size_t shared_index(const linnet_env *env, const device *d, linnet_memory_kind kind) {
+    size_t at = 0;
+    while (at < env->shared_count &&
+           (env->shared[at]->device != d || env->shared[at]->kind != kind))
+        at++;
+    return at;
+}
+
+linnet_status *linnet_env_share_allocator(linnet_env *env, linnet_allocator *a) {
+    if (!env || !a)
+        return INVALID("the environment or the allocator is null");
+    pthread_mutex_lock(&env->lock);
+    size_t at = shared_index(env, a->device, a->kind);
+    linnet_allocator *replaced = at < env->shared_count ? env->shared[at] : NULL;
+    bool has_room =
+        replaced || region_grow(&env->memory, &env->shared, at, sizeof(linnet_allocator *));
+    if (has_room) {
+        env->shared[at] = allocator_retain(a);
+        env->shared_count += !replaced;
+    }
+    pthread_mutex_unlock(&env->lock);
+    linnet_allocator_release(replaced);
+    return has_room ? NULL : status_no_memory();
+}
+
+linnet_allocator *env_shared_allocator(linnet_env *env, const device *d, linnet_memory_kind kind) {
+    pthread_mutex_lock(&env->lock);
+    size_t at = shared_index(env, d, kind);
+    linnet_allocator *a = at < env->shared_count ? allocator_retain(env->shared[at]) : NULL;
+    pthread_mutex_unlock(&env->lock);
+    return a;
 }

@@ -148,3 +148,20 @@ linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const 
         TRY(check_input(session, inputs, i));
     return NULL;
 }
+
+linnet_status *make_up_inputs(const linnet_session *session, linnet_tensor **inputs) {
+    const linnet_info *info = &session->facts->info;
+    for (size_t i = 0; i < info->input_count; i++) {
+        tensor t = {info->inputs[i]->type, (int)max_int(info->inputs[i]->rank, 0)};
+        for (int axis = 0; axis < t.rank; axis++)
+            t.dims[axis] = session->rules[i][axis].size < 0 ? 1 : session->rules[i][axis].size;
+        TRY(tensor_allocate(NULL, &t, "", &inputs[i]));
+        /* An integer of 1 is valid as a mask, a size and nearly always an index. */
+        for (size_t at = 0, count = tensor_count(&t); at < count; at++)
+            set_real(&inputs[i]->view, at,
+                     type_in(t.type, TYPES_FLOAT)
+                         ? (double)(hash_bytes(i, &at, sizeof at) % 1000) / 1000
+                         : 1);
+    }
+    return NULL;
+}

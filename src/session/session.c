@@ -7,18 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-linnet_status *read_sized(void *ours, size_t size, const void *theirs) {
-    size_t given = theirs ? *(const size_t *)theirs : 0;
-    if (theirs && (given < sizeof given || given > 4096))
-        return INVALID("the options' size field is not set: start from their _INIT macro");
-    for (size_t i = size; i < given; i++)
-        if (((const char *)theirs)[i])
-            return UNSUPPORTED("an option is set that version %s does not have", LINNET_VERSION);
-    if (given)
-        memcpy(ours, theirs, min_size(size, given));
-    return NULL;
-}
-
 static linnet_status *refuse_unsupported(const linnet_info *info) {
     size_t size = 1;
     for (size_t i = 0; i < info->unsupported_count; i++)
@@ -32,27 +20,81 @@ static linnet_status *refuse_unsupported(const linnet_info *info) {
     return status;
 }
 
-static linnet_status *compile(linnet_session *session, const linnet_options *options, graph *g) {
-    TRY(declare_inputs(session, options, g));
-    TRY(simplify(g));
-    linnet_provider *cpu = session->env->cpu;
-    linnet_compile_options how = {sizeof how, session->threads, options->plain};
-    return cpu->compile(cpu, g, &how, &session->executable);
+static linnet_status *pick_fastest(linnet_session *session, const schedule_request *request,
+                                   const selection *devices) {
+    size_t count = request->info->input_count;
+    linnet_tensor *const *given = request->options->sample_inputs;
+    if (given) {
+        TRY(check_inputs(session, given, count));
+        return schedule_fastest(request, devices, given, &session->schedule);
+    }
+    linnet_tensor **samples = calloc(count + 1, sizeof(linnet_tensor *));
+    NEED(samples);
+    linnet_status *status = make_up_inputs(session, samples);
+    if (!status)
+        status = schedule_fastest(request, devices, samples, &session->schedule);
+    for (size_t i = 0; i < count; i++)
+        linnet_tensor_release(samples[i]);
+    free(samples);
+    return status;
+}
+
+static linnet_status *compile(linnet_session *session, const schedule_request *request,
+                              const selection *chosen) {
+    TRY(declare_inputs(session, request->options, request->g));
+    TRY(simplify(request->g));
+    if (request->options->policy != LINNET_POLICY_FASTEST)
+        return schedule_create(request, chosen, &session->schedule);
+    if (chosen->preferred.count)
+        return pick_fastest(session, request, chosen);
+    /* The CPU has no rival, so it is the fastest and not a fallback. */
+    TRY(schedule_create(request, request->options->no_cpu_fallback ? chosen : &(selection){0},
+                        &session->schedule));
+    return report_note(session->schedule, chosen->unmet.text);
+}
+
+static linnet_status *compile_model(linnet_session *session, const linnet_model *model,
+                                    const linnet_options *options, const selection *chosen) {
+    schedule_request request = {session->env, options, &model->facts->info};
+    linnet_status *status = request.info->unsupported_count ? refuse_unsupported(request.info)
+                                                            : graph_clone(model->g, &request.g);
+    if (!status)
+        status = compile(session, &request, chosen);
+    graph_destroy(request.g);
+    return status ? status_within(status, "%s", model->facts->origin) : NULL;
+}
+
+static void on_idle(void *context) {
+    schedule_trim(context);
 }
 
 static linnet_status *fill_session(linnet_session *session, const linnet_model *model,
                                    const linnet_options *options) {
     session->facts = model->facts;
     ref_retain(&model->facts->references);
-    if (model->facts->info.unsupported_count)
-        return refuse_unsupported(&model->facts->info);
-    session->threads =
-        options->threads ? options->threads : (int)min_int(os_usable_cores(), MAX_THREADS);
-    graph *g;
-    TRY(graph_clone(model->g, &g));
-    linnet_status *status = compile(session, options, g);
-    graph_destroy(g);
+    session->threads = options->threads;
+    TRY(env_acquire(options->env, &session->env));
+    selection chosen = {0};
+    linnet_status *status = select_devices(session->env, options, &model->facts->info, &chosen);
+    if (!status)
+        status = compile_model(session, model, options, &chosen);
+    device_array_free(&chosen.preferred);
+    if (!status)
+        idle_add(session->env->watch, &session->idle, on_idle, session->schedule);
     return status;
+}
+
+static linnet_status *read_options(const linnet_options *given, linnet_options *options) {
+    TRY(read_sized(options, sizeof *options, given));
+    if (options->threads < 0 || options->threads > MAX_THREADS)
+        return INVALID("%d threads were asked for; expected 1 to %d, or 0 for the default",
+                       options->threads, MAX_THREADS);
+    if (!options->threads)
+        options->threads = (int)min_int(os_usable_cores(), MAX_THREADS);
+    for (size_t i = 0; i < options->allocator_count; i++)
+        if (!options->allocators || !options->allocators[i])
+            return INVALID("allocator %zu is null", i);
+    return NULL;
 }
 
 linnet_status *linnet_session_create(const linnet_model *model, const linnet_options *given,
@@ -62,22 +104,15 @@ linnet_status *linnet_session_create(const linnet_model *model, const linnet_opt
     if (!model || !out)
         return INVALID("the model or the place for the session is null");
     linnet_options options = {0};
-    TRY(read_sized(&options, sizeof options, given));
-    if (options.threads < 0 || options.threads > MAX_THREADS)
-        return INVALID("%d threads were asked for; expected 1 to %d, or 0 for the default",
-                       options.threads, MAX_THREADS);
+    TRY(read_options(given, &options));
     linnet_session *session = calloc(1, sizeof *session);
     NEED(session);
-    linnet_status *status = env_acquire(options.env, &session->env);
-    if (!status)
-        status = fill_session(session, model, &options);
-    if (!status) {
+    linnet_status *status = fill_session(session, model, &options);
+    if (status)
+        linnet_session_release(session);
+    else
         *out = session;
-        return NULL;
-    }
-    bool about_model = session->facts;
-    linnet_session_release(session);
-    return about_model ? status_within(status, "%s", model->facts->origin) : status;
+    return status;
 }
 
 linnet_status *linnet_session_open(const char *path, const linnet_options *options,
@@ -94,8 +129,8 @@ linnet_status *linnet_session_open(const char *path, const linnet_options *optio
 void linnet_session_release(linnet_session *session) {
     if (!session)
         return;
-    if (session->executable)
-        session->executable->destroy(session->executable);
+    idle_remove(&session->idle);
+    schedule_destroy(session->schedule);
     linnet_env_release(session->env);
     facts_release(session->facts);
     free(session->rules);
@@ -106,8 +141,24 @@ const linnet_info *linnet_session_info(const linnet_session *session) {
     return &session->facts->info;
 }
 const char *linnet_session_device(const linnet_session *session) {
-    return session->env->cpu->description;
+    return session->schedule->description;
 }
 int linnet_session_threads(const linnet_session *session) {
     return session->threads;
+}
+
+const linnet_placement *linnet_session_placement(const linnet_session *session) {
+    return &session->schedule->placement;
+}
+
+void linnet_session_trim(linnet_session *session) {
+    if (!session)
+        return;
+    schedule *s = session->schedule;
+    schedule_trim(s);
+    for (const station *at = s->stations; at < s->stations + s->station_count; at++) {
+        for (size_t kind = 0; kind < COUNT_OF(at->allocators); kind++)
+            linnet_allocator_trim(at->allocators[kind]);
+        device_trim(at->device);
+    }
 }

@@ -2,9 +2,7 @@
 #ifndef LINNET_SESSION_SESSION_H
 #define LINNET_SESSION_SESSION_H
 
-#include "graph/graph.h"
-
-#include <linnet/provider.h>
+#include "session/schedule.h"
 
 /* Shared by a model and its sessions, so that a session does not keep the model's weights. */
 typedef struct {
@@ -21,14 +19,6 @@ struct linnet_model {
     graph *g;
 };
 
-struct linnet_env {
-    ref_count references;
-    linnet_provider *cpu;
-};
-
-/* A reference to `env`, or to the environment that sessions without one share. */
-linnet_status *env_acquire(linnet_env *env, linnet_env **out);
-
 /* What one axis of one input must be. */
 typedef struct {
     int64_t size; /* -1 if free */
@@ -39,7 +29,8 @@ typedef struct {
 struct linnet_session {
     linnet_env *env;
     model_facts *facts;
-    linnet_executable *executable;
+    schedule *schedule;
+    idle_entry idle;
     int threads;
     axis_rule (*rules)[MAX_RANK]; /* for each input */
 };
@@ -49,7 +40,7 @@ linnet_status *declare_inputs(linnet_session *session, const linnet_options *opt
 linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const *inputs,
                             size_t count);
 
-/* Copies a caller's struct that starts with its size over a zeroed one of ours. */
-linnet_status *read_sized(void *ours, size_t size, const void *theirs);
+/* Seeded inputs that the rules allow, with free axes of 1. Release them even after a failure. */
+linnet_status *make_up_inputs(const linnet_session *session, linnet_tensor **inputs);
 
 #endif

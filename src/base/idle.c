@@ -1,0 +1,127 @@
+#include "base/idle.h"
+
+#include "base/os.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* An entry is told after this many whole ticks without a use. */
+enum { QUIET_TICKS = 4 };
+
+struct idle_watch {
+    ref_count references;
+    double tick_seconds;
+    pthread_mutex_t list_lock; /* held while entries are told */
+    idle_entry *entries;
+    pthread_mutex_t wake_lock; /* guards the rest; never held with a callback running */
+    pthread_cond_t wake;
+    bool counting, stopping, started;
+    pthread_t thread;
+};
+
+linnet_status *idle_watch_create(double seconds, idle_watch **out) {
+    idle_watch *w = *out = calloc(1, sizeof *w);
+    NEED(w);
+    atomic_init(&w->references, 1);
+    w->tick_seconds = fmin(seconds, 1e6) / QUIET_TICKS;
+    pthread_mutex_init(&w->list_lock, NULL);
+    pthread_mutex_init(&w->wake_lock, NULL);
+    pthread_condattr_t steady;
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(&w->wake, &steady);
+    pthread_condattr_destroy(&steady);
+    return NULL;
+}
+
+void idle_watch_release(idle_watch *w) {
+    if (!w || !ref_release(&w->references))
+        return;
+    pthread_mutex_lock(&w->wake_lock);
+    w->stopping = true;
+    pthread_cond_signal(&w->wake);
+    pthread_mutex_unlock(&w->wake_lock);
+    if (w->started)
+        pthread_join(w->thread, NULL);
+    pthread_cond_destroy(&w->wake);
+    pthread_mutex_destroy(&w->wake_lock);
+    pthread_mutex_destroy(&w->list_lock);
+    free(w);
+}
+
+/* False when the watch is going away. */
+static bool wait_for_tick(idle_watch *w, bool still_counting) {
+    pthread_mutex_lock(&w->wake_lock);
+    while (!still_counting && !w->counting && !w->stopping)
+        pthread_cond_wait(&w->wake, &w->wake_lock);
+    double end = os_seconds() + w->tick_seconds;
+    struct timespec deadline = {(time_t)end, (long)(1e9 * (end - floor(end)))};
+    for (int timed_out = 0; !timed_out && !w->stopping;)
+        timed_out = pthread_cond_timedwait(&w->wake, &w->wake_lock, &deadline);
+    w->counting = false;
+    bool go_on = !w->stopping;
+    pthread_mutex_unlock(&w->wake_lock);
+    return go_on;
+}
+
+/* Gives whether any entry has ticks left. */
+static bool tick(idle_watch *w) {
+    bool counting = false;
+    pthread_mutex_lock(&w->list_lock);
+    for (idle_entry *e = w->entries; e; e = e->next) {
+        int left = atomic_load(&e->ticks_left);
+        if (!left)
+            continue;
+        if (atomic_compare_exchange_strong(&e->ticks_left, &left, left - 1) && left == 1)
+            e->on_idle(e->context);
+        else
+            counting = true;
+    }
+    pthread_mutex_unlock(&w->list_lock);
+    return counting;
+}
+
+static void *keep_watch(void *argument) {
+    for (bool counting = false; wait_for_tick(argument, counting);)
+        counting = tick(argument);
+    return NULL;
+}
+
+void idle_add(idle_watch *w, idle_entry *e, void (*on_idle)(void *), void *context) {
+    if (!w)
+        return;
+    ref_retain(&w->references);
+    pthread_mutex_lock(&w->list_lock);
+    *e = (idle_entry){w, on_idle, context, .next = w->entries};
+    if (e->next)
+        e->next->previous = e;
+    w->entries = e;
+    pthread_mutex_unlock(&w->list_lock);
+}
+
+void idle_remove(idle_entry *e) {
+    idle_watch *w = e->watch;
+    if (!w)
+        return;
+    pthread_mutex_lock(&w->list_lock);
+    *(e->previous ? &e->previous->next : &w->entries) = e->next;
+    if (e->next)
+        e->next->previous = e->previous;
+    pthread_mutex_unlock(&w->list_lock);
+    e->watch = NULL;
+    idle_watch_release(w);
+}
+
+void idle_touch(idle_entry *e) {
+    idle_watch *w = e->watch;
+    if (!w || atomic_load_explicit(&e->ticks_left, memory_order_relaxed) > QUIET_TICKS)
+        return;
+    if (atomic_exchange(&e->ticks_left, QUIET_TICKS + 1))
+        return;
+    pthread_mutex_lock(&w->wake_lock);
+    w->counting = true;
+    w->started = w->started || os_start_thread(&w->thread, keep_watch, w);
+    pthread_cond_signal(&w->wake);
+    pthread_mutex_unlock(&w->wake_lock);
+}

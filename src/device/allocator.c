@@ -1,0 +1,241 @@
+#include "device/allocator.h"
+
+#include "base/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { USUAL_FIRST_CHUNK = 1 << 20, LARGEST_DOUBLED_CHUNK = 1 << 30 };
+
+static const char *const KIND_NAMES[] = {"host", "pinned", "device"};
+
+static void free_at_source(linnet_allocator *a, void *data, size_t size) {
+    if (a->source.allocate)
+        a->source.free(a->source.context, data, size);
+    else if (a->device)
+        a->device->provider->api.free(a->device->provider->self, a->device->index, a->kind, data,
+                                      size);
+    else if (size >= SMALLEST_MAPPING)
+        os_unmap(data, size);
+    else
+        free(data);
+}
+
+static linnet_status *allocate_at_source(linnet_allocator *a, size_t size, void **data) {
+    if (a->source.allocate)
+        *data = a->source.allocate(a->source.context, size);
+    else if (a->device)
+        TRY(a->device->provider->api.allocate(a->device->provider->self, a->device->index, a->kind,
+                                              size, data));
+    else
+        *data = size >= SMALLEST_MAPPING ? os_map_pages(size) : aligned_alloc(ARENA_UNIT, size);
+    NEED(*data);
+    if ((uintptr_t)*data % CACHE_LINE == 0)
+        return NULL;
+    free_at_source(a, *data, size);
+    return INVALID("the source gave memory that is not aligned to %d bytes", CACHE_LINE);
+}
+
+static linnet_status *get_chunk(linnet_allocator *a, size_t size, arena_block **out) {
+    linnet_allocator_stats *s = &a->stats;
+    if (s->limit && size > s->limit - s->reserved)
+        return status_new(LINNET_OUT_OF_MEMORY,
+                          "out of memory: the allocator's limit is %zu bytes, and it holds %zu",
+                          s->limit, s->reserved);
+    arena_block *chunk = arena_new_record(&a->arena);
+    NEED(chunk);
+    linnet_status *status = allocate_at_source(a, size, &chunk->memory.data);
+    if (status) {
+        arena_drop_record(&a->arena, chunk);
+        return status;
+    }
+    chunk->memory.size = size;
+    s->source_allocations++;
+    s->reserved += size;
+    s->peak_reserved = max_size(s->peak_reserved, s->reserved);
+    *out = chunk;
+    return NULL;
+}
+
+static void drop_chunk(linnet_allocator *a, arena_block *chunk) {
+    free_at_source(a, chunk->memory.data, chunk->memory.size);
+    a->stats.source_frees++;
+    a->stats.reserved -= chunk->memory.size;
+    arena_drop_record(&a->arena, chunk);
+}
+
+/* A device that fails has stopped using its memory too. Its next run reports the failure. */
+static void wait_quietly(const linnet_allocator *a, uint64_t mark) {
+    linnet_status_free(device_wait(a->device, mark));
+}
+
+static void reclaim(linnet_allocator *a, bool wait) {
+    if (!a->in_flight)
+        return;
+    if (wait)
+        wait_quietly(a, a->last_in_flight->mark);
+    for (uint64_t done = wait ? UINT64_MAX : device_finished(a->device);
+         a->in_flight && a->in_flight->mark <= done;) {
+        arena_block *b = a->in_flight;
+        a->in_flight = b->next;
+        arena_put(&a->arena, b);
+    }
+}
+
+static void drop_free_chunks(linnet_allocator *a) {
+    for (arena_block *chunk = arena_take_free_chunks(&a->arena), *next; chunk; chunk = next) {
+        next = chunk->next;
+        drop_chunk(a, chunk);
+    }
+}
+
+/* Doubling makes each new chunk as large as all that is held. It gives up quietly. */
+static arena_block *grow_generously(linnet_allocator *a, size_t size) {
+    size_t wanted = max_size(a->first_chunk, min_size(a->stats.reserved, LARGEST_DOUBLED_CHUNK));
+    if (a->stats.limit)
+        wanted = min_size(wanted, (a->stats.limit - a->stats.reserved) / ARENA_UNIT * ARENA_UNIT);
+    arena_block *chunk = NULL;
+    linnet_status_free(get_chunk(a, a->doubles ? max_size(wanted, size) : size, &chunk));
+    if (chunk)
+        arena_put(&a->arena, chunk);
+    return arena_take(&a->arena, size);
+}
+
+/* In order of cost: a free block, a new chunk, a wait for the device, and a chunk of just this size
+ * after giving back all that is spare. */
+static linnet_status *take_pooled(linnet_allocator *a, size_t size, arena_block **out) {
+    reclaim(a, false);
+    *out = arena_take(&a->arena, size);
+    if (!*out)
+        *out = grow_generously(a, size);
+    if (*out)
+        return NULL;
+    reclaim(a, true);
+    *out = arena_take(&a->arena, size);
+    if (*out)
+        return NULL;
+    drop_free_chunks(a);
+    return get_chunk(a, size, out);
+}
+
+static void give_back(buffer *memory) {
+    arena_block *b = (arena_block *)memory;
+    linnet_allocator *a = b->owner;
+    if (!a->pools)
+        wait_quietly(a, device_queued(a->device));
+    pthread_mutex_lock(&a->lock);
+    a->stats.in_use -= memory->size;
+    if (a->pools) {
+        b->mark = device_queued(a->device);
+        b->next = NULL;
+        *(a->in_flight ? &a->last_in_flight->next : &a->in_flight) = b;
+        a->last_in_flight = b;
+        reclaim(a, false);
+    } else {
+        drop_chunk(a, b);
+    }
+    pthread_mutex_unlock(&a->lock);
+    idle_touch(&a->idle);
+    linnet_allocator_release(a);
+}
+
+linnet_status *allocator_take(linnet_allocator *a, size_t size, buffer **out) {
+    if (!a)
+        return buffer_create(size, out);
+    size_t rounded = round_up(max_size(min_size(size, SIZE_CEILING), 1), ARENA_UNIT);
+    arena_block *b = NULL;
+    pthread_mutex_lock(&a->lock);
+    linnet_status *status = a->pools ? take_pooled(a, rounded, &b) : get_chunk(a, rounded, &b);
+    if (!status) {
+        atomic_store(&b->memory.references, 1);
+        b->memory.give_back = give_back;
+        b->owner = allocator_retain(a);
+        a->stats.allocations++;
+        a->stats.in_use += b->memory.size;
+        a->stats.peak_in_use = max_size(a->stats.peak_in_use, a->stats.in_use);
+    }
+    pthread_mutex_unlock(&a->lock);
+    idle_touch(&a->idle);
+    *out = status ? NULL : &b->memory;
+    return status ? device_failure(a->device,
+                                   status_within(status, "cannot allocate %zu bytes of %s memory",
+                                                 size, KIND_NAMES[a->kind]))
+                  : NULL;
+}
+
+void linnet_allocator_trim(linnet_allocator *a) {
+    if (!a)
+        return;
+    pthread_mutex_lock(&a->lock);
+    reclaim(a, true);
+    drop_free_chunks(a);
+    arena_free_spare_records(&a->arena);
+    pthread_mutex_unlock(&a->lock);
+}
+
+static void on_idle(void *context) {
+    linnet_allocator_trim(context);
+}
+
+static linnet_status *check_options(const linnet_allocator_options *o, const device *d) {
+    if ((unsigned)o->kind > LINNET_DEVICE_MEMORY || (unsigned)o->strategy > LINNET_DIRECT ||
+        (unsigned)o->growth > LINNET_GROW_EXACTLY)
+        return INVALID("the allocator's kind, strategy or growth is not one that exists");
+    if (o->source && (!o->source->allocate || !o->source->free))
+        return INVALID("a memory source needs both allocate and free");
+    if (o->kind == LINNET_HOST_MEMORY)
+        return NULL;
+    if (!d)
+        return INVALID("%s memory needs a device", KIND_NAMES[o->kind]);
+    bool offered =
+        o->kind == LINNET_PINNED_MEMORY ? d->info.has_pinned_memory : d->info.has_device_memory;
+    return offered ? NULL
+                   : UNSUPPORTED("device %s has no %s memory", d->info.name, KIND_NAMES[o->kind]);
+}
+
+linnet_status *allocator_create(const linnet_allocator_options *o, device *d, idle_watch *watch,
+                                linnet_allocator **out) {
+    TRY(check_options(o, d));
+    linnet_allocator *a = *out = calloc(1, sizeof *a);
+    NEED(a);
+    atomic_init(&a->references, 1);
+    a->kind = o->kind;
+    a->device = o->kind == LINNET_HOST_MEMORY ? NULL : device_retain(d);
+    if (o->source)
+        a->source = *o->source;
+    a->pools = o->strategy == LINNET_ARENA;
+    a->doubles = o->growth == LINNET_GROW_DOUBLING;
+    a->first_chunk = round_up(
+        o->first_chunk ? min_size(o->first_chunk, SIZE_CEILING) : USUAL_FIRST_CHUNK, ARENA_UNIT);
+    a->stats.limit = o->limit;
+    pthread_mutex_init(&a->lock, NULL);
+    if (a->pools)
+        idle_add(watch, &a->idle, on_idle, a);
+    return NULL;
+}
+
+linnet_allocator *allocator_retain(linnet_allocator *a) {
+    if (a)
+        ref_retain(&a->references);
+    return a;
+}
+
+void linnet_allocator_release(linnet_allocator *a) {
+    if (!a || !ref_release(&a->references))
+        return;
+    idle_remove(&a->idle);
+    linnet_allocator_trim(a);
+    if (a->source.destroy)
+        a->source.destroy(a->source.context);
+    pthread_mutex_destroy(&a->lock);
+    device_release(a->device);
+    free(a);
+}
+
+void linnet_allocator_get_stats(linnet_allocator *a, linnet_allocator_stats *stats) {
+    size_t size = stats->size;
+    pthread_mutex_lock(&a->lock);
+    memcpy(stats, &a->stats, min_size(size, sizeof *stats));
+    pthread_mutex_unlock(&a->lock);
+    stats->size = size;
+}

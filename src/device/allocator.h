@@ -1,0 +1,33 @@
+/* An allocator is a source of one kind of memory, and a strategy that knows nothing of the kind.
+ * Each block keeps its allocator, which keeps its device. */
+#ifndef LINNET_DEVICE_ALLOCATOR_H
+#define LINNET_DEVICE_ALLOCATOR_H
+
+#include "device/arena.h"
+#include "device/device.h"
+
+#include <pthread.h>
+
+struct linnet_allocator {
+    ref_count references;
+    linnet_memory_kind kind;
+    device *device;              /* null for host memory */
+    linnet_memory_source source; /* the caller's, if `allocate` is set */
+    bool pools, doubles;
+    size_t first_chunk;
+    idle_entry idle;
+    pthread_mutex_t lock; /* guards the rest */
+    arena arena;
+    arena_block *in_flight,
+        *last_in_flight; /* released blocks that the device may still use, oldest first */
+    linnet_allocator_stats stats;
+};
+
+/* Ignores the options' device name in favour of `d`. */
+linnet_status *allocator_create(const linnet_allocator_options *options, device *d,
+                                idle_watch *watch, linnet_allocator **out);
+/* These accept null, which stands for the system's heap. */
+linnet_allocator *allocator_retain(linnet_allocator *a);
+linnet_status *allocator_take(linnet_allocator *a, size_t size, buffer **out);
+
+#endif

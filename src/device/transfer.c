@@ -1,0 +1,72 @@
+#include "device/transfer.h"
+
+#include <string.h>
+
+static linnet_status *queue_copy(device *d, linnet_direction direction, void *to, const void *from,
+                                 size_t size) {
+    idle_touch(&d->idle);
+    return device_failure(
+        d, d->provider->api.copy(d->provider->self, d->index, direction, to, from, size));
+}
+
+static linnet_status *copy_and_wait(device *d, linnet_direction direction, void *to,
+                                    const void *from, size_t size) {
+    TRY(queue_copy(d, direction, to, from, size));
+    return device_finish(d);
+}
+
+static linnet_status *upload(device *d, void *to, location from, size_t size,
+                             linnet_allocator *staging) {
+    if (from.device == d)
+        return queue_copy(d, LINNET_TO_DEVICE, to, from.data, size);
+    if (!staging || staging->device != d)
+        return copy_and_wait(d, LINNET_TO_DEVICE, to, from.data, size);
+    buffer *stage;
+    TRY(allocator_take(staging, size, &stage));
+    linnet_status *status =
+        queue_copy(d, LINNET_TO_DEVICE, to, memcpy(stage->data, from.data, size), size);
+    /* Its allocator holds the block back until the copy is done. */
+    buffer_release(stage);
+    return status;
+}
+
+static linnet_status *download(device *d, location to, const void *from, size_t size,
+                               linnet_allocator *staging) {
+    if (!staging || staging->device != d || to.device == d)
+        return copy_and_wait(d, LINNET_TO_HOST, to.data, from, size);
+    buffer *stage;
+    TRY(allocator_take(staging, size, &stage));
+    linnet_status *status = copy_and_wait(d, LINNET_TO_HOST, stage->data, from, size);
+    if (!status)
+        memcpy(to.data, stage->data, size);
+    buffer_release(stage);
+    return status;
+}
+
+static linnet_status *through_host(device *target, void *to, device *source, const void *from,
+                                   size_t size, linnet_allocator *staging) {
+    linnet_allocator *home = staging && staging->device == target ? staging : NULL;
+    buffer *between;
+    TRY(allocator_take(home, size, &between));
+    linnet_status *status = download(source, location_in(home, between->data), from, size, staging);
+    if (!status)
+        status = upload(target, to, location_in(home, between->data), size, NULL);
+    buffer_release(between);
+    return status;
+}
+
+linnet_status *transfer(location to, location from, size_t size, linnet_allocator *staging) {
+    device *target = location_device(to), *source = location_device(from);
+    if (!size)
+        return NULL;
+    if (target && target == source)
+        return queue_copy(target, LINNET_WITHIN_DEVICE, to.data, from.data, size);
+    if (target && source)
+        return through_host(target, to.data, source, from.data, size, staging);
+    if (target)
+        return upload(target, to.data, from, size, staging);
+    if (source)
+        return download(source, to, from.data, size, staging);
+    memmove(to.data, from.data, size);
+    return NULL;
+}

@@ -1,0 +1,249 @@
+/* Finds providers' libraries and asks for their devices, each only once it is wanted. */
+#include "session/env.h"
+
+#include "base/libraries.h"
+#include "base/os.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char FILE_PREFIX[] = "liblinnet_";
+
+static void free_entry(provider_entry *e) {
+    device_array_free(&e->devices);
+    linnet_provider_handle_release(e->provider);
+    free(e);
+}
+
+void env_forget_providers(linnet_env *env) {
+    for (provider_entry *next; env->providers; env->providers = next) {
+        next = env->providers->next;
+        free_entry(env->providers);
+    }
+}
+
+static bool is_name_taken(const linnet_env *env, const char *name) {
+    for (const provider_entry *e = env->providers; e; e = e->next)
+        if (e->provider && strcmp(e->name, name) == 0)
+            return true;
+    return strcmp(name, env->cpu->info.provider) == 0;
+}
+
+/* Takes over the provider, even on failure. */
+static linnet_status *add_entry(linnet_env *env, provider_entry entry, bool in_front) {
+    provider_entry *e = malloc(sizeof *e), **link = &env->providers;
+    if (!e) {
+        linnet_provider_handle_release(entry.provider);
+        return status_no_memory();
+    }
+    while (*link && !in_front)
+        link = &(*link)->next;
+    entry.next = *link;
+    *e = entry;
+    *link = e;
+    return NULL;
+}
+
+/* Keeps a failure as a reason. Lack of memory is no fault of the provider, so that is passed on. */
+static linnet_status *keep_reason(linnet_env *env, linnet_status *status, const char **reason) {
+    if (!status || status == status_no_memory())
+        return status;
+    *reason = region_text(&env->memory, linnet_status_message(status));
+    linnet_status_free(status);
+    return *reason ? NULL : status_no_memory();
+}
+
+static linnet_status *add_found_library(void *context, const char *path) {
+    linnet_env *env = context;
+    provider_entry entry = {0};
+    linnet_status *status = provider_load(path, &entry.provider);
+    if (status) {
+        const char *slash = strrchr(path, '/'), *stem = slash ? slash + 1 : path;
+        if (strncmp(stem, FILE_PREFIX, strlen(FILE_PREFIX)) == 0)
+            stem += strlen(FILE_PREFIX);
+        TRY(keep_reason(env, status_within(status, "%s", path), &entry.absence));
+        NEED(entry.name = region_string(&env->memory, stem, strcspn(stem, ".")));
+        return add_entry(env, entry, false);
+    }
+    entry.name = entry.provider->api.name;
+    if (!is_name_taken(env, entry.name))
+        return add_entry(env, entry, false);
+    /* As on any search path, the first of a name hides the others. */
+    linnet_provider_handle_release(entry.provider);
+    return NULL;
+}
+
+static linnet_status *search_libraries(linnet_env *env) {
+    static const char pattern[] = "liblinnet_*.so";
+    for (const char *rest = os_variable("LINNET_PROVIDER_PATH"); rest && *rest;
+         rest += strspn(rest, ":")) {
+        size_t length = strcspn(rest, ":");
+        const char *place = region_string(&env->memory, rest, length);
+        NEED(place);
+        TRY(library_search(place, pattern, add_found_library, env));
+        rest += length;
+    }
+    const char *own = library_own_folder(&env->memory),
+               *beside = own ? region_format(&env->memory, "%s/providers", own) : NULL;
+    NEED(beside);
+    if (*own)
+        TRY(library_search(beside, pattern, add_found_library, env));
+    env->searched = true;
+    return NULL;
+}
+
+linnet_status *linnet_env_register_provider(linnet_env *env, const char *path,
+                                            provider_handle **out) {
+    if (out)
+        *out = NULL;
+    if (!env || !path)
+        return INVALID("the environment or the path is null");
+    provider_handle *p;
+    linnet_status *status = provider_load(path, &p);
+    if (status)
+        return status_within(status, "%s", path);
+    pthread_mutex_lock(&env->lock);
+    if (is_name_taken(env, p->api.name)) {
+        status = INVALID("%s: a provider named '%s' is already there", path, p->api.name);
+    } else {
+        ref_retain(&p->references);
+        status = add_entry(env, (provider_entry){.name = p->api.name, .provider = p}, true);
+    }
+    pthread_mutex_unlock(&env->lock);
+    if (out && !status)
+        *out = p;
+    else
+        linnet_provider_handle_release(p);
+    return status;
+}
+
+void linnet_env_unregister_provider(linnet_env *env, provider_handle *p) {
+    if (!env || !p)
+        return;
+    pthread_mutex_lock(&env->lock);
+    provider_entry **link = &env->providers;
+    while (*link && (*link)->provider != p)
+        link = &(*link)->next;
+    provider_entry *e = *link;
+    if (e)
+        *link = e->next;
+    for (size_t i = env->shared_count; i--;) {
+        if (!env->shared[i]->device || env->shared[i]->device->provider != p)
+            continue;
+        linnet_allocator_release(env->shared[i]);
+        env->shared[i] = env->shared[--env->shared_count];
+    }
+    pthread_mutex_unlock(&env->lock);
+    if (e)
+        free_entry(e);
+}
+
+static linnet_status *add_to_inventory(linnet_env *env, provider_entry *e, inventory *found) {
+    if (!e->absence && !e->devices.count)
+        TRY(keep_reason(env, devices_discover(e->provider, env->watch, &e->devices), &e->absence));
+    for (size_t i = 0; i < e->devices.count; i++)
+        NEED(device_array_add(&found->devices, e->devices.at[i]));
+    if (!e->absence)
+        return NULL;
+    linnet_device_list *list = &found->list;
+    linnet_property absent = {region_text(&found->memory, e->name),
+                              region_text(&found->memory, e->absence)};
+    NEED(absent.key && absent.value &&
+         region_grow(&found->memory, &list->absent, list->absent_count, sizeof absent));
+    ((linnet_property *)list->absent)[list->absent_count++] = absent;
+    return NULL;
+}
+
+static linnet_status *fill_inventory(linnet_env *env, unsigned kinds, const char *name,
+                                     inventory *found) {
+    NEED(device_array_add(&found->devices, env->cpu));
+    if (!env->searched)
+        TRY(search_libraries(env));
+    for (provider_entry *e = env->providers; e; e = e->next)
+        if ((!name || strcmp(name, e->name) == 0) &&
+            (!e->provider || (e->provider->api.kinds & kinds)))
+            TRY(add_to_inventory(env, e, found));
+    const linnet_device **infos =
+        REGION_NEW(&found->memory, const linnet_device *, found->devices.count);
+    NEED(found->list.devices = infos);
+    for (; found->list.count < found->devices.count; found->list.count++)
+        infos[found->list.count] = &found->devices.at[found->list.count]->info;
+    return NULL;
+}
+
+linnet_status *env_inventory(linnet_env *env, unsigned kinds, const char *provider,
+                             inventory **out) {
+    inventory *found = *out = calloc(1, sizeof *found);
+    NEED(found);
+    pthread_mutex_lock(&env->lock);
+    linnet_status *status = fill_inventory(env, kinds, provider, found);
+    pthread_mutex_unlock(&env->lock);
+    if (status)
+        inventory_release(found);
+    *out = status ? NULL : found;
+    return status;
+}
+
+void inventory_release(inventory *found) {
+    if (!found)
+        return;
+    device_array_free(&found->devices);
+    region_free(&found->memory);
+    free(found);
+}
+
+void inventory_explain(const inventory *found, phrase *message) {
+    for (size_t i = 0; i < found->list.absent_count; i++)
+        phrase_add(message, "; provider %s: %s", found->list.absent[i].key,
+                   found->list.absent[i].value);
+}
+
+linnet_status *linnet_env_list_devices(linnet_env *env, linnet_device_list **list) {
+    if (list)
+        *list = NULL;
+    if (!env || !list)
+        return INVALID("the environment or the place for the list is null");
+    inventory *found;
+    TRY(env_inventory(env, ALL_KINDS, NULL, &found));
+    *list = &found->list;
+    return NULL;
+}
+
+void linnet_device_list_release(linnet_device_list *list) {
+    inventory_release((inventory *)list);
+}
+
+static linnet_status *refuse_name(linnet_env *env, const char *name, const char *provider,
+                                  const inventory *found) {
+    phrase why = {0};
+    inventory_explain(found, &why);
+    for (size_t i = 1; i < found->list.count; i++)
+        phrase_add(&why, "%s%s", i == 1 ? "; its provider has " : ", ",
+                   found->list.devices[i]->name);
+    if (!why.length) {
+        phrase_add(
+            &why, "; no provider is named '%s' (%s%s.so was not found), and the providers are: cpu",
+            provider, FILE_PREFIX, provider);
+        pthread_mutex_lock(&env->lock);
+        for (const provider_entry *e = env->providers; e; e = e->next)
+            phrase_add(&why, ", %s", e->name);
+        pthread_mutex_unlock(&env->lock);
+    }
+    return status_new(LINNET_NOT_FOUND, "device '%s' is not available%s", name, why.text);
+}
+
+linnet_status *env_find_device(linnet_env *env, const char *name, device **out) {
+    *out = strcmp(name, "cpu") == 0 || strcmp(name, "cpu:0") == 0 ? device_retain(env->cpu) : NULL;
+    if (*out)
+        return NULL;
+    phrase provider = {0};
+    phrase_add(&provider, "%.*s", (int)strcspn(name, ":"), name);
+    inventory *found;
+    TRY(env_inventory(env, ALL_KINDS, provider.text, &found));
+    for (size_t i = 1; !*out && i < found->devices.count; i++)
+        if (!strchr(name, ':') || strcmp(name, found->list.devices[i]->name) == 0)
+            *out = device_retain(found->devices.at[i]);
+    linnet_status *status = *out ? NULL : refuse_name(env, name, provider.text, found);
+    inventory_release(found);
+    return status;
+}

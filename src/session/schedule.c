@@ -1,0 +1,184 @@
+/* Compiles a partition's parts, and wires them together. */
+#include "session/schedule.h"
+
+#include "session/graph_view.h"
+
+#include <stdlib.h>
+
+/* The session's, or else the environment's, or else a new arena if one is `needed`. */
+static linnet_status *find_allocator(const schedule_request *r, device *d, linnet_memory_kind kind,
+                                     bool needed, linnet_allocator **out) {
+    for (size_t i = 0; !*out && i < r->options->allocator_count; i++) {
+        linnet_allocator *own = r->options->allocators[i];
+        if (own->device == d && own->kind == kind)
+            *out = allocator_retain(own);
+    }
+    if (!*out)
+        *out = env_shared_allocator(r->env, d, kind);
+    return *out || !needed
+               ? NULL
+               : allocator_create(&(linnet_allocator_options){.kind = kind}, d, r->env->watch, out);
+}
+
+/* One part on the CPU has its block and the caller's tensors, and no use for a host arena. */
+static linnet_status *add_host_station(const schedule_request *r, const partition *p, schedule *s) {
+    bool has_boundaries = p->part_count > 1 || (p->part_count && partition_device(p, 0) != p->cpu);
+    s->stations[s->station_count++] = (station){device_retain(r->env->cpu)};
+    return find_allocator(r, NULL, LINNET_HOST_MEMORY, has_boundaries,
+                          &s->stations->allocators[LINNET_HOST_MEMORY]);
+}
+
+static linnet_status *station_for(const schedule_request *r, schedule *s, device *d,
+                                  size_t *index) {
+    for (*index = 0; *index < s->station_count; ++*index)
+        if (s->stations[*index].device == d)
+            return NULL;
+    station *added = &s->stations[s->station_count++];
+    *added = (station){device_retain(d),
+                       {allocator_retain(s->stations->allocators[LINNET_HOST_MEMORY])},
+                       d->info.has_device_memory ? *index : 0};
+    TRY(find_allocator(r, d, LINNET_PINNED_MEMORY, d->info.has_pinned_memory,
+                       &added->allocators[LINNET_PINNED_MEMORY]));
+    return find_allocator(r, d, LINNET_DEVICE_MEMORY, d->info.has_device_memory,
+                          &added->allocators[LINNET_DEVICE_MEMORY]);
+}
+
+static linnet_status *compile_part(const schedule_request *r, const station *at,
+                                   const graph_part *part, linnet_executable **out) {
+    const provider_handle *provider = at->device->provider;
+    linnet_compile_options options = {sizeof options,
+                                      r->options->threads,
+                                      r->options->plain,
+                                      {at->allocators[0], at->allocators[1], at->allocators[2]}};
+    region memory = {0};
+    linnet_graph view;
+    linnet_executable *executable = NULL;
+    linnet_status *status = graph_view(part, &memory, &view);
+    if (!status)
+        status =
+            provider->api.compile(provider->self, at->device->index, &view, &options, &executable);
+    region_free(&memory);
+    if (!status)
+        *out = executable;
+    return status || executable
+               ? status
+               : status_new(LINNET_DEVICE_ERROR, "the provider gave no executable");
+}
+
+/* `slot_of` holds one more than each value's slot. */
+static linnet_status *slots_for(schedule *s, size_t *slot_of, value *const *values, size_t count,
+                                size_t part, size_t **out) {
+    NEED(*out = REGION_NEW(&s->memory, size_t, count));
+    for (size_t i = 0; i < count; i++) {
+        const value *v = values[i];
+        if (!slot_of[v->id]) {
+            NEED(region_grow(&s->memory, &s->slots, s->slot_count, sizeof *s->slots));
+            s->slots[s->slot_count++] =
+                (scheduled_slot){0, NO_OUTPUT, v->t, buffer_retain(v->memory)};
+            slot_of[v->id] = s->slot_count;
+        }
+        (*out)[i] = slot_of[v->id] - 1;
+        s->slots[(*out)[i]].last_part = part;
+    }
+    return NULL;
+}
+
+static linnet_status *wire_parts(partition *p, schedule *s) {
+    size_t *slot_of = REGION_NEW(&p->memory, size_t, p->all.whole->value_count), *first_slots;
+    NEED(slot_of);
+    TRY(slots_for(s, slot_of, p->all.inputs, p->all.input_count, 0, &first_slots));
+    for (size_t i = 0; i < s->part_count; i++) {
+        const graph_part *from = &p->parts[i];
+        scheduled_part *part = &s->parts[i];
+        part->input_count = from->input_count;
+        part->output_count = from->output_count;
+        TRY(slots_for(s, slot_of, from->inputs, from->input_count, i, &part->inputs));
+        TRY(slots_for(s, slot_of, from->outputs, from->output_count, i, &part->outputs));
+    }
+    TRY(slots_for(s, slot_of, p->all.outputs, p->all.output_count, s->part_count,
+                  &s->output_slots));
+    for (size_t i = p->all.output_count; i--;)
+        s->slots[s->output_slots[i]].output = i;
+    return NULL;
+}
+
+/* Sets `*retry` if a device failed and now declines its nodes. */
+static linnet_status *compile_parts(const schedule_request *r, partition *p, schedule *s,
+                                    bool *retry) {
+
+    NEED(s->stations = REGION_NEW(&s->memory, station, p->cpu + 1));
+    NEED(s->parts = REGION_NEW(&s->memory, scheduled_part, p->part_count));
+    s->part_count = p->part_count;
+    TRY(add_host_station(r, p, s));
+    /* The CPU's parts come last, so that they are compiled only once. */
+    for (size_t step = 0; step < 2 * p->part_count; step++) {
+        size_t index = step % p->part_count, number = partition_device(p, index);
+        if ((number == p->cpu) != (step >= p->part_count))
+            continue;
+        scheduled_part *part = &s->parts[index];
+        if (number != p->cpu)
+            TRY(station_for(r, s, p->chosen->preferred.at[number], &part->station));
+        linnet_status *failure =
+            compile_part(r, &s->stations[part->station], &p->parts[index], &part->executable);
+        *retry = failure != NULL;
+        if (failure)
+            return partition_exclude(p, number, failure, "compiling");
+    }
+    TRY(wire_parts(p, s));
+    return report_placement(p, s);
+}
+
+static linnet_status *attempt(const schedule_request *r, partition *p, schedule **out) {
+    bool no_fallback = r->options->no_cpu_fallback, retry = false;
+    TRY(partition_group(p, !no_fallback && !p->chosen->without_cpu));
+    TRY(refuse_fallback(p, no_fallback));
+    schedule *s = calloc(1, sizeof *s);
+    NEED(s);
+    s->info = r->info;
+    pthread_mutex_init(&s->lock, NULL);
+    linnet_status *status = compile_parts(r, p, s, &retry);
+    if (status || retry)
+        schedule_destroy(s);
+    else
+        *out = s;
+    return status;
+}
+
+linnet_status *schedule_create(const schedule_request *r, const selection *chosen, schedule **out) {
+    partition p;
+    *out = NULL;
+    linnet_status *status = partition_claim(r->g, chosen, &p);
+    while (!status && !*out)
+        status = attempt(r, &p, out);
+    region_free(&p.memory);
+    return status;
+}
+
+void schedule_trim(schedule *s) {
+    for (size_t i = 0; i < s->part_count; i++) {
+        linnet_executable *e = s->parts[i].executable;
+        if (e->size >= offsetof(linnet_executable, trim) + sizeof e->trim && e->trim)
+            e->trim(e);
+    }
+    schedule_free_spare_states(s);
+}
+
+void schedule_destroy(schedule *s) {
+    if (!s)
+        return;
+    /* Executables go first: their code lives only as long as the devices do. */
+    for (size_t i = 0; i < s->part_count; i++)
+        if (s->parts[i].executable)
+            s->parts[i].executable->destroy(s->parts[i].executable);
+    for (size_t i = 0; i < s->station_count; i++) {
+        for (size_t kind = 0; kind < COUNT_OF(s->stations->allocators); kind++)
+            linnet_allocator_release(s->stations[i].allocators[kind]);
+        device_release(s->stations[i].device);
+    }
+    for (size_t i = 0; i < s->slot_count; i++)
+        buffer_release(s->slots[i].memory);
+    schedule_free_spare_states(s);
+    pthread_mutex_destroy(&s->lock);
+    region_free(&s->memory);
+    free(s);
+}

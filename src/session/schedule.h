@@ -1,0 +1,80 @@
+/* A model compiled for some devices: parts that run in order, and the tensors between them. */
+#ifndef LINNET_SESSION_SCHEDULE_H
+#define LINNET_SESSION_SCHEDULE_H
+
+#include "session/partition.h"
+
+#define NO_OUTPUT SIZE_MAX
+
+/* A device that runs some parts. The first station is the CPU, whose memory is the host's. */
+typedef struct {
+    device *device;
+    linnet_allocator *allocators[3]; /* by kind */
+    size_t memory; /* the station whose memory it computes in: itself or the first */
+} station;
+
+typedef struct {
+    size_t station;
+    linnet_executable *executable;
+    size_t *inputs, *outputs; /* slots */
+    size_t input_count, output_count;
+} scheduled_part;
+
+/* A tensor that enters or leaves a part or the model. The model's inputs come first. */
+typedef struct {
+    size_t last_part; /* that needs it */
+    size_t output;    /* the first of the model's outputs that it is, or NO_OUTPUT */
+    tensor t;         /* as inferred, with the elements of a constant */
+    buffer *memory;
+} scheduled_slot;
+
+typedef struct schedule_run_state schedule_run_state;
+
+typedef struct {
+    region memory;
+    const linnet_info *info;
+    station *stations;
+    scheduled_part *parts;
+    scheduled_slot *slots;
+    size_t *output_slots;
+    size_t station_count, part_count, slot_count;
+    linnet_placement placement;
+    const char *description;
+    pthread_mutex_t lock;
+    schedule_run_state *spare; /* under the lock */
+} schedule;
+
+/* What stays the same while a session tries one selection after another. */
+typedef struct {
+    linnet_env *env;
+    const linnet_options *options; /* with `threads` settled */
+    const linnet_info *info;
+    graph *g; /* simplified */
+} schedule_request;
+
+linnet_status *schedule_create(const schedule_request *request, const selection *chosen,
+                               schedule **out);
+void schedule_destroy(schedule *s);
+/* Frees what the next run can make again. Allocators keep their chunks. */
+void schedule_trim(schedule *s);
+void schedule_free_spare_states(schedule *s);
+
+/* The arguments have been checked against the ports. */
+linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
+                            linnet_tensor *const *inputs, linnet_tensor **outputs);
+
+/* ---- placement.c ---- */
+
+linnet_status *report_placement(const partition *p, schedule *s);
+linnet_status *report_note(schedule *s, const char *text);
+/* An error that lists the nodes on the CPU, if there are any and that is not allowed. */
+linnet_status *refuse_fallback(const partition *p, bool no_cpu_fallback);
+
+/* ---- fastest.c ---- */
+
+/* Times the CPU, and each of the devices with the CPU behind it. `samples` has one for each input.
+ */
+linnet_status *schedule_fastest(const schedule_request *request, const selection *devices,
+                                linnet_tensor *const *samples, schedule **out);
+
+#endif

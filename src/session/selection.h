@@ -1,0 +1,19 @@
+/* Turns a policy, a list of names or a callback into an order of devices. */
+#ifndef LINNET_SESSION_SELECTION_H
+#define LINNET_SESSION_SELECTION_H
+
+#include "session/env.h"
+
+/* Start from {0}, and free it even after a failure. */
+typedef struct {
+    device_array preferred; /* in order; the CPU comes after these */
+    bool by_name;           /* a device that fails is an error, not a reason to fall back */
+    bool without_cpu;
+    phrase unmet; /* why a preference for another device found none; empty otherwise */
+} selection;
+
+/* For LINNET_POLICY_FASTEST, `preferred` holds every device that is worth timing. */
+linnet_status *select_devices(linnet_env *env, const linnet_options *options,
+                              const linnet_info *model, selection *out);
+
+#endif
