@@ -36,6 +36,7 @@ test-tools: .venv/test.installed
 test-builds: test-tools build
 	@$(call cmake_build,build/test,-DLINNET_TESTS=ON)
 	@$(call cmake_build,build/asan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=address$(,)undefined)
+	@$(call cmake_build,build/tsan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=thread)
 
 , := ,
 ASAN_PRELOAD = $(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)
@@ -43,6 +44,8 @@ ASAN_PRELOAD = $(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-f
 test: test-builds
 	cd build/test && ctest --output-on-failure
 	cd build/asan && ctest --output-on-failure
+	@# Older TSan runtimes cannot start under the address randomisation of newer kernels.
+	cd build/tsan && $$(setarch -R true 2>/dev/null && echo setarch -R) ctest --output-on-failure
 	$(VENV)/python -m pytest
 	@# Python leaks by design; the unit tests and the command are checked for leaks.
 	LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \

@@ -161,7 +161,16 @@ def test_wrong_options(words, message):
 
 @pytest.mark.parametrize(
     "words",
-    ["", "walk", "run", "run m.onnx --threads x", "run m.onnx -o", "inspect m.onnx --dim n=1"],
+    [
+        "",
+        "walk",
+        "run",
+        "run m.onnx --threads x",
+        "run m.onnx -o",
+        "inspect m.onnx --runs 1",
+        "run m.onnx --policy best",
+        "devices m.onnx",
+    ],
 )
 def test_misuse(words):
     assert "--help" in fails(*words.split(), code=2)

@@ -20,7 +20,7 @@ def output_of(*words, **options):
 @pytest.mark.release_only
 @pytest.mark.parametrize(("name", "flags"), [("liblinnet.so", "-Dj"), ("liblinnet.a", "-gj")])
 def test_exactly_the_header_s_functions_are_exported(name, flags):
-    headers = "".join(path.read_text() for path in (ROOT / "include/linnet").iterdir())
+    headers = (ROOT / "include/linnet/linnet.h").read_text()
     declared = set(re.findall(r"^LINNET_API [^(]*\b(linnet_\w+)\(", headers, re.M))
     assert set(output_of("nm", flags, "--defined-only", BUILD / name).split()) == declared
 

@@ -1,15 +1,21 @@
 find_library(CMOCKA cmocka REQUIRED)
 
-# These link the objects, since the libraries hide their inner functions.
+# The tests link the objects, since the libraries hide their inner functions.
+add_library(test_support STATIC support.c models.c ${linnet_objects})
+target_include_directories(test_support PUBLIC ../../include ../../src)
+target_link_libraries(test_support PUBLIC ${CMOCKA} ${system_libraries})
+target_compile_definitions(test_support PUBLIC
+  DIGITS="${PROJECT_SOURCE_DIR}/examples/digits.onnx"
+  EXAMPLE_PROVIDER="$<TARGET_FILE:linnet_example>")
+add_dependencies(test_support linnet_example)
+
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
-  add_executable(${name} ${source} support.c ${linnet_objects})
-  target_include_directories(${name} PRIVATE ../../include ../../src)
-  target_compile_definitions(${name} PRIVATE DIGITS="${PROJECT_SOURCE_DIR}/examples/digits.onnx")
-  target_link_libraries(${name} PRIVATE ${CMOCKA} ${system_libraries})
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
 target_link_options(test_allocations PRIVATE
-  LINKER:--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=mmap)
+  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)

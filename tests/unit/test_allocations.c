@@ -1,11 +1,11 @@
 /* Counts and fails the library's allocations, which the linker sends through here. */
-#include "support.h"
+#include "models.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-static size_t allocations, failing = SIZE_MAX;
+static atomic_size_t allocations, failing = SIZE_MAX;
 
 static bool may_allocate(void) {
     if (allocations++ != failing)
@@ -23,6 +23,7 @@ static bool may_allocate(void) {
 
 WRAP(malloc, NULL, (size_t size), (size))
 WRAP(calloc, NULL, (size_t count, size_t size), (count, size))
+WRAP(realloc, NULL, (void *block, size_t size), (block, size))
 WRAP(aligned_alloc, NULL, (size_t alignment, size_t size), (alignment, size))
 WRAP(mmap, MAP_FAILED, (void *at, size_t size, int access, int flags, int file, off_t offset),
      (at, size, access, flags, file, offset))
@@ -31,8 +32,12 @@ static void a_steady_run_allocates_nothing(void **state) {
     enum { SHAPES = 3 };
     linnet_session *session;
     linnet_tensor *inputs[SHAPES], *outputs[SHAPES];
-    assert_ok(linnet_session_open(DIGITS, &(linnet_options){sizeof(linnet_options), .threads = 2},
-                                  &session));
+    /* On a stalled machine the session would go idle, and give its memory back. */
+    linnet_options options = {sizeof options, .threads = 2};
+    assert_ok(
+        linnet_env_create(&(linnet_env_options){sizeof(linnet_env_options), -1}, &options.env));
+    assert_ok(linnet_session_open(DIGITS, &options, &session));
+    linnet_env_release(options.env);
     for (int i = 0; i < SHAPES; i++) {
         inputs[i] = digit_images(1 + 100 * i);
         outputs[i] = digit_answers(1 + 100 * i);
@@ -80,8 +85,55 @@ static void any_allocation_may_fail(void **state) {
     (void)state;
 }
 
+/* Gives whether the allocation at `failing` was reached. A preference may absorb the failure. */
+static bool split_and_run(const linnet_model *model, linnet_tensor *input, size_t fail_at) {
+    linnet_options options = {sizeof options, .policy = LINNET_POLICY_PREFER_NPU};
+    linnet_session *session = NULL;
+    linnet_tensor *output = NULL;
+    allocations = 0;
+    failing = fail_at;
+    linnet_status *status =
+        linnet_env_create(&(linnet_env_options){sizeof(linnet_env_options), -1}, &options.env);
+    if (!status)
+        status = linnet_env_register_provider(options.env, EXAMPLE_PROVIDER, NULL);
+    if (!status)
+        status = linnet_session_create(model, &options, &session);
+    if (!status)
+        status = linnet_session_run(session, &input, 1, &output, 1);
+    bool reached = allocations > failing;
+    failing = SIZE_MAX;
+    if (status)
+        assert_fails(status, LINNET_OUT_OF_MEMORY, "out of memory");
+    if (session) {
+        /* The first run may make the output, which is then one more live block in the second. */
+        for (int run = 0; run < 2; run++)
+            assert_ok(linnet_session_run(session, &input, 1, &output, 1));
+        assert_layered_output(true, output);
+        allocations = 0;
+        assert_ok(linnet_session_run(session, &input, 1, &output, 1));
+        assert_int_equal(allocations, 0);
+    }
+    linnet_tensor_release(output);
+    linnet_session_release(session);
+    linnet_env_release(options.env);
+    return reached;
+}
+
+static void any_allocation_may_fail_in_a_split_model(void **state) {
+    linnet_model *model = layered_model(true);
+    linnet_tensor *input = layered_input(2);
+    size_t fail_at = 0;
+    while (split_and_run(model, input, fail_at))
+        fail_at++;
+    assert_true(fail_at > 50);
+    linnet_tensor_release(input);
+    linnet_model_release(model);
+    (void)state;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_steady_run_allocates_nothing),
-                                       cmocka_unit_test(any_allocation_may_fail)};
+                                       cmocka_unit_test(any_allocation_may_fail),
+                                       cmocka_unit_test(any_allocation_may_fail_in_a_split_model)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,7 +32,7 @@ static void check_from_memory(linnet_bytes_use how) {
     linnet_options options = LINNET_OPTIONS_INIT;
     linnet_model *model;
     linnet_session *session;
-    assert_ok(linnet_env_create(&options.env));
+    assert_ok(linnet_env_create(NULL, &options.env));
     assert_ok(linnet_model_load_memory(bytes, size, how, NULL, &model));
     if (how == LINNET_COPY_BYTES)
         memset(bytes, 0xff, size);
