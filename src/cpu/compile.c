@@ -13,9 +13,9 @@ typedef struct {
 
 static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
                                     const void **state) {
-    static family_chooser *const families[] = {choose_conv, choose_matmul,      choose_attention,
-                                               choose_pool, choose_elementwise, choose_rows,
-                                               choose_copy};
+    static family_chooser *const families[] = {
+        choose_conv, choose_conv_transpose, choose_matmul, choose_attention,
+        choose_pool, choose_elementwise,    choose_rows,   choose_copy};
     for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
         TRY(families[i](context, n, chosen, state));
     return NULL;
@@ -23,8 +23,9 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
 
 static linnet_status *optimise(graph *g) {
     static linnet_status *(*const passes[])(graph *) = {
-        collapse_shape_arithmetic, fuse_normalizations, fuse_gated_activations, fuse_attention,
-        split_batch_norms,         move_channels_last,  merge_transposes,       fuse_epilogues};
+        collapse_shape_arithmetic, widen_products,   fuse_normalizations,
+        fuse_gated_activations,    fuse_attention,   split_batch_norms,
+        move_channels_last,        merge_transposes, fuse_epilogues};
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         TRY(passes[i](g));
     return NULL;

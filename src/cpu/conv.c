@@ -84,32 +84,70 @@ static inline void copy_floats(float *out, const float *in, size_t count) {
     memcpy(out + count - 4, in + count - 4, 4 * sizeof(float));
 }
 
-/* Tap by tap, with zeros outside the row, or everywhere if `row` is null. */
-static void gather_taps(const conv_plan *p, const float *row, int64_t origin, const piece *part,
-                        float *out) {
-    const window_axis *a = &p->window.axes[2];
-    size_t depth = p->weights.depth, tap = part->first / depth, channel = part->first % depth;
-    for (size_t done = 0, count; done < part->count; done += count, tap++, channel = 0) {
-        int64_t column = origin + (int64_t)tap * a->dilation;
-        count = min_size(depth - channel, part->count - done);
-        if (row && column >= 0 && column < a->in)
-            copy_floats(out + done, row + column * p->window.channels + channel, count);
+/* The same floats of each pixel's window. Those of the pixels outside `inside` are padding. */
+static void copy_spaced(const piece *part, size_t done, size_t count, range inside, const float *in,
+                        size_t in_stride) {
+    float *out = part->out + done;
+    for (size_t pixel = 0; pixel < part->pixels; pixel++, out += part->out_stride) {
+        if (pixel >= inside.begin && pixel < inside.end)
+            copy_floats(out, in + (pixel - inside.begin) * in_stride, count);
         else
-            memset(out + done, 0, count * sizeof(float));
+            memset(out, 0, count * sizeof(float));
     }
 }
 
-static void gather_piece(const conv_plan *p, const float *row, int64_t x, const piece *part) {
-    const window_axis a = p->window.axes[2];
-    bool adjacent = row && a.dilation == 1 && p->shape.batches == 1;
-    float *out = part->out;
-    for (int64_t origin = x * a.stride - a.before, left = (int64_t)part->pixels; left;
-         left--, origin += a.stride, out += part->out_stride) {
-        if (adjacent && origin >= 0 && origin + a.kernel <= a.in)
-            copy_floats(out, row + origin * p->window.channels + part->first, part->count);
+/* Of `count` pixels whose tap reads column `first` and on, those for which that is in the image. */
+static range pixels_inside(const window_axis *a, int64_t first, size_t count) {
+    int64_t begin = first < 0 ? (a->stride - 1 - first) / a->stride : 0,
+            end = (a->in - first + a->stride - 1) / a->stride;
+    return (range){(size_t)begin, (size_t)clamp_int(end, 0, (int64_t)count)};
+}
+
+/* Tap by tap, with zeros outside the row, or everywhere if `row` is null. */
+static void gather_taps(const conv_plan *p, const float *row, int64_t origin, const piece *part) {
+    const window_axis *a = &p->window.axes[2];
+    size_t depth = p->weights.depth, tap = part->first / depth, channel = part->first % depth,
+           channels = (size_t)p->window.channels;
+    for (size_t done = 0, count; done < part->count; done += count, tap++, channel = 0) {
+        int64_t first = origin + (int64_t)tap * a->dilation;
+        range inside = row ? pixels_inside(a, first, part->pixels) : (range){0};
+        const float *in =
+            inside.begin < inside.end
+                ? row + (size_t)(first + (int64_t)inside.begin * a->stride) * channels + channel
+                : NULL;
+        count = min_size(depth - channel, part->count - done);
+        if (in)
+            copy_spaced(part, done, count, inside, in, (size_t)a->stride * channels);
         else
-            gather_taps(p, row, origin, part, out);
+            copy_spaced(part, done, count, (range){0}, part->out, 0);
     }
+}
+
+static piece pixels_of(const piece *part, size_t begin, size_t end) {
+    return (piece){part->out + begin * part->out_stride, part->out_stride, end - begin, part->first,
+                   part->count};
+}
+
+/* Where a kernel row's taps are adjacent in the image and all inside it, they are one copy. */
+static void gather_piece(const conv_plan *p, const float *row, int64_t x, const piece *part) {
+    const window_axis *a = &p->window.axes[2];
+    int64_t origin = x * a->stride - a->before;
+    size_t begin = pixels_inside(a, origin, part->pixels).begin,
+           end = pixels_inside(a, origin + a->kernel - 1, part->pixels).end;
+    if (!row || a->dilation != 1 || p->shape.batches != 1 || begin >= end) {
+        gather_taps(p, row, origin, part);
+        return;
+    }
+    piece left = pixels_of(part, 0, begin), middle = pixels_of(part, begin, end),
+          right = pixels_of(part, end, part->pixels);
+    const float *in =
+        row + (origin + (int64_t)begin * a->stride) * p->window.channels + part->first;
+    if (left.pixels)
+        gather_taps(p, row, origin, &left);
+    copy_spaced(&middle, 0, part->count, (range){0, middle.pixels}, in,
+                (size_t)(a->stride * p->window.channels));
+    if (right.pixels)
+        gather_taps(p, row, origin + (int64_t)end * a->stride, &right);
 }
 
 /* The input row that one row of the kernel covers, for one output row. Null if it is padding. */

@@ -35,8 +35,8 @@ void release_packed(node *n, size_t input);
 typedef linnet_status *family_chooser(compiler *cc, node *n, const kernel **chosen,
                                       const void **state);
 
-family_chooser choose_attention, choose_conv, choose_copy, choose_elementwise, choose_matmul,
-    choose_pool, choose_rows;
+family_chooser choose_attention, choose_conv, choose_conv_transpose, choose_copy,
+    choose_elementwise, choose_matmul, choose_pool, choose_rows;
 
 enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
 

@@ -146,11 +146,15 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
 static void gemm_task(void *context, size_t task, size_t thread) {
     const gemm_job *job = context;
     const gemm_shape *s = job->shape;
-    range rows = share_in_units(s->rows, TILE_ROWS, s->row_parts, task % s->row_parts);
+    /* Groups lie side by side in each pixel, so all of them take a block of pixels in turn. */
+    size_t blocks = s->row_parts * s->column_parts,
+           batch = s->gathers ? task % s->batches : task / blocks,
+           block = s->gathers ? task / s->batches : task % blocks;
+    range rows = share_in_units(s->rows, TILE_ROWS, s->row_parts, block % s->row_parts);
     range columns = share_in_units(s->columns, job->kernels->panel_width, s->column_parts,
-                                   task / s->row_parts % s->column_parts);
+                                   block / s->row_parts);
     gemm_operands operands;
-    job->locate(job, task / (s->row_parts * s->column_parts), &operands);
+    job->locate(job, batch, &operands);
     /* With no depth, one empty block still writes the bias. */
     for (size_t k = 0; k == 0 || k < s->depth; k += s->depth_block)
         multiply_block(job, &operands, rows, columns,

@@ -88,6 +88,36 @@ static linnet_status *run_norm(const op_call *c) {
     return run_lanes(c, norm_part);
 }
 
+/* The lanes are an image's groups. InstanceNormalization has one for each channel. */
+static linnet_status *plan_group_norm(const op_call *c, step_needs *needs) {
+    int64_t groups = ((const norm_params *)c->params)->num_groups;
+    size_t count = (size_t)(c->in[0]->dims[0] * (groups ? groups : c->in[0]->dims[1]));
+    plan_lanes(c, (lanes){count, tensor_count(c->in[0]) / count, 1});
+    needs->overwrite = 1;
+    return NULL;
+}
+
+static void group_norm_part(const op_call *c, range part, size_t thread) {
+    const kernel_set *kernels = c->state;
+    size_t size = ((const rows_plan *)c->plan)->lanes.size, weights = tensor_count(c->in[1]);
+    size_t stretch = tensor_span(c->in[0], 1, c->in[0]->rank) / weights;
+    row_norm norm = {.epsilon = ((const norm_params *)c->params)->epsilon, .centred = true};
+    for (size_t at = part.begin * size; at < part.end * size; at += stretch) {
+        float *y = (float *)c->out[0]->data + at;
+        if (at % size == 0)
+            kernels->normalize(&norm, y, floats_of(c->in[0]) + at, size);
+        kernels->binary(BINARY_MULTIPLY, y, y, 1, floats_of(c->in[1]) + at / stretch % weights, 0,
+                        stretch);
+        kernels->binary(BINARY_ADD, y, y, 1, floats_of(c->in[2]) + at / stretch % weights, 0,
+                        stretch);
+    }
+    (void)thread;
+}
+
+static linnet_status *run_group_norm(const op_call *c) {
+    return run_lanes(c, group_norm_part);
+}
+
 static linnet_status *plan_sum(const op_call *c, step_needs *needs) {
     unsigned bits;
     TRY(reduced_axes(c, &bits));
@@ -135,6 +165,7 @@ static linnet_status *run_sum(const op_call *c) {
 linnet_status *choose_rows(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static const kernel softmax = {NULL, sizeof(rows_plan), plan_softmax, run_softmax};
     static const kernel norm = {NULL, sizeof(rows_plan), plan_norm, run_norm};
+    static const kernel group_norm = {NULL, sizeof(rows_plan), plan_group_norm, run_group_norm};
     static const kernel sum = {NULL, sizeof(rows_plan), plan_sum, run_sum};
     if (n->inputs[0]->t.type != LINNET_FLOAT32)
         return NULL;
@@ -142,6 +173,8 @@ linnet_status *choose_rows(compiler *cc, node *n, const kernel **chosen, const v
         *chosen = &softmax;
     else if (node_is(n, "LayerNormalization") || node_is(n, "RMSNormalization"))
         *chosen = &norm;
+    else if (node_is(n, "InstanceNormalization") || node_is(n, "GroupNormalization"))
+        *chosen = &group_norm;
     else if (node_is(n, "ReduceMean") || node_is(n, "ReduceSum") || node_is(n, "GlobalAveragePool"))
         *chosen = &sum;
     *state = cc->target.kernels;

@@ -28,26 +28,34 @@ size_t linnet_type_size(linnet_type type) {
 /* The two 16-bit floats differ only in how many bits the fraction takes. */
 enum { FLOAT16_FRACTION = 10, BFLOAT16_FRACTION = 7 };
 
-static double short_float_to_real(unsigned bits, int fraction_bits) {
-    int top = 0x7fff >> fraction_bits, exponent = (int)(bits & 0x7fff) >> fraction_bits;
-    unsigned one = 1u << fraction_bits, fraction = bits & (one - 1);
-    double size = ldexp(exponent ? one + fraction : fraction,
-                        (exponent ? exponent : 1) - top / 2 - fraction_bits);
-    if (exponent == top)
-        size = fraction ? NAN : INFINITY;
-    return bits & 0x8000 ? -size : size;
+static inline double power_of_two(int exponent) {
+    double x;
+    memcpy(&x, &(uint64_t){(uint64_t)(exponent + 1023) << 52}, sizeof x);
+    return x;
 }
 
-static uint16_t real_to_short_float(double x, int fraction_bits) {
+static inline double short_float_to_real(unsigned bits, int fraction_bits) {
+    int top = 0x7fff >> fraction_bits, exponent = (int)(bits & 0x7fff) >> fraction_bits;
+    unsigned one = 1u << fraction_bits, fraction = bits & (one - 1);
+    double size = (exponent ? one + fraction : fraction) *
+                  power_of_two((exponent ? exponent : 1) - top / 2 - fraction_bits);
+    if (exponent == top)
+        size = fraction ? NAN : INFINITY;
+    return copysign(size, 1 - (int)(bits & 0x8000));
+}
+
+static inline uint16_t real_to_short_float(double x, int fraction_bits) {
     int top = 0x7fff >> fraction_bits, lowest = 1 - top / 2;
-    int64_t sign = signbit(x) ? 0x8000 : 0, infinity = (int64_t)top << fraction_bits;
-    if (!isfinite(x))
+    uint64_t bits;
+    memcpy(&bits, &x, sizeof bits);
+    int64_t sign = (int64_t)(bits >> 63 << 15), infinity = (int64_t)top << fraction_bits;
+    int exponent = (int)max_int((int64_t)(bits >> 52 & 0x7ff) - 1023, lowest);
+    if (exponent > top / 2)
         return (uint16_t)(sign | infinity | (isnan(x) ? 1 << (fraction_bits - 1) : 0));
-    int exponent = x == 0 ? lowest : (int)max_int(ilogb(x), lowest);
-    /* A fraction that rounds up to 2 carries into the exponent by itself. */
-    int64_t units = (int64_t)nearbyint(ldexp(fabs(x), fraction_bits - exponent));
-    return (uint16_t)(sign |
-                      min_int(((int64_t)(exponent - lowest) << fraction_bits) + units, infinity));
+    /* Adding 2^52 rounds to a whole number. A fraction that reaches 2 carries into the exponent. */
+    int64_t units =
+        (int64_t)(fabs(x) * power_of_two(fraction_bits - exponent) + 0x1p52) - ((int64_t)1 << 52);
+    return (uint16_t)(sign | (((int64_t)(exponent - lowest) << fraction_bits) + units));
 }
 
 int64_t real_to_int(double x) {

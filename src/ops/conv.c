@@ -67,13 +67,11 @@ static linnet_status *run_conv(const op_call *c) {
 static linnet_status *infer_conv_transpose(op_call *c) {
     const tensor *weights = c->in[1];
     window w;
-    TRY(window_of_transposed(c, &w));
+    TRY(window_of_transposed(c, c->in[1], &w));
     TRY(check_channels(c, w.channels, weights->dims[0]));
     dim filters = dim_mul(c->dims, weights->dims[1], ((const window_params *)c->params)->group);
     TRY(op_expect_vector(c, 2, filters));
-    for (int axis = 0; axis < WINDOW_AXES; axis++)
-        w.axes[axis].out = w.axes[axis].in;
-    window_result(c, &w, filters, c->out[0]);
+    window_result_transposed(c, w, filters, c->out[0]);
     return NULL;
 }
 
@@ -83,7 +81,7 @@ static size_t conv_transpose_scratch(const op_call *c) {
 
 static linnet_status *run_conv_transpose(const op_call *c) {
     window w;
-    TRY(window_of_transposed(c, &w));
+    TRY(window_of_transposed(c, c->in[1], &w));
     window_volumes v = window_volumes_of(&w);
     size_t groups = (size_t)((const window_params *)c->params)->group,
            per_group = (size_t)c->in[1]->dims[1], depth = (size_t)w.channels / groups;

@@ -74,6 +74,17 @@ static linnet_status *infer_fused_matmul(op_call *c) {
     return check_epilogue(c);
 }
 
+linnet_status *spread_window(const op_call *c, window *w) {
+    return window_of_transposed(c, &((const spread_params *)c->params)->weights, w);
+}
+
+static linnet_status *infer_spread(op_call *c) {
+    window w;
+    TRY(spread_window(c, &w));
+    window_result_transposed(c, w, ((const spread_params *)c->params)->weights.dims[1], c->out[0]);
+    return NULL;
+}
+
 tensor attention_view(const fused_attention_params *p, int slot, const tensor *t) {
     tensor view = {t->type, ATTENTION_AXES, .data = t->data};
     for (int axis = 0; axis < ATTENTION_AXES; axis++)
@@ -173,6 +184,8 @@ const op fused_average_pool_op = {"FusedAveragePool",
                                   infer_pool,
                                   .flags = OP_ANY_RANK,
                                   .params_size = sizeof(window_params)};
+const op fused_spread_op = {
+    "FusedSpread", 1, "T>T", FLOAT32, infer_spread, .params_size = sizeof(spread_params)};
 const op fused_attention_op = {"FusedAttention",
                                1,
                                "TTT?*>T",

@@ -47,6 +47,15 @@ extern const op fused_conv_op, fused_matmul_op;
 /* Channels-last pools, with window_params. */
 extern const op fused_max_pool_op, fused_average_pool_op;
 
+/* Sums a channels-last input of [..., tap * filter] into where a ConvTranspose's taps land. */
+typedef struct {
+    window_params window; /* first, as the window functions expect */
+    tensor weights;       /* only the shape */
+} spread_params;
+
+extern const op fused_spread_op;
+linnet_status *spread_window(const op_call *c, window *w);
+
 /* softmax(Q K^T * scale + mask) V. A bool mask hides the keys at which it is false. */
 enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_MASK, ATTENTION_RESULT };
 enum { AXIS_BATCH, AXIS_HEAD, AXIS_POSITION, AXIS_WIDTH, ATTENTION_AXES };

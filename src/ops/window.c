@@ -108,10 +108,10 @@ linnet_status *window_of(const op_call *c, const tensor *weights, window *w) {
     return NULL;
 }
 
-linnet_status *window_of_transposed(const op_call *c, window *w) {
+linnet_status *window_of_transposed(const op_call *c, const tensor *weights, window *w) {
     const window_params *p = c->params;
     dim_pool *dims = c->dims;
-    TRY(read_window(c, c->in[1], w));
+    TRY(read_window(c, weights, w));
     if (p->output_shape.count && p->output_shape.count < (size_t)w->rank)
         return INVALID("output_shape has too few axes");
     for (int i = 0; i < w->rank; i++) {
@@ -138,6 +138,12 @@ void window_result(const op_call *c, const window *w, dim channels, tensor *y) {
     y->dims[last ? w->rank + 1 : 1] = channels;
     for (int i = 0; i < w->rank; i++)
         y->dims[i + (last ? 1 : 2)] = w->axes[WINDOW_AXES - w->rank + i].out;
+}
+
+void window_result_transposed(const op_call *c, window w, dim channels, tensor *y) {
+    for (int axis = 0; axis < WINDOW_AXES; axis++)
+        w.axes[axis].out = w.axes[axis].in;
+    window_result(c, &w, channels, y);
 }
 
 window_volumes window_volumes_of(const window *w) {

@@ -34,9 +34,10 @@ linnet_status *window_check(const node *n);
 /* The window over the first input. `weights` is null for a pool. */
 linnet_status *window_of(const op_call *c, const tensor *weights, window *w);
 /* For ConvTranspose, whose output is the side that the window slides over: `in` and `out` swap. */
-linnet_status *window_of_transposed(const op_call *c, window *w);
+linnet_status *window_of_transposed(const op_call *c, const tensor *weights, window *w);
 /* Sets `y` to the batch, these channels and the `out` sizes, in the node's layout. */
 void window_result(const op_call *c, const window *w, dim channels, tensor *y);
+void window_result_transposed(const op_call *c, window w, dim channels, tensor *y);
 
 typedef struct {
     size_t in, out, kernel;

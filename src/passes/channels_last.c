@@ -76,6 +76,36 @@ static linnet_status *convert_window(graph *g, node *n, const op *fused_op) {
     return NULL;
 }
 
+static bool is_plain_transposed(const node *n) {
+    if (!node_is(n, "ConvTranspose") || !is_float32(n->outputs[0]) ||
+        n->outputs[0]->t.rank == UNKNOWN_RANK)
+        return false;
+    const tensor *weights = &n->inputs[1]->t;
+    return ((const window_params *)n->params)->group == 1 && has_fixed_shape(weights) &&
+           tensor_count(weights);
+}
+
+/* Pixels times weights of [channel, tap * filter], and then a sum of where the taps land. */
+static linnet_status *convert_transposed(graph *g, node *n) {
+    const tensor shape = n->inputs[1]->t;
+    value *x, *weights, *result;
+    node *spread;
+    TRY(channels_last(g, n, n->inputs[0], shape.rank, &x));
+    TRY(add_move(g, n, n->inputs[1], shape.rank, true, &weights));
+    TRY(add_view(g, n, "Reshape", weights, (int64_t[]){shape.dims[0], -1}, 2, &weights));
+    TRY(add_binary(g, n, "MatMul", x, weights, &result));
+    TRY(add_node(g, n, &fused_spread_op, &result, 1, &spread));
+    *(spread_params *)spread->params = (spread_params){*(const window_params *)n->params, shape};
+    spread->channels_last = true;
+    spread->summary = n->op_type;
+    TRY(finish_node(g, spread, &result));
+    if (n->inputs[2])
+        TRY(add_binary(g, n, "Add", result, n->inputs[2], &result));
+    TRY(add_move(g, n, result, shape.rank, false, &result));
+    replace_result(g, n, result);
+    return NULL;
+}
+
 static const op *window_op_for(const node *n) {
     if (!is_float32(n->outputs[0]) || n->outputs[0]->t.rank == UNKNOWN_RANK)
         return NULL;
@@ -113,19 +143,15 @@ static bool can_follow(const node *n, int rank) {
 }
 
 static linnet_status *restore_output(graph *g, node *n, size_t slot, int rank) {
-    value *old = n->outputs[slot], *twin = graph_add_value(g, old->name), *restored;
-    NEED(twin);
-    twin->t = old->t;
+    value *old = n->outputs[slot], *twin, *restored;
+    tensor like = old->t;
     for (int axis = 0; axis < rank; axis++)
-        twin->t.dims[axis] = old->t.dims[source_axis(axis, rank, true)];
-    node_set_output(n, slot, twin);
+        like.dims[axis] = old->t.dims[source_axis(axis, rank, true)];
+    TRY(detach_output(g, n, slot, &like, &twin));
     if (!old->uses)
         return NULL;
-    /* Built before `n`, whose label it takes, and then put in its place. */
     TRY(add_move(g, n, twin, rank, false, &restored));
-    graph_unlink(g, restored->producer);
-    graph_insert(g, restored->producer, n->next);
-    graph_replace(g, old, restored);
+    reattach_output(g, n, old, restored);
     return NULL;
 }
 
@@ -153,6 +179,8 @@ linnet_status *move_channels_last(graph *g) {
         int rank = n->op->flags & OP_ELEMENTWISE ? n->outputs[0]->t.rank : n->inputs[0]->t.rank;
         if (fused_op)
             TRY(convert_window(g, n, fused_op));
+        else if (is_plain_transposed(n))
+            TRY(convert_transposed(g, n));
         else if (can_follow(n, rank))
             TRY(follow(g, n, rank));
     }

@@ -15,6 +15,8 @@ linnet_status *simplify(graph *g);
 
 /* Replaces shape arithmetic with Sizes nodes, which frees the tensors that it measured. */
 linnet_status *collapse_shape_arithmetic(graph *g);
+/* Computes products and convolutions of 16-bit floats in float32. */
+linnet_status *widen_products(graph *g);
 linnet_status *fuse_normalizations(graph *g);
 /* GELU, Swish and HardSwish, written out as products. */
 linnet_status *fuse_gated_activations(graph *g);

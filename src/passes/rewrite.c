@@ -71,13 +71,30 @@ const op *standard_op(const char *name) {
 
 linnet_status *add_node(graph *g, node *at, const op *definition, value *const *inputs,
                         size_t count, node **out) {
-    node *n = *out = graph_new_node(g, count, 1);
+    NEED(*out = graph_new_node(g, count, 1));
+    return place_node(g, at, definition, inputs, *out);
+}
+
+linnet_status *detach_output(graph *g, node *n, size_t slot, const tensor *like, value **fresh) {
+    NEED(*fresh = graph_add_value(g, n->outputs[slot]->name));
+    (*fresh)->t = *like;
+    node_set_output(n, slot, *fresh);
+    return NULL;
+}
+
+void reattach_output(graph *g, node *n, value *old, value *converted) {
+    graph_unlink(g, converted->producer);
+    graph_insert(g, converted->producer, n->next);
+    graph_replace(g, old, converted);
+}
+
+linnet_status *place_node(graph *g, node *at, const op *definition, value *const *inputs, node *n) {
     value *result = graph_add_value(g, node_label(at));
-    NEED(n && result);
+    NEED(result);
     n->name = result->name;
     n->op_type = definition->name;
     n->opset = definition->since;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < n->input_count; i++)
         node_set_input(n, i, inputs[i]);
     node_set_output(n, 0, result);
     graph_insert(g, n, at);

@@ -92,6 +92,41 @@ def test_convolution(isa, seed):
     agree(g, epilogue(g, conv(), conv), isa=isa)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_transposed_convolution(isa, seed):
+    g = Graph(seed=seed)
+    size, attributes = window(g, pick(g, [1, 2, 2, 3]))
+    depth, filters = pick(g, [1, 5, 17]), pick(g, [1, 2, 9, 33])
+    x, w = (
+        g.input(2, depth, *(n + 6 for n in size)),
+        weights(g, depth, filters, *attributes["kernel_shape"]),
+    )
+    extra = [seed % stride for stride in attributes["strides"]]
+    y = g.ConvTranspose(x, w, pick(g, ["", g.random(filters)]), output_padding=extra, **attributes)
+    assert "ConvTranspose (sums)" in agree(g, g.Relu(y), isa=isa)
+
+
+def test_products_of_16_bit_floats(isa):
+    """Small whole numbers make every sum exact, whatever its order."""
+    g = Graph()
+
+    def whole(*shape):
+        return np.round(g.random(*shape)).astype(np.float16)
+
+    x = g.Conv(g.given(whole(2, 3, 6, 7)), whole(4, 3, 3, 3), whole(4))
+    y = g.Gemm(g.Flatten(g.MatMul(x, g.given(whole(5, 9)))), whole(144, 3), whole(3))
+    assert agree(g, x, y, isa=isa).count("Cast") >= 6
+
+
+@pytest.mark.parametrize("opset", [18, 21])
+@pytest.mark.parametrize("size", [(2,), (5, 7), (61, 50)])
+def test_group_normalisation(isa, opset, size):
+    g = Graph(opset=opset)
+    x, count = g.input(2, 6, *size), 3 if opset == 18 else 6
+    grouped = g.GroupNormalization(g.Neg(x), g.random(count), g.random(count), num_groups=3)
+    agree(g, g.Abs(grouped), g.InstanceNormalization(x, g.random(6), g.random(6)), isa=isa)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_depthwise(isa, seed):
     g = Graph(seed=seed)

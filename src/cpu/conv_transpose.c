@@ -1,0 +1,79 @@
+/* FusedSpread, the second half of a ConvTranspose. A product has already given, for each input
+ * pixel, what every tap adds to the output. This sums those shares, each output row on its own so
+ * that threads need no order. */
+#include "cpu/cpu.h"
+
+#include <string.h>
+
+typedef struct {
+    window window; /* slides over the output */
+    size_t rows, tasks;
+} spread_plan;
+
+static linnet_status *plan_spread(const op_call *c, step_needs *needs) {
+    spread_plan *p = c->plan;
+    TRY(spread_window(c, &p->window));
+    p->rows = (size_t)(p->window.batch * p->window.axes[0].in * p->window.axes[1].in);
+    p->tasks = task_count(c->team, p->rows, tensor_count(c->in[0]), ELEMENTS_PER_TASK);
+    needs->flops = (double)tensor_count(c->in[0]);
+    return NULL;
+}
+
+/* The input position whose tap lands on this output position, or -1. */
+static int64_t source_of(const window_axis *a, int64_t position, int64_t tap) {
+    int64_t distance = position + a->before - tap * a->dilation;
+    return distance >= 0 && distance % a->stride == 0 && distance / a->stride < a->out
+               ? distance / a->stride
+               : -1;
+}
+
+/* `shares` is one kernel row's, at the first pixel of an input row. */
+static void add_row(const op_call *c, float *y, const float *shares, size_t filters) {
+    const kernel_set *kernels = c->state;
+    const window *w = &((const spread_plan *)c->plan)->window;
+    const window_axis *a = &w->axes[2];
+    for (int64_t x = 0; x < a->out; x++, shares += w->channels) {
+        window_taps taps = window_taps_at(a, x);
+        int64_t adjacent = a->dilation == 1 ? taps.end - taps.begin : 1;
+        for (int64_t tap = taps.begin; tap < taps.end; tap += adjacent) {
+            float *to = y + (size_t)(taps.origin + tap * a->dilation) * filters;
+            kernels->binary(BINARY_ADD, to, to, 1, shares + (size_t)tap * filters, 1,
+                            (size_t)adjacent * filters);
+        }
+    }
+}
+
+static void spread_rows(const op_call *c, range rows, size_t thread) {
+    const window *w = &((const spread_plan *)c->plan)->window;
+    const window_axis *d = &w->axes[0], *h = &w->axes[1], *a = &w->axes[2];
+    int64_t filters = c->out[0]->dims[c->out[0]->rank - 1];
+    for (int64_t row = (int64_t)rows.begin; row < (int64_t)rows.end; row++) {
+        float *y = memset((float *)c->out[0]->data + row * a->in * filters, 0,
+                          (size_t)(a->in * filters) * sizeof(float));
+        for (int64_t tap = 0; tap < d->kernel * h->kernel; tap++) {
+            int64_t z = source_of(d, row / h->in % d->in, tap / h->kernel),
+                    line = source_of(h, row % h->in, tap % h->kernel);
+            int64_t pixel = ((row / h->in / d->in * d->out + z) * h->out + line) * a->out;
+            if (z >= 0 && line >= 0)
+                add_row(c, y, floats_of(c->in[0]) + pixel * w->channels + tap * a->kernel * filters,
+                        (size_t)filters);
+        }
+    }
+    (void)thread;
+}
+
+static linnet_status *run_spread(const op_call *c) {
+    const spread_plan *p = c->plan;
+    run_in_parts(c, p->rows, p->tasks, spread_rows);
+    return NULL;
+}
+
+linnet_status *choose_conv_transpose(compiler *cc, node *n, const kernel **chosen,
+                                     const void **state) {
+    static const kernel spread = {"sums", sizeof(spread_plan), plan_spread, run_spread};
+    if (n->op != &fused_spread_op)
+        return NULL;
+    *chosen = &spread;
+    *state = cc->target.kernels;
+    return NULL;
+}
