@@ -134,11 +134,12 @@ typedef struct {
 
 typedef struct {
     const tensor *x, *y;
-    int rank;     /* the axes after these are unchanged */
+    int last;     /* the axes after this one are unchanged */
     size_t block; /* the elements in those */
     size_t taps[MAX_RANK];
     const tap *tables[MAX_RANK];
-    const tap *chosen[MAX_RANK]; /* for the output position at hand */
+    const tap *chosen[MAX_RANK]; /* for the output row at hand */
+    double *sums;                /* one input row, blended over the axes before it */
 } sampler;
 
 /* Antialiasing widens the filter by the factor that the axis shrinks by. */
@@ -155,14 +156,22 @@ static size_t tap_count(const op_call *c, const resizing *r, int axis) {
                    1, INT32_MAX);
 }
 
+static int last_resized_axis(const tensor *x, const resizing *r) {
+    int last = x->rank - 1;
+    while (last >= 0 && r->scale[last] == 1 && r->size[last] == x->dims[last])
+        last--;
+    return last;
+}
+
 static size_t resize_scratch(const op_call *c) {
     resizing r;
     linnet_status *status = read_resizing(c, &r);
     size_t size = 0;
     for (int axis = 0; !status && axis < c->in[0]->rank; axis++)
         size += size_product((size_t)r.size[axis] * sizeof(tap), tap_count(c, &r, axis));
+    int last = status ? -1 : last_resized_axis(c->in[0], &r);
     linnet_status_free(status);
-    return size;
+    return last < 0 ? size : size + tensor_span(c->in[0], last, c->in[0]->rank) * sizeof(double);
 }
 
 static double source_position(int mode, double at, double scale, double in, double out) {
@@ -233,41 +242,65 @@ static void fill_table(const op_call *c, const resizing *r, int axis, tap *table
     }
 }
 
-static void add_taps(const sampler *s, int axis, size_t offset, double weight, double *sums,
-                     size_t count) {
-    if (axis == s->rank) {
-        double x[CHUNK];
-        load_reals(x, s->x->type, s->x->data, offset, 1, count);
-        for (size_t i = 0; i < count; i++)
-            sums[i] += weight * x[i];
+static void add_rows(const sampler *s, int axis, size_t offset, double weight) {
+    if (axis < s->last) {
+        for (const tap *t = s->chosen[axis]; t < s->chosen[axis] + s->taps[axis]; t++)
+            if (t->weight != 0)
+                add_rows(s, axis + 1, offset + t->offset, weight * t->weight);
         return;
     }
-    for (const tap *t = s->chosen[axis]; t < s->chosen[axis] + s->taps[axis]; t++)
-        if (t->weight != 0)
-            add_taps(s, axis + 1, offset + t->offset, weight * t->weight, sums, count);
+    for (size_t at = 0, length = (size_t)s->x->dims[axis] * s->block; at < length; at += CHUNK) {
+        size_t count = min_size(CHUNK, length - at);
+        double x[CHUNK];
+        load_reals(x, s->x->type, s->x->data, offset + at, 1, count);
+        for (size_t i = 0; i < count; i++)
+            s->sums[at + i] += weight * x[i];
+    }
 }
 
-static void blend_block(const sampler *s, size_t position) {
-    for (size_t at = 0; at < s->block; at += CHUNK) {
-        size_t count = min_size(CHUNK, s->block - at);
-        double sums[CHUNK];
-        memset(sums, 0, count * sizeof *sums);
-        add_taps(s, 0, at, 1, sums, count);
-        store_reals(s->y->type, s->y->data, position * s->block + at, sums, count);
+static void blend_row(const sampler *s, size_t first) {
+    size_t length = (size_t)s->y->dims[s->last] * s->block, taps = s->taps[s->last], within = 0;
+    const tap *table = s->tables[s->last];
+    memset(s->sums, 0, (size_t)s->x->dims[s->last] * s->block * sizeof *s->sums);
+    add_rows(s, 0, 0, 1);
+    for (size_t at = 0; at < length; at += CHUNK) {
+        size_t count = min_size(CHUNK, length - at);
+        double y[CHUNK];
+        for (size_t i = 0; i < count; i++) {
+            double sum = 0;
+            for (const tap *t = table; t < table + taps; t++)
+                sum += t->weight != 0 ? t->weight * s->sums[t->offset + within] : 0;
+            y[i] = sum;
+            if (++within < s->block)
+                continue;
+            within = 0;
+            table += taps;
+        }
+        store_reals(s->y->type, s->y->data, first + at, y, count);
+    }
+}
+
+static void pick_row(const sampler *s, size_t first, size_t offset) {
+    size_t size = linnet_type_size(s->x->type), bytes = s->block * size;
+    char *out = (char *)s->y->data + first * size;
+    const char *in = (const char *)s->x->data + offset * size;
+    for (const tap *t = s->tables[s->last], *end = t + s->y->dims[s->last]; t < end;
+         t++, out += bytes) {
+        /* Single elements are common, and a call for each would dominate. */
+        if (bytes == 4)
+            memcpy(out, in + t->offset * size, 4);
+        else
+            memcpy(out, in + t->offset * size, bytes);
     }
 }
 
 static void sample(sampler *s, bool nearest, int axis, size_t position, size_t offset) {
-    if (axis == s->rank) {
-        size_t size = linnet_type_size(s->x->type);
-        if (nearest)
-            memcpy((char *)s->y->data + position * s->block * size,
-                   (const char *)s->x->data + offset * size, s->block * size);
-        else
-            blend_block(s, position);
-        return;
-    }
-    for (size_t i = 0, count = (size_t)s->y->dims[axis]; i < count; i++) {
+    size_t count = (size_t)s->y->dims[axis];
+    if (axis == s->last && nearest)
+        pick_row(s, position * count * s->block, offset);
+    else if (axis == s->last)
+        blend_row(s, position * count * s->block);
+    for (size_t i = 0; axis < s->last && i < count; i++) {
         s->chosen[axis] = s->tables[axis] + i * s->taps[axis];
         sample(s, nearest, axis + 1, position * count + i, offset + s->chosen[axis]->offset);
     }
@@ -276,17 +309,18 @@ static void sample(sampler *s, bool nearest, int axis, size_t position, size_t o
 static linnet_status *run_resize(const op_call *c) {
     resizing r;
     TRY(read_resizing(c, &r));
-    sampler s = {c->in[0], c->out[0]};
+    sampler s = {c->in[0], c->out[0], last_resized_axis(c->in[0], &r)};
+    if (s.last < 0)
+        return run_copy(c);
     tap *table = c->scratch;
-    for (int axis = 0; axis < s.x->rank; axis++) {
-        if (r.scale[axis] != 1 || r.size[axis] != s.x->dims[axis])
-            s.rank = axis + 1;
+    for (int axis = 0; axis <= s.last; axis++) {
         s.taps[axis] = tap_count(c, &r, axis);
         s.tables[axis] = table;
         fill_table(c, &r, axis, table, s.taps[axis]);
         table += (size_t)r.size[axis] * s.taps[axis];
     }
-    s.block = tensor_span(s.x, s.rank, s.x->rank);
+    s.block = tensor_span(s.x, s.last + 1, s.x->rank);
+    s.sums = (double *)table;
     sample(&s, ((const resize_params *)c->params)->mode == NEAREST, 0, 0, 0);
     return NULL;
 }
