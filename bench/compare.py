@@ -79,7 +79,7 @@ def measure(path: Path, feeds: models.Feeds, threads: int, rounds: int, isa: str
 
 def row(name: str, result: Result, flops: float) -> str:
     medians = [statistics.median(times) for times in result.seconds.values()]
-    peak = statistics.median(result.peaks)
+    peak = max(result.peaks)
     cells = [f"{1e3 * seconds:.4g}" for seconds in medians]
     cells += [f"{result.speedup(peer):.2f}x" for peer in ("ORT", "OpenVINO")]
     cells.append(" / ".join(f"{flops / s / peak:.0%}" for s in medians) if peak else "n/a")

@@ -13,6 +13,10 @@
 #ifdef SANITIZED
 #define INLINE static inline
 #define FOR_UNROLLED for
+#elif defined(__clang__)
+/* Given a count, Clang would unroll by that count before it has inlined the real bound. */
+#define INLINE static inline __attribute__((always_inline))
+#define FOR_UNROLLED _Pragma("clang loop unroll(full)") for
 #else
 #define INLINE static inline __attribute__((always_inline))
 #define FOR_UNROLLED _Pragma("GCC unroll 32") for
