@@ -8,8 +8,8 @@
  * Threads    Any number of threads may use an environment, model, allocator or session at the same
  *            time, and any thread may release it. The caller orders writes to a tensor's elements
  *            against other uses of that tensor.
- * Growth     Later versions only append fields to the structs below. Those that the caller fills
- *            start with their size; begin them from their _INIT macro.
+ * Growth     Later versions only append fields, and only to structs that start with their size or
+ *            that Linnet hands out singly. Begin an options struct from its _INIT macro.
  */
 #ifndef LINNET_LINNET_H
 #define LINNET_LINNET_H
@@ -375,8 +375,7 @@ typedef struct linnet_node_placement {
     const char *device;
     size_t part; /* nodes of one part are compiled together, and parts run in order */
     size_t declined_count;
-    const linnet_property
-        *declined; /* each device that was preferred to that one, and its reason */
+    const linnet_property *declined; /* each device preferred to that one, and its reason */
 } linnet_node_placement;
 
 typedef struct linnet_placement {

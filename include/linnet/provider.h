@@ -56,9 +56,9 @@ typedef struct linnet_node {
     const char *name, *op_type, *domain;
     int opset;
     size_t input_count, output_count;
-    const linnet_value *const *inputs, *const
-                                           *outputs; /* an omitted one is null, even at the end */
-    size_t attribute_count;                          /* of those that the file gives */
+    /* An omitted one is null, even at the end. */
+    const linnet_value *const *inputs, *const *outputs;
+    size_t attribute_count; /* of those that the file gives */
     const linnet_attribute *const *attributes;
 } linnet_node;
 

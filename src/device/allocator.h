@@ -18,8 +18,8 @@ struct linnet_allocator {
     idle_entry idle;
     pthread_mutex_t lock; /* guards the rest */
     arena arena;
-    arena_block *in_flight,
-        *last_in_flight; /* released blocks that the device may still use, oldest first */
+    /* Released blocks that the device may still use, oldest first. */
+    arena_block *in_flight, *last_in_flight;
     linnet_allocator_stats stats;
 };
 

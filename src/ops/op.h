@@ -23,8 +23,7 @@ typedef struct {
     attribute_kind kind; /* 0: accepted and ignored */
     size_t offset;
     double fallback;
-    const char
-        *choices; /* "a|b|c": a string is stored as its index, and the first is the default */
+    const char *choices; /* "a|b|c": a string is stored as its index; the default is 0 */
     bool required;
 } attribute_spec;
 

@@ -116,7 +116,7 @@ static linnet_status *infer_resize(op_call *c) {
     bool readable = has_target(c) ? op_has_sizes(c, 3) : op_has_numbers(c, is_early(c) ? 1 : 2);
     if (!readable)
         return op_unknown_dims(c, c->out[0], x->rank);
-    resizing r;
+    resizing r = {0};
     TRY(read_resizing(c, &r));
     c->out[0]->rank = x->rank;
     for (int axis = 0; axis < x->rank; axis++) {
@@ -164,7 +164,7 @@ static int last_resized_axis(const tensor *x, const resizing *r) {
 }
 
 static size_t resize_scratch(const op_call *c) {
-    resizing r;
+    resizing r = {0};
     linnet_status *status = read_resizing(c, &r);
     size_t size = 0;
     for (int axis = 0; !status && axis < c->in[0]->rank; axis++)
@@ -307,7 +307,7 @@ static void sample(sampler *s, bool nearest, int axis, size_t position, size_t o
 }
 
 static linnet_status *run_resize(const op_call *c) {
-    resizing r;
+    resizing r = {0};
     TRY(read_resizing(c, &r));
     sampler s = {c->in[0], c->out[0], last_resized_axis(c->in[0], &r)};
     if (s.last < 0)

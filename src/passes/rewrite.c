@@ -72,7 +72,9 @@ const op *standard_op(const char *name) {
 linnet_status *add_node(graph *g, node *at, const op *definition, value *const *inputs,
                         size_t count, node **out) {
     NEED(*out = graph_new_node(g, count, 1));
-    return place_node(g, at, definition, inputs, *out);
+    for (size_t i = 0; i < count; i++)
+        node_set_input(*out, i, inputs[i]);
+    return place_node(g, at, definition, *out);
 }
 
 linnet_status *detach_output(graph *g, node *n, size_t slot, const tensor *like, value **fresh) {
@@ -88,14 +90,13 @@ void reattach_output(graph *g, node *n, value *old, value *converted) {
     graph_replace(g, old, converted);
 }
 
-linnet_status *place_node(graph *g, node *at, const op *definition, value *const *inputs, node *n) {
+linnet_status *place_node(graph *g, node *at, const op *definition, node *n) {
     value *result = graph_add_value(g, node_label(at));
     NEED(result);
     n->name = result->name;
     n->op_type = definition->name;
     n->opset = definition->since;
-    for (size_t i = 0; i < n->input_count; i++)
-        node_set_input(n, i, inputs[i]);
+
     node_set_output(n, 0, result);
     graph_insert(g, n, at);
     return op_bind(g, n, definition);

@@ -39,8 +39,8 @@ const op *standard_op(const char *name);
 /* A bound node with one output, placed before `at`. The caller may then set its params. */
 linnet_status *add_node(graph *g, node *at, const op *definition, value *const *inputs,
                         size_t count, node **out);
-/* The same for a new node that the caller has given attributes. */
-linnet_status *place_node(graph *g, node *at, const op *definition, value *const *inputs, node *n);
+/* The same for a new node that the caller has given inputs and attributes. */
+linnet_status *place_node(graph *g, node *at, const op *definition, node *n);
 /* To change what a node gives: detach its output, build one node before it that converts the fresh
  * output back, and reattach. That moves the converter after it, and gives it the old readers. */
 linnet_status *detach_output(graph *g, node *n, size_t slot, const tensor *like, value **fresh);

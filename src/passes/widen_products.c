@@ -9,7 +9,8 @@ static linnet_status *add_cast(graph *g, node *at, value *x, linnet_type type, v
     NEED(attribute_copy(&g->memory, n->attributes,
                         &(attribute){"to", ATTRIBUTE_INT, LINNET_INT64, 1, &to}));
     n->attribute_count = 1;
-    TRY(place_node(g, at, standard_op("Cast"), &x, n));
+    node_set_input(n, 0, x);
+    TRY(place_node(g, at, standard_op("Cast"), n));
     return finish_node(g, n, result);
 }
 
