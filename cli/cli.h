@@ -84,7 +84,6 @@ typedef struct {
 typedef struct {
     named_tensor *items;
     size_t count;
-    bool is_archive;
 } tensor_file;
 
 /* Reads .npy, .npz or an ONNX tensor, told apart by their contents. Free `file` even on failure. */

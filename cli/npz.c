@@ -119,7 +119,6 @@ bool parse_npz(bytes zip, const char *path, tensor_file *file) {
     uint64_t offset, count;
     if (!find_directory(zip, &offset, &count))
         return FAIL("%s: the .npz archive is cut off or damaged: it has no directory", path);
-    file->is_archive = true;
     file->items = allocate((size_t)count, sizeof *file->items);
     for (bool parsed = true; file->count < count;) {
         member m;
