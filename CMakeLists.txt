@@ -42,7 +42,8 @@ function(add_objects name)
   set(linnet_objects ${linnet_objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c)
+list(FILTER core_sources EXCLUDE REGEX "src/cpu/kernels/")
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/cpu/kernels/*.c)
 add_objects(core ${core_sources})
 

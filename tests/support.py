@@ -51,6 +51,14 @@ def command(*words, program="linnet", env=None, **options):
 def assert_close(got, expected, tolerance=1e-5):
     """Each value to within `tolerance` of the largest; NaN and infinity in the same places."""
     for ours, theirs in zip(got, expected, strict=True):
+        if isinstance(theirs, dict):
+            assert ours == pytest.approx(theirs, abs=tolerance, nan_ok=True)
+        elif isinstance(theirs, list):
+            assert_close(ours, theirs, tolerance)
+        elif theirs is None:
+            assert ours is None
+        if not isinstance(theirs, np.ndarray):
+            continue
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         if ours.dtype.kind == "f":
             largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-30)
@@ -66,6 +74,7 @@ class Graph:
         self.opset, self.rng = opset, np.random.default_rng(seed)
         self.nodes, self.inputs, self.constants = [], [], []
         self.shapes, self.fixed = {}, {}
+        self.domains = {"com.microsoft": 1, "ai.onnx.ml": 3}
 
     def input(self, *shape, dtype=np.float32, declared=True):
         name = f"x{len(self.inputs)}"
@@ -98,6 +107,7 @@ class Graph:
 
     def __getattr__(self, op_type):
         def add(*operands, outputs=1, **attributes):
+            """`domain` names another operator set, whose version is in `self.domains`."""
             names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
             inputs = [self.name_of(operand) for operand in operands]
             self.nodes.append(helper.make_node(op_type, inputs, names, **attributes))
@@ -112,7 +122,8 @@ class Graph:
     def model(self, *outputs):
         ports = [onnx.ValueInfoProto(name=name) for name in outputs]
         graph = helper.make_graph(self.nodes, "test", self.inputs, ports, self.constants)
-        opsets = [helper.make_opsetid("", self.opset)]
+        used = {"": self.opset} | {n.domain: self.domains[n.domain] for n in self.nodes if n.domain}
+        opsets = [helper.make_opsetid(*item) for item in used.items()]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def feeds(self, **sizes):

@@ -15,9 +15,11 @@ from onnx import helper
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 UNSUPPORTED = 6
+STRING, MAP_KEYS, SEQUENCE, OPTIONAL = 8, 0xFF00, 0x10000, 0x20000
 
 Array = npt.NDArray[Any]
-Feeds = Mapping[str, Array]
+# Arrays, with lists for sequences, dictionaries for maps and None for an empty optional.
+Feeds = Mapping[str, Any]
 
 
 class LinnetError(Exception):
@@ -27,7 +29,7 @@ class LinnetError(Exception):
 
 
 class Port(c.Structure):
-    _fields_ = (("name", c.c_char_p),)
+    _fields_ = (("name", c.c_char_p), ("type", c.c_int))
 
 
 class Info(c.Structure):
@@ -92,11 +94,45 @@ def open_library(path: Path) -> c.CDLL:
         "tensor_rank": (n, p),
         "tensor_dims": (c.POINTER(c.c_int64), p),
         "tensor_data": (p, p),
+        "tensor_create": (p, c.c_int, p, n, p),
+        "tensor_set_string": (p, p, n, c.c_char_p, n),
+        "tensor_string": (p, p, n, p),
+        "container_create": (p, c.c_int, p, n, p),
+        "container_count": (n, p),
+        "container_item": (p, p, n),
+        "type_bits": (n, c.c_int),
     }
     for name, (result, *arguments) in signatures.items():
         function = getattr(library, f"linnet_{name}")
         function.restype, function.argtypes = result, arguments
     return library
+
+
+def element_type(array: Array) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(array.dtype))
+
+
+def pack(array: Array, bits: int) -> Array:
+    """NumPy gives an element of under 8 bits a byte, and ONNX does not."""
+    if bits >= 8:
+        return array
+    codes = np.unpackbits(array.reshape(-1, 1).view(np.uint8), 1, bits, "little")
+    return np.packbits(codes, bitorder="little")
+
+
+def unpack(data: bytes, bits: int, like: Array) -> Array:
+    stream = np.unpackbits(np.frombuffer(data, np.uint8), None, like.size * bits, "little")
+    codes = np.packbits(stream.reshape(-1, bits), 1, "little")
+    return codes.view(like.dtype).reshape(like.shape)
+
+
+def container_items(value: Any, kind: int) -> list[tuple[Any, int]]:
+    if kind & OPTIONAL:
+        return [] if value is None else [(value, kind ^ OPTIONAL)]
+    if kind & SEQUENCE:
+        return [(item, kind ^ SEQUENCE) for item in value]
+    parts = (value.keys(), (kind & MAP_KEYS) >> 8), (value.values(), kind & 0xFF)
+    return [(np.array([*part], helper.tensor_dtype_to_np_dtype(of)), of) for part, of in parts]
 
 
 class Session:
@@ -128,6 +164,7 @@ class Session:
             self.library.linnet_env_release(env)
         info = self.library.linnet_session_info(self.handle).contents
         self.input_names = [info.inputs[i].contents.name.decode() for i in range(info.input_count)]
+        self.input_types = [info.inputs[i].contents.type for i in range(info.input_count)]
         self.output_count: int = info.output_count
         self.device: str = self.library.linnet_session_device(self.handle).decode()
 
@@ -156,7 +193,7 @@ class Session:
         """Tensors over C-ordered arrays, which the caller keeps alive and then releases."""
         tensors = (c.c_void_p * len(arrays))()
         for i, array in enumerate(arrays):
-            kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+            kind = element_type(array)
             place = c.byref(tensors, i * c.sizeof(c.c_void_p))
             self._call("tensor_wrap", kind, array.ctypes.shape, array.ndim, array.ctypes, place)
         return tensors
@@ -165,16 +202,59 @@ class Session:
         for tensor in tensors:
             self.library.linnet_tensor_release(tensor)
 
-    def _copy_out(self, tensor: int | None) -> Array:
+    def _copy_in(self, value: Any, kind: int) -> c.c_void_p:
+        """`kind` is the port's type. An array's own type counts, so that a wrong one is refused."""
+        tensor = c.c_void_p()
+        if kind > 0xFF:
+            parts = container_items(value, kind)
+            items = (c.c_void_p * len(parts))(*(self._copy_in(*part) for part in parts))
+            try:
+                self._call("container_create", kind, items, len(items), c.byref(tensor))
+            finally:
+                self.release(items)
+            return tensor
+        array = np.asarray(value, order="C")
+        kind = STRING if array.dtype.kind in "OUS" else element_type(array)
+        self._call("tensor_create", kind, array.ctypes.shape, array.ndim, c.byref(tensor))
+        if kind == STRING:
+            for i, text in enumerate(array.flat):
+                data = text if isinstance(text, bytes) else text.encode()
+                self._call("tensor_set_string", tensor, i, data, len(data))
+        else:
+            packed = pack(array, self.library.linnet_type_bits(kind))
+            c.memmove(self.library.linnet_tensor_data(tensor), packed.ctypes.data, packed.nbytes)
+        return tensor
+
+    def _string(self, tensor: int | None, index: int) -> str:
+        size = c.c_size_t()
+        address = self.library.linnet_tensor_string(tensor, index, c.byref(size))
+        return c.string_at(address, size.value).decode(errors="surrogateescape")
+
+    def _copy_out(self, tensor: int | None) -> Any:
+        kind = self.library.linnet_tensor_type(tensor)
+        if kind > 0xFF:
+            places = range(self.library.linnet_container_count(tensor))
+            items = [self._copy_out(self.library.linnet_container_item(tensor, i)) for i in places]
+            if kind & OPTIONAL:
+                return items[0] if items else None
+            return (
+                items if kind & SEQUENCE else dict(zip(*map(np.ndarray.tolist, items), strict=True))
+            )
         shape = self.library.linnet_tensor_dims(tensor)[: self.library.linnet_tensor_rank(tensor)]
-        dtype = helper.tensor_dtype_to_np_dtype(self.library.linnet_tensor_type(tensor))
-        array = np.empty(shape, dtype)
-        c.memmove(array.ctypes.data, self.library.linnet_tensor_data(tensor), array.nbytes)
+        array = np.empty(shape, helper.tensor_dtype_to_np_dtype(kind))
+        if kind == STRING:
+            array.flat = np.array([self._string(tensor, i) for i in range(array.size)], object)
+            return array
+        bits, data = self.library.linnet_type_bits(kind), self.library.linnet_tensor_data(tensor)
+        if bits < 8:
+            return unpack(c.string_at(data, (array.size * bits + 7) // 8), bits, array)
+        c.memmove(array.ctypes.data, data, array.nbytes)
         return array
 
-    def run(self, feeds: Feeds, on_step: Callable[[Step], None] | None = None) -> list[Array]:
-        arrays = [np.asarray(feeds[name], order="C") for name in self.input_names]
-        inputs, outputs = self.wrap(arrays), (c.c_void_p * self.output_count)()
+    def run(self, feeds: Feeds, on_step: Callable[[Step], None] | None = None) -> list[Any]:
+        ports = zip(self.input_names, self.input_types, strict=True)
+        tensors = [self._copy_in(feeds[name], kind) for name, kind in ports]
+        inputs, outputs = (c.c_void_p * len(tensors))(*tensors), (c.c_void_p * self.output_count)()
         options = RunOptions(c.sizeof(RunOptions))
         if on_step:
             options.on_step = OnStep(lambda _, step: on_step(step.contents))

@@ -67,22 +67,46 @@ typedef enum linnet_type {
     LINNET_INT16 = 5,
     LINNET_INT32 = 6,
     LINNET_INT64 = 7,
+    LINNET_STRING = 8,
     LINNET_BOOL = 9,
     LINNET_FLOAT16 = 10,
     LINNET_FLOAT64 = 11,
     LINNET_UINT32 = 12,
     LINNET_UINT64 = 13,
     LINNET_BFLOAT16 = 16,
+    LINNET_FLOAT8E4M3FN = 17,
+    LINNET_FLOAT8E4M3FNUZ = 18,
+    LINNET_FLOAT8E5M2 = 19,
+    LINNET_FLOAT8E5M2FNUZ = 20,
+    LINNET_UINT4 = 21, /* elements of under 8 bits are packed, from a byte's lowest bit up */
+    LINNET_INT4 = 22,
+    LINNET_FLOAT4E2M1 = 23,
+    LINNET_FLOAT8E8M0 = 24,
+    LINNET_UINT2 = 25,
+    LINNET_INT2 = 26,
+    LINNET_FLOAT6E2M3 = 27,
+    LINNET_FLOAT6E3M2 = 28,
+    /* A container's type is that of its items, with these bits added. */
+    LINNET_MAP_KEYS = 0xff00, /* the keys' type, shifted up by 8 */
+    LINNET_SEQUENCE = 0x10000,
+    LINNET_OPTIONAL = 0x20000,
     LINNET_TYPE_LIMIT = 0x7fffffff /* lets the enum hold ONNX's other types */
 } linnet_type;
 
+#define LINNET_MAP_OF(keys, values) ((linnet_type)((keys) << 8 | (values)))
+#define LINNET_SEQUENCE_OF(item) ((linnet_type)(LINNET_SEQUENCE | (item)))
+#define LINNET_OPTIONAL_OF(item) ((linnet_type)(LINNET_OPTIONAL | (item)))
+
 #define LINNET_MAX_RANK 12
 
+/* Such as "float32". For a container, "sequence", "optional" or "map". */
 LINNET_API const char *linnet_type_name(linnet_type type);
-/* Bytes in one element, or 0 for a type that Linnet cannot hold. */
+/* Bytes in one element. It is 0 for a packed type, and for one that Linnet cannot hold. */
 LINNET_API size_t linnet_type_size(linnet_type type);
+/* Bits in one element, or 0 for a type that Linnet cannot hold. */
+LINNET_API size_t linnet_type_bits(linnet_type type);
 
-/* A tensor of zeros that owns its memory. */
+/* A tensor of zeros, or of empty strings, that owns its memory. */
 LINNET_API linnet_status *linnet_tensor_create(linnet_type type, const int64_t *dims, size_t rank,
                                                linnet_tensor **tensor);
 /* A tensor over the caller's memory, which must be aligned to one element and outlive it. */
@@ -101,15 +125,33 @@ LINNET_API size_t linnet_tensor_rank(const linnet_tensor *tensor);
 LINNET_API const int64_t *linnet_tensor_dims(const linnet_tensor *tensor);
 /* The number of elements. */
 LINNET_API size_t linnet_tensor_count(const linnet_tensor *tensor);
+/* The elements of strings and containers are private: use the functions below. */
 LINNET_API void *linnet_tensor_data(const linnet_tensor *tensor);
 /* The name that a parsed tensor was saved with, or "". */
 LINNET_API const char *linnet_tensor_name(const linnet_tensor *tensor);
+
+/* Copies `size` bytes, which may include NUL, into an element of a string tensor. */
+LINNET_API linnet_status *linnet_tensor_set_string(linnet_tensor *tensor, size_t index,
+                                                   const char *bytes, size_t size);
+/* An element, followed by a NUL. Null if there is no such string. `size` may be null. */
+LINNET_API const char *linnet_tensor_string(const linnet_tensor *tensor, size_t index,
+                                            size_t *size);
+
+/* A container is held as a tensor of rank 0. A sequence has any number of items, and an optional
+ * none or one. A map has two: a vector of keys and a vector of values. The items are copied. */
+LINNET_API linnet_status *linnet_container_create(linnet_type type,
+                                                  const linnet_tensor *const *items, size_t count,
+                                                  linnet_tensor **container);
+/* 0 for a tensor that is not a container. */
+LINNET_API size_t linnet_container_count(const linnet_tensor *container);
+/* Null if there is no such item. */
+LINNET_API const linnet_tensor *linnet_container_item(const linnet_tensor *container, size_t index);
 
 /* ---- Models: a file that has been read and checked ---- */
 
 typedef struct linnet_model linnet_model;
 
-/* An input or an output, as the file declares it. */
+/* An input or an output, as the file declares it. A container has the shape of its items here. */
 typedef struct linnet_port {
     const char *name;
     linnet_type type;
@@ -350,12 +392,16 @@ typedef struct linnet_options {
      * arenas of the session's own, except that a session on the CPU alone uses the system's. */
     linnet_allocator *const *allocators;
     size_t allocator_count;
+
+    /* Keys are a provider's name, a dot and the option, such as "cuda.tf32". */
+    const linnet_property *provider_options;
+    size_t provider_option_count;
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0                                                                          \
+            NULL, NULL, 0, NULL, 0                                                                 \
     }
 
 /* `options` may be null. */

@@ -92,6 +92,7 @@ struct linnet_execution {
     /* Null unless the caller wants to hear of each step. */
     void (*on_step)(void *context, const linnet_step *step);
     void *step_context;
+    void *internal; /* for the provider that is linked in */
 };
 
 typedef struct linnet_executable linnet_executable;
@@ -111,13 +112,17 @@ typedef struct linnet_compile_options {
     /* By linnet_memory_kind, for those that the device has. They outlive the executable. The host's
      * may be null, which `allocate` takes as the system's memory. */
     linnet_allocator *allocators[3];
+    /* The user's options for this provider, without its name in front. Refuse unknown ones. */
+    const linnet_property *options;
+    size_t option_count;
 } linnet_compile_options;
 
 /* ---- The provider ---- */
 
 /* Linnet sets the device's `name` and `provider`, and numbers devices from 0 as they come. */
 typedef linnet_status *linnet_device_sink(void *context, const linnet_device *device);
-/* A null reason takes the node. Any other, or no call at all, declines it. */
+/* A null reason takes the node. Any other, or no call at all, declines it. Nodes that have
+ * subgraphs, strings or containers stay on the CPU whatever the answer. */
 typedef void linnet_claim_sink(void *context, size_t node, const char *reason);
 
 typedef enum linnet_direction {

@@ -14,8 +14,9 @@ typedef struct {
 static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
                                     const void **state) {
     static family_chooser *const families[] = {
-        choose_conv, choose_conv_transpose, choose_matmul, choose_attention,
-        choose_pool, choose_elementwise,    choose_rows,   choose_copy};
+        choose_conv,      choose_conv_transpose, choose_matmul,    choose_attention,
+        choose_pool,      choose_elementwise,    choose_rows,      choose_copy,
+        choose_quantized, choose_layers,         choose_classical, choose_extra};
     for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
         TRY(families[i](context, n, chosen, state));
     return NULL;
@@ -23,9 +24,9 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
 
 static linnet_status *optimise(graph *g) {
     static linnet_status *(*const passes[])(graph *) = {
-        collapse_shape_arithmetic, widen_products,   fuse_normalizations,
-        fuse_gated_activations,    fuse_attention,   split_batch_norms,
-        move_channels_last,        merge_transposes, fuse_epilogues};
+        collapse_shape_arithmetic, lower_layers,           fuse_quantized, widen_products,
+        fuse_normalizations,       fuse_gated_activations, fuse_attention, split_batch_norms,
+        move_channels_last,        merge_transposes,       fuse_epilogues};
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         TRY(passes[i](g));
     return NULL;
@@ -47,7 +48,7 @@ static linnet_status *settle_constant(compiler *cc, value *v) {
     if (packed)
         cc->weights.expected += tensor_bytes(&v->t) + tensor_bytes(&v->t) / 8;
     if (stays || (v->memory && v->memory->kind != BUFFER_FILE) ||
-        (!v->memory && (uintptr_t)v->t.data % linnet_type_size(v->t.type) == 0))
+        (!v->memory && (uintptr_t)v->t.data % max_size(linnet_type_size(v->t.type), 1) == 0))
         return NULL;
     value old = *v;
     linnet_status *status = value_allocate(v);

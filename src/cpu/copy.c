@@ -56,7 +56,7 @@ static linnet_status *run_strided(const op_call *c) {
 
 linnet_status *choose_copy(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static const kernel copy = {NULL, sizeof(copy_plan), plan_copy, run_strided};
-    if (!op_is_strided_copy(n->op))
+    if (!op_is_strided_copy(n->op) || type_in(n->outputs[0]->t.type, TYPES_PACKED))
         return NULL;
     *chosen = &copy;
     *state = cc->target.kernels;

@@ -37,6 +37,8 @@ typedef linnet_status *family_chooser(compiler *cc, node *n, const kernel **chos
 
 family_chooser choose_attention, choose_conv, choose_conv_transpose, choose_copy,
     choose_elementwise, choose_matmul, choose_pool, choose_rows;
+/* Each of these stands for the families in one folder. */
+family_chooser choose_classical, choose_extra, choose_layers, choose_quantized;
 
 enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
 

@@ -1,29 +1,9 @@
 #include "device/elements.h"
 
+#include "device/small_floats.h"
+
 #include <math.h>
 #include <string.h>
-
-/* By ONNX's numbers. Those without a size are named only to be refused. */
-static const struct {
-    const char *name;
-    size_t size;
-} types[] = {
-    {"undefined", 0},      {"float32", 4},      {"uint8", 1},          {"int8", 1},
-    {"uint16", 2},         {"int16", 2},        {"int32", 4},          {"int64", 8},
-    {"string", 0},         {"bool", 1},         {"float16", 2},        {"float64", 8},
-    {"uint32", 4},         {"uint64", 8},       {"complex64", 0},      {"complex128", 0},
-    {"bfloat16", 2},       {"float8e4m3fn", 0}, {"float8e4m3fnuz", 0}, {"float8e5m2", 0},
-    {"float8e5m2fnuz", 0}, {"uint4", 0},        {"int4", 0},           {"float4e2m1", 0},
-    {"float8e8m0", 0},     {"uint2", 0},        {"int2", 0},
-};
-
-const char *linnet_type_name(linnet_type type) {
-    return (size_t)type < COUNT_OF(types) ? types[type].name : "unknown";
-}
-
-size_t linnet_type_size(linnet_type type) {
-    return (size_t)type < COUNT_OF(types) ? types[type].size : 0;
-}
 
 /* The two 16-bit floats differ only in how many bits the fraction takes. */
 enum { FLOAT16_FRACTION = 10, BFLOAT16_FRACTION = 7 };
@@ -72,6 +52,36 @@ static uint64_t real_to_unsigned(double x) {
     return x > 0 ? (uint64_t)x : (uint64_t)real_to_int(x);
 }
 
+unsigned load_code(linnet_type type, const void *data, size_t index) {
+    size_t bits = linnet_type_bits(type), shift = index * bits % 8;
+    const uint8_t *at = (const uint8_t *)data + index * bits / 8;
+    unsigned window = at[0] | (shift + bits > 8 ? (unsigned)at[1] << 8 : 0);
+    return window >> shift & ((1u << bits) - 1);
+}
+
+void store_code(linnet_type type, void *data, size_t index, unsigned code) {
+    size_t bits = linnet_type_bits(type), shift = index * bits % 8;
+    uint8_t *at = (uint8_t *)data + index * bits / 8;
+    unsigned mask = ((1u << bits) - 1) << shift;
+    /* Elements are written in order, so starting a byte clears it and leaves no stray bits. */
+    at[0] = (uint8_t)((shift ? at[0] & ~mask : 0) | (code << shift & mask));
+    if (shift + bits > 8)
+        at[1] = (uint8_t)((code << shift & mask) >> 8);
+}
+
+static double load_small(linnet_type type, const void *data, size_t index) {
+    unsigned code = load_code(type, data, index), top = 1u << (linnet_type_bits(type) - 1);
+    if (type_in(type, TYPES_SMALL_FLOAT))
+        return small_float_to_real(type, code);
+    return type == LINNET_INT4 || type == LINNET_INT2 ? (double)(code ^ top) - top : code;
+}
+
+static void store_small(linnet_type type, void *data, size_t index, double real, int64_t whole) {
+    store_code(type, data, index,
+               type_in(type, TYPES_SMALL_FLOAT) ? real_to_small_float(type, real, true, ROUND_UP)
+                                                : (unsigned)whole);
+}
+
 #define LOAD(stored, result)                                                                       \
     for (size_t i = 0; i < count; i++) {                                                           \
         stored x;                                                                                  \
@@ -114,8 +124,11 @@ void load_reals(double *out, linnet_type type, const void *data, size_t first, p
         LOAD(uint8_t, x);
     case LINNET_INT8:
         LOAD(int8_t, x);
-    default:
+    case LINNET_BOOL:
         LOAD(uint8_t, x != 0);
+    default:
+        for (size_t i = 0; i < count; i++)
+            out[i] = load_small(type, data, first + i * (size_t)step);
     }
 }
 
@@ -145,8 +158,11 @@ void load_ints(int64_t *out, linnet_type type, const void *data, size_t first, p
         LOAD(uint8_t, x);
     case LINNET_INT8:
         LOAD(int8_t, (int64_t)x);
-    default:
+    case LINNET_BOOL:
         LOAD(uint8_t, x != 0);
+    default:
+        for (size_t i = 0; i < count; i++)
+            out[i] = real_to_int(load_small(type, data, first + i * (size_t)step));
     }
 }
 
@@ -173,8 +189,11 @@ void store_reals(linnet_type type, void *data, size_t first, const double *in, s
     case LINNET_UINT8:
     case LINNET_INT8:
         STORE(uint8_t, real_to_int(in[i]));
-    default:
+    case LINNET_BOOL:
         STORE(uint8_t, in[i] != 0);
+    default:
+        for (size_t i = 0; i < count; i++)
+            store_small(type, data, first + i, in[i], real_to_int(in[i]));
     }
 }
 
@@ -200,14 +219,17 @@ void store_ints(linnet_type type, void *data, size_t first, const int64_t *in, s
     case LINNET_UINT8:
     case LINNET_INT8:
         STORE(uint8_t, in[i]);
-    default:
+    case LINNET_BOOL:
         STORE(uint8_t, in[i] != 0);
+    default:
+        for (size_t i = 0; i < count; i++)
+            store_small(type, data, first + i, (double)in[i], in[i]);
     }
 }
 
 void convert_elements(linnet_type to, void *out, linnet_type from, const void *in, size_t count) {
-    bool through_reals =
-        type_in(from, TYPES_FLOAT) || (from == LINNET_UINT64 && type_in(to, TYPES_FLOAT));
+    bool through_reals = type_in(from, TYPES_FLOAT | TYPES_SMALL_FLOAT) ||
+                         (from == LINNET_UINT64 && type_in(to, TYPES_FLOAT | TYPES_SMALL_FLOAT));
     for (size_t at = 0; at < count; at += CHUNK) {
         size_t n = min_size(CHUNK, count - at);
         if (through_reals) {

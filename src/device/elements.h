@@ -3,7 +3,7 @@
 #ifndef LINNET_DEVICE_ELEMENTS_H
 #define LINNET_DEVICE_ELEMENTS_H
 
-#include "base/util.h"
+#include "base/text.h"
 
 #include <linnet/linnet.h>
 
@@ -21,11 +21,39 @@ typedef uint32_t type_set;
 #define TYPES_INTEGER (TYPES_SIGNED | TYPES_UNSIGNED)
 #define TYPES_NUMBER (TYPES_FLOAT | TYPES_INTEGER)
 #define TYPES_BOOL TYPE_BIT(LINNET_BOOL)
-#define TYPES_ALL (TYPES_NUMBER | TYPES_BOOL)
+#define TYPES_BASIC (TYPES_NUMBER | TYPES_BOOL)
+#define TYPES_BYTE (TYPE_BIT(LINNET_INT8) | TYPE_BIT(LINNET_UINT8))
+#define TYPES_FLOAT8                                                                               \
+    (TYPE_BIT(LINNET_FLOAT8E4M3FN) | TYPE_BIT(LINNET_FLOAT8E4M3FNUZ) |                             \
+     TYPE_BIT(LINNET_FLOAT8E5M2) | TYPE_BIT(LINNET_FLOAT8E5M2FNUZ) | TYPE_BIT(LINNET_FLOAT8E8M0))
+#define TYPES_PACKED_FLOAT                                                                         \
+    (TYPE_BIT(LINNET_FLOAT4E2M1) | TYPE_BIT(LINNET_FLOAT6E2M3) | TYPE_BIT(LINNET_FLOAT6E3M2))
+#define TYPES_PACKED_INTEGER                                                                       \
+    (TYPE_BIT(LINNET_INT4) | TYPE_BIT(LINNET_UINT4) | TYPE_BIT(LINNET_INT2) |                      \
+     TYPE_BIT(LINNET_UINT2))
+#define TYPES_PACKED (TYPES_PACKED_FLOAT | TYPES_PACKED_INTEGER)
+#define TYPES_SMALL_FLOAT (TYPES_FLOAT8 | TYPES_PACKED_FLOAT)
+#define TYPES_STRING TYPE_BIT(LINNET_STRING)
+#define TYPES_CONTAINER TYPE_BIT(31)
+/* Their elements are pointers: see objects.h. */
+#define TYPES_OBJECT (TYPES_STRING | TYPES_CONTAINER)
+/* Those whose elements can be moved as whole bytes. */
+#define TYPES_UNPACKED (TYPES_BASIC | TYPES_FLOAT8 | TYPES_STRING)
+#define TYPES_TENSOR (TYPES_UNPACKED | TYPES_PACKED)
+#define TYPES_ANY (TYPES_TENSOR | TYPES_CONTAINER)
 
 static inline bool type_in(linnet_type type, type_set set) {
-    return (unsigned)type < 32 && (TYPE_BIT(type) & set);
+    unsigned number = (unsigned)type;
+    return number > 0xff ? set & TYPES_CONTAINER : number < 31 && (TYPE_BIT(number) & set);
 }
+
+/* The bytes that this many elements take. */
+static inline size_t type_bytes(linnet_type type, size_t count) {
+    return (count * linnet_type_bits(type) + 7) / 8;
+}
+
+/* The full name, such as "sequence of map from string to float32". */
+phrase type_text(linnet_type type);
 
 /* Elements that the shared loops hold on the stack at a time. */
 enum { CHUNK = 128 };
@@ -37,11 +65,16 @@ void load_reals(double *out, linnet_type type, const void *data, size_t first, p
 void load_ints(int64_t *out, linnet_type type, const void *data, size_t first, ptrdiff_t step,
                size_t count);
 
-/* These write adjacent elements. Integers wrap; reals round to nearest even. */
+/* These write adjacent elements. Integers wrap; reals round to nearest even, and saturate in floats
+ * of 8 bits or fewer. Packed elements share bytes, so one thread must write them, in order. */
 void store_reals(linnet_type type, void *data, size_t first, const double *in, size_t count);
 void store_ints(linnet_type type, void *data, size_t first, const int64_t *in, size_t count);
 
 void convert_elements(linnet_type to, void *out, linnet_type from, const void *in, size_t count);
+
+/* The bits of one element of at most 8. */
+unsigned load_code(linnet_type type, const void *data, size_t index);
+void store_code(linnet_type type, void *data, size_t index, unsigned code);
 
 int64_t real_to_int(double x);
 

@@ -73,8 +73,10 @@ phrase shape_text(const tensor *t) {
 }
 
 linnet_status *tensor_describe(tensor *t, linnet_type type, const int64_t *dims, size_t rank) {
-    if (!linnet_type_size(type))
-        return UNSUPPORTED("element type %s is not supported", linnet_type_name(type));
+    if (!linnet_type_bits(type))
+        return UNSUPPORTED("element type %s is not supported", type_text(type).text);
+    if (rank && type_in(type, TYPES_CONTAINER))
+        return INVALID("a container has rank 0");
     if (rank > MAX_RANK)
         return UNSUPPORTED("rank %zu is above the limit of %d", rank, MAX_RANK);
     if (rank && !dims)

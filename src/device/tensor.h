@@ -2,6 +2,7 @@
 #ifndef LINNET_DEVICE_TENSOR_H
 #define LINNET_DEVICE_TENSOR_H
 
+#include "base/region.h"
 #include "base/text.h"
 #include "device/buffer.h"
 #include "device/elements.h"
@@ -21,7 +22,9 @@ struct linnet_tensor {
     tensor view;
     buffer *memory;         /* null when the caller owns the elements */
     linnet_allocator *home; /* says what memory that is; null for the host's */
-    char name[];
+    const char *name;
+    region objects; /* the strings or items that the elements point to */
+    size_t strings_set;
 };
 
 /* The product of the sizes of axes `begin` to `end`. */
@@ -36,7 +39,7 @@ static inline size_t tensor_count(const tensor *t) {
     return tensor_span(t, 0, t->rank);
 }
 static inline size_t tensor_bytes(const tensor *t) {
-    return tensor_count(t) * linnet_type_size(t->type);
+    return type_bytes(t->type, tensor_count(t));
 }
 
 /* Refuses negative sizes, and shapes for which the functions above could overflow. */

@@ -1,6 +1,6 @@
 /* The tensors that callers hold. */
 #include "device/allocator.h"
-#include "device/tensor.h"
+#include "device/convert.h"
 #include "device/transfer.h"
 
 #include <stdlib.h>
@@ -11,15 +11,15 @@ static linnet_tensor *new_tensor(linnet_allocator *home, const tensor *view, con
     linnet_tensor *t = malloc(sizeof *t + name_size);
     if (!t)
         return NULL;
-    t->view = *view;
-    t->memory = NULL;
-    t->home = allocator_retain(home);
-    memcpy(t->name, name, name_size);
+    *t = (linnet_tensor){*view, NULL, allocator_retain(home), memcpy(t + 1, name, name_size)};
     return t;
 }
 
 linnet_status *tensor_allocate(linnet_allocator *home, const tensor *like, const char *name,
                                linnet_tensor **out) {
+    bool has_objects = type_in(like->type, TYPES_OBJECT);
+    if (has_objects && home && home->kind == LINNET_DEVICE_MEMORY)
+        return INVALID("%s cannot be held in device memory", type_text(like->type).text);
     linnet_tensor *t = new_tensor(home, like, name);
     NEED(t);
     linnet_status *status = allocator_take(home, tensor_bytes(like), &t->memory);
@@ -28,6 +28,8 @@ linnet_status *tensor_allocate(linnet_allocator *home, const tensor *like, const
         return status;
     }
     t->view.data = t->memory->data;
+    if (has_objects)
+        memset(t->view.data, 0, tensor_bytes(like));
     *out = t;
     return NULL;
 }
@@ -62,12 +64,14 @@ linnet_status *linnet_tensor_wrap_in(linnet_allocator *allocator, linnet_type ty
     *out = NULL;
     tensor view;
     TRY(tensor_describe(&view, type, dims, rank));
+    if (type_in(type, TYPES_OBJECT))
+        return INVALID("%s cannot be wrapped; create it instead", type_text(type).text);
     if (!data && tensor_count(&view))
         return INVALID("the data of a tensor of shape %s is null", shape_text(&view).text);
     /* Kernels never see a null pointer, even for no elements. */
     if (!data)
         return tensor_allocate(allocator, &view, "", out);
-    if ((uintptr_t)data % linnet_type_size(type))
+    if ((uintptr_t)data % max_size(linnet_type_size(type), 1))
         return INVALID("%s data must be aligned to %zu bytes", linnet_type_name(type),
                        linnet_type_size(type));
     view.data = data;
@@ -83,12 +87,22 @@ linnet_status *linnet_tensor_convert(const linnet_tensor *source, linnet_type ty
         return INVALID("the tensor or the place for its copy is null");
     if (linnet_tensor_memory_kind(source) == LINNET_DEVICE_MEMORY)
         return INVALID("the tensor is in device memory; copy it to the host first");
+    if (type_in(type, TYPES_CONTAINER) != type_in(source->view.type, TYPES_CONTAINER) ||
+        (type_in(type, TYPES_CONTAINER) && type != source->view.type))
+        return INVALID("%s cannot be converted to %s", type_text(source->view.type).text,
+                       type_text(type).text);
     tensor view;
     TRY(tensor_describe(&view, type, source->view.dims, (size_t)source->view.rank));
     TRY(tensor_allocate(NULL, &view, source->name, out));
-    convert_elements(type, (*out)->view.data, source->view.type, source->view.data,
-                     tensor_count(&view));
-    return NULL;
+    linnet_status *status = convert_tensor(&(*out)->view, &source->view,
+                                           (conversion){true, ROUND_UP, &(*out)->objects});
+    if (!status)
+        status = tensor_own_objects(*out);
+    if (status) {
+        linnet_tensor_release(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 void linnet_tensor_release(linnet_tensor *t) {
@@ -96,6 +110,7 @@ void linnet_tensor_release(linnet_tensor *t) {
         return;
     buffer_release(t->memory);
     linnet_allocator_release(t->home);
+    region_free(&t->objects);
     free(t);
 }
 
@@ -131,5 +146,6 @@ linnet_status *linnet_tensor_copy(linnet_tensor *to, const linnet_tensor *from) 
                        shape_text(a).text, linnet_type_name(b->type), shape_text(b).text);
     location target = location_in(to->home, b->data);
     TRY(transfer(target, location_in(from->home, a->data), tensor_bytes(a), NULL));
+    TRY(tensor_own_objects(to));
     return device_finish(target.device);
 }

@@ -22,7 +22,9 @@ static linnet_status *wire_step(const step *s, run_context *context, plan *pl, p
                          tensors,
                          tensors + n->input_count,
                          .state = s->state,
-                         .team = &context->threads};
+                         .team = &context->threads,
+                         .run = &context->run,
+                         .held = context->held + s->first_held};
     if (s->kernel)
         NEED(ps->call.plan = region_alloc(&pl->memory, 1, s->kernel->plan_size));
     return NULL;
@@ -60,7 +62,7 @@ void plan_destroy(plan *pl) {
 static linnet_status *infer_step(planned_step *ps, bool running) {
     op_call *c = &ps->call;
     c->running = running;
-    c->needs_data = false;
+    c->needs_data = c->node->op->flags & OP_MAKES_OUTPUTS;
     for (size_t i = 0; i < c->node->output_count; i++)
         if (c->out[i])
             c->out[i]->known = false;
@@ -81,7 +83,7 @@ static bool follows_from_shapes(const op_call *c) {
     for (size_t i = 0; i < c->node->output_count; i++)
         if (c->out[i] && tensor_bytes(c->out[i]) > PLANNED_BYTES)
             return false;
-    return definition->run && !definition->scratch_size;
+    return op_can_run_early(c->node) && !definition->scratch_size;
 }
 
 static linnet_status *compute_now(const step *s, plan *pl, planned_step *ps) {
@@ -101,14 +103,14 @@ static linnet_status *compute_now(const step *s, plan *pl, planned_step *ps) {
     }
     ps->run = NULL;
     ps->needs = (step_needs){0};
-    return op_has_work(&ps->call) ? s->node->op->run(&ps->call) : NULL;
+    return op_has_work(&ps->call) ? op_run(&ps->call) : NULL;
 }
 
 static linnet_status *prepare_kernel(const step *s, planned_step *ps) {
     const op *definition = s->node->op;
     ps->run = NULL;
     ps->needs = (step_needs){0};
-    if (!op_has_work(&ps->call))
+    if (!makes_outputs(s) && !op_has_work(&ps->call))
         return NULL;
     if (s->kernel) {
         ps->run = s->kernel->run;
@@ -116,7 +118,7 @@ static linnet_status *prepare_kernel(const step *s, planned_step *ps) {
         if (!ps->needs.declined)
             return NULL;
     }
-    ps->run = definition->run;
+    ps->run = type_in(ps->call.out[0]->type, TYPES_PACKED) ? op_run : definition->run;
     ps->needs = (step_needs){.is_view = definition->flags & OP_VIEW, .declined = s->kernel != NULL};
     if (definition->scratch_size)
         ps->needs.scratch = definition->scratch_size(&ps->call);
@@ -153,6 +155,10 @@ static void place_output(const program *p, run_context *context, plan *pl, size_
     planned_slot *y = &pl->slots[slot];
     y->owner = NULL;
     y->offset = 0;
+    if (makes_outputs(s)) {
+        y->base = &context->made[s->first_held + output];
+        return;
+    }
     if (y->t.known || p->slots[slot].output != NO_INDEX) {
         y->base = y->t.known ? NULL : &context->outputs[p->slots[slot].output];
         return;
@@ -238,6 +244,15 @@ static bool same_needs(const step_needs *a, const step_needs *b) {
            a->view_offset == b->view_offset;
 }
 
+static linnet_status *make_outputs(const step *s, run_context *context, planned_step *ps) {
+    region_reset(&context->run.temporary);
+    TRY(step_run(s, ps));
+    for (size_t i = 0; i < s->node->output_count; i++)
+        context->made[s->first_held + i] = ps->call.out[i] ? ps->call.out[i]->data : NULL;
+    ps->run = NULL;
+    return NULL;
+}
+
 static linnet_status *infer_again(const step *s, run_context *context, planned_step *ps,
                                   bool *same) {
     tensor **out = ps->call.out;
@@ -248,6 +263,8 @@ static linnet_status *infer_again(const step *s, run_context *context, planned_s
     bool was_idle = !ps->run;
     TRY(infer_step(ps, true));
     TRY(prepare_kernel(s, ps));
+    if (makes_outputs(s))
+        TRY(make_outputs(s, context, ps));
     *same &= same_needs(&earlier_needs, &ps->needs);
     for (size_t i = 0; i < s->node->output_count; i++)
         *same &= !out[i] || tensor_same_shape(out[i], &context->earlier_shapes[i]);

@@ -21,7 +21,8 @@ typedef struct {
     const kernel *kernel;
     const void *state;
     const char *summary;
-    size_t *slots; /* of the node's inputs and then its outputs; NO_INDEX for an omitted one */
+    size_t first_held; /* where its outputs start among the held ones, if it makes them */
+    size_t *slots;     /* of the node's inputs and then its outputs; NO_INDEX for an omitted one */
 } step;
 
 typedef struct run_context run_context;
@@ -34,7 +35,7 @@ struct program {
     step *steps;
     slot_info *slots;
     size_t *output_slots;
-    size_t step_count, slot_count, output_count, most_outputs;
+    size_t step_count, slot_count, output_count, most_outputs, held_count;
     pthread_mutex_t lock;
     run_context *idle; /* under the lock */
 };
@@ -75,6 +76,10 @@ struct run_context {
     run_context *next;
     region memory;
     team threads;
+    run_state run;
+    buffer **held; /* of the steps that make their outputs */
+    char **made;   /* where those outputs are in this run */
+    size_t held_count;
     buffer *block;
     char *block_start;
     char **inputs, **outputs; /* the caller's memory, for this run */
@@ -94,5 +99,12 @@ linnet_status *plan_begin(const program *p, run_context *context, plan *pl);
 /* Infers a dynamic step from its inputs' elements. If that differs from what is planned, plans it
  * and the steps up to the next dynamic one. */
 linnet_status *plan_resume(const program *p, run_context *context, plan *pl, size_t index);
+
+static inline bool makes_outputs(const step *s) {
+    return s->node->op->flags & OP_MAKES_OUTPUTS;
+}
+
+/* Runs a step's kernel, and reports it if the caller asked. */
+linnet_status *step_run(const step *s, const planned_step *ps);
 
 #endif

@@ -35,6 +35,8 @@ static linnet_status *number_values(numbering *numbers, const graph *g) {
             s->slots[i] = use_slot(numbers, n->inputs[i], at);
         for (size_t i = 0; i < n->output_count; i++)
             s->slots[n->input_count + i] = use_slot(numbers, n->outputs[i], at);
+        s->first_held = p->held_count;
+        p->held_count += makes_outputs(s) ? n->output_count : 0;
         p->most_outputs = max_size(p->most_outputs, n->output_count);
     }
     for (size_t i = p->output_count; i--;) {

@@ -10,6 +10,9 @@
 void context_destroy(run_context *context) {
     for (size_t i = 0; i < CACHED_PLANS; i++)
         plan_destroy(context->plans[i]);
+    for (size_t i = 0; i < context->held_count; i++)
+        buffer_release(context->held[i]);
+    region_free(&context->run.temporary);
     buffer_release(context->block);
     region_free(&context->memory);
     free(context);
@@ -24,7 +27,11 @@ static run_context *context_create(const program *p) {
     context->views = REGION_NEW(&context->memory, linnet_view, p->g->input_count);
     context->outputs = REGION_NEW(&context->memory, char *, p->output_count);
     context->earlier_shapes = REGION_NEW(&context->memory, tensor, p->most_outputs);
-    if (context->inputs && context->views && context->outputs && context->earlier_shapes)
+    context->held = REGION_NEW(&context->memory, buffer *, p->held_count);
+    context->made = REGION_NEW(&context->memory, char *, p->held_count);
+    context->held_count = context->held ? p->held_count : 0;
+    if (context->inputs && context->views && context->outputs && context->earlier_shapes &&
+        context->held && context->made)
         return context;
     context_destroy(context);
     return NULL;
@@ -105,15 +112,17 @@ static linnet_status *locate_outputs(const program *p, plan *pl, const step *s,
         if (slot == NO_INDEX)
             continue;
         planned_slot *y = &pl->slots[slot];
-        if (y->base && p->slots[slot].output != NO_INDEX)
+        if (y->base && p->slots[slot].output != NO_INDEX && !makes_outputs(s))
             TRY(ask_for_output(execution, p->slots[slot].output, &y->t, y->base));
         locate(y);
     }
     return NULL;
 }
 
-static linnet_status *run_timed(const step *s, const planned_step *ps,
-                                const linnet_execution *execution) {
+linnet_status *step_run(const step *s, const planned_step *ps) {
+    const linnet_execution *execution = ps->call.run->execution;
+    if (!execution->on_step)
+        return ps->run(&ps->call);
     double start = os_seconds();
     TRY(ps->run(&ps->call));
     const tensor *y = ps->call.out[0];
@@ -142,6 +151,8 @@ static linnet_status *run_in(const program *p, run_context *context,
                              const linnet_execution *execution) {
     for (size_t i = 0; i < p->g->input_count; i++)
         execution->input(execution, i, &context->views[i]);
+    context->run.objects = execution->internal;
+    context->run.execution = execution;
     plan *pl;
     TRY(find_plan(p, context, &pl));
     pl->last_run = ++context->runs;
@@ -160,8 +171,7 @@ static linnet_status *run_in(const program *p, run_context *context,
             continue;
         if (ps->needs.scratch)
             ps->call.scratch = context->block_start + ps->scratch_offset;
-        linnet_status *status =
-            execution->on_step ? run_timed(s, ps, execution) : ps->run(&ps->call);
+        linnet_status *status = step_run(s, ps);
         if (status)
             return node_failure(s->node, status);
     }

@@ -1,10 +1,12 @@
 #include "graph/attribute.h"
 
+#include "device/elements.h"
+
 #include <string.h>
 
 bool attribute_copy(region *memory, attribute *to, const attribute *from) {
     *to = *from;
     to->name = region_string(memory, from->name, strlen(from->name));
-    to->items = region_copy(memory, from->items, from->count, linnet_type_size(from->type));
+    to->items = region_copy(memory, from->items, type_bytes(from->type, from->count), 1);
     return to->name && to->items;
 }

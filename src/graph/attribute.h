@@ -14,7 +14,10 @@ typedef enum {
     ATTRIBUTE_TENSOR = 4,
     ATTRIBUTE_GRAPH = 5,
     ATTRIBUTE_FLOATS = 6,
-    ATTRIBUTE_INTS = 7
+    ATTRIBUTE_INTS = 7,
+    ATTRIBUTE_STRINGS = 8,
+    ATTRIBUTE_SPARSE_TENSOR = 11,
+    ATTRIBUTE_TYPE = 13 /* kept as an INT64 that holds a linnet_type */
 } attribute_kind;
 
 typedef struct {
@@ -23,6 +26,10 @@ typedef struct {
     linnet_type type; /* of the items; a string is UINT8 with its terminator counted */
     size_t count;
     void *items;
+    /* Not 0 for strings, in a list or a tensor. They lie end to end in UINT8 items: see
+     * string_room. */
+    size_t string_count;
+    struct graph *body; /* of a subgraph */
 } attribute;
 
 bool attribute_copy(region *memory, attribute *to, const attribute *from);

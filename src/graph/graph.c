@@ -192,7 +192,11 @@ void graph_replace(graph *g, value *old, value *replacement) {
 }
 
 bool node_is(const node *n, const char *op_type) {
-    return n && n->op_type[0] == op_type[0] && strcmp(n->op_type, op_type) == 0;
+    return n && n->op_type[0] == op_type[0] && node_is_in(n, "", op_type);
+}
+
+bool node_is_in(const node *n, const char *domain, const char *op_type) {
+    return n && strcmp(n->op_type, op_type) == 0 && strcmp(n->domain, domain) == 0;
 }
 
 const char *node_label(const node *n) {

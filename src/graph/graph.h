@@ -108,7 +108,9 @@ void graph_replace(graph *g, value *old, value *replacement);
 static inline bool value_has_one_use(const value *v) {
     return v->uses && !v->uses->next;
 }
+/* The first is for ONNX's own domain. Both accept a null node. */
 bool node_is(const node *n, const char *op_type);
+bool node_is_in(const node *n, const char *domain, const char *op_type);
 /* The node's name, or else that of its first output. */
 const char *node_label(const node *n);
 /* Puts the node's name and operator in front of a failure. Passes null through. */

@@ -11,8 +11,11 @@ enum {
     FIELD_GRAPH = 6,
     FIELD_FLOATS = 7,
     FIELD_INTS = 8,
+    FIELD_STRINGS = 9,
+    FIELD_TYPE = 14,
     FIELD_KIND = 20,
-    FIELD_REFERENCE = 21
+    FIELD_REFERENCE = 21,
+    FIELD_SPARSE_TENSOR = 22
 };
 
 attribute_source attribute_of(span message) {
@@ -48,6 +51,15 @@ static linnet_status *read_string(reader *r, span message, attribute *a) {
     return NULL;
 }
 
+static linnet_status *read_strings(reader *r, span message, uint32_t number, attribute *a) {
+    a->type = LINNET_UINT8;
+    a->string_count = wire_count(message, BYTES_TAG(number));
+    a->count = lay_out_strings(message, number, NULL);
+    NEED(a->items = region_alloc(&r->g->memory, a->count, 1));
+    lay_out_strings(message, number, a->items);
+    return NULL;
+}
+
 static linnet_status *read_tensor_items(reader *r, span message, attribute *a) {
     tensor t;
     buffer *memory = NULL;
@@ -56,10 +68,25 @@ static linnet_status *read_tensor_items(reader *r, span message, attribute *a) {
     if (!status) {
         a->type = t.type;
         a->count = t.data ? tensor_count(&t) : 0;
-        a->items = region_copy(&r->g->memory, t.data, a->count, linnet_type_size(t.type));
+        const char *items = t.data;
+        if (t.type == LINNET_STRING && a->count) {
+            items += tensor_bytes(&t);
+            *a = (attribute){a->name, a->kind, LINNET_UINT8, memory->size - tensor_bytes(&t),
+                             .string_count = a->count};
+        }
+        a->items = region_copy(&r->g->memory, items, type_bytes(a->type, a->count), 1);
     }
     buffer_release(memory);
     return status || a->items ? status : status_no_memory();
+}
+
+static linnet_status *read_type_item(reader *r, span message, attribute *a) {
+    linnet_port port = {0};
+    TRY(read_type(r, wire_get(message, BYTES_TAG(FIELD_TYPE)).bytes, &port));
+    a->type = LINNET_INT64;
+    a->count = 1;
+    NEED(a->items = region_copy(&r->g->memory, &(int64_t){port.type}, 1, sizeof(int64_t)));
+    return NULL;
 }
 
 linnet_status *read_attribute(reader *r, attribute_source from, attribute *a) {
@@ -77,6 +104,10 @@ linnet_status *read_attribute(reader *r, attribute_source from, attribute *a) {
         return read_numbers(r, from.message, FIELD_INTS, a);
     case ATTRIBUTE_STRING:
         return read_string(r, from.message, a);
+    case ATTRIBUTE_STRINGS:
+        return read_strings(r, from.message, FIELD_STRINGS, a);
+    case ATTRIBUTE_TYPE:
+        return read_type_item(r, from.message, a);
     case ATTRIBUTE_TENSOR:
         return read_tensor_items(r, from.message, a);
     default:
@@ -85,19 +116,25 @@ linnet_status *read_attribute(reader *r, attribute_source from, attribute *a) {
 }
 
 linnet_status *read_constant_attribute(reader *r, attribute_source from, value *v) {
-    if (span_is(from.name, "value"))
-        return read_constant(r, wire_get(from.message, BYTES_TAG(FIELD_TENSOR)).bytes, v);
+    bool sparse = span_is(from.name, "sparse_value"), single = span_is(from.name, "value_string");
+    if (sparse || span_is(from.name, "value"))
+        return read_constant(
+            r, wire_get(from.message, BYTES_TAG(sparse ? FIELD_SPARSE_TENSOR : FIELD_TENSOR)).bytes,
+            sparse, v);
     TRY(check_undefined(v));
+    if (single || span_is(from.name, "value_strings")) {
+        uint32_t number = single ? FIELD_STRING : FIELD_STRINGS;
+        v->t = (tensor){LINNET_STRING, !single, true,
+                        .dims = {(int64_t)wire_count(from.message, BYTES_TAG(number))}};
+        return read_string_elements(from.message, number, &v->t, &v->memory);
+    }
     attribute a = {0};
     TRY(read_attribute(r, from, &a));
-    if (!a.items || a.kind == ATTRIBUTE_STRING || a.kind == ATTRIBUTE_TENSOR) {
-        v->t.known = true;
-        return reader_leave_out(r, "constants that are strings or sparse");
-    }
-    v->t = (tensor){.type = a.type,
-                    .rank = a.kind == ATTRIBUTE_FLOATS || a.kind == ATTRIBUTE_INTS,
-                    .dims = {(int64_t)a.count}};
+    bool is_list = a.kind == ATTRIBUTE_FLOATS || a.kind == ATTRIBUTE_INTS;
+    if (!is_list && a.kind != ATTRIBUTE_FLOAT && a.kind != ATTRIBUTE_INT)
+        return BAD_MODEL("attribute '%s' cannot be a constant", a.name);
+    v->t = (tensor){.type = a.type, .rank = is_list, .dims = {(int64_t)a.count}};
     TRY(value_allocate(v));
-    memcpy(v->t.data, a.items, min_size(a.count, tensor_count(&v->t)) * linnet_type_size(a.type));
+    memcpy(v->t.data, a.items, tensor_bytes(&v->t));
     return NULL;
 }

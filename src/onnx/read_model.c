@@ -12,7 +12,7 @@ enum {
     GRAPH_INPUT = 11,
     GRAPH_OUTPUT = 12,
     GRAPH_SPARSE_INITIALIZER = 15,
-    SPARSE_VALUES = 1,
+
     PROPERTY_KEY = 1,
     PROPERTY_VALUE = 2
 };
@@ -26,13 +26,9 @@ linnet_status *reader_leave_out(reader *r, const char *what) {
 
 static linnet_status *read_initializer(reader *r, scope *s, span message, bool sparse) {
     TRY(wire_check(message));
-    if (sparse) {
-        TRY(reader_leave_out(r, "sparse initializers"));
-        message = wire_get(message, BYTES_TAG(SPARSE_VALUES)).bytes;
-    }
     value *v;
-    TRY(scope_value(r, s, tensor_proto_name(message), &v));
-    return v ? read_constant(r, message, v) : BAD_MODEL("an initializer has no name");
+    TRY(scope_value(r, s, sparse ? sparse_tensor_name(message) : tensor_proto_name(message), &v));
+    return v ? read_constant(r, message, sparse, v) : BAD_MODEL("an initializer has no name");
 }
 
 static linnet_status *read_inputs(reader *r, scope *s, span body) {

@@ -58,9 +58,10 @@ linnet_status *check_undefined(const value *v) {
                                                     : NULL;
 }
 
-linnet_status *read_constant(reader *r, span message, value *v) {
+linnet_status *read_constant(reader *r, span message, bool sparse, value *v) {
     TRY(check_undefined(v));
-    linnet_status *status = read_tensor(r->source, message, &v->t, &v->memory);
+    linnet_status *status =
+        (sparse ? read_sparse_tensor : read_tensor)(r->source, message, &v->t, &v->memory);
     return status ? status_within(status, "tensor '%s'", v->name) : NULL;
 }
 

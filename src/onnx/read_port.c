@@ -4,6 +4,12 @@ enum {
     PORT_NAME = 1,
     PORT_TYPE = 2,
     TYPE_TENSOR = 1,
+    TYPE_SEQUENCE = 4,
+    TYPE_MAP = 5,
+    TYPE_OPTIONAL = 9,
+    CONTAINER_ITEM = 1,
+    MAP_KEY = 1,
+    MAP_VALUE = 2,
     TENSOR_ELEMENT = 1,
     TENSOR_SHAPE = 2,
     SHAPE_DIM = 1,
@@ -34,6 +40,35 @@ static linnet_status *read_shape(region *memory, span shape, linnet_port *port) 
     return NULL;
 }
 
+static linnet_type element_type(span message, uint32_t number) {
+    return (linnet_type)clamp_int(wire_get(message, NUMBER_TAG(number)).number, 0, 0xff);
+}
+
+/* Steps into a container of this kind, if `type` is one. */
+static bool enter(span *type, uint32_t kind, uint32_t item) {
+    field f = wire_get(*type, BYTES_TAG(kind));
+    if (f.tag)
+        *type = wire_get(f.bytes, BYTES_TAG(item)).bytes;
+    return f.tag;
+}
+
+linnet_status *read_type(reader *r, span type, linnet_port *port) {
+    unsigned around = enter(&type, TYPE_OPTIONAL, CONTAINER_ITEM) ? LINNET_OPTIONAL : 0;
+    around |= enter(&type, TYPE_SEQUENCE, CONTAINER_ITEM) ? LINNET_SEQUENCE : 0;
+    around |= (unsigned)element_type(wire_get(type, BYTES_TAG(TYPE_MAP)).bytes, MAP_KEY) << 8;
+    enter(&type, TYPE_MAP, MAP_VALUE);
+    field tensor_type = wire_get(type, BYTES_TAG(TYPE_TENSOR));
+    if (!tensor_type.tag)
+        return type.size ? reader_leave_out(
+                               r, "sparse, opaque or deeply nested types of inputs or outputs")
+                         : NULL;
+    TRY(wire_check(tensor_type.bytes));
+    port->type = element_type(tensor_type.bytes, TENSOR_ELEMENT);
+    port->type = (linnet_type)(port->type ? port->type | around : 0);
+    field shape = wire_get(tensor_type.bytes, BYTES_TAG(TENSOR_SHAPE));
+    return shape.tag && port->name ? read_shape(r->file->info_memory, shape.bytes, port) : NULL;
+}
+
 linnet_status *read_port(reader *r, span message, linnet_port **out) {
     region *memory = r->file->info_memory;
     linnet_port *port = *out = REGION_NEW(memory, linnet_port, 1);
@@ -43,15 +78,5 @@ linnet_status *read_port(reader *r, span message, linnet_port **out) {
     if (!*port->name)
         return BAD_MODEL("an input or output of the graph has no name");
     port->rank = UNKNOWN_RANK;
-    span type = wire_get(message, BYTES_TAG(PORT_TYPE)).bytes;
-    field tensor_type = wire_get(type, BYTES_TAG(TYPE_TENSOR));
-    if (!tensor_type.tag)
-        return type.size ? reader_leave_out(
-                               r, "inputs or outputs that are sequences, maps, optionals or sparse")
-                         : NULL;
-    TRY(wire_check(tensor_type.bytes));
-    port->type = (linnet_type)clamp_int(
-        wire_get(tensor_type.bytes, NUMBER_TAG(TENSOR_ELEMENT)).number, 0, INT32_MAX);
-    field shape = wire_get(tensor_type.bytes, BYTES_TAG(TENSOR_SHAPE));
-    return shape.tag ? read_shape(memory, shape.bytes, port) : NULL;
+    return read_type(r, wire_get(message, BYTES_TAG(PORT_TYPE)).bytes, port);
 }

@@ -8,6 +8,7 @@ enum {
     TENSOR_TYPE = 2,
     TENSOR_FLOATS = 4,
     TENSOR_INT32S = 5,
+    TENSOR_STRINGS = 6,
     TENSOR_INT64S = 7,
     TENSOR_NAME = 8,
     TENSOR_RAW = 9,
@@ -15,6 +16,7 @@ enum {
     TENSOR_UINT64S = 11,
     TENSOR_EXTERNAL = 13,
     TENSOR_LOCATION = 14,
+
     ENTRY_KEY = 1,
     ENTRY_VALUE = 2
 };
@@ -62,20 +64,55 @@ static wire_items typed_items(span message, linnet_type type) {
     }
 }
 
+static linnet_status *expect_items(size_t count, size_t expected, const tensor *t) {
+    return count == expected ? NULL
+                             : BAD_MODEL("it has %zu elements, but shape %s needs %zu", count,
+                                         shape_text(t).text, expected);
+}
+
 static linnet_status *read_typed(tensor_source *source, span message, tensor *t, buffer **memory) {
     wire_items items = typed_items(message, t->type);
     span packed = wire_get(message, BYTES_TAG(items.number)).bytes;
     if (items.kind != WIRE_VARINT && packed.size == tensor_bytes(t))
         return use_bytes(packed, source->file, source->copy, t, memory);
-    size_t count = wire_count_items(items), size = linnet_type_size(t->type);
-    if (count != tensor_count(t))
-        return BAD_MODEL("it has %zu elements, but shape %s needs %zu", count, shape_text(t).text,
-                         tensor_count(t));
-    TRY(buffer_create_lasting(count * size, memory));
+    /* Packed elements come a byte to an item, except those of 6 bits. */
+    size_t bits = linnet_type_bits(t->type), size = max_size(bits / 8, 1);
+    TRY(expect_items(wire_count_items(items), bits < 6 ? tensor_bytes(t) : tensor_count(t), t));
+    TRY(buffer_create_lasting(tensor_bytes(t), memory));
     t->data = (*memory)->data;
     int64_t item;
-    for (char *at = t->data; wire_next_item(&items, &item); at += size)
-        memcpy(at, &item, size);
+    for (size_t i = 0; wire_next_item(&items, &item); i++) {
+        if (bits == 6)
+            store_code(t->type, t->data, i, (unsigned)item);
+        else
+            memcpy((char *)t->data + i * size, &item, size);
+    }
+    return NULL;
+}
+
+size_t lay_out_strings(span message, uint32_t number, char *out) {
+    size_t used = 0;
+    for (field f; wire_find(&message, BYTES_TAG(number), &f); used += string_room(f.bytes.size)) {
+        if (!out)
+            continue;
+        string *s = memset(out + used, 0, string_room(f.bytes.size));
+        s->size = f.bytes.size;
+        if (s->size)
+            memcpy(s->bytes, f.bytes.at, s->size);
+    }
+    return used;
+}
+
+/* One buffer holds the pointers and then the strings. */
+linnet_status *read_string_elements(span message, uint32_t number, tensor *t, buffer **memory) {
+    TRY(expect_items(wire_count(message, BYTES_TAG(number)), tensor_count(t), t));
+    TRY(buffer_create_lasting(tensor_bytes(t) + lay_out_strings(message, number, NULL), memory));
+    t->data = (*memory)->data;
+    char *at = (char *)t->data + tensor_bytes(t);
+    lay_out_strings(message, number, at);
+    for (size_t i = 0, count = tensor_count(t); i < count;
+         at += string_room(string_at(t, i++)->size))
+        set_object(t, i, at);
     return NULL;
 }
 
@@ -151,20 +188,28 @@ static linnet_status *read_external(tensor_source *source, span message, tensor 
                      false, t, memory);
 }
 
-linnet_status *read_tensor(tensor_source *source, span message, tensor *t, buffer **memory) {
-    TRY(wire_check(message));
-    int64_t type = wire_get(message, NUMBER_TAG(TENSOR_TYPE)).number, dims[MAX_RANK + 1];
-    if (type <= 0 || type > INT32_MAX)
-        return BAD_MODEL("it has no valid element type");
-    *t = (tensor){.type = (linnet_type)type, .known = true};
-    if (!linnet_type_size(t->type))
-        return NULL;
+linnet_status *read_tensor_shape(span message, uint32_t number, linnet_type type, tensor *t) {
+    int64_t dims[MAX_RANK + 1];
     size_t rank = 0;
-    wire_items sizes = {.rest = message, TENSOR_DIMS, WIRE_VARINT};
+    wire_items sizes = {.rest = message, number, WIRE_VARINT};
     while (wire_next_item(&sizes, &dims[min_size(rank, MAX_RANK)]))
         rank++;
-    TRY(status_blame_model(tensor_describe(t, t->type, dims, rank)));
+    TRY(status_blame_model(tensor_describe(t, type, dims, rank)));
     t->known = true;
+    return NULL;
+}
+
+linnet_status *read_tensor(tensor_source *source, span message, tensor *t, buffer **memory) {
+    TRY(wire_check(message));
+    int64_t type = wire_get(message, NUMBER_TAG(TENSOR_TYPE)).number;
+    if (type <= 0 || type > 0xff)
+        return BAD_MODEL("it has no valid element type");
+    *t = (tensor){.type = (linnet_type)type, .known = true};
+    if (!linnet_type_bits(t->type))
+        return NULL;
+    TRY(read_tensor_shape(message, TENSOR_DIMS, t->type, t));
+    if (t->type == LINNET_STRING)
+        return read_string_elements(message, TENSOR_STRINGS, t, memory);
     if (wire_get(message, NUMBER_TAG(TENSOR_LOCATION)).number)
         return read_external(source, message, t, memory);
     field raw = wire_get(message, BYTES_TAG(TENSOR_RAW));
@@ -183,7 +228,12 @@ static linnet_status *copy_parsed(tensor_source *source, span message, buffer **
     t.known = false;
     TRY(tensor_allocate(NULL, &t, name, out));
     memcpy((*out)->view.data, t.data, tensor_bytes(&t));
-    return NULL;
+    linnet_status *status = tensor_own_objects(*out);
+    if (status) {
+        linnet_tensor_release(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 linnet_status *linnet_tensor_parse(const void *bytes, size_t size, linnet_tensor **out) {

@@ -3,7 +3,7 @@
 #define LINNET_ONNX_READ_TENSOR_H
 
 #include "base/map.h"
-#include "device/tensor.h"
+#include "device/objects.h"
 #include "onnx/wire.h"
 
 /* Where elements come from. Fill the first three fields and zero the rest. */
@@ -24,5 +24,16 @@ span tensor_proto_name(span message);
 /* `memory` gets a reference to whatever holds the elements, even on failure. A tensor of a type
  * that Linnet cannot hold comes back with its type and no elements. */
 linnet_status *read_tensor(tensor_source *source, span message, tensor *t, buffer **memory);
+
+/* The same for a SparseTensorProto, which becomes dense. */
+linnet_status *read_sparse_tensor(tensor_source *source, span message, tensor *t, buffer **memory);
+span sparse_tensor_name(span message);
+
+/* Describes a constant whose sizes are the field `number`. */
+linnet_status *read_tensor_shape(span message, uint32_t number, linnet_type type, tensor *t);
+/* Fills a string tensor from a repeated field. */
+linnet_status *read_string_elements(span message, uint32_t number, tensor *t, buffer **memory);
+/* Writes a repeated field as strings end to end, unless `out` is null. Gives their bytes. */
+size_t lay_out_strings(span message, uint32_t number, char *out);
 
 #endif

@@ -38,7 +38,7 @@ linnet_status *reader_leave_out(reader *r, const char *what);
 linnet_status *scope_value(reader *r, scope *s, span name, value **out);
 /* Refuses a value that already has a definition. */
 linnet_status *check_undefined(const value *v);
-linnet_status *read_constant(reader *r, span message, value *v);
+linnet_status *read_constant(reader *r, span message, bool sparse, value *v);
 
 linnet_status *read_opsets(reader *r, span message, uint32_t number, map *opsets);
 linnet_status *index_function(reader *r, span message);
@@ -54,6 +54,8 @@ span attribute_reference(span message);
 span attribute_graph(span message);
 
 linnet_status *read_port(reader *r, span message, linnet_port **out);
+/* A TypeProto. Only the type is set if `port` has no name. */
+linnet_status *read_type(reader *r, span type, linnet_port *port);
 span port_name(span message);
 
 /* Says what the bytes are, if they are a kind of file that people mistake for a model. */

@@ -269,7 +269,7 @@ const op binary_ops[] = {
     {"BitwiseOr", 18, "TT>T", TYPES_INTEGER, BINARY(NULL, or_bits)},
     {"BitwiseXor", 18, "TT>T", TYPES_INTEGER, BINARY(NULL, xor_bits)},
     {"Div", 7, "TT>T", TYPES_NUMBER, BINARY(divide, divide_ints, divide_unsigned, true)},
-    {"Equal", 7, "TT>b", TYPES_ALL, BINARY(equal, equal_ints)},
+    {"Equal", 7, "TT>b", TYPES_BASIC, BINARY(equal, equal_ints)},
     {"Greater", 7, "TT>b", TYPES_NUMBER, BINARY(greater, greater_ints, greater_unsigned)},
     {"GreaterOrEqual", 12, "TT>b", TYPES_NUMBER,
      BINARY(at_least, at_least_ints, at_least_unsigned)},
@@ -287,7 +287,7 @@ const op binary_ops[] = {
     {"Pow", 7, "Tn>T", TYPES_FLOAT | TYPES_INDEX, BINARY(pow, power_ints)},
     {"Sub", 7, "TT>T", TYPES_NUMBER, BINARY(subtract, subtract_ints)},
     {"Sum", 6, "T+>T", TYPES_FLOAT, VARIADIC(run_variadic, add)},
-    {"Where", 9, "bTT>T", TYPES_ALL, infer_broadcast, run_where, OP_ELEMENTWISE},
+    {"Where", 9, "bTT>T", TYPES_UNPACKED, infer_broadcast, run_where, OP_ELEMENTWISE},
     {"Xor", 7, "TT>T", TYPES_BOOL, BINARY(NULL, xor_bits)},
     {0},
 };

@@ -5,7 +5,7 @@
 
 /* One side of a signature. */
 typedef struct {
-    char letters[12];
+    char letters[24];
     size_t count, required;
     bool repeats;
 } slots;
@@ -35,7 +35,8 @@ static linnet_status *check_slots(const slots *s, value *const *values, size_t c
         if (values[i] && i >= s->count && !s->repeats)
             return BAD_MODEL("it has %zu %ss, and at most %zu were expected", count, what,
                              s->count);
-        if (!values[i] && (i < s->required || s->repeats))
+        if (!values[i] &&
+            (i < s->required || (s->repeats && i + 1 >= s->count && s->required == s->count)))
             return BAD_MODEL("%s %zu is missing", what, i);
     }
     return NULL;
@@ -53,12 +54,40 @@ static linnet_status *store_choice(const attribute_spec *spec, const char *text,
     return UNSUPPORTED("%s '%s' is not one of %s", spec->name, text, spec->choices);
 }
 
-static linnet_status *store_attribute(const attribute_spec *spec, const attribute *a, void *field) {
+static const string **index_strings(region *memory, const attribute *a) {
+    const string **list = REGION_NEW(memory, const string *, a->string_count);
+    const char *at = a->items;
+    for (size_t i = 0; list && i < a->string_count; at += string_room(list[i++]->size))
+        list[i] = (const string *)at;
+    return list;
+}
+
+static linnet_status *store_objects(region *memory, const attribute *a, void *field) {
+    if (a->kind == ATTRIBUTE_STRING) {
+        NEED(*(const string **)field = string_create(memory, a->items, a->count - 1));
+        return NULL;
+    }
+    const string **strings = index_strings(memory, a);
+    tensor *t = REGION_NEW(memory, tensor, 1);
+    NEED(strings && t);
+    *t = a->string_count ? (tensor){LINNET_STRING, 1, true, strings, {(int64_t)a->string_count}}
+                         : (tensor){a->type, 1, true, a->items, {(int64_t)a->count}};
+    if (a->kind == ATTRIBUTE_STRINGS)
+        *(string_list *)field = (string_list){strings, a->string_count};
+    else
+        *(const tensor **)field = t;
+    return linnet_type_bits(t->type)
+               ? NULL
+               : UNSUPPORTED("element type %s is not supported", linnet_type_name(t->type));
+}
+
+static linnet_status *store_attribute(region *memory, const attribute_spec *spec,
+                                      const attribute *a, void *field) {
     if (!a && spec->required)
         return BAD_MODEL("attribute '%s' is missing", spec->name);
     if (a && a->kind != spec->kind)
         return BAD_MODEL("attribute '%s' has the wrong type", spec->name);
-    if (spec->kind == ATTRIBUTE_INT)
+    if (spec->kind == ATTRIBUTE_INT || spec->kind == ATTRIBUTE_TYPE)
         *(int64_t *)field =
             a ? dim_from_number(*(const int64_t *)a->items) : (int64_t)spec->fallback;
     else if (spec->kind == ATTRIBUTE_FLOAT)
@@ -69,10 +98,11 @@ static linnet_status *store_attribute(const attribute_spec *spec, const attribut
         *(int_list *)field = (int_list){a->items, a->count};
     else if (spec->kind == ATTRIBUTE_FLOATS)
         *(float_list *)field = (float_list){a->items, a->count};
-    else if (spec->kind == ATTRIBUTE_TENSOR)
+    else if (spec->kind == ATTRIBUTE_GRAPH)
         *(const attribute **)field = a;
     else
-        return store_choice(spec, a->items, field);
+        return spec->choices ? store_choice(spec, a->items, field)
+                             : store_objects(memory, a, field);
     return NULL;
 }
 
@@ -83,10 +113,10 @@ static const attribute *find_attribute(const node *n, const char *name) {
     return NULL;
 }
 
-static linnet_status *bind_attributes(const node *n, const attribute_spec *specs) {
+static linnet_status *bind_attributes(region *memory, const node *n, const attribute_spec *specs) {
     for (const attribute_spec *spec = specs; spec && spec->name; spec++)
         if (spec->kind)
-            TRY(store_attribute(spec, find_attribute(n, spec->name),
+            TRY(store_attribute(memory, spec, find_attribute(n, spec->name),
                                 (char *)n->params + spec->offset));
     for (size_t i = 0; i < n->attribute_count; i++) {
         const char *name = n->attributes[i].name;
@@ -103,13 +133,29 @@ static linnet_status *bind_attributes(const node *n, const attribute_spec *specs
 linnet_status *op_bind(graph *g, node *n, const op *definition) {
     slots in = parse_slots(definition, false), out = parse_slots(definition, true);
     NEED(node_widen(g, n, in.count, out.count));
-    if (in.count)
-        TRY(check_slots(&in, n->inputs, n->input_count, "input"));
+    TRY(check_slots(&in, n->inputs, n->input_count, "input"));
     TRY(check_slots(&out, n->outputs, n->output_count, "output"));
+    if (!n->outputs[0]) {
+        value *unread = graph_add_value(g, n->name);
+        NEED(unread);
+        node_set_output(n, 0, unread);
+    }
     NEED(n->params = region_alloc(&g->memory, 1, definition->params_size));
-    TRY(bind_attributes(n, definition->attributes));
+    TRY(bind_attributes(&g->memory, n, definition->attributes));
     n->op = definition;
     return definition->check ? definition->check(n) : NULL;
+}
+
+static linnet_type fixed_type(char letter) {
+    static const char letters[] = "iIFbs";
+    static const linnet_type types[] = {LINNET_INT64, LINNET_INT32, LINNET_FLOAT32, LINNET_BOOL,
+                                        LINNET_STRING};
+    const char *at = strchr(letters, letter);
+    return at ? types[at - letters] : LINNET_UNDEFINED;
+}
+
+static bool is_shared(char letter) {
+    return letter >= 'T' && letter <= 'V';
 }
 
 static type_set allowed_types(const op *definition, char letter) {
@@ -118,45 +164,47 @@ static type_set allowed_types(const op *definition, char letter) {
         return (type_set)definition->types;
     case 'i':
         return TYPES_INDEX;
-    case 'b':
-        return TYPES_BOOL;
     case 'f':
         return TYPES_FLOAT;
     case 'n':
         return TYPES_NUMBER;
+    case 'q':
+        return TYPES_BYTE;
+    case '@':
+        return TYPES_ANY;
     default:
-        return TYPES_ALL;
+        return fixed_type(letter) ? TYPE_BIT(fixed_type(letter)) : TYPES_TENSOR;
     }
 }
 
 linnet_status *op_infer_types(const node *n) {
     slots in = parse_slots(n->op, false), out = parse_slots(n->op, true);
-    linnet_type shared[2] = {LINNET_UNDEFINED, LINNET_UNDEFINED};
+    linnet_type shared[3] = {LINNET_UNDEFINED};
     for (size_t i = 0; i < n->input_count; i++) {
         if (!n->inputs[i])
             continue;
         linnet_type type = n->inputs[i]->t.type;
         char letter = letter_at(&in, i);
         if (!type_in(type, allowed_types(n->op, letter)))
-            return UNSUPPORTED("input %zu of type %s is not supported", i, linnet_type_name(type));
-        if (letter != 'T' && letter != 'U')
+            return UNSUPPORTED("input %zu of type %s is not supported", i, type_text(type).text);
+        if (!is_shared(letter))
             continue;
-        linnet_type *same = &shared[letter == 'U'];
+        linnet_type *same = &shared[letter - 'T'];
         if (*same && *same != type)
             return BAD_MODEL("input %zu is %s, but must be %s like an earlier input", i,
-                             linnet_type_name(type), linnet_type_name(*same));
+                             type_text(type).text, type_text(*same).text);
         *same = type;
     }
     for (size_t i = 0; i < n->output_count; i++) {
-        if (!n->outputs[i])
-            continue;
         char letter = letter_at(&out, i);
-        linnet_type type = letter == 'R' ? n->op->result_type(n) : shared[letter == 'U'];
-        if (letter == 'i' || letter == 'b')
-            type = letter == 'i' ? LINNET_INT64 : LINNET_BOOL;
-        if (!linnet_type_size(type))
-            return UNSUPPORTED("a result of type %s is not supported", linnet_type_name(type));
+        if (!n->outputs[i] || letter == 'X')
+            continue;
+        linnet_type type = is_shared(letter) ? shared[letter - 'T'] : fixed_type(letter);
+        if (letter == 'R')
+            type = n->op->result_type(n);
+        if (!type_in(type, TYPES_TENSOR) && !(is_shared(letter) && linnet_type_bits(type)))
+            return UNSUPPORTED("a result of type %s is not supported", type_text(type).text);
         n->outputs[i]->t.type = type;
     }
-    return NULL;
+    return n->op->set_types ? n->op->set_types(n) : NULL;
 }

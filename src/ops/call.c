@@ -11,6 +11,26 @@ bool op_has_work(const op_call *c) {
     return false;
 }
 
+bool op_can_run_early(const node *n) {
+    for (size_t i = 0; i < n->output_count; i++)
+        if (n->outputs[i] && type_in(n->outputs[i]->t.type, TYPES_OBJECT))
+            return false;
+    return n->op->run && !(n->op->flags & (OP_RANDOM | OP_MAKES_OUTPUTS));
+}
+
+linnet_status *op_make_output(const op_call *c, size_t output) {
+    tensor *y = c->out[output];
+    buffer **held = &c->held[output];
+    TRY(tensor_check_size(y));
+    size_t bytes = tensor_bytes(y), before = *held ? (*held)->size : 0;
+    if (!*held || bytes > before) {
+        buffer_release(*held);
+        TRY(buffer_create_lasting(max_size(bytes, before + before / 2), held));
+    }
+    y->data = (*held)->data;
+    return NULL;
+}
+
 bool op_has_numbers(op_call *c, size_t input) {
     bool readable = !c->in[input] || c->in[input]->known || c->running;
     c->needs_data |= !readable;

@@ -192,5 +192,5 @@ const op fused_attention_op = {"FusedAttention",
                                FLOAT32,
                                infer_fused_attention,
                                .params_size = sizeof(fused_attention_params)};
-const op sizes_op = {"Sizes",     1,         "*+>i",        TYPES_ALL,
+const op sizes_op = {"Sizes",     1,         "*+>i",        TYPES_TENSOR,
                      infer_sizes, run_sizes, OP_SHAPE_ONLY, .params_size = sizeof(sizes_params)};

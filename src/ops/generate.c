@@ -4,18 +4,16 @@
 #include <math.h>
 
 typedef struct {
-    const attribute *value;
+    const tensor *value;
 } fill_params;
 
 static linnet_status *check_fill(const node *n) {
-    const attribute *filler = ((const fill_params *)n->params)->value;
-    return !filler || filler->count == 1 || !linnet_type_size(filler->type)
-               ? NULL
-               : BAD_MODEL("its value must be one element");
+    const tensor *filler = ((const fill_params *)n->params)->value;
+    return !filler || tensor_count(filler) == 1 ? NULL : BAD_MODEL("its value must be one element");
 }
 
 static linnet_type fill_type(const node *n) {
-    const attribute *filler = ((const fill_params *)n->params)->value;
+    const tensor *filler = ((const fill_params *)n->params)->value;
     return filler ? filler->type : LINNET_FLOAT32;
 }
 
@@ -32,12 +30,17 @@ static linnet_status *infer_fill(op_call *c) {
 
 static linnet_status *run_fill(const op_call *c) {
     static const float zero;
-    const attribute *filler = ((const fill_params *)c->params)->value;
+    const tensor *filler = ((const fill_params *)c->params)->value;
     const tensor *y = c->out[0];
+    if (type_in(y->type, TYPES_PACKED)) {
+        for (size_t i = 0, count = tensor_count(y); i < count; i++)
+            store_code(y->type, y->data, i, load_code(y->type, filler->data, 0));
+        return NULL;
+    }
     walk w;
     walk_begin(&w);
     walk_add_axis(&w, tensor_count(y), 0, 0, 0);
-    walk_copy(&w, (range){0, tensor_count(y)}, y->data, filler ? filler->items : &zero,
+    walk_copy(&w, (range){0, tensor_count(y)}, y->data, filler ? filler->data : &zero,
               linnet_type_size(y->type));
     return NULL;
 }
@@ -83,8 +86,7 @@ static linnet_status *run_range(const op_call *c) {
 
 const op generate_ops[] = {
     {"ConstantOfShape", 9, "T>R", TYPES_INDEX, infer_fill, run_fill, .check = check_fill,
-     .result_type = fill_type,
-     PARAMS(fill_params, {ATTRIBUTE(fill_params, value, ATTRIBUTE_TENSOR)})},
+     .result_type = fill_type, PARAMS(fill_params, TENSOR(fill_params, value))},
     {"Range", 11, "TTT>T", TYPES_FLOAT | TYPES_SIGNED, infer_range, run_range,
      PARAMS(fill_params, IGNORED(stash_type))},
     {0},

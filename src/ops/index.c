@@ -217,17 +217,17 @@ static linnet_status *run_scatter_nd(const op_call *c) {
 #define REDUCTION CHOICE(index_params, reduction, "none|add|mul|max|min")
 
 const op index_ops[] = {
-    {"Gather", 1, "Ti>T", TYPES_ALL, infer_gather, run_gather, OP_MOVES,
+    {"Gather", 1, "Ti>T", TYPES_TENSOR, infer_gather, run_gather, OP_MOVES,
      PARAMS(index_params, AXIS)},
-    {"GatherElements", 11, "Ti>T", TYPES_ALL, infer_gather_elements, run_gather_elements, OP_MOVES,
-     PARAMS(index_params, AXIS)},
-    {"GatherND", 11, "Ti>T", TYPES_ALL, infer_gather_nd, run_gather_nd, OP_MOVES,
+    {"GatherElements", 11, "Ti>T", TYPES_TENSOR, infer_gather_elements, run_gather_elements,
+     OP_MOVES, PARAMS(index_params, AXIS)},
+    {"GatherND", 11, "Ti>T", TYPES_TENSOR, infer_gather_nd, run_gather_nd, OP_MOVES,
      PARAMS(index_params, INT_OR(index_params, batch_dims, 0))},
-    {"Scatter", 9, "TiT>T", TYPES_ALL, infer_scatter_elements, run_scatter_elements,
+    {"Scatter", 9, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_scatter_elements,
      PARAMS(index_params, AXIS)},
-    {"ScatterElements", 11, "TiT>T", TYPES_ALL, infer_scatter_elements, run_scatter_elements,
+    {"ScatterElements", 11, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_scatter_elements,
      PARAMS(index_params, AXIS, REDUCTION)},
-    {"ScatterND", 11, "TiT>T", TYPES_ALL, infer_scatter_nd, run_scatter_nd,
+    {"ScatterND", 11, "TiT>T", TYPES_UNPACKED, infer_scatter_nd, run_scatter_nd,
      PARAMS(index_params, REDUCTION)},
     {0},
 };

@@ -4,6 +4,7 @@
 #define LINNET_OPS_OP_H
 
 #include "base/thread_pool.h"
+#include "device/objects.h"
 #include "graph/graph.h"
 
 /* ---- Attributes, which binding copies into the operator's params struct ---- */
@@ -17,6 +18,11 @@ typedef struct {
     const float *at;
     size_t count;
 } float_list;
+
+typedef struct {
+    const string *const *at;
+    size_t count;
+} string_list;
 
 typedef struct {
     const char *name;
@@ -37,6 +43,15 @@ typedef struct {
     { ATTRIBUTE(type, field, ATTRIBUTE_INT), .required = true }
 #define INTS(type, field)                                                                          \
     { ATTRIBUTE(type, field, ATTRIBUTE_INTS) }
+#define FLOATS(type, field)                                                                        \
+    { ATTRIBUTE(type, field, ATTRIBUTE_FLOATS) }
+#define STRINGS(type, field)                                                                       \
+    { ATTRIBUTE(type, field, ATTRIBUTE_STRINGS) }
+/* A `const string *`, and a `const tensor *` of rank 1. Each is null if absent. */
+#define TEXT(type, field)                                                                          \
+    { ATTRIBUTE(type, field, ATTRIBUTE_STRING) }
+#define TENSOR(type, field)                                                                        \
+    { ATTRIBUTE(type, field, ATTRIBUTE_TENSOR) }
 #define CHOICE(type, field, options)                                                               \
     { ATTRIBUTE(type, field, ATTRIBUTE_STRING), .choices = (options) }
 #define IGNORED(field)                                                                             \
@@ -51,6 +66,13 @@ typedef struct {
 
 /* ---- One use of a node, to infer its shapes or to run it ---- */
 
+/* What the steps of one run share. */
+typedef struct {
+    region *objects;  /* for the strings and containers that steps make; it lasts for the run */
+    region temporary; /* for a step that makes its outputs; it lasts for that step */
+    const struct linnet_execution *execution;
+} run_state;
+
 typedef struct {
     const node *node;
     const void *params;
@@ -62,6 +84,8 @@ typedef struct {
     const void *state; /* a tuned kernel's, from compiling */
     void *plan;        /* a tuned kernel's, for these shapes */
     team *team;
+    run_state *run; /* null while folding, which is never done for results that are objects */
+    buffer **held;  /* for op_make_output */
 } op_call;
 
 enum {
@@ -70,15 +94,22 @@ enum {
     OP_MOVES = 1 << 2,       /* it copies elements without looking at them */
     OP_SHAPE_ONLY = 1 << 3,  /* it never reads its inputs' elements */
     OP_ANY_RANK = 1 << 4,    /* `infer` copes with inputs of unknown rank */
-    OP_ANY_LAYOUT = 1 << 5   /* it finds every axis through op_axis or op_axes */
+    OP_ANY_LAYOUT = 1 << 5,  /* it finds every axis through op_axis or op_axes */
+    OP_RANDOM = 1 << 6, /* equal inputs may give other results, so it is never folded or shared */
+    /* Only computing tells the shapes. `infer` checks the inputs and gives what it can. `run` then
+     * sets each output's shape, and calls op_make_output or points it at memory that lasts for the
+     * run. It has `run->temporary` in place of scratch, and is called even for empty outputs. */
+    OP_MAKES_OUTPUTS = 1 << 7
 };
 
 typedef struct op {
     const char *name;
     int since; /* the first opset of this meaning; a later row of the same name takes over */
-    /* Inputs, '>', outputs. T: all one type, from `types`. U: all one type. i: int32 or int64 (an
-     * output is int64). b: bool. f: a float. n: a number. *: anything. R: from `result_type`.
-     * Slots after '?' are optional, and '+' repeats the last. */
+    /* Inputs, '>', outputs. T: all one type, from `types`. U, V: all one type of tensor. i: int32
+     * or int64 (an output is int64). I: int32. F: float32. b: bool. s: string. f: a float. n: a
+     * number. q: int8 or uint8. *: any tensor. @: anything. R: from `result_type`. X: from
+     * `set_types`. Slots after '?' are optional, and '+' repeats the last. The first output always
+     * exists. */
     const char *signature;
     uint64_t types; /* a type_set */
     /* Checks the inputs' shapes and sets the outputs'. `run` may rely on what it has checked. */
@@ -92,7 +123,17 @@ typedef struct op {
     linnet_status *(*check)(const node *n); /* of the attributes, once they are bound */
     linnet_type (*result_type)(const node *n);
     size_t (*scratch_size)(const op_call *c);
+    /* Runs after the signature's checks, to make more of them and to set outputs marked X. */
+    linnet_status *(*set_types)(const node *n);
+    const char *domain; /* null for ONNX's own */
 } op;
+
+#define MICROSOFT .domain = "com.microsoft"
+#define CLASSICAL .domain = "ai.onnx.ml"
+
+static inline const char *op_domain(const op *definition) {
+    return definition->domain ? definition->domain : "";
+}
 
 /* The operator of this name at this opset. Null if Linnet does not have it. */
 const op *op_find(const char *domain, const char *name, int opset);
@@ -100,6 +141,11 @@ const op *op_find(const char *domain, const char *name, int opset);
 linnet_status *op_bind(graph *g, node *n, const op *definition);
 /* Checks the inputs' element types and sets the outputs'. */
 linnet_status *op_infer_types(const node *n);
+/* Runs the plain kernel. One that only moves elements gets packed ones as a byte each. */
+linnet_status *op_run(const op_call *c);
+linnet_status *op_run_unpacked(const op_call *c, linnet_status *(*run)(const op_call *c));
+/* Whether the node's results depend on nothing but its inputs, and need no run to hold them. */
+bool op_can_run_early(const node *n);
 /* Whether a call has anything to write. */
 bool op_has_work(const op_call *c);
 
@@ -125,6 +171,9 @@ linnet_status *op_list(const op_call *c, size_t input, int_list older, short_lis
 linnet_status *op_axis(const op_call *c, int64_t axis, int rank, int *place);
 /* The same for a list, which may not repeat an axis. An absent one becomes the first `fallback`. */
 linnet_status *op_axes(const op_call *c, short_list *axes, int rank, int fallback);
+
+/* For OP_MAKES_OUTPUTS: checks the output's shape, and gives it uninitialised elements. */
+linnet_status *op_make_output(const op_call *c, size_t output);
 
 linnet_status *op_append_dim(tensor *t, dim size);
 linnet_status *op_append_dims(tensor *t, const tensor *from, int begin, int end);

@@ -149,10 +149,10 @@ static linnet_status *run_trilu(const op_call *c) {
 }
 
 const op pad_ops[] = {
-    {"Pad", 2, "T?iTi>T", TYPES_ALL, infer_pad, run_pad, OP_ANY_LAYOUT,
+    {"Pad", 2, "T?iTi>T", TYPES_UNPACKED, infer_pad, run_pad, OP_ANY_LAYOUT,
      PARAMS(pad_params, CHOICE(pad_params, mode, "constant|reflect|edge|wrap"),
             INTS(pad_params, pads), FLOAT_OR(pad_params, value, 0))},
-    {"Trilu", 14, "T?i>T", TYPES_ALL, infer_trilu, run_trilu,
+    {"Trilu", 14, "T?i>T", TYPES_UNPACKED, infer_trilu, run_trilu,
      PARAMS(pad_params, INT_OR(pad_params, upper, 1))},
     {0},
 };

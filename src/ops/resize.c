@@ -325,7 +325,7 @@ static linnet_status *run_resize(const op_call *c) {
     return NULL;
 }
 
-#define RESIZE TYPES_ALL, infer_resize, run_resize, OP_ANY_LAYOUT, .scratch_size = resize_scratch
+#define RESIZE TYPES_BASIC, infer_resize, run_resize, OP_ANY_LAYOUT, .scratch_size = resize_scratch
 #define EARLY_PARAMS                                                                               \
     PARAMS(resize_params, CHOICE(resize_params, mode, "nearest|linear"),                           \
            {ATTRIBUTE(resize_params, scales, ATTRIBUTE_FLOATS)})

@@ -164,7 +164,7 @@ static linnet_status *run_dropout(const op_call *c) {
     return run_copy(c);
 }
 
-#define VIEW(infer) TYPES_ALL, infer, run_copy, OP_VIEW | OP_MOVES
+#define VIEW(infer) TYPES_TENSOR, infer, run_copy, OP_VIEW | OP_MOVES
 #define DROPOUT                                                                                    \
     TYPES_FLOAT, infer_dropout, run_dropout, PARAMS(shape_params, IGNORED(ratio), IGNORED(seed))
 
@@ -172,12 +172,12 @@ const op shape_ops[] = {
     {"Dropout", 7, "T?fb>T?T", DROPOUT},
     {"Dropout", 10, "T?fb>T?b", DROPOUT},
     {"Flatten", 1, "T>T", VIEW(infer_flatten), PARAMS(shape_params, INT_OR(shape_params, axis, 1))},
-    {"Identity", 1, "T>T", VIEW(infer_same_shape)},
+    {"Identity", 1, "T>T", TYPES_ANY, infer_same_shape, run_copy, OP_VIEW | OP_MOVES},
     {"Reshape", 5, "Ti>T", VIEW(infer_reshape) | OP_ANY_RANK,
      PARAMS(shape_params, INT_OR(shape_params, allowzero, 0))},
-    {"Shape", 1, "T>i", TYPES_ALL, infer_shape, run_shape, OP_SHAPE_ONLY,
+    {"Shape", 1, "T>i", TYPES_TENSOR, infer_shape, run_shape, OP_SHAPE_ONLY,
      PARAMS(shape_params, INT_OR(shape_params, start, 0), INT_OR(shape_params, end, MAX_RANK))},
-    {"Size", 1, "T>i", TYPES_ALL, infer_size, run_size, OP_SHAPE_ONLY},
+    {"Size", 1, "T>i", TYPES_TENSOR, infer_size, run_size, OP_SHAPE_ONLY},
     {"Squeeze", 1, "T?i>T", VIEW(infer_squeeze), PARAMS(shape_params, INTS(shape_params, axes))},
     {"Unsqueeze", 1, "T?i>T", VIEW(infer_unsqueeze),
      PARAMS(shape_params, INTS(shape_params, axes))},

@@ -257,7 +257,7 @@ static linnet_status *view_space_to_depth(const op_call *c, walk *w, size_t *fir
 }
 
 #define STRIDED(infer, view, more)                                                                 \
-    TYPES_ALL, infer, run_strided, OP_MOVES | (more), &(const strided_detail) {                    \
+    TYPES_TENSOR, infer, run_strided, OP_MOVES | (more), &(const strided_detail) {                 \
         view                                                                                       \
     }
 #define BLOCKS                                                                                     \

@@ -150,22 +150,6 @@ static linnet_status *run_clip(const op_call *c) {
     return NULL;
 }
 
-typedef struct {
-    int64_t to;
-} cast_params;
-
-static linnet_type cast_type(const node *n) {
-    if (n->input_count > 1 && n->inputs[1])
-        return n->inputs[1]->t.type;
-    return (linnet_type)clamp_int(((const cast_params *)n->params)->to, 0, INT32_MAX);
-}
-
-static linnet_status *run_cast(const op_call *c) {
-    convert_elements(c->out[0]->type, c->out[0]->data, c->in[0]->type, c->in[0]->data,
-                     tensor_count(c->in[0]));
-    return NULL;
-}
-
 #define FUNCTION(...)                                                                              \
     infer_same_shape, run_unary, .flags = OP_ELEMENTWISE, .detail = &(const unary_detail) {        \
         __VA_ARGS__                                                                                \
@@ -184,11 +168,6 @@ const op unary_ops[] = {
     {"Atan", 7, ON_FLOATS(.real = atan)},
     {"Atanh", 9, ON_FLOATS(.real = atanh)},
     {"BitwiseNot", 18, "T>T", TYPES_INTEGER, FUNCTION(.integer = not_bits)},
-    {"Cast", 6, "T>R", TYPES_ALL, infer_same_shape, run_cast, .flags = OP_ELEMENTWISE,
-     .result_type = cast_type,
-     PARAMS(cast_params, INT_REQUIRED(cast_params, to), IGNORED(saturate), IGNORED(round_mode))},
-    {"CastLike", 15, "T*>R", TYPES_ALL, infer_same_shape, run_cast, .result_type = cast_type,
-     PARAMS(cast_params, IGNORED(saturate), IGNORED(round_mode))},
     {"Ceil", 6, ON_FLOATS(.real = ceil)},
     {"Celu", 12, ON_FLOATS(.shaped = celu), PARAMS(unary_params, ALPHA(1))},
     {"Clip", 6, "T?TT>T", TYPES_NUMBER, infer_clip, run_clip, .flags = OP_ANY_LAYOUT,

@@ -18,7 +18,7 @@ static bool is_worth_folding(const node *n) {
             return false;
         written += n->outputs[i] ? tensor_bytes(&n->outputs[i]->t) : 0;
     }
-    return n->op->run && written <= max_size(ALWAYS_FOLDED_BYTES, GROWTH_LIMIT * read);
+    return op_can_run_early(n) && written <= max_size(ALWAYS_FOLDED_BYTES, GROWTH_LIMIT * read);
 }
 
 static linnet_status *evaluate(graph *g, node *n) {
@@ -39,7 +39,7 @@ static linnet_status *evaluate(graph *g, node *n) {
         return NULL;
     if (n->op->scratch_size)
         NEED(c.scratch = malloc(n->op->scratch_size(&c) + 1));
-    linnet_status *status = n->op->run(&c);
+    linnet_status *status = op_run(&c);
     free(c.scratch);
     return status_blame_model(node_failure(n, status));
 }

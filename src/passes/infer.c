@@ -48,6 +48,9 @@ static linnet_status *infer_outputs(graph *g, node *n) {
         TRY(op_bind(g, n, definition));
     }
     TRY(op_infer_types(n));
+    for (size_t i = 0; i < n->output_count; i++)
+        if (n->outputs[i] && type_in(n->outputs[i]->t.type, TYPES_CONTAINER))
+            n->outputs[i]->t.rank = 0;
     if (!knows_ranks(n) && !(n->op->flags & OP_ANY_RANK))
         return NULL;
     op_call c;

@@ -15,6 +15,10 @@ linnet_status *simplify(graph *g);
 
 /* Replaces shape arithmetic with Sizes nodes, which frees the tensors that it measured. */
 linnet_status *collapse_shape_arithmetic(graph *g);
+/* Turns whole layers, such as Einsum and com.microsoft's, into nodes that have tuned kernels. */
+linnet_status *lower_layers(graph *g);
+/* Turns the three forms of quantisation into integer products. */
+linnet_status *fuse_quantized(graph *g);
 /* Computes products and convolutions of 16-bit floats in float32. */
 linnet_status *widen_products(graph *g);
 linnet_status *fuse_normalizations(graph *g);

@@ -95,6 +95,7 @@ linnet_status *place_node(graph *g, node *at, const op *definition, node *n) {
     NEED(result);
     n->name = result->name;
     n->op_type = definition->name;
+    n->domain = op_domain(definition);
     n->opset = definition->since;
 
     node_set_output(n, 0, result);

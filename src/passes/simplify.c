@@ -43,7 +43,8 @@ static void describe_node(simplifier *s, const void *item) {
     for (const attribute *a = n->attributes; a < n->attributes + n->attribute_count; a++) {
         put(s, a->name, strlen(a->name) + 1);
         put(s, (size_t[]){a->type, a->count}, 2 * sizeof(size_t));
-        put(s, a->items, a->count * linnet_type_size(a->type));
+        put(s, a->items, type_bytes(a->type, a->count));
+        put(s, &a->body, sizeof(graph *));
     }
 }
 
@@ -59,7 +60,8 @@ static linnet_status *make_key(simplifier *s, void (*describe)(simplifier *, con
 }
 
 static linnet_status *share_constant(simplifier *s, value *v) {
-    if (!v || !v->t.known || tensor_bytes(&v->t) > SHARED_CONSTANT_BYTES)
+    if (!v || !v->t.known || v->t.type == LINNET_STRING ||
+        tensor_bytes(&v->t) > SHARED_CONSTANT_BYTES)
         return NULL;
     TRY(make_key(s, describe_constant, v));
     value *first = map_get(&s->seen, s->key, s->key_size);
@@ -100,19 +102,23 @@ static bool is_idle(const node *n) {
     }
     bool reshapes = (n->op->flags & OP_VIEW) || node_is(n, "Expand") || node_is(n, "Tile") ||
                     node_is(n, "Concat");
-    return node_is(n, "Identity") || (reshapes && tensor_same_shape(x, y));
+    return node_is(n, "Identity") || (reshapes && x->type == y->type && tensor_same_shape(x, y));
 }
 
 /* As a Cast it no longer needs its second input, so a constant can fold. */
 static linnet_status *settle_cast_like(graph *g, node *n) {
     value *like = n->inputs[1];
     int64_t type = like->t.type;
-    NEED(n->attributes = REGION_NEW(&g->memory, attribute, 1));
-    NEED(attribute_copy(&g->memory, n->attributes,
+    attribute *attributes = REGION_NEW(&g->memory, attribute, n->attribute_count + 1);
+    NEED(attributes);
+    memcpy(attributes + 1, n->attributes, n->attribute_count * sizeof *attributes);
+    NEED(attribute_copy(&g->memory, attributes,
                         &(attribute){"to", ATTRIBUTE_INT, LINNET_INT64, 1, &type}));
+    n->attributes = attributes;
+    n->attribute_count++;
     node_set_input(n, 1, NULL);
     graph_prune(g, like);
-    n->attribute_count = n->input_count = 1;
+    n->input_count = 1;
     n->op_type = "Cast";
     n->op = NULL;
     return infer_node(g, n);
@@ -128,7 +134,7 @@ static linnet_status *simplify_node(simplifier *s, node *n) {
     }
     bool folded;
     TRY(fold_node(s->g, n, &folded));
-    return folded ? NULL : share_node(s, n);
+    return folded || (n->op->flags & OP_RANDOM) ? NULL : share_node(s, n);
 }
 
 linnet_status *simplify(graph *g) {

@@ -15,6 +15,11 @@ static bool is_real_name(const char *name) {
     return true;
 }
 
+/* A container's port gives the shape of its items, which is not checked. */
+static int own_rank(const linnet_port *port) {
+    return type_in(port->type, TYPES_CONTAINER) ? 0 : port->rank;
+}
+
 static linnet_status *fix_dim(linnet_session *session, const linnet_fixed_dim *fixed) {
     if (!fixed->name || !*fixed->name || fixed->size < 0)
         return INVALID("a fixed axis needs a name and a size that is not negative");
@@ -22,7 +27,7 @@ static linnet_status *fix_dim(linnet_session *session, const linnet_fixed_dim *f
     phrase names = {0};
     bool found = false;
     for (size_t i = 0; i < info->input_count; i++) {
-        for (int axis = 0; axis < info->inputs[i]->rank; axis++) {
+        for (int axis = 0; axis < own_rank(info->inputs[i]); axis++) {
             axis_rule *rule = &session->rules[i][axis];
             const char *name = info->inputs[i]->dim_names[axis];
             if (info->inputs[i]->dims[axis] >= 0 || !*name)
@@ -44,7 +49,7 @@ static linnet_status *fix_dim(linnet_session *session, const linnet_fixed_dim *f
 static linnet_status *link_names(linnet_session *session, map *first_with_name) {
     const linnet_info *info = &session->facts->info;
     for (size_t i = 0; i < info->input_count; i++) {
-        for (int axis = 0; axis < info->inputs[i]->rank; axis++) {
+        for (int axis = 0; axis < own_rank(info->inputs[i]); axis++) {
             axis_rule *rule = &session->rules[i][axis];
             const char *name = info->inputs[i]->dim_names[axis];
             *rule = (axis_rule){info->inputs[i]->dims[axis], i, axis};
@@ -62,7 +67,7 @@ static linnet_status *link_names(linnet_session *session, map *first_with_name) 
 
 static linnet_status *shape_input(const linnet_session *session, graph *g, size_t input) {
     tensor *t = &g->inputs[input]->t, numbers = {0};
-    numbers.rank = t->rank = session->facts->info.inputs[input]->rank;
+    numbers.rank = t->rank = own_rank(session->facts->info.inputs[input]);
     for (int axis = 0; axis < t->rank; axis++) {
         const axis_rule *rule = &session->rules[input][axis];
         numbers.dims[axis] = max_int(rule->size, 0);
@@ -116,7 +121,9 @@ static linnet_status *check_input(const linnet_session *session, linnet_tensor *
     const tensor *t = &inputs[index]->view;
     if (t->type != port->type)
         return INVALID("input '%s' has type %s, but the model expects %s", port->name,
-                       linnet_type_name(t->type), linnet_type_name(port->type));
+                       type_text(t->type).text, type_text(port->type).text);
+    if (type_in(t->type, TYPES_CONTAINER))
+        return NULL;
     if (port->rank != UNKNOWN_RANK && t->rank != port->rank)
         return INVALID(
             "input '%s' has rank %d (shape %s), but the model expects rank %d (shape %s)",
@@ -152,12 +159,13 @@ linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const 
 linnet_status *make_up_inputs(const linnet_session *session, linnet_tensor **inputs) {
     const linnet_info *info = &session->facts->info;
     for (size_t i = 0; i < info->input_count; i++) {
-        tensor t = {info->inputs[i]->type, (int)max_int(info->inputs[i]->rank, 0)};
+        tensor t = {info->inputs[i]->type, (int)max_int(own_rank(info->inputs[i]), 0)};
         for (int axis = 0; axis < t.rank; axis++)
             t.dims[axis] = session->rules[i][axis].size < 0 ? 1 : session->rules[i][axis].size;
         TRY(tensor_allocate(NULL, &t, "", &inputs[i]));
         /* An integer of 1 is valid as a mask, a size and nearly always an index. */
-        for (size_t at = 0, count = tensor_count(&t); at < count; at++)
+        for (size_t at = 0, count = type_in(t.type, TYPES_OBJECT) ? 0 : tensor_count(&t);
+             at < count; at++)
             set_real(&inputs[i]->view, at,
                      type_in(t.type, TYPES_FLOAT)
                          ? (double)(hash_bytes(i, &at, sizeof at) % 1000) / 1000

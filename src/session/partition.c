@@ -37,6 +37,20 @@ linnet_status *partition_exclude(partition *p, size_t number, linnet_status *fai
     return NULL;
 }
 
+static bool holds_objects(value *const *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (values[i] && type_in(values[i]->t.type, TYPES_OBJECT))
+            return true;
+    return false;
+}
+
+static bool needs_cpu(const node *n) {
+    for (size_t i = 0; i < n->attribute_count; i++)
+        if (n->attributes[i].body)
+            return true;
+    return holds_objects(n->inputs, n->input_count) || holds_objects(n->outputs, n->output_count);
+}
+
 static linnet_status *ask_device(partition *p, const linnet_graph *view, size_t number) {
     const device *d = p->chosen->preferred.at[number];
     claim_context c = {p, REGION_NEW(&p->memory, const char *, view->node_count)};
@@ -45,6 +59,9 @@ static linnet_status *ask_device(partition *p, const linnet_graph *view, size_t 
         c.reasons[i] = "it did not claim the node";
     linnet_status *failure =
         d->provider->api.claim(d->provider->self, d->index, view, record_claim, &c);
+    for (size_t i = 0; !failure && i < view->node_count; i++)
+        if (needs_cpu(p->all.nodes[i]))
+            c.reasons[i] = "subgraphs, strings, containers and users' operators run on the CPU";
     if (!failure)
         return c.out_of_memory ? status_no_memory() : NULL;
     memset(c.reasons, 0, view->node_count * sizeof *c.reasons);

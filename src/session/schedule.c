@@ -4,6 +4,7 @@
 #include "session/graph_view.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* The session's, or else the environment's, or else a new arena if one is `needed`. */
 static linnet_status *find_allocator(const schedule_request *r, device *d, linnet_memory_kind kind,
@@ -43,6 +44,19 @@ static linnet_status *station_for(const schedule_request *r, schedule *s, device
                           &added->allocators[LINNET_DEVICE_MEMORY]);
 }
 
+static linnet_status *pick_options(const linnet_options *given, const char *provider,
+                                   region *memory, linnet_compile_options *options) {
+    linnet_property *own = REGION_NEW(memory, linnet_property, given->provider_option_count);
+    NEED(options->options = own);
+    size_t length = strlen(provider);
+    for (size_t i = 0; i < given->provider_option_count; i++) {
+        linnet_property p = given->provider_options[i];
+        if (strncmp(p.key, provider, length) == 0 && p.key[length] == '.')
+            own[options->option_count++] = (linnet_property){p.key + length + 1, p.value};
+    }
+    return NULL;
+}
+
 static linnet_status *compile_part(const schedule_request *r, const station *at,
                                    const graph_part *part, linnet_executable **out) {
     const provider_handle *provider = at->device->provider;
@@ -53,7 +67,9 @@ static linnet_status *compile_part(const schedule_request *r, const station *at,
     region memory = {0};
     linnet_graph view;
     linnet_executable *executable = NULL;
-    linnet_status *status = graph_view(part, &memory, &view);
+    linnet_status *status = pick_options(r->options, at->device->info.provider, &memory, &options);
+    if (!status)
+        status = graph_view(part, &memory, &view);
     if (!status)
         status =
             provider->api.compile(provider->self, at->device->index, &view, &options, &executable);

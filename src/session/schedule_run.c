@@ -1,9 +1,11 @@
 /* Runs a schedule's parts in order, and moves each tensor to the memories that need it. */
 #include "session/schedule.h"
 
+#include "device/objects.h"
 #include "device/transfer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     location at; /* the data is null while there is no copy here */
@@ -21,7 +23,7 @@ typedef struct {
 struct schedule_run_state {
     linnet_execution execution; /* first, so that the callbacks can find the rest */
     schedule_run_state *next;
-    region memory;
+    region memory, objects;
     schedule *s;
     live_slot *slots;
     const scheduled_part *part;
@@ -32,6 +34,7 @@ struct schedule_run_state {
 
 static void free_state(schedule_run_state *r) {
     region_free(&r->memory);
+    region_free(&r->objects);
     free(r);
 }
 
@@ -243,6 +246,8 @@ static linnet_status *run_parts(schedule_run_state *r, linnet_tensor *const *inp
         TRY(run_part(r, i));
     for (size_t i = 0; i < s->info->output_count; i++)
         TRY(deliver_output(r, i));
+    for (size_t i = 0; i < s->info->output_count; i++)
+        TRY(tensor_own_objects(r->outputs[i]));
     return NULL;
 }
 
@@ -263,8 +268,12 @@ static linnet_status *end_run(schedule_run_state *r, linnet_status *status) {
             linnet_tensor_release(r->outputs[i]);
             r->outputs[i] = NULL;
         }
+        /* The caller's own must not point at this run's objects. */
+        if (status && r->outputs[i] && type_in(r->outputs[i]->view.type, TYPES_OBJECT))
+            memset(r->outputs[i]->view.data, 0, tensor_bytes(&r->outputs[i]->view));
         r->made[i] = false;
     }
+    region_reset(&r->objects);
     return status;
 }
 
@@ -278,8 +287,8 @@ linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
     if (!r)
         NEED(r = new_state(s));
 
-    r->execution = (linnet_execution){sizeof r->execution, give_input, give_output,
-                                      options->on_step, options->context};
+    r->execution = (linnet_execution){sizeof r->execution, give_input,       give_output,
+                                      options->on_step,    options->context, &r->objects};
     r->outputs = outputs;
     r->output_allocators = options->output_allocators;
     linnet_status *status = end_run(r, run_parts(r, inputs));

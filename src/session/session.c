@@ -94,6 +94,13 @@ static linnet_status *read_options(const linnet_options *given, linnet_options *
     for (size_t i = 0; i < options->allocator_count; i++)
         if (!options->allocators || !options->allocators[i])
             return INVALID("allocator %zu is null", i);
+    for (size_t i = 0; i < options->provider_option_count; i++) {
+        const linnet_property *p = options->provider_options;
+        if (!p || !p[i].key || !p[i].value)
+            return INVALID("provider option %zu is null", i);
+        if (!strchr(p[i].key, '.'))
+            return INVALID("the option '%s' must start with a provider's name and a dot", p[i].key);
+    }
     return NULL;
 }
 

@@ -30,9 +30,9 @@ static linnet_status *note_lack(survey *s, const char *line) {
 }
 
 static linnet_status *note_type(survey *s, linnet_type type) {
-    if (type == LINNET_UNDEFINED || linnet_type_size(type))
+    if (type == LINNET_UNDEFINED || linnet_type_bits(type))
         return NULL;
-    return note_lack(s, region_format(&s->scratch, "element type %s", linnet_type_name(type)));
+    return note_lack(s, region_format(&s->scratch, "element type %s", type_text(type).text));
 }
 
 static linnet_status *count_operator(survey *s, const node *n, const char **name) {
@@ -56,7 +56,7 @@ static linnet_status *count_operator(survey *s, const node *n, const char **name
 /* Types stop being known below whatever is unsupported. */
 static bool knows_input_types(const node *n) {
     for (size_t i = 0; i < n->input_count; i++)
-        if (n->inputs[i] && !linnet_type_size(n->inputs[i]->t.type))
+        if (n->inputs[i] && !linnet_type_bits(n->inputs[i]->t.type))
             return false;
     return true;
 }
@@ -124,7 +124,7 @@ static linnet_status *check_ports(const model_file *file) {
         linnet_type computed = file->g->results->inputs[i]->t.type;
         if (port->type && port->type != computed)
             return BAD_MODEL("output '%s' is declared as %s, but computed as %s", port->name,
-                             linnet_type_name(port->type), linnet_type_name(computed));
+                             type_text(port->type).text, type_text(computed).text);
         port->type = computed;
     }
     return NULL;

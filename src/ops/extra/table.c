@@ -1,0 +1,3 @@
+#include "ops/table.h"
+
+const op *const extra_families[] = {NULL};

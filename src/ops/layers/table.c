@@ -1,0 +1,3 @@
+#include "ops/table.h"
+
+const op *const layer_families[] = {NULL};

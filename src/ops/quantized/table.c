@@ -1,0 +1,3 @@
+#include "ops/table.h"
+
+const op *const quantized_families[] = {NULL};
