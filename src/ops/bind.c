@@ -143,7 +143,8 @@ linnet_status *op_bind(graph *g, node *n, const op *definition) {
     NEED(n->params = region_alloc(&g->memory, 1, definition->params_size));
     TRY(bind_attributes(&g->memory, n, definition->attributes));
     n->op = definition;
-    return definition->check ? definition->check(n) : NULL;
+    TRY(definition->check ? definition->check(n) : NULL);
+    return definition->prepare ? definition->prepare(&g->memory, n) : NULL;
 }
 
 static linnet_type fixed_type(char letter) {

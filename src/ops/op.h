@@ -126,6 +126,9 @@ typedef struct op {
     /* Runs after the signature's checks, to make more of them and to set outputs marked X. */
     linnet_status *(*set_types)(const node *n);
     const char *domain; /* null for ONNX's own */
+    /* Runs after `check`, to build tables from the attributes, in `memory`, and keep them in the
+     * params. A node is bound up to three times, so leave a tuned kernel's to its chooser. */
+    linnet_status *(*prepare)(region *memory, const node *n);
 } op;
 
 #define MICROSOFT .domain = "com.microsoft"
