@@ -10,6 +10,9 @@ typedef void *run_function(size_t, size_t, size_t, size_t, size_t, size_t, size_
 
 /* Seconds for each call, or -1 if one failed. */
 EXPORTED double time_calls(run_function *run, const size_t *a, size_t count);
+/* Seconds for one call that makes its outputs, and for releasing them. */
+EXPORTED double time_and_release(run_function *run, const size_t *a, void **outputs, size_t count,
+                                 void (*release)(void *));
 /* Flop/s of one thread, with nothing but independent multiply-adds. 0 for a set that has none. */
 EXPORTED double fma_rate(const char *isa, size_t rounds);
 
@@ -25,6 +28,18 @@ double time_calls(run_function *run, const size_t *a, size_t count) {
         if (run(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]))
             return -1;
     return (now() - start) / (double)count;
+}
+
+double time_and_release(run_function *run, const size_t *a, void **outputs, size_t count,
+                        void (*release)(void *)) {
+    double start = now();
+    if (run(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]))
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        release(outputs[i]);
+        outputs[i] = NULL;
+    }
+    return now() - start;
 }
 
 #ifdef __x86_64__

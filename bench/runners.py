@@ -12,7 +12,6 @@ from typing import Any, Protocol
 
 import numpy as np
 import onnxruntime
-from onnx import helper
 
 from bench.models import Feeds
 from tools import native
@@ -34,17 +33,30 @@ class Runner(Protocol):
 def probe() -> c.CDLL:
     library = c.CDLL(str(native.BUILD / "bench" / "libprobe.so"))
     library.time_calls.restype = library.fma_rate.restype = c.c_double
+    library.time_and_release.restype = c.c_double
     library.time_calls.argtypes = (c.c_void_p, c.c_void_p, c.c_size_t)
     library.fma_rate.argtypes = (c.c_char_p, c.c_size_t)
     return library
 
 
-def time_in_c(function: Any, arguments: list[Any], calls: int) -> float:
-    words = (c.c_void_p * 8)(*(c.cast(argument, c.c_void_p) for argument in arguments))
-    seconds: float = probe().time_calls(c.cast(function, c.c_void_p), words, calls)
+def words_of(arguments: list[Any]) -> c.Array[c.c_void_p]:
+    return (c.c_void_p * 8)(*(c.cast(argument, c.c_void_p) for argument in arguments))
+
+
+def succeeded(seconds: float) -> float:
     if seconds < 0:
         raise RuntimeError("a timed run failed")
     return seconds
+
+
+def time_in_c(function: Any, arguments: list[Any], calls: int) -> float:
+    return succeeded(probe().time_calls(c.cast(function, c.c_void_p), words_of(arguments), calls))
+
+
+def time_and_release(function: Any, arguments: list[Any], outputs: Any, release: Any) -> float:
+    run, free = c.cast(function, c.c_void_p), c.cast(release, c.c_void_p)
+    count = c.c_size_t(len(outputs))
+    return succeeded(probe().time_and_release(run, words_of(arguments), outputs, count, free))
 
 
 class Linnet:
@@ -71,9 +83,13 @@ ORT_SLOTS = {
     "Run": 9,
     "CreateSessionOptions": 10,
     "SetIntraOpNumThreads": 24,
+    "CreateTensorAsOrtValue": 48,
     "CreateTensorWithDataAsOrtValue": 49,
+    "FillStringTensor": 52,
     "CreateCpuMemoryInfo": 69,
+    "GetAllocatorWithDefaultOptions": 78,
     "ReleaseSession": 95,
+    "ReleaseValue": 96,
 }
 
 
@@ -101,36 +117,46 @@ def ort_create(name: str, *arguments: Any) -> c.c_void_p:
     return made
 
 
+def ort_session(path: Path, threads: int) -> c.c_void_p:
+    errors_only = 3
+    env = ort_create("CreateEnv", errors_only, b"bench")
+    options = ort_create("CreateSessionOptions")
+    ort_check("SetIntraOpNumThreads", options, threads)
+    return ort_create("CreateSession", env, os.fsencode(path), options)
+
+
+def ort_value(a: native.Array) -> c.c_void_p:
+    """Numbers are not copied, so the caller keeps the array alive."""
+    if a.dtype.kind not in "OU":
+        memory = ort_create("CreateCpuMemoryInfo", 0, 0)
+        described = (a.ctypes.data, a.nbytes, a.ctypes.shape, a.ndim, native.element_type(a))
+        return ort_create("CreateTensorWithDataAsOrtValue", memory, *described)
+    allocator = ort_create("GetAllocatorWithDefaultOptions")
+    value = ort_create("CreateTensorAsOrtValue", allocator, a.ctypes.shape, a.ndim, native.STRING)
+    ort_check("FillStringTensor", value, (c.c_char_p * a.size)(*map(str.encode, a.flat)), a.size)
+    return value
+
+
+def ort_values(arrays: list[native.Array]) -> c.Array[c.c_void_p]:
+    return (c.c_void_p * len(arrays))(*map(ort_value, arrays))
+
+
 class OnnxRuntime:
     """The C library from the makers' wheel, at its default, full optimisation."""
 
     def __init__(self, path: Path, feeds: Feeds, like: native.Array, threads: int) -> None:
-        errors_only = 3
-        env = ort_create("CreateEnv", errors_only, b"bench")
-        options = ort_create("CreateSessionOptions")
-        ort_check("SetIntraOpNumThreads", options, threads)
-        self.session = ort_create("CreateSession", env, os.fsencode(path), options)
+        self.session = ort_session(path, threads)
         self.output = np.zeros_like(like)
         self.arguments = [
             self.session,
             None,
             (c.c_char_p * len(feeds))(*(name.encode() for name in feeds)),
-            self.wrap(list(feeds.values())),
+            ort_values(list(feeds.values())),
             len(feeds),
             (c.c_char_p * 1)(b"output"),
             1,
-            self.wrap([self.output]),
+            ort_values([self.output]),
         ]
-
-    @staticmethod
-    def wrap(arrays: list[native.Array]) -> c.Array[c.c_void_p]:
-        memory = ort_create("CreateCpuMemoryInfo", 0, 0)
-        values = (c.c_void_p * len(arrays))()
-        for i, a in enumerate(arrays):
-            kind = helper.np_dtype_to_tensor_dtype(a.dtype)
-            described = (memory, a.ctypes.data, a.nbytes, a.ctypes.shape, a.ndim, kind)
-            values[i] = ort_create("CreateTensorWithDataAsOrtValue", *described)
-        return values
 
     def time(self, calls: int) -> float:
         return time_in_c(ort_table()[ORT_SLOTS["Run"]], self.arguments, calls)

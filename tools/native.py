@@ -37,6 +37,7 @@ class Info(c.Structure):
         ("input_count", c.c_size_t),
         ("output_count", c.c_size_t),
         ("inputs", c.POINTER(c.POINTER(Port))),
+        ("outputs", c.POINTER(c.POINTER(Port))),
     )
 
 
@@ -165,6 +166,9 @@ class Session:
         info = self.library.linnet_session_info(self.handle).contents
         self.input_names = [info.inputs[i].contents.name.decode() for i in range(info.input_count)]
         self.input_types = [info.inputs[i].contents.type for i in range(info.input_count)]
+        self.output_names = [
+            port.contents.name.decode() for port in info.outputs[: info.output_count]
+        ]
         self.output_count: int = info.output_count
         self.device: str = self.library.linnet_session_device(self.handle).decode()
 
@@ -251,10 +255,14 @@ class Session:
         c.memmove(array.ctypes.data, data, array.nbytes)
         return array
 
-    def run(self, feeds: Feeds, on_step: Callable[[Step], None] | None = None) -> list[Any]:
+    def copy_in(self, feeds: Feeds) -> c.Array[c.c_void_p]:
+        """Tensors in the order of the inputs, which the caller releases."""
         ports = zip(self.input_names, self.input_types, strict=True)
         tensors = [self._copy_in(feeds[name], kind) for name, kind in ports]
-        inputs, outputs = (c.c_void_p * len(tensors))(*tensors), (c.c_void_p * self.output_count)()
+        return (c.c_void_p * len(tensors))(*tensors)
+
+    def run(self, feeds: Feeds, on_step: Callable[[Step], None] | None = None) -> list[Any]:
+        inputs, outputs = self.copy_in(feeds), (c.c_void_p * self.output_count)()
         options = RunOptions(c.sizeof(RunOptions))
         if on_step:
             options.on_step = OnStep(lambda _, step: on_step(step.contents))

@@ -32,22 +32,32 @@ static linnet_status *optimise(graph *g) {
     return NULL;
 }
 
-static bool gets_packed(const node *n, size_t slot) {
-    return (n->op == &fused_conv_op || n->op == &fused_matmul_op) && slot == LINEAR_WEIGHTS;
+/* A guess at the room for packed weights, which only saves on mappings. */
+static size_t expected_weights(const graph *g) {
+    size_t bytes = 0;
+    FOR_EACH_NODE (n, g) {
+        const value *w =
+            n->op == &fused_conv_op || n->op == &fused_matmul_op ? n->inputs[LINEAR_WEIGHTS] : NULL;
+        bytes += w && w->t.known ? tensor_bytes(&w->t) + tensor_bytes(&w->t) / 8 : 0;
+    }
+    return bytes;
 }
 
-/* Tuned kernels need aligned numbers. Packing and gathering cope without, so weights and tables
- * stay in the file's pages. Anything else is small, and a copy frees those pages. */
-static linnet_status *settle_constant(compiler *cc, value *v) {
-    bool stays = true, packed = false;
+static bool is_table(const value *v) {
     for (const use *u = v->uses; u; u = u->next) {
         size_t slot = (size_t)(u - u->reader->input_uses);
-        packed |= gets_packed(u->reader, slot);
-        stays &= gets_packed(u->reader, slot) || (node_is(u->reader, "Gather") && slot == 0);
+        bool gathers = node_is(u->reader, "Gather") ||
+                       node_is_in(u->reader, "com.microsoft", "GatherBlockQuantized");
+        if (!(gathers && slot == 0) && !has_packed(u->reader, slot))
+            return false;
     }
-    if (packed)
-        cc->weights.expected += tensor_bytes(&v->t) + tensor_bytes(&v->t) / 8;
-    if (stays || (v->memory && v->memory->kind != BUFFER_FILE) ||
+    return true;
+}
+
+/* Tuned kernels need aligned numbers, apart from packing and gathering, so tables stay in the
+ * file's pages. What else is left unpacked is small, and a copy frees those pages. */
+static linnet_status *settle_constant(value *v) {
+    if (is_table(v) || (v->memory && v->memory->kind != BUFFER_FILE) ||
         (!v->memory && (uintptr_t)v->t.data % max_size(linnet_type_size(v->t.type), 1) == 0))
         return NULL;
     value old = *v;
@@ -58,6 +68,19 @@ static linnet_status *settle_constant(compiler *cc, value *v) {
     }
     buffer_release(old.memory);
     return status;
+}
+
+/* Vectors, and constants up to this size, are settled before kernels are chosen, which may keep
+ * pointers to them. */
+enum { SMALL_CONSTANT_BYTES = 4096 };
+
+static linnet_status *settle_constants(graph *g, size_t largest) {
+    for (size_t i = 0; i < g->value_count; i++) {
+        value *v = g->values[i];
+        if (v->t.known && (v->t.rank < 2 || tensor_bytes(&v->t) <= largest))
+            TRY(settle_constant(v));
+    }
+    return NULL;
 }
 
 /* Reading one page of a file maps its neighbours too, so the packed ranges are not all there is. */
@@ -84,10 +107,10 @@ static linnet_status *build(cpu_executable *e, const graph_part *source,
     TRY(optimise(cc->g));
     FOR_EACH_NODE (n, cc->g)
         n->mark = 0;
-    for (size_t i = 0; i < cc->g->value_count; i++)
-        if (cc->g->values[i]->t.known)
-            TRY(settle_constant(cc, cc->g->values[i]));
+    cc->weights.expected = expected_weights(cc->g);
+    TRY(settle_constants(cc->g, SMALL_CONSTANT_BYTES));
     TRY(program_create(cc->g, choose_kernel, cc, threads, scratch, &e->program));
+    TRY(settle_constants(cc->g, SIZE_MAX));
     evict_files(source->whole);
     return NULL;
 }

@@ -31,7 +31,13 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out);
  */
 void release_packed(node *n, size_t input);
 
-/* Each family sets the kernel and state for the nodes that it takes, and leaves others alone. */
+/* While kernels are chosen, a node's mark holds the bits of the inputs that it has packed. */
+static inline bool has_packed(const node *n, size_t input) {
+    return input < 8 * sizeof n->mark && (n->mark >> input & 1);
+}
+
+/* Each family sets the kernel and state for the nodes that it takes, and leaves others alone. A
+ * constant of rank 2 or more may be unaligned now, and may move afterwards. */
 typedef linnet_status *family_chooser(compiler *cc, node *n, const kernel **chosen,
                                       const void **state);
 

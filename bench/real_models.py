@@ -1,0 +1,115 @@
+"""Times the real models of bench/zoo in Linnet and ONNX Runtime, after checking that they agree."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import ctypes as c
+import functools
+import math
+import re
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from bench import compare, runners, zoo
+from tools import native
+
+Timer = Callable[[], float]
+
+
+def peer_of(path: Path) -> zoo.Run:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    return functools.partial(onnxruntime.InferenceSession(path, options).run, None)
+
+
+def linnet_call(session: native.Session, feeds: native.Feeds) -> Timer:
+    inputs, outputs = session.copy_in(feeds), (c.c_void_p * session.output_count)()
+    arguments = [session.handle, inputs, len(inputs), outputs, len(outputs)]
+    run, release = session.library.linnet_session_run, session.library.linnet_tensor_release
+    return lambda: runners.time_and_release(run, arguments, outputs, release)
+
+
+def ort_call(session: c.c_void_p, output_names: list[bytes], feeds: native.Feeds) -> Timer:
+    arrays = [np.asarray(array, order="C") for array in feeds.values()]
+    outputs = (c.c_void_p * len(output_names))()
+    arguments: list[Any] = [session, None, (c.c_char_p * len(feeds))(*map(str.encode, feeds))]
+    arguments += [runners.ort_values(arrays), len(feeds)]
+    arguments += [(c.c_char_p * len(outputs))(*output_names), len(outputs), outputs, arrays]
+    run, release = (
+        runners.ort_table()[runners.ORT_SLOTS[name]] for name in ("Run", "ReleaseValue")
+    )
+    return lambda: runners.time_and_release(run, arguments[:8], outputs, release)
+
+
+def take_turn(calls: list[Timer], shortest: bool) -> float:
+    """Seconds for all the calls, in order."""
+    time.sleep(compare.PAUSE_SECONDS)
+    totals: list[float] = []
+    while sum(totals) < compare.TURN_SECONDS:
+        totals.append(sum(call() for call in calls))
+    return min(totals) if shortest else statistics.median(totals)
+
+
+def print_profile(session: native.Session, calls: list[native.Feeds]) -> None:
+    seconds: dict[str, list[float]] = collections.defaultdict(list)
+    for feeds in calls:
+        session.run(feeds, lambda step: seconds[step.kernel.decode()].append(step.seconds))
+    for kernel, times in sorted(seconds.items(), key=lambda item: -sum(item[1]))[:12]:
+        print(f"    {1e3 * sum(times) / len(calls):9.4f} ms {len(times) // len(calls):4} {kernel}")
+
+
+def measure(name: str, entry: zoo.Entry, threads: int, args: argparse.Namespace) -> float:
+    path = entry.path()
+    ours, peer = native.Session(path, threads=threads), peer_of(path)
+    error = entry.worst_error(ours.run, peer)
+    if not error <= entry.tolerance:
+        sys.exit(f"{name} differs from ONNX Runtime by {error:.2g}")
+    calls = [feeds for feeds, _ in entry.record(peer)]
+    del peer
+    theirs, names = runners.ort_session(path, threads), [*map(str.encode, ours.output_names)]
+    field = [linnet_call(ours, x) for x in calls], [ort_call(theirs, names, x) for x in calls]
+    rounds = [[take_turn(side, args.shortest) for side in field] for _ in range(args.rounds + 1)][
+        1:
+    ]
+    runners.ort_call("ReleaseSession", theirs)
+    if args.shortest:
+        rounds = [[min(side) for side in zip(*rounds, strict=True)]]
+    ratio = statistics.median(peer_time / own for own, peer_time in rounds)
+    cells = [
+        f"{1e3 * statistics.median(side) / len(calls):.4g}" for side in zip(*rounds, strict=True)
+    ]
+    print(f"| {name} | {' | '.join(cells)} | {ratio:.2f}x | {error:.1e} |", flush=True)
+    if args.profile:
+        print_profile(ours, calls)
+    return ratio
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="of the models' names")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--shortest", action="store_true", help="best times, for a busy machine")
+    parser.add_argument("--profile", action="store_true", help="show where Linnet's time goes")
+    args = parser.parse_args()
+    chosen = {name: entry for name, entry in zoo.entries().items() if re.search(args.pattern, name)}
+    if not chosen:
+        parser.error(f"the models are: {', '.join(zoo.entries())}")
+    print(f"{compare.processor_name()}; ONNX Runtime {onnxruntime.__version__}.")
+    for threads in args.threads:
+        print(f"\nThreads: {threads}\n")
+        print(f"| Model | Linnet ms a call | ORT ms a call | To ORT | Error |\n|{' --- |' * 5}")
+        ratios = [measure(name, entry, threads, args) for name, entry in chosen.items()]
+        print(f"\nGeometric mean: {math.prod(ratios) ** (1 / len(ratios)):.2f}x")
+
+
+if __name__ == "__main__":
+    main()
