@@ -148,29 +148,9 @@ static linnet_status *infer_unsqueeze(op_call *c) {
     return NULL;
 }
 
-static linnet_status *infer_dropout(op_call *c) {
-    TRY(op_expect_scalar(c, 1));
-    TRY(op_expect_scalar(c, 2));
-    if (c->out[1])
-        tensor_copy_shape(c->out[1], c->in[0]);
-    return infer_same_shape(c);
-}
-
-static linnet_status *run_dropout(const op_call *c) {
-    if (c->in[2] && int_at(c->in[2], 0) && (!c->in[1] || real_at(c->in[1], 0) != 0))
-        return UNSUPPORTED("training mode is not supported");
-    for (size_t i = 0; c->out[1] && i < tensor_count(c->out[1]); i++)
-        set_int(c->out[1], i, 1);
-    return run_copy(c);
-}
-
 #define VIEW(infer) TYPES_TENSOR, infer, run_copy, OP_VIEW | OP_MOVES
-#define DROPOUT                                                                                    \
-    TYPES_FLOAT, infer_dropout, run_dropout, PARAMS(shape_params, IGNORED(ratio), IGNORED(seed))
 
 const op shape_ops[] = {
-    {"Dropout", 7, "T?fb>T?T", DROPOUT},
-    {"Dropout", 10, "T?fb>T?b", DROPOUT},
     {"Flatten", 1, "T>T", VIEW(infer_flatten), PARAMS(shape_params, INT_OR(shape_params, axis, 1))},
     {"Identity", 1, "T>T", TYPES_ANY, infer_same_shape, run_copy, OP_VIEW | OP_MOVES},
     {"Reshape", 5, "Ti>T", VIEW(infer_reshape) | OP_ANY_RANK,

@@ -1,3 +1,7 @@
 #include "ops/table.h"
 
-const op *const extra_families[] = {NULL};
+extern const op filter_ops[], random_ops[], select_ops[], spectrum_ops[], suppress_ops[];
+
+const op *const extra_families[] = {
+    filter_ops, random_ops, select_ops, spectrum_ops, suppress_ops, NULL,
+};
