@@ -1,8 +1,8 @@
 /* A product of 16-bit floats is summed in float32 and rounded once, so casting around it changes
  * nothing, and lets the float32 kernels take it. Constant weights are cast at load. */
-#include "passes/rewrite.h"
+#include "passes/layers/lower.h"
 
-static linnet_status *add_cast(graph *g, node *at, value *x, linnet_type type, value **result) {
+linnet_status *add_cast(graph *g, node *at, value *x, linnet_type type, value **result) {
     node *n = graph_new_node(g, 1, 1);
     int64_t to = type;
     NEED(n && (n->attributes = REGION_NEW(&g->memory, attribute, 1)));
@@ -14,31 +14,43 @@ static linnet_status *add_cast(graph *g, node *at, value *x, linnet_type type, v
     return finish_node(g, n, result);
 }
 
-static linnet_status *widen(graph *g, node *n) {
-    for (size_t i = 0; i < n->input_count; i++) {
-        value *narrow = n->inputs[i], *wide;
-        if (!narrow)
-            continue;
-        TRY(add_cast(g, n, narrow, LINNET_FLOAT32, &wide));
-        node_set_input(n, i, wide);
-        graph_prune(g, narrow);
-    }
-    value *old = n->outputs[0], *sums, *rounded;
+static bool is_narrow(const value *v) {
+    return v && type_in(v->t.type, TYPE_BIT(LINNET_FLOAT16) | TYPE_BIT(LINNET_BFLOAT16));
+}
+
+static linnet_status *widen_output(graph *g, node *n, size_t slot) {
+    value *old = n->outputs[slot], *sums, *rounded;
     tensor like = old->t;
     like.type = LINNET_FLOAT32;
-    TRY(detach_output(g, n, 0, &like, &sums));
+    TRY(detach_output(g, n, slot, &like, &sums));
+    if (!old->uses)
+        return NULL;
     TRY(add_cast(g, n, sums, old->t.type, &rounded));
     reattach_output(g, n, old, rounded);
     return NULL;
 }
 
-linnet_status *widen_products(graph *g) {
-    FOR_EACH_NODE (n, g) {
-        bool is_product = node_is(n, "MatMul") || node_is(n, "Gemm") || node_is(n, "Conv") ||
-                          node_is(n, "ConvTranspose");
-        if (is_product &&
-            type_in(n->outputs[0]->t.type, TYPE_BIT(LINNET_FLOAT16) | TYPE_BIT(LINNET_BFLOAT16)))
-            TRY(widen(g, n));
+linnet_status *widen_node(graph *g, node *n) {
+    for (size_t i = 0; i < n->input_count; i++) {
+        value *narrow = n->inputs[i], *wide;
+        if (!is_narrow(narrow))
+            continue;
+        TRY(add_cast(g, n, narrow, LINNET_FLOAT32, &wide));
+        node_set_input(n, i, wide);
+        graph_prune(g, narrow);
     }
+    for (size_t i = 0; i < n->output_count; i++)
+        if (is_narrow(n->outputs[i]))
+            TRY(widen_output(g, n, i));
+    return NULL;
+}
+
+linnet_status *widen_products(graph *g) {
+    static const char *const products[] = {"MatMul", "Gemm", "Conv", "ConvTranspose",
+                                           "LSTM",   "GRU",  "RNN"};
+    FOR_EACH_NODE (n, g)
+        for (size_t i = 0; i < COUNT_OF(products); i++)
+            if (node_is(n, products[i]) && is_narrow(n->outputs[0]))
+                TRY(widen_node(g, n));
     return NULL;
 }

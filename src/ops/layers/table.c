@@ -1,3 +1,5 @@
 #include "ops/table.h"
 
-const op *const layer_families[] = {NULL};
+extern const op recurrent_ops[];
+
+const op *const layer_families[] = {recurrent_ops, NULL};
