@@ -1,3 +1,8 @@
 #include "ops/table.h"
 
-const op *const quantized_families[] = {NULL};
+extern const op block_ops[], code_ops[], gguf_ops[], integer_product_ops[], quantize_ops[],
+    wrapper_ops[];
+
+const op *const quantized_families[] = {
+    quantize_ops, integer_product_ops, wrapper_ops, block_ops, code_ops, gguf_ops, NULL,
+};
