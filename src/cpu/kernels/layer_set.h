@@ -7,8 +7,19 @@
 
 #define advance_kernel WITH_SUFFIX(advance_kernel)
 #define reset_kernel WITH_SUFFIX(reset_kernel)
+#define multiply_layer_kernel WITH_SUFFIX(multiply_layer_kernel)
+#define rotate_layer_kernel WITH_SUFFIX(rotate_layer_kernel)
+#define remember_layer_kernel WITH_SUFFIX(remember_layer_kernel)
+#define filter_layer_kernel WITH_SUFFIX(filter_layer_kernel)
 
 void advance_kernel(const cell_step *step);
 void reset_kernel(const cell_step *step);
+void multiply_layer_kernel(const thin_product *product);
+void rotate_layer_kernel(float *y, const float *x, const float *cosines, const float *sines,
+                         size_t pairs, bool interleaved);
+void remember_layer_kernel(float *state, const float *decay, const float *key, const float *update,
+                           size_t rows, size_t columns);
+void filter_layer_kernel(float *y, const float *x, const float *weights, size_t taps,
+                         size_t dilation, float bias, size_t count);
 
 #endif

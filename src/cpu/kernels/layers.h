@@ -16,11 +16,33 @@ typedef struct {
     float *cell; /* a GRU's is where its reset state goes */
 } cell_step;
 
+/* c = a b for a few rows, reading b where it lies. Either its rows or its columns must be adjacent
+ * numbers. */
+typedef struct {
+    size_t rows, columns, depth;
+    const float *a;
+    size_t a_stride;
+    const float *b;
+    size_t depth_stride, column_stride;
+    float *c;
+    size_t c_stride;
+} thin_product;
+
 typedef struct {
     /* Moves `hidden` and `cell` on. */
     void (*advance)(const cell_step *step);
     /* For a GRU that resets before its product: cell = reset gate * hidden. */
     void (*reset)(const cell_step *step);
+    void (*multiply)(const thin_product *product);
+    /* Turns the pairs at the start of `x`, which may be `y`. */
+    void (*rotate)(float *y, const float *x, const float *cosines, const float *sines, size_t pairs,
+                   bool interleaved);
+    /* state[i][j] = state[i][j] * decay[i] + key[i] * update[j] */
+    void (*remember)(float *state, const float *decay, const float *key, const float *update,
+                     size_t rows, size_t columns);
+    /* y[i] = bias + the sum of weights[tap] * x[i + tap * dilation] */
+    void (*filter)(float *y, const float *x, const float *weights, size_t taps, size_t dilation,
+                   float bias, size_t count);
 } layer_kernels;
 
 /* Those for the same instruction set. */

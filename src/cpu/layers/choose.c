@@ -21,7 +21,7 @@ const layer_kernels *layer_kernels_for(const kernel_set *kernels) {
 }
 
 linnet_status *choose_layers(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static family_chooser *const families[] = {choose_recurrent};
+    static family_chooser *const families[] = {choose_recurrent, choose_rotary};
     for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
         TRY(families[i](cc, n, chosen, state));
     return NULL;

@@ -170,8 +170,7 @@ static linnet_status *pack_constants(compiler *cc, node *n, recurrent_state *s) 
 linnet_status *choose_recurrent(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static const kernel recurrent = {"packed", sizeof(recurrent_plan), plan_recurrent,
                                      run_recurrent};
-    if (!(node_is(n, "LSTM") || node_is(n, "GRU") || node_is(n, "RNN")) ||
-        n->inputs[RECURRENT_INPUT]->t.type != LINNET_FLOAT32)
+    if (!is_float_layer(n, "LSTM") && !is_float_layer(n, "GRU") && !is_float_layer(n, "RNN"))
         return NULL;
     recurrent_state *s = REGION_NEW(&cc->g->memory, recurrent_state, 1);
     NEED(*state = s);

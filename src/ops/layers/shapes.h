@@ -11,5 +11,16 @@ bool shape_fits(const tensor *t, tensor shape);
 /* These two do nothing for an omitted tensor. */
 linnet_status *require_shape(const tensor *t, const char *name, tensor shape);
 void give_shape(tensor *t, tensor shape);
+/* The width of each of `count` heads that lie side by side in the last axis. `name` is the
+ * attribute that counts them. */
+linnet_status *split_into_heads(const op_call *c, const tensor *t, const char *name, dim count,
+                                dim *width);
+
+/* A layer that is built on a standard operator of one output calls its shape rule and its kernel
+ * with these. `in` must have every slot of that operator. */
+linnet_status *infer_as(const op_call *c, const op *definition, const void *params, tensor **in,
+                        tensor *out);
+linnet_status *run_as(const op_call *c, const op *definition, const void *params, tensor **in,
+                      tensor *out);
 
 #endif

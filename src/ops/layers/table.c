@@ -1,5 +1,6 @@
 #include "ops/table.h"
 
-extern const op recurrent_ops[];
+extern const op group_query_ops[], multi_head_ops[], recurrent_ops[], rotary_ops[];
 
-const op *const layer_families[] = {recurrent_ops, NULL};
+const op *const layer_families[] = {group_query_ops, multi_head_ops, recurrent_ops, rotary_ops,
+                                    NULL};

@@ -1,0 +1,121 @@
+/* Work on single heads, where there are too few rows to pay for packing. */
+#include "cpu/kernels/layer_set.h"
+
+/* Twelve sums at most, which every instruction set holds in registers. */
+enum { MOST_ROWS = 3, DOTS = 4, MOST_VECTORS = 8 };
+
+/* For a b whose columns are adjacent numbers. */
+INLINE void dot_tile(const thin_product *p, size_t row, size_t rows, size_t column,
+                     size_t columns) {
+    vec sums[MOST_ROWS][DOTS] = {0};
+    const float *a = p->a + row * p->a_stride, *b = p->b + column * p->column_stride;
+    size_t k = 0;
+    for (; k + LANES <= p->depth; k += LANES)
+        FOR_UNROLLED (size_t j = 0; j < columns; j++) {
+            vec x = vec_load(b + j * p->column_stride + k);
+            FOR_UNROLLED (size_t r = 0; r < rows; r++)
+                sums[r][j] = vec_fma(vec_load(a + r * p->a_stride + k), x, sums[r][j]);
+        }
+    if (k < p->depth)
+        FOR_UNROLLED (size_t j = 0; j < columns; j++) {
+            vec x = vec_load_part(b + j * p->column_stride + k, p->depth - k);
+            FOR_UNROLLED (size_t r = 0; r < rows; r++)
+                sums[r][j] =
+                    vec_fma(vec_load_part(a + r * p->a_stride + k, p->depth - k), x, sums[r][j]);
+        }
+    FOR_UNROLLED (size_t r = 0; r < rows; r++)
+        FOR_UNROLLED (size_t j = 0; j < columns; j++)
+            p->c[(row + r) * p->c_stride + column + j] = vec_total(sums[r][j]);
+}
+
+/* For a b whose rows are adjacent numbers. */
+INLINE void sum_tile(const thin_product *p, size_t row, size_t rows, size_t column, size_t vectors,
+                     size_t lanes) {
+    vec sums[MOST_ROWS][MOST_VECTORS];
+    FOR_UNROLLED (size_t r = 0; r < rows; r++)
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            sums[r][v] = vec_of(0);
+    const float *a = p->a + row * p->a_stride, *b = p->b + column;
+    for (size_t k = 0; k < p->depth; k++, b += p->depth_stride)
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
+            vec x = vec_load_some(b + v * LANES, lanes);
+            FOR_UNROLLED (size_t r = 0; r < rows; r++)
+                sums[r][v] = vec_fma(vec_of(a[r * p->a_stride + k]), x, sums[r][v]);
+        }
+    FOR_UNROLLED (size_t r = 0; r < rows; r++)
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            vec_store_some(p->c + (row + r) * p->c_stride + column + v * LANES, sums[r][v], lanes);
+}
+
+INLINE void multiply_rows(const thin_product *p, size_t row, size_t rows) {
+    size_t column = 0;
+    if (p->column_stride > 1) {
+        for (; column + DOTS <= p->columns; column += DOTS)
+            dot_tile(p, row, rows, column, DOTS);
+        for (; column < p->columns; column++)
+            dot_tile(p, row, rows, column, 1);
+        return;
+    }
+    size_t widest = (size_t)MOST_VECTORS * LANES;
+    for (; rows == 1 && column + widest <= p->columns; column += widest)
+        sum_tile(p, row, 1, column, MOST_VECTORS, LANES);
+    for (; column + widest / 2 <= p->columns; column += widest / 2)
+        sum_tile(p, row, rows, column, MOST_VECTORS / 2, LANES);
+    for (; column < p->columns; column += LANES)
+        sum_tile(p, row, rows, column, 1, p->columns - column);
+}
+
+void multiply_layer_kernel(const thin_product *product) {
+    const thin_product p = *product;
+    for (size_t row = 0, rows; row < p.rows; row += rows) {
+        rows = p.rows - row == MOST_ROWS + 1 ? 2 : min_size(p.rows - row, MOST_ROWS);
+        if (rows == 1)
+            multiply_rows(&p, row, 1);
+        else if (rows == 2)
+            multiply_rows(&p, row, 2);
+        else
+            multiply_rows(&p, row, MOST_ROWS);
+    }
+}
+
+void rotate_layer_kernel(float *y, const float *x, const float *cosines, const float *sines,
+                         size_t pairs, bool interleaved) {
+    for (size_t i = 0; interleaved && i < pairs; i++) {
+        float a = x[2 * i], b = x[2 * i + 1];
+        y[2 * i] = a * cosines[i] - b * sines[i];
+        y[2 * i + 1] = a * sines[i] + b * cosines[i];
+    }
+    for (size_t i = 0; !interleaved && i < pairs; i += LANES) {
+        size_t lanes = pairs - i;
+        vec a = vec_load_some(x + i, lanes), b = vec_load_some(x + pairs + i, lanes),
+            cosine = vec_load_some(cosines + i, lanes), sine = vec_load_some(sines + i, lanes);
+        vec_store_some(y + i, a * cosine - b * sine, lanes);
+        vec_store_some(y + pairs + i, a * sine + b * cosine, lanes);
+    }
+}
+
+void remember_layer_kernel(float *state, const float *decay, const float *key, const float *update,
+                           size_t rows, size_t columns) {
+    for (size_t i = 0; i < rows; i++, state += columns) {
+        vec kept = vec_of(decay[i]), added = vec_of(key[i]);
+        size_t j = 0;
+        for (; j + LANES <= columns; j += LANES)
+            vec_store(state + j, vec_fma(added, vec_load(update + j), vec_load(state + j) * kept));
+        if (j < columns)
+            vec_store_part(state + j,
+                           vec_fma(added, vec_load_part(update + j, columns - j),
+                                   vec_load_part(state + j, columns - j) * kept),
+                           columns - j);
+    }
+}
+
+void filter_layer_kernel(float *y, const float *x, const float *weights, size_t taps,
+                         size_t dilation, float bias, size_t count) {
+    for (size_t at = 0; at < count; at += LANES) {
+        vec sum = vec_of(bias);
+        for (size_t tap = 0; tap < taps; tap++)
+            sum = vec_fma(vec_of(weights[tap]), vec_load_some(x + at + tap * dilation, count - at),
+                          sum);
+        vec_store_some(y + at, sum, count - at);
+    }
+}

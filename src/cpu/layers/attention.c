@@ -1,0 +1,264 @@
+#include "cpu/layers/attention.h"
+
+#include "cpu/layers/rotary.h"
+#include "cpu/pack.h"
+
+#include <string.h>
+
+enum {
+    BLOCK_ROWS = 8 * TILE_ROWS,
+    /* Up to this many rows read the keys and values where they lie. */
+    THIN_ROWS = 8
+};
+
+static bool suits_thin_product(const head_view *v, dim positions) {
+    size_t stride = v->strides[AXIS_POSITION];
+    return (v->strides[AXIS_WIDTH] <= 1 || stride <= 1) && (stride || positions <= 1);
+}
+
+static size_t take_floats(size_t *used, size_t rows, size_t columns) {
+    size_t at = *used;
+    *used = min_size(at + round_up(size_product(rows, columns), LINE_FLOATS), SIZE_CEILING + 1);
+    return at;
+}
+
+static size_t plan_scratch(const kernel_set *kernels, size_t threads, attention_plan *p) {
+    const attention_layer *l = &p->layer;
+    size_t keys = (size_t)l->keys, depth = (size_t)l->memory[KEYS].width,
+           width = (size_t)l->memory[VALUES].width, used = 0;
+    p->score_stride = round_up(keys, LINE_FLOATS) + LINE_FLOATS;
+    p->packed_at[KEYS] = take_floats(&used, p->packs, packed_size(kernels, depth, keys));
+    p->packed_at[VALUES] = take_floats(&used, p->packs, packed_size(kernels, keys, width));
+    p->queries_at = take_floats(&used, p->block_rows, depth);
+    p->results_at = take_floats(&used, p->block_rows, width);
+    p->scores_at = take_floats(&used, p->block_rows, p->score_stride);
+    p->bias_at = take_floats(&used, 1, p->score_stride);
+    p->thread_floats = used;
+    used = 0;
+    take_floats(&used, threads, p->thread_floats);
+    for (size_t i = KEYS; i <= VALUES; i++) {
+        const attention_memory *m = &l->memory[i];
+        size_t heads = p->joins[i] && !m->present.t ? (size_t)(l->batch * l->key_heads) : 0;
+        p->joined_at[i] =
+            take_floats(&used, size_product(heads, (size_t)l->capacity), (size_t)m->width);
+    }
+    return used;
+}
+
+void plan_attention_layer(const op_call *c, step_needs *needs) {
+    attention_plan *p = c->plan;
+    const attention_layer *l = &p->layer;
+    size_t heads = (size_t)(l->batch * l->key_heads), threads = c->team->size;
+    p->scale = (float)attention_scale(l);
+    p->group = (size_t)(l->heads / l->key_heads);
+    p->rows = p->group * (size_t)l->queries;
+    p->block_rows = min_size(p->rows, BLOCK_ROWS);
+    p->packs = p->rows > THIN_ROWS;
+    for (size_t i = KEYS; i <= VALUES; i++) {
+        const attention_memory *m = &l->memory[i];
+        p->joins[i] = m->past.t || m->present.t || m->bias.t || l->last_keys;
+        p->packs |= !suits_thin_product(&m->fresh, l->fresh);
+    }
+    double each = (double)heads * (double)l->keys *
+                  ((double)l->memory[KEYS].width + (double)l->memory[VALUES].width);
+    needs->flops = 2 * each * (double)p->rows;
+    /* Reading a key costs as much as using it on a few rows. */
+    p->parallel = each * (double)max_size(p->rows, TILE_ROWS) > PRODUCTS_PER_TASK;
+    p->parts = p->parallel && heads < 4 * threads && heads % threads
+                   ? max_size(min_size(threads, divide_up(p->rows, BLOCK_ROWS)), 1)
+                   : 1;
+    needs->scratch = size_product(plan_scratch(c->state, threads, p), sizeof(float));
+}
+
+static float *row_of(const attention_head *h, const head_view *v, size_t head, size_t position) {
+    return (float *)v->t->data + view_row(v, h->item, head, position);
+}
+
+/* Copies a query or a fresh key or value, with its bias and, if it `turns`, its rotation. */
+static void prepare_row(const attention_head *h, float *y, const float *x, const float *bias,
+                        size_t width, size_t token, bool turns) {
+    const rotation *r = &h->p->layer.rotation;
+    if (bias && width)
+        h->kernels->binary(BINARY_ADD, y, x, 1, bias, 1, width);
+    else
+        memcpy(y, x, width * sizeof(float));
+    if (turns && r->cos && token < h->span.queries)
+        rotate_floats(h->thin, r, rotation_row(r, h->item, token, (size_t)h->span.start), y, y);
+}
+
+static void join_memory(const attention_head *h, size_t which) {
+    const attention_layer *l = &h->p->layer;
+    const attention_memory *m = &l->memory[which];
+    size_t width = (size_t)m->width, end = h->span.past + h->span.fresh;
+    float *joined = (float *)h->memory[which].first;
+    const float *past = m->past.t ? row_of(h, &m->past, h->key_head, 0) : NULL,
+                *bias = m->bias.t ? row_of(h, &m->bias, h->key_head, 0) : NULL;
+    /* A caller may give one buffer as both the past and the present. */
+    if (past && past != joined)
+        memcpy(joined, past, h->span.past * width * sizeof(float));
+    if (past != joined)
+        memset(joined + end * width, 0, ((size_t)l->capacity - end) * width * sizeof(float));
+    for (size_t token = 0; token < h->span.fresh; token++)
+        prepare_row(h, joined + (h->span.past + token) * width,
+                    row_of(h, &m->fresh, h->key_head, token), bias, width, token, which == KEYS);
+}
+
+static attention_head find_head(const op_call *c, size_t index, size_t thread) {
+    const attention_plan *p = c->plan;
+    const attention_layer *l = &p->layer;
+    attention_head h = {p,
+                        c->state,
+                        layer_kernels_for(c->state),
+                        index / (size_t)l->key_heads,
+                        index % (size_t)l->key_heads,
+                        .scratch = (float *)c->scratch + thread * p->thread_floats,
+                        .bias_of = {SIZE_MAX}};
+    h.span = span_of_item(l, h.item);
+    for (size_t i = KEYS; i <= VALUES; i++) {
+        const attention_memory *m = &l->memory[i];
+        float *joined = m->present.t ? row_of(&h, &m->present, h.key_head, 0)
+                                     : (float *)c->scratch + p->joined_at[i];
+        if (p->joins[i] && !m->present.t)
+            joined += index * (size_t)l->capacity * (size_t)m->width;
+        h.memory[i] = p->joins[i] ? (head_rows){joined, (size_t)m->width, 1}
+                                  : (head_rows){row_of(&h, &m->fresh, h.key_head, 0),
+                                                m->fresh.strides[AXIS_POSITION],
+                                                m->fresh.strides[AXIS_WIDTH]};
+    }
+    return h;
+}
+
+static void join_head(const attention_head *h) {
+    for (size_t i = KEYS; i <= VALUES; i++)
+        if (h->p->joins[i] && h->p->layer.memory[i].width)
+            join_memory(h, i);
+}
+
+/* All that any query may need. */
+static size_t keys_to_read(const attention_head *h) {
+    return h->p->layer.scores.t ? (size_t)h->p->layer.keys : h->span.valid;
+}
+
+/* The keys as [width, position], or the values as [position, width]. */
+static weight_source matrix_of(const attention_head *h, size_t which) {
+    const head_rows *m = &h->memory[which];
+    size_t keys = keys_to_read(h), width = (size_t)h->p->layer.memory[which].width;
+    if (which == KEYS)
+        return (weight_source){m->first, 1, 1, width, keys, 0, m->width_stride, m->position_stride};
+    return (weight_source){m->first, 1, 1, keys, width, 0, m->position_stride, m->width_stride};
+}
+
+/* Multiplies by some rows and columns of that matrix. The strip has A and C from their first
+ * columns. It may write other columns of C as well. */
+static void multiply(const attention_head *h, size_t which, gemm_strip strip, range depth,
+                     range columns) {
+    weight_source b = matrix_of(h, which);
+    strip.a += depth.begin;
+    strip.depth = depth.end - depth.begin;
+    if (!h->p->packs) {
+        h->thin->multiply(&(thin_product){
+            strip.rows, columns.end - columns.begin, strip.depth, strip.a, strip.a_stride,
+            (const float *)b.data + depth.begin * b.row_stride + columns.begin * b.column_stride,
+            b.row_stride, b.column_stride, strip.c + columns.begin, strip.c_stride});
+        return;
+    }
+    size_t panel = h->kernels->panel_width;
+    float *c = strip.c;
+    for (size_t column = columns.begin / panel * panel; column < columns.end; column += panel) {
+        strip.columns = min_size(panel, b.columns - column);
+        strip.b = h->scratch + h->p->packed_at[which] + column * b.depth +
+                  depth.begin * panel_width_at(h->kernels, column, b.columns);
+        strip.c = c + column;
+        h->kernels->gemm(&strip);
+    }
+}
+
+static size_t head_of(const attention_head *h, size_t row) {
+    return h->key_head * h->p->group + row % h->p->group;
+}
+
+static void take_queries(const attention_head *h, range rows, gemm_strip *strip) {
+    const attention_plan *p = h->p;
+    const attention_layer *l = &p->layer;
+    if (p->group == 1 && !l->q_bias.t && !l->rotation.cos) {
+        strip->a = row_of(h, &l->q, h->key_head, rows.begin);
+        strip->a_stride = l->q.strides[AXIS_POSITION];
+        return;
+    }
+    float *copy = h->scratch + p->queries_at;
+    strip->a = copy;
+    strip->a_stride = (size_t)l->memory[KEYS].width;
+    for (size_t row = rows.begin; row < rows.end; row++, copy += strip->a_stride)
+        prepare_row(h, copy, row_of(h, &l->q, head_of(h, row), row / p->group),
+                    l->q_bias.t ? row_of(h, &l->q_bias, head_of(h, row), 0) : NULL, strip->a_stride,
+                    row / p->group, true);
+}
+
+static void give_results(const attention_head *h, range rows, range keys) {
+    const attention_plan *p = h->p;
+    const attention_layer *l = &p->layer;
+    size_t width = (size_t)l->memory[VALUES].width;
+    bool in_place = p->group == 1;
+    gemm_strip strip = {.rows = rows.end - rows.begin,
+                        .a = h->scratch + p->scores_at,
+                        .a_stride = p->score_stride,
+                        .c = in_place ? row_of(h, &l->y, h->key_head, rows.begin)
+                                      : h->scratch + p->results_at,
+                        .c_stride = in_place ? l->y.strides[AXIS_POSITION] : width};
+    multiply(h, VALUES, strip, keys, (range){0, width});
+    for (size_t row = rows.begin; !in_place && row < rows.end; row++, strip.c += width)
+        memcpy(row_of(h, &l->y, head_of(h, row), row / p->group), strip.c, width * sizeof(float));
+}
+
+static void attend_block(attention_head *h, range rows) {
+    const attention_plan *p = h->p;
+    const attention_layer *l = &p->layer;
+    range seen = {keys_in_sight(l, &h->span, rows.begin / p->group).begin,
+                  keys_in_sight(l, &h->span, (rows.end - 1) / p->group).end},
+          scored = l->scores.t ? (range){0, (size_t)l->keys} : seen;
+    gemm_strip strip = {
+        .rows = rows.end - rows.begin, .c = h->scratch + p->scores_at, .c_stride = p->score_stride};
+    take_queries(h, rows, &strip);
+    multiply(h, KEYS, strip, (range){0, (size_t)l->memory[KEYS].width}, scored);
+    size_t query = rows.begin / p->group, member = rows.begin % p->group;
+    for (size_t row = 0; row < strip.rows; row++) {
+        weigh_scores(h, h->key_head * p->group + member, query, scored,
+                     strip.c + row * p->score_stride);
+        if (++member == p->group) {
+            member = 0;
+            query++;
+        }
+    }
+    give_results(h, rows, seen);
+}
+
+static void join_task(void *context, size_t task, size_t thread) {
+    attention_head h = find_head(context, task, thread);
+    join_head(&h);
+}
+
+static void attention_task(void *context, size_t task, size_t thread) {
+    const attention_plan *p = ((const op_call *)context)->plan;
+    attention_head h = find_head(context, task / p->parts, thread);
+    if (p->parts == 1)
+        join_head(&h);
+    for (size_t i = KEYS; p->packs && i <= VALUES; i++) {
+        weight_source b = matrix_of(&h, i);
+        pack_columns(h.kernels, &b, 0, (range){0, b.columns}, h.scratch + p->packed_at[i]);
+    }
+    /* Parts take turns, since later blocks of a causal mask hold more work. */
+    for (size_t first = task % p->parts * BLOCK_ROWS; first < p->rows;
+         first += p->parts * BLOCK_ROWS)
+        attend_block(&h, (range){first, min_size(first + BLOCK_ROWS, p->rows)});
+}
+
+linnet_status *run_attention_layer(const op_call *c) {
+    const attention_plan *p = c->plan;
+    size_t heads = (size_t)(p->layer.batch * p->layer.key_heads);
+    TRY(check_attention_lengths(&p->layer));
+    team alone = {.size = 1}, *threads = p->parallel ? c->team : &alone;
+    if (p->parts > 1 && (p->joins[KEYS] || p->joins[VALUES]))
+        team_run(threads, heads, join_task, (void *)c);
+    team_run(threads, heads * p->parts, attention_task, (void *)c);
+    return NULL;
+}

@@ -1,0 +1,51 @@
+/* The tuned kernel of every float32 attention layer. A task takes the queries that share one head
+ * of keys, a block at a time, through scores, softmax and values while they are in the cache. */
+#ifndef LINNET_CPU_LAYERS_ATTENTION_H
+#define LINNET_CPU_LAYERS_ATTENTION_H
+
+#include "cpu/cpu.h"
+#include "cpu/kernels/layers.h"
+#include "ops/layers/attention.h"
+
+typedef struct {
+    attention_layer layer;
+    float scale;
+    size_t group;      /* query heads for each key head */
+    size_t rows;       /* of a key head: for each query, the heads of its group */
+    size_t block_rows; /* at most */
+    size_t parts;      /* of each key head's blocks */
+    bool packs, parallel;
+    /* Whether the keys, and the values, have to be put together. That is done in the present if
+     * there is one, and else in the scratch, after that of the threads. */
+    bool joins[2];
+    size_t joined_at[2];
+    /* In a thread's scratch. */
+    size_t score_stride, packed_at[2], queries_at, results_at, scores_at, bias_at, thread_floats;
+} attention_plan;
+
+/* One head's keys or values, where the kernel reads them. */
+typedef struct {
+    const float *first;
+    size_t position_stride, width_stride;
+} head_rows;
+
+/* One key head of one item, on one thread. */
+typedef struct {
+    const attention_plan *p;
+    const kernel_set *kernels;
+    const layer_kernels *thin;
+    size_t item, key_head;
+    attention_span span;
+    head_rows memory[2];
+    float *scratch;
+    size_t bias_of[2]; /* the mask's row and the padding's that the scratch holds */
+} attention_head;
+
+/* Turns one query's scores into weights. Of `computed`, those out of its sight become 0. */
+void weigh_scores(attention_head *h, size_t head, size_t query, range computed, float *scores);
+
+/* For a plan whose layer has been described. The call's state is the kernel_set. */
+void plan_attention_layer(const op_call *c, step_needs *needs);
+linnet_status *run_attention_layer(const op_call *c);
+
+#endif
