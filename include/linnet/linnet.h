@@ -51,6 +51,8 @@ typedef enum linnet_code {
 LINNET_API linnet_code linnet_status_code(const linnet_status *status);
 /* One line of UTF-8 without control characters, whatever names the model holds. */
 LINNET_API const char *linnet_status_message(const linnet_status *status);
+/* For a callback to fail with. */
+LINNET_API linnet_status *linnet_status_create(linnet_code code, const char *message);
 LINNET_API void linnet_status_free(linnet_status *status);
 
 /* ---- Tensors: dense and row-major ---- */
@@ -181,8 +183,12 @@ typedef struct linnet_info {
     size_t operator_count; /* most used first, local functions expanded */
     const linnet_operator_use *operators;
     size_t weight_count, weight_bytes; /* elements and bytes in all constants */
-    size_t unsupported_count;          /* a session can be made only if this is 0 */
+    size_t unsupported_count; /* a session needs this to be 0, or `operators` to fill the gaps */
     const char *const *unsupported;
+    /* Inputs that have a default in the file. They are not among `inputs`: see linnet_session_run.
+     */
+    size_t overridable_count;
+    const linnet_port *const *overridables;
 } linnet_info;
 
 typedef enum linnet_bytes_use {
@@ -396,12 +402,16 @@ typedef struct linnet_options {
     /* Keys are a provider's name, a dot and the option, such as "cuda.tf32". */
     const linnet_property *provider_options;
     size_t provider_option_count;
+
+    /* The caller's own operators: see linnet/operator.h. */
+    const struct linnet_operator *const *operators;
+    size_t operator_count;
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0                                                                 \
+            NULL, NULL, 0, NULL, 0, NULL, 0                                                        \
     }
 
 /* `options` may be null. */
@@ -439,13 +449,17 @@ LINNET_API void linnet_session_trim(linnet_session *session);
 /* What computes the results, such as "cpu (avx2)" or "cuda:0 + cpu (avx2)". */
 LINNET_API const char *linnet_session_device(const linnet_session *session);
 LINNET_API int linnet_session_threads(const linnet_session *session);
-/* The position of a port by its name. The error lists the names that exist. */
+/* The position of a port by its name, with overridables after the inputs. The error lists the names
+ * that exist. */
 LINNET_API linnet_status *linnet_info_find_input(const linnet_info *info, const char *name,
                                                  size_t *index);
 LINNET_API linnet_status *linnet_info_find_output(const linnet_info *info, const char *name,
                                                   size_t *index);
 
 /* Runs the model. Both arrays have one entry for each port, in the order of linnet_info.
+ *
+ * `inputs` may go on with an entry for each of the overridables, null for its default. Defaults are
+ * compiled in as constants, so the first run that overrides one compiles the model again.
  *
  * A null entry of `outputs` is replaced with a new tensor, which the caller releases. Any other
  * entry is written in place: it must have the result's type and shape, and overlap no other

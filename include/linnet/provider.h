@@ -49,6 +49,8 @@ typedef struct linnet_attribute {
     int kind;         /* ONNX's AttributeProto.AttributeType */
     linnet_type type; /* of the items; a string is UINT8, with its terminator counted */
     size_t count;
+    /* Several strings are UINT8 too. Each is a size_t length, the bytes and a NUL, and then zeros
+     * up to a multiple of sizeof(size_t). */
     const void *items;
 } linnet_attribute;
 
@@ -122,7 +124,7 @@ typedef struct linnet_compile_options {
 /* Linnet sets the device's `name` and `provider`, and numbers devices from 0 as they come. */
 typedef linnet_status *linnet_device_sink(void *context, const linnet_device *device);
 /* A null reason takes the node. Any other, or no call at all, declines it. Nodes that have
- * subgraphs, strings or containers stay on the CPU whatever the answer. */
+ * subgraphs, strings or containers, and users' operators, stay on the CPU whatever the answer. */
 typedef void linnet_claim_sink(void *context, size_t node, const char *reason);
 
 typedef enum linnet_direction {

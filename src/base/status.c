@@ -70,6 +70,10 @@ linnet_status *status_blame_model(linnet_status *status) {
     return status;
 }
 
+linnet_status *linnet_status_create(linnet_code code, const char *message) {
+    return status_new(code ? code : LINNET_INVALID_ARGUMENT, "%s", message ? message : "");
+}
+
 linnet_code linnet_status_code(const linnet_status *status) {
     return status ? status->code : LINNET_OK;
 }

@@ -1,15 +1,40 @@
 #include "cpu/compile.h"
 
+#include "exec/body.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct {
+typedef struct cpu_executable {
     linnet_executable interface; /* first, so that the two convert */
     compiler cc;
+    const linnet_compile_options *options; /* while it is compiled */
     program *program;
+    struct cpu_executable *first_body, *next_body;
 } cpu_executable;
+
+static linnet_status *create(const compiler *like, const graph_part *source,
+                             const linnet_compile_options *options, cpu_executable **out);
+
+static linnet_status *compile_bodies(cpu_executable *e, const node *n, const void **state) {
+    region *memory = &e->cc.g->memory;
+    const compiled_body **bodies = REGION_NEW(memory, const compiled_body *, n->attribute_count);
+    NEED(*state = bodies);
+    for (size_t i = 0; i < n->attribute_count; i++) {
+        const attribute *a = &n->attributes[i];
+        if (!a->body)
+            continue;
+        graph_part whole;
+        cpu_executable *inner;
+        TRY(graph_as_part(a->body, memory, &whole));
+        TRY(create(&e->cc, &whole, e->options, &inner));
+        inner->next_body = e->first_body;
+        e->first_body = inner;
+        NEED(bodies[i] = body_create(memory, inner->program, a));
+    }
+    return NULL;
+}
 
 static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
                                     const void **state) {
@@ -17,8 +42,13 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
         choose_conv,      choose_conv_transpose, choose_matmul,    choose_attention,
         choose_pool,      choose_elementwise,    choose_rows,      choose_copy,
         choose_quantized, choose_layers,         choose_classical, choose_extra};
-    for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
-        TRY(families[i](context, n, chosen, state));
+    cpu_executable *e = context;
+    if (n->op->flags & OP_BODIES)
+        return compile_bodies(e, n, state);
+    if (n->op->compile)
+        return n->op->compile(e->cc.g, n, state);
+    for (size_t i = 0; !e->options->plain && !*chosen && i < COUNT_OF(families); i++)
+        TRY(families[i](&e->cc, n, chosen, state));
     return NULL;
 }
 
@@ -103,13 +133,13 @@ static linnet_status *build(cpu_executable *e, const graph_part *source,
     TRY(infer_graph(cc->g));
     linnet_allocator *scratch = options->allocators[LINNET_HOST_MEMORY];
     if (options->plain)
-        return program_create(cc->g, NULL, NULL, threads, scratch, &e->program);
+        return program_create(cc->g, choose_kernel, e, threads, scratch, &e->program);
     TRY(optimise(cc->g));
     FOR_EACH_NODE (n, cc->g)
         n->mark = 0;
     cc->weights.expected = expected_weights(cc->g);
     TRY(settle_constants(cc->g, SMALL_CONSTANT_BYTES));
-    TRY(program_create(cc->g, choose_kernel, cc, threads, scratch, &e->program));
+    TRY(program_create(cc->g, choose_kernel, e, threads, scratch, &e->program));
     TRY(settle_constants(cc->g, SIZE_MAX));
     evict_files(source->whole);
     return NULL;
@@ -120,29 +150,46 @@ static linnet_status *execute(linnet_executable *self, const linnet_execution *e
 }
 
 static void trim(linnet_executable *self) {
-    program_trim(((cpu_executable *)self)->program);
+    cpu_executable *e = (cpu_executable *)self;
+    program_trim(e->program);
+    for (cpu_executable *body = e->first_body; body; body = body->next_body)
+        trim(&body->interface);
 }
 
 static void destroy(linnet_executable *self) {
     cpu_executable *e = (cpu_executable *)self;
     program_destroy(e->program);
+    for (cpu_executable *body = e->first_body, *next; body; body = next) {
+        next = body->next_body;
+        destroy(&body->interface);
+    }
     for (size_t i = 0; i < e->cc.weights.chunk_count; i++)
         buffer_release(e->cc.weights.chunks[i]);
     graph_destroy(e->cc.g);
     free(e);
 }
 
-linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph_part *source,
-                           const linnet_compile_options *options, linnet_executable **out) {
+static linnet_status *create(const compiler *like, const graph_part *source,
+                             const linnet_compile_options *options, cpu_executable **out) {
     cpu_executable *e = calloc(1, sizeof *e);
     NEED(e);
     e->interface = (linnet_executable){sizeof e->interface, destroy, execute, trim};
-    e->cc = (compiler){*target, .threads = {pool, (size_t)options->threads}};
-    thread_pool_reserve(pool, e->cc.threads.size);
+    e->cc = (compiler){like->target, .threads = {like->threads.pool, like->threads.size}};
+    e->options = options;
     linnet_status *status = build(e, source, options);
     team_finish(&e->cc.threads);
     if (status)
         destroy(&e->interface);
-    *out = status ? NULL : &e->interface;
+    *out = status ? NULL : e;
     return status;
+}
+
+linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph_part *source,
+                           const linnet_compile_options *options, linnet_executable **out) {
+    cpu_executable *e;
+    thread_pool_reserve(pool, (size_t)options->threads);
+    TRY(create(&(compiler){*target, .threads = {pool, (size_t)options->threads}}, source, options,
+               &e));
+    *out = &e->interface;
+    return NULL;
 }

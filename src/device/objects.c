@@ -55,7 +55,7 @@ int string_compare(const string *a, const string *b) {
 }
 
 /* The recursion is as deep as the type, which has at most three containers. */
-static bool copy_objects(region *memory, const tensor *t) {
+bool copy_objects(region *memory, const tensor *t) {
     if (t->type == LINNET_STRING) {
         for (size_t i = 0, count = tensor_count(t); i < count; i++) {
             const string *old = string_at(t, i),

@@ -54,6 +54,8 @@ tensor *item_create(region *memory, const tensor *like, const void *elements);
 /* Negative, zero or positive, by bytes. */
 int string_compare(const string *a, const string *b);
 
+/* Points the elements of `t`, if they are objects, at copies. False when out of memory. */
+bool copy_objects(region *memory, const tensor *t);
 /* Gives a caller's tensor copies of the objects that it points to. On failure it is emptied. */
 linnet_status *tensor_own_objects(linnet_tensor *t);
 

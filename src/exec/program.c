@@ -53,8 +53,8 @@ static linnet_status *choose_kernels(program *p, graph *g, kernel_chooser *choos
     NEED(s);
     FOR_EACH_NODE (n, g) {
         s->node = n;
-        if (choose)
-            TRY(node_failure(n, choose(context, n, &s->kernel, &s->state)));
+
+        TRY(node_failure(n, choose(context, n, &s->kernel, &s->state)));
         s->summary = n->summary ? n->summary : n->op_type;
         if (s->kernel && s->kernel->method)
             NEED(s->summary = region_format(&p->memory, "%s (%s)", s->summary, s->kernel->method));

@@ -41,4 +41,7 @@ void program_trim(program *p);
 /* Safe from many threads at once. */
 linnet_status *program_run(program *p, const linnet_execution *execution);
 
+/* Runs a subgraph's program inside a step of another, with that run's threads and objects. */
+linnet_status *program_run_within(program *p, const linnet_execution *execution, team *threads);
+
 #endif

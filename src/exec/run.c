@@ -22,7 +22,7 @@ static run_context *context_create(const program *p) {
     run_context *context = calloc(1, sizeof *context);
     if (!context)
         return NULL;
-    context->threads = p->threads;
+
     context->inputs = REGION_NEW(&context->memory, char *, p->g->input_count);
     context->views = REGION_NEW(&context->memory, linnet_view, p->g->input_count);
     context->outputs = REGION_NEW(&context->memory, char *, p->output_count);
@@ -121,7 +121,8 @@ static linnet_status *locate_outputs(const program *p, plan *pl, const step *s,
 
 linnet_status *step_run(const step *s, const planned_step *ps) {
     const linnet_execution *execution = ps->call.run->execution;
-    if (!execution->on_step)
+    /* The steps of subgraphs report themselves. */
+    if (!execution->on_step || (s->node->op->flags & OP_BODIES))
         return ps->run(&ps->call);
     double start = os_seconds();
     TRY(ps->run(&ps->call));
@@ -179,6 +180,13 @@ static linnet_status *run_in(const program *p, run_context *context,
 }
 
 linnet_status *program_run(program *p, const linnet_execution *execution) {
+    team threads = p->threads;
+    linnet_status *status = program_run_within(p, execution, &threads);
+    team_finish(&threads);
+    return status;
+}
+
+linnet_status *program_run_within(program *p, const linnet_execution *execution, team *threads) {
     pthread_mutex_lock(&p->lock);
     run_context *context = p->idle;
     if (context)
@@ -187,8 +195,9 @@ linnet_status *program_run(program *p, const linnet_execution *execution) {
     if (!context)
         NEED(context = context_create(p));
 
+    context->threads = *threads;
     linnet_status *status = run_in(p, context, execution);
-    team_finish(&context->threads);
+    *threads = context->threads;
 
     pthread_mutex_lock(&p->lock);
     context->next = p->idle;

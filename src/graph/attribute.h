@@ -29,7 +29,10 @@ typedef struct {
     /* Not 0 for strings, in a list or a tensor. They lie end to end in UINT8 items: see
      * string_room. */
     size_t string_count;
-    struct graph *body; /* of a subgraph */
+    /* A subgraph, which clones share and never change. Its inputs end with the outer values that it
+     * reads, and the node has those as its own inputs from `first_captured` on. */
+    struct graph *body;
+    size_t first_captured;
 } attribute;
 
 bool attribute_copy(region *memory, attribute *to, const attribute *from);

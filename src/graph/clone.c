@@ -4,7 +4,6 @@
 #include <string.h>
 
 typedef struct {
-
     graph *copy;
     value **values; /* by the source's ids */
     dim *symbols;   /* by the source's dim indices */
@@ -50,10 +49,13 @@ static linnet_status *copy_node(cloner *c, const node *from, node **out) {
     NEED(n->op_type = copy_text(c, from->op_type));
     NEED(n->domain = copy_text(c, from->domain));
     n->opset = from->opset;
+    n->captured_count = from->captured_count;
     NEED(n->attributes = REGION_NEW(&c->copy->memory, attribute, from->attribute_count));
-    for (; n->attribute_count < from->attribute_count; n->attribute_count++)
-        NEED(attribute_copy(&c->copy->memory, &n->attributes[n->attribute_count],
-                            &from->attributes[n->attribute_count]));
+    for (; n->attribute_count < from->attribute_count; n->attribute_count++) {
+        attribute *a = &n->attributes[n->attribute_count];
+        NEED(attribute_copy(&c->copy->memory, a, &from->attributes[n->attribute_count]));
+        NEED(!a->body || graph_set_body(c->copy, a, a->body));
+    }
     value *v;
     for (size_t i = 0; i < from->input_count; i++) {
         TRY(copy_value(c, from->inputs[i], &v));
@@ -68,6 +70,9 @@ static linnet_status *copy_node(cloner *c, const node *from, node **out) {
 
 static linnet_status *copy_part(cloner *c, const graph_part *part) {
     NEED(c->copy && c->values && c->symbols);
+    c->copy->captured_count = part->whole->captured_count;
+    c->copy->depth = part->whole->depth;
+    c->copy->own_ops = part->whole->own_ops;
     for (size_t i = 0; i < part->input_count; i++)
         TRY(copy_input(c, part->inputs[i]));
     for (size_t i = 0; i < part->node_count; i++) {
@@ -99,6 +104,29 @@ linnet_status *graph_clone(const graph *source, graph **out) {
     if (!status)
         status = graph_clone_part(&all, out);
     region_free(&memory);
+    return status;
+}
+
+static linnet_status *splice(cloner *c, node *position, const graph *source, value *const *inputs,
+                             value **results) {
+    NEED(c->values);
+    for (size_t i = 0; i < source->input_count; i++)
+        c->values[source->inputs[i]->id] = inputs[i];
+    FOR_EACH_NODE (from, source) {
+        node *n;
+        TRY(copy_node(c, from, &n));
+        graph_insert(c->copy, n, position);
+    }
+    for (size_t i = 0; i < source->results->input_count; i++)
+        TRY(copy_value(c, source->results->inputs[i], &results[i]));
+    return NULL;
+}
+
+linnet_status *graph_splice(graph *g, node *position, const graph *source, value *const *inputs,
+                            value **results) {
+    cloner c = {g, calloc(source->value_count + 1, sizeof(value *))};
+    linnet_status *status = splice(&c, position, source, inputs, results);
+    free(c.values);
     return status;
 }
 

@@ -4,17 +4,43 @@
 #include <string.h>
 
 graph *graph_create(void) {
-    return calloc(1, sizeof(graph));
+    graph *g = calloc(1, sizeof *g);
+    if (g)
+        atomic_init(&g->references, 1);
+    return g;
 }
 
 void graph_destroy(graph *g) {
-    if (!g)
+    if (!g || !ref_release(&g->references))
         return;
+    for (size_t i = g->cleanup_count; i--;)
+        g->cleanups[i].release(g->cleanups[i].object);
     for (size_t i = 0; i < g->value_count; i++)
         buffer_release(g->values[i]->memory);
     dim_pool_free(&g->dims);
     region_free(&g->memory);
     free(g);
+}
+
+bool graph_own(graph *g, void (*release)(void *object), void *object) {
+    if (!region_grow(&g->memory, &g->cleanups, g->cleanup_count, sizeof(cleanup))) {
+        release(object);
+        return false;
+    }
+    g->cleanups[g->cleanup_count++] = (cleanup){release, object};
+    return true;
+}
+
+static void release_body(void *body) {
+    graph_destroy(body);
+}
+
+bool graph_set_body(graph *g, attribute *a, graph *body) {
+    ref_retain(&body->references);
+    if (!graph_own(g, release_body, body))
+        return false;
+    a->body = body;
+    return true;
 }
 
 value *graph_add_value(graph *g, const char *name) {

@@ -37,19 +37,31 @@ struct node {
     void *params;
     value **inputs, **outputs; /* an omitted one is null */
     size_t input_count, output_count;
+    size_t captured_count; /* the last inputs, which only its subgraphs name */
     use *input_uses;
     node *previous, *next;
     bool channels_last; /* axis numbers count as if axis 1 had not been moved to the end */
     size_t mark;        /* free for the pass at work */
 };
 
+typedef struct {
+    void (*release)(void *object);
+    void *object;
+} cleanup;
+
 struct graph {
+    ref_count references;
     region memory;
     dim_pool dims;
     node *first, *last; /* in running order */
     value **values, **inputs;
     size_t value_count, input_count;
-    node *results; /* outside the list; its inputs are the graph's outputs */
+    node *results;         /* outside the list; its inputs are the graph's outputs */
+    size_t captured_count; /* of a subgraph's inputs */
+    int depth;
+    const struct op *own_ops; /* the user's operators, as one family; may be null */
+    cleanup *cleanups;
+    size_t cleanup_count;
 };
 
 /* The body may remove `n` and any earlier node, and insert nodes before `n`. */
@@ -60,7 +72,12 @@ struct graph {
 /* Functions that return a pointer or a bool fail only for lack of memory. Names are borrowed, so
  * they must be static or in the graph's memory. */
 graph *graph_create(void);
+/* Drops a reference. Only subgraphs have more than one. */
 void graph_destroy(graph *g);
+/* Releases `object` with the graph, or at once if this fails. */
+bool graph_own(graph *g, void (*release)(void *object), void *object);
+/* Makes `body` the subgraph of one of the graph's attributes, with a reference of its own. */
+bool graph_set_body(graph *g, attribute *a, graph *body);
 /* An independent graph that shares the constants' elements. Its nodes are unbound, and only its
  * inputs and constants have types and shapes. */
 linnet_status *graph_clone(const graph *source, graph **out);
@@ -75,6 +92,11 @@ typedef struct {
 
 linnet_status *graph_as_part(const graph *g, region *memory, graph_part *part);
 linnet_status *graph_clone_part(const graph_part *part, graph **out);
+
+/* Copies the nodes of `source` into `g` before `position`, unbound. They read `inputs` in place of
+ * its inputs, and `results` gets what stands for its outputs. */
+linnet_status *graph_splice(graph *g, node *position, const graph *source, value *const *inputs,
+                            value **results);
 
 /* Puts the nodes in running order, and refuses cycles and values that nothing defines. */
 linnet_status *graph_sort(graph *g);
@@ -105,6 +127,15 @@ void graph_prune(graph *g, value *v);
 /* Makes all readers of `old` read `replacement`, and prunes `old`. */
 void graph_replace(graph *g, value *old, value *replacement);
 
+static inline bool value_is_defined(const value *v) {
+    return v->producer || v->is_input || v->t.known;
+}
+static inline size_t node_own_inputs(const node *n) {
+    return n->input_count - n->captured_count;
+}
+static inline size_t graph_own_inputs(const graph *g) {
+    return g->input_count - g->captured_count;
+}
 static inline bool value_has_one_use(const value *v) {
     return v->uses && !v->uses->next;
 }

@@ -9,10 +9,6 @@ typedef struct {
     size_t next_input;
 } visit;
 
-static bool is_defined(const value *v) {
-    return v->producer || v->is_input || v->t.known;
-}
-
 /* Depth first, on a stack of our own because a chain may be longer than the thread's stack. */
 static linnet_status *place(graph *g, node *root, visit *stack) {
     size_t depth = 1;
@@ -27,7 +23,7 @@ static linnet_status *place(graph *g, node *root, visit *stack) {
             continue;
         }
         const value *v = top->n->inputs[top->next_input++];
-        if (v && !is_defined(v))
+        if (v && !value_is_defined(v))
             return node_failure(top->n, BAD_MODEL("nothing defines its input '%s'", v->name));
         if (!v || !v->producer || v->producer->mark == PLACED)
             continue;
@@ -54,7 +50,7 @@ static linnet_status *place_all(graph *g, node **nodes, visit *stack) {
 
 linnet_status *graph_sort(graph *g) {
     for (size_t i = 0; i < g->results->input_count; i++)
-        if (!is_defined(g->results->inputs[i]))
+        if (!value_is_defined(g->results->inputs[i]))
             return BAD_MODEL("nothing defines the output '%s'", g->results->inputs[i]->name);
     size_t count = 1;
     FOR_EACH_NODE (n, g)

@@ -10,9 +10,11 @@ typedef struct {
     linnet_info *info; /* gets the ports, versions and properties */
     region *info_memory;
     graph *g;
-    node *nested; /* the operators inside subgraphs, with no inputs or outputs, linked by `next` */
+    value **overridable;     /* one for each of the info's */
     const char **unreadable; /* features of the file that the graph leaves out */
     size_t unreadable_count;
+    const node *
+        *unknown; /* for each of the info's `unsupported`, a node that has no operator, or null */
 } model_file;
 
 linnet_status *read_model(tensor_source *source, span bytes, model_file *file);

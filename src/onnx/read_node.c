@@ -54,8 +54,7 @@ linnet_status *scope_value(reader *r, scope *s, span name, value **out) {
 }
 
 linnet_status *check_undefined(const value *v) {
-    return v->producer || v->is_input || v->t.known ? BAD_MODEL("'%s' is defined twice", v->name)
-                                                    : NULL;
+    return value_is_defined(v) ? BAD_MODEL("'%s' is defined twice", v->name) : NULL;
 }
 
 linnet_status *read_constant(reader *r, span message, bool sparse, value *v) {
@@ -155,24 +154,12 @@ static linnet_status *name_node(reader *r, const scope *s, span message, node *n
     return span_text(&r->g->memory, wire_get(message, BYTES_TAG(NODE_OP)).bytes, &n->op_type);
 }
 
-static linnet_status *too_deep(void) {
-    return UNSUPPORTED(
-        "functions or subgraphs are recursive, or nested deeper than the limit of %d", MAX_NESTING);
-}
-
-static linnet_status *list_nested(reader *r, const scope *s, span subgraph, int depth) {
-    if (depth > MAX_NESTING)
-        return too_deep();
-    for (field f; wire_find(&subgraph, BYTES_TAG(GRAPH_NODE), &f);) {
-        node *n = graph_new_node(r->g, 0, 0);
-        NEED(n);
-        TRY(name_node(r, s, f.bytes, n));
-        n->next = r->file->nested;
-        r->file->nested = n;
-        for (field a; wire_find(&f.bytes, BYTES_TAG(NODE_ATTRIBUTE), &a);)
-            TRY(list_nested(r, s, attribute_graph(a.bytes), depth + 1));
-    }
-    return NULL;
+linnet_status *check_nesting(int depth) {
+    return depth <= MAX_NESTING
+               ? NULL
+               : UNSUPPORTED(
+                     "functions or subgraphs are recursive, or nested deeper than the limit of %d",
+                     MAX_NESTING);
 }
 
 static linnet_status *connect(reader *r, scope *s, span message, node *n) {
@@ -211,7 +198,7 @@ static linnet_status *read_operator(reader *r, scope *s, span message, node *n) 
     for (size_t i = 0; i < n->attribute_count; i++) {
         TRY(read_attribute(r, sources[i], &n->attributes[i]));
         if (n->attributes[i].kind == ATTRIBUTE_GRAPH)
-            TRY(list_nested(r, s, attribute_graph(sources[i].message), s->depth + 1));
+            TRY(read_subgraph(r, s, attribute_graph(sources[i].message), n, &n->attributes[i]));
     }
     return NULL;
 }
@@ -250,8 +237,7 @@ static linnet_status *pass_values(reader *r, scope *caller, span call, scope *bo
 }
 
 static linnet_status *expand(reader *r, scope *caller, span call, scope *body, span definition) {
-    if (body->depth > MAX_NESTING)
-        return too_deep();
+    TRY(check_nesting(body->depth));
     r->expanded_bytes += definition.size;
     if (r->expanded_bytes > MAX_EXPANDED_BYTES)
         return UNSUPPORTED("local functions expand to more than the limit of %d bytes",
@@ -284,5 +270,5 @@ linnet_status *read_node(reader *r, scope *s, span message) {
     scope body = {.opsets = &f->opsets, .depth = s->depth + 1};
     linnet_status *status = expand(r, s, message, &body, f->message);
     map_free(&body.values);
-    return s->depth ? status : node_failure(n, status);
+    return s->opsets ? status : node_failure(n, status);
 }

@@ -4,12 +4,10 @@
 
 #include "onnx/read_model.h"
 
-enum { GRAPH_NODE = 1 };
-
 typedef struct {
     tensor_source *source;
     model_file *file;
-    graph *g;
+    graph *g;       /* the one being read */
     region scratch; /* freed when reading ends */
     map opsets;     /* the model's: domain -> int */
     map functions;  /* domain, name and overload -> local_function */
@@ -22,7 +20,7 @@ typedef struct {
     span name, message;
 } attribute_source;
 
-/* The names of the main graph, or of one call of a local function. */
+/* The names of one graph, or of one call of a local function. */
 typedef struct {
     map values;
     const map *opsets; /* the function's own, or null */
@@ -44,6 +42,12 @@ linnet_status *read_opsets(reader *r, span message, uint32_t number, map *opsets
 linnet_status *index_function(reader *r, span message);
 void free_functions(reader *r);
 linnet_status *read_node(reader *r, scope *s, span message);
+linnet_status *check_nesting(int depth);
+
+linnet_status *read_main_graph(reader *r, span message);
+/* Reads an attribute's subgraph, and appends the outer values that it reads to the node's inputs.
+ */
+linnet_status *read_subgraph(reader *r, scope *outer, span message, node *n, attribute *a);
 
 linnet_status *read_attribute(reader *r, attribute_source from, attribute *out);
 /* Sets `v` from the one attribute of a Constant node. */
@@ -54,7 +58,7 @@ span attribute_reference(span message);
 span attribute_graph(span message);
 
 linnet_status *read_port(reader *r, span message, linnet_port **out);
-/* A TypeProto. Only the type is set if `port` has no name. */
+/* A TypeProto. The shape is read only if `port` has a name. */
 linnet_status *read_type(reader *r, span type, linnet_port *port);
 span port_name(span message);
 

@@ -85,7 +85,7 @@ static linnet_status *store_attribute(region *memory, const attribute_spec *spec
                                       const attribute *a, void *field) {
     if (!a && spec->required)
         return BAD_MODEL("attribute '%s' is missing", spec->name);
-    if (a && a->kind != spec->kind)
+    if (a && (a->kind != spec->kind || (a->kind == ATTRIBUTE_GRAPH && !a->body)))
         return BAD_MODEL("attribute '%s' has the wrong type", spec->name);
     if (spec->kind == ATTRIBUTE_INT || spec->kind == ATTRIBUTE_TYPE)
         *(int64_t *)field =
@@ -124,16 +124,31 @@ static linnet_status *bind_attributes(region *memory, const node *n, const attri
         while (spec && spec->name && strcmp(spec->name, name) != 0)
             spec++;
         /* Any other attribute may change the meaning. Tools keep private notes under "__". */
+        if (find_attribute(n, name) != &n->attributes[i])
+            return BAD_MODEL("attribute '%s' is given twice", name);
         if ((!spec || !spec->name) && strncmp(name, "__", 2) != 0)
             return UNSUPPORTED("attribute '%s' is not supported", name);
     }
     return NULL;
 }
 
+static bool takes_body(const op *definition, const char *name) {
+    for (const attribute_spec *spec = definition->attributes; spec && spec->name; spec++)
+        if (spec->kind == ATTRIBUTE_GRAPH && strcmp(spec->name, name) == 0)
+            return true;
+    return false;
+}
+
 linnet_status *op_bind(graph *g, node *n, const op *definition) {
     slots in = parse_slots(definition, false), out = parse_slots(definition, true);
-    NEED(node_widen(g, n, in.count, out.count));
-    TRY(check_slots(&in, n->inputs, n->input_count, "input"));
+    NEED(node_widen(g, n, definition->flags & (OP_BODIES | OP_USERS) ? 0 : in.count, out.count));
+    for (size_t i = 0; i < n->attribute_count; i++)
+        if (n->attributes[i].body && !takes_body(definition, n->attributes[i].name))
+            return UNSUPPORTED("a subgraph as attribute '%s' is not supported",
+                               n->attributes[i].name);
+    if (node_own_inputs(n) < in.required)
+        return BAD_MODEL("input %zu is missing", node_own_inputs(n));
+    TRY(check_slots(&in, n->inputs, node_own_inputs(n), "input"));
     TRY(check_slots(&out, n->outputs, n->output_count, "output"));
     if (!n->outputs[0]) {
         value *unread = graph_add_value(g, n->name);
@@ -141,7 +156,8 @@ linnet_status *op_bind(graph *g, node *n, const op *definition) {
         node_set_output(n, 0, unread);
     }
     NEED(n->params = region_alloc(&g->memory, 1, definition->params_size));
-    TRY(bind_attributes(&g->memory, n, definition->attributes));
+    if (!(definition->flags & OP_USERS))
+        TRY(bind_attributes(&g->memory, n, definition->attributes));
     n->op = definition;
     TRY(definition->check ? definition->check(n) : NULL);
     return definition->prepare ? definition->prepare(&g->memory, n) : NULL;
@@ -171,6 +187,8 @@ static type_set allowed_types(const op *definition, char letter) {
         return TYPES_NUMBER;
     case 'q':
         return TYPES_BYTE;
+    case 'W':
+        return TYPES_UNPACKED;
     case '@':
         return TYPES_ANY;
     default:
@@ -181,7 +199,7 @@ static type_set allowed_types(const op *definition, char letter) {
 linnet_status *op_infer_types(const node *n) {
     slots in = parse_slots(n->op, false), out = parse_slots(n->op, true);
     linnet_type shared[3] = {LINNET_UNDEFINED};
-    for (size_t i = 0; i < n->input_count; i++) {
+    for (size_t i = 0; i < node_own_inputs(n); i++) {
         if (!n->inputs[i])
             continue;
         linnet_type type = n->inputs[i]->t.type;

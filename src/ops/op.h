@@ -99,7 +99,9 @@ enum {
     /* Only computing tells the shapes. `infer` checks the inputs and gives what it can. `run` then
      * sets each output's shape, and calls op_make_output or points it at memory that lasts for the
      * run. It has `run->temporary` in place of scratch, and is called even for empty outputs. */
-    OP_MAKES_OUTPUTS = 1 << 7
+    OP_MAKES_OUTPUTS = 1 << 7,
+    OP_BODIES = 1 << 8, /* it has subgraphs: see flow/flow.h */
+    OP_USERS = 1 << 9   /* a user defined it, so its slots and attributes are not ours to check */
 };
 
 typedef struct op {
@@ -107,9 +109,9 @@ typedef struct op {
     int since; /* the first opset of this meaning; a later row of the same name takes over */
     /* Inputs, '>', outputs. T: all one type, from `types`. U, V: all one type of tensor. i: int32
      * or int64 (an output is int64). I: int32. F: float32. b: bool. s: string. f: a float. n: a
-     * number. q: int8 or uint8. *: any tensor. @: anything. R: from `result_type`. X: from
-     * `set_types`. Slots after '?' are optional, and '+' repeats the last. The first output always
-     * exists. */
+     * number. q: int8 or uint8. *: any tensor. W: one that is not packed. @: anything. R: from
+     * `result_type`. X: from `set_types`. Slots after '?' are optional, and '+' repeats the last.
+     * The first output always exists. */
     const char *signature;
     uint64_t types; /* a type_set */
     /* Checks the inputs' shapes and sets the outputs'. `run` may rely on what it has checked. */
@@ -125,6 +127,8 @@ typedef struct op {
     size_t (*scratch_size)(const op_call *c);
     /* Runs after the signature's checks, to make more of them and to set outputs marked X. */
     linnet_status *(*set_types)(const node *n);
+    /* Makes the plain kernel's state, once for a session. */
+    linnet_status *(*compile)(graph *g, const node *n, const void **state);
     const char *domain; /* null for ONNX's own */
     /* Runs after `check`, to build tables from the attributes, in `memory`, and keep them in the
      * params. A node is bound up to three times, so leave a tuned kernel's to its chooser. */
@@ -140,6 +144,8 @@ static inline const char *op_domain(const op *definition) {
 
 /* The operator of this name at this opset. Null if Linnet does not have it. */
 const op *op_find(const char *domain, const char *name, int opset);
+/* The same for a node, with the user's operators first. */
+const op *op_for(const graph *g, const node *n);
 /* Sets the node's `op` and `params`, and checks its attributes and its number of slots. */
 linnet_status *op_bind(graph *g, node *n, const op *definition);
 /* Checks the inputs' element types and sets the outputs'. */

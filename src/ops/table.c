@@ -21,9 +21,14 @@ static const op *find_in(const op *family, const char *domain, const char *name,
     const op *found = NULL;
     for (const op *row = family; row->name; row++)
         if (row->name[0] == name[0] && row->since <= opset && strcmp(row->name, name) == 0 &&
-            strcmp(op_domain(row), domain) == 0)
+            strcmp(op_domain(row), domain) == 0 && (!found || found->since <= row->since))
             found = row;
     return found;
+}
+
+const op *op_for(const graph *g, const node *n) {
+    const op *own = g->own_ops ? find_in(g->own_ops, n->domain, n->op_type, n->opset) : NULL;
+    return own ? own : op_find(n->domain, n->op_type, n->opset);
 }
 
 const op *op_find(const char *domain, const char *name, int opset) {

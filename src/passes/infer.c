@@ -40,13 +40,17 @@ static linnet_status *accept_shape(graph *g, const tensor *t) {
     return tensor_check_size(&numbers);
 }
 
+linnet_status *bind_node(graph *g, node *n) {
+    if (n->op)
+        return NULL;
+    const op *definition = op_for(g, n);
+    return definition ? op_bind(g, n, definition) : UNSUPPORTED("the operator is not supported");
+}
+
 static linnet_status *infer_outputs(graph *g, node *n) {
-    if (!n->op) {
-        const op *definition = op_find(n->domain, n->op_type, n->opset);
-        if (!definition)
-            return UNSUPPORTED("the operator is not supported");
-        TRY(op_bind(g, n, definition));
-    }
+    TRY(bind_node(g, n));
+    if (n->op->flags & OP_BODIES)
+        TRY(infer_bodies(g, n));
     TRY(op_infer_types(n));
     for (size_t i = 0; i < n->output_count; i++)
         if (n->outputs[i] && type_in(n->outputs[i]->t.type, TYPES_CONTAINER))

@@ -44,7 +44,6 @@ static void describe_node(simplifier *s, const void *item) {
         put(s, a->name, strlen(a->name) + 1);
         put(s, (size_t[]){a->type, a->count}, 2 * sizeof(size_t));
         put(s, a->items, type_bytes(a->type, a->count));
-        put(s, &a->body, sizeof(graph *));
     }
 }
 
@@ -124,7 +123,12 @@ static linnet_status *settle_cast_like(graph *g, node *n) {
     return infer_node(g, n);
 }
 
-static linnet_status *simplify_node(simplifier *s, node *n) {
+static linnet_status *simplify_node(simplifier *s, node *n, node *following) {
+    bool replaced;
+    TRY(status_blame_model(node_failure(n, bind_node(s->g, n))));
+    TRY(inline_flow(s->g, n, following, &replaced));
+    if (replaced)
+        return NULL;
     TRY(infer_node(s->g, n));
     if (node_is(n, "CastLike"))
         TRY(settle_cast_like(s->g, n));
@@ -134,17 +138,18 @@ static linnet_status *simplify_node(simplifier *s, node *n) {
     }
     bool folded;
     TRY(fold_node(s->g, n, &folded));
-    return folded || (n->op->flags & OP_RANDOM) ? NULL : share_node(s, n);
+    return folded || (n->op->flags & (OP_RANDOM | OP_BODIES | OP_USERS)) ? NULL : share_node(s, n);
 }
 
 linnet_status *simplify(graph *g) {
     simplifier s = {g};
     linnet_status *status = NULL;
     drop_unread(g);
-    FOR_EACH_NODE (n, g) {
-        status = simplify_node(&s, n);
-        if (status)
-            break;
+    /* A marker after the node at hand keeps the place, whatever is removed or added. */
+    for (node *n = g->first, marker; n && !status; n = marker.next) {
+        graph_insert(g, &marker, n->next);
+        status = simplify_node(&s, n, marker.next);
+        graph_unlink(g, &marker);
     }
     drop_unread(g);
     map_free(&s.seen);

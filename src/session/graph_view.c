@@ -63,6 +63,13 @@ static linnet_status *view_part(viewer *w, const graph_part *part, linnet_graph 
     return NULL;
 }
 
+linnet_status *node_view(const node *n, region *memory, const linnet_node **view) {
+    viewer w = {memory};
+    linnet_status *status = view_node(&w, n, view);
+    map_free(&w.values);
+    return status;
+}
+
 linnet_status *graph_view(const graph_part *part, region *memory, linnet_graph *view) {
     viewer w = {memory};
     linnet_status *status = view_part(&w, part, view);

@@ -9,4 +9,6 @@
 /* The view borrows from `part` and lives in `memory`. */
 linnet_status *graph_view(const graph_part *part, region *memory, linnet_graph *view);
 
+linnet_status *node_view(const node *n, region *memory, const linnet_node **view);
+
 #endif

@@ -23,7 +23,7 @@ static int own_rank(const linnet_port *port) {
 static linnet_status *fix_dim(linnet_session *session, const linnet_fixed_dim *fixed) {
     if (!fixed->name || !*fixed->name || fixed->size < 0)
         return INVALID("a fixed axis needs a name and a size that is not negative");
-    const linnet_info *info = &session->facts->info;
+    const linnet_info *info = session->info;
     phrase names = {0};
     bool found = false;
     for (size_t i = 0; i < info->input_count; i++) {
@@ -47,7 +47,7 @@ static linnet_status *fix_dim(linnet_session *session, const linnet_fixed_dim *f
 }
 
 static linnet_status *link_names(linnet_session *session, map *first_with_name) {
-    const linnet_info *info = &session->facts->info;
+    const linnet_info *info = session->info;
     for (size_t i = 0; i < info->input_count; i++) {
         for (int axis = 0; axis < own_rank(info->inputs[i]); axis++) {
             axis_rule *rule = &session->rules[i][axis];
@@ -67,7 +67,7 @@ static linnet_status *link_names(linnet_session *session, map *first_with_name) 
 
 static linnet_status *shape_input(const linnet_session *session, graph *g, size_t input) {
     tensor *t = &g->inputs[input]->t, numbers = {0};
-    numbers.rank = t->rank = own_rank(session->facts->info.inputs[input]);
+    numbers.rank = t->rank = own_rank(session->info->inputs[input]);
     for (int axis = 0; axis < t->rank; axis++) {
         const axis_rule *rule = &session->rules[input][axis];
         numbers.dims[axis] = max_int(rule->size, 0);
@@ -114,7 +114,7 @@ static phrase expected_shape(const linnet_port *port, const axis_rule *rules) {
 
 static linnet_status *check_input(const linnet_session *session, linnet_tensor *const *inputs,
                                   size_t index) {
-    const linnet_port *const *ports = session->facts->info.inputs, *port = ports[index];
+    const linnet_port *const *ports = session->info->inputs, *port = ports[index];
     const axis_rule *rules = session->rules[index];
     if (!inputs[index])
         return INVALID("input '%s' is missing", port->name);
@@ -147,7 +147,7 @@ static linnet_status *check_input(const linnet_session *session, linnet_tensor *
 
 linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const *inputs,
                             size_t count) {
-    size_t expected = session->facts->info.input_count;
+    size_t expected = session->info->input_count;
     if (count != expected || (count && !inputs))
         return INVALID("%zu inputs were given, but the model has %zu", inputs ? count : 0,
                        expected);
@@ -157,7 +157,7 @@ linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const 
 }
 
 linnet_status *make_up_inputs(const linnet_session *session, linnet_tensor **inputs) {
-    const linnet_info *info = &session->facts->info;
+    const linnet_info *info = session->info;
     for (size_t i = 0; i < info->input_count; i++) {
         tensor t = {info->inputs[i]->type, (int)max_int(own_rank(info->inputs[i]), 0)};
         for (int axis = 0; axis < t.rank; axis++)

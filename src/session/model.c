@@ -16,9 +16,9 @@ void facts_release(model_facts *facts) {
 }
 
 void linnet_model_release(linnet_model *model) {
-    if (!model)
+    if (!model || !ref_release(&model->references))
         return;
-    graph_destroy(model->g);
+    graph_destroy(model->file.g);
     facts_release(model->facts);
     free(model);
 }
@@ -26,14 +26,14 @@ void linnet_model_release(linnet_model *model) {
 static linnet_status *fill_model(linnet_model *model, tensor_source *source, span bytes,
                                  const char *origin) {
     NEED(model);
+    atomic_init(&model->references, 1);
     model_facts *facts = model->facts = calloc(1, sizeof *facts);
     NEED(facts);
     atomic_init(&facts->references, 1);
     NEED(facts->origin = region_string(&facts->memory, origin, strlen(origin)));
-    model_file file = {&facts->info, &facts->memory};
-    linnet_status *status = read_model(source, bytes, &file);
-    model->g = file.g;
-    return status ? status : survey_model(&file);
+    model->file = (model_file){&facts->info, &facts->memory};
+    TRY(read_model(source, bytes, &model->file));
+    return survey_model(&model->file);
 }
 
 static linnet_status *load(tensor_source *source, span bytes, const char *origin,
@@ -97,6 +97,11 @@ static linnet_status *find_port(const linnet_info *info, bool output, const char
         if (strcmp(ports[i]->name, name) == 0)
             return NULL;
         phrase_add(&names, "%s'%s'", i ? ", " : "", ports[i]->name);
+    }
+    for (size_t i = 0; !output && i < info->overridable_count; i++) {
+        *index = info->input_count + i;
+        if (strcmp(info->overridables[i]->name, name) == 0)
+            return NULL;
     }
     *index = 0;
     return status_new(LINNET_NOT_FOUND, "the model has no %s named '%s'; its %ss are: %s", kind,

@@ -1,5 +1,6 @@
 #include "session/partition.h"
 
+#include "ops/op.h"
 #include "session/graph_view.h"
 
 #include <string.h>
@@ -45,10 +46,8 @@ static bool holds_objects(value *const *values, size_t count) {
 }
 
 static bool needs_cpu(const node *n) {
-    for (size_t i = 0; i < n->attribute_count; i++)
-        if (n->attributes[i].body)
-            return true;
-    return holds_objects(n->inputs, n->input_count) || holds_objects(n->outputs, n->output_count);
+    return (n->op->flags & (OP_BODIES | OP_USERS)) || holds_objects(n->inputs, n->input_count) ||
+           holds_objects(n->outputs, n->output_count);
 }
 
 static linnet_status *ask_device(partition *p, const linnet_graph *view, size_t number) {

@@ -31,6 +31,16 @@ static linnet_status *check_outputs(const linnet_info *info, linnet_tensor *cons
     return NULL;
 }
 
+linnet_status *session_run(linnet_session *session, const linnet_run_options *options,
+                           linnet_tensor *const *inputs, size_t input_count,
+                           linnet_tensor **outputs, size_t output_count) {
+    TRY(check_inputs(session, inputs, input_count));
+    TRY(check_outputs(session->info, inputs, outputs, output_count));
+    linnet_status *status = schedule_run(session->schedule, options, inputs, outputs);
+    idle_touch(&session->idle);
+    return status;
+}
+
 linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run_options *given,
                                        linnet_tensor *const *inputs, size_t input_count,
                                        linnet_tensor **outputs, size_t output_count) {
@@ -39,11 +49,13 @@ linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run
     linnet_run_options options = {0};
     if (given)
         TRY(read_sized(&options, sizeof options, given));
-    TRY(check_inputs(session, inputs, input_count));
-    TRY(check_outputs(&session->facts->info, inputs, outputs, output_count));
-    linnet_status *status = schedule_run(session->schedule, &options, inputs, outputs);
-    idle_touch(&session->idle);
-    return status;
+    const linnet_info *info = session->info;
+    if (!inputs || input_count != info->input_count + info->overridable_count)
+        return session_run(session, &options, inputs, input_count, outputs, output_count);
+    for (size_t i = info->input_count; i < input_count; i++)
+        if (inputs[i])
+            return overrides_run(session, &options, inputs, outputs, output_count);
+    return session_run(session, &options, inputs, info->input_count, outputs, output_count);
 }
 
 linnet_status *linnet_session_run(linnet_session *session, linnet_tensor *const *inputs,

@@ -3,19 +3,24 @@
 #include "base/os.h"
 #include "base/thread_pool.h"
 #include "passes/passes.h"
+#include "session/user_ops.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static linnet_status *refuse_unsupported(const linnet_info *info) {
+/* Lists all that is missing, apart from the operators that the user brings. */
+static linnet_status *check_supported(const model_file *file, const graph *g) {
+    const linnet_info *info = file->info;
     size_t size = 1;
     for (size_t i = 0; i < info->unsupported_count; i++)
         size += strlen(info->unsupported[i]) + 2;
     char *list = malloc(size), *end = list;
     NEED(list);
     for (size_t i = 0; i < info->unsupported_count; i++)
-        end = stpcpy(stpcpy(end, i ? "; " : ""), info->unsupported[i]);
-    linnet_status *status = UNSUPPORTED("the model needs what is not supported: %s", list);
+        if (!file->unknown[i] || !op_for(g, file->unknown[i]))
+            end = stpcpy(stpcpy(end, end > list ? "; " : ""), info->unsupported[i]);
+    linnet_status *status =
+        end > list ? UNSUPPORTED("the model needs what is not supported: %s", list) : NULL;
     free(list);
     return status;
 }
@@ -53,35 +58,44 @@ static linnet_status *compile(linnet_session *session, const schedule_request *r
     return report_note(session->schedule, chosen->unmet.text);
 }
 
-static linnet_status *compile_model(linnet_session *session, const linnet_model *model,
-                                    const linnet_options *options, const selection *chosen) {
-    schedule_request request = {session->env, options, &model->facts->info};
-    linnet_status *status = request.info->unsupported_count ? refuse_unsupported(request.info)
-                                                            : graph_clone(model->g, &request.g);
-    if (!status)
-        status = compile(session, &request, chosen);
-    graph_destroy(request.g);
-    return status ? status_within(status, "%s", model->facts->origin) : NULL;
-}
-
 static void on_idle(void *context) {
     schedule_trim(context);
+}
+
+linnet_status *session_compile(linnet_session *session, graph *g, const linnet_options *options,
+                               const selection *chosen) {
+    g->own_ops = session->own_ops;
+    TRY(compile(session, &(schedule_request){session->env, options, session->info, g}, chosen));
+    idle_add(session->env->watch, &session->idle, on_idle, session->schedule);
+    return NULL;
+}
+
+static linnet_status *compile_model(linnet_session *session, const linnet_model *model,
+                                    const linnet_options *options, const selection *chosen) {
+    graph *g = NULL;
+    linnet_status *status = check_supported(&model->file, &(graph){.own_ops = session->own_ops});
+    if (!status)
+        status = graph_clone(model->file.g, &g);
+    if (!status)
+        status = session_compile(session, g, options, chosen);
+    graph_destroy(g);
+    return status ? status_within(status, "%s", model->facts->origin) : NULL;
 }
 
 static linnet_status *fill_session(linnet_session *session, const linnet_model *model,
                                    const linnet_options *options) {
     session->facts = model->facts;
+    session->info = &model->facts->info;
     ref_retain(&model->facts->references);
     session->threads = options->threads;
+    TRY(user_ops_create(&session->memory, options, &session->own_ops));
     TRY(env_acquire(options->env, &session->env));
     selection chosen = {0};
-    linnet_status *status = select_devices(session->env, options, &model->facts->info, &chosen);
+    linnet_status *status = select_devices(session->env, options, session->info, &chosen);
     if (!status)
         status = compile_model(session, model, options, &chosen);
     device_array_free(&chosen.preferred);
-    if (!status)
-        idle_add(session->env->watch, &session->idle, on_idle, session->schedule);
-    return status;
+    return status ? status : overrides_prepare(session, model, options);
 }
 
 static linnet_status *read_options(const linnet_options *given, linnet_options *options) {
@@ -136,16 +150,18 @@ linnet_status *linnet_session_open(const char *path, const linnet_options *optio
 void linnet_session_release(linnet_session *session) {
     if (!session)
         return;
+    overrides_destroy(session->overrides);
     idle_remove(&session->idle);
     schedule_destroy(session->schedule);
     linnet_env_release(session->env);
     facts_release(session->facts);
     free(session->rules);
+    region_free(&session->memory);
     free(session);
 }
 
 const linnet_info *linnet_session_info(const linnet_session *session) {
-    return &session->facts->info;
+    return session->info;
 }
 const char *linnet_session_device(const linnet_session *session) {
     return session->schedule->description;
@@ -161,6 +177,7 @@ const linnet_placement *linnet_session_placement(const linnet_session *session) 
 void linnet_session_trim(linnet_session *session) {
     if (!session)
         return;
+    overrides_trim(session->overrides);
     schedule *s = session->schedule;
     schedule_trim(s);
     for (const station *at = s->stations; at < s->stations + s->station_count; at++) {

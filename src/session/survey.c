@@ -1,12 +1,12 @@
 #include "session/survey.h"
 
-#include "ops/op.h"
+#include "passes/infer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct {
-    const model_file *file;
+    model_file *file;
     region scratch;
     map counts; /* operator name -> linnet_operator_use */
     map noted;  /* the lines of `lacking` */
@@ -14,7 +14,7 @@ typedef struct {
     const char **lacking;
 } survey;
 
-static linnet_status *note_lack(survey *s, const char *line) {
+static linnet_status *note_lack(survey *s, const char *line, const node *unknown) {
     linnet_info *info = s->file->info;
     region *memory = s->file->info_memory;
     NEED(line);
@@ -24,6 +24,9 @@ static linnet_status *note_lack(survey *s, const char *line) {
     char *kept = region_string(memory, line, length);
     NEED(kept && map_put(&s->noted, kept, length, kept) &&
          region_grow(memory, &s->lacking, info->unsupported_count, sizeof line));
+    NEED(region_grow(&s->file->g->memory, &s->file->unknown, info->unsupported_count,
+                     sizeof(node *)));
+    s->file->unknown[info->unsupported_count] = unknown;
     s->lacking[info->unsupported_count++] = kept;
     info->unsupported = s->lacking;
     return NULL;
@@ -32,7 +35,7 @@ static linnet_status *note_lack(survey *s, const char *line) {
 static linnet_status *note_type(survey *s, linnet_type type) {
     if (type == LINNET_UNDEFINED || linnet_type_bits(type))
         return NULL;
-    return note_lack(s, region_format(&s->scratch, "element type %s", type_text(type).text));
+    return note_lack(s, region_format(&s->scratch, "element type %s", type_text(type).text), NULL);
 }
 
 static linnet_status *count_operator(survey *s, const node *n, const char **name) {
@@ -61,24 +64,55 @@ static bool knows_input_types(const node *n) {
     return true;
 }
 
-static linnet_status *survey_node(survey *s, node *n, bool nested) {
+static linnet_status *survey_graph(survey *s, graph *g);
+
+/* If the node is sound, it gives its subgraphs their types. Otherwise the declared ones serve. */
+static linnet_status *type_bodies(survey *s, graph *g, const node *n) {
+    op_call c;
+    TRY(call_in_graph(g, n, &c));
+    for (const attribute *a = n->attributes; a < n->attributes + n->attribute_count; a++) {
+        if (!a->body)
+            continue;
+        tensor *inputs = REGION_NEW(&s->scratch, tensor, a->body->input_count);
+        NEED(inputs);
+        TRY(status_blame_model(describe_body(&c, a, inputs)));
+        for (size_t i = 0; i < a->body->input_count; i++)
+            a->body->inputs[i]->t.type = inputs[i].type;
+    }
+    return NULL;
+}
+
+static linnet_status *survey_bodies(survey *s, const node *n) {
+    for (const attribute *a = n->attributes; a < n->attributes + n->attribute_count; a++) {
+        linnet_status *status = a->body ? survey_graph(s, a->body) : NULL;
+        if (status)
+            return status_within(status, "%s", a->name);
+    }
+    return NULL;
+}
+
+/* Turns a refusal into a line of the list. */
+static linnet_status *note_refusal(survey *s, const char *name, linnet_status *status) {
+    if (linnet_status_code(status) != LINNET_UNSUPPORTED)
+        return status;
+    const char *line = region_format(&s->scratch, "%s: %s", name, linnet_status_message(status));
+    linnet_status_free(status);
+    return note_lack(s, line, NULL);
+}
+
+static linnet_status *survey_node(survey *s, graph *g, node *n) {
     const char *name;
-    if (nested && node_is(n, "Constant"))
-        return NULL;
     TRY(count_operator(s, n, &name));
     const op *definition = op_find(n->domain, n->op_type, n->opset);
     if (!definition)
-        return note_lack(s, region_format(&s->scratch, "operator %s (opset %d)", name, n->opset));
-    if (nested)
-        return NULL;
-    linnet_status *status = op_bind(s->file->g, n, definition);
-    if (!status && knows_input_types(n))
-        status = op_infer_types(n);
-    if (linnet_status_code(status) != LINNET_UNSUPPORTED)
-        return node_failure(n, status);
-    const char *line = region_format(&s->scratch, "%s: %s", name, linnet_status_message(status));
-    linnet_status_free(status);
-    return note_lack(s, line);
+        TRY(note_lack(s, region_format(&s->scratch, "operator %s (opset %d)", name, n->opset), n));
+    linnet_status *status = definition ? op_bind(g, n, definition) : NULL;
+    bool is_typed = definition && !status && knows_input_types(n);
+    TRY(note_refusal(s, name, status));
+    if (is_typed && (definition->flags & OP_BODIES))
+        TRY(type_bodies(s, g, n));
+    TRY(survey_bodies(s, n));
+    return is_typed ? note_refusal(s, name, op_infer_types(n)) : NULL;
 }
 
 static int most_used_first(const void *left, const void *right) {
@@ -99,8 +133,7 @@ static linnet_status *list_operators(survey *s) {
     return NULL;
 }
 
-static linnet_status *survey_values(survey *s) {
-    const graph *g = s->file->g;
+static linnet_status *survey_values(survey *s, const graph *g) {
     linnet_info *info = s->file->info;
     for (size_t i = 0; i < g->value_count; i++) {
         const value *v = g->values[i];
@@ -111,6 +144,13 @@ static linnet_status *survey_values(survey *s) {
         info->weight_count += tensor_count(&v->t);
         info->weight_bytes += tensor_bytes(&v->t);
     }
+    return NULL;
+}
+
+static linnet_status *survey_graph(survey *s, graph *g) {
+    TRY(survey_values(s, g));
+    FOR_EACH_NODE (n, g)
+        TRY(node_failure(n, survey_node(s, g, n)));
     return NULL;
 }
 
@@ -133,17 +173,15 @@ static linnet_status *check_ports(const model_file *file) {
 static linnet_status *survey_all(survey *s) {
     const model_file *file = s->file;
     for (size_t i = 0; i < file->unreadable_count; i++)
-        TRY(note_lack(s, file->unreadable[i]));
-    TRY(survey_values(s));
-    FOR_EACH_NODE (n, file->g)
-        TRY(survey_node(s, n, false));
-    for (node *n = file->nested; n; n = n->next)
-        TRY(survey_node(s, n, true));
+        TRY(note_lack(s, file->unreadable[i], NULL));
+    TRY(survey_graph(s, file->g));
     TRY(list_operators(s));
+    for (size_t i = 0; i < file->info->overridable_count; i++)
+        ((linnet_port *)file->info->overridables[i])->type = file->overridable[i]->t.type;
     return check_ports(file);
 }
 
-linnet_status *survey_model(const model_file *file) {
+linnet_status *survey_model(model_file *file) {
     survey s = {file};
     linnet_status *status = survey_all(&s);
     map_free(&s.counts);

@@ -5,6 +5,6 @@
 #include "onnx/read_model.h"
 
 /* Fills in the rest of `file->info`. Only a model that is invalid gives an error. */
-linnet_status *survey_model(const model_file *file);
+linnet_status *survey_model(model_file *file);
 
 #endif

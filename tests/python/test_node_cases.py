@@ -4,6 +4,7 @@ import re
 import warnings
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -67,7 +68,12 @@ def run_case(name, model, data_sets, request, plain=False, rtol=1e-3, atol=1e-7)
     for inputs, outputs in data_sets:
         feeds = dict(zip(ours.input_names, map(as_value, inputs), strict=True))
         for got, expected in zip(ours.run(feeds), outputs, strict=True):
-            assert_matches(got, as_value(expected), rtol, atol, values=kind != "random")
+            expected = as_value(expected)
+            if kind == "undefined":
+                limits, x = ml_dtypes.iinfo(expected.dtype), as_value(inputs[0])
+                defined = (x >= limits.min) & (x <= limits.max)
+                got, expected = got[defined], expected[defined]
+            assert_matches(got, expected, rtol, atol, values=kind != "random")
 
 
 @pytest.mark.parametrize("plain", [False, True], ids=["tuned", "plain"])

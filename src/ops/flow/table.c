@@ -1,3 +1,7 @@
 #include "ops/table.h"
 
-const op *const flow_families[] = {NULL};
+extern const op branch_ops[], flex_attention_ops[], loop_ops[], optional_ops[], scan_ops[],
+    sequence_ops[];
+
+const op *const flow_families[] = {branch_ops,   loop_ops,           scan_ops, sequence_ops,
+                                   optional_ops, flex_attention_ops, NULL};

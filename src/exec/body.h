@@ -1,0 +1,11 @@
+/* A program as the subgraph of a node in another. */
+#ifndef LINNET_EXEC_BODY_H
+#define LINNET_EXEC_BODY_H
+
+#include "exec/program.h"
+#include "ops/flow/flow.h"
+
+/* Borrows both. Null when out of memory. */
+const compiled_body *body_create(region *memory, program *p, const attribute *a);
+
+#endif

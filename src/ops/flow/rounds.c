@@ -1,0 +1,148 @@
+/* What the operators with subgraphs share. */
+#include "ops/flow/flow.h"
+
+#include <string.h>
+
+linnet_status *expect_body(const attribute *a, size_t inputs, size_t outputs) {
+    if (graph_own_inputs(a->body) == inputs && a->body->results->input_count == outputs)
+        return NULL;
+    return BAD_MODEL("'%s' has %zu inputs and %zu outputs, and %zu and %zu were expected", a->name,
+                     graph_own_inputs(a->body), a->body->results->input_count, inputs, outputs);
+}
+
+linnet_status *run_body(const op_call *c, const attribute *a, const tensor *inputs,
+                        result_sink *place, void *context) {
+    const compiled_body *body = ((const compiled_body *const *)c->state)[a - c->node->attributes];
+    linnet_status *status = body->run(body, c, inputs, place, context);
+    return status ? status_within(status, "%s", a->name) : NULL;
+}
+
+linnet_status *append_inner_dims(const op_call *c, tensor *t, const tensor *inner) {
+    if (inner->rank == UNKNOWN_RANK)
+        t->rank = UNKNOWN_RANK;
+    for (int axis = 0; axis < inner->rank; axis++)
+        TRY(op_append_dim(t, dim_is_symbolic(inner->dims[axis]) ? dim_symbol(c->dims)
+                                                                : inner->dims[axis]));
+    return NULL;
+}
+
+static range carried_of(const node *n) {
+    return ((const flow_detail *)n->op->detail)->carried(n);
+}
+
+linnet_status *set_round_types(const node *n, const attribute *body, size_t first) {
+    range carried = carried_of(n);
+    for (size_t i = 0; i < body->body->results->input_count; i++) {
+        linnet_type type = body_result(body, i)->type;
+        bool is_carried = i < carried.end - carried.begin;
+        linnet_type fed = is_carried ? body->body->inputs[carried.begin + i]->t.type : type;
+        /* A value that starts as an optional may come back without the wrapper. */
+        if (type && fed != type && fed != LINNET_OPTIONAL_OF(type))
+            return BAD_MODEL("'%s' takes %s, but carries on %s", body->name, type_text(fed).text,
+                             type_text(type).text);
+        if (type && !is_carried && !type_in(type, TYPES_UNPACKED))
+            return UNSUPPORTED("results of type %s cannot be stacked", type_text(type).text);
+        if (i >= first)
+            n->outputs[i - first]->t.type = type;
+    }
+    return NULL;
+}
+
+linnet_status *infer_rounds(op_call *c, const attribute *body, size_t first) {
+    range carried = carried_of(c->node);
+    for (size_t i = first; c->dims && i < body->body->results->input_count; i++) {
+        /* A carried input's shape has been widened until it covers every round. */
+        bool is_carried = i < carried.end - carried.begin;
+        tensor *y = c->out[i - first];
+        bool unwraps = is_carried && y->type != body->body->inputs[carried.begin + i]->t.type;
+        TRY(op_unknown_dims(c, y, unwraps ? UNKNOWN_RANK : !is_carried));
+        if (!unwraps)
+            TRY(append_inner_dims(c, y,
+                                  is_carried ? &body->body->inputs[carried.begin + i]->t
+                                             : body_result(body, i)));
+    }
+    return NULL;
+}
+
+linnet_status *rounds_begin(rounds *r, const op_call *c, const attribute *body) {
+    region *memory = &c->run->temporary;
+    size_t results = body->body->results->input_count;
+    *r = (rounds){c,
+                  body,
+                  carried_of(c->node),
+                  REGION_NEW(memory, tensor, graph_own_inputs(body->body)),
+                  REGION_NEW(memory, growing_tensor, results),
+                  REGION_NEW(memory, growing_tensor, results)};
+    NEED(r->inputs && r->results && r->spare);
+    return NULL;
+}
+
+/* Makes room for `bytes` after the first `kept`. */
+static linnet_status *grow(region *memory, growing_tensor *g, size_t kept, size_t bytes) {
+    if (g->t.data && kept + bytes <= g->capacity)
+        return NULL;
+    size_t capacity = max_size(kept + bytes, 2 * g->capacity);
+    void *larger = region_alloc(memory, capacity, 1);
+    NEED(larger);
+    if (g->t.data)
+        memcpy(larger, g->t.data, kept);
+    g->t.data = larger;
+    g->capacity = capacity;
+    return NULL;
+}
+
+static linnet_status *place_result(void *context, size_t index, tensor *result) {
+    rounds *r = context;
+    growing_tensor *g = &r->results[index];
+    size_t before = index < r->carried.end - r->carried.begin ? 0 : r->count,
+           bytes = tensor_bytes(result);
+    if (before && !tensor_same_shape(&g->t, result))
+        return INVALID("output %zu has shape %s in round %zu, but had %s before", index,
+                       shape_text(result).text, before, shape_text(&g->t).text);
+    TRY(grow(&r->c->run->temporary, g, before * bytes, bytes));
+    g->t.type = result->type;
+    tensor_copy_shape(&g->t, result);
+    result->data = (char *)g->t.data + before * bytes;
+    return NULL;
+}
+
+linnet_status *rounds_step(rounds *r) {
+    TRY(run_body(r->c, r->body, r->inputs, place_result, r));
+    r->count++;
+    for (size_t i = 0; i < r->carried.end - r->carried.begin; i++) {
+        growing_tensor latest = r->results[i];
+        tensor *input = &r->inputs[r->carried.begin + i];
+        r->results[i] = r->spare[i];
+        r->spare[i] = latest;
+        if (input->type == latest.t.type) {
+            *input = latest.t;
+            continue;
+        }
+        NEED(input->data = REGION_NEW(&r->c->run->temporary, void *, 1));
+        TRY(contain(r->c, &(tensor *){&latest.t}, 1, input));
+    }
+    return NULL;
+}
+
+linnet_status *rounds_give_carried(const rounds *r, size_t index, size_t output) {
+    const tensor *x = &r->inputs[r->carried.begin + index];
+    tensor *y = r->c->out[output];
+    if (x->type != y->type && !container_of(x)->count)
+        return INVALID("there were no rounds, and the optional for output %zu is empty", output);
+    if (x->type != y->type)
+        x = container_of(x)->items[0];
+    tensor_copy_shape(y, x);
+    TRY(op_make_output(r->c, output));
+    memcpy(y->data, x->data, tensor_bytes(y));
+    return NULL;
+}
+
+tensor rounds_stacked(const rounds *r, size_t result) {
+    if (r->count)
+        return r->results[result].t;
+    tensor none = *body_result(r->body, result);
+    none.rank = (int)max_int(none.rank, 0);
+    for (int axis = 0; axis < none.rank; axis++)
+        none.dims[axis] = max_int(none.dims[axis], 0);
+    return none;
+}

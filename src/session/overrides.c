@@ -1,0 +1,196 @@
+/* Inputs that have a default. Many exporters list every weight so, and nobody feeds them, so a
+ * session compiles them in as constants. A run that does feed one goes to a second session, made
+ * then, in which those that have ever been fed are real inputs. */
+#include "session/session.h"
+
+#include "device/objects.h"
+
+#include <stdlib.h>
+
+/* A session for one set of overridden inputs. */
+typedef struct variant {
+    struct variant *next;
+    linnet_session *session;
+    linnet_info info;
+    bool *takes; /* for each overridable */
+} variant;
+
+typedef struct overrides {
+    linnet_model *model;
+    linnet_options options;
+    device_array devices;
+    pthread_mutex_t lock;
+    variant *latest; /* under the lock; earlier ones may still be running */
+} overrides;
+
+static bool copy_options(region *memory, const linnet_options *given, linnet_options *kept) {
+    linnet_fixed_dim *dims = REGION_NEW(memory, linnet_fixed_dim, given->fixed_dim_count);
+    linnet_property *properties = REGION_NEW(memory, linnet_property, given->provider_option_count);
+    linnet_allocator **allocators = REGION_NEW(memory, linnet_allocator *, given->allocator_count);
+    bool whole = dims && properties && allocators;
+    for (size_t i = 0; whole && i < given->fixed_dim_count; i++) {
+        dims[i] = (linnet_fixed_dim){region_text(memory, given->fixed_dims[i].name),
+                                     given->fixed_dims[i].size};
+        whole = dims[i].name;
+    }
+    for (size_t i = 0; whole && i < given->provider_option_count; i++) {
+        properties[i] = (linnet_property){region_text(memory, given->provider_options[i].key),
+                                          region_text(memory, given->provider_options[i].value)};
+        whole = properties[i].key && properties[i].value;
+    }
+    if (!whole)
+        return false;
+    for (size_t i = 0; i < given->allocator_count; i++)
+        allocators[i] = allocator_retain(given->allocators[i]);
+    *kept = (linnet_options){.threads = given->threads,
+                             .plain = given->plain,
+                             .fixed_dims = dims,
+                             .fixed_dim_count = given->fixed_dim_count,
+                             .no_cpu_fallback = given->no_cpu_fallback,
+                             .allocators = allocators,
+                             .allocator_count = given->allocator_count,
+                             .provider_options = properties,
+                             .provider_option_count = given->provider_option_count};
+    return true;
+}
+
+linnet_status *overrides_prepare(linnet_session *session, const linnet_model *model,
+                                 const linnet_options *options) {
+    if (!session->info->overridable_count)
+        return NULL;
+    const schedule *s = session->schedule;
+    overrides *o = session->overrides = REGION_NEW(&session->memory, overrides, 1);
+    NEED(o);
+    pthread_mutex_init(&o->lock, NULL);
+    o->model = (linnet_model *)model;
+    ref_retain(&o->model->references);
+    NEED(o->devices.at = REGION_NEW(&session->memory, device *, s->station_count));
+    for (size_t i = 1; i < s->station_count; i++)
+        o->devices.at[o->devices.count++] = s->stations[i].device;
+    NEED(copy_options(&session->memory, options, &o->options));
+    return NULL;
+}
+
+void overrides_destroy(overrides *o) {
+    if (!o)
+        return;
+    for (variant *v = o->latest, *next; v; v = next) {
+        next = v->next;
+        linnet_session_release(v->session);
+    }
+    for (size_t i = 0; i < o->options.allocator_count; i++)
+        linnet_allocator_release(o->options.allocators[i]);
+    linnet_model_release(o->model);
+    pthread_mutex_destroy(&o->lock);
+}
+
+void overrides_trim(overrides *o) {
+    if (!o)
+        return;
+    pthread_mutex_lock(&o->lock);
+    for (variant *v = o->latest; v; v = v->next)
+        linnet_session_trim(v->session);
+    pthread_mutex_unlock(&o->lock);
+}
+
+/* Clones the model with more inputs, and lists their ports. */
+static linnet_status *open_inputs(const overrides *o, variant *v, graph **g) {
+    const model_file *file = &o->model->file;
+    region *memory = &v->session->memory;
+    size_t fixed = file->info->input_count, most = fixed + file->info->overridable_count, count = 0;
+    const linnet_port **ports = REGION_NEW(memory, const linnet_port *, most);
+    value **inputs = REGION_NEW(memory, value *, most);
+    NEED(ports && inputs);
+    for (size_t i = 0; i < most; i++) {
+        ports[count] = i < fixed ? file->info->inputs[i] : file->info->overridables[i - fixed];
+        inputs[count] = i < fixed ? file->g->inputs[i] : file->overridable[i - fixed];
+        count += i < fixed || v->takes[i - fixed];
+    }
+    v->info = *file->info;
+    v->info.inputs = ports;
+    v->info.input_count = count;
+    graph_part part;
+    TRY(graph_as_part(file->g, memory, &part));
+    part.inputs = inputs;
+    part.input_count = count;
+    TRY(graph_clone_part(&part, g));
+    for (size_t i = fixed; i < count; i++)
+        value_drop_elements((*g)->inputs[i]);
+    return NULL;
+}
+
+static linnet_status *fill_variant(const linnet_session *owner, linnet_session *session,
+                                   linnet_tensor *const *fed, graph **g) {
+    overrides *o = owner->overrides;
+    size_t count = owner->info->overridable_count;
+    variant *v = REGION_NEW(&session->memory, variant, 1);
+    NEED(v && (v->takes = REGION_NEW(&session->memory, bool, count)));
+    for (size_t i = 0; i < count; i++)
+        v->takes[i] = fed[i] || (o->latest && o->latest->takes[i]);
+    v->session = session;
+    v->next = o->latest;
+    session->info = &v->info;
+    session->own_ops = owner->own_ops;
+    TRY(env_acquire(owner->env, &session->env));
+    TRY(open_inputs(o, v, g));
+    TRY(session_compile(session, *g, &o->options, &(selection){o->devices}));
+    o->latest = v;
+    return NULL;
+}
+
+/* Under the lock, makes the latest variant one that takes all that is fed. */
+static linnet_status *cover(const linnet_session *owner, linnet_tensor *const *fed) {
+    const variant *latest = owner->overrides->latest;
+    bool covered = latest != NULL;
+    for (size_t i = 0; covered && i < owner->info->overridable_count; i++)
+        covered = !fed[i] || latest->takes[i];
+    if (covered)
+        return NULL;
+    linnet_session *session = calloc(1, sizeof *session);
+    NEED(session);
+    graph *g = NULL;
+    linnet_status *status = fill_variant(owner, session, fed, &g);
+    graph_destroy(g);
+    if (status)
+        linnet_session_release(session);
+    return status;
+}
+
+static linnet_status *gather_inputs(const overrides *o, const variant *v,
+                                    linnet_tensor *const *given, region *memory,
+                                    linnet_tensor ***out) {
+    const model_file *file = &o->model->file;
+    size_t fixed = file->info->input_count, count = fixed;
+    linnet_tensor **inputs = *out =
+        region_copy(memory, given, v->info.input_count, sizeof(linnet_tensor *));
+    NEED(inputs);
+    for (size_t i = 0; i < file->info->overridable_count; i++) {
+        const tensor *fallback = &file->overridable[i]->t;
+        /* The copy aligns it. */
+        if (v->takes[i])
+            NEED(inputs[count++] = given[fixed + i] ? given[fixed + i]
+                                                    : (linnet_tensor *)item_create(memory, fallback,
+                                                                                   fallback->data));
+    }
+    return NULL;
+}
+
+linnet_status *overrides_run(linnet_session *session, const linnet_run_options *options,
+                             linnet_tensor *const *given, linnet_tensor **outputs,
+                             size_t output_count) {
+    overrides *o = session->overrides;
+    pthread_mutex_lock(&o->lock);
+    linnet_status *status = cover(session, given + session->info->input_count);
+    const variant *v = o->latest;
+    pthread_mutex_unlock(&o->lock);
+    if (status)
+        return status;
+    region memory = {0};
+    linnet_tensor **inputs;
+    status = gather_inputs(o, v, given, &memory, &inputs);
+    if (!status)
+        status =
+            session_run(v->session, options, inputs, v->info.input_count, outputs, output_count);
+    region_free(&memory);
+    return status;
+}
