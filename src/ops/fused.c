@@ -164,12 +164,11 @@ const op fused_conv_op = {"FusedConv",
                           1,
                           "TT?TTT>T",
                           FLOAT32,
-                          infer_fused_conv,
-                          .flags = OP_ANY_RANK,
+                          infer_fused_conv, .flags = OP_ANY_RANK | OP_LINEAR,
                           .params_size = sizeof(linear_params)};
 const op fused_matmul_op = {"FusedMatMul",      1,
                             "TT?TTT>T",         FLOAT32,
-                            infer_fused_matmul, .params_size = sizeof(linear_params)};
+                            infer_fused_matmul, .flags = OP_LINEAR, .params_size = sizeof(linear_params)};
 const op fused_max_pool_op = {"FusedMaxPool",
                               1,
                               "T>T",

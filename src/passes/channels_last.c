@@ -176,7 +176,8 @@ linnet_status *move_channels_last(graph *g) {
         n->mark = 0;
     FOR_EACH_NODE (n, g) {
         const op *fused_op = window_op_for(n);
-        int rank = n->op->flags & OP_ELEMENTWISE ? n->outputs[0]->t.rank : n->inputs[0]->t.rank;
+        if (!n->input_count || !n->inputs[0]) continue;
+ int rank = n->op->flags & OP_ELEMENTWISE ? n->outputs[0]->t.rank : n->inputs[0]->t.rank;
         if (fused_op)
             TRY(convert_window(g, n, fused_op));
         else if (is_plain_transposed(n))

@@ -72,7 +72,7 @@ static linnet_status *lower_products(graph *g) {
 /* The product or convolution that makes `v`, if it can still take another operation. */
 static node *open_linear(const value *v) {
     node *n = v->producer;
-    if (!n || (n->op != &fused_conv_op && n->op != &fused_matmul_op) || !value_has_one_use(v))
+    if (!n || !(n->op->flags & OP_LINEAR) || !is_float32(v) || !value_has_one_use(v))
         return NULL;
     return ((const linear_params *)n->params)->activation.kind == ACTIVATION_NONE ? n : NULL;
 }

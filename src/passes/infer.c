@@ -1,5 +1,6 @@
 #include "passes/infer.h"
 
+#include "ops/window.h"
 #include "passes/passes.h"
 
 static tensor **tensors_of(graph *g, value *const *values, size_t count) {
@@ -30,6 +31,25 @@ static bool knows_ranks(const node *n) {
     return true;
 }
 
+/* The rank that the node's first input must have for any run to succeed. */
+static int required_rank(const node *n) {
+    if (node_is(n, "Conv") || node_is(n, "ConvTranspose"))
+        return n->inputs[1]->t.rank;
+    if (node_is(n, "MaxPool") || node_is(n, "AveragePool"))
+        return 2 + (int)min_size(((const window_params *)n->params)->kernel_shape.count, WINDOW_AXES);
+    if (node_is(n, "LSTM") || node_is(n, "GRU") || node_is(n, "RNN"))
+        return 3;
+    return node_is(n, "Gemm") ? 2 : UNKNOWN_RANK;
+}
+
+/* After a branch or a sequence has hidden a rank, this lets what follows be fused again. */
+static linnet_status *assume_rank(graph *g, const node *n) {
+    value *x = n->input_count ? n->inputs[0] : NULL;
+    if (!x || x->t.rank != UNKNOWN_RANK)
+        return NULL;
+    return op_unknown_dims(&(op_call){.dims = &g->dims}, &x->t, required_rank(n));
+}
+
 static linnet_status *accept_shape(graph *g, const tensor *t) {
     tensor numbers = *t;
     for (int axis = 0; axis < t->rank; axis++) {
@@ -55,7 +75,8 @@ static linnet_status *infer_outputs(graph *g, node *n) {
     for (size_t i = 0; i < n->output_count; i++)
         if (n->outputs[i] && type_in(n->outputs[i]->t.type, TYPES_CONTAINER))
             n->outputs[i]->t.rank = 0;
-    if (!knows_ranks(n) && !(n->op->flags & OP_ANY_RANK))
+    TRY(assume_rank(g, n));
+ if (!knows_ranks(n) && !(n->op->flags & OP_ANY_RANK))
         return NULL;
     op_call c;
     TRY(call_in_graph(g, n, &c));
