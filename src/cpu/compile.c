@@ -47,7 +47,9 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
         return compile_bodies(e, n, state);
     if (n->op->compile)
         return n->op->compile(e->cc.g, n, state);
-    for (size_t i = 0; !e->options->plain && !*chosen && i < COUNT_OF(families); i++)
+    if (e->options->plain || !n->input_count || !n->inputs[0])
+        return NULL;
+    for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
         TRY(families[i](&e->cc, n, chosen, state));
     return NULL;
 }
