@@ -1,6 +1,12 @@
-#include "cpu/cpu.h"
+#include "cpu/classical/blocks.h"
 
 linnet_status *choose_classical(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    (void)cc, (void)n, (void)chosen, (void)state;
-    return NULL;
+    if (node_is_in(n, "ai.onnx.ml", "Normalizer") || node_is_in(n, "ai.onnx.ml", "Scaler"))
+        return choose_features(cc, n, chosen, state);
+    if (n->op->infer != infer_prediction)
+        return NULL;
+    const predictor *p = n->params;
+    if (p->forest)
+        return choose_trees(cc, n, chosen, state);
+    return (p->linear ? choose_linear_model : choose_svm)(cc, n, chosen, state);
 }

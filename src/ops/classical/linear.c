@@ -61,9 +61,11 @@ static linnet_status *prepare_regressor(region *memory, const node *n) {
         POST_TRANSFORM
 
 const op linear_model_ops[] = {
-    {"LinearClassifier", 1, CLASSIFIER(run_linear_model, prediction_scratch), .prepare = prepare_classifier,
+    {"LinearClassifier", 1, CLASSIFIER(run_linear_model, prediction_scratch),
+     .prepare = prepare_classifier,
      PARAMS(linear_model_params, WEIGHTS, CLASS_LABELS("classlabels_ints"), IGNORED(multi_class))},
-    {"LinearRegressor", 1, REGRESSOR(run_linear_model, prediction_scratch), .prepare = prepare_regressor,
+    {"LinearRegressor", 1, REGRESSOR(run_linear_model, prediction_scratch),
+     .prepare = prepare_regressor,
      PARAMS(linear_model_params, WEIGHTS, INT_OR(linear_model_params, targets, 1))},
     {0},
 };

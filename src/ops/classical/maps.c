@@ -21,9 +21,9 @@ typedef struct {
 } pairs;
 
 static pairs pairs_of(const tensor *t) {
-    const container *map = container_of(t);
-    return map->count ? (pairs){map->items[0], map->items[1], tensor_count(map->items[0])}
-                      : (pairs){0};
+    const container *both = container_of(t);
+    return both->count ? (pairs){both->items[0], both->items[1], tensor_count(both->items[0])}
+                       : (pairs){0};
 }
 
 static linnet_status *expect_map(const node *n, linnet_type keys) {
@@ -162,11 +162,11 @@ static linnet_status *run_zip(const op_call *c) {
     container *maps = container_create(memory, rows);
     NEED(keys && maps);
     for (size_t i = 0; i < rows; i++) {
-        container *map = container_create(memory, 2);
-        NEED(map);
-        map->items[0] = keys;
-        NEED(map->items[1] = item_create(memory, &row, (const float *)x->data + i * width));
-        NEED(maps->items[i] = item_create(memory, &like, &map));
+        container *both = container_create(memory, 2);
+        NEED(both);
+        both->items[0] = keys;
+        NEED(both->items[1] = item_create(memory, &row, (const float *)x->data + i * width));
+        NEED(maps->items[i] = item_create(memory, &like, &both));
     }
     set_object(c->out[0], 0, maps);
     return NULL;

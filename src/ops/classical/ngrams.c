@@ -45,7 +45,8 @@ static linnet_status *add_grams(ngram_params *p) {
                 end = length < starts.count ? starts.at[length] : p->pool.dims[0];
         if (begin < 0 || end < begin || end > p->pool.dims[0] || (size_t)(end - begin) % length)
             return BAD_MODEL("ngram_counts does not mark whole %zu-grams in the pool", length);
-        bool counts = (int64_t)length >= p->min_gram_length && (int64_t)length <= p->max_gram_length;
+        bool counts =
+            (int64_t)length >= p->min_gram_length && (int64_t)length <= p->max_gram_length;
         for (size_t at = (size_t)begin; at < (size_t)end; at += length, place++)
             TRY(counts ? add_gram(p, (range){at, at + length}, place) : NULL);
     }
@@ -78,8 +79,9 @@ static linnet_status *prepare_ngrams(region *memory, const node *n) {
     size_t size = tensor_count(&p->pool);
     if (size > LARGEST_POOL)
         return UNSUPPORTED("the pool has more than %d items", LARGEST_POOL);
-    size_t singles =
-        p->ngram_counts.count > 1 ? (size_t)clamp_int(p->ngram_counts.at[1], 0, (int64_t)size) : size;
+    size_t singles = p->ngram_counts.count > 1
+                         ? (size_t)clamp_int(p->ngram_counts.at[1], 0, (int64_t)size)
+                         : size;
     TRY(lookup_create(memory, size, &p->words));
     TRY(lookup_create(memory, size - singles, &p->edges));
     for (size_t i = 0; i < size; i++)
@@ -138,7 +140,8 @@ static linnet_status *run_ngrams(const op_call *c) {
         float *y = memset((float *)c->out[0]->data + row * p->width, 0, p->width * sizeof *y);
         for (size_t i = 0, at = row * length; i < length; i++, at++) {
             /* Padding is one string, many times over. */
-            bool repeats = i && x->type == LINNET_STRING && string_at(x, at) == string_at(x, at - 1);
+            bool repeats =
+                i && x->type == LINNET_STRING && string_at(x, at) == string_at(x, at - 1);
             words[i] = repeats ? words[i - 1] : lookup_find(&p->words, key_at(x, at));
         }
         for (size_t i = 0; i < length; i++)

@@ -31,7 +31,8 @@ linnet_status *write_pieces(const op_call *c, piece_list list, const string *pad
         if (marks)
             set_object(y, at++, marks[0]);
         for (; i < list.count && list.at[i].source == source; i++) {
-            const string *s = string_create(c->run->objects, list.at[i].text.at, list.at[i].text.size);
+            const string *s =
+                string_create(c->run->objects, list.at[i].text.at, list.at[i].text.size);
             NEED(s);
             set_object(y, at++, s);
         }

@@ -20,7 +20,8 @@ linnet_status *add_piece(const op_call *c, piece_list *list, piece whole, range 
 
 /* The first output gets the input's shape, and a last axis for the pieces. */
 linnet_status *infer_pieces(op_call *c);
-/* Makes it. `marks`, if given, go before and after each string's pieces, unless no string has any. */
+/* Makes it. `marks`, if given, go before and after each string's pieces, unless no string has any.
+ */
 linnet_status *write_pieces(const op_call *c, piece_list list, const string *padding,
                             const string *const *marks);
 

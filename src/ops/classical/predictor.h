@@ -19,8 +19,8 @@ typedef struct {
     bool ignores_later_features;
     size_t scores, columns; /* computed, and written: they differ if one score is paired */
     pairing pairing;
-    double cutoff;   /* a paired score above it means the second class */
-    bool gives_sign; /* the result is 1 for a positive score, and else -1 */
+    double cutoff;                     /* a paired score above it means the second class */
+    bool gives_sign;                   /* the result is 1 for a positive score, and else -1 */
     const struct linear_model *linear; /* at most one of these three is set */
     const struct support_vectors *machine;
     const struct forest *forest;
@@ -37,11 +37,11 @@ typedef struct {
         RENAMED(predictor, label_list.strings, ATTRIBUTE_STRINGS, "classlabels_strings")
 
 /* The middle of a row of the operator table. */
-#define REGRESSOR(run, scratch)                                                                           \
+#define REGRESSOR(run, scratch)                                                                    \
     "T>F", TYPES_FEATURE, infer_prediction, run, .scratch_size = scratch, CLASSICAL
-#define CLASSIFIER(run, scratch)                                                                          \
-    "T>RF", TYPES_FEATURE, infer_prediction, run, .scratch_size = scratch,              \
-        .result_type = label_type, CLASSICAL
+#define CLASSIFIER(run, scratch)                                                                   \
+    "T>RF", TYPES_FEATURE, infer_prediction, run, .scratch_size = scratch,                         \
+                                                  .result_type = label_type, CLASSICAL
 
 linnet_type label_type(const node *n);
 linnet_status *infer_prediction(op_call *c);

@@ -49,7 +49,9 @@ static bool take_until(parser *p, const char *end, text_view *inside) {
 
 /* At most `most` digits. It sticks above any character, and is -1 without digits. */
 static int take_number(parser *p, int base, size_t most) {
-    const char *digits = base == 8 ? "01234567" : base == 10 ? "0123456789" : "0123456789abcdefABCDEF";
+    const char *digits = base == 8    ? "01234567"
+                         : base == 10 ? "0123456789"
+                                      : "0123456789abcdefABCDEF";
     int number = -1;
     for (int digit; most && (digit = take_any(p, digits)) >= 0; most--)
         number = (int)min_int(max_int(number, 0) * base + (digit < 16 ? digit : digit - 6),

@@ -59,8 +59,8 @@ linnet_status *regex_parse(region *memory, text_view pattern, term **root);
 /* ---- Programs. Step 0 is the match. ---- */
 
 typedef struct {
-    const char_set *set; /* if set, it takes one character */
-    unsigned fact;       /* if set, it must hold */
+    const char_set *set;  /* if set, it takes one character */
+    unsigned fact;        /* if set, it must hold */
     uint32_t next, other; /* with neither, it goes both ways */
 } regex_step;
 

@@ -25,7 +25,7 @@ typedef struct {
 static linnet_status *add_step(emitter *e, regex_step step, uint32_t *entry) {
     regex_program *p = e->program;
     NEED(region_grow(e->memory, &p->steps, p->count, sizeof step));
-    p->steps[*entry = p->count++] = step;
+    p->steps[ *entry = p->count++] = step;
     return NULL;
 }
 

@@ -25,11 +25,21 @@ linnet_status *set_add_posix(set_maker *m, char_set *set, text_view name) {
     static const struct {
         char name[7], bounds[11];
     } classes[] = {
-        {"alnum", "09AZaz"},   {"alpha", "AZaz"},          {"ascii", "\0\177"},
-        {"blank", "\t\t  "},   {"cntrl", "\0\37\177\177"}, {"digit", "09"},
-        {"graph", "!~"},       {"lower", "az"},            {"print", " ~"},
-        {"punct", "!/:@[`{~"}, {"space", "\t\r  "},        {"upper", "AZ"},
-        {"word", "09AZ__az"},  {"xdigit", "09AFaf"},       {"\\s", "\t\n\f\r  "},
+        {"alnum", "09AZaz"},
+        {"alpha", "AZaz"},
+        {"ascii", "\0\177"},
+        {"blank", "\t\t  "},
+        {"cntrl", "\0\37\177\177"},
+        {"digit", "09"},
+        {"graph", "!~"},
+        {"lower", "az"},
+        {"print", " ~"},
+        {"punct", "!/:@[`{~"},
+        {"space", "\t\r  "},
+        {"upper", "AZ"},
+        {"word", "09AZ__az"},
+        {"xdigit", "09AFaf"},
+        {"\\s", "\t\n\f\r  "},
     };
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
         if (!is_named(name, classes[i].name))

@@ -58,7 +58,8 @@ static linnet_status *cut_alphabet(region *memory, tabulator *t) {
         if (cuts[i] != cuts[kept - 1])
             cuts[kept++] = cuts[i];
     for (uint8_t c = 0, column = 0; c < 128; c++) {
-        column += column + 1u < kept && cuts[column + 1] == c;
+        if (column + 1u < kept && cuts[column + 1] == c)
+            column++;
         t->table->ascii_columns[c] = column;
     }
     t->table->columns = kept + 1;

@@ -158,7 +158,7 @@ static linnet_status *make_machine(region *memory, svm_params *p, size_t count, 
     const float none[3] = {0}, *given = p->kernel_params.count ? p->kernel_params.at : none;
     support_vectors *m = REGION_NEW(memory, support_vectors, 1);
     NEED(m && (*terms = REGION_NEW(memory, decision_terms, decisions)));
-    *m = (support_vectors){p->kernel_type, given[0], given[1], given[2], count, classes,
+    *m = (support_vectors){p->kernel_type,        given[0],  given[1], given[2], count, classes,
                            p->support_vectors.at, p->rho.at, *terms};
     if (p->prob_a.count || p->prob_b.count) {
         TRY(expect_count(p->prob_a, "prob_a", decisions));
@@ -185,7 +185,8 @@ static linnet_status *prepare_regressor(region *memory, const node *n) {
     decision_terms *terms;
     set_scores(&p->predictor, 1);
     TRY(make_machine(memory, p, (size_t)p->n_supports, 0, &terms));
-    *terms = (decision_terms){{{0, (size_t)p->n_supports}}, {p->coefficients.at, p->coefficients.at}};
+    *terms =
+        (decision_terms){{{0, (size_t)p->n_supports}}, {p->coefficients.at, p->coefficients.at}};
     return NULL;
 }
 

@@ -1,0 +1,101 @@
+#include "cpu/classical/blocks.h"
+
+#include <string.h>
+
+static size_t thread_bytes(const block_plan *p) {
+    return round_up(p->fixed_bytes + size_product(p->rows, p->row_bytes), CACHE_LINE);
+}
+
+linnet_status *plan_blocks(const op_call *c, block_plan wanted, step_needs *needs) {
+    wanted.rows = min_size(wanted.rows, row_count(c));
+    *(block_plan *)c->plan = wanted;
+    needs->scratch = size_product(thread_bytes(&wanted), c->team->size);
+    return NULL;
+}
+
+static void run_part(const op_call *c, range part, size_t thread) {
+    const block_plan *p = c->plan;
+    for (size_t row = part.begin; row < part.end; row += p->rows)
+        p->function(c, (range){row, min_size(row + p->rows, part.end)},
+                    (char *)c->scratch + thread * thread_bytes(p));
+}
+
+linnet_status *run_blocks(const op_call *c) {
+    size_t rows = row_count(c), work = size_product(rows, ((const block_plan *)c->plan)->row_work);
+    run_in_parts(c, rows, task_count(c->team, rows, work, PRODUCTS_PER_TASK), run_part);
+    return NULL;
+}
+
+const float *float_rows(const op_call *c, range rows, float *room) {
+    const tensor *x = c->in[0];
+    const void *first = (const char *)x->data + type_bytes(x->type, rows.begin * row_width(c));
+    if (x->type == LINNET_FLOAT32)
+        return first;
+    convert_elements(LINNET_FLOAT32, room, x->type, first, (rows.end - rows.begin) * row_width(c));
+    return room;
+}
+
+linnet_status *pack_product(compiler *cc, const float *weights, row_product *product) {
+    weight_source source = {weights,
+                            1,
+                            1,
+                            product->depth,
+                            product->columns,
+                            .row_stride = 1,
+                            .column_stride = product->depth};
+    float *packed;
+    TRY(store_weights(cc, packed_total(product->kernels, &source), &packed));
+    pack_all(product->kernels, &cc->threads, &source, packed);
+    product->packed = packed;
+    return NULL;
+}
+
+void multiply_rows(const row_product *p, float *y, const float *x, size_t rows) {
+    for (size_t column = 0; column < p->columns; column += p->kernels->panel_width)
+        p->kernels->gemm(&(gemm_strip){rows, min_size(p->kernels->panel_width, p->columns - column),
+                                       p->depth, x, p->depth, p->packed + column * p->depth,
+                                       y + column, p->columns, p->bias + column});
+}
+
+/* Four lanes, which every processor has. */
+typedef float quad __attribute__((vector_size(16)));
+typedef uint32_t quad_bits __attribute__((vector_size(16)));
+
+typedef enum { OF_PRODUCTS, OF_SQUARED_GAPS, OF_SIZES } summand;
+
+static inline quad summands(summand kind, const float *a, const float *b, size_t count) {
+    quad x = {0}, y = {0};
+    memcpy(&x, a, count * sizeof(float));
+    memcpy(&y, b, count * sizeof(float));
+    if (kind == OF_SIZES)
+        return (quad)((quad_bits)x & 0x7fffffffu);
+    return kind == OF_PRODUCTS ? x * y : (x - y) * (x - y);
+}
+
+static inline __attribute__((always_inline)) float sum_of(summand kind, const float *a,
+                                                          const float *b, size_t count) {
+    quad s0 = {0}, s1 = {0}, s2 = {0}, s3 = {0};
+    size_t at = 0;
+    for (; at + 16 <= count; at += 16) {
+        s0 += summands(kind, a + at, b + at, 4);
+        s1 += summands(kind, a + at + 4, b + at + 4, 4);
+        s2 += summands(kind, a + at + 8, b + at + 8, 4);
+        s3 += summands(kind, a + at + 12, b + at + 12, 4);
+    }
+    for (; at + 4 <= count; at += 4)
+        s0 += summands(kind, a + at, b + at, 4);
+    for (; at < count; at++)
+        s1 += summands(kind, a + at, b + at, 1);
+    s0 = (s0 + s1) + (s2 + s3);
+    return (s0[0] + s0[1]) + (s0[2] + s0[3]);
+}
+
+float dot_product(const float *a, const float *b, size_t count) {
+    return sum_of(OF_PRODUCTS, a, b, count);
+}
+float squared_distance(const float *a, const float *b, size_t count) {
+    return sum_of(OF_SQUARED_GAPS, a, b, count);
+}
+float absolute_sum(const float *a, size_t count) {
+    return sum_of(OF_SIZES, a, a, count);
+}

@@ -1,0 +1,91 @@
+/* Linear classifiers and regressors. */
+#include "cpu/classical/blocks.h"
+
+enum { BLOCK_ROWS = 8 * TILE_ROWS, SHORTEST_DOT = 32 };
+
+/* A tile computes whole vectors of scores, and needs several rows to keep the multipliers busy. */
+static bool prefers_dots(const op_call *c) {
+    const predictor *p = c->params;
+    return p->features >= SHORTEST_DOT && p->scores <= (row_count(c) < 4 ? 16 : 2);
+}
+
+static void compute_scores(const op_call *c, float *y, const float *x, size_t rows) {
+    const row_product *product = c->state;
+    const float *weights = ((const predictor *)c->params)->linear->weights;
+    if (!prefers_dots(c)) {
+        multiply_rows(product, y, x, rows);
+        return;
+    }
+    for (size_t row = 0; row < rows; row++, x += product->depth)
+        for (size_t i = 0; i < product->columns; i++)
+            *y++ = dot_product(x, weights + i * product->depth, product->depth) + product->bias[i];
+}
+
+static bool finishes_in_place(const predictor *p) {
+    return !p->pairing && !p->gives_sign && p->transform <= POST_LOGISTIC;
+}
+
+static void finish_in_place(const op_call *c, range rows, float *y) {
+    const kernel_set *kernels = ((const row_product *)c->state)->kernels;
+    const predictor *p = c->params;
+    float *scores = y;
+    for (size_t row = rows.begin; p->labels.data && row < rows.end; row++, scores += p->scores) {
+        size_t best = 0;
+        float largest = scores[0];
+        for (size_t i = 1; i < p->scores; i++) {
+            best = scores[i] > largest ? i : best;
+            largest = scores[i] > largest ? scores[i] : largest;
+        }
+        copy_element(c->out[0], row, &p->labels, best);
+    }
+    size_t count = (rows.end - rows.begin) * p->scores;
+    if (p->transform == POST_LOGISTIC)
+        kernels->activate(&(activation){ACTIVATION_SIGMOID}, y, y, 1, count, count);
+    for (size_t at = 0; p->transform == POST_SOFTMAX && at < count; at += p->scores)
+        kernels->softmax(y + at, y + at, 1, NULL, p->scores);
+}
+
+static void predict_block(const op_call *c, range rows, void *scratch) {
+    const predictor *p = c->params;
+    size_t count = rows.end - rows.begin;
+    double *wide = scratch;
+    float *y = (float *)(wide + score_room(p));
+    const float *x = float_rows(c, rows, y + count * p->scores);
+    if (finishes_in_place(p))
+        y = (float *)score_output(c)->data + rows.begin * p->scores;
+    compute_scores(c, y, x, count);
+    if (finishes_in_place(p)) {
+        finish_in_place(c, rows, y);
+        return;
+    }
+    for (size_t row = rows.begin; row < rows.end; row++) {
+        for (size_t i = 0; i < p->scores; i++)
+            wide[i] = *y++;
+        write_prediction(c, row, best_class(p, wide), wide);
+    }
+}
+
+static linnet_status *plan_linear(const op_call *c, step_needs *needs) {
+    const predictor *p = c->params;
+    size_t floats = p->scores + (c->in[0]->type == LINNET_FLOAT32 ? 0 : p->features);
+    needs->flops = 2.0 * (double)tensor_count(c->in[0]) * (double)p->scores;
+    return plan_blocks(c,
+                       (block_plan){predict_block, BLOCK_ROWS, score_room(p) * sizeof(double),
+                                    floats * sizeof(float),
+                                    (p->features + 32) * max_size(p->scores, 8)},
+                       needs);
+}
+
+linnet_status *choose_linear_model(compiler *cc, node *n, const kernel **chosen,
+                                   const void **state) {
+    static const kernel linear = {"blocks", sizeof(block_plan), plan_linear, run_blocks};
+    const predictor *p = n->params;
+    row_product *product = REGION_NEW(&cc->g->memory, row_product, 1);
+    float *bias = REGION_NEW(&cc->g->memory, float, p->scores);
+    NEED(product && bias);
+    store_reals(LINNET_FLOAT32, bias, 0, p->linear->offsets, p->scores);
+    *product = (row_product){cc->target.kernels, p->features, p->scores, .bias = bias};
+    *chosen = &linear;
+    *state = product;
+    return pack_product(cc, p->linear->weights, product);
+}
