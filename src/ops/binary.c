@@ -1,11 +1,9 @@
 /* Element-wise operators with several inputs that broadcast. */
-#include "ops/params.h"
-
-#include <math.h>
-#include <string.h>
+#include "ops/common.h"
 
 typedef struct {
-    int64_t fmod;
+    int64_t fmod, axis;
+    int direction;
 } binary_params;
 
 typedef struct {
@@ -25,6 +23,15 @@ static linnet_status *infer_broadcast(op_call *c) {
                        shape_text(c->in[i]).text);
     }
     return NULL;
+}
+
+/* Before opset 7, `axis` says where the second shape starts. A pass makes that NumPy's place. */
+static linnet_status *infer_old_broadcast(op_call *c) {
+    int64_t axis = ((const binary_params *)c->params)->axis;
+    if (axis != ABSENT && axis != c->in[0]->rank - c->in[1]->rank && op_length(c, 1) != 1)
+        return UNSUPPORTED("broadcasting shape %s to %s from axis %" PRId64 " is not supported",
+                           shape_text(c->in[1]).text, shape_text(c->in[0]).text, axis);
+    return infer_broadcast(c);
 }
 
 static linnet_status *infer_prelu(op_call *c) {
@@ -58,6 +65,14 @@ static linnet_status *combine_ints(const binary_detail *f, const walk *w, const 
     return NULL;
 }
 
+static void match_strings(const walk *w, const walk_cursor *at, const tensor *const *x,
+                          const tensor *y) {
+    for (size_t i = 0; i < at->count; i++)
+        ((uint8_t *)y->data)[at->position + i] =
+            !string_compare(string_at(x[0], at->offset[0] + i * (size_t)walk_step(w, 0)),
+                            string_at(x[1], at->offset[1] + i * (size_t)walk_step(w, 1)));
+}
+
 static linnet_status *combine(const binary_detail *f, const tensor *a, const tensor *b,
                               const tensor *y) {
     const tensor *x[] = {a, b};
@@ -65,7 +80,9 @@ static linnet_status *combine(const binary_detail *f, const tensor *a, const ten
     walk_cursor at;
     walk_broadcast(&w, y, y->rank, x, 2, 0);
     for (walk_seek(&w, (range){0, tensor_count(y)}, &at); walk_next(&w, &at, CHUNK);) {
-        if (type_in(a->type, TYPES_FLOAT) || type_in(b->type, TYPES_FLOAT))
+        if (a->type == LINNET_STRING)
+            match_strings(&w, &at, x, y);
+        else if (type_in(a->type, TYPES_FLOAT) || type_in(b->type, TYPES_FLOAT))
             combine_reals(f, &w, &at, x, y);
         else
             TRY(combine_ints(f, &w, &at, x, y));
@@ -213,6 +230,28 @@ static int64_t at_least_unsigned(uint64_t a, uint64_t b) {
     return a >= b;
 }
 
+/* Narrow types are widened first, so a long shift leaves them only zeros or their sign. */
+static int64_t shift_left(int64_t a, int64_t b) {
+    return (uint64_t)b < 64 ? (int64_t)((uint64_t)a << b) : 0;
+}
+static int64_t shift_right(int64_t a, int64_t b) {
+    return a >> ((uint64_t)b < 64 ? b : 63);
+}
+static int64_t shift_right_unsigned(uint64_t a, uint64_t b) {
+    return b < 64 ? (int64_t)(a >> b) : 0;
+}
+static int64_t first_unsigned(uint64_t a, uint64_t b) {
+    (void)b;
+    return (int64_t)a;
+}
+
+static linnet_status *run_shift(const op_call *c) {
+    static const binary_detail shifts[] = {{NULL, shift_left},
+                                           {NULL, shift_right, shift_right_unsigned}};
+    return combine(&shifts[((const binary_params *)c->params)->direction], c->in[0], c->in[1],
+                   c->out[0]);
+}
+
 static linnet_status *run_mod(const op_call *c) {
     static const binary_detail floored = {floor_mod, floor_mod_ints, remainder_unsigned, true};
     static const binary_detail truncated = {fmod, remainder_ints, remainder_unsigned, true};
@@ -260,34 +299,52 @@ static linnet_status *run_where(const op_call *c) {
         .real = __VA_ARGS__                                                                        \
     }
 #define BINARY(...) infer_broadcast, run_binary, OP_ELEMENTWISE, FUNCTIONS(__VA_ARGS__)
-#define VARIADIC(run, ...) infer_broadcast, run, OP_ELEMENTWISE, FUNCTIONS(__VA_ARGS__)
+#define VARIADIC(run, ...)                                                                         \
+    infer_broadcast, run, OP_ELEMENTWISE, FUNCTIONS(__VA_ARGS__), ONLY_OLD_HINT
+/* Two rows: one with the attributes of the opsets before 7, and one without. */
+#define OLD_AND_NEW(name, signature, types, ...)                                                   \
+    {name,                                                                                         \
+     1,                                                                                            \
+     signature,                                                                                    \
+     types,                                                                                        \
+     infer_old_broadcast,                                                                          \
+     run_binary,                                                                                   \
+     OP_ELEMENTWISE,                                                                               \
+     FUNCTIONS(__VA_ARGS__),                                                                       \
+     PARAMS(binary_params, INT_OR(binary_params, axis, ABSENT), IGNORED(broadcast), OLD_HINT)},    \
+    {                                                                                              \
+        name, 7, signature, types, BINARY(__VA_ARGS__)                                             \
+    }
 
 const op binary_ops[] = {
-    {"Add", 7, "TT>T", TYPES_NUMBER, BINARY(add, add_ints)},
-    {"And", 7, "TT>T", TYPES_BOOL, BINARY(NULL, and_bits)},
+    OLD_AND_NEW("Add", "TT>T", TYPES_NUMBER, add, add_ints),
+    OLD_AND_NEW("And", "TT>T", TYPES_BOOL, NULL, and_bits),
+    {"BitShift", 11, "TT>T", TYPES_INTEGER, infer_broadcast, run_shift, OP_ELEMENTWISE,
+     PARAMS(binary_params, {ATTRIBUTE(binary_params, direction, ATTRIBUTE_STRING),
+                            .choices = "LEFT|RIGHT", .required = true})},
     {"BitwiseAnd", 18, "TT>T", TYPES_INTEGER, BINARY(NULL, and_bits)},
     {"BitwiseOr", 18, "TT>T", TYPES_INTEGER, BINARY(NULL, or_bits)},
     {"BitwiseXor", 18, "TT>T", TYPES_INTEGER, BINARY(NULL, xor_bits)},
-    {"Div", 7, "TT>T", TYPES_NUMBER, BINARY(divide, divide_ints, divide_unsigned, true)},
-    {"Equal", 7, "TT>b", TYPES_BASIC, BINARY(equal, equal_ints)},
-    {"Greater", 7, "TT>b", TYPES_NUMBER, BINARY(greater, greater_ints, greater_unsigned)},
+    OLD_AND_NEW("Div", "TT>T", TYPES_NUMBER, divide, divide_ints, divide_unsigned, true),
+    OLD_AND_NEW("Equal", "TT>b", TYPES_BASIC | TYPES_STRING, equal, equal_ints),
+    OLD_AND_NEW("Greater", "TT>b", TYPES_NUMBER, greater, greater_ints, greater_unsigned),
     {"GreaterOrEqual", 12, "TT>b", TYPES_NUMBER,
      BINARY(at_least, at_least_ints, at_least_unsigned)},
-    {"Less", 7, "TT>b", TYPES_NUMBER, BINARY(less, less_ints, less_unsigned)},
+    OLD_AND_NEW("Less", "TT>b", TYPES_NUMBER, less, less_ints, less_unsigned),
     {"LessOrEqual", 12, "TT>b", TYPES_NUMBER, BINARY(at_most, at_most_ints, at_most_unsigned)},
-    {"Max", 6, "T+>T", TYPES_NUMBER, VARIADIC(run_variadic, larger, max_int, larger_unsigned)},
-    {"Mean", 6, "T+>T", TYPES_FLOAT, VARIADIC(run_mean, add)},
-    {"Min", 6, "T+>T", TYPES_NUMBER, VARIADIC(run_variadic, smaller, min_int, smaller_unsigned)},
+    {"Max", 1, "T+>T", TYPES_NUMBER, VARIADIC(run_variadic, larger, max_int, larger_unsigned)},
+    {"Mean", 1, "T+>T", TYPES_FLOAT, VARIADIC(run_mean, add)},
+    {"Min", 1, "T+>T", TYPES_NUMBER, VARIADIC(run_variadic, smaller, min_int, smaller_unsigned)},
     {"Mod", 10, "TT>T", TYPES_NUMBER, infer_broadcast, run_mod, OP_ELEMENTWISE,
      PARAMS(binary_params, INT_OR(binary_params, fmod, 0))},
-    {"Mul", 7, "TT>T", TYPES_NUMBER, BINARY(multiply, multiply_ints)},
-    {"Or", 7, "TT>T", TYPES_BOOL, BINARY(NULL, or_bits)},
-    {"PRelu", 7, "TT>T", TYPES_FLOAT | TYPES_SIGNED, infer_prelu, run_binary, OP_ELEMENTWISE,
-     FUNCTIONS(prelu, prelu_ints)},
-    {"Pow", 7, "Tn>T", TYPES_FLOAT | TYPES_INDEX, BINARY(pow, power_ints)},
-    {"Sub", 7, "TT>T", TYPES_NUMBER, BINARY(subtract, subtract_ints)},
-    {"Sum", 6, "T+>T", TYPES_FLOAT, VARIADIC(run_variadic, add)},
+    OLD_AND_NEW("Mul", "TT>T", TYPES_NUMBER, multiply, multiply_ints),
+    OLD_AND_NEW("Or", "TT>T", TYPES_BOOL, NULL, or_bits),
+    {"PRelu", 1, "TT>T", TYPES_NUMBER, infer_prelu, run_binary, OP_ELEMENTWISE,
+     FUNCTIONS(prelu, prelu_ints, first_unsigned), ONLY_OLD_HINT},
+    OLD_AND_NEW("Pow", "Tn>T", TYPES_FLOAT | TYPES_INDEX, pow, power_ints),
+    OLD_AND_NEW("Sub", "TT>T", TYPES_NUMBER, subtract, subtract_ints),
+    {"Sum", 1, "T+>T", TYPES_FLOAT, VARIADIC(run_variadic, add)},
     {"Where", 9, "bTT>T", TYPES_UNPACKED, infer_broadcast, run_where, OP_ELEMENTWISE},
-    {"Xor", 7, "TT>T", TYPES_BOOL, BINARY(NULL, xor_bits)},
+    OLD_AND_NEW("Xor", "TT>T", TYPES_BOOL, NULL, xor_bits),
     {0},
 };

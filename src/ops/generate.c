@@ -1,7 +1,5 @@
 /* Operators that make a tensor from a few numbers. */
-#include "ops/params.h"
-
-#include <math.h>
+#include "ops/common.h"
 
 typedef struct {
     const tensor *value;
@@ -29,7 +27,6 @@ static linnet_status *infer_fill(op_call *c) {
 }
 
 static linnet_status *run_fill(const op_call *c) {
-    static const float zero;
     const tensor *filler = ((const fill_params *)c->params)->value;
     const tensor *y = c->out[0];
     if (type_in(y->type, TYPES_PACKED)) {
@@ -37,11 +34,8 @@ static linnet_status *run_fill(const op_call *c) {
             store_code(y->type, y->data, i, load_code(y->type, filler->data, 0));
         return NULL;
     }
-    walk w;
-    walk_begin(&w);
-    walk_add_axis(&w, tensor_count(y), 0, 0, 0);
-    walk_copy(&w, (range){0, tensor_count(y)}, y->data, filler ? filler->data : &zero,
-              linnet_type_size(y->type));
+    fill_elements(y->data, filler ? filler->data : NULL, linnet_type_size(y->type),
+                  tensor_count(y));
     return NULL;
 }
 
@@ -75,11 +69,18 @@ static linnet_status *run_range(const op_call *c) {
     double start = real_at(c->in[0], 0), delta = real_at(c->in[2], 0);
     uint64_t whole_start = (uint64_t)int_at(c->in[0], 0),
              whole_delta = (uint64_t)int_at(c->in[2], 0);
-    for (size_t i = 0; i < tensor_count(y); i++) {
+    for (size_t at = 0, count = tensor_count(y); at < count; at += CHUNK) {
+        double reals[CHUNK];
+        int64_t wholes[CHUNK];
+        size_t n = min_size(CHUNK, count - at);
+        for (size_t i = 0; i < n; i++) {
+            reals[i] = start + (double)(int64_t)(at + i) * delta;
+            wholes[i] = (int64_t)(whole_start + (at + i) * whole_delta);
+        }
         if (type_in(y->type, TYPES_FLOAT))
-            set_real(y, i, start + (double)i * delta);
+            store_reals(y->type, y->data, at, reals, n);
         else
-            set_int(y, i, (int64_t)(whole_start + i * whole_delta));
+            store_ints(y->type, y->data, at, wholes, n);
     }
     return NULL;
 }

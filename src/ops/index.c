@@ -1,46 +1,179 @@
 /* Gathers and scatters: operators that take positions from data, and so check each one. */
-#include "ops/params.h"
+#include "ops/common.h"
 
-#include <inttypes.h>
-#include <math.h>
-#include <string.h>
-
-enum { SCATTER_SET, SCATTER_ADD, SCATTER_MUL, SCATTER_MAX, SCATTER_MIN };
+/* The first six are the attribute's. A mean goes through the updates twice, to count them first. */
+typedef enum {
+    SCATTER_SET,
+    SCATTER_ADD,
+    SCATTER_MUL,
+    SCATTER_MAX,
+    SCATTER_MIN,
+    SCATTER_MEAN,
+    SCATTER_COUNT,
+    GATHER
+} action;
 
 typedef struct {
     int64_t axis, batch_dims;
     int reduction;
 } index_params;
 
-static inline linnet_status *read_index(const tensor *indices, size_t at, int64_t size,
-                                        size_t *index) {
-    int64_t given;
-    if (indices->type == LINNET_INT64)
-        memcpy(&given, (const char *)indices->data + at * sizeof given, sizeof given);
+/* One pass over the items, each of which is a block of elements that has a place in the data. */
+typedef struct exchange exchange;
+struct exchange {
+    const op_call *call;
+    action action;
+    size_t items, block;
+    void (*find_places)(exchange *e, size_t first, size_t count, size_t *places);
+    int axis;
+    walk others; /* of the operators on elements: the data's axes but the indexed one */
+    atomic_bool failed;
+    int64_t bad_index, bad_size; /* written by the thread that sets `failed` */
+};
+
+static void note_bad_index(exchange *e, int64_t index, int64_t size) {
+    if (atomic_exchange(&e->failed, true))
+        return;
+    e->bad_index = index;
+    e->bad_size = size;
+}
+
+static inline size_t read_index(exchange *e, const tensor *indices, size_t at, int64_t size) {
+    int64_t given = index_at(indices, at), index = given + (given < 0 ? size : 0);
+    if ((uint64_t)index >= (uint64_t)size)
+        note_bad_index(e, given, size);
+    return (size_t)index;
+}
+
+static void reduce_into(action reduction, const tensor *y, size_t to, const tensor *updates,
+                        size_t from) {
+    if (type_in(y->type, TYPES_FLOAT)) {
+        double a = number_at(y, to), b = number_at(updates, from);
+        bool keep = isnan(a) || (reduction == SCATTER_MAX ? a > b : a < b);
+        const double results[] = {b, a + b, a * b, keep ? a : b, keep ? a : b};
+        set_number(y, to, results[reduction]);
+        return;
+    }
+    uint64_t a = (uint64_t)int_at(y, to), b = (uint64_t)int_at(updates, from);
+    bool larger = y->type == LINNET_UINT64 ? a > b : (int64_t)a > (int64_t)b;
+    const uint64_t results[] = {b, a + b, a * b, larger ? a : b, larger ? b : a};
+    set_int(y, to, (int64_t)results[reduction]);
+}
+
+/* Each term is divided before it is added, so that no sum overflows. */
+typedef struct {
+    uint64_t updates, quotient, remainder;
+    double real;
+} mean_sum;
+
+static void add_to_mean(mean_sum *sum, const tensor *t, size_t index) {
+    uint64_t terms = sum->updates + 1, x = (uint64_t)int_at(t, index);
+    bool negative = type_in(t->type, TYPES_SIGNED) && (int64_t)x < 0;
+    uint64_t quotient = negative ? ~(~x / terms) : x / terms;
+    sum->real += number_at(t, index) / (double)terms;
+    sum->remainder += x - quotient * terms;
+    sum->quotient += quotient + sum->remainder / terms;
+    sum->remainder %= terms;
+}
+
+static void reduce_blocks(const exchange *e, size_t first, size_t count, const size_t *places) {
+    const tensor y = *e->call->out[0], updates = *e->call->in[2];
+    mean_sum *sums = e->call->scratch;
+    bool adds_floats = e->action == SCATTER_ADD && y.type == LINNET_FLOAT32;
+    for (size_t i = 0, from = first * e->block; i < count; i++) {
+        for (size_t to = places[i] * e->block, end = to + e->block; to < end; to++, from++) {
+            if (adds_floats)
+                ((float *)y.data)[to] += float_at(&updates, from);
+            else if (e->action == SCATTER_COUNT)
+                sums[to].updates++;
+            else if (e->action == SCATTER_MEAN)
+                add_to_mean(&sums[to], &updates, from);
+            else
+                reduce_into(e->action, &y, to, &updates, from);
+        }
+    }
+}
+
+static inline void move_blocks(const exchange *e, size_t first, size_t count, const size_t *places,
+                               size_t bytes) {
+    char *out = e->call->out[0]->data;
+    const char *in = e->call->in[e->action == GATHER ? 0 : 2]->data;
+    if (e->action == GATHER)
+        for (size_t i = 0; i < count; i++)
+            copy_bytes(out + (first + i) * bytes, in + places[i] * bytes, bytes);
     else
-        given = int_at(indices, at);
-    if (given < -size || given >= size)
-        return INVALID("index %" PRId64 " is out of range for an axis of size %" PRId64, given,
-                       size);
-    *index = (size_t)(given < 0 ? given + size : given);
+        for (size_t i = 0; i < count; i++)
+            copy_bytes(out + places[i] * bytes, in + (first + i) * bytes, bytes);
+}
+
+static void exchange_part(void *context, range part, size_t task) {
+    exchange *e = context;
+    size_t bytes = e->block * linnet_type_size(e->call->in[0]->type);
+    for (size_t at = part.begin; at < part.end; at += CHUNK) {
+        size_t places[CHUNK], count = min_size(CHUNK, part.end - at);
+        e->find_places(e, at, count, places);
+        if (atomic_load_explicit(&e->failed, memory_order_relaxed))
+            return;
+        if (e->action != GATHER && e->action != SCATTER_SET)
+            reduce_blocks(e, at, count, places);
+        else if (bytes == 4) /* a constant size lets each copy be one instruction */
+            move_blocks(e, at, count, places, 4);
+        else
+            move_blocks(e, at, count, places, bytes);
+    }
+    (void)task;
+}
+
+/* Updates may meet at one place, so a scatter takes them in order. */
+static linnet_status *run_pass(exchange *e, action what) {
+    e->action = what;
+    op_share(e->call,
+             what == GATHER ? op_tasks(e->call, e->items, e->items * (1 + e->block / 4)) : 1,
+             e->items, exchange_part, e);
+    return e->failed ? INVALID("index %" PRId64 " is out of range for an axis of size %" PRId64,
+                               e->bad_index, e->bad_size)
+                     : NULL;
+}
+
+static size_t scatter_scratch(const op_call *c) {
+    bool mean = ((const index_params *)c->params)->reduction == SCATTER_MEAN;
+    return mean ? size_product(tensor_count(c->out[0]), sizeof(mean_sum)) : 0;
+}
+
+static linnet_status *scatter(exchange *e) {
+    const op_call *c = e->call;
+    const tensor *y = c->out[0];
+    action reduction = (action)((const index_params *)c->params)->reduction;
+    mean_sum *sums = c->scratch;
+    TRY(run_copy(c));
+    if (reduction != SCATTER_MEAN)
+        return run_pass(e, reduction);
+    memset(sums, 0, scatter_scratch(c));
+    TRY(run_pass(e, SCATTER_COUNT));
+    TRY(run_pass(e, SCATTER_MEAN));
+    for (size_t i = 0, count = tensor_count(y); i < count; i++) {
+        if (!sums[i].updates)
+            continue;
+        add_to_mean(&sums[i], y, i);
+        if (type_in(y->type, TYPES_FLOAT))
+            set_number(y, i, sums[i].real);
+        else
+            set_int(y, i, (int64_t)sums[i].quotient);
+    }
     return NULL;
+}
+
+static linnet_status *check_reduced_type(const node *n) {
+    int reduction = ((const index_params *)n->params)->reduction;
+    linnet_type type = n->inputs[0]->t.type;
+    return reduction == SCATTER_SET ||
+                   type_in(type, reduction == SCATTER_MEAN ? TYPES_NUMBER : TYPES_BASIC)
+               ? NULL
+               : UNSUPPORTED("its reduction is not defined for %s", type_text(type).text);
 }
 
 static linnet_status *indexed_axis(const op_call *c, int *axis) {
     return op_axis(c, ((const index_params *)c->params)->axis, c->in[0]->rank, axis);
-}
-
-static inline void copy_block(const tensor *to, size_t to_index, const tensor *from,
-                              size_t from_index, size_t bytes) {
-    char *out = (char *)to->data + to_index * bytes;
-    const char *in = (const char *)from->data + from_index * bytes;
-    /* Single elements are common, and a call for each would dominate. */
-    if (bytes == 4)
-        memcpy(out, in, 4);
-    else if (bytes == 1)
-        *out = *in;
-    else
-        memcpy(out, in, bytes);
 }
 
 static linnet_status *infer_gather(op_call *c) {
@@ -54,57 +187,31 @@ static linnet_status *infer_gather(op_call *c) {
     return op_append_dims(y, x, axis + 1, x->rank);
 }
 
+static void find_slices(exchange *e, size_t first, size_t count, size_t *places) {
+    const tensor indices = *e->call->in[1];
+    int64_t size = e->call->in[0]->dims[e->axis];
+    size_t length = max_size(tensor_count(&indices), 1), at = first % length,
+           base = first / length * (size_t)size;
+    for (size_t i = 0; i < count; i++) {
+        places[i] = base + read_index(e, &indices, at, size);
+        if (++at < length)
+            continue;
+        at = 0;
+        base += (size_t)size;
+    }
+}
+
 static linnet_status *run_gather(const op_call *c) {
-    int axis;
-    TRY(indexed_axis(c, &axis));
-    lanes l = lanes_of(c->in[0], axis, axis + 1);
-    size_t count = tensor_count(c->in[1]), bytes = l.inner * linnet_type_size(c->in[0]->type),
-           index;
-    for (size_t outer = 0; outer < l.outer; outer++) {
-        for (size_t i = 0; i < count; i++) {
-            TRY(read_index(c->in[1], i, (int64_t)l.size, &index));
-            copy_block(c->out[0], outer * count + i, c->in[0], outer * l.size + index, bytes);
-        }
-    }
-    return NULL;
-}
-
-static void reduce_into(int reduction, const tensor *y, size_t to, const tensor *updates,
-                        size_t from) {
-    if (type_in(y->type, TYPES_FLOAT)) {
-        double a = real_at(y, to), b = real_at(updates, from);
-        bool keep = isnan(a) || (reduction == SCATTER_MAX ? a > b : a < b);
-        const double results[] = {b, a + b, a * b, keep ? a : b, keep ? a : b};
-        set_real(y, to, results[reduction]);
-        return;
-    }
-    uint64_t a = (uint64_t)int_at(y, to), b = (uint64_t)int_at(updates, from);
-    bool larger = y->type == LINNET_UINT64 ? a > b : (int64_t)a > (int64_t)b;
-    const uint64_t results[] = {b, a + b, a * b, larger ? a : b, larger ? b : a};
-    set_int(y, to, (int64_t)results[reduction]);
-}
-
-/* Moves block `place` of the data to or from block `item` of the gathered or scattered side. */
-static inline void exchange(const op_call *c, bool scatter, size_t place, size_t item, size_t block,
-                            size_t bytes) {
-    int reduction = ((const index_params *)c->params)->reduction;
-    if (!scatter)
-        copy_block(c->out[0], item, c->in[0], place, bytes);
-    else if (reduction == SCATTER_SET)
-        copy_block(c->out[0], place, c->in[2], item, bytes);
-    else
-        for (size_t i = 0; i < block; i++)
-            reduce_into(reduction, c->out[0], place * block + i, c->in[2], item * block + i);
+    exchange e = {c, .find_places = find_slices};
+    TRY(indexed_axis(c, &e.axis));
+    lanes l = lanes_of(c->in[0], e.axis, e.axis + 1);
+    e.items = l.outer * tensor_count(c->in[1]);
+    e.block = l.inner;
+    return run_pass(&e, GATHER);
 }
 
 static linnet_status *expect_updates(op_call *c, const tensor *expected) {
-    const tensor *updates = c->in[2];
-    bool fits = updates->rank == expected->rank;
-    for (int axis = 0; fits && axis < updates->rank; axis++)
-        fits = !dims_conflict(updates->dims[axis], expected->dims[axis]);
-    if (!fits)
-        return INVALID("the updates have shape %s, and %s was expected", shape_text(updates).text,
-                       shape_text(expected).text);
+    TRY(expect_shape(c->in[2], expected, "the updates"));
     return infer_same_shape(c);
 }
 
@@ -127,36 +234,29 @@ static linnet_status *infer_scatter_elements(op_call *c) {
     return expect_updates(c, c->in[1]);
 }
 
-static linnet_status *exchange_elements(const op_call *c, bool scatter) {
-    const tensor *x = c->in[0], *indices = c->in[1];
-    int indexed;
-    TRY(indexed_axis(c, &indexed));
-    ptrdiff_t strides[MAX_RANK];
-    tensor_strides(x, strides);
-    walk w;
-    walk_begin(&w);
-    for (int axis = 0; axis < x->rank; axis++)
-        walk_add_axis(&w, (size_t)indices->dims[axis], axis == indexed ? 0 : strides[axis], 0, 0);
+static void find_elements(exchange *e, size_t first, size_t count, size_t *places) {
+    const tensor *x = e->call->in[0], indices = *e->call->in[1];
+    size_t stride = tensor_span(x, e->axis + 1, x->rank), step = (size_t)walk_step(&e->others, 0);
+    int64_t size = x->dims[e->axis];
     walk_cursor at;
-    size_t bytes = linnet_type_size(x->type), index;
-    for (walk_seek(&w, (range){0, tensor_count(indices)}, &at); walk_next(&w, &at, SIZE_MAX);) {
-        for (size_t i = 0; i < at.count; i++) {
-            TRY(read_index(indices, at.position + i, x->dims[indexed], &index));
-            size_t place =
-                at.offset[0] + i * (size_t)walk_step(&w, 0) + index * (size_t)strides[indexed];
-            exchange(c, scatter, place, at.position + i, 1, bytes);
-        }
-    }
-    return NULL;
+    for (walk_seek(&e->others, (range){first, first + count}, &at);
+         walk_next(&e->others, &at, SIZE_MAX);)
+        for (size_t item = at.position, end = item + at.count, base = at.offset[0]; item < end;
+             item++, base += step)
+            places[item - first] = base + stride * read_index(e, &indices, item, size);
 }
 
-static linnet_status *run_gather_elements(const op_call *c) {
-    return exchange_elements(c, false);
-}
-
-static linnet_status *run_scatter_elements(const op_call *c) {
-    TRY(run_copy(c));
-    return exchange_elements(c, true);
+static linnet_status *run_elements(const op_call *c) {
+    const tensor *x = c->in[0], *indices = c->in[1];
+    exchange e = {c, .items = tensor_count(indices), .block = 1, .find_places = find_elements};
+    ptrdiff_t strides[MAX_RANK];
+    TRY(indexed_axis(c, &e.axis));
+    tensor_strides(x, strides);
+    walk_begin(&e.others);
+    for (int axis = 0; axis < x->rank; axis++)
+        walk_add_axis(&e.others, (size_t)indices->dims[axis], axis == e.axis ? 0 : strides[axis], 0,
+                      0);
+    return c->node->op->flags & OP_MOVES ? run_pass(&e, GATHER) : scatter(&e);
 }
 
 static linnet_status *infer_gather_nd(op_call *c) {
@@ -182,52 +282,44 @@ static linnet_status *infer_scatter_nd(op_call *c) {
     return c->out[0]->rank == UNKNOWN_RANK ? infer_same_shape(c) : expect_updates(c, c->out[0]);
 }
 
-static linnet_status *exchange_blocks(const op_call *c, bool scatter) {
-    const tensor *x = c->in[0], *indices = c->in[1];
-    int batch = (int)((const index_params *)c->params)->batch_dims,
-        depth = (int)indices->dims[indices->rank - 1];
-    size_t batches = tensor_span(indices, 0, batch),
-           each = tensor_span(indices, batch, indices->rank - 1);
-    size_t block = tensor_span(x, batch + depth, x->rank),
-           bytes = block * linnet_type_size(x->type), index;
-    for (size_t b = 0, item = 0; b < batches; b++) {
-        for (; item < (b + 1) * each; item++) {
-            size_t place = b;
-            for (int axis = 0; axis < depth; axis++) {
-                TRY(read_index(indices, item * (size_t)depth + (size_t)axis, x->dims[batch + axis],
-                               &index));
-                place = place * (size_t)x->dims[batch + axis] + index;
-            }
-            exchange(c, scatter, place, item, block, bytes);
-        }
+static void find_tuples(exchange *e, size_t first, size_t count, size_t *places) {
+    const tensor indices = *e->call->in[1];
+    const int64_t *sizes = e->call->in[0]->dims + e->axis;
+    size_t depth = (size_t)indices.dims[indices.rank - 1],
+           each = tensor_span(&indices, e->axis, indices.rank - 1);
+    for (size_t item = first; item < first + count; item++) {
+        size_t place = e->axis ? item / each : 0;
+        for (size_t i = 0; i < depth; i++)
+            place = place * (size_t)sizes[i] + read_index(e, &indices, item * depth + i, sizes[i]);
+        places[item - first] = place;
     }
-    return NULL;
 }
 
-static linnet_status *run_gather_nd(const op_call *c) {
-    return exchange_blocks(c, false);
-}
-
-static linnet_status *run_scatter_nd(const op_call *c) {
-    TRY(run_copy(c));
-    return exchange_blocks(c, true);
+static linnet_status *run_tuples(const op_call *c) {
+    const tensor *x = c->in[0], *indices = c->in[1];
+    int batch = (int)((const index_params *)c->params)->batch_dims;
+    exchange e = {c, .items = tensor_span(indices, 0, indices->rank - 1),
+                  .block = tensor_span(x, batch + (int)indices->dims[indices->rank - 1], x->rank),
+                  .find_places = find_tuples, .axis = batch};
+    return c->node->op->flags & OP_MOVES ? run_pass(&e, GATHER) : scatter(&e);
 }
 
 #define AXIS INT_OR(index_params, axis, 0)
-#define REDUCTION CHOICE(index_params, reduction, "none|add|mul|max|min")
+#define REDUCTION CHOICE(index_params, reduction, "none|add|mul|max|min|mean")
+#define SCATTERS .scratch_size = scatter_scratch, .set_types = check_reduced_type
 
 const op index_ops[] = {
     {"Gather", 1, "Ti>T", TYPES_TENSOR, infer_gather, run_gather, OP_MOVES,
      PARAMS(index_params, AXIS)},
-    {"GatherElements", 11, "Ti>T", TYPES_TENSOR, infer_gather_elements, run_gather_elements,
-     OP_MOVES, PARAMS(index_params, AXIS)},
-    {"GatherND", 11, "Ti>T", TYPES_TENSOR, infer_gather_nd, run_gather_nd, OP_MOVES,
-     PARAMS(index_params, INT_OR(index_params, batch_dims, 0))},
-    {"Scatter", 9, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_scatter_elements,
+    {"GatherElements", 11, "Ti>T", TYPES_TENSOR, infer_gather_elements, run_elements, OP_MOVES,
      PARAMS(index_params, AXIS)},
-    {"ScatterElements", 11, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_scatter_elements,
+    {"GatherND", 11, "Ti>T", TYPES_TENSOR, infer_gather_nd, run_tuples, OP_MOVES,
+     PARAMS(index_params, INT_OR(index_params, batch_dims, 0))},
+    {"Scatter", 9, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_elements, SCATTERS,
+     PARAMS(index_params, AXIS)},
+    {"ScatterElements", 11, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_elements, SCATTERS,
      PARAMS(index_params, AXIS, REDUCTION)},
-    {"ScatterND", 11, "TiT>T", TYPES_UNPACKED, infer_scatter_nd, run_scatter_nd,
+    {"ScatterND", 11, "TiT>T", TYPES_UNPACKED, infer_scatter_nd, run_tuples, SCATTERS,
      PARAMS(index_params, REDUCTION)},
     {0},
 };

@@ -1,6 +1,8 @@
 /* Matrix products. */
 #include "ops/params.h"
 
+#include <math.h>
+
 static linnet_status *cannot_multiply(const tensor *a, const tensor *b) {
     return INVALID("shapes %s and %s cannot be multiplied", shape_text(a).text, shape_text(b).text);
 }
@@ -88,6 +90,10 @@ static linnet_status *infer_gemm(op_call *c) {
     return op_expect_broadcast(c->in[2], c->out[0]);
 }
 
+static uint64_t times_whole(float factor, int64_t x) {
+    return (uint64_t)real_to_int(factor) * (uint64_t)x;
+}
+
 static linnet_status *run_gemm(const op_call *c) {
     const gemm_params *p = c->params;
     const tensor *y = c->out[0], *addend = p->beta != 0 ? c->in[2] : NULL;
@@ -95,23 +101,30 @@ static linnet_status *run_gemm(const op_call *c) {
            k = (size_t)c->in[1]->dims[p->transB != 0];
     walk w;
     walk_cursor at;
+    bool exact = !type_in(y->type, TYPES_FLOAT) && p->alpha == truncf(p->alpha) &&
+                 p->beta == truncf(p->beta);
     walk_broadcast(&w, y, y->rank, &addend, 1, 0);
     for (walk_seek(&w, (range){0, tensor_count(y)}, &at); walk_next(&w, &at, 1);) {
         size_t i = at.position / n, j = at.position % n;
         line row =
             swaps_a(c) ? (line){c->in[0], i / m * m * k + i % m, m} : (line){c->in[0], i * k, 1};
         line column = p->transB ? (line){c->in[1], j * k, 1} : (line){c->in[1], j, n};
-        set_real(y, at.position,
-                 p->alpha * dot_reals(row, column, k) +
-                     (addend ? p->beta * real_at(addend, at.offset[0]) : 0));
+        if (exact)
+            set_int(y, at.position,
+                    (int64_t)(times_whole(p->alpha, dot_ints(row, column, k)) +
+                              (addend ? times_whole(p->beta, int_at(addend, at.offset[0])) : 0)));
+        else
+            set_real(y, at.position,
+                     p->alpha * dot_reals(row, column, k) +
+                         (addend ? p->beta * real_at(addend, at.offset[0]) : 0));
     }
     return NULL;
 }
 
 const op matmul_ops[] = {
-    {"Gemm", 7, "TT?T>T", TYPES_FLOAT, infer_gemm, run_gemm,
+    {"Gemm", 1, "TT?T>T", TYPES_NUMBER, infer_gemm, run_gemm,
      PARAMS(gemm_params, FLOAT_OR(gemm_params, alpha, 1), FLOAT_OR(gemm_params, beta, 1),
-            INT_OR(gemm_params, transA, 0), INT_OR(gemm_params, transB, 0))},
+            INT_OR(gemm_params, transA, 0), INT_OR(gemm_params, transB, 0), IGNORED(broadcast))},
     {"MatMul", 1, "TT>T", TYPES_NUMBER, infer_matmul, run_matmul},
     {0},
 };

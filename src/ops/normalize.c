@@ -1,8 +1,5 @@
 /* Softmax and the normalisations. */
-#include "ops/params.h"
-
-#include <inttypes.h>
-#include <math.h>
+#include "ops/common.h"
 
 /* Before opset 13 the axis and all after it count as one. */
 enum { SINGLE_AXIS_OPSET = 13 };
@@ -15,10 +12,25 @@ linnet_status *softmax_lanes(const op_call *c, lanes *l) {
     return NULL;
 }
 
-static linnet_status *infer_along_axis(op_call *c) {
+linnet_status *infer_along_axis(op_call *c) {
     int axis;
     TRY(op_axis(c, ((const axis_params *)c->params)->axis, c->in[0]->rank, &axis));
     return infer_same_shape(c);
+}
+
+log_sum log_sum_of(const tensor *x, lanes l, size_t start) {
+    size_t end = start + l.size * l.inner;
+    double top = -INFINITY, ones = 0, others = 0;
+    for (size_t at = start; at < end; at += l.inner) {
+        double next = number_at(x, at);
+        top = next > top ? next : top;
+    }
+    /* Adding the small terms to the largest one's 1 would round them away. */
+    for (size_t at = start; at < end; at += l.inner) {
+        double term = exp(number_at(x, at) - top);
+        *(term == 1 ? &ones : &others) += term;
+    }
+    return (log_sum){top, log1p(ones - 1 + others)};
 }
 
 static linnet_status *softmax(const op_call *c, bool logarithm) {
@@ -27,18 +39,10 @@ static linnet_status *softmax(const op_call *c, bool logarithm) {
     TRY(softmax_lanes(c, &l));
     for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
         size_t start = lane_start(l, lane), end = start + l.size * l.inner;
-        double top = -INFINITY, ones = 0, others = 0;
-        for (size_t at = start; at < end; at += l.inner)
-            top = fmax(top, real_at(x, at));
-        /* Adding the small terms to the largest one's 1 would round them away. */
+        log_sum sum = log_sum_of(x, l, start);
         for (size_t at = start; at < end; at += l.inner) {
-            double term = exp(real_at(x, at) - top);
-            *(term == 1 ? &ones : &others) += term;
-        }
-        double log_total = log1p(ones - 1 + others);
-        for (size_t at = start; at < end; at += l.inner) {
-            double y = real_at(x, at) - top - log_total;
-            set_real(c->out[0], at, logarithm ? y : exp(y));
+            double y = number_at(x, at) - sum.top - sum.rest;
+            set_number(c->out[0], at, logarithm ? y : exp(y));
         }
     }
     return NULL;
@@ -51,6 +55,26 @@ static linnet_status *run_log_softmax(const op_call *c) {
     return softmax(c, true);
 }
 
+static linnet_status *run_hardmax(const op_call *c) {
+    const tensor x = *c->in[0];
+    lanes l;
+    TRY(softmax_lanes(c, &l));
+    memset(c->out[0]->data, 0, tensor_bytes(&x));
+    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+        size_t place = lane_start(l, lane), end = place + l.size * l.inner;
+        double best = -INFINITY;
+        for (size_t at = place; at < end && !isnan(best); at += l.inner) {
+            double next = number_at(&x, at);
+            if (next <= best)
+                continue;
+            best = next;
+            place = at;
+        }
+        set_number(c->out[0], place, 1);
+    }
+    return NULL;
+}
+
 typedef struct {
     double mean, scale; /* scale is 1 / deviation */
 } moments;
@@ -59,10 +83,10 @@ static moments moments_of(const tensor *x, size_t start, size_t count, bool cent
                           double epsilon) {
     double mean = 0, squares = 0;
     for (size_t i = 0; centred && i < count; i++)
-        mean += real_at(x, start + i);
+        mean += number_at(x, start + i);
     mean /= (double)count;
     for (size_t i = 0; i < count; i++) {
-        double distance = real_at(x, start + i) - mean;
+        double distance = number_at(x, start + i) - mean;
         squares += distance * distance;
     }
     return (moments){mean, 1 / sqrt(squares / (double)count + epsilon)};
@@ -85,8 +109,8 @@ static linnet_status *infer_layer_norm(op_call *c) {
 }
 
 static linnet_type statistics_type(const node *n) {
-    (void)n;
-    return LINNET_FLOAT32;
+    return ((const norm_params *)n->params)->stash_type == LINNET_BFLOAT16 ? LINNET_BFLOAT16
+                                                                           : LINNET_FLOAT32;
 }
 
 static linnet_type scale_type(const node *n) {
@@ -104,17 +128,17 @@ static linnet_status *normalize_rows(const op_call *c, bool centred) {
     for (size_t row = 0; row < l.outer; row++) {
         moments m = moments_of(x, row * l.size, l.size, centred, p->epsilon);
         if (centred && c->out[1])
-            set_real(c->out[1], row, m.mean);
+            set_number(c->out[1], row, m.mean);
         if (centred && c->out[2])
-            set_real(c->out[2], row, m.scale);
+            set_number(c->out[2], row, m.scale);
         walk_cursor at;
         for (walk_seek(&w, (range){row * l.size, (row + 1) * l.size}, &at);
              walk_next(&w, &at, 1);) {
-            double y = (real_at(x, at.position) - m.mean) * m.scale;
+            double y = (number_at(x, at.position) - m.mean) * m.scale;
             if (weights[0])
-                y *= real_at(weights[0], at.offset[0]);
-            set_real(c->out[0], at.position,
-                     weights[1] ? y + real_at(weights[1], at.offset[1]) : y);
+                y *= number_at(weights[0], at.offset[0]);
+            set_number(c->out[0], at.position,
+                       weights[1] ? y + number_at(weights[1], at.offset[1]) : y);
         }
     }
     return NULL;
@@ -127,14 +151,22 @@ static linnet_status *run_rms_norm(const op_call *c) {
     return normalize_rows(c, false);
 }
 
+enum { BATCH_MEAN = 3, BATCH_VARIANCE };
+
+/* Before opset 14, asking for the statistics is what turns training on. */
 static linnet_status *check_batch_norm(const node *n) {
-    const norm_params *p = n->params;
+    norm_params *p = n->params;
+    bool gives_statistics = false;
     for (size_t i = 1; i < n->output_count; i++)
-        if (n->outputs[i])
-            return UNSUPPORTED("training mode is not supported");
-    if (p->training_mode)
-        return UNSUPPORTED("training mode is not supported");
-    return p->spatial ? NULL : UNSUPPORTED("spatial=0 is not supported");
+        gives_statistics |= n->outputs[i] != NULL;
+    if (n->opset >= 14 && gives_statistics && !p->training_mode)
+        return BAD_MODEL("it gives statistics only in training mode");
+    p->training_mode |= gives_statistics || (n->opset < 7 && !p->is_test);
+    return NULL;
+}
+
+static linnet_type running_type(const node *n) {
+    return n->inputs[BATCH_MEAN]->t.type;
 }
 
 static linnet_status *infer_per_channel(op_call *c) {
@@ -145,20 +177,62 @@ static linnet_status *infer_per_channel(op_call *c) {
 }
 
 static void normalize_plane(const op_call *c, size_t plane, size_t size, moments m, size_t weight) {
-    double scale = m.scale * real_at(c->in[1], weight), bias = real_at(c->in[2], weight);
+    double scale = m.scale * number_at(c->in[1], weight), bias = number_at(c->in[2], weight);
     for (size_t at = plane * size; at < (plane + 1) * size; at++)
-        set_real(c->out[0], at, (real_at(c->in[0], at) - m.mean) * scale + bias);
+        set_number(c->out[0], at, (number_at(c->in[0], at) - m.mean) * scale + bias);
+}
+
+/* Unless it is spatial, each element of an image has statistics of its own. */
+static int feature_end(const op_call *c) {
+    return ((const norm_params *)c->params)->spatial ? 2 : c->in[0]->rank;
+}
+
+static linnet_status *infer_batch_norm(op_call *c) {
+    const tensor *x = c->in[0];
+    tensor features = {.rank = 1, .dims = {1}};
+    TRY(op_expect_rank(x, 1, MAX_RANK));
+    if (x->rank > 1)
+        set_shape(&features, feature_end(c) - 1, x->dims + 1);
+    for (size_t i = 1; i <= BATCH_VARIANCE; i++) {
+        TRY(expect_shape(c->in[i], &features, "a scale, bias or statistic"));
+        if (c->out[i])
+            tensor_copy_shape(c->out[i], &features);
+    }
+    return infer_same_shape(c);
+}
+
+/* Gives the batch's mean and variance, and writes the outputs that follow from them. */
+static void train_feature(const op_call *c, lanes l, size_t feature, double found[2]) {
+    double momentum = ((const norm_params *)c->params)->momentum;
+    for (size_t which = 0; which < 2; which++) {
+        double total = 0;
+        for (size_t plane = feature; plane < l.outer * l.size; plane += l.size) {
+            for (size_t at = plane * l.inner; at < (plane + 1) * l.inner; at++) {
+                double x = number_at(c->in[0], at);
+                total += which ? (x - found[0]) * (x - found[0]) : x;
+            }
+        }
+        found[which] = total / (double)(l.outer * l.inner);
+        if (c->out[1 + which])
+            set_number(c->out[1 + which], feature,
+                       number_at(c->in[BATCH_MEAN + which], feature) * momentum +
+                           found[which] * (1 - momentum));
+        if (c->out[3 + which])
+            set_number(c->out[3 + which], feature, found[which]);
+    }
 }
 
 static linnet_status *run_batch_norm(const op_call *c) {
-    lanes l = lanes_of(c->in[0], 1, 2);
-    double epsilon = ((const norm_params *)c->params)->epsilon;
-    for (size_t plane = 0; plane < l.outer * l.size; plane++) {
-        size_t channel = plane % l.size;
-        normalize_plane(
-            c, plane, l.inner,
-            (moments){real_at(c->in[3], channel), 1 / sqrt(real_at(c->in[4], channel) + epsilon)},
-            channel);
+    const norm_params *p = c->params;
+    lanes l = lanes_of(c->in[0], 1, c->in[0]->rank > 1 ? feature_end(c) : 1);
+    for (size_t feature = 0; feature < l.size; feature++) {
+        double found[] = {number_at(c->in[BATCH_MEAN], feature),
+                          number_at(c->in[BATCH_VARIANCE], feature)};
+        if (p->training_mode)
+            train_feature(c, l, feature, found);
+        moments m = {found[0], 1 / sqrt(found[1] + p->epsilon)};
+        for (size_t plane = feature; plane < l.outer * l.size; plane += l.size)
+            normalize_plane(c, plane, l.inner, m, feature);
     }
     return NULL;
 }
@@ -190,11 +264,6 @@ static linnet_status *run_group_norm(const op_call *c) {
     return NULL;
 }
 
-typedef struct {
-    int64_t size;
-    float alpha, beta, bias;
-} lrn_params;
-
 static linnet_status *check_lrn(const node *n) {
     return ((const lrn_params *)n->params)->size > 0 ? NULL
                                                      : BAD_MODEL("its size must be positive");
@@ -208,13 +277,13 @@ static linnet_status *run_lrn(const op_call *c) {
         for (size_t i = 0, start = lane_start(l, lane); i < l.size; i++) {
             double squares = 0;
             for (size_t j = i - min_size(i, before); j <= min_size(i + after, l.size - 1); j++) {
-                double x = real_at(c->in[0], start + j * l.inner);
+                double x = number_at(c->in[0], start + j * l.inner);
                 squares += x * x;
             }
             size_t at = start + i * l.inner;
-            set_real(c->out[0], at,
-                     real_at(c->in[0], at) /
-                         pow(p->bias + p->alpha / (double)p->size * squares, p->beta));
+            set_number(c->out[0], at,
+                       number_at(c->in[0], at) /
+                           pow(p->bias + p->alpha / (double)p->size * squares, p->beta));
         }
     }
     return NULL;
@@ -224,17 +293,20 @@ static linnet_status *run_lrn(const op_call *c) {
     "T>T", TYPES_FLOAT, infer_along_axis, run,                                                     \
         PARAMS(axis_params, INT_OR(axis_params, axis, usual_axis))
 #define EPSILON FLOAT_OR(norm_params, epsilon, 1e-5)
-#define ROW_PARAMS PARAMS(norm_params, INT_OR(norm_params, axis, -1), EPSILON, IGNORED(stash_type))
+#define ROW_PARAMS                                                                                 \
+    PARAMS(norm_params, INT_OR(norm_params, axis, -1), EPSILON, INT_OR(norm_params, stash_type, 1))
 
 const op normalize_ops[] = {
-    {"BatchNormalization", 7, "Tffff>T?TTTT", TYPES_FLOAT, infer_per_channel, run_batch_norm,
-     .check = check_batch_norm,
-     PARAMS(norm_params, EPSILON, INT_OR(norm_params, spatial, 1),
-            INT_OR(norm_params, training_mode, 0), IGNORED(momentum))},
+    {"BatchNormalization", 1, "Tffff>T?RRRR", TYPES_FLOAT, infer_batch_norm, run_batch_norm,
+     .check = check_batch_norm, .result_type = running_type,
+     PARAMS(norm_params, EPSILON, INT_OR(norm_params, spatial, 1), INT_OR(norm_params, is_test, 0),
+            INT_OR(norm_params, training_mode, 0), FLOAT_OR(norm_params, momentum, 0.9), OLD_HINT)},
     {"GroupNormalization", 18, "TTT>T", TYPES_FLOAT, infer_group_norm, run_group_norm,
      PARAMS(norm_params, EPSILON, INT_REQUIRED(norm_params, num_groups), IGNORED(stash_type))},
-    {"InstanceNormalization", 6, "TTT>T", TYPES_FLOAT, infer_per_channel, run_group_norm,
-     PARAMS(norm_params, EPSILON)},
+    {"Hardmax", 1, SOFTMAX(run_hardmax, 1)},
+    {"Hardmax", SINGLE_AXIS_OPSET, SOFTMAX(run_hardmax, -1)},
+    {"InstanceNormalization", 1, "TTT>T", TYPES_FLOAT, infer_per_channel, run_group_norm,
+     PARAMS(norm_params, EPSILON, OLD_HINT)},
     {"LRN", 1, "T>T", TYPES_FLOAT, infer_per_channel, run_lrn, .check = check_lrn,
      PARAMS(lrn_params, INT_REQUIRED(lrn_params, size), FLOAT_OR(lrn_params, alpha, 1e-4),
             FLOAT_OR(lrn_params, beta, 0.75), FLOAT_OR(lrn_params, bias, 1))},

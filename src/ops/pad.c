@@ -1,13 +1,11 @@
-/* Pad and Trilu: copies with some elements replaced. */
-#include "ops/op.h"
-
-#include <string.h>
+/* Pad, CenterCropPad and Trilu: copies with some elements replaced. */
+#include "ops/common.h"
 
 enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
 
 typedef struct {
     int mode;
-    int_list pads;
+    int_list pads, axes;
     float value;
     int64_t upper;
 } pad_params;
@@ -59,72 +57,127 @@ static linnet_status *infer_pad(op_call *c) {
 typedef struct {
     const tensor *x, *y;
     margins margins;
-    int mode, last_padded;
-    size_t size;
+    int mode, first_padded, last_padded;
+    size_t size, in_strides[MAX_RANK], out_strides[MAX_RANK];
     char filler[8];
 } padding;
 
-/* The input position that an output position shows, or -1 for the constant. */
+/* The input position that a position in a margin repeats. */
 static int64_t source_of(const padding *p, int axis, int64_t position) {
     range kept = kept_part(&p->margins, p->x, axis);
     int64_t at = position - max_int(p->margins.before[axis], 0),
-            count = (int64_t)(kept.end - kept.begin);
-    if (at < 0 || at >= count) {
-        if (p->mode == PAD_CONSTANT)
-            return -1;
-        int64_t period = max_int(p->mode == PAD_WRAP ? count : 2 * count - 2, 1);
-        at = p->mode == PAD_EDGE ? clamp_int(at, 0, count - 1) : (at % period + period) % period;
-        if (at >= count)
-            at = period - at;
-    }
+            count = (int64_t)(kept.end - kept.begin),
+            period = max_int(p->mode == PAD_WRAP ? count : 2 * count - 2, 1);
+    if (p->mode == PAD_EDGE)
+        at = clamp_int(at, 0, count - 1);
+    else if (at < -period || at >= period)
+        at %= period;
+    at += at < 0 ? period : 0;
+    at = at < count ? at : period - at;
     return at + (int64_t)kept.begin;
 }
 
-static void fill(const padding *p, char *out, size_t bytes) {
-    memcpy(out, p->filler, p->size);
-    for (size_t done = p->size; done < bytes; done *= 2)
-        memcpy(out + done, out, min_size(done, bytes - done));
+/* The positions from `begin` to `end` of an axis, each of which is a row of `unit` bytes. */
+static void pad_margin(const padding *p, int axis, char *out, size_t unit, int64_t begin,
+                       int64_t end) {
+    if (p->mode == PAD_CONSTANT) {
+        fill_elements(out + (size_t)begin * unit, p->filler, p->size,
+                      (size_t)(end - begin) * p->out_strides[axis]);
+        return;
+    }
+    int64_t shift = p->margins.before[axis];
+    for (int64_t at = begin; at < end; at++)
+        copy_bytes(out + (size_t)at * unit, out + (size_t)(source_of(p, axis, at) + shift) * unit,
+                   unit);
 }
 
+/* The kept part goes first, and the margins repeat the result's own rows. */
 static void pad_axis(const padding *p, int axis, char *out, const char *in) {
-    size_t out_unit = tensor_span(p->y, axis + 1, p->y->rank) * p->size,
-           in_unit = tensor_span(p->x, axis + 1, p->x->rank) * p->size;
+    size_t out_unit = p->out_strides[axis] * p->size, in_unit = p->in_strides[axis] * p->size;
     range kept = kept_part(&p->margins, p->x, axis);
-    for (int64_t at = 0, count; at < p->y->dims[axis];
-         at += count, out += (size_t)count * out_unit) {
-        int64_t source = source_of(p, axis, at);
-        bool run_starts =
-            source >= 0 && axis == p->last_padded && at == max_int(p->margins.before[axis], 0);
-        count = run_starts ? (int64_t)(kept.end - kept.begin) : 1;
-        if (source < 0)
-            fill(p, out, out_unit);
-        else if (axis == p->last_padded)
-            memcpy(out, in + (size_t)source * in_unit, (size_t)count * out_unit);
-        else
-            pad_axis(p, axis + 1, out, in + (size_t)source * in_unit);
+    int64_t begin = clamp_int(p->margins.before[axis], 0, p->y->dims[axis]),
+            end = begin + (int64_t)(kept.end - kept.begin);
+    if (axis == p->last_padded && begin < end)
+        memcpy(out + (size_t)begin * out_unit, in + kept.begin * in_unit,
+               (kept.end - kept.begin) * in_unit);
+    for (size_t i = kept.begin, to = (size_t)begin; axis < p->last_padded && i < kept.end; i++)
+        pad_axis(p, axis + 1, out + to++ * out_unit, in + i * in_unit);
+    if (begin > 0)
+        pad_margin(p, axis, out, out_unit, 0, begin);
+    if (end < p->y->dims[axis])
+        pad_margin(p, axis, out, out_unit, end, p->y->dims[axis]);
+}
+
+static void pad_share(void *context, range part, size_t task) {
+    const padding *p = context;
+    int axis = p->first_padded;
+    size_t out_unit = tensor_span(p->y, axis, p->y->rank) * p->size,
+           in_unit = tensor_span(p->x, axis, p->x->rank) * p->size;
+    for (size_t i = part.begin; i < part.end; i++)
+        pad_axis(p, axis, (char *)p->y->data + i * out_unit,
+                 (const char *)p->x->data + i * in_unit);
+    (void)task;
+}
+
+static linnet_status *apply_padding(const op_call *c, padding *p) {
+    p->x = c->in[0];
+    p->y = c->out[0];
+    p->size = linnet_type_size(p->x->type);
+    p->first_padded = p->last_padded = -1;
+    for (int axis = 0; axis < p->x->rank; axis++) {
+        range kept = kept_part(&p->margins, p->x, axis);
+        if (p->mode != PAD_CONSTANT && kept.begin == kept.end)
+            return INVALID("axis %d has no elements to pad with", axis);
+        p->in_strides[axis] = tensor_span(p->x, axis + 1, p->x->rank);
+        p->out_strides[axis] = tensor_span(p->y, axis + 1, p->y->rank);
+        if (p->margins.before[axis] || p->margins.after[axis])
+            p->last_padded = axis;
+        if (p->first_padded < 0)
+            p->first_padded = p->last_padded;
     }
+    if (p->last_padded < 0)
+        return run_copy(c);
+    size_t count = tensor_span(p->y, 0, p->first_padded);
+    op_share(c, op_tasks(c, count, tensor_count(p->y) / 4), count, pad_share, p);
+    return NULL;
+}
+
+static linnet_status *pad_bytes(const op_call *c) {
+    const pad_params *params = c->params;
+    linnet_type type = c->in[0]->type;
+    padding p = {.mode = params->mode};
+    TRY(read_margins(c, &p.margins));
+    if (c->in[2] && tensor_count(c->in[2]))
+        memcpy(p.filler, c->in[2]->data, linnet_type_size(type));
+    else if (type_in(type, TYPES_BASIC))
+        convert_elements(type, p.filler, LINNET_FLOAT32, &params->value, 1);
+    return apply_padding(c, &p);
 }
 
 static linnet_status *run_pad(const op_call *c) {
-    const pad_params *params = c->params;
-    padding p = {c->in[0], c->out[0], .mode = params->mode, .last_padded = -1,
-                 .size = linnet_type_size(c->in[0]->type)};
-    TRY(read_margins(c, &p.margins));
-    if (c->in[2] && tensor_count(c->in[2]))
-        memcpy(p.filler, c->in[2]->data, p.size);
-    else
-        convert_elements(p.x->type, p.filler, LINNET_FLOAT32, &params->value, 1);
-    for (int axis = 0; axis < p.x->rank; axis++) {
-        range kept = kept_part(&p.margins, p.x, axis);
-        if (p.mode != PAD_CONSTANT && kept.begin == kept.end)
-            return INVALID("axis %d has no elements to pad with", axis);
-        if (p.margins.before[axis] || p.margins.after[axis])
-            p.last_padded = axis;
-    }
-    if (p.last_padded < 0)
-        return run_copy(c);
-    pad_axis(&p, 0, p.y->data, p.x->data);
+    return op_run_unpacked(c, pad_bytes);
+}
+
+static linnet_status *infer_centre(op_call *c) {
+    short_list axes;
+    TRY(op_list(c, SIZE_MAX, ((const pad_params *)c->params)->axes, &axes));
+    TRY(op_axes(c, &axes, c->in[0]->rank, c->in[0]->rank));
+    TRY(op_expect_vector(c, 1, axes.count));
+    tensor_copy_shape(c->out[0], c->in[0]);
+    for (int i = 0; i < axes.count; i++)
+        c->out[0]->dims[axes.at[i]] =
+            op_has_sizes(c, 1) ? op_size_at(c, 1, (size_t)i) : dim_symbol(c->dims);
     return NULL;
+}
+
+static linnet_status *run_centre(const op_call *c) {
+    padding p = {0};
+    for (int axis = 0; axis < c->in[0]->rank; axis++) {
+        int64_t growth = c->out[0]->dims[axis] - c->in[0]->dims[axis];
+        p.margins.before[axis] = growth / 2;
+        p.margins.after[axis] = growth - growth / 2;
+    }
+    return apply_padding(c, &p);
 }
 
 static linnet_status *infer_trilu(op_call *c) {
@@ -139,9 +192,11 @@ static linnet_status *run_trilu(const op_call *c) {
             size = (int64_t)linnet_type_size(y->type);
     int64_t diagonal = c->in[1] ? clamp_int(int_at(c->in[1], 0), -rows, columns) : 0;
     bool upper = ((const pad_params *)c->params)->upper;
-    TRY(run_copy(c));
     for (int64_t row = 0, count = (int64_t)tensor_span(y, 0, y->rank - 1); row < count; row++) {
-        int64_t edge = clamp_int(row % rows + diagonal + !upper, 0, columns);
+        int64_t edge = clamp_int(row % rows + diagonal + !upper, 0, columns),
+                kept = (row * columns + (upper ? edge : 0)) * size;
+        memcpy((char *)y->data + kept, (const char *)c->in[0]->data + kept,
+               (size_t)((upper ? columns - edge : edge) * size));
         memset((char *)y->data + (row * columns + (upper ? 0 : edge)) * size, 0,
                (size_t)((upper ? edge : columns - edge) * size));
     }
@@ -149,7 +204,9 @@ static linnet_status *run_trilu(const op_call *c) {
 }
 
 const op pad_ops[] = {
-    {"Pad", 2, "T?iTi>T", TYPES_UNPACKED, infer_pad, run_pad, OP_ANY_LAYOUT,
+    {"CenterCropPad", 18, "Ti>T", TYPES_UNPACKED, infer_centre, run_centre,
+     PARAMS(pad_params, INTS(pad_params, axes))},
+    {"Pad", 2, "T?iTi>T", TYPES_TENSOR, infer_pad, run_pad, OP_ANY_LAYOUT,
      PARAMS(pad_params, CHOICE(pad_params, mode, "constant|reflect|edge|wrap"),
             INTS(pad_params, pads), FLOAT_OR(pad_params, value, 0))},
     {"Trilu", 14, "T?i>T", TYPES_UNPACKED, infer_trilu, run_trilu,

@@ -17,6 +17,10 @@ typedef struct {
 } axis_params;
 
 typedef struct {
+    int64_t axis, keepdims, select_last_index, k, largest;
+} search_params;
+
+typedef struct {
     int_list perm;
 } transpose_params;
 
@@ -26,8 +30,8 @@ typedef struct {
 } reduce_params;
 
 typedef struct {
-    int64_t axis, num_groups, spatial, training_mode;
-    float epsilon;
+    int64_t axis, num_groups, spatial, training_mode, is_test, stash_type;
+    float epsilon, momentum;
 } norm_params;
 
 typedef struct {
@@ -77,7 +81,25 @@ static inline size_t lane_start(lanes l, size_t index) {
     return index / l.inner * l.size * l.inner + index % l.inner;
 }
 
+typedef struct {
+    int64_t axis, p; /* the axis is first, as in axis_params */
+} lp_params;
+
+typedef struct {
+    int64_t size;
+    float alpha, beta, bias;
+} lrn_params;
+
+/* Of an operator that works along its `axis` and keeps the shape. */
+linnet_status *infer_along_axis(op_call *c);
 linnet_status *softmax_lanes(const op_call *c, lanes *l);
+
+/* The logarithm of a lane's sum of exponentials is `top + rest`, which adding would round. */
+typedef struct {
+    double top, rest;
+} log_sum;
+
+log_sum log_sum_of(const tensor *x, lanes l, size_t start);
 
 /* Refuses a mask that does not broadcast to the scores. Its last axis may be short. */
 linnet_status *expect_attention_mask(const tensor *mask, const tensor *scores);

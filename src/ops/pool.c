@@ -1,7 +1,6 @@
 /* Pools over a sliding window. */
+#include "ops/common.h"
 #include "ops/window.h"
-
-#include <math.h>
 
 linnet_status *infer_pool(op_call *c) {
     window w;
@@ -22,55 +21,152 @@ static size_t column_major(const window *w, size_t position) {
     return flipped;
 }
 
-static linnet_status *run_max_pool(const op_call *c) {
-    window w;
-    TRY(window_of(c, NULL, &w));
-    window_volumes v = window_volumes_of(&w);
-    for (size_t i = 0, count = tensor_count(c->out[0]); i < count; i++) {
-        size_t plane = i / v.out * v.in, place = 0;
-        double best = -INFINITY;
-        window_cursor at;
-        for (window_seek(&w, i % v.out, &at); window_next(&w, &at);) {
-            double x = real_at(c->in[0], plane + at.input);
-            if (at.left + 1 < at.count && !(x > best || isnan(x)))
-                continue;
-            best = x;
-            place = at.input;
+typedef struct {
+    const op_call *call;
+    window window;
+    window_volumes volumes;
+} pooling;
+
+/* Planes go together, since finding a window costs more than reading it. */
+enum { PLANES = 8 };
+
+typedef void pool_function(const pooling *job, size_t first, size_t planes, size_t position);
+
+static void take_largest(const pooling *job, size_t first, size_t planes, size_t position) {
+    const op_call *c = job->call;
+    const tensor x = *c->in[0];
+    window_volumes v = job->volumes;
+    double best[PLANES];
+    size_t places[PLANES];
+    window_cursor at;
+    window_seek(&job->window, position, &at);
+    bool any = window_next(&job->window, &at);
+    for (size_t i = 0; i < planes; i++) {
+        places[i] = any ? at.input : 0;
+        best[i] = any ? number_at(&x, (first + i) * v.in + at.input) : -INFINITY;
+    }
+    while (window_next(&job->window, &at)) {
+        for (size_t i = 0; i < planes; i++) {
+            double next = number_at(&x, (first + i) * v.in + at.input);
+            places[i] += (at.input - places[i]) & -(size_t)((next > best[i]) | isnan(next));
+            best[i] = isnan(next) ? next : (next > best[i] ? next : best[i]);
         }
-        set_real(c->out[0], i, best);
-        if (((const window_params *)c->params)->storage_order)
-            place = column_major(&w, place);
+    }
+    bool flipped = ((const window_params *)c->params)->storage_order;
+    for (size_t i = 0, to = first * v.out + position; i < planes; i++, to += v.out) {
+        set_number(c->out[0], to, best[i]);
         if (c->out[1])
-            set_int(c->out[1], i, (int64_t)(plane + place));
+            ((int64_t *)c->out[1]->data)[to] =
+                (int64_t)((first + i) * v.in +
+                          (flipped ? column_major(&job->window, places[i]) : places[i]));
     }
+}
+
+/* An average is the sum of first powers, with their signs. */
+static void take_sum(const pooling *job, size_t first, size_t planes, size_t position) {
+    const window_params *p = job->call->params;
+    const tensor x = *job->call->in[0];
+    double totals[PLANES] = {0};
+    window_cursor at;
+    for (window_seek(&job->window, position, &at); window_next(&job->window, &at);) {
+        for (size_t i = 0; i < planes; i++) {
+            double next = number_at(&x, (first + i) * job->volumes.in + at.input);
+            totals[i] += p->p ? norm_term(next, p->p) : next;
+        }
+    }
+    double divisor = (double)window_divisor(&job->window, &at, p->count_include_pad);
+    for (size_t i = 0; i < planes; i++)
+        set_number(job->call->out[0], (first + i) * job->volumes.out + position,
+                   p->p ? norm_root(totals[i], p->p) : totals[i] / divisor);
+}
+
+static void pool_planes(void *context, range planes, size_t task) {
+    const pooling *job = context;
+    pool_function *take = node_is(job->call->node, "MaxPool") ? take_largest : take_sum;
+    for (size_t first = planes.begin; first < planes.end; first += PLANES)
+        for (size_t position = 0; position < job->volumes.out; position++)
+            take(job, first, min_size(PLANES, planes.end - first), position);
+    (void)task;
+}
+
+static linnet_status *run_pool(const op_call *c) {
+    pooling job = {c};
+    TRY(window_of(c, NULL, &job.window));
+    job.volumes = window_volumes_of(&job.window);
+    size_t planes = tensor_span(c->in[0], 0, 2);
+    op_share(c, op_tasks(c, planes, tensor_count(c->in[0])), planes, pool_planes, &job);
     return NULL;
 }
 
-static linnet_status *run_average_pool(const op_call *c) {
-    window w;
-    TRY(window_of(c, NULL, &w));
-    window_volumes v = window_volumes_of(&w);
-    for (size_t i = 0, count = tensor_count(c->out[0]); i < count; i++) {
+static linnet_status *check_power(const node *n) {
+    return ((const window_params *)n->params)->p > 0 ? window_check(n)
+                                                     : BAD_MODEL("p must be positive");
+}
+
+static linnet_status *infer_global_norm(op_call *c) {
+    TRY(op_expect_rank(c->in[0], 2, MAX_RANK));
+    tensor_copy_shape(c->out[0], c->in[0]);
+    for (int axis = 2; axis < c->in[0]->rank; axis++)
+        c->out[0]->dims[axis] = 1;
+    return NULL;
+}
+
+static linnet_status *run_global_norm(const op_call *c) {
+    const tensor x = *c->in[0];
+    int64_t power = ((const window_params *)c->params)->p;
+    lanes l = lanes_of(&x, 2, x.rank);
+    for (size_t plane = 0; plane < l.outer; plane++) {
         double total = 0;
-        window_cursor at;
-        for (window_seek(&w, i % v.out, &at); window_next(&w, &at);)
-            total += real_at(c->in[0], i / v.out * v.in + at.input);
-        set_real(c->out[0], i,
-                 total / (double)window_divisor(
-                             &w, &at, ((const window_params *)c->params)->count_include_pad));
+        for (size_t i = 0; i < l.size; i++)
+            total += norm_term(number_at(&x, plane * l.size + i), power);
+        set_number(c->out[0], plane, norm_root(total, power));
     }
     return NULL;
 }
 
-#define POOL_PARAMS(own)                                                                           \
-    OP_ANY_RANK, .check = window_check,                                                            \
-                 PARAMS(window_params, WINDOW_ATTRIBUTES, INT_OR(window_params, ceil_mode, 0),     \
-                        INT_OR(window_params, own, 0))
+/* The window is that of the pool being undone, so it slides over the result. */
+static linnet_status *infer_unpool(op_call *c) {
+    tensor *y = c->out[0];
+    window w;
+    TRY(expect_shape(c->in[1], c->in[0], "the indices"));
+    TRY(window_of_transposed(c, NULL, &w));
+    window_result_transposed(c, w, w.channels, y);
+    TRY(op_expect_vector(c, 2, y->rank));
+    if (!op_has_sizes(c, 2))
+        return op_unknown_dims(c, y, y->rank);
+    for (int axis = 0; c->in[2] && axis < y->rank; axis++)
+        y->dims[axis] = op_size_at(c, 2, (size_t)axis);
+    return NULL;
+}
+
+static linnet_status *run_unpool(const op_call *c) {
+    const tensor *y = c->out[0];
+    size_t room = tensor_count(y), size = linnet_type_size(y->type);
+    memset(y->data, 0, room * size);
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++) {
+        int64_t place = index_at(c->in[1], i);
+        if ((uint64_t)place >= room)
+            return INVALID("index %" PRId64 " is out of range for a result of %zu elements", place,
+                           room);
+        copy_block(y, (size_t)place, c->in[0], i, size);
+    }
+    return NULL;
+}
+
+#define POOL(checker, own, fallback)                                                               \
+    infer_pool, run_pool, OP_ANY_RANK,                                                             \
+        .check = (checker),                                                                        \
+        PARAMS(window_params, WINDOW_ATTRIBUTES, INT_OR(window_params, ceil_mode, 0),              \
+               INT_OR(window_params, own, fallback))
 
 const op pool_ops[] = {
-    {"AveragePool", 7, "T>T", TYPES_FLOAT, infer_pool, run_average_pool,
-     POOL_PARAMS(count_include_pad)},
-    {"MaxPool", 1, "T>T?i", TYPES_FLOAT | TYPE_BIT(LINNET_INT8) | TYPE_BIT(LINNET_UINT8),
-     infer_pool, run_max_pool, POOL_PARAMS(storage_order)},
+    {"AveragePool", 1, "T>T", TYPES_FLOAT, POOL(window_check, count_include_pad, 0)},
+    {"GlobalLpPool", 2, "T>T", TYPES_FLOAT, infer_global_norm, run_global_norm,
+     .check = check_power, PARAMS(window_params, INT_OR(window_params, p, 2))},
+    {"LpPool", 2, "T>T", TYPES_FLOAT, POOL(check_power, p, 2)},
+    {"MaxPool", 1, "T>T?i", TYPES_FLOAT | TYPES_BYTE, POOL(window_check, storage_order, 0)},
+    {"MaxUnpool", 9, "Ti?i>T", TYPES_FLOAT, infer_unpool, run_unpool, .check = window_check,
+     PARAMS(window_params, INTS(window_params, kernel_shape), INTS(window_params, strides),
+            INTS(window_params, pads))},
     {0},
 };

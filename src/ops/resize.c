@@ -1,9 +1,6 @@
 /* Resize and Upsample. Each axis gets a table of the input positions and weights of every output
  * position, and the result is their product. */
-#include "ops/params.h"
-
-#include <math.h>
-#include <string.h>
+#include "ops/resize.h"
 
 enum { NEAREST, LINEAR, CUBIC };
 enum {
@@ -21,7 +18,7 @@ enum { STRETCH, NOT_LARGER, NOT_SMALLER };
 typedef struct {
     int mode, coordinate_transformation_mode, nearest_mode, keep_aspect_ratio_policy;
     int64_t antialias, exclude_outside;
-    float cubic_coeff_a;
+    float cubic_coeff_a, extrapolation_value;
     int_list axes;
     float_list scales;
 } resize_params;
@@ -32,16 +29,19 @@ static bool is_early(const op_call *c) {
     return c->node->op->since < 11;
 }
 
-static linnet_status *check_resize(const node *n) {
-    const resize_params *p = n->params;
-    return p->coordinate_transformation_mode == TF_CROP
-               ? UNSUPPORTED("tf_crop_and_resize is not supported")
-               : NULL;
+static linnet_status *check_resized_type(const node *n) {
+    return ((const resize_params *)n->params)->mode == NEAREST ? NULL
+                                                               : expect_result_type(n, TYPES_BASIC);
+}
+
+static bool crops(const op_call *c) {
+    return ((const resize_params *)c->params)->coordinate_transformation_mode == TF_CROP;
 }
 
 typedef struct {
     dim size[MAX_RANK];
     double scale[MAX_RANK];
+    short_list axes;
 } resizing;
 
 static dim scaled_size(dim_pool *dims, dim size, double scale) {
@@ -101,14 +101,17 @@ static linnet_status *read_resizing(const op_call *c, resizing *r) {
         r->size[axis] = x->dims[axis];
         r->scale[axis] = 1;
     }
-    short_list axes;
-    TRY(op_list(c, SIZE_MAX, p->axes, &axes));
-    TRY(op_axes(c, &axes, x->rank, x->rank));
+    TRY(op_list(c, SIZE_MAX, p->axes, &r->axes));
+    TRY(op_axes(c, &r->axes, x->rank, x->rank));
+    if (crops(c) && !c->in[1])
+        return INVALID("tf_crop_and_resize needs a region");
+    if (crops(c))
+        TRY(op_expect_vector(c, 1, 2 * (dim)r->axes.count));
     if (has_target(c))
-        return read_target(c, &axes, r);
+        return read_target(c, &r->axes, r);
     tensor listed = {LINNET_FLOAT32, 1, .data = (void *)p->scales.at,
                      .dims = {(dim)p->scales.count}};
-    return read_scales(c, scales ? scales : &listed, &axes, r);
+    return read_scales(c, scales ? scales : &listed, &r->axes, r);
 }
 
 static linnet_status *infer_resize(op_call *c) {
@@ -127,51 +130,53 @@ static linnet_status *infer_resize(op_call *c) {
     return NULL;
 }
 
-typedef struct {
-    size_t offset; /* in the input, in elements */
-    double weight;
-} tap;
-
-typedef struct {
-    const tensor *x, *y;
-    int last;     /* the axes after this one are unchanged */
-    size_t block; /* the elements in those */
-    size_t taps[MAX_RANK];
-    const tap *tables[MAX_RANK];
-    const tap *chosen[MAX_RANK]; /* for the output row at hand */
-    double *sums;                /* one input row, blended over the axes before it */
-} sampler;
-
 /* Antialiasing widens the filter by the factor that the axis shrinks by. */
 static double filter_scale(const resize_params *p, double scale) {
     return p->antialias && scale < 1 ? scale : 1;
 }
 
-static size_t tap_count(const op_call *c, const resizing *r, int axis) {
-    const resize_params *p = c->params;
-    if (p->mode == NEAREST || (r->scale[axis] == 1 && r->size[axis] == c->in[0]->dims[axis]))
+/* The part of an axis that is cropped to, as fractions. False if it is the whole axis. */
+static bool read_crop(const op_call *c, const resizing *r, int axis, double crop[2]) {
+    crop[0] = 0;
+    crop[1] = 1;
+    for (int i = 0; crops(c) && i < 2 * r->axes.count; i++)
+        if (r->axes.at[i % r->axes.count] == axis)
+            crop[i / r->axes.count] = real_at(c->in[1], (size_t)i);
+    return crop[0] != 0 || crop[1] != 1;
+}
+
+static bool is_scaled(const op_call *c, const resizing *r, int axis) {
+    return r->scale[axis] != 1 || r->size[axis] != c->in[0]->dims[axis];
+}
+
+static size_t filter_width(const resize_params *p, double scale) {
+    if (p->mode == NEAREST)
         return 1;
-    return 2 * (size_t)clamp_int(
-                   real_to_int(ceil((p->mode == CUBIC ? 2 : 1) / filter_scale(p, r->scale[axis]))),
-                   1, INT32_MAX);
+    return 2 *
+           (size_t)clamp_int(real_to_int(ceil((p->mode == CUBIC ? 2 : 1) / filter_scale(p, scale))),
+                             1, INT32_MAX);
 }
 
-static int last_resized_axis(const tensor *x, const resizing *r) {
-    int last = x->rank - 1;
-    while (last >= 0 && r->scale[last] == 1 && r->size[last] == x->dims[last])
-        last--;
-    return last;
+static size_t resize_tasks(const op_call *c) {
+    return op_tasks(c, tensor_count(c->out[0]), tensor_count(c->out[0]) / 2);
 }
 
+/* A table for each axis, and then a row for each task. The crop cannot be read yet. */
 static size_t resize_scratch(const op_call *c) {
+    const tensor *x = c->in[0];
     resizing r = {0};
-    linnet_status *status = read_resizing(c, &r);
-    size_t size = 0;
-    for (int axis = 0; !status && axis < c->in[0]->rank; axis++)
-        size += size_product((size_t)r.size[axis] * sizeof(tap), tap_count(c, &r, axis));
-    int last = status ? -1 : last_resized_axis(c->in[0], &r);
-    linnet_status_free(status);
-    return last < 0 ? size : size + tensor_span(c->in[0], last, c->in[0]->rank) * sizeof(double);
+    size_t size = 0, row = 0;
+    linnet_status_free(read_resizing(c, &r));
+    for (int axis = 0; axis < x->rank; axis++) {
+        bool scaled = is_scaled(c, &r, axis);
+        size += size_product(size_product((size_t)r.size[axis], sizeof(pixel_tap)),
+                             scaled || crops(c) ? filter_width(c->params, r.scale[axis]) : 1);
+        if (scaled || !axis)
+            row = tensor_span(x, axis, x->rank);
+    }
+    if (((const resize_params *)c->params)->mode == NEAREST)
+        return size;
+    return size + size_product(resize_tasks(c), size_product(2 * row + CACHE_LINE, sizeof(double)));
 }
 
 static double source_position(int mode, double at, double scale, double in, double out) {
@@ -201,16 +206,12 @@ static double nearest_position(int rounding, double at) {
 }
 
 static double filter_weight(const resize_params *p, double distance) {
-    double a = p->cubic_coeff_a, d = fabs(distance);
-    if (p->mode == LINEAR)
-        return fmax(1 - d, 0);
-    if (d <= 1)
-        return ((a + 2) * d - (a + 3)) * d * d + 1;
-    return d < 2 ? ((d - 5) * d + 8) * d * a - 4 * a : 0;
+    return p->mode == LINEAR ? fmax(1 - fabs(distance), 0)
+                             : cubic_weight(p->cubic_coeff_a, distance);
 }
 
 static void fill_taps(const resize_params *p, double at, double scale, int64_t size, size_t stride,
-                      tap *taps, size_t count) {
+                      pixel_tap *taps, size_t count) {
     int64_t first =
         clamp_int(real_to_int(floor(at)), INT32_MIN, size) + 1 - (int64_t)(count + 1) / 2;
     double total = 0;
@@ -218,121 +219,83 @@ static void fill_taps(const resize_params *p, double at, double scale, int64_t s
         int64_t place = first + (int64_t)i, inside = clamp_int(place, 0, size - 1);
         double weight =
             count == 1 ? 1 : filter_weight(p, ((double)place - at) * filter_scale(p, scale));
-        taps[i] = (tap){(size_t)inside * stride,
-                        count > 1 && p->exclude_outside && place != inside ? 0 : weight};
+        taps[i] = (pixel_tap){(size_t)inside * stride,
+                              count > 1 && p->exclude_outside && place != inside ? 0 : weight};
         total += taps[i].weight;
     }
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         taps[i].weight /= total;
+        if (taps[i].weight == 0)
+            taps[i].offset = (size_t)size * stride;
+    }
 }
 
-static void fill_table(const op_call *c, const resizing *r, int axis, tap *table, size_t taps) {
+static double cropped_position(const double crop[2], double at, double in, double out) {
+    double length = (crop[1] - crop[0]) * (in - 1);
+    return crop[0] * (in - 1) + (out > 1 ? at * length / (out - 1) : length / 2);
+}
+
+static void fill_table(const op_call *c, const resizing *r, int axis, pixel_tap *table,
+                       size_t taps) {
     const resize_params *p = c->params;
     const tensor *x = c->in[0];
-    double scale = r->scale[axis];
+    double scale = r->scale[axis], in = (double)x->dims[axis], out = (double)r->size[axis], crop[2];
+    bool cropped = read_crop(c, r, axis, crop) || (crops(c) && scale != 1);
     int mode = is_early(c) || scale == 1 ? ASYMMETRIC : p->coordinate_transformation_mode;
     int early_rounding = scale < 1 ? CEIL : FLOOR;
-    for (int64_t i = 0; i < r->size[axis]; i++) {
-        double at =
-            source_position(mode, (double)i, scale, (double)x->dims[axis], (double)r->size[axis]);
+    size_t stride = tensor_span(x, axis + 1, x->rank);
+    for (int64_t i = 0; i < r->size[axis]; i++, table += taps) {
+        double at = cropped ? cropped_position(crop, (double)i, in, out)
+                            : source_position(mode, (double)i, scale, in, out);
+        /* The crop is float32 as a rule, so a position at the edge may miss it by that much. */
+        bool outside = cropped && !(at >= -1e-7 * in && at <= in - 1 + 1e-7 * in);
         if (p->mode == NEAREST)
             at = nearest_position(is_early(c) ? early_rounding : p->nearest_mode, at);
-        fill_taps(p, at, scale, x->dims[axis], tensor_span(x, axis + 1, x->rank),
-                  table + (size_t)i * taps, taps);
+        fill_taps(p, outside ? 0 : at, scale, x->dims[axis], stride, table, taps);
+        if (outside)
+            *table = (pixel_tap){0, NAN};
     }
 }
 
-static void add_rows(const sampler *s, int axis, size_t offset, double weight) {
-    if (axis < s->last) {
-        for (const tap *t = s->chosen[axis]; t < s->chosen[axis] + s->taps[axis]; t++)
-            if (t->weight != 0)
-                add_rows(s, axis + 1, offset + t->offset, weight * t->weight);
-        return;
-    }
-    for (size_t at = 0, length = (size_t)s->x->dims[axis] * s->block; at < length; at += CHUNK) {
-        size_t count = min_size(CHUNK, length - at);
-        double x[CHUNK];
-        load_reals(x, s->x->type, s->x->data, offset + at, 1, count);
-        for (size_t i = 0; i < count; i++)
-            s->sums[at + i] += weight * x[i];
-    }
-}
-
-static void blend_row(const sampler *s, size_t first) {
-    size_t length = (size_t)s->y->dims[s->last] * s->block, taps = s->taps[s->last], within = 0;
-    const tap *table = s->tables[s->last];
-    memset(s->sums, 0, (size_t)s->x->dims[s->last] * s->block * sizeof *s->sums);
-    add_rows(s, 0, 0, 1);
-    for (size_t at = 0; at < length; at += CHUNK) {
-        size_t count = min_size(CHUNK, length - at);
-        double y[CHUNK];
-        for (size_t i = 0; i < count; i++) {
-            double sum = 0;
-            for (const tap *t = table; t < table + taps; t++)
-                sum += t->weight != 0 ? t->weight * s->sums[t->offset + within] : 0;
-            y[i] = sum;
-            if (++within < s->block)
-                continue;
-            within = 0;
-            table += taps;
-        }
-        store_reals(s->y->type, s->y->data, first + at, y, count);
-    }
-}
-
-static void pick_row(const sampler *s, size_t first, size_t offset) {
-    size_t size = linnet_type_size(s->x->type), bytes = s->block * size;
-    char *out = (char *)s->y->data + first * size;
-    const char *in = (const char *)s->x->data + offset * size;
-    for (const tap *t = s->tables[s->last], *end = t + s->y->dims[s->last]; t < end;
-         t++, out += bytes) {
-        /* Single elements are common, and a call for each would dominate. */
-        if (bytes == 4)
-            memcpy(out, in + t->offset * size, 4);
-        else
-            memcpy(out, in + t->offset * size, bytes);
-    }
-}
-
-static void sample(sampler *s, bool nearest, int axis, size_t position, size_t offset) {
-    size_t count = (size_t)s->y->dims[axis];
-    if (axis == s->last && nearest)
-        pick_row(s, position * count * s->block, offset);
-    else if (axis == s->last)
-        blend_row(s, position * count * s->block);
-    for (size_t i = 0; axis < s->last && i < count; i++) {
-        s->chosen[axis] = s->tables[axis] + i * s->taps[axis];
-        sample(s, nearest, axis + 1, position * count + i, offset + s->chosen[axis]->offset);
-    }
-}
-
-static linnet_status *run_resize(const op_call *c) {
+linnet_status *resize_with(const op_call *c, row_blender *blend) {
+    const resize_params *p = c->params;
     resizing r = {0};
     TRY(read_resizing(c, &r));
-    sampler s = {c->in[0], c->out[0], last_resized_axis(c->in[0], &r)};
+    resampler s = {c, .last = -1, .blend = p->mode == NEAREST ? NULL : blend, .crops = crops(c)};
+    pixel_tap *table = c->scratch;
+    for (int axis = 0; axis < c->in[0]->rank; axis++) {
+        bool changes = read_crop(c, &r, axis, (double[2]){0}) || is_scaled(c, &r, axis);
+        s.last = changes ? axis : s.last;
+        s.taps[axis] = changes ? filter_width(p, r.scale[axis]) : 1;
+    }
     if (s.last < 0)
         return run_copy(c);
-    tap *table = c->scratch;
     for (int axis = 0; axis <= s.last; axis++) {
-        s.taps[axis] = tap_count(c, &r, axis);
         s.tables[axis] = table;
         fill_table(c, &r, axis, table, s.taps[axis]);
         table += (size_t)r.size[axis] * s.taps[axis];
     }
-    s.block = tensor_span(s.x, s.last + 1, s.x->rank);
-    s.sums = (double *)table;
-    sample(&s, ((const resize_params *)c->params)->mode == NEAREST, 0, 0, 0);
+    if (c->in[0]->type != LINNET_STRING)
+        convert_elements(c->in[0]->type, s.outside, LINNET_FLOAT32, &p->extrapolation_value, 1);
+    s.rows = (double *)table;
+    resample(&s, resize_tasks(c));
     return NULL;
 }
 
-#define RESIZE TYPES_BASIC, infer_resize, run_resize, OP_ANY_LAYOUT, .scratch_size = resize_scratch
+static linnet_status *run_resize(const op_call *c) {
+    return resize_with(c, blend_any_row);
+}
+
+#define RESIZE                                                                                     \
+    TYPES_BASIC | TYPES_STRING, infer_resize, run_resize, OP_ANY_LAYOUT,                           \
+        .scratch_size = resize_scratch, .set_types = check_resized_type
 #define EARLY_PARAMS                                                                               \
     PARAMS(resize_params, CHOICE(resize_params, mode, "nearest|linear"),                           \
            {ATTRIBUTE(resize_params, scales, ATTRIBUTE_FLOATS)})
 
 const op resize_ops[] = {
     {"Resize", 10, "Tf>T", RESIZE, EARLY_PARAMS},
-    {"Resize", 11, "T?ffi>T", RESIZE, .check = check_resize,
+    {"Resize", 11, "T?ffi>T", RESIZE,
      PARAMS(resize_params, CHOICE(resize_params, mode, "nearest|linear|cubic"),
             CHOICE(resize_params, coordinate_transformation_mode,
                    "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_"
@@ -341,7 +304,7 @@ const op resize_ops[] = {
             CHOICE(resize_params, keep_aspect_ratio_policy, "stretch|not_larger|not_smaller"),
             INT_OR(resize_params, antialias, 0), INT_OR(resize_params, exclude_outside, 0),
             FLOAT_OR(resize_params, cubic_coeff_a, -0.75), INTS(resize_params, axes),
-            IGNORED(extrapolation_value))},
+            FLOAT_OR(resize_params, extrapolation_value, 0))},
     {"Upsample", 7, "T?f>T", RESIZE, EARLY_PARAMS},
     {0},
 };

@@ -1,25 +1,6 @@
 /* Operators that return positions. */
-#include "ops/params.h"
-
-#include <inttypes.h>
-#include <math.h>
-#include <string.h>
-
-typedef struct {
-    int64_t axis, keepdims, select_last_index, k, largest;
-} search_params;
-
-/* An integer that orders as the element does, with NaN above everything. */
-static int64_t order_key(const tensor *t, size_t index) {
-    if (!type_in(t->type, TYPES_FLOAT))
-        return int_at(t, index) ^ (t->type == LINNET_UINT64 ? INT64_MIN : 0);
-    double x = real_at(t, index), size = fabs(x);
-    int64_t bits;
-    memcpy(&bits, &size, sizeof bits);
-    if (isnan(x))
-        return INT64_MAX;
-    return x < 0 ? -bits : bits;
-}
+#include "ops/common.h"
+#include "ops/heap.h"
 
 static linnet_status *searched_axis(const op_call *c, int *axis) {
     return op_axis(c, ((const search_params *)c->params)->axis, c->in[0]->rank, axis);
@@ -41,13 +22,17 @@ static linnet_status *find_extreme(const op_call *c, bool largest) {
     bool last = ((const search_params *)c->params)->select_last_index;
     int axis;
     TRY(searched_axis(c, &axis));
-    lanes l = lanes_of(c->in[0], axis, axis + 1);
+    const tensor x = *c->in[0];
+    bool real = type_in(x.type, TYPES_FLOAT);
+    lanes l = lanes_of(&x, axis, axis + 1);
     if (!l.size)
         return INVALID("axis %d is empty, so it has no extreme", axis);
     for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
         int64_t best = 0, place = 0;
         for (size_t i = 0, start = lane_start(l, lane); i < l.size; i++) {
-            int64_t key = order_key(c->in[0], start + i * l.inner) ^ (largest ? 0 : -1);
+            int64_t key = order_key(&x, start + i * l.inner);
+            /* A NaN is the extreme at either end, as in NumPy. */
+            key = largest || (real && key == INT64_MAX) ? key : ~key;
             if (i && key <= best && !(last && key == best))
                 continue;
             best = key;
@@ -82,86 +67,103 @@ static linnet_status *infer_top_k(op_call *c) {
 }
 
 typedef struct {
-    int64_t key;
-    size_t index;
-} candidate;
+    const op_call *call;
+    lanes in, out;
+    bool largest;
+    size_t tasks;
+} ranking;
+
+static ranking describe_ranking(const op_call *c) {
+    int axis = 0;
+    linnet_status_free(searched_axis(c, &axis));
+    lanes in = lanes_of(c->in[0], axis, axis + 1);
+    return (ranking){c, in, lanes_of(c->out[0], axis, axis + 1),
+                     ((const search_params *)c->params)->largest,
+                     op_tasks(c, in.outer * in.inner, tensor_count(c->in[0]))};
+}
 
 static size_t top_k_scratch(const op_call *c) {
-    int64_t longest = 0;
-    for (int axis = 0; axis < c->out[0]->rank; axis++)
-        longest = max_int(longest, c->out[0]->dims[axis]);
-    return (size_t)longest * sizeof(candidate);
+    ranking r = describe_ranking(c);
+    return size_product(r.tasks * sizeof(candidate), r.out.size);
 }
 
-static bool is_worse(candidate a, candidate b) {
-    return a.key < b.key || (a.key == b.key && a.index > b.index);
-}
-
-/* Puts `item` at or below `at` in a heap whose top is the worst. */
-static void sift_down(candidate *heap, size_t count, size_t at, candidate item) {
-    for (size_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && is_worse(heap[child + 1], heap[child]);
-        if (!is_worse(heap[child], item))
-            break;
-        heap[at] = heap[child];
+/* Leaves a lane's best elements in the heap. */
+static void find_best(const ranking *r, size_t start, candidate *heap) {
+    const tensor x = *r->call->in[0];
+    size_t k = r->out.size, size = r->in.size, step = r->in.inner;
+    int64_t flip = r->largest ? 0 : -1;
+    float sign = r->largest ? 1 : -1;
+    for (size_t i = 0; i < k; i++)
+        heap[i] = (candidate){order_key(&x, start + i * step) ^ flip, i};
+    make_heap(heap, k);
+    for (size_t i = k; i < size;) {
+        if (x.type == LINNET_FLOAT32 && step == 1)
+            i = skip_low(&x, start + i, start + size, sign,
+                         sign * float_at(&x, start + heap[0].index)) -
+                start;
+        for (size_t stop = min_size(i + SKIP_BLOCK, size); i < stop; i++) {
+            candidate item = {order_key(&x, start + i * step) ^ flip, i};
+            if (item.key > heap[0].key)
+                sift_down(heap, k, 0, item);
+        }
     }
-    heap[at] = item;
+}
+
+static void rank_lanes(void *context, range part, size_t task) {
+    const ranking *r = context;
+    const op_call *c = r->call;
+    size_t size = linnet_type_size(c->in[0]->type);
+    candidate *heap = (candidate *)c->scratch + task * r->out.size;
+    for (size_t lane = part.begin; lane < part.end; lane++) {
+        size_t start = lane_start(r->in, lane), first = lane_start(r->out, lane);
+        find_best(r, start, heap);
+        for (size_t left = r->out.size; left; left--) {
+            size_t to = first + (left - 1) * r->out.inner, index = pop_worst(heap, left).index;
+            copy_block(c->out[0], to, c->in[0], start + index * r->in.inner, size);
+            ((int64_t *)c->out[1]->data)[to] = (int64_t)index;
+        }
+    }
 }
 
 static linnet_status *run_top_k(const op_call *c) {
-    const tensor *x = c->in[0];
-    int axis;
-    TRY(searched_axis(c, &axis));
-    lanes in = lanes_of(x, axis, axis + 1), out = lanes_of(c->out[0], axis, axis + 1);
-    int64_t flip = ((const search_params *)c->params)->largest ? 0 : -1;
-    size_t size = linnet_type_size(x->type);
-    candidate *heap = c->scratch;
-    for (size_t lane = 0; lane < in.outer * in.inner; lane++) {
-        size_t start = lane_start(in, lane);
-        for (size_t i = out.size; i--;)
-            sift_down(heap, out.size, i, (candidate){order_key(x, start + i * in.inner) ^ flip, i});
-        for (size_t i = out.size; i < in.size; i++) {
-            candidate item = {order_key(x, start + i * in.inner) ^ flip, i};
-            if (is_worse(heap[0], item))
-                sift_down(heap, out.size, 0, item);
-        }
-        for (size_t left = out.size; left--;) {
-            size_t to = lane_start(out, lane) + left * out.inner;
-            memcpy((char *)c->out[0]->data + to * size,
-                   (const char *)x->data + (start + heap[0].index * in.inner) * size, size);
-            set_int(c->out[1], to, (int64_t)heap[0].index);
-            sift_down(heap, left, 0, heap[left]);
-        }
-    }
+    ranking r = describe_ranking(c);
+    op_share(c, r.tasks, r.in.outer * r.in.inner, rank_lanes, &r);
     return NULL;
 }
 
 static linnet_status *infer_non_zero(op_call *c) {
     const tensor *x = c->in[0];
-    dim found = 0;
-    if (!op_has_numbers(c, 0))
-        found = dim_symbol(c->dims);
-    else
-        for (size_t i = 0, count = tensor_count(x); i < count; i++)
-            found += real_at(x, i) != 0;
-    c->out[0]->rank = 2;
-    c->out[0]->dims[0] = max_int(x->rank, 1);
-    c->out[0]->dims[1] = found;
+    dim found = op_has_numbers(c, 0) ? (dim)count_truths(x, tensor_count(x)) : dim_symbol(c->dims);
+    set_shape(c->out[0], 2, (dim[]){max_int(x->rank, 1), found});
     return NULL;
+}
+
+/* Turns the rising flat positions in the last row into an index for each axis. */
+static void spread_positions(const tensor *x, int64_t *y, size_t count) {
+    int64_t *rest = y + (size_t)(x->rank - 1) * count;
+    for (int axis = 0; axis < x->rank - 1; axis++, y += count) {
+        int64_t stride = (int64_t)tensor_span(x, axis + 1, x->rank), index = 0;
+        for (size_t i = 0; i < count; i++) {
+            if ((uint64_t)(rest[i] - index * stride) >= (uint64_t)stride)
+                index = rest[i] / stride;
+            y[i] = index;
+            rest[i] -= index * stride;
+        }
+    }
 }
 
 static linnet_status *run_non_zero(const op_call *c) {
     const tensor *x = c->in[0], *y = c->out[0];
-    for (size_t i = 0, found = 0; found < (size_t)y->dims[1] && i < tensor_count(x); i++) {
-        if (real_at(x, i) == 0)
-            continue;
-        for (size_t rest = i, axis = (size_t)y->dims[0]; axis--;) {
-            size_t size = x->rank ? (size_t)x->dims[axis] : 1;
-            set_int(y, axis * (size_t)y->dims[1] + found, (int64_t)(rest % size));
-            rest /= size;
-        }
-        found++;
+    size_t total = (size_t)y->dims[1], count = tensor_count(x);
+    int64_t *flat = (int64_t *)y->data + tensor_count(y) - total;
+    for (size_t at = 0, found = 0; found < total && at < count; at += CHUNK) {
+        size_t places[CHUNK],
+            n = min_size(find_truths(places, x, at, min_size(CHUNK, count - at)), total - found);
+        for (size_t i = 0; i < n; i++)
+            flat[found++] = (int64_t)places[i];
     }
+    if (x->rank > 1)
+        spread_positions(x, y->data, total);
     return NULL;
 }
 
@@ -172,7 +174,7 @@ static linnet_status *run_non_zero(const op_call *c) {
 const op search_ops[] = {
     {"ArgMax", 1, "T>i", TYPES_NUMBER, infer_arg, run_arg_max, ARG_PARAMS},
     {"ArgMin", 1, "T>i", TYPES_NUMBER, infer_arg, run_arg_min, ARG_PARAMS},
-    {"NonZero", 9, "T>i", TYPES_BASIC, infer_non_zero, run_non_zero},
+    {"NonZero", 9, "T>i", TYPES_BASIC | TYPES_STRING, infer_non_zero, run_non_zero},
     {"TopK", 1, "T?i>Ti", TYPES_NUMBER, infer_top_k, run_top_k, .scratch_size = top_k_scratch,
      PARAMS(search_params, INT_OR(search_params, axis, -1), INT_OR(search_params, k, -1),
             INT_OR(search_params, largest, 1), IGNORED(sorted))},

@@ -1,7 +1,7 @@
 /* Functions of one element. */
-#include "ops/params.h"
+#include "ops/common.h"
 
-#include <math.h>
+#include <float.h>
 
 typedef struct {
     double (*real)(double x);
@@ -83,6 +83,11 @@ static double celu(double x, const unary_params *p) {
 static double hard_sigmoid(double x, const unary_params *p) {
     return limit(p->alpha * x + p->beta, 0, 1);
 }
+static double shrink(double x, const unary_params *p) {
+    if (x < -p->alpha)
+        return x + p->beta;
+    return x > p->alpha ? x - p->beta : 0;
+}
 static double swish(double x, const unary_params *p) {
     return x * sigmoid(p->alpha * x);
 }
@@ -158,9 +163,14 @@ static linnet_status *run_clip(const op_call *c) {
 #define ALPHA(value) FLOAT_OR(unary_params, alpha, value)
 #define FLOAT_AS(label, field, value)                                                              \
     { label, ATTRIBUTE_FLOAT, offsetof(unary_params, field), .fallback = (value) }
+#define CLIP(limit)                                                                                \
+    "T?TT>T", TYPES_NUMBER, infer_clip, run_clip,                                                  \
+        .flags = OP_ANY_LAYOUT,                                                                    \
+        PARAMS(unary_params, FLOAT_AS("min", alpha, -(limit)), FLOAT_AS("max", beta, limit),       \
+               OLD_HINT)
 
 const op unary_ops[] = {
-    {"Abs", 6, "T>T", TYPES_NUMBER, FUNCTION(fabs, .integer = abs_int)},
+    {"Abs", 1, "T>T", TYPES_NUMBER, FUNCTION(fabs, .integer = abs_int), ONLY_OLD_HINT},
     {"Acos", 7, ON_FLOATS(.real = acos)},
     {"Acosh", 9, ON_FLOATS(.real = acosh)},
     {"Asin", 7, ON_FLOATS(.real = asin)},
@@ -168,47 +178,52 @@ const op unary_ops[] = {
     {"Atan", 7, ON_FLOATS(.real = atan)},
     {"Atanh", 9, ON_FLOATS(.real = atanh)},
     {"BitwiseNot", 18, "T>T", TYPES_INTEGER, FUNCTION(.integer = not_bits)},
-    {"Ceil", 6, ON_FLOATS(.real = ceil)},
+    {"Ceil", 1, ON_FLOATS(.real = ceil), ONLY_OLD_HINT},
     {"Celu", 12, ON_FLOATS(.shaped = celu), PARAMS(unary_params, ALPHA(1))},
-    {"Clip", 6, "T?TT>T", TYPES_NUMBER, infer_clip, run_clip, .flags = OP_ANY_LAYOUT,
-     PARAMS(unary_params, FLOAT_AS("min", alpha, -INFINITY), FLOAT_AS("max", beta, INFINITY))},
+    {"Clip", 1, CLIP(FLT_MAX)},
+    {"Clip", 11, CLIP(INFINITY)},
     {"Cos", 7, ON_FLOATS(.real = cos)},
     {"Cosh", 9, ON_FLOATS(.real = cosh)},
-    {"Elu", 6, ON_FLOATS(.shaped = elu), PARAMS(unary_params, ALPHA(1))},
+    {"Elu", 1, ON_FLOATS(.shaped = elu), PARAMS(unary_params, ALPHA(1), OLD_HINT)},
     {"Erf", 9, "T>T", TYPES_NUMBER, FUNCTION(.real = erf)},
-    {"Exp", 6, ON_FLOATS(.real = exp)},
+    {"Exp", 1, ON_FLOATS(.real = exp), ONLY_OLD_HINT},
     {"Expm1", 29, ON_FLOATS(.real = expm1)},
-    {"Floor", 6, ON_FLOATS(.real = floor)},
+    {"Floor", 1, ON_FLOATS(.real = floor), ONLY_OLD_HINT},
     {"Gelu", 20, ON_FLOATS(.shaped = gelu),
      PARAMS(unary_params, CHOICE(unary_params, approximate, "none|tanh"))},
-    {"HardSigmoid", 6, ON_FLOATS(.shaped = hard_sigmoid),
-     PARAMS(unary_params, ALPHA(0.2), FLOAT_OR(unary_params, beta, 0.5))},
+    {"HardSigmoid", 1, ON_FLOATS(.shaped = hard_sigmoid),
+     PARAMS(unary_params, ALPHA(0.2), FLOAT_OR(unary_params, beta, 0.5), OLD_HINT)},
     {"HardSwish", 14, ON_FLOATS(.real = hard_swish)},
-    {"IsInf", 10, "T>b", TYPES_FLOAT, FUNCTION(.shaped = is_infinite),
+    {"IsInf", 10, "T>b", TYPES_FLOAT | TYPES_FLOAT8, FUNCTION(.shaped = is_infinite),
      PARAMS(unary_params, INT_OR(unary_params, detect_negative, 1),
             INT_OR(unary_params, detect_positive, 1))},
-    {"IsNaN", 9, "T>b", TYPES_FLOAT, FUNCTION(.real = is_nan)},
-    {"LeakyRelu", 6, ON_FLOATS(.shaped = leaky_relu), PARAMS(unary_params, ALPHA(0.01))},
-    {"Log", 6, ON_FLOATS(.real = log)},
+    {"IsNaN", 9, "T>b", TYPES_FLOAT | TYPES_FLOAT8, FUNCTION(.real = is_nan)},
+    {"LeakyRelu", 1, ON_FLOATS(.shaped = leaky_relu), PARAMS(unary_params, ALPHA(0.01), OLD_HINT)},
+    {"Log", 1, ON_FLOATS(.real = log), ONLY_OLD_HINT},
     {"Log1p", 29, ON_FLOATS(.real = log1p)},
     {"Mish", 18, ON_FLOATS(.real = mish)},
-    {"Neg", 6, "T>T", TYPES_FLOAT | TYPES_SIGNED, FUNCTION(negate, .integer = negate_int)},
+    {"Neg", 1, "T>T", TYPES_FLOAT | TYPES_SIGNED, FUNCTION(negate, .integer = negate_int),
+     ONLY_OLD_HINT},
     {"Not", 1, "T>T", TYPES_BOOL, FUNCTION(.integer = not_bool)},
-    {"Reciprocal", 6, ON_FLOATS(.real = reciprocal)},
-    {"Relu", 6, "T>T", TYPES_FLOAT | TYPES_SIGNED, FUNCTION(relu, .integer = relu_int)},
+    {"Reciprocal", 1, ON_FLOATS(.real = reciprocal), ONLY_OLD_HINT},
+    {"Relu", 1, "T>T", TYPES_FLOAT | TYPES_SIGNED, FUNCTION(relu, .integer = relu_int),
+     ONLY_OLD_HINT},
     {"Round", 11, ON_FLOATS(.real = nearbyint)},
-    {"Selu", 6, ON_FLOATS(.shaped = selu),
-     PARAMS(unary_params, ALPHA(1.6732632423543772), FLOAT_AS("gamma", beta, 1.0507009873554805))},
-    {"Sigmoid", 6, ON_FLOATS(.real = sigmoid)},
+    {"Selu", 1, ON_FLOATS(.shaped = selu),
+     PARAMS(unary_params, ALPHA(1.6732632423543772), FLOAT_AS("gamma", beta, 1.0507009873554805),
+            OLD_HINT)},
+    {"Shrink", 9, "T>T", TYPES_NUMBER, FUNCTION(.shaped = shrink),
+     PARAMS(unary_params, FLOAT_AS("lambd", alpha, 0.5), FLOAT_AS("bias", beta, 0))},
+    {"Sigmoid", 1, ON_FLOATS(.real = sigmoid), ONLY_OLD_HINT},
     {"Sign", 9, "T>T", TYPES_NUMBER, FUNCTION(.real = sign)},
     {"Sin", 7, ON_FLOATS(.real = sin)},
     {"Sinh", 9, ON_FLOATS(.real = sinh)},
     {"Softplus", 1, ON_FLOATS(.real = softplus)},
     {"Softsign", 1, ON_FLOATS(.real = softsign)},
-    {"Sqrt", 6, ON_FLOATS(.real = sqrt)},
+    {"Sqrt", 1, ON_FLOATS(.real = sqrt), ONLY_OLD_HINT},
     {"Swish", 24, ON_FLOATS(.shaped = swish), PARAMS(unary_params, ALPHA(1))},
     {"Tan", 7, ON_FLOATS(.real = tan)},
-    {"Tanh", 6, ON_FLOATS(.real = tanh)},
+    {"Tanh", 1, ON_FLOATS(.real = tanh), ONLY_OLD_HINT},
     {"ThresholdedRelu", 10, ON_FLOATS(.shaped = thresholded_relu), PARAMS(unary_params, ALPHA(1))},
     {0},
 };

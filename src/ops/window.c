@@ -80,7 +80,19 @@ static void split_padding(dim_pool *dims, window_axis *a, dim total, bool extra_
     a->after = dim_sub(dims, total, a->before);
 }
 
-static linnet_status *slide(const op_call *c, window_axis *a) {
+/* ONNX Runtime and ONNX's shape rule round a pool's negative room towards zero, so a window that
+ * overhangs by less than a stride still gives a result. Models rely on that for small inputs. */
+static dim count_steps(const op_call *c, const window_axis *a, dim room, bool pool) {
+    dim_pool *dims = c->dims;
+    if (((const window_params *)c->params)->ceil_mode)
+        return dim_div_up(dims, room, a->stride);
+    if (!pool || a->stride == 1 || a->before + a->after >= reach_of(dims, a) - 1)
+        return dim_div(dims, room, a->stride);
+    return dim_add(dims, dim_div(dims, dim_max(dims, room, 0), a->stride),
+                   dim_div_up(dims, dim_min(dims, room, 0), a->stride));
+}
+
+static linnet_status *slide(const op_call *c, window_axis *a, bool pool) {
     const window_params *p = c->params;
     dim_pool *dims = c->dims;
     if (p->auto_pad == PAD_SAME_UPPER || p->auto_pad == PAD_SAME_LOWER) {
@@ -90,13 +102,12 @@ static linnet_status *slide(const op_call *c, window_axis *a) {
         return NULL;
     }
     dim room = dim_sub(dims, dim_add(dims, a->in, a->before + a->after), reach_of(dims, a));
-    a->out = dim_add(
-        dims, p->ceil_mode ? dim_div_up(dims, room, a->stride) : dim_div(dims, room, a->stride), 1);
+    a->out = dim_add(dims, count_steps(c, a, room, pool), 1);
     /* Rounding up never adds a window that starts in the padding. */
     if (p->ceil_mode)
         a->out =
             dim_min(dims, a->out, dim_div_up(dims, dim_add(dims, a->in, a->before), a->stride));
-    if (dim_is_symbolic(a->out) || a->out > 0 || (a->out == 0 && a->in == 0))
+    if (dim_is_symbolic(a->out) || a->out > 0 || (a->out == 0 && (pool || a->in == 0)))
         return NULL;
     return INVALID("its window does not fit in an input of shape %s", shape_text(c->in[0]).text);
 }
@@ -104,7 +115,7 @@ static linnet_status *slide(const op_call *c, window_axis *a) {
 linnet_status *window_of(const op_call *c, const tensor *weights, window *w) {
     TRY(read_window(c, weights, w));
     for (int axis = WINDOW_AXES - w->rank; axis < WINDOW_AXES; axis++)
-        TRY(slide(c, &w->axes[axis]));
+        TRY(slide(c, &w->axes[axis], !weights));
     return NULL;
 }
 

@@ -9,7 +9,7 @@ enum { PAD_AS_GIVEN, PAD_SAME_UPPER, PAD_SAME_LOWER, PAD_VALID };
 typedef struct {
     int auto_pad;
     int_list kernel_shape, strides, dilations, pads, output_padding, output_shape;
-    int64_t group, ceil_mode, count_include_pad, storage_order;
+    int64_t group, ceil_mode, count_include_pad, storage_order, p;
 } window_params;
 
 #define WINDOW_ATTRIBUTES                                                                          \

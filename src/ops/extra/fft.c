@@ -2,7 +2,7 @@
  * a convolution, by Bluestein's method. An even number of reals is half as many pairs. */
 #include "ops/extra/fft.h"
 
-#include "ops/extra/common.h"
+#include "ops/common.h"
 
 enum { LARGEST_RADIX = 61, EXACT_ROOTS = 32 };
 
@@ -54,7 +54,7 @@ size_t fft_work_size(const fft *f) {
 
 /* Quarter turns are exact, so that terms that should be zero are. */
 static complex_pair root_of_unity(size_t k, size_t n) {
-    double angle = TWO_PI / 4 * (double)(4 * k % n) / (double)n;
+    double angle = M_PI_2 * (double)(4 * k % n) / (double)n;
     complex_pair root = {cos(angle), -sin(angle)};
     for (size_t quarters = 4 * k / n; quarters--;)
         root = times_minus_i(root);

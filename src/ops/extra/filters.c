@@ -1,10 +1,11 @@
 /* The windows and the mel filter bank that go with a spectrum. */
-#include "ops/extra/common.h"
+#include "ops/common.h"
 
 enum { MEL_BINS, MEL_LENGTH, MEL_RATE, MEL_LOWEST, MEL_HIGHEST };
 
 typedef struct {
     int64_t output_datatype, periodic;
+    float alpha, beta;
 } filter_params;
 
 static linnet_type filter_type(const node *n) {
@@ -21,11 +22,12 @@ static linnet_status *infer_cosine_sum(op_call *c) {
 }
 
 static linnet_status *run_cosine_sum(const op_call *c) {
-    const double *terms = c->node->op->detail;
-    size_t size = tensor_count(c->out[0]),
-           period = size - !((const filter_params *)c->params)->periodic;
+    const filter_params *p = c->params;
+    const double given[3] = {p->alpha, p->beta},
+                 *terms = c->node->op->detail ? c->node->op->detail : given;
+    size_t size = tensor_count(c->out[0]), period = size - !p->periodic;
     for (size_t i = 0; i < size; i++) {
-        double angle = TWO_PI * (double)i / (double)period;
+        double angle = 2 * M_PI * (double)i / (double)period;
         set_real(c->out[0], i, terms[0] - terms[1] * cos(angle) + terms[2] * cos(2 * angle));
     }
     return NULL;
@@ -79,6 +81,9 @@ static linnet_status *run_mel(const op_call *c) {
 const op filter_ops[] = {
     {"BlackmanWindow", COSINE_SUM(0.42, 0.5, 0.08)},
     {"HammingWindow", COSINE_SUM(25.0 / 46, 21.0 / 46)},
+    {"HammingWindow", 29, "i>R", 0, infer_cosine_sum, run_cosine_sum,
+     FILTER(DATATYPE, INT_OR(filter_params, periodic, 1), FLOAT_OR(filter_params, alpha, 0.54),
+            FLOAT_OR(filter_params, beta, 0.46))},
     {"HannWindow", COSINE_SUM(0.5, 0.5)},
     {"MelWeightMatrix", 17, "iiiff>R", 0, infer_mel, run_mel, FILTER(DATATYPE)},
     {0},

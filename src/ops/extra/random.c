@@ -1,6 +1,6 @@
 /* Random tensors. Each node has a SplitMix64 stream, of which a run claims the next stretch in one
  * atomic step. So a seed repeats a session's results, and concurrent runs never share numbers. */
-#include "ops/extra/common.h"
+#include "ops/common.h"
 
 #include <time.h>
 
@@ -93,7 +93,7 @@ static void sample_normal(const op_call *c, uint64_t *stream, size_t first, size
     (void)first;
     for (size_t i = 0; i < count; i += 2) {
         double radius = p->scale * sqrt(-2 * log(1 - next_fraction(stream)));
-        float angle = (float)((next_fraction(stream) - 0.5) * TWO_PI);
+        float angle = (float)((next_fraction(stream) - 0.5) * 2 * M_PI);
         out[i] = p->mean + radius * cosf(angle);
         out[i + 1] = p->mean + radius * sinf(angle);
     }
@@ -236,7 +236,7 @@ static linnet_status *run_dropout(const op_call *c) {
 #define DROPOUT(flags)                                                                             \
     TYPES_FLOAT | TYPES_FLOAT8, infer_dropout, run_dropout, flags,                                 \
         .check = start_stream,                                                                     \
-        PARAMS(random_params, IGNORED(ratio), IGNORED(seed), IGNORED(is_test))
+        PARAMS(random_params, IGNORED(ratio), IGNORED(seed), IGNORED(is_test), OLD_HINT)
 
 const op random_ops[] = {
     {"Bernoulli", 15, "T>R", TYPES_FLOAT, infer_same_shape, run_bernoulli, OP_RANDOM,

@@ -1,5 +1,5 @@
 /* Operators that place or pick elements by position. */
-#include "ops/extra/common.h"
+#include "ops/common.h"
 
 typedef struct {
     int64_t axis, dtype, k, batch_axis, time_axis;
@@ -75,13 +75,17 @@ static linnet_status *run_compress(const op_call *c) {
     TRY(compressed_shape(c, &shape, &axis));
     lanes l = lanes_of(&shape, axis, axis + 1);
     size_t bytes = l.inner * linnet_type_size(c->in[0]->type),
-           length = min_size(l.size, tensor_count(c->in[1])),
-           end = l.outer * (size_t)c->out[0]->dims[axis];
-    const uint8_t *condition = c->in[1]->data;
-    for (size_t outer = 0, to = 0; outer < l.outer; outer++)
-        for (size_t i = 0; i < length && to < end; i++)
-            if (condition[i])
-                copy_block(c->out[0], to++, c->in[0], outer * l.size + i, bytes);
+           length = min_size(l.size, tensor_count(c->in[1])), kept = (size_t)c->out[0]->dims[axis];
+    for (size_t at = 0, done = 0; at < length; at += CHUNK) {
+        size_t places[CHUNK],
+            n = min_size(find_truths(places, c->in[1], at, min_size(CHUNK, length - at)),
+                         kept - done);
+        for (size_t outer = 0; n && outer < l.outer; outer++)
+            for (size_t i = 0; i < n; i++)
+                copy_block(c->out[0], outer * kept + done + i, c->in[0], outer * l.size + places[i],
+                           bytes);
+        done += n;
+    }
     return NULL;
 }
 

@@ -1,5 +1,5 @@
 /* DFT and STFT. */
-#include "ops/extra/common.h"
+#include "ops/common.h"
 #include "ops/extra/fft.h"
 
 typedef struct {
@@ -16,8 +16,6 @@ typedef struct {
     const double *window;
     complex_pair *work;
 } spectrum_job;
-
-enum { SAMPLES_PER_TASK = 1 << 13 };
 
 static linnet_status *expect_signal(const tensor *x, int lowest, int highest) {
     TRY(op_expect_rank(x, lowest, highest));
@@ -91,10 +89,9 @@ static size_t signal_count(const spectrum_job *job) {
 }
 
 static spectrum_job finish_job(spectrum_job job, size_t length) {
-    size_t count = signal_count(&job), threads = job.call->team ? job.call->team->size : 1;
+    size_t count = signal_count(&job);
     job.f = fft_describe(length, job.parts == 1 && !job.inverse);
-    job.tasks =
-        min_size(min_size(threads, count), size_product(count, length) / SAMPLES_PER_TASK + 1);
+    job.tasks = op_tasks(job.call, count, size_product(count, 4 * length));
     return job;
 }
 
@@ -187,10 +184,8 @@ static void transform_signal(const spectrum_job *job, size_t index, complex_pair
                         (const double *)(terms + k), parts);
 }
 
-static void transform_share(void *context, size_t task, size_t thread) {
+static void transform_share(void *context, range part, size_t task) {
     const spectrum_job *job = context;
-    (void)thread;
-    range part = share_of(signal_count(job), job->tasks, task);
     for (size_t i = part.begin; i < part.end; i++)
         transform_signal(job, i, job->work + task * fft_work_size(&job->f));
 }
@@ -203,10 +198,7 @@ static linnet_status *run_job(spectrum_job job, const tensor *window) {
         load_reals(weights, window->type, window->data, 0, 1, job.f.length);
         job.window = weights;
     }
-    if (job.tasks == 1)
-        transform_share(&job, 0, 0);
-    else
-        team_run(job.call->team, job.tasks, transform_share, &job);
+    op_share(job.call, job.tasks, signal_count(&job), transform_share, &job);
     return NULL;
 }
 

@@ -1,6 +1,6 @@
 /* NonMaxSuppression. It computes in float32, since rounding decides overlaps at the threshold. */
-#include "ops/extra/common.h"
-#include "ops/extra/heap.h"
+#include "ops/common.h"
+#include "ops/heap.h"
 
 enum { BOXES, SCORES, MOST_BOXES, OVERLAP_LIMIT, SCORE_LIMIT };
 
@@ -77,10 +77,13 @@ static size_t find_candidates(const op_call *c, const suppression *s, size_t row
     float limit = all ? 0 : float_at(c->in[SCORE_LIMIT], 0);
     const tensor scores = *c->in[SCORES];
     size_t count = 0;
-    for (size_t i = 0, boxes = s->boxes; i < boxes; i++) {
-        float score = float_at(&scores, row * boxes + i);
-        if (score > limit || all)
-            s->heap[count++] = (candidate){~real_key(score), ~i};
+    for (size_t start = row * s->boxes, at = start, end = start + s->boxes; at < end;) {
+        at = all ? at : skip_low(&scores, at, end, 1, limit);
+        for (size_t stop = min_size(at + SKIP_BLOCK, end); at < stop; at++) {
+            float score = float_at(&scores, at);
+            if (score > limit || all)
+                s->heap[count++] = (candidate){~real_key(score), ~(at - start)};
+        }
     }
     make_heap(s->heap, count);
     return count;

@@ -1,11 +1,8 @@
 /* A binary heap of scored positions, whose top is the worst. */
-#ifndef LINNET_OPS_EXTRA_HEAP_H
-#define LINNET_OPS_EXTRA_HEAP_H
+#ifndef LINNET_OPS_HEAP_H
+#define LINNET_OPS_HEAP_H
 
-#include "base/util.h"
-
-#include <math.h>
-#include <string.h>
+#include "ops/common.h"
 
 typedef struct {
     int64_t key;
@@ -18,7 +15,16 @@ static inline int64_t real_key(double x) {
     memcpy(&bits, &(double){fabs(x)}, sizeof bits);
     if (isnan(x))
         return INT64_MAX;
-    return x < 0 ? -bits : bits;
+    int64_t negative = -(int64_t)(x < 0);
+    return (bits ^ negative) - negative;
+}
+
+static inline int64_t order_key(const tensor *t, size_t index) {
+    if (type_in(t->type, TYPES_FLOAT))
+        return real_key(number_at(t, index));
+    if (type_in(t->type, TYPES_INDEX))
+        return index_at(t, index);
+    return int_at(t, index) ^ (t->type == LINNET_UINT64 ? INT64_MIN : 0);
 }
 
 static inline bool is_worse(candidate a, candidate b) {
@@ -46,6 +52,23 @@ static inline candidate pop_worst(candidate *heap, size_t count) {
     candidate top = heap[0];
     sift_down(heap, count - 1, 0, heap[count - 1]);
     return top;
+}
+
+enum { SKIP_BLOCK = 16 };
+
+/* Passes over whole blocks of adjacent float32 elements in which no `sign * x` is above the limit
+ * or NaN. Gives where to look next. The fixed length lets the compiler use vectors. */
+static inline size_t skip_low(const tensor *t, size_t at, size_t end, float sign, float limit) {
+    for (; end - at >= SKIP_BLOCK; at += SKIP_BLOCK) {
+        float x[SKIP_BLOCK];
+        int low = -1;
+        memcpy(x, (const char *)t->data + at * sizeof *x, sizeof x);
+        for (size_t i = 0; i < SKIP_BLOCK; i++)
+            low &= x[i] * sign <= limit ? -1 : 0;
+        if (!low)
+            break;
+    }
+    return at;
 }
 
 #endif

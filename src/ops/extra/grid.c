@@ -1,0 +1,229 @@
+/* AffineGrid and GridSample. A grid lists each point's coordinates from the last axis to the first,
+ * from -1 to 1. */
+#include "ops/taps.h"
+
+enum { GRID_LINEAR, GRID_NEAREST, GRID_CUBIC };
+enum { OUTSIDE_ZEROS, OUTSIDE_BORDER, OUTSIDE_REFLECTION };
+
+typedef struct {
+    int64_t align_corners;
+    int mode, padding_mode;
+} grid_params;
+
+static linnet_status *infer_affine(op_call *c) {
+    const tensor *theta = c->in[0];
+    tensor *y = c->out[0];
+    TRY(op_expect_rank(theta, 3, 3));
+    int64_t length = op_length(c, 1);
+    if (length < 0)
+        return NULL;
+    if (length != 4 && length != 5)
+        return INVALID("its size must have 4 or 5 values, and has %" PRId64, length);
+    TRY(op_unknown_dims(c, y, length));
+    for (int axis = 0; op_has_sizes(c, 1) && axis < length - 1; axis++)
+        y->dims[axis] = op_size_at(c, 1, (size_t)(axis ? axis + 1 : 0));
+    y->dims[length - 1] = length - 2;
+    return expect_shape(theta, &(tensor){.rank = 3, .dims = {y->dims[0], length - 2, length - 1}},
+                        "theta");
+}
+
+static inline double pixel_centre(size_t index, size_t size, bool aligned) {
+    if (aligned)
+        return size > 1 ? 2 * (double)index / (double)(size - 1) - 1 : -1;
+    return (2 * (double)index + 1) / (double)size - 1;
+}
+
+static linnet_status *run_affine(const op_call *c) {
+    const tensor y = *c->out[0];
+    bool aligned = ((const grid_params *)c->params)->align_corners;
+    size_t axes = (size_t)y.rank - 2, width = (size_t)y.dims[axes],
+           rows = tensor_span(&y, 1, y.rank - 2);
+    double first = pixel_centre(0, width, aligned), step = pixel_centre(1, width, aligned) - first;
+    for (size_t line = 0; line < (size_t)y.dims[0] * rows * axes; line++) {
+        size_t row = line / axes, own = line % axes;
+        double theta[4];
+        load_reals(theta, y.type, c->in[0]->data, (row / rows * axes + own) * (axes + 1), 1,
+                   axes + 1);
+        double base = theta[axes];
+        for (size_t i = 1, rest = row; i < axes; rest /= (size_t)y.dims[axes - i++])
+            base += theta[i] * pixel_centre(rest % (size_t)y.dims[axes - i],
+                                            (size_t)y.dims[axes - i], aligned);
+        for (size_t i = 0; i < width; i++)
+            set_number(&y, (row * width + i) * axes + own,
+                       base + theta[0] * (first + (double)(int64_t)i * step));
+    }
+    return NULL;
+}
+
+static linnet_status *infer_sample(op_call *c) {
+    const tensor *x = c->in[0], *grid = c->in[1];
+    TRY(op_expect_rank(x, 3, MAX_RANK));
+    TRY(op_expect_rank(grid, x->rank, x->rank));
+    if (dims_conflict(grid->dims[0], x->dims[0]) ||
+        dims_conflict(grid->dims[x->rank - 1], x->rank - 2))
+        return INVALID("a grid of shape %s does not fit an input of shape %s",
+                       shape_text(grid).text, shape_text(x).text);
+    set_shape(c->out[0], 2, x->dims);
+    return op_append_dims(c->out[0], grid, 1, grid->rank - 1);
+}
+
+/* Folds a position back and forth between the two limits. */
+static double reflect(double at, double low, double high) {
+    double span = high - low;
+    if (at >= low && at <= high)
+        return at;
+    if (span == 0 || isinf(at))
+        return low;
+    double rest = fabs(at - low);
+    rest = rest < 2 * span ? rest : fmod(rest, 2 * span);
+    return low + (rest > span ? 2 * span - rest : rest);
+}
+
+/* The position whose value shows at `at`. With zeros outside, it stays where it is. */
+static inline double bring_inside(const grid_params *p, double at, double size) {
+    if (p->padding_mode == OUTSIDE_ZEROS)
+        return at;
+    if (p->padding_mode == OUTSIDE_REFLECTION)
+        at = p->align_corners ? reflect(at, 0, size - 1) : reflect(at, -0.5, size - 0.5);
+    at = at > 0 ? at : 0;
+    return at < size - 1 ? at : size - 1;
+}
+
+static inline size_t axis_taps(const grid_params *p, double coordinate, int64_t length,
+                               pixel_tap taps[4]) {
+    double size = (double)length, at = p->align_corners ? (coordinate + 1) / 2 * (size - 1)
+                                                        : ((coordinate + 1) * size - 1) / 2;
+    if (p->mode == GRID_LINEAR)
+        return linear_taps(taps, bring_inside(p, at, size), length);
+    /* Far enough out, there is no fraction left to weigh by. */
+    at = fabs(at) < 0x1p50 ? at : copysign(0x1p50, isnan(at) ? -1 : at);
+    size_t count = 0;
+    if (p->mode == GRID_NEAREST) {
+        at = bring_inside(p, at, size) + 0x1.8p52 - 0x1.8p52;
+        if (at >= 0 && at < size)
+            taps[count++] = (pixel_tap){(size_t)(int64_t)at, 1};
+        return count;
+    }
+    for (int64_t first = whole_below(at) - 1, i = first; i < first + 4; i++) {
+        double place = bring_inside(p, (double)i, size);
+        if (place >= 0 && place < size)
+            taps[count++] =
+                (pixel_tap){(size_t)(int64_t)place, cubic_weight(-0.75, (double)i - at)};
+    }
+    return count;
+}
+
+typedef struct {
+    const op_call *call;
+    size_t points;        /* of one image */
+    size_t most, block;   /* taps for a point, and points that are taken together */
+    size_t blocks, tasks; /* the blocks are of one image */
+} grid_job;
+
+static grid_job describe_sampling(const op_call *c) {
+    enum { BLOCK_TAPS = 1024 };
+    static const size_t widths[] = {2, 1, 4};
+    grid_job job = {c, tensor_span(c->out[0], 2, c->out[0]->rank), 1};
+    for (int axis = 2; axis < c->in[0]->rank; axis++)
+        job.most *= widths[((const grid_params *)c->params)->mode];
+    job.block = min_size(divide_up(BLOCK_TAPS, job.most), CHUNK);
+    job.blocks = divide_up(job.points, job.block);
+    job.tasks = op_tasks(c, (size_t)c->out[0]->dims[0] * job.blocks,
+                         size_product(tensor_count(c->out[0]), job.most));
+    return job;
+}
+
+static size_t sample_scratch(const op_call *c) {
+    grid_job job = describe_sampling(c);
+    return job.tasks * job.block * job.most * sizeof(pixel_tap);
+}
+
+static size_t point_taps(const op_call *c, size_t point, pixel_tap *taps) {
+    const tensor *x = c->in[0];
+    size_t axes = (size_t)x->rank - 2, count = 1;
+    taps[0] = (pixel_tap){0, 1};
+    for (size_t axis = 0; axis < axes; axis++) {
+        pixel_tap more[4];
+        int64_t size = x->dims[2 + axis];
+        size_t added =
+            axis_taps(c->params, number_at(c->in[1], (point + 1) * axes - 1 - axis), size, more);
+        count = multiply_taps(taps, count, more, added, (size_t)size);
+    }
+    return count;
+}
+
+/* Picking copies bytes, so it is exact for every type. */
+static void pick_points(const grid_job *job, size_t image, range points, const pixel_tap *taps,
+                        const size_t *counts) {
+    static const char zero[8];
+    const tensor x = *job->call->in[0];
+    size_t channels = (size_t)x.dims[1], plane = tensor_span(&x, 2, x.rank),
+           size = linnet_type_size(x.type);
+    for (size_t at = image * channels; at < (image + 1) * channels; at++) {
+        char *out = (char *)job->call->out[0]->data + (at * job->points + points.begin) * size;
+        for (size_t i = 0; i < points.end - points.begin; i++)
+            copy_bytes(out + i * size,
+                       counts[i] ? (const char *)x.data + (at * plane + taps[i].offset) * size
+                                 : zero,
+                       size);
+    }
+}
+
+static void blend_points(const grid_job *job, size_t image, range points, const pixel_tap *taps,
+                         const size_t *counts) {
+    const tensor x = *job->call->in[0], y = *job->call->out[0];
+    size_t channels = (size_t)x.dims[1], plane = tensor_span(&x, 2, x.rank),
+           count = points.end - points.begin;
+    for (size_t at = image * channels, end = at + channels; at < end; at += TAP_CHANNELS) {
+        size_t some = min_size(TAP_CHANNELS, end - at);
+        double sums[CHUNK][TAP_CHANNELS];
+        for (size_t i = 0; i < count; i++)
+            sum_taps(&x, at * plane, plane, some, taps + i * job->most, counts[i], sums[i]);
+        for (size_t j = 0; j < some; j++)
+            for (size_t i = 0, to = (at + j) * job->points + points.begin; i < count; i++)
+                set_number(&y, to + i, sums[i][j]);
+    }
+}
+
+static void sample_blocks(void *context, range part, size_t task) {
+    const grid_job *job = context;
+    pixel_tap *taps = (pixel_tap *)job->call->scratch + task * job->block * job->most;
+    for (size_t block = part.begin; block < part.end; block++) {
+        size_t image = block / job->blocks, first = block % job->blocks * job->block, counts[CHUNK];
+        range points = {first, min_size(first + job->block, job->points)};
+        for (size_t i = 0; i < points.end - points.begin; i++)
+            counts[i] =
+                point_taps(job->call, image * job->points + first + i, taps + i * job->most);
+        (job->most == 1 ? pick_points : blend_points)(job, image, points, taps, counts);
+    }
+}
+
+static linnet_status *run_sample(const op_call *c) {
+    grid_job job = describe_sampling(c);
+    op_share(c, job.tasks, (size_t)c->out[0]->dims[0] * job.blocks, sample_blocks, &job);
+    return NULL;
+}
+
+static linnet_status *check_sampled_type(const node *n) {
+    return ((const grid_params *)n->params)->mode == GRID_NEAREST
+               ? NULL
+               : expect_result_type(n, TYPES_BASIC);
+}
+
+/* Opset 20 renamed bilinear and bicubic. */
+static linnet_status *merge_mode_names(const node *n) {
+    grid_params *p = n->params;
+    p->mode = p->mode > GRID_CUBIC ? (p->mode - GRID_CUBIC - 1) * GRID_CUBIC : p->mode;
+    return NULL;
+}
+
+const op grid_ops[] = {
+    {"AffineGrid", 20, "Ti>T", TYPES_FLOAT, infer_affine, run_affine,
+     PARAMS(grid_params, INT_OR(grid_params, align_corners, 0))},
+    {"GridSample", 16, "Tf>T", TYPES_BASIC | TYPES_STRING, infer_sample, run_sample,
+     .check = merge_mode_names, .scratch_size = sample_scratch, .set_types = check_sampled_type,
+     PARAMS(grid_params, INT_OR(grid_params, align_corners, 0),
+            CHOICE(grid_params, mode, "linear|nearest|cubic|bilinear|bicubic"),
+            CHOICE(grid_params, padding_mode, "zeros|border|reflection"))},
+    {0},
+};

@@ -1,0 +1,117 @@
+/* Operators that scale or sum along axes, beyond the common normalisations. */
+#include "ops/common.h"
+
+static linnet_status *axis_lanes(const op_call *c, lanes *l) {
+    int axis;
+    TRY(op_axis(c, ((const axis_params *)c->params)->axis, c->in[0]->rank, &axis));
+    *l = lanes_of(c->in[0], axis, axis + 1);
+    return NULL;
+}
+
+static linnet_status *check_lp(const node *n) {
+    int64_t p = ((const lp_params *)n->params)->p;
+    return p == 1 || p == 2 ? NULL : BAD_MODEL("p must be 1 or 2");
+}
+
+static linnet_status *run_lp(const op_call *c) {
+    int64_t p = ((const lp_params *)c->params)->p;
+    lanes l;
+    TRY(axis_lanes(c, &l));
+    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+        size_t start = lane_start(l, lane), end = start + l.size * l.inner;
+        double total = 0;
+        for (size_t at = start; at < end; at += l.inner)
+            total += norm_term(number_at(c->in[0], at), p);
+        double norm = norm_root(total, p);
+        for (size_t at = start; at < end; at += l.inner)
+            set_number(c->out[0], at, norm == 0 ? 0 : number_at(c->in[0], at) / norm);
+    }
+    return NULL;
+}
+
+static double add_logarithms(double a, double b) {
+    if (a == b)
+        return a + M_LN2;
+    return a > b ? a + log1p(exp(b - a)) : b + log1p(exp(a - b));
+}
+
+static linnet_status *run_running_log_sum(const op_call *c) {
+    lanes l;
+    TRY(axis_lanes(c, &l));
+    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+        double total = -INFINITY;
+        for (size_t i = 0, at = lane_start(l, lane); i < l.size; i++, at += l.inner)
+            set_number(c->out[0], at, total = add_logarithms(total, number_at(c->in[0], at)));
+    }
+    return NULL;
+}
+
+typedef struct {
+    int_list axes;
+    float epsilon;
+} standardize_params;
+
+static linnet_status *standardized_axes(const op_call *c, unsigned *bits) {
+    static const int64_t usual[] = {0, 2, 3};
+    int_list given = ((const standardize_params *)c->params)->axes;
+    short_list axes;
+    TRY(op_list(c, SIZE_MAX, given.at ? given : (int_list){usual, COUNT_OF(usual)}, &axes));
+    axes.count = axes.count ? axes.count : -1;
+    TRY(op_axes(c, &axes, c->in[0]->rank, c->in[0]->rank));
+    *bits = 0;
+    for (int i = 0; i < axes.count; i++)
+        *bits |= 1u << axes.at[i];
+    return NULL;
+}
+
+static linnet_status *infer_standardize(op_call *c) {
+    unsigned bits;
+    TRY(standardized_axes(c, &bits));
+    return infer_same_shape(c);
+}
+
+/* The mean of x - centre, or of its square. */
+static inline double mean_around(const tensor *x, const walk *w, size_t first, double centre,
+                                 bool squared) {
+    size_t step = (size_t)walk_step(w, 0);
+    double total = 0;
+    walk_cursor at;
+    for (walk_seek(w, (range){0, walk_count(w)}, &at); walk_next(w, &at, SIZE_MAX);) {
+        for (size_t i = 0; i < at.count; i++) {
+            double distance = number_at(x, first + at.offset[0] + i * step) - centre;
+            total += squared ? distance * distance : distance;
+        }
+    }
+    return total / (double)walk_count(w);
+}
+
+static linnet_status *run_standardize(const op_call *c) {
+    const tensor x = *c->in[0], y = *c->out[0];
+    unsigned bits;
+    walk w, groups;
+    walk_cursor group, at;
+    TRY(standardized_axes(c, &bits));
+    walk_split(&x, bits, &w, &groups);
+    for (walk_seek(&groups, (range){0, walk_count(&groups)}, &group);
+         walk_next(&groups, &group, 1);) {
+        size_t first = group.offset[0], step = (size_t)walk_step(&w, 0);
+        double mean = mean_around(&x, &w, first, 0, false),
+               scale = 1 / (sqrt(mean_around(&x, &w, first, mean, true)) +
+                            ((const standardize_params *)c->params)->epsilon);
+        for (walk_seek(&w, (range){0, walk_count(&w)}, &at); walk_next(&w, &at, SIZE_MAX);)
+            for (size_t i = 0, place = first + at.offset[0]; i < at.count; i++, place += step)
+                set_number(&y, place, (number_at(&x, place) - mean) * scale);
+    }
+    return NULL;
+}
+
+const op statistics_ops[] = {
+    {"LogCumSumExp", 29, "T>T", TYPES_FLOAT, infer_along_axis, run_running_log_sum,
+     PARAMS(axis_params, INT_OR(axis_params, axis, 0))},
+    {"LpNormalization", 1, "T>T", TYPES_FLOAT, infer_along_axis, run_lp, .check = check_lp,
+     PARAMS(lp_params, INT_OR(lp_params, axis, -1), INT_OR(lp_params, p, 2))},
+    {"MeanVarianceNormalization", 9, "T>T", TYPES_FLOAT, infer_standardize, run_standardize,
+     PARAMS(standardize_params, INTS(standardize_params, axes),
+            FLOAT_OR(standardize_params, epsilon, 1e-9))},
+    {0},
+};
