@@ -124,13 +124,19 @@ static linnet_status *run_global_norm(const op_call *c) {
     return NULL;
 }
 
-/* The window is that of the pool being undone, so it slides over the result. */
 static linnet_status *infer_unpool(op_call *c) {
     tensor *y = c->out[0];
-    window w;
+    const window_params *p = c->params;
+    int axes = (int)min_size(p->kernel_shape.count, MAX_RANK);
+    TRY(op_expect_rank(c->in[0], axes + 2, axes + 2));
     TRY(expect_shape(c->in[1], c->in[0], "the indices"));
-    TRY(window_of_transposed(c, NULL, &w));
-    window_result_transposed(c, w, w.channels, y);
+    TRY(window_expect_axes(p, axes));
+    tensor_copy_shape(y, c->in[0]);
+    for (int i = 0; i < axes; i++) {
+        window_axis a = window_given_axis(p, axes, i);
+        y->dims[2 + i] = dim_add(c->dims, dim_mul(c->dims, y->dims[2 + i], a.stride),
+                                 a.kernel - a.stride - a.before - a.after);
+    }
     TRY(op_expect_vector(c, 2, y->rank));
     if (!op_has_sizes(c, 2))
         return op_unknown_dims(c, y, y->rank);

@@ -16,10 +16,7 @@ linnet_status *window_check(const node *n) {
     TRY(check_range(p->dilations, "dilations", 1));
     TRY(check_range(p->pads, "pads", 0));
     TRY(check_range(p->output_padding, "output_padding", 0));
-    TRY(check_range(p->output_shape, "output_shape", 0));
-    return p->kernel_shape.count > WINDOW_AXES
-               ? UNSUPPORTED("more than %d spatial axes are not supported", WINDOW_AXES)
-               : NULL;
+    return check_range(p->output_shape, "output_shape", 0);
 }
 
 static int64_t item_or(int_list list, int index, int64_t fallback) {
@@ -29,17 +26,32 @@ static bool fits_rank(int_list list, int count) {
     return !list.count || list.count == (size_t)count;
 }
 
+linnet_status *window_expect_axes(const window_params *p, int rank) {
+    return fits_rank(p->kernel_shape, rank) && fits_rank(p->strides, rank) &&
+                   fits_rank(p->dilations, rank) && fits_rank(p->pads, 2 * rank) &&
+                   fits_rank(p->output_padding, rank)
+               ? NULL
+               : INVALID("its attributes are not all for %d spatial axes", rank);
+}
+
+window_axis window_given_axis(const window_params *p, int rank, int index) {
+    bool padded = p->auto_pad == PAD_AS_GIVEN;
+    return (window_axis){.kernel = item_or(p->kernel_shape, index, 1),
+                         .stride = item_or(p->strides, index, 1),
+                         .dilation = item_or(p->dilations, index, 1),
+                         .before = padded ? item_or(p->pads, index, 0) : 0,
+                         .after = padded ? item_or(p->pads, rank + index, 0) : 0};
+}
+
 /* Fills in all but `out`. An input of unknown rank gets sizes that are not known yet. */
 static linnet_status *read_window(const op_call *c, const tensor *weights, window *w) {
     const window_params *p = c->params;
     int rank = weights ? weights->rank - 2 : (int)p->kernel_shape.count;
-    if (rank < 1 || rank > WINDOW_AXES)
-        return INVALID("its kernel has %d spatial axes, and 1 to %d were expected", rank,
-                       WINDOW_AXES);
-    if (!fits_rank(p->kernel_shape, rank) || !fits_rank(p->strides, rank) ||
-        !fits_rank(p->dilations, rank) || !fits_rank(p->pads, 2 * rank) ||
-        !fits_rank(p->output_padding, rank))
-        return INVALID("its attributes are not all for %d spatial axes", rank);
+    if (rank < 1)
+        return INVALID("its kernel has no spatial axes");
+    if (rank > WINDOW_AXES)
+        return UNSUPPORTED("more than %d spatial axes are not supported", WINDOW_AXES);
+    TRY(window_expect_axes(p, rank));
     tensor x = *c->in[0];
     if (x.rank == UNKNOWN_RANK)
         TRY(op_unknown_dims(c, &x, rank + 2));
@@ -52,15 +64,12 @@ static linnet_status *read_window(const op_call *c, const tensor *weights, windo
         *a = (window_axis){1, 1, 1, 1, 1, 0, 0};
         if (i < 0)
             continue;
+        *a = window_given_axis(p, rank, i);
         a->in = x.dims[i + (last ? 1 : 2)];
         a->kernel = weights ? weights->dims[i + 2] : p->kernel_shape.at[i];
         if (dims_conflict(a->kernel, item_or(p->kernel_shape, i, a->kernel)) || a->kernel == 0 ||
             a->kernel > INT32_MAX)
             return INVALID("its weights do not have the shape of its kernel");
-        a->stride = item_or(p->strides, i, 1);
-        a->dilation = item_or(p->dilations, i, 1);
-        a->before = p->auto_pad == PAD_AS_GIVEN ? item_or(p->pads, i, 0) : 0;
-        a->after = p->auto_pad == PAD_AS_GIVEN ? item_or(p->pads, rank + i, 0) : 0;
     }
     return NULL;
 }

@@ -31,6 +31,9 @@ typedef struct {
 } window;
 
 linnet_status *window_check(const node *n);
+/* What the attributes say of each of any number of spatial axes. `in` and `out` are left 0. */
+linnet_status *window_expect_axes(const window_params *p, int rank);
+window_axis window_given_axis(const window_params *p, int rank, int index);
 /* The window over the first input. `weights` is null for a pool. */
 linnet_status *window_of(const op_call *c, const tensor *weights, window *w);
 /* For ConvTranspose, whose output is the side that the window slides over: `in` and `out` swap. */

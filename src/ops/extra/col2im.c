@@ -10,26 +10,15 @@ typedef struct {
     window_axis at[MAX_RANK];
 } folding;
 
-static linnet_status *check_lists(const window_params *p, size_t axes) {
-    bool fits = (!p->strides.count || p->strides.count == axes) &&
-                (!p->dilations.count || p->dilations.count == axes) &&
-                (!p->pads.count || p->pads.count == 2 * axes);
-    return fits ? NULL : INVALID("its attributes are not all for %zu spatial axes", axes);
-}
-
 static linnet_status *read_folding(const op_call *c, folding *f) {
     const window_params *p = c->params;
     *f = (folding){c, tensor_count(c->in[IMAGE_SHAPE]), 1, 1};
-    TRY(check_lists(p, f->axes));
+    TRY(window_expect_axes(p, (int)f->axes));
     for (size_t i = 0; i < f->axes; i++) {
         window_axis *a = &f->at[i];
-        *a = (window_axis){int_at(c->in[IMAGE_SHAPE], i),
-                           0,
-                           int_at(c->in[BLOCK_SHAPE], i),
-                           p->strides.count ? p->strides.at[i] : 1,
-                           p->dilations.count ? p->dilations.at[i] : 1,
-                           p->pads.count ? p->pads.at[i] : 0,
-                           p->pads.count ? p->pads.at[f->axes + i] : 0};
+        *a = window_given_axis(p, (int)f->axes, (int)i);
+        a->in = int_at(c->in[IMAGE_SHAPE], i);
+        a->kernel = int_at(c->in[BLOCK_SHAPE], i);
         if (a->in < 0 || a->in > INT32_MAX || a->kernel < 1 || a->kernel > INT32_MAX)
             return INVALID("a size of the image or of the block is out of range");
         int64_t room = a->in + a->before + a->after - (a->kernel - 1) * a->dilation - 1;
