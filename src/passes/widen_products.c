@@ -1,17 +1,10 @@
 /* A product of 16-bit floats is summed in float32 and rounded once, so casting around it changes
  * nothing, and lets the float32 kernels take it. Constant weights are cast at load. */
+#include "ops/layers/attention.h"
 #include "passes/layers/lower.h"
 
 linnet_status *add_cast(graph *g, node *at, value *x, linnet_type type, value **result) {
-    node *n = graph_new_node(g, 1, 1);
-    int64_t to = type;
-    NEED(n && (n->attributes = REGION_NEW(&g->memory, attribute, 1)));
-    NEED(attribute_copy(&g->memory, n->attributes,
-                        &(attribute){"to", ATTRIBUTE_INT, LINNET_INT64, 1, &to}));
-    n->attribute_count = 1;
-    node_set_input(n, 0, x);
-    TRY(place_node(g, at, standard_op("Cast"), n));
-    return finish_node(g, n, result);
+    return add_with_settings(g, at, "Cast", &x, 1, (setting[]){{"to", type}, {0}}, result);
 }
 
 static bool is_narrow(const value *v) {
@@ -45,12 +38,27 @@ linnet_status *widen_node(graph *g, node *n) {
     return NULL;
 }
 
+static bool is_product(const node *n) {
+    static const char *const names[] = {"MatMul",
+                                        "Gemm",
+                                        "Conv",
+                                        "ConvTranspose",
+                                        "LSTM",
+                                        "GRU",
+                                        "RNN",
+                                        "GroupedMatMul",
+                                        "LinearAttention",
+                                        "CausalConvWithState",
+                                        "RotaryEmbedding"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (node_is(n, names[i]))
+            return true;
+    return n->op->infer == infer_attention || node_is_in(n, "com.microsoft", "RotaryEmbedding");
+}
+
 linnet_status *widen_products(graph *g) {
-    static const char *const products[] = {"MatMul", "Gemm", "Conv", "ConvTranspose",
-                                           "LSTM",   "GRU",  "RNN"};
     FOR_EACH_NODE (n, g)
-        for (size_t i = 0; i < COUNT_OF(products); i++)
-            if (node_is(n, products[i]) && is_narrow(n->outputs[0]))
-                TRY(widen_node(g, n));
+        if (is_product(n))
+            TRY(widen_node(g, n));
     return NULL;
 }

@@ -21,7 +21,8 @@ const layer_kernels *layer_kernels_for(const kernel_set *kernels) {
 }
 
 linnet_status *choose_layers(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static family_chooser *const families[] = {choose_recurrent, choose_rotary};
+    static family_chooser *const families[] = {choose_grouped, choose_recurrent, choose_rotary,
+                                               choose_stateful};
     for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
         TRY(families[i](cc, n, chosen, state));
     return NULL;

@@ -3,7 +3,7 @@
 
 #include "cpu/cpu.h"
 
-family_chooser choose_recurrent, choose_rotary;
+family_chooser choose_grouped, choose_recurrent, choose_rotary, choose_stateful;
 
 /* Whether the node is this operator, of ONNX or of com.microsoft, on float32. */
 static inline bool is_float_layer(const node *n, const char *op_type) {

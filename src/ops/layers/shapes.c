@@ -47,6 +47,7 @@ linnet_status *infer_as(const op_call *c, const op *definition, const void *para
 linnet_status *run_as(const op_call *c, const op *definition, const void *params, tensor **in,
                       tensor *out) {
     node n = stand_in(definition, params);
-    op_call inner = {&n, params, in, &out, .team = c->team};
+    tensor *outputs[] = {out, NULL, NULL};
+    op_call inner = {&n, params, in, outputs, .team = c->team};
     return op_has_work(&inner) ? definition->run(&inner) : NULL;
 }

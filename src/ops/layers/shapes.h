@@ -16,7 +16,7 @@ void give_shape(tensor *t, tensor shape);
 linnet_status *split_into_heads(const op_call *c, const tensor *t, const char *name, dim count,
                                 dim *width);
 
-/* A layer that is built on a standard operator of one output calls its shape rule and its kernel
+/* A layer that is built on a standard operator's first output calls its shape rule and its kernel
  * with these. `in` must have every slot of that operator. */
 linnet_status *infer_as(const op_call *c, const op *definition, const void *params, tensor **in,
                         tensor *out);

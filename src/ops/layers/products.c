@@ -1,0 +1,143 @@
+/* com.microsoft's FusedConv, FusedGemm and FusedMatMul, which ONNX Runtime's optimiser saves. */
+#include "ops/layers/composite.h"
+#include "ops/layers/shapes.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+
+/* A parameter that is NaN takes the operator's default. */
+static linnet_status *name_function(const string *name, float alpha, float beta,
+                                    element_function *f) {
+    static const char *const names[] = {"Relu",     "Sigmoid",  "Tanh",      "LeakyRelu",
+                                        "Clip",     "Elu",      "Selu",      "HardSigmoid",
+                                        "Softplus", "Softsign", "HardSwish", "ThresholdedRelu"};
+    if (!name || !name->size)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name->bytes, names[i]) == 0)
+            f->definition = op_find("", names[i], INT_MAX);
+    if (!f->definition)
+        return UNSUPPORTED("activation '%s' is not supported", name->bytes);
+    f->params = (unary_params){alpha, beta};
+    for (const attribute_spec *spec = f->definition->attributes; spec && spec->name; spec++) {
+        float *field =
+            spec->offset == offsetof(unary_params, beta) ? &f->params.beta : &f->params.alpha;
+        if (spec->kind == ATTRIBUTE_FLOAT && isnan(*field))
+            *field = (float)spec->fallback;
+    }
+    return NULL;
+}
+
+static linnet_status *check_conv(const node *n) {
+    activated_conv_params *p = n->params;
+    float_list given = p->activation_params;
+    TRY(window_check(n));
+    return name_function(p->activation, given.count > 0 ? given.at[0] : NAN,
+                         given.count > 1 ? given.at[1] : NAN, &p->function);
+}
+
+static linnet_status *infer_activated_conv(op_call *c) {
+    TRY(infer_conv(c));
+    return require_shape(c->in[3], "Z", *c->out[0]);
+}
+
+static linnet_status *run_activated_conv(const op_call *c) {
+    TRY(run_as(c, op_find("", "Conv", INT_MAX), c->params, c->in, c->out[0]));
+    return apply_function(c, &((const activated_conv_params *)c->params)->function, c->out[0],
+                          c->in[3]);
+}
+
+static linnet_status *check_gemm(const node *n) {
+    activated_gemm_params *p = n->params;
+    return name_function(p->activation, p->activation_alpha,
+                         isnan(p->activation_gamma) ? p->activation_beta : p->activation_gamma,
+                         &p->function);
+}
+
+static linnet_status *infer_activated_gemm(op_call *c) {
+    return infer_as(c, op_find("", "Gemm", 7), c->params, c->in, c->out[0]);
+}
+
+static linnet_status *run_activated_gemm(const op_call *c) {
+    TRY(run_as(c, op_find("", "Gemm", 7), c->params, c->in, c->out[0]));
+    return apply_function(c, &((const activated_gemm_params *)c->params)->function, c->out[0],
+                          NULL);
+}
+
+void scaled_matmul_order(const scaled_matmul_params *p, size_t input, int rank, int *order) {
+    bool rotates = (input ? p->transBatchB : p->transBatchA) && rank > 2;
+    for (int axis = 0; axis < rank; axis++)
+        order[axis] = !rotates || axis == rank - 1 ? axis : (axis + 1) % (rank - 1);
+    if ((input ? p->transB : p->transA) && rank > 1) {
+        order[rank - 1] = order[rank - 2];
+        order[rank - 2] = rank - 1;
+    }
+}
+
+/* Gives the shape of an input once it is transposed, and copies it to `data` unless that is null.
+ */
+static tensor transposed_input(const op_call *c, size_t input, void *data) {
+    const tensor *x = c->in[input];
+    tensor y = {x->type, x->rank, .data = data};
+    int order[MAX_RANK];
+    scaled_matmul_order(c->params, input, x->rank, order);
+    for (int axis = 0; axis < x->rank; axis++)
+        y.dims[axis] = x->dims[order[axis]];
+    if (!data || !tensor_count(x))
+        return y;
+    ptrdiff_t strides[MAX_RANK];
+    walk w;
+    tensor_strides(x, strides);
+    walk_begin(&w);
+    for (int axis = 0; axis < x->rank; axis++)
+        walk_add_axis(&w, (size_t)y.dims[axis], strides[order[axis]], 0, 0);
+    walk_copy(&w, (range){0, tensor_count(x)}, data, x->data, linnet_type_size(x->type));
+    return y;
+}
+
+static linnet_status *infer_scaled_matmul(op_call *c) {
+    tensor a = transposed_input(c, 0, NULL), b = transposed_input(c, 1, NULL);
+    return matmul_shape(c->dims, &a, &b, false, c->out[0]);
+}
+
+static size_t scaled_matmul_scratch(const op_call *c) {
+    return size_product(tensor_count(c->out[0]), sizeof(double)) + tensor_bytes(c->in[0]) +
+           tensor_bytes(c->in[1]);
+}
+
+/* The products are kept wide, since the scale may be what brings them into range. */
+static linnet_status *run_scaled_matmul(const op_call *c) {
+    tensor wide = *c->out[0];
+    size_t count = tensor_count(&wide);
+    double *products = wide.data = c->scratch;
+    wide.type = LINNET_FLOAT64;
+    tensor a = transposed_input(c, 0, products + count),
+           b = transposed_input(c, 1, (char *)a.data + tensor_bytes(&a));
+    TRY(run_as(c, op_find("", "MatMul", INT_MAX), NULL, (tensor *[]){&a, &b}, &wide));
+    for (size_t i = 0; i < count; i++)
+        set_real(c->out[0], i, products[i] * ((const scaled_matmul_params *)c->params)->alpha);
+    return NULL;
+}
+
+#define PARAMETER(field) FLOAT_OR(activated_gemm_params, field, NAN)
+#define SWITCH(field) INT_OR(scaled_matmul_params, field, 0)
+
+const op activated_product_ops[] = {
+    {"FusedConv", 1, "TT?TT>T", TYPES_FLOAT, infer_activated_conv, run_activated_conv, MICROSOFT,
+     .check = check_conv,
+     PARAMS(activated_conv_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1),
+            TEXT(activated_conv_params, activation),
+            FLOATS(activated_conv_params, activation_params))},
+    {"FusedGemm", 1, "TT?T>T", TYPES_FLOAT, infer_activated_gemm, run_activated_gemm, MICROSOFT,
+     .check = check_gemm,
+     PARAMS(activated_gemm_params, FLOAT_OR(gemm_params, alpha, 1), FLOAT_OR(gemm_params, beta, 1),
+            INT_OR(gemm_params, transA, 0), INT_OR(gemm_params, transB, 0),
+            TEXT(activated_gemm_params, activation), PARAMETER(activation_alpha),
+            PARAMETER(activation_beta), PARAMETER(activation_gamma))},
+    {"FusedMatMul", 1, "TT>T", TYPES_FLOAT, infer_scaled_matmul, run_scaled_matmul, MICROSOFT,
+     .scratch_size = scaled_matmul_scratch,
+     PARAMS(scaled_matmul_params, FLOAT_OR(scaled_matmul_params, alpha, 1), SWITCH(transA),
+            SWITCH(transB), SWITCH(transBatchA), SWITCH(transBatchB))},
+    {0},
+};
