@@ -73,7 +73,7 @@ def test_regressors(seed):
 def test_classifiers(seed):
     rng = np.random.default_rng(seed)
     classes = int(rng.choice([3, 4, 11]))
-    given = named_trees(rng, 13, "class", voter(rng, classes, [1, classes][seed % 2]))
+    given = named_trees(rng, [13, 13, 2][seed % 3], "class", voter(rng, classes, [1, classes][seed % 2]))
     given["base_values"] = rng.normal(size=classes).tolist()
     given["post_transform"] = rng.choice(TRANSFORMS).item()
     kind, label = [("int64s", int), ("strings", str)][seed % 3 == 0]
@@ -147,7 +147,7 @@ def walk(given, sets, row, at):
 @pytest.mark.parametrize("seed", range(8))
 def test_ensembles_with_sets_and_shared_branches(seed, dtype):
     rng, count, targets = np.random.default_rng(seed), 40, 1 + seed % 3
-    values = np.array(VALUES, dtype)
+    values, (trees, kernel) = np.array(VALUES, dtype), [(11, "keys"), (3, "lazy")][seed % 2]
     given = {
         "nodes_featureids": rng.integers(FEATURES, size=count).tolist(),
         "nodes_modes": np.minimum(rng.integers(8, size=count), 6),
@@ -155,7 +155,7 @@ def test_ensembles_with_sets_and_shared_branches(seed, dtype):
         "nodes_missing_value_tracks_true": rng.integers(2, size=count).tolist(),
         "leaf_targetids": rng.integers(targets, size=2 * count).tolist(),
         "leaf_weights": rng.integers(-99, 99, 2 * count),
-        "tree_roots": rng.integers(count, size=11).tolist(),
+        "tree_roots": rng.integers(count // 2, size=trees).tolist(),
     }
     for side in ("true", "false"):
         later = np.arange(count) + rng.integers(1, 14, count)
@@ -170,7 +170,7 @@ def test_ensembles_with_sets_and_shared_branches(seed, dtype):
             sums[given["leaf_targetids"][leaf]] += given["leaf_weights"][leaf]
     case = ensemble(x, n_targets=targets, **given)
     expect(case, [expected], tolerance=0)
-    assert session(case[0]).kernels(case[1]) == ["TreeEnsemble (lanes)"]
+    assert session(case[0]).kernels(case[1]) == [f"TreeEnsemble ({kernel})"]
 
 
 def chain(length, trees):
@@ -190,16 +190,16 @@ def chain(length, trees):
     }
 
 
-@pytest.mark.parametrize("trees", [1, 3])
+@pytest.mark.parametrize("trees", [1, 4])
 def test_deep_trees_in_float64(trees):
     x = np.array([[5.0], [5 + 1e-12], [1e9]])
     expect(ensemble(x, **chain(50_000, trees)), [trees * np.array([[5.0], [6], [50_000]])], 0)
 
 
-@pytest.mark.parametrize("each", [1, 4])
-def test_any_thread_count_gives_the_plain_kernels_bits(each):
+@pytest.mark.parametrize(("trees", "each"), [(30, 1), (30, 4), (3, 4)])
+def test_any_thread_count_gives_the_plain_kernels_bits(trees, each):
     rng = np.random.default_rng(0)
-    given = named_trees(rng, 30, "target", voter(rng, 4, each))
+    given = named_trees(rng, trees, "target", voter(rng, 4, each))
     case = single("TreeEnsembleRegressor", rows_of(rng, 1001), n_targets=4, **given)
     same_at_any_thread_count(case)
     expect(case, session(case[0], plain=True).run(case[1]), tolerance=0)

@@ -35,6 +35,55 @@ const float *float_rows(const op_call *c, range rows, float *room) {
     return room;
 }
 
+static inline size_t best_of(const predictor *p, const float *scores) {
+    if (p->pairing)
+        return scores[0] > p->cutoff;
+    size_t best = 0;
+    float largest = scores[0];
+    for (size_t i = 1; i < p->scores; i++) {
+        best = scores[i] > largest ? i : best;
+        largest = scores[i] > largest ? scores[i] : largest;
+    }
+    return best;
+}
+
+static void write_labels(const op_call *c, range rows, const float *scores, size_t stride) {
+    const predictor *p = c->params;
+    for (size_t row = rows.begin; row < rows.end; row++, scores += stride)
+        if (p->labels.type == LINNET_STRING)
+            set_object(c->out[0], row, string_at(&p->labels, best_of(p, scores)));
+        else
+            ((int64_t *)c->out[0]->data)[row] = ((int64_t *)p->labels.data)[best_of(p, scores)];
+}
+
+void finish_rows(const kernel_set *kernels, const op_call *c, range rows, const float *scores,
+                 size_t stride, double *room) {
+    const predictor *p = c->params;
+    if (p->gives_sign || p->transform > POST_LOGISTIC || score_output(c)->type != LINNET_FLOAT32) {
+        for (size_t row = rows.begin; row < rows.end; row++, scores += stride) {
+            load_reals(room, LINNET_FLOAT32, scores, 0, 1, p->scores);
+            write_prediction(c, row, best_class(p, room), room);
+        }
+        return;
+    }
+    if (p->labels.data)
+        write_labels(c, rows, scores, stride);
+    size_t width = p->columns, count = (rows.end - rows.begin) * width;
+    float *y = (float *)score_output(c)->data + rows.begin * width;
+    for (size_t at = 0; at < count; at += width, scores += stride)
+        if (p->pairing) {
+            y[at] = (float)(p->pairing == PAIRED_COMPLEMENT) - scores[0];
+            y[at + 1] = scores[0];
+        } else if (p->transform == POST_SOFTMAX) {
+            kernels->softmax(y + at, scores, 1, NULL, width);
+        } else {
+            for (size_t i = 0; i < width; i++)
+                y[at + i] = scores[i];
+        }
+    if (p->transform == POST_LOGISTIC)
+        kernels->activate(&(activation){ACTIVATION_SIGMOID}, y, y, 1, count, count);
+}
+
 linnet_status *pack_product(compiler *cc, const float *weights, row_product *product) {
     weight_source source = {weights,
                             1,

@@ -24,6 +24,10 @@ linnet_status *run_blocks(const op_call *c);
 /* These rows of the input as float32. They are converted into `room` if they must be. */
 const float *float_rows(const op_call *c, range rows, float *room);
 
+/* write_prediction for a block, whose scores lie `stride` apart. `room` is for one row's. */
+void finish_rows(const kernel_set *kernels, const op_call *c, range rows, const float *scores,
+                 size_t stride, double *room);
+
 /* y = x * weights + bias, where the weights had a row of `depth` for each column of y. */
 typedef struct {
     const kernel_set *kernels;

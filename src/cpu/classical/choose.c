@@ -1,10 +1,8 @@
 #include "cpu/classical/blocks.h"
 
 linnet_status *choose_classical(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    if (node_is_in(n, "ai.onnx.ml", "Normalizer") || node_is_in(n, "ai.onnx.ml", "Scaler"))
-        return choose_features(cc, n, chosen, state);
     if (n->op->infer != infer_prediction)
-        return NULL;
+        return choose_features(cc, n, chosen, state);
     const predictor *p = n->params;
     if (p->forest)
         return choose_trees(cc, n, chosen, state);

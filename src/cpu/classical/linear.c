@@ -21,48 +21,12 @@ static void compute_scores(const op_call *c, float *y, const float *x, size_t ro
             *y++ = dot_product(x, weights + i * product->depth, product->depth) + product->bias[i];
 }
 
-static bool finishes_in_place(const predictor *p) {
-    return !p->pairing && !p->gives_sign && p->transform <= POST_LOGISTIC;
-}
-
-static void finish_in_place(const op_call *c, range rows, float *y) {
-    const kernel_set *kernels = ((const row_product *)c->state)->kernels;
-    const predictor *p = c->params;
-    float *scores = y;
-    for (size_t row = rows.begin; p->labels.data && row < rows.end; row++, scores += p->scores) {
-        size_t best = 0;
-        float largest = scores[0];
-        for (size_t i = 1; i < p->scores; i++) {
-            best = scores[i] > largest ? i : best;
-            largest = scores[i] > largest ? scores[i] : largest;
-        }
-        copy_element(c->out[0], row, &p->labels, best);
-    }
-    size_t count = (rows.end - rows.begin) * p->scores;
-    if (p->transform == POST_LOGISTIC)
-        kernels->activate(&(activation){ACTIVATION_SIGMOID}, y, y, 1, count, count);
-    for (size_t at = 0; p->transform == POST_SOFTMAX && at < count; at += p->scores)
-        kernels->softmax(y + at, y + at, 1, NULL, p->scores);
-}
-
 static void predict_block(const op_call *c, range rows, void *scratch) {
     const predictor *p = c->params;
     size_t count = rows.end - rows.begin;
-    double *wide = scratch;
-    float *y = (float *)(wide + score_room(p));
-    const float *x = float_rows(c, rows, y + count * p->scores);
-    if (finishes_in_place(p))
-        y = (float *)score_output(c)->data + rows.begin * p->scores;
-    compute_scores(c, y, x, count);
-    if (finishes_in_place(p)) {
-        finish_in_place(c, rows, y);
-        return;
-    }
-    for (size_t row = rows.begin; row < rows.end; row++) {
-        for (size_t i = 0; i < p->scores; i++)
-            wide[i] = *y++;
-        write_prediction(c, row, best_class(p, wide), wide);
-    }
+    float *scores = (float *)((double *)scratch + score_room(p));
+    compute_scores(c, scores, float_rows(c, rows, scores + count * p->scores), count);
+    finish_rows(((const row_product *)c->state)->kernels, c, rows, scores, p->scores, scratch);
 }
 
 static linnet_status *plan_linear(const op_call *c, step_needs *needs) {

@@ -147,6 +147,7 @@ static void group_trees(builder *b) {
         for (size_t lane = g->count++; lane < TREE_LANES; lane++)
             g->roots[lane] = at;
         g->depth = root.depth > g->depth ? root.depth : g->depth;
+        l->deepest = root.depth > l->deepest ? root.depth : l->deepest;
         l->total_depth += root.depth;
     }
 }

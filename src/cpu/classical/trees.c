@@ -1,5 +1,5 @@
-/* Tree ensembles. A group of trees takes a whole block of rows before the next group does, and each
- * row adds up its leaves in the trees' order, as the plain kernel does. */
+/* Tree ensembles. A tree takes a whole block of rows before later ones do, and each row adds up its
+ * leaves in the trees' order, as the plain kernel does. */
 #include "cpu/classical/trees.h"
 
 #include <math.h>
@@ -46,7 +46,25 @@ static __attribute__((noinline)) void find_leaves(const tree_word *words, const 
     EACH_LANE(lane) leaves[lane] = words[at[lane]];
 }
 
-static void add_dense(const tree_layout *l, const tree_word *leaves, size_t count, float *sums) {
+/* The same for lanes with rows of their own, whose features become keys only as they are read. */
+static inline __attribute__((always_inline)) void
+find_leaves_lazily(const tree_layout *l, const void *x, bool wide, const size_t *rows, size_t *at) {
+    for (uint32_t left = l->deepest, busy = 1; left && busy; left--) {
+        busy = 0;
+        EACH_LANE(lane) {
+            const tree_word *n = l->words + at[lane];
+            uint32_t column = n[TO_ROUTE].route.column;
+            size_t place = rows[lane] + l->columns[column].feature;
+            uint64_t key = key_of(wide ? ((const double *)x)[place] : ((const float *)x)[place],
+                                  l->columns[column]);
+            at[lane] = (size_t)n[TO_ROUTE].route.children + ((key > n->limit) & (column != 0));
+            busy |= column;
+        }
+    }
+}
+
+static inline void add_dense(const tree_layout *l, const tree_word *leaves, size_t count,
+                             float *sums) {
     typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
     for (size_t target = 0; target < l->padded_targets; target += 4) {
         quad sum = *(quad *)(sums + target);
@@ -56,7 +74,7 @@ static void add_dense(const tree_layout *l, const tree_word *leaves, size_t coun
     }
 }
 
-static void add_leaves(const op_call *c, const tree_word *leaves, size_t count, void *sums) {
+static inline void add_leaves(const op_call *c, const tree_word *leaves, size_t count, void *sums) {
     const tree_layout *l = c->state;
     const predictor *p = c->params;
     float *narrow = sums;
@@ -77,70 +95,115 @@ static void add_leaves(const op_call *c, const tree_word *leaves, size_t count, 
     }
 }
 
-/* A row's keys, and then its sums. */
-static size_t row_words(const tree_layout *l) {
-    return l->column_count + l->padded_targets / (l->form == LEAVES_LISTED ? 1 : 2);
+/* A row's sums take this many words. They are doubles for listed leaves, and else floats. */
+static size_t sum_words(const tree_layout *l) {
+    return l->padded_targets / (l->form == LEAVES_LISTED ? 1 : 2);
 }
 
-static void walk_in_lanes(const op_call *c, range rows, void *scratch) {
+/* A block's scratch holds room to finish one row, all rows' sums, and then their keys or floats. */
+static double *begin_sums(const op_call *c, size_t rows, void *scratch) {
+    const tree_layout *l = c->state;
+    double *sums =
+        memset((double *)scratch + score_room(c->params), 0, rows * sum_words(l) * sizeof *sums);
+    for (size_t row = 0; l->form == LEAVES_LISTED && row < rows; row++)
+        forest_begin(c->params, sums + row * sum_words(l));
+    return sums;
+}
+
+static void end_sums(const op_call *c, range rows, void *sums, double *room) {
     const tree_layout *l = c->state;
     const predictor *p = c->params;
-    double *scores = scratch;
-    size_t stride = row_words(l), row = rows.begin;
-    uint64_t *first = (uint64_t *)(scores + score_room(p)),
-             *end = first + (rows.end - rows.begin) * stride;
-    for (uint64_t *keys = first; keys < end; keys += stride) {
-        make_keys(c, row++, keys);
-        if (l->form == LEAVES_LISTED)
-            forest_begin(p, (double *)(keys + l->column_count));
-        else
-            memset(keys + l->column_count, 0, l->padded_targets * sizeof(float));
+    const forest *f = p->forest;
+    size_t count = rows.end - rows.begin, stride = l->padded_targets;
+    if (l->form == LEAVES_LISTED) {
+        for (size_t row = 0; row < count; row++)
+            forest_end(c, rows.begin + row, (double *)sums + row * stride);
+        return;
     }
+    float *scores = sums;
+    for (size_t at = 0; f->combine == COMBINE_AVERAGE && f->tree_count && at < count * stride; at++)
+        scores[at] = (float)(scores[at] / (double)f->tree_count);
+    for (size_t i = 0; i < p->scores; i++)
+        for (size_t at = i; f->base[i] != 0 && at < count * stride; at += stride)
+            scores[at] = (float)(scores[at] + f->base[i]);
+    finish_rows(l->kernels, c, rows, scores, stride, room);
+}
+
+static void walk_with_keys(const op_call *c, range rows, void *scratch) {
+    const tree_layout *l = c->state;
+    size_t count = rows.end - rows.begin, stride = sum_words(l);
+    double *sums = begin_sums(c, count, scratch);
+    uint64_t *keys = (uint64_t *)(sums + count * stride);
+    for (size_t row = 0; row < count; row++)
+        make_keys(c, rows.begin + row, keys + row * l->column_count);
     for (const tree_group *g = l->groups; g < l->groups + l->group_count; g++)
-        for (uint64_t *keys = first; keys < end; keys += stride) {
+        for (size_t row = 0; row < count; row++) {
             tree_word leaves[TREE_LANES];
-            find_leaves(l->words, g, keys, leaves);
-            add_leaves(c, leaves, g->count, keys + l->column_count);
+            find_leaves(l->words, g, keys + row * l->column_count, leaves);
+            add_leaves(c, leaves, g->count, sums + row * stride);
         }
-    row = rows.begin;
-    for (uint64_t *keys = first; keys < end; keys += stride) {
-        load_reals(scores, l->form == LEAVES_LISTED ? LINNET_FLOAT64 : LINNET_FLOAT32,
-                   keys + l->column_count, 0, 1, p->scores);
-        forest_end(c, row++, scores);
+    end_sums(c, rows, sums, scratch);
+}
+
+static void walk_lazily(const op_call *c, range rows, void *scratch) {
+    const tree_layout *l = c->state;
+    size_t count = rows.end - rows.begin, stride = sum_words(l), width = row_width(c),
+           trees = ((const predictor *)c->params)->forest->tree_count;
+    double *sums = begin_sums(c, count, scratch);
+    bool wide = c->in[0]->type == LINNET_FLOAT64;
+    const void *x = wide ? (const void *)((const double *)c->in[0]->data + rows.begin * width)
+                         : float_rows(c, rows, (float *)(sums + count * stride));
+    for (size_t tree = 0, row = 0; tree < trees;) {
+        size_t at[TREE_LANES], starts[TREE_LANES] = {0}, owners[TREE_LANES], lanes = 0;
+        for (; lanes < TREE_LANES && tree < trees; lanes++) {
+            at[lanes] = l->groups[tree / TREE_LANES].roots[tree % TREE_LANES];
+            starts[lanes] = row * width;
+            owners[lanes] = row;
+            row = row + 1 < count ? row + 1 : 0;
+            tree += !row;
+        }
+        for (size_t spare = lanes; spare < TREE_LANES; spare++)
+            at[spare] = at[0];
+        if (wide)
+            find_leaves_lazily(l, x, true, starts, at);
+        else
+            find_leaves_lazily(l, x, false, starts, at);
+        for (size_t lane = 0; lane < lanes; lane++)
+            add_leaves(c, &l->words[at[lane]], 1, sums + owners[lane] * stride);
     }
+    end_sums(c, rows, sums, scratch);
 }
 
-static void walk_one_by_one(const op_call *c, range rows, void *scratch) {
-    for (size_t row = rows.begin; row < rows.end; row++)
-        forest_predict(c, row, scratch);
-}
-
-/* With few trees most lanes are idle, and most keys are never read. */
-static bool suits_lanes(const forest *f, const tree_layout *l) {
-    return f->tree_count > 2 && l->column_count <= 4 * l->total_depth + 1;
+/* With few trees, most lanes of a row would be idle, and most of its keys would never be read. */
+static bool suits_keys(const forest *f, const tree_layout *l) {
+    return f->tree_count > 3 && l->column_count <= 2 * l->total_depth + 1;
 }
 
 static linnet_status *plan_trees(const op_call *c, step_needs *needs) {
     const tree_layout *l = c->state;
     const predictor *p = c->params;
-    block_plan blocks = {walk_one_by_one, SIZE_MAX, score_room(p) * sizeof(double), 0,
-                         16 * (l->total_depth + l->column_count + 32)};
-    if (suits_lanes(p->forest, l)) {
-        blocks.function = walk_in_lanes;
-        blocks.row_bytes = row_words(l) * sizeof(uint64_t);
-        blocks.rows =
-            max_size(min_size(BLOCK_BYTES / blocks.row_bytes, MOST_BLOCK_ROWS), FEWEST_BLOCK_ROWS);
-    }
-    return plan_blocks(c, blocks, needs);
+    bool keyed = suits_keys(p->forest, l),
+         converts = !type_in(c->in[0]->type, TYPE_BIT(LINNET_FLOAT32) | TYPE_BIT(LINNET_FLOAT64));
+    size_t words = sum_words(l) + (keyed      ? l->column_count
+                                   : converts ? row_width(c)
+                                              : 0),
+           bytes = size_product(words, sizeof(uint64_t)),
+           rows = max_size(min_size(BLOCK_BYTES / bytes, MOST_BLOCK_ROWS), FEWEST_BLOCK_ROWS);
+    return plan_blocks(c,
+                       (block_plan){keyed ? walk_with_keys : walk_lazily, rows,
+                                    score_room(p) * sizeof(double), bytes,
+                                    16 * (l->total_depth + 32)},
+                       needs);
 }
 
 linnet_status *choose_trees(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel in_lanes = {"lanes", sizeof(block_plan), plan_trees, run_blocks},
-                        one_by_one = {"rows", sizeof(block_plan), plan_trees, run_blocks};
+    static const kernel keyed = {"keys", sizeof(block_plan), plan_trees, run_blocks},
+                        lazy = {"lazy", sizeof(block_plan), plan_trees, run_blocks};
     const predictor *p = n->params;
     tree_layout *layout = REGION_NEW(&cc->g->memory, tree_layout, 1);
     NEED(*state = layout);
+    layout->kernels = cc->target.kernels;
     TRY(lay_out_trees(&cc->g->memory, p, n->inputs[0]->t.type == LINNET_FLOAT64, layout));
-    *chosen = suits_lanes(p->forest, layout) ? &in_lanes : &one_by_one;
+    *chosen = suits_keys(p->forest, layout) ? &keyed : &lazy;
     return NULL;
 }

@@ -47,11 +47,13 @@ typedef struct {
 } tree_group;
 
 typedef struct {
+    const kernel_set *kernels;
     tree_word *words;
     tree_group *groups;
     key_column *columns;
     size_t group_count, column_count;
     size_t total_depth; /* of all trees */
+    uint32_t deepest;
     leaf_form form;
     float *weights;
     size_t padded_targets; /* to whole fours */

@@ -74,7 +74,5 @@ linnet_status *read_indexed_nodes(region *memory, tree_params *p, size_t targets
 void forest_begin(const predictor *p, double *scores);
 void forest_add_leaf(const forest *f, size_t leaf, bool wide, double *scores);
 void forest_end(const op_call *c, size_t row, double *scores);
-/* All three, for one row of the input. */
-void forest_predict(const op_call *c, size_t row, double *scores);
 
 #endif

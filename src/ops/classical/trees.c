@@ -3,18 +3,9 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
 
 static inline double rounded(double x, bool wide) {
     return wide ? x : (float)x;
-}
-
-static inline double feature_at(const tensor *x, size_t index) {
-    if (x->type != LINNET_FLOAT32)
-        return rounded(real_at(x, index), x->type == LINNET_FLOAT64);
-    float single;
-    memcpy(&single, (const char *)x->data + index * sizeof single, sizeof single);
-    return single;
 }
 
 static bool is_member(const double *members, size_t count, double x) {
@@ -78,26 +69,27 @@ void forest_end(const op_call *c, size_t row, double *scores) {
     write_prediction(c, row, best_class(p, scores), scores);
 }
 
-void forest_predict(const op_call *c, size_t row, double *scores) {
+static void predict_row(const op_call *c, size_t row, double *scores) {
     const predictor *p = c->params;
     const forest *f = p->forest;
     const tensor *x = c->in[0];
     size_t first = row * row_width(c);
+    bool wide = x->type == LINNET_FLOAT64;
     forest_begin(p, scores);
     for (size_t tree = 0; tree < f->tree_count; tree++) {
         tree_link at = f->roots[tree];
         while (!(at & LEAF_BIT)) {
             const branch *b = &f->branches[at];
-            at = b->next[holds(f, b, feature_at(x, first + b->feature))];
+            at = b->next[holds(f, b, rounded(real_at(x, first + b->feature), wide))];
         }
-        forest_add_leaf(f, at ^ LEAF_BIT, x->type == LINNET_FLOAT64, scores);
+        forest_add_leaf(f, at ^ LEAF_BIT, wide, scores);
     }
     forest_end(c, row, scores);
 }
 
 static linnet_status *run_trees(const op_call *c) {
     for (size_t row = 0; row < row_count(c); row++)
-        forest_predict(c, row, c->scratch);
+        predict_row(c, row, c->scratch);
     return NULL;
 }
 
