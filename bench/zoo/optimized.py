@@ -104,7 +104,9 @@ class Llama:
         if change is None:
             return self.add("SimplifiedLayerNormalization", x, scale, epsilon=epsilon)[0], x
         how = {"epsilon": epsilon, "domain": "com.microsoft"}
-        y, *_, total = self.add("SkipSimplifiedLayerNormalization", x, change, scale, outputs=4, **how)
+        y, *_, total = self.add(
+            "SkipSimplifiedLayerNormalization", x, change, scale, outputs=4, **how
+        )
         self.nodes[-1].output[1:3] = ["", ""]
         return y, total
 
@@ -162,11 +164,17 @@ class Llama:
 
 def answer(run: Run) -> None:
     question = [{"role": "user", "content": "What is the capital of France?"}]
-    prompt = tokenizer(LLAMA).apply_chat_template(question, add_generation_prompt=True, tokenize=False)
+    prompt = tokenizer(LLAMA).apply_chat_template(
+        question, add_generation_prompt=True, tokenize=False
+    )
     ids, said = tokenizer(LLAMA).encode(prompt), []
     past = {name: np.zeros(shape, np.float32) for name, shape in cache_shapes(1, 0).items()}
     for total in range(len(ids), len(ids) + STEPS):
-        feeds: native.Feeds = {"ids": np.array([ids]), "mask": np.ones((1, total), np.int64), **past}
+        feeds: native.Feeds = {
+            "ids": np.array([ids]),
+            "mask": np.ones((1, total), np.int64),
+            **past,
+        }
         logits, *present = run(feeds)
         ids, past = [int(logits[0, -1].argmax())], dict(zip(past, present, strict=True))
         said += ids
@@ -175,7 +183,9 @@ def answer(run: Run) -> None:
 
 
 ENTRIES = {
-    "minilm-optimized": Entry(lambda: made("minilm-optimized", optimize_minilm), each(sentence_feeds)),
+    "minilm-optimized": Entry(
+        lambda: made("minilm-optimized", optimize_minilm), each(sentence_feeds)
+    ),
     "minilm-saved-by-ort": Entry(lambda: made("minilm-saved", save_minilm), each(sentence_feeds)),
     "smollm2-group-query": Entry(lambda: made("smollm2", lambda path: Llama().save(path)), answer),
 }

@@ -1,5 +1,4 @@
 """The attention operators of ONNX and of com.microsoft."""
-# ruff: noqa: B023 (each lambda is called in the turn of the loop that makes it)
 
 import numpy as np
 import onnx
@@ -88,31 +87,34 @@ def padding(g, batch, queries, keys, forms):
     return maybe(g, 0.6, lambda: lengths(g, masks[pick(g, *forms)]))
 
 
+def projected(g):
+    batch, heads, length, depth = pick(g, 1, 3), pick(g, 1, 2), pick(g, 1, 5, 50), pick(g, 4, 9)
+    past, width = pick(g, (None, depth), (None, 7), (0, depth), (6, depth))
+    keys, columns = length + (past or 0), heads * (2 * depth + width)
+    how = some(g, unidirectional=1, scale=0.4, mask_filter_value=-2.0)
+    if width != depth:
+        how["qkv_hidden_sizes"] = [heads * depth, heads * depth, heads * width]
+    forms = ["ends", "keys", "all"] + ["ranges"] * ("unidirectional" not in how)
+    outputs = g.Attention(
+        data(g, batch, length, 11),
+        g.weights(11, columns),
+        g.random(columns),
+        padding(g, batch, length, keys, forms),
+        "" if past is None else data(g, 2, batch, heads, past, depth),
+        maybe(g, 0.4 * (past is None), lambda: score_bias(g, batch, heads, length, keys)),
+        outputs=1 if past is None else 2,
+        num_heads=heads,
+        **how,
+        **MICROSOFT,
+    )
+    return [outputs] if past is None else outputs
+
+
 @pytest.mark.parametrize("isa", ISAS)
 def test_microsoft_attention(isa):
     for seed in range(50):
         g = Graph(seed=seed)
-        batch, heads, length, depth = pick(g, 1, 3), pick(g, 1, 2), pick(g, 1, 5, 50), pick(g, 4, 9)
-        past, width = pick(g, (None, depth), (None, 7), (0, depth), (6, depth))
-        keys, columns = length + (past or 0), heads * (2 * depth + width)
-        how = some(g, unidirectional=1, scale=0.4, mask_filter_value=-2.0)
-        if width != depth:
-            how["qkv_hidden_sizes"] = [heads * depth, heads * depth, heads * width]
-        forms = ["ends", "keys", "all"] + ["ranges"] * ("unidirectional" not in how)
-        outputs = g.Attention(
-            data(g, batch, length, 11),
-            g.weights(11, columns),
-            g.random(columns),
-            padding(g, batch, length, keys, forms),
-            "" if past is None else data(g, 2, batch, heads, past, depth),
-            maybe(g, 0.4 * (past is None), lambda: score_bias(g, batch, heads, length, keys)),
-            outputs=1 if past is None else 2,
-            num_heads=heads,
-            **how,
-            **MICROSOFT,
-        )
-        kernels = check(g, *([outputs] if past is None else outputs), isa=isa)
-        assert kernels == ["MatMul+Add", "ProjectedAttention (fused)"]
+        assert check(g, *projected(g), isa=isa) == ["MatMul+Add", "ProjectedAttention (fused)"]
 
 
 class FloatGraph(Graph):
@@ -125,37 +127,39 @@ class FloatGraph(Graph):
         return model
 
 
+def multi_head(g):
+    batch, heads, queries, depth = (
+        pick(g, 1, 2),
+        pick(g, 1, 3),
+        pick(g, 1, 4, 20),
+        pick(g, 4, 17),
+    )
+    fresh, past = pick(g, (queries, None), (9, None), (queries, 5))
+    width, keys = depth if past else pick(g, depth, 6), fresh + (past or 0)
+    split = past is None and width == depth and g.rng.random() < 0.4
+    how = some(g, scale=0.4, mask_filter_value=-2.0)
+    how |= some(g, unidirectional=1) if fresh == queries else {}
+    shapes = [(heads, fresh, n) if split else (fresh, heads * n) for n in (depth, width)]
+    outputs = g.MultiHeadAttention(
+        data(g, batch, queries, heads * depth),
+        *(data(g, batch, *shape) for shape in shapes),
+        maybe(g, 0.5, lambda: g.random(heads * (2 * depth + width))),
+        padding(g, batch, queries, keys, ["ends", "keys", "all"]),
+        maybe(g, 0.4, lambda: score_bias(g, batch, heads, queries, keys)),
+        *([data(g, batch, heads, past, depth) for _ in "kv"] if past else []),
+        outputs=pick(g, 3, 4) if past else 1,
+        num_heads=heads,
+        **how,
+        **MICROSOFT,
+    )
+    return outputs if past else [outputs]
+
+
 @pytest.mark.parametrize("isa", ISAS)
 def test_multi_head_attention(isa):
     for seed in range(60):
         g = FloatGraph(seed=seed)
-        batch, heads, queries, depth = (
-            pick(g, 1, 2),
-            pick(g, 1, 3),
-            pick(g, 1, 4, 20),
-            pick(g, 4, 17),
-        )
-        fresh, past = pick(g, (queries, None), (9, None), (queries, 5))
-        width, keys = depth if past else pick(g, depth, 6), fresh + (past or 0)
-        split = past is None and width == depth and g.rng.random() < 0.4
-        how = some(g, scale=0.4, mask_filter_value=-2.0)
-        how |= some(g, unidirectional=1) if fresh == queries else {}
-        shapes = [(heads, fresh, n) if split else (fresh, heads * n) for n in (depth, width)]
-        outputs = g.MultiHeadAttention(
-            data(g, batch, queries, heads * depth),
-            *(data(g, batch, *shape) for shape in shapes),
-            maybe(g, 0.5, lambda: g.random(heads * (2 * depth + width))),
-            padding(g, batch, queries, keys, ["ends", "keys", "all"]),
-            maybe(g, 0.4, lambda: score_bias(g, batch, heads, queries, keys)),
-            *([data(g, batch, heads, past, depth) for _ in "kv"] if past else []),
-            outputs=pick(g, 3, 4) if past else 1,
-            num_heads=heads,
-            **how,
-            **MICROSOFT,
-        )
-        assert check(g, *(outputs if past else [outputs]), isa=isa) == [
-            "MultiHeadAttention (fused)"
-        ]
+        assert check(g, *multi_head(g), isa=isa) == ["MultiHeadAttention (fused)"]
 
 
 @pytest.mark.parametrize("parts", [2, 3])
@@ -202,29 +206,31 @@ def group_query(g, batch, queries, past, room, counts, heads=(4, 2), width=16, e
     )
 
 
+def random_group_query(g):
+    batch, queries, past = pick(g, (2, 7, 0), (1, 60, 0), (1, 1, 0), (3, 1, 40), (1, 5, 21))
+    heads, total = pick(g, (1, 1), (4, 2), (3, 1), (10, 1)), past + queries
+    counts = [total, *g.rng.integers(1 if queries == 1 else total, total + 1, batch - 1)]
+    how = some(g, packed=True, softcap=2.0, scale=0.3, smooth_softmax=1, qk_output=pick(g, 1, 2))
+    how |= some(g, **pick(g, {"local_window_size": pick(g, 1, 4, 30)}, {"causal": 0}))
+    width, positions = pick(g, 16, 32), ""
+    if g.rng.random() < 0.6:
+        how |= {"do_rotary": 1} | some(g, rotary_interleaved=1, pairs=8)
+        positions = maybe(g, 0.4, lambda: g.given(g.rng.integers(0, 9, (batch, queries))))
+    extra = [
+        positions,
+        maybe(g, 0.3, lambda: score_bias(g, batch, heads[0], queries, total)),
+        maybe(g, 0.3, lambda: g.random(heads[0])),
+    ]
+    room = pick(g, past, past, total + 3, past or None)
+    outputs = group_query(g, batch, queries, past, room, counts, heads, width, extra, **how)
+    return outputs
+
+
 @pytest.mark.parametrize("isa", ISAS)
 def test_group_query_attention(isa):
     for seed in range(80):
         g = Graph(seed=seed)
-        batch, queries, past = pick(g, (2, 7, 0), (1, 60, 0), (1, 1, 0), (3, 1, 40), (1, 5, 21))
-        heads, total = pick(g, (1, 1), (4, 2), (3, 1), (10, 1)), past + queries
-        counts = [total, *g.rng.integers(1 if queries == 1 else total, total + 1, batch - 1)]
-        how = some(
-            g, packed=True, softcap=2.0, scale=0.3, smooth_softmax=1, qk_output=pick(g, 1, 2)
-        )
-        how |= some(g, **pick(g, {"local_window_size": pick(g, 1, 4, 30)}, {"causal": 0}))
-        width, positions = pick(g, 16, 32), ""
-        if g.rng.random() < 0.6:
-            how |= {"do_rotary": 1} | some(g, rotary_interleaved=1, pairs=8)
-            positions = maybe(g, 0.4, lambda: g.given(g.rng.integers(0, 9, (batch, queries))))
-        extra = [
-            positions,
-            maybe(g, 0.3, lambda: score_bias(g, batch, heads[0], queries, total)),
-            maybe(g, 0.3, lambda: g.random(heads[0])),
-        ]
-        room = pick(g, past, past, total + 3, past or None)
-        outputs = group_query(g, batch, queries, past, room, counts, heads, width, extra, **how)
-        assert check(g, *outputs, isa=isa) == ["GroupQueryAttention (fused)"]
+        assert check(g, *random_group_query(g), isa=isa) == ["GroupQueryAttention (fused)"]
 
 
 @pytest.mark.parametrize(("past", "counts", "real"), [(0, [6, 4], [6, 4]), (5, [9, 5], [4, 0])])

@@ -78,6 +78,84 @@ void multiply_layer_kernel(const thin_product *product) {
     }
 }
 
+/* An exponential is a long chain of dependent steps, so several go side by side. */
+enum { CHAINS = 4 };
+
+INLINE void score_vectors(float *x, float scale, const float *bias, size_t at, size_t vectors,
+                          vec *tops) {
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
+        vec score = vec_load(x + at + v * LANES) * scale;
+        if (bias)
+            score += vec_load(bias + at + v * LANES);
+        vec_store(x + at + v * LANES, score);
+        tops[v] = vec_max(score, tops[v]);
+    }
+}
+
+INLINE float find_largest(float *x, float scale, const float *bias, size_t count) {
+    vec tops[CHAINS];
+    FOR_UNROLLED (size_t v = 0; v < CHAINS; v++)
+        tops[v] = vec_of(-INFINITY);
+    size_t at = 0;
+    for (; at + CHAINS * LANES <= count; at += CHAINS * LANES)
+        score_vectors(x, scale, bias, at, CHAINS, tops);
+    for (; at + LANES <= count; at += LANES)
+        score_vectors(x, scale, bias, at, 1, tops);
+    if (at < count) {
+        vec score = vec_load_part(x + at, count - at) * scale;
+        score = vec_keep(bias ? score + vec_load_part(bias + at, count - at) : score, count - at,
+                         -INFINITY);
+        vec_store(x + at, score);
+        tops[1] = vec_max(score, tops[1]);
+    }
+    return vec_largest(vec_max(vec_max(tops[0], tops[1]), vec_max(tops[2], tops[3])));
+}
+
+/* vec_exp_negative, a step at a time on each, as 2^(x log2 e). The product's rounding error
+ * is large only in results that are too small to count in a sum whose largest term is 1. */
+INLINE void vec_exp_negative_each(vec *x, size_t count) {
+    static const float series[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
+                                   0.240222424f,   0.693147004f,   1};
+    vec rounded[CHAINS], rest[CHAINS], sum[CHAINS];
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
+        x[v] = vec_max(vec_of(-70), x[v]);
+        rounded[v] = vec_fma(x[v], vec_of((float)M_LOG2E), vec_of(ROUNDER));
+    }
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
+        rest[v] = vec_fma(x[v], vec_of((float)M_LOG2E), ROUNDER - rounded[v]);
+        sum[v] = vec_of(series[0]);
+    }
+    FOR_UNROLLED (size_t i = 1; i < COUNT_OF(series); i++)
+        FOR_UNROLLED (size_t v = 0; v < count; v++)
+            sum[v] = vec_fma(sum[v], rest[v], vec_of(series[i]));
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
+        x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), sum[v] * power_of_two(rounded[v]));
+}
+
+INLINE void exponentiate_vectors(float *x, float shift, size_t vectors, vec *sums) {
+    vec weights[CHAINS];
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+        weights[v] = vec_load(x + v * LANES) - shift;
+    vec_exp_negative_each(weights, vectors);
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
+        vec_store(x + v * LANES, weights[v]);
+        sums[v] += weights[v];
+    }
+}
+
+float exponentiate_layer_kernel(float *x, float scale, const float *bias, size_t count) {
+    float largest =
+              bias ? find_largest(x, scale, bias, count) : find_largest(x, scale, NULL, count),
+          shift = largest == -INFINITY ? 0 : largest;
+    vec sums[CHAINS] = {0};
+    size_t at = 0, end = round_up(count, LANES);
+    for (; at + CHAINS * LANES <= end; at += CHAINS * LANES)
+        exponentiate_vectors(x + at, shift, CHAINS, sums);
+    for (; at < end; at += LANES)
+        exponentiate_vectors(x + at, shift, 1, sums);
+    return vec_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
 void rotate_layer_kernel(float *y, const float *x, const float *cosines, const float *sines,
                          size_t pairs, bool interleaved) {
     for (size_t i = 0; interleaved && i < pairs; i++) {

@@ -4,6 +4,7 @@ const layer_kernels WITH_SUFFIX(layer_kernels) = {
     .advance = advance_kernel,
     .reset = reset_kernel,
     .multiply = multiply_layer_kernel,
+    .exponentiate = exponentiate_layer_kernel,
     .rotate = rotate_layer_kernel,
     .remember = remember_layer_kernel,
     .filter = filter_layer_kernel,

@@ -8,6 +8,7 @@
 #define advance_kernel WITH_SUFFIX(advance_kernel)
 #define reset_kernel WITH_SUFFIX(reset_kernel)
 #define multiply_layer_kernel WITH_SUFFIX(multiply_layer_kernel)
+#define exponentiate_layer_kernel WITH_SUFFIX(exponentiate_layer_kernel)
 #define rotate_layer_kernel WITH_SUFFIX(rotate_layer_kernel)
 #define remember_layer_kernel WITH_SUFFIX(remember_layer_kernel)
 #define filter_layer_kernel WITH_SUFFIX(filter_layer_kernel)
@@ -15,6 +16,7 @@
 void advance_kernel(const cell_step *step);
 void reset_kernel(const cell_step *step);
 void multiply_layer_kernel(const thin_product *product);
+float exponentiate_layer_kernel(float *x, float scale, const float *bias, size_t count);
 void rotate_layer_kernel(float *y, const float *x, const float *cosines, const float *sines,
                          size_t pairs, bool interleaved);
 void remember_layer_kernel(float *state, const float *decay, const float *key, const float *update,

@@ -26,7 +26,8 @@ static size_t plan_scratch(const kernel_set *kernels, size_t threads, attention_
     const attention_layer *l = &p->layer;
     size_t keys = (size_t)l->keys, depth = (size_t)l->memory[KEYS].width,
            width = (size_t)l->memory[VALUES].width, used = 0;
-    p->score_stride = round_up(keys, LINE_FLOATS) + LINE_FLOATS;
+    /* Room for a sink and for padding, in an odd number of lines to spread rows over the cache. */
+    p->score_stride = (round_up(keys, LINE_FLOATS) + 2 * (size_t)LINE_FLOATS) | LINE_FLOATS;
     p->packed_at[KEYS] = take_floats(&used, p->packs, packed_size(kernels, depth, keys));
     p->packed_at[VALUES] = take_floats(&used, p->packs, packed_size(kernels, keys, width));
     p->queries_at = take_floats(&used, p->block_rows, depth);
@@ -194,7 +195,7 @@ static void take_queries(const attention_head *h, range rows, gemm_strip *strip)
                     row / p->group, true);
 }
 
-static void give_results(const attention_head *h, range rows, range keys) {
+static void give_results(const attention_head *h, range rows, range keys, const float *factors) {
     const attention_plan *p = h->p;
     const attention_layer *l = &p->layer;
     size_t width = (size_t)l->memory[VALUES].width;
@@ -206,8 +207,10 @@ static void give_results(const attention_head *h, range rows, range keys) {
                                       : h->scratch + p->results_at,
                         .c_stride = in_place ? l->y.strides[AXIS_POSITION] : width};
     multiply(h, VALUES, strip, keys, (range){0, width});
-    for (size_t row = rows.begin; !in_place && row < rows.end; row++, strip.c += width)
-        memcpy(row_of(h, &l->y, head_of(h, row), row / p->group), strip.c, width * sizeof(float));
+    for (size_t row = rows.begin; width && row < rows.end; row++, strip.c += strip.c_stride)
+        h->kernels->binary(BINARY_MULTIPLY,
+                           in_place ? strip.c : row_of(h, &l->y, head_of(h, row), row / p->group),
+                           strip.c, 1, factors++, 0, width);
 }
 
 static void attend_block(attention_head *h, range rows) {
@@ -220,16 +223,17 @@ static void attend_block(attention_head *h, range rows) {
         .rows = rows.end - rows.begin, .c = h->scratch + p->scores_at, .c_stride = p->score_stride};
     take_queries(h, rows, &strip);
     multiply(h, KEYS, strip, (range){0, (size_t)l->memory[KEYS].width}, scored);
+    float factors[BLOCK_ROWS];
     size_t query = rows.begin / p->group, member = rows.begin % p->group;
     for (size_t row = 0; row < strip.rows; row++) {
-        weigh_scores(h, h->key_head * p->group + member, query, scored,
-                     strip.c + row * p->score_stride);
+        factors[row] = weigh_scores(h, h->key_head * p->group + member, query, scored,
+                                    strip.c + row * p->score_stride);
         if (++member == p->group) {
             member = 0;
             query++;
         }
     }
-    give_results(h, rows, seen);
+    give_results(h, rows, seen, factors);
 }
 
 static void join_task(void *context, size_t task, size_t thread) {

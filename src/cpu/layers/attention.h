@@ -41,8 +41,9 @@ typedef struct {
     size_t bias_of[2]; /* the mask's row and the padding's that the scratch holds */
 } attention_head;
 
-/* Turns one query's scores into weights. Of `computed`, those out of its sight become 0. */
-void weigh_scores(attention_head *h, size_t head, size_t query, range computed, float *scores);
+/* Turns one query's scores into weights, which are still to be multiplied by the result. Of
+ * `computed`, those out of its sight become 0. */
+float weigh_scores(attention_head *h, size_t head, size_t query, range computed, float *scores);
 
 /* For a plan whose layer has been described. The call's state is the kernel_set. */
 void plan_attention_layer(const op_call *c, step_needs *needs);

@@ -94,29 +94,35 @@ static void finish_scores(const attention_head *h, size_t head, size_t query, ra
     report(h, AFTER_MASK, head, query, scores);
 }
 
-void weigh_scores(attention_head *h, size_t head, size_t query, range computed, float *scores) {
+float weigh_scores(attention_head *h, size_t head, size_t query, range computed, float *scores) {
     const attention_layer *l = &h->p->layer;
     range seen = keys_in_sight(l, &h->span, query);
     size_t count = seen.end - seen.begin;
     const float *bias = count ? bias_row(h, head, query) : NULL;
-    float scale = h->p->scale, largest = 0, *first = scores + seen.begin;
+    float scale = h->p->scale, total = 0, *first = scores + seen.begin;
     if (l->softcap > 0 || l->has_sink || l->scores.t) {
         finish_scores(h, head, query, seen, bias, scores);
         scale = 1;
         bias = NULL;
     }
-    /* A row has room for one more. */
+    /* A row has room for one more, and for padding. */
     if (l->has_sink)
         first[count] = l->sinks ? floats_of(l->sinks)[head] : 0;
     if (count)
-        largest = h->kernels->softmax(first, first, scale, bias ? bias + seen.begin : NULL,
+        total = h->thin->exponentiate(first, scale, bias ? bias + seen.begin : NULL,
                                       count + l->has_sink);
-    if (l->nan_rule == ZERO_IF_NAN ? !isfinite(largest)
-                                   : l->nan_rule == ZERO_IF_ALL_HIDDEN && largest == -INFINITY)
+    if (!count || (l->nan_rule != KEEP_NAN && total == 0) ||
+        (l->nan_rule == ZERO_IF_NAN && isnan(total))) {
         seen.end = seen.begin;
+        total = 1;
+    }
     if (computed.begin < seen.begin)
         memset(scores + computed.begin, 0, (seen.begin - computed.begin) * sizeof(float));
     if (seen.end < computed.end)
         memset(scores + seen.end, 0, (computed.end - seen.end) * sizeof(float));
+    if (!l->scores.t)
+        return 1 / total;
+    scale_scores(h, scores, seen, 1 / total);
     report(h, AFTER_SOFTMAX, head, query, scores);
+    return 1;
 }
