@@ -73,12 +73,16 @@ def test_regressors(seed):
 def test_classifiers(seed):
     rng = np.random.default_rng(seed)
     classes = int(rng.choice([3, 4, 11]))
-    given = named_trees(rng, [13, 13, 2][seed % 3], "class", voter(rng, classes, [1, classes][seed % 2]))
+    given = named_trees(
+        rng, [13, 13, 2][seed % 3], "class", voter(rng, classes, [1, classes][seed % 2])
+    )
     given["base_values"] = rng.normal(size=classes).tolist()
     given["post_transform"] = rng.choice(TRANSFORMS).item()
     kind, label = [("int64s", int), ("strings", str)][seed % 3 == 0]
     given[f"classlabels_{kind}"] = [label(9 - i) for i in range(classes)]
-    expect(single("TreeEnsembleClassifier", rows_of(rng, 50, NUMBERS[seed // 6]), outputs=2, **given))
+    expect(
+        single("TreeEnsembleClassifier", rows_of(rng, 50, NUMBERS[seed // 6]), outputs=2, **given)
+    )
 
 
 @pytest.mark.parametrize(

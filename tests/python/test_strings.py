@@ -74,7 +74,9 @@ def test_case_of_every_letter(change):
     known = unicodedata.ucd_3_2_0.category
     letters = [c for c in map(chr, range(0x11000)) if known(c) not in ("Cn", "Cs", "Co")]
     letters = [c for c in letters if len(change(c)) == 1 and known(change(c)) != "Cn"]
-    case = standard("StringNormalizer", words("".join(letters)), case_change_action=change.__name__.upper())
+    case = standard(
+        "StringNormalizer", words("".join(letters)), case_change_action=change.__name__.upper()
+    )
     expect(case, [words("".join(map(change, letters)))])
 
 

@@ -1,7 +1,6 @@
 /* Reads trees from attributes, and checks them. */
 #include "ops/classical/forest.h"
 
-#include "base/map.h"
 #include "ops/classical/lookup.h"
 
 #include <inttypes.h>
@@ -114,8 +113,7 @@ static linnet_status *order_branches(reading *r) {
 
 /* Near numbers start in one cache line, which makes large ensembles load much faster. */
 static uint32_t *name_entry(const reading *r, int64_t tree, int64_t number) {
-    uint64_t hash = hash_bytes((uint64_t)tree * 0x9e3779b97f4a7c15u,
-                               &(uint64_t){(uint64_t)number / 16}, sizeof hash);
+    uint64_t hash = scramble(scramble((uint64_t)tree) + (uint64_t)number / 16);
     for (size_t at = (size_t)(hash * 16 + (uint64_t)number % 16);; at += (size_t)(hash >> 32 | 1)) {
         uint32_t *entry = &r->names[at & r->name_mask];
         if (!*entry || (r->p->nodes_nodeids.at[*entry - 1] == number &&

@@ -27,8 +27,7 @@ lookup_key key_at(const tensor *t, size_t index) {
 }
 
 static entry *entry_for(const lookup *l, lookup_key key) {
-    uint64_t mixed = (key.code ^ key.code >> 32) * 0x9e3779b97f4a7c15u;
-    for (size_t at = (size_t)(mixed ^ mixed >> 32);; at++) {
+    for (size_t at = (size_t)scramble(key.code);; at++) {
         entry *e = &l->entries[at & l->mask];
         if (!e->after ||
             (e->key.code == key.code && (!key.text || string_compare(e->key.text, key.text) == 0)))

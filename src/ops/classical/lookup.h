@@ -16,6 +16,11 @@ typedef struct {
     size_t mask, count;
 } lookup;
 
+static inline uint64_t scramble(uint64_t bits) {
+    bits = (bits ^ bits >> 32) * 0x9e3779b97f4a7c15u;
+    return bits ^ bits >> 32;
+}
+
 lookup_key string_key(const string *text);
 /* Both zeros are one key, and so are all NaNs. */
 lookup_key key_at(const tensor *t, size_t index);
