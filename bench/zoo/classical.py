@@ -13,7 +13,7 @@ import numpy as np
 from onnx import helper
 
 from bench.zoo import Entry, each, made
-from tools.native import Array
+from tools.native import Array, Feeds
 
 Columns = dict[str, Array]
 TOPICS = "argparse", "asyncio", "decimal", "logging", "pathlib", "tarfile", "threading", "unittest"
@@ -137,7 +137,7 @@ def entries_for(
         model = train({key: x[seen] for key, x in columns.items()}, labels[seen])
         path.write_bytes(model.SerializeToString())
 
-    def calls(count: int, rows: int) -> list[Columns]:
+    def calls(count: int, rows: int) -> list[Feeds]:
         columns, labels = data()
         picks = np.random.default_rng(0).integers(len(labels), size=(count, rows))
         return [{key: x[pick] for key, x in columns.items()} for pick in picks]

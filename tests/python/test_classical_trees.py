@@ -27,7 +27,7 @@ def rows_of(rng, count, dtype=np.float32):
 
 
 def named_trees(rng, count, prefix, votes):
-    """Nodes are not listed in the order of their numbers. `votes` gives a leaf's targets and weights."""
+    """Nodes are listed out of order. `votes` gives a leaf's targets and weights."""
     nodes, leaves = [], []
 
     for tree in range(0, 3 * count, 3):

@@ -81,9 +81,9 @@ def test_case_of_every_letter(change):
 
 
 def test_turkish_keeps_its_dots():
-    for action, expected in [("LOWER", "ıiiı"), ("UPPER", "IİİI")]:
+    for action, expected in [("LOWER", "\u0131ii\u0131"), ("UPPER", "IİİI")]:
         given = {"case_change_action": action, "locale": "tr_TR.UTF-8"}
-        expect(standard("StringNormalizer", words("Iİiı"), **given), [words(expected)])
+        expect(standard("StringNormalizer", words("Iİi\u0131"), **given), [words(expected)])
 
 
 @pytest.mark.parametrize("text", NOT_UTF8)

@@ -6,7 +6,7 @@
 
 enum { BLOCK_BYTES = 1 << 17, MOST_BLOCK_ROWS = 256, FEWEST_BLOCK_ROWS = 8 };
 
-#define EACH_LANE(lane) _Pragma("GCC unroll 8") for (size_t lane = 0; lane < TREE_LANES; lane++)
+#define FOR_EACH_LANE _Pragma("GCC unroll 8") for (size_t lane = 0; lane < TREE_LANES; lane++)
 
 static inline uint64_t key_of(double x, key_column column) {
     return isnan(x) ? (uint64_t)(int64_t)column.nan_key : order_key(x);
@@ -33,17 +33,17 @@ static void make_keys(const op_call *c, size_t row, uint64_t *keys) {
 static __attribute__((noinline)) void find_leaves(const tree_word *words, const tree_group *g,
                                                   const uint64_t *keys, tree_word *leaves) {
     size_t at[TREE_LANES];
-    EACH_LANE(lane) at[lane] = g->roots[lane];
+    FOR_EACH_LANE at[lane] = g->roots[lane];
     for (uint32_t left = g->depth, busy = 1; left && busy; left--) {
         busy = 0;
-        EACH_LANE(lane) {
+        FOR_EACH_LANE {
             const tree_word *n = words + at[lane];
             uint32_t column = n[TO_ROUTE].route.column;
             at[lane] = (size_t)n[TO_ROUTE].route.children + (keys[column] > n->limit);
             busy |= column;
         }
     }
-    EACH_LANE(lane) leaves[lane] = words[at[lane]];
+    FOR_EACH_LANE leaves[lane] = words[at[lane]];
 }
 
 /* The same for lanes with rows of their own, whose features become keys only as they are read. */
@@ -51,7 +51,7 @@ static inline __attribute__((always_inline)) void
 find_leaves_lazily(const tree_layout *l, const void *x, bool wide, const size_t *rows, size_t *at) {
     for (uint32_t left = l->deepest, busy = 1; left && busy; left--) {
         busy = 0;
-        EACH_LANE(lane) {
+        FOR_EACH_LANE {
             const tree_word *n = l->words + at[lane];
             uint32_t column = n[TO_ROUTE].route.column;
             size_t place = rows[lane] + l->columns[column].feature;

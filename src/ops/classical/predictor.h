@@ -38,9 +38,9 @@ typedef struct {
 
 /* The middle of a row of the operator table. */
 #define REGRESSOR(run, scratch)                                                                    \
-    "T>F", TYPES_FEATURE, infer_prediction, run, .scratch_size = scratch, CLASSICAL
+    "T>F", TYPES_FEATURE, infer_prediction, run, .scratch_size = (scratch), CLASSICAL
 #define CLASSIFIER(run, scratch)                                                                   \
-    "T>RF", TYPES_FEATURE, infer_prediction, run, .scratch_size = scratch,                         \
+    "T>RF", TYPES_FEATURE, infer_prediction, run, .scratch_size = (scratch),                       \
                                                   .result_type = label_type, CLASSICAL
 
 linnet_type label_type(const node *n);

@@ -44,7 +44,7 @@ static linnet_status *emit_choice(emitter *e, const term *t, uint32_t *at) {
 }
 
 static linnet_status *emit_repeat(emitter *e, const term *t, uint32_t *at) {
-    uint32_t after = *at, loop;
+    uint32_t after = *at, loop = 0;
     int required = t->least;
     if (t->most == UNBOUNDED) {
         TRY(add_step(e, (regex_step){.other = after}, &loop));

@@ -162,15 +162,15 @@ static linnet_status *prepare_ensemble(region *memory, const node *n) {
     INTS(tree_params, nodes_featureids), INTS(tree_params, nodes_missing_value_tracks_true),       \
         INTS(tree_params, nodes_truenodeids), INTS(tree_params, nodes_falsenodeids),               \
         IGNORED(nodes_hitrates)
-#define REALS(field, name)                                                                         \
-    LIST(field.floats, FLOATS, name), LIST(field.other, TENSOR, name "_as_tensor")
+#define REALS(list, tensor, name) LIST(list, FLOATS, name), LIST(tensor, TENSOR, name "_as_tensor")
 #define NAMED_NODES(votes)                                                                         \
     BRANCHES, INTS(tree_params, nodes_treeids), INTS(tree_params, nodes_nodeids),                  \
-        LIST(mode_names, STRINGS, "nodes_modes"), REALS(splits, "nodes_values"),                   \
-        REALS(base, "base_values"), REALS(weights, votes "_weights"),                              \
-        LIST(targets, INTS, votes "_ids"), LIST(vote_trees, INTS, votes "_treeids"),               \
-        LIST(vote_nodes, INTS, votes "_nodeids"), IGNORED(nodes_hitrates_as_tensor),               \
-        POST_TRANSFORM
+        LIST(mode_names, STRINGS, "nodes_modes"),                                                  \
+        REALS(splits.floats, splits.other, "nodes_values"),                                        \
+        REALS(base.floats, base.other, "base_values"),                                             \
+        REALS(weights.floats, weights.other, votes "_weights"), LIST(targets, INTS, votes "_ids"), \
+        LIST(vote_trees, INTS, votes "_treeids"), LIST(vote_nodes, INTS, votes "_nodeids"),        \
+        IGNORED(nodes_hitrates_as_tensor), POST_TRANSFORM
 
 const op tree_ops[] = {
     {"TreeEnsemble", 5, "T>T", TYPES_FLOAT, infer_prediction, run_trees,
