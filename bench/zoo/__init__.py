@@ -1,4 +1,4 @@
-"""Real models. Each module here has `ENTRIES`, which the full tests check and the benchmark times."""
+"""Real models. Each module here has `ENTRIES`, for the full tests and the benchmark."""
 
 from __future__ import annotations
 

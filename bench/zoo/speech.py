@@ -75,6 +75,26 @@ def kokoro_feeds() -> list[native.Feeds]:
     return [{"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}]
 
 
+def kokoro_path() -> Path:
+    return from_hub(KOKORO, "onnx/model.onnx")
+
+
+def fix_excitation(path: Path) -> None:
+    """Kokoro's noise is its own rounding: it takes the sine of phases near 1e5, and then the angles
+    of a spectrum's empty bins. This stores that excitation, as ONNX Runtime computes it for the one
+    sentence, and makes the phases an output so that all before them is still compared."""
+    model = onnx.load(kokoro_path())
+    nodes = {node.name.removeprefix("/decoder/decoder/generator/"): node for node in model.graph.node}
+    source = nodes["Concat_3"]
+    model.graph.output.append(onnx.ValueInfoProto(name=source.output[0]))
+    peer = onnxruntime.InferenceSession(model.SerializeToString())
+    _, excitation = peer.run(None, kokoro_feeds()[0])
+    model.graph.initializer.append(numpy_helper.from_array(excitation, source.output[0]))
+    source.output[0] = "unused"
+    model.graph.output[1].name = nodes["m_source/l_sin_gen/Sin"].input[0]
+    onnx.save(model, path)
+
+
 def stream(rate: int, run: Run) -> None:
     audio, chunk, context = spoken()[:: 16000 // rate], rate * 32 // 1000, rate * 4 // 1000
     state, chances = np.zeros((2, 1, 128), np.float32), []
@@ -101,5 +121,5 @@ ENTRIES = {
     "silero-vad-8khz": Entry(silero("silero_vad"), functools.partial(stream, 8000)),
     "silero-vad-sequence": Entry(silero("silero_vad_16k_sequence"), each(silero_sequence_feeds)),
     "piper": Entry(piper_path, each(piper_feeds)),
-    "kokoro": Entry(functools.partial(from_hub, KOKORO, "onnx/model.onnx"), each(kokoro_feeds)),
+    "kokoro": Entry(functools.partial(made, "kokoro", fix_excitation), each(kokoro_feeds)),
 }

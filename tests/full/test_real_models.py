@@ -1,8 +1,10 @@
 """The real models of bench/zoo, used as an application would, against ONNX Runtime."""
 
+import numpy as np
 import pytest
 
 from bench import real_models, zoo
+from bench.zoo import speech
 from tests.support import session
 
 ENTRIES = zoo.entries()
@@ -13,3 +15,14 @@ def test_agrees_with_onnx_runtime(name):
     entry = ENTRIES[name]
     path = entry.path()
     assert entry.worst_error(session(path).run, real_models.peer_of(path)) <= entry.tolerance
+
+
+def test_published_voices_run_with_their_own_noise():
+    (feeds,) = speech.kokoro_feeds()
+    (wave,) = session(speech.kokoro_path()).run(feeds)
+    assert wave.shape == real_models.peer_of(speech.kokoro_path())(feeds)[0].shape
+    assert np.isfinite(wave).all()
+    piper, feeds = session(zoo.from_hub(*speech.PIPER)), speech.piper_feeds()[0]
+    (first,), (second,) = piper.run(feeds), piper.run(feeds)
+    assert 0.5 < first.std() / speech.spoken()[8000:-8000].std() < 2
+    assert not np.array_equal(first, second)
