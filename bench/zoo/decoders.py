@@ -126,7 +126,9 @@ class Decoder:
             logits, *present = run({"ids": np.array([ids]), **past, **self.context})
             ids, past = [int(logits[0, -1].argmax())], self.caches("past", present)
             said += ids
-        if self.expected not in (text := tokenizer(self.name).decode(said, clean_up_tokenization_spaces=False)):
+        if self.expected not in (
+            text := tokenizer(self.name).decode(said, clean_up_tokenization_spaces=False)
+        ):
             raise AssertionError(f"it said {text!r}")
 
     def entries(self) -> dict[str, Entry]:

@@ -84,7 +84,9 @@ def fix_excitation(path: Path) -> None:
     of a spectrum's empty bins. This stores that excitation, as ONNX Runtime computes it for the one
     sentence, and makes the phases an output so that all before them is still compared."""
     model = onnx.load(kokoro_path())
-    nodes = {node.name.removeprefix("/decoder/decoder/generator/"): node for node in model.graph.node}
+    nodes = {
+        node.name.removeprefix("/decoder/decoder/generator/"): node for node in model.graph.node
+    }
     source = nodes["Concat_3"]
     model.graph.output.append(onnx.ValueInfoProto(name=source.output[0]))
     peer = onnxruntime.InferenceSession(model.SerializeToString())

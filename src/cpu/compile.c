@@ -39,9 +39,10 @@ static linnet_status *compile_bodies(cpu_executable *e, const node *n, const voi
 static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
                                     const void **state) {
     static family_chooser *const families[] = {
-        choose_conv,      choose_conv_transpose, choose_matmul,    choose_attention,
-        choose_pool,      choose_elementwise,    choose_rows,      choose_copy,
-        choose_quantized, choose_layers,         choose_classical, choose_extra};
+        choose_conv,  choose_conv_transpose, choose_matmul, choose_attention,
+        choose_pool,  choose_elementwise,    choose_rows,   choose_copy,
+        choose_typed, choose_quantized,      choose_layers, choose_classical,
+        choose_extra};
     cpu_executable *e = context;
     if (n->op->flags & OP_BODIES)
         return compile_bodies(e, n, state);
@@ -56,9 +57,9 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
 
 static linnet_status *optimise(graph *g) {
     static linnet_status *(*const passes[])(graph *) = {
-        collapse_shape_arithmetic, lower_layers,           fuse_quantized, widen_products,
-        fuse_normalizations,       fuse_gated_activations, fuse_attention, split_batch_norms,
-        move_channels_last,        merge_transposes,       fuse_epilogues};
+        collapse_shape_arithmetic, lower_layers,        fuse_quantized,         widen_halves,
+        lower_rare_forms,          fuse_normalizations, fuse_gated_activations, fuse_attention,
+        split_batch_norms,         move_channels_last,  merge_transposes,       fuse_epilogues};
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         TRY(passes[i](g));
     return NULL;

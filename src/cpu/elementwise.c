@@ -1,11 +1,12 @@
 /* float32 activations and arithmetic that no product has absorbed. */
 #include "cpu/cpu.h"
 
-#include "ops/walk.h"
+#include "ops/params.h"
 
 typedef struct {
     const kernel_set *kernels;
     activation activation;
+    float_function function;
     binary_kind kind;
     size_t second; /* the input that is the second operand */
 } elementwise_state;
@@ -35,6 +36,18 @@ static void unary_part(const op_call *c, range part, size_t thread) {
 
 static linnet_status *run_unary(const op_call *c) {
     run_in_parts(c, tensor_count(c->out[0]), *(const size_t *)c->plan, unary_part);
+    return NULL;
+}
+
+static void function_part(const op_call *c, range part, size_t thread) {
+    const elementwise_state *s = c->state;
+    s->kernels->function(&s->function, (float *)c->out[0]->data + part.begin,
+                         floats_of(c->in[0]) + part.begin, part.end - part.begin);
+    (void)thread;
+}
+
+static linnet_status *run_function(const op_call *c) {
+    run_in_parts(c, tensor_count(c->out[0]), *(const size_t *)c->plan, function_part);
     return NULL;
 }
 
@@ -71,9 +84,9 @@ static bool match_binary(const node *n, elementwise_state *s) {
     static const struct {
         const char *op_type;
         binary_kind kind;
-    } kinds[] = {{"Add", BINARY_ADD},      {"Sum", BINARY_ADD},    {"Sub", BINARY_SUBTRACT},
-                 {"Mul", BINARY_MULTIPLY}, {"Div", BINARY_DIVIDE}, {"Max", BINARY_MAX},
-                 {"Min", BINARY_MIN},      {"PRelu", BINARY_PRELU}};
+    } kinds[] = {{"Add", BINARY_ADD},    {"Sub", BINARY_SUBTRACT}, {"Mul", BINARY_MULTIPLY},
+                 {"Div", BINARY_DIVIDE}, {"Max", BINARY_MAX},      {"Min", BINARY_MIN},
+                 {"PRelu", BINARY_PRELU}};
     if (n->input_count != 2 || n->outputs[0]->t.type != LINNET_FLOAT32)
         return false;
     if (node_is(n, "Pow")) {
@@ -90,15 +103,51 @@ static bool match_binary(const node *n, elementwise_state *s) {
     return false;
 }
 
+static bool match_function(const node *n, float_function *f) {
+    static const struct {
+        const char *op_type;
+        function_kind kind;
+    } kinds[] = {{"Sin", FUNCTION_SIN},     {"Cos", FUNCTION_COS},
+                 {"Log", FUNCTION_LOG},     {"Softplus", FUNCTION_SOFTPLUS},
+                 {"Mish", FUNCTION_MISH},   {"Softsign", FUNCTION_SOFTSIGN},
+                 {"Floor", FUNCTION_FLOOR}, {"Ceil", FUNCTION_CEIL},
+                 {"Round", FUNCTION_ROUND}, {"Sign", FUNCTION_SIGN}};
+    const unary_params *p = n->params;
+    if (n->outputs[0]->t.type != LINNET_FLOAT32)
+        return false;
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        f->kind = kinds[i].kind;
+        if (node_is(n, kinds[i].op_type))
+            return true;
+    }
+    const tensor *exponent = node_is(n, "Pow") ? &n->inputs[1]->t : NULL;
+    if (exponent && exponent->known && tensor_count(exponent) == 1 &&
+        (float)real_at(exponent, 0) == real_at(exponent, 0))
+        *f = (float_function){real_at(exponent, 0) == 3 ? FUNCTION_CUBE : FUNCTION_POWER,
+                              (float)real_at(exponent, 0)};
+    else if (node_is(n, "Elu") || node_is(n, "Celu"))
+        *f = (float_function){FUNCTION_ELU, 1, node_is(n, "Elu") ? 1 : 1 / p->alpha, p->alpha};
+    else if (node_is(n, "Selu"))
+        *f = (float_function){FUNCTION_ELU, p->beta, 1, p->alpha * p->beta};
+    else if (node_is(n, "ThresholdedRelu"))
+        *f = (float_function){FUNCTION_THRESHOLD, p->alpha};
+    else
+        return false;
+    return true;
+}
+
 linnet_status *choose_elementwise(compiler *cc, node *n, const kernel **chosen,
                                   const void **state) {
     static const kernel unary = {NULL, sizeof(size_t), plan_unary, run_unary};
+    static const kernel function = {NULL, sizeof(size_t), plan_unary, run_function};
     static const kernel binary = {NULL, sizeof(elementwise_plan), plan_binary, run_binary};
     elementwise_state s = {cc->target.kernels};
     if (activation_of(n, &s.activation))
         *chosen = &unary;
     else if (match_binary(n, &s))
         *chosen = &binary;
+    else if (match_function(n, &s.function))
+        *chosen = &function;
     if (*chosen)
         NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
     return NULL;

@@ -21,6 +21,10 @@ linnet_status *lower_layers(graph *g);
 linnet_status *fuse_quantized(graph *g);
 /* Computes products and convolutions of 16-bit floats in float32. */
 linnet_status *widen_products(graph *g);
+/* The same, and all other arithmetic too, with no rounding in between. */
+linnet_status *widen_halves(graph *g);
+/* Sum, Mean, long Max and Min, Gemm in float64, and grouped ConvTranspose. */
+linnet_status *lower_rare_forms(graph *g);
 linnet_status *fuse_normalizations(graph *g);
 /* GELU, Swish and HardSwish, written out as products. */
 linnet_status *fuse_gated_activations(graph *g);

@@ -1,4 +1,5 @@
 #include "passes/infer.h"
+#include "passes/old_broadcast.h"
 #include "passes/passes.h"
 
 #include <string.h>
@@ -129,6 +130,7 @@ static linnet_status *simplify_node(simplifier *s, node *n, node *following) {
     TRY(inline_flow(s->g, n, following, &replaced));
     if (replaced)
         return NULL;
+    TRY(align_old_broadcast(s->g, n));
     TRY(infer_node(s->g, n));
     if (node_is(n, "CastLike"))
         TRY(settle_cast_like(s->g, n));

@@ -5,6 +5,9 @@
 enum { INPUT, SCALE, BIAS, MEAN, VARIANCE, SLOTS };
 
 static bool can_split(const node *n) {
+    const norm_params *p = n->params;
+    if (p->training_mode || !p->spatial)
+        return false;
     for (size_t i = SCALE; i < SLOTS; i++)
         if (!n->inputs[i]->t.known || !tensor_same_shape(&n->inputs[i]->t, &n->inputs[SCALE]->t))
             return false;

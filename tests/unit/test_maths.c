@@ -14,7 +14,20 @@ static double gelu_tanh(double x) {
     return x * sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
 }
 
-static void sweep(void **state, activation_kind kind, double (*exact)(double), double relative,
+static double softplus(double x) {
+    return x > 40 ? x : log1p(exp(x));
+}
+static double mish(double x) {
+    return x * tanh(softplus(x));
+}
+static double elu(double x) {
+    return x < 0 ? expm1(x) : x;
+}
+
+/* The two families of kernels, in one numbering. */
+enum { FUNCTIONS = 100 };
+
+static void sweep(void **state, int kind, double (*exact)(double), double relative,
                   double absolute) {
     enum { BATCH = 1001, STEP = 8191 };
     const kernel_set *kernels = kernels_for(state);
@@ -22,7 +35,11 @@ static void sweep(void **state, activation_kind kind, double (*exact)(double), d
     for (uint64_t bits = 0; bits <= UINT32_MAX;) {
         for (size_t i = 5; i < BATCH; i++, bits += STEP)
             memcpy(&x[i], &(uint32_t){(uint32_t)bits}, sizeof(float));
-        kernels->activate(&(activation){kind}, y, x, 1, BATCH, 0);
+        if (kind < FUNCTIONS)
+            kernels->activate(&(activation){(activation_kind)kind}, y, x, 1, BATCH, 0);
+        else
+            kernels->function(&(float_function){(function_kind)(kind - FUNCTIONS), 1, 1, 1}, y, x,
+                              BATCH);
         for (size_t i = 0; i < BATCH; i++) {
             float expected = (float)exact(x[i]);
             assert_near(y[i], expected,
@@ -50,9 +67,22 @@ static void gelu_tanh_bound(void **state) {
     sweep(state, ACTIVATION_GELU_TANH, gelu_tanh, 3e-7, 1e-7);
 }
 
+static void function_bounds(void **state) {
+    sweep(state, FUNCTIONS + FUNCTION_SIN, sin, 3e-7, 0);
+    sweep(state, FUNCTIONS + FUNCTION_COS, cos, 3e-7, 0);
+    sweep(state, FUNCTIONS + FUNCTION_LOG, log, 3e-7, 0);
+    sweep(state, FUNCTIONS + FUNCTION_SOFTPLUS, softplus, 4e-7, 5e-45);
+    sweep(state, FUNCTIONS + FUNCTION_MISH, mish, 5e-7, 1e-42);
+    sweep(state, FUNCTIONS + FUNCTION_ELU, elu, 3e-7, 0);
+    sweep(state, FUNCTIONS + FUNCTION_FLOOR, floor, 0, 0);
+    sweep(state, FUNCTIONS + FUNCTION_CEIL, ceil, 0, 0);
+    sweep(state, FUNCTIONS + FUNCTION_ROUND, nearbyint, 0, 0);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {FOR_EACH_SET(exp_bound),  FOR_EACH_SET(sigmoid_bound),
-                                       FOR_EACH_SET(tanh_bound), FOR_EACH_SET(erf_bound),
-                                       FOR_EACH_SET(gelu_bound), FOR_EACH_SET(gelu_tanh_bound)};
+    const struct CMUnitTest tests[] = {FOR_EACH_SET(exp_bound),      FOR_EACH_SET(sigmoid_bound),
+                                       FOR_EACH_SET(tanh_bound),     FOR_EACH_SET(erf_bound),
+                                       FOR_EACH_SET(gelu_bound),     FOR_EACH_SET(gelu_tanh_bound),
+                                       FOR_EACH_SET(function_bounds)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

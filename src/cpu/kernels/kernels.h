@@ -1,4 +1,5 @@
-/* The float32 microkernels. Each family is one file, compiled once for each instruction set.
+/* The microkernels, float32 unless they say. Each family is one file, compiled once for each
+ * instruction set.
  *
  * A kernel takes pointers and strides in elements, cannot fail, and touches nothing outside the
  * elements that it is given. An element's result never depends on how the work was cut up.
@@ -10,6 +11,7 @@
 
 /* Rows in a register tile, for every instruction set. */
 enum { TILE_ROWS = 6 };
+enum { CAST_CHUNK = 512 };
 
 /* c = clamp(a * b + bias + addend) for one panel of packed weights. */
 typedef struct {
@@ -63,6 +65,54 @@ typedef enum {
     BINARY_PRELU
 } binary_kind;
 
+/* Functions of one float that no product absorbs. */
+typedef enum {
+    FUNCTION_SIN,
+    FUNCTION_COS,
+    FUNCTION_LOG,
+    FUNCTION_SOFTPLUS,
+    FUNCTION_MISH,
+    FUNCTION_SOFTSIGN,
+    FUNCTION_ELU, /* x * gain above 0, and (e^(x * rate) - 1) * depth below */
+    FUNCTION_THRESHOLD,
+    FUNCTION_FLOOR,
+    FUNCTION_CEIL,
+    FUNCTION_ROUND,
+    FUNCTION_SIGN,
+    FUNCTION_CUBE,
+    FUNCTION_POWER
+} function_kind;
+
+typedef struct {
+    function_kind kind;
+    float gain, rate, depth; /* the threshold and the exponent are `gain` */
+} float_function;
+
+/* Over two whole rows of one type: float32, float64, int32, int64 or bool. */
+typedef enum {
+    TYPED_ADD,
+    TYPED_SUBTRACT,
+    TYPED_MULTIPLY,
+    TYPED_DIVIDE,
+    TYPED_MAX,
+    TYPED_MIN,
+    TYPED_EQUAL,
+    TYPED_LESS,
+    TYPED_AT_MOST,
+    TYPED_AND,
+    TYPED_OR,
+    TYPED_XOR
+} typed_kind;
+typedef void typed_loop(void *y, const void *a, const void *b, size_t count);
+
+/* c = a * b for dense matrices of float64, int32 or int64. */
+typedef struct {
+    linnet_type type;
+    size_t rows, columns, depth;
+    const void *a, *b;
+    void *c;
+} typed_product;
+
 /* A box of channels-last pixels to sum, or to take the largest of. */
 typedef struct {
     const float *first;
@@ -104,6 +154,16 @@ typedef struct {
     /* y[j][i] = x[i][j]. `x` need not be aligned. */
     void (*transpose)(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                       size_t columns);
+    void (*function)(const float_function *f, float *y, const float *x, size_t count);
+    /* Null for a pair that has no loop. */
+    typed_loop *(*find_loop)(typed_kind kind, linnet_type type);
+    /* y = condition ? a : b, for elements of 1, 2, 4 or 8 bytes. */
+    void (*select)(size_t size, void *y, const uint8_t *condition, const void *a, const void *b,
+                   size_t count);
+    /* As convert_elements, for at most CAST_CHUNK. False, with nothing written, if it needs that.
+     */
+    bool (*cast)(linnet_type to, void *y, linnet_type from, const void *x, size_t count);
+    void (*multiply)(const typed_product *p);
 } kernel_set;
 
 extern const kernel_set portable_kernels, avx2_kernels, avx512_kernels;

@@ -18,4 +18,9 @@ const kernel_set SET_SYMBOL = {
     .sum = sum_kernel,
     .pool = pool_kernel,
     .transpose = transpose_kernel,
+    .function = function_kernel,
+    .find_loop = find_loop_kernel,
+    .select = select_kernel,
+    .cast = cast_kernel,
+    .multiply = multiply_kernel,
 };

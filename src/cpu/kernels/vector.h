@@ -93,6 +93,11 @@ INLINE vec vec_keep(vec v, size_t count, float other) {
 #define sum_kernel WITH_SUFFIX(sum_kernel)
 #define pool_kernel WITH_SUFFIX(pool_kernel)
 #define transpose_kernel WITH_SUFFIX(transpose_kernel)
+#define function_kernel WITH_SUFFIX(function_kernel)
+#define find_loop_kernel WITH_SUFFIX(find_loop_kernel)
+#define select_kernel WITH_SUFFIX(select_kernel)
+#define cast_kernel WITH_SUFFIX(cast_kernel)
+#define multiply_kernel WITH_SUFFIX(multiply_kernel)
 
 void gemm_kernel(const gemm_strip *strip);
 void depthwise_kernel(const depthwise_row *row);
@@ -112,5 +117,11 @@ float sum_kernel(const float *x, size_t count);
 void pool_kernel(const pixel_box *box, float *y);
 void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                       size_t columns);
+void function_kernel(const float_function *f, float *y, const float *x, size_t count);
+typed_loop *find_loop_kernel(typed_kind kind, linnet_type type);
+void select_kernel(size_t size, void *y, const uint8_t *condition, const void *a, const void *b,
+                   size_t count);
+bool cast_kernel(linnet_type to, void *y, linnet_type from, const void *x, size_t count);
+void multiply_kernel(const typed_product *p);
 
 #endif

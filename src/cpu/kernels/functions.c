@@ -1,0 +1,136 @@
+/* The less common functions of one float. tests/unit/test_maths.c holds each to its bound. */
+#include "cpu/kernels/maths.h"
+
+typedef double wide_vec __attribute__((vector_size(2 * sizeof(vec))));
+
+/* Beyond this, two doubles no longer hold enough of pi. */
+#define LARGEST_ANGLE 0x1p20f
+
+/* sin(x + shift * pi). The turns are taken off in double precision. */
+INLINE vec sine(vec x, double shift) {
+    static const float series[] = {2.60353125e-06f, -0.000198085906f, 0.00833305236f, -0.16666659f,
+                                   1};
+    wide_vec wide = __builtin_convertvector(x, wide_vec);
+    wide_vec turns = (wide * M_1_PI + shift + 0x1.8p52) - 0x1.8p52, taken = turns - shift;
+    vec rest =
+        __builtin_convertvector(wide - taken * 0x1.921fb544p1 - taken * 0x1.0b4611a626331p-33, vec);
+    vec_bits odd = (vec_bits)(__builtin_convertvector(turns, vec) + 0x1.8p23f) << 31;
+    vec y = (vec)((vec_bits)(rest * polynomial(rest * rest, series, COUNT_OF(series))) ^ odd);
+    if (vec_largest(vec_if_less(vec_abs(x), vec_of(LARGEST_ANGLE), vec_of(0), vec_of(1))) > 0)
+        for (int i = 0; i < LANES; i++)
+            if (!(fabsf(x[i]) < LARGEST_ANGLE))
+                y[i] = shift != 0 ? cosf(x[i]) : sinf(x[i]);
+    return y;
+}
+
+/* log((1 + s) / (1 - s)), for s within a third of 0. */
+INLINE vec log_of_ratio(vec s) {
+    static const float series[] = {0.140075624f, 0.140004239f, 0.200108091f, 0.333332068f, 1};
+    return (s + s) * polynomial(s * s, series, COUNT_OF(series));
+}
+
+INLINE vec logarithm(vec x) {
+    const uint32_t root_half = 0x3f3504f3;
+    vec smallest = vec_of(0x1p-126f);
+    vec_bits bits = (vec_bits)vec_if_less(x, smallest, x * 0x1p24f, x) + (0x3f800000 - root_half);
+    vec fraction = (vec)((bits & 0x7fffff) + root_half);
+    vec exponent = (vec)((bits >> 23) | 0x4b000000) - (0x1p23f + 127) -
+                   vec_if_less(x, smallest, vec_of(24), vec_of(0));
+    vec y = vec_fma(exponent, vec_of((float)M_LN2),
+                    log_of_ratio((fraction - 1.0f) / (fraction + 1.0f)));
+    y = vec_if_less(vec_of(0), x, y, vec_if_less(x, vec_of(0), vec_of(NAN), vec_of(-INFINITY)));
+    return vec_if_less(x, vec_of(INFINITY), y, x);
+}
+
+INLINE vec softplus(vec x) {
+    vec small = vec_exp(-vec_abs(x));
+    return vec_max(vec_of(0), x) + log_of_ratio(small / (small + 2.0f));
+}
+
+INLINE vec mish(vec x) {
+    vec e = vec_exp(vec_min(vec_of(20), x)), n = e * (e + 2.0f);
+    return x * (n / (n + 2.0f));
+}
+
+INLINE vec exp_minus_one(vec x) {
+    static const float series[] = {0.00112508971f, 0.00819222694f, 0.0416315673f,
+                                   0.1666628f,     0.499999859f,   1};
+    return vec_if_less(vec_abs(x + 0.25f), vec_of(0.25001f),
+                       x * polynomial(x, series, COUNT_OF(series)), vec_exp(x) - 1.0f);
+}
+
+INLINE vec nearest(vec x) {
+    vec size = vec_abs(x);
+    return vec_with_sign(vec_if_less(size, vec_of(0x1p23f), (size + 0x1p23f) - 0x1p23f, size), x);
+}
+
+INLINE vec round_down(vec x) {
+    vec whole = nearest(x);
+    return vec_if_less(x, whole, whole - 1.0f, whole);
+}
+
+INLINE vec apply(function_kind kind, float_function f, vec x) {
+    vec zero = vec_of(0);
+    switch (kind) {
+    case FUNCTION_SIN:
+        return sine(x, 0);
+    case FUNCTION_COS:
+        return sine(x, 0.5);
+    case FUNCTION_LOG:
+        return logarithm(x);
+    case FUNCTION_SOFTPLUS:
+        return softplus(x);
+    case FUNCTION_MISH:
+        return mish(x);
+    case FUNCTION_SOFTSIGN:
+        return x / (vec_abs(x) + 1.0f);
+    case FUNCTION_ELU:
+        return vec_if_less(x, zero, exp_minus_one(x * f.rate) * f.depth, x * f.gain);
+    case FUNCTION_THRESHOLD:
+        return vec_if_less(vec_of(f.gain), x, x, zero);
+    case FUNCTION_FLOOR:
+        return round_down(x);
+    case FUNCTION_CEIL:
+        return -round_down(-x);
+    case FUNCTION_ROUND:
+        return nearest(x);
+    case FUNCTION_SIGN:
+        return vec_if_less(zero, vec_abs(x), vec_with_sign(vec_of(1), x), vec_if_nan(x, x, zero));
+    case FUNCTION_CUBE:
+        return x * x * x;
+    default:
+        for (int i = 0; i < LANES; i++)
+            x[i] = powf(x[i], f.gain);
+        return x;
+    }
+}
+
+INLINE void apply_row(function_kind kind, float_function f, float *y, const float *x,
+                      size_t count) {
+    for (size_t at = 0; at < count; at += LANES)
+        vec_store_some(y + at, apply(kind, f, vec_load_some(x + at, count - at)), count - at);
+}
+
+void function_kernel(const float_function *f, float *y, const float *x, size_t count) {
+#define CASE(kind)                                                                                 \
+    case kind:                                                                                     \
+        apply_row(kind, *f, y, x, count);                                                          \
+        break
+    switch (f->kind) {
+        CASE(FUNCTION_SIN);
+        CASE(FUNCTION_COS);
+        CASE(FUNCTION_LOG);
+        CASE(FUNCTION_SOFTPLUS);
+        CASE(FUNCTION_MISH);
+        CASE(FUNCTION_SOFTSIGN);
+        CASE(FUNCTION_ELU);
+        CASE(FUNCTION_THRESHOLD);
+        CASE(FUNCTION_FLOOR);
+        CASE(FUNCTION_CEIL);
+        CASE(FUNCTION_ROUND);
+        CASE(FUNCTION_SIGN);
+        CASE(FUNCTION_CUBE);
+        CASE(FUNCTION_POWER);
+    }
+#undef CASE
+}

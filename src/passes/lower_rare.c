@@ -1,0 +1,131 @@
+/* Forms that have no tuned kernel of their own, written with operators that do. */
+#include "passes/layers/lower.h"
+
+static linnet_status *add_number(graph *g, double number, linnet_type type, value **result) {
+    TRY(graph_add_constant(g, &(tensor){.type = type}, NULL, result));
+    set_real(&(*result)->t, 0, number);
+    return NULL;
+}
+
+static linnet_status *add_with_number(graph *g, node *at, const char *op_type, value *x,
+                                      double number, value **result) {
+    value *constant;
+    *result = x;
+    if (number == 1)
+        return NULL;
+    TRY(add_number(g, number, x->t.type, &constant));
+    return add_binary(g, at, op_type, x, constant, result);
+}
+
+static linnet_status *lower_variadic(graph *g, node *n, value **y) {
+    const char *pairwise = node_is(n, "Sum") || node_is(n, "Mean") ? "Add" : n->op_type;
+    *y = n->inputs[0];
+    for (size_t i = 1; i < n->input_count; i++)
+        TRY(add_binary(g, n, pairwise, *y, n->inputs[i], y));
+    return add_with_number(g, n, "Div", *y, node_is(n, "Mean") ? (double)n->input_count : 1, y);
+}
+
+static linnet_status *lower_double_gemm(graph *g, node *n, value **y) {
+    const gemm_params *p = n->params;
+    value *a = n->inputs[0], *b = n->inputs[1], *addend;
+    if (p->transA)
+        TRY(add_transpose(g, n, a, 2, (int[]){1, 0}, &a));
+    if (p->transB)
+        TRY(add_transpose(g, n, b, 2, (int[]){1, 0}, &b));
+    TRY(add_binary(g, n, "MatMul", a, b, y));
+    TRY(add_with_number(g, n, "Mul", *y, p->alpha, y));
+    if (!n->inputs[2] || p->beta == 0)
+        return NULL;
+    TRY(add_with_number(g, n, "Mul", n->inputs[2], p->beta, &addend));
+    return add_binary(g, n, "Add", *y, addend, y);
+}
+
+/* Keeps the first `kept` axes, and gives the rest these sizes. */
+static linnet_status *reshape_tail(graph *g, node *at, value **x, int kept, const int64_t *sizes,
+                                   int count) {
+    int64_t list[MAX_RANK] = {0};
+    for (int i = 0; i < count; i++)
+        list[kept + i] = sizes[i];
+    return add_view(g, at, "Reshape", *x, list, kept + count, x);
+}
+
+static linnet_status *move_axis(graph *g, node *at, value **x, int from, int to) {
+    int order[MAX_RANK];
+    for (int axis = 0, next = 0; axis < (*x)->t.rank; axis++) {
+        next += axis != to && next == from;
+        order[axis] = axis == to ? from : next++;
+    }
+    return add_reordered(g, at, *x, order, x);
+}
+
+/* From channels-last pixels to what each adds to the output: [..., tap, group, filter]. */
+static linnet_status *add_shares(graph *g, node *n, value **x) {
+    value *w = n->inputs[1];
+    int pixel_axes = w->t.rank - 1;
+    int64_t groups = ((const window_params *)n->params)->group, depth = w->t.dims[0] / groups,
+            filters = w->t.dims[1], taps = (int64_t)tensor_span(&w->t, 2, w->t.rank);
+    TRY(move_axis(g, n, &w, 1, pixel_axes));
+    if (depth == 1 && filters == 1) {
+        TRY(reshape_tail(g, n, &w, 1, &taps, 1));
+        TRY(move_axis(g, n, &w, 0, 1));
+        TRY(reshape_tail(g, n, x, pixel_axes, (int64_t[]){1, groups}, 2));
+        return add_binary(g, n, "Mul", *x, w, x);
+    }
+    int64_t sizes[] = {groups, 1, 1, 1, 1, 1};
+    sizes[pixel_axes] = depth;
+    sizes[pixel_axes + 1] = taps * filters;
+    TRY(reshape_tail(g, n, &w, 0, sizes, pixel_axes + 2));
+    TRY(reshape_tail(g, n, x, pixel_axes, (int64_t[]){groups, depth}, 2));
+    TRY(move_axis(g, n, x, pixel_axes, 0));
+    TRY(add_binary(g, n, "MatMul", *x, w, x));
+    TRY(reshape_tail(g, n, x, pixel_axes + 1, (int64_t[]){taps, filters}, 2));
+    return move_axis(g, n, x, 0, pixel_axes + 1);
+}
+
+static linnet_status *lower_grouped_transposed(graph *g, node *n, value **y) {
+    spread_params p = {*(const window_params *)n->params, n->inputs[1]->t};
+    int last = p.weights.rank - 1;
+    p.weights.dims[1] *= p.window.group;
+    p.window.group = 1;
+    *y = n->inputs[0];
+    TRY(move_axis(g, n, y, 1, last));
+    TRY(add_shares(g, n, y));
+    TRY(reshape_tail(g, n, y, last, &(int64_t){(int64_t)tensor_span(&p.weights, 1, p.weights.rank)},
+                     1));
+    node *spread;
+    TRY(add_node(g, n, &fused_spread_op, y, 1, &spread));
+    *(spread_params *)spread->params = p;
+    spread->channels_last = true;
+    spread->summary = n->op_type;
+    TRY(finish_node(g, spread, y));
+    if (n->inputs[2])
+        TRY(add_binary(g, n, "Add", *y, n->inputs[2], y));
+    return move_axis(g, n, y, last, 1);
+}
+
+static bool is_grouped_transposed(const node *n) {
+    if (!node_is(n, "ConvTranspose") || !is_float32(n->outputs[0]) ||
+        n->outputs[0]->t.rank == UNKNOWN_RANK)
+        return false;
+    const tensor *weights = &n->inputs[1]->t;
+    return ((const window_params *)n->params)->group > 1 && has_fixed_shape(weights) &&
+           tensor_count(weights) && weights->rank <= 2 + WINDOW_AXES &&
+           (!n->inputs[2] || has_fixed_shape(&n->inputs[2]->t));
+}
+
+linnet_status *lower_rare_forms(graph *g) {
+    FOR_EACH_NODE (n, g) {
+        value *y = NULL;
+        bool extreme = node_is(n, "Max") || node_is(n, "Min");
+        if (node_is(n, "Sum") || node_is(n, "Mean") || (extreme && n->input_count > 2))
+            TRY(lower_variadic(g, n, &y));
+        else if (node_is(n, "Gemm") && n->outputs[0]->t.type == LINNET_FLOAT64 &&
+                 n->inputs[1]->t.rank == 2)
+            TRY(lower_double_gemm(g, n, &y));
+        else if (is_grouped_transposed(n))
+            TRY(lower_grouped_transposed(g, n, &y));
+        if (y)
+            replace_result(g, n, y);
+    }
+    return NULL;
+}

@@ -1,0 +1,40 @@
+/* Computes a model of 16-bit floats in float32, where the tuned kernels and the fusions are. Values
+ * stay wide from one node to the next, so they round less often than the model asks, never more. */
+#include "passes/layers/lower.h"
+
+static bool is_widening(const node *n) {
+    return node_is(n, "Cast") && n->outputs[0]->t.type == LINNET_FLOAT32;
+}
+
+/* The float32 value that this pass rounded to give `v`, or null. The model's own rounding stays. */
+static value *unrounded(const value *v, size_t first_new) {
+    const node *n = v->id >= first_new ? made_by(v, "Cast") : NULL;
+    return n && is_float32(n->inputs[0]) ? n->inputs[0] : NULL;
+}
+
+static bool gains_from_width(const node *n, size_t first_new) {
+    const op *o = n->op;
+    /* Its other outputs are statistics, of a type that an attribute gives. */
+    bool keeps_type = node_is(n, "LayerNormalization");
+    if (*n->domain || !n->input_count || !n->inputs[0] ||
+        !type_in(LINNET_FLOAT32, (type_set)o->types) ||
+        (!keeps_type && (o->result_type || o->set_types)) ||
+        (o->flags & (OP_RANDOM | OP_MAKES_OUTPUTS)))
+        return false;
+    /* A table or a cache is better moved while it is narrow. */
+    return !(o->flags & (OP_MOVES | OP_SHAPE_ONLY)) || unrounded(n->inputs[0], first_new);
+}
+
+linnet_status *widen_halves(graph *g) {
+    size_t first_new = g->value_count;
+    TRY(widen_products(g));
+    FOR_EACH_NODE (n, g)
+        if (gains_from_width(n, first_new))
+            TRY(widen_node(g, n));
+    FOR_EACH_NODE (n, g) {
+        value *wide = is_widening(n) ? unrounded(n->inputs[0], first_new) : NULL;
+        if (wide)
+            graph_replace(g, n->outputs[0], wide);
+    }
+    return NULL;
+}
