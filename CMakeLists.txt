@@ -34,6 +34,10 @@ endif()
 find_package(Threads REQUIRED)
 set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
+if(LINNET_TESTS)
+  enable_testing()
+endif()
+
 # ---- The library ----
 
 function(add_objects name)
@@ -43,7 +47,7 @@ function(add_objects name)
 endfunction()
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c)
-list(FILTER core_sources EXCLUDE REGEX "src/cpu/kernels/")
+list(FILTER core_sources EXCLUDE REGEX "/src/(cpu/kernels|ort)/")
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/cpu/kernels/*.c)
 add_objects(core ${core_sources})
 
@@ -96,6 +100,10 @@ endif()
 add_subdirectory(examples)
 add_subdirectory(bench)
 if(LINNET_TESTS)
-  enable_testing()
   add_subdirectory(tests/unit)
 endif()
+foreach(part src/ort providers/npu)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()

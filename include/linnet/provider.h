@@ -117,6 +117,7 @@ typedef struct linnet_compile_options {
     /* The user's options for this provider, without its name in front. Refuse unknown ones. */
     const linnet_property *options;
     size_t option_count;
+    const char *cache_folder; /* the environment's, which may not exist yet; "" for none */
 } linnet_compile_options;
 
 /* ---- The provider ---- */

@@ -63,7 +63,8 @@ static linnet_status *compile_part(const schedule_request *r, const station *at,
     linnet_compile_options options = {sizeof options,
                                       r->options->threads,
                                       r->options->plain,
-                                      {at->allocators[0], at->allocators[1], at->allocators[2]}};
+                                      {at->allocators[0], at->allocators[1], at->allocators[2]},
+                                      .cache_folder = r->env->cache_folder};
     region memory = {0};
     linnet_graph view;
     linnet_executable *executable = NULL;
