@@ -14,6 +14,12 @@ processor processor_detect(void) {
     __builtin_cpu_init();
     p.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
     p.avx512 = p.avx2 && __builtin_cpu_supports("avx512f");
+    p.avx512_bytes = p.avx512 && __builtin_cpu_supports("avx512bw");
+    p.avx512_vnni = p.avx512_bytes && __builtin_cpu_supports("avx512vnni");
+    /* Not every compiler has a name for this one. */
+    unsigned leaf[4] = {0};
+    __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
+    p.avx_vnni = p.avx2 && (leaf[0] >> 4 & 1);
 #endif
     long l2 = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE

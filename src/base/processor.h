@@ -5,8 +5,9 @@
 #include "base/util.h"
 
 typedef struct {
-    bool avx2;       /* with FMA */
-    bool avx512;     /* the foundation set */
+    bool avx2;   /* with FMA */
+    bool avx512; /* the foundation set */
+    bool avx512_bytes, avx512_vnni, avx_vnni;
     size_t l2_bytes; /* of one core */
 } processor;
 

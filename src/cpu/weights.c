@@ -20,11 +20,10 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out) {
 void release_packed(node *n, size_t input) {
     value *v = n->inputs[input];
     buffer_evict(v->memory, v->t.data, tensor_bytes(&v->t));
-    /* A node's mark holds the bits of the inputs that it has packed. */
     n->mark |= (size_t)1 << input;
     for (const use *u = v->uses; u; u = u->next) {
         size_t slot = (size_t)(u - u->reader->input_uses);
-        if (slot >= LINEAR_SLOTS || !(u->reader->mark >> slot & 1))
+        if (!has_packed(u->reader, slot))
             return;
     }
     value_drop_elements(v);

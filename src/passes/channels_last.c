@@ -1,6 +1,6 @@
 /* Wraps each convolution and pool in a pair of Transposes, and sinks the second below every node
  * that can work in either layout. It then meets the next pair's first, and both go. */
-#include "passes/rewrite.h"
+#include "passes/quantized/fuse.h"
 
 #include <string.h>
 
@@ -107,6 +107,8 @@ static linnet_status *convert_transposed(graph *g, node *n) {
 }
 
 static const op *window_op_for(const node *n) {
+    if (node_is(n, "MaxPool") && type_in(n->outputs[0]->t.type, TYPES_BYTE))
+        return n->outputs[1] || n->outputs[0]->t.rank == UNKNOWN_RANK ? NULL : &byte_pool_op;
     if (!is_float32(n->outputs[0]) || n->outputs[0]->t.rank == UNKNOWN_RANK)
         return NULL;
     if (node_is(n, "Conv"))
@@ -121,7 +123,10 @@ static const op *window_op_for(const node *n) {
 static size_t data_inputs(const node *n) {
     if ((n->op->flags & OP_ELEMENTWISE) || node_is(n, "Concat"))
         return n->input_count;
-    return (n->op->flags & OP_ANY_LAYOUT) != 0;
+    if (is_quantize(n) || is_dequantize(n))
+        return !((const quantize_params *)n->params)->block_size;
+    return (n->op->flags & OP_ANY_LAYOUT) || n->op == &integer_conv_op ||
+           node_is(n, "DynamicQuantizeLinear");
 }
 
 /* Without the channels, or without all spatial axes, both layouts leave the same order. */
@@ -167,7 +172,8 @@ static linnet_status *follow(graph *g, node *n, int rank) {
     }
     n->channels_last = true;
     for (size_t i = 0; keeps_layout && i < n->output_count; i++)
-        TRY(restore_output(g, n, i, rank));
+        if (n->outputs[i]->t.rank == rank)
+            TRY(restore_output(g, n, i, rank));
     return NULL;
 }
 
@@ -176,12 +182,15 @@ linnet_status *move_channels_last(graph *g) {
         n->mark = 0;
     FOR_EACH_NODE (n, g) {
         const op *fused_op = window_op_for(n);
-        if (!n->input_count || !n->inputs[0]) continue;
- int rank = n->op->flags & OP_ELEMENTWISE ? n->outputs[0]->t.rank : n->inputs[0]->t.rank;
+        if (!n->input_count || !n->inputs[0])
+            continue;
+        int rank = n->op->flags & OP_ELEMENTWISE ? n->outputs[0]->t.rank : n->inputs[0]->t.rank;
         if (fused_op)
             TRY(convert_window(g, n, fused_op));
         else if (is_plain_transposed(n))
             TRY(convert_transposed(g, n));
+        else if (n->op == &integer_conv_op)
+            TRY(follow(g, n, n->inputs[LINEAR_WEIGHTS]->t.rank));
         else if (can_follow(n, rank))
             TRY(follow(g, n, rank));
     }

@@ -1,5 +1,5 @@
 /* Constant folding. */
-#include "passes/infer.h"
+#include "passes/quantized/fuse.h"
 
 #include <stdlib.h>
 
@@ -7,6 +7,9 @@
 enum { ALWAYS_FOLDED_BYTES = 1 << 20, GROWTH_LIMIT = 4 };
 
 static bool is_worth_folding(const node *n) {
+    /* Providers look for these in front of a product, to keep its weights quantised. */
+    if (is_dequantize(n))
+        return false;
     size_t read = 0, written = 0;
     for (size_t i = 0; i < n->input_count; i++) {
         if (n->inputs[i] && !n->inputs[i]->t.known)
@@ -63,6 +66,12 @@ linnet_status *fold_node(graph *g, node *n, bool *folded) {
         *folded = false;
         return NULL;
     }
+    graph_remove(g, n);
+    return NULL;
+}
+
+linnet_status *force_fold(graph *g, node *n) {
+    TRY(evaluate(g, n));
     graph_remove(g, n);
     return NULL;
 }

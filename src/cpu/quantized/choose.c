@@ -1,6 +1,37 @@
-#include "cpu/cpu.h"
+#include "cpu/quantized/quantized.h"
+
+#include <string.h>
+
+static bool is_set(const cpu_target *target, const char *name) {
+    return strcmp(target->kernels->name, name) == 0;
+}
+
+const integer_set *integer_kernels(const cpu_target *target) {
+#ifdef __x86_64__
+    if (is_set(target, "avx512") && target->processor.avx512_bytes)
+        return &integer_kernels_avx512;
+    if (is_set(target, "avx512") || is_set(target, "avx2"))
+        return &integer_kernels_avx2;
+#endif
+#ifdef WITH_WIDE_KERNELS
+    if (is_set(target, "wide"))
+        return &integer_kernels_wide;
+#endif
+    return &integer_kernels_portable;
+}
+
+integer_method byte_method(const cpu_target *target) {
+    /* The wide set stands in for AVX-512 with VNNI. */
+    bool vnni = is_set(target, "wide") || (is_set(target, "avx2") && target->processor.avx_vnni) ||
+                (is_set(target, "avx512") && target->processor.avx512_vnni);
+    return vnni ? MULTIPLY_QUADS : MULTIPLY_BYTES;
+}
 
 linnet_status *choose_quantized(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    (void)cc, (void)n, (void)chosen, (void)state;
+    static family_chooser *const families[] = {
+        choose_integer_depthwise, choose_integer_conv, choose_integer_matmul,
+        choose_integer_lstm,      choose_blocks,       choose_codes};
+    for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
+        TRY(families[i](cc, n, chosen, state));
     return NULL;
 }

@@ -1,4 +1,5 @@
 /* com.microsoft's operators on weights that are quantised in blocks. */
+#include "ops/params.h"
 #include "ops/quantized/quantized.h"
 
 #include <inttypes.h>
@@ -59,8 +60,9 @@ static linnet_status *infer_nbits(op_call *c) {
     const nbits_params *p = c->params;
     const tensor *zeros = c->in[NBITS_ZEROS];
     size_t columns = (size_t)p->N, blocks = columns * block_count(p);
-    TRY(matmul_shape(c->dims, c->in[0], &(tensor){.rank = 2, .dims = {p->K, p->N}}, false,
-                     c->out[0]));
+    if (c->in[0]->rank != UNKNOWN_RANK)
+        TRY(matmul_shape(c->dims, c->in[0], &(tensor){.rank = 2, .dims = {p->K, p->N}}, false,
+                         c->out[0]));
     TRY(op_expect_vector(c, NBITS_BIAS, p->N));
     /* Empty weights stand for zeros. */
     if (op_length(c, NBITS_WEIGHTS) <= 0)
@@ -276,8 +278,8 @@ const op block_ops[] = {
      run_table, .check = check_table, .result_type = table_result_type, MICROSOFT,
      PARAMS(table_params, INT_OR(table_params, bits, 4), INT_OR(table_params, block_size, 128),
             INT_OR(table_params, gather_axis, 0), INT_OR(table_params, quantize_axis, 1))},
-    {"MatMulNBits", 1, "T*T?*IT>T", TYPES_FLOAT, infer_nbits, run_nbits, .check = check_nbits,
-     .set_types = check_nbits_types, .scratch_size = nbits_scratch, MICROSOFT,
+    {"MatMulNBits", 1, "T*T?*IT>T", TYPES_FLOAT, infer_nbits, run_nbits, OP_ANY_RANK,
+     .check = check_nbits, .set_types = check_nbits_types, .scratch_size = nbits_scratch, MICROSOFT,
      PARAMS(nbits_params, INT_REQUIRED(nbits_params, K), INT_REQUIRED(nbits_params, N),
             INT_OR(nbits_params, bits, 4), INT_REQUIRED(nbits_params, block_size),
             INT_OR(nbits_params, accuracy_level, 0), INT_OR(nbits_params, weight_prepacked, 0))},

@@ -1,4 +1,5 @@
 /* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. */
+#include "ops/params.h"
 #include "ops/quantized/quantized.h"
 
 #include "device/small_floats.h"
@@ -123,7 +124,7 @@ void set_quantized(const tensor *y, size_t index, double x, double zero, bool sa
         return;
     }
     double levels = (double)((uint64_t)1 << linnet_type_bits(y->type));
-    bool is_signed = type_in(y->type, TYPES_SIGNED | TYPE_BIT(LINNET_INT4) | TYPE_BIT(LINNET_INT2));
+    bool is_signed = type_in(y->type, TYPES_SIGNED_CODE);
     double lowest = is_signed ? -levels / 2 : 0;
     set_real(y, index, fmin(fmax(rint(x) + zero, lowest), lowest + levels - 1));
 }
@@ -205,15 +206,18 @@ quantization quantization_for(float lowest, float highest) {
     return (quantization){scale, (int32_t)rintf(fminf(fmaxf(-lowest / scale, 0), UINT8_MAX))};
 }
 
-quantization quantize_dynamically(const tensor *x, const tensor *y) {
-    size_t count = tensor_count(x);
+quantization dynamic_quantization(const tensor *x) {
     float lowest = 0, highest = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, count = tensor_count(x); i < count; i++) {
         lowest = fminf(lowest, (float)real_at(x, i));
         highest = fmaxf(highest, (float)real_at(x, i));
     }
-    quantization q = quantization_for(lowest, highest);
-    for (size_t i = 0; i < count; i++)
+    return quantization_for(lowest, highest);
+}
+
+quantization quantize_dynamically(const tensor *x, const tensor *y) {
+    quantization q = dynamic_quantization(x);
+    for (size_t i = 0, count = tensor_count(x); i < count; i++)
         set_quantized(y, i, (float)real_at(x, i) / q.scale, q.zero, true);
     return q;
 }

@@ -1,5 +1,6 @@
 /* Matrix products and convolutions of quantised numbers. They differ only in which of the roles
  * they have, and in the order of their inputs. */
+#include "ops/params.h"
 #include "ops/quantized/quantized.h"
 
 typedef struct {

@@ -2,8 +2,9 @@
 #ifndef LINNET_OPS_QUANTIZED_H
 #define LINNET_OPS_QUANTIZED_H
 
-#include "ops/params.h"
 #include "ops/window.h"
+
+#define TYPES_SIGNED_CODE (TYPES_SIGNED | TYPE_BIT(LINNET_INT4) | TYPE_BIT(LINNET_INT2))
 
 /* ---- QuantizeLinear and DequantizeLinear ---- */
 
@@ -41,6 +42,7 @@ typedef struct {
 quantization quantization_of(const tensor *scale, const tensor *zero);
 /* DynamicQuantizeLinear's choice for uint8, given a range that holds 0. */
 quantization quantization_for(float lowest, float highest);
+quantization dynamic_quantization(const tensor *x);
 /* Writes DynamicQuantizeLinear's result to `y`. */
 quantization quantize_dynamically(const tensor *x, const tensor *y);
 /* Rounds a number that has been divided by its scale, adds the zero point and saturates. In an
@@ -65,26 +67,6 @@ typedef enum {
 /* The input that plays each role, or -1. Null if the operator is not such a product. A convolution
  * has window_params, QGemm has gemm_params, and the others have none. */
 const int8_t *product_slots(const op *definition);
-
-/* ---- com.microsoft's operators that dequantise, apply a standard operator and quantise ---- */
-
-typedef struct {
-    union { /* first, as the standard operator expects */
-        window_params window;
-        unary_params unary;
-        axis_params along;
-    } standard;
-    int64_t opset, channels_last;
-} wrapper_params;
-
-/* The standard operator, or null if the node is not such a wrapper. */
-const op *wrapped_op(const node *n);
-size_t wrapped_input_count(const node *n);
-/* The slot of an input of the standard operator. Unless it is bool, its scale and zero point
- * follow. */
-size_t wrapped_input_slot(const node *n, size_t input);
-/* The slot of the result's scale, which its zero point follows. */
-size_t wrapped_scale_slot(const node *n);
 
 /* ---- MatMulNBits ---- */
 

@@ -1,5 +1,4 @@
-/* com.microsoft's QLinear operators that dequantise, apply a standard operator and quantise. */
-#include "ops/quantized/quantized.h"
+#include "ops/quantized/wrappers.h"
 
 #include <limits.h>
 

@@ -1,0 +1,154 @@
+/* The microkernels for quantised numbers, compiled once for each instruction set. The rules of
+ * kernels.h hold for them too. */
+#ifndef LINNET_CPU_INTEGER_H
+#define LINNET_CPU_INTEGER_H
+
+#include "cpu/kernels/kernels.h"
+#include "ops/quantized/fused.h"
+
+/* ---- Products of integers ---- */
+
+/* A step multiplies four bytes of a row of A by four bytes of each column's weights. Weights have
+ * their zero points taken off, so they run from -255 to 255. Every method is exact. */
+typedef enum {
+    /* Two 16-bit numbers each, which holds any weights. */
+    MULTIPLY_WORDS,
+    /* Unsigned by signed bytes, summed in 16 bits for a run of steps. */
+    MULTIPLY_BYTES,
+    /* The same, summed in 32 bits by VNNI. */
+    MULTIPLY_QUADS
+} integer_method;
+
+static inline size_t step_depth(integer_method method) {
+    return method == MULTIPLY_WORDS ? 2 : 4;
+}
+
+enum { LONGEST_RUN = 8, WIDEST_PANEL = 32 };
+
+/* Four weights of one column that would overflow its run, or the part that no byte holds. */
+typedef struct {
+    uint32_t weights;
+    uint32_t place; /* step * WIDEST_PANEL + column */
+} correction;
+
+/* Weights of up to 255 take at most this many corrections. */
+enum { MOST_CORRECTIONS_A_STEP = 4, MOST_STEPS = UINT32_MAX / WIDEST_PANEL };
+
+/* The weights of `panel_width` columns. */
+typedef struct {
+    uint32_t *steps;
+    size_t run;
+    correction *corrections;
+    size_t correction_count;
+} integer_panel;
+
+/* Adds A times a panel's steps to `sums`, whose rows are one panel wide. */
+typedef struct {
+    integer_method method;
+    size_t rows, steps;
+    const uint8_t *a;
+    size_t a_stride; /* bytes */
+    const integer_panel *panel;
+    int32_t *sums;
+    const void *upcoming; /* weights to fetch into the cache meanwhile; never read */
+} integer_strip;
+
+/* y = (sums + offsets - input_zero * totals) * (input_scale * scales) + bias + residual, as far as
+ * its type goes. Any of those five arrays may be null. */
+typedef struct {
+    const void *sums;
+    bool float_sums; /* whole numbers, held as floats */
+    size_t rows, columns, sums_stride;
+    const int32_t *offsets, *totals;
+    const float *scales, *bias, *residual; /* the residual has the stride of y */
+    int32_t input_zero;
+    float input_scale;
+    code_range result; /* also int32, or float32 */
+    void *y;
+    size_t stride;
+} integer_finish;
+
+/* ---- Products of floats and weights that are quantised in blocks ---- */
+
+/* A panel is a row of blocks. Each has a scale for each column, then a zero point for each if they
+ * vary, and then rows of a 32-bit word for each column. Byte i of a word holds code i, and for 4
+ * bits code i + 4 above it. */
+typedef struct {
+    size_t bits;          /* 4 or 8 */
+    size_t depth, blocks; /* a block's depth is a multiple of 16 */
+    bool has_zeros;
+    float zero; /* if they do not vary */
+} block_layout;
+
+static inline size_t block_rows(const block_layout *l) {
+    return 1 + l->has_zeros + l->depth * l->bits / 32;
+}
+
+/* Of one block of one row of A. The scale is for rows rounded to bytes. */
+typedef struct {
+    float sum, scale;
+} block_summary;
+
+/* y = A times one panel + bias + residual, for rows from `prepare_row`. */
+typedef struct {
+    const block_layout *layout;
+    bool rounded;
+    size_t rows, columns;
+    const void *a;
+    const block_summary *summaries;
+    const uint32_t *panel;
+    const float *bias, *residual; /* may be null; the residual has the stride of y */
+    float *y;
+    size_t stride;
+} block_strip;
+
+/* ---- Element by element ---- */
+
+/* Codes here are integers of 8 or 16 bits. */
+typedef struct {
+    const void *data;
+    linnet_type type;
+    quantization q;
+    size_t step; /* 1, or 0 for one number */
+} code_operand;
+
+typedef struct {
+    size_t panel_width;
+    void (*multiply)(const integer_strip *strip);
+    /* Adds A times a panel's corrections to `sums`. Both are transposed: a step of A, or a column
+     * of the sums, holds `rows` lanes, which are whole vectors. */
+    void (*correct)(integer_method method, const integer_panel *panel, const uint32_t *a,
+                    size_t rows, int32_t *sums);
+    /* `weights` has `steps * step_depth` rows of one panel. Sets the quickest run, and guesses the
+     * time that it takes, as a share of the time of MULTIPLY_WORDS. */
+    float (*choose_run)(integer_method method, const int16_t *weights, size_t steps, size_t *run);
+    /* Fills a panel that has its run and its memory, and sets each column's total. */
+    void (*pack_panel)(integer_method method, const int16_t *weights, size_t steps,
+                       integer_panel *panel, int32_t *totals);
+    /* Makes bytes fit for A, adding 128 to signed ones. In place, unless they become words. */
+    void (*prepare_codes)(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
+    void (*finish)(const integer_finish *f);
+
+    /* Writes a row of `count` floats, padded to whole blocks, as floats or rounded to bytes. */
+    void (*prepare_row)(const block_layout *l, bool rounded, void *y, block_summary *summaries,
+                        const float *x, size_t count);
+    void (*multiply_blocks)(const block_strip *strip);
+    /* The first `width` columns of some blocks, as rows of that many floats: whole vectors. */
+    void (*expand_blocks)(const block_layout *l, float *y, size_t width, const uint32_t *first,
+                          size_t blocks);
+
+    void (*quantize)(void *y, const code_range *to, float scale, const float *x, size_t count);
+    void (*dequantize)(float *y, const code_operand *x, size_t count);
+    /* Widens `limits` to hold all of x but NaN. */
+    void (*extend_limits)(float limits[2], const float *x, size_t count);
+    /* Adds, subtracts or multiplies bytes. */
+    void (*combine)(binary_kind kind, uint8_t *y, const code_range *to, float scale,
+                    const code_operand operands[2], size_t count);
+    /* y = the larger of y and x, for bytes. */
+    void (*keep_larger)(uint8_t *y, const uint8_t *x, size_t count, bool is_signed);
+} integer_set;
+
+extern const integer_set integer_kernels_portable, integer_kernels_avx2, integer_kernels_avx512,
+    integer_kernels_wide;
+
+#endif

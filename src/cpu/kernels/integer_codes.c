@@ -1,0 +1,134 @@
+/* Loops over codes, and the table of all integer kernels. They round as the plain kernels do. */
+#include "cpu/kernels/integer_vector.h"
+
+INLINE bool is_byte(linnet_type type) {
+    return type == LINNET_UINT8 || type == LINNET_INT8;
+}
+
+INLINE void quantize_as(char *y, size_t size, const code_range *to, float scale, const float *x,
+                        size_t count) {
+    const rounder r = rounder_for(to);
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        store_codes(y + i * size, to_codes(vec_load(x + i) / scale, &r), size, LANES);
+    if (i < count)
+        store_codes(y + i * size, to_codes(vec_load_some(x + i, count - i) / scale, &r), size,
+                    count - i);
+}
+
+static void quantize(void *y, const code_range *to, float scale, const float *x, size_t count) {
+    if (is_byte(to->type))
+        quantize_as(y, 1, to, scale, x, count);
+    else
+        quantize_as(y, 2, to, scale, x, count);
+}
+
+/* Flipping the top bit makes a signed code unsigned, and moves its zero point as far. */
+typedef struct {
+    ivec flip, zero;
+    vec scale;
+} reader;
+
+INLINE reader reader_for(const code_operand *x) {
+    uint32_t flip = x->type == LINNET_INT8 ? 0x80 : (x->type == LINNET_INT16) * 0x8000u;
+    return (reader){ivec_of(flip), ivec_of((uint32_t)x->q.zero + flip), vec_of(x->q.scale)};
+}
+
+INLINE vec read_codes(const reader *r, const void *from, size_t size, size_t count) {
+    return to_floats((load_codes(from, size, count) ^ r->flip) - r->zero) * r->scale;
+}
+
+INLINE void dequantize_as(float *y, const code_operand *x, size_t size, size_t count) {
+    const reader r = reader_for(x);
+    const char *codes = x->data;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        vec_store(y + i, read_codes(&r, codes + i * size, size, LANES));
+    if (i < count)
+        vec_store_some(y + i, read_codes(&r, codes + i * size, size, count - i), count - i);
+}
+
+static void dequantize(float *y, const code_operand *x, size_t count) {
+    if (is_byte(x->type))
+        dequantize_as(y, x, 1, count);
+    else
+        dequantize_as(y, x, 2, count);
+}
+
+static void extend_limits(float limits[2], const float *x, size_t count) {
+    vec low[2] = {vec_of(limits[0]), vec_of(limits[0])},
+        high[2] = {vec_of(limits[1]), vec_of(limits[1])};
+    size_t i = 0;
+    for (; i + PANEL <= count; i += PANEL) {
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+            low[v] = vec_min(vec_load(x + i + v * LANES), low[v]);
+            high[v] = vec_max(vec_load(x + i + v * LANES), high[v]);
+        }
+    }
+    limits[0] = -vec_largest(-vec_min(low[0], low[1]));
+    limits[1] = vec_largest(vec_max(high[0], high[1]));
+    for (; i < count; i++) {
+        limits[0] = x[i] < limits[0] ? x[i] : limits[0];
+        limits[1] = x[i] > limits[1] ? x[i] : limits[1];
+    }
+}
+
+typedef struct {
+    reader readers[2];
+    const uint8_t *codes[2];
+    size_t steps[2];
+    rounder to;
+    float scale;
+    bool multiplies;
+} combination;
+
+INLINE void combine_at(const combination *c, uint8_t *y, size_t at, size_t count) {
+    vec a = read_codes(&c->readers[0], c->codes[0] + at * c->steps[0], 1, count),
+        b = read_codes(&c->readers[1], c->codes[1] + at * c->steps[1], 1, count);
+    store_codes(y + at, to_codes((c->multiplies ? a * b : a + b) / c->scale, &c->to), 1, count);
+}
+
+static void combine(binary_kind kind, uint8_t *y, const code_range *to, float scale,
+                    const code_operand operands[2], size_t count) {
+    uint8_t repeated[2][LANES];
+    combination c = {.to = rounder_for(to), .scale = scale, .multiplies = kind == BINARY_MULTIPLY};
+    FOR_UNROLLED (size_t i = 0; i < 2; i++) {
+        memset(repeated[i], *(const uint8_t *)operands[i].data, LANES);
+        c.readers[i] = reader_for(&operands[i]);
+        c.steps[i] = operands[i].step;
+        c.codes[i] = c.steps[i] ? operands[i].data : repeated[i];
+    }
+    if (kind == BINARY_SUBTRACT)
+        c.readers[1].scale = -c.readers[1].scale;
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        combine_at(&c, y, at, LANES);
+    if (at < count)
+        combine_at(&c, y, at, count - at);
+}
+
+static void keep_larger(uint8_t *restrict y, const uint8_t *restrict x, size_t count,
+                        bool is_signed) {
+    for (size_t i = 0; is_signed && i < count; i++)
+        y[i] = (uint8_t)((int8_t)x[i] > (int8_t)y[i] ? (int8_t)x[i] : (int8_t)y[i]);
+    for (size_t i = 0; !is_signed && i < count; i++)
+        y[i] = x[i] > y[i] ? x[i] : y[i];
+}
+
+const integer_set WITH_SUFFIX(integer_kernels) = {
+    .panel_width = PANEL,
+    .multiply = multiply_integers,
+    .correct = correct_kernel,
+    .choose_run = choose_run_kernel,
+    .pack_panel = pack_panel_kernel,
+    .prepare_codes = prepare_codes_kernel,
+    .finish = finish_kernel,
+    .prepare_row = prepare_row_kernel,
+    .multiply_blocks = multiply_blocks_kernel,
+    .expand_blocks = expand_blocks_kernel,
+    .quantize = quantize,
+    .dequantize = dequantize,
+    .extend_limits = extend_limits,
+    .combine = combine,
+    .keep_larger = keep_larger,
+};

@@ -1,0 +1,200 @@
+/* The integer operations of the instruction set that this file is being compiled for. */
+#ifndef LINNET_CPU_INTEGER_VECTOR_H
+#define LINNET_CPU_INTEGER_VECTOR_H
+
+#include "cpu/kernels/integer.h"
+#include "cpu/kernels/vector.h"
+
+enum { PANEL_VECTORS = 2, PANEL = PANEL_VECTORS * LANES };
+
+/* Sums wrap, so their lanes are unsigned. A lane may also hold two words or four bytes. */
+typedef vec_bits ivec;
+typedef int32_t signed_vec __attribute__((vector_size(sizeof(vec))));
+typedef uint16_t word_vec __attribute__((vector_size(sizeof(vec))));
+typedef uint16_t half_vec __attribute__((vector_size(sizeof(vec) / 2)));
+typedef uint8_t quarter_vec __attribute__((vector_size(sizeof(vec) / 4)));
+
+INLINE ivec ivec_of(uint32_t x) {
+    return x + (ivec){0};
+}
+INLINE ivec ivec_load(const void *from) {
+    return (ivec)vec_load(from);
+}
+INLINE void ivec_store(void *to, ivec v) {
+    memcpy(to, &v, sizeof v);
+}
+INLINE ivec ivec_broadcast(const void *from) {
+    uint32_t x;
+    memcpy(&x, from, sizeof x);
+    return ivec_of(x);
+}
+INLINE vec to_floats(ivec v) {
+    return __builtin_convertvector((signed_vec)v, vec);
+}
+
+#if defined(KERNELS_AVX2) || defined(KERNELS_AVX512)
+
+/* As assembly these need no more of the compiler's targets, and stay in order as in
+ * vec_accumulate. With AVX-512 they need its byte and word instructions. */
+#ifdef KERNELS_AVX512
+#define ENCODING ""
+#else
+#define ENCODING "%{vex%} "
+#endif
+#define INSTRUCTION(name, a, b)                                                                    \
+    ivec result;                                                                                   \
+    __asm__ volatile(name " %2, %1, %0" : "=v"(result) : "v"(a), b);                               \
+    return result
+
+INLINE ivec multiply_words(ivec a, ivec b) {
+    INSTRUCTION("vpmaddwd", a, "v"(b));
+}
+INLINE ivec multiply_bytes(ivec a, ivec b) {
+    INSTRUCTION("vpmaddubsw", a, "v"(b));
+}
+INLINE ivec widen_sums(ivec a, const ivec *factors) {
+    INSTRUCTION("vpmaddwd", a, "m"(*factors));
+}
+INLINE void add_words(ivec *sum, ivec v) {
+    __asm__ volatile("vpaddw %1, %0, %0" : "+v"(*sum) : "v"(v));
+}
+INLINE void add_lanes(ivec *sum, ivec v) {
+    __asm__ volatile("vpaddd %1, %0, %0" : "+v"(*sum) : "v"(v));
+}
+INLINE void add_quads(ivec *sum, ivec a, ivec b) {
+    __asm__ volatile(ENCODING "vpdpbusd %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
+}
+
+#else
+
+typedef int16_t signed_words __attribute__((vector_size(sizeof(vec))));
+
+/* Each lane is the sum of the products of its two signed words. */
+INLINE ivec multiply_words(ivec a, ivec b) {
+#if defined(__SSE2__) && !defined(KERNELS_WIDE)
+    return (ivec)__builtin_ia32_pmaddwd128((signed_words)a, (signed_words)b);
+#else
+    return (ivec)(((signed_vec)(a << 16) >> 16) * ((signed_vec)(b << 16) >> 16)) +
+           (ivec)(((signed_vec)a >> 16) * ((signed_vec)b >> 16));
+#endif
+}
+
+INLINE word_vec low_signed(ivec v) {
+    return (word_vec)((signed_words)((word_vec)v << 8) >> 8);
+}
+INLINE word_vec high_signed(ivec v) {
+    return (word_vec)((signed_words)v >> 8);
+}
+
+/* Each word is the sum of two unsigned bytes of `a` times signed ones of `b`, which must fit. */
+INLINE ivec multiply_bytes(ivec a, ivec b) {
+    return (ivec)(((word_vec)a & 0xff) * low_signed(b) + ((word_vec)a >> 8) * high_signed(b));
+}
+
+/* multiply_words, by factors that take no register. */
+INLINE ivec widen_sums(ivec a, const ivec *factors) {
+    return multiply_words(a, *factors);
+}
+INLINE void add_words(ivec *sum, ivec v) {
+    *sum = (ivec)((word_vec)*sum + (word_vec)v);
+}
+INLINE void add_lanes(ivec *sum, ivec v) {
+    *sum += v;
+}
+
+/* Adds all four products of unsigned and signed bytes to each lane. */
+INLINE void add_quads(ivec *sum, ivec a, ivec b) {
+    *sum += multiply_words((ivec)((word_vec)a & 0xff), (ivec)low_signed(b)) +
+            multiply_words((ivec)((word_vec)a >> 8), (ivec)high_signed(b));
+}
+
+#endif
+
+/* One unsigned byte for each lane. */
+INLINE ivec load_bytes(const void *from) {
+#if defined(KERNELS_AVX512)
+    return (ivec)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+#elif defined(KERNELS_AVX2)
+    return (ivec)_mm256_cvtepu8_epi32(_mm_loadl_epi64(from));
+#else
+    quarter_vec bytes;
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(__builtin_convertvector(bytes, half_vec), ivec);
+#endif
+}
+
+/* The lowest byte of each lane. */
+INLINE void store_bytes(void *to, ivec v) {
+#ifdef KERNELS_AVX2
+    __m256i ends = _mm256_shuffle_epi8((__m256i)v, _mm256_set1_epi32(0x0c080400));
+    _mm_storel_epi64(
+        to, _mm_blend_epi32(_mm256_castsi256_si128(ends), _mm256_extracti128_si256(ends, 1), 2));
+#else
+    quarter_vec bytes = __builtin_convertvector(v, quarter_vec);
+    memcpy(to, &bytes, sizeof bytes);
+#endif
+}
+
+/* These take codes of `size` bytes in the first `count` lanes, or in all if there are that many. */
+INLINE ivec load_codes(const void *from, size_t size, size_t count) {
+    half_vec words = {0};
+    if (count >= LANES && size == 1)
+        return load_bytes(from);
+    memcpy(&words, from, count >= LANES ? sizeof words : count * size);
+    return size == 1 ? load_bytes(&words) : __builtin_convertvector(words, ivec);
+}
+
+INLINE void store_codes(void *to, ivec v, size_t size, size_t count) {
+    half_vec words;
+    if (size == 1)
+        store_bytes(count >= LANES ? to : &words, v);
+    else
+        words = __builtin_convertvector(v, half_vec);
+    if (count < LANES || size > 1)
+        memcpy(to, &words, count >= LANES ? sizeof words : count * size);
+}
+
+/* A code_range, ready for to_codes. */
+typedef struct {
+    vec low, high;
+    ivec zero;
+} rounder;
+
+INLINE rounder rounder_for(const code_range *r) {
+    return (rounder){vec_of((float)(r->low - r->zero)), vec_of((float)(r->high - r->zero)),
+                     ivec_of((uint32_t)r->zero)};
+}
+
+/* Adding 1.5 * 2^23 rounds to the nearest even, and leaves the number in the lowest 16 bits. */
+#define ROUNDING_SHIFT 0x1.8p23f
+
+/* NaN gives the lowest code. */
+INLINE ivec to_codes(vec v, const rounder *r) {
+    return (ivec)(vec_min(vec_max(v, r->low), r->high) + ROUNDING_SHIFT) + r->zero;
+}
+
+#define multiply_integers WITH_SUFFIX(multiply_integers)
+#define correct_kernel WITH_SUFFIX(correct_kernel)
+#define choose_run_kernel WITH_SUFFIX(choose_run_kernel)
+#define pack_panel_kernel WITH_SUFFIX(pack_panel_kernel)
+#define prepare_codes_kernel WITH_SUFFIX(prepare_codes_kernel)
+#define finish_kernel WITH_SUFFIX(finish_kernel)
+#define prepare_row_kernel WITH_SUFFIX(prepare_row_kernel)
+#define multiply_blocks_kernel WITH_SUFFIX(multiply_blocks_kernel)
+#define expand_blocks_kernel WITH_SUFFIX(expand_blocks_kernel)
+
+void multiply_integers(const integer_strip *strip);
+void correct_kernel(integer_method method, const integer_panel *panel, const uint32_t *a,
+                    size_t rows, int32_t *sums);
+float choose_run_kernel(integer_method method, const int16_t *weights, size_t steps, size_t *run);
+void pack_panel_kernel(integer_method method, const int16_t *weights, size_t steps,
+                       integer_panel *panel, int32_t *totals);
+void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
+void finish_kernel(const integer_finish *f);
+void prepare_row_kernel(const block_layout *l, bool rounded, void *y, block_summary *summaries,
+                        const float *x, size_t count);
+void multiply_blocks_kernel(const block_strip *strip);
+void expand_blocks_kernel(const block_layout *l, float *y, size_t width, const uint32_t *first,
+                          size_t blocks);
+
+#endif

@@ -1,0 +1,164 @@
+/* BlocksMatMul. Rows of A are rounded to bytes only if the model asks for accuracy level 4. */
+#include "cpu/quantized/blocks.h"
+
+enum {
+    ROUNDING_LEVEL = 4,
+    /* From this many rows, it pays to expand the weights to floats, this deep at a time. */
+    ROWS_WORTH_EXPANDING = 10,
+    EXPANDED_DEPTH = 384,
+    /* Blocks of rows are whole tiles of both kernels, so the threads change no sum's order. */
+    ROW_UNIT = 12
+};
+
+typedef struct {
+    size_t rows, depth, columns, panels;
+    bool rounded, expands;
+    size_t row_parts, column_parts, preparing_tasks;
+    size_t row_bytes, summaries_at; /* of prepared rows */
+} blocks_plan;
+
+static size_t expanded_floats(const block_weights *w) {
+    return EXPANDED_DEPTH * w->kernels->panel_width;
+}
+
+static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
+    const nbits_params *shape = &((const blocks_params *)c->params)->shape;
+    const block_weights *w = c->state;
+    blocks_plan *p = c->plan;
+    *p = (blocks_plan){tensor_count(c->out[0]) / (size_t)shape->N, (size_t)shape->K,
+                       (size_t)shape->N, divide_up((size_t)shape->N, w->kernels->panel_width),
+                       shape->accuracy_level == ROUNDING_LEVEL};
+    p->expands = !p->rounded && p->rows >= ROWS_WORTH_EXPANDING;
+    p->row_bytes = w->layout.blocks * w->layout.depth * (p->rounded ? 1 : sizeof(float));
+    size_t in_cache =
+               p->expands ? min_size(p->row_bytes, EXPANDED_DEPTH * sizeof(float)) : p->row_bytes,
+           units = max_size(w->target->processor.l2_bytes / 2 / in_cache / ROW_UNIT, 1),
+           work = size_product(max_size(p->rows, 2), p->depth * p->columns);
+    p->row_parts = divide_up(divide_up(p->rows, ROW_UNIT), units);
+    p->column_parts =
+        divide_up(task_count(c->team, p->panels, work, PRODUCTS_PER_TASK), p->row_parts);
+    p->preparing_tasks = task_count(c->team, p->rows, p->rows * p->depth, ELEMENTS_PER_TASK);
+    p->summaries_at = size_product(p->rows, p->row_bytes);
+    needs->scratch =
+        p->expands
+            ? c->team->size * expanded_floats(w) * sizeof(float)
+            : p->summaries_at + size_product(p->rows, w->layout.blocks * sizeof(block_summary));
+    needs->overwrite = 1u << LINEAR_RESIDUAL;
+    needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)p->depth;
+    return NULL;
+}
+
+static block_summary *summaries_of(const op_call *c, size_t row) {
+    return (block_summary *)((char *)c->scratch + ((const blocks_plan *)c->plan)->summaries_at) +
+           row * ((const block_weights *)c->state)->layout.blocks;
+}
+
+static void prepare_rows(const op_call *c, range rows, size_t thread) {
+    const block_weights *w = c->state;
+    const blocks_plan *p = c->plan;
+    for (size_t row = rows.begin; row < rows.end; row++)
+        w->kernels->prepare_row(&w->layout, p->rounded, (char *)c->scratch + row * p->row_bytes,
+                                summaries_of(c, row), floats_of(c->in[0]) + row * p->depth,
+                                p->depth);
+    (void)thread;
+}
+
+/* All but A. */
+static block_strip strip_at(const op_call *c, range rows, size_t panel) {
+    const block_weights *w = c->state;
+    const blocks_plan *p = c->plan;
+    const float *bias = floats_of(c->in[LINEAR_BIAS]),
+                *residual = floats_of(c->in[LINEAR_RESIDUAL]);
+    size_t column = panel * w->kernels->panel_width, at = rows.begin * p->columns + column;
+    return (block_strip){&w->layout,
+                         p->rounded,
+                         rows.end - rows.begin,
+                         min_size(w->kernels->panel_width, p->columns - column),
+                         .panel = w->panels + panel * w->panel_size,
+                         .bias = bias ? bias + column : NULL,
+                         .residual = residual ? residual + at : NULL,
+                         .y = (float *)c->out[0]->data + at,
+                         .stride = p->columns};
+}
+
+static void activate(const op_call *c, const block_strip *s, size_t columns) {
+    const activation *a = &((const linear_params *)c->params)->activation;
+    if (a->kind != ACTIVATION_NONE)
+        ((const block_weights *)c->state)
+            ->target->kernels->activate(a, s->y, s->y, s->rows, columns, s->stride);
+}
+
+static void multiply_codes(const op_call *c, range rows, range panels) {
+    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+        block_strip s = strip_at(c, rows, panel);
+        s.a = (const char *)c->scratch + rows.begin * ((const blocks_plan *)c->plan)->row_bytes;
+        s.summaries = summaries_of(c, rows.begin);
+        ((const block_weights *)c->state)->kernels->multiply_blocks(&s);
+        activate(c, &s, s.columns);
+    }
+}
+
+static void multiply_expanded(const op_call *c, range rows, range panels, range blocks,
+                              float *expanded) {
+    const block_weights *w = c->state;
+    const blocks_plan *p = c->plan;
+    size_t k = blocks.begin * w->layout.depth, count = blocks.end - blocks.begin,
+           block_size = w->panel_size / w->layout.blocks;
+    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+        block_strip s = strip_at(c, rows, panel);
+        const uint32_t *first = s.panel + blocks.begin * block_size;
+        w->kernels->expand_blocks(&w->layout, expanded,
+                                  round_up(s.columns, w->target->kernels->vector_width), first,
+                                  count);
+        w->target->kernels->gemm(&(gemm_strip){
+            .rows = s.rows,
+            .columns = s.columns,
+            .depth = min_size(count * w->layout.depth, p->depth - k),
+            .a = floats_of(c->in[0]) + rows.begin * p->depth + k,
+            .a_stride = p->depth,
+            .b = expanded,
+            .c = s.y,
+            .c_stride = s.stride,
+            .bias = k ? NULL : s.bias,
+            .addend = k ? s.y : s.residual,
+            .upcoming = (const float *)first + (panel + 1 < panels.end ? w->panel_size : 0),
+            .upcoming_count = count * block_size});
+        if (blocks.end == w->layout.blocks)
+            activate(c, &s, s.columns);
+    }
+}
+
+static void multiply_parts(const op_call *c, range parts, size_t thread) {
+    const block_weights *w = c->state;
+    const blocks_plan *p = c->plan;
+    size_t passes = divide_up(w->layout.blocks, EXPANDED_DEPTH / w->layout.depth);
+    for (size_t part = parts.begin; part < parts.end; part++) {
+        range units = share_of(divide_up(p->rows, ROW_UNIT), p->row_parts, part / p->column_parts),
+              rows = {units.begin * ROW_UNIT, min_size(units.end * ROW_UNIT, p->rows)},
+              panels = share_of(p->panels, p->column_parts, part % p->column_parts);
+        if (!p->expands)
+            multiply_codes(c, rows, panels);
+        for (size_t i = 0; p->expands && i < passes; i++)
+            multiply_expanded(c, rows, panels, share_of(w->layout.blocks, passes, i),
+                              (float *)c->scratch + thread * expanded_floats(w));
+    }
+}
+
+static linnet_status *run_blocks(const op_call *c) {
+    const blocks_plan *p = c->plan;
+    size_t parts = p->row_parts * p->column_parts;
+    if (!p->expands)
+        run_in_parts(c, p->rows, p->preparing_tasks, prepare_rows);
+    run_in_parts(c, parts, parts, multiply_parts);
+    return NULL;
+}
+
+linnet_status *choose_blocks(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    static const kernel blocks = {"blocks", sizeof(blocks_plan), plan_blocks, run_blocks};
+    if (n->op != &blocks_matmul_op)
+        return NULL;
+    block_weights *w = REGION_NEW(&cc->g->memory, block_weights, 1);
+    NEED(*state = w);
+    *chosen = &blocks;
+    return pack_blocks(cc, n, w);
+}

@@ -1,0 +1,17 @@
+/* BlocksMatMul's weights. */
+#ifndef LINNET_CPU_QUANTIZED_BLOCKS_H
+#define LINNET_CPU_QUANTIZED_BLOCKS_H
+
+#include "cpu/quantized/quantized.h"
+
+typedef struct {
+    const cpu_target *target;
+    const integer_set *kernels;
+    block_layout layout;
+    uint32_t *panels;
+    size_t panel_size; /* words */
+} block_weights;
+
+linnet_status *pack_blocks(compiler *cc, node *n, block_weights *packed);
+
+#endif

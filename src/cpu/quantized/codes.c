@@ -1,0 +1,225 @@
+/* Quantising, dequantising, and other steps that take codes one at a time. */
+#include "cpu/quantized/quantized.h"
+#include "ops/walk.h"
+
+#include <string.h>
+
+#define TYPES_TUNED (TYPES_BYTE | TYPE_BIT(LINNET_INT16) | TYPE_BIT(LINNET_UINT16))
+
+typedef struct {
+    size_t items, tasks;
+    range_function *function;
+    union {
+        scale_map scales;
+        walk operands;
+        window window;
+    };
+} codes_plan;
+
+static linnet_status *run_codes(const op_call *c) {
+    const codes_plan *p = c->plan;
+    run_in_parts(c, p->items, p->tasks, p->function);
+    return NULL;
+}
+
+static codes_plan *share_elements(const op_call *c, range_function *function) {
+    codes_plan *p = c->plan;
+    p->items = tensor_count(c->out[0]);
+    p->tasks = task_count(c->team, p->items, p->items, 2 * (size_t)ELEMENTS_PER_TASK);
+    p->function = function;
+    return p;
+}
+
+/* ---- QuantizeLinear and DequantizeLinear ---- */
+
+static void convert_span(const op_call *c, size_t at, size_t count, quantization q) {
+    const integer_set *kernels = c->state;
+    const tensor *x = c->in[0], *y = c->out[0];
+    if (y->type == LINNET_FLOAT32) {
+        code_operand codes = {(const char *)x->data + at * linnet_type_size(x->type), x->type, q};
+        kernels->dequantize((float *)y->data + at, &codes, count);
+        return;
+    }
+    code_range to = code_range_of(y->type, q.zero);
+    kernels->quantize((char *)y->data + at * linnet_type_size(y->type), &to, q.scale,
+                      floats_of(x) + at, count);
+}
+
+static void convert_part(const op_call *c, range part, size_t thread) {
+    scale_run run;
+    for (size_t at = part.begin; at < part.end; at += run.count) {
+        run = scale_run_at(&((const codes_plan *)c->plan)->scales, at, part.end - at);
+        convert_span(c, at, run.count,
+                     (quantization){floats_of(c->in[1])[run.first],
+                                    c->in[2] ? (int32_t)int_at(c->in[2], run.first) : 0});
+    }
+    (void)thread;
+}
+
+/* Where each element has a scale of its own, the kernels convert with a scale of 1. */
+static void convert_varied(const op_call *c, range part, size_t thread) {
+    const integer_set *kernels = c->state;
+    const tensor *x = c->in[0], *y = c->out[0], *zeros = c->in[2];
+    bool quantizes = x->type == LINNET_FLOAT32;
+    size_t size = linnet_type_size(quantizes ? y->type : x->type);
+    float shifts[CHUNK] = {0}, numbers[CHUNK];
+    scale_run run;
+    for (size_t at = part.begin; at < part.end; at += run.count) {
+        run = scale_run_at(&((const codes_plan *)c->plan)->scales, at,
+                           min_size(CHUNK, part.end - at));
+        const float *scales = floats_of(c->in[1]) + run.first;
+        if (zeros)
+            kernels->dequantize(
+                shifts, &(code_operand){(char *)zeros->data + run.first * size, zeros->type, {1}},
+                run.count);
+        if (quantizes) {
+            /* Past 2^22 this no longer rounds, but the result is then out of range anyway. */
+            for (size_t i = 0; i < run.count; i++)
+                numbers[i] = floats_of(x)[at + i] / scales[i] + 0x1.8p23f - 0x1.8p23f + shifts[i];
+            code_range to = code_range_of(y->type, 0);
+            kernels->quantize((char *)y->data + at * size, &to, 1, numbers, run.count);
+            continue;
+        }
+        convert_span(c, at, run.count, (quantization){1});
+        for (float *out = (float *)y->data + at, *zero = shifts; zero < shifts + run.count; out++)
+            *out = (*out - *zero++) * *scales++;
+    }
+    (void)thread;
+}
+
+static linnet_status *plan_convert(const op_call *c, step_needs *needs) {
+    codes_plan *p = share_elements(c, convert_part);
+    TRY(scale_map_of(c, &p->scales));
+    if (scale_run_at(&p->scales, 0, 1).step)
+        p->function = convert_varied;
+    (void)needs;
+    return NULL;
+}
+
+static bool is_tuned_conversion(const node *n) {
+    if (!is_quantize(n) && !is_dequantize(n))
+        return false;
+    int64_t precision = ((const quantize_params *)n->params)->precision;
+    const value *real = is_quantize(n) ? n->inputs[0] : n->outputs[0],
+                *codes = is_quantize(n) ? n->outputs[0] : n->inputs[0];
+    return real->t.type == LINNET_FLOAT32 && n->inputs[1]->t.type == LINNET_FLOAT32 &&
+           type_in(codes->t.type, TYPES_TUNED) && (!precision || precision == LINNET_FLOAT32);
+}
+
+/* ---- DynamicQuantizeLinear ---- */
+
+static void measure_part(const op_call *c, range part, size_t thread) {
+    ((const integer_set *)c->state)
+        ->extend_limits((float *)c->scratch + thread * LINE_FLOATS,
+                        floats_of(c->in[0]) + part.begin, part.end - part.begin);
+}
+
+static void dynamic_part(const op_call *c, range part, size_t thread) {
+    convert_span(c, part.begin, part.end - part.begin, quantization_of(c->out[1], c->out[2]));
+    (void)thread;
+}
+
+static linnet_status *plan_dynamic(const op_call *c, step_needs *needs) {
+    share_elements(c, dynamic_part);
+    needs->scratch = c->team->size * CACHE_LINE;
+    return NULL;
+}
+
+static linnet_status *run_dynamic(const op_call *c) {
+    const codes_plan *p = c->plan;
+    float *limits = memset(c->scratch, 0, c->team->size * CACHE_LINE);
+    run_in_parts(c, p->items, p->tasks, measure_part);
+    for (size_t thread = 1; thread < c->team->size; thread++)
+        ((const integer_set *)c->state)->extend_limits(limits, limits + thread * LINE_FLOATS, 2);
+    quantization q = quantization_for(limits[0], limits[1]);
+    set_real(c->out[1], 0, q.scale);
+    set_int(c->out[2], 0, q.zero);
+    return run_codes(c);
+}
+
+/* ---- Lookup and Combine ---- */
+
+static void lookup_part(const op_call *c, range part, size_t thread) {
+    look_up_bytes(c->params, (uint8_t *)c->out[0]->data + part.begin,
+                  (const uint8_t *)c->in[0]->data + part.begin, part.end - part.begin);
+    (void)thread;
+}
+
+static linnet_status *plan_lookup(const op_call *c, step_needs *needs) {
+    share_elements(c, lookup_part);
+    needs->overwrite = 1;
+    return NULL;
+}
+
+static void combine_part(const op_call *c, range part, size_t thread) {
+    static const binary_kind kinds[] = {BINARY_ADD, BINARY_SUBTRACT, BINARY_MULTIPLY};
+    const combine_params *p = c->params;
+    const walk *w = &((const codes_plan *)c->plan)->operands;
+    walk_cursor at;
+    for (walk_seek(w, part, &at); walk_next(w, &at, SIZE_MAX);) {
+        code_operand operands[2];
+        for (size_t i = 0; i < 2; i++)
+            operands[i] = (code_operand){(const uint8_t *)c->in[i]->data + at.offset[i],
+                                         c->in[i]->type, p->operands[i], (size_t)walk_step(w, i)};
+        ((const integer_set *)c->state)
+            ->combine(kinds[p->kind], (uint8_t *)c->out[0]->data + at.position, &p->result,
+                      p->scale, operands, at.count);
+    }
+    (void)thread;
+}
+
+static linnet_status *plan_combine(const op_call *c, step_needs *needs) {
+    walk_broadcast(&share_elements(c, combine_part)->operands, c->out[0], c->out[0]->rank,
+                   (const tensor *const *)c->in, 2, 0);
+    needs->overwrite = 3;
+    return NULL;
+}
+
+/* ---- BytePool ---- */
+
+static void pool_part(const op_call *c, range pixels, size_t thread) {
+    const window *w = &((const codes_plan *)c->plan)->window;
+    window_volumes v = window_volumes_of(w);
+    size_t channels = (size_t)w->channels;
+    bool is_signed = c->in[0]->type == LINNET_INT8;
+    for (size_t pixel = pixels.begin; pixel < pixels.end; pixel++) {
+        uint8_t *y = (uint8_t *)c->out[0]->data + pixel * channels;
+        const uint8_t *image = (const uint8_t *)c->in[0]->data + pixel / v.out * v.in * channels;
+        window_cursor at;
+        memset(y, is_signed ? 0x80 : 0, channels);
+        for (window_seek(w, pixel % v.out, &at); window_next(w, &at);)
+            ((const integer_set *)c->state)
+                ->keep_larger(y, image + at.input * channels, channels, is_signed);
+    }
+    (void)thread;
+}
+
+static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
+    codes_plan *p = share_elements(c, pool_part);
+    TRY(window_of(c, NULL, &p->window));
+    p->items /= (size_t)p->window.channels;
+    p->tasks = min_size(p->tasks, p->items);
+    (void)needs;
+    return NULL;
+}
+
+linnet_status *choose_codes(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    static const kernel convert = {NULL, sizeof(codes_plan), plan_convert, run_codes},
+                        dynamic = {NULL, sizeof(codes_plan), plan_dynamic, run_dynamic},
+                        lookup = {NULL, sizeof(codes_plan), plan_lookup, run_codes},
+                        combine = {"bytes", sizeof(codes_plan), plan_combine, run_codes},
+                        pool = {"bytes", sizeof(codes_plan), plan_pool, run_codes};
+    if (is_tuned_conversion(n))
+        *chosen = &convert;
+    else if (node_is(n, "DynamicQuantizeLinear"))
+        *chosen = &dynamic;
+    else if (n->op == &lookup_op)
+        *chosen = &lookup;
+    else if (n->op == &combine_op)
+        *chosen = &combine;
+    else if (n->op == &byte_pool_op)
+        *chosen = &pool;
+    if (*chosen)
+        *state = integer_kernels(&cc->target);
+    return NULL;
+}

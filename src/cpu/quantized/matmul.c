@@ -1,0 +1,64 @@
+/* IntegerMatMul. */
+#include "cpu/quantized/product.h"
+#include "ops/walk.h"
+
+typedef struct {
+    product_shape shape;
+    code_source source;
+    walk batches; /* the matrices of A and B for each of the result's */
+} matmul_plan;
+
+static code_source describe_weights(const node *n, const tensor *b) {
+    size_t last = (size_t)b->dims[b->rank - 1], other = (size_t)b->dims[b->rank - 2],
+           matrices = tensor_span(b, 0, b->rank - 2);
+    if (((const linear_params *)n->params)->transposed)
+        return (code_source){b, NULL, matrices, 1, 1, last, other, last * other, 1, last};
+    return (code_source){b, NULL, matrices, 1, 1, other, last, last * other, last, 1};
+}
+
+static linnet_status *plan_matmul(const op_call *c, step_needs *needs) {
+    const tensor *a = c->in[LINEAR_INPUT], *y = c->out[0];
+    matmul_plan *p = c->plan;
+    p->source = describe_weights(c->node, c->in[LINEAR_WEIGHTS]);
+    p->source.zeros = c->in[INTEGER_WEIGHT_ZERO];
+    p->shape = (product_shape){1, tensor_span(a, 0, a->rank - 1), p->source.columns,
+                               p->source.depth, .is_signed = a->type == LINNET_INT8};
+    if (p->source.matrices > 1) {
+        walk_broadcast(&p->batches, y, y->rank - 1 - (a->rank > 1), (const tensor *const *)c->in, 2,
+                       2);
+        p->shape.batches = walk_count(&p->batches);
+        p->shape.rows = a->rank > 1 ? (size_t)a->dims[a->rank - 2] : 1;
+    }
+    plan_product(c->state, &p->source, c->team->size, &p->shape);
+    product_needs(c, &p->shape, needs);
+    return NULL;
+}
+
+static void locate_matrices(const product_job *job, size_t batch, product_operands *o) {
+    const product_shape *s = job->shape;
+    *o = (product_operands){job->call->in[LINEAR_INPUT]->data, s->depth,
+                            .result = batch * s->rows * s->columns};
+    if (!batch)
+        return;
+    walk_cursor at;
+    walk_seek(&((const matmul_plan *)job->call->plan)->batches, (range){batch, batch + 1}, &at);
+    o->a += at.offset[0] * s->rows * s->depth;
+    o->matrix = at.offset[1];
+}
+
+static linnet_status *run_matmul(const op_call *c) {
+    const matmul_plan *p = c->plan;
+    product_job job = {c, c->state, &p->source, &p->shape, locate_matrices};
+    aim_at_outputs(&job);
+    run_product_job(&job);
+    return NULL;
+}
+
+linnet_status *choose_integer_matmul(compiler *cc, node *n, const kernel **chosen,
+                                     const void **state) {
+    static const kernel matmul = {"integer", sizeof(matmul_plan), plan_matmul, run_matmul};
+    if (n->op != &integer_matmul_op)
+        return NULL;
+    *chosen = &matmul;
+    return make_code_weights(cc, n, describe_weights, state);
+}

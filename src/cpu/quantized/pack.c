@@ -1,0 +1,179 @@
+/* Packs the weights of integer products. */
+#include "cpu/quantized/product.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+size_t panel_room(const integer_set *kernels, const code_source *s) {
+    return size_product(round_up(source_depth(s), 4), kernels->panel_width * sizeof(int16_t));
+}
+
+static inline void read_rows(int16_t *restrict out, const uint8_t *restrict in, size_t stride,
+                             size_t rows, const int16_t *restrict zeros, uint8_t flip,
+                             size_t width) {
+    for (size_t k = 0; k < rows; k++, out += width, in += stride)
+        for (size_t i = 0; i < width; i++)
+            out[i] = (int16_t)((in[i] ^ flip) - zeros[i]);
+}
+
+static void read_column(const code_source *s, const uint8_t *in, int zero, uint8_t flip,
+                        int16_t *out, size_t width) {
+    size_t depth = s->depth, stride = s->row_stride;
+    for (size_t tap = 0; tap < s->taps; tap++, out += s->merged * depth * width)
+        for (size_t k = 0; k < depth; k++)
+            out[k * width] = (int16_t)((in[k * stride + tap] ^ flip) - zero);
+}
+
+void read_panel(const integer_set *kernels, const code_source *s, size_t matrix, size_t column,
+                int16_t *out) {
+    size_t width = kernels->panel_width, count = min_size(width, source_columns(s) - column),
+           depth = source_depth(s), filled = count == width && s->merged == 1 ? depth : 0;
+    uint8_t flip = s->weights->type == LINNET_INT8 ? 0x80 : 0;
+    bool by_rows = filled && s->taps == 1 && s->column_stride == 1,
+         one_zero = !s->zeros || tensor_count(s->zeros) == 1;
+    int16_t zeros[WIDEST_PANEL] = {0};
+    const uint8_t *codes = s->weights->data;
+    memset(out + filled * width, 0, (round_up(depth, 4) - filled) * width * sizeof *out);
+    for (size_t i = 0; depth && i < count; i++) {
+        size_t within = (column + i) / s->columns, own = (column + i) % s->columns,
+               group = matrix * s->merged + within;
+        const uint8_t *zero = s->zeros ? s->zeros->data : &(const uint8_t){0};
+        zeros[i] = (int16_t)(zero[one_zero ? 0 : group * s->zero_stride + own] ^ flip);
+        if (!by_rows)
+            read_column(s, codes + group * s->group_stride + own * s->column_stride, zeros[i], flip,
+                        out + within * s->depth * width + i, width);
+    }
+    /* A constant width lets each row be a few instructions. */
+    if (by_rows && width == 16)
+        read_rows(out, codes + matrix * s->group_stride + column, s->row_stride, depth, zeros, flip,
+                  16);
+    else if (by_rows)
+        read_rows(out, codes + matrix * s->group_stride + column, s->row_stride, depth, zeros, flip,
+                  width);
+}
+
+/* What each thread packs with. */
+typedef struct {
+    int16_t *weights;
+    correction *corrections;
+    region kept; /* the corrections of its panels, until their number is known */
+    bool failed;
+} packer;
+
+typedef struct {
+    const code_source *source;
+    const code_weights *weights;
+    integer_panel *panels;
+    int32_t *totals;
+    size_t count, per_matrix, steps;
+    packer *packers;
+} pack_job;
+
+/* Reads a panel and chooses its run. */
+static float survey(const pack_job *job, size_t panel, int16_t *weights) {
+    const code_weights *w = job->weights;
+    read_panel(w->kernels, job->source, panel / job->per_matrix,
+               panel % job->per_matrix * w->kernels->panel_width, weights);
+    job->panels[panel].run = 1;
+    return w->method == MULTIPLY_WORDS
+               ? 1
+               : w->kernels->choose_run(w->method, weights, job->steps, &job->panels[panel].run);
+}
+
+/* Words take twice the memory, so they must be clearly quicker. */
+static bool prefers_words(const pack_job *job) {
+    size_t samples = min_size(job->count, 3);
+    float time = 0;
+    for (size_t i = 0; i < samples; i++)
+        time += survey(job, share_of(job->count, samples, i).begin, job->packers[0].weights);
+    return time > 1.05f * (float)samples;
+}
+
+static void pack_task(void *context, size_t index, size_t thread) {
+    const pack_job *job = context;
+    const integer_set *kernels = job->weights->kernels;
+    packer *own = &job->packers[thread];
+    integer_panel *panel = &job->panels[index];
+    survey(job, index, own->weights);
+    panel->corrections = own->corrections;
+    kernels->pack_panel(job->weights->method, own->weights, job->steps, panel,
+                        job->totals + index * kernels->panel_width);
+    panel->corrections =
+        region_copy(&own->kept, own->corrections, panel->correction_count, sizeof(correction));
+    own->failed |= !panel->corrections;
+}
+
+static linnet_status *keep_corrections(compiler *cc, const pack_job *job, code_weights *w) {
+    size_t total = 0;
+    for (size_t i = 0; i < job->count; i++)
+        total += job->panels[i].correction_count;
+    float *memory;
+    TRY(store_weights(cc, total * sizeof(correction) / sizeof(float), &memory));
+    correction *next = (correction *)memory;
+    for (integer_panel *p = job->panels; p < job->panels + job->count;
+         next += p++->correction_count)
+        p->corrections = memcpy(next, p->corrections, p->correction_count * sizeof(correction));
+    w->has_corrections = total;
+    return NULL;
+}
+
+static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, code_weights *w) {
+    size_t width = w->kernels->panel_width;
+    for (packer *p = job->packers; p < job->packers + threads->size; p++) {
+        NEED(p->weights = malloc(panel_room(w->kernels, job->source)));
+        NEED(p->corrections =
+                 malloc(job->steps * width * MOST_CORRECTIONS_A_STEP * sizeof(correction)));
+    }
+    if (prefers_words(job))
+        w->method = MULTIPLY_WORDS;
+    job->steps = divide_up(source_depth(job->source), step_depth(w->method));
+    float *memory;
+    TRY(store_weights(cc, size_product(job->count * width, job->steps + 1), &memory));
+    w->totals = job->totals = (int32_t *)memory + job->count * width * job->steps;
+    for (size_t i = 0; i < job->count; i++)
+        job->panels[i].steps = (uint32_t *)memory + i * width * job->steps;
+    team_run(threads, job->count, pack_task, job);
+    for (size_t i = 0; i < threads->size; i++)
+        NEED(!job->packers[i].failed);
+    return keep_corrections(cc, job, w);
+}
+
+linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *w) {
+    *w = (code_weights){&cc->target, integer_kernels(&cc->target), MULTIPLY_WORDS};
+    if (!s)
+        return NULL;
+    if (source_depth(s) > MOST_STEPS)
+        return UNSUPPORTED("a product of depth %zu is not supported", source_depth(s));
+    w->method = byte_method(&cc->target);
+    pack_job job = {s, w, .per_matrix = divide_up(source_columns(s), w->kernels->panel_width),
+                    .steps = divide_up(source_depth(s), step_depth(w->method))};
+    team alone = {.size = 1};
+    team *threads =
+        tensor_count(s->weights) < 2 * (size_t)ELEMENTS_PER_TASK ? &alone : &cc->threads;
+    job.count = s->matrices * job.per_matrix;
+    NEED(w->panels = job.panels = REGION_NEW(&cc->g->memory, integer_panel, job.count));
+    NEED(job.packers = calloc(threads->size, sizeof(packer)));
+    linnet_status *status = pack_panels(cc, &job, threads, w);
+    for (packer *p = job.packers; p < job.packers + threads->size; p++) {
+        free(p->weights);
+        free(p->corrections);
+        region_free(&p->kept);
+    }
+    free(job.packers);
+    return status;
+}
+
+linnet_status *make_code_weights(compiler *cc, node *n,
+                                 code_source (*describe)(const node *n, const tensor *weights),
+                                 const void **state) {
+    const value *weights = n->inputs[LINEAR_WEIGHTS], *zeros = n->inputs[INTEGER_WEIGHT_ZERO];
+    code_weights *packed = REGION_NEW(&cc->g->memory, code_weights, 1);
+    NEED(*state = packed);
+    if (!weights->t.known || !tensor_count(&weights->t) || (zeros && !zeros->t.known))
+        return pack_codes(cc, NULL, packed);
+    code_source source = describe(n, &weights->t);
+    source.zeros = zeros ? &zeros->t : NULL;
+    TRY(pack_codes(cc, &source, packed));
+    release_packed(n, LINEAR_WEIGHTS);
+    return NULL;
+}

@@ -1,0 +1,136 @@
+/* Packs codes of up to 8 bits, with their scales and zero points, as block_layout describes. */
+#include "cpu/quantized/blocks.h"
+
+#include <string.h>
+
+enum { DEEPEST_BLOCK = 256 };
+
+typedef struct {
+    const blocks_params *params;
+    const tensor *codes, *scales, *zeros, *factors; /* the last two may be null */
+    const block_weights *packed;
+} blocks_job;
+
+/* The largest that divides the model's blocks. With one block, the one that needs least padding. */
+static size_t block_depth(const nbits_params *p) {
+    size_t depth = (size_t)p->K, block = DEEPEST_BLOCK;
+    if (p->block_size >= p->K)
+        return round_up(divide_up(depth, divide_up(depth, DEEPEST_BLOCK)), 16);
+    while ((size_t)p->block_size % block)
+        block -= 16;
+    return block;
+}
+
+static unsigned sign_bit(const blocks_params *p) {
+    return p->is_signed ? 1u << (p->shape.bits - 1) : 0;
+}
+
+static size_t scale_place(const blocks_params *p, size_t column, size_t block) {
+    return column * p->scales.column + block * p->scales.depth;
+}
+
+/* For unsigned codes. */
+static float zero_at(const blocks_job *job, size_t column, size_t block) {
+    const blocks_params *p = job->params;
+    if (p->is_nbits)
+        return nbits_zero(&p->shape, job->zeros, column, block);
+    return (float)((job->zeros ? real_at(job->zeros, scale_place(p, column, block)) : 0) +
+                   sign_bit(p));
+}
+
+static bool zeros_vary(const blocks_job *job) {
+    const nbits_params *p = &job->params->shape;
+    size_t blocks = divide_up((size_t)p->K, (size_t)p->block_size);
+    float first = zero_at(job, 0, 0);
+    for (size_t column = 0; job->zeros && column < (size_t)p->N; column++)
+        for (size_t block = 0; block < blocks; block++)
+            if (zero_at(job, column, block) != first)
+                return true;
+    return false;
+}
+
+static uint32_t spread_nibbles(uint32_t four) {
+    four = (four | four << 8) & 0x00ff00ff;
+    return (four | four << 4) & 0x0f0f0f0f;
+}
+
+/* The codes from `k` on, in order from the lowest bits. Those past the end are 0. */
+static uint32_t read_word(const blocks_job *job, size_t column, size_t k) {
+    const blocks_params *p = job->params;
+    size_t given = (size_t)p->shape.bits, bits = job->packed->layout.bits,
+           first = column * p->codes.column + k * p->codes.depth,
+           count = k < (size_t)p->shape.K ? min_size(32 / bits, (size_t)p->shape.K - k) : 0;
+    uint32_t word = 0;
+    if (given == bits && count * bits == 32 && p->codes.depth == 1 && first * bits % 8 == 0) {
+        memcpy(&word, (const char *)job->codes->data + first * bits / 8, sizeof word);
+        return word ^ sign_bit(p) * (bits == 4 ? 0x11111111u : 0x01010101u);
+    }
+    for (size_t i = 0; i < count; i++)
+        word |=
+            (bit_field(job->codes->data, (first + i * p->codes.depth) * given, given) ^ sign_bit(p))
+            << i * bits;
+    return word;
+}
+
+static void pack_block(const blocks_job *job, size_t column, size_t k, uint32_t *out) {
+    const blocks_params *p = job->params;
+    const block_layout *l = &job->packed->layout;
+    size_t width = job->packed->kernels->panel_width, block = k / (size_t)p->shape.block_size;
+    float scale = (float)real_at(job->scales, scale_place(p, column, block)) *
+                  (job->factors ? floats_of(job->factors)[column] : 1);
+    memcpy(out, &scale, sizeof scale);
+    if (l->has_zeros)
+        memcpy(out += width, &(float){zero_at(job, column, block)}, sizeof(float));
+    for (size_t end = k + l->depth, step = l->bits == 4 ? 8 : 4; k < end; k += step) {
+        uint32_t word = read_word(job, column, k);
+        out += width;
+        *out =
+            l->bits == 4 ? spread_nibbles(word & 0xffff) | spread_nibbles(word >> 16) << 4 : word;
+    }
+}
+
+static void pack_panel(void *context, size_t panel, size_t thread) {
+    const blocks_job *job = context;
+    const block_weights *w = job->packed;
+    size_t width = w->kernels->panel_width,
+           count = min_size(width, (size_t)job->params->shape.N - panel * width);
+    uint32_t *out = w->panels + panel * w->panel_size;
+    if (count < width)
+        memset(out, 0, w->panel_size * sizeof *out);
+    for (size_t block = 0; block < w->layout.blocks; block++, out += block_rows(&w->layout) * width)
+        for (size_t i = 0; i < count; i++)
+            pack_block(job, panel * width + i, block * w->layout.depth, out + i);
+    (void)thread;
+}
+
+static const tensor *constant_at(const node *n, size_t slot) {
+    return n->inputs[slot] ? &n->inputs[slot]->t : NULL;
+}
+
+linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
+    const blocks_params *p = n->params;
+    blocks_job job = {p,
+                      constant_at(n, LINEAR_WEIGHTS),
+                      constant_at(n, BLOCKS_SCALES),
+                      constant_at(n, BLOCKS_ZEROS),
+                      constant_at(n, LINEAR_SCALE),
+                      w};
+    size_t depth = block_depth(&p->shape);
+    *w = (block_weights){&cc->target,
+                         integer_kernels(&cc->target),
+                         {p->shape.bits > 4 ? 8 : 4, depth, divide_up((size_t)p->shape.K, depth),
+                          zeros_vary(&job), zero_at(&job, 0, 0)}};
+    size_t panels = divide_up((size_t)p->shape.N, w->kernels->panel_width);
+    w->panel_size = w->layout.blocks * block_rows(&w->layout) * w->kernels->panel_width;
+    float *memory;
+    TRY(store_weights(cc, size_product(panels, w->panel_size), &memory));
+    w->panels = (uint32_t *)memory;
+    team alone = {.size = 1};
+    team_run(panels * w->panel_size < ELEMENTS_PER_TASK ? &alone : &cc->threads, panels, pack_panel,
+             &job);
+    release_packed(n, LINEAR_WEIGHTS);
+    release_packed(n, BLOCKS_SCALES);
+    if (job.zeros)
+        release_packed(n, BLOCKS_ZEROS);
+    return NULL;
+}

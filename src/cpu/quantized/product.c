@@ -1,0 +1,191 @@
+#include "cpu/quantized/product.h"
+
+#include <string.h>
+
+enum {
+    /* A block's sums stay in the first cache until they are finished. */
+    TALLEST_BLOCK = 24 * TILE_ROWS,
+    /* Bytes multiply faster than floats, so a task needs more of them. */
+    BYTE_PRODUCTS_PER_TASK = 2 * PRODUCTS_PER_TASK
+};
+
+/* Threads take rows, or columns if then each reads less. */
+static void share_among_threads(size_t threads, size_t panels, product_shape *s) {
+    size_t tiles = divide_up(s->rows, TILE_ROWS), wanted = divide_up(threads, s->batches);
+    if (s->batches * s->row_parts >= 4 * threads)
+        return;
+    if (s->columns > 2 * s->rows || tiles < wanted)
+        s->column_parts = min_size(panels, s->a_stride ? wanted : 2 * wanted);
+    s->row_parts = min_size(tiles, round_up(s->row_parts, divide_up(wanted, s->column_parts)));
+}
+
+void plan_product(const code_weights *w, const code_source *source, size_t threads,
+                  product_shape *s) {
+    size_t width = w->kernels->panel_width, tiles = divide_up(s->rows, TILE_ROWS);
+    bool words = w->method == MULTIPLY_WORDS;
+    s->steps = divide_up(s->depth, step_depth(w->method));
+    /* An odd number of lines spreads the rows over the cache's sets. */
+    size_t stride = (divide_up(4 * s->steps + GATHER_SLACK, CACHE_LINE) | 1) * CACHE_LINE,
+           rows = min_size(w->target->processor.l2_bytes / (w->has_corrections ? 3 : 2) / stride,
+                           TALLEST_BLOCK);
+    s->a_stride = s->gathers || s->is_signed || words || s->depth % 4 ? stride : 0;
+    s->row_parts = divide_up(tiles, max_size(rows / TILE_ROWS, 1));
+    s->column_parts = 1;
+    size_t work = size_product(size_product(s->batches, max_size(s->rows, TILE_ROWS)),
+                               size_product(s->columns, s->depth + 16)),
+           busy = min_size(threads, work / BYTE_PRODUCTS_PER_TASK);
+    s->parallel = busy > 1;
+    if (s->parallel)
+        share_among_threads(busy, divide_up(s->columns, width), s);
+    rows = divide_up(tiles, s->row_parts) * TILE_ROWS;
+    size_t lanes = round_up(rows, width / 2);
+    s->corrected_at = round_up((lanes + 1) * width * sizeof(int32_t), CACHE_LINE);
+    s->a_at = 2 * s->corrected_at;
+    s->transposed_at = s->a_at + size_product(rows, s->a_stride);
+    s->gathered_at = s->transposed_at + (w->has_corrections ? size_product(lanes, stride) : 0);
+    s->panel_at = s->gathered_at + (s->gathers && words ? size_product(rows, stride) : 0);
+    s->scratch = s->panel_at + (w->panels ? 0 : 2 * panel_room(w->kernels, source));
+}
+
+void product_needs(const op_call *c, const product_shape *s, step_needs *needs) {
+    needs->scratch = size_product(c->team->size, s->scratch);
+    needs->overwrite = 1u << LINEAR_RESIDUAL;
+    needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)s->depth;
+}
+
+integer_finish finish_for(const op_call *c) {
+    const tensor *scale = c->in[INTEGER_INPUT_SCALE], *zero = c->in[INTEGER_INPUT_ZERO],
+                 *offsets = c->in[INTEGER_BIAS], *y = c->out[0];
+    uint8_t flip = c->in[LINEAR_INPUT]->type == LINNET_INT8 ? 0x80 : 0;
+    return (integer_finish){.offsets = offsets ? offsets->data : NULL,
+                            .scales = floats_of(c->in[LINEAR_SCALE]),
+                            .bias = floats_of(c->in[LINEAR_BIAS]),
+                            .residual = floats_of(c->in[LINEAR_RESIDUAL]),
+                            .input_zero = (zero ? *(const uint8_t *)zero->data : 0) ^ flip,
+                            .input_scale = scale ? *floats_of(scale) : 1,
+                            .result = ((const integer_params *)c->params)->result,
+                            .y = y->data,
+                            .stride = (size_t)y->dims[y->rank - 1]};
+}
+
+void finish_part(const code_weights *w, integer_finish f, const activation *a, size_t result,
+                 size_t channel) {
+    f.offsets = f.offsets ? f.offsets + channel : NULL;
+    f.scales = f.scales ? f.scales + channel : NULL;
+    f.bias = f.bias ? f.bias + channel : NULL;
+    f.residual = f.residual ? f.residual + result : NULL;
+    f.y = (char *)f.y + result * (type_in(f.result.type, TYPES_BYTE) ? 1 : sizeof(float));
+    w->kernels->finish(&f);
+    if (a && a->kind != ACTIVATION_NONE)
+        w->target->kernels->activate(a, f.y, f.y, f.rows, f.columns, f.stride);
+}
+
+static void take_a(const product_job *job, const product_operands *o, range rows, char *scratch,
+                   integer_strip *strip) {
+    const product_shape *s = job->shape;
+    bool words = strip->method == MULTIPLY_WORDS;
+    uint8_t *copy = (uint8_t *)scratch + s->a_at;
+    if (s->gathers) {
+        uint8_t *gathered = words ? (uint8_t *)scratch + s->gathered_at : copy;
+        job->gather(job, o->a, rows, gathered, s->a_stride);
+        strip->a = gathered;
+        strip->a_stride = s->a_stride;
+    } else {
+        strip->a = o->a + rows.begin * o->a_stride;
+        strip->a_stride = o->a_stride;
+    }
+    if (!s->a_stride || (s->gathers && !words && !s->is_signed))
+        return;
+    for (size_t row = 0; row < strip->rows; row++)
+        job->weights->kernels->prepare_codes(copy + row * s->a_stride,
+                                             strip->a + row * strip->a_stride, s->depth,
+                                             s->is_signed, words);
+    strip->a = copy;
+    strip->a_stride = s->a_stride;
+}
+
+/* Weights that change are packed as they are needed, a panel at a time. */
+static void pack_now(const product_job *job, size_t matrix, size_t column, char *room,
+                     integer_panel *panel, int32_t *totals) {
+    const integer_set *kernels = job->weights->kernels;
+    *panel = (integer_panel){(uint32_t *)(room + panel_room(kernels, job->source)), 1};
+    read_panel(kernels, job->source, matrix, column, (int16_t *)room);
+    kernels->pack_panel(MULTIPLY_WORDS, (int16_t *)room, job->shape->steps, panel, totals);
+}
+
+/* A correction is one column against all rows, so it works on transposed copies. */
+static void start_sums(const product_job *job, const integer_strip *strip, char *scratch) {
+    const code_weights *w = job->weights;
+    size_t width = w->kernels->panel_width, lanes = round_up(strip->rows, width / 2);
+    int32_t *sums = strip->panel->correction_count ? (int32_t *)(scratch + job->shape->corrected_at)
+                                                   : strip->sums;
+    memset(sums, 0, lanes * width * sizeof(int32_t));
+    if (!strip->panel->correction_count)
+        return;
+    w->kernels->correct(w->method, strip->panel, (uint32_t *)(scratch + job->shape->transposed_at),
+                        lanes, sums);
+    w->target->kernels->transpose((float *)strip->sums, width, sums, lanes, width, lanes);
+}
+
+static void multiply_panels(const product_job *job, const product_operands *o, range rows,
+                            range panels, char *scratch) {
+    const code_weights *w = job->weights;
+    const product_shape *s = job->shape;
+    size_t width = w->kernels->panel_width, first = o->matrix * divide_up(s->columns, width);
+    integer_panel own;
+    integer_strip strip = {w->method, rows.end - rows.begin, s->steps, .panel = &own,
+                           .sums = (int32_t *)scratch + width};
+    integer_finish f = job->whole;
+    f.sums = strip.sums;
+    f.sums_stride = width;
+    f.rows = strip.rows;
+    f.totals = (int32_t *)scratch;
+    take_a(job, o, rows, scratch, &strip);
+    if (w->has_corrections)
+        w->target->kernels->transpose((float *)(scratch + s->transposed_at),
+                                      round_up(strip.rows, width / 2), strip.a, strip.a_stride / 4,
+                                      strip.rows, s->steps);
+    for (size_t i = panels.begin; i < panels.end; i++) {
+        if (w->panels) {
+            strip.panel = &w->panels[first + i];
+            strip.upcoming = w->panels[first + (i + 1 < panels.end ? i + 1 : panels.begin)].steps;
+            f.totals = w->totals + (first + i) * width;
+        } else {
+            pack_now(job, o->matrix, i * width, scratch + s->panel_at, &own, (int32_t *)scratch);
+            strip.upcoming = own.steps;
+        }
+        start_sums(job, &strip, scratch);
+        w->kernels->multiply(&strip);
+        f.columns = min_size(width, s->columns - i * width);
+        finish_part(w, f, job->activation, o->result + rows.begin * f.stride + i * width,
+                    o->channel + i * width);
+    }
+}
+
+static void product_task(void *context, size_t task, size_t thread) {
+    const product_job *job = context;
+    const product_shape *s = job->shape;
+    size_t block = task / s->batches;
+    range tiles = share_of(divide_up(s->rows, TILE_ROWS), s->row_parts, block % s->row_parts);
+    product_operands operands;
+    job->locate(job, task % s->batches, &operands);
+    multiply_panels(job, &operands,
+                    (range){tiles.begin * TILE_ROWS, min_size(tiles.end * TILE_ROWS, s->rows)},
+                    share_of(divide_up(s->columns, job->weights->kernels->panel_width),
+                             s->column_parts, block / s->row_parts),
+                    job->scratch + thread * s->scratch);
+}
+
+void aim_at_outputs(product_job *job) {
+    job->whole = finish_for(job->call);
+    job->activation = &((const linear_params *)job->call->params)->activation;
+    job->scratch = job->call->scratch;
+    job->threads = job->call->team;
+}
+
+void run_product_job(const product_job *job) {
+    const product_shape *s = job->shape;
+    team alone = {.size = 1};
+    team_run(s->parallel ? job->threads : &alone, s->batches * s->row_parts * s->column_parts,
+             product_task, (void *)job);
+}

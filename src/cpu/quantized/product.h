@@ -1,0 +1,95 @@
+/* Packs the weights of a batch of integer products, cuts it into blocks, and shares those among
+ * threads. */
+#ifndef LINNET_CPU_QUANTIZED_PRODUCT_H
+#define LINNET_CPU_QUANTIZED_PRODUCT_H
+
+#include "cpu/quantized/quantized.h"
+
+/* Matrices of bytes. Each is made of `merged` groups of `depth` by `columns`, set along its
+ * diagonal, for each of `taps`. Taps are innermost in the source, and outermost when packed. */
+typedef struct {
+    const tensor *weights, *zeros; /* zeros may be null */
+    size_t matrices, merged, taps, depth, columns;
+    size_t group_stride, row_stride, column_stride;
+    size_t zero_stride; /* between groups */
+} code_source;
+
+static inline size_t source_depth(const code_source *s) {
+    return s->taps * s->merged * s->depth;
+}
+static inline size_t source_columns(const code_source *s) {
+    return s->merged * s->columns;
+}
+
+typedef struct {
+    const cpu_target *target;
+    const integer_set *kernels;
+    integer_method method;
+    const integer_panel *panels; /* null unless the weights are constant */
+    const int32_t *totals;       /* a whole panel's width for each */
+    bool has_corrections;
+} code_weights;
+
+/* The bytes that read_panel may write. */
+size_t panel_room(const integer_set *kernels, const code_source *s);
+/* One panel as the packing kernels take it. */
+void read_panel(const integer_set *kernels, const code_source *s, size_t matrix, size_t column,
+                int16_t *out);
+/* Packs the weights, unless `s` is null. Those that are not packed here multiply as words. */
+linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *packed);
+/* Makes the state of an integer product, and packs its weights if they are constant. */
+linnet_status *make_code_weights(compiler *cc, node *n,
+                                 code_source (*describe)(const node *n, const tensor *weights),
+                                 const void **state);
+
+typedef struct {
+    size_t batches, rows, columns, depth;
+    bool gathers, is_signed; /* of A */
+    /* From plan_product. */
+    size_t steps, row_parts, column_parts;
+    size_t a_stride; /* of a block's copy; 0 if A is read in place */
+    /* Each thread's scratch, in bytes. It starts with a panel's totals and then its sums. */
+    size_t corrected_at, a_at, transposed_at, gathered_at, panel_at, scratch;
+    bool parallel;
+} product_shape;
+
+/* `source` is only needed for weights that are not packed. */
+void plan_product(const code_weights *weights, const code_source *source, size_t threads,
+                  product_shape *shape);
+void product_needs(const op_call *c, const product_shape *shape, step_needs *needs);
+
+/* One product of the batch. */
+typedef struct {
+    const uint8_t *a;
+    size_t a_stride, matrix;
+    size_t result, channel; /* of its first element in the output, and in the columns' terms */
+} product_operands;
+
+typedef struct product_job product_job;
+struct product_job {
+    const op_call *call;
+    const code_weights *weights;
+    const code_source *source;
+    const product_shape *shape;
+    void (*locate)(const product_job *job, size_t batch, product_operands *operands);
+    /* Writes some rows of A, if the shape `gathers`. It may overrun each by GATHER_SLACK bytes. */
+    void (*gather)(const product_job *job, const uint8_t *a, range rows, uint8_t *out,
+                   size_t stride);
+    integer_finish whole; /* of the whole output, without sums */
+    const activation *activation;
+    char *scratch;
+    team *threads;
+};
+
+enum { GATHER_SLACK = 32 };
+
+/* The `whole` of a fused integer node. Its input's zero point is that of unsigned bytes. */
+integer_finish finish_for(const op_call *c);
+/* Finishes the sums of some rows and columns, from element `result` and `channel` on. */
+void finish_part(const code_weights *weights, integer_finish f, const activation *a, size_t result,
+                 size_t channel);
+/* Fills in the job from `whole` on, for a fused integer node. */
+void aim_at_outputs(product_job *job);
+void run_product_job(const product_job *job);
+
+#endif

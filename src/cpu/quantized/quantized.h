@@ -1,0 +1,16 @@
+/* What the tuned quantised steps share. */
+#ifndef LINNET_CPU_QUANTIZED_H
+#define LINNET_CPU_QUANTIZED_H
+
+#include "cpu/cpu.h"
+#include "cpu/kernels/integer.h"
+
+/* Those that go with the target's float kernels. */
+const integer_set *integer_kernels(const cpu_target *target);
+/* The quickest way that the target has to multiply bytes. */
+integer_method byte_method(const cpu_target *target);
+
+family_chooser choose_blocks, choose_codes, choose_integer_conv, choose_integer_depthwise,
+    choose_integer_lstm, choose_integer_matmul;
+
+#endif

@@ -1,0 +1,78 @@
+/* The quantised operators that only rewrites make. As in ops/fused.h, what they replace is their
+ * reference. */
+#ifndef LINNET_OPS_QUANTIZED_FUSED_H
+#define LINNET_OPS_QUANTIZED_FUSED_H
+
+#include "ops/fused.h"
+#include "ops/quantized/quantized.h"
+
+/* What rounded numbers become: the zero point is added, and then they are clamped. */
+typedef struct {
+    linnet_type type;
+    int32_t zero, low, high;
+} code_range;
+
+/* All of an integer type of 8 or 16 bits. */
+code_range code_range_of(linnet_type type, int32_t zero);
+
+/* Products and convolutions of bytes, less their zero points. The sum takes an int32 bias, and is
+ * the result if that is int32. Otherwise it is scaled, and the linear operators' slots apply. A
+ * result of bytes is then rounded, and has no residual or activation. */
+enum {
+    INTEGER_INPUT_SCALE = LINEAR_SLOTS, /* one number */
+    INTEGER_INPUT_ZERO,                 /* one number */
+    INTEGER_WEIGHT_ZERO,                /* one, or one for each output channel */
+    INTEGER_BIAS,                       /* one for each output channel */
+    INTEGER_SLOTS
+};
+
+typedef struct {
+    linear_params linear; /* first, as the epilogues' rewrite expects */
+    code_range result;
+} integer_params;
+
+extern const op integer_conv_op, integer_matmul_op;
+
+/* float32 times a constant matrix that is quantised in blocks along its depth. */
+enum { BLOCKS_SCALES = LINEAR_SLOTS, BLOCKS_ZEROS, BLOCKS_SLOTS };
+
+/* Where a constant keeps the element for a column, and a place in the depth or a block. */
+typedef struct {
+    size_t column, depth;
+} matrix_strides;
+
+typedef struct {
+    linear_params linear; /* first, as the epilogues' rewrite expects */
+    nbits_params shape;   /* a block_size of K or more makes one block */
+    bool is_nbits; /* the zero points are MatMulNBits's; otherwise they lie as the scales do */
+    bool is_signed;
+    matrix_strides codes, scales;
+} blocks_params;
+
+extern const op blocks_matmul_op;
+
+/* Any function from bytes to bytes. */
+typedef struct {
+    linnet_type type;
+    uint8_t table[256];
+} lookup_params;
+
+extern const op lookup_op;
+void look_up_bytes(const lookup_params *p, uint8_t *y, const uint8_t *x, size_t count);
+
+typedef enum { COMBINE_ADD, COMBINE_SUBTRACT, COMBINE_MULTIPLY } combine_kind;
+
+/* Arithmetic on two tensors of bytes, which broadcast. */
+typedef struct {
+    combine_kind kind;
+    quantization operands[2];
+    float scale;
+    code_range result;
+} combine_params;
+
+extern const op combine_op;
+
+/* A channels-last MaxPool of bytes, with window_params. */
+extern const op byte_pool_op;
+
+#endif

@@ -1,0 +1,82 @@
+/* Makes BlocksMatMul, for products in which only the weights are quantised. */
+#include "passes/quantized/fuse.h"
+
+#include <string.h>
+
+static linnet_status *replace_with_blocks(graph *g, node *n, value **in, const blocks_params *p) {
+    linnet_type type = n->outputs[0]->t.type;
+    node *fused;
+    value *result;
+    TRY(add_float32(g, n, in[LINEAR_INPUT], &in[LINEAR_INPUT]));
+    TRY(add_float32(g, n, in[LINEAR_BIAS], &in[LINEAR_BIAS]));
+    TRY(add_node(g, n, &blocks_matmul_op, in, BLOCKS_SLOTS, &fused));
+    memcpy(fused->params, p, sizeof *p);
+    fused->summary = n->op_type;
+    TRY(finish_node(g, fused, &result));
+    if (type != LINNET_FLOAT32)
+        TRY(add_cast(g, n, result, type, &result));
+    replace_result(g, n, result);
+    return NULL;
+}
+
+static bool has_constant_weights(value *const *in) {
+    return in[LINEAR_INPUT]->t.type != LINNET_FLOAT64 && in[LINEAR_WEIGHTS]->t.known &&
+           tensor_count(&in[LINEAR_WEIGHTS]->t) && in[BLOCKS_SCALES]->t.known &&
+           is_absent_or_constant(in[BLOCKS_ZEROS]);
+}
+
+linnet_status *lower_nbits(graph *g, node *n) {
+    const nbits_params *p = n->params;
+    value *in[BLOCKS_SLOTS] = {n->inputs[NBITS_INPUT], n->inputs[NBITS_WEIGHTS],
+                               n->inputs[NBITS_BIAS], [BLOCKS_SCALES] = n->inputs[NBITS_SCALES],
+                               n->inputs[NBITS_ZEROS]};
+    if (!has_constant_weights(in) || n->inputs[NBITS_GROUPS] ||
+        (in[LINEAR_BIAS] && !has_fixed_shape(&in[LINEAR_BIAS]->t)))
+        return NULL;
+    size_t blocks = divide_up((size_t)p->K, (size_t)p->block_size);
+    return replace_with_blocks(g, n, in,
+                               &(blocks_params){.shape = *p,
+                                                .is_nbits = true,
+                                                .codes = {blocks * (size_t)p->block_size, 1},
+                                                .scales = {blocks, 1}});
+}
+
+static matrix_strides strides_of(const tensor *t, bool transposed) {
+    size_t row = (size_t)t->dims[1];
+    return transposed ? (matrix_strides){row, 1} : (matrix_strides){1, row};
+}
+
+/* False unless there is one scale, one for each column, or one for each block of each column. */
+static bool describe_scales(const node *dequantize, bool transposed, blocks_params *p) {
+    const value *scales = dequantize->inputs[1];
+    int64_t block = ((const quantize_params *)dequantize->params)->block_size;
+    bool along_depth = scaled_axis(dequantize) == transposed;
+    p->shape.block_size = p->shape.K;
+    if (is_single(scales))
+        return true;
+    if (!block) {
+        p->scales.column = 1;
+        return !along_depth;
+    }
+    p->shape.block_size = block;
+    p->scales = strides_of(&scales->t, transposed);
+    return along_depth && (block % 16 == 0 || block >= p->shape.K);
+}
+
+linnet_status *fuse_dequantized_weights(graph *g, node *n) {
+    bool transposed;
+    const node *source = weights_dequantizer(n->inputs[1], &transposed);
+    if (!node_is(n, "MatMul") || !source)
+        return NULL;
+    value *in[BLOCKS_SLOTS] = {n->inputs[0], source->inputs[0], [BLOCKS_SCALES] = source->inputs[1],
+                               source->inputs[2]};
+    const tensor *codes = &source->inputs[0]->t;
+    if (!has_constant_weights(in) || codes->rank != 2 ||
+        !type_in(codes->type, TYPES_BYTE | TYPES_PACKED_INTEGER))
+        return NULL;
+    blocks_params p = {.shape = {codes->dims[transposed], codes->dims[!transposed],
+                                 (int64_t)linnet_type_bits(codes->type)},
+                       .is_signed = type_in(codes->type, TYPES_SIGNED_CODE),
+                       .codes = strides_of(codes, transposed)};
+    return describe_scales(source, transposed, &p) ? replace_with_blocks(g, n, in, &p) : NULL;
+}
