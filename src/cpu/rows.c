@@ -1,5 +1,4 @@
-/* float32 Softmax, normalisations, sums and means: all work along the middle of [outer, size,
- * inner]. */
+/* float32 Softmax and normalisations, which work along the middle of [outer, size, inner]. */
 #include "cpu/cpu.h"
 
 #include "ops/params.h"
@@ -7,7 +6,6 @@
 typedef struct {
     lanes lanes;
     size_t tasks;
-    float scale; /* of a sum */
 } rows_plan;
 
 static void plan_lanes(const op_call *c, lanes l) {
@@ -68,7 +66,7 @@ static linnet_status *plan_norm(const op_call *c, step_needs *needs) {
                                tensor_span(w, 0, w->rank - (x->rank - axis)) != 1;
     }
     for (size_t i = 1; i < c->node->output_count; i++)
-        needs->declined |= c->out[i] != NULL;
+        needs->declined |= c->out[i] && c->node->outputs[i]->uses;
     return NULL;
 }
 
@@ -118,56 +116,11 @@ static linnet_status *run_group_norm(const op_call *c) {
     return run_lanes(c, group_norm_part);
 }
 
-static linnet_status *plan_sum(const op_call *c, step_needs *needs) {
-    unsigned bits;
-    TRY(reduced_axes(c, &bits));
-    int first = bits ? __builtin_ctz(bits) : 0, count = __builtin_popcount(bits);
-    needs->declined = bits >> first != (1u << count) - 1 || !tensor_count(c->in[0]);
-    lanes l = lanes_of(c->in[0], first, first + count);
-    plan_lanes(c, l);
-    ((rows_plan *)c->plan)->scale = node_is(c->node, "ReduceSum") ? 1 : 1 / (float)l.size;
-    return NULL;
-}
-
-/* The pool kernel sums each line on its own, so a long column is best seen as a square. */
-static size_t line_length(size_t size) {
-    size_t length = 1;
-    while (length * length < size)
-        length++;
-    while (size % length)
-        length++;
-    return length;
-}
-
-static void sum_part(const op_call *c, range part, size_t thread) {
-    const kernel_set *kernels = c->state;
-    const rows_plan *p = c->plan;
-    lanes l = p->lanes;
-    size_t length = l.inner == 1 ? 1 : line_length(l.size);
-    pixel_box box = {
-        NULL, {1, l.size / length, length}, {0, length * l.inner, l.inner}, .scale = p->scale};
-    for (size_t lane = part.begin; lane < part.end; lane += box.channels) {
-        float *y = (float *)c->out[0]->data + lane;
-        box.first = floats_of(c->in[0]) + lane_start(l, lane);
-        box.channels = adjacent_lanes(l, lane, part.end);
-        if (l.inner == 1)
-            *y = kernels->sum(box.first, l.size) * p->scale;
-        else
-            kernels->pool(&box, y);
-    }
-    (void)thread;
-}
-
-static linnet_status *run_sum(const op_call *c) {
-    return run_lanes(c, sum_part);
-}
-
 linnet_status *choose_rows(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static const kernel softmax = {NULL, sizeof(rows_plan), plan_softmax, run_softmax};
     static const kernel norm = {NULL, sizeof(rows_plan), plan_norm, run_norm};
     static const kernel group_norm = {NULL, sizeof(rows_plan), plan_group_norm, run_group_norm};
-    static const kernel sum = {NULL, sizeof(rows_plan), plan_sum, run_sum};
-    if (n->inputs[0]->t.type != LINNET_FLOAT32)
+    if (!n->input_count || !n->inputs[0] || n->inputs[0]->t.type != LINNET_FLOAT32)
         return NULL;
     if (node_is(n, "Softmax"))
         *chosen = &softmax;
@@ -175,8 +128,6 @@ linnet_status *choose_rows(compiler *cc, node *n, const kernel **chosen, const v
         *chosen = &norm;
     else if (node_is(n, "InstanceNormalization") || node_is(n, "GroupNormalization"))
         *chosen = &group_norm;
-    else if (node_is(n, "ReduceMean") || node_is(n, "ReduceSum") || node_is(n, "GlobalAveragePool"))
-        *chosen = &sum;
     *state = cc->target.kernels;
     return NULL;
 }

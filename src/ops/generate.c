@@ -69,18 +69,14 @@ static linnet_status *run_range(const op_call *c) {
     double start = real_at(c->in[0], 0), delta = real_at(c->in[2], 0);
     uint64_t whole_start = (uint64_t)int_at(c->in[0], 0),
              whole_delta = (uint64_t)int_at(c->in[2], 0);
-    for (size_t at = 0, count = tensor_count(y); at < count; at += CHUNK) {
-        double reals[CHUNK];
-        int64_t wholes[CHUNK];
-        size_t n = min_size(CHUNK, count - at);
-        for (size_t i = 0; i < n; i++) {
-            reals[i] = start + (double)(int64_t)(at + i) * delta;
-            wholes[i] = (int64_t)(whole_start + (at + i) * whole_delta);
-        }
-        if (type_in(y->type, TYPES_FLOAT))
-            store_reals(y->type, y->data, at, reals, n);
-        else
-            store_ints(y->type, y->data, at, wholes, n);
+    size_t count = tensor_count(y);
+    for (size_t i = 0; type_in(y->type, TYPES_FLOAT) && i < count; i++)
+        set_number(y, i, start + (double)(int64_t)i * delta);
+    for (size_t at = 0; !type_in(y->type, TYPES_FLOAT) && at < count; at += CHUNK) {
+        int64_t values[CHUNK];
+        for (size_t i = 0; i < CHUNK; i++)
+            values[i] = (int64_t)(whole_start + (at + i) * whole_delta);
+        store_ints(y->type, y->data, at, values, min_size(CHUNK, count - at));
     }
     return NULL;
 }

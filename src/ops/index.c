@@ -31,7 +31,8 @@ struct exchange {
     int64_t bad_index, bad_size; /* written by the thread that sets `failed` */
 };
 
-static void note_bad_index(exchange *e, int64_t index, int64_t size) {
+__attribute__((cold, noinline)) static void note_bad_index(exchange *e, int64_t index,
+                                                           int64_t size) {
     if (atomic_exchange(&e->failed, true))
         return;
     e->bad_index = index;
@@ -45,15 +46,15 @@ static inline size_t read_index(exchange *e, const tensor *indices, size_t at, i
     return (size_t)index;
 }
 
-static void reduce_into(action reduction, const tensor *y, size_t to, const tensor *updates,
+static inline double reduced_real(action reduction, double a, double b) {
+    if (reduction == SCATTER_ADD || reduction == SCATTER_MUL)
+        return reduction == SCATTER_ADD ? a + b : a * b;
+    double extreme = reduction == SCATTER_MAX ? (a > b ? a : b) : (a < b ? a : b);
+    return isnan(a) ? a : extreme;
+}
+
+static void reduce_ints(action reduction, const tensor *y, size_t to, const tensor *updates,
                         size_t from) {
-    if (type_in(y->type, TYPES_FLOAT)) {
-        double a = number_at(y, to), b = number_at(updates, from);
-        bool keep = isnan(a) || (reduction == SCATTER_MAX ? a > b : a < b);
-        const double results[] = {b, a + b, a * b, keep ? a : b, keep ? a : b};
-        set_number(y, to, results[reduction]);
-        return;
-    }
     uint64_t a = (uint64_t)int_at(y, to), b = (uint64_t)int_at(updates, from);
     bool larger = y->type == LINNET_UINT64 ? a > b : (int64_t)a > (int64_t)b;
     const uint64_t results[] = {b, a + b, a * b, larger ? a : b, larger ? b : a};
@@ -76,20 +77,47 @@ static void add_to_mean(mean_sum *sum, const tensor *t, size_t index) {
     sum->remainder %= terms;
 }
 
+/* A fixed length lets the compiler use vectors. */
+enum { TOGETHER = 4 };
+
+static inline void reduce_floats(action reduction, float *y, const void *updates) {
+    float b[TOGETHER];
+    memcpy(b, updates, sizeof b);
+    if (reduction == SCATTER_ADD)
+        for (size_t i = 0; i < TOGETHER; i++)
+            y[i] += b[i];
+    else if (reduction == SCATTER_MUL)
+        for (size_t i = 0; i < TOGETHER; i++)
+            y[i] *= b[i];
+    else if (reduction == SCATTER_MAX)
+        for (size_t i = 0; i < TOGETHER; i++)
+            y[i] = (y[i] > b[i]) | (y[i] != y[i]) ? y[i] : b[i];
+    else
+        for (size_t i = 0; i < TOGETHER; i++)
+            y[i] = (y[i] < b[i]) | (y[i] != y[i]) ? y[i] : b[i];
+}
+
 static void reduce_blocks(const exchange *e, size_t first, size_t count, const size_t *places) {
     const tensor y = *e->call->out[0], updates = *e->call->in[2];
     mean_sum *sums = e->call->scratch;
-    bool adds_floats = e->action == SCATTER_ADD && y.type == LINNET_FLOAT32;
+    action what = e->action;
+    bool real = type_in(y.type, TYPES_FLOAT);
     for (size_t i = 0, from = first * e->block; i < count; i++) {
-        for (size_t to = places[i] * e->block, end = to + e->block; to < end; to++, from++) {
-            if (adds_floats)
-                ((float *)y.data)[to] += float_at(&updates, from);
-            else if (e->action == SCATTER_COUNT)
+        size_t to = places[i] * e->block, end = to + e->block;
+        for (; y.type == LINNET_FLOAT32 && what < SCATTER_MEAN && to + TOGETHER <= end;
+             to += TOGETHER, from += TOGETHER)
+            reduce_floats(what, (float *)y.data + to,
+                          (const char *)updates.data + from * sizeof(float));
+        for (; to < end; to++, from++) {
+            if (what == SCATTER_COUNT)
                 sums[to].updates++;
-            else if (e->action == SCATTER_MEAN)
+            else if (what == SCATTER_MEAN)
                 add_to_mean(&sums[to], &updates, from);
+            else if (real)
+                set_number(&y, to,
+                           reduced_real(what, number_at(&y, to), number_at(&updates, from)));
             else
-                reduce_into(e->action, &y, to, &updates, from);
+                reduce_ints(what, &y, to, &updates, from);
         }
     }
 }

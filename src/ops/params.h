@@ -45,6 +45,18 @@ typedef struct {
     float scale, softcap; /* the scale is NaN by default */
 } attention_params;
 
+typedef struct {
+    int64_t exclusive, reverse;
+} running_params;
+
+enum { GRID_LINEAR, GRID_NEAREST, GRID_CUBIC };
+enum { OUTSIDE_ZEROS, OUTSIDE_BORDER, OUTSIDE_REFLECTION };
+
+typedef struct {
+    int64_t align_corners;
+    int mode, padding_mode;
+} grid_params;
+
 /* Clip's limits, which are attributes before opset 11 and inputs after. */
 void clip_limits(const node *n, const tensor *low, const tensor *high, double limits[2]);
 
@@ -90,6 +102,14 @@ typedef struct {
     float alpha, beta, bias;
 } lrn_params;
 
+typedef struct {
+    int_list axes;
+    float epsilon;
+} standardize_params;
+
+/* MeanVarianceNormalization's axes, as bits. */
+linnet_status *standardized_axes(const op_call *c, unsigned *bits);
+
 /* Of an operator that works along its `axis` and keeps the shape. */
 linnet_status *infer_along_axis(op_call *c);
 linnet_status *softmax_lanes(const op_call *c, lanes *l);
@@ -100,6 +120,8 @@ typedef struct {
 } log_sum;
 
 log_sum log_sum_of(const tensor *x, lanes l, size_t start);
+/* Runs a loss. `sums` has those of each lane of scores, or is null. */
+linnet_status *run_loss_with(const op_call *c, const log_sum *sums);
 
 /* Refuses a mask that does not broadcast to the scores. Its last axis may be short. */
 linnet_status *expect_attention_mask(const tensor *mask, const tensor *scores);

@@ -1,7 +1,5 @@
 /* Reductions over any set of axes, and running sums. */
-#include "ops/params.h"
-
-#include <math.h>
+#include "ops/common.h"
 
 typedef enum { FOLD_SUM, FOLD_PRODUCT, FOLD_MAX, FOLD_MIN } fold_kind;
 typedef enum { TAKE_AS_IS, TAKE_SIZE, TAKE_SQUARE, TAKE_EXP } take_kind;
@@ -90,8 +88,13 @@ static double fold_reals(fold_kind fold, take_kind take, double shift, const ten
     walk_cursor at;
     for (walk_seek(w, (range){0, walk_count(w)}, &at); walk_next(w, &at, CHUNK);) {
         load_reals(wide, x->type, x->data, first + at.offset[0], walk_step(w, 0), at.count);
-        for (size_t i = 0; i < at.count; i++)
-            total = fold_real(fold, total, take_real(take, wide[i], shift));
+        for (size_t i = 0; take != TAKE_AS_IS && i < at.count; i++)
+            wide[i] = take_real(take, wide[i], shift);
+        /* The commonest fold gets a loop with no choice in it. */
+        for (size_t i = 0; fold == FOLD_SUM && i < at.count; i++)
+            total += wide[i];
+        for (size_t i = 0; fold != FOLD_SUM && i < at.count; i++)
+            total = fold_real(fold, total, wide[i]);
     }
     return total;
 }
@@ -123,15 +126,23 @@ static uint64_t integer_identity(fold_kind fold, linnet_type type) {
     return is_signed ? ~highest : 0;
 }
 
-static uint64_t fold_int(const reduce_detail *r, bool is_signed, uint64_t total, uint64_t x) {
-    if (r->take == TAKE_SQUARE)
-        x *= x;
-    if (r->take == TAKE_SIZE && is_signed && (int64_t)x < 0)
-        x = -x;
-    if (r->fold == FOLD_SUM || r->fold == FOLD_PRODUCT)
-        return r->fold == FOLD_SUM ? total + x : total * x;
-    bool larger = is_signed ? (int64_t)x > (int64_t)total : x > total;
-    return larger == (r->fold == FOLD_MAX) ? x : total;
+static uint64_t fold_ints(const reduce_detail *r, bool is_signed, uint64_t total, const int64_t *x,
+                          size_t count) {
+    if (r->fold == FOLD_MAX || r->fold == FOLD_MIN) {
+        /* Flipping bits makes every order that of a signed maximum. */
+        int64_t flip = (is_signed ? 0 : INT64_MIN) ^ (r->fold == FOLD_MIN ? -1 : 0),
+                best = (int64_t)total ^ flip;
+        for (size_t i = 0; i < count; i++)
+            best = max_int(best, x[i] ^ flip);
+        return (uint64_t)(best ^ flip);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t term =
+            r->take == TAKE_SIZE && is_signed && x[i] < 0 ? -(uint64_t)x[i] : (uint64_t)x[i];
+        term *= r->take == TAKE_SQUARE ? term : 1;
+        total = r->fold == FOLD_SUM ? total + term : total * term;
+    }
+    return total;
 }
 
 static int64_t reduce_ints(const reduce_detail *r, const tensor *x, const walk *w, size_t first) {
@@ -141,8 +152,7 @@ static int64_t reduce_ints(const reduce_detail *r, const tensor *x, const walk *
     walk_cursor at;
     for (walk_seek(w, (range){0, count}, &at); walk_next(w, &at, CHUNK);) {
         load_ints(wide, x->type, x->data, first + at.offset[0], walk_step(w, 0), at.count);
-        for (size_t i = 0; i < at.count; i++)
-            total = fold_int(r, is_signed, total, (uint64_t)wide[i]);
+        total = fold_ints(r, is_signed, total, wide, at.count);
     }
     if (r->end != END_MEAN || !count)
         return (int64_t)total;
@@ -154,14 +164,8 @@ static linnet_status *run_reduce(const op_call *c) {
     const tensor *x = c->in[0];
     unsigned bits;
     TRY(reduced_axes(c, &bits));
-    ptrdiff_t strides[MAX_RANK];
-    tensor_strides(x, strides);
     walk kept, folded;
-    walk_begin(&kept);
-    walk_begin(&folded);
-    for (int axis = 0; axis < x->rank; axis++)
-        walk_add_axis(bits >> axis & 1 ? &folded : &kept, (size_t)x->dims[axis], strides[axis], 0,
-                      0);
+    walk_split(x, bits, &folded, &kept);
     bool exact = !type_in(x->type, TYPES_FLOAT) && r->end != END_ROOT && r->end != END_LOG;
     walk_cursor at;
     for (walk_seek(&kept, (range){0, walk_count(&kept)}, &at); walk_next(&kept, &at, 1);) {
@@ -173,38 +177,64 @@ static linnet_status *run_reduce(const op_call *c) {
     return NULL;
 }
 
-typedef struct {
-    int64_t exclusive, reverse;
-} running_params;
-
 static linnet_status *infer_running(op_call *c) {
     TRY(op_expect_scalar(c, 1));
     return infer_same_shape(c);
 }
 
-static linnet_status *run_running(const op_call *c) {
-    const reduce_detail *r = c->node->op->detail;
-    const running_params *p = c->params;
-    const tensor *x = c->in[0];
-    int axis;
-    TRY(op_axis(c, int_at(c->in[1], 0), x->rank, &axis));
-    lanes l = lanes_of(x, axis, axis + 1);
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
-        uint64_t whole = integer_identity(r->fold, x->type);
-        double real = (double)whole;
-        for (size_t i = 0, start = lane_start(l, lane); i < l.size; i++) {
-            size_t at = start + (p->reverse ? l.size - 1 - i : i) * l.inner;
-            if (type_in(x->type, TYPES_FLOAT)) {
-                double next = fold_real(r->fold, real, real_at(x, at));
-                set_real(c->out[0], at, p->exclusive ? real : next);
-                real = next;
-            } else {
-                uint64_t next = fold_int(r, false, whole, (uint64_t)int_at(x, at));
-                set_int(c->out[0], at, (int64_t)(p->exclusive ? whole : next));
-                whole = next;
-            }
+/* These turn `values` into running totals, and give the latest. */
+static double run_reals(fold_kind fold, bool exclusive, double total, double *values,
+                        size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        double before = total;
+        total = fold == FOLD_SUM ? total + values[i] : total * values[i];
+        values[i] = exclusive ? before : total;
+    }
+    return total;
+}
+
+static uint64_t run_ints(fold_kind fold, bool exclusive, uint64_t total, int64_t *values,
+                         size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        uint64_t before = total;
+        total = fold == FOLD_SUM ? total + (uint64_t)values[i] : total * (uint64_t)values[i];
+        values[i] = (int64_t)(exclusive ? before : total);
+    }
+    return total;
+}
+
+static void run_lane(const op_call *c, size_t first, ptrdiff_t step, size_t length) {
+    fold_kind fold = ((const reduce_detail *)c->node->op->detail)->fold;
+    bool exclusive = ((const running_params *)c->params)->exclusive;
+    const tensor *x = c->in[0], *y = c->out[0];
+    uint64_t whole = fold == FOLD_PRODUCT;
+    double real = (double)whole;
+    for (size_t done = 0; done < length; done += CHUNK, first += CHUNK * (size_t)step) {
+        size_t count = min_size(CHUNK, length - done), together = step == 1 ? count : 1;
+        if (type_in(x->type, TYPES_FLOAT)) {
+            double values[CHUNK];
+            load_reals(values, x->type, x->data, first, step, count);
+            real = run_reals(fold, exclusive, real, values, count);
+            for (size_t i = 0; i < count; i += together)
+                store_reals(y->type, y->data, first + i * (size_t)step, values + i, together);
+        } else {
+            int64_t values[CHUNK];
+            load_ints(values, x->type, x->data, first, step, count);
+            whole = run_ints(fold, exclusive, whole, values, count);
+            for (size_t i = 0; i < count; i += together)
+                store_ints(y->type, y->data, first + i * (size_t)step, values + i, together);
         }
     }
+}
+
+static linnet_status *run_running(const op_call *c) {
+    bool reverse = ((const running_params *)c->params)->reverse;
+    int axis;
+    TRY(op_axis(c, int_at(c->in[1], 0), c->in[0]->rank, &axis));
+    lanes l = lanes_of(c->in[0], axis, axis + 1);
+    for (size_t lane = 0; lane < l.outer * l.inner; lane++)
+        run_lane(c, lane_start(l, lane) + (reverse ? (l.size - 1) * l.inner : 0),
+                 (ptrdiff_t)l.inner * (reverse ? -1 : 1), l.size);
     return NULL;
 }
 

@@ -18,27 +18,40 @@ static linnet_status *infer_arg(op_call *c) {
     return op_append_dims(y, x, axis + 1, x->rank);
 }
 
+/* Keys whose largest is the extreme. A NaN is the extreme at either end, as in NumPy. */
+static void load_keys(int64_t *keys, const tensor *x, bool largest, size_t first, size_t step,
+                      size_t count) {
+    int64_t flip = (largest ? 0 : -1) ^ (x->type == LINNET_UINT64 ? INT64_MIN : 0);
+    if (type_in(x->type, TYPES_FLOAT)) {
+        double values[CHUNK];
+        load_reals(values, x->type, x->data, first, (ptrdiff_t)step, count);
+        for (size_t i = 0; i < count; i++)
+            keys[i] = real_key(largest ? values[i] : -values[i]);
+        return;
+    }
+    load_ints(keys, x->type, x->data, first, (ptrdiff_t)step, count);
+    for (size_t i = 0; flip && i < count; i++)
+        keys[i] ^= flip;
+}
+
 static linnet_status *find_extreme(const op_call *c, bool largest) {
     bool last = ((const search_params *)c->params)->select_last_index;
     int axis;
     TRY(searched_axis(c, &axis));
-    const tensor x = *c->in[0];
-    bool real = type_in(x.type, TYPES_FLOAT);
-    lanes l = lanes_of(&x, axis, axis + 1);
+    lanes l = lanes_of(c->in[0], axis, axis + 1);
     if (!l.size)
         return INVALID("axis %d is empty, so it has no extreme", axis);
     for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
-        int64_t best = 0, place = 0;
-        for (size_t i = 0, start = lane_start(l, lane); i < l.size; i++) {
-            int64_t key = order_key(&x, start + i * l.inner);
-            /* A NaN is the extreme at either end, as in NumPy. */
-            key = largest || (real && key == INT64_MAX) ? key : ~key;
-            if (i && key <= best && !(last && key == best))
-                continue;
-            best = key;
-            place = (int64_t)i;
+        candidate best = {INT64_MIN, 0};
+        for (size_t at = 0, start = lane_start(l, lane); at < l.size; at += CHUNK) {
+            int64_t keys[CHUNK];
+            size_t count = min_size(CHUNK, l.size - at);
+            load_keys(keys, c->in[0], largest, start + at * l.inner, l.inner, count);
+            for (size_t i = 0; i < count; i++)
+                if (__builtin_expect(keys[i] >= best.key, 0) && (last || keys[i] > best.key))
+                    best = (candidate){keys[i], at + i};
         }
-        set_int(c->out[0], lane, place);
+        set_int(c->out[0], lane, (int64_t)best.index);
     }
     return NULL;
 }

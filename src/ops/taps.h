@@ -3,11 +3,7 @@
 #define LINNET_OPS_TAPS_H
 
 #include "ops/common.h"
-
-typedef struct {
-    size_t offset; /* within a plane, in elements */
-    double weight;
-} pixel_tap;
+#include "ops/pixel_tap.h"
 
 /* Channels go together, which shares the loads of the taps and overlaps the sums. */
 enum { TAP_CHANNELS = 4 };

@@ -69,24 +69,41 @@ static size_t col2im_scratch(const op_call *c) {
     return size_product(col2im_tasks(c) * sizeof(double), plane_size(c));
 }
 
-/* Adds the values of one tap, at the positions from this axis on. */
-static void add_tap(const folding *f, size_t axis, const int64_t *tap, size_t from, size_t to,
-                    void *sums) {
-    const tensor x = *f->call->in[COLUMNS];
-    const window_axis a = f->at[axis];
-    bool innermost = axis + 1 == f->axes, real = type_in(x.type, TYPES_FLOAT);
-    int64_t origin = tap[axis] * a.dilation - a.before,
-            begin = origin < 0 ? (a.stride - 1 - origin) / a.stride : 0,
-            end = min_int(a.out, (a.in - origin + a.stride - 1) / a.stride);
-    for (int64_t i = begin; i < end; i++) {
-        size_t source = from * (size_t)a.out + (size_t)i,
-               place = to * (size_t)a.in + (size_t)(origin + i * a.stride);
-        if (!innermost)
-            add_tap(f, axis + 1, tap, source, place, sums);
-        else if (real)
-            ((double *)sums)[place] += number_at(&x, source);
-        else
-            ((uint64_t *)sums)[place] += (uint64_t)int_at(&x, source);
+static void add_row(const tensor *x, size_t from, void *sums, size_t to, size_t stride,
+                    size_t count) {
+    if (x->type == LINNET_FLOAT32)
+        for (size_t i = 0; i < count; i++)
+            ((double *)sums)[to + i * stride] += float_at(x, from + i);
+    else if (type_in(x->type, TYPES_FLOAT))
+        for (size_t i = 0; i < count; i++)
+            ((double *)sums)[to + i * stride] += real_at(x, from + i);
+    else
+        for (size_t i = 0; i < count; i++)
+            ((uint64_t *)sums)[to + i * stride] += (uint64_t)int_at(x, from + i);
+}
+
+/* Adds the values of one tap, at the positions from this axis on where it lands in the image. */
+static void add_tap(const folding *f, size_t axis, const window_taps *landing, size_t from,
+                    size_t to, void *sums) {
+    const window_axis *a = &f->at[axis];
+    window_taps own = landing[axis];
+    size_t count = (size_t)(own.end - own.begin), stride = (size_t)a->stride;
+    from = from * (size_t)a->out + (size_t)own.begin;
+    to = to * (size_t)a->in + (size_t)(own.origin + own.begin * a->stride);
+    if (axis + 1 == f->axes)
+        add_row(f->call->in[COLUMNS], from, sums, to, stride, count);
+    else
+        for (size_t i = 0; i < count; i++)
+            add_tap(f, axis + 1, landing, from + i, to + i * stride, sums);
+}
+
+/* Taps and positions play the same part, so swapping them gives the positions of a tap. */
+static void find_landing(const folding *f, size_t tap, window_taps *landing) {
+    for (size_t axis = f->axes; axis--; tap /= (size_t)f->at[axis].kernel) {
+        window_axis a = f->at[axis];
+        landing[axis] =
+            window_taps_at(&(window_axis){a.in, a.kernel, a.out, a.dilation, a.stride, a.before},
+                           (int64_t)tap % a.kernel);
     }
 }
 
@@ -96,12 +113,11 @@ static void fold_planes(void *context, range part, size_t task) {
     size_t size = plane_size(f->call);
     void *sums = (double *)f->call->scratch + task * size;
     for (size_t plane = part.begin; plane < part.end; plane++) {
-        int64_t tap[MAX_RANK] = {0};
         memset(sums, 0, size * sizeof(double));
         for (size_t i = 0; f->positions && i < f->taps; i++) {
-            add_tap(f, 0, tap, plane * f->taps + i, 0, sums);
-            for (size_t axis = f->axes; axis-- && ++tap[axis] == f->at[axis].kernel;)
-                tap[axis] = 0;
+            window_taps landing[MAX_RANK] = {0};
+            find_landing(f, i, landing);
+            add_tap(f, 0, landing, plane * f->taps + i, 0, sums);
         }
         if (type_in(y->type, TYPES_FLOAT))
             store_reals(y->type, y->data, plane * size, sums, size);

@@ -2,14 +2,6 @@
  * from -1 to 1. */
 #include "ops/taps.h"
 
-enum { GRID_LINEAR, GRID_NEAREST, GRID_CUBIC };
-enum { OUTSIDE_ZEROS, OUTSIDE_BORDER, OUTSIDE_REFLECTION };
-
-typedef struct {
-    int64_t align_corners;
-    int mode, padding_mode;
-} grid_params;
-
 static linnet_status *infer_affine(op_call *c) {
     const tensor *theta = c->in[0];
     tensor *y = c->out[0];

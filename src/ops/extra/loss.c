@@ -32,14 +32,16 @@ static log_sum normalize_scores(const op_call *c, lanes l, size_t start) {
     return sum;
 }
 
-static linnet_status *run_loss(const op_call *c) {
+linnet_status *run_loss_with(const op_call *c, const log_sum *sums) {
     const loss_params *p = c->params;
     bool raw_scores = node_is(c->node, "SoftmaxCrossEntropyLoss");
     lanes l = lanes_of(c->in[SCORES], 1, 2);
     double total = 0, total_weight = 0;
     for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
         size_t start = lane_start(l, lane);
-        log_sum sum = raw_scores ? normalize_scores(c, l, start) : (log_sum){0, 0};
+        log_sum sum = {0, 0};
+        if (raw_scores)
+            sum = sums ? sums[lane] : normalize_scores(c, l, start);
         int64_t label = index_at(c->in[LABELS], lane);
         double loss = 0;
         if (dim_from_number(label) != p->ignore_index) {
@@ -57,6 +59,10 @@ static linnet_status *run_loss(const op_call *c) {
     if (p->reduction != LOSS_EACH)
         set_number(c->out[0], 0, p->reduction == LOSS_SUM ? total : total / total_weight);
     return NULL;
+}
+
+static linnet_status *run_loss(const op_call *c) {
+    return run_loss_with(c, NULL);
 }
 
 /* No label becomes a symbol, so by default none is ignored. */

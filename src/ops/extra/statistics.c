@@ -46,12 +46,7 @@ static linnet_status *run_running_log_sum(const op_call *c) {
     return NULL;
 }
 
-typedef struct {
-    int_list axes;
-    float epsilon;
-} standardize_params;
-
-static linnet_status *standardized_axes(const op_call *c, unsigned *bits) {
+linnet_status *standardized_axes(const op_call *c, unsigned *bits) {
     static const int64_t usual[] = {0, 2, 3};
     int_list given = ((const standardize_params *)c->params)->axes;
     short_list axes;

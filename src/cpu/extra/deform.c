@@ -1,0 +1,123 @@
+/* float32 DeformConv, as a product whose rows are sampled from a channels-last copy of the input.
+ */
+#include "cpu/extra/choose.h"
+
+#include "cpu/gemm.h"
+#include "ops/extra/deform.h"
+
+typedef struct {
+    deformation d;
+    gemm_shape shape;
+    weight_source weights;
+    size_t pixels, results; /* where the channels-last input and output are in the scratch */
+} deform_plan;
+
+static weight_source describe_filters(const node *n, const tensor *w) {
+    size_t groups = (size_t)((const window_params *)n->params)->group,
+           taps = tensor_span(w, 2, w->rank), depth = (size_t)w->dims[1],
+           filters = (size_t)w->dims[0] / groups;
+    return (weight_source){w->data, groups,      taps, depth, filters, filters * depth * taps,
+                           taps,    depth * taps};
+}
+
+static linnet_status *plan_deform(const op_call *c, step_needs *needs) {
+    const linear_state *state = c->state;
+    deform_plan *p = c->plan;
+    TRY(deformation_of(c, &p->d));
+    p->weights = describe_filters(c->node, c->in[DEFORM_WEIGHTS]);
+    p->shape = (gemm_shape){(size_t)p->d.window.batch * p->d.groups, p->d.volumes.out, p->d.filters,
+                            p->d.depth * p->d.volumes.kernel, .gathers = true};
+    gemm_plan(state->target, c->team->size, &p->shape);
+    gemm_needs(state->target->kernels, c, &p->shape, state->packed ? NULL : &p->weights, needs);
+    p->pixels = round_up(needs->scratch / sizeof(float), LINE_FLOATS);
+    p->results = p->pixels + round_up(tensor_count(c->in[DEFORM_INPUT]), LINE_FLOATS);
+    needs->scratch = size_product(p->results + tensor_count(c->out[0]), sizeof(float));
+    needs->overwrite = 0;
+    return NULL;
+}
+
+/* Each group of each image is a matrix of its own, in both copies. */
+static void locate_group(const gemm_job *job, size_t batch, gemm_operands *o) {
+    const deform_plan *p = job->call->plan;
+    const float *bias = floats_of(job->call->in[DEFORM_BIAS]);
+    float *scratch = job->call->scratch;
+    size_t group = batch % p->d.groups;
+    *o = (gemm_operands){
+        .a = scratch + p->pixels + batch * p->d.volumes.in * p->d.depth,
+        .packed_b = job->packed_b + group * packed_size(job->kernels, p->shape.depth, p->d.filters),
+        .bias = bias ? bias + group * p->d.filters : NULL,
+        .c = scratch + p->results + batch * p->d.volumes.out * p->d.filters,
+        .c_stride = p->d.filters};
+}
+
+static void sample_rows(const gemm_job *job, const float *pixels, range rows, range depth,
+                        float *out, size_t stride) {
+    const deform_plan *p = job->call->plan;
+    const deformation *d = &p->d;
+    const lane_kernels *kernels = lane_kernels_for(job->kernels);
+    size_t first = (size_t)(pixels - ((const float *)job->call->scratch + p->pixels)) /
+                   max_size(d->volumes.in, 1);
+    for (size_t k = depth.begin, count; k < depth.end; k += count) {
+        size_t tap = k / d->depth, channel = k % d->depth;
+        count = min_size(min_size(depth.end - k, d->depth - channel),
+                         d->sharing - (first + channel) % d->sharing);
+        for (size_t row = rows.begin; row < rows.end; row++) {
+            pixel_tap corners[DEFORM_CORNERS];
+            size_t found = deformed_taps(job->call, d, first + channel, tap, row, corners);
+            kernels->mix(out + (row - rows.begin) * stride + k - depth.begin, NULL,
+                         pixels + channel, corners, found, d->depth, count);
+        }
+    }
+}
+
+/* Swaps the last two axes of [matrices, rows, columns], for a part of all their columns. */
+static void turn(const op_call *c, range part, float *y, const float *x, size_t rows,
+                 size_t columns) {
+    const kernel_set *kernels = ((const linear_state *)c->state)->target->kernels;
+    for (size_t at = part.begin, count; at < part.end; at += count) {
+        count = min_size(columns - at % columns, part.end - at);
+        kernels->transpose(y + at * rows, rows, x + at / columns * rows * columns + at % columns,
+                           columns, rows, count);
+    }
+}
+
+static void turn_input(const op_call *c, range part, size_t thread) {
+    const deform_plan *p = c->plan;
+    turn(c, part, (float *)c->scratch + p->pixels, c->in[DEFORM_INPUT]->data, p->d.depth,
+         p->d.volumes.in);
+    (void)thread;
+}
+
+static void turn_output(const op_call *c, range part, size_t thread) {
+    const deform_plan *p = c->plan;
+    turn(c, part, c->out[0]->data, (const float *)c->scratch + p->results, p->d.volumes.out,
+         p->d.filters);
+    (void)thread;
+}
+
+static linnet_status *run_deform(const op_call *c) {
+    static const activation none;
+    const linear_state *state = c->state;
+    const deform_plan *p = c->plan;
+    size_t pixels = p->shape.batches * p->d.volumes.in, planes = p->shape.batches * p->d.filters;
+    gemm_job job = {
+        state->target->kernels, &p->shape, c, &none, state->packed, .locate = locate_group,
+        .gather = sample_rows};
+    run_in_parts(c, pixels,
+                 task_count(c->team, pixels, tensor_count(c->in[DEFORM_INPUT]), ELEMENTS_PER_TASK),
+                 turn_input);
+    gemm_run(&job, &p->weights);
+    run_in_parts(c, planes, task_count(c->team, planes, tensor_count(c->out[0]), ELEMENTS_PER_TASK),
+                 turn_output);
+    return NULL;
+}
+
+linnet_status *choose_deform(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    static const kernel deform = {NULL, sizeof(deform_plan), plan_deform, run_deform};
+    /* Packing needs weights that the shape rule has seen. */
+    if (!node_is(n, "DeformConv") || n->inputs[0]->t.type != LINNET_FLOAT32 ||
+        n->outputs[0]->t.rank == UNKNOWN_RANK)
+        return NULL;
+    *chosen = &deform;
+    return make_linear_state(cc, n, describe_filters, state);
+}

@@ -1,0 +1,278 @@
+/* float32 operators that fold some axes: reductions, searches, running sums, and the operators that
+ * then scale by what they found. Each works on a tile of lanes at a time. */
+#include "cpu/extra/choose.h"
+
+#include "ops/common.h"
+
+/* A tile of rows this large is still in the cache for a second pass. */
+enum { TILE_ELEMENTS = 1 << 13, LONGEST_SEARCH = 1 << 24 };
+
+typedef struct tile tile;
+
+typedef struct {
+    const char *name;
+    void (*run)(tile *t);
+    linnet_status *(*axes)(const op_call *c, unsigned *bits);
+    lane_fold fold;
+} fold_op;
+
+typedef struct {
+    const lane_kernels *kernels;
+    const fold_op *op;
+} fold_state;
+
+typedef struct {
+    walk folded, kept;
+    size_t size, tile_lanes, tasks;
+    bool columns;
+} fold_plan;
+
+struct tile {
+    const op_call *call;
+    const fold_plan *plan;
+    fold_state state;
+    size_t first, offset, lanes; /* the first lane's number, and where it starts */
+    double totals[MOST_LANES];
+    lane_map map;
+};
+
+static lane_block block_at(const tile *t, size_t offset, size_t length) {
+    return (lane_block){floats_of(t->call->in[0]) + t->offset + offset, length,
+                        (size_t)walk_step(&t->plan->folded, 0),         t->lanes,
+                        (size_t)walk_step(&t->plan->kept, 0),           t->plan->columns};
+}
+
+static float *output_for(const tile *t, const lane_block *b) {
+    return (float *)t->call->out[0]->data + (b->x - floats_of(t->call->in[0]));
+}
+
+/* A sum of exponentials leaves out the 1 of its largest term. */
+static void fold_tile(tile *t, lane_fold kind) {
+    static const double starts[] = {
+        [LANE_PRODUCT] = 1, [LANE_MAX] = -INFINITY,  [LANE_MIN] = INFINITY,
+        [LANE_EXP] = -1,    [LANE_FIRST] = INFINITY, [LANE_LAST] = -INFINITY};
+    fill_elements(t->totals, &starts[kind], sizeof *starts, t->lanes);
+    walk_cursor at;
+    for (walk_seek(&t->plan->folded, (range){0, t->plan->size}, &at);
+         walk_next(&t->plan->folded, &at, SIZE_MAX);) {
+        lane_block b = block_at(t, at.offset[0], at.count);
+        t->state.kernels->fold(kind, &b, t->map.shifts, t->totals);
+    }
+}
+
+static void map_tile(const tile *t) {
+    walk_cursor at;
+    for (walk_seek(&t->plan->folded, (range){0, t->plan->size}, &at);
+         walk_next(&t->plan->folded, &at, SIZE_MAX);) {
+        lane_block b = block_at(t, at.offset[0], at.count);
+        t->state.kernels->map(&b, &t->map, output_for(t, &b));
+    }
+}
+
+static void fold_into(tile *t, lane_fold kind, double divisor, float *y) {
+    fold_tile(t, kind);
+    for (size_t i = 0; i < t->lanes; i++)
+        y[i] = (float)(divisor == 1 ? t->totals[i] : t->totals[i] / divisor);
+}
+
+static float *results_of(const tile *t) {
+    return (float *)t->call->out[0]->data + t->first;
+}
+
+static void reduce(tile *t) {
+    fold_into(t, t->state.op->fold, 1, results_of(t));
+}
+
+static void average(tile *t) {
+    fold_into(t, LANE_SUM, (double)t->plan->size, results_of(t));
+}
+
+static void root_sum(tile *t) {
+    fold_tile(t, LANE_SQUARES);
+    for (size_t i = 0; i < t->lanes; i++)
+        results_of(t)[i] = (float)sqrt(t->totals[i]);
+}
+
+static void log_sum_exp(tile *t) {
+    fold_into(t, LANE_MAX, 1, t->map.shifts);
+    fold_tile(t, LANE_EXP);
+    for (size_t i = 0; i < t->lanes; i++) {
+        float top = t->map.shifts[i];
+        results_of(t)[i] = isfinite(top) ? top + log1pf((float)t->totals[i]) : top;
+    }
+}
+
+static void log_softmax(tile *t) {
+    fold_into(t, LANE_MAX, 1, t->map.shifts);
+    fold_tile(t, LANE_EXP);
+    for (size_t i = 0; i < t->lanes; i++) {
+        t->map.scales[i] = 1;
+        t->map.offsets[i] = -log1pf((float)t->totals[i]);
+    }
+    map_tile(t);
+}
+
+static void normalize(tile *t) {
+    bool squares = ((const lp_params *)t->call->params)->p == 2;
+    fold_tile(t, squares ? LANE_SQUARES : LANE_SIZES);
+    for (size_t i = 0; i < t->lanes; i++) {
+        double norm = squares ? sqrt(t->totals[i]) : t->totals[i];
+        t->map.scales[i] = norm == 0 ? 0 : (float)(1 / norm);
+    }
+    map_tile(t);
+}
+
+static void keep_log_sums(tile *t) {
+    fold_into(t, LANE_MAX, 1, t->map.shifts);
+    fold_tile(t, LANE_EXP);
+    for (size_t i = 0; i < t->lanes; i++)
+        ((log_sum *)t->call->scratch)[t->first + i] =
+            (log_sum){t->map.shifts[i], log1pf((float)t->totals[i])};
+}
+
+static void standardize(tile *t) {
+    float epsilon = ((const standardize_params *)t->call->params)->epsilon;
+    fold_into(t, LANE_SUM, (double)t->plan->size, t->map.shifts);
+    fold_into(t, LANE_SQUARES, (double)t->plan->size, t->map.scales);
+    for (size_t i = 0; i < t->lanes; i++)
+        t->map.scales[i] = 1 / (sqrtf(t->map.scales[i]) + epsilon);
+    map_tile(t);
+}
+
+static void find_extremes(tile *t, bool last) {
+    fold_into(t, t->state.op->fold, 1, t->map.shifts);
+    fold_tile(t, last ? LANE_LAST : LANE_FIRST);
+}
+
+/* Only an input that changes during the run could leave nothing found. */
+static size_t place_found(const tile *t, size_t lane) {
+    return isfinite(t->totals[lane]) ? (size_t)(int64_t)t->totals[lane] : 0;
+}
+
+static void search(tile *t) {
+    int64_t *y = (int64_t *)t->call->out[0]->data + t->first;
+    find_extremes(t, ((const search_params *)t->call->params)->select_last_index);
+    for (size_t i = 0; i < t->lanes; i++)
+        y[i] = (int64_t)place_found(t, i);
+}
+
+static void running_sum(tile *t) {
+    const running_params *p = t->call->params;
+    lane_block b = block_at(t, 0, t->plan->size);
+    if (p->reverse) {
+        b.x += (b.length - 1) * b.step;
+        b.step = -b.step;
+    }
+    t->state.kernels->accumulate(&b, p->exclusive, output_for(t, &b));
+}
+
+static linnet_status *given_axis(const op_call *c, int64_t given, unsigned *bits) {
+    int axis;
+    TRY(op_axis(c, given, c->in[0]->rank, &axis));
+    *bits = 1u << axis;
+    return NULL;
+}
+
+static linnet_status *own_axis(const op_call *c, unsigned *bits) {
+    return given_axis(c, ((const axis_params *)c->params)->axis, bits);
+}
+
+static linnet_status *softmax_axes(const op_call *c, unsigned *bits) {
+    TRY(own_axis(c, bits));
+    *bits = c->node->op->since < 13 ? -*bits : *bits;
+    return NULL;
+}
+
+/* No axes, which declines, if only the run will tell. */
+static linnet_status *input_axis(const op_call *c, unsigned *bits) {
+    *bits = 0;
+    return c->in[1]->known ? given_axis(c, int_at(c->in[1], 0), bits) : NULL;
+}
+
+/* No axes either if the log-probabilities are wanted. */
+static linnet_status *class_axis(const op_call *c, unsigned *bits) {
+    *bits = c->out[1] ? 0 : 2;
+    return NULL;
+}
+
+static linnet_status *plan_folds(const op_call *c, step_needs *needs) {
+    const fold_op *own = ((const fold_state *)c->state)->op;
+    fold_plan *p = c->plan;
+    size_t count = tensor_count(c->in[0]);
+    unsigned bits;
+    TRY(own->axes(c, &bits));
+    walk_split(c->in[0], bits, &p->folded, &p->kept);
+    p->size = walk_count(&p->folded);
+    needs->declined = !count || !bits || (own->run == search && p->size > LONGEST_SEARCH);
+    if (needs->declined)
+        return NULL;
+    needs->scratch = own->run == keep_log_sums ? count / p->size * sizeof(log_sum) : 0;
+    /* A folded axis of size 1 has no step yet. */
+    if (p->size == 1)
+        p->folded.axes[0].stride[0] = (ptrdiff_t)count;
+    p->columns = walk_step(&p->kept, 0) == 1;
+    p->tile_lanes = p->columns
+                        ? MOST_LANES
+                        : min_size(divide_up(TILE_ELEMENTS, walk_row(&p->folded)), MOST_LANES);
+    p->tasks = task_count(c->team, divide_up(count / p->size, p->columns ? LINE_FLOATS : 1), count,
+                          ELEMENTS_PER_TASK);
+    return NULL;
+}
+
+static void fold_part(const op_call *c, range part, size_t thread) {
+    tile t;
+    t.call = c;
+    t.plan = c->plan;
+    t.state = *(const fold_state *)c->state;
+    size_t most = min_size(t.plan->tile_lanes, part.end - part.begin);
+    memset(t.map.shifts, 0, most * sizeof(float));
+    memset(t.map.offsets, 0, most * sizeof(float));
+    walk_cursor at;
+    for (walk_seek(&t.plan->kept, part, &at); walk_next(&t.plan->kept, &at, most);) {
+        t.first = at.position;
+        t.offset = at.offset[0];
+        t.lanes = at.count;
+        t.state.op->run(&t);
+    }
+    (void)thread;
+}
+
+static linnet_status *run_folds(const op_call *c) {
+    const fold_plan *p = c->plan;
+    run_in_parts(c, walk_count(&p->kept), p->tasks, fold_part);
+    return ((const fold_state *)c->state)->op->run == keep_log_sums ? run_loss_with(c, c->scratch)
+                                                                    : NULL;
+}
+
+linnet_status *choose_folds(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    static const kernel folds = {NULL, sizeof(fold_plan), plan_folds, run_folds};
+    static const fold_op ops[] = {
+        {"ArgMax", search, own_axis, LANE_MAX},
+        {"ArgMin", search, own_axis, LANE_MIN},
+        {"CumSum", running_sum, input_axis},
+        {"GlobalAveragePool", average, reduced_axes},
+        {"GlobalMaxPool", reduce, reduced_axes, LANE_MAX},
+        {"LogSoftmax", log_softmax, softmax_axes},
+        {"LpNormalization", normalize, own_axis},
+        {"MeanVarianceNormalization", standardize, standardized_axes},
+        {"ReduceL1", reduce, reduced_axes, LANE_SIZES},
+        {"ReduceL2", root_sum, reduced_axes},
+        {"ReduceLogSumExp", log_sum_exp, reduced_axes},
+        {"ReduceMax", reduce, reduced_axes, LANE_MAX},
+        {"ReduceMean", average, reduced_axes},
+        {"ReduceMin", reduce, reduced_axes, LANE_MIN},
+        {"ReduceProd", reduce, reduced_axes, LANE_PRODUCT},
+        {"ReduceSum", reduce, reduced_axes, LANE_SUM},
+        {"ReduceSumSquare", reduce, reduced_axes, LANE_SQUARES},
+        {"SoftmaxCrossEntropyLoss", keep_log_sums, class_axis},
+    };
+    for (const fold_op *own = ops; own < ops + COUNT_OF(ops); own++) {
+        if (!node_is(n, own->name) || n->inputs[0]->t.type != LINNET_FLOAT32)
+            continue;
+        *chosen = &folds;
+        NEED(*state = region_copy(&cc->g->memory,
+                                  &(fold_state){lane_kernels_for(cc->target.kernels), own}, 1,
+                                  sizeof(fold_state)));
+    }
+    return NULL;
+}
