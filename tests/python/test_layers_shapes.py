@@ -8,7 +8,7 @@ from tests.python import test_attention as attention
 from tests.python import test_layers as layers
 from tests.python import test_recurrent as recurrent
 from tests.python.test_attention import MICROSOFT, data, pick
-from tests.support import Graph, assert_close, session
+from tests.support import assert_close, session
 from tools.native import LinnetError
 
 

@@ -1,5 +1,21 @@
-/* The gates of recurrent layers, in one pass over a step's products. */
+/* A step of a recurrent layer: its product, and its gates in one pass. */
 #include "cpu/kernels/layer_set.h"
+
+void multiply_row_kernel(float *y, const float *x, const float *packed, const float *bias,
+                         size_t depth) {
+    const size_t width = (size_t)TILE_VECTORS * LANES;
+    vec sums[ROW_VECTORS];
+    FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
+        sums[v] = bias ? vec_load(bias + v * LANES) : vec_of(0);
+    for (size_t k = 0; k < depth; k++, packed += width)
+        FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
+            sums[v] = vec_fma(
+                vec_of(x[k]),
+                vec_load(packed + v / TILE_VECTORS * depth * width + v % TILE_VECTORS * LANES),
+                sums[v]);
+    FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
+        vec_store(y + v * LANES, sums[v]);
+}
 
 static vec apply_rare(const gate_function *f, vec x) {
     switch (f->kind) {

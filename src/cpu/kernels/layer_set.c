@@ -1,6 +1,7 @@
 #include "cpu/kernels/layer_set.h"
 
 const layer_kernels WITH_SUFFIX(layer_kernels) = {
+    .multiply_row = multiply_row_kernel,
     .advance = advance_kernel,
     .reset = reset_kernel,
     .multiply = multiply_layer_kernel,

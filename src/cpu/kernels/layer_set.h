@@ -5,6 +5,7 @@
 #include "cpu/kernels/layers.h"
 #include "cpu/kernels/maths.h"
 
+#define multiply_row_kernel WITH_SUFFIX(multiply_row_kernel)
 #define advance_kernel WITH_SUFFIX(advance_kernel)
 #define reset_kernel WITH_SUFFIX(reset_kernel)
 #define multiply_layer_kernel WITH_SUFFIX(multiply_layer_kernel)
@@ -13,6 +14,8 @@
 #define remember_layer_kernel WITH_SUFFIX(remember_layer_kernel)
 #define filter_layer_kernel WITH_SUFFIX(filter_layer_kernel)
 
+void multiply_row_kernel(float *y, const float *x, const float *packed, const float *bias,
+                         size_t depth);
 void advance_kernel(const cell_step *step);
 void reset_kernel(const cell_step *step);
 void multiply_layer_kernel(const thin_product *product);

@@ -28,7 +28,13 @@ typedef struct {
     size_t c_stride;
 } thin_product;
 
+/* With one row, a single panel has too few sums to keep the multipliers busy. */
+enum { ROW_VECTORS = 8 };
+
 typedef struct {
+    /* One row times ROW_VECTORS of columns in whole packed panels, with the GEMM kernel's bits. */
+    void (*multiply_row)(float *y, const float *x, const float *packed, const float *bias,
+                         size_t depth);
     /* Moves `hidden` and `cell` on. */
     void (*advance)(const cell_step *step);
     /* For a GRU that resets before its product: cell = reset gate * hidden. */

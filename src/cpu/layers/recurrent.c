@@ -1,6 +1,7 @@
 /* float32 RNN, GRU and LSTM. One GEMM multiplies the inputs of all steps, and then each step
  * multiplies only its state. */
 #include "cpu/gemm.h"
+#include "cpu/kernels/layers.h"
 #include "cpu/layers/choose.h"
 #include "cpu/layers/recurrence.h"
 
@@ -80,55 +81,88 @@ static void locate_inputs(const gemm_job *job, size_t direction, gemm_operands *
                          .c_stride = s->columns};
 }
 
+/* A few rows times a whole packed matrix, shared by bands of columns. */
 typedef struct {
-    const recurrent_job *job;
-    const feedback_product *product;
-    size_t panels, tasks;
-} feedback_job;
+    const kernel_set *kernels;
+    gemm_strip whole;
+    bool backwards;
+    size_t band, bands, tasks;
+} step_product;
 
-static void feedback_task(void *context, size_t task, size_t thread) {
-    const feedback_job *f = context;
-    const feedback_product *p = f->product;
-    const kernel_set *kernels = f->job->steps.kernels;
-    const recurrent_sizes *s = &f->job->steps.plan->sizes;
-    size_t columns = p->columns.end - p->columns.begin;
-    const float *packed = f->job->packed[p->columns.begin ? LAST_GATE : FIRST_GATES] +
-                          p->direction * packed_size(kernels, s->hidden, columns);
-    gemm_strip strip = {.rows = p->rows,
-                        .depth = s->hidden,
-                        .a = p->x,
-                        .a_stride = s->hidden,
-                        .c_stride = s->columns};
-    range panels = share_of(f->panels, f->tasks, task);
-    for (size_t i = panels.begin; i < panels.end; i++) {
-        /* To and fro, so that a step starts on the weights that are still in the cache. */
-        size_t panel = p->step % 2 ? panels.end - 1 - (i - panels.begin) : i,
-               column = panel * kernels->panel_width;
-        strip.columns = min_size(kernels->panel_width, columns - column);
-        strip.b = packed + column * s->hidden;
-        strip.c = p->y + p->columns.begin + column;
-        strip.bias = p->bias ? p->bias + p->columns.begin + column : NULL;
-        kernels->gemm(&strip);
+static void multiply_band(const step_product *p, size_t first) {
+    const gemm_strip *whole = &p->whole;
+    size_t end = min_size(first + p->band, whole->columns), panel = p->kernels->panel_width;
+    gemm_strip strip = *whole;
+    for (size_t column = first; column < end; column += panel) {
+        strip.columns = min_size(panel, end - column);
+        strip.b = whole->b + column * whole->depth;
+        strip.c = whole->c + column;
+        strip.bias = whole->bias ? whole->bias + column : NULL;
+        if (strip.rows == 1 && end - column == p->band) {
+            layer_kernels_for(p->kernels)
+                ->multiply_row(strip.c, strip.a, strip.b, strip.bias, strip.depth);
+            return;
+        }
+        p->kernels->gemm(&strip);
     }
+}
+
+static void step_task(void *context, size_t task, size_t thread) {
+    const step_product *p = context;
+    range bands = share_of(p->bands, p->tasks, task);
+    for (size_t i = 0; i < bands.end - bands.begin; i++)
+        multiply_band(p, (p->backwards ? bands.end - 1 - i : bands.begin + i) * p->band);
     (void)thread;
 }
 
-static void feed_back(const recurrence *r, const feedback_product *p) {
-    size_t columns = p->columns.end - p->columns.begin,
-           work = max_size(p->rows, TILE_ROWS) * columns * r->plan->sizes.hidden;
-    feedback_job f = {(const recurrent_job *)r, p, divide_up(columns, r->kernels->panel_width)};
+static void multiply_step(team *threads, step_product *p) {
+    size_t work = max_size(p->whole.rows, TILE_ROWS) * p->whole.columns * p->whole.depth;
+    p->band = ROW_VECTORS * p->kernels->vector_width;
+    p->bands = divide_up(p->whole.columns, p->band);
     /* One share each, so that a thread's weights stay in its own cache. */
-    f.tasks = min_size(min_size(p->threads->size, f.panels), work / PRODUCTS_PER_TASK / 2);
-    if (f.tasks > 1) {
-        team_run(p->threads, f.tasks, feedback_task, &f);
-        return;
+    p->tasks =
+        max_size(min_size(min_size(threads->size, p->bands), work / PRODUCTS_PER_TASK / 2), 1);
+    if (p->tasks > 1)
+        team_run(threads, p->tasks, step_task, p);
+    else
+        step_task(p, 0, 0);
+}
+
+static void feed_back(const recurrence *r, const feedback_product *p) {
+    const recurrent_sizes *s = &r->plan->sizes;
+    size_t first = p->columns.begin, columns = p->columns.end - first;
+    const float *packed = ((const recurrent_job *)r)->packed[first ? LAST_GATE : FIRST_GATES];
+    gemm_strip whole = {.rows = p->rows,
+                        .columns = columns,
+                        .depth = s->hidden,
+                        .a = p->x,
+                        .a_stride = s->hidden,
+                        .b = packed + p->direction * packed_size(r->kernels, s->hidden, columns),
+                        .c = p->y + first,
+                        .c_stride = s->columns,
+                        .bias = p->bias ? p->bias + first : NULL};
+    /* To and fro, so that a step starts on the weights that are still in the cache. */
+    multiply_step(p->threads, &(step_product){r->kernels, whole, p->step % 2});
+}
+
+static void multiply_inputs(const recurrent_job *job) {
+    static const activation none = {ACTIVATION_NONE};
+    const recurrence *r = &job->steps;
+    const gemm_shape *s = &((const recurrent_plan *)r->call->plan)->inputs;
+    input_job inputs = {
+        {r->kernels, s, r->call, &none, job->packed[INPUT_WEIGHTS], .locate = locate_inputs}, r};
+    if (s->rows > 1)
+        gemm_run(&inputs.gemm, NULL);
+    for (size_t direction = 0; s->rows == 1 && direction < s->batches; direction++) {
+        gemm_operands o;
+        locate_inputs(&inputs.gemm, direction, &o);
+        gemm_strip whole = {1,        s->columns,    s->depth, o.a, .b = o.packed_b,
+                            .c = o.c, .bias = o.bias};
+        multiply_step(r->call->team, &(step_product){r->kernels, whole});
     }
-    f.tasks = 1;
-    feedback_task(&f, 0, 0);
 }
 
 static linnet_status *run_recurrent(const op_call *c) {
-    static const activation none = {ACTIVATION_NONE};
     const recurrent_state *state = c->state;
     const recurrent_plan *p = c->plan;
     const kernel_set *kernels = state->target->kernels;
@@ -141,11 +175,7 @@ static linnet_status *run_recurrent(const op_call *c) {
         weight_source source = describe(c->params, i, c->in[slot_of(i)]);
         pack_all(kernels, c->team, &source, scratch + p->packed_at[i]);
     }
-    input_job inputs = {
-        {kernels, &p->inputs, c, &none, job.packed[INPUT_WEIGHTS], .locate = locate_inputs},
-        &job.steps};
-    if (p->inputs.rows)
-        gemm_run(&inputs.gemm, NULL);
+    multiply_inputs(&job);
     return run_recurrence(&job.steps);
 }
 
