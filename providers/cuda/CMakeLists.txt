@@ -1,0 +1,73 @@
+# The CUDA provider, built where nvcc and the headers of cuBLAS and cuDNN 9 are found.
+
+set(LINNET_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
+  "GPUs to compile for. Later ones compile the last one's PTX when they first load it")
+set(LINNET_CUDA_PREBUILT "" CACHE PATH
+  "Another build folder, whose device code and stand-in driver this one uses")
+
+find_program(LINNET_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
+if(NOT LINNET_NVCC)
+  message(STATUS "nvcc was not found, so the CUDA provider is not built")
+  return()
+endif()
+get_filename_component(toolkit ${LINNET_NVCC} REALPATH)
+get_filename_component(toolkit ${toolkit}/../.. ABSOLUTE)
+
+# Headers that the toolkit lacks may be in NVIDIA's Python packages.
+execute_process(COMMAND python3 -c "import sysconfig; print(sysconfig.get_path('purelib'))"
+  OUTPUT_VARIABLE packages OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+file(GLOB wheels ${packages}/nvidia/cu*/include)
+foreach(header cuda cublasLt cudnn_graph)
+  find_path(LINNET_${header}_FOLDER ${header}.h
+    HINTS ${toolkit}/include /usr/local/cuda/include PATHS ${wheels})
+  if(NOT LINNET_${header}_FOLDER)
+    message(WARNING "${header}.h was not found, so the CUDA provider is not built. "
+      "Name its folder with -DLINNET_${header}_FOLDER=...")
+    return()
+  endif()
+  list(APPEND cuda_includes ${LINNET_${header}_FOLDER})
+endforeach()
+
+# ---- Device code ----
+
+# It takes most of a minute, so a build for tests leaves it out unless it is asked for.
+if(LINNET_TESTS AND NOT LINNET_CUDA_PREBUILT)
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL TRUE)
+endif()
+
+if(LINNET_CUDA_PREBUILT)
+  set(image ${LINNET_CUDA_PREBUILT}/providers/cuda/kernels.fatbin)
+else()
+  set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
+  foreach(number ${LINNET_CUDA_ARCHITECTURES})
+    list(APPEND targets -gencode=arch=compute_${number},code=sm_${number})
+    set(portable -gencode=arch=compute_${number},code=compute_${number})
+  endforeach()
+  file(GLOB device_sources CONFIGURE_DEPENDS kernels/*)
+  add_custom_command(OUTPUT ${image}
+    COMMAND ${LINNET_NVCC} -std=c++17 -fatbin --threads 0 ${targets} ${portable}
+      $<$<BOOL:${LINNET_WERROR}>:-Werror=all-warnings> -I${PROJECT_SOURCE_DIR}/include
+      ${CMAKE_CURRENT_SOURCE_DIR}/kernels/all.cu -o ${image}
+    DEPENDS ${device_sources} COMMAND_EXPAND_LISTS VERBATIM)
+endif()
+string(REPLACE ";" " " architectures "${LINNET_CUDA_ARCHITECTURES}")
+set_source_files_properties(image.c PROPERTIES
+  OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS KERNEL_IMAGE="${image}")
+
+# ---- The provider, with its own hidden copy of as much of the library as it calls ----
+
+add_library(lower_layers STATIC ${linnet_objects})
+set_target_properties(lower_layers PROPERTIES LINKER_LANGUAGE C)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c passes/*.c steps/*.c)
+add_library(linnet_cuda MODULE ${sources})
+target_include_directories(linnet_cuda PRIVATE . ../../include ../../src)
+target_include_directories(linnet_cuda SYSTEM PRIVATE ${cuda_includes})
+target_compile_definitions(linnet_cuda PRIVATE ARCHITECTURES="${architectures}")
+target_link_libraries(linnet_cuda PRIVATE lower_layers ${system_libraries})
+target_link_options(linnet_cuda PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(linnet_cuda PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/providers)
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda ${PROJECT_BINARY_DIR}/tests/cuda)

@@ -1,0 +1,140 @@
+/* An executable's life. */
+#include "executable.h"
+
+#include "passes/gpu_passes.h"
+
+#include <stdlib.h>
+
+linnet_status *from_host(executable *e, linnet_status *theirs) {
+    if (!theirs)
+        return NULL;
+    if (e->host_failure)
+        e->host->free_status(e->host_failure);
+    e->host_failure = theirs;
+    return status_new(LINNET_DEVICE_ERROR, "Linnet refused");
+}
+
+static linnet_status *conclude(executable *e, linnet_status *status) {
+    linnet_status *theirs = e->host_failure;
+    e->host_failure = NULL;
+    if (!theirs)
+        return hand_over(e->host, status);
+    linnet_status_free(status);
+    return theirs;
+}
+
+/* A caller's own memory source may give less alignment than the driver does. */
+linnet_status *reserve(executable *e, size_t size, reservation *r) {
+    void *data;
+    linnet_block *block;
+    TRY(from_host(e, e->host->allocate(e->device_memory, size + PLACEMENT_UNIT, &block, &data)));
+    *r = (reservation){block, round_up((uintptr_t)data, PLACEMENT_UNIT), size};
+    return NULL;
+}
+
+void unreserve(executable *e, reservation *r) {
+    if (r->block)
+        e->host->release(r->block);
+    *r = (reservation){0};
+}
+
+static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
+    executable *e = (executable *)self;
+    pthread_mutex_lock(&e->lock);
+    linnet_status *status = gpu_enter(e->gpu);
+    if (!status) {
+        status = run_execution(e, execution);
+        gpu_leave(e->gpu);
+    }
+    status = conclude(e, status);
+    pthread_mutex_unlock(&e->lock);
+    return status;
+}
+
+static void destroy_handles(executable *e) {
+    if (e->dnn)
+        e->libraries->dnn.cudnnDestroy(e->dnn);
+    if (e->blas)
+        e->libraries->blas.cublasLtDestroy(e->blas);
+    if (e->capturing_stream)
+        e->gpu->cu->cuStreamDestroy(e->capturing_stream);
+}
+
+/* Host memory is freed even if the context has broken down. */
+static void tidy(executable *e, bool for_good) {
+    linnet_status *failure = gpu_enter(e->gpu);
+    drop_plans(e);
+    if (for_good)
+        destroy_handles(e);
+    if (!failure)
+        gpu_leave(e->gpu);
+    linnet_status_free(failure);
+}
+
+/* While a run is in progress, nothing is spare. */
+static void trim(linnet_executable *self) {
+    executable *e = (executable *)self;
+    if (pthread_mutex_trylock(&e->lock) != 0)
+        return;
+    tidy(e, false);
+    pthread_mutex_unlock(&e->lock);
+}
+
+static void destroy(linnet_executable *self) {
+    executable *e = (executable *)self;
+    tidy(e, true);
+    unreserve(e, &e->weights);
+    if (e->fault)
+        gpu_free(e->gpu, LINNET_PINNED_MEMORY, e->fault);
+    gpu_drop_user(e->gpu);
+    graph_destroy(e->g);
+    pthread_mutex_destroy(&e->lock);
+    free(e->lists);
+    free(e);
+}
+
+static linnet_status *choose_streams(executable *e) {
+    const gpu *g = e->gpu;
+    CUcontext owner;
+    e->stream = e->settings.has_stream ? e->settings.stream : g->streams[COMPUTING];
+    TRY(DRIVER(g->cu, cuStreamGetCtx, e->stream, &owner));
+    if (owner != g->context)
+        return INVALID("option cuda.stream names a stream outside this device's primary context");
+    return DRIVER(g->cu, cuStreamCreate, &e->capturing_stream, CU_STREAM_NON_BLOCKING);
+}
+
+static linnet_status *build(executable *e, const linnet_graph *source) {
+    TRY(choose_streams(e));
+    TRY(gpu_load_kernels(e->gpu));
+    NEED(e->g = graph_create());
+    TRY(lower_for_gpu(e->g, source, e->settings.plain, e->settings.fp16));
+    return lay_out_steps(e);
+}
+
+linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,
+                                 const linnet_graph *source, const linnet_compile_options *options,
+                                 linnet_executable **out) {
+    settings chosen;
+    TRY(hand_over(host, read_settings(options, &chosen)));
+    executable *e = calloc(1, sizeof *e);
+    linnet_status *status = e ? gpu_enter(g) : status_no_memory();
+    if (status) {
+        free(e);
+        return hand_over(host, status);
+    }
+    *e = (executable){{sizeof e->interface, destroy, execute, trim},
+                      host,
+                      l,
+                      g,
+                      options->allocators[LINNET_DEVICE_MEMORY],
+                      options->allocators[LINNET_PINNED_MEMORY],
+                      chosen};
+    pthread_mutex_init(&e->lock, NULL);
+    gpu_add_user(g);
+    status = conclude(e, build(e, source));
+    gpu_leave(g);
+    if (status)
+        destroy(&e->interface);
+    *out = status ? NULL : &e->interface;
+    return status;
+}

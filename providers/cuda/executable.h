@@ -1,0 +1,95 @@
+/* A part of a model, compiled for one GPU. Its runs take turns, as their work on the GPU would. */
+#ifndef LINNET_CUDA_EXECUTABLE_H
+#define LINNET_CUDA_EXECUTABLE_H
+
+#include "gpu.h"
+#include "operators.h"
+#include "ops/op.h"
+
+/* Of every tensor that the provider places, and of the libraries' workspaces. */
+enum { PLACEMENT_UNIT = 256 };
+/* Results that follow from shapes are computed while planning if they are no larger than this. */
+enum { PLANNED_BYTES = 4096 };
+enum { CACHED_PLANS = 64 };
+
+typedef struct {
+    bool tf32, fp16, graphs, plain, has_stream;
+    CUstream stream;
+} settings;
+
+linnet_status *read_settings(const linnet_compile_options *options, settings *s);
+
+/* Device memory from the session's allocator. */
+typedef struct {
+    linnet_block *block;
+    uintptr_t start; /* a multiple of PLACEMENT_UNIT */
+    size_t size;
+} reservation;
+
+typedef struct {
+    size_t last_use;   /* a step; the step count for an output of the graph */
+    size_t port;       /* among the inputs and then the outputs; SIZE_MAX for neither */
+    bool host_needs;   /* planning reads its elements, or computes from them */
+    uintptr_t address; /* of a constant on the device */
+} value_facts;
+
+typedef struct {
+    const node *node;
+    const gpu_operator *how;
+} step;
+
+/* What an offset counts from. The ports follow these. */
+enum { BASE_ZERO, BASE_BLOCK, BASE_TABLES, BASE_PORTS };
+
+typedef struct plan plan;
+typedef struct library_plan library_plan;
+
+typedef struct {
+    linnet_executable interface; /* first, so that the two convert */
+    const linnet_host *host;
+    libraries *libraries;
+    gpu *gpu;
+    linnet_allocator *device_memory, *pinned_memory;
+    settings settings;
+    graph *g;
+    step *steps;
+    value_facts *values; /* by id */
+    size_t step_count, port_count;
+    reservation weights;
+    CUstream stream, capturing_stream;
+    cublasLtHandle_t blas;
+    cudnnHandle_t dnn;
+    fault *fault, *fault_on_device; /* null unless a kernel checks its data */
+
+    pthread_mutex_t lock;        /* guards the rest, and the libraries' handles */
+    linnet_status *host_failure; /* see from_host */
+    plan *plans[CACHED_PLANS];
+    uint64_t runs;
+    reservation block;
+    map library_plans;
+    library_plan *latest_library_plan;
+    linnet_view *views; /* of this run's inputs */
+    char *lists;        /* the elements of those that the host needs, end to end */
+    size_t lists_size, lists_room;
+    uintptr_t *ports, *bases;
+    CUstream launching_on;
+} executable;
+
+/* This and the executable's interface give Linnet's statuses. All else gives the provider's own. */
+linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,
+                                 const linnet_graph *source, const linnet_compile_options *options,
+                                 linnet_executable **out);
+linnet_status *hand_over(const linnet_host *host, linnet_status *status);
+/* Linnet's statuses are opaque. This keeps one for the way out, and gives one that stands for it. */
+linnet_status *from_host(executable *e, linnet_status *theirs);
+
+linnet_status *reserve(executable *e, size_t size, reservation *r);
+void unreserve(executable *e, reservation *r);
+
+/* Numbers the steps, finds what the host needs, and moves the constants to the device. */
+linnet_status *lay_out_steps(executable *e);
+linnet_status *run_execution(executable *e, const linnet_execution *execution);
+/* Frees all that the next run can make again. */
+void drop_plans(executable *e);
+
+#endif

@@ -1,0 +1,114 @@
+#include "libraries.h"
+
+#include "base/libraries.h"
+#include "base/os.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+#define TEXT_OF(name) #name
+#define CALL_NAME(name) TEXT_OF(name),
+
+/* A driver runs the code of any toolkit of its own major version, or of an earlier one. */
+enum { OLDEST_DRIVER = CUDA_VERSION / 1000 * 1000 };
+
+static linnet_status *find_calls(void *library, const char *title, const char *const *names,
+                                 size_t count, void *table) {
+    for (size_t i = 0; i < count; i++) {
+        library_function *call = library_find(library, names[i]);
+        if (!call)
+            return status_new(LINNET_NOT_FOUND, "%s is too old: it lacks %s", title, names[i]);
+        memcpy((char *)table + i * sizeof call, &call, sizeof call);
+    }
+    return NULL;
+}
+
+static linnet_status *not_found(const char *what, const char *package, const libraries *l) {
+    if (os_variable("LINNET_CUDA_PATH"))
+        return status_new(LINNET_NOT_FOUND, "%s was not found on LINNET_CUDA_PATH", what);
+    return status_new(LINNET_NOT_FOUND,
+                      "%s was not found: install it, as with 'pip install %s%s', or name its "
+                      "folder in LINNET_CUDA_PATH",
+                      what, package, l->driver_version < 13000 ? "-cu12" : "");
+}
+
+linnet_status *driver_status(const driver_calls *cu, CUresult result, const char *call) {
+    const char *text = NULL;
+    if (result == CUDA_SUCCESS)
+        return NULL;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return status_new(LINNET_OUT_OF_MEMORY, "out of memory in %s", call);
+    if (cu->cuGetErrorString(result, &text) != CUDA_SUCCESS || !text)
+        text = "unknown error";
+    return status_new(LINNET_DEVICE_ERROR, "%s failed: %s (%d)", call, text, (int)result);
+}
+
+linnet_status *open_driver(libraries *l) {
+    static const char *const names[] = {FOR_EACH_DRIVER_CALL(CALL_NAME)};
+    static const char *const version_name = "cuDriverGetVersion";
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    if (!library)
+        return status_new(LINNET_NOT_FOUND, "NVIDIA's driver is not installed: %s", dlerror());
+    __typeof__(cuDriverGetVersion) *get_version = NULL;
+    int version = 0;
+    TRY(find_calls(library, "libcuda.so.1", &version_name, 1, &get_version));
+    if (get_version(&version) != CUDA_SUCCESS)
+        return status_new(LINNET_NOT_FOUND, "libcuda.so.1 is a stub, and not NVIDIA's driver");
+    if (version < OLDEST_DRIVER)
+        return UNSUPPORTED("NVIDIA's driver is too old: it supports CUDA %d.%d, and this build "
+                           "needs CUDA %d.0",
+                           version / 1000, version % 1000 / 10, OLDEST_DRIVER / 1000);
+    TRY(find_calls(library, "libcuda.so.1", names, COUNT_OF(names), &l->driver));
+    TRY(DRIVER(&l->driver, cuInit, 0));
+    l->driver_version = version;
+    return NULL;
+}
+
+static const char *const BLAS_FILES[] = {"libcublasLt.so.13", "libcublasLt.so.12"};
+
+static linnet_status *load_blas(libraries *l) {
+    static const char *const names[] = {FOR_EACH_BLAS_CALL(CALL_NAME)};
+    bool only_12 = l->driver_version < 13000;
+    void *library = find_library(BLAS_FILES + only_12, COUNT_OF(BLAS_FILES) - only_12, "cublas");
+    if (!library)
+        return not_found(only_12 ? "cuBLASLt (libcublasLt.so.12)"
+                                 : "cuBLASLt (libcublasLt.so.13 or libcublasLt.so.12)",
+                         "nvidia-cublas", l);
+    return find_calls(library, "cuBLASLt", names, COUNT_OF(names), &l->blas);
+}
+
+static linnet_status *load_dnn(libraries *l) {
+    static const char *const names[] = {FOR_EACH_DNN_CALL(CALL_NAME)};
+    void *library = find_library(&(const char *){"libcudnn.so.9"}, 1, "cudnn");
+    if (!library)
+        return not_found("cuDNN 9 (libcudnn.so.9)",
+                         l->driver_version < 13000 ? "nvidia-cudnn" : "nvidia-cudnn-cu13", l);
+    TRY(find_calls(library, "cuDNN", names, COUNT_OF(names), &l->dnn));
+    int major = (int)(l->dnn.cudnnGetCudartVersion() / 1000);
+    if (major > l->driver_version / 1000)
+        return UNSUPPORTED("libcudnn.so.9 is for CUDA %d, but the driver supports only CUDA %d",
+                           major, l->driver_version / 1000);
+    /* cuDNN opens the cuBLASLt of its own CUDA version by name, and aborts if that fails. */
+    if (major != 12 && major != 13)
+        return NULL;
+    const char *const *blas = &BLAS_FILES[major == 12];
+    return find_library(blas, 1, "cublas")
+               ? NULL
+               : status_new(LINNET_NOT_FOUND, "cuDNN needs %s, which was not found", *blas);
+}
+
+static linnet_status *open_once(libraries *l, bool *is_open, linnet_status *(*load)(libraries *)) {
+    pthread_mutex_lock(&l->lock);
+    linnet_status *status = *is_open ? NULL : load(l);
+    *is_open = !status;
+    pthread_mutex_unlock(&l->lock);
+    return status;
+}
+
+linnet_status *open_blas(libraries *l) {
+    return open_once(l, &l->has_blas, load_blas);
+}
+
+linnet_status *open_dnn(libraries *l) {
+    return open_once(l, &l->has_dnn, load_dnn);
+}

@@ -1,0 +1,33 @@
+/* The operators that the GPU takes, and what runs each. */
+#ifndef LINNET_CUDA_OPERATORS_H
+#define LINNET_CUDA_OPERATORS_H
+
+#include "graph/graph.h"
+
+#include <linnet/provider.h>
+
+#define GPU_REALS (TYPE_BIT(LINNET_FLOAT32) | TYPE_BIT(LINNET_FLOAT16) | TYPE_BIT(LINNET_BFLOAT16))
+#define GPU_INTEGERS (TYPES_INDEX | TYPE_BIT(LINNET_INT8) | TYPE_BIT(LINNET_UINT8))
+#define GPU_TYPES (GPU_REALS | GPU_INTEGERS | TYPES_BOOL)
+
+typedef struct method method;
+
+typedef struct {
+    const char *name;
+    const method *method; /* null if the host always computes it, or a pass always replaces it */
+    type_set types;       /* of its first input */
+    unsigned host_inputs; /* bits of the inputs whose elements planning reads */
+    bool is_light;        /* it may be part of the arithmetic that gives such an input */
+    const char *(*objection)(const linnet_node *n); /* null, or why this node is declined */
+} gpu_operator;
+
+/* Null if the GPU lacks it. */
+const gpu_operator *gpu_operator_named(const char *name);
+
+static inline bool is_host_input(const gpu_operator *o, size_t slot) {
+    return o && slot < 32 && (o->host_inputs >> slot & 1);
+}
+
+linnet_status *claim_nodes(const linnet_graph *g, linnet_claim_sink *answer, void *context);
+
+#endif

@@ -1,0 +1,48 @@
+/* From Linnet's view of a part to the graph that the GPU runs.
+ *
+ * Linnet's fusions are written for float32. So 16-bit floats are widened on the way in, and each
+ * value gets its real type back after fusing. */
+#ifndef LINNET_CUDA_GPU_PASSES_H
+#define LINNET_CUDA_GPU_PASSES_H
+
+#include "passes/rewrite.h"
+
+#include <linnet/provider.h>
+#include <string.h>
+
+linnet_status *lower_for_gpu(graph *g, const linnet_graph *source, bool plain, bool fp16);
+
+/* The passes, in their order. */
+
+/* `origins` maps each node to the linnet_node that it came from. Constants stay borrowed. */
+linnet_status *import_graph(graph *g, const linnet_graph *source, map *origins);
+/* Folds scales into weights, and orders them as the kernels read them: see window_args. A matrix
+ * becomes [N, K]. A convolution's weights keep the shape that its shape rule expects. */
+linnet_status *arrange_weights(graph *g);
+/* Makes one product of the three that give an attention its queries, keys and values. */
+linnet_status *merge_projections(graph *g);
+linnet_status *settle_precision(graph *g, const linnet_graph *source, const map *origins,
+                                bool fp16);
+linnet_status *fuse_chains(graph *g);
+
+/* By value id, whether planning needs the elements on the host. The array is in the graph's memory. */
+linnet_status *find_host_needs(graph *g, bool **needs);
+
+/* FusedAttention whose first three inputs are one tensor, each a third of its heads. */
+extern const op packed_attention_op;
+
+static inline const attribute *attribute_named(const node *n, const char *name) {
+    for (const attribute *a = n->attributes; a < n->attributes + n->attribute_count; a++)
+        if (strcmp(a->name, name) == 0)
+            return a;
+    return NULL;
+}
+
+/* A convolution with one filter for each channel, which reads only that channel. */
+static inline bool is_depthwise(const node *conv) {
+    const tensor *weights = &conv->inputs[LINEAR_WEIGHTS]->t;
+    return weights->dims[1] == 1 &&
+           weights->dims[0] == ((const linear_params *)conv->params)->window.group;
+}
+
+#endif

@@ -1,0 +1,266 @@
+#include "steps/steps.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static size_t room_of(size_t bytes) {
+    return round_up(min_size(bytes, SIZE_CEILING) + !bytes, PLACEMENT_UNIT);
+}
+
+linnet_status *plan_add_table(plan *p, size_t size, size_t *offset, void **table) {
+    size_t end = p->tables_size + room_of(size);
+    if (end > p->tables_room) {
+        char *larger = realloc(p->tables, 2 * end);
+        NEED(larger);
+        p->tables = larger;
+        p->tables_room = 2 * end;
+    }
+    *offset = p->tables_size;
+    *table = memset(p->tables + *offset, 0, end - *offset);
+    p->tables_size = end;
+    return NULL;
+}
+
+static linnet_status *check_count(const slot *s) {
+    return tensor_count(&s->t) > INT32_MAX
+               ? UNSUPPORTED("shape %s has more than 2^31 elements", shape_text(&s->t).text)
+               : NULL;
+}
+
+static linnet_status *bring_to_device(plan *p, slot *s) {
+    void *table;
+    TRY(check_count(s));
+    if (s->is_on_device)
+        return NULL;
+    TRY(plan_add_table(p, tensor_bytes(&s->t), &s->offset, &table));
+    memcpy(table, s->t.data, tensor_bytes(&s->t));
+    s->base = BASE_TABLES;
+    s->is_on_device = true;
+    return NULL;
+}
+
+static linnet_status *slot_for(const executable *e, plan *p, const value *v, slot **out) {
+    *out = v ? p->slots[v->id] : NULL;
+    if (!v || *out)
+        return NULL;
+    NEED(*out = p->slots[v->id] = REGION_NEW(&p->memory, slot, 1));
+    uintptr_t address = e->values[v->id].address;
+    **out = (slot){v->t, address != 0, BASE_ZERO, address};
+    return NULL;
+}
+
+static linnet_status *wire_call(executable *e, plan *p, size_t index) {
+    const node *n = e->steps[index].node;
+    size_t count = n->input_count + n->output_count;
+    slot **slots = REGION_NEW(&p->memory, slot *, count);
+    tensor **tensors = REGION_NEW(&p->memory, tensor *, count);
+    NEED(slots && tensors);
+    for (size_t i = 0; i < count; i++) {
+        TRY(slot_for(e, p, i < n->input_count ? n->inputs[i] : n->outputs[i - n->input_count],
+                     &slots[i]));
+        tensors[i] = slots[i] ? &slots[i]->t : NULL;
+    }
+    p->calls[index] = (call){{n, n->params, tensors, tensors + n->input_count},
+                             e,
+                             p,
+                             slots,
+                             slots + n->input_count,
+                             (uint32_t)index};
+    return NULL;
+}
+
+static bool belongs_on_host(const call *c) {
+    const node *n = c->op.node;
+    bool is_needed = false, is_small = true;
+    if (n->op->flags & OP_SHAPE_ONLY)
+        return true;
+    for (size_t i = 0; i < n->input_count; i++)
+        if (c->in[i] && !c->in[i]->t.known)
+            return false;
+    for (size_t i = 0; i < n->output_count; i++) {
+        is_needed |= c->out[i] && c->e->values[n->outputs[i]->id].host_needs;
+        is_small &= !c->out[i] || tensor_bytes(&c->out[i]->t) <= PLANNED_BYTES;
+    }
+    return n->op->run && (is_needed || is_small);
+}
+
+linnet_status *run_on_host(op_call *c) {
+    const op *definition = c->node->op;
+    if (!op_has_work(c))
+        return NULL;
+    if (definition->scratch_size)
+        NEED(c->scratch = malloc(definition->scratch_size(c) + 1));
+    linnet_status *status = op_run(c);
+    free(c->scratch);
+    c->scratch = NULL;
+    return status;
+}
+
+static linnet_status *compute_on_host(call *c) {
+    for (size_t i = 0; i < c->op.node->output_count; i++) {
+        tensor *y = c->op.out[i];
+        if (!y)
+            continue;
+        NEED(y->data = region_alloc(&c->plan->memory, tensor_bytes(y) + 1, 1));
+        y->known = true;
+    }
+    return run_on_host(&c->op);
+}
+
+static void place_result(call *c, size_t output) {
+    const value_facts *facts = &c->e->values[c->op.node->outputs[output]->id];
+    slot *y = c->out[output];
+    y->is_on_device = true;
+    if (c->is_view) {
+        const slot *x = c->in[0];
+        *y = (slot){y->t, true, x->base, x->offset + c->view_offset, x->owner};
+        if (y->owner)
+            y->owner->last_use = max_size(y->owner->last_use, facts->last_use);
+    } else if (facts->port != SIZE_MAX) {
+        y->base = BASE_PORTS + facts->port;
+    } else {
+        size_t room = room_of(tensor_bytes(&y->t));
+        *y = (slot){y->t, true, BASE_BLOCK,     offsets_take(&c->plan->layout, room),
+                    y,    room, facts->last_use};
+    }
+}
+
+static linnet_status *plan_on_device(call *c, const gpu_operator *how) {
+    const node *n = c->op.node;
+    const method *m = how->method;
+    for (size_t i = 0; i < n->input_count; i++)
+        if (c->in[i] && !is_host_input(how, i))
+            TRY(bring_to_device(c->plan, c->in[i]));
+    for (size_t i = 0; i < n->output_count; i++)
+        if (c->out[i])
+            TRY(check_count(c->out[i]));
+    if (op_has_work(&c->op) && m->prepare)
+        TRY(m->prepare(c));
+    c->launches = op_has_work(&c->op) && !c->is_view;
+    c->plan->checks_data |= c->launches && m->checks_data && m->checks_data(n);
+    for (size_t i = 0; i < n->output_count; i++)
+        if (c->out[i])
+            place_result(c, i);
+    if (c->scratch) {
+        c->scratch_offset = offsets_take(&c->plan->layout, room_of(c->scratch));
+        offsets_give_back(&c->plan->layout, c->scratch_offset, room_of(c->scratch));
+    }
+    return NULL;
+}
+
+static void release_finished(const call *c) {
+    for (size_t i = 0; i < c->op.node->input_count + c->op.node->output_count; i++) {
+        slot *owner = c->in[i] ? c->in[i]->owner : NULL;
+        if (owner && owner->room && owner->last_use == c->number) {
+            offsets_give_back(&c->plan->layout, owner->offset, owner->room);
+            owner->room = 0;
+        }
+    }
+}
+
+static linnet_status *plan_call(call *c, const gpu_operator *how) {
+    const node *n = c->op.node;
+    for (size_t i = 0; i < n->input_count; i++)
+        if (c->in[i] && is_host_input(how, i) && !c->in[i]->t.known)
+            return UNSUPPORTED("its shape depends on computed data");
+    TRY(n->op->infer(&c->op));
+    for (size_t i = 0; i < n->output_count; i++)
+        if (c->out[i])
+            TRY(tensor_check_size(&c->out[i]->t));
+    TRY(belongs_on_host(c) ? compute_on_host(c) : plan_on_device(c, how));
+    release_finished(c);
+    return NULL;
+}
+
+static linnet_status *take_inputs(executable *e, plan *p) {
+    char *list = region_copy(&p->memory, e->lists, e->lists_size, 1);
+    NEED(p->lists = list);
+    for (size_t i = 0; i < e->g->input_count; i++) {
+        const linnet_view *view = &e->views[i];
+        slot *s;
+        TRY(slot_for(e, p, e->g->inputs[i], &s));
+        *s = (slot){.is_on_device = true, .base = BASE_PORTS + i};
+        TRY(tensor_describe(&s->t, view->type, view->dims, view->rank));
+        if (!e->values[e->g->inputs[i]->id].host_needs)
+            continue;
+        s->t.known = true;
+        s->t.data = list;
+        list += tensor_bytes(&s->t);
+    }
+    return NULL;
+}
+
+static linnet_status *place_ports(executable *e, plan *p) {
+    const node *results = e->g->results;
+    for (size_t i = 0; i < results->input_count; i++) {
+        slot *y;
+        TRY(slot_for(e, p, results->inputs[i], &y));
+        TRY(bring_to_device(p, y));
+    }
+    p->port_offsets[0] = p->layout.peak;
+    for (size_t i = 0; i < e->port_count; i++)
+        p->port_offsets[i + 1] = p->port_offsets[i] + room_of(tensor_bytes(&port_slot(e, p, i)->t));
+    return NULL;
+}
+
+/* Through pinned memory, since the driver may wait for the stream before it copies from other. */
+static linnet_status *upload_tables(executable *e, plan *p) {
+    linnet_block *stage;
+    void *pinned;
+    if (!p->tables_size)
+        return NULL;
+    TRY(reserve(e, p->tables_size, &p->tables_on_device));
+    TRY(from_host(e, e->host->allocate(e->pinned_memory, p->tables_size, &stage, &pinned)));
+    linnet_status *status = gpu_copy(e->gpu, LINNET_TO_DEVICE, (void *)p->tables_on_device.start,
+                                     memcpy(pinned, p->tables, p->tables_size), p->tables_size);
+    e->host->release(stage);
+    free(p->tables);
+    p->tables = NULL;
+    return status;
+}
+
+static linnet_status *fill_plan(executable *e, plan *p) {
+    region *memory = &p->memory;
+    NEED(p->slots = REGION_NEW(memory, slot *, e->g->value_count));
+    NEED(p->calls = REGION_NEW(memory, call, e->step_count));
+    NEED(p->layout.holes = REGION_NEW(memory, range, e->g->value_count + 2));
+    NEED(p->port_offsets = REGION_NEW(memory, size_t, e->port_count + 1));
+    NEED(p->bound = REGION_NEW(memory, uintptr_t, e->port_count));
+    NEED(p->latest = REGION_NEW(memory, uintptr_t, e->port_count));
+    TRY(take_inputs(e, p));
+    for (size_t i = 0; i < e->step_count; i++) {
+        TRY(wire_call(e, p, i));
+        TRY(node_failure(e->steps[i].node, plan_call(&p->calls[i], e->steps[i].how)));
+    }
+    TRY(place_ports(e, p));
+    return upload_tables(e, p);
+}
+
+linnet_status *plan_create(executable *e, plan **out) {
+    plan *p = calloc(1, sizeof *p);
+    linnet_status *status = p ? fill_plan(e, p) : status_no_memory();
+    if (status)
+        plan_destroy(e, p);
+    else
+        *out = p;
+    return status;
+}
+
+/* The driver keeps a graph until its launches are done. */
+void plan_drop_graphs(executable *e, plan *p) {
+    if (p->direct)
+        e->gpu->cu->cuGraphExecDestroy(p->direct);
+    if (p->staged)
+        e->gpu->cu->cuGraphExecDestroy(p->staged);
+    p->direct = p->staged = NULL;
+}
+
+void plan_destroy(executable *e, plan *p) {
+    if (!p)
+        return;
+    plan_drop_graphs(e, p);
+    unreserve(e, &p->tables_on_device);
+    region_free(&p->memory);
+    free(p->tables);
+    free(p);
+}

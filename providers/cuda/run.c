@@ -1,0 +1,253 @@
+/* One run: finds the plan, and launches its steps one by one or as a CUDA graph. */
+#include "steps/steps.h"
+
+#include "base/os.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_DIRECT_CAPTURES = 4, MOST_FAILED_CAPTURES = 3, MOST_LIBRARY_PLANS = 4096 };
+
+void drop_plans(executable *e) {
+    for (size_t i = 0; i < CACHED_PLANS; i++) {
+        plan_destroy(e, e->plans[i]);
+        e->plans[i] = NULL;
+    }
+    unreserve(e, &e->block);
+    drop_library_plans(e);
+}
+
+/* ---- Finding the plan ---- */
+
+static size_t list_bytes(const executable *e, size_t input) {
+    const linnet_view *view = &e->views[input];
+    size_t bytes = e->values[e->g->inputs[input]->id].host_needs ? linnet_type_size(view->type) : 0;
+    for (size_t axis = 0; axis < view->rank; axis++)
+        bytes *= (size_t)view->dims[axis];
+    return bytes;
+}
+
+static linnet_status *download_lists(executable *e) {
+    TRY(gpu_begin_work(e->gpu, e->stream, COMPUTING));
+    char *list = e->lists;
+    for (size_t i = 0; i < e->g->input_count; list += list_bytes(e, i++))
+        if (list_bytes(e, i))
+            TRY(DRIVER(e->gpu->cu, cuMemcpyDtoHAsync, list, device_address(e->views[i].data),
+                       list_bytes(e, i), e->stream));
+    return DRIVER(e->gpu->cu, cuStreamSynchronize, e->stream);
+}
+
+/* This waits for the device only if a shape depends on the elements of an input. */
+static linnet_status *read_inputs(executable *e, const linnet_execution *execution) {
+    e->lists_size = 0;
+    for (size_t i = 0; i < e->g->input_count; i++) {
+        execution->input(execution, i, &e->views[i]);
+        e->ports[i] = (uintptr_t)e->views[i].data;
+        e->lists_size += list_bytes(e, i);
+    }
+    if (e->lists_size >= e->lists_room) {
+        free(e->lists);
+        e->lists_room = 0;
+        NEED(e->lists = malloc(e->lists_size + 1));
+        e->lists_room = e->lists_size + 1;
+    }
+    return e->lists_size ? download_lists(e) : NULL;
+}
+
+static bool suits_inputs(const executable *e, const plan *p) {
+    for (size_t i = 0; i < e->g->input_count; i++) {
+        const tensor *t = &port_slot(e, p, i)->t;
+        const linnet_view *view = &e->views[i];
+        if (view->rank != (size_t)t->rank ||
+            (t->rank && memcmp(view->dims, t->dims, view->rank * sizeof *t->dims) != 0))
+            return false;
+    }
+    return memcmp(p->lists, e->lists, e->lists_size) == 0;
+}
+
+static uint64_t last_run_of(const plan *p) {
+    return p ? p->last_run : 0;
+}
+
+static linnet_status *find_plan(executable *e, plan **found) {
+    plan **oldest = e->plans;
+    for (plan **p = e->plans; p < e->plans + CACHED_PLANS; p++) {
+        if ((*found = *p) && suits_inputs(e, *p))
+            return NULL;
+        oldest = last_run_of(*p) < last_run_of(*oldest) ? p : oldest;
+    }
+    if (e->library_plans.count > MOST_LIBRARY_PLANS)
+        drop_plans(e);
+    plan_destroy(e, *oldest);
+    *oldest = NULL;
+    TRY(plan_create(e, oldest));
+    *found = *oldest;
+    return NULL;
+}
+
+static linnet_status *ask_for_outputs(executable *e, const plan *p,
+                                      const linnet_execution *execution) {
+    for (size_t port = e->g->input_count; port < e->port_count; port++) {
+        const tensor *t = &port_slot(e, p, port)->t;
+        linnet_view view = {t->type, (size_t)t->rank, t->dims, NULL};
+        TRY(from_host(e, execution->output(execution, port - e->g->input_count, &view)));
+        e->ports[port] = (uintptr_t)view.data;
+    }
+    return NULL;
+}
+
+/* ---- Launching ---- */
+
+static linnet_status *bind_memory(executable *e, const plan *p, bool staged) {
+    size_t size = p->port_offsets[staged ? e->port_count : 0];
+    if (size > e->block.size) {
+        for (size_t i = 0; i < CACHED_PLANS; i++)
+            if (e->plans[i])
+                plan_drop_graphs(e, e->plans[i]);
+        unreserve(e, &e->block);
+        TRY(reserve(e, size, &e->block));
+    }
+    e->bases[BASE_BLOCK] = e->block.start;
+    e->bases[BASE_TABLES] = p->tables_on_device.start;
+    for (size_t i = 0; i < e->port_count; i++)
+        e->bases[BASE_PORTS + i] = staged ? e->block.start + p->port_offsets[i] : e->ports[i];
+    return NULL;
+}
+
+static linnet_status *copy_port(executable *e, const plan *p, size_t port, uintptr_t to,
+                                uintptr_t from) {
+    size_t bytes = tensor_bytes(&port_slot(e, p, port)->t);
+    return to == from || !bytes
+               ? NULL
+               : DRIVER(e->gpu->cu, cuMemcpyDtoDAsync, to, from, bytes, e->launching_on);
+}
+
+static linnet_status *launch_timed(executable *e, call *c, const linnet_execution *execution) {
+    const node *n = c->op.node;
+    const tensor *y = c->op.out[0];
+    TRY(DRIVER(e->gpu->cu, cuStreamSynchronize, e->stream));
+    double start = os_seconds();
+    TRY(e->steps[c->number].how->method->launch(c));
+    TRY(DRIVER(e->gpu->cu, cuStreamSynchronize, e->stream));
+    linnet_step report = {node_label(n), .rank = (size_t)y->rank, .dims = y->dims,
+                          .seconds = os_seconds() - start, .flops = c->flops};
+    phrase name = {0};
+    phrase_add(&name, "%s", n->summary ? n->summary : n->op_type);
+    if (c->means)
+        phrase_add(&name, " (%s)", c->means);
+    report.kernel = name.text;
+    execution->on_step(execution->step_context, &report);
+    return NULL;
+}
+
+/* `profiled` is null unless the caller wants to hear of each step. */
+static linnet_status *launch_steps(executable *e, const plan *p, const linnet_execution *profiled) {
+    for (size_t i = 0; i < e->step_count; i++) {
+        call *c = &p->calls[i];
+        if (c->launches)
+            TRY(node_failure(c->op.node, profiled ? launch_timed(e, c, profiled)
+                                                  : e->steps[i].how->method->launch(c)));
+    }
+    /* The outputs that no step wrote in place: views, planned values and repeats. */
+    for (size_t port = e->g->input_count; port < e->port_count; port++)
+        TRY(copy_port(e, p, port, e->bases[BASE_PORTS + port],
+                      (uintptr_t)slot_address(e, port_slot(e, p, port))));
+    return NULL;
+}
+
+/* Captures on a stream of its own, which no other thread's work can stray into, and in the relaxed
+ * mode, which forbids other threads nothing. One that waits for the whole device can still spoil
+ * the capture; the plan then runs step by step, and tries again later. */
+static CUgraphExec capture(executable *e, plan *p) {
+    const driver_calls *cu = e->gpu->cu;
+    CUgraph recorded = NULL;
+    CUgraphExec ready = NULL;
+    e->launching_on = e->capturing_stream;
+    if (cu->cuStreamBeginCapture(e->launching_on, CU_STREAM_CAPTURE_MODE_RELAXED) == CUDA_SUCCESS) {
+        linnet_status *failure = launch_steps(e, p, NULL);
+        if (cu->cuStreamEndCapture(e->launching_on, &recorded) != CUDA_SUCCESS)
+            recorded = NULL;
+        if (failure || !recorded || cu->cuGraphInstantiate(&ready, recorded, 0) != CUDA_SUCCESS)
+            ready = NULL;
+        if (recorded)
+            cu->cuGraphDestroy(recorded);
+        linnet_status_free(failure);
+    }
+    p->failed_captures += !ready;
+    return ready;
+}
+
+typedef struct {
+    bool staged;
+    CUgraphExec *graph; /* null to launch step by step */
+} route;
+
+/* A graph holds addresses. One is made for the caller's own if they are the same twice running. */
+static route choose_route(executable *e, plan *p, bool is_profiled) {
+    size_t size = e->port_count * sizeof *e->ports;
+    bool is_aligned = true, repeats = memcmp(p->latest, e->ports, size) == 0;
+    for (size_t i = 0; i < e->port_count; i++)
+        is_aligned &= e->ports[i] % TENSOR_ALIGNMENT == 0;
+    memcpy(p->latest, e->ports, size);
+    if (!p->last_run || is_profiled || !e->settings.graphs ||
+        p->failed_captures >= MOST_FAILED_CAPTURES)
+        return (route){!is_aligned, NULL};
+    if (p->direct_captures && memcmp(p->bound, e->ports, size) == 0)
+        return (route){false, &p->direct};
+    if (!is_aligned || !repeats || p->direct_captures == MOST_DIRECT_CAPTURES)
+        return (route){true, &p->staged};
+    if (p->direct)
+        e->gpu->cu->cuGraphExecDestroy(p->direct);
+    p->direct = NULL;
+    p->direct_captures++;
+    memcpy(p->bound, e->ports, size);
+    return (route){false, &p->direct};
+}
+
+static linnet_status *queue_work(executable *e, const plan *p, CUgraphExec replayed,
+                                 const linnet_execution *execution) {
+    size_t inputs = e->g->input_count;
+    e->launching_on = e->stream;
+    TRY(gpu_begin_work(e->gpu, e->stream, COMPUTING));
+    for (size_t i = 0; i < inputs; i++)
+        TRY(copy_port(e, p, i, e->bases[BASE_PORTS + i], e->ports[i]));
+    TRY(replayed ? DRIVER(e->gpu->cu, cuGraphLaunch, replayed, e->stream)
+                 : launch_steps(e, p, execution->on_step ? execution : NULL));
+    for (size_t i = inputs; i < e->port_count; i++)
+        TRY(copy_port(e, p, i, e->ports[i], e->bases[BASE_PORTS + i]));
+    return NULL;
+}
+
+/* The record is this run's only until the next starts, so the run waits here and not in Linnet. */
+static linnet_status *check_for_fault(executable *e, linnet_status *status) {
+    linnet_status *late = gpu_wait(e->gpu, e->gpu->queued);
+    fault found = *e->fault;
+    e->fault->step = 0;
+    if (status)
+        linnet_status_free(late);
+    if (status || late || !found.step)
+        return status ? status : late;
+    return node_failure(e->steps[found.step - 1].node,
+                        found.size < 0
+                            ? INVALID("an integer is divided by zero")
+                            : INVALID("index %" PRId64 " is out of range for an axis of size "
+                                      "%" PRId64,
+                                      found.index, found.size));
+}
+
+linnet_status *run_execution(executable *e, const linnet_execution *execution) {
+    plan *p;
+    TRY(read_inputs(e, execution));
+    TRY(find_plan(e, &p));
+    TRY(ask_for_outputs(e, p, execution));
+    route r = choose_route(e, p, execution->on_step);
+    TRY(bind_memory(e, p, r.staged));
+    /* The first run goes step by step, since that is when the libraries load their kernels. */
+    p->last_run = ++e->runs;
+    if (r.graph && !*r.graph)
+        *r.graph = capture(e, p);
+    linnet_status *status = gpu_end_work(e->gpu, e->stream, COMPUTING,
+                                         queue_work(e, p, r.graph ? *r.graph : NULL, execution));
+    return p->checks_data ? check_for_fault(e, status) : status;
+}

@@ -1,0 +1,173 @@
+/* Attention. cuDNN's is the fastest for long sequences, but it is compiled anew for each shape, and
+ * takes only 16-bit floats with no mask. So it gets such nodes whose shapes are fixed, and our own
+ * kernels get the rest. */
+#include "steps/steps.h"
+
+#include "passes/gpu_passes.h"
+
+enum { FEWEST_DNN_KEYS = 256, NARROWEST_TILE = 32, WIDEST_TILE = 128 };
+
+typedef struct {
+    attention_args args;                /* without addresses */
+    size_t offsets[ATTENTION_MASK];     /* in bytes, where the inputs are packed into one */
+    tensor shapes[ATTENTION_RESULT + 1]; /* in the logical order; not the mask's */
+    const library_plan *library;        /* null for our own kernels */
+} attention_plan;
+
+/* 0 where a size of 1 broadcasts. `axes` is null for the mask, which is in the logical order. */
+static head_tensor strides_of(const tensor *t, const int *axes, const tensor *sizes) {
+    ptrdiff_t own[MAX_RANK];
+    int32_t strides[ATTENTION_AXES];
+    tensor_strides(t, own);
+    for (int axis = 0; axis < ATTENTION_AXES; axis++) {
+        int place = axes ? axes[axis] : axis + t->rank - ATTENTION_AXES;
+        strides[axis] = place >= 0 && sizes->dims[place] != 1 ? (int32_t)own[place] : 0;
+    }
+    return (head_tensor){NULL, strides[AXIS_BATCH], strides[AXIS_HEAD], strides[AXIS_POSITION],
+                         strides[AXIS_WIDTH]};
+}
+
+static void describe_tensors(const call *c, attention_plan *p) {
+    const fused_attention_params *params = c->op.params;
+    head_tensor *places[] = {&p->args.q, &p->args.k, &p->args.v, NULL, &p->args.y};
+    for (int i = 0; i <= ATTENTION_RESULT; i++) {
+        if (i == ATTENTION_MASK)
+            continue;
+        const tensor *whole = i == ATTENTION_RESULT ? c->op.out[0] : c->op.in[i];
+        tensor own = *whole;
+        if (i < ATTENTION_MASK && c->op.node->op == &packed_attention_op) {
+            own.dims[2] /= 3;
+            p->offsets[i] = (size_t)i * tensor_span(&own, 2, own.rank) * linnet_type_size(own.type);
+        }
+        *places[i] = strides_of(whole, params->axes[i], &own);
+        p->shapes[i] = attention_view(params, i, &own);
+    }
+}
+
+static void describe_attention(const call *c, attention_plan *p) {
+    const fused_attention_params *params = c->op.params;
+    const tensor *mask = c->op.in[ATTENTION_MASK];
+    const int64_t *y = p->shapes[ATTENTION_RESULT].dims, *v = p->shapes[ATTENTION_VALUE].dims;
+    attention_args *a = &p->args;
+    describe_tensors(c, p);
+    a->type = (int)c->op.out[0]->type;
+    a->causal = params->causal;
+    a->zero_if_nan = params->zero_nan;
+    a->zero_if_hidden = params->zero_nan || params->operator_rules || !v[AXIS_POSITION];
+    a->count = (uint32_t)(y[AXIS_BATCH] * y[AXIS_HEAD] * y[AXIS_POSITION]);
+    a->heads = (uint32_t)y[AXIS_HEAD];
+    a->heads_per_key = params->operator_rules ? a->heads / (uint32_t)v[AXIS_HEAD] : 1;
+    a->queries = (uint32_t)y[AXIS_POSITION];
+    a->keys = (uint32_t)v[AXIS_POSITION];
+    a->depth = (uint32_t)p->shapes[ATTENTION_QUERY].dims[AXIS_WIDTH];
+    a->width = (uint32_t)y[AXIS_WIDTH];
+    a->scale = params->scale;
+    if (!mask)
+        return;
+    a->mask = strides_of(mask, NULL, mask);
+    a->mask_type = (int)mask->type;
+    if (params->operator_rules && mask->rank)
+        a->keys = (uint32_t)min_int(a->keys, mask->dims[mask->rank - 1]);
+}
+
+static bool has_aligned_rows(const attention_args *a) {
+    const head_tensor *tensors[] = {&a->q, &a->k, &a->v, &a->y};
+    size_t lengths = a->depth | a->width;
+    for (size_t i = 0; i < COUNT_OF(tensors); i++) {
+        if (tensors[i]->width != 1)
+            return false;
+        lengths |= (size_t)(tensors[i]->batch | tensors[i]->head | tensors[i]->position);
+    }
+    return lengths * linnet_type_size((linnet_type)a->type) % TENSOR_ALIGNMENT == 0;
+}
+
+static bool may_suit_dnn(const node *n) {
+    const fused_attention_params *p = n->params;
+    for (int i = 0; i < ATTENTION_MASK; i++)
+        if (!has_fixed_shape(&n->inputs[i]->t))
+            return false;
+    return n->outputs[0]->t.type != LINNET_FLOAT32 && !n->inputs[ATTENTION_MASK] && !p->causal &&
+           !p->zero_nan &&
+           attention_view(p, ATTENTION_KEY, &n->inputs[ATTENTION_KEY]->t).dims[AXIS_POSITION] >=
+               FEWEST_DNN_KEYS;
+}
+
+/* cuDNN is only the faster way here, so it is no error to lack it. */
+static linnet_status *load_attention(executable *e, const node *n) {
+    if (may_suit_dnn(n))
+        linnet_status_free(start_dnn(e));
+    return NULL;
+}
+
+static linnet_status *try_dnn(call *c, attention_plan *p) {
+    static const int slots[] = {ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_RESULT};
+    const attention_args *a = &p->args;
+    const head_tensor *tensors[] = {&a->q, &a->k, &a->v, &a->y};
+    attention_problem q = {a->type};
+    for (size_t i = 0; i < COUNT_OF(slots); i++) {
+        const int64_t *sizes = p->shapes[slots[i]].dims;
+        const head_tensor *t = tensors[i];
+        if (sizes[AXIS_BATCH] != p->shapes[ATTENTION_RESULT].dims[AXIS_BATCH] ||
+            sizes[AXIS_HEAD] != a->heads || !t->position)
+            return NULL;
+        /* cuDNN wants a real stride even for an axis of size 1. */
+        int64_t image = max_int(t->position * sizes[AXIS_POSITION], t->head * sizes[AXIS_HEAD]);
+        const int64_t strides[] = {t->batch ? t->batch : image, t->head ? t->head : image,
+                                   t->position, 1};
+        memcpy(q.sizes[i], sizes, sizeof q.sizes[i]);
+        memcpy(q.strides[i], strides, sizeof q.strides[i]);
+    }
+    const library_plan *found;
+    TRY(plan_dnn_attention(c->e, &q, &found));
+    if (!found->is_usable)
+        return NULL;
+    p->library = found;
+    c->scratch = found->workspace;
+    c->means = "cuDNN";
+    return NULL;
+}
+
+static bool suits_tiles(const call *c, const attention_args *a) {
+    return c->e->gpu->has_tiled_attention && has_aligned_rows(a) && a->depth <= WIDEST_TILE &&
+           a->width <= WIDEST_TILE;
+}
+
+static linnet_status *prepare_attention(call *c) {
+    attention_plan *p = c->memo = REGION_NEW(&c->plan->memory, attention_plan, 1);
+    NEED(p);
+    describe_attention(c, p);
+    const attention_args *a = &p->args;
+    c->flops = 2.0 * a->count * a->keys * (a->depth + a->width);
+    c->means = suits_tiles(c, a) ? "tensor cores" : "general";
+    return c->e->dnn && may_suit_dnn(c->op.node) && has_aligned_rows(a) ? try_dnn(c, p) : NULL;
+}
+
+/* args.h lists each kind's widths in order. */
+static kernel_id tiled_kernel(const call *c, const attention_args *a) {
+    kernel_id kernel = a->type == LINNET_FLOAT16 ? KERNEL_attend_half_32 : KERNEL_attend_bfloat_32;
+    if (a->type == LINNET_FLOAT32)
+        kernel = c->e->settings.tf32 ? KERNEL_attend_tf32_32 : KERNEL_attend_float_32;
+    for (size_t width = NARROWEST_TILE; width < max_size(a->depth, a->width); width *= 2)
+        kernel++;
+    return kernel;
+}
+
+static linnet_status *launch_attention(const call *c) {
+    const attention_plan *p = c->memo;
+    attention_args a = p->args;
+    a.q.data = (char *)input_at(c, ATTENTION_QUERY) + p->offsets[ATTENTION_QUERY];
+    a.k.data = (char *)input_at(c, ATTENTION_KEY) + p->offsets[ATTENTION_KEY];
+    a.v.data = (char *)input_at(c, ATTENTION_VALUE) + p->offsets[ATTENTION_VALUE];
+    a.mask.data = input_at(c, ATTENTION_MASK);
+    a.y.data = output_at(c, 0);
+    if (p->library)
+        return run_dnn(c, p->library,
+                       (void *[]){a.q.data, a.k.data, a.v.data, a.y.data, (void *)&p->args.scale},
+                       c->scratch ? scratch_at(c) : NULL);
+    if (!suits_tiles(c, &a))
+        return launch_each(c, KERNEL_attend, (size_t)a.count * WARP, &a);
+    return launch(c, tiled_kernel(c, &a), a.count / a.queries * divide_up(a.queries, TILE_QUERIES),
+                  ATTENTION_THREADS, &a);
+}
+
+const method attention_method = {launch_attention, prepare_attention, load_attention};
