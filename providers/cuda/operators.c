@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-static const linnet_value *input_of(const linnet_node *n, size_t slot) {
-    return slot < n->input_count ? n->inputs[slot] : NULL;
+static const linnet_value *input_of(const linnet_node *n, size_t index) {
+    return index < n->input_count ? n->inputs[index] : NULL;
 }
 
 static const void *attribute_of(const linnet_node *n, const char *name) {

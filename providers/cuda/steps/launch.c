@@ -67,10 +67,10 @@ void nest_strides(const nest *n, int operand, int32_t *strides) {
 static size_t widen_units(nest *n, uintptr_t addresses, size_t size) {
     if (!n->rank || n->strides[0][0] != 1 || n->strides[1][0] != 1)
         return size;
-    size_t offsets = addresses | n->sizes[0] * size;
+    size_t starts = addresses | n->sizes[0] * size;
     for (int axis = 1; axis < n->rank; axis++)
-        offsets |= (size_t)(n->strides[0][axis] | n->strides[1][axis]) * size;
-    size_t unit = widest_unit(offsets), together = unit / size;
+        starts |= (size_t)(n->strides[0][axis] | n->strides[1][axis]) * size;
+    size_t unit = widest_unit(starts), together = unit / size;
     n->sizes[0] /= together;
     for (int axis = 1; axis < n->rank; axis++)
         for (int side = 0; side < 2; side++)

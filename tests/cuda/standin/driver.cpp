@@ -1,0 +1,541 @@
+#include "standin.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <dlfcn.h>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <sys/mman.h>
+
+struct CUctx_st {
+    int users, objects;
+};
+
+namespace {
+
+enum { MOST_DEVICES = 4, PAGE = 4096 };
+
+struct queue {
+    std::deque<std::function<void()>> waiting;
+    uint64_t done = 0;
+    uint64_t end() const {
+        return done + waiting.size();
+    }
+};
+
+struct allocation {
+    size_t size;
+    bool is_pinned;
+    int device;
+    char *pages;
+    size_t page_bytes;
+};
+
+/* Never destroyed, so that nothing depends on the order of exit. */
+struct state {
+    std::recursive_mutex lock;
+    std::map<std::string, long> counts;
+    std::map<uintptr_t, allocation> memory;
+    std::set<const void *> handles;
+    CUctx_st contexts[MOST_DEVICES] = {};
+    CUstream legacy[MOST_DEVICES] = {};
+    long calls_to_failure = 0;
+    bool is_initialised = false;
+} &all = *new state;
+
+thread_local CUcontext pushed[16];
+thread_local int depth, captures;
+
+template <typename T> T *keep(T *handle) {
+    all.handles.insert(handle);
+    return handle;
+}
+
+template <typename T> T &use(T *handle) {
+    REQUIRE(all.handles.count(handle) && handle->device == current_device());
+    return *handle;
+}
+
+template <typename T> CUresult drop(T *handle) {
+    all.handles.erase(&use(handle));
+    delete handle;
+    return CUDA_SUCCESS;
+}
+
+const allocation *allocation_of(const void *data, size_t size) {
+    auto after = all.memory.upper_bound((uintptr_t)data);
+    if (after == all.memory.begin())
+        return nullptr;
+    --after;
+    return (uintptr_t)data + size <= after->first + after->second.size ? &after->second : nullptr;
+}
+
+void protect_device_memory(int access) {
+    for (auto &[start, a] : all.memory)
+        if (!a.is_pinned)
+            mprotect(a.pages + PAGE, a.page_bytes - 2 * PAGE, access);
+}
+
+void advance(queue &q, uint64_t to) {
+    while (q.done < to) {
+        q.waiting.front()();
+        q.waiting.pop_front();
+        q.done++;
+    }
+}
+
+CUresult wait_for(queue &q, uint64_t to) {
+    REQUIRE(!captures);
+    all.counts["waits"]++;
+    protect_device_memory(PROT_READ | PROT_WRITE);
+    advance(q, to);
+    protect_device_memory(PROT_NONE);
+    return CUDA_SUCCESS;
+}
+
+} // namespace
+
+struct CUstream_st : owned {
+    std::shared_ptr<queue> work = std::make_shared<queue>();
+    CUgraph captured = nullptr;
+};
+struct CUevent_st : owned {
+    std::shared_ptr<queue> work;
+    uint64_t position;
+};
+struct CUmod_st : owned {};
+struct CUgraph_st : owned {
+    std::vector<std::function<void()>> nodes;
+};
+struct CUgraphExec_st : CUgraph_st {};
+
+/* ---- For the other stand-ins ---- */
+
+void broken_rule(const char *where, const char *rule) {
+    fprintf(stderr, "stand-in: %s requires %s\n", where, rule);
+    abort();
+}
+
+long setting(const char *name, long fallback) {
+    const char *text = getenv(name);
+    return text ? atol(text) : fallback;
+}
+
+entry::entry(const char *name) : guard(all.lock) {
+    all.counts[name]++;
+}
+
+bool entry::fails() const {
+    return all.calls_to_failure && !--all.calls_to_failure;
+}
+
+int current_device() {
+    REQUIRE(depth > 0 && pushed[depth - 1]->users > 0);
+    return (int)(pushed[depth - 1] - all.contexts);
+}
+
+owned::owned() : device(current_device()) {
+    all.contexts[device].objects++;
+}
+
+owned::~owned() {
+    all.contexts[device].objects--;
+}
+
+static CUstream_st &stream_of(CUstream stream) {
+    if (stream && stream != CU_STREAM_LEGACY)
+        return use(stream);
+    CUstream &legacy = all.legacy[current_device()];
+    if (!legacy) {
+        legacy = new CUstream_st;
+        all.contexts[legacy->device].objects--;
+    }
+    return *legacy;
+}
+
+bool is_capturing(CUstream stream) {
+    return stream_of(stream).captured;
+}
+
+CUresult enqueue(CUstream stream, std::function<void()> work) {
+    CUstream_st &s = stream_of(stream);
+    /* Work that goes elsewhere during a capture would be missing from the graph. */
+    REQUIRE(!captures || s.captured);
+    if (s.captured && setting("STANDIN_SPOIL_CAPTURE", 0))
+        return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+    if (s.captured)
+        s.captured->nodes.push_back(std::move(work));
+    else
+        s.work->waiting.push_back(std::move(work));
+    return CUDA_SUCCESS;
+}
+
+bool is_device_memory(const void *data, size_t size) {
+    const allocation *a = allocation_of(data, size);
+    return a && !a->is_pinned && a->device == current_device();
+}
+
+void *real_function(const char *variable, const char *name) {
+    const char *path = getenv(variable);
+    void *library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : nullptr;
+    REQUIRE(library || !path);
+    return library ? dlsym(library, name) : nullptr;
+}
+
+/* ---- For tests ---- */
+
+/* Calls of a function, or "waits", "pageable copies", "contexts", "allocations" or "depth". */
+extern "C" long standin_count(const char *name) {
+    entry here(__func__);
+    all.counts["contexts"] = 0;
+    for (const CUctx_st &context : all.contexts)
+        all.counts["contexts"] += context.users;
+    all.counts["allocations"] = (long)all.memory.size();
+    all.counts["depth"] = depth;
+    return all.counts[name];
+}
+
+/* Makes the given call from now on fail, among those that can. Gives what was left of the last. */
+extern "C" long standin_fail_after(long calls) {
+    entry here(__func__);
+    std::swap(calls, all.calls_to_failure);
+    return calls;
+}
+
+__attribute__((destructor)) static void check_exit() {
+    REQUIRE(!setting("STANDIN_CHECK_EXIT", 0) || !standin_count("contexts"));
+}
+
+#define ENTER entry here(__func__)
+#define ENTER_OR(error)                                                                            \
+    ENTER;                                                                                         \
+    if (here.fails())                                                                              \
+    return error
+
+/* ---- Devices and contexts ---- */
+
+CUresult cuDriverGetVersion(int *version) {
+    *version = (int)setting("STANDIN_VERSION", CUDA_VERSION);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **text) {
+    *text = error == CUDA_ERROR_NO_DEVICE ? "no CUDA-capable device is detected" : "a made-up error";
+    return CUDA_SUCCESS;
+}
+
+CUresult cuInit(unsigned flags) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(flags == 0);
+    all.is_initialised = true;
+    return setting("STANDIN_DEVICES", 1) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    *count = (int)setting("STANDIN_DEVICES", 1);
+    REQUIRE(all.is_initialised && *count <= MOST_DEVICES);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(ordinal >= 0 && ordinal < setting("STANDIN_DEVICES", 1));
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int length, CUdevice device) {
+    snprintf(name, (size_t)length, "Stand-in %d", device);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetPCIBusId(char *name, int length, CUdevice device) {
+    snprintf(name, (size_t)length, "0000:0%d:00.0", device);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *number, CUdevice_attribute name, CUdevice) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    *number = name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
+              : name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT   ? 132
+                                                                   : 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice) {
+    *bytes = (size_t)setting("STANDIN_DEVICE_BYTES", 1L << 32);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    *context = &all.contexts[device];
+    (*context)->users++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+    ENTER;
+    CUctx_st &context = all.contexts[device];
+    REQUIRE(context.users > 0 && (--context.users || context.objects == 0));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+    ENTER;
+    REQUIRE(context && context->users > 0 && depth < 16);
+    pushed[depth++] = context;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+    ENTER;
+    REQUIRE(depth > 0);
+    *context = pushed[--depth];
+    return CUDA_SUCCESS;
+}
+
+/* ---- Memory ---- */
+
+static CUresult allocate(size_t size, bool is_pinned, void **data) {
+    REQUIRE(size > 0 && !captures);
+    size_t held = size, rounded = (size + 255) / 256 * 256;
+    for (auto &[start, other] : all.memory)
+        held += other.is_pinned == is_pinned ? other.size : 0;
+    if (held > (size_t)setting(is_pinned ? "STANDIN_PINNED_BYTES" : "STANDIN_DEVICE_BYTES", 1L << 32))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    allocation a = {size, is_pinned, current_device(), nullptr, (size + 3 * PAGE - 1) / PAGE * PAGE};
+    a.pages = (char *)mmap(nullptr, a.page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(a.pages != MAP_FAILED);
+    mprotect(a.pages + PAGE, a.page_bytes - 2 * PAGE, PROT_READ | PROT_WRITE);
+    *data = memset(a.pages + a.page_bytes - PAGE - rounded, 0xff, rounded);
+    all.memory[(uintptr_t)*data] = a;
+    all.contexts[a.device].objects++;
+    protect_device_memory(PROT_NONE);
+    return CUDA_SUCCESS;
+}
+
+/* Unlike the driver, it does not wait first: work that still needs the memory then crashes. */
+static CUresult release(uintptr_t start, bool is_pinned) {
+    auto found = all.memory.find(start);
+    REQUIRE(found != all.memory.end() && found->second.is_pinned == is_pinned && !captures);
+    REQUIRE(found->second.device == current_device());
+    all.contexts[found->second.device].objects--;
+    munmap(found->second.pages, found->second.page_bytes);
+    all.memory.erase(found);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    void *data = nullptr;
+    CUresult result = allocate(size, false, &data);
+    *address = (uintptr_t)data;
+    return result;
+}
+
+CUresult cuMemHostAlloc(void **data, size_t size, unsigned) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    return allocate(size, true, data);
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *address, void *data, unsigned flags) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(flags == 0 && allocation_of(data, 1) && allocation_of(data, 1)->is_pinned);
+    *address = (uintptr_t)data;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+    ENTER;
+    return release(address, false);
+}
+
+CUresult cuMemFreeHost(void *data) {
+    ENTER;
+    return release((uintptr_t)data, true);
+}
+
+static bool is_pageable(const void *data, size_t size, CUstream stream) {
+    const allocation *a = allocation_of(data, size);
+    REQUIRE(a ? a->is_pinned : !is_capturing(stream));
+    all.counts["pageable copies"] += !a;
+    return !a;
+}
+
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(is_device_memory((void *)to, size));
+    is_pageable(from, size, stream);
+    return enqueue(stream, [=] { memcpy((void *)to, from, size); });
+}
+
+CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(is_device_memory((void *)from, size));
+    CUresult result = enqueue(stream, [=] { memcpy(to, (void *)from, size); });
+    queue &q = *stream_of(stream).work;
+    return is_pageable(to, size, stream) ? wait_for(q, q.end()) : result;
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(is_device_memory((void *)to, size) && is_device_memory((void *)from, size));
+    REQUIRE(to + size <= from || from + size <= to);
+    return enqueue(stream, [=] { memcpy((void *)to, (void *)from, size); });
+}
+
+/* ---- Streams and events ---- */
+
+CUresult cuStreamCreate(CUstream *stream, unsigned) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    *stream = keep(new CUstream_st);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+    ENTER;
+    REQUIRE(!use(stream).captured);
+    return drop(stream);
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    *context = &all.contexts[(all.handles.count(stream) ? *stream : stream_of(stream)).device];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+    ENTER;
+    REQUIRE(!is_capturing(stream));
+    queue &q = *stream_of(stream).work;
+    return wait_for(q, q.end());
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    *event = keep(new CUevent_st);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+    ENTER;
+    return drop(event);
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(!is_capturing(stream));
+    use(event).work = stream_of(stream).work;
+    event->position = event->work->end();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+    ENTER;
+    REQUIRE(use(event).work);
+    return event->work->done >= event->position ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+    ENTER;
+    REQUIRE(use(event).work);
+    return wait_for(*event->work, event->position);
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(use(event).work && flags == 0 && !is_capturing(stream));
+    return enqueue(stream, [q = event->work, to = event->position] { advance(*q, to); });
+}
+
+/* ---- Kernels and graphs ---- */
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    ENTER_OR(CUDA_ERROR_NO_BINARY_FOR_GPU);
+    const uint32_t FAT_BINARY = 0xba55ed50;
+    REQUIRE((uintptr_t)image % 8 == 0 && *(const uint32_t *)image == FAT_BINARY && !captures);
+    *module = keep(new CUmod_st);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+    ENTER;
+    return drop(module);
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    ENTER;
+    use(module);
+    *function = (CUfunction)find_kernel(name);
+    return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuFuncGetAttribute(int *number, CUfunction_attribute name, CUfunction function) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(function && name == CU_FUNC_ATTRIBUTE_PTX_VERSION);
+    *number = (int)setting("STANDIN_PTX", 90);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
+                        unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra) {
+    ENTER_OR(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    const kernel *k = (const kernel *)function;
+    REQUIRE(k && k->args_size <= 4096 && !extra && !shared_bytes);
+    REQUIRE(blocks > 0 && blocks <= INT32_MAX && grid_y * grid_z * block_y * block_z == 1);
+    std::vector<char> args((char *)parameters[0], (char *)parameters[0] + k->args_size);
+    all.counts[k->name]++;
+    return enqueue(stream, [=] { run_grid(*k, args.data(), blocks, threads); });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    /* The global mode would forbid calls in other threads, such as PyTorch's. */
+    REQUIRE(!use(stream).captured && mode != CU_STREAM_CAPTURE_MODE_GLOBAL);
+    stream->captured = keep(new CUgraph_st);
+    captures++;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    ENTER;
+    REQUIRE(use(stream).captured && captures-- > 0);
+    *graph = stream->captured;
+    stream->captured = nullptr;
+    if (!setting("STANDIN_SPOIL_CAPTURE", 0))
+        return CUDA_SUCCESS;
+    drop(*graph);
+    *graph = nullptr;
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+CUresult cuGraphInstantiate(CUgraphExec *ready, CUgraph graph, unsigned long long) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    *ready = keep(new CUgraphExec_st);
+    (*ready)->nodes = use(graph).nodes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec ready, CUstream stream) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    for (const auto &work : use(ready).nodes)
+        enqueue(stream, work);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+    ENTER;
+    return drop(graph);
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec ready) {
+    ENTER;
+    return drop(ready);
+}
