@@ -97,7 +97,7 @@ if(ZLIB_FOUND)
   target_link_libraries(linnet_command PRIVATE ZLIB::ZLIB)
 endif()
 
-add_subdirectory(providers/cuda)
+add_subdirectory(providers/cuda cuda)
 add_subdirectory(examples)
 add_subdirectory(bench)
 if(LINNET_TESTS)

@@ -18,6 +18,7 @@ typedef enum {
     DEVICE,
     NO_FALLBACK,
     PROVIDER,
+    PROVIDER_OPTION,
     PLACEMENT,
     JSON,
     RUNS,
@@ -56,6 +57,8 @@ static const struct {
     [NO_FALLBACK] = {NULL, "--no-cpu-fallback", NULL, "fail if any node would fall back to the CPU",
                      SESSIONS},
     [PROVIDER] = {NULL, "--provider", "FILE", "load a provider's library", SESSIONS | DEVICES},
+    [PROVIDER_OPTION] = {NULL, "--option", "KEY=VALUE", "a provider's option, such as cuda.tf32=1",
+                         SESSIONS},
     [PLACEMENT] = {NULL, "--placement", NULL, "show which device runs each node, and why", INSPECT},
     [JSON] = {NULL, "--json", NULL, "print JSON", DEVICES},
     [RUNS] = {NULL, "--runs", "N", "runs to time (default: two seconds' worth)", BENCH},
@@ -111,6 +114,16 @@ static bool parse_dim(char *text, arguments *args) {
     return true;
 }
 
+static bool parse_provider_option(char *text, arguments *args) {
+    char *equals = strchr(text, '=');
+    if (!equals || equals == text)
+        return FAIL("--option expects KEY=VALUE, not '%s'", text);
+    *equals = 0;
+    args->provider_options[args->session.provider_option_count++] =
+        (linnet_property){text, equals + 1};
+    return true;
+}
+
 static bool parse_policy(const char *text, linnet_policy *policy) {
     phrase names = {0};
     for (size_t i = 0; i < COUNT_OF(policies); i++) {
@@ -130,7 +143,6 @@ static bool parse_threads(const char *text, int *threads) {
 }
 
 static bool apply_option(option_id id, char *text, arguments *args) {
-
     switch (id) {
     case INPUT:
         args->inputs[args->input_count++] = text;
@@ -161,6 +173,8 @@ static bool apply_option(option_id id, char *text, arguments *args) {
     case PROVIDER:
         args->providers[args->provider_count++] = text;
         break;
+    case PROVIDER_OPTION:
+        return parse_provider_option(text, args);
     case PLACEMENT:
         args->placement = true;
         break;
@@ -210,6 +224,8 @@ bool parse_arguments(unsigned command, int count, char **words, arguments *args)
     args->inputs = allocate((size_t)count, sizeof(char *));
     args->providers = allocate((size_t)count, sizeof(char *));
     args->session.fixed_dims = args->dims = allocate((size_t)count, sizeof *args->dims);
+    args->provider_options = allocate((size_t)count, sizeof(linnet_property));
+    args->session.provider_options = args->provider_options;
     bool options_ended = false;
     for (char **end = words + count; words < end;) {
         if (!options_ended && strcmp(*words, "--") == 0) {
@@ -233,5 +249,6 @@ void free_arguments(arguments *args) {
     free(args->inputs);
     free(args->providers);
     free(args->dims);
+    free(args->provider_options);
     linnet_env_release(args->session.env);
 }

@@ -17,6 +17,7 @@ typedef struct {
     const char **inputs, **providers;
     size_t input_count, provider_count;
     linnet_fixed_dim *dims;
+    linnet_property *provider_options;
     linnet_options session;
     bool random_inputs, profile, placement, json, help;
     long runs, seed;

@@ -36,7 +36,7 @@ if(LINNET_TESTS AND NOT LINNET_CUDA_PREBUILT)
 endif()
 
 if(LINNET_CUDA_PREBUILT)
-  set(image ${LINNET_CUDA_PREBUILT}/providers/cuda/kernels.fatbin)
+  set(image ${LINNET_CUDA_PREBUILT}/cuda/kernels.fatbin)
 else()
   set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
   foreach(number ${LINNET_CUDA_ARCHITECTURES})
@@ -70,4 +70,4 @@ target_link_options(linnet_cuda PRIVATE
 set_target_properties(linnet_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/providers)
 
-add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda ${PROJECT_BINARY_DIR}/tests/cuda)
+add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda standin)

@@ -1,5 +1,5 @@
-/* Looks for a library: in the process, where the user says, where the system's loader looks, in
- * NVIDIA's Python packages, and in the toolkit. */
+/* Looks for a library: in the process, where the user says, in NVIDIA's Python packages, where the
+ * system's loader looks, and in the toolkit. */
 #include "libraries.h"
 
 #include "base/libraries.h"
@@ -37,7 +37,7 @@ static void try_folder(search *s, const char *folder, size_t length, const char 
     globfree(&matches);
 }
 
-/* Like a shell, this takes no notice of relative folders that would make the working one count. */
+/* Relative folders are passed over, so that no code is loaded from the working one. */
 static void try_list(search *s, const char *folders, const char *within) {
     for (const char *rest = folders; rest && *rest; rest += strspn(rest, ":")) {
         size_t length = strcspn(rest, ":");
@@ -68,9 +68,12 @@ static void try_packages(search *s) {
     try_wheels(s, os_variable("PATH"), "/../lib*/python3*/*-packages");
 }
 
+/* Packages come before the system, since a PyTorch that is imported later gets the same copy. */
 static void try_everywhere(search *s) {
-    s->found = dlopen(s->file, KEEP_OPEN);
+    try_list(s, os_variable("LD_LIBRARY_PATH"), "");
     try_packages(s);
+    if (!s->found)
+        s->found = dlopen(s->file, KEEP_OPEN);
     try_list(s, os_variable("CONDA_PREFIX"), "/lib");
     try_list(s, os_variable("CUDA_HOME"), "/lib*");
     try_list(s, "/usr/local/cuda", "/lib*");

@@ -139,10 +139,9 @@ static void give_back(buffer *memory) {
     linnet_allocator_release(a);
 }
 
-linnet_status *allocator_take(linnet_allocator *a, size_t size, buffer **out) {
-    if (!a)
-        return buffer_create(size, out);
-    size_t rounded = round_up(max_size(min_size(size, SIZE_CEILING), 1), ARENA_UNIT);
+/* Sets `*is_within_limit`, so that a failure can be put down to the source. */
+static linnet_status *take_block(linnet_allocator *a, size_t rounded, buffer **out,
+                                 bool *is_within_limit) {
     arena_block *b = NULL;
     pthread_mutex_lock(&a->lock);
     linnet_status *status = a->pools ? take_pooled(a, rounded, &b) : get_chunk(a, rounded, &b);
@@ -154,9 +153,38 @@ linnet_status *allocator_take(linnet_allocator *a, size_t size, buffer **out) {
         a->stats.in_use += b->memory.size;
         a->stats.peak_in_use = max_size(a->stats.peak_in_use, a->stats.in_use);
     }
+    *is_within_limit = !a->stats.limit || rounded <= a->stats.limit - a->stats.reserved;
     pthread_mutex_unlock(&a->lock);
-    idle_touch(&a->idle);
     *out = status ? NULL : &b->memory;
+    return status;
+}
+
+/* Other sessions' arenas may be holding what the device has run out of. */
+static bool trim_other_arenas(const linnet_allocator *a) {
+    bool found = false;
+    pthread_mutex_lock(&a->device->arenas_lock);
+    for (linnet_allocator *other = a->device->arenas; other; other = other->next_arena) {
+        if (other == a || other->kind != a->kind)
+            continue;
+        linnet_allocator_trim(other);
+        found = true;
+    }
+    pthread_mutex_unlock(&a->device->arenas_lock);
+    return found;
+}
+
+linnet_status *allocator_take(linnet_allocator *a, size_t size, buffer **out) {
+    if (!a)
+        return buffer_create(size, out);
+    size_t rounded = round_up(max_size(min_size(size, SIZE_CEILING), 1), ARENA_UNIT);
+    bool is_within_limit;
+    linnet_status *status = take_block(a, rounded, out, &is_within_limit);
+    if (linnet_status_code(status) == LINNET_OUT_OF_MEMORY && is_within_limit && a->device &&
+        trim_other_arenas(a)) {
+        linnet_status_free(status);
+        status = take_block(a, rounded, out, &is_within_limit);
+    }
+    idle_touch(&a->idle);
     return status ? device_failure(a->device,
                                    status_within(status, "cannot allocate %zu bytes of %s memory",
                                                  size, KIND_NAMES[a->kind]))
@@ -193,6 +221,17 @@ static linnet_status *check_options(const linnet_allocator_options *o, const dev
                    : UNSUPPORTED("device %s has no %s memory", d->info.name, KIND_NAMES[o->kind]);
 }
 
+static void list_arena(linnet_allocator *a, bool is_listed) {
+    if (!a->pools || !a->device)
+        return;
+    pthread_mutex_lock(&a->device->arenas_lock);
+    linnet_allocator **link = &a->device->arenas;
+    while (*link && *link != a)
+        link = &(*link)->next_arena;
+    *link = is_listed ? a : a->next_arena;
+    pthread_mutex_unlock(&a->device->arenas_lock);
+}
+
 linnet_status *allocator_create(const linnet_allocator_options *o, device *d, idle_watch *watch,
                                 linnet_allocator **out) {
     TRY(check_options(o, d));
@@ -209,6 +248,7 @@ linnet_status *allocator_create(const linnet_allocator_options *o, device *d, id
         o->first_chunk ? min_size(o->first_chunk, SIZE_CEILING) : USUAL_FIRST_CHUNK, ARENA_UNIT);
     a->stats.limit = o->limit;
     pthread_mutex_init(&a->lock, NULL);
+    list_arena(a, true);
     if (a->pools)
         idle_add(watch, &a->idle, on_idle, a);
     return NULL;
@@ -224,6 +264,7 @@ void linnet_allocator_release(linnet_allocator *a) {
     if (!a || !ref_release(&a->references))
         return;
     idle_remove(&a->idle);
+    list_arena(a, false);
     linnet_allocator_trim(a);
     if (a->source.destroy)
         a->source.destroy(a->source.context);

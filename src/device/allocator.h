@@ -16,6 +16,7 @@ struct linnet_allocator {
     bool pools, doubles;
     size_t first_chunk;
     idle_entry idle;
+    linnet_allocator *next_arena; /* of the same device */
     pthread_mutex_t lock; /* guards the rest */
     arena arena;
     /* Released blocks that the device may still use, oldest first. */

@@ -6,6 +6,7 @@
 #include "base/region.h"
 
 #include <linnet/provider.h>
+#include <pthread.h>
 
 typedef struct linnet_provider_handle {
     ref_count references;
@@ -25,6 +26,8 @@ typedef struct {
     linnet_device info;
     region memory;
     idle_entry idle;
+    pthread_mutex_t arenas_lock; /* taken before any allocator's own */
+    linnet_allocator *arenas;    /* those of its memory, linked by `next_arena` */
 } device;
 
 typedef struct {

@@ -15,6 +15,37 @@ static linnet_status *copy_and_wait(device *d, linnet_direction direction, void 
     return device_finish(d);
 }
 
+/* A staged copy goes in pieces, so that the host copies one while the device copies another. */
+enum { SMALLEST_PIECE = 1 << 20, MOST_PIECES = 16 };
+
+static size_t piece_size(size_t size) {
+    return round_up(divide_up(size, MOST_PIECES), SMALLEST_PIECE);
+}
+
+static linnet_status *upload_staged(device *d, char *to, const char *from, size_t size,
+                                    char *stage) {
+    for (size_t at = 0; at < size; at += piece_size(size)) {
+        size_t length = min_size(piece_size(size), size - at);
+        TRY(queue_copy(d, LINNET_TO_DEVICE, to + at, memcpy(stage + at, from + at, length), length));
+    }
+    return NULL;
+}
+
+static linnet_status *download_staged(device *d, char *to, const char *from, size_t size,
+                                      char *stage) {
+    size_t piece = piece_size(size), count = divide_up(size, piece);
+    uint64_t marks[MOST_PIECES];
+    for (size_t i = 0, at = 0; i < count; i++, at += piece) {
+        TRY(queue_copy(d, LINNET_TO_HOST, stage + at, from + at, min_size(piece, size - at)));
+        marks[i] = device_queued(d);
+    }
+    for (size_t i = 0, at = 0; i < count; i++, at += piece) {
+        TRY(device_wait(d, marks[i]));
+        memcpy(to + at, stage + at, min_size(piece, size - at));
+    }
+    return NULL;
+}
+
 static linnet_status *upload(device *d, void *to, location from, size_t size,
                              linnet_allocator *staging) {
     if (from.device == d)
@@ -23,8 +54,7 @@ static linnet_status *upload(device *d, void *to, location from, size_t size,
         return copy_and_wait(d, LINNET_TO_DEVICE, to, from.data, size);
     buffer *stage;
     TRY(allocator_take(staging, size, &stage));
-    linnet_status *status =
-        queue_copy(d, LINNET_TO_DEVICE, to, memcpy(stage->data, from.data, size), size);
+    linnet_status *status = upload_staged(d, to, from.data, size, stage->data);
     /* Its allocator holds the block back until the copy is done. */
     buffer_release(stage);
     return status;
@@ -36,9 +66,7 @@ static linnet_status *download(device *d, location to, const void *from, size_t 
         return copy_and_wait(d, LINNET_TO_HOST, to.data, from, size);
     buffer *stage;
     TRY(allocator_take(staging, size, &stage));
-    linnet_status *status = copy_and_wait(d, LINNET_TO_HOST, stage->data, from, size);
-    if (!status)
-        memcpy(to.data, stage->data, size);
+    linnet_status *status = download_staged(d, to.data, from, size, stage->data);
     buffer_release(stage);
     return status;
 }

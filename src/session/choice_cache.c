@@ -31,7 +31,7 @@ static uint64_t hash_node(uint64_t hash, const node *n) {
         if (n->inputs[i])
             hash = hash_tensor(hash + n->inputs[i]->id, &n->inputs[i]->t);
     for (const attribute *a = n->attributes; a < n->attributes + n->attribute_count; a++)
-        hash = hash_bytes(hash_text(hash, a->name), a->items, a->count * linnet_type_size(a->type));
+        hash = hash_bytes(hash_text(hash, a->name), a->items, type_bytes(a->type, a->count));
     return hash;
 }
 
@@ -49,6 +49,10 @@ uint64_t choice_key(const schedule_request *r, const selection *devices,
                                 &r->env->cpu->info);
     for (size_t i = 0; i < devices->preferred.count; i++)
         hash = hash_device(hash, &devices->preferred.at[i]->info);
+    for (size_t i = 0; i < r->options->provider_option_count; i++) {
+        const linnet_property *option = &r->options->provider_options[i];
+        hash = hash_text(hash_text(hash, option->key), option->value);
+    }
     for (size_t i = 0; i < r->info->input_count; i++)
         hash = hash_tensor(hash, &samples[i]->view);
     FOR_EACH_NODE (n, r->g)

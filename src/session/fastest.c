@@ -53,6 +53,8 @@ static linnet_status *time_runs(const contest *c, schedule *s, linnet_tensor **o
 static double relative_error(const tensor *got, const tensor *expected) {
     if (!tensor_same_shape(got, expected))
         return INFINITY;
+    if (type_in(got->type, TYPES_OBJECT))
+        return 0;
     double distance = 0, size = 0;
     for (size_t i = 0, count = tensor_count(got); i < count; i++) {
         double x = real_at(got, i), y = real_at(expected, i);

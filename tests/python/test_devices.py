@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -21,6 +22,10 @@ def layer(g, x):
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
+    """With a copy of the command, which has none of the build's own providers beside it."""
+    (tmp_path / "bin").mkdir()
+    for name in ("linnet", "liblinnet.so"):
+        shutil.copy(BUILD / name, tmp_path / "bin")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LINNET_PROVIDER_PATH", str(EXAMPLE.parent))
     monkeypatch.setenv("LINNET_CACHE_DIR", str(tmp_path / "cache"))
@@ -33,7 +38,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def linnet(line, devices="npu", fault="", code=0):
-    done = command(*line.split(), env={"LINNET_EXAMPLE": devices, "LINNET_EXAMPLE_FAULT": fault})
+    setting = {"LINNET_EXAMPLE": devices, "LINNET_EXAMPLE_FAULT": fault}
+    done = command(*line.split(), program=Path("bin/linnet").absolute(), env=setting)
     assert done.returncode == code, done.stderr
     return done.stdout + done.stderr
 
@@ -94,11 +100,9 @@ def test_providers_beside_the_library_or_given_by_path(folder, monkeypatch):
     assert "example" not in linnet("devices")
     assert "example:0" in linnet(f"devices --provider {EXAMPLE}")
     assert "gone.so: no such file" in linnet("devices --provider gone.so", code=1)
-    (folder / "providers").mkdir()
-    shutil.copy(EXAMPLE, "providers")
-    for name in ("linnet", "liblinnet.so"):
-        shutil.copy(BUILD / name, folder)
-    assert "example:0" in command("devices", program=folder / "linnet").stdout
+    (folder / "bin/providers").mkdir()
+    shutil.copy(EXAMPLE, "bin/providers")
+    assert "example:0" in linnet("devices")
 
 
 @pytest.mark.parametrize(
@@ -242,7 +246,7 @@ def test_no_block_is_left(setting, line):
         "--errors-for-leak-kinds=all",
         "--error-exitcode=9",
     ]
-    words = ["env", setting, *valgrind, "--show-leak-kinds=all", BUILD / "linnet", *line.split()]
+    words = ["env", setting, *valgrind, "--show-leak-kinds=all", "bin/linnet", *line.split()]
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "All heap blocks were freed" in done.stderr

@@ -1,0 +1,17 @@
+import ctypes
+
+import pytest
+
+from tests.cuda import support
+
+
+@pytest.fixture(autouse=True, scope="session")
+def libraries():
+    if support.ON_GPU:
+        return
+    if not support.PROVIDER.exists():
+        pytest.skip("the CUDA provider was not built, as it needs nvcc")
+    if not (support.STANDIN / support.STANDIN_FILES[-1]).exists():
+        pytest.skip("the stand-ins were not built, as they need x86-64 and a C++ compiler")
+    for name in support.STANDIN_FILES:
+        ctypes.CDLL(str(support.STANDIN / name))
