@@ -6,6 +6,7 @@ CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
 VENV := .venv/bin
 C_FILES = $(shell find bench cli examples include src tests -name '*.[ch]')
+CUDA_FILES = $(shell find providers/cuda tests/cuda -name '*.[ch]' -o -name '*.cu*' -o -name '*.cpp')
 MAKEFLAGS += --no-print-directory
 
 # $(call cmake_build,FOLDER,FLAGS,TARGETS)
@@ -13,7 +14,7 @@ cmake_build = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
 	cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-tools test-builds bench lint format clean
+.PHONY: build demo test test-full test-gpu test-tools test-builds bench lint format clean
 
 build:
 	@tools/install.sh build
@@ -33,13 +34,20 @@ test-tools: .venv/test.installed
 	@tools/install.sh build
 	@PYTHON=$(PYTHON) tools/install.sh test
 
+# The sanitized builds borrow the device code and the stand-in driver, which are slow to compile.
+BORROW := -DLINNET_CUDA_PREBUILT=$(CURDIR)/build
+
 test-builds: test-tools build
+	@cmake --build build --parallel $(JOBS) --target cuda_standin
 	@$(call cmake_build,build/test,-DLINNET_TESTS=ON)
-	@$(call cmake_build,build/asan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=address$(,)undefined)
-	@$(call cmake_build,build/tsan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=thread)
+	@$(call cmake_build,build/asan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=address$(,)undefined $(BORROW))
+	@$(call cmake_build,build/tsan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=thread $(BORROW))
 
 , := ,
 ASAN_PRELOAD = $(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)
+# Python leaks by design; the unit tests and the command are checked for leaks.
+ASAN_PYTEST = LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
+	$(VENV)/python -m pytest --capture=sys -m "not release_only"
 
 test: test-builds
 	cd build/test && ctest --output-on-failure
@@ -47,12 +55,17 @@ test: test-builds
 	@# Older TSan runtimes cannot start under the address randomisation of newer kernels.
 	cd build/tsan && $$(setarch -R true 2>/dev/null && echo setarch -R) ctest --output-on-failure
 	$(VENV)/python -m pytest
-	@# Python leaks by design; the unit tests and the command are checked for leaks.
-	LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
-		$(VENV)/python -m pytest --capture=sys -m "not release_only"
+	$(ASAN_PYTEST)
+	@# These load a stand-in for NVIDIA's driver, so they have processes of their own.
+	$(VENV)/python -m pytest --capture=sys tests/cuda
+	$(ASAN_PYTEST) tests/cuda
 
 test-full: test .venv/full.installed
 	$(VENV)/python -m pytest tests/full
+	LINNET_FULL=1 $(VENV)/python -m pytest --capture=sys tests/cuda/test_full.py
+
+test-gpu:
+	PYTHON=$(PYTHON) tools/gpu.sh
 
 bench: .venv/full.installed
 	@tools/install.sh build
@@ -63,15 +76,16 @@ bench: .venv/full.installed
 lint: test-tools
 	@tools/install.sh lint
 	@cmake -S . -B build/test --log-level=WARNING -DLINNET_TESTS=ON $(CMAKE_FLAGS)
-	@clang-format-14 --dry-run --Werror $(C_FILES)
-	@echo $(filter %.c,$(C_FILES)) | xargs -n 4 -P $(JOBS) clang-tidy-14 -p build/test --quiet
+	@clang-format-14 --dry-run --Werror $(C_FILES) $(CUDA_FILES)
+	@echo $(filter %.c,$(C_FILES)) $$(grep -q providers/cuda/ build/test/compile_commands.json && \
+		echo $(filter %.c,$(CUDA_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy-14 -p build/test --quiet
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
 
 format: .venv/test.installed
 	@tools/install.sh lint
-	@clang-format-14 -i $(C_FILES)
+	@clang-format-14 -i $(C_FILES) $(CUDA_FILES)
 	$(VENV)/ruff format .
 
 clean:

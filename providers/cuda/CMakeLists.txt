@@ -5,6 +5,14 @@ set(LINNET_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
 set(LINNET_CUDA_PREBUILT "" CACHE PATH
   "Another build folder, whose device code and stand-in driver this one uses")
 
+# tests/cuda gives it work, where the provider is built.
+add_custom_target(cuda_standin)
+
+# The device code is slow to compile, so a build for tests makes the provider only if it is named.
+if(LINNET_TESTS AND NOT LINNET_CUDA_PREBUILT)
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL TRUE)
+endif()
+
 find_program(LINNET_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
 if(NOT LINNET_NVCC)
   message(STATUS "nvcc was not found, so the CUDA provider is not built")
@@ -29,11 +37,6 @@ foreach(header cuda cublasLt cudnn_graph)
 endforeach()
 
 # ---- Device code ----
-
-# It takes most of a minute, so a build for tests leaves it out unless it is asked for.
-if(LINNET_TESTS AND NOT LINNET_CUDA_PREBUILT)
-  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL TRUE)
-endif()
 
 if(LINNET_CUDA_PREBUILT)
   set(image ${LINNET_CUDA_PREBUILT}/cuda/kernels.fatbin)

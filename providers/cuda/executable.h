@@ -80,7 +80,8 @@ linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,
                                  const linnet_graph *source, const linnet_compile_options *options,
                                  linnet_executable **out);
 linnet_status *hand_over(const linnet_host *host, linnet_status *status);
-/* Linnet's statuses are opaque. This keeps one for the way out, and gives one that stands for it. */
+/* Linnet's statuses are opaque. This keeps one for the way out, and gives one that stands for it.
+ */
 linnet_status *from_host(executable *e, linnet_status *theirs);
 
 linnet_status *reserve(executable *e, size_t size, reservation *r);

@@ -111,8 +111,10 @@ static linnet_status *load_module(gpu *g) {
     CUmodule module;
     linnet_status *status = DRIVER(g->cu, cuModuleLoadData, &module, kernel_image);
     if (status)
-        return status_within(status, "the kernels were built for the architectures %s (see "
-                                     "LINNET_CUDA_ARCHITECTURES)", ARCHITECTURES);
+        return status_within(status,
+                             "the kernels were built for the architectures %s (see "
+                             "LINNET_CUDA_ARCHITECTURES)",
+                             ARCHITECTURES);
     status = find_kernels(g, module);
     if (status)
         g->cu->cuModuleUnload(module);
@@ -133,11 +135,10 @@ linnet_status *gpu_load_kernels(gpu *g) {
 linnet_status *gpu_allocate(gpu *g, linnet_memory_kind kind, size_t size, void **data) {
     CUdeviceptr address = 0;
     TRY(gpu_enter(g));
-    linnet_status *status =
-        kind == LINNET_DEVICE_MEMORY
-            ? DRIVER(g->cu, cuMemAlloc, &address, size)
-            : DRIVER(g->cu, cuMemHostAlloc, data, size,
-                     CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+    linnet_status *status = kind == LINNET_DEVICE_MEMORY
+                                ? DRIVER(g->cu, cuMemAlloc, &address, size)
+                                : DRIVER(g->cu, cuMemHostAlloc, data, size,
+                                         CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
     if (kind == LINNET_DEVICE_MEMORY)
         *data = (void *)(uintptr_t)address;
     if (!status)

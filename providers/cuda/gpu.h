@@ -32,7 +32,7 @@ typedef struct {
     CUcontext context; /* null while closed */
     CUstream streams[WORK_KINDS];
     mark marks[PENDING_MARKS]; /* by number, in a ring */
-    CUresult breakdown;        /* the first failure of queued work, which a context never outlives */
+    CUresult breakdown; /* the first failure of queued work, which a context never outlives */
     CUmodule module;
     CUfunction kernels[KERNEL_COUNT];
     bool has_tiled_attention;

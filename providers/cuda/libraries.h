@@ -67,6 +67,7 @@
     X(cublasLtMatmulPreferenceDestroy)                                                             \
     X(cublasLtMatmulPreferenceSetAttribute)                                                        \
     X(cublasLtMatmulAlgoGetHeuristic)                                                              \
+    X(cublasLtMatmulAlgoCapGetAttribute)                                                           \
     X(cublasLtMatmul)
 
 #define FOR_EACH_DNN_CALL(X)                                                                       \

@@ -55,16 +55,16 @@ linnet_status *plan_create(executable *e, plan **out);
 void plan_drop_graphs(executable *e, plan *p);
 void plan_destroy(executable *e, plan *p);
 
-/* Room for a table that the device gets at BASE_TABLES + `offset`. Fill it before adding another. */
+/* Room for a table that the device gets at BASE_TABLES + `offset`. Fill it before adding another.
+ */
 linnet_status *plan_add_table(plan *p, size_t size, size_t *offset, void **table);
 /* Runs a node's plain kernel, for tensors on the host. */
 linnet_status *run_on_host(op_call *c);
 
 static inline const slot *port_slot(const executable *e, const plan *p, size_t port) {
     const graph *g = e->g;
-    return p->slots[(port < g->input_count ? g->inputs[port]
-                                           : g->results->inputs[port - g->input_count])
-                        ->id];
+    return p->slots
+        [(port < g->input_count ? g->inputs[port] : g->results->inputs[port - g->input_count])->id];
 }
 
 static inline void *slot_address(const executable *e, const slot *s) {

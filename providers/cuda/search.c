@@ -82,7 +82,8 @@ static void try_everywhere(search *s) {
 void *find_library(const char *const *files, size_t count, const char *wheel) {
     const char *chosen = os_variable("LINNET_CUDA_PATH");
     search s = {.wheel = wheel};
-    /* Parts of two copies of one library do not work together, so PyTorch's is used if it is here. */
+    /* Parts of two copies of one library do not work together, so PyTorch's is used if it is here.
+     */
     for (size_t i = 0; !s.found && i < count; i++)
         s.found = dlopen(files[i], KEEP_OPEN | RTLD_NOLOAD);
     for (size_t i = 0; !s.found && i < count; i++) {

@@ -17,7 +17,7 @@ struct linnet_allocator {
     size_t first_chunk;
     idle_entry idle;
     linnet_allocator *next_arena; /* of the same device */
-    pthread_mutex_t lock; /* guards the rest */
+    pthread_mutex_t lock;         /* guards the rest */
     arena arena;
     /* Released blocks that the device may still use, oldest first. */
     arena_block *in_flight, *last_in_flight;

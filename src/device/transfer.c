@@ -26,7 +26,8 @@ static linnet_status *upload_staged(device *d, char *to, const char *from, size_
                                     char *stage) {
     for (size_t at = 0; at < size; at += piece_size(size)) {
         size_t length = min_size(piece_size(size), size - at);
-        TRY(queue_copy(d, LINNET_TO_DEVICE, to + at, memcpy(stage + at, from + at, length), length));
+        TRY(queue_copy(d, LINNET_TO_DEVICE, to + at, memcpy(stage + at, from + at, length),
+                       length));
     }
     return NULL;
 }

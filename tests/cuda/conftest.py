@@ -1,3 +1,4 @@
+import contextlib
 import ctypes
 
 import pytest
@@ -8,6 +9,11 @@ from tests.cuda import support
 @pytest.fixture(autouse=True, scope="session")
 def libraries():
     if support.ON_GPU:
+        with contextlib.suppress(ImportError):
+            import torch  # noqa: F401 (both then use its copies of the libraries)
+        # Making the context anew for each test would take most of the time.
+        cu, context = support.driver(), ctypes.c_void_p()
+        assert not cu.cuInit(0) and not cu.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
         return
     if not support.PROVIDER.exists():
         pytest.skip("the CUDA provider was not built, as it needs nvcc")

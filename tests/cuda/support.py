@@ -4,6 +4,7 @@ The stand-ins are loaded into the process, so these tests have a pytest run of t
 """
 
 import ctypes
+import functools
 import os
 from pathlib import Path
 
@@ -44,10 +45,15 @@ def counts_during(action, *names):
     return tuple(count(name) - earlier for name, earlier in zip(names, before, strict=True))
 
 
+@functools.cache
+def shared_env():
+    return gpu.Env(BUILD)
+
+
 def on_gpu(model, env=None, **options):
     """By default with no CPU to fall back on."""
     source = model if isinstance(model, Path) else model.SerializeToString()
-    return gpu.Session(env or gpu.Env(BUILD), source, **options)
+    return gpu.Session(env or (shared_env() if ON_GPU else gpu.Env(BUILD)), source, **options)
 
 
 def assert_agrees(got, expected, tolerance):
@@ -112,7 +118,12 @@ def classifier(g):
     def conv(x, channels, filters, size, group=1, **window):
         weights = g.weights(filters, channels // group, size, size)
         y = g.Conv(x, weights, pads=[size // 2] * 4, group=group, **window)
-        statistics = g.random(filters), g.random(filters), g.random(filters), 1 + g.rng.random(filters, np.float32)
+        statistics = (
+            g.random(filters),
+            g.random(filters),
+            g.random(filters),
+            1 + g.rng.random(filters, np.float32),
+        )
         return g.BatchNormalization(y, *statistics)
 
     x = g.Relu(conv(g.input("b", 3, "h", 12), 3, 8, 5, strides=[2, 2]))

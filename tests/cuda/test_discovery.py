@@ -108,7 +108,8 @@ def test_the_provider_exports_one_function():
 
 
 @pytest.mark.parametrize(
-    ("name", "real"), list(zip(STANDIN_FILES, ["stubs/libcuda.so", *STANDIN_FILES[1:]], strict=True))
+    ("name", "real"),
+    list(zip(STANDIN_FILES, ["stubs/libcuda.so", *STANDIN_FILES[1:]], strict=True)),
 )
 def test_the_real_libraries_have_every_function_that_we_call(name, real):
     if not toolkit_library(real):

@@ -1,5 +1,7 @@
-"""The benchmark models and ONNX's own cases. On the stand-ins they take minutes, so they run only
-on a GPU or if LINNET_FULL is 1."""
+"""The benchmark models and ONNX's own cases.
+
+On the stand-ins they take minutes, so they run only on a GPU or if LINNET_FULL is 1.
+"""
 
 import os
 import warnings
@@ -17,6 +19,7 @@ from tools import native
 pytestmark = pytest.mark.skipif(
     not ON_GPU and os.environ.get("LINNET_FULL") != "1", reason="make test-full runs it"
 )
+SLOW = "(direct)", "(general)"
 PRECISIONS = [({}, 1e-4), ({"tf32": 1}, 1e-2), ({"fp16": 1}, 1e-2)]
 
 
@@ -30,9 +33,12 @@ def test_a_benchmark_model_runs_whole_and_agrees_with_the_cpu(name, exporter):
     for options, most in PRECISIONS:
         ours = on_gpu(path, **options)
         for feeds, (expected,) in zip(samples, answers, strict=True):
-            errors = [native.relative_error(*ours.run(feeds), expected) for _ in range(1 + 2 * ON_GPU)]
+            errors = [
+                native.relative_error(*ours.run(feeds), expected) for _ in range(1 + 2 * ON_GPU)
+            ]
             print(name, exporter, options, expected.shape, f"{max(errors):.1e}")
             assert max(errors) <= most
+        assert not ON_GPU or not any(slow in step for step in ours.kernels(feeds) for slow in SLOW)
 
 
 def with_constants(model, feeds):
@@ -75,5 +81,5 @@ def test_every_case_of_onnx_that_is_claimed_agrees_with_the_cpu():
         except (native.LinnetError, AssertionError) as error:
             if "need the CPU" not in str(error):
                 wrong.append(f"{name}: {' '.join(str(error).split())[:300]}")
-    print(claimed, "claimed", *wrong, sep="\n")
+    print(f"{claimed} claimed", *wrong, sep="\n")
     assert claimed > 1000 and not wrong

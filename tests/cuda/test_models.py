@@ -41,7 +41,9 @@ def test_only_like_projections_are_merged(miss):
     g = Graph(23)
     x, other = g.input(2, 5, 16), g.input(2, 5, 16)
     q, k = g.Add(g.MatMul(x, g.weights(16, 16)), g.random(16)), g.MatMul(x, g.weights(16, 16))
-    v = g.MatMul(other if miss == "other input" else x, g.weights(16, 8 if miss == "narrower" else 16))
+    v = g.MatMul(
+        other if miss == "other input" else x, g.weights(16, 8 if miss == "narrower" else 16)
+    )
     v = g.Relu(v) if miss == "activated" else v
     y = g.Attention(q, k, v, q_num_heads=2, kv_num_heads=2)
     steps = check(g, y, *[k] * (miss == "read elsewhere"))

@@ -130,7 +130,9 @@ def test_gathers_and_scatters(seed):
     batched = g.given(g.rng.integers(0, dims[1], (dims[0], 3, 1)))
     outputs = g.Gather(x, indices, axis=axis), g.GatherElements(x, each, axis=axis)
     outputs += g.GatherND(x, pairs), g.GatherND(x, batched, batch_dims=1)
-    check(g, *outputs, g.ScatterElements(x, each, x, axis=axis), g.ScatterND(x, rows, x), tolerance=0)
+    check(
+        g, *outputs, g.ScatterElements(x, each, x, axis=axis), g.ScatterND(x, rows, x), tolerance=0
+    )
 
 
 def test_tensors_that_follow_from_shapes():
@@ -163,10 +165,15 @@ def test_reductions(seed):
     x, whole = g.input(*dims), numbers(g, dims, pick(g, np.int32, np.int64), -3, 4)
     how = {"keepdims": seed % 2}
     names = ["L1", "Max", "Mean", "Min", "Sum", "SumSquare"]
-    outputs = [getattr(g, f"Reduce{n}")(v, axes, **how) for n in names for v in (g.Add(x, 1.0), whole)]
+    outputs = [
+        getattr(g, f"Reduce{n}")(v, axes, **how) for n in names for v in (g.Add(x, 1.0), whole)
+    ]
     outputs += [g.ReduceL2(x, axes), g.ReduceLogSum(g.Exp(x), axes), g.ReduceProd(whole, axes)]
     for v in (x, whole):
-        outputs += [g.ArgMax(v, axis=axes[0], select_last_index=seed % 2), g.ArgMin(v, axis=axes[0])]
+        outputs += [
+            g.ArgMax(v, axis=axes[0], select_last_index=seed % 2),
+            g.ArgMin(v, axis=axes[0]),
+        ]
         outputs += [g.CumSum(v, axes[0], exclusive=seed % 2, reverse=seed // 2 % 2)]
     check(g, *outputs, g.Softmax(x, axis=axes[0]), g.LogSoftmax(x, axis=axes[0]))
 
@@ -303,7 +310,9 @@ def test_attention(dtype, queries, keys, depth, width, means):
     seen[2] = False
     added = g.given(g.random(2, 1, keys).astype(dtype))
     outputs = g.Attention(*inputs, g.given(seen)), g.Attention(*inputs, added, scale=0.3)
-    steps = check(g, *outputs, g.Attention(*inputs, is_causal=1), tolerance=ATTENTION_TOLERANCES[dtype])
+    steps = check(
+        g, *outputs, g.Attention(*inputs, is_causal=1), tolerance=ATTENTION_TOLERANCES[dtype]
+    )
     assert steps == [f"Attention ({means})"] * 3
 
 

@@ -183,7 +183,11 @@ def test_a_run_follows_what_is_queued_on_the_caller_s_stream(is_default, stream,
     for _ in range(3):
         simple.check(ours)
         feeds, expected = simple.sample()
-        source, x, y = memory.copy_of(feeds["x0"]), memory.like(feeds["x0"]), memory.like(expected[0])
+        source, x, y = (
+            memory.copy_of(feeds["x0"]),
+            memory.like(feeds["x0"]),
+            memory.like(expected[0]),
+        )
         addresses = [ctypes.c_void_p(env.library.linnet_tensor_data(t)) for t in (x, source)]
         assert not support.driver().cuMemcpyDtoDAsync_v2(*addresses, ctypes.c_size_t(4000), stream)
         ours.bind({"x0": x}, [y])()
@@ -315,7 +319,10 @@ def test_threads_share_sessions(env, images, text):
 def test_beside_pytorch(env, simple):
     torch = pytest.importorskip("torch")
     side = torch.cuda.Stream()
-    ours, memory = on_gpu(simple.model, env, stream=side.cuda_stream), gpu.Allocator(env, gpu.DEVICE)
+    ours, memory = (
+        on_gpu(simple.model, env, stream=side.cuda_stream),
+        gpu.Allocator(env, gpu.DEVICE),
+    )
     like = np.empty((8, 1000), np.float32)
     with torch.cuda.stream(side):
         for _ in range(4):

@@ -19,3 +19,9 @@ endforeach()
 
 target_link_options(test_allocations PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+
+if(TARGET linnet_cuda AND LINNET_CUDA_PREBUILT)
+  add_test(NAME test_provider_cuda COMMAND test_provider $<TARGET_FILE:linnet_cuda>)
+  set_tests_properties(test_provider_cuda PROPERTIES SKIP_RETURN_CODE 77
+    ENVIRONMENT "LD_LIBRARY_PATH=${LINNET_CUDA_PREBUILT}/cuda/standin;STANDIN_CHECK_EXIT=1")
+endif()

@@ -217,8 +217,8 @@ typedef struct {
     int64_t start, step;
 } count_args;
 
-/* Moves each unit of the dense `items` from or to its place in `data`. Its position in `shape` gives
- * a start in both `data` and `indices`, and `depth` indices from there add to the first. */
+/* Moves each unit of the dense `items` from or to its place in `data`. Its position in `shape`
+ * gives a start in both `data` and `indices`, and `depth` indices from there add to the first. */
 typedef struct {
     void *items, *data;
     const void *indices;

@@ -86,7 +86,8 @@ KERNEL(attend, attention_args) {
 template <bool EXACT> struct float_format {
     typedef float element;
 
-    template <int N> DEVICE void split(const uint32_t (&x)[N], uint32_t (&high)[N], uint32_t (&low)[N]) {
+    template <int N>
+    DEVICE void split(const uint32_t (&x)[N], uint32_t (&high)[N], uint32_t (&low)[N]) {
         FOR_UNROLLED (i, N) {
             high[i] = round_to_tf32(__uint_as_float(x[i]));
             low[i] = EXACT ? round_to_tf32(__uint_as_float(x[i]) - __uint_as_float(high[i])) : 0;
@@ -107,7 +108,8 @@ template <bool EXACT> struct float_format {
     /* The order of a sum is free, so words t and t + 4 stand for keys 2t and 2t + 1, whose weights
      * this thread has. */
     DEVICE void take_weights(uint32_t (&a)[4], const float (&first)[4], const float (&)[4]) {
-        FOR_UNROLLED (i, 4) a[i] = __float_as_uint(first[i % 2 * 2 + i / 2]);
+        FOR_UNROLLED (i, 4)
+            a[i] = __float_as_uint(first[i % 2 * 2 + i / 2]);
     }
 
     /* `column` is at key 2t, and `stride` counts elements. */
@@ -203,7 +205,8 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
             (const uint32_t *)keys.pieces + threadIdx.x % WARP / 4 * ROW_WORDS + threadIdx.x % 4;
         FOR_UNROLLED (step, WORDS / 8) {
             FOR_UNROLLED (group, KEYS / 8) {
-                const uint32_t *at = words + group * 8 * ROW_WORDS + step * 8, b[2] = {at[0], at[4]};
+                const uint32_t *at = words + group * 8 * ROW_WORDS + step * 8,
+                               b[2] = {at[0], at[4]};
                 FORMAT::multiply(scores[group], s.queries[step], b);
             }
         }
@@ -227,7 +230,8 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
             float &x = scores[i / 2][2 * ROW + i % 2];
             s.total[ROW] += x = fast_exp(x - shift);
         }
-        FOR_UNROLLED (i, WIDTH / 4) s.sums[i / 2][2 * ROW + i % 2] *= fade;
+        FOR_UNROLLED (i, WIDTH / 4)
+            s.sums[i / 2][2 * ROW + i % 2] *= fade;
     }
 
     DEVICE void add_values(state &s, const float (&weights)[KEYS / 8][4], const tile &values) {

@@ -71,12 +71,14 @@ DEVICE void narrow(__nv_bfloat16 &to, float x) {
 
 template <typename T, int N> DEVICE void load_as(float (&x)[N], const void *data, int64_t at) {
     pack<T, N> stored = *(const pack<T, N> *)((const T *)data + at);
-    FOR_UNROLLED (i, N) x[i] = widen(stored.at[i]);
+    FOR_UNROLLED (i, N)
+        x[i] = widen(stored.at[i]);
 }
 
 template <typename T, int N> DEVICE void store_as(void *data, int64_t at, const float (&x)[N]) {
     pack<T, N> stored;
-    FOR_UNROLLED (i, N) narrow(stored.at[i], x[i]);
+    FOR_UNROLLED (i, N)
+        narrow(stored.at[i], x[i]);
     *(pack<T, N> *)((T *)data + at) = stored;
 }
 

@@ -187,13 +187,14 @@ template <int N>
 DEVICE void fetch(float (&x)[N], const chain_args &a, const chain_operand &from, uint32_t first) {
     int32_t at = operand_offset(a, from, first), step = from.strides[0];
     if (!is_real(from.type)) {
-        FOR_UNROLLED (i, N) x[i] =
-            (float)integer_at(from.data, from.type, at + i * step);
+        FOR_UNROLLED (i, N)
+            x[i] = (float)integer_at(from.data, from.type, at + i * step);
     } else if (step) {
         load(x, from.data, from.type, at);
     } else {
         float same = real_at(from.data, from.type, at);
-        FOR_UNROLLED (i, N) x[i] = same;
+        FOR_UNROLLED (i, N)
+            x[i] = same;
     }
 }
 
@@ -206,11 +207,13 @@ template <int N> DEVICE void run_real_chain(const chain_args &a) {
         const chain_link &f = a.links[link];
         float x[3][N];
         FOR_UNROLLED (side, 3) {
-            FOR_UNROLLED (i, N) x[side][i] = result[i];
+            FOR_UNROLLED (i, N)
+                x[side][i] = result[i];
             if (f.from[side] != LATEST_RESULT)
                 fetch(x[side], a, a.operands[f.from[side]], first);
         }
-        FOR_UNROLLED (i, N) result[i] = apply_real(f, x[0][i], x[1][i], x[2][i]);
+        FOR_UNROLLED (i, N)
+            result[i] = apply_real(f, x[0][i], x[1][i], x[2][i]);
     }
     if (is_real(a.type))
         store(a.y, a.type, first, result);
@@ -252,17 +255,21 @@ DEVICE void store_finished(void *y, int type, uint32_t at, uint32_t channel, con
     float other[N];
     if (then.scale) {
         load(other, then.scale, type, channel);
-        FOR_UNROLLED (i, N) x[i] *= other[i];
+        FOR_UNROLLED (i, N)
+            x[i] *= other[i];
     }
     if (then.bias) {
         load(other, then.bias, type, channel);
-        FOR_UNROLLED (i, N) x[i] += other[i];
+        FOR_UNROLLED (i, N)
+            x[i] += other[i];
     }
     if (then.residual) {
         load(other, then.residual, type, at);
-        FOR_UNROLLED (i, N) x[i] += other[i];
+        FOR_UNROLLED (i, N)
+            x[i] += other[i];
     }
-    FOR_UNROLLED (i, N) x[i] = activate(then.activation, x[i]);
+    FOR_UNROLLED (i, N)
+        x[i] = activate(then.activation, x[i]);
     store(y, type, at, x);
 }
 

@@ -18,7 +18,7 @@ DEVICE float fast_exp(float x) {
  * lane / 4 and t as lane % 4, a thread has word t of rows g and g + 8 of A and then word t + 4 of
  * them, words t and t + 4 of column g of B, and columns 2t and 2t + 1 of rows g and g + 8 of C. */
 #define MATRIX_INSTRUCTION(name, instruction)                                                      \
-    DEVICE void name(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {              \
+    DEVICE void name(float(&c)[4], const uint32_t(&a)[4], const uint32_t(&b)[2]) {                 \
         asm volatile(instruction " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "                 \
                                  "{%0, %1, %2, %3};"                                               \
                      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])                              \

@@ -11,7 +11,8 @@ DEVICE void load_weights(float (&x)[N], const row_weights &w, int type, uint32_t
         return;
     }
     float same = real_at(w.data, type, at);
-    FOR_UNROLLED (i, N) x[i] = same;
+    FOR_UNROLLED (i, N)
+        x[i] = same;
 }
 
 /* The mean of a row's distances from `centre`, or of their squares. */
@@ -19,8 +20,8 @@ template <int N, bool SQUARED> DEVICE float row_mean(const normalize_args &a, fl
     float x[N], sum = 0;
     for (uint32_t at = threadIdx.x * N; at < a.size; at += blockDim.x * N) {
         load(x, a.x, a.type, blockIdx.x * a.size + at);
-        FOR_UNROLLED (i, N) sum +=
-            SQUARED ? (x[i] - centre) * (x[i] - centre) : x[i] - centre;
+        FOR_UNROLLED (i, N)
+            sum += SQUARED ? (x[i] - centre) * (x[i] - centre) : x[i] - centre;
     }
     return across_block<false>(sum) / (float)a.size;
 }
@@ -36,14 +37,17 @@ template <int N> DEVICE void run_normalize(const normalize_args &a) {
     float factor = 1 / sqrtf(row_mean<N, true>(a, mean) + a.epsilon);
     for (uint32_t at = start + threadIdx.x * N; at < start + a.size; at += blockDim.x * N) {
         load(x, a.x, a.type, at);
-        FOR_UNROLLED (i, N) x[i] = (x[i] - mean) * factor;
+        FOR_UNROLLED (i, N)
+            x[i] = (x[i] - mean) * factor;
         if (a.scale.data) {
             load_weights(weights, a.scale, a.type, at);
-            FOR_UNROLLED (i, N) x[i] *= weights[i];
+            FOR_UNROLLED (i, N)
+                x[i] *= weights[i];
         }
         if (a.bias.data) {
             load_weights(weights, a.bias, a.type, at);
-            FOR_UNROLLED (i, N) x[i] += weights[i];
+            FOR_UNROLLED (i, N)
+                x[i] += weights[i];
         }
         store(a.y, a.type, at, x);
     }

@@ -12,7 +12,8 @@ template <int N> DEVICE pixel locate(const window_args &a) {
     pixel p;
     uint32_t rest = p.at = thread_number() * N;
     p.channel = peel(rest, a.filters);
-    FOR_UNROLLED (i, 3) p.position[2 - i] = (int32_t)peel(rest, a.axes[2 - i].out);
+    FOR_UNROLLED (i, 3)
+        p.position[2 - i] = (int32_t)peel(rest, a.axes[2 - i].out);
     p.image = rest;
     return p;
 }
@@ -63,17 +64,19 @@ template <int N> DEVICE void run_pool(const window_args &a) {
     pixel p = locate<N>(a);
     float total[N];
     uint32_t taps = 0;
-    FOR_UNROLLED (i, N) total[i] = a.pooling == POOL_MAX ? -INFINITY : 0;
+    FOR_UNROLLED (i, N)
+        total[i] = a.pooling == POOL_MAX ? -INFINITY : 0;
     for_each_tap<false>(a, p, [&](uint32_t input, uint32_t) {
         float x[N];
         load(x, a.x, a.type, input + p.channel);
-        FOR_UNROLLED (i, N) total[i] =
-            a.pooling == POOL_MAX ? larger(total[i], x[i]) : total[i] + x[i];
+        FOR_UNROLLED (i, N)
+            total[i] = a.pooling == POOL_MAX ? larger(total[i], x[i]) : total[i] + x[i];
         taps++;
     });
     if (a.pooling == POOL_MEAN || a.pooling == POOL_MEAN_WITH_PADDING) {
         float count = (float)(a.pooling == POOL_MEAN ? taps : padded_taps(a, p));
-        FOR_UNROLLED (i, N) total[i] /= count;
+        FOR_UNROLLED (i, N)
+            total[i] /= count;
     }
     store(a.y, a.type, p.at, total);
 }
@@ -90,7 +93,8 @@ template <typename T, int N> DEVICE void sum_taps(const window_args &a, pixel p,
         float x[N], weight[N];
         load_as<T>(x, a.x, input + p.channel);
         load_as<T>(weight, a.weights, tap * a.channels + p.channel);
-        FOR_UNROLLED (i, N) sum[i] += x[i] * weight[i];
+        FOR_UNROLLED (i, N)
+            sum[i] += x[i] * weight[i];
     });
 }
 
@@ -104,11 +108,13 @@ template <typename T, int N> DEVICE void sum_nine(const window_args &a, pixel p,
         if (row >= 0 && column >= 0)
             load_as<T>(x, a.x, ((p.image * h.in + row) * w.in + column) * a.channels + p.channel);
         load_as<T>(weight, a.weights, tap * a.channels + p.channel);
-        FOR_UNROLLED (i, N) sum[i] += x[i] * weight[i];
+        FOR_UNROLLED (i, N)
+            sum[i] += x[i] * weight[i];
     }
 }
 
-template <typename T, int N> DEVICE void sum_window(const window_args &a, pixel p, float (&sum)[N]) {
+template <typename T, int N>
+DEVICE void sum_window(const window_args &a, pixel p, float (&sum)[N]) {
     const slide &d = a.axes[0];
     bool is_flat = d.in == 1 && d.kernel == 1 && d.out.size == 1 && !d.before;
     if (is_flat && a.axes[1].kernel == 3 && a.axes[2].kernel == 3)

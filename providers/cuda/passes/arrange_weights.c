@@ -42,8 +42,9 @@ static linnet_status *arrange_filters(graph *g, node *n) {
            taps = tensor_span(&w, 2, w.rank);
     if (!w.known)
         return UNSUPPORTED("its weights are not a constant");
-    return is_depthwise(n) ? rearrange(g, n, &w, (size_t[]){1, filters, taps}, 1)
-                           : rearrange(g, n, &w, (size_t[]){filters, channels, taps}, channels * taps);
+    return is_depthwise(n)
+               ? rearrange(g, n, &w, (size_t[]){1, filters, taps}, 1)
+               : rearrange(g, n, &w, (size_t[]){filters, channels, taps}, channels * taps);
 }
 
 /* Tensor cores want both factors to run along the sum. Shared weights stay shared. */

@@ -25,7 +25,8 @@ linnet_status *settle_precision(graph *g, const linnet_graph *source, const map 
                                 bool fp16);
 linnet_status *fuse_chains(graph *g);
 
-/* By value id, whether planning needs the elements on the host. The array is in the graph's memory. */
+/* By value id, whether planning needs the elements on the host. The array is in the graph's memory.
+ */
 linnet_status *find_host_needs(graph *g, bool **needs);
 
 /* FusedAttention whose first three inputs are one tensor, each a third of its heads. */

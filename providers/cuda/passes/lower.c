@@ -21,11 +21,16 @@ static linnet_status *run_passes(graph *g, const linnet_graph *source, map *orig
     static const struct {
         linnet_status *(*run)(graph *g);
         bool is_optional;
-    } passes[] = {{infer_graph},         {collapse_shape_arithmetic, true},
-                  {fuse_normalizations, true}, {fuse_gated_activations, true},
-                  {fuse_attention},      {split_batch_norms},
-                  {move_channels_last},  {merge_transposes, true},
-                  {fuse_epilogues},      {arrange_weights},
+    } passes[] = {{infer_graph},
+                  {collapse_shape_arithmetic, true},
+                  {fuse_normalizations, true},
+                  {fuse_gated_activations, true},
+                  {fuse_attention},
+                  {split_batch_norms},
+                  {move_channels_last},
+                  {merge_transposes, true},
+                  {fuse_epilogues},
+                  {arrange_weights},
                   {merge_projections, true}};
     TRY(import_graph(g, source, origins));
     for (size_t i = 0; i < COUNT_OF(passes); i++)

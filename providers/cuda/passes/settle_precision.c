@@ -54,9 +54,8 @@ static linnet_type declared_type(const settler *s, const node *n) {
 static linnet_type with_option(const node *n, linnet_type type) {
     static const char *const products[] = {"FusedConv", "FusedMatMul", "FusedAttention",
                                            "PackedAttention"};
-    static const char *const growing[] = {"CumSum",     "Exp",       "Pow",
-                                          "ReduceL1",   "ReduceL2",  "ReduceProd",
-                                          "ReduceSum",  "ReduceSumSquare"};
+    static const char *const growing[] = {"CumSum",   "Exp",        "Pow",       "ReduceL1",
+                                          "ReduceL2", "ReduceProd", "ReduceSum", "ReduceSumSquare"};
     if (is_among(n, products, COUNT_OF(products)))
         return type == LINNET_FLOAT32 ? LINNET_FLOAT16 : type;
     return is_among(n, growing, COUNT_OF(growing)) ? LINNET_FLOAT32 : type;

@@ -8,10 +8,10 @@
 enum { FEWEST_DNN_KEYS = 256, NARROWEST_TILE = 32, WIDEST_TILE = 128 };
 
 typedef struct {
-    attention_args args;                /* without addresses */
-    size_t offsets[ATTENTION_MASK];     /* in bytes, where the inputs are packed into one */
+    attention_args args;                 /* without addresses */
+    size_t offsets[ATTENTION_MASK];      /* in bytes, where the inputs are packed into one */
     tensor shapes[ATTENTION_RESULT + 1]; /* in the logical order; not the mask's */
-    const library_plan *library;        /* null for our own kernels */
+    const library_plan *library;         /* null for our own kernels */
 } attention_plan;
 
 /* 0 where a size of 1 broadcasts. `axes` is null for the mask, which is in the logical order. */

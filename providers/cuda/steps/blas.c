@@ -11,14 +11,15 @@ typedef struct {
     cublasLtMatrixLayout_t layouts[MATRICES];
     cublasLtMatmulPreference_t preference;
     cublasLtMatmulAlgo_t algorithm;
+    size_t bytes_to_copy; /* of a residual, if the algorithm can add only to the result itself */
 } blas_plan;
 
 static linnet_status *blas_status(const executable *e, cublasStatus_t result, const char *name) {
     if (result == CUBLAS_STATUS_SUCCESS)
         return NULL;
-    return status_new(
-        result == CUBLAS_STATUS_ALLOC_FAILED ? LINNET_OUT_OF_MEMORY : LINNET_DEVICE_ERROR,
-        "%s failed: %s", name, e->libraries->blas.cublasLtGetStatusString(result));
+    return status_new(result == CUBLAS_STATUS_ALLOC_FAILED ? LINNET_OUT_OF_MEMORY
+                                                           : LINNET_DEVICE_ERROR,
+                      "%s failed: %s", name, e->libraries->blas.cublasLtGetStatusString(result));
 }
 
 #define BLAS(name, ...) blas_status(e, e->libraries->blas.name(__VA_ARGS__), #name)
@@ -98,6 +99,16 @@ static linnet_status *describe_preference(const executable *e, const product_pro
                MOST_WORKSPACE);
 }
 
+static size_t bytes_to_copy(const executable *e, const product_problem *q, const blas_plan *p) {
+    int32_t adds_from_elsewhere = 0;
+    size_t written;
+    e->libraries->blas.cublasLtMatmulAlgoCapGetAttribute(
+        &p->algorithm, CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT, &adds_from_elsewhere,
+        sizeof adds_from_elsewhere, &written);
+    size_t count = adds_from_elsewhere ? 0 : (size_t)(q->batch * q->rows * q->columns);
+    return count * linnet_type_size((linnet_type)q->type);
+}
+
 /* The heuristic's first answer takes microseconds. Nothing is ever timed. */
 static linnet_status *build_plan(executable *e, const void *problem, library_plan *common) {
     blas_plan *p = (blas_plan *)common;
@@ -117,6 +128,7 @@ static linnet_status *build_plan(executable *e, const void *problem, library_pla
     common->is_usable = true;
     common->workspace = best.workspaceSize;
     p->algorithm = best.algo;
+    p->bytes_to_copy = bytes_to_copy(e, problem, p);
     return NULL;
 }
 
@@ -133,6 +145,11 @@ linnet_status *run_product(const call *c, const library_plan *common, void *y, c
     const float alpha = 1, beta = residual ? 1 : 0;
     if (bias)
         TRY(set_bias(e, p, bias));
+    if (residual && p->bytes_to_copy) {
+        TRY(DRIVER(e->gpu->cu, cuMemcpyDtoDAsync, device_address(y), device_address(residual),
+                   p->bytes_to_copy, e->launching_on));
+        residual = y;
+    }
     return BLAS(cublasLtMatmul, e->blas, p->operation, &alpha, w, p->layouts[WEIGHTS], x,
                 p->layouts[INPUT], &beta, residual ? residual : y, p->layouts[RESULT], y,
                 p->layouts[RESULT], &p->algorithm, common->workspace ? scratch_at(c) : NULL,

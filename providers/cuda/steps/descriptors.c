@@ -64,15 +64,15 @@ dnn_plan *begin_dnn_plan(const executable *e, library_plan *common) {
     return p;
 }
 
-/* As bits. Every bit is set if they cannot be read. A newer cuDNN may have more than we know of. */
+/* As bits. Every bit is set if they cannot be read. */
 static unsigned notes_of(const dnn_calls *dnn, descriptor engine, cudnnBackendAttributeName_t name,
-                         cudnnBackendAttributeType_t type) {
+                         cudnnBackendAttributeType_t type, int64_t kinds) {
     int notes[32];
     int64_t count = 0;
     unsigned bits = 0;
-    if (dnn->cudnnBackendGetAttribute(engine, name, type, COUNT_OF(notes), &count, notes))
+    if (dnn->cudnnBackendGetAttribute(engine, name, type, kinds, &count, notes))
         return ~0u;
-    for (int64_t i = 0; i < count && i < (int64_t)COUNT_OF(notes); i++)
+    for (int64_t i = 0; i < count && i < kinds; i++)
         bits |= (unsigned)notes[i] < 32 ? 1u << notes[i] : 0;
     return bits;
 }
@@ -85,10 +85,10 @@ static bool meets_wishes(const dnn_calls *dnn, descriptor config, engine_wishes 
     bool meets = !dnn->cudnnBackendGetAttribute(config, CUDNN_ATTR_ENGINECFG_ENGINE,
                                                 CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine);
     if (meets) {
-        unsigned numerical =
-            notes_of(dnn, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
-        unsigned behaviour =
-            notes_of(dnn, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
+        unsigned numerical = notes_of(dnn, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
+                                      CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+        unsigned behaviour = notes_of(dnn, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                      CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
         meets = (numerical & (wishes.required | wishes.refused)) == wishes.required &&
                 (wishes.may_compile || !(behaviour >> CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION & 1));
     }
@@ -125,14 +125,16 @@ static void ask_heuristic(const executable *e, dnn_plan *p, descriptor operation
     descriptor configs[MOST_CANDIDATES];
     int64_t offered = 0, made = 0;
     p->failure = CUDNN_STATUS_SUCCESS;
-    if (!heuristic || dnn->cudnnBackendGetAttribute(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                                    CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &offered, NULL))
+    if (!heuristic ||
+        dnn->cudnnBackendGetAttribute(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                      CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &offered, NULL))
         return;
     while (made < min_int(offered, MOST_CANDIDATES) &&
            !make(dnn, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, NULL, 0, &configs[made]))
         made++;
-    if (!made || dnn->cudnnBackendGetAttribute(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
-                                               CUDNN_TYPE_BACKEND_DESCRIPTOR, made, &offered, configs))
+    if (!made ||
+        dnn->cudnnBackendGetAttribute(heuristic, CUDNN_ATTR_ENGINEHEUR_RESULTS,
+                                      CUDNN_TYPE_BACKEND_DESCRIPTOR, made, &offered, configs))
         offered = 0;
     for (int64_t i = 0; i < made; i++)
         if (p->ready || i >= offered || !meets_wishes(dnn, configs[i], wishes) ||
@@ -174,7 +176,8 @@ linnet_status *run_dnn(const call *c, const library_plan *common, void *const *t
         {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, 1, &workspace}};
     descriptor pack;
     TRY(DNN(cudnnSetStream, c->e->dnn, c->e->launching_on));
-    TRY(dnn_status(dnn, make(dnn, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, parts, COUNT_OF(parts), &pack),
+    TRY(dnn_status(dnn,
+                   make(dnn, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR, parts, COUNT_OF(parts), &pack),
                    "giving cuDNN its tensors"));
     linnet_status *status = DNN(cudnnBackendExecute, c->e->dnn, p->ready, pack);
     dnn->cudnnBackendDestroyDescriptor(pack);

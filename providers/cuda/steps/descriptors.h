@@ -28,7 +28,11 @@ typedef struct {
 #define NUMBERS(name, count, items)                                                                \
     { CUDNN_ATTR_##name, CUDNN_TYPE_INT64, count, items }
 #define ONE(name, kind, type, item)                                                                \
-    { CUDNN_ATTR_##name, CUDNN_TYPE_##kind, 1, (const type[]){item} }
+    {                                                                                              \
+        CUDNN_ATTR_##name, CUDNN_TYPE_##kind, 1, (const type[]) {                                  \
+            item                                                                                   \
+        }                                                                                          \
+    }
 #define PART(name, item) ONE(name, BACKEND_DESCRIPTOR, descriptor, item)
 
 /* A finalised descriptor that the plan keeps. */

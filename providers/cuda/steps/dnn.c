@@ -4,7 +4,9 @@
 #include <float.h>
 
 #define NOTE(name) (1u << CUDNN_NUMERICAL_NOTE_##name)
-#define IMPRECISE (NOTE(DOWN_CONVERT_INPUTS) | NOTE(REDUCED_PRECISION_REDUCTION) | NOTE(NONDETERMINISTIC))
+#define IMPRECISE                                                                                  \
+    (NOTE(DOWN_CONVERT_INPUTS) | NOTE(REDUCED_PRECISION_REDUCTION) | NOTE(NONDETERMINISTIC))
+#define INEXACT (NOTE(TENSOR_CORE) | NOTE(FFT) | NOTE(WINOGRAD_TILE_13x13))
 
 typedef struct {
     int64_t rank, sizes[WINDOW_AXES + 2], strides[WINDOW_AXES + 2];
@@ -55,7 +57,8 @@ static void add_convolution(dnn_plan *p, const conv_problem *q, descriptor y) {
                w = add_tensor(p, DNN_WEIGHTS, q->type, &w_shape, STORED);
     descriptor how = DESCRIBE(
         p, CONVOLUTION, ONE(CONVOLUTION_COMP_TYPE, DATA_TYPE, cudnnDataType_t, CUDNN_DATA_FLOAT),
-        ONE(CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, cudnnConvolutionMode_t, CUDNN_CROSS_CORRELATION),
+        ONE(CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, cudnnConvolutionMode_t,
+            CUDNN_CROSS_CORRELATION),
         ONE(CONVOLUTION_SPATIAL_DIMS, INT64, int64_t, rank),
         NUMBERS(CONVOLUTION_PRE_PADDINGS, rank, q->padding + first),
         NUMBERS(CONVOLUTION_POST_PADDINGS, rank, q->padding + first),
@@ -70,9 +73,10 @@ static void add_convolution(dnn_plan *p, const conv_problem *q, descriptor y) {
 }
 
 static void add_sum(dnn_plan *p, descriptor x, descriptor addend, descriptor y) {
-    descriptor how = DESCRIBE(
-        p, POINTWISE, ONE(POINTWISE_MODE, POINTWISE_MODE, cudnnPointwiseMode_t, CUDNN_POINTWISE_ADD),
-        ONE(POINTWISE_MATH_PREC, DATA_TYPE, cudnnDataType_t, CUDNN_DATA_FLOAT));
+    descriptor how =
+        DESCRIBE(p, POINTWISE,
+                 ONE(POINTWISE_MODE, POINTWISE_MODE, cudnnPointwiseMode_t, CUDNN_POINTWISE_ADD),
+                 ONE(POINTWISE_MATH_PREC, DATA_TYPE, cudnnDataType_t, CUDNN_DATA_FLOAT));
     p->operations[p->operation_count++] = DESCRIBE(
         p, OPERATION_POINTWISE, PART(OPERATION_POINTWISE_PW_DESCRIPTOR, how),
         PART(OPERATION_POINTWISE_XDESC, x), PART(OPERATION_POINTWISE_YDESC, y),
@@ -88,10 +92,11 @@ static void add_relu(dnn_plan *p, descriptor x, descriptor y) {
         ONE(POINTWISE_RELU_LOWER_CLIP, DOUBLE, double, 0),
         ONE(POINTWISE_RELU_UPPER_CLIP, DOUBLE, double, FLT_MAX),
         ONE(POINTWISE_RELU_LOWER_CLIP_SLOPE, DOUBLE, double, 0));
-    p->operations[p->operation_count++] = DESCRIBE(
-        p, OPERATION_POINTWISE, PART(OPERATION_POINTWISE_PW_DESCRIPTOR, how),
-        PART(OPERATION_POINTWISE_XDESC, x), PART(OPERATION_POINTWISE_YDESC, y),
-        ONE(OPERATION_POINTWISE_ALPHA1, FLOAT, float, 1), ONE(OPERATION_POINTWISE_ALPHA2, FLOAT, float, 1));
+    p->operations[p->operation_count++] =
+        DESCRIBE(p, OPERATION_POINTWISE, PART(OPERATION_POINTWISE_PW_DESCRIPTOR, how),
+                 PART(OPERATION_POINTWISE_XDESC, x), PART(OPERATION_POINTWISE_YDESC, y),
+                 ONE(OPERATION_POINTWISE_ALPHA1, FLOAT, float, 1),
+                 ONE(OPERATION_POINTWISE_ALPHA2, FLOAT, float, 1));
 }
 
 /* The order is that of cuDNN's compiled pattern: convolution, residual, bias, ReLU. */
@@ -125,7 +130,7 @@ static linnet_status *build_convolution(executable *e, const void *problem, libr
     add_operations(p, q);
     return finish_dnn_plan(e, p,
                            (engine_wishes){q->has_bias && !is_exact ? NOTE(TENSOR_CORE) : 0,
-                                           IMPRECISE | (is_exact ? NOTE(TENSOR_CORE) : 0),
+                                           IMPRECISE | (is_exact ? INEXACT : 0),
                                            .may_fall_back = !q->has_bias});
 }
 
@@ -154,11 +159,13 @@ static linnet_status *build_attention(executable *e, const void *problem, librar
     }
     t[DNN_SCALE] = add_tensor(p, DNN_SCALE, LINNET_FLOAT32,
                               &(dnn_shape){4, {1, 1, 1, 1}, {1, 1, 1, 1}}, BY_VALUE);
-    p->operations[p->operation_count++] = DESCRIBE(
-        p, OPERATION_SDPA_FWD, PART(OPERATION_SDPA_FWD_QDESC, t[DNN_Q]),
-        PART(OPERATION_SDPA_FWD_KDESC, t[DNN_K]), PART(OPERATION_SDPA_FWD_VDESC, t[DNN_V]),
-        PART(OPERATION_SDPA_FWD_ODESC, t[DNN_RESULT]), PART(OPERATION_SDPA_FWD_SCALEDESC, t[DNN_SCALE]));
-    return finish_dnn_plan(e, p, (engine_wishes){.refused = NOTE(NONDETERMINISTIC), .may_compile = true});
+    p->operations[p->operation_count++] =
+        DESCRIBE(p, OPERATION_SDPA_FWD, PART(OPERATION_SDPA_FWD_QDESC, t[DNN_Q]),
+                 PART(OPERATION_SDPA_FWD_KDESC, t[DNN_K]), PART(OPERATION_SDPA_FWD_VDESC, t[DNN_V]),
+                 PART(OPERATION_SDPA_FWD_ODESC, t[DNN_RESULT]),
+                 PART(OPERATION_SDPA_FWD_SCALEDESC, t[DNN_SCALE]));
+    return finish_dnn_plan(e, p,
+                           (engine_wishes){.refused = NOTE(NONDETERMINISTIC), .may_compile = true});
 }
 #else
 static linnet_status *build_attention(executable *e, const void *problem, library_plan *common) {

@@ -33,8 +33,8 @@ static linnet_status *launch_chain(const call *c) {
         const tensor *x = c->op.in[i];
         if (!x)
             continue;
-        a.operands[i] =
-            (chain_operand){input_at(c, (size_t)i), (int)x->type, tensor_count(x) == tensor_count(y)};
+        a.operands[i] = (chain_operand){input_at(c, (size_t)i), (int)x->type,
+                                        tensor_count(x) == tensor_count(y)};
         nest_strides(&n, i, a.operands[i].strides);
     }
     kernel_id real = takes_four ? KERNEL_real_chain4 : KERNEL_real_chain;

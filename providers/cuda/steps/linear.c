@@ -19,8 +19,9 @@ linnet_status *launch_finish(const call *c, const epilogue *then, bool from_zero
         then->activation.operation == DO_COPY)
         return NULL;
     size_t channels = y->rank ? (size_t)y->dims[y->rank - 1] : 1, each = channels % 4 ? 1 : 4;
-    finish_args a = {output_at(c, 0),      (int)y->type, from_zero, (uint32_t)(tensor_count(y) / each),
-                     divisor_of(channels), *then};
+    finish_args a = {
+        output_at(c, 0),      (int)y->type, from_zero, (uint32_t)(tensor_count(y) / each),
+        divisor_of(channels), *then};
     return launch_each(c, each == 4 ? KERNEL_finish4 : KERNEL_finish, a.count, &a);
 }
 
@@ -81,14 +82,14 @@ linnet_status *prepare_product(call *c, const tensor *weights, bool transposed) 
         if (p->library->is_usable)
             return NULL;
     }
-    return UNSUPPORTED("cuBLASLt has no algorithm for %s %s by %s",
-                       linnet_type_name(weights->type), shape_text(c->op.in[0]).text,
-                       shape_text(weights).text);
+    return UNSUPPORTED("cuBLASLt has no algorithm for %s %s by %s", linnet_type_name(weights->type),
+                       shape_text(c->op.in[0]).text, shape_text(weights).text);
 }
 
 static linnet_status *multiply_batches(const call *c, const product_plan *p, const epilogue *then) {
     const product_problem *q = &p->problem;
-    size_t size = linnet_type_size(c->op.out[0]->type), x_bytes = (size_t)(q->rows * q->depth) * size,
+    size_t size = linnet_type_size(c->op.out[0]->type),
+           x_bytes = (size_t)(q->rows * q->depth) * size,
            w_bytes = (size_t)(q->depth * q->columns) * size,
            y_bytes = (size_t)(q->rows * q->columns) * size;
     const char *residual = p->adds ? then->residual : NULL;

@@ -98,8 +98,9 @@ const method fill_method = {launch_fill};
 
 static linnet_status *launch_range(const call *c) {
     const tensor *y = c->op.out[0], *start = c->op.in[0], *delta = c->op.in[2];
-    count_args a = {output_at(c, 0),   (int)y->type,     (uint32_t)tensor_count(y), real_at(start, 0),
-                    real_at(delta, 0), int_at(start, 0), int_at(delta, 0)};
+    count_args a = {output_at(c, 0),   (int)y->type,      (uint32_t)tensor_count(y),
+                    real_at(start, 0), real_at(delta, 0), int_at(start, 0),
+                    int_at(delta, 0)};
     return launch_each(c, KERNEL_count_up, a.count, &a);
 }
 

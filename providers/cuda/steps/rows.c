@@ -54,8 +54,9 @@ const method layer_norm_method = {launch_layer_norm};
 const method group_norm_method = {launch_group_norm};
 
 static lane_args args_for_lanes(const call *c, lanes l) {
-    return (lane_args){output_at(c, 0),  input_at(c, 0),     (int)c->op.in[0]->type,
-                       (uint32_t)(l.outer * l.inner), (uint32_t)l.size, divisor_of(l.inner)};
+    return (lane_args){output_at(c, 0),        input_at(c, 0),
+                       (int)c->op.in[0]->type, (uint32_t)(l.outer * l.inner),
+                       (uint32_t)l.size,       divisor_of(l.inner)};
 }
 
 static linnet_status *lanes_along(const call *c, int64_t given, lane_args *a) {
@@ -105,16 +106,12 @@ static void describe_reduction(const node *n, reduce_args *a) {
         fold_kind fold;
         take_kind take;
         end_kind end;
-    } kinds[] = {{"GlobalAveragePool", .end = END_MEAN},
-                 {"GlobalMaxPool", FOLD_MAX},
-                 {"ReduceL1", .take = TAKE_SIZE},
-                 {"ReduceL2", FOLD_SUM, TAKE_SQUARE, END_ROOT},
-                 {"ReduceLogSum", .end = END_LOG},
-                 {"ReduceMax", FOLD_MAX},
-                 {"ReduceMean", .end = END_MEAN},
-                 {"ReduceMin", FOLD_MIN},
-                 {"ReduceProd", FOLD_PRODUCT},
-                 {"ReduceSumSquare", .take = TAKE_SQUARE}};
+    } kinds[] = {
+        {"GlobalAveragePool", .end = END_MEAN}, {"GlobalMaxPool", FOLD_MAX},
+        {"ReduceL1", .take = TAKE_SIZE},        {"ReduceL2", FOLD_SUM, TAKE_SQUARE, END_ROOT},
+        {"ReduceLogSum", .end = END_LOG},       {"ReduceMax", FOLD_MAX},
+        {"ReduceMean", .end = END_MEAN},        {"ReduceMin", FOLD_MIN},
+        {"ReduceProd", FOLD_PRODUCT},           {"ReduceSumSquare", .take = TAKE_SQUARE}};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (!node_is(n, kinds[i].name))
             continue;
@@ -128,7 +125,8 @@ static void describe_reduction(const node *n, reduce_args *a) {
 static void choose_team(reduce_args *a, const nest *folded) {
     a->team_is_adjacent = folded->rank && folded->strides[0][0] == 1;
     size_t side_by_side = a->team_is_adjacent ? 1 : min_size(a->count, WARP);
-    for (a->team = 1; 4 * (size_t)a->team <= a->size && 2 * a->team * side_by_side <= BLOCK_THREADS;)
+    for (a->team = 1;
+         4 * (size_t)a->team <= a->size && 2 * a->team * side_by_side <= BLOCK_THREADS;)
         a->team *= 2;
 }
 
@@ -148,7 +146,8 @@ static linnet_status *launch_reduce(const call *c) {
     TRY(nest_box(&folded, &a.folded));
     nest_strides(&kept, 0, a.kept_strides);
     nest_strides(&folded, 0, a.folded_strides);
-    return launch_each(c, type_in(x->type, GPU_REALS) ? KERNEL_reduce_reals : KERNEL_reduce_integers,
+    return launch_each(c,
+                       type_in(x->type, GPU_REALS) ? KERNEL_reduce_reals : KERNEL_reduce_integers,
                        (size_t)a.count * a.team, &a);
 }
 

@@ -58,8 +58,8 @@ static linnet_status *prepare_sampling(call *c, axis_picker *pick) {
         TRY(pick(&c->op, axis, &probe, &list, &changes));
         if (!changes)
             continue;
-        double *numbers = calloc((size_t)(c->op.in[0]->dims[axis] + c->op.out[0]->dims[axis]),
-                                 sizeof *numbers);
+        double *numbers =
+            calloc((size_t)(c->op.in[0]->dims[axis] + c->op.out[0]->dims[axis]), sizeof *numbers);
         NEED(numbers);
         linnet_status *status = probe_axis(c, axis, &probe, numbers);
         free(numbers);
@@ -131,8 +131,12 @@ static linnet_status *prepare_pad(call *c) {
 static linnet_status *launch_sample(const call *c) {
     const sampling *s = c->memo;
     const tensor *x = c->op.in[0], *y = c->op.out[0];
-    sample_args a = {output_at(c, 0), input_at(c, 0), s->filler, (int)y->type,
-                     (uint32_t)linnet_type_size(y->type), (uint32_t)tensor_count(y)};
+    sample_args a = {output_at(c, 0),
+                     input_at(c, 0),
+                     s->filler,
+                     (int)y->type,
+                     (uint32_t)linnet_type_size(y->type),
+                     (uint32_t)tensor_count(y)};
     if (y->rank > BOX_RANK)
         return UNSUPPORTED("its rank is above %d", BOX_RANK);
     for (int axis = y->rank - 1; axis >= 0; axis--, a.shape.rank++) {

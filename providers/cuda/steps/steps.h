@@ -132,7 +132,6 @@ linnet_status *plan_convolution(executable *e, const conv_problem *problem,
                                 const library_plan **out);
 linnet_status *plan_dnn_attention(executable *e, const attention_problem *problem,
                                   const library_plan **out);
-linnet_status *run_dnn(const call *c, const library_plan *p, void *const *tensors,
-                       void *workspace);
+linnet_status *run_dnn(const call *c, const library_plan *p, void *const *tensors, void *workspace);
 
 #endif

@@ -11,8 +11,11 @@ enum { FARTHEST_REACH = 1 << 28 };
 
 static linnet_status *describe_window(const call *c, const window *w, window_args *a) {
     const tensor *y = c->op.out[0];
-    *a = (window_args){output_at(c, 0), input_at(c, 0), .type = (int)y->type,
-                       .count = (uint32_t)tensor_count(y), .channels = (uint32_t)w->channels,
+    *a = (window_args){output_at(c, 0),
+                       input_at(c, 0),
+                       .type = (int)y->type,
+                       .count = (uint32_t)tensor_count(y),
+                       .channels = (uint32_t)w->channels,
                        .filters = divisor_of((size_t)y->dims[y->rank - 1])};
     for (int i = 0; i < WINDOW_AXES; i++) {
         const window_axis *x = &w->axes[i];
@@ -20,14 +23,15 @@ static linnet_status *describe_window(const call *c, const window *w, window_arg
                 (double)x->out * (double)x->stride + (double)x->kernel * (double)x->dilation >
             FARTHEST_REACH)
             return UNSUPPORTED("its window reaches too far");
-        a->axes[i] = (slide){(int32_t)x->in,       (int32_t)x->kernel, (int32_t)x->stride,
-                             (int32_t)x->dilation, (int32_t)x->before, (int32_t)x->after,
-                             divisor_of((size_t)x->out)};
+        a->axes[i] = (slide){
+            (int32_t)x->in,     (int32_t)x->kernel, (int32_t)x->stride,        (int32_t)x->dilation,
+            (int32_t)x->before, (int32_t)x->after,  divisor_of((size_t)x->out)};
     }
     return NULL;
 }
 
-static linnet_status *launch_in_fours(const call *c, kernel_id one, kernel_id four, window_args *a) {
+static linnet_status *launch_in_fours(const call *c, kernel_id one, kernel_id four,
+                                      window_args *a) {
     bool takes_four = a->channels % 4 == 0;
     a->count /= takes_four ? 4 : 1;
     return launch_each(c, takes_four ? four : one, a->count, a);
@@ -91,7 +95,8 @@ typedef struct {
     size_t padded_bytes;         /* of the input's padded copy, which starts the scratch; or 0 */
 } conv_plan;
 
-/* cuDNN's fast engines pad both sides alike. Where that gives other windows, it gets a padded copy. */
+/* cuDNN's fast engines pad both sides alike. Where that gives other windows, it gets a padded copy.
+ */
 static void describe_conv(const call *c, conv_plan *p) {
     const window *w = &p->window;
     const tensor *weights = c->op.in[LINEAR_WEIGHTS];
@@ -123,7 +128,8 @@ static linnet_status *choose_engine(call *c, conv_plan *p) {
     /* cuDNN's compiled engines fuse a bias, and with it a residual and a ReLU. */
     q->has_bias = c->in[LINEAR_BIAS] != NULL;
     q->has_residual = q->has_bias && c->in[LINEAR_RESIDUAL];
-    q->has_relu = q->has_bias && a->kind == ACTIVATION_CLAMP && a->alpha == 0 && a->beta == INFINITY;
+    q->has_relu =
+        q->has_bias && a->kind == ACTIVATION_CLAMP && a->alpha == 0 && a->beta == INFINITY;
     TRY(plan_convolution(c->e, q, &p->library));
     if (!p->library->is_usable) {
         q->has_bias = q->has_residual = q->has_relu = 0;
@@ -173,7 +179,8 @@ static linnet_status *launch_engine(const call *c, const conv_plan *p, window_ar
                                   [DNN_WEIGHTS] = (void *)a->weights,
                                   [DNN_BIAS] = q->has_bias ? (void *)a->then.bias : NULL,
                                   [DNN_Y] = a->y,
-                                  [DNN_RESIDUAL] = q->has_residual ? (void *)a->then.residual : NULL};
+                                  [DNN_RESIDUAL] =
+                                      q->has_residual ? (void *)a->then.residual : NULL};
     if (p->padded_bytes)
         TRY(launch_padding(c, p, *a));
     TRY(run_dnn(c, p->library, tensors,

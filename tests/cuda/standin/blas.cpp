@@ -105,7 +105,8 @@ void multiply(const settings &how, float alpha, matrix a, matrix b, float beta, 
                 x += beta * read_element(c.data, c.type, batch * c.stride + j * c.leading + i);
             if (epilogue & CUBLASLT_EPILOGUE_BIAS)
                 x += read_element(bias, d.type, i);
-            write_element(d.data, d.type, batch * d.stride + j * d.leading + i, finish(x, epilogue));
+            write_element(d.data, d.type, batch * d.stride + j * d.leading + i,
+                          finish(x, epilogue));
         }
     }
 }
@@ -218,6 +219,16 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtM
         best->algo.data[1 + i] = of(wishes)[CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + i];
     if (of(wishes)[CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES] >= WORKSPACE && of(d).columns % 2)
         best->workspaceSize = best->algo.data[5] = WORKSPACE;
+    best->algo.data[6] = of(d).rows % 2 == 0;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t *algorithm,
+                                                 cublasLtMatmulAlgoCapAttributes_t name, void *data,
+                                                 size_t size, size_t *written) {
+    REQUIRE(name == CUBLASLT_ALGO_CAP_OUT_OF_PLACE_RESULT_SUPPORT && size == sizeof(int32_t));
+    *(int32_t *)data = (int32_t)algorithm->data[6];
+    *written = size;
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -225,13 +236,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t how,
                               const void *a, cublasLtMatrixLayout_t a_layout, const void *b,
                               cublasLtMatrixLayout_t b_layout, const void *beta, const void *c,
                               cublasLtMatrixLayout_t c_layout, void *d,
-                              cublasLtMatrixLayout_t d_layout, const cublasLtMatmulAlgo_t *algorithm,
-                              void *workspace, size_t workspace_size, cudaStream_t stream) {
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t *algorithm, void *workspace,
+                              size_t workspace_size, cudaStream_t stream) {
     ENTER_OR_FAIL;
     const settings &operation = of(how);
     const matrix m[] = {{a, of(a_layout)}, {b, of(b_layout)}, {c, of(c_layout)}, {d, of(d_layout)}};
     int64_t batch = of(d_layout)[CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT];
-    REQUIRE(handle->device == current_device() && algorithm);
+    REQUIRE(handle->device == current_device() && algorithm && (algorithm->data[6] || c == d));
     REQUIRE(algorithm->data[0] ==
             check_problem(operation, of(a_layout), of(b_layout), of(c_layout), of(d_layout)));
     for (int i = 0; i < 4; i++) {
@@ -242,7 +254,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t how,
     }
     const void *bias = (const void *)operation[CUBLASLT_MATMUL_DESC_BIAS_POINTER];
     if (operation[CUBLASLT_MATMUL_DESC_EPILOGUE] & CUBLASLT_EPILOGUE_BIAS)
-        REQUIRE(is_device_memory(bias, m[3].rows * size_of(m[3].type)) && (uintptr_t)bias % 16 == 0);
+        REQUIRE(is_device_memory(bias, m[3].rows * size_of(m[3].type)) &&
+                (uintptr_t)bias % 16 == 0);
     REQUIRE(workspace_size >= algorithm->data[5] && (uintptr_t)workspace % 256 == 0);
     REQUIRE(!workspace_size || is_device_memory(workspace, workspace_size));
     auto work = [=, x = *(const float *)alpha, y = *(const float *)beta] {

@@ -135,14 +135,16 @@ void computation::convolve(const descriptor &operation) {
     REQUIRE(x.sizes[1] % w.sizes[1] == 0 && w.sizes[0] % groups == 0);
     REQUIRE(y.sizes[0] == x.sizes[0] && y.sizes[1] == w.sizes[0]);
     for (int i = 2; i < 5; i++)
-        REQUIRE(y.sizes[i] ==
-                (x.sizes[i] + before[i] + after[i] - dilation[i] * (w.sizes[i] - 1) - 1) / stride[i] + 1);
+        REQUIRE(y.sizes[i] == (x.sizes[i] + before[i] + after[i] - dilation[i] * (w.sizes[i] - 1) -
+                               1) / stride[i] +
+                                  1);
     output(result, [&](const position &p) {
         float sum = 0;
         for_each({1, 1, w.sizes[2], w.sizes[3], w.sizes[4]}, [&](position tap) {
             position at = {p[0], p[1] / (w.sizes[0] / groups) * w.sizes[1]};
             for (int i = 2; i < 5; i++)
-                if ((at[i] = p[i] * stride[i] - before[i] + tap[i] * dilation[i]) < 0 || at[i] >= x.sizes[i])
+                if ((at[i] = p[i] * stride[i] - before[i] + tap[i] * dilation[i]) < 0 ||
+                    at[i] >= x.sizes[i])
                     return;
             tap[0] = p[1];
             sum += dot(&x[at], &w[tap], w.sizes[1]);
@@ -160,7 +162,8 @@ void computation::apply(const descriptor &operation) {
         return output(result, [&](const position &p) { return x[p] + b[p]; });
     }
     REQUIRE(NUMBER(how, POINTWISE_MODE) == CUDNN_POINTWISE_RELU_FWD);
-    float low = NUMBER(how, POINTWISE_RELU_LOWER_CLIP), high = NUMBER(how, POINTWISE_RELU_UPPER_CLIP);
+    float low = NUMBER(how, POINTWISE_RELU_LOWER_CLIP),
+          high = NUMBER(how, POINTWISE_RELU_UPPER_CLIP);
     output(result, [&](const position &p) { return fminf(fmaxf(x[p], low), high); });
 }
 
@@ -302,8 +305,9 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
         d.numbers[name] = numbers_from<bool>(items, count);
     else if (real_parts.empty())
         d.numbers[name] = numbers_from<int>(items, count);
-    REQUIRE(!d.real || !REAL_DNN(cudnnBackendSetAttribute)(
-                           d.real, name, type, count, real_parts.empty() ? items : real_parts.data()));
+    REQUIRE(!d.real ||
+            !REAL_DNN(cudnnBackendSetAttribute)(d.real, name, type, count,
+                                                real_parts.empty() ? items : real_parts.data()));
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -312,7 +316,8 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
     descriptor &d = *(descriptor *)handle;
     REQUIRE(!d.is_final && (!d.real || !REAL_DNN(cudnnBackendFinalize)(d.real)));
     if (IS(d, OPERATIONGRAPH))
-        REQUIRE(((cudnnContext *)(intptr_t)NUMBER(d, OPERATIONGRAPH_HANDLE))->device == current_device());
+        REQUIRE(((cudnnContext *)(intptr_t)NUMBER(d, OPERATIONGRAPH_HANDLE))->device ==
+                current_device());
     /* Mode B takes ten times as long. */
     if (IS(d, ENGINEHEUR))
         REQUIRE(NUMBER(d, ENGINEHEUR_MODE) != CUDNN_HEUR_MODE_B);
@@ -350,7 +355,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle,
         *(int *)items = CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION;
     } else {
         bool lists = name == CUDNN_ATTR_ENGINEHEUR_RESULTS;
-        REQUIRE(lists ? IS(d, ENGINEHEUR) : IS(d, ENGINECFG) && name == CUDNN_ATTR_ENGINECFG_ENGINE);
+        REQUIRE(lists ? IS(d, ENGINEHEUR)
+                      : IS(d, ENGINECFG) && name == CUDNN_ATTR_ENGINECFG_ENGINE);
         REQUIRE(type == CUDNN_TYPE_BACKEND_DESCRIPTOR);
         *count = lists ? engines_for(d) : 1;
         for (int64_t i = 0; i < std::min(room, *count); i++) {

@@ -224,7 +224,8 @@ CUresult cuDriverGetVersion(int *version) {
 }
 
 CUresult cuGetErrorString(CUresult error, const char **text) {
-    *text = error == CUDA_ERROR_NO_DEVICE ? "no CUDA-capable device is detected" : "a made-up error";
+    *text =
+        error == CUDA_ERROR_NO_DEVICE ? "no CUDA-capable device is detected" : "a made-up error";
     return CUDA_SUCCESS;
 }
 
@@ -307,9 +308,11 @@ static CUresult allocate(size_t size, bool is_pinned, void **data) {
     size_t held = size, rounded = (size + 255) / 256 * 256;
     for (auto &[start, other] : all.memory)
         held += other.is_pinned == is_pinned ? other.size : 0;
-    if (held > (size_t)setting(is_pinned ? "STANDIN_PINNED_BYTES" : "STANDIN_DEVICE_BYTES", 1L << 32))
+    if (held >
+        (size_t)setting(is_pinned ? "STANDIN_PINNED_BYTES" : "STANDIN_DEVICE_BYTES", 1L << 32))
         return CUDA_ERROR_OUT_OF_MEMORY;
-    allocation a = {size, is_pinned, current_device(), nullptr, (size + 3 * PAGE - 1) / PAGE * PAGE};
+    allocation a = {size, is_pinned, current_device(), nullptr,
+                    (size + 3 * PAGE - 1) / PAGE * PAGE};
     a.pages = (char *)mmap(nullptr, a.page_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     REQUIRE(a.pages != MAP_FAILED);
     mprotect(a.pages + PAGE, a.page_bytes - 2 * PAGE, PROT_READ | PROT_WRITE);

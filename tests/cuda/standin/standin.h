@@ -7,11 +7,11 @@
  * These variables are read at each use:
  *   STANDIN_VERSION, STANDIN_DEVICES, STANDIN_PTX   what the driver says it has
  *   STANDIN_DEVICE_BYTES, STANDIN_PINNED_BYTES      limits on memory
- *   STANDIN_SPOIL_CAPTURE                           1: as if another thread had waited for the device
- *   STANDIN_FUSES                                   0: the libraries have no fused engines
+ *   STANDIN_SPOIL_CAPTURE                           1: as if another thread had waited for the
+ * device STANDIN_FUSES                                   0: the libraries have no fused engines
  *   STANDIN_ENGINES                                 0: cuDNN has no engines at all
- *   STANDIN_REAL_BLAS, STANDIN_REAL_DNN             a real library, which then checks descriptors too
- *   STANDIN_CHECK_EXIT                              1: no context may be held at exit */
+ *   STANDIN_REAL_BLAS, STANDIN_REAL_DNN             a real library, which then checks descriptors
+ * too STANDIN_CHECK_EXIT                              1: no context may be held at exit */
 #pragma once
 
 #include <cuda.h>
