@@ -45,7 +45,8 @@ typedef enum linnet_code {
     LINNET_INVALID_MODEL = 5, /* the graph breaks ONNX's rules */
     LINNET_UNSUPPORTED = 6,   /* valid, but Linnet cannot run it */
     LINNET_OUT_OF_MEMORY = 7,
-    LINNET_DEVICE_ERROR = 8 /* a provider or its driver failed */
+    LINNET_DEVICE_ERROR = 8, /* a provider or its driver failed */
+    LINNET_STOPPED = 9       /* by request, or at the time limit */
 } linnet_code;
 
 LINNET_API linnet_code linnet_status_code(const linnet_status *status);
@@ -189,6 +190,8 @@ typedef struct linnet_info {
      */
     size_t overridable_count;
     const linnet_port *const *overridables;
+    const char *domain, *description, *graph_name, *graph_description;
+    int64_t model_version;
 } linnet_info;
 
 typedef enum linnet_bytes_use {
@@ -203,6 +206,39 @@ LINNET_API linnet_status *linnet_model_load(const char *path, linnet_model **mod
 LINNET_API linnet_status *linnet_model_load_memory(const void *bytes, size_t size,
                                                    linnet_bytes_use use, const char *data_folder,
                                                    linnet_model **model);
+
+typedef struct linnet_named_bytes {
+    const char *name;
+    const void *bytes;
+    size_t size;
+} linnet_named_bytes;
+
+typedef struct linnet_named_tensor {
+    const char *name;
+    const linnet_tensor *tensor;
+} linnet_named_tensor;
+
+typedef struct linnet_load_options {
+    size_t size;
+    const char *path; /* the model is this file, or else these bytes */
+    const void *bytes;
+    size_t byte_count;
+    linnet_bytes_use use;    /* of those bytes, and of the files and tensors below */
+    const char *data_folder; /* default: the path's */
+    /* External data that is in memory, by the location that the model gives. */
+    const linnet_named_bytes *external_files;
+    size_t external_file_count;
+    /* Host tensors in place of the initializers of these names, whose own data is not read. Each
+     * must have its initializer's type and shape. One that names none is ignored. */
+    const linnet_named_tensor *constants;
+    size_t constant_count;
+} linnet_load_options;
+
+#define LINNET_LOAD_OPTIONS_INIT                                                                   \
+    { sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0 }
+
+LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
+                                                 linnet_model **model);
 LINNET_API const linnet_info *linnet_model_info(const linnet_model *model);
 LINNET_API void linnet_model_release(linnet_model *model);
 
@@ -482,16 +518,28 @@ typedef struct linnet_step {
     double flops; /* of the direct method, with a multiply-add as two; 0 if not counted */
 } linnet_step;
 
+/* A flag that stops the runs that were given it, before their next step. It stays set until
+ * cleared, and may be set from any thread or from a signal handler. Release it after those runs
+ * end. */
+typedef struct linnet_stop linnet_stop;
+
+LINNET_API linnet_status *linnet_stop_create(linnet_stop **stop);
+LINNET_API void linnet_stop_request(linnet_stop *stop);
+LINNET_API void linnet_stop_clear(linnet_stop *stop);
+LINNET_API void linnet_stop_release(linnet_stop *stop);
+
 typedef struct linnet_run_options {
     size_t size;
     void (*on_step)(void *context, const linnet_step *step); /* called on the caller's thread */
     void *context;
     /* Null, or for each output the allocator of a new tensor; null there means host memory. */
     linnet_allocator *const *output_allocators;
+    const linnet_stop *stop;
+    double time_limit; /* in seconds, after which the run is stopped in the same way; 0 for none */
 } linnet_run_options;
 
 #define LINNET_RUN_OPTIONS_INIT                                                                    \
-    { sizeof(linnet_run_options), NULL, NULL, NULL }
+    { sizeof(linnet_run_options), NULL, NULL, NULL, NULL, 0 }
 
 /* linnet_session_run with options, which may be null. */
 LINNET_API linnet_status *linnet_session_run_with(linnet_session *session,

@@ -32,8 +32,9 @@ typedef struct linnet_operator {
     const char *domain, *name;
     int since; /* the domain's first version with this meaning; the latest that fits is used */
     void *context;
-    /* Sets each output's type, and what it can of its shape. They start with the type of the first
-     * input and rank -1, so this may be null. It may be called more than once for a node. */
+    /* Sets each output's type, and what it can of its shape. They start with rank -1 and the type
+     * that the file declares, or else that of the first input, so this may be null. It may be
+     * called more than once for a node. */
     linnet_status *(*infer)(void *context, const linnet_node *node, linnet_output_shape *outputs);
     /* May be null, and the state is then `context`. Called once for each node of a session. */
     linnet_status *(*create)(void *context, const linnet_node *node, void **state);

@@ -3,6 +3,7 @@
 
 #include "base/os.h"
 #include "device/allocator.h"
+#include "exec/stop.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -152,7 +153,9 @@ static linnet_status *run_in(const program *p, run_context *context,
                              const linnet_execution *execution) {
     for (size_t i = 0; i < p->g->input_count; i++)
         execution->input(execution, i, &context->views[i]);
-    context->run.objects = execution->internal;
+    whole_run *whole = execution->internal;
+    TRY(check_running(whole));
+    context->run.objects = &whole->objects;
     context->run.execution = execution;
     plan *pl;
     TRY(find_plan(p, context, &pl));
@@ -170,6 +173,7 @@ static linnet_status *run_in(const program *p, run_context *context,
         TRY(locate_outputs(p, pl, s, execution));
         if (!ps->run)
             continue;
+        TRY(check_running(whole));
         if (ps->needs.scratch)
             ps->call.scratch = context->block_start + ps->scratch_offset;
         linnet_status *status = step_run(s, ps);

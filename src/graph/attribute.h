@@ -26,6 +26,7 @@ typedef struct {
     linnet_type type; /* of the items; a string is UINT8 with its terminator counted */
     size_t count;
     void *items;
+    struct linnet_block *memory; /* holds the items of a long list, which clones then share */
     /* Not 0 for strings, in a list or a tensor. They lie end to end in UINT8 items: see
      * string_room. */
     size_t string_count;
@@ -35,6 +36,7 @@ typedef struct {
     size_t first_captured;
 } attribute;
 
+/* The caller takes its own references to the `memory` and the `body`. */
 bool attribute_copy(region *memory, attribute *to, const attribute *from);
 
 #endif

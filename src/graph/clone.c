@@ -21,6 +21,8 @@ static linnet_status *copy_value(cloner *c, const value *v, value **out) {
     if (v->t.known)
         (*out)->t = v->t;
     (*out)->memory = buffer_retain(v->memory);
+    if (v->declared)
+        NEED((*out)->declared = region_copy(&c->copy->memory, v->declared, 1, sizeof(tensor)));
     return NULL;
 }
 
@@ -54,6 +56,7 @@ static linnet_status *copy_node(cloner *c, const node *from, node **out) {
     for (; n->attribute_count < from->attribute_count; n->attribute_count++) {
         attribute *a = &n->attributes[n->attribute_count];
         NEED(attribute_copy(&c->copy->memory, a, &from->attributes[n->attribute_count]));
+        NEED(!a->memory || graph_own_buffer(c->copy, buffer_retain(a->memory)));
         NEED(!a->body || graph_set_body(c->copy, a, a->body));
     }
     value *v;

@@ -31,6 +31,14 @@ bool graph_own(graph *g, void (*release)(void *object), void *object) {
     return true;
 }
 
+static void release_buffer(void *b) {
+    buffer_release(b);
+}
+
+bool graph_own_buffer(graph *g, buffer *b) {
+    return graph_own(g, release_buffer, b);
+}
+
 static void release_body(void *body) {
     graph_destroy(body);
 }

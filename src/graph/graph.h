@@ -22,6 +22,10 @@ struct value {
     tensor t;            /* `t.known` marks a constant */
     buffer *memory;      /* holds a constant's elements, unless the caller lent them */
     const dim *contents; /* the elements of a small integer tensor that follows from shapes */
+    /* What the file says of it, with -1 for a free size. Tools leave that stale, so it is kept only
+     * for the outputs of other domains' nodes, and is for operators that have no other way to know.
+     */
+    const tensor *declared;
     node *producer;
     use *uses;
     bool is_input;
@@ -76,6 +80,7 @@ graph *graph_create(void);
 void graph_destroy(graph *g);
 /* Releases `object` with the graph, or at once if this fails. */
 bool graph_own(graph *g, void (*release)(void *object), void *object);
+bool graph_own_buffer(graph *g, buffer *b);
 /* Makes `body` the subgraph of one of the graph's attributes, with a reference of its own. */
 bool graph_set_body(graph *g, attribute *a, graph *body);
 /* An independent graph that shares the constants' elements. Its nodes are unbound, and only its

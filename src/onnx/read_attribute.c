@@ -18,12 +18,20 @@ enum {
     FIELD_SPARSE_TENSOR = 22
 };
 
+/* In one pass, since a tree ensemble's lists are millions of fields. */
 attribute_source attribute_of(span message) {
-    return (attribute_source){wire_get(message, BYTES_TAG(FIELD_NAME)).bytes, message};
+    attribute_source found = {.message = message};
+    for (field f; wire_next(&message, &f);) {
+        if (f.tag == BYTES_TAG(FIELD_NAME))
+            found.name = f.bytes;
+        else if (f.tag == BYTES_TAG(FIELD_REFERENCE))
+            found.reference = f.bytes;
+        else if (f.tag == NUMBER_TAG(FIELD_KIND))
+            found.kind = (attribute_kind)clamp_int(f.number, 0, INT32_MAX);
+    }
+    return found;
 }
-span attribute_reference(span message) {
-    return wire_get(message, BYTES_TAG(FIELD_REFERENCE)).bytes;
-}
+
 span attribute_graph(span message) {
     return wire_get(message, BYTES_TAG(FIELD_GRAPH)).bytes;
 }
@@ -36,7 +44,11 @@ static linnet_status *read_numbers(reader *r, span message, uint32_t number, att
     /* A writer may leave out a single number that is zero. */
     a->count = single ? 1 : wire_count_items(items);
     size_t size = linnet_type_size(a->type);
-    char *at = a->items = region_alloc(&r->g->memory, a->count, size);
+    if (a->count * size >= SMALLEST_MAPPING) {
+        TRY(buffer_create_lasting(a->count * size, &a->memory));
+        NEED(graph_own_buffer(r->g, a->memory));
+    }
+    char *at = a->items = a->memory ? a->memory->data : region_alloc(&r->g->memory, a->count, size);
     NEED(at);
     for (int64_t item; wire_next_item(&items, &item); at += single ? 0 : size)
         memcpy(at, &item, size);
@@ -91,8 +103,7 @@ static linnet_status *read_type_item(reader *r, span message, attribute *a) {
 
 linnet_status *read_attribute(reader *r, attribute_source from, attribute *a) {
     TRY(span_text(&r->g->memory, from.name, &a->name));
-    a->kind = (attribute_kind)clamp_int(wire_get(from.message, NUMBER_TAG(FIELD_KIND)).number, 0,
-                                        INT32_MAX);
+    a->kind = from.kind;
     switch (a->kind) {
     case ATTRIBUTE_FLOAT:
         return read_numbers(r, from.message, FIELD_FLOAT, a);

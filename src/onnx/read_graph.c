@@ -8,6 +8,7 @@ enum {
     GRAPH_INITIALIZER = 5,
     GRAPH_INPUT = 11,
     GRAPH_OUTPUT = 12,
+    GRAPH_VALUE_INFO = 13,
     GRAPH_SPARSE_INITIALIZER = 15
 };
 
@@ -56,6 +57,25 @@ static linnet_status *read_outputs(reader *r, scope *s, span body) {
     return NULL;
 }
 
+static linnet_status *read_declarations(reader *r, const scope *s, span body) {
+    for (field f; wire_next(&body, &f);) {
+        if (f.tag != BYTES_TAG(GRAPH_OUTPUT) && f.tag != BYTES_TAG(GRAPH_VALUE_INFO))
+            continue;
+        span name = port_name(f.bytes);
+        value *v = map_get(&s->values, name.at, name.size);
+        if (!v || !v->producer || !*v->producer->domain)
+            continue;
+        linnet_port *port;
+        TRY(read_port(r, f.bytes, &port));
+        tensor t = {port->type, port->rank};
+        for (int axis = 0; axis < t.rank; axis++)
+            t.dims[axis] = port->dims[axis];
+        if (type_in(t.type, TYPES_TENSOR))
+            NEED(v->declared = region_copy(&r->g->memory, &t, 1, sizeof t));
+    }
+    return NULL;
+}
+
 static linnet_status *read_contents(reader *r, scope *s, span body) {
     TRY(wire_check(body));
     span rest = body;
@@ -66,6 +86,7 @@ static linnet_status *read_contents(reader *r, scope *s, span body) {
     rest = body;
     for (field f; wire_find(&rest, BYTES_TAG(GRAPH_NODE), &f);)
         TRY(read_node(r, s, f.bytes));
+    TRY(read_declarations(r, s, body));
     return read_outputs(r, s, body);
 }
 

@@ -4,11 +4,16 @@ enum {
     MODEL_IR_VERSION = 1,
     MODEL_PRODUCER = 2,
     MODEL_PRODUCER_VERSION = 3,
+    MODEL_DOMAIN = 4,
+    MODEL_VERSION = 5,
+    MODEL_DESCRIPTION = 6,
     MODEL_GRAPH = 7,
     MODEL_OPSET = 8,
     MODEL_PROPERTY = 14,
     MODEL_FUNCTION = 25,
 
+    GRAPH_NAME = 2,
+    GRAPH_DESCRIPTION = 10,
     PROPERTY_KEY = 1,
     PROPERTY_VALUE = 2
 };
@@ -33,6 +38,12 @@ static linnet_status *read_header(reader *r, span model) {
     info->ir_version = wire_get(model, NUMBER_TAG(MODEL_IR_VERSION)).number;
     NEED(info->producer = loose_text(r, model, MODEL_PRODUCER));
     NEED(info->producer_version = loose_text(r, model, MODEL_PRODUCER_VERSION));
+    NEED(info->domain = loose_text(r, model, MODEL_DOMAIN));
+    NEED(info->description = loose_text(r, model, MODEL_DESCRIPTION));
+    info->model_version = wire_get(model, NUMBER_TAG(MODEL_VERSION)).number;
+    span body = wire_get(model, BYTES_TAG(MODEL_GRAPH)).bytes;
+    NEED(info->graph_name = loose_text(r, body, GRAPH_NAME));
+    NEED(info->graph_description = loose_text(r, body, GRAPH_DESCRIPTION));
     linnet_property *p = REGION_NEW(r->file->info_memory, linnet_property,
                                     wire_count(model, BYTES_TAG(MODEL_PROPERTY)));
     NEED(info->properties = p);

@@ -10,6 +10,7 @@ typedef struct {
     linnet_info *info; /* gets the ports, versions and properties */
     region *info_memory;
     graph *g;
+    size_t copied_bytes;     /* in constants and lists that the graph holds in memory of its own */
     value **overridable;     /* one for each of the info's */
     const char **unreadable; /* features of the file that the graph leaves out */
     size_t unreadable_count;

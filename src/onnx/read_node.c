@@ -117,13 +117,14 @@ static linnet_status *next_attribute(const scope *s, span *rest, attribute_sourc
         *out = attribute_of(f.bytes);
         if (!out->name.size)
             return BAD_MODEL("an attribute has no name");
-        span reference = attribute_reference(f.bytes);
+        span reference = out->reference;
         if (!reference.size)
             return NULL;
         for (size_t i = 0; i < s->argument_count; i++) {
             if (!span_equal(s->arguments[i].name, reference))
                 continue;
             out->message = s->arguments[i].message;
+            out->kind = s->arguments[i].kind;
             return NULL;
         }
     }

@@ -161,6 +161,21 @@ static linnet_status *parse_size(span text, size_t *size) {
     return NULL;
 }
 
+static bool copies_given(const tensor_source *source) {
+    return source->given->use != LINNET_BORROW_BYTES;
+}
+
+static const linnet_named_bytes *lent_file(const tensor_source *source, span location) {
+    if (location.size > 2 && memcmp(location.at, "./", 2) == 0)
+        location = (span){location.at + 2, location.size - 2};
+    for (size_t i = 0; source->given && i < source->given->external_file_count; i++) {
+        const linnet_named_bytes *file = &source->given->external_files[i];
+        if (span_is(location, file->name + (strncmp(file->name, "./", 2) == 0 ? 2 : 0)))
+            return file;
+    }
+    return NULL;
+}
+
 static linnet_status *read_external(tensor_source *source, span message, tensor *t,
                                     buffer **memory) {
     span location = {0};
@@ -177,15 +192,35 @@ static linnet_status *read_external(tensor_source *source, span message, tensor 
     }
     if (!length)
         length = tensor_bytes(t);
-    buffer *file;
-    TRY(map_external(source, location, &file));
-    if (offset + length > file->size)
+    const linnet_named_bytes *lent = lent_file(source, location);
+    buffer *file = NULL;
+    if (!lent)
+        TRY(map_external(source, location, &file));
+    span whole = lent ? (span){lent->bytes, lent->size} : (span){file->data, file->size};
+    if (offset + length > whole.size)
         return status_new(
             LINNET_INVALID_FILE,
             "external data '%.*s' is cut off: it has %zu bytes, and %zu were expected",
-            SPAN_ARGS(location), file->size, offset + length);
-    return use_bytes((span){length ? (const uint8_t *)file->data + offset : NULL, length}, file,
-                     false, t, memory);
+            SPAN_ARGS(location), whole.size, offset + length);
+    return use_bytes((span){length ? whole.at + offset : NULL, length}, file,
+                     lent && copies_given(source), t, memory);
+}
+
+static const tensor *replacement_for(const tensor_source *source, span message) {
+    const linnet_load_options *given = source->given;
+    span name = given && given->constant_count ? tensor_proto_name(message) : (span){0};
+    for (size_t i = 0; name.size && i < given->constant_count; i++)
+        if (span_is(name, given->constants[i].name))
+            return &given->constants[i].tensor->view;
+    return NULL;
+}
+
+static linnet_status *replace(const tensor_source *source, const tensor *with, tensor *t,
+                              buffer **memory) {
+    if (with->type != t->type || !tensor_same_shape(with, t) || t->type == LINNET_STRING)
+        return INVALID("it is %s %s, and cannot be replaced with %s %s", linnet_type_name(t->type),
+                       shape_text(t).text, linnet_type_name(with->type), shape_text(with).text);
+    return use_bytes((span){with->data, tensor_bytes(with)}, NULL, copies_given(source), t, memory);
 }
 
 linnet_status *read_tensor_shape(span message, uint32_t number, linnet_type type, tensor *t) {
@@ -208,6 +243,9 @@ linnet_status *read_tensor(tensor_source *source, span message, tensor *t, buffe
     if (!linnet_type_bits(t->type))
         return NULL;
     TRY(read_tensor_shape(message, TENSOR_DIMS, t->type, t));
+    const tensor *replacement = replacement_for(source, message);
+    if (replacement)
+        return replace(source, replacement, t, memory);
     if (t->type == LINNET_STRING)
         return read_string_elements(message, TENSOR_STRINGS, t, memory);
     if (wire_get(message, NUMBER_TAG(TENSOR_LOCATION)).number)

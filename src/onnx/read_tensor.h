@@ -6,11 +6,12 @@
 #include "device/objects.h"
 #include "onnx/wire.h"
 
-/* Where elements come from. Fill the first three fields and zero the rest. */
+/* Where elements come from. Fill the first four fields and zero the rest. */
 typedef struct {
-    buffer *file;       /* holds the message; null if the caller lent it */
-    bool copy;          /* the message will not last */
-    const char *folder; /* of external data; may be null */
+    buffer *file;                     /* holds the message; null if the caller lent it */
+    bool copy;                        /* the message will not last */
+    const char *folder;               /* of external data; may be null */
+    const linnet_load_options *given; /* may be null */
     map by_location;
     buffer **mapped;
     size_t mapped_count;

@@ -18,6 +18,9 @@ typedef struct {
 /* An attribute after references to a function's own attributes have been followed. */
 typedef struct {
     span name, message;
+    span reference; /* the function attribute that it stands for; empty if it has a value of its own
+                     */
+    attribute_kind kind;
 } attribute_source;
 
 /* The names of one graph, or of one call of a local function. */
@@ -53,8 +56,6 @@ linnet_status *read_attribute(reader *r, attribute_source from, attribute *out);
 /* Sets `v` from the one attribute of a Constant node. */
 linnet_status *read_constant_attribute(reader *r, attribute_source from, value *v);
 attribute_source attribute_of(span message);
-/* The function attribute that this one stands for; empty if it has a value of its own. */
-span attribute_reference(span message);
 span attribute_graph(span message);
 
 linnet_status *read_port(reader *r, span message, linnet_port **out);

@@ -44,7 +44,9 @@ static void describe_node(simplifier *s, const void *item) {
     for (const attribute *a = n->attributes; a < n->attributes + n->attribute_count; a++) {
         put(s, a->name, strlen(a->name) + 1);
         put(s, (size_t[]){a->type, a->count}, 2 * sizeof(size_t));
-        put(s, a->items, type_bytes(a->type, a->count));
+        /* A long list is not worth reading to compare. */
+        put(s, a->memory ? &a->items : a->items,
+            a->memory ? sizeof a->items : type_bytes(a->type, a->count));
     }
 }
 

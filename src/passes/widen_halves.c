@@ -14,8 +14,8 @@ static value *unrounded(const value *v, size_t first_new) {
 
 static bool gains_from_width(const node *n, size_t first_new) {
     const op *o = n->op;
-    /* Its other outputs are statistics, of a type that an attribute gives. */
-    bool keeps_type = node_is(n, "LayerNormalization");
+    /* Their results' types follow from their inputs, apart from statistics that are float32. */
+    bool keeps_type = node_is(n, "LayerNormalization") || node_is(n, "RMSNormalization");
     if (*n->domain || !n->input_count || !n->inputs[0] ||
         !type_in(LINNET_FLOAT32, (type_set)o->types) ||
         (!keeps_type && (o->result_type || o->set_types)) ||

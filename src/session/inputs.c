@@ -53,7 +53,7 @@ static linnet_status *link_names(linnet_session *session, map *first_with_name) 
             axis_rule *rule = &session->rules[i][axis];
             const char *name = info->inputs[i]->dim_names[axis];
             *rule = (axis_rule){info->inputs[i]->dims[axis], i, axis};
-            if (rule->size >= 0 || !is_real_name(name))
+            if (rule->size >= 0 || session->loose_axes || !is_real_name(name))
                 continue;
             const axis_rule *first = map_get(first_with_name, name, strlen(name));
             if (first)
@@ -114,7 +114,7 @@ static phrase expected_shape(const linnet_port *port, const axis_rule *rules) {
 
 static linnet_status *check_input(const linnet_session *session, linnet_tensor *const *inputs,
                                   size_t index) {
-    const linnet_port *const *ports = session->info->inputs, *port = ports[index];
+    const linnet_port *port = session->info->inputs[index];
     const axis_rule *rules = session->rules[index];
     if (!inputs[index])
         return INVALID("input '%s' is missing", port->name);
@@ -135,12 +135,32 @@ static linnet_status *check_input(const linnet_session *session, linnet_tensor *
                            "size %" PRId64,
                            port->name, shape_text(t).text, expected_shape(port, rules).text, axis,
                            rule->size);
-        int64_t agreed = inputs[rule->input]->view.dims[rule->axis];
-        if (t->dims[axis] != agreed)
-            return INVALID("input '%s' has shape %s, but its axis %d ('%s') must have size %" PRId64
-                           ", like axis %d of input '%s'",
-                           port->name, shape_text(t).text, axis, port->dim_names[axis], agreed,
-                           rule->axis, ports[rule->input]->name);
+    }
+    return NULL;
+}
+
+bool has_linked_axes(const linnet_session *session) {
+    for (size_t i = 0; i < session->info->input_count; i++)
+        for (int axis = 0; axis < own_rank(session->info->inputs[i]); axis++)
+            if (session->rules[i][axis].input != i || session->rules[i][axis].axis != axis)
+                return true;
+    return false;
+}
+
+linnet_status *check_linked_axes(const linnet_session *session, linnet_tensor *const *inputs) {
+    const linnet_port *const *ports = session->info->inputs;
+    for (size_t i = 0; i < session->info->input_count; i++) {
+        const tensor *t = &inputs[i]->view;
+        for (int axis = 0; axis < own_rank(ports[i]); axis++) {
+            const axis_rule *rule = &session->rules[i][axis];
+            int64_t agreed = inputs[rule->input]->view.dims[rule->axis];
+            if (t->dims[axis] != agreed)
+                return INVALID(
+                    "input '%s' has shape %s, but its axis %d ('%s') must have size %" PRId64
+                    ", like axis %d of input '%s'",
+                    ports[i]->name, shape_text(t).text, axis, ports[i]->dim_names[axis], agreed,
+                    rule->axis, ports[rule->input]->name);
+        }
     }
     return NULL;
 }

@@ -36,49 +36,74 @@ static linnet_status *fill_model(linnet_model *model, tensor_source *source, spa
     return survey_model(&model->file);
 }
 
-static linnet_status *load(tensor_source *source, span bytes, const char *origin,
-                           linnet_model **out) {
-    linnet_model *model = calloc(1, sizeof *model);
-    linnet_status *status = fill_model(model, source, bytes, origin);
+/* Links are not followed: in a model hub's cache the data is beside the link, not its target. */
+static linnet_status *find_bytes(tensor_source *source, span *bytes) {
+    const linnet_load_options *given = source->given;
+    source->folder = given->data_folder && !*given->data_folder ? "." : given->data_folder;
+    source->copy = !given->path && given->use != LINNET_BORROW_BYTES;
+    *bytes = (span){given->bytes, given->byte_count};
+    if (!given->path)
+        return NULL;
+    const char *slash = strrchr(given->path, '/');
+    if (!source->folder)
+        NEED(source->folder =
+                 slash ? region_string(&source->memory, given->path, (size_t)(slash - given->path))
+                       : ".");
+    TRY(buffer_map(given->path, &source->file));
+    *bytes = (span){source->file->data, source->file->size};
+    return NULL;
+}
+
+static linnet_status *read_load_options(const linnet_load_options *given, linnet_load_options *o) {
+    TRY(read_sized(o, sizeof *o, given));
+    if (!o->path && !o->bytes && o->byte_count)
+        return INVALID("the model's bytes are null");
+    for (size_t i = 0; i < o->external_file_count; i++)
+        if (!o->external_files || !o->external_files[i].name ||
+            (!o->external_files[i].bytes && o->external_files[i].size))
+            return INVALID("external file %zu has no name or no bytes", i);
+    for (size_t i = 0; i < o->constant_count; i++)
+        if (!o->constants || !o->constants[i].name || !o->constants[i].tensor ||
+            linnet_tensor_memory_kind(o->constants[i].tensor) == LINNET_DEVICE_MEMORY)
+            return INVALID("constant %zu needs a name and a tensor in host memory", i);
+    return NULL;
+}
+
+linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_model **out) {
+    if (out)
+        *out = NULL;
+    if (!given || !out)
+        return INVALID("the options or the place for the model is null");
+    linnet_load_options options = {0};
+    TRY(read_load_options(given, &options));
+    const char *origin = options.path ? options.path : "model in memory";
+    tensor_source source = {.given = &options};
+    span bytes;
+    linnet_status *status = find_bytes(&source, &bytes);
+    linnet_model *model = status ? NULL : calloc(1, sizeof *model);
+    if (!status)
+        status = fill_model(model, &source, bytes, origin);
+    buffer_release(source.file);
+    tensor_source_close(&source);
     if (status)
         linnet_model_release(model);
     *out = status ? NULL : model;
-    return status;
-}
-
-/* Links are not followed: in a model hub's cache the data is beside the link, not its target. */
-static linnet_status *load_path(tensor_source *source, const char *path, linnet_model **out) {
-    const char *slash = strrchr(path, '/');
-    NEED(source->folder =
-             slash ? region_string(&source->memory, path, (size_t)(slash - path)) : ".");
-    TRY(buffer_map(path, &source->file));
-    return load(source, (span){source->file->data, source->file->size}, path, out);
+    return status ? status_within(status, "%s", origin) : NULL;
 }
 
 linnet_status *linnet_model_load(const char *path, linnet_model **out) {
     if (out)
         *out = NULL;
-    if (!path || !out)
-        return INVALID("the path or the place for the model is null");
-    tensor_source source = {0};
-    linnet_status *status = load_path(&source, path, out);
-    buffer_release(source.file);
-    tensor_source_close(&source);
-    return status ? status_within(status, "%s", path) : NULL;
+    return path ? linnet_model_load_with(&(linnet_load_options){sizeof(linnet_load_options), path},
+                                         out)
+                : INVALID("the model's path is null");
 }
 
 linnet_status *linnet_model_load_memory(const void *bytes, size_t size, linnet_bytes_use how,
                                         const char *data_folder, linnet_model **out) {
-    static const char origin[] = "model in memory";
-    if (out)
-        *out = NULL;
-    if ((!bytes && size) || !out)
-        return INVALID("the bytes or the place for the model is null");
-    tensor_source source = {.copy = how != LINNET_BORROW_BYTES,
-                            .folder = data_folder && !*data_folder ? "." : data_folder};
-    linnet_status *status = load(&source, (span){bytes, size}, origin, out);
-    tensor_source_close(&source);
-    return status ? status_within(status, "%s", origin) : NULL;
+    return linnet_model_load_with(
+        &(linnet_load_options){sizeof(linnet_load_options), NULL, bytes, size, how, data_folder},
+        out);
 }
 
 const linnet_info *linnet_model_info(const linnet_model *model) {

@@ -31,12 +31,9 @@ static linnet_status *check_outputs(const linnet_info *info, linnet_tensor *cons
     return NULL;
 }
 
-linnet_status *session_run(linnet_session *session, const linnet_run_options *options,
-                           linnet_tensor *const *inputs, size_t input_count,
-                           linnet_tensor **outputs, size_t output_count) {
-    TRY(check_inputs(session, inputs, input_count));
-    TRY(check_outputs(session->info, inputs, outputs, output_count));
-    linnet_status *status = schedule_run(session->schedule, options, inputs, outputs);
+linnet_status *session_run(linnet_session *session, const run_request *r) {
+    TRY(check_outputs(session->info, r->inputs, r->outputs, r->output_count));
+    linnet_status *status = schedule_run(session->schedule, r->options, r->inputs, r->outputs);
     idle_touch(&session->idle);
     return status;
 }
@@ -49,13 +46,17 @@ linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run
     linnet_run_options options = {0};
     if (given)
         TRY(read_sized(&options, sizeof options, given));
-    const linnet_info *info = session->info;
-    if (!inputs || input_count != info->input_count + info->overridable_count)
-        return session_run(session, &options, inputs, input_count, outputs, output_count);
-    for (size_t i = info->input_count; i < input_count; i++)
-        if (inputs[i])
-            return overrides_run(session, &options, inputs, outputs, output_count);
-    return session_run(session, &options, inputs, info->input_count, outputs, output_count);
+    size_t required = session->info->input_count;
+    bool lists_defaults = inputs && input_count == required + session->info->overridable_count,
+         overrides = false;
+    for (size_t i = required; lists_defaults && i < input_count; i++)
+        overrides |= inputs[i] != NULL;
+    TRY(check_inputs(session, inputs, lists_defaults ? required : input_count));
+    run_request request = {&options, inputs, outputs, output_count};
+    linnet_status *unequal = check_linked_axes(session, inputs);
+    return overrides || unequal
+               ? variants_run(session, &request, overrides ? inputs + required : NULL, unequal)
+               : session_run(session, &request);
 }
 
 linnet_status *linnet_session_run(linnet_session *session, linnet_tensor *const *inputs,

@@ -1,8 +1,10 @@
 /* Runs a schedule's parts in order, and moves each tensor to the memories that need it. */
 #include "session/schedule.h"
 
+#include "base/os.h"
 #include "device/objects.h"
 #include "device/transfer.h"
+#include "exec/stop.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +25,8 @@ typedef struct {
 struct schedule_run_state {
     linnet_execution execution; /* first, so that the callbacks can find the rest */
     schedule_run_state *next;
-    region memory, objects;
+    region memory;
+    whole_run whole;
     schedule *s;
     live_slot *slots;
     const scheduled_part *part;
@@ -34,7 +37,7 @@ struct schedule_run_state {
 
 static void free_state(schedule_run_state *r) {
     region_free(&r->memory);
-    region_free(&r->objects);
+    region_free(&r->whole.objects);
     free(r);
 }
 
@@ -191,6 +194,7 @@ static linnet_status *run_part(schedule_run_state *r, size_t index) {
     const schedule *s = r->s;
     const scheduled_part *part = r->part = &s->parts[index];
     const station *at = &s->stations[part->station];
+    TRY(check_running(&r->whole));
     for (size_t i = 0; i < part->input_count; i++) {
         live_slot *slot = &r->slots[part->inputs[i]];
         if (slot->copies[at->memory].at.data)
@@ -273,7 +277,7 @@ static linnet_status *end_run(schedule_run_state *r, linnet_status *status) {
             memset(r->outputs[i]->view.data, 0, tensor_bytes(&r->outputs[i]->view));
         r->made[i] = false;
     }
-    region_reset(&r->objects);
+    region_reset(&r->whole.objects);
     return status;
 }
 
@@ -288,7 +292,9 @@ linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
         NEED(r = new_state(s));
 
     r->execution = (linnet_execution){sizeof r->execution, give_input,       give_output,
-                                      options->on_step,    options->context, &r->objects};
+                                      options->on_step,    options->context, &r->whole};
+    r->whole.stop = options->stop;
+    r->whole.deadline = options->time_limit > 0 ? os_seconds() + options->time_limit : 0;
     r->outputs = outputs;
     r->output_allocators = options->output_allocators;
     linnet_status *status = end_run(r, run_parts(r, inputs));

@@ -82,12 +82,17 @@ static linnet_status *compile_model(linnet_session *session, const linnet_model 
     return status ? status_within(status, "%s", model->facts->origin) : NULL;
 }
 
+/* Guessing that axes are equal means keeping the model, in case they are not. That is cheap as long
+ * as its weights lie in a file or in the caller's memory. */
+enum { KEPT_MODEL_BYTES = 4 << 20 };
+
 static linnet_status *fill_session(linnet_session *session, const linnet_model *model,
                                    const linnet_options *options) {
     session->facts = model->facts;
     session->info = &model->facts->info;
     ref_retain(&model->facts->references);
     session->threads = options->threads;
+    session->loose_axes = model->file.copied_bytes > KEPT_MODEL_BYTES;
     TRY(user_ops_create(&session->memory, options, &session->own_ops));
     TRY(env_acquire(options->env, &session->env));
     selection chosen = {0};
@@ -95,7 +100,7 @@ static linnet_status *fill_session(linnet_session *session, const linnet_model *
     if (!status)
         status = compile_model(session, model, options, &chosen);
     device_array_free(&chosen.preferred);
-    return status ? status : overrides_prepare(session, model, options);
+    return status ? status : variants_prepare(session, model, options);
 }
 
 static linnet_status *read_options(const linnet_options *given, linnet_options *options) {
@@ -150,7 +155,7 @@ linnet_status *linnet_session_open(const char *path, const linnet_options *optio
 void linnet_session_release(linnet_session *session) {
     if (!session)
         return;
-    overrides_destroy(session->overrides);
+    variants_destroy(session->variants);
     idle_remove(&session->idle);
     schedule_destroy(session->schedule);
     linnet_env_release(session->env);
@@ -177,7 +182,7 @@ const linnet_placement *linnet_session_placement(const linnet_session *session) 
 void linnet_session_trim(linnet_session *session) {
     if (!session)
         return;
-    overrides_trim(session->overrides);
+    variants_trim(session->variants);
     schedule *s = session->schedule;
     schedule_trim(s);
     for (const station *at = s->stations; at < s->stations + s->station_count; at++) {

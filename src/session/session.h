@@ -32,9 +32,10 @@ struct linnet_session {
     region memory;
     linnet_env *env;
     model_facts *facts;
-    const linnet_info *info; /* that of `facts`, unless overrides.c made the session */
+    const linnet_info *info; /* that of `facts`, unless variants.c made the session */
     const struct op *own_ops;
-    struct overrides *overrides; /* null unless the model has overridable inputs */
+    struct variants *variants; /* null if no run can need one */
+    bool loose_axes;           /* axes of one name are not taken to be equal */
     schedule *schedule;
     idle_entry idle;
     int threads;
@@ -44,22 +45,26 @@ struct linnet_session {
 /* For a session whose `env`, `facts`, `info` and `own_ops` are set. It changes `g`. */
 linnet_status *session_compile(linnet_session *session, graph *g, const linnet_options *options,
                                const selection *chosen);
-/* The arguments of linnet_session_run_with, with one input for each of the session's. */
-linnet_status *session_run(linnet_session *session, const linnet_run_options *options,
-                           linnet_tensor *const *inputs, size_t input_count,
-                           linnet_tensor **outputs, size_t output_count);
 
-/* ---- overrides.c ---- */
+typedef struct {
+    const linnet_run_options *options;
+    linnet_tensor *const *inputs; /* checked */
+    linnet_tensor **outputs;
+    size_t output_count;
+} run_request;
 
-/* Keeps what it takes to compile the model again, if it has overridable inputs. */
-linnet_status *overrides_prepare(linnet_session *session, const linnet_model *model,
-                                 const linnet_options *options);
-void overrides_destroy(struct overrides *o);
-void overrides_trim(struct overrides *o);
-/* `inputs` has an entry for each input and each overridable one. */
-linnet_status *overrides_run(linnet_session *session, const linnet_run_options *options,
-                             linnet_tensor *const *inputs, linnet_tensor **outputs,
-                             size_t output_count);
+linnet_status *session_run(linnet_session *session, const run_request *r);
+
+/* ---- variants.c ---- */
+
+/* Keeps what it takes to compile the model again, if a run may need that. */
+linnet_status *variants_prepare(linnet_session *session, const linnet_model *model,
+                                const linnet_options *options);
+void variants_destroy(struct variants *o);
+void variants_trim(struct variants *o);
+/* `fed` is null, or has an entry for each overridable. It takes over check_linked_axes' answer. */
+linnet_status *variants_run(linnet_session *session, const run_request *r,
+                            linnet_tensor *const *fed, linnet_status *unequal);
 
 /* ---- inputs.c ---- */
 
@@ -67,6 +72,10 @@ linnet_status *overrides_run(linnet_session *session, const linnet_run_options *
 linnet_status *declare_inputs(linnet_session *session, const linnet_options *options, graph *g);
 linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const *inputs,
                             size_t count);
+
+bool has_linked_axes(const linnet_session *session);
+/* For inputs that have been checked. */
+linnet_status *check_linked_axes(const linnet_session *session, linnet_tensor *const *inputs);
 
 /* Seeded inputs that the rules allow, with free axes of 1. Release them even after a failure. */
 linnet_status *make_up_inputs(const linnet_session *session, linnet_tensor **inputs);

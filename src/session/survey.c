@@ -103,6 +103,8 @@ static linnet_status *note_refusal(survey *s, const char *name, linnet_status *s
 static linnet_status *survey_node(survey *s, graph *g, node *n) {
     const char *name;
     TRY(count_operator(s, n, &name));
+    for (size_t i = 0; i < n->attribute_count; i++)
+        s->file->copied_bytes += type_bytes(n->attributes[i].type, n->attributes[i].count);
     const op *definition = op_find(n->domain, n->op_type, n->opset);
     if (!definition)
         TRY(note_lack(s, region_format(&s->scratch, "operator %s (opset %d)", name, n->opset), n));
@@ -141,6 +143,7 @@ static linnet_status *survey_values(survey *s, const graph *g) {
             TRY(note_type(s, v->t.type));
         if (!v->t.data)
             continue;
+        s->file->copied_bytes += v->memory && v->memory->kind != BUFFER_FILE ? v->memory->size : 0;
         info->weight_count += tensor_count(&v->t);
         info->weight_bytes += tensor_bytes(&v->t);
     }

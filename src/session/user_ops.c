@@ -19,9 +19,11 @@ static const linnet_operator *definition_of(const node *n) {
 static linnet_status *ask_shapes(const node *n, region *memory, linnet_output_shape **shapes) {
     const linnet_operator *theirs = definition_of(n);
     NEED(*shapes = REGION_NEW(memory, linnet_output_shape, n->output_count));
-    for (size_t i = 0; i < n->output_count; i++)
-        (*shapes)[i] = (linnet_output_shape){
-            n->input_count && n->inputs[0] ? n->inputs[0]->t.type : LINNET_UNDEFINED, UNKNOWN_RANK};
+    linnet_type usual = n->input_count && n->inputs[0] ? n->inputs[0]->t.type : LINNET_UNDEFINED;
+    for (size_t i = 0; i < n->output_count; i++) {
+        const tensor *declared = n->outputs[i] ? n->outputs[i]->declared : NULL;
+        (*shapes)[i] = (linnet_output_shape){declared ? declared->type : usual, UNKNOWN_RANK};
+    }
     const linnet_node *shown;
     TRY(node_view(n, memory, &shown));
     return theirs->infer ? theirs->infer(theirs->context, shown, *shapes) : NULL;

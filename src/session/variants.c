@@ -1,13 +1,12 @@
-/* Inputs that have a default. Many exporters list every weight so, and nobody feeds them, so a
- * session compiles them in as constants. A run that does feed one goes to a second session, made
- * then, in which those that have ever been fed are real inputs. */
+/* A session is compiled on two guesses: that no input with a default is ever fed, and that input
+ * axes of one name have one size. Both nearly always hold, and allow more to be folded and fused. A
+ * run that breaks one goes to a variant of the session, compiled then, that does without it. */
 #include "session/session.h"
 
 #include "device/objects.h"
 
 #include <stdlib.h>
 
-/* A session for one set of overridden inputs. */
 typedef struct variant {
     struct variant *next;
     linnet_session *session;
@@ -15,13 +14,13 @@ typedef struct variant {
     bool *takes; /* for each overridable */
 } variant;
 
-typedef struct overrides {
+typedef struct variants {
     linnet_model *model;
     linnet_options options;
     device_array devices;
     pthread_mutex_t lock;
     variant *latest; /* under the lock; earlier ones may still be running */
-} overrides;
+} variants;
 
 static bool copy_options(region *memory, const linnet_options *given, linnet_options *kept) {
     linnet_fixed_dim *dims = REGION_NEW(memory, linnet_fixed_dim, given->fixed_dim_count);
@@ -54,12 +53,12 @@ static bool copy_options(region *memory, const linnet_options *given, linnet_opt
     return true;
 }
 
-linnet_status *overrides_prepare(linnet_session *session, const linnet_model *model,
-                                 const linnet_options *options) {
-    if (!session->info->overridable_count)
+linnet_status *variants_prepare(linnet_session *session, const linnet_model *model,
+                                const linnet_options *options) {
+    if (!session->info->overridable_count && !has_linked_axes(session))
         return NULL;
     const schedule *s = session->schedule;
-    overrides *o = session->overrides = REGION_NEW(&session->memory, overrides, 1);
+    variants *o = session->variants = REGION_NEW(&session->memory, variants, 1);
     NEED(o);
     pthread_mutex_init(&o->lock, NULL);
     o->model = (linnet_model *)model;
@@ -71,7 +70,7 @@ linnet_status *overrides_prepare(linnet_session *session, const linnet_model *mo
     return NULL;
 }
 
-void overrides_destroy(overrides *o) {
+void variants_destroy(variants *o) {
     if (!o)
         return;
     for (variant *v = o->latest, *next; v; v = next) {
@@ -84,7 +83,7 @@ void overrides_destroy(overrides *o) {
     pthread_mutex_destroy(&o->lock);
 }
 
-void overrides_trim(overrides *o) {
+void variants_trim(variants *o) {
     if (!o)
         return;
     pthread_mutex_lock(&o->lock);
@@ -94,7 +93,7 @@ void overrides_trim(overrides *o) {
 }
 
 /* Clones the model with more inputs, and lists their ports. */
-static linnet_status *open_inputs(const overrides *o, variant *v, graph **g) {
+static linnet_status *open_inputs(const variants *o, variant *v, graph **g) {
     const model_file *file = &o->model->file;
     region *memory = &v->session->memory;
     size_t fixed = file->info->input_count, most = fixed + file->info->overridable_count, count = 0;
@@ -119,18 +118,25 @@ static linnet_status *open_inputs(const overrides *o, variant *v, graph **g) {
     return NULL;
 }
 
-static linnet_status *fill_variant(const linnet_session *owner, linnet_session *session,
-                                   linnet_tensor *const *fed, graph **g) {
-    overrides *o = owner->overrides;
+/* What a run needs. */
+typedef struct {
+    linnet_tensor *const *fed; /* for each overridable; null if there are none */
+    bool loose_axes;
+} need;
+
+static linnet_status *fill_variant(const linnet_session *owner, linnet_session *session, need n,
+                                   graph **g) {
+    variants *o = owner->variants;
     size_t count = owner->info->overridable_count;
     variant *v = REGION_NEW(&session->memory, variant, 1);
     NEED(v && (v->takes = REGION_NEW(&session->memory, bool, count)));
     for (size_t i = 0; i < count; i++)
-        v->takes[i] = fed[i] || (o->latest && o->latest->takes[i]);
+        v->takes[i] = (n.fed && n.fed[i]) || (o->latest && o->latest->takes[i]);
     v->session = session;
     v->next = o->latest;
     session->info = &v->info;
     session->own_ops = owner->own_ops;
+    session->loose_axes = n.loose_axes || (o->latest ? o->latest->session : owner)->loose_axes;
     TRY(env_acquire(owner->env, &session->env));
     TRY(open_inputs(o, v, g));
     TRY(session_compile(session, *g, &o->options, &(selection){o->devices}));
@@ -138,59 +144,72 @@ static linnet_status *fill_variant(const linnet_session *owner, linnet_session *
     return NULL;
 }
 
-/* Under the lock, makes the latest variant one that takes all that is fed. */
-static linnet_status *cover(const linnet_session *owner, linnet_tensor *const *fed) {
-    const variant *latest = owner->overrides->latest;
-    bool covered = latest != NULL;
-    for (size_t i = 0; covered && i < owner->info->overridable_count; i++)
-        covered = !fed[i] || latest->takes[i];
+/* Under the lock, makes the latest variant one that meets this need and all before it. */
+static linnet_status *cover(const linnet_session *owner, need n) {
+    const variant *latest = owner->variants->latest;
+    bool covered = latest && (!n.loose_axes || latest->session->loose_axes);
+    for (size_t i = 0; covered && n.fed && i < owner->info->overridable_count; i++)
+        covered = !n.fed[i] || latest->takes[i];
     if (covered)
         return NULL;
     linnet_session *session = calloc(1, sizeof *session);
     NEED(session);
     graph *g = NULL;
-    linnet_status *status = fill_variant(owner, session, fed, &g);
+    linnet_status *status = fill_variant(owner, session, n, &g);
     graph_destroy(g);
     if (status)
         linnet_session_release(session);
     return status;
 }
 
-static linnet_status *gather_inputs(const overrides *o, const variant *v,
-                                    linnet_tensor *const *given, region *memory,
-                                    linnet_tensor ***out) {
+static linnet_status *gather_inputs(const variants *o, const variant *v,
+                                    linnet_tensor *const *given, linnet_tensor *const *fed,
+                                    region *memory, linnet_tensor ***out) {
     const model_file *file = &o->model->file;
-    size_t fixed = file->info->input_count, count = fixed;
-    linnet_tensor **inputs = *out =
-        region_copy(memory, given, v->info.input_count, sizeof(linnet_tensor *));
+    linnet_tensor **inputs = *out = REGION_NEW(memory, linnet_tensor *, v->info.input_count);
     NEED(inputs);
+    for (size_t i = 0; i < file->info->input_count; i++)
+        *inputs++ = given[i];
     for (size_t i = 0; i < file->info->overridable_count; i++) {
         const tensor *fallback = &file->overridable[i]->t;
         /* The copy aligns it. */
         if (v->takes[i])
-            NEED(inputs[count++] = given[fixed + i] ? given[fixed + i]
-                                                    : (linnet_tensor *)item_create(memory, fallback,
-                                                                                   fallback->data));
+            NEED(*inputs++ = fed && fed[i]
+                                 ? fed[i]
+                                 : (linnet_tensor *)item_create(memory, fallback, fallback->data));
     }
     return NULL;
 }
 
-linnet_status *overrides_run(linnet_session *session, const linnet_run_options *options,
-                             linnet_tensor *const *given, linnet_tensor **outputs,
-                             size_t output_count) {
-    overrides *o = session->overrides;
+static linnet_status *run_variant(linnet_session *session, need n, const run_request *r) {
+    variants *o = session->variants;
     pthread_mutex_lock(&o->lock);
-    linnet_status *status = cover(session, given + session->info->input_count);
+    linnet_status *status = cover(session, n);
     const variant *v = o->latest;
     pthread_mutex_unlock(&o->lock);
     if (status)
         return status;
     region memory = {0};
-    linnet_tensor **inputs;
-    status = gather_inputs(o, v, given, &memory, &inputs);
+    linnet_tensor **inputs = NULL;
+    status = gather_inputs(o, v, r->inputs, n.fed, &memory, &inputs);
     if (!status)
-        status =
-            session_run(v->session, options, inputs, v->info.input_count, outputs, output_count);
+        status = check_inputs(v->session, inputs, v->info.input_count);
+    linnet_status *unequal = status ? NULL : check_linked_axes(v->session, inputs);
+    if (!status && !unequal)
+        status = session_run(v->session,
+                             &(run_request){r->options, inputs, r->outputs, r->output_count});
+    linnet_status_free(unequal);
     region_free(&memory);
+    return unequal ? run_variant(session, (need){n.fed, true}, r) : status;
+}
+
+linnet_status *variants_run(linnet_session *session, const run_request *r,
+                            linnet_tensor *const *fed, linnet_status *unequal) {
+    linnet_status *status = run_variant(session, (need){fed, unequal != NULL}, r);
+    /* If the model cannot take these shapes, the names say best what is wrong. */
+    bool blames_axes = unequal && linnet_status_code(status) == LINNET_INVALID_ARGUMENT;
+    if (blames_axes)
+        status = status_within(status, "%s", linnet_status_message(unequal));
+    linnet_status_free(unequal);
     return status;
 }
