@@ -37,9 +37,8 @@ test-tools: .venv/test.installed
 # The sanitized builds borrow the device code and the stand-in driver, which are slow to compile.
 BORROW := -DLINNET_CUDA_PREBUILT=$(CURDIR)/build
 
-test-builds: test-tools build
-	@cmake --build build --parallel $(JOBS) --target cuda_standin
-	@$(call cmake_build,build/test,-DLINNET_TESTS=ON)
+test-builds: test-tools
+	@$(call cmake_build,build,-DLINNET_TESTS=ON)
 	@$(call cmake_build,build/asan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=address$(,)undefined $(BORROW))
 	@$(call cmake_build,build/tsan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=thread $(BORROW))
 
@@ -50,7 +49,7 @@ ASAN_PYTEST = LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=
 	$(VENV)/python -m pytest --capture=sys -m "not release_only"
 
 test: test-builds
-	cd build/test && ctest --output-on-failure
+	cd build && ctest --output-on-failure
 	cd build/asan && ctest --output-on-failure
 	@# Older TSan runtimes cannot start under the address randomisation of newer kernels.
 	cd build/tsan && $$(setarch -R true 2>/dev/null && echo setarch -R) ctest --output-on-failure
@@ -75,10 +74,10 @@ bench: .venv/full.installed
 
 lint: test-tools
 	@tools/install.sh lint
-	@cmake -S . -B build/test --log-level=WARNING -DLINNET_TESTS=ON $(CMAKE_FLAGS)
+	@cmake -S . -B build --log-level=WARNING -DLINNET_TESTS=ON $(CMAKE_FLAGS)
 	@clang-format-14 --dry-run --Werror $(C_FILES) $(CUDA_FILES)
-	@echo $(filter %.c,$(C_FILES)) $$(grep -q providers/cuda/ build/test/compile_commands.json && \
-		echo $(filter %.c,$(CUDA_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy-14 -p build/test --quiet
+	@echo $(filter %.c,$(C_FILES)) $$(grep -q providers/cuda/ build/compile_commands.json && \
+		echo $(filter %.c,$(CUDA_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy-14 -p build --quiet
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy

@@ -13,8 +13,7 @@ from onnx import helper, numpy_helper
 from tools import native
 
 BUILD = native.ROOT / os.environ.get("LINNET_BUILD", "build")
-# The release build lacks the stand-in for AVX-512's widths.
-WIDE_BUILD = native.ROOT / os.environ.get("LINNET_BUILD", "build/test")
+SANITIZED = BUILD.name == "asan"
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
 
 
@@ -23,12 +22,14 @@ def isa(name, flag):
     return pytest.param(name, marks=pytest.mark.skipif(flag not in CPU_FLAGS, reason=reason))
 
 
-ISAS = ["portable", isa("avx2", "avx2"), isa("avx512", "avx512f"), "wide"]
+# Only the sanitized build has the stand-in for AVX-512's widths.
+WIDE = ["wide"] if SANITIZED else []
+ISAS = ["portable", isa("avx2", "avx2"), isa("avx512", "avx512f"), *WIDE]
 
 
 def session(model, isa=None, **options):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return native.Session(source, isa=isa, build=WIDE_BUILD if isa == "wide" else BUILD, **options)
+    return native.Session(source, isa=isa, build=BUILD, **options)
 
 
 def ort_session(model):

@@ -5,14 +5,6 @@ set(LINNET_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
 set(LINNET_CUDA_PREBUILT "" CACHE PATH
   "Another build folder, whose device code and stand-in driver this one uses")
 
-# tests/cuda gives it work, where the provider is built.
-add_custom_target(cuda_standin)
-
-# The device code is slow to compile, so a build for tests makes the provider only if it is named.
-if(LINNET_TESTS AND NOT LINNET_CUDA_PREBUILT)
-  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL TRUE)
-endif()
-
 find_program(LINNET_NVCC nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
 if(NOT LINNET_NVCC)
   message(STATUS "nvcc was not found, so the CUDA provider is not built")
@@ -73,4 +65,6 @@ target_link_options(linnet_cuda PRIVATE
 set_target_properties(linnet_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/providers)
 
-add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda standin)
+if(LINNET_TESTS AND NOT LINNET_CUDA_PREBUILT)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda standin)
+endif()

@@ -10,10 +10,7 @@ typedef struct {
     linnet_provider interface; /* first, so that the two convert */
     cpu_target target;
     thread_pool *pool;
-
 } cpu_provider;
-
-extern const kernel_set wide_kernels;
 
 static linnet_status *choose_kernels(cpu_target *target) {
     const struct {

@@ -1,4 +1,4 @@
-# Stand-ins for NVIDIA's libraries. Only the target cuda_standin builds them, never with sanitizers.
+# Stand-ins for NVIDIA's libraries. They are never built with sanitizers.
 
 include(CheckLanguage)
 check_language(CXX)
@@ -36,5 +36,4 @@ compile_standin(dnn -O1)
 link_standin(libcuda.so.1 ${folder}/driver.o ${folder}/threads.o ${folder}/kernels.o)
 link_standin(libcublasLt.so.13 ${folder}/blas.o ${folder}/libcuda.so.1)
 link_standin(libcudnn.so.9 ${folder}/dnn.o ${folder}/libcuda.so.1)
-add_custom_target(standin_libraries DEPENDS libcublasLt.so.13 libcudnn.so.9)
-add_dependencies(cuda_standin standin_libraries)
+add_custom_target(cuda_standin ALL DEPENDS libcublasLt.so.13 libcudnn.so.9)

@@ -11,7 +11,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from tests.python.draws import RULES, Draw
-from tests.support import Graph, assert_close, ort_session, session
+from tests.support import SANITIZED, Graph, assert_close, ort_session, session
 
 SEEDS = int(os.environ.get("LINNET_SEEDS", "12"))
 # Two units in the last place, for results that the judges computed in float32.
@@ -64,7 +64,7 @@ def judge_one(d):
     inputs, attributes, outputs = d.use()
     model, feeds = build(d, inputs, attributes, outputs, vary=True)
     what = f"{onnx.printer.to_text(model.graph.node[0])} at opset {d.opset} on {inputs}"
-    isa = d.pick(None, None, "portable", "wide")
+    isa = d.pick(None, None, "portable", "wide" if SANITIZED else None)
     results = [session(model, plain=True, threads=1).run(feeds)]
     results.append(session(model, isa, threads=1).run(feeds))
     complaints = []

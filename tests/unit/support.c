@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-extern const kernel_set wide_kernels;
-
 void assert_fails(linnet_status *status, linnet_code code, const char *part) {
     if (linnet_status_code(status) != code || !strstr(linnet_status_message(status), part))
         fail_msg("expected code %d with '%s', and got %d: %s", code, part,
@@ -39,15 +37,17 @@ const kernel_set *kernels_for(void **state) {
     const char *name = *state;
     if (strcmp(name, "portable") == 0)
         return &portable_kernels;
+#ifdef WITH_WIDE_KERNELS
     if (strcmp(name, "wide") == 0)
         return &wide_kernels;
+#endif
 #ifdef __x86_64__
     if (strcmp(name, "avx2") == 0 && processor_detect().avx2)
         return &avx2_kernels;
     if (strcmp(name, "avx512") == 0 && processor_detect().avx512)
         return &avx512_kernels;
 #endif
-    print_message("this processor lacks %s\n", name);
+    print_message("this processor or this build lacks %s\n", name);
     skip();
     return &portable_kernels;
 }

@@ -54,7 +54,7 @@ static void sample_rows(const gemm_job *job, const float *pixels, range rows, ra
                         float *out, size_t stride) {
     const deform_plan *p = job->call->plan;
     const deformation *d = &p->d;
-    const lane_kernels *kernels = lane_kernels_for(job->kernels);
+    const lane_kernels *kernels = job->kernels->lanes;
     size_t first = (size_t)(pixels - ((const float *)job->call->scratch + p->pixels)) /
                    max_size(d->volumes.in, 1);
     for (size_t k = depth.begin, count; k < depth.end; k += count) {

@@ -270,8 +270,7 @@ linnet_status *choose_folds(compiler *cc, node *n, const kernel **chosen, const 
         if (!node_is(n, own->name) || n->inputs[0]->t.type != LINNET_FLOAT32)
             continue;
         *chosen = &folds;
-        NEED(*state = region_copy(&cc->g->memory,
-                                  &(fold_state){lane_kernels_for(cc->target.kernels), own}, 1,
+        NEED(*state = region_copy(&cc->g->memory, &(fold_state){cc->target.kernels->lanes, own}, 1,
                                   sizeof(fold_state)));
     }
     return NULL;

@@ -132,6 +132,6 @@ linnet_status *choose_sampling(compiler *cc, node *n, const kernel **chosen, con
         *chosen = &resize;
     else if (node_is(n, "GridSample") && is_bilinear(n))
         *chosen = &grid;
-    *state = lane_kernels_for(cc->target.kernels);
+    *state = cc->target.kernels->lanes;
     return NULL;
 }

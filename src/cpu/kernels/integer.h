@@ -112,7 +112,7 @@ typedef struct {
     size_t step; /* 1, or 0 for one number */
 } code_operand;
 
-typedef struct {
+typedef struct integer_set {
     size_t panel_width;
     void (*multiply)(const integer_strip *strip);
     /* Adds A times a panel's corrections to `sums`. Both are transposed: a step of A, or a column
@@ -147,8 +147,5 @@ typedef struct {
     /* y = the larger of y and x, for bytes. */
     void (*keep_larger)(uint8_t *y, const uint8_t *x, size_t count, bool is_signed);
 } integer_set;
-
-extern const integer_set integer_kernels_portable, integer_kernels_avx2, integer_kernels_avx512,
-    integer_kernels_wide;
 
 #endif

@@ -164,8 +164,11 @@ typedef struct {
      */
     bool (*cast)(linnet_type to, void *y, linnet_type from, const void *x, size_t count);
     void (*multiply)(const typed_product *p);
+    const struct layer_kernels *layers;
+    const struct lane_kernels *lanes;
+    const struct integer_set *integers;
 } kernel_set;
 
-extern const kernel_set portable_kernels, avx2_kernels, avx512_kernels;
+extern const kernel_set portable_kernels, avx2_kernels, avx512_kernels, wide_kernels;
 
 #endif

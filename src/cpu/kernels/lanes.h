@@ -40,7 +40,7 @@ typedef struct {
     bool aligned, border;
 } grid_strip;
 
-typedef struct {
+typedef struct lane_kernels {
     /* Folds each lane into its total. */
     void (*fold)(lane_fold kind, const lane_block *block, const float *shifts, double *totals);
     /* In these two, `y` is laid out like the block. A negative step runs a lane backwards. */
@@ -54,8 +54,5 @@ typedef struct {
     void (*filter)(float *y, const float *x, const pixel_tap *taps, size_t tap_count, size_t count);
     void (*sample)(const grid_strip *strip);
 } lane_kernels;
-
-/* Those for the same instruction set. */
-const lane_kernels *lane_kernels_for(const kernel_set *kernels);
 
 #endif

@@ -31,7 +31,7 @@ typedef struct {
 /* With one row, a single panel has too few sums to keep the multipliers busy. */
 enum { ROW_VECTORS = 8 };
 
-typedef struct {
+typedef struct layer_kernels {
     /* One row times ROW_VECTORS of columns in whole packed panels, with the GEMM kernel's bits. */
     void (*multiply_row)(float *y, const float *x, const float *packed, const float *bias,
                          size_t depth);
@@ -54,8 +54,5 @@ typedef struct {
     void (*filter)(float *y, const float *x, const float *weights, size_t taps, size_t dilation,
                    float bias, size_t count);
 } layer_kernels;
-
-/* Those for the same instruction set. */
-const layer_kernels *layer_kernels_for(const kernel_set *kernels);
 
 #endif

@@ -1,5 +1,9 @@
 #include "cpu/kernels/vector.h"
 
+extern const struct layer_kernels WITH_SUFFIX(layer_kernels);
+extern const struct lane_kernels WITH_SUFFIX(lane_kernels);
+extern const struct integer_set WITH_SUFFIX(integer_kernels);
+
 const kernel_set SET_SYMBOL = {
     .name = SET_NAME,
     .vector_width = LANES,
@@ -23,4 +27,7 @@ const kernel_set SET_SYMBOL = {
     .select = select_kernel,
     .cast = cast_kernel,
     .multiply = multiply_kernel,
+    .layers = &WITH_SUFFIX(layer_kernels),
+    .lanes = &WITH_SUFFIX(lane_kernels),
+    .integers = &WITH_SUFFIX(integer_kernels),
 };

@@ -109,7 +109,7 @@ static attention_head find_head(const op_call *c, size_t index, size_t thread) {
     const attention_layer *l = &p->layer;
     attention_head h = {p,
                         c->state,
-                        layer_kernels_for(c->state),
+                        ((const kernel_set *)c->state)->layers,
                         index / (size_t)l->key_heads,
                         index % (size_t)l->key_heads,
                         .scratch = (float *)c->scratch + thread * p->thread_floats,

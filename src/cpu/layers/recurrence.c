@@ -101,7 +101,7 @@ static void feed_back(track *t, const float *x, size_t first, size_t end) {
 static void take_steps(track *t) {
     const recurrent_params *p = t->r->call->params;
     const recurrent_sizes *s = &t->r->plan->sizes;
-    const layer_kernels *kernels = layer_kernels_for(t->r->kernels);
+    const layer_kernels *kernels = t->r->kernels->layers;
     size_t longest = 0;
     for (size_t item = t->items.begin; item < t->items.end; item++)
         longest = max_size(longest, sequence_length(t->r->call, s, item));

@@ -99,8 +99,7 @@ static void multiply_band(const step_product *p, size_t first) {
         strip.c = whole->c + column;
         strip.bias = whole->bias ? whole->bias + column : NULL;
         if (strip.rows == 1 && end - column == p->band) {
-            layer_kernels_for(p->kernels)
-                ->multiply_row(strip.c, strip.a, strip.b, strip.bias, strip.depth);
+            p->kernels->layers->multiply_row(strip.c, strip.a, strip.b, strip.bias, strip.depth);
             return;
         }
         p->kernels->gemm(&strip);

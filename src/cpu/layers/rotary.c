@@ -44,6 +44,6 @@ linnet_status *choose_rotary(compiler *cc, node *n, const kernel **chosen, const
     if (!is_float_layer(n, "RotaryEmbedding"))
         return NULL;
     *chosen = &rotary;
-    *state = layer_kernels_for(cc->target.kernels);
+    *state = cc->target.kernels->layers;
     return NULL;
 }

@@ -50,7 +50,7 @@ static void read_state(const layer_kernels *kernels, const linear_attention_size
 static void take_token(const op_call *c, linear_attention_places at, float *state) {
     static const activation exponential = {ACTIVATION_EXP};
     const kernel_set *kernels = c->state;
-    const layer_kernels *thin = layer_kernels_for(kernels);
+    const layer_kernels *thin = kernels->layers;
     const linear_attention_sizes *s = &((const sequence_plan *)c->plan)->sizes;
     const float *key = floats_of(c->in[RECALL_KEY]) + at.key,
                 *logs = floats_of(c->in[RECALL_DECAY]),
@@ -113,7 +113,7 @@ static void causal_conv_part(const op_call *c, range planes, size_t thread) {
     static const activation swish = {ACTIVATION_SWISH, 1};
     const causal_conv_params *p = c->params;
     const kernel_set *kernels = c->state;
-    const layer_kernels *thin = layer_kernels_for(kernels);
+    const layer_kernels *thin = kernels->layers;
     const float *bias = floats_of(c->in[CAUSAL_BIAS]);
     size_t channels = (size_t)c->out[0]->dims[1], length = (size_t)c->out[0]->dims[2],
            history = (size_t)c->out[1]->dims[2], taps = (size_t)c->in[CAUSAL_WEIGHTS]->dims[2];

@@ -8,16 +8,10 @@ static bool is_set(const cpu_target *target, const char *name) {
 
 const integer_set *integer_kernels(const cpu_target *target) {
 #ifdef __x86_64__
-    if (is_set(target, "avx512") && target->processor.avx512_bytes)
-        return &integer_kernels_avx512;
-    if (is_set(target, "avx512") || is_set(target, "avx2"))
-        return &integer_kernels_avx2;
+    if (target->kernels == &avx512_kernels && !target->processor.avx512_bytes)
+        return avx2_kernels.integers;
 #endif
-#ifdef WITH_WIDE_KERNELS
-    if (is_set(target, "wide"))
-        return &integer_kernels_wide;
-#endif
-    return &integer_kernels_portable;
+    return target->kernels->integers;
 }
 
 integer_method byte_method(const cpu_target *target) {
