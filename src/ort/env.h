@@ -1,0 +1,41 @@
+/* The one environment of the process. */
+#ifndef LINNET_ORT_ENV_H
+#define LINNET_ORT_ENV_H
+
+#include "ort/logger.h"
+#include "ort/memory.h"
+#include "ort/pairs.h"
+
+#include <pthread.h>
+
+typedef struct shared_allocator {
+    struct shared_allocator *next;
+    OrtMemoryInfo info;
+    linnet_allocator *engine;
+    OrtAllocator *shown; /* by GetSharedAllocator */
+} shared_allocator;
+
+struct OrtEnv {
+    size_t references; /* each session has one */
+    linnet_env *engine;
+    OrtLogger logger;
+    bool has_global_threads;
+    int global_threads;
+    OrtKeyValuePairs config;
+    struct plugin_host *plugins;
+    pthread_mutex_t lock; /* guards the rest */
+    shared_allocator *shared;
+};
+
+/* A reference to the environment, or null if there is none. ort_ReleaseEnv releases it. */
+OrtEnv *env_current(void);
+
+/* Offers an allocator to sessions with session.use_env_allocators, in place of any for that memory. It retains `engine`. `shown` may be null, and must otherwise outlive the entry. */
+OrtStatus *env_share(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator *engine, OrtAllocator *shown);
+/* False if there was none. */
+bool env_unshare(OrtEnv *env, const OrtMemoryInfo *info);
+
+/* Makes one of the engine's allocators for this memory. A null `arena` means direct allocation. */
+OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *arena, linnet_allocator **out);
+
+#endif

@@ -1,0 +1,56 @@
+#include "ort/logger.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void logger_set_id(OrtLogger *logger, const char *id) {
+    snprintf(logger->id, sizeof logger->id, "%s", id ? id : "");
+}
+
+static void write_line(const OrtLogger *logger, OrtLoggingLevel level, const char *location,
+                       const char *message) {
+    if (logger->write) {
+        logger->write(logger->context, level, "onnxruntime", logger->id, location, message);
+        return;
+    }
+    /* A status escapes what a terminal would obey. */
+    linnet_status *line = status_new(LINNET_IO_ERROR, "[%c:onnxruntime:%s, %s] %s",
+                                     "VIWEF"[min_size(level, 4)], logger->id, location, message);
+    fprintf(stderr, "%s\n", linnet_status_message(line));
+    linnet_status_free(line);
+}
+
+void logger_say(const OrtLogger *logger, OrtLoggingLevel level, const char *format, ...) {
+    if (level < logger->level)
+        return;
+    char *message;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&message, format, args);
+    va_end(args);
+    if (length < 0)
+        return;
+    write_line(logger, level, "linnet", message);
+    free(message);
+}
+
+OrtStatus *ort_Logger_LogMessage(const OrtLogger *logger, OrtLoggingLevel level,
+                                 const char *message, const char *file, int line,
+                                 const char *function) {
+    GIVEN(logger && message && file && function);
+    if (level < logger->level)
+        return NULL;
+    char location[256];
+    const char *slash = strrchr(file, '/');
+    snprintf(location, sizeof location, "%s:%d %s", slash ? slash + 1 : file, line, function);
+    write_line(logger, level, location, message);
+    return NULL;
+}
+
+OrtStatus *ort_Logger_GetLoggingSeverityLevel(const OrtLogger *logger, OrtLoggingLevel *out) {
+    GIVEN(logger && out);
+    *out = logger->level;
+    return NULL;
+}

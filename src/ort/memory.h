@@ -1,0 +1,49 @@
+/* Kinds of memory, and allocators. */
+#ifndef LINNET_ORT_MEMORY_H
+#define LINNET_ORT_MEMORY_H
+
+#include "ort/api.h"
+
+/* A plain value, which may be copied. */
+struct OrtMemoryInfo {
+    OrtMemoryInfoDeviceType device_type;
+    OrtDeviceMemoryType memory_type;
+    uint32_t vendor;
+    int device_id;
+    uint32_t alignment;
+    OrtAllocatorType allocator_type;
+    OrtMemType use;
+    char name[100];
+};
+
+enum { VENDOR_NVIDIA = 0x10de };
+
+extern const OrtMemoryInfo CPU_MEMORY;
+OrtMemoryInfo cuda_memory(linnet_memory_kind kind, int device_id);
+
+linnet_memory_kind memory_kind(const OrtMemoryInfo *info);
+/* True for the same memory of the same device, whatever the names and strategies. */
+bool same_memory(const OrtMemoryInfo *a, const OrtMemoryInfo *b);
+
+/* In bytes, with 0 for the default. */
+struct OrtArenaCfg {
+    size_t limit, first_chunk;
+    linnet_growth growth;
+};
+
+/* The C library's heap. It is never released. */
+OrtAllocator *default_allocator(void);
+/* An allocator over one of the engine's, which it retains. ort_ReleaseAllocator releases it. */
+OrtStatus *allocator_expose(linnet_allocator *engine, const OrtMemoryInfo *info, OrtAllocator **out);
+/* What allocator_expose was given, or null for any other allocator. */
+linnet_allocator *allocator_engine(const OrtAllocator *allocator);
+
+/* Memory from a caller's allocator, for what is handed to the caller. */
+OrtStatus *give_bytes(OrtAllocator *allocator, size_t size, void *pointer);
+OrtStatus *give_text(OrtAllocator *allocator, const char *text, char **out);
+/* An array of copies, or null if `count` is 0. */
+OrtStatus *give_texts(OrtAllocator *allocator, const char *const *texts, size_t count, char ***out);
+/* Writes text and its terminator to a buffer of `*size` bytes, and sets `*size` to what that takes. A null buffer only asks. */
+OrtStatus *fill_text(const char *text, char *out, size_t *size);
+
+#endif

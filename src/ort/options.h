@@ -1,0 +1,49 @@
+/* The options of sessions and of runs. */
+#ifndef LINNET_ORT_OPTIONS_H
+#define LINNET_ORT_OPTIONS_H
+
+#include "ort/logger.h"
+#include "ort/memory.h"
+#include "ort/pairs.h"
+
+/* One call that added to the options something that they must release. */
+typedef struct addition {
+    struct addition *next;
+    enum { ADDED_DEVICE, ADDED_CONSTANT, ADDED_FILE, ADDED_DOMAIN, ADDED_LIBRARY } kind;
+    OrtValue *value;           /* of a constant */
+    const void *bytes;         /* of a file */
+    size_t size;
+    OrtCustomOpDomain *domain;
+    void *library;
+    char name[];
+} addition;
+
+struct OrtSessionOptions {
+    int threads;
+    bool uses_global_threads, no_memory_pattern;
+    ExecutionMode mode;
+    OrtLogger logger; /* an empty id and a null function mean the environment's */
+    bool has_log_level;
+    atomic_bool cancelled;
+    OrtArenaCfg cuda_arena;
+    OrtKeyValuePairs config;
+    OrtKeyValuePairs fixed_dims;     /* sizes, in decimal */
+    OrtKeyValuePairs engine_options; /* linnet_options' provider_options */
+    char *profile_prefix, *optimized_path;
+    addition *additions; /* oldest first */
+    struct plugin_options *plugins;
+};
+
+/* Appends a device by the engine's name for it, such as "cuda:0". */
+OrtStatus *options_add_device(OrtSessionOptions *options, const char *name);
+/* The first addition of this kind, and of this name unless that is null. Null if there is none. */
+const addition *options_find(const OrtSessionOptions *options, unsigned kind, const char *name);
+
+struct OrtRunOptions {
+    linnet_stop *stop;
+    int log_level, log_verbosity;
+    char *tag, *profile_prefix;
+    OrtKeyValuePairs config;
+};
+
+#endif

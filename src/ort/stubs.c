@@ -1,0 +1,3 @@
+#include "ort/stubs.h"
+
+#include "ort/slots.def"

@@ -1,0 +1,47 @@
+/* The library's entry point. Every version gets the same table, which only ever grew. */
+#include "ort/api.h"
+
+#include <stdio.h>
+
+/* Bindings read the second number as the API version, so this cannot be Linnet's own. */
+static const char VERSION[] = "1.32.0";
+
+OrtStatus *unknown_slot(void) {
+    return fail(ORT_NOT_IMPLEMENTED, "Linnet offers no function that was added after API 29");
+}
+
+static const struct {
+    OrtApi api;
+    spare_slot *spare[SPARE_SLOT_COUNT];
+} table = {{
+#define SLOT(name, type, parameters) ort_##name,
+#include "ort/slots.def"
+#undef SLOT
+           },
+           SPARE_SLOTS};
+
+const OrtApi *api_table(void) {
+    return &table.api;
+}
+
+static const OrtApi *get_api(uint32_t version) {
+    if (version >= 1 && version <= ORT_API_VERSION)
+        return &table.api;
+    /* There is no other way to say it, and callers seldom check for null. */
+    fprintf(stderr, "API version %u was asked for, but Linnet's libonnxruntime has 1 to %d.\n",
+            version, ORT_API_VERSION);
+    return NULL;
+}
+
+static const char *get_version(void) {
+    return VERSION;
+}
+
+const OrtApiBase *OrtGetApiBase(void) {
+    static const OrtApiBase base = {get_api, get_version};
+    return &base;
+}
+
+const char *ort_GetBuildInfoString(void) {
+    return "ORT Build Info: Linnet " LINNET_VERSION ", in place of ONNX Runtime";
+}

@@ -1,0 +1,32 @@
+/* Descriptions of types and shapes. */
+#ifndef LINNET_ORT_TYPES_H
+#define LINNET_ORT_TYPES_H
+
+#include "base/region.h"
+#include "ort/api.h"
+
+ONNXTensorElementDataType ort_type(linnet_type element);
+linnet_type engine_type(ONNXTensorElementDataType element);
+ONNXType kind_of_type(linnet_type type);
+
+struct OrtTensorTypeAndShapeInfo {
+    region memory;
+    linnet_type type;
+    bool has_shape;
+    size_t rank, name_count;
+    const int64_t *dims; /* -1 for a free size */
+    const char *const *names;
+};
+
+/* The sequence, map and optional infos are this too, under other names. */
+struct OrtTypeInfo {
+    linnet_type type;                /* with its containers */
+    OrtTensorTypeAndShapeInfo shape; /* of the innermost tensors */
+};
+
+/* These copy the port's type, rank, dims and dim_names, which may be null. Any negative size becomes -1. */
+OrtStatus *shape_info_create(const linnet_port *port, OrtTensorTypeAndShapeInfo **out);
+OrtStatus *type_info_create(const linnet_port *port, OrtTypeInfo **out);
+linnet_port port_of_shape(const OrtTensorTypeAndShapeInfo *info);
+
+#endif
