@@ -68,53 +68,155 @@ typedef struct OrtTypeInfo OrtTypeInfo;
 typedef struct OrtValue OrtValue;
 typedef struct OrtValueInfo OrtValueInfo;
 
-typedef enum OrtErrorCode { ORT_OK, ORT_FAIL, ORT_INVALID_ARGUMENT, ORT_NO_SUCHFILE, ORT_NO_MODEL, ORT_ENGINE_ERROR, ORT_RUNTIME_EXCEPTION, ORT_INVALID_PROTOBUF, ORT_MODEL_LOADED, ORT_NOT_IMPLEMENTED, ORT_INVALID_GRAPH, ORT_EP_FAIL, ORT_MODEL_LOAD_CANCELED, ORT_MODEL_REQUIRES_COMPILATION, ORT_NOT_FOUND } OrtErrorCode;
+typedef enum OrtErrorCode {
+    ORT_OK,
+    ORT_FAIL,
+    ORT_INVALID_ARGUMENT,
+    ORT_NO_SUCHFILE,
+    ORT_NO_MODEL,
+    ORT_ENGINE_ERROR,
+    ORT_RUNTIME_EXCEPTION,
+    ORT_INVALID_PROTOBUF,
+    ORT_MODEL_LOADED,
+    ORT_NOT_IMPLEMENTED,
+    ORT_INVALID_GRAPH,
+    ORT_EP_FAIL,
+    ORT_MODEL_LOAD_CANCELED,
+    ORT_MODEL_REQUIRES_COMPILATION,
+    ORT_NOT_FOUND
+} OrtErrorCode;
 
 /* ONNX's numbers, except for those that types.h translates. */
-typedef enum ONNXTensorElementDataType { ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED = 0, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING = 8, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2 = 24, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 = 25, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E8M0 = 26 } ONNXTensorElementDataType;
+typedef enum ONNXTensorElementDataType {
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED = 0,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING = 8,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2 = 24,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_INT2 = 25,
+    ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT8E8M0 = 26
+} ONNXTensorElementDataType;
 
-typedef enum ONNXType { ONNX_TYPE_UNKNOWN, ONNX_TYPE_TENSOR, ONNX_TYPE_SEQUENCE, ONNX_TYPE_MAP, ONNX_TYPE_OPAQUE, ONNX_TYPE_SPARSETENSOR, ONNX_TYPE_OPTIONAL } ONNXType;
+typedef enum ONNXType {
+    ONNX_TYPE_UNKNOWN,
+    ONNX_TYPE_TENSOR,
+    ONNX_TYPE_SEQUENCE,
+    ONNX_TYPE_MAP,
+    ONNX_TYPE_OPAQUE,
+    ONNX_TYPE_SPARSETENSOR,
+    ONNX_TYPE_OPTIONAL
+} ONNXType;
 
 typedef enum OrtSparseFormat { ORT_SPARSE_UNDEFINED } OrtSparseFormat;
 
 typedef enum OrtSparseIndicesFormat { ORT_SPARSE_COO_INDICES } OrtSparseIndicesFormat;
 
-typedef enum OrtLoggingLevel { ORT_LOGGING_LEVEL_VERBOSE, ORT_LOGGING_LEVEL_INFO, ORT_LOGGING_LEVEL_WARNING, ORT_LOGGING_LEVEL_ERROR, ORT_LOGGING_LEVEL_FATAL } OrtLoggingLevel;
+typedef enum OrtLoggingLevel {
+    ORT_LOGGING_LEVEL_VERBOSE,
+    ORT_LOGGING_LEVEL_INFO,
+    ORT_LOGGING_LEVEL_WARNING,
+    ORT_LOGGING_LEVEL_ERROR,
+    ORT_LOGGING_LEVEL_FATAL
+} OrtLoggingLevel;
 
-typedef enum OrtOpAttrType { ORT_OP_ATTR_UNDEFINED, ORT_OP_ATTR_INT, ORT_OP_ATTR_INTS, ORT_OP_ATTR_FLOAT, ORT_OP_ATTR_FLOATS, ORT_OP_ATTR_STRING, ORT_OP_ATTR_STRINGS, ORT_OP_ATTR_GRAPH, ORT_OP_ATTR_TENSOR } OrtOpAttrType;
+typedef enum OrtOpAttrType {
+    ORT_OP_ATTR_UNDEFINED,
+    ORT_OP_ATTR_INT,
+    ORT_OP_ATTR_INTS,
+    ORT_OP_ATTR_FLOAT,
+    ORT_OP_ATTR_FLOATS,
+    ORT_OP_ATTR_STRING,
+    ORT_OP_ATTR_STRINGS,
+    ORT_OP_ATTR_GRAPH,
+    ORT_OP_ATTR_TENSOR
+} OrtOpAttrType;
 
-typedef enum GraphOptimizationLevel { ORT_DISABLE_ALL, ORT_ENABLE_BASIC, ORT_ENABLE_EXTENDED, ORT_ENABLE_LAYOUT, ORT_ENABLE_ALL = 99 } GraphOptimizationLevel;
+typedef enum GraphOptimizationLevel {
+    ORT_DISABLE_ALL,
+    ORT_ENABLE_BASIC,
+    ORT_ENABLE_EXTENDED,
+    ORT_ENABLE_LAYOUT,
+    ORT_ENABLE_ALL = 99
+} GraphOptimizationLevel;
 
 typedef enum ExecutionMode { ORT_SEQUENTIAL, ORT_PARALLEL } ExecutionMode;
 
 typedef enum OrtLanguageProjection { ORT_PROJECTION_C } OrtLanguageProjection;
 
-typedef enum OrtAllocatorType { OrtInvalidAllocator = -1, OrtDeviceAllocator, OrtArenaAllocator, OrtReadOnlyAllocator } OrtAllocatorType;
+typedef enum OrtAllocatorType {
+    OrtInvalidAllocator = -1,
+    OrtDeviceAllocator,
+    OrtArenaAllocator,
+    OrtReadOnlyAllocator
+} OrtAllocatorType;
 
-typedef enum OrtMemType { OrtMemTypeCPUInput = -2, OrtMemTypeCPUOutput, OrtMemTypeDefault } OrtMemType;
+typedef enum OrtMemType {
+    OrtMemTypeCPUInput = -2,
+    OrtMemTypeCPUOutput,
+    OrtMemTypeDefault
+} OrtMemType;
 
-typedef enum OrtDeviceMemoryType { OrtDeviceMemoryType_DEFAULT, OrtDeviceMemoryType_HOST_ACCESSIBLE = 5 } OrtDeviceMemoryType;
+typedef enum OrtDeviceMemoryType {
+    OrtDeviceMemoryType_DEFAULT,
+    OrtDeviceMemoryType_HOST_ACCESSIBLE = 5
+} OrtDeviceMemoryType;
 
-typedef enum OrtMemoryInfoDeviceType { OrtMemoryInfoDeviceType_CPU, OrtMemoryInfoDeviceType_GPU, OrtMemoryInfoDeviceType_FPGA, OrtMemoryInfoDeviceType_NPU } OrtMemoryInfoDeviceType;
+typedef enum OrtMemoryInfoDeviceType {
+    OrtMemoryInfoDeviceType_CPU,
+    OrtMemoryInfoDeviceType_GPU,
+    OrtMemoryInfoDeviceType_FPGA,
+    OrtMemoryInfoDeviceType_NPU
+} OrtMemoryInfoDeviceType;
 
-typedef enum OrtHardwareDeviceType { OrtHardwareDeviceType_CPU, OrtHardwareDeviceType_GPU, OrtHardwareDeviceType_NPU } OrtHardwareDeviceType;
+typedef enum OrtHardwareDeviceType {
+    OrtHardwareDeviceType_CPU,
+    OrtHardwareDeviceType_GPU,
+    OrtHardwareDeviceType_NPU
+} OrtHardwareDeviceType;
 
-typedef enum OrtExecutionProviderDevicePolicy { OrtExecutionProviderDevicePolicy_DEFAULT, OrtExecutionProviderDevicePolicy_PREFER_CPU, OrtExecutionProviderDevicePolicy_PREFER_NPU, OrtExecutionProviderDevicePolicy_PREFER_GPU, OrtExecutionProviderDevicePolicy_MAX_PERFORMANCE, OrtExecutionProviderDevicePolicy_MAX_EFFICIENCY, OrtExecutionProviderDevicePolicy_MIN_OVERALL_POWER } OrtExecutionProviderDevicePolicy;
+typedef enum OrtExecutionProviderDevicePolicy {
+    OrtExecutionProviderDevicePolicy_DEFAULT,
+    OrtExecutionProviderDevicePolicy_PREFER_CPU,
+    OrtExecutionProviderDevicePolicy_PREFER_NPU,
+    OrtExecutionProviderDevicePolicy_PREFER_GPU,
+    OrtExecutionProviderDevicePolicy_MAX_PERFORMANCE,
+    OrtExecutionProviderDevicePolicy_MAX_EFFICIENCY,
+    OrtExecutionProviderDevicePolicy_MIN_OVERALL_POWER
+} OrtExecutionProviderDevicePolicy;
 
-typedef enum OrtCompiledModelCompatibility { OrtCompiledModelCompatibility_EP_NOT_APPLICABLE, OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL, OrtCompiledModelCompatibility_EP_SUPPORTED_PREFER_RECOMPILATION, OrtCompiledModelCompatibility_EP_UNSUPPORTED } OrtCompiledModelCompatibility;
+typedef enum OrtCompiledModelCompatibility {
+    OrtCompiledModelCompatibility_EP_NOT_APPLICABLE,
+    OrtCompiledModelCompatibility_EP_SUPPORTED_OPTIMAL,
+    OrtCompiledModelCompatibility_EP_SUPPORTED_PREFER_RECOMPILATION,
+    OrtCompiledModelCompatibility_EP_UNSUPPORTED
+} OrtCompiledModelCompatibility;
 
-typedef enum OrtCudnnConvAlgoSearch { OrtCudnnConvAlgoSearchExhaustive, OrtCudnnConvAlgoSearchHeuristic, OrtCudnnConvAlgoSearchDefault } OrtCudnnConvAlgoSearch;
+typedef enum OrtCudnnConvAlgoSearch {
+    OrtCudnnConvAlgoSearchExhaustive,
+    OrtCudnnConvAlgoSearchHeuristic,
+    OrtCudnnConvAlgoSearchDefault
+} OrtCudnnConvAlgoSearch;
 
-typedef enum OrtCustomOpInputOutputCharacteristic { INPUT_OUTPUT_REQUIRED, INPUT_OUTPUT_OPTIONAL, INPUT_OUTPUT_VARIADIC } OrtCustomOpInputOutputCharacteristic;
+typedef enum OrtCustomOpInputOutputCharacteristic {
+    INPUT_OUTPUT_REQUIRED,
+    INPUT_OUTPUT_OPTIONAL,
+    INPUT_OUTPUT_VARIADIC
+} OrtCustomOpInputOutputCharacteristic;
 
-typedef void (*OrtLoggingFunction)(void *context, OrtLoggingLevel level, const char *category, const char *id, const char *location, const char *message);
-typedef void (*RunAsyncCallbackFn)(void *context, OrtValue **outputs, size_t count, OrtStatus *status);
-typedef OrtStatus *(*EpSelectionDelegate)(const OrtEpDevice **devices, size_t count, const OrtKeyValuePairs *model_metadata, const OrtKeyValuePairs *runtime_metadata, const OrtEpDevice **selected, size_t room, size_t *selected_count, void *context);
-typedef const struct OrtCustomHandleType *(*OrtCustomCreateThreadFn)(void *, void (*)(void *), void *);
+typedef void (*OrtLoggingFunction)(void *context, OrtLoggingLevel level, const char *category,
+                                   const char *id, const char *location, const char *message);
+typedef void (*RunAsyncCallbackFn)(void *context, OrtValue **outputs, size_t count,
+                                   OrtStatus *status);
+typedef OrtStatus *(*EpSelectionDelegate)(const OrtEpDevice **devices, size_t count,
+                                          const OrtKeyValuePairs *model_metadata,
+                                          const OrtKeyValuePairs *runtime_metadata,
+                                          const OrtEpDevice **selected, size_t room,
+                                          size_t *selected_count, void *context);
+typedef const struct OrtCustomHandleType *(*OrtCustomCreateThreadFn)(void *, void (*)(void *),
+                                                                     void *);
 typedef void (*OrtCustomJoinThreadFn)(const struct OrtCustomHandleType *);
 typedef void (*OrtExperimentalFnPtr)(void);
 
-/* A caller's may end early: `Reserve` came with version 18, the next two with 23, and `Shrink` with 25. */
+/* A caller's may end early: `Reserve` came with version 18, the next two with 23, and `Shrink`
+ * with 25. */
 struct OrtAllocator {
     uint32_t version;
     void *(*Alloc)(OrtAllocator *self, size_t size);
@@ -162,8 +264,10 @@ struct OrtCustomOp {
     void (*KernelCompute)(void *kernel, OrtKernelContext *context);
     void (*KernelDestroy)(void *kernel);
     /* From version 8 */
-    OrtCustomOpInputOutputCharacteristic (*GetInputCharacteristic)(const OrtCustomOp *op, size_t index);
-    OrtCustomOpInputOutputCharacteristic (*GetOutputCharacteristic)(const OrtCustomOp *op, size_t index);
+    OrtCustomOpInputOutputCharacteristic (*GetInputCharacteristic)(const OrtCustomOp *op,
+                                                                   size_t index);
+    OrtCustomOpInputOutputCharacteristic (*GetOutputCharacteristic)(const OrtCustomOp *op,
+                                                                    size_t index);
     OrtMemType (*GetInputMemoryType)(const OrtCustomOp *op, size_t index);
     /* From version 14 */
     int (*GetVariadicInputMinArity)(const OrtCustomOp *op);
@@ -171,7 +275,8 @@ struct OrtCustomOp {
     int (*GetVariadicOutputMinArity)(const OrtCustomOp *op);
     int (*GetVariadicOutputHomogeneity)(const OrtCustomOp *op);
     /* From version 16 */
-    OrtStatus *(*CreateKernelV2)(const OrtCustomOp *op, const OrtApi *api, const OrtKernelInfo *info, void **kernel);
+    OrtStatus *(*CreateKernelV2)(const OrtCustomOp *op, const OrtApi *api,
+                                 const OrtKernelInfo *info, void **kernel);
     OrtStatus *(*KernelComputeV2)(void *kernel, OrtKernelContext *context);
     /* From version 17 */
     OrtStatus *(*InferOutputShapeFn)(const OrtCustomOp *op, OrtShapeInferContext *context);

@@ -16,8 +16,11 @@ const OrtApi *api_table(void);
 /* What fills the room after a table's last known slot. */
 typedef OrtStatus *spare_slot(void);
 OrtStatus *unknown_slot(void);
-#define TIMES_8(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+#define TIMES_8(...)                                                                               \
+    __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__,     \
+        __VA_ARGS__
 enum { SPARE_SLOT_COUNT = 64 };
-#define SPARE_SLOTS {TIMES_8(TIMES_8(unknown_slot))}
+#define SPARE_SLOTS                                                                                \
+    { TIMES_8(TIMES_8(unknown_slot)) }
 
 #endif

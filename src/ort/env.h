@@ -30,12 +30,15 @@ struct OrtEnv {
 /* A reference to the environment, or null if there is none. ort_ReleaseEnv releases it. */
 OrtEnv *env_current(void);
 
-/* Offers an allocator to sessions with session.use_env_allocators, in place of any for that memory. It retains `engine`. `shown` may be null, and must otherwise outlive the entry. */
-OrtStatus *env_share(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator *engine, OrtAllocator *shown);
+/* Offers an allocator to sessions with session.use_env_allocators, in place of any for that memory.
+ * It retains `engine`. `shown` may be null, and must otherwise outlive the entry. */
+OrtStatus *env_share(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator *engine,
+                     OrtAllocator *shown);
 /* False if there was none. */
 bool env_unshare(OrtEnv *env, const OrtMemoryInfo *info);
 
 /* Makes one of the engine's allocators for this memory. A null `arena` means direct allocation. */
-OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *arena, linnet_allocator **out);
+OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *arena,
+                              linnet_allocator **out);
 
 #endif

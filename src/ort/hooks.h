@@ -1,4 +1,5 @@
-/* Where the rest of this library calls the plugin host. Each object has a `plugins` field for it, which starts null. The release hooks are called even if the others failed or never ran. */
+/* Where the rest of this library calls the plugin host. Each object has a `plugins` field for it,
+ * which starts null. The release hooks are called even if the others failed or never ran. */
 #ifndef LINNET_ORT_HOOKS_H
 #define LINNET_ORT_HOOKS_H
 
@@ -13,15 +14,20 @@ bool plugins_find_memory(OrtEnv *env, const OrtMemoryInfo *info, char *device_na
 OrtStatus *plugins_copy_options(OrtSessionOptions *to, const OrtSessionOptions *from);
 void plugins_release_options(OrtSessionOptions *options);
 /* SessionOptionsAppendExecutionProvider, for a name that is neither the CPU's nor CUDA's. */
-OrtStatus *plugins_append(OrtSessionOptions *options, const char *name, const OrtKeyValuePairs *settings);
+OrtStatus *plugins_append(OrtSessionOptions *options, const char *name,
+                          const OrtKeyValuePairs *settings);
 
 /* Before the model is loaded. The session has its `env`, `options`, `logger` and `path`. */
 OrtStatus *plugins_before_load(OrtSession *session, linnet_load_options *load);
-/* Makes `session->engine`, with linnet_session_create or as it sees fit. `options` has the appended devices, and may be changed. */
-OrtStatus *plugins_create_session(OrtSession *session, const linnet_model *model, linnet_options *options);
+/* Makes `session->engine`, with linnet_session_create or as it sees fit. `options` has the appended
+ * devices, and may be changed. */
+OrtStatus *plugins_create_session(OrtSession *session, const linnet_model *model,
+                                  linnet_options *options);
 /* After `session->engine` is released. */
 void plugins_release_session(OrtSession *session);
 /* Takes the place of linnet_session_run_with if `session->plugins` is set. `given` may be null. */
-OrtStatus *plugins_run(OrtSession *session, const OrtRunOptions *given, const linnet_run_options *options, linnet_tensor *const *inputs, size_t input_count, linnet_tensor **outputs, size_t output_count);
+OrtStatus *plugins_run(OrtSession *session, const OrtRunOptions *given,
+                       const linnet_run_options *options, linnet_tensor *const *inputs,
+                       size_t input_count, linnet_tensor **outputs, size_t output_count);
 
 #endif

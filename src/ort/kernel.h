@@ -11,8 +11,10 @@
 struct OrtKernelContext {
     size_t input_count, output_count;
     const OrtValue *const *inputs; /* null for an omitted one */
-    /* `index` is in range. It gives the same value when asked again, and null for an omitted output. */
-    OrtStatus *(*output)(OrtKernelContext *self, size_t index, const int64_t *dims, size_t rank, OrtValue **out);
+    /* `index` is in range. It gives the same value when asked again, and null for an omitted
+     * output. */
+    OrtStatus *(*output)(OrtKernelContext *self, size_t index, const int64_t *dims, size_t rank,
+                         OrtValue **out);
     const OrtLogger *logger;
     const OrtSession *session; /* for its allocators; may be null */
 };

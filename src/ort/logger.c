@@ -17,7 +17,7 @@ static void write_line(const OrtLogger *logger, OrtLoggingLevel level, const cha
     }
     /* A status escapes what a terminal would obey. */
     linnet_status *line = status_new(LINNET_IO_ERROR, "[%c:onnxruntime:%s, %s] %s",
-                                     "VIWEF"[min_size(level, 4)], logger->id, location, message);
+                                     "VIWEF"[min_size(level, 4)], logger -> id, location, message);
     fprintf(stderr, "%s\n", linnet_status_message(line));
     linnet_status_free(line);
 }

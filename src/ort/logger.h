@@ -13,6 +13,7 @@ struct OrtLogger {
 
 /* An id that is too long is cut. */
 void logger_set_id(OrtLogger *logger, const char *id);
-void logger_say(const OrtLogger *logger, OrtLoggingLevel level, const char *format, ...) PRINTF_LIKE(3, 4);
+void logger_say(const OrtLogger *logger, OrtLoggingLevel level, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 #endif

@@ -34,7 +34,8 @@ struct OrtArenaCfg {
 /* The C library's heap. It is never released. */
 OrtAllocator *default_allocator(void);
 /* An allocator over one of the engine's, which it retains. ort_ReleaseAllocator releases it. */
-OrtStatus *allocator_expose(linnet_allocator *engine, const OrtMemoryInfo *info, OrtAllocator **out);
+OrtStatus *allocator_expose(linnet_allocator *engine, const OrtMemoryInfo *info,
+                            OrtAllocator **out);
 /* What allocator_expose was given, or null for any other allocator. */
 linnet_allocator *allocator_engine(const OrtAllocator *allocator);
 
@@ -43,7 +44,8 @@ OrtStatus *give_bytes(OrtAllocator *allocator, size_t size, void *pointer);
 OrtStatus *give_text(OrtAllocator *allocator, const char *text, char **out);
 /* An array of copies, or null if `count` is 0. */
 OrtStatus *give_texts(OrtAllocator *allocator, const char *const *texts, size_t count, char ***out);
-/* Writes text and its terminator to a buffer of `*size` bytes, and sets `*size` to what that takes. A null buffer only asks. */
+/* Writes text and its terminator to a buffer of `*size` bytes, and sets `*size` to what that takes.
+ * A null buffer only asks. */
 OrtStatus *fill_text(const char *text, char *out, size_t *size);
 
 #endif

@@ -10,8 +10,8 @@
 typedef struct addition {
     struct addition *next;
     enum { ADDED_DEVICE, ADDED_CONSTANT, ADDED_FILE, ADDED_DOMAIN, ADDED_LIBRARY } kind;
-    OrtValue *value;           /* of a constant */
-    const void *bytes;         /* of a file */
+    OrtValue *value;   /* of a constant */
+    const void *bytes; /* of a file */
     size_t size;
     OrtCustomOpDomain *domain;
     void *library;

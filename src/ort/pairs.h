@@ -16,7 +16,8 @@ bool pairs_say(const OrtKeyValuePairs *pairs, const char *key);
 
 /* These add or replace, and are false when out of memory. `from` may be null. */
 bool pairs_set(OrtKeyValuePairs *pairs, const char *key, const char *value);
-bool pairs_format(OrtKeyValuePairs *pairs, const char *key, const char *format, ...) PRINTF_LIKE(3, 4);
+bool pairs_format(OrtKeyValuePairs *pairs, const char *key, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 bool pairs_merge(OrtKeyValuePairs *pairs, const OrtKeyValuePairs *from);
 
 /* A copy for the caller to release. `from` may be null. */

@@ -15,7 +15,8 @@ typedef struct session_memory {
 } session_memory;
 
 struct OrtSession {
-    ref_count references; /* the caller's, and one for each binding and each run in the background */
+    ref_count
+        references; /* the caller's, and one for each binding and each run in the background */
     region memory;
     OrtEnv *env;
     OrtSessionOptions *options; /* a copy */
@@ -38,10 +39,12 @@ typedef struct {
 } model_source;
 
 /* `options` may be null. */
-OrtStatus *session_open(const OrtEnv *env, const model_source *source, const OrtSessionOptions *options, OrtSession **out);
+OrtStatus *session_open(const OrtEnv *env, const model_source *source,
+                        const OrtSessionOptions *options, OrtSession **out);
 
 /* The session's allocator for this memory, borrowed, and made now if there is none. */
-OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info, linnet_allocator **out);
+OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info,
+                             linnet_allocator **out);
 
 /* A copy of the model's description, for the caller to release. */
 OrtStatus *metadata_create(const linnet_info *info, OrtModelMetadata **out);

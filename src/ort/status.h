@@ -27,24 +27,24 @@ static inline OrtStatus *known_ort_failure(OrtStatus *status) {
 #define BAD_ARGUMENT(...) fail(ORT_INVALID_ARGUMENT, __VA_ARGS__)
 
 /* As TRY and NEED, in functions that return an OrtStatus. */
-#define ORT_TRY(call) \
-    do { \
-        OrtStatus *ort_failure_ = (call); \
-        if (ort_failure_) \
-            return ort_failure_; \
+#define ORT_TRY(call)                                                                              \
+    do {                                                                                           \
+        OrtStatus *ort_failure_ = (call);                                                          \
+        if (ort_failure_)                                                                          \
+            return ort_failure_;                                                                   \
     } while (0)
 
-#define ORT_NEED(allocated) \
-    do { \
-        if (!(allocated)) \
-            return no_memory(); \
+#define ORT_NEED(allocated)                                                                        \
+    do {                                                                                           \
+        if (!(allocated))                                                                          \
+            return no_memory();                                                                    \
     } while (0)
 
 /* Refuses null arguments, as in GIVEN(session && out). For functions named ort_. */
-#define GIVEN(arguments) \
-    do { \
-        if (!(arguments)) \
-            return BAD_ARGUMENT("%s was given a null argument", &__func__[4]); \
+#define GIVEN(arguments)                                                                           \
+    do {                                                                                           \
+        if (!(arguments))                                                                          \
+            return BAD_ARGUMENT("%s was given a null argument", &__func__[4]);                     \
     } while (0)
 
 #endif

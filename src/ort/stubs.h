@@ -10,9 +10,11 @@
 #define STUB_NAME(name) ort_##name
 #endif
 
-#define STUB(name, answer) \
-    void *STUB_NAME(name)(void); \
-    __attribute__((weak, cold)) void *STUB_NAME(name)(void) { return answer; }
+#define STUB(name, answer)                                                                         \
+    void *STUB_NAME(name)(void);                                                                   \
+    __attribute__((weak, cold)) void *STUB_NAME(name)(void) {                                      \
+        return answer;                                                                             \
+    }
 
 #undef CALL
 #undef HINT

@@ -24,7 +24,8 @@ struct OrtTypeInfo {
     OrtTensorTypeAndShapeInfo shape; /* of the innermost tensors */
 };
 
-/* These copy the port's type, rank, dims and dim_names, which may be null. Any negative size becomes -1. */
+/* These copy the port's type, rank, dims and dim_names, which may be null. Any negative size
+ * becomes -1. */
 OrtStatus *shape_info_create(const linnet_port *port, OrtTensorTypeAndShapeInfo **out);
 OrtStatus *type_info_create(const linnet_port *port, OrtTypeInfo **out);
 linnet_port port_of_shape(const OrtTensorTypeAndShapeInfo *info);

@@ -16,12 +16,14 @@ struct OrtValue {
 /* Takes over the tensor, even on failure. */
 OrtStatus *value_adopt(linnet_tensor *t, const OrtMemoryInfo *memory, OrtValue **out);
 /* A value that owns a copy of the elements, which are in host memory at any alignment. */
-OrtStatus *value_copy(linnet_type type, const int64_t *dims, size_t rank, const void *data, OrtValue **out);
+OrtStatus *value_copy(linnet_type type, const int64_t *dims, size_t rank, const void *data,
+                      OrtValue **out);
 /* Another reference to the same elements. A lent value is copied. */
 OrtStatus *value_share(const OrtValue *value, OrtValue **out);
 
 /* These fill in a lent value, which needs no release and must not be moved. */
 void value_lend(OrtValue *value, const linnet_tensor *t, const OrtMemoryInfo *memory);
-OrtStatus *value_view(OrtValue *value, linnet_type type, const int64_t *dims, size_t rank, const void *data, const OrtMemoryInfo *memory);
+OrtStatus *value_view(OrtValue *value, linnet_type type, const int64_t *dims, size_t rank,
+                      const void *data, const OrtMemoryInfo *memory);
 
 #endif
