@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
 VENV := .venv/bin
-C_FILES = $(shell find bench cli examples include src tests -name '*.[ch]')
+C_FILES = $(shell find bench cli examples include src tests tools -name '*.[ch]')
 CUDA_FILES = $(shell find providers/cuda tests/cuda -name '*.[ch]' -o -name '*.cu*' -o -name '*.cpp')
 MAKEFLAGS += --no-print-directory
 
@@ -30,7 +30,11 @@ demo: build
 	$(VENV)/pip install --quiet --requirement $<
 	@touch $@
 
-test-tools: .venv/test.installed
+# The last release of onnx whose wheel holds its test cases as files.
+.cache/onnx-1.21: | .venv/test.installed
+	$(VENV)/pip install --quiet --no-deps --no-compile --target $@ onnx==1.21.0
+
+test-tools: .venv/test.installed .cache/onnx-1.21
 	@tools/install.sh build
 	@PYTHON=$(PYTHON) tools/install.sh test
 
@@ -60,6 +64,7 @@ test: test-builds
 	$(ASAN_PYTEST) tests/cuda
 
 test-full: test .venv/full.installed
+	@cmake --build build --target probe
 	$(VENV)/python -m pytest tests/full
 	LINNET_FULL=1 $(VENV)/python -m pytest --capture=sys tests/cuda/test_full.py
 

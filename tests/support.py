@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper, numpy_helper, parser
 
 from tools import native
 
@@ -40,6 +40,10 @@ def ort_session(model):
     options.intra_op_num_threads = 1
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     return onnxruntime.InferenceSession(source, options)
+
+
+def text_model(text, opsets='"" : 18'):
+    return parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text}")
 
 
 def command(*words, program="linnet", env=None, **options):

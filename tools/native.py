@@ -38,6 +38,9 @@ class Info(c.Structure):
         ("output_count", c.c_size_t),
         ("inputs", c.POINTER(c.POINTER(Port))),
         ("outputs", c.POINTER(c.POINTER(Port))),
+        ("unused", c.c_int64 * 12),
+        ("overridable_count", c.c_size_t),
+        ("overridables", c.POINTER(c.POINTER(Port))),
     )
 
 
@@ -169,6 +172,8 @@ class Session:
         self.output_names = [
             port.contents.name.decode() for port in info.outputs[: info.output_count]
         ]
+        defaults = [port.contents for port in info.overridables[: info.overridable_count]]
+        self.overridables = {port.name.decode(): port.type for port in defaults}
         self.output_count: int = info.output_count
         self.device: str = self.library.linnet_session_device(self.handle).decode()
 
@@ -259,6 +264,8 @@ class Session:
         """Tensors in the order of the inputs, which the caller releases."""
         ports = zip(self.input_names, self.input_types, strict=True)
         tensors = [self._copy_in(feeds[name], kind) for name, kind in ports]
+        for name, kind in self.overridables.items():
+            tensors.append(self._copy_in(feeds[name], kind) if name in feeds else c.c_void_p())
         return (c.c_void_p * len(tensors))(*tensors)
 
     def run(self, feeds: Feeds, on_step: Callable[[Step], None] | None = None) -> list[Any]:

@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper
 
 RULES = {}
-TYPES = "float double float16 bfloat16 bool string".split()
+TYPES = ["float", "double", "float16", "bfloat16", "bool", "string"]
 TYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 LOWEST, HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
 
@@ -110,9 +110,7 @@ def unary(d):
 
 
 RULES |= dict.fromkeys(
-    """Gelu HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Log Log1p Mish Neg Not Reciprocal
-    Relu Round Selu Shrink Sigmoid Sign Sin Sinh Size Softplus Softsign Sqrt Swish Tan Tanh
-    ThresholdedRelu Dropout""".split(),
+    ["Gelu", "HardSigmoid", "HardSwish", "Identity", "IsInf", "IsNaN", "LeakyRelu", "Log", "Log1p", "Mish", "Neg", "Not", "Reciprocal", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu", "Dropout"],
     RULES["Abs"],
 )
 
@@ -254,7 +252,9 @@ def gather(d):
 def reduction_for(d):
     if d.opset < 16 or d.dtype.kind in "bO":
         return "none"
-    return d.pick("none", "add", "mul", *["max", "min"] * (d.opset >= 18), *["mean"] * (d.opset > 28))
+    return d.pick(
+        "none", "add", "mul", *["max", "min"] * (d.opset >= 18), *["mean"] * (d.opset > 28)
+    )
 
 
 @rule("GatherElements Scatter ScatterElements")
@@ -299,7 +299,10 @@ def pad(d):
     x = d.data(d.shape(1, empty=mode == "constant"))
     axes = d.axes(x.ndim, 1) if d.opset >= 18 else list(range(x.ndim))
     cuts = d.pick(0, 0, 1)
-    pads = [d.int(-cuts * (x.shape[a] > 3), 4 if mode != "reflect" else x.shape[a] - 1) for a in axes * 2]
+    pads = [
+        d.int(-cuts * (x.shape[a] > 3), 4 if mode != "reflect" else x.shape[a] - 1)
+        for a in axes * 2
+    ]
     if d.opset < 11:
         return [x], {"mode": mode, "pads": pads, "value": 1.5}
     return [x, ints(pads), d.tame(), *[ints(axes)] * (d.opset >= 18)], {"mode": mode}
@@ -317,7 +320,11 @@ def center_crop_pad(d):
 def reshaping(d):
     shape = d.shape(empty=d.name != "Reshape")
     order = d.rng.permutation(len(shape)).tolist()
-    more = {"Expand": shape, "Tile": [d.int(0, 3) for _ in shape], "Reshape": [-1, *shape[1:][::-1]]}
+    more = {
+        "Expand": shape,
+        "Tile": [d.int(0, 3) for _ in shape],
+        "Reshape": [-1, *shape[1:][::-1]],
+    }
     x = d.data(d.broadcast(shape) if d.name == "Expand" else shape)
     settings = {"perm": d.pick(None, order), "start": d.int(-5, 5), "end": d.pick(None, -1, 2)}
     return [x, *([ints(more[d.name])] if d.name in more else [])], settings
@@ -381,7 +388,9 @@ def det(d):
 def per_channel(d):
     groups, training = d.int(1, 3), d.flip() * (d.opset >= 14)
     channels = groups * d.int(1, 3)
-    x = d.tame(d.int(1, 2), channels, *(d.shape(2, 2, False) if d.name == "LRN" else [7, d.int(1, 9)]))
+    x = d.tame(
+        d.int(1, 2), channels, *(d.shape(2, 2, False) if d.name == "LRN" else [7, d.int(1, 9)])
+    )
     length = groups if d.name == "GroupNormalization" and d.opset < 21 else channels
     weights = [d.uniform(0.5, 2, length) for _ in range(d.schema.min_input - 1)]
     settings = {"epsilon": 0.01, "num_groups": groups, "size": d.pick(1, 3, 5), "alpha": 0.3}
@@ -466,7 +475,13 @@ def resize(d):
     if d.opset < 11:
         return [x] + [scales] * (d.opset >= 9), {"mode": mode, "scales": scales.tolist()}
     sizes = np.where(scales == 1, x.shape, d.int(2, 12, 4))
-    forms = ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "tf_crop_and_resize"]
+    forms = [
+        "half_pixel",
+        "asymmetric",
+        "align_corners",
+        "pytorch_half_pixel",
+        "tf_crop_and_resize",
+    ]
     form = d.pick(*forms, *["half_pixel_symmetric"] * (d.opset >= 19))
     crop = floats([np.where(scales == 1, end, end + d.int(-2, 2, 4) / 8) for end in (0, 1)]).ravel()
     settings = {"mode": mode, "coordinate_transformation_mode": form, "extrapolation_value": 1.0}
@@ -495,19 +510,29 @@ def grid_sample(d):
 @rule("AffineGrid")
 def affine_grid(d):
     rank = d.int(2, 3)
-    return [d.tame(2, rank, rank + 1), ints([2, 3, *d.int(2, 5, rank)])], {"align_corners": d.flip()}
+    return [d.tame(2, rank, rank + 1), ints([2, 3, *d.int(2, 5, rank)])], {
+        "align_corners": d.flip()
+    }
 
 
 @rule("RoiAlign MaxRoiPool")
 def regions(d):
     if d.name == "MaxRoiPool":
         d.opset, d.dtype = 7, np.dtype(np.float32)  # all that a judge runs
-    x, count, pooled = d.tame(2, d.pick(1, 5), *d.int(1, 9, 2)), d.int(1, 3), d.int(1, 3, 2).tolist()
+    x, count, pooled = (
+        d.tame(2, d.pick(1, 5), *d.int(1, 9, 2)),
+        d.int(1, 3),
+        d.int(1, 3, 2).tolist(),
+    )
     corners, images = np.sort(d.uniform(-3, 12, count, 2, 2), 1).reshape(-1, 4), d.int(0, 1, count)
     settings = {"spatial_scale": d.pick(1.0, 0.5), "pooled_shape": pooled}
     if d.name == "MaxRoiPool":
         return [x, np.c_[images, corners].astype(d.dtype)], settings
-    settings |= {"output_height": pooled[0], "output_width": pooled[1], "mode": d.pick("avg", "max")}
+    settings |= {
+        "output_height": pooled[0],
+        "output_width": pooled[1],
+        "mode": d.pick("avg", "max"),
+    }
     settings["coordinate_transformation_mode"] = d.pick("half_pixel", "output_half_pixel")
     return [x, corners, images], settings | {"sampling_ratio": d.int(0, 3)}
 

@@ -57,6 +57,25 @@ def test_products_with_an_empty_axis():
     assert result(g, g.MatMul(g.input(0, 2), g.input(2))).shape == (0,)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8, np.int64])
+def test_rewrites_keep_to_types_that_they_handle(dtype):
+    g = Graph()
+    x = g.Relu(g.given(np.array([-5, 2, 7], dtype)))
+    (y,) = session(g.model(g.Clip(x, dtype(-2), dtype(3)))).run(g.feeds())
+    assert (y.dtype, y.tolist()) == (dtype, [0, 2, 3])
+
+
+@pytest.mark.parametrize("name", ["Add", "Sub", "Mul", "Div"])
+@pytest.mark.parametrize("operand", [0.0, 1.0, 2.0])
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_one_element_may_raise_the_rank(name, operand, rank):
+    g = Graph()
+    constant = np.full([1] * rank, operand or (name in ("Mul", "Div")), np.float32)
+    step, row = getattr(g, name), np.array([[1, 2, 3]], np.float32)
+    before = g.MatMul(step(g.given(np.float32(5)), constant), row)
+    check(g, before, step(g.MatMul(g.input(1), row), constant))
+
+
 def test_an_empty_batch():
     g = Graph()
     x = g.MaxPool(g.Conv(g.input("n", 2, 5, 5), g.weights(3, 2, 3, 3)), kernel_shape=[2, 2])

@@ -19,14 +19,20 @@ def noise(*shape):
 
 def one_node(name, *inputs, opset=22, constants=(), **attributes):
     g = Graph(opset)
-    operands = ["" if x is None else x if i in constants else g.given(x) for i, x in enumerate(inputs)]
+    operands = [
+        "" if x is None else x if i in constants else g.given(x) for i, x in enumerate(inputs)
+    ]
     results = getattr(g, name)(*operands, **attributes)
     return g.model(*([results] if isinstance(results, str) else results)), g.fixed
 
 
 def answers(name, *inputs, **options):
     """The first output: plain, tuned, and folded at load."""
-    for plain, constants in ((True, ()), (False, range(1, len(inputs))), (False, range(len(inputs)))):
+    for plain, constants in (
+        (True, ()),
+        (False, range(1, len(inputs))),
+        (False, range(len(inputs))),
+    ):
         model, feeds = one_node(name, *inputs, constants=constants, **options)
         yield session(model, plain=plain).run(feeds)[0]
 
@@ -55,8 +61,16 @@ def test_integer_arithmetic_keeps_all_its_bits(dtype):
     expect([[1]], "ArgMax", a, axis=1)
     expect([[big + 2]], "TopK", a, ints([1]), outputs=2)
     expect([[4 * big + 2]], "MatMul", a, b.T)
-    expect([[8 * big + 4]], "Gemm", a, b, transB=1, alpha=2.0)
-    expect([[big + 1, big + 2]], "ScatterElements", a, ints([[0]]), a[:, 1:], reduction="mean", opset=29)
+    expect([[4 * big + 4]], "Gemm", a, np.ones_like(b), transB=1, alpha=2.0)
+    expect(
+        [[big + 1, big + 2]],
+        "ScatterElements",
+        a,
+        ints([[0]]),
+        a[:, 1:],
+        reduction="mean",
+        opset=29,
+    )
 
 
 def test_integer_division_truncates():
@@ -100,7 +114,14 @@ def test_an_empty_input_still_fills_its_output(dtype):
     expect(empty(2, 3), "CenterCropPad", empty(2, 0), ints([2, 3]))
     for mode in ("linear", "nearest", "cubic"):
         grid = empty(1, 2, 2, 2)
-        expect(empty(1, 1, 2, 2), "GridSample", empty(1, 1, 0, 3), grid, mode=mode, padding_mode="border")
+        expect(
+            empty(1, 1, 2, 2),
+            "GridSample",
+            empty(1, 1, 0, 3),
+            grid,
+            mode=mode,
+            padding_mode="border",
+        )
     expect(empty(1, 1, 1, 1), "RoiAlign", empty(1, 1, 0, 0), empty(1, 4) + 1, ints([0]))
     expect(empty(0), "Unique", empty(0, 3))
     expect(0, "SoftmaxCrossEntropyLoss", empty(0, 3), ints([]), reduction="sum")
@@ -176,7 +197,9 @@ def test_wild_coordinates_read_nothing_outside():
     grid = np.stack(np.meshgrid(wild, wild), -1)[None]
     for mode in ("linear", "nearest", "cubic"):
         for padding, value in (("zeros", 0), ("border", 1), ("reflection", 1)):
-            expect(np.full((1, 4, 5, 5), value), "GridSample", x, grid, mode=mode, padding_mode=padding)
+            expect(
+                np.full((1, 4, 5, 5), value), "GridSample", x, grid, mode=mode, padding_mode=padding
+            )
     regions = np.stack(np.meshgrid(*[wild] * 4), -1).reshape(-1, 4)
     for ratio in (0, 2):
         for got in answers("RoiAlign", x, regions, ints([0] * len(regions)), sampling_ratio=ratio):
@@ -211,7 +234,12 @@ REFUSED = [
     ("ratio is 1", "Dropout", (IMAGE, floats(1), np.array(True)), {}),
     ("finite", "Multinomial", (floats([[-np.inf, np.nan]]),), {}),
     ("int32 is not supported", "RandomNormalLike", (IMAGE,), {"dtype": 6}),
-    ("needs a region", "Resize", (noise(4), None, floats([2])), {"coordinate_transformation_mode": "tf_crop_and_resize"}),
+    (
+        "needs a region",
+        "Resize",
+        (noise(4), None, floats([2])),
+        {"coordinate_transformation_mode": "tf_crop_and_resize"},
+    ),
 ]
 
 
@@ -298,8 +326,12 @@ def large_uses(g):
     for scales in ([1, 1, 2, 2.5], [1, 1.5, 3, 1]):
         yield from (g.Resize(image, "", floats(scales), mode=m) for m in ("nearest", "cubic"))
     grid = g.given(noise(2, 19, 31, 2))
-    yield from (g.GridSample(image, grid, padding_mode=m) for m in ("zeros", "border", "reflection"))
-    yield g.RoiAlign(image, abs(noise(30, 4)) * 9, ints([0, 1] * 15), output_height=4, output_width=3)
+    yield from (
+        g.GridSample(image, grid, padding_mode=m) for m in ("zeros", "border", "reflection")
+    )
+    yield g.RoiAlign(
+        image, abs(noise(30, 4)) * 9, ints([0, 1] * 15), output_height=4, output_width=3
+    )
     offsets = g.given(noise(2, 36, 19, 21))
     yield g.DeformConv(image, noise(20, 38, 3, 3), offsets, noise(20), offset_group=2)
     yield g.STFT(g.given(noise(2, 3000, 1)), 50, noise(400))

@@ -115,7 +115,7 @@ def test_products_of_16_bit_floats(isa):
 
     x = g.Conv(g.given(whole(2, 3, 6, 7)), whole(4, 3, 3, 3), whole(4))
     y = g.Gemm(g.Flatten(g.MatMul(x, g.given(whole(5, 9)))), whole(144, 3), whole(3))
-    assert agree(g, x, y, isa=isa).count("Cast") >= 6
+    assert agree(g, x, y, isa=isa).count("Cast") == 4  # only the inputs and outputs
 
 
 @pytest.mark.parametrize("opset", [18, 21])

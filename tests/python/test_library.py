@@ -5,9 +5,11 @@ import re
 import socket
 import subprocess
 
+import onnx
 import pytest
 
-from tests.support import command
+from tests.support import command, text_model
+from tools import operator_table
 from tools.native import BUILD, ROOT
 
 DIGITS = ROOT / "examples/digits.onnx"
@@ -20,7 +22,8 @@ def output_of(*words, **options):
 @pytest.mark.release_only
 @pytest.mark.parametrize(("name", "flags"), [("liblinnet.so", "-Dj"), ("liblinnet.a", "-gj")])
 def test_exactly_the_header_s_functions_are_exported(name, flags):
-    headers = (ROOT / "include/linnet/linnet.h").read_text()
+    public = [path for path in (ROOT / "include/linnet").iterdir() if path.name != "provider.h"]
+    headers = "".join(path.read_text() for path in public)
     declared = set(re.findall(r"^LINNET_API [^(]*\b(linnet_\w+)\(", headers, re.M))
     assert set(output_of("nm", flags, "--defined-only", BUILD / name).split()) == declared
 
@@ -36,11 +39,27 @@ def test_the_library_needs_only_the_c_runtime():
 @pytest.mark.parametrize("compiler", ["cc -std=c99 -xc", "c++ -std=c++11 -xc++"])
 def test_the_readme_s_program_as_c_and_as_cpp(tmp_path, compiler):
     source = re.search(r"```c\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    source += "#include <linnet/provider.h>\n"
+    source += "#include <linnet/operator.h>\n"
     flags = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{ROOT}/include", "-o", tmp_path / "a"]
     libraries = ["-xnone", BUILD / "liblinnet.a", "-lm", "-pthread"]
     output_of(*compiler.split(), *flags, "-", *libraries, input=source)
     assert 0 < float(output_of(tmp_path / "a", cwd=ROOT)) < 1
+
+
+@pytest.mark.release_only
+def test_the_manual_lists_the_operators_that_there_are():
+    assert operator_table.PAGE.read_text() == operator_table.page()
+
+
+@pytest.mark.release_only
+def test_the_manual_s_custom_operator(tmp_path):
+    source = re.search(r"```c\n(.*?)```", (ROOT / "docs/custom-operators.md").read_text(), re.S)[1]
+    flags = ["-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include", "-o", tmp_path / "a"]
+    libraries = ["-xnone", BUILD / "liblinnet.a", "-lm", "-pthread"]
+    output_of("cc", "-xc", *flags, "-", *libraries, input=source)
+    body = "g (float[n] x) => (float[n] y) { p = Neg (x) y = my.Reverse (p) }"
+    onnx.save(text_model(body, '"" : 18, "my" : 1'), tmp_path / "model.onnx")
+    assert output_of(tmp_path / "a", cwd=tmp_path) == "-3 -2 -1\n"
 
 
 def test_the_digit_example():

@@ -3,14 +3,10 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper, parser
+from onnx import TensorProto, helper, numpy_helper
 
-from tests.support import Graph, assert_close, command, ort_session, session
+from tests.support import Graph, assert_close, command, ort_session, session, text_model
 from tools import native
-
-
-def text_model(text, opsets='"" : 18'):
-    return parser.parse_model(f"<ir_version: 10, opset_import: [{opsets}]> {text}")
 
 
 def small():
@@ -154,7 +150,7 @@ def test_invalid_graphs(body, message):
 
 def test_all_that_is_missing_is_listed_at_once(tmp_path):
     model = text_model(
-        """g (float[2] x, bool c, string s) => (float[2] y) {
+        """g (float[2] x, bool c, complex64 s) => (float[2] y) {
             a = vendor.Magic (x)
             b = Relu <flavour = 1> (x)
             y = If (c) <then_branch = t () => (float[2] p) { p = Hidden (a) },
@@ -164,7 +160,7 @@ def test_all_that_is_missing_is_listed_at_once(tmp_path):
     )
     onnx.save(model, tmp_path / "m.onnx")
     listing = command("inspect", tmp_path / "m.onnx").stdout.partition("Unsupported")[2]
-    for missing in ["vendor.Magic (opset 3)", "'flavour'", "operator If", "Hidden", "type string"]:
+    for missing in ["vendor.Magic (opset 3)", "'flavour'", "Hidden", "type complex64"]:
         assert missing in refusal(model)
         assert missing in listing
 

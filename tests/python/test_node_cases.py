@@ -1,4 +1,5 @@
-"""ONNX's own cases for single operators. Those that do not pass are in known_failures.txt."""
+"""ONNX's own cases: the newest release's, which it generates, and the files that 1.21 shipped.
+Those that do not pass are in known_failures.txt."""
 
 import re
 import warnings
@@ -18,12 +19,19 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     CASES = node.collect_testcases()
 
+STORED = native.ROOT / ".cache/onnx-1.21/onnx/backend/test/data"
+STORED_KINDS = ("node", "pytorch-converted", "pytorch-operator", "simple")
+FOLDERS = [folder for kind in STORED_KINDS for folder in sorted(STORED.glob(f"{kind}/test_*"))]
+MISSING = pytest.param(None, marks=pytest.mark.skip("`make test` installs onnx 1.21's cases"))
+
 LINES = Path(__file__).with_name("known_failures.txt").read_text().splitlines()
 KNOWN = [line.split("\t") for line in LINES if not line.startswith("#")]
 
 
 def known_failure(name):
-    matches = (entry[1:] for entry in KNOWN if re.fullmatch(f"test_(?:{entry[0]})", name))
+    """The name starts with its release and a colon."""
+    names = name.replace("test_", "", 1), name.partition("test_")[2]
+    matches = (entry[1:] for entry in KNOWN if any(re.fullmatch(entry[0], n) for n in names))
     return next(matches, (None, None))
 
 
@@ -58,11 +66,11 @@ def assert_matches(got, expected, rtol, atol, values=True):
 def run_case(name, model, data_sets, request, plain=False, rtol=1e-3, atol=1e-7):
     kind, reason = known_failure(name)
     if kind == "refused":
-        with pytest.raises(native.LinnetError, match=model.graph.node[0].op_type) as refusal:
+        with pytest.raises(native.LinnetError, match=model.graph.node[-1].op_type) as refusal:
             session(model)
         assert refusal.value.code == native.UNSUPPORTED
         pytest.xfail(reason)
-    if kind == "disputed":
+    if kind == "disputed" or (kind == "rounded" and plain):
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     ours = session(model, plain=plain, threads=1)
     for inputs, outputs in data_sets:
@@ -79,4 +87,33 @@ def run_case(name, model, data_sets, request, plain=False, rtol=1e-3, atol=1e-7)
 @pytest.mark.parametrize("plain", [False, True], ids=["tuned", "plain"])
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node_case(case, plain, request):
-    run_case(case.name, case.model, case.data_sets, request, plain, case.rtol, case.atol)
+    run_case(
+        f"newest:{case.name}", case.model, case.data_sets, request, plain, case.rtol, case.atol
+    )
+
+
+def read_value(path, port):
+    kinds = {
+        "tensor_type": (onnx.TensorProto, numpy_helper.to_array),
+        "sequence_type": (onnx.SequenceProto, numpy_helper.to_list),
+        "optional_type": (onnx.OptionalProto, numpy_helper.to_optional),
+    }
+    message, convert = kinds[port.type.WhichOneof("value")]
+    return convert(message.FromString(path.read_bytes()))
+
+
+def read_data_set(folder, graph):
+    constants = {constant.name for constant in graph.initializer}
+    sides = {"input": [x for x in graph.input if x.name not in constants], "output": graph.output}
+    return [
+        [read_value(folder / f"{side}_{i}.pb", port) for i, port in enumerate(ports)]
+        for side, ports in sides.items()
+    ]
+
+
+@pytest.mark.parametrize("folder", FOLDERS or [MISSING], ids=lambda path: path and path.name)
+def test_stored_case(folder, request):
+    model = onnx.load(folder / "model.onnx")
+    data_sets = [read_data_set(part, model.graph) for part in folder.glob("test_data_set_*")]
+    assert data_sets
+    run_case(f"1.21:{folder.name}", model, data_sets, request)

@@ -61,7 +61,9 @@ def type_of(port, types):
 def test_the_table_accepts_all_that_a_schema_allows(name, opset):
     schema = onnx.defs.get_schema(name, opset)
     settings = {
-        key: helper.get_attribute_value(a.default_value) if a.default_value.type else BY_KIND[a.type]
+        key: helper.get_attribute_value(a.default_value)
+        if a.default_value.type
+        else BY_KIND[a.type]
         for key, a in schema.attributes.items()
     }
     settings |= {k: v for k, v in SETTINGS.get(name, {"pads": [0, 0]}).items() if k in settings}

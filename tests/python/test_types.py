@@ -11,10 +11,9 @@ from onnx.reference import ReferenceEvaluator
 from tests.support import ISAS, Graph, assert_close, check, session
 from tools import native
 
-COMMON = "float32 float64 float16 bfloat16 bool uint8 int8 int16 int32 int64 uint32".split()
-SMALL_FLOATS = """float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz float4_e2m1fn
-    float6_e2m3fn float6_e3m2fn""".split()
-PACKED = "int4 uint4 int2 uint2 float4_e2m1fn float6_e2m3fn".split()
+COMMON = ["float32", "float64", "float16", "bfloat16", "bool", "uint8", "int8", "int16", "int32", "int64", "uint32"]
+SMALL_FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"]
+PACKED = ["int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float6_e2m3fn"]
 
 
 def number_of(dtype):
@@ -117,7 +116,7 @@ SHAPES = [
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint8", "bool"])
 def test_tuned_typed_loops_equal_plain_ones(dtype, isa):
-    names = "Add Sub Mul Max Min Equal Less Greater LessOrEqual GreaterOrEqual".split()
+    names = ["Add", "Sub", "Mul", "Max", "Min", "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"]
     for shapes in SHAPES:
         g = Graph()
         pool = awkward(dtype, g.rng)[1090:1120]
@@ -145,7 +144,7 @@ def test_products_of_wide_types(dtype):
 def test_rarer_functions(isa):
     g = Graph()
     x = g.given(np.array([*g.random(50, scale=4), 0, 0.5, -1.5, 2.5, np.inf], np.float32))
-    names = "Sin Cos Log Softplus Softsign Floor Ceil Round Sign Selu".split()
+    names = ["Sin", "Cos", "Log", "Softplus", "Softsign", "Floor", "Ceil", "Round", "Sign", "Selu"]
     outputs = [getattr(g, name)(x) for name in names]
     outputs += [getattr(g, name)(x, alpha=0.7) for name in ("Elu", "Celu", "ThresholdedRelu")]
     model = g.model(*outputs, g.Mish(x), *(g.Pow(x, power) for power in (3.0, 0.5, -2.0, 0.0)))

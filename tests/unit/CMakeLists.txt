@@ -1,7 +1,7 @@
 find_library(CMOCKA cmocka REQUIRED)
 
 # The tests link the objects, since the libraries hide their inner functions.
-add_library(test_support STATIC support.c models.c ${linnet_objects})
+add_library(test_support STATIC support.c models.c writer.c ${linnet_objects})
 target_include_directories(test_support PUBLIC ../../include ../../src)
 target_link_libraries(test_support PUBLIC ${CMOCKA} ${system_libraries})
 target_compile_definitions(test_support PUBLIC
@@ -25,3 +25,7 @@ if(TARGET linnet_cuda AND LINNET_CUDA_PREBUILT)
   set_tests_properties(test_provider_cuda PROPERTIES SKIP_RETURN_CODE 77
     ENVIRONMENT "LD_LIBRARY_PATH=${LINNET_CUDA_PREBUILT}/cuda/standin;STANDIN_CHECK_EXIT=1")
 endif()
+
+add_executable(list_operators ../../tools/list_operators.c ${linnet_objects})
+target_include_directories(list_operators PRIVATE ../../include ../../src)
+target_link_libraries(list_operators PRIVATE ${system_libraries})

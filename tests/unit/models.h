@@ -3,9 +3,7 @@
 #ifndef LINNET_TESTS_MODELS_H
 #define LINNET_TESTS_MODELS_H
 
-#include "support.h"
-
-enum { WIDTH = 96 };
+#include "writer.h"
 
 linnet_model *layered_model(bool with_softmax);
 /* Takes the options' size as set. */

@@ -89,7 +89,7 @@ static void bad_arguments_are_errors(void **state) {
                  LINNET_INVALID_ARGUMENT, "negative");
     assert_fails(linnet_tensor_create(LINNET_INT8, (int64_t[]){1LL << 32, 0, 1LL << 32}, 3, &t),
                  LINNET_INVALID_ARGUMENT, "too large");
-    assert_fails(linnet_tensor_create((linnet_type)8, NULL, 0, &t), LINNET_UNSUPPORTED, "string");
+    assert_fails(linnet_tensor_create((linnet_type)14, NULL, 0, &t), LINNET_UNSUPPORTED, "complex");
     assert_fails(linnet_tensor_wrap(LINNET_FLOAT32, NULL, 0, NULL, &t), LINNET_INVALID_ARGUMENT,
                  "null");
     assert_fails(linnet_tensor_wrap(LINNET_FLOAT32, NULL, 0, (char *)data + 1, &t),

@@ -1,0 +1,115 @@
+/* Strings, containers, and data that is handed over at load. */
+#include "models.h"
+
+#include <string.h>
+
+static void strings_are_copied_whole(void **state) {
+    linnet_tensor *t, *numbers = layered_input(1);
+    assert_ok(linnet_tensor_create(LINNET_STRING, (int64_t[]){2}, 1, &t));
+    char text[] = "a\0b";
+    assert_ok(linnet_tensor_set_string(t, 1, text, 3));
+    text[2] = 'c';
+    size_t size;
+    assert_memory_equal(linnet_tensor_string(t, 1, &size), "a\0b", 4);
+    assert_int_equal(size, 3);
+    assert_string_equal(linnet_tensor_string(t, 0, NULL), "");
+    assert_null(linnet_tensor_string(t, 2, NULL));
+    assert_null(linnet_tensor_string(numbers, 0, NULL));
+    assert_fails(linnet_tensor_set_string(t, 2, "x", 1), LINNET_INVALID_ARGUMENT, "");
+    assert_fails(linnet_tensor_set_string(numbers, 0, "x", 1), LINNET_INVALID_ARGUMENT, "");
+    linnet_tensor_release(t);
+    linnet_tensor_release(numbers);
+    (void)state;
+}
+
+static void containers_copy_and_check_their_items(void **state) {
+    linnet_tensor *items[] = {layered_input(1), layered_input(3)}, *c, *expected = layered_input(3);
+    const linnet_tensor *const *given = (const linnet_tensor *const *)items;
+    const linnet_type wrong[] = {LINNET_SEQUENCE_OF(LINNET_INT64), LINNET_FLOAT32,
+                                 LINNET_OPTIONAL_OF(LINNET_FLOAT32),
+                                 LINNET_MAP_OF(LINNET_INT64, LINNET_FLOAT32)};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        assert_fails(linnet_container_create(wrong[i], given, 2, &c), LINNET_INVALID_ARGUMENT, "");
+    assert_ok(linnet_container_create(LINNET_SEQUENCE_OF(LINNET_FLOAT32), given, 2, &c));
+    linnet_tensor_release(items[0]);
+    linnet_tensor_release(items[1]);
+    assert_int_equal(linnet_container_count(c), 2);
+    assert_same_tensor(linnet_container_item(c, 1), expected);
+    assert_null(linnet_container_item(c, 2));
+    assert_int_equal(linnet_container_count(expected), 0);
+    linnet_tensor_release(c);
+    linnet_tensor_release(expected);
+    (void)state;
+}
+
+/* y = x + b, where b is in the external file "part". */
+static linnet_status *load_sum(linnet_load_options options, linnet_model **model) {
+    message *m = begin_model();
+    put_node(m, "Add", "xb", "y");
+    size_t b = begin_field(m, 5);
+    put_number(m, 1, WIDTH);
+    put_number(m, 2, LINNET_FLOAT32);
+    put_text(m, 8, "b");
+    put_number(m, 14, 1);
+    size_t entry = begin_field(m, 13);
+    put_text(m, 1, "location");
+    put_text(m, 2, "part");
+    end_field(m, entry);
+    end_field(m, b);
+    put_port(m, INPUT_PORT, "x");
+    put_port(m, OUTPUT_PORT, "y");
+    options.size = sizeof options;
+    return load_written(m, &options, model);
+}
+
+/* Spoils `b` after loading, which must have copied it. */
+static void assert_doubles(linnet_load_options options, float *b) {
+    linnet_tensor *x = layered_input(1), *y = NULL;
+    memcpy(b, linnet_tensor_data(x), WIDTH * sizeof *b);
+    linnet_model *model;
+    linnet_session *session;
+    assert_ok(load_sum(options, &model));
+    memset(b, 0, WIDTH * sizeof *b);
+    assert_ok(linnet_session_create(model, NULL, &session));
+    assert_ok(linnet_session_run(session, &x, 1, &y, 1));
+    for (size_t i = 0; i < WIDTH; i++)
+        assert_near(real_at(&y->view, i), 2 * real_at(&x->view, i), 0);
+    linnet_tensor_release(x);
+    linnet_tensor_release(y);
+    linnet_session_release(session);
+    linnet_model_release(model);
+}
+
+static void external_data_may_be_in_memory(void **state) {
+    float b[WIDTH];
+    linnet_named_bytes file = {"part", b, sizeof b};
+    linnet_load_options options = {.external_files = &file, .external_file_count = 1};
+    assert_doubles(options, b);
+    file.size--;
+    linnet_model *model;
+    assert_fails(load_sum(options, &model), LINNET_INVALID_FILE, "part");
+    (void)state;
+}
+
+static void tensors_may_stand_in_for_initializers(void **state) {
+    float b[WIDTH];
+    linnet_tensor *right, *wrong = layered_input(1);
+    assert_ok(linnet_tensor_wrap(LINNET_FLOAT32, (int64_t[]){WIDTH}, 1, b, &right));
+    linnet_named_tensor constants[] = {{"unknown", wrong}, {"b", right}};
+    linnet_load_options options = {.constants = constants, .constant_count = 2};
+    assert_doubles(options, b);
+    constants[1].tensor = wrong;
+    linnet_model *model;
+    assert_fails(load_sum(options, &model), LINNET_INVALID_ARGUMENT, "'b'");
+    linnet_tensor_release(right);
+    linnet_tensor_release(wrong);
+    (void)state;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(strings_are_copied_whole),
+                                       cmocka_unit_test(containers_copy_and_check_their_items),
+                                       cmocka_unit_test(external_data_may_be_in_memory),
+                                       cmocka_unit_test(tensors_may_stand_in_for_initializers)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
