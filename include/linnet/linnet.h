@@ -268,7 +268,8 @@ LINNET_API void linnet_env_release(linnet_env *env);
 typedef struct linnet_provider_handle linnet_provider_handle;
 
 /* Loads a provider's library, ahead of those on LINNET_PROVIDER_PATH and in `providers` beside
- * Linnet's own. `handle` may be null. The library is unloaded when nothing needs it any more. */
+ * Linnet's own. `handle` may be null. The library is unloaded when nothing needs it any more. It
+ * may also be a plugin for ONNX Runtime: see docs/plugins.md. */
 LINNET_API linnet_status *linnet_env_register_provider(linnet_env *env, const char *path,
                                                        linnet_provider_handle **handle);
 /* Hides the provider from later sessions. What already uses it keeps working. */
@@ -442,12 +443,17 @@ typedef struct linnet_options {
     /* The caller's own operators: see linnet/operator.h. */
     const struct linnet_operator *const *operators;
     size_t operator_count;
+
+    /* Saves the model as it was compiled: see linnet/save.h. */
+    const struct linnet_save_options *save;
+    /* Passed to providers that the caller added itself. It must outlive the session. */
+    void *provider_context;
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0                                                        \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL                                            \
     }
 
 /* `options` may be null. */

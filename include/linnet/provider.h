@@ -9,6 +9,7 @@
 #define LINNET_PROVIDER_H
 
 #include <linnet/linnet.h>
+#include <linnet/save.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -118,7 +119,44 @@ typedef struct linnet_compile_options {
     const linnet_property *options;
     size_t option_count;
     const char *cache_folder; /* the environment's, which may not exist yet; "" for none */
+    const linnet_info *model;
+    const char *model_path;          /* "" for a model in memory */
+    const linnet_save_options *save; /* null unless the model will be saved */
+    void *context;                   /* the `provider_context` of linnet_options */
 } linnet_compile_options;
+
+/* ---- A compiler: for a provider that draws its own parts, and keeps state for a session ---- */
+
+/* As linnet_claim_sink. The nodes that are taken with one `group`, a number below the graph's count
+ * of nodes, become exactly one part. No path may leave a group and come back to it. */
+typedef void linnet_group_sink(void *context, size_t node, size_t group, const char *reason);
+
+/* Nodes, in order, that stand for a part in a saved model. Their values go by name. */
+typedef struct linnet_saved_part {
+    size_t size;
+    size_t node_count; /* with none, the part's own nodes are saved */
+    const linnet_node *const *nodes;
+    size_t property_count;
+    const linnet_property *properties; /* for the model */
+} linnet_saved_part;
+
+/* It lives while a session is being made, and its executables live on. */
+typedef struct linnet_compiler linnet_compiler;
+struct linnet_compiler {
+    size_t size;
+    void (*destroy)(linnet_compiler *self);
+    /* Called once. Only nodes whose entry of `offered` is not 0 may be taken. The graph lasts as
+     * long as the compiler. Its values' names are unique, and each DequantizeLinear has one reader.
+     */
+    linnet_status *(*claim)(linnet_compiler *self, const linnet_graph *graph,
+                            const unsigned char *offered, linnet_group_sink *answer, void *context);
+    /* `part` holds the group's nodes. A group may be asked for more than once. */
+    linnet_status *(*compile)(linnet_compiler *self, size_t group, const linnet_graph *part,
+                              const linnet_compile_options *options,
+                              linnet_executable **executable);
+    /* May be null. What it gives lasts as long as the compiler. */
+    linnet_status *(*save)(linnet_compiler *self, size_t group, linnet_saved_part *saved);
+};
 
 /* ---- The provider ---- */
 
@@ -171,7 +209,20 @@ struct linnet_provider {
 
     /* May be null. The device has been idle: give back what the driver holds in reserve. */
     void (*trim)(linnet_provider *self, size_t device);
+
+    /* May be null. Takes the place of `claim` and `compile`. The options have no allocators yet. */
+    linnet_status *(*open_compiler)(linnet_provider *self, size_t device,
+                                    const linnet_compile_options *options,
+                                    linnet_compiler **compiler);
+    /* Not 0: device addresses may be handles, so Linnet neither pools them nor adds offsets. Such a
+     * provider's devices have no pinned memory. */
+    int opaque_memory;
 };
+
+/* Adds a provider that is part of the caller's program, as linnet_env_register_provider would. It
+ * is destroyed even on failure. It makes its statuses with linnet_status_create. */
+LINNET_API linnet_status *linnet_env_add_provider(linnet_env *env, linnet_provider *provider,
+                                                  linnet_provider_handle **handle);
 
 /* What a provider's library defines. It is called once for each environment that loads it. */
 LINNET_API linnet_status *linnet_provider_create(const linnet_host *host,

@@ -242,7 +242,8 @@ linnet_status *allocator_create(const linnet_allocator_options *o, device *d, id
     a->device = o->kind == LINNET_HOST_MEMORY ? NULL : device_retain(d);
     if (o->source)
         a->source = *o->source;
-    a->pools = o->strategy == LINNET_ARENA;
+    a->pools =
+        o->strategy == LINNET_ARENA && !(a->device && a->device->provider->api.opaque_memory);
     a->doubles = o->growth == LINNET_GROW_DOUBLING;
     a->first_chunk = round_up(
         o->first_chunk ? min_size(o->first_chunk, SIZE_CEILING) : USUAL_FIRST_CHUNK, ARENA_UNIT);

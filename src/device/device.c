@@ -35,6 +35,10 @@ void device_array_free(device_array *array) {
     *array = (device_array){0};
 }
 
+static bool is_the_cpu(const device *d) {
+    return strcmp(d->provider->api.name, "cpu") == 0;
+}
+
 /* Nothing of the provider's is kept, so it may free its strings as soon as the call returns. */
 static linnet_status *copy_description(device *d, const linnet_device *given) {
     const linnet_provider *api = &d->provider->api;
@@ -47,9 +51,8 @@ static linnet_status *copy_description(device *d, const linnet_device *given) {
                           "it lists a device with memory, but cannot allocate, free and copy");
     info->size = sizeof *info;
     NEED(info->provider = region_text(&d->memory, api->name));
-    NEED(info->name = d->provider->library
-                          ? region_format(&d->memory, "%s:%zu", api->name, d->index)
-                          : info->provider);
+    NEED(info->name = !is_the_cpu(d) ? region_format(&d->memory, "%s:%zu", api->name, d->index)
+                                     : info->provider);
     NEED(info->vendor = region_text(&d->memory, info->vendor));
     NEED(info->model = region_text(&d->memory, info->model));
     linnet_property *p = region_copy(&d->memory, info->properties, info->property_count, sizeof *p);
@@ -124,6 +127,6 @@ linnet_status *device_finish(const device *d) {
 }
 
 linnet_status *device_failure(const device *d, linnet_status *status) {
-    return status && d && d->provider->library ? status_within(status, "device %s", d->info.name)
-                                               : status;
+    return status && d && !is_the_cpu(d) ? status_within(status, "device %s", d->info.name)
+                                         : status;
 }

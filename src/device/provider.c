@@ -43,8 +43,9 @@ static linnet_status *check_provider(provider_handle *p) {
                            version < LINNET_PROVIDER_VERSION ? "old" : "new", version,
                            LINNET_PROVIDER_VERSION);
     const linnet_provider *api = memcpy(&p->api, p->self, min_size(p->self->size, sizeof p->api));
-    if (!api->destroy || !api->list_devices || !api->claim || !api->compile ||
-        !api->queued != !api->finished || !api->queued != !api->wait)
+    if (!api->destroy || !api->list_devices ||
+        (!api->open_compiler && (!api->claim || !api->compile)) || !api->queued != !api->finished ||
+        !api->queued != !api->wait)
         return status_new(LINNET_DEVICE_ERROR, "it lacks a function that is required");
     if (!api->name || !*api->name ||
         api->name[strspn(api->name, "abcdefghijklmnopqrstuvwxyz0123456789-_")])
@@ -69,6 +70,29 @@ linnet_status *provider_adopt(linnet_provider *provider, void *library, provider
     return status;
 }
 
+/* Plugins call ONNX Runtime's ABI, so their host is the library that offers it. */
+static linnet_status *load_plugin(const char *path, provider_handle **out) {
+    typedef linnet_status *opener(const linnet_host *, const char *, linnet_provider **);
+    region memory = {0};
+    const char *own = library_own_folder(&memory),
+               *file = own ? region_format(&memory, "%s/ort/libonnxruntime.so.1", own) : NULL;
+    void *library = NULL;
+    linnet_status *status = file ? library_open(file, &library) : status_no_memory();
+    opener *open = status ? NULL : (opener *)library_find(library, "linnet_plugin_open");
+    if (file && !open)
+        status =
+            status_within(status ? status : status_new(LINNET_INVALID_FILE, "it is not Linnet's"),
+                          "this is a plugin for ONNX Runtime, and those need %s", file);
+    region_free(&memory);
+    linnet_provider *provider = NULL;
+    if (open)
+        status = open(&host, path, &provider);
+    if (open && !status)
+        return provider_adopt(provider, library, out);
+    library_close(library);
+    return status;
+}
+
 linnet_status *provider_load(const char *path, provider_handle **out) {
     typedef linnet_status *creator(const linnet_host *, linnet_provider **);
     void *library;
@@ -79,9 +103,12 @@ linnet_status *provider_load(const char *path, provider_handle **out) {
     linnet_status *status = create ? create(&host, &provider) : NULL;
     if (!status && provider)
         return provider_adopt(provider, library, out);
+    if (!create && library_find(library, "CreateEpFactories"))
+        status = load_plugin(path, out);
+    else if (!status)
+        status = status_new(LINNET_INVALID_FILE,
+                            "this is not a Linnet provider: linnet_provider_create %s",
+                            create ? "gave nothing" : "is missing");
     library_close(library);
-    return status ? status
-                  : status_new(LINNET_INVALID_FILE,
-                               "this is not a Linnet provider: linnet_provider_create %s",
-                               create ? "gave nothing" : "is missing");
+    return status;
 }

@@ -121,7 +121,8 @@ static linnet_status *bind_attributes(region *memory, const node *n, const attri
     for (size_t i = 0; i < n->attribute_count; i++) {
         const char *name = n->attributes[i].name;
         const attribute_spec *spec = specs;
-        while (spec && spec->name && strcmp(spec->name, name) != 0)
+        /* A spec named "*" stands for any other attribute. */
+        while (spec && spec->name && strcmp(spec->name, name) != 0 && *spec->name != '*')
             spec++;
         /* Any other attribute may change the meaning. Tools keep private notes under "__". */
         if (find_attribute(n, name) != &n->attributes[i])

@@ -92,19 +92,12 @@ static linnet_status *search_libraries(linnet_env *env) {
     return NULL;
 }
 
-linnet_status *linnet_env_register_provider(linnet_env *env, const char *path,
-                                            provider_handle **out) {
-    if (out)
-        *out = NULL;
-    if (!env || !path)
-        return INVALID("the environment or the path is null");
-    provider_handle *p;
-    linnet_status *status = provider_load(path, &p);
-    if (status)
-        return status_within(status, "%s", path);
+/* Takes over `p`. */
+static linnet_status *add_in_front(linnet_env *env, provider_handle *p, provider_handle **out) {
+    linnet_status *status;
     pthread_mutex_lock(&env->lock);
     if (is_name_taken(env, p->api.name)) {
-        status = INVALID("%s: a provider named '%s' is already there", path, p->api.name);
+        status = INVALID("a provider named '%s' is already there", p->api.name);
     } else {
         ref_retain(&p->references);
         status = add_entry(env, (provider_entry){.name = p->api.name, .provider = p}, true);
@@ -115,6 +108,33 @@ linnet_status *linnet_env_register_provider(linnet_env *env, const char *path,
     else
         linnet_provider_handle_release(p);
     return status;
+}
+
+linnet_status *linnet_env_register_provider(linnet_env *env, const char *path,
+                                            provider_handle **out) {
+    if (out)
+        *out = NULL;
+    if (!env || !path)
+        return INVALID("the environment or the path is null");
+    provider_handle *p;
+    linnet_status *status = provider_load(path, &p);
+    if (!status)
+        status = add_in_front(env, p, out);
+    return status ? status_within(status, "%s", path) : status;
+}
+
+linnet_status *linnet_env_add_provider(linnet_env *env, linnet_provider *provider,
+                                       provider_handle **out) {
+    if (out)
+        *out = NULL;
+    if (!provider)
+        return INVALID("the provider is null");
+    provider_handle *p;
+    TRY(provider_adopt(provider, NULL, &p));
+    if (env)
+        return add_in_front(env, p, out);
+    linnet_provider_handle_release(p);
+    return INVALID("the environment is null");
 }
 
 void linnet_env_unregister_provider(linnet_env *env, provider_handle *p) {

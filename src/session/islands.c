@@ -1,5 +1,6 @@
 /* Weighs the work of each island, a connected group of one part's nodes, against its copies. Both
- * are in floating-point operations of the CPU, and only their order of magnitude matters. */
+ * are in floating-point operations of the CPU, and only their order of magnitude matters. A
+ * compiler's groups are its own choice, and are not weighed. */
 #include "session/partition.h"
 
 #include <math.h>
@@ -99,7 +100,7 @@ linnet_status *decline_small_islands(partition *p, bool *changed) {
                 islands[root_of(islands, n->inputs[i]->producer->mark)].parent = index;
     }
     for (size_t index = 0; index < count; index++)
-        if (p->device_of[index] != p->cpu)
+        if (p->device_of[index] != p->cpu && !p->compilers[p->device_of[index]])
             weigh_node(p, p->all.nodes[index], islands, counted);
     for (size_t index = 0; index < count; index++) {
         const island *own = &islands[root_of(islands, index)];

@@ -31,6 +31,7 @@ static linnet_status *fill_model(linnet_model *model, tensor_source *source, spa
     NEED(facts);
     atomic_init(&facts->references, 1);
     NEED(facts->origin = region_string(&facts->memory, origin, strlen(origin)));
+    facts->is_file = source->given->path != NULL;
     model->file = (model_file){&facts->info, &facts->memory};
     TRY(read_model(source, bytes, &model->file));
     return survey_model(&model->file);

@@ -5,11 +5,10 @@
 
 #include <string.h>
 
-#define NONE SIZE_MAX
-
 typedef struct {
     partition *p;
     const char **reasons;
+    size_t *groups;
     bool out_of_memory;
 } claim_context;
 
@@ -19,6 +18,14 @@ static void record_claim(void *context, size_t index, const char *reason) {
         return;
     c->reasons[index] = reason ? region_text(&c->p->memory, reason) : NULL;
     c->out_of_memory |= reason && !c->reasons[index];
+}
+
+static void record_group(void *context, size_t index, size_t group, const char *reason) {
+    claim_context *c = context;
+    if (index >= c->p->all.node_count || (!reason && group >= c->p->all.node_count))
+        return;
+    c->groups[index] = group;
+    record_claim(context, index, reason);
 }
 
 linnet_status *partition_exclude(partition *p, size_t number, linnet_status *failure,
@@ -50,14 +57,45 @@ static bool needs_cpu(const node *n) {
            holds_objects(n->outputs, n->output_count);
 }
 
-static linnet_status *ask_device(partition *p, const linnet_graph *view, size_t number) {
+static bool is_wanted_earlier(const partition *p, size_t number, size_t index) {
+    for (size_t earlier = 0; earlier < number; earlier++)
+        if (!p->declined[earlier][index])
+            return true;
+    return false;
+}
+
+/* A group must stay whole, so a compiler is offered only what no other device will get. */
+static linnet_status *ask_compiler(claim_context *c, const linnet_graph *view, size_t number,
+                                   const linnet_compile_options *options) {
+    partition *p = c->p;
+    const device *d = p->chosen->preferred.at[number];
+    unsigned char *offered = REGION_NEW(&p->memory, unsigned char, view->node_count);
+    NEED(offered &&
+         (c->groups = p->groups[number] = REGION_NEW(&p->memory, size_t, view->node_count)));
+    for (size_t i = 0; i < view->node_count; i++)
+        offered[i] = !needs_cpu(p->all.nodes[i]) && !is_wanted_earlier(p, number, i);
+    linnet_compiler *compiler = NULL;
+    TRY(d->provider->api.open_compiler(d->provider->self, d->index, options, &compiler));
+    if (!(p->compilers[number] = compiler))
+        return status_new(LINNET_DEVICE_ERROR, "the provider gave no compiler");
+    TRY(compiler->claim(compiler, view, offered, record_group, c));
+    for (size_t i = 0; i < view->node_count; i++)
+        if (!offered[i])
+            c->reasons[i] = "it was not offered the node, which an earlier device wanted";
+    return NULL;
+}
+
+static linnet_status *ask_device(partition *p, const linnet_graph *view, size_t number,
+                                 const linnet_compile_options *options) {
     const device *d = p->chosen->preferred.at[number];
     claim_context c = {p, REGION_NEW(&p->memory, const char *, view->node_count)};
     NEED(p->declined[number] = c.reasons);
     for (size_t i = 0; i < view->node_count; i++)
         c.reasons[i] = "it did not claim the node";
     linnet_status *failure =
-        d->provider->api.claim(d->provider->self, d->index, view, record_claim, &c);
+        d->provider->api.open_compiler
+            ? ask_compiler(&c, view, number, options)
+            : d->provider->api.claim(d->provider->self, d->index, view, record_claim, &c);
     for (size_t i = 0; !failure && i < view->node_count; i++)
         if (needs_cpu(p->all.nodes[i]))
             c.reasons[i] = "subgraphs, strings, containers and users' operators run on the CPU";
@@ -67,71 +105,50 @@ static linnet_status *ask_device(partition *p, const linnet_graph *view, size_t 
     return partition_exclude(p, number, failure, "claiming");
 }
 
-linnet_status *partition_claim(graph *g, const selection *chosen, partition *p) {
-    *p = (partition){.chosen = chosen, .cpu = chosen->preferred.count};
+static linnet_status *expose_if_needed(const partition *p, graph *g, const linnet_info *info) {
+    bool has_compiler = false;
+    for (size_t number = 0; number < p->cpu; number++)
+        has_compiler |= p->chosen->preferred.at[number]->provider->api.open_compiler != NULL;
+    if (has_compiler)
+        TRY(unshare_dequantizers(g));
+    return has_compiler || p->save.size ? give_unique_names(g, info) : NULL;
+}
+
+linnet_status *partition_claim(graph *g, const linnet_info *info, options_source *options_for,
+                               const void *context, partition *p) {
+    p->cpu = p->chosen->preferred.count;
+    TRY(expose_if_needed(p, g, info));
     TRY(graph_as_part(g, &p->memory, &p->all));
     for (size_t i = 0; i < p->all.node_count; i++)
         p->all.nodes[i]->mark = i;
-    g->results->mark = NONE;
+    g->results->mark = NO_NODE;
     NEED(p->declined = REGION_NEW(&p->memory, const char **, p->cpu));
+    NEED(p->compilers = REGION_NEW(&p->memory, linnet_compiler *, p->cpu));
+    NEED(p->groups = REGION_NEW(&p->memory, size_t *, p->cpu));
     NEED(p->device_of = REGION_NEW(&p->memory, size_t, p->all.node_count));
     NEED(p->part_of = REGION_NEW(&p->memory, size_t, p->all.node_count));
-    linnet_graph view;
+    linnet_graph *view = REGION_NEW(&p->memory, linnet_graph, 1);
+    NEED(view);
     if (p->cpu)
-        TRY(graph_view(&p->all, &p->memory, &view));
-    for (size_t number = 0; number < p->cpu; number++)
-        TRY(ask_device(p, &view, number));
-    return NULL;
-}
-
-/* Nodes whose inputs are all there, as one stack for each device. */
-typedef struct {
-    size_t *top, *below, *waiting_for;
-} ready_nodes;
-
-static void push_ready(const partition *p, ready_nodes *r, size_t index) {
-    r->below[index] = r->top[p->device_of[index]];
-    r->top[p->device_of[index]] = index;
-}
-
-static void release_readers(const partition *p, ready_nodes *r, const node *n) {
-    for (size_t i = 0; i < n->output_count; i++)
-        for (const use *u = n->outputs[i] ? n->outputs[i]->uses : NULL; u; u = u->next)
-            if (u->reader->mark != NONE && !--r->waiting_for[u->reader->mark])
-                push_ready(p, r, u->reader->mark);
-}
-
-/* Devices take turns to run all that they can. A part then reads only earlier parts, so no cycle
- * can form, and it is as large as its turn allows. */
-static linnet_status *number_parts(partition *p) {
-    size_t count = p->all.node_count;
-    ready_nodes r = {REGION_NEW(&p->memory, size_t, p->cpu + 1),
-                     REGION_NEW(&p->memory, size_t, count), REGION_NEW(&p->memory, size_t, count)};
-    NEED(r.top && r.below && r.waiting_for);
-    for (size_t number = 0; number <= p->cpu; number++)
-        r.top[number] = NONE;
-    for (size_t index = 0; index < count; index++) {
-        const node *n = p->all.nodes[index];
-        for (size_t i = 0; i < n->input_count; i++)
-            r.waiting_for[index] += n->inputs[i] && n->inputs[i]->producer;
-        if (!r.waiting_for[index])
-            push_ready(p, &r, index);
-    }
-    p->part_count = 0;
-    for (size_t turn = p->cpu, done = 0; done < count; turn = turn == p->cpu ? 0 : turn + 1) {
-        p->part_count += r.top[turn] != NONE;
-        for (size_t index; (index = r.top[turn]) != NONE; done++) {
-            r.top[turn] = r.below[index];
-            p->part_of[index] = p->part_count - 1;
-            release_readers(p, &r, p->all.nodes[index]);
-        }
+        TRY(graph_view(&p->all, &p->memory, view));
+    for (size_t number = 0; number < p->cpu; number++) {
+        linnet_compile_options options;
+        TRY(options_for(context, p, p->chosen->preferred.at[number], &options));
+        TRY(ask_device(p, view, number, &options));
     }
     return NULL;
+}
+
+void partition_free(partition *p) {
+    for (size_t number = 0; p->compilers && number < p->cpu; number++)
+        if (p->compilers[number])
+            p->compilers[number]->destroy(p->compilers[number]);
+    region_free(&p->memory);
 }
 
 static bool leaves_part(const partition *p, const value *v, size_t part) {
     for (const use *u = v->uses; u; u = u->next)
-        if (u->reader->mark == NONE || p->part_of[u->reader->mark] != part)
+        if (u->reader->mark == NO_NODE || p->part_of[u->reader->mark] != part)
             return true;
     return false;
 }
@@ -169,7 +186,14 @@ static linnet_status *assign_and_group(partition *p) {
     for (size_t i = 0; i < p->all.node_count; i++)
         for (p->device_of[i] = 0; p->device_of[i] < p->cpu && p->declined[p->device_of[i]][i];)
             p->device_of[i]++;
-    return number_parts(p);
+    size_t stuck;
+    TRY(number_parts(p, &stuck));
+    if (stuck == NO_NODE)
+        return NULL;
+    TRY(partition_exclude(
+        p, stuck, status_new(LINNET_DEVICE_ERROR, "a path leaves one of its groups and comes back"),
+        "claiming"));
+    return assign_and_group(p);
 }
 
 linnet_status *partition_group(partition *p, bool cpu_allowed) {

@@ -44,36 +44,46 @@ static linnet_status *station_for(const schedule_request *r, schedule *s, device
                           &added->allocators[LINNET_DEVICE_MEMORY]);
 }
 
-static linnet_status *pick_options(const linnet_options *given, const char *provider,
-                                   region *memory, linnet_compile_options *options) {
-    linnet_property *own = REGION_NEW(memory, linnet_property, given->provider_option_count);
-    NEED(options->options = own);
-    size_t length = strlen(provider);
+static linnet_status *options_for(const void *context, partition *p, const device *d,
+                                  linnet_compile_options *options) {
+    const schedule_request *r = context;
+    const linnet_options *given = r->options;
+    linnet_property *own = REGION_NEW(&p->memory, linnet_property, given->provider_option_count);
+    NEED(own);
+    *options = (linnet_compile_options){sizeof *options,
+                                        given->threads,
+                                        given->plain,
+                                        .options = own,
+                                        .cache_folder = r->env->cache_folder,
+                                        .model = r->info,
+                                        .model_path = r->path ? r->path : "",
+                                        .save = p->save.size ? &p->save : NULL,
+                                        .context = given->provider_context};
+    size_t length = strlen(d->info.provider);
     for (size_t i = 0; i < given->provider_option_count; i++) {
-        linnet_property p = given->provider_options[i];
-        if (strncmp(p.key, provider, length) == 0 && p.key[length] == '.')
-            own[options->option_count++] = (linnet_property){p.key + length + 1, p.value};
+        linnet_property option = given->provider_options[i];
+        if (strncmp(option.key, d->info.provider, length) == 0 && option.key[length] == '.')
+            own[options->option_count++] = (linnet_property){option.key + length + 1, option.value};
     }
     return NULL;
 }
 
-static linnet_status *compile_part(const schedule_request *r, const station *at,
-                                   const graph_part *part, linnet_executable **out) {
+static linnet_status *compile_part(const schedule_request *r, partition *p, size_t index,
+                                   const station *at, linnet_executable **out) {
     const provider_handle *provider = at->device->provider;
-    linnet_compile_options options = {sizeof options,
-                                      r->options->threads,
-                                      r->options->plain,
-                                      {at->allocators[0], at->allocators[1], at->allocators[2]},
-                                      .cache_folder = r->env->cache_folder};
+    linnet_compiler *compiler = partition_compiler(p, index);
+    linnet_compile_options options;
+    TRY(options_for(r, p, at->device, &options));
+    memcpy(options.allocators, at->allocators, sizeof options.allocators);
     region memory = {0};
     linnet_graph view;
     linnet_executable *executable = NULL;
-    linnet_status *status = pick_options(r->options, at->device->info.provider, &memory, &options);
+    linnet_status *status = graph_view(&p->parts[index], &memory, &view);
     if (!status)
-        status = graph_view(part, &memory, &view);
-    if (!status)
-        status =
-            provider->api.compile(provider->self, at->device->index, &view, &options, &executable);
+        status = compiler ? compiler->compile(compiler, partition_group_of(p, index), &view,
+                                              &options, &executable)
+                          : provider->api.compile(provider->self, at->device->index, &view,
+                                                  &options, &executable);
     region_free(&memory);
     if (!status)
         *out = executable;
@@ -136,13 +146,14 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
         if (number != p->cpu)
             TRY(station_for(r, s, p->chosen->preferred.at[number], &part->station));
         linnet_status *failure =
-            compile_part(r, &s->stations[part->station], &p->parts[index], &part->executable);
+            compile_part(r, p, index, &s->stations[part->station], &part->executable);
         *retry = failure != NULL;
         if (failure)
             return partition_exclude(p, number, failure, "compiling");
     }
     TRY(wire_parts(p, s));
-    return report_placement(p, s);
+    TRY(report_placement(p, s));
+    return p->save.size ? save_partition(r, p) : NULL;
 }
 
 static linnet_status *attempt(const schedule_request *r, partition *p, schedule **out) {
@@ -161,13 +172,25 @@ static linnet_status *attempt(const schedule_request *r, partition *p, schedule 
     return status;
 }
 
+static linnet_status *read_save_options(const linnet_options *options, linnet_save_options *save) {
+    if (!options->save)
+        return NULL;
+    TRY(read_sized(save, sizeof *save, options->save));
+    if (!save->path && !save->write)
+        return INVALID("saving needs a path or a function to write with");
+    return options->policy == LINNET_POLICY_FASTEST
+               ? INVALID("a model cannot be saved while devices are timed; choose the device")
+               : NULL;
+}
+
 linnet_status *schedule_create(const schedule_request *r, const selection *chosen, schedule **out) {
-    partition p;
+    partition p = {.chosen = chosen};
     *out = NULL;
-    linnet_status *status = partition_claim(r->g, chosen, &p);
+    TRY(read_save_options(r->options, &p.save));
+    linnet_status *status = partition_claim(r->g, r->info, options_for, r, &p);
     while (!status && !*out)
         status = attempt(r, &p, out);
-    region_free(&p.memory);
+    partition_free(&p);
     return status;
 }
 

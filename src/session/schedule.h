@@ -49,7 +49,8 @@ typedef struct {
     linnet_env *env;
     const linnet_options *options; /* with `threads` settled */
     const linnet_info *info;
-    graph *g; /* simplified */
+    graph *g;         /* simplified */
+    const char *path; /* null for a model in memory */
 } schedule_request;
 
 linnet_status *schedule_create(const schedule_request *request, const selection *chosen,
@@ -69,6 +70,10 @@ linnet_status *report_placement(const partition *p, schedule *s);
 linnet_status *report_note(schedule *s, const char *text);
 /* An error that lists the nodes on the CPU, if there are any and that is not allowed. */
 linnet_status *refuse_fallback(const partition *p, bool no_cpu_fallback);
+
+/* ---- save.c ---- */
+
+linnet_status *save_partition(const schedule_request *request, partition *p);
 
 /* ---- fastest.c ---- */
 

@@ -65,7 +65,9 @@ static void on_idle(void *context) {
 linnet_status *session_compile(linnet_session *session, graph *g, const linnet_options *options,
                                const selection *chosen) {
     g->own_ops = session->own_ops;
-    TRY(compile(session, &(schedule_request){session->env, options, session->info, g}, chosen));
+    TRY(compile(session,
+                &(schedule_request){session->env, options, session->info, g, session->path},
+                chosen));
     idle_add(session->env->watch, &session->idle, on_idle, session->schedule);
     return NULL;
 }
@@ -92,6 +94,7 @@ static linnet_status *fill_session(linnet_session *session, const linnet_model *
     session->info = &model->facts->info;
     ref_retain(&model->facts->references);
     session->threads = options->threads;
+    session->path = model->facts->is_file ? model->facts->origin : NULL;
     session->loose_axes = model->file.copied_bytes > KEPT_MODEL_BYTES;
     TRY(user_ops_create(&session->memory, options, &session->own_ops));
     TRY(env_acquire(options->env, &session->env));

@@ -11,6 +11,7 @@ typedef struct {
     region memory;
     linnet_info info;
     const char *origin; /* the path, or words that stand for it, for messages */
+    bool is_file;
 } model_facts;
 
 void facts_release(model_facts *facts);
@@ -33,6 +34,7 @@ struct linnet_session {
     linnet_env *env;
     model_facts *facts;
     const linnet_info *info; /* that of `facts`, unless variants.c made the session */
+    const char *path;        /* of the model; null if it came from memory */
     const struct op *own_ops;
     struct variants *variants; /* null if no run can need one */
     bool loose_axes;           /* axes of one name are not taken to be equal */

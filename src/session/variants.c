@@ -49,7 +49,8 @@ static bool copy_options(region *memory, const linnet_options *given, linnet_opt
                              .allocators = allocators,
                              .allocator_count = given->allocator_count,
                              .provider_options = properties,
-                             .provider_option_count = given->provider_option_count};
+                             .provider_option_count = given->provider_option_count,
+                             .provider_context = given->provider_context};
     return true;
 }
 
@@ -136,6 +137,7 @@ static linnet_status *fill_variant(const linnet_session *owner, linnet_session *
     v->next = o->latest;
     session->info = &v->info;
     session->own_ops = owner->own_ops;
+    session->path = owner->path;
     session->loose_axes = n.loose_axes || (o->latest ? o->latest->session : owner)->loose_axes;
     TRY(env_acquire(owner->env, &session->env));
     TRY(open_inputs(o, v, g));
