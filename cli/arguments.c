@@ -8,16 +8,20 @@
 
 typedef enum {
     INPUT,
+    TEXT,
+    VALUE,
     OUTPUT,
     RANDOM,
     SEED,
     DIM,
     THREADS,
+    TIME_LIMIT,
     PLAIN,
     POLICY,
     DEVICE,
     NO_FALLBACK,
     PROVIDER,
+    PLUGIN,
     PROVIDER_OPTION,
     PLACEMENT,
     JSON,
@@ -41,13 +45,19 @@ static const struct {
 } options[] = {
     [INPUT] = {"-i", "--input", "[NAME=]FILE", "an input, from a .npy, .npz or ONNX .pb file",
                RUN | BENCH},
-    [OUTPUT] = {"-o", "--output", "DIR", "write one .npy file for each output into DIR", RUN},
+    [TEXT] = {NULL, "--text", "NAME=STRING", "an element of a string input; repeat it for more",
+              RUN | BENCH},
+    [VALUE] = {NULL, "--value", "NAME=JSON", "an input typed out, such as ids=[1,2,3]",
+               RUN | BENCH},
+    [OUTPUT] = {"-o", "--output", "DIR", "write one file for each output into DIR", RUN},
     [RANDOM] = {NULL, "--random-inputs", NULL, "make up the inputs that are not given",
                 RUN | BENCH},
     [SEED] = {NULL, "--seed", "N", "the seed of random inputs (default 0)", RUN | BENCH},
     [DIM] = {NULL, "--dim", "NAME=N", "fix the size of a named axis", RUN | INSPECT | BENCH},
     [THREADS] = {NULL, "--threads", "N", "threads to use (default: one for each usable core)",
                  SESSIONS},
+    [TIME_LIMIT] = {NULL, "--time-limit", "SECONDS", "stop any one run that takes longer, and fail",
+                    RUN | BENCH | CHECK},
     [PLAIN] = {NULL, "--plain", NULL, "use no fusion and no tuned kernel; slow",
                RUN | BENCH | CHECK},
     [POLICY] = {NULL, "--policy", "NAME", "how to choose devices, such as prefer-npu or fastest",
@@ -57,10 +67,12 @@ static const struct {
     [NO_FALLBACK] = {NULL, "--no-cpu-fallback", NULL, "fail if any node would fall back to the CPU",
                      SESSIONS},
     [PROVIDER] = {NULL, "--provider", "FILE", "load a provider's library", SESSIONS | DEVICES},
+    [PLUGIN] = {NULL, "--plugin", "FILE", "load an ONNX Runtime plugin's library",
+                SESSIONS | DEVICES},
     [PROVIDER_OPTION] = {NULL, "--option", "KEY=VALUE", "a provider's option, such as cuda.tf32=1",
                          SESSIONS},
     [PLACEMENT] = {NULL, "--placement", NULL, "show which device runs each node, and why", INSPECT},
-    [JSON] = {NULL, "--json", NULL, "print JSON", DEVICES},
+    [JSON] = {NULL, "--json", NULL, "print JSON", RUN | CHECK | DEVICES},
     [RUNS] = {NULL, "--runs", "N", "runs to time (default: two seconds' worth)", BENCH},
     [PROFILE] = {NULL, "--profile", NULL, "show the time and GFLOP/s of each step", BENCH},
     [RTOL] = {NULL, "--rtol", "X", "relative tolerance (default 1e-3; more for 16-bit floats)",
@@ -98,6 +110,21 @@ static bool parse_tolerance(option_id id, const char *text, double *number) {
            FAIL("%s expects a number that is not negative, not '%s'", options[id].name, text);
 }
 
+static bool parse_seconds(const char *text, double *seconds) {
+    char *end;
+    *seconds = strtod(text, &end);
+    return (end != text && !*end && isfinite(*seconds) && *seconds > 0) ||
+           FAIL("--time-limit expects a number of seconds above 0, not '%s'", text);
+}
+
+static bool parse_input(option_id id, const char *text, arguments *args) {
+    static const input_source sources[] = {
+        [INPUT] = FROM_FILE, [TEXT] = FROM_TEXT, [VALUE] = FROM_JSON};
+    args->inputs[args->input_count++] = (input_option){sources[id], text};
+    return id == INPUT || strchr(text, '=') ||
+           FAIL("%s expects %s, not '%s'", options[id].name, options[id].value, text);
+}
+
 static bool parse_dim(char *text, arguments *args) {
     char *equals = strrchr(text, '=');
     long size;
@@ -126,13 +153,17 @@ static bool parse_provider_option(char *text, arguments *args) {
 
 static bool parse_policy(const char *text, linnet_policy *policy) {
     phrase names = {0};
+    suggestion s = {text};
     for (size_t i = 0; i < COUNT_OF(policies); i++) {
         *policy = (linnet_policy)i;
         if (strcmp(text, policies[i]) == 0)
             return true;
         phrase_add(&names, "%s%s", i ? ", " : "", policies[i]);
+        suggest(&s, policies[i]);
     }
-    return FAIL("there is no policy '%s'; the policies are: %s", text, names.text);
+    complain("there is no policy '%s'; the policies are: %s", text, names.text);
+    note_suggestion(&s);
+    return false;
 }
 
 static bool parse_threads(const char *text, int *threads) {
@@ -142,16 +173,24 @@ static bool parse_threads(const char *text, int *threads) {
     return valid;
 }
 
+static void set_flag(option_id id, arguments *args) {
+    args->random_inputs |= id == RANDOM;
+    args->session.plain |= id == PLAIN;
+    args->session.no_cpu_fallback |= id == NO_FALLBACK;
+    args->placement |= id == PLACEMENT;
+    args->json |= id == JSON;
+    args->profile |= id == PROFILE;
+    args->help |= id == HELP;
+}
+
 static bool apply_option(option_id id, char *text, arguments *args) {
     switch (id) {
     case INPUT:
-        args->inputs[args->input_count++] = text;
-        break;
+    case TEXT:
+    case VALUE:
+        return parse_input(id, text, args);
     case OUTPUT:
         args->output_folder = text;
-        break;
-    case RANDOM:
-        args->random_inputs = true;
         break;
     case SEED:
         return parse_whole(id, text, 0, LONG_MAX, &args->seed);
@@ -159,42 +198,43 @@ static bool apply_option(option_id id, char *text, arguments *args) {
         return parse_dim(text, args);
     case THREADS:
         return parse_threads(text, &args->session.threads);
-    case PLAIN:
-        args->session.plain = 1;
-        break;
+    case TIME_LIMIT:
+        return parse_seconds(text, &args->time_limit);
     case POLICY:
         return parse_policy(text, &args->session.policy);
     case DEVICE:
         args->session.devices = text;
         break;
-    case NO_FALLBACK:
-        args->session.no_cpu_fallback = 1;
-        break;
     case PROVIDER:
+    case PLUGIN:
         args->providers[args->provider_count++] = text;
         break;
     case PROVIDER_OPTION:
         return parse_provider_option(text, args);
-    case PLACEMENT:
-        args->placement = true;
-        break;
-    case JSON:
-        args->json = true;
-        break;
     case RUNS:
         return parse_whole(id, text, 1, 10000000, &args->runs);
-    case PROFILE:
-        args->profile = true;
-        break;
     case RTOL:
         return parse_tolerance(id, text, &args->rtol);
     case ATOL:
         return parse_tolerance(id, text, &args->atol);
-    case HELP:
-        args->help = true;
-        break;
+    default:
+        set_flag(id, args);
     }
     return true;
+}
+
+static bool refuse_option(unsigned command, char *word) {
+    word[strcspn(word, "=")] = 0;
+    suggestion s = {word};
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        if (strcmp(word, options[i].name) == 0)
+            return FAIL("%s is not an option of this command", word);
+        if (options[i].commands & command)
+            suggest(&s, options[i].name);
+    }
+    complain("unknown option '%s'", word);
+    note_suggestion(&s);
+    return false;
 }
 
 /* Takes one option, with its value if it has one, off the front of `words`. */
@@ -216,12 +256,12 @@ static bool parse_option(unsigned command, char ***words, char **end, arguments 
             return FAIL("%s expects %s", options[i].name, options[i].value);
         return apply_option((option_id)i, text, args);
     }
-    return FAIL("unknown option '%s'", word);
+    return refuse_option(command, word);
 }
 
 bool parse_arguments(unsigned command, int count, char **words, arguments *args) {
     *args = (arguments){.session = LINNET_OPTIONS_INIT, .rtol = -1, .atol = -1};
-    args->inputs = allocate((size_t)count, sizeof(char *));
+    args->inputs = allocate((size_t)count, sizeof *args->inputs);
     args->providers = allocate((size_t)count, sizeof(char *));
     args->session.fixed_dims = args->dims = allocate((size_t)count, sizeof *args->dims);
     args->provider_options = allocate((size_t)count, sizeof(linnet_property));

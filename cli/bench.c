@@ -4,16 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static const double WARM_UP_SECONDS = 0.2, TIMED_SECONDS = 2;
 enum { FEWEST_RUNS = 5, MOST_RUNS = 200000, MOST_PROFILED_RUNS = 200 };
-
-static double now(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
 
 static int ascending(const void *left, const void *right) {
     double a = *(const double *)left, b = *(const double *)right;
@@ -152,8 +145,9 @@ static bool measure(const arguments *args, workload *w, double load_seconds) {
     int threads = linnet_session_threads(w->session);
     print_line("Device       %s, %d thread%s", linnet_session_device(w->session), threads,
                threads == 1 ? "" : "s");
-    for (size_t i = 0; i < w->info->input_count; i++)
-        print_line("Input        %s: %s", w->info->inputs[i]->name, tensor_text(w->inputs[i]).text);
+    for (size_t i = 0; i < w->feeds.count; i++)
+        if (w->inputs[i])
+            print_line("Input        %s: %s", w->feeds.at[i]->name, tensor_text(w->inputs[i]).text);
     print_line("Load time    %.4g ms", 1e3 * load_seconds);
     print_line("First run    %.4g ms", 1e3 * first_seconds);
     size_t runs;

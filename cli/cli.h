@@ -7,20 +7,31 @@
 #include <linnet/linnet.h>
 #include <stdio.h>
 
+#define NOT_FOUND SIZE_MAX
+
 /* ---- arguments.c ---- */
 
 enum { RUN = 1, INSPECT = 2, BENCH = 4, CHECK = 8, DEVICES = 16 };
 
+typedef enum { FROM_FILE, FROM_TEXT, FROM_JSON } input_source;
+
+typedef struct {
+    input_source source;
+    const char *text;
+} input_option;
+
 typedef struct {
     const char *target; /* the model, or the test folder */
-    const char *output_folder;
-    const char **inputs, **providers;
+    const char *output_folder, *page_path, *trace_path;
+    input_option *inputs;
+    const char **providers;
     size_t input_count, provider_count;
     linnet_fixed_dim *dims;
     linnet_property *provider_options;
     linnet_options session;
-    bool random_inputs, profile, placement, json, help;
+    bool random_inputs, profile, placement, layers, json, help;
     long runs, seed;
+    double time_limit;
     double rtol, atol; /* negative if not given */
 } arguments;
 
@@ -46,6 +57,8 @@ void complain(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Reports and frees a status. `context` may be null. */
 void complain_of(linnet_status *status, const char *context);
+/* The complaints since the last call, one a line, or null. The caller frees them. */
+char *take_complaints(void);
 
 static inline bool succeeded(linnet_status *status, const char *context) {
     if (status)
@@ -55,12 +68,127 @@ static inline bool succeeded(linnet_status *status, const char *context) {
 
 /* Zeroed memory. The command gives up if there is none. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+/* Makes room for one more item in an array that only this function has grown. */
+void *grow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
 
 phrase dims_text(const int64_t *dims, const char *const *names, size_t rank);
+phrase type_text(linnet_type type);
 phrase tensor_text(const linnet_tensor *t);
 phrase port_text(const linnet_port *port);
 phrase bytes_text(double bytes);
+
+/* ---- progress.c: a line on a terminal, while work takes long ---- */
+
+double now(void);
+/* `doing` must last. The line goes away when anything is printed. */
+void progress_begin(const char *doing);
+/* From 0 to 1. Cheap enough for every run of a benchmark. */
+void progress_reach(double share);
+void progress_end(void);
+void progress_close(void);
+
+/* ---- suggest.c ---- */
+
+/* Start from {word}, and offer each name that would have been right. */
+typedef struct {
+    const char *word, *best;
+    size_t distance;
+} suggestion;
+
+void suggest(suggestion *s, const char *name);
+/* Says the closest, if any is close. */
+void note_suggestion(const suggestion *s);
+
+/* ---- unicode.c ---- */
+
+/* The length of the valid UTF-8 character at the start of `size` bytes, or 0. */
+size_t utf8_decode(const char *text, size_t size, uint32_t *code);
+/* Writes up to 4 bytes, and none for what is not a character. */
+size_t utf8_encode(uint32_t code, char *out);
+
+/* ---- json.c ---- */
+
+/* Start from {file}. A key is null inside an array, and at the top. */
+typedef struct {
+    FILE *file;
+    bool compact;
+    size_t depth;
+    bool has_items, is_multiline;
+} json;
+
+void json_open(json *j, const char *key, char bracket);
+void json_close(json *j, char bracket);
+void json_bytes(json *j, const char *key, const char *text, size_t size);
+/* Null text gives null. */
+void json_text(json *j, const char *key, const char *text);
+void json_whole(json *j, const char *key, int64_t number);
+void json_size(json *j, const char *key, uint64_t number);
+/* NaN and the infinities, which JSON lacks, become strings. */
+void json_real(json *j, const char *key, double number, int digits);
+void json_bool(json *j, const char *key, bool truth);
+/* A free axis is its name, or null. */
+void json_dims(json *j, const char *key, const int64_t *dims, const char *const *names,
+               size_t rank);
+void json_properties(json *j, const char *key, const linnet_property *items, size_t count);
+void json_texts(json *j, const char *key, const char *const *texts, size_t count);
+/* Opens the one object that a command prints. */
+json json_report(void);
+bool json_was_reported(void);
+
+/* ---- values.c: tensors of every type, and containers of them ---- */
+
+static inline bool is_container(linnet_type type) {
+    return type > 0xff;
+}
+static inline bool is_map(linnet_type type) {
+    return is_container(type) && !(type & (LINNET_SEQUENCE | LINNET_OPTIONAL));
+}
+static inline linnet_type key_type(linnet_type map) {
+    return (linnet_type)((map & LINNET_MAP_KEYS) >> 8);
+}
+/* Without its outermost container. For a map, the type of its values. */
+linnet_type item_type(linnet_type type);
+bool is_real(linnet_type type);
+/* The type itself, or a wider one that NumPy has and that holds all its values. */
+linnet_type numpy_type(linnet_type type);
+
+/* Releases the items whatever happens. A null one is a failure that has been reported. */
+bool make_container(linnet_type type, linnet_tensor **items, size_t count, const char *origin,
+                    linnet_tensor **container);
+/* A conversion that may round, but refuses a value that the type cannot hold. */
+bool convert_within_range(const linnet_tensor *from, linnet_type type, const char *input,
+                          linnet_tensor **converted);
+
+/* A tensor's elements as doubles, unless they are strings. */
+typedef struct {
+    const linnet_tensor *tensor;
+    linnet_tensor *converted;
+    const double *reals;
+    size_t count;
+} elements;
+
+bool open_elements(const linnet_tensor *t, elements *e);
+void close_elements(elements *e);
+phrase element_text(const elements *e, size_t index, int digits);
+
+/* ---- show.c ---- */
+
+bool print_value(const char *label, const linnet_tensor *t, int indent);
+/* Members of an open object. */
+void json_describe(json *j, const linnet_tensor *t);
+bool json_value(json *j, const linnet_tensor *t);
+
+/* ---- compare.c ---- */
+
+typedef struct {
+    double rtol, atol; /* negative for the usual */
+    bool is_inner;     /* the value is within a model, where more rounding has to be allowed */
+} tolerance;
+
+/* Says how they differ, if they do, in words that follow the value's name. */
+bool values_agree(tolerance allowed, const linnet_tensor *got, const linnet_tensor *expected,
+                  phrase *difference);
 
 /* ---- Tensor files ---- */
 
@@ -80,6 +208,7 @@ static inline uint64_t number_at(const unsigned char *at, size_t size) {
 typedef struct {
     char *name; /* "" if the file gives none */
     linnet_tensor *tensor;
+    bool is_untyped; /* unsigned integers that stand for the bits of a type that NumPy lacks */
 } named_tensor;
 
 typedef struct {
@@ -87,34 +216,85 @@ typedef struct {
     size_t count;
 } tensor_file;
 
-/* Reads .npy, .npz or an ONNX tensor, told apart by their contents. Free `file` even on failure. */
-bool read_tensor_file(const char *path, tensor_file *file);
+typedef struct {
+    const linnet_port *const *at;
+    size_t count;
+} port_list;
+
+size_t find_port(port_list ports, const char *name);
+
+/* Reads .npy, .npz or ONNX's .pb, told apart by their contents. A .pb does not say what kind it is,
+ * so that is taken from the port of its name, or else the `likely` one, which may be NOT_FOUND.
+ * Free `file` even on failure. */
+bool read_tensor_file(const char *path, port_list ports, size_t likely, tensor_file *file);
 void free_tensor_file(tensor_file *file);
 
 bool is_npy(bytes data);
-bool parse_npy(bytes data, const char *origin, linnet_tensor **tensor);
+bool parse_npy(bytes data, const char *origin, named_tensor *item);
 bool parse_npz(bytes data, const char *path, tensor_file *file);
-/* Leaves errors to be found with ferror. */
+/* False for containers, and for strings that end in a NUL, which NumPy would drop. */
+bool fits_npy(const linnet_tensor *t);
+/* For a numpy_type. Leaves errors to be found with ferror. */
 void write_npy(FILE *file, const linnet_tensor *tensor);
 
-/* ---- A session with its tensors ---- */
+/* ---- proto.c: ONNX's SequenceProto, OptionalProto and MapProto ---- */
+
+/* "" if there is none. The caller frees it. */
+char *container_proto_name(bytes message);
+/* Whether it has only the fields that a container of this type would. */
+bool is_container_proto(bytes message, linnet_type type);
+bool parse_container_proto(bytes message, linnet_type type, const char *origin,
+                           linnet_tensor **container);
+/* A tensor becomes a TensorProto. */
+void write_proto(FILE *file, const char *name, const linnet_tensor *t);
+
+/* ---- files.c: a file is written aside and then renamed, so that it is whole or absent ---- */
+
+typedef struct {
+    char *path, *temporary;
+    FILE *stream;
+} new_file;
+
+bool begin_file(const char *path, new_file *f);
+/* Closes the stream, with all of it on the disk. */
+bool finish_file(new_file *f);
+bool publish_file(new_file *f);
+/* Removes the file unless it was published. */
+void close_file(new_file *f);
+
+/* ---- workload.c: a session with its tensors ---- */
 
 typedef struct {
     linnet_model *model; /* until the session is made */
     linnet_session *session;
     const linnet_info *info;
+    port_list feeds; /* the inputs, and then the overridables */
     linnet_tensor **inputs, **outputs;
+    double time_limit;
+    bool shapes_vary; /* from one run to the next, so outputs cannot be used again */
 } workload;
 
 /* Loading comes first, so that the session can be chosen with the real inputs in hand. */
 bool load_workload(const char *path, workload *w);
+bool load_workload_with(const linnet_load_options *options, workload *w);
 bool start_workload(const arguments *args, workload *w);
+/* `options` may be null. */
 bool run_workload(workload *w, const linnet_run_options *options);
 void clear_tensors(workload *w);
 void close_workload(workload *w);
 
-/* Fills `w->inputs` from the -i options, and with random numbers where those are allowed. */
+/* ---- Inputs and outputs ---- */
+
+/* Fills `w->inputs` from the options, and at random where that is allowed. */
 bool gather_inputs(const arguments *args, bool allow_random, workload *w);
-bool save_outputs(const char *folder, const workload *w);
+/* Takes or converts the item's tensor. A type that does not convert is left for the run to refuse.
+ */
+bool adapt_input(named_tensor *item, linnet_type type, const char *input, linnet_tensor **adapted);
+bool make_random(const arguments *args, workload *w, size_t index, uint64_t *state);
+bool parse_literal(const char *text, const linnet_port *port, linnet_tensor **value);
+bool make_strings(const char *const *texts, size_t count, const linnet_port *port,
+                  linnet_tensor **value);
+/* Gives each output's path, which the caller frees. */
+bool save_outputs(const char *folder, const workload *w, char **paths);
 
 #endif

@@ -1,63 +1,43 @@
 /* linnet devices */
 #include "cli.h"
 
-#include <inttypes.h>
-
 static const char *kind_name(linnet_device_kind kind) {
     if (kind == LINNET_CPU)
         return "CPU";
     return kind == LINNET_GPU ? "GPU" : "NPU";
 }
 
-/* A byte that is not part of a printable character stands for the code point of its value. */
-static void print_string(const char *text) {
-    putchar('"');
-    for (size_t length; *text; text += max_size(length, 1)) {
-        length = text_printable_length(text);
-        if (length)
-            printf("%s%.*s", *text == '"' || *text == '\\' ? "\\" : "", (int)length, text);
-        else
-            printf("\\u%04x", (unsigned char)*text);
-    }
-    putchar('"');
-}
-
-static void print_member(const char *before, const char *key, const char *text) {
-    fputs(before, stdout);
-    print_string(key);
-    fputs(": ", stdout);
-    print_string(text);
-}
-
-static void print_device_json(const linnet_device *d) {
-    static const char *const truth[] = {"false", "true"};
-    print_member("\n    {", "name", d->name);
-    print_member(", ", "provider", d->provider);
-    print_member(", ", "kind", kind_name(d->kind));
-    print_member(", ", "vendor", d->vendor);
-    print_member(", ", "model", d->model);
-    printf(", \"memory_bytes\": %" PRIu64 ", \"discrete\": %s, \"virtual\": %s, \"device_memory\": "
-           "%s, \"pinned_memory\": %s, \"metadata\": {",
-           d->memory_bytes, truth[!!d->is_discrete], truth[!!d->is_virtual],
-           truth[!!d->has_device_memory], truth[!!d->has_pinned_memory]);
-    for (size_t i = 0; i < d->property_count; i++)
-        print_member(i ? ", " : "", d->properties[i].key, d->properties[i].value);
-    fputs("}}", stdout);
+static void print_device_json(json *j, const linnet_device *d) {
+    json_open(j, NULL, '{');
+    json_text(j, "name", d->name);
+    json_text(j, "provider", d->provider);
+    json_text(j, "kind", kind_name(d->kind));
+    json_text(j, "vendor", d->vendor);
+    json_text(j, "model", d->model);
+    json_size(j, "memory_bytes", d->memory_bytes);
+    json_bool(j, "discrete", d->is_discrete);
+    json_bool(j, "virtual", d->is_virtual);
+    json_bool(j, "device_memory", d->has_device_memory);
+    json_bool(j, "pinned_memory", d->has_pinned_memory);
+    json_properties(j, "metadata", d->properties, d->property_count);
+    json_close(j, '}');
 }
 
 static void print_json(const linnet_device_list *list) {
-    fputs("{\n  \"devices\": [", stdout);
-    for (size_t i = 0; i < list->count; i++) {
-        fputs(i ? "," : "", stdout);
-        print_device_json(list->devices[i]);
-    }
-    fputs("\n  ],\n  \"absent\": [", stdout);
+    json j = json_report();
+    json_open(&j, "devices", '[');
+    for (size_t i = 0; i < list->count; i++)
+        print_device_json(&j, list->devices[i]);
+    json_close(&j, ']');
+    json_open(&j, "absent", '[');
     for (size_t i = 0; i < list->absent_count; i++) {
-        print_member(i ? ",\n    {" : "\n    {", "provider", list->absent[i].key);
-        print_member(", ", "reason", list->absent[i].value);
-        putchar('}');
+        json_open(&j, NULL, '{');
+        json_text(&j, "provider", list->absent[i].key);
+        json_text(&j, "reason", list->absent[i].value);
+        json_close(&j, '}');
     }
-    fputs(list->absent_count ? "\n  ]\n}\n" : "]\n}\n", stdout);
+    json_close(&j, ']');
+    json_close(&j, '}');
 }
 
 static void print_table(const linnet_device_list *list) {
@@ -77,6 +57,7 @@ static void print_table(const linnet_device_list *list) {
 
 bool devices_command(const arguments *args) {
     linnet_device_list *list;
+    progress_begin("Looking for devices");
     if (!succeeded(linnet_env_list_devices(args->session.env, &list), NULL))
         return false;
     if (args->json)

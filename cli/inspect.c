@@ -38,7 +38,7 @@ static void print_properties(const linnet_info *info) {
 
 static void print_placement(const linnet_session *session) {
     const linnet_placement *report = linnet_session_placement(session);
-    putchar('\n');
+    print_line("%s", "");
     print_line("Placement on %s (%zu nodes in %zu part%s, %zu by fallback)",
                linnet_session_device(session), report->node_count, report->part_count,
                report->part_count == 1 ? "" : "s", report->fallback_count);
@@ -63,6 +63,8 @@ static void print_model(const arguments *args, const linnet_info *info) {
     print_line("Size      %s file; %zu weights in %s", bytes_text((double)about.st_size).text,
                info->weight_count, bytes_text((double)info->weight_bytes).text);
     print_ports("Inputs", info->inputs, info->input_count);
+    if (info->overridable_count)
+        print_ports("Inputs with defaults", info->overridables, info->overridable_count);
     print_ports("Outputs", info->outputs, info->output_count);
     print_operators(info);
     print_properties(info);

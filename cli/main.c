@@ -42,6 +42,15 @@ static bool open_env(arguments *args) {
     return opened;
 }
 
+/* A script that reads JSON gets JSON, whatever happens. */
+static void report_failure(void) {
+    char *error = take_complaints();
+    json j = json_report();
+    json_text(&j, "error", error);
+    json_close(&j, '}');
+    free(error);
+}
+
 static int perform(const command *c, int count, char **words) {
     arguments args;
     int code = EXIT_SUCCESS;
@@ -56,6 +65,9 @@ static int perform(const command *c, int count, char **words) {
     } else if (!open_env(&args) || !c->run(&args)) {
         code = EXIT_FAILURE;
     }
+    progress_close();
+    if (code && args.json && !json_was_reported())
+        report_failure();
     free_arguments(&args);
     return code;
 }
@@ -65,9 +77,16 @@ static int dispatch(int count, char **words) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(words[1], commands[i].name) == 0)
-            return perform(&commands[i], count - 2, words + 2);
+    bool asks_help = count == 3 && strcmp(words[1], "help") == 0;
+    suggestion s = {words[1 + asks_help]};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(s.word, commands[i].name) == 0)
+            return asks_help ? perform(&commands[i], 1, (char *[]){"--help"})
+                             : perform(&commands[i], count - 2, words + 2);
+        suggest(&s, commands[i].name);
+    }
+    suggest(&s, "--version");
+    suggest(&s, "--help");
     if (strcmp(words[1], "--version") == 0) {
         printf("linnet %s\n", linnet_version());
     } else if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0 ||
@@ -75,6 +94,7 @@ static int dispatch(int count, char **words) {
         print_overview(stdout);
     } else {
         complain("unknown command '%s'", words[1]);
+        note_suggestion(&s);
         print_overview(stderr);
         return EXIT_USAGE;
     }
@@ -85,8 +105,10 @@ int main(int count, char **words) {
     /* A file size limit then fails a write, which is cleaned up like a full disk. */
     signal(SIGXFSZ, SIG_IGN);
     int code = dispatch(count, words);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return code;
-    complain("cannot write to standard output: %s", strerror(errno));
-    return EXIT_FAILURE;
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        complain("cannot write to standard output: %s", strerror(errno));
+        code = EXIT_FAILURE;
+    }
+    free(take_complaints());
+    return code;
 }

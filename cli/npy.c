@@ -20,7 +20,8 @@ static const struct {
 
 typedef struct {
     linnet_type type;
-    bool big_endian, fortran_order;
+    size_t size, unit; /* of an element, and of the numbers in it, whose bytes have an order */
+    bool big_endian, fortran_order, is_untyped;
     size_t rank;
     int64_t dims[LINNET_MAX_RANK];
 } layout;
@@ -42,26 +43,42 @@ static const char *value_of(const char *header, const char *key) {
     return *at == ':' ? skip_spaces(at + 1) : "";
 }
 
+/* Strings have a fixed length, of 4-byte code points or of bytes, and are padded with zeros. */
+static bool is_string_code(const char *code, int length, layout *l) {
+    char *end;
+    if ((*code != 'U' && *code != 'S') || !isdigit((unsigned char)code[1]))
+        return false;
+    l->type = LINNET_STRING;
+    l->unit = *code == 'U' ? 4 : 1;
+    l->size = size_product(strtoull(code + 1, &end, 10), l->unit);
+    return end == code + length && l->size;
+}
+
 static bool parse_type(const char *text, const char *origin, layout *l) {
     if (*text == '[')
         return FAIL("%s: this is a structured array; expected plain numbers", origin);
     const char *code = text + 1 + (text[1] && strchr("<>|=", text[1]));
     int length = (int)strcspn(code, "'\"");
     l->big_endian = text[1] == '>';
-    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+    /* This is how the types of ml_dtypes are saved. */
+    l->is_untyped =
+        length == 2 && (strncmp(code, "f1", 2) == 0 || (*code == 'V' && strchr("12", code[1])));
+    for (size_t i = 0; length == 2 && i < COUNT_OF(codes); i++) {
         l->type = codes[i].type;
-        if (length == 2 && strncmp(code, codes[i].code, 2) == 0)
+        l->size = l->unit = linnet_type_size(l->type);
+        if ((l->is_untyped ? 'u' : *code) == *codes[i].code && code[1] == codes[i].code[1])
             return true;
     }
+    if (is_string_code(code, length, l))
+        return true;
     const char *kind = "elements";
     if (*code == 'O')
         kind = "pickled Python objects";
-    else if (*code == 'U' || *code == 'S')
-        kind = "strings";
     else if (*code == 'c')
         kind = "complex numbers";
-    return FAIL("%s: the array holds %s of type '%.*s'; expected floats, integers or bool", origin,
-                kind, length, code);
+    return FAIL(
+        "%s: the array holds %s of type '%.*s'; expected floats, integers, bool or strings%s",
+        origin, kind, length, code, *code == 'O' ? ". For strings, save array.astype(str)" : "");
 }
 
 static bool parse_shape(const char *text, const char *origin, layout *l) {
@@ -88,8 +105,7 @@ static bool parse_header(const char *header, const char *origin, layout *l) {
 /* Copies in the file's order, to where each element belongs in a row-major tensor. */
 static void place_elements(const layout *l, const unsigned char *from, unsigned char *to,
                            size_t count) {
-    size_t size = linnet_type_size(l->type), strides[LINNET_MAX_RANK], index[LINNET_MAX_RANK] = {0},
-           at = 0;
+    size_t size = l->size, strides[LINNET_MAX_RANK], index[LINNET_MAX_RANK] = {0}, at = 0;
     if (!l->fortran_order && !l->big_endian) {
         memcpy(to, from, count * size);
         return;
@@ -98,7 +114,7 @@ static void place_elements(const layout *l, const unsigned char *from, unsigned 
         strides[axis] = stride;
     for (size_t i = 0; i < count; i++, from += size) {
         for (size_t byte = 0; byte < size; byte++)
-            to[at + byte] = from[l->big_endian ? size - 1 - byte : byte];
+            to[at + byte] = from[l->big_endian ? byte ^ (l->unit - 1) : byte];
         if (!l->fortran_order)
             at += size;
         for (size_t axis = 0; l->fortran_order && axis < l->rank; axis++) {
@@ -111,7 +127,40 @@ static void place_elements(const layout *l, const unsigned char *from, unsigned 
     }
 }
 
-bool parse_npy(bytes data, const char *origin, linnet_tensor **tensor) {
+static bool store_string(const layout *l, unsigned char *padded, const char *origin,
+                         linnet_tensor *t, size_t index) {
+    size_t end = l->size, size = 0;
+    while (end && !number_at(padded + end - l->unit, l->unit))
+        end -= l->unit;
+    /* UTF-8 is never longer, so it can take the same place. */
+    for (size_t at = 0, length; l->unit > 1 && at < end; at += l->unit, size += length) {
+        uint32_t code = (uint32_t)number_at(padded + at, l->unit);
+        length = utf8_encode(code, (char *)padded + size);
+        if (!length)
+            return FAIL("%s: string %zu holds U+%04" PRIX32 ", which is not a character", origin,
+                        index, code);
+    }
+    return succeeded(linnet_tensor_set_string(t, index, (char *)padded, l->unit > 1 ? size : end),
+                     origin);
+}
+
+static bool fill_tensor(const layout *l, const unsigned char *from, const char *origin,
+                        linnet_tensor *t) {
+    size_t count = linnet_tensor_count(t);
+    if (l->type != LINNET_STRING) {
+        place_elements(l, from, linnet_tensor_data(t), count);
+        return true;
+    }
+    unsigned char *ordered = allocate(count * l->size, 1);
+    place_elements(l, from, ordered, count);
+    bool stored = true;
+    for (size_t i = 0; stored && i < count; i++)
+        stored = store_string(l, ordered + i * l->size, origin, t, i);
+    free(ordered);
+    return stored;
+}
+
+bool parse_npy(bytes data, const char *origin, named_tensor *item) {
     if (!is_npy(data))
         return FAIL("%s: expected a .npy array", origin);
     unsigned version = data.size > MAGIC_SIZE ? data.at[MAGIC_SIZE] : 1;
@@ -128,7 +177,7 @@ bool parse_npy(bytes data, const char *origin, linnet_tensor **tensor) {
     free(header);
     if (!valid)
         return false;
-    size_t needed = linnet_type_size(l.type), present = data.size - start - length;
+    size_t needed = l.size, present = data.size - start - length;
     for (size_t axis = 0; axis < l.rank; axis++)
         needed = size_product(needed, (size_t)l.dims[axis]);
     if (present < needed)
@@ -137,27 +186,79 @@ bool parse_npy(bytes data, const char *origin, linnet_tensor **tensor) {
                     present);
     if (present > needed)
         note("%s: ignoring %zu bytes after the array", origin, present - needed);
-    if (!succeeded(linnet_tensor_create(l.type, l.dims, l.rank, tensor), origin))
-        return false;
-    place_elements(&l, data.at + start + length, linnet_tensor_data(*tensor),
-                   linnet_tensor_count(*tensor));
-    return true;
+    item->is_untyped = l.is_untyped;
+    return succeeded(linnet_tensor_create(l.type, l.dims, l.rank, &item->tensor), origin) &&
+           fill_tensor(&l, data.at + start + length, origin, item->tensor);
 }
 
-void write_npy(FILE *file, const linnet_tensor *tensor) {
-    size_t code = 0, size = linnet_type_size(linnet_tensor_type(tensor)),
-           rank = linnet_tensor_rank(tensor);
-    while (codes[code].type != linnet_tensor_type(tensor))
-        code++;
+/* ---- Writing ---- */
+
+bool fits_npy(const linnet_tensor *t) {
+    const char *text;
+    for (size_t i = 0, size; (text = linnet_tensor_string(t, i, &size)); i++)
+        if (size && !text[size - 1])
+            return false;
+    return !is_container(linnet_tensor_type(t));
+}
+
+static void write_header(FILE *file, const linnet_tensor *t, char kind, size_t width) {
+    size_t rank = linnet_tensor_rank(t);
+    bool has_order = kind == 'U' || (kind != 'S' && width > 1);
     phrase header = {0};
-    phrase_add(&header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-               size == 1 ? '|' : '<', codes[code].code);
+    phrase_add(&header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
+               has_order ? '<' : '|', kind, width);
     for (size_t axis = 0; axis < rank; axis++)
-        phrase_add(&header, "%s%" PRId64, axis ? ", " : "", linnet_tensor_dims(tensor)[axis]);
+        phrase_add(&header, "%s%" PRId64, axis ? ", " : "", linnet_tensor_dims(t)[axis]);
     phrase_add(&header, "%s), }", rank == 1 ? "," : "");
     int start = MAGIC_SIZE + 4,
         length = (int)round_up((size_t)start + header.length + 1, HEADER_ALIGNMENT) - start;
     fprintf(file, "%s%c%c%c%c%-*s\n", MAGIC, 1, 0, length & 0xff, length >> 8, length - 1,
             header.text);
-    fwrite(linnet_tensor_data(tensor), size, linnet_tensor_count(tensor), file);
+}
+
+/* Gives the number of characters, or NOT_FOUND if it is not UTF-8. `out` may be null. */
+static size_t decode(const char *text, size_t size, uint32_t *out) {
+    size_t count = 0;
+    for (size_t at = 0, length; at < size; at += length, count++) {
+        length = utf8_decode(text + at, size - at, out ? out + count : &(uint32_t){0});
+        if (!length)
+            return NOT_FOUND;
+    }
+    return count;
+}
+
+/* As text if all are UTF-8, and otherwise as bytes. */
+static void write_strings(FILE *file, const linnet_tensor *t) {
+    size_t most_bytes = 1, most_characters = 1, size;
+    const char *text;
+    for (size_t i = 0; (text = linnet_tensor_string(t, i, &size)); i++) {
+        most_bytes = max_size(most_bytes, size);
+        most_characters = max_size(most_characters, decode(text, size, NULL));
+    }
+    bool is_text = most_characters != NOT_FOUND;
+    size_t room = is_text ? most_characters * sizeof(uint32_t) : most_bytes;
+    write_header(file, t, is_text ? 'U' : 'S', is_text ? most_characters : most_bytes);
+    void *padded = allocate(room, 1);
+    for (size_t i = 0; (text = linnet_tensor_string(t, i, &size)); i++) {
+        memset(padded, 0, room);
+        if (is_text)
+            decode(text, size, padded);
+        else
+            memcpy(padded, text, size);
+        fwrite(padded, 1, room, file);
+    }
+    free(padded);
+}
+
+void write_npy(FILE *file, const linnet_tensor *tensor) {
+    linnet_type type = linnet_tensor_type(tensor);
+    if (type == LINNET_STRING)
+        write_strings(file, tensor);
+    for (size_t i = 0; i < COUNT_OF(codes); i++) {
+        if (codes[i].type != type)
+            continue;
+        write_header(file, tensor, *codes[i].code, linnet_type_size(type));
+        fwrite(linnet_tensor_data(tensor), linnet_type_size(type), linnet_tensor_count(tensor),
+               file);
+    }
 }

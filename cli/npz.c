@@ -90,13 +90,12 @@ static bool inflate_all(bytes packed, bytes out) {
     return result == Z_STREAM_END && stream.total_out == out.size;
 }
 
-static bool parse_member(const member *m, bytes packed, const char *origin,
-                         linnet_tensor **tensor) {
+static bool parse_member(const member *m, bytes packed, const char *origin, named_tensor *item) {
     bytes data =
         m->method == STORED ? packed : (bytes){allocate((size_t)m->size, 1), (size_t)m->size};
     bool whole = (m->method == STORED || inflate_all(packed, data)) &&
                  crc32_z(0, data.at, data.size) == m->checksum;
-    bool parsed = whole ? parse_npy(data, origin, tensor)
+    bool parsed = whole ? parse_npy(data, origin, item)
                         : FAIL("%s: the data is damaged: its checksum does not match", origin);
     if (m->method != STORED)
         free(data.at);
@@ -105,10 +104,9 @@ static bool parse_member(const member *m, bytes packed, const char *origin,
 
 #else
 
-static bool parse_member(const member *m, bytes packed, const char *origin,
-                         linnet_tensor **tensor) {
+static bool parse_member(const member *m, bytes packed, const char *origin, named_tensor *item) {
     if (m->method == STORED)
-        return parse_npy(packed, origin, tensor);
+        return parse_npy(packed, origin, item);
     return FAIL("%s: it is compressed, and linnet was built without zlib; save it with numpy.savez",
                 origin);
 }
@@ -130,8 +128,8 @@ bool parse_npz(bytes zip, const char *path, tensor_file *file) {
         item->name = format_text("%.*s", (int)m.name.size, (const char *)m.name.at);
         char *origin = format_text("%s, array '%s'", path, item->name);
         if (m.method == STORED || m.method == DEFLATED)
-            parsed = parse_member(&m, (bytes){zip.at + m.offset, (size_t)m.packed_size}, origin,
-                                  &item->tensor);
+            parsed =
+                parse_member(&m, (bytes){zip.at + m.offset, (size_t)m.packed_size}, origin, item);
         else
             parsed = FAIL("%s: expected it to be stored or deflated, as NumPy does", origin);
         free(origin);

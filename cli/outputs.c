@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum { LONGEST_STEM = 200 };
 
 typedef struct {
-    char *stem, *path, *temporary;
+    char *stem;
+    new_file file;
 } output_file;
 
 /* Letters of any script stay. A leading dot or dash would hide the file or read as an option. */
@@ -73,56 +73,42 @@ static bool make_folder(const char *folder) {
                 error ? strerror(error) : "a file has that name");
 }
 
-static bool write_aside(const char *folder, size_t index, const linnet_tensor *tensor,
-                        output_file *out) {
-    char *temporary = format_text("%s/.linnet-%ld-%zu.tmp", folder, (long)getpid(), index);
-    out->temporary = temporary;
-    /* Only a process that was killed can have left this name. */
-    unlink(temporary);
-    FILE *file = fopen(temporary, "wbx");
-    if (!file)
-        return FAIL("cannot write %s: %s", out->path, strerror(errno));
-    write_npy(file, tensor);
-    bool written = fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
-    int error = errno;
-    return (fclose(file) == 0 && written) ||
-           FAIL("cannot write %s: %s", out->path, strerror(written ? errno : error));
-}
-
 static bool write_output(const char *folder, const workload *w, size_t index, output_file *out) {
     const linnet_tensor *tensor = w->outputs[index];
+    const char *name = w->info->outputs[index]->name;
+    linnet_type type = linnet_tensor_type(tensor);
     linnet_tensor *widened = NULL;
-    out->path = format_text("%s/%s.npy", folder, out->stem);
-    if (linnet_tensor_type(tensor) == LINNET_BFLOAT16) {
-        note("output '%s' is saved as float32, since NumPy has no bfloat16",
-             w->info->outputs[index]->name);
-        if (!succeeded(linnet_tensor_convert(tensor, LINNET_FLOAT32, &widened), NULL))
+    if (numpy_type(type) != type) {
+        note("output '%s' is saved as %s, since NumPy has no %s", name,
+             linnet_type_name(numpy_type(type)), linnet_type_name(type));
+        if (!succeeded(linnet_tensor_convert(tensor, numpy_type(type), &widened), NULL))
             return false;
     }
-    bool written = write_aside(folder, index, widened ? widened : tensor, out);
+    bool as_npy = fits_npy(tensor);
+    char *path = format_text("%s/%s.%s", folder, out->stem, as_npy ? "npy" : "pb");
+    bool begun = begin_file(path, &out->file);
+    if (begun && as_npy)
+        write_npy(out->file.stream, widened ? widened : tensor);
+    else if (begun)
+        write_proto(out->file.stream, name, tensor);
     linnet_tensor_release(widened);
-    return written;
+    free(path);
+    return begun && finish_file(&out->file);
 }
 
-bool save_outputs(const char *folder, const workload *w) {
+bool save_outputs(const char *folder, const workload *w, char **paths) {
     size_t count = w->info->output_count;
     output_file *files = allocate(count, sizeof *files);
+    progress_begin("Saving");
     choose_names(w->info, files);
     bool saved = make_folder(folder);
     for (size_t i = 0; saved && i < count; i++)
         saved = write_output(folder, w, i, &files[i]);
-    for (size_t i = 0; saved && i < count; i++)
-        saved = rename(files[i].temporary, files[i].path) == 0 ||
-                FAIL("cannot write %s: %s", files[i].path, strerror(errno));
     for (size_t i = 0; i < count; i++) {
-        if (saved)
-            print_line("%s: %s -> %s", w->info->outputs[i]->name, tensor_text(w->outputs[i]).text,
-                       files[i].path);
-        else if (files[i].temporary)
-            unlink(files[i].temporary);
+        saved = saved && publish_file(&files[i].file);
+        paths[i] = saved ? format_text("%s", files[i].file.path) : NULL;
+        close_file(&files[i].file);
         free(files[i].stem);
-        free(files[i].path);
-        free(files[i].temporary);
     }
     free(files);
     return saved;

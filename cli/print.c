@@ -3,16 +3,27 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
+
+static char *complaints;
 
 static void *required(void *memory) {
     if (memory)
         return memory;
+    progress_end();
     fputs("linnet: error: out of memory\n", stderr);
     exit(EXIT_FAILURE);
 }
 
 void *allocate(size_t count, size_t size) {
     return required(calloc(max_size(count, 1), size));
+}
+
+void *grow(void *items, size_t count, size_t size) {
+    if (!(count & (count - 1)))
+        items = realloc(items, size_product(max_size(2 * count, 1), size));
+    memset((char *)required(items) + count * size, 0, size);
+    return items;
 }
 
 static PRINTF_LIKE(1, 0) char *format_list(const char *format, va_list args) {
@@ -28,31 +39,49 @@ char *format_text(const char *format, ...) {
     return text;
 }
 
-static PRINTF_LIKE(3, 0) void emit(FILE *stream, const char *prefix, const char *format,
-                                   va_list args, const char *suffix) {
+/* Gives the line as it was shown, which the caller frees. */
+static PRINTF_LIKE(3, 0) char *emit(FILE *stream, const char *prefix, const char *format,
+                                    va_list args) {
     char *raw = format_list(format, args), *safe = allocate(text_escape(NULL, raw) + 1, 1);
     text_escape(safe, raw);
+    progress_end();
     if (stream == stderr)
         fflush(stdout);
-    fprintf(stream, "%s%s%s", prefix, safe, suffix);
+    fprintf(stream, "%s%s\n", prefix, safe);
     free(raw);
-    free(safe);
+    return safe;
 }
 
-#define EMIT(stream, prefix, suffix)                                                               \
+#define EMIT(line, stream, prefix)                                                                 \
     va_list args;                                                                                  \
     va_start(args, format);                                                                        \
-    emit(stream, prefix, format, args, suffix);                                                    \
+    (line) = emit(stream, prefix, format, args);                                                   \
     va_end(args)
 
 void print_line(const char *format, ...) {
-    EMIT(stdout, "", "\n");
+    char *line;
+    EMIT(line, stdout, "");
+    free(line);
 }
+
 void note(const char *format, ...) {
-    EMIT(stderr, "linnet: note: ", "\n");
+    char *line;
+    EMIT(line, stderr, "linnet: note: ");
+    free(line);
 }
+
 void complain(const char *format, ...) {
-    EMIT(stderr, "linnet: error: ", "\n");
+    char *line, *earlier = complaints;
+    EMIT(line, stderr, "linnet: error: ");
+    complaints = format_text("%s%s%s", earlier ? earlier : "", earlier ? "\n" : "", line);
+    free(earlier);
+    free(line);
+}
+
+char *take_complaints(void) {
+    char *taken = complaints;
+    complaints = NULL;
+    return taken;
 }
 
 void complain_of(linnet_status *status, const char *context) {
@@ -73,19 +102,39 @@ phrase dims_text(const int64_t *dims, const char *const *names, size_t rank) {
     return p;
 }
 
-phrase tensor_text(const linnet_tensor *t) {
+phrase type_text(linnet_type type) {
     phrase p = {0};
-    phrase_add(&p, "%s %s", linnet_type_name(linnet_tensor_type(t)),
-               dims_text(linnet_tensor_dims(t), NULL, linnet_tensor_rank(t)).text);
+    for (; is_container(type); type = item_type(type)) {
+        if (is_map(type))
+            phrase_add(&p, "map from %s to ", linnet_type_name(key_type(type)));
+        else
+            phrase_add(&p, "%s", type & LINNET_OPTIONAL ? "optional " : "sequence of ");
+    }
+    phrase_add(&p, "%s", linnet_type_name(type));
+    return p;
+}
+
+phrase tensor_text(const linnet_tensor *t) {
+    linnet_type type = linnet_tensor_type(t);
+    phrase p = type_text(type);
+    size_t count = linnet_container_count(t);
+    if (is_map(type) && count)
+        count = linnet_tensor_count(linnet_container_item(t, 0));
+    if (is_container(type))
+        phrase_add(&p, ", %zu item%s", count, count == 1 ? "" : "s");
+    else
+        phrase_add(&p, " %s", dims_text(linnet_tensor_dims(t), NULL, linnet_tensor_rank(t)).text);
     return p;
 }
 
 phrase port_text(const linnet_port *port) {
     phrase p = {0};
-    phrase_add(&p, "%s ", port->type ? linnet_type_name(port->type) : "not a tensor,");
-    phrase_add(&p, "%s",
-               port->rank < 0 ? "of any shape"
-                              : dims_text(port->dims, port->dim_names, (size_t)port->rank).text);
+    phrase_add(&p, "%s", port->type ? type_text(port->type).text : "any type");
+    if (!key_type(port->type))
+        phrase_add(&p, " %s",
+                   port->rank < 0
+                       ? "of any shape"
+                       : dims_text(port->dims, port->dim_names, (size_t)port->rank).text);
     return p;
 }
 

@@ -21,31 +21,61 @@ static bool read_file(const char *path, bytes *data) {
     return whole;
 }
 
-static bool parse_any(bytes data, const char *path, tensor_file *file) {
+size_t find_port(port_list ports, const char *name) {
+    for (size_t i = 0; i < ports.count; i++)
+        if (strcmp(ports.at[i]->name, name) == 0)
+            return i;
+    return NOT_FOUND;
+}
+
+static linnet_type type_expected(bytes message, port_list ports, size_t likely) {
+    char *name = container_proto_name(message);
+    size_t named = find_port(ports, name);
+    free(name);
+    if (named != NOT_FOUND && is_container(ports.at[named]->type))
+        likely = named;
+    return likely < ports.count ? ports.at[likely]->type : LINNET_UNDEFINED;
+}
+
+static bool parse_proto(bytes data, const char *path, linnet_type expected, named_tensor *item) {
+    /* An optional may be given as what it holds. */
+    linnet_type type = expected;
+    if ((type & LINNET_OPTIONAL) && !is_container_proto(data, type))
+        type = item_type(type);
+    if (is_container(type) && is_container_proto(data, type)) {
+        item->name = container_proto_name(data);
+        return parse_container_proto(data, type, path, &item->tensor);
+    }
+    linnet_status *status = linnet_tensor_parse(data.at, data.size, &item->tensor);
+    if (!status)
+        item->name = format_text("%s", linnet_tensor_name(item->tensor));
+    else if (is_container(expected))
+        complain("%s: expected an ONNX .pb file that holds the type '%s'", path,
+                 type_text(expected).text);
+    else
+        complain("%s: expected a .npy, .npz or ONNX .pb tensor; this is no NumPy file, and %s",
+                 path, linnet_status_message(status));
+    linnet_status_free(status);
+    return item->tensor;
+}
+
+static bool parse_any(bytes data, const char *path, port_list ports, size_t likely,
+                      tensor_file *file) {
     if (!data.size)
         return FAIL("%s: the file is empty; expected a .npy, .npz or ONNX .pb tensor", path);
     if (data.size >= 2 && memcmp(data.at, "PK", 2) == 0)
         return parse_npz(data, path, file);
-    linnet_tensor *tensor = NULL;
-    linnet_status *status = is_npy(data) ? NULL : linnet_tensor_parse(data.at, data.size, &tensor);
-    if (status) {
-        complain("%s: expected a .npy, .npz or ONNX .pb tensor; this is no NumPy file, and %s",
-                 path, linnet_status_message(status));
-        linnet_status_free(status);
-        return false;
-    }
-    if (!tensor && !parse_npy(data, path, &tensor))
-        return false;
-    file->items = allocate(1, sizeof *file->items);
-    file->items[file->count++] =
-        (named_tensor){format_text("%s", linnet_tensor_name(tensor)), tensor};
-    return true;
+    *file = (tensor_file){allocate(1, sizeof *file->items), 1};
+    if (!is_npy(data))
+        return parse_proto(data, path, type_expected(data, ports, likely), file->items);
+    file->items->name = allocate(1, 1);
+    return parse_npy(data, path, file->items);
 }
 
-bool read_tensor_file(const char *path, tensor_file *file) {
+bool read_tensor_file(const char *path, port_list ports, size_t likely, tensor_file *file) {
     bytes data = {0};
     *file = (tensor_file){0};
-    bool read = read_file(path, &data) && parse_any(data, path, file);
+    bool read = read_file(path, &data) && parse_any(data, path, ports, likely, file);
     free(data.at);
     return read;
 }

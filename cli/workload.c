@@ -1,15 +1,82 @@
 #include "cli.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+bool load_workload_with(const linnet_load_options *options, workload *w) {
+    *w = (workload){0};
+    if (!succeeded(linnet_model_load_with(options, &w->model), NULL))
+        return false;
+    const linnet_info *info = w->info = linnet_model_info(w->model);
+    size_t count = info->input_count + info->overridable_count;
+    const linnet_port **feeds = allocate(count, sizeof(linnet_port *));
+    for (size_t i = 0; i < count; i++)
+        feeds[i] =
+            i < info->input_count ? info->inputs[i] : info->overridables[i - info->input_count];
+    w->feeds = (port_list){feeds, count};
+    w->inputs = allocate(count, sizeof(linnet_tensor *));
+    w->outputs = allocate(info->output_count, sizeof(linnet_tensor *));
+    return true;
+}
 
 bool load_workload(const char *path, workload *w) {
-    *w = (workload){0};
-    if (!succeeded(linnet_model_load(path, &w->model), NULL))
-        return false;
-    w->info = linnet_model_info(w->model);
-    w->inputs = allocate(w->info->input_count, sizeof(linnet_tensor *));
-    w->outputs = allocate(w->info->output_count, sizeof(linnet_tensor *));
-    return true;
+    progress_begin("Loading the model");
+    return load_workload_with(&(linnet_load_options){sizeof(linnet_load_options), path}, w);
+}
+
+static void suggest_device(const linnet_device_list *list, const char *name) {
+    suggestion s = {name};
+    for (size_t i = 0; i < list->count; i++) {
+        suggest(&s, list->devices[i]->name);
+        suggest(&s, list->devices[i]->provider);
+    }
+    for (size_t i = 0; i < list->absent_count; i++)
+        suggest(&s, list->absent[i].key);
+    /* A kind is no device's name, and 'gpu' is no slip for 'cpu'. */
+    bool is_gpu = strncasecmp(name, "gpu", 3) == 0;
+    if ((is_gpu || strncasecmp(name, "npu", 3) == 0) && !(s.best && !s.distance))
+        note("to use any %s, give --policy prefer-%s", is_gpu ? "GPU" : "NPU",
+             is_gpu ? "gpu" : "npu");
+    else
+        note_suggestion(&s);
+}
+
+static void suggest_devices(const linnet_options *options) {
+    linnet_device_list *list = NULL;
+    if (options->devices)
+        linnet_status_free(linnet_env_list_devices(options->env, &list));
+    char *names = format_text("%s", list ? options->devices : ""), *rest;
+    for (char *name = strtok_r(names, ", ", &rest); list && name;
+         name = strtok_r(NULL, ", ", &rest))
+        suggest_device(list, name);
+    free(names);
+    linnet_device_list_release(list);
+}
+
+static void suggest_axes(const linnet_options *options, port_list ports) {
+    for (size_t i = 0; i < options->fixed_dim_count; i++) {
+        suggestion s = {options->fixed_dims[i].name};
+        for (size_t j = 0; j < ports.count; j++)
+            for (int axis = 0; axis < ports.at[j]->rank; axis++)
+                suggest(&s, ports.at[j]->dim_names[axis]);
+        note_suggestion(&s);
+    }
+}
+
+/* The session knows no axis that only the items of containers have. Gives how many are kept. */
+static size_t keep_session_axes(const arguments *args, port_list ports, linnet_fixed_dim *kept) {
+    size_t count = 0;
+    for (size_t i = 0; i < args->session.fixed_dim_count; i++) {
+        bool is_of[2] = {false, false};
+        for (size_t j = 0; j < ports.count; j++)
+            for (int axis = 0; axis < ports.at[j]->rank; axis++)
+                is_of[is_container(ports.at[j]->type)] |=
+                    strcmp(ports.at[j]->dim_names[axis], args->dims[i].name) == 0;
+        if (is_of[false] || !is_of[true])
+            kept[count++] = args->dims[i];
+    }
+    return count;
 }
 
 static void note_fallback(const linnet_placement *report) {
@@ -21,23 +88,30 @@ static void note_fallback(const linnet_placement *report) {
 }
 
 bool start_workload(const arguments *args, workload *w) {
+    progress_begin("Compiling");
     linnet_options options = args->session;
     if (w->info->input_count && w->inputs[0])
         options.sample_inputs = w->inputs;
-    if (!succeeded(linnet_session_create(w->model, &options, &w->session), NULL))
+    linnet_fixed_dim *dims = allocate(options.fixed_dim_count, sizeof *dims);
+    options.fixed_dim_count = keep_session_axes(args, w->feeds, dims);
+    options.fixed_dims = dims;
+    linnet_status *status = linnet_session_create(w->model, &options, &w->session);
+    free(dims);
+    bool is_misnamed = linnet_status_code(status) == LINNET_NOT_FOUND;
+    if (!succeeded(status, NULL)) {
+        if (is_misnamed) {
+            suggest_devices(&args->session);
+            suggest_axes(&args->session, w->feeds);
+        }
         return false;
+    }
+    w->time_limit = args->time_limit;
     w->info = linnet_session_info(w->session);
     linnet_model_release(w->model);
     w->model = NULL;
     if (!args->placement)
         note_fallback(linnet_session_placement(w->session));
     return true;
-}
-
-bool run_workload(workload *w, const linnet_run_options *options) {
-    return succeeded(linnet_session_run_with(w->session, options, w->inputs, w->info->input_count,
-                                             w->outputs, w->info->output_count),
-                     NULL);
 }
 
 static void release_all(linnet_tensor **tensors, size_t count) {
@@ -47,14 +121,32 @@ static void release_all(linnet_tensor **tensors, size_t count) {
     }
 }
 
+bool run_workload(workload *w, const linnet_run_options *given) {
+    linnet_run_options options = given ? *given : (linnet_run_options)LINNET_RUN_OPTIONS_INIT;
+    options.time_limit = w->time_limit;
+    size_t count = w->info->output_count;
+    if (w->shapes_vary)
+        release_all(w->outputs, count);
+    bool reuses = count && w->outputs[0];
+    linnet_status *status =
+        linnet_session_run_with(w->session, &options, w->inputs, w->feeds.count, w->outputs, count);
+    if (!reuses || linnet_status_code(status) != LINNET_INVALID_ARGUMENT)
+        return succeeded(status, NULL);
+    /* The same inputs ran before, so the model draws its shapes at random. */
+    linnet_status_free(status);
+    w->shapes_vary = true;
+    return run_workload(w, given);
+}
+
 void clear_tensors(workload *w) {
-    release_all(w->inputs, w->info->input_count);
+    release_all(w->inputs, w->feeds.count);
     release_all(w->outputs, w->info->output_count);
 }
 
 void close_workload(workload *w) {
     if (w->info)
         clear_tensors(w);
+    free((void *)w->feeds.at);
     free(w->inputs);
     free(w->outputs);
     linnet_session_release(w->session);
