@@ -74,8 +74,7 @@ test-gpu:
 bench: .venv/full.installed
 	@tools/install.sh build
 	@$(call cmake_build,build,,all probe)
-	$(VENV)/python -m bench.models
-	$(VENV)/python -m bench.compare $(BENCH_FLAGS)
+	$(VENV)/python -m bench $(BENCH_FLAGS)
 
 lint: test-tools
 	@tools/install.sh lint

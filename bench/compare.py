@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import math
 import statistics
 import sys
 import time
@@ -16,9 +15,11 @@ from pathlib import Path
 import onnxruntime
 
 from bench import models, runners
+from bench.report import Report, threads_text
 from tools import native
 
 TOLERANCE = 1e-4
+ROUNDS = 9
 TURN_SECONDS = 0.25
 # ONNX Runtime's workers spin for some 50 ms after a run, and would slow the next in turn.
 PAUSE_SECONDS = 0.1
@@ -77,13 +78,13 @@ def measure(path: Path, feeds: models.Feeds, threads: int, rounds: int, isa: str
     return result
 
 
-def row(name: str, result: Result, flops: float) -> str:
+def cells_of(result: Result, flops: float) -> list[str]:
     medians = [statistics.median(times) for times in result.seconds.values()]
     peak = max(result.peaks)
     cells = [f"{1e3 * seconds:.4g}" for seconds in medians]
     cells += [f"{result.speedup(peer):.2f}x" for peer in ("ORT", "OpenVINO")]
     cells.append(" / ".join(f"{flops / s / peak:.0%}" for s in medians) if peak else "n/a")
-    return f"| {name} | {' | '.join(cells)} | {peak / 1e9:.0f} |"
+    return [*cells, f"{peak / 1e9:.0f}"]
 
 
 def processor_name() -> str:
@@ -91,32 +92,41 @@ def processor_name() -> str:
     return next((line.partition(": ")[2] for line in lines if "model name" in line), "unknown")
 
 
+def instruction_set() -> str:
+    device = native.Session(native.ROOT / "examples/digits.onnx").device
+    return device.removeprefix("cpu (").removesuffix(")")
+
+
+def machine() -> str:
+    peers = f"ONNX Runtime {version('onnxruntime')}, OpenVINO {version('openvino')}"
+    return f"{processor_name()}, {instruction_set()}; {peers}. Above 1x, Linnet is better."
+
+
+def run(
+    report: Report, names: list[str], threads: int, rounds: int, exporter: str = "torchscript"
+) -> None:
+    isa = instruction_set()
+    columns = "Model | Linnet ms | ORT ms | OpenVINO ms | To ORT | To OpenVINO | Shares of peak"
+    report.table(f"Latency, {isa}, {threads_text(threads)}", f"{columns} | Peak GFLOP/s")
+    for name in names:
+        path, feeds = models.path_of(name, exporter), models.feeds(name)
+        result = measure(path, feeds, threads, rounds, isa)
+        report.row(name, *cells_of(result, native.Session(path).flops(feeds)))
+        kind = "A call of the tiny MLP" if name == "mlp" else "Latency"
+        report.ratio(f"{kind}, {isa}, {threads_text(threads)}", name, result.speedup("ORT"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(models.BENCHMARK))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=ROUNDS)
     parser.add_argument("--exporter", choices=models.EXPORTERS, default="torchscript")
-    args = parser.parse_args()
-    paths = {name: models.path_of(name, args.exporter) for name in args.names}
-    feeds = {name: models.feeds(name) for name in paths}
-    flops = {name: native.Session(paths[name]).flops(feeds[name]) for name in paths}
-    isa = native.Session(paths[args.names[0]]).device.removeprefix("cpu (").removesuffix(")")
-    print(f"{processor_name()}, {isa}; ONNX Runtime {version('onnxruntime')}, ", end="")
-    print(f"OpenVINO {version('openvino')}. Above 1x, Linnet is faster.")
+    args, report = parser.parse_args(), Report()
+    report.say(machine())
     for threads in args.threads:
-        print(f"\nThreads: {threads}\n")
-        print("| Model | Linnet ms | ORT ms | OpenVINO ms | To ORT | To OpenVINO ", end="")
-        print(f"| Shares of peak | Peak GFLOP/s |\n|{' --- |' * 8}")
-        real = []
-        for name, path in paths.items():
-            result = measure(path, feeds[name], threads, args.rounds, isa)
-            print(row(name, result, flops[name]), flush=True)
-            real += [result] if name != "mlp" else []
-        for peer in ("ORT", "OpenVINO") if real else ():
-            mean = math.prod(result.speedup(peer) for result in real) ** (1 / len(real))
-            print(f"\nGeometric mean of the real models, to {peer}: {mean:.2f}x", end="")
-        print()
+        run(report, args.names, threads, args.rounds, args.exporter)
+    report.summary()
 
 
 if __name__ == "__main__":

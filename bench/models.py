@@ -111,6 +111,13 @@ BENCHMARK = {
 }
 
 
+REAL = [name for name in BENCHMARK if name != "mlp"]
+# Other kinds of convolution, activation and attention, one small model of each.
+FAMILIES = """alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_v2_s googlenet maxvit_t
+mnasnet1_0 mobilenet_v3_large regnet_x_800mf regnet_y_400mf resnet18 resnext50_32x4d
+shufflenet_v2_x1_0 squeezenet1_1 swin_t vgg11_bn""".split()
+
+
 def describe(name: str) -> Model:
     """A benchmark model, or else any torchvision classifier."""
     return BENCHMARK.get(name) or vision(name)

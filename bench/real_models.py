@@ -6,12 +6,12 @@ import argparse
 import collections
 import ctypes as c
 import functools
-import math
 import re
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ import numpy as np
 import onnxruntime
 
 from bench import compare, runners, zoo
+from bench.report import Report, threads_text
 from tools import native
 
 Timer = Callable[[], float]
@@ -66,7 +67,14 @@ def print_profile(session: native.Session, calls: list[native.Feeds]) -> None:
         print(f"    {1e3 * sum(times) / len(calls):9.4f} ms {len(times) // len(calls):4} {kernel}")
 
 
-def measure(name: str, entry: zoo.Entry, threads: int, args: argparse.Namespace) -> float:
+@dataclass(frozen=True)
+class Method:
+    rounds: int = 5
+    shortest: bool = False
+    profile: bool = False
+
+
+def measure(report: Report, name: str, entry: zoo.Entry, threads: int, method: Method) -> None:
     path = entry.path()
     ours, peer = native.Session(path, threads=threads), peer_of(path)
     error = entry.worst_error(ours.run, peer)
@@ -76,39 +84,45 @@ def measure(name: str, entry: zoo.Entry, threads: int, args: argparse.Namespace)
     del peer
     theirs, names = runners.ort_session(path, threads), [*map(str.encode, ours.output_names)]
     field = [linnet_call(ours, x) for x in calls], [ort_call(theirs, names, x) for x in calls]
-    rounds = [[take_turn(side, args.shortest) for side in field] for _ in range(args.rounds + 1)][
-        1:
-    ]
+    _, *rounds = (
+        [take_turn(side, method.shortest) for side in field] for _ in range(method.rounds + 1)
+    )
     runners.ort_call("ReleaseSession", theirs)
-    if args.shortest:
+    if method.shortest:
         rounds = [[min(side) for side in zip(*rounds, strict=True)]]
     ratio = statistics.median(peer_time / own for own, peer_time in rounds)
-    cells = [
-        f"{1e3 * statistics.median(side) / len(calls):.4g}" for side in zip(*rounds, strict=True)
-    ]
-    print(f"| {name} | {' | '.join(cells)} | {ratio:.2f}x | {error:.1e} |", flush=True)
-    if args.profile:
+    times = [1e3 * statistics.median(side) / len(calls) for side in zip(*rounds, strict=True)]
+    report.row(name, *times, f"{ratio:.2f}x", f"{error:.0e}")
+    report.ratio(f"{entry.group}, {threads_text(threads)}", name, ratio)
+    if method.profile:
         print_profile(ours, calls)
-    return ratio
+
+
+def run(report: Report, entries: dict[str, zoo.Entry], threads: int, method: Method) -> None:
+    columns = "Model | Linnet ms a call | ORT ms a call | To ORT | Error"
+    report.table(f"Other models, {threads_text(threads)}", columns)
+    for name, entry in entries.items():
+        measure(report, name, entry, threads, method)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="of the models' names")
+    parser.add_argument("pattern", nargs="?", default="", help="of the models' names or groups")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=Method.rounds)
     parser.add_argument("--shortest", action="store_true", help="best times, for a busy machine")
     parser.add_argument("--profile", action="store_true", help="show where Linnet's time goes")
-    args = parser.parse_args()
-    chosen = {name: entry for name, entry in zoo.entries().items() if re.search(args.pattern, name)}
+    args, report = parser.parse_args(), Report()
+    chosen = {
+        name: entry
+        for name, entry in zoo.entries().items()
+        if re.search(args.pattern, name) or re.search(args.pattern, entry.group)
+    }
     if not chosen:
         parser.error(f"the models are: {', '.join(zoo.entries())}")
-    print(f"{compare.processor_name()}; ONNX Runtime {onnxruntime.__version__}.")
     for threads in args.threads:
-        print(f"\nThreads: {threads}\n")
-        print(f"| Model | Linnet ms a call | ORT ms a call | To ORT | Error |\n|{' --- |' * 5}")
-        ratios = [measure(name, entry, threads, args) for name, entry in chosen.items()]
-        print(f"\nGeometric mean: {math.prod(ratios) ** (1 / len(ratios)):.2f}x")
+        run(report, chosen, threads, Method(args.rounds, args.shortest, args.profile))
+    report.summary()
 
 
 if __name__ == "__main__":

@@ -93,10 +93,14 @@ ORT_SLOTS = {
 }
 
 
+def ort_library() -> Path:
+    (path,) = (Path(onnxruntime.__file__).parent / "capi").glob("libonnxruntime.so.*")
+    return path
+
+
 @functools.cache
 def ort_table() -> Any:
-    (path,) = (Path(onnxruntime.__file__).parent / "capi").glob("libonnxruntime.so.*")
-    library = c.CDLL(str(path))
+    library = c.CDLL(str(ort_library()))
     library.OrtGetApiBase.restype = c.POINTER(c.c_void_p)
     return c.CFUNCTYPE(c.POINTER(c.c_void_p), c.c_uint32)(library.OrtGetApiBase()[0])(1)
 

@@ -11,7 +11,7 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,8 @@ class Entry:
     tolerance: float = 1e-4
     # Of one call's outputs, from ONNX Runtime's.
     error: Callable[[list[Any], list[Any]], float] = distance
+    # The row of the benchmark's summary that it counts towards. Default: its module's GROUP.
+    group: str = ""
 
     def record(self, run: Run) -> list[tuple[native.Feeds, list[Any]]]:
         calls = []
@@ -108,6 +110,9 @@ def from_wheel(requirement: str, file: str) -> Path:
 
 def entries() -> dict[str, Entry]:
     found: dict[str, Entry] = {}
-    for module in pkgutil.iter_modules(__path__):
-        found |= getattr(importlib.import_module(f"{__name__}.{module.name}"), "ENTRIES", {})
+    for name in (module.name for module in pkgutil.iter_modules(__path__)):
+        module = importlib.import_module(f"{__name__}.{name}")
+        group = getattr(module, "GROUP", "Real models")
+        for label, entry in module.ENTRIES.items():
+            found[label] = replace(entry, group=entry.group or group)
     return found

@@ -149,6 +149,7 @@ def entries_for(
     }
 
 
+GROUP = "Classical models"
 ENTRIES = {
     **entries_for("sklearn-text", text_pipeline, docstrings),
     **entries_for("sklearn-forest", forest_pipeline, patients),

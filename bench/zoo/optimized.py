@@ -182,10 +182,38 @@ def answer(run: Run) -> None:
         raise AssertionError(f"it said {text!r}")
 
 
+def quantize_llama(path: Path) -> None:
+    """As onnxruntime-genai's builder does for the CPU: blocks of 32, and 8-bit activations."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    tool = MatMulNBitsQuantizer(
+        onnx.load(llama_path()), block_size=32, is_symmetric=True, accuracy_level=4
+    )
+    tool.process()
+    onnx.save(tool.model.model, path)
+
+
+def recite(run: Run) -> None:
+    """Decodes a given text, so that both runtimes see the same tokens however they round."""
+    past = {name: np.zeros(shape, np.float32) for name, shape in cache_shapes(1, 0).items()}
+    tokens = tokenizer(LLAMA).encode("The capital of France is Paris, which lies on the Seine.")
+    for total, token in enumerate(tokens, 1):
+        _, *present = run({"ids": np.array([[token]]), "mask": np.ones((1, total), int), **past})
+        past = dict(zip(past, present, strict=True))
+
+
+def llama_path() -> Path:
+    return made("smollm2", lambda path: Llama().save(path))
+
+
 ENTRIES = {
+    # Rounding activations to 8 bits spreads last-bit differences: see quantized.py.
+    "smollm2-q4": Entry(
+        lambda: made("smollm2-q4", quantize_llama), recite, 0.15, group="Quantised models"
+    ),
     "minilm-optimized": Entry(
         lambda: made("minilm-optimized", optimize_minilm), each(sentence_feeds)
     ),
     "minilm-saved-by-ort": Entry(lambda: made("minilm-saved", save_minilm), each(sentence_feeds)),
-    "smollm2-group-query": Entry(lambda: made("smollm2", lambda path: Llama().save(path)), answer),
+    "smollm2-group-query": Entry(llama_path, answer),
 }

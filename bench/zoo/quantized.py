@@ -82,6 +82,7 @@ def made_by(name: str, make: Callable[..., None], *settings: Any) -> Callable[[]
     return lambda: made(name, functools.partial(make, *settings))
 
 
+GROUP = "Quantised models"
 ENTRIES = {
     "minilm-quantized": Entry(
         lambda: from_hub(MINILM, "onnx/model_quantized.onnx"), each(texts), 0.15

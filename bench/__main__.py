@@ -1,0 +1,47 @@
+"""Every measure against ONNX Runtime, in one run."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from unittest import mock
+
+from bench import compare, models, real_models, startup, zoo
+from bench.report import Report
+from tools import native
+
+PAGE = native.ROOT / "docs/performance.md"
+START = "<!-- Written by `make bench BENCH_FLAGS=--publish`, from here to the end. -->\n"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--quick", action="store_true", help="only the five benchmark models")
+    parser.add_argument("--publish", action="store_true", help="rewrite the manual's figures")
+    args, report = parser.parse_args(), Report()
+    entries = {} if args.quick else zoo.entries()
+    # Exports and downloads come first, so that nothing else runs while anything is timed.
+    for name in models.BENCHMARK:
+        models.path_of(name)
+    for entry in entries.values():
+        entry.path()
+    report.say(compare.machine())
+    for threads in args.threads:
+        compare.run(report, list(models.BENCHMARK), threads, compare.ROUNDS)
+    if compare.instruction_set() == "avx512":
+        with mock.patch.dict(os.environ, LINNET_ISA="avx2"):
+            compare.run(report, ["resnet50", "bert_base"], 1, compare.ROUNDS)
+    startup.run(report, models.REAL, max(args.threads), compare.ROUNDS)
+    for threads in args.threads if entries else ():
+        real_models.run(report, entries, threads, real_models.Method())
+    details, report.lines = report.lines, []
+    report.summary()
+    if args.publish:
+        tables = "\n".join([details[0], *report.lines, *details[1:]])
+        PAGE.write_text(f"{PAGE.read_text().partition(START)[0]}{START}\n{tables}\n")
+        PAGE.with_suffix(".svg").write_text(report.chart())
+
+
+if __name__ == "__main__":
+    main()

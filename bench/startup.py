@@ -1,0 +1,99 @@
+"""Start-up time, peak memory and idle CPU time of new processes, and the libraries' sizes."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from bench import compare, models, runners
+from bench.report import Report, threads_text
+from tools import native
+
+OURS = native.BUILD / "ort/libonnxruntime.so.1"
+
+
+class Sample(NamedTuple):
+    seconds: float
+    peak_bytes: float
+    idle_seconds: float
+
+
+def input_words(feeds: models.Feeds, folder: Path) -> list[str]:
+    words = []
+    for name, array in feeds.items():
+        array.tofile(folder / name)
+        dims = ",".join(map(str, array.shape))
+        words += [name, str(native.element_type(array)), dims, str(folder / name)]
+    return words
+
+
+def measure(name: str, threads: int, rounds: int, folder: Path) -> dict[str, list[Sample]]:
+    """The first round warms the file cache and fills Linnet's, and is left out."""
+    cached = {"LINNET_CACHE_WEIGHTS": "1", "LINNET_CACHE_DIR": str(folder)}
+    field = {"ORT": (runners.ort_library(), {}), "Linnet": (OURS, {}), "cached": (OURS, cached)}
+    words = [str(models.path_of(name)), str(threads), str(folder / "output")]
+    words += input_words(models.feeds(name), folder)
+    samples: dict[str, list[Sample]] = {label: [] for label in field}
+    for _ in range(rounds + 1):
+        outputs = []
+        for label, (library, variables) in field.items():
+            line = [native.BUILD / "bench/first_result", library, *words]
+            printed = subprocess.check_output(line, env=os.environ | variables)
+            samples[label].append(Sample(*map(float, printed.split())))
+            outputs.append(np.fromfile(folder / "output", np.float32))
+        if not all(native.relative_error(y, outputs[0]) <= compare.TOLERANCE for y in outputs):
+            sys.exit(f"{name} differs from ONNX Runtime")
+    return {label: taken[1:] for label, taken in samples.items()}
+
+
+def medians(samples: list[Sample]) -> Sample:
+    return Sample(*map(statistics.median, zip(*samples, strict=True)))
+
+
+def stripped_megabytes(library: Path, folder: Path) -> float:
+    subprocess.run(["strip", "-o", folder / "stripped", library], check=True)
+    return (folder / "stripped").stat().st_size / 1e6
+
+
+def run(report: Report, names: list[str], threads: int, rounds: int) -> None:
+    report.table(
+        f"A new process, {threads_text(threads)}",
+        "Model | Linnet ms | With the cache | ORT ms | Linnet MB | ORT MB"
+        " | Linnet idle ms | ORT idle ms",
+    )
+    with tempfile.TemporaryDirectory(dir=models.CACHE) as scratch:
+        for name in names:
+            samples = measure(name, threads, rounds, Path(scratch))
+            theirs, ours, cached = map(medians, samples.values())
+            times = [1e3 * sample.seconds for sample in (ours, cached, theirs)]
+            sizes = [sample.peak_bytes / 1e6 for sample in (ours, theirs)]
+            report.row(name, *times, *sizes, 1e3 * ours.idle_seconds, 1e3 * theirs.idle_seconds)
+            report.ratio("First result", name, theirs.seconds / ours.seconds)
+            report.ratio("First result, with the cache", name, theirs.seconds / cached.seconds)
+            report.ratio("Peak memory", name, theirs.peak_bytes / ours.peak_bytes)
+        report.table("Stripped size", "Library | MB")
+        for library in (native.BUILD / "liblinnet.so", OURS, runners.ort_library()):
+            label = "ONNX Runtime" if library == runners.ort_library() else f"Linnet's {library.name}"
+            report.row(label, stripped_megabytes(library, Path(scratch)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=models.REAL)
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=7)
+    args, report = parser.parse_args(), Report()
+    run(report, args.names, args.threads, args.rounds)
+    report.summary()
+
+
+if __name__ == "__main__":
+    main()
