@@ -4,16 +4,16 @@
 
 linnet_model *layered_model(bool with_softmax) {
     message *m = begin_model();
-    put_node(m, "MatMul", "xW", "p");
-    put_node(m, "Add", "pb", "q");
-    put_node(m, "Relu", "q", "r");
-    put_node(m, with_softmax ? "Softmax" : "Identity", "r", "s");
-    put_node(m, "MatMul", "sW", "t");
-    put_node(m, "Relu", "t", "y");
-    put_weights(m, "W", 2);
-    put_weights(m, "b", 1);
-    put_port(m, INPUT_PORT, "x");
-    put_port(m, OUTPUT_PORT, "y");
+    write_node(m, "MatMul", "xW", "p");
+    write_node(m, "Add", "pb", "q");
+    write_node(m, "Relu", "q", "r");
+    write_node(m, with_softmax ? "Softmax" : "Identity", "r", "s");
+    write_node(m, "MatMul", "sW", "t");
+    write_node(m, "Relu", "t", "y");
+    write_weights(m, "W", 2);
+    write_weights(m, "b", 1);
+    write_port(m, INPUT_PORT, "x");
+    write_port(m, OUTPUT_PORT, "y");
     linnet_model *model;
     assert_ok(load_written(m, NULL, &model));
     return model;

@@ -7,20 +7,20 @@
 static linnet_session *endless_session(void) {
     message *m = begin_model();
     size_t loop = begin_node(m, "Loop", "  x", "y"), body_attribute = begin_field(m, 5);
-    put_text(m, 1, "body");
-    put_number(m, 20, 5);
+    write_text(m, 1, "body");
+    write_number(m, 20, 5);
     size_t body = begin_field(m, 6);
     const char *ports[] = {"i", "c", "v", "c", "v"};
     for (size_t i = 0; i < COUNT_OF(ports); i++) {
         size_t port = begin_field(m, i < 3 ? INPUT_PORT : OUTPUT_PORT);
-        put_text(m, 1, ports[i]);
+        write_text(m, 1, ports[i]);
         end_field(m, port);
     }
     end_field(m, body);
     end_field(m, body_attribute);
     end_field(m, loop);
-    put_port(m, INPUT_PORT, "x");
-    put_port(m, OUTPUT_PORT, "y");
+    write_port(m, INPUT_PORT, "x");
+    write_port(m, OUTPUT_PORT, "y");
     linnet_model *model;
     linnet_session *session;
     assert_ok(load_written(m, NULL, &model));

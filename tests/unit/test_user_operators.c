@@ -56,11 +56,11 @@ static linnet_operator operator_of(scaler *s, int since) {
 static linnet_status *open_with(const linnet_operator *const *operators, size_t count,
                                 linnet_session **session) {
     message *m = begin_model();
-    put_node(m, "test.Scale", "x", "p");
-    put_node(m, "Neg", "p", "q");
-    put_node(m, "test.Scale", "q", "y");
-    put_port(m, INPUT_PORT, "x");
-    put_port(m, OUTPUT_PORT, "y");
+    write_node(m, "test.Scale", "x", "p");
+    write_node(m, "Neg", "p", "q");
+    write_node(m, "test.Scale", "q", "y");
+    write_port(m, INPUT_PORT, "x");
+    write_port(m, OUTPUT_PORT, "y");
     linnet_model *model;
     assert_ok(load_written(m, NULL, &model));
     linnet_options options = {sizeof options, .operators = operators, .operator_count = count};

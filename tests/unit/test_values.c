@@ -45,19 +45,19 @@ static void containers_copy_and_check_their_items(void **state) {
 /* y = x + b, where b is in the external file "part". */
 static linnet_status *load_sum(linnet_load_options options, linnet_model **model) {
     message *m = begin_model();
-    put_node(m, "Add", "xb", "y");
+    write_node(m, "Add", "xb", "y");
     size_t b = begin_field(m, 5);
-    put_number(m, 1, WIDTH);
-    put_number(m, 2, LINNET_FLOAT32);
-    put_text(m, 8, "b");
-    put_number(m, 14, 1);
+    write_number(m, 1, WIDTH);
+    write_number(m, 2, LINNET_FLOAT32);
+    write_text(m, 8, "b");
+    write_number(m, 14, 1);
     size_t entry = begin_field(m, 13);
-    put_text(m, 1, "location");
-    put_text(m, 2, "part");
+    write_text(m, 1, "location");
+    write_text(m, 2, "part");
     end_field(m, entry);
     end_field(m, b);
-    put_port(m, INPUT_PORT, "x");
-    put_port(m, OUTPUT_PORT, "y");
+    write_port(m, INPUT_PORT, "x");
+    write_port(m, OUTPUT_PORT, "y");
     options.size = sizeof options;
     return load_written(m, &options, model);
 }

@@ -13,7 +13,7 @@ static void put_varint(message *m, size_t number) {
     m->bytes[m->size++] = (unsigned char)number;
 }
 
-void put_number(message *m, size_t field, size_t number) {
+void write_number(message *m, size_t field, size_t number) {
     put_varint(m, field << 3);
     put_varint(m, number);
 }
@@ -37,7 +37,7 @@ static void put_bytes(message *m, size_t field, const void *bytes, size_t size) 
     end_field(m, start);
 }
 
-void put_text(message *m, size_t field, const char *text) {
+void write_text(message *m, size_t field, const char *text) {
     put_bytes(m, field, text, strlen(text));
 }
 
@@ -48,20 +48,20 @@ size_t begin_node(message *m, const char *op_type, const char *inputs, const cha
     for (; *outputs; outputs++)
         put_bytes(m, 2, outputs, 1);
     const char *dot = strchr(op_type, '.');
-    put_text(m, 4, dot ? dot + 1 : op_type);
-    put_text(m, 7, dot ? "test" : "");
+    write_text(m, 4, dot ? dot + 1 : op_type);
+    write_text(m, 7, dot ? "test" : "");
     return start;
 }
 
-void put_node(message *m, const char *op_type, const char *inputs, const char *outputs) {
+void write_node(message *m, const char *op_type, const char *inputs, const char *outputs) {
     end_field(m, begin_node(m, op_type, inputs, outputs));
 }
 
-void put_weights(message *m, const char *name, size_t rank) {
+void write_weights(message *m, const char *name, size_t rank) {
     size_t start = begin_field(m, 5);
     for (size_t axis = 0; axis < rank; axis++)
-        put_number(m, 1, WIDTH);
-    put_number(m, 2, LINNET_FLOAT32);
+        write_number(m, 1, WIDTH);
+    write_number(m, 2, LINNET_FLOAT32);
     put_bytes(m, 8, name, 1);
     size_t raw = begin_field(m, 9);
     for (size_t i = 0; i < (rank == 1 ? WIDTH : WIDTH * WIDTH); i++, m->size += sizeof(float))
@@ -70,16 +70,16 @@ void put_weights(message *m, const char *name, size_t rank) {
     end_field(m, start);
 }
 
-void put_port(message *m, size_t field, const char *name) {
+void write_port(message *m, size_t field, const char *name) {
     size_t port = begin_field(m, field);
     put_bytes(m, 1, name, 1);
     size_t type = begin_field(m, 2), tensor_type = begin_field(m, 1);
-    put_number(m, 1, LINNET_FLOAT32);
+    write_number(m, 1, LINNET_FLOAT32);
     size_t shape = begin_field(m, 2), axis = begin_field(m, 1);
     put_bytes(m, 2, "rows", 4);
     end_field(m, axis);
     axis = begin_field(m, 1);
-    put_number(m, 1, WIDTH);
+    write_number(m, 1, WIDTH);
     for (const size_t *open = (size_t[]){axis, shape, tensor_type, type, port, 0}; *open; open++)
         end_field(m, *open);
 }
@@ -88,15 +88,15 @@ message *begin_model(void) {
     message *m = calloc(1, sizeof *m);
     if (!m)
         abort();
-    put_number(m, 1, 8);
+    write_number(m, 1, 8);
     begin_field(m, 7);
     return m;
 }
 
 static void put_opset(message *m, const char *domain, size_t version) {
     size_t start = begin_field(m, 8);
-    put_text(m, 1, domain);
-    put_number(m, 2, version);
+    write_text(m, 1, domain);
+    write_number(m, 2, version);
     end_field(m, start);
 }
 

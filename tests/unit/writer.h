@@ -11,8 +11,8 @@ typedef struct {
     unsigned char bytes[1 << 16];
 } message;
 
-void put_number(message *m, size_t field, size_t number);
-void put_text(message *m, size_t field, const char *text);
+void write_number(message *m, size_t field, size_t number);
+void write_text(message *m, size_t field, const char *text);
 /* A field that holds a message lies between these two. */
 size_t begin_field(message *m, size_t field);
 void end_field(message *m, size_t start);
@@ -21,12 +21,12 @@ void end_field(message *m, size_t start);
 message *begin_model(void);
 /* The node stays open for attributes, until end_field. A name may have "test." in front. */
 size_t begin_node(message *m, const char *op_type, const char *inputs, const char *outputs);
-void put_node(message *m, const char *op_type, const char *inputs, const char *outputs);
+void write_node(message *m, const char *op_type, const char *inputs, const char *outputs);
 /* Float32, with every axis WIDTH long. */
-void put_weights(message *m, const char *name, size_t rank);
+void write_weights(message *m, const char *name, size_t rank);
 /* Float32 [rows, WIDTH]. */
 enum { INPUT_PORT = 11, OUTPUT_PORT = 12 };
-void put_port(message *m, size_t field, const char *name);
+void write_port(message *m, size_t field, const char *name);
 /* The options, which may be null, get the bytes. */
 linnet_status *load_written(message *m, const linnet_load_options *options, linnet_model **model);
 
