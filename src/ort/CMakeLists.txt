@@ -15,8 +15,10 @@ add_library(onnxruntime SHARED ${sources} ${linnet_objects})
 target_include_directories(onnxruntime PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(onnxruntime PRIVATE ${system_libraries})
 # -Bsymbolic keeps the two engines apart in a process that also has liblinnet.
+# It is never unloaded, since plugins keep its tables and a forgotten environment keeps a thread.
 target_link_options(onnxruntime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map LINKER:-Bsymbolic
+  LINKER:-z,nodelete
   $<$<NOT:$<BOOL:${LINNET_SANITIZE}>>:LINKER:--no-undefined>)
 set_target_properties(onnxruntime PROPERTIES SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort

@@ -12,7 +12,8 @@ typedef struct shared_allocator {
     struct shared_allocator *next;
     OrtMemoryInfo info;
     linnet_allocator *engine;
-    OrtAllocator *shown; /* by GetSharedAllocator */
+    OrtAllocator *exposed; /* over `engine` */
+    OrtAllocator *shown;   /* by GetSharedAllocator */
 } shared_allocator;
 
 struct OrtEnv {
@@ -29,6 +30,9 @@ struct OrtEnv {
 
 /* A reference to the environment, or null if there is none. ort_ReleaseEnv releases it. */
 OrtEnv *env_current(void);
+
+/* Null if the engine has a device of this name, and else the reason. It needs no environment. */
+OrtStatus *check_device(const char *name);
 
 /* Offers an allocator to sessions with session.use_env_allocators, in place of any for that memory.
  * It retains `engine`. `shown` may be null, and must otherwise outlive the entry. */

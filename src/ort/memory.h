@@ -36,6 +36,8 @@ OrtAllocator *default_allocator(void);
 /* An allocator over one of the engine's, which it retains. ort_ReleaseAllocator releases it. */
 OrtStatus *allocator_expose(linnet_allocator *engine, const OrtMemoryInfo *info,
                             OrtAllocator **out);
+/* Another reference to one that allocator_expose made. Any other is returned as it is. */
+OrtAllocator *allocator_share(OrtAllocator *allocator);
 /* What allocator_expose was given, or null for any other allocator. */
 linnet_allocator *allocator_engine(const OrtAllocator *allocator);
 

@@ -9,8 +9,15 @@
 /* One call that added to the options something that they must release. */
 typedef struct addition {
     struct addition *next;
-    enum { ADDED_DEVICE, ADDED_CONSTANT, ADDED_FILE, ADDED_DOMAIN, ADDED_LIBRARY } kind;
-    OrtValue *value;   /* of a constant */
+    enum {
+        ADDED_DEVICE,
+        ADDED_CONSTANT,
+        ADDED_EXTERNAL,
+        ADDED_FILE,
+        ADDED_DOMAIN,
+        ADDED_LIBRARY
+    } kind;
+    OrtValue *value;   /* of a constant or an external one */
     const void *bytes; /* of a file */
     size_t size;
     OrtCustomOpDomain *domain;
@@ -20,7 +27,7 @@ typedef struct addition {
 
 struct OrtSessionOptions {
     int threads;
-    bool uses_global_threads, no_memory_pattern;
+    bool uses_global_threads, no_memory_pattern, no_cpu_arena;
     ExecutionMode mode;
     OrtLogger logger; /* an empty id and a null function mean the environment's */
     bool has_log_level;
@@ -34,10 +41,21 @@ struct OrtSessionOptions {
     struct plugin_options *plugins;
 };
 
+/* Takes over what `like` holds, even on failure. */
+OrtStatus *options_add(OrtSessionOptions *options, const addition *like, const char *name);
 /* Appends a device by the engine's name for it, such as "cuda:0". */
 OrtStatus *options_add_device(OrtSessionOptions *options, const char *name);
 /* The first addition of this kind, and of this name unless that is null. Null if there is none. */
 const addition *options_find(const OrtSessionOptions *options, unsigned kind, const char *name);
+
+/* The arena that these options of the CUDA provider ask for. */
+OrtStatus *cuda_read_arena(const char *const *keys, const char *const *values, size_t count,
+                           OrtArenaCfg *out);
+
+/* Checks an entry, and adds it to the configuration of a session or of a run. */
+OrtStatus *config_add(OrtKeyValuePairs *config, const char *key, const char *value);
+/* Replaces a string that is owned. `text` may be null. */
+OrtStatus *replace_text(char **owned, const char *text);
 
 struct OrtRunOptions {
     linnet_stop *stop;

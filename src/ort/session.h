@@ -11,12 +11,11 @@
 typedef struct session_memory {
     struct session_memory *next;
     OrtMemoryInfo info;
-    linnet_allocator *engine;
+    OrtAllocator *exposed;
 } session_memory;
 
 struct OrtSession {
-    ref_count
-        references; /* the caller's, and one for each binding and each run in the background */
+    ref_count references; /* the caller's, and one for each binding */
     region memory;
     OrtEnv *env;
     OrtSessionOptions *options; /* a copy */
@@ -24,11 +23,14 @@ struct OrtSession {
     const char *path; /* null for a model in memory */
     linnet_session *engine;
     const linnet_info *info;
-    map input_places, output_places; /* names to entries of the info's arrays */
+    map input_places, output_places; /* names to entries of `ports` */
+    const linnet_port *ports;        /* as callers are told: the inputs, overridables and outputs */
     struct profile *profile;
     struct plugin_session *plugins;
     pthread_mutex_t lock; /* guards the rest */
     session_memory *memories;
+    struct background *background;
+    struct thread_pool *helpers; /* for custom operators */
 };
 
 /* Where a model is: a file, or else bytes that are only borrowed for the call. */
@@ -42,9 +44,36 @@ typedef struct {
 OrtStatus *session_open(const OrtEnv *env, const model_source *source,
                         const OrtSessionOptions *options, OrtSession **out);
 
+void session_drop(OrtSession *session);
+/* Sets the session's `ports` and places, once it has its `engine`. */
+OrtStatus *session_describe(OrtSession *session);
+
 /* The session's allocator for this memory, borrowed, and made now if there is none. */
-OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info,
-                             linnet_allocator **out);
+OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info, OrtAllocator **out);
+/* What callers call the memory of one of the engine's allocators. The CPU's if there is no name. */
+const OrtMemoryInfo *session_name_memory(const OrtSession *session, const linnet_allocator *engine);
+/* Gives the engine those that the environment shares, if wanted, and those of the session's GPUs.
+ */
+OrtStatus *session_choose_allocators(OrtSession *session, linnet_options *options);
+/* Checks a list of arenas such as "cpu:0;gpu:0" and, if `now`, frees what is spare in them. */
+OrtStatus *session_shrink(OrtSession *session, const char *list, bool now);
+
+/* The arguments of Run. */
+typedef struct {
+    const OrtRunOptions *options;
+    const char *const *input_names;
+    const OrtValue *const *inputs;
+    size_t input_count;
+    const char *const *output_names;
+    size_t output_count;
+    OrtValue **outputs;
+    const OrtMemoryInfo *output_memories; /* null, or where each new output is to be */
+} run_arguments;
+
+OrtStatus *run_by_name(OrtSession *session, const run_arguments *arguments);
+/* Waits for the runs in the background. False if one of their callbacks is the caller: its thread
+ * then drops the session when the rest are done. */
+bool background_finish(OrtSession *session);
 
 /* A copy of the model's description, for the caller to release. */
 OrtStatus *metadata_create(const linnet_info *info, OrtModelMetadata **out);

@@ -65,6 +65,11 @@ OrtStatus *not_offered(const char *function) {
     return fail(ORT_NOT_IMPLEMENTED, "Linnet does not offer %s", function);
 }
 
+void set_code(OrtStatus *status, OrtErrorCode code) {
+    if (status && status != &out_of_memory)
+        status->code = code;
+}
+
 static const OrtErrorCode CODES[] = {
     [LINNET_INVALID_ARGUMENT] = ORT_INVALID_ARGUMENT,
     [LINNET_NOT_FOUND] = ORT_NO_SUCHFILE,

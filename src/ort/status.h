@@ -13,6 +13,12 @@ NEVER_NULL OrtStatus *not_offered(const char *function);
  * out again unchanged, if it does so on the same thread. */
 OrtStatus *from_engine(linnet_status *status);
 linnet_status *to_engine(OrtStatus *status);
+/* These change the code of a status, unless it is null. */
+void set_code(OrtStatus *status, OrtErrorCode code);
+static inline OrtStatus *with_code(OrtErrorCode code, OrtStatus *status) {
+    set_code(status, code);
+    return status;
+}
 
 #if defined(__clang_analyzer__) && !defined(DEFINING_STATUSES)
 static inline OrtStatus *known_ort_failure(OrtStatus *status) {
@@ -40,11 +46,15 @@ static inline OrtStatus *known_ort_failure(OrtStatus *status) {
             return no_memory();                                                                    \
     } while (0)
 
-/* Refuses null arguments, as in GIVEN(session && out). For functions named ort_. */
+static inline const char *function_name(const char *ours) {
+    return ours[0] == 'o' ? ours + sizeof "ort" : ours;
+}
+
+/* Refuses null arguments, as in GIVEN(session && out). For the functions of the ABI. */
 #define GIVEN(arguments)                                                                           \
     do {                                                                                           \
         if (!(arguments))                                                                          \
-            return BAD_ARGUMENT("%s was given a null argument", &__func__[4]);                     \
+            return BAD_ARGUMENT("%s was given a null argument", function_name(__func__));          \
     } while (0)
 
 #endif

@@ -21,6 +21,11 @@ OrtStatus *value_copy(linnet_type type, const int64_t *dims, size_t rank, const 
 /* Another reference to the same elements. A lent value is copied. */
 OrtStatus *value_share(const OrtValue *value, OrtValue **out);
 
+/* An optional that holds nothing. One that holds something is never shown to callers. */
+OrtStatus *value_none(linnet_type optional, OrtValue **out);
+/* The value's tensor, or an error for a value of another kind. */
+OrtStatus *value_tensor(const OrtValue *value, const tensor **out);
+
 /* These fill in a lent value, which needs no release and must not be moved. */
 void value_lend(OrtValue *value, const linnet_tensor *t, const OrtMemoryInfo *memory);
 OrtStatus *value_view(OrtValue *value, linnet_type type, const int64_t *dims, size_t rank,

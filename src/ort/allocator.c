@@ -1,0 +1,238 @@
+/* The allocators that callers are given, and calls through any allocator. */
+#include "device/allocator.h"
+#include "ort/memory.h"
+#include "ort/pairs.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *heap_alloc(OrtAllocator *self, size_t size) {
+    (void)self;
+    return size && size < SIZE_CEILING ? aligned_alloc(CACHE_LINE, round_up(size, CACHE_LINE))
+                                       : NULL;
+}
+
+static void heap_free(OrtAllocator *self, void *data) {
+    (void)self;
+    free(data);
+}
+
+static const OrtMemoryInfo *heap_info(const OrtAllocator *self) {
+    (void)self;
+    return &CPU_MEMORY;
+}
+
+static OrtStatus *no_stats(const OrtAllocator *self, OrtKeyValuePairs **out) {
+    (void)self;
+    return pairs_clone(NULL, out);
+}
+
+OrtAllocator *default_allocator(void) {
+    static OrtAllocator heap = {ORT_API_VERSION, heap_alloc, heap_free,
+                                heap_info,       heap_alloc, no_stats};
+    return &heap;
+}
+
+OrtStatus *ort_GetAllocatorWithDefaultOptions(OrtAllocator **out) {
+    GIVEN(out);
+    *out = default_allocator();
+    return NULL;
+}
+
+typedef struct {
+    OrtAllocator functions; /* first, so that the two convert */
+    ref_count references;
+    OrtMemoryInfo info;
+    linnet_allocator *engine;
+    pthread_mutex_t lock; /* guards the rest */
+    void *blocks;         /* a tree by address, as device memory has no room for a header */
+    size_t largest, reserves;
+} exposed;
+
+static int by_address(const void *a, const void *b) {
+    uintptr_t x = (uintptr_t)((const buffer *)a)->data, y = (uintptr_t)((const buffer *)b)->data;
+    return (x > y) - (x < y);
+}
+
+static void *take(exposed *a, size_t size, bool is_reserve) {
+    buffer *block = NULL;
+    if (size)
+        linnet_status_free(allocator_take(a->engine, size, &block));
+    if (!block)
+        return NULL;
+    pthread_mutex_lock(&a->lock);
+    bool listed = tsearch(block, &a->blocks, by_address);
+    a->largest = max_size(a->largest, block->size);
+    a->reserves += is_reserve;
+    pthread_mutex_unlock(&a->lock);
+    if (listed)
+        return block->data;
+    buffer_release(block);
+    return NULL;
+}
+
+static void *exposed_alloc(OrtAllocator *self, size_t size) {
+    return take((exposed *)self, size, false);
+}
+
+static void *exposed_reserve(OrtAllocator *self, size_t size) {
+    return take((exposed *)self, size, true);
+}
+
+static void exposed_free(OrtAllocator *self, void *data) {
+    exposed *a = (exposed *)self;
+    pthread_mutex_lock(&a->lock);
+    buffer **found = tfind(&(buffer){.data = data}, &a->blocks, by_address),
+           *block = found ? *found : NULL;
+    if (block)
+        tdelete(block, &a->blocks, by_address);
+    pthread_mutex_unlock(&a->lock);
+    buffer_release(block);
+}
+
+static const OrtMemoryInfo *exposed_info(const OrtAllocator *self) {
+    return &((const exposed *)self)->info;
+}
+
+static OrtStatus *arena_stats(const OrtAllocator *self, OrtKeyValuePairs **out) {
+    exposed *a = (exposed *)self;
+    linnet_allocator_stats s = LINNET_ALLOCATOR_STATS_INIT;
+    linnet_allocator_get_stats(a->engine, &s);
+    pthread_mutex_lock(&a->lock);
+    const struct {
+        const char *key;
+        size_t value;
+    } rows[] = {{"Limit", s.limit ? s.limit : SIZE_MAX},
+                {"InUse", s.in_use},
+                {"RequestedInUse", s.in_use},
+                {"TotalAllocated", s.reserved},
+                {"MaxInUse", s.peak_in_use},
+                {"NumAllocs", s.allocations},
+                {"NumReserves", a->reserves},
+                {"NumArenaExtensions", s.source_allocations - s.source_frees},
+                {"NumArenaShrinkages", s.source_frees},
+                {"MaxAllocSize", a->largest}};
+    pthread_mutex_unlock(&a->lock);
+    OrtKeyValuePairs stats = {0};
+    bool whole = true;
+    for (size_t i = 0; whole && i < COUNT_OF(rows); i++)
+        whole = pairs_format(&stats, rows[i].key, "%td", (ptrdiff_t)rows[i].value);
+    OrtStatus *status = whole ? pairs_clone(&stats, out) : no_memory();
+    pairs_free(&stats);
+    return status;
+}
+
+static OrtStatus *exposed_shrink(OrtAllocator *self) {
+    linnet_allocator_trim(((exposed *)self)->engine);
+    return NULL;
+}
+
+OrtStatus *allocator_expose(linnet_allocator *engine, const OrtMemoryInfo *info,
+                            OrtAllocator **out) {
+    exposed *a = malloc(sizeof *a);
+    ORT_NEED(a);
+    *a = (exposed){{ORT_API_VERSION, exposed_alloc, exposed_free, exposed_info, exposed_reserve,
+                    engine->pools ? arena_stats : no_stats, NULL, exposed_shrink},
+                   1,
+                   *info,
+                   allocator_retain(engine)};
+    pthread_mutex_init(&a->lock, NULL);
+    *out = &a->functions;
+    return NULL;
+}
+
+static exposed *as_exposed(const OrtAllocator *allocator) {
+    return allocator && allocator->Alloc == exposed_alloc ? (exposed *)allocator : NULL;
+}
+
+OrtAllocator *allocator_share(OrtAllocator *allocator) {
+    if (as_exposed(allocator))
+        ref_retain(&as_exposed(allocator)->references);
+    return allocator;
+}
+
+linnet_allocator *allocator_engine(const OrtAllocator *allocator) {
+    return as_exposed(allocator) ? as_exposed(allocator)->engine : NULL;
+}
+
+static void release_block(void *block) {
+    buffer_release(block);
+}
+
+void ort_ReleaseAllocator(OrtAllocator *allocator) {
+    exposed *a = as_exposed(allocator);
+    if (!a || !ref_release(&a->references))
+        return;
+    tdestroy(a->blocks, release_block);
+    linnet_allocator_release(a->engine);
+    pthread_mutex_destroy(&a->lock);
+    free(a);
+}
+
+OrtStatus *ort_AllocatorAlloc(OrtAllocator *allocator, size_t size, void **out) {
+    GIVEN(allocator && out);
+    *out = allocator->Alloc(allocator, size);
+    return *out || !size
+               ? NULL
+               : fail(ORT_RUNTIME_EXCEPTION, "out of memory: cannot allocate %zu bytes", size);
+}
+
+OrtStatus *ort_AllocatorFree(OrtAllocator *allocator, void *data) {
+    GIVEN(allocator);
+    allocator->Free(allocator, data);
+    return NULL;
+}
+
+OrtStatus *ort_AllocatorGetInfo(const OrtAllocator *allocator, const OrtMemoryInfo **out) {
+    GIVEN(allocator && out);
+    *out = allocator->Info(allocator);
+    return NULL;
+}
+
+OrtStatus *ort_AllocatorGetStats(const OrtAllocator *allocator, OrtKeyValuePairs **out) {
+    GIVEN(allocator && out);
+    return (allocator->version >= 23 && allocator->GetStats ? allocator->GetStats
+                                                            : no_stats)(allocator, out);
+}
+
+OrtStatus *give_bytes(OrtAllocator *allocator, size_t size, void *pointer) {
+    if (!allocator || !pointer)
+        return BAD_ARGUMENT("the allocator or the place for the result is null");
+    void *data = size ? allocator->Alloc(allocator, size) : NULL;
+    memcpy(pointer, &data, sizeof data);
+    return data || !size ? NULL : no_memory();
+}
+
+OrtStatus *give_text(OrtAllocator *allocator, const char *text, char **out) {
+    size_t size = strlen(text) + 1;
+    ORT_TRY(give_bytes(allocator, size, out));
+    memcpy(*out, text, size);
+    return NULL;
+}
+
+OrtStatus *give_texts(OrtAllocator *allocator, const char *const *texts, size_t count,
+                      char ***out) {
+    ORT_TRY(give_bytes(allocator, count * sizeof(char *), out));
+    for (size_t i = 0; i < count; i++) {
+        OrtStatus *status = give_text(allocator, texts[i], &(*out)[i]);
+        if (!status)
+            continue;
+        while (i--)
+            allocator->Free(allocator, (*out)[i]);
+        allocator->Free(allocator, *out);
+        *out = NULL;
+        return status;
+    }
+    return NULL;
+}
+
+OrtStatus *fill_text(const char *text, char *out, size_t *size) {
+    size_t room = *size;
+    *size = strlen(text) + 1;
+    if (out && room < *size)
+        return BAD_ARGUMENT("the buffer has %zu bytes, and the text needs %zu", room, *size);
+    if (out)
+        memcpy(out, text, *size);
+    return NULL;
+}

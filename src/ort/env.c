@@ -1,0 +1,161 @@
+#include "ort/hooks.h"
+
+#include "session/env.h"
+
+#include <stdlib.h>
+
+struct OrtThreadingOptions {
+    int threads;
+};
+
+/* Every CreateEnv gives this one while it lives. The lock also guards its count. */
+static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
+static OrtEnv *current;
+
+static void destroy(OrtEnv *env) {
+    while (env->shared)
+        env_unshare(env, &env->shared->info);
+    plugins_stop(env);
+    linnet_env_release(env->engine);
+    pairs_free(&env->config);
+    pthread_mutex_destroy(&env->lock);
+    free(env);
+}
+
+static OrtStatus *fill(OrtEnv *env, const OrtEnvCreationOptions *options) {
+    env->logger = (OrtLogger){options->custom_logging_function, options->custom_logging_param,
+                              (OrtLoggingLevel)options->logging_severity_level};
+    logger_set_id(&env->logger, options->log_id);
+    env->has_global_threads = options->threading_options;
+    env->global_threads = options->threading_options ? options->threading_options->threads : 0;
+    ORT_NEED(pairs_merge(&env->config, options->config_entries));
+    ORT_TRY(from_engine(linnet_env_create(NULL, &env->engine)));
+    return plugins_start(env);
+}
+
+static OrtStatus *create(const OrtEnvCreationOptions *options, OrtEnv **out) {
+    OrtEnv *env = calloc(1, sizeof *env);
+    ORT_NEED(env);
+    pthread_mutex_init(&env->lock, NULL);
+    OrtStatus *status = fill(env, options);
+    if (status)
+        destroy(env);
+    else
+        *out = env;
+    return status;
+}
+
+static OrtStatus *acquire(const OrtEnvCreationOptions *options, OrtEnv **out) {
+    if (!out)
+        return BAD_ARGUMENT("the place for the environment is null");
+    pthread_mutex_lock(&current_lock);
+    OrtStatus *status = current ? NULL : create(options, &current);
+    if (current)
+        current->references++;
+    *out = current;
+    pthread_mutex_unlock(&current_lock);
+    return status;
+}
+
+OrtEnv *env_current(void) {
+    pthread_mutex_lock(&current_lock);
+    OrtEnv *env = current;
+    if (env)
+        env->references++;
+    pthread_mutex_unlock(&current_lock);
+    return env;
+}
+
+void ort_ReleaseEnv(OrtEnv *env) {
+    pthread_mutex_lock(&current_lock);
+    bool last = env && env == current && --env->references == 0;
+    if (last)
+        current = NULL;
+    pthread_mutex_unlock(&current_lock);
+    if (last)
+        destroy(env);
+}
+
+OrtStatus *ort_CreateEnvWithOptions(const OrtEnvCreationOptions *options, OrtEnv **out) {
+    GIVEN(options && options->log_id);
+    if ((unsigned)options->logging_severity_level > ORT_LOGGING_LEVEL_FATAL)
+        return BAD_ARGUMENT("there is no logging level %d", options->logging_severity_level);
+    return acquire(options, out);
+}
+
+OrtStatus *ort_CreateEnvWithCustomLoggerAndGlobalThreadPools(OrtLoggingFunction write,
+                                                             void *context, OrtLoggingLevel level,
+                                                             const char *id,
+                                                             const OrtThreadingOptions *threading,
+                                                             OrtEnv **out) {
+    return acquire(
+        &(OrtEnvCreationOptions){ORT_API_VERSION, (int32_t)level, id, write, context, threading},
+        out);
+}
+
+OrtStatus *ort_CreateEnvWithCustomLogger(OrtLoggingFunction write, void *context,
+                                         OrtLoggingLevel level, const char *id, OrtEnv **out) {
+    return ort_CreateEnvWithCustomLoggerAndGlobalThreadPools(write, context, level, id, NULL, out);
+}
+
+OrtStatus *ort_CreateEnvWithGlobalThreadPools(OrtLoggingLevel level, const char *id,
+                                              const OrtThreadingOptions *threading, OrtEnv **out) {
+    return ort_CreateEnvWithCustomLoggerAndGlobalThreadPools(NULL, NULL, level, id, threading, out);
+}
+
+OrtStatus *ort_CreateEnv(OrtLoggingLevel level, const char *id, OrtEnv **out) {
+    return ort_CreateEnvWithGlobalThreadPools(level, id, NULL, out);
+}
+
+OrtStatus *ort_UpdateEnvWithCustomLogLevel(OrtEnv *env, OrtLoggingLevel level) {
+    GIVEN(env);
+    pthread_mutex_lock(&env->lock);
+    env->logger.level = level;
+    pthread_mutex_unlock(&env->lock);
+    return NULL;
+}
+
+OrtStatus *ort_CreateThreadingOptions(OrtThreadingOptions **out) {
+    GIVEN(out);
+    ORT_NEED(*out = calloc(1, sizeof **out));
+    return NULL;
+}
+
+OrtStatus *ort_SetGlobalIntraOpNumThreads(OrtThreadingOptions *options, int threads) {
+    GIVEN(options);
+    options->threads = threads;
+    return NULL;
+}
+
+void ort_ReleaseThreadingOptions(OrtThreadingOptions *options) {
+    free(options);
+}
+
+OrtStatus *check_device(const char *name) {
+    OrtEnv *env = env_current();
+    linnet_env *engine = NULL;
+    device *found = NULL;
+    linnet_status *status = env_acquire(env ? env->engine : NULL, &engine);
+    if (!status)
+        status = env_find_device(engine, name, &found);
+    device_release(found);
+    linnet_env_release(engine);
+    ort_ReleaseEnv(env);
+    return with_code(ORT_FAIL, from_engine(status));
+}
+
+OrtStatus *ort_GetAvailableProviders(char ***out, int *count) {
+    static const char *const names[] = {"CUDAExecutionProvider", "CPUExecutionProvider"};
+    GIVEN(out && count);
+    OrtStatus *absence = check_device("cuda");
+    *count = absence ? 1 : 2;
+    ort_ReleaseStatus(absence);
+    return give_texts(default_allocator(), names + 2 - *count, (size_t)*count, out);
+}
+
+OrtStatus *ort_ReleaseAvailableProviders(char **names, int count) {
+    for (int i = 0; names && i < count; i++)
+        free(names[i]);
+    free(names);
+    return NULL;
+}

@@ -1,0 +1,292 @@
+#include "ort/custom.h"
+#include "ort/hooks.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+OrtStatus *replace_text(char **owned, const char *text) {
+    char *copy = text ? strdup(text) : NULL;
+    ORT_NEED(copy || !text);
+    free(*owned);
+    *owned = copy;
+    return NULL;
+}
+
+static void release_contents(const addition *a) {
+    ort_ReleaseValue(a->value);
+    ort_ReleaseCustomOpDomain(a->domain);
+    if (a->library)
+        dlclose(a->library);
+}
+
+OrtStatus *options_add(OrtSessionOptions *options, const addition *like, const char *name) {
+    size_t size = strlen(name) + 1;
+    addition *added = malloc(sizeof *added + size), **link = &options->additions;
+    if (!added) {
+        release_contents(like);
+        return no_memory();
+    }
+    *added = *like;
+    added->next = NULL;
+    memcpy(added->name, name, size);
+    while (*link)
+        link = &(*link)->next;
+    *link = added;
+    return NULL;
+}
+
+const addition *options_find(const OrtSessionOptions *options, unsigned kind, const char *name) {
+    const addition *a = options->additions;
+    while (a && (a->kind != kind || (name && strcmp(a->name, name) != 0)))
+        a = a->next;
+    return a;
+}
+
+OrtStatus *options_add_device(OrtSessionOptions *options, const char *name) {
+    return options_add(options, &(addition){.kind = ADDED_DEVICE}, name);
+}
+
+OrtStatus *ort_CreateSessionOptions(OrtSessionOptions **out) {
+    GIVEN(out);
+    ORT_NEED(*out = calloc(1, sizeof **out));
+    return NULL;
+}
+
+void ort_ReleaseSessionOptions(OrtSessionOptions *options) {
+    if (!options)
+        return;
+    plugins_release_options(options);
+    for (addition *a = options->additions, *next; a; a = next) {
+        next = a->next;
+        release_contents(a);
+        free(a);
+    }
+    pairs_free(&options->config);
+    pairs_free(&options->fixed_dims);
+    pairs_free(&options->engine_options);
+    free(options->profile_prefix);
+    free(options->optimized_path);
+    free(options);
+}
+
+static OrtStatus *copy_addition(OrtSessionOptions *to, const addition *a) {
+    addition copy = {
+        .kind = a->kind, .bytes = a->bytes, .size = a->size, .domain = domain_retain(a->domain)};
+    if (a->value)
+        ORT_TRY(value_share(a->value, &copy.value));
+    if (a->library && !(copy.library = dlopen(a->name, RTLD_NOW | RTLD_NOLOAD)))
+        return fail(ORT_FAIL, "the library %s is no longer loaded", a->name);
+    return options_add(to, &copy, a->name);
+}
+
+static OrtStatus *copy_options(OrtSessionOptions *to, const OrtSessionOptions *from) {
+    *to = (OrtSessionOptions){from->threads,
+                              from->uses_global_threads,
+                              from->no_memory_pattern,
+                              from->no_cpu_arena,
+                              from->mode,
+                              from->logger,
+                              from->has_log_level,
+                              atomic_load(&from->cancelled),
+                              from->cuda_arena};
+    ORT_NEED(pairs_merge(&to->config, &from->config) &&
+             pairs_merge(&to->fixed_dims, &from->fixed_dims) &&
+             pairs_merge(&to->engine_options, &from->engine_options));
+    ORT_TRY(replace_text(&to->profile_prefix, from->profile_prefix));
+    ORT_TRY(replace_text(&to->optimized_path, from->optimized_path));
+    for (const addition *a = from->additions; a; a = a->next)
+        ORT_TRY(copy_addition(to, a));
+    return plugins_copy_options(to, from);
+}
+
+OrtStatus *ort_CloneSessionOptions(const OrtSessionOptions *from, OrtSessionOptions **out) {
+    GIVEN(from);
+    ORT_TRY(ort_CreateSessionOptions(out));
+    OrtStatus *status = copy_options(*out, from);
+    if (status) {
+        ort_ReleaseSessionOptions(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+/* ---- Single settings ---- */
+
+#define SWITCH(function, field, setting)                                                           \
+    OrtStatus *ort_##function(OrtSessionOptions *options) {                                        \
+        GIVEN(options);                                                                            \
+        options->field = setting;                                                                  \
+        return NULL;                                                                               \
+    }
+
+SWITCH(EnableMemPattern, no_memory_pattern, false)
+SWITCH(DisableMemPattern, no_memory_pattern, true)
+SWITCH(EnableCpuMemArena, no_cpu_arena, false)
+SWITCH(DisableCpuMemArena, no_cpu_arena, true)
+SWITCH(DisablePerSessionThreads, uses_global_threads, true)
+
+OrtStatus *ort_GetMemPatternEnabled(const OrtSessionOptions *options, int *out) {
+    GIVEN(options && out);
+    *out = !options->no_memory_pattern;
+    return NULL;
+}
+
+OrtStatus *ort_SetIntraOpNumThreads(OrtSessionOptions *options, int threads) {
+    GIVEN(options);
+    options->threads = threads;
+    return NULL;
+}
+
+OrtStatus *ort_SetSessionExecutionMode(OrtSessionOptions *options, ExecutionMode mode) {
+    GIVEN(options);
+    if (mode != ORT_SEQUENTIAL && mode != ORT_PARALLEL)
+        return BAD_ARGUMENT("there is no execution mode %d", (int)mode);
+    options->mode = mode;
+    return NULL;
+}
+
+OrtStatus *ort_GetSessionExecutionMode(const OrtSessionOptions *options, ExecutionMode *out) {
+    GIVEN(options && out);
+    *out = options->mode;
+    return NULL;
+}
+
+/* Programs turn it off to load a model that was optimised beforehand, not to run slowly. */
+OrtStatus *ort_SetSessionGraphOptimizationLevel(OrtSessionOptions *options,
+                                                GraphOptimizationLevel level) {
+    GIVEN(options);
+    return (unsigned)level <= ORT_ENABLE_LAYOUT || level == ORT_ENABLE_ALL
+               ? NULL
+               : BAD_ARGUMENT("there is no optimization level %d", (int)level);
+}
+
+OrtStatus *ort_SetOptimizedModelFilePath(OrtSessionOptions *options, const char *path) {
+    GIVEN(options && path);
+    return replace_text(&options->optimized_path, *path ? path : NULL);
+}
+
+OrtStatus *ort_EnableProfiling(OrtSessionOptions *options, const char *prefix) {
+    GIVEN(options && prefix);
+    return replace_text(&options->profile_prefix, prefix);
+}
+
+OrtStatus *ort_DisableProfiling(OrtSessionOptions *options) {
+    GIVEN(options);
+    return replace_text(&options->profile_prefix, NULL);
+}
+
+OrtStatus *ort_SetSessionLogId(OrtSessionOptions *options, const char *id) {
+    GIVEN(options);
+    logger_set_id(&options->logger, id);
+    return NULL;
+}
+
+OrtStatus *ort_SetSessionLogSeverityLevel(OrtSessionOptions *options, int level) {
+    GIVEN(options);
+    options->has_log_level = level >= 0;
+    options->logger.level = (OrtLoggingLevel)max_int(level, 0);
+    return NULL;
+}
+
+OrtStatus *ort_SetUserLoggingFunction(OrtSessionOptions *options, OrtLoggingFunction write,
+                                      void *context) {
+    GIVEN(options);
+    options->logger.write = write;
+    options->logger.context = context;
+    return NULL;
+}
+
+OrtStatus *ort_SessionOptionsSetLoadCancellationFlag(OrtSessionOptions *options, bool cancel) {
+    GIVEN(options);
+    atomic_store(&options->cancelled, cancel);
+    return NULL;
+}
+
+OrtStatus *ort_AddFreeDimensionOverrideByName(OrtSessionOptions *options, const char *name,
+                                              int64_t size) {
+    GIVEN(options && name);
+    ORT_NEED(pairs_format(&options->fixed_dims, name, "%" PRId64, size));
+    return NULL;
+}
+
+/* ---- Configuration entries ---- */
+
+OrtStatus *config_add(OrtKeyValuePairs *config, const char *key, const char *value) {
+    enum { LONGEST_KEY = 1024, LONGEST_VALUE = 8192 };
+    if (!key || !value || !*key || strlen(key) > LONGEST_KEY || strlen(value) > LONGEST_VALUE)
+        return BAD_ARGUMENT("an entry needs a key of 1 to %d bytes and a value of at most %d",
+                            LONGEST_KEY, LONGEST_VALUE);
+    ORT_NEED(pairs_set(config, key, value));
+    return NULL;
+}
+
+OrtStatus *ort_AddSessionConfigEntry(OrtSessionOptions *options, const char *key,
+                                     const char *value) {
+    GIVEN(options);
+    return config_add(&options->config, key, value);
+}
+
+OrtStatus *ort_HasSessionConfigEntry(const OrtSessionOptions *options, const char *key, int *out) {
+    GIVEN(options && key && out);
+    *out = pairs_get(&options->config, key) != NULL;
+    return NULL;
+}
+
+OrtStatus *ort_GetSessionConfigEntry(const OrtSessionOptions *options, const char *key, char *out,
+                                     size_t *size) {
+    GIVEN(options && key && size);
+    const char *value = pairs_get(&options->config, key);
+    return value ? fill_text(value, out, size)
+                 : BAD_ARGUMENT("the session's options have no entry '%s'", key);
+}
+
+OrtStatus *ort_GetSessionOptionsConfigEntries(const OrtSessionOptions *options,
+                                              OrtKeyValuePairs **out) {
+    GIVEN(options && out);
+    return pairs_clone(&options->config, out);
+}
+
+/* ---- Initializers ---- */
+
+static OrtStatus *add_once(OrtSessionOptions *options, addition *like, const char *name,
+                           const OrtValue *value) {
+    if (options_find(options, like->kind, name))
+        return BAD_ARGUMENT("'%s' was added already", name);
+    if (value && (type_in(value->tensor->view.type, TYPES_CONTAINER) ||
+                  memory_kind(&value->memory) == LINNET_DEVICE_MEMORY))
+        return BAD_ARGUMENT("initializer '%s' must be a tensor in host memory", name);
+    if (value)
+        ORT_TRY(value_share(value, &like->value));
+    return options_add(options, like, name);
+}
+
+OrtStatus *ort_AddInitializer(OrtSessionOptions *options, const char *name, const OrtValue *value) {
+    GIVEN(options && name && value);
+    return add_once(options, &(addition){.kind = ADDED_CONSTANT}, name, value);
+}
+
+OrtStatus *ort_AddExternalInitializers(OrtSessionOptions *options, const char *const *names,
+                                       const OrtValue *const *values, size_t count) {
+    GIVEN(options && (!count || (names && values)));
+    for (size_t i = 0; i < count; i++) {
+        GIVEN(names[i] && values[i]);
+        ORT_TRY(add_once(options, &(addition){.kind = ADDED_EXTERNAL}, names[i], values[i]));
+    }
+    return NULL;
+}
+
+OrtStatus *ort_AddExternalInitializersFromFilesInMemory(OrtSessionOptions *options,
+                                                        const char *const *names,
+                                                        char *const *contents, const size_t *sizes,
+                                                        size_t count) {
+    GIVEN(options && (!count || (names && contents && sizes)));
+    for (size_t i = 0; i < count; i++) {
+        GIVEN(names[i]);
+        ORT_TRY(add_once(options,
+                         &(addition){.kind = ADDED_FILE, .bytes = contents[i], .size = sizes[i]},
+                         names[i], NULL));
+    }
+    return NULL;
+}

@@ -1,0 +1,303 @@
+/* One run: from names and values to the engine's places and tensors, and back. */
+#include "base/os.h"
+#include "device/objects.h"
+#include "ort/hooks.h"
+#include "ort/profile.h"
+#include "ort/types.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* What a run keeps for a port of the model. */
+typedef struct {
+    linnet_tensor *owned; /* made by this run, and not handed on */
+    bool is_given;        /* of an output: the engine has a tensor to write to */
+} port_state;
+
+/* An output that was asked for. */
+typedef struct {
+    size_t place;
+    bool is_new;
+} request;
+
+typedef struct {
+    OrtSession *session;
+    const run_arguments *given;
+    size_t input_count, output_count; /* the model's */
+    /* By the model's places, with the outputs after the inputs. */
+    linnet_tensor **tensors;
+    port_state *ports;
+    request *requests;
+    linnet_allocator **homes; /* null, or for each of the model's outputs */
+} run;
+
+static OrtStatus *find_place(const run *r, const char *name, bool is_output, size_t *place) {
+    const OrtSession *s = r->session;
+    const linnet_port *port =
+        name ? map_get(is_output ? &s->output_places : &s->input_places, name, strlen(name)) : NULL;
+    if (port) {
+        *place = (size_t)(port - s->ports);
+        return NULL;
+    }
+    linnet_status *why = (is_output ? linnet_info_find_output
+                                    : linnet_info_find_input)(s->info, name ? name : "", place);
+    OrtStatus *status = BAD_ARGUMENT("%s", linnet_status_message(why));
+    linnet_status_free(why);
+    return status;
+}
+
+/* Whether the engine can work on the value's tensor as it is. */
+static bool is_usable(const OrtValue *value) {
+    const tensor *t = &value->tensor->view;
+    if (value->tensor != &value->wrapped)
+        return true;
+    return t->data && memory_kind(&value->memory) == LINNET_HOST_MEMORY &&
+           !((uintptr_t)t->data & (max_size(linnet_type_size(t->type), 1) - 1));
+}
+
+/* For a value that is not usable: a tensor that says whose memory it is in, or null if the trouble
+ * is its address. */
+static OrtStatus *locate(run *r, const OrtValue *value, linnet_tensor **out) {
+    const tensor *t = &value->tensor->view;
+    if (memory_kind(&value->memory) != LINNET_DEVICE_MEMORY &&
+        (!t->data || (uintptr_t)t->data % max_size(linnet_type_size(t->type), 1)))
+        return NULL;
+    OrtAllocator *home;
+    ORT_TRY(session_allocator(r->session, &value->memory, &home));
+    return from_engine(linnet_tensor_wrap_in(allocator_engine(home), t->type, t->dims,
+                                             (size_t)t->rank, t->data, out));
+}
+
+static OrtStatus *adapt_input(run *r, size_t place, const OrtValue *value) {
+    const tensor *t = &value->tensor->view;
+    ORT_TRY(locate(r, value, &r->ports[place].owned));
+    if (!r->ports[place].owned) {
+        ORT_TRY(from_engine(tensor_allocate(NULL, t, "", &r->ports[place].owned)));
+        if (t->data)
+            memcpy(r->ports[place].owned->view.data, t->data, tensor_bytes(t));
+    }
+    r->tensors[place] = r->ports[place].owned;
+    return NULL;
+}
+
+/* Callers give what an optional holds, or nothing. */
+static OrtStatus *wrap_optional(run *r, size_t place) {
+    const linnet_tensor *item = r->tensors[place];
+    linnet_tensor *optional;
+    linnet_status *status =
+        linnet_container_create(r->session->ports[place].type, &item, item != NULL, &optional);
+    if (status)
+        return from_engine(status_within(status, "input '%s'", r->session->ports[place].name));
+    linnet_tensor_release(r->ports[place].owned);
+    r->tensors[place] = r->ports[place].owned = optional;
+    return NULL;
+}
+
+static OrtStatus *place_inputs(run *r) {
+    for (size_t i = 0, place; i < r->given->input_count; i++) {
+        const OrtValue *value = r->given->inputs[i];
+        ORT_TRY(find_place(r, r->given->input_names[i], false, &place));
+        if (!value)
+            return BAD_ARGUMENT("the value of input '%s' is null", r->given->input_names[i]);
+        if (r->tensors[place])
+            continue;
+        r->tensors[place] = value->tensor;
+        if (!is_usable(value))
+            ORT_TRY(adapt_input(r, place, value));
+    }
+    for (size_t place = 0; place < r->session->info->input_count; place++) {
+        const linnet_tensor *t = r->tensors[place];
+        if (r->session->ports[place].type & LINNET_OPTIONAL &&
+            !(t && t->view.type & LINNET_OPTIONAL))
+            ORT_TRY(wrap_optional(r, place));
+        else if (!t)
+            return fail(ORT_FAIL, "input '%s' is missing", r->session->ports[place].name);
+    }
+    return NULL;
+}
+
+static bool overlaps_another(const run *r, const tensor *t, size_t place) {
+    uintptr_t begin = (uintptr_t)t->data, end = begin + tensor_bytes(t);
+    for (size_t i = 0; i < r->input_count + r->output_count; i++) {
+        const tensor *other = i != place && r->tensors[i] ? &r->tensors[i]->view : NULL;
+        if (other && (uintptr_t)other->data < end &&
+            begin < (uintptr_t)other->data + tensor_bytes(other))
+            return true;
+    }
+    return false;
+}
+
+static OrtStatus *choose_home(run *r, size_t place, const OrtMemoryInfo *memory) {
+    if (memory_kind(memory) == LINNET_HOST_MEMORY)
+        return NULL;
+    OrtAllocator *home;
+    ORT_TRY(session_allocator(r->session, memory, &home));
+    ORT_NEED(r->homes || (r->homes = calloc(r->output_count, sizeof(linnet_allocator *))));
+    r->homes[place - r->input_count] = allocator_engine(home);
+    return NULL;
+}
+
+/* The engine writes to the caller's tensor where it can. It cannot if that is also an input, as a
+ * recurrent state often is: the result is then copied there afterwards. */
+static OrtStatus *place_output(run *r, size_t index) {
+    size_t place = r->requests[index].place;
+    const OrtValue *value = r->given->outputs[index];
+    if (!value)
+        return r->given->output_memories ? choose_home(r, place, &r->given->output_memories[index])
+                                         : NULL;
+    if (r->tensors[place] || r->session->ports[place].type & LINNET_OPTIONAL ||
+        overlaps_another(r, &value->tensor->view, place))
+        return choose_home(r, place, &value->memory);
+    if (!is_usable(value))
+        ORT_TRY(locate(r, value, &r->ports[place].owned));
+    r->tensors[place] = is_usable(value) ? value->tensor : r->ports[place].owned;
+    r->ports[place].is_given = r->tensors[place];
+    return NULL;
+}
+
+static OrtStatus *copy_result(run *r, const linnet_tensor *result, size_t place,
+                              const OrtValue *to) {
+    const tensor *t = &to->tensor->view;
+    if (t->data == result->view.data)
+        return NULL;
+    linnet_tensor *located = NULL;
+    if (!is_usable(to))
+        ORT_TRY(locate(r, to, &located));
+    linnet_status *status = NULL;
+    if (tensor_count(t) || tensor_count(&result->view))
+        status = linnet_tensor_copy(located ? located : to->tensor, result);
+    linnet_tensor_release(located);
+    return status ? from_engine(status_within(status, "output '%s'", r->session->ports[place].name))
+                  : NULL;
+}
+
+static OrtStatus *hand_over(run *r, size_t index) {
+    size_t place = r->requests[index].place;
+    OrtValue **out = &r->given->outputs[index];
+    const linnet_tensor *result = r->tensors[place];
+    if (result->view.type & LINNET_OPTIONAL && linnet_container_count(result))
+        result = linnet_container_item(result, 0);
+    if (*out)
+        return copy_result(r, result, place, *out);
+    const OrtMemoryInfo *memory = linnet_tensor_memory_kind(result) == LINNET_HOST_MEMORY
+                                      ? &CPU_MEMORY
+                                      : session_name_memory(r->session, result->home);
+    if (result == r->ports[place].owned && result->memory) {
+        r->ports[place].owned = NULL;
+        return value_adopt(r->tensors[place], memory, out);
+    }
+    OrtValue lent;
+    value_lend(&lent, result, &CPU_MEMORY);
+    return value_share(&lent, out);
+}
+
+static void take_back(const run *r) {
+    for (size_t i = 0; i < r->given->output_count; i++) {
+        if (!r->requests[i].is_new)
+            continue;
+        ort_ReleaseValue(r->given->outputs[i]);
+        r->given->outputs[i] = NULL;
+    }
+}
+
+static OrtStatus *call_engine(run *r, profile *recorder) {
+    OrtSession *session = r->session;
+    const OrtRunOptions *given = r->given->options;
+    linnet_run_options options = {sizeof options, recorder ? profile_step : NULL, recorder,
+                                  r->homes, given ? given->stop : NULL};
+    linnet_tensor **outputs = r->tensors + r->input_count;
+    OrtStatus *status =
+        session->plugins
+            ? plugins_run(session, given, &options, r->tensors, r->input_count, outputs,
+                          r->output_count)
+            : from_engine(linnet_session_run_with(session->engine, &options, r->tensors,
+                                                  r->input_count, outputs, r->output_count));
+    for (size_t place = r->input_count; place < r->input_count + r->output_count; place++)
+        if (!r->ports[place].is_given)
+            r->ports[place].owned = r->tensors[place];
+    return status;
+}
+
+static OrtStatus *run_placed(run *r, profile *recorder) {
+    size_t count = r->given->output_count;
+    for (size_t i = 0; i < count; i++) {
+        r->requests[i].is_new = !r->given->outputs[i];
+        ORT_TRY(find_place(r, r->given->output_names[i], true, &r->requests[i].place));
+    }
+    ORT_TRY(place_inputs(r));
+    for (size_t i = 0; i < count; i++)
+        ORT_TRY(place_output(r, i));
+    OrtStatus *status = call_engine(r, recorder);
+    for (size_t i = 0; !status && i < count; i++)
+        status = hand_over(r, i);
+    if (status)
+        take_back(r);
+    return status;
+}
+
+static OrtStatus *run_recorded(OrtSession *session, const run_arguments *given, profile *recorder) {
+    const linnet_info *info = session->info;
+    run r = {session, given, info->input_count + info->overridable_count, info->output_count};
+    size_t count = r.input_count + r.output_count,
+           size = count * (sizeof(linnet_tensor *) + sizeof(port_state)) +
+                  size_product(given->output_count, sizeof(request));
+    /* Enough for most models, whose runs then allocate only their results. */
+    max_align_t room[64];
+    void *block = size <= sizeof room ? memset(room, 0, size) : calloc(1, size);
+    ORT_NEED(block);
+    r.tensors = block;
+    r.ports = (port_state *)(r.tensors + count);
+    r.requests = (request *)(r.ports + count);
+    OrtStatus *status = run_placed(&r, recorder);
+    for (size_t i = 0; i < count; i++)
+        linnet_tensor_release(r.ports[i].owned);
+    if (block != room)
+        free(block);
+    free(r.homes);
+    return status;
+}
+
+static OrtStatus *run_profiled(OrtSession *session, const run_arguments *given) {
+    const char *prefix = given->options ? given->options->profile_prefix : NULL;
+    profile *recorder = session->profile;
+    if (!recorder && !prefix)
+        return run_recorded(session, given, NULL);
+    if (!profile_is_open(recorder))
+        recorder = NULL;
+    profile *own = NULL;
+    if (!recorder && prefix)
+        ORT_TRY(profile_start(prefix, &session->logger, &own));
+    recorder = recorder ? recorder : own;
+    double start = os_seconds();
+    OrtStatus *status = run_recorded(session, given, recorder);
+    profile_span(recorder, "model_run", start);
+    profile_destroy(own);
+    return status;
+}
+
+OrtStatus *run_by_name(OrtSession *session, const run_arguments *given) {
+    if (!given->output_count)
+        return BAD_ARGUMENT("no output was asked for");
+    if (!given->output_names || !given->outputs ||
+        (given->input_count && (!given->input_names || !given->inputs)))
+        return BAD_ARGUMENT("a list of names or of values is null");
+    const char *arenas =
+        given->options && given->options->config.count
+            ? pairs_get(&given->options->config, "memory.enable_memory_arena_shrinkage")
+            : NULL;
+    if (!arenas || !*arenas)
+        return run_profiled(session, given);
+    ORT_TRY(session_shrink(session, arenas, false));
+    OrtStatus *status = run_profiled(session, given);
+    ort_ReleaseStatus(session_shrink(session, arenas, true));
+    return status;
+}
+
+OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options,
+                   const char *const *input_names, const OrtValue *const *inputs,
+                   size_t input_count, const char *const *output_names, size_t output_count,
+                   OrtValue **outputs) {
+    GIVEN(session);
+    return run_by_name(session, &(run_arguments){options, input_names, inputs, input_count,
+                                                 output_names, output_count, outputs});
+}

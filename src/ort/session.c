@@ -1,0 +1,290 @@
+/* Making and releasing sessions. */
+#include "session/session.h"
+#include "base/os.h"
+#include "base/thread_pool.h"
+#include "ort/custom.h"
+#include "ort/hooks.h"
+#include "ort/profile.h"
+
+#include <linnet/operator.h>
+#include <stdlib.h>
+#include <string.h>
+
+static size_t count_additions(const OrtSessionOptions *options) {
+    size_t count = 0;
+    for (const addition *a = options->additions; a; a = a->next)
+        count++;
+    return count;
+}
+
+static OrtStatus *describe_load(OrtSession *session, const model_source *source,
+                                linnet_load_options *load) {
+    const OrtSessionOptions *options = session->options;
+    linnet_named_tensor *constants =
+        REGION_NEW(&session->memory, linnet_named_tensor, count_additions(options));
+    linnet_named_bytes *files =
+        REGION_NEW(&session->memory, linnet_named_bytes, count_additions(options));
+    ORT_NEED(constants && files);
+    *load = (linnet_load_options){
+        sizeof *load,          source->path, source->bytes, source->size, .external_files = files,
+        .constants = constants};
+    for (const addition *a = options->additions; a; a = a->next) {
+        if (a->value)
+            constants[load->constant_count++] = (linnet_named_tensor){a->name, a->value->tensor};
+        if (a->kind == ADDED_FILE)
+            files[load->external_file_count++] = (linnet_named_bytes){a->name, a->bytes, a->size};
+    }
+    /* Only what AddInitializer was given has to outlive the session. */
+    if (source->path && !load->external_file_count && !options_find(options, ADDED_EXTERNAL, NULL))
+        load->use = LINNET_BORROW_BYTES;
+    const char *folder =
+        pairs_get(&options->config, "session.model_external_initializers_file_folder_path");
+    if (!source->path)
+        load->data_folder = folder ? folder : ".";
+    return plugins_before_load(session, load);
+}
+
+static OrtStatus *choose_threads(const OrtSession *session, linnet_options *options) {
+    bool is_global = session->options->uses_global_threads;
+    if (is_global && !session->env->has_global_threads)
+        return fail(
+            ORT_RUNTIME_EXCEPTION,
+            "DisablePerSessionThreads needs an environment that was made with global thread pools");
+    options->threads = (int)clamp_int(
+        is_global ? session->env->global_threads : session->options->threads, 0, MAX_THREADS);
+    return NULL;
+}
+
+static bool has_free_axis(const linnet_info *info, const char *name) {
+    for (size_t i = 0; *name && i < info->input_count; i++) {
+        const linnet_port *port = info->inputs[i];
+        for (int axis = 0; !type_in(port->type, TYPES_CONTAINER) && axis < port->rank; axis++)
+            if (port->dims[axis] < 0 && strcmp(port->dim_names[axis], name) == 0)
+                return true;
+    }
+    return false;
+}
+
+/* ONNX Runtime ignores a name that the model does not have. */
+static OrtStatus *choose_dims(OrtSession *session, const linnet_info *info,
+                              linnet_options *options) {
+    const OrtKeyValuePairs *given = &session->options->fixed_dims;
+    linnet_fixed_dim *dims = REGION_NEW(&session->memory, linnet_fixed_dim, given->count);
+    ORT_NEED(options->fixed_dims = dims);
+    for (size_t i = 0; i < given->count; i++)
+        if (has_free_axis(info, given->keys[i]) && *given->values[i] != '-')
+            dims[options->fixed_dim_count++] =
+                (linnet_fixed_dim){given->keys[i], strtoll(given->values[i], NULL, 10)};
+    return NULL;
+}
+
+static OrtStatus *choose_devices(OrtSession *session, linnet_options *options) {
+    const OrtSessionOptions *given = session->options;
+    options->no_cpu_fallback = pairs_say(&given->config, "session.disable_cpu_ep_fallback");
+    if (options->no_cpu_fallback && options_find(given, ADDED_DEVICE, "cpu"))
+        return BAD_ARGUMENT("the CPU was appended, and session.disable_cpu_ep_fallback is set");
+    const char *names = "";
+    for (const addition *a = given->additions; a; a = a->next)
+        if (a->kind == ADDED_DEVICE)
+            ORT_NEED(names = region_format(&session->memory, "%s%s,", names, a->name));
+    ORT_NEED(!*names || (options->devices = region_format(&session->memory, "%scpu", names)));
+    return NULL;
+}
+
+/* An entry such as "linnet.cuda.fp16" reaches an option that ONNX Runtime has no name for. */
+static OrtStatus *choose_provider_options(OrtSession *session, linnet_options *options) {
+    static const char PREFIX[] = "linnet.";
+    const OrtKeyValuePairs *config = &session->options->config;
+    OrtKeyValuePairs *all = &session->options->engine_options;
+    for (size_t i = 0; i < config->count; i++)
+        if (strncmp(config->keys[i], PREFIX, strlen(PREFIX)) == 0)
+            ORT_NEED(pairs_set(all, config->keys[i] + strlen(PREFIX), config->values[i]));
+    linnet_property *list = REGION_NEW(&session->memory, linnet_property, all->count);
+    ORT_NEED(options->provider_options = list);
+    for (size_t i = 0; i < all->count; i++)
+        list[options->provider_option_count++] = (linnet_property){all->keys[i], all->values[i]};
+    return NULL;
+}
+
+static bool brings(const linnet_options *options, const node *n) {
+    for (size_t i = 0; i < options->operator_count; i++)
+        if (strcmp(options->operators[i]->name, n->op_type) == 0 &&
+            strcmp(options->operators[i]->domain, n->domain) == 0)
+            return true;
+    return false;
+}
+
+/* ONNX Runtime says NOT_IMPLEMENTED only of an operator that it has heard of. */
+static OrtErrorCode code_of_refusal(const linnet_model *model, const linnet_options *options,
+                                    OrtErrorCode code) {
+    for (size_t i = 0; code == ORT_NOT_IMPLEMENTED && i < model->file.info->unsupported_count;
+         i++) {
+        const node *n = model->file.unknown[i];
+        if (n && !brings(options, n) && strcmp(n->domain, "com.microsoft") != 0)
+            return *n->domain ? ORT_FAIL : ORT_INVALID_GRAPH;
+    }
+    bool needs_cpu =
+        options->no_cpu_fallback && (code == ORT_NOT_IMPLEMENTED || code == ORT_NO_SUCHFILE);
+    return needs_cpu ? ORT_FAIL : code;
+}
+
+static OrtStatus *compile(OrtSession *session, const linnet_model *model) {
+    linnet_options options = {sizeof options, session->env->engine};
+    ORT_TRY(choose_threads(session, &options));
+    ORT_TRY(choose_dims(session, linnet_model_info(model), &options));
+    ORT_TRY(choose_devices(session, &options));
+    ORT_TRY(choose_provider_options(session, &options));
+    ORT_TRY(session_choose_allocators(session, &options));
+    ORT_TRY(custom_operators(session, &options));
+    OrtStatus *status = plugins_create_session(session, model, &options);
+    if (status)
+        return with_code(code_of_refusal(model, &options, ort_GetErrorCode(status)), status);
+    if (options.no_cpu_fallback && strncmp(linnet_session_device(session->engine), "cpu", 3) == 0)
+        return fail(ORT_FAIL,
+                    "the model needs the CPU, and session.disable_cpu_ep_fallback is set");
+    session->info = linnet_session_info(session->engine);
+    return session_describe(session);
+}
+
+static void log_placement(const OrtSession *session) {
+    const linnet_placement *placed = linnet_session_placement(session->engine);
+    logger_say(&session->logger, ORT_LOGGING_LEVEL_INFO, "Linnet %s runs %s on %s, with %d threads",
+               LINNET_VERSION, session->path ? session->path : "the model",
+               linnet_session_device(session->engine), linnet_session_threads(session->engine));
+    for (size_t i = 0; i < placed->node_count; i++)
+        if (placed->nodes[i]->declined_count)
+            logger_say(&session->logger, ORT_LOGGING_LEVEL_VERBOSE, "'%s' is on %s; %s: %s",
+                       placed->nodes[i]->name, placed->nodes[i]->device,
+                       placed->nodes[i]->declined->key, placed->nodes[i]->declined->value);
+}
+
+static void inherit_logger(OrtSession *session) {
+    const OrtLogger *own = &session->options->logger;
+    pthread_mutex_lock(&session->env->lock);
+    session->logger = session->env->logger;
+    pthread_mutex_unlock(&session->env->lock);
+    if (own->write) {
+        session->logger.write = own->write;
+        session->logger.context = own->context;
+    }
+    if (session->options->has_log_level)
+        session->logger.level = own->level;
+    if (*own->id)
+        logger_set_id(&session->logger, own->id);
+}
+
+static OrtStatus *check_not_cancelled(const OrtSessionOptions *options) {
+    return options && atomic_load(&options->cancelled)
+               ? fail(ORT_MODEL_LOAD_CANCELED, "loading the model was cancelled")
+               : NULL;
+}
+
+static OrtStatus *fill(OrtSession *session, const model_source *source,
+                       const OrtSessionOptions *given) {
+    ORT_TRY(given ? ort_CloneSessionOptions(given, &session->options)
+                  : ort_CreateSessionOptions(&session->options));
+    inherit_logger(session);
+    ORT_NEED(!source->path || (session->path = region_text(&session->memory, source->path)));
+    ORT_TRY(check_not_cancelled(given));
+    if (session->options->profile_prefix)
+        ORT_TRY(
+            profile_start(session->options->profile_prefix, &session->logger, &session->profile));
+    double start = os_seconds();
+    linnet_load_options load;
+    linnet_model *model;
+    ORT_TRY(describe_load(session, source, &load));
+    ORT_TRY(from_engine(linnet_model_load_with(&load, &model)));
+    profile_span(session->profile, source->path ? "model_loading_uri" : "model_loading_array",
+                 start);
+    start = os_seconds();
+    OrtStatus *status = check_not_cancelled(given);
+    if (!status)
+        status = compile(session, model);
+    linnet_model_release(model);
+    ORT_TRY(status);
+    profile_span(session->profile, "session_initialization", start);
+    log_placement(session);
+    return check_not_cancelled(given);
+}
+
+OrtStatus *session_open(const OrtEnv *env, const model_source *source,
+                        const OrtSessionOptions *options, OrtSession **out) {
+    *out = NULL;
+    OrtSession *session = calloc(1, sizeof *session);
+    ORT_NEED(session);
+    atomic_init(&session->references, 1);
+    pthread_mutex_init(&session->lock, NULL);
+    session->env = env_current();
+    OrtStatus *status = session->env && session->env == env
+                            ? fill(session, source, options)
+                            : BAD_ARGUMENT("the environment has been released");
+    if (status)
+        session_drop(session);
+    else
+        *out = session;
+    return status;
+}
+
+void session_drop(OrtSession *session) {
+    if (!ref_release(&session->references))
+        return;
+    /* The engine goes first: it calls the code and the allocators that the rest keeps. */
+    linnet_session_release(session->engine);
+    plugins_release_session(session);
+    if (session->helpers)
+        thread_pool_destroy(session->helpers);
+    profile_destroy(session->profile);
+    for (const session_memory *m = session->memories; m; m = m->next)
+        ort_ReleaseAllocator(m->exposed);
+    map_free(&session->input_places);
+    map_free(&session->output_places);
+    ort_ReleaseSessionOptions(session->options);
+    ort_ReleaseEnv(session->env);
+    pthread_mutex_destroy(&session->lock);
+    region_free(&session->memory);
+    free(session);
+}
+
+void ort_ReleaseSession(OrtSession *session) {
+    if (session && background_finish(session))
+        session_drop(session);
+}
+
+OrtStatus *ort_CreateSession(const OrtEnv *env, const char *path, const OrtSessionOptions *options,
+                             OrtSession **out) {
+    GIVEN(env && path && out);
+    return session_open(env, &(model_source){path}, options, out);
+}
+
+OrtStatus *ort_CreateSessionFromArray(const OrtEnv *env, const void *bytes, size_t size,
+                                      const OrtSessionOptions *options, OrtSession **out) {
+    GIVEN(env && (bytes || !size) && out);
+    return session_open(env, &(model_source){NULL, bytes, size}, options, out);
+}
+
+/* Sessions pack their own weights, so a container holds nothing. */
+
+OrtStatus *ort_CreatePrepackedWeightsContainer(OrtPrepackedWeightsContainer **out) {
+    GIVEN(out);
+    ORT_NEED(*out = malloc(1));
+    return NULL;
+}
+
+void ort_ReleasePrepackedWeightsContainer(OrtPrepackedWeightsContainer *weights) {
+    free(weights);
+}
+
+OrtStatus *ort_CreateSessionWithPrepackedWeightsContainer(const OrtEnv *env, const char *path,
+                                                          const OrtSessionOptions *options,
+                                                          OrtPrepackedWeightsContainer *weights,
+                                                          OrtSession **out) {
+    (void)weights;
+    return ort_CreateSession(env, path, options, out);
+}
+
+OrtStatus *ort_CreateSessionFromArrayWithPrepackedWeightsContainer(
+    const OrtEnv *env, const void *bytes, size_t size, const OrtSessionOptions *options,
+    OrtPrepackedWeightsContainer *weights, OrtSession **out) {
+    (void)weights;
+    return ort_CreateSessionFromArray(env, bytes, size, options, out);
+}

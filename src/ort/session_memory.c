@@ -1,0 +1,142 @@
+/* A session's allocators. */
+#include "device/allocator.h"
+#include "ort/session.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Takes over `exposed`. */
+static OrtStatus *remember(OrtSession *session, OrtAllocator *exposed) {
+    session_memory *m = REGION_NEW(&session->memory, session_memory, 1);
+    if (!m) {
+        ort_ReleaseAllocator(exposed);
+        return no_memory();
+    }
+    *m = (session_memory){session->memories, *exposed->Info(exposed), exposed};
+    session->memories = m;
+    return NULL;
+}
+
+static OrtAllocator *find(const OrtSession *session, const OrtMemoryInfo *info) {
+    for (const session_memory *m = session->memories; m; m = m->next)
+        if (same_memory(&m->info, info))
+            return m->exposed;
+    return NULL;
+}
+
+static OrtStatus *find_or_make(OrtSession *session, const OrtMemoryInfo *asked,
+                               OrtAllocator **out) {
+    *out = find(session, asked);
+    if (*out)
+        return NULL;
+    linnet_memory_kind kind = memory_kind(asked);
+    OrtMemoryInfo info = asked->vendor == VENDOR_NVIDIA    ? cuda_memory(kind, asked->device_id)
+                         : same_memory(asked, &CPU_MEMORY) ? CPU_MEMORY
+                                                           : *asked;
+    bool pools = kind != LINNET_HOST_MEMORY || !session->options->no_cpu_arena;
+    OrtArenaCfg limits = kind == LINNET_DEVICE_MEMORY && info.vendor == VENDOR_NVIDIA
+                             ? session->options->cuda_arena
+                             : (OrtArenaCfg){0};
+    info.allocator_type = pools ? OrtArenaAllocator : OrtDeviceAllocator;
+    linnet_allocator *engine;
+    ORT_TRY(env_make_allocator(session->env, &info, pools ? &limits : NULL, &engine));
+    OrtStatus *status = allocator_expose(engine, &info, out);
+    linnet_allocator_release(engine);
+    return status ? status : remember(session, *out);
+}
+
+OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info, OrtAllocator **out) {
+    pthread_mutex_lock(&session->lock);
+    OrtStatus *status = find_or_make(session, info, out);
+    pthread_mutex_unlock(&session->lock);
+    return status;
+}
+
+const OrtMemoryInfo *session_name_memory(const OrtSession *session,
+                                         const linnet_allocator *engine) {
+    pthread_mutex_t *lock = (pthread_mutex_t *)&session->lock;
+    pthread_mutex_lock(lock);
+    const session_memory *m = engine ? session->memories : NULL;
+    while (m && (allocator_engine(m->exposed)->device != engine->device ||
+                 memory_kind(&m->info) != engine->kind))
+        m = m->next;
+    pthread_mutex_unlock(lock);
+    return m ? &m->info : &CPU_MEMORY;
+}
+
+static OrtStatus *take_shared(OrtSession *session) {
+    OrtStatus *status = NULL;
+    pthread_mutex_lock(&session->env->lock);
+    for (const shared_allocator *a = session->env->shared; a && !status; a = a->next)
+        status = remember(session, allocator_share(a->exposed));
+    pthread_mutex_unlock(&session->env->lock);
+    return status;
+}
+
+OrtStatus *session_choose_allocators(OrtSession *session, linnet_options *options) {
+    static const char CUDA[] = "cuda:";
+    if (pairs_say(&session->options->config, "session.use_env_allocators"))
+        ORT_TRY(take_shared(session));
+    for (const addition *a = session->options->additions; a; a = a->next) {
+        if (a->kind != ADDED_DEVICE || strncmp(a->name, CUDA, strlen(CUDA)) != 0)
+            continue;
+        for (linnet_memory_kind kind = LINNET_PINNED_MEMORY; kind <= LINNET_DEVICE_MEMORY; kind++) {
+            OrtMemoryInfo info = cuda_memory(kind, (int)strtol(a->name + strlen(CUDA), NULL, 10));
+            OrtAllocator *made;
+            ORT_TRY(session_allocator(session, &info, &made));
+        }
+    }
+    linnet_allocator **list = NULL;
+    for (const session_memory *m = session->memories; m; m = m->next) {
+        ORT_NEED(region_grow(&session->memory, &list, options->allocator_count,
+                             sizeof(linnet_allocator *)));
+        list[options->allocator_count++] = allocator_engine(m->exposed);
+    }
+    options->allocators = list;
+    return NULL;
+}
+
+OrtStatus *ort_CreateAllocator(const OrtSession *session, const OrtMemoryInfo *info,
+                               OrtAllocator **out) {
+    GIVEN(session && info && out);
+    OrtAllocator *borrowed;
+    ORT_TRY(session_allocator((OrtSession *)session, info, &borrowed));
+    *out = allocator_share(borrowed);
+    return NULL;
+}
+
+/* One entry of a list of arenas, such as "gpu:0". */
+static OrtStatus *find_arena(OrtSession *session, const char *entry, size_t length,
+                             OrtAllocator **out) {
+    bool is_cpu = strncmp(entry, "cpu", 3) == 0, is_gpu = strncmp(entry, "gpu", 3) == 0;
+    char *end = (char *)entry + min_size(length, 3);
+    long id = *end == ':' ? strtol(end + 1, &end, 10) : 0;
+    *out = NULL;
+    if (end == entry + length && is_cpu && id == 0)
+        ORT_TRY(session_allocator(session, &CPU_MEMORY, out));
+    if (end == entry + length && is_gpu) {
+        OrtMemoryInfo info = cuda_memory(LINNET_DEVICE_MEMORY, (int)clamp_int(id, -1, INT32_MAX));
+        pthread_mutex_lock(&session->lock);
+        *out = find(session, &info);
+        pthread_mutex_unlock(&session->lock);
+    }
+    return *out && allocator_engine(*out)->pools
+               ? NULL
+               : BAD_ARGUMENT("the session has no arena '%.*s' to shrink; expected a list such as "
+                              "'cpu:0;gpu:0'",
+                              (int)length, entry);
+}
+
+OrtStatus *session_shrink(OrtSession *session, const char *list, bool now) {
+    /* The memory that a run used is idle only once the engine lets go of its scratch. */
+    if (now)
+        linnet_session_trim(session->engine);
+    for (size_t length; *list; list += length + (list[length] == ';')) {
+        length = strcspn(list, ";");
+        OrtAllocator *found;
+        ORT_TRY(find_arena(session, list, length, &found));
+        if (now)
+            linnet_allocator_trim(allocator_engine(found));
+    }
+    return NULL;
+}

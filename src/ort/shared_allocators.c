@@ -1,0 +1,174 @@
+/* The allocators that the environment offers to sessions. */
+#include "ort/hooks.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static OrtStatus *create_in(OrtEnv *env, const OrtMemoryInfo *info,
+                            linnet_allocator_options options, linnet_allocator **out) {
+    char name[128];
+    options.size = sizeof options;
+    options.kind = memory_kind(info);
+    options.device = options.kind == LINNET_HOST_MEMORY ? NULL : name;
+    if (options.device && !plugins_find_memory(env, info, name, sizeof name)) {
+        if (info->vendor != VENDOR_NVIDIA)
+            return BAD_ARGUMENT("no device has the memory '%s'", info->name);
+        snprintf(name, sizeof name, "cuda:%d", info->device_id);
+    }
+    return with_code(ORT_INVALID_ARGUMENT,
+                     from_engine(linnet_allocator_create(env->engine, &options, out)));
+}
+
+OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *arena,
+                              linnet_allocator **out) {
+    linnet_allocator_options options = {.strategy = LINNET_DIRECT};
+    if (arena)
+        options = (linnet_allocator_options){
+            .limit = arena->limit, .growth = arena->growth, .first_chunk = arena->first_chunk};
+    return create_in(env, info, options, out);
+}
+
+/* Under the lock. It points at null if there is none. */
+static shared_allocator **link_to(OrtEnv *env, const OrtMemoryInfo *info) {
+    shared_allocator **link = &env->shared;
+    while (*link && !same_memory(&(*link)->info, info))
+        link = &(*link)->next;
+    return link;
+}
+
+/* Either may be null. False if nothing was replaced. */
+static bool replace(OrtEnv *env, const OrtMemoryInfo *info, shared_allocator *entry) {
+    pthread_mutex_lock(&env->lock);
+    shared_allocator **link = link_to(env, info), *old = *link, *rest = old ? old->next : NULL;
+    if (entry)
+        entry->next = rest;
+    *link = entry ? entry : rest;
+    pthread_mutex_unlock(&env->lock);
+    if (!old)
+        return false;
+    ort_ReleaseAllocator(old->exposed);
+    free(old);
+    return true;
+}
+
+OrtStatus *env_share(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator *engine,
+                     OrtAllocator *shown) {
+    shared_allocator *entry = calloc(1, sizeof *entry);
+    ORT_NEED(entry);
+    OrtStatus *status = allocator_expose(engine, info, &entry->exposed);
+    if (status) {
+        free(entry);
+        return status;
+    }
+    entry->info = *info;
+    entry->engine = engine;
+    entry->shown = shown ? shown : entry->exposed;
+    replace(env, info, entry);
+    return NULL;
+}
+
+bool env_unshare(OrtEnv *env, const OrtMemoryInfo *info) {
+    return replace(env, info, NULL);
+}
+
+OrtStatus *ort_GetSharedAllocator(OrtEnv *env, const OrtMemoryInfo *info, OrtAllocator **out) {
+    GIVEN(env && info && out);
+    pthread_mutex_lock(&env->lock);
+    const shared_allocator *entry = *link_to(env, info);
+    *out = entry ? entry->shown : NULL;
+    pthread_mutex_unlock(&env->lock);
+    if (!*out && same_memory(info, &CPU_MEMORY))
+        *out = default_allocator();
+    return NULL;
+}
+
+OrtStatus *ort_UnregisterAllocator(OrtEnv *env, const OrtMemoryInfo *info) {
+    GIVEN(env && info);
+    return env_unshare(env, info) ? NULL
+                                  : BAD_ARGUMENT("no allocator is registered for '%s'", info->name);
+}
+
+static OrtStatus *create_and_share(OrtEnv *env, const OrtMemoryInfo *info,
+                                   const OrtArenaCfg *arena) {
+    static const OrtArenaCfg usual = {0};
+    bool pools = info->allocator_type == OrtArenaAllocator;
+    linnet_allocator *engine;
+    ORT_TRY(env_make_allocator(env, info, !pools ? NULL : arena ? arena : &usual, &engine));
+    OrtStatus *status = env_share(env, info, engine, NULL);
+    linnet_allocator_release(engine);
+    return status;
+}
+
+OrtStatus *ort_CreateAndRegisterAllocator(OrtEnv *env, const OrtMemoryInfo *info,
+                                          const OrtArenaCfg *arena) {
+    GIVEN(env && info);
+    if (memory_kind(info) != LINNET_HOST_MEMORY)
+        return BAD_ARGUMENT("'%s' is not the CPU's memory: use CreateAndRegisterAllocatorV2",
+                            info->name);
+    return create_and_share(env, info, arena);
+}
+
+OrtStatus *ort_CreateAndRegisterAllocatorV2(OrtEnv *env, const char *provider,
+                                            const OrtMemoryInfo *info, const OrtArenaCfg *arena,
+                                            const char *const *keys, const char *const *values,
+                                            size_t count) {
+    GIVEN(env && provider && info);
+    if (strcmp(provider, "CPUExecutionProvider") == 0)
+        return ort_CreateAndRegisterAllocator(env, info, arena);
+    if (strcmp(provider, "CUDAExecutionProvider") != 0)
+        return BAD_ARGUMENT(
+            "allocators are made for CPUExecutionProvider and CUDAExecutionProvider, not for '%s'",
+            provider);
+    if (info->vendor != VENDOR_NVIDIA)
+        return BAD_ARGUMENT("'%s' is not CUDA's memory", info->name);
+    OrtArenaCfg from_options;
+    ORT_TRY(cuda_read_arena(keys, values, count, &from_options));
+    return create_and_share(env, info, arena ? arena : &from_options);
+}
+
+/* The engine wants more alignment than a caller's allocator promises. The address that it gave is
+ * kept just before the block. */
+static void *allocate_aligned(void *context, size_t size) {
+    OrtAllocator *theirs = context;
+    char *given = theirs->Alloc(theirs, size + CACHE_LINE + sizeof given);
+    if (!given)
+        return NULL;
+    char *data = given + sizeof given + -((uintptr_t)given + sizeof given) % CACHE_LINE;
+    memcpy(data - sizeof given, &given, sizeof given);
+    return data;
+}
+
+static void *allocate_on_device(void *context, size_t size) {
+    OrtAllocator *theirs = context;
+    return theirs->Alloc(theirs, size);
+}
+
+static void free_on_device(void *context, void *data, size_t size) {
+    OrtAllocator *theirs = context;
+    (void)size;
+    theirs->Free(theirs, data);
+}
+
+static void free_aligned(void *context, void *data, size_t size) {
+    free_on_device(context, ((void **)data)[-1], size);
+}
+
+OrtStatus *ort_RegisterAllocator(OrtEnv *env, OrtAllocator *allocator) {
+    GIVEN(env && allocator && allocator->Alloc && allocator->Free && allocator->Info);
+    const OrtMemoryInfo *info = allocator->Info(allocator);
+    GIVEN(info);
+    if (info->allocator_type == OrtArenaAllocator)
+        return BAD_ARGUMENT(
+            "a caller's allocator must say that it is an OrtDeviceAllocator, even if it pools");
+    linnet_memory_source source = {allocator, allocate_aligned, free_aligned};
+    if (memory_kind(info) == LINNET_DEVICE_MEMORY)
+        source = (linnet_memory_source){allocator, allocate_on_device, free_on_device};
+    linnet_allocator *engine;
+    ORT_TRY(create_in(env, info,
+                      (linnet_allocator_options){.strategy = LINNET_DIRECT, .source = &source},
+                      &engine));
+    OrtStatus *status = env_share(env, info, engine, allocator);
+    linnet_allocator_release(engine);
+    return status;
+}

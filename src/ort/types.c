@@ -1,0 +1,253 @@
+#include "ort/types.h"
+
+#include "device/objects.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* ONNX Runtime numbered these three in the order in which it took them up. */
+static const linnet_type REORDERED[] = {LINNET_UINT2, LINNET_INT2, LINNET_FLOAT8E8M0};
+
+ONNXTensorElementDataType ort_type(linnet_type element) {
+    for (unsigned i = 0; i < COUNT_OF(REORDERED); i++)
+        if (element == REORDERED[i])
+            return (ONNXTensorElementDataType)(ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2 + i);
+    return (ONNXTensorElementDataType)element;
+}
+
+linnet_type engine_type(ONNXTensorElementDataType element) {
+    unsigned at = (unsigned)element - ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2;
+    if (at < COUNT_OF(REORDERED))
+        return REORDERED[at];
+    return (unsigned)element > 0xff ? LINNET_UNDEFINED : (linnet_type)element;
+}
+
+ONNXType kind_of_type(linnet_type type) {
+    if (type & LINNET_OPTIONAL)
+        return ONNX_TYPE_OPTIONAL;
+    if (type & LINNET_SEQUENCE)
+        return ONNX_TYPE_SEQUENCE;
+    return type & LINNET_MAP_KEYS ? ONNX_TYPE_MAP : ONNX_TYPE_TENSOR;
+}
+
+static OrtStatus *set_dims(OrtTensorTypeAndShapeInfo *info, const int64_t *dims, size_t rank) {
+    int64_t *copy = REGION_NEW(&info->memory, int64_t, rank);
+    ORT_NEED(copy);
+    for (size_t axis = 0; axis < rank; axis++)
+        copy[axis] = max_int(dims[axis], -1);
+    info->dims = copy;
+    info->rank = rank;
+    info->has_shape = true;
+    return NULL;
+}
+
+static OrtStatus *set_names(OrtTensorTypeAndShapeInfo *info, const char *const *names,
+                            size_t count) {
+    const char **copy = REGION_NEW(&info->memory, const char *, count);
+    ORT_NEED(copy);
+    for (size_t axis = 0; axis < count; axis++)
+        ORT_NEED(copy[axis] = region_text(&info->memory, names[axis]));
+    info->names = copy;
+    info->name_count = count;
+    return NULL;
+}
+
+/* Frees `holder` on failure. */
+static OrtStatus *fill_shape(OrtTensorTypeAndShapeInfo *info, const linnet_port *port,
+                             void *holder) {
+    info->type = (linnet_type)(port->type & 0xff);
+    OrtStatus *status = port->rank < 0 ? NULL : set_dims(info, port->dims, (size_t)port->rank);
+    if (!status && info->rank && port->dim_names)
+        status = set_names(info, port->dim_names, info->rank);
+    if (status) {
+        region_free(&info->memory);
+        free(holder);
+    }
+    return status;
+}
+
+OrtStatus *shape_info_create(const linnet_port *port, OrtTensorTypeAndShapeInfo **out) {
+    OrtTensorTypeAndShapeInfo *info = calloc(1, sizeof *info);
+    ORT_NEED(info);
+    ORT_TRY(fill_shape(info, port, info));
+    *out = info;
+    return NULL;
+}
+
+OrtStatus *type_info_create(const linnet_port *port, OrtTypeInfo **out) {
+    OrtTypeInfo *info = calloc(1, sizeof *info);
+    ORT_NEED(info);
+    info->type = port->type;
+    ORT_TRY(fill_shape(&info->shape, port, info));
+    *out = info;
+    return NULL;
+}
+
+linnet_port port_of_shape(const OrtTensorTypeAndShapeInfo *info) {
+    return (linnet_port){"", info->type, info->has_shape ? (int)info->rank : UNKNOWN_RANK,
+                         info->dims, info->name_count >= info->rank ? info->names : NULL};
+}
+
+/* ---- Tensors ---- */
+
+OrtStatus *ort_CreateTensorTypeAndShapeInfo(OrtTensorTypeAndShapeInfo **out) {
+    GIVEN(out);
+    return shape_info_create(&(linnet_port){.type = LINNET_FLOAT32, .rank = UNKNOWN_RANK}, out);
+}
+
+void ort_ReleaseTensorTypeAndShapeInfo(OrtTensorTypeAndShapeInfo *info) {
+    if (info)
+        region_free(&info->memory);
+    free(info);
+}
+
+OrtStatus *ort_SetTensorElementType(OrtTensorTypeAndShapeInfo *info,
+                                    ONNXTensorElementDataType type) {
+    GIVEN(info);
+    info->type = engine_type(type);
+    return NULL;
+}
+
+OrtStatus *ort_SetDimensions(OrtTensorTypeAndShapeInfo *info, const int64_t *dims, size_t rank) {
+    GIVEN(info && (dims || !rank));
+    return set_dims(info, dims, rank);
+}
+
+OrtStatus *ort_SetSymbolicDimensions(OrtTensorTypeAndShapeInfo *info, const char **names,
+                                     size_t count) {
+    GIVEN(info && (names || !count));
+    return set_names(info, names, count);
+}
+
+OrtStatus *ort_GetTensorElementType(const OrtTensorTypeAndShapeInfo *info,
+                                    ONNXTensorElementDataType *out) {
+    GIVEN(info && out);
+    *out = ort_type(info->type);
+    return NULL;
+}
+
+bool ort_TensorTypeAndShape_HasShape(const OrtTensorTypeAndShapeInfo *info) {
+    return info->has_shape;
+}
+
+OrtStatus *ort_GetDimensionsCount(const OrtTensorTypeAndShapeInfo *info, size_t *out) {
+    GIVEN(info && out);
+    *out = info->rank;
+    return NULL;
+}
+
+OrtStatus *ort_GetDimensions(const OrtTensorTypeAndShapeInfo *info, int64_t *dims, size_t room) {
+    GIVEN(info && (dims || !room));
+    for (size_t axis = 0; axis < min_size(room, info->rank); axis++)
+        dims[axis] = info->dims[axis];
+    return NULL;
+}
+
+OrtStatus *ort_GetSymbolicDimensions(const OrtTensorTypeAndShapeInfo *info, const char **names,
+                                     size_t room) {
+    GIVEN(info && (names || !room));
+    for (size_t axis = 0; axis < min_size(room, max_size(info->rank, info->name_count)); axis++)
+        names[axis] = axis < info->name_count ? info->names[axis] : "";
+    return NULL;
+}
+
+OrtStatus *ort_GetTensorShapeElementCount(const OrtTensorTypeAndShapeInfo *info, size_t *out) {
+    GIVEN(info && out);
+    int64_t count = 1;
+    for (size_t axis = 0; count >= 0 && axis < info->rank; axis++) {
+        if (info->dims[axis] < 0)
+            count = -1;
+        else if (__builtin_mul_overflow(count, info->dims[axis], &count))
+            return fail(ORT_FAIL, "the shape has too many elements to count");
+    }
+    *out = (size_t)count;
+    return NULL;
+}
+
+/* ---- Any type ---- */
+
+void ort_ReleaseTypeInfo(OrtTypeInfo *info) {
+    if (info)
+        region_free(&info->shape.memory);
+    free(info);
+}
+
+void ort_ReleaseMapTypeInfo(OrtMapTypeInfo *info) {
+    ort_ReleaseTypeInfo((OrtTypeInfo *)info);
+}
+
+void ort_ReleaseSequenceTypeInfo(OrtSequenceTypeInfo *info) {
+    ort_ReleaseTypeInfo((OrtTypeInfo *)info);
+}
+
+static ONNXType kind_of_info(const OrtTypeInfo *info) {
+    return info->type ? kind_of_type(info->type) : ONNX_TYPE_UNKNOWN;
+}
+
+OrtStatus *ort_GetOnnxTypeFromTypeInfo(const OrtTypeInfo *info, ONNXType *out) {
+    GIVEN(info && out);
+    *out = kind_of_info(info);
+    return NULL;
+}
+
+OrtStatus *ort_GetDenotationFromTypeInfo(const OrtTypeInfo *info, const char **out,
+                                         size_t *length) {
+    GIVEN(info && out && length);
+    *out = "";
+    *length = 0;
+    return NULL;
+}
+
+OrtStatus *ort_CastTypeInfoToTensorInfo(const OrtTypeInfo *info,
+                                        const OrtTensorTypeAndShapeInfo **out) {
+    GIVEN(info && out);
+    *out = kind_of_info(info) == ONNX_TYPE_TENSOR ? &info->shape : NULL;
+    return NULL;
+}
+
+OrtStatus *ort_CastTypeInfoToMapTypeInfo(const OrtTypeInfo *info, const OrtMapTypeInfo **out) {
+    GIVEN(info && out);
+    *out = kind_of_info(info) == ONNX_TYPE_MAP ? (const OrtMapTypeInfo *)info : NULL;
+    return NULL;
+}
+
+OrtStatus *ort_CastTypeInfoToSequenceTypeInfo(const OrtTypeInfo *info,
+                                              const OrtSequenceTypeInfo **out) {
+    GIVEN(info && out);
+    *out = kind_of_info(info) == ONNX_TYPE_SEQUENCE ? (const OrtSequenceTypeInfo *)info : NULL;
+    return NULL;
+}
+
+OrtStatus *ort_CastTypeInfoToOptionalTypeInfo(const OrtTypeInfo *info,
+                                              const OrtOptionalTypeInfo **out) {
+    GIVEN(info && out);
+    *out = kind_of_info(info) == ONNX_TYPE_OPTIONAL ? (const OrtOptionalTypeInfo *)info : NULL;
+    return NULL;
+}
+
+OrtStatus *ort_GetMapKeyType(const OrtMapTypeInfo *info, ONNXTensorElementDataType *out) {
+    GIVEN(info && out);
+    *out = ort_type(key_type(((const OrtTypeInfo *)info)->type));
+    return NULL;
+}
+
+static OrtStatus *describe_items(const void *container_info, OrtTypeInfo **out) {
+    const OrtTypeInfo *info = container_info;
+    if (!info || !out)
+        return BAD_ARGUMENT("the container's type or the place for that of its items is null");
+    linnet_port port = port_of_shape(&info->shape);
+    port.type = item_type(info->type);
+    return type_info_create(&port, out);
+}
+
+OrtStatus *ort_GetMapValueType(const OrtMapTypeInfo *info, OrtTypeInfo **out) {
+    return describe_items(info, out);
+}
+
+OrtStatus *ort_GetSequenceElementType(const OrtSequenceTypeInfo *info, OrtTypeInfo **out) {
+    return describe_items(info, out);
+}
+
+OrtStatus *ort_GetOptionalContainedTypeInfo(const OrtOptionalTypeInfo *info, OrtTypeInfo **out) {
+    return describe_items(info, out);
+}
