@@ -40,9 +40,10 @@ test-tools: .venv/test.installed .cache/onnx-1.21
 
 # The sanitized builds borrow the device code and the stand-in driver, which are slow to compile.
 BORROW := -DLINNET_CUDA_PREBUILT=$(CURDIR)/build
+WITH_PYTHON := -DLINNET_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/python
 
 test-builds: test-tools
-	@$(call cmake_build,build,-DLINNET_TESTS=ON)
+	@$(call cmake_build,build,-DLINNET_TESTS=ON $(WITH_PYTHON))
 	@$(call cmake_build,build/asan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=address$(,)undefined $(BORROW))
 	@$(call cmake_build,build/tsan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=thread $(BORROW))
 
@@ -59,6 +60,7 @@ test: test-builds
 	cd build/tsan && $$(setarch -R true 2>/dev/null && echo setarch -R) ctest --output-on-failure
 	$(VENV)/python -m pytest
 	$(ASAN_PYTEST)
+	$(VENV)/python -m pytest tests/package
 	@# These load a stand-in for NVIDIA's driver, so they have processes of their own.
 	$(VENV)/python -m pytest --capture=sys tests/cuda
 	$(ASAN_PYTEST) tests/cuda
@@ -73,13 +75,13 @@ test-gpu:
 
 bench: .venv/full.installed
 	@tools/install.sh build
-	@$(call cmake_build,build,,all probe)
+	@$(call cmake_build,build,$(WITH_PYTHON),all probe)
 	$(VENV)/python -m bench $(BENCH_FLAGS)
 
 lint: test-tools
 	@tools/install.sh lint
 	@cmake -S . -B build --log-level=WARNING -DLINNET_TESTS=ON $(CMAKE_FLAGS)
-	@clang-format-14 --dry-run --Werror $(C_FILES) $(CUDA_FILES)
+	@clang-format-14 --dry-run --Werror $(C_FILES) $(CUDA_FILES) python/native/*
 	@echo $(filter %.c,$(C_FILES)) $$(grep -q providers/cuda/ build/compile_commands.json && \
 		echo $(filter %.c,$(CUDA_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy-14 -p build --quiet
 	$(VENV)/ruff check .
@@ -88,7 +90,7 @@ lint: test-tools
 
 format: .venv/test.installed
 	@tools/install.sh lint
-	@clang-format-14 -i $(C_FILES) $(CUDA_FILES)
+	@clang-format-14 -i $(C_FILES) $(CUDA_FILES) python/native/*
 	$(VENV)/ruff format .
 
 clean:

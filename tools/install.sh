@@ -27,6 +27,10 @@ test)
     want valgrind command -v valgrind
     want g++ command -v c++
     want curl command -v curl
+    want pkg-config command -v pkg-config
+    want file command -v file
+    want python3-dev "${PYTHON:-python3}" -c \
+        "import sysconfig; open(sysconfig.get_path('include') + '/Python.h')"
     want python3-venv "${PYTHON:-python3}" -c "import ensurepip"
     ;;
 lint)

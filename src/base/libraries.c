@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 linnet_status *library_open(const char *path, void **library) {
     /* Given a bare name, dlopen would search the system's folders. */
@@ -33,6 +34,12 @@ void library_close(void *library) {
         dlclose(library);
 }
 
+static bool holds(const char *folder, const char *name) {
+    char path[PATH_MAX + NAME_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    return access(path, F_OK) == 0;
+}
+
 const char *library_own_folder(region *memory) {
     static const char anchor;
     Dl_info about;
@@ -43,7 +50,13 @@ const char *library_own_folder(region *memory) {
         dladdr1(&anchor, &about, (void **)&own, RTLD_DL_LINKMAP) && own && *own->l_name;
     if (!realpath(is_library ? own->l_name : "/proc/self/exe", path))
         return "";
-    return region_string(memory, path, (size_t)(strrchr(path, '/') - path));
+    *strrchr(path, '/') = '\0';
+    /* The installed libonnxruntime is itself one of the parts. */
+    char *last = strrchr(path, '/');
+    if (last && strcmp(last, "/ort") == 0 && !holds(path, "providers"))
+        *last = '\0';
+    /* A folder such as /usr/lib is shared, so there the parts are one level down. */
+    return region_format(memory, "%s%s", path, holds(path, "linnet/ort") ? "/linnet" : "");
 }
 
 static int by_name(const struct dirent **a, const struct dirent **b) {

@@ -1,0 +1,39 @@
+# What is installed: into a prefix, or into the package's folder of a wheel. Every path in the
+# result is relative, so that the tree can be moved.
+
+if(SKBUILD)
+  set(CMAKE_INSTALL_BINDIR bin)
+  set(CMAKE_INSTALL_LIBDIR lib)
+endif()
+include(GNUInstallDirs)
+
+# The number changes only if a program that was linked to an earlier version would break.
+set_target_properties(linnet PROPERTIES SOVERSION 0)
+if(SKBUILD)
+  # A wheel cannot hold links, and its lib folder is shared with nobody.
+  set(own_folder lib)
+  set(without_links NAMELINK_SKIP)
+  install(TARGETS linnet LIBRARY DESTINATION lib ${without_links})
+else()
+  set(own_folder ${CMAKE_INSTALL_LIBDIR}/linnet)
+  set_target_properties(linnet PROPERTIES VERSION ${PROJECT_VERSION})
+  include(cmake/development.cmake)
+  include(cmake/packages.cmake)
+endif()
+
+# Installs a target that may not have been built, and lets it find liblinnet from there.
+function(install_part target folder)
+  if(NOT TARGET ${target})
+    return()
+  endif()
+  get_filename_component(full ${folder} ABSOLUTE BASE_DIR ${CMAKE_INSTALL_PREFIX})
+  file(RELATIVE_PATH to_library ${full} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
+  install(TARGETS ${target} RUNTIME DESTINATION ${folder} LIBRARY DESTINATION ${folder} ${ARGN})
+endfunction()
+
+install_part(linnet_command ${CMAKE_INSTALL_BINDIR})
+install_part(linnet_cuda ${own_folder}/providers)
+install_part(linnet_npu ${own_folder}/providers)
+# In a folder of its own, it stands in for ONNX Runtime only for those who ask.
+install_part(onnxruntime ${own_folder}/ort ${without_links})

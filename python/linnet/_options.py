@@ -1,0 +1,185 @@
+"""SessionOptions and RunOptions, with the fields and methods that ONNX Runtime's have."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from linnet import _core
+from linnet._environment import Device, Policy
+from linnet._providers import OrtEpDevice, Provider
+from linnet._reports import ModelMetadata
+from linnet._values import OrtValue
+from linnet.errors import InvalidArgument, NotFound, Unsupported
+
+Chooser = Callable[[list[Device], ModelMetadata], Sequence[Device]]
+Delegate = Callable[[list[OrtEpDevice], dict[str, str], dict[str, str], int], Sequence[OrtEpDevice]]
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+class OrtExecutionProviderDevicePolicy(enum.IntEnum):
+    DEFAULT = 0
+    PREFER_CPU = 1
+    PREFER_NPU = 2
+    PREFER_GPU = 3
+    MAX_PERFORMANCE = 4
+    MAX_EFFICIENCY = 5
+    MIN_OVERALL_POWER = 6
+
+
+@dataclasses.dataclass
+class _AskDelegate:
+    """A chooser in ONNX Runtime's terms."""
+
+    delegate: Delegate
+
+    def __call__(self, devices: list[Device], model: ModelMetadata) -> list[Device]:
+        offered = [OrtEpDevice(device) for device in devices]
+        chosen = self.delegate(offered, model.custom_metadata_map, {}, len(offered))
+        return [each.linnet_device for each in chosen]
+
+
+def _entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise NotFound(f"there is no configuration entry {key!r}")
+    return entries[key]
+
+
+def _empty(kind: Callable[[], Any]) -> Any:
+    return dataclasses.field(default_factory=kind, init=False, repr=False)
+
+
+@dataclasses.dataclass(slots=True, kw_only=True, eq=False)
+class SessionOptions:
+    intra_op_num_threads: int = 0
+    enable_profiling: bool = False
+    profile_file_prefix: str = "onnxruntime_profile_"
+
+    # These tune ONNX Runtime's insides. They are kept, and change nothing.
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    inter_op_num_threads: int = 0
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    optimized_model_filepath: str = ""
+
+    _config: dict[str, str] = _empty(dict)
+    _fixed_dims: dict[str, int] = _empty(dict)
+    _constants: dict[str, OrtValue] = _empty(dict)
+    _files: dict[str, bytes] = _empty(dict)
+    _providers: list[Provider] = _empty(list)
+    _policy: Policy | Chooser | None = dataclasses.field(default=None, init=False, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._config[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return _entry(self._config, key)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Promises the size of an input axis. A name that the model lacks is ignored."""
+        self._fixed_dims[name] = size
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        """Linnet does not read denotations, so the axis stays free, and any size runs."""
+
+    def add_initializer(self, name: str, value: OrtValue) -> None:
+        """Takes the place of a weight. Its memory must not change while a session uses it."""
+        self._constants[name] = value if value.device_name() == "cpu" else value._copy_to(None)
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        if len(names) != len(values):
+            raise InvalidArgument(f"there are {len(names)} names for {len(values)} values")
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        if not len(names) == len(buffers) == len(lengths):
+            raise InvalidArgument("there must be one buffer and one length for each name")
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            data = buffer if isinstance(buffer, bytes) else bytes(memoryview(buffer))
+            self._files[name] = data[:length]
+
+    def add_provider(self, name: str, options: Mapping[str, Any]) -> None:
+        self._providers.append((name, dict(options)))
+
+    def add_provider_for_devices(
+        self, ep_devices: Sequence[OrtEpDevice], options: Mapping[str, Any]
+    ) -> None:
+        for each in ep_devices:
+            self.add_provider(each.linnet_device.name, options)
+
+    def has_providers(self) -> bool:
+        return bool(self._providers) or self._policy is not None
+
+    def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy) -> None:
+        self._policy = list(Policy)[OrtExecutionProviderDevicePolicy(policy)]
+
+    def set_provider_selection_policy_delegate(self, delegate: Delegate) -> None:
+        self._policy = _AskDelegate(delegate)
+
+    def register_custom_ops_library(self, path: str) -> None:
+        raise Unsupported(f"{path}: Linnet's Python package cannot load custom operators")
+
+    def __copy__(self) -> SessionOptions:
+        twin = SessionOptions()
+        for name, value in self.__getstate__().items():
+            setattr(twin, name, copy.copy(value) if isinstance(value, dict | list) else value)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in (SessionOptions().__getstate__() | state).items():
+            setattr(self, name, value)
+
+
+class RunOptions(_core.RunControl):
+    """Setting `terminate`, from any thread, stops the runs that were given these options.
+
+    So does `time_limit`, after that many seconds of each run. Either raises `Stopped`.
+    """
+
+    def __init__(self, *, time_limit: float = 0) -> None:
+        super().__init__()
+        self.time_limit = time_limit
+        self.log_severity_level, self.log_verbosity_level, self.logid = -1, 0, ""
+        self.only_execute_path_to_fetches = False
+        self._config: dict[str, str] = {}
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._config[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _entry(self._config, key)

@@ -1,0 +1,143 @@
+"""From ONNX Runtime's execution providers and their options, to Linnet's devices and theirs."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from linnet._environment import Allocator, Device, Environment
+from linnet.errors import InvalidArgument
+
+Provider = tuple[str, dict[str, Any]]
+Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
+
+SUFFIX = "ExecutionProvider"
+CPU = f"CPU{SUFFIX}"
+
+_RENAMED_FOR_CUDA = {"use_tf32": "tf32", "user_compute_stream": "stream"}
+# Linnet's own names for CUDA's options. The rest of ONNX Runtime's only tune its insides.
+_KEPT_FOR_CUDA = {"tf32", "fp16", "graphs", "stream"}
+
+
+class OrtHardwareDeviceType(enum.IntEnum):
+    CPU = 0
+    GPU = 1
+    NPU = 2
+
+
+@dataclasses.dataclass
+class OrtHardwareDevice:
+    type: OrtHardwareDeviceType
+    vendor: str
+    metadata: dict[str, str]
+    vendor_id: int = 0
+    device_id: int = 0
+
+
+class OrtEpDevice:
+    """A device as ONNX Runtime lists them."""
+
+    def __init__(self, device: Device) -> None:
+        self.linnet_device = device
+        self.ep_name, self.ep_vendor = provider_name(device.provider), "Linnet"
+        self.ep_metadata = dict(device.metadata)
+        self.ep_options: dict[str, str] = {}
+        kind = OrtHardwareDeviceType[device.kind.upper()]
+        self.device = OrtHardwareDevice(kind, device.vendor, dict(device.metadata))
+
+
+def provider_name(device: str) -> str:
+    """Such as "CUDAExecutionProvider" for "cuda:0"."""
+    provider = device.partition(":")[0]
+    return provider if provider.endswith(SUFFIX) else provider.upper() + SUFFIX
+
+
+def pair_up(
+    providers: Providers | None, options: Sequence[Mapping[str, Any]] | None
+) -> list[Provider]:
+    """Each provider with its options, whichever way they were given."""
+    if isinstance(providers, str):
+        raise InvalidArgument(f"providers must be a list, such as [{providers!r}]")
+    entries = list(providers or ())
+    if options and (isinstance(options, Mapping) or len(options) != len(entries)):
+        raise InvalidArgument("provider_options must be a list with one entry for each provider")
+    pairs = []
+    for entry, extra in zip(entries, options or [{}] * len(entries), strict=True):
+        match entry:
+            case str():
+                pairs.append((entry, dict(extra or {})))
+            case [str() as name, Mapping() as own]:
+                pairs.append((name, {**own, **(extra or {})}))
+            case _:
+                raise InvalidArgument(f"a provider is a name or (name, options), not {entry!r}")
+    return pairs
+
+
+def option_text(value: Any) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+@dataclasses.dataclass
+class Choice:
+    """The providers that exist here, in Linnet's terms."""
+
+    devices: list[str] = dataclasses.field(default_factory=list)
+    options: dict[str, str] = dataclasses.field(default_factory=dict)
+    allocators: list[Allocator] = dataclasses.field(default_factory=list)
+    as_given: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
+
+    def add(self, device: Device, given: dict[str, str], env: Environment) -> None:
+        self.devices.append(device.name)
+        self.as_given.setdefault(provider_name(device.provider), given)
+        options = {key: value for key, value in given.items() if key != "device_id"}
+        if device.provider == "cuda":
+            self._limit_memory(device, options, env)
+            options = {_RENAMED_FOR_CUDA.get(key, key): value for key, value in options.items()}
+            options = {key: value for key, value in options.items() if key in _KEPT_FOR_CUDA}
+        self.options |= {f"{device.provider}.{key}": value for key, value in options.items()}
+
+    def _limit_memory(self, device: Device, given: dict[str, str], env: Environment) -> None:
+        limit = given.get("gpu_mem_limit", "0")
+        exact = given.get("arena_extend_strategy") == "kSameAsRequested"
+        if not limit.isdecimal():
+            raise InvalidArgument(f"gpu_mem_limit must be a number of bytes, not {limit!r}")
+        # The largest size_t is ONNX Runtime's way to say that there is no limit.
+        most = int(limit) if int(limit) < 1 << 63 else 0
+        if most or exact:
+            growth: Any = "exact" if exact else "doubling"
+            self.allocators.append(
+                Allocator("device", device.name, limit=most, growth=growth, env=env)
+            )
+
+
+def _find(name: str, options: dict[str, str], devices: list[Device]) -> Device | None:
+    wanted = name if ":" in name else f"{name}:{options.get('device_id', 0)}"
+    for device in devices:
+        number = device.name.partition(":")[2]
+        spellings = (device.name, f"{provider_name(device.provider)}:{number}")
+        if wanted.lower() in (spelling.lower() for spelling in spellings):
+            return device
+    return None
+
+
+def resolve(providers: list[Provider], env: Environment) -> Choice:
+    """As in ONNX Runtime, one that is missing is passed over with a warning, and the CPU is last."""
+    choice = Choice()
+    for name, given in providers:
+        if name in (CPU, "cpu", "cpu:0"):
+            break
+        options = {key: option_text(value) for key, value in given.items()}
+        if name == f"OpenVINO{SUFFIX}" and options.get("device_type", "").startswith("NPU"):
+            name, options = "npu", {}
+        devices = env.devices()
+        if device := _find(name, options, devices):
+            choice.add(device, options, env)
+            continue
+        why = "".join(f"; {who}: {reason}" for who, reason in env.absent_providers().items())
+        there = ", ".join(device.name for device in devices)
+        message = f"no device here serves {name}, so it is left out (there are: {there}{why})"
+        warnings.warn(message, stacklevel=4)
+    return choice

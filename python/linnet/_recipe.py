@@ -1,0 +1,159 @@
+"""All that a session is made from. It is what gets pickled, in place of the compiled model."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import os
+import pathlib
+import warnings
+from typing import Any
+
+from linnet import _core, _providers
+from linnet._convert import to_input
+from linnet._environment import Allocator, Environment, Policy, choose
+from linnet._options import Chooser, SessionOptions
+from linnet._reports import ModelMetadata, NodeArg
+from linnet._types import onnx_name, whole_number
+from linnet.errors import DeviceError, InvalidArgument, NoSuchFile, NotFound
+
+_POLICIES = {policy.value: number for number, policy in enumerate(Policy)}
+_NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+
+
+def source_of(model: Any) -> str | bytes:
+    """An absolute path, or the model's bytes."""
+    if isinstance(model, str | os.PathLike):
+        return str(pathlib.Path(os.fsdecode(model)).absolute())
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if hasattr(model, "SerializeToString"):
+        return bytes(model.SerializeToString())
+    raise TypeError(f"a model is a path, bytes or a ModelProto, not {type(model).__name__}")
+
+
+@dataclasses.dataclass
+class Loaded:
+    """A model that has been read and checked."""
+
+    model: _core.Model
+    ports: dict[str, list[tuple[str, int, list[int | str | None]]]]
+    metadata: ModelMetadata
+
+    def axis_names(self) -> set[int | str | None]:
+        return {axis for _, _, shape in self.ports["inputs"] for axis in shape}
+
+    def node_args(self, role: str, sizes: dict[Any, int]) -> list[NodeArg]:
+        return [
+            NodeArg(name, onnx_name(kind), [sizes.get(axis, axis) for axis in shape])
+            for name, kind, shape in self.ports[role]
+        ]
+
+
+@dataclasses.dataclass
+class Built:
+    native: _core.Session
+    inputs: list[NodeArg]
+    outputs: list[NodeArg]
+    overridables: list[NodeArg]
+    metadata: ModelMetadata
+    providers: dict[str, dict[str, str]]
+
+
+@dataclasses.dataclass
+class Recipe:
+    source: str | bytes
+    options: SessionOptions
+    providers: list[_providers.Provider]
+    env: Environment
+    policy: str | Chooser | None = None
+    devices: str | None = None
+    device_options: dict[str, Any] = dataclasses.field(default_factory=dict)
+    cpu_fallback: bool = True
+    provider_fallback: bool = True
+    threads: int = 0
+    plain: bool = False
+    fixed_dims: dict[str, int] = dataclasses.field(default_factory=dict)
+    allocators: list[Allocator] = dataclasses.field(default_factory=list)
+    sample_inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    data_folder: str | None = None
+
+    def build(self) -> Built:
+        if bool(self.providers) + (self.policy is not None) + (self.devices is not None) > 1:
+            raise InvalidArgument("give only one of providers, policy and devices")
+        loaded = self._load()
+        named = loaded.axis_names()
+        sizes = {n: size for n, size in self.options._fixed_dims.items() if n in named}
+        sizes = {n: whole_number(f"axis {n!r}", s) for n, s in (sizes | self.fixed_dims).items()}
+        unplaced = self.policy is None and self.devices is None
+        providers = self.providers or (self.options._providers if unplaced else [])
+        choice = _providers.resolve(providers, self.env)
+        try:
+            native = self._compile(loaded, sizes, choice)
+        except DeviceError as error:
+            if not (choice.devices and self.provider_fallback and self._lets_cpu_help()):
+                raise
+            warnings.warn(f"{error}; the model runs on the CPU instead", stacklevel=3)
+            choice = _providers.Choice()
+            native = self._compile(loaded, sizes, choice)
+        used = (_providers.provider_name(part.split()[0]) for part in native.device.split(" + "))
+        names = [*choice.as_given, *used, _providers.CPU]
+        inputs, outputs, overridables = (loaded.node_args(role, sizes) for role in loaded.ports)
+        given = {name: choice.as_given.get(name, {}) for name in names}
+        return Built(native, inputs, outputs, overridables, loaded.metadata, given)
+
+    def _lets_cpu_help(self) -> bool:
+        return bool(self.cpu_fallback) and self.options._config.get(_NO_CPU_FALLBACK) != "1"
+
+    def _load(self) -> Loaded:
+        folder = self.data_folder or self.options._config.get(_DATA_FOLDER)
+        constants = {name: value._tensor for name, value in self.options._constants.items()}
+        try:
+            model = _core.Model(
+                self.source, os.fsencode(folder) if folder else None, self.options._files, constants
+            )
+        except NotFound as error:
+            raise NoSuchFile(str(error)) from None
+        facts = model.describe()
+        ports = {role: facts.pop(role) for role in ("inputs", "outputs", "overridables")}
+        return Loaded(model, ports, ModelMetadata(**facts))
+
+    def _selection(self, loaded: Loaded, choice: _providers.Choice) -> dict[str, Any]:
+        devices = ",".join([*choice.devices, "cpu"]) if choice.devices else self.devices
+        policy = self.policy
+        if policy is None and devices is None and not self.providers:
+            policy = self.options._policy
+        if not callable(policy):
+            number = choose("policy", _POLICIES, Policy.DEFAULT if policy is None else policy)
+            return {"devices": devices, "policy": number, "chosen": []}
+        offered = self.env.devices()
+        chosen = list(policy(list(offered), loaded.metadata))
+        if not chosen or any(device not in offered for device in chosen):
+            raise InvalidArgument(f"a policy returns some of the devices it is given, not {chosen}")
+        return {"devices": None, "policy": 0, "chosen": list({d.name: 0 for d in chosen})}
+
+    def _samples(self, loaded: Loaded) -> list[_core.Tensor]:
+        if not self.sample_inputs:
+            return []
+        kinds = {name: kind for name, kind, _ in loaded.ports["inputs"]}
+        if kinds.keys() != self.sample_inputs.keys():
+            raise InvalidArgument(f"sample_inputs must have exactly the inputs {list(kinds)}")
+        return [to_input(self.env, self.sample_inputs[n], kind, n) for n, kind in kinds.items()]
+
+    def _compile(
+        self, loaded: Loaded, sizes: dict[str, int], choice: _providers.Choice
+    ) -> _core.Session:
+        own = {key: _providers.option_text(value) for key, value in self.device_options.items()}
+        threads = self.threads or self.options.intra_op_num_threads
+        settings = self._selection(loaded, choice) | {
+            "env": self.env._open().env,
+            "threads": whole_number("the number of threads", threads, 31),
+            "plain": bool(self.plain),
+            "cpu_fallback": self._lets_cpu_help(),
+            "fixed_dims": sizes,
+            "provider_options": choice.options | own,
+            "allocators": [a._native_in(self.env) for a in self.allocators or choice.allocators],
+            "samples": self._samples(loaded),
+        }
+        return _core.Session.create(loaded.model, functools.partial(to_input, self.env), settings)

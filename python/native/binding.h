@@ -1,0 +1,97 @@
+/* linnet._core: the C API for the Python package, which adds everything that need not be fast. */
+#ifndef LINNET_PYTHON_BINDING_H
+#define LINNET_PYTHON_BINDING_H
+
+#include <linnet/linnet.h>
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace nb = nanobind;
+
+/* How many forks lie between the first process and this one. */
+extern unsigned fork_depth;
+
+/* An object of the library. One inherited through fork is never released, since that would wait for
+ * threads that exist only in the parent. */
+template <class T, void (*release)(T *)> struct Owned {
+    T *raw = nullptr;
+    unsigned made_at = fork_depth;
+
+    Owned() = default;
+    Owned(const Owned &) = delete;
+    ~Owned() {
+        if (made_at == fork_depth)
+            release(raw);
+    }
+};
+
+using Env = Owned<linnet_env, linnet_env_release>;
+using Provider = Owned<linnet_provider_handle, linnet_provider_handle_release>;
+using Allocator = Owned<linnet_allocator, linnet_allocator_release>;
+using TensorPointer = std::unique_ptr<linnet_tensor, void (*)(linnet_tensor *)>;
+
+struct Tensor {
+    nb::object owner; /* of the memory, if the tensor only wraps it */
+    TensorPointer held{nullptr, linnet_tensor_release};
+    bool writable = true;
+};
+
+struct Model {
+    nb::object borrowed; /* what the weights point into */
+    Owned<linnet_model, linnet_model_release> held;
+};
+
+/* Raises the exception for a status, if there is one, and frees the status. */
+void check(linnet_status *status);
+[[noreturn]] void fail(linnet_code code, const std::string &message);
+/* Takes over a new reference from Python's C API, where null means an exception. */
+nb::object adopt(PyObject *made);
+
+/* Bytes that are not UTF-8 survive the round trip, as they do in file names. */
+nb::object to_str(const char *bytes, size_t size);
+nb::object to_str(const char *bytes);
+nb::bytes to_bytes(nb::handle text);
+/* Refuses a NUL, at which the library would stop reading. */
+std::string to_name(nb::handle text);
+nb::tuple to_shape(const int64_t *dims, size_t rank);
+nb::dict to_dict(const linnet_property *properties, size_t count);
+
+void take_gil(PyThreadState *state);
+
+template <class Call> linnet_status *without_gil(Call call) {
+    PyThreadState *state = PyEval_SaveThread();
+    linnet_status *status = call();
+    take_gil(state);
+    return status;
+}
+
+/* A tensor over a NumPy array, or null if that needs a copy or a closer look. */
+TensorPointer wrap_array(nb::handle value);
+/* An array, list, dictionary or None. Arrays are views, and keep `owner` alive. */
+nb::object to_python(const linnet_tensor *tensor, nb::handle owner, bool writable);
+
+/* The flag of one run. While it lives on the main thread, Ctrl-C sets it. */
+class RunStop {
+  public:
+    RunStop();
+    RunStop(const RunStop &) = delete;
+    ~RunStop();
+    linnet_stop *flag = nullptr;
+    /* Whether it was Ctrl-C that set the flag. */
+    bool interrupted() const;
+
+  private:
+    bool listens = false;
+};
+
+void prepare_interrupts();
+void bind_tensors(nb::module_ &module);
+void bind_environment(nb::module_ &module);
+void bind_model(nb::module_ &module);
+void bind_session(nb::module_ &module);
+
+#endif

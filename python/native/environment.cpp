@@ -1,0 +1,76 @@
+/* Environments, providers, devices and allocators. */
+#include "binding.h"
+
+namespace {
+
+void create_env(Env *env, double idle_seconds, nb::handle cache_folder) {
+    std::string folder = cache_folder.is_none() ? "" : to_name(cache_folder);
+    linnet_env_options options = {sizeof options};
+    options.idle_seconds = idle_seconds;
+    options.cache_folder = cache_folder.is_none() ? nullptr : folder.c_str();
+    linnet_env *made = nullptr;
+    check(linnet_env_create(&options, &made));
+    (new (env) Env)->raw = made;
+}
+
+void register_provider(Provider *provider, Env &env, nb::handle path) {
+    std::string file = to_name(path);
+    linnet_provider_handle *made = nullptr;
+    check(without_gil([&] { return linnet_env_register_provider(env.raw, file.c_str(), &made); }));
+    (new (provider) Provider)->raw = made;
+}
+
+nb::tuple describe_device(const linnet_device *d) {
+    return nb::make_tuple(to_str(d->name), to_str(d->provider), static_cast<int>(d->kind),
+                          to_str(d->vendor), to_str(d->model), d->memory_bytes, d->is_discrete != 0,
+                          d->is_virtual != 0, d->has_device_memory != 0, d->has_pinned_memory != 0,
+                          to_dict(d->properties, d->property_count));
+}
+
+nb::tuple list_devices(Env &env) {
+    Owned<linnet_device_list, linnet_device_list_release> list;
+    check(without_gil([&] { return linnet_env_list_devices(env.raw, &list.raw); }));
+    nb::list devices;
+    for (size_t i = 0; i < list.raw->count; i++)
+        devices.append(describe_device(list.raw->devices[i]));
+    return nb::make_tuple(devices, to_dict(list.raw->absent, list.raw->absent_count));
+}
+
+void create_allocator(Allocator *allocator, Env &env, int kind, nb::handle device, bool arena,
+                      size_t limit, bool doubling, size_t first_chunk) {
+    std::string name = to_name(device);
+    linnet_allocator_options options = {sizeof options};
+    options.kind = static_cast<linnet_memory_kind>(kind);
+    options.device = name.c_str();
+    options.strategy = arena ? LINNET_ARENA : LINNET_DIRECT;
+    options.limit = limit;
+    options.growth = doubling ? LINNET_GROW_DOUBLING : LINNET_GROW_EXACTLY;
+    options.first_chunk = first_chunk;
+    linnet_allocator *made = nullptr;
+    check(without_gil([&] { return linnet_allocator_create(env.raw, &options, &made); }));
+    (new (allocator) Allocator)->raw = made;
+}
+
+nb::tuple allocator_stats(Allocator &allocator) {
+    linnet_allocator_stats s = {sizeof s};
+    linnet_allocator_get_stats(allocator.raw, &s);
+    return nb::make_tuple(s.in_use, s.peak_in_use, s.reserved, s.peak_reserved, s.limit,
+                          s.allocations, s.source_allocations, s.source_frees);
+}
+
+} // namespace
+
+void bind_environment(nb::module_ &module) {
+    nb::class_<Env>(module, "Env")
+        .def("__init__", create_env, nb::arg(), nb::arg().none())
+        .def("devices", list_devices)
+        .def("unregister",
+             [](Env &env, Provider &p) { linnet_env_unregister_provider(env.raw, p.raw); })
+        .def("share",
+             [](Env &env, Allocator &a) { check(linnet_env_share_allocator(env.raw, a.raw)); });
+    nb::class_<Provider>(module, "Provider").def("__init__", register_provider);
+    nb::class_<Allocator>(module, "Allocator")
+        .def("__init__", create_allocator)
+        .def("stats", allocator_stats)
+        .def("trim", [](Allocator &a) { linnet_allocator_trim(a.raw); });
+}

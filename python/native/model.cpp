@@ -1,0 +1,89 @@
+/* Loading a model, and what its file declares. */
+#include "binding.h"
+
+#include <deque>
+
+namespace {
+
+/* `source` is a path as a string, or the model as bytes. No weight is copied. */
+void load_model(Model *model, nb::handle source, nb::handle data_folder, const nb::dict &files,
+                const nb::dict &constants) {
+    nb::object borrowed = nb::make_tuple(source, files.values(), constants.values());
+    std::deque<std::string> names;
+    auto keep = [&](nb::handle name) { return names.emplace_back(to_name(name)).c_str(); };
+    std::vector<linnet_named_bytes> named_files;
+    std::vector<linnet_named_tensor> named_tensors;
+    for (auto [name, file] : files) {
+        auto bytes = nb::cast<nb::bytes>(file);
+        named_files.push_back({keep(name), bytes.data(), bytes.size()});
+    }
+    for (auto [name, tensor] : constants)
+        named_tensors.push_back({keep(name), nb::cast<Tensor &>(tensor).held.get()});
+
+    linnet_load_options options = {sizeof options};
+    if (PyBytes_Check(source.ptr())) {
+        options.bytes = nb::borrow<nb::bytes>(source).data();
+        options.byte_count = nb::borrow<nb::bytes>(source).size();
+    } else {
+        options.path = keep(adopt(PyUnicode_EncodeFSDefault(source.ptr())));
+    }
+    options.use = LINNET_BORROW_BYTES;
+    options.data_folder = data_folder.is_none() ? nullptr : keep(data_folder);
+    options.external_files = named_files.data();
+    options.external_file_count = named_files.size();
+    options.constants = named_tensors.data();
+    options.constant_count = named_tensors.size();
+    linnet_model *made = nullptr;
+    check(without_gil([&] { return linnet_model_load_with(&options, &made); }));
+    (new (model) Model)->held.raw = made;
+    model->borrowed = std::move(borrowed);
+}
+
+nb::list describe_ports(const linnet_port *const *ports, size_t count) {
+    nb::list result;
+    for (size_t i = 0; i < count; i++) {
+        const linnet_port *port = ports[i];
+        nb::list shape;
+        for (int axis = 0; axis < port->rank; axis++) {
+            if (port->dims[axis] >= 0)
+                shape.append(port->dims[axis]);
+            else
+                shape.append(*port->dim_names[axis] ? to_str(port->dim_names[axis]) : nb::none());
+        }
+        result.append(nb::make_tuple(to_str(port->name), static_cast<int>(port->type), shape));
+    }
+    return result;
+}
+
+nb::dict describe_model(const Model &model) {
+    const linnet_info *info = linnet_model_info(model.held.raw);
+    nb::dict facts, operators;
+    for (size_t i = 0; i < info->operator_count; i++)
+        operators[to_str(info->operators[i].name)] = info->operators[i].count;
+    facts["inputs"] = describe_ports(info->inputs, info->input_count);
+    facts["outputs"] = describe_ports(info->outputs, info->output_count);
+    facts["overridables"] = describe_ports(info->overridables, info->overridable_count);
+    facts["producer_name"] = to_str(info->producer);
+    facts["producer_version"] = to_str(info->producer_version);
+    facts["graph_name"] = to_str(info->graph_name);
+    facts["graph_description"] = to_str(info->graph_description);
+    facts["domain"] = to_str(info->domain);
+    facts["description"] = to_str(info->description);
+    facts["version"] = info->model_version;
+    facts["custom_metadata_map"] = to_dict(info->properties, info->property_count);
+    facts["ir_version"] = info->ir_version;
+    facts["opset"] = info->opset;
+    facts["operators"] = operators;
+    facts["weight_bytes"] = info->weight_bytes;
+    return facts;
+}
+
+} // namespace
+
+void bind_model(nb::module_ &module) {
+    nb::class_<Model>(module, "Model")
+        .def("__init__", load_model, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+        .def("describe", describe_model)
+        .def("is_supported",
+             [](Model &m) { return !linnet_model_info(m.held.raw)->unsupported_count; });
+}

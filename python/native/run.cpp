@@ -1,0 +1,267 @@
+/* A run: from a dictionary of Python's values to a list of them. */
+#include "session.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace {
+
+/* What RunOptions can do to a run. The GIL guards it. */
+struct RunControl {
+    double time_limit = 0;
+    bool terminate = false;
+    std::vector<linnet_stop *> running;
+};
+
+void set_terminate(RunControl &control, nb::handle value) {
+    control.terminate = static_cast<bool>(nb::bool_(value));
+    if (control.terminate)
+        std::for_each(control.running.begin(), control.running.end(), linnet_stop_request);
+}
+
+struct Enrolment {
+    RunControl *control;
+    linnet_stop *flag;
+
+    Enrolment(RunControl *with, linnet_stop *stop) : control(with), flag(stop) {
+        if (control)
+            control->running.push_back(flag);
+        if (control && control->terminate)
+            linnet_stop_request(flag);
+    }
+    Enrolment(const Enrolment &) = delete;
+    ~Enrolment() {
+        if (control)
+            control->running.erase(
+                std::find(control->running.begin(), control->running.end(), flag));
+    }
+};
+
+/* The steps of a run, gathered without the GIL. */
+struct Trace {
+    static constexpr size_t MOST_STEPS = 1000000; /* for a server that forgets to end its profile */
+
+    struct Step {
+        std::string name, kernel;
+        std::vector<int64_t> dims;
+        double end, seconds, flops;
+    };
+    std::vector<Step> steps;
+    bool lost = false;
+
+    static void record(void *context, const linnet_step *s) noexcept {
+        std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+        try {
+            static_cast<Trace *>(context)->steps.push_back({s->name,
+                                                            s->kernel,
+                                                            {s->dims, s->dims + s->rank},
+                                                            now.count(),
+                                                            s->seconds,
+                                                            s->flops});
+        } catch (const std::bad_alloc &) {
+            static_cast<Trace *>(context)->lost = true;
+        }
+    }
+
+    void append_to(nb::list list) const {
+        if (lost)
+            throw std::bad_alloc();
+        for (const Step &s : steps)
+            if (list.size() < MOST_STEPS)
+                list.append(nb::make_tuple(to_str(s.name.c_str()), to_str(s.kernel.c_str()),
+                                           to_shape(s.dims.data(), s.dims.size()),
+                                           s.end - s.seconds, s.seconds, s.flops));
+    }
+};
+
+using Finder = linnet_status *(const linnet_info *, const char *, size_t *);
+
+/* The library is asked only about unknown names, for its message. */
+size_t place_of(const Session &s, const nb::dict &places, Finder find, nb::handle name) {
+    if (PyObject *known = PyDict_GetItem(places.ptr(), name.ptr()))
+        return PyLong_AsSize_t(known);
+    size_t place = 0;
+    check(find(s.info, to_name(name).c_str(), &place));
+    return place;
+}
+
+size_t output_place(const Session &s, nb::handle name) {
+    return place_of(s, s.output_places, linnet_info_find_output, name);
+}
+
+size_t input_place(const Session &s, nb::handle name) {
+    return place_of(s, s.input_places, linnet_info_find_input, name);
+}
+
+class Run {
+  public:
+    std::vector<linnet_tensor *> outputs;
+    std::vector<linnet_allocator *> output_homes;
+
+    explicit Run(const Session &session)
+        : outputs(session.info->output_count + 1), s(session), inputs(s.feed_count()),
+          holds(inputs.size() + outputs.size()) {
+    }
+
+    void feed_all(nb::handle feeds) {
+        if (!PyDict_Check(feeds.ptr()) && !nb::hasattr(feeds, "keys"))
+            throw nb::type_error("the inputs must be a dictionary from names to arrays");
+        nb::object given =
+            PyDict_CheckExact(feeds.ptr()) ? nb::borrow(feeds) : nb::handle(&PyDict_Type)(feeds);
+        for (auto [name, value] : nb::borrow<nb::dict>(given))
+            feed(input_place(s, name), value);
+        for (size_t i = 0; i < s.info->input_count; i++)
+            if (!inputs[i] && (s.feed_port(i)->type & LINNET_OPTIONAL))
+                feed(i, nb::none());
+    }
+
+    void write_into(size_t place, nb::handle target) {
+        const Tensor &tensor = nb::cast<Tensor &>(target);
+        if (!tensor.writable)
+            fail(LINNET_INVALID_ARGUMENT, std::string("the memory for output '") +
+                                              s.info->outputs[place]->name + "' is read-only");
+        output_hold(place).object = nb::borrow(target);
+        outputs[place] = tensor.held.get();
+    }
+
+    void execute(RunControl *control, nb::handle steps) {
+        Trace trace;
+        linnet_run_options options = {sizeof options};
+        options.on_step = steps.is_none() ? nullptr : Trace::record;
+        options.context = &trace;
+        options.output_allocators = output_homes.empty() ? nullptr : output_homes.data();
+        options.time_limit = control ? control->time_limit : 0;
+        /* If the program's handler of Ctrl-C raises nothing, it wants the work done after all. */
+        while (!attempt(options, control))
+            trace.steps.clear();
+        for (size_t i = 0; i < s.info->output_count; i++)
+            if (!output_hold(i).object.is_valid())
+                output_hold(i).tensor.reset(outputs[i]);
+        if (!steps.is_none())
+            trace.append_to(nb::cast<nb::list>(steps));
+    }
+
+    /* The output as a Tensor, which from now on owns it. */
+    nb::handle result(size_t place) {
+        Hold &hold = output_hold(place);
+        if (!hold.object.is_valid())
+            hold.object = nb::cast(Tensor{nb::object(), std::move(hold.tensor)});
+        return hold.object;
+    }
+
+  private:
+    struct Hold {
+        nb::object object;
+        TensorPointer tensor{nullptr, linnet_tensor_release};
+    };
+
+    const Session &s;
+    std::vector<linnet_tensor *> inputs;
+    std::vector<Hold> holds; /* for the inputs, then the outputs */
+
+    Hold &output_hold(size_t place) {
+        return holds[inputs.size() + place];
+    }
+
+    void feed(size_t place, nb::handle value) {
+        const linnet_port *port = s.feed_port(place);
+        if (value.is_none() && !(port->type & LINNET_OPTIONAL))
+            return;
+        Hold &hold = holds[place];
+        hold.object = nb::borrow(value);
+        if (port->type <= 0xff)
+            hold.tensor = wrap_array(value);
+        if (port->type <= 0xff && hold.tensor) {
+            inputs[place] = hold.tensor.get();
+            return;
+        }
+        hold.object = s.convert(value, static_cast<int>(port->type), to_str(port->name));
+        inputs[place] = nb::cast<Tensor &>(hold.object).held.get();
+    }
+
+    bool attempt(linnet_run_options &options, RunControl *control) {
+        RunStop stop;
+        /* A signal that came before this point, or that ended the last attempt. */
+        if (PyErr_CheckSignals())
+            throw nb::python_error();
+        Enrolment enrolment(control, stop.flag);
+        options.stop = stop.flag;
+        linnet_status *status = without_gil([&] {
+            return linnet_session_run_with(s.held.raw, &options, inputs.data(), inputs.size(),
+                                           outputs.data(), s.info->output_count);
+        });
+        if (status && linnet_status_code(status) == LINNET_STOPPED && stop.interrupted()) {
+            linnet_status_free(status);
+            return false;
+        }
+        check(status);
+        return true;
+    }
+};
+
+/* No names mean every output. */
+std::vector<size_t> wanted_places(const Session &s, nb::handle names) {
+    std::vector<size_t> places;
+    if (PyUnicode_Check(names.ptr()))
+        throw nb::type_error("the output names must be a list or None, not one string");
+    if (!names.is_none())
+        for (nb::handle name : names)
+            places.push_back(output_place(s, name));
+    for (size_t i = 0, all = places.empty() ? s.info->output_count : 0; i < all; i++)
+        places.push_back(i);
+    return places;
+}
+
+RunControl *control_of(nb::handle options) {
+    RunControl *control = nullptr;
+    if (!options.is_none() && !nb::try_cast(options, control))
+        throw nb::type_error("the run options must be a RunOptions or None");
+    return control;
+}
+
+nb::list run_values(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
+                    nb::handle steps) {
+    std::vector<size_t> places = wanted_places(s, names);
+    Run run(s);
+    run.feed_all(feeds);
+    run.execute(control_of(options), steps);
+    nb::list results;
+    for (size_t place : places)
+        results.append(to_python(run.outputs[place], run.result(place), true));
+    return results;
+}
+
+/* `targets` gives some outputs a Tensor to be written, or the Allocator of a new one. */
+nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
+                     nb::handle steps, const nb::dict &targets) {
+    std::vector<size_t> places = wanted_places(s, names);
+    Run run(s);
+    run.feed_all(feeds);
+    run.output_homes.resize(s.info->output_count);
+    for (auto [name, target] : targets) {
+        if (nb::isinstance<Allocator>(target))
+            run.output_homes[output_place(s, name)] = nb::cast<Allocator &>(target).raw;
+        else
+            run.write_into(output_place(s, name), target);
+    }
+    run.execute(control_of(options), steps);
+    nb::list results;
+    for (size_t place : places)
+        results.append(run.result(place));
+    return results;
+}
+
+} // namespace
+
+void bind_runs(nb::module_ &module, nb::class_<Session> &sessions) {
+    nb::class_<RunControl>(module, "RunControl")
+        .def(nb::init<>())
+        .def_rw("time_limit", &RunControl::time_limit)
+        .def_prop_rw(
+            "terminate", [](RunControl &c) { return c.terminate; }, set_terminate);
+    auto any = nb::arg().none();
+    sessions.def("run", run_values, any, any, any, any)
+        .def("run_tensors", run_tensors, any, any, any, any, nb::arg())
+        .def("input_place", input_place)
+        .def("output_place", output_place);
+}

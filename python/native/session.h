@@ -1,0 +1,26 @@
+#ifndef LINNET_PYTHON_SESSION_H
+#define LINNET_PYTHON_SESSION_H
+
+#include "binding.h"
+
+struct Session {
+    nb::object borrowed; /* the model's */
+    Owned<linnet_session, linnet_session_release> held;
+    const linnet_info *info = nullptr;
+    nb::dict input_places, output_places; /* by name */
+    /* Makes a Tensor of what is not a plain array. It gets the value, and the port's type and name.
+     */
+    nb::object convert;
+
+    size_t feed_count() const {
+        return info->input_count + info->overridable_count;
+    }
+    const linnet_port *feed_port(size_t place) const {
+        return place < info->input_count ? info->inputs[place]
+                                         : info->overridables[place - info->input_count];
+    }
+};
+
+void bind_runs(nb::module_ &module, nb::class_<Session> &sessions);
+
+#endif
