@@ -1,11 +1,13 @@
 /* FusedConv as a matrix product for each group, with pixels as rows. Channels are last, so a 1x1
- * convolution reads its input in place. Others gather one cache-sized block of windows at a time.
- */
+ * convolution reads its input in place. Others read it through a table of where each tap is, or
+ * gather one cache-sized block of windows at a time. */
 #include "cpu/conv.h"
 
 #include "cpu/gemm.h"
 
 #include <string.h>
+
+enum { CROWDED_FLOATS = 256 };
 
 typedef struct {
     gemm_shape shape;
@@ -38,6 +40,15 @@ static bool reads_in_place(const window *w) {
     return true;
 }
 
+/* A copy makes short taps into one long row, and packs together pixels that lie so far apart that
+ * they would crowd a few sets of the cache. Many filters make either worth its cost. */
+static bool is_worth_gathering(const conv_plan *p) {
+    size_t apart = (size_t)(p->window.channels * p->window.axes[2].stride);
+    if (p->weights.matrices == 1 && p->weights.depth < LINE_FLOATS)
+        return true;
+    return p->weights.columns >= COLUMNS_WORTH_A_COPY && apart > CROWDED_FLOATS;
+}
+
 static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
     const linear_state *state = c->state;
     conv_plan *p = c->plan;
@@ -45,7 +56,11 @@ static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
     p->weights = conv_weights(c->node, c->in[LINEAR_WEIGHTS]);
     size_t pixels = tensor_span(c->out[0], 0, c->out[0]->rank - 1);
     p->shape = (gemm_shape){p->weights.matrices, pixels, p->weights.columns,
-                            p->weights.taps * p->weights.depth, !reads_in_place(&p->window)};
+                            p->weights.taps * p->weights.depth};
+    if (!reads_in_place(&p->window)) {
+        p->shape.gathers = is_worth_gathering(p);
+        p->shape.taps = p->shape.gathers ? 0 : p->weights.taps;
+    }
     gemm_plan(state->target, c->team->size, &p->shape);
     gemm_needs(state->target->kernels, c, &p->shape, state->packed ? NULL : &p->weights, needs);
     return NULL;
@@ -181,6 +196,27 @@ static void gather_windows(const gemm_job *job, const float *input, range pixels
     }
 }
 
+static void point_at_taps(const gemm_job *job, range pixels, const float *zeros,
+                          const float **table) {
+    const conv_plan *p = job->call->plan;
+    const window_axis *a = &p->window.axes[2];
+    size_t width = (size_t)a->out, total = pixels.end - pixels.begin;
+    for (size_t pixel = pixels.begin, count; pixel < pixels.end; pixel += count, table += count) {
+        count = min_size(width - pixel % width, pixels.end - pixel);
+        const float **entries = table;
+        for (size_t kernel_row = 0; kernel_row < p->weights.taps / (size_t)a->kernel;
+             kernel_row++) {
+            const float *row =
+                input_row(&p->window, job->call->in[LINEAR_INPUT]->data, pixel / width, kernel_row);
+            for (int64_t tap = 0; tap < a->kernel; tap++, entries += total) {
+                int64_t x = (int64_t)(pixel % width) * a->stride - a->before + tap * a->dilation;
+                for (size_t i = 0; i < count; i++, x += a->stride)
+                    entries[i] = row && x >= 0 && x < a->in ? row + x * p->window.channels : zeros;
+            }
+        }
+    }
+}
+
 static linnet_status *run_conv(const op_call *c) {
     const linear_state *state = c->state;
     const conv_plan *p = c->plan;
@@ -190,7 +226,8 @@ static linnet_status *run_conv(const op_call *c) {
                     &((const linear_params *)c->params)->activation,
                     state->packed,
                     .locate = locate_group,
-                    .gather = gather_windows};
+                    .gather = gather_windows,
+                    .point = point_at_taps};
     gemm_run(&job, &p->weights);
     return NULL;
 }

@@ -1,5 +1,7 @@
 #include "cpu/gemm.h"
 
+#include "cpu/kernels/layers.h"
+
 #include <string.h>
 
 enum {
@@ -7,8 +9,6 @@ enum {
     DEEPEST_BLOCK = 384,
     /* With weights that stay in the cache, short blocks keep A and C there as well. */
     SHORT_BLOCK_ROWS = 8 * TILE_ROWS,
-    /* Copying a block of A pays once this many columns read it. */
-    COLUMNS_WORTH_A_COPY = 128,
     /* A number of A that another core wrote costs about this many weights to fetch. */
     SHARED_ROW_COST = 3
 };
@@ -18,10 +18,25 @@ static size_t copied_stride(size_t depth_block) {
     return round_up(depth_block, LINE_FLOATS) + LINE_FLOATS;
 }
 
+/* A block is whole taps, or lies within one. */
 static size_t choose_depth_block(const gemm_shape *s) {
+    size_t piece = s->depth / max_size(s->taps, 1);
     if (s->rows <= TILE_ROWS || s->depth <= DEEPEST_BLOCK)
         return max_size(s->depth, 1);
-    return round_up(divide_up(s->depth, divide_up(s->depth, DEEPEST_BLOCK)), LINE_FLOATS);
+    if (s->taps && piece <= DEEPEST_BLOCK)
+        return piece * divide_up(s->taps, divide_up(s->taps, DEEPEST_BLOCK / piece));
+    return round_up(divide_up(piece, divide_up(piece, DEEPEST_BLOCK)), LINE_FLOATS);
+}
+
+static range depth_from(const gemm_shape *s, size_t k) {
+    size_t piece = s->taps ? s->depth / s->taps : s->depth,
+           limit = piece > s->depth_block ? (k / piece + 1) * piece : s->depth;
+    return (range){k, min_size(k + s->depth_block, limit)};
+}
+
+/* Padding is read from a row of zeros, which comes before the table. */
+static size_t zero_floats(const gemm_shape *s) {
+    return round_up(s->batches * (s->depth / s->taps), LINE_FLOATS);
 }
 
 /* Lays the threads out as the grid in which each fetches least of A and B together. */
@@ -69,6 +84,12 @@ void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *s) {
     size_t block_rows =
         min_size(s->rows, divide_up(divide_up(s->rows, TILE_ROWS), s->row_parts) * TILE_ROWS);
     s->a_scratch = copies ? size_product(block_rows, copied_stride(s->depth_block)) : 0;
+    s->batch_parts = s->batches;
+    if (!s->taps)
+        return;
+    size_t table = size_product(block_rows * sizeof(float *) / sizeof(float), s->taps);
+    s->a_scratch = zero_floats(s) + round_up(table, LINE_FLOATS);
+    s->batch_parts = min_size(s->batches, s->parallel ? divide_up(4 * busy, s->row_parts) : 1);
 }
 
 /* A share of `total` in whole units, but for the last. */
@@ -79,9 +100,30 @@ static range share_in_units(size_t total, size_t unit, size_t parts, size_t inde
     return (range){units.begin * unit, min_size(units.end * unit, total)};
 }
 
+static const float **table_of(const gemm_job *job, size_t thread) {
+    const gemm_shape *s = job->shape;
+    return (const float **)(job->a_scratch + thread * s->a_scratch + zero_floats(s));
+}
+
+static void fill_table(const gemm_job *job, range rows, size_t thread) {
+    float *zeros = job->a_scratch + thread * job->shape->a_scratch;
+    memset(zeros, 0, zero_floats(job->shape) * sizeof(float));
+    job->point(job, rows, zeros, table_of(job, thread));
+}
+
 static void take_a(const gemm_job *job, const gemm_operands *o, range rows, range depth,
                    size_t thread, gemm_strip *strip) {
     const gemm_shape *s = job->shape;
+    if (s->taps) {
+        size_t piece = s->depth / s->taps;
+        strip->taps = table_of(job, thread) + depth.begin / piece * strip->rows;
+        strip->a_stride = strip->rows;
+        strip->tap_count = divide_up(strip->depth, piece);
+        strip->tap_offset =
+            (size_t)(o->a - floats_of(job->call->in[LINEAR_INPUT])) + depth.begin % piece;
+        strip->depth = min_size(strip->depth, piece);
+        return;
+    }
     strip->a = o->a + rows.begin * o->a_stride + depth.begin;
     strip->a_stride = o->a_stride;
     if (!s->a_scratch)
@@ -116,6 +158,24 @@ static void aim_ahead(const gemm_job *job, const gemm_operands *o, range columns
         min_size(s->depth_block, s->depth - k) * panel_width_at(job->kernels, next, s->columns);
 }
 
+/* One row takes several panels at once, which gives the processor several streams to fetch and
+ * enough sums to overlap. Gives the first column that is left. */
+static size_t multiply_row(const gemm_job *job, const gemm_operands *o, size_t row, const float *a,
+                           range columns) {
+    const kernel_set *kernels = job->kernels;
+    size_t width = ROW_VECTORS * kernels->vector_width, at = columns.begin;
+    for (; at + width <= columns.end; at += width) {
+        float sums[ROW_VECTORS * MOST_LANES], *y = o->c + row * o->c_stride + at;
+        kernels->layers->multiply_row(o->residual ? sums : y, a, weights_at(job, o, at, 0),
+                                      o->bias ? o->bias + at : NULL, job->shape->depth);
+        if (o->residual)
+            kernels->binary(BINARY_ADD, y, sums, 1, o->residual + row * o->c_stride + at, 1, width);
+        if (job->activation->kind)
+            kernels->activate(job->activation, y, y, 1, width, 0);
+    }
+    return at;
+}
+
 static void multiply_block(const gemm_job *job, const gemm_operands *o, range rows, range columns,
                            range depth, size_t thread) {
     bool first = depth.begin == 0, last = depth.end == job->shape->depth;
@@ -124,6 +184,8 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
                         .c_stride = o->c_stride,
                         .clamp = last ? clamp_of(job->activation) : NULL};
     take_a(job, o, rows, depth, thread, &strip);
+    if (strip.rows == 1 && first && last && !strip.tap_count)
+        columns.begin = multiply_row(job, o, rows.begin, strip.a, columns);
     for (size_t column = columns.begin; column < columns.end; column += strip.columns) {
         size_t at = rows.begin * o->c_stride + column;
         strip.columns = min_size(job->kernels->panel_width, columns.end - column);
@@ -147,18 +209,26 @@ static void gemm_task(void *context, size_t task, size_t thread) {
     const gemm_job *job = context;
     const gemm_shape *s = job->shape;
     /* Groups lie side by side in each pixel, so all of them take a block of pixels in turn. */
-    size_t blocks = s->row_parts * s->column_parts,
-           batch = s->gathers ? task % s->batches : task / blocks,
-           block = s->gathers ? task / s->batches : task % blocks;
+    size_t blocks = s->row_parts * s->column_parts;
+    bool by_pixels = s->gathers || s->taps;
+    range batches =
+        share_of(s->batches, s->batch_parts, by_pixels ? task % s->batch_parts : task / blocks);
+    size_t block = by_pixels ? task / s->batch_parts : task % blocks;
     range rows = share_in_units(s->rows, TILE_ROWS, s->row_parts, block % s->row_parts);
     range columns = share_in_units(s->columns, job->kernels->panel_width, s->column_parts,
                                    block / s->row_parts);
-    gemm_operands operands;
-    job->locate(job, batch, &operands);
-    /* With no depth, one empty block still writes the bias. */
-    for (size_t k = 0; k == 0 || k < s->depth; k += s->depth_block)
-        multiply_block(job, &operands, rows, columns,
-                       (range){k, min_size(k + s->depth_block, s->depth)}, thread);
+    if (s->taps)
+        fill_table(job, rows, thread);
+    for (size_t batch = batches.begin; batch < batches.end; batch++) {
+        gemm_operands operands;
+        job->locate(job, batch, &operands);
+        /* With no depth, one empty block still writes the bias. */
+        range depth = {0};
+        do {
+            depth = depth_from(s, depth.end);
+            multiply_block(job, &operands, rows, columns, depth, thread);
+        } while (depth.end < s->depth);
+    }
 }
 
 void gemm_needs(const kernel_set *kernels, const op_call *c, const gemm_shape *shape,
@@ -182,8 +252,8 @@ void gemm_run(gemm_job *job, const weight_source *source) {
         job->packed_b = packed;
     }
     team alone = {.size = 1};
-    team_run(s->parallel ? c->team : &alone, s->batches * s->row_parts * s->column_parts, gemm_task,
-             job);
+    team_run(s->parallel ? c->team : &alone, s->batch_parts * s->row_parts * s->column_parts,
+             gemm_task, job);
 }
 
 linnet_status *make_linear_state(compiler *cc, node *n,

@@ -7,11 +7,17 @@
 typedef struct {
     size_t batches, rows, columns, depth;
     bool gathers; /* A has to be put together by a callback */
+    /* If not 0, a row of A is this many equal pieces, which a callback points at. The products of
+     * the batch read the same pieces, each from its own offset. */
+    size_t taps;
     /* From gemm_plan. The depth's blocks decide rounding, so they never depend on the threads. */
-    size_t depth_block, row_parts, column_parts;
+    size_t depth_block, row_parts, column_parts, batch_parts;
     size_t a_scratch; /* floats for each thread; 0 if A is read in place */
     bool parallel;
 } gemm_shape;
+
+/* Copying a block of A pays once this many columns read it. */
+enum { COLUMNS_WORTH_A_COPY = 128 };
 
 void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *shape);
 
@@ -34,6 +40,8 @@ struct gemm_job {
     /* Writes a block of A, if the shape `gathers`. */
     void (*gather)(const gemm_job *job, const float *a, range rows, range depth, float *out,
                    size_t stride);
+    /* Fills table[tap * rows + row], if the shape has `taps`. */
+    void (*point)(const gemm_job *job, range rows, const float *zeros, const float **table);
 };
 
 /* What a fused product asks of the plan. Weights that were not packed for good take scratch, after

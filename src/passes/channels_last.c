@@ -38,20 +38,22 @@ static bool came_channels_last(const value *v, int rank) {
     return moves_channels(v->producer, rank, false);
 }
 
+/* The same value with its channels last, if that exists. */
+static value *twin_of(const value *v, int rank) {
+    if (came_channels_last(v, rank))
+        return v->producer->inputs[0];
+    /* Only a twin that this pass made is sure to come before the node at hand. */
+    for (const use *u = v->uses; u; u = u->next)
+        if (u->reader->mark == MADE_HERE && moves_channels(u->reader, rank, true))
+            return u->reader->outputs[0];
+    return NULL;
+}
+
 /* `v`, widened to `rank` as broadcasting would, with its channels last. */
 static linnet_status *channels_last(graph *g, node *at, value *v, int rank, value **twin) {
     static const int64_t leading[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
-    if (came_channels_last(v, rank)) {
-        *twin = v->producer->inputs[0];
+    if ((*twin = twin_of(v, rank)))
         return NULL;
-    }
-    /* Only a twin that this pass made is sure to come before `at`. */
-    for (const use *u = v->uses; u; u = u->next) {
-        if (u->reader->mark != MADE_HERE || !moves_channels(u->reader, rank, true))
-            continue;
-        *twin = u->reader->outputs[0];
-        return NULL;
-    }
     if (v->t.rank != UNKNOWN_RANK && v->t.rank < rank)
         TRY(add_view(g, at, "Unsqueeze", v, leading, rank - v->t.rank, &v));
     TRY(add_move(g, at, v, rank, true, twin));
@@ -137,14 +139,20 @@ static bool leaves_no_layout(const node *n, int rank) {
     return (bits & 2) || (bits | 3) == (1u << rank) - 1;
 }
 
+/* A node stays as it is if following would take more full-size Transposes than it frees, as it
+ * would at every residual of a transformer that starts with a convolution. */
 static bool can_follow(const node *n, int rank) {
     bool wanted = false;
+    int gain = 0;
     for (size_t i = 0; i < data_inputs(n); i++) {
-        if (n->inputs[i]->t.rank == UNKNOWN_RANK)
+        const value *v = n->inputs[i];
+        if (v->t.rank == UNKNOWN_RANK)
             return false;
-        wanted |= came_channels_last(n->inputs[i], rank);
+        wanted |= came_channels_last(v, rank);
+        gain += came_channels_last(v, rank) && value_has_one_use(v);
+        gain -= !v->t.known && tensor_same_shape(&v->t, &n->outputs[0]->t) && !twin_of(v, rank);
     }
-    return wanted && (n->outputs[0]->t.rank == rank || leaves_no_layout(n, rank));
+    return wanted && gain >= 0 && (n->outputs[0]->t.rank == rank || leaves_no_layout(n, rank));
 }
 
 static linnet_status *restore_output(graph *g, node *n, size_t slot, int rank) {

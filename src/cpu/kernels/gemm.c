@@ -50,13 +50,25 @@ INLINE void fetch_rows(const float *first, size_t stride, size_t rows, size_t ve
             __builtin_prefetch(first + at);
 }
 
+INLINE void multiply_piece(vec sums[TILE_ROWS][TILE_VECTORS], const float *const *a,
+                           const float **b, size_t depth, fetcher *fetch, size_t rows,
+                           size_t vectors) {
+    size_t k = 0;
+    for (size_t whole = depth / UNROLL * UNROLL; k < whole; k += UNROLL) {
+        FOR_UNROLLED (size_t i = 0; i < FETCHES; i++, fetch->at += fetch->step)
+            __builtin_prefetch((const void *)fetch->at, 0, 2);
+        FOR_UNROLLED (size_t i = 0; i < UNROLL; i++, *b += vectors * LANES)
+            multiply_step(sums, a, k + i, *b, rows, vectors);
+    }
+    for (; k < depth; k++, *b += vectors * LANES)
+        multiply_step(sums, a, k, *b, rows, vectors);
+}
+
 INLINE void multiply_tile(const gemm_strip *s, fetcher *fetch, size_t first_row, size_t rows,
-                          size_t vectors) {
-    size_t last_lanes = s->columns - (vectors - 1) * LANES, k = 0;
+                          size_t vectors, bool indirect) {
+    size_t last_lanes = s->columns - (vectors - 1) * LANES;
     vec sums[TILE_ROWS][TILE_VECTORS];
     const float *a[TILE_ROWS], *b = s->b;
-    FOR_UNROLLED (size_t r = 0; r < rows; r++)
-        a[r] = s->a + (first_row + r) * s->a_stride;
     FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
         vec bias = s->bias
                        ? vec_load_some(s->bias + v * LANES, v + 1 < vectors ? LANES : last_lanes)
@@ -66,22 +78,21 @@ INLINE void multiply_tile(const gemm_strip *s, fetcher *fetch, size_t first_row,
     }
     fetch_rows((s->addend ? s->addend : s->c) + first_row * s->c_stride, s->c_stride, rows,
                vectors);
-    for (size_t whole = s->depth / UNROLL * UNROLL; k < whole; k += UNROLL) {
-        FOR_UNROLLED (size_t i = 0; i < FETCHES; i++, fetch->at += fetch->step)
-            __builtin_prefetch((const void *)fetch->at, 0, 2);
-        FOR_UNROLLED (size_t i = 0; i < UNROLL; i++, b += vectors * LANES)
-            multiply_step(sums, a, k + i, b, rows, vectors);
+    for (size_t tap = 0; tap < (indirect ? s->tap_count : 1); tap++) {
+        FOR_UNROLLED (size_t r = 0; r < rows; r++)
+            a[r] = indirect ? s->taps[tap * s->a_stride + first_row + r] + s->tap_offset
+                            : s->a + (first_row + r) * s->a_stride;
+        multiply_piece(sums, a, &b, s->depth, fetch, rows, vectors);
     }
-    for (; k < s->depth; k++, b += vectors * LANES)
-        multiply_step(sums, a, k, b, rows, vectors);
     if (last_lanes == LANES)
         finish_tile(s, sums, first_row, rows, vectors, LANES);
     else
         finish_tile(s, sums, first_row, rows, vectors, last_lanes);
 }
 
-INLINE void multiply_strip(const gemm_strip *s, size_t vectors) {
-    size_t tiles = divide_up(s->rows, TILE_ROWS), fetches = tiles * (s->depth / UNROLL) * FETCHES;
+INLINE void multiply_strip(const gemm_strip *s, size_t vectors, bool indirect) {
+    size_t pieces = divide_up(s->rows, TILE_ROWS) * (indirect ? s->tap_count : 1),
+           fetches = pieces * (s->depth / UNROLL) * FETCHES;
     fetcher fetch = {(uintptr_t)s->b, 0};
     if (s->upcoming_count && fetches)
         fetch =
@@ -94,34 +105,46 @@ INLINE void multiply_strip(const gemm_strip *s, size_t vectors) {
             left > TILE_ROWS && left < TILE_ROWS + 4 ? (left + 1) / 2 : min_size(left, TILE_ROWS);
         switch (rows) {
         case 1:
-            multiply_tile(s, &fetch, row, 1, vectors);
+            multiply_tile(s, &fetch, row, 1, vectors, indirect);
             break;
         case 2:
-            multiply_tile(s, &fetch, row, 2, vectors);
+            multiply_tile(s, &fetch, row, 2, vectors, indirect);
             break;
         case 3:
-            multiply_tile(s, &fetch, row, 3, vectors);
+            multiply_tile(s, &fetch, row, 3, vectors, indirect);
             break;
         case 4:
-            multiply_tile(s, &fetch, row, 4, vectors);
+            multiply_tile(s, &fetch, row, 4, vectors, indirect);
             break;
         case 5:
-            multiply_tile(s, &fetch, row, 5, vectors);
+            multiply_tile(s, &fetch, row, 5, vectors, indirect);
             break;
         default:
-            multiply_tile(s, &fetch, row, TILE_ROWS, vectors);
+            multiply_tile(s, &fetch, row, TILE_ROWS, vectors, indirect);
         }
     }
 }
 
-void gemm_kernel(const gemm_strip *strip) {
+INLINE void multiply_any_width(const gemm_strip *strip, bool indirect) {
     size_t vectors = divide_up(strip->columns, LANES);
     if (vectors == TILE_VECTORS)
-        multiply_strip(strip, TILE_VECTORS);
+        multiply_strip(strip, TILE_VECTORS, indirect);
     else if (TILE_VECTORS > 3 && vectors == 3)
-        multiply_strip(strip, 3);
+        multiply_strip(strip, 3, indirect);
     else if (TILE_VECTORS > 2 && vectors == 2)
-        multiply_strip(strip, 2);
+        multiply_strip(strip, 2, indirect);
     else
-        multiply_strip(strip, 1);
+        multiply_strip(strip, 1, indirect);
+}
+
+/* Apart from the rest, so that the common case keeps all its registers. */
+__attribute__((noinline)) static void multiply_indirectly(const gemm_strip *strip) {
+    multiply_any_width(strip, true);
+}
+
+void gemm_kernel(const gemm_strip *strip) {
+    if (strip->tap_count)
+        multiply_indirectly(strip);
+    else
+        multiply_any_width(strip, false);
 }

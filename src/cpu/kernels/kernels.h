@@ -11,6 +11,7 @@
 
 /* Rows in a register tile, for every instruction set. */
 enum { TILE_ROWS = 6 };
+enum { MOST_LANES = 16 };
 enum { CAST_CHUNK = 512 };
 
 /* c = clamp(a * b + bias + addend) for one panel of packed weights. */
@@ -26,6 +27,10 @@ typedef struct {
     const activation *clamp; /* may be null */
     const float *upcoming;   /* weights to fetch into the cache meanwhile; never read */
     size_t upcoming_count;
+    /* If `tap_count` is not 0, A is that many pieces of `depth`, and `a` is not used. Piece t of
+     * row r is at taps[t * a_stride + r] + tap_offset. */
+    const float *const *taps;
+    size_t tap_count, tap_offset;
 } gemm_strip;
 
 /* One output row of a channels-last depthwise convolution. */
