@@ -101,6 +101,8 @@ typedef enum linnet_type {
 #define LINNET_OPTIONAL_OF(item) ((linnet_type)(LINNET_OPTIONAL | (item)))
 
 #define LINNET_MAX_RANK 12
+/* In place of a position. */
+#define LINNET_NONE SIZE_MAX
 
 /* Such as "float32". For a container, "sequence", "optional" or "map". */
 LINNET_API const char *linnet_type_name(linnet_type type);
@@ -232,10 +234,17 @@ typedef struct linnet_load_options {
      * must have its initializer's type and shape. One that names none is ignored. */
     const linnet_named_tensor *constants;
     size_t constant_count;
+    /* Values that nodes compute, by the names of linnet_model_outline. They follow the outputs. */
+    const char *const *extra_outputs;
+    size_t extra_output_count;
+    int outline; /* not 0: keep one; see linnet/outline.h */
 } linnet_load_options;
 
 #define LINNET_LOAD_OPTIONS_INIT                                                                   \
-    { sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0 }
+    {                                                                                              \
+        sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0,     \
+            NULL, 0, 0                                                                             \
+    }
 
 LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
                                                  linnet_model **model);
@@ -448,12 +457,14 @@ typedef struct linnet_options {
     const struct linnet_save_options *save;
     /* Passed to providers that the caller added itself. It must outlive the session. */
     void *provider_context;
+
+    int outline; /* not 0: keep one; see linnet/outline.h */
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL                                            \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0                                         \
     }
 
 /* `options` may be null. */
@@ -514,7 +525,8 @@ LINNET_API linnet_status *linnet_session_run(linnet_session *session, linnet_ten
                                              size_t input_count, linnet_tensor **outputs,
                                              size_t output_count);
 
-/* One step of a run. It is valid during the callback. */
+/* One step of a run. It is valid during the callback. A part whose provider tells of no steps is
+ * reported as one. */
 typedef struct linnet_step {
     const char *name;   /* the node, or its first output */
     const char *kernel; /* what ran, such as "Conv+Add+Clip" */
@@ -522,6 +534,13 @@ typedef struct linnet_step {
     const int64_t *dims;
     double seconds;
     double flops; /* of the direct method, with a multiply-add as two; 0 if not counted */
+    /* Linnet fills in the rest, whatever a provider gives. */
+    const char *device;
+    size_t part;
+    size_t node; /* in linnet_session_outline; LINNET_NONE without one, and off the CPU */
+    /* On the CPU, of intermediate tensors and scratch. Elsewhere, all that the device's allocator
+     * has handed out. */
+    size_t bytes_in_use;
 } linnet_step;
 
 /* A flag that stops the runs that were given it, before their next step. It stays set until

@@ -196,3 +196,7 @@ linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const gr
     *out = &e->interface;
     return NULL;
 }
+
+const program *cpu_program(const linnet_executable *executable) {
+    return ((const cpu_executable *)executable)->program;
+}

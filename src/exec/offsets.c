@@ -12,6 +12,7 @@ static void remove_hole(offsets *o, size_t index) {
 
 size_t offsets_take(offsets *o, size_t size) {
     size_t best = 0, best_size = SIZE_MAX;
+    o->in_use += size;
     for (size_t i = 0; i < o->hole_count && best_size != size; i++) {
         size_t room = o->holes[i].end - o->holes[i].begin;
         if (room < size || room >= best_size)
@@ -34,6 +35,7 @@ size_t offsets_take(offsets *o, size_t size) {
 void offsets_give_back(offsets *o, size_t offset, size_t size) {
     range freed = {offset, offset + size};
     size_t at = o->hole_count;
+    o->in_use -= size;
     while (at && o->holes[at - 1].begin > offset)
         at--;
     if (at < o->hole_count && o->holes[at].begin == freed.end) {

@@ -7,7 +7,8 @@
 typedef struct {
     range *holes; /* in order; the owner provides one more than can be live at once */
     size_t hole_count;
-    size_t end;  /* of the last live range */
+    size_t end; /* of the last live range */
+    size_t in_use;
     size_t peak; /* the size that the block needs */
 } offsets;
 

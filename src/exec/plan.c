@@ -195,6 +195,7 @@ static linnet_status *place_step(const program *p, run_context *context, plan *p
     /* A view that is also a graph output has to be copied there. */
     if (ps->needs.is_view && p->slots[s->slots[s->node->input_count]].output == NO_INDEX)
         ps->run = NULL;
+    ps->bytes_in_use = pl->layout.in_use + ps->needs.scratch;
     if (ps->needs.scratch) {
         ps->scratch_offset = offsets_take(&pl->layout, room_for(ps->needs.scratch));
         offsets_give_back(&pl->layout, ps->scratch_offset, room_for(ps->needs.scratch));
@@ -277,6 +278,8 @@ linnet_status *plan_resume(const program *p, run_context *context, plan *pl, siz
     const step *s = &p->steps[index];
     bool same = index < pl->planned;
     pl->is_valid = false;
+    if (!same)
+        pl->steps[index].bytes_in_use = pl->layout.in_use;
     TRY(node_failure(s->node, infer_again(s, context, &pl->steps[index], &same)));
     pl->is_valid = same;
     if (same)

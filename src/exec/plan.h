@@ -21,6 +21,7 @@ typedef struct {
     const kernel *kernel;
     const void *state;
     const char *summary;
+    size_t number;
     size_t first_held; /* where its outputs start among the held ones, if it makes them */
     size_t *slots;     /* of the node's inputs and then its outputs; NO_INDEX for an omitted one */
 } step;
@@ -55,7 +56,8 @@ typedef struct {
     linnet_status *(*run)(const op_call *c); /* null if there is nothing left to do */
     step_needs needs;
     size_t scratch_offset;
-    bool is_dynamic; /* its shapes depend on elements that only the run has */
+    size_t bytes_in_use; /* of the block, while it runs */
+    bool is_dynamic;     /* its shapes depend on elements that only the run has */
 } planned_step;
 
 typedef struct {

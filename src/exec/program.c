@@ -53,7 +53,7 @@ static linnet_status *choose_kernels(program *p, graph *g, kernel_chooser *choos
     NEED(s);
     FOR_EACH_NODE (n, g) {
         s->node = n;
-
+        s->number = (size_t)(s - p->steps);
         TRY(node_failure(n, choose(context, n, &s->kernel, &s->state)));
         s->summary = n->summary ? n->summary : n->op_type;
         if (s->kernel && s->kernel->method)

@@ -1,8 +1,8 @@
 /* The run loop. Once shapes have been seen it allocates nothing. */
 #include "exec/plan.h"
 
-#include "base/os.h"
 #include "device/allocator.h"
+#include "exec/report.h"
 #include "exec/stop.h"
 
 #include <stdlib.h>
@@ -121,18 +121,7 @@ static linnet_status *locate_outputs(const program *p, plan *pl, const step *s,
 }
 
 linnet_status *step_run(const step *s, const planned_step *ps) {
-    const linnet_execution *execution = ps->call.run->execution;
-    /* The steps of subgraphs report themselves. */
-    if (!execution->on_step || (s->node->op->flags & OP_BODIES))
-        return ps->run(&ps->call);
-    double start = os_seconds();
-    TRY(ps->run(&ps->call));
-    const tensor *y = ps->call.out[0];
-    const char *summary = ps->needs.declined ? s->node->op_type : s->summary;
-    linnet_step report = {node_label(s->node),  summary,        (size_t)y->rank, y->dims,
-                          os_seconds() - start, ps->needs.flops};
-    execution->on_step(execution->step_context, &report);
-    return NULL;
+    return ps->call.run->execution->on_step ? step_run_reported(s, ps) : ps->run(&ps->call);
 }
 
 /* The outputs that no step wrote in place: inputs, constants, planned values and repeats. */

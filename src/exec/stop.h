@@ -9,6 +9,8 @@ typedef struct {
     region objects;
     const linnet_stop *stop; /* may be null */
     double deadline;         /* by os_seconds; 0 for none */
+    /* While steps are reported: the subgraphs entered, and the outer steps that wait for them. */
+    size_t depth, outer_step, outer_bytes;
 } whole_run;
 
 linnet_status *check_stop_and_deadline(const whole_run *run);

@@ -1,4 +1,4 @@
-#include "session/session.h"
+#include "session/outline.h"
 #include "session/survey.h"
 
 #include <stdlib.h>
@@ -34,7 +34,8 @@ static linnet_status *fill_model(linnet_model *model, tensor_source *source, spa
     facts->is_file = source->given->path != NULL;
     model->file = (model_file){&facts->info, &facts->memory};
     TRY(read_model(source, bytes, &model->file));
-    return survey_model(&model->file);
+    TRY(survey_model(&model->file));
+    return expose_model(model, source->given);
 }
 
 /* Links are not followed: in a model hub's cache the data is beside the link, not its target. */

@@ -2,6 +2,7 @@
 #include "session/schedule.h"
 
 #include "session/graph_view.h"
+#include "session/outline.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -153,6 +154,7 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
     }
     TRY(wire_parts(p, s));
     TRY(report_placement(p, s));
+    TRY(r->options->outline ? outline_schedule(p, s) : NULL);
     return p->save.size ? save_partition(r, p) : NULL;
 }
 

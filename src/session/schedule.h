@@ -4,6 +4,8 @@
 
 #include "session/partition.h"
 
+#include <linnet/outline.h>
+
 #define NO_OUTPUT SIZE_MAX
 
 /* A device that runs some parts. The first station is the CPU, whose memory is the host's. */
@@ -18,6 +20,7 @@ typedef struct {
     linnet_executable *executable;
     size_t *inputs, *outputs; /* slots */
     size_t input_count, output_count;
+    size_t first_outlined; /* its first node in the outline */
 } scheduled_part;
 
 /* A tensor that enters or leaves a part or the model. The model's inputs come first. */
@@ -40,6 +43,7 @@ typedef struct {
     size_t station_count, part_count, slot_count;
     linnet_placement placement;
     const char *description;
+    const linnet_outline *outline; /* null unless it was asked for */
     pthread_mutex_t lock;
     schedule_run_state *spare; /* under the lock */
 } schedule;

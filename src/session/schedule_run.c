@@ -5,6 +5,7 @@
 #include "device/objects.h"
 #include "device/transfer.h"
 #include "exec/stop.h"
+#include "session/watch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,6 +28,7 @@ struct schedule_run_state {
     schedule_run_state *next;
     region memory;
     whole_run whole;
+    const linnet_run_options *options;
     schedule *s;
     live_slot *slots;
     const scheduled_part *part;
@@ -190,6 +192,20 @@ static linnet_status *give_output(const linnet_execution *execution, size_t inde
     return NULL;
 }
 
+static linnet_status *execute_watched(schedule_run_state *r, size_t index) {
+    step_watch watch = {r->options, r->s, index};
+    for (size_t i = 0; i < r->s->slot_count; i++)
+        watch.waiting_bytes += r->slots[i].copies[0].held ? r->slots[i].bytes : 0;
+    r->execution.step_context = &watch;
+    watch.start = os_seconds();
+    linnet_status *status = r->part->executable->execute(r->part->executable, &r->execution);
+    r->execution.step_context = NULL;
+    return status
+               ? status
+               : watch_part_end(&watch, r->part->output_count ? &r->slots[r->part->outputs[0]].shape
+                                                              : &(linnet_view){0});
+}
+
 static linnet_status *run_part(schedule_run_state *r, size_t index) {
     const schedule *s = r->s;
     const scheduled_part *part = r->part = &s->parts[index];
@@ -204,7 +220,9 @@ static linnet_status *run_part(schedule_run_state *r, size_t index) {
     }
     if (part->station)
         idle_touch(&at->device->idle);
-    linnet_status *status = part->executable->execute(part->executable, &r->execution);
+    linnet_status *status = r->execution.on_step
+                                ? execute_watched(r, index)
+                                : part->executable->execute(part->executable, &r->execution);
     if (status)
         return device_failure(at->device, status);
     /* Nothing holds host memory back for a queue. */
@@ -291,8 +309,13 @@ linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
     if (!r)
         NEED(r = new_state(s));
 
-    r->execution = (linnet_execution){sizeof r->execution, give_input,       give_output,
-                                      options->on_step,    options->context, &r->whole};
+    r->execution = (linnet_execution){sizeof r->execution,
+                                      give_input,
+                                      give_output,
+                                      options->on_step ? watch_step : NULL,
+                                      NULL,
+                                      &r->whole};
+    r->options = options;
     r->whole.stop = options->stop;
     r->whole.deadline = options->time_limit > 0 ? os_seconds() + options->time_limit : 0;
     r->outputs = outputs;

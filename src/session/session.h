@@ -20,6 +20,7 @@ struct linnet_model {
     ref_count references;
     model_facts *facts;
     model_file file;
+    const linnet_outline *outline; /* null unless it was asked for */
 };
 
 /* What one axis of one input must be. */

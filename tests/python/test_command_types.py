@@ -261,7 +261,9 @@ def test_inputs_with_defaults():
 
 def test_the_time_limit_ends_an_endless_loop():
     save_model("""g (float x) => (float y) <bool go = {1}> {
-        y = Loop("", go, x) <body = b (int64 i, bool c, float v) => (bool c, float w) { w = Neg(v) }>
+        y = Loop("", go, x) <body = b (int64 i, bool c, float v) => (bool c, float w) {
+            w = Neg(v)
+        }>
     }""")
     for verb in ("run", "bench"):
         assert "time limit" in fails(verb, "model.onnx", "--random-inputs", "--time-limit", 0.02)
