@@ -12,6 +12,7 @@
 static const char *library = EXAMPLE_PROVIDER;
 static const linnet_device *tested;
 static phrase devices; /* the tested one, and then the CPU */
+static bool needs_fixed_shapes;
 
 static linnet_env *new_env(linnet_provider_handle **handle) {
     linnet_env *env;
@@ -19,6 +20,17 @@ static linnet_env *new_env(linnet_provider_handle **handle) {
         &(linnet_env_options){sizeof(linnet_env_options), .idle_seconds = 0.001}, &env));
     assert_ok(linnet_env_register_provider(env, library, handle));
     return env;
+}
+
+/* Only a device that needs it is told the number of rows. */
+static linnet_session *new_session(linnet_env *env, bool split, int64_t rows) {
+    linnet_session *session =
+        layered_session(split, (linnet_options){.env = env,
+                                                .devices = devices.text,
+                                                .fixed_dims = &(linnet_fixed_dim){"rows", rows},
+                                                .fixed_dim_count = needs_fixed_shapes});
+    assert_non_null(strstr(linnet_session_device(session), tested->name));
+    return session;
 }
 
 static bool offers(linnet_memory_kind kind) {
@@ -82,15 +94,14 @@ static void check_run(linnet_session *session, bool split, linnet_allocator *mem
 }
 
 static void results_are_the_cpu_s_from_any_memory(void **state) {
+    enum { FIXED_ROWS = 31 };
     linnet_env *env = new_env(NULL);
     for (int split = 0; split < 2; split++) {
-        linnet_session *session =
-            layered_session(split, (linnet_options){.env = env, .devices = devices.text});
-        assert_non_null(strstr(linnet_session_device(session), tested->name));
+        linnet_session *session = new_session(env, split, FIXED_ROWS);
         for (int kind = 0; kind <= LINNET_DEVICE_MEMORY; kind++) {
             linnet_allocator *memory = new_allocator(env, (linnet_memory_kind)kind, LINNET_ARENA);
             for (int64_t rows = 0; rows < 50; rows = 5 * rows + 1)
-                check_run(session, split, memory, rows);
+                check_run(session, split, memory, needs_fixed_shapes ? FIXED_ROWS : rows);
             linnet_allocator_release(memory);
             linnet_session_trim(session);
         }
@@ -100,7 +111,7 @@ static void results_are_the_cpu_s_from_any_memory(void **state) {
     (void)state;
 }
 
-enum { ENV, PROVIDER, ALLOCATOR, SESSION, OUTPUT, OBJECTS, ORDERS = 120 };
+enum { ENV, PROVIDER, ALLOCATOR, SESSION, OUTPUT, OBJECTS, ORDERS = 120, ROWS = 3 };
 
 typedef struct {
     linnet_env *env;
@@ -114,10 +125,12 @@ typedef struct {
 
 static void make_objects(objects *o) {
     o->env = new_env(&o->provider);
-    o->allocator = new_allocator(o->env, LINNET_DEVICE_MEMORY, LINNET_ARENA);
+    o->allocator = new_allocator(
+        o->env, tested->has_device_memory ? LINNET_DEVICE_MEMORY : LINNET_PINNED_MEMORY,
+        LINNET_ARENA);
     assert_ok(linnet_env_share_allocator(o->env, o->allocator));
-    o->session = layered_session(true, (linnet_options){.env = o->env, .devices = devices.text});
-    linnet_tensor *input = layered_input(3);
+    o->session = new_session(o->env, true, ROWS);
+    linnet_tensor *input = layered_input(ROWS);
     linnet_run_options options = {sizeof options, .output_allocators = &o->allocator};
     assert_ok(linnet_session_run_with(o->session, &options, &input, 1, &o->output, 1));
     o->read_back = input;
@@ -158,8 +171,8 @@ static void objects_are_released_in_every_order(void **state) {
         make_objects(&o);
         int left[] = {ENV, PROVIDER, ALLOCATOR, SESSION, OUTPUT};
         for (int count = OBJECTS, rest = order; count; rest /= count--) {
-            if (count == 1 &&
-                (tested->has_device_memory || (left[0] != ALLOCATOR && left[0] != OUTPUT)))
+            if (count == 1 && (tested->has_device_memory || tested->has_pinned_memory ||
+                               (left[0] != ALLOCATOR && left[0] != OUTPUT)))
                 assert_true(is_loaded());
             release_object(&o, left[rest % count]);
             left[rest % count] = left[count - 1];
@@ -215,12 +228,11 @@ static void *run_often(void *context) {
 static void threads_run_and_trim_one_session(void **state) {
     enum { RUNNERS = 4 };
     linnet_env *env = new_env(NULL);
-    linnet_session *session =
-        layered_session(true, (linnet_options){.env = env, .devices = devices.text});
+    linnet_session *session = new_session(env, true, ROWS);
     runner runners[RUNNERS];
     pthread_t threads[RUNNERS];
     for (int i = 0; i < RUNNERS; i++) {
-        runners[i] = (runner){session, layered_input(1 + 3 * i)};
+        runners[i] = (runner){session, layered_input(needs_fixed_shapes ? ROWS : 1 + 3 * i)};
         assert_ok(linnet_session_run(session, &runners[i].input, 1, &runners[i].first, 1));
         assert_int_equal(pthread_create(&threads[i], NULL, run_often, &runners[i]), 0);
     }
@@ -259,6 +271,16 @@ static bool describe_device(size_t index, linnet_device *d, phrase *name) {
     return found;
 }
 
+static bool declines_free_axes(void) {
+    linnet_env *env = new_env(NULL);
+    linnet_session *session =
+        layered_session(false, (linnet_options){.env = env, .devices = devices.text});
+    bool declines = !strstr(linnet_session_device(session), tested->name);
+    linnet_session_release(session);
+    linnet_env_release(env);
+    return declines;
+}
+
 int main(int argc, char **argv) {
     enum { SKIPPED = 77 };
     const struct CMUnitTest tests[] = {
@@ -279,6 +301,7 @@ int main(int argc, char **argv) {
     for (tested = &d; describe_device(index, &d, &name); index++) {
         devices = name;
         phrase_add(&devices, ",cpu");
+        needs_fixed_shapes = declines_free_axes();
         failed += cmocka_run_group_tests_name(name.text, tests, NULL, NULL);
     }
     return index ? failed != 0 : SKIPPED;

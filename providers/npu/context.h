@@ -1,0 +1,41 @@
+/* The process's one driver context, and the memory in it. It is made on first use and destroyed
+ * with its last user. Every graph and every block of memory is a user. */
+#ifndef LINNET_NPU_CONTEXT_H
+#define LINNET_NPU_CONTEXT_H
+
+#include "driver.h"
+
+typedef struct {
+    npu_driver driver;
+    ze_context *handle;
+    atomic_bool is_lost;
+    size_t users, idle_opponents; /* under the lock in context.c */
+} npu_context;
+
+/* Opens the driver for its facts alone, and closes it. */
+linnet_status *context_probe(npu_driver *facts);
+
+linnet_status *context_acquire(npu_context **out);
+/* Accepts null. */
+void context_release(npu_context *c);
+
+/* As driver_status. It also notes a lost device, so that the next user gets a new context. */
+linnet_status *context_status(npu_context *c, ze_result result, const char *call);
+
+/* For work. A lost context refuses it. To destroy something, use ZE. */
+#define CALL(c, call, ...)                                                                         \
+    context_status(c, (c)->is_lost ? ZE_DEVICE_LOST : ZE(&(c)->driver, call, __VA_ARGS__), #call)
+
+/* Idle optimisations are off for as long as anyone opposes them. A failure counts for nothing. */
+linnet_status *context_oppose_idling(npu_context *c);
+void context_allow_idling(npu_context *c);
+/* Has the driver free its idle memory, if there is a context. */
+void context_trim(void);
+
+linnet_status *context_allocate(npu_context *c, size_t size, uint32_t flags, void **data);
+/* Through whichever context it came from. Accepts null. */
+void context_free(void *data);
+/* A number, never used again, for the context's block that holds this range. 0 if none does. */
+uint64_t context_block_of(const npu_context *c, const void *data, size_t size);
+
+#endif

@@ -1,0 +1,33 @@
+/* The Level Zero loader, the NPU's driver behind it, and what they have agreed on. */
+#ifndef LINNET_NPU_DRIVER_H
+#define LINNET_NPU_DRIVER_H
+
+#include "level_zero.h"
+
+#include "base/status.h"
+
+typedef struct {
+    void *loader;
+    ze_calls core;
+    ze_graph_calls graph;
+    ze_context_calls idle; /* null on a driver without the context extension */
+    ze_driver *handle;
+    ze_device *device;
+    uint32_t version, graph_version, queue_group;
+    ze_device_facts facts;
+    ze_compiler_facts compiler;
+} npu_driver;
+
+/* The failure's message is the reason that a user is shown. Not for two threads at once. */
+linnet_status *driver_open(npu_driver *d);
+void driver_close(npu_driver *d);
+
+/* True once the process has begun to exit. The driver may have run its destructors by then. */
+bool driver_is_gone(void);
+/* Null for ZE_OK. `call` may start with its table and a dot. */
+linnet_status *driver_status(ze_result result, const char *call);
+
+/* Every call to the driver goes through here, as in ZE(d, core.zeFenceReset, fence). */
+#define ZE(d, call, ...) (driver_is_gone() ? (ze_result)ZE_UNINITIALIZED : (d)->call(__VA_ARGS__))
+
+#endif

@@ -1,0 +1,50 @@
+/* A compiled part, and the requests that run it. */
+#ifndef LINNET_NPU_EXECUTABLE_H
+#define LINNET_NPU_EXECUTABLE_H
+
+#include "compiler.h"
+
+#include <linnet/provider.h>
+
+#include <pthread.h>
+
+/* One of the driver's graph's. Inputs come first. */
+typedef struct {
+    size_t index;        /* among the part's inputs, or its outputs */
+    tensor t;            /* as Linnet has it */
+    linnet_type stored;  /* as the device has it */
+    int64_t index_limit; /* as in ir_port */
+    const char *name;
+} npu_argument;
+
+/* What one run at a time needs: a command list, a fence and buffers. */
+typedef struct npu_request npu_request;
+
+typedef struct {
+    linnet_executable interface; /* first, so that the two convert */
+    const linnet_host *host;
+    npu_context *context;
+    bool opposes_idling;
+    npu_graph graph;
+    ze_queue *queue;
+    region memory;
+    const char *name;
+    npu_argument *arguments;
+    size_t input_count, argument_count;
+    pthread_mutex_t lock; /* for `spare`, and for the graph's arguments while a list is recorded */
+    npu_request *spare;
+} npu_executable;
+
+linnet_status *executable_create(const linnet_host *host, const linnet_graph *g,
+                                 const linnet_compile_options *options, linnet_executable **out);
+
+/* The provider has its own copy of Linnet's statuses. This turns one of those into Linnet's. */
+linnet_status *hand_over(const linnet_host *host, linnet_status *status);
+
+/* For a driver that wants the graph initialised by a command list. */
+linnet_status *request_initialization(npu_executable *e);
+/* Gives one of Linnet's statuses. */
+linnet_status *request_run(npu_executable *e, const linnet_execution *execution);
+void request_free_spares(npu_executable *e);
+
+#endif

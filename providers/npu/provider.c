@@ -1,0 +1,124 @@
+/* The NPU provider's face to Linnet. */
+#include "claim.h"
+#include "executable.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    linnet_provider interface; /* first, so that the two convert */
+    const linnet_host *host;
+    uint32_t newest_opset;
+    /* Claiming needs the context. It is kept for the compile that follows, and not made twice. */
+    npu_context *_Atomic kept;
+} npu_provider;
+
+linnet_status *hand_over(const linnet_host *host, linnet_status *status) {
+    linnet_status *theirs =
+        status ? host->fail(linnet_status_code(status), "%s", linnet_status_message(status)) : NULL;
+    linnet_status_free(status);
+    return theirs;
+}
+
+static void keep(npu_provider *p, npu_context *c) {
+    context_release(atomic_exchange(&p->kept, c));
+}
+
+static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *add, void *context) {
+    npu_provider *p = (npu_provider *)self;
+    npu_driver d;
+    TRY(hand_over(p->host, context_probe(&d)));
+    p->newest_opset = d.compiler.newest_opset;
+    phrase id = {0}, driver = {0}, compiler = {0}, graph = {0};
+    phrase_add(&id, "%04x:%04x", d.facts.vendor, d.facts.id);
+    phrase_add(&driver, "%u", d.version);
+    phrase_add(&compiler, "%u.%u", d.compiler.major, d.compiler.minor);
+    phrase_add(&graph, "%u.%u", d.graph_version >> 16, d.graph_version & 0xffff);
+    const linnet_property properties[] = {
+        {"pci_id", id.text},
+        {"driver", driver.text},
+        {"compiler", compiler.text},
+        {"graph_extension", graph.text},
+        {"idle_optimizations", d.idle.ContextSetProperties ? "available" : "absent"}};
+    return add(context,
+               &(linnet_device){sizeof(linnet_device), .kind = LINNET_NPU, .vendor = "Intel",
+                                .model = d.facts.name, .has_pinned_memory = 1,
+                                .property_count = COUNT_OF(properties), .properties = properties});
+}
+
+static linnet_status *claim(linnet_provider *self, size_t device, const linnet_graph *g,
+                            linnet_claim_sink *answer, void *context) {
+    npu_provider *p = (npu_provider *)self;
+    npu_context *used;
+    (void)device;
+    TRY(hand_over(p->host, claim_nodes(g, p->newest_opset, answer, context, &used)));
+    if (used)
+        keep(p, used);
+    return NULL;
+}
+
+static linnet_status *compile(linnet_provider *self, size_t device, const linnet_graph *g,
+                              const linnet_compile_options *options, linnet_executable **out) {
+    npu_provider *p = (npu_provider *)self;
+    (void)device;
+    linnet_status *status = executable_create(p->host, g, options, out);
+    keep(p, NULL);
+    return hand_over(p->host, status);
+}
+
+static linnet_status *allocate(linnet_provider *self, size_t device, linnet_memory_kind kind,
+                               size_t size, void **data) {
+    npu_context *c;
+    (void)device, (void)kind;
+    linnet_status *status = context_acquire(&c);
+    if (!status)
+        status = context_allocate(c, size, 0, data);
+    context_release(c);
+    return hand_over(((npu_provider *)self)->host, status);
+}
+
+static void free_memory(linnet_provider *self, size_t device, linnet_memory_kind kind, void *data,
+                        size_t size) {
+    (void)self, (void)device, (void)kind, (void)size;
+    context_free(data);
+}
+
+/* The NPU has no memory but the host's. */
+static linnet_status *copy(linnet_provider *self, size_t device, linnet_direction direction,
+                           void *to, const void *from, size_t size) {
+    (void)self, (void)device, (void)direction;
+    memcpy(to, from, size);
+    return NULL;
+}
+
+static void trim(linnet_provider *self, size_t device) {
+    (void)device;
+    keep((npu_provider *)self, NULL);
+    context_trim();
+}
+
+static void destroy(linnet_provider *self) {
+    keep((npu_provider *)self, NULL);
+    free(self);
+}
+
+linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider **provider) {
+    npu_provider *p = calloc(1, sizeof *p);
+    if (!p)
+        return hand_over(host, status_no_memory());
+    p->host = host;
+    p->interface = (linnet_provider){sizeof p->interface,
+                                     LINNET_PROVIDER_VERSION,
+                                     destroy,
+                                     "npu",
+                                     LINNET_NPU,
+                                     list_devices,
+                                     claim,
+                                     compile,
+                                     allocate,
+                                     free_memory,
+                                     copy,
+                                     .trim = trim};
+    *provider = &p->interface;
+    return NULL;
+}

@@ -1,0 +1,12 @@
+/* What the test driver exports to tests. */
+#ifndef LINNET_TESTS_NPU_CONTROL_H
+#define LINNET_TESTS_NPU_CONTROL_H
+
+/* How often this has happened since the driver was loaded. "live" counts the objects that exist. */
+int test_npu_count(const char *event);
+/* Loses the device, and every context that exists. */
+void test_npu_lose(void);
+/* Makes the call of this number fail, among the next that can. 0 for none. */
+void test_npu_fail_call(int number);
+
+#endif
