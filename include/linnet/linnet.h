@@ -485,6 +485,7 @@ typedef struct linnet_node_placement {
     size_t part; /* nodes of one part are compiled together, and parts run in order */
     size_t declined_count;
     const linnet_property *declined; /* each device preferred to that one, and its reason */
+    const char *domain;
 } linnet_node_placement;
 
 typedef struct linnet_placement {

@@ -40,7 +40,7 @@ static bool holds(const char *folder, const char *name) {
     return access(path, F_OK) == 0;
 }
 
-const char *library_own_folder(region *memory) {
+const char *library_folder(region *memory) {
     static const char anchor;
     Dl_info about;
     struct link_map *own = NULL;
@@ -51,9 +51,16 @@ const char *library_own_folder(region *memory) {
     if (!realpath(is_library ? own->l_name : "/proc/self/exe", path))
         return "";
     *strrchr(path, '/') = '\0';
+    return region_text(memory, path);
+}
+
+const char *library_own_folder(region *memory) {
+    char *path = (char *)library_folder(memory);
+    if (!path || !*path)
+        return path;
     /* The installed libonnxruntime is itself one of the parts. */
     char *last = strrchr(path, '/');
-    if (last && strcmp(last, "/ort") == 0 && !holds(path, "providers"))
+    if (strcmp(last, "/ort") == 0 && !holds(path, "providers"))
         *last = '\0';
     /* A folder such as /usr/lib is shared, so there the parts are one level down. */
     return region_format(memory, "%s%s", path, holds(path, "linnet/ort") ? "/linnet" : "");

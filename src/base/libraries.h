@@ -11,8 +11,10 @@ linnet_status *library_open(const char *path, void **library);
 library_function *library_find(void *library, const char *name);
 void library_close(void *library);
 
-/* The folder that holds `providers` and `ort`: that of the library or program with this code, or
- * `linnet` below it in an installed tree. "" if that cannot be told. */
+/* The folder of the library or program with this code. "" if that cannot be told. */
+const char *library_folder(region *memory);
+/* The folder that holds `providers` and `ort`: that one, or `linnet` below it in an installed tree.
+ */
 const char *library_own_folder(region *memory);
 
 /* Calls `visit` on `path` if it is a file, and else on its files that match `pattern`, by name. */

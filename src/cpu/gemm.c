@@ -165,7 +165,7 @@ static size_t multiply_row(const gemm_job *job, const gemm_operands *o, size_t r
     const kernel_set *kernels = job->kernels;
     size_t width = ROW_VECTORS * kernels->vector_width, at = columns.begin;
     for (; at + width <= columns.end; at += width) {
-        float sums[ROW_VECTORS * MOST_LANES], *y = o->c + row * o->c_stride + at;
+        float sums[ROW_VECTORS * WIDEST_VECTOR], *y = o->c + row * o->c_stride + at;
         kernels->layers->multiply_row(o->residual ? sums : y, a, weights_at(job, o, at, 0),
                                       o->bias ? o->bias + at : NULL, job->shape->depth);
         if (o->residual)

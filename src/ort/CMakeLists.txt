@@ -27,7 +27,3 @@ set_target_properties(onnxruntime PROPERTIES SOVERSION 1
 # The engine looks for providers beside the library that holds it.
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/ort)
 file(CREATE_LINK ../providers ${PROJECT_BINARY_DIR}/ort/providers SYMBOLIC)
-
-if(LINNET_TESTS AND EXISTS ${PROJECT_SOURCE_DIR}/tests/ort/CMakeLists.txt)
-  add_subdirectory(${PROJECT_SOURCE_DIR}/tests/ort tests)
-endif()

@@ -44,5 +44,9 @@ bool env_unshare(OrtEnv *env, const OrtMemoryInfo *info);
 /* Makes one of the engine's allocators for this memory. A null `arena` means direct allocation. */
 OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *arena,
                               linnet_allocator **out);
+/* A reference to the allocator that is shared for this memory, or else to a new, direct one. */
+OrtStatus *env_find_allocator(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator **out);
+/* Lets the engine draw on a caller's or a plugin's allocator, which it borrows. */
+linnet_memory_source source_over(OrtAllocator *allocator, const OrtMemoryInfo *info);
 
 #endif

@@ -8,17 +8,20 @@
 /* After the engine's environment is made, and before it is released. */
 OrtStatus *plugins_start(OrtEnv *env);
 void plugins_stop(OrtEnv *env);
-/* The engine's name for the plugin's device that has this memory. False if there is none. */
-bool plugins_find_memory(OrtEnv *env, const OrtMemoryInfo *info, char *device_name, size_t room);
+/* A new allocator of the plugin that has this memory, or null if none has it. */
+OrtStatus *plugins_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator **out);
 
 OrtStatus *plugins_copy_options(OrtSessionOptions *to, const OrtSessionOptions *from);
 void plugins_release_options(OrtSessionOptions *options);
+/* Whether `name` is the stem, or the stem and "ExecutionProvider". */
+bool names_provider(const char *name, const char *stem);
 /* SessionOptionsAppendExecutionProvider, for a name that is neither the CPU's nor CUDA's. */
 OrtStatus *plugins_append(OrtSessionOptions *options, const char *name,
                           const OrtKeyValuePairs *settings);
 
-/* Before the model is loaded. The session has its `env`, `options`, `logger` and `path`. */
-OrtStatus *plugins_before_load(OrtSession *session, linnet_load_options *load);
+/* Appends the devices that the session's policy picks, or sets the engine's policy. */
+OrtStatus *plugins_follow_policy(OrtSession *session, const linnet_info *model,
+                                 linnet_options *options);
 /* Makes `session->engine`, with linnet_session_create or as it sees fit. `options` has the appended
  * devices, and may be changed. */
 OrtStatus *plugins_create_session(OrtSession *session, const linnet_model *model,

@@ -32,5 +32,7 @@ struct OrtOpAttr {
 
 /* Copies an attribute into `memory`. */
 OrtStatus *attribute_read(region *memory, const linnet_attribute *from, OrtOpAttr *to);
+/* The other way, for one that CreateOpAttr made. */
+OrtStatus *attribute_write(region *memory, const OrtOpAttr *from, linnet_attribute *to);
 
 #endif

@@ -207,12 +207,6 @@ OrtStatus *ort_GetCUDAProviderOptionsAsString(const OrtCUDAProviderOptionsV2 *cu
     return status;
 }
 
-static bool names_provider(const char *name, const char *stem) {
-    size_t length = strlen(stem);
-    return strncmp(name, stem, length) == 0 &&
-           (!name[length] || strcmp(name + length, "ExecutionProvider") == 0);
-}
-
 static OrtStatus *append_named(OrtSessionOptions *options, const char *name,
                                const OrtKeyValuePairs *given) {
     if (names_provider(name, "CPU"))

@@ -41,7 +41,7 @@ static OrtStatus *describe_load(OrtSession *session, const model_source *source,
         pairs_get(&options->config, "session.model_external_initializers_file_folder_path");
     if (!source->path)
         load->data_folder = folder ? folder : ".";
-    return plugins_before_load(session, load);
+    return NULL;
 }
 
 static OrtStatus *choose_threads(const OrtSession *session, linnet_options *options) {
@@ -132,6 +132,7 @@ static OrtStatus *compile(OrtSession *session, const linnet_model *model) {
     linnet_options options = {sizeof options, session->env->engine};
     ORT_TRY(choose_threads(session, &options));
     ORT_TRY(choose_dims(session, linnet_model_info(model), &options));
+    ORT_TRY(plugins_follow_policy(session, linnet_model_info(model), &options));
     ORT_TRY(choose_devices(session, &options));
     ORT_TRY(choose_provider_options(session, &options));
     ORT_TRY(session_choose_allocators(session, &options));

@@ -29,6 +29,7 @@ struct OrtSession {
     struct plugin_session *plugins;
     pthread_mutex_t lock; /* guards the rest */
     session_memory *memories;
+    const OrtEpAssignedSubgraph **parts; /* once they were asked for */
     struct background *background;
     struct thread_pool *helpers; /* for custom operators */
 };

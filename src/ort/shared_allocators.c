@@ -1,4 +1,5 @@
 /* The allocators that the environment offers to sessions. */
+#include "device/allocator.h"
 #include "ort/hooks.h"
 
 #include <stdio.h>
@@ -7,25 +8,28 @@
 
 static OrtStatus *create_in(OrtEnv *env, const OrtMemoryInfo *info,
                             linnet_allocator_options options, linnet_allocator **out) {
-    char name[128];
+    char name[32];
     options.size = sizeof options;
     options.kind = memory_kind(info);
     options.device = options.kind == LINNET_HOST_MEMORY ? NULL : name;
-    if (options.device && !plugins_find_memory(env, info, name, sizeof name)) {
-        if (info->vendor != VENDOR_NVIDIA)
-            return BAD_ARGUMENT("no device has the memory '%s'", info->name);
-        snprintf(name, sizeof name, "cuda:%d", info->device_id);
-    }
+    if (options.device && info->vendor != VENDOR_NVIDIA)
+        return BAD_ARGUMENT("no device has the memory '%s'", info->name);
+    snprintf(name, sizeof name, "cuda:%d", info->device_id);
     return with_code(ORT_INVALID_ARGUMENT,
                      from_engine(linnet_allocator_create(env->engine, &options, out)));
 }
 
-OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *arena,
+OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *limits,
                               linnet_allocator **out) {
+    *out = NULL;
+    if (!same_memory(info, &CPU_MEMORY))
+        ORT_TRY(plugins_make_allocator(env, info, out));
+    if (*out)
+        return NULL;
     linnet_allocator_options options = {.strategy = LINNET_DIRECT};
-    if (arena)
+    if (limits)
         options = (linnet_allocator_options){
-            .limit = arena->limit, .growth = arena->growth, .first_chunk = arena->first_chunk};
+            .limit = limits->limit, .growth = limits->growth, .first_chunk = limits->first_chunk};
     return create_in(env, info, options, out);
 }
 
@@ -35,6 +39,14 @@ static shared_allocator **link_to(OrtEnv *env, const OrtMemoryInfo *info) {
     while (*link && !same_memory(&(*link)->info, info))
         link = &(*link)->next;
     return link;
+}
+
+OrtStatus *env_find_allocator(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator **out) {
+    pthread_mutex_lock(&env->lock);
+    const shared_allocator *entry = *link_to(env, info);
+    *out = entry ? allocator_retain(entry->engine) : NULL;
+    pthread_mutex_unlock(&env->lock);
+    return *out ? NULL : env_make_allocator(env, info, NULL, out);
 }
 
 /* Either may be null. False if nothing was replaced. */
@@ -90,32 +102,32 @@ OrtStatus *ort_UnregisterAllocator(OrtEnv *env, const OrtMemoryInfo *info) {
 }
 
 static OrtStatus *create_and_share(OrtEnv *env, const OrtMemoryInfo *info,
-                                   const OrtArenaCfg *arena) {
+                                   const OrtArenaCfg *limits) {
     static const OrtArenaCfg usual = {0};
     bool pools = info->allocator_type == OrtArenaAllocator;
     linnet_allocator *engine;
-    ORT_TRY(env_make_allocator(env, info, !pools ? NULL : arena ? arena : &usual, &engine));
+    ORT_TRY(env_make_allocator(env, info, !pools ? NULL : limits ? limits : &usual, &engine));
     OrtStatus *status = env_share(env, info, engine, NULL);
     linnet_allocator_release(engine);
     return status;
 }
 
 OrtStatus *ort_CreateAndRegisterAllocator(OrtEnv *env, const OrtMemoryInfo *info,
-                                          const OrtArenaCfg *arena) {
+                                          const OrtArenaCfg *limits) {
     GIVEN(env && info);
     if (memory_kind(info) != LINNET_HOST_MEMORY)
         return BAD_ARGUMENT("'%s' is not the CPU's memory: use CreateAndRegisterAllocatorV2",
                             info->name);
-    return create_and_share(env, info, arena);
+    return create_and_share(env, info, limits);
 }
 
 OrtStatus *ort_CreateAndRegisterAllocatorV2(OrtEnv *env, const char *provider,
-                                            const OrtMemoryInfo *info, const OrtArenaCfg *arena,
+                                            const OrtMemoryInfo *info, const OrtArenaCfg *limits,
                                             const char *const *keys, const char *const *values,
                                             size_t count) {
     GIVEN(env && provider && info);
     if (strcmp(provider, "CPUExecutionProvider") == 0)
-        return ort_CreateAndRegisterAllocator(env, info, arena);
+        return ort_CreateAndRegisterAllocator(env, info, limits);
     if (strcmp(provider, "CUDAExecutionProvider") != 0)
         return BAD_ARGUMENT(
             "allocators are made for CPUExecutionProvider and CUDAExecutionProvider, not for '%s'",
@@ -124,7 +136,7 @@ OrtStatus *ort_CreateAndRegisterAllocatorV2(OrtEnv *env, const char *provider,
         return BAD_ARGUMENT("'%s' is not CUDA's memory", info->name);
     OrtArenaCfg from_options;
     ORT_TRY(cuda_read_arena(keys, values, count, &from_options));
-    return create_and_share(env, info, arena ? arena : &from_options);
+    return create_and_share(env, info, limits ? limits : &from_options);
 }
 
 /* The engine wants more alignment than a caller's allocator promises. The address that it gave is
@@ -154,6 +166,12 @@ static void free_aligned(void *context, void *data, size_t size) {
     free_on_device(context, ((void **)data)[-1], size);
 }
 
+linnet_memory_source source_over(OrtAllocator *allocator, const OrtMemoryInfo *info) {
+    return memory_kind(info) == LINNET_DEVICE_MEMORY
+               ? (linnet_memory_source){allocator, allocate_on_device, free_on_device}
+               : (linnet_memory_source){allocator, allocate_aligned, free_aligned};
+}
+
 OrtStatus *ort_RegisterAllocator(OrtEnv *env, OrtAllocator *allocator) {
     GIVEN(env && allocator && allocator->Alloc && allocator->Free && allocator->Info);
     const OrtMemoryInfo *info = allocator->Info(allocator);
@@ -161,9 +179,7 @@ OrtStatus *ort_RegisterAllocator(OrtEnv *env, OrtAllocator *allocator) {
     if (info->allocator_type == OrtArenaAllocator)
         return BAD_ARGUMENT(
             "a caller's allocator must say that it is an OrtDeviceAllocator, even if it pools");
-    linnet_memory_source source = {allocator, allocate_aligned, free_aligned};
-    if (memory_kind(info) == LINNET_DEVICE_MEMORY)
-        source = (linnet_memory_source){allocator, allocate_on_device, free_on_device};
+    linnet_memory_source source = source_over(allocator, info);
     linnet_allocator *engine;
     ORT_TRY(create_in(env, info,
                       (linnet_allocator_options){.strategy = LINNET_DIRECT, .source = &source},

@@ -5,14 +5,9 @@
 
 #include "ort/status.h"
 
-/* What goes before a slot's name. */
-#ifndef STUB_NAME
-#define STUB_NAME(name) ort_##name
-#endif
-
 #define STUB(name, answer)                                                                         \
-    void *STUB_NAME(name)(void);                                                                   \
-    __attribute__((weak, cold)) void *STUB_NAME(name)(void) {                                      \
+    void *ort_##name(void);                                                                        \
+    __attribute__((weak, cold)) void *ort_##name(void) {                                           \
         return answer;                                                                             \
     }
 

@@ -51,8 +51,9 @@ static linnet_status *report_node(const partition *p, schedule *s, size_t index,
                                    s->stations[s->parts[part].station].device->info.name,
                                    part,
                                    count,
-                                   declined};
-    NEED(declined && out->name && out->op_type);
+                                   declined,
+                                   region_text(&s->memory, n->domain)};
+    NEED(declined && out->domain && out->name && out->op_type);
     for (size_t number = 0; number < count; number++) {
         NEED(declined[number].key =
                  region_text(&s->memory, p->chosen->preferred.at[number]->info.name));

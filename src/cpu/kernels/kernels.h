@@ -11,7 +11,7 @@
 
 /* Rows in a register tile, for every instruction set. */
 enum { TILE_ROWS = 6 };
-enum { MOST_LANES = 16 };
+enum { WIDEST_VECTOR = 16 };
 enum { CAST_CHUNK = 512 };
 
 /* c = clamp(a * b + bias + addend) for one panel of packed weights. */

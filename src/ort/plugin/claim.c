@@ -1,0 +1,195 @@
+/* Asks a plugin what it takes: once, and again with the channels last if it wants them so. */
+#include "ort/plugin/instance.h"
+
+#include <string.h>
+
+/* Each further round hides the nodes that the plugin took in one order and not in the other. */
+enum { MOST_ROUNDS = 8 };
+
+struct OrtEpGraphSupportInfo {
+    region *memory;
+    const OrtGraph *graph;
+    size_t *group_of, group_count;
+    bool *drops_constants; /* by group */
+    const char *complaint;
+};
+
+static bool is_placed(const OrtNode *n) {
+    return strcmp(n->domain, PLACED_DOMAIN) == 0;
+}
+
+OrtStatus *ort_EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo *s,
+                                                 const OrtNode *const *nodes, size_t count,
+                                                 const OrtNodeFusionOptions *options) {
+    GIVEN(s && nodes);
+    for (size_t i = 0; i < max_size(count, 1); i++)
+        if (!count || !nodes[i] || nodes[i]->id >= s->graph->node_count)
+            return BAD_ARGUMENT("expected one or more nodes of the graph");
+    for (size_t i = 0; i < count; i++) {
+        if (s->group_of[nodes[i]->id] == NO_GROUP && !is_placed(nodes[i]))
+            continue;
+        s->complaint = "it fused the node with one that was already placed";
+        return NULL;
+    }
+    for (size_t i = 0; i < count; i++)
+        s->group_of[nodes[i]->id] = s->group_count;
+    s->drops_constants[s->group_count++] = options && options->drop_constant_initializers;
+    return NULL;
+}
+
+OrtStatus *ort_EpGraphSupportInfo_AddSingleNode(OrtEpGraphSupportInfo *s, const OrtNode *n) {
+    GIVEN(s && n);
+    s->complaint = "it did not fuse the node, and Linnet hosts no registry of kernels";
+    return NULL;
+}
+
+typedef struct {
+    plugin_instance *instance;
+    region *memory;
+    linnet_graph graph; /* the engine's, with some nodes hidden */
+    const linnet_node **nodes;
+    const linnet_info *model;
+    const char *path;
+    OrtEpGraphSupportInfo support; /* the latest answer */
+    plugin_claim *out;
+} claimer;
+
+static OrtStatus *hide(claimer *c, size_t index, const char *reason) {
+    if (c->out->reasons[index])
+        return NULL;
+    linnet_node *n = region_copy(c->memory, c->nodes[index], 1, sizeof *n);
+    ORT_NEED(c->nodes[index] = n);
+    n->op_type = "Placed";
+    n->domain = PLACED_DOMAIN;
+    n->opset = 1;
+    n->attribute_count = 0;
+    c->out->reasons[index] = reason;
+    return NULL;
+}
+
+/* As in ONNX Runtime, a plugin that fails here only takes nothing. */
+static OrtStatus *ask(claimer *c) {
+    const linnet_graph *graph = &c->out->rewritten.graph;
+    ort_ReleaseGraph(c->out->shown);
+    ORT_TRY(graph_show(graph, c->model, c->path, &c->out->shown));
+    OrtEpGraphSupportInfo *s = &c->support;
+    *s = (OrtEpGraphSupportInfo){c->memory,
+                                 c->out->shown,
+                                 REGION_NEW(c->memory, size_t, graph->node_count),
+                                 0,
+                                 REGION_NEW(c->memory, bool, graph->node_count),
+                                 "it did not claim the node"};
+    ORT_NEED((c->out->group_of = s->group_of) && s->drops_constants);
+    memset(s->group_of, 0xff, graph->node_count * sizeof *s->group_of);
+    OrtStatus *failure = c->instance->ep->GetCapability(c->instance->ep, s->graph, s);
+    if (!failure)
+        return NULL;
+    memset(s->group_of, 0xff, graph->node_count * sizeof *s->group_of);
+    s->group_count = 0;
+    s->complaint = region_format(c->memory, "claiming failed: %s", ort_GetErrorMessage(failure));
+    ort_ReleaseStatus(failure);
+    ORT_NEED(s->complaint);
+    logger_say(&c->instance->logger, ORT_LOGGING_LEVEL_ERROR, "%s: %s", c->instance->device->name,
+               s->complaint);
+    return NULL;
+}
+
+static OrtStatus *ask_plainly(claimer *c) {
+    rewritten_graph *same = &c->out->rewritten;
+    *same = (rewritten_graph){c->graph, REGION_NEW(c->memory, size_t, c->graph.node_count)};
+    ORT_NEED(same->origins);
+    for (size_t i = 0; i < c->graph.node_count; i++)
+        same->origins[i] = i;
+    return ask(c);
+}
+
+static OrtStatus *should_move(OrtEp *ep, const linnet_node *n, bool *out) {
+    int answer = -1;
+    if (ep->ShouldConvertDataLayoutForOp)
+        ORT_TRY(ep->ShouldConvertDataLayoutForOp(ep, n->domain, n->op_type, OrtEpDataLayout_NHWC,
+                                                 &answer));
+    *out = answer < 0 ? minds_layout(n) : answer > 0;
+    return NULL;
+}
+
+/* The rewrite's own values cannot leave a group, since the engine does not know them. */
+static OrtStatus *hide_broken(claimer *c, bool *changed) {
+    const plugin_claim *out = c->out;
+    for (const OrtNode *n = out->shown->nodes; n < out->shown->nodes + out->shown->node_count;
+         n++) {
+        const OrtValueInfo *y = n->output_count ? n->outputs[0] : NULL;
+        if (!y || y->source->index < c->graph.value_count)
+            continue;
+        size_t group = out->group_of[n->id];
+        for (const value_use *use = y->uses; use; use = use->next) {
+            if (group != NO_GROUP && out->group_of[use->reader->id] == group)
+                continue;
+            *changed = true;
+            ORT_TRY(hide(c, out->rewritten.origins[group == NO_GROUP ? n->id : use->reader->id],
+                         "it did not take the node with its channels last"));
+        }
+    }
+    return NULL;
+}
+
+static OrtStatus *ask_with_channels_last(claimer *c, bool *changed) {
+    const size_t *groups = c->support.group_of;
+    bool *moved = REGION_NEW(c->memory, bool, c->graph.node_count), any = false;
+    ORT_NEED(moved);
+    for (size_t i = 0; i < c->graph.node_count; i++) {
+        if (groups[i] != NO_GROUP)
+            ORT_TRY(should_move(c->instance->ep, c->nodes[i], &moved[i]));
+        any |= groups[i] != NO_GROUP;
+        if (!moved[i] || can_move_channels(c->nodes[i]))
+            continue;
+        *changed = true;
+        ORT_TRY(hide(c, i, "it wants the channels last, and this node's cannot be moved"));
+    }
+    if (*changed || !any)
+        return NULL;
+    ORT_TRY(rewrite_channels_last(c->memory, &c->graph, groups, moved, &c->out->rewritten));
+    ORT_TRY(ask(c));
+    return hide_broken(c, changed);
+}
+
+static OrtStatus *settle(claimer *c) {
+    OrtEp *ep = c->instance->ep;
+    OrtEpDataLayout layout = OrtEpDataLayout_NCHW;
+    if (ep->GetPreferredDataLayout)
+        ORT_TRY(ep->GetPreferredDataLayout(ep, &layout));
+    for (int round = 0; round < MOST_ROUNDS; round++) {
+        bool changed = false;
+        ORT_TRY(ask_plainly(c));
+        if (layout == OrtEpDataLayout_NHWC)
+            ORT_TRY(ask_with_channels_last(c, &changed));
+        if (!changed)
+            return NULL;
+    }
+    return fail(ORT_EP_FAIL, "%s keeps claiming nodes that it declines with their channels last",
+                c->instance->device->name);
+}
+
+OrtStatus *claim_nodes(plugin_instance *instance, region *memory, const linnet_graph *graph,
+                       const unsigned char *offered, const linnet_info *model, const char *path,
+                       plugin_claim *out) {
+    claimer c = {
+        instance,  memory,
+        *graph,    region_copy(memory, graph->nodes, graph->node_count, sizeof(linnet_node *)),
+        model,     path,
+        .out = out};
+    ORT_NEED((c.graph.nodes = c.nodes) &&
+             (out->reasons = REGION_NEW(memory, const char *, graph->node_count)));
+    for (size_t i = 0; i < graph->node_count; i++)
+        ORT_TRY(offered[i] ? NULL : hide(&c, i, "it was not offered the node"));
+    ORT_TRY(settle(&c));
+    for (size_t i = 0; i < out->shown->node_count; i++) {
+        const char **reason = &out->reasons[out->rewritten.origins[i]];
+        if (out->group_of[i] == NO_GROUP && !*reason)
+            *reason = c.support.complaint;
+    }
+    ORT_NEED(instance->groups = REGION_NEW(&instance->memory, fused_group, c.support.group_count));
+    for (; instance->group_count < c.support.group_count; instance->group_count++)
+        instance->groups[instance->group_count].drops_constants =
+            c.support.drops_constants[instance->group_count];
+    return NULL;
+}

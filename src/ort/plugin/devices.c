@@ -1,0 +1,133 @@
+/* A device that a plugin offers, and its memory. */
+#include "ort/plugin/library.h"
+#include "ort/value.h"
+
+#include <stdlib.h>
+
+static OrtStatus *describe(OrtEpDevice *d, const OrtKeyValuePairs *metadata,
+                           const OrtKeyValuePairs *options) {
+    OrtEpFactory *f = d->factory;
+    if (pairs_get(metadata, "version"))
+        return BAD_ARGUMENT("the metadata 'version' comes from the factory's GetVersion");
+    const char *version =
+        has_version(f->ort_version_supported, 23) && f->GetVersion ? f->GetVersion(f) : NULL;
+    ORT_NEED(pairs_merge(&d->metadata, metadata) && pairs_merge(&d->options, options) &&
+             (!version || pairs_set(&d->metadata, "version", version)));
+    d->name = f->GetName(f);
+    d->vendor = f->GetVendor(f);
+    return d->name && d->vendor ? NULL : BAD_ARGUMENT("the factory has no name or no vendor");
+}
+
+OrtStatus *ort_CreateEpDevice(OrtEpFactory *factory, const OrtHardwareDevice *hardware,
+                              const OrtKeyValuePairs *metadata, const OrtKeyValuePairs *options,
+                              OrtEpDevice **out) {
+    GIVEN(factory && hardware && out);
+    OrtEpDevice *d = calloc(1, sizeof *d);
+    ORT_NEED(d);
+    d->factory = factory;
+    d->hardware = hardware;
+    OrtStatus *status = describe(d, metadata, options);
+    if (status)
+        ort_ReleaseEpDevice(d);
+    else
+        *out = d;
+    return status;
+}
+
+void ort_ReleaseEpDevice(OrtEpDevice *d) {
+    if (!d)
+        return;
+    if (d->transfer)
+        d->transfer->Release(d->transfer);
+    if (d->allocator)
+        d->factory->ReleaseAllocator(d->factory, d->allocator);
+    pairs_free(&d->metadata);
+    pairs_free(&d->options);
+    free(d);
+}
+
+OrtStatus *ort_EpDevice_AddAllocatorInfo(OrtEpDevice *d, const OrtMemoryInfo *info) {
+    GIVEN(d && info);
+    if (info->allocator_type != OrtReadOnlyAllocator)
+        d->memories[info->memory_type == OrtDeviceMemoryType_HOST_ACCESSIBLE] = *info;
+    return NULL;
+}
+
+const OrtMemoryInfo *device_memory(const OrtEpDevice *d, OrtDeviceMemoryType type) {
+    const OrtMemoryInfo *info = &d->memories[type == OrtDeviceMemoryType_HOST_ACCESSIBLE];
+    return *info->name ? info : NULL;
+}
+
+bool is_virtual(const OrtEpDevice *d) {
+    return pairs_say(&d->hardware->metadata, "is_virtual") || pairs_say(&d->metadata, "is_virtual");
+}
+
+bool is_discrete(const OrtEpDevice *d) {
+    return pairs_say(&d->hardware->metadata, "Discrete");
+}
+
+const char *ort_EpDevice_EpName(const OrtEpDevice *d) {
+    return d->name;
+}
+const char *ort_EpDevice_EpVendor(const OrtEpDevice *d) {
+    return d->vendor;
+}
+const OrtKeyValuePairs *ort_EpDevice_EpMetadata(const OrtEpDevice *d) {
+    return &d->metadata;
+}
+const OrtKeyValuePairs *ort_EpDevice_EpOptions(const OrtEpDevice *d) {
+    return &d->options;
+}
+const OrtHardwareDevice *ort_EpDevice_Device(const OrtEpDevice *d) {
+    return d->hardware;
+}
+const OrtMemoryInfo *ort_EpDevice_MemoryInfo(const OrtEpDevice *d, OrtDeviceMemoryType type) {
+    return device_memory(d, type);
+}
+
+OrtStatus *ort_GetModelCompatibilityForEpDevices(const OrtEpDevice *const *devices, size_t count,
+                                                 const char *info,
+                                                 OrtCompiledModelCompatibility *out) {
+    GIVEN(devices && info && out);
+    const OrtHardwareDevice *hardware[MOST_DEVICES];
+    for (size_t i = 0; i < max_size(count, 1); i++) {
+        if (!count || count > MOST_DEVICES || !devices[i] ||
+            devices[i]->factory != devices[0]->factory)
+            return BAD_ARGUMENT("expected 1 to %d devices of one execution provider", MOST_DEVICES);
+        hardware[i] = devices[i]->hardware;
+    }
+    OrtEpFactory *f = devices[0]->factory;
+    *out = OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
+    return f && has_version(f->ort_version_supported, 23) &&
+                   f->ValidateCompiledModelCompatibilityInfo
+               ? f->ValidateCompiledModelCompatibilityInfo(f, hardware, count, info, out)
+               : NULL;
+}
+
+/* ---- An OrtMemoryDevice is an OrtMemoryInfo under another name ---- */
+
+static const OrtMemoryInfo *as_info(const OrtMemoryDevice *d) {
+    return (const OrtMemoryInfo *)d;
+}
+
+const OrtMemoryDevice *ort_MemoryInfo_GetMemoryDevice(const OrtMemoryInfo *info) {
+    return (const OrtMemoryDevice *)info;
+}
+const OrtMemoryDevice *ort_Value_GetMemoryDevice(const OrtValue *value) {
+    return value ? ort_MemoryInfo_GetMemoryDevice(&value->memory) : NULL;
+}
+bool ort_MemoryDevice_AreEqual(const OrtMemoryDevice *a, const OrtMemoryDevice *b) {
+    return a && b && same_memory(as_info(a), as_info(b));
+}
+OrtMemoryInfoDeviceType ort_MemoryDevice_GetDeviceType(const OrtMemoryDevice *d) {
+    return as_info(d)->device_type;
+}
+OrtDeviceMemoryType ort_MemoryDevice_GetMemoryType(const OrtMemoryDevice *d) {
+    return as_info(d)->memory_type;
+}
+uint32_t ort_MemoryDevice_GetVendorId(const OrtMemoryDevice *d) {
+    return as_info(d)->vendor;
+}
+uint32_t ort_MemoryDevice_GetDeviceId(const OrtMemoryDevice *d) {
+    return (uint32_t)as_info(d)->device_id;
+}

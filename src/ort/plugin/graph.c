@@ -1,0 +1,263 @@
+/* Builds the graphs that plugins read. */
+#include "ort/plugin/graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static OrtStatus *note_opset(OrtGraph *g, const char *domain, int version) {
+    for (size_t i = 0; i < g->opset_count; i++)
+        if (strcmp(g->opsets[i].domain, domain) == 0)
+            return NULL;
+    ORT_NEED(region_grow(&g->memory, &g->opsets, g->opset_count, sizeof *g->opsets));
+    g->opsets[g->opset_count++] = (struct opset){domain, version};
+    return NULL;
+}
+
+OrtGraph *graph_begin(const linnet_info *model, const char *path, size_t most_nodes) {
+    OrtGraph *g = calloc(1, sizeof *g);
+    if (!g)
+        return NULL;
+    g->model = model;
+    g->path = region_text(&g->memory, path);
+    g->nodes = REGION_NEW(&g->memory, OrtNode, most_nodes);
+    if (g->path && g->nodes && (!model || !note_opset(g, "", (int)model->opset)))
+        return g;
+    ort_ReleaseGraph(g);
+    return NULL;
+}
+
+void ort_ReleaseGraph(OrtGraph *g) {
+    if (!g)
+        return;
+    for (size_t i = 0; i < g->constants.count; i++)
+        ort_ReleaseValue(g->constants.at[i]->elements);
+    map_free(&g->values);
+    region_free(&g->memory);
+    free(g);
+}
+
+static OrtStatus *list_value(OrtGraph *g, value_list *list, OrtValueInfo *v) {
+    ORT_NEED(region_grow(&g->memory, &list->at, list->count, sizeof(OrtValueInfo *)));
+    list->at[list->count++] = v;
+    return NULL;
+}
+
+OrtValueInfo *graph_find(const OrtGraph *g, const char *name) {
+    return map_get(&g->values, name, strlen(name));
+}
+
+static OrtStatus *find_or_add(OrtGraph *g, const linnet_value *from, OrtValueInfo **out) {
+    *out = from ? graph_find(g, from->name) : NULL;
+    if (!from || *out)
+        return NULL;
+    size_t rank = (size_t)max_int(from->rank, 0);
+    OrtValueInfo *v = *out = REGION_NEW(&g->memory, OrtValueInfo, 1);
+    int64_t *dims = REGION_NEW(&g->memory, int64_t, rank);
+    ORT_NEED(v && dims);
+    for (size_t axis = 0; axis < rank; axis++)
+        dims[axis] = max_int(from->dims[axis], -1);
+    *v = (OrtValueInfo){
+        region_text(&g->memory, from->name),
+        {from->type,
+         {.type = (linnet_type)(from->type & 0xff), from->rank >= 0, rank, .dims = dims}},
+        g,
+        from,
+        .is_constant = from->data};
+    ORT_NEED(v->name && map_put(&g->values, v->name, strlen(v->name), v));
+    return v->is_constant ? list_value(g, &g->constants, v) : NULL;
+}
+
+OrtStatus *graph_show_input(OrtGraph *g, const linnet_value *from) {
+    OrtValueInfo *v;
+    ORT_TRY(find_or_add(g, from, &v));
+    return list_value(g, &g->inputs, v);
+}
+
+OrtStatus *graph_show_output(OrtGraph *g, const linnet_value *from) {
+    OrtValueInfo *v;
+    ORT_TRY(find_or_add(g, from, &v));
+    if (!v || v->is_output)
+        return NULL;
+    v->is_output = true;
+    return list_value(g, &g->outputs, v);
+}
+
+static size_t without_omitted(const linnet_value *const *values, size_t count) {
+    while (count && !values[count - 1])
+        count--;
+    return count;
+}
+
+static OrtStatus *connect(OrtGraph *g, OrtNode *n, const linnet_node *from) {
+    ORT_NEED(n->inputs = REGION_NEW(&g->memory, OrtValueInfo *, n->input_count));
+    ORT_NEED(n->outputs = REGION_NEW(&g->memory, OrtValueInfo *, n->output_count));
+    for (size_t i = 0; i < n->input_count; i++) {
+        ORT_TRY(find_or_add(g, from->inputs[i], &n->inputs[i]));
+        OrtValueInfo *v = n->inputs[i];
+        if (!v)
+            continue;
+        value_use *use = region_copy(&g->memory, &(value_use){NULL, n, i}, 1, sizeof *use);
+        ORT_NEED(use);
+        *(v->last_use ? &v->last_use->next : &v->uses) = use;
+        v->last_use = use;
+        v->use_count++;
+    }
+    for (size_t i = 0; i < n->output_count; i++) {
+        ORT_TRY(find_or_add(g, from->outputs[i], &n->outputs[i]));
+        if (n->outputs[i]) {
+            n->outputs[i]->producer = n;
+            n->outputs[i]->slot = i;
+        }
+    }
+    return NULL;
+}
+
+OrtStatus *graph_show_node(OrtGraph *g, const linnet_node *from, size_t id) {
+    OrtNode *n = &g->nodes[g->node_count++];
+    *n = (OrtNode){id,
+                   region_text(&g->memory, from->name),
+                   region_text(&g->memory, from->op_type),
+                   region_text(&g->memory, from->domain),
+                   from->opset,
+                   g,
+                   from,
+                   .input_count = without_omitted(from->inputs, from->input_count),
+                   without_omitted(from->outputs, from->output_count)};
+    ORT_NEED(n->name && n->op_type && n->domain);
+    for (; n->attribute_count < from->attribute_count; n->attribute_count++) {
+        ORT_NEED(
+            region_grow(&g->memory, &n->attributes, n->attribute_count, sizeof *n->attributes));
+        ORT_TRY(attribute_read(&g->memory, from->attributes[n->attribute_count],
+                               &n->attributes[n->attribute_count]));
+    }
+    ORT_TRY(apply_schema(&g->memory, n));
+    ORT_TRY(note_opset(g, n->domain, from->opset));
+    return connect(g, n, from);
+}
+
+OrtStatus *graph_show(const linnet_graph *from, const linnet_info *model, const char *path,
+                      OrtGraph **out) {
+    OrtGraph *g = *out = graph_begin(model, path, from->node_count);
+    ORT_NEED(g);
+    for (size_t i = 0; i < from->input_count; i++)
+        ORT_TRY(graph_show_input(g, from->inputs[i]));
+    for (size_t i = 0; i < from->node_count; i++)
+        ORT_TRY(graph_show_node(g, from->nodes[i], i));
+    for (size_t i = 0; i < from->output_count; i++)
+        ORT_TRY(graph_show_output(g, from->outputs[i]));
+    return NULL;
+}
+
+static OrtStatus *add_ports(OrtGraph *g, const OrtNode *n, const OrtNode *in_whole,
+                            bool constants_enter) {
+    for (size_t i = 0; i < n->input_count; i++) {
+        OrtValueInfo *v = n->inputs[i];
+        bool is_first_use = v && v->uses->reader == n && v->uses->slot == i;
+        if (is_first_use && !v->producer && (constants_enter || !v->is_constant))
+            ORT_TRY(list_value(g, &g->inputs, v));
+    }
+    for (size_t i = 0; i < n->output_count; i++) {
+        const OrtValueInfo *outside = in_whole->outputs[i];
+        if (outside && (outside->is_output || outside->use_count > n->outputs[i]->use_count))
+            ORT_TRY(graph_show_output(g, outside->source));
+    }
+    return NULL;
+}
+
+OrtStatus *graph_show_part(const OrtGraph *whole, const OrtNode *const *nodes, size_t count,
+                           bool constants_enter, OrtGraph **out) {
+    OrtGraph *g = *out = graph_begin(whole->model, whole->path, count);
+    ORT_NEED(g);
+    for (size_t i = 0; i < count; i++)
+        ORT_TRY(graph_show_node(g, nodes[i]->source, nodes[i]->id));
+    for (size_t i = 0; i < count; i++)
+        ORT_TRY(add_ports(g, &g->nodes[i], nodes[i], constants_enter));
+    return NULL;
+}
+
+static int by_id(const void *a, const void *b) {
+    size_t x = (*(const OrtNode *const *)a)->id, y = (*(const OrtNode *const *)b)->id;
+    return (x > y) - (x < y);
+}
+
+OrtStatus *ort_Graph_GetGraphView(const OrtGraph *whole, const OrtNode **nodes, size_t count,
+                                  OrtGraph **out) {
+    GIVEN(whole && nodes && out);
+    for (size_t i = 0; i < max_size(count, 1); i++)
+        if (!count || !nodes[i] || nodes[i]->graph != whole)
+            return BAD_ARGUMENT("expected one or more nodes of the graph");
+    const OrtNode **sorted = calloc(count, sizeof(OrtNode *));
+    ORT_NEED(sorted);
+    qsort(memcpy(sorted, nodes, count * sizeof(OrtNode *)), count, sizeof(OrtNode *), by_id);
+    OrtStatus *status = graph_show_part(whole, sorted, count, false, out);
+    free(sorted);
+    if (status) {
+        ort_ReleaseGraph(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+/* ---- Nodes that a plugin makes, to stand for what it compiled. Their values have only names. ----
+ */
+
+static OrtStatus *name_values(region *memory, const char *const *names, size_t count,
+                              const linnet_value *const **out) {
+    const linnet_value **values = REGION_NEW(memory, const linnet_value *, count);
+    ORT_NEED(*out = values);
+    for (size_t i = 0; i < count; i++) {
+        linnet_value v = {region_text(memory, names[i]), .rank = -1};
+        ORT_NEED(v.name && (!*v.name || (values[i] = region_copy(memory, &v, 1, sizeof v))));
+    }
+    return NULL;
+}
+
+static OrtStatus *take_attributes(region *memory, OrtOpAttr **given, linnet_node *n) {
+    const linnet_attribute **list =
+        REGION_NEW(memory, const linnet_attribute *, n->attribute_count);
+    linnet_attribute *items = REGION_NEW(memory, linnet_attribute, n->attribute_count);
+    ORT_NEED((n->attributes = list) && items);
+    for (size_t i = 0; i < n->attribute_count; i++) {
+        if (!given[i])
+            return BAD_ARGUMENT("attribute %zu is null", i);
+        list[i] = &items[i];
+        ORT_TRY(attribute_write(memory, given[i], &items[i]));
+    }
+    return NULL;
+}
+
+OrtStatus *ort_CreateNode(const char *op_type, const char *domain, const char *name,
+                          const char *const *inputs, size_t input_count, const char *const *outputs,
+                          size_t output_count, OrtOpAttr **attributes, size_t attribute_count,
+                          OrtNode **out) {
+    GIVEN(op_type && domain && name && out && (inputs || !input_count) &&
+          (outputs || !output_count) && (attributes || !attribute_count));
+    OrtGraph *g = graph_begin(NULL, "", 1);
+    ORT_NEED(g);
+    linnet_node *n = region_copy(&g->memory,
+                                 &(linnet_node){name, op_type, domain, 1, input_count, output_count,
+                                                .attribute_count = attribute_count},
+                                 1, sizeof *n);
+    OrtStatus *status = n ? name_values(&g->memory, inputs, input_count, &n->inputs) : no_memory();
+    if (status || (status = name_values(&g->memory, outputs, output_count, &n->outputs)) ||
+        (status = take_attributes(&g->memory, attributes, n)) ||
+        (status = graph_show_node(g, n, 0))) {
+        ort_ReleaseGraph(g);
+        return status;
+    }
+    *out = g->nodes;
+    n->name = g->nodes->name;
+    n->op_type = g->nodes->op_type;
+    n->domain = g->nodes->domain;
+    /* The header says that they are copied, and plugins count on their being released. */
+    for (size_t i = 0; i < attribute_count; i++) {
+        ort_ReleaseOpAttr(attributes[i]);
+        attributes[i] = NULL;
+    }
+    return NULL;
+}
+
+void ort_ReleaseNode(OrtNode *n) {
+    if (n && !n->graph->model)
+        ort_ReleaseGraph(n->graph);
+}

@@ -1,0 +1,106 @@
+/* Graphs as plugins read them. */
+#ifndef LINNET_ORT_PLUGIN_GRAPH_H
+#define LINNET_ORT_PLUGIN_GRAPH_H
+
+#include "base/map.h"
+#include "ort/kernel.h"
+#include "ort/plugin/api.h"
+#include "ort/types.h"
+
+#define NHWC_DOMAIN "com.ms.internal.nhwc"
+/* Of a node that the plugin may not take. It is shown so that no group is drawn around it. */
+#define PLACED_DOMAIN "linnet.placed"
+
+typedef struct value_use {
+    struct value_use *next;
+    const OrtNode *reader;
+    size_t slot;
+} value_use;
+
+struct OrtValueInfo {
+    const char *name;
+    OrtTypeInfo type;
+    OrtGraph *graph;
+    const linnet_value *source; /* it lasts only while the session is made */
+    const OrtNode *producer;
+    size_t slot;
+    value_use *uses, *last_use;
+    size_t use_count;
+    bool is_constant, is_output;
+    OrtValue *elements; /* of a constant, once they were asked for */
+};
+
+struct OrtNode {
+    size_t id; /* its place in the whole graph */
+    const char *name, *op_type, *domain;
+    int since;
+    OrtGraph *graph; /* one that CreateNode made owns a graph of its own */
+    const linnet_node *source;
+    OrtValueInfo **inputs, **outputs;
+    size_t input_count, output_count;
+    OrtOpAttr *attributes;
+    size_t attribute_count;
+    const char *schema; /* its row's attributes in schemas.def, or null */
+};
+
+typedef struct {
+    OrtValueInfo **at;
+    size_t count;
+} value_list;
+
+struct OrtGraph {
+    region memory;
+    const linnet_info *model;
+    const char *path;
+    OrtNode *nodes;
+    size_t node_count;
+    map values; /* by name */
+    value_list inputs, outputs, constants;
+    struct opset {
+        const char *domain;
+        int version;
+    } * opsets;
+    size_t opset_count;
+};
+
+/* Null when out of memory. ort_ReleaseGraph releases it. */
+OrtGraph *graph_begin(const linnet_info *model, const char *path, size_t most_nodes);
+OrtStatus *graph_show_node(OrtGraph *g, const linnet_node *from, size_t id);
+OrtStatus *graph_show_input(OrtGraph *g, const linnet_value *v);
+OrtStatus *graph_show_output(OrtGraph *g, const linnet_value *v);
+/* Null if it has no value of this name. */
+OrtValueInfo *graph_find(const OrtGraph *g, const char *name);
+
+/* These set `*out` even on failure. */
+OrtStatus *graph_show(const linnet_graph *from, const linnet_info *model, const char *path,
+                      OrtGraph **out);
+/* Some nodes of `whole`, which come in order. With `constants_enter`, those count as inputs. */
+OrtStatus *graph_show_part(const OrtGraph *whole, const OrtNode *const *nodes, size_t count,
+                           bool constants_enter, OrtGraph **out);
+
+/* ---- schemas.c ---- */
+
+/* Sets the node's `since` and `schema`, and adds the defaults that it does not give. */
+OrtStatus *apply_schema(region *memory, OrtNode *n);
+bool schema_has(const char *schema, const char *attribute);
+
+/* ---- layout.c ---- */
+
+#define NO_GROUP SIZE_MAX
+
+/* A graph, and for each of its nodes the node of the engine's graph that it serves. */
+typedef struct {
+    linnet_graph graph;
+    size_t *origins;
+} rewritten_graph;
+
+/* Whether the operator is one whose channels ONNX Runtime moves last, unless the plugin objects. */
+bool minds_layout(const linnet_node *n);
+/* Whether the rewrite can handle this node. */
+bool can_move_channels(const linnet_node *n);
+/* Moves the channels last for each node that has `moved` set, and for the element-wise nodes that
+ * follow it in its group. Values that cross a group's edge stay as they are. */
+OrtStatus *rewrite_channels_last(region *memory, const linnet_graph *from, const size_t *groups,
+                                 const bool *moved, rewritten_graph *out);
+
+#endif

@@ -1,0 +1,68 @@
+/* One OrtEp: a plugin's state for one compiled model. */
+#ifndef LINNET_ORT_PLUGIN_INSTANCE_H
+#define LINNET_ORT_PLUGIN_INSTANCE_H
+
+#include "ort/plugin/graph.h"
+#include "ort/plugin/host.h"
+
+/* Nodes that the plugin fused. */
+typedef struct {
+    bool drops_constants;
+    OrtGraph *fused; /* holds the one node that stands for them */
+    OrtNodeComputeInfo *info;
+} fused_group;
+
+typedef struct plugin_instance {
+    ref_count references;
+    struct plugin_instance *next; /* of its session */
+    region memory;
+    const OrtEpDevice *device; /* its library is retained */
+    OrtSession *session;       /* null for liblinnet's */
+    OrtSessionOptions *options;
+    OrtRunOptions *no_run_options;
+    OrtLogger logger;
+    OrtEp *ep;
+    fused_group *groups;
+    OrtNodeComputeInfo **infos; /* as Compile gave them */
+    size_t group_count;
+    bool takes_turns;
+    pthread_mutex_t turn;
+} plugin_instance;
+
+OrtStatus *instance_create(const OrtEpDevice *d, const linnet_compile_options *options,
+                           plugin_instance **out);
+void instance_release(plugin_instance *instance);
+
+/* Tells the plugin that a run begins or ends. The end takes over `status`, and gives the first
+ * failure. */
+OrtStatus *instance_begin_run(plugin_instance *instance, const OrtRunOptions *options);
+OrtStatus *instance_end_run(plugin_instance *instance, const OrtRunOptions *options,
+                            OrtStatus *status);
+
+/* ---- session.c ---- */
+
+/* Begins the run for the instance, unless this thread's run has done so. */
+OrtStatus *session_join_run(plugin_instance *instance);
+
+/* ---- claim.c ---- */
+
+/* What a plugin takes of a graph. */
+typedef struct {
+    rewritten_graph rewritten; /* which may be the engine's own */
+    OrtGraph *shown;           /* the caller releases it, even after a failure */
+    size_t *group_of;          /* by node of `shown` */
+    const char **reasons;      /* by node of the engine's graph; null for one that is taken */
+} plugin_claim;
+
+/* Also sets the instance's `groups`, without their contents. */
+OrtStatus *claim_nodes(plugin_instance *instance, region *memory, const linnet_graph *graph,
+                       const unsigned char *offered, const linnet_info *model, const char *path,
+                       plugin_claim *out);
+
+/* ---- executable.c ---- */
+
+/* `part` says which input and output of a run is which. */
+OrtStatus *executable_create(plugin_instance *instance, const fused_group *group,
+                             const linnet_graph *part, linnet_executable **out);
+
+#endif

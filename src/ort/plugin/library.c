@@ -1,0 +1,101 @@
+#include "ort/plugin/library.h"
+
+#include "base/libraries.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+plugin_library *plugin_retain(plugin_library *library) {
+    ref_retain(&library->references);
+    return library;
+}
+
+void plugin_release(plugin_library *library) {
+    if (!library || !ref_release(&library->references))
+        return;
+    for (size_t i = 0; i < library->device_count; i++)
+        ort_ReleaseEpDevice(library->devices[i]);
+    for (size_t i = 0; i < library->factory_count; i++)
+        ort_ReleaseStatus(library->release_factory(library->factories[i]));
+    library_close(library->handle);
+    region_free(&library->memory);
+    free(library);
+}
+
+static OrtStatus *open_memory(OrtEpDevice *d) {
+    OrtEpFactory *f = d->factory;
+    if (!*d->memories->name || memory_kind(d->memories) != LINNET_DEVICE_MEMORY)
+        return NULL;
+    if (f->CreateAllocator && f->ReleaseAllocator)
+        ORT_TRY(f->CreateAllocator(f, d->memories, NULL, &d->allocator));
+    if (d->allocator && f->CreateDataTransfer)
+        ORT_TRY(f->CreateDataTransfer(f, &d->transfer));
+    return !d->allocator || d->transfer
+               ? NULL
+               : fail(ORT_FAIL, "%s has memory of its own, and no data transfer", d->name);
+}
+
+static OrtStatus *add_devices(plugin_library *library, OrtEpFactory *f) {
+    if (!f->GetName || !f->GetVendor || !f->GetSupportedDevices || !f->CreateEp || !f->ReleaseEp)
+        return fail(ORT_FAIL, "a factory of %s lacks a function that is required", library->path);
+    size_t hardware_count, count = 0, first = library->device_count;
+    const OrtHardwareDevice *const *hardware = hardware_list(&hardware_count);
+    OrtEpDevice *given[MOST_DEVICES] = {0};
+    OrtStatus *status =
+        f->GetSupportedDevices(f, hardware, hardware_count, given, MOST_DEVICES, &count);
+    /* Those that were made before a failure are ours too. */
+    for (size_t i = 0; i < min_size(count, MOST_DEVICES); i++)
+        if (given[i])
+            library->devices[library->device_count++] = given[i];
+    for (size_t i = first; !status && i < library->device_count; i++) {
+        OrtEpDevice *d = library->devices[i];
+        d->library = library;
+        snprintf(d->engine_name, sizeof d->engine_name, "%s:%zu", library->provider.name, i);
+        status =
+            pairs_set(&d->metadata, "library_path", library->path) ? open_memory(d) : no_memory();
+    }
+    return status;
+}
+
+static OrtStatus *load(plugin_library *library, const char *name) {
+    linnet_status *status = library_open(library->path, &library->handle);
+    if (status)
+        return with_code(ORT_FAIL, from_engine(status_within(status, "%s", library->path)));
+    CreateEpApiFactoriesFn create =
+        (CreateEpApiFactoriesFn)library_find(library->handle, "CreateEpFactories");
+    library->release_factory =
+        (ReleaseEpApiFactoryFn)library_find(library->handle, "ReleaseEpFactory");
+    if (library_find(library->handle, "GetProvider"))
+        return fail(ORT_FAIL, "%s needs ONNX Runtime's private C++ interface", library->path);
+    if (!create || !library->release_factory)
+        return fail(ORT_FAIL, "%s is not a plugin: it lacks CreateEpFactories or ReleaseEpFactory",
+                    library->path);
+    size_t count = 0;
+    ORT_TRY(create(name, OrtGetApiBase(), &library->logger, library->factories, MOST_FACTORIES,
+                   &count));
+    while (library->factory_count < min_size(count, MOST_FACTORIES) &&
+           library->factories[library->factory_count])
+        library->factory_count++;
+    for (size_t i = 0; i < library->factory_count; i++)
+        ORT_TRY(add_devices(library, library->factories[i]));
+    plugin_as_provider(library);
+    return NULL;
+}
+
+OrtStatus *plugin_open(const char *path, const char *name, const char *provider_name,
+                       const OrtLogger *logger, plugin_library **out) {
+    plugin_library *library = calloc(1, sizeof *library);
+    ORT_NEED(library);
+    atomic_init(&library->references, 1);
+    library->logger = *logger;
+    library->path = region_text(&library->memory, path);
+    library->provider.name = region_text(&library->memory, provider_name);
+    const char *kept = region_text(&library->memory, name);
+    OrtStatus *status =
+        library->path && library->provider.name && kept ? load(library, kept) : no_memory();
+    if (status)
+        plugin_release(library);
+    else
+        *out = library;
+    return status;
+}

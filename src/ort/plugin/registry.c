@@ -1,0 +1,256 @@
+/* The plugins that are registered with the environment, and the list of all devices. */
+#include "base/libraries.h"
+#include "ort/plugin/host.h"
+#include "session/env.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct registration {
+    struct registration *next;
+    plugin_library *library; /* `handle` keeps it */
+    linnet_provider_handle *handle;
+    char name[];
+} registration;
+
+typedef struct own_device {
+    struct own_device *next;
+    OrtEpDevice shown;
+    OrtHardwareDevice hardware;
+} own_device;
+
+struct plugin_host {
+    pthread_mutex_t lock; /* guards the rest */
+    region memory;
+    registration *registered; /* oldest first */
+    size_t serial;
+    own_device *own;
+    device_list listed; /* what GetEpDevices gave, until a plugin comes or goes */
+};
+
+OrtStatus *device_list_add(device_list *list, const OrtEpDevice *d) {
+    const OrtEpDevice **longer = realloc(list->at, (list->count + 1) * sizeof(OrtEpDevice *));
+    ORT_NEED(longer);
+    list->at = longer;
+    list->at[list->count++] = d;
+    if (d->library)
+        plugin_retain(d->library);
+    return NULL;
+}
+
+void device_list_free(device_list *list) {
+    for (size_t i = 0; i < list->count; i++)
+        plugin_release(list->at[i]->library);
+    free(list->at);
+    *list = (device_list){0};
+}
+
+/* ---- Listing ---- */
+
+const char *own_provider_name(region *memory, const char *name) {
+    if (strcmp(name, "cpu") == 0)
+        return "CPUExecutionProvider";
+    return strncmp(name, "cuda:", strlen("cuda:")) == 0
+               ? "CUDAExecutionProvider"
+               : region_format(memory, "Linnet_%.*s", (int)strcspn(name, ":"), name);
+}
+
+static OrtStatus *describe_own(struct plugin_host *host, const linnet_device *d, own_device *own) {
+    size_t count;
+    const OrtHardwareDevice *const *machine = hardware_list(&count);
+    bool is_cpu = strcmp(d->provider, "cpu") == 0, is_cuda = strcmp(d->provider, "cuda") == 0;
+    own->hardware.type = d->kind == LINNET_NPU   ? OrtHardwareDeviceType_NPU
+                         : d->kind == LINNET_GPU ? OrtHardwareDeviceType_GPU
+                                                 : OrtHardwareDeviceType_CPU;
+    own->hardware.vendor_id = is_cuda                           ? VENDOR_NVIDIA
+                              : strcmp(d->vendor, "Intel") == 0 ? 0x8086
+                                                                : 0;
+    snprintf(own->hardware.vendor, sizeof own->hardware.vendor, "%s", d->vendor);
+    /* Programs know the CPU's provider by ONNX Runtime's name and vendor. */
+    own->shown =
+        (OrtEpDevice){is_cpu ? machine[count - 1] : &own->hardware,
+                      own_provider_name(&host->memory, d->name), is_cpu ? "Microsoft" : "Linnet"};
+    snprintf(own->shown.engine_name, sizeof own->shown.engine_name, "%s", d->name);
+    for (size_t i = 0; is_cuda && i < COUNT_OF(own->shown.memories); i++)
+        own->shown.memories[i] = cuda_memory(i ? LINNET_PINNED_MEMORY : LINNET_DEVICE_MEMORY,
+                                             (int)strtol(d->name + sizeof "cuda", NULL, 10));
+    ORT_NEED(own->shown.name &&
+             pairs_set(&own->shown.metadata, "version", OrtGetApiBase()->GetVersionString()) &&
+             (!d->is_discrete || pairs_set(&own->hardware.metadata, "Discrete", "1")) &&
+             (!d->is_virtual || pairs_set(&own->hardware.metadata, "is_virtual", "1")));
+    return NULL;
+}
+
+static OrtStatus *add_own(struct plugin_host *host, const linnet_device *d, device_list *out) {
+    for (const registration *r = host->registered; r; r = r->next)
+        if (strcmp(r->library->provider.name, d->provider) == 0)
+            return NULL;
+    own_device *own = host->own;
+    while (own && strcmp(own->shown.engine_name, d->name) != 0)
+        own = own->next;
+    if (!own) {
+        ORT_NEED(own = REGION_NEW(&host->memory, own_device, 1));
+        own->next = host->own;
+        host->own = own;
+        ORT_TRY(describe_own(host, d, own));
+    }
+    return device_list_add(out, &own->shown);
+}
+
+static OrtStatus *list_locked(OrtEnv *env, unsigned kinds, device_list *out) {
+    inventory *found = NULL;
+    if (kinds)
+        ORT_TRY(from_engine(env_inventory(env->engine, kinds, NULL, &found)));
+    OrtStatus *status = add_own(env->plugins, &env->engine->cpu->info, out);
+    for (size_t i = 1; found && !status && i < found->list.count; i++)
+        status = add_own(env->plugins, found->list.devices[i], out);
+    inventory_release(found);
+    for (const registration *r = env->plugins->registered; r; r = r->next)
+        for (size_t i = 0; !status && i < r->library->device_count; i++)
+            status = device_list_add(out, r->library->devices[i]);
+    if (status)
+        device_list_free(out);
+    return status;
+}
+
+OrtStatus *registry_list(OrtEnv *env, unsigned kinds, device_list *out) {
+    *out = (device_list){0};
+    pthread_mutex_lock(&env->plugins->lock);
+    OrtStatus *status = list_locked(env, kinds, out);
+    pthread_mutex_unlock(&env->plugins->lock);
+    return status;
+}
+
+OrtStatus *ort_GetEpDevices(const OrtEnv *env, const OrtEpDevice *const **out, size_t *count) {
+    GIVEN(env && out && count);
+    struct plugin_host *host = env->plugins;
+    pthread_mutex_lock(&host->lock);
+    OrtStatus *status =
+        host->listed.count ? NULL : list_locked((OrtEnv *)env, ALL_KINDS, &host->listed);
+    *out = host->listed.at;
+    *count = host->listed.count;
+    pthread_mutex_unlock(&host->lock);
+    return status;
+}
+
+/* ---- Coming and going ---- */
+
+static registration **link_to(struct plugin_host *host, const char *name) {
+    registration **link = &host->registered;
+    while (*link && strcmp((*link)->name, name) != 0)
+        link = &(*link)->next;
+    return link;
+}
+
+static void withdraw(OrtEnv *env, registration **link) {
+    registration *r = *link;
+    *link = r->next;
+    device_list_free(&env->plugins->listed);
+    for (size_t i = 0; i < r->library->device_count; i++)
+        for (size_t kind = 0; kind < 2; kind++)
+            if (*r->library->devices[i]->memories[kind].name)
+                env_unshare(env, &r->library->devices[i]->memories[kind]);
+    linnet_env_unregister_provider(env->engine, r->handle);
+    linnet_provider_handle_release(r->handle);
+    free(r);
+}
+
+/* A relative path starts at this library's folder, as in ONNX Runtime. */
+static const char *locate(region *memory, const char *path) {
+    if (*path == '/')
+        return path;
+    const char *folder = library_folder(memory);
+    return folder ? region_format(memory, "%s/%s", folder, path) : NULL;
+}
+
+static OrtStatus *open_registered(OrtEnv *env, registration *r, const char *path) {
+    region memory = {0};
+    /* The number keeps it apart from the engine's own providers, and from an earlier self that
+     * sessions still use. */
+    const char *provider = region_format(
+        &memory, "%s-%zu", plain_name(r->name, strlen(r->name)).text, ++env->plugins->serial);
+    path = locate(&memory, path);
+    OrtStatus *status = provider && path
+                            ? plugin_open(path, r->name, provider, &env->logger, &r->library)
+                            : no_memory();
+    region_free(&memory);
+    return status ? status
+                  : from_engine(
+                        linnet_env_add_provider(env->engine, &r->library->provider, &r->handle));
+}
+
+static OrtStatus *register_locked(OrtEnv *env, const char *name, const char *path) {
+    registration **link = link_to(env->plugins, name);
+    if (*link)
+        return fail(ORT_FAIL, "a library is already registered as '%s'", name);
+    registration *r = calloc(1, sizeof *r + strlen(name) + 1);
+    ORT_NEED(r);
+    memcpy(r->name, name, strlen(name) + 1);
+    OrtStatus *status = open_registered(env, r, path);
+    if (status) {
+        free(r);
+        return status;
+    }
+    *link = r;
+    device_list_free(&env->plugins->listed);
+    for (size_t i = 0; !status && i < r->library->device_count; i++)
+        for (size_t kind = 0; !status && kind < 2; kind++)
+            if (*r->library->devices[i]->memories[kind].name)
+                status =
+                    share_memory(env, r->library->devices[i],
+                                 r->library->devices[i]->memories[kind].memory_type, NULL, NULL);
+    if (status)
+        withdraw(env, link);
+    return status;
+}
+
+OrtStatus *ort_RegisterExecutionProviderLibrary(OrtEnv *env, const char *name, const char *path) {
+    GIVEN(env && name && path);
+    pthread_mutex_lock(&env->plugins->lock);
+    OrtStatus *status = register_locked(env, name, path);
+    pthread_mutex_unlock(&env->plugins->lock);
+    return status;
+}
+
+OrtStatus *ort_UnregisterExecutionProviderLibrary(OrtEnv *env, const char *name) {
+    GIVEN(env && name);
+    pthread_mutex_lock(&env->plugins->lock);
+    registration **link = link_to(env->plugins, name);
+    bool found = *link;
+    if (found)
+        withdraw(env, link);
+    pthread_mutex_unlock(&env->plugins->lock);
+    return found ? NULL : fail(ORT_FAIL, "no library is registered as '%s'", name);
+}
+
+OrtStatus *plugins_start(OrtEnv *env) {
+    ORT_NEED(env->plugins = calloc(1, sizeof *env->plugins));
+    pthread_mutex_init(&env->plugins->lock, NULL);
+    return NULL;
+}
+
+void plugins_stop(OrtEnv *env) {
+    struct plugin_host *host = env->plugins;
+    if (!host)
+        return;
+    while (host->registered)
+        withdraw(env, &host->registered);
+    device_list_free(&host->listed);
+    for (own_device *own = host->own; own; own = own->next) {
+        pairs_free(&own->shown.metadata);
+        pairs_free(&own->hardware.metadata);
+    }
+    pthread_mutex_destroy(&host->lock);
+    region_free(&host->memory);
+    free(host);
+}
+
+/* A plugin calls this while it is registered, so it must not take the host's lock. */
+OrtStatus *ort_GetEnvConfigEntries(OrtKeyValuePairs **out) {
+    GIVEN(out);
+    OrtEnv *env = env_current();
+    OrtStatus *status = pairs_clone(env ? &env->config : NULL, out);
+    ort_ReleaseEnv(env);
+    return status;
+}

@@ -1,0 +1,356 @@
+/* Writes a model as a session compiled it: on the session's options, or through OrtCompileApi. */
+#include "ort/plugin/host.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char ENABLE[] = "ep.context_enable", PATH[] = "ep.context_file_path",
+                  EMBED[] = "ep.context_embed_mode",
+                  EXTERNAL[] = "ep.context_model_external_initializers_file_name";
+
+struct OrtExternalInitializerInfo {
+    int64_t offset;
+    size_t size;
+    char path[];
+};
+
+OrtStatus *ort_CreateExternalInitializerInfo(const char *path, int64_t offset, size_t size,
+                                             OrtExternalInitializerInfo **out) {
+    GIVEN(path && out);
+    if (offset < 0)
+        return BAD_ARGUMENT("the offset in %s is negative", path);
+    ORT_NEED(*out = malloc(sizeof **out + strlen(path) + 1));
+    **out = (OrtExternalInitializerInfo){offset, size};
+    memcpy((*out)->path, path, strlen(path) + 1);
+    return NULL;
+}
+
+void ort_ReleaseExternalInitializerInfo(OrtExternalInitializerInfo *info) {
+    free(info);
+}
+const char *ort_ExternalInitializerInfo_GetFilePath(const OrtExternalInitializerInfo *info) {
+    return info->path;
+}
+int64_t ort_ExternalInitializerInfo_GetFileOffset(const OrtExternalInitializerInfo *info) {
+    return info->offset;
+}
+size_t ort_ExternalInitializerInfo_GetByteSize(const OrtExternalInitializerInfo *info) {
+    return info->size;
+}
+
+/* ---- Saving ---- */
+
+typedef struct {
+    output_choice choice;
+    const char *external_name, *external_path, *partial_path;
+    FILE *external;
+    OrtExternalInitializerInfo *latest;
+} saver;
+
+static linnet_status *write_to_caller(void *context, const void *bytes, size_t size) {
+    const saver *s = context;
+    return to_engine(s->choice.write(s->choice.write_context, bytes, size));
+}
+
+static linnet_status *ask_caller(void *context, const char *name, const linnet_tensor *constant,
+                                 linnet_external_place *place) {
+    saver *s = context;
+    OrtValue value;
+    value_lend(&value, constant, &CPU_MEMORY);
+    ort_ReleaseExternalInitializerInfo(s->latest);
+    s->latest = NULL;
+    TRY(to_engine(s->choice.place(s->choice.place_context, name, &value, NULL, &s->latest)));
+    if (s->latest)
+        *place = (linnet_external_place){s->latest->path, (uint64_t)s->latest->offset};
+    return NULL;
+}
+
+static linnet_status *write_apart(void *context, const char *name, const linnet_tensor *constant,
+                                  linnet_external_place *place) {
+    saver *s = context;
+    size_t size = tensor_bytes(&constant->view);
+    if (!size || size < s->choice.least_external)
+        return NULL;
+    if (!s->external)
+        s->external = fopen(s->partial_path, "wbe");
+    long offset = s->external ? (long)round_up((size_t)ftell(s->external), CACHE_LINE) : 0;
+    if (!s->external || fseek(s->external, offset, SEEK_SET) != 0 ||
+        fwrite(constant->view.data, 1, size, s->external) != size || fflush(s->external) != 0)
+        return status_new(LINNET_IO_ERROR, "cannot write '%s' to %s: %s", name, s->external_path,
+                          strerror(errno));
+    *place = (linnet_external_place){s->external_name, (uint64_t)offset};
+    return NULL;
+}
+
+static OrtStatus *choose_external(OrtSession *session, const char *name, saver *s,
+                                  linnet_save_options *save) {
+    save->place = s->choice.place ? ask_caller : NULL;
+    if (save->place || !name || !*name)
+        return NULL;
+    const char *slash = save->path ? strrchr(save->path, '/') : NULL;
+    s->external_name = strrchr(name, '/') && *name == '/' ? strrchr(name, '/') + 1 : name;
+    s->external_path = *name == '/' || !slash
+                           ? name
+                           : region_format(&session->memory, "%.*s/%s", (int)(slash - save->path),
+                                           save->path, name);
+    ORT_NEED(s->external_path &&
+             (s->partial_path = region_format(&session->memory, "%s.part", s->external_path)));
+    save->place = write_apart;
+    return NULL;
+}
+
+static OrtStatus *choose_context_path(OrtSession *session, const saver *s,
+                                      linnet_save_options *save) {
+    const char *given = pairs_get(&session->options->config, PATH), *model = session->path;
+    save->path = given && *given ? given : NULL;
+    if (!save->path && model) {
+        const char *dot = strrchr(model, '.');
+        int length = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - model) : strlen(model));
+        ORT_NEED(save->path = region_format(&session->memory, "%.*s_ctx.onnx", length, model));
+    }
+    if (s->choice.write)
+        return NULL;
+    if (!save->path)
+        return BAD_ARGUMENT("a model in memory needs %s to be compiled", PATH);
+    bool keeps =
+        !s->choice.is_set || s->choice.flags & OrtCompileApiFlags_ERROR_IF_OUTPUT_FILE_EXISTS;
+    return keeps && access(save->path, F_OK) == 0 ? fail(ORT_FAIL, "%s exists already", save->path)
+                                                  : NULL;
+}
+
+static OrtStatus *choose(OrtSession *session, saver *s, linnet_save_options *save) {
+    const OrtKeyValuePairs *config = &session->options->config;
+    if (!pairs_say(config, ENABLE)) {
+        const char *least =
+            pairs_get(config, "session.optimized_model_external_initializers_min_size_in_bytes");
+        s->choice.least_external = least ? strtoull(least, NULL, 10) : 1024;
+        save->path = session->options->optimized_path;
+        return choose_external(
+            session, pairs_get(config, "session.optimized_model_external_initializers_file_name"),
+            s, save);
+    }
+    if (session->options->plugins)
+        s->choice = session->options->plugins->output;
+    save->embed = pairs_say(config, EMBED);
+    save->must_compile = (s->choice.flags & OrtCompileApiFlags_ERROR_IF_NO_NODES_COMPILED) != 0;
+    save->write = s->choice.write ? write_to_caller : NULL;
+    ORT_TRY(choose_context_path(session, s, save));
+    return choose_external(session, pairs_get(config, EXTERNAL), s, save);
+}
+
+/* The file of an earlier model may be mapped, so it is replaced and not overwritten. */
+static OrtStatus *finish_external(const saver *s, bool keep) {
+    if (!s->external)
+        return NULL;
+    if (fclose(s->external) == 0 && keep && rename(s->partial_path, s->external_path) == 0)
+        return NULL;
+    OrtStatus *status =
+        keep ? fail(ORT_FAIL, "cannot write %s: %s", s->external_path, strerror(errno)) : NULL;
+    remove(s->partial_path);
+    return status;
+}
+
+OrtStatus *create_and_save(OrtSession *session, const linnet_model *model,
+                           linnet_options *options) {
+    saver s = {0};
+    linnet_save_options save = {sizeof save, .context = &s};
+    bool compiles = pairs_say(&session->options->config, ENABLE);
+    if (compiles || session->options->optimized_path) {
+        ORT_TRY(choose(session, &s, &save));
+        options->save = &save;
+    }
+    OrtStatus *status = from_engine(linnet_session_create(model, options, &session->engine));
+    options->save = NULL;
+    /* A session leaves a compiled model only if something was compiled. */
+    bool is_idle = !status && compiles && !s.choice.is_set &&
+                   !(session->plugins && session->plugins->has_contexts);
+    if (is_idle && save.path)
+        remove(save.path);
+    ort_ReleaseExternalInitializerInfo(s.latest);
+    OrtStatus *later = finish_external(&s, !status && !is_idle);
+    if (status && save.must_compile && ort_GetErrorCode(status) == ORT_EP_FAIL)
+        set_code(status, ORT_FAIL);
+    return status ? status : later;
+}
+
+/* ---- OrtCompileApi ---- */
+
+struct OrtModelCompilationOptions {
+    OrtSessionOptions *options;
+    char *path;
+    model_source source;
+    OrtAllocator *allocator;
+    void **buffer;
+    size_t *size;
+};
+
+void ort_ReleaseModelCompilationOptions(OrtModelCompilationOptions *c) {
+    if (!c)
+        return;
+    ort_ReleaseSessionOptions(c->options);
+    free(c->path);
+    free(c);
+}
+
+static output_choice *output_of(const OrtModelCompilationOptions *c) {
+    return &c->options->plugins->output;
+}
+
+OrtStatus *ort_CreateModelCompilationOptionsFromSessionOptions(const OrtEnv *env,
+                                                               const OrtSessionOptions *options,
+                                                               OrtModelCompilationOptions **out) {
+    GIVEN(env && options && out);
+    OrtModelCompilationOptions *c = calloc(1, sizeof *c);
+    ORT_NEED(c);
+    OrtStatus *status = ort_CloneSessionOptions(options, &c->options);
+    if (!status)
+        status = plugin_options_of(c->options) ? config_add(&c->options->config, ENABLE, "1")
+                                               : no_memory();
+    if (status) {
+        ort_ReleaseModelCompilationOptions(c);
+        return status;
+    }
+    output_of(c)->is_set = true;
+    *out = c;
+    return NULL;
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetInputModelPath(OrtModelCompilationOptions *c,
+                                                         const char *path) {
+    GIVEN(c && path && *path);
+    ORT_TRY(replace_text(&c->path, path));
+    c->source = (model_source){c->path};
+    return NULL;
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetInputModelFromBuffer(OrtModelCompilationOptions *c,
+                                                               const void *bytes, size_t size) {
+    GIVEN(c && bytes && size);
+    c->source = (model_source){NULL, bytes, size};
+    return NULL;
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetOutputModelPath(OrtModelCompilationOptions *c,
+                                                          const char *path) {
+    GIVEN(c && path && *path);
+    output_of(c)->write = NULL;
+    return config_add(&c->options->config, PATH, path);
+}
+
+OrtStatus *
+ort_ModelCompilationOptions_SetOutputModelExternalInitializersFile(OrtModelCompilationOptions *c,
+                                                                   const char *path, size_t least) {
+    GIVEN(c && path && *path);
+    output_of(c)->least_external = least;
+    output_of(c)->place = NULL;
+    return config_add(&c->options->config, EXTERNAL, path);
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetOutputModelWriteFunc(OrtModelCompilationOptions *c,
+                                                               OrtWriteBufferFunc write,
+                                                               void *context) {
+    GIVEN(c && write);
+    output_of(c)->write = write;
+    output_of(c)->write_context = context;
+    return NULL;
+}
+
+static OrtStatus *write_buffer(void *context, const void *bytes, size_t size) {
+    const OrtModelCompilationOptions *c = context;
+    ORT_TRY(give_bytes(c->allocator, size, c->buffer));
+    memcpy(*c->buffer, bytes, size);
+    *c->size = size;
+    return NULL;
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetOutputModelBuffer(OrtModelCompilationOptions *c,
+                                                            OrtAllocator *allocator, void **bytes,
+                                                            size_t *size) {
+    GIVEN(c && allocator && bytes && size);
+    c->allocator = allocator;
+    c->buffer = bytes;
+    c->size = size;
+    return ort_ModelCompilationOptions_SetOutputModelWriteFunc(c, write_buffer, c);
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetOutputModelGetInitializerLocationFunc(
+    OrtModelCompilationOptions *c, OrtGetInitializerLocationFunc place, void *context) {
+    GIVEN(c && place);
+    output_of(c)->place = place;
+    output_of(c)->place_context = context;
+    return NULL;
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetEpContextEmbedMode(OrtModelCompilationOptions *c,
+                                                             bool embed) {
+    GIVEN(c);
+    return config_add(&c->options->config, EMBED, embed ? "1" : "0");
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetFlags(OrtModelCompilationOptions *c, uint32_t flags) {
+    GIVEN(c);
+    output_of(c)->flags = flags;
+    return NULL;
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetEpContextBinaryInformation(OrtModelCompilationOptions *c,
+                                                                     const char *folder,
+                                                                     const char *name) {
+    GIVEN(c && folder && name && *folder && *name);
+    ORT_NEED(pairs_format(&c->options->config, PATH, "%s/%s", folder, name));
+    return NULL;
+}
+
+OrtStatus *ort_ModelCompilationOptions_SetGraphOptimizationLevel(OrtModelCompilationOptions *c,
+                                                                 GraphOptimizationLevel level) {
+    GIVEN(c);
+    return ort_SetSessionGraphOptimizationLevel(c->options, level);
+}
+
+OrtStatus *ort_CompileModel(const OrtEnv *env, const OrtModelCompilationOptions *c) {
+    GIVEN(env && c);
+    if (!c->source.path && !c->source.bytes)
+        return BAD_ARGUMENT("the model to compile was not given");
+    OrtSession *session;
+    ORT_TRY(session_open(env, &c->source, c->options, &session));
+    ort_ReleaseSession(session);
+    return NULL;
+}
+
+/* ---- What a compiled model says of itself ---- */
+
+static OrtStatus *read_compatibility(const linnet_load_options *load, const char *provider,
+                                     OrtAllocator *allocator, char **out) {
+    static const char PREFIX[] = "ep_compatibility_info.";
+    linnet_model *model;
+    ORT_TRY(from_engine(linnet_model_load_with(load, &model)));
+    const linnet_info *info = linnet_model_info(model);
+    OrtStatus *status = NULL;
+    *out = NULL;
+    for (const linnet_property *p = info->properties;
+         !*out && !status && p < info->properties + info->property_count; p++)
+        if (strncmp(p->key, PREFIX, strlen(PREFIX)) == 0 &&
+            strcmp(p->key + strlen(PREFIX), provider) == 0)
+            status = give_text(allocator, p->value, out);
+    linnet_model_release(model);
+    return status;
+}
+
+OrtStatus *ort_GetCompatibilityInfoFromModel(const char *path, const char *provider,
+                                             OrtAllocator *allocator, char **out) {
+    GIVEN(path && provider && out);
+    return read_compatibility(&(linnet_load_options){sizeof(linnet_load_options), path}, provider,
+                              allocator, out);
+}
+
+OrtStatus *ort_GetCompatibilityInfoFromModelBytes(const void *bytes, size_t size,
+                                                  const char *provider, OrtAllocator *allocator,
+                                                  char **out) {
+    GIVEN(bytes && provider && out);
+    return read_compatibility(&(linnet_load_options){sizeof(linnet_load_options), NULL, bytes, size,
+                                                     LINNET_BORROW_BYTES, "."},
+                              provider, allocator, out);
+}
