@@ -81,7 +81,9 @@ def run(report: Report, names: list[str], threads: int, rounds: int) -> None:
             report.ratio("Peak memory", name, theirs.peak_bytes / ours.peak_bytes)
         report.table("Stripped size", "Library | MB")
         for library in (native.BUILD / "liblinnet.so", OURS, runners.ort_library()):
-            label = "ONNX Runtime" if library == runners.ort_library() else f"Linnet's {library.name}"
+            label = (
+                "ONNX Runtime" if library == runners.ort_library() else f"Linnet's {library.name}"
+            )
             report.row(label, stripped_megabytes(library, Path(scratch)))
 
 

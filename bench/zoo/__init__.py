@@ -94,18 +94,24 @@ def from_hub(repository: str, file: str) -> Path:
     return Path(hf_hub_download(repository, file))
 
 
-def from_wheel(requirement: str, file: str) -> Path:
-    """A file of a package that is unpacked, and not installed."""
+def wheels(*requirements: str) -> Path:
+    """A folder where these packages are unpacked, and not installed."""
 
     def unpack(path: Path) -> None:
         options = ["--quiet", "--no-deps", "--only-binary=:all:", "--dest", str(path.parent)]
-        subprocess.run([sys.executable, "-m", "pip", "download", *options, requirement], check=True)
-        (wheel,) = path.parent.glob("*.whl")
-        with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(path.parent)
-        wheel.unlink()
+        subprocess.run(
+            [sys.executable, "-m", "pip", "download", *options, *requirements], check=True
+        )
+        for wheel in list(path.parent.glob("*.whl")):
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(path.parent)
+            wheel.unlink()
 
-    return made(requirement.replace("==", "-"), unpack).parent / file
+    return made(requirements[0].replace("==", "-"), unpack).parent
+
+
+def from_wheel(requirement: str, file: str) -> Path:
+    return wheels(requirement) / file
 
 
 def entries() -> dict[str, Entry]:

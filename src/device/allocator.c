@@ -30,7 +30,7 @@ static linnet_status *allocate_at_source(linnet_allocator *a, size_t size, void 
     else
         *data = size >= SMALLEST_MAPPING ? os_map_pages(size) : aligned_alloc(ARENA_UNIT, size);
     NEED(*data);
-    if ((uintptr_t)*data % CACHE_LINE == 0)
+    if ((uintptr_t)*data % CACHE_LINE == 0 || (a->device && a->device->provider->api.opaque_memory))
         return NULL;
     free_at_source(a, *data, size);
     return INVALID("the source gave memory that is not aligned to %d bytes", CACHE_LINE);

@@ -127,6 +127,13 @@ linnet_status *device_finish(const device *d) {
 }
 
 linnet_status *device_failure(const device *d, linnet_status *status) {
-    return status && d && !is_the_cpu(d) ? status_within(status, "device %s", d->info.name)
-                                         : status;
+    if (!status || !d || is_the_cpu(d))
+        return status;
+    static const char WORD[] = "device ";
+    const char *message = linnet_status_message(status);
+    size_t length = strlen(d->info.name);
+    bool is_named = strncmp(message, WORD, strlen(WORD)) == 0 &&
+                    strncmp(message + strlen(WORD), d->info.name, length) == 0 &&
+                    message[strlen(WORD) + length] == ':';
+    return is_named ? status : status_within(status, "device %s", d->info.name);
 }

@@ -132,6 +132,9 @@ OrtStatus *ort_CreateTensorAsOrtValue(OrtAllocator *allocator, const int64_t *di
                                       ONNXTensorElementDataType type, OrtValue **out) {
     GIVEN(allocator && out);
     tensor t;
+    for (size_t axis = 0; dims && axis < rank; axis++)
+        if (dims[axis] < 0)
+            return fail(ORT_FAIL, "axis %zu has the negative size %" PRId64, axis, dims[axis]);
     ORT_TRY(check_request(type, dims, rank, &t));
     linnet_allocator *home = allocator_engine(allocator);
     if (home || allocator == default_allocator() || t.type == LINNET_STRING) {

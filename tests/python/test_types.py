@@ -11,8 +11,28 @@ from onnx.reference import ReferenceEvaluator
 from tests.support import ISAS, Graph, assert_close, check, session
 from tools import native
 
-COMMON = ["float32", "float64", "float16", "bfloat16", "bool", "uint8", "int8", "int16", "int32", "int64", "uint32"]
-SMALL_FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn"]
+COMMON = [
+    "float32",
+    "float64",
+    "float16",
+    "bfloat16",
+    "bool",
+    "uint8",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "uint32",
+]
+SMALL_FLOATS = [
+    "float8_e4m3fn",
+    "float8_e4m3fnuz",
+    "float8_e5m2",
+    "float8_e5m2fnuz",
+    "float4_e2m1fn",
+    "float6_e2m3fn",
+    "float6_e3m2fn",
+]
 PACKED = ["int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float6_e2m3fn"]
 
 
@@ -116,7 +136,18 @@ SHAPES = [
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint8", "bool"])
 def test_tuned_typed_loops_equal_plain_ones(dtype, isa):
-    names = ["Add", "Sub", "Mul", "Max", "Min", "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"]
+    names = [
+        "Add",
+        "Sub",
+        "Mul",
+        "Max",
+        "Min",
+        "Equal",
+        "Less",
+        "Greater",
+        "LessOrEqual",
+        "GreaterOrEqual",
+    ]
     for shapes in SHAPES:
         g = Graph()
         pool = awkward(dtype, g.rng)[1090:1120]

@@ -102,9 +102,10 @@ OrtStatus *ort_CreateSharedAllocator(OrtEnv *env, const OrtEpDevice *d, OrtDevic
         return BAD_ARGUMENT("%s has no memory of that type", d->name);
     if (!d->library)
         return share_own(env, *device_memory(d, type), strategy, out);
-    return strategy == OrtArenaAllocator ? BAD_ARGUMENT("a plugin pools by itself, as its arena.* "
-                                                        "options say: ask for OrtDeviceAllocator")
-                                         : share_memory(env, d, type, settings, out);
+    return strategy == OrtArenaAllocator
+               ? fail(ORT_FAIL, "a plugin pools by itself, as its arena.* "
+                                "options say: ask for OrtDeviceAllocator")
+               : share_memory(env, d, type, settings, out);
 }
 
 OrtStatus *ort_ReleaseSharedAllocator(OrtEnv *env, const OrtEpDevice *d, OrtDeviceMemoryType type) {
