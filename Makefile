@@ -5,8 +5,8 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
 VENV := .venv/bin
-C_FILES = $(shell find bench cli examples include src tests tools -name '*.[ch]')
-CUDA_FILES = $(shell find providers/cuda tests/cuda -name '*.[ch]' -o -name '*.cu*' -o -name '*.cpp')
+C_FILES = $(shell find bench cli examples include providers python src tests tools \
+	-name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 MAKEFLAGS += --no-print-directory
 
 # $(call cmake_build,FOLDER,FLAGS,TARGETS)
@@ -34,7 +34,11 @@ demo: build
 .cache/onnx-1.21: | .venv/test.installed
 	$(VENV)/pip install --quiet --no-deps --no-compile --target $@ onnx==1.21.0
 
-test-tools: .venv/test.installed .cache/onnx-1.21
+# The NPU's test driver computes with it.
+.cache/openvino: | .venv/test.installed
+	$(VENV)/pip install --quiet --no-deps --no-compile --target $@ $$(grep openvino requirements/full.txt)
+
+test-tools: .venv/test.installed .cache/onnx-1.21 .cache/openvino
 	@tools/install.sh build
 	@PYTHON=$(PYTHON) tools/install.sh test
 
@@ -50,19 +54,20 @@ test-builds: test-tools
 , := ,
 ASAN_PRELOAD = $(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)
 # Python leaks by design; the unit tests and the command are checked for leaks.
+PYTEST := $(VENV)/python -m pytest -n $(JOBS)
 ASAN_PYTEST = LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
-	$(VENV)/python -m pytest --capture=sys -m "not release_only"
+	$(PYTEST) --capture=sys -m "not release_only"
+CTEST := ctest --output-on-failure --parallel $(JOBS)
 
 test: test-builds
-	cd build && ctest --output-on-failure
-	cd build/asan && ctest --output-on-failure
+	cd build && $(CTEST)
+	cd build/asan && $(CTEST)
 	@# Older TSan runtimes cannot start under the address randomisation of newer kernels.
-	cd build/tsan && $$(setarch -R true 2>/dev/null && echo setarch -R) ctest --output-on-failure
-	$(VENV)/python -m pytest
-	$(ASAN_PYTEST)
-	$(VENV)/python -m pytest tests/package
+	cd build/tsan && $$(setarch -R true 2>/dev/null && echo setarch -R) $(CTEST)
+	$(PYTEST) tests/python tests/ort tests/package
+	$(ASAN_PYTEST) tests/python tests/ort
 	@# These load a stand-in for NVIDIA's driver, so they have processes of their own.
-	$(VENV)/python -m pytest --capture=sys tests/cuda
+	$(PYTEST) --capture=sys tests/cuda
 	$(ASAN_PYTEST) tests/cuda
 
 test-full: test .venv/full.installed
@@ -81,16 +86,16 @@ bench: .venv/full.installed
 lint: test-tools
 	@tools/install.sh lint
 	@cmake -S . -B build --log-level=WARNING -DLINNET_TESTS=ON $(CMAKE_FLAGS)
-	@clang-format-14 --dry-run --Werror $(C_FILES) $(CUDA_FILES) python/native/*
-	@echo $(filter %.c,$(C_FILES)) $$(grep -q providers/cuda/ build/compile_commands.json && \
-		echo $(filter %.c,$(CUDA_FILES))) | xargs -n 4 -P $(JOBS) clang-tidy-14 -p build --quiet
+	@clang-format-14 --dry-run --Werror $(C_FILES)
+	@# The files that this machine builds, each once, and the programs for ONNX Runtime's headers.
+	$(VENV)/python -m tools.tidy build $(JOBS)
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
 
 format: .venv/test.installed
 	@tools/install.sh lint
-	@clang-format-14 -i $(C_FILES) $(CUDA_FILES) python/native/*
+	@clang-format-14 -i $(C_FILES)
 	$(VENV)/ruff format .
 
 clean:

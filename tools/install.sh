@@ -23,6 +23,8 @@ demo)
     ;;
 test)
     want libcmocka-dev has_header cmocka.h
+    want libexpat1-dev has_header expat.h
+    [ "$(uname -m)" != x86_64 ] || want libze-dev has_header level_zero/ze_api.h
     want zlib1g-dev has_header zlib.h
     want valgrind command -v valgrind
     want g++ command -v c++

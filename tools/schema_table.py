@@ -8,8 +8,9 @@ from onnx import AttributeProto, defs
 from tools import native
 
 TABLE = native.ROOT / "src/ort/plugin/schemas.def"
-HEAD = """/* Written by tools/schema_table.py. Each row is an operator of ONNX, the opsets in which it changed,
- * and its attributes in those. A default follows its name, after '=' and a letter for its type. */
+HEAD = """/* Written by tools/schema_table.py. Each row is an operator of ONNX, the opsets
+ * in which it changed, and its attributes in those. A default follows its name, after '=' and a
+ * letter for its type. */
 """
 
 

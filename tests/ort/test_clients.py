@@ -12,7 +12,8 @@ from tests.support import text_model
 
 pytestmark = needs_headers
 AFFINE = """affine (float[batch, 3] x, float[3] bias) => (float[batch, 3] y)
-    <float[3] scale = {2, 3, 4}, float[3] bias = {1, 1, 1}> { p = Mul(x, scale) y = Add(p, bias) }"""
+    <float[3] scale = {2, 3, 4}, float[3] bias = {1, 1, 1}>
+    { p = Mul(x, scale) y = Add(p, bias) }"""
 CONTAINERS = """g (string[n] words, float[2, 3] x) => (seq(map(int64, float)) maps,
     seq(float[1, 3]) pieces, string[m] twice, int64[2] shape) {
     maps = ai.onnx.ml.ZipMap <classlabels_int64s = [7, 8, 9]> (x) pieces = SplitToSequence(x)

@@ -24,7 +24,7 @@ def layer(g, x):
 def folder(tmp_path, monkeypatch):
     """With a copy of the command, which has none of the build's own providers beside it."""
     (tmp_path / "bin").mkdir()
-    for name in ("linnet", "liblinnet.so"):
+    for name in ("linnet", "liblinnet.so.0"):
         shutil.copy(BUILD / name, tmp_path / "bin")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LINNET_PROVIDER_PATH", str(EXAMPLE.parent))

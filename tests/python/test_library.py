@@ -22,9 +22,9 @@ def output_of(*words, **options):
 @pytest.mark.release_only
 @pytest.mark.parametrize(("name", "flags"), [("liblinnet.so", "-Dj"), ("liblinnet.a", "-gj")])
 def test_exactly_the_header_s_functions_are_exported(name, flags):
-    public = [path for path in (ROOT / "include/linnet").iterdir() if path.name != "provider.h"]
-    headers = "".join(path.read_text() for path in public)
+    headers = "".join(path.read_text() for path in (ROOT / "include/linnet").iterdir())
     declared = set(re.findall(r"^LINNET_API [^(]*\b(linnet_\w+)\(", headers, re.M))
+    declared.remove("linnet_provider_create")
     assert set(output_of("nm", flags, "--defined-only", BUILD / name).split()) == declared
 
 

@@ -1,0 +1,40 @@
+"""Runs clang-tidy on each C file that this machine builds: python -m tools.tidy BUILD JOBS [FILES]"""
+
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ORT_HEADERS = ROOT / ".cache/onnxruntime-cpp/include/onnxruntime/core/session"
+
+
+def commands(build: Path) -> dict[str, dict[str, str]]:
+    """One for each file. Kernels are built for each instruction set, and checked as AVX2."""
+    chosen: dict[str, dict[str, str]] = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        if entry["file"].endswith(".c") and (entry["file"] not in chosen or "AVX2" in entry["command"]):
+            chosen[entry["file"]] = entry
+    for path in ROOT.glob("tests/ort/*.c") if ORT_HEADERS.exists() else []:
+        line = f"cc -isystem {ORT_HEADERS} -c {path}"
+        chosen[str(path)] = {"directory": str(ROOT), "file": str(path), "command": line}
+    return chosen
+
+
+def main(build: str, jobs: str, *files: str) -> int:
+    chosen, folder = commands(Path(build)), Path(build) / "tidy"
+    folder.mkdir(exist_ok=True)
+    (folder / "compile_commands.json").write_text(json.dumps(list(chosen.values())))
+
+    def passes(file: str) -> bool:
+        done = subprocess.run(["clang-tidy-14", "-p", folder, "--quiet", file], capture_output=True, text=True)
+        print(done.stdout, end="", flush=True)
+        return done.returncode == 0
+
+    with ThreadPoolExecutor(int(jobs)) as pool:
+        return not all(list(pool.map(passes, files or chosen)))
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
