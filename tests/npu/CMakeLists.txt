@@ -1,7 +1,6 @@
 # The NPU's tests run on a test driver behind the real Level Zero loader. Nothing here is installed.
 
 set(cache ${PROJECT_SOURCE_DIR}/.cache)
-set(python ${PROJECT_SOURCE_DIR}/.venv/bin/python)
 find_path(LEVEL_ZERO_INCLUDE level_zero/ze_ddi.h)
 find_library(LEVEL_ZERO_LOADER ze_loader)
 find_library(EXPAT expat)
@@ -38,5 +37,53 @@ target_compile_options(npu_test_driver PRIVATE -O0)
 target_link_libraries(npu_test_driver PRIVATE ${system_libraries})
 add_dependencies(npu_test_driver npu_worker linnet_npu)
 
+set(paths PROVIDER="$<TARGET_FILE:linnet_npu>" DRIVER="$<TARGET_FILE:npu_test_driver>")
+add_executable(npu_lifetime test_lifetime.c)
+target_include_directories(npu_lifetime PRIVATE ../unit)
+target_compile_definitions(npu_lifetime PRIVATE ${paths})
+target_link_libraries(npu_lifetime PRIVATE test_support)
+add_dependencies(npu_lifetime npu_test_driver)
+
+add_executable(npu_host host.c)
+target_include_directories(npu_host PRIVATE ../../include)
+target_compile_definitions(npu_host PRIVATE ${paths} LIBRARY="$<TARGET_FILE:linnet>"
+  DIGITS="${PROJECT_SOURCE_DIR}/examples/digits.onnx")
+target_link_libraries(npu_host PRIVATE ${system_libraries})
+add_dependencies(npu_host npu_test_driver linnet)
+
+function(add_python_test name environment)
+  if(LINNET_SANITIZE)
+    return()
+  elseif(LINNET_PYTHON)
+    list(APPEND environment LINNET_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+    add_npu_test(${name} "${environment}" ${Python_EXECUTABLE} -m pytest -o pythonpath=. ${ARGN})
+  else()
+    skip_npu_test(${name} "it needs LINNET_PYTHON, which make test turns on")
+  endif()
+endfunction()
+
 set(driver ZE_ENABLE_ALT_DRIVERS=$<TARGET_FILE:npu_test_driver>)
+
+# Any further arguments are settings for Python alone.
+function(add_loader_tests loader environment)
+  list(APPEND environment ${driver})
+  add_npu_test(${loader}_lifetime "${environment}" npu_lifetime)
+  # As on a machine with a GPU's driver too, where the loader wraps every handle.
+  add_npu_test(${loader}_lifetime_wrapped "${environment};ZE_ENABLE_LOADER_INTERCEPT=1" npu_lifetime)
+  foreach(way live late_handler destructor reload)
+    add_npu_test(${loader}_exit_${way} "${environment}" npu_host ${way})
+  endforeach()
+  add_python_test(${loader}_sessions "${environment};${ARGN}"
+    tests/npu/test_models.py tests/npu/test_drivers.py tests/npu/test_cache.py)
+endfunction()
+
+add_loader_tests(system "")
+if(newer_loader)
+  # Python's packages would bring in the system's C++ library, which is too old for this loader.
+  add_loader_tests(newer LINNET_NPU_LOADER=${newer_loader}
+    LD_PRELOAD=${cache}/level-zero/lib/libstdc++.so.6)
+else()
+  skip_npu_test(newer "conda-forge's loader is not in .cache/level-zero, where make test puts it")
+endif()
 add_npu_test(provider_suite "${driver}" test_provider $<TARGET_FILE:linnet_npu>)
+add_python_test(operators "${driver}" tests/npu/test_operators.py)

@@ -84,10 +84,12 @@ static wire attention_weights(translator *t, wire scores) {
         bias.t.type == LINNET_BOOL ? choose(t, bias, zero, hidden) : convert(t, bias, zero.t.type);
     if (is_causal)
         bias = binary(t, "Add", bias, causal_bias(t, &scores.t));
-    /* A query that sees nothing gives zeros, and never a NaN on the way. */
-    wire blind = binary(t, "Equal", reduce(t, "ReduceMax", bias, 1u << (bias.t.rank - 1)), hidden);
-    wire weights = softmax(t, binary(t, "Add", scores, choose(t, blind, zero, bias)), 3);
-    return binary(t, "Multiply", weights, convert(t, unary(t, "LogicalNot", blind), zero.t.type));
+    /* A query that sees nothing gives zeros, and never a NaN on the way. The maximum is of flags,
+     * since that of infinities may come out finite. */
+    wire visible = convert(t, binary(t, "Greater", bias, hidden), zero.t.type);
+    wire sees = reduce(t, "ReduceMax", visible, 1u << (bias.t.rank - 1));
+    bias = choose(t, binary(t, "Equal", sees, zero), zero, bias);
+    return binary(t, "Multiply", softmax(t, binary(t, "Add", scores, bias), 3), sees);
 }
 
 static void attention(translator *t) {

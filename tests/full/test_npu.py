@@ -1,0 +1,62 @@
+"""The benchmark models at full size, and ONNX's own cases, on the NPU's test driver."""
+
+import linnet
+import pytest
+
+from bench import models
+from tests.cuda.support import assert_agrees
+from tests.cuda.test_full import plain_cases
+from tests.npu.conftest import driver  # noqa: F401 (every test uses it)
+from tests.npu.support import NPU_TOLERANCE, ON_NPU, assert_whole, load, standin_only
+from tests.support import session
+from tools import native
+
+KNOWN = {
+    # OpenVINO's CPU plugin gives a finite ReduceMax for a row of minus infinities.
+    "test_attention_23_boolmask_fullymasked_row_nan_robustness_expanded",
+    "test_attention_23_fullymasked_qk_matmul_output_mode3_zero_expanded",
+    "test_attention_24_fullymasked_qk_matmul_output_mode3_zero_expanded",
+    "test_attention_24_qk_matmul_output_mode3_softmax_precision_expanded",
+    "test_attention_4d_causal_nonpad_negative_offset_structural_empty_expanded",
+    "test_attention_causal_boolmask_nan_robustness_expanded",
+    # FakeQuantize rounds a tie after adding the zero point, and ONNX before.
+    "test_quantizelinear_uint16 with constants",
+}
+
+
+@pytest.mark.parametrize("exporter", models.EXPORTERS)
+@pytest.mark.parametrize("name", ["resnet50", "mobilenet_v2", "minilm"])
+def test_a_benchmark_model_runs_whole_and_agrees_with_the_cpu(name, exporter, tmp_path):
+    path, feeds = models.path_of(name, exporter), models.feeds(name, 2, 128, padded=True)
+    sizes = {"batch": 2} if "input" in feeds else {"batch": 2, "sequence": 128}
+    (expected,) = session(path).run(feeds)
+    # The second load is from the cache.
+    for _ in range(2):
+        ours = load(path, tmp_path, fixed_dims=sizes)
+        assert_whole(ours)
+        error = native.relative_error(*ours.run(None, feeds), expected)
+        print(name, exporter, f"{error:.1e}")
+        assert error <= (NPU_TOLERANCE if ON_NPU else 1e-4)
+    (entry,) = tmp_path.glob("npu/*")
+    entry.unlink()
+
+
+@standin_only
+def test_every_case_of_onnx_that_is_claimed_agrees_with_the_cpu():
+    claimed, wrong = 0, {}
+    for name, model, feeds in plain_cases():
+        try:
+            expected = session(model, plain=True, threads=1).run(feeds)
+        except native.LinnetError:
+            continue
+        try:
+            ours = load(model, devices="npu")
+            claimed += 1
+            got = ours.run(None, {port.name: feeds[port.name] for port in ours.get_inputs()})
+            is_narrow = any(x.dtype == "float16" for x in [*feeds.values(), *expected])
+            assert_agrees(got, expected, 3e-3 if is_narrow else 1e-4)
+        except (linnet.Error, AssertionError) as error:
+            if "need the CPU" not in str(error):
+                wrong[name] = " ".join(str(error).split())[:300]
+    print(f"{claimed} claimed", *wrong.items(), sep="\n")
+    assert claimed > 1000 and wrong.keys() <= KNOWN

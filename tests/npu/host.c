@@ -1,0 +1,107 @@
+/* A program that opens Linnet with dlopen, uses the NPU and ends untidily. Its status is 0 unless
+ * something fails, or the test driver is called after its destructors. Usage: npu_host WAY */
+#include <linnet/linnet.h>
+
+#include <dlfcn.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { RELOADS = 10 };
+
+static void *library;
+static linnet_env *env;
+static linnet_session *session;
+static linnet_allocator *pinned;
+static linnet_tensor *input, *output;
+static bool releases_in_destructor;
+
+static void require(bool condition, const char *what) {
+    if (condition)
+        return;
+    fprintf(stderr, "%s\n", what);
+    _exit(1);
+}
+
+typedef void function(void);
+
+static function *find(const char *name) {
+    void *symbol = dlsym(library, name);
+    function *found;
+    require(symbol, name);
+    memcpy(&found, &symbol, sizeof found);
+    return found;
+}
+
+#define CALL(name, ...) ((__typeof__(linnet_##name) *)find("linnet_" #name))(__VA_ARGS__)
+
+static void check(linnet_status *status) {
+    require(!status, CALL(status_message, status));
+}
+
+static void use(void) {
+    library = dlopen(LIBRARY, RTLD_NOW);
+    require(library, LIBRARY);
+    check(CALL(env_create, NULL, &env));
+    check(CALL(env_register_provider, env, PROVIDER, NULL));
+    linnet_options options = {sizeof options, env, .devices = "npu"};
+    options.fixed_dims = &(linnet_fixed_dim){"batch", 1};
+    options.fixed_dim_count = 1;
+    check(CALL(session_open, DIGITS, &options, &session));
+    linnet_allocator_options memory = {sizeof memory, LINNET_PINNED_MEMORY, "npu"};
+    check(CALL(allocator_create, env, &memory, &pinned));
+    check(CALL(tensor_create, LINNET_FLOAT32, (int64_t[]){1, 1, 8, 8}, 4, &input));
+    linnet_run_options where = {sizeof where, .output_allocators = &pinned};
+    output = NULL;
+    check(CALL(session_run_with, session, &where, &input, 1, &output, 1));
+}
+
+static void release(void) {
+    CALL(env_release, env);
+    CALL(session_release, session);
+    CALL(allocator_release, pinned);
+    CALL(tensor_release, input);
+    CALL(tensor_release, output);
+}
+
+static void run_and_release(void) {
+    linnet_status *status = CALL(session_run, session, &input, 1, &output, 1);
+    require(strstr(CALL(status_message, status), "exiting"), "a late run is not refused");
+    CALL(status_free, status);
+    release();
+}
+
+static __attribute__((destructor)) void on_unload(void) {
+    if (releases_in_destructor)
+        release();
+}
+
+static void reload(void) {
+    for (int round = 0; round < RELOADS; round++) {
+        use();
+        release();
+        require(dlclose(library) == 0, "dlclose fails");
+        require(!dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD), "Linnet stays loaded");
+        require(!dlopen(PROVIDER, RTLD_NOW | RTLD_NOLOAD), "the provider stays loaded");
+    }
+}
+
+int main(int argc, char **argv) {
+    const char *way = argc == 2 ? argv[1] : "";
+    if (strcmp(way, "reload") == 0) {
+        reload();
+        return 0;
+    }
+    /* Handlers run newest first, so this one runs when the driver has gone. */
+    if (strcmp(way, "late_handler") == 0)
+        atexit(run_and_release);
+    else if (strcmp(way, "destructor") == 0)
+        releases_in_destructor = true;
+    else
+        require(strcmp(way, "live") == 0, "the way is reload, late_handler, destructor or live");
+    setenv("TEST_NPU", "live_at_exit=1", 1);
+    use();
+    return 0;
+}

@@ -1,0 +1,88 @@
+"""The NPU tests run on the test driver, or on the machine's NPU if LINNET_NPU is 1."""
+
+import collections
+import os
+from pathlib import Path
+
+import linnet
+import numpy as np
+import pytest
+
+from tests.support import BUILD, assert_close, session
+from tools import native
+
+ON_NPU = os.environ.get("LINNET_NPU") == "1"
+DRIVER = BUILD / "npu/libnpu_test_driver.so"
+DIGITS = native.ROOT / "examples/digits.onnx"
+# An NPU computes in float16, and the test driver in float32.
+NPU_TOLERANCE = 1e-2
+
+standin_only = pytest.mark.skipif(ON_NPU, reason="it needs the test driver")
+
+
+class Driver:
+    """The test driver's settings and events: see driver/driver.h."""
+
+    def __init__(self, monkeypatch, folder):
+        self.monkeypatch, self.log = monkeypatch, folder / "events"
+        if not ON_NPU:
+            if not DRIVER.exists():
+                pytest.skip("the test driver was not built: make test installs what it needs")
+            monkeypatch.setenv("ZE_ENABLE_ALT_DRIVERS", str(DRIVER))
+        monkeypatch.setenv("TEST_NPU_LOG", str(self.log))
+        monkeypatch.setenv("LINNET_CACHE_DIR", str(folder / "cache"))
+        self.log.touch()
+
+    def set(self, **settings):
+        self.monkeypatch.setenv("TEST_NPU", " ".join(f"{k}={v}" for k, v in settings.items()))
+
+    def events(self, prefix=""):
+        """Since the last call."""
+        lines = self.log.read_text().splitlines()
+        self.log.write_text("")
+        assert "breach" not in lines
+        return [line for line in lines if line.startswith(prefix)]
+
+    def counts(self, *names):
+        seen = collections.Counter(self.events())
+        return tuple(seen[name] for name in names)
+
+
+def load(model, cache="", **options):
+    """Unless devices are named, it prefers the NPU. Nothing is trimmed behind the test's back."""
+    env = linnet.Environment(idle_seconds=-1, cache_folder=cache)
+    source = model if isinstance(model, Path) else model.SerializeToString()
+    policy = None if "devices" in options else "prefer-npu"
+    return linnet.InferenceSession(source, policy=policy, env=env, threads=1, **options)
+
+
+def reasons(ours):
+    """Why nodes are not on the NPU."""
+    return {n.op_type: n.declined["npu:0"] for n in ours.placement().nodes if n.device != "npu:0"}
+
+
+def assert_whole(ours):
+    assert not reasons(ours)
+    assert (ours.device, ours.placement().part_count) == ("npu:0", 1)
+
+
+def assert_agrees(ours, model, feeds, tolerance=2e-5):
+    """With the CPU's plain kernels."""
+    expected = session(model, plain=True, threads=1).run(feeds)
+    assert_close(ours.run(None, feeds), expected, NPU_TOLERANCE if ON_NPU else tolerance)
+
+
+def check(g, *outputs, tolerance=2e-5):
+    model = g.model(*outputs)
+    ours = load(model)
+    assert_whole(ours)
+    assert_agrees(ours, model, g.feeds(), tolerance)
+
+
+def dense_model(g):
+    """Enough work that a part is worth its copies."""
+    return g.Relu(g.MatMul(g.input(64, 128), g.weights(128, 128)))
+
+
+def images(batch=1):
+    return {"image": np.random.default_rng(0).random((batch, 1, 8, 8), np.float32)}
