@@ -58,6 +58,8 @@ static const char *meaning_of(ze_result result) {
         return "no permission";
     case ZE_UNINITIALIZED:
         return driver_is_gone() ? "the process is exiting" : "not initialised";
+    case ZE_UNSUPPORTED_VERSION:
+        return "the versions of the loader, its layers and the driver do not match";
     case ZE_UNSUPPORTED_FEATURE:
         return "not supported";
     case ZE_INVALID_ARGUMENT:
@@ -121,7 +123,7 @@ static linnet_status *open_loader(npu_driver *d) {
     if (!d->loader)
         return status_new(LINNET_NOT_FOUND,
                           "the Level Zero loader, which comes with Intel's NPU driver, is not "
-                          "installed: %s",
+                          "installed or does not load: %s",
                           dlerror());
     for (size_t i = 0; i < COUNT_OF(exports); i++) {
         library_function *function = library_find(d->loader, exports[i].name);

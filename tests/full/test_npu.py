@@ -1,8 +1,8 @@
 """The benchmark models at full size, and ONNX's own cases, on the NPU's test driver."""
 
-import linnet
 import pytest
 
+import linnet
 from bench import models
 from tests.cuda.support import assert_agrees
 from tests.cuda.test_full import plain_cases

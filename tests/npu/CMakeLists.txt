@@ -9,7 +9,7 @@ file(GLOB newer_loader ${cache}/level-zero/lib/libze_loader.so.1)
 
 function(add_npu_test name environment)
   add_test(NAME npu_${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  set_tests_properties(npu_${name} PROPERTIES LABELS npu SKIP_RETURN_CODE 77
+  set_tests_properties(npu_${name} PROPERTIES LABELS npu SKIP_RETURN_CODE 77 TIMEOUT 180
     ENVIRONMENT "LINNET_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache;${environment}")
 endfunction()
 
@@ -64,7 +64,6 @@ endfunction()
 
 set(driver ZE_ENABLE_ALT_DRIVERS=$<TARGET_FILE:npu_test_driver>)
 
-# Any further arguments are settings for Python alone.
 function(add_loader_tests loader environment)
   list(APPEND environment ${driver})
   add_npu_test(${loader}_lifetime "${environment}" npu_lifetime)
@@ -73,15 +72,15 @@ function(add_loader_tests loader environment)
   foreach(way live late_handler destructor reload)
     add_npu_test(${loader}_exit_${way} "${environment}" npu_host ${way})
   endforeach()
-  add_python_test(${loader}_sessions "${environment};${ARGN}"
+  add_python_test(${loader}_sessions "${environment}"
     tests/npu/test_models.py tests/npu/test_drivers.py tests/npu/test_cache.py)
 endfunction()
 
 add_loader_tests(system "")
 if(newer_loader)
-  # Python's packages would bring in the system's C++ library, which is too old for this loader.
-  add_loader_tests(newer LINNET_NPU_LOADER=${newer_loader}
-    LD_PRELOAD=${cache}/level-zero/lib/libstdc++.so.6)
+  # Without the path, Python brings in the system's older C++ library, and a sanitizer's dlopen
+  # finds the system's tracing layer.
+  add_loader_tests(newer "LINNET_NPU_LOADER=${newer_loader};LD_LIBRARY_PATH=${cache}/level-zero/lib")
 else()
   skip_npu_test(newer "conda-forge's loader is not in .cache/level-zero, where make test puts it")
 endif()

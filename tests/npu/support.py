@@ -4,10 +4,10 @@ import collections
 import os
 from pathlib import Path
 
-import linnet
 import numpy as np
 import pytest
 
+import linnet
 from tests.support import BUILD, assert_close, session
 from tools import native
 

@@ -3,10 +3,10 @@
 import json
 import os
 
-import linnet
 import numpy as np
 import pytest
 
+import linnet
 from tests.npu import support
 from tests.npu.support import DIGITS, assert_agrees, assert_whole, load
 from tests.support import Graph, command

@@ -219,7 +219,8 @@ enum { RACERS = 4, ROUNDS = 60 };
 typedef struct {
     pthread_barrier_t *turn;
     linnet_env *shared; /* null for one of its own each time */
-    int index, failures;
+    int index;
+    linnet_status *failure; /* the first */
 } racer;
 
 /* Half of the threads take their first use while the other half let go of the last. */
@@ -241,8 +242,10 @@ static void *race(void *context) {
             status = open_session(own ? own : r->shared, &session);
         if (!status)
             status = run(session, NULL, &output);
-        r->failures += status != NULL;
-        linnet_status_free(status);
+        if (r->failure)
+            linnet_status_free(status);
+        else
+            r->failure = status;
         linnet_tensor_release(output);
         linnet_env_release(own);
     }
@@ -261,10 +264,10 @@ static void first_use_races_last_release(void **state) {
             racers[i] = (racer){&turn, env, i};
             assert_int_equal(pthread_create(&threads[i], NULL, race, &racers[i]), 0);
         }
-        for (int i = 0; i < RACERS; i++) {
+        for (int i = 0; i < RACERS; i++)
             pthread_join(threads[i], NULL);
-            assert_int_equal(racers[i].failures, 0);
-        }
+        for (int i = 0; i < RACERS; i++)
+            assert_ok(racers[i].failure);
         pthread_barrier_destroy(&turn);
         assert_true(count("context made") >= made + ROUNDS / 3);
         assert_int_equal(contexts(), 0);

@@ -1,9 +1,9 @@
 """Whole networks: where they run, what they give, and what happens when the NPU declines."""
 
-import linnet
 import numpy as np
 import pytest
 
+import linnet
 from tests.cuda.support import encoder
 from tests.npu import support
 from tests.npu.support import DIGITS, assert_agrees, assert_whole, dense_model, load, reasons
