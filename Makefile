@@ -47,6 +47,7 @@ BORROW := -DLINNET_CUDA_PREBUILT=$(CURDIR)/build
 WITH_PYTHON := -DLINNET_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/python
 
 test-builds: test-tools
+	@$(VENV)/python -m tests.models build/models
 	@$(call cmake_build,build,-DLINNET_TESTS=ON $(WITH_PYTHON))
 	@$(call cmake_build,build/asan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=address$(,)undefined $(BORROW))
 	@$(call cmake_build,build/tsan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=thread $(BORROW))

@@ -36,7 +36,7 @@ static void *call(size_t slot, const size_t *a) {
     return api[slot](a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
 }
 
-static void quit(const char *reason) {
+static _Noreturn void quit(const char *reason) {
     fprintf(stderr, "%s\n", reason);
     exit(1);
 }
@@ -74,7 +74,7 @@ static input read_input(char **words) {
 static void *open_session(const char *library, const char *model, size_t threads) {
     void *handle = dlopen(library, RTLD_LAZY), *env, *options, *session;
     function *const *(*get_base)(void);
-    if (!handle || !(*(void **)&get_base = dlsym(handle, "OrtGetApiBase")))
+    if (!(*(void **)&get_base = handle ? dlsym(handle, "OrtGetApiBase") : NULL))
         quit(dlerror());
     api = get_base()[0](1, 0, 0, 0, 0, 0, 0, 0);
     check(CREATE_ENV, WORDS(ERRORS_ONLY, W("bench"), W(&env)));

@@ -115,7 +115,7 @@ REAL = [name for name in BENCHMARK if name != "mlp"]
 # Other kinds of convolution, activation and attention, one small model of each.
 FAMILIES = """alexnet convnext_tiny densenet121 efficientnet_b0 efficientnet_v2_s googlenet maxvit_t
 mnasnet1_0 mobilenet_v3_large regnet_x_800mf regnet_y_400mf resnet18 resnext50_32x4d
-shufflenet_v2_x1_0 squeezenet1_1 swin_t vgg11_bn""".split()
+shufflenet_v2_x1_0 squeezenet1_1 swin_t vgg11_bn""".split()  # noqa: SIM905
 
 
 def describe(name: str) -> Model:

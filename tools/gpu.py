@@ -1,4 +1,4 @@
-"""Allocators, device tensors and provider options through ctypes, for the CUDA tests and benchmark."""
+"""Allocators, device tensors and provider options through ctypes, for CUDA's tests and bench."""
 
 from __future__ import annotations
 

@@ -14,7 +14,9 @@ def commands(build: Path) -> dict[str, dict[str, str]]:
     """One for each file. Kernels are built for each instruction set, and checked as AVX2."""
     chosen: dict[str, dict[str, str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".c") and (entry["file"] not in chosen or "AVX2" in entry["command"]):
+        if entry["file"].endswith(".c") and (
+            entry["file"] not in chosen or "AVX2" in entry["command"]
+        ):
             chosen[entry["file"]] = entry
     for path in ROOT.glob("tests/ort/*.c") if ORT_HEADERS.exists() else []:
         line = f"cc -isystem {ORT_HEADERS} -c {path}"
@@ -28,7 +30,9 @@ def main(build: str, jobs: str, *files: str) -> int:
     (folder / "compile_commands.json").write_text(json.dumps(list(chosen.values())))
 
     def passes(file: str) -> bool:
-        done = subprocess.run(["clang-tidy-14", "-p", folder, "--quiet", file], capture_output=True, text=True)
+        done = subprocess.run(
+            ["clang-tidy-14", "-p", folder, "--quiet", file], capture_output=True, text=True
+        )
         print(done.stdout, end="", flush=True)
         return done.returncode == 0
 

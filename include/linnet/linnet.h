@@ -238,12 +238,15 @@ typedef struct linnet_load_options {
     const char *const *extra_outputs;
     size_t extra_output_count;
     int outline; /* not 0: keep one; see linnet/outline.h */
+    /* Not 0: files are read into memory and not mapped, so they may change afterwards. */
+    int copy_files;
+    size_t memory_limit; /* as in linnet_options */
 } linnet_load_options;
 
 #define LINNET_LOAD_OPTIONS_INIT                                                                   \
     {                                                                                              \
         sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0,     \
-            NULL, 0, 0                                                                             \
+            NULL, 0, 0, 0, 0                                                                       \
     }
 
 LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
@@ -459,12 +462,14 @@ typedef struct linnet_options {
     void *provider_context;
 
     int outline; /* not 0: keep one; see linnet/outline.h */
+    /* Bytes of host memory that one call may take: making the session, or a run. Default: any. */
+    size_t memory_limit;
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0                                         \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0                                      \
     }
 
 /* `options` may be null. */

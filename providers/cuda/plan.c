@@ -28,11 +28,12 @@ static linnet_status *check_count(const slot *s) {
 }
 
 static linnet_status *bring_to_device(plan *p, slot *s) {
-    void *table;
+    void *table = NULL;
     TRY(check_count(s));
     if (s->is_on_device)
         return NULL;
     TRY(plan_add_table(p, tensor_bytes(&s->t), &s->offset, &table));
+    // NOLINTNEXTLINE(clang-analyzer-core.NonNull*): set on success
     memcpy(table, s->t.data, tensor_bytes(&s->t));
     s->base = BASE_TABLES;
     s->is_on_device = true;
@@ -40,8 +41,8 @@ static linnet_status *bring_to_device(plan *p, slot *s) {
 }
 
 static linnet_status *slot_for(const executable *e, plan *p, const value *v, slot **out) {
-    *out = v ? p->slots[v->id] : NULL;
-    if (!v || *out)
+    *out = p->slots[v->id];
+    if (*out)
         return NULL;
     NEED(*out = p->slots[v->id] = REGION_NEW(&p->memory, slot, 1));
     uintptr_t address = e->values[v->id].address;
@@ -56,8 +57,8 @@ static linnet_status *wire_call(executable *e, plan *p, size_t index) {
     tensor **tensors = REGION_NEW(&p->memory, tensor *, count);
     NEED(slots && tensors);
     for (size_t i = 0; i < count; i++) {
-        TRY(slot_for(e, p, i < n->input_count ? n->inputs[i] : n->outputs[i - n->input_count],
-                     &slots[i]));
+        const value *v = i < n->input_count ? n->inputs[i] : n->outputs[i - n->input_count];
+        TRY(v ? slot_for(e, p, v, &slots[i]) : NULL);
         tensors[i] = slots[i] ? &slots[i]->t : NULL;
     }
     p->calls[index] = (call){{n, n->params, tensors, tensors + n->input_count},

@@ -45,6 +45,7 @@ static linnet_status *read_facts(const gpu *g, gpu_facts *f) {
                    {&f->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT},
                    {&f->is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED}};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each GPU has the driver
         TRY(DRIVER(g->cu, cuDeviceGetAttribute, numbers[i].place, numbers[i].name, g->device));
     TRY(DRIVER(g->cu, cuDeviceGetName, f->model, sizeof f->model - 1, g->device));
     TRY(DRIVER(g->cu, cuDeviceGetPCIBusId, f->bus, sizeof f->bus - 1, g->device));

@@ -1,5 +1,6 @@
 #include "base/idle.h"
 
+#include "base/lock.h"
 #include "base/os.h"
 
 #include <math.h>
@@ -18,7 +19,22 @@ struct idle_watch {
     pthread_cond_t wake;
     bool counting, stopping, started;
     pthread_t thread;
+    fork_entry forks;
 };
+
+static void begin_without_thread(void *context) {
+    idle_watch *w = context;
+    pthread_mutex_init(&w->wake_lock, NULL);
+    pthread_condattr_t steady;
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(&w->wake, &steady);
+    pthread_condattr_destroy(&steady);
+    w->counting = w->started = false;
+    /* So that the next use starts the thread. */
+    for (idle_entry *e = w->entries; e; e = e->next)
+        atomic_store(&e->ticks_left, 0);
+}
 
 linnet_status *idle_watch_create(double seconds, idle_watch **out) {
     idle_watch *w = *out = calloc(1, sizeof *w);
@@ -26,18 +42,15 @@ linnet_status *idle_watch_create(double seconds, idle_watch **out) {
     atomic_init(&w->references, 1);
     w->tick_seconds = fmin(seconds, 1e6) / QUIET_TICKS;
     pthread_mutex_init(&w->list_lock, NULL);
-    pthread_mutex_init(&w->wake_lock, NULL);
-    pthread_condattr_t steady;
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&w->wake, &steady);
-    pthread_condattr_destroy(&steady);
+    begin_without_thread(w);
+    fork_entry_add(&w->forks, begin_without_thread, w);
     return NULL;
 }
 
 void idle_watch_release(idle_watch *w) {
     if (!w || !ref_release(&w->references))
         return;
+    fork_entry_remove(&w->forks);
     pthread_mutex_lock(&w->wake_lock);
     w->stopping = true;
     pthread_cond_signal(&w->wake);
@@ -68,7 +81,7 @@ static bool wait_for_tick(idle_watch *w, bool still_counting) {
 /* Gives whether any entry has ticks left. */
 static bool tick(idle_watch *w) {
     bool counting = false;
-    pthread_mutex_lock(&w->list_lock);
+    lock_take(&w->list_lock);
     for (idle_entry *e = w->entries; e; e = e->next) {
         int left = atomic_load(&e->ticks_left);
         if (!left)
@@ -78,7 +91,7 @@ static bool tick(idle_watch *w) {
         else
             counting = true;
     }
-    pthread_mutex_unlock(&w->list_lock);
+    lock_drop(&w->list_lock);
     return counting;
 }
 
@@ -92,23 +105,23 @@ void idle_add(idle_watch *w, idle_entry *e, void (*on_idle)(void *), void *conte
     if (!w)
         return;
     ref_retain(&w->references);
-    pthread_mutex_lock(&w->list_lock);
+    lock_take(&w->list_lock);
     *e = (idle_entry){w, on_idle, context, .next = w->entries};
     if (e->next)
         e->next->previous = e;
     w->entries = e;
-    pthread_mutex_unlock(&w->list_lock);
+    lock_drop(&w->list_lock);
 }
 
 void idle_remove(idle_entry *e) {
     idle_watch *w = e->watch;
     if (!w)
         return;
-    pthread_mutex_lock(&w->list_lock);
+    lock_take(&w->list_lock);
     *(e->previous ? &e->previous->next : &w->entries) = e->next;
     if (e->next)
         e->next->previous = e->previous;
-    pthread_mutex_unlock(&w->list_lock);
+    lock_drop(&w->list_lock);
     e->watch = NULL;
     idle_watch_release(w);
 }

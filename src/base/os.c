@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -20,33 +21,58 @@ static linnet_status *from_errno(int error) {
                       "cannot read the file: %s", strerror(error));
 }
 
-static linnet_status *map_descriptor(int file, void **data, size_t *size) {
+static linnet_status *describe_file(os_file *file) {
     struct stat about;
-    if (fstat(file, &about))
+    if (fstat(file->number, &about))
         return from_errno(errno);
     if (!S_ISREG(about.st_mode))
         return status_new(LINNET_IO_ERROR, "expected a file, but this is %s",
                           S_ISDIR(about.st_mode) ? "a folder" : "a pipe or a device");
-    if (about.st_size == 0)
-        return NULL;
-    void *mapping = mmap(NULL, (size_t)about.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-    if (mapping == MAP_FAILED)
+    file->size = (size_t)about.st_size;
+    return NULL;
+}
+
+linnet_status *os_open_file(const char *path, os_file *file) {
+    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
+    *file = (os_file){open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    if (file->number < 0)
         return from_errno(errno);
-    *data = mapping;
-    *size = (size_t)about.st_size;
+    linnet_status *status = describe_file(file);
+    if (status)
+        os_close_file(file);
+    return status;
+}
+
+void os_close_file(const os_file *file) {
+    close(file->number);
+}
+
+linnet_status *os_read_file(const os_file *file, void *data) {
+    for (size_t done = 0; done < file->size;) {
+        ssize_t count = read(file->number, (char *)data + done, file->size - done);
+        if (count == 0)
+            return status_new(LINNET_IO_ERROR, "the file became shorter while it was read");
+        if (count < 0 && errno != EINTR)
+            return from_errno(errno);
+        done += (size_t)max_int(count, 0);
+    }
     return NULL;
 }
 
 linnet_status *os_map_file(const char *path, void **data, size_t *size) {
+    os_file file;
     *data = NULL;
     *size = 0;
-    /* Without O_NONBLOCK, opening a pipe would wait for a writer. */
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (file < 0)
-        return from_errno(errno);
-    linnet_status *status = map_descriptor(file, data, size);
-    close(file);
-    return status;
+    TRY(os_open_file(path, &file));
+    void *mapping =
+        file.size ? mmap(NULL, file.size, PROT_READ, MAP_PRIVATE, file.number, 0) : NULL;
+    int error = errno;
+    os_close_file(&file);
+    if (mapping == MAP_FAILED)
+        return from_errno(error);
+    *data = mapping;
+    *size = file.size;
+    return NULL;
 }
 
 static size_t page_size(void) {
@@ -88,6 +114,26 @@ static void make_folders_of(char *path) {
     }
 }
 
+static bool write_all(int file, const char *data, size_t size) {
+    while (size) {
+        ssize_t count = write(file, data, size);
+        if (count < 0 && errno == EINTR)
+            continue;
+        if (count <= 0)
+            return false;
+        data += count;
+        size -= (size_t)count;
+    }
+    return true;
+}
+
+/* A write past the host's limit would raise SIGXFSZ. */
+static bool may_write(size_t size) {
+    struct rlimit limit;
+    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
+           size <= limit.rlim_cur;
+}
+
 bool os_replace_file(const char *path, const void *data, size_t size) {
     char temporary[PATH_MAX];
     if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= (int)sizeof temporary)
@@ -96,7 +142,7 @@ bool os_replace_file(const char *path, const void *data, size_t size) {
     int file = mkostemp(temporary, O_CLOEXEC);
     if (file < 0)
         return false;
-    bool written = write(file, data, size) == (ssize_t)size;
+    bool written = may_write(size) && write_all(file, data, size);
     if (close(file) == 0 && written && rename(temporary, path) == 0)
         return true;
     unlink(temporary);

@@ -8,6 +8,16 @@
 
 enum { HUGE_PAGE = 2 << 20 };
 
+typedef struct {
+    int number;
+    size_t size;
+} os_file;
+
+/* For reading, and only a regular file. Messages omit the path. */
+linnet_status *os_open_file(const char *path, os_file *file);
+linnet_status *os_read_file(const os_file *file, void *data);
+void os_close_file(const os_file *file);
+
 /* Maps a whole file for reading. An empty file gives a null pointer. Messages omit the path. */
 linnet_status *os_map_file(const char *path, void **data, size_t *size);
 /* Zeroed pages, huge where the size allows it. Null on failure. */

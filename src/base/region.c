@@ -1,5 +1,7 @@
 #include "base/region.h"
 
+#include "base/visit.h"
+
 #include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,17 +16,22 @@ struct region_chunk {
     alignas(max_align_t) char bytes[];
 };
 
+static void free_chunk(region_chunk *chunk) {
+    visit_give_back(chunk->size);
+    free(chunk);
+}
+
 static bool advance(region *r, size_t size) {
     region_chunk **link = r->current ? &r->current->next : &r->first;
     if (*link && (*link)->size < size) {
         region_chunk *too_small = *link;
         *link = too_small->next;
-        free(too_small);
+        free_chunk(too_small);
     }
     if (!*link || (*link)->size < size) {
         size_t usual = r->current ? min_size(2 * r->current->size, LARGEST_CHUNK) : FIRST_CHUNK;
         size_t room = max_size(size, usual);
-        region_chunk *chunk = malloc(sizeof *chunk + room);
+        region_chunk *chunk = visit_take(room) ? malloc(sizeof *chunk + room) : NULL;
         if (!chunk)
             return false;
         chunk->next = *link;
@@ -97,7 +104,7 @@ void region_reset(region *r) {
 void region_free(region *r) {
     while (r->first) {
         region_chunk *next = r->first->next;
-        free(r->first);
+        free_chunk(r->first);
         r->first = next;
     }
     region_reset(r);

@@ -1,5 +1,6 @@
 #include "base/thread_pool.h"
 
+#include "base/lock.h"
 #include "base/os.h"
 #include "base/processor.h"
 
@@ -38,7 +39,9 @@ struct thread_pool {
     atomic_bool stopping;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    size_t started; /* seats with a thread; the first is the caller's */
+    size_t started;           /* seats with a thread; the first is the caller's */
+    atomic_size_t lost_seats; /* that were started before a fork */
+    fork_entry forks;
     seat seats[MAX_THREADS];
 };
 
@@ -108,13 +111,21 @@ static void wake_workers(thread_pool *pool) {
     pthread_cond_broadcast(&pool->wake);
 }
 
-linnet_status *thread_pool_create(thread_pool **out) {
-    thread_pool *pool = *out = aligned_alloc(CACHE_LINE, sizeof *pool);
-    NEED(pool);
-    memset(pool, 0, sizeof *pool);
+static void begin_without_threads(void *context) {
+    thread_pool *pool = context;
+    size_t lost = max_size(pool->started, atomic_load(&pool->lost_seats));
+    memset(pool, 0, offsetof(thread_pool, forks));
+    atomic_init(&pool->lost_seats, lost);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->wake, NULL);
     pool->started = 1;
+}
+
+linnet_status *thread_pool_create(thread_pool **out) {
+    thread_pool *pool = *out = aligned_alloc(CACHE_LINE, sizeof *pool);
+    NEED(pool);
+    begin_without_threads(memset(pool, 0, sizeof *pool));
+    fork_entry_add(&pool->forks, begin_without_threads, pool);
     return NULL;
 }
 
@@ -132,6 +143,7 @@ void thread_pool_reserve(thread_pool *pool, size_t size) {
 void thread_pool_destroy(thread_pool *pool) {
     if (!pool)
         return;
+    fork_entry_remove(&pool->forks);
     atomic_store(&pool->stopping, true);
     wake_workers(pool);
     for (size_t i = 1; i < pool->started; i++)
@@ -143,6 +155,8 @@ void thread_pool_destroy(thread_pool *pool) {
 
 static void open_job(team *t, size_t tasks, task_function *function, void *context) {
     thread_pool *pool = t->pool;
+    if (atomic_load_explicit(&pool->lost_seats, memory_order_relaxed))
+        thread_pool_reserve(pool, atomic_exchange(&pool->lost_seats, 0));
     if (!t->woke_workers)
         atomic_fetch_add(&pool->running_teams, 1);
     t->woke_workers = true;

@@ -1,6 +1,8 @@
 #include "device/allocator.h"
 
+#include "base/lock.h"
 #include "base/os.h"
+#include "base/visit.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -42,6 +44,7 @@ static linnet_status *get_chunk(linnet_allocator *a, size_t size, arena_block **
         return status_new(LINNET_OUT_OF_MEMORY,
                           "out of memory: the allocator's limit is %zu bytes, and it holds %zu",
                           s->limit, s->reserved);
+    NEED(a->device || visit_take(size));
     arena_block *chunk = arena_new_record(&a->arena);
     NEED(chunk);
     linnet_status *status = allocate_at_source(a, size, &chunk->memory.data);
@@ -59,6 +62,7 @@ static linnet_status *get_chunk(linnet_allocator *a, size_t size, arena_block **
 
 static void drop_chunk(linnet_allocator *a, arena_block *chunk) {
     free_at_source(a, chunk->memory.data, chunk->memory.size);
+    visit_give_back(a->device ? 0 : chunk->memory.size);
     a->stats.source_frees++;
     a->stats.reserved -= chunk->memory.size;
     arena_drop_record(&a->arena, chunk);
@@ -123,7 +127,7 @@ static void give_back(buffer *memory) {
     linnet_allocator *a = b->owner;
     if (!a->pools)
         wait_quietly(a, device_queued(a->device));
-    pthread_mutex_lock(&a->lock);
+    lock_take(&a->lock);
     a->stats.in_use -= memory->size;
     if (a->pools) {
         b->mark = device_queued(a->device);
@@ -134,7 +138,7 @@ static void give_back(buffer *memory) {
     } else {
         drop_chunk(a, b);
     }
-    pthread_mutex_unlock(&a->lock);
+    lock_drop(&a->lock);
     idle_touch(&a->idle);
     linnet_allocator_release(a);
 }
@@ -143,7 +147,7 @@ static void give_back(buffer *memory) {
 static linnet_status *take_block(linnet_allocator *a, size_t rounded, buffer **out,
                                  bool *is_within_limit) {
     arena_block *b = NULL;
-    pthread_mutex_lock(&a->lock);
+    lock_take(&a->lock);
     linnet_status *status = a->pools ? take_pooled(a, rounded, &b) : get_chunk(a, rounded, &b);
     if (!status) {
         atomic_store(&b->memory.references, 1);
@@ -154,7 +158,7 @@ static linnet_status *take_block(linnet_allocator *a, size_t rounded, buffer **o
         a->stats.peak_in_use = max_size(a->stats.peak_in_use, a->stats.in_use);
     }
     *is_within_limit = !a->stats.limit || rounded <= a->stats.limit - a->stats.reserved;
-    pthread_mutex_unlock(&a->lock);
+    lock_drop(&a->lock);
     *out = status ? NULL : &b->memory;
     return status;
 }
@@ -162,14 +166,14 @@ static linnet_status *take_block(linnet_allocator *a, size_t rounded, buffer **o
 /* Other sessions' arenas may be holding what the device has run out of. */
 static bool trim_other_arenas(const linnet_allocator *a) {
     bool found = false;
-    pthread_mutex_lock(&a->device->arenas_lock);
+    lock_take(&a->device->arenas_lock);
     for (linnet_allocator *other = a->device->arenas; other; other = other->next_arena) {
         if (other == a || other->kind != a->kind)
             continue;
         linnet_allocator_trim(other);
         found = true;
     }
-    pthread_mutex_unlock(&a->device->arenas_lock);
+    lock_drop(&a->device->arenas_lock);
     return found;
 }
 
@@ -194,11 +198,11 @@ linnet_status *allocator_take(linnet_allocator *a, size_t size, buffer **out) {
 void linnet_allocator_trim(linnet_allocator *a) {
     if (!a)
         return;
-    pthread_mutex_lock(&a->lock);
+    lock_take(&a->lock);
     reclaim(a, true);
     drop_free_chunks(a);
     arena_free_spare_records(&a->arena);
-    pthread_mutex_unlock(&a->lock);
+    lock_drop(&a->lock);
 }
 
 static void on_idle(void *context) {
@@ -224,12 +228,12 @@ static linnet_status *check_options(const linnet_allocator_options *o, const dev
 static void list_arena(linnet_allocator *a, bool is_listed) {
     if (!a->pools || !a->device)
         return;
-    pthread_mutex_lock(&a->device->arenas_lock);
+    lock_take(&a->device->arenas_lock);
     linnet_allocator **link = &a->device->arenas;
     while (*link && *link != a)
         link = &(*link)->next_arena;
     *link = is_listed ? a : a->next_arena;
-    pthread_mutex_unlock(&a->device->arenas_lock);
+    lock_drop(&a->device->arenas_lock);
 }
 
 linnet_status *allocator_create(const linnet_allocator_options *o, device *d, idle_watch *watch,
@@ -276,8 +280,8 @@ void linnet_allocator_release(linnet_allocator *a) {
 
 void linnet_allocator_get_stats(linnet_allocator *a, linnet_allocator_stats *stats) {
     size_t size = stats->size;
-    pthread_mutex_lock(&a->lock);
+    lock_take(&a->lock);
     memcpy(stats, &a->stats, min_size(size, sizeof *stats));
-    pthread_mutex_unlock(&a->lock);
+    lock_drop(&a->lock);
     stats->size = size;
 }

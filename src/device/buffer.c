@@ -1,6 +1,7 @@
 #include "device/buffer.h"
 
 #include "base/os.h"
+#include "base/visit.h"
 
 #include <stdlib.h>
 
@@ -19,7 +20,8 @@ static linnet_status *adopt_mapping(buffer_kind kind, void *data, size_t size, b
 }
 
 linnet_status *buffer_create(size_t size, buffer **out) {
-    buffer *b = *out = size < SIZE_CEILING ? malloc(sizeof *b + CACHE_LINE + size) : NULL;
+    buffer *b = *out =
+        size < SIZE_CEILING && visit_take(size) ? malloc(sizeof *b + CACHE_LINE + size) : NULL;
     if (!b)
         return cannot_allocate(size);
     char *after = (char *)(b + 1);
@@ -31,7 +33,7 @@ linnet_status *buffer_create_lasting(size_t size, buffer **out) {
     if (size < SMALLEST_MAPPING || size >= SIZE_CEILING)
         return buffer_create(size, out);
     *out = NULL;
-    void *data = os_map_pages(size);
+    void *data = visit_take(size) ? os_map_pages(size) : NULL;
     return data ? adopt_mapping(BUFFER_PAGES, data, size, out) : cannot_allocate(size);
 }
 
@@ -41,6 +43,21 @@ linnet_status *buffer_map(const char *path, buffer **out) {
     *out = NULL;
     TRY(os_map_file(path, &data, &size));
     return adopt_mapping(BUFFER_FILE, data, size, out);
+}
+
+linnet_status *buffer_read(const char *path, buffer **out) {
+    os_file file;
+    *out = NULL;
+    TRY(os_open_file(path, &file));
+    linnet_status *status = buffer_create_lasting(file.size, out);
+    if (!status)
+        status = os_read_file(&file, (*out)->data);
+    os_close_file(&file);
+    if (status) {
+        buffer_release(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 void buffer_evict(const buffer *b, const void *data, size_t size) {
@@ -61,6 +78,8 @@ void buffer_release(buffer *b) {
         b->give_back(b);
         return;
     }
+    if (b->kind != BUFFER_FILE)
+        visit_give_back(b->size);
     if (b->kind != BUFFER_HEAP)
         os_unmap(b->data, b->size);
     free(b);

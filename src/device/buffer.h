@@ -23,6 +23,8 @@ linnet_status *buffer_create(size_t size, buffer **out);
  * the system on release. */
 linnet_status *buffer_create_lasting(size_t size, buffer **out);
 linnet_status *buffer_map(const char *path, buffer **out);
+/* A copy of a whole file, which may change afterwards. */
+linnet_status *buffer_read(const char *path, buffer **out);
 
 /* Says that a range will not be read soon. Only a mapped file gives the memory back. */
 void buffer_evict(const buffer *b, const void *data, size_t size);

@@ -89,6 +89,7 @@ struct run_context {
     tensor *earlier_shapes;
     plan *plans[CACHED_PLANS];
     uint64_t runs;
+    size_t small_runs; /* in a row that needed little of the block */
 };
 
 void context_destroy(run_context *context);

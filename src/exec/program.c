@@ -1,6 +1,8 @@
 /* Numbers a graph's values and chooses its kernels. */
 #include "exec/plan.h"
 
+#include "base/lock.h"
+
 #include <stdlib.h>
 
 typedef struct {
@@ -86,10 +88,10 @@ linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, t
 }
 
 void program_trim(program *p) {
-    pthread_mutex_lock(&p->lock);
+    lock_take(&p->lock);
     run_context *unused = p->idle;
     p->idle = NULL;
-    pthread_mutex_unlock(&p->lock);
+    lock_drop(&p->lock);
     for (run_context *next; unused; unused = next) {
         next = unused->next;
         context_destroy(unused);

@@ -1,6 +1,8 @@
 /* The run loop. Once shapes have been seen it allocates nothing. */
 #include "exec/plan.h"
 
+#include "base/lock.h"
+#include "base/visit.h"
 #include "device/allocator.h"
 #include "exec/report.h"
 #include "exec/stop.h"
@@ -86,7 +88,8 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
     if (p->scratch)
         TRY(allocator_take(p->scratch, pl->layout.peak, &larger));
     else
-        TRY(buffer_create_lasting(max_size(pl->layout.peak, size + size / 2), &larger));
+        TRY(buffer_create_lasting(
+            max_size(pl->layout.peak, visit_has_limit() ? 0 : size + size / 2), &larger));
     if (context->block)
         memcpy(larger->data, context->block->data, size);
     buffer_release(context->block);
@@ -96,6 +99,18 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
         if (pl->slots[i].base == &context->block_start)
             locate(&pl->slots[i]);
     return NULL;
+}
+
+/* A session that is never idle would otherwise keep the block of its largest input for ever. */
+static void shed_block(run_context *context, const plan *pl) {
+    enum { SMALL_RUNS = 64, SMALLEST_SHED = 4 << 20 };
+    size_t size = context->block ? context->block->size : 0;
+    context->small_runs =
+        size >= SMALLEST_SHED && pl->layout.peak < size / 8 ? context->small_runs + 1 : 0;
+    if (context->small_runs < SMALL_RUNS)
+        return;
+    buffer_release(context->block);
+    context->block = NULL;
 }
 
 static linnet_status *ask_for_output(const linnet_execution *execution, size_t index,
@@ -151,6 +166,7 @@ static linnet_status *run_in(const program *p, run_context *context,
     pl->last_run = ++context->runs;
     for (size_t i = 0; i < p->g->input_count; i++)
         pl->slots[i].t.data = context->inputs[i] = context->views[i].data;
+    shed_block(context, pl);
     TRY(grow_block(p, context, pl, 0));
     for (size_t index = 0; index < p->step_count; index++) {
         const step *s = &p->steps[index];
@@ -180,11 +196,11 @@ linnet_status *program_run(program *p, const linnet_execution *execution) {
 }
 
 linnet_status *program_run_within(program *p, const linnet_execution *execution, team *threads) {
-    pthread_mutex_lock(&p->lock);
+    lock_take(&p->lock);
     run_context *context = p->idle;
     if (context)
         p->idle = context->next;
-    pthread_mutex_unlock(&p->lock);
+    lock_drop(&p->lock);
     if (!context)
         NEED(context = context_create(p));
 
@@ -192,9 +208,9 @@ linnet_status *program_run_within(program *p, const linnet_execution *execution,
     linnet_status *status = run_in(p, context, execution);
     *threads = context->threads;
 
-    pthread_mutex_lock(&p->lock);
+    lock_take(&p->lock);
     context->next = p->idle;
     p->idle = context;
-    pthread_mutex_unlock(&p->lock);
+    lock_drop(&p->lock);
     return status;
 }

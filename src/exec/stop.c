@@ -28,7 +28,7 @@ void linnet_stop_release(linnet_stop *stop) {
 linnet_status *check_stop_and_deadline(const whole_run *run) {
     if (run->stop && atomic_load_explicit(&run->stop->requested, memory_order_relaxed))
         return status_new(LINNET_STOPPED, "the run was stopped on request");
-    if (run->deadline && os_seconds() > run->deadline)
+    if (run->deadline > 0 && os_seconds() > run->deadline)
         return status_new(LINNET_STOPPED, "the run passed its time limit");
     return NULL;
 }

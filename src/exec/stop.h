@@ -16,7 +16,7 @@ typedef struct {
 linnet_status *check_stop_and_deadline(const whole_run *run);
 
 static inline linnet_status *check_running(const whole_run *run) {
-    return run->stop || run->deadline ? check_stop_and_deadline(run) : NULL;
+    return run->stop || run->deadline > 0 ? check_stop_and_deadline(run) : NULL;
 }
 
 #endif

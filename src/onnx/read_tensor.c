@@ -142,7 +142,8 @@ static linnet_status *map_external(tensor_source *source, span location, buffer 
         return INVALID("its data is in the external file '%s', and no folder was given", name);
     NEED(path = region_format(&source->memory, "%s/%s", source->folder, name));
     NEED(region_grow(&source->memory, &source->mapped, source->mapped_count, sizeof(buffer *)));
-    linnet_status *status = buffer_map(path, file);
+    linnet_status *status =
+        (source->given && source->given->copy_files ? buffer_read : buffer_map)(path, file);
     if (status)
         return status_within(status, "external data '%s'", path);
     source->mapped[source->mapped_count++] = *file;

@@ -91,10 +91,10 @@ static inline void reduce_floats(action reduction, float *y, const void *updates
             y[i] *= b[i];
     else if (reduction == SCATTER_MAX)
         for (size_t i = 0; i < TOGETHER; i++)
-            y[i] = (y[i] > b[i]) | (y[i] != y[i]) ? y[i] : b[i];
+            y[i] = ((y[i] > b[i]) | (y[i] != y[i])) ? y[i] : b[i];
     else
         for (size_t i = 0; i < TOGETHER; i++)
-            y[i] = (y[i] < b[i]) | (y[i] != y[i]) ? y[i] : b[i];
+            y[i] = ((y[i] < b[i]) | (y[i] != y[i])) ? y[i] : b[i];
 }
 
 static void reduce_blocks(const exchange *e, size_t first, size_t count, const size_t *places) {

@@ -1,5 +1,6 @@
 /* The allocators that callers are given, and calls through any allocator. */
 #include "device/allocator.h"
+#include "base/lock.h"
 #include "ort/memory.h"
 #include "ort/pairs.h"
 
@@ -61,11 +62,11 @@ static void *take(exposed *a, size_t size, bool is_reserve) {
         linnet_status_free(allocator_take(a->engine, size, &block));
     if (!block)
         return NULL;
-    pthread_mutex_lock(&a->lock);
+    lock_take(&a->lock);
     bool listed = tsearch(block, &a->blocks, by_address);
     a->largest = max_size(a->largest, block->size);
     a->reserves += is_reserve;
-    pthread_mutex_unlock(&a->lock);
+    lock_drop(&a->lock);
     if (listed)
         return block->data;
     buffer_release(block);
@@ -82,12 +83,12 @@ static void *exposed_reserve(OrtAllocator *self, size_t size) {
 
 static void exposed_free(OrtAllocator *self, void *data) {
     exposed *a = (exposed *)self;
-    pthread_mutex_lock(&a->lock);
+    lock_take(&a->lock);
     buffer **found = tfind(&(buffer){.data = data}, &a->blocks, by_address),
            *block = found ? *found : NULL;
     if (block)
         tdelete(block, &a->blocks, by_address);
-    pthread_mutex_unlock(&a->lock);
+    lock_drop(&a->lock);
     buffer_release(block);
 }
 
@@ -99,7 +100,7 @@ static OrtStatus *arena_stats(const OrtAllocator *self, OrtKeyValuePairs **out) 
     exposed *a = (exposed *)self;
     linnet_allocator_stats s = LINNET_ALLOCATOR_STATS_INIT;
     linnet_allocator_get_stats(a->engine, &s);
-    pthread_mutex_lock(&a->lock);
+    lock_take(&a->lock);
     const struct {
         const char *key;
         size_t value;
@@ -113,7 +114,7 @@ static OrtStatus *arena_stats(const OrtAllocator *self, OrtKeyValuePairs **out) 
                 {"NumArenaExtensions", s.source_allocations - s.source_frees},
                 {"NumArenaShrinkages", s.source_frees},
                 {"MaxAllocSize", a->largest}};
-    pthread_mutex_unlock(&a->lock);
+    lock_drop(&a->lock);
     OrtKeyValuePairs stats = {0};
     bool whole = true;
     for (size_t i = 0; whole && i < COUNT_OF(rows); i++)

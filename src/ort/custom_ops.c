@@ -226,7 +226,7 @@ static OrtStatus *add_op(OrtSession *session, const char *domain, const OrtCusto
     if (provider && strcmp(provider, "CPUExecutionProvider") != 0)
         return NULL;
     family *f = NULL;
-    for (size_t i = 0; !f && i < *count; i++)
+    for (size_t i = 0; !f && *list && i < *count; i++)
         if (strcmp((*list)[i]->name, name) == 0 && strcmp((*list)[i]->domain, domain) == 0)
             f = (*list)[i]->context;
     if (!f) {

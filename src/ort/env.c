@@ -1,5 +1,6 @@
 #include "ort/hooks.h"
 
+#include "base/lock.h"
 #include "session/env.h"
 
 #include <stdlib.h>
@@ -48,30 +49,30 @@ static OrtStatus *create(const OrtEnvCreationOptions *options, OrtEnv **out) {
 static OrtStatus *acquire(const OrtEnvCreationOptions *options, OrtEnv **out) {
     if (!out)
         return BAD_ARGUMENT("the place for the environment is null");
-    pthread_mutex_lock(&current_lock);
+    lock_take(&current_lock);
     OrtStatus *status = current ? NULL : create(options, &current);
     if (current)
         current->references++;
     *out = current;
-    pthread_mutex_unlock(&current_lock);
+    lock_drop(&current_lock);
     return status;
 }
 
 OrtEnv *env_current(void) {
-    pthread_mutex_lock(&current_lock);
+    lock_take(&current_lock);
     OrtEnv *env = current;
     if (env)
         env->references++;
-    pthread_mutex_unlock(&current_lock);
+    lock_drop(&current_lock);
     return env;
 }
 
 void ort_ReleaseEnv(OrtEnv *env) {
-    pthread_mutex_lock(&current_lock);
+    lock_take(&current_lock);
     bool last = env && env == current && --env->references == 0;
     if (last)
         current = NULL;
-    pthread_mutex_unlock(&current_lock);
+    lock_drop(&current_lock);
     if (last)
         destroy(env);
 }
@@ -109,9 +110,9 @@ OrtStatus *ort_CreateEnv(OrtLoggingLevel level, const char *id, OrtEnv **out) {
 
 OrtStatus *ort_UpdateEnvWithCustomLogLevel(OrtEnv *env, OrtLoggingLevel level) {
     GIVEN(env);
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     env->logger.level = level;
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     return NULL;
 }
 

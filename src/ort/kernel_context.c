@@ -1,4 +1,5 @@
 /* What a custom operator or a plugin calls during a run. */
+#include "base/lock.h"
 #include "base/thread_pool.h"
 #include "ort/kernel.h"
 #include "ort/session.h"
@@ -87,12 +88,12 @@ static OrtStatus *gather_team(OrtSession *session, team *helpers) {
     *helpers = (team){NULL, 1};
     if (size == 1)
         return NULL;
-    pthread_mutex_lock(&session->lock);
+    lock_take(&session->lock);
     linnet_status *status = NULL;
     if (!session->helpers && !(status = thread_pool_create(&session->helpers)))
         thread_pool_reserve(session->helpers, size);
     *helpers = (team){session->helpers, size};
-    pthread_mutex_unlock(&session->lock);
+    lock_drop(&session->lock);
     return from_engine(status);
 }
 

@@ -114,18 +114,19 @@ OrtStatus *ort_CloneSessionOptions(const OrtSessionOptions *from, OrtSessionOpti
 
 /* ---- Single settings ---- */
 
-#define SWITCH(function, field, setting)                                                           \
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it defines a function
+#define SETTER(function, field, setting)                                                           \
     OrtStatus *ort_##function(OrtSessionOptions *options) {                                        \
         GIVEN(options);                                                                            \
         options->field = setting;                                                                  \
         return NULL;                                                                               \
     }
 
-SWITCH(EnableMemPattern, no_memory_pattern, false)
-SWITCH(DisableMemPattern, no_memory_pattern, true)
-SWITCH(EnableCpuMemArena, no_cpu_arena, false)
-SWITCH(DisableCpuMemArena, no_cpu_arena, true)
-SWITCH(DisablePerSessionThreads, uses_global_threads, true)
+SETTER(EnableMemPattern, no_memory_pattern, false)
+SETTER(DisableMemPattern, no_memory_pattern, true)
+SETTER(EnableCpuMemArena, no_cpu_arena, false)
+SETTER(DisableCpuMemArena, no_cpu_arena, true)
+SETTER(DisablePerSessionThreads, uses_global_threads, true)
 
 OrtStatus *ort_GetMemPatternEnabled(const OrtSessionOptions *options, int *out) {
     GIVEN(options && out);

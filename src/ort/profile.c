@@ -1,5 +1,6 @@
 #include "ort/profile.h"
 
+#include "base/lock.h"
 #include "base/os.h"
 #include "ort/session.h"
 
@@ -60,9 +61,9 @@ OrtStatus *profile_start(const char *prefix, const OrtLogger *logger, profile **
 bool profile_is_open(profile *p) {
     if (!p)
         return false;
-    pthread_mutex_lock(&p->lock);
+    lock_take(&p->lock);
     bool is_open = p->file;
-    pthread_mutex_unlock(&p->lock);
+    lock_drop(&p->lock);
     return is_open;
 }
 
@@ -95,15 +96,15 @@ static bool begin_event(profile *p, const char *category, const char *name, cons
 void profile_span(profile *p, const char *name, double start) {
     if (!p)
         return;
-    pthread_mutex_lock(&p->lock);
+    lock_take(&p->lock);
     if (begin_event(p, "Session", name, "", os_seconds() - start))
         fputs("}}", p->file);
-    pthread_mutex_unlock(&p->lock);
+    lock_drop(&p->lock);
 }
 
 void profile_step(void *context, const linnet_step *step) {
     profile *p = context;
-    pthread_mutex_lock(&p->lock);
+    lock_take(&p->lock);
     if (begin_event(p, "Node", step->name, "_kernel_time", step->seconds)) {
         fputs("\"op_name\": \"", p->file);
         write_escaped(p->file, step->kernel);
@@ -112,15 +113,15 @@ void profile_step(void *context, const linnet_step *step) {
             fprintf(p->file, "%s%" PRId64, axis ? ", " : "", step->dims[axis]);
         fputs("]}}", p->file);
     }
-    pthread_mutex_unlock(&p->lock);
+    lock_drop(&p->lock);
 }
 
 /* Gives the file's name the first time, and then "". Null if the file is not whole. */
 static const char *finish(profile *p) {
-    pthread_mutex_lock(&p->lock);
+    lock_take(&p->lock);
     FILE *file = p->file;
     p->file = NULL;
-    pthread_mutex_unlock(&p->lock);
+    lock_drop(&p->lock);
     if (!file)
         return "";
     bool is_whole = fputs("\n]\n", file) >= 0 && !ferror(file);

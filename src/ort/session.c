@@ -1,5 +1,6 @@
 /* Making and releasing sessions. */
 #include "session/session.h"
+#include "base/lock.h"
 #include "base/os.h"
 #include "base/thread_pool.h"
 #include "ort/custom.h"
@@ -161,9 +162,9 @@ static void log_placement(const OrtSession *session) {
 
 static void inherit_logger(OrtSession *session) {
     const OrtLogger *own = &session->options->logger;
-    pthread_mutex_lock(&session->env->lock);
+    lock_take(&session->env->lock);
     session->logger = session->env->logger;
-    pthread_mutex_unlock(&session->env->lock);
+    lock_drop(&session->env->lock);
     if (own->write) {
         session->logger.write = own->write;
         session->logger.context = own->context;

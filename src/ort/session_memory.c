@@ -1,4 +1,5 @@
 /* A session's allocators. */
+#include "base/lock.h"
 #include "device/allocator.h"
 #include "ort/session.h"
 
@@ -46,30 +47,30 @@ static OrtStatus *find_or_make(OrtSession *session, const OrtMemoryInfo *asked,
 }
 
 OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info, OrtAllocator **out) {
-    pthread_mutex_lock(&session->lock);
+    lock_take(&session->lock);
     OrtStatus *status = find_or_make(session, info, out);
-    pthread_mutex_unlock(&session->lock);
+    lock_drop(&session->lock);
     return status;
 }
 
 const OrtMemoryInfo *session_name_memory(const OrtSession *session,
                                          const linnet_allocator *engine) {
     pthread_mutex_t *lock = (pthread_mutex_t *)&session->lock;
-    pthread_mutex_lock(lock);
+    lock_take(lock);
     const session_memory *m = engine ? session->memories : NULL;
     while (m && (allocator_engine(m->exposed)->device != engine->device ||
                  memory_kind(&m->info) != engine->kind))
         m = m->next;
-    pthread_mutex_unlock(lock);
+    lock_drop(lock);
     return m ? &m->info : &CPU_MEMORY;
 }
 
 static OrtStatus *take_shared(OrtSession *session) {
     OrtStatus *status = NULL;
-    pthread_mutex_lock(&session->env->lock);
+    lock_take(&session->env->lock);
     for (const shared_allocator *a = session->env->shared; a && !status; a = a->next)
         status = remember(session, allocator_share(a->exposed));
-    pthread_mutex_unlock(&session->env->lock);
+    lock_drop(&session->env->lock);
     return status;
 }
 
@@ -116,9 +117,9 @@ static OrtStatus *find_arena(OrtSession *session, const char *entry, size_t leng
         ORT_TRY(session_allocator(session, &CPU_MEMORY, out));
     if (end == entry + length && is_gpu) {
         OrtMemoryInfo info = cuda_memory(LINNET_DEVICE_MEMORY, (int)clamp_int(id, -1, INT32_MAX));
-        pthread_mutex_lock(&session->lock);
+        lock_take(&session->lock);
         *out = find(session, &info);
-        pthread_mutex_unlock(&session->lock);
+        lock_drop(&session->lock);
     }
     return *out && allocator_engine(*out)->pools
                ? NULL

@@ -1,4 +1,5 @@
 /* The allocators that the environment offers to sessions. */
+#include "base/lock.h"
 #include "device/allocator.h"
 #include "ort/hooks.h"
 
@@ -42,21 +43,21 @@ static shared_allocator **link_to(OrtEnv *env, const OrtMemoryInfo *info) {
 }
 
 OrtStatus *env_find_allocator(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator **out) {
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     const shared_allocator *entry = *link_to(env, info);
     *out = entry ? allocator_retain(entry->engine) : NULL;
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     return *out ? NULL : env_make_allocator(env, info, NULL, out);
 }
 
 /* Either may be null. False if nothing was replaced. */
 static bool replace(OrtEnv *env, const OrtMemoryInfo *info, shared_allocator *entry) {
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     shared_allocator **link = link_to(env, info), *old = *link, *rest = old ? old->next : NULL;
     if (entry)
         entry->next = rest;
     *link = entry ? entry : rest;
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     if (!old)
         return false;
     ort_ReleaseAllocator(old->exposed);
@@ -86,10 +87,10 @@ bool env_unshare(OrtEnv *env, const OrtMemoryInfo *info) {
 
 OrtStatus *ort_GetSharedAllocator(OrtEnv *env, const OrtMemoryInfo *info, OrtAllocator **out) {
     GIVEN(env && info && out);
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     const shared_allocator *entry = *link_to(env, info);
     *out = entry ? entry->shown : NULL;
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     if (!*out && same_memory(info, &CPU_MEMORY))
         *out = default_allocator();
     return NULL;

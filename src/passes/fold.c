@@ -1,8 +1,6 @@
 /* Constant folding. */
 #include "passes/quantized/fuse.h"
 
-#include <stdlib.h>
-
 /* A result much larger than what it is made from is cheaper to make on each run than to keep. */
 enum { ALWAYS_FOLDED_BYTES = 1 << 20, GROWTH_LIMIT = 4 };
 
@@ -40,10 +38,12 @@ static linnet_status *evaluate(graph *g, node *n) {
     c.dims = NULL;
     if (!op_has_work(&c))
         return NULL;
+    buffer *scratch = NULL;
     if (n->op->scratch_size)
-        NEED(c.scratch = malloc(n->op->scratch_size(&c) + 1));
+        TRY(buffer_create(n->op->scratch_size(&c), &scratch));
+    c.scratch = scratch ? scratch->data : NULL;
     linnet_status *status = op_run(&c);
-    free(c.scratch);
+    buffer_release(scratch);
     return status_blame_model(node_failure(n, status));
 }
 

@@ -2,6 +2,7 @@
 #include "session/env.h"
 
 #include "base/libraries.h"
+#include "base/lock.h"
 #include "base/os.h"
 
 #include <stdlib.h>
@@ -95,14 +96,14 @@ static linnet_status *search_libraries(linnet_env *env) {
 /* Takes over `p`. */
 static linnet_status *add_in_front(linnet_env *env, provider_handle *p, provider_handle **out) {
     linnet_status *status;
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     if (is_name_taken(env, p->api.name)) {
         status = INVALID("a provider named '%s' is already there", p->api.name);
     } else {
         ref_retain(&p->references);
         status = add_entry(env, (provider_entry){.name = p->api.name, .provider = p}, true);
     }
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     if (out && !status)
         *out = p;
     else
@@ -140,7 +141,7 @@ linnet_status *linnet_env_add_provider(linnet_env *env, linnet_provider *provide
 void linnet_env_unregister_provider(linnet_env *env, provider_handle *p) {
     if (!env || !p)
         return;
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     provider_entry **link = &env->providers;
     while (*link && (*link)->provider != p)
         link = &(*link)->next;
@@ -153,7 +154,7 @@ void linnet_env_unregister_provider(linnet_env *env, provider_handle *p) {
         linnet_allocator_release(env->shared[i]);
         env->shared[i] = env->shared[--env->shared_count];
     }
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     if (e)
         free_entry(e);
 }
@@ -195,9 +196,9 @@ linnet_status *env_inventory(linnet_env *env, unsigned kinds, const char *provid
                              inventory **out) {
     inventory *found = *out = calloc(1, sizeof *found);
     NEED(found);
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     linnet_status *status = fill_inventory(env, kinds, provider, found);
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     if (status)
         inventory_release(found);
     *out = status ? NULL : found;
@@ -244,10 +245,10 @@ static linnet_status *refuse_name(linnet_env *env, const char *name, const char 
         phrase_add(
             &why, "; no provider is named '%s' (%s%s.so was not found), and the providers are: cpu",
             provider, FILE_PREFIX, provider);
-        pthread_mutex_lock(&env->lock);
+        lock_take(&env->lock);
         for (const provider_entry *e = env->providers; e; e = e->next)
             phrase_add(&why, ", %s", e->name);
-        pthread_mutex_unlock(&env->lock);
+        lock_drop(&env->lock);
     }
     return status_new(LINNET_NOT_FOUND, "device '%s' is not available%s", name, why.text);
 }

@@ -1,5 +1,6 @@
 #include "session/env.h"
 
+#include "base/lock.h"
 #include "base/os.h"
 #include "cpu/provider.h"
 
@@ -76,7 +77,7 @@ linnet_status *linnet_env_create(const linnet_env_options *options, linnet_env *
 
 linnet_status *env_acquire(linnet_env *env, linnet_env **out) {
     linnet_status *status = NULL;
-    pthread_mutex_lock(&shared_lock);
+    lock_take(&shared_lock);
     *out = env ? env : shared_env;
     if (*out) {
         ref_retain(&(*out)->references);
@@ -84,18 +85,18 @@ linnet_status *env_acquire(linnet_env *env, linnet_env **out) {
         status = linnet_env_create(NULL, out);
         shared_env = *out;
     }
-    pthread_mutex_unlock(&shared_lock);
+    lock_drop(&shared_lock);
     return status;
 }
 
 void linnet_env_release(linnet_env *env) {
     if (!env)
         return;
-    pthread_mutex_lock(&shared_lock);
+    lock_take(&shared_lock);
     bool last = ref_release(&env->references);
     if (last && env == shared_env)
         shared_env = NULL;
-    pthread_mutex_unlock(&shared_lock);
+    lock_drop(&shared_lock);
     if (last)
         destroy(env);
 }
@@ -127,7 +128,7 @@ static size_t shared_index(const linnet_env *env, const device *d, linnet_memory
 linnet_status *linnet_env_share_allocator(linnet_env *env, linnet_allocator *a) {
     if (!env || !a)
         return INVALID("the environment or the allocator is null");
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     size_t at = shared_index(env, a->device, a->kind);
     linnet_allocator *replaced = at < env->shared_count ? env->shared[at] : NULL;
     bool has_room =
@@ -136,15 +137,15 @@ linnet_status *linnet_env_share_allocator(linnet_env *env, linnet_allocator *a) 
         env->shared[at] = allocator_retain(a);
         env->shared_count += !replaced;
     }
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     linnet_allocator_release(replaced);
     return has_room ? NULL : status_no_memory();
 }
 
 linnet_allocator *env_shared_allocator(linnet_env *env, const device *d, linnet_memory_kind kind) {
-    pthread_mutex_lock(&env->lock);
+    lock_take(&env->lock);
     size_t at = shared_index(env, d, kind);
     linnet_allocator *a = at < env->shared_count ? allocator_retain(env->shared[at]) : NULL;
-    pthread_mutex_unlock(&env->lock);
+    lock_drop(&env->lock);
     return a;
 }

@@ -1,3 +1,4 @@
+#include "base/visit.h"
 #include "session/outline.h"
 #include "session/survey.h"
 
@@ -51,7 +52,7 @@ static linnet_status *find_bytes(tensor_source *source, span *bytes) {
         NEED(source->folder =
                  slash ? region_string(&source->memory, given->path, (size_t)(slash - given->path))
                        : ".");
-    TRY(buffer_map(given->path, &source->file));
+    TRY((given->copy_files ? buffer_read : buffer_map)(given->path, &source->file));
     *bytes = (span){source->file->data, source->file->size};
     return NULL;
 }
@@ -81,6 +82,8 @@ linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_m
     const char *origin = options.path ? options.path : "model in memory";
     tensor_source source = {.given = &options};
     span bytes;
+    visit call;
+    visit_begin(&call, options.memory_limit);
     linnet_status *status = find_bytes(&source, &bytes);
     linnet_model *model = status ? NULL : calloc(1, sizeof *model);
     if (!status)
@@ -89,6 +92,7 @@ linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_m
     tensor_source_close(&source);
     if (status)
         linnet_model_release(model);
+    status = visit_end(&call, status);
     *out = status ? NULL : model;
     return status ? status_within(status, "%s", origin) : NULL;
 }

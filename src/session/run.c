@@ -1,6 +1,7 @@
 /* One call of a session: checks the arguments, and hands them to the schedule. */
 #include "session/session.h"
 
+#include "base/visit.h"
 #include "device/transfer.h"
 
 static bool overlap(const linnet_tensor *a, const linnet_tensor *b) {
@@ -19,7 +20,8 @@ static linnet_status *check_outputs(const linnet_info *info, linnet_tensor *cons
         return INVALID("there is room for %zu outputs, but the model has %zu", outputs ? count : 0,
                        info->output_count);
     for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; outputs[i] && j < info->input_count + i; j++) {
+        for (size_t j = inputs ? 0 : info->input_count; outputs[i] && j < info->input_count + i;
+             j++) {
             bool input = j < info->input_count;
             size_t other = input ? j : j - info->input_count;
             if (overlap(outputs[i], input ? inputs[other] : outputs[other]))
@@ -54,9 +56,12 @@ linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run
     TRY(check_inputs(session, inputs, lists_defaults ? required : input_count));
     run_request request = {&options, inputs, outputs, output_count};
     linnet_status *unequal = check_linked_axes(session, inputs);
-    return overrides || unequal
-               ? variants_run(session, &request, overrides ? inputs + required : NULL, unequal)
-               : session_run(session, &request);
+    visit call;
+    visit_begin(&call, session->memory_limit);
+    return visit_end(
+        &call, overrides || unequal
+                   ? variants_run(session, &request, overrides ? inputs + required : NULL, unequal)
+                   : session_run(session, &request));
 }
 
 linnet_status *linnet_session_run(linnet_session *session, linnet_tensor *const *inputs,

@@ -1,6 +1,7 @@
 /* Runs a schedule's parts in order, and moves each tensor to the memories that need it. */
 #include "session/schedule.h"
 
+#include "base/lock.h"
 #include "base/os.h"
 #include "device/objects.h"
 #include "device/transfer.h"
@@ -44,12 +45,12 @@ static void free_state(schedule_run_state *r) {
 }
 
 void schedule_free_spare_states(schedule *s) {
-    pthread_mutex_lock(&s->lock);
+    lock_take(&s->lock);
     for (schedule_run_state *next; s->spare; s->spare = next) {
         next = s->spare->next;
         free_state(s->spare);
     }
-    pthread_mutex_unlock(&s->lock);
+    lock_drop(&s->lock);
 }
 
 static schedule_run_state *new_state(schedule *s) {
@@ -301,11 +302,11 @@ static linnet_status *end_run(schedule_run_state *r, linnet_status *status) {
 
 linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
                             linnet_tensor *const *inputs, linnet_tensor **outputs) {
-    pthread_mutex_lock(&s->lock);
+    lock_take(&s->lock);
     schedule_run_state *r = s->spare;
     if (r)
         s->spare = r->next;
-    pthread_mutex_unlock(&s->lock);
+    lock_drop(&s->lock);
     if (!r)
         NEED(r = new_state(s));
 
@@ -322,9 +323,9 @@ linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
     r->output_allocators = options->output_allocators;
     linnet_status *status = end_run(r, run_parts(r, inputs));
 
-    pthread_mutex_lock(&s->lock);
+    lock_take(&s->lock);
     r->next = s->spare;
     s->spare = r;
-    pthread_mutex_unlock(&s->lock);
+    lock_drop(&s->lock);
     return status;
 }

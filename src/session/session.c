@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "base/thread_pool.h"
+#include "base/visit.h"
 #include "passes/passes.h"
 #include "session/user_ops.h"
 
@@ -136,7 +137,9 @@ linnet_status *linnet_session_create(const linnet_model *model, const linnet_opt
     TRY(read_options(given, &options));
     linnet_session *session = calloc(1, sizeof *session);
     NEED(session);
-    linnet_status *status = fill_session(session, model, &options);
+    visit call;
+    visit_begin(&call, session->memory_limit = options.memory_limit);
+    linnet_status *status = visit_end(&call, fill_session(session, model, &options));
     if (status)
         linnet_session_release(session);
     else
@@ -149,7 +152,13 @@ linnet_status *linnet_session_open(const char *path, const linnet_options *optio
     if (out)
         *out = NULL;
     linnet_model *model;
-    TRY(linnet_model_load(path, &model));
+    linnet_options read = {0};
+    TRY(read_sized(&read, sizeof read, options));
+    if (!path)
+        return INVALID("the model's path is null");
+    TRY(linnet_model_load_with(&(linnet_load_options){sizeof(linnet_load_options), path,
+                                                      .memory_limit = read.memory_limit},
+                               &model));
     linnet_status *status = linnet_session_create(model, options, out);
     linnet_model_release(model);
     return status;

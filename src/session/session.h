@@ -42,6 +42,7 @@ struct linnet_session {
     schedule *schedule;
     idle_entry idle;
     int threads;
+    size_t memory_limit;
     axis_rule (*rules)[MAX_RANK]; /* for each input */
 };
 

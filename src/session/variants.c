@@ -3,6 +3,7 @@
  * run that breaks one goes to a variant of the session, compiled then, that does without it. */
 #include "session/session.h"
 
+#include "base/lock.h"
 #include "device/objects.h"
 
 #include <stdlib.h>
@@ -87,10 +88,10 @@ void variants_destroy(variants *o) {
 void variants_trim(variants *o) {
     if (!o)
         return;
-    pthread_mutex_lock(&o->lock);
+    lock_take(&o->lock);
     for (variant *v = o->latest; v; v = v->next)
         linnet_session_trim(v->session);
-    pthread_mutex_unlock(&o->lock);
+    lock_drop(&o->lock);
 }
 
 /* Clones the model with more inputs, and lists their ports. */
@@ -185,10 +186,10 @@ static linnet_status *gather_inputs(const variants *o, const variant *v,
 
 static linnet_status *run_variant(linnet_session *session, need n, const run_request *r) {
     variants *o = session->variants;
-    pthread_mutex_lock(&o->lock);
+    lock_take(&o->lock);
     linnet_status *status = cover(session, n);
     const variant *v = o->latest;
-    pthread_mutex_unlock(&o->lock);
+    lock_drop(&o->lock);
     if (status)
         return status;
     region memory = {0};

@@ -10,8 +10,8 @@ from tools import native
 
 SPECIAL = np.array([np.nan, np.inf, -np.inf, 0, 0.5, 1.5, -2.5, 1, -1, 3, 30, -30], np.float32)
 UNARY = """Abs Ceil Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish IsNaN LeakyRelu Log Mish Neg
-Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Swish Tanh""".split()
-BINARY = "Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul PRelu Sub".split()
+Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Sqrt Swish Tanh""".split()  # noqa: SIM905
+BINARY = "Add Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mul PRelu Sub".split()  # noqa: SIM905
 
 
 def pick(g, *choices):

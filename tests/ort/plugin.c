@@ -243,7 +243,7 @@ static OrtStatus *read_ports(const OrtNode *n, node_ports *p) {
 
 static int place_of(program *p, const char **names, const char *name) {
     for (int i = 0; i < p->value_count; i++)
-        if (strcmp(names[i], name) == 0)
+        if (names[i] && strcmp(names[i], name) == 0)
             return i;
     names[p->value_count] = name;
     return p->value_count++;
@@ -294,7 +294,7 @@ static OrtStatus *save(const OrtNode *fused, const node_ports *ports, const prog
 
 static OrtStatus *compile_one(const OrtEp *self, const OrtGraph *graph, const OrtNode *fused,
                               program *p, OrtNode **saved) {
-    const char *names[MOST_VALUES];
+    const char *names[MOST_VALUES] = {0};
     const OrtNode *nodes[MOST_VALUES];
     node_ports ports = {0};
     size_t count;

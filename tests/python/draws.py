@@ -19,7 +19,7 @@ def floats(values):
 
 
 class Draw:
-    """The choices for one use of an operator, starting with its opset and its first input's type."""
+    """The choices for one use of an operator, starting with its opset and its first type."""
 
     def __init__(self, name, seed):
         self.name, self.rng = name, np.random.default_rng([seed, *name.encode()])

@@ -10,7 +10,7 @@ X = np.arange(12, dtype=np.float32).reshape(3, 4) - 5
 
 
 def agree(text, *feeds, opsets='"" : 18'):
-    """Holds the same two sessions to ONNX Runtime, call after call. Gives the last one's kernels."""
+    """Holds two sessions to ONNX Runtime, call after call. Gives the last call's kernels."""
     model = text_model(text, opsets)
     tuned, plain, peer = session(model), session(model, plain=True), ort_session(model)
     for some in feeds * 2:

@@ -6,8 +6,10 @@ target_include_directories(test_support PUBLIC ../../include ../../src)
 target_link_libraries(test_support PUBLIC ${CMOCKA} ${system_libraries})
 target_compile_definitions(test_support PUBLIC
   DIGITS="${PROJECT_SOURCE_DIR}/examples/digits.onnx"
+  MODELS="${PROJECT_SOURCE_DIR}/build/models"
+  LIBRARY="$<TARGET_FILE:linnet>"
   EXAMPLE_PROVIDER="$<TARGET_FILE:linnet_example>")
-add_dependencies(test_support linnet_example)
+add_dependencies(test_support linnet linnet_example)
 
 file(GLOB tests CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})

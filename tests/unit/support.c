@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 void assert_fails(linnet_status *status, linnet_code code, const char *part) {
     if (linnet_status_code(status) != code || !strstr(linnet_status_message(status), part))
@@ -70,4 +71,27 @@ linnet_tensor *digit_answers(int64_t batch) {
 void assert_same_tensor(const linnet_tensor *a, const linnet_tensor *b) {
     assert_true(a->view.type == b->view.type && tensor_same_shape(&a->view, &b->view));
     assert_memory_equal(a->view.data, b->view.data, tensor_bytes(&a->view));
+}
+
+const char *model_for(void **state) {
+    if (access(*state, R_OK) != 0) {
+        print_message("skipped: make test writes %s\n", (const char *)*state);
+        skip();
+    }
+    return *state;
+}
+
+linnet_tensor *input_for(const char *path, int64_t batch) {
+    linnet_model *model;
+    linnet_tensor *t;
+    assert_ok(linnet_model_load(path, &model));
+    const linnet_port *port = linnet_model_info(model)->inputs[0];
+    int64_t dims[LINNET_MAX_RANK] = {batch};
+    for (int axis = 1; axis < port->rank; axis++)
+        dims[axis] = port->dims[axis];
+    assert_ok(linnet_tensor_create(LINNET_FLOAT32, dims, (size_t)port->rank, &t));
+    for (size_t i = 0; i < linnet_tensor_count(t); i++)
+        ((float *)linnet_tensor_data(t))[i] = (float)random_below(2001) / 100 - 10;
+    linnet_model_release(model);
+    return t;
 }

@@ -28,6 +28,17 @@ float *random_floats(size_t count);
     FOR_SET(test, "portable"), FOR_SET(test, "avx2"), FOR_SET(test, "avx512"), FOR_SET(test, "wide")
 const kernel_set *kernels_for(void **state);
 
+/* One test for each model of tests/models.py. The test gets the path from model_for, which skips it
+ * if the model was not written. */
+#define FOR_MODEL(test, model)                                                                     \
+    { .name = #test " " model, .test_func = (test), .initial_state = MODELS "/" model ".onnx" }
+#define FOR_EACH_MODEL(test)                                                                       \
+    FOR_MODEL(test, "convolutional"), FOR_MODEL(test, "transformer"),                              \
+        FOR_MODEL(test, "control_flow")
+const char *model_for(void **state);
+/* Seeded, for the model's first input, with this size on its first axis. */
+linnet_tensor *input_for(const char *path, int64_t batch);
+
 /* A batch of seeded images for the digit classifier, and room for its answers. */
 linnet_tensor *digit_images(int64_t batch);
 linnet_tensor *digit_answers(int64_t batch);

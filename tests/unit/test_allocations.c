@@ -76,13 +76,12 @@ static bool load_and_run(const char *path, linnet_tensor *input) {
 }
 
 static void any_allocation_may_fail(void **state) {
-    linnet_tensor *input = digit_images(100);
-    for (failing = 0; load_and_run(DIGITS, input);)
+    linnet_tensor *input = input_for(model_for(state), 3);
+    for (failing = 0; load_and_run(*state, input);)
         failing++;
     assert_true(failing > 30);
     failing = SIZE_MAX;
     linnet_tensor_release(input);
-    (void)state;
 }
 
 /* Gives whether the allocation at `failing` was reached. A preference may absorb the failure. */
@@ -133,7 +132,7 @@ static void any_allocation_may_fail_in_a_split_model(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_steady_run_allocates_nothing),
-                                       cmocka_unit_test(any_allocation_may_fail),
+                                       FOR_EACH_MODEL(any_allocation_may_fail),
                                        cmocka_unit_test(any_allocation_may_fail_in_a_split_model)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

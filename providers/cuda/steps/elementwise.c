@@ -5,7 +5,7 @@
 static void nest_operands(const call *c, nest *n) {
     const tensor *y = c->op.out[0];
     int64_t spans[MOST_STRIDES], strides[MOST_STRIDES];
-    for (int i = 0; i < n->operands; i++)
+    for (int i = 0; i < MOST_STRIDES; i++)
         spans[i] = 1;
     for (int back = 1; back <= y->rank; back++) {
         for (int i = 0; i < n->operands; i++) {

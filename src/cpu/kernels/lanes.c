@@ -66,6 +66,7 @@ INLINE void take(lane_fold kind, partial *p, vec x, vec shift, vec place, size_t
         term = vec_exp_negative(x - shift) - one;
     }
     if (kind == LANE_FIRST || kind == LANE_LAST) {
+        // NOLINTNEXTLINE(misc-redundant-expression): it finds NaN
         vec_bits found = (vec_bits)((x == shift) | (x != x));
         term = (vec)((found & (vec_bits)place) | (~found & (vec_bits)vec_of(identity_of(kind))));
     }

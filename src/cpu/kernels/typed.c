@@ -85,7 +85,7 @@ enum { STRIP = 256, STRIP_ROWS = 8 };
             for (size_t row = rows.begin; row < rows.end; row++) {                                 \
                 const type *a = (const type *)p->a + row * p->depth + k,                           \
                            *b = (const type *)p->b + k * n;                                        \
-                type *restrict c = (type *)p->c + row * n;                                         \
+                __typeof__(type) *restrict c = (type *)p->c + row * n;                             \
                 for (size_t i = columns.begin; k + 4 <= p->depth && i < columns.end; i++)          \
                     c[i] += (a[0] * b[i] + a[1] * b[n + i]) +                                      \
                             (a[2] * b[2 * n + i] + a[3] * b[3 * n + i]);                           \

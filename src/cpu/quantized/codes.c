@@ -82,6 +82,7 @@ static void convert_varied(const op_call *c, range part, size_t thread) {
         }
         convert_span(c, at, run.count, (quantization){1});
         for (float *out = (float *)y->data + at, *zero = shifts; zero < shifts + run.count; out++)
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the scales are required
             *out = (*out - *zero++) * *scales++;
     }
     (void)thread;

@@ -22,6 +22,7 @@ static linnet_status *read_folding(const op_call *c, folding *f) {
         if (a->in < 0 || a->in > INT32_MAX || a->kernel < 1 || a->kernel > INT32_MAX)
             return INVALID("a size of the image or of the block is out of range");
         int64_t room = a->in + a->before + a->after - (a->kernel - 1) * a->dilation - 1;
+        // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): strides were checked at load
         a->out = room < 0 ? 0 : room / a->stride + 1;
         f->taps = size_product(f->taps, (size_t)a->kernel);
         f->positions = size_product(f->positions, (size_t)a->out);

@@ -63,7 +63,7 @@ static void add_weight(bin_axis *bin, bool largest, pixel_tap t) {
 /* Only samples from -1 to the size are visited, so a huge region costs no more than the image. */
 static void sample_bin(const region_params *p, double start, double length, int64_t size,
                        bin_axis *bin) {
-    double samples = p->sampling_ratio ? (double)p->sampling_ratio : ceil((float)length),
+    double samples = p->sampling_ratio ? (double)p->sampling_ratio : ceilf((float)length),
            step = fabs(length) / samples, first = fmin(start, start + length) + step / 2,
            skipped = first < -1 ? floor((-1 - first) / step) : 0;
     int64_t visits = size && skipped < samples

@@ -156,11 +156,13 @@ static linnet_status *run_product(const op_call *c) {
     operands o = operands_of(c);
     tensor bytes = *c->in[0];
     quantization q;
-    tensor scale = {LINNET_FLOAT32, .data = &q.scale}, zero = {LINNET_INT32, .data = &q.zero};
+    tensor scale, zero;
     if (bytes.type == LINNET_FLOAT32) {
         bytes.type = LINNET_UINT8;
         bytes.data = c->scratch;
         q = quantize_dynamically(c->in[0], &bytes);
+        scale = (tensor){LINNET_FLOAT32, .data = &q.scale};
+        zero = (tensor){LINNET_INT32, .data = &q.zero};
         o.of[ROLE_A] = &bytes;
         o.of[ROLE_A_SCALE] = &scale;
         o.of[ROLE_A_ZERO] = &zero;

@@ -1,5 +1,7 @@
 #include "ort/plugin/instance.h"
 
+#include "base/lock.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,10 +84,10 @@ static OrtStatus *fill(plugin_instance *instance, const linnet_compile_options *
     if (!session)
         return NULL;
     ref_retain(&instance->references);
-    pthread_mutex_lock(&session->lock);
+    lock_take(&session->lock);
     instance->next = session->plugins->instances;
     session->plugins->instances = instance;
-    pthread_mutex_unlock(&session->lock);
+    lock_drop(&session->lock);
     return NULL;
 }
 

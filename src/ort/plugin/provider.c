@@ -11,7 +11,8 @@ static linnet_status *made_by(const linnet_host *host, OrtStatus *status) {
     linnet_status *ours = to_engine(status);
     if (!ours || !host)
         return ours;
-    linnet_status *theirs = host->fail(linnet_status_code(ours), "%s", linnet_status_message(ours));
+    linnet_status *theirs =
+        (host->fail)(linnet_status_code(ours), "%s", linnet_status_message(ours));
     linnet_status_free(ours);
     return theirs;
 }

@@ -1,5 +1,6 @@
 /* The plugins that are registered with the environment, and the list of all devices. */
 #include "base/libraries.h"
+#include "base/lock.h"
 #include "ort/plugin/host.h"
 #include "session/env.h"
 
@@ -116,21 +117,21 @@ static OrtStatus *list_locked(OrtEnv *env, unsigned kinds, device_list *out) {
 
 OrtStatus *registry_list(OrtEnv *env, unsigned kinds, device_list *out) {
     *out = (device_list){0};
-    pthread_mutex_lock(&env->plugins->lock);
+    lock_take(&env->plugins->lock);
     OrtStatus *status = list_locked(env, kinds, out);
-    pthread_mutex_unlock(&env->plugins->lock);
+    lock_drop(&env->plugins->lock);
     return status;
 }
 
 OrtStatus *ort_GetEpDevices(const OrtEnv *env, const OrtEpDevice *const **out, size_t *count) {
     GIVEN(env && out && count);
     struct plugin_host *host = env->plugins;
-    pthread_mutex_lock(&host->lock);
+    lock_take(&host->lock);
     OrtStatus *status =
         host->listed.count ? NULL : list_locked((OrtEnv *)env, ALL_KINDS, &host->listed);
     *out = host->listed.at;
     *count = host->listed.count;
-    pthread_mutex_unlock(&host->lock);
+    lock_drop(&host->lock);
     return status;
 }
 
@@ -207,20 +208,20 @@ static OrtStatus *register_locked(OrtEnv *env, const char *name, const char *pat
 
 OrtStatus *ort_RegisterExecutionProviderLibrary(OrtEnv *env, const char *name, const char *path) {
     GIVEN(env && name && path);
-    pthread_mutex_lock(&env->plugins->lock);
+    lock_take(&env->plugins->lock);
     OrtStatus *status = register_locked(env, name, path);
-    pthread_mutex_unlock(&env->plugins->lock);
+    lock_drop(&env->plugins->lock);
     return status;
 }
 
 OrtStatus *ort_UnregisterExecutionProviderLibrary(OrtEnv *env, const char *name) {
     GIVEN(env && name);
-    pthread_mutex_lock(&env->plugins->lock);
+    lock_take(&env->plugins->lock);
     registration **link = link_to(env->plugins, name);
     bool found = *link;
     if (found)
         withdraw(env, link);
-    pthread_mutex_unlock(&env->plugins->lock);
+    lock_drop(&env->plugins->lock);
     return found ? NULL : fail(ORT_FAIL, "no library is registered as '%s'", name);
 }
 

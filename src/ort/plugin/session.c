@@ -1,6 +1,8 @@
 /* A session's dealings with its plugins. */
 #include "ort/plugin/instance.h"
 
+#include "base/lock.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,9 +33,9 @@ void plugins_release_session(OrtSession *session) {
 
 /* Instances are only ever added at the front. */
 static plugin_instance *instances_of(OrtSession *session) {
-    pthread_mutex_lock(&session->lock);
+    lock_take(&session->lock);
     plugin_instance *first = session->plugins ? session->plugins->instances : NULL;
-    pthread_mutex_unlock(&session->lock);
+    lock_drop(&session->lock);
     return first;
 }
 
@@ -123,11 +125,11 @@ OrtStatus *ort_Session_GetEpGraphAssignmentInfo(const OrtSession *given,
     GIVEN(given && out && count);
     OrtSession *session = (OrtSession *)given;
     const linnet_placement *placed = linnet_session_placement(session->engine);
-    pthread_mutex_lock(&session->lock);
+    lock_take(&session->lock);
     OrtStatus *status = session->parts ? NULL : list_parts(session, placed);
     *out = session->parts;
     *count = status ? 0 : placed->part_count;
-    pthread_mutex_unlock(&session->lock);
+    lock_drop(&session->lock);
     return status;
 }
 

@@ -1,0 +1,77 @@
+#include "base/lock.h"
+
+#include "base/os.h"
+
+#include <sched.h>
+
+/* A holder may be waiting for something that the forking thread has, so the fork does not wait for
+ * ever. */
+static const double LONGEST_WAIT = 2;
+
+static atomic_size_t holders, forks; /* threads that hold or await a lock, and that are forking */
+static _Thread_local size_t held;
+
+static pthread_mutex_t entries_lock = PTHREAD_MUTEX_INITIALIZER;
+static fork_entry *entries;
+
+void lock_take(pthread_mutex_t *lock) {
+    if (!held++) {
+        for (atomic_fetch_add(&holders, 1); atomic_load(&forks); atomic_fetch_add(&holders, 1)) {
+            atomic_fetch_sub(&holders, 1);
+            while (atomic_load(&forks))
+                sched_yield();
+        }
+    }
+    pthread_mutex_lock(lock);
+}
+
+void lock_drop(pthread_mutex_t *lock) {
+    pthread_mutex_unlock(lock);
+    if (!--held)
+        atomic_fetch_sub(&holders, 1);
+}
+
+static void before_fork(void) {
+    atomic_fetch_add(&forks, 1);
+    /* A driver that forks from within a lock starts a program, and has no use for ours. */
+    for (double end = os_seconds() + LONGEST_WAIT;
+         !held && atomic_load(&holders) && os_seconds() < end;)
+        sched_yield();
+    pthread_mutex_lock(&entries_lock);
+}
+
+static void in_parent(void) {
+    pthread_mutex_unlock(&entries_lock);
+    atomic_fetch_sub(&forks, 1);
+}
+
+static void in_child(void) {
+    for (const fork_entry *e = entries; e; e = e->next)
+        e->in_child(e->context);
+    pthread_mutex_unlock(&entries_lock);
+    atomic_store(&holders, held != 0);
+    atomic_store(&forks, 0);
+}
+
+/* The C library forgets these when this one is unloaded. */
+static void watch_forks(void) {
+    pthread_atfork(before_fork, in_parent, in_child);
+}
+
+void fork_entry_add(fork_entry *e, void (*function)(void *), void *context) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    pthread_mutex_lock(&entries_lock);
+    *e = (fork_entry){entries, function, context};
+    entries = e;
+    pthread_mutex_unlock(&entries_lock);
+}
+
+void fork_entry_remove(fork_entry *e) {
+    pthread_mutex_lock(&entries_lock);
+    fork_entry **link = &entries;
+    while (*link != e)
+        link = &(*link)->next;
+    *link = e->next;
+    pthread_mutex_unlock(&entries_lock);
+}

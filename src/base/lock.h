@@ -1,0 +1,20 @@
+/* Locks that a fork does not catch held, and objects whose threads a child has lost. */
+#ifndef LINNET_BASE_LOCK_H
+#define LINNET_BASE_LOCK_H
+
+#include <pthread.h>
+
+/* Not for a mutex that is used with a condition variable. */
+void lock_take(pthread_mutex_t *lock);
+void lock_drop(pthread_mutex_t *lock);
+
+typedef struct fork_entry {
+    struct fork_entry *next;
+    void (*in_child)(void *context); /* called before fork returns there */
+    void *context;
+} fork_entry;
+
+void fork_entry_add(fork_entry *entry, void (*in_child)(void *), void *context);
+void fork_entry_remove(fork_entry *entry);
+
+#endif

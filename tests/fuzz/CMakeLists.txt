@@ -1,0 +1,24 @@
+# libFuzzer's targets. They need clang, and LINNET_SANITIZE=address,undefined,fuzzer-no-link.
+
+add_library(fuzzed STATIC ${linnet_objects})
+set_target_properties(fuzzed PROPERTIES LINKER_LANGUAGE C)
+add_custom_target(fuzzers)
+
+function(add_fuzzer name)
+  add_executable(fuzz_${name} fuzz_${name}.c ${ARGN})
+  target_include_directories(fuzz_${name} PRIVATE ../../include ../../src ../../cli ../../providers/npu)
+  target_link_libraries(fuzz_${name} PRIVATE fuzzed ${system_libraries})
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endfunction()
+
+add_fuzzer(read)
+add_fuzzer(run mutate.c)
+list(FILTER command_sources EXCLUDE REGEX "/main[.]c$")
+add_library(fuzzed_command STATIC ${command_sources})
+target_include_directories(fuzzed_command PRIVATE ../../include ../../src)
+target_compile_definitions(fuzzed_command PRIVATE WITH_ZLIB)
+target_link_libraries(fuzzed_command PRIVATE fuzzed ZLIB::ZLIB)
+add_fuzzer(arrays)
+target_link_libraries(fuzz_arrays PRIVATE fuzzed_command)
+add_fuzzer(caches ../../providers/npu/cache.c ../../providers/npu/digest.c)
