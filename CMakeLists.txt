@@ -90,19 +90,9 @@ set_target_properties(linnet_static PROPERTIES OUTPUT_NAME linnet LINKER_LANGUAG
 target_include_directories(linnet_static PUBLIC include)
 target_link_libraries(linnet_static PUBLIC ${system_libraries})
 
-# ---- The command ----
+# ---- What is built on it ----
 
-file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(linnet_command ${command_sources} src/base/text.c)
-set_target_properties(linnet_command PROPERTIES OUTPUT_NAME linnet)
-target_include_directories(linnet_command PRIVATE src)
-target_link_libraries(linnet_command PRIVATE linnet m Threads::Threads)
-find_package(ZLIB)
-if(ZLIB_FOUND)
-  target_compile_definitions(linnet_command PRIVATE WITH_ZLIB)
-  target_link_libraries(linnet_command PRIVATE ZLIB::ZLIB)
-endif()
-
+add_subdirectory(cli)
 if(LINNET_CUDA)
   add_subdirectory(providers/cuda cuda)
 endif()

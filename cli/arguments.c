@@ -1,97 +1,11 @@
-#include "cli.h"
+#include "options.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef enum {
-    INPUT,
-    TEXT,
-    VALUE,
-    OUTPUT,
-    RANDOM,
-    SEED,
-    DIM,
-    THREADS,
-    TIME_LIMIT,
-    PLAIN,
-    POLICY,
-    DEVICE,
-    NO_FALLBACK,
-    PROVIDER,
-    PLUGIN,
-    PROVIDER_OPTION,
-    PLACEMENT,
-    JSON,
-    RUNS,
-    PROFILE,
-    RTOL,
-    ATOL,
-    HELP
-} option_id;
-
-enum { SESSIONS = RUN | INSPECT | BENCH | CHECK };
-
-/* In the order of linnet_policy. */
-static const char *const policies[] = {"default",    "prefer-cpu",      "prefer-npu",
-                                       "prefer-gpu", "max-performance", "max-efficiency",
-                                       "min-power",  "fastest"};
-
-static const struct {
-    const char *letter, *name, *value, *help;
-    unsigned commands;
-} options[] = {
-    [INPUT] = {"-i", "--input", "[NAME=]FILE", "an input, from a .npy, .npz or ONNX .pb file",
-               RUN | BENCH},
-    [TEXT] = {NULL, "--text", "NAME=STRING", "an element of a string input; repeat it for more",
-              RUN | BENCH},
-    [VALUE] = {NULL, "--value", "NAME=JSON", "an input typed out, such as ids=[1,2,3]",
-               RUN | BENCH},
-    [OUTPUT] = {"-o", "--output", "DIR", "write one file for each output into DIR", RUN},
-    [RANDOM] = {NULL, "--random-inputs", NULL, "make up the inputs that are not given",
-                RUN | BENCH},
-    [SEED] = {NULL, "--seed", "N", "the seed of random inputs (default 0)", RUN | BENCH},
-    [DIM] = {NULL, "--dim", "NAME=N", "fix the size of a named axis", RUN | INSPECT | BENCH},
-    [THREADS] = {NULL, "--threads", "N", "threads to use (default: one for each usable core)",
-                 SESSIONS},
-    [TIME_LIMIT] = {NULL, "--time-limit", "SECONDS", "stop any one run that takes longer, and fail",
-                    RUN | BENCH | CHECK},
-    [PLAIN] = {NULL, "--plain", NULL, "use no fusion and no tuned kernel; slow",
-               RUN | BENCH | CHECK},
-    [POLICY] = {NULL, "--policy", "NAME", "how to choose devices, such as prefer-npu or fastest",
-                SESSIONS},
-    [DEVICE] = {NULL, "--device", "LIST", "exactly these devices in order, such as cuda:0,cpu",
-                SESSIONS},
-    [NO_FALLBACK] = {NULL, "--no-cpu-fallback", NULL, "fail if any node would fall back to the CPU",
-                     SESSIONS},
-    [PROVIDER] = {NULL, "--provider", "FILE", "load a provider's library", SESSIONS | DEVICES},
-    [PLUGIN] = {NULL, "--plugin", "FILE", "load an ONNX Runtime plugin's library",
-                SESSIONS | DEVICES},
-    [PROVIDER_OPTION] = {NULL, "--option", "KEY=VALUE", "a provider's option, such as cuda.tf32=1",
-                         SESSIONS},
-    [PLACEMENT] = {NULL, "--placement", NULL, "show which device runs each node, and why", INSPECT},
-    [JSON] = {NULL, "--json", NULL, "print JSON", RUN | CHECK | DEVICES},
-    [RUNS] = {NULL, "--runs", "N", "runs to time (default: two seconds' worth)", BENCH},
-    [PROFILE] = {NULL, "--profile", NULL, "show the time and GFLOP/s of each step", BENCH},
-    [RTOL] = {NULL, "--rtol", "X", "relative tolerance (default 1e-3; more for 16-bit floats)",
-              CHECK},
-    [ATOL] = {NULL, "--atol", "X", "absolute tolerance (default 1e-5 of the largest value)", CHECK},
-    [HELP] = {"-h", "--help", NULL, "show this help", SESSIONS | DEVICES},
-};
-
-void print_options(unsigned command) {
-    for (size_t i = 0; i < COUNT_OF(options); i++) {
-        if (!(options[i].commands & command))
-            continue;
-        phrase left = {0};
-        if (options[i].letter)
-            phrase_add(&left, "%s, ", options[i].letter);
-        phrase_add(&left, "%s %s", options[i].name, options[i].value ? options[i].value : "");
-        printf("  %-25s %s\n", left.text, options[i].help);
-    }
-}
+#include <sys/stat.h>
 
 static bool parse_whole(option_id id, const char *text, long lowest, long highest, long *number) {
     char *end;
@@ -180,6 +94,8 @@ static void set_flag(option_id id, arguments *args) {
     args->placement |= id == PLACEMENT;
     args->json |= id == JSON;
     args->profile |= id == PROFILE;
+    args->layers |= id == LAYERS;
+    args->save.embed |= id == EMBED;
     args->help |= id == HELP;
 }
 
@@ -191,6 +107,16 @@ static bool apply_option(option_id id, char *text, arguments *args) {
         return parse_input(id, text, args);
     case OUTPUT:
         args->output_folder = text;
+        break;
+    case HTML:
+        args->page_path = text;
+        break;
+    case TRACE:
+        args->trace_path = text;
+        break;
+    case SAVE:
+        args->save.path = text;
+        args->session.save = &args->save;
         break;
     case SEED:
         return parse_whole(id, text, 0, LONG_MAX, &args->seed);
@@ -223,13 +149,13 @@ static bool apply_option(option_id id, char *text, arguments *args) {
     return true;
 }
 
-static bool refuse_option(unsigned command, char *word) {
+static bool refuse_option(unsigned verb, char *word) {
     word[strcspn(word, "=")] = 0;
     suggestion s = {word};
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         if (strcmp(word, options[i].name) == 0)
             return FAIL("%s is not an option of this command", word);
-        if (options[i].commands & command)
+        if (options[i].commands & verb)
             suggest(&s, options[i].name);
     }
     complain("unknown option '%s'", word);
@@ -238,13 +164,13 @@ static bool refuse_option(unsigned command, char *word) {
 }
 
 /* Takes one option, with its value if it has one, off the front of `words`. */
-static bool parse_option(unsigned command, char ***words, char **end, arguments *args) {
+static bool parse_option(unsigned verb, char ***words, char **end, arguments *args) {
     char *word = *(*words)++;
     size_t length = strcspn(word, "=");
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         bool named =
             strlen(options[i].name) == length && strncmp(word, options[i].name, length) == 0;
-        if (!(options[i].commands & command) ||
+        if (!(options[i].commands & verb) ||
             !(named || (options[i].letter && strcmp(word, options[i].letter) == 0)))
             continue;
         char *text = word + length + (word[length] != 0);
@@ -256,11 +182,37 @@ static bool parse_option(unsigned command, char ***words, char **end, arguments 
             return FAIL("%s expects %s", options[i].name, options[i].value);
         return apply_option((option_id)i, text, args);
     }
-    return refuse_option(command, word);
+    return refuse_option(verb, word);
 }
 
-bool parse_arguments(unsigned command, int count, char **words, arguments *args) {
-    *args = (arguments){.session = LINNET_OPTIONS_INIT, .rtol = -1, .atol = -1};
+static bool spares_model(const arguments *args, option_id id, const char *path) {
+    struct stat model, other;
+    return !path || stat(args->target, &model) != 0 || stat(path, &other) != 0 ||
+           model.st_dev != other.st_dev || model.st_ino != other.st_ino ||
+           FAIL("%s would write over the model itself", options[id].name);
+}
+
+static bool fit_together(unsigned verb, const arguments *args) {
+    if (!args->target)
+        return FAIL("no %s was given", verb == CHECK && !args->layers ? "folder" : "model");
+    if (args->save.embed && !args->save.path)
+        return FAIL("--embed needs --save");
+    if (verb == CHECK && !args->layers && args->input_count)
+        return FAIL("a test folder has its own inputs; others need --layers");
+    if (verb == INSPECT && !args->profile && args->input_count)
+        return FAIL("the model is not run, so inputs need --profile");
+    if (args->layers && args->session.policy == LINNET_POLICY_FASTEST)
+        return FAIL("--layers compiles several times, and 'fastest' may not choose the same device "
+                    "each time; name one with --device");
+    return spares_model(args, HTML, args->page_path) &&
+           spares_model(args, TRACE, args->trace_path) && spares_model(args, SAVE, args->save.path);
+}
+
+bool parse_arguments(unsigned verb, int count, char **words, arguments *args) {
+    *args = (arguments){.session = LINNET_OPTIONS_INIT,
+                        .save = {sizeof args->save, .must_compile = 1},
+                        .rtol = -1,
+                        .atol = -1};
     args->inputs = allocate((size_t)count, sizeof *args->inputs);
     args->providers = allocate((size_t)count, sizeof(char *));
     args->session.fixed_dims = args->dims = allocate((size_t)count, sizeof *args->dims);
@@ -272,17 +224,16 @@ bool parse_arguments(unsigned command, int count, char **words, arguments *args)
             options_ended = true;
             words++;
         } else if (!options_ended && (*words)[0] == '-' && (*words)[1]) {
-            if (!parse_option(command, &words, end, args))
+            if (!parse_option(verb, &words, end, args))
                 return false;
-        } else if (args->target || command == DEVICES) {
+        } else if (args->target || verb == DEVICES) {
             return FAIL("unexpected argument '%s'%s", *words,
                         args->input_count ? "; give each input its own -i" : "");
         } else {
             args->target = *words++;
         }
     }
-    return args->target || args->help || command == DEVICES ||
-           FAIL("no %s was given", command == CHECK ? "folder" : "model");
+    return args->help || verb == DEVICES || fit_together(verb, args);
 }
 
 void free_arguments(arguments *args) {

@@ -44,6 +44,10 @@ static bool read_side(const char *folder, const char *side, port_list ports, siz
     return read;
 }
 
+bool read_stored_inputs(const char *folder, workload *w) {
+    return read_side(folder, "input", w->feeds, w->info->input_count, w->inputs);
+}
+
 /* An output whose type the file leaves out has the type of the result. */
 static bool compare_outputs(const arguments *args, const workload *w, const char *folder) {
     size_t count = w->info->output_count;
@@ -72,8 +76,8 @@ static bool compare_outputs(const arguments *args, const workload *w, const char
 /* `j` is null unless JSON was asked for. */
 static bool check_data_set(const arguments *args, workload *w, const char *name, json *j) {
     char *folder = format_text("%s/%s", args->target, name);
-    bool passed = read_side(folder, "input", w->feeds, w->info->input_count, w->inputs) &&
-                  run_workload(w, NULL) && compare_outputs(args, w, folder);
+    bool passed =
+        read_stored_inputs(folder, w) && run_workload(w, NULL) && compare_outputs(args, w, folder);
     char *error = take_complaints();
     progress_end();
     if (j) {
@@ -120,11 +124,14 @@ static int is_data_set(const struct dirent *entry) {
 }
 
 bool check_command(const arguments *args) {
+    if (args->layers)
+        return check_layers(args);
     struct dirent **sets;
     int count = scandir(args->target, &sets, is_data_set, versionsort);
     if (count < 0)
-        return FAIL("%s: %s; expected a folder with model.onnx and test_data_set_*", args->target,
-                    strerror(errno));
+        return FAIL("%s: %s; expected a folder with model.onnx and test_data_set_*, or a model and "
+                    "--layers",
+                    args->target, strerror(errno));
     char *path = format_text("%s/model.onnx", args->target);
     workload w;
     bool ready = load_workload(path, &w) && start_workload(args, &w) &&

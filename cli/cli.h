@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <linnet/linnet.h>
+#include <linnet/save.h>
 #include <stdio.h>
 
 #define NOT_FOUND SIZE_MAX
@@ -29,15 +30,15 @@ typedef struct {
     linnet_fixed_dim *dims;
     linnet_property *provider_options;
     linnet_options session;
+    linnet_save_options save;
     bool random_inputs, profile, placement, layers, json, help;
     long runs, seed;
     double time_limit;
     double rtol, atol; /* negative if not given */
 } arguments;
 
-bool parse_arguments(unsigned command, int count, char **words, arguments *args);
+bool parse_arguments(unsigned verb, int count, char **words, arguments *args);
 void free_arguments(arguments *args);
-void print_options(unsigned command);
 
 /* ---- The commands ---- */
 
@@ -255,6 +256,8 @@ typedef struct {
     FILE *stream;
 } new_file;
 
+/* 0 if it cannot be told. */
+size_t file_size(const char *path);
 bool begin_file(const char *path, new_file *f);
 /* Closes the stream, with all of it on the disk. */
 bool finish_file(new_file *f);
@@ -271,6 +274,7 @@ typedef struct {
     port_list feeds; /* the inputs, and then the overridables */
     linnet_tensor **inputs, **outputs;
     double time_limit;
+    bool is_quiet;    /* about fallback */
     bool shapes_vary; /* from one run to the next, so outputs cannot be used again */
 } workload;
 
@@ -282,6 +286,20 @@ bool start_workload(const arguments *args, workload *w);
 bool run_workload(workload *w, const linnet_run_options *options);
 void clear_tensors(workload *w);
 void close_workload(workload *w);
+
+/* ---- describe.c: members of an open object, for --json and for the page ---- */
+
+void json_ports(json *j, const char *key, const linnet_port *const *ports, size_t count);
+void json_model(json *j, const char *path, const linnet_info *info);
+void json_placement(json *j, const linnet_session *session);
+/* The inputs that have a value. */
+void json_feeds(json *j, const char *key, const workload *w);
+
+/* ---- check.c and layers.c ---- */
+
+/* Fills `w->inputs` from a test_data_set_* folder. */
+bool read_stored_inputs(const char *folder, workload *w);
+bool check_layers(const arguments *args);
 
 /* ---- Inputs and outputs ---- */
 

@@ -10,6 +10,11 @@ static bool refuse(const new_file *f, int error) {
     return FAIL("cannot write %s: %s", f->path, strerror(error));
 }
 
+size_t file_size(const char *path) {
+    struct stat about;
+    return stat(path, &about) == 0 ? (size_t)about.st_size : 0;
+}
+
 bool begin_file(const char *path, new_file *f) {
     static size_t made;
     *f = (new_file){format_text("%s", path)};

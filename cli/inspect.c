@@ -1,9 +1,8 @@
 /* linnet inspect */
-#include "cli.h"
+#include "page.h"
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { LONGEST_PROPERTY = 100 };
 
@@ -54,14 +53,13 @@ static void print_placement(const linnet_session *session) {
 }
 
 static void print_model(const arguments *args, const linnet_info *info) {
-    struct stat about = {0};
-    stat(args->target, &about);
     print_line("Model     %s", args->target);
     print_line("Format    IR version %" PRId64 ", opset %" PRId64, info->ir_version, info->opset);
     if (*info->producer)
         print_line("Producer  %s %s", info->producer, info->producer_version);
-    print_line("Size      %s file; %zu weights in %s", bytes_text((double)about.st_size).text,
-               info->weight_count, bytes_text((double)info->weight_bytes).text);
+    print_line("Size      %s file; %zu weights in %s",
+               bytes_text((double)file_size(args->target)).text, info->weight_count,
+               bytes_text((double)info->weight_bytes).text);
     print_ports("Inputs", info->inputs, info->input_count);
     if (info->overridable_count)
         print_ports("Inputs with defaults", info->overridables, info->overridable_count);
@@ -74,14 +72,47 @@ static void print_model(const arguments *args, const linnet_info *info) {
         print_line("  %s", info->unsupported[i]);
 }
 
+static void print_json(const arguments *args, const workload *w, const profile *p) {
+    json j = json_report();
+    json_model(&j, args->target, w->info);
+    if (w->session)
+        json_placement(&j, w->session);
+    if (args->profile)
+        json_profile(&j, w, p);
+    json_close(&j, '}');
+}
+
+static bool compile_and_measure(const arguments *args, workload *w, profile *p) {
+    /* A model that cannot run still gets a page, of the graph in its file. */
+    bool draws_steps = args->page_path && !w->info->unsupported_count;
+    if (!args->placement && !args->profile && !args->save.path && !draws_steps)
+        return true;
+    arguments drawn = *args;
+    drawn.session.outline = draws_steps;
+    w->is_quiet = args->placement;
+    return (!args->profile || gather_inputs(args, true, w)) && start_workload(&drawn, w) &&
+           (!args->profile || measure_steps(w, 0, p));
+}
+
 bool inspect_command(const arguments *args) {
     workload w;
-    bool done = load_workload(args->target, &w);
-    if (done)
+    profile p = {0};
+    progress_begin("Loading the model");
+    linnet_load_options load = {sizeof load, args->target, .outline = args->page_path != NULL};
+    bool done = load_workload_with(&load, &w);
+    if (done && !args->json && !args->page_path)
         print_model(args, w.info);
-    done = done && (!args->placement || start_workload(args, &w));
-    if (w.session)
+    done =
+        done && compile_and_measure(args, &w, &p) && (!args->page_path || write_page(args, &w, &p));
+    if (done && args->json)
+        print_json(args, &w, &p);
+    if (done && !args->json && args->placement)
         print_placement(w.session);
+    if (done && !args->json && args->page_path)
+        print_line("Wrote %s", args->page_path);
+    else if (done && !args->json && args->profile)
+        print_profile(&p);
+    free_profile(&p);
     close_workload(&w);
     return done;
 }

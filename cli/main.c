@@ -1,4 +1,4 @@
-#include "cli.h"
+#include "options.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -6,33 +6,6 @@
 #include <string.h>
 
 enum { EXIT_USAGE = 2 };
-
-typedef struct {
-    const char *name, *target, *summary, *example;
-    unsigned id;
-    bool (*run)(const arguments *args);
-} command;
-
-static const command commands[] = {
-    {"run", "MODEL", "Run a model, and print or save its outputs",
-     "model.onnx -i image=cat.npy -o results", RUN, run_command},
-    {"inspect", "MODEL", "Show inputs, outputs, operators, size and anything unsupported",
-     "model.onnx", INSPECT, inspect_command},
-    {"bench", "MODEL", "Measure load time, latency and peak memory",
-     "model.onnx --dim sequence=128 --profile", BENCH, bench_command},
-    {"check", "DIR", "Compare with the stored results of an ONNX test folder", "resnet50-test/",
-     CHECK, check_command},
-    {"devices", "", "List devices, and say why any provider has none", "--json", DEVICES,
-     devices_command},
-};
-
-static void print_overview(FILE *stream) {
-    fputs("Usage: linnet COMMAND [OPTIONS]\n\nCommands:\n", stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-8s %-6s %s\n", commands[i].name, commands[i].target,
-                commands[i].summary);
-    fputs("\nSee 'linnet COMMAND --help' for its options, and 'linnet --version'.\n", stream);
-}
 
 static bool open_env(arguments *args) {
     bool opened = succeeded(linnet_env_create(NULL, &args->session.env), NULL);
@@ -58,10 +31,7 @@ static int perform(const command *c, int count, char **words) {
         fprintf(stderr, "See 'linnet %s --help'.\n", c->name);
         code = EXIT_USAGE;
     } else if (args.help) {
-        printf("%s.\n\nUsage: linnet %s [OPTIONS] %s\n\nOptions:\n", c->summary, c->name,
-               c->target);
-        print_options(c->id);
-        printf("\nExample:\n  linnet %s %s\n", c->name, c->example);
+        print_help(c);
     } else if (!open_env(&args) || !c->run(&args)) {
         code = EXIT_FAILURE;
     }
@@ -87,7 +57,12 @@ static int dispatch(int count, char **words) {
     }
     suggest(&s, "--version");
     suggest(&s, "--help");
-    if (strcmp(words[1], "--version") == 0) {
+    suggest(&s, "--completion");
+    if (strcmp(words[1], "--completion") == 0)
+        return print_completion(count == 3 ? words[2] : "") ? EXIT_SUCCESS : EXIT_USAGE;
+    if (strcmp(words[1], "--man") == 0) {
+        print_man_page();
+    } else if (strcmp(words[1], "--version") == 0) {
         printf("linnet %s\n", linnet_version());
     } else if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0 ||
                strcmp(words[1], "help") == 0) {

@@ -105,11 +105,13 @@ bool start_workload(const arguments *args, workload *w) {
         }
         return false;
     }
+    if (args->save.path)
+        note("saved the compiled model as %s", args->save.path);
     w->time_limit = args->time_limit;
     w->info = linnet_session_info(w->session);
     linnet_model_release(w->model);
     w->model = NULL;
-    if (!args->placement)
+    if (!w->is_quiet)
         note_fallback(linnet_session_placement(w->session));
     return true;
 }

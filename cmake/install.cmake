@@ -33,6 +33,12 @@ function(install_part target folder)
 endfunction()
 
 install_part(linnet_command ${CMAKE_INSTALL_BINDIR})
+if(TARGET linnet_manuals)
+  if(SKBUILD)
+    set(CMAKE_INSTALL_DATAROOTDIR ${SKBUILD_DATA_DIR}/share)
+  endif()
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION ${CMAKE_INSTALL_DATAROOTDIR})
+endif()
 install_part(linnet_cuda ${own_folder}/providers)
 install_part(linnet_npu ${own_folder}/providers)
 # In a folder of its own, it stands in for ONNX Runtime only for those who ask.

@@ -1,0 +1,67 @@
+#include "options.h"
+
+enum { SESSIONS = RUN | INSPECT | BENCH | CHECK };
+
+const command commands[COMMAND_COUNT] = {
+    {"run", "MODEL", "Run a model, and print or save its outputs",
+     "model.onnx -i image=cat.npy -o results", RUN, run_command},
+    {"inspect", "MODEL", "Show inputs, outputs, operators, size and anything unsupported",
+     "model.onnx --html model.html --profile", INSPECT, inspect_command},
+    {"bench", "MODEL", "Measure load time, latency and peak memory",
+     "model.onnx --dim sequence=128 --profile", BENCH, bench_command},
+    {"check", "PATH", "Compare with an ONNX test folder, or with the plain kernels",
+     "model.onnx --layers --device cuda,cpu", CHECK, check_command},
+    {"devices", "", "List devices, and say why any provider has none", "--json", DEVICES,
+     devices_command},
+};
+
+/* In the order of linnet_policy. */
+const char *const policies[POLICY_COUNT] = {"default",    "prefer-cpu",      "prefer-npu",
+                                            "prefer-gpu", "max-performance", "max-efficiency",
+                                            "min-power",  "fastest"};
+
+const option options[OPTION_COUNT] = {
+    [INPUT] = {"-i", "--input", "[NAME=]FILE", "an input, from a .npy, .npz or ONNX .pb file",
+               SESSIONS},
+    [TEXT] = {NULL, "--text", "NAME=STRING", "an element of a string input; repeat it for more",
+              SESSIONS},
+    [VALUE] = {NULL, "--value", "NAME=JSON", "an input typed out, such as ids=[1,2,3]", SESSIONS},
+    [OUTPUT] = {"-o", "--output", "DIR", "write one file for each output into DIR", RUN},
+    [RANDOM] = {NULL, "--random-inputs", NULL, "make up the inputs that are not given",
+                RUN | BENCH},
+    [SEED] = {NULL, "--seed", "N", "the seed of random inputs (default 0)", SESSIONS},
+    [DIM] = {NULL, "--dim", "NAME=N", "fix the size of a named axis", SESSIONS},
+    [THREADS] = {NULL, "--threads", "N", "threads to use (default: one for each usable core)",
+                 SESSIONS},
+    [TIME_LIMIT] = {NULL, "--time-limit", "SECONDS", "stop any one run that takes longer, and fail",
+                    SESSIONS},
+    [PLAIN] = {NULL, "--plain", NULL, "use no fusion and no tuned kernel; slow", SESSIONS},
+    [POLICY] = {NULL, "--policy", "NAME", "how to choose devices, such as prefer-npu or fastest",
+                SESSIONS},
+    [DEVICE] = {NULL, "--device", "LIST", "exactly these devices in order, such as cuda:0,cpu",
+                SESSIONS},
+    [NO_FALLBACK] = {NULL, "--no-cpu-fallback", NULL, "fail if any node would fall back to the CPU",
+                     SESSIONS},
+    [PROVIDER] = {NULL, "--provider", "FILE", "load a provider's library", SESSIONS | DEVICES},
+    [PLUGIN] = {NULL, "--plugin", "FILE", "load an ONNX Runtime plugin's library",
+                SESSIONS | DEVICES},
+    [PROVIDER_OPTION] = {NULL, "--option", "KEY=VALUE", "a provider's option, such as cuda.tf32=1",
+                         SESSIONS},
+    [SAVE] = {NULL, "--save", "FILE", "save the model as a plugin compiled it",
+              RUN | INSPECT | BENCH},
+    [EMBED] = {NULL, "--embed", NULL, "with --save, put what was compiled inside that file",
+               RUN | INSPECT | BENCH},
+    [PLACEMENT] = {NULL, "--placement", NULL, "show which device runs each node, and why", INSPECT},
+    [HTML] = {NULL, "--html", "FILE", "write a page that shows the optimised graph", INSPECT},
+    [JSON] = {NULL, "--json", NULL, "print JSON", SESSIONS | DEVICES},
+    [RUNS] = {NULL, "--runs", "N", "runs to time (default: two seconds' worth)", BENCH},
+    [PROFILE] = {NULL, "--profile", NULL, "measure the time and memory of each step",
+                 BENCH | INSPECT},
+    [TRACE] = {NULL, "--trace", "FILE", "write a trace of the steps, for Perfetto", BENCH},
+    [LAYERS] = {NULL, "--layers", NULL, "name the first node that departs from the plain kernels",
+                CHECK},
+    [RTOL] = {NULL, "--rtol", "X", "relative tolerance (default 1e-3; more for 16-bit floats)",
+              CHECK},
+    [ATOL] = {NULL, "--atol", "X", "absolute tolerance (default 1e-5 of the largest value)", CHECK},
+    [HELP] = {"-h", "--help", NULL, "show this help", SESSIONS | DEVICES},
+};
