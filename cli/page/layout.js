@@ -50,7 +50,7 @@ function settle(row) {
   for (const slot of row) {
     slot.offset = offset + slot.width / 2;
     offset += slot.width + BOX.gapX;
-    const weight = slot.width === BOX.width ? 1 : 0.25;
+    const weight = slot.width === BOX.width ? 1 : 0.4;
     const pool = { sum: weight * (slot.wish - slot.offset), weight, count: 1 };
     while (pools.length && pools.at(-1).sum / pools.at(-1).weight > pool.sum / pool.weight) {
       const left = pools.pop();
@@ -63,13 +63,21 @@ function settle(row) {
     for (const slot of row.slice(at, (at += count))) slot.x = sum / weight + slot.offset;
 }
 
-function sweep(rows, neighbours, reorders) {
+const meanX = (slots, fallback) =>
+  slots.length ? slots.reduce((sum, slot) => sum + slot.x, 0) / slots.length : fallback;
+
+// Sorts each row by where its neighbours are, so that few edges cross, and packs it in the middle.
+function sortRows(rows, side) {
   for (const row of rows) {
-    for (const slot of row) {
-      const others = neighbours(slot);
-      slot.wish = others.length ? others.reduce((sum, o) => sum + o.x, 0) / others.length : slot.x;
-    }
-    if (reorders) row.sort((a, b) => a.wish - b.wish);
+    for (const slot of row) Object.assign(slot, { key: meanX(slot[side], slot.x), wish: 0 });
+    settle(row.sort((a, b) => a.key - b.key));
+  }
+}
+
+// The slight pull towards the middle keeps a long model from drifting sideways.
+function straighten(rows) {
+  for (const row of rows) {
+    for (const slot of row) slot.wish = 0.97 * meanX([...slot.above, ...slot.below], 0);
     settle(row);
   }
 }
@@ -79,13 +87,10 @@ function layOut(nodes) {
   assignRows(nodes);
   const rows = makeSlots(nodes), upwards = [...rows].reverse();
   for (let round = 0; round < 3; round++) {
-    sweep(upwards, slot => slot.below, true);
-    sweep(rows, slot => slot.above, true);
+    sortRows(upwards, "below");
+    sortRows(rows, "above");
   }
-  // Drawing each slot a little towards the middle keeps a long model from drifting sideways.
-  const middle = { x: 0 };
-  const around = slot => [...slot.above, ...slot.below, ...(slot.width === BOX.width ? [middle] : [])];
-  for (let round = 0; round < 8; round++) sweep(round % 2 ? rows : upwards, around, false);
+  for (let round = 0; round < 12; round++) straighten(round % 2 ? rows : upwards);
   const left = rows.reduce((x, row) => Math.min(x, row[0].x - row[0].width / 2), 0) - BOX.margin;
   let width = 0, y = BOX.margin;
   for (const row of rows) {
@@ -98,8 +103,8 @@ function layOut(nodes) {
 }
 
 function curve(fromX, fromY, toX, toY) {
-  const bend = Math.min((toY - fromY) / 2, 200);
-  return `C${fromX} ${fromY + bend} ${toX} ${toY - bend} ${toX} ${toY}`;
+  const middle = (fromY + toY) / 2;
+  return `C${fromX} ${middle} ${toX} ${middle} ${toX} ${toY}`;
 }
 
 // An SVG path. An edge without a lane is a hook at each end, unless it is wanted `whole`.

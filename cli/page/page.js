@@ -8,7 +8,8 @@ const CPU_COLOUR = "#4a86d4", NO_COLOUR = "#8a949f", MOST_ROWS = 200;
 
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const short = number => String(Number(number.toPrecision(3)));
-const timeText = ms => (ms < 1 ? `${short(1000 * ms)} µs` : `${short(ms)} ms`);
+const timeText = ms =>
+  ms < 1 ? `${short(1000 * ms)} µs` : ms < 1000 ? `${short(ms)} ms` : `${short(ms / 1000)} s`;
 const shapeText = v => (v?.shape ? `[${v.shape.map(size => size ?? "?").join(", ")}]` : "");
 const valueText = v => `${v.type ?? ""} ${shapeText(v)}`.trim();
 const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
@@ -69,7 +70,8 @@ function connect() {
     for (const v of node.outputs) values[v].maker = node;
     node.reasons = [...new Set(placed.get(`${node.part} ${node.name}`)?.flatMap(reasonsOf))];
     const names = node.outputs.map(v => values[v].name);
-    node.words = [node.name, node.kernel, node.device, ...names, ...node.reasons].join("\n").toLowerCase();
+    const words = [node.name, node.kernel, node.device, ...names, ...node.reasons];
+    node.words = words.join("\n").toLowerCase();
   }
 }
 
@@ -77,10 +79,17 @@ function connect() {
 function shareOutSteps() {
   const named = groupBy(computing, node => `${node.part} ${node.name}`);
   for (const step of data.steps ?? []) {
-    step.owner = computing[step.node] ?? (named.get(`${step.part} ${step.name}`) ?? byPart.get(step.part))?.[0];
+    const candidates = named.get(`${step.part} ${step.name}`) ?? byPart.get(step.part);
+    step.owner = computing[step.node] ?? candidates?.[0];
     if (!step.owner) continue;
     (step.owner.steps ??= []).push(step);
     step.owner.ms = (step.owner.ms ?? 0) + step.ms;
+  }
+  for (const [part, steps] of groupBy(data.steps ?? [], step => step.part)) {
+    const members = byPart.get(part) ?? [], [step] = steps;
+    if (steps.length > 1 || members.length < 2 || step.device === "cpu") continue;
+    step.owner.standsFor = `Part ${part}: ${step.kernel}`;
+    for (const node of members) node.partMs = step.ms;
   }
 }
 
@@ -102,6 +111,7 @@ function drawNode(layer, node, slowest) {
   svg(g, "text", { x, y: 31 }, clip(shape || (node.isPort ? node.kernel : node.name), node.steps ? 25 : 32));
   if (!node.steps) return;
   svg(g, "text", { class: "time", x: BOX.width - 8, y: 31 }, timeText(node.ms));
+  if (node.standsFor) svg(g, "text", { class: "time", x: BOX.width - 8, y: 16 }, "whole part");
   const width = (BOX.width - 8) * node.ms / (slowest || 1);
   svg(g, "rect", { class: "heat", x: 4, y: BOX.height - 5, width, height: 3 });
 }
@@ -164,7 +174,7 @@ function row(label, detail, figure, action, device) {
 
 const shareText = ms => `${timeText(ms)} · ${short(100 * ms / (totalMs || 1))}%`;
 const nodeRow = node =>
-  row(node.kernel, node.name, node.steps && shareText(node.ms), () => choose(node), node.device);
+  row(node.standsFor ?? node.kernel, node.name, node.steps && shareText(node.ms), () => choose(node), node.device);
 const table = pairs =>
   pairs.length ? [html("dl", pairs.flatMap(([key, value]) => [html("dt", key), html("dd", value)]))] : [];
 
@@ -180,7 +190,8 @@ function valueRow(place) {
 
 function nodePanel(node) {
   const facts = node.device ? [["Device", node.device], ["Part", String(node.part)]] : [];
-  if (node.steps) {
+  if (node.partMs) facts.push(["Time of the whole part", shareText(node.partMs)]);
+  if (node.steps && !node.standsFor) {
     const flops = sumOf(node.steps, "flops"), [first] = node.steps;
     facts.push(["Time", shareText(node.ms)]);
     if (node.steps.length > 1) facts.push(["Steps", String(node.steps.length)]);
@@ -209,8 +220,8 @@ function fallbackRows() {
 }
 
 function overviewPanel() {
-  const kinds = [...groupBy(computing, node => node.kernel)].map(
-    ([kernel, some]) => ({ kernel, n: some.length, ms: sumOf(some, "ms") }));
+  const kinds = [...groupBy(computing, node => node.kernel)].map(([kernel, some]) =>
+    ({ kernel, n: some.length, ms: sumOf(some.filter(node => !node.standsFor), "ms") }));
   kinds.sort((a, b) => b.ms - a.ms || b.n - a.n);
   const kindRow = ({ kernel, n, ms }) =>
     row(`${kernel} × ${n}`, "", ms ? shareText(ms) : "", () => search(kernel));
@@ -258,16 +269,21 @@ function drawStrip() {
   const height = strip.height = strip.clientHeight * devicePixelRatio;
   const band = 20 * devicePixelRatio, top = height - band, unit = width / (sumOf(bars, "ms") || 1);
   const peak = Math.max(1, ...peaks.map(p => p.bytes)), hits = new Set(found);
+  const areas = new Map(peaks.map(p => [p.device, new Path2D()]));
   let x = 0;
   for (const bar of bars) {
     [bar.left, bar.right] = [x, x += bar.ms * unit];
     const left = Math.floor(bar.left), wide = Math.floor(bar.right) - left;
     const tall = (top - 8) * (bar.bytes_in_use ?? 0) / peak;
     pen.fillStyle = colourOf(bar.device);
-    pen.globalAlpha = 0.4;
-    pen.fillRect(left, top - 3 - tall, wide, tall);
+    areas.get(bar.device)?.rect(left, top - 3 - tall, Math.max(wide, 1), tall);
     pen.globalAlpha = hits.size && !hits.has(bar.owner) ? 0.25 : 1;
     pen.fillRect(left, top, wide > 3 ? wide - 1 : wide, band);
+  }
+  pen.globalAlpha = 0.4;
+  for (const [device, area] of areas) {
+    pen.fillStyle = colourOf(device);
+    pen.fill(area);
   }
   pen.globalAlpha = 1;
   pen.fillStyle = style.color;
@@ -283,8 +299,8 @@ function showCaption(bar) {
   const memory = peaks.map(p => `${bytesText(p.bytes)} on ${p.device}`).join(" and ");
   const timed = bar && data.steps ? ` · ${shareText(bar.ms)} · ${bytesText(bar.bytes_in_use)} in use` : "";
   $("caption").textContent = bar ? `${bar.kernel} · ${bar.device}${timed} · ${bar.name}`
-    : data.steps ? `One run of ${timeText(totalMs)}, from each step's median of ${data.profiled_runs}. ` +
-                   `Above it, the memory in use: at most ${memory || "none"}.`
+    : data.steps ? `Steps over ${timeText(totalMs)} (medians of ${data.profiled_runs} runs), ` +
+                   `and memory in use: at most ${memory || "none"}.`
     : "The nodes in running order. Click to go there.";
 }
 
@@ -342,7 +358,7 @@ showHeader();
 showCaption();
 $("strip").classList.toggle("timed", Boolean(data.steps));
 drawGraph();
-zoom(Math.max(0.7, Math.min(1, (view.clientWidth - 20) / size.width)));
+zoom(Math.max(0.8, Math.min(1, (view.clientWidth - 20) / size.width)));
 if (nodes.length) reveal(nodes.reduce((top, node) => (node.y < top.y ? node : top)));
 choose(null);
 listen();

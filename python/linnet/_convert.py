@@ -55,7 +55,7 @@ def _from_container(value: Any, kind: int, env: Environment) -> _core.Tensor:
             to_tensor(list(value.values()), kind & ELEMENT, env),
         ]
     elif not kind & SEQUENCE and isinstance(value, list) and len(value) == 1:
-        # scikit-learn's converters have one map fed as a batch of one.
+        # A batch of one map is taken as that map.
         return _from_container(value[0], kind, env)
     else:
         raise InvalidArgument(f"expected {_types.onnx_name(kind)}, not {type(value).__name__}")

@@ -139,5 +139,5 @@ def resolve(providers: list[Provider], env: Environment) -> Choice:
         why = "".join(f"; {who}: {reason}" for who, reason in env.absent_providers().items())
         there = ", ".join(device.name for device in devices)
         message = f"no device here serves {name}, so it is left out (there are: {there}{why})"
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=5)
     return choice

@@ -94,7 +94,7 @@ class Recipe:
         except DeviceError as error:
             if not (choice.devices and self.provider_fallback and self._lets_cpu_help()):
                 raise
-            warnings.warn(f"{error}; the model runs on the CPU instead", stacklevel=3)
+            warnings.warn(f"{error}; the model runs on the CPU instead", stacklevel=4)
             choice = _providers.Choice()
             native = self._compile(loaded, sizes, choice)
         used = (_providers.provider_name(part.split()[0]) for part in native.device.split(" + "))

@@ -71,7 +71,7 @@ def test_the_manual_s_other_examples(project, prefix):
     body = "".join(f"if (!error) {{\n{example}}}\n" for example in others)
     (project / "app.c").write_text(f"{head}{body}if (error)\n{tail}")
     shown = follow_manual("PKG_CONFIG_PATH", project, prefix)
-    assert "pixels: float32, rank 4" in shown and "Conv" in shown and "runs on cpu" in shown
+    assert "image: float32, rank 4" in shown and "Conv" in shown and "runs on cpu" in shown
 
 
 def test_nothing_names_the_checkout_or_litters_the_prefix(prefix):

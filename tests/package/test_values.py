@@ -42,7 +42,7 @@ def same(got, expected):
 @pytest.mark.parametrize("kind", KINDS, ids=TensorProto.DataType.Name)
 def test_every_type_goes_in_and_comes_out(kind):
     session, dtype = identity(kind), helper.tensor_dtype_to_np_dtype(kind)
-    values = np.array([[1, 2, 4], [1, 1, 2], [4, 1, 1]], np.float32).astype(dtype)
+    values = np.array([[1, 2, 4], [1, 1, 2], [4, 1, 1]], np.uint8).astype(dtype)
     for array in (values, values.T, values[:0], values[0, 1, ...]):
         same(session.run(None, {"x": array})[0], array)
     assert session.get_inputs()[0].type == f"tensor({TensorProto.DataType.Name(kind).lower()})"
@@ -138,8 +138,10 @@ def test_maps_are_as_in_onnx_runtime():
     rows = helper.make_sequence_type_proto(helper.make_map_type_proto(TensorProto.INT64, FLOATS))
     model = model_of(nodes, [x], [helper.make_value_info("y", rows)]).SerializeToString()
     ours, theirs = linnet.InferenceSession(model), onnxruntime.InferenceSession(model)
-    for feeds in ({"x": {"b": 0.5}}, {"x": [{"b": 0.5}]}):
-        assert ours.run(None, feeds) == theirs.run(None, feeds) == [[{7: 0.0, 9: 0.5}]]
+    feeds = {"x": {"b": 0.5}}
+    assert ours.run(None, feeds) == theirs.run(None, feeds) == [[{7: 0.0, 9: 0.5}]]
+    # ONNX Runtime refuses a batch of one map.
+    assert ours.run(None, {"x": [feeds["x"]]}) == ours.run(None, feeds)
     assert ours.get_inputs()[0].type == theirs.get_inputs()[0].type
     assert ours.get_outputs()[0].type == theirs.get_outputs()[0].type
 

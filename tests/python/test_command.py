@@ -248,7 +248,7 @@ def test_bench():
         "Load time",
         "p50 .* p90 .* p99 .*20 runs",
         r"Peak memory +\d",
-        r"% +[\d.]+ +MatMul\+Relu",
+        r"% +[\d.]+ +[\d.]+ (bytes|kB) +MatMul\+Relu",
     ]:
         assert re.search(pattern, shown)
 
