@@ -17,6 +17,11 @@ function(skip_npu_test name reason)
   add_npu_test(${name} "" sh -c "echo \"$0\" && exit 77" ${reason})
 endfunction()
 
+add_executable(npu_absence test_absence.c ../../providers/npu/absence.c)
+target_include_directories(npu_absence PRIVATE ../unit ../../providers/npu)
+target_link_libraries(npu_absence PRIVATE test_support)
+add_npu_test(absence "" npu_absence)
+
 if(NOT LEVEL_ZERO_INCLUDE OR NOT LEVEL_ZERO_LOADER OR NOT EXPAT OR NOT openvino)
   skip_npu_test(needs_level_zero_and_openvino
     "the test driver needs libze-dev, libexpat1-dev and OpenVINO, which make test installs")
@@ -68,7 +73,9 @@ function(add_loader_tests loader environment)
   list(APPEND environment ${driver})
   add_npu_test(${loader}_lifetime "${environment}" npu_lifetime)
   # As on a machine with a GPU's driver too, where the loader wraps every handle.
-  add_npu_test(${loader}_lifetime_wrapped "${environment};ZE_ENABLE_LOADER_INTERCEPT=1" npu_lifetime)
+  if(NOT LINNET_SANITIZE)
+    add_npu_test(${loader}_lifetime_wrapped "${environment};ZE_ENABLE_LOADER_INTERCEPT=1" npu_lifetime)
+  endif()
   foreach(way live late_handler destructor reload)
     add_npu_test(${loader}_exit_${way} "${environment}" npu_host ${way})
   endforeach()

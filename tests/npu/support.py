@@ -15,7 +15,7 @@ ON_NPU = os.environ.get("LINNET_NPU") == "1"
 DRIVER = BUILD / "npu/libnpu_test_driver.so"
 DIGITS = native.ROOT / "examples/digits.onnx"
 # An NPU computes in float16, and the test driver in float32.
-NPU_TOLERANCE = 1e-2
+NPU_TOLERANCE, TOLERANCE = 1e-2, 2e-5
 
 standin_only = pytest.mark.skipif(ON_NPU, reason="it needs the test driver")
 
@@ -66,17 +66,22 @@ def assert_whole(ours):
     assert (ours.device, ours.placement().part_count) == ("npu:0", 1)
 
 
-def assert_agrees(ours, model, feeds, tolerance=2e-5):
+def assert_agrees(ours, model, feeds):
     """With the CPU's plain kernels."""
     expected = session(model, plain=True, threads=1).run(feeds)
-    assert_close(ours.run(None, feeds), expected, NPU_TOLERANCE if ON_NPU else tolerance)
+    for port, got, wanted in zip(ours.get_outputs(), ours.run(None, feeds), expected, strict=True):
+        try:
+            assert_close([got], [wanted], NPU_TOLERANCE if ON_NPU else TOLERANCE)
+        except AssertionError as error:
+            error.add_note(f"in the output {port.name}")
+            raise
 
 
-def check(g, *outputs, tolerance=2e-5):
+def check(g, *outputs):
     model = g.model(*outputs)
     ours = load(model)
     assert_whole(ours)
-    assert_agrees(ours, model, g.feeds(), tolerance)
+    assert_agrees(ours, model, g.feeds())
 
 
 def dense_model(g):

@@ -121,6 +121,7 @@ def test_the_loader_is_started_in_the_way_that_it_has(driver):
         ({"TEST_NPU": "graph=7"}, "too old: it has graph extension 1.7, and 1.8 is needed"),
         ({"TEST_NPU": "no_compiler=1"}, "has no compiler"),
         ({"TEST_NPU": "compiler_major=5 compiler=8"}, "it is 5.8, and 5.9 is needed"),
+        ({"TEST_NPU": "forbidden=1"}, "no permission"),
         ({"TEST_NPU": "absent=1"}, "found no NPU driver"),
         ({"TEST_NPU": "foreign=1"}, "found no NPU driver"),
         ({"LINNET_NPU_LOADER": "/absent/libze_loader.so.1"}, "loader, which comes with Intel's"),

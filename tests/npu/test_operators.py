@@ -14,7 +14,8 @@ from tools import native
 
 MS = {"domain": "com.microsoft"}
 F32, I8, U8, I32, I64 = np.float32, np.int8, np.uint8, np.int32, np.int64
-CASES, DECLINED = [], []
+OPSET = 23
+CASES, DECLINED = {}, []
 
 
 def x(*shape, low=None, high=1.0, dtype=F32):
@@ -40,15 +41,22 @@ def w(*shape):
     return lambda g: g.random(*shape)
 
 
-def build(op_type, operands, opset=23, **attributes):
-    g = Graph(opset)
+def add(g, op_type, operands, attributes):
     made = getattr(g, op_type)(*(o(g) if callable(o) else o for o in operands), **attributes)
-    return g, [made] if isinstance(made, str) else made
+    return [made] if isinstance(made, str) else made
 
 
-def case(op_types, *operands, **attributes):
-    for op_type in op_types.split():
-        CASES.append(pytest.param(op_type, operands, attributes, id=op_type))
+def case(op_types, *operands, opset=OPSET, **attributes):
+    CASES.setdefault(opset, []).extend((each, operands, attributes) for each in op_types.split())
+
+
+def groups():
+    """Cases share a model on the test driver, where a compile takes far longer than a run."""
+    size = 1 if support.ON_NPU else 8
+    for opset, cases in CASES.items():
+        for start in range(0, len(cases), size):
+            group = cases[start : start + size]
+            yield pytest.param(opset, group, id="-".join(each[0] for each in group))
 
 
 def declined(reason, op_type, *operands, **attributes):
@@ -259,15 +267,16 @@ case("DequantizeLinear", n(2, 6, dtype=I8), np.tile(SCALES, (2, 1)), block_size=
 declined("not a constant", "QuantizeLinear", A, given(0.1, F32))
 
 
-@pytest.mark.parametrize(("op_type", "operands", "attributes"), CASES)
-def test_translation(op_type, operands, attributes):
-    g, outputs = build(op_type, operands, **attributes)
-    check(g, *outputs)
+@pytest.mark.parametrize(("opset", "cases"), list(groups()))
+def test_translation(opset, cases):
+    g = Graph(opset)
+    check(g, *(output for each in cases for output in add(g, *each)))
 
 
 @pytest.mark.parametrize(("reason", "op_type", "operands", "attributes"), DECLINED)
 def test_a_form_with_no_translation_is_declined(reason, op_type, operands, attributes):
-    g, outputs = build(op_type, operands, **attributes)
+    g = Graph(OPSET)
+    outputs = add(g, op_type, operands, attributes)
     assert reason in reasons(load(g.model(*outputs)))[op_type]
 
 
@@ -297,7 +306,7 @@ def test_a_quantized_layer(dtype):
 def test_every_rule_has_a_case_and_is_in_the_manual():
     sources = "".join(path.read_text() for path in native.ROOT.glob("providers/npu/ir/*.c"))
     rules = set(re.findall(r'^    \{"([\w.]+)", \w+, [A-Z]', sources, re.MULTILINE))
-    rows = (each.values for each in CASES)
+    rows = (each for cases in CASES.values() for each in cases)
     tried = {f"{how.get('domain', '')}.{op_type}".lstrip(".") for op_type, _, how in rows}
     assert rules == tried | {"ConstantOfShape"}
     manual = set(re.findall(r"\w+", (native.ROOT / "docs/npu.md").read_text()))
