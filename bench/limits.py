@@ -108,37 +108,29 @@ def doubling(levels: int, leaf: str) -> onnx.ModelProto:
     )
 
 
-def refusals() -> Iterator[tuple[str, onnx.ModelProto, list[str]]]:
-    yield "Nesting", doubling(0, "y = local.f0(x)"), []
+def refusals() -> Iterator[tuple[str, onnx.ModelProto]]:
+    yield "Nesting", doubling(0, "y = local.f0(x)")
     yield (
         "Rank",
         parser.parse_model(HEAD + f"g (float{[1] * 13} x) => (float[] y) {{ y = Neg(x) }}"),
-        [],
     )
-    yield "Nodes", doubling(40, "y = Neg(x)"), []
+    yield "Nodes", doubling(40, "y = Neg(x)")
     yield (
         "Function expansion",
         doubling(40, f"c = Constant <value_ints = {[1] * 9999}> () y = Neg(x)"),
-        [],
     )
     huge = "g () => (float[] y) <int64[1] n = {100000000000}> { z = ConstantOfShape(n) y = Neg(z) }"
-    yield "Folding, then memory", parser.parse_model(HEAD + huge), []
+    yield "One huge constant", parser.parse_model(HEAD + huge)
+    steps = " ".join(f"c{i + 1} = Concat <axis = 0> (c{i}, c{i})" for i in range(36))
+    growing = f"g () => (float[] c36) <float[1] c0 = {{1}}> {{ {steps} }}"
+    yield "Constants that keep doubling", parser.parse_model(HEAD + growing)
 
 
-def run_command(model: onnx.ModelProto, words: list[str]) -> tuple[float, float, str]:
+def run_command(model: onnx.ModelProto) -> tuple[float, float, str]:
     """The least of three runs' seconds, their peak in MB, and the error. Memory is capped at 1 GB."""
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(model, file.name)
-        line = [
-            "/usr/bin/time",
-            "-qf",
-            "%M",
-            str(COMMAND),
-            "run",
-            file.name,
-            "--random-inputs",
-            *words,
-        ]
+        line = ["/usr/bin/time", "-qf", "%M", str(COMMAND), "run", file.name, "--random-inputs"]
         best = float("inf")
         for _ in range(3):
             start = time.perf_counter()
@@ -164,14 +156,14 @@ def lines() -> Iterator[str]:
         yield f"| {name} | {growth:.1f} MB |"
     yield from ["", "| Load and first run | 10,000 nodes | 100,000 nodes |", "| --- | --- | --- |"]
     for make in (chain, wide):
-        results = [run_command(make(count), []) for count in (10_000, 100_000)]
+        results = [run_command(make(count)) for count in (10_000, 100_000)]
         cells = [
             error or f"{1e3 * seconds:.0f} ms, {peak:.0f} MB" for seconds, peak, error in results
         ]
         yield f"| {make.__name__} | {' | '.join(cells)} |"
     yield from ["", "| Limit | Refused after | With |", "| --- | --- | --- |"]
-    for name, model, words in refusals():
-        seconds, peak, error = run_command(model, words)
+    for name, model in refusals():
+        seconds, peak, error = run_command(model)
         yield f"| {name} | {1e3 * seconds:.0f} ms, {peak:.0f} MB | {error.rpartition('): ')[2]} |"
 
 

@@ -63,7 +63,8 @@ struct graph {
     node *results;         /* outside the list; its inputs are the graph's outputs */
     size_t captured_count; /* of a subgraph's inputs */
     int depth;
-    const struct op *own_ops; /* the user's operators, as one family; may be null */
+    size_t folded_bytes, foldable_bytes; /* that constants have grown by, and may grow by */
+    const struct op *own_ops;            /* the user's operators, as one family; may be null */
     cleanup *cleanups;
     size_t cleanup_count;
 };

@@ -12,6 +12,7 @@ enum {
     NODE_ATTRIBUTE = 5,
     NODE_DOMAIN = 7,
     NODE_OVERLOAD = 8,
+    GRAPH_NODE = 1,
     FUNCTION_NAME = 1,
     FUNCTION_INPUT = 4,
     FUNCTION_OUTPUT = 5,
@@ -25,10 +26,15 @@ enum {
 };
 
 /* Functions that call functions can grow exponentially. */
-enum { MAX_NESTING = 64, MAX_NODES = 1000000, MAX_EXPANDED_BYTES = 1 << 30 };
+enum { MAX_NESTING = 64, MAX_NODES = 1000000, MAX_EXPANDED_BYTES = 1 << 28 };
+
+typedef struct {
+    size_t nodes, bytes;
+} extent;
 
 typedef struct local_function {
     span message;
+    extent expanded; /* of one call; 0 until it is measured */
     map opsets;
     struct local_function *next;
 } local_function;
@@ -144,9 +150,55 @@ static linnet_status *gather_attributes(reader *r, const scope *s, span message,
     }
 }
 
-static linnet_status *name_node(reader *r, const scope *s, span message, node *n) {
-    if (++r->node_count > MAX_NODES)
+static linnet_status *check_extent(extent e) {
+    if (e.nodes > MAX_NODES)
         return UNSUPPORTED("the model has more than the limit of %d nodes", MAX_NODES);
+    return e.bytes > MAX_EXPANDED_BYTES
+               ? UNSUPPORTED("local functions expand to more than the limit of %d bytes",
+                             MAX_EXPANDED_BYTES)
+               : NULL;
+}
+
+static linnet_status *find_function(reader *r, span call, local_function **out) {
+    const char *key =
+        r->functions.count ? function_key(r, call, NODE_DOMAIN, NODE_OP, NODE_OVERLOAD) : "";
+    NEED(key);
+    *out = map_get(&r->functions, key, strlen(key));
+    return NULL;
+}
+
+static linnet_status *measure_call(reader *r, local_function *f, int depth, extent *total);
+
+static linnet_status *measure_nodes(reader *r, span holder, uint32_t number, int depth,
+                                    extent *total) {
+    TRY(check_nesting(depth));
+    for (field n; wire_find(&holder, BYTES_TAG(number), &n);) {
+        local_function *f;
+        total->nodes++;
+        TRY(find_function(r, n.bytes, &f));
+        TRY(f ? measure_call(r, f, depth + 1, total) : NULL);
+        for (field a; !f && wire_find(&n.bytes, BYTES_TAG(NODE_ATTRIBUTE), &a);)
+            if (attribute_graph(a.bytes).size)
+                TRY(measure_nodes(r, attribute_graph(a.bytes), GRAPH_NODE, depth + 1, total));
+    }
+    return NULL;
+}
+
+/* Finds a call too large before any of it is built. Reading counts again, since graphs that are
+ * passed as attributes escape this. */
+static linnet_status *measure_call(reader *r, local_function *f, int depth, extent *total) {
+    if (!f->expanded.bytes) {
+        extent own = {0, f->message.size};
+        TRY(measure_nodes(r, f->message, FUNCTION_NODE, depth, &own));
+        f->expanded = own;
+    }
+    total->nodes += f->expanded.nodes;
+    total->bytes += f->expanded.bytes;
+    return check_extent(*total);
+}
+
+static linnet_status *name_node(reader *r, const scope *s, span message, node *n) {
+    TRY(check_extent((extent){++r->node_count, r->expanded_bytes}));
     TRY(wire_check(message));
     span domain = domain_at(message, NODE_DOMAIN);
     n->opset = opset_of(r, s, domain);
@@ -240,9 +292,6 @@ static linnet_status *pass_values(reader *r, scope *caller, span call, scope *bo
 static linnet_status *expand(reader *r, scope *caller, span call, scope *body, span definition) {
     TRY(check_nesting(body->depth));
     r->expanded_bytes += definition.size;
-    if (r->expanded_bytes > MAX_EXPANDED_BYTES)
-        return UNSUPPORTED("local functions expand to more than the limit of %d bytes",
-                           MAX_EXPANDED_BYTES);
     attribute_source *arguments;
     TRY(gather_attributes(r, caller, call, wire_count(definition, BYTES_TAG(FUNCTION_DEFAULT)),
                           &arguments, &body->argument_count));
@@ -262,14 +311,15 @@ linnet_status *read_node(reader *r, scope *s, span message) {
     node *n = graph_new_node(r->g, 0, 0);
     NEED(n);
     TRY(name_node(r, s, message, n));
-    const char *key =
-        r->functions.count ? function_key(r, message, NODE_DOMAIN, NODE_OP, NODE_OVERLOAD) : "";
-    NEED(key);
-    const local_function *f = map_get(&r->functions, key, strlen(key));
+    local_function *f;
+    TRY(find_function(r, message, &f));
     if (!f)
         return node_failure(n, read_operator(r, s, message, n));
     scope body = {.opsets = &f->opsets, .depth = s->depth + 1};
-    linnet_status *status = expand(r, s, message, &body, f->message);
+    linnet_status *status =
+        measure_call(r, f, body.depth, &(extent){r->node_count, r->expanded_bytes});
+    if (!status)
+        status = expand(r, s, message, &body, f->message);
     map_free(&body.values);
     return s->opsets ? status : node_failure(n, status);
 }

@@ -18,8 +18,10 @@ target_link_libraries(onnxruntime PRIVATE ${system_libraries})
 # It is never unloaded, since plugins keep its tables and a forgotten environment keeps a thread.
 target_link_options(onnxruntime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map LINKER:-Bsymbolic
-  LINKER:-z,nodelete
-  $<$<NOT:$<BOOL:${LINNET_SANITIZE}>>:LINKER:--no-undefined>)
+  LINKER:-z,nodelete)
+if(NOT LINNET_SANITIZE)
+  target_link_options(onnxruntime PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(onnxruntime PROPERTIES SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort
   LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/versions.map)

@@ -43,7 +43,9 @@ static value *twin_of(const value *v, int rank) {
     if (came_channels_last(v, rank))
         return v->producer->inputs[0];
     /* Only a twin that this pass made is sure to come before the node at hand. */
-    for (const use *u = v->uses; u; u = u->next)
+    enum { MOST_READERS = 32 }; /* the latest; a second twin costs less than a long search */
+    size_t seen = 0;
+    for (const use *u = v->uses; u && seen++ < MOST_READERS; u = u->next)
         if (u->reader->mark == MADE_HERE && moves_channels(u->reader, rank, true))
             return u->reader->outputs[0];
     return NULL;

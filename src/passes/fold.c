@@ -4,22 +4,40 @@
 /* A result much larger than what it is made from is cheaper to make on each run than to keep. */
 enum { ALWAYS_FOLDED_BYTES = 1 << 20, GROWTH_LIMIT = 4 };
 
-static bool is_worth_folding(const node *n) {
+/* Results that each stay within that could still grow without end, one after another. */
+static bool can_afford(graph *g, size_t growth) {
+    enum { FREE_GROWTH = 64 << 20 };
+    if (!g->foldable_bytes) {
+        g->foldable_bytes = FREE_GROWTH;
+        for (size_t i = 0; i < g->value_count; i++)
+            g->foldable_bytes +=
+                g->values[i]->t.known ? GROWTH_LIMIT * tensor_bytes(&g->values[i]->t) : 0;
+    }
+    if (growth > g->foldable_bytes - g->folded_bytes)
+        return false;
+    g->folded_bytes += growth;
+    return true;
+}
+
+static bool is_worth_folding(graph *g, const node *n) {
     /* Providers look for these in front of a product, to keep its weights quantised. */
     if (is_dequantize(n))
         return false;
-    size_t read = 0, written = 0;
+    size_t read = 0, largest = 0, written = 0;
     for (size_t i = 0; i < n->input_count; i++) {
         if (n->inputs[i] && !n->inputs[i]->t.known)
             return false;
-        read += n->inputs[i] ? tensor_bytes(&n->inputs[i]->t) : 0;
+        size_t size = n->inputs[i] ? tensor_bytes(&n->inputs[i]->t) : 0;
+        read += size;
+        largest = max_size(largest, size);
     }
     for (size_t i = 0; i < n->output_count; i++) {
         if (n->outputs[i] && !has_fixed_shape(&n->outputs[i]->t))
             return false;
         written += n->outputs[i] ? tensor_bytes(&n->outputs[i]->t) : 0;
     }
-    return op_can_run_early(n) && written <= max_size(ALWAYS_FOLDED_BYTES, GROWTH_LIMIT * read);
+    return op_can_run_early(n) && written <= max_size(ALWAYS_FOLDED_BYTES, GROWTH_LIMIT * read) &&
+           (written <= largest || can_afford(g, written - largest));
 }
 
 static linnet_status *evaluate(graph *g, node *n) {
@@ -60,7 +78,7 @@ linnet_status *fold_node(graph *g, node *n, bool *folded) {
     if (has_numeric_contents(y)) {
         TRY(value_allocate(y));
         store_ints(y->t.type, y->t.data, 0, y->contents, tensor_count(&y->t));
-    } else if (is_worth_folding(n)) {
+    } else if (is_worth_folding(g, n)) {
         TRY(evaluate(g, n));
     } else {
         *folded = false;

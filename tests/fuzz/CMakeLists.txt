@@ -14,6 +14,8 @@ endfunction()
 
 add_fuzzer(read)
 add_fuzzer(run mutate.c)
+find_package(ZLIB REQUIRED)
+file(GLOB command_sources CONFIGURE_DEPENDS ../../cli/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/main[.]c$")
 add_library(fuzzed_command STATIC ${command_sources})
 target_include_directories(fuzzed_command PRIVATE ../../include ../../src)

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from bench import limits
 from tests.support import Graph, assert_close, command, ort_session, session, text_model
 from tools import native
 
@@ -203,3 +204,14 @@ def test_a_long_chain_needs_no_deep_stack():
     g.nodes.reverse()
     feeds = g.feeds()
     assert_close(session(g.model(x)).run(feeds), [feeds["x0"]], 0)
+
+
+@pytest.mark.parametrize("name", ["Nesting", "Rank", "Nodes", "Function expansion"])
+def test_a_limit_is_named(name):
+    with pytest.raises(native.LinnetError, match="the limit of"):
+        session(dict(limits.refusals())[name])
+
+
+def test_folding_stops_before_constants_grow_huge():
+    doubling = session(dict(limits.refusals())["Constants that keep doubling"])
+    assert doubling.output_names == ["c36"]
