@@ -93,6 +93,7 @@ typedef struct {
     char name[256];
 } ze_device_facts;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the layout is Level Zero's */
 typedef struct {
     ZE_TAGGED;
     uint32_t flags;

@@ -66,12 +66,26 @@ def assert_whole(ours):
     assert (ours.device, ours.placement().part_count) == ("npu:0", 1)
 
 
+def assert_output(got, wanted):
+    if ON_NPU and wanted.dtype.kind in "iu" and wanted.itemsize <= 2:
+        # Quantised codes are rounded from float16 there.
+        most = max(1, NPU_TOLERANCE * np.abs(wanted.astype(int)).max())
+        np.testing.assert_allclose(got.astype(int), wanted.astype(int), 0, most, strict=True)
+    else:
+        assert_close([got], [wanted], NPU_TOLERANCE if ON_NPU else TOLERANCE)
+
+
+def in_16_bits(array):
+    """So that an NPU's comparisons see the numbers that the CPU's do."""
+    return array.astype(np.float16).astype(array.dtype) if array.dtype.kind == "f" else array
+
+
 def assert_agrees(ours, model, feeds):
     """With the CPU's plain kernels."""
     expected = session(model, plain=True, threads=1).run(feeds)
     for port, got, wanted in zip(ours.get_outputs(), ours.run(None, feeds), expected, strict=True):
         try:
-            assert_close([got], [wanted], NPU_TOLERANCE if ON_NPU else TOLERANCE)
+            assert_output(got, wanted)
         except AssertionError as error:
             error.add_note(f"in the output {port.name}")
             raise
@@ -81,7 +95,7 @@ def check(g, *outputs):
     model = g.model(*outputs)
     ours = load(model)
     assert_whole(ours)
-    assert_agrees(ours, model, g.feeds())
+    assert_agrees(ours, model, {name: in_16_bits(x) for name, x in g.feeds().items()})
 
 
 def dense_model(g):

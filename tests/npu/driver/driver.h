@@ -24,6 +24,7 @@ typedef struct {
     uint64_t memory; /* the serial number of its block */
 } bound_argument;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the fields are grouped by kind */
 struct object {
     object *next;
     object_kind kind;

@@ -82,7 +82,8 @@ static ze_result_t create_graph(void *handle, void *device, const void *desc, ob
     object *context = unwrap(handle, CONTEXT);
     REQUIRE(context && unwrap(device, DEVICE) && HAS_TAG(desc, 0xe) && FIELD(char *, desc, 40));
     uint32_t format = FIELD(uint32_t, desc, 16);
-    REQUIRE((format == BLOB || format == IR) && FIELD(uint32_t, desc, 48) <= 1);
+    const char *source = FIELD(char *, desc, 32);
+    REQUIRE(source && (format == BLOB || format == IR) && FIELD(uint32_t, desc, 48) <= 1);
     build_log = "";
     MAY_FAIL(context);
     note(format == IR ? "compile" : "import");
@@ -99,8 +100,8 @@ static ze_result_t create_graph(void *handle, void *device, const void *desc, ob
     graph->argument_count = reply.size / sizeof(argument);
     graph->bound = zeros(graph->argument_count * sizeof *graph->bound);
     graph->size = FIELD(size_t, desc, 24);
-    graph->bytes = memcpy(zeros(graph->size), FIELD(char *, desc, 32), graph->size);
-    graph->borrowed = format == BLOB ? FIELD(char *, desc, 32) : NULL;
+    graph->bytes = memcpy(zeros(graph->size), source, graph->size);
+    graph->borrowed = format == BLOB ? source : NULL;
     return format == IR ? check_flags(graph, FIELD(char *, desc, 40)) : OK;
 }
 

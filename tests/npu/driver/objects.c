@@ -186,8 +186,9 @@ ze_result_t destroy(object *o) {
         REQUIRE(!other->running || !is_in_use(o, other->running));
     }
     object **link = &objects;
-    while (*link != o)
+    while (*link && *link != o)
         link = &(*link)->next;
+    REQUIRE(*link);
     *link = o->next;
     live--;
     free(o->bytes);

@@ -97,7 +97,8 @@ static size_t number_of(const char **pairs, const char *key) {
 }
 
 static void *append(void *items, size_t count, size_t size) {
-    char *longer = realloc(items, (count + 1) * size);
+    size_t total = (count + 1) * size;
+    char *longer = total ? realloc(items, total) : NULL;
     if (!longer)
         abort();
     memset(longer + count * size, 0, size);
