@@ -14,6 +14,12 @@ const shapeText = v => (v?.shape ? `[${v.shape.map(size => size ?? "?").join(", 
 const valueText = v => `${v.type ?? ""} ${shapeText(v)}`.trim();
 const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
+// The names of axes give way before their sizes do.
+function briefShape(v, room) {
+  if (shapeText(v).length <= room) return shapeText(v);
+  return shapeText({ shape: v.shape.map(size => (typeof size === "string" ? clip(size, 4) : size)) });
+}
+
 function bytesText(bytes) {
   const unit = Math.min(3, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
   return `${short(bytes / 1000 ** unit)} ${["bytes", "kB", "MB", "GB"][unit]}`;
@@ -106,9 +112,10 @@ function drawNode(layer, node, slowest) {
   g.onclick = () => choose(node, false);
   svg(g, "title", {}, `${node.kernel}\n${node.name}`);
   svg(g, "rect", { class: "box", width: BOX.width, height: BOX.height, rx: node.isPort ? 20 : 5 });
-  const x = node.isPort ? 16 : 8, shape = shapeText(values[node.outputs[0] ?? node.inputs[0]]);
+  const x = node.isPort ? 16 : 8, room = node.steps ? 25 : 32;
+  const shape = briefShape(values[node.outputs[0] ?? node.inputs[0]], room);
   svg(g, "text", { class: "kernel", x, y: 16 }, clip(node.isPort ? node.name : node.kernel, 24));
-  svg(g, "text", { x, y: 31 }, clip(shape || (node.isPort ? node.kernel : node.name), node.steps ? 25 : 32));
+  svg(g, "text", { x, y: 31 }, clip(shape || (node.isPort ? node.kernel : node.name), room));
   if (!node.steps) return;
   svg(g, "text", { class: "time", x: BOX.width - 8, y: 31 }, timeText(node.ms));
   if (node.standsFor) svg(g, "text", { class: "time", x: BOX.width - 8, y: 16 }, "whole part");

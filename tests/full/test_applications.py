@@ -51,4 +51,7 @@ def test_rapidocr(tmp_path):
         image.rotate(angle, Image.BICUBIC, True, fillcolor="white").save(tmp_path / f"{angle}.png")
     ours, theirs = on_both(tmp_path, RAPIDOCR, *(f"{angle}.png" for angle in angles))
     assert documents.LINES[0] in ours[0][0]
-    assert ours == [[texts, boxes, pytest.approx(s, abs=1e-4)] for texts, boxes, s in theirs]
+    for (texts, boxes, scores), expected in zip(ours, theirs, strict=True):
+        assert (texts, scores) == (expected[0], pytest.approx(expected[2], abs=1e-4))
+        # Boxes come from a threshold on a million scores. One that ties can move a corner a pixel.
+        np.testing.assert_allclose(boxes, expected[1], rtol=0, atol=1)

@@ -108,7 +108,7 @@ def test_a_model_without_nodes(browser, show):
 def test_names_stay_text(browser, show):
     name = "</script><!--<img src=x onerror=alert(1)>\"'&amp;"
     model = split_model()
-    model.graph.node[2].name = name
+    model.graph.node[0].name = name
     onnx.helper.set_model_props(model, {name: name, "__proto__": "plain"})
     show(model, "--profile")
     assert name in panel(browser) and "__proto__" in panel(browser)

@@ -13,6 +13,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from tests.ort.support import build, needs_headers
 from tests.python.test_command import fails, succeeds
 from tests.support import BUILD, Graph, command, text_model
 from tools.native import ROOT
@@ -165,6 +166,22 @@ def test_layers_take_a_test_folder_s_inputs_and_skip_dead_nodes():
     os.mkdir("test_data_set_0")
     onnx.save_tensor(numpy_helper.from_array(g.random(3)), "test_data_set_0/input_0.pb")
     assert report("check", ".", "--layers")["values_compared"] == 4
+
+
+@needs_headers
+def test_a_saved_model_runs_as_the_plugin_compiled_it(tmp_path):
+    build("plugin.c", tmp_path / "libtest.so", "-shared", "-fPIC")
+    onnx.save(text_model("g (float[2] x) => (float[2] y) { a = Relu(x) y = Add(a, x) }"), "m.onnx")
+    on_plugin = ["--plugin", tmp_path / "libtest.so", "--device", "test"]
+    for folder, more, files in (("apart", [], 2), ("whole", ["--embed"], 1)):
+        os.mkdir(folder)
+        saved = f"{folder}/saved.onnx"
+        succeeds("inspect", "m.onnx", *on_plugin, "--save", saved, *more)
+        assert len(os.listdir(folder)) == files
+        assert [node.op_type for node in onnx.load(saved).graph.node] == ["EPContext"]
+        (y,) = report("run", saved, *on_plugin, "--value", "x=[-1,3]")["outputs"]
+        assert y["values"] == [-1, 6]
+    assert report("check", "m.onnx", "--layers", *on_plugin)["passed"]
 
 
 @pytest.mark.parametrize(
