@@ -17,7 +17,8 @@ const clip = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}�
 // The names of axes give way before their sizes do.
 function briefShape(v, room) {
   if (shapeText(v).length <= room) return shapeText(v);
-  return shapeText({ shape: v.shape.map(size => (typeof size === "string" ? clip(size, 4) : size)) });
+  const shape = v.shape.map(size => (typeof size === "string" ? clip(size, 4) : size));
+  return shapeText({ shape });
 }
 
 function bytesText(bytes) {
@@ -63,8 +64,10 @@ const byPart = groupBy(computing, node => node.part);
 const accelerators = [...byDevice.keys()].filter(device => device !== "cpu");
 const colourOf = device => device === "cpu" ? CPU_COLOUR
   : COLOURS[accelerators.indexOf(device) % COLOURS.length] ?? NO_COLOUR;
-const reasonsOf = placed => Object.entries(placed.declined).map(([who, why]) => `Not ${who}: ${why}`);
+const reasonsOf = placed =>
+  Object.entries(placed.declined).map(([who, why]) => `Not ${who}: ${why}`);
 const sumOf = (items, key) => items.reduce((sum, item) => sum + (item[key] ?? 0), 0);
+const mostOf = (items, key) => items.reduce((most, item) => Math.max(most, item[key] ?? 0), 0);
 const totalMs = sumOf(data.steps ?? [], "ms");
 
 function connect() {
@@ -125,7 +128,7 @@ function drawNode(layer, node, slowest) {
 
 function drawGraph() {
   size = layOut(nodes);
-  const graph = $("graph"), slowest = nodes.reduce((ms, node) => Math.max(ms, node.ms ?? 0), 0);
+  const graph = $("graph"), slowest = mostOf(nodes, "ms");
   graph.setAttribute("viewBox", `0 0 ${size.width} ${size.height}`);
   for (const node of nodes)
     for (const from of node.before) {
@@ -145,7 +148,8 @@ function zoom(to, x = view.clientWidth / 2, y = view.offsetTop + view.clientHeig
   graph.style.height = `${size.height * scale}px`;
   graph.classList.toggle("far", scale < 0.35);
   const after = graph.getBoundingClientRect();
-  view.scrollBy(after.left + (x - before.left) * factor - x, after.top + (y - before.top) * factor - y);
+  view.scrollBy(after.left + (x - before.left) * factor - x,
+                after.top + (y - before.top) * factor - y);
 }
 
 function reveal(node) {
@@ -179,11 +183,13 @@ function row(label, detail, figure, action, device) {
   return element;
 }
 
+const paragraph = text => html("p", text);
 const shareText = ms => `${timeText(ms)} · ${short(100 * ms / (totalMs || 1))}%`;
 const nodeRow = node =>
-  row(node.standsFor ?? node.kernel, node.name, node.steps && shareText(node.ms), () => choose(node), node.device);
-const table = pairs =>
-  pairs.length ? [html("dl", pairs.flatMap(([key, value]) => [html("dt", key), html("dd", value)]))] : [];
+  row(node.standsFor ?? node.kernel, node.name, node.steps && shareText(node.ms),
+      () => choose(node), node.device);
+const entry = ([key, value]) => [html("dt", key), html("dd", value)];
+const table = pairs => (pairs.length ? [html("dl", pairs.flatMap(entry))] : []);
 
 function section(title, items, rowOf = item => item) {
   const more = items.length > MOST_ROWS && html("p", `and ${items.length - MOST_ROWS} more`);
@@ -192,7 +198,8 @@ function section(title, items, rowOf = item => item) {
 
 function valueRow(place) {
   const v = values[place], maker = v.maker !== chosen && v.maker;
-  return row(v.name, valueText(v), v.maker ? "" : "constant", maker ? () => choose(maker) : null, maker?.device);
+  return row(v.name, valueText(v), v.maker ? "" : "constant",
+             maker ? () => choose(maker) : null, maker?.device);
 }
 
 function nodePanel(node) {
@@ -204,12 +211,12 @@ function nodePanel(node) {
     if (node.steps.length > 1) facts.push(["Steps", String(node.steps.length)]);
     else facts.push(["Ran as", `${first.kernel} ${first.shape}`]);
     if (flops && node.ms) facts.push(["Speed", `${short(flops / node.ms / 1e6)} GFLOP/s`]);
-    facts.push(["Memory in use", bytesText(node.steps.reduce((most, s) => Math.max(most, s.bytes_in_use), 0))]);
+    facts.push(["Memory in use", bytesText(mostOf(node.steps, "bytes_in_use"))]);
   }
   return [
     row("‹ Back", "", "Esc", () => choose(null)),
     html("h2", node.kernel), html("p", node.name), ...table(facts),
-    ...section("Why it fell back", node.reasons, reason => html("p", reason)),
+    ...section("Why it fell back", node.reasons, paragraph),
     ...section("Inputs", node.inputs, valueRow),
     ...section("Outputs", node.outputs, valueRow),
     ...section("Read by", node.after, nodeRow),
@@ -236,8 +243,8 @@ function overviewPanel() {
                               node.kernel.toLowerCase(), () => choose(node));
   const slowest = computing.filter(node => node.steps).sort((a, b) => b.ms - a.ms);
   return [
-    ...section("Cannot run; this is the file's own graph", data.unsupported, text => html("p", text)),
-    ...section("Notes", data.notes ?? [], text => html("p", text)),
+    ...section("Cannot run; this is the file's own graph", data.unsupported, paragraph),
+    ...section("Notes", data.notes ?? [], paragraph),
     ...section("Fallback", fallbackRows()),
     ...section("Slowest", slowest.slice(0, 8), nodeRow),
     ...section(data.device ? "Kernels" : "Operators", kinds, kindRow),
@@ -248,7 +255,8 @@ function overviewPanel() {
 }
 
 function showPanel() {
-  const matches = () => found.length ? section(`${found.length} found`, found, nodeRow) : [html("h3", "Nothing found")];
+  const matches = () =>
+    found.length ? section(`${found.length} found`, found, nodeRow) : [html("h3", "Nothing found")];
   const parts = chosen ? nodePanel(chosen) : $("search").value ? matches() : overviewPanel();
   $("panel").replaceChildren(...parts.filter(Boolean));
   $("panel").scrollTop = 0;
@@ -268,7 +276,7 @@ function search(text) {
 
 const bars = data.steps ?? computing.map(owner => ({ ...owner, owner, ms: 1 }));
 const peaks = [...groupBy(data.steps ?? [], step => step.device)].map(([device, steps]) =>
-  ({ device, bytes: steps.reduce((most, step) => Math.max(most, step.bytes_in_use), 0) }));
+  ({ device, bytes: mostOf(steps, "bytes_in_use") }));
 
 function drawStrip() {
   const strip = $("strip"), pen = strip.getContext("2d"), style = getComputedStyle(strip);
@@ -304,7 +312,8 @@ function barAt(event) {
 
 function showCaption(bar) {
   const memory = peaks.map(p => `${bytesText(p.bytes)} on ${p.device}`).join(" and ");
-  const timed = bar && data.steps ? ` · ${shareText(bar.ms)} · ${bytesText(bar.bytes_in_use)} in use` : "";
+  const timed = bar && data.steps
+    ? ` · ${shareText(bar.ms)} · ${bytesText(bar.bytes_in_use)} in use` : "";
   $("caption").textContent = bar ? `${bar.kernel} · ${bar.device}${timed} · ${bar.name}`
     : data.steps ? `Steps over ${timeText(totalMs)} (medians of ${data.profiled_runs} runs), ` +
                    `and memory in use: at most ${memory || "none"}.`
@@ -316,12 +325,14 @@ function showCaption(bar) {
 function showHeader() {
   $("title").textContent = document.title = data.model;
   const inFile = count(Object.values(data.operators).reduce((a, b) => a + b, 0), "node");
+  const optimised = computing.length.toLocaleString("en");
   $("facts").textContent = [
-    data.device ? `${inFile} in the file, ${computing.length.toLocaleString("en")} optimised` : inFile,
+    data.device ? `${inFile} in the file, ${optimised} optimised` : inFile,
     `${bytesText(data.weight_bytes)} of weights`, `opset ${data.opset}`, data.device,
   ].filter(Boolean).join(" · ");
   for (const [device, some] of byDevice) {
-    const button = $("legend").appendChild(html("button", `${device} · ${count(some.length, "node")}`));
+    const button = html("button", `${device} · ${count(some.length, "node")}`);
+    $("legend").append(button);
     button.style.setProperty("--device", colourOf(device));
     button.onclick = () => search(device);
   }
@@ -332,7 +343,8 @@ function onKey(event) {
     event.preventDefault();
     chosen ? choose(null) : search("");
   } else if (event.target === $("search")) {
-    if (event.key === "Enter" && found.length) choose(found[(found.indexOf(chosen) + 1) % found.length]);
+    if (event.key === "Enter" && found.length)
+      choose(found[(found.indexOf(chosen) + 1) % found.length]);
   } else if (event.key === "/") {
     event.preventDefault();
     $("search").focus();
@@ -342,13 +354,15 @@ function onKey(event) {
 function listen() {
   $("in").onclick = () => zoom(scale * 1.4);
   $("out").onclick = () => zoom(scale / 1.4);
-  $("fit").onclick = () => zoom(Math.min(1, view.clientWidth / size.width, view.clientHeight / size.height));
+  $("fit").onclick = () =>
+    zoom(Math.min(1, view.clientWidth / size.width, view.clientHeight / size.height));
   $("search").oninput = event => search(event.target.value);
   $("strip").onclick = event => choose(barAt(event)?.owner ?? null);
   $("strip").onpointermove = event => showCaption(barAt(event));
   $("strip").onpointerleave = () => showCaption();
   view.onpointermove = event => {
-    if (event.buttons === 1 && event.pointerType === "mouse") view.scrollBy(-event.movementX, -event.movementY);
+    if (event.buttons === 1 && event.pointerType === "mouse")
+      view.scrollBy(-event.movementX, -event.movementY);
   };
   view.addEventListener("wheel", event => {
     if (!event.ctrlKey) return;

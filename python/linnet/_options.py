@@ -66,10 +66,6 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-def _empty(kind: Callable[[], Any]) -> Any:
-    return dataclasses.field(default_factory=kind, init=False, repr=False)
-
-
 @dataclasses.dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
     intra_op_num_threads: int = 0
@@ -91,11 +87,13 @@ class SessionOptions:
     logid: str = ""
     optimized_model_filepath: str = ""
 
-    _config: dict[str, str] = _empty(dict)
-    _fixed_dims: dict[str, int] = _empty(dict)
-    _constants: dict[str, OrtValue] = _empty(dict)
-    _files: dict[str, bytes] = _empty(dict)
-    _providers: list[Provider] = _empty(list)
+    _config: dict[str, str] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    _fixed_dims: dict[str, int] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    _constants: dict[str, OrtValue] = dataclasses.field(
+        default_factory=dict, init=False, repr=False
+    )
+    _files: dict[str, bytes] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    _providers: list[Provider] = dataclasses.field(default_factory=list, init=False, repr=False)
     _policy: Policy | Chooser | None = dataclasses.field(default=None, init=False, repr=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:

@@ -124,7 +124,7 @@ def _find(name: str, options: dict[str, str], devices: list[Device]) -> Device |
 
 
 def resolve(providers: list[Provider], env: Environment) -> Choice:
-    """As in ONNX Runtime, one that is missing is passed over with a warning, and the CPU is last."""
+    """As in ONNX Runtime, a missing one is passed over with a warning, and the CPU is last."""
     choice = Choice()
     for name, given in providers:
         if name in (CPU, "cpu", "cpu:0"):

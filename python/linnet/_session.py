@@ -40,7 +40,7 @@ class InferenceSession:
 
     The first four arguments are those of ONNX Runtime's class. The rest are Linnet's:
 
-    policy: a `Policy` or its name, or a function from the devices and the model to those it prefers.
+    policy: a `Policy` or its name, or a function from the devices and model to those it prefers.
     devices: such as "cuda:0,cpu". Each must exist and work, and the CPU is used only if listed.
     device_options: such as {"cuda.tf32": True}.
     cpu_fallback: if false, a node that falls back to the CPU is an error.
@@ -128,7 +128,7 @@ class InferenceSession:
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:
-        """Runs on another thread, and there calls `callback(outputs, user_data, error_or_empty)`."""
+        """Runs on another thread, which calls `callback(outputs, user_data, error_or_empty)`."""
 
         def work(feeds: Feeds) -> None:
             try:

@@ -104,7 +104,7 @@ class OrtValue(HasTensor):
         return self._home.device if self._home and self._tensor.on_device else "cpu"
 
     def numpy(self) -> Any:
-        """A view of host memory, or a copy of a device's. A container gives a list, dict or None."""
+        """A view of host memory, or a copy of a device's. A container is a list, dict or None."""
         return (self._copy_to(None) if self._tensor.on_device else self)._tensor.value()
 
     def update_inplace(self, data: Array | OrtValue) -> None:

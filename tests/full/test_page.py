@@ -1,5 +1,6 @@
 """The page of `linnet inspect --html`, in Chromium."""
 
+import itertools
 import shutil
 import time
 
@@ -27,8 +28,8 @@ def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = program
     # Chromium's sandbox does not start as root. No name resolves, so it calls nobody.
-    for flag in ("headless", "no-sandbox", "disable-dev-shm-usage", "window-size=1400,900",
-                 "disable-background-networking", "host-resolver-rules=MAP * ~NOTFOUND"):  # fmt: skip
+    flags = ["headless", "no-sandbox", "disable-dev-shm-usage", "window-size=1400,900"]
+    for flag in [*flags, "disable-background-networking", "host-resolver-rules=MAP * ~NOTFOUND"]:
         options.add_argument(f"--{flag}")
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
@@ -120,7 +121,7 @@ def test_two_thousand_nodes(browser, show):
     assert show(large_model(501), "--profile") < 5
     boxes = sorted(browser.execute_script(BOXES))
     assert len(boxes) > 2000
-    assert all(a[2] <= b[0] or a[3] <= b[1] for a, b in zip(boxes, boxes[1:], strict=False))
+    assert all(a[2] <= b[0] or a[3] <= b[1] for a, b in itertools.pairwise(boxes))
     start = time.monotonic()
     find(browser, "#search")[0].send_keys("v1802_0", Keys.ENTER)
     browser.execute_async_script(TWO_FRAMES)

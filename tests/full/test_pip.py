@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 
-from tools.native import ROOT
+from tools.native import BUILD, ROOT
 
 PROGRAM = """
 import numpy as np, linnet, sys
@@ -52,7 +52,8 @@ def test_a_model_runs_after_pip_install(source, tmp_path):
 
     (package,) = tmp_path.glob("env/lib/*/site-packages/linnet")
     assert (package / "_core.pyi").exists() and (package / "py.typed").exists()
-    assert (package / "lib/providers/liblinnet_npu.so").exists()
+    built = {path.name for path in BUILD.glob("providers/*.so")}
+    assert built <= {path.name for path in package.glob("lib/providers/*.so")}
     assert (tmp_path / "env/share/man/man1/linnet.1").exists()
     for library in package.rglob("*.so*"):
         needs = output_of("ldd", library, cwd=tmp_path)

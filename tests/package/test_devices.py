@@ -31,7 +31,7 @@ def test_devices_are_listed(env):
     assert (npu.kind, npu.device_memory, npu.metadata["serial"]) == ("npu", True, "EX-0")
     env.unregister_provider(EXAMPLE_PROVIDER)
     assert npu not in env.devices()
-    with pytest.raises(FileNotFoundError, match="nothing.so"):
+    with pytest.raises(FileNotFoundError, match=r"nothing\.so"):
         env.register_provider("nothing.so")
 
 

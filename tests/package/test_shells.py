@@ -38,7 +38,8 @@ def output_of(*words):
 
 def bash_offers(line):
     words = shlex.join(line.split(" "))
-    script = f'. "$0"; COMP_WORDS=({words}); COMP_CWORD={line.count(" ")}; _linnet; echo ${{COMPREPLY[@]}}'
+    script = f'. "$0"; COMP_WORDS=({words}); COMP_CWORD={line.count(" ")}; '
+    script += "_linnet; echo ${COMPREPLY[@]}"
     return output_of("bash", "-c", script, SHARE / "bash-completion/completions/linnet").split()
 
 
