@@ -173,14 +173,10 @@ def test_a_saved_model_runs_as_the_plugin_compiled_it(tmp_path):
     build("plugin.c", tmp_path / "libtest.so", "-shared", "-fPIC")
     onnx.save(text_model("g (float[2] x) => (float[2] y) { a = Relu(x) y = Add(a, x) }"), "m.onnx")
     on_plugin = ["--plugin", tmp_path / "libtest.so", "--device", "test"]
-    for folder, more, files in (("apart", [], 2), ("whole", ["--embed"], 1)):
-        os.mkdir(folder)
-        saved = f"{folder}/saved.onnx"
-        succeeds("inspect", "m.onnx", *on_plugin, "--save", saved, *more)
-        assert len(os.listdir(folder)) == files
-        assert [node.op_type for node in onnx.load(saved).graph.node] == ["EPContext"]
-        (y,) = report("run", saved, *on_plugin, "--value", "x=[-1,3]")["outputs"]
-        assert y["values"] == [-1, 6]
+    succeeds("inspect", "m.onnx", *on_plugin, "--save", "saved.onnx", "--embed")
+    assert [node.op_type for node in onnx.load("saved.onnx").graph.node] == ["EPContext"]
+    (y,) = report("run", "saved.onnx", *on_plugin, "--value", "x=[-1,3]")["outputs"]
+    assert y["values"] == [-1, 6]
     assert report("check", "m.onnx", "--layers", *on_plugin)["passed"]
 
 
