@@ -171,7 +171,8 @@ def test_layers_take_a_test_folder_s_inputs_and_skip_dead_nodes():
 @needs_headers
 def test_a_saved_model_runs_as_the_plugin_compiled_it(tmp_path):
     build("plugin.c", tmp_path / "libtest.so", "-shared", "-fPIC")
-    onnx.save(text_model("g (float[2] x) => (float[2] y) { a = Relu(x) y = Add(a, x) }"), "m.onnx")
+    text = "g (float[1, 2, 1, 1] x) => (float[1, 2, 1, 1] y) { a = Relu(x) y = Add(a, x) }"
+    onnx.save(text_model(text), "m.onnx")
     on_plugin = ["--plugin", tmp_path / "libtest.so", "--device", "test"]
     succeeds("inspect", "m.onnx", *on_plugin, "--save", "saved.onnx", "--embed")
     assert [node.op_type for node in onnx.load("saved.onnx").graph.node] == ["EPContext"]
