@@ -57,19 +57,28 @@ endfunction()
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/src/(cpu/kernels|ort)/")
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/cpu/kernels/*.c)
-add_objects(core ${core_sources})
+file(GLOB_RECURSE all_sources src/*.c src/*.h)
+add_custom_command(OUTPUT digest.c
+  COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR}/src -DOUTPUT=digest.c
+    -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
+  DEPENDS ${all_sources} VERBATIM)
+add_objects(core ${core_sources} digest.c)
 
+# The build type Quick, for tests under an emulator, optimises nothing but the NEON kernels.
 macro(add_kernels set)
   add_objects(kernels_${set} ${kernel_sources})
   string(TOUPPER ${set} upper)
   target_compile_definitions(kernels_${set} PRIVATE KERNELS_${upper})
-  target_compile_options(kernels_${set} PRIVATE -ftree-vectorize ${ARGN})
+  target_compile_options(kernels_${set} PRIVATE -ftree-vectorize ${ARGN}
+    $<$<AND:$<CONFIG:Quick>,$<STREQUAL:${set},neon>>:-O2>)
 endmacro()
 
 add_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 -mavx2 -mfma)
   add_kernels(avx512 -mavx512f -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon)
 endif()
 if(with_wide_kernels)
   add_kernels(wide -Wno-psabi)

@@ -4,6 +4,7 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 BENCH_FLAGS ?=
+FUZZ_FLAGS ?= -max_total_time=1200
 VENV := .venv/bin
 C_FILES = $(shell find bench cli examples include providers python src tests tools \
 	-name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
@@ -14,7 +15,7 @@ cmake_build = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
 	cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-gpu test-tools test-builds bench lint format clean
+.PHONY: build demo test test-full test-gpu test-tools test-builds fuzzers fuzz bench lint format clean
 
 build:
 	@tools/install.sh build
@@ -45,12 +46,23 @@ test-tools: .venv/test.installed .cache/onnx-1.21 .cache/openvino
 # The sanitized builds borrow the device code and the stand-in driver, which are slow to compile.
 BORROW := -DLINNET_CUDA_PREBUILT=$(CURDIR)/build
 WITH_PYTHON := -DLINNET_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/$(VENV)/python
+FOR_ARM := -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake -DCMAKE_BUILD_TYPE=Quick -DLINNET_CUDA=OFF
+FOR_FUZZING := -DCMAKE_C_COMPILER=clang-14 -DLINNET_CUDA=OFF \
+	-DLINNET_SANITIZE=address,undefined,fuzzer-no-link
 
 test-builds: test-tools
 	@$(VENV)/python -m tests.models build/models
 	@$(call cmake_build,build,-DLINNET_TESTS=ON $(WITH_PYTHON))
 	@$(call cmake_build,build/asan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=address$(,)undefined $(BORROW))
 	@$(call cmake_build,build/tsan,-DLINNET_TESTS=ON -DLINNET_SANITIZE=thread $(BORROW))
+	@$(call cmake_build,build/arm,$(FOR_ARM),linnet_command)
+
+fuzzers: test-tools
+	@$(call cmake_build,build/fuzz,$(FOR_FUZZING),fuzzers)
+
+fuzz: fuzzers
+	@test -d build/seeds/model || { echo "make test records the models to start from" >&2; exit 1; }
+	$(VENV)/python -m tests.fuzz $(FUZZ_FLAGS)
 
 , := ,
 ASAN_PRELOAD = $(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-file-name=libstdc++.so)
@@ -60,12 +72,13 @@ ASAN_PYTEST = LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=
 	$(PYTEST) --capture=sys -m "not release_only"
 CTEST := ctest --output-on-failure --parallel $(JOBS)
 
-test: test-builds
+test: test-builds fuzzers
 	cd build && $(CTEST)
 	cd build/asan && $(CTEST)
 	@# Older TSan runtimes cannot start under the address randomisation of newer kernels.
 	cd build/tsan && $$(setarch -R true 2>/dev/null && echo setarch -R) $(CTEST)
-	$(PYTEST) tests/python tests/ort tests/package
+	$(PYTEST) -p tests.fuzz.record tests/python tests/ort tests/package
+	$(VENV)/python -m tests.fuzz -max_total_time=8
 	$(ASAN_PYTEST) tests/python tests/ort
 	@# These load a stand-in for NVIDIA's driver, so they have processes of their own.
 	$(PYTEST) --capture=sys tests/cuda

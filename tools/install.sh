@@ -26,6 +26,11 @@ test)
     want libexpat1-dev has_header expat.h
     [ "$(uname -m)" != x86_64 ] || want libze-dev has_header level_zero/ze_api.h
     want zlib1g-dev has_header zlib.h
+    want clang-14 command -v clang-14
+    want libclang-rt-14-dev sh -c 'ls "$(clang-14 -print-runtime-dir)"/libclang_rt.fuzzer-*'
+    want gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+    want libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
+    want qemu-user command -v qemu-aarch64
     want valgrind command -v valgrind
     want g++ command -v c++
     want curl command -v curl

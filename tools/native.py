@@ -54,6 +54,11 @@ class Options(c.Structure):
         ("fixed_dim_count", c.c_size_t),
         ("policy", c.c_int),
         ("devices", c.c_char_p),
+        ("chooser", c.c_void_p * 2),
+        ("no_cpu_fallback", c.c_int),
+        ("samples_and_allocators", c.c_void_p * 3),
+        ("provider_options", c.POINTER(c.c_char_p)),
+        ("provider_option_count", c.c_size_t),
     )
 
 
@@ -151,6 +156,7 @@ class Session:
         isa: str | None = None,
         build: Path = BUILD,
         devices: str | None = None,
+        options: dict[str, str] | None = None,
     ) -> None:
         self.handle = c.c_void_p()
         self.library = open_library(build / "liblinnet.so")
@@ -160,9 +166,12 @@ class Session:
                 self._call("model_load_memory", model, len(model), 0, None, c.byref(loaded))
             else:
                 self._call("model_load", os.fsencode(model), c.byref(loaded))
-            options = Options(c.sizeof(Options), env, threads, plain)
-            options.devices = devices.encode() if devices else None
-            self._call("session_create", loaded, c.byref(options), c.byref(self.handle))
+            given = Options(c.sizeof(Options), env, threads, plain)
+            given.devices = devices.encode() if devices else None
+            texts = [text.encode() for pair in (options or {}).items() for text in pair]
+            given.provider_options = (c.c_char_p * len(texts))(*texts)
+            given.provider_option_count = len(texts) // 2
+            self._call("session_create", loaded, c.byref(given), c.byref(self.handle))
         finally:
             self.library.linnet_model_release(loaded)
             self.library.linnet_env_release(env)

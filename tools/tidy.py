@@ -14,9 +14,10 @@ def commands(build: Path) -> dict[str, dict[str, str]]:
     """One for each file. Kernels are built for each instruction set, and checked as AVX2."""
     chosen: dict[str, dict[str, str]] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if entry["file"].endswith(".c") and (
-            entry["file"] not in chosen or "AVX2" in entry["command"]
-        ):
+        is_ours = (
+            entry["file"].endswith(".c") and build.resolve() not in Path(entry["file"]).parents
+        )
+        if is_ours and (entry["file"] not in chosen or "AVX2" in entry["command"]):
             chosen[entry["file"]] = entry
     for path in ROOT.glob("tests/ort/*.c") if ORT_HEADERS.exists() else []:
         line = f"cc -isystem {ORT_HEADERS} -c {path}"

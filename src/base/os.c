@@ -1,5 +1,7 @@
 #include "base/os.h"
 
+#include "base/map.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -21,6 +24,18 @@ static linnet_status *from_errno(int error) {
                       "cannot read the file: %s", strerror(error));
 }
 
+/* A second change within one tick of the file system's clock would leave the times as they are. */
+static uint64_t stamp_of(const struct stat *about) {
+    struct timespec now, changed = about->st_ctim;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double age =
+        (double)(now.tv_sec - changed.tv_sec) + 1e-9 * (double)(now.tv_nsec - changed.tv_nsec);
+    const int64_t facts[] = {(int64_t)about->st_dev, (int64_t)about->st_ino, about->st_size,
+                             about->st_mtim.tv_sec,  about->st_mtim.tv_nsec, changed.tv_sec,
+                             changed.tv_nsec};
+    return age > (changed.tv_nsec ? 0.02 : 2) ? hash_bytes(0, facts, sizeof facts) | 1 : 0;
+}
+
 static linnet_status *describe_file(os_file *file) {
     struct stat about;
     if (fstat(file->number, &about))
@@ -29,6 +44,7 @@ static linnet_status *describe_file(os_file *file) {
         return status_new(LINNET_IO_ERROR, "expected a file, but this is %s",
                           S_ISDIR(about.st_mode) ? "a folder" : "a pipe or a device");
     file->size = (size_t)about.st_size;
+    file->stamp = stamp_of(&about);
     return NULL;
 }
 
@@ -59,20 +75,22 @@ linnet_status *os_read_file(const os_file *file, void *data) {
     return NULL;
 }
 
+linnet_status *os_map_open_file(const os_file *file, void **data) {
+    void *mapping =
+        file->size ? mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->number, 0) : NULL;
+    *data = mapping == MAP_FAILED ? NULL : mapping;
+    return mapping == MAP_FAILED ? from_errno(errno) : NULL;
+}
+
 linnet_status *os_map_file(const char *path, void **data, size_t *size) {
     os_file file;
     *data = NULL;
     *size = 0;
     TRY(os_open_file(path, &file));
-    void *mapping =
-        file.size ? mmap(NULL, file.size, PROT_READ, MAP_PRIVATE, file.number, 0) : NULL;
-    int error = errno;
+    linnet_status *status = os_map_open_file(&file, data);
     os_close_file(&file);
-    if (mapping == MAP_FAILED)
-        return from_errno(error);
-    *data = mapping;
-    *size = file.size;
-    return NULL;
+    *size = status ? 0 : file.size;
+    return status;
 }
 
 static size_t page_size(void) {
@@ -134,19 +152,45 @@ static bool may_write(size_t size) {
            size <= limit.rlim_cur;
 }
 
-bool os_replace_file(const char *path, const void *data, size_t size) {
-    char temporary[PATH_MAX];
-    if (snprintf(temporary, sizeof temporary, "%s.XXXXXX", path) >= (int)sizeof temporary)
+/* One name serves all writers, so one that is killed leaves nothing that the next does not reuse.
+ */
+static int claim_partial(const char *path) {
+    struct stat opened, named;
+    int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    if (file < 0)
+        return -1;
+    /* The last holder of the lock may have renamed it since. */
+    if (flock(file, LOCK_EX | LOCK_NB) == 0 && fstat(file, &opened) == 0 &&
+        stat(path, &named) == 0 && opened.st_ino == named.st_ino && ftruncate(file, 0) == 0)
+        return file;
+    close(file);
+    return -1;
+}
+
+bool os_replace_with_pieces(const char *path, const os_piece *pieces, size_t count) {
+    char partial[PATH_MAX];
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += pieces[i].size;
+    if (!may_write(total) ||
+        snprintf(partial, sizeof partial, "%s.part", path) >= (int)sizeof partial)
         return false;
-    make_folders_of(temporary);
-    int file = mkostemp(temporary, O_CLOEXEC);
+    make_folders_of(partial);
+    int file = claim_partial(partial);
     if (file < 0)
         return false;
-    bool written = may_write(size) && write_all(file, data, size);
-    if (close(file) == 0 && written && rename(temporary, path) == 0)
-        return true;
-    unlink(temporary);
-    return false;
+    bool written = true;
+    for (size_t i = 0; written && i < count; i++)
+        written = write_all(file, pieces[i].data, pieces[i].size);
+    written = written && rename(partial, path) == 0;
+    if (!written)
+        unlink(partial);
+    close(file);
+    return written;
+}
+
+bool os_replace_file(const char *path, const void *data, size_t size) {
+    return os_replace_with_pieces(path, &(os_piece){data, size}, 1);
 }
 
 bool os_start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {

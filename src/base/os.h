@@ -11,11 +11,13 @@ enum { HUGE_PAGE = 2 << 20 };
 typedef struct {
     int number;
     size_t size;
+    uint64_t stamp; /* differs whenever the contents may; 0 if that cannot be told yet */
 } os_file;
 
 /* For reading, and only a regular file. Messages omit the path. */
 linnet_status *os_open_file(const char *path, os_file *file);
 linnet_status *os_read_file(const os_file *file, void *data);
+linnet_status *os_map_open_file(const os_file *file, void **data);
 void os_close_file(const os_file *file);
 
 /* Maps a whole file for reading. An empty file gives a null pointer. Messages omit the path. */
@@ -26,8 +28,15 @@ void os_unmap(void *data, size_t size);
 /* Takes the whole pages of a mapped file's range out of memory. Reading them brings them back. */
 void os_evict(const void *data, size_t size);
 
-/* Replaces a file in one step, making its folders if need be. False on any failure. */
+typedef struct {
+    const void *data;
+    size_t size;
+} os_piece;
+
+/* These replace a file in one step, making its folders if need be. False on any failure, and while
+ * another writer is at it. */
 bool os_replace_file(const char *path, const void *data, size_t size);
+bool os_replace_with_pieces(const char *path, const os_piece *pieces, size_t count);
 
 /* Starts a thread that takes none of the host's signals. */
 bool os_start_thread(pthread_t *thread, void *(*function)(void *), void *argument);

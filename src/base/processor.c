@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 processor processor_detect(void) {
@@ -20,6 +22,9 @@ processor processor_detect(void) {
     unsigned leaf[4] = {0};
     __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
     p.avx_vnni = p.avx2 && (leaf[0] >> 4 & 1);
+    p.avx512_bf16 = p.avx512_bytes && (leaf[0] >> 5 & 1);
+#elif defined(__aarch64__)
+    p.dot_products = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 #endif
     long l2 = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE

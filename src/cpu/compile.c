@@ -1,5 +1,7 @@
 #include "cpu/compile.h"
 
+#include "cpu/settings.h"
+#include "cpu/weight_cache.h"
 #include "exec/body.h"
 #include "passes/passes.h"
 
@@ -11,6 +13,7 @@ typedef struct cpu_executable {
     compiler cc;
     const linnet_compile_options *options; /* while it is compiled */
     program *program;
+    buffer *cached_weights;
     struct cpu_executable *first_body, *next_body;
 } cpu_executable;
 
@@ -168,6 +171,7 @@ static void destroy(linnet_executable *self) {
     }
     for (size_t i = 0; i < e->cc.weights.chunk_count; i++)
         buffer_release(e->cc.weights.chunks[i]);
+    buffer_release(e->cached_weights);
     graph_destroy(e->cc.g);
     free(e);
 }
@@ -177,24 +181,56 @@ static linnet_status *create(const compiler *like, const graph_part *source,
     cpu_executable *e = calloc(1, sizeof *e);
     NEED(e);
     e->interface = (linnet_executable){sizeof e->interface, destroy, execute, trim};
-    e->cc = (compiler){like->target, .threads = {like->threads.pool, like->threads.size}};
+    e->cc = (compiler){like->target, .threads = {like->threads.pool, like->threads.size},
+                       .cache = like->cache};
     e->options = options;
     linnet_status *status = build(e, source, options);
     team_finish(&e->cc.threads);
+    map_free(&e->cc.packed);
+    e->cc.cache = NULL;
     if (status)
         destroy(&e->interface);
     *out = status ? NULL : e;
     return status;
 }
 
+static linnet_status *create_with_cache(compiler *like, const graph_part *source,
+                                        const linnet_compile_options *options,
+                                        cpu_executable **out) {
+    weight_cache *cache = like->cache;
+    TRY(weight_cache_locate(cache, options->cache_folder, options->model_path, source,
+                            describe_target(&like->target).text));
+    weight_cache_read(cache, &like->threads);
+    linnet_status *status = create(like, source, options, out);
+    if (cache->misfits) {
+        linnet_status_free(status);
+        buffer_release(cache->file);
+        *cache = (weight_cache){cache->memory, cache->path, cache->key};
+        status = create(like, source, options, out);
+    }
+    TRY(status);
+    if (!cache->file)
+        weight_cache_write(cache, &like->threads);
+    (*out)->cached_weights = buffer_retain(cache->file);
+    return NULL;
+}
+
 linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph_part *source,
                            const linnet_compile_options *options, linnet_executable **out) {
-    cpu_executable *e;
+    weight_cache cache = {0};
+    compiler like = {*target, .threads = {pool, (size_t)options->threads}};
+    bool caches;
+    TRY(read_cpu_settings(options, &like.target, &caches));
     thread_pool_reserve(pool, (size_t)options->threads);
-    TRY(create(&(compiler){*target, .threads = {pool, (size_t)options->threads}}, source, options,
-               &e));
-    *out = &e->interface;
-    return NULL;
+    like.cache = caches ? &cache : NULL;
+    cpu_executable *e;
+    linnet_status *status =
+        caches ? create_with_cache(&like, source, options, &e) : create(&like, source, options, &e);
+    team_finish(&like.threads);
+    weight_cache_free(&cache);
+    if (!status)
+        *out = &e->interface;
+    return status;
 }
 
 const program *cpu_program(const linnet_executable *executable) {

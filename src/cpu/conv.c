@@ -56,9 +56,9 @@ static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
     p->weights = conv_weights(c->node, c->in[LINEAR_WEIGHTS]);
     size_t pixels = tensor_span(c->out[0], 0, c->out[0]->rank - 1);
     p->shape = (gemm_shape){p->weights.matrices, pixels, p->weights.columns,
-                            p->weights.taps * p->weights.depth};
+                            p->weights.taps * p->weights.depth, .as_pairs = state->as_pairs};
     if (!reads_in_place(&p->window)) {
-        p->shape.gathers = is_worth_gathering(p);
+        p->shape.gathers = state->as_pairs || is_worth_gathering(p);
         p->shape.taps = p->shape.gathers ? 0 : p->weights.taps;
     }
     gemm_plan(state->target, c->team->size, &p->shape);
@@ -72,8 +72,9 @@ static void locate_group(const gemm_job *job, size_t group, gemm_operands *o) {
     size_t first = group * p->shape.columns;
     *o = (gemm_operands){
         .a = floats_of(c->in[LINEAR_INPUT]) + group * p->weights.depth,
-        .packed_b =
-            job->packed_b + group * packed_size(job->kernels, p->shape.depth, p->shape.columns),
+        .packed_b = job->packed_b + group * packed_size(job->kernels,
+                                                        stored_rows(&p->shape, p->shape.depth),
+                                                        p->shape.columns),
         .bias = c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + first : NULL,
         .residual = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + first : NULL,
         .c = (float *)c->out[0]->data + first,

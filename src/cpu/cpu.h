@@ -2,6 +2,7 @@
 #ifndef LINNET_CPU_CPU_H
 #define LINNET_CPU_CPU_H
 
+#include "base/map.h"
 #include "base/processor.h"
 #include "cpu/kernels/kernels.h"
 #include "exec/program.h"
@@ -9,6 +10,7 @@
 typedef struct {
     const kernel_set *kernels;
     processor processor;
+    bool rounds_to_bf16; /* in products with constant weights */
 } cpu_target;
 
 /* Packed weights, laid end to end in a few large buffers so that they share huge pages. */
@@ -24,9 +26,13 @@ typedef struct {
     graph *g;
     team threads;
     weight_store weights;
+    struct weight_cache *cache; /* may be null */
+    map packed;                 /* while it is compiled: weights that other nodes may share */
 } compiler;
 
+/* Room for packed weights. Unless `must_pack`, they are there already and cannot be written. */
 linnet_status *store_weights(compiler *cc, size_t count, float **out);
+bool must_pack(const compiler *cc);
 /* Says that a node has packed a constant input, which frees the elements after their last reader.
  */
 void release_packed(node *n, size_t input);

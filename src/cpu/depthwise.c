@@ -60,6 +60,14 @@ static linnet_status *run_depthwise(const op_call *c) {
     return NULL;
 }
 
+static void pack_taps(const kernel_set *kernels, const weight_source *s, float *packed) {
+    size_t channels = s->matrices;
+    kernels->transpose(packed, channels, s->data, s->taps, channels, s->taps);
+    for (float *tap = packed; s->scale && tap < packed + s->taps * channels; tap += channels)
+        kernels->binary(BINARY_MULTIPLY, tap, tap, 1, s->scale, 1, channels);
+    memset(packed + s->taps * channels, 0, channels * sizeof(float));
+}
+
 linnet_status *choose_depthwise(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static const kernel depthwise = {"depthwise", sizeof(depthwise_plan), plan_depthwise,
                                      run_depthwise};
@@ -68,13 +76,10 @@ linnet_status *choose_depthwise(compiler *cc, node *n, const kernel **chosen, co
     weight_source s = conv_weights(n, w);
     if (s.depth != 1 || s.columns != 1 || s.matrices == 1 || w->rank > 4)
         return NULL;
-    size_t channels = s.matrices;
     float *packed;
-    TRY(store_weights(cc, (s.taps + 1) * channels, &packed));
-    kernels->transpose(packed, channels, w->data, s.taps, channels, s.taps);
-    for (float *tap = packed; s.scale && tap < packed + s.taps * channels; tap += channels)
-        kernels->binary(BINARY_MULTIPLY, tap, tap, 1, s.scale, 1, channels);
-    memset(packed + s.taps * channels, 0, channels * sizeof(float));
+    TRY(store_weights(cc, (s.taps + 1) * s.matrices, &packed));
+    if (must_pack(cc))
+        pack_taps(kernels, &s, packed);
     release_packed(n, LINEAR_WEIGHTS);
     *chosen = &depthwise;
     NEED(*state = region_copy(&cc->g->memory, &(depthwise_state){kernels, packed}, 1,

@@ -79,8 +79,9 @@ void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *s) {
     s->parallel = busy > 1;
     if (s->parallel)
         share_among_threads(target, busy, s);
-    bool copies = s->gathers || (s->depth_block < s->depth &&
-                                 s->columns / s->column_parts >= COLUMNS_WORTH_A_COPY);
+    bool copies =
+        s->gathers || s->as_pairs ||
+        (s->depth_block < s->depth && s->columns / s->column_parts >= COLUMNS_WORTH_A_COPY);
     size_t block_rows =
         min_size(s->rows, divide_up(divide_up(s->rows, TILE_ROWS), s->row_parts) * TILE_ROWS);
     s->a_scratch = copies ? size_product(block_rows, copied_stride(s->depth_block)) : 0;
@@ -132,17 +133,22 @@ static void take_a(const gemm_job *job, const gemm_operands *o, range rows, rang
     size_t stride = copied_stride(s->depth_block);
     if (s->gathers)
         job->gather(job, o->a, rows, depth, copy, stride);
-    else
-        for (size_t row = 0; row < strip->rows; row++)
-            memcpy(copy + row * stride, strip->a + row * o->a_stride, strip->depth * sizeof(float));
+    for (size_t row = 0; row < strip->rows; row++) {
+        const float *from = s->gathers ? copy + row * stride : strip->a + row * o->a_stride;
+        if (s->as_pairs)
+            job->kernels->pair_up(copy + row * stride, from, strip->depth);
+        else if (!s->gathers)
+            memcpy(copy + row * stride, from, strip->depth * sizeof(float));
+    }
+    strip->depth = stored_rows(s, strip->depth);
     strip->a = copy;
     strip->a_stride = stride;
 }
 
 static const float *weights_at(const gemm_job *job, const gemm_operands *o, size_t column,
                                size_t k) {
-    return o->packed_b + column * job->shape->depth +
-           k * panel_width_at(job->kernels, column, job->shape->columns);
+    return o->packed_b + column * stored_rows(job->shape, job->shape->depth) +
+           stored_rows(job->shape, k) * panel_width_at(job->kernels, column, job->shape->columns);
 }
 
 static void aim_ahead(const gemm_job *job, const gemm_operands *o, range columns, size_t column,
@@ -154,8 +160,8 @@ static void aim_ahead(const gemm_job *job, const gemm_operands *o, range columns
         k = depth.end == s->depth ? 0 : depth.end;
     }
     strip->upcoming = weights_at(job, o, next, k);
-    strip->upcoming_count =
-        min_size(s->depth_block, s->depth - k) * panel_width_at(job->kernels, next, s->columns);
+    strip->upcoming_count = stored_rows(s, min_size(s->depth_block, s->depth - k)) *
+                            panel_width_at(job->kernels, next, s->columns);
 }
 
 /* One row takes several panels at once, which gives the processor several streams to fetch and
@@ -184,7 +190,7 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
                         .c_stride = o->c_stride,
                         .clamp = last ? clamp_of(job->activation) : NULL};
     take_a(job, o, rows, depth, thread, &strip);
-    if (strip.rows == 1 && first && last && !strip.tap_count)
+    if (strip.rows == 1 && first && last && !strip.tap_count && !job->shape->as_pairs)
         columns.begin = multiply_row(job, o, rows.begin, strip.a, columns);
     for (size_t column = columns.begin; column < columns.end; column += strip.columns) {
         size_t at = rows.begin * o->c_stride + column;
@@ -198,7 +204,7 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
             strip.addend = strip.c;
         if (strip.rows > TILE_ROWS)
             aim_ahead(job, o, columns, column, depth, &strip);
-        job->kernels->gemm(&strip);
+        (job->shape->as_pairs ? job->kernels->gemm_pairs : job->kernels->gemm)(&strip);
         if (last)
             activate_rest(job->kernels, job->activation, strip.c, strip.rows, strip.columns,
                           strip.c_stride);
@@ -256,6 +262,28 @@ void gemm_run(gemm_job *job, const weight_source *source) {
              gemm_task, job);
 }
 
+/* Layers that share weights, as in ALBERT or a tied decoder, share their packing too. */
+static linnet_status *pack_once(compiler *cc, const node *n, const weight_source *w,
+                                linear_state *s) {
+    const size_t facts[] = {n->inputs[LINEAR_WEIGHTS]->id,
+                            w->scale ? n->inputs[LINEAR_SCALE]->id : SIZE_MAX,
+                            s->as_pairs,
+                            w->matrices,
+                            w->taps,
+                            w->depth,
+                            w->columns,
+                            w->matrix_stride,
+                            w->row_stride,
+                            w->column_stride,
+                            w->scale_stride};
+    if ((s->packed = map_get(&cc->packed, facts, sizeof facts)))
+        return NULL;
+    TRY(pack_for_good(cc, w, s->as_pairs, &s->packed));
+    void *key = region_copy(&cc->g->memory, facts, 1, sizeof facts);
+    NEED(key && map_put(&cc->packed, key, sizeof facts, (void *)s->packed));
+    return NULL;
+}
+
 linnet_status *make_linear_state(compiler *cc, node *n,
                                  weight_source (*describe)(const node *n, const tensor *weights),
                                  const void **state) {
@@ -266,10 +294,11 @@ linnet_status *make_linear_state(compiler *cc, node *n,
     if (!weights->known || weights->rank == 0)
         return NULL;
     weight_source source = describe(n, weights);
-    float *packed;
-    TRY(store_weights(cc, packed_total(cc->target.kernels, &source), &packed));
-    pack_all(cc->target.kernels, &cc->threads, &source, packed);
+    /* A short row is not worth its conversion. */
+    s->as_pairs = cc->target.rounds_to_bf16 &&
+                  (n->op == &fused_matmul_op || n->op == &fused_conv_op) &&
+                  source.taps * source.depth >= 2 * LINE_FLOATS;
+    TRY(pack_once(cc, n, &source, s));
     release_packed(n, LINEAR_WEIGHTS);
-    s->packed = packed;
     return NULL;
 }

@@ -10,11 +10,18 @@ typedef struct {
     /* If not 0, a row of A is this many equal pieces, which a callback points at. The products of
      * the batch read the same pieces, each from its own offset. */
     size_t taps;
+    bool as_pairs; /* of bfloat16: the weights are, and each block of A becomes so. Not with `taps`
+                    */
     /* From gemm_plan. The depth's blocks decide rounding, so they never depend on the threads. */
     size_t depth_block, row_parts, column_parts, batch_parts;
     size_t a_scratch; /* floats for each thread; 0 if A is read in place */
     bool parallel;
 } gemm_shape;
+
+/* The rows that packed weights have for this much of the depth. */
+static inline size_t stored_rows(const gemm_shape *s, size_t depth) {
+    return s->as_pairs ? divide_up(depth, 2) : depth;
+}
 
 /* Copying a block of A pays once this many columns read it. */
 enum { COLUMNS_WORTH_A_COPY = 128 };
@@ -55,6 +62,7 @@ void gemm_run(gemm_job *job, const weight_source *source);
 typedef struct {
     const cpu_target *target;
     const float *packed; /* null unless the weights are constant */
+    bool as_pairs;
 } linear_state;
 
 /* Makes the state, and packs the node's weights if they are constant. */

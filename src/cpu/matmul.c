@@ -29,8 +29,8 @@ static linnet_status *plan_matmul(const op_call *c, step_needs *needs) {
     const tensor *a = c->in[LINEAR_INPUT], *b = c->in[LINEAR_WEIGHTS], *y = c->out[0];
     matmul_plan *p = c->plan;
     p->weights = describe_weights(c->node, b);
-    p->shape =
-        (gemm_shape){1, tensor_span(a, 0, a->rank - 1), p->weights.columns, p->weights.depth};
+    p->shape = (gemm_shape){1, tensor_span(a, 0, a->rank - 1), p->weights.columns, p->weights.depth,
+                            .as_pairs = state->as_pairs};
     /* With one matrix of weights, all of A is one tall matrix. */
     if (p->weights.matrices > 1) {
         walk_broadcast(&p->batches, y, y->rank - 1 - (a->rank > 1), (const tensor *const *)c->in, 2,
@@ -58,7 +58,7 @@ static void locate_matrices(const gemm_job *job, size_t batch, gemm_operands *o)
     walk_cursor at;
     walk_seek(&((const matmul_plan *)c->plan)->batches, (range){batch, batch + 1}, &at);
     o->a += at.offset[0] * s->rows * s->depth;
-    o->packed_b += at.offset[1] * packed_size(job->kernels, s->depth, s->columns);
+    o->packed_b += at.offset[1] * packed_size(job->kernels, stored_rows(s, s->depth), s->columns);
     o->c += batch * s->rows * s->columns;
     if (o->residual)
         o->residual += batch * s->rows * s->columns;

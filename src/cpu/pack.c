@@ -88,3 +88,42 @@ void pack_all(const kernel_set *kernels, team *threads, const weight_source *sou
     team_run(packed_total(kernels, source) < 2 * (size_t)ELEMENTS_PER_TASK ? &alone : threads,
              source->matrices * job.parts, pack_task, &job);
 }
+
+static void pair_panels(const kernel_set *kernels, const weight_source *s, const float *in,
+                        float *out) {
+    size_t rows = s->taps * s->depth;
+    for (size_t matrix = 0; matrix < s->matrices; matrix++) {
+        for (size_t column = 0, width; column < s->columns; column += width, in += rows * width) {
+            width = panel_width_at(kernels, column, s->columns);
+            for (size_t row = 0; row < rows; row += 2, out += width)
+                kernels->pair_rows(out, in + row * width,
+                                   row + 1 < rows ? in + (row + 1) * width : NULL, width);
+        }
+    }
+}
+
+static linnet_status *pack_pairs(compiler *cc, const weight_source *s, float *out) {
+    buffer *whole;
+    TRY(buffer_create_lasting(size_product(packed_total(cc->target.kernels, s), sizeof(float)),
+                              &whole));
+    pack_all(cc->target.kernels, &cc->threads, s, whole->data);
+    pair_panels(cc->target.kernels, s, whole->data, out);
+    buffer_release(whole);
+    return NULL;
+}
+
+linnet_status *pack_for_good(compiler *cc, const weight_source *s, bool as_pairs,
+                             const float **out) {
+    const kernel_set *kernels = cc->target.kernels;
+    size_t rows = s->taps * s->depth;
+    float *packed;
+    TRY(store_weights(
+        cc,
+        size_product(s->matrices,
+                     packed_size(kernels, as_pairs ? divide_up(rows, 2) : rows, s->columns)),
+        &packed));
+    *out = packed;
+    if (must_pack(cc) && !as_pairs)
+        pack_all(kernels, &cc->threads, s, packed);
+    return must_pack(cc) && as_pairs ? pack_pairs(cc, s, packed) : NULL;
+}

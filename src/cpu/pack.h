@@ -31,6 +31,9 @@ static inline size_t panel_width_at(const kernel_set *kernels, size_t column, si
 void pack_columns(const kernel_set *kernels, const weight_source *source, size_t matrix,
                   range columns, float *out);
 void pack_all(const kernel_set *kernels, team *threads, const weight_source *source, float *out);
+/* Into the compiler's store. As pairs, each word holds two rows' weights in bfloat16. */
+linnet_status *pack_for_good(compiler *cc, const weight_source *source, bool as_pairs,
+                             const float **out);
 size_t packed_total(const kernel_set *kernels, const weight_source *source);
 
 #endif

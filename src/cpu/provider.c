@@ -20,6 +20,8 @@ static linnet_status *choose_kernels(cpu_target *target) {
 #ifdef __x86_64__
         {&avx512_kernels, target->processor.avx512},
         {&avx2_kernels, target->processor.avx2},
+#elif defined(__aarch64__)
+        {&neon_kernels, true},
 #endif
         {&portable_kernels, true},
 #ifdef WITH_WIDE_KERNELS

@@ -1,8 +1,11 @@
 #include "cpu/cpu.h"
 
-linnet_status *store_weights(compiler *cc, size_t count, float **out) {
+#include "cpu/weight_cache.h"
+
+#include <string.h>
+
+static linnet_status *take_room(compiler *cc, size_t size, float **out) {
     weight_store *s = &cc->weights;
-    size_t size = round_up(size_product(count, sizeof(float)), CACHE_LINE);
     if (!s->chunk_count || s->chunks[s->chunk_count - 1]->size - s->used < size) {
         NEED(region_grow(&cc->g->memory, &s->chunks, s->chunk_count, sizeof(buffer *)));
         /* Room that is never touched costs nothing, and a model that outgrew a guess needs more. */
@@ -14,6 +17,27 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out) {
     *out = (float *)((char *)s->chunks[s->chunk_count - 1]->data + s->used);
     s->used += size;
     s->expected -= min_size(s->expected, size);
+    return NULL;
+}
+
+bool must_pack(const compiler *cc) {
+    return !cc->cache || !cc->cache->file;
+}
+
+linnet_status *store_weights(compiler *cc, size_t count, float **out) {
+    size_t size = round_up(size_product(count, sizeof(float)), CACHE_LINE);
+    weight_cache *c = cc->cache;
+    if (!must_pack(cc)) {
+        c->misfits = c->handed_out == c->block_count || c->blocks[c->handed_out].size != size;
+        *out = (float *)c->blocks[c->handed_out++].data;
+        return c->misfits ? INVALID("the cached weights do not fit the model") : NULL;
+    }
+    TRY(take_room(cc, size, out));
+    if (!c)
+        return NULL;
+    /* No byte that the heap held before may reach the file. */
+    NEED(region_grow(&c->memory, &c->blocks, c->block_count, sizeof *c->blocks));
+    c->blocks[c->block_count++] = (os_piece){memset(*out, 0, size), size};
     return NULL;
 }
 

@@ -184,6 +184,8 @@ static linnet_status *transform_weights(compiler *cc, winograd_state *s,
     const kernel_set *kernels = cc->target.kernels;
     TRY(store_weights(cc, packed_size(kernels, s->positions * s->channels, s->filters),
                       &s->weights));
+    if (!must_pack(cc))
+        return NULL;
     transform_job job = {
         s, source,
         malloc(size_product(cc->threads.size * 9 * sizeof(float) * kernels->panel_width,

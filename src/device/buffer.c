@@ -38,11 +38,16 @@ linnet_status *buffer_create_lasting(size_t size, buffer **out) {
 }
 
 linnet_status *buffer_map(const char *path, buffer **out) {
+    os_file file;
     void *data;
-    size_t size;
     *out = NULL;
-    TRY(os_map_file(path, &data, &size));
-    return adopt_mapping(BUFFER_FILE, data, size, out);
+    TRY(os_open_file(path, &file));
+    linnet_status *status = os_map_open_file(&file, &data);
+    os_close_file(&file);
+    TRY(status);
+    TRY(adopt_mapping(BUFFER_FILE, data, file.size, out));
+    (*out)->stamp = file.stamp;
+    return NULL;
 }
 
 linnet_status *buffer_read(const char *path, buffer **out) {

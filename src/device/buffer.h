@@ -15,6 +15,7 @@ typedef struct linnet_block {
     void *data; /* aligned to a cache line */
     size_t size;
     void (*give_back)(struct linnet_block *b); /* of a block */
+    uint64_t stamp;                            /* of a file: see os_file */
 } buffer;
 
 /* Uninitialised memory from the heap, which recycles it: for what is made on every call. */

@@ -3,6 +3,8 @@
 
 #include "cli.h"
 
+#include <stdlib.h>
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     bytes given = {(void *)data, size};
     named_tensor item = {0};

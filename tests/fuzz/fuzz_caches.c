@@ -4,6 +4,7 @@
 
 #include "base/os.h"
 #include "cache.h"
+#include "cpu/weight_cache.h"
 #include "session/choice_cache.h"
 
 #include <glob.h>
@@ -28,7 +29,25 @@ static void damage(const char *pattern, const uint8_t *data, size_t size) {
     globfree(&found);
 }
 
+static void try_weights(const uint8_t *data, size_t size) {
+    static _Alignas(CACHE_LINE) const char WEIGHTS[3 * CACHE_LINE] = "packed";
+    os_piece blocks[] = {{WEIGHTS, CACHE_LINE}, {WEIGHTS, 0}, {WEIGHTS, sizeof WEIGHTS}};
+    weight_cache written = {{0}, "cache/weights/entry", 1, NULL, blocks, COUNT_OF(blocks)},
+                 read = {{0}, written.path, 1};
+    weight_cache_write(&written, &(team){.size = 1});
+    damage("cache/weights/*", data, size);
+    weight_cache_read(&read, &(team){.size = 1});
+    for (size_t i = 0; read.file && i < COUNT_OF(blocks); i++)
+        if (read.block_count != COUNT_OF(blocks) || read.blocks[i].size != blocks[i].size ||
+            memcmp(read.blocks[i].data, WEIGHTS, blocks[i].size) != 0)
+            abort();
+    weight_cache_free(&written);
+    weight_cache_free(&read);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    try_weights(data, size);
+
     /* A changed name is harmless: it is only compared with those of the devices. */
     choice_remember(FOLDER, 1, "npu:0");
     damage("cache/fastest/*", data, size);

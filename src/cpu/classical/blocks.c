@@ -17,7 +17,7 @@ static void run_part(const op_call *c, range part, size_t thread) {
     const block_plan *p = c->plan;
     for (size_t row = part.begin; row < part.end; row += p->rows)
         p->function(c, (range){row, min_size(row + p->rows, part.end)},
-                    (char *)c->scratch + thread * thread_bytes(p));
+                    c->scratch ? (char *)c->scratch + thread * thread_bytes(p) : NULL);
 }
 
 linnet_status *run_blocks(const op_call *c) {
@@ -92,11 +92,7 @@ linnet_status *pack_product(compiler *cc, const float *weights, row_product *pro
                             product->columns,
                             .row_stride = 1,
                             .column_stride = product->depth};
-    float *packed;
-    TRY(store_weights(cc, packed_total(product->kernels, &source), &packed));
-    pack_all(product->kernels, &cc->threads, &source, packed);
-    product->packed = packed;
-    return NULL;
+    return pack_for_good(cc, &source, false, &product->packed);
 }
 
 void multiply_rows(const row_product *p, float *y, const float *x, size_t rows) {

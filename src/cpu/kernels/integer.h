@@ -15,7 +15,7 @@ typedef enum {
     MULTIPLY_WORDS,
     /* Unsigned by signed bytes, summed in 16 bits for a run of steps. */
     MULTIPLY_BYTES,
-    /* The same, summed in 32 bits by VNNI. */
+    /* The same, summed in 32 bits by VNNI or NEON's dot products. */
     MULTIPLY_QUADS
 } integer_method;
 

@@ -37,21 +37,37 @@ INLINE void add_product(ivec *sum, step_kind kind, ivec x, ivec weights) {
         add_words(sum, multiply_bytes(x, weights));
 }
 
-INLINE void take_step(tile t, step_kind kind, const uint8_t *const *a, size_t at, const uint32_t *b,
-                      size_t rows) {
+/* A tile may take a product that is off by a multiple of the weights alone, and gather that
+ * multiple in `lost` once for all its rows. */
+INLINE void add_to_tile(ivec *sum, ivec *lost, step_kind kind, ivec x, ivec weights) {
+#ifdef QUAD_FLIP
+    if (kind == STEP_QUADS) {
+        add_signed_quads(sum, x ^ QUAD_FLIP, weights);
+        if (lost)
+            add_signed_quads(lost, ivec_of(QUAD_FLIP), weights);
+        return;
+    }
+#endif
+    (void)lost;
+    add_product(sum, kind, x, weights);
+}
+
+INLINE void take_step(tile t, ivec *lost, step_kind kind, const uint8_t *const *a, size_t at,
+                      const uint32_t *b, size_t rows) {
     ivec weights[PANEL_VECTORS];
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
         weights[v] = ivec_load(b + v * LANES);
     FOR_UNROLLED (size_t r = 0; r < rows; r++) {
         ivec x = ivec_broadcast(a[r] + at);
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            add_product(&t[r][v], kind, x, weights[v]);
+            add_to_tile(&t[r][v], r ? NULL : &lost[v], kind, x, weights[v]);
     }
 }
 
 /* Whole runs of `run` steps. In runs of more than one, 16-bit sums take half of the registers. */
 INLINE void multiply_tile(pass *p, step_kind kind, size_t run, size_t rows) {
     tile t, partial;
+    ivec lost[PANEL_VECTORS] = {0};
     const uint8_t *a[TILE_ROWS];
     const uint32_t *b = p->b;
     uintptr_t fetch = p->fetch;
@@ -64,8 +80,8 @@ INLINE void multiply_tile(pass *p, step_kind kind, size_t run, size_t rows) {
          at += 4 * run, b += run * PANEL, fetch += leap) {
         __builtin_prefetch((const void *)fetch, 0, 2);
         FOR_UNROLLED (size_t i = 0; i < run; i++)
-            take_step(run > 1 ? partial : t, i ? STEP_IN_RUN : kind, a, at + 4 * i, b + i * PANEL,
-                      rows);
+            take_step(run > 1 ? partial : t, lost, i ? STEP_IN_RUN : kind, a, at + 4 * i,
+                      b + i * PANEL, rows);
         if (run == 1)
             continue;
         FOR_UNROLLED (size_t r = 0; r < rows; r++)
@@ -75,7 +91,7 @@ INLINE void multiply_tile(pass *p, step_kind kind, size_t run, size_t rows) {
     int32_t *sums = p->sums;
     FOR_UNROLLED (size_t r = 0; r < rows; r++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            ivec_store(sums + r * PANEL + v * LANES, t[r][v]);
+            ivec_store(sums + r * PANEL + v * LANES, t[r][v] - lost[v]);
     p->fetch = fetch;
     p->a += rows * p->a_stride;
     p->sums += rows * PANEL;

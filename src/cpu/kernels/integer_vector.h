@@ -73,6 +73,9 @@ typedef int16_t signed_words __attribute__((vector_size(sizeof(vec))));
 INLINE ivec multiply_words(ivec a, ivec b) {
 #if defined(__SSE2__) && !defined(KERNELS_WIDE)
     return (ivec)__builtin_ia32_pmaddwd128((signed_words)a, (signed_words)b);
+#elif defined(KERNELS_NEON)
+    return (ivec)vpaddq_s32(vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b)),
+                            vmull_high_s16((int16x8_t)a, (int16x8_t)b));
 #else
     return (ivec)(((signed_vec)(a << 16) >> 16) * ((signed_vec)(b << 16) >> 16)) +
            (ivec)(((signed_vec)a >> 16) * ((signed_vec)b >> 16));
@@ -102,11 +105,29 @@ INLINE void add_lanes(ivec *sum, ivec v) {
     *sum += v;
 }
 
+#ifdef KERNELS_NEON
+/* NEON multiplies signed by signed bytes. A byte of A that is flipped by this is 128 less. */
+#define QUAD_FLIP 0x80808080u
+
+INLINE void add_signed_quads(ivec *sum, ivec a, ivec b) {
+    __asm__ volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+                     : "+w"(*sum)
+                     : "w"(a), "w"(b));
+}
+
+INLINE void add_quads(ivec *sum, ivec a, ivec b) {
+    ivec lost = {0};
+    add_signed_quads(&lost, ivec_of(QUAD_FLIP), b);
+    add_signed_quads(sum, a ^ QUAD_FLIP, b);
+    *sum -= lost;
+}
+#else
 /* Adds all four products of unsigned and signed bytes to each lane. */
 INLINE void add_quads(ivec *sum, ivec a, ivec b) {
     *sum += multiply_words((ivec)((word_vec)a & 0xff), (ivec)low_signed(b)) +
             multiply_words((ivec)((word_vec)a >> 8), (ivec)high_signed(b));
 }
+#endif
 
 #endif
 

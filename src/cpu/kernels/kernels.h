@@ -137,6 +137,12 @@ typedef struct {
     const char *name;
     size_t vector_width, panel_width;
     void (*gemm)(const gemm_strip *strip);
+    /* The same where each float of A and B is two of bfloat16. On AVX-512 it needs the BF16 set. */
+    void (*gemm_pairs)(const gemm_strip *strip);
+    /* Rounds `count` floats into pairs, padded with 0. `y` may be `x`. */
+    void (*pair_up)(float *y, const float *x, size_t count);
+    /* The same from two rows of whole vectors. A null `second` is zeros. */
+    void (*pair_rows)(float *y, const float *first, const float *second, size_t count);
     void (*depthwise)(const depthwise_row *row);
     /* Nine rows of `count` weights become (size + 2)^2 rows. */
     void (*winograd_weights)(size_t size, float *out, size_t out_stride, const float *in,
@@ -174,6 +180,6 @@ typedef struct {
     const struct integer_set *integers;
 } kernel_set;
 
-extern const kernel_set portable_kernels, avx2_kernels, avx512_kernels, wide_kernels;
+extern const kernel_set portable_kernels, avx2_kernels, avx512_kernels, neon_kernels, wide_kernels;
 
 #endif

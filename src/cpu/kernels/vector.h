@@ -26,6 +26,8 @@
 #include "cpu/kernels/vector_avx512.h"
 #elif defined(KERNELS_AVX2)
 #include "cpu/kernels/vector_avx2.h"
+#elif defined(KERNELS_NEON)
+#include "cpu/kernels/vector_neon.h"
 #else
 #include "cpu/kernels/vector_portable.h"
 #endif
@@ -80,6 +82,9 @@ INLINE vec vec_keep(vec v, size_t count, float other) {
 
 /* Several sets are linked together, so each gives its kernels names of its own. */
 #define gemm_kernel WITH_SUFFIX(gemm_kernel)
+#define gemm_pairs_kernel WITH_SUFFIX(gemm_pairs_kernel)
+#define pair_up_kernel WITH_SUFFIX(pair_up_kernel)
+#define pair_rows_kernel WITH_SUFFIX(pair_rows_kernel)
 #define depthwise_kernel WITH_SUFFIX(depthwise_kernel)
 #define winograd_weights_kernel WITH_SUFFIX(winograd_weights_kernel)
 #define winograd_input_kernel WITH_SUFFIX(winograd_input_kernel)
@@ -100,6 +105,9 @@ INLINE vec vec_keep(vec v, size_t count, float other) {
 #define multiply_kernel WITH_SUFFIX(multiply_kernel)
 
 void gemm_kernel(const gemm_strip *strip);
+void gemm_pairs_kernel(const gemm_strip *strip);
+void pair_up_kernel(float *y, const float *x, size_t count);
+void pair_rows_kernel(float *y, const float *first, const float *second, size_t count);
 void depthwise_kernel(const depthwise_row *row);
 void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const float *in,
                              size_t in_stride, size_t count);

@@ -1,4 +1,4 @@
-/* Plain C on the compiler's generic vectors, which become SSE2 or NEON. It also defines what the
+/* Plain C on the compiler's generic vectors, which become SSE2 on x86-64. It also defines what the
  * other sets' functions mean. */
 #ifndef LINNET_CPU_VECTOR_PORTABLE_H
 #define LINNET_CPU_VECTOR_PORTABLE_H

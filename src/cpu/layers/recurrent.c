@@ -184,10 +184,7 @@ static linnet_status *pack_constants(compiler *cc, node *n, recurrent_state *s) 
         if (!t->known || t->rank != 3)
             continue;
         weight_source source = describe(n->params, i, t);
-        float *packed;
-        TRY(store_weights(cc, packed_total(cc->target.kernels, &source), &packed));
-        pack_all(cc->target.kernels, &cc->threads, &source, packed);
-        s->packed[i] = packed;
+        TRY(pack_for_good(cc, &source, false, &s->packed[i]));
     }
     if (s->packed[INPUT_WEIGHTS])
         release_packed(n, RECURRENT_WEIGHTS);

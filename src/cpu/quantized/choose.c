@@ -17,7 +17,8 @@ const integer_set *integer_kernels(const cpu_target *target) {
 integer_method byte_method(const cpu_target *target) {
     /* The wide set stands in for AVX-512 with VNNI. */
     bool vnni = is_set(target, "wide") || (is_set(target, "avx2") && target->processor.avx_vnni) ||
-                (is_set(target, "avx512") && target->processor.avx512_vnni);
+                (is_set(target, "avx512") && target->processor.avx512_vnni) ||
+                (is_set(target, "neon") && target->processor.dot_products);
     return vnni ? MULTIPLY_QUADS : MULTIPLY_BYTES;
 }
 

@@ -103,21 +103,9 @@ static bool is_depthwise(const node *n) {
            tensor_span(w, 2, w->rank) <= EXACT_TAPS;
 }
 
-linnet_status *choose_integer_depthwise(compiler *cc, node *n, const kernel **chosen,
-                                        const void **state) {
-    static const kernel depthwise = {"integer depthwise", sizeof(depthwise_plan), plan_depthwise,
-                                     run_depthwise};
-    if (!is_depthwise(n))
-        return NULL;
-    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-    const value *zeros = n->inputs[INTEGER_WEIGHT_ZERO];
+static void pack_taps(const tensor *w, const value *zeros, float *packed) {
     size_t channels = (size_t)w->dims[0], taps = tensor_span(w, 2, w->rank),
            count = taps * channels;
-    depthwise_state *s = REGION_NEW(&cc->g->memory, depthwise_state, 1);
-    float *packed;
-    NEED(*state = s);
-    TRY(pack_codes(cc, NULL, &s->shared));
-    TRY(store_weights(cc, 2 * count + channels, &packed));
     for (size_t channel = 0; channel < channels; channel++) {
         int64_t zero = zeros ? int_at(&zeros->t, channel % tensor_count(&zeros->t)) : 0;
         for (size_t tap = 0; tap < taps; tap++)
@@ -125,6 +113,22 @@ linnet_status *choose_integer_depthwise(compiler *cc, node *n, const kernel **ch
     }
     memcpy(packed + count, packed, count * sizeof(float));
     memset(packed + 2 * count, 0, channels * sizeof(float));
+}
+
+linnet_status *choose_integer_depthwise(compiler *cc, node *n, const kernel **chosen,
+                                        const void **state) {
+    static const kernel depthwise = {"integer depthwise", sizeof(depthwise_plan), plan_depthwise,
+                                     run_depthwise};
+    if (!is_depthwise(n))
+        return NULL;
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    depthwise_state *s = REGION_NEW(&cc->g->memory, depthwise_state, 1);
+    float *packed;
+    NEED(*state = s);
+    TRY(pack_codes(cc, NULL, &s->shared));
+    TRY(store_weights(cc, 2 * tensor_count(w) + (size_t)w->dims[0], &packed));
+    if (must_pack(cc))
+        pack_taps(w, n->inputs[INTEGER_WEIGHT_ZERO], packed);
     release_packed(n, LINEAR_WEIGHTS);
     s->weights = packed;
     *chosen = &depthwise;

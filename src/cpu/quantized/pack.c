@@ -103,7 +103,26 @@ static void pack_task(void *context, size_t index, size_t thread) {
     own->failed |= !panel->corrections;
 }
 
-static linnet_status *keep_corrections(compiler *cc, const pack_job *job, code_weights *w) {
+/* Stored before the panels, since a cache must also say what packing chose. */
+typedef struct {
+    uint32_t method;
+    struct {
+        uint32_t run, correction_count;
+    } panels[];
+} pack_notes;
+
+static linnet_status *place_panels(compiler *cc, pack_job *job, code_weights *w) {
+    size_t width = w->kernels->panel_width;
+    job->steps = divide_up(source_depth(job->source), step_depth(w->method));
+    float *memory;
+    TRY(store_weights(cc, size_product(job->count * width, job->steps + 1), &memory));
+    w->totals = job->totals = (int32_t *)memory + job->count * width * job->steps;
+    for (size_t i = 0; i < job->count; i++)
+        job->panels[i].steps = (uint32_t *)memory + i * width * job->steps;
+    return NULL;
+}
+
+static linnet_status *place_corrections(compiler *cc, const pack_job *job, code_weights *w) {
     size_t total = 0;
     for (size_t i = 0; i < job->count; i++)
         total += job->panels[i].correction_count;
@@ -111,31 +130,48 @@ static linnet_status *keep_corrections(compiler *cc, const pack_job *job, code_w
     TRY(store_weights(cc, total * sizeof(correction) / sizeof(float), &memory));
     correction *next = (correction *)memory;
     for (integer_panel *p = job->panels; p < job->panels + job->count;
-         next += p++->correction_count)
-        p->corrections = memcpy(next, p->corrections, p->correction_count * sizeof(correction));
+         next += p++->correction_count) {
+        if (must_pack(cc))
+            memcpy(next, p->corrections, p->correction_count * sizeof(correction));
+        p->corrections = next;
+    }
     w->has_corrections = total;
     return NULL;
 }
 
+static linnet_status *recall_panels(compiler *cc, pack_job *job, const pack_notes *notes,
+                                    code_weights *w) {
+    w->method = (integer_method)notes->method;
+    for (size_t i = 0; i < job->count; i++)
+        job->panels[i] =
+            (integer_panel){NULL, notes->panels[i].run, NULL, notes->panels[i].correction_count};
+    TRY(place_panels(cc, job, w));
+    return place_corrections(cc, job, w);
+}
+
 static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, code_weights *w) {
-    size_t width = w->kernels->panel_width;
+    float *memory;
+    TRY(store_weights(cc, 1 + 2 * job->count, &memory));
+    pack_notes *notes = (pack_notes *)memory;
+    if (!must_pack(cc))
+        return recall_panels(cc, job, notes, w);
     for (packer *p = job->packers; p < job->packers + threads->size; p++) {
         NEED(p->weights = malloc(panel_room(w->kernels, job->source)));
-        NEED(p->corrections =
-                 malloc(job->steps * width * MOST_CORRECTIONS_A_STEP * sizeof(correction)));
+        NEED(p->corrections = malloc(job->steps * w->kernels->panel_width *
+                                     MOST_CORRECTIONS_A_STEP * sizeof(correction)));
     }
     if (prefers_words(job))
         w->method = MULTIPLY_WORDS;
-    job->steps = divide_up(source_depth(job->source), step_depth(w->method));
-    float *memory;
-    TRY(store_weights(cc, size_product(job->count * width, job->steps + 1), &memory));
-    w->totals = job->totals = (int32_t *)memory + job->count * width * job->steps;
-    for (size_t i = 0; i < job->count; i++)
-        job->panels[i].steps = (uint32_t *)memory + i * width * job->steps;
+    TRY(place_panels(cc, job, w));
     team_run(threads, job->count, pack_task, job);
     for (size_t i = 0; i < threads->size; i++)
         NEED(!job->packers[i].failed);
-    return keep_corrections(cc, job, w);
+    notes->method = w->method;
+    for (size_t i = 0; i < job->count; i++) {
+        notes->panels[i].run = (uint32_t)job->panels[i].run;
+        notes->panels[i].correction_count = (uint32_t)job->panels[i].correction_count;
+    }
+    return place_corrections(cc, job, w);
 }
 
 linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *w) {

@@ -126,8 +126,9 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
     TRY(store_weights(cc, size_product(panels, w->panel_size), &memory));
     w->panels = (uint32_t *)memory;
     team alone = {.size = 1};
-    team_run(panels * w->panel_size < ELEMENTS_PER_TASK ? &alone : &cc->threads, panels, pack_panel,
-             &job);
+    if (must_pack(cc))
+        team_run(panels * w->panel_size < ELEMENTS_PER_TASK ? &alone : &cc->threads, panels,
+                 pack_panel, &job);
     release_packed(n, LINEAR_WEIGHTS);
     release_packed(n, BLOCKS_SCALES);
     if (job.zeros)

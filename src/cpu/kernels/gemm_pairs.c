@@ -1,0 +1,49 @@
+/* The matrix product of bfloat16, with sums in float32. A word holds two neighbours along the
+ * depth. Only AVX-512 has an instruction for it; the other sets give its results, slowly. */
+#include "cpu/kernels/gemm_tile.h"
+
+INLINE void accumulate(vec *sum, vec x, vec weights) {
+#ifdef KERNELS_AVX512
+    __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(*sum) : "v"(x), "v"(weights));
+#else
+    *sum = vec_fma((vec)((vec_bits)x & 0xffff0000u), (vec)((vec_bits)weights & 0xffff0000u), *sum);
+    *sum = vec_fma((vec)((vec_bits)x << 16), (vec)((vec_bits)weights << 16), *sum);
+#endif
+}
+
+void gemm_pairs_kernel(const gemm_strip *strip) {
+#ifdef KERNELS_AVX512
+    multiply_any_width(strip, false);
+#else
+    /* One row at a time keeps the stand-in small. */
+    for (size_t row = 0, vectors = divide_up(strip->columns, LANES); row < strip->rows; row++)
+        FOR_UNROLLED (size_t v = 1; v <= TILE_VECTORS; v++)
+            if (v == vectors)
+                multiply_tile(strip, &(fetcher){(uintptr_t)strip->b, 0}, row, 1, v, false);
+#endif
+}
+
+/* To the nearest even, in the low half of each lane. NaN stays NaN. */
+INLINE vec_bits round_to_half(vec x) {
+    vec_bits bits = (vec_bits)x;
+    return (vec_bits)vec_if_nan(x, (vec)(bits | 0x400000u),
+                                (vec)(bits + 0x7fffu + (bits >> 16 & 1))) >>
+           16;
+}
+
+void pair_up_kernel(float *y, const float *x, size_t count) {
+    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
+    for (size_t i = 0; i < count; i += LANES) {
+        halves h = __builtin_convertvector(round_to_half(vec_load_some(x + i, count - i)), halves);
+        if (count - i >= LANES)
+            memcpy(y + i / 2, &h, sizeof h);
+        else
+            memcpy(y + i / 2, &h, divide_up(count - i, 2) * sizeof(float));
+    }
+}
+
+void pair_rows_kernel(float *y, const float *first, const float *second, size_t count) {
+    for (size_t i = 0; i < count; i += LANES)
+        vec_store(y + i, (vec)(round_to_half(vec_load(first + i)) |
+                               round_to_half(second ? vec_load(second + i) : vec_of(0)) << 16));
+}

@@ -1,0 +1,146 @@
+/* The matrix product. Rows of A are read where they lie, one number at a time, against whole
+ * vectors of packed B. Meanwhile the next weights are fetched, a little on every step, so that
+ * streaming them from memory hides behind the arithmetic. */
+#ifndef LINNET_CPU_GEMM_TILE_H
+#define LINNET_CPU_GEMM_TILE_H
+
+#include "cpu/kernels/vector.h"
+
+/* The file that includes this defines it. */
+INLINE void accumulate(vec *sum, vec x, vec weights);
+
+enum { UNROLL = 4, FETCHES = TILE_VECTORS / 2 };
+
+typedef struct {
+    uintptr_t at;
+    size_t step;
+} fetcher;
+
+INLINE void multiply_step(vec sums[TILE_ROWS][TILE_VECTORS], const float *const *a, size_t k,
+                          const float *b, size_t rows, size_t vectors) {
+    vec weights[TILE_VECTORS];
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+        weights[v] = vec_load(b + v * LANES);
+    FOR_UNROLLED (size_t r = 0; r < rows; r++) {
+        vec x = vec_of(a[r][k]);
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            accumulate(&sums[r][v], x, weights[v]);
+    }
+}
+
+INLINE void finish_tile(const gemm_strip *s, vec sums[TILE_ROWS][TILE_VECTORS], size_t first_row,
+                        size_t rows, size_t vectors, size_t last_lanes) {
+    size_t stride = s->c_stride;
+    if (s->addend) {
+        const float *addend = s->addend + first_row * stride;
+        FOR_UNROLLED (size_t r = 0; r < rows; r++, addend += stride)
+            FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+                sums[r][v] +=
+                    vec_load_some(addend + v * LANES, v + 1 < vectors ? LANES : last_lanes);
+    }
+    if (s->clamp) {
+        FOR_UNROLLED (size_t r = 0; r < rows; r++)
+            FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+                sums[r][v] = vec_clamp(sums[r][v], s->clamp->alpha, s->clamp->beta);
+    }
+    float *c = s->c + first_row * stride;
+    FOR_UNROLLED (size_t r = 0; r < rows; r++, c += stride)
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            vec_store_some(c + v * LANES, sums[r][v], v + 1 < vectors ? LANES : last_lanes);
+}
+
+/* Rows of C lie far apart, where the processor does not look ahead by itself. */
+INLINE void fetch_rows(const float *first, size_t stride, size_t rows, size_t vectors) {
+    FOR_UNROLLED (size_t r = 0; r < rows; r++, first += stride)
+        FOR_UNROLLED (size_t at = 0; at < vectors * LANES; at += CACHE_LINE / sizeof(float))
+            __builtin_prefetch(first + at);
+}
+
+INLINE void multiply_piece(vec sums[TILE_ROWS][TILE_VECTORS], const float *const *a,
+                           const float **b, size_t depth, fetcher *fetch, size_t rows,
+                           size_t vectors) {
+    size_t k = 0;
+    for (size_t whole = depth / UNROLL * UNROLL; k < whole; k += UNROLL) {
+        FOR_UNROLLED (size_t i = 0; i < FETCHES; i++, fetch->at += fetch->step)
+            __builtin_prefetch((const void *)fetch->at, 0, 2);
+        FOR_UNROLLED (size_t i = 0; i < UNROLL; i++, *b += vectors * LANES)
+            multiply_step(sums, a, k + i, *b, rows, vectors);
+    }
+    for (; k < depth; k++, *b += vectors * LANES)
+        multiply_step(sums, a, k, *b, rows, vectors);
+}
+
+INLINE void multiply_tile(const gemm_strip *s, fetcher *fetch, size_t first_row, size_t rows,
+                          size_t vectors, bool indirect) {
+    size_t last_lanes = s->columns - (vectors - 1) * LANES;
+    vec sums[TILE_ROWS][TILE_VECTORS];
+    const float *a[TILE_ROWS], *b = s->b;
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
+        vec bias = s->bias
+                       ? vec_load_some(s->bias + v * LANES, v + 1 < vectors ? LANES : last_lanes)
+                       : vec_of(0);
+        FOR_UNROLLED (size_t r = 0; r < rows; r++)
+            sums[r][v] = bias;
+    }
+    fetch_rows((s->addend ? s->addend : s->c) + first_row * s->c_stride, s->c_stride, rows,
+               vectors);
+    for (size_t tap = 0; tap < (indirect ? s->tap_count : 1); tap++) {
+        FOR_UNROLLED (size_t r = 0; r < rows; r++)
+            a[r] = indirect ? s->taps[tap * s->a_stride + first_row + r] + s->tap_offset
+                            : s->a + (first_row + r) * s->a_stride;
+        multiply_piece(sums, a, &b, s->depth, fetch, rows, vectors);
+    }
+    if (last_lanes == LANES)
+        finish_tile(s, sums, first_row, rows, vectors, LANES);
+    else
+        finish_tile(s, sums, first_row, rows, vectors, last_lanes);
+}
+
+INLINE void multiply_strip(const gemm_strip *s, size_t vectors, bool indirect) {
+    size_t pieces = divide_up(s->rows, TILE_ROWS) * (indirect ? s->tap_count : 1),
+           fetches = pieces * (s->depth / UNROLL) * FETCHES;
+    fetcher fetch = {(uintptr_t)s->b, 0};
+    if (s->upcoming_count && fetches)
+        fetch =
+            (fetcher){(uintptr_t)s->upcoming,
+                      min_size(divide_up(s->upcoming_count * sizeof(float), fetches), CACHE_LINE)};
+    for (size_t row = 0, rows; row < s->rows; row += rows) {
+        /* Two middling tiles keep the multipliers busier than a full one and a sliver. */
+        size_t left = s->rows - row;
+        rows =
+            left > TILE_ROWS && left < TILE_ROWS + 4 ? (left + 1) / 2 : min_size(left, TILE_ROWS);
+        switch (rows) {
+        case 1:
+            multiply_tile(s, &fetch, row, 1, vectors, indirect);
+            break;
+        case 2:
+            multiply_tile(s, &fetch, row, 2, vectors, indirect);
+            break;
+        case 3:
+            multiply_tile(s, &fetch, row, 3, vectors, indirect);
+            break;
+        case 4:
+            multiply_tile(s, &fetch, row, 4, vectors, indirect);
+            break;
+        case 5:
+            multiply_tile(s, &fetch, row, 5, vectors, indirect);
+            break;
+        default:
+            multiply_tile(s, &fetch, row, TILE_ROWS, vectors, indirect);
+        }
+    }
+}
+
+INLINE void multiply_any_width(const gemm_strip *strip, bool indirect) {
+    size_t vectors = divide_up(strip->columns, LANES);
+    if (vectors == TILE_VECTORS)
+        multiply_strip(strip, TILE_VECTORS, indirect);
+    else if (TILE_VECTORS > 3 && vectors == 3)
+        multiply_strip(strip, 3, indirect);
+    else if (TILE_VECTORS > 2 && vectors == 2)
+        multiply_strip(strip, 2, indirect);
+    else
+        multiply_strip(strip, 1, indirect);
+}
+
+#endif

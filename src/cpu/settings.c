@@ -1,0 +1,46 @@
+#include "cpu/settings.h"
+
+#include "base/os.h"
+
+#include <string.h>
+
+static bool is(const char *text, const char *word) {
+    return strcmp(text, word) == 0;
+}
+
+static linnet_status *read_bf16(const char *choice, cpu_target *target) {
+    bool is_widest = is(target->kernels->name, "avx512"),
+         is_native = is_widest && target->processor.avx512_bf16;
+    if (!is(choice, "0") && !is(choice, "1") && !is(choice, "always"))
+        return INVALID("cpu.bf16 is 0, 1 or always, not '%s'", choice);
+    target->rounds_to_bf16 = is(choice, "always") || (is(choice, "1") && is_native);
+#ifdef __x86_64__
+    if (target->rounds_to_bf16 && is_widest && !is_native)
+        target->kernels = &avx2_kernels;
+#endif
+    return NULL;
+}
+
+linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_target *target,
+                                 bool *caches) {
+    const char *cache = os_variable("LINNET_CACHE_WEIGHTS"), *bf16 = "0";
+    for (size_t i = 0; i < options->option_count; i++) {
+        const linnet_property *o = &options->options[i];
+        if (!is(o->key, "cache") && !is(o->key, "bf16"))
+            return INVALID("there is no option 'cpu.%s'; the CPU has cpu.cache and cpu.bf16",
+                           o->key);
+        *(is(o->key, "cache") ? &cache : &bf16) = o->value;
+    }
+    if (cache && !is(cache, "0") && !is(cache, "1"))
+        return INVALID("cpu.cache and LINNET_CACHE_WEIGHTS are 0 or 1, not '%s'", cache);
+    *caches = cache && is(cache, "1") && !options->plain && *options->cache_folder;
+    return read_bf16(bf16, target);
+}
+
+phrase describe_target(const cpu_target *t) {
+    const processor *p = &t->processor;
+    phrase text = {0};
+    phrase_add(&text, "%s %d%d%d%d%d %zu", t->kernels->name, t->rounds_to_bf16, p->avx512_bytes,
+               p->avx512_vnni, p->avx_vnni, p->dot_products, p->l2_bytes);
+    return text;
+}
