@@ -85,6 +85,7 @@ test: test-builds fuzzers
 	$(ASAN_PYTEST) tests/cuda
 
 test-full: test .venv/full.installed
+	@tools/install.sh full
 	@cmake --build build --target probe
 	$(VENV)/python -m pytest tests/full
 	LINNET_FULL=1 $(VENV)/python -m pytest --capture=sys tests/cuda/test_full.py

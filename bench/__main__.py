@@ -6,7 +6,7 @@ import argparse
 import os
 from unittest import mock
 
-from bench import compare, models, real_models, startup, zoo
+from bench import compare, limits, models, python_calls, real_models, startup, zoo
 from bench.report import Report
 from tools import native
 
@@ -33,8 +33,11 @@ def main() -> None:
         with mock.patch.dict(os.environ, LINNET_ISA="avx2"):
             compare.run(report, ["resnet50", "bert_base"], 1, compare.ROUNDS)
     startup.run(report, models.REAL, max(args.threads), compare.ROUNDS)
+    python_calls.run(report, args.threads, compare.ROUNDS)
     for threads in args.threads if entries else ():
         real_models.run(report, entries, threads, real_models.Method())
+    for line in ["\n### Limits\n", *limits.lines()] if entries else []:
+        report.say(line)
     details, report.lines = report.lines, []
     report.summary()
     if args.publish:

@@ -127,7 +127,7 @@ def refusals() -> Iterator[tuple[str, onnx.ModelProto]]:
 
 
 def run_command(model: onnx.ModelProto) -> tuple[float, float, str]:
-    """The least of three runs' seconds, their peak in MB, and the error. Memory is capped at 1 GB."""
+    """The least of three runs' seconds, the peak in MB, and the error, under a cap of 1 GB."""
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(model, file.name)
         line = ["/usr/bin/time", "-qf", "%M", str(COMMAND), "run", file.name, "--random-inputs"]

@@ -45,7 +45,7 @@ def measure(name: str, threads: int, rounds: int, folder: Path) -> dict[str, lis
     for _ in range(rounds + 1):
         outputs = []
         for label, (library, variables) in field.items():
-            line = [native.BUILD / "bench/first_result", library, *words]
+            line = [str(native.BUILD / "bench/first_result"), str(library), *words]
             printed = subprocess.check_output(line, env=os.environ | variables)
             samples[label].append(Sample(*map(float, printed.split())))
             outputs.append(np.fromfile(folder / "output", np.float32))

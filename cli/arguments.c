@@ -31,6 +31,14 @@ static bool parse_seconds(const char *text, double *seconds) {
            FAIL("--time-limit expects a number of seconds above 0, not '%s'", text);
 }
 
+static bool parse_megabytes(const char *text, size_t *size) {
+    long count;
+    if (!parse_whole(MEMORY_LIMIT, text, 1, INT_MAX, &count))
+        return false;
+    *size = (size_t)count * 1000000;
+    return true;
+}
+
 static bool parse_input(option_id id, const char *text, arguments *args) {
     static const input_source sources[] = {
         [INPUT] = FROM_FILE, [TEXT] = FROM_TEXT, [VALUE] = FROM_JSON};
@@ -92,6 +100,7 @@ static void set_flag(option_id id, arguments *args) {
     args->session.plain |= id == PLAIN;
     args->session.no_cpu_fallback |= id == NO_FALLBACK;
     args->placement |= id == PLACEMENT;
+    args->copy |= id == COPY;
     args->json |= id == JSON;
     args->profile |= id == PROFILE;
     args->layers |= id == LAYERS;
@@ -126,6 +135,8 @@ static bool apply_option(option_id id, char *text, arguments *args) {
         return parse_threads(text, &args->session.threads);
     case TIME_LIMIT:
         return parse_seconds(text, &args->time_limit);
+    case MEMORY_LIMIT:
+        return parse_megabytes(text, &args->session.memory_limit);
     case POLICY:
         return parse_policy(text, &args->session.policy);
     case DEVICE:

@@ -118,7 +118,7 @@ static bool report(const arguments *args, workload *w, const figures *f) {
 bool bench_command(const arguments *args) {
     workload w;
     double start = now();
-    bool done = load_workload(args->target, &w);
+    bool done = load_workload(args, args->target, &w);
     double reading = now() - start;
     done = done && gather_inputs(args, true, &w);
     start = now();

@@ -134,7 +134,7 @@ bool check_command(const arguments *args) {
                     args->target, strerror(errno));
     char *path = format_text("%s/model.onnx", args->target);
     workload w;
-    bool ready = load_workload(path, &w) && start_workload(args, &w) &&
+    bool ready = load_workload(args, path, &w) && start_workload(args, &w) &&
                  (count || FAIL("%s has no test_data_set_* folder, so there is nothing to check",
                                 args->target));
     bool passed = ready && check_data_sets(args, &w, sets, (size_t)count);

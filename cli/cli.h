@@ -31,7 +31,7 @@ typedef struct {
     linnet_property *provider_options;
     linnet_options session;
     linnet_save_options save;
-    bool random_inputs, profile, placement, layers, json, help;
+    bool random_inputs, profile, placement, layers, copy, json, help;
     long runs, seed;
     double time_limit;
     double rtol, atol; /* negative if not given */
@@ -279,8 +279,8 @@ typedef struct {
 } workload;
 
 /* Loading comes first, so that the session can be chosen with the real inputs in hand. */
-bool load_workload(const char *path, workload *w);
-bool load_workload_with(const linnet_load_options *options, workload *w);
+bool load_workload(const arguments *args, const char *path, workload *w);
+bool load_workload_with(const arguments *args, const linnet_load_options *options, workload *w);
 bool start_workload(const arguments *args, workload *w);
 /* `options` may be null. */
 bool run_workload(workload *w, const linnet_run_options *options);

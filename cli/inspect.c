@@ -99,7 +99,7 @@ bool inspect_command(const arguments *args) {
     profile p = {0};
     progress_begin("Loading the model");
     linnet_load_options load = {sizeof load, args->target, .outline = args->page_path != NULL};
-    bool done = load_workload_with(&load, &w);
+    bool done = load_workload_with(args, &load, &w);
     if (done && !args->json && !args->page_path)
         print_model(args, w.info);
     done =

@@ -91,7 +91,7 @@ static bool run_exposing(survey *s, const arguments *args, const size_t *values,
     size_t own = s->model.info->output_count;
     linnet_load_options load = {sizeof load, s->path, .extra_outputs = names + own,
                                 .extra_output_count = count - own};
-    bool ran = load_workload_with(&load, w);
+    bool ran = load_workload_with(args, &load, w);
     free(names);
     linnet_tensor **none = w->inputs;
     w->inputs = s->model.inputs;
@@ -236,7 +236,8 @@ bool check_layers(const arguments *args) {
     verdict v = {0};
     progress_begin("Loading the model");
     bool done =
-        load_workload_with(&(linnet_load_options){sizeof(linnet_load_options), path, .outline = 1},
+        load_workload_with(args,
+                           &(linnet_load_options){sizeof(linnet_load_options), path, .outline = 1},
                            &s.model) &&
         (!args->input_count && stat(stored, &about) == 0 ? read_stored_inputs(stored, &s.model)
                                                          : gather_inputs(args, true, &s.model));

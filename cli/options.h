@@ -14,6 +14,8 @@ typedef enum {
     DIM,
     THREADS,
     TIME_LIMIT,
+    MEMORY_LIMIT,
+    COPY,
     PLAIN,
     POLICY,
     DEVICE,

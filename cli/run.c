@@ -44,8 +44,8 @@ static bool report(const arguments *args, const workload *w) {
 
 bool run_command(const arguments *args) {
     workload w;
-    bool done = load_workload(args->target, &w) && gather_inputs(args, args->random_inputs, &w) &&
-                start_workload(args, &w);
+    bool done = load_workload(args, args->target, &w) &&
+                gather_inputs(args, args->random_inputs, &w) && start_workload(args, &w);
     progress_begin("Running");
     done = done && run_workload(&w, NULL) && report(args, &w);
     close_workload(&w);

@@ -4,9 +4,12 @@
 #include <string.h>
 #include <strings.h>
 
-bool load_workload_with(const linnet_load_options *options, workload *w) {
+bool load_workload_with(const arguments *args, const linnet_load_options *options, workload *w) {
     *w = (workload){0};
-    if (!succeeded(linnet_model_load_with(options, &w->model), NULL))
+    linnet_load_options load = *options;
+    load.copy_files = args->copy;
+    load.memory_limit = args->session.memory_limit;
+    if (!succeeded(linnet_model_load_with(&load, &w->model), NULL))
         return false;
     const linnet_info *info = w->info = linnet_model_info(w->model);
     size_t count = info->input_count + info->overridable_count;
@@ -20,9 +23,9 @@ bool load_workload_with(const linnet_load_options *options, workload *w) {
     return true;
 }
 
-bool load_workload(const char *path, workload *w) {
+bool load_workload(const arguments *args, const char *path, workload *w) {
     progress_begin("Loading the model");
-    return load_workload_with(&(linnet_load_options){sizeof(linnet_load_options), path}, w);
+    return load_workload_with(args, &(linnet_load_options){sizeof(linnet_load_options), path}, w);
 }
 
 static void suggest_device(const linnet_device_list *list, const char *name) {

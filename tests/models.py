@@ -48,7 +48,8 @@ def transformer():
 def control_flow():
     return text_model("""g (float[n, 4] x) => (float[] y) <int64 three = {3}, float zero = {0}> {
         none = SequenceEmpty()
-        last, all, rows = Loop(three, , x, none) <body = b (int64 i, bool go, float[] a, seq(float[]) s)
+        last, all, rows = Loop(three, , x, none)
+            <body = b (int64 i, bool go, float[] a, seq(float[]) s)
                 => (bool on, float[] c, seq(float[]) t, float[] row) {
             on = Identity(go) sum = ReduceSum <keepdims = 0> (a) big = Greater(sum, zero)
             c = If(big) <then_branch = p () => (float[] u) { u = Neg(a) },

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs, with apt, the system packages that a make target needs and this machine lacks.
-# Usage: install.sh build|demo|test|lint
+# Usage: install.sh build|demo|test|full|lint
 set -eu
 
 missing=
@@ -31,6 +31,9 @@ test)
     want gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
     want libc6-dev-arm64-cross test -e /usr/aarch64-linux-gnu/include/stdio.h
     want qemu-user command -v qemu-aarch64
+    want groff-base command -v groff
+    want zsh command -v zsh
+    want fish command -v fish
     want valgrind command -v valgrind
     want g++ command -v c++
     want curl command -v curl
@@ -39,6 +42,11 @@ test)
     want python3-dev "${PYTHON:-python3}" -c \
         "import sysconfig; open(sysconfig.get_path('include') + '/Python.h')"
     want python3-venv "${PYTHON:-python3}" -c "import ensurepip"
+    ;;
+full)
+    want chromium command -v chromium
+    want chromium-driver command -v chromedriver
+    want iproute2 command -v ip
     ;;
 lint)
     want clang-format-14 command -v clang-format-14

@@ -261,7 +261,7 @@ class Session:
         shape = self.library.linnet_tensor_dims(tensor)[: self.library.linnet_tensor_rank(tensor)]
         array = np.empty(shape, helper.tensor_dtype_to_np_dtype(kind))
         if kind == STRING:
-            array.flat = np.array([self._string(tensor, i) for i in range(array.size)], object)
+            array.reshape(-1)[:] = [self._string(tensor, i) for i in range(array.size)]
             return array
         bits, data = self.library.linnet_type_bits(kind), self.library.linnet_tensor_data(tensor)
         if bits < 8:

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each C file that this machine builds: python -m tools.tidy BUILD JOBS [FILES]"""
+"""Runs clang-tidy on each C file that is built: python -m tools.tidy BUILD JOBS [FILES]"""
 
 import json
 import subprocess

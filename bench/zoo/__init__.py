@@ -51,7 +51,7 @@ class Entry:
     group: str = ""
 
     def record(self, run: Run) -> list[tuple[native.Feeds, list[Any]]]:
-        calls = []
+        calls: list[tuple[native.Feeds, list[Any]]] = []
 
         def recording(feeds: native.Feeds) -> list[Any]:
             calls.append((dict(feeds), run(feeds)))

@@ -64,7 +64,7 @@ def spoken() -> native.Array:
     (wave,) = onnxruntime.InferenceSession(piper_path()).run(None, piper_feeds()[0])
     wave = np.interp(np.arange(0, wave.size, 22050 / 16000), np.arange(wave.size), wave.ravel())
     padded = np.pad(wave, 8000)
-    return (padded + np.random.default_rng(0).normal(0, 1e-3, padded.size)).astype(np.float32)
+    return np.asarray(padded + np.random.default_rng(0).normal(0, 1e-3, padded.size), np.float32)
 
 
 def kokoro_feeds() -> list[native.Feeds]:

@@ -82,6 +82,8 @@ class Model:
         data_folder: bytes | None,
         files: dict[str, bytes],
         constants: dict[str, Tensor],
+        memory_limit: int,
+        copy_files: bool,
         /,
     ) -> None: ...
     def describe(self) -> dict[str, Any]: ...

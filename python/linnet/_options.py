@@ -71,6 +71,8 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
+    memory_limit: int = 0  # bytes that a load or a run may take; 0 for any
+    copy_files: bool = False
 
     # These tune ONNX Runtime's insides. They are kept, and change nothing.
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL

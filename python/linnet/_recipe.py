@@ -106,12 +106,20 @@ class Recipe:
     def _lets_cpu_help(self) -> bool:
         return bool(self.cpu_fallback) and self.options._config.get(_NO_CPU_FALLBACK) != "1"
 
+    def _memory_limit(self) -> int:
+        return whole_number("the memory limit", self.options.memory_limit, 63)
+
     def _load(self) -> Loaded:
         folder = self.data_folder or self.options._config.get(_DATA_FOLDER)
         constants = {name: value._tensor for name, value in self.options._constants.items()}
         try:
             model = _core.Model(
-                self.source, os.fsencode(folder) if folder else None, self.options._files, constants
+                self.source,
+                os.fsencode(folder) if folder else None,
+                self.options._files,
+                constants,
+                self._memory_limit(),
+                bool(self.options.copy_files),
             )
         except NotFound as error:
             raise NoSuchFile(str(error)) from None
@@ -148,6 +156,7 @@ class Recipe:
         threads = self.threads or self.options.intra_op_num_threads
         settings = self._selection(loaded, choice) | {
             "env": self.env._open().env,
+            "memory_limit": self._memory_limit(),
             "threads": whole_number("the number of threads", threads, 31),
             "plain": bool(self.plain),
             "cpu_fallback": self._lets_cpu_help(),

@@ -7,7 +7,7 @@ namespace {
 
 /* `source` is a path as a string, or the model as bytes. No weight is copied. */
 void load_model(Model *model, nb::handle source, nb::handle data_folder, const nb::dict &files,
-                const nb::dict &constants) {
+                const nb::dict &constants, size_t memory_limit, bool copy_files) {
     nb::object borrowed = nb::make_tuple(source, files.values(), constants.values());
     std::deque<std::string> names;
     auto keep = [&](nb::handle name) { return names.emplace_back(to_name(name)).c_str(); };
@@ -33,6 +33,8 @@ void load_model(Model *model, nb::handle source, nb::handle data_folder, const n
     options.external_file_count = named_files.size();
     options.constants = named_tensors.data();
     options.constant_count = named_tensors.size();
+    options.memory_limit = memory_limit;
+    options.copy_files = copy_files;
     linnet_model *made = nullptr;
     check(without_gil([&] { return linnet_model_load_with(&options, &made); }));
     (new (model) Model)->held.raw = made;
@@ -82,7 +84,8 @@ nb::dict describe_model(const Model &model) {
 
 void bind_model(nb::module_ &module) {
     nb::class_<Model>(module, "Model")
-        .def("__init__", load_model, nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
+        .def("__init__", load_model, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg())
         .def("describe", describe_model)
         .def("is_supported",
              [](Model &m) { return !linnet_model_info(m.held.raw)->unsupported_count; });

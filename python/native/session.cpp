@@ -47,6 +47,7 @@ struct Settings {
         read_lists(given);
         options.env = nb::cast<Env &>(given["env"]).raw;
         options.threads = nb::cast<int>(given["threads"]);
+        options.memory_limit = nb::cast<size_t>(given["memory_limit"]);
         options.plain = nb::cast<bool>(given["plain"]);
         options.policy = static_cast<linnet_policy>(nb::cast<int>(given["policy"]));
         options.devices = given["devices"].is_none() ? nullptr : keep(given["devices"]);

@@ -185,6 +185,17 @@ static linnet_status *read_save_options(const linnet_options *options, linnet_sa
                : NULL;
 }
 
+/* A device that was only asked may be keeping its driver ready for a compile. */
+static void trim_unused(const selection *chosen, const schedule *s) {
+    for (size_t i = 0; i < chosen->preferred.count; i++) {
+        bool is_used = false;
+        for (size_t at = 0; s && at < s->station_count; at++)
+            is_used |= s->stations[at].device == chosen->preferred.at[i];
+        if (!is_used)
+            device_trim(chosen->preferred.at[i]);
+    }
+}
+
 linnet_status *schedule_create(const schedule_request *r, const selection *chosen, schedule **out) {
     partition p = {.chosen = chosen};
     *out = NULL;
@@ -193,6 +204,7 @@ linnet_status *schedule_create(const schedule_request *r, const selection *chose
     while (!status && !*out)
         status = attempt(r, &p, out);
     partition_free(&p);
+    trim_unused(chosen, *out);
     return status;
 }
 

@@ -257,3 +257,11 @@ def test_the_stubs_name_all_that_the_extension_has():
         assert name in stubs
         if isinstance(stubs[name], type):
             assert public(stubs[name]) == public(getattr(_core, name))
+
+
+def test_a_memory_limit():
+    options = linnet.SessionOptions(memory_limit=10**6, copy_files=True)
+    session = linnet.InferenceSession(DIGITS, options)
+    with pytest.raises(linnet.Error, match="the memory limit of 1000000"):
+        session.run(None, {"image": np.ones((10_000, 1, 8, 8), np.float32)})
+    assert session.run(None, {"image": np.ones((1, 1, 8, 8), np.float32)})[0].shape == (1, 10)

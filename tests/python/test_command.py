@@ -10,6 +10,7 @@ import pytest
 from onnx import numpy_helper, parser
 
 from tests.support import Graph, command
+from tools import native
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) - 5
 IDS = np.array([1, 2])
@@ -269,3 +270,10 @@ def test_check(folder):
         assert f"1 passed, {number} failed" in done.stdout
     assert "output 'y': 18 of 24 values differ" in done.stderr
     assert "2 passed" in command("check", ".", "--rtol", 0.02).stdout
+
+
+def test_a_memory_limit():
+    words = ["run", native.ROOT / "examples/digits.onnx", "--random-inputs", "--copy"]
+    assert command(*words, "--memory-limit", 1).returncode == 0
+    refused = command(*words, "--memory-limit", 1, "--dim", "batch=10000")
+    assert refused.returncode == 1 and "the memory limit of 1000000" in refused.stderr
