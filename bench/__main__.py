@@ -6,7 +6,7 @@ import argparse
 import os
 from unittest import mock
 
-from bench import compare, limits, models, python_calls, real_models, startup, zoo
+from bench import bf16, compare, limits, models, python_calls, real_models, startup, zoo
 from bench.report import Report
 from tools import native
 
@@ -36,6 +36,8 @@ def main() -> None:
     python_calls.run(report, args.threads, compare.ROUNDS)
     for threads in args.threads if entries else ():
         real_models.run(report, entries, threads, real_models.Method())
+    if entries:
+        bf16.run(report, min(args.threads))
     for line in ["\n### Limits\n", *limits.lines()] if entries else []:
         report.say(line)
     details, report.lines = report.lines, []

@@ -1,5 +1,6 @@
 #include "cpu/compile.h"
 
+#include "cpu/elementwise.h"
 #include "cpu/settings.h"
 #include "cpu/weight_cache.h"
 #include "exec/body.h"
@@ -45,7 +46,7 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
         choose_conv,  choose_conv_transpose, choose_matmul, choose_attention,
         choose_pool,  choose_elementwise,    choose_rows,   choose_copy,
         choose_typed, choose_quantized,      choose_layers, choose_classical,
-        choose_extra};
+        choose_extra, choose_chain};
     cpu_executable *e = context;
     if (n->op->flags & OP_BODIES)
         return compile_bodies(e, n, state);
@@ -59,10 +60,19 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
 }
 
 static linnet_status *optimise(graph *g) {
-    static linnet_status *(*const passes[])(graph *) = {
-        collapse_shape_arithmetic, lower_layers,        fuse_quantized,         widen_halves,
-        lower_rare_forms,          fuse_normalizations, fuse_gated_activations, fuse_attention,
-        split_batch_norms,         move_channels_last,  merge_transposes,       fuse_epilogues};
+    static linnet_status *(*const passes[])(graph *) = {collapse_shape_arithmetic,
+                                                        lower_layers,
+                                                        fuse_quantized,
+                                                        widen_halves,
+                                                        lower_rare_forms,
+                                                        fuse_normalizations,
+                                                        fuse_gated_activations,
+                                                        fuse_attention,
+                                                        split_batch_norms,
+                                                        move_channels_last,
+                                                        merge_transposes,
+                                                        fuse_epilogues,
+                                                        fuse_chains};
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         TRY(passes[i](g));
     return NULL;

@@ -3,6 +3,8 @@
 
 #include "ops/params.h"
 
+#include <string.h>
+
 typedef struct {
     walk walk;
     size_t first, items, tasks;
@@ -19,7 +21,7 @@ static linnet_status *plan_copy(const op_call *c, step_needs *needs) {
     TRY(detail->view(c, &p->walk, &p->first));
     needs->is_view = w->rank == 1 && (walk_step(w, 0) == 1 || count == 1);
     needs->view_offset = needs->is_view ? p->first * size : 0;
-    p->transposes = c->out[0]->type == LINNET_FLOAT32 && w->rank > 1 && walk_step(w, 0) > 1 &&
+    p->transposes = size <= sizeof(float) && w->rank > 1 && walk_step(w, 0) > 1 &&
                     w->axes[w->rank - 2].stride[0] == 1;
     p->items = p->transposes ? count / walk_row(w) : count;
     p->tasks = task_count(c->team, p->items, count, ELEMENTS_PER_TASK);
@@ -34,6 +36,17 @@ static void copy_part(const op_call *c, range part, size_t thread) {
     (void)thread;
 }
 
+/* y[j][i] = x[i][j], a band of columns at a time. */
+static inline void transpose_small(char *y, const char *x, size_t x_stride, size_t rows,
+                                   size_t columns, size_t size) {
+    enum { BAND = 64 };
+    for (size_t band = 0; band < columns; band += BAND)
+        for (size_t i = 0; i < rows; i++)
+#pragma GCC unroll 4
+            for (size_t j = band; j < min_size(band + BAND, columns); j++)
+                memcpy(y + (j * rows + i) * size, x + (i * x_stride + j) * size, size);
+}
+
 static void transpose_part(const op_call *c, range rows, size_t thread) {
     const kernel_set *kernels = c->state;
     const copy_plan *p = c->plan;
@@ -41,10 +54,17 @@ static void transpose_part(const op_call *c, range rows, size_t thread) {
     walk outer = p->walk;
     outer.rank--;
     walk_cursor at;
-    for (walk_seek(&outer, rows, &at); walk_next(&outer, &at, SIZE_MAX);)
-        kernels->transpose((float *)c->out[0]->data + at.position * length, length,
-                           (const char *)c->in[0]->data + (p->first + at.offset[0]) * sizeof(float),
-                           stride, length, at.count);
+    size_t size = linnet_type_size(c->out[0]->type);
+    for (walk_seek(&outer, rows, &at); walk_next(&outer, &at, SIZE_MAX);) {
+        void *y = (char *)c->out[0]->data + at.position * length * size;
+        const char *x = (const char *)c->in[0]->data + (p->first + at.offset[0]) * size;
+        if (size == sizeof(float))
+            kernels->transpose(y, length, x, stride, length, at.count);
+        else if (size == 2)
+            transpose_small(y, x, stride, length, at.count, 2);
+        else
+            transpose_small(y, x, stride, length, at.count, 1);
+    }
     (void)thread;
 }
 
@@ -54,11 +74,30 @@ static linnet_status *run_strided(const op_call *c) {
     return NULL;
 }
 
+static linnet_status *plan_join(const op_call *c, step_needs *needs) {
+    size_t count = max_size(tensor_count(c->in[0]), tensor_count(c->out[0]));
+    *(size_t *)c->plan = task_count(c->team, joined_rows(c), count, ELEMENTS_PER_TASK);
+    (void)needs;
+    return NULL;
+}
+
+static void join_part(const op_call *c, range rows, size_t thread) {
+    copy_joined_rows(c, rows);
+    (void)thread;
+}
+
+static linnet_status *run_join(const op_call *c) {
+    run_in_parts(c, joined_rows(c), *(const size_t *)c->plan, join_part);
+    return NULL;
+}
+
 linnet_status *choose_copy(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static const kernel copy = {NULL, sizeof(copy_plan), plan_copy, run_strided};
-    if (!op_is_strided_copy(n->op) || type_in(n->outputs[0]->t.type, TYPES_PACKED))
+    static const kernel join = {NULL, sizeof(size_t), plan_join, run_join};
+    bool joins = node_is(n, "Concat") || node_is(n, "Split");
+    if (!(joins || op_is_strided_copy(n->op)) || type_in(n->outputs[0]->t.type, TYPES_PACKED))
         return NULL;
-    *chosen = &copy;
+    *chosen = joins ? &join : &copy;
     *state = cc->target.kernels;
     return NULL;
 }

@@ -1,20 +1,57 @@
-/* float32 activations and arithmetic that no product has absorbed. */
-#include "cpu/cpu.h"
+#include "cpu/elementwise.h"
 
 #include "ops/params.h"
 
 typedef struct {
     const kernel_set *kernels;
-    activation activation;
-    float_function function;
-    binary_kind kind;
-    size_t second; /* the input that is the second operand */
+    element_rule rule;
 } elementwise_state;
 
 typedef struct {
     walk walk;
     size_t tasks;
+    int whole; /* an input with the output's shape, and then the walk has only the other; or -1 */
 } elementwise_plan;
+
+void apply_to_one(const kernel_set *kernels, const element_rule *rule, float *y, const float *x,
+                  size_t count) {
+    if (rule->form == OF_ACTIVATION)
+        kernels->activate(&rule->activation, y, x, 1, count, 0);
+    else if (rule->form == OF_FUNCTION)
+        kernels->function(&rule->function, y, x, count);
+    else
+        kernels->binary(BINARY_MULTIPLY, y, x, 1, x, 1, count);
+}
+
+/* A row that repeats, such as a number for each channel, is taken many times in one call. */
+static size_t repeats_at(const walk *w, binary_kind kind, const walk_cursor *at) {
+    if (w->rank < 2 || walk_step(w, 0) != 1 || w->axes[w->rank - 2].stride[0] ||
+        at->count != walk_row(w) || (kind != BINARY_ADD && kind != BINARY_MULTIPLY))
+        return 1;
+    enum { MOST_ELEMENTS = 8192 }; /* the kernel passes over them twice */
+    return min_size(w->axes[w->rank - 2].size - at->index[w->rank - 2],
+                    min_size(at->end - at->position, MOST_ELEMENTS) / at->count);
+}
+
+void apply_to_two(const kernel_set *kernels, binary_kind kind, float *y, const float *x,
+                  other_operand other, range part) {
+    size_t step = (size_t)walk_step(other.walk, 0);
+    walk_cursor at;
+    for (walk_seek(other.walk, part, &at); walk_next(other.walk, &at, SIZE_MAX);) {
+        size_t first = at.position - part.begin, rows = repeats_at(other.walk, kind, &at);
+        const float *b = other.data + at.offset[0];
+        if (rows > 1) {
+            kernels->binary_rows(kind, y + first, x + first, b, rows, at.count);
+            if (at.position + rows * at.count == part.end)
+                return;
+            walk_seek(other.walk, (range){at.position + rows * at.count, part.end}, &at);
+        } else if (other.comes_first) {
+            kernels->binary(kind, y + first, b, step, x + first, 1, at.count);
+        } else {
+            kernels->binary(kind, y + first, x + first, 1, b, step, at.count);
+        }
+    }
+}
 
 static size_t elementwise_tasks(const op_call *c) {
     size_t count = tensor_count(c->out[0]);
@@ -29,8 +66,8 @@ static linnet_status *plan_unary(const op_call *c, step_needs *needs) {
 
 static void unary_part(const op_call *c, range part, size_t thread) {
     const elementwise_state *s = c->state;
-    s->kernels->activate(&s->activation, (float *)c->out[0]->data + part.begin,
-                         floats_of(c->in[0]) + part.begin, 1, part.end - part.begin, 0);
+    apply_to_one(s->kernels, &s->rule, (float *)c->out[0]->data + part.begin,
+                 floats_of(c->in[0]) + part.begin, part.end - part.begin);
     (void)thread;
 }
 
@@ -39,39 +76,37 @@ static linnet_status *run_unary(const op_call *c) {
     return NULL;
 }
 
-static void function_part(const op_call *c, range part, size_t thread) {
-    const elementwise_state *s = c->state;
-    s->kernels->function(&s->function, (float *)c->out[0]->data + part.begin,
-                         floats_of(c->in[0]) + part.begin, part.end - part.begin);
-    (void)thread;
-}
-
-static linnet_status *run_function(const op_call *c) {
-    run_in_parts(c, tensor_count(c->out[0]), *(const size_t *)c->plan, function_part);
-    return NULL;
-}
-
 static linnet_status *plan_binary(const op_call *c, step_needs *needs) {
-    const elementwise_state *s = c->state;
     elementwise_plan *p = c->plan;
-    walk_broadcast(&p->walk, c->out[0], c->out[0]->rank,
-                   (const tensor *[]){c->in[0], c->in[s->second]}, 2, 0);
+    const tensor *y = c->out[0];
+    p->whole = tensor_count(c->in[0]) == tensor_count(y)   ? 0
+               : tensor_count(c->in[1]) == tensor_count(y) ? 1
+                                                           : -1;
+    walk_broadcast(&p->walk, y, y->rank, (const tensor *const *)c->in + !p->whole,
+                   p->whole < 0 ? 2 : 1, 0);
     p->tasks = elementwise_tasks(c);
     needs->overwrite = 3;
-    needs->flops = (double)tensor_count(c->out[0]);
+    needs->flops = (double)tensor_count(y);
     return NULL;
 }
 
 static void binary_part(const op_call *c, range part, size_t thread) {
     const elementwise_state *s = c->state;
-    const walk *w = &((const elementwise_plan *)c->plan)->walk;
+    const elementwise_plan *p = c->plan;
+    const walk *w = &p->walk;
+    float *y = c->out[0]->data;
+    (void)thread;
+    if (p->whole >= 0) {
+        apply_to_two(s->kernels, s->rule.kind, y + part.begin,
+                     floats_of(c->in[p->whole]) + part.begin,
+                     (other_operand){w, c->in[!p->whole]->data, p->whole}, part);
+        return;
+    }
     walk_cursor at;
     for (walk_seek(w, part, &at); walk_next(w, &at, SIZE_MAX);)
-        s->kernels->binary(s->kind, (float *)c->out[0]->data + at.position,
-                           floats_of(c->in[0]) + at.offset[0], (size_t)walk_step(w, 0),
-                           floats_of(c->in[s->second]) + at.offset[1], (size_t)walk_step(w, 1),
-                           at.count);
-    (void)thread;
+        s->kernels->binary(s->rule.kind, y + at.position, floats_of(c->in[0]) + at.offset[0],
+                           (size_t)walk_step(w, 0), floats_of(c->in[1]) + at.offset[1],
+                           (size_t)walk_step(w, 1), at.count);
 }
 
 static linnet_status *run_binary(const op_call *c) {
@@ -80,7 +115,7 @@ static linnet_status *run_binary(const op_call *c) {
     return NULL;
 }
 
-static bool match_binary(const node *n, elementwise_state *s) {
+static bool match_binary(const node *n, element_rule *s) {
     static const struct {
         const char *op_type;
         binary_kind kind;
@@ -91,10 +126,10 @@ static bool match_binary(const node *n, elementwise_state *s) {
         return false;
     if (node_is(n, "Pow")) {
         const tensor *exponent = &n->inputs[1]->t;
-        s->kind = BINARY_MULTIPLY;
+        s->form = OF_SQUARE;
         return exponent->known && tensor_count(exponent) == 1 && real_at(exponent, 0) == 2;
     }
-    s->second = 1;
+    s->form = OF_TWO;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         s->kind = kinds[i].kind;
         if (node_is(n, kinds[i].op_type))
@@ -136,19 +171,22 @@ static bool match_function(const node *n, float_function *f) {
     return true;
 }
 
+bool element_rule_of(const node *n, element_rule *rule) {
+    *rule = (element_rule){OF_ACTIVATION};
+    if (activation_of(n, &rule->activation) || match_binary(n, rule))
+        return true;
+    rule->form = OF_FUNCTION;
+    return match_function(n, &rule->function);
+}
+
 linnet_status *choose_elementwise(compiler *cc, node *n, const kernel **chosen,
                                   const void **state) {
     static const kernel unary = {NULL, sizeof(size_t), plan_unary, run_unary};
-    static const kernel function = {NULL, sizeof(size_t), plan_unary, run_function};
     static const kernel binary = {NULL, sizeof(elementwise_plan), plan_binary, run_binary};
     elementwise_state s = {cc->target.kernels};
-    if (activation_of(n, &s.activation))
-        *chosen = &unary;
-    else if (match_binary(n, &s))
-        *chosen = &binary;
-    else if (match_function(n, &s.function))
-        *chosen = &function;
-    if (*chosen)
-        NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
+    if (!element_rule_of(n, &s.rule))
+        return NULL;
+    *chosen = s.rule.form == OF_TWO ? &binary : &unary;
+    NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
     return NULL;
 }

@@ -1,5 +1,5 @@
 /* Concat and Split. */
-#include "ops/op.h"
+#include "ops/params.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -33,14 +33,22 @@ static linnet_status *infer_concat(op_call *c) {
     return NULL;
 }
 
-static linnet_status *copy_parts(const op_call *c, const tensor *whole, tensor *const *parts,
-                                 size_t count, bool joining) {
-    int axis;
-    TRY(joined_axis(c, &axis));
-    size_t rows = tensor_span(whole, 0, axis),
+size_t joined_rows(const op_call *c) {
+    int axis = 0;
+    linnet_status_free(joined_axis(c, &axis));
+    return tensor_span(c->in[0], 0, axis);
+}
+
+void copy_joined_rows(const op_call *c, range rows) {
+    bool joining = c->node->op->infer == infer_concat;
+    const tensor *whole = joining ? c->out[0] : c->in[0];
+    tensor *const *parts = joining ? c->in : c->out;
+    int axis = 0;
+    linnet_status_free(joined_axis(c, &axis));
+    size_t count = joining ? c->node->input_count : c->node->output_count,
            unit = tensor_span(whole, axis + 1, whole->rank) * linnet_type_size(whole->type);
-    char *at = whole->data;
-    for (size_t row = 0; row < rows; row++) {
+    char *at = (char *)whole->data + rows.begin * (size_t)whole->dims[axis] * unit;
+    for (size_t row = rows.begin; row < rows.end; row++) {
         for (size_t i = 0; i < count; i++) {
             size_t size = (size_t)parts[i]->dims[axis] * unit;
             char *piece = (char *)parts[i]->data + row * size;
@@ -48,14 +56,11 @@ static linnet_status *copy_parts(const op_call *c, const tensor *whole, tensor *
             at += size;
         }
     }
-    return NULL;
 }
 
-static linnet_status *run_concat(const op_call *c) {
-    return copy_parts(c, c->out[0], c->in, c->node->input_count, true);
-}
-static linnet_status *run_split(const op_call *c) {
-    return copy_parts(c, c->in[0], c->out, c->node->output_count, false);
+static linnet_status *run_join(const op_call *c) {
+    copy_joined_rows(c, (range){0, joined_rows(c)});
+    return NULL;
 }
 
 static dim part_size(op_call *c, size_t index, dim whole, dim taken) {
@@ -91,9 +96,9 @@ static linnet_status *infer_split(op_call *c) {
 }
 
 const op join_ops[] = {
-    {"Concat", 4, "T+>T", TYPES_TENSOR, infer_concat, run_concat, OP_MOVES | OP_ANY_LAYOUT,
+    {"Concat", 4, "T+>T", TYPES_TENSOR, infer_concat, run_join, OP_MOVES | OP_ANY_LAYOUT,
      PARAMS(join_params, INT_REQUIRED(join_params, axis))},
-    {"Split", 2, "T?i>T+", TYPES_TENSOR, infer_split, run_split, OP_MOVES | OP_ANY_LAYOUT,
+    {"Split", 2, "T?i>T+", TYPES_TENSOR, infer_split, run_join, OP_MOVES | OP_ANY_LAYOUT,
      PARAMS(join_params, INT_OR(join_params, axis, 0), INT_OR(join_params, num_outputs, 0),
             INTS(join_params, split))},
     {0},

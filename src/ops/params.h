@@ -73,6 +73,10 @@ typedef struct {
 
 bool op_is_strided_copy(const op *definition);
 
+/* Concat and Split copy a row for each position before their axis. The shapes have been checked. */
+size_t joined_rows(const op_call *c);
+void copy_joined_rows(const op_call *c, range rows);
+
 /* The axes that a reduction folds, as bits. */
 linnet_status *reduced_axes(const op_call *c, unsigned *bits);
 bool op_is_reduction(const op *definition);

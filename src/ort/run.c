@@ -4,6 +4,7 @@
 #include "ort/hooks.h"
 #include "ort/profile.h"
 #include "ort/types.h"
+#include "session/in_place.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -121,7 +122,8 @@ static bool overlaps_another(const run *r, const tensor *t, size_t place) {
     for (size_t i = 0; i < r->input_count + r->output_count; i++) {
         const tensor *other = i != place && r->tensors[i] ? &r->tensors[i]->view : NULL;
         if (other && (uintptr_t)other->data < end &&
-            begin < (uintptr_t)other->data + tensor_bytes(other))
+            begin < (uintptr_t)other->data + tensor_bytes(other) &&
+            !session_updates(r->session->engine, i, other, place - r->input_count, t))
             return true;
     }
     return false;

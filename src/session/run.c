@@ -3,6 +3,7 @@
 
 #include "base/visit.h"
 #include "device/transfer.h"
+#include "session/in_place.h"
 
 static bool overlap(const linnet_tensor *a, const linnet_tensor *b) {
     if (!a || !b ||
@@ -14,8 +15,15 @@ static bool overlap(const linnet_tensor *a, const linnet_tensor *b) {
            tensor_count(&b->view);
 }
 
-static linnet_status *check_outputs(const linnet_info *info, linnet_tensor *const *inputs,
+bool session_updates(const linnet_session *session, size_t input, const tensor *from, size_t output,
+                     const tensor *to) {
+    return session->schedule->updated_inputs[output] == input + 1 && from->data == to->data &&
+           tensor_same_shape(from, to);
+}
+
+static linnet_status *check_outputs(const linnet_session *session, linnet_tensor *const *inputs,
                                     linnet_tensor *const *outputs, size_t count) {
+    const linnet_info *info = session->info;
     if (count != info->output_count || !outputs)
         return INVALID("there is room for %zu outputs, but the model has %zu", outputs ? count : 0,
                        info->output_count);
@@ -24,7 +32,9 @@ static linnet_status *check_outputs(const linnet_info *info, linnet_tensor *cons
              j++) {
             bool input = j < info->input_count;
             size_t other = input ? j : j - info->input_count;
-            if (overlap(outputs[i], input ? inputs[other] : outputs[other]))
+            if (overlap(outputs[i], input ? inputs[other] : outputs[other]) &&
+                !(input &&
+                  session_updates(session, other, &inputs[other]->view, i, &outputs[i]->view)))
                 return INVALID("output '%s' shares memory with %s '%s'", info->outputs[i]->name,
                                input ? "input" : "output",
                                (input ? info->inputs : info->outputs)[other]->name);
@@ -34,7 +44,7 @@ static linnet_status *check_outputs(const linnet_info *info, linnet_tensor *cons
 }
 
 linnet_status *session_run(linnet_session *session, const run_request *r) {
-    TRY(check_outputs(session->info, r->inputs, r->outputs, r->output_count));
+    TRY(check_outputs(session, r->inputs, r->outputs, r->output_count));
     linnet_status *status = schedule_run(session->schedule, r->options, r->inputs, r->outputs);
     idle_touch(&session->idle);
     return status;

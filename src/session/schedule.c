@@ -1,6 +1,7 @@
 /* Compiles a partition's parts, and wires them together. */
 #include "session/schedule.h"
 
+#include "ops/op.h"
 #include "session/graph_view.h"
 #include "session/outline.h"
 
@@ -130,6 +131,33 @@ static linnet_status *wire_parts(partition *p, schedule *s) {
     return NULL;
 }
 
+/* The cache that a node extends to make this output, or null. */
+static const value *cache_behind(const value *v) {
+    enum { PAST_KEY = 3, PRESENT_KEY = 1 };
+    const node *n = v->producer;
+    for (size_t i = 0; n && node_is_in(n, "com.microsoft", "GroupQueryAttention") && i < 2; i++)
+        if (n->outputs[PRESENT_KEY + i] == v)
+            return n->inputs[PAST_KEY + i];
+    return n && node_is(n, "TensorScatter") && !type_in(v->t.type, TYPES_OBJECT | TYPES_PACKED)
+               ? n->inputs[0]
+               : NULL;
+}
+
+/* Only the CPU is known to update a cache in place, and no other node may read the old one. */
+static linnet_status *find_updates(const partition *p, schedule *s) {
+    NEED(s->updated_inputs = REGION_NEW(&s->memory, size_t, p->all.output_count));
+    for (size_t i = 0; i < p->all.output_count; i++) {
+        const value *v = p->all.outputs[i], *past = cache_behind(v);
+        if (!past || !value_has_one_use(past) || p->device_of[v->producer->mark] != p->cpu ||
+            s->slots[s->output_slots[i]].output != i)
+            continue;
+        for (size_t input = 0; input < p->all.input_count; input++)
+            if (p->all.inputs[input] == past)
+                s->updated_inputs[i] = input + 1;
+    }
+    return NULL;
+}
+
 /* Sets `*retry` if a device failed and now declines its nodes. */
 static linnet_status *compile_parts(const schedule_request *r, partition *p, schedule *s,
                                     bool *retry) {
@@ -153,6 +181,7 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
             return partition_exclude(p, number, failure, "compiling");
     }
     TRY(wire_parts(p, s));
+    TRY(find_updates(p, s));
     TRY(report_placement(p, s));
     TRY(r->options->outline ? outline_schedule(p, s) : NULL);
     return p->save.size ? save_partition(r, p) : NULL;

@@ -40,6 +40,8 @@ typedef struct {
     scheduled_part *parts;
     scheduled_slot *slots;
     size_t *output_slots;
+    size_t
+        *updated_inputs; /* for each output, one more than the input that it may be written over */
     size_t station_count, part_count, slot_count;
     linnet_placement placement;
     const char *description;

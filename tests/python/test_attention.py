@@ -346,3 +346,38 @@ def test_bad_group_query_nodes_are_refused(how, message):
     g = Graph()
     with pytest.raises(LinnetError, match=message):
         session(g.model(*group_query(g, 1, 1, 4, 4, [5], **how))).run(g.feeds())
+
+
+def run_in_place(model, feeds, pairs, **options):
+    """Gives each output in `pairs` the memory of an input, by their positions."""
+    s = session(model, **options)
+    arrays = [feeds[name].copy() for name in s.input_names]
+    results = [np.zeros_like(y) for y in s.run(feeds)]
+    for output, name in pairs.items():
+        results[output] = arrays[s.input_names.index(name)]
+    inputs, outputs = s.wrap(arrays), s.wrap(results)
+    try:
+        s._call("session_run_with", s.handle, None, inputs, len(inputs), outputs, len(outputs))
+    finally:
+        s.release(inputs)
+        s.release(outputs)
+    return results
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_cache_is_updated_in_place(plain):
+    g = Graph(opset=24)
+    y, key, value = group_query(g, 2, 3, 5, 12, [8, 6], do_rotary=1)
+    past_key, past_value = g.nodes[-1].input[3:5]
+    cache = g.input(2, 9, 4)
+    scattered = g.TensorScatter(cache, g.input(2, 2, 4), np.array([3, 7]))
+    model, feeds = g.model(y, key, value, scattered), g.feeds()
+    for name in (past_key, past_value):
+        feeds[name][:, :, 3:] *= np.float32([1, 0])[:, None, None, None]
+        feeds[name][:, :, 5:] = 0
+    got = run_in_place(model, feeds, {1: past_key, 2: past_value, 3: cache}, plain=plain)
+    assert_close(got, session(model, plain=True).run(feeds))
+    with pytest.raises(LinnetError, match="shares memory"):
+        run_in_place(model, feeds, {1: past_value})
+    with pytest.raises(LinnetError, match="shares memory"):
+        run_in_place(g.model(scattered, g.Neg(cache)), feeds, {0: cache})

@@ -172,7 +172,7 @@ def layer_norm(g, x, axes=(-1,), variance_axes=None, power=2.0, weights=(8,)):
     [
         ({}, ["LayerNormalization"]),
         ({"axes": (1, 2), "weights": (4, 8)}, ["LayerNormalization"]),
-        ({"weights": (4, 1)}, ["LayerNormalization", "Mul", "Add"]),
+        ({"weights": (4, 1)}, ["LayerNormalization", "Mul+Add"]),
         ({"axes": (1,)}, None),
         ({"variance_axes": (1, 2)}, None),
         ({"power": 4.0}, None),
@@ -279,3 +279,25 @@ def test_whole_encoder():
     layer = ["MatMul+Add"] * 3 + ["Attention (fused)", "MatMul+Add+Add", "LayerNormalization"]
     layer += ["MatMul+Add+Gelu", "MatMul+Add+Add", "LayerNormalization"]
     assert [k for k in kernels if k not in ("Gather", "Add", "Cast", "Where")] == layer * 2
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_chains_of_element_wise_nodes(seed):
+    g = Graph(seed=seed)
+    x = y = g.input("n", 37, (5, 19, 64)[seed % 3])
+    width = g.shapes[x][0][2]
+    for _ in range(2 + seed):
+        shape = [(), (width,), (37, 1), ("n", 1, width), ("n", 37, width)][g.rng.integers(5)]
+        other = g.input(*shape) if g.rng.integers(4) else x
+        name = g.rng.choice(["Add", "Sub", "Mul", "Max", "PRelu", "Tanh", "Softsign", "Pow"])
+        operands = {"Tanh": [y], "Softsign": [y], "Pow": [y, 2.0], "PRelu": [y, other]}
+        y = getattr(g, name)(*operands.get(name, [y, other][:: g.rng.choice([1, -1])]))
+    kernels = check(g, y, sizes=({"n": 1}, {"n": 0}, {"n": 23}))
+    assert any("+" in kernel for kernel in kernels)
+
+
+def test_a_chain_ends_where_a_result_is_shared_or_grows():
+    g = Graph()
+    shared = g.Tanh(g.input(4, 1))
+    grown = g.Add(g.Neg(shared), g.input(4, 6))
+    assert check(g, shared, g.Relu(grown)) == ["Tanh", "Neg", "Add+Relu"]

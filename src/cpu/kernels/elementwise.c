@@ -115,6 +115,25 @@ INLINE void combine_row(binary_kind kind, float *y, const float *a, size_t a_ste
         vec_store_part(y, combine(kind, vec_load_part(a, count), vec_load_part(b, count)), count);
 }
 
+INLINE void combine_rows(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
+                         size_t columns) {
+    size_t whole = columns / LANES * LANES, rest = columns - whole;
+    for (size_t at = 0; whole && at < rows * columns; at += columns)
+        for (size_t i = 0; i < whole; i += LANES)
+            vec_store(y + at + i, combine(kind, vec_load(a + at + i), vec_load(b + i)));
+    vec last = rest ? vec_load_part(b + whole, rest) : vec_of(0);
+    for (size_t at = whole; rest && at < rows * columns; at += columns)
+        vec_store_part(y + at, combine(kind, vec_load_part(a + at, rest), last), rest);
+}
+
+void binary_rows_kernel(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
+                        size_t columns) {
+    if (kind == BINARY_ADD)
+        combine_rows(BINARY_ADD, y, a, b, rows, columns);
+    else
+        combine_rows(BINARY_MULTIPLY, y, a, b, rows, columns);
+}
+
 void binary_kernel(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
                    size_t b_step, size_t count) {
 #define CASE(kind)                                                                                 \

@@ -51,6 +51,7 @@ typedef struct {
     const integer_panel *panel;
     int32_t *sums;
     const void *upcoming; /* weights to fetch into the cache meanwhile; never read */
+    bool is_fresh;        /* the sums start from 0, and not from what is there. Needs a step */
 } integer_strip;
 
 /* y = (sums + offsets - input_zero * totals) * (input_scale * scales) + bias + residual, as far as

@@ -13,6 +13,7 @@ typedef struct {
     const uint32_t *b;
     int32_t *sums;
     uintptr_t fetch;
+    bool is_fresh;
     size_t fetch_step; /* for each step */
 } pass;
 
@@ -74,7 +75,7 @@ INLINE void multiply_tile(pass *p, step_kind kind, size_t run, size_t rows) {
     FOR_UNROLLED (size_t r = 0; r < rows; r++) {
         a[r] = p->a + r * p->a_stride;
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            t[r][v] = ivec_load(p->sums + r * PANEL + v * LANES);
+            t[r][v] = p->is_fresh ? ivec_of(0) : ivec_load(p->sums + r * PANEL + v * LANES);
     }
     for (size_t at = 0, end = 4 * p->steps, leap = run * p->fetch_step; at < end;
          at += 4 * run, b += run * PANEL, fetch += leap) {
@@ -135,7 +136,8 @@ void multiply_integers(const integer_strip *s) {
         multiply_pass(
             s,
             &(pass){s->a + 4 * first, s->a_stride, steps, b, s->sums,
-                    (uintptr_t)(left - steps >= LONGEST_RUN ? b + steps * PANEL : s->upcoming)},
+                    (uintptr_t)(left - steps >= LONGEST_RUN ? b + steps * PANEL : s->upcoming),
+                    s->is_fresh && !first},
             run);
     }
 }

@@ -154,6 +154,9 @@ typedef struct {
     /* A step is 1, or 0 for one number. */
     void (*binary)(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
                    size_t b_step, size_t count);
+    /* Adds one row `b` to each of the dense rows of `a`, or multiplies by it. */
+    void (*binary_rows)(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
+                        size_t columns);
     /* y = 0 where the mask is true, and minus infinity elsewhere. */
     void (*mask_to_bias)(float *y, const uint8_t *mask, size_t count);
     /* y = softmax(x * scale + bias). Returns the largest argument, or NaN if one was NaN. */

@@ -16,12 +16,20 @@ static inline void read_rows(int16_t *restrict out, const uint8_t *restrict in, 
             out[i] = (int16_t)((in[i] ^ flip) - zeros[i]);
 }
 
-static void read_column(const code_source *s, const uint8_t *in, int zero, uint8_t flip,
-                        int16_t *out, size_t width) {
-    size_t depth = s->depth, stride = s->row_stride;
-    for (size_t tap = 0; tap < s->taps; tap++, out += s->merged * depth * width)
-        for (size_t k = 0; k < depth; k++)
-            out[k * width] = (int16_t)((in[k * stride + tap] ^ flip) - zero);
+/* A band of the depth at a time, so that the rows being written stay in the first cache. */
+static void read_columns(const code_source *s, const uint8_t *const *columns, int16_t *const *outs,
+                         size_t count, const int16_t *zeros, uint8_t flip, size_t width) {
+    size_t depth = s->depth, stride = s->row_stride, band = max_size(256 / s->taps, 1);
+    for (size_t first = 0; first < depth; first += band)
+        for (size_t i = 0; i < count; i++)
+            for (size_t tap = 0; tap < s->taps; tap++) {
+                int16_t *restrict out = outs[i] + (tap * s->merged * depth + first) * width,
+                                  zero = zeros[i];
+                const uint8_t *restrict in = columns[i] + first * stride + tap;
+                for (size_t left = min_size(band, depth - first); left;
+                     left--, out += width, in += stride)
+                    *out = (int16_t)((*in ^ flip) - zero);
+            }
 }
 
 void read_panel(const integer_set *kernels, const code_source *s, size_t matrix, size_t column,
@@ -31,18 +39,19 @@ void read_panel(const integer_set *kernels, const code_source *s, size_t matrix,
     uint8_t flip = s->weights->type == LINNET_INT8 ? 0x80 : 0;
     bool by_rows = filled && s->taps == 1 && s->column_stride == 1,
          one_zero = !s->zeros || tensor_count(s->zeros) == 1;
-    int16_t zeros[WIDEST_PANEL] = {0};
-    const uint8_t *codes = s->weights->data;
+    int16_t zeros[WIDEST_PANEL] = {0}, *outs[WIDEST_PANEL];
+    const uint8_t *codes = s->weights->data, *columns[WIDEST_PANEL];
     memset(out + filled * width, 0, (round_up(depth, 4) - filled) * width * sizeof *out);
     for (size_t i = 0; depth && i < count; i++) {
         size_t within = (column + i) / s->columns, own = (column + i) % s->columns,
                group = matrix * s->merged + within;
         const uint8_t *zero = s->zeros ? s->zeros->data : &(const uint8_t){0};
         zeros[i] = (int16_t)(zero[one_zero ? 0 : group * s->zero_stride + own] ^ flip);
-        if (!by_rows)
-            read_column(s, codes + group * s->group_stride + own * s->column_stride, zeros[i], flip,
-                        out + within * s->depth * width + i, width);
+        columns[i] = codes + group * s->group_stride + own * s->column_stride;
+        outs[i] = out + within * s->depth * width + i;
     }
+    if (!by_rows && depth)
+        read_columns(s, columns, outs, count, zeros, flip, width);
     /* A constant width lets each row be a few instructions. */
     if (by_rows && width == 16)
         read_rows(out, codes + matrix * s->group_stride + column, s->row_stride, depth, zeros, flip,

@@ -114,11 +114,14 @@ static void pack_now(const product_job *job, size_t matrix, size_t column, char 
 }
 
 /* A correction is one column against all rows, so it works on transposed copies. */
-static void start_sums(const product_job *job, const integer_strip *strip, char *scratch) {
+static void start_sums(const product_job *job, integer_strip *strip, char *scratch) {
     const code_weights *w = job->weights;
     size_t width = w->kernels->panel_width, lanes = round_up(strip->rows, width / 2);
     int32_t *sums = strip->panel->correction_count ? (int32_t *)(scratch + job->shape->corrected_at)
                                                    : strip->sums;
+    strip->is_fresh = strip->steps && !strip->panel->correction_count;
+    if (strip->is_fresh)
+        return;
     memset(sums, 0, lanes * width * sizeof(int32_t));
     if (!strip->panel->correction_count)
         return;

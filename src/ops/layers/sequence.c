@@ -36,7 +36,7 @@ static linnet_status *run_tensor_scatter(const op_call *c) {
     lanes l = lanes_of(y, axis, axis + 1);
     int64_t room = (int64_t)l.size, count = c->in[1]->dims[axis];
     size_t bytes = l.inner * linnet_type_size(y->type), each = l.outer / (size_t)y->dims[0];
-    TRY(run_copy(c));
+    TRY(y->data == c->in[0]->data ? NULL : run_copy(c));
     for (size_t lane = 0; count && lane < l.outer; lane++) {
         int64_t start = c->in[2] ? int_at(c->in[2], lane / each) : 0;
         if (p->mode)
