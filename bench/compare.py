@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import statistics
 import sys
 import time
@@ -113,7 +114,8 @@ def run(
         result = measure(path, feeds, threads, rounds, isa)
         report.row(name, *cells_of(result, native.Session(path).flops(feeds)))
         kind = "A call of the tiny MLP" if name == "mlp" else "Latency"
-        report.ratio(f"{kind}, {isa}, {threads_text(threads)}", name, result.speedup("ORT"))
+        if not os.environ.get("LINNET_ISA"):  # the peers do not obey it
+            report.ratio(f"{kind}, {isa}, {threads_text(threads)}", name, result.speedup("ORT"))
 
 
 def main() -> None:

@@ -192,7 +192,7 @@ def test_gated_units(shape):
     a, b = extremes(g, *shape), data(g, *shape)
     outputs = [g.SwiGLU(a, b), g.SwiGLU(a, b, alpha=0.5), g.GeGLU(a, b)]
     kernels = check_by_reference(g, *outputs, g.GeGLU(a, b, approximate="tanh"))
-    assert set(kernels) <= {"Swish", "Gelu", "Mul"}
+    assert set(kernels) <= {"Swish", "Gelu", "Mul", "Swish+Mul", "Gelu+Mul"}
 
 
 def test_a_gated_unit_does_not_broadcast():
