@@ -28,25 +28,19 @@ static linnet_status *infer_matmul(op_call *c) {
     return matmul_shape(c->dims, c->in[0], c->in[1], false, c->out[0]);
 }
 
-/* A row or a column. */
-typedef struct {
-    const tensor *t;
-    size_t first, step;
-} line;
-
-static double dot_reals(line a, line b, size_t count) {
+double dot_lines(matrix_line a, matrix_line b, size_t count) {
     double total = 0, x[CHUNK], y[CHUNK];
     for (size_t at = 0; at < count; at += CHUNK) {
         size_t n = min_size(CHUNK, count - at);
         load_reals(x, a.t->type, a.t->data, a.first + at * a.step, (ptrdiff_t)a.step, n);
         load_reals(y, b.t->type, b.t->data, b.first + at * b.step, (ptrdiff_t)b.step, n);
         for (size_t i = 0; i < n; i++)
-            total += x[i] * y[i];
+            total += (x[i] - a.zero) * (y[i] - b.zero);
     }
     return total;
 }
 
-static int64_t dot_ints(line a, line b, size_t count) {
+static int64_t dot_ints(matrix_line a, matrix_line b, size_t count) {
     uint64_t total = 0;
     for (size_t i = 0; i < count; i++)
         total += (uint64_t)int_at(a.t, a.first + i * a.step) *
@@ -64,10 +58,10 @@ static linnet_status *run_matmul(const op_call *c) {
                    2);
     for (walk_seek(&w, (range){0, walk_count(&w)}, &at); walk_next(&w, &at, 1);) {
         for (size_t i = 0; i < m * n; i++) {
-            line row = {a, (at.offset[0] * m + i / n) * k, 1},
-                 column = {b, at.offset[1] * k * n + i % n, n};
+            matrix_line row = {a, (at.offset[0] * m + i / n) * k, 1},
+                        column = {b, at.offset[1] * k * n + i % n, n};
             if (type_in(y->type, TYPES_FLOAT))
-                set_real(y, at.position * m * n + i, dot_reals(row, column, k));
+                set_real(y, at.position * m * n + i, dot_lines(row, column, k));
             else
                 set_int(y, at.position * m * n + i, dot_ints(row, column, k));
         }
@@ -106,16 +100,17 @@ static linnet_status *run_gemm(const op_call *c) {
     walk_broadcast(&w, y, y->rank, &addend, 1, 0);
     for (walk_seek(&w, (range){0, tensor_count(y)}, &at); walk_next(&w, &at, 1);) {
         size_t i = at.position / n, j = at.position % n;
-        line row =
-            swaps_a(c) ? (line){c->in[0], i / m * m * k + i % m, m} : (line){c->in[0], i * k, 1};
-        line column = p->transB ? (line){c->in[1], j * k, 1} : (line){c->in[1], j, n};
+        matrix_line row = swaps_a(c) ? (matrix_line){c->in[0], i / m * m * k + i % m, m}
+                                     : (matrix_line){c->in[0], i * k, 1};
+        matrix_line column =
+            p->transB ? (matrix_line){c->in[1], j * k, 1} : (matrix_line){c->in[1], j, n};
         if (exact)
             set_int(y, at.position,
                     (int64_t)(times_whole(p->alpha, dot_ints(row, column, k)) +
                               (addend ? times_whole(p->beta, int_at(addend, at.offset[0])) : 0)));
         else
             set_real(y, at.position,
-                     p->alpha * dot_reals(row, column, k) +
+                     p->alpha * dot_lines(row, column, k) +
                          (addend ? p->beta * real_at(addend, at.offset[0]) : 0));
     }
     return NULL;

@@ -73,6 +73,15 @@ typedef struct {
 
 bool op_is_strided_copy(const op *definition);
 
+/* A row or a column, and the zero point of its numbers. */
+typedef struct {
+    const tensor *t;
+    size_t first, step;
+    double zero;
+} matrix_line;
+
+double dot_lines(matrix_line a, matrix_line b, size_t count);
+
 /* Concat and Split copy a row for each position before their axis. The shapes have been checked. */
 size_t joined_rows(const op_call *c);
 void copy_joined_rows(const op_call *c, range rows);

@@ -28,25 +28,6 @@ static void read_numbers(const operands *o, const size_t places[ROLES], numbers 
     }
 }
 
-/* A row or a column, less its zero point. */
-typedef struct {
-    const tensor *t;
-    size_t first, step;
-    double zero;
-} line;
-
-static double dot_lines(line a, line b, size_t count) {
-    double total = 0, x[CHUNK], y[CHUNK];
-    for (size_t at = 0; at < count; at += CHUNK) {
-        size_t n = min_size(CHUNK, count - at);
-        load_reals(x, a.t->type, a.t->data, a.first + at * a.step, (ptrdiff_t)a.step, n);
-        load_reals(y, b.t->type, b.t->data, b.first + at * b.step, (ptrdiff_t)b.step, n);
-        for (size_t i = 0; i < n; i++)
-            total += (x[i] - a.zero) * (y[i] - b.zero);
-    }
-    return total;
-}
-
 /* Sums of integers wrap at 32 bits, and are scaled in float32. */
 static void store_sum(const tensor *y, size_t index, double sum, const operands *o,
                       const numbers *n) {
@@ -140,10 +121,11 @@ static void multiply(const op_call *c, const operands *o) {
         read_numbers(o, places, &own);
         own.of[ROLE_A_SCALE] *= p.alpha;
         size_t matrix = at / (m * n), i = at / n % m, j = at % n;
-        line row = {a, broadcast_place(a, &full, matrix, 2) * m * k + (p.transA ? i : i * k),
-                    p.transA ? m : 1, own.of[ROLE_A_ZERO]};
-        line column = {b, broadcast_place(b, &full, matrix, 2) * k * n + (p.transB ? j * k : j),
-                       p.transB ? 1 : n, own.of[ROLE_B_ZERO]};
+        matrix_line row = {a, broadcast_place(a, &full, matrix, 2) * m * k + (p.transA ? i : i * k),
+                           p.transA ? m : 1, own.of[ROLE_A_ZERO]};
+        matrix_line column = {b,
+                              broadcast_place(b, &full, matrix, 2) * k * n + (p.transB ? j * k : j),
+                              p.transB ? 1 : n, own.of[ROLE_B_ZERO]};
         store_sum(c->out[0], at, dot_lines(row, column, k), o, &own);
     }
 }
@@ -209,11 +191,11 @@ static linnet_status *run_integer_conv(const op_call *c) {
             double sum = 0;
             window_cursor at;
             for (window_seek(&w, position, &at); window_next(&w, &at);)
-                sum += dot_lines(
-                    (line){c->in[0], first_channel * v.in + at.input, v.in, own.of[ROLE_A_ZERO]},
-                    (line){weights, filter * depth * v.kernel + at.tap, v.kernel,
-                           own.of[ROLE_B_ZERO]},
-                    depth);
+                sum += dot_lines((matrix_line){c->in[0], first_channel * v.in + at.input, v.in,
+                                               own.of[ROLE_A_ZERO]},
+                                 (matrix_line){weights, filter * depth * v.kernel + at.tap,
+                                               v.kernel, own.of[ROLE_B_ZERO]},
+                                 depth);
             store_sum(c->out[0], plane * v.out + position, sum, &o, &own);
         }
     }
