@@ -102,7 +102,7 @@ enum {
     OP_MAKES_OUTPUTS = 1 << 7,
     OP_BODIES = 1 << 8, /* it has subgraphs: see flow/flow.h */
     OP_LINEAR = 1 << 9, /* its slots and params start as fused.h says for a product */
- OP_USERS = 1 << 10   /* a user defined it, so its slots and attributes are not ours to check */
+    OP_USERS = 1 << 10  /* a user defined it, so its slots and attributes are not ours to check */
 };
 
 typedef struct op {

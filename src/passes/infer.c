@@ -36,7 +36,8 @@ static int required_rank(const node *n) {
     if (node_is(n, "Conv") || node_is(n, "ConvTranspose"))
         return n->inputs[1]->t.rank;
     if (node_is(n, "MaxPool") || node_is(n, "AveragePool"))
-        return 2 + (int)min_size(((const window_params *)n->params)->kernel_shape.count, WINDOW_AXES);
+        return 2 +
+               (int)min_size(((const window_params *)n->params)->kernel_shape.count, WINDOW_AXES);
     if (node_is(n, "LSTM") || node_is(n, "GRU") || node_is(n, "RNN"))
         return 3;
     return node_is(n, "Gemm") ? 2 : UNKNOWN_RANK;
@@ -76,7 +77,7 @@ static linnet_status *infer_outputs(graph *g, node *n) {
         if (n->outputs[i] && type_in(n->outputs[i]->t.type, TYPES_CONTAINER))
             n->outputs[i]->t.rank = 0;
     TRY(assume_rank(g, n));
- if (!knows_ranks(n) && !(n->op->flags & OP_ANY_RANK))
+    if (!knows_ranks(n) && !(n->op->flags & OP_ANY_RANK))
         return NULL;
     op_call c;
     TRY(call_in_graph(g, n, &c));
