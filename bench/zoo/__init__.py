@@ -10,7 +10,7 @@ import subprocess
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -66,9 +66,7 @@ class Entry:
         return float(np.max([self.error(got, expected) for (_, got), (_, expected) in pairs]))
 
 
-def each(
-    make: Callable[[], Iterator[native.Feeds] | list[native.Feeds]],
-) -> Callable[[Run], object]:
+def each(make: Callable[[], Iterable[native.Feeds]]) -> Callable[[Run], object]:
     """A `use` for calls that do not depend on one another."""
     return lambda run: [run(feeds) for feeds in make()]
 

@@ -114,13 +114,14 @@ OrtStatus *ort_CloneSessionOptions(const OrtSessionOptions *from, OrtSessionOpti
 
 /* ---- Single settings ---- */
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it defines a function
+// NOLINTBEGIN(bugprone-macro-parentheses): it defines a function
 #define SETTER(function, field, setting)                                                           \
     OrtStatus *ort_##function(OrtSessionOptions *options) {                                        \
         GIVEN(options);                                                                            \
         options->field = setting;                                                                  \
         return NULL;                                                                               \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 SETTER(EnableMemPattern, no_memory_pattern, false)
 SETTER(DisableMemPattern, no_memory_pattern, true)

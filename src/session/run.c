@@ -28,17 +28,17 @@ static linnet_status *check_outputs(const linnet_session *session, linnet_tensor
         return INVALID("there is room for %zu outputs, but the model has %zu", outputs ? count : 0,
                        info->output_count);
     for (size_t i = 0; i < count; i++) {
-        for (size_t j = inputs ? 0 : info->input_count; outputs[i] && j < info->input_count + i;
-             j++) {
-            bool input = j < info->input_count;
-            size_t other = input ? j : j - info->input_count;
-            if (overlap(outputs[i], input ? inputs[other] : outputs[other]) &&
-                !(input &&
-                  session_updates(session, other, &inputs[other]->view, i, &outputs[i]->view)))
-                return INVALID("output '%s' shares memory with %s '%s'", info->outputs[i]->name,
-                               input ? "input" : "output",
-                               (input ? info->inputs : info->outputs)[other]->name);
-        }
+        if (!outputs[i])
+            continue;
+        for (size_t j = 0; inputs && j < info->input_count; j++)
+            if (overlap(outputs[i], inputs[j]) &&
+                !session_updates(session, j, &inputs[j]->view, i, &outputs[i]->view))
+                return INVALID("output '%s' shares memory with input '%s'", info->outputs[i]->name,
+                               info->inputs[j]->name);
+        for (size_t j = 0; j < i; j++)
+            if (overlap(outputs[i], outputs[j]))
+                return INVALID("output '%s' shares memory with output '%s'", info->outputs[i]->name,
+                               info->outputs[j]->name);
     }
     return NULL;
 }

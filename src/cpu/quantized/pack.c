@@ -140,7 +140,7 @@ static linnet_status *place_corrections(compiler *cc, const pack_job *job, code_
     correction *next = (correction *)memory;
     for (integer_panel *p = job->panels; p < job->panels + job->count;
          next += p++->correction_count) {
-        if (must_pack(cc))
+        if (p->corrections) // not recalled from the cache
             memcpy(next, p->corrections, p->correction_count * sizeof(correction));
         p->corrections = next;
     }
