@@ -149,12 +149,7 @@ class Session(native.Session):
         options.provider_options = (Property * len(pairs))(*pairs)
         options.provider_option_count = len(pairs)
         call(self.library, "session_create", loaded, c.byref(options), c.byref(self.handle))
-        info = self.library.linnet_session_info(self.handle).contents
-        ports = [port.contents for port in info.inputs[: info.input_count]]
-        self.input_names = [port.name.decode() for port in ports]
-        self.input_types = [port.type for port in ports]
-        self.output_count = info.output_count
-        self.device = self.library.linnet_session_device(self.handle).decode()
+        self._describe()
 
     def bind(self, inputs: Mapping[str, Handle], outputs: Sequence[Handle]) -> Any:
         """A function that runs from and into these tensors, and keeps them."""

@@ -175,6 +175,9 @@ class Session:
         finally:
             self.library.linnet_model_release(loaded)
             self.library.linnet_env_release(env)
+        self._describe()
+
+    def _describe(self) -> None:
         info = self.library.linnet_session_info(self.handle).contents
         self.input_names = [info.inputs[i].contents.name.decode() for i in range(info.input_count)]
         self.input_types = [info.inputs[i].contents.type for i in range(info.input_count)]

@@ -28,6 +28,7 @@ struct value {
     const tensor *declared;
     node *producer;
     use *uses;
+    linnet_type widened_from; /* for a constant that the model holds in 16 bits */
     bool is_input;
 };
 

@@ -7,9 +7,20 @@ enum { MAX_FACTORS = 3, MAX_DEPTH = 4 };
 
 typedef struct {
     double scale;
+    double slack; /* how far 16-bit constants may have moved the scale, relatively */
     size_t count; /* may pass MAX_FACTORS, and then nothing matches */
     value *factors[MAX_FACTORS];
 } product;
+
+static double rounding_of(const value *v) {
+    return v->widened_from == LINNET_FLOAT16    ? 0x1p-11
+           : v->widened_from == LINNET_BFLOAT16 ? 0x1p-8
+                                                : 0;
+}
+
+static bool has_scale(product p, double expected) {
+    return is_close(p.scale, expected) || fabs(p.scale - expected) <= p.slack * expected;
+}
 
 /* A value with other readers stays whole. That includes x itself, which the gate reads too. */
 static void gather_factors(product *p, value *v, int depth) {
@@ -18,6 +29,7 @@ static void gather_factors(product *p, value *v, int depth) {
           *cubed = opens ? operand_with(v, "Pow", 3) : NULL;
     const node *both = opens ? made_by(v, "Mul") : NULL;
     if (inner) {
+        p->slack += rounding_of(v->producer->inputs[0]) + rounding_of(v->producer->inputs[1]);
         gather_factors(p, inner, depth + 1);
     } else if (both) {
         gather_factors(p, both->inputs[0], depth + 1);
@@ -35,21 +47,21 @@ static product factors_of(value *v, int depth) {
     return p;
 }
 
-/* For v = scale * x^power, gives the scale. Otherwise NaN. */
-static double multiple_of(value *v, const value *x, size_t power) {
+/* The scale is NaN unless v = scale * x^power. */
+static product multiple_of(value *v, const value *x, size_t power) {
     product p = factors_of(v, 1);
     for (size_t i = 0; i < power; i++)
         if (p.count != power || p.factors[i] != x)
-            return NAN;
-    return p.scale;
+            p.scale = NAN;
+    return p;
 }
 
 static bool is_tanh_gelu_argument(value *v, const value *x) {
     product p = factors_of(v, 1);
     const node *sum =
-        p.count == 1 && is_close(p.scale, sqrt(2 / M_PI)) ? made_by(p.factors[0], "Add") : NULL;
+        p.count == 1 && has_scale(p, sqrt(2 / M_PI)) ? made_by(p.factors[0], "Add") : NULL;
     for (size_t i = 0; sum && i < 2; i++)
-        if (sum->inputs[i] == x && is_close(multiple_of(sum->inputs[1 - i], x, 3), 0.044715))
+        if (sum->inputs[i] == x && has_scale(multiple_of(sum->inputs[1 - i], x, 3), 0.044715))
             return true;
     return false;
 }
@@ -69,7 +81,7 @@ static bool is_hard_gate(const value *gate, const value *x, double scale) {
 static const char *match_gate(const value *gate, const value *x, double scale, unary_params *p) {
     const node *sigmoid = made_by(gate, "Sigmoid");
     if (sigmoid) {
-        p->alpha = (float)multiple_of(sigmoid->inputs[0], x, 1);
+        p->alpha = (float)multiple_of(sigmoid->inputs[0], x, 1).scale;
         return scale == 1 && !isnan(p->alpha) ? "Swish" : NULL;
     }
     if (is_hard_gate(gate, x, scale))
@@ -78,7 +90,7 @@ static const char *match_gate(const value *gate, const value *x, double scale, u
     const node *exact = made_by(curve, "Erf"), *rough = made_by(curve, "Tanh");
     p->approximate = rough != NULL;
     if (exact)
-        return is_close(multiple_of(exact->inputs[0], x, 1), M_SQRT1_2) ? "Gelu" : NULL;
+        return has_scale(multiple_of(exact->inputs[0], x, 1), M_SQRT1_2) ? "Gelu" : NULL;
     return rough && is_tanh_gelu_argument(rough->inputs[0], x) ? "Gelu" : NULL;
 }
 

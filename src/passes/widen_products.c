@@ -29,6 +29,8 @@ linnet_status *widen_node(graph *g, node *n) {
         if (!is_narrow(narrow))
             continue;
         TRY(add_cast(g, n, narrow, LINNET_FLOAT32, &wide));
+        if (wide->t.known)
+            wide->widened_from = narrow->t.type;
         node_set_input(n, i, wide);
         graph_prune(g, narrow);
     }

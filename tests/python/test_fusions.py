@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from tests.support import Graph, check
+from tests.support import Graph, check, session
 
 TEXT = ({"b": 1, "s": 1}, {"b": 3, "s": 7})
 IMAGES = ({"n": 1, "h": 5, "w": 9}, {"n": 2, "h": 12, "w": 6})
@@ -158,6 +158,18 @@ def test_gated_activations(write, fused):
     kernels = check(g, write(g, linear(g, g.input("b", "s", 8))), sizes=TEXT)
     assert kernels[0] == "MatMul+Add" + fused
     assert (len(kernels) == 1) == bool(fused)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "root", "fuses"),
+    [(np.float16, 2**0.5, True), (np.float16, 1.417, False), (np.float32, 1.4140625, False)],
+)
+def test_a_constant_may_be_as_rough_as_its_type(dtype, root, fuses):
+    g = Graph()
+    x = g.MatMul(g.input(3, 40, dtype=dtype), np.eye(40, dtype=dtype))
+    gate = g.Add(g.Erf(g.Div(x, np.array(root, dtype))), np.array(1, dtype))
+    model = g.model(g.Mul(g.Mul(x, gate), np.array(0.5, dtype)))
+    assert any("Gelu" in name for name in session(model).kernels(g.feeds())) == fuses
 
 
 def layer_norm(g, x, axes=(-1,), variance_axes=None, power=2.0, weights=(8,)):

@@ -20,6 +20,7 @@ static linnet_status *import_constant(const linnet_value *from, value *v) {
         return NULL;
     }
     TRY(value_allocate(v));
+    v->widened_from = from->type;
     convert_elements(v->t.type, v->t.data, from->type, from->data, tensor_count(&v->t));
     return NULL;
 }
