@@ -70,6 +70,7 @@ ASAN_PRELOAD = $(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-f
 PYTEST := $(VENV)/python -m pytest -n $(JOBS)
 ASAN_PYTEST = LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
 	$(PYTEST) --capture=sys -m "not release_only"
+ASAN_ONE_IN = 8
 CTEST := ctest --output-on-failure --parallel $(JOBS)
 
 test: test-builds fuzzers
@@ -78,12 +79,13 @@ test: test-builds fuzzers
 	@# Older TSan runtimes cannot start under the address randomisation of newer kernels.
 	cd build/tsan && $$(setarch -R true 2>/dev/null && echo setarch -R) $(CTEST)
 	$(PYTEST) -p tests.fuzz.record tests/python tests/ort tests/package
-	$(VENV)/python -m tests.fuzz -max_total_time=8
-	$(ASAN_PYTEST) tests/python tests/ort
+	$(VENV)/python -m tests.fuzz --brief
+	$(ASAN_PYTEST) -p tests.share --one-in $(ASAN_ONE_IN) tests/python tests/ort
 	@# These load a stand-in for NVIDIA's driver, so they have processes of their own.
 	$(PYTEST) --capture=sys tests/cuda
 	$(ASAN_PYTEST) tests/cuda
 
+test-full: ASAN_ONE_IN = 1
 test-full: test .venv/full.installed
 	@tools/install.sh full
 	@cmake --build build --target probe

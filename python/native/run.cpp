@@ -180,8 +180,10 @@ class Run {
     }
 
     bool attempt(linnet_run_options &options, RunControl *control) {
+        /* Handlers run before listening starts, since one may install another in its place. */
+        if (PyErr_CheckSignals())
+            throw nb::python_error();
         RunStop stop;
-        /* A signal that came before this point, or that ended the last attempt. */
         if (PyErr_CheckSignals())
             throw nb::python_error();
         Enrolment enrolment(control, stop.flag);

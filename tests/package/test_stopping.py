@@ -54,7 +54,9 @@ def test_ctrl_c_stops_a_run_and_no_other(session):
 
 
 def test_a_handler_that_raises_nothing_lets_the_run_go_on(session):
-    options, heard = linnet.RunOptions(time_limit=PATIENCE), []
+    options, heard = linnet.RunOptions(), []
+    rescue = threading.Timer(PATIENCE, setattr, (options, "terminate", True))
+    rescue.start()
 
     def handle(*_):
         heard.append(session.run(None, {"n": 2}))
@@ -65,7 +67,8 @@ def test_a_handler_that_raises_nothing_lets_the_run_go_on(session):
     with pytest.raises(ZeroDivisionError) as caught:
         soon(interrupt)
         session.run(None, ENDLESS, options)
-    assert (heard, caught.value.__context__) == ([[2]], None)
+    rescue.cancel()
+    assert (heard, caught.value.__context__, options.terminate) == ([[2]], None, False)
 
 
 def test_an_ignored_ctrl_c_stays_ignored(session):
