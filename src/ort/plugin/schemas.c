@@ -15,8 +15,12 @@ static const struct {
 };
 
 static void find_schema(OrtNode *n, int opset) {
+    bool dotted = strcmp(n->domain, "com.microsoft") == 0;
+    if (*n->domain && !dotted && strcmp(n->domain, NHWC_DOMAIN) != 0)
+        return;
     for (size_t i = 0; i < COUNT_OF(SCHEMAS); i++) {
-        if (strcmp(SCHEMAS[i].name, n->op_type) != 0)
+        if ((*SCHEMAS[i].name == '.') != dotted ||
+            strcmp(SCHEMAS[i].name + dotted, n->op_type) != 0)
             continue;
         for (const unsigned char *since = SCHEMAS[i].opsets; *since && *since <= opset; since++) {
             n->since = *since;
@@ -65,8 +69,7 @@ static bool gives(const OrtNode *n, const char *name, size_t length) {
 }
 
 OrtStatus *apply_schema(region *memory, OrtNode *n) {
-    if (!*n->domain || strcmp(n->domain, NHWC_DOMAIN) == 0)
-        find_schema(n, n->since);
+    find_schema(n, n->since);
     for (const char *at = n->schema; at && *at; at = next_word(at)) {
         size_t length = strcspn(at, " =");
         if (at[length] != '=' || gives(n, at, length))
