@@ -46,7 +46,7 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
         choose_conv,  choose_conv_transpose, choose_matmul, choose_attention,
         choose_pool,  choose_elementwise,    choose_rows,   choose_copy,
         choose_typed, choose_quantized,      choose_layers, choose_classical,
-        choose_extra, choose_chain};
+        choose_extra, choose_chain,          choose_moments};
     cpu_executable *e = context;
     if (n->op->flags & OP_BODIES)
         return compile_bodies(e, n, state);
@@ -69,8 +69,13 @@ static linnet_status *optimise(graph *g) {
                                                         fuse_gated_activations,
                                                         fuse_attention,
                                                         split_batch_norms,
+                                                        split_group_norms,
+                                                        skip_expands,
+                                                        absorb_pads,
                                                         move_channels_last,
                                                         merge_transposes,
+                                                        regroup_transposes,
+                                                        repeat_channels,
                                                         fuse_epilogues,
                                                         fuse_chains};
     for (size_t i = 0; i < COUNT_OF(passes); i++)

@@ -40,13 +40,36 @@ static bool reads_in_place(const window *w) {
     return true;
 }
 
+/* Of `count` pixels whose tap reads column `first` and on, those for which that is in the image. */
+static range pixels_inside(const window_axis *a, int64_t first, size_t count) {
+    int64_t begin = first < 0 ? (a->stride - 1 - first) / a->stride : 0,
+            end = (a->in - first + a->stride - 1) / a->stride;
+    return (range){(size_t)begin, (size_t)clamp_int(end, 0, (int64_t)count)};
+}
+
+/* The share of all windows' taps that land in the image. */
+static double share_inside(const window *w) {
+    double share = 1;
+    for (const window_axis *a = w->axes; a < w->axes + WINDOW_AXES; a++) {
+        double count = 0;
+        for (int64_t tap = 0; tap < a->kernel; tap++) {
+            range inside = pixels_inside(a, tap * a->dilation - a->before, (size_t)a->out);
+            count += (double)(max_size(inside.end, inside.begin) - inside.begin);
+        }
+        share *= count / ((double)a->kernel * (double)a->out);
+    }
+    return share;
+}
+
 /* A copy makes short taps into one long row, and packs together pixels that lie so far apart that
- * they would crowd a few sets of the cache. Many filters make either worth its cost. */
+ * they would crowd a few sets of the cache. Many filters make either worth its cost. But only a
+ * table lets padding be skipped. */
 static bool is_worth_gathering(const conv_plan *p) {
     size_t apart = (size_t)(p->window.channels * p->window.axes[2].stride);
     if (p->weights.matrices == 1 && p->weights.depth < LINE_FLOATS)
         return true;
-    return p->weights.columns >= COLUMNS_WORTH_A_COPY && apart > CROWDED_FLOATS;
+    return p->weights.columns >= COLUMNS_WORTH_A_COPY && apart > CROWDED_FLOATS &&
+           share_inside(&p->window) > 0.75;
 }
 
 static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
@@ -110,13 +133,6 @@ static void copy_spaced(const piece *part, size_t done, size_t count, range insi
         else
             memset(out, 0, count * sizeof(float));
     }
-}
-
-/* Of `count` pixels whose tap reads column `first` and on, those for which that is in the image. */
-static range pixels_inside(const window_axis *a, int64_t first, size_t count) {
-    int64_t begin = first < 0 ? (a->stride - 1 - first) / a->stride : 0,
-            end = (a->in - first + a->stride - 1) / a->stride;
-    return (range){(size_t)begin, (size_t)clamp_int(end, 0, (int64_t)count)};
 }
 
 /* Tap by tap, with zeros outside the row, or everywhere if `row` is null. */
@@ -239,6 +255,8 @@ linnet_status *choose_conv(compiler *cc, node *n, const kernel **chosen, const v
         return NULL;
     if (n->inputs[LINEAR_WEIGHTS]->t.known) {
         TRY(choose_depthwise(cc, n, chosen, state));
+        if (!*chosen)
+            TRY(choose_few_filters(cc, n, chosen, state));
         if (!*chosen)
             TRY(choose_winograd(cc, n, chosen, state));
         if (*chosen)

@@ -9,6 +9,6 @@ weight_source conv_weights(const node *n, const tensor *w);
 double conv_flops(const op_call *c);
 
 /* The methods for constant weights that choose_conv tries before its own. */
-family_chooser choose_depthwise, choose_winograd;
+family_chooser choose_depthwise, choose_few_filters, choose_winograd;
 
 #endif

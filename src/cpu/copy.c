@@ -8,8 +8,33 @@
 typedef struct {
     walk walk;
     size_t first, items, tasks;
-    bool transposes; /* the last two axes are a matrix that the source holds the other way round */
+    /* If not 0, the output's rows have this length, and are the source's columns. The walk is then
+     * over the other axes, ends with the one along the source's rows, and has both sides' strides.
+     */
+    size_t length, source_stride;
 } copy_plan;
+
+static void plan_transposing(copy_plan *p, size_t size) {
+    const walk whole = p->walk;
+    int last = whole.rank - 1, along = last - 1;
+    while (along >= 0 && whole.axes[along].stride[0] != 1)
+        along--;
+    p->length = 0;
+    if (size > sizeof(float) || along < 0 || walk_step(&whole, 0) < 2)
+        return;
+    ptrdiff_t out_strides[WALK_RANK] = {0};
+    out_strides[last] = 1;
+    for (int axis = last; axis > 0; axis--)
+        out_strides[axis - 1] = out_strides[axis] * (ptrdiff_t)whole.axes[axis].size;
+    walk_begin(&p->walk);
+    for (int axis = 0; axis < last; axis++)
+        if (axis != along)
+            walk_add_axis(&p->walk, whole.axes[axis].size, whole.axes[axis].stride[0],
+                          out_strides[axis], 0);
+    walk_add_axis(&p->walk, whole.axes[along].size, 1, out_strides[along], 0);
+    p->length = walk_row(&whole);
+    p->source_stride = (size_t)walk_step(&whole, 0);
+}
 
 static linnet_status *plan_copy(const op_call *c, step_needs *needs) {
     const strided_detail *detail = c->node->op->detail;
@@ -21,9 +46,8 @@ static linnet_status *plan_copy(const op_call *c, step_needs *needs) {
     TRY(detail->view(c, &p->walk, &p->first));
     needs->is_view = w->rank == 1 && (walk_step(w, 0) == 1 || count == 1);
     needs->view_offset = needs->is_view ? p->first * size : 0;
-    p->transposes = size <= sizeof(float) && w->rank > 1 && walk_step(w, 0) > 1 &&
-                    w->axes[w->rank - 2].stride[0] == 1;
-    p->items = p->transposes ? count / walk_row(w) : count;
+    plan_transposing(p, size);
+    p->items = walk_count(w);
     p->tasks = task_count(c->team, p->items, count, ELEMENTS_PER_TASK);
     return NULL;
 }
@@ -31,46 +55,44 @@ static linnet_status *plan_copy(const op_call *c, step_needs *needs) {
 static void copy_part(const op_call *c, range part, size_t thread) {
     const copy_plan *p = c->plan;
     size_t size = linnet_type_size(c->out[0]->type);
-    walk_copy(&p->walk, part, c->out[0]->data, (const char *)c->in[0]->data + p->first * size,
-              size);
+    walk_copy(&p->walk, part, (char *)c->out[0]->data + part.begin * size,
+              (const char *)c->in[0]->data + p->first * size, size);
     (void)thread;
 }
 
 /* y[j][i] = x[i][j], a band of columns at a time. */
-static inline void transpose_small(char *y, const char *x, size_t x_stride, size_t rows,
-                                   size_t columns, size_t size) {
+static inline void transpose_small(char *y, size_t y_stride, const char *x, size_t x_stride,
+                                   size_t rows, size_t columns, size_t size) {
     enum { BAND = 64 };
     for (size_t band = 0; band < columns; band += BAND)
         for (size_t i = 0; i < rows; i++)
 #pragma GCC unroll 4
             for (size_t j = band; j < min_size(band + BAND, columns); j++)
-                memcpy(y + (j * rows + i) * size, x + (i * x_stride + j) * size, size);
+                memcpy(y + (j * y_stride + i) * size, x + (i * x_stride + j) * size, size);
 }
 
 static void transpose_part(const op_call *c, range rows, size_t thread) {
     const kernel_set *kernels = c->state;
     const copy_plan *p = c->plan;
-    size_t length = walk_row(&p->walk), stride = (size_t)walk_step(&p->walk, 0);
-    walk outer = p->walk;
-    outer.rank--;
+    size_t length = p->length, stride = p->source_stride, y_stride = (size_t)walk_step(&p->walk, 1),
+           size = linnet_type_size(c->out[0]->type);
     walk_cursor at;
-    size_t size = linnet_type_size(c->out[0]->type);
-    for (walk_seek(&outer, rows, &at); walk_next(&outer, &at, SIZE_MAX);) {
-        void *y = (char *)c->out[0]->data + at.position * length * size;
+    for (walk_seek(&p->walk, rows, &at); walk_next(&p->walk, &at, SIZE_MAX);) {
+        void *y = (char *)c->out[0]->data + at.offset[1] * size;
         const char *x = (const char *)c->in[0]->data + (p->first + at.offset[0]) * size;
         if (size == sizeof(float))
-            kernels->transpose(y, length, x, stride, length, at.count);
+            kernels->transpose(y, y_stride, x, stride, length, at.count);
         else if (size == 2)
-            transpose_small(y, x, stride, length, at.count, 2);
+            transpose_small(y, y_stride, x, stride, length, at.count, 2);
         else
-            transpose_small(y, x, stride, length, at.count, 1);
+            transpose_small(y, y_stride, x, stride, length, at.count, 1);
     }
     (void)thread;
 }
 
 static linnet_status *run_strided(const op_call *c) {
     const copy_plan *p = c->plan;
-    run_in_parts(c, p->items, p->tasks, p->transposes ? transpose_part : copy_part);
+    run_in_parts(c, p->items, p->tasks, p->length ? transpose_part : copy_part);
     return NULL;
 }
 

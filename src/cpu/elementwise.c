@@ -24,27 +24,40 @@ void apply_to_one(const kernel_set *kernels, const element_rule *rule, float *y,
 }
 
 /* A row that repeats, such as a number for each channel, is taken many times in one call. */
-static size_t repeats_at(const walk *w, binary_kind kind, const walk_cursor *at) {
-    if (w->rank < 2 || walk_step(w, 0) != 1 || w->axes[w->rank - 2].stride[0] ||
-        at->count != walk_row(w) || (kind != BINARY_ADD && kind != BINARY_MULTIPLY))
-        return 1;
+static size_t repeats_at(other_operand other, binary_kind kind, const walk_cursor *at) {
     enum { MOST_ELEMENTS = 8192 }; /* the kernel passes over them twice */
-    return min_size(w->axes[w->rank - 2].size - at->index[w->rank - 2],
-                    min_size(at->end - at->position, MOST_ELEMENTS) / at->count);
+    const walk *w = other.walk;
+    if (w->rank < 2 || walk_step(w, 0) != 1 || w->axes[w->rank - 2].stride[0] ||
+        (other.comes_first && kind != BINARY_ADD && kind != BINARY_MULTIPLY))
+        return 1;
+    return min_size(walk_rows_ahead(w, at), MOST_ELEMENTS / at->count);
+}
+
+/* Rows shorter than a vector go faster once the other operand is written out in full. */
+static void apply_written_out(const kernel_set *kernels, binary_kind kind, float *y, const float *x,
+                              other_operand other, range part) {
+    _Alignas(CACHE_LINE) float b[1024];
+    for (size_t at = part.begin, count; at < part.end; at += count, x += count, y += count) {
+        count = min_size(COUNT_OF(b), part.end - at);
+        walk_copy(other.walk, (range){at, at + count}, b, other.data, sizeof *b);
+        kernels->binary(kind, y, other.comes_first ? b : x, 1, other.comes_first ? x : b, 1, count);
+    }
 }
 
 void apply_to_two(const kernel_set *kernels, binary_kind kind, float *y, const float *x,
                   other_operand other, range part) {
+    if (other.walk->rank > 1 && walk_row(other.walk) < LINE_FLOATS) {
+        apply_written_out(kernels, kind, y, x, other, part);
+        return;
+    }
     size_t step = (size_t)walk_step(other.walk, 0);
     walk_cursor at;
     for (walk_seek(other.walk, part, &at); walk_next(other.walk, &at, SIZE_MAX);) {
-        size_t first = at.position - part.begin, rows = repeats_at(other.walk, kind, &at);
+        size_t first = at.position - part.begin, rows = repeats_at(other, kind, &at);
         const float *b = other.data + at.offset[0];
         if (rows > 1) {
             kernels->binary_rows(kind, y + first, x + first, b, rows, at.count);
-            if (at.position + rows * at.count == part.end)
-                return;
-            walk_seek(other.walk, (range){at.position + rows * at.count, part.end}, &at);
+            walk_take_rows(other.walk, &at, rows);
         } else if (other.comes_first) {
             kernels->binary(kind, y + first, b, step, x + first, 1, at.count);
         } else {

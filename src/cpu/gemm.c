@@ -118,6 +118,7 @@ static void take_a(const gemm_job *job, const gemm_operands *o, range rows, rang
     if (s->taps) {
         size_t piece = s->depth / s->taps;
         strip->taps = table_of(job, thread) + depth.begin / piece * strip->rows;
+        strip->zeros = job->a_scratch + thread * s->a_scratch;
         strip->a_stride = strip->rows;
         strip->tap_count = divide_up(strip->depth, piece);
         strip->tap_offset =

@@ -76,9 +76,8 @@ static void norm_part(const op_call *c, range part, size_t thread) {
     bool centred = node_is(c->node, "LayerNormalization");
     row_norm norm = {floats_of(c->in[1]), centred ? floats_of(c->in[2]) : NULL,
                      ((const norm_params *)c->params)->epsilon, centred};
-    for (size_t row = part.begin; row < part.end; row++)
-        kernels->normalize(&norm, (float *)c->out[0]->data + row * size,
-                           floats_of(c->in[0]) + row * size, size);
+    kernels->normalize(&norm, (float *)c->out[0]->data + part.begin * size,
+                       floats_of(c->in[0]) + part.begin * size, part.end - part.begin, size);
     (void)thread;
 }
 
@@ -103,7 +102,7 @@ static void group_norm_part(const op_call *c, range part, size_t thread) {
     for (size_t at = part.begin * size; at < part.end * size; at += stretch) {
         float *y = (float *)c->out[0]->data + at;
         if (at % size == 0)
-            kernels->normalize(&norm, y, floats_of(c->in[0]) + at, size);
+            kernels->normalize(&norm, y, floats_of(c->in[0]) + at, 1, size);
         kernels->binary(BINARY_MULTIPLY, y, y, 1, floats_of(c->in[1]) + at / stretch % weights, 0,
                         stretch);
         kernels->binary(BINARY_ADD, y, y, 1, floats_of(c->in[2]) + at / stretch % weights, 0,

@@ -85,6 +85,20 @@ static linnet_status *infer_spread(op_call *c) {
     return NULL;
 }
 
+static linnet_status *infer_group_moments(op_call *c) {
+    const tensor *x = c->in[0];
+    int channels;
+    TRY(op_axis(c, 1, x->rank, &channels));
+    if (dims_conflict(x->dims[channels], c->in[1]->dims[0]))
+        return INVALID("shape %s has other channels than its scale", shape_text(x).text);
+    for (size_t i = 0; i < 2; i++) {
+        tensor_copy_shape(c->out[i], x);
+        for (int axis = 1; axis < x->rank; axis++)
+            c->out[i]->dims[axis] = axis == channels ? x->dims[axis] : 1;
+    }
+    return NULL;
+}
+
 tensor attention_view(const fused_attention_params *p, int slot, const tensor *t) {
     tensor view = {t->type, ATTENTION_AXES, .data = t->data};
     for (int axis = 0; axis < ATTENTION_AXES; axis++)
@@ -190,6 +204,13 @@ const op fused_average_pool_op = {"FusedAveragePool",
                                   .params_size = sizeof(window_params)};
 const op fused_spread_op = {
     "FusedSpread", 1, "T>T", FLOAT32, infer_spread, .params_size = sizeof(spread_params)};
+const op group_moments_op = {"GroupMoments",
+                             1,
+                             "TT>TT",
+                             FLOAT32,
+                             infer_group_moments,
+                             .flags = OP_ANY_LAYOUT,
+                             .params_size = sizeof(norm_params)};
 const op fused_attention_op = {"FusedAttention",
                                1,
                                "TTT?*>T",

@@ -56,6 +56,10 @@ typedef struct {
 extern const op fused_spread_op;
 linnet_status *spread_window(const op_call *c, window *w);
 
+/* Of an image and a scale for each channel, with norm_params: for each channel, its group's mean,
+ * and its scale over its group's deviation. Both are shaped to broadcast, in either layout. */
+extern const op group_moments_op;
+
 /* softmax(Q K^T * scale + mask) V. A bool mask hides the keys at which it is false. */
 enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_MASK, ATTENTION_RESULT };
 enum { AXIS_BATCH, AXIS_HEAD, AXIS_POSITION, AXIS_WIDTH, ATTENTION_AXES };

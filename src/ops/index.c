@@ -152,15 +152,19 @@ static void exchange_part(void *context, range part, size_t task) {
     (void)task;
 }
 
+static linnet_status *outcome(const exchange *e) {
+    return e->failed ? INVALID("index %" PRId64 " is out of range for an axis of size %" PRId64,
+                               e->bad_index, e->bad_size)
+                     : NULL;
+}
+
 /* Updates may meet at one place, so a scatter takes them in order. */
 static linnet_status *run_pass(exchange *e, action what) {
     e->action = what;
     op_share(e->call,
              what == GATHER ? op_tasks(e->call, e->items, e->items * (1 + e->block / 4)) : 1,
              e->items, exchange_part, e);
-    return e->failed ? INVALID("index %" PRId64 " is out of range for an axis of size %" PRId64,
-                               e->bad_index, e->bad_size)
-                     : NULL;
+    return outcome(e);
 }
 
 static size_t scatter_scratch(const op_call *c) {
@@ -229,10 +233,34 @@ static void find_slices(exchange *e, size_t first, size_t count, size_t *places)
     }
 }
 
+/* Single 32-bit numbers from many rows: each index is read and checked once for all of them. */
+static void gather_columns(void *context, range rows, size_t task) {
+    exchange *e = context;
+    const tensor *x = e->call->in[0], *indices = e->call->in[1];
+    size_t length = tensor_count(indices), width = (size_t)x->dims[e->axis];
+    for (size_t first = 0; first < length; first += CHUNK) {
+        size_t places[CHUNK], count = min_size(CHUNK, length - first);
+        for (size_t i = 0; i < count; i++)
+            places[i] = read_index(e, indices, first + i, (int64_t)width);
+        for (size_t row = rows.begin; row < rows.end && !e->failed; row++) {
+            const char *in = (const char *)x->data + row * width * 4;
+            char *out = (char *)e->call->out[0]->data + (row * length + first) * 4;
+#pragma GCC unroll 4
+            for (size_t i = 0; i < count; i++)
+                memcpy(out + 4 * i, in + 4 * places[i], 4);
+        }
+    }
+    (void)task;
+}
+
 static linnet_status *run_gather(const op_call *c) {
     exchange e = {c, .find_places = find_slices};
     TRY(indexed_axis(c, &e.axis));
     lanes l = lanes_of(c->in[0], e.axis, e.axis + 1);
+    if (l.inner == 1 && l.outer >= 16 && linnet_type_size(c->in[0]->type) == 4) {
+        op_share(c, op_tasks(c, l.outer, tensor_count(c->out[0])), l.outer, gather_columns, &e);
+        return outcome(&e);
+    }
     e.items = l.outer * tensor_count(c->in[1]);
     e.block = l.inner;
     return run_pass(&e, GATHER);

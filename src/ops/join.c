@@ -39,6 +39,23 @@ size_t joined_rows(const op_call *c) {
     return tensor_span(c->in[0], 0, axis);
 }
 
+static inline void copy_pieces(char *out, size_t out_step, const char *in, size_t in_step,
+                               size_t count, size_t size) {
+    for (size_t i = 0; i < count; i++)
+        memcpy(out + i * out_step, in + i * in_step, size);
+}
+
+/* Rows of one number, as where two tensors are interleaved, should not cost a call each. */
+static void copy_band(char *out, size_t out_step, const char *in, size_t in_step, size_t count,
+                      size_t size) {
+    if (size == 4)
+        copy_pieces(out, out_step, in, in_step, count, 4);
+    else if (size == 8)
+        copy_pieces(out, out_step, in, in_step, count, 8);
+    else
+        copy_pieces(out, out_step, in, in_step, count, size);
+}
+
 void copy_joined_rows(const op_call *c, range rows) {
     bool joining = c->node->op->infer == infer_concat;
     const tensor *whole = joining ? c->out[0] : c->in[0];
@@ -47,12 +64,17 @@ void copy_joined_rows(const op_call *c, range rows) {
     linnet_status_free(joined_axis(c, &axis));
     size_t count = joining ? c->node->input_count : c->node->output_count,
            unit = tensor_span(whole, axis + 1, whole->rank) * linnet_type_size(whole->type);
-    char *at = (char *)whole->data + rows.begin * (size_t)whole->dims[axis] * unit;
-    for (size_t row = rows.begin; row < rows.end; row++) {
-        for (size_t i = 0; i < count; i++) {
+    enum { BAND_BYTES = 8192 };
+    size_t row_size = (size_t)whole->dims[axis] * unit, band = BAND_BYTES / (row_size + 1) + 1;
+    for (size_t row = rows.begin; row < rows.end; row += band) {
+        char *at = (char *)whole->data + row * row_size;
+        for (size_t i = 0, taken = min_size(band, rows.end - row); i < count; i++) {
             size_t size = (size_t)parts[i]->dims[axis] * unit;
             char *piece = (char *)parts[i]->data + row * size;
-            memcpy(joining ? at : piece, joining ? piece : at, size);
+            if (joining)
+                copy_band(at, row_size, piece, size, taken, size);
+            else
+                copy_band(piece, size, at, row_size, taken, size);
             at += size;
         }
     }

@@ -1,5 +1,6 @@
 /* Pad, CenterCropPad and Trilu: copies with some elements replaced. */
 #include "ops/common.h"
+#include "ops/params.h"
 
 enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
 
@@ -29,6 +30,26 @@ static linnet_status *read_margins(const op_call *c, margins *m) {
         (i < axes.count ? m->before : m->after)[axes.at[i % axes.count]] = pads.at[i];
     }
     return NULL;
+}
+
+bool pads_with_zeros(const node *n, int64_t sides[2][MAX_RANK]) {
+    const pad_params *p = n->params;
+    tensor *in[4] = {0};
+    for (size_t i = 0; i < n->input_count; i++) {
+        in[i] = n->inputs[i] ? &n->inputs[i]->t : NULL;
+        if (i && in[i] && !in[i]->known)
+            return false;
+    }
+    if (!in[0] || in[0]->rank == UNKNOWN_RANK || in[0]->type != LINNET_FLOAT32 ||
+        p->mode != PAD_CONSTANT ||
+        (in[2] && tensor_count(in[2]) ? real_at(in[2], 0) : p->value) != 0)
+        return false;
+    margins m;
+    linnet_status *status = read_margins(&(op_call){n, p, in}, &m);
+    memcpy(sides[0], m.before, sizeof m.before);
+    memcpy(sides[1], m.after, sizeof m.after);
+    linnet_status_free(status);
+    return !status;
 }
 
 /* Negative pads cut first, and the modes repeat what is left. */

@@ -60,6 +60,9 @@ typedef struct {
 /* Clip's limits, which are attributes before opset 11 and inputs after. */
 void clip_limits(const node *n, const tensor *low, const tensor *high, double limits[2]);
 
+/* Whether a Pad is known to fill float32 with zeros. If so, gives its pads before and after. */
+bool pads_with_zeros(const node *n, int64_t sides[2][MAX_RANK]);
+
 /* The axes whose sizes a Shape node gives. */
 range shape_axes(const node *n, int rank);
 

@@ -82,28 +82,56 @@ bool walk_next(const walk *w, walk_cursor *at, size_t limit) {
     return true;
 }
 
-static inline void copy_spaced(char *out, const char *in, size_t count, ptrdiff_t step,
-                               size_t size) {
-    for (size_t i = 0; i < count; i++)
-        memcpy(out + i * size, in + (ptrdiff_t)(i * size) * step, size);
+void walk_take_rows(const walk *w, walk_cursor *at, size_t rows) {
+    if (rows < 2)
+        return;
+    shift(w, at, w->rank - 2, rows - 1);
+    at->position += (rows - 1) * at->count;
+}
+
+/* Distances are in bytes. */
+typedef struct {
+    size_t rows, count;
+    ptrdiff_t row_step, step;
+} grid;
+
+static inline void copy_spaced(char *out, const char *in, grid g, size_t size) {
+    for (size_t row = 0; row < g.rows; row++) {
+        const char *from = in + (ptrdiff_t)row * g.row_step;
+#pragma GCC unroll 4
+        for (size_t i = 0; i < g.count; i++, out += size)
+            memcpy(out, from + (ptrdiff_t)i * g.step, size);
+    }
+}
+
+/* A constant size lets each copy be one instruction. */
+static void copy_grid(char *out, const char *in, grid g, size_t size) {
+    if (g.step == (ptrdiff_t)size) {
+        size *= g.count;
+        g = (grid){1, g.rows, 0, g.row_step};
+    }
+    if (size == 1)
+        copy_spaced(out, in, g, 1);
+    else if (size == 2)
+        copy_spaced(out, in, g, 2);
+    else if (size == 4)
+        copy_spaced(out, in, g, 4);
+    else if (size == 8)
+        copy_spaced(out, in, g, 8);
+    else if (size == 16)
+        copy_spaced(out, in, g, 16);
+    else
+        copy_spaced(out, in, g, size);
 }
 
 void walk_copy(const walk *w, range part, void *out, const void *in, size_t size) {
-    ptrdiff_t step = walk_step(w, 0);
+    grid g = {.row_step = w->rank > 1 ? w->axes[w->rank - 2].stride[0] * (ptrdiff_t)size : 0,
+              .step = walk_step(w, 0) * (ptrdiff_t)size};
     walk_cursor at;
-    for (walk_seek(w, part, &at); walk_next(w, &at, SIZE_MAX);) {
-        char *to = (char *)out + at.position * size;
-        const char *from = (const char *)in + (ptrdiff_t)(at.offset[0] * size);
-        /* A constant size lets each copy be one instruction. */
-        if (step == 1)
-            memcpy(to, from, at.count * size);
-        else if (size == 1)
-            copy_spaced(to, from, at.count, step, 1);
-        else if (size == 2)
-            copy_spaced(to, from, at.count, step, 2);
-        else if (size == 4)
-            copy_spaced(to, from, at.count, step, 4);
-        else
-            copy_spaced(to, from, at.count, step, 8);
+    for (walk_seek(w, part, &at); walk_next(w, &at, SIZE_MAX); walk_take_rows(w, &at, g.rows)) {
+        g.rows = walk_rows_ahead(w, &at);
+        g.count = at.count;
+        copy_grid((char *)out + (at.position - part.begin) * size,
+                  (const char *)in + (ptrdiff_t)(at.offset[0] * size), g, size);
     }
 }

@@ -44,7 +44,17 @@ void walk_seek(const walk *w, range part, walk_cursor *at);
 /* Moves to the next piece, of at most `limit` elements. False at the end. */
 bool walk_next(const walk *w, walk_cursor *at, size_t limit);
 
-/* Copies the first operand's elements at `part` to the same positions of the dense `out`. */
+/* How many rows from the cursor's on are whole and lie along the axis before. At least 1. */
+static inline size_t walk_rows_ahead(const walk *w, const walk_cursor *at) {
+    if (w->rank < 2 || at->count != walk_row(w))
+        return 1;
+    size_t rows = w->axes[w->rank - 2].size - at->index[w->rank - 2], left = at->end - at->position;
+    return rows * at->count <= left ? rows : left / at->count;
+}
+/* Moves to the last of that many rows, or fewer. */
+void walk_take_rows(const walk *w, walk_cursor *at, size_t rows);
+
+/* Copies the first operand's elements at `part` to `out`, one after another. */
 void walk_copy(const walk *w, range part, void *out, const void *in, size_t element_size);
 
 #endif

@@ -1,8 +1,8 @@
-#include "passes/rewrite.h"
+#include "passes/layers/lower.h"
 
 #include <stdlib.h>
 
-enum { MAX_SYMBOLS = 16 };
+enum { MAX_SYMBOLS = 16, MOST_INPUTS_SEARCHED = 32 };
 
 /* The first tensor axis that has a symbol as its size. */
 typedef struct {
@@ -11,7 +11,8 @@ typedef struct {
 } origin;
 
 typedef struct {
-    const origin *origins;
+    const graph *g;
+    const origin *origins; /* if null, only the graph's inputs serve */
     bool complete;
     size_t count;
     dim symbols[MAX_SYMBOLS];
@@ -31,12 +32,20 @@ static void note_origins(origin *origins, node *keeper, value *v) {
     }
 }
 
+static origin origin_in_inputs(const graph *g, dim symbol) {
+    for (size_t i = 0; i < min_size(g->input_count, MOST_INPUTS_SEARCHED); i++)
+        for (int axis = 0; axis < g->inputs[i]->t.rank; axis++)
+            if (g->inputs[i]->t.dims[axis] == symbol)
+                return (origin){g->inputs[i], axis};
+    return (origin){0};
+}
+
 static int64_t note_symbol(void *context, dim symbol) {
     symbol_list *list = context;
     for (size_t i = 0; i < list->count; i++)
         if (list->symbols[i] == symbol)
             return 1;
-    origin o = list->origins[dim_index(symbol)];
+    origin o = list->origins ? list->origins[dim_index(symbol)] : origin_in_inputs(list->g, symbol);
     list->complete &= o.v && list->count < MAX_SYMBOLS;
     if (!list->complete)
         return 1;
@@ -46,23 +55,57 @@ static int64_t note_symbol(void *context, dim symbol) {
     return 1;
 }
 
+static symbol_list symbols_in(const graph *g, const origin *origins, const dim *sizes,
+                              size_t count) {
+    symbol_list list = {g, origins, true};
+    for (size_t i = 0; i < count; i++)
+        dim_evaluate(&g->dims, sizes[i], note_symbol, &list);
+    return list;
+}
+
+static linnet_status *add_sizes(graph *g, node *at, const symbol_list *list, const tensor *shape,
+                                const dim *contents, value **result) {
+    node *sizes;
+    TRY(add_node(g, at, &sizes_op, list->inputs, list->count, &sizes));
+    sizes_params *p = sizes->params;
+    *p = (sizes_params){&g->dims, *shape, contents,
+                        region_copy(&g->memory, list->symbols, list->count, sizeof(dim)),
+                        region_copy(&g->memory, list->axes, list->count, sizeof(int))};
+    NEED(contents && p->symbols && p->axes);
+    *result = sizes->outputs[0];
+    (*result)->t = *shape;
+    (*result)->contents = contents;
+    return NULL;
+}
+
+bool follows_from_inputs(const graph *g, const tensor *shape) {
+    return symbols_in(g, NULL, shape->dims, (size_t)shape->rank).complete;
+}
+
+linnet_status *add_reshape(graph *g, node *at, value *x, const tensor *shape, value **result) {
+    *result = x;
+    if (tensor_same_shape(&x->t, shape))
+        return NULL;
+    size_t rank = (size_t)shape->rank;
+    symbol_list list = symbols_in(g, NULL, shape->dims, rank);
+    tensor vector = {LINNET_INT64, 1, .dims = {shape->rank}};
+    value *inputs[] = {x, NULL};
+    for (size_t axis = 0; axis < rank; axis++)
+        dim_mark_size(&g->dims, shape->dims[axis]);
+    TRY(list.count ? add_sizes(g, at, &list, &vector,
+                               region_copy(&g->memory, shape->dims, rank, sizeof(dim)), &inputs[1])
+                   : graph_add_constant(g, &vector, shape->dims, &inputs[1]));
+    return add_with_settings(g, at, "Reshape", inputs, 2, (setting[]){{"allowzero", 1}, {0}},
+                             result);
+}
+
 static linnet_status *collapse(graph *g, node *n, const origin *origins) {
-    value *y = n->outputs[0];
-    symbol_list list = {origins, true};
-    for (size_t i = 0; i < tensor_count(&y->t); i++)
-        dim_evaluate(&g->dims, y->contents[i], note_symbol, &list);
+    value *y = n->outputs[0], *sizes;
+    symbol_list list = symbols_in(g, origins, y->contents, tensor_count(&y->t));
     if (!list.complete || !list.count)
         return NULL;
-    node *sizes;
-    TRY(add_node(g, n, &sizes_op, list.inputs, list.count, &sizes));
-    sizes_params *p = sizes->params;
-    *p = (sizes_params){&g->dims, y->t, y->contents,
-                        region_copy(&g->memory, list.symbols, list.count, sizeof(dim)),
-                        region_copy(&g->memory, list.axes, list.count, sizeof(int))};
-    NEED(p->symbols && p->axes);
-    sizes->outputs[0]->t = y->t;
-    sizes->outputs[0]->contents = y->contents;
-    graph_replace(g, y, sizes->outputs[0]);
+    TRY(add_sizes(g, n, &list, &y->t, y->contents, &sizes));
+    graph_replace(g, y, sizes);
     return NULL;
 }
 

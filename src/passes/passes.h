@@ -31,9 +31,15 @@ linnet_status *fuse_gated_activations(graph *g);
 linnet_status *fuse_attention(graph *g);
 /* Turns BatchNormalization into a Mul and an Add, which a convolution or product can absorb. */
 linnet_status *split_batch_norms(graph *g);
+linnet_status *split_group_norms(graph *g);
+linnet_status *skip_expands(graph *g);
+linnet_status *absorb_pads(graph *g);
 /* Makes convolutions and pools channels-last, and keeps that layout for as long as possible. */
 linnet_status *move_channels_last(graph *g);
 linnet_status *merge_transposes(graph *g);
+/* Merges Transposes across reshapes. */
+linnet_status *regroup_transposes(graph *g);
+linnet_status *repeat_channels(graph *g);
 /* Makes Gemm and MatMul FusedMatMul, and gives it and FusedConv the operations that follow them. */
 linnet_status *fuse_epilogues(graph *g);
 

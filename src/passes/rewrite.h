@@ -59,6 +59,9 @@ linnet_status *add_transpose(graph *g, node *at, value *x, int rank, const int *
 /* Reshape or Unsqueeze, with a constant list. */
 linnet_status *add_view(graph *g, node *at, const char *op_type, value *x, const int64_t *list,
                         int count, value **result);
+/* Whether the graph's inputs give all of a shape's symbols, which add_reshape needs. */
+bool follows_from_inputs(const graph *g, const tensor *shape);
+linnet_status *add_reshape(graph *g, node *at, value *x, const tensor *shape, value **result);
 linnet_status *add_scalar(graph *g, float number, value **result);
 
 #endif

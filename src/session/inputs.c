@@ -124,7 +124,7 @@ static linnet_status *check_input(const linnet_session *session, linnet_tensor *
                        type_text(t->type).text, type_text(port->type).text);
     if (type_in(t->type, TYPES_CONTAINER))
         return NULL;
-    if (port->rank != UNKNOWN_RANK && t->rank != port->rank)
+    if (port->rank > 0 && t->rank != port->rank)
         return INVALID(
             "input '%s' has rank %d (shape %s), but the model expects rank %d (shape %s)",
             port->name, t->rank, shape_text(t).text, port->rank, expected_shape(port, rules).text);
@@ -139,11 +139,25 @@ static linnet_status *check_input(const linnet_session *session, linnet_tensor *
     return NULL;
 }
 
-bool has_linked_axes(const linnet_session *session) {
-    for (size_t i = 0; i < session->info->input_count; i++)
+bool is_scalar_port(const linnet_port *port) {
+    return port->rank == 0 && !type_in(port->type, TYPES_CONTAINER);
+}
+
+bool guesses_at_shapes(const linnet_session *session) {
+    for (size_t i = 0; i < session->info->input_count; i++) {
+        if (is_scalar_port(session->info->inputs[i]))
+            return true;
         for (int axis = 0; axis < own_rank(session->info->inputs[i]); axis++)
             if (session->rules[i][axis].input != i || session->rules[i][axis].axis != axis)
                 return true;
+    }
+    return false;
+}
+
+bool has_shaped_scalar(const linnet_session *session, linnet_tensor *const *inputs) {
+    for (size_t i = 0; i < session->info->input_count; i++)
+        if (is_scalar_port(session->info->inputs[i]) && inputs[i]->view.rank)
+            return true;
     return false;
 }
 

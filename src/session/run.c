@@ -69,7 +69,7 @@ linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run
     visit call;
     visit_begin(&call, session->memory_limit);
     return visit_end(
-        &call, overrides || unequal
+        &call, overrides || unequal || has_shaped_scalar(session, inputs)
                    ? variants_run(session, &request, overrides ? inputs + required : NULL, unequal)
                    : session_run(session, &request));
 }

@@ -77,7 +77,10 @@ linnet_status *declare_inputs(linnet_session *session, const linnet_options *opt
 linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const *inputs,
                             size_t count);
 
-bool has_linked_axes(const linnet_session *session);
+/* Whether some inputs could need a variant: see variants.c. */
+bool guesses_at_shapes(const linnet_session *session);
+bool is_scalar_port(const linnet_port *port);
+bool has_shaped_scalar(const linnet_session *session, linnet_tensor *const *inputs);
 /* For inputs that have been checked. */
 linnet_status *check_linked_axes(const linnet_session *session, linnet_tensor *const *inputs);
 

@@ -1,6 +1,7 @@
-/* A session is compiled on two guesses: that no input with a default is ever fed, and that input
- * axes of one name have one size. Both nearly always hold, and allow more to be folded and fused. A
- * run that breaks one goes to a variant of the session, compiled then, that does without it. */
+/* A session is compiled on three guesses: that no input with a default is ever fed, that input axes
+ * of one name have one size, and that an input declared without axes gets none. They nearly always
+ * hold, and allow more to be folded and fused. A run that breaks one goes to a variant of the
+ * session, compiled then, that does without it. */
 #include "session/session.h"
 
 #include "base/lock.h"
@@ -13,6 +14,7 @@ typedef struct variant {
     linnet_session *session;
     linnet_info info;
     bool *takes; /* for each overridable */
+    bool loose_scalars;
 } variant;
 
 typedef struct variants {
@@ -57,7 +59,7 @@ static bool copy_options(region *memory, const linnet_options *given, linnet_opt
 
 linnet_status *variants_prepare(linnet_session *session, const linnet_model *model,
                                 const linnet_options *options) {
-    if (!session->info->overridable_count && !has_linked_axes(session))
+    if (!session->info->overridable_count && !guesses_at_shapes(session))
         return NULL;
     const schedule *s = session->schedule;
     variants *o = session->variants = REGION_NEW(&session->memory, variants, 1);
@@ -107,6 +109,13 @@ static linnet_status *open_inputs(const variants *o, variant *v, graph **g) {
         inputs[count] = i < fixed ? file->g->inputs[i] : file->overridable[i - fixed];
         count += i < fixed || v->takes[i - fixed];
     }
+    for (size_t i = 0; v->loose_scalars && i < count; i++) {
+        if (!is_scalar_port(ports[i]))
+            continue;
+        linnet_port *any_shape = region_copy(memory, ports[i], 1, sizeof *any_shape);
+        NEED(ports[i] = any_shape);
+        any_shape->rank = UNKNOWN_RANK;
+    }
     v->info = *file->info;
     v->info.inputs = ports;
     v->info.input_count = count;
@@ -123,7 +132,7 @@ static linnet_status *open_inputs(const variants *o, variant *v, graph **g) {
 /* What a run needs. */
 typedef struct {
     linnet_tensor *const *fed; /* for each overridable; null if there are none */
-    bool loose_axes;
+    bool loose_axes, loose_scalars;
 } need;
 
 static linnet_status *fill_variant(const linnet_session *owner, linnet_session *session, need n,
@@ -134,6 +143,7 @@ static linnet_status *fill_variant(const linnet_session *owner, linnet_session *
     NEED(v && (v->takes = REGION_NEW(&session->memory, bool, count)));
     for (size_t i = 0; i < count; i++)
         v->takes[i] = (n.fed && n.fed[i]) || (o->latest && o->latest->takes[i]);
+    v->loose_scalars = n.loose_scalars || (o->latest && o->latest->loose_scalars);
     v->session = session;
     v->next = o->latest;
     session->info = &v->info;
@@ -150,7 +160,8 @@ static linnet_status *fill_variant(const linnet_session *owner, linnet_session *
 /* Under the lock, makes the latest variant one that meets this need and all before it. */
 static linnet_status *cover(const linnet_session *owner, need n) {
     const variant *latest = owner->variants->latest;
-    bool covered = latest && (!n.loose_axes || latest->session->loose_axes);
+    bool covered = latest && (!n.loose_axes || latest->session->loose_axes) &&
+                   (!n.loose_scalars || latest->loose_scalars);
     for (size_t i = 0; covered && n.fed && i < owner->info->overridable_count; i++)
         covered = !n.fed[i] || latest->takes[i];
     if (covered)
@@ -198,17 +209,20 @@ static linnet_status *run_variant(linnet_session *session, need n, const run_req
     if (!status)
         status = check_inputs(v->session, inputs, v->info.input_count);
     linnet_status *unequal = status ? NULL : check_linked_axes(v->session, inputs);
-    if (!status && !unequal)
+    bool shaped = !status && has_shaped_scalar(v->session, inputs);
+    if (!status && !unequal && !shaped)
         status = session_run(v->session,
                              &(run_request){r->options, inputs, r->outputs, r->output_count});
     linnet_status_free(unequal);
     region_free(&memory);
-    return unequal ? run_variant(session, (need){n.fed, true}, r) : status;
+    return unequal || shaped ? run_variant(session, (need){n.fed, unequal != NULL, shaped}, r)
+                             : status;
 }
 
 linnet_status *variants_run(linnet_session *session, const run_request *r,
                             linnet_tensor *const *fed, linnet_status *unequal) {
-    linnet_status *status = run_variant(session, (need){fed, unequal != NULL}, r);
+    linnet_status *status = run_variant(
+        session, (need){fed, unequal != NULL, has_shaped_scalar(session, r->inputs)}, r);
     /* If the model cannot take these shapes, the names say best what is wrong. */
     bool blames_axes = unequal && linnet_status_code(status) == LINNET_INVALID_ARGUMENT;
     if (blames_axes)

@@ -60,6 +60,16 @@ def test_axes_of_one_name_may_differ_if_the_graph_allows():
         assert_close(ours.run(feeds), peer.run(None, feeds), 0)
 
 
+def test_an_input_declared_without_axes_takes_any_shape():
+    g = Graph()
+    x = g.input()
+    model = g.model(g.Mul(x, 2.0), g.Shape(x))
+    ours, peer = session(model), ort_session(model)
+    for shape in [(), (1,), (2, 3), ()]:
+        feeds = {x: np.full(shape, 1.5, np.float32)}
+        assert_close(ours.run(feeds), peer.run(None, feeds), 0)
+
+
 def external(name, shape, offset):
     tensor = TensorProto(name=name, data_type=TensorProto.FLOAT, dims=shape)
     tensor.data_location = TensorProto.EXTERNAL

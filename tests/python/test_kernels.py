@@ -106,6 +106,36 @@ def test_transposed_convolution(isa, seed):
     assert "ConvTranspose (sums)" in agree(g, g.Relu(y), isa=isa)
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_convolution_with_few_filters(isa, seed):
+    g = Graph(seed=seed)
+    size, attributes = window(g, pick(g, [1, 2, 2]), widest=6)
+    attributes["dilations"] = [*attributes["dilations"][:-1], 1]
+    depth, filters = pick(g, [33, 64, 70]), 1 + seed % 7
+    x = g.input(2, depth, *size)
+
+    def conv():
+        w = g.weights(filters, depth, *attributes["kernel_shape"])
+        return g.Mul(g.Conv(x, w, g.random(filters), **attributes), 1.5)
+
+    kernels = agree(g, epilogue(g, conv(), conv), isa=isa)
+    assert filters > 1 or any("few filters" in name for name in kernels)
+
+
+@pytest.mark.parametrize("dilation", [5, 9, 30])
+def test_convolution_that_is_mostly_padding(isa, dilation):
+    g = Graph()
+    x, w = g.input(2, 270, 13, 14), g.weights(130, 270, 3, 3)
+    agree(g, g.Conv(x, w, g.random(130), dilations=[dilation] * 2, pads=[dilation] * 4), isa=isa)
+
+
+@pytest.mark.parametrize("repeats", [2, 3, 9])
+def test_depthwise_with_several_filters_for_each_channel(isa, repeats):
+    g = Graph()
+    y = g.Conv(g.input(2, 11, 9, 8), g.weights(11 * repeats, 1, 3, 3), group=11, pads=[1] * 4)
+    assert ("Conv (depthwise)" in agree(g, y, isa=isa)) == (repeats < 9)
+
+
 def test_products_of_16_bit_floats(isa):
     """Small whole numbers make every sum exact, whatever its order."""
     g = Graph()

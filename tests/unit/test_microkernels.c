@@ -168,7 +168,7 @@ static void check_normalize(const kernel_set *kernels, const float *x, const flo
     for (size_t i = 0; i < count; i++)
         squares += (x[i] - mean) * (x[i] - mean);
     assert_near(kernels->sum(x, count), sum, 2e-5);
-    kernels->normalize(&(row_norm){weights, x, 0.01f, true}, y, x, count);
+    kernels->normalize(&(row_norm){weights, x, 0.01f, true}, y, x, 1, count);
     for (size_t i = 0; i < count; i++)
         assert_near(y[i], (x[i] - mean) / sqrt(squares / (double)count + 0.01) * weights[i] + x[i],
                     2e-6);

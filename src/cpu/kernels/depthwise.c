@@ -79,8 +79,12 @@ INLINE size_t whole_vectors(const depthwise_row *d, const pixel_run *run, size_t
     if ((run->inside & needed) == needed)
         for (; channel + LANES <= d->channels; channel += LANES)
             fixed_shape(d, run, channel, width, stride, UINT32_MAX);
-    for (; channel + LANES <= d->channels; channel += LANES)
-        fixed_shape(d, run, channel, width, stride, run->inside);
+    /* The last channels share a vector with some that are done, if doing those again is harmless.
+     */
+    size_t end =
+        d->channels >= LANES && d->addend != d->output ? d->channels : d->channels / LANES * LANES;
+    for (; channel < end; channel += LANES)
+        fixed_shape(d, run, min_size(channel, d->channels - LANES), width, stride, run->inside);
     return channel;
 }
 

@@ -128,10 +128,20 @@ INLINE void combine_rows(binary_kind kind, float *y, const float *a, const float
 
 void binary_rows_kernel(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
                         size_t columns) {
-    if (kind == BINARY_ADD)
-        combine_rows(BINARY_ADD, y, a, b, rows, columns);
-    else
-        combine_rows(BINARY_MULTIPLY, y, a, b, rows, columns);
+#define CASE(kind)                                                                                 \
+    case kind:                                                                                     \
+        combine_rows(kind, y, a, b, rows, columns);                                                \
+        break
+    switch (kind) {
+        CASE(BINARY_ADD);
+        CASE(BINARY_SUBTRACT);
+        CASE(BINARY_MULTIPLY);
+        CASE(BINARY_DIVIDE);
+        CASE(BINARY_MAX);
+        CASE(BINARY_MIN);
+        CASE(BINARY_PRELU);
+    }
+#undef CASE
 }
 
 void binary_kernel(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,

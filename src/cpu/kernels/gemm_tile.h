@@ -70,6 +70,13 @@ INLINE void multiply_piece(vec sums[TILE_ROWS][TILE_VECTORS], const float *const
         multiply_step(sums, a, k, *b, rows, vectors);
 }
 
+INLINE bool is_padding(const float *const *taps, const float *zeros, size_t rows) {
+    FOR_UNROLLED (size_t r = 0; r < rows; r++)
+        if (taps[r] != zeros)
+            return false;
+    return true;
+}
+
 INLINE void multiply_tile(const gemm_strip *s, fetcher *fetch, size_t first_row, size_t rows,
                           size_t vectors, bool indirect) {
     size_t last_lanes = s->columns - (vectors - 1) * LANES;
@@ -85,6 +92,10 @@ INLINE void multiply_tile(const gemm_strip *s, fetcher *fetch, size_t first_row,
     fetch_rows((s->addend ? s->addend : s->c) + first_row * s->c_stride, s->c_stride, rows,
                vectors);
     for (size_t tap = 0; tap < (indirect ? s->tap_count : 1); tap++) {
+        if (indirect && is_padding(s->taps + tap * s->a_stride + first_row, s->zeros, rows)) {
+            b += s->depth * vectors * LANES;
+            continue;
+        }
         FOR_UNROLLED (size_t r = 0; r < rows; r++)
             a[r] = indirect ? s->taps[tap * s->a_stride + first_row + r] + s->tap_offset
                             : s->a + (first_row + r) * s->a_stride;

@@ -28,8 +28,8 @@ typedef struct {
     const float *upcoming;   /* weights to fetch into the cache meanwhile; never read */
     size_t upcoming_count;
     /* If `tap_count` is not 0, A is that many pieces of `depth`, and `a` is not used. Piece t of
-     * row r is at taps[t * a_stride + r] + tap_offset. */
-    const float *const *taps;
+     * row r is at taps[t * a_stride + r] + tap_offset. Those at `zeros` may be skipped. */
+    const float *const *taps, *zeros;
     size_t tap_count, tap_offset;
 } gemm_strip;
 
@@ -45,6 +45,16 @@ typedef struct {
     const activation *clamp;
     float *output;
 } depthwise_row;
+
+/* Dot products of evenly spaced windows with a few filters. Each is `rows` stretches of `length`.
+ */
+typedef struct {
+    size_t pixels, filters, rows, length;
+    const float *input, *weights;
+    size_t pixel_stride, input_row_stride, filter_stride, weight_row_stride;
+    const float *bias, *addend; /* may be null; the addend is laid out like the output */
+    float *output;              /* [pixel][filter] */
+} dot_strip;
 
 /* Winograd's F(m x m, 3 x 3) works on squares of m + 2, whose positions lie `stride` apart and
  * have their channels padded to whole vectors. */
@@ -144,6 +154,7 @@ typedef struct {
     /* The same from two rows of whole vectors. A null `second` is zeros. */
     void (*pair_rows)(float *y, const float *first, const float *second, size_t count);
     void (*depthwise)(const depthwise_row *row);
+    void (*dots)(const dot_strip *strip);
     /* Nine rows of `count` weights become (size + 2)^2 rows. */
     void (*winograd_weights)(size_t size, float *out, size_t out_stride, const float *in,
                              size_t in_stride, size_t count);
@@ -154,7 +165,7 @@ typedef struct {
     /* A step is 1, or 0 for one number. */
     void (*binary)(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
                    size_t b_step, size_t count);
-    /* Adds one row `b` to each of the dense rows of `a`, or multiplies by it. */
+    /* The same, for each of the dense rows of `a` and the one row `b`. */
     void (*binary_rows)(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
                         size_t columns);
     /* y = 0 where the mask is true, and minus infinity elsewhere. */
@@ -162,7 +173,7 @@ typedef struct {
     /* y = softmax(x * scale + bias). Returns the largest argument, or NaN if one was NaN. */
     float (*softmax)(float *y, const float *x, float scale, const float *bias, size_t count);
     void (*softmax_columns)(float *y, const float *x, size_t rows, size_t columns, size_t stride);
-    void (*normalize)(const row_norm *norm, float *y, const float *x, size_t count);
+    void (*normalize)(const row_norm *norm, float *y, const float *x, size_t rows, size_t count);
     float (*sum)(const float *x, size_t count);
     void (*pool)(const pixel_box *box, float *y);
     /* y[j][i] = x[i][j]. `x` need not be aligned. */

@@ -84,19 +84,35 @@ float sum_kernel(const float *x, size_t count) {
     return (float)sum_around(x, count, 0, false);
 }
 
-void normalize_kernel(const row_norm *norm, float *y, const float *x, size_t count) {
+INLINE void scale_row(const row_norm *norm, float *y, const float *x, size_t count, float mean,
+                      float factor) {
     const float *scale = norm->scale, *bias = norm->bias;
-    /* Summing distances from the first element keeps a large common offset out of the sum. */
-    float mean =
-        norm->centred ? (float)(x[0] + sum_around(x, count, x[0], false) / (double)count) : 0;
-    float factor =
-        1 / sqrtf((float)(sum_around(x, count, mean, true) / (double)count) + norm->epsilon);
     for (size_t at = 0; at < count; at += LANES) {
         size_t lanes = count - at;
         vec v = (vec_load_some(x + at, lanes) - mean) * factor;
         if (scale)
             v *= vec_load_some(scale + at, lanes);
         vec_store_some(y + at, bias ? v + vec_load_some(bias + at, lanes) : v, lanes);
+    }
+}
+
+/* Each stage waits long for the one before, so several short rows go through it together. */
+void normalize_kernel(const row_norm *norm, float *y, const float *x, size_t rows, size_t count) {
+    enum { BATCH_FLOATS = 2048 };
+    size_t most = min_size(BATCH_FLOATS / count + 1, LANES);
+    double share = 1 / (double)count;
+    for (size_t batch; rows; rows -= batch, x += batch * count, y += batch * count) {
+        float means[LANES] = {0}, factors[LANES] = {0};
+        batch = min_size(rows, most);
+        /* Summing distances from the first element keeps a large common offset out of the sum. */
+        for (size_t i = 0; norm->centred && i < batch; i++)
+            means[i] = (float)(x[i * count] +
+                               sum_around(x + i * count, count, x[i * count], false) * share);
+        for (size_t i = 0; i < batch; i++)
+            factors[i] = (float)(sum_around(x + i * count, count, means[i], true) * share);
+        vec_store(factors, 1.0f / vec_sqrt(vec_load(factors) + norm->epsilon));
+        for (size_t i = 0; i < batch; i++)
+            scale_row(norm, y + i * count, x + i * count, count, means[i], factors[i]);
     }
 }
 

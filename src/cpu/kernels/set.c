@@ -13,6 +13,7 @@ const kernel_set SET_SYMBOL = {
     .pair_up = pair_up_kernel,
     .pair_rows = pair_rows_kernel,
     .depthwise = depthwise_kernel,
+    .dots = dots_kernel,
     .winograd_weights = winograd_weights_kernel,
     .winograd_input = winograd_input_kernel,
     .winograd_output = winograd_output_kernel,

@@ -1,15 +1,52 @@
 #include "cpu/kernels/vector.h"
 
+#ifdef KERNELS_AVX512
+
+enum { BLOCK = LANES };
+
+INLINE void interleave(vec r[BLOCK], size_t distance, size_t round) {
+    FOR_UNROLLED (size_t i = 0; i < BLOCK; i++) {
+        if (i & distance)
+            continue;
+        vec a = r[i], b = r[i + distance];
+        r[i] = round == 0   ? _mm512_unpacklo_ps(a, b)
+               : round == 1 ? _mm512_shuffle_ps(a, b, 0x44)
+                            : _mm512_shuffle_f32x4(a, b, 0x88);
+        r[i + distance] = round == 0   ? _mm512_unpackhi_ps(a, b)
+                          : round == 1 ? _mm512_shuffle_ps(a, b, 0xee)
+                                       : _mm512_shuffle_f32x4(a, b, 0xdd);
+    }
+}
+
+/* Whole cache lines in and out, so that no stride makes them evict one another half used. */
+INLINE void transpose_edge(float *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
+                           size_t columns) {
+    vec r[BLOCK];
+    FOR_UNROLLED (size_t i = 0; i < BLOCK; i++)
+        r[i] = i < rows ? vec_load_some((const void *)(x + i * x_stride * sizeof(float)), columns)
+                        : vec_of(0);
+    FOR_UNROLLED (size_t round = 0; round < 4; round++)
+        interleave(r, (size_t)1 << round, round);
+    /* The first two rounds leave the middle two of each four rows swapped. */
+    FOR_UNROLLED (size_t j = 0; j < BLOCK; j++)
+        if (j < columns)
+            vec_store_some(y + j * y_stride, r[(j & 12) | (j & 1) << 1 | (j & 2) >> 1], rows);
+}
+
+#else
+
 enum { BLOCK = 8 };
 
-INLINE void transpose_plainly(float *y, size_t y_stride, const char *x, size_t x_stride,
-                              size_t rows, size_t columns) {
+INLINE void transpose_edge(float *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
+                           size_t columns) {
     for (size_t i = 0; i < rows; i++)
         for (size_t j = 0; j < columns; j++)
             memcpy(y + j * y_stride + i, x + (i * x_stride + j) * sizeof(float), sizeof(float));
 }
 
-#if defined(KERNELS_AVX2) || defined(KERNELS_AVX512)
+#endif
+
+#ifdef KERNELS_AVX2
 
 /* Loading rows i and i + 4 into one register's halves saves the shuffles across them. */
 INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_stride) {
@@ -33,13 +70,38 @@ INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_s
 #else
 
 INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_stride) {
-    transpose_plainly(y, y_stride, x, x_stride, BLOCK, BLOCK);
+    transpose_edge(y, y_stride, x, x_stride, BLOCK, BLOCK);
 }
 
 #endif
 
+/* With a side known, compilers turn these into a few shuffles. They serve an image's colours. */
+INLINE void transpose_thin(float *restrict y, size_t y_stride, const char *restrict x,
+                           size_t x_stride, size_t length, size_t side, bool few_rows) {
+    typedef float unaligned __attribute__((aligned(1), may_alias));
+    const unaligned *in = (const unaligned *)x;
+    for (size_t i = 0; i < length; i++)
+        FOR_UNROLLED (size_t j = 0; j < side; j++)
+            y[few_rows ? i * side + j : j * y_stride + i] =
+                in[few_rows ? j * x_stride + i : i * side + j];
+}
+
+INLINE bool transpose_if_thin(float *y, size_t y_stride, const void *x, size_t x_stride,
+                              size_t rows, size_t columns, size_t side) {
+    if (rows == side && y_stride == side)
+        transpose_thin(y, y_stride, x, x_stride, columns, side, true);
+    else if (columns == side && x_stride == side)
+        transpose_thin(y, y_stride, x, x_stride, rows, side, false);
+    else
+        return false;
+    return true;
+}
+
 void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                       size_t columns) {
+    FOR_UNROLLED (size_t side = 2; side <= 4; side++)
+        if (transpose_if_thin(y, y_stride, x, x_stride, rows, columns, side))
+            return;
     /* A band of columns at a time, so that the rows being written stay in the cache. */
     enum { BAND = 64 };
     for (size_t band = 0; band < columns; band += BAND) {
@@ -49,9 +111,9 @@ void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride,
             size_t j = band;
             for (; i + BLOCK <= rows && j + BLOCK <= end; j += BLOCK)
                 transpose_block(y + j * y_stride + i, y_stride, from + j * sizeof(float), x_stride);
-            if (j < end)
-                transpose_plainly(y + j * y_stride + i, y_stride, from + j * sizeof(float),
-                                  x_stride, min_size(BLOCK, rows - i), end - j);
+            for (; j < end; j += BLOCK)
+                transpose_edge(y + j * y_stride + i, y_stride, from + j * sizeof(float), x_stride,
+                               min_size(BLOCK, rows - i), min_size(BLOCK, end - j));
         }
     }
 }

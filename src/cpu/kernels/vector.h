@@ -86,6 +86,7 @@ INLINE vec vec_keep(vec v, size_t count, float other) {
 #define pair_up_kernel WITH_SUFFIX(pair_up_kernel)
 #define pair_rows_kernel WITH_SUFFIX(pair_rows_kernel)
 #define depthwise_kernel WITH_SUFFIX(depthwise_kernel)
+#define dots_kernel WITH_SUFFIX(dots_kernel)
 #define winograd_weights_kernel WITH_SUFFIX(winograd_weights_kernel)
 #define winograd_input_kernel WITH_SUFFIX(winograd_input_kernel)
 #define winograd_output_kernel WITH_SUFFIX(winograd_output_kernel)
@@ -110,6 +111,7 @@ void gemm_pairs_kernel(const gemm_strip *strip);
 void pair_up_kernel(float *y, const float *x, size_t count);
 void pair_rows_kernel(float *y, const float *first, const float *second, size_t count);
 void depthwise_kernel(const depthwise_row *row);
+void dots_kernel(const dot_strip *strip);
 void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const float *in,
                              size_t in_stride, size_t count);
 void winograd_input_kernel(const winograd_tile *tile);
@@ -123,7 +125,7 @@ void binary_rows_kernel(binary_kind kind, float *y, const float *a, const float 
 void mask_to_bias_kernel(float *y, const uint8_t *mask, size_t count);
 float softmax_kernel(float *y, const float *x, float scale, const float *bias, size_t count);
 void softmax_columns_kernel(float *y, const float *x, size_t rows, size_t columns, size_t stride);
-void normalize_kernel(const row_norm *norm, float *y, const float *x, size_t count);
+void normalize_kernel(const row_norm *norm, float *y, const float *x, size_t rows, size_t count);
 float sum_kernel(const float *x, size_t count);
 void pool_kernel(const pixel_box *box, float *y);
 void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,

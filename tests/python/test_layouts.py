@@ -1,0 +1,130 @@
+"""Rewrites that spare copies: they keep the results, and hold off on a near miss."""
+
+import numpy as np
+import pytest
+
+from tests.support import ISAS, Graph, assert_close, check, session
+
+IMAGES = ({"n": 1, "h": 1, "w": 4}, {"n": 2, "h": 70, "w": 31})
+
+
+def conv(g, x, channels=12, **attributes):
+    return g.Conv(x, g.weights(channels, 12, 1, 1), **attributes)
+
+
+def random_shape(g, factors):
+    cuts = np.flatnonzero(g.rng.random(len(factors) - 1) < 0.6) + 1
+    shape = [int(np.prod(group)) for group in np.split(g.rng.permutation(factors), cuts)]
+    return [*shape, 1] if g.rng.random() < 0.2 else shape
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_random_transposes_and_reshapes(seed):
+    g = Graph(seed=seed)
+    factors = g.rng.choice([2, 2, 2, 3, 4] if seed % 2 else [2, 4, 17], 5 - (seed % 2 == 0))
+    shape = random_shape(g, factors)
+    x = g.input(*shape, dtype=[np.float32, np.float16, np.int64][seed % 3])
+    for _ in range(3):
+        moved = g.Transpose(x, perm=g.rng.permutation(len(shape)).tolist())
+        shape = random_shape(g, factors)
+        x = g.Reshape(moved, shape)
+    assert check(g, x).count("Transpose") <= 3
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("side", [2, 3, 4, 5, 16, 37])
+def test_thin_transposes(isa, side):
+    g = Graph()
+    tall, wide, deep = g.input(2, 83, side), g.input(2, side, 83), g.input(19, 3, side)
+    swapped = [g.Transpose(x, perm=[0, 2, 1]) for x in (tall, wide)]
+    assert check(g, *swapped, g.Transpose(deep, perm=[2, 1, 0]), isa=isa) == ["Transpose"] * 3
+
+
+def test_tokens_pass_through_a_convolution_unmoved():
+    g = Graph()
+    image = g.input("n", "h", "w", 12)
+    batch, height, width = (g.size(image, axis) for axis in range(3))
+    tokens = g.Softmax(g.Reshape(image, g.Concat(batch, [-1, 12], axis=0)))
+    planes = g.Transpose(tokens, perm=[0, 2, 1])
+    planes = conv(g, g.Reshape(planes, g.Concat(batch, [12], height, width, axis=0)))
+    y = g.Relu(g.Transpose(g.Reshape(planes, [0, 12, -1]), perm=[0, 2, 1]))
+    assert check(g, y, sizes=IMAGES)[:2] == ["Softmax", "Conv+Relu"]
+
+
+def test_a_shape_that_cuts_across_axes_keeps_both_transposes():
+    g = Graph()
+    y = g.Transpose(g.Reshape(g.Transpose(g.input(2, 3)), [2, 3]))
+    assert check(g, y) == ["Transpose"] * 2
+
+
+def group_norm(g, x, form):
+    scale, bias = g.random(12), g.random(12)
+    if form == "instance":
+        return g.InstanceNormalization(x, scale, bias)
+    if form == "operator":
+        return g.GroupNormalization(x, scale, bias, num_groups=3)
+    grouped = g.Reshape(x, [0, 3, -1] if form == "written out" else [1, 3, -1])
+    y = g.Reshape(g.InstanceNormalization(grouped, g.random(3), g.random(3)), g.Shape(x))
+    return g.Add(g.Mul(y, scale[:, None, None]), bias[:, None, None])
+
+
+@pytest.mark.parametrize("form", ["instance", "operator", "written out", "across images"])
+def test_group_norms_keep_the_channels_last(form):
+    g = Graph(21)
+    y = conv(g, g.Relu(group_norm(g, conv(g, g.input("n", 12, "h", "w")), form)))
+    kernels = check(g, y, sizes=IMAGES)
+    assert (kernels.count("Transpose") == 2) == (form != "across images")
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("last", [False, True])
+@pytest.mark.parametrize("shape", [(2, 300, 9, 11), (1, 6, 150, 130), (2, 6, 0, 3)])
+def test_moments_of_large_offsets_at_any_thread_count(isa, last, shape):
+    g = Graph(21)
+    x = g.given(g.random(*shape) + 100)
+    x = g.Transpose(g.given(g.fixed[x].transpose(0, 2, 3, 1)), perm=[0, 3, 1, 2]) if last else x
+    model = g.model(g.GroupNormalization(x, *g.random(2, shape[1]), num_groups=2))
+    got = session(model, isa, threads=1).run(g.feeds())
+    assert_close(got, session(model, plain=True).run(g.feeds()), 3e-5)
+    assert_close(session(model, isa, threads=3).run(g.feeds()), got, 0)
+
+
+@pytest.mark.parametrize(
+    ("pads", "more", "absorbed"),
+    [
+        ([0, 0, 1, 0, 0, 0, 2, 3], {}, True),
+        ([0, 0, 1, 0, 0, 0, 2, 3], {"pads": [1, 2, 0, 1], "strides": [2, 2]}, True),
+        ([0, 0, 1, 0, 0, 0, 2, 3], {"auto_pad": "SAME_UPPER", "strides": [2, 2]}, False),
+        ([0, 0, 1, -1, 0, 0, 2, 3], {}, False),
+        ([1, 0, 1, 0, 0, 0, 2, 3], {}, False),
+    ],
+)
+def test_a_pad_of_zeros_joins_its_convolution(pads, more, absorbed):
+    g = Graph()
+    y = g.Conv(g.Pad(g.input("n", 5, "h", "w"), pads), g.weights(20, 5, 3, 3), **more)
+    assert ("Pad" not in check(g, y, sizes=IMAGES)) == absorbed
+
+
+@pytest.mark.parametrize(("value", "mode"), [(1.0, "constant"), (0.0, "edge")])
+def test_other_padding_stays(value, mode):
+    g = Graph()
+    x = g.Pad(g.input(1, 12, 4, 5), [0, 0, 1, 1, 0, 0, 1, 1], value, mode=mode)
+    assert "Pad" in check(g, conv(g, x))
+
+
+@pytest.mark.parametrize("needed", [False, True])
+def test_an_expand_that_broadcasting_does_anyway(needed):
+    g = Graph()
+    x = g.input("n", 3, "h", "w")
+    gate = g.Expand(g.input(1, 3, 1, 1), g.Shape(x))
+    y = g.Div(gate, g.ReduceMax(x, [3]) if needed else x)
+    assert ("Expand" in check(g, y, sizes=IMAGES)) == needed
+
+
+def test_columns_are_gathered_from_many_rows():
+    g = Graph()
+    x, indices = g.input(40, 7), g.given(g.rng.integers(-7, 7, (3, 500)))
+    model = g.model(y := g.Gather(x, indices, axis=1))
+    assert check(g, y) == ["Gather"]
+    with pytest.raises(Exception, match="index 7 is out of range"):
+        session(model).run(g.feeds() | {indices: np.full((3, 500), 7)})
