@@ -37,10 +37,7 @@ static void aim(const op_call *c, size_t pixel, size_t most, dot_strip *s) {
     window_taps down = window_taps_at(h, row % h->out), across = window_taps_at(a, x);
     s->length = (size_t)((across.end - across.begin) * w->channels);
     s->rows = s->length ? (size_t)(down.end - down.begin) : 0;
-    s->pixels = 1;
-    if (across.end - across.begin == a->kernel)
-        s->pixels = min_size(
-            most, (size_t)min_int((a->in - a->kernel - across.origin) / a->stride + 1, a->out - x));
+    s->pixels = min_size(most, window_run_at(a, x));
     if (!s->rows)
         return;
     int64_t y = row / h->out * h->in + down.origin + down.begin * h->dilation;

@@ -21,14 +21,17 @@ static void pool_pixels(const op_call *c, range pixels, size_t thread) {
     const kernel_set *kernels = c->state;
     const pool_plan *p = c->plan;
     const window *w = &p->window;
+    const window_axis *width = &w->axes[WINDOW_AXES - 1];
     pixel_box box = {.channels = (size_t)w->channels, .largest = c->node->op == &fused_max_pool_op};
     for (size_t axis = WINDOW_AXES, stride = box.channels; axis--;
          stride *= (size_t)w->axes[axis].in)
         box.strides[axis] = stride * (size_t)w->axes[axis].dilation;
-    for (size_t pixel = pixels.begin; pixel < pixels.end; pixel++) {
+    for (size_t pixel = pixels.begin; pixel < pixels.end; pixel += box.count) {
+        box.count = min_size(pixels.end - pixel, window_run_at(width, (int64_t)pixel % width->out));
         window_cursor at;
         window_seek(w, pixel % p->volumes.out, &at);
         bool any = window_next(w, &at);
+        box.spacing = any ? (size_t)width->stride * box.channels : 0;
         box.first = floats_of(c->in[0]) +
                     (any ? (pixel / p->volumes.out * p->volumes.in + at.input) * box.channels : 0);
         for (int axis = 0; axis < WINDOW_AXES; axis++)

@@ -63,6 +63,13 @@ static inline window_taps window_taps_at(const window_axis *a, int64_t position)
     return taps;
 }
 
+/* How many output positions from this one on have all their taps inside the input. At least 1. */
+static inline size_t window_run_at(const window_axis *a, int64_t position) {
+    int64_t origin = position * a->stride - a->before,
+            room = a->in - 1 - (a->kernel - 1) * a->dilation - origin;
+    return origin < 0 || room < 0 ? 1 : (size_t)min_int(room / a->stride + 1, a->out - position);
+}
+
 /* Goes through the taps that land inside the input, for one output position of one image. */
 typedef struct {
     window_taps taps[WINDOW_AXES];

@@ -25,4 +25,7 @@ linnet_status *fold_node(graph *g, node *n, bool *folded);
 
 bool has_fixed_shape(const tensor *t);
 
+/* For a bound node that is not yet inferred. Only a Loop changes. */
+linnet_status *capture_loop_invariants(graph *g, node *n);
+
 #endif

@@ -132,6 +132,7 @@ static linnet_status *simplify_node(simplifier *s, node *n, node *following) {
     TRY(inline_flow(s->g, n, following, &replaced));
     if (replaced)
         return NULL;
+    TRY(capture_loop_invariants(s->g, n));
     TRY(align_old_broadcast(s->g, n));
     TRY(infer_node(s->g, n));
     if (node_is(n, "CastLike"))

@@ -89,6 +89,31 @@ def test_a_loop_ends_on_its_condition():
     agree(text, *({"start": np.float32(x), "c": c} for x, c in [(1, True), (99, True), (1, False)]))
 
 
+def test_values_that_a_loop_carries_unchanged():
+    """`w` and `b` stay as they are, and `p` and `q` only look so: they swap."""
+    text = """g (float[3, 4] x, float[4] bias, int64 count)
+        => (float[3, 4] y, float[4, 4] w_out, float[4] b_out, float p_out, float[?, 4] all)
+        <float[4, 4] weights = {1, 0, 2, 0, 0, 1, 0, 3, 1, 1, 0, 0, 0, 0, 1, 1}, float one = {1},
+         float two = {2}> {
+        y, w_out, b_out, p_out, q_out, all = Loop (count, "", x, weights, bias, one, two)
+            <body = f (int64 i, bool go, float[3, 4] v, float[4, 4] w, float[4] b, float p, float q)
+                => (bool on, float[3, 4] next, float[4, 4] w2, float[4] b2, float p2, float q2,
+                    float[4] row) {
+            on = Identity (go)
+            product = MatMul (v, w)
+            row = Mul (b, p)
+            shifted = Add (product, row)
+            next = Sub (shifted, x)
+            w2 = Identity (w)
+            b1 = Identity (b)
+            b2 = Identity (b1)
+            p2 = Identity (q)
+            q2 = Identity (p)
+        }>
+    }"""
+    agree(text, *({"x": X, "bias": X[1], "count": count} for count in (3, 1, 2)))
+
+
 @pytest.mark.parametrize("direction", [0, 1])
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_scans_along_any_axis(axis, direction):

@@ -209,7 +209,7 @@ static void columns(void **state) {
         size_t height = 2 + 2 * random_below(10), count = width * height;
         float *x = random_floats(count), *y = random_floats(count), *largest = random_floats(width),
               *sums = random_floats(width);
-        pixel_box box = {x, {2, 1, height / 2}, {count / 2, 0, width}, width, false, 0.5f};
+        pixel_box box = {x, {2, 1, height / 2}, {count / 2, 0, width}, width, false, 0.5f, 1};
         kernels->pool(&box, sums);
         box.largest = true;
         kernels->pool(&box, largest);

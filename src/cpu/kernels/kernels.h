@@ -128,13 +128,14 @@ typedef struct {
     void *c;
 } typed_product;
 
-/* A box of channels-last pixels to sum, or to take the largest of. */
+/* Evenly spaced boxes of channels-last pixels to sum, or to take the largest of. */
 typedef struct {
     const float *first;
     size_t counts[WINDOW_AXES], strides[WINDOW_AXES];
     size_t channels;
     bool largest;
     float scale; /* of a sum */
+    size_t count, spacing;
 } pixel_box;
 
 typedef struct {

@@ -156,8 +156,12 @@ INLINE void pool_all(const pixel_box *box, float *y, bool largest) {
 }
 
 void pool_kernel(const pixel_box *box, float *y) {
-    if (box->largest)
-        pool_all(box, y, true);
-    else
-        pool_all(box, y, false);
+    pixel_box one = *box;
+    for (size_t i = 0; i < one.count; i++, y += one.channels) {
+        one.first = box->first + i * one.spacing;
+        if (one.largest)
+            pool_all(&one, y, true);
+        else
+            pool_all(&one, y, false);
+    }
 }

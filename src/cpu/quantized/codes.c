@@ -183,14 +183,19 @@ static void pool_part(const op_call *c, range pixels, size_t thread) {
     window_volumes v = window_volumes_of(w);
     size_t channels = (size_t)w->channels;
     bool is_signed = c->in[0]->type == LINNET_INT8;
-    for (size_t pixel = pixels.begin; pixel < pixels.end; pixel++) {
+    const window_axis *width = &w->axes[WINDOW_AXES - 1];
+    const integer_set *kernels = c->state;
+    for (size_t pixel = pixels.begin, count; pixel < pixels.end; pixel += count) {
         uint8_t *y = (uint8_t *)c->out[0]->data + pixel * channels;
         const uint8_t *image = (const uint8_t *)c->in[0]->data + pixel / v.out * v.in * channels;
         window_cursor at;
-        memset(y, is_signed ? 0x80 : 0, channels);
+        count = min_size(pixels.end - pixel, window_run_at(width, (int64_t)pixel % width->out));
+        memset(y, is_signed ? 0x80 : 0, count * channels);
         for (window_seek(w, pixel % v.out, &at); window_next(w, &at);)
-            ((const integer_set *)c->state)
-                ->keep_larger(y, image + at.input * channels, channels, is_signed);
+            for (size_t i = 0; i < count; i++)
+                kernels->keep_larger(y + i * channels,
+                                     image + (at.input + i * (size_t)width->stride) * channels,
+                                     channels, is_signed);
     }
     (void)thread;
 }
