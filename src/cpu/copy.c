@@ -12,6 +12,7 @@ typedef struct {
      * over the other axes, ends with the one along the source's rows, and has both sides' strides.
      */
     size_t length, source_stride;
+    bool shares_length; /* threads take parts of every row, in whole cache lines */
 } copy_plan;
 
 static void plan_transposing(copy_plan *p, size_t size) {
@@ -47,7 +48,8 @@ static linnet_status *plan_copy(const op_call *c, step_needs *needs) {
     needs->is_view = w->rank == 1 && (walk_step(w, 0) == 1 || count == 1);
     needs->view_offset = needs->is_view ? p->first * size : 0;
     plan_transposing(p, size);
-    p->items = walk_count(w);
+    p->shares_length = p->length > walk_count(w);
+    p->items = p->shares_length ? divide_up(p->length, CACHE_LINE) : walk_count(w);
     p->tasks = task_count(c->team, p->items, count, ELEMENTS_PER_TASK);
     return NULL;
 }
@@ -60,32 +62,25 @@ static void copy_part(const op_call *c, range part, size_t thread) {
     (void)thread;
 }
 
-/* y[j][i] = x[i][j], a band of columns at a time. */
-static inline void transpose_small(char *y, size_t y_stride, const char *x, size_t x_stride,
-                                   size_t rows, size_t columns, size_t size) {
-    enum { BAND = 64 };
-    for (size_t band = 0; band < columns; band += BAND)
-        for (size_t i = 0; i < rows; i++)
-#pragma GCC unroll 4
-            for (size_t j = band; j < min_size(band + BAND, columns); j++)
-                memcpy(y + (j * y_stride + i) * size, x + (i * x_stride + j) * size, size);
-}
-
 static void transpose_part(const op_call *c, range rows, size_t thread) {
     const kernel_set *kernels = c->state;
     const copy_plan *p = c->plan;
-    size_t length = p->length, stride = p->source_stride, y_stride = (size_t)walk_step(&p->walk, 1),
-           size = linnet_type_size(c->out[0]->type);
+    range part = {0, p->length};
+    if (p->shares_length) {
+        part = (range){rows.begin * CACHE_LINE, min_size(rows.end * CACHE_LINE, p->length)};
+        rows = (range){0, walk_count(&p->walk)};
+    }
+    size_t length = part.end - part.begin, stride = p->source_stride,
+           y_stride = (size_t)walk_step(&p->walk, 1), size = linnet_type_size(c->out[0]->type);
     walk_cursor at;
     for (walk_seek(&p->walk, rows, &at); walk_next(&p->walk, &at, SIZE_MAX);) {
-        void *y = (char *)c->out[0]->data + at.offset[1] * size;
-        const char *x = (const char *)c->in[0]->data + (p->first + at.offset[0]) * size;
+        void *y = (char *)c->out[0]->data + (at.offset[1] + part.begin) * size;
+        const char *x =
+            (const char *)c->in[0]->data + (p->first + at.offset[0] + part.begin * stride) * size;
         if (size == sizeof(float))
             kernels->transpose(y, y_stride, x, stride, length, at.count);
-        else if (size == 2)
-            transpose_small(y, y_stride, x, stride, length, at.count, 2);
         else
-            transpose_small(y, y_stride, x, stride, length, at.count, 1);
+            transpose_narrow(y, y_stride, x, stride, length, at.count, size);
     }
     (void)thread;
 }

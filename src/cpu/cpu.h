@@ -73,6 +73,10 @@ static inline size_t task_count(const team *threads, size_t items, size_t work, 
 typedef void range_function(const op_call *c, range part, size_t thread);
 void run_in_parts(const op_call *c, size_t items, size_t tasks, range_function *function);
 
+/* As the `transpose` kernel, for elements of 1 or 2 bytes. */
+void transpose_narrow(void *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
+                      size_t columns, size_t size);
+
 /* The clamp that a kernel applies as it stores; any other activation is a second pass. */
 static inline const activation *clamp_of(const activation *a) {
     return a->kind == ACTIVATION_CLAMP ? a : NULL;

@@ -32,12 +32,21 @@ def test_random_transposes_and_reshapes(seed):
 
 
 @pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("side", [2, 3, 4, 5, 16, 37])
-def test_thin_transposes(isa, side):
+@pytest.mark.parametrize("side", [2, 3, 4, 5, 16, 37, 130])
+@pytest.mark.parametrize("dtype", [np.float32, np.int16, np.int8])
+def test_transposes_of_any_side(isa, side, dtype):
     g = Graph()
-    tall, wide, deep = g.input(2, 83, side), g.input(2, side, 83), g.input(19, 3, side)
+    shapes = [(2, 83, side), (2, side, 83), (19, 3, side)]
+    tall, wide, deep = (g.given(g.rng.integers(-9999, 9999, s).astype(dtype)) for s in shapes)
     swapped = [g.Transpose(x, perm=[0, 2, 1]) for x in (tall, wide)]
     assert check(g, *swapped, g.Transpose(deep, perm=[2, 1, 0]), isa=isa) == ["Transpose"] * 3
+
+
+@pytest.mark.parametrize("shape", [(2, 3001, 21), (2, 21, 3001)])
+def test_threads_share_a_transpose_along_its_longer_side(shape):
+    g = Graph()
+    model, feeds = g.model(g.Transpose(g.input(*shape), perm=[0, 2, 1])), g.feeds()
+    assert_close(session(model, threads=3).run(feeds), [feeds["x0"].transpose(0, 2, 1)], 0)
 
 
 def test_tokens_pass_through_a_convolution_unmoved():
