@@ -43,10 +43,10 @@ static linnet_status *compile_bodies(cpu_executable *e, const node *n, const voi
 static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
                                     const void **state) {
     static family_chooser *const families[] = {
-        choose_conv,  choose_conv_transpose, choose_matmul, choose_attention,
-        choose_pool,  choose_elementwise,    choose_rows,   choose_copy,
-        choose_typed, choose_quantized,      choose_layers, choose_classical,
-        choose_extra, choose_chain,          choose_moments};
+        choose_conv,  choose_conv_transpose, choose_matmul,  choose_attention,
+        choose_pool,  choose_elementwise,    choose_rows,    choose_copy,
+        choose_typed, choose_quantized,      choose_layers,  choose_classical,
+        choose_extra, choose_chain,          choose_moments, choose_depthwise_block};
     cpu_executable *e = context;
     if (n->op->flags & OP_BODIES)
         return compile_bodies(e, n, state);
@@ -77,6 +77,7 @@ static linnet_status *optimise(graph *g) {
                                                         regroup_transposes,
                                                         repeat_channels,
                                                         fuse_epilogues,
+                                                        fuse_depthwise_blocks,
                                                         fuse_chains};
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         TRY(passes[i](g));

@@ -8,6 +8,17 @@
 weight_source conv_weights(const node *n, const tensor *w);
 double conv_flops(const op_call *c);
 
+typedef struct {
+    const kernel_set *kernels;
+    const float *weights; /* [tap][channel], then a bias of zeros */
+} depthwise_state;
+
+linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state);
+/* Output rows of a call whose state starts with a depthwise_state. Rows count over all images, and
+ * `input` starts at `first_row`. */
+void convolve_rows(const op_call *c, const window *w, range rows, const float *input,
+                   int64_t first_row);
+
 /* The methods for constant weights that choose_conv tries before its own. */
 family_chooser choose_depthwise, choose_few_filters, choose_winograd;
 

@@ -48,7 +48,8 @@ typedef linnet_status *family_chooser(compiler *cc, node *n, const kernel **chos
                                       const void **state);
 
 family_chooser choose_attention, choose_chain, choose_conv, choose_conv_transpose, choose_copy,
-    choose_elementwise, choose_matmul, choose_moments, choose_pool, choose_rows, choose_typed;
+    choose_depthwise_block, choose_elementwise, choose_matmul, choose_moments, choose_pool,
+    choose_rows, choose_typed;
 /* Each of these stands for the families in one folder. */
 family_chooser choose_classical, choose_extra, choose_layers, choose_quantized;
 

@@ -4,11 +4,6 @@
 #include <string.h>
 
 typedef struct {
-    const kernel_set *kernels;
-    const float *weights; /* [tap][channel], then a bias of zeros */
-} depthwise_state;
-
-typedef struct {
     window window;
     size_t rows, tasks;
 } depthwise_plan;
@@ -23,9 +18,9 @@ static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
     return NULL;
 }
 
-static void depthwise_rows(const op_call *c, range rows, size_t thread) {
+void convolve_rows(const op_call *c, const window *w, range rows, const float *input,
+                   int64_t first_row) {
     const depthwise_state *state = c->state;
-    const window *w = &((const depthwise_plan *)c->plan)->window;
     const window_axis *height = &w->axes[1], *width = &w->axes[2];
     const activation *a = &((const linear_params *)c->params)->activation;
     int64_t in_row = width->in * w->channels, weight_row = width->kernel * w->channels;
@@ -39,10 +34,10 @@ static void depthwise_rows(const op_call *c, range rows, size_t thread) {
     for (size_t row = rows.begin; row < rows.end; row++) {
         window_taps taps = window_taps_at(height, (int64_t)row % height->out);
         d.kernel_rows = (size_t)(taps.end - taps.begin);
-        d.input = c->in[LINEAR_INPUT]->data;
+        d.input = input;
         if (d.kernel_rows)
             d.input += ((int64_t)row / height->out * height->in + taps.origin +
-                        taps.begin * height->dilation) *
+                        taps.begin * height->dilation - first_row) *
                        in_row;
         d.weights = state->weights + taps.begin * weight_row;
         d.addend =
@@ -51,6 +46,11 @@ static void depthwise_rows(const op_call *c, range rows, size_t thread) {
         state->kernels->depthwise(&d);
         activate_rest(state->kernels, a, d.output, 1, out_row, 0);
     }
+}
+
+static void depthwise_rows(const op_call *c, range rows, size_t thread) {
+    convolve_rows(c, &((const depthwise_plan *)c->plan)->window, rows, c->in[LINEAR_INPUT]->data,
+                  0);
     (void)thread;
 }
 
@@ -68,21 +68,26 @@ static void pack_taps(const kernel_set *kernels, const weight_source *s, float *
     memset(packed + s->taps * channels, 0, channels * sizeof(float));
 }
 
+linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state) {
+    weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
+    float *packed;
+    TRY(store_weights(cc, (s.taps + 1) * s.matrices, &packed));
+    if (must_pack(cc))
+        pack_taps(cc->target.kernels, &s, packed);
+    release_packed(n, LINEAR_WEIGHTS);
+    *state = (depthwise_state){cc->target.kernels, packed};
+    return NULL;
+}
+
 linnet_status *choose_depthwise(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static const kernel depthwise = {"depthwise", sizeof(depthwise_plan), plan_depthwise,
                                      run_depthwise};
-    const kernel_set *kernels = cc->target.kernels;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     weight_source s = conv_weights(n, w);
     if (s.depth != 1 || s.columns != 1 || s.matrices == 1 || w->rank > 4)
         return NULL;
-    float *packed;
-    TRY(store_weights(cc, (s.taps + 1) * s.matrices, &packed));
-    if (must_pack(cc))
-        pack_taps(kernels, &s, packed);
-    release_packed(n, LINEAR_WEIGHTS);
+    depthwise_state *made = REGION_NEW(&cc->g->memory, depthwise_state, 1);
+    NEED(*state = made);
     *chosen = &depthwise;
-    NEED(*state = region_copy(&cc->g->memory, &(depthwise_state){kernels, packed}, 1,
-                              sizeof(depthwise_state)));
-    return NULL;
+    return pack_depthwise(cc, n, made);
 }

@@ -67,6 +67,17 @@ static linnet_status *infer_fused_conv(op_call *c) {
     return check_epilogue(c);
 }
 
+static linnet_status *infer_block(op_call *c) {
+    const tensor *first = c->in[BLOCK_WEIGHTS];
+    window w;
+    TRY(window_of(c, c->in[LINEAR_WEIGHTS], &w));
+    if (dims_conflict(w.channels, first->dims[1]))
+        return INVALID("its input's channels do not fit weights of shape %s",
+                       shape_text(first).text);
+    window_result(c, &w, first->dims[0], c->out[0]);
+    return NULL;
+}
+
 static linnet_status *infer_fused_matmul(op_call *c) {
     tensor *y = c->out[0];
     TRY(matmul_shape(c->dims, c->in[LINEAR_INPUT], c->in[LINEAR_WEIGHTS],
@@ -181,6 +192,8 @@ const op fused_conv_op = {"FusedConv",
                           infer_fused_conv,
                           .flags = OP_ANY_RANK | OP_LINEAR,
                           .params_size = sizeof(linear_params)};
+const op depthwise_block_op = {"DepthwiseBlock", 1,           "TT?TTTTTT>T",
+                               FLOAT32,          infer_block, .params_size = sizeof(block_params)};
 const op fused_matmul_op = {"FusedMatMul",
                             1,
                             "TT?TTT>T",

@@ -44,6 +44,16 @@ typedef struct {
 
 extern const op fused_conv_op, fused_matmul_op;
 
+/* A depthwise FusedConv over two axes, and the 1x1 FusedConv before it, whose input it takes. */
+enum { BLOCK_WEIGHTS = LINEAR_SLOTS, BLOCK_BIAS, BLOCK_SCALE, BLOCK_SLOTS };
+
+typedef struct {
+    linear_params depthwise; /* first, as the window functions expect */
+    activation between;
+} block_params;
+
+extern const op depthwise_block_op;
+
 /* Channels-last pools, with window_params. */
 extern const op fused_max_pool_op, fused_average_pool_op;
 

@@ -122,6 +122,30 @@ def test_convolution_with_few_filters(isa, seed):
     assert filters > 1 or any("few filters" in name for name in kernels)
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_depthwise_blocks(isa, seed):
+    """In bands or whole, as the size and the threads decide."""
+    g = Graph(seed=seed)
+    size, attributes = window(g, 2, widest=5)
+    height, width = pick(g, [size, (size[0] + 150, size[1] + 60), (size[0] + 40, size[1] + 130)])
+    depth, channels = pick(g, [3, 16, 21]), pick(g, [40, 70, 96])
+    wide = g.Conv(g.input("n", depth, "h", "w"), g.weights(channels, depth, 1, 1), g.random(channels))
+    wide = getattr(g, pick(g, ["Relu", "HardSwish"]))(g.Mul(wide, g.random(channels, 1, 1)))
+    w = g.weights(channels, 1, *attributes["kernel_shape"])
+    y = g.Tanh(g.Mul(g.Conv(wide, w, group=channels, **attributes), 0.5))
+    kernels = agree(g, y, isa=isa, n=1 + (seed % 4 == 0), h=height, w=width)
+    assert sum("Conv" in name for name in kernels) == 1
+
+
+@pytest.mark.parametrize("near", [{"strides": [2, 1]}, {"pads": [1, 0, 0, 0]}, {"group": 2}, {}])
+def test_what_is_no_depthwise_block(isa, near):
+    g = Graph()
+    w = g.weights(40, 8 // near.get("group", 1), 1, 1)
+    wide = g.Conv(g.input(1, 8, "h", "w"), w, **near)
+    y = g.Conv(wide, g.weights(40, 1, 3, 3), group=40)
+    assert "Conv (depthwise)" in agree(g, y, *([] if near else [wide]), isa=isa, h=9, w=8)
+
+
 @pytest.mark.parametrize("dilation", [5, 9, 30])
 def test_convolution_that_is_mostly_padding(isa, dilation):
     g = Graph()
