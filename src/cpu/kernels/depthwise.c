@@ -12,12 +12,17 @@ typedef struct {
 INLINE void finish_run(const depthwise_row *d, const pixel_run *run, vec sums[PIXELS],
                        size_t channel, size_t lanes) {
     size_t at = run->first * d->channels + channel;
+    if (d->addend)
+        FOR_UNROLLED (size_t p = 0; p < PIXELS; p++)
+            if (p < run->count)
+                sums[p] += vec_load_some(d->addend + at + p * d->channels, lanes);
+    if (d->clamp)
+        FOR_UNROLLED (size_t p = 0; p < PIXELS; p++)
+            sums[p] = vec_clamp(sums[p], d->clamp->alpha, d->clamp->beta);
     FOR_UNROLLED (size_t p = 0; p < PIXELS; p++, at += d->channels) {
         if (p == run->count)
             break;
-        vec y = d->addend ? sums[p] + vec_load_some(d->addend + at, lanes) : sums[p];
-        vec_store_some(d->output + at, d->clamp ? vec_clamp(y, d->clamp->alpha, d->clamp->beta) : y,
-                       lanes);
+        vec_store_some(d->output + at, sums[p], lanes);
     }
 }
 
@@ -65,8 +70,7 @@ INLINE void fixed_shape(const depthwise_row *d, const pixel_run *run, size_t cha
             FOR_UNROLLED (size_t tap = 0; tap < width; tap++)
                 if (column >= tap && (column - tap) % stride == 0 &&
                     (column - tap) / stride < PIXELS)
-                    sums[(column - tap) / stride] =
-                        vec_fma(x, taps[tap], sums[(column - tap) / stride]);
+                    vec_accumulate(&sums[(column - tap) / stride], x, taps[tap]);
         }
     }
     finish_run(d, run, sums, channel, LANES);
