@@ -129,7 +129,9 @@ def test_depthwise_blocks(isa, seed):
     size, attributes = window(g, 2, widest=5)
     height, width = pick(g, [size, (size[0] + 150, size[1] + 60), (size[0] + 40, size[1] + 130)])
     depth, channels = pick(g, [3, 16, 21]), pick(g, [40, 70, 96])
-    wide = g.Conv(g.input("n", depth, "h", "w"), g.weights(channels, depth, 1, 1), g.random(channels))
+    wide = g.Conv(
+        g.input("n", depth, "h", "w"), g.weights(channels, depth, 1, 1), g.random(channels)
+    )
     wide = getattr(g, pick(g, ["Relu", "HardSwish"]))(g.Mul(wide, g.random(channels, 1, 1)))
     w = g.weights(channels, 1, *attributes["kernel_shape"])
     y = g.Tanh(g.Mul(g.Conv(wide, w, group=channels, **attributes), 0.5))
