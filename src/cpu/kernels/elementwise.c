@@ -126,40 +126,30 @@ INLINE void combine_rows(binary_kind kind, float *y, const float *a, const float
         vec_store_part(y + at, combine(kind, vec_load_part(a + at, rest), last), rest);
 }
 
+/* Calls `function` with a constant for its kind. */
+#define CASE(kind, function, ...)                                                                  \
+    case kind:                                                                                     \
+        function(kind, __VA_ARGS__);                                                               \
+        break
+#define WITH_KIND(kind, ...)                                                                       \
+    switch (kind) {                                                                                \
+        CASE(BINARY_ADD, __VA_ARGS__);                                                             \
+        CASE(BINARY_SUBTRACT, __VA_ARGS__);                                                        \
+        CASE(BINARY_MULTIPLY, __VA_ARGS__);                                                        \
+        CASE(BINARY_DIVIDE, __VA_ARGS__);                                                          \
+        CASE(BINARY_MAX, __VA_ARGS__);                                                             \
+        CASE(BINARY_MIN, __VA_ARGS__);                                                             \
+        CASE(BINARY_PRELU, __VA_ARGS__);                                                           \
+    }
+
 void binary_rows_kernel(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
                         size_t columns) {
-#define CASE(kind)                                                                                 \
-    case kind:                                                                                     \
-        combine_rows(kind, y, a, b, rows, columns);                                                \
-        break
-    switch (kind) {
-        CASE(BINARY_ADD);
-        CASE(BINARY_SUBTRACT);
-        CASE(BINARY_MULTIPLY);
-        CASE(BINARY_DIVIDE);
-        CASE(BINARY_MAX);
-        CASE(BINARY_MIN);
-        CASE(BINARY_PRELU);
-    }
-#undef CASE
+    WITH_KIND(kind, combine_rows, y, a, b, rows, columns);
 }
 
 void binary_kernel(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
                    size_t b_step, size_t count) {
-#define CASE(kind)                                                                                 \
-    case kind:                                                                                     \
-        combine_row(kind, y, a, a_step, b, b_step, count);                                         \
-        break
-    switch (kind) {
-        CASE(BINARY_ADD);
-        CASE(BINARY_SUBTRACT);
-        CASE(BINARY_MULTIPLY);
-        CASE(BINARY_DIVIDE);
-        CASE(BINARY_MAX);
-        CASE(BINARY_MIN);
-        CASE(BINARY_PRELU);
-    }
-#undef CASE
+    WITH_KIND(kind, combine_row, y, a, a_step, b, b_step, count);
 }
 
 /* Written on bits, so that the compiler vectorises it. */
