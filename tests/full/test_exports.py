@@ -52,8 +52,9 @@ def test_fusions_fire(exporter):
     assert_encoder_is_fused(models.path_of("bert_base", exporter), 12)
     for name, convolutions in [("resnet50", 53), ("mobilenet_v2", 52)]:
         kernels = session(models.path_of(name, exporter)).kernels(models.feeds(name))
-        assert sum(kernel.startswith("Conv") for kernel in kernels) == convolutions
-        assert len(kernels) <= convolutions + 4
+        # A depthwise block is one step with two convolutions.
+        assert sum(kernel.count("Conv") for kernel in kernels) == convolutions
+        assert sum(not kernel.startswith("Conv") for kernel in kernels) <= 4
 
 
 @pytest.mark.parametrize("exporter", models.EXPORTERS)
