@@ -96,10 +96,11 @@ void value_drop_elements(value *v) {
 
 node *graph_new_node(graph *g, size_t input_count, size_t output_count) {
     node *n = REGION_NEW(&g->memory, node, 1);
-    if (!n || !node_widen(g, n, input_count, output_count))
+    void *none = region_alloc(&g->memory, 0, 1);
+    if (!n || !none)
         return NULL;
-    n->name = n->op_type = n->domain = "";
-    return n;
+    *n = (node){"", "", "", .inputs = none, .outputs = none, .attributes = none};
+    return node_widen(g, n, input_count, output_count) ? n : NULL;
 }
 
 static bool widen_inputs(graph *g, node *n, size_t count) {

@@ -118,6 +118,7 @@ linnet_status *graph_add_constant(graph *g, const tensor *like, const void *elem
 void value_drop_elements(value *v);
 
 /* A node with every slot omitted, not yet in the list. */
+/* Its lists are never null, since C forbids adding even 0 to a null pointer. */
 node *graph_new_node(graph *g, size_t input_count, size_t output_count);
 /* Adds omitted slots until the node has at least this many. */
 bool node_widen(graph *g, node *n, size_t input_count, size_t output_count);

@@ -80,13 +80,13 @@ static void write_inferred_port(writer *w, uint32_t number, const char *name, co
 }
 
 static linnet_status *note_opset(writer *w, const char *domain, int version) {
-    for (const opset *known = w->opsets; known < w->opsets + w->opset_count; known++)
-        if (strcmp(known->domain, domain) == 0)
-            return known->version == version
+    for (size_t i = 0; i < w->opset_count; i++)
+        if (strcmp(w->opsets[i].domain, domain) == 0)
+            return w->opsets[i].version == version
                        ? NULL
                        : UNSUPPORTED(
                              "it is of opset %d, and the model of %d; a file can hold only one",
-                             version, known->version);
+                             version, w->opsets[i].version);
     NEED(region_grow(&w->memory, &w->opsets, w->opset_count, sizeof(opset)));
     w->opsets[w->opset_count++] = (opset){domain, version};
     return NULL;

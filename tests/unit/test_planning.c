@@ -1,9 +1,20 @@
-/* Symbolic sizes, and the placing of tensors in one block. */
+/* New nodes, symbolic sizes, and the placing of tensors in one block. */
 #include "support.h"
 
 #include "exec/offsets.h"
+#include "graph/graph.h"
 
 enum { SYMBOLS = 3, EXPRESSIONS = 24 };
+
+static void empty_lists_of_a_node_are_not_null(void **state) {
+    graph *g = graph_create();
+    const node *n = graph_new_node(g, 0, 0);
+    assert_non_null(n->inputs);
+    assert_non_null(n->outputs);
+    assert_non_null(n->attributes);
+    graph_destroy(g);
+    (void)state;
+}
 
 static int64_t size_of_symbol(void *context, dim symbol) {
     int64_t *sizes = context;
@@ -86,7 +97,8 @@ static void live_tensors_never_overlap(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(expressions_keep_their_value),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(empty_lists_of_a_node_are_not_null),
+                                       cmocka_unit_test(expressions_keep_their_value),
                                        cmocka_unit_test(exporters_arithmetic_simplifies),
                                        cmocka_unit_test(live_tensors_never_overlap)};
     return cmocka_run_group_tests(tests, NULL, NULL);
