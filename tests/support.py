@@ -24,7 +24,7 @@ def isa(name, flag):
 
 # Only the sanitized build has the stand-in for AVX-512's widths.
 WIDE = ["wide"] if SANITIZED else []
-ISAS = ["portable", isa("avx2", "avx2"), isa("avx512", "avx512f"), *WIDE]
+ISAS = ["portable", isa("avx2", "avx2"), isa("avx512", "avx512bw"), *WIDE]
 
 
 def session(model, isa=None, **options):

@@ -15,14 +15,13 @@ processor processor_detect(void) {
     /* These also check that the system saves the wider registers. */
     __builtin_cpu_init();
     p.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    p.avx512 = p.avx2 && __builtin_cpu_supports("avx512f");
-    p.avx512_bytes = p.avx512 && __builtin_cpu_supports("avx512bw");
-    p.avx512_vnni = p.avx512_bytes && __builtin_cpu_supports("avx512vnni");
+    p.avx512 = p.avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
+    p.avx512_vnni = p.avx512 && __builtin_cpu_supports("avx512vnni");
     /* Not every compiler has a name for this one. */
     unsigned leaf[4] = {0};
     __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
     p.avx_vnni = p.avx2 && (leaf[0] >> 4 & 1);
-    p.avx512_bf16 = p.avx512_bytes && (leaf[0] >> 5 & 1);
+    p.avx512_bf16 = p.avx512 && (leaf[0] >> 5 & 1);
 #elif defined(__aarch64__)
     p.dot_products = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 #endif

@@ -7,7 +7,7 @@
 typedef struct {
     bool avx2;   /* with FMA */
     bool avx512; /* the foundation set */
-    bool avx512_bytes, avx512_vnni, avx512_bf16, avx_vnni;
+    bool avx512_vnni, avx512_bf16, avx_vnni;
     bool dot_products; /* of AArch64 */
     size_t l2_bytes;   /* of one core */
 } processor;

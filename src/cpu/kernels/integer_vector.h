@@ -35,7 +35,7 @@ INLINE vec to_floats(ivec v) {
 #if defined(KERNELS_AVX2) || defined(KERNELS_AVX512)
 
 /* As assembly these need no more of the compiler's targets, and stay in order as in
- * vec_accumulate. With AVX-512 they need its byte and word instructions. */
+ * vec_accumulate. */
 #ifdef KERNELS_AVX512
 #define ENCODING ""
 #else

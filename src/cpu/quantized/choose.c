@@ -6,14 +6,6 @@ static bool is_set(const cpu_target *target, const char *name) {
     return strcmp(target->kernels->name, name) == 0;
 }
 
-const integer_set *integer_kernels(const cpu_target *target) {
-#ifdef __x86_64__
-    if (target->kernels == &avx512_kernels && !target->processor.avx512_bytes)
-        return avx2_kernels.integers;
-#endif
-    return target->kernels->integers;
-}
-
 integer_method byte_method(const cpu_target *target) {
     /* The wide set stands in for AVX-512 with VNNI. */
     bool vnni = is_set(target, "wide") || (is_set(target, "avx2") && target->processor.avx_vnni) ||

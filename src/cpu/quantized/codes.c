@@ -226,6 +226,6 @@ linnet_status *choose_codes(compiler *cc, node *n, const kernel **chosen, const 
     else if (n->op == &byte_pool_op)
         *chosen = &pool;
     if (*chosen)
-        *state = integer_kernels(&cc->target);
+        *state = cc->target.kernels->integers;
     return NULL;
 }

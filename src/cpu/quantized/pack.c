@@ -184,7 +184,7 @@ static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, co
 }
 
 linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *w) {
-    *w = (code_weights){&cc->target, integer_kernels(&cc->target), MULTIPLY_WORDS};
+    *w = (code_weights){&cc->target, cc->target.kernels->integers, MULTIPLY_WORDS};
     if (!s)
         return NULL;
     if (source_depth(s) > MOST_STEPS)

@@ -117,7 +117,7 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
                       w};
     size_t depth = block_depth(&p->shape);
     *w = (block_weights){&cc->target,
-                         integer_kernels(&cc->target),
+                         cc->target.kernels->integers,
                          {p->shape.bits > 4 ? 8 : 4, depth, divide_up((size_t)p->shape.K, depth),
                           zeros_vary(&job), zero_at(&job, 0, 0)}};
     size_t panels = divide_up((size_t)p->shape.N, w->kernels->panel_width);

@@ -5,8 +5,6 @@
 #include "cpu/cpu.h"
 #include "cpu/kernels/integer.h"
 
-/* Those that go with the target's float kernels. */
-const integer_set *integer_kernels(const cpu_target *target);
 /* The quickest way that the target has to multiply bytes. */
 integer_method byte_method(const cpu_target *target);
 
