@@ -2,6 +2,7 @@
  * into tiles; after a transform, each position in a tile is one matrix product over the channels.
  */
 #include "cpu/conv.h"
+#include "cpu/tiles.h"
 
 #include <stdlib.h>
 
@@ -16,16 +17,9 @@ typedef struct {
 } winograd_state;
 
 typedef struct {
-    window window;
-    size_t across, down, tiles; /* tiles of an image's row and column, and of the batch */
-    size_t tile_parts, column_parts;
+    tile_grid grid;
     size_t channel_stride, input_stride, output_stride; /* of a tile, and of a position */
 } winograd_plan;
-
-/* An odd number of lines, so that the positions fall in different sets of the cache. */
-static size_t spread(size_t floats) {
-    return (divide_up(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
 
 static size_t thread_floats(const winograd_state *s, const winograd_plan *p) {
     return s->positions * (p->input_stride + p->output_stride);
@@ -35,49 +29,19 @@ static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     const winograd_state *s = c->state;
     const kernel_set *kernels = s->target->kernels;
     winograd_plan *p = c->plan;
-    TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
-    p->down = divide_up((size_t)p->window.axes[1].out, s->size);
-    p->across = divide_up((size_t)p->window.axes[2].out, s->size);
-    p->tiles = (size_t)p->window.batch * p->down * p->across;
     p->channel_stride = round_up(s->channels, kernels->vector_width);
     /* A block's transformed input should stay in L2, but each block streams all the weights. */
     size_t fitting =
         s->target->processor.l2_bytes / 2 / (s->positions * p->channel_stride * sizeof(float));
-    size_t block = min_size(max_size(fitting, FEWEST_TILES), MOST_TILES), threads = c->team->size,
-           panels = divide_up(s->filters, kernels->panel_width);
-    p->tile_parts = divide_up(p->tiles, block);
-    p->column_parts = 1;
-    if (p->tile_parts >= threads)
-        p->tile_parts = min_size(round_up(p->tile_parts, threads), p->tiles);
-    else
-        p->column_parts = min_size(divide_up(threads, p->tile_parts), panels);
-    block = divide_up(p->tiles, p->tile_parts);
-    p->input_stride = spread(block * p->channel_stride);
-    p->output_stride = spread(block * kernels->panel_width);
-    needs->scratch = size_product(threads * sizeof(float), thread_floats(s, p));
+    TRY(plan_tiles(c, s->size, min_size(max_size(fitting, FEWEST_TILES), MOST_TILES),
+                   divide_up(s->filters, kernels->panel_width), &p->grid));
+    size_t block = divide_up(p->grid.count, p->grid.tile_parts);
+    p->input_stride = position_stride(block * p->channel_stride);
+    p->output_stride = position_stride(block * kernels->panel_width);
+    needs->scratch = size_product(c->team->size * sizeof(float), thread_floats(s, p));
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = conv_flops(c);
     return NULL;
-}
-
-static range part_inside(int64_t origin, size_t count, int64_t size) {
-    int64_t begin = clamp_int(-origin, 0, (int64_t)count);
-    return (range){(size_t)begin, (size_t)clamp_int(size - origin, begin, (int64_t)count)};
-}
-
-/* Aims `t`, whose pixel stride is set, at a tile of the input or of the output. */
-static void aim_tile(const winograd_state *s, const winograd_plan *p, size_t tile, bool input,
-                     winograd_tile *t) {
-    const window_axis *h = &p->window.axes[1], *w = &p->window.axes[2];
-    size_t line = tile / p->across, side = input ? s->size + 2 : s->size;
-    int64_t y = (int64_t)(line % p->down * s->size) - (input ? h->before : 0),
-            height = input ? h->in : h->out;
-    int64_t x = (int64_t)(tile % p->across * s->size) - (input ? w->before : 0),
-            width = input ? w->in : w->out;
-    t->row_stride = (size_t)width * t->pixel_stride;
-    t->corner = (size_t)(((int64_t)(line / p->down) * height + y) * width + x) * t->pixel_stride;
-    t->rows = part_inside(y, side, height);
-    t->columns = part_inside(x, side, width);
 }
 
 static void multiply_positions(const op_call *c, size_t tiles, size_t filter, const float *inputs,
@@ -114,16 +78,15 @@ static void write_tiles(const op_call *c, range tiles, size_t filter, float *out
                        p->output_stride,
                        min_size(kernels->panel_width, s->filters - filter),
                        (float *)c->out[0]->data + filter,
-                       .pixel_stride = s->filters,
                        .clamp = clamp_of(a)};
     t.bias = c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + filter : NULL;
     t.addend = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + filter : NULL;
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += kernels->panel_width) {
-        aim_tile(s, p, tile, false, &t);
+        t.place = output_tile(&p->grid, tile, s->filters);
         kernels->winograd_output(&t);
-        for (size_t y = 0; y < t.rows.end; y++)
-            activate_rest(kernels, a, t.pixels + t.corner + y * t.row_stride, t.columns.end,
-                          t.channels, s->filters);
+        for (size_t y = 0; y < t.place.rows.end; y++)
+            activate_rest(kernels, a, t.pixels + t.place.corner + y * t.place.row_stride,
+                          t.place.columns.end, t.channels, s->filters);
     }
 }
 
@@ -132,19 +95,14 @@ static void winograd_task(void *context, size_t task, size_t thread) {
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
     const kernel_set *kernels = s->target->kernels;
-    range tiles = share_of(p->tiles, p->tile_parts, task % p->tile_parts);
-    range panels = share_of(divide_up(s->filters, kernels->panel_width), p->column_parts,
-                            task / p->tile_parts);
+    range tiles = share_of(p->grid.count, p->grid.tile_parts, task % p->grid.tile_parts);
+    range panels = share_of(divide_up(s->filters, kernels->panel_width), p->grid.column_parts,
+                            task / p->grid.tile_parts);
     float *inputs = (float *)c->scratch + thread * thread_floats(s, p),
           *outputs = inputs + s->positions * p->input_stride;
-    winograd_tile t = {s->size,
-                       inputs,
-                       p->input_stride,
-                       s->channels,
-                       c->in[LINEAR_INPUT]->data,
-                       .pixel_stride = s->channels};
+    winograd_tile t = {s->size, inputs, p->input_stride, s->channels, c->in[LINEAR_INPUT]->data};
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += p->channel_stride) {
-        aim_tile(s, p, tile, true, &t);
+        t.place = input_tile(&p->grid, tile);
         kernels->winograd_input(&t);
     }
     for (size_t panel = panels.begin; panel < panels.end; panel++) {
@@ -156,7 +114,7 @@ static void winograd_task(void *context, size_t task, size_t thread) {
 
 static linnet_status *run_winograd(const op_call *c) {
     const winograd_plan *p = c->plan;
-    team_run(c->team, p->tile_parts * p->column_parts, winograd_task, (void *)c);
+    team_run(c->team, p->grid.tile_parts * p->grid.column_parts, winograd_task, (void *)c);
     return NULL;
 }
 
@@ -208,24 +166,10 @@ static double estimate(const kernel_set *kernels, const weight_source *w, size_t
            (size == 1 ? 0 : transform * tiles * positions * (double)(w->depth + w->columns));
 }
 
-static bool is_all_ones(int_list list) {
-    for (size_t i = 0; i < list.count; i++)
-        if (list.at[i] != 1)
-            return false;
-    return true;
-}
-
 static size_t best_size(const kernel_set *kernels, const node *n, const weight_source *w) {
-    const window_params *p = n->params;
-    const tensor *kernel_shape = &n->inputs[LINEAR_WEIGHTS]->t, *y = &n->outputs[0]->t;
-    if (kernel_shape->rank != 4 || kernel_shape->dims[2] != 3 || kernel_shape->dims[3] != 3 ||
-        p->group != 1 || !is_all_ones(p->strides) || !is_all_ones(p->dilations))
+    if (!can_tile(n))
         return 1;
-    /* For free sizes: networks halve the map as they double the channels. */
-    size_t usual = max_size(4096 / max_size(w->depth, w->columns), 8), best = 1;
-    size_t height = dim_is_symbolic(y->dims[1]) ? usual : (size_t)y->dims[1],
-           width = dim_is_symbolic(y->dims[2]) ? usual : (size_t)y->dims[2];
-
+    size_t height = likely_side(n, 1), width = likely_side(n, 2), best = 1;
     /* Larger tiles cost memory and accuracy, so they have to win clearly. */
     for (size_t size = 2; size <= 4; size += 2)
         if (estimate(kernels, w, size, height, width) <

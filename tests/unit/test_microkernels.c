@@ -101,31 +101,17 @@ static void check_tile(const kernel_set *kernels, size_t size, size_t side, size
           *bias = random_floats(channels);
     float *u = random_floats(positions * padded), *v = random_floats(positions * padded);
     kernels->winograd_weights(size, u, padded, g, padded, padded);
-    kernels->winograd_input(&(winograd_tile){size,
-                                             v,
-                                             padded,
-                                             channels,
-                                             x,
-                                             -(side + 1) * channels,
-                                             side * channels,
-                                             channels,
-                                             {1, side + 1},
-                                             {1, side + 1}});
+    tile_place around = {-(side + 1) * channels,
+                         side * channels,
+                         channels,
+                         {1, side + 1},
+                         {1, side + 1}},
+               image = {0, side * channels, channels, {0, side}, {0, side}};
+    kernels->winograd_input(&(winograd_tile){size, v, padded, channels, x, around});
     for (size_t i = 0; i < positions * padded; i++)
         v[i] *= u[i];
-    kernels->winograd_output(&(winograd_tile){size,
-                                              v,
-                                              padded,
-                                              channels,
-                                              y,
-                                              0,
-                                              side * channels,
-                                              channels,
-                                              {0, side},
-                                              {0, side},
-                                              bias,
-                                              x,
-                                              &CLAMP});
+    kernels->winograd_output(
+        &(winograd_tile){size, v, padded, channels, y, image, bias, x, &CLAMP});
     for (size_t at = 0; at < count; at++) {
         double sum = bias[at % channels];
         for (size_t tap = 0; tap < 9; tap++) {

@@ -56,6 +56,22 @@ typedef struct {
     float *output;              /* [pixel][filter] */
 } dot_strip;
 
+/* A square of pixels in channels-last images. */
+typedef struct {
+    size_t corner; /* its offset; it wraps if that is before the image */
+    size_t row_stride, pixel_stride;
+    range rows, columns; /* the part of it that is inside the image */
+} tile_place;
+
+static inline bool has_pixel(const tile_place *p, size_t y, size_t x) {
+    return y - p->rows.begin < p->rows.end - p->rows.begin &&
+           x - p->columns.begin < p->columns.end - p->columns.begin;
+}
+
+static inline bool is_all_inside(const tile_place *p, size_t side) {
+    return p->rows.end - p->rows.begin == side && p->columns.end - p->columns.begin == side;
+}
+
 /* Winograd's F(m x m, 3 x 3) works on squares of m + 2, whose positions lie `stride` apart and
  * have their channels padded to whole vectors. */
 typedef struct {
@@ -63,9 +79,7 @@ typedef struct {
     float *positions;
     size_t stride, channels;
     float *pixels;
-    size_t corner; /* the tile's offset in `pixels`; it wraps if that is before the image */
-    size_t row_stride, pixel_stride;
-    range rows, columns;        /* the part of the square that is inside the image */
+    tile_place place;
     const float *bias, *addend; /* for the output; may be null */
     const activation *clamp;
 } winograd_tile;

@@ -86,19 +86,14 @@ void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const f
     }
 }
 
-INLINE bool within(range r, size_t index) {
-    return index - r.begin < r.end - r.begin;
-}
-
 INLINE void transform_input(const winograd_tile *t, size_t size, size_t channel, size_t lanes,
                             bool whole) {
     vec half[LARGEST][LARGEST], line[LARGEST], result[LARGEST];
     for (size_t x = 0; x < size + 2; x++) {
-        size_t at = t->corner + x * t->pixel_stride + channel;
-        FOR_UNROLLED (size_t y = 0; y < size + 2; y++, at += t->row_stride)
-            line[y] = whole || (within(t->rows, y) && within(t->columns, x))
-                          ? vec_load_some(t->pixels + at, lanes)
-                          : vec_of(0);
+        size_t at = t->place.corner + x * t->place.pixel_stride + channel;
+        FOR_UNROLLED (size_t y = 0; y < size + 2; y++, at += t->place.row_stride)
+            line[y] = whole || has_pixel(&t->place, y, x) ? vec_load_some(t->pixels + at, lanes)
+                                                          : vec_of(0);
         input_rule(size, line, half[x]);
     }
     float *out = t->positions + channel;
@@ -113,7 +108,7 @@ INLINE void transform_input(const winograd_tile *t, size_t size, size_t channel,
 
 INLINE void transform_inputs(winograd_tile t, size_t size) {
     size_t channel = 0;
-    if (t.rows.end - t.rows.begin == size + 2 && t.columns.end - t.columns.begin == size + 2)
+    if (is_all_inside(&t.place, size + 2))
         for (; channel + LANES <= t.channels; channel += LANES)
             transform_input(&t, size, channel, LANES, true);
     for (; channel + LANES <= t.channels; channel += LANES)
@@ -138,13 +133,13 @@ INLINE void transform_output(const winograd_tile *t, size_t size, size_t channel
         output_rule(size, line, half[y]);
     }
     vec bias = t->bias ? vec_load_some(t->bias + channel, lanes) : vec_of(0);
-    for (size_t x = 0; x < t->columns.end; x++) {
+    for (size_t x = 0; x < t->place.columns.end; x++) {
         FOR_UNROLLED (size_t y = 0; y < size + 2; y++)
             line[y] = half[y][x];
         output_rule(size, line, result);
-        size_t at = t->corner + x * t->pixel_stride + channel;
-        FOR_UNROLLED (size_t y = 0; y < size; y++, at += t->row_stride) {
-            if (y == t->rows.end)
+        size_t at = t->place.corner + x * t->place.pixel_stride + channel;
+        FOR_UNROLLED (size_t y = 0; y < size; y++, at += t->place.row_stride) {
+            if (y == t->place.rows.end)
                 break;
             vec sum = t->addend ? result[y] + bias + vec_load_some(t->addend + at, lanes)
                                 : result[y] + bias;
