@@ -77,6 +77,7 @@ static linnet_status *optimise(graph *g) {
                                                         regroup_transposes,
                                                         repeat_channels,
                                                         fuse_epilogues,
+                                                        fuse_byte_residuals,
                                                         fuse_depthwise_blocks,
                                                         fuse_chains};
     for (size_t i = 0; i < COUNT_OF(passes); i++)

@@ -42,6 +42,8 @@ linnet_status *regroup_transposes(graph *g);
 linnet_status *repeat_channels(graph *g);
 /* Makes Gemm and MatMul FusedMatMul, and gives it and FusedConv the operations that follow them. */
 linnet_status *fuse_epilogues(graph *g);
+/* Gives an integer product the addition of bytes that follows it. */
+linnet_status *fuse_byte_residuals(graph *g);
 linnet_status *fuse_depthwise_blocks(graph *g);
 
 #endif

@@ -87,6 +87,43 @@ def test_convolutions_are_exact(isa, seed):
     assert kernel.startswith("ConvInteger (integer")
 
 
+def convolved(x, w, pads=(0, 0, 0, 0)):
+    padded = np.pad(x, [(0, 0), (0, 0), pads[::2], pads[1::2]])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[2:], (2, 3))
+    return np.int32(np.einsum("nchwij,fcij->nfhw", windows, w, optimize=True))
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("seed", range(10))
+def test_winograd_is_exact(isa, seed):
+    g = Graph(seed=seed)
+    of_x, of_w = BYTES[seed % 2], BYTES[seed // 2 % 2]
+    channels, filters = pick(g, 63, 64, 81, 90), pick(g, 64, 70, 97)
+    x = codes(g, of_x, pick(g, 1, 2), channels, *g.rng.integers(26, 42, 2))
+    w, pads = codes(g, of_w, filters, channels, 3, 3), g.rng.integers(0, 4, 4).tolist()
+    x_zero, w_zero = codes(g, of_x), codes(g, of_w, *pick(g, (), (filters,)))
+    y = g.ConvInteger(g.given(x), w, g.given(x_zero), w_zero, pads=pads)
+    got, kernels = tuned(g, y, isa=isa)
+    expected = convolved(np.float64(x) - x_zero, np.float64(w) - w_zero.reshape(-1, 1, 1, 1), pads)
+    assert_close(got, [expected])
+    assert "ConvInteger (integer winograd)" in kernels
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(("size", "method"), [(2**18 - 1, "integer winograd"), (2**18, "integer")])
+def test_winograd_at_the_limit_of_its_sums(isa, size, method):
+    """The last two filters are as heavy as each other, and the images are their worst cases."""
+    g = Graph()
+    heavy = np.clip(size - 255 * np.arange(128 * 9), 0, 255).reshape(128, 3, 3)
+    w, zero = trained(g, np.uint8, 9, 40, 128, 3, 3), np.full(40, 128, np.uint8)
+    w[-2], w[-1], zero[-2:] = heavy, 255 - heavy, [0, 255]
+    x = np.zeros((3, 128, 26, 26), np.uint8)
+    x[1], x[2] = 255, 255 * g.rng.integers(0, 2, (26, 26))
+    got, kernels = tuned(g, g.ConvInteger(g.given(x), w, "", zero), isa=isa)
+    assert_close(got, [convolved(np.float64(x), np.float64(w) - zero.reshape(-1, 1, 1, 1))])
+    assert f"ConvInteger ({method})" in kernels
+
+
 class Qdq(Graph):
     """Builds the groups that quantisation tools write."""
 
@@ -151,11 +188,53 @@ def test_a_residual_network_stays_in_bytes(dtype):
         "QuantizeLinear",
         "Conv+QuantizeLinear (integer)",
         "MaxPool (bytes)",
-        "Conv+QuantizeLinear (integer depthwise)",
-        "Add (bytes)",
+        "Conv+QuantizeLinear+Add (integer depthwise)",
         *["Lookup"] * 2,
         "Concat",
     ]
+
+
+PRODUCTS = {
+    "integer": ((2, 20, 5, 7), (45, 20, 1, 1), {}),
+    "integer depthwise": ((1, 45, 6, 9), (45, 1, 3, 3), {"group": 45, "pads": [1] * 4}),
+    "integer winograd": ((1, 64, 24, 27), (77, 64, 3, 3), {"pads": [1] * 4}),
+}
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("method", PRODUCTS)
+@pytest.mark.parametrize("seed", range(4))
+def test_a_residual_gives_the_same_codes_fused_and_apart(isa, method, seed):
+    g, (shape, filters, attributes) = Qdq(BYTES[seed % 2], seed), PRODUCTS[method]
+    grid, y = g.grid(0.05), g.Conv(g.real(*shape), g.learned(*filters), **attributes)
+    product = g.QuantizeLinear(y, *grid)
+    g.dtype = pick(g, *BYTES)
+    pair = [g.DequantizeLinear(product, *grid), g.real(shape[0], filters[0], *shape[2:])]
+    g.dtype = pick(g, *BYTES)
+    total = g.Add(*(pair if seed < 2 else pair[::-1]))
+    y = g.rounded(pick(g, total, g.Relu(total)))
+    (fused,), kernels = tuned(g, y, isa=isa)
+    assert f"Conv+QuantizeLinear+Add ({method})" in kernels
+    (apart, _), kernels = tuned(g, y, product, isa=isa)
+    assert "Add (bytes)" in kernels
+    assert_close([fused], [apart])
+
+
+def test_a_product_takes_one_residual_of_its_own_shape():
+    g = Qdq()
+
+    def again(x):
+        grid = g.grid(0.05)
+        return g.DequantizeLinear(g.QuantizeLinear(x, *grid), *grid)
+
+    def product():
+        return again(g.MatMul(g.real(5, 8), g.learned(8, 8)))
+
+    twice = g.rounded(g.Add(again(g.Add(product(), g.real(5, 8))), g.real(5, 8)))
+    assert compare(g, twice) == ["MatMul+QuantizeLinear+Add (integer)", "Add (bytes)"]
+    for operator, shape in [("Add", (8,)), ("Add", (2, 5, 8)), ("Sub", (5, 8))]:
+        y = g.rounded(getattr(g, operator)(product(), g.real(*shape)))
+        assert compare(g, y)[-1] == f"{operator} (bytes)"
 
 
 @pytest.mark.parametrize("flips", [(0, 0), (0, 1), (1, 0)])

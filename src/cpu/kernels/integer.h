@@ -13,6 +13,8 @@
 typedef enum {
     /* Two 16-bit numbers each, which holds any weights. */
     MULTIPLY_WORDS,
+    /* The same, in one of VNNI's instructions. */
+    MULTIPLY_PAIRS,
     /* Unsigned by signed bytes, summed in 16 bits for a run of steps. */
     MULTIPLY_BYTES,
     /* The same, summed in 32 bits by VNNI or NEON's dot products. */
@@ -20,7 +22,7 @@ typedef enum {
 } integer_method;
 
 static inline size_t step_depth(integer_method method) {
-    return method == MULTIPLY_WORDS ? 2 : 4;
+    return method == MULTIPLY_WORDS || method == MULTIPLY_PAIRS ? 2 : 4;
 }
 
 enum { LONGEST_RUN = 8, WIDEST_PANEL = 32 };
@@ -55,19 +57,52 @@ typedef struct {
 } integer_strip;
 
 /* y = (sums + offsets - input_zero * totals) * (input_scale * scales) + bias + residual, as far as
- * its type goes. Any of those five arrays may be null. */
+ * its type goes. Any of those five arrays may be null. Bytes take their residual by `addition`. */
 typedef struct {
     const void *sums;
     bool float_sums; /* whole numbers, held as floats */
     size_t rows, columns, sums_stride;
     const int32_t *offsets, *totals;
-    const float *scales, *bias, *residual; /* the residual has the stride of y */
+    const float *scales, *bias;
+    const void *residual; /* it has the stride of y */
+    linnet_type residual_type;
+    const combine_params *addition;
     int32_t input_zero;
     float input_scale;
     code_range result; /* also int32, or float32 */
     void *y;
     size_t stride;
 } integer_finish;
+
+/* ---- Winograd's F(4x4, 3x3) ---- */
+
+/* Transformed bytes fit in words, and a step holds two channels. Sums wrap, and the last transform
+ * leaves 26 of their bits. Inputs are taken less CENTRE, so a result is exact if the sizes of its
+ * filter's weights add up to less than HEAVIEST_FILTER. */
+enum {
+    TILE_SIDE = 4,
+    TILE_SPAN = TILE_SIDE + 2,
+    TILE_POSITIONS = TILE_SPAN * TILE_SPAN,
+    TILE_TAPS = 9,
+    CENTRE = 128,
+    HEAVIEST_FILTER = (1 << 25) / CENTRE
+};
+
+/* A panel's filters. A weight is its code plus its column's base. */
+typedef struct {
+    int32_t totals[WIDEST_PANEL];
+    int16_t bases[WIDEST_PANEL][2];
+    uint8_t codes[]; /* [step][tap][column][2] */
+} filter_panel;
+
+typedef struct {
+    const uint8_t *pixels; /* with at least `panel_width` channels */
+    tile_place place;
+    uint8_t padding;
+    bool is_signed;
+    uint32_t *positions;
+    size_t stride;
+} code_tile;
 
 /* ---- Products of floats and weights that are quantised in blocks ---- */
 
@@ -129,6 +164,16 @@ typedef struct integer_set {
     /* Makes bytes fit for A, adding 128 to signed ones. In place, unless they become words. */
     void (*prepare_codes)(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
     void (*finish)(const integer_finish *f);
+
+    /* `weights` is [tap][channel][column]. Fails if a filter is too heavy. */
+    bool (*pack_filters)(filter_panel *panel, const int16_t *weights, size_t channels);
+    /* Writes one row of positions, which lie `stride` apart. */
+    void (*transform_filters)(const filter_panel *panel, size_t row, size_t steps, uint32_t *out,
+                              size_t stride);
+    void (*transform_codes)(const code_tile *tile);
+    /* From a panel's sums at each position, to a square of pixels that are one panel wide. */
+    void (*transform_sums)(int32_t *pixels, size_t row_stride, const int32_t *positions,
+                           size_t stride);
 
     /* Writes a row of `count` floats, padded to whole blocks, as floats or rounded to bytes. */
     void (*prepare_row)(const block_layout *l, bool rounded, void *y, block_summary *summaries,

@@ -23,23 +23,8 @@ static void quantize(void *y, const code_range *to, float scale, const float *x,
         quantize_as(y, 2, to, scale, x, count);
 }
 
-/* Flipping the top bit makes a signed code unsigned, and moves its zero point as far. */
-typedef struct {
-    ivec flip, zero;
-    vec scale;
-} reader;
-
-INLINE reader reader_for(const code_operand *x) {
-    uint32_t flip = x->type == LINNET_INT8 ? 0x80 : (x->type == LINNET_INT16) * 0x8000u;
-    return (reader){ivec_of(flip), ivec_of((uint32_t)x->q.zero + flip), vec_of(x->q.scale)};
-}
-
-INLINE vec read_codes(const reader *r, const void *from, size_t size, size_t count) {
-    return to_floats((load_codes(from, size, count) ^ r->flip) - r->zero) * r->scale;
-}
-
 INLINE void dequantize_as(float *y, const code_operand *x, size_t size, size_t count) {
-    const reader r = reader_for(x);
+    const reader r = reader_for(x->type, x->q);
     const char *codes = x->data;
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
@@ -94,7 +79,7 @@ static void combine(binary_kind kind, uint8_t *y, const code_range *to, float sc
     combination c = {.to = rounder_for(to), .scale = scale, .multiplies = kind == BINARY_MULTIPLY};
     FOR_UNROLLED (size_t i = 0; i < 2; i++) {
         memset(repeated[i], *(const uint8_t *)operands[i].data, LANES);
-        c.readers[i] = reader_for(&operands[i]);
+        c.readers[i] = reader_for(operands[i].type, operands[i].q);
         c.steps[i] = operands[i].step;
         c.codes[i] = c.steps[i] ? operands[i].data : repeated[i];
     }
@@ -123,6 +108,10 @@ const integer_set WITH_SUFFIX(integer_kernels) = {
     .pack_panel = pack_panel_kernel,
     .prepare_codes = prepare_codes_kernel,
     .finish = finish_kernel,
+    .pack_filters = pack_filters_kernel,
+    .transform_filters = transform_filters_kernel,
+    .transform_codes = transform_codes_kernel,
+    .transform_sums = transform_sums_kernel,
     .prepare_row = prepare_row_kernel,
     .multiply_blocks = multiply_blocks_kernel,
     .expand_blocks = expand_blocks_kernel,

@@ -1,4 +1,4 @@
-/* The product of integers, and what turns its sums into results. */
+/* The product of integers. */
 #include "cpu/kernels/integer_vector.h"
 
 /* Weights of this many steps stay in the first cache while all rows pass over them. */
@@ -17,7 +17,14 @@ typedef struct {
     size_t fetch_step; /* for each step */
 } pass;
 
-typedef enum { STEP_WORDS, STEP_BYTES, STEP_QUADS, STEP_OPEN_RUN, STEP_IN_RUN } step_kind;
+typedef enum {
+    STEP_WORDS,
+    STEP_PAIRS,
+    STEP_BYTES,
+    STEP_QUADS,
+    STEP_OPEN_RUN,
+    STEP_IN_RUN
+} step_kind;
 
 #define ONES_4 0x10001, 0x10001, 0x10001, 0x10001
 static const union {
@@ -28,6 +35,8 @@ static const union {
 INLINE void add_product(ivec *sum, step_kind kind, ivec x, ivec weights) {
     if (kind == STEP_WORDS)
         add_lanes(sum, multiply_words(x, weights));
+    else if (kind == STEP_PAIRS)
+        add_pairs(sum, x, weights);
     else if (kind == STEP_BYTES)
         add_lanes(sum, widen_sums(multiply_bytes(x, weights), &ones.all));
     else if (kind == STEP_QUADS)
@@ -104,6 +113,8 @@ INLINE void multiply_rows(pass p, size_t rows, step_kind kind, size_t run) {
         min_size(divide_up(sizeof(ivec) * PANEL_VECTORS * tallest, rows), CACHE_LINE / run);
     for (; rows >= tallest; rows -= tallest)
         multiply_tile(&p, kind, run, tallest);
+    for (; run == 1 && rows >= 4; rows -= 4)
+        multiply_tile(&p, kind, run, 4);
     for (; run == 1 && rows >= 2; rows -= 2)
         multiply_tile(&p, kind, run, 2);
     for (; rows; rows--)
@@ -113,6 +124,8 @@ INLINE void multiply_rows(pass p, size_t rows, step_kind kind, size_t run) {
 static void multiply_pass(const integer_strip *s, const pass *p, size_t run) {
     if (s->method == MULTIPLY_WORDS)
         multiply_rows(*p, s->rows, STEP_WORDS, 1);
+    else if (s->method == MULTIPLY_PAIRS)
+        multiply_rows(*p, s->rows, STEP_PAIRS, 1);
     else if (s->method == MULTIPLY_QUADS)
         multiply_rows(*p, s->rows, STEP_QUADS, 1);
     else if (run == 1)
@@ -172,70 +185,4 @@ void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signe
         ((uint16_t *)y)[i] = x[i] ^ flip;
     for (size_t i = 0; !words && i < count; i++)
         ((uint8_t *)y)[i] = x[i] ^ flip;
-}
-
-/* ---- Results ---- */
-
-typedef enum { GIVE_SUMS, GIVE_FLOATS, GIVE_CODES } result_kind;
-
-typedef struct {
-    ivec offset;
-    vec scale, bias;
-} column_terms;
-
-INLINE column_terms terms_at(const integer_finish *f, size_t column, size_t count) {
-    column_terms t = {ivec_of(0), vec_of(f->input_scale), vec_of(0)};
-    if (f->offsets)
-        t.offset = (ivec)vec_load_some((const float *)f->offsets + column, count);
-    if (f->totals)
-        t.offset -=
-            (ivec)vec_load_some((const float *)f->totals + column, count) * (uint32_t)f->input_zero;
-    if (f->scales)
-        t.scale *= vec_load_some(f->scales + column, count);
-    if (f->bias)
-        t.bias = vec_load_some(f->bias + column, count);
-    return t;
-}
-
-/* `count` columns of each of `vectors` vectors, in all rows. */
-INLINE void finish_columns(const integer_finish *given, result_kind kind, size_t column,
-                           size_t vectors, size_t count) {
-    const integer_finish f = *given;
-    const rounder to = rounder_for(&f.result);
-    column_terms terms[PANEL_VECTORS];
-    FOR_UNROLLED (size_t v = 0; v < vectors; v++)
-        terms[v] = terms_at(&f, column + v * LANES, count);
-    const float *sums = (const float *)f.sums + column;
-    for (size_t row = 0, at = column; row < f.rows; row++, at += f.stride, sums += f.sums_stride) {
-        FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
-            vec x = vec_load_some(sums + v * LANES, count);
-            ivec whole = (f.float_sums ? (ivec) __builtin_convertvector(x, signed_vec) : (ivec)x) +
-                         terms[v].offset;
-            x = to_floats(whole) * terms[v].scale + terms[v].bias;
-            if (kind == GIVE_FLOATS && f.residual)
-                x += vec_load_some(f.residual + at + v * LANES, count);
-            if (kind == GIVE_CODES)
-                store_codes((uint8_t *)f.y + at + v * LANES, to_codes(x, &to), 1, count);
-            else
-                vec_store_some((float *)f.y + at + v * LANES, kind == GIVE_SUMS ? (vec)whole : x,
-                               count);
-        }
-    }
-}
-
-INLINE void finish_as(const integer_finish *f, result_kind kind) {
-    size_t column = 0;
-    for (; column + PANEL <= f->columns; column += PANEL)
-        finish_columns(f, kind, column, PANEL_VECTORS, LANES);
-    for (; column < f->columns; column += LANES)
-        finish_columns(f, kind, column, 1, f->columns - column);
-}
-
-void finish_kernel(const integer_finish *f) {
-    if (f->result.type == LINNET_INT32)
-        finish_as(f, GIVE_SUMS);
-    else if (f->result.type == LINNET_FLOAT32)
-        finish_as(f, GIVE_FLOATS);
-    else
-        finish_as(f, GIVE_CODES);
 }

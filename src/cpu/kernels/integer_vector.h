@@ -61,6 +61,9 @@ INLINE void add_words(ivec *sum, ivec v) {
 INLINE void add_lanes(ivec *sum, ivec v) {
     __asm__ volatile("vpaddd %1, %0, %0" : "+v"(*sum) : "v"(v));
 }
+INLINE void add_pairs(ivec *sum, ivec a, ivec b) {
+    __asm__ volatile(ENCODING "vpdpwssd %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
+}
 INLINE void add_quads(ivec *sum, ivec a, ivec b) {
     __asm__ volatile(ENCODING "vpdpbusd %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
 }
@@ -104,6 +107,9 @@ INLINE void add_words(ivec *sum, ivec v) {
 INLINE void add_lanes(ivec *sum, ivec v) {
     *sum += v;
 }
+INLINE void add_pairs(ivec *sum, ivec a, ivec b) {
+    *sum += multiply_words(a, b);
+}
 
 #ifdef KERNELS_NEON
 /* NEON multiplies signed by signed bytes. A byte of A that is flipped by this is 128 less. */
@@ -141,6 +147,19 @@ INLINE ivec load_bytes(const void *from) {
     quarter_vec bytes;
     memcpy(&bytes, from, sizeof bytes);
     return __builtin_convertvector(__builtin_convertvector(bytes, half_vec), ivec);
+#endif
+}
+
+/* One unsigned byte for each word. */
+INLINE word_vec load_words(const void *from) {
+#if defined(KERNELS_AVX512)
+    return (word_vec)_mm512_cvtepu8_epi16(_mm256_loadu_si256(from));
+#elif defined(KERNELS_AVX2)
+    return (word_vec)_mm256_cvtepu8_epi16(_mm_loadu_si128(from));
+#else
+    uint8_t bytes __attribute__((vector_size(sizeof(vec) / 2)));
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(bytes, word_vec);
 #endif
 }
 
@@ -190,8 +209,28 @@ INLINE rounder rounder_for(const code_range *r) {
 #define ROUNDING_SHIFT 0x1.8p23f
 
 /* NaN gives the lowest code. */
+INLINE vec clamp_and_shift(vec v, const rounder *r) {
+    return vec_min(vec_max(v, r->low), r->high) + ROUNDING_SHIFT;
+}
+
 INLINE ivec to_codes(vec v, const rounder *r) {
-    return (ivec)(vec_min(vec_max(v, r->low), r->high) + ROUNDING_SHIFT) + r->zero;
+    return (ivec)clamp_and_shift(v, r) + r->zero;
+}
+
+/* `bits` set a code in the lowest bits of ROUNDING_SHIFT, and flip a signed one to unsigned. */
+typedef struct {
+    ivec bits;
+    vec zero, scale;
+} reader;
+
+INLINE reader reader_for(linnet_type type, quantization q) {
+    int32_t flip = type == LINNET_INT8 ? 0x80 : (type == LINNET_INT16) * 0x8000;
+    return (reader){(ivec)vec_of(ROUNDING_SHIFT + (float)flip),
+                    vec_of(ROUNDING_SHIFT + (float)(q.zero + flip)), vec_of(q.scale)};
+}
+
+INLINE vec read_codes(const reader *r, const void *from, size_t size, size_t count) {
+    return ((vec)(load_codes(from, size, count) ^ r->bits) - r->zero) * r->scale;
 }
 
 #define multiply_integers WITH_SUFFIX(multiply_integers)
@@ -200,6 +239,10 @@ INLINE ivec to_codes(vec v, const rounder *r) {
 #define pack_panel_kernel WITH_SUFFIX(pack_panel_kernel)
 #define prepare_codes_kernel WITH_SUFFIX(prepare_codes_kernel)
 #define finish_kernel WITH_SUFFIX(finish_kernel)
+#define pack_filters_kernel WITH_SUFFIX(pack_filters_kernel)
+#define transform_filters_kernel WITH_SUFFIX(transform_filters_kernel)
+#define transform_codes_kernel WITH_SUFFIX(transform_codes_kernel)
+#define transform_sums_kernel WITH_SUFFIX(transform_sums_kernel)
 #define prepare_row_kernel WITH_SUFFIX(prepare_row_kernel)
 #define multiply_blocks_kernel WITH_SUFFIX(multiply_blocks_kernel)
 #define expand_blocks_kernel WITH_SUFFIX(expand_blocks_kernel)
@@ -212,6 +255,12 @@ void pack_panel_kernel(integer_method method, const int16_t *weights, size_t ste
                        integer_panel *panel, int32_t *totals);
 void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
 void finish_kernel(const integer_finish *f);
+bool pack_filters_kernel(filter_panel *panel, const int16_t *weights, size_t channels);
+void transform_filters_kernel(const filter_panel *panel, size_t row, size_t steps, uint32_t *out,
+                              size_t stride);
+void transform_codes_kernel(const code_tile *tile);
+void transform_sums_kernel(int32_t *pixels, size_t row_stride, const int32_t *positions,
+                           size_t stride);
 void prepare_row_kernel(const block_layout *l, bool rounded, void *y, block_summary *summaries,
                         const float *x, size_t count);
 void multiply_blocks_kernel(const block_strip *strip);

@@ -18,7 +18,7 @@ static size_t groups_to_merge(size_t groups, size_t filters) {
     return merged;
 }
 
-static code_source describe_filters(const node *n, const tensor *w) {
+code_source describe_filters(const node *n, const tensor *w) {
     size_t groups = (size_t)((const window_params *)n->params)->group,
            filters = (size_t)w->dims[0] / groups, depth = (size_t)w->dims[1],
            taps = tensor_span(w, 2, w->rank), merged = groups_to_merge(groups, filters);
@@ -38,7 +38,7 @@ static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
     for (const window_axis *a = p->window.axes; a < p->window.axes + WINDOW_AXES; a++)
         p->shape.gathers |= a->kernel > 1 || a->stride > 1 || a->before || a->after;
     plan_product(c->state, &p->source, c->team->size, &p->shape);
-    product_needs(c, &p->shape, needs);
+    product_needs(c, p->shape.scratch, p->shape.depth, needs);
     return NULL;
 }
 

@@ -30,10 +30,8 @@ static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
     p->in_row = (size_t)(w->axes[2].in * w->channels);
     p->ring = size_product(round_up(p->in_row, LINE_FLOATS), (size_t)w->axes[1].kernel);
     p->floats = p->ring + round_up((size_t)(w->axes[2].out * w->channels), LINE_FLOATS);
-    needs->scratch = size_product(p->floats, c->team->size * sizeof(float));
-    needs->overwrite = 1u << LINEAR_RESIDUAL;
-    needs->flops =
-        2.0 * (double)tensor_count(c->out[0]) * (double)tensor_span(weights, 1, weights->rank);
+    product_needs(c, size_product(p->floats, sizeof(float)), tensor_span(weights, 1, weights->rank),
+                  needs);
     return NULL;
 }
 

@@ -30,7 +30,7 @@ static linnet_status *plan_matmul(const op_call *c, step_needs *needs) {
         p->shape.rows = a->rank > 1 ? (size_t)a->dims[a->rank - 2] : 1;
     }
     plan_product(c->state, &p->source, c->team->size, &p->shape);
-    product_needs(c, &p->shape, needs);
+    product_needs(c, p->shape.scratch, p->shape.depth, needs);
     return NULL;
 }
 

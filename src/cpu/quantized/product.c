@@ -47,23 +47,26 @@ void plan_product(const code_weights *w, const code_source *source, size_t threa
     s->scratch = s->panel_at + (w->panels ? 0 : 2 * panel_room(w->kernels, source));
 }
 
-void product_needs(const op_call *c, const product_shape *s, step_needs *needs) {
-    needs->scratch = size_product(c->team->size, s->scratch);
+void product_needs(const op_call *c, size_t scratch, size_t depth, step_needs *needs) {
+    needs->scratch = size_product(c->team->size, scratch);
     needs->overwrite = 1u << LINEAR_RESIDUAL;
-    needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)s->depth;
+    needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)depth;
 }
 
 integer_finish finish_for(const op_call *c) {
     const tensor *scale = c->in[INTEGER_INPUT_SCALE], *zero = c->in[INTEGER_INPUT_ZERO],
-                 *offsets = c->in[INTEGER_BIAS], *y = c->out[0];
+                 *offsets = c->in[INTEGER_BIAS], *residual = c->in[LINEAR_RESIDUAL], *y = c->out[0];
+    const integer_params *p = c->params;
     uint8_t flip = c->in[LINEAR_INPUT]->type == LINNET_INT8 ? 0x80 : 0;
     return (integer_finish){.offsets = offsets ? offsets->data : NULL,
                             .scales = floats_of(c->in[LINEAR_SCALE]),
                             .bias = floats_of(c->in[LINEAR_BIAS]),
-                            .residual = floats_of(c->in[LINEAR_RESIDUAL]),
+                            .residual = residual ? residual->data : NULL,
+                            .residual_type = residual ? residual->type : y->type,
+                            .addition = &p->addition,
                             .input_zero = (zero ? *(const uint8_t *)zero->data : 0) ^ flip,
                             .input_scale = scale ? *floats_of(scale) : 1,
-                            .result = ((const integer_params *)c->params)->result,
+                            .result = p->result,
                             .y = y->data,
                             .stride = (size_t)y->dims[y->rank - 1]};
 }
@@ -73,8 +76,9 @@ void finish_part(const code_weights *w, integer_finish f, const activation *a, s
     f.offsets = f.offsets ? f.offsets + channel : NULL;
     f.scales = f.scales ? f.scales + channel : NULL;
     f.bias = f.bias ? f.bias + channel : NULL;
-    f.residual = f.residual ? f.residual + result : NULL;
-    f.y = (char *)f.y + result * (type_in(f.result.type, TYPES_BYTE) ? 1 : sizeof(float));
+    size_t offset = result * (type_in(f.result.type, TYPES_BYTE) ? 1 : sizeof(float));
+    f.residual = f.residual ? (const char *)f.residual + offset : NULL;
+    f.y = (char *)f.y + offset;
     w->kernels->finish(&f);
     if (a && a->kind != ACTIVATION_NONE)
         w->target->kernels->activate(a, f.y, f.y, f.rows, f.columns, f.stride);

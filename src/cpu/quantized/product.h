@@ -30,6 +30,8 @@ typedef struct {
     bool has_corrections;
 } code_weights;
 
+/* An IntegerConv's weights, without their zero points. */
+code_source describe_filters(const node *n, const tensor *w);
 /* The bytes that read_panel may write. */
 size_t panel_room(const integer_set *kernels, const code_source *s);
 /* One panel as the packing kernels take it. */
@@ -56,7 +58,8 @@ typedef struct {
 /* `source` is only needed for weights that are not packed. */
 void plan_product(const code_weights *weights, const code_source *source, size_t threads,
                   product_shape *shape);
-void product_needs(const op_call *c, const product_shape *shape, step_needs *needs);
+/* `scratch` is each thread's. */
+void product_needs(const op_call *c, size_t scratch, size_t depth, step_needs *needs);
 
 /* One product of the batch. */
 typedef struct {

@@ -5,10 +5,11 @@
 #include "cpu/cpu.h"
 #include "cpu/kernels/integer.h"
 
-/* The quickest way that the target has to multiply bytes. */
+/* The quickest way that the target has to multiply bytes, and words. */
 integer_method byte_method(const cpu_target *target);
+integer_method word_method(const cpu_target *target);
 
 family_chooser choose_blocks, choose_codes, choose_integer_conv, choose_integer_depthwise,
-    choose_integer_lstm, choose_integer_matmul;
+    choose_integer_lstm, choose_integer_matmul, choose_integer_winograd;
 
 #endif

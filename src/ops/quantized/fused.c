@@ -7,7 +7,8 @@ code_range code_range_of(linnet_type type, int32_t zero) {
 }
 
 static linnet_type integer_type(const node *n) {
-    return ((const integer_params *)n->params)->result.type;
+    const integer_params *p = n->params;
+    return p->addition.result.type ? p->addition.result.type : p->result.type;
 }
 
 static linnet_status *infer_integer_conv(op_call *c) {
@@ -53,7 +54,7 @@ static linnet_status *infer_combine(op_call *c) {
                          shape_text(c->in[1]).text);
 }
 
-#define INTEGER_SIGNATURE "qq?FFFFqqI>R", 0
+#define INTEGER_SIGNATURE "qq?F*FFqqI>R", 0
 #define INTEGER_RESULT .params_size = sizeof(integer_params), .result_type = integer_type
 
 const op integer_conv_op = {

@@ -15,9 +15,22 @@ typedef struct {
 /* All of an integer type of 8 or 16 bits. */
 code_range code_range_of(linnet_type type, int32_t zero);
 
+typedef enum { COMBINE_ADD, COMBINE_SUBTRACT, COMBINE_MULTIPLY } combine_kind;
+
+/* Arithmetic on two tensors of bytes, which broadcast. */
+typedef struct {
+    combine_kind kind;
+    quantization operands[2];
+    float scale;
+    code_range result;
+} combine_params;
+
+extern const op combine_op;
+
 /* Products and convolutions of bytes, less their zero points. The sum takes an int32 bias, and is
  * the result if that is int32. Otherwise it is scaled, and the linear operators' slots apply. A
- * result of bytes is then rounded, and has no residual or activation. */
+ * result of bytes is then rounded, and has no activation. Its residual is of bytes too, and is
+ * added after that rounding. */
 enum {
     INTEGER_INPUT_SCALE = LINEAR_SLOTS, /* one number */
     INTEGER_INPUT_ZERO,                 /* one number */
@@ -29,6 +42,7 @@ enum {
 typedef struct {
     linear_params linear; /* first, as the epilogues' rewrite expects */
     code_range result;
+    combine_params addition; /* of the rounded result and a residual of bytes, in that order */
 } integer_params;
 
 extern const op integer_conv_op, integer_matmul_op;
@@ -59,18 +73,6 @@ typedef struct {
 
 extern const op lookup_op;
 void look_up_bytes(const lookup_params *p, uint8_t *y, const uint8_t *x, size_t count);
-
-typedef enum { COMBINE_ADD, COMBINE_SUBTRACT, COMBINE_MULTIPLY } combine_kind;
-
-/* Arithmetic on two tensors of bytes, which broadcast. */
-typedef struct {
-    combine_kind kind;
-    quantization operands[2];
-    float scale;
-    code_range result;
-} combine_params;
-
-extern const op combine_op;
 
 /* A channels-last MaxPool of bytes, with window_params. */
 extern const op byte_pool_op;

@@ -201,7 +201,8 @@ static node *open_product(const value *v) {
 
 /* Lets `linear` stand for itself and `n`, in the place of `n`, where its new inputs are ready. */
 static linnet_status *extend_over(graph *g, node *linear, const node *n) {
-    NEED(linear->summary = region_format(&g->memory, "%.60s+%s", linear->summary, n->op_type));
+    NEED(linear->summary = region_format(&g->memory, "%.60s+%s", linear->summary,
+                                         n->summary ? n->summary : n->op_type));
     graph_unlink(g, linear);
     graph_insert(g, linear, (node *)n);
     return NULL;
@@ -261,6 +262,32 @@ linnet_status *fuse_after_product(graph *g, node *n) {
         if (linear)
             return (node_is(n, "Mul") ? fuse_scale : fuse_bias)(g, n, linear, n->inputs[1 - side]);
     }
+    return NULL;
+}
+
+static linnet_status *fuse_addition(graph *g, node *n) {
+    const combine_params *p = n->params;
+    for (size_t side = 0; side < 2; side++) {
+        node *linear = open_product(n->inputs[side]);
+        value *other = n->inputs[1 - side];
+        if (!linear || linear->inputs[LINEAR_RESIDUAL] ||
+            !tensor_same_shape(&other->t, &linear->outputs[0]->t))
+            continue;
+        ((integer_params *)linear->params)->addition = (combine_params){
+            p->kind, {p->operands[side], p->operands[1 - side]}, p->scale, p->result};
+        node_set_input(linear, LINEAR_RESIDUAL, other);
+        linear->outputs[0]->t.type = p->result.type;
+        TRY(extend_over(g, linear, n));
+        replace_result(g, n, linear->outputs[0]);
+        break;
+    }
+    return NULL;
+}
+
+linnet_status *fuse_byte_residuals(graph *g) {
+    FOR_EACH_NODE (n, g)
+        if (n->op == &combine_op && ((const combine_params *)n->params)->kind == COMBINE_ADD)
+            TRY(fuse_addition(g, n));
     return NULL;
 }
 
