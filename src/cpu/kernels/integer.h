@@ -44,18 +44,6 @@ typedef struct {
     size_t correction_count;
 } integer_panel;
 
-/* Adds A times a panel's steps to `sums`, whose rows are one panel wide. */
-typedef struct {
-    integer_method method;
-    size_t rows, steps;
-    const uint8_t *a;
-    size_t a_stride; /* bytes */
-    const integer_panel *panel;
-    int32_t *sums;
-    const void *upcoming; /* weights to fetch into the cache meanwhile; never read */
-    bool is_fresh;        /* the sums start from 0, and not from what is there. Needs a step */
-} integer_strip;
-
 /* y = (sums + offsets - input_zero * totals) * (input_scale * scales) + bias + residual, as far as
  * its type goes. Any of those five arrays may be null. Bytes take their residual by `addition`. */
 typedef struct {
@@ -73,6 +61,19 @@ typedef struct {
     void *y;
     size_t stride;
 } integer_finish;
+
+/* Adds A times a panel's steps to `sums`, whose rows are one panel wide. */
+typedef struct {
+    integer_method method;
+    size_t rows, steps;
+    const uint8_t *a;
+    size_t a_stride; /* bytes */
+    const integer_panel *panel;
+    int32_t *sums;
+    const void *upcoming; /* weights to fetch into the cache meanwhile; never read */
+    bool is_fresh;        /* the sums start from 0, and not from what is there. Needs a step */
+    const integer_finish *finish; /* of these sums, which it may spoil; may be null */
+} integer_strip;
 
 /* ---- Winograd's F(4x4, 3x3) ---- */
 

@@ -208,13 +208,26 @@ INLINE rounder rounder_for(const code_range *r) {
 /* Adding 1.5 * 2^23 rounds to the nearest even, and leaves the number in the lowest 16 bits. */
 #define ROUNDING_SHIFT 0x1.8p23f
 
+/* For numbers that are in range. */
+INLINE vec to_whole(vec v) {
+#ifdef KERNELS_AVX512
+    return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+    return v + ROUNDING_SHIFT - ROUNDING_SHIFT;
+#endif
+}
+
 /* NaN gives the lowest code. */
-INLINE vec clamp_and_shift(vec v, const rounder *r) {
-    return vec_min(vec_max(v, r->low), r->high) + ROUNDING_SHIFT;
+INLINE vec into_range(vec v, const rounder *r) {
+    return vec_min(vec_max(v, r->low), r->high);
+}
+
+INLINE ivec round_to_codes(vec in_range, const rounder *r) {
+    return (ivec)(in_range + ROUNDING_SHIFT) + r->zero;
 }
 
 INLINE ivec to_codes(vec v, const rounder *r) {
-    return (ivec)clamp_and_shift(v, r) + r->zero;
+    return round_to_codes(into_range(v, r), r);
 }
 
 /* `bits` set a code in the lowest bits of ROUNDING_SHIFT, and flip a signed one to unsigned. */

@@ -37,7 +37,7 @@ void plan_product(const code_weights *w, const code_source *source, size_t threa
     s->parallel = busy > 1;
     if (s->parallel)
         share_among_threads(busy, divide_up(s->columns, width), s);
-    rows = divide_up(tiles, s->row_parts) * TILE_ROWS;
+    rows = divide_up(s->rows, s->row_parts);
     size_t lanes = round_up(rows, width / 2);
     s->corrected_at = round_up((lanes + 1) * width * sizeof(int32_t), CACHE_LINE);
     s->a_at = 2 * s->corrected_at;
@@ -71,17 +71,26 @@ integer_finish finish_for(const op_call *c) {
                             .stride = (size_t)y->dims[y->rank - 1]};
 }
 
-void finish_part(const code_weights *w, integer_finish f, const activation *a, size_t result,
-                 size_t channel) {
+static integer_finish part_of(integer_finish f, size_t result, size_t channel) {
     f.offsets = f.offsets ? f.offsets + channel : NULL;
     f.scales = f.scales ? f.scales + channel : NULL;
     f.bias = f.bias ? f.bias + channel : NULL;
     size_t offset = result * (type_in(f.result.type, TYPES_BYTE) ? 1 : sizeof(float));
     f.residual = f.residual ? (const char *)f.residual + offset : NULL;
     f.y = (char *)f.y + offset;
-    w->kernels->finish(&f);
+    return f;
+}
+
+static void activate_part(const code_weights *w, const integer_finish *f, const activation *a) {
     if (a && a->kind != ACTIVATION_NONE)
-        w->target->kernels->activate(a, f.y, f.y, f.rows, f.columns, f.stride);
+        w->target->kernels->activate(a, f->y, f->y, f->rows, f->columns, f->stride);
+}
+
+void finish_part(const code_weights *w, integer_finish f, const activation *a, size_t result,
+                 size_t channel) {
+    f = part_of(f, result, channel);
+    w->kernels->finish(&f);
+    activate_part(w, &f, a);
 }
 
 static void take_a(const product_job *job, const product_operands *o, range rows, char *scratch,
@@ -140,9 +149,13 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
     const product_shape *s = job->shape;
     size_t width = w->kernels->panel_width, first = o->matrix * divide_up(s->columns, width);
     integer_panel own;
-    integer_strip strip = {w->method, rows.end - rows.begin, s->steps, .panel = &own,
-                           .sums = (int32_t *)scratch + width};
-    integer_finish f = job->whole;
+    integer_finish f = job->whole, part;
+    integer_strip strip = {w->method,
+                           rows.end - rows.begin,
+                           s->steps,
+                           .panel = &own,
+                           .sums = (int32_t *)scratch + width,
+                           .finish = &part};
     f.sums = strip.sums;
     f.sums_stride = width;
     f.rows = strip.rows;
@@ -162,10 +175,10 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
             strip.upcoming = own.steps;
         }
         start_sums(job, &strip, scratch);
-        w->kernels->multiply(&strip);
         f.columns = min_size(width, s->columns - i * width);
-        finish_part(w, f, job->activation, o->result + rows.begin * f.stride + i * width,
-                    o->channel + i * width);
+        part = part_of(f, o->result + rows.begin * f.stride + i * width, o->channel + i * width);
+        w->kernels->multiply(&strip);
+        activate_part(w, &part, job->activation);
     }
 }
 
@@ -173,11 +186,9 @@ static void product_task(void *context, size_t task, size_t thread) {
     const product_job *job = context;
     const product_shape *s = job->shape;
     size_t block = task / s->batches;
-    range tiles = share_of(divide_up(s->rows, TILE_ROWS), s->row_parts, block % s->row_parts);
     product_operands operands;
     job->locate(job, task % s->batches, &operands);
-    multiply_panels(job, &operands,
-                    (range){tiles.begin * TILE_ROWS, min_size(tiles.end * TILE_ROWS, s->rows)},
+    multiply_panels(job, &operands, share_of(s->rows, s->row_parts, block % s->row_parts),
                     share_of(divide_up(s->columns, job->weights->kernels->panel_width),
                              s->column_parts, block / s->row_parts),
                     job->scratch + thread * s->scratch);
