@@ -13,7 +13,7 @@ typedef struct {
 typedef struct {
     window window; /* over the wide image */
     size_t rows, wide_row, tasks;
-    size_t band, band_floats; /* output rows, and each thread's scratch; 0 if it is not cut */
+    size_t band; /* output rows; 0 if it is not cut */
 } block_plan;
 
 enum { PIXELS_AT_ONCE = 8 * TILE_ROWS };
@@ -29,20 +29,19 @@ static linnet_status *plan_block(const op_call *c, step_needs *needs) {
     size_t whole = size_product((size_t)(p->window.batch * h->in), p->wide_row),
            threads = c->team->size, reach = (size_t)((h->kernel - 1) * h->dilation + 1),
            stride = (size_t)h->stride;
-    p->band = p->band_floats = 0;
+    p->band = 0;
     if (whole / threads > state->cache_floats / 2 && p->rows / threads * stride >= 3 * reach) {
         size_t fitting = max_size(state->cache_floats / 3 / p->wide_row, 2 * reach);
         p->band = (fitting - reach) / stride + 1;
-        p->band_floats =
-            round_up(size_product(min_size(fitting, (size_t)h->in), p->wide_row), LINE_FLOATS);
+        needs->own_scratch =
+            size_product(min_size(fitting, (size_t)h->in) * sizeof(float), p->wide_row);
     }
     p->tasks = task_count(c->team, p->rows, whole, ELEMENTS_PER_TASK / 2);
     /* Each task widens the rows at its edge again. */
     if (p->band)
         p->tasks =
             min_size(p->tasks, max_size(p->rows / threads * stride / (8 * reach), 1) * threads);
-    needs->scratch =
-        size_product(p->band ? size_product(p->band_floats, threads) : whole + 1, sizeof(float));
+    needs->scratch = p->band ? 0 : size_product(whole + 1, sizeof(float));
     needs->flops = conv_flops(c) + 2.0 * (double)whole * (double)c->in[BLOCK_WEIGHTS]->dims[1];
     return NULL;
 }
@@ -82,7 +81,7 @@ static range rows_under(const window_axis *h, range rows) {
 static void run_bands(const op_call *c, range part, size_t thread) {
     const block_plan *p = c->plan;
     size_t height = (size_t)p->window.axes[1].out, width = (size_t)p->window.axes[2].in;
-    float *wide = (float *)c->scratch + thread * p->band_floats;
+    float *wide = scratch_of(c, thread);
     range held = {0};
     for (range rows = {part.begin}; rows.begin < part.end; rows.begin = rows.end) {
         rows.end = min_size(rows.begin + min_size(p->band, height - rows.begin % height), part.end);

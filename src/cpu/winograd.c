@@ -21,10 +21,6 @@ typedef struct {
     size_t channel_stride, input_stride, output_stride; /* of a tile, and of a position */
 } winograd_plan;
 
-static size_t thread_floats(const winograd_state *s, const winograd_plan *p) {
-    return s->positions * (p->input_stride + p->output_stride);
-}
-
 static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     const winograd_state *s = c->state;
     const kernel_set *kernels = s->target->kernels;
@@ -38,7 +34,8 @@ static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     size_t block = divide_up(p->grid.count, p->grid.tile_parts);
     p->input_stride = position_stride(block * p->channel_stride);
     p->output_stride = position_stride(block * kernels->panel_width);
-    needs->scratch = size_product(c->team->size * sizeof(float), thread_floats(s, p));
+    needs->own_scratch =
+        size_product(s->positions * sizeof(float), p->input_stride + p->output_stride);
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = conv_flops(c);
     return NULL;
@@ -98,8 +95,7 @@ static void winograd_task(void *context, size_t task, size_t thread) {
     range tiles = share_of(p->grid.count, p->grid.tile_parts, task % p->grid.tile_parts);
     range panels = share_of(divide_up(s->filters, kernels->panel_width), p->grid.column_parts,
                             task / p->grid.tile_parts);
-    float *inputs = (float *)c->scratch + thread * thread_floats(s, p),
-          *outputs = inputs + s->positions * p->input_stride;
+    float *inputs = scratch_of(c, thread), *outputs = inputs + s->positions * p->input_stride;
     winograd_tile t = {s->size, inputs, p->input_stride, s->channels, c->in[LINEAR_INPUT]->data};
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += p->channel_stride) {
         t.place = input_tile(&p->grid, tile);

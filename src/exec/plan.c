@@ -195,7 +195,10 @@ static linnet_status *place_step(const program *p, run_context *context, plan *p
     /* A view that is also a graph output has to be copied there. */
     if (ps->needs.is_view && p->slots[s->slots[s->node->input_count]].output == NO_INDEX)
         ps->run = NULL;
-    ps->bytes_in_use = pl->layout.in_use + ps->needs.scratch;
+    ps->bytes_in_use = pl->layout.in_use + ps->needs.scratch +
+                       size_product(ps->needs.own_scratch, context->threads.size);
+    if (ps->needs.own_scratch)
+        pl->own_stride = max_size(pl->own_stride, room_for(ps->needs.own_scratch));
     if (ps->needs.scratch) {
         ps->scratch_offset = offsets_take(&pl->layout, room_for(ps->needs.scratch));
         offsets_give_back(&pl->layout, ps->scratch_offset, room_for(ps->needs.scratch));
@@ -231,7 +234,7 @@ static linnet_status *plan_stretch(const program *p, run_context *context, plan 
 
 linnet_status *plan_begin(const program *p, run_context *context, plan *pl) {
     pl->is_valid = false;
-    pl->planned = 0;
+    pl->planned = pl->own_stride = 0;
     offsets_reset(&pl->layout);
     for (size_t i = 0; i < p->g->input_count; i++) {
         const linnet_view *view = &context->views[i];
@@ -241,7 +244,8 @@ linnet_status *plan_begin(const program *p, run_context *context, plan *pl) {
 }
 
 static bool same_needs(const step_needs *a, const step_needs *b) {
-    return a->scratch == b->scratch && a->overwrite == b->overwrite && a->is_view == b->is_view &&
+    return a->scratch == b->scratch && a->own_scratch == b->own_scratch &&
+           a->overwrite == b->overwrite && a->is_view == b->is_view &&
            a->view_offset == b->view_offset;
 }
 
@@ -288,7 +292,7 @@ linnet_status *plan_resume(const program *p, run_context *context, plan *pl, siz
      */
     if (index < pl->planned) {
         offsets_reset(&pl->layout);
-        pl->planned = 0;
+        pl->planned = pl->own_stride = 0;
     }
     while (pl->planned <= index)
         TRY(place_step(p, context, pl, pl->planned));

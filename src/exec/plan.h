@@ -64,7 +64,8 @@ typedef struct {
     region memory;
     planned_slot *slots;
     planned_step *steps;
-    offsets layout; /* as it stands after `planned` steps */
+    offsets layout;    /* as it stands after `planned` steps */
+    size_t own_stride; /* of the threads' own scratch, which follows the layout in the block */
     size_t planned;
     bool is_valid;
     uint64_t last_run;

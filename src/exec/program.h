@@ -9,12 +9,18 @@
 /* What a kernel asks of the plan, for one set of shapes. It starts out as zeros. */
 typedef struct {
     size_t scratch;     /* bytes, for all threads together */
+    size_t own_scratch; /* bytes for each thread, which `scratch_of` finds */
     unsigned overwrite; /* bits of the inputs whose memory the first output may take */
     bool is_view;       /* the output is the first input's bytes from `view_offset` on */
     bool declined;      /* the plain kernel should run instead */
     size_t view_offset;
     double flops;
 } step_needs;
+
+/* It has one address in all steps, so it stays in the cache of that thread's core. */
+static inline void *scratch_of(const op_call *c, size_t thread) {
+    return c->own_scratch + thread * c->own_stride;
+}
 
 /* A tuned way to run a node. Neither function is called when every output is empty. */
 typedef struct {

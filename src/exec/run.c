@@ -74,10 +74,14 @@ static inline void locate(planned_slot *slot) {
         slot->t.data = *slot->base + slot->offset;
 }
 
+static size_t block_bytes(const run_context *context, const plan *pl) {
+    return pl->layout.peak + size_product(pl->own_stride, context->threads.size);
+}
+
 /* After `done` steps of a run, the block holds their results, which move with it. */
 static linnet_status *grow_block(const program *p, run_context *context, plan *pl, size_t done) {
     size_t size = context->block ? context->block->size : 0;
-    if (pl->layout.peak <= size)
+    if (block_bytes(context, pl) <= size)
         return NULL;
     if (!done) {
         buffer_release(context->block);
@@ -86,10 +90,10 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
     buffer *larger;
     /* Headroom spares ever longer inputs a new block each time, but would count against a limit. */
     if (p->scratch)
-        TRY(allocator_take(p->scratch, pl->layout.peak, &larger));
+        TRY(allocator_take(p->scratch, block_bytes(context, pl), &larger));
     else
         TRY(buffer_create_lasting(
-            max_size(pl->layout.peak, visit_has_limit() ? 0 : size + size / 2), &larger));
+            max_size(block_bytes(context, pl), visit_has_limit() ? 0 : size + size / 2), &larger));
     if (context->block)
         memcpy(larger->data, context->block->data, size);
     buffer_release(context->block);
@@ -106,7 +110,7 @@ static void shed_block(run_context *context, const plan *pl) {
     enum { SMALL_RUNS = 64, SMALLEST_SHED = 4 << 20 };
     size_t size = context->block ? context->block->size : 0;
     context->small_runs =
-        size >= SMALLEST_SHED && pl->layout.peak < size / 8 ? context->small_runs + 1 : 0;
+        size >= SMALLEST_SHED && block_bytes(context, pl) < size / 8 ? context->small_runs + 1 : 0;
     if (context->small_runs < SMALL_RUNS)
         return;
     buffer_release(context->block);
@@ -181,6 +185,10 @@ static linnet_status *run_in(const program *p, run_context *context,
         TRY(check_running(whole));
         if (ps->needs.scratch)
             ps->call.scratch = context->block_start + ps->scratch_offset;
+        if (ps->needs.own_scratch) {
+            ps->call.own_scratch = context->block_start + pl->layout.peak;
+            ps->call.own_stride = pl->own_stride;
+        }
         linnet_status *status = step_run(s, ps);
         if (status)
             return node_failure(s->node, status);

@@ -81,6 +81,8 @@ typedef struct {
     bool running;       /* the elements of every input can be read */
     bool needs_data;    /* set when a shape depends on elements that cannot be read yet */
     void *scratch;
+    char *own_scratch; /* a tuned kernel's, `own_stride` apart for each thread */
+    size_t own_stride;
     const void *state; /* a tuned kernel's, from compiling */
     void *plan;        /* a tuned kernel's, for these shapes */
     team *team;

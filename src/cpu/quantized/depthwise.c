@@ -63,7 +63,7 @@ static void depthwise_rows(const op_call *c, range rows, size_t thread) {
     const window_axis *width = &p->window.axes[2];
     size_t channels = (size_t)p->window.channels, height = (size_t)p->window.axes[1].kernel,
            weight_row = (size_t)width->kernel * channels;
-    float *ring = (float *)c->scratch + thread * p->floats;
+    float *ring = scratch_of(c, thread);
     depthwise_row d = {ring,
                        round_up(p->in_row, LINE_FLOATS),
                        channels,

@@ -5,6 +5,9 @@
 enum {
     /* A block's sums stay in the first cache until they are finished. */
     TALLEST_BLOCK = 24 * TILE_ROWS,
+    /* With this many, a thread hides reading all the weights. Its rows then stay in its cache. */
+    FEWEST_SHARED_TILES = 8,
+    TASKS_A_THREAD = 16,
     /* Bytes multiply faster than floats, so a task needs more of them. */
     BYTE_PRODUCTS_PER_TASK = 2 * PRODUCTS_PER_TASK
 };
@@ -14,9 +17,15 @@ static void share_among_threads(size_t threads, size_t panels, product_shape *s)
     size_t tiles = divide_up(s->rows, TILE_ROWS), wanted = divide_up(threads, s->batches);
     if (s->batches * s->row_parts >= 4 * threads)
         return;
-    if (s->columns > 2 * s->rows || tiles < wanted)
-        s->column_parts = min_size(panels, s->a_stride ? wanted : 2 * wanted);
+    if ((s->columns > 2 * s->rows && tiles < FEWEST_SHARED_TILES * wanted) || tiles < wanted)
+        s->column_parts = min_size(panels, wanted);
     s->row_parts = min_size(tiles, round_up(s->row_parts, divide_up(wanted, s->column_parts)));
+}
+
+/* Cuts a block's columns into several tasks, so that a quick thread can relieve a slow one. */
+static size_t pieces_for(size_t threads, size_t blocks, size_t columns, size_t most_tasks) {
+    size_t wanted = min_size(TASKS_A_THREAD * threads, most_tasks) / blocks;
+    return max_size(min_size(wanted, columns / CACHE_LINE), 1);
 }
 
 void plan_product(const code_weights *w, const code_source *source, size_t threads,
@@ -30,13 +39,17 @@ void plan_product(const code_weights *w, const code_source *source, size_t threa
                            TALLEST_BLOCK);
     s->a_stride = s->gathers || s->is_signed || words || s->depth % 4 ? stride : 0;
     s->row_parts = divide_up(tiles, max_size(rows / TILE_ROWS, 1));
-    s->column_parts = 1;
+    s->column_parts = s->pieces = 1;
     size_t work = size_product(size_product(s->batches, max_size(s->rows, TILE_ROWS)),
                                size_product(s->columns, s->depth + 16)),
            busy = min_size(threads, work / BYTE_PRODUCTS_PER_TASK);
     s->parallel = busy > 1;
-    if (s->parallel)
+    if (s->parallel) {
         share_among_threads(busy, divide_up(s->columns, width), s);
+        size_t blocks = s->batches * s->row_parts * s->column_parts;
+        s->pieces =
+            pieces_for(busy, blocks, s->columns / s->column_parts, work / BYTE_PRODUCTS_PER_TASK);
+    }
     rows = divide_up(s->rows, s->row_parts);
     size_t lanes = round_up(rows, width / 2);
     s->corrected_at = round_up((lanes + 1) * width * sizeof(int32_t), CACHE_LINE);
@@ -48,7 +61,7 @@ void plan_product(const code_weights *w, const code_source *source, size_t threa
 }
 
 void product_needs(const op_call *c, size_t scratch, size_t depth, step_needs *needs) {
-    needs->scratch = size_product(c->team->size, scratch);
+    needs->own_scratch = scratch;
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)depth;
 }
@@ -93,28 +106,19 @@ void finish_part(const code_weights *w, integer_finish f, const activation *a, s
     activate_part(w, &f, a);
 }
 
-static void take_a(const product_job *job, const product_operands *o, range rows, char *scratch,
-                   integer_strip *strip) {
+static void copy_a(const product_job *job, const product_operands *o, range rows, char *scratch) {
     const product_shape *s = job->shape;
-    bool words = strip->method == MULTIPLY_WORDS;
-    uint8_t *copy = (uint8_t *)scratch + s->a_at;
-    if (s->gathers) {
-        uint8_t *gathered = words ? (uint8_t *)scratch + s->gathered_at : copy;
+    bool words = job->weights->method == MULTIPLY_WORDS;
+    uint8_t *copy = (uint8_t *)scratch + s->a_at,
+            *gathered = words ? (uint8_t *)scratch + s->gathered_at : copy;
+    if (s->gathers)
         job->gather(job, o->a, rows, gathered, s->a_stride);
-        strip->a = gathered;
-        strip->a_stride = s->a_stride;
-    } else {
-        strip->a = o->a + rows.begin * o->a_stride;
-        strip->a_stride = o->a_stride;
-    }
-    if (!s->a_stride || (s->gathers && !words && !s->is_signed))
+    if (s->gathers && !words && !s->is_signed)
         return;
-    for (size_t row = 0; row < strip->rows; row++)
-        job->weights->kernels->prepare_codes(copy + row * s->a_stride,
-                                             strip->a + row * strip->a_stride, s->depth,
-                                             s->is_signed, words);
-    strip->a = copy;
-    strip->a_stride = s->a_stride;
+    for (size_t row = rows.begin, at = 0; row < rows.end; row++, at += s->a_stride)
+        job->weights->kernels->prepare_codes(copy + at,
+                                             s->gathers ? gathered + at : o->a + row * o->a_stride,
+                                             s->depth, s->is_signed, words);
 }
 
 /* Weights that change are packed as they are needed, a panel at a time. */
@@ -144,10 +148,11 @@ static void start_sums(const product_job *job, integer_strip *strip, char *scrat
 }
 
 static void multiply_panels(const product_job *job, const product_operands *o, range rows,
-                            range panels, char *scratch) {
+                            range panels, bool has_a, char *scratch) {
     const code_weights *w = job->weights;
     const product_shape *s = job->shape;
-    size_t width = w->kernels->panel_width, first = o->matrix * divide_up(s->columns, width);
+    size_t width = w->kernels->panel_width, count = divide_up(s->columns, width),
+           first = o->matrix * count;
     integer_panel own;
     integer_finish f = job->whole, part;
     integer_strip strip = {w->method,
@@ -160,15 +165,18 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
     f.sums_stride = width;
     f.rows = strip.rows;
     f.totals = (int32_t *)scratch;
-    take_a(job, o, rows, scratch, &strip);
-    if (w->has_corrections)
+    strip.a = s->a_stride ? (uint8_t *)scratch + s->a_at : o->a + rows.begin * o->a_stride;
+    strip.a_stride = s->a_stride ? s->a_stride : o->a_stride;
+    if (!has_a && s->a_stride)
+        copy_a(job, o, rows, scratch);
+    if (!has_a && w->has_corrections)
         w->target->kernels->transpose((float *)(scratch + s->transposed_at),
                                       round_up(strip.rows, width / 2), strip.a, strip.a_stride / 4,
                                       strip.rows, s->steps);
     for (size_t i = panels.begin; i < panels.end; i++) {
         if (w->panels) {
             strip.panel = &w->panels[first + i];
-            strip.upcoming = w->panels[first + (i + 1 < panels.end ? i + 1 : panels.begin)].steps;
+            strip.upcoming = w->panels[first + (i + 1) % count].steps;
             f.totals = w->totals + (first + i) * width;
         } else {
             pack_now(job, o->matrix, i * width, scratch + s->panel_at, &own, (int32_t *)scratch);
@@ -182,28 +190,42 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
     }
 }
 
+typedef struct {
+    const product_job *job;
+    size_t *held; /* for each thread, the block whose rows are in its scratch */
+} product_run;
+
 static void product_task(void *context, size_t task, size_t thread) {
-    const product_job *job = context;
+    const product_run *run = context;
+    const product_job *job = run->job;
     const product_shape *s = job->shape;
-    size_t block = task / s->batches;
+    size_t block = task / s->pieces, part = block / s->batches;
+    bool has_a = run->held[thread] == block;
+    if (!has_a)
+        run->held[thread] = block;
     product_operands operands;
-    job->locate(job, task % s->batches, &operands);
-    multiply_panels(job, &operands, share_of(s->rows, s->row_parts, block % s->row_parts),
+    job->locate(job, block % s->batches, &operands);
+    multiply_panels(job, &operands, share_of(s->rows, s->row_parts, part % s->row_parts),
                     share_of(divide_up(s->columns, job->weights->kernels->panel_width),
-                             s->column_parts, block / s->row_parts),
-                    job->scratch + thread * s->scratch);
+                             s->column_parts * s->pieces,
+                             part / s->row_parts * s->pieces + task % s->pieces),
+                    has_a, job->scratch + thread * job->scratch_stride);
 }
 
 void aim_at_outputs(product_job *job) {
     job->whole = finish_for(job->call);
     job->activation = &((const linear_params *)job->call->params)->activation;
-    job->scratch = job->call->scratch;
+    job->scratch = job->call->own_scratch;
+    job->scratch_stride = job->call->own_stride;
     job->threads = job->call->team;
 }
 
 void run_product_job(const product_job *job) {
     const product_shape *s = job->shape;
-    team alone = {.size = 1};
-    team_run(s->parallel ? job->threads : &alone, s->batches * s->row_parts * s->column_parts,
-             product_task, (void *)job);
+    team alone = {.size = 1}, *threads = s->parallel ? job->threads : &alone;
+    size_t held[MAX_THREADS];
+    for (size_t i = 0; i < threads->size; i++)
+        held[i] = SIZE_MAX;
+    team_run(threads, s->batches * s->row_parts * s->column_parts * s->pieces, product_task,
+             &(product_run){job, held});
 }

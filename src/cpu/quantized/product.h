@@ -48,7 +48,7 @@ typedef struct {
     size_t batches, rows, columns, depth;
     bool gathers, is_signed; /* of A */
     /* From plan_product. */
-    size_t steps, row_parts, column_parts;
+    size_t steps, row_parts, column_parts, pieces;
     size_t a_stride; /* of a block's copy; 0 if A is read in place */
     /* Each thread's scratch, in bytes. It starts with a panel's totals and then its sums. */
     size_t corrected_at, a_at, transposed_at, gathered_at, panel_at, scratch;
@@ -81,6 +81,7 @@ struct product_job {
     integer_finish whole; /* of the whole output, without sums */
     const activation *activation;
     char *scratch;
+    size_t scratch_stride; /* between threads */
     team *threads;
 };
 

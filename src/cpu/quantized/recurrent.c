@@ -69,7 +69,8 @@ static void multiply(const op_call *c, size_t matrix, const feedback_product *f)
                                .result = {LINNET_FLOAT32},
                                .y = f->y,
                                .stride = s->columns},
-                     .scratch = (char *)codes + p->codes, .threads = f->threads},
+                     .scratch = (char *)codes + p->codes, .scratch_stride = s->scratch,
+                     .threads = f->threads},
                     {codes, s->depth, f->direction}};
     run_product_job(&job.job);
 }

@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
     tile_grid grid;
     size_t tile_stride, input_stride, filter_stride, sum_stride;
-    size_t filters_at, sums_at, pixels_at, scratch;
+    size_t filters_at, sums_at, pixels_at;
 } winograd_plan;
 
 static filter_panel *panel_at(const winograd_state *s, size_t panel) {
@@ -46,8 +46,8 @@ static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     p->filters_at = TILE_POSITIONS * p->input_stride;
     p->sums_at = p->filters_at + TILE_SPAN * p->filter_stride;
     p->pixels_at = p->sums_at + TILE_POSITIONS * p->sum_stride;
-    p->scratch = p->pixels_at + width * TILES_FINISHED * TILE_SIDE * TILE_SIDE;
-    product_needs(c, p->scratch * sizeof(uint32_t), TILE_TAPS * s->channels, needs);
+    size_t scratch = p->pixels_at + width * TILES_FINISHED * TILE_SIDE * TILE_SIDE;
+    product_needs(c, scratch * sizeof(uint32_t), TILE_TAPS * s->channels, needs);
     return NULL;
 }
 
@@ -107,7 +107,7 @@ static void winograd_task(void *context, size_t task, size_t thread) {
     const tile_grid *g = &p->grid;
     range tiles = share_of(g->count, g->tile_parts, task % g->tile_parts),
           panels = share_of(s->panel_count, g->column_parts, task / g->tile_parts);
-    uint32_t *scratch = (uint32_t *)c->scratch + thread * p->scratch;
+    uint32_t *scratch = scratch_of(c, thread);
     integer_finish f = finish_for(c);
     code_tile t = {c->in[LINEAR_INPUT]->data, .padding = (uint8_t)f.input_zero,
                    c->in[LINEAR_INPUT]->type == LINNET_INT8, scratch, p->input_stride};
