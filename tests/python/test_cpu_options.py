@@ -28,6 +28,10 @@ def every_packer(seed=0):
         g.GRU(g.input(3, 1, 8), g.weights(1, 24, 8), g.weights(1, 24, 8), hidden_size=8),
         g.LinearRegressor(x, coefficients=[0.5, -1.0] * 64, targets=2, domain="ai.onnx.ml"),
         g.MatMulNBits(x, trained(g, np.uint8, 90, 20, 2, 16), g.random(40), **nbits),
+        g.ConvInteger(
+            g.given(trained(Graph(), np.uint8, 60, 1, 64, 28, 28)),
+            trained(g, np.int8, 30, 64, 64, 3, 3),
+        ),
         g.QLinearConv(
             codes,
             one,

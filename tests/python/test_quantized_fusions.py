@@ -66,6 +66,45 @@ def test_products_are_exact(isa, spread):
 
 
 @pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("spread", [6, 13, 22, 30])
+@pytest.mark.parametrize("depth", [16, 147, 256, 1093])
+def test_calm_inputs_with_a_few_strays_are_exact(isa, spread, depth):
+    """Inputs that keep near their mean let sums stay in 16 bits. Some rows overflow them."""
+    g = Graph(seed=spread)
+    b = trained(g, np.int8, 1.3 * spread, depth, 45)
+    a = np.clip(g.random(203, depth, scale=spread) + pick(g, 0, 90, 128, 230), 0, 255)
+    for row in g.rng.integers(203, size=6):
+        start = g.rng.integers(depth) // 16 * 16
+        a[row, start : start + 64] = 255 * (b[start : start + 64, row % 45] * (-1) ** int(row) > 0)
+    a = np.uint8(a)
+    got, _ = tuned(g, g.MatMulInteger(g.given(a), b), isa=isa)
+    assert_close(got, [np.int32(a.astype(int) @ b)])
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(("run", "weight"), [(4, 64), (8, 32), (16, 16), (4, 37), (16, 9)])
+def test_runs_at_the_limit_of_their_sums(isa, run, weight):
+    """Each row leaves the mean in one run, in line with the weights, and by one more code."""
+    g, rows = Graph(), np.arange(256)
+    depth = 24 * run**2  # at which longer runs have too many strays
+    b = np.tile(np.int8([weight, -weight]), (depth, 20))
+    a = np.full((256, depth), 128, np.uint8)
+    a.reshape(256, -1, 4 * run)[rows, rows * 7 % (6 * run)] = rows[:, None]
+    got, _ = tuned(g, g.MatMulInteger(g.given(a), b), isa=isa)
+    assert_close(got, [np.int32(np.float64(a) @ b)])
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_each_group_has_limits_of_its_own(isa):
+    g = Graph()
+    w, x = np.ones((64, 64, 1, 1), np.int8), np.full((1, 128, 16, 16), 20, np.uint8)
+    w[32:], x[..., 3, 5] = 60, 120
+    got, _ = tuned(g, g.ConvInteger(g.given(x), w, group=2), isa=isa)
+    sums = np.int32(x).reshape(2, 64, 16, 16).sum(1) * np.int32([1, 60])[:, None, None]
+    assert_close(got, [np.int32(sums.repeat(32, 0)[None])])
+
+
+@pytest.mark.parametrize("isa", ISAS)
 def test_a_few_columns_far_from_their_zero_point(isa):
     g = Graph()
     a, b, zero = codes(g, np.uint8, 9, 40), trained(g, np.uint8, 4, 40, 200), np.full(200, 128)
@@ -218,6 +257,23 @@ def test_a_residual_gives_the_same_codes_fused_and_apart(isa, method, seed):
     (apart, _), kernels = tuned(g, y, product, isa=isa)
     assert "Add (bytes)" in kernels
     assert_close([fused], [apart])
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(("rows", "depth"), [(18, 4), (19, 48), (44, 700), (53, 1100), (150, 30)])
+def test_tall_products_give_the_codes_of_their_rows_alone(isa, rows, depth):
+    g, outputs = Qdq(seed=rows), []
+    a, other = codes(g, np.uint8, rows, depth), codes(g, np.uint8, rows, 70)
+    weights = [g.learned(depth, 70) for _ in range(2)]
+    grids = [g.grid(), g.grid(0.01 * depth**0.5), g.grid(0.2)]
+    for part in [slice(None), *(slice(i, i + 9) for i in range(0, rows, 9))]:
+        x, residual = (g.DequantizeLinear(g.given(v[part]), *grids[0]) for v in (a, other))
+        alone, product = (g.QuantizeLinear(g.MatMul(x, w), *grids[1]) for w in weights)
+        total = g.Add(g.DequantizeLinear(product, *grids[1]), residual)
+        outputs += [alone, g.QuantizeLinear(total, *grids[2])]
+    got, kernels = tuned(g, *outputs, isa=isa)
+    assert_close(got[:2], [np.concatenate(got[2::2]), np.concatenate(got[3::2])])
+    assert set(kernels) == {f"MatMul+QuantizeLinear{add} (integer)" for add in ("", "+Add")}
 
 
 def test_a_product_takes_one_residual_of_its_own_shape():

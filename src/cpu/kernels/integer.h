@@ -15,7 +15,7 @@ typedef enum {
     MULTIPLY_WORDS,
     /* The same, in one of VNNI's instructions. */
     MULTIPLY_PAIRS,
-    /* Unsigned by signed bytes, summed in 16 bits for a run of steps. */
+    /* Unsigned by signed bytes, summed in pairs in 16 bits. */
     MULTIPLY_BYTES,
     /* The same, summed in 32 bits by VNNI or NEON's dot products. */
     MULTIPLY_QUADS
@@ -25,9 +25,9 @@ static inline size_t step_depth(integer_method method) {
     return method == MULTIPLY_WORDS || method == MULTIPLY_PAIRS ? 2 : 4;
 }
 
-enum { LONGEST_RUN = 8, WIDEST_PANEL = 32 };
+enum { WIDEST_PANEL = 32 };
 
-/* Four weights of one column that would overflow its run, or the part that no byte holds. */
+/* Four weights of one column that could overflow 16 bits, or the part that no byte holds. */
 typedef struct {
     uint32_t weights;
     uint32_t place; /* step * WIDEST_PANEL + column */
@@ -39,7 +39,6 @@ enum { MOST_CORRECTIONS_A_STEP = 4, MOST_STEPS = UINT32_MAX / WIDEST_PANEL };
 /* The weights of `panel_width` columns. */
 typedef struct {
     uint32_t *steps;
-    size_t run;
     correction *corrections;
     size_t correction_count;
 } integer_panel;
@@ -74,6 +73,31 @@ typedef struct {
     bool is_fresh;        /* the sums start from 0, and not from what is there. Needs a step */
     const integer_finish *finish; /* of these sums, which it may spoil; may be null */
 } integer_strip;
+
+/* ---- MULTIPLY_BYTES in runs of 4, 8 or 16 steps ---- */
+
+enum { RUN_LENGTHS = 3, SHORTEST_RUN = 4, LONGEST_RUN = 16 };
+
+/* How far from its centre A may lie in the run that starts at a step, for each pair of bytes.
+ * A matrix has one for each length of run and each step. */
+typedef struct {
+    uint16_t pairs[2];
+} run_limit;
+
+/* A run of A that is over its limit. */
+typedef struct {
+    uint32_t row, step;
+} stray_run;
+
+/* With more strays than one in this many runs, shorter runs are quicker. */
+enum { RUNS_A_STRAY = 16 };
+
+typedef struct {
+    size_t length; /* 1 if there are no runs */
+    uint16_t centre;
+    stray_run *strays;
+    size_t stray_count;
+} run_plan;
 
 /* ---- Winograd's F(4x4, 3x3) ---- */
 
@@ -156,15 +180,22 @@ typedef struct integer_set {
      * of the sums, holds `rows` lanes, which are whole vectors. */
     void (*correct)(integer_method method, const integer_panel *panel, const uint32_t *a,
                     size_t rows, int32_t *sums);
-    /* `weights` has `steps * step_depth` rows of one panel. Sets the quickest run, and guesses the
-     * time that it takes, as a share of the time of MULTIPLY_WORDS. */
-    float (*choose_run)(integer_method method, const int16_t *weights, size_t steps, size_t *run);
-    /* Fills a panel that has its run and its memory, and sets each column's total. */
+    /* `weights` has `steps * step_depth` rows of one panel. Guesses the time that it takes, as a
+     * share of the time of MULTIPLY_WORDS. */
+    float (*guess_time)(integer_method method, const int16_t *weights, size_t steps);
+    /* Fills a panel that has its memory, and sets each column's total. */
     void (*pack_panel)(integer_method method, const int16_t *weights, size_t steps,
                        integer_panel *panel, int32_t *totals);
     /* Makes bytes fit for A, adding 128 to signed ones. In place, unless they become words. */
     void (*prepare_codes)(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
     void (*finish)(const integer_finish *f);
+
+    /* Sets the limits of LONGEST_RUN steps from `first` on, from a matrix's packed panels. */
+    void (*limit_runs)(run_limit *limits, const uint32_t *weights, size_t panels, size_t steps,
+                       size_t first);
+    /* Sets the longest runs that suit the strip's A, if any do. It needs SHORTEST_RUN steps. */
+    void (*plan_runs)(const integer_strip *strip, const run_limit *limits, run_plan *plan);
+    void (*multiply_runs)(const integer_strip *strip, const run_plan *plan);
 
     /* `weights` is [tap][channel][column]. Fails if a filter is too heavy. */
     bool (*pack_filters)(filter_panel *panel, const int16_t *weights, size_t channels);

@@ -1,17 +1,49 @@
 /* Turns the sums of an integer product into results. */
 #include "cpu/kernels/integer_finish.h"
 
+INLINE ivec sums_at(const integer_finish *f, const column_terms *t, const float *sums,
+                    size_t count) {
+    vec x = vec_load_some(sums, count);
+    return (f->float_sums ? (ivec) __builtin_convertvector(x, signed_vec) : (ivec)x) + t->offset;
+}
+
+INLINE vec scaled(const column_terms *t, ivec whole) {
+    return to_floats(whole) * t->scale + t->bias;
+}
+
 /* Gives `count` results, or a whole vector, from element `at` on. */
-INLINE void finish_vector(const finisher *f, result_kind kind, const column_terms *t, ivec sums,
+INLINE void finish_vector(const finisher *f, result_kind kind, const column_terms *t, ivec whole,
                           size_t at, size_t count) {
-    ivec whole = sums + t->offset;
-    vec x = to_floats(whole) * t->scale + t->bias;
+    vec x = scaled(t, whole);
     if (kind == GIVE_FLOATS && f->residual)
         x += vec_load_some((const float *)f->residual + at, count);
     if (kind == GIVE_SUMS || kind == GIVE_FLOATS)
         vec_store_some((float *)f->y + at, kind == GIVE_SUMS ? (vec)whole : x, count);
     else
         end_codes(f, kind, begin_codes(f, kind, x, at, count), at, count);
+}
+
+enum { ROWS_AT_ONCE = 2 };
+
+/* Gives a panel's width of codes in a few rows. Each takes a long chain of instructions, so the
+ * rows go through it together. */
+INLINE void finish_code_rows(const integer_finish *f, const finisher *ready, result_kind kind,
+                             const column_terms *terms, const float *sums, size_t at) {
+    vec x[ROWS_AT_ONCE][PANEL_VECTORS];
+    FOR_UNROLLED (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+            x[r][v] = scaled(&terms[v],
+                             sums_at(f, &terms[v], sums + r * f->sums_stride + v * LANES, LANES));
+    FOR_UNROLLED (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+            x[r][v] = begin_codes(ready, kind, x[r][v], at + r * f->stride + v * LANES, LANES);
+    FOR_UNROLLED (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+            if (kind == GIVE_ADDED_CODES)
+                x[r][v] = into_range(x[r][v] / ready->total_scale, &ready->total_to);
+    FOR_UNROLLED (size_t r = 0; r < ROWS_AT_ONCE; r++)
+        store_panel_codes((uint8_t *)ready->y + at + r * f->stride, x[r],
+                          kind == GIVE_CODES ? &ready->to : &ready->total_to);
 }
 
 /* `count` columns of each of `vectors` vectors, in all rows. */
@@ -23,14 +55,14 @@ INLINE void finish_columns(const integer_finish *given, result_kind kind, size_t
     FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         terms[v] = terms_at(&f, column + v * LANES, count);
     const float *sums = (const float *)f.sums + column;
-    for (size_t row = 0, at = column; row < f.rows; row++, at += f.stride, sums += f.sums_stride) {
-        FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
-            vec x = vec_load_some(sums + v * LANES, count);
-            finish_vector(&ready, kind, &terms[v],
-                          f.float_sums ? (ivec) __builtin_convertvector(x, signed_vec) : (ivec)x,
+    size_t left = f.rows, at = column;
+    for (; kind >= GIVE_CODES && vectors == PANEL_VECTORS && left >= ROWS_AT_ONCE;
+         left -= ROWS_AT_ONCE, at += ROWS_AT_ONCE * f.stride, sums += ROWS_AT_ONCE * f.sums_stride)
+        finish_code_rows(&f, &ready, kind, terms, sums, at);
+    for (; left; left--, at += f.stride, sums += f.sums_stride)
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            finish_vector(&ready, kind, &terms[v], sums_at(&f, &terms[v], sums + v * LANES, count),
                           at + v * LANES, count);
-        }
-    }
 }
 
 INLINE void finish_as(const integer_finish *f, result_kind kind) {

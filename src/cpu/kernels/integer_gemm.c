@@ -1,57 +1,23 @@
 /* The product of integers. */
 #include "cpu/kernels/integer_finish.h"
+#include "cpu/kernels/integer_tile.h"
 
-/* Weights of this many steps stay in the first cache while all rows pass over them. */
-enum { BLOCK_STEPS = 16384 / sizeof(ivec) / PANEL_VECTORS };
-
-typedef ivec tile[TILE_ROWS][PANEL_VECTORS];
-
-/* Some rows of A against some steps. */
-typedef struct {
-    const uint8_t *a;
-    size_t a_stride, steps;
-    const uint32_t *b;
-    int32_t *sums;
-    uintptr_t fetch;
-    bool is_fresh;
-    size_t fetch_step; /* for each step */
-} pass;
-
-typedef enum {
-    STEP_WORDS,
-    STEP_PAIRS,
-    STEP_BYTES,
-    STEP_QUADS,
-    STEP_OPEN_RUN,
-    STEP_IN_RUN
-} step_kind;
-
-#define ONES_4 0x10001, 0x10001, 0x10001, 0x10001
-static const union {
-    uint32_t lanes[16];
-    ivec all;
-} ones = {{ONES_4, ONES_4, ONES_4, ONES_4}};
-
-INLINE void add_product(ivec *sum, step_kind kind, ivec x, ivec weights) {
-    if (kind == STEP_WORDS)
+INLINE void add_product(ivec *sum, integer_method method, ivec x, ivec weights) {
+    if (method == MULTIPLY_WORDS)
         add_lanes(sum, multiply_words(x, weights));
-    else if (kind == STEP_PAIRS)
+    else if (method == MULTIPLY_PAIRS)
         add_pairs(sum, x, weights);
-    else if (kind == STEP_BYTES)
+    else if (method == MULTIPLY_BYTES)
         add_lanes(sum, widen_sums(multiply_bytes(x, weights), &ones.all));
-    else if (kind == STEP_QUADS)
-        add_quads(sum, x, weights);
-    else if (kind == STEP_OPEN_RUN)
-        *sum = multiply_bytes(x, weights);
     else
-        add_words(sum, multiply_bytes(x, weights));
+        add_quads(sum, x, weights);
 }
 
 /* A tile may take a product that is off by a multiple of the weights alone, and gather that
  * multiple in `lost` once for all its rows. */
-INLINE void add_to_tile(ivec *sum, ivec *lost, step_kind kind, ivec x, ivec weights) {
+INLINE void add_to_tile(ivec *sum, ivec *lost, integer_method method, ivec x, ivec weights) {
 #ifdef QUAD_FLIP
-    if (kind == STEP_QUADS) {
+    if (method == MULTIPLY_QUADS) {
         add_signed_quads(sum, x ^ QUAD_FLIP, weights);
         if (lost)
             add_signed_quads(lost, ivec_of(QUAD_FLIP), weights);
@@ -59,67 +25,47 @@ INLINE void add_to_tile(ivec *sum, ivec *lost, step_kind kind, ivec x, ivec weig
     }
 #endif
     (void)lost;
-    add_product(sum, kind, x, weights);
+    add_product(sum, method, x, weights);
 }
 
-INLINE void take_step(tile t, ivec *lost, step_kind kind, const uint8_t *const *a, size_t at,
+/* AMD's cores deal instructions to two queues in turn, and each has one multiplier. */
+INLINE void add_word_products(ivec *sums, ivec x, const ivec *weights) {
+    ivec first = multiply_words(x, weights[0]), second = multiply_words(x, weights[1]);
+    add_lanes(&sums[0], first);
+    add_lanes(&sums[1], second);
+}
+
+INLINE void take_step(tile t, ivec *lost, integer_method method, const uint8_t *const *a, size_t at,
                       const uint32_t *b, size_t rows) {
     ivec weights[PANEL_VECTORS];
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
         weights[v] = ivec_load(b + v * LANES);
     FOR_UNROLLED (size_t r = 0; r < rows; r++) {
         ivec x = ivec_broadcast(a[r] + at);
+        if (method == MULTIPLY_WORDS) {
+            add_word_products(t[r], x, weights);
+            continue;
+        }
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            add_to_tile(&t[r][v], r ? NULL : &lost[v], kind, x, weights[v]);
+            add_to_tile(&t[r][v], r ? NULL : &lost[v], method, x, weights[v]);
     }
 }
 
-INLINE void open_tile(const pass *p, tile t, const uint8_t **a, size_t rows) {
-    FOR_UNROLLED (size_t r = 0; r < rows; r++) {
-        a[r] = p->a + r * p->a_stride;
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            t[r][v] = p->is_fresh ? ivec_of(0) : ivec_load(p->sums + r * PANEL + v * LANES);
-    }
-}
-
-INLINE void store_tile(int32_t *sums, tile t, const ivec *lost, size_t rows) {
-    FOR_UNROLLED (size_t r = 0; r < rows; r++)
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            ivec_store(sums + r * PANEL + v * LANES, t[r][v] - lost[v]);
-}
-
-INLINE void move_down(pass *p, size_t rows) {
-    p->a += rows * p->a_stride;
-    p->sums += rows * PANEL;
-}
-
-/* Whole runs of `run` steps. In runs of more than one, 16-bit sums take half of the registers. */
-INLINE void multiply_tile(pass *p, step_kind kind, size_t run, size_t rows) {
-    tile t, partial;
+INLINE void multiply_tile(pass *p, integer_method method, size_t rows) {
+    tile t;
     ivec lost[PANEL_VECTORS] = {0};
     const uint8_t *a[TILE_ROWS];
     const uint32_t *b = p->b;
     uintptr_t fetch = p->fetch;
     open_tile(p, t, a, rows);
-    for (size_t at = 0, end = 4 * p->steps, leap = run * p->fetch_step; at < end;
-         at += 4 * run, b += run * PANEL, fetch += leap) {
+    for (size_t at = 0, end = 4 * p->steps, leap = p->fetch_step; at < end;
+         at += 4, b += PANEL, fetch += leap) {
         __builtin_prefetch((const void *)fetch, 0, 2);
-        FOR_UNROLLED (size_t i = 0; i < run; i++)
-            take_step(run > 1 ? partial : t, lost, i ? STEP_IN_RUN : kind, a, at + 4 * i,
-                      b + i * PANEL, rows);
-        if (run == 1)
-            continue;
-        FOR_UNROLLED (size_t r = 0; r < rows; r++)
-            FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-                add_lanes(&t[r][v], widen_sums(partial[r][v], &ones.all));
+        take_step(t, lost, method, a, at, b, rows);
     }
     store_tile(p->sums, t, lost, rows);
     p->fetch = fetch;
     move_down(p, rows);
-}
-
-INLINE size_t fetch_step_for(size_t rows, size_t tallest, size_t run) {
-    return min_size(divide_up(sizeof(ivec) * PANEL_VECTORS * tallest, rows), CACHE_LINE / run);
 }
 
 /* Tiles of one or two rows wait for their own sums, so these rows go in shorter tiles with them. */
@@ -128,37 +74,25 @@ INLINE size_t ragged_rows(size_t rows) {
     return left && left < 3 && rows > TILE_ROWS ? left + TILE_ROWS : left;
 }
 
-INLINE void multiply_rows(pass p, size_t rows, step_kind kind, size_t run) {
-    size_t tallest = run > 1 ? TILE_ROWS / 2 : TILE_ROWS,
-           ragged = run > 1 ? rows % tallest : ragged_rows(rows);
-    p.fetch_step = fetch_step_for(rows, tallest, run);
-    for (; rows > ragged; rows -= tallest)
-        multiply_tile(&p, kind, run, tallest);
-    for (; run == 1 && rows >= 4 && rows != 5; rows -= 4)
-        multiply_tile(&p, kind, run, 4);
-    for (; run == 1 && rows >= 3; rows -= 3)
-        multiply_tile(&p, kind, run, 3);
-    for (; run == 1 && rows >= 2; rows -= 2)
-        multiply_tile(&p, kind, run, 2);
+INLINE void multiply_rows(pass p, size_t rows, integer_method method) {
+    size_t ragged = ragged_rows(rows);
+    p.fetch_step = fetch_step_for(rows, TILE_ROWS, 1);
+    for (; rows > ragged; rows -= TILE_ROWS)
+        multiply_tile(&p, method, TILE_ROWS);
+    for (; rows >= 4 && rows != 5; rows -= 4)
+        multiply_tile(&p, method, 4);
+    for (; rows >= 3; rows -= 3)
+        multiply_tile(&p, method, 3);
+    for (; rows >= 2; rows -= 2)
+        multiply_tile(&p, method, 2);
     for (; rows; rows--)
-        multiply_tile(&p, kind, run, 1);
+        multiply_tile(&p, method, 1);
 }
 
-static void multiply_pass(integer_method method, const pass *p, size_t rows, size_t run) {
-    if (method == MULTIPLY_WORDS)
-        multiply_rows(*p, rows, STEP_WORDS, 1);
-    else if (method == MULTIPLY_PAIRS)
-        multiply_rows(*p, rows, STEP_PAIRS, 1);
-    else if (method == MULTIPLY_QUADS)
-        multiply_rows(*p, rows, STEP_QUADS, 1);
-    else if (run == 1)
-        multiply_rows(*p, rows, STEP_BYTES, 1);
-    else if (run == 2)
-        multiply_rows(*p, rows, STEP_OPEN_RUN, 2);
-    else if (run == 4)
-        multiply_rows(*p, rows, STEP_OPEN_RUN, 4);
-    else
-        multiply_rows(*p, rows, STEP_OPEN_RUN, LONGEST_RUN);
+static void multiply_pass(integer_method method, const pass *p, size_t rows) {
+    FOR_UNROLLED (integer_method each = MULTIPLY_WORDS; each <= MULTIPLY_QUADS; each++)
+        if (each == method)
+            multiply_rows(*p, rows, each);
 }
 
 /* A tile of MULTIPLY_QUADS, part of the way through its steps. */
@@ -174,7 +108,7 @@ INLINE void advance(open_product *o, pass *p) {
     if (o->at == 4 * p->steps)
         return;
     __builtin_prefetch((const void *)p->fetch, 0, 2);
-    take_step(o->sums, o->lost, STEP_QUADS, o->a, o->at, o->b, TILE_ROWS);
+    take_step(o->sums, o->lost, MULTIPLY_QUADS, o->a, o->at, o->b, TILE_ROWS);
     o->at += 4;
     o->b += PANEL;
     p->fetch += p->fetch_step;
@@ -215,13 +149,13 @@ static void finish_while_multiplying(pass p, integer_finish f) {
     size_t ragged = ragged_rows(f.rows), done = f.rows - ragged - TILE_ROWS;
     int32_t *held = p.sums;
     p.fetch_step = fetch_step_for(f.rows, TILE_ROWS, 1);
-    multiply_tile(&p, STEP_QUADS, 1, TILE_ROWS);
+    multiply_tile(&p, MULTIPLY_QUADS, TILE_ROWS);
     if (f.residual)
         multiply_and_finish(&p, done / TILE_ROWS, held, &f, GIVE_ADDED_CODES);
     else
         multiply_and_finish(&p, done / TILE_ROWS, held, &f, GIVE_CODES);
     if (ragged) {
-        multiply_pass(MULTIPLY_QUADS, &p, ragged, 1);
+        multiply_pass(MULTIPLY_QUADS, &p, ragged);
         memcpy(held + (size_t)TILE_ROWS * PANEL, p.sums, ragged * PANEL * sizeof *held);
     }
     f.rows -= done;
@@ -239,32 +173,20 @@ static bool can_finish_while_multiplying(const integer_strip *s) {
 }
 
 void multiply_integers(const integer_strip *s) {
-    for (size_t first = 0, steps; first < s->steps; first += steps) {
-        /* A part of a safe run is safe, so the last steps go in shorter ones. */
-        size_t left = s->steps - first, run = s->panel->run;
-        while (run > left)
-            run /= 2;
-        steps = min_size(BLOCK_STEPS, left & ~(run - 1));
-        const uint32_t *b = s->panel->steps + first * PANEL;
-        pass p = {s->a + 4 * first,
-                  s->a_stride,
-                  steps,
-                  b,
-                  s->sums,
-                  (uintptr_t)(left - steps >= LONGEST_RUN ? b + steps * PANEL : s->upcoming),
-                  s->is_fresh && !first};
-        if (steps == left && can_finish_while_multiplying(s)) {
+    for (size_t first = 0; first < s->steps; first += BLOCK_STEPS) {
+        pass p = pass_from(s, first, s->steps);
+        if (first + p.steps == s->steps && can_finish_while_multiplying(s)) {
             finish_while_multiplying(p, *s->finish);
             return;
         }
-        multiply_pass(s->method, &p, s->rows, run);
+        multiply_pass(s->method, &p, s->rows);
     }
     if (s->finish)
         finish_kernel(s->finish);
 }
 
-INLINE void correct_as(step_kind kind, const integer_panel *panel, const uint32_t *a, size_t rows,
-                       int32_t *sums) {
+INLINE void correct_as(integer_method method, const integer_panel *panel, const uint32_t *a,
+                       size_t rows, int32_t *sums) {
     for (const correction *c = panel->corrections, *end = c + panel->correction_count; c < end;
          c++) {
         const uint32_t *x = a + c->place / WIDEST_PANEL * rows;
@@ -273,7 +195,7 @@ INLINE void correct_as(step_kind kind, const integer_panel *panel, const uint32_
 #pragma GCC unroll 4
         for (size_t r = 0; r < rows; r += LANES) {
             ivec sum = ivec_load(y + r);
-            add_product(&sum, kind, ivec_load(x + r), weights);
+            add_product(&sum, method, ivec_load(x + r), weights);
             ivec_store(y + r, sum);
         }
     }
@@ -282,9 +204,9 @@ INLINE void correct_as(step_kind kind, const integer_panel *panel, const uint32_
 void correct_kernel(integer_method method, const integer_panel *panel, const uint32_t *a,
                     size_t rows, int32_t *sums) {
     if (method == MULTIPLY_QUADS)
-        correct_as(STEP_QUADS, panel, a, rows, sums);
+        correct_as(MULTIPLY_QUADS, panel, a, rows, sums);
     else
-        correct_as(STEP_BYTES, panel, a, rows, sums);
+        correct_as(MULTIPLY_BYTES, panel, a, rows, sums);
 }
 
 void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed, bool words) {

@@ -23,11 +23,6 @@ INLINE ivec ivec_load(const void *from) {
 INLINE void ivec_store(void *to, ivec v) {
     memcpy(to, &v, sizeof v);
 }
-INLINE ivec ivec_broadcast(const void *from) {
-    uint32_t x;
-    memcpy(&x, from, sizeof x);
-    return ivec_of(x);
-}
 INLINE vec to_floats(ivec v) {
     return __builtin_convertvector((signed_vec)v, vec);
 }
@@ -46,6 +41,11 @@ INLINE vec to_floats(ivec v) {
     __asm__ volatile(name " %2, %1, %0" : "=v"(result) : "v"(a), b);                               \
     return result
 
+INLINE ivec ivec_broadcast(const void *from) {
+    ivec result;
+    __asm__ volatile("vpbroadcastd %1, %0" : "=v"(result) : "m"(*(const char(*)[4])from));
+    return result;
+}
 INLINE ivec multiply_words(ivec a, ivec b) {
     INSTRUCTION("vpmaddwd", a, "v"(b));
 }
@@ -71,6 +71,12 @@ INLINE void add_quads(ivec *sum, ivec a, ivec b) {
 #else
 
 typedef int16_t signed_words __attribute__((vector_size(sizeof(vec))));
+
+INLINE ivec ivec_broadcast(const void *from) {
+    uint32_t x;
+    memcpy(&x, from, sizeof x);
+    return ivec_of(x);
+}
 
 /* Each lane is the sum of the products of its two signed words. */
 INLINE ivec multiply_words(ivec a, ivec b) {
@@ -136,6 +142,28 @@ INLINE void add_quads(ivec *sum, ivec a, ivec b) {
 #endif
 
 #endif
+
+/* Lane i takes lane i ^ apart. */
+INLINE ivec swap_lanes(ivec v, size_t apart) {
+    ivec swapped = v;
+    FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+        swapped[i] = v[i ^ apart];
+    return swapped;
+}
+
+/* Bit i says that lane i is not 0. */
+INLINE uint32_t lanes_set(ivec v) {
+#if defined(KERNELS_AVX512)
+    return _mm512_test_epi32_mask((__m512i)v, (__m512i)v);
+#elif defined(KERNELS_AVX2)
+    return (uint32_t)_mm256_movemask_ps((vec)(v == 0)) ^ 0xff;
+#else
+    uint32_t bits = 0;
+    for (size_t i = 0; i < LANES; i++)
+        bits |= (uint32_t)(v[i] != 0) << i;
+    return bits;
+#endif
+}
 
 /* One unsigned byte for each lane. */
 INLINE ivec load_bytes(const void *from) {
@@ -230,6 +258,21 @@ INLINE ivec to_codes(vec v, const rounder *r) {
     return round_to_codes(into_range(v, r), r);
 }
 
+/* Rounds a panel's width of numbers that are in range, and stores them as bytes. */
+INLINE void store_panel_codes(uint8_t *to, const vec in_range[PANEL_VECTORS], const rounder *r) {
+#ifdef KERNELS_AVX2
+    __m256i words =
+        _mm256_packs_epi32(_mm256_cvtps_epi32(in_range[0]), _mm256_cvtps_epi32(in_range[1]));
+    words = (__m256i)((word_vec)words + (word_vec)((r->zero & 0xffff) * 0x10001));
+    __m256i bytes = _mm256_shuffle_epi8(words, _mm256_set1_epi64x(0x0e0c0a0806040200));
+    _mm_storeu_si128((__m128i_u *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes),
+                                                         _mm256_extracti128_si256(bytes, 1)));
+#else
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+        store_bytes(to + v * LANES, round_to_codes(in_range[v], r));
+#endif
+}
+
 /* `bits` set a code in the lowest bits of ROUNDING_SHIFT, and flip a signed one to unsigned. */
 typedef struct {
     ivec bits;
@@ -248,10 +291,13 @@ INLINE vec read_codes(const reader *r, const void *from, size_t size, size_t cou
 
 #define multiply_integers WITH_SUFFIX(multiply_integers)
 #define correct_kernel WITH_SUFFIX(correct_kernel)
-#define choose_run_kernel WITH_SUFFIX(choose_run_kernel)
+#define guess_time_kernel WITH_SUFFIX(guess_time_kernel)
 #define pack_panel_kernel WITH_SUFFIX(pack_panel_kernel)
 #define prepare_codes_kernel WITH_SUFFIX(prepare_codes_kernel)
 #define finish_kernel WITH_SUFFIX(finish_kernel)
+#define limit_runs_kernel WITH_SUFFIX(limit_runs_kernel)
+#define plan_runs_kernel WITH_SUFFIX(plan_runs_kernel)
+#define multiply_runs_kernel WITH_SUFFIX(multiply_runs_kernel)
 #define pack_filters_kernel WITH_SUFFIX(pack_filters_kernel)
 #define transform_filters_kernel WITH_SUFFIX(transform_filters_kernel)
 #define transform_codes_kernel WITH_SUFFIX(transform_codes_kernel)
@@ -263,11 +309,15 @@ INLINE vec read_codes(const reader *r, const void *from, size_t size, size_t cou
 void multiply_integers(const integer_strip *strip);
 void correct_kernel(integer_method method, const integer_panel *panel, const uint32_t *a,
                     size_t rows, int32_t *sums);
-float choose_run_kernel(integer_method method, const int16_t *weights, size_t steps, size_t *run);
+float guess_time_kernel(integer_method method, const int16_t *weights, size_t steps);
 void pack_panel_kernel(integer_method method, const int16_t *weights, size_t steps,
                        integer_panel *panel, int32_t *totals);
 void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
 void finish_kernel(const integer_finish *f);
+void limit_runs_kernel(run_limit *limits, const uint32_t *weights, size_t panels, size_t steps,
+                       size_t first);
+void plan_runs_kernel(const integer_strip *strip, const run_limit *limits, run_plan *plan);
+void multiply_runs_kernel(const integer_strip *strip, const run_plan *plan);
 bool pack_filters_kernel(filter_panel *panel, const int16_t *weights, size_t channels);
 void transform_filters_kernel(const filter_panel *panel, size_t row, size_t steps, uint32_t *out,
                               size_t stride);

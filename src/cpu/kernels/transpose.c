@@ -2,7 +2,7 @@
 
 #ifdef KERNELS_AVX512
 
-enum { BLOCK = LANES };
+enum { BLOCK = LANES, HAS_SLOW_EDGES = false };
 
 INLINE void interleave(vec r[BLOCK], size_t distance, size_t round) {
     FOR_UNROLLED (size_t i = 0; i < BLOCK; i++) {
@@ -35,7 +35,7 @@ INLINE void transpose_edge(float *y, size_t y_stride, const char *x, size_t x_st
 
 #else
 
-enum { BLOCK = 8 };
+enum { BLOCK = 8, HAS_SLOW_EDGES = true };
 
 INLINE void transpose_edge(float *y, size_t y_stride, const char *x, size_t x_stride, size_t rows,
                            size_t columns) {
@@ -107,10 +107,18 @@ void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride,
     for (size_t band = 0; band < columns; band += BAND) {
         size_t end = min_size(band + BAND, columns);
         for (size_t i = 0; i < rows; i += BLOCK) {
+            /* The last block may overlap the one before it. */
+            if (HAS_SLOW_EDGES && rows >= BLOCK)
+                i = min_size(i, rows - BLOCK);
             const char *from = (const char *)x + i * x_stride * sizeof(float);
             size_t j = band;
             for (; i + BLOCK <= rows && j + BLOCK <= end; j += BLOCK)
                 transpose_block(y + j * y_stride + i, y_stride, from + j * sizeof(float), x_stride);
+            if (HAS_SLOW_EDGES && j < end && rows >= BLOCK && end >= BLOCK) {
+                j = end - BLOCK;
+                transpose_block(y + j * y_stride + i, y_stride, from + j * sizeof(float), x_stride);
+                continue;
+            }
             for (; j < end; j += BLOCK)
                 transpose_edge(y + j * y_stride + i, y_stride, from + j * sizeof(float), x_stride,
                                min_size(BLOCK, rows - i), min_size(BLOCK, end - j));

@@ -74,27 +74,26 @@ typedef struct {
     const code_weights *weights;
     integer_panel *panels;
     int32_t *totals;
+    run_limit *limits;
     size_t count, per_matrix, steps;
     packer *packers;
 } pack_job;
 
-/* Reads a panel and chooses its run. */
-static float survey(const pack_job *job, size_t panel, int16_t *weights) {
-    const code_weights *w = job->weights;
-    read_panel(w->kernels, job->source, panel / job->per_matrix,
-               panel % job->per_matrix * w->kernels->panel_width, weights);
-    job->panels[panel].run = 1;
-    return w->method == MULTIPLY_WORDS
-               ? 1
-               : w->kernels->choose_run(w->method, weights, job->steps, &job->panels[panel].run);
+static void read_nth_panel(const pack_job *job, size_t panel, int16_t *weights) {
+    const integer_set *kernels = job->weights->kernels;
+    read_panel(kernels, job->source, panel / job->per_matrix,
+               panel % job->per_matrix * kernels->panel_width, weights);
 }
 
 /* Words take twice the memory, so they must be clearly quicker. */
 static bool prefers_words(const pack_job *job) {
     size_t samples = min_size(job->count, 3);
     float time = 0;
-    for (size_t i = 0; i < samples; i++)
-        time += survey(job, share_of(job->count, samples, i).begin, job->packers[0].weights);
+    for (size_t i = 0; i < samples; i++) {
+        read_nth_panel(job, share_of(job->count, samples, i).begin, job->packers[0].weights);
+        time += job->weights->kernels->guess_time(job->weights->method, job->packers[0].weights,
+                                                  job->steps);
+    }
     return time > 1.05f * (float)samples;
 }
 
@@ -103,7 +102,7 @@ static void pack_task(void *context, size_t index, size_t thread) {
     const integer_set *kernels = job->weights->kernels;
     packer *own = &job->packers[thread];
     integer_panel *panel = &job->panels[index];
-    survey(job, index, own->weights);
+    read_nth_panel(job, index, own->weights);
     panel->corrections = own->corrections;
     kernels->pack_panel(job->weights->method, own->weights, job->steps, panel,
                         job->totals + index * kernels->panel_width);
@@ -114,10 +113,7 @@ static void pack_task(void *context, size_t index, size_t thread) {
 
 /* Stored before the panels, since a cache must also say what packing chose. */
 typedef struct {
-    uint32_t method;
-    struct {
-        uint32_t run, correction_count;
-    } panels[];
+    uint32_t method, correction_counts[];
 } pack_notes;
 
 static linnet_status *place_panels(compiler *cc, pack_job *job, code_weights *w) {
@@ -152,15 +148,14 @@ static linnet_status *recall_panels(compiler *cc, pack_job *job, const pack_note
                                     code_weights *w) {
     w->method = (integer_method)notes->method;
     for (size_t i = 0; i < job->count; i++)
-        job->panels[i] =
-            (integer_panel){NULL, notes->panels[i].run, NULL, notes->panels[i].correction_count};
+        job->panels[i].correction_count = notes->correction_counts[i];
     TRY(place_panels(cc, job, w));
     return place_corrections(cc, job, w);
 }
 
 static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, code_weights *w) {
     float *memory;
-    TRY(store_weights(cc, 1 + 2 * job->count, &memory));
+    TRY(store_weights(cc, 1 + job->count, &memory));
     pack_notes *notes = (pack_notes *)memory;
     if (!must_pack(cc))
         return recall_panels(cc, job, notes, w);
@@ -176,11 +171,33 @@ static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, co
     for (size_t i = 0; i < threads->size; i++)
         NEED(!job->packers[i].failed);
     notes->method = w->method;
-    for (size_t i = 0; i < job->count; i++) {
-        notes->panels[i].run = (uint32_t)job->panels[i].run;
-        notes->panels[i].correction_count = (uint32_t)job->panels[i].correction_count;
-    }
+    for (size_t i = 0; i < job->count; i++)
+        notes->correction_counts[i] = (uint32_t)job->panels[i].correction_count;
     return place_corrections(cc, job, w);
+}
+
+static void limit_task(void *context, size_t task, size_t thread) {
+    const pack_job *job = context;
+    size_t parts = divide_up(job->steps, LONGEST_RUN), matrix = task / parts;
+    (void)thread;
+    job->weights->kernels->limit_runs(job->limits + matrix * RUN_LENGTHS * job->steps,
+                                      job->panels[matrix * job->per_matrix].steps, job->per_matrix,
+                                      job->steps, task % parts * LONGEST_RUN);
+}
+
+static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, code_weights *w) {
+    /* With fewer, looking at A costs more than runs gain. */
+    enum { FEWEST_COLUMNS = 32 };
+    size_t matrices = job->source->matrices;
+    if (w->method != MULTIPLY_BYTES || source_columns(job->source) < FEWEST_COLUMNS ||
+        job->steps < SHORTEST_RUN)
+        return NULL;
+    float *memory;
+    TRY(store_weights(cc, matrices * RUN_LENGTHS * job->steps, &memory));
+    w->limits = job->limits = (run_limit *)memory;
+    if (must_pack(cc))
+        team_run(threads, matrices * divide_up(job->steps, LONGEST_RUN), limit_task, job);
+    return NULL;
 }
 
 linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *w) {
@@ -205,7 +222,7 @@ linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *w) {
         region_free(&p->kept);
     }
     free(job.packers);
-    return status;
+    return status ? status : limit_runs(cc, &job, threads, w);
 }
 
 linnet_status *make_code_weights(compiler *cc, node *n,

@@ -8,6 +8,9 @@ enum {
     /* With this many, a thread hides reading all the weights. Its rows then stay in its cache. */
     FEWEST_SHARED_TILES = 8,
     TASKS_A_THREAD = 16,
+    SHORT_ROW = 4 * CACHE_LINE,
+    /* Runs take about one more row's time. */
+    FEWEST_ROWS_IN_RUNS = 4,
     /* Bytes multiply faster than floats, so a task needs more of them. */
     BYTE_PRODUCTS_PER_TASK = 2 * PRODUCTS_PER_TASK
 };
@@ -38,6 +41,9 @@ void plan_product(const code_weights *w, const code_source *source, size_t threa
            rows = min_size(w->target->processor.l2_bytes / (w->has_corrections ? 3 : 2) / stride,
                            TALLEST_BLOCK);
     s->a_stride = s->gathers || s->is_signed || words || s->depth % 4 ? stride : 0;
+    /* Short rows are quicker to copy all at once. */
+    if (s->a_stride && !s->gathers && s->depth && s->depth < SHORT_ROW)
+        s->a_stride = 4 * s->steps;
     s->row_parts = divide_up(tiles, max_size(rows / TILE_ROWS, 1));
     s->column_parts = s->pieces = 1;
     size_t work = size_product(size_product(s->batches, max_size(s->rows, TILE_ROWS)),
@@ -54,9 +60,11 @@ void plan_product(const code_weights *w, const code_source *source, size_t threa
     size_t lanes = round_up(rows, width / 2);
     s->corrected_at = round_up((lanes + 1) * width * sizeof(int32_t), CACHE_LINE);
     s->a_at = 2 * s->corrected_at;
-    s->transposed_at = s->a_at + size_product(rows, s->a_stride);
+    s->transposed_at = s->a_at + round_up(size_product(rows, s->a_stride), CACHE_LINE);
     s->gathered_at = s->transposed_at + (w->has_corrections ? size_product(lanes, stride) : 0);
-    s->panel_at = s->gathered_at + (s->gathers && words ? size_product(rows, stride) : 0);
+    s->runs_at = s->gathered_at + (s->gathers && words ? size_product(rows, stride) : 0);
+    size_t strays = w->limits ? size_product(rows, s->steps / SHORTEST_RUN) / RUNS_A_STRAY : 0;
+    s->panel_at = s->runs_at + round_up(sizeof(run_plan) + strays * sizeof(stray_run), CACHE_LINE);
     s->scratch = s->panel_at + (w->panels ? 0 : 2 * panel_room(w->kernels, source));
 }
 
@@ -115,6 +123,12 @@ static void copy_a(const product_job *job, const product_operands *o, range rows
         job->gather(job, o->a, rows, gathered, s->a_stride);
     if (s->gathers && !words && !s->is_signed)
         return;
+    if (!s->gathers && o->a_stride == s->depth && s->a_stride == (words ? 2 : 1) * s->depth) {
+        job->weights->kernels->prepare_codes(copy, o->a + rows.begin * s->depth,
+                                             (rows.end - rows.begin) * s->depth, s->is_signed,
+                                             words);
+        return;
+    }
     for (size_t row = rows.begin, at = 0; row < rows.end; row++, at += s->a_stride)
         job->weights->kernels->prepare_codes(copy + at,
                                              s->gathers ? gathered + at : o->a + row * o->a_stride,
@@ -125,7 +139,7 @@ static void copy_a(const product_job *job, const product_operands *o, range rows
 static void pack_now(const product_job *job, size_t matrix, size_t column, char *room,
                      integer_panel *panel, int32_t *totals) {
     const integer_set *kernels = job->weights->kernels;
-    *panel = (integer_panel){(uint32_t *)(room + panel_room(kernels, job->source)), 1};
+    *panel = (integer_panel){(uint32_t *)(room + panel_room(kernels, job->source))};
     read_panel(kernels, job->source, matrix, column, (int16_t *)room);
     kernels->pack_panel(MULTIPLY_WORDS, (int16_t *)room, job->shape->steps, panel, totals);
 }
@@ -145,6 +159,23 @@ static void start_sums(const product_job *job, integer_strip *strip, char *scrat
     w->kernels->correct(w->method, strip->panel, (uint32_t *)(scratch + job->shape->transposed_at),
                         lanes, sums);
     w->target->kernels->transpose((float *)strip->sums, width, sums, lanes, width, lanes);
+}
+
+/* Leaves in the scratch all that a block's panels share. */
+static void take_a(const product_job *job, const product_operands *o, range rows,
+                   const integer_strip *strip, char *scratch) {
+    const code_weights *w = job->weights;
+    const product_shape *s = job->shape;
+    if (s->a_stride)
+        copy_a(job, o, rows, scratch);
+    if (w->has_corrections)
+        w->target->kernels->transpose((float *)(scratch + s->transposed_at),
+                                      round_up(strip->rows, w->kernels->panel_width / 2), strip->a,
+                                      strip->a_stride / 4, strip->rows, s->steps);
+    run_plan *runs = (run_plan *)(scratch + s->runs_at);
+    *runs = (run_plan){.length = 1, .strays = (stray_run *)(runs + 1)};
+    if (w->limits && strip->rows >= FEWEST_ROWS_IN_RUNS)
+        w->kernels->plan_runs(strip, w->limits + o->matrix * RUN_LENGTHS * s->steps, runs);
 }
 
 static void multiply_panels(const product_job *job, const product_operands *o, range rows,
@@ -167,12 +198,9 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
     f.totals = (int32_t *)scratch;
     strip.a = s->a_stride ? (uint8_t *)scratch + s->a_at : o->a + rows.begin * o->a_stride;
     strip.a_stride = s->a_stride ? s->a_stride : o->a_stride;
-    if (!has_a && s->a_stride)
-        copy_a(job, o, rows, scratch);
-    if (!has_a && w->has_corrections)
-        w->target->kernels->transpose((float *)(scratch + s->transposed_at),
-                                      round_up(strip.rows, width / 2), strip.a, strip.a_stride / 4,
-                                      strip.rows, s->steps);
+    if (!has_a)
+        take_a(job, o, rows, &strip, scratch);
+    const run_plan *runs = (const run_plan *)(scratch + s->runs_at);
     for (size_t i = panels.begin; i < panels.end; i++) {
         if (w->panels) {
             strip.panel = &w->panels[first + i];
@@ -185,7 +213,10 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
         start_sums(job, &strip, scratch);
         f.columns = min_size(width, s->columns - i * width);
         part = part_of(f, o->result + rows.begin * f.stride + i * width, o->channel + i * width);
-        w->kernels->multiply(&strip);
+        if (runs->length > 1)
+            w->kernels->multiply_runs(&strip, runs);
+        else
+            w->kernels->multiply(&strip);
         activate_part(w, &part, job->activation);
     }
 }

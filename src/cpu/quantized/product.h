@@ -27,6 +27,7 @@ typedef struct {
     integer_method method;
     const integer_panel *panels; /* null unless the weights are constant */
     const int32_t *totals;       /* a whole panel's width for each */
+    const run_limit *limits;     /* null unless steps may go in runs */
     bool has_corrections;
 } code_weights;
 
@@ -51,7 +52,7 @@ typedef struct {
     size_t steps, row_parts, column_parts, pieces;
     size_t a_stride; /* of a block's copy; 0 if A is read in place */
     /* Each thread's scratch, in bytes. It starts with a panel's totals and then its sums. */
-    size_t corrected_at, a_at, transposed_at, gathered_at, panel_at, scratch;
+    size_t corrected_at, a_at, transposed_at, gathered_at, runs_at, panel_at, scratch;
     bool parallel;
 } product_shape;
 

@@ -56,7 +56,7 @@ static void multiply_positions(const op_call *c, size_t tiles, size_t panel, siz
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
     const char *upcoming = (const char *)panel_at(s, next);
-    integer_panel filters = {.run = 1};
+    integer_panel filters = {0};
     integer_strip strip = {s->shared.method,  tiles,
                            s->steps,          .a_stride = p->tile_stride * sizeof *scratch,
                            .panel = &filters, .is_fresh = true};

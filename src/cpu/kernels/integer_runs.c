@@ -1,0 +1,261 @@
+/* MULTIPLY_BYTES in runs of steps, whose sums stay in 16 bits until the run ends.
+ *
+ * Those sums may wrap. Taking off the weights' total times A's centre leaves the sum of
+ * (a - centre) * weight, which is right if it fits in 16 bits. By Cauchy and Schwarz it does fit
+ * when the lengths of those two vectors multiply to at most INT16_MAX. The few runs of A that are
+ * too long for the heaviest weights are summed again in 32 bits. */
+#include "cpu/kernels/integer_tile.h"
+
+/* With this shift, the squares of a run's bytes add up within 16 bits. */
+enum { SQUARE_SHIFT = 5 };
+
+/* ---- Choosing the runs ---- */
+
+/* The largest total of shifted squares that A may have. Each of those is rounded down. */
+static uint16_t limit_for(uint32_t weight_squares, size_t run) {
+    int64_t squares = (int64_t)INT16_MAX * INT16_MAX / max_int(weight_squares, 1);
+    return (uint16_t)min_int((squares >> SQUARE_SHIFT) - 2 * (int64_t)run, UINT16_MAX);
+}
+
+enum { RUN_PARTS = LONGEST_RUN / SHORTEST_RUN, PANEL_PAIRS = 2 * PANEL };
+
+/* Raises each pair's total of squared weights, for each length of run and the part it starts at. */
+INLINE void weigh_runs(uint32_t heaviest[RUN_LENGTHS][RUN_PARTS][PANEL_PAIRS], const int8_t *w,
+                       size_t steps) {
+    uint32_t squares[RUN_PARTS][PANEL_PAIRS] = {0};
+    for (size_t step = 0; step < steps; step++)
+        for (size_t i = 0; i < PANEL_PAIRS; i++, w += 2)
+            squares[step / SHORTEST_RUN][i] += (uint16_t)(w[0] * w[0] + w[1] * w[1]);
+    FOR_UNROLLED (size_t level = 0; level < RUN_LENGTHS; level++)
+        FOR_UNROLLED (size_t part = 0; part < RUN_PARTS; part += (size_t)1 << level)
+            for (size_t i = 0; i < PANEL_PAIRS; i++) {
+                uint32_t *total = &squares[part][i], *most = &heaviest[level][part][i];
+                *total += level ? squares[part + (1u << level) / 2][i] : 0;
+                *most = *total > *most ? *total : *most;
+            }
+}
+
+void limit_runs_kernel(run_limit *limits, const uint32_t *weights, size_t panels, size_t steps,
+                       size_t first) {
+    uint32_t heaviest[RUN_LENGTHS][RUN_PARTS][PANEL_PAIRS] = {0};
+    size_t count = min_size(steps - first, LONGEST_RUN);
+    for (size_t panel = 0; panel < panels; panel++)
+        weigh_runs(heaviest, (const int8_t *)(weights + (panel * steps + first) * PANEL), count);
+    for (size_t level = 0, run = SHORTEST_RUN; level < RUN_LENGTHS; level++, run *= 2)
+        for (size_t step = 0; step < count; step++) {
+            uint32_t most[2] = {0};
+            for (size_t i = 0; step % run == 0 && i < PANEL_PAIRS; i++)
+                most[i % 2] =
+                    (uint32_t)max_size(most[i % 2], heaviest[level][step / SHORTEST_RUN][i]);
+            limits[level * steps + first + step] =
+                (run_limit){{limit_for(most[0], run), limit_for(most[1], run)}};
+        }
+}
+
+/* Any number would give right results. This is the mean of some of A, moved a little towards
+ * its longer tail, which is where strays come from. */
+static uint16_t centre_of(const integer_strip *s) {
+    enum { PIECES = 16, WIDTH = 12 };
+    uint32_t sum = 0, squares = 0, cubes = 0;
+    for (size_t i = 0; i < PIECES; i++) {
+        const uint8_t *a =
+            s->a + i * s->rows / PIECES * s->a_stride + i * 4 * (s->steps - SHORTEST_RUN) / PIECES;
+        for (const uint8_t *end = a + WIDTH; a < end; a++) {
+            sum += *a;
+            squares += (uint32_t)(*a * *a);
+            cubes += (uint32_t)(*a * *a * *a);
+        }
+    }
+    double n = PIECES * WIDTH, mean = sum / n, variance = squares / n - mean * mean + 1,
+           skew = cubes / n - 3 * mean * squares / n + 2 * mean * mean * mean,
+           most = sqrt(variance) / 2, shift = skew / (3 * variance);
+    return (uint16_t)clamp_int(
+        (int64_t)(mean + (fabs(shift) < most ? shift : copysign(most, shift))), 0, UINT8_MAX);
+}
+
+INLINE word_vec squares_of(const uint8_t *a, uint16_t centre, size_t count) {
+    word_vec x = (word_vec)vec_load_some((const float *)a, count), low = (x & 0xff) - centre,
+             high = (x >> 8) - centre;
+    return (low * low >> SQUARE_SHIFT) + (high * high >> SQUARE_SHIFT);
+}
+
+/* Looks at a vector of steps, or one run if that is longer, but at no more than `count` steps.
+ * Gives a bit for each that starts a stray. */
+INLINE uint32_t find_strays(const uint8_t *a, const run_limit *limits, uint16_t centre, size_t run,
+                            size_t count) {
+    count = run >= LANES ? LANES : min_size(count, LANES);
+    word_vec squares = squares_of(a, centre, count);
+    FOR_UNROLLED (size_t step = LANES; step < run; step += LANES)
+        squares += squares_of(a + 4 * step, centre, LANES);
+    FOR_UNROLLED (size_t apart = 1; apart < min_size(run, LANES); apart *= 2)
+        squares += (word_vec)swap_lanes((ivec)squares, apart);
+    word_vec limit = (word_vec)vec_load_some((const float *)limits, count);
+    uint32_t starts = UINT32_MAX / ((1u << run) - 1) & ((1u << count) - 1);
+    return lanes_set((ivec)(squares > limit)) & starts;
+}
+
+/* Gives up once there are clearly too many. */
+INLINE bool list_strays(const integer_strip *s, const run_limit *limits, size_t run, run_plan *p) {
+    const size_t steps = s->steps / run * run, rows = s->rows;
+    const uint16_t centre = p->centre;
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++) {
+        const uint8_t *a = s->a + row * s->a_stride;
+        size_t most = min_size(row + 1 + rows / 8, rows) * steps / (SHORTEST_RUN * RUNS_A_STRAY) /
+                      (run / SHORTEST_RUN * run / SHORTEST_RUN);
+        for (size_t step = 0; step < steps; step += max_size(run, LANES))
+            for (uint32_t bits =
+                     find_strays(a + 4 * step, limits + step, centre, run, steps - step);
+                 bits; bits &= bits - 1) {
+                if (count == most)
+                    return false;
+                p->strays[count++] =
+                    (stray_run){(uint32_t)row, (uint32_t)(step + (size_t)__builtin_ctz(bits))};
+            }
+    }
+    p->length = run;
+    p->stray_count = count;
+    return true;
+}
+
+void plan_runs_kernel(const integer_strip *s, const run_limit *limits, run_plan *plan) {
+    plan->centre = centre_of(s);
+    FOR_UNROLLED (size_t i = 1; i <= RUN_LENGTHS; i++) {
+        size_t level = RUN_LENGTHS - i, run = (size_t)SHORTEST_RUN << level;
+        /* Steps that are left over go one by one. */
+        if (s->steps % run * 8 <= s->steps && list_strays(s, limits + level * s->steps, run, plan))
+            return;
+    }
+}
+
+/* ---- Multiplying ---- */
+
+/* The weights of one run, summed for each word. */
+INLINE ivec run_total(const uint32_t *b, size_t run) {
+    ivec total = multiply_bytes(ivec_of(0x01010101), ivec_load(b));
+    for (size_t i = 1; i < run; i++)
+        add_words(&total, multiply_bytes(ivec_of(0x01010101), ivec_load(b + i * PANEL)));
+    return total;
+}
+
+/* What centring adds to each run's 16-bit sums, and to a whole pass's. */
+typedef struct {
+    ivec runs[BLOCK_STEPS / SHORTEST_RUN][PANEL_VECTORS], whole[PANEL_VECTORS];
+} offsets;
+
+INLINE void find_offsets(const pass *p, word_vec less, size_t run, offsets *o) {
+    ivec whole[PANEL_VECTORS] = {0};
+    for (size_t i = 0; i < p->steps / run; i++)
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+            ivec total = run_total(p->b + i * run * PANEL + v * LANES, run);
+            o->runs[i][v] = (ivec)((word_vec)total * less);
+            whole[v] += multiply_words(total, (ivec)less);
+        }
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+        o->whole[v] = whole[v];
+}
+
+INLINE void take_step(tile t, const uint8_t *const *a, size_t at, const uint32_t *b, bool opens,
+                      size_t rows) {
+    ivec weights[PANEL_VECTORS];
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+        weights[v] = ivec_load(b + v * LANES);
+    FOR_UNROLLED (size_t r = 0; r < rows; r++) {
+        ivec x = ivec_broadcast(a[r] + at), products[PANEL_VECTORS];
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+            (opens ? t[r] : products)[v] = multiply_bytes(x, weights[v]);
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+            if (!opens)
+                add_words(&t[r][v], products[v]);
+    }
+}
+
+INLINE void close_run(int32_t *sums, tile t, const ivec *offset, size_t rows) {
+    const ivec less[] = {offset[0], offset[1]}, one = ones.all;
+    FOR_UNROLLED (size_t r = 0; r < rows; r++)
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+            add_words(&t[r][v], less[v]);
+            int32_t *sum = sums + r * PANEL + v * LANES;
+            ivec_store(sum, multiply_words(t[r][v], one) + ivec_load(sum));
+        }
+}
+
+/* The 16-bit sums take all the registers, so the 32-bit ones stay in memory. */
+INLINE void multiply_tile(pass *p, const offsets *o, size_t run, size_t rows) {
+    const uint8_t *a[TILE_ROWS];
+    const uint32_t *b = p->b;
+    const ivec *offset = o->runs[0];
+    int32_t *sums = p->sums;
+    uintptr_t fetch = p->fetch;
+    FOR_UNROLLED (size_t r = 0; r < rows; r++) {
+        a[r] = p->a + r * p->a_stride;
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+            int32_t *sum = sums + r * PANEL + v * LANES;
+            ivec_store(sum, (p->is_fresh ? ivec_of(0) : ivec_load(sum)) - o->whole[v]);
+        }
+    }
+    for (size_t at = 0, end = 4 * p->steps, leap = p->fetch_step; at < end;
+         offset += PANEL_VECTORS) {
+        tile t;
+        size_t run_end = at + 4 * run;
+        __builtin_prefetch((const void *)fetch, 0, 2);
+        take_step(t, a, at, b, true, rows);
+        for (at += 4, b += PANEL, fetch += leap; at < run_end; at += 4, b += PANEL, fetch += leap) {
+            __builtin_prefetch((const void *)fetch, 0, 2);
+            take_step(t, a, at, b, false, rows);
+        }
+        close_run(sums, t, offset, rows);
+    }
+    p->fetch = fetch;
+    move_down(p, rows);
+}
+
+/* Replaces what a stray run gave by its true sum. */
+INLINE void mend_stray(const integer_strip *s, stray_run stray, word_vec less, size_t run) {
+    const uint8_t *a = s->a + stray.row * s->a_stride + (size_t)4 * stray.step;
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+        const uint32_t *b = s->panel->steps + (size_t)stray.step * PANEL + v * LANES;
+        int32_t *sums = s->sums + (size_t)stray.row * PANEL + v * LANES;
+        ivec total = run_total(b, run), given = (ivec)((word_vec)total * less),
+             sum = ivec_load(sums) + multiply_words(total, (ivec)less);
+        for (size_t i = 0; i < run; i++) {
+            ivec product = multiply_bytes(ivec_broadcast(a + 4 * i), ivec_load(b + i * PANEL));
+            add_words(&given, product);
+            add_lanes(&sum, widen_sums(product, &ones.all));
+        }
+        ivec_store(sums, sum - widen_sums(given, &ones.all));
+    }
+}
+
+INLINE void multiply_whole_runs(const integer_strip *s, const run_plan *plan, size_t steps,
+                                size_t run) {
+    word_vec less = (word_vec){0} - plan->centre;
+    offsets o;
+    for (size_t first = 0; first < steps; first += BLOCK_STEPS) {
+        pass p = pass_from(s, first, steps);
+        size_t rows = s->rows;
+        p.fetch_step = fetch_step_for(rows, TILE_ROWS, 1);
+        find_offsets(&p, less, run, &o);
+        for (; rows >= TILE_ROWS; rows -= TILE_ROWS)
+            multiply_tile(&p, &o, run, TILE_ROWS);
+        for (; rows >= 2; rows -= 2)
+            multiply_tile(&p, &o, run, 2);
+        if (rows)
+            multiply_tile(&p, &o, run, 1);
+    }
+    for (size_t i = 0; i < plan->stray_count; i++)
+        mend_stray(s, plan->strays[i], less, run);
+}
+
+void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {
+    size_t steps = s->steps & ~(plan->length - 1);
+    FOR_UNROLLED (size_t run = SHORTEST_RUN; run <= LONGEST_RUN; run *= 2)
+        if (run == plan->length)
+            multiply_whole_runs(s, plan, steps, run);
+    integer_strip rest = *s;
+    rest.panel = &(integer_panel){s->panel->steps + steps * PANEL};
+    rest.a += 4 * steps;
+    rest.steps -= steps;
+    rest.is_fresh = false;
+    multiply_integers(&rest);
+}
