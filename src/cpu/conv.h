@@ -10,7 +10,8 @@ double conv_flops(const op_call *c);
 
 typedef struct {
     const kernel_set *kernels;
-    const float *weights; /* [tap][channel], then a bias of zeros */
+    const float *weights, *zeros; /* as a depthwise_row takes them, and a bias */
+    size_t members;               /* of a group */
 } depthwise_state;
 
 linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state);

@@ -205,6 +205,27 @@ def test_depthwise(isa, seed):
     assert any("depthwise" in kernel for kernel in agree(g, epilogue(g, conv(), conv), isa=isa))
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_narrow_groups(isa, seed):
+    g, axes = Graph(seed=seed), 1 + (seed % 5 > 0)
+    members, groups = 4 << seed % 3, pick(g, [4, 5, 7, 12])
+    channels, shape = members * groups, [*numbers(g, 1, 5, axes - 1), 3]
+    x = g.input(pick(g, [1, 2]), channels, *numbers(g, 9, 30, axes))
+    attributes = {
+        "strides": numbers(g, 1, 3, axes),
+        "dilations": [*numbers(g, 1, 3, axes - 1), 1],
+        "pads": numbers(g, 0, 4, 2 * axes),
+    }
+
+    def conv():
+        w = g.weights(channels, members, *shape)
+        return g.Conv(x, w, pick(g, ["", g.random(channels)]), group=groups, **attributes)
+
+    kernels = agree(g, epilogue(g, conv(), conv), isa=isa)
+    fits = members <= {"avx2": 8, "avx512": 16, "wide": 16}.get(isa, 4)
+    assert any("narrow groups" in kernel for kernel in kernels) == (fits and attributes["strides"][-1] <= 2)
+
+
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize(("method", "declared"), [("4x4", ("h", "w")), ("2x2", (2, 150))])
 def test_winograd(isa, seed, method, declared):

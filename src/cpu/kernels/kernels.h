@@ -44,7 +44,13 @@ typedef struct {
     const float *addend; /* may be null */
     const activation *clamp;
     float *output;
+    /* If groups of several channels mix, weights are [vector][kernel row][member][kernel column]
+     * [lane], and the last vector ends at the last channel. */
+    size_t members, vector_stride;
 } depthwise_row;
+
+/* Such groups fill a vector evenly, and have 3 kernel columns side by side at stride 1 or 2. */
+enum { FEWEST_MEMBERS = 4, MIXING_COLUMNS = 3 };
 
 /* Dot products of evenly spaced windows with a few filters. Each is `rows` stretches of `length`.
  */
