@@ -7,6 +7,9 @@
 static double sigmoid(double x) {
     return 1 / (1 + exp(-x));
 }
+static double swish(double x) {
+    return x * sigmoid(x);
+}
 static double gelu(double x) {
     return x == -INFINITY ? 0 : 0.5 * x * erfc(-x * M_SQRT1_2);
 }
@@ -36,7 +39,7 @@ static void sweep(void **state, int kind, double (*exact)(double), double relati
         for (size_t i = 5; i < BATCH; i++, bits += STEP)
             memcpy(&x[i], &(uint32_t){(uint32_t)bits}, sizeof(float));
         if (kind < FUNCTIONS)
-            kernels->activate(&(activation){(activation_kind)kind}, y, x, 1, BATCH, 0);
+            kernels->activate(&(activation){(activation_kind)kind, .alpha = 1}, y, x, 1, BATCH, 0);
         else
             kernels->function(&(float_function){(function_kind)(kind - FUNCTIONS), 1, 1, 1}, y, x,
                               BATCH);
@@ -53,6 +56,9 @@ static void exp_bound(void **state) {
 }
 static void sigmoid_bound(void **state) {
     sweep(state, ACTIVATION_SIGMOID, sigmoid, 3e-7, 2e-30);
+}
+static void swish_bound(void **state) {
+    sweep(state, ACTIVATION_SWISH, swish, 3e-7, 3e-8);
 }
 static void tanh_bound(void **state) {
     sweep(state, ACTIVATION_TANH, tanh, 3e-7, 0);
@@ -80,9 +86,9 @@ static void function_bounds(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {FOR_EACH_SET(exp_bound),      FOR_EACH_SET(sigmoid_bound),
-                                       FOR_EACH_SET(tanh_bound),     FOR_EACH_SET(erf_bound),
-                                       FOR_EACH_SET(gelu_bound),     FOR_EACH_SET(gelu_tanh_bound),
-                                       FOR_EACH_SET(function_bounds)};
+    const struct CMUnitTest tests[] = {FOR_EACH_SET(exp_bound),   FOR_EACH_SET(sigmoid_bound),
+                                       FOR_EACH_SET(tanh_bound),  FOR_EACH_SET(erf_bound),
+                                       FOR_EACH_SET(gelu_bound),  FOR_EACH_SET(gelu_tanh_bound),
+                                       FOR_EACH_SET(swish_bound), FOR_EACH_SET(function_bounds)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,8 @@
 #include "cpu/kernels/maths.h"
 
+/* Activations are long chains of dependent steps, so several vectors go through them together. */
+enum { CHAINS = 4 };
+
 INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
     switch (kind) {
     case ACTIVATION_CLAMP:
@@ -13,7 +16,7 @@ INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
     case ACTIVATION_SIGMOID:
         return vec_sigmoid(x);
     case ACTIVATION_SWISH:
-        return x * vec_sigmoid(x * alpha);
+        return vec_swish(x, alpha);
     case ACTIVATION_TANH:
         return vec_tanh(x);
     case ACTIVATION_GELU:
@@ -37,17 +40,26 @@ INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
     }
 }
 
+/* Takes `vectors` vectors from each of `rows` rows. */
+INLINE void apply_block(activation_kind kind, activation a, float *y, const float *x, size_t rows,
+                        size_t vectors, size_t stride) {
+    vec results[CHAINS];
+    FOR_UNROLLED (size_t i = 0; i < rows * vectors; i++)
+        results[i] =
+            apply(kind, a.alpha, a.beta, vec_load(x + i / vectors * stride + i % vectors * LANES));
+    FOR_UNROLLED (size_t i = 0; i < rows * vectors; i++)
+        vec_store(y + i / vectors * stride + i % vectors * LANES, results[i]);
+}
+
 INLINE void apply_rows(activation_kind kind, activation a, float *y, const float *x, size_t rows,
                        size_t columns, size_t stride) {
+    for (; columns == (size_t)2 * LANES && rows >= CHAINS / 2;
+         rows -= CHAINS / 2, x += CHAINS / 2 * stride, y += CHAINS / 2 * stride)
+        apply_block(kind, a, y, x, CHAINS / 2, 2, stride);
     for (; rows; rows--, x += stride, y += stride) {
         size_t at = 0;
-        /* Two at once, as these are long chains of dependent steps. */
-        for (; at + 2 * LANES <= columns; at += 2 * LANES) {
-            vec first = apply(kind, a.alpha, a.beta, vec_load(x + at)),
-                second = apply(kind, a.alpha, a.beta, vec_load(x + at + LANES));
-            vec_store(y + at, first);
-            vec_store(y + at + LANES, second);
-        }
+        for (; at + (size_t)CHAINS * LANES <= columns; at += (size_t)CHAINS * LANES)
+            apply_block(kind, a, y + at, x + at, 1, CHAINS, 0);
         for (; at < columns; at += LANES)
             vec_store_some(y + at,
                            apply(kind, a.alpha, a.beta, vec_load_some(x + at, columns - at)),

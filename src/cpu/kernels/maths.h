@@ -50,6 +50,26 @@ INLINE vec vec_sigmoid(vec x) {
     return vec_if_less(x, vec_of(0), small, vec_of(1)) / (small + 1.0f);
 }
 
+/* 2^x is the result times *scale, for -126 <= x <= 128. */
+INLINE vec exp2_fraction(vec x, vec *scale) {
+    static const float series[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
+                                   0.240222424f,   0.693147004f,   1};
+    vec rounded = x + ROUNDER;
+    *scale = power_of_two(rounded);
+    return polynomial(x - (rounded - ROUNDER), series, COUNT_OF(series));
+}
+
+/* x / (1 + 2^power). As in vec_exp_negative, a gate below 1e-30 is 0. */
+INLINE vec gated(vec x, vec power) {
+    vec held = vec_if_less(vec_of(100), power, vec_of(128), vec_max(vec_of(-64), power)), scale,
+        fraction = exp2_fraction(held, &scale);
+    return x / vec_fma(fraction, scale, vec_of(1));
+}
+
+INLINE vec vec_swish(vec x, float alpha) {
+    return gated(x, x * (alpha * (float)-M_LOG2E));
+}
+
 INLINE vec vec_tanh(vec x) {
     static const float series[] = {0.0187512282f, -0.0535641424f, 0.133312345f, -0.333332986f, 1};
     vec size = vec_abs(x), small = vec_exp_negative(size * -2.0f);
@@ -69,11 +89,8 @@ INLINE vec normal_tail(vec t) {
                                      -0.459041327f,
                                      -1.15112185f,
                                      -1};
-    static const float series[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
-                                   0.240222424f,   0.693147004f,   1};
-    vec power = polynomial(t, exponent, COUNT_OF(exponent)), rounded = power + ROUNDER;
-    return polynomial(power - (rounded - ROUNDER), series, COUNT_OF(series)) *
-           power_of_two(rounded);
+    vec scale, fraction = exp2_fraction(polynomial(t, exponent, COUNT_OF(exponent)), &scale);
+    return fraction * scale;
 }
 
 INLINE vec vec_gelu(vec x) {
@@ -82,8 +99,8 @@ INLINE vec vec_gelu(vec x) {
 }
 
 INLINE vec vec_gelu_tanh(vec x) {
-    const float slope = 1.5957691216f; /* 2 sqrt(2 / pi) */
-    return x * vec_sigmoid(x * vec_fma(x * x, vec_of(slope * 0.044715f), vec_of(slope)));
+    const double slope = -1.5957691216057308 * M_LOG2E; /* from 2 sqrt(2 / pi) */
+    return gated(x, x * vec_fma(x * x, vec_of((float)(slope * 0.044715)), vec_of((float)slope)));
 }
 
 INLINE vec vec_erf(vec x) {
