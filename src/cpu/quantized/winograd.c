@@ -166,6 +166,8 @@ static linnet_status *pack_filters(compiler *cc, node *n, winograd_state *s, boo
 static bool is_quicker(const node *n, const winograd_state *s) {
     /* Of a vector: of filters at one position, and of a tile's inputs and sums. */
     const double filter_transform = 5, input_transform = 200, output_transform = 200;
+    /* Without VNNI, four bytes take longer than two words. */
+    const double byte_step = s->shared.method == MULTIPLY_WORDS ? 1.9 : 1;
     double width = (double)s->shared.kernels->panel_width, steps = (double)s->steps,
            vectors = 2 * (double)s->panel_count;
     size_t down = likely_side(n, 1), across = likely_side(n, 2);
@@ -173,7 +175,7 @@ static bool is_quicker(const node *n, const winograd_state *s) {
            blocks = ceil(tiles / (double)block_size(s));
     return TILE_POSITIONS * steps * vectors * (tiles + filter_transform * blocks) +
                tiles * (input_transform * 2 * steps / width + output_transform * vectors) <
-           TILE_TAPS * steps / 2 * vectors * (double)down * (double)across;
+           byte_step * TILE_TAPS * steps / 2 * vectors * (double)down * (double)across;
 }
 
 linnet_status *choose_integer_winograd(compiler *cc, node *n, const kernel **chosen,
