@@ -223,7 +223,9 @@ def test_narrow_groups(isa, seed):
 
     kernels = agree(g, epilogue(g, conv(), conv), isa=isa)
     fits = members <= {"avx2": 8, "avx512": 16, "wide": 16}.get(isa, 4)
-    assert any("narrow groups" in kernel for kernel in kernels) == (fits and attributes["strides"][-1] <= 2)
+    assert any("narrow groups" in kernel for kernel in kernels) == (
+        fits and attributes["strides"][-1] <= 2
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
