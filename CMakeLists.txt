@@ -73,12 +73,6 @@ macro(add_kernels set)
     $<$<AND:$<CONFIG:Quick>,$<STREQUAL:${set},neon>>:-O2>)
 endmacro()
 
-# For x86, GCC interleaves independent chains of instructions only when asked.
-if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(src/cpu/kernels/elementwise.c PROPERTIES
-    COMPILE_OPTIONS "-fschedule-insns")
-endif()
-
 add_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_kernels(avx2 -mavx2 -mfma)

@@ -40,7 +40,7 @@ linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_targ
 phrase describe_target(const cpu_target *t) {
     const processor *p = &t->processor;
     phrase text = {0};
-    phrase_add(&text, "%s %d%d%d%d %zu", t->kernels->name, t->rounds_to_bf16,
-               p->avx512_vnni, p->avx_vnni, p->dot_products, p->l2_bytes);
+    phrase_add(&text, "%s %d%d%d%d %zu", t->kernels->name, t->rounds_to_bf16, p->avx512_vnni,
+               p->avx_vnni, p->dot_products, p->l2_bytes);
     return text;
 }

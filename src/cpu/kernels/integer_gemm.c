@@ -167,7 +167,7 @@ static void finish_while_multiplying(pass p, integer_finish f) {
 /* It takes more than 16 registers. */
 static bool can_finish_while_multiplying(const integer_strip *s) {
     const integer_finish *f = s->finish;
-    return TILE_VECTORS > 2 && s->method == MULTIPLY_QUADS && f &&
+    return f && TILE_VECTORS > 2 && s->method == MULTIPLY_QUADS &&
            result_kind_of(f) >= GIVE_CODES && !f->bias && f->columns == PANEL &&
            f->rows >= (size_t)3 * TILE_ROWS;
 }

@@ -1,4 +1,4 @@
-/* AVX-512 F and BW. A 6 x 64 tile takes 24 of the 32 registers. See vector_portable.h for meanings. */
+/* AVX-512 F and BW. A 6 x 64 tile takes 24 of 32 registers. See vector_portable.h for meanings. */
 #ifndef LINNET_CPU_VECTOR_AVX512_H
 #define LINNET_CPU_VECTOR_AVX512_H
 
