@@ -41,7 +41,7 @@ INLINE void take_step(tile t, ivec *lost, integer_method method, const uint8_t *
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
         weights[v] = ivec_load(b + v * LANES);
     FOR_UNROLLED (size_t r = 0; r < rows; r++) {
-        ivec x = ivec_broadcast(a[r] + at);
+        ivec x = load_step(a[r] + at);
         if (method == MULTIPLY_WORDS) {
             add_word_products(t[r], x, weights);
             continue;

@@ -161,7 +161,7 @@ INLINE void take_step(tile t, const uint8_t *const *a, size_t at, const uint32_t
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
         weights[v] = ivec_load(b + v * LANES);
     FOR_UNROLLED (size_t r = 0; r < rows; r++) {
-        ivec x = ivec_broadcast(a[r] + at), products[PANEL_VECTORS];
+        ivec x = load_step(a[r] + at), products[PANEL_VECTORS];
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
             (opens ? t[r] : products)[v] = multiply_bytes(x, weights[v]);
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)

@@ -26,6 +26,17 @@ static const union {
     ivec all;
 } ones = {{ONES_4, ONES_4, ONES_4, ONES_4}};
 
+/* A step of one row of A. With 16 registers, a compiler that loads all rows first spills sums. */
+INLINE ivec load_step(const uint8_t *a) {
+#ifdef KERNELS_AVX2
+    ivec x;
+    __asm__ volatile("vpbroadcastd %1, %0" : "=x"(x) : "m"(*(const uint8_t(*)[4])a));
+    return x;
+#else
+    return ivec_broadcast(a);
+#endif
+}
+
 /* The pass that starts at step `first`, and goes no further than `end`. */
 INLINE pass pass_from(const integer_strip *s, size_t first, size_t end) {
     size_t steps = min_size(BLOCK_STEPS, end - first);

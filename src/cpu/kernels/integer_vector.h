@@ -23,6 +23,11 @@ INLINE ivec ivec_load(const void *from) {
 INLINE void ivec_store(void *to, ivec v) {
     memcpy(to, &v, sizeof v);
 }
+INLINE ivec ivec_broadcast(const void *from) {
+    uint32_t x;
+    memcpy(&x, from, sizeof x);
+    return ivec_of(x);
+}
 INLINE vec to_floats(ivec v) {
     return __builtin_convertvector((signed_vec)v, vec);
 }
@@ -41,11 +46,6 @@ INLINE vec to_floats(ivec v) {
     __asm__ volatile(name " %2, %1, %0" : "=v"(result) : "v"(a), b);                               \
     return result
 
-INLINE ivec ivec_broadcast(const void *from) {
-    ivec result;
-    __asm__ volatile("vpbroadcastd %1, %0" : "=v"(result) : "m"(*(const char(*)[4])from));
-    return result;
-}
 INLINE ivec multiply_words(ivec a, ivec b) {
     INSTRUCTION("vpmaddwd", a, "v"(b));
 }
@@ -71,12 +71,6 @@ INLINE void add_quads(ivec *sum, ivec a, ivec b) {
 #else
 
 typedef int16_t signed_words __attribute__((vector_size(sizeof(vec))));
-
-INLINE ivec ivec_broadcast(const void *from) {
-    uint32_t x;
-    memcpy(&x, from, sizeof x);
-    return ivec_of(x);
-}
 
 /* Each lane is the sum of the products of its two signed words. */
 INLINE ivec multiply_words(ivec a, ivec b) {
