@@ -89,7 +89,7 @@ typedef struct {
     uint32_t row, step;
 } stray_run;
 
-/* With more strays than one in this many runs, shorter runs are quicker. */
+/* With more strays than one in this many of the shortest runs, single steps are quicker. */
 enum { RUNS_A_STRAY = 16 };
 
 typedef struct {

@@ -156,7 +156,7 @@ static void finish_while_multiplying(pass p, integer_finish f) {
         multiply_and_finish(&p, done / TILE_ROWS, held, &f, GIVE_CODES);
     if (ragged) {
         multiply_pass(MULTIPLY_QUADS, &p, ragged);
-        memcpy(held + (size_t)TILE_ROWS * PANEL, p.sums, ragged * PANEL * sizeof *held);
+        memmove(held + (size_t)TILE_ROWS * PANEL, p.sums, ragged * PANEL * sizeof *held);
     }
     f.rows -= done;
     f.y = (uint8_t *)f.y + done * f.stride;

@@ -94,15 +94,15 @@ INLINE uint32_t find_strays(const uint8_t *a, const run_limit *limits, uint16_t 
     return lanes_set((ivec)(squares > limit)) & starts;
 }
 
-/* Gives up once there are clearly too many. */
+/* Gives up once there are clearly too many. A longer run gains less, and costs more to mend. */
 INLINE bool list_strays(const integer_strip *s, const run_limit *limits, size_t run, run_plan *p) {
-    const size_t steps = s->steps / run * run, rows = s->rows;
+    const size_t steps = s->steps / run * run, rows = s->rows, parts = run / SHORTEST_RUN,
+                 steps_a_stray = run * parts * RUNS_A_STRAY;
     const uint16_t centre = p->centre;
     size_t count = 0;
     for (size_t row = 0; row < rows; row++) {
         const uint8_t *a = s->a + row * s->a_stride;
-        size_t most = min_size(row + 1 + rows / 8, rows) * steps / (SHORTEST_RUN * RUNS_A_STRAY) /
-                      (run / SHORTEST_RUN * run / SHORTEST_RUN);
+        size_t most = min_size(row + 1 + rows / 8, rows) * steps / steps_a_stray;
         for (size_t step = 0; step < steps; step += max_size(run, LANES))
             for (uint32_t bits =
                      find_strays(a + 4 * step, limits + step, centre, run, steps - step);
