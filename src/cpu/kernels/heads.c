@@ -114,8 +114,6 @@ INLINE float find_largest(float *x, float scale, const float *bias, size_t count
 /* vec_exp_negative, a step at a time on each, as 2^(x log2 e). The product's rounding error
  * is large only in results that are too small to count in a sum whose largest term is 1. */
 INLINE void vec_exp_negative_each(vec *x, size_t count) {
-    static const float series[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
-                                   0.240222424f,   0.693147004f,   1};
     vec rounded[CHAINS], rest[CHAINS], sum[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < count; v++) {
         x[v] = vec_max(vec_of(-70), x[v]);
@@ -123,11 +121,11 @@ INLINE void vec_exp_negative_each(vec *x, size_t count) {
     }
     FOR_UNROLLED (size_t v = 0; v < count; v++) {
         rest[v] = vec_fma(x[v], vec_of((float)M_LOG2E), ROUNDER - rounded[v]);
-        sum[v] = vec_of(series[0]);
+        sum[v] = vec_of(EXP2_SERIES[0]);
     }
-    FOR_UNROLLED (size_t i = 1; i < COUNT_OF(series); i++)
+    FOR_UNROLLED (size_t i = 1; i < COUNT_OF(EXP2_SERIES); i++)
         FOR_UNROLLED (size_t v = 0; v < count; v++)
-            sum[v] = vec_fma(sum[v], rest[v], vec_of(series[i]));
+            sum[v] = vec_fma(sum[v], rest[v], vec_of(EXP2_SERIES[i]));
     FOR_UNROLLED (size_t v = 0; v < count; v++)
         x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), sum[v] * power_of_two(rounded[v]));
 }

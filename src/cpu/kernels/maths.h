@@ -50,13 +50,15 @@ INLINE vec vec_sigmoid(vec x) {
     return vec_if_less(x, vec_of(0), small, vec_of(1)) / (small + 1.0f);
 }
 
+/* 2^x, for -0.5 <= x <= 0.5. */
+static const float EXP2_SERIES[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
+                                    0.240222424f,   0.693147004f,   1};
+
 /* 2^x is the result times *scale, for -126 <= x <= 128. */
 INLINE vec exp2_fraction(vec x, vec *scale) {
-    static const float series[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
-                                   0.240222424f,   0.693147004f,   1};
     vec rounded = x + ROUNDER;
     *scale = power_of_two(rounded);
-    return polynomial(x - (rounded - ROUNDER), series, COUNT_OF(series));
+    return polynomial(x - (rounded - ROUNDER), EXP2_SERIES, COUNT_OF(EXP2_SERIES));
 }
 
 /* x / (1 + 2^power). As in vec_exp_negative, a gate below 1e-30 is 0. */
