@@ -76,10 +76,11 @@ typedef struct {
 
 /* ---- MULTIPLY_BYTES in runs of 4, 8 or 16 steps ---- */
 
-enum { RUN_LENGTHS = 3, SHORTEST_RUN = 4, LONGEST_RUN = 16 };
+enum { RUN_LENGTHS = 3, SHORTEST_RUN = 4, LONGEST_RUN = 16, LIMITS_A_STEP = RUN_LENGTHS + 1 };
 
 /* How far from its centre A may lie in the run that starts at a step, for each pair of bytes.
- * A matrix has one for each length of run and each step. */
+ * A matrix has a row of them for each length of run, and one for how far from 0 a lone pair may
+ * lie once the corrections rejoin their weights. */
 typedef struct {
     uint16_t pairs[2];
 } run_limit;
@@ -94,6 +95,7 @@ enum { RUNS_A_STRAY = 16 };
 
 typedef struct {
     size_t length; /* 1 if there are no runs */
+    bool rejoins;  /* A is small enough for weights with their corrections put back */
     uint16_t centre;
     stray_run *strays;
     size_t stray_count;
@@ -191,9 +193,10 @@ typedef struct integer_set {
     void (*finish)(const integer_finish *f);
 
     /* Sets the limits of LONGEST_RUN steps from `first` on, from a matrix's packed panels. */
-    void (*limit_runs)(run_limit *limits, const uint32_t *weights, size_t panels, size_t steps,
-                       size_t first);
-    /* Sets the longest runs that suit the strip's A, if any do. It needs SHORTEST_RUN steps. */
+    void (*limit_runs)(run_limit *limits, const integer_panel *panels, size_t count, size_t steps,
+                       size_t first, bool rejoins);
+    /* Sets the longest runs that suit the strip's A, if any do. It needs SHORTEST_RUN steps.
+     * `rejoins` comes as whether it may. */
     void (*plan_runs)(const integer_strip *strip, const run_limit *limits, run_plan *plan);
     void (*multiply_runs)(const integer_strip *strip, const run_plan *plan);
 

@@ -3,11 +3,28 @@
  * Those sums may wrap. Taking off the weights' total times A's centre leaves the sum of
  * (a - centre) * weight, which is right if it fits in 16 bits. By Cauchy and Schwarz it does fit
  * when the lengths of those two vectors multiply to at most INT16_MAX. The few runs of A that are
- * too long for the heaviest weights are summed again in 32 bits. */
+ * too long for the heaviest weights are summed again in 32 bits.
+ *
+ * Where A is small, as after a ReLU, few pairs can overflow either. The corrections then rejoin
+ * their weights, and runs with such a pair are strays too. */
 #include "cpu/kernels/integer_tile.h"
 
 /* With this shift, the squares of a run's bytes add up within 16 bits. */
 enum { SQUARE_SHIFT = 5 };
+
+/* Copies some steps, with their corrections put back. The weights must fit in bytes. */
+static void rejoin(uint32_t *out, const integer_panel *panel, size_t first, size_t steps) {
+    const correction *c = panel->corrections, *end = c + panel->correction_count;
+    for (size_t left = panel->correction_count; first && left; left /= 2)
+        if (c[left / 2].place < first * WIDEST_PANEL)
+            c += left-- / 2 + 1;
+    memcpy(out, panel->steps + first * PANEL, steps * PANEL * sizeof *out);
+    for (; c < end && c->place < (first + steps) * WIDEST_PANEL; c++) {
+        const uint32_t low = 0x7f7f7f7f;
+        uint32_t *w = out + (c->place / WIDEST_PANEL - first) * PANEL + c->place % WIDEST_PANEL;
+        *w = ((*w & low) + (c->weights & low)) ^ ((*w ^ c->weights) & ~low);
+    }
+}
 
 /* ---- Choosing the runs ---- */
 
@@ -35,21 +52,43 @@ INLINE void weigh_runs(uint32_t heaviest[RUN_LENGTHS][RUN_PARTS][PANEL_PAIRS], c
             }
 }
 
-void limit_runs_kernel(run_limit *limits, const uint32_t *weights, size_t panels, size_t steps,
-                       size_t first) {
-    uint32_t heaviest[RUN_LENGTHS][RUN_PARTS][PANEL_PAIRS] = {0};
-    size_t count = min_size(steps - first, LONGEST_RUN);
-    for (size_t panel = 0; panel < panels; panel++)
-        weigh_runs(heaviest, (const int8_t *)(weights + (panel * steps + first) * PANEL), count);
-    for (size_t level = 0, run = SHORTEST_RUN; level < RUN_LENGTHS; level++, run *= 2)
-        for (size_t step = 0; step < count; step++) {
-            uint32_t most[2] = {0};
-            for (size_t i = 0; step % run == 0 && i < PANEL_PAIRS; i++)
-                most[i % 2] =
-                    (uint32_t)max_size(most[i % 2], heaviest[level][step / SHORTEST_RUN][i]);
-            limits[level * steps + first + step] =
-                (run_limit){{limit_for(most[0], run), limit_for(most[1], run)}};
+/* Only weights of one sign can overflow a lone pair. */
+INLINE void weigh_pairs(uint32_t heaviest[LONGEST_RUN][PANEL_PAIRS], const int8_t *w,
+                        size_t steps) {
+    for (size_t step = 0; step < steps; step++)
+        for (size_t i = 0; i < PANEL_PAIRS; i++, w += 2) {
+            uint32_t squares = (uint16_t)(w[0] * w[1] > 0 ? w[0] * w[0] + w[1] * w[1] : 0);
+            heaviest[step][i] = squares > heaviest[step][i] ? squares : heaviest[step][i];
         }
+}
+
+static run_limit limit_of(const uint32_t heaviest[PANEL_PAIRS], size_t run) {
+    uint32_t most[2] = {0};
+    for (size_t i = 0; i < PANEL_PAIRS; i++)
+        most[i % 2] = (uint32_t)max_size(most[i % 2], heaviest[i]);
+    return (run_limit){{limit_for(most[0], run), limit_for(most[1], run)}};
+}
+
+void limit_runs_kernel(run_limit *limits, const integer_panel *panels, size_t panel_count,
+                       size_t steps, size_t first, bool rejoins) {
+    uint32_t heaviest[RUN_LENGTHS][RUN_PARTS][PANEL_PAIRS] = {0},
+             lone[LONGEST_RUN][PANEL_PAIRS] = {0}, whole[LONGEST_RUN * PANEL];
+    size_t count = min_size(steps - first, LONGEST_RUN);
+    for (const integer_panel *p = panels; p < panels + panel_count; p++) {
+        if (rejoins) {
+            rejoin(whole, p, first, count);
+            weigh_pairs(lone, (const int8_t *)whole, count);
+        }
+        weigh_runs(heaviest, (const int8_t *)(rejoins ? whole : p->steps + first * PANEL), count);
+    }
+    for (size_t step = 0; step < count; step++) {
+        run_limit *row = limits + first + step;
+        for (size_t level = 0, run = SHORTEST_RUN; level < RUN_LENGTHS;
+             level++, run *= 2, row += steps)
+            *row =
+                step % run ? (run_limit){0} : limit_of(heaviest[level][step / SHORTEST_RUN], run);
+        *row = limit_of(lone[step], 1);
+    }
 }
 
 /* Any number would give right results. This is the mean of some of A, moved a little towards
@@ -94,8 +133,23 @@ INLINE uint32_t find_strays(const uint8_t *a, const run_limit *limits, uint16_t 
     return lanes_set((ivec)(squares > limit)) & starts;
 }
 
+/* The same for runs with a pair that could overflow by itself. */
+INLINE uint32_t find_large_pairs(const uint8_t *a, const run_limit *limits, size_t run,
+                                 size_t count) {
+    count = run >= LANES ? LANES : min_size(count, LANES);
+    ivec large = {0};
+    FOR_UNROLLED (size_t step = 0; step < run; step += LANES)
+        large |= (ivec)(squares_of(a + 4 * step, 0, count) >
+                        (word_vec)vec_load_some((const float *)(limits + step), count));
+    uint32_t bits = lanes_set(large);
+    FOR_UNROLLED (size_t apart = 1; apart < min_size(run, LANES); apart *= 2)
+        bits |= bits >> apart;
+    return bits & UINT32_MAX / ((1u << run) - 1);
+}
+
 /* Gives up once there are clearly too many. A longer run gains less, and costs more to mend. */
-INLINE bool list_strays(const integer_strip *s, const run_limit *limits, size_t run, run_plan *p) {
+INLINE bool list_strays(const integer_strip *s, const run_limit *limits, const run_limit *lone,
+                        size_t run, run_plan *p) {
     const size_t steps = s->steps / run * run, rows = s->rows, parts = run / SHORTEST_RUN,
                  steps_a_stray = run * parts * RUNS_A_STRAY;
     const uint16_t centre = p->centre;
@@ -105,7 +159,8 @@ INLINE bool list_strays(const integer_strip *s, const run_limit *limits, size_t 
         size_t most = min_size(row + 1 + rows / 8, rows) * steps / steps_a_stray;
         for (size_t step = 0; step < steps; step += max_size(run, LANES))
             for (uint32_t bits =
-                     find_strays(a + 4 * step, limits + step, centre, run, steps - step);
+                     find_strays(a + 4 * step, limits + step, centre, run, steps - step) |
+                     (lone ? find_large_pairs(a + 4 * step, lone + step, run, steps - step) : 0);
                  bits; bits &= bits - 1) {
                 if (count == most)
                     return false;
@@ -118,14 +173,24 @@ INLINE bool list_strays(const integer_strip *s, const run_limit *limits, size_t 
     return true;
 }
 
-void plan_runs_kernel(const integer_strip *s, const run_limit *limits, run_plan *plan) {
-    plan->centre = centre_of(s);
+static bool choose_length(const integer_strip *s, const run_limit *limits, run_plan *plan) {
+    const run_limit *lone = plan->rejoins ? limits + RUN_LENGTHS * s->steps : NULL;
     FOR_UNROLLED (size_t i = 1; i <= RUN_LENGTHS; i++) {
         size_t level = RUN_LENGTHS - i, run = (size_t)SHORTEST_RUN << level;
-        /* Steps that are left over go one by one. */
-        if (s->steps % run * 8 <= s->steps && list_strays(s, limits + level * s->steps, run, plan))
-            return;
+        /* Steps that are left over go one by one, and need their corrections apart. */
+        if (s->steps % run * 8 <= (lone ? 0 : s->steps) &&
+            list_strays(s, limits + level * s->steps, lone, run, plan))
+            return true;
     }
+    return false;
+}
+
+void plan_runs_kernel(const integer_strip *s, const run_limit *limits, run_plan *plan) {
+    plan->centre = centre_of(s);
+    if (plan->rejoins && choose_length(s, limits, plan))
+        return;
+    plan->rejoins = false;
+    choose_length(s, limits, plan);
 }
 
 /* ---- Multiplying ---- */
@@ -211,17 +276,19 @@ INLINE void multiply_tile(pass *p, const offsets *o, size_t run, size_t rows) {
 }
 
 /* Replaces what a stray run gave by its true sum. */
-INLINE void mend_stray(const integer_strip *s, stray_run stray, word_vec less, size_t run) {
-    const uint8_t *a = s->a + stray.row * s->a_stride + (size_t)4 * stray.step;
+INLINE void mend_stray(const pass *p, const offsets *o, size_t row, size_t step, word_vec less,
+                       size_t run) {
+    const uint8_t *a = p->a + row * p->a_stride + 4 * step;
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
-        const uint32_t *b = s->panel->steps + (size_t)stray.step * PANEL + v * LANES;
-        int32_t *sums = s->sums + (size_t)stray.row * PANEL + v * LANES;
-        ivec total = run_total(b, run), given = (ivec)((word_vec)total * less),
-             sum = ivec_load(sums) + multiply_words(total, (ivec)less);
+        int32_t *sums = p->sums + row * PANEL + v * LANES;
+        ivec given = o->runs[step / run][v], sum = ivec_load(sums);
+#pragma GCC unroll 4
         for (size_t i = 0; i < run; i++) {
-            ivec product = multiply_bytes(ivec_broadcast(a + 4 * i), ivec_load(b + i * PANEL));
-            add_words(&given, product);
-            add_lanes(&sum, widen_sums(product, &ones.all));
+            ivec x = ivec_broadcast(a + 4 * i),
+                 w = ivec_load(p->b + (step + i) * PANEL + v * LANES);
+            add_words(&given, multiply_bytes(x, w));
+            sum += multiply_words((ivec)(((word_vec)x & 0xff) + less), (ivec)low_signed(w)) +
+                   multiply_words((ivec)(((word_vec)x >> 8) + less), (ivec)high_signed(w));
         }
         ivec_store(sums, sum - widen_sums(given, &ones.all));
     }
@@ -231,20 +298,27 @@ INLINE void multiply_whole_runs(const integer_strip *s, const run_plan *plan, si
                                 size_t run) {
     word_vec less = (word_vec){0} - plan->centre;
     offsets o;
+    ivec whole[BLOCK_STEPS][PANEL_VECTORS];
     for (size_t first = 0; first < steps; first += BLOCK_STEPS) {
         pass p = pass_from(s, first, steps);
         size_t rows = s->rows;
         p.fetch_step = fetch_step_for(rows, TILE_ROWS, 1);
+        if (plan->rejoins) {
+            rejoin((uint32_t *)whole, s->panel, first, p.steps);
+            p.b = (const uint32_t *)whole;
+        }
         find_offsets(&p, less, run, &o);
+        const pass top = p;
         for (; rows >= TILE_ROWS; rows -= TILE_ROWS)
             multiply_tile(&p, &o, run, TILE_ROWS);
         for (; rows >= 2; rows -= 2)
             multiply_tile(&p, &o, run, 2);
         if (rows)
             multiply_tile(&p, &o, run, 1);
+        for (const stray_run *x = plan->strays; x < plan->strays + plan->stray_count; x++)
+            if (x->step - first < p.steps)
+                mend_stray(&top, &o, x->row, x->step - first, less, run);
     }
-    for (size_t i = 0; i < plan->stray_count; i++)
-        mend_stray(s, plan->strays[i], less, run);
 }
 
 void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {

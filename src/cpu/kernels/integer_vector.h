@@ -32,6 +32,15 @@ INLINE vec to_floats(ivec v) {
     return __builtin_convertvector((signed_vec)v, vec);
 }
 
+typedef int16_t signed_words __attribute__((vector_size(sizeof(vec))));
+
+INLINE word_vec low_signed(ivec v) {
+    return (word_vec)((signed_words)((word_vec)v << 8) >> 8);
+}
+INLINE word_vec high_signed(ivec v) {
+    return (word_vec)((signed_words)v >> 8);
+}
+
 #if defined(KERNELS_AVX2) || defined(KERNELS_AVX512)
 
 /* As assembly these need no more of the compiler's targets, and stay in order as in
@@ -70,8 +79,6 @@ INLINE void add_quads(ivec *sum, ivec a, ivec b) {
 
 #else
 
-typedef int16_t signed_words __attribute__((vector_size(sizeof(vec))));
-
 /* Each lane is the sum of the products of its two signed words. */
 INLINE ivec multiply_words(ivec a, ivec b) {
 #if defined(__SSE2__) && !defined(KERNELS_WIDE)
@@ -83,13 +90,6 @@ INLINE ivec multiply_words(ivec a, ivec b) {
     return (ivec)(((signed_vec)(a << 16) >> 16) * ((signed_vec)(b << 16) >> 16)) +
            (ivec)(((signed_vec)a >> 16) * ((signed_vec)b >> 16));
 #endif
-}
-
-INLINE word_vec low_signed(ivec v) {
-    return (word_vec)((signed_words)((word_vec)v << 8) >> 8);
-}
-INLINE word_vec high_signed(ivec v) {
-    return (word_vec)((signed_words)v >> 8);
 }
 
 /* Each word is the sum of two unsigned bytes of `a` times signed ones of `b`, which must fit. */
@@ -308,8 +308,8 @@ void pack_panel_kernel(integer_method method, const int16_t *weights, size_t ste
                        integer_panel *panel, int32_t *totals);
 void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
 void finish_kernel(const integer_finish *f);
-void limit_runs_kernel(run_limit *limits, const uint32_t *weights, size_t panels, size_t steps,
-                       size_t first);
+void limit_runs_kernel(run_limit *limits, const integer_panel *panels, size_t count, size_t steps,
+                       size_t first, bool rejoins);
 void plan_runs_kernel(const integer_strip *strip, const run_limit *limits, run_plan *plan);
 void multiply_runs_kernel(const integer_strip *strip, const run_plan *plan);
 bool pack_filters_kernel(filter_panel *panel, const int16_t *weights, size_t channels);

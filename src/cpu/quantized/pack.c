@@ -180,9 +180,17 @@ static void limit_task(void *context, size_t task, size_t thread) {
     const pack_job *job = context;
     size_t parts = divide_up(job->steps, LONGEST_RUN), matrix = task / parts;
     (void)thread;
-    job->weights->kernels->limit_runs(job->limits + matrix * RUN_LENGTHS * job->steps,
-                                      job->panels[matrix * job->per_matrix].steps, job->per_matrix,
-                                      job->steps, task % parts * LONGEST_RUN);
+    job->weights->kernels->limit_runs(
+        job->limits + matrix * LIMITS_A_STEP * job->steps, job->panels + matrix * job->per_matrix,
+        job->per_matrix, job->steps, task % parts * LONGEST_RUN, job->weights->can_rejoin);
+}
+
+static bool fits_in_bytes(const code_source *s) {
+    int64_t middle = s->weights->type == LINNET_INT8 ? 0 : 128;
+    for (size_t i = 0; s->zeros && i < tensor_count(s->zeros); i++)
+        if (int_at(s->zeros, i) != middle)
+            return false;
+    return s->zeros || !middle;
 }
 
 static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, code_weights *w) {
@@ -193,7 +201,8 @@ static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, cod
         job->steps < SHORTEST_RUN)
         return NULL;
     float *memory;
-    TRY(store_weights(cc, matrices * RUN_LENGTHS * job->steps, &memory));
+    TRY(store_weights(cc, matrices * LIMITS_A_STEP * job->steps, &memory));
+    w->can_rejoin = w->has_corrections && fits_in_bytes(job->source);
     w->limits = job->limits = (run_limit *)memory;
     if (must_pack(cc))
         team_run(threads, matrices * divide_up(job->steps, LONGEST_RUN), limit_task, job);

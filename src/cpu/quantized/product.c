@@ -168,14 +168,16 @@ static void take_a(const product_job *job, const product_operands *o, range rows
     const product_shape *s = job->shape;
     if (s->a_stride)
         copy_a(job, o, rows, scratch);
-    if (w->has_corrections)
+    run_plan *runs = (run_plan *)(scratch + s->runs_at);
+    *runs = (run_plan){.length = 1, .strays = (stray_run *)(runs + 1)};
+    if (w->limits && strip->rows >= FEWEST_ROWS_IN_RUNS) {
+        runs->rejoins = w->can_rejoin;
+        w->kernels->plan_runs(strip, w->limits + o->matrix * LIMITS_A_STEP * s->steps, runs);
+    }
+    if (w->has_corrections && !runs->rejoins)
         w->target->kernels->transpose((float *)(scratch + s->transposed_at),
                                       round_up(strip->rows, w->kernels->panel_width / 2), strip->a,
                                       strip->a_stride / 4, strip->rows, s->steps);
-    run_plan *runs = (run_plan *)(scratch + s->runs_at);
-    *runs = (run_plan){.length = 1, .strays = (stray_run *)(runs + 1)};
-    if (w->limits && strip->rows >= FEWEST_ROWS_IN_RUNS)
-        w->kernels->plan_runs(strip, w->limits + o->matrix * RUN_LENGTHS * s->steps, runs);
 }
 
 static void multiply_panels(const product_job *job, const product_operands *o, range rows,
@@ -210,7 +212,9 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
             pack_now(job, o->matrix, i * width, scratch + s->panel_at, &own, (int32_t *)scratch);
             strip.upcoming = own.steps;
         }
-        start_sums(job, &strip, scratch);
+        strip.is_fresh = runs->rejoins;
+        if (!runs->rejoins)
+            start_sums(job, &strip, scratch);
         f.columns = min_size(width, s->columns - i * width);
         part = part_of(f, o->result + rows.begin * f.stride + i * width, o->channel + i * width);
         if (runs->length > 1)

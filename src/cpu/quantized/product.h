@@ -28,7 +28,7 @@ typedef struct {
     const integer_panel *panels; /* null unless the weights are constant */
     const int32_t *totals;       /* a whole panel's width for each */
     const run_limit *limits;     /* null unless steps may go in runs */
-    bool has_corrections;
+    bool has_corrections, can_rejoin;
 } code_weights;
 
 /* An IntegerConv's weights, without their zero points. */
