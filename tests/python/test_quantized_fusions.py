@@ -96,12 +96,12 @@ def test_runs_at_the_limit_of_their_sums(isa, run, weight):
 
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize(("dtype", "zero"), [(np.int8, 0), (np.uint8, 128), (np.uint8, 120)])
-@pytest.mark.parametrize("depth", [64, 2304])
+@pytest.mark.parametrize("depth", [192, 2304])
 def test_small_inputs_against_weights_that_overflow_in_pairs(isa, dtype, zero, depth):
     """Every other row has one pair of bytes, ever larger, against the largest weights."""
     g, rows = Graph(seed=depth), np.arange(256)
     b = trained(g, dtype, 30, depth, 50)
-    a = np.uint8(np.abs(g.random(256, depth, scale=5)))
+    a = np.uint8(70 + g.random(256, depth, scale=4))
     for row, k in zip(rows[::2], 2 * g.rng.integers(depth // 2, size=128), strict=True):
         a[row, k : k + 2] = row
         b[k : k + 2, row % 50] = np.iinfo(dtype).max if row % 4 else np.iinfo(dtype).min
