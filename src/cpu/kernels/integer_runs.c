@@ -148,19 +148,21 @@ INLINE uint32_t find_large_pairs(const uint8_t *a, const run_limit *limits, size
 }
 
 /* Gives up once there are clearly too many. A longer run gains less, and costs more to mend. */
-INLINE bool list_strays(const integer_strip *s, const run_limit *limits, const run_limit *lone,
-                        size_t run, run_plan *p) {
-    const size_t steps = s->steps / run * run, rows = s->rows, parts = run / SHORTEST_RUN,
-                 steps_a_stray = run * parts * RUNS_A_STRAY;
+INLINE bool list_strays(const integer_strip *s, const run_limit *all, size_t level, run_plan *p) {
+    const run_limit *limits = all + level * s->steps, *lone = all + RUN_LENGTHS * s->steps;
+    const bool rejoins = p->rejoins;
+    const size_t run = (size_t)SHORTEST_RUN << level;
+    const size_t steps = s->steps / run * run, rows = s->rows;
     const uint16_t centre = p->centre;
     size_t count = 0;
     for (size_t row = 0; row < rows; row++) {
         const uint8_t *a = s->a + row * s->a_stride;
-        size_t most = min_size(row + 1 + rows / 8, rows) * steps / steps_a_stray;
+        size_t most =
+            min_size(row + 1 + rows / 8, rows) * steps / SHORTEST_RUN / RUNS_A_STRAY >> 2 * level;
         for (size_t step = 0; step < steps; step += max_size(run, LANES))
             for (uint32_t bits =
                      find_strays(a + 4 * step, limits + step, centre, run, steps - step) |
-                     (lone ? find_large_pairs(a + 4 * step, lone + step, run, steps - step) : 0);
+                     (rejoins ? find_large_pairs(a + 4 * step, lone + step, run, steps - step) : 0);
                  bits; bits &= bits - 1) {
                 if (count == most)
                     return false;
@@ -174,12 +176,11 @@ INLINE bool list_strays(const integer_strip *s, const run_limit *limits, const r
 }
 
 static bool choose_length(const integer_strip *s, const run_limit *limits, run_plan *plan) {
-    const run_limit *lone = plan->rejoins ? limits + RUN_LENGTHS * s->steps : NULL;
     FOR_UNROLLED (size_t i = 1; i <= RUN_LENGTHS; i++) {
         size_t level = RUN_LENGTHS - i, run = (size_t)SHORTEST_RUN << level;
         /* Steps that are left over go one by one, and need their corrections apart. */
-        if (s->steps % run * 8 <= (lone ? 0 : s->steps) &&
-            list_strays(s, limits + level * s->steps, lone, run, plan))
+        if (s->steps % run * 8 <= (plan->rejoins ? 0 : s->steps) &&
+            list_strays(s, limits, level, plan))
             return true;
     }
     return false;
