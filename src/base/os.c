@@ -204,6 +204,17 @@ bool os_start_thread(pthread_t *thread, void *(*function)(void *), void *argumen
     return started;
 }
 
+void os_send_away(pthread_t thread) {
+    cpu_set_t allowed;
+    int here = sched_getcpu();
+    if (here < 0 || pthread_getaffinity_np(thread, sizeof allowed, &allowed))
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR((size_t)here, &others);
+    if (CPU_COUNT(&others) && pthread_setaffinity_np(thread, sizeof others, &others) == 0)
+        pthread_setaffinity_np(thread, sizeof allowed, &allowed);
+}
+
 uint64_t os_memory_bytes(void) {
     return (uint64_t)max_int(sysconf(_SC_PHYS_PAGES), 0) * page_size();
 }

@@ -40,6 +40,9 @@ bool os_replace_with_pieces(const char *path, const os_piece *pieces, size_t cou
 
 /* Starts a thread that takes none of the host's signals. */
 bool os_start_thread(pthread_t *thread, void *(*function)(void *), void *argument);
+/* Moves a new thread off the caller's processor, where it might wait for a whole time slice. It
+ * stays free to run on any. */
+void os_send_away(pthread_t thread);
 uint64_t os_memory_bytes(void);
 
 /* Monotonic time. */

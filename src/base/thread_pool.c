@@ -136,6 +136,7 @@ void thread_pool_reserve(thread_pool *pool, size_t size) {
         s->pool = pool;
         if (!os_start_thread(&s->thread, work, s))
             break;
+        os_send_away(s->thread);
     }
     pthread_mutex_unlock(&pool->lock);
 }

@@ -35,7 +35,7 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out);
 bool must_pack(const compiler *cc);
 /* Says that a node has packed a constant input, which frees the elements after their last reader.
  */
-void release_packed(node *n, size_t input);
+void release_packed(const compiler *cc, node *n, size_t input);
 
 /* While kernels are chosen, a node's mark holds the bits of the inputs that it has packed. */
 static inline bool has_packed(const node *n, size_t input) {

@@ -107,7 +107,7 @@ linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state) {
             pack_taps(kernels, &s, packed);
         memset(packed + count, 0, channels * sizeof(float));
     }
-    release_packed(n, LINEAR_WEIGHTS);
+    release_packed(cc, n, LINEAR_WEIGHTS);
     *state = (depthwise_state){kernels, packed, packed + count, s.depth};
     return NULL;
 }

@@ -136,6 +136,6 @@ linnet_status *choose_depthwise_block(compiler *cc, node *n, const kernel **chos
     *chosen = &block;
     s->cache_floats = cc->target.processor.l2_bytes / sizeof(float);
     TRY(pack_for_good(cc, &source, false, &s->packed));
-    release_packed(n, BLOCK_WEIGHTS);
+    release_packed(cc, n, BLOCK_WEIGHTS);
     return pack_depthwise(cc, n, &s->depthwise);
 }

@@ -105,7 +105,7 @@ linnet_status *choose_few_filters(compiler *cc, node *n, const kernel **chosen,
         if (s.scale)
             kernels->binary(BINARY_MULTIPLY, out, out, 1, s.scale + f, 0, size);
     }
-    release_packed(n, LINEAR_WEIGHTS);
+    release_packed(cc, n, LINEAR_WEIGHTS);
     *chosen = &dots;
     NEED(*state = region_copy(&cc->g->memory, &(filters_state){kernels, packed}, 1,
                               sizeof(filters_state)));

@@ -300,6 +300,6 @@ linnet_status *make_linear_state(compiler *cc, node *n,
                   (n->op == &fused_matmul_op || n->op == &fused_conv_op) &&
                   source.taps * source.depth >= 2 * LINE_FLOATS;
     TRY(pack_once(cc, n, &source, s));
-    release_packed(n, LINEAR_WEIGHTS);
+    release_packed(cc, n, LINEAR_WEIGHTS);
     return NULL;
 }

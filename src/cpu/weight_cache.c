@@ -6,7 +6,7 @@
 
 extern const char SOURCE_DIGEST[];
 
-enum { FORMAT_VERSION = 1, SUMMED_TOGETHER = 1 << 20 };
+enum { FORMAT_VERSION = 1, SUMMED_TOGETHER = 1 << 20, FETCHED_AHEAD = 2048 };
 
 typedef struct {
     char magic[20];
@@ -92,12 +92,15 @@ static void sum_piece(void *context, size_t index, size_t thread) {
     const pair *at = job->pieces[index].data, *end = at + job->pieces[index].size / sizeof *at;
     pair sums[2 * PAIRS] = {0};
     (void)thread;
-    for (; at < end; at += PAIRS)
+    for (; at < end; at += PAIRS) {
+        /* The processor does not look ahead past a page's end by itself. */
+        __builtin_prefetch((const void *)((uintptr_t)at + FETCHED_AHEAD));
 #pragma GCC unroll 4
         for (size_t i = 0; i < PAIRS; i++) {
             sums[i] += at[i] ^ at[i] >> 31;
             sums[PAIRS + i] += sums[i];
         }
+    }
     atomic_fetch_add(&job->total, hash_bytes(index, sums, sizeof sums));
 }
 

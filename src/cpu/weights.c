@@ -41,9 +41,10 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out) {
     return NULL;
 }
 
-void release_packed(node *n, size_t input) {
+void release_packed(const compiler *cc, node *n, size_t input) {
     value *v = n->inputs[input];
-    buffer_evict(v->memory, v->t.data, tensor_bytes(&v->t));
+    if (must_pack(cc))
+        buffer_evict(v->memory, v->t.data, tensor_bytes(&v->t));
     n->mark |= (size_t)1 << input;
     for (const use *u = v->uses; u; u = u->next) {
         size_t slot = (size_t)(u - u->reader->input_uses);

@@ -187,7 +187,7 @@ linnet_status *choose_winograd(compiler *cc, node *n, const kernel **chosen, con
     NEED(*state = s);
     *s = (winograd_state){&cc->target, size, (size + 2) * (size + 2), source.depth, source.columns};
     TRY(transform_weights(cc, s, &source));
-    release_packed(n, LINEAR_WEIGHTS);
+    release_packed(cc, n, LINEAR_WEIGHTS);
     *chosen = size == 2 ? &small : &large;
     return NULL;
 }

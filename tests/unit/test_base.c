@@ -5,6 +5,7 @@
 
 #include <math.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -124,9 +125,31 @@ static void teams_share_a_pool(void **state) {
     (void)state;
 }
 
+static void *wait_for(void *lock) {
+    pthread_mutex_lock(lock);
+    pthread_mutex_unlock(lock);
+    return NULL;
+}
+
+static void a_thread_sent_away_is_not_pinned(void **state) {
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_t thread;
+    cpu_set_t ours, its;
+    pthread_mutex_lock(&lock);
+    assert_true(os_start_thread(&thread, wait_for, &lock));
+    os_send_away(thread);
+    assert_int_equal(pthread_getaffinity_np(thread, sizeof its, &its), 0);
+    pthread_mutex_unlock(&lock);
+    pthread_join(thread, NULL);
+    assert_int_equal(sched_getaffinity(0, sizeof ours, &ours), 0);
+    assert_true(CPU_EQUAL(&ours, &its));
+    (void)state;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(messages_are_one_safe_line), cmocka_unit_test(short_floats_round_to_even),
-        cmocka_unit_test(cgroup_quotas_are_read), cmocka_unit_test(teams_share_a_pool)};
+        cmocka_unit_test(cgroup_quotas_are_read), cmocka_unit_test(teams_share_a_pool),
+        cmocka_unit_test(a_thread_sent_away_is_not_pinned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

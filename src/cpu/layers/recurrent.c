@@ -187,9 +187,9 @@ static linnet_status *pack_constants(compiler *cc, node *n, recurrent_state *s) 
         TRY(pack_for_good(cc, &source, false, &s->packed[i]));
     }
     if (s->packed[INPUT_WEIGHTS])
-        release_packed(n, RECURRENT_WEIGHTS);
+        release_packed(cc, n, RECURRENT_WEIGHTS);
     if (s->packed[FIRST_GATES])
-        release_packed(n, RECURRENT_FEEDBACK);
+        release_packed(cc, n, RECURRENT_FEEDBACK);
     return NULL;
 }
 

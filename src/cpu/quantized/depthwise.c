@@ -127,7 +127,7 @@ linnet_status *choose_integer_depthwise(compiler *cc, node *n, const kernel **ch
     TRY(store_weights(cc, 2 * tensor_count(w) + (size_t)w->dims[0], &packed));
     if (must_pack(cc))
         pack_taps(w, n->inputs[INTEGER_WEIGHT_ZERO], packed);
-    release_packed(n, LINEAR_WEIGHTS);
+    release_packed(cc, n, LINEAR_WEIGHTS);
     s->weights = packed;
     *chosen = &depthwise;
     return NULL;

@@ -245,6 +245,6 @@ linnet_status *make_code_weights(compiler *cc, node *n,
     code_source source = describe(n, &weights->t);
     source.zeros = zeros ? &zeros->t : NULL;
     TRY(pack_codes(cc, &source, packed));
-    release_packed(n, LINEAR_WEIGHTS);
+    release_packed(cc, n, LINEAR_WEIGHTS);
     return NULL;
 }

@@ -129,9 +129,9 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
     if (must_pack(cc))
         team_run(panels * w->panel_size < ELEMENTS_PER_TASK ? &alone : &cc->threads, panels,
                  pack_panel, &job);
-    release_packed(n, LINEAR_WEIGHTS);
-    release_packed(n, BLOCKS_SCALES);
+    release_packed(cc, n, LINEAR_WEIGHTS);
+    release_packed(cc, n, BLOCKS_SCALES);
     if (job.zeros)
-        release_packed(n, BLOCKS_ZEROS);
+        release_packed(cc, n, BLOCKS_ZEROS);
     return NULL;
 }

@@ -132,7 +132,7 @@ linnet_status *choose_integer_lstm(compiler *cc, node *n, const kernel **chosen,
     *chosen = &lstm;
     for (size_t i = 0; i < MATRICES; i++)
         TRY(pack_matrix(cc, n, i, s));
-    release_packed(n, RECURRENT_WEIGHTS);
-    release_packed(n, RECURRENT_FEEDBACK);
+    release_packed(cc, n, RECURRENT_WEIGHTS);
+    release_packed(cc, n, RECURRENT_FEEDBACK);
     return NULL;
 }

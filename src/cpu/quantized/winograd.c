@@ -204,7 +204,7 @@ linnet_status *choose_integer_winograd(compiler *cc, node *n, const kernel **cho
     TRY(pack_filters(cc, n, s, &is_exact));
     if (!is_exact)
         return NULL;
-    release_packed(n, LINEAR_WEIGHTS);
+    release_packed(cc, n, LINEAR_WEIGHTS);
     *chosen = &winograd;
     *state = s;
     return NULL;
