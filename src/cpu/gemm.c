@@ -5,8 +5,6 @@
 #include <string.h>
 
 enum {
-    /* Deep enough that reading and writing C again costs little. Speed is flat from 256 to 768. */
-    DEEPEST_BLOCK = 384,
     /* With weights that stay in the cache, short blocks keep A and C there as well. */
     SHORT_BLOCK_ROWS = 8 * TILE_ROWS,
     /* A number of A that another core wrote costs about this many weights to fetch. */
@@ -18,14 +16,22 @@ static size_t copied_stride(size_t depth_block) {
     return round_up(depth_block, LINE_FLOATS) + LINE_FLOATS;
 }
 
+/* A deep block spares reading and writing C again, and often a copy of A. It is as deep as lets two
+ * panels, the one in use and the next, lie in L2 beside A. */
+static size_t deepest_block(const cpu_target *target) {
+    size_t fits =
+        target->processor.l2_bytes / 16 * 3 / sizeof(float) / target->kernels->panel_width;
+    return min_size(max_size(fits, 384), 1536);
+}
+
 /* A block is whole taps, or lies within one. */
-static size_t choose_depth_block(const gemm_shape *s) {
+static size_t choose_depth_block(const gemm_shape *s, size_t deepest) {
     size_t piece = s->depth / max_size(s->taps, 1);
-    if (s->rows <= TILE_ROWS || s->depth <= DEEPEST_BLOCK)
+    if (s->rows <= TILE_ROWS || s->depth <= deepest)
         return max_size(s->depth, 1);
-    if (s->taps && piece <= DEEPEST_BLOCK)
-        return piece * divide_up(s->taps, divide_up(s->taps, DEEPEST_BLOCK / piece));
-    return round_up(divide_up(piece, divide_up(piece, DEEPEST_BLOCK)), LINE_FLOATS);
+    if (s->taps && piece <= deepest)
+        return piece * divide_up(s->taps, divide_up(s->taps, deepest / piece));
+    return round_up(divide_up(piece, divide_up(piece, deepest)), LINE_FLOATS);
 }
 
 static range depth_from(const gemm_shape *s, size_t k) {
@@ -64,7 +70,7 @@ static void share_among_threads(const cpu_target *target, size_t threads, gemm_s
 }
 
 void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *s) {
-    s->depth_block = choose_depth_block(s);
+    s->depth_block = choose_depth_block(s, deepest_block(target));
     /* A block of A stays in L2 while every panel passes over it. */
     size_t budget = target->processor.l2_bytes / 2 / sizeof(float), rows = budget / s->depth_block;
     if (s->depth * s->columns <= budget / 2)

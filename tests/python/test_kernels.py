@@ -41,7 +41,7 @@ def epilogue(g, y, twin):
 @pytest.mark.parametrize("seed", range(60))
 def test_matmul(isa, seed):
     g = Graph(seed=seed)
-    m, k, n = pick(g, SIZES), pick(g, [*SIZES, 0, 500, 1100]), pick(g, [*SIZES, 300])
+    m, k, n = pick(g, SIZES), pick(g, [*SIZES, 0, 500, 3300]), pick(g, [*SIZES, 300])
     left, right = pick(g, [((), ()), ((2,), ()), ((2, 1), (3,)), ((), (2,)), ((1,), (1, 1))])
     x, b = g.input(*left, m, k), g.random(*right, k, n, scale=0.1)
     y = g.Add(g.MatMul(x, g.given(b) if seed % 3 == 0 else b), g.random(n))
@@ -153,6 +153,14 @@ def test_convolution_that_is_mostly_padding(isa, dilation):
     g = Graph()
     x, w = g.input(2, 270, 13, 14), g.weights(130, 270, 3, 3)
     agree(g, g.Conv(x, w, g.random(130), dilations=[dilation] * 2, pads=[dilation] * 4), isa=isa)
+
+
+@pytest.mark.parametrize("filters", [20, 130])
+@pytest.mark.parametrize(("depth", "side"), [(1700, 1), (1700, 2), (200, 4)])
+def test_convolution_in_several_blocks_of_depth(isa, depth, side, filters):
+    g = Graph()
+    x, w = g.input(1, depth, 9, 8), g.weights(filters, depth, side, side)
+    agree(g, g.Relu(g.Conv(x, w, g.random(filters), strides=[1, 2], pads=[0, 1, 0, 0])), isa=isa)
 
 
 @pytest.mark.parametrize("repeats", [2, 3, 9])
