@@ -1,8 +1,5 @@
 #include "cpu/kernels/maths.h"
 
-/* Activations are long chains of dependent steps, so several vectors go through them together. */
-enum { CHAINS = 4 };
-
 INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
     switch (kind) {
     case ACTIVATION_CLAMP:
@@ -15,14 +12,8 @@ INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
         return x * vec_clamp(vec_fma(x, vec_of(1.0f / 6), vec_of(0.5f)), 0, 1);
     case ACTIVATION_SIGMOID:
         return vec_sigmoid(x);
-    case ACTIVATION_SWISH:
-        return vec_swish(x, alpha);
     case ACTIVATION_TANH:
         return vec_tanh(x);
-    case ACTIVATION_GELU:
-        return vec_gelu(x);
-    case ACTIVATION_GELU_TANH:
-        return vec_gelu_tanh(x);
     case ACTIVATION_ERF:
         return vec_erf(x);
     case ACTIVATION_EXP:
@@ -40,13 +31,25 @@ INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
     }
 }
 
+INLINE void apply_each(activation_kind kind, activation a, vec *x, size_t count) {
+    if (kind == ACTIVATION_SWISH)
+        swish_each(x, count, a.alpha);
+    else if (kind == ACTIVATION_GELU)
+        gelu_each(x, count);
+    else if (kind == ACTIVATION_GELU_TANH)
+        gelu_tanh_each(x, count);
+    else
+        FOR_EACH_CHAIN (v, count)
+            x[v] = apply(kind, a.alpha, a.beta, x[v]);
+}
+
 /* Takes `vectors` vectors from each of `rows` rows. */
 INLINE void apply_block(activation_kind kind, activation a, float *y, const float *x, size_t rows,
                         size_t vectors, size_t stride) {
     vec results[CHAINS];
     FOR_UNROLLED (size_t i = 0; i < rows * vectors; i++)
-        results[i] =
-            apply(kind, a.alpha, a.beta, vec_load(x + i / vectors * stride + i % vectors * LANES));
+        results[i] = vec_load(x + i / vectors * stride + i % vectors * LANES);
+    apply_each(kind, a, results, rows * vectors);
     FOR_UNROLLED (size_t i = 0; i < rows * vectors; i++)
         vec_store(y + i / vectors * stride + i % vectors * LANES, results[i]);
 }
@@ -60,10 +63,11 @@ INLINE void apply_rows(activation_kind kind, activation a, float *y, const float
         size_t at = 0;
         for (; at + (size_t)CHAINS * LANES <= columns; at += (size_t)CHAINS * LANES)
             apply_block(kind, a, y + at, x + at, 1, CHAINS, 0);
-        for (; at < columns; at += LANES)
-            vec_store_some(y + at,
-                           apply(kind, a.alpha, a.beta, vec_load_some(x + at, columns - at)),
-                           columns - at);
+        for (; at < columns; at += LANES) {
+            vec one = vec_load_some(x + at, columns - at);
+            apply_each(kind, a, &one, 1);
+            vec_store_some(y + at, one, columns - at);
+        }
     }
 }
 

@@ -78,9 +78,6 @@ void multiply_layer_kernel(const thin_product *product) {
     }
 }
 
-/* An exponential is a long chain of dependent steps, so several go side by side. */
-enum { CHAINS = 4 };
-
 INLINE void score_vectors(float *x, float scale, const float *bias, size_t at, size_t vectors,
                           vec *tops) {
     FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
@@ -111,23 +108,19 @@ INLINE float find_largest(float *x, float scale, const float *bias, size_t count
     return vec_largest(vec_max(vec_max(tops[0], tops[1]), vec_max(tops[2], tops[3])));
 }
 
-/* vec_exp_negative, a step at a time on each, as 2^(x log2 e). The product's rounding error
+/* vec_exp_negative, as 2^(x log2 e). The product's rounding error
  * is large only in results that are too small to count in a sum whose largest term is 1. */
 INLINE void vec_exp_negative_each(vec *x, size_t count) {
-    vec rounded[CHAINS], rest[CHAINS], sum[CHAINS];
-    FOR_UNROLLED (size_t v = 0; v < count; v++) {
+    vec rounded[CHAINS], rest[CHAINS];
+    FOR_EACH_CHAIN (v, count) {
         x[v] = vec_max(vec_of(-70), x[v]);
         rounded[v] = vec_fma(x[v], vec_of((float)M_LOG2E), vec_of(ROUNDER));
     }
-    FOR_UNROLLED (size_t v = 0; v < count; v++) {
+    FOR_EACH_CHAIN (v, count)
         rest[v] = vec_fma(x[v], vec_of((float)M_LOG2E), ROUNDER - rounded[v]);
-        sum[v] = vec_of(EXP2_SERIES[0]);
-    }
-    FOR_UNROLLED (size_t i = 1; i < COUNT_OF(EXP2_SERIES); i++)
-        FOR_UNROLLED (size_t v = 0; v < count; v++)
-            sum[v] = vec_fma(sum[v], rest[v], vec_of(EXP2_SERIES[i]));
-    FOR_UNROLLED (size_t v = 0; v < count; v++)
-        x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), sum[v] * power_of_two(rounded[v]));
+    polynomial_each(rest, count, EXP2_SERIES, COUNT_OF(EXP2_SERIES));
+    FOR_EACH_CHAIN (v, count)
+        x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), rest[v] * power_of_two(rounded[v]));
 }
 
 INLINE void exponentiate_vectors(float *x, float shift, size_t vectors, vec *sums) {

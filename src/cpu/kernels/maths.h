@@ -20,6 +20,25 @@ INLINE vec polynomial(vec x, const float *coefficients, size_t count) {
     return sum;
 }
 
+/* These functions are long chains of dependent steps. Those named _each take up to this many
+ * vectors a step at a time, in place, which keeps the multipliers busier than the processor can by
+ * itself. */
+enum { CHAINS = 4 };
+#define FOR_EACH_CHAIN(v, count) FOR_UNROLLED (size_t v = 0; v < (count); v++)
+
+INLINE void polynomial_each(vec *x, size_t count, const float *coefficients, size_t terms) {
+    vec sums[CHAINS];
+    FOR_EACH_CHAIN (v, count)
+        sums[v] = vec_of(coefficients[0]);
+    FOR_UNROLLED (size_t i = 1; i < terms; i++)
+        FOR_EACH_CHAIN (v, count) {
+            sums[v] = vec_fma(sums[v], x[v], vec_of(coefficients[i]));
+            vec_pin(&sums[v]);
+        }
+    FOR_EACH_CHAIN (v, count)
+        x[v] = sums[v];
+}
+
 /* e^x is the result times 2^(*rounded - ROUNDER). */
 INLINE vec exp_fraction(vec x, vec *rounded) {
     static const float series[] = {
@@ -54,22 +73,32 @@ INLINE vec vec_sigmoid(vec x) {
 static const float EXP2_SERIES[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
                                     0.240222424f,   0.693147004f,   1};
 
-/* 2^x is the result times *scale, for -126 <= x <= 128. */
-INLINE vec exp2_fraction(vec x, vec *scale) {
-    vec rounded = x + ROUNDER;
-    *scale = power_of_two(rounded);
-    return polynomial(x - (rounded - ROUNDER), EXP2_SERIES, COUNT_OF(EXP2_SERIES));
+/* 2^x is the result times the scale, for -126 <= x <= 128. */
+INLINE void exp2_fraction_each(vec *x, vec *scales, size_t count) {
+    FOR_EACH_CHAIN (v, count) {
+        vec rounded = x[v] + ROUNDER;
+        scales[v] = power_of_two(rounded);
+        x[v] -= rounded - ROUNDER;
+    }
+    polynomial_each(x, count, EXP2_SERIES, COUNT_OF(EXP2_SERIES));
 }
 
 /* x / (1 + 2^power). As in vec_exp_negative, a gate below 1e-30 is 0. */
-INLINE vec gated(vec x, vec power) {
-    vec held = vec_if_less(vec_of(100), power, vec_of(128), vec_max(vec_of(-64), power)), scale,
-        fraction = exp2_fraction(held, &scale);
-    return x / vec_fma(fraction, scale, vec_of(1));
+INLINE void gate_each(vec *x, vec *powers, size_t count) {
+    vec scales[CHAINS];
+    FOR_EACH_CHAIN (v, count)
+        powers[v] =
+            vec_if_less(vec_of(100), powers[v], vec_of(128), vec_max(vec_of(-64), powers[v]));
+    exp2_fraction_each(powers, scales, count);
+    FOR_EACH_CHAIN (v, count)
+        x[v] /= vec_fma(powers[v], scales[v], vec_of(1));
 }
 
-INLINE vec vec_swish(vec x, float alpha) {
-    return gated(x, x * (alpha * (float)-M_LOG2E));
+INLINE void swish_each(vec *x, size_t count, float alpha) {
+    vec powers[CHAINS];
+    FOR_EACH_CHAIN (v, count)
+        powers[v] = x[v] * (alpha * (float)-M_LOG2E);
+    gate_each(x, powers, count);
 }
 
 INLINE vec vec_tanh(vec x) {
@@ -83,7 +112,7 @@ INLINE vec vec_tanh(vec x) {
 #define TAIL_END 6.0f
 
 /* The normal distribution's mass above t, for 0 <= t <= TAIL_END, as 2^polynomial. */
-INLINE vec normal_tail(vec t) {
+INLINE void normal_tail_each(vec *t, size_t count) {
     static const float exponent[] = {2.38912635e-05f,
                                      -0.000689535402f,
                                      0.00782395434f,
@@ -91,24 +120,36 @@ INLINE vec normal_tail(vec t) {
                                      -0.459041327f,
                                      -1.15112185f,
                                      -1};
-    vec scale, fraction = exp2_fraction(polynomial(t, exponent, COUNT_OF(exponent)), &scale);
-    return fraction * scale;
+    vec scales[CHAINS];
+    polynomial_each(t, count, exponent, COUNT_OF(exponent));
+    exp2_fraction_each(t, scales, count);
+    FOR_EACH_CHAIN (v, count)
+        t[v] *= scales[v];
 }
 
-INLINE vec vec_gelu(vec x) {
-    vec t = vec_min(vec_of(TAIL_END), vec_abs(x));
-    return vec_fma(-t, normal_tail(t), vec_max(vec_of(0), x));
+INLINE void gelu_each(vec *x, size_t count) {
+    vec sizes[CHAINS], tails[CHAINS];
+    FOR_EACH_CHAIN (v, count)
+        sizes[v] = tails[v] = vec_min(vec_of(TAIL_END), vec_abs(x[v]));
+    normal_tail_each(tails, count);
+    FOR_EACH_CHAIN (v, count)
+        x[v] = vec_fma(-sizes[v], tails[v], vec_max(vec_of(0), x[v]));
 }
 
-INLINE vec vec_gelu_tanh(vec x) {
+INLINE void gelu_tanh_each(vec *x, size_t count) {
     const double slope = -1.5957691216057308 * M_LOG2E; /* from 2 sqrt(2 / pi) */
-    return gated(x, x * vec_fma(x * x, vec_of((float)(slope * 0.044715)), vec_of((float)slope)));
+    vec powers[CHAINS];
+    FOR_EACH_CHAIN (v, count)
+        powers[v] =
+            x[v] * vec_fma(x[v] * x[v], vec_of((float)(slope * 0.044715)), vec_of((float)slope));
+    gate_each(x, powers, count);
 }
 
 INLINE vec vec_erf(vec x) {
     static const float series[] = {0.00471993629f, -0.0267581604f, 0.112828381f, -0.376126081f,
                                    1.12837911f};
-    vec size = vec_abs(x), tail = normal_tail(vec_min(vec_of(TAIL_END), size * (float)M_SQRT2));
+    vec size = vec_abs(x), tail = vec_min(vec_of(TAIL_END), size * (float)M_SQRT2);
+    normal_tail_each(&tail, 1);
     vec near_zero = size * polynomial(size * size, series, COUNT_OF(series));
     return vec_with_sign(
         vec_if_less(size, vec_of(0.5f), near_zero, vec_fma(tail, vec_of(-2), vec_of(1))), x);

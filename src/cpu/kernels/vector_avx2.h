@@ -21,6 +21,9 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
 INLINE void vec_accumulate(vec *sum, vec a, vec b) {
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(*sum) : "x"(a), "x"(b));
 }
+INLINE void vec_pin(vec *v) {
+    __asm__ volatile("" : "+x"(*v));
+}
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) {
     return _mm256_blendv_ps(no, yes, _mm256_cmp_ps(a, b, _CMP_LT_OQ));
 }

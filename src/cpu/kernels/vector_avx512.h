@@ -21,6 +21,9 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
 INLINE void vec_accumulate(vec *sum, vec a, vec b) {
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
 }
+INLINE void vec_pin(vec *v) {
+    __asm__ volatile("" : "+v"(*v));
+}
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) {
     return _mm512_mask_blend_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), no, yes);
 }

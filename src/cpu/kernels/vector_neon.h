@@ -22,6 +22,9 @@ INLINE vec vec_fma(vec a, vec b, vec c) {
 INLINE void vec_accumulate(vec *sum, vec a, vec b) {
     __asm__ volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(*sum) : "w"(a), "w"(b));
 }
+INLINE void vec_pin(vec *v) {
+    __asm__ volatile("" : "+w"(*v));
+}
 INLINE vec vec_if_less(vec a, vec b, vec yes, vec no) {
     return vbslq_f32(vcltq_f32(a, b), yes, no);
 }

@@ -34,6 +34,11 @@ INLINE void vec_accumulate(vec *sum, vec a, vec b) {
     *sum = vec_fma(a, b, *sum);
 }
 
+/* Has `v` computed by this point, so that the compiler keeps chains of steps interleaved. */
+INLINE void vec_pin(vec *v) {
+    (void)v;
+}
+
 INLINE vec vec_choose(vec_mask mask, vec yes, vec no) {
     return (vec)((mask & (vec_mask)yes) | (~mask & (vec_mask)no));
 }
