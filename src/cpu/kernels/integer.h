@@ -78,11 +78,11 @@ typedef struct {
 
 enum { RUN_LENGTHS = 3, SHORTEST_RUN = 4, LONGEST_RUN = 16, LIMITS_A_STEP = RUN_LENGTHS + 1 };
 
-/* How far from its centre A may lie in the run that starts at a step, for each pair of bytes.
+/* How far from its centre A may lie in a step's run, for each pair of bytes, less 2^15.
  * A matrix has a row of them for each length of run, and one for how far from 0 a lone pair may
  * lie once the corrections rejoin their weights. */
 typedef struct {
-    uint16_t pairs[2];
+    int16_t pairs[2];
 } run_limit;
 
 /* A run of A that is over its limit. */

@@ -23,27 +23,40 @@ INLINE void finish_vector(const finisher *f, result_kind kind, const column_term
         end_codes(f, kind, begin_codes(f, kind, x, at, count), at, count);
 }
 
-enum { ROWS_AT_ONCE = 2 };
+typedef struct {
+    vec x[2][PANEL_VECTORS];
+} row_pair;
 
-/* Gives a panel's width of codes in a few rows. Each takes a long chain of instructions, so the
- * rows go through it together. */
-INLINE void finish_code_rows(const integer_finish *f, const finisher *ready, result_kind kind,
-                             const column_terms *terms, const float *sums, size_t at) {
-    vec x[ROWS_AT_ONCE][PANEL_VECTORS];
-    FOR_UNROLLED (size_t r = 0; r < ROWS_AT_ONCE; r++)
+/* A panel's width of two rows, up to their last rounding. */
+INLINE row_pair scale_row_pair(const integer_finish *f, const finisher *ready, result_kind kind,
+                               const column_terms *terms, const float *sums, size_t at) {
+    row_pair p;
+    FOR_UNROLLED (size_t r = 0; r < 2; r++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            x[r][v] = scaled(&terms[v],
-                             sums_at(f, &terms[v], sums + r * f->sums_stride + v * LANES, LANES));
-    FOR_UNROLLED (size_t r = 0; r < ROWS_AT_ONCE; r++)
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            x[r][v] = begin_codes(ready, kind, x[r][v], at + r * f->stride + v * LANES, LANES);
-    FOR_UNROLLED (size_t r = 0; r < ROWS_AT_ONCE; r++)
+            p.x[r][v] = scaled(&terms[v],
+                               sums_at(f, &terms[v], sums + r * f->sums_stride + v * LANES, LANES));
+    FOR_UNROLLED (size_t r = 0; r < 2; r++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
             if (kind == GIVE_ADDED_CODES)
-                x[r][v] = into_range(x[r][v] / ready->total_scale, &ready->total_to);
-    FOR_UNROLLED (size_t r = 0; r < ROWS_AT_ONCE; r++)
-        store_panel_codes((uint8_t *)ready->y + at + r * f->stride, x[r],
-                          kind == GIVE_CODES ? &ready->to : &ready->total_to);
+                p.x[r][v] =
+                    begin_codes(ready, kind, p.x[r][v], at + r * f->stride + v * LANES, LANES) /
+                    ready->total_scale;
+    return p;
+}
+
+/* A code takes a long chain of instructions, so each pair of rows is stored a turn late. */
+INLINE void finish_row_pairs(const integer_finish *f, const finisher *ready, result_kind kind,
+                             const column_terms *terms, const float *sums, size_t at) {
+    const rounder *to = kind == GIVE_CODES ? &ready->to : &ready->total_to;
+    row_pair held = scale_row_pair(f, ready, kind, terms, sums, at);
+    for (size_t left = f->rows / 2 - 1; left; left--) {
+        sums += 2 * f->sums_stride;
+        row_pair next = scale_row_pair(f, ready, kind, terms, sums, at + 2 * f->stride);
+        store_row_pair((uint8_t *)ready->y + at, f->stride, held.x, to);
+        held = next;
+        at += 2 * f->stride;
+    }
+    store_row_pair((uint8_t *)ready->y + at, f->stride, held.x, to);
 }
 
 /* `count` columns of each of `vectors` vectors, in all rows. */
@@ -55,11 +68,12 @@ INLINE void finish_columns(const integer_finish *given, result_kind kind, size_t
     FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         terms[v] = terms_at(&f, column + v * LANES, count);
     const float *sums = (const float *)f.sums + column;
-    size_t left = f.rows, at = column;
-    for (; kind >= GIVE_CODES && vectors == PANEL_VECTORS && left >= ROWS_AT_ONCE;
-         left -= ROWS_AT_ONCE, at += ROWS_AT_ONCE * f.stride, sums += ROWS_AT_ONCE * f.sums_stride)
-        finish_code_rows(&f, &ready, kind, terms, sums, at);
-    for (; left; left--, at += f.stride, sums += f.sums_stride)
+    size_t row = kind >= GIVE_CODES && vectors == PANEL_VECTORS ? f.rows / 2 * 2 : 0;
+    if (row)
+        finish_row_pairs(&f, &ready, kind, terms, sums, column);
+    sums += row * f.sums_stride;
+    for (size_t at = row * f.stride + column; row < f.rows;
+         row++, at += f.stride, sums += f.sums_stride)
         FOR_UNROLLED (size_t v = 0; v < vectors; v++)
             finish_vector(&ready, kind, &terms[v], sums_at(&f, &terms[v], sums + v * LANES, count),
                           at + v * LANES, count);

@@ -29,9 +29,9 @@ static void rejoin(uint32_t *out, const integer_panel *panel, size_t first, size
 /* ---- Choosing the runs ---- */
 
 /* The largest total of shifted squares that A may have. Each of those is rounded down. */
-static uint16_t limit_for(uint32_t weight_squares, size_t run) {
+static int16_t limit_for(uint32_t weight_squares, size_t run) {
     int64_t squares = (int64_t)INT16_MAX * INT16_MAX / max_int(weight_squares, 1);
-    return (uint16_t)min_int((squares >> SQUARE_SHIFT) - 2 * (int64_t)run, UINT16_MAX);
+    return (int16_t)(min_int((squares >> SQUARE_SHIFT) - 2 * (int64_t)run, UINT16_MAX) + INT16_MIN);
 }
 
 enum { RUN_PARTS = LONGEST_RUN / SHORTEST_RUN, PANEL_PAIRS = 2 * PANEL };
@@ -71,8 +71,8 @@ static run_limit limit_of(const uint32_t heaviest[PANEL_PAIRS], size_t run) {
 
 void limit_runs_kernel(run_limit *limits, const integer_panel *panels, size_t panel_count,
                        size_t steps, size_t first, bool rejoins) {
-    uint32_t heaviest[RUN_LENGTHS][RUN_PARTS][PANEL_PAIRS] = {0},
-             lone[LONGEST_RUN][PANEL_PAIRS] = {0}, whole[LONGEST_RUN * PANEL];
+    uint32_t heaviest[RUN_LENGTHS][RUN_PARTS][PANEL_PAIRS] = {0}, whole[LONGEST_RUN * PANEL];
+    uint32_t lone[LONGEST_RUN][PANEL_PAIRS] = {0};
     size_t count = min_size(steps - first, LONGEST_RUN);
     for (const integer_panel *p = panels; p < panels + panel_count; p++) {
         if (rejoins) {
@@ -85,8 +85,7 @@ void limit_runs_kernel(run_limit *limits, const integer_panel *panels, size_t pa
         run_limit *row = limits + first + step;
         for (size_t level = 0, run = SHORTEST_RUN; level < RUN_LENGTHS;
              level++, run *= 2, row += steps)
-            *row =
-                step % run ? (run_limit){0} : limit_of(heaviest[level][step / SHORTEST_RUN], run);
+            *row = limit_of(heaviest[level][step / run * run / SHORTEST_RUN], run);
         *row = limit_of(lone[step], 1);
     }
 }
@@ -112,75 +111,77 @@ static uint16_t centre_of(const integer_strip *s) {
         (int64_t)(mean + (fabs(shift) < most ? shift : copysign(most, shift))), 0, UINT8_MAX);
 }
 
-INLINE word_vec squares_of(const uint8_t *a, uint16_t centre, size_t count) {
-    word_vec x = (word_vec)vec_load_some((const float *)a, count), low = (x & 0xff) - centre,
-             high = (x >> 8) - centre;
+INLINE word_vec squares_of(word_vec x, uint16_t centre) {
+    word_vec low = (x & 0xff) - centre, high = (x >> 8) - centre;
     return (low * low >> SQUARE_SHIFT) + (high * high >> SQUARE_SHIFT);
 }
 
-/* Looks at a vector of steps, or one run if that is longer, but at no more than `count` steps.
- * Gives a bit for each that starts a stray. */
-INLINE uint32_t find_strays(const uint8_t *a, const run_limit *limits, uint16_t centre, size_t run,
-                            size_t count) {
-    count = run >= LANES ? LANES : min_size(count, LANES);
-    word_vec squares = squares_of(a, centre, count);
-    FOR_UNROLLED (size_t step = LANES; step < run; step += LANES)
-        squares += squares_of(a + 4 * step, centre, LANES);
-    FOR_UNROLLED (size_t apart = 1; apart < min_size(run, LANES); apart *= 2)
-        squares += (word_vec)swap_lanes((ivec)squares, apart);
-    word_vec limit = (word_vec)vec_load_some((const float *)limits, count);
-    uint32_t starts = UINT32_MAX / ((1u << run) - 1) & ((1u << count) - 1);
-    return lanes_set((ivec)(squares > limit)) & starts;
+INLINE ivec is_over(word_vec squares, const run_limit *limits, size_t count) {
+    return (ivec)((signed_words)(squares ^ 0x8000) >
+                  (signed_words)vec_load_some((const float *)limits, count));
 }
 
-/* The same for runs with a pair that could overflow by itself. */
-INLINE uint32_t find_large_pairs(const uint8_t *a, const run_limit *limits, size_t run,
-                                 size_t count) {
-    count = run >= LANES ? LANES : min_size(count, LANES);
-    ivec large = {0};
-    FOR_UNROLLED (size_t step = 0; step < run; step += LANES)
-        large |= (ivec)(squares_of(a + 4 * step, 0, count) >
-                        (word_vec)vec_load_some((const float *)(limits + step), count));
-    uint32_t bits = lanes_set(large);
+/* Looks at a vector of steps, or one run if that is longer, but at no more than `count` steps.
+ * Gives a bit for each that starts a stray. `lone` may be null. */
+INLINE uint32_t find_strays(const uint8_t *a, const run_limit *limits, const run_limit *lone,
+                            uint16_t centre, size_t run, size_t count) {
+    word_vec squares = {0};
+    ivec over = {0};
+    FOR_UNROLLED (size_t step = 0; step < run; step += LANES) {
+        ivec x = (ivec)vec_load_some((const float *)(a + 4 * step), count);
+        squares += squares_of((word_vec)x, centre);
+        if (lone)
+            over |= is_over(squares_of((word_vec)x, 0), lone + step, count);
+    }
+    FOR_UNROLLED (size_t apart = 1; apart < min_size(run, LANES); apart *= 2)
+        squares += (word_vec)swap_lanes((ivec)squares, apart);
+    uint32_t bits = lanes_set(over | is_over(squares, limits, count));
+    if (!bits)
+        return 0;
     FOR_UNROLLED (size_t apart = 1; apart < min_size(run, LANES); apart *= 2)
         bits |= bits >> apart;
-    return bits & UINT32_MAX / ((1u << run) - 1);
+    return bits & UINT32_MAX / ((1u << run) - 1) & ((1u << count) - 1);
 }
 
 /* Gives up once there are clearly too many. A longer run gains less, and costs more to mend. */
-INLINE bool list_strays(const integer_strip *s, const run_limit *all, size_t level, run_plan *p) {
+INLINE bool list_strays(const integer_strip *s, const run_limit *all, size_t level, bool rejoins,
+                        run_plan *p) {
     const run_limit *limits = all + level * s->steps, *lone = all + RUN_LENGTHS * s->steps;
-    const bool rejoins = p->rejoins;
-    const size_t run = (size_t)SHORTEST_RUN << level;
+    const size_t run = (size_t)SHORTEST_RUN << level, leap = max_size(run, LANES);
     const size_t steps = s->steps / run * run, rows = s->rows;
     const uint16_t centre = p->centre;
-    size_t count = 0;
+    stray_run *next = p->strays;
     for (size_t row = 0; row < rows; row++) {
         const uint8_t *a = s->a + row * s->a_stride;
-        size_t most =
-            min_size(row + 1 + rows / 8, rows) * steps / SHORTEST_RUN / RUNS_A_STRAY >> 2 * level;
-        for (size_t step = 0; step < steps; step += max_size(run, LANES))
-            for (uint32_t bits =
-                     find_strays(a + 4 * step, limits + step, centre, run, steps - step) |
-                     (rejoins ? find_large_pairs(a + 4 * step, lone + step, run, steps - step) : 0);
-                 bits; bits &= bits - 1) {
-                if (count == most)
+        const stray_run *end =
+            p->strays +
+            (min_size(row + 1 + rows / 8, rows) * steps / SHORTEST_RUN / RUNS_A_STRAY >> 2 * level);
+        for (size_t step = 0; step < steps; step += leap) {
+            const run_limit *pairs = rejoins ? lone + step : NULL;
+            uint32_t bits =
+                run >= LANES || step + leap <= steps
+                    ? find_strays(a + 4 * step, limits + step, pairs, centre, run, LANES)
+                    : find_strays(a + 4 * step, limits + step, pairs, centre, run, steps - step);
+            for (; bits; bits &= bits - 1) {
+                if (next == end)
                     return false;
-                p->strays[count++] =
+                *next++ =
                     (stray_run){(uint32_t)row, (uint32_t)(step + (size_t)__builtin_ctz(bits))};
             }
+        }
     }
     p->length = run;
-    p->stray_count = count;
+    p->stray_count = (size_t)(next - p->strays);
     return true;
 }
 
-static bool choose_length(const integer_strip *s, const run_limit *limits, run_plan *plan) {
+INLINE bool choose_length(const integer_strip *s, const run_limit *limits, bool rejoins,
+                          run_plan *plan) {
     FOR_UNROLLED (size_t i = 1; i <= RUN_LENGTHS; i++) {
         size_t level = RUN_LENGTHS - i, run = (size_t)SHORTEST_RUN << level;
         /* Steps that are left over go one by one, and need their corrections apart. */
-        if (s->steps % run * 8 <= (plan->rejoins ? 0 : s->steps) &&
-            list_strays(s, limits, level, plan))
+        if (s->steps % run * 8 <= (rejoins ? 0 : s->steps) &&
+            list_strays(s, limits, level, rejoins, plan))
             return true;
     }
     return false;
@@ -188,10 +189,10 @@ static bool choose_length(const integer_strip *s, const run_limit *limits, run_p
 
 void plan_runs_kernel(const integer_strip *s, const run_limit *limits, run_plan *plan) {
     plan->centre = centre_of(s);
-    if (plan->rejoins && choose_length(s, limits, plan))
+    if (plan->rejoins && choose_length(s, limits, true, plan))
         return;
     plan->rejoins = false;
-    choose_length(s, limits, plan);
+    choose_length(s, limits, false, plan);
 }
 
 /* ---- Multiplying ---- */

@@ -220,11 +220,13 @@ INLINE void store_codes(void *to, ivec v, size_t size, size_t count) {
 typedef struct {
     vec low, high;
     ivec zero;
+    ivec low_words, low_bytes; /* `low` in each word, and the lowest code in each byte */
 } rounder;
 
 INLINE rounder rounder_for(const code_range *r) {
     return (rounder){vec_of((float)(r->low - r->zero)), vec_of((float)(r->high - r->zero)),
-                     ivec_of((uint32_t)r->zero)};
+                     ivec_of((uint32_t)r->zero), ivec_of((uint16_t)(r->low - r->zero) * 0x10001u),
+                     ivec_of((uint8_t)r->low * 0x1010101u)};
 }
 
 /* Adding 1.5 * 2^23 rounds to the nearest even, and leaves the number in the lowest 16 bits. */
@@ -234,6 +236,8 @@ INLINE rounder rounder_for(const code_range *r) {
 INLINE vec to_whole(vec v) {
 #ifdef KERNELS_AVX512
     return _mm512_roundscale_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#elif defined(KERNELS_AVX2)
+    return _mm256_round_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 #else
     return v + ROUNDING_SHIFT - ROUNDING_SHIFT;
 #endif
@@ -252,18 +256,24 @@ INLINE ivec to_codes(vec v, const rounder *r) {
     return round_to_codes(into_range(v, r), r);
 }
 
-/* Rounds a panel's width of numbers that are in range, and stores them as bytes. */
-INLINE void store_panel_codes(uint8_t *to, const vec in_range[PANEL_VECTORS], const rounder *r) {
+/* Rounds two rows of a panel's width, and stores them as bytes. */
+INLINE void store_row_pair(uint8_t *to, size_t stride, vec x[2][PANEL_VECTORS], const rounder *r) {
 #ifdef KERNELS_AVX2
-    __m256i words =
-        _mm256_packs_epi32(_mm256_cvtps_epi32(in_range[0]), _mm256_cvtps_epi32(in_range[1]));
-    words = (__m256i)((word_vec)words + (word_vec)((r->zero & 0xffff) * 0x10001));
-    __m256i bytes = _mm256_shuffle_epi8(words, _mm256_set1_epi64x(0x0e0c0a0806040200));
-    _mm_storeu_si128((__m128i_u *)to, _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes),
-                                                         _mm256_extracti128_si256(bytes, 1)));
+    /* Packing saturates, which leaves the lower limit to one instruction for all four vectors. */
+    __m256i words[2];
+    FOR_UNROLLED (size_t i = 0; i < 2; i++)
+        words[i] =
+            _mm256_subs_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(vec_min(r->high, x[i][0])),
+                                                 _mm256_cvtps_epi32(vec_min(r->high, x[i][1]))),
+                              (__m256i)r->low_words);
+    __m256i bytes = _mm256_add_epi8(_mm256_packus_epi16(words[0], words[1]), (__m256i)r->low_bytes);
+    bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    _mm_storeu_si128((__m128i_u *)to, _mm256_castsi256_si128(bytes));
+    _mm_storeu_si128((__m128i_u *)(to + stride), _mm256_extracti128_si256(bytes, 1));
 #else
-    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-        store_bytes(to + v * LANES, round_to_codes(in_range[v], r));
+    FOR_UNROLLED (size_t i = 0; i < 2; i++)
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+            store_bytes(to + i * stride + v * LANES, to_codes(x[i][v], r));
 #endif
 }
 
