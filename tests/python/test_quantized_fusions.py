@@ -148,6 +148,27 @@ def convolved(x, w, pads=(0, 0, 0, 0)):
 
 
 @pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("seed", range(48))
+def test_depthwise_is_exact(isa, seed):
+    g, dtype = Graph(seed=seed), BYTES[seed // 24]
+    channels, kernel = pick(g, 2, 3, 7, 8, 15, 16, 45), [pick(g, 1, 2, 3, 5), 1 + seed % 8]
+    x = g.given(codes(g, dtype, pick(g, 1, 2), channels, pick(g, 9, 14), pick(g, 16, 23, 70)))
+    y = g.ConvInteger(
+        x,
+        codes(g, np.uint8, channels, 1, *kernel),
+        codes(g, dtype),
+        codes(g, np.uint8),
+        group=channels,
+        strides=[pick(g, 1, 2), 1 + seed // 8 % 3],
+        dilations=pick(g, [1, 1], [1, 1], [2, 1], [2, 2]),
+        pads=g.rng.integers(0, 4, 4).tolist(),
+    )
+    got, kernels = tuned(g, y, isa=isa)
+    assert_close(got, session(g.model(y), plain=True).run(g.feeds()))
+    assert "ConvInteger (integer depthwise)" in kernels
+
+
+@pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("seed", range(10))
 def test_winograd_is_exact(isa, seed):
     g = Graph(seed=seed)

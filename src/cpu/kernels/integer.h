@@ -131,6 +131,30 @@ typedef struct {
     size_t stride;
 } code_tile;
 
+/* ---- Depthwise convolution ---- */
+
+enum { WINDOWS_AT_ONCE = 8, WIDEST_WINDOW = 7 };
+
+/* Windows that lie side by side. A line is a row of the kernel if it `shares_loads`, and else one
+ * tap, with a width and stride of 1. */
+typedef struct {
+    size_t lines, width, stride;
+    size_t channels; /* with fewer than a vector, each array needs room for one past its end */
+    bool is_signed;
+    const uint8_t **pixels; /* [line][line_length] */
+    const float *weights;   /* [line][width][channel] */
+    float *sums;            /* [window][channel] */
+} code_windows;
+
+static inline bool shares_loads(size_t width, size_t stride) {
+    return stride == 1 ? width % 2 && width <= WIDEST_WINDOW
+                       : stride == 2 && (width == 3 || width == 5);
+}
+
+static inline size_t line_length(size_t width, size_t stride) {
+    return (WINDOWS_AT_ONCE - 1) * stride + width;
+}
+
 /* ---- Products of floats and weights that are quantised in blocks ---- */
 
 /* A panel is a row of blocks. Each has a scale for each column, then a zero point for each if they
@@ -209,6 +233,8 @@ typedef struct integer_set {
     /* From a panel's sums at each position, to a square of pixels that are one panel wide. */
     void (*transform_sums)(int32_t *pixels, size_t row_stride, const int32_t *positions,
                            size_t stride);
+
+    void (*sum_windows)(const code_windows *windows);
 
     /* Writes a row of `count` floats, padded to whole blocks, as floats or rounded to bytes. */
     void (*prepare_row)(const block_layout *l, bool rounded, void *y, block_summary *summaries,

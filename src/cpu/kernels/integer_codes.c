@@ -115,6 +115,7 @@ const integer_set WITH_SUFFIX(integer_kernels) = {
     .transform_filters = transform_filters_kernel,
     .transform_codes = transform_codes_kernel,
     .transform_sums = transform_sums_kernel,
+    .sum_windows = sum_windows_kernel,
     .prepare_row = prepare_row_kernel,
     .multiply_blocks = multiply_blocks_kernel,
     .expand_blocks = expand_blocks_kernel,

@@ -172,6 +172,16 @@ INLINE ivec load_bytes(const void *from) {
 #endif
 }
 
+INLINE ivec load_signed_bytes(const void *from) {
+#if defined(KERNELS_AVX512)
+    return (ivec)_mm512_cvtepi8_epi32(_mm_loadu_si128(from));
+#elif defined(KERNELS_AVX2)
+    return (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64(from));
+#else
+    return (load_bytes(from) ^ 0x80) - 0x80;
+#endif
+}
+
 /* One unsigned byte for each word. */
 INLINE word_vec load_words(const void *from) {
 #if defined(KERNELS_AVX512)
@@ -306,6 +316,7 @@ INLINE vec read_codes(const reader *r, const void *from, size_t size, size_t cou
 #define transform_filters_kernel WITH_SUFFIX(transform_filters_kernel)
 #define transform_codes_kernel WITH_SUFFIX(transform_codes_kernel)
 #define transform_sums_kernel WITH_SUFFIX(transform_sums_kernel)
+#define sum_windows_kernel WITH_SUFFIX(sum_windows_kernel)
 #define prepare_row_kernel WITH_SUFFIX(prepare_row_kernel)
 #define multiply_blocks_kernel WITH_SUFFIX(multiply_blocks_kernel)
 #define expand_blocks_kernel WITH_SUFFIX(expand_blocks_kernel)
@@ -328,6 +339,7 @@ void transform_filters_kernel(const filter_panel *panel, size_t row, size_t step
 void transform_codes_kernel(const code_tile *tile);
 void transform_sums_kernel(int32_t *pixels, size_t row_stride, const int32_t *positions,
                            size_t stride);
+void sum_windows_kernel(const code_windows *windows);
 void prepare_row_kernel(const block_layout *l, bool rounded, void *y, block_summary *summaries,
                         const float *x, size_t count);
 void multiply_blocks_kernel(const block_strip *strip);

@@ -1,5 +1,5 @@
 /* IntegerConv with one channel in and out of each group. Its sums are short enough to be exact in
- * float32, so the float kernel computes them, from a ring of converted input rows. */
+ * float32. */
 #include "cpu/quantized/product.h"
 
 #include <string.h>
@@ -7,81 +7,107 @@
 /* 255 * 255 * 256 is below 2^24. */
 enum { EXACT_TAPS = 256 };
 
+/* Narrow images finish several rows together, up to about this many pixels. */
+enum { PIXELS_FINISHED = 32 };
+
 typedef struct {
     code_weights shared;
-    /* [tap][channel] twice over, so that the rows can start anywhere, and then a bias of zeros. */
-    const float *weights;
+    const float *weights; /* [tap][channel] */
+    const int32_t *totals;
 } depthwise_state;
 
 typedef struct {
     window window;
-    size_t rows, tasks;
-    size_t in_row, ring, floats; /* the last is each thread's scratch */
+    code_windows shape;
+    size_t rows, tasks, rows_finished;
+    size_t padding_at, sums_at; /* in each thread's scratch, after the table of pixels */
 } depthwise_plan;
 
 static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
-    const tensor *weights = c->in[LINEAR_WEIGHTS];
     depthwise_plan *p = c->plan;
-    const window *w = &p->window;
-    TRY(window_of(c, weights, &p->window));
-    p->rows = (size_t)(w->batch * w->axes[1].out);
-    p->tasks = min_size(c->team->size, task_count(c->team, p->rows, tensor_count(c->out[0]),
-                                                  ELEMENTS_PER_TASK / 2));
-    p->in_row = (size_t)(w->axes[2].in * w->channels);
-    p->ring = size_product(round_up(p->in_row, LINE_FLOATS), (size_t)w->axes[1].kernel);
-    p->floats = p->ring + round_up((size_t)(w->axes[2].out * w->channels), LINE_FLOATS);
-    product_needs(c, size_product(p->floats, sizeof(float)), tensor_span(weights, 1, weights->rank),
-                  needs);
+    TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
+    const window_axis *h = &p->window.axes[1], *w = &p->window.axes[2];
+    size_t taps = (size_t)(h->kernel * w->kernel), channels = (size_t)p->window.channels,
+           out = (size_t)w->out;
+    bool shares = w->dilation == 1 && shares_loads((size_t)w->kernel, (size_t)w->stride);
+    size_t width = shares ? (size_t)w->kernel : 1, stride = shares ? (size_t)w->stride : 1;
+    p->shape = (code_windows){taps / width,
+                              width,
+                              stride,
+                              channels,
+                              c->in[LINEAR_INPUT]->type == LINNET_INT8,
+                              .weights = ((const depthwise_state *)c->state)->weights};
+    p->rows = (size_t)(p->window.batch * h->out);
+    p->tasks = task_count(c->team, p->rows, tensor_count(c->out[0]), ELEMENTS_PER_TASK / 2);
+    p->rows_finished = max_size(PIXELS_FINISHED / max_size(out, 1), 1);
+    p->padding_at =
+        round_up(p->shape.lines * line_length(width, stride) * sizeof(uint8_t *), CACHE_LINE);
+    p->sums_at = p->padding_at + round_up(channels, CACHE_LINE);
+    size_t sums = size_product(p->rows_finished * out + WINDOWS_AT_ONCE, channels * sizeof(float));
+    product_needs(c, p->sums_at + sums + CACHE_LINE, taps, needs);
     return NULL;
 }
 
-/* Brings the ring up to date for an output row, and gives the place in it of the first tap. */
-static size_t turn_ring(const op_call *c, size_t row, bool fresh, float *ring) {
+/* Points at the pixels of the windows from `first` on, in one output row. */
+static void point_at_pixels(const op_call *c, size_t row, size_t first, const uint8_t *padding,
+                            const uint8_t **table) {
     const depthwise_plan *p = c->plan;
-    const window_axis *h = &p->window.axes[1];
-    const tensor *x = c->in[LINEAR_INPUT], *zero = c->in[INTEGER_INPUT_ZERO];
-    int64_t image = (int64_t)row / h->out, top = (int64_t)row % h->out * h->stride,
-            turn = h->dilation == 1 ? top % h->kernel : 0,
-            kept = fresh || !top || h->dilation > 1 ? 0 : max_int(h->kernel - h->stride, 0);
-    code_operand codes = {NULL, x->type, {1, zero ? (int32_t)int_at(zero, 0) : 0}};
-    for (int64_t tap = kept; tap < h->kernel; tap++) {
-        int64_t y = top - h->before + tap * h->dilation;
-        float *slot = ring + (size_t)((turn + tap) % h->kernel) * round_up(p->in_row, LINE_FLOATS);
-        if (y < 0 || y >= h->in) {
-            memset(slot, 0, p->in_row * sizeof(float));
-            continue;
+    const window_axis *h = &p->window.axes[1], *w = &p->window.axes[2];
+    const size_t length = line_length(p->shape.width, p->shape.stride),
+                 channels = p->shape.channels, step = (size_t)w->stride / p->shape.stride;
+    const uint8_t *input = c->in[LINEAR_INPUT]->data;
+    int64_t image = (int64_t)row / h->out, y = (int64_t)row % h->out * h->stride - h->before;
+    for (int64_t i = 0; i < h->kernel; i++, y += h->dilation) {
+        size_t inside = y >= 0 && y < h->in ? (size_t)w->in : 0,
+               start = (size_t)(image * h->in + y) * (size_t)w->in;
+        for (int64_t tap = 0; tap < w->kernel; tap += (int64_t)p->shape.width) {
+            size_t x = (size_t)((int64_t)first * w->stride - w->before + tap * w->dilation);
+            for (size_t left = length; left; left--, x += step)
+                *table++ = x < inside ? input + (start + x) * channels : padding;
         }
-        codes.data = (const uint8_t *)x->data + (size_t)(image * h->in + y) * p->in_row;
-        ((const code_weights *)c->state)->kernels->dequantize(slot, &codes, p->in_row);
     }
-    return (size_t)turn;
+}
+
+/* A vector would read past the input's end from its last pixels, so those are read from a copy. */
+static void spare_the_end(const tensor *x, const code_windows *d, uint8_t *copy) {
+    size_t size = min_size(tensor_count(x), WIDEST_VECTOR);
+    const uint8_t *last = (const uint8_t *)x->data + tensor_count(x) - size;
+    for (size_t i = 0; i < d->lines * line_length(d->width, d->stride); i++) {
+        size_t at = (uintptr_t)d->pixels[i] - (uintptr_t)last;
+        if (at < size)
+            d->pixels[i] = memcpy(copy + at, last + at, d->channels);
+    }
 }
 
 static void depthwise_rows(const op_call *c, range rows, size_t thread) {
     const depthwise_state *state = c->state;
     const depthwise_plan *p = c->plan;
-    const window_axis *width = &p->window.axes[2];
-    size_t channels = (size_t)p->window.channels, height = (size_t)p->window.axes[1].kernel,
-           weight_row = (size_t)width->kernel * channels;
-    float *ring = scratch_of(c, thread);
-    depthwise_row d = {ring,
-                       round_up(p->in_row, LINE_FLOATS),
-                       channels,
-                       width,
-                       height,
-                       .bias = state->weights + 2 * height * weight_row,
-                       .output = ring + p->ring};
+    size_t out = (size_t)p->window.axes[2].out;
+    void *scratch = scratch_of(c, thread);
+    uint8_t *padding = (uint8_t *)scratch + p->padding_at;
+    float *sums = (float *)((char *)scratch + p->sums_at);
+    code_windows d = p->shape;
     integer_finish f = finish_for(c);
-    f.sums = d.output;
+    f.input_zero -= d.is_signed ? 0x80 : 0;
+    f.totals = state->totals;
+    f.sums = sums;
     f.float_sums = true;
-    f.rows = (size_t)width->out;
-    f.columns = f.sums_stride = channels;
-    for (size_t row = rows.begin; row < rows.end; row++) {
-        d.weights =
-            state->weights + (height - turn_ring(c, row, row == rows.begin, ring)) * weight_row;
-        state->shared.target->kernels->depthwise(&d);
+    f.columns = f.sums_stride = d.channels;
+    d.pixels = scratch;
+    memset(padding, f.input_zero, d.channels);
+    for (size_t row = rows.begin; row < rows.end; row += p->rows_finished) {
+        size_t count = min_size(p->rows_finished, rows.end - row);
+        for (size_t i = 0; i < count; i++)
+            for (size_t x = 0; x < out; x += WINDOWS_AT_ONCE) {
+                point_at_pixels(c, row + i, x, padding, d.pixels);
+                if (d.channels < state->shared.target->kernels->vector_width)
+                    spare_the_end(c->in[LINEAR_INPUT], &d, padding + WIDEST_VECTOR);
+                d.sums = sums + (i * out + x) * d.channels;
+                state->shared.kernels->sum_windows(&d);
+            }
+        f.rows = count * out;
         finish_part(&state->shared, f, &((const linear_params *)c->params)->activation,
-                    row * f.rows * channels, 0);
+                    row * out * d.channels, 0);
     }
 }
 
@@ -101,16 +127,18 @@ static bool is_depthwise(const node *n) {
            tensor_span(w, 2, w->rank) <= EXACT_TAPS;
 }
 
-static void pack_taps(const tensor *w, const value *zeros, float *packed) {
-    size_t channels = (size_t)w->dims[0], taps = tensor_span(w, 2, w->rank),
-           count = taps * channels;
+static void pack_taps(const tensor *w, const value *zeros, float *packed, int32_t *totals) {
+    size_t channels = (size_t)w->dims[0], taps = tensor_span(w, 2, w->rank);
+    memset(totals, 0, WIDEST_VECTOR * sizeof *totals);
     for (size_t channel = 0; channel < channels; channel++) {
-        int64_t zero = zeros ? int_at(&zeros->t, channel % tensor_count(&zeros->t)) : 0;
-        for (size_t tap = 0; tap < taps; tap++)
-            packed[tap * channels + channel] = (float)(int_at(w, channel * taps + tap) - zero);
+        int64_t zero = zeros ? int_at(&zeros->t, channel % tensor_count(&zeros->t)) : 0, total = 0;
+        for (size_t tap = 0; tap < taps; tap++) {
+            int64_t weight = int_at(w, channel * taps + tap) - zero;
+            packed[tap * channels + channel] = (float)weight;
+            total += weight;
+        }
+        totals[channel] = (int32_t)total;
     }
-    memcpy(packed + count, packed, count * sizeof(float));
-    memset(packed + 2 * count, 0, channels * sizeof(float));
 }
 
 linnet_status *choose_integer_depthwise(compiler *cc, node *n, const kernel **chosen,
@@ -124,11 +152,13 @@ linnet_status *choose_integer_depthwise(compiler *cc, node *n, const kernel **ch
     float *packed;
     NEED(*state = s);
     TRY(pack_codes(cc, NULL, &s->shared));
-    TRY(store_weights(cc, 2 * tensor_count(w) + (size_t)w->dims[0], &packed));
+    TRY(store_weights(cc, tensor_count(w) + max_size((size_t)w->dims[0], WIDEST_VECTOR), &packed));
+    int32_t *totals = (int32_t *)packed + tensor_count(w);
     if (must_pack(cc))
-        pack_taps(w, n->inputs[INTEGER_WEIGHT_ZERO], packed);
+        pack_taps(w, n->inputs[INTEGER_WEIGHT_ZERO], packed, totals);
     release_packed(cc, n, LINEAR_WEIGHTS);
     s->weights = packed;
+    s->totals = totals;
     *chosen = &depthwise;
     return NULL;
 }
