@@ -112,27 +112,36 @@ typedef struct {
     size_t first, count; /* floats within one row of the kernel */
 } piece;
 
-static inline void copy_floats(float *out, const float *in, size_t count) {
-    /* The first layers have short pieces, where a call would cost more than the copy. */
-    if (count < 4 || count > 32) {
-        memcpy(out, in, count * sizeof(float));
-        return;
+/* `count` floats of each pixel, as so many moves of four. The last may overlap the one before. */
+static inline void move_quads(float *out, size_t out_stride, const float *in, size_t in_stride,
+                              size_t pixels, size_t count, size_t moves) {
+    for (; pixels; pixels--, out += out_stride, in += in_stride) {
+#pragma GCC unroll 8
+        for (size_t at = 0; at < 4 * (moves - 1); at += 4)
+            memcpy(out + at, in + at, 4 * sizeof(float));
+        memcpy(out + count - 4, in + count - 4, 4 * sizeof(float));
     }
-    for (size_t at = 0; at + 4 < count; at += 4)
-        memcpy(out + at, in + at, 4 * sizeof(float));
-    memcpy(out + count - 4, in + count - 4, 4 * sizeof(float));
 }
 
 /* The same floats of each pixel's window. Those of the pixels outside `inside` are padding. */
 static void copy_spaced(const piece *part, size_t done, size_t count, range inside, const float *in,
                         size_t in_stride) {
+    size_t stride = part->out_stride, pixels = inside.end - inside.begin;
     float *out = part->out + done;
-    for (size_t pixel = 0; pixel < part->pixels; pixel++, out += part->out_stride) {
-        if (pixel >= inside.begin && pixel < inside.end)
-            copy_floats(out, in + (pixel - inside.begin) * in_stride, count);
-        else
-            memset(out, 0, count * sizeof(float));
-    }
+    for (size_t pixel = 0; pixel < inside.begin; pixel++)
+        memset(out + pixel * stride, 0, count * sizeof(float));
+    for (size_t pixel = inside.end; pixel < part->pixels; pixel++)
+        memset(out + pixel * stride, 0, count * sizeof(float));
+    out += inside.begin * stride;
+    /* The first layers have short pieces, where a call would cost more than the copy. */
+#pragma GCC unroll 8
+    for (size_t moves = 1; moves <= 8; moves++)
+        if (count >= 4 && divide_up(count, 4) == moves) {
+            move_quads(out, stride, in, in_stride, pixels, count, moves);
+            return;
+        }
+    for (size_t pixel = 0; pixel < pixels; pixel++)
+        memcpy(out + pixel * stride, in + pixel * in_stride, count * sizeof(float));
 }
 
 /* Tap by tap, with zeros outside the row, or everywhere if `row` is null. */

@@ -53,8 +53,6 @@ family_chooser choose_attention, choose_chain, choose_conv, choose_conv_transpos
 /* Each of these stands for the families in one folder. */
 family_chooser choose_classical, choose_extra, choose_layers, choose_quantized;
 
-enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
-
 static inline const float *floats_of(const tensor *t) {
     return t ? t->data : NULL;
 }

@@ -163,6 +163,13 @@ def test_convolution_in_several_blocks_of_depth(isa, depth, side, filters):
     agree(g, g.Relu(g.Conv(x, w, g.random(filters), strides=[1, 2], pads=[0, 1, 0, 0])), isa=isa)
 
 
+@pytest.mark.parametrize("shape", [(512, 16), (1024, 21), (512, 70), (1536, 15)])
+def test_transposes_whose_rows_crowd_the_cache(isa, shape):
+    g = Graph()
+    x = g.input(*shape)
+    agree(g, g.Transpose(x), g.Transpose(g.input(19, 512, 17), perm=[2, 1, 0]), isa=isa)
+
+
 @pytest.mark.parametrize("repeats", [2, 3, 9])
 def test_depthwise_with_several_filters_for_each_channel(isa, repeats):
     g = Graph()
@@ -203,6 +210,9 @@ def test_depthwise(isa, seed):
             "strides": [stride] * 2,
             "pads": numbers(g, 0, side, 4),
         }
+        if seed % 6 == 1:
+            attributes["dilations"] = [1, pick(g, [2, 3, 4])]
+            size[1] += side * attributes["dilations"][1]
     channels = pick(g, [2, 7, 16, 35, 64])
     x = g.input(pick(g, [1, 2]), channels, *size)
 

@@ -9,6 +9,8 @@
 
 #include "ops/fused.h"
 
+enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
+
 /* Rows in a register tile, for every instruction set. */
 enum { TILE_ROWS = 6 };
 enum { WIDEST_VECTOR = 16 };

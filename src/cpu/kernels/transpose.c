@@ -97,13 +97,41 @@ INLINE bool transpose_if_thin(float *y, size_t y_stride, const void *x, size_t x
     return true;
 }
 
+/* A band of columns at a time, so that the rows being written stay in the cache. */
+enum { BAND = 64 };
+
+/* Rows this far apart share a set of the cache, and would evict one another half written. */
+enum { CROWDING_FLOATS = 512 };
+
+/* Goes through a buffer, to read and write whole cache lines. Sides are at least one line. */
+static void transpose_by_lines(float *y, size_t y_stride, const char *x, size_t x_stride,
+                               size_t rows, size_t columns) {
+    float square[LINE_FLOATS][LINE_FLOATS];
+    for (size_t band = 0; band < columns; band += BAND)
+        for (size_t top = 0; top < rows; top += LINE_FLOATS)
+            for (size_t left = band; left < min_size(band + BAND, columns); left += LINE_FLOATS) {
+                size_t i = min_size(top, rows - LINE_FLOATS),
+                       j = min_size(left, columns - LINE_FLOATS);
+                for (size_t r = 0; r < LINE_FLOATS; r += BLOCK)
+                    for (size_t c = 0; c < LINE_FLOATS; c += BLOCK)
+                        transpose_block(&square[c][r], LINE_FLOATS,
+                                        x + ((i + r) * x_stride + j + c) * sizeof(float), x_stride);
+                for (size_t c = 0; c < LINE_FLOATS; c++)
+                    FOR_UNROLLED (size_t at = 0; at < LINE_FLOATS; at += LANES)
+                        vec_store(y + (j + c) * y_stride + i + at, vec_load(&square[c][at]));
+            }
+}
+
 void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                       size_t columns) {
     FOR_UNROLLED (size_t side = 2; side <= 4; side++)
         if (transpose_if_thin(y, y_stride, x, x_stride, rows, columns, side))
             return;
-    /* A band of columns at a time, so that the rows being written stay in the cache. */
-    enum { BAND = 64 };
+    if (BLOCK < (size_t)LINE_FLOATS && y_stride % CROWDING_FLOATS == 0 &&
+        min_size(rows, columns) >= LINE_FLOATS) {
+        transpose_by_lines(y, y_stride, x, x_stride, rows, columns);
+        return;
+    }
     for (size_t band = 0; band < columns; band += BAND) {
         size_t end = min_size(band + BAND, columns);
         for (size_t i = 0; i < rows; i += BLOCK) {
