@@ -16,9 +16,9 @@ typedef struct {
 
 linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state);
 /* Output rows of a call whose state starts with a depthwise_state. Rows count over all images, and
- * `input` starts at `first_row`. */
+ * `input` starts at `first_row`. A kernel of several planes needs a `spare` output row. */
 void convolve_rows(const op_call *c, const window *w, range rows, const float *input,
-                   int64_t first_row);
+                   int64_t first_row, float *spare);
 
 /* The methods for constant weights that choose_conv tries before its own. */
 family_chooser choose_depthwise, choose_few_filters, choose_winograd;

@@ -1,4 +1,4 @@
-/* FusedConv over one or two axes, where each group has one channel in and out, or a few. */
+/* FusedConv where each group has one channel in and out, or a few. */
 #include "cpu/conv.h"
 
 #include <string.h>
@@ -12,55 +12,97 @@ static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
     const depthwise_state *state = c->state;
     depthwise_plan *p = c->plan;
     TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
-    p->rows = (size_t)(p->window.batch * p->window.axes[1].out);
+    p->rows = (size_t)(p->window.batch * p->window.axes[0].out * p->window.axes[1].out);
     p->tasks = task_count(c->team, p->rows, size_product(tensor_count(c->out[0]), state->members),
                           ELEMENTS_PER_TASK / 2);
     /* Groups that mix have no other way to do their last channels than to overlap. */
-    if (state->members == 1 || (size_t)p->window.channels % state->kernels->vector_width == 0)
+    size_t channels = (size_t)p->window.channels;
+    if (state->members == 1 ||
+        channels % mixed_span(state->kernels->vector_width, state->members, channels) == 0)
         needs->overwrite = 1u << LINEAR_RESIDUAL;
+    if (p->window.axes[0].kernel > 1)
+        needs->own_scratch = size_product((size_t)p->window.axes[2].out, channels * sizeof(float));
     needs->flops = conv_flops(c);
     return NULL;
 }
 
+/* The floats that each row of the kernel takes. */
+static size_t weight_row(const depthwise_state *state, const window *w) {
+    return (size_t)w->axes[2].kernel * (state->members > 1
+                                            ? state->members * state->kernels->vector_width
+                                            : (size_t)w->channels);
+}
+
+/* Aims at the taps of one output row that lie in the image. Gives how many planes they are in.
+ * If each plane has one row of them, those count as rows of one plane. */
+static size_t aim_at_taps(const depthwise_state *state, const window *w, int64_t row,
+                          const float *input, int64_t first_row, depthwise_row *d) {
+    const window_axis *depth = &w->axes[0], *height = &w->axes[1];
+    int64_t plane = row / height->out, in_row = w->axes[2].in * w->channels;
+    window_taps z = window_taps_at(depth, plane % depth->out),
+                y = window_taps_at(height, row % height->out);
+    bool is_flat = height->kernel == 1, is_outside = z.begin == z.end || y.begin == y.end;
+    d->kernel_rows = (size_t)(is_outside ? 0 : is_flat ? z.end - z.begin : y.end - y.begin);
+    d->input_row_stride = (size_t)in_row * (is_flat ? (size_t)height->in * (size_t)depth->dilation
+                                                    : (size_t)height->dilation);
+    d->input = input;
+    d->weights = state->weights;
+    if (is_outside)
+        return 1;
+    plane = plane / depth->out * depth->in + z.origin + z.begin * depth->dilation;
+    d->input += (plane * height->in + y.origin + y.begin * height->dilation - first_row) * in_row;
+    d->weights += (size_t)(z.begin * height->kernel + y.begin) * weight_row(state, w);
+    return is_flat ? 1 : (size_t)(z.end - z.begin);
+}
+
+/* Each plane adds to the sums of those before. Those alternate between the output and `spare`,
+ * because vectors of channels may overlap. */
+static void add_planes(const depthwise_state *state, const window *w, depthwise_row d,
+                       size_t planes, float *spare) {
+    const activation *clamp = d.clamp;
+    float *output = d.output;
+    for (size_t left = planes; left; left--) {
+        d.clamp = left == 1 ? clamp : NULL;
+        d.output = left % 2 ? output : spare;
+        state->kernels->depthwise(&d);
+        if (left == 1)
+            return;
+        d.addend = d.output;
+        d.bias = state->zeros;
+        d.input += w->axes[0].dilation * w->axes[1].in * w->axes[2].in * w->channels;
+        d.weights += (size_t)w->axes[1].kernel * weight_row(state, w);
+    }
+}
+
 void convolve_rows(const op_call *c, const window *w, range rows, const float *input,
-                   int64_t first_row) {
+                   int64_t first_row, float *spare) {
     const depthwise_state *state = c->state;
-    const window_axis *height = &w->axes[1], *width = &w->axes[2];
     const activation *a = &((const linear_params *)c->params)->activation;
-    int64_t in_row = width->in * w->channels,
-            weight_row =
-                width->kernel * (state->members > 1
-                                     ? (int64_t)(state->members * state->kernels->vector_width)
-                                     : w->channels);
-    size_t out_row = (size_t)(width->out * w->channels);
-    depthwise_row d = {.input_row_stride = (size_t)in_row * (size_t)height->dilation,
-                       .channels = (size_t)w->channels,
-                       .axis = width,
+    size_t out_row = (size_t)(w->axes[2].out * w->channels);
+    depthwise_row d = {.channels = (size_t)w->channels,
+                       .axis = &w->axes[2],
                        .bias = c->in[LINEAR_BIAS] ? c->in[LINEAR_BIAS]->data : state->zeros,
                        .clamp = clamp_of(a),
                        .members = state->members,
-                       .vector_stride = (size_t)(height->kernel * weight_row)};
+                       .vector_stride =
+                           (size_t)(w->axes[0].kernel * w->axes[1].kernel) * weight_row(state, w)};
     for (size_t row = rows.begin; row < rows.end; row++) {
-        window_taps taps = window_taps_at(height, (int64_t)row % height->out);
-        d.kernel_rows = (size_t)(taps.end - taps.begin);
-        d.input = input;
-        if (d.kernel_rows)
-            d.input += ((int64_t)row / height->out * height->in + taps.origin +
-                        taps.begin * height->dilation - first_row) *
-                       in_row;
-        d.weights = state->weights + taps.begin * weight_row;
+        size_t planes = aim_at_taps(state, w, (int64_t)row, input, first_row, &d);
         d.addend =
             c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + row * out_row : NULL;
         d.output = (float *)c->out[0]->data + row * out_row;
-        state->kernels->depthwise(&d);
+        if (planes == 1)
+            state->kernels->depthwise(&d);
+        else
+            add_planes(state, w, d, planes, spare);
         activate_rest(state->kernels, a, d.output, 1, out_row, 0);
     }
 }
 
 static void depthwise_rows(const op_call *c, range rows, size_t thread) {
-    convolve_rows(c, &((const depthwise_plan *)c->plan)->window, rows, c->in[LINEAR_INPUT]->data,
-                  0);
-    (void)thread;
+    const window *w = &((const depthwise_plan *)c->plan)->window;
+    convolve_rows(c, w, rows, c->in[LINEAR_INPUT]->data, 0,
+                  w->axes[0].kernel > 1 ? scratch_of(c, thread) : NULL);
 }
 
 static linnet_status *run_depthwise(const op_call *c) {
@@ -76,33 +118,34 @@ static void pack_taps(const kernel_set *kernels, const weight_source *s, float *
         kernels->binary(BINARY_MULTIPLY, tap, tap, 1, s->scale, 1, channels);
 }
 
-static void pack_groups(size_t lanes, const weight_source *s, float *packed) {
-    size_t channels = s->matrices * s->depth;
-    for (size_t first = 0; first < channels; first += lanes, packed += s->taps * s->depth * lanes)
+static void pack_groups(size_t lanes, size_t width, const weight_source *s, float *packed) {
+    size_t channels = s->matrices * s->depth, span = mixed_span(lanes, s->depth, channels);
+    for (size_t first = 0; first < channels; first += span, packed += s->taps * s->depth * lanes)
         for (size_t lane = 0; lane < lanes; lane++) {
-            size_t filter = min_size(first, channels - lanes) + lane;
+            size_t filter = min_size(first, channels - span) + min_size(lane, span - 1);
             const float *w = (const float *)s->data + filter * s->column_stride;
             float scale = s->scale ? s->scale[filter] : 1;
             for (size_t member = 0; member < s->depth; member++)
                 for (size_t tap = 0; tap < s->taps; tap++, w++) {
-                    size_t row = tap / MIXING_COLUMNS * s->depth + member;
-                    packed[(row * MIXING_COLUMNS + tap % MIXING_COLUMNS) * lanes + lane] =
-                        *w * scale;
+                    size_t row = tap / width * s->depth + member;
+                    packed[(row * width + tap % width) * lanes + lane] = *w * scale;
                 }
         }
 }
 
 linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state) {
     const kernel_set *kernels = cc->target.kernels;
-    weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
-    size_t channels = s.matrices * s.depth,
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    weight_source s = conv_weights(n, w);
+    size_t channels = s.matrices * s.depth, lanes = kernels->vector_width,
            count = s.taps * s.depth *
-                   (s.depth > 1 ? round_up(channels, kernels->vector_width) : channels);
+                   (s.depth > 1 ? divide_up(channels, mixed_span(lanes, s.depth, channels)) * lanes
+                                : channels);
     float *packed;
     TRY(store_weights(cc, count + channels, &packed));
     if (must_pack(cc)) {
         if (s.depth > 1)
-            pack_groups(kernels->vector_width, &s, packed);
+            pack_groups(lanes, (size_t)w->dims[w->rank - 1], &s, packed);
         else
             pack_taps(kernels, &s, packed);
         memset(packed + count, 0, channels * sizeof(float));
@@ -120,9 +163,9 @@ static int64_t last_or_one(int_list list) {
 static bool can_mix(size_t lanes, const node *n, const weight_source *s) {
     const window_params *p = n->params;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-    return s->depth >= FEWEST_MEMBERS && lanes % s->depth == 0 && s->matrices * s->depth >= lanes &&
-           w->dims[w->rank - 1] == MIXING_COLUMNS && last_or_one(p->strides) <= 2 &&
-           last_or_one(p->dilations) == 1;
+    return 2 * s->depth <= lanes ||
+           (s->depth == lanes && w->dims[w->rank - 1] == MIXING_COLUMNS &&
+            last_or_one(p->strides) <= 2 && last_or_one(p->dilations) == 1);
 }
 
 linnet_status *choose_depthwise(compiler *cc, node *n, const kernel **chosen, const void **state) {
@@ -132,7 +175,7 @@ linnet_status *choose_depthwise(compiler *cc, node *n, const kernel **chosen, co
                                   run_depthwise};
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     weight_source s = conv_weights(n, w);
-    if (s.depth != s.columns || s.matrices == 1 || w->rank > 4 ||
+    if (s.depth != s.columns || s.matrices == 1 ||
         (s.depth != 1 && !can_mix(cc->target.kernels->vector_width, n, &s)))
         return NULL;
     depthwise_state *made = REGION_NEW(&cc->g->memory, depthwise_state, 1);

@@ -92,7 +92,7 @@ static void run_bands(const op_call *c, range part, size_t thread) {
                     kept * p->wide_row * sizeof(float));
         widen(c, (range){(needed.begin + kept) * width, needed.end * width},
               wide + kept * p->wide_row);
-        convolve_rows(c, &p->window, rows, wide, (int64_t)needed.begin);
+        convolve_rows(c, &p->window, rows, wide, (int64_t)needed.begin, NULL);
         held = needed;
     }
 }
@@ -103,7 +103,7 @@ static void widen_part(const op_call *c, range pixels, size_t thread) {
 }
 
 static void convolve_part(const op_call *c, range rows, size_t thread) {
-    convolve_rows(c, &((const block_plan *)c->plan)->window, rows, c->scratch, 0);
+    convolve_rows(c, &((const block_plan *)c->plan)->window, rows, c->scratch, 0, NULL);
     (void)thread;
 }
 

@@ -73,7 +73,7 @@ static linnet_status *convert_window(graph *g, node *n, const op *fused_op) {
     TRY(add_node(g, n, fused_op, inputs, conv ? 3 : 1, &fused));
     memcpy(fused->params, n->params, sizeof(window_params));
     fused->channels_last = true;
-    fused->summary = n->op_type;
+    fused->summary = n->summary ? n->summary : n->op_type;
     TRY(finish_node(g, fused, &result));
     TRY(add_move(g, n, result, rank, false, &result));
     replace_result(g, n, result);

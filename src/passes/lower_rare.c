@@ -1,6 +1,8 @@
 /* Forms that have no tuned kernel of their own, written with operators that do. */
 #include "passes/layers/lower.h"
 
+#include <string.h>
+
 static linnet_status *add_number(graph *g, double number, linnet_type type, value **result) {
     TRY(graph_add_constant(g, &(tensor){.type = type}, NULL, result));
     set_real(&(*result)->t, 0, number);
@@ -113,15 +115,73 @@ static bool is_grouped_transposed(const node *n) {
            (!n->inputs[2] || has_fixed_shape(&n->inputs[2]->t));
 }
 
+/* Whether the node is a ConvTranspose with no stride, which is a convolution with these pads. */
+static bool find_plain_pads(const node *n, int64_t pads[2 * WINDOW_AXES]) {
+    if (!node_is(n, "ConvTranspose") || !is_float32(n->outputs[0]) ||
+        n->outputs[0]->t.rank == UNKNOWN_RANK)
+        return false;
+    const window_params *p = n->params;
+    const tensor *w = &n->inputs[1]->t;
+    int axes = w->rank - 2;
+    bool fits = w->known && tensor_count(w) && axes <= WINDOW_AXES && p->auto_pad == PAD_AS_GIVEN &&
+                !p->output_shape.count;
+    for (int i = 0; fits && i < axes; i++) {
+        window_axis a = window_given_axis(p, axes, i);
+        int64_t reach = (w->dims[2 + i] - 1) * a.dilation;
+        pads[i] = reach - a.before;
+        pads[axes + i] = reach - a.after;
+        fits = a.stride == 1 && pads[i] >= 0 && pads[axes + i] >= 0 && reach <= INT32_MAX &&
+               (!p->output_padding.count || !p->output_padding.at[i]);
+    }
+    return fits;
+}
+
+/* Reverses the taps, and swaps each group's channels with its filters. */
+static linnet_status *turn_filters(graph *g, const tensor *w, int64_t groups, value **turned) {
+    size_t depth = (size_t)(w->dims[0] / groups), filters = (size_t)w->dims[1],
+           taps = tensor_span(w, 2, w->rank);
+    tensor shape = {LINNET_FLOAT32};
+    tensor_copy_shape(&shape, w);
+    shape.dims[0] = groups * w->dims[1];
+    shape.dims[1] = (dim)depth;
+    TRY(graph_add_constant(g, &shape, NULL, turned));
+    float *out = (*turned)->t.data;
+    for (size_t filter = 0; filter < (size_t)shape.dims[0]; filter++)
+        for (size_t i = 0; i < depth; i++) {
+            size_t first = ((filter / filters * depth + i) * filters + filter % filters) * taps;
+            for (size_t left = taps; left; left--)
+                memcpy(out++, (const char *)w->data + (first + left - 1) * sizeof *out,
+                       sizeof *out);
+        }
+    return NULL;
+}
+
+static linnet_status *lower_to_conv(graph *g, node *n, const int64_t *pads, value **y) {
+    window_params p = *(const window_params *)n->params;
+    value *inputs[] = {n->inputs[0], NULL, n->inputs[2]};
+    node *conv;
+    TRY(turn_filters(g, &n->inputs[1]->t, p.group, &inputs[1]));
+    p.output_padding.count = 0;
+    p.pads.count = 2 * (size_t)(inputs[1]->t.rank - 2);
+    NEED(p.pads.at = region_copy(&g->memory, pads, p.pads.count, sizeof *pads));
+    TRY(add_node(g, n, standard_op("Conv"), inputs, COUNT_OF(inputs), &conv));
+    *(window_params *)conv->params = p;
+    conv->summary = n->op_type;
+    return finish_node(g, conv, y);
+}
+
 linnet_status *lower_rare_forms(graph *g) {
     FOR_EACH_NODE (n, g) {
         value *y = NULL;
+        int64_t pads[2 * WINDOW_AXES];
         bool extreme = node_is(n, "Max") || node_is(n, "Min");
         if (node_is(n, "Sum") || node_is(n, "Mean") || (extreme && n->input_count > 2))
             TRY(lower_variadic(g, n, &y));
         else if (node_is(n, "Gemm") && n->outputs[0]->t.type == LINNET_FLOAT64 &&
                  n->inputs[1]->t.rank == 2)
             TRY(lower_double_gemm(g, n, &y));
+        else if (find_plain_pads(n, pads))
+            TRY(lower_to_conv(g, n, pads, &y));
         else if (is_grouped_transposed(n))
             TRY(lower_grouped_transposed(g, n, &y));
         if (y)

@@ -9,7 +9,7 @@ static linnet_status *repeat(graph *g, node *n) {
     value *inputs[] = {n->inputs[LINEAR_INPUT], NULL}, *repeated;
     window_params *p = n->params;
     int64_t repeats = w->dims[0] / p->group;
-    if (!w->known || w->rank > 4 || inputs[0]->t.rank != w->rank || p->group == 1 ||
+    if (!w->known || inputs[0]->t.rank != w->rank || p->group == 1 ||
         inputs[0]->t.dims[w->rank - 1] != p->group || repeats < 2 || repeats > MOST_REPEATS)
         return NULL;
     TRY(graph_add_constant(g, &(tensor){LINNET_INT64, 1, .dims = {w->dims[0]}}, NULL, &inputs[1]));

@@ -103,7 +103,26 @@ def test_transposed_convolution(isa, seed):
     )
     extra = [seed % stride for stride in attributes["strides"]]
     y = g.ConvTranspose(x, w, pick(g, ["", g.random(filters)]), output_padding=extra, **attributes)
-    assert "ConvTranspose (sums)" in agree(g, g.Relu(y), isa=isa)
+    kernels = agree(g, g.Relu(y), isa=isa)
+    assert "ConvTranspose (sums)" in kernels or max(attributes["strides"]) == 1
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_transposed_convolution_with_no_stride(isa, seed):
+    g, axes = Graph(seed=seed), 1 + seed % 3
+    kernel, dilations = numbers(g, 1, 4, axes), numbers(g, 1, 2, axes)
+    group, depth, filters = pick(g, [(1, 5, 9), (3, 2, 5), (12, 1, 1), (5, 4, 4)])
+    pads = numbers(g, 0, 2, 2 * axes)
+    y = g.ConvTranspose(
+        g.input(2, group * depth, *numbers(g, 5, 9, axes)),
+        g.weights(group * depth, filters, *kernel),
+        pick(g, ["", g.random(group * filters)]),
+        group=group,
+        dilations=dilations,
+        pads=pads,
+    )
+    crops = any(np.array(pads) > np.tile((np.array(kernel) - 1) * dilations, 2))
+    assert ("ConvTranspose (sums)" in agree(g, g.Relu(y), isa=isa)) == crops
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -240,10 +259,38 @@ def test_narrow_groups(isa, seed):
         return g.Conv(x, w, pick(g, ["", g.random(channels)]), group=groups, **attributes)
 
     kernels = agree(g, epilogue(g, conv(), conv), isa=isa)
-    fits = members <= {"avx2": 8, "avx512": 16, "wide": 16}.get(isa, 4)
+    lanes = {"avx2": 8, "avx512": 16, "wide": 16}.get(isa, 4)
     assert any("narrow groups" in kernel for kernel in kernels) == (
-        fits and attributes["strides"][-1] <= 2
+        members < lanes or (members == lanes and attributes["strides"][-1] <= 2)
     )
+
+
+@pytest.mark.parametrize("seed", range(64))
+def test_narrow_groups_of_any_shape(isa, seed):
+    g, axes = Graph(seed=seed), 1 + seed % 3
+    size, attributes = window(g, axes, widest=[12, 6, 3][axes - 1])
+    if seed % 2:
+        attributes["strides"][-1] = 1
+        size[-1] += 9
+    members, groups = [1, 2, 2, 3, 4, 5, 7, 8][seed // 8], pick(g, [2, 3, 5, 8, 11])
+    x = g.input(pick(g, [1, 2]), members * groups, *size)
+
+    def conv():
+        w = g.weights(members * groups, members, *attributes["kernel_shape"])
+        return g.Conv(x, w, pick(g, ["", g.random(len(w))]), group=groups, **attributes)
+
+    kernels = agree(g, epilogue(g, conv(), conv), isa=isa)
+    assert members > 2 or any(("depthwise", "narrow groups")[members - 1] in k for k in kernels)
+
+
+@pytest.mark.parametrize("members", [1, 4])
+@pytest.mark.parametrize("kernel", [[3, 3, 3], [5, 1, 1], [1, 3, 3], [4, 2, 5]])
+def test_narrow_groups_in_three_axes(isa, members, kernel):
+    g = Graph()
+    x, w = g.input(2, 20, 6, 5, 11), g.weights(20, members, *kernel)
+    same = {"group": 20 // members, "auto_pad": "SAME_UPPER"}
+    padded = g.Conv(x, w, group=20 // members, pads=[6, 3, 0, 0, 0, 2], dilations=[1, 2, 1])
+    agree(g, g.Relu(g.Add(g.Conv(x, w, g.random(20), **same), g.Conv(x, -w, **same))), padded, isa=isa)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -2,7 +2,7 @@
  * channels at a time. */
 #include "cpu/kernels/vector.h"
 
-enum { PIXELS = 8, WIDEST_UNROLLED = 7 };
+enum { PIXELS = 8, WIDEST_UNROLLED = 7, TAPS_AT_ONCE = 4 };
 
 typedef struct {
     size_t first, count, spacing; /* output pixels */
@@ -27,61 +27,38 @@ INLINE void finish_run(const depthwise_row *d, const pixel_run *run, vec sums[PI
     }
 }
 
-/* One tap of every pixel of the run, from input column `column` on. */
-INLINE void add_tap(const depthwise_row *d, vec sums[PIXELS], const float *input, size_t column,
-                    size_t stride, vec weight, size_t lanes, bool all_inside) {
-    size_t width = (size_t)d->axis->in, leap = stride * d->channels * sizeof(float);
-    uintptr_t at = (uintptr_t)input + column * d->channels * sizeof(float);
-    FOR_UNROLLED (size_t p = 0; p < PIXELS; p++, column += stride, at += leap) {
-        __asm__("" : "+r"(at), "+r"(column)); /* as in fixed_shape */
-        if (all_inside || column < width)
-            vec_accumulate(&sums[p], vec_load_some((const float *)at, lanes), weight);
-    }
-}
+/* UNEVEN_GROUPS do not fill a vector. */
+typedef enum { NO_MIXING, SEVERAL_GROUPS, ONE_GROUP, UNEVEN_GROUPS } mixing;
 
-INLINE void any_shape(const depthwise_row *d, const pixel_run *run, size_t channel, size_t lanes) {
-    const window_axis a = *d->axis;
-    const int64_t stride = a.stride * (int64_t)run->spacing;
-    vec sums[PIXELS];
-    FOR_UNROLLED (size_t p = 0; p < PIXELS; p++)
-        sums[p] = vec_load_some(d->bias + channel, lanes);
-    const float *weights = d->weights + channel, *input = d->input + channel;
-    for (size_t row = 0; row < d->kernel_rows; row++, input += d->input_row_stride)
-        for (int64_t tap = 0, column = run->origin; tap < a.kernel;
-             tap++, column += a.dilation, weights += d->channels) {
-            vec weight = vec_load_some(weights, lanes);
-            if (column >= 0 && column + (PIXELS - 1) * stride < a.in)
-                add_tap(d, sums, input, (size_t)column, (size_t)stride, weight, lanes, true);
-            else
-                add_tap(d, sums, input, (size_t)column, (size_t)stride, weight, lanes, false);
-        }
-    finish_run(d, run, sums, channel, lanes);
-}
-
-static void other_channels(const depthwise_row *row, const pixel_run *run, size_t channel) {
-    const depthwise_row d = *row;
-    for (; channel + LANES <= d.channels; channel += LANES)
-        any_shape(&d, run, channel, LANES);
-    if (channel < d.channels)
-        any_shape(&d, run, channel, (d.channels - channel) % LANES);
-}
-
-typedef enum { NO_MIXING, SEVERAL_GROUPS, ONE_GROUP } mixing;
-
-/* Gives each lane one member of its group, whose lane is in `lanes`. */
-INLINE vec load_member(const float *x, mixing how, size_t member, vec_bits lanes) {
-    if (how != SEVERAL_GROUPS)
-        return how == ONE_GROUP ? vec_of(x[member]) : vec_load(x);
+/* Gives each of `count` lanes one member of its group, whose lane is in `lanes`. */
+INLINE vec load_member(const float *x, size_t count, mixing how, size_t member, vec_bits lanes) {
+    if (how == ONE_GROUP)
+        return vec_of(x[member]);
+    vec all = vec_load_some(x, count);
+    if (how == NO_MIXING)
+        return all;
 #if defined(KERNELS_AVX512)
-    return _mm512_permutexvar_ps((__m512i)lanes, vec_load(x));
+    return _mm512_permutexvar_ps((__m512i)lanes, all);
 #elif defined(KERNELS_AVX2)
-    return _mm256_permutevar_ps(vec_load(x), (__m256i)lanes); /* groups are its halves */
+    return how == UNEVEN_GROUPS ? _mm256_permutevar8x32_ps(all, (__m256i)lanes)
+                                : _mm256_permutevar_ps(all, (__m256i)lanes); /* within halves */
 #else
     vec members = vec_of(0);
     for (size_t i = 0; i < LANES; i++)
-        members[i] = x[lanes[i]];
+        members[i] = all[lanes[i]];
     return members;
 #endif
+}
+
+/* For each lane, that of its group's first member. */
+INLINE vec_bits first_members(size_t members, size_t count, mixing how) {
+    static const uint32_t lane[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    vec_bits first = {0};
+    if (how != UNEVEN_GROUPS)
+        return (vec_bits)vec_load(lane) & -(uint32_t)members;
+    for (uint32_t i = 1; i < count; i++)
+        first[i] = i - first[i - 1] < members ? first[i - 1] : i;
+    return first;
 }
 
 INLINE void add_column(vec sums[PIXELS], vec x, const vec *taps, size_t column, size_t width,
@@ -91,10 +68,77 @@ INLINE void add_column(vec sums[PIXELS], vec x, const vec *taps, size_t column, 
             vec_accumulate(&sums[(column - tap) / stride], x, taps[tap]);
 }
 
+/* The taps of one kernel row and one member, from some tap on. */
+typedef struct {
+    const float *input, *weights;
+    size_t column, count;
+    vec_bits lanes;
+} tap_cursor;
+
+/* Takes `width` taps. Several must lie as far apart as the run's windows do. */
+INLINE void add_taps(const depthwise_row *d, const pixel_run *run, vec sums[PIXELS], tap_cursor *c,
+                     size_t width, mixing how) {
+    const size_t stride = (size_t)d->axis->stride * run->spacing,
+                 pixel = d->channels * sizeof(float), end = (size_t)d->axis->in;
+    vec taps[TAPS_AT_ONCE];
+    FOR_UNROLLED (size_t tap = 0; tap < width; tap++, c->weights += how ? LANES : d->channels)
+        taps[tap] = vec_load_some(c->weights, how ? LANES : c->count);
+    size_t column = c->column;
+    uintptr_t at = (uintptr_t)c->input + column * pixel;
+    FOR_UNROLLED (size_t i = 0; i < PIXELS - 1 + width;
+                  i++, column += stride, at += stride * pixel) {
+        /* Without this, the compiler keeps every column's offset and spills them all. */
+        __asm__("" : "+r"(at), "+r"(column));
+        if (column < end)
+            add_column(sums, load_member((const float *)at, c->count, how, 0, c->lanes), taps, i,
+                       width, 1);
+    }
+    c->column += width * (size_t)d->axis->dilation;
+}
+
+INLINE void add_row(const depthwise_row *d, const pixel_run *run, vec sums[PIXELS], tap_cursor *c,
+                    mixing how) {
+    size_t left = (size_t)d->axis->kernel;
+    bool shares = d->axis->stride * (int64_t)run->spacing == d->axis->dilation;
+    FOR_UNROLLED (size_t width = TAPS_AT_ONCE; width; width--)
+        for (; left >= width && (shares || width == 1); left -= width)
+            add_taps(d, run, sums, c, width, how);
+}
+
+INLINE void any_shape(const depthwise_row *d, const pixel_run *run, size_t channel,
+                      const float *weights, size_t count, mixing how, vec_bits first) {
+    vec sums[PIXELS];
+    FOR_UNROLLED (size_t p = 0; p < PIXELS; p++)
+        sums[p] = vec_load_some(d->bias + channel, count);
+    tap_cursor c = {d->input + channel, weights, .count = count};
+    for (size_t row = 0; row < d->kernel_rows; row++, c.input += d->input_row_stride)
+        for (uint32_t member = 0; member < (how ? d->members : 1); member++) {
+            c.column = (size_t)run->origin;
+            c.lanes = first + member;
+            add_row(d, run, sums, &c, how);
+        }
+    finish_run(d, run, sums, channel, count);
+}
+
+static void other_channels(const depthwise_row *row, const pixel_run *run, size_t channel) {
+    const depthwise_row d = *row;
+    for (; channel + LANES <= d.channels; channel += LANES)
+        any_shape(&d, run, channel, d.weights + channel, LANES, NO_MIXING, (vec_bits){0});
+    if (channel < d.channels)
+        any_shape(&d, run, channel, d.weights + channel, (d.channels - channel) % LANES, NO_MIXING,
+                  (vec_bits){0});
+}
+
+INLINE void mix_any_shape(const depthwise_row *d, const pixel_run *run, size_t span, mixing how) {
+    const float *weights = d->weights;
+    const vec_bits first = first_members(d->members, span, how);
+    for (size_t at = 0; at < d->channels; at += span, weights += d->vector_stride)
+        any_shape(d, run, min_size(at, d->channels - span), weights, span, how, first);
+}
+
 /* With the width and stride known, each input is loaded once for all the taps that read it. */
 INLINE void fixed_shape(const depthwise_row *d, const pixel_run *run, size_t channel, size_t width,
                         size_t stride, uint32_t inside, mixing how) {
-    static const uint32_t lane[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const float *weights =
         d->weights + (how ? divide_up(channel, LANES) * d->vector_stride : channel);
     size_t channels = d->channels, members = how ? d->members : 1,
@@ -103,7 +147,7 @@ INLINE void fixed_shape(const depthwise_row *d, const pixel_run *run, size_t cha
     FOR_UNROLLED (size_t p = 0; p < PIXELS; p++)
         sums[p] = vec_load(d->bias + channel);
     for (size_t row = 0; row < d->kernel_rows; row++) {
-        vec_bits lanes = (vec_bits)vec_load(lane) & -(uint32_t)members;
+        vec_bits lanes = first_members(members, LANES, how);
         for (size_t member = 0; member < members; member++, lanes += 1) {
             FOR_UNROLLED (size_t tap = 0; tap < width; tap++, weights += how ? LANES : channels)
                 taps[tap] = vec_load(weights);
@@ -111,11 +155,10 @@ INLINE void fixed_shape(const depthwise_row *d, const pixel_run *run, size_t cha
                            (size_t)run->origin * channels * sizeof(float);
             FOR_UNROLLED (size_t column = 0; column < (PIXELS - 1) * stride + width;
                           column++, at += leap) {
-                /* Without this, the compiler keeps every column's offset and spills them all. */
-                __asm__("" : "+r"(at));
+                __asm__("" : "+r"(at)); /* as in add_taps */
                 if (inside >> column & 1)
-                    add_column(sums, load_member((const float *)at, how, member, lanes), taps,
-                               column, width, stride);
+                    add_column(sums, load_member((const float *)at, LANES, how, member, lanes),
+                               taps, column, width, stride);
             }
         }
     }
@@ -139,14 +182,25 @@ INLINE size_t whole_vectors(const depthwise_row *d, const pixel_run *run, size_t
     return channel;
 }
 
-static size_t mix_groups(const depthwise_row *row, const pixel_run *run) {
+INLINE void mix_fixed_shape(const depthwise_row *d, const pixel_run *run, mixing how) {
+    if (d->axis->stride == 2)
+        whole_vectors(d, run, MIXING_COLUMNS, 2, how);
+    else
+        whole_vectors(d, run, MIXING_COLUMNS, 1, how);
+}
+
+static void mix_groups(const depthwise_row *row, const pixel_run *run) {
     const depthwise_row d = *row;
-    bool strides = d.axis->stride == 2;
-    if (d.members == LANES || (size_t)LANES == FEWEST_MEMBERS)
-        return strides ? whole_vectors(&d, run, MIXING_COLUMNS, 2, ONE_GROUP)
-                       : whole_vectors(&d, run, MIXING_COLUMNS, 1, ONE_GROUP);
-    return strides ? whole_vectors(&d, run, MIXING_COLUMNS, 2, SEVERAL_GROUPS)
-                   : whole_vectors(&d, run, MIXING_COLUMNS, 1, SEVERAL_GROUPS);
+    const window_axis *a = d.axis;
+    size_t span = mixed_span(LANES, d.members, d.channels);
+    if (d.members == LANES)
+        mix_fixed_shape(&d, run, ONE_GROUP);
+    else if (span < LANES)
+        mix_any_shape(&d, run, span % LANES, UNEVEN_GROUPS);
+    else if (a->kernel == MIXING_COLUMNS && a->stride <= 2 && (size_t)a->dilation == run->spacing)
+        mix_fixed_shape(&d, run, SEVERAL_GROUPS);
+    else
+        mix_any_shape(&d, run, LANES, SEVERAL_GROUPS);
 }
 
 static uint32_t bits_below(int64_t count) {
@@ -158,9 +212,11 @@ INLINE void convolve_run(const depthwise_row *row, const depthwise_row *d, const
     int64_t width = d->axis->kernel,
             stride = (size_t)d->axis->dilation == run->spacing ? d->axis->stride : 0;
     size_t channel = 0;
-    if (d->members > 1)
-        channel = mix_groups(row, run);
-    else if (width == 3 && stride == 1)
+    if (d->members > 1) {
+        mix_groups(row, run);
+        return;
+    }
+    if (width == 3 && stride == 1)
         channel = whole_vectors(d, run, 3, 1, NO_MIXING);
     else if (width == 3 && stride == 2)
         channel = whole_vectors(d, run, 3, 2, NO_MIXING);

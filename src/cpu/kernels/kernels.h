@@ -51,8 +51,13 @@ typedef struct {
     size_t members, vector_stride;
 } depthwise_row;
 
-/* Such groups fill a vector evenly, and have 3 kernel columns side by side at stride 1 or 2. */
-enum { FEWEST_MEMBERS = 4, MIXING_COLUMNS = 3 };
+/* A group that fills a whole vector needs this many kernel columns, undilated, at stride 1 or 2. */
+enum { MIXING_COLUMNS = 3 };
+
+/* The channels of the whole groups that one vector holds. */
+static inline size_t mixed_span(size_t lanes, size_t members, size_t channels) {
+    return min_size(lanes / members * members, channels);
+}
 
 /* Dot products of evenly spaced windows with a few filters. Each is `rows` stretches of `length`.
  */
