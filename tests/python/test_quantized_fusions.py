@@ -361,6 +361,33 @@ def test_arithmetic_rounds_as_the_plain_kernels_do(isa, name):
     assert set(kernels) == {f"{name} (bytes)"}
 
 
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("dtype", BYTES)
+def test_a_table_gives_each_code_its_own_entry(isa, dtype):
+    g = Qdq(dtype)
+    x = g.given(g.rng.permutation(np.arange(3 * 256 + 45)).astype(dtype))
+    y = g.rounded(g.Sin(g.DequantizeLinear(x, *g.grid(3))), size=0.02)
+    got, kernels = tuned(g, y, isa=isa)
+    assert kernels == ["Lookup"]
+    assert_close(got, session(g.model(y), plain=True).run(g.feeds()))
+
+
+def test_weights_that_are_computed_from_codes_are_computed_once():
+    g = Qdq()
+    scaled = g.Mul(g.learned(9, 5, 1, 1), g.learned(9, 1, 1, 1))
+    centred, grid = g.Sub(scaled, g.ReduceMean(scaled)), (np.float32(5e-4), np.int8(0))
+    w = g.DequantizeLinear(g.QuantizeLinear(centred, *grid), *grid)
+    y = g.rounded(g.Conv(g.real(1, 5, 6, 7), w), size=0.002)
+    assert compare(g, y) == ["Conv+QuantizeLinear (integer)"]
+
+
+def test_weights_stay_codes_for_a_product_while_others_compute_from_them():
+    g = Qdq()
+    w = g.learned(40, 9)
+    sums = g.rounded(g.ReduceSum(w, [0]))
+    assert any("integer" in k for k in compare(g, sums, g.rounded(g.MatMul(g.real(3, 40), w))))
+
+
 def test_moves_need_no_floats():
     g = Qdq()
     grid = g.grid()

@@ -251,6 +251,7 @@ typedef struct integer_set {
     /* Adds, subtracts or multiplies bytes. */
     void (*combine)(binary_kind kind, uint8_t *y, const code_range *to, float scale,
                     const code_operand operands[2], size_t count);
+    void (*look_up)(const lookup_params *p, uint8_t *y, const uint8_t *x, size_t count);
     /* y = the larger of y and x, for bytes. */
     void (*keep_larger)(uint8_t *y, const uint8_t *x, size_t count, bool is_signed);
 } integer_set;

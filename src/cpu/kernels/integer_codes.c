@@ -92,6 +92,41 @@ static void combine(binary_kind kind, uint8_t *y, const code_range *to, float sc
         combine_at(&c, y, at, count - at);
 }
 
+#if defined(KERNELS_AVX2) || defined(KERNELS_AVX512)
+
+enum { PIECE = 16, PIECES_A_HALF = 8 };
+
+/* A shuffle takes one piece of the table, and gives 0 for a negative index. Each index goes down by
+ * a piece at a time, so it takes all pieces up to its own. Each is stored as its change from the
+ * one before. Gives how many were done. */
+static size_t shuffle_table(const uint8_t *table, uint8_t *y, const uint8_t *x, size_t count) {
+    ivec changes[2][PIECES_A_HALF];
+    FOR_UNROLLED (size_t half = 0; half < 2; half++)
+        FOR_UNROLLED (size_t i = 0; i < PIECES_A_HALF; i++, table += PIECE)
+            changes[half][i] = repeat_piece(table) ^ (i ? repeat_piece(table - PIECE) : ivec_of(0));
+    size_t at = 0;
+    for (; at + sizeof(ivec) <= count; at += sizeof(ivec)) {
+        ivec indices[] = {ivec_load(x + at), ivec_load(x + at) ^ 0x80808080}, found[2] = {0};
+        FOR_UNROLLED (size_t i = 0; i < PIECES_A_HALF; i++)
+            FOR_UNROLLED (size_t half = 0; half < 2; half++) {
+                found[half] ^= shuffle_bytes(changes[half][i], indices[half]);
+                if (i + 1 < PIECES_A_HALF)
+                    indices[half] = lower_bytes(indices[half], ivec_of(PIECE * 0x1010101));
+            }
+        ivec_store(y + at, found[0] ^ found[1]);
+    }
+    return at;
+}
+
+static void look_up_kernel(const lookup_params *p, uint8_t *y, const uint8_t *x, size_t count) {
+    size_t done = shuffle_table(p->table, y, x, count);
+    look_up_bytes(p, y + done, x + done, count - done);
+}
+
+#else
+#define look_up_kernel look_up_bytes
+#endif
+
 static void keep_larger(uint8_t *restrict y, const uint8_t *restrict x, size_t count,
                         bool is_signed) {
     for (size_t i = 0; is_signed && i < count; i++)
@@ -123,5 +158,6 @@ const integer_set WITH_SUFFIX(integer_kernels) = {
     .dequantize = dequantize,
     .extend_limits = extend_limits,
     .combine = combine,
+    .look_up = look_up_kernel,
     .keep_larger = keep_larger,
 };

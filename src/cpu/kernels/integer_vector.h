@@ -64,6 +64,21 @@ INLINE ivec multiply_bytes(ivec a, ivec b) {
 INLINE ivec widen_sums(ivec a, const ivec *factors) {
     INSTRUCTION("vpmaddwd", a, "m"(*factors));
 }
+INLINE ivec shuffle_bytes(ivec table, ivec indices) {
+    INSTRUCTION("vpshufb", table, "v"(indices));
+}
+/* Subtracts signed bytes, and saturates. */
+INLINE ivec lower_bytes(ivec a, ivec b) {
+    INSTRUCTION("vpsubsb", a, "v"(b));
+}
+/* Sixteen bytes, over and over. */
+INLINE ivec repeat_piece(const void *from) {
+#ifdef KERNELS_AVX512
+    return (ivec)_mm512_broadcast_i32x4(_mm_loadu_si128(from));
+#else
+    return (ivec)_mm256_broadcastsi128_si256(_mm_loadu_si128(from));
+#endif
+}
 INLINE void add_words(ivec *sum, ivec v) {
     __asm__ volatile("vpaddw %1, %0, %0" : "+v"(*sum) : "v"(v));
 }

@@ -141,7 +141,8 @@ static linnet_status *run_dynamic(const op_call *c) {
 /* ---- Lookup and Combine ---- */
 
 static void lookup_part(const op_call *c, range part, size_t thread) {
-    look_up_bytes(c->params, (uint8_t *)c->out[0]->data + part.begin,
+    ((const integer_set *)c->state)
+        ->look_up(c->params, (uint8_t *)c->out[0]->data + part.begin,
                   (const uint8_t *)c->in[0]->data + part.begin, part.end - part.begin);
     (void)thread;
 }

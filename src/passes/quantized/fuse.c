@@ -140,18 +140,6 @@ static linnet_status *lower(graph *g, node *n) {
     return node_is(n, "Gemm") ? spell_out_gemm(g, n) : NULL;
 }
 
-static linnet_status *fuse(graph *g, node *n) {
-    if (is_quantize(n))
-        return fuse_quantize(g, n);
-    if (node_is(n, "Cast") || node_is(n, "Mul") || node_is(n, "Add"))
-        return fuse_after_product(g, n);
-    if (!node_is(n, "MatMul") && !node_is(n, "Conv"))
-        return sink_dequantize(g, n);
-    bool fused = false;
-    TRY(fuse_dequantized_product(g, n, &fused));
-    return fused ? NULL : fuse_dequantized_weights(g, n);
-}
-
 static linnet_status *fold_weights(graph *g, node *n) {
     for (size_t i = 0; i < n->input_count; i++)
         if (!is_absent_or_constant(n->inputs[i]))
@@ -162,6 +150,48 @@ static linnet_status *fold_weights(graph *g, node *n) {
     TRY(infer_node(g, n));
     return is_dequantize(n) || node_is(n, "DequantizePacked") ? force_fold(g, n)
                                                               : fold_node(g, n, &folded);
+}
+
+static bool has_reader_of_codes(const node *dequantize) {
+    for (const use *u = dequantize->outputs[0]->uses; u; u = u->next)
+        if (node_is(u->reader, "MatMul") || node_is(u->reader, "Conv") ||
+            node_is(u->reader, "Gather"))
+            return true;
+    return false;
+}
+
+/* Gives up after `budget` nodes, and at weights that should stay quantised for another reader. */
+static bool rests_on_constants(const node *n, size_t *budget) {
+    if (!n || !*budget || !op_can_run_early(n) || (is_dequantize(n) && has_reader_of_codes(n)))
+        return false;
+    --*budget;
+    for (size_t i = 0; i < n->input_count; i++)
+        if (!is_absent_or_constant(n->inputs[i]) &&
+            !rests_on_constants(n->inputs[i]->producer, budget))
+            return false;
+    return true;
+}
+
+static linnet_status *fold_with_sources(graph *g, node *n) {
+    for (size_t i = 0; i < n->input_count; i++)
+        if (!is_absent_or_constant(n->inputs[i]))
+            TRY(fold_with_sources(g, n->inputs[i]->producer));
+    return fold_weights(g, n);
+}
+
+static linnet_status *fuse(graph *g, node *n) {
+    /* Weights may be computed from quantised constants, as when they are standardised. */
+    if (is_quantize(n) && !dequantizer_of(n->inputs[0]) && rests_on_constants(n, &(size_t){32}))
+        return fold_with_sources(g, n);
+    if (is_quantize(n))
+        return fuse_quantize(g, n);
+    if (node_is(n, "Cast") || node_is(n, "Mul") || node_is(n, "Add"))
+        return fuse_after_product(g, n);
+    if (!node_is(n, "MatMul") && !node_is(n, "Conv"))
+        return sink_dequantize(g, n);
+    bool fused = false;
+    TRY(fuse_dequantized_product(g, n, &fused));
+    return fused ? NULL : fuse_dequantized_weights(g, n);
 }
 
 linnet_status *fuse_quantized(graph *g) {
