@@ -5,6 +5,7 @@ typedef struct {
     window window;
     window_volumes volumes;
     size_t pixels, tasks;
+    bool is_separate; /* the rows under an output row are reduced to one first */
 } pool_plan;
 
 static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
@@ -13,35 +14,89 @@ static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
     p->volumes = window_volumes_of(&p->window);
     p->pixels = (size_t)p->window.batch * p->volumes.out;
     p->tasks = task_count(c->team, p->pixels, tensor_count(c->in[0]), ELEMENTS_PER_TASK);
-    (void)needs;
+    const window_axis *a = p->window.axes;
+    double rows = (double)a[0].kernel * (double)a[1].kernel, columns = (double)a[2].kernel;
+    p->is_separate = a[2].in && rows * columns > (rows + 2) * (double)a[2].stride + columns;
+    if (p->is_separate)
+        needs->own_scratch = size_product((size_t)(a[2].in * p->window.channels), sizeof(float));
     return NULL;
 }
 
-static void pool_pixels(const op_call *c, range pixels, size_t thread) {
-    const kernel_set *kernels = c->state;
-    const pool_plan *p = c->plan;
-    const window *w = &p->window;
-    const window_axis *width = &w->axes[WINDOW_AXES - 1];
-    pixel_box box = {.channels = (size_t)w->channels, .largest = c->node->op == &fused_max_pool_op};
-    for (size_t axis = WINDOW_AXES, stride = box.channels; axis--;
-         stride *= (size_t)w->axes[axis].in)
-        box.strides[axis] = stride * (size_t)w->axes[axis].dilation;
-    for (size_t pixel = pixels.begin; pixel < pixels.end; pixel += box.count) {
-        box.count = min_size(pixels.end - pixel, window_run_at(width, (int64_t)pixel % width->out));
-        window_cursor at;
-        window_seek(w, pixel % p->volumes.out, &at);
-        bool any = window_next(w, &at);
-        box.spacing = any ? (size_t)width->stride * box.channels : 0;
-        box.first = floats_of(c->in[0]) +
-                    (any ? (pixel / p->volumes.out * p->volumes.in + at.input) * box.channels : 0);
-        for (int axis = 0; axis < WINDOW_AXES; axis++)
-            box.counts[axis] = (size_t)(at.taps[axis].end - at.taps[axis].begin);
-        if (!box.largest)
-            box.scale = 1 / (float)window_divisor(
-                                w, &at, ((const window_params *)c->params)->count_include_pad);
-        kernels->pool(&box, (float *)c->out[0]->data + pixel * box.channels);
+/* Boxes whose pixels lie side by side are one wide box, which fills more vectors. */
+static void pool_boxes(const kernel_set *kernels, pixel_box box, float *y) {
+    if (box.spacing == box.channels) {
+        box.channels *= box.count;
+        box.count = 1;
     }
-    (void)thread;
+    kernels->pool(&box, y);
+}
+
+/* The box of all the input rows under an output row, at their first pixel. */
+static pixel_box rows_under(const op_call *c, const window *w, size_t row) {
+    pixel_box box = {floats_of(c->in[0]), .channels = (size_t)w->channels,
+                     .largest = c->node->op == &fused_max_pool_op, .scale = 1};
+    size_t stride = box.channels * (size_t)w->axes[2].in, first = 0;
+    for (size_t axis = WINDOW_AXES - 1; axis--;
+         row /= (size_t)w->axes[axis].out, stride *= (size_t)w->axes[axis].in) {
+        const window_axis *a = &w->axes[axis];
+        window_taps taps = window_taps_at(a, (int64_t)(row % (size_t)a->out));
+        box.counts[axis] = (size_t)(taps.end - taps.begin);
+        box.strides[axis] = stride * (size_t)a->dilation;
+        first += stride * (size_t)(taps.origin + taps.begin * a->dilation);
+    }
+    if (box.counts[0] && box.counts[1])
+        box.first += row * stride + first;
+    box.strides[2] = box.channels * (size_t)w->axes[2].dilation;
+    return box;
+}
+
+static void reduce_rows(const kernel_set *kernels, pixel_box *rows, size_t width, float *out) {
+    pixel_box all = *rows;
+    all.counts[2] = all.count = 1;
+    all.channels *= width;
+    kernels->pool(&all, out);
+    rows->first = out;
+    rows->counts[0] = rows->counts[1] = 1;
+}
+
+static float scale_at(const op_call *c, size_t pixel) {
+    const pool_plan *p = c->plan;
+    window_cursor at;
+    window_seek(&p->window, pixel % p->volumes.out, &at);
+    return 1 / (float)window_divisor(&p->window, &at,
+                                     ((const window_params *)c->params)->count_include_pad);
+}
+
+/* Some pixels of one output row. */
+static void pool_row(const op_call *c, range pixels, size_t thread) {
+    const pool_plan *p = c->plan;
+    const window_axis *width = &p->window.axes[2];
+    size_t row = pixels.begin / (size_t)width->out;
+    pixel_box rows = rows_under(c, &p->window, row);
+    if (p->is_separate)
+        reduce_rows(c->state, &rows, (size_t)width->in, scratch_of(c, thread));
+    for (size_t pixel = pixels.begin; pixel < pixels.end;) {
+        int64_t x = (int64_t)(pixel - row * (size_t)width->out);
+        window_taps taps = window_taps_at(width, x);
+        pixel_box box = rows;
+        box.count = min_size(pixels.end - pixel, window_run_at(width, x));
+        box.counts[2] = (size_t)(taps.end - taps.begin);
+        if (box.counts[0] && box.counts[1] && box.counts[2]) {
+            box.first += (size_t)(taps.origin + taps.begin * width->dilation) * box.channels;
+            box.spacing = (size_t)width->stride * box.channels;
+        }
+        box.scale = box.largest ? 1 : scale_at(c, pixel);
+        pool_boxes(c->state, box, (float *)c->out[0]->data + pixel * box.channels);
+        pixel += box.count;
+    }
+}
+
+static void pool_pixels(const op_call *c, range pixels, size_t thread) {
+    size_t width = (size_t)((const pool_plan *)c->plan)->window.axes[2].out;
+    for (size_t pixel = pixels.begin, end; pixel < pixels.end; pixel = end) {
+        end = min_size((pixel / width + 1) * width, pixels.end);
+        pool_row(c, (range){pixel, end}, thread);
+    }
 }
 
 static linnet_status *run_pool(const op_call *c) {

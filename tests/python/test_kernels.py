@@ -290,7 +290,9 @@ def test_narrow_groups_in_three_axes(isa, members, kernel):
     x, w = g.input(2, 20, 6, 5, 11), g.weights(20, members, *kernel)
     same = {"group": 20 // members, "auto_pad": "SAME_UPPER"}
     padded = g.Conv(x, w, group=20 // members, pads=[6, 3, 0, 0, 0, 2], dilations=[1, 2, 1])
-    agree(g, g.Relu(g.Add(g.Conv(x, w, g.random(20), **same), g.Conv(x, -w, **same))), padded, isa=isa)
+    agree(
+        g, g.Relu(g.Add(g.Conv(x, w, g.random(20), **same), g.Conv(x, -w, **same))), padded, isa=isa
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -312,7 +314,7 @@ def test_winograd(isa, seed, method, declared):
 @pytest.mark.parametrize("seed", range(40))
 def test_pools(isa, seed):
     g = Graph(opset=19, seed=seed)
-    size, attributes = window(g, pick(g, [1, 2, 2, 3]))
+    size, attributes = window(g, pick(g, [1, 2, 2, 3]), widest=[4, 6][seed % 3 == 0])
     x = g.input(2, pick(g, SIZES), *size)
     largest = g.MaxPool(x, ceil_mode=seed % 2, **attributes)
     mean = g.AveragePool(x, ceil_mode=seed % 2, count_include_pad=seed // 2 % 2, **attributes)

@@ -10,10 +10,6 @@ INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
         return vec_clamp(vec_fma(x, vec_of(alpha), vec_of(beta)), 0, 1);
     case ACTIVATION_HARD_SWISH:
         return x * vec_clamp(vec_fma(x, vec_of(1.0f / 6), vec_of(0.5f)), 0, 1);
-    case ACTIVATION_SIGMOID:
-        return vec_sigmoid(x);
-    case ACTIVATION_TANH:
-        return vec_tanh(x);
     case ACTIVATION_ERF:
         return vec_erf(x);
     case ACTIVATION_EXP:
@@ -32,7 +28,11 @@ INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
 }
 
 INLINE void apply_each(activation_kind kind, activation a, vec *x, size_t count) {
-    if (kind == ACTIVATION_SWISH)
+    if (kind == ACTIVATION_SIGMOID)
+        sigmoid_each(x, count);
+    else if (kind == ACTIVATION_TANH)
+        tanh_each(x, count);
+    else if (kind == ACTIVATION_SWISH)
         swish_each(x, count, a.alpha);
     else if (kind == ACTIVATION_GELU)
         gelu_each(x, count);

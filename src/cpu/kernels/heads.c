@@ -110,7 +110,7 @@ INLINE float find_largest(float *x, float scale, const float *bias, size_t count
 
 /* vec_exp_negative, as 2^(x log2 e). The product's rounding error
  * is large only in results that are too small to count in a sum whose largest term is 1. */
-INLINE void vec_exp_negative_each(vec *x, size_t count) {
+INLINE void rough_exp_each(vec *x, size_t count) {
     vec rounded[CHAINS], rest[CHAINS];
     FOR_EACH_CHAIN (v, count) {
         x[v] = vec_max(vec_of(-70), x[v]);
@@ -127,7 +127,7 @@ INLINE void exponentiate_vectors(float *x, float shift, size_t vectors, vec *sum
     vec weights[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         weights[v] = vec_load(x + v * LANES) - shift;
-    vec_exp_negative_each(weights, vectors);
+    rough_exp_each(weights, vectors);
     FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
         vec_store(x + v * LANES, weights[v]);
         sums[v] += weights[v];

@@ -39,34 +39,55 @@ INLINE void polynomial_each(vec *x, size_t count, const float *coefficients, siz
         x[v] = sums[v];
 }
 
-/* e^x is the result times 2^(*rounded - ROUNDER). */
-INLINE vec exp_fraction(vec x, vec *rounded) {
+/* e^x is the result times 2^(rounded - ROUNDER). */
+INLINE void exp_fraction_each(vec *x, vec *rounded, size_t count) {
     static const float series[] = {
         0.00138146023f, 0.00836871564f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
-    *rounded = vec_fma(x, vec_of((float)M_LOG2E), vec_of(ROUNDER));
-    vec whole = *rounded - ROUNDER;
-    /* ln 2 in two parts, the first short enough for an exact product. */
-    vec rest = vec_fma(whole, vec_of(-0x1.62ep-1f), x);
-    return polynomial(vec_fma(whole, vec_of((float)(0x1.62ep-1 - M_LN2)), rest), series,
-                      COUNT_OF(series));
+    FOR_EACH_CHAIN (v, count) {
+        rounded[v] = vec_fma(x[v], vec_of((float)M_LOG2E), vec_of(ROUNDER));
+        vec whole = rounded[v] - ROUNDER;
+        /* ln 2 in two parts, the first short enough for an exact product. */
+        vec rest = vec_fma(whole, vec_of(-0x1.62ep-1f), x[v]);
+        x[v] = vec_fma(whole, vec_of((float)(0x1.62ep-1 - M_LN2)), rest);
+    }
+    polynomial_each(x, count, series, COUNT_OF(series));
 }
 
 /* For x <= 0. Results below 1e-30 are 0, so that later products never turn subnormal and slow. */
+INLINE void exp_negative_each(vec *x, size_t count) {
+    vec fractions[CHAINS], rounded[CHAINS];
+    FOR_EACH_CHAIN (v, count)
+        fractions[v] = vec_max(vec_of(-70), x[v]);
+    exp_fraction_each(fractions, rounded, count);
+    FOR_EACH_CHAIN (v, count)
+        x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), fractions[v] * power_of_two(rounded[v]));
+}
+
 INLINE vec vec_exp_negative(vec x) {
-    vec rounded, fraction = exp_fraction(vec_max(vec_of(-70), x), &rounded);
-    return vec_if_less(x, vec_of(-69), vec_of(0), fraction * power_of_two(rounded));
+    exp_negative_each(&x, 1);
+    return x;
 }
 
 INLINE vec vec_exp(vec x) {
-    vec rounded, fraction = exp_fraction(vec_clamp(x, -104, 89), &rounded);
+    vec rounded, fraction = vec_clamp(x, -104, 89);
+    exp_fraction_each(&fraction, &rounded, 1);
     /* In two steps, to reach both the subnormals and infinity. */
     vec whole = rounded - ROUNDER, half = vec_fma(whole, vec_of(0.5f), vec_of(ROUNDER));
     return fraction * power_of_two(half) * power_of_two(whole - (half - ROUNDER) + ROUNDER);
 }
 
+INLINE void sigmoid_each(vec *x, size_t count) {
+    vec small[CHAINS];
+    FOR_EACH_CHAIN (v, count)
+        small[v] = -vec_abs(x[v]);
+    exp_negative_each(small, count);
+    FOR_EACH_CHAIN (v, count)
+        x[v] = vec_if_less(x[v], vec_of(0), small[v], vec_of(1)) / (small[v] + 1.0f);
+}
+
 INLINE vec vec_sigmoid(vec x) {
-    vec small = vec_exp_negative(-vec_abs(x));
-    return vec_if_less(x, vec_of(0), small, vec_of(1)) / (small + 1.0f);
+    sigmoid_each(&x, 1);
+    return x;
 }
 
 /* 2^x, for -0.5 <= x <= 0.5. */
@@ -101,12 +122,24 @@ INLINE void swish_each(vec *x, size_t count, float alpha) {
     gate_each(x, powers, count);
 }
 
-INLINE vec vec_tanh(vec x) {
+INLINE void tanh_each(vec *x, size_t count) {
     static const float series[] = {0.0187512282f, -0.0535641424f, 0.133312345f, -0.333332986f, 1};
-    vec size = vec_abs(x), small = vec_exp_negative(size * -2.0f);
-    vec near_zero = size * polynomial(size * size, series, COUNT_OF(series));
-    return vec_with_sign(
-        vec_if_less(size, vec_of(0.4f), near_zero, (1.0f - small) / (1.0f + small)), x);
+    vec small[CHAINS], scales[CHAINS];
+    FOR_EACH_CHAIN (v, count)
+        small[v] = vec_max(vec_of(-32), vec_abs(x[v]) * (float)(-2 * M_LOG2E));
+    exp2_fraction_each(small, scales, count);
+    FOR_EACH_CHAIN (v, count) {
+        vec size = vec_abs(x[v]),
+            near_zero = size * polynomial(size * size, series, COUNT_OF(series));
+        vec far =
+            vec_fma(-small[v], scales[v], vec_of(1)) / vec_fma(small[v], scales[v], vec_of(1));
+        x[v] = vec_with_sign(vec_if_less(size, vec_of(0.4f), near_zero, far), x[v]);
+    }
+}
+
+INLINE vec vec_tanh(vec x) {
+    tanh_each(&x, 1);
+    return x;
 }
 
 #define TAIL_END 6.0f

@@ -151,6 +151,10 @@ INLINE void pool_all(const pixel_box *box, float *y, bool largest) {
     size_t channel = 0, group = (size_t)POOL_VECTORS * LANES;
     for (; channel + group <= box->channels; channel += group)
         pool_channels(box, y, channel, POOL_VECTORS, LANES, largest);
+    if (channel + group / 2 <= box->channels) {
+        pool_channels(box, y, channel, POOL_VECTORS / 2, LANES, largest);
+        channel += group / 2;
+    }
     for (; channel < box->channels; channel += LANES)
         pool_channels(box, y, channel, 1, box->channels - channel, largest);
 }
