@@ -14,8 +14,9 @@ static linnet_status *plan_spread(const op_call *c, step_needs *needs) {
     spread_plan *p = c->plan;
     TRY(spread_window(c, &p->window));
     p->rows = (size_t)(p->window.batch * p->window.axes[0].in * p->window.axes[1].in);
-    p->tasks = task_count(c->team, p->rows, tensor_count(c->in[0]), ELEMENTS_PER_TASK);
-    needs->flops = (double)tensor_count(c->in[0]);
+    size_t shares = size_product(tensor_count(c->in[0]), c->in[1] ? (size_t)c->in[1]->dims[0] : 1);
+    p->tasks = task_count(c->team, p->rows, shares, ELEMENTS_PER_TASK);
+    needs->flops = (c->in[1] ? 2 : 1) * (double)shares;
     return NULL;
 }
 
@@ -43,6 +44,23 @@ static void add_row(const op_call *c, float *y, const float *shares, size_t filt
     }
 }
 
+/* The same from an input row and one kernel row of depthwise weights. */
+static void add_weighted_row(const op_call *c, float *y, const float *x, const float *weights) {
+    const window *w = &((const spread_plan *)c->plan)->window;
+    const window_axis *a = &w->axes[2];
+    for (int64_t tap = 0; tap < a->kernel; tap++) {
+        int64_t offset = tap * a->dilation - a->before,
+                first = offset < 0 ? (a->stride - 1 - offset) / a->stride : 0,
+                end = min_int((a->in - offset + a->stride - 1) / a->stride, a->out);
+        if (first < end)
+            ((const kernel_set *)c->state)
+                ->add_weighted(y + (first * a->stride + offset) * w->channels,
+                               (size_t)(a->stride * w->channels), x + first * w->channels,
+                               weights + tap * w->channels, (size_t)(end - first),
+                               (size_t)w->channels);
+    }
+}
+
 static void spread_rows(const op_call *c, range rows, size_t thread) {
     const window *w = &((const spread_plan *)c->plan)->window;
     const window_axis *d = &w->axes[0], *h = &w->axes[1], *a = &w->axes[2];
@@ -53,10 +71,15 @@ static void spread_rows(const op_call *c, range rows, size_t thread) {
         for (int64_t tap = 0; tap < d->kernel * h->kernel; tap++) {
             int64_t z = source_of(d, row / h->in % d->in, tap / h->kernel),
                     line = source_of(h, row % h->in, tap % h->kernel);
-            int64_t pixel = ((row / h->in / d->in * d->out + z) * h->out + line) * a->out;
-            if (z >= 0 && line >= 0)
-                add_row(c, y, floats_of(c->in[0]) + pixel * w->channels + tap * a->kernel * filters,
-                        (size_t)filters);
+            if (z < 0 || line < 0)
+                continue;
+            const float *x =
+                floats_of(c->in[0]) +
+                ((row / h->in / d->in * d->out + z) * h->out + line) * a->out * w->channels;
+            if (c->in[1])
+                add_weighted_row(c, y, x, floats_of(c->in[1]) + tap * a->kernel * filters);
+            else
+                add_row(c, y, x + tap * a->kernel * filters, (size_t)filters);
         }
     }
     (void)thread;

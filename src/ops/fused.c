@@ -216,7 +216,7 @@ const op fused_average_pool_op = {"FusedAveragePool",
                                   .flags = OP_ANY_RANK,
                                   .params_size = sizeof(window_params)};
 const op fused_spread_op = {
-    "FusedSpread", 1, "T>T", FLOAT32, infer_spread, .params_size = sizeof(spread_params)};
+    "FusedSpread", 1, "T?T>T", FLOAT32, infer_spread, .params_size = sizeof(spread_params)};
 const op group_moments_op = {"GroupMoments",
                              1,
                              "TT>TT",

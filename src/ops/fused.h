@@ -63,6 +63,7 @@ typedef struct {
     tensor weights;       /* only the shape */
 } spread_params;
 
+/* With depthwise weights of [tap, channel] as a second input, it takes the pixels themselves. */
 extern const op fused_spread_op;
 linnet_status *spread_window(const op_call *c, window *w);
 

@@ -61,18 +61,10 @@ static linnet_status *move_axis(graph *g, node *at, value **x, int from, int to)
 }
 
 /* From channels-last pixels to what each adds to the output: [..., tap, group, filter]. */
-static linnet_status *add_shares(graph *g, node *n, value **x) {
-    value *w = n->inputs[1];
+static linnet_status *add_shares(graph *g, node *n, value *w, value **x) {
     int pixel_axes = w->t.rank - 1;
     int64_t groups = ((const window_params *)n->params)->group, depth = w->t.dims[0] / groups,
-            filters = w->t.dims[1], taps = (int64_t)tensor_span(&w->t, 2, w->t.rank);
-    TRY(move_axis(g, n, &w, 1, pixel_axes));
-    if (depth == 1 && filters == 1) {
-        TRY(reshape_tail(g, n, &w, 1, &taps, 1));
-        TRY(move_axis(g, n, &w, 0, 1));
-        TRY(reshape_tail(g, n, x, pixel_axes, (int64_t[]){1, groups}, 2));
-        return add_binary(g, n, "Mul", *x, w, x);
-    }
+            filters = w->t.dims[pixel_axes], taps = (int64_t)tensor_span(&w->t, 1, pixel_axes);
     int64_t sizes[] = {groups, 1, 1, 1, 1, 1};
     sizes[pixel_axes] = depth;
     sizes[pixel_axes + 1] = taps * filters;
@@ -81,21 +73,28 @@ static linnet_status *add_shares(graph *g, node *n, value **x) {
     TRY(move_axis(g, n, x, pixel_axes, 0));
     TRY(add_binary(g, n, "MatMul", *x, w, x));
     TRY(reshape_tail(g, n, x, pixel_axes + 1, (int64_t[]){taps, filters}, 2));
-    return move_axis(g, n, x, 0, pixel_axes + 1);
+    TRY(move_axis(g, n, x, 0, pixel_axes + 1));
+    return reshape_tail(g, n, x, pixel_axes, &(int64_t){taps * groups * filters}, 1);
 }
 
 static linnet_status *lower_grouped_transposed(graph *g, node *n, value **y) {
     spread_params p = {*(const window_params *)n->params, n->inputs[1]->t};
     int last = p.weights.rank - 1;
-    p.weights.dims[1] *= p.window.group;
+    int64_t groups = p.window.group;
+    p.weights.dims[1] *= groups;
     p.window.group = 1;
-    *y = n->inputs[0];
-    TRY(move_axis(g, n, y, 1, last));
-    TRY(add_shares(g, n, y));
-    TRY(reshape_tail(g, n, y, last, &(int64_t){(int64_t)tensor_span(&p.weights, 1, p.weights.rank)},
-                     1));
+    bool is_depthwise = p.weights.dims[0] == groups && p.weights.dims[1] == groups;
+    value *inputs[] = {n->inputs[0], n->inputs[1]};
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        TRY(move_axis(g, n, &inputs[i], 1, last));
+    if (is_depthwise) {
+        TRY(reshape_tail(g, n, &inputs[1], 1, &(int64_t){-1}, 1));
+        TRY(move_axis(g, n, &inputs[1], 0, 1));
+    } else {
+        TRY(add_shares(g, n, inputs[1], &inputs[0]));
+    }
     node *spread;
-    TRY(add_node(g, n, &fused_spread_op, y, 1, &spread));
+    TRY(add_node(g, n, &fused_spread_op, inputs, is_depthwise ? 2 : 1, &spread));
     *(spread_params *)spread->params = p;
     spread->channels_last = true;
     spread->summary = n->op_type;

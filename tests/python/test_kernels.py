@@ -107,6 +107,19 @@ def test_transposed_convolution(isa, seed):
     assert "ConvTranspose (sums)" in kernels or max(attributes["strides"]) == 1
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_transposed_depthwise(isa, seed):
+    g = Graph(seed=seed)
+    size, attributes = window(g, 1 + seed % 3)
+    attributes["strides"][-1], channels = 2 + seed % 2, pick(g, [2, 8, 21, 48])
+    x = g.input(2, channels, *(n + 6 for n in size))
+    w = weights(g, channels, 1, *attributes["kernel_shape"])
+    y = g.ConvTranspose(x, w, pick(g, ["", g.random(channels)]), group=channels, **attributes)
+    kernels = agree(g, y, isa=isa)
+    assert "ConvTranspose (sums)" in kernels
+    assert "Mul" not in kernels
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_transposed_convolution_with_no_stride(isa, seed):
     g, axes = Graph(seed=seed), 1 + seed % 3

@@ -202,7 +202,8 @@ def test_grouped_transposed_convolutions_are_tuned(seed):
     weights = g.weights(groups * depth, filters, *g.rng.integers(2, 5, rank))
     steps = {"strides": g.rng.integers(1, 4, rank), "pads": g.rng.integers(0, 2, 2 * rank)}
     y = g.ConvTranspose(x, weights, g.random(groups * filters), group=groups, **steps)
-    assert "ConvTranspose (sums)" in check(g, y, sizes=({"n": 2, "w": 9}, {"n": 1, "w": 2}))
+    kernels = check(g, y, sizes=({"n": 2, "w": 9}, {"n": 1, "w": 2}))
+    assert ("ConvTranspose (sums)" in kernels) == (max(steps["strides"]) > 1)
 
 
 def test_half_models_stay_wide_between_nodes():

@@ -39,7 +39,7 @@ INLINE void apply_each(activation_kind kind, activation a, vec *x, size_t count)
     else if (kind == ACTIVATION_GELU_TANH)
         gelu_tanh_each(x, count);
     else
-        FOR_EACH_CHAIN (v, count)
+        FOR_UNROLLED (size_t v = 0; v < count; v++)
             x[v] = apply(kind, a.alpha, a.beta, x[v]);
 }
 
@@ -169,6 +169,21 @@ void binary_kernel(binary_kind kind, float *y, const float *a, size_t a_step, co
 }
 
 /* Written on bits, so that the compiler vectorises it. */
+void add_weighted_kernel(float *y, size_t y_stride, const float *x, const float *weights,
+                         size_t rows, size_t columns) {
+    size_t whole = columns / LANES * LANES, rest = columns - whole;
+    for (; rows; rows--, y += y_stride, x += columns) {
+        for (size_t at = 0; at < whole; at += LANES)
+            vec_store(y + at, vec_fma(vec_load(x + at), vec_load(weights + at), vec_load(y + at)));
+        if (rest)
+            vec_store_part(y + whole,
+                           vec_fma(vec_load_part(x + whole, rest),
+                                   vec_load_part(weights + whole, rest),
+                                   vec_load_part(y + whole, rest)),
+                           rest);
+    }
+}
+
 void mask_to_bias_kernel(float *restrict y, const uint8_t *restrict mask, size_t count) {
     for (size_t i = 0; i < count; i++) {
         uint32_t bits = mask[i] ? 0 : 0xff800000u;

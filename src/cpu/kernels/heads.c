@@ -112,14 +112,14 @@ INLINE float find_largest(float *x, float scale, const float *bias, size_t count
  * is large only in results that are too small to count in a sum whose largest term is 1. */
 INLINE void rough_exp_each(vec *x, size_t count) {
     vec rounded[CHAINS], rest[CHAINS];
-    FOR_EACH_CHAIN (v, count) {
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
         x[v] = vec_max(vec_of(-70), x[v]);
         rounded[v] = vec_fma(x[v], vec_of((float)M_LOG2E), vec_of(ROUNDER));
     }
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         rest[v] = vec_fma(x[v], vec_of((float)M_LOG2E), ROUNDER - rounded[v]);
     polynomial_each(rest, count, EXP2_SERIES, COUNT_OF(EXP2_SERIES));
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), rest[v] * power_of_two(rounded[v]));
 }
 

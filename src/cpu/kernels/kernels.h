@@ -196,6 +196,9 @@ typedef struct {
     /* The same, for each of the dense rows of `a` and the one row `b`. */
     void (*binary_rows)(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
                         size_t columns);
+    /* Adds each of the dense rows of `x`, times the one row of weights, to a row of `y`. */
+    void (*add_weighted)(float *y, size_t y_stride, const float *x, const float *weights,
+                         size_t rows, size_t columns);
     /* y = 0 where the mask is true, and minus infinity elsewhere. */
     void (*mask_to_bias)(float *y, const uint8_t *mask, size_t count);
     /* y = softmax(x * scale + bias). Returns the largest argument, or NaN if one was NaN. */

@@ -24,18 +24,17 @@ INLINE vec polynomial(vec x, const float *coefficients, size_t count) {
  * vectors a step at a time, in place, which keeps the multipliers busier than the processor can by
  * itself. */
 enum { CHAINS = 4 };
-#define FOR_EACH_CHAIN(v, count) FOR_UNROLLED (size_t v = 0; v < (count); v++)
 
 INLINE void polynomial_each(vec *x, size_t count, const float *coefficients, size_t terms) {
     vec sums[CHAINS];
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         sums[v] = vec_of(coefficients[0]);
     FOR_UNROLLED (size_t i = 1; i < terms; i++)
-        FOR_EACH_CHAIN (v, count) {
+        FOR_UNROLLED (size_t v = 0; v < count; v++) {
             sums[v] = vec_fma(sums[v], x[v], vec_of(coefficients[i]));
             vec_pin(&sums[v]);
         }
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         x[v] = sums[v];
 }
 
@@ -43,7 +42,7 @@ INLINE void polynomial_each(vec *x, size_t count, const float *coefficients, siz
 INLINE void exp_fraction_each(vec *x, vec *rounded, size_t count) {
     static const float series[] = {
         0.00138146023f, 0.00836871564f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
-    FOR_EACH_CHAIN (v, count) {
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
         rounded[v] = vec_fma(x[v], vec_of((float)M_LOG2E), vec_of(ROUNDER));
         vec whole = rounded[v] - ROUNDER;
         /* ln 2 in two parts, the first short enough for an exact product. */
@@ -56,10 +55,10 @@ INLINE void exp_fraction_each(vec *x, vec *rounded, size_t count) {
 /* For x <= 0. Results below 1e-30 are 0, so that later products never turn subnormal and slow. */
 INLINE void exp_negative_each(vec *x, size_t count) {
     vec fractions[CHAINS], rounded[CHAINS];
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         fractions[v] = vec_max(vec_of(-70), x[v]);
     exp_fraction_each(fractions, rounded, count);
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), fractions[v] * power_of_two(rounded[v]));
 }
 
@@ -78,10 +77,10 @@ INLINE vec vec_exp(vec x) {
 
 INLINE void sigmoid_each(vec *x, size_t count) {
     vec small[CHAINS];
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         small[v] = -vec_abs(x[v]);
     exp_negative_each(small, count);
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         x[v] = vec_if_less(x[v], vec_of(0), small[v], vec_of(1)) / (small[v] + 1.0f);
 }
 
@@ -96,7 +95,7 @@ static const float EXP2_SERIES[] = {0.00132647273f, 0.00967151299f, 0.0555073358
 
 /* 2^x is the result times the scale, for -126 <= x <= 128. */
 INLINE void exp2_fraction_each(vec *x, vec *scales, size_t count) {
-    FOR_EACH_CHAIN (v, count) {
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
         vec rounded = x[v] + ROUNDER;
         scales[v] = power_of_two(rounded);
         x[v] -= rounded - ROUNDER;
@@ -107,17 +106,17 @@ INLINE void exp2_fraction_each(vec *x, vec *scales, size_t count) {
 /* x / (1 + 2^power). As in vec_exp_negative, a gate below 1e-30 is 0. */
 INLINE void gate_each(vec *x, vec *powers, size_t count) {
     vec scales[CHAINS];
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         powers[v] =
             vec_if_less(vec_of(100), powers[v], vec_of(128), vec_max(vec_of(-64), powers[v]));
     exp2_fraction_each(powers, scales, count);
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         x[v] /= vec_fma(powers[v], scales[v], vec_of(1));
 }
 
 INLINE void swish_each(vec *x, size_t count, float alpha) {
     vec powers[CHAINS];
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         powers[v] = x[v] * (alpha * (float)-M_LOG2E);
     gate_each(x, powers, count);
 }
@@ -125,10 +124,10 @@ INLINE void swish_each(vec *x, size_t count, float alpha) {
 INLINE void tanh_each(vec *x, size_t count) {
     static const float series[] = {0.0187512282f, -0.0535641424f, 0.133312345f, -0.333332986f, 1};
     vec small[CHAINS], scales[CHAINS];
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         small[v] = vec_max(vec_of(-32), vec_abs(x[v]) * (float)(-2 * M_LOG2E));
     exp2_fraction_each(small, scales, count);
-    FOR_EACH_CHAIN (v, count) {
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
         vec size = vec_abs(x[v]),
             near_zero = size * polynomial(size * size, series, COUNT_OF(series));
         vec far =
@@ -156,23 +155,23 @@ INLINE void normal_tail_each(vec *t, size_t count) {
     vec scales[CHAINS];
     polynomial_each(t, count, exponent, COUNT_OF(exponent));
     exp2_fraction_each(t, scales, count);
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         t[v] *= scales[v];
 }
 
 INLINE void gelu_each(vec *x, size_t count) {
     vec sizes[CHAINS], tails[CHAINS];
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         sizes[v] = tails[v] = vec_min(vec_of(TAIL_END), vec_abs(x[v]));
     normal_tail_each(tails, count);
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         x[v] = vec_fma(-sizes[v], tails[v], vec_max(vec_of(0), x[v]));
 }
 
 INLINE void gelu_tanh_each(vec *x, size_t count) {
     const double slope = -1.5957691216057308 * M_LOG2E; /* from 2 sqrt(2 / pi) */
     vec powers[CHAINS];
-    FOR_EACH_CHAIN (v, count)
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
         powers[v] =
             x[v] * vec_fma(x[v] * x[v], vec_of((float)(slope * 0.044715)), vec_of((float)slope));
     gate_each(x, powers, count);

@@ -19,6 +19,7 @@ const kernel_set SET_SYMBOL = {
     .winograd_output = winograd_output_kernel,
     .activate = activate_kernel,
     .binary = binary_kernel,
+    .add_weighted = add_weighted_kernel,
     .binary_rows = binary_rows_kernel,
     .mask_to_bias = mask_to_bias_kernel,
     .softmax = softmax_kernel,

@@ -93,6 +93,7 @@ INLINE vec vec_keep(vec v, size_t count, float other) {
 #define activate_kernel WITH_SUFFIX(activate_kernel)
 #define binary_kernel WITH_SUFFIX(binary_kernel)
 #define binary_rows_kernel WITH_SUFFIX(binary_rows_kernel)
+#define add_weighted_kernel WITH_SUFFIX(add_weighted_kernel)
 #define mask_to_bias_kernel WITH_SUFFIX(mask_to_bias_kernel)
 #define softmax_kernel WITH_SUFFIX(softmax_kernel)
 #define softmax_columns_kernel WITH_SUFFIX(softmax_columns_kernel)
@@ -122,6 +123,8 @@ void binary_kernel(binary_kind kind, float *y, const float *a, size_t a_step, co
                    size_t b_step, size_t count);
 void binary_rows_kernel(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
                         size_t columns);
+void add_weighted_kernel(float *y, size_t y_stride, const float *x, const float *weights,
+                         size_t rows, size_t columns);
 void mask_to_bias_kernel(float *y, const uint8_t *mask, size_t count);
 float softmax_kernel(float *y, const float *x, float scale, const float *bias, size_t count);
 void softmax_columns_kernel(float *y, const float *x, size_t rows, size_t columns, size_t stride);
