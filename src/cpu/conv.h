@@ -11,7 +11,7 @@ double conv_flops(const op_call *c);
 typedef struct {
     const kernel_set *kernels;
     const float *weights, *zeros; /* as a depthwise_row takes them, and a bias */
-    size_t members;               /* of a group */
+    size_t members, span;         /* as in a depthwise_row */
 } depthwise_state;
 
 linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state);

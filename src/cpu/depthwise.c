@@ -17,8 +17,7 @@ static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
                           ELEMENTS_PER_TASK / 2);
     /* Groups that mix have no other way to do their last channels than to overlap. */
     size_t channels = (size_t)p->window.channels;
-    if (state->members == 1 ||
-        channels % mixed_span(state->kernels->vector_width, state->members, channels) == 0)
+    if (state->members == 1 || channels % state->span == 0)
         needs->overwrite = 1u << LINEAR_RESIDUAL;
     if (p->window.axes[0].kernel > 1)
         needs->own_scratch = size_product((size_t)p->window.axes[2].out, channels * sizeof(float));
@@ -84,6 +83,7 @@ void convolve_rows(const op_call *c, const window *w, range rows, const float *i
                        .bias = c->in[LINEAR_BIAS] ? c->in[LINEAR_BIAS]->data : state->zeros,
                        .clamp = clamp_of(a),
                        .members = state->members,
+                       .span = state->span,
                        .vector_stride =
                            (size_t)(w->axes[0].kernel * w->axes[1].kernel) * weight_row(state, w)};
     for (size_t row = rows.begin; row < rows.end; row++) {
@@ -116,6 +116,10 @@ static void pack_taps(const kernel_set *kernels, const weight_source *s, float *
     kernels->transpose(packed, channels, s->data, s->taps, channels, s->taps);
     for (float *tap = packed; s->scale && tap < packed + s->taps * channels; tap += channels)
         kernels->binary(BINARY_MULTIPLY, tap, tap, 1, s->scale, 1, channels);
+}
+
+static size_t mixed_span(size_t lanes, size_t members, size_t channels) {
+    return min_size(lanes / members * members, channels);
 }
 
 static void pack_groups(size_t lanes, size_t width, const weight_source *s, float *packed) {
@@ -151,7 +155,8 @@ linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state) {
         memset(packed + count, 0, channels * sizeof(float));
     }
     release_packed(cc, n, LINEAR_WEIGHTS);
-    *state = (depthwise_state){kernels, packed, packed + count, s.depth};
+    *state = (depthwise_state){kernels, packed, packed + count, s.depth,
+                               mixed_span(lanes, s.depth, channels)};
     return NULL;
 }
 

@@ -192,11 +192,10 @@ INLINE void mix_fixed_shape(const depthwise_row *d, const pixel_run *run, mixing
 static void mix_groups(const depthwise_row *row, const pixel_run *run) {
     const depthwise_row d = *row;
     const window_axis *a = d.axis;
-    size_t span = mixed_span(LANES, d.members, d.channels);
     if (d.members == LANES)
         mix_fixed_shape(&d, run, ONE_GROUP);
-    else if (span < LANES)
-        mix_any_shape(&d, run, span % LANES, UNEVEN_GROUPS);
+    else if (d.span < LANES)
+        mix_any_shape(&d, run, d.span % LANES, UNEVEN_GROUPS);
     else if (a->kernel == MIXING_COLUMNS && a->stride <= 2 && (size_t)a->dilation == run->spacing)
         mix_fixed_shape(&d, run, SEVERAL_GROUPS);
     else

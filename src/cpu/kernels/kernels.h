@@ -49,15 +49,11 @@ typedef struct {
     /* If groups of several channels mix, weights are [vector][kernel row][member][kernel column]
      * [lane], and the last vector ends at the last channel. */
     size_t members, vector_stride;
+    size_t span; /* the channels of the whole groups that one vector holds */
 } depthwise_row;
 
 /* A group that fills a whole vector needs this many kernel columns, undilated, at stride 1 or 2. */
 enum { MIXING_COLUMNS = 3 };
-
-/* The channels of the whole groups that one vector holds. */
-static inline size_t mixed_span(size_t lanes, size_t members, size_t channels) {
-    return min_size(lanes / members * members, channels);
-}
 
 /* Dot products of evenly spaced windows with a few filters. Each is `rows` stretches of `length`.
  */
