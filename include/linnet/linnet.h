@@ -56,6 +56,18 @@ LINNET_API const char *linnet_status_message(const linnet_status *status);
 LINNET_API linnet_status *linnet_status_create(linnet_code code, const char *message);
 LINNET_API void linnet_status_free(linnet_status *status);
 
+/* ---- Stopping ---- */
+
+/* A flag that ends the loads and runs that were given it, with LINNET_STOPPED. It stays set until
+ * cleared, and may be set from any thread or from a signal handler. Release it after those calls
+ * end. */
+typedef struct linnet_stop linnet_stop;
+
+LINNET_API linnet_status *linnet_stop_create(linnet_stop **stop);
+LINNET_API void linnet_stop_request(linnet_stop *stop);
+LINNET_API void linnet_stop_clear(linnet_stop *stop);
+LINNET_API void linnet_stop_release(linnet_stop *stop);
+
 /* ---- Tensors: dense and row-major ---- */
 
 typedef struct linnet_tensor linnet_tensor;
@@ -240,13 +252,16 @@ typedef struct linnet_load_options {
     int outline; /* not 0: keep one; see linnet/outline.h */
     /* Not 0: files are read into memory and not mapped, so they may change afterwards. */
     int copy_files;
-    size_t memory_limit; /* as in linnet_options */
+    /* As in linnet_options. */
+    size_t memory_limit;
+    const linnet_stop *stop;
+    double time_limit;
 } linnet_load_options;
 
 #define LINNET_LOAD_OPTIONS_INIT                                                                   \
     {                                                                                              \
         sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0,     \
-            NULL, 0, 0, 0, 0                                                                       \
+            NULL, 0, 0, 0, 0, NULL, 0                                                              \
     }
 
 LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
@@ -464,12 +479,15 @@ typedef struct linnet_options {
     int outline; /* not 0: keep one; see linnet/outline.h */
     /* Bytes of host memory that one call may take: making the session, or a run. Default: any. */
     size_t memory_limit;
+    /* These end the making of the session, and have no say in its runs. */
+    const linnet_stop *stop;
+    double time_limit; /* in seconds; default none */
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0                                      \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0                             \
     }
 
 /* `options` may be null. */
@@ -550,16 +568,6 @@ typedef struct linnet_step {
      * has handed out. */
     size_t bytes_in_use;
 } linnet_step;
-
-/* A flag that stops the runs that were given it, before their next step. It stays set until
- * cleared, and may be set from any thread or from a signal handler. Release it after those runs
- * end. */
-typedef struct linnet_stop linnet_stop;
-
-LINNET_API linnet_status *linnet_stop_create(linnet_stop **stop);
-LINNET_API void linnet_stop_request(linnet_stop *stop);
-LINNET_API void linnet_stop_clear(linnet_stop *stop);
-LINNET_API void linnet_stop_release(linnet_stop *stop);
 
 typedef struct linnet_run_options {
     size_t size;

@@ -31,6 +31,7 @@ struct thread_pool {
     alignas(CACHE_LINE) _Atomic uint64_t job;
     task_function *function;
     void *context;
+    stop_scope *stop;
     size_t job_seats;
 
     alignas(CACHE_LINE) atomic_bool taken;
@@ -49,6 +50,8 @@ static void take_tasks(thread_pool *pool, size_t thread) {
     for (size_t i = 0; i < pool->job_seats; i++) {
         seat *s = &pool->seats[(thread + i) % pool->job_seats];
         while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
+            if (pool->stop && stop_due_in(pool->stop))
+                return;
             size_t task = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);
             if (task < s->end)
                 pool->function(pool->context, task, thread);
@@ -98,6 +101,7 @@ static void *work(void *argument) {
             !atomic_compare_exchange_weak(&pool->job, &job, job + 1))
             continue;
         last_serial = job / JOB_SERIAL;
+        stop_adopt(pool->stop);
         if (thread < pool->job_seats)
             take_tasks(pool, thread);
         atomic_fetch_sub(&pool->job, 1);
@@ -165,6 +169,7 @@ static void open_job(team *t, size_t tasks, task_function *function, void *conte
         atomic_store(&pool->wanted_seats, t->size);
     pool->function = function;
     pool->context = context;
+    pool->stop = stop_current();
     pool->job_seats = t->size;
     for (size_t i = 0; i < t->size; i++) {
         range share = share_of(tasks, t->size, i);
@@ -188,7 +193,7 @@ static void close_job(thread_pool *pool) {
 
 void team_run(team *t, size_t tasks, task_function *function, void *context) {
     if (t->size < 2 || tasks < 2 || atomic_exchange(&t->pool->taken, true)) {
-        for (size_t task = 0; task < tasks; task++)
+        for (size_t task = 0; task < tasks && !stop_due(); task++)
             function(context, task, 0);
         return;
     }

@@ -2,7 +2,7 @@
 #ifndef LINNET_BASE_THREAD_POOL_H
 #define LINNET_BASE_THREAD_POOL_H
 
-#include "base/status.h"
+#include "base/stop.h"
 
 enum { MAX_THREADS = 256 };
 
@@ -23,7 +23,8 @@ linnet_status *thread_pool_create(thread_pool **pool);
 void thread_pool_reserve(thread_pool *pool, size_t size);
 void thread_pool_destroy(thread_pool *pool);
 
-/* Returns when all tasks are done. While another team has the workers, the caller works alone. */
+/* Returns when all tasks are done, or when those under way are and a stop is due. While another
+ * team has the workers, the caller works alone. */
 void team_run(team *t, size_t tasks, task_function *function, void *context);
 /* Lets the workers sleep. Between a team's first team_run and this call they spin briefly. */
 void team_finish(team *t);

@@ -80,8 +80,10 @@ static linnet_status *optimise(graph *g) {
                                                         fuse_byte_residuals,
                                                         fuse_depthwise_blocks,
                                                         fuse_chains};
-    for (size_t i = 0; i < COUNT_OF(passes); i++)
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        TRY(check_stop());
         TRY(passes[i](g));
+    }
     return NULL;
 }
 
@@ -226,7 +228,7 @@ static linnet_status *create_with_cache(compiler *like, const graph_part *source
         status = create(like, source, options, out);
     }
     TRY(status);
-    if (!cache->file)
+    if (!cache->file && !stop_due())
         weight_cache_write(cache, &like->threads);
     (*out)->cached_weights = buffer_retain(cache->file);
     return NULL;

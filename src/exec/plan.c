@@ -67,6 +67,7 @@ static linnet_status *infer_step(planned_step *ps, bool running) {
         if (c->out[i])
             c->out[i]->known = false;
     TRY(c->node->op->infer(c));
+    TRY(check_stop());
     for (size_t i = 0; !c->needs_data && i < c->node->output_count; i++)
         if (c->out[i])
             TRY(tensor_check_size(c->out[i]));
@@ -252,6 +253,7 @@ static bool same_needs(const step_needs *a, const step_needs *b) {
 static linnet_status *make_outputs(const step *s, run_context *context, planned_step *ps) {
     region_reset(&context->run.temporary);
     TRY(step_run(s, ps));
+    TRY(check_stop());
     for (size_t i = 0; i < s->node->output_count; i++)
         context->made[s->first_held + i] = ps->call.out[i] ? ps->call.out[i]->data : NULL;
     ps->run = NULL;

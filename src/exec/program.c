@@ -57,6 +57,7 @@ static linnet_status *choose_kernels(program *p, graph *g, kernel_chooser *choos
         s->node = n;
         s->number = (size_t)(s - p->steps);
         TRY(node_failure(n, choose(context, n, &s->kernel, &s->state)));
+        TRY(check_stop());
         s->summary = n->summary ? n->summary : n->op_type;
         if (s->kernel && s->kernel->method)
             NEED(s->summary = region_format(&p->memory, "%s (%s)", s->summary, s->kernel->method));

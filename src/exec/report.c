@@ -1,7 +1,7 @@
 #include "exec/report.h"
 
 #include "base/os.h"
-#include "exec/stop.h"
+#include "exec/whole_run.h"
 
 /* The steps of subgraphs report themselves, as work of the outermost node. */
 static linnet_status *run_bodies(whole_run *whole, const planned_step *ps) {
@@ -22,6 +22,7 @@ linnet_status *step_run_reported(const step *s, const planned_step *ps) {
         return run_bodies(whole, ps);
     double start = os_seconds();
     TRY(ps->run(&ps->call));
+    TRY(check_running(whole));
     const tensor *y = ps->call.out[0];
     linnet_step report = {
         node_label(s->node),       ps->needs.declined ? s->node->op_type : s->summary,

@@ -5,7 +5,7 @@
 #include "base/visit.h"
 #include "device/allocator.h"
 #include "exec/report.h"
-#include "exec/stop.h"
+#include "exec/whole_run.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -182,7 +182,6 @@ static linnet_status *run_in(const program *p, run_context *context,
         TRY(locate_outputs(p, pl, s, execution));
         if (!ps->run)
             continue;
-        TRY(check_running(whole));
         if (ps->needs.scratch)
             ps->call.scratch = context->block_start + ps->scratch_offset;
         if (ps->needs.own_scratch) {
@@ -192,6 +191,7 @@ static linnet_status *run_in(const program *p, run_context *context,
         linnet_status *status = step_run(s, ps);
         if (status)
             return node_failure(s->node, status);
+        TRY(check_running(whole));
     }
     return copy_remaining_outputs(p, context, pl, execution);
 }

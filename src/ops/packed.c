@@ -43,7 +43,7 @@ linnet_status *op_run_unpacked(const op_call *c, linnet_status *(*run)(const op_
 
 linnet_status *op_run(const op_call *c) {
     const op *definition = c->node->op;
-    return (definition->flags & (OP_MOVES | OP_VIEW)) == OP_MOVES
-               ? op_run_unpacked(c, definition->run)
-               : definition->run(c);
+    TRY((definition->flags & (OP_MOVES | OP_VIEW)) == OP_MOVES ? op_run_unpacked(c, definition->run)
+                                                               : definition->run(c));
+    return check_stop();
 }

@@ -106,7 +106,10 @@ OrtStatus *ort_KernelContext_ParallelFor(const OrtKernelContext *context,
     team helpers;
     ORT_TRY(gather_team((OrtSession *)context->session, &helpers));
     loop l = {function, data, total, min_size(batches ? batches : 16 * helpers.size, total)};
+    /* The operator counts on every batch, so a stop waits for it. */
+    stop_scope *stop = stop_adopt(NULL);
     team_run(&helpers, l.batches, run_batch, &l);
+    stop_adopt(stop);
     team_finish(&helpers);
     return NULL;
 }

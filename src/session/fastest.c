@@ -2,6 +2,7 @@
 #include "session/choice_cache.h"
 
 #include "base/os.h"
+#include "base/stop.h"
 
 #include <math.h>
 #include <string.h>
@@ -111,6 +112,8 @@ static linnet_status *try_candidate(contest *c, device *d) {
     schedule_destroy(s);
     if (!failure)
         return keep_note(c, region_format(&c->memory, "%s took %.4g ms", name, 1e3 * seconds));
+    if (stop_due())
+        return failure;
     if (!d)
         return status_within(failure,
                              "cannot time the model; give sample inputs, or fix its free axes");
@@ -126,6 +129,7 @@ static linnet_status *hold_contest(contest *c, const selection *devices, uint64_
     TRY(try_candidate(c, NULL));
     for (size_t i = 0; i < devices->preferred.count; i++)
         TRY(try_candidate(c, devices->preferred.at[i]));
+    TRY(check_stop());
     if (!c->best)
         return UNSUPPORTED("fallback to the CPU is turned off, and %s",
                            c->notes[c->note_count - 1]);

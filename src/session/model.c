@@ -1,3 +1,4 @@
+#include "base/stop.h"
 #include "base/visit.h"
 #include "session/outline.h"
 #include "session/survey.h"
@@ -84,12 +85,15 @@ linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_m
     span bytes;
     visit call;
     visit_begin(&call, options.memory_limit);
+    stop_scope stop;
+    stop_begin(&stop, options.stop, options.time_limit, "loading");
     linnet_status *status = find_bytes(&source, &bytes);
     linnet_model *model = status ? NULL : calloc(1, sizeof *model);
     if (!status)
         status = fill_model(model, &source, bytes, origin);
     buffer_release(source.file);
     tensor_source_close(&source);
+    status = stop_end(&stop, status ? status : check_stop());
     if (status)
         linnet_model_release(model);
     status = visit_end(&call, status);

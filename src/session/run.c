@@ -1,6 +1,7 @@
 /* One call of a session: checks the arguments, and hands them to the schedule. */
 #include "session/session.h"
 
+#include "base/stop.h"
 #include "base/visit.h"
 #include "device/transfer.h"
 #include "session/in_place.h"
@@ -68,10 +69,13 @@ linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run
     linnet_status *unequal = check_linked_axes(session, inputs);
     visit call;
     visit_begin(&call, session->memory_limit);
-    return visit_end(
-        &call, overrides || unequal || has_shaped_scalar(session, inputs)
-                   ? variants_run(session, &request, overrides ? inputs + required : NULL, unequal)
-                   : session_run(session, &request));
+    stop_scope stop;
+    stop_begin(&stop, options.stop, options.time_limit, "the run");
+    linnet_status *status =
+        overrides || unequal || has_shaped_scalar(session, inputs)
+            ? variants_run(session, &request, overrides ? inputs + required : NULL, unequal)
+            : session_run(session, &request);
+    return visit_end(&call, stop_end(&stop, status));
 }
 
 linnet_status *linnet_session_run(linnet_session *session, linnet_tensor *const *inputs,

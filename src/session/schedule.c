@@ -171,6 +171,7 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
         size_t index = step % p->part_count, number = partition_device(p, index);
         if ((number == p->cpu) != (step >= p->part_count))
             continue;
+        TRY(check_stop());
         scheduled_part *part = &s->parts[index];
         if (number != p->cpu)
             TRY(station_for(r, s, p->chosen->preferred.at[number], &part->station));
@@ -180,6 +181,7 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
         if (failure)
             return partition_exclude(p, number, failure, "compiling");
     }
+    TRY(check_stop());
     TRY(wire_parts(p, s));
     TRY(find_updates(p, s));
     TRY(report_placement(p, s));

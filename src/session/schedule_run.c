@@ -5,7 +5,7 @@
 #include "base/os.h"
 #include "device/objects.h"
 #include "device/transfer.h"
-#include "exec/stop.h"
+#include "exec/whole_run.h"
 #include "session/watch.h"
 
 #include <stdlib.h>
@@ -284,6 +284,8 @@ static linnet_status *end_run(schedule_run_state *r, linnet_status *status) {
         else
             status = late;
     }
+    if (!status)
+        status = check_running(&r->whole);
     for (size_t i = 0; i < s->slot_count; i++)
         drop_slot(s, &r->slots[i]);
     for (size_t i = 0; i < s->info->output_count; i++) {
@@ -317,8 +319,7 @@ linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
                                       NULL,
                                       &r->whole};
     r->options = options;
-    r->whole.stop = options->stop;
-    r->whole.deadline = options->time_limit > 0 ? os_seconds() + options->time_limit : 0;
+    r->whole.stop = stop_current();
     r->outputs = outputs;
     r->output_allocators = options->output_allocators;
     linnet_status *status = end_run(r, run_parts(r, inputs));

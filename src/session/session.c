@@ -6,6 +6,8 @@
 #include "passes/passes.h"
 #include "session/user_ops.h"
 
+#include <float.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -139,7 +141,10 @@ linnet_status *linnet_session_create(const linnet_model *model, const linnet_opt
     NEED(session);
     visit call;
     visit_begin(&call, session->memory_limit = options.memory_limit);
-    linnet_status *status = visit_end(&call, fill_session(session, model, &options));
+    stop_scope stop;
+    stop_begin(&stop, options.stop, options.time_limit, "loading");
+    linnet_status *status = fill_session(session, model, &options);
+    status = visit_end(&call, stop_end(&stop, status ? status : check_stop()));
     if (status)
         linnet_session_release(session);
     else
@@ -156,10 +161,15 @@ linnet_status *linnet_session_open(const char *path, const linnet_options *optio
     TRY(read_sized(&read, sizeof read, options));
     if (!path)
         return INVALID("the model's path is null");
-    TRY(linnet_model_load_with(&(linnet_load_options){sizeof(linnet_load_options), path,
-                                                      .memory_limit = read.memory_limit},
-                               &model));
-    linnet_status *status = linnet_session_create(model, options, out);
+    double start = os_seconds();
+    TRY(linnet_model_load_with(
+        &(linnet_load_options){sizeof(linnet_load_options), path, .memory_limit = read.memory_limit,
+                               .stop = read.stop, .time_limit = read.time_limit},
+        &model));
+    read.size = sizeof read;
+    if (read.time_limit > 0)
+        read.time_limit = fmax(read.time_limit - (os_seconds() - start), DBL_MIN);
+    linnet_status *status = linnet_session_create(model, &read, out);
     linnet_model_release(model);
     return status;
 }

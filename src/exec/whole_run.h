@@ -1,22 +1,20 @@
 /* What all the parts and subgraphs of one run share. It is the `internal` of their executions. */
-#ifndef LINNET_EXEC_STOP_H
-#define LINNET_EXEC_STOP_H
+#ifndef LINNET_EXEC_WHOLE_RUN_H
+#define LINNET_EXEC_WHOLE_RUN_H
 
 #include "base/region.h"
-#include "base/status.h"
+#include "base/stop.h"
 
 typedef struct {
     region objects;
-    const linnet_stop *stop; /* may be null */
-    double deadline;         /* by os_seconds; 0 for none */
+    stop_scope *stop; /* may be null */
     /* While steps are reported: the subgraphs entered, and the outer steps that wait for them. */
     size_t depth, outer_step, outer_bytes;
 } whole_run;
 
-linnet_status *check_stop_and_deadline(const whole_run *run);
-
+/* check_stop, for where every nanosecond counts. */
 static inline linnet_status *check_running(const whole_run *run) {
-    return run->stop || run->deadline > 0 ? check_stop_and_deadline(run) : NULL;
+    return run->stop && stop_due_in(run->stop) ? check_stop() : NULL;
 }
 
 #endif

@@ -1,0 +1,48 @@
+/* Ending a call early, on request or at its time limit.
+ *
+ * A loop that can be long asks stop_due, and simply leaves if it is. What it was computing is then
+ * arbitrary, so whoever would index with that, or keep it, calls check_stop first. The run loop and
+ * op_run do so after each kernel, and team_run starts no more tasks. */
+#ifndef LINNET_BASE_STOP_H
+#define LINNET_BASE_STOP_H
+
+#include "base/status.h"
+
+struct linnet_stop {
+    atomic_bool requested;
+};
+
+/* What ends one call. The threads that work for the call share it. */
+typedef struct stop_scope {
+    struct stop_scope *outer;
+    const linnet_stop *flag; /* may be null */
+    double deadline;         /* by os_seconds; 0 for none */
+    const char *work;        /* for messages, such as "the run" */
+    atomic_int cause;        /* set once, so that clearing the flag revives nothing */
+} stop_scope;
+
+/* A time limit of 0 means none. A call that a callback makes is not ended with the outer one. */
+void stop_begin(stop_scope *scope, const linnet_stop *flag, double time_limit, const char *work);
+/* Passes `status` on. If a stop was ever found due, that is the error. */
+linnet_status *stop_end(stop_scope *scope, linnet_status *status);
+
+/* This thread's scope, or null if nothing can end its call. */
+stop_scope *stop_current(void);
+/* Gives the scope that it replaces. */
+stop_scope *stop_adopt(stop_scope *scope);
+bool stop_due_in(stop_scope *scope);
+
+/* Whether this thread's call must end. Once true it stays true. It takes a few nanoseconds. */
+bool stop_due(void);
+/* The same, as a status. */
+linnet_status *check_stop(void);
+
+/* For a loop whose rounds each take `work` simple operations: asks only once in many of them. It
+ * says nothing of earlier loops, so use stop_due before reading what one of those left. */
+static inline bool stop_due_at(size_t round, size_t work) {
+    enum { WORK_BETWEEN_CHECKS = 1 << 15 };
+    return __builtin_expect(round * work % WORK_BETWEEN_CHECKS + work >= WORK_BETWEEN_CHECKS, 0) &&
+           stop_due();
+}
+
+#endif
