@@ -4,17 +4,21 @@ import os
 import subprocess
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper, parser
 
+from tests import rounding
 from tools import native
 
 BUILD = native.ROOT / os.environ.get("LINNET_BUILD", "build")
 SANITIZED = BUILD.name == "asan"
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
+# The tuned kernels give 0 for a gate or a probability below 1e-30, as subnormal numbers are slow.
+FLUSHED = 1e-28
 
 
 def isa(name, flag):
@@ -30,6 +34,10 @@ ISAS = ["portable", isa("avx2", "avx2"), isa("avx512", "avx512bw"), *WIDE]
 def session(model, isa=None, **options):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
     return native.Session(source, isa=isa, build=BUILD, **options)
+
+
+def plain_session(model):
+    return session(model, plain=True, threads=1)
 
 
 def ort_session(model):
@@ -53,23 +61,62 @@ def command(*words, program="linnet", env=None, **options):
     return subprocess.run(line, capture_output=True, text=True, env=environment, **options)
 
 
-def assert_close(got, expected, tolerance=1e-5):
-    """Each value to within `tolerance` of the largest; NaN and infinity in the same places."""
-    for ours, theirs in zip(got, expected, strict=True):
-        if isinstance(theirs, dict):
-            assert ours == pytest.approx(theirs, abs=tolerance, nan_ok=True)
-        elif isinstance(theirs, list):
-            assert_close(ours, theirs, tolerance)
-        elif theirs is None:
-            assert ours is None
-        if not isinstance(theirs, np.ndarray):
-            continue
-        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-        if ours.dtype.kind == "f":
-            largest = np.abs(theirs[np.isfinite(theirs)]).max(initial=1e-30)
-            np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * largest)
+def tensors_in(values, like):
+    """Flattens sequences and maps, each of which must have the form of the one in `like`."""
+    for value, other in zip(values, like, strict=True):
+        if isinstance(other, list):
+            yield from tensors_in(value, other)
+        elif isinstance(other, dict):
+            assert value.keys() == other.keys()
+            yield np.array([value[key] for key in other])
         else:
-            np.testing.assert_array_equal(ours, theirs)
+            yield value if value is None else np.asarray(value)
+
+
+def excess(ours, theirs, tolerance):
+    """By how much each element's error exceeds its share of that element."""
+    if theirs is None:
+        assert ours is None
+        return np.zeros(())
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    if not rounding.is_float(theirs):
+        np.testing.assert_array_equal(
+            *(x.astype(float) if "float" in x.dtype.name else x for x in (ours, theirs))
+        )
+        return np.zeros(())
+    floor = max(FLUSHED, float(ml_dtypes.finfo(ours.dtype).smallest_subnormal)) if tolerance else 0
+    ours, theirs = ours.astype(float), theirs.astype(float)
+    with np.errstate(invalid="ignore", over="ignore"):
+        over = abs(ours - theirs) - tolerance * abs(theirs) - floor
+    same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
+    return np.where(same, 0, np.where(np.isnan(over), np.inf, over))
+
+
+def assert_close(got, expected, tolerance=1e-5, source=None):
+    """Each element to within `tolerance` of itself; NaN and infinity in the same places.
+
+    Sums may cancel. Given their `source`, a model and its feeds, an element may also be off by
+    `tolerance` of its own terms, and by more in a long sum: see rounding.py."""
+    pairs = list(zip(tensors_in(got, expected), tensors_in(expected, expected), strict=True))
+    errors = [excess(*pair, tolerance) for pair in pairs]
+    over = errors
+    samples = rounding.term_sizes(*source, plain_session) if source and tolerance else iter(())
+    while any((x > 0).any() for x in over) and (sample := next(samples, None)):
+        sizes = [0 if size is None else size for size in tensors_in(sample, expected)]
+        over = [
+            np.minimum(x, e - tolerance * s) for x, e, s in zip(over, errors, sizes, strict=True)
+        ]
+    for i, (x, (ours, theirs)) in enumerate(zip(over, pairs, strict=True)):
+        at = tuple(map(int, np.unravel_index(x.argmax(), x.shape))) if x.size else ()
+        assert not (x > 0).any(), (
+            f"{(x > 0).sum()} of {x.size} elements of result {i} are off. At {at}, {ours[at]!s} "
+            f"should be {theirs[at]!s}, and is {x[at]:.2g} beyond its tolerance"
+            + ("" if source else ". If it is a sum, give assert_close source=(model, feeds)")
+        )
+
+
+def assert_like_plain(got, model, feeds, tolerance=1e-5):
+    assert_close(got, plain_session(model).run(feeds), tolerance, (model, feeds))
 
 
 class Graph:
@@ -146,6 +193,6 @@ def check(g, *outputs, isa=None, sizes=({},)):
     for some in sizes:
         feeds = g.feeds(**some)
         expected = peer.run(None, feeds)
-        assert_close(plain.run(feeds), expected)
-        assert_close(tuned.run(feeds), expected, 3e-5)
+        assert_close(plain.run(feeds), expected, source=(model, feeds))
+        assert_close(tuned.run(feeds), expected, 3e-5, (model, feeds))
     return tuned.kernels(feeds)

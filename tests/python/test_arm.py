@@ -10,7 +10,7 @@ import pytest
 
 from tests import models
 from tests.python.test_quantized_fusions import trained
-from tests.support import Graph, assert_close, session
+from tests.support import Graph, assert_close, assert_like_plain
 from tools import native
 
 COMMAND = native.BUILD / "arm/linnet"
@@ -37,7 +37,7 @@ def test_whole_models(make, tmp_path):
     model = make()
     dims = [d.dim_value or 2 for d in model.graph.input[0].type.tensor_type.shape.dim]
     feeds = {model.graph.input[0].name: Graph().random(*dims, scale=5)}
-    assert_close(on_arm(model, feeds, tmp_path), session(model, plain=True).run(feeds), 3e-5)
+    assert_like_plain(on_arm(model, feeds, tmp_path), model, feeds, 3e-5)
 
 
 def test_float_kernels_on_awkward_sizes(tmp_path):
@@ -59,7 +59,7 @@ def test_float_kernels_on_awkward_sizes(tmp_path):
     odd = g.given(np.float32([np.nan, np.inf, -np.inf, 0, 1e-40, -3, 88]))
     outputs += [g.Relu(odd), g.Max(odd, 1.0), g.Sigmoid(odd), g.Tanh(odd), g.Sqrt(odd)]
     model, feeds = g.model(*outputs), g.feeds()
-    assert_close(on_arm(model, feeds, tmp_path), session(model, plain=True).run(feeds), 3e-5)
+    assert_like_plain(on_arm(model, feeds, tmp_path), model, feeds, 3e-5)
 
 
 @pytest.mark.parametrize("processor", ["max", "cortex-a53"])

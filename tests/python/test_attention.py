@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from tests.support import ISAS, Graph, assert_close, check, session
+from tests.support import ISAS, Graph, assert_close, assert_like_plain, check, session
 from tools.native import LinnetError
 
 MICROSOFT = {"domain": "com.microsoft"}
@@ -68,10 +68,12 @@ def test_standard_attention_agrees_with_the_reference(isa):
         with np.errstate(all="ignore"):
             expected = ReferenceEvaluator(model).run(None, g.feeds())
         tuned = session(model, isa)
-        assert_close(tuned.run(g.feeds()), expected, 3e-5)
+        assert_close(tuned.run(g.feeds()), expected, 3e-5, (model, g.feeds()))
         assert "Attention (fused)" in tuned.kernels(g.feeds())
         if isa == "portable":
-            assert_close(session(model, plain=True).run(g.feeds()), expected)
+            assert_close(
+                session(model, plain=True).run(g.feeds()), expected, source=(model, g.feeds())
+            )
 
 
 def padding(g, batch, queries, keys, forms):
@@ -302,7 +304,7 @@ def test_empty_sizes(sizes):
     model = g.model(
         *g.Attention(data(g, batch, 4, queries, depth), k, v, "", k, v, scale=1.0, outputs=4)
     )
-    assert_close(session(model).run(g.feeds()), session(model, plain=True).run(g.feeds()))
+    assert_like_plain(session(model).run(g.feeds()), model, g.feeds())
 
 
 def test_float16_uses_the_tuned_kernel():
@@ -310,7 +312,7 @@ def test_float16_uses_the_tuned_kernel():
     q, k, past = (g.given(g.random(1, 2, n, 8).astype(np.float16)) for n in (1, 1, 9))
     model = g.model(*g.Attention(q, k, k, "", past, past, is_causal=1, outputs=3))
     tuned = session(model)
-    assert_close(tuned.run(g.feeds()), session(model, plain=True).run(g.feeds()), 1e-3)
+    assert_like_plain(tuned.run(g.feeds()), model, g.feeds(), 1e-3)
     assert "Attention (fused)" in tuned.kernels(g.feeds())
 
 
@@ -376,7 +378,7 @@ def test_a_cache_is_updated_in_place(plain):
         feeds[name][:, :, 3:] *= np.float32([1, 0])[:, None, None, None]
         feeds[name][:, :, 5:] = 0
     got = run_in_place(model, feeds, {1: past_key, 2: past_value, 3: cache}, plain=plain)
-    assert_close(got, session(model, plain=True).run(feeds))
+    assert_like_plain(got, model, feeds)
     with pytest.raises(LinnetError, match="shares memory"):
         run_in_place(model, feeds, {1: past_value})
     with pytest.raises(LinnetError, match="shares memory"):

@@ -29,7 +29,7 @@ def expect(case, expected=None, tolerance=1e-5, isa=None):
     model, feeds = case
     expected = ort_session(model).run(None, feeds) if expected is None else expected
     for plain in (True, False):
-        assert_close(session(model, isa, plain=plain).run(feeds), expected, tolerance)
+        assert_close(session(model, isa, plain=plain).run(feeds), expected, tolerance, case)
 
 
 def refused(case, message):

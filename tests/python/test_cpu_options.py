@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.python.test_quantized_fusions import trained
-from tests.support import CPU_FLAGS, ISAS, Graph, assert_close, session
+from tests.support import CPU_FLAGS, ISAS, Graph, assert_like_plain, session
 from tools import native
 
 
@@ -146,7 +146,7 @@ def test_bf16_rounds_the_operands_and_nothing_else(isa):
     model, feeds = products(lambda array: array)
     exact, exact_feeds = products(in_bf16)
     got = session(model, isa, options={"cpu.bf16": "always"}).run(feeds)
-    assert_close(got, session(exact, plain=True).run(exact_feeds))
+    assert_like_plain(got, exact, exact_feeds)
     assert 1e-4 < native.relative_error(got[2], session(model, isa).run(feeds)[2]) < 1e-2
 
 

@@ -136,10 +136,12 @@ def test_a_split_model_s_report_and_result():
     assert "10 nodes in 4 parts, 4 by fallback" in shown
     assert re.search("Softmax .*\n +not example:0: it has only Add", shown)
     assert re.search("Relu .*\n +not example:0: its island is too small", shown)
-    run = "run split.onnx --random-inputs --dim n=40 -o"
+    model, x = onnx.load("split.onnx"), Graph().random(40, 96)
+    np.save("x.npy", x)
+    run = "run split.onnx -i x0=x.npy -o"
     assert "4 of 10 nodes fall back to the CPU" in linnet(f"{run} a --policy prefer-npu")
     assert "note" not in linnet(f"{run} b")
-    assert_close([np.load("a/v9_0.npy")], [np.load("b/v9_0.npy")])
+    assert_close([np.load("a/v9_0.npy")], [np.load("b/v9_0.npy")], source=(model, {"x0": x}))
 
 
 @pytest.mark.parametrize(
@@ -228,7 +230,7 @@ def test_random_graphs_split_over_devices(seed, monkeypatch):
     split, whole = session(model, devices="example,cpu"), session(model)
     assert split.device.startswith("example:0")
     for feeds in (g.feeds(n=2, h=3), g.feeds(n=1, h=1)):
-        assert_close(split.run(feeds), whole.run(feeds), 1e-4)
+        assert_close(split.run(feeds), whole.run(feeds), 1e-4, (model, feeds))
 
 
 @pytest.mark.release_only

@@ -48,12 +48,12 @@ def verdicts(model, feeds):
         yield [np.asarray(y, object if np.asarray(y).dtype.kind == "U" else None) for y in answer]
 
 
-def disagreement(got, expected):
+def disagreement(got, expected, source):
     try:
-        for ours, theirs in zip(got, expected, strict=True):
-            with np.errstate(over="ignore"):
-                like = widen(theirs.astype(ours.dtype)) if ours.dtype.name in NARROW else theirs
-            assert_close([widen(ours)], [like], NARROW.get(ours.dtype.name, 2e-5))
+        with np.errstate(over="ignore"):
+            pairs = zip(got, expected, strict=True)
+            like = [y.astype(x.dtype) if x.dtype.name in NARROW else y for x, y in pairs]
+        assert_close(got, like, max(NARROW.get(x.dtype.name, 2e-5) for x in got), source)
     except (AssertionError, ValueError) as error:
         return str(error)
     return None
@@ -69,7 +69,7 @@ def judge_one(d):
     results.append(session(model, isa, threads=1).run(feeds))
     complaints = []
     for expected in verdicts(*build(d, [widen(x) for x in inputs], attributes, outputs)):
-        complaints.append([disagreement(got, expected) for got in results])
+        complaints.append([disagreement(got, expected, (model, feeds)) for got in results])
         if any(not any(some) for some in complaints):
             return True
     assert not complaints, f"{what}: {complaints}"

@@ -24,13 +24,13 @@ def check_einsum(equation, shapes, seed=0, dtype=np.float32, kinds=None, expecte
     exact = np.asarray(np.einsum(expected or equation, *wide))
     # A sum may cancel, so its error is measured against the size of its terms.
     bound = 1e-5 if dtype != np.float16 else 1e-3
-    slack = bound * np.einsum(expected or equation, *map(np.abs, wide)).max(initial=0)
+    slack = bound * np.einsum(expected or equation, *map(np.abs, wide))
     tuned = session(model)
     for one in (tuned, session(model, plain=True)):
         (got,) = one.run(g.fixed)
         assert (got.dtype, got.shape) == (dtype, exact.shape), equation
-        np.testing.assert_allclose(
-            got, exact, 0, slack * (exact.dtype.kind == "f"), err_msg=equation
+        assert np.all(abs(got - exact) <= slack if exact.dtype.kind == "f" else got == exact), (
+            equation
         )
     return tuned.kernels(g.fixed)
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.support import Graph, assert_close, check, ort_session, session
+from tests.support import Graph, assert_close, assert_like_plain, check, ort_session, session
 from tools import native
 
 INT64 = np.iinfo(np.int64)
@@ -14,7 +14,7 @@ INT64 = np.iinfo(np.int64)
 def result(g, output, **sizes):
     model, feeds = g.model(output), g.feeds(**sizes)
     tuned = session(model).run(feeds)
-    assert_close(tuned, session(model, plain=True).run(feeds))
+    assert_like_plain(tuned, model, feeds)
     return tuned[0]
 
 

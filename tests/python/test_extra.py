@@ -39,7 +39,9 @@ def answers(name, *inputs, **options):
 
 def expect(expected, name, *inputs, **options):
     for got in answers(name, *inputs, **options):
-        assert_close([got], [np.asarray(expected, got.dtype)], 2e-6)
+        assert_close(
+            [got], [np.asarray(expected, got.dtype)], 2e-6, one_node(name, *inputs, **options)
+        )
 
 
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])
@@ -297,7 +299,12 @@ def test_transforms_of_any_length_are_accurate(length):
     for parts in (1, 2):
         x = RNG.standard_normal((2, length, parts))
         exact = np.fft.fft(x @ np.array([1, 1j])[:parts])
-        assert_close([next(answers("DFT", x))], [np.stack([exact.real, exact.imag], -1)], 1e-13)
+        assert_close(
+            [next(answers("DFT", x))],
+            [np.stack([exact.real, exact.imag], -1)],
+            1e-13,
+            one_node("DFT", x),
+        )
 
 
 def large_uses(g):
@@ -348,6 +355,6 @@ def large():
 def test_tuned_kernels_match_plain_ones_at_any_thread_count(isa, large):
     model, feeds, expected = large
     alone, shared = (session(model, isa, threads=n).run(feeds) for n in (1, 3))
-    assert_close(alone, expected)
+    assert_close(alone, expected, source=(model, feeds))
     for first, second in zip(alone, shared, strict=True):
         np.testing.assert_array_equal(first, second)

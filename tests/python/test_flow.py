@@ -16,7 +16,7 @@ def agree(text, *feeds, opsets='"" : 18'):
     for some in feeds * 2:
         arrays = {name: x if isinstance(x, list) else np.asarray(x) for name, x in some.items()}
         for ours in (plain, tuned):
-            assert_close(ours.run(arrays), peer.run(None, arrays))
+            assert_close(ours.run(arrays), peer.run(None, arrays), source=(model, arrays))
     return tuned.kernels(arrays)
 
 

@@ -44,7 +44,7 @@ def test_inputs_override_initializers_in_any_order():
     assert (ours.input_names, list(ours.overridables)) == (["x0"], [w, b])
     for extra in ({}, {b: g.random(5)}, {}, {w: g.random(4, 5)}, {b: g.random(5)}, {}):
         feeds = g.feeds(n=3) | extra
-        assert_close(ours.run(feeds), peer.run(None, feeds))
+        assert_close(ours.run(feeds), peer.run(None, feeds), source=(model, feeds))
     assert len(ours.kernels(g.feeds(n=3))) == 1
     with pytest.raises(native.LinnetError, match=f"input '{b}'"):
         ours.run(g.feeds(n=3) | {b: g.random(6)})

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import ISAS, Graph, assert_close, session
+from tests.support import ISAS, Graph, assert_like_plain, session
 
 pytestmark = pytest.mark.parametrize("isa", ISAS)
 SIZES = [1, 2, 3, 5, 7, 8, 9, 15, 16, 17, 31, 33, 47, 64, 65, 100, 130]
@@ -14,7 +14,7 @@ def agree(g, *outputs, isa, **sizes):
     model, feeds = g.model(*outputs), g.feeds(**sizes)
     alone = session(model, isa, threads=1)
     got = alone.run(feeds)
-    assert_close(got, session(model, plain=True).run(feeds), 3e-5)
+    assert_like_plain(got, model, feeds, 3e-5)
     for shared, single in zip(session(model, isa, threads=3).run(feeds), got, strict=True):
         np.testing.assert_array_equal(shared, single)
     return alone.kernels(feeds)

@@ -5,7 +5,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from tests.python.test_attention import MICROSOFT, data, lengths, maybe, pick, some, tables
-from tests.support import ISAS, Graph, assert_close, check, session
+from tests.support import ISAS, Graph, assert_close, assert_like_plain, check, session
 from tools.native import LinnetError
 
 
@@ -13,8 +13,8 @@ def check_by_reference(g, *outputs, isa=None):
     model = g.model(*outputs)
     expected = ReferenceEvaluator(model).run(None, g.feeds())
     tuned = session(model, isa)
-    assert_close(session(model, plain=True).run(g.feeds()), expected)
-    assert_close(tuned.run(g.feeds()), expected, 3e-5)
+    assert_close(session(model, plain=True).run(g.feeds()), expected, source=(model, g.feeds()))
+    assert_close(tuned.run(g.feeds()), expected, 3e-5, (model, g.feeds()))
     return tuned.kernels(g.feeds())
 
 
@@ -159,7 +159,7 @@ def test_grouped_matmul(isa):
         )
         y, expected = grouped(g, *sizes)
         for one in (session(g.model(y), isa), session(g.model(y), plain=True)):
-            assert_close(one.run(g.feeds()), [expected])
+            assert_close(one.run(g.feeds()), [expected], source=(g.model(y), g.feeds()))
 
 
 @pytest.mark.parametrize("index", [-1, 3])
@@ -344,4 +344,4 @@ def test_other_floats_agree_with_the_plain_kernels(dtype):
     outputs = [y, total, g.BiasGelu(x, vector, **MICROSOFT), g.SwiGLU(x, x)]
     outputs += [g.FusedMatMul(x, x, transB=1, alpha=0.1, **MICROSOFT)]
     model = g.model(*outputs, g.SimplifiedLayerNormalization(x, vector))
-    assert_close(session(model).run(g.feeds()), session(model, plain=True).run(g.feeds()), 1e-3)
+    assert_like_plain(session(model).run(g.feeds()), model, g.feeds(), 1e-3)

@@ -72,7 +72,7 @@ def test_sizes_and_ranks_may_be_unknown_at_load(name):
         expected = session(model).run(g.feeds())
         for form in ("symbolic", "unknown"):
             declare(model, g.feeds(), form)
-            assert_close(session(model).run(g.feeds()), expected)
+            assert_close(session(model).run(g.feeds()), expected, source=(model, g.feeds()))
 
 
 def misshapen(g, array):
@@ -127,5 +127,5 @@ def test_a_damaged_node_is_refused_or_means_one_thing(name):
         tuned, plain = outcome(model, feeds, False), outcome(model, feeds, True)
         refused += plain is None
         if plain is not None:
-            assert_close(tuned, plain, 1e-4)
+            assert_close(tuned, plain, 1e-4, (model, feeds))
     assert refused > 10

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import ISAS, Graph, assert_close, check, session
+from tests.support import ISAS, Graph, assert_close, assert_like_plain, check, session
 
 IMAGES = ({"n": 1, "h": 1, "w": 4}, {"n": 2, "h": 70, "w": 31})
 
@@ -94,7 +94,7 @@ def test_moments_of_large_offsets_at_any_thread_count(isa, last, shape):
     x = g.Transpose(g.given(g.fixed[x].transpose(0, 2, 3, 1)), perm=[0, 3, 1, 2]) if last else x
     model = g.model(g.GroupNormalization(x, *g.random(2, shape[1]), num_groups=2))
     got = session(model, isa, threads=1).run(g.feeds())
-    assert_close(got, session(model, plain=True).run(g.feeds()), 3e-5)
+    assert_like_plain(got, model, g.feeds(), 3e-5)
     assert_close(session(model, isa, threads=3).run(g.feeds()), got, 0)
 
 

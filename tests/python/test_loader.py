@@ -27,7 +27,11 @@ def test_weights_at_any_alignment(tmp_path, shift):
     model, feeds = small()
     model.producer_name = "x" * shift
     onnx.save(model, tmp_path / "m.onnx")
-    assert_close(session(tmp_path / "m.onnx").run(feeds), ort_session(model).run(None, feeds))
+    assert_close(
+        session(tmp_path / "m.onnx").run(feeds),
+        ort_session(model).run(None, feeds),
+        source=(model, feeds),
+    )
 
 
 def save_external(model, folder, **options):
@@ -39,8 +43,8 @@ def save_external(model, folder, **options):
 @pytest.mark.parametrize("options", [{"location": "data"}, {"all_tensors_to_one_file": False}])
 def test_external_data(tmp_path, options):
     model, feeds = small()
-    expected = ort_session(model).run(None, feeds)
-    assert_close(session(save_external(model, tmp_path, **options)).run(feeds), expected)
+    expected = session(model).run(feeds)
+    assert_close(session(save_external(model, tmp_path, **options)).run(feeds), expected, 0)
 
 
 def test_external_data_behind_a_hub_cache_s_links(tmp_path):

@@ -331,7 +331,7 @@ def test_nbits(bits, zeros):
     x, bias = g.random(2, 3, 83), g.random(21)
     y, weights = nbits(g, g.given(x), 83, 21, bits, pick(g, 16, 32, 128), zeros, bias)
     for got in results(g, y):
-        assert_close(got, [np.float32(x @ weights + bias)])
+        assert_close(got, [np.float32(x @ weights + bias)], source=(g.model(y), g.feeds()))
     if bits == 4 or (bits in (2, 8) and zeros != "float"):
         check(g, y)
 

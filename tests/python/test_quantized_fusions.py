@@ -29,11 +29,13 @@ def tuned(g, *outputs, isa=None):
 
 def compare(g, *outputs, isa=None):
     got, kernels = tuned(g, *outputs, isa=isa)
-    for ours, plain in zip(got, session(g.model(*outputs), plain=True).run(g.feeds()), strict=True):
+    expected = session(g.model(*outputs), plain=True).run(g.feeds())
+    for name, ours, plain in zip(outputs, got, expected, strict=True):
         if ours.dtype in BYTES:
             assert_same_codes(ours, plain)
         else:
-            assert_close([ours], [plain], 2e-3 if ours.dtype == np.float16 else 3e-5)
+            tolerance = 2e-3 if ours.dtype == np.float16 else 3e-5
+            assert_close([ours], [plain], tolerance, (g.model(name), g.feeds()))
     return [name for name in kernels if name != "Transpose"]
 
 
@@ -510,7 +512,7 @@ def test_blocks(isa, bits, level):
         outputs.append(g.Relu(g.Add(g.Mul(y, 0.5), g.given(residual))))
         expected.append(np.float32((x @ w + bias) * 0.5 + residual).clip(0))
     got, kernels = tuned(g, *outputs, isa=isa)
-    assert_close(got, expected, 3e-5)
+    assert_close(got, expected, 3e-5, (g.model(*outputs), g.feeds()))
     assert set(kernels) == {"MatMulNBits+Mul+Add+Relu (blocks)"}
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from tests.support import ISAS, Graph, assert_close, check, session
+from tests.support import ISAS, Graph, assert_close, assert_like_plain, check, session
 from tools.native import LinnetError
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -85,7 +85,9 @@ def test_batch_first_and_float64_agree_with_the_reference(kind, direction):
         )
         expected = ReferenceEvaluator(model).run(None, g.feeds())
         for plain in (False, True):
-            assert_close(session(model, plain=plain).run(g.feeds()), expected)
+            assert_close(
+                session(model, plain=plain).run(g.feeds()), expected, source=(model, g.feeds())
+            )
 
 
 @pytest.mark.parametrize("kind", GATES)
@@ -95,7 +97,7 @@ def test_empty_sizes(kind, sizes):
     model = g.model(*layer(g, kind, *sizes, direction="bidirectional"))
     got = session(model).run(g.feeds())
     assert got[0].shape == (sizes[0], 2, sizes[1], sizes[3])
-    assert_close(got, session(model, plain=True).run(g.feeds()))
+    assert_like_plain(got, model, g.feeds())
 
 
 def test_outputs_may_be_omitted():
@@ -109,9 +111,8 @@ def test_outputs_may_be_omitted():
 def test_narrow_floats_use_the_tuned_kernel(dtype):
     g = Graph(22)
     model = g.model(*layer(g, "LSTM", 3, 2, 4, 5, dtype=dtype))
-    tuned, plain = session(model), session(model, plain=True)
-    got, expected = ([y.astype(np.float32) for y in s.run(g.feeds())] for s in (tuned, plain))
-    assert_close(got, expected, 2**-7)
+    tuned = session(model)
+    assert_like_plain(tuned.run(g.feeds()), model, g.feeds(), 2**-7)
     assert "LSTM (packed)" in tuned.kernels(g.feeds())
 
 
@@ -132,7 +133,7 @@ def test_nan_stays_in_its_item():
     g.fixed["x0"][1, 0, 0] = np.nan
     got = session(model).run(g.feeds())
     assert np.isnan(got[1][0, 0]).all() and np.isfinite(got[1][0, 1]).all()
-    assert_close(got, session(model, plain=True).run(g.feeds()))
+    assert_like_plain(got, model, g.feeds())
 
 
 @pytest.mark.parametrize("plain", [False, True])
