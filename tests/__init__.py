@@ -1,0 +1,1 @@
+import tools  # noqa: F401 (it turns ONNX Runtime's telemetry off)
