@@ -20,15 +20,22 @@ static bool take_bits(const linnet_tensor *from, linnet_type type, const char *i
     if (numpy_type(type) == type || divide_up(bits, 8) != size)
         return FAIL("input '%s' is %s, but the array holds raw %zu-byte elements", input,
                     type_text(type).text, size);
+    const unsigned char *codes = linnet_tensor_data(from);
+    size_t count = linnet_tensor_count(from);
+    for (size_t i = 0; bits < 8 && i < count; i++) {
+        bool is_negative =
+            *linnet_type_name(type) == 'i' && codes[i] >> (bits - 1) == 0xff >> (bits - 1);
+        if (codes[i] >> bits && !is_negative)
+            return FAIL("input '%s' is %s, but the array holds the raw byte 0x%02x", input,
+                        linnet_type_name(type), codes[i]);
+    }
     if (!succeeded(
             linnet_tensor_create(type, linnet_tensor_dims(from), linnet_tensor_rank(from), adapted),
             input))
         return false;
     note("input '%s' was saved without its type, and is taken to be %s", input,
          linnet_type_name(type));
-    const unsigned char *codes = linnet_tensor_data(from);
     unsigned char *packed = linnet_tensor_data(*adapted);
-    size_t count = linnet_tensor_count(from);
     if (bits >= 8)
         memcpy(packed, codes, count * size);
     for (size_t at = 0; bits < 8 && at < count * bits; at++)

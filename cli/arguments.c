@@ -19,8 +19,9 @@ static bool parse_whole(option_id id, const char *text, long lowest, long highes
 
 static bool parse_tolerance(option_id id, const char *text, double *number) {
     char *end;
+    errno = 0;
     *number = strtod(text, &end);
-    return (end != text && !*end && isfinite(*number) && *number >= 0) ||
+    return (end != text && !*end && !errno && isfinite(*number) && *number >= 0) ||
            FAIL("%s expects a number that is not negative, not '%s'", options[id].name, text);
 }
 

@@ -18,7 +18,8 @@ static size_t port_for(port_list ports, const char *name, size_t number) {
 static bool read_stored(const char *path, size_t number, port_list ports, linnet_tensor **tensors) {
     tensor_file file;
     bool read = read_tensor_file(path, ports, number, &file) &&
-                (file.count == 1 || FAIL("%s: expected one tensor", path));
+                (file.count == 1 || FAIL("%s: expected one tensor", path)) &&
+                open_item(&file, 0, path);
     size_t index = read ? port_for(ports, file.items->name, number) : 0;
     read = read && ((index < ports.count && !tensors[index]) ||
                     FAIL("%s: the model has no place for this tensor", path));

@@ -157,7 +157,8 @@ linnet_type numpy_type(linnet_type type);
 /* Releases the items whatever happens. A null one is a failure that has been reported. */
 bool make_container(linnet_type type, linnet_tensor **items, size_t count, const char *origin,
                     linnet_tensor **container);
-/* A conversion that may round, but refuses a value that the type cannot hold. */
+/* A conversion that refuses a value that the type cannot hold. It may round a real number, and says
+ * so where the number is not the one that was meant any more. */
 bool convert_within_range(const linnet_tensor *from, linnet_type type, const char *input,
                           linnet_tensor **converted);
 
@@ -170,6 +171,8 @@ typedef struct {
 } elements;
 
 bool open_elements(const linnet_tensor *t, elements *e);
+/* As `reals`, but with every digit of a 64-bit integer, or of a number in a string. */
+long double exact_at(const elements *e, size_t index);
 void close_elements(elements *e);
 phrase element_text(const elements *e, size_t index, int digits);
 
@@ -207,14 +210,16 @@ static inline uint64_t number_at(const unsigned char *at, size_t size) {
 }
 
 typedef struct {
-    char *name; /* "" if the file gives none */
-    linnet_tensor *tensor;
+    char *name;            /* "" if the file gives none */
+    linnet_tensor *tensor; /* of an archive's array, null until it is opened */
     bool is_untyped; /* unsigned integers that stand for the bits of a type that NumPy lacks */
+    uint64_t entry;  /* of an archive's array: where the directory has it */
 } named_tensor;
 
 typedef struct {
     named_tensor *items;
     size_t count;
+    bytes archive; /* empty unless it is one */
 } tensor_file;
 
 typedef struct {
@@ -228,11 +233,15 @@ size_t find_port(port_list ports, const char *name);
  * so that is taken from the port of its name, or else the `likely` one, which may be NOT_FOUND.
  * Free `file` even on failure. */
 bool read_tensor_file(const char *path, port_list ports, size_t likely, tensor_file *file);
+/* Sets the item's tensor. An archive is not refused for an array that nobody opens. */
+bool open_item(const tensor_file *file, size_t index, const char *path);
 void free_tensor_file(tensor_file *file);
 
 bool is_npy(bytes data);
 bool parse_npy(bytes data, const char *origin, named_tensor *item);
-bool parse_npz(bytes data, const char *path, tensor_file *file);
+/* Lists the names in `file->archive`. */
+bool list_npz(const char *path, tensor_file *file);
+bool parse_npz_array(bytes zip, const char *path, named_tensor *item);
 /* False for containers, and for strings that end in a NUL, which NumPy would drop. */
 bool fits_npy(const linnet_tensor *t);
 /* For a numpy_type. Leaves errors to be found with ferror. */

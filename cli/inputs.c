@@ -9,13 +9,17 @@ static bool is_free(const workload *w, size_t index) {
     return !w->inputs[index] || FAIL("input '%s' is given twice", w->feeds.at[index]->name);
 }
 
-static bool find_input(const workload *w, const char *name, const char *context, size_t *index) {
-    if (succeeded(linnet_info_find_input(w->info, name, index), context))
-        return true;
+static void suggest_input(const workload *w, const char *name) {
     suggestion s = {name};
     for (size_t i = 0; i < w->feeds.count; i++)
         suggest(&s, w->feeds.at[i]->name);
     note_suggestion(&s);
+}
+
+static bool find_input(const workload *w, const char *name, const char *context, size_t *index) {
+    if (succeeded(linnet_info_find_input(w->info, name, index), context))
+        return true;
+    suggest_input(w, name);
     return false;
 }
 
@@ -26,7 +30,7 @@ static bool assign(workload *w, size_t index, named_tensor *item) {
 
 static bool takes_arrays(const linnet_port *port, const tensor_file *file) {
     return (port->type & LINNET_SEQUENCE) && !key_type(port->type) &&
-           !(file->count && is_container(linnet_tensor_type(file->items->tensor)));
+           !(!file->archive.at && is_container(linnet_tensor_type(file->items->tensor)));
 }
 
 /* An archive's arrays, in its order, are the items of a sequence. */
@@ -35,7 +39,8 @@ static bool assign_sequence(workload *w, size_t index, const tensor_file *file, 
     linnet_type element = (linnet_type)(port->type & 0xff);
     linnet_tensor **items = allocate(file->count, sizeof(linnet_tensor *));
     for (size_t i = 0; i < file->count; i++)
-        if (!adapt_input(&file->items[i], element, port->name, &items[i]))
+        if (!open_item(file, i, path) ||
+            !adapt_input(&file->items[i], element, port->name, &items[i]))
             break;
     named_tensor whole = {0};
     bool done =
@@ -53,23 +58,35 @@ static bool assign_named(workload *w, size_t index, const tensor_file *file, con
     phrase names = {0};
     for (size_t i = 0; i < file->count; i++) {
         if (file->count == 1 || strcmp(file->items[i].name, name) == 0)
-            return assign(w, index, &file->items[i]);
+            return open_item(file, i, path) && assign(w, index, &file->items[i]);
         phrase_add(&names, "%s'%s'", i ? ", " : "", file->items[i].name);
     }
     return FAIL("%s has no array named '%s'; its arrays are: %s", path, name,
                 names.length ? names.text : "none");
 }
 
+static void note_unused(const workload *w, const char *name, const char *path) {
+    note("%s: ignoring the array '%s', which is not an input's name", path, name);
+    suggest_input(w, name);
+}
+
 static bool assign_all(workload *w, const tensor_file *file, const char *path) {
-    bool names_one = file->count && find_port(w->feeds, file->items->name) != NOT_FOUND;
+    bool names_one = false;
+    for (size_t i = 0; i < file->count; i++)
+        names_one |= find_port(w->feeds, file->items[i].name) != NOT_FOUND;
     if (w->info->input_count == 1 && !names_one &&
         (file->count == 1 || takes_arrays(w->feeds.at[0], file)))
         return assign_named(w, 0, file, path);
-    for (size_t i = 0, index; i < file->count; i++) {
-        if (!*file->items[i].name)
-            return FAIL("the model has %zu inputs, so say which one this is: -i NAME=%s",
-                        w->info->input_count, path);
-        if (!find_input(w, file->items[i].name, path, &index) || !assign(w, index, &file->items[i]))
+    if (!names_one && file->count)
+        return *file->items->name
+                   ? find_input(w, file->items->name, path, &(size_t){0})
+                   : FAIL("the model has %zu inputs, so say which one this is: -i NAME=%s",
+                          w->info->input_count, path);
+    for (size_t i = 0; i < file->count; i++) {
+        size_t index = find_port(w->feeds, file->items[i].name);
+        if (index == NOT_FOUND)
+            note_unused(w, file->items[i].name, path);
+        else if (!open_item(file, i, path) || !assign(w, index, &file->items[i]))
             return false;
     }
     return true;

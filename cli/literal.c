@@ -1,6 +1,9 @@
 /* Inputs that are typed on the command line: --text, and --value in JSON. */
 #include "cli.h"
 
+#include <errno.h>
+#include <fenv.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -139,6 +142,24 @@ static bool read_string(reader *r, element_list *list) {
     return (added || refuse(r, "a valid escape")) && (accept(r, "\"") || refuse(r, "a closing \""));
 }
 
+static long double parse_rounding(const char *text, int direction) {
+    fesetround(direction);
+    long double x = strtold(text, NULL);
+    fesetround(FE_TONEAREST);
+    return x;
+}
+
+/* Cast reads 1e18 or 7.0 as a double, which lacks some integers, so it is given their digits. */
+static bool add_integer(const reader *r, size_t length, linnet_type type, element_list *list) {
+    long double x = parse_rounding(r->at, FE_DOWNWARD);
+    if (x != parse_rounding(r->at, FE_UPWARD) || x != floorl(x) || fabsl(x) >= 0x1p64L)
+        return FAIL("input '%s' holds %.*s, which %s cannot hold", r->port->name,
+                    (int)min_size(length, 40), r->at, linnet_type_name(type));
+    char digits[32];
+    add_word(list, digits, (size_t)snprintf(digits, sizeof digits, "%.0Lf", x));
+    return true;
+}
+
 static bool read_element(reader *r, linnet_type type, element_list *list) {
     if (type == LINNET_STRING)
         return read_string(r, list);
@@ -150,10 +171,16 @@ static bool read_element(reader *r, linnet_type type, element_list *list) {
     /* JSON has quotes around a map's keys, and around NaN. */
     bool quoted = accept(r, "\"");
     char *end;
-    (void)strtod(r->at, &end);
+    errno = 0;
+    (void)strtold(r->at, &end);
     if (end == r->at)
         return refuse(r, "a number");
-    add_word(list, r->at, (size_t)(end - r->at));
+    if (errno)
+        return refuse(r, "a number within the type's range");
+    if (is_real(type))
+        add_word(list, r->at, (size_t)(end - r->at));
+    else if (!add_integer(r, (size_t)(end - r->at), type, list))
+        return false;
     r->at = end;
     return !quoted || accept(r, "\"") || refuse(r, "a closing \"");
 }

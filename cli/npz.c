@@ -68,6 +68,11 @@ static bool read_member(bytes zip, uint64_t *offset, member *m) {
                   number_at(entry + 42, 4), {zip.at + *offset + ENTRY_SIZE, name_size}};
     widen_member(m, entry + ENTRY_SIZE + name_size, extra_size);
     *offset += ENTRY_SIZE + name_size + extra_size + number_at(entry + 32, 2);
+    return true;
+}
+
+/* Moves the member's offset from its header to its data. */
+static bool find_data(bytes zip, member *m) {
     const unsigned char *local = record_at(zip, m->offset, LOCAL_SIZE, "PK\3\4");
     if (!local)
         return false;
@@ -113,28 +118,33 @@ static bool parse_member(const member *m, bytes packed, const char *origin, name
 
 #endif
 
-bool parse_npz(bytes zip, const char *path, tensor_file *file) {
+bool list_npz(const char *path, tensor_file *file) {
     uint64_t offset, count;
-    if (!find_directory(zip, &offset, &count))
+    if (!find_directory(file->archive, &offset, &count))
         return FAIL("%s: the .npz archive is cut off or damaged: it has no directory", path);
     file->items = allocate((size_t)count, sizeof *file->items);
-    for (bool parsed = true; file->count < count;) {
+    while (file->count < count) {
         member m;
-        if (!read_member(zip, &offset, &m))
+        named_tensor *item = &file->items[file->count++];
+        item->entry = offset;
+        if (!read_member(file->archive, &offset, &m))
             return FAIL("%s: the .npz archive is damaged", path);
         if (m.name.size >= 4 && memcmp(m.name.at + m.name.size - 4, ".npy", 4) == 0)
             m.name.size -= 4;
-        named_tensor *item = &file->items[file->count++];
         item->name = format_text("%.*s", (int)m.name.size, (const char *)m.name.at);
-        char *origin = format_text("%s, array '%s'", path, item->name);
-        if (m.method == STORED || m.method == DEFLATED)
-            parsed =
-                parse_member(&m, (bytes){zip.at + m.offset, (size_t)m.packed_size}, origin, item);
-        else
-            parsed = FAIL("%s: expected it to be stored or deflated, as NumPy does", origin);
-        free(origin);
-        if (!parsed)
-            return false;
     }
     return true;
+}
+
+bool parse_npz_array(bytes zip, const char *path, named_tensor *item) {
+    member m;
+    if (!read_member(zip, &(uint64_t){item->entry}, &m) || !find_data(zip, &m))
+        return FAIL("%s: the .npz archive is damaged", path);
+    char *origin = format_text("%s, array '%s'", path, item->name);
+    bool parsed =
+        m.method == STORED || m.method == DEFLATED
+            ? parse_member(&m, (bytes){zip.at + m.offset, (size_t)m.packed_size}, origin, item)
+            : FAIL("%s: expected it to be stored or deflated, as NumPy does", origin);
+    free(origin);
+    return parsed;
 }

@@ -120,7 +120,9 @@ static bool parse_keys(bytes message, linnet_type type, const char *origin, linn
                                                  &(int64_t){(int64_t)count}, 1, &wide),
                             origin) &&
                   walk_keys(message, strings, wide, &count) &&
-                  succeeded(linnet_tensor_convert(wide, type, keys), origin);
+                  (strings || type == LINNET_UINT64
+                       ? succeeded(linnet_tensor_convert(wide, type, keys), origin)
+                       : convert_within_range(wide, type, origin, keys));
     linnet_tensor_release(wide);
     return parsed;
 }

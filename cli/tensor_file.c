@@ -63,8 +63,10 @@ static bool parse_any(bytes data, const char *path, port_list ports, size_t like
                       tensor_file *file) {
     if (!data.size)
         return FAIL("%s: the file is empty; expected a .npy, .npz or ONNX .pb tensor", path);
-    if (data.size >= 2 && memcmp(data.at, "PK", 2) == 0)
-        return parse_npz(data, path, file);
+    if (data.size >= 2 && memcmp(data.at, "PK", 2) == 0) {
+        file->archive = data;
+        return list_npz(path, file);
+    }
     *file = (tensor_file){allocate(1, sizeof *file->items), 1};
     if (!is_npy(data))
         return parse_proto(data, path, type_expected(data, ports, likely), file->items);
@@ -76,8 +78,13 @@ bool read_tensor_file(const char *path, port_list ports, size_t likely, tensor_f
     bytes data = {0};
     *file = (tensor_file){0};
     bool read = read_file(path, &data) && parse_any(data, path, ports, likely, file);
-    free(data.at);
+    if (!file->archive.at)
+        free(data.at);
     return read;
+}
+
+bool open_item(const tensor_file *file, size_t index, const char *path) {
+    return !file->archive.at || parse_npz_array(file->archive, path, &file->items[index]);
 }
 
 void free_tensor_file(tensor_file *file) {
@@ -86,4 +93,5 @@ void free_tensor_file(tensor_file *file) {
         linnet_tensor_release(file->items[i].tensor);
     }
     free(file->items);
+    free(file->archive.at);
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { LONGEST_STRING = 40 };
@@ -51,6 +52,17 @@ bool open_elements(const linnet_tensor *t, elements *e) {
     return linnet_tensor_type(t) == LINNET_STRING || open_reals(t, NULL, e);
 }
 
+long double exact_at(const elements *e, size_t index) {
+    linnet_type type = linnet_tensor_type(e->tensor);
+    if (type == LINNET_STRING)
+        return strtold(linnet_tensor_string(e->tensor, index, &(size_t){0}), NULL);
+    if (type == LINNET_INT64)
+        return (long double)((const int64_t *)linnet_tensor_data(e->tensor))[index];
+    return type == LINNET_UINT64
+               ? (long double)((const uint64_t *)linnet_tensor_data(e->tensor))[index]
+               : e->reals[index];
+}
+
 void close_elements(elements *e) {
     linnet_tensor_release(e->converted);
 }
@@ -85,7 +97,7 @@ phrase element_text(const elements *e, size_t index, int digits) {
     else if (type == LINNET_UINT64)
         phrase_add(&p, "%" PRIu64, (uint64_t)wide[index]);
     else
-        phrase_add(&p, "%.*g", x == floor(x) ? 10 : digits, x);
+        phrase_add(&p, "%.*g", x == floor(x) && fabs(x) < 1e17 ? 17 : digits, x);
     return p;
 }
 
@@ -105,23 +117,51 @@ static bool find_ceiling(linnet_type type, double *ceiling) {
     return found;
 }
 
+/* A float32 is never 0.1, but whoever typed that gets it back when the float is printed. */
+static bool prints_back(long double typed, long double kept, linnet_type type) {
+    if (linnet_type_bits(type) < 32 || (typed == floorl(typed) && fabsl(typed) <= 0x1p64L))
+        return false;
+    for (int digits = 1; digits <= 17; digits++) {
+        char text[32];
+        snprintf(text, sizeof text, "%.*Lg", digits, kept);
+        if (strtold(text, NULL) == typed)
+            return true;
+    }
+    return false;
+}
+
+static phrase given_text(const elements *given, size_t index) {
+    const char *typed = linnet_tensor_string(given->tensor, index, &(size_t){0});
+    phrase p = {0};
+    phrase_add(&p, "%.40s", typed ? typed : element_text(given, index, 17).text);
+    return p;
+}
+
 static bool check_range(const elements *given, const elements *kept, const char *input) {
     linnet_type type = linnet_tensor_type(kept->tensor);
-    bool rounds = is_real(type);
+    bool rounds = is_real(type), is_typed = linnet_tensor_type(given->tensor) == LINNET_STRING;
     double ceiling = 0;
     if (rounds && !find_ceiling(type, &ceiling))
         return false;
+    size_t changed = 0, first = 0;
     for (size_t i = 0; i < given->count; i++) {
-        double x = given->reals[i], y = kept->reals[i];
+        long double x = exact_at(given, i), y = exact_at(kept, i);
         if (x == y || (isnan(x) && isnan(y)))
             continue;
-        if (rounds && !isnan(x) && (isinf(y) || fabs(x) > ceiling))
-            return FAIL("input '%s' holds %g, which is too large for %s", input, x,
+        if (rounds && !isnan(x) && (isinf(y) || fabsl(x) > ceiling))
+            return FAIL("input '%s' holds %Lg, which is too large for %s", input, x,
                         linnet_type_name(type));
         if (!rounds || !(x * y >= 0))
-            return FAIL("input '%s' holds %.17g, which %s cannot hold", input, x,
-                        linnet_type_name(type));
+            return FAIL("input '%s' holds %s, which %s cannot hold", input,
+                        given_text(given, i).text, linnet_type_name(type));
+        /* The conversion of an array has a note of its own, which covers its rounding. */
+        if ((is_typed ? !prints_back(x, y, type) : y == 0) && !changed++)
+            first = i;
     }
+    if (changed)
+        note("input '%s': %s was rounded to %s, as %s%s", input, given_text(given, first).text,
+             element_text(kept, first, type == LINNET_FLOAT64 ? 17 : 9).text,
+             linnet_type_name(type), changed > 1 ? "; so were others" : "");
     return true;
 }
 
