@@ -48,26 +48,40 @@ def weight(length):
     return math.sqrt(1 + length / 256) / 4
 
 
+def typical(values):
+    """A size that a few huge values do not change."""
+    sizes = np.nan_to_num(abs(np.asarray(values, float)), posinf=0)
+    return np.median(sizes) if sizes.size else 0
+
+
 def inner_terms(node, operands, result):
     """The size of terms that cancel inside an operator's own formula, where no operand shows it."""
     name = node.op_type
     settings = {given.name: helper.get_attribute_value(given) for given in node.attribute}
-    # 1 + erf(x) or 1 + tanh(x). ONNX Runtime's sigmoid is the latter; test_maths.c holds Linnet's
-    # to its relative error.
-    if name in ("Sigmoid", "GRU", "LSTM", "RNN"):
+    # exp(x) - 1, 1 + erf(x) or 1 + tanh(x), as the judges compute them. tests/unit/test_maths.c
+    # holds Linnet's own functions to closer bounds.
+    if name in ("Celu", "Elu", "Selu", "Sigmoid", "GRU", "LSTM", "RNN"):
         return 0.1
     if name.endswith("Gelu") or name == "Swish":
         return 0.1 * np.fmin(abs(sum(x.astype(float) for x in operands if is_float(x))), 20)
     if name.endswith("Window"):  # a constant less some cosines
         return 0.5
-    if name in ("DFT", "STFT"):  # a rotation mixes the real and the imaginary part
-        return np.linalg.norm(result.astype(float), axis=-1, keepdims=True)
-    if name == "Conv" and result.size and max(settings.get("pads", [0])) >= 3:
+    if name == "STFT":  # each bin goes through the sums of the others in its spectrum
+        return np.sqrt((result.astype(float) ** 2).mean((-2, -1), keepdims=True))
+    if name == "DFT":
+        axis = int(operands[2]) if len(operands) > 2 else settings.get("axis", 1)
+        power = (operands[0].astype(float) ** 2).sum((axis, -1), keepdims=True)
+        return np.sqrt(power) / (result.shape[axis] if settings.get("inverse") else 1)
+    if name == "AffineGrid":  # its coordinates are steps from -1
+        return np.expand_dims(abs(operands[0].astype(float)).sum(-1), [*range(1, result.ndim - 1)])
+    if b"cubic" in settings.get("mode", b""):  # each weight is a polynomial that cancels
+        return typical(operands[0])
+    if name == "Conv" and max(settings.get("pads", [0])) >= 3:
         # A window that is all padding has no terms, but Winograd gives it those of its tile.
-        return np.median(np.nan_to_num(abs(result.astype(float)), posinf=0))
+        return typical(result)
     for key in ("coefficients", "class_weights", "target_weights"):  # a classical model's terms
         if settings.get(key):
-            return np.median(np.abs(settings[key]))
+            return typical(settings[key])
     return None
 
 
