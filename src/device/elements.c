@@ -193,7 +193,7 @@ void store_reals(linnet_type type, void *data, size_t first, const double *in, s
         STORE(uint8_t, in[i] != 0);
     default:
         for (size_t i = 0; i < count; i++)
-            store_small(type, data, first + i, in[i], real_to_int(in[i]));
+            store_small(type, data, first + i, in[i], real_to_int(nearbyint(in[i])));
     }
 }
 

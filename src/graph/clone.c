@@ -83,6 +83,10 @@ static linnet_status *copy_part(cloner *c, const graph_part *part) {
         TRY(copy_node(c, part->nodes[i], &n));
         graph_insert(c->copy, n, NULL);
     }
+    if (part->whole->declared_results && part->outputs == part->whole->results->inputs)
+        NEED(c->copy->declared_results =
+                 region_copy(&c->copy->memory, part->whole->declared_results, part->output_count,
+                             sizeof(tensor)));
     node results = {"", "", "", .inputs = (value **)part->outputs,
                     .input_count = part->output_count};
     return copy_node(c, &results, &c->copy->results);

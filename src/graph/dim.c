@@ -8,7 +8,7 @@ enum { MAX_FACTORS = 6, MAX_COST = 256 };
 /* Above every real size, so clamping to it changes nothing. */
 #define BEYOND_ANY_SIZE ((int64_t)1 << 48)
 
-typedef enum { SYMBOL, TERM, SUM, QUOTIENT, MINIMUM, MAXIMUM, BROADCAST } form_kind;
+typedef enum { SYMBOL, TERM, SUM, QUOTIENT, MINIMUM, MAXIMUM, BROADCAST, OR_ELSE } form_kind;
 
 /* A TERM is scale * (product of the sorted operands) + offset. The other kinds are its factors. */
 typedef struct {
@@ -103,7 +103,7 @@ static dim intern(dim_pool *pool, const form *f) {
 }
 
 static dim pair(dim_pool *pool, form_kind kind, dim a, dim b) {
-    bool swap = kind != QUOTIENT && b < a;
+    bool swap = kind != QUOTIENT && kind != OR_ELSE && b < a;
     return intern(pool,
                   &(form){.kind = kind, .count = 2, .operands = {swap ? b : a, swap ? a : b}});
 }
@@ -240,6 +240,8 @@ static bool absorbs(const dim_pool *pool, dim a, dim b) {
     const form *x = &entry_of(pool, a)->form, *y = &entry_of(pool, b)->form;
     if (x->kind == BROADCAST && (x->operands[0] == b || x->operands[1] == b))
         return true;
+    if (y->kind == OR_ELSE && y->operands[0] == a)
+        return true;
     return y->kind == MINIMUM && y->operands[0] == a && y->operands[1] > 0;
 }
 
@@ -247,6 +249,50 @@ dim dim_broadcast(dim_pool *pool, dim a, dim b) {
     if (absorbs(pool, a, b))
         return a;
     return absorbs(pool, b, a) ? b : pair(pool, BROADCAST, a, b);
+}
+
+static bool operands_are_sizes(const dim_pool *pool, const form *f) {
+    for (int64_t i = 0; i < f->count; i++)
+        if (!dim_is_size(pool, f->operands[i]))
+            return false;
+    return true;
+}
+
+/* Whether `d` is 0 once `zero`, which it may hold, is. */
+static bool vanishes_with(const dim_pool *pool, dim d, dim zero) {
+    if (d == zero || !dim_is_symbolic(d))
+        return d == zero || d == 0;
+    const form *f = &entry_of(pool, d)->form;
+    if (f->kind == QUOTIENT)
+        return vanishes_with(pool, f->operands[0], zero);
+    int64_t zeros = 0;
+    for (int64_t i = 0; i < f->count; i++)
+        zeros += vanishes_with(pool, f->operands[i], zero);
+    bool one_is_enough = f->kind == TERM || f->kind == BROADCAST ||
+                         (f->kind == MINIMUM && operands_are_sizes(pool, f));
+    return zeros && !f->offset && (one_is_enough || zeros == f->count);
+}
+
+bool dim_zero_implies(const dim_pool *pool, dim a, dim b) {
+    if (!dim_is_symbolic(a))
+        return a != 0 || b == 0;
+    if (vanishes_with(pool, b, a))
+        return true;
+    const form *f = &entry_of(pool, a)->form;
+    if (f->kind == QUOTIENT || f->offset)
+        return f->offset > 0 && f->scale > 0 && operands_are_sizes(pool, f);
+    int64_t implying = 0;
+    for (int64_t i = 0; i < f->count; i++)
+        implying += dim_zero_implies(pool, f->operands[i], b);
+    bool all_are_zero = f->kind == OR_ELSE ||
+                        ((f->kind == SUM || f->kind == MAXIMUM) && operands_are_sizes(pool, f));
+    return implying && (all_are_zero || implying == f->count);
+}
+
+dim dim_or_else(dim_pool *pool, dim a, dim b) {
+    if (dim_zero_implies(pool, a, b))
+        return a;
+    return a == 0 ? b : pair(pool, OR_ELSE, a, b);
 }
 
 dim dim_product(dim_pool *pool, const dim *dims, int begin, int end) {
@@ -277,6 +323,8 @@ int64_t dim_evaluate(const dim_pool *pool, dim d, int64_t (*lookup)(void *contex
         return max_int(x[0], x[1]);
     case BROADCAST:
         return x[0] == 1 ? x[1] : x[0];
+    case OR_ELSE:
+        return x[0] ? x[0] : x[1];
     default:
         return add_numbers(mul_numbers(f->scale, dim_product(NULL, x, 0, (int)f->count)),
                            f->offset);

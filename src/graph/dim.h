@@ -57,11 +57,20 @@ dim dim_min(dim_pool *pool, dim a, dim b);
 dim dim_max(dim_pool *pool, dim a, dim b);
 /* Assumes that the two do broadcast. */
 dim dim_broadcast(dim_pool *pool, dim a, dim b);
+/* `a`, or `b` where `a` is 0. */
+dim dim_or_else(dim_pool *pool, dim a, dim b);
 dim dim_product(dim_pool *pool, const dim *dims, int begin, int end);
 
 /* Whether `d` is provably not negative. Marking records that it is some tensor's size. */
 bool dim_is_size(const dim_pool *pool, dim d);
 void dim_mark_size(dim_pool *pool, dim d);
+
+/* Whether `b` is provably 0 whenever `a` is. */
+bool dim_zero_implies(const dim_pool *pool, dim a, dim b);
+
+static inline bool dim_is_nonzero(const dim_pool *pool, dim d) {
+    return dim_zero_implies(pool, d, 1);
+}
 
 /* A number below `pool->count` for a symbolic dim. */
 static inline size_t dim_index(dim d) {

@@ -63,6 +63,8 @@ struct graph {
     size_t value_count, input_count;
     node *results;         /* outside the list; its inputs are the graph's outputs */
     size_t captured_count; /* of a subgraph's inputs */
+    /* What the file says of a subgraph's outputs, with -1 for a free size. May be null. */
+    const tensor *declared_results;
     int depth;
     size_t folded_bytes, foldable_bytes; /* that constants have grown by, and may grow by */
     const struct op *own_ops;            /* the user's operators, as one family; may be null */

@@ -42,16 +42,30 @@ static linnet_status *read_inputs(reader *r, scope *s, span body) {
     return NULL;
 }
 
+static linnet_status *read_declared(reader *r, span message, tensor *t) {
+    linnet_port *port;
+    TRY(read_port(r, message, &port));
+    *t = (tensor){port->type, port->rank};
+    for (int axis = 0; axis < t->rank; axis++)
+        t->dims[axis] = port->dims[axis];
+    return NULL;
+}
+
 static linnet_status *read_outputs(reader *r, scope *s, span body) {
     size_t count = wire_count(body, BYTES_TAG(GRAPH_OUTPUT)), index = 0;
     if (!count)
         return BAD_MODEL("the graph has no outputs");
     NEED(r->g->results = graph_new_node(r->g, count, 0));
+    tensor *declared = NULL;
+    if (r->g->depth)
+        NEED(r->g->declared_results = declared = REGION_NEW(&r->g->memory, tensor, count));
     for (field f; wire_find(&body, BYTES_TAG(GRAPH_OUTPUT), &f);) {
         value *v;
         TRY(scope_value(r, s, port_name(f.bytes), &v));
         if (!v)
             return BAD_MODEL("an output of the graph has no name");
+        if (declared)
+            TRY(read_declared(r, f.bytes, &declared[index]));
         node_set_input(r->g->results, index++, v);
     }
     return NULL;
@@ -65,11 +79,8 @@ static linnet_status *read_declarations(reader *r, const scope *s, span body) {
         value *v = map_get(&s->values, name.at, name.size);
         if (!v || !v->producer || !*v->producer->domain)
             continue;
-        linnet_port *port;
-        TRY(read_port(r, f.bytes, &port));
-        tensor t = {port->type, port->rank};
-        for (int axis = 0; axis < t.rank; axis++)
-            t.dims[axis] = port->dims[axis];
+        tensor t;
+        TRY(read_declared(r, f.bytes, &t));
         if (type_in(t.type, TYPES_TENSOR))
             NEED(v->declared = region_copy(&r->g->memory, &t, 1, sizeof t));
     }

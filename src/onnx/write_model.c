@@ -154,7 +154,10 @@ static linnet_status *write_body(writer *w, const scope *s) {
         const char *name = name_of(w, s, v);
         if (!v->producer || !is_first_time(w, name))
             TRY(write_alias(w, s, v, name = made_name(w, s, "result", i)));
-        put_port(w->out, GRAPH_OUTPUT, &(linnet_port){name, v->t.type, UNKNOWN_RANK});
+        const tensor *declared =
+            body->declared_results ? &body->declared_results[i] : &(tensor){.rank = UNKNOWN_RANK};
+        put_port(w->out, GRAPH_OUTPUT,
+                 &(linnet_port){name, v->t.type, declared->rank, declared->dims});
     }
     close_message(w->out, opened);
     return NULL;

@@ -9,34 +9,86 @@ typedef struct {
     int_list split;
 } join_params;
 
-static linnet_status *joined_axis(const op_call *c, int *axis) {
-    return op_axis(c, ((const join_params *)c->params)->axis, c->in[0]->rank, axis);
+static linnet_status *joined_axis(const op_call *c, const tensor *whole, int *axis) {
+    return op_axis(c, ((const join_params *)c->params)->axis, whole->rank, axis);
 }
 
-static linnet_status *infer_concat(op_call *c) {
+/* How much of the joined axis a part takes. One that lacks the axis takes none. */
+static dim joined_length(const op_call *c, const tensor *part) {
+    int64_t given = ((const join_params *)c->params)->axis;
+    int axis = 0;
+    if (given < -part->rank || given >= part->rank)
+        return 0;
+    linnet_status_free(joined_axis(c, part, &axis));
+    return part->dims[axis];
+}
+
+/* The result has the other axes of the first input that adds to it. While that is open, they are
+ * known only where all inputs agree. */
+static linnet_status *take_other_axes(op_call *c, const tensor **model) {
     tensor *y = c->out[0];
-    int joined;
-    TRY(joined_axis(c, &joined));
-    tensor_copy_shape(y, c->in[0]);
+    for (size_t i = 0; i < c->node->input_count; i++)
+        if (dim_is_nonzero(c->dims, joined_length(c, c->in[i]))) {
+            tensor_copy_shape(y, *model = c->in[i]);
+            return NULL;
+        }
+    tensor_copy_shape(y, *model = c->in[0]);
     for (size_t i = 1; i < c->node->input_count; i++) {
         const tensor *x = c->in[i];
-        bool fits = x->rank == y->rank;
-        for (int axis = 0; fits && axis < y->rank; axis++) {
-            fits = axis == joined || !dims_conflict(y->dims[axis], x->dims[axis]);
-            y->dims[axis] = axis == joined ? dim_add(c->dims, y->dims[axis], x->dims[axis])
-                                           : dim_merge(y->dims[axis], x->dims[axis]);
-        }
-        if (!fits)
-            return INVALID("shapes %s and %s cannot be joined on axis %d",
-                           shape_text(c->in[0]).text, shape_text(x).text, joined);
+        if (joined_length(c, x) == 0)
+            continue;
+        if (x->rank != y->rank)
+            return op_unknown_dims(c, y, UNKNOWN_RANK);
+        for (int axis = 0; axis < y->rank; axis++)
+            y->dims[axis] = y->dims[axis] == x->dims[axis] ? x->dims[axis] : dim_symbol(c->dims);
     }
     return NULL;
 }
 
+static bool merge_other_axes(tensor *y, const tensor *x, int joined) {
+    bool fits = x->rank == y->rank;
+    for (int axis = 0; fits && axis < y->rank; axis++) {
+        fits = axis == joined || !dims_conflict(y->dims[axis], x->dims[axis]);
+        y->dims[axis] = dim_merge(y->dims[axis], x->dims[axis]);
+    }
+    return fits;
+}
+
+/* As in ONNX Runtime, an input that adds nothing may have any empty shape: a Loop of no rounds
+ * cannot always tell the shape of what it did not stack. */
+static linnet_status *infer_concat(op_call *c) {
+    tensor *y = c->out[0];
+    const tensor *model;
+    TRY(take_other_axes(c, &model));
+    if (y->rank == UNKNOWN_RANK)
+        return NULL;
+    int joined;
+    TRY(joined_axis(c, y, &joined));
+    dim total = 0;
+    for (size_t i = 0; i < c->node->input_count; i++) {
+        const tensor *x = c->in[i];
+        dim length = joined_length(c, x);
+        bool fits = dim_is_nonzero(c->dims, length)
+                        ? merge_other_axes(y, x, joined)
+                        : !dims_conflict(dim_product(c->dims, x->dims, 0, x->rank), 0);
+        if (!fits)
+            return INVALID("shapes %s and %s cannot be joined on axis %d", shape_text(model).text,
+                           shape_text(x).text, joined);
+        total = dim_add(c->dims, total, length);
+    }
+    y->dims[joined] = total;
+    return NULL;
+}
+
+static bool is_joining(const op_call *c) {
+    return c->node->op->infer == infer_concat;
+}
+
 size_t joined_rows(const op_call *c) {
+    const tensor *whole = is_joining(c) ? c->out[0] : c->in[0];
     int axis = 0;
-    linnet_status_free(joined_axis(c, &axis));
-    return tensor_span(c->in[0], 0, axis);
+    linnet_status_free(joined_axis(c, whole, &axis));
+    return tensor_span(whole, 0, axis);
 }
 
 static inline void copy_pieces(char *out, size_t out_step, const char *in, size_t in_step,
@@ -57,11 +109,11 @@ static void copy_band(char *out, size_t out_step, const char *in, size_t in_step
 }
 
 void copy_joined_rows(const op_call *c, range rows) {
-    bool joining = c->node->op->infer == infer_concat;
+    bool joining = is_joining(c);
     const tensor *whole = joining ? c->out[0] : c->in[0];
     tensor *const *parts = joining ? c->in : c->out;
     int axis = 0;
-    linnet_status_free(joined_axis(c, &axis));
+    linnet_status_free(joined_axis(c, whole, &axis));
     size_t count = joining ? c->node->input_count : c->node->output_count,
            unit = tensor_span(whole, axis + 1, whole->rank) * linnet_type_size(whole->type);
     enum { BAND_BYTES = 8192 };
@@ -69,7 +121,7 @@ void copy_joined_rows(const op_call *c, range rows) {
     for (size_t row = rows.begin; row < rows.end; row += band) {
         char *at = (char *)whole->data + row * row_size;
         for (size_t i = 0, taken = min_size(band, rows.end - row); i < count; i++) {
-            size_t size = (size_t)parts[i]->dims[axis] * unit;
+            size_t size = parts[i]->rank == whole->rank ? (size_t)parts[i]->dims[axis] * unit : 0;
             char *piece = (char *)parts[i]->data + row * size;
             if (joining)
                 copy_band(at, row_size, piece, size, taken, size);
@@ -100,7 +152,7 @@ static linnet_status *infer_split(op_call *c) {
     const join_params *p = c->params;
     size_t count = c->node->output_count;
     int axis;
-    TRY(joined_axis(c, &axis));
+    TRY(joined_axis(c, c->in[0], &axis));
     TRY(op_expect_vector(c, 1, (dim)count));
     if ((p->split.count && p->split.count != count) ||
         (p->num_outputs && p->num_outputs != (int64_t)count))

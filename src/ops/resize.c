@@ -44,12 +44,28 @@ typedef struct {
     short_list axes;
 } resizing;
 
+/* The simplest fraction that rounds to a float32 element, from its continued fraction. A float
+ * cannot hold 1/3, and its error would grow along an axis until it picked other pixels. */
+static double intended_fraction(const tensor *t, size_t index) {
+    enum { MOST_TERMS = 40 };
+    double x = real_at(t, index), rest = x, top[2] = {0, 1}, bottom[2] = {1, 0};
+    for (int term = 0; t->type == LINNET_FLOAT32 && isfinite(rest) && term < MOST_TERMS; term++) {
+        double whole = floor(rest);
+        top[term % 2] += whole * top[!(term % 2)];
+        bottom[term % 2] += whole * bottom[!(term % 2)];
+        if ((float)(top[term % 2] / bottom[term % 2]) == x)
+            return top[term % 2] / bottom[term % 2];
+        rest = 1 / (rest - whole);
+    }
+    return x;
+}
+
 static dim scaled_size(dim_pool *dims, dim size, double scale) {
+    if (scale == floor(scale) && scale < 256)
+        return dim_mul(dims, size, (dim)scale);
     /* Exporters compute this product in float. */
-    if (!dim_is_symbolic(size))
-        return real_to_int(floorf((float)size * (float)scale));
-    return scale == floor(scale) && scale < 256 ? dim_mul(dims, size, (dim)scale)
-                                                : dim_symbol(dims);
+    return dim_is_symbolic(size) ? dim_symbol(dims)
+                                 : real_to_int(floorf((float)size * (float)scale));
 }
 
 static linnet_status *read_scales(const op_call *c, const tensor *scales, const short_list *axes,
@@ -57,7 +73,7 @@ static linnet_status *read_scales(const op_call *c, const tensor *scales, const 
     if (tensor_count(scales) != (size_t)axes->count)
         return INVALID("it has %zu scales for %d axes", tensor_count(scales), axes->count);
     for (int i = 0; i < axes->count; i++) {
-        double scale = r->scale[axes->at[i]] = real_at(scales, (size_t)i);
+        double scale = r->scale[axes->at[i]] = intended_fraction(scales, (size_t)i);
         if (!(scale > 0))
             return INVALID("a scale is not positive");
         if (scale != 1)
@@ -141,7 +157,7 @@ static bool read_crop(const op_call *c, const resizing *r, int axis, double crop
     crop[1] = 1;
     for (int i = 0; crops(c) && i < 2 * r->axes.count; i++)
         if (r->axes.at[i % r->axes.count] == axis)
-            crop[i / r->axes.count] = real_at(c->in[1], (size_t)i);
+            crop[i / r->axes.count] = intended_fraction(c->in[1], (size_t)i);
     return crop[0] != 0 || crop[1] != 1;
 }
 
@@ -196,10 +212,13 @@ static double source_position(int mode, double at, double scale, double in, doub
     }
 }
 
+/* A position that is a pixel or a tie but for rounding errors counts as one. */
+static double settle_position(double at, double in) {
+    double nearest = round(2 * at) / 2;
+    return fabs(at - nearest) < 0x1p-48 * in ? nearest : at;
+}
+
 static double nearest_position(int rounding, double at) {
-    /* A position that is a tie but for rounding errors counts as one. */
-    if (fabs(2 * at - round(2 * at)) < 1e-6)
-        at = round(2 * at) / 2;
     if (rounding == FLOOR || rounding == CEIL)
         return rounding == FLOOR ? floor(at) : ceil(at);
     return rounding == PREFER_FLOOR ? ceil(at - 0.5) : floor(at + 0.5);
@@ -247,6 +266,7 @@ static void fill_table(const op_call *c, const resizing *r, int axis, pixel_tap 
     for (int64_t i = 0; i < r->size[axis]; i++, table += taps) {
         double at = cropped ? cropped_position(crop, (double)i, in, out)
                             : source_position(mode, (double)i, scale, in, out);
+        at = settle_position(at, in);
         /* The crop is float32 as a rule, so a position at the edge may miss it by that much. */
         bool outside = cropped && !(at >= -1e-7 * in && at <= in - 1 + 1e-7 * in);
         if (p->mode == NEAREST)

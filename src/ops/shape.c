@@ -65,6 +65,22 @@ static bool match_count(op_call *c, const tensor *x, tensor *y, int open) {
     return given != 0 && (dim_is_symbolic(count) || dim_is_symbolic(given) || count % given == 0);
 }
 
+/* What a symbolic size in the target comes to, given that 0 means "copy this axis". */
+static dim computed_size(const op_call *c, const short_list *target, int axis) {
+    const tensor *x = c->in[0];
+    dim size = target->at[axis];
+    if (dim_is_nonzero(c->dims, size))
+        return size;
+    if (x->rank == UNKNOWN_RANK)
+        return dim_symbol(c->dims);
+    /* Where a 0 has no axis to copy, or would leave no empty axis for an empty input, the run
+     * fails. */
+    bool fails = dim_zero_implies(c->dims, size, dim_product(c->dims, x->dims, 0, x->rank));
+    for (int other = 0; other < target->count; other++)
+        fails &= other == axis || target->at[other] > 0;
+    return fails || axis >= x->rank ? size : dim_or_else(c->dims, size, x->dims[axis]);
+}
+
 static linnet_status *infer_reshape(op_call *c) {
     const tensor *x = c->in[0];
     tensor *y = c->out[0];
@@ -73,9 +89,10 @@ static linnet_status *infer_reshape(op_call *c) {
     short_list target;
     TRY(op_list(c, 1, (int_list){0}, &target));
     int open = -1;
+    bool zero_copies = !((const shape_params *)c->params)->allowzero;
     for (y->rank = 0; y->rank < target.count;) {
         dim size = target.at[y->rank];
-        if (size == 0 && !((const shape_params *)c->params)->allowzero) {
+        if (size == 0 && zero_copies) {
             if (x->rank != UNKNOWN_RANK && y->rank >= x->rank)
                 return cannot_reshape(x, &target);
             size = x->rank == UNKNOWN_RANK ? dim_symbol(c->dims) : x->dims[y->rank];
@@ -85,6 +102,8 @@ static linnet_status *infer_reshape(op_call *c) {
         } else if (!dim_is_size(c->dims, size)) {
             return dim_is_symbolic(size) ? op_unknown_dims(c, y, target.count)
                                          : cannot_reshape(x, &target);
+        } else if (dim_is_symbolic(size) && zero_copies) {
+            size = computed_size(c, &target, y->rank);
         }
         TRY(op_append_dim(y, size));
     }

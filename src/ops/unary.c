@@ -122,10 +122,17 @@ static linnet_status *run_unary(const op_call *c) {
     return NULL;
 }
 
+static double largest_finite(linnet_type type) {
+    if (type == LINNET_FLOAT16 || type == LINNET_BFLOAT16)
+        return type == LINNET_FLOAT16 ? 0x1.ffcp15 : 0x1.fep127;
+    return type == LINNET_FLOAT64 ? DBL_MAX : FLT_MAX;
+}
+
 void clip_limits(const node *n, const tensor *low, const tensor *high, double limits[2]) {
     const unary_params *p = n->params;
-    limits[0] = low ? real_at(low, 0) : p->alpha;
-    limits[1] = high ? real_at(high, 0) : p->beta;
+    double largest = largest_finite(n->inputs[0]->t.type);
+    limits[0] = low ? real_at(low, 0) : isnan(p->alpha) ? -largest : p->alpha;
+    limits[1] = high ? real_at(high, 0) : isnan(p->beta) ? largest : p->beta;
 }
 
 static linnet_status *infer_clip(op_call *c) {
@@ -181,7 +188,7 @@ const op unary_ops[] = {
     {"Ceil", 1, ON_FLOATS(.real = ceil), ONLY_OLD_HINT},
     {"Celu", 12, ON_FLOATS(.shaped = celu), PARAMS(unary_params, ALPHA(1))},
     {"Clip", 1, CLIP(FLT_MAX)},
-    {"Clip", 11, CLIP(INFINITY)},
+    {"Clip", 11, CLIP(NAN)},
     {"Cos", 7, ON_FLOATS(.real = cos)},
     {"Cosh", 9, ON_FLOATS(.real = cosh)},
     {"Elu", 1, ON_FLOATS(.shaped = elu), PARAMS(unary_params, ALPHA(1), OLD_HINT)},

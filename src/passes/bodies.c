@@ -20,12 +20,8 @@ typedef struct {
 } request;
 
 linnet_status *describe_body(const op_call *c, const attribute *a, tensor *inputs) {
-    size_t own = graph_own_inputs(a->body);
     for (size_t i = 0; i < a->body->input_count; i++) {
-        if (i < own)
-            TRY(((const flow_detail *)c->node->op->detail)->describe(c, i, &inputs[i]));
-        else
-            inputs[i] = *c->in[a->first_captured + i - own];
+        TRY(describe_body_input(c, a, i, &inputs[i]));
         inputs[i].known = false;
         inputs[i].data = NULL;
     }

@@ -148,7 +148,7 @@ static bool can_follow(const node *n, int rank) {
     int gain = 0;
     for (size_t i = 0; i < data_inputs(n); i++) {
         const value *v = n->inputs[i];
-        if (v->t.rank == UNKNOWN_RANK)
+        if (v->t.rank == UNKNOWN_RANK || (v->t.rank != rank && node_is(n, "Concat")))
             return false;
         wanted |= came_channels_last(v, rank);
         gain += came_channels_last(v, rank) && value_has_one_use(v);

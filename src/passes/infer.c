@@ -24,6 +24,22 @@ bool has_fixed_shape(const tensor *t) {
     return t->rank != UNKNOWN_RANK;
 }
 
+bool expand_cannot_fail(const node *n) {
+    const tensor *x = &n->inputs[0]->t;
+    const value *target = n->inputs[1];
+    if (x->rank == UNKNOWN_RANK || !(target->contents || target->t.known))
+        return false;
+    size_t count = tensor_count(&target->t);
+    for (size_t back = 1; back <= min_size(count, (size_t)x->rank); back++) {
+        dim size = x->dims[(size_t)x->rank - back], wanted = target->contents
+                                                                 ? target->contents[count - back]
+                                                                 : int_at(&target->t, count - back);
+        if (size != 1 && wanted != 1 && size != wanted)
+            return false;
+    }
+    return true;
+}
+
 static bool knows_ranks(const node *n) {
     for (size_t i = 0; i < n->input_count; i++)
         if (n->inputs[i] && n->inputs[i]->t.rank == UNKNOWN_RANK)

@@ -24,6 +24,8 @@ linnet_status *inline_flow(graph *g, node *n, node *position, bool *replaced);
 linnet_status *fold_node(graph *g, node *n, bool *folded);
 
 bool has_fixed_shape(const tensor *t);
+/* Whether an Expand's target provably fits its input, so that dropping it hides no error. */
+bool expand_cannot_fail(const node *n);
 
 /* For a bound node that is not yet inferred. Only a Loop changes. */
 linnet_status *capture_loop_invariants(graph *g, node *n);

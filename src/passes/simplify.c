@@ -102,8 +102,8 @@ static bool is_idle(const node *n) {
                (!training ||
                 (training->t.known && tensor_count(&training->t) == 1 && !int_at(&training->t, 0)));
     }
-    bool reshapes = (n->op->flags & OP_VIEW) || node_is(n, "Expand") || node_is(n, "Tile") ||
-                    node_is(n, "Concat");
+    bool reshapes = (n->op->flags & OP_VIEW) || node_is(n, "Tile") || node_is(n, "Concat") ||
+                    (node_is(n, "Expand") && expand_cannot_fail(n));
     return node_is(n, "Identity") || (reshapes && x->type == y->type && tensor_same_shape(x, y));
 }
 

@@ -19,7 +19,7 @@ linnet_status *skip_expands(graph *g) {
             value *expanded = n->inputs[side];
             const node *expand = made_by(expanded, "Expand");
             const tensor *other = &n->inputs[!side]->t;
-            if (!expand || !tensor_same_shape(&expanded->t, other) ||
+            if (!expand || !expand_cannot_fail(expand) || !tensor_same_shape(&expanded->t, other) ||
                 !is_spread_to(&expand->inputs[0]->t, other))
                 continue;
             node_set_input(n, side, expand->inputs[0]);

@@ -23,7 +23,18 @@ static linnet_status *widen_output(graph *g, node *n, size_t slot) {
     return NULL;
 }
 
+/* The limits that a Clip was not given are those of the model's type. */
+static void pin_limits(node *n) {
+    unary_params *p = n->params;
+    double limits[2];
+    clip_limits(n, NULL, NULL, limits);
+    p->alpha = (float)limits[0];
+    p->beta = (float)limits[1];
+}
+
 linnet_status *widen_node(graph *g, node *n) {
+    if (node_is(n, "Clip") && is_narrow(n->inputs[0]))
+        pin_limits(n);
     for (size_t i = 0; i < n->input_count; i++) {
         value *narrow = n->inputs[i], *wide;
         if (!is_narrow(narrow))

@@ -35,6 +35,8 @@ static inline const tensor *body_result(const attribute *a, size_t index) {
 }
 
 linnet_status *expect_body(const attribute *a, size_t inputs, size_t outputs);
+/* The type and shape that the call gives one of a subgraph's inputs, its own or an outer one. */
+linnet_status *describe_body_input(const op_call *c, const attribute *a, size_t input, tensor *t);
 /* Runs a subgraph on its own inputs. The outer values come from the call. */
 linnet_status *run_body(const op_call *c, const attribute *a, const tensor *inputs,
                         result_sink *place, void *context);

@@ -17,6 +17,14 @@ linnet_status *run_body(const op_call *c, const attribute *a, const tensor *inpu
     return status ? status_within(status, "%s", a->name) : NULL;
 }
 
+linnet_status *describe_body_input(const op_call *c, const attribute *a, size_t input, tensor *t) {
+    size_t own = graph_own_inputs(a->body);
+    if (input < own)
+        return ((const flow_detail *)c->node->op->detail)->describe(c, input, t);
+    *t = *c->in[a->first_captured + input - own];
+    return NULL;
+}
+
 linnet_status *append_inner_dims(const op_call *c, tensor *t, const tensor *inner) {
     if (inner->rank == UNKNOWN_RANK)
         t->rank = UNKNOWN_RANK;
@@ -137,12 +145,46 @@ linnet_status *rounds_give_carried(const rounds *r, size_t index, size_t output)
     return NULL;
 }
 
+typedef struct {
+    const rounds *r;
+    bool is_known;
+} size_search;
+
+/* The size that one of the body's symbols would have had in a first round. */
+static int64_t find_size(void *context, dim symbol) {
+    size_search *search = context;
+    const op_call *c = search->r->c;
+    const attribute *a = search->r->body;
+    for (size_t i = 0; i < a->body->input_count; i++) {
+        const tensor *inner = &a->body->inputs[i]->t;
+        tensor given = {0};
+        linnet_status_free(describe_body_input(c, a, i, &given));
+        for (int axis = 0; inner->rank == given.rank && axis < inner->rank; axis++)
+            if (inner->dims[axis] == symbol)
+                return given.dims[axis];
+    }
+    search->is_known = false;
+    return 0;
+}
+
+/* A size follows from the inputs if it can, or else is as the body declares it, or else is 0. */
+static tensor shape_without_rounds(const rounds *r, size_t result) {
+    const graph *body = r->body->body;
+    tensor t = *body_result(r->body, result),
+           declared = body->declared_results ? body->declared_results[result] : (tensor){0};
+    bool is_inferred = t.rank != UNKNOWN_RANK;
+    if (!is_inferred)
+        t.rank = (int)max_int(declared.rank, 0);
+    for (int axis = 0; axis < t.rank; axis++) {
+        size_search search = {r, is_inferred};
+        dim size = is_inferred ? dim_evaluate(&body->dims, t.dims[axis], find_size, &search) : 0;
+        if (!search.is_known)
+            size = declared.rank == t.rank ? declared.dims[axis] : 0;
+        t.dims[axis] = max_int(size, 0);
+    }
+    return t;
+}
+
 tensor rounds_stacked(const rounds *r, size_t result) {
-    if (r->count)
-        return r->results[result].t;
-    tensor none = *body_result(r->body, result);
-    none.rank = (int)max_int(none.rank, 0);
-    for (int axis = 0; axis < none.rank; axis++)
-        none.dims[axis] = max_int(none.dims[axis], 0);
-    return none;
+    return r->count ? r->results[result].t : shape_without_rounds(r, result);
 }
