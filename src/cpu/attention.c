@@ -31,6 +31,7 @@ static linnet_status *plan_fused(const op_call *c, step_needs *needs) {
                            .memory = {{.width = k.dims[AXIS_WIDTH]}, {.width = v.dims[AXIS_WIDTH]}},
                            .scale = p->scale,
                            .mask = view_in_order(mask),
+                           .mask_replaces = p->mask_replaces,
                            .mask_length =
                                mask && p->operator_rules ? mask->dims[mask->rank - 1] : keys,
                            .before = -1,

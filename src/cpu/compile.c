@@ -61,6 +61,7 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
 
 static linnet_status *optimise(graph *g) {
     static linnet_status *(*const passes[])(graph *) = {collapse_shape_arithmetic,
+                                                        keep_shape_checks,
                                                         lower_layers,
                                                         fuse_quantized,
                                                         widen_halves,

@@ -4,7 +4,9 @@
 #include "cpu/conv.h"
 
 #include "cpu/gemm.h"
+#include "cpu/tiles.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { CROWDED_FLOATS = 256 };
@@ -243,7 +245,7 @@ static void point_at_taps(const gemm_job *job, range pixels, const float *zeros,
     }
 }
 
-static linnet_status *run_conv(const op_call *c) {
+static linnet_status *convolve(const op_call *c, bool skips_padding) {
     const linear_state *state = c->state;
     const conv_plan *p = c->plan;
     gemm_job job = {state->target->kernels,
@@ -253,24 +255,53 @@ static linnet_status *run_conv(const op_call *c) {
                     state->packed,
                     .locate = locate_group,
                     .gather = gather_windows,
-                    .point = point_at_taps};
+                    .point = point_at_taps,
+                    .skips_padding = skips_padding};
     gemm_run(&job, &p->weights);
     return NULL;
 }
 
+static linnet_status *run_conv(const op_call *c) {
+    return convolve(c, true);
+}
+
+static linnet_status *run_with_padding(const op_call *c) {
+    return convolve(c, false);
+}
+
+/* The cache keeps the answer, which spares a later load from reading the weights. */
+static linnet_status *check_finite(compiler *cc, const tensor *w, bool *finite) {
+    float *total;
+    TRY(store_weights(cc, 1, &total));
+    if (must_pack(cc))
+        *total = cc->target.kernels->sum(w->data, tensor_count(w));
+    *finite = isfinite(*total);
+    return NULL;
+}
+
+static bool may_pad(const window_params *p) {
+    for (size_t i = 0; i < p->pads.count; i++)
+        if (p->pads.at[i])
+            return true;
+    return p->auto_pad == PAD_SAME_UPPER || p->auto_pad == PAD_SAME_LOWER;
+}
+
 linnet_status *choose_conv(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel conv = {NULL, sizeof(conv_plan), plan_conv, run_conv};
+    static const kernel conv = {NULL, sizeof(conv_plan), plan_conv, run_conv},
+                        with_padding = {NULL, sizeof(conv_plan), plan_conv, run_with_padding};
+    static family_chooser *const methods[] = {choose_depthwise, choose_few_filters,
+                                              choose_winograd};
     if (n->op != &fused_conv_op)
         return NULL;
-    if (n->inputs[LINEAR_WEIGHTS]->t.known) {
-        TRY(choose_depthwise(cc, n, chosen, state));
-        if (!*chosen)
-            TRY(choose_few_filters(cc, n, chosen, state));
-        if (!*chosen)
-            TRY(choose_winograd(cc, n, chosen, state));
-        if (*chosen)
-            return NULL;
-    }
-    *chosen = &conv;
+    /* Skipping the padding, and Winograd's transforms, are right only for finite weights. */
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    bool is_safe = w->known;
+    if (w->known && (may_pad(n->params) || can_tile(n)))
+        TRY(check_finite(cc, w, &is_safe));
+    for (size_t i = 0; is_safe && !*chosen && i < COUNT_OF(methods); i++)
+        TRY(methods[i](cc, n, chosen, state));
+    if (*chosen)
+        return NULL;
+    *chosen = is_safe ? &conv : &with_padding;
     return make_linear_state(cc, n, conv_weights, state);
 }

@@ -8,6 +8,9 @@
 weight_source conv_weights(const node *n, const tensor *w);
 double conv_flops(const op_call *c);
 
+/* Depthwise and few-filter kernels sum a window in one go. A longer one is left to the GEMM. */
+enum { LONGEST_WINDOW = 4 * LONGEST_SUM };
+
 typedef struct {
     const kernel_set *kernels;
     const float *weights, *zeros; /* as a depthwise_row takes them, and a bias */

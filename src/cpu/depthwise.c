@@ -180,7 +180,7 @@ linnet_status *choose_depthwise(compiler *cc, node *n, const kernel **chosen, co
                                   run_depthwise};
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     weight_source s = conv_weights(n, w);
-    if (s.depth != s.columns || s.matrices == 1 ||
+    if (s.depth != s.columns || s.matrices == 1 || s.taps * s.depth > LONGEST_WINDOW ||
         (s.depth != 1 && !can_mix(cc->target.kernels->vector_width, n, &s)))
         return NULL;
     depthwise_state *made = REGION_NEW(&cc->g->memory, depthwise_state, 1);

@@ -85,7 +85,8 @@ static bool has_few_filters(const kernel_set *kernels, const node *n, const weig
         return false;
     size_t width = (size_t)w->dims[w->rank - 1],
            vectors = s->taps / width * divide_up(width * s->depth, kernels->vector_width);
-    return 3 * s->columns * (vectors + TOTAL_COST) < 2 * s->taps * s->depth;
+    return vectors <= LONGEST_WINDOW &&
+           3 * s->columns * (vectors + TOTAL_COST) < 2 * s->taps * s->depth;
 }
 
 linnet_status *choose_few_filters(compiler *cc, node *n, const kernel **chosen,

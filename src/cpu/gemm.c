@@ -27,7 +27,7 @@ static size_t deepest_block(const cpu_target *target) {
 /* A block is whole taps, or lies within one. */
 static size_t choose_depth_block(const gemm_shape *s, size_t deepest) {
     size_t piece = s->depth / max_size(s->taps, 1);
-    if (s->rows <= TILE_ROWS || s->depth <= deepest)
+    if ((s->rows <= TILE_ROWS && !s->taps) || s->depth <= deepest)
         return max_size(s->depth, 1);
     if (s->taps && piece <= deepest)
         return piece * divide_up(s->taps, divide_up(s->taps, deepest / piece));
@@ -124,7 +124,7 @@ static void take_a(const gemm_job *job, const gemm_operands *o, range rows, rang
     if (s->taps) {
         size_t piece = s->depth / s->taps;
         strip->taps = table_of(job, thread) + depth.begin / piece * strip->rows;
-        strip->zeros = job->a_scratch + thread * s->a_scratch;
+        strip->zeros = job->skips_padding ? job->a_scratch + thread * s->a_scratch : NULL;
         strip->a_stride = strip->rows;
         strip->tap_count = divide_up(strip->depth, piece);
         strip->tap_offset =

@@ -49,6 +49,7 @@ struct gemm_job {
                    size_t stride);
     /* Fills table[tap * rows + row], if the shape has `taps`. */
     void (*point)(const gemm_job *job, range rows, const float *zeros, const float **table);
+    bool skips_padding; /* the taps that point at those zeros */
 };
 
 /* What a fused product asks of the plan. Weights that were not packed for good take scratch, after

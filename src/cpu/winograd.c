@@ -1,19 +1,27 @@
 /* FusedConv for 3x3 kernels at stride 1, with 2.25 or 4 times fewer multiplies. The image is cut
  * into tiles; after a transform, each position in a tile is one matrix product over the channels.
- */
+ *
+ * The transforms mix a tile's pixels, so a NaN, an infinity or a huge number would spoil results
+ * whose windows do not hold it. Such a tile is convolved directly. */
 #include "cpu/conv.h"
 #include "cpu/tiles.h"
 
+#include <float.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Tiles in a block: enough to pay for streaming the weights, and few enough to share out. */
 enum { FEWEST_TILES = 5 * TILE_ROWS, MOST_TILES = 16 * TILE_ROWS };
+
+enum { TAPS = 9, CROSS_TAPS = 5 };
 
 typedef struct {
     const cpu_target *target;
     size_t size, positions; /* an output tile's side, and the positions of its square */
     size_t channels, filters;
     float *weights; /* [panel][position][channel][filter of the panel] */
+    /* The same for the taps that are not corners. Those are among the positions, unchanged. */
+    float *cross;
 } winograd_state;
 
 typedef struct {
@@ -35,7 +43,8 @@ static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     p->input_stride = position_stride(block * p->channel_stride);
     p->output_stride = position_stride(block * kernels->panel_width);
     needs->own_scratch =
-        size_product(s->positions * sizeof(float), p->input_stride + p->output_stride);
+        size_product(s->positions * sizeof(float), p->input_stride + p->output_stride) +
+        block * sizeof(bool);
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = conv_flops(c);
     return NULL;
@@ -65,13 +74,87 @@ static void multiply_positions(const op_call *c, size_t tiles, size_t filter, co
     }
 }
 
-static void write_tiles(const op_call *c, range tiles, size_t filter, float *outputs) {
+/* Whether no pixel is so much larger than some result's window that its rounding errors would show
+ * there. Each window holds the whole 2 x 2 block that its centre is in. */
+static bool is_even(const op_call *c, const winograd_tile *t, size_t tile) {
+    /* Of squares: errors grow by its root, to about 1e-5 of what the window holds. */
+    enum { WIDEST_RATIO = 1024 };
+    const winograd_state *s = c->state;
+    tile_place results = output_tile(&((const winograd_plan *)c->plan)->grid, tile, 0);
+    float energies[TAPS], least = FLT_MAX / WIDEST_RATIO;
+    size_t side = s->size / 2 + 1;
+    s->target->kernels->winograd_energies(t, energies);
+    for (size_t y = 0; y <= results.rows.end / 2; y++)
+        for (size_t x = 0; x <= results.columns.end / 2; x++)
+            least = energies[y * side + x] < least ? energies[y * side + x] : least;
+    bool even = true;
+    for (size_t i = 0; i < side * side; i++)
+        even &= energies[i] <= WIDEST_RATIO * least;
+    return even;
+}
+
+/* Puts a tile's pixels, and zeros for its padding, where their transforms would go. */
+static void copy_pixels(const winograd_tile *t) {
+    size_t side = t->size + 2, bytes = t->channels * sizeof(float);
+    for (size_t y = 0; y < side; y++)
+        for (size_t x = 0; x < side; x++) {
+            float *to = t->positions + (y * side + x) * t->stride;
+            size_t at = t->place.corner + y * t->place.row_stride + x * t->place.pixel_stride;
+            if (has_pixel(&t->place, y, x))
+                memcpy(to, t->pixels + at, bytes);
+            else
+                memset(to, 0, bytes);
+        }
+}
+
+static bool is_corner(size_t tap) {
+    return tap % 2 == 0 && tap != TAPS / 2;
+}
+
+/* One tap's weights, for the panel that starts at `filter`. */
+static float *tap_weights(const winograd_state *s, size_t filter, size_t tap) {
+    static const size_t cross_places[TAPS] = {[3] = 1, [4] = 2, [5] = 3, [7] = 4};
+    size_t count = s->channels * panel_width_at(s->target->kernels, filter, s->filters),
+           corner = (tap / 6 * (s->size + 2) + tap % 3 / 2) * (s->size + 1);
+    return is_corner(tap)
+               ? s->weights + filter * s->positions * s->channels + corner * count
+               : s->cross + filter * CROSS_TAPS * s->channels + cross_places[tap] * count;
+}
+
+/* What winograd_output would write, from the pixels that copy_pixels laid out. */
+static void convolve_directly(const op_call *c, const winograd_tile *t, size_t filter,
+                              const float *pixels) {
+    const winograd_state *s = c->state;
+    size_t stride = ((const winograd_plan *)c->plan)->input_stride;
+    gemm_strip strip = {t->place.columns.end, t->channels, s->channels, .a_stride = stride,
+                        .c_stride = s->filters};
+    for (size_t y = 0; y < t->place.rows.end; y++) {
+        size_t at = t->place.corner + y * t->place.row_stride;
+        strip.c = t->pixels + at;
+        strip.bias = t->bias;
+        strip.addend = t->addend ? t->addend + at : NULL;
+        for (size_t tap = 0; tap < TAPS; tap++, strip.bias = NULL, strip.addend = strip.c) {
+            strip.a = pixels + ((y + tap / 3) * (s->size + 2) + tap % 3) * stride;
+            strip.b = tap_weights(s, filter, tap);
+            strip.clamp = tap + 1 == TAPS ? t->clamp : NULL;
+            s->target->kernels->gemm(&strip);
+        }
+    }
+}
+
+/* A thread's scratch. */
+typedef struct {
+    float *inputs, *outputs;
+    bool *is_direct; /* for each tile */
+} tile_block;
+
+static void write_tiles(const op_call *c, range tiles, size_t filter, const tile_block *block) {
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
     const kernel_set *kernels = s->target->kernels;
     const activation *a = &((const linear_params *)c->params)->activation;
     winograd_tile t = {s->size,
-                       outputs,
+                       block->outputs,
                        p->output_stride,
                        min_size(kernels->panel_width, s->filters - filter),
                        (float *)c->out[0]->data + filter,
@@ -80,7 +163,11 @@ static void write_tiles(const op_call *c, range tiles, size_t filter, float *out
     t.addend = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + filter : NULL;
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += kernels->panel_width) {
         t.place = output_tile(&p->grid, tile, s->filters);
-        kernels->winograd_output(&t);
+        if (block->is_direct[tile - tiles.begin])
+            convolve_directly(c, &t, filter,
+                              block->inputs + (tile - tiles.begin) * p->channel_stride);
+        else
+            kernels->winograd_output(&t);
         for (size_t y = 0; y < t.place.rows.end; y++)
             activate_rest(kernels, a, t.pixels + t.place.corner + y * t.place.row_stride,
                           t.place.columns.end, t.channels, s->filters);
@@ -96,15 +183,17 @@ static void winograd_task(void *context, size_t task, size_t thread) {
     range panels = share_of(divide_up(s->filters, kernels->panel_width), p->grid.column_parts,
                             task / p->grid.tile_parts);
     float *inputs = scratch_of(c, thread), *outputs = inputs + s->positions * p->input_stride;
+    tile_block block = {inputs, outputs, (bool *)(outputs + s->positions * p->output_stride)};
     winograd_tile t = {s->size, inputs, p->input_stride, s->channels, c->in[LINEAR_INPUT]->data};
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += p->channel_stride) {
         t.place = input_tile(&p->grid, tile);
-        kernels->winograd_input(&t);
+        bool direct = block.is_direct[tile - tiles.begin] = !is_even(c, &t, tile);
+        (direct ? copy_pixels : kernels->winograd_input)(&t);
     }
     for (size_t panel = panels.begin; panel < panels.end; panel++) {
         multiply_positions(c, tiles.end - tiles.begin, panel * kernels->panel_width, inputs,
                            outputs);
-        write_tiles(c, tiles, panel * kernels->panel_width, outputs);
+        write_tiles(c, tiles, panel * kernels->panel_width, &block);
     }
 }
 
@@ -126,11 +215,14 @@ static void transform_panel(void *context, size_t panel, size_t thread) {
     const kernel_set *kernels = s->target->kernels;
     size_t filter = panel * kernels->panel_width,
            count = s->channels * panel_width_at(kernels, filter, s->filters);
-    float *packed = job->scratch + thread * 9 * s->channels * kernels->panel_width;
+    float *packed = job->scratch + thread * TAPS * s->channels * kernels->panel_width;
     pack_columns(kernels, job->source, 0,
                  (range){filter, min_size(filter + kernels->panel_width, s->filters)}, packed);
     kernels->winograd_weights(s->size, s->weights + filter * s->positions * s->channels, count,
                               packed, count, count);
+    for (size_t tap = 0; tap < TAPS; tap++)
+        if (!is_corner(tap))
+            memcpy(tap_weights(s, filter, tap), packed + tap * count, count * sizeof(float));
 }
 
 static linnet_status *transform_weights(compiler *cc, winograd_state *s,
@@ -138,11 +230,12 @@ static linnet_status *transform_weights(compiler *cc, winograd_state *s,
     const kernel_set *kernels = cc->target.kernels;
     TRY(store_weights(cc, packed_size(kernels, s->positions * s->channels, s->filters),
                       &s->weights));
+    TRY(store_weights(cc, packed_size(kernels, CROSS_TAPS * s->channels, s->filters), &s->cross));
     if (!must_pack(cc))
         return NULL;
     transform_job job = {
         s, source,
-        malloc(size_product(cc->threads.size * 9 * sizeof(float) * kernels->panel_width,
+        malloc(size_product(cc->threads.size * TAPS * sizeof(float) * kernels->panel_width,
                             s->channels))};
     NEED(job.scratch);
     team_run(&cc->threads, divide_up(s->filters, kernels->panel_width), transform_panel, &job);

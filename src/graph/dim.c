@@ -295,6 +295,11 @@ dim dim_or_else(dim_pool *pool, dim a, dim b) {
     return a == 0 ? b : pair(pool, OR_ELSE, a, b);
 }
 
+dim dim_first_choice(const dim_pool *pool, dim d) {
+    const form *f = dim_is_symbolic(d) ? &entry_of(pool, d)->form : NULL;
+    return f && f->kind == OR_ELSE ? f->operands[0] : d;
+}
+
 dim dim_product(dim_pool *pool, const dim *dims, int begin, int end) {
     dim product = 1;
     for (int axis = begin; axis < end; axis++)

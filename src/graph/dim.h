@@ -59,6 +59,8 @@ dim dim_max(dim_pool *pool, dim a, dim b);
 dim dim_broadcast(dim_pool *pool, dim a, dim b);
 /* `a`, or `b` where `a` is 0. */
 dim dim_or_else(dim_pool *pool, dim a, dim b);
+/* The `a` of such a result, and otherwise `d`. */
+dim dim_first_choice(const dim_pool *pool, dim d);
 dim dim_product(dim_pool *pool, const dim *dims, int begin, int end);
 
 /* Whether `d` is provably not negative. Marking records that it is some tensor's size. */

@@ -44,6 +44,26 @@ static double dot_channels(const op_call *c, size_t input, size_t input_step, si
     return total;
 }
 
+/* What the taps in the padding add: zeros times weights, which is NaN if one is not finite. */
+static double padding_sum(const op_call *c, const window *w, size_t filter, size_t position) {
+    size_t taps = window_volumes_of(w).kernel, depth = (size_t)c->in[1]->dims[1];
+    double total = 0;
+    window_cursor at;
+    window_seek(w, position, &at);
+    if (at.count == taps)
+        return 0;
+    bool more = window_next(w, &at);
+    for (size_t tap = 0; tap < taps; tap++) {
+        if (more && tap == at.tap) {
+            more = window_next(w, &at);
+            continue;
+        }
+        for (size_t i = 0; i < depth; i++)
+            total += 0 * real_at(c->in[1], (filter * depth + i) * taps + tap);
+    }
+    return total;
+}
+
 static linnet_status *run_conv(const op_call *c) {
     window w;
     TRY(window_of(c, c->in[1], &w));
@@ -58,7 +78,8 @@ static linnet_status *run_conv(const op_call *c) {
             for (window_seek(&w, position, &at); window_next(&w, &at);)
                 total += dot_channels(c, first_channel * v.in + at.input, v.in,
                                       filter * depth * v.kernel + at.tap, v.kernel, depth);
-            set_real(c->out[0], plane * v.out + position, total);
+            set_real(c->out[0], plane * v.out + position,
+                     total + padding_sum(c, &w, filter, position));
         }
     }
     return NULL;

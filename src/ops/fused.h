@@ -81,6 +81,9 @@ typedef struct {
     int axes[ATTENTION_RESULT + 1][ATTENTION_AXES];
     float scale;
     bool causal;
+    /* The mask is 0 where a score stays, and else the negative number that takes its place, as a
+     * Where does. Adding it would let a hidden NaN or infinity through. */
+    bool mask_replaces;
     bool zero_nan; /* weights that would be NaN are 0, as an IsNaN and Where after the Softmax do */
     /* The Attention operator's rules: query heads share key heads, a short mask hides the rest, and
      * a query that sees nothing gives zeros. Without them, sizes of 1 broadcast. */

@@ -128,11 +128,15 @@ static double largest_finite(linnet_type type) {
     return type == LINNET_FLOAT64 ? DBL_MAX : FLT_MAX;
 }
 
-void clip_limits(const node *n, const tensor *low, const tensor *high, double limits[2]) {
-    const unary_params *p = n->params;
-    double largest = largest_finite(n->inputs[0]->t.type);
+static void limits_for(const unary_params *p, linnet_type type, const tensor *low,
+                       const tensor *high, double limits[2]) {
+    double largest = largest_finite(type);
     limits[0] = low ? real_at(low, 0) : isnan(p->alpha) ? -largest : p->alpha;
     limits[1] = high ? real_at(high, 0) : isnan(p->beta) ? largest : p->beta;
+}
+
+void clip_limits(const node *n, const tensor *low, const tensor *high, double limits[2]) {
+    limits_for(n->params, n->inputs[0]->t.type, low, high, limits);
 }
 
 static linnet_status *infer_clip(op_call *c) {
@@ -156,7 +160,7 @@ static linnet_status *run_clip(const op_call *c) {
         return NULL;
     }
     double limits[2];
-    clip_limits(c->node, c->in[1], c->in[2], limits);
+    limits_for(c->params, c->in[0]->type, c->in[1], c->in[2], limits);
     for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++)
         set_real(c->out[0], i, limit(real_at(c->in[0], i), limits[0], limits[1]));
     return NULL;

@@ -82,19 +82,29 @@ bool follows_from_inputs(const graph *g, const tensor *shape) {
     return symbols_in(g, NULL, shape->dims, (size_t)shape->rank).complete;
 }
 
+static linnet_status *add_size_list(graph *g, node *at, const tensor *shape, value **result) {
+    size_t rank = (size_t)shape->rank;
+    symbol_list list = symbols_in(g, NULL, shape->dims, rank);
+    tensor vector = {LINNET_INT64, 1, .dims = {shape->rank}};
+    return list.count ? add_sizes(g, at, &list, &vector,
+                                  region_copy(&g->memory, shape->dims, rank, sizeof(dim)), result)
+                      : graph_add_constant(g, &vector, shape->dims, result);
+}
+
+linnet_status *add_shape(graph *g, node *at, value *x, value **result) {
+    return x->t.rank != UNKNOWN_RANK && follows_from_inputs(g, &x->t)
+               ? add_size_list(g, at, &x->t, result)
+               : add_with_settings(g, at, "Shape", &x, 1, (setting[]){{0}}, result);
+}
+
 linnet_status *add_reshape(graph *g, node *at, value *x, const tensor *shape, value **result) {
     *result = x;
     if (tensor_same_shape(&x->t, shape))
         return NULL;
-    size_t rank = (size_t)shape->rank;
-    symbol_list list = symbols_in(g, NULL, shape->dims, rank);
-    tensor vector = {LINNET_INT64, 1, .dims = {shape->rank}};
     value *inputs[] = {x, NULL};
-    for (size_t axis = 0; axis < rank; axis++)
+    for (int axis = 0; axis < shape->rank; axis++)
         dim_mark_size(&g->dims, shape->dims[axis]);
-    TRY(list.count ? add_sizes(g, at, &list, &vector,
-                               region_copy(&g->memory, shape->dims, rank, sizeof(dim)), &inputs[1])
-                   : graph_add_constant(g, &vector, shape->dims, &inputs[1]));
+    TRY(add_size_list(g, at, shape, &inputs[1]));
     return add_with_settings(g, at, "Reshape", inputs, 2, (setting[]){{"allowzero", 1}, {0}},
                              result);
 }

@@ -4,10 +4,8 @@
 
 #include <math.h>
 
-/* Adding a number this far below zero absorbs any real score, so it acts as a replacement. */
-static const double HIDING_FILL = -1e30;
-
 typedef struct {
+    const dim_pool *dims;
     value *inputs[ATTENTION_RESULT];
     fused_attention_params params;
     double scale;
@@ -22,8 +20,9 @@ static void set_plain_axes(fused_attention_params *p, int rank) {
             p->axes[slot][axis] = axis - (ATTENTION_AXES - rank);
 }
 
-/* PyTorch swaps the last two of four axes by way of rank 3. */
-static value *swapped_through_reshapes(const value *v, int *order) {
+/* PyTorch swaps the last two of four axes by way of rank 3. If a 0 copies another axis on the way,
+ * there are no elements to misplace. */
+static value *swapped_through_reshapes(const dim_pool *dims, const value *v, int *order) {
     const node *outer = made_by(v, "Reshape"),
                *swap = outer ? made_by(outer->inputs[0], "Transpose") : NULL;
     const node *inner = swap ? made_by(swap->inputs[0], "Reshape") : NULL;
@@ -31,7 +30,7 @@ static value *swapped_through_reshapes(const value *v, int *order) {
         order[0] != 0 || order[1] != 2)
         return NULL;
     const dim *y = v->t.dims, *flat = inner->outputs[0]->t.dims;
-    if (flat[1] != y[3] || flat[2] != y[2] ||
+    if (dim_first_choice(dims, flat[1]) != y[3] || dim_first_choice(dims, flat[2]) != y[2] ||
         !tensor_same_shape(&inner->inputs[0]->t,
                            &(tensor){.rank = 4, .dims = {y[0], y[1], y[3], y[2]}}))
         return NULL;
@@ -46,8 +45,9 @@ static void absorb_into_input(attention_match *m, int slot) {
         value *v = m->inputs[slot],
               *inner = slot == ATTENTION_VALUE ? NULL : unscaled(v, &m->scale);
         if (!inner) {
-            inner = read_order(made_by(v, "Transpose"), order) ? v->producer->inputs[0]
-                                                               : swapped_through_reshapes(v, order);
+            inner = read_order(made_by(v, "Transpose"), order)
+                        ? v->producer->inputs[0]
+                        : swapped_through_reshapes(m->dims, v, order);
             /* The kernel reads a query as adjacent numbers. */
             if (!inner || (slot == ATTENTION_QUERY && order[last] != last))
                 return;
@@ -107,9 +107,10 @@ static bool match_scores(attention_match *m, const value *scores) {
             return true;
         }
         if (choice && is_scalar_for(choice->inputs[1 + i], choice->inputs[2 - i], &fill) &&
-            fill <= HIDING_FILL && match_product(m, choice->inputs[2 - i])) {
+            fill < 0 && match_product(m, choice->inputs[2 - i])) {
             m->filler = choice;
             m->fill_slot = 1 + i;
+            m->params.mask_replaces = true;
             return true;
         }
     }
@@ -133,7 +134,7 @@ static linnet_status *fuse_pattern(graph *g, node *n) {
         n->inputs[1]->t.rank != rank)
         return NULL;
     int64_t axis = ((const axis_params *)softmax->params)->axis;
-    attention_match m = {.inputs[ATTENTION_VALUE] = n->inputs[1],
+    attention_match m = {&g->dims, .inputs[ATTENTION_VALUE] = n->inputs[1],
                          .params.zero_nan = guarded != NULL};
     set_plain_axes(&m.params, rank);
     if ((axis != -1 && axis != rank - 1) || !match_scores(&m, softmax->inputs[0]))
@@ -168,7 +169,8 @@ static bool is_simple_operator(const node *n) {
 
 static linnet_status *fuse_operator(graph *g, node *n) {
     const attention_params *p = n->params;
-    attention_match m = {{n->inputs[0], n->inputs[1], n->inputs[2], n->inputs[3]},
+    attention_match m = {&g->dims,
+                         {n->inputs[0], n->inputs[1], n->inputs[2], n->inputs[3]},
                          {.causal = p->is_causal, .operator_rules = true}};
     set_plain_axes(&m.params, ATTENTION_AXES);
     bool packed = n->inputs[0]->t.rank == 3;

@@ -31,7 +31,7 @@ static bool widens_pixels(const node *n) {
 static bool is_depthwise(const node *n) {
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     return w->dims[0] > 1 && w->dims[0] == ((const window_params *)n->params)->group &&
-           w->dims[1] == 1;
+           w->dims[1] == 1 && is_finite_constant(n->inputs[LINEAR_WEIGHTS]);
 }
 
 static linnet_status *fuse(graph *g, node *n) {

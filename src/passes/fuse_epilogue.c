@@ -85,13 +85,9 @@ static bool is_per_channel(const node *linear, const value *c) {
         y->dims[y->rank - 1] <= 0 || (bias && !bias->t.known))
         return false;
     size_t count = tensor_count(t);
-    if (count != 1 &&
-        (t->dims[t->rank - 1] != y->dims[y->rank - 1] || count != (size_t)t->dims[t->rank - 1]))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if (!isfinite(real_at(t, i)))
-            return false;
-    return true;
+    bool is_row = count == 1 || (t->dims[t->rank - 1] == y->dims[y->rank - 1] &&
+                                 count == (size_t)t->dims[t->rank - 1]);
+    return is_row && is_finite_constant(c);
 }
 
 static bool has_zero(const tensor *t) {

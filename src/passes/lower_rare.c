@@ -132,7 +132,8 @@ static bool find_plain_pads(const node *n, int64_t pads[2 * WINDOW_AXES]) {
         fits = a.stride == 1 && pads[i] >= 0 && pads[axes + i] >= 0 && reach <= INT32_MAX &&
                (!p->output_padding.count || !p->output_padding.at[i]);
     }
-    return fits;
+    /* The convolution's padding would meet weights that the original applies to nothing. */
+    return fits && is_finite_constant(n->inputs[1]);
 }
 
 /* Reverses the taps, and swaps each group's channels with its filters. */

@@ -15,6 +15,8 @@ linnet_status *simplify(graph *g);
 
 /* Replaces shape arithmetic with Sizes nodes, which frees the tensors that it measured. */
 linnet_status *collapse_shape_arithmetic(graph *g);
+/* Keeps what later lowerings would stop refusing, as checks that run while planning. */
+linnet_status *keep_shape_checks(graph *g);
 /* Turns whole layers, such as Einsum and com.microsoft's, into nodes that have tuned kernels. */
 linnet_status *lower_layers(graph *g);
 /* Turns the three forms of quantisation into integer products. */

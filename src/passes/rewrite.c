@@ -2,9 +2,22 @@
 
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 node *made_by(const value *v, const char *op_type) {
     return v && node_is(v->producer, op_type) && v->producer->outputs[0] == v ? v->producer : NULL;
+}
+
+bool is_finite_constant(const value *v) {
+    if (!is_float32(v) || !v->t.known)
+        return false;
+    for (size_t i = 0, count = tensor_count(&v->t); i < count; i++) {
+        float x;
+        memcpy(&x, (const char *)v->t.data + i * sizeof x, sizeof x);
+        if (!isfinite(x))
+            return false;
+    }
+    return true;
 }
 
 bool is_scalar_for(const value *v, const value *partner, double *number) {

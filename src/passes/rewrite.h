@@ -16,6 +16,8 @@ static inline bool is_float32(const value *v) {
 /* The node of this type whose first output is `v`, or null. */
 node *made_by(const value *v, const char *op_type);
 
+/* Whether `v` is a float32 constant with no NaN or infinity. */
+bool is_finite_constant(const value *v);
 /* Whether `v` is one constant number that cannot raise the rank of `partner`. */
 bool is_scalar_for(const value *v, const value *partner, double *number);
 /* For v = x op number, gives x. Add and Mul also match the other way round. */
@@ -62,6 +64,8 @@ linnet_status *add_view(graph *g, node *at, const char *op_type, value *x, const
 /* Whether the graph's inputs give all of a shape's symbols, which add_reshape needs. */
 bool follows_from_inputs(const graph *g, const tensor *shape);
 linnet_status *add_reshape(graph *g, node *at, value *x, const tensor *shape, value **result);
+/* The shape of `x` as a vector, without reading `x` if that follows from the graph's inputs. */
+linnet_status *add_shape(graph *g, node *at, value *x, value **result);
 linnet_status *add_scalar(graph *g, float number, value **result);
 
 #endif

@@ -4,12 +4,21 @@
 
 enum { INPUT, SCALE, BIAS, MEAN, VARIANCE, SLOTS };
 
+static double factor_of(const node *n, size_t channel) {
+    return real_at(&n->inputs[SCALE]->t, channel) / sqrt(real_at(&n->inputs[VARIANCE]->t, channel) +
+                                                         ((const norm_params *)n->params)->epsilon);
+}
+
 static bool can_split(const node *n) {
     const norm_params *p = n->params;
     if (p->training_mode || !p->spatial)
         return false;
     for (size_t i = SCALE; i < SLOTS; i++)
         if (!n->inputs[i]->t.known || !tensor_same_shape(&n->inputs[i]->t, &n->inputs[SCALE]->t))
+            return false;
+    /* An infinite factor would meet the input and the mean apart, and give NaN. */
+    for (size_t i = 0; i < tensor_count(&n->inputs[SCALE]->t); i++)
+        if (!isfinite((float)factor_of(n, i)))
             return false;
     /* With free channels, the pair would broadcast where the original refuses. */
     const tensor *x = &n->inputs[INPUT]->t;
@@ -24,8 +33,7 @@ static linnet_status *split(graph *g, node *n) {
     TRY(graph_add_constant(g, &shape, NULL, &factor));
     TRY(graph_add_constant(g, &shape, NULL, &offset));
     for (size_t i = 0; i < tensor_count(&shape); i++) {
-        double scale = real_at(&in[SCALE]->t, i) / sqrt(real_at(&in[VARIANCE]->t, i) +
-                                                        ((const norm_params *)n->params)->epsilon);
+        double scale = factor_of(n, i);
         set_real(&factor->t, i, scale);
         set_real(&offset->t, i, real_at(&in[BIAS]->t, i) - real_at(&in[MEAN]->t, i) * scale);
     }

@@ -2,8 +2,6 @@
  * which work in either layout, and chain with the activation after them. */
 #include "passes/rewrite.h"
 
-#include <math.h>
-
 enum { MOST_CHANNELS = 1 << 20 };
 
 typedef struct {
@@ -44,26 +42,22 @@ static linnet_status *spread(graph *g, const tensor *x, const tensor *given, val
     return NULL;
 }
 
-static bool is_per_channel(const tensor *t, const tensor *x) {
-    if (!t->known || t->rank > x->rank || t->rank < x->rank - 1 ||
-        t->dims[t->rank - x->rank + 1] != x->dims[1] || tensor_count(t) != (size_t)x->dims[1])
-        return false;
-    for (size_t i = 0; i < tensor_count(t); i++)
-        if (!isfinite(real_at(t, i)))
-            return false;
-    return true;
+static bool is_per_channel(const value *v, const tensor *x) {
+    const tensor *t = &v->t;
+    return t->known && t->rank <= x->rank && t->rank >= x->rank - 1 &&
+           t->dims[t->rank - x->rank + 1] == x->dims[1] && tensor_count(t) == (size_t)x->dims[1] &&
+           is_finite_constant(v);
 }
 
 static void absorb_next(group_norm *m, const char *op_type) {
     node *n = only_reader(m->last);
-    const tensor *c =
-        node_is(n, op_type) ? &n->inputs[n->inputs[0] == m->last->outputs[0]]->t : NULL;
+    const value *c = node_is(n, op_type) ? n->inputs[n->inputs[0] == m->last->outputs[0]] : NULL;
     if (!c || !is_per_channel(c, &m->x->t))
         return;
     float *scale = m->scale->t.data, *bias = m->bias->t.data;
     bool multiplies = node_is(n, "Mul");
-    for (size_t i = 0; i < tensor_count(c); i++) {
-        float number = (float)real_at(c, i);
+    for (size_t i = 0; i < tensor_count(&c->t); i++) {
+        float number = (float)real_at(&c->t, i);
         scale[i] *= multiplies ? number : 1;
         bias[i] = multiplies ? bias[i] * number : bias[i] + number;
     }

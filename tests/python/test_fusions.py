@@ -254,7 +254,7 @@ def test_attention(mask, style):
     "weigh",
     [
         lambda g, scores, keep: g.Softmax(scores, axis=2),
-        lambda g, scores, keep: g.Softmax(g.Where(keep, scores, -5.0)),
+        lambda g, scores, keep: g.Softmax(g.Where(keep, scores, 5.0)),
         lambda g, scores, keep: g.Softmax(g.Tanh(scores)),
         lambda g, scores, keep: g.Where(g.IsNaN(p := g.Softmax(scores)), 1.0, p),
     ],

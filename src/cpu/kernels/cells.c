@@ -7,14 +7,19 @@ void multiply_row_kernel(float *y, const float *x, const float *packed, const fl
     vec sums[ROW_VECTORS];
     FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
         sums[v] = bias ? vec_load(bias + v * LANES) : vec_of(0);
-    for (size_t k = 0; k < depth; k++, packed += width)
-        FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
-            sums[v] = vec_fma(
-                vec_of(x[k]),
-                vec_load(packed + v / TILE_VECTORS * depth * width + v % TILE_VECTORS * LANES),
-                sums[v]);
-    FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
-        vec_store(y + v * LANES, sums[v]);
+    for (size_t first = 0; !first || first < depth; first += LONGEST_SUM) {
+        for (size_t k = first, end = min_size(first + LONGEST_SUM, depth); k < end;
+             k++, packed += width)
+            FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
+                sums[v] = vec_fma(
+                    vec_of(x[k]),
+                    vec_load(packed + v / TILE_VECTORS * depth * width + v % TILE_VECTORS * LANES),
+                    sums[v]);
+        FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++) {
+            vec_store(y + v * LANES, first ? sums[v] + vec_load(y + v * LANES) : sums[v]);
+            sums[v] = vec_of(0);
+        }
+    }
 }
 
 static vec apply_rare(const gate_function *f, vec x) {

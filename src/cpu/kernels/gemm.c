@@ -13,6 +13,8 @@ __attribute__((noinline)) static void multiply_indirectly(const gemm_strip *stri
 void gemm_kernel(const gemm_strip *strip) {
     if (strip->tap_count)
         multiply_indirectly(strip);
+    else if (strip->depth > LONGEST_SUM)
+        multiply_in_pieces(strip, gemm_kernel);
     else
         multiply_any_width(strip, false);
 }

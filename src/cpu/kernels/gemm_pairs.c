@@ -12,6 +12,10 @@ INLINE void accumulate(vec *sum, vec x, vec weights) {
 }
 
 void gemm_pairs_kernel(const gemm_strip *strip) {
+    if (strip->depth > LONGEST_SUM) {
+        multiply_in_pieces(strip, gemm_pairs_kernel);
+        return;
+    }
 #ifdef KERNELS_AVX512
     multiply_any_width(strip, false);
 #else

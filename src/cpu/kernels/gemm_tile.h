@@ -142,6 +142,22 @@ INLINE void multiply_strip(const gemm_strip *s, size_t vectors, bool indirect) {
     }
 }
 
+/* For a deep strip without taps. Each piece starts its sums afresh, and adds them to C. */
+__attribute__((noinline)) static void multiply_in_pieces(const gemm_strip *strip,
+                                                         void (*kernel)(const gemm_strip *)) {
+    gemm_strip piece = *strip;
+    for (size_t k = 0; k < strip->depth; k += LONGEST_SUM) {
+        bool last = strip->depth - k <= LONGEST_SUM;
+        piece.depth = last ? strip->depth - k : LONGEST_SUM;
+        piece.a = strip->a + k;
+        piece.b = strip->b + k * round_up(strip->columns, LANES);
+        piece.clamp = last ? strip->clamp : NULL;
+        kernel(&piece);
+        piece.bias = NULL;
+        piece.addend = piece.c;
+    }
+}
+
 INLINE void multiply_any_width(const gemm_strip *strip, bool indirect) {
     size_t vectors = divide_up(strip->columns, LANES);
     if (vectors == TILE_VECTORS)

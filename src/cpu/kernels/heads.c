@@ -5,8 +5,8 @@
 enum { MOST_ROWS = 3, DOTS = 4, MOST_VECTORS = 8 };
 
 /* For a b whose columns are adjacent numbers. */
-INLINE void dot_tile(const thin_product *p, size_t row, size_t rows, size_t column,
-                     size_t columns) {
+INLINE void dot_tile(const thin_product *p, size_t row, size_t rows, size_t column, size_t columns,
+                     bool adds) {
     vec sums[MOST_ROWS][DOTS] = {0};
     const float *a = p->a + row * p->a_stride, *b = p->b + column * p->column_stride;
     size_t k = 0;
@@ -24,13 +24,15 @@ INLINE void dot_tile(const thin_product *p, size_t row, size_t rows, size_t colu
                     vec_fma(vec_load_part(a + r * p->a_stride + k, p->depth - k), x, sums[r][j]);
         }
     FOR_UNROLLED (size_t r = 0; r < rows; r++)
-        FOR_UNROLLED (size_t j = 0; j < columns; j++)
-            p->c[(row + r) * p->c_stride + column + j] = vec_total(sums[r][j]);
+        FOR_UNROLLED (size_t j = 0; j < columns; j++) {
+            float *c = p->c + (row + r) * p->c_stride + column + j;
+            *c = adds ? *c + vec_total(sums[r][j]) : vec_total(sums[r][j]);
+        }
 }
 
 /* For a b whose rows are adjacent numbers. */
 INLINE void sum_tile(const thin_product *p, size_t row, size_t rows, size_t column, size_t vectors,
-                     size_t lanes) {
+                     size_t lanes, bool adds) {
     vec sums[MOST_ROWS][MOST_VECTORS];
     FOR_UNROLLED (size_t r = 0; r < rows; r++)
         FOR_UNROLLED (size_t v = 0; v < vectors; v++)
@@ -43,65 +45,82 @@ INLINE void sum_tile(const thin_product *p, size_t row, size_t rows, size_t colu
                 sums[r][v] = vec_fma(vec_of(a[r * p->a_stride + k]), x, sums[r][v]);
         }
     FOR_UNROLLED (size_t r = 0; r < rows; r++)
-        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
-            vec_store_some(p->c + (row + r) * p->c_stride + column + v * LANES, sums[r][v], lanes);
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
+            float *c = p->c + (row + r) * p->c_stride + column + v * LANES;
+            vec_store_some(c, adds ? sums[r][v] + vec_load_some(c, lanes) : sums[r][v], lanes);
+        }
 }
 
-INLINE void multiply_rows(const thin_product *p, size_t row, size_t rows) {
+INLINE void multiply_rows(const thin_product *p, size_t row, size_t rows, bool adds) {
     size_t column = 0;
     if (p->column_stride > 1) {
         for (; column + DOTS <= p->columns; column += DOTS)
-            dot_tile(p, row, rows, column, DOTS);
+            dot_tile(p, row, rows, column, DOTS, adds);
         for (; column < p->columns; column++)
-            dot_tile(p, row, rows, column, 1);
+            dot_tile(p, row, rows, column, 1, adds);
         return;
     }
     size_t widest = (size_t)MOST_VECTORS * LANES;
     for (; rows == 1 && column + widest <= p->columns; column += widest)
-        sum_tile(p, row, 1, column, MOST_VECTORS, LANES);
+        sum_tile(p, row, 1, column, MOST_VECTORS, LANES, adds);
     for (; column + widest / 2 <= p->columns; column += widest / 2)
-        sum_tile(p, row, rows, column, MOST_VECTORS / 2, LANES);
+        sum_tile(p, row, rows, column, MOST_VECTORS / 2, LANES, adds);
     for (; column < p->columns; column += LANES)
-        sum_tile(p, row, rows, column, 1, p->columns - column);
+        sum_tile(p, row, rows, column, 1, p->columns - column, adds);
 }
 
-void multiply_layer_kernel(const thin_product *product) {
+static void multiply_piece(const thin_product *product, bool adds) {
     const thin_product p = *product;
     for (size_t row = 0, rows; row < p.rows; row += rows) {
         rows = p.rows - row == MOST_ROWS + 1 ? 2 : min_size(p.rows - row, MOST_ROWS);
         if (rows == 1)
-            multiply_rows(&p, row, 1);
+            multiply_rows(&p, row, 1, adds);
         else if (rows == 2)
-            multiply_rows(&p, row, 2);
+            multiply_rows(&p, row, 2, adds);
         else
-            multiply_rows(&p, row, MOST_ROWS);
+            multiply_rows(&p, row, MOST_ROWS, adds);
     }
 }
 
-INLINE void score_vectors(float *x, float scale, const float *bias, size_t at, size_t vectors,
-                          vec *tops) {
+void multiply_layer_kernel(const thin_product *product) {
+    thin_product piece = *product;
+    for (size_t k = 0; !k || k < product->depth; k += LONGEST_SUM) {
+        piece.depth = min_size(product->depth - k, LONGEST_SUM);
+        piece.a = product->a + k;
+        piece.b = product->b + k * product->depth_stride;
+        multiply_piece(&piece, k > 0);
+    }
+}
+
+INLINE vec masked(vec score, vec bias, bool replaces) {
+    return replaces ? vec_if_less(bias, vec_of(0), bias, score) : score + bias;
+}
+
+INLINE void score_vectors(float *x, float scale, const float *bias, bool replaces, size_t at,
+                          size_t vectors, vec *tops) {
     FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
         vec score = vec_load(x + at + v * LANES) * scale;
         if (bias)
-            score += vec_load(bias + at + v * LANES);
+            score = masked(score, vec_load(bias + at + v * LANES), replaces);
         vec_store(x + at + v * LANES, score);
         tops[v] = vec_max(score, tops[v]);
     }
 }
 
-INLINE float find_largest(float *x, float scale, const float *bias, size_t count) {
+INLINE float find_largest(float *x, float scale, const float *bias, bool replaces, size_t count) {
     vec tops[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < CHAINS; v++)
         tops[v] = vec_of(-INFINITY);
     size_t at = 0;
     for (; at + CHAINS * LANES <= count; at += CHAINS * LANES)
-        score_vectors(x, scale, bias, at, CHAINS, tops);
+        score_vectors(x, scale, bias, replaces, at, CHAINS, tops);
     for (; at + LANES <= count; at += LANES)
-        score_vectors(x, scale, bias, at, 1, tops);
+        score_vectors(x, scale, bias, replaces, at, 1, tops);
     if (at < count) {
         vec score = vec_load_part(x + at, count - at) * scale;
-        score = vec_keep(bias ? score + vec_load_part(bias + at, count - at) : score, count - at,
-                         -INFINITY);
+        score =
+            vec_keep(bias ? masked(score, vec_load_part(bias + at, count - at), replaces) : score,
+                     count - at, -INFINITY);
         vec_store(x + at, score);
         tops[1] = vec_max(score, tops[1]);
     }
@@ -134,10 +153,7 @@ INLINE void exponentiate_vectors(float *x, float shift, size_t vectors, vec *sum
     }
 }
 
-float exponentiate_layer_kernel(float *x, float scale, const float *bias, size_t count) {
-    float largest =
-              bias ? find_largest(x, scale, bias, count) : find_largest(x, scale, NULL, count),
-          shift = largest == -INFINITY ? 0 : largest;
+INLINE float exponentiate_piece(float *x, float shift, size_t count) {
     vec sums[CHAINS] = {0};
     size_t at = 0, end = round_up(count, LANES);
     for (; at + CHAINS * LANES <= end; at += CHAINS * LANES)
@@ -145,6 +161,17 @@ float exponentiate_layer_kernel(float *x, float scale, const float *bias, size_t
     for (; at < end; at += LANES)
         exponentiate_vectors(x + at, shift, 1, sums);
     return vec_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+float exponentiate_layer_kernel(float *x, float scale, const float *bias, bool replaces,
+                                size_t count) {
+    float largest = !bias      ? find_largest(x, scale, NULL, false, count)
+                    : replaces ? find_largest(x, scale, bias, true, count)
+                               : find_largest(x, scale, bias, false, count),
+          shift = largest == -INFINITY ? 0 : largest, total = 0;
+    for (size_t at = 0; at < count; at += LONGEST_SUM)
+        total += exponentiate_piece(x + at, shift, min_size(count - at, LONGEST_SUM));
+    return total;
 }
 
 void rotate_layer_kernel(float *y, const float *x, const float *cosines, const float *sines,

@@ -15,6 +15,8 @@ enum { LINE_FLOATS = CACHE_LINE / sizeof(float) };
 enum { TILE_ROWS = 6 };
 enum { WIDEST_VECTOR = 16 };
 enum { CAST_CHUNK = 512 };
+/* A float32 sum of more terms goes in pieces, or its later terms would be rounded away. */
+enum { LONGEST_SUM = 2048 };
 
 /* c = clamp(a * b + bias + addend) for one panel of packed weights. */
 typedef struct {
@@ -182,6 +184,8 @@ typedef struct {
     /* Nine rows of `count` weights become (size + 2)^2 rows. */
     void (*winograd_weights)(size_t size, float *out, size_t out_stride, const float *in,
                              size_t in_stride, size_t count);
+    /* The sum of squares of each 2 x 2 block of an input tile's pixels, by rows. */
+    void (*winograd_energies)(const winograd_tile *tile, float *energies);
     void (*winograd_input)(const winograd_tile *tile);
     void (*winograd_output)(const winograd_tile *tile);
     void (*activate)(const activation *a, float *y, const float *x, size_t rows, size_t columns,

@@ -19,7 +19,8 @@ void multiply_row_kernel(float *y, const float *x, const float *packed, const fl
 void advance_kernel(const cell_step *step);
 void reset_kernel(const cell_step *step);
 void multiply_layer_kernel(const thin_product *product);
-float exponentiate_layer_kernel(float *x, float scale, const float *bias, size_t count);
+float exponentiate_layer_kernel(float *x, float scale, const float *bias, bool replaces,
+                                size_t count);
 void rotate_layer_kernel(float *y, const float *x, const float *cosines, const float *sines,
                          size_t pairs, bool interleaved);
 void remember_layer_kernel(float *state, const float *decay, const float *key, const float *update,

@@ -42,8 +42,8 @@ typedef struct layer_kernels {
     void (*multiply)(const thin_product *product);
     /* A softmax that leaves the division to its caller: x = e^(x * scale + bias - the largest of
      * those). Returns the sum, which is 0 only if all were minus infinity. `x` is padded to whole
-     * vectors, and `bias` may be null. */
-    float (*exponentiate)(float *x, float scale, const float *bias, size_t count);
+     * vectors, and `bias` may be null. If it `replaces`, it is 0 or takes the product's place. */
+    float (*exponentiate)(float *x, float scale, const float *bias, bool replaces, size_t count);
     /* Turns the pairs at the start of `x`, which may be `y`. */
     void (*rotate)(float *y, const float *x, const float *cosines, const float *sines, size_t pairs,
                    bool interleaved);

@@ -48,10 +48,14 @@ void softmax_columns_kernel(float *y, const float *x, size_t rows, size_t column
         vec top = vec_of(-INFINITY), total = vec_of(0);
         for (size_t at = column; at < end; at += stride)
             top = vec_max(vec_load_some(x + at, lanes), top);
-        for (size_t at = column; at < end; at += stride) {
-            vec weight = vec_exp_negative(vec_load_some(x + at, lanes) - top);
-            vec_store_some(y + at, weight, lanes);
-            total += weight;
+        for (size_t at = column; at < end;) {
+            vec sums = vec_of(0);
+            for (size_t stop = min_size(at + SUM_BLOCK * stride, end); at < stop; at += stride) {
+                vec weight = vec_exp_negative(vec_load_some(x + at, lanes) - top);
+                vec_store_some(y + at, weight, lanes);
+                sums += weight;
+            }
+            total += sums;
         }
         vec factor = 1.0f / total;
         for (size_t at = column; at < end; at += stride)
@@ -159,12 +163,40 @@ INLINE void pool_all(const pixel_box *box, float *y, bool largest) {
         pool_channels(box, y, channel, 1, box->channels - channel, largest);
 }
 
+/* Sums the two halves of any long axis apart, for one vector of channels. */
+static vec sum_by_halves(const pixel_box *box, size_t axis) {
+    if (axis == WINDOW_AXES) {
+        float sums[LANES] = {0};
+        pool_channels(box, sums, 0, 1, box->channels, false);
+        return vec_load(sums);
+    }
+    if (box->counts[axis] <= SUM_BLOCK)
+        return sum_by_halves(box, axis + 1);
+    pixel_box front = *box, back = *box;
+    front.counts[axis] /= 2;
+    back.counts[axis] -= front.counts[axis];
+    back.first += front.counts[axis] * box->strides[axis];
+    return sum_by_halves(&front, axis) + sum_by_halves(&back, axis);
+}
+
+static void sum_long_box(pixel_box box, float *y) {
+    const float *first = box.first;
+    for (size_t channel = 0, count = box.channels; channel < count; channel += LANES) {
+        box.first = first + channel;
+        box.channels = count - channel;
+        vec_store_some(y + channel, sum_by_halves(&box, 0), box.channels);
+    }
+}
+
 void pool_kernel(const pixel_box *box, float *y) {
     pixel_box one = *box;
+    bool is_long = max_size(one.counts[0] * one.counts[1], one.counts[2]) > SUM_BLOCK;
     for (size_t i = 0; i < one.count; i++, y += one.channels) {
         one.first = box->first + i * one.spacing;
         if (one.largest)
             pool_all(&one, y, true);
+        else if (is_long)
+            sum_long_box(one, y);
         else
             pool_all(&one, y, false);
     }

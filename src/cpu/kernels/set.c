@@ -15,6 +15,7 @@ const kernel_set SET_SYMBOL = {
     .depthwise = depthwise_kernel,
     .dots = dots_kernel,
     .winograd_weights = winograd_weights_kernel,
+    .winograd_energies = winograd_energies_kernel,
     .winograd_input = winograd_input_kernel,
     .winograd_output = winograd_output_kernel,
     .activate = activate_kernel,

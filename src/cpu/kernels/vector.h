@@ -88,6 +88,7 @@ INLINE vec vec_keep(vec v, size_t count, float other) {
 #define depthwise_kernel WITH_SUFFIX(depthwise_kernel)
 #define dots_kernel WITH_SUFFIX(dots_kernel)
 #define winograd_weights_kernel WITH_SUFFIX(winograd_weights_kernel)
+#define winograd_energies_kernel WITH_SUFFIX(winograd_energies_kernel)
 #define winograd_input_kernel WITH_SUFFIX(winograd_input_kernel)
 #define winograd_output_kernel WITH_SUFFIX(winograd_output_kernel)
 #define activate_kernel WITH_SUFFIX(activate_kernel)
@@ -115,6 +116,7 @@ void depthwise_kernel(const depthwise_row *row);
 void dots_kernel(const dot_strip *strip);
 void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const float *in,
                              size_t in_stride, size_t count);
+void winograd_energies_kernel(const winograd_tile *tile, float *energies);
 void winograd_input_kernel(const winograd_tile *tile);
 void winograd_output_kernel(const winograd_tile *tile);
 void activate_kernel(const activation *a, float *y, const float *x, size_t rows, size_t columns,

@@ -86,6 +86,41 @@ void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const f
     }
 }
 
+INLINE void add_squares(const winograd_tile *t, size_t side, size_t channel, size_t lanes,
+                        bool whole, vec *sums) {
+    size_t row = t->place.corner + channel;
+    FOR_UNROLLED (size_t y = 0; y < side; y++, row += t->place.row_stride)
+        FOR_UNROLLED (size_t x = 0; x < side; x++) {
+            if (!whole && !has_pixel(&t->place, y, x))
+                continue;
+            vec pixel = vec_load_some(t->pixels + (row + x * t->place.pixel_stride), lanes);
+            vec_accumulate(&sums[y / 2 * (side / 2) + x / 2], pixel, pixel);
+        }
+}
+
+INLINE void measure_blocks(winograd_tile t, size_t side, float *energies) {
+    vec sums[LARGEST * LARGEST / 4];
+    FOR_UNROLLED (size_t i = 0; i < side * side / 4; i++)
+        sums[i] = vec_of(0);
+    size_t channel = 0;
+    if (is_all_inside(&t.place, side))
+        for (; channel + LANES <= t.channels; channel += LANES)
+            add_squares(&t, side, channel, LANES, true, sums);
+    for (; channel + LANES <= t.channels; channel += LANES)
+        add_squares(&t, side, channel, LANES, false, sums);
+    if (channel < t.channels)
+        add_squares(&t, side, channel, t.channels - channel, false, sums);
+    FOR_UNROLLED (size_t i = 0; i < side * side / 4; i++)
+        energies[i] = vec_total(sums[i]);
+}
+
+void winograd_energies_kernel(const winograd_tile *tile, float *energies) {
+    if (tile->size == 2)
+        measure_blocks(*tile, 4, energies);
+    else
+        measure_blocks(*tile, LARGEST, energies);
+}
+
 INLINE void transform_input(const winograd_tile *t, size_t size, size_t channel, size_t lanes,
                             bool whole) {
     vec half[LARGEST][LARGEST], line[LARGEST], result[LARGEST];

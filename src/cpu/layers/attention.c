@@ -3,6 +3,7 @@
 #include "cpu/layers/rotary.h"
 #include "cpu/pack.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -195,6 +196,25 @@ static void take_queries(const attention_head *h, range rows, gemm_strip *strip)
                     row / p->group, true);
 }
 
+static range sight_of_row(const attention_head *h, size_t row) {
+    return keys_in_sight(&h->p->layer, &h->span, row / h->p->group);
+}
+
+/* A block of rows gives weights of 0 to keys that only some of its rows see, which does not hide a
+ * value that is NaN or infinite. That would show in every row, and each is then taken alone. */
+static void weigh_values(const attention_head *h, gemm_strip strip, range rows, range keys) {
+    range columns = {0, (size_t)h->p->layer.memory[VALUES].width};
+    multiply(h, VALUES, strip, keys, columns);
+    bool all_see_all = sight_of_row(h, rows.begin).end == keys.end &&
+                       sight_of_row(h, rows.end - 1).begin == keys.begin;
+    if (all_see_all || isfinite(h->kernels->sum(strip.c, columns.end)))
+        return;
+    strip.rows = 1;
+    for (size_t row = rows.begin; row < rows.end;
+         row++, strip.a += strip.a_stride, strip.c += strip.c_stride)
+        multiply(h, VALUES, strip, sight_of_row(h, row), columns);
+}
+
 static void give_results(const attention_head *h, range rows, range keys, const float *factors) {
     const attention_plan *p = h->p;
     const attention_layer *l = &p->layer;
@@ -206,7 +226,7 @@ static void give_results(const attention_head *h, range rows, range keys, const 
                         .c = in_place ? row_of(h, &l->y, h->key_head, rows.begin)
                                       : h->scratch + p->results_at,
                         .c_stride = in_place ? l->y.strides[AXIS_POSITION] : width};
-    multiply(h, VALUES, strip, keys, (range){0, width});
+    weigh_values(h, strip, rows, keys);
     for (size_t row = rows.begin; width && row < rows.end; row++, strip.c += strip.c_stride)
         h->kernels->binary(BINARY_MULTIPLY,
                            in_place ? strip.c : row_of(h, &l->y, head_of(h, row), row / p->group),
@@ -216,8 +236,7 @@ static void give_results(const attention_head *h, range rows, range keys, const 
 static void attend_block(attention_head *h, range rows) {
     const attention_plan *p = h->p;
     const attention_layer *l = &p->layer;
-    range seen = {keys_in_sight(l, &h->span, rows.begin / p->group).begin,
-                  keys_in_sight(l, &h->span, (rows.end - 1) / p->group).end},
+    range seen = {sight_of_row(h, rows.begin).begin, sight_of_row(h, rows.end - 1).end},
           scored = l->scores.t ? (range){0, (size_t)l->keys} : seen;
     gemm_strip strip = {
         .rows = rows.end - rows.begin, .c = h->scratch + p->scores_at, .c_stride = p->score_stride};

@@ -110,7 +110,7 @@ float weigh_scores(attention_head *h, size_t head, size_t query, range computed,
         first[count] = l->sinks ? floats_of(l->sinks)[head] : 0;
     if (count)
         total = h->thin->exponentiate(first, scale, bias ? bias + seen.begin : NULL,
-                                      count + l->has_sink);
+                                      l->mask_replaces, count + l->has_sink);
     if (!count || (l->nan_rule != KEEP_NAN && total == 0) ||
         (l->nan_rule == ZERO_IF_NAN && isnan(total))) {
         seen.end = seen.begin;

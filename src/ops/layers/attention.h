@@ -46,8 +46,9 @@ typedef struct {
 
     float scale; /* NaN for one over the root of the width */
     float softcap;
-    head_view mask;  /* added to the scores; a bool hides where it is false */
-    dim mask_length; /* it hides all later keys */
+    head_view mask;     /* added to the scores; a bool hides where it is false */
+    bool mask_replaces; /* see fused_attention_params */
+    dim mask_length;    /* it hides all later keys */
     /* com.microsoft's masks: each item's end, perhaps followed by each one's start, or [batch, key]
      * or [batch, query, key] with 0 for padding. Padding gets `padding_score` added. */
     const tensor *padding;
