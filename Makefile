@@ -3,6 +3,7 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 FUZZ_FLAGS ?= -max_total_time=1200
 VENV := .venv/bin
@@ -71,7 +72,7 @@ PYTEST := $(VENV)/python -m pytest -n $(JOBS)
 ASAN_PYTEST = LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
 	$(PYTEST) --capture=sys -m "not release_only"
 ASAN_ONE_IN = 8
-CTEST := ctest --output-on-failure --parallel $(JOBS)
+CTEST := ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
 
 test: test-builds fuzzers
 	cd build && $(CTEST)
