@@ -25,10 +25,32 @@ from tools import native
 Timer = Callable[[], float]
 
 
-def peer_of(path: Path) -> zoo.Run:
+# Two right ways to round differ by chance in their distance from float32.
+LARGEST_DISTANCE_RATIO = 1.1
+
+
+def peer_of(model: Path | bytes) -> zoo.Run:
+    """As a judge, and not for timing."""
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    return functools.partial(onnxruntime.InferenceSession(path, options).run, None)
+    # Without VNNI, its quicker integer kernels saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return functools.partial(onnxruntime.InferenceSession(model, options).run, None)
+
+
+def judge(entry: zoo.Entry, ours: zoo.Run, peer: zoo.Run) -> tuple[float, str]:
+    """The error, and a complaint if it is too large. A quantised model's is from its original."""
+    if not entry.original:
+        error = entry.worst_error(ours, peer)
+        wrong = not error <= compare.TOLERANCE
+        return error, f"differs from ONNX Runtime by {error:.2g}" if wrong else ""
+    calls = entry.record(peer_of(entry.original()))
+    error, theirs = (
+        statistics.fmean(zoo.distance(run(feeds), exact) for feeds, exact in calls)
+        for run in (ours, peer)
+    )
+    wrong = not error <= LARGEST_DISTANCE_RATIO * theirs
+    return error, f"is {error:.3g} from float32, and ONNX Runtime {theirs:.3g}" if wrong else ""
 
 
 def linnet_call(session: native.Session, feeds: native.Feeds) -> Timer:
@@ -77,9 +99,9 @@ class Method:
 def measure(report: Report, name: str, entry: zoo.Entry, threads: int, method: Method) -> None:
     path = entry.path()
     ours, peer = native.Session(path, threads=threads), peer_of(path)
-    error = entry.worst_error(ours.run, peer)
-    if not error <= entry.tolerance:
-        sys.exit(f"{name} differs from ONNX Runtime by {error:.2g}")
+    error, complaint = judge(entry, ours.run, peer)
+    if complaint:
+        sys.exit(f"{name} {complaint}")
     calls = [feeds for feeds, _ in entry.record(peer)]
     del peer
     theirs, names = runners.ort_session(path, threads), [*map(str.encode, ours.output_names)]

@@ -44,7 +44,8 @@ class Entry:
 
     path: Callable[[], Path]
     use: Callable[[Run], object]
-    tolerance: float = 1e-4
+    # For a model that rounds its activations, the float32 one that it was made from.
+    original: Callable[[], Path] | None = None
     # Of one call's outputs, from ONNX Runtime's.
     error: Callable[[list[Any], list[Any]], float] = distance
     # The row of the benchmark's summary that it counts towards. Default: its module's GROUP.

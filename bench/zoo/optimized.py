@@ -207,9 +207,8 @@ def llama_path() -> Path:
 
 
 ENTRIES = {
-    # Rounding activations to 8 bits spreads last-bit differences: see quantized.py.
     "smollm2-q4": Entry(
-        lambda: made("smollm2-q4", quantize_llama), recite, 0.15, group="Quantised models"
+        lambda: made("smollm2-q4", quantize_llama), recite, llama_path, group="Quantised models"
     ),
     "minilm-optimized": Entry(
         lambda: made("minilm-optimized", optimize_minilm), each(sentence_feeds)

@@ -1,8 +1,8 @@
 """Quantised models: one from Hugging Face, and others made by ONNX Runtime's own tools.
 
 Rounding to 8 bits turns a last-bit difference into a whole step, and later layers spread it, so two
-right answers differ by about as much as each differs from the float model. The tolerances allow for
-that. tests/full/test_quantized.py holds Linnet to the float model as closely as ONNX Runtime is.
+right answers differ by about as much as each differs from the float model. Linnet must therefore be
+as close to that original as ONNX Runtime is. tests/full/test_quantized.py compares each layer too.
 """
 
 from __future__ import annotations
@@ -85,22 +85,25 @@ def made_by(name: str, make: Callable[..., None], *settings: Any) -> Callable[[]
 GROUP = "Quantised models"
 ENTRIES = {
     "minilm-quantized": Entry(
-        lambda: from_hub(MINILM, "onnx/model_quantized.onnx"), each(texts), 0.15
+        lambda: from_hub(MINILM, "onnx/model_quantized.onnx"), each(texts), float_minilm
     ),
-    "minilm-int8": Entry(made_by("minilm-int8", quantize_dynamically, "QInt8"), each(texts), 0.15),
+    "minilm-int8": Entry(
+        made_by("minilm-int8", quantize_dynamically, "QInt8"), each(texts), float_minilm
+    ),
     "minilm-uint8": Entry(
-        made_by("minilm-uint8", quantize_dynamically, "QUInt8"), each(texts), 0.15
+        made_by("minilm-uint8", quantize_dynamically, "QUInt8"), each(texts), float_minilm
     ),
     "minilm-q4": Entry(made_by("minilm-q4", quantize_in_blocks, 0), each(texts)),
-    "minilm-q4-int8": Entry(made_by("minilm-q4-int8", quantize_in_blocks, 4), each(texts), 0.03),
+    "minilm-q4-int8": Entry(
+        made_by("minilm-q4-int8", quantize_in_blocks, 4), each(texts), float_minilm
+    ),
 }
-# The float model that each was made from.
-ORIGINALS: dict[str, Callable[[], Path]] = dict.fromkeys(ENTRIES, float_minilm)
 
 for network in ("resnet50", "mobilenet_v2"):
     for style in ("QDQ", "QOperator"):
         label = f"{network}-{style.lower()}"
         ENTRIES[label] = Entry(
-            made_by(label, quantize_statically, network, style), each(images), 0.3
+            made_by(label, quantize_statically, network, style),
+            each(images),
+            functools.partial(models.path_of, network),
         )
-        ORIGINALS[label] = functools.partial(models.path_of, network)

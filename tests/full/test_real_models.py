@@ -14,7 +14,9 @@ ENTRIES = zoo.entries()
 def test_agrees_with_onnx_runtime(name):
     entry = ENTRIES[name]
     path = entry.path()
-    assert entry.worst_error(session(path).run, real_models.peer_of(path)) <= entry.tolerance
+    error, complaint = real_models.judge(entry, session(path).run, real_models.peer_of(path))
+    print(f"{name}: {error:.2g}")
+    assert not complaint
 
 
 def test_published_voices_run_with_their_own_noise():

@@ -5,10 +5,11 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import linnet
-from tests.support import BUILD, assert_close, session
+from tests.support import BUILD, assert_close, plain_session
 from tools import native
 
 ON_NPU = os.environ.get("LINNET_NPU") == "1"
@@ -66,15 +67,6 @@ def assert_whole(ours):
     assert (ours.device, ours.placement().part_count) == ("npu:0", 1)
 
 
-def assert_output(got, wanted):
-    if ON_NPU and wanted.dtype.kind in "iu" and wanted.itemsize <= 2:
-        # Quantised codes are rounded from float16 there.
-        most = max(1, NPU_TOLERANCE * np.abs(wanted.astype(int)).max())
-        np.testing.assert_allclose(got.astype(int), wanted.astype(int), 0, most, strict=True)
-    else:
-        assert_close([got], [wanted], NPU_TOLERANCE if ON_NPU else TOLERANCE)
-
-
 def in_16_bits(array):
     """So that an NPU's comparisons see the numbers that the CPU's do."""
     return array.astype(np.float16).astype(array.dtype) if array.dtype.kind == "f" else array
@@ -82,13 +74,15 @@ def in_16_bits(array):
 
 def assert_agrees(ours, model, feeds):
     """With the CPU's plain kernels."""
-    expected = session(model, plain=True, threads=1).run(feeds)
-    for port, got, wanted in zip(ours.get_outputs(), ours.run(None, feeds), expected, strict=True):
-        try:
-            assert_output(got, wanted)
-        except AssertionError as error:
-            error.add_note(f"in the output {port.name}")
-            raise
+    got, expected = ours.run(None, feeds), plain_session(model).run(feeds)
+    for i, wanted in enumerate(expected):
+        if ON_NPU and wanted.dtype.kind in "iu" and wanted.itemsize <= 2:
+            # Quantised codes are rounded from float16 there.
+            wide = wanted.astype(int)
+            np.testing.assert_allclose(got[i].astype(int), wide, NPU_TOLERANCE, 1, strict=True)
+            got[i] = wanted
+    source = onnx.load(model) if isinstance(model, Path) else model
+    assert_close(got, expected, NPU_TOLERANCE if ON_NPU else TOLERANCE, (source, feeds))
 
 
 def check(g, *outputs):

@@ -1,13 +1,14 @@
 """Whole networks: where they run, what they give, and what happens when the NPU declines."""
 
 import numpy as np
+import onnx
 import pytest
 
 import linnet
 from tests.cuda.support import encoder
 from tests.npu import support
 from tests.npu.support import DIGITS, assert_agrees, assert_whole, dense_model, load, reasons
-from tests.support import Graph, command, session
+from tests.support import Graph, assert_like_plain, command
 
 
 def conv(g, x, channels, filters, size, stride=1, group=1):
@@ -62,9 +63,9 @@ def test_the_command_picks_the_npu(tmp_path):
     assert "npu:0" in command("inspect", DIGITS, "--placement", *words).stdout
     done = command("run", DIGITS, "-i", tmp_path / "image.npy", "-o", tmp_path, *words)
     assert done.returncode == 0, done.stderr
-    (expected,) = session(DIGITS).run(support.images(3))
     tolerance = support.NPU_TOLERANCE if support.ON_NPU else 1e-5
-    np.testing.assert_allclose(np.load(tmp_path / "probabilities.npy"), expected, atol=tolerance)
+    got = [np.load(tmp_path / "probabilities.npy")]
+    assert_like_plain(got, onnx.load(DIGITS), support.images(3), tolerance)
 
 
 def assert_split(g, middle, op_type, reason):

@@ -377,9 +377,7 @@ def test_nan_and_infinity_take_the_same_course(isa):
     outputs += [g.Softmax(pairs), g.MaxPool(pairs, kernel_shape=[2])]
     outputs.append(g.Relu(g.MatMul(column, np.ones((1, 3), np.float32))))
     model = g.model(*outputs)
-    tuned, plain = session(model, isa).run(g.feeds()), session(model, plain=True).run(g.feeds())
-    for got, expected in zip(tuned, plain, strict=True):
-        np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6)
+    assert_like_plain(session(model, isa).run(g.feeds()), model, g.feeds())
 
 
 @pytest.mark.parametrize("seed", range(30))
