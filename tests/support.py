@@ -92,15 +92,16 @@ def excess(ours, theirs, tolerance):
     return np.where(same, 0, np.where(np.isnan(over), np.inf, over))
 
 
-def assert_close(got, expected, tolerance=1e-5, source=None):
+def assert_close(got, expected, tolerance=1e-5, source=None, start=plain_session):
     """Each element to within `tolerance` of itself; NaN and infinity in the same places.
 
     Sums may cancel. Given their `source`, a model and its feeds, an element may also be off by
-    `tolerance` of its own terms, and by more in a long sum: see rounding.py."""
+    `tolerance` of its own terms, and by more in a long sum: see rounding.py, which runs copies
+    of the model in sessions from `start`."""
     pairs = list(zip(tensors_in(got, expected), tensors_in(expected, expected), strict=True))
     errors = [excess(*pair, tolerance) for pair in pairs]
     over = errors
-    samples = rounding.term_sizes(*source, plain_session) if source and tolerance else iter(())
+    samples = rounding.term_sizes(*source, start) if source and tolerance else iter(())
     while any((x > 0).any() for x in over) and (sample := next(samples, None)):
         sizes = [0 if size is None else size for size in tensors_in(sample, expected)]
         over = [

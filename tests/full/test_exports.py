@@ -4,11 +4,12 @@ import functools
 import subprocess
 from collections import Counter
 
+import onnx
 import onnxruntime
 import pytest
 
 from bench import models
-from tests.support import ISAS, session
+from tests.support import ISAS, assert_close, session
 from tools import native
 
 TOLERANCE = 1e-4
@@ -45,6 +46,14 @@ def assert_encoder_is_fused(path, layers):
 @pytest.mark.parametrize("name", models.BENCHMARK)
 def test_benchmark_models(name, exporter, isa):
     assert_agrees(name, models.path_of(name, exporter), isa)
+
+
+@pytest.mark.parametrize("name", models.BENCHMARK)
+def test_each_element_of_a_benchmark_model(name):
+    path = models.path_of(name)
+    feeds, expected = cases(name, path)[0]
+    # The plain kernels would take minutes to measure the terms.
+    assert_close(session(path).run(feeds), [expected], 3e-5, (onnx.load(path), feeds), session)
 
 
 @pytest.mark.parametrize("exporter", models.EXPORTERS)

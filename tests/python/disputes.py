@@ -62,6 +62,14 @@ DISPUTES = {
         "It is specified as undefined, and otherwise as NumPy's, which gives NaN. ONNX Runtime's 0 "
         "passes for a real mean",
     ),
+    "a limit that is left out": Dispute(
+        "Clip",
+        EVALUATOR,
+        lambda use: (
+            use.opset >= 11 and use.inputs[2] is None and np.isposinf(use.x.astype(float)).any()
+        ),
+        "It is specified as the type's largest finite number. The evaluator lets infinity through",
+    ),
     "rows of old opsets": Dispute(
         "Hardmax LogSoftmax Softmax",
         EVALUATOR,

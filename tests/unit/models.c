@@ -42,13 +42,16 @@ void assert_layered_output(bool with_softmax, const linnet_tensor *got) {
     linnet_tensor *input = layered_input(got->view.dims[0]), *expected = NULL;
     assert_ok(linnet_session_run(session, &input, 1, &expected, 1));
     assert_true(tensor_same_shape(&got->view, &input->view));
-    double distance = 0, size = 0;
-    for (size_t i = 0; i < linnet_tensor_count(got); i++) {
-        distance = hypot(distance, real_at(&got->view, i) - real_at(&expected->view, i));
-        size = hypot(size, real_at(&expected->view, i));
+    for (size_t row = 0; row < linnet_tensor_count(got); row += WIDTH) {
+        /* A row's sums share their inputs and have like weights, so their terms are of this size.
+         */
+        double terms = 0;
+        for (size_t i = row; i < row + WIDTH; i++)
+            terms = hypot(terms, real_at(&expected->view, i) / sqrt(WIDTH));
+        /* Any provider must pass, and some compute in 16 bits. */
+        for (size_t i = row; i < row + WIDTH; i++)
+            assert_near(real_at(&got->view, i), real_at(&expected->view, i), 1e-2 * terms);
     }
-    /* Any provider must pass, and some compute in 16 bits. */
-    assert_near(distance, 0, 1e-2 * size);
     linnet_tensor_release(expected);
     linnet_tensor_release(input);
     linnet_session_release(session);

@@ -11,7 +11,7 @@ static double swish(double x) {
     return x * sigmoid(x);
 }
 static double gelu(double x) {
-    return x == -INFINITY ? 0 : 0.5 * x * erfc(-x * M_SQRT1_2);
+    return 0.5 * x * erfc(-x * M_SQRT1_2);
 }
 static double gelu_tanh(double x) {
     return x * sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
@@ -68,6 +68,8 @@ static void erf_bound(void **state) {
 }
 static void gelu_bound(void **state) {
     sweep(state, ACTIVATION_GELU, gelu, 2e-7, 3e-7);
+    /* That alone would let the tail stop short of 0. */
+    sweep(state, ACTIVATION_GELU, gelu, 0.8, 1e-35);
 }
 static void gelu_tanh_bound(void **state) {
     sweep(state, ACTIVATION_GELU_TANH, gelu_tanh, 3e-7, 1e-7);

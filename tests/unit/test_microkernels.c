@@ -1,6 +1,7 @@
 /* Each microkernel against its formula, on buffers of exactly the size that it may touch. */
 #include "support.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +11,22 @@ static const activation CLAMP = {ACTIVATION_CLAMP, -0.5f, 1.5f};
 static double finish(double sum, const float *addend, size_t at, const activation *clamp) {
     sum += addend ? addend[at] : 0;
     return clamp ? fmin(fmax(sum, clamp->alpha), clamp->beta) : sum;
+}
+
+typedef struct {
+    double value, squares, count;
+} exact_sum;
+
+static void add_term(exact_sum *sum, double term) {
+    *sum = (exact_sum){sum->value + term, sum->squares + term * term, sum->count + 1};
+}
+
+/* Rounding errors grow with the root of the number of terms, and with their size. */
+static void assert_sum(float got, exact_sum sum, const float *addend, size_t at,
+                       const activation *clamp) {
+    double expected = finish(sum.value, addend, at, clamp);
+    add_term(&sum, addend ? addend[at] : 0);
+    assert_near(got, expected, 4 * FLT_EPSILON * sqrt(sum.count * sum.squares));
 }
 
 static void free_all(float *const *blocks) {
@@ -32,10 +49,11 @@ static void check_strip(const kernel_set *kernels, size_t rows, size_t columns, 
             assert_near(c[at], before[at], 0);
             continue;
         }
-        double sum = 0;
+        exact_sum sum = {0};
+        add_term(&sum, extras ? bias[column] : 0);
         for (size_t k = 0; k < depth; k++)
-            sum += (double)a[at / stride * depth + k] * b[k * width + column];
-        assert_near(c[at], extras ? finish(sum + bias[column], before, at, &CLAMP) : sum, 1e-5);
+            add_term(&sum, (double)a[at / stride * depth + k] * b[k * width + column]);
+        assert_sum(c[at], sum, extras ? before : NULL, at, extras ? &CLAMP : NULL);
     }
     free_all((float *[]){a, b, bias, c, before, NULL});
 }
@@ -47,19 +65,20 @@ static void gemm(void **state) {
             check_strip(kernels, rows, columns, random_below(19));
 }
 
-static double depthwise_sum(const depthwise_row *d, size_t at) {
+static exact_sum depthwise_sum(const depthwise_row *d, size_t at) {
     const window_axis *a = d->axis;
     size_t channel = at % d->channels;
-    double sum = d->bias[channel];
+    exact_sum sum = {0};
+    add_term(&sum, d->bias[channel]);
     for (size_t tap = 0; tap < d->kernel_rows * (size_t)a->kernel; tap++) {
         int64_t x = (int64_t)(at / d->channels) * a->stride - a->before +
                     (int64_t)tap % a->kernel * a->dilation;
         if (x >= 0 && x < a->in)
-            sum += (double)d->input[tap / (size_t)a->kernel * d->input_row_stride +
-                                    (size_t)x * d->channels + channel] *
-                   d->weights[tap * d->channels + channel];
+            add_term(&sum, (double)d->input[tap / (size_t)a->kernel * d->input_row_stride +
+                                            (size_t)x * d->channels + channel] *
+                               d->weights[tap * d->channels + channel]);
     }
-    return finish(sum, d->addend, at, d->clamp);
+    return sum;
 }
 
 static void depthwise(void **state) {
@@ -87,7 +106,7 @@ static void depthwise(void **state) {
                            y};
         kernels->depthwise(&d);
         for (size_t at = 0; at < count; at++)
-            assert_near(y[at], depthwise_sum(&d, at), 1e-5);
+            assert_sum(y[at], depthwise_sum(&d, at), d.addend, at, d.clamp);
         free_all((float *[]){x, w, bias, addend, y, NULL});
     }
 }

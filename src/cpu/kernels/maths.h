@@ -141,7 +141,8 @@ INLINE vec vec_tanh(vec x) {
     return x;
 }
 
-#define TAIL_END 6.0f
+/* Here the exponent below reaches -127, which makes the tail exactly 0. */
+#define TAIL_END 13.0f
 
 /* The normal distribution's mass above t, for 0 <= t <= TAIL_END, as 2^polynomial. */
 INLINE void normal_tail_each(vec *t, size_t count) {
@@ -164,8 +165,9 @@ INLINE void gelu_each(vec *x, size_t count) {
     FOR_UNROLLED (size_t v = 0; v < count; v++)
         sizes[v] = tails[v] = vec_min(vec_of(TAIL_END), vec_abs(x[v]));
     normal_tail_each(tails, count);
+    /* The difference is max(0, x), but NaN at minus infinity, as the formula is. */
     FOR_UNROLLED (size_t v = 0; v < count; v++)
-        x[v] = vec_fma(-sizes[v], tails[v], vec_max(vec_of(0), x[v]));
+        x[v] = vec_fma(-sizes[v], tails[v], x[v] - vec_min(vec_of(0), x[v]));
 }
 
 INLINE void gelu_tanh_each(vec *x, size_t count) {
