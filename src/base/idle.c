@@ -17,7 +17,8 @@ struct idle_watch {
     idle_entry *entries;
     pthread_mutex_t wake_lock; /* guards the rest; never held with a callback running */
     pthread_cond_t wake;
-    bool counting, stopping, started;
+    bool counting, stopping;
+    bool running, joinable; /* a thread that has ended by itself is joined later */
     pthread_t thread;
     fork_entry forks;
 };
@@ -30,7 +31,7 @@ static void begin_without_thread(void *context) {
     pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
     pthread_cond_init(&w->wake, &steady);
     pthread_condattr_destroy(&steady);
-    w->counting = w->started = false;
+    w->counting = w->stopping = w->running = w->joinable = false;
     /* So that the next use starts the thread. */
     for (idle_entry *e = w->entries; e; e = e->next)
         atomic_store(&e->ticks_left, 0);
@@ -47,33 +48,44 @@ linnet_status *idle_watch_create(double seconds, idle_watch **out) {
     return NULL;
 }
 
+/* If another thread is already at it, this returns at once. */
+static void end_thread(idle_watch *w) {
+    pthread_mutex_lock(&w->wake_lock);
+    bool joins = w->joinable && !w->stopping;
+    if (joins)
+        w->stopping = w->running = true;
+    pthread_cond_signal(&w->wake);
+    pthread_mutex_unlock(&w->wake_lock);
+    if (!joins)
+        return;
+    pthread_join(w->thread, NULL);
+    pthread_mutex_lock(&w->wake_lock);
+    w->stopping = w->running = w->joinable = false;
+    pthread_mutex_unlock(&w->wake_lock);
+}
+
 void idle_watch_release(idle_watch *w) {
     if (!w || !ref_release(&w->references))
         return;
     fork_entry_remove(&w->forks);
-    pthread_mutex_lock(&w->wake_lock);
-    w->stopping = true;
-    pthread_cond_signal(&w->wake);
-    pthread_mutex_unlock(&w->wake_lock);
-    if (w->started)
-        pthread_join(w->thread, NULL);
+    end_thread(w);
     pthread_cond_destroy(&w->wake);
     pthread_mutex_destroy(&w->wake_lock);
     pthread_mutex_destroy(&w->list_lock);
     free(w);
 }
 
-/* False when the watch is going away. */
+/* False when the thread should end. */
 static bool wait_for_tick(idle_watch *w, bool still_counting) {
     pthread_mutex_lock(&w->wake_lock);
-    while (!still_counting && !w->counting && !w->stopping)
-        pthread_cond_wait(&w->wake, &w->wake_lock);
+    bool has_work = still_counting || w->counting;
     double end = os_seconds() + w->tick_seconds;
     struct timespec deadline = {(time_t)end, (long)(1e9 * (end - floor(end)))};
-    for (int timed_out = 0; !timed_out && !w->stopping;)
+    for (int timed_out = 0; has_work && !timed_out && !w->stopping;)
         timed_out = pthread_cond_timedwait(&w->wake, &w->wake_lock, &deadline);
     w->counting = false;
-    bool go_on = !w->stopping;
+    bool go_on = has_work && !w->stopping;
+    w->running = has_work || w->stopping;
     pthread_mutex_unlock(&w->wake_lock);
     return go_on;
 }
@@ -101,6 +113,25 @@ static void *keep_watch(void *argument) {
     return NULL;
 }
 
+static void start_counting(idle_watch *w) {
+    pthread_mutex_lock(&w->wake_lock);
+    w->counting = true;
+    if (!w->running && w->joinable)
+        pthread_join(w->thread, NULL);
+    if (!w->running)
+        w->running = w->joinable = os_start_thread(&w->thread, keep_watch, w);
+    pthread_mutex_unlock(&w->wake_lock);
+}
+
+static bool has_ticks_left(idle_watch *w) {
+    lock_take(&w->list_lock);
+    const idle_entry *e = w->entries;
+    while (e && !atomic_load(&e->ticks_left))
+        e = e->next;
+    lock_drop(&w->list_lock);
+    return e;
+}
+
 void idle_add(idle_watch *w, idle_entry *e, void (*on_idle)(void *), void *context) {
     if (!w)
         return;
@@ -123,6 +154,12 @@ void idle_remove(idle_entry *e) {
         e->next->previous = e->previous;
     lock_drop(&w->list_lock);
     e->watch = NULL;
+    if (!has_ticks_left(w)) {
+        end_thread(w);
+        /* An entry that was touched meanwhile found the thread still there. */
+        if (has_ticks_left(w))
+            start_counting(w);
+    }
     idle_watch_release(w);
 }
 
@@ -130,11 +167,6 @@ void idle_touch(idle_entry *e) {
     idle_watch *w = e->watch;
     if (!w || atomic_load_explicit(&e->ticks_left, memory_order_relaxed) > QUIET_TICKS)
         return;
-    if (atomic_exchange(&e->ticks_left, QUIET_TICKS + 1))
-        return;
-    pthread_mutex_lock(&w->wake_lock);
-    w->counting = true;
-    w->started = w->started || os_start_thread(&w->thread, keep_watch, w);
-    pthread_cond_signal(&w->wake);
-    pthread_mutex_unlock(&w->wake_lock);
+    if (!atomic_exchange(&e->ticks_left, QUIET_TICKS + 1))
+        start_counting(w);
 }

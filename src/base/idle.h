@@ -1,5 +1,5 @@
-/* A thread that tells objects when they have gone unused for a while. It starts at the first use,
- * and sleeps without a timer once everything has been told. */
+/* A thread that tells objects when they have gone unused for a while. It starts at a use, and
+ * ends when nothing is left to be told. */
 #ifndef LINNET_BASE_IDLE_H
 #define LINNET_BASE_IDLE_H
 

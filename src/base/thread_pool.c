@@ -42,7 +42,9 @@ struct thread_pool {
     pthread_cond_t wake;
     size_t started;           /* seats with a thread; the first is the caller's */
     atomic_size_t lost_seats; /* that were started before a fork */
+    pthread_mutex_t staffing; /* held while reservations start or end workers */
     fork_entry forks;
+    size_t reservations;
     seat seats[MAX_THREADS];
 };
 
@@ -121,6 +123,7 @@ static void begin_without_threads(void *context) {
     memset(pool, 0, offsetof(thread_pool, forks));
     atomic_init(&pool->lost_seats, lost);
     pthread_mutex_init(&pool->lock, NULL);
+    pthread_mutex_init(&pool->staffing, NULL);
     pthread_cond_init(&pool->wake, NULL);
     pool->started = 1;
 }
@@ -133,7 +136,7 @@ linnet_status *thread_pool_create(thread_pool **out) {
     return NULL;
 }
 
-void thread_pool_reserve(thread_pool *pool, size_t size) {
+static void start_workers(thread_pool *pool, size_t size) {
     pthread_mutex_lock(&pool->lock);
     for (; pool->started < min_size(size, MAX_THREADS); pool->started++) {
         seat *s = &pool->seats[pool->started];
@@ -145,14 +148,35 @@ void thread_pool_reserve(thread_pool *pool, size_t size) {
     pthread_mutex_unlock(&pool->lock);
 }
 
+static void end_workers(thread_pool *pool) {
+    atomic_store(&pool->stopping, true);
+    wake_workers(pool);
+    for (; pool->started > 1; pool->started--)
+        pthread_join(pool->seats[pool->started - 1].thread, NULL);
+    atomic_store(&pool->stopping, false);
+    atomic_store(&pool->lost_seats, 0);
+}
+
+void thread_pool_reserve(thread_pool *pool, size_t size) {
+    lock_take(&pool->staffing);
+    pool->reservations++;
+    start_workers(pool, size);
+    lock_drop(&pool->staffing);
+}
+
+void thread_pool_release(thread_pool *pool) {
+    lock_take(&pool->staffing);
+    if (!--pool->reservations)
+        end_workers(pool);
+    lock_drop(&pool->staffing);
+}
+
 void thread_pool_destroy(thread_pool *pool) {
     if (!pool)
         return;
     fork_entry_remove(&pool->forks);
-    atomic_store(&pool->stopping, true);
-    wake_workers(pool);
-    for (size_t i = 1; i < pool->started; i++)
-        pthread_join(pool->seats[i].thread, NULL);
+    end_workers(pool);
+    pthread_mutex_destroy(&pool->staffing);
     pthread_cond_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->lock);
     free(pool);
@@ -161,7 +185,7 @@ void thread_pool_destroy(thread_pool *pool) {
 static void open_job(team *t, size_t tasks, task_function *function, void *context) {
     thread_pool *pool = t->pool;
     if (atomic_load_explicit(&pool->lost_seats, memory_order_relaxed))
-        thread_pool_reserve(pool, atomic_exchange(&pool->lost_seats, 0));
+        start_workers(pool, atomic_exchange(&pool->lost_seats, 0));
     if (!t->woke_workers)
         atomic_fetch_add(&pool->running_teams, 1);
     t->woke_workers = true;

@@ -21,6 +21,8 @@ typedef struct {
 linnet_status *thread_pool_create(thread_pool **pool);
 /* Starts workers for a team of `size`. If the system refuses some, the rest do their work. */
 void thread_pool_reserve(thread_pool *pool, size_t size);
+/* Ends one reservation. The workers end with the last. */
+void thread_pool_release(thread_pool *pool);
 void thread_pool_destroy(thread_pool *pool);
 
 /* Returns when all tasks are done, or when those under way are and a stop is due. While another

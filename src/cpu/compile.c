@@ -193,6 +193,7 @@ static void destroy(linnet_executable *self) {
         buffer_release(e->cc.weights.chunks[i]);
     buffer_release(e->cached_weights);
     graph_destroy(e->cc.g);
+    thread_pool_release(e->cc.threads.pool);
     free(e);
 }
 
@@ -204,6 +205,7 @@ static linnet_status *create(const compiler *like, const graph_part *source,
     e->cc = (compiler){like->target, .threads = {like->threads.pool, like->threads.size},
                        .cache = like->cache};
     e->options = options;
+    thread_pool_reserve(like->threads.pool, like->threads.size);
     linnet_status *status = build(e, source, options);
     team_finish(&e->cc.threads);
     map_free(&e->cc.packed);
@@ -247,6 +249,7 @@ linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const gr
     linnet_status *status =
         caches ? create_with_cache(&like, source, options, &e) : create(&like, source, options, &e);
     team_finish(&like.threads);
+    thread_pool_release(pool);
     weight_cache_free(&cache);
     if (!status)
         *out = &e->interface;

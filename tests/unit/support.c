@@ -2,7 +2,9 @@
 
 #include "base/processor.h"
 
+#include <glob.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -94,4 +96,28 @@ linnet_tensor *input_for(const char *path, int64_t batch) {
         ((float *)linnet_tensor_data(t))[i] = (float)random_below(2001) / 100 - 10;
     linnet_model_release(model);
     return t;
+}
+
+size_t count_threads_with(const char *text) {
+    glob_t found;
+    size_t count = 0;
+    assert_int_equal(glob("/proc/self/task/*/status", 0, NULL, &found), 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char status[4096] = "";
+        FILE *file = fopen(found.gl_pathv[i], "r");
+        if (!file)
+            continue;
+        count += fread(status, 1, sizeof status - 1, file) && strstr(status, "Name:\tlinnet\n") &&
+                 strstr(status, text);
+        fclose(file);
+    }
+    globfree(&found);
+    return count;
+}
+
+/* The kernel lists a thread for a moment after it was joined. */
+void assert_threads_end(void) {
+    for (int waits = 0; waits < 10000 && count_threads_with(""); waits++)
+        usleep(1000);
+    assert_int_equal(count_threads_with(""), 0);
 }

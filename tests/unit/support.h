@@ -44,4 +44,8 @@ linnet_tensor *digit_images(int64_t batch);
 linnet_tensor *digit_answers(int64_t batch);
 void assert_same_tensor(const linnet_tensor *a, const linnet_tensor *b);
 
+/* How many of Linnet's threads have this text in their /proc status. */
+size_t count_threads_with(const char *text);
+void assert_threads_end(void);
+
 #endif

@@ -1,7 +1,6 @@
 /* Living in someone else's process. */
 #include "support.h"
 
-#include <dirent.h>
 #include <dlfcn.h>
 #include <fenv.h>
 #include <locale.h>
@@ -194,23 +193,12 @@ static void exit_with_a_live_session(void **state) {
     exit(t.faults);
 }
 
-static size_t count_threads(void) {
-    size_t count = 0;
-    DIR *folder = opendir("/proc/self/task");
-    assert_non_null(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 #define FIND(name)                                                                                 \
     __typeof__(&linnet_##name) name##_there;                                                       \
     *(void **)&name##_there = dlsym(library, "linnet_" #name)
 
 static void unloading_leaves_nothing(void **state) {
     linnet_tensor *input = input_for(model_for(state), 4);
-    size_t threads = count_threads();
     for (int round = 0; round < 5; round++) {
         void *library = dlopen(LIBRARY, RTLD_NOW);
         assert_non_null(library);
@@ -228,10 +216,7 @@ static void unloading_leaves_nothing(void **state) {
         assert_int_equal(dlclose(library), 0);
         assert_null(dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD));
     }
-    /* The kernel lists a thread for a moment after it was joined. */
-    for (int waits = 0; waits < 5000 && count_threads() > threads; waits++)
-        usleep(1000);
-    assert_true(count_threads() <= threads);
+    assert_threads_end();
     linnet_tensor_release(input);
 }
 
