@@ -14,7 +14,7 @@ from onnx import helper
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
-UNSUPPORTED = 6
+UNSUPPORTED, OUT_OF_MEMORY, STOPPED = 6, 7, 9
 STRING, MAP_KEYS, SEQUENCE, OPTIONAL = 8, 0xFF00, 0x10000, 0x20000
 
 Array = npt.NDArray[Any]
@@ -59,6 +59,10 @@ class Options(c.Structure):
         ("samples_and_allocators", c.c_void_p * 3),
         ("provider_options", c.POINTER(c.c_char_p)),
         ("provider_option_count", c.c_size_t),
+        ("operators_to_outline", c.c_void_p * 5),
+        ("memory_limit", c.c_size_t),
+        ("stop", c.c_void_p),
+        ("time_limit", c.c_double),
     )
 
 
@@ -77,7 +81,12 @@ OnStep = c.CFUNCTYPE(None, c.c_void_p, c.POINTER(Step))
 
 
 class RunOptions(c.Structure):
-    _fields_ = (("size", c.c_size_t), ("on_step", OnStep))
+    _fields_ = (
+        ("size", c.c_size_t),
+        ("on_step", OnStep),
+        ("context_to_stop", c.c_void_p * 3),
+        ("time_limit", c.c_double),
+    )
 
 
 def open_library(path: Path) -> c.CDLL:
@@ -157,6 +166,8 @@ class Session:
         build: Path = BUILD,
         devices: str | None = None,
         options: dict[str, str] | None = None,
+        memory_limit: int = 0,
+        time_limit: float = 0,
     ) -> None:
         self.handle = c.c_void_p()
         self.library = open_library(build / "liblinnet.so")
@@ -168,6 +179,7 @@ class Session:
                 self._call("model_load", os.fsencode(model), c.byref(loaded))
             given = Options(c.sizeof(Options), env, threads, plain)
             given.devices = devices.encode() if devices else None
+            given.memory_limit, given.time_limit = memory_limit, time_limit
             texts = [text.encode() for pair in (options or {}).items() for text in pair]
             given.provider_options = (c.c_char_p * len(texts))(*texts)
             given.provider_option_count = len(texts) // 2
@@ -280,9 +292,11 @@ class Session:
             tensors.append(self._copy_in(feeds[name], kind) if name in feeds else c.c_void_p())
         return (c.c_void_p * len(tensors))(*tensors)
 
-    def run(self, feeds: Feeds, on_step: Callable[[Step], None] | None = None) -> list[Any]:
+    def run(
+        self, feeds: Feeds, on_step: Callable[[Step], None] | None = None, time_limit: float = 0
+    ) -> list[Any]:
         inputs, outputs = self.copy_in(feeds), (c.c_void_p * self.output_count)()
-        options = RunOptions(c.sizeof(RunOptions))
+        options = RunOptions(c.sizeof(RunOptions), time_limit=time_limit)
         if on_step:
             options.on_step = OnStep(lambda _, step: on_step(step.contents))
         try:

@@ -1,5 +1,6 @@
 #include "base/region.h"
 
+#include "base/stop.h"
 #include "base/visit.h"
 
 #include <stdalign.h>
@@ -31,6 +32,9 @@ static bool advance(region *r, size_t size) {
     if (!*link || (*link)->size < size) {
         size_t usual = r->current ? min_size(2 * r->current->size, LARGEST_CHUNK) : FIRST_CHUNK;
         size_t room = max_size(size, usual);
+        /* Whatever builds much, such as a large graph, is thereby ended by a stop. */
+        if (room >= LARGEST_CHUNK && stop_due())
+            return false;
         region_chunk *chunk = visit_take(room) ? malloc(sizeof *chunk + room) : NULL;
         if (!chunk)
             return false;
@@ -47,16 +51,24 @@ void *region_alloc(region *r, size_t count, size_t item_size) {
     size_t size = round_up(size_product(count, item_size), alignof(max_align_t));
     if (size >= SIZE_CEILING)
         return NULL;
+    if (r->allocate)
+        return r->allocate(r, size);
     if ((!r->current || r->current->size - r->used < size) && !advance(r, size))
         return NULL;
     void *memory = r->current->bytes + r->used;
     r->used += size;
-    return memset(memory, 0, size);
+    if (size <= LARGEST_CHUNK)
+        return memset(memory, 0, size);
+    clear_until_stop(memory, size);
+    return stop_due() ? NULL : memory;
 }
 
 void *region_copy(region *r, const void *items, size_t count, size_t item_size) {
     void *copy = region_alloc(r, count, item_size);
-    return copy && count ? memcpy(copy, items, count * item_size) : copy;
+    if (!copy || count * item_size <= LARGEST_CHUNK)
+        return copy && count ? memcpy(copy, items, count * item_size) : copy;
+    copy_until_stop(copy, items, count * item_size);
+    return stop_due() ? NULL : copy;
 }
 
 char *region_string(region *r, const char *text, size_t length) {

@@ -6,12 +6,15 @@
 
 typedef struct region_chunk region_chunk;
 
-typedef struct {
+typedef struct region {
     region_chunk *first, *current;
     size_t used; /* of the current chunk */
+    /* Null, or the source of each allocation, which then also decides when that is freed. */
+    void *(*allocate)(struct region *r, size_t size);
 } region;
 
-/* Zeroed memory for `count` items, or null. */
+/* Zeroed memory for `count` items, or null. In a large region, a stop counts as a lack of memory.
+ */
 void *region_alloc(region *r, size_t count, size_t item_size);
 void *region_copy(region *r, const void *items, size_t count, size_t item_size);
 char *region_string(region *r, const char *text, size_t length);

@@ -3,6 +3,7 @@
 #include "base/os.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { NOT_DUE, REQUESTED, TIMED_OUT };
 
@@ -74,4 +75,19 @@ bool stop_due(void) {
 
 linnet_status *check_stop(void) {
     return stop_due() ? stopped(current) : NULL;
+}
+
+/* Large enough for the C library to bypass the cache. */
+enum { PIECE_BYTES = 16 << 20 };
+
+void *copy_until_stop(void *to, const void *from, size_t size) {
+    for (size_t at = 0; at < size && !stop_due_at(at, 1); at += PIECE_BYTES)
+        memcpy((char *)to + at, (const char *)from + at, min_size(PIECE_BYTES, size - at));
+    return to;
+}
+
+void *clear_until_stop(void *to, size_t size) {
+    for (size_t at = 0; at < size && !stop_due_at(at, 1); at += PIECE_BYTES)
+        memset((char *)to + at, 0, min_size(PIECE_BYTES, size - at));
+    return to;
 }

@@ -37,12 +37,16 @@ bool stop_due(void);
 /* The same, as a status. */
 linnet_status *check_stop(void);
 
-/* For a loop whose rounds each take `work` simple operations: asks only once in many of them. It
+/* For a loop whose rounds each take `work` simple operations, inner loops included: asks only once
+ * in many of them. The rounds may also be counted in steps of a power of two, such as CHUNK. It
  * says nothing of earlier loops, so use stop_due before reading what one of those left. */
 static inline bool stop_due_at(size_t round, size_t work) {
-    enum { WORK_BETWEEN_CHECKS = 1 << 15 };
-    return __builtin_expect(round * work % WORK_BETWEEN_CHECKS + work >= WORK_BETWEEN_CHECKS, 0) &&
-           stop_due();
+    enum { WORK_BETWEEN_CHECKS = 1 << 16 };
+    return __builtin_expect(round * work % WORK_BETWEEN_CHECKS < work, 0) && round && stop_due();
 }
+
+/* memcpy and memset to zero, which leave off when a stop is due. They give `to`. */
+void *copy_until_stop(void *to, const void *from, size_t size);
+void *clear_until_stop(void *to, size_t size);
 
 #endif

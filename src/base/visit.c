@@ -68,6 +68,8 @@ linnet_status *visit_end(visit *v, linnet_status *status) {
 
 bool visit_take(size_t size) {
     visit *v = current;
+    if (v && v->reclaim && size > v->limit - v->taken)
+        v->reclaim(v->reclaim_context);
     if (v && size > v->limit - v->taken) {
         v->refused = size;
         return false;
@@ -81,6 +83,14 @@ void visit_give_back(size_t size) {
     visit *v = current;
     if (v)
         v->taken -= min_size(size, v->taken);
+}
+
+void visit_reclaim_with(void (*reclaim)(void *), void *context) {
+    visit *v = current;
+    if (!v)
+        return;
+    v->reclaim = reclaim;
+    v->reclaim_context = context;
 }
 
 bool visit_has_limit(void) {

@@ -9,6 +9,8 @@ typedef struct visit {
     struct visit *outer;
     uint64_t host_mode;
     size_t limit, taken, refused; /* bytes */
+    void (*reclaim)(void *context);
+    void *reclaim_context;
 } visit;
 
 /* A limit of 0 means none. */
@@ -20,6 +22,8 @@ linnet_status *visit_end(visit *v, linnet_status *status);
  */
 bool visit_take(size_t size);
 void visit_give_back(size_t size);
+/* Names a function that frees what is dead, to be tried before memory is refused. Null for none. */
+void visit_reclaim_with(void (*reclaim)(void *context), void *context);
 bool visit_has_limit(void);
 
 #endif

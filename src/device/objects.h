@@ -1,6 +1,6 @@
 /* Strings and containers. A tensor of either holds pointers to objects that never change, so any
  * operator that only moves elements moves these too. A null pointer is an empty object. Objects
- * belong to a constant, to a caller's tensor, or to the region of the run that made them. */
+ * belong to a constant, to a caller's tensor, or to the collector of the run that made them. */
 #ifndef LINNET_DEVICE_OBJECTS_H
 #define LINNET_DEVICE_OBJECTS_H
 

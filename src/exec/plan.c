@@ -251,8 +251,16 @@ static bool same_needs(const step_needs *a, const step_needs *b) {
 }
 
 static linnet_status *make_outputs(const step *s, run_context *context, planned_step *ps) {
+    /* A collection must not follow what the last run left there. */
+    for (size_t i = 0; i < s->node->output_count; i++)
+        if (ps->call.out[i])
+            ps->call.out[i]->data = NULL;
     region_reset(&context->run.temporary);
-    TRY(step_run(s, ps));
+    /* The step may have added roots of its own. */
+    const object_root *roots = context->run.collector->roots;
+    linnet_status *status = step_run(s, ps);
+    context->run.collector->roots = roots;
+    TRY(status);
     TRY(check_stop());
     for (size_t i = 0; i < s->node->output_count; i++)
         context->made[s->first_held + i] = ps->call.out[i] ? ps->call.out[i]->data : NULL;

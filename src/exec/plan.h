@@ -2,6 +2,7 @@
 #ifndef LINNET_EXEC_PLAN_H
 #define LINNET_EXEC_PLAN_H
 
+#include "device/collector.h"
 #include "exec/offsets.h"
 #include "exec/program.h"
 
@@ -12,8 +13,10 @@
 /* The values in use are numbered densely as slots, with the graph's inputs first. */
 typedef struct {
     const value *v;
-    size_t last_use; /* a step; the step count for one that must last the whole run */
-    size_t output;   /* the first graph output that it is, or NO_INDEX */
+    size_t last_use;  /* a step; the step count for one that must last the whole run */
+    size_t output;    /* the first graph output that it is, or NO_INDEX */
+    size_t maker;     /* the step whose output it is, if any */
+    size_t last_read; /* as `last_use`, but also through views */
 } slot_info;
 
 typedef struct {
@@ -24,6 +27,7 @@ typedef struct {
     size_t number;
     size_t first_held; /* where its outputs start among the held ones, if it makes them */
     size_t *slots;     /* of the node's inputs and then its outputs; NO_INDEX for an omitted one */
+    bool gives_result; /* the objects that it makes are the graph's output */
 } step;
 
 typedef struct run_context run_context;
@@ -37,6 +41,8 @@ struct program {
     slot_info *slots;
     size_t *output_slots;
     size_t step_count, slot_count, output_count, most_outputs, held_count;
+    size_t *holders; /* the slots that can lead to a run's objects, by their makers' order */
+    size_t holder_count;
     pthread_mutex_t lock;
     run_context *idle; /* under the lock */
 };

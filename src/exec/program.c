@@ -2,6 +2,7 @@
 #include "exec/plan.h"
 
 #include "base/lock.h"
+#include "exec/lifetimes.h"
 
 #include <stdlib.h>
 
@@ -37,15 +38,13 @@ static linnet_status *number_values(numbering *numbers, const graph *g) {
             s->slots[i] = use_slot(numbers, n->inputs[i], at);
         for (size_t i = 0; i < n->output_count; i++)
             s->slots[n->input_count + i] = use_slot(numbers, n->outputs[i], at);
-        s->first_held = p->held_count;
-        p->held_count += makes_outputs(s) ? n->output_count : 0;
         p->most_outputs = max_size(p->most_outputs, n->output_count);
     }
     for (size_t i = p->output_count; i--;) {
         p->output_slots[i] = use_slot(numbers, g->results->inputs[i], p->step_count);
         p->slots[p->output_slots[i]].output = i;
     }
-    return NULL;
+    return find_lifetimes(p);
 }
 
 static linnet_status *choose_kernels(program *p, graph *g, kernel_chooser *choose, void *context) {

@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/visit.h"
 #include "device/allocator.h"
+#include "exec/lifetimes.h"
 #include "exec/report.h"
 #include "exec/whole_run.h"
 
@@ -95,14 +96,14 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
         TRY(buffer_create_lasting(
             max_size(block_bytes(context, pl), visit_has_limit() ? 0 : size + size / 2), &larger));
     if (context->block)
-        memcpy(larger->data, context->block->data, size);
+        copy_until_stop(larger->data, context->block->data, size);
     buffer_release(context->block);
     context->block = larger;
     context->block_start = larger->data;
     for (size_t i = 0; done && i < p->slot_count; i++)
         if (pl->slots[i].base == &context->block_start)
             locate(&pl->slots[i]);
-    return NULL;
+    return check_stop();
 }
 
 /* A session that is never idle would otherwise keep the block of its largest input for ever. */
@@ -152,18 +153,19 @@ static linnet_status *copy_remaining_outputs(const program *p, run_context *cont
             continue;
         char *data;
         TRY(ask_for_output(execution, i, &y->t, &data));
-        memcpy(data, y->t.data, tensor_bytes(&y->t));
+        copy_until_stop(data, y->t.data, tensor_bytes(&y->t));
+        TRY(check_running(execution->internal));
     }
     return NULL;
 }
 
 static linnet_status *run_in(const program *p, run_context *context,
-                             const linnet_execution *execution) {
+                             const linnet_execution *execution, frame *f) {
     for (size_t i = 0; i < p->g->input_count; i++)
         execution->input(execution, i, &context->views[i]);
     whole_run *whole = execution->internal;
     TRY(check_running(whole));
-    context->run.objects = &whole->objects;
+    collector *objects = context->run.collector = &whole->objects;
     context->run.execution = execution;
     plan *pl;
     TRY(find_plan(p, context, &pl));
@@ -172,8 +174,16 @@ static linnet_status *run_in(const program *p, run_context *context,
         pl->slots[i].t.data = context->inputs[i] = context->views[i].data;
     shed_block(context, pl);
     TRY(grow_block(p, context, pl, 0));
+    f->pl = pl;
+    objects->roots = &f->root;
     for (size_t index = 0; index < p->step_count; index++) {
         const step *s = &p->steps[index];
+        f->step = index;
+        objects->young = 0;
+        context->run.objects =
+            s->gives_result && !f->root.outer && !(s->node->op->flags & OP_BODIES)
+                ? &objects->lasting
+                : &objects->objects;
         planned_step *ps = &pl->steps[index];
         if (ps->is_dynamic) {
             TRY(plan_resume(p, context, pl, index));
@@ -193,7 +203,12 @@ static linnet_status *run_in(const program *p, run_context *context,
             return node_failure(s->node, status);
         TRY(check_running(whole));
     }
-    return copy_remaining_outputs(p, context, pl, execution);
+    f->step = p->step_count;
+    TRY(copy_remaining_outputs(p, context, pl, execution));
+    /* This is the last moment at which the roots are known. */
+    if (objects->count && !f->root.outer && visit_has_limit())
+        collector_collect(objects);
+    return NULL;
 }
 
 linnet_status *program_run(program *p, const linnet_execution *execution) {
@@ -213,7 +228,12 @@ linnet_status *program_run_within(program *p, const linnet_execution *execution,
         NEED(context = context_create(p));
 
     context->threads = *threads;
-    linnet_status *status = run_in(p, context, execution);
+    collector *objects = &((whole_run *)execution->internal)->objects;
+    frame f = {{objects->roots, mark_frame}, p};
+    linnet_status *status = run_in(p, context, execution, &f);
+    objects->roots = f.root.outer;
+    if (!objects->roots)
+        collector_keep_all(objects);
     *threads = context->threads;
 
     lock_take(&p->lock);

@@ -2,11 +2,11 @@
 #ifndef LINNET_EXEC_WHOLE_RUN_H
 #define LINNET_EXEC_WHOLE_RUN_H
 
-#include "base/region.h"
 #include "base/stop.h"
+#include "device/collector.h"
 
 typedef struct {
-    region objects;
+    collector objects;
     stop_scope *stop; /* may be null */
     /* While steps are reported: the subgraphs entered, and the outer steps that wait for them. */
     size_t depth, outer_step, outer_bytes;

@@ -1,6 +1,8 @@
 /* Checks and conversions that shape rules and kernels share. */
 #include "ops/op.h"
 
+#include "base/visit.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -18,17 +20,38 @@ bool op_can_run_early(const node *n) {
     return n->op->run && !(n->op->flags & (OP_RANDOM | OP_MAKES_OUTPUTS));
 }
 
+/* A subgraph has at most one result more than its node, and carries each between two buffers. */
+size_t op_held_count(const node *n) {
+    if (!(n->op->flags & OP_MAKES_OUTPUTS))
+        return 0;
+    return n->output_count + (n->op->flags & OP_BODIES ? 2 * (n->output_count + 1) : 0);
+}
+
+linnet_status *op_reserve(buffer **held, size_t kept, size_t bytes) {
+    buffer *old = *held;
+    if (old && kept + bytes <= old->size)
+        return NULL;
+    /* Headroom spares what keeps growing a new buffer each time, but counts against a limit. */
+    size_t roomy = old ? old->size + old->size / (visit_has_limit() ? 8 : 2) : 0;
+    if (!kept) {
+        buffer_release(old);
+        old = NULL;
+    }
+    linnet_status *status = buffer_create_lasting(max_size(kept + bytes, roomy), held);
+    if (!status && old)
+        copy_until_stop((*held)->data, old->data, kept);
+    buffer_release(old);
+    return status ? status : check_stop();
+}
+
 linnet_status *op_make_output(const op_call *c, size_t output) {
     tensor *y = c->out[output];
-    buffer **held = &c->held[output];
     TRY(tensor_check_size(y));
-    size_t bytes = tensor_bytes(y), before = *held ? (*held)->size : 0;
-    if (!*held || bytes > before) {
-        buffer_release(*held);
-        TRY(buffer_create_lasting(max_size(bytes, before + before / 2), held));
-    }
-    y->data = (*held)->data;
-    return NULL;
+    TRY(op_reserve(&c->held[output], 0, tensor_bytes(y)));
+    y->data = c->held[output]->data;
+    if (type_in(y->type, TYPES_OBJECT))
+        clear_until_stop(y->data, tensor_bytes(y));
+    return check_stop();
 }
 
 bool op_has_numbers(op_call *c, size_t input) {
@@ -170,6 +193,6 @@ linnet_status *infer_same_shape(op_call *c) {
 
 linnet_status *run_copy(const op_call *c) {
     if (c->out[0]->data != c->in[0]->data)
-        memcpy(c->out[0]->data, c->in[0]->data, tensor_bytes(c->out[0]));
+        copy_until_stop(c->out[0]->data, c->in[0]->data, tensor_bytes(c->out[0]));
     return NULL;
 }

@@ -68,7 +68,8 @@ typedef struct {
 
 /* What the steps of one run share. */
 typedef struct {
-    region *objects;  /* for the strings and containers that steps make; it lasts for the run */
+    region *objects; /* for the strings and containers that steps make; see device/collector.h */
+    struct collector *collector;
     region temporary; /* for a step that makes its outputs; it lasts for that step */
     const struct linnet_execution *execution;
 } run_state;
@@ -87,7 +88,7 @@ typedef struct {
     void *plan;        /* a tuned kernel's, for these shapes */
     team *team;
     run_state *run; /* null while folding, which is never done for results that are objects */
-    buffer **held;  /* for op_make_output */
+    buffer **held;  /* one for each output, and then any for the step to work in */
 } op_call;
 
 enum {
@@ -99,8 +100,8 @@ enum {
     OP_ANY_LAYOUT = 1 << 5,  /* it finds every axis through op_axis or op_axes */
     OP_RANDOM = 1 << 6, /* equal inputs may give other results, so it is never folded or shared */
     /* Only computing tells the shapes. `infer` checks the inputs and gives what it can. `run` then
-     * sets each output's shape, and calls op_make_output or points it at memory that lasts for the
-     * run. It has `run->temporary` in place of scratch, and is called even for empty outputs. */
+     * sets each output's shape, and calls op_make_output or points it at the elements of an item.
+     * It has `run->temporary` in place of scratch, and is called even for empty outputs. */
     OP_MAKES_OUTPUTS = 1 << 7,
     OP_BODIES = 1 << 8, /* it has subgraphs: see flow/flow.h */
     OP_LINEAR = 1 << 9, /* its slots and params start as fused.h says for a product */
@@ -184,8 +185,13 @@ linnet_status *op_axis(const op_call *c, int64_t axis, int rank, int *place);
 /* The same for a list, which may not repeat an axis. An absent one becomes the first `fallback`. */
 linnet_status *op_axes(const op_call *c, short_list *axes, int rank, int fallback);
 
-/* For OP_MAKES_OUTPUTS: checks the output's shape, and gives it uninitialised elements. */
+/* For OP_MAKES_OUTPUTS: checks the output's shape, and gives it elements. Objects start out
+ * empty, and numbers uninitialised. */
 linnet_status *op_make_output(const op_call *c, size_t output);
+/* The length of a node's `held`. */
+size_t op_held_count(const node *n);
+/* Gives one of `held` room for `bytes` after the first `kept`. */
+linnet_status *op_reserve(buffer **held, size_t kept, size_t bytes);
 
 linnet_status *op_append_dim(tensor *t, dim size);
 linnet_status *op_append_dims(tensor *t, const tensor *from, int begin, int end);

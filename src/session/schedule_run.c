@@ -40,7 +40,7 @@ struct schedule_run_state {
 
 static void free_state(schedule_run_state *r) {
     region_free(&r->memory);
-    region_free(&r->whole.objects);
+    collector_free(&r->whole.objects);
     free(r);
 }
 
@@ -58,6 +58,7 @@ static schedule_run_state *new_state(schedule *s) {
     if (!r)
         return NULL;
     r->s = s;
+    collector_init(&r->whole.objects);
     r->slots = REGION_NEW(&r->memory, live_slot, s->slot_count);
     r->made = REGION_NEW(&r->memory, bool, s->info->output_count);
     tensor_copy *copies = REGION_NEW(&r->memory, tensor_copy, s->slot_count * s->station_count);
@@ -298,7 +299,7 @@ static linnet_status *end_run(schedule_run_state *r, linnet_status *status) {
             memset(r->outputs[i]->view.data, 0, tensor_bytes(&r->outputs[i]->view));
         r->made[i] = false;
     }
-    region_reset(&r->whole.objects);
+    collector_reset(&r->whole.objects);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #ifndef LINNET_OPS_FLOW_FLOW_H
 #define LINNET_OPS_FLOW_FLOW_H
 
+#include "device/collector.h"
 #include "ops/op.h"
 
 /* The `detail` of these operators. */
@@ -49,10 +50,12 @@ linnet_status *append_inner_dims(const op_call *c, tensor *t, const tensor *inne
 
 typedef struct {
     tensor t;
-    size_t capacity;
+    buffer **memory;          /* one of the call's `held` */
+    const container *wrapper; /* the optional that it is carried on in, if it must be */
 } growing_tensor;
 
 typedef struct {
+    object_root root; /* until the step ends */
     const op_call *c;
     const attribute *body;
     range carried;

@@ -1,8 +1,6 @@
 /* Loop, and SequenceMap. */
 #include "ops/flow/flow.h"
 
-#include <string.h>
-
 typedef struct {
     const attribute *body;
 } loop_params;
@@ -59,10 +57,10 @@ static linnet_status *give_stacked(const rounds *r, size_t result, size_t output
     y->rank = 1;
     y->dims[0] = (dim)r->count;
     TRY(op_append_dims(y, &item, 0, item.rank));
-    TRY(op_make_output(r->c, output));
-    if (r->count)
-        memcpy(y->data, item.data, tensor_bytes(y));
-    return NULL;
+    if (!r->count)
+        return op_make_output(r->c, output);
+    y->data = item.data;
+    return tensor_check_size(y);
 }
 
 static linnet_status *run_loop(const op_call *c) {
@@ -73,6 +71,9 @@ static linnet_status *run_loop(const op_call *c) {
     TRY(rounds_begin(&r, c, body_of(c->node)));
     for (size_t i = 0; i < r.carried.end; i++)
         TRY(describe_loop(c, i, &r.inputs[i]));
+    /* Results are stacked right in the outputs' memory. */
+    for (size_t i = r.carried.end - LOOP_VALUES; i < c->node->output_count; i++)
+        r.results[i + 1].memory = &c->held[i];
     r.inputs[LOOP_COUNT].data = &round;
     r.inputs[LOOP_CONDITION].data = &starts;
     for (; round < most && int_at(&r.inputs[LOOP_CONDITION], 0); round++) {

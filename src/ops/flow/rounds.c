@@ -1,8 +1,6 @@
 /* What the operators with subgraphs share. */
 #include "ops/flow/flow.h"
 
-#include <string.h>
-
 linnet_status *expect_body(const attribute *a, size_t inputs, size_t outputs) {
     if (graph_own_inputs(a->body) == inputs && a->body->results->input_count == outputs)
         return NULL;
@@ -72,30 +70,39 @@ linnet_status *infer_rounds(op_call *c, const attribute *body, size_t first) {
     return NULL;
 }
 
+/* What the round under way has given is the body's to mark. */
+static size_t mark_rounds(const object_root *self, object_marker *m) {
+    const rounds *r = (const rounds *)self;
+    size_t carried = r->carried.end - r->carried.begin,
+           results = r->body->body->results->input_count;
+    for (size_t i = 0; i < carried; i++)
+        mark_tensor(m, &r->inputs[r->carried.begin + i]);
+    for (size_t i = 0; r->count && i < results; i++) {
+        tensor given = i < carried ? r->spare[i].t : r->results[i].t;
+        if (i >= carried)
+            given = (tensor){
+                given.type, 1, .data = given.data, {(dim)(r->count * tensor_count(&given))}};
+        mark_tensor(m, &given);
+    }
+    return results;
+}
+
 linnet_status *rounds_begin(rounds *r, const op_call *c, const attribute *body) {
     region *memory = &c->run->temporary;
     size_t results = body->body->results->input_count;
-    *r = (rounds){c,
+    *r = (rounds){{c->run->collector->roots, mark_rounds},
+                  c,
                   body,
                   carried_of(c->node),
                   REGION_NEW(memory, tensor, graph_own_inputs(body->body)),
                   REGION_NEW(memory, growing_tensor, results),
                   REGION_NEW(memory, growing_tensor, results)};
     NEED(r->inputs && r->results && r->spare);
-    return NULL;
-}
-
-/* Makes room for `bytes` after the first `kept`. */
-static linnet_status *grow(region *memory, growing_tensor *g, size_t kept, size_t bytes) {
-    if (g->t.data && kept + bytes <= g->capacity)
-        return NULL;
-    size_t capacity = max_size(kept + bytes, 2 * g->capacity);
-    void *larger = region_alloc(memory, capacity, 1);
-    NEED(larger);
-    if (g->t.data)
-        memcpy(larger, g->t.data, kept);
-    g->t.data = larger;
-    g->capacity = capacity;
+    for (size_t i = 0; i < results; i++) {
+        r->results[i].memory = c->held + c->node->output_count + 2 * i;
+        r->spare[i].memory = r->results[i].memory + 1;
+    }
+    c->run->collector->roots = &r->root;
     return NULL;
 }
 
@@ -107,7 +114,8 @@ static linnet_status *place_result(void *context, size_t index, tensor *result) 
     if (before && !tensor_same_shape(&g->t, result))
         return INVALID("output %zu has shape %s in round %zu, but had %s before", index,
                        shape_text(result).text, before, shape_text(&g->t).text);
-    TRY(grow(&r->c->run->temporary, g, before * bytes, bytes));
+    TRY(op_reserve(g->memory, before * bytes, bytes));
+    g->t.data = (*g->memory)->data;
     g->t.type = result->type;
     tensor_copy_shape(&g->t, result);
     result->data = (char *)g->t.data + before * bytes;
@@ -119,15 +127,19 @@ linnet_status *rounds_step(rounds *r) {
     r->count++;
     for (size_t i = 0; i < r->carried.end - r->carried.begin; i++) {
         growing_tensor latest = r->results[i];
-        tensor *input = &r->inputs[r->carried.begin + i];
         r->results[i] = r->spare[i];
         r->spare[i] = latest;
-        if (input->type == latest.t.type) {
-            *input = latest.t;
+    }
+    /* Only now that all results are marked may objects be made. */
+    for (size_t i = 0; i < r->carried.end - r->carried.begin; i++) {
+        tensor *input = &r->inputs[r->carried.begin + i], *latest = &r->spare[i].t;
+        if (input->type == latest->type) {
+            *input = *latest;
             continue;
         }
-        NEED(input->data = REGION_NEW(&r->c->run->temporary, void *, 1));
-        TRY(contain(r->c, &(tensor *){&latest.t}, 1, input));
+        r->spare[i].wrapper = NULL;
+        input->data = &r->spare[i].wrapper;
+        TRY(contain(r->c, &latest, 1, input));
     }
     return NULL;
 }
@@ -141,7 +153,7 @@ linnet_status *rounds_give_carried(const rounds *r, size_t index, size_t output)
         x = container_of(x)->items[0];
     tensor_copy_shape(y, x);
     TRY(op_make_output(r->c, output));
-    memcpy(y->data, x->data, tensor_bytes(y));
+    copy_until_stop(y->data, x->data, tensor_bytes(y));
     return NULL;
 }
 

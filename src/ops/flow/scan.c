@@ -129,7 +129,7 @@ static void copy_item(const tensor *whole, int axis, size_t position, void *item
     for (size_t i = 0; i < l.outer; i++) {
         char *there = (char *)whole->data + (i * l.size + position) * bytes,
              *here = (char *)item + i * bytes;
-        memcpy(to_whole ? there : here, to_whole ? here : there, bytes);
+        copy_until_stop(to_whole ? there : here, to_whole ? here : there, bytes);
     }
 }
 
@@ -178,7 +178,7 @@ static linnet_status *give_scanned(const rounds *r, size_t index) {
                     (dim)r->count, &axis));
     TRY(op_make_output(r->c, index));
     bool backwards = item_or_zero(p->scan_output_directions, index - r->carried.end);
-    for (size_t i = 0; i < r->count; i++)
+    for (size_t i = 0; i < r->count && !stop_due(); i++)
         copy_item(y, axis, backwards ? r->count - 1 - i : i,
                   (char *)item.data + i * tensor_bytes(&item), true);
     return NULL;
@@ -207,7 +207,7 @@ static linnet_status *give_batch_item(const rounds *r, size_t index, size_t batc
     if (!*made) {
         tensor_copy_shape(y, &shape);
         TRY(op_make_output(r->c, index));
-        memset(y->data, 0, tensor_bytes(y));
+        clear_until_stop(y->data, tensor_bytes(y));
         *made = true;
     }
     if (!tensor_same_shape(y, &shape))

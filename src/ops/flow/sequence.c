@@ -124,10 +124,10 @@ static void copy_piece(const tensor *whole, int axis, size_t first, const tensor
     lanes l = lanes_of(whole, axis, axis + 1);
     size_t unit = l.inner * linnet_type_size(whole->type),
            bytes = l.outer ? tensor_bytes(piece) / l.outer : 0;
-    for (size_t i = 0; bytes && i < l.outer; i++) {
+    for (size_t i = 0; bytes && i < l.outer && !stop_due_at(i, bytes); i++) {
         char *there = (char *)whole->data + (i * l.size + first) * unit,
              *here = (char *)piece->data + i * bytes;
-        memcpy(to_whole ? there : here, to_whole ? here : there, bytes);
+        copy_until_stop(to_whole ? there : here, to_whole ? here : there, bytes);
     }
 }
 
@@ -155,7 +155,7 @@ static linnet_status *run_split(const op_call *c) {
     TRY(count_pieces(split, x->dims[axis], &count));
     container *y = container_create(c->run->objects, (size_t)count);
     NEED(y);
-    for (size_t i = 0, first = 0; i < y->count; i++) {
+    for (size_t i = 0, first = 0; i < y->count && !stop_due(); i++) {
         int64_t size =
             min_int(split ? int_at(split, split->rank ? i : 0) : 1, x->dims[axis] - (int64_t)first);
         tensor shape = {x->type};
@@ -199,7 +199,7 @@ static linnet_status *run_concat(const op_call *c) {
     int axis;
     TRY(joined_shape(c, x, &axis));
     TRY(op_make_output(c, 0));
-    for (size_t i = 0, first = 0; i < x->count; i++) {
+    for (size_t i = 0, first = 0; i < x->count && !stop_due(); i++) {
         copy_piece(c->out[0], axis, first, x->items[i], true);
         first += x->items[i]->rank < c->out[0]->rank ? 1 : (size_t)x->items[i]->dims[axis];
     }

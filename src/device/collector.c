@@ -1,0 +1,155 @@
+#include "device/collector.h"
+
+#include "base/stop.h"
+#include "base/visit.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+
+enum {
+    /* A run's first objects lie end to end and are never collected, which is far quicker. */
+    UNCOLLECTED_BYTES = 4 << 20,
+    /* The next collection waits for enough new bytes to pay for the places that this one saw. */
+    LEAST_ALLOWANCE = 1 << 20,
+    ALLOWANCE_FOR_A_PLACE = 32
+};
+
+struct object_cell {
+    object_cell *next;
+    uint64_t size : 63, is_marked : 1;
+    alignas(max_align_t) char bytes[];
+};
+
+/* Objects may also be a constant's or the caller's, so a hash set tells which are cells. */
+struct object_marker {
+    object_cell **table;
+    int bits;
+    size_t places;
+};
+
+static object_cell **entry_for(const object_marker *m, const void *object) {
+    size_t at = (size_t)((uint64_t)(uintptr_t)object * 0x9e3779b97f4a7c15 >> (64 - m->bits));
+    while (m->table[at] && m->table[at]->bytes != object)
+        at = (at + 1) & (((size_t)1 << m->bits) - 1);
+    return &m->table[at];
+}
+
+/* False if the collection must be given up. */
+static bool mark(object_marker *m, const void *object) {
+    object_cell *found = *entry_for(m, object);
+    if (found)
+        found->is_marked = true;
+    return !stop_due_at(m->places++, 16);
+}
+
+/* The recursion is as deep as the type. */
+void mark_tensor(object_marker *m, const tensor *t) {
+    if (!t->data)
+        return;
+    mark(m, t->data);
+    if (t->type == LINNET_STRING)
+        for (size_t i = 0, count = tensor_count(t); i < count && mark(m, string_at(t, i)); i++)
+            continue;
+    if (!type_in(t->type, TYPES_CONTAINER))
+        return;
+    const container *x = container_of(t);
+    mark(m, x);
+    mark(m, x->items);
+    for (size_t i = 0; i < x->count && !stop_due_at(i, 64); i++) {
+        mark(m, x->items[i]);
+        if (x->items[i])
+            mark_tensor(m, x->items[i]);
+    }
+}
+
+static void free_cell(object_cell *dead) {
+    visit_give_back(sizeof *dead + dead->size);
+    free(dead);
+}
+
+static void sweep(collector *c) {
+    size_t seen = 0;
+    for (object_cell **link = &c->cells; *link != c->kept && !stop_due_at(seen, 64); seen++) {
+        object_cell *at = *link;
+        if (at->is_marked || seen < c->young) {
+            at->is_marked = false;
+            link = &at->next;
+        } else {
+            *link = at->next;
+            free_cell(at);
+            c->count--;
+        }
+    }
+}
+
+void collector_collect(collector *c) {
+    object_marker m = {.bits = 1, .places = c->count};
+    while ((size_t)1 << m.bits <= 2 * c->count)
+        m.bits++;
+    if (c->count > c->young && (m.table = calloc((size_t)1 << m.bits, sizeof(object_cell *)))) {
+        size_t seen = 0;
+        for (object_cell *at = c->cells; at != c->kept && !stop_due_at(seen++, 64); at = at->next)
+            *entry_for(&m, at->bytes) = at;
+        for (const object_root *r = c->roots; r; r = r->outer) {
+            size_t looked_at = r->mark(r, &m);
+            m.places += looked_at;
+        }
+        free(m.table);
+        if (!stop_due())
+            sweep(c);
+    }
+    c->recent_bytes = 0;
+    c->allowance = max_size(LEAST_ALLOWANCE, m.places * ALLOWANCE_FOR_A_PLACE);
+}
+
+static void reclaim(void *context) {
+    collector_collect(context);
+}
+
+static void *allocate(region *objects, size_t size) {
+    collector *c = (collector *)objects;
+    if (c->uncollected_bytes + size <= UNCOLLECTED_BYTES && !visit_has_limit()) {
+        c->uncollected_bytes += size;
+        return region_alloc(&c->lasting, size, 1);
+    }
+    size_t room = sizeof(object_cell) + size;
+    if (c->recent_bytes + room > c->allowance)
+        collector_collect(c);
+    visit_reclaim_with(reclaim, c);
+    object_cell *made = visit_take(room) ? calloc(1, room) : NULL;
+    if (!made)
+        return NULL;
+    made->next = c->cells;
+    made->size = size & (UINT64_MAX >> 1);
+    c->cells = made;
+    c->count++;
+    c->young++;
+    c->recent_bytes += room;
+    return made->bytes;
+}
+
+void collector_init(collector *c) {
+    *c = (collector){.objects.allocate = allocate};
+}
+
+void collector_keep_all(collector *c) {
+    c->kept = c->cells;
+    c->count = c->young = 0;
+}
+
+void collector_reset(collector *c) {
+    if (c->allowance)
+        visit_reclaim_with(NULL, NULL);
+    for (object_cell *next; c->cells; c->cells = next) {
+        next = c->cells->next;
+        free_cell(c->cells);
+    }
+    collector_keep_all(c);
+    c->uncollected_bytes = c->recent_bytes = c->allowance = 0;
+    region_reset(&c->lasting);
+}
+
+void collector_free(collector *c) {
+    collector_reset(c);
+    region_free(&c->lasting);
+}

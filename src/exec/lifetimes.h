@@ -1,0 +1,20 @@
+/* How long what steps make for themselves must last: their outputs' buffers, and objects. */
+#ifndef LINNET_EXEC_LIFETIMES_H
+#define LINNET_EXEC_LIFETIMES_H
+
+#include "exec/plan.h"
+
+/* For a program whose slots are numbered. */
+linnet_status *find_lifetimes(program *p);
+
+/* A program in the middle of a run, as a holder of objects. */
+typedef struct {
+    object_root root;
+    const program *p;
+    const plan *pl;
+    size_t step; /* under way; the step count after the last */
+} frame;
+
+size_t mark_frame(const object_root *self, object_marker *m);
+
+#endif
