@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import helper, parser
 
-from bench import models
+from bench import models, stops
 from tools import native
 
 COMMAND = native.BUILD / "linnet"
@@ -69,10 +69,25 @@ def shape_growth() -> float:
     return growth_after_warming(run, 10_000)
 
 
+def loop_growth() -> float:
+    text = """g (float[m] x, int64 n) => (int64 y) <int64 zero = {0}> { s0 = SequenceConstruct(x)
+        last = Loop(n, , s0) <body = b (int64 i, bool go, seq(float[]) s)
+            => (bool on, seq(float[]) t) {
+            on = Identity(go) a = SequenceAt(s, zero) b = Add(a, x) e = SequenceErase(s)
+            t = SequenceInsert(e, b) }>
+        y = SequenceLength(last) }"""
+    session = native.Session(parser.parse_model(HEAD + text).SerializeToString())
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again.
+    before = resident()
+    session.run({"x": np.ones(100_000, np.float32), "n": np.array(10_000)})
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3 - before
+
+
 GROWTHS = {
     "ResNet-50 loaded, run and released three times": resnet_growth,
     "1,000 reloads of a small model": reload_growth,
     "10,000 different input shapes": shape_growth,
+    "A loop that replaces an item of 0.4 MB 10,000 times, at its peak": loop_growth,
 }
 
 
@@ -165,6 +180,7 @@ def lines() -> Iterator[str]:
     for name, model in refusals():
         seconds, peak, error = run_command(model)
         yield f"| {name} | {1e3 * seconds:.0f} ms, {peak:.0f} MB | {error.rpartition('): ')[2]} |"
+    yield from ["", *stops.lines([])]
 
 
 if __name__ == "__main__":

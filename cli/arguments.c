@@ -25,11 +25,11 @@ static bool parse_tolerance(option_id id, const char *text, double *number) {
            FAIL("%s expects a number that is not negative, not '%s'", options[id].name, text);
 }
 
-static bool parse_seconds(const char *text, double *seconds) {
+static bool parse_seconds(option_id id, const char *text, double *seconds) {
     char *end;
     *seconds = strtod(text, &end);
     return (end != text && !*end && isfinite(*seconds) && *seconds > 0) ||
-           FAIL("--time-limit expects a number of seconds above 0, not '%s'", text);
+           FAIL("%s expects a number of seconds above 0, not '%s'", options[id].name, text);
 }
 
 static bool parse_megabytes(const char *text, size_t *size) {
@@ -135,7 +135,9 @@ static bool apply_option(option_id id, char *text, arguments *args) {
     case THREADS:
         return parse_threads(text, &args->session.threads);
     case TIME_LIMIT:
-        return parse_seconds(text, &args->time_limit);
+        return parse_seconds(id, text, &args->time_limit);
+    case LOAD_TIME_LIMIT:
+        return parse_seconds(id, text, &args->session.time_limit);
     case MEMORY_LIMIT:
         return parse_megabytes(text, &args->session.memory_limit);
     case POLICY:

@@ -35,6 +35,8 @@ const option options[OPTION_COUNT] = {
                  SESSIONS},
     [TIME_LIMIT] = {NULL, "--time-limit", "SECONDS", "stop any one run that takes longer, and fail",
                     SESSIONS},
+    [LOAD_TIME_LIMIT] = {NULL, "--load-limit", "SECONDS",
+                         "the same for reading the model, and for compiling it", SESSIONS},
     [MEMORY_LIMIT] = {NULL, "--memory-limit", "MB", "fail if loading or a run takes more memory",
                       SESSIONS},
     [COPY] = {NULL, "--copy", NULL, "read the model's files, so that they may change", SESSIONS},

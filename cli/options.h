@@ -14,6 +14,7 @@ typedef enum {
     DIM,
     THREADS,
     TIME_LIMIT,
+    LOAD_TIME_LIMIT,
     MEMORY_LIMIT,
     COPY,
     PLAIN,

@@ -9,6 +9,7 @@ bool load_workload_with(const arguments *args, const linnet_load_options *option
     linnet_load_options load = *options;
     load.copy_files = args->copy;
     load.memory_limit = args->session.memory_limit;
+    load.time_limit = args->session.time_limit;
     if (!succeeded(linnet_model_load_with(&load, &w->model), NULL))
         return false;
     const linnet_info *info = w->info = linnet_model_info(w->model);

@@ -36,6 +36,7 @@ _EXCEPTIONS: dict[str, type[Exception]] = {
     "InvalidArgument": errors.InvalidArgument,
     "InvalidGraph": errors.InvalidGraph,
     "InvalidProtobuf": errors.InvalidProtobuf,
+    "ModelLoadCanceled": errors.Stopped,
     "NoModel": errors.NoSuchFile,
     "NoSuchFile": errors.NoSuchFile,
     "NotFound": errors.NotFound,

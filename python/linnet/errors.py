@@ -46,7 +46,7 @@ class DeviceError(Fail):
 
 
 class Stopped(Fail):
-    """The run was ended by `RunOptions.terminate` or `RunOptions.time_limit`."""
+    """A run or a load was ended on request, or at its time limit."""
 
 
 _BY_CODE: dict[int, type[Error]] = {

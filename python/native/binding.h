@@ -74,21 +74,47 @@ TensorPointer wrap_array(nb::handle value);
 /* An array, list, dictionary or None. Arrays are views, and keep `owner` alive. */
 nb::object to_python(const linnet_tensor *tensor, nb::handle owner, bool writable);
 
-/* The flag of one run. While it lives on the main thread, Ctrl-C sets it. */
-class RunStop {
+/* How Python ends the runs, or the loads, that were given it. The GIL guards it. */
+struct RunControl {
+    double time_limit = 0;
+    bool terminate = false;
+    std::vector<linnet_stop *> running;
+};
+
+/* The flag of one call. `control`, which may be null, sets it, and so does Ctrl-C while it lives on
+ * the main thread. */
+class CallStop {
   public:
-    RunStop();
-    RunStop(const RunStop &) = delete;
-    ~RunStop();
+    explicit CallStop(RunControl *control);
+    CallStop(const CallStop &) = delete;
+    ~CallStop();
     linnet_stop *flag = nullptr;
     /* Whether it was Ctrl-C that set the flag. */
     bool interrupted() const;
 
   private:
+    RunControl *control;
     bool listens = false;
 };
 
-void prepare_interrupts();
+/* Calls the library without the GIL, with a flag to pass on, and raises its error. If the program's
+ * handler of Ctrl-C raises nothing, it wants the work done after all, so the call is made again. */
+template <class Call> void call_stoppably(RunControl *control, Call call) {
+    for (;;) {
+        /* Handlers run before listening starts, since one may install another in its place. */
+        if (PyErr_CheckSignals())
+            throw nb::python_error();
+        CallStop stop(control);
+        if (PyErr_CheckSignals())
+            throw nb::python_error();
+        linnet_status *status = without_gil([&] { return call(stop.flag); });
+        if (!status || linnet_status_code(status) != LINNET_STOPPED || !stop.interrupted())
+            return check(status);
+        linnet_status_free(status);
+    }
+}
+
+void bind_stopping(nb::module_ &module);
 void bind_tensors(nb::module_ &module);
 void bind_environment(nb::module_ &module);
 void bind_model(nb::module_ &module);

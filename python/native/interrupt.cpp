@@ -1,7 +1,8 @@
-/* Ctrl-C. Python's handler only leaves a note for the interpreter, which is waiting for the run. So
- * during a run on the main thread, a handler stands in front of it that also stops the run. */
+/* Ctrl-C. Python's handler only leaves a note for the interpreter, which is waiting for the
+ * library. So during a load or run on the main thread, a handler stands in front that stops it. */
 #include "binding.h"
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <pthread.h>
@@ -10,7 +11,7 @@ namespace {
 
 unsigned long main_thread;
 linnet_stop *main_flag; /* never freed: the handler may be running late, on another thread */
-bool main_flag_taken;   /* by an outer run, if a signal handler in Python starts another */
+bool main_flag_taken;   /* by an outer call, if a signal handler in Python starts another */
 struct sigaction outer_action;
 std::atomic<bool> heard;
 
@@ -58,9 +59,18 @@ void after_fork() {
     main_thread = PyThread_get_thread_ident();
 }
 
+void set_terminate(RunControl &control, nb::handle value) {
+    control.terminate = static_cast<bool>(nb::bool_(value));
+    if (control.terminate)
+        std::for_each(control.running.begin(), control.running.end(), linnet_stop_request);
+}
+
 } // namespace
 
-RunStop::RunStop() {
+CallStop::CallStop(RunControl *with) : control(with) {
+    /* So that nothing throws once there is a flag to give back. */
+    if (control)
+        control->running.reserve(control->running.size() + 1);
     listens = PyThread_get_thread_ident() == main_thread && !main_flag_taken && start_listening();
     if (listens) {
         main_flag_taken = true;
@@ -68,9 +78,15 @@ RunStop::RunStop() {
     } else {
         check(linnet_stop_create(&flag));
     }
+    if (control)
+        control->running.push_back(flag);
+    if (control && control->terminate)
+        linnet_stop_request(flag);
 }
 
-RunStop::~RunStop() {
+CallStop::~CallStop() {
+    if (control)
+        control->running.erase(std::find(control->running.begin(), control->running.end(), flag));
     if (listens) {
         stop_listening();
         main_flag_taken = false;
@@ -79,11 +95,16 @@ RunStop::~RunStop() {
     }
 }
 
-bool RunStop::interrupted() const {
+bool CallStop::interrupted() const {
     return listens && heard;
 }
 
-void prepare_interrupts() {
+void bind_stopping(nb::module_ &module) {
+    nb::class_<RunControl>(module, "RunControl")
+        .def(nb::init<>())
+        .def_rw("time_limit", &RunControl::time_limit)
+        .def_prop_rw(
+            "terminate", [](RunControl &c) { return c.terminate; }, set_terminate);
     nb::object thread = nb::module_::import_("threading").attr("main_thread")();
     main_thread = nb::cast<unsigned long>(thread.attr("ident"));
     check(linnet_stop_create(&main_flag));

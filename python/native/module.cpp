@@ -85,7 +85,7 @@ NB_MODULE(_core, module) {
     if (pthread_atfork(nullptr, nullptr, [] { fork_depth++; }))
         throw std::bad_alloc();
     module.def("version", linnet_version);
-    prepare_interrupts();
+    bind_stopping(module);
     bind_environment(module);
     bind_tensors(module);
     bind_model(module);

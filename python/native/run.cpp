@@ -1,41 +1,9 @@
 /* A run: from a dictionary of Python's values to a list of them. */
 #include "session.h"
 
-#include <algorithm>
 #include <chrono>
 
 namespace {
-
-/* What RunOptions can do to a run. The GIL guards it. */
-struct RunControl {
-    double time_limit = 0;
-    bool terminate = false;
-    std::vector<linnet_stop *> running;
-};
-
-void set_terminate(RunControl &control, nb::handle value) {
-    control.terminate = static_cast<bool>(nb::bool_(value));
-    if (control.terminate)
-        std::for_each(control.running.begin(), control.running.end(), linnet_stop_request);
-}
-
-struct Enrolment {
-    RunControl *control;
-    linnet_stop *flag;
-
-    Enrolment(RunControl *with, linnet_stop *stop) : control(with), flag(stop) {
-        if (control)
-            control->running.push_back(flag);
-        if (control && control->terminate)
-            linnet_stop_request(flag);
-    }
-    Enrolment(const Enrolment &) = delete;
-    ~Enrolment() {
-        if (control)
-            control->running.erase(
-                std::find(control->running.begin(), control->running.end(), flag));
-    }
-};
 
 /* The steps of a run, gathered without the GIL. */
 struct Trace {
@@ -131,9 +99,12 @@ class Run {
         options.context = &trace;
         options.output_allocators = output_homes.empty() ? nullptr : output_homes.data();
         options.time_limit = control ? control->time_limit : 0;
-        /* If the program's handler of Ctrl-C raises nothing, it wants the work done after all. */
-        while (!attempt(options, control))
+        call_stoppably(control, [&](const linnet_stop *flag) {
             trace.steps.clear();
+            options.stop = flag;
+            return linnet_session_run_with(s.held.raw, &options, inputs.data(), inputs.size(),
+                                           outputs.data(), s.info->output_count);
+        });
         for (size_t i = 0; i < s.info->output_count; i++)
             if (!output_hold(i).object.is_valid())
                 output_hold(i).tensor.reset(outputs[i]);
@@ -177,27 +148,6 @@ class Run {
         }
         hold.object = s.convert(value, static_cast<int>(port->type), to_str(port->name));
         inputs[place] = nb::cast<Tensor &>(hold.object).held.get();
-    }
-
-    bool attempt(linnet_run_options &options, RunControl *control) {
-        /* Handlers run before listening starts, since one may install another in its place. */
-        if (PyErr_CheckSignals())
-            throw nb::python_error();
-        RunStop stop;
-        if (PyErr_CheckSignals())
-            throw nb::python_error();
-        Enrolment enrolment(control, stop.flag);
-        options.stop = stop.flag;
-        linnet_status *status = without_gil([&] {
-            return linnet_session_run_with(s.held.raw, &options, inputs.data(), inputs.size(),
-                                           outputs.data(), s.info->output_count);
-        });
-        if (status && linnet_status_code(status) == LINNET_STOPPED && stop.interrupted()) {
-            linnet_status_free(status);
-            return false;
-        }
-        check(status);
-        return true;
     }
 };
 
@@ -256,11 +206,6 @@ nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::h
 } // namespace
 
 void bind_runs(nb::module_ &module, nb::class_<Session> &sessions) {
-    nb::class_<RunControl>(module, "RunControl")
-        .def(nb::init<>())
-        .def_rw("time_limit", &RunControl::time_limit)
-        .def_prop_rw(
-            "terminate", [](RunControl &c) { return c.terminate; }, set_terminate);
     auto any = nb::arg().none();
     sessions.def("run", run_values, any, any, any, any)
         .def("run_tensors", run_tensors, any, any, any, any, nb::arg())

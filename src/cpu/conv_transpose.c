@@ -65,10 +65,12 @@ static void spread_rows(const op_call *c, range rows, size_t thread) {
     const window *w = &((const spread_plan *)c->plan)->window;
     const window_axis *d = &w->axes[0], *h = &w->axes[1], *a = &w->axes[2];
     int64_t filters = c->out[0]->dims[c->out[0]->rank - 1];
-    for (int64_t row = (int64_t)rows.begin; row < (int64_t)rows.end; row++) {
+    for (int64_t row = (int64_t)rows.begin; row < (int64_t)rows.end && !stop_due(); row++) {
         float *y = memset((float *)c->out[0]->data + row * a->in * filters, 0,
                           (size_t)(a->in * filters) * sizeof(float));
-        for (int64_t tap = 0; tap < d->kernel * h->kernel; tap++) {
+        for (int64_t tap = 0; tap < d->kernel * h->kernel &&
+                              !stop_due_at((size_t)tap, (size_t)(a->out * a->kernel * filters));
+             tap++) {
             int64_t z = source_of(d, row / h->in % d->in, tap / h->kernel),
                     line = source_of(h, row % h->in, tap % h->kernel);
             if (z < 0 || line < 0)

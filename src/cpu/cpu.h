@@ -61,13 +61,20 @@ static inline const float *floats_of(const tensor *t) {
 enum { ELEMENTS_PER_TASK = 1 << 14, PRODUCTS_PER_TASK = 1 << 17 };
 
 /* How many tasks to make of `items` that together are `work`, given the least work for a task. A
- * few for each thread let a fast one help a slow one, and none is so long as to delay a stop. */
-static inline size_t task_count(const team *threads, size_t items, size_t work, size_t grain) {
-    enum { MOST_GRAINS = 64 };
-    if (work < (threads->size == 1 ? MOST_GRAINS : 2) * grain)
+ * few for each thread let a fast one help a slow one. They can be long, so they must ask stop_due.
+ */
+static inline size_t long_task_count(const team *threads, size_t items, size_t work, size_t grain) {
+    if (threads->size == 1 || work < 2 * grain)
         return 1;
-    size_t most = max_size(threads->size == 1 ? 1 : 4 * threads->size, work / grain / MOST_GRAINS);
-    return min_size(items, round_up(min_size(most, work / grain), threads->size));
+    return min_size(items, min_size(4 * threads->size, round_up(work / grain, threads->size)));
+}
+
+/* The same, with enough tasks that a stop can wait for the end of one. */
+static inline size_t task_count(const team *threads, size_t items, size_t work, size_t grain) {
+    enum { MOST_GRAINS = 128 };
+    size_t shared = long_task_count(threads, items, work, grain),
+           brief = work / grain / MOST_GRAINS;
+    return brief > shared ? min_size(items, round_up(brief, threads->size)) : shared;
 }
 
 /* Calls `function` on consecutive parts of `items`, from the call's threads. */

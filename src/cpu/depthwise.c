@@ -86,7 +86,7 @@ void convolve_rows(const op_call *c, const window *w, range rows, const float *i
                        .span = state->span,
                        .vector_stride =
                            (size_t)(w->axes[0].kernel * w->axes[1].kernel) * weight_row(state, w)};
-    for (size_t row = rows.begin; row < rows.end; row++) {
+    for (size_t row = rows.begin; row < rows.end && !stop_due(); row++) {
         size_t planes = aim_at_taps(state, w, (int64_t)row, input, first_row, &d);
         d.addend =
             c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + row * out_row : NULL;

@@ -36,7 +36,7 @@ static linnet_status *plan_block(const op_call *c, step_needs *needs) {
         needs->own_scratch =
             size_product(min_size(fitting, (size_t)h->in) * sizeof(float), p->wide_row);
     }
-    p->tasks = task_count(c->team, p->rows, whole, ELEMENTS_PER_TASK / 2);
+    p->tasks = long_task_count(c->team, p->rows, whole, ELEMENTS_PER_TASK / 2);
     /* Each task widens the rows at its edge again. */
     if (p->band)
         p->tasks =
@@ -53,7 +53,7 @@ static void widen(const op_call *c, range pixels, float *out) {
     size_t columns = (size_t)c->in[BLOCK_WEIGHTS]->dims[0],
            depth = (size_t)c->in[BLOCK_WEIGHTS]->dims[1];
     gemm_strip s = {.depth = depth, .a_stride = depth, .c_stride = columns, .clamp = clamp_of(a)};
-    for (size_t pixel = pixels.begin; pixel < pixels.end;
+    for (size_t pixel = pixels.begin; pixel < pixels.end && !stop_due();
          pixel += s.rows, out += s.rows * columns) {
         s.rows = min_size(PIXELS_AT_ONCE, pixels.end - pixel);
         s.a = floats_of(c->in[LINEAR_INPUT]) + pixel * depth;
@@ -83,7 +83,7 @@ static void run_bands(const op_call *c, range part, size_t thread) {
     size_t height = (size_t)p->window.axes[1].out, width = (size_t)p->window.axes[2].in;
     float *wide = scratch_of(c, thread);
     range held = {0};
-    for (range rows = {part.begin}; rows.begin < part.end; rows.begin = rows.end) {
+    for (range rows = {part.begin}; rows.begin < part.end && !stop_due(); rows.begin = rows.end) {
         rows.end = min_size(rows.begin + min_size(p->band, height - rows.begin % height), part.end);
         range needed = rows_under(&p->window.axes[1], rows);
         size_t kept = held.end > needed.begin ? held.end - needed.begin : 0;

@@ -177,7 +177,8 @@ static size_t multiply_row(const gemm_job *job, const gemm_operands *o, size_t r
                            range columns) {
     const kernel_set *kernels = job->kernels;
     size_t width = ROW_VECTORS * kernels->vector_width, at = columns.begin;
-    for (; at + width <= columns.end; at += width) {
+    for (size_t runs = 0; at + width <= columns.end && !stop_due_at(runs++, job->shape->depth);
+         at += width) {
         float sums[ROW_VECTORS * WIDEST_VECTOR], *y = o->c + row * o->c_stride + at;
         kernels->layers->multiply_row(o->residual ? sums : y, a, weights_at(job, o, at, 0),
                                       o->bias ? o->bias + at : NULL, job->shape->depth);
@@ -199,7 +200,9 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
     take_a(job, o, rows, depth, thread, &strip);
     if (strip.rows == 1 && first && last && !strip.tap_count && !job->shape->as_pairs)
         columns.begin = multiply_row(job, o, rows.begin, strip.a, columns);
-    for (size_t column = columns.begin; column < columns.end; column += strip.columns) {
+    for (size_t column = columns.begin, panels = 0;
+         column < columns.end && !stop_due_at(panels++, strip.rows * strip.depth);
+         column += strip.columns) {
         size_t at = rows.begin * o->c_stride + column;
         strip.columns = min_size(job->kernels->panel_width, columns.end - column);
         strip.b = weights_at(job, o, column, depth.begin);
@@ -232,7 +235,10 @@ static void gemm_task(void *context, size_t task, size_t thread) {
                                    block / s->row_parts);
     if (s->taps)
         fill_table(job, rows, thread);
-    for (size_t batch = batches.begin; batch < batches.end; batch++) {
+    for (size_t batch = batches.begin;
+         batch < batches.end &&
+         !stop_due_at(batch - batches.begin, s->rows * s->depth * s->columns);
+         batch++) {
         gemm_operands operands;
         job->locate(job, batch, &operands);
         /* With no depth, one empty block still writes the bias. */
@@ -240,7 +246,7 @@ static void gemm_task(void *context, size_t task, size_t thread) {
         do {
             depth = depth_from(s, depth.end);
             multiply_block(job, &operands, rows, columns, depth, thread);
-        } while (depth.end < s->depth);
+        } while (depth.end < s->depth && !stop_due());
     }
 }
 

@@ -53,8 +53,10 @@ void pack_columns(const kernel_set *kernels, const weight_source *s, size_t matr
     bool by_rows = s->column_stride == 1;
     /* Follow the source: along its rows if they are adjacent numbers, and else down each panel. */
     for (size_t first = columns.begin, span = by_rows ? columns.end - first : kernels->panel_width;
-         first < columns.end; first += span)
-        for (size_t row = 0; row < s->depth; row += band)
+         first < columns.end && !stop_due_at((first - columns.begin) / kernels->panel_width,
+                                             kernels->panel_width * s->depth);
+         first += span)
+        for (size_t row = 0; row < s->depth && !stop_due_at(row, 16); row += band)
             for (size_t column = first; column < first + span; column += kernels->panel_width)
                 pack_band(kernels, s, matrix, (range){row, min_size(row + band, s->depth)}, column,
                           out + (column - columns.begin) * s->taps * s->depth);
@@ -93,7 +95,8 @@ static void pair_panels(const kernel_set *kernels, const weight_source *s, const
                         float *out) {
     size_t rows = s->taps * s->depth;
     for (size_t matrix = 0; matrix < s->matrices; matrix++) {
-        for (size_t column = 0, width; column < s->columns; column += width, in += rows * width) {
+        for (size_t column = 0, width; column < s->columns && !stop_due();
+             column += width, in += rows * width) {
             width = panel_width_at(kernels, column, s->columns);
             for (size_t row = 0; row < rows; row += 2, out += width)
                 kernels->pair_rows(out, in + row * width,

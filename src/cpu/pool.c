@@ -5,15 +5,20 @@ typedef struct {
     window window;
     window_volumes volumes;
     size_t pixels, tasks;
-    bool is_separate; /* the rows under an output row are reduced to one first */
+    size_t longest_run; /* of pixels between two looks for a stop */
+    bool is_separate;   /* the rows under an output row are reduced to one first */
 } pool_plan;
+
+enum { READS_IN_A_RUN = 1 << 24 };
 
 static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
     pool_plan *p = c->plan;
     TRY(window_of(c, NULL, &p->window));
     p->volumes = window_volumes_of(&p->window);
     p->pixels = (size_t)p->window.batch * p->volumes.out;
-    p->tasks = task_count(c->team, p->pixels, tensor_count(c->in[0]), ELEMENTS_PER_TASK);
+    p->tasks = long_task_count(c->team, p->pixels, tensor_count(c->in[0]), ELEMENTS_PER_TASK);
+    p->longest_run =
+        1 + READS_IN_A_RUN / (size_product(p->volumes.kernel, (size_t)p->window.channels) + 1);
     const window_axis *a = p->window.axes;
     double rows = (double)a[0].kernel * (double)a[1].kernel, columns = (double)a[2].kernel;
     p->is_separate = a[2].in && rows * columns > (rows + 2) * (double)a[2].stride + columns;
@@ -75,11 +80,13 @@ static void pool_row(const op_call *c, range pixels, size_t thread) {
     pixel_box rows = rows_under(c, &p->window, row);
     if (p->is_separate)
         reduce_rows(c->state, &rows, (size_t)width->in, scratch_of(c, thread));
-    for (size_t pixel = pixels.begin; pixel < pixels.end;) {
+    for (size_t pixel = pixels.begin;
+         pixel < pixels.end &&
+         !stop_due_at(pixel - pixels.begin, p->volumes.kernel * rows.channels / 16);) {
         int64_t x = (int64_t)(pixel - row * (size_t)width->out);
         window_taps taps = window_taps_at(width, x);
         pixel_box box = rows;
-        box.count = min_size(pixels.end - pixel, window_run_at(width, x));
+        box.count = min_size(min_size(pixels.end - pixel, window_run_at(width, x)), p->longest_run);
         box.counts[2] = (size_t)(taps.end - taps.begin);
         if (box.counts[0] && box.counts[1] && box.counts[2]) {
             box.first += (size_t)(taps.origin + taps.begin * width->dilation) * box.channels;
@@ -88,12 +95,14 @@ static void pool_row(const op_call *c, range pixels, size_t thread) {
         box.scale = box.largest ? 1 : scale_at(c, pixel);
         pool_boxes(c->state, box, (float *)c->out[0]->data + pixel * box.channels);
         pixel += box.count;
+        if (box.count == p->longest_run && stop_due())
+            return;
     }
 }
 
 static void pool_pixels(const op_call *c, range pixels, size_t thread) {
     size_t width = (size_t)((const pool_plan *)c->plan)->window.axes[2].out;
-    for (size_t pixel = pixels.begin, end; pixel < pixels.end; pixel = end) {
+    for (size_t pixel = pixels.begin, end; pixel < pixels.end && !stop_due(); pixel = end) {
         end = min_size((pixel / width + 1) * width, pixels.end);
         pool_row(c, (range){pixel, end}, thread);
     }

@@ -118,8 +118,8 @@ static linnet_status *plan_product(const op_call *c, step_needs *needs) {
     walk_broadcast(&p->walk, y, y->rank - (c->in[0]->rank > 1) - (c->in[1]->rank > 1),
                    (const tensor *const *)c->in, 2, 2);
     p->items = tensor_count(y) / shape.columns;
-    p->tasks = task_count(c->team, p->items, size_product(tensor_count(y), shape.depth),
-                          PRODUCTS_PER_TASK);
+    p->tasks = long_task_count(c->team, p->items, size_product(tensor_count(y), shape.depth),
+                               PRODUCTS_PER_TASK);
     needs->flops = 2.0 * (double)tensor_count(y) * (double)shape.depth;
     return NULL;
 }
@@ -127,7 +127,7 @@ static linnet_status *plan_product(const op_call *c, step_needs *needs) {
 static void product_part(const op_call *c, range part, size_t thread) {
     typed_product shape = product_shape(c), p = shape;
     size_t size = linnet_type_size(p.type);
-    for (size_t row = part.begin; row < part.end; row += p.rows) {
+    for (size_t row = part.begin; row < part.end && !stop_due(); row += p.rows) {
         walk_cursor at;
         walk_seek(&((const typed_plan *)c->plan)->walk, (range){row / shape.rows, SIZE_MAX}, &at);
         p.rows = min_size(shape.rows - row % shape.rows, part.end - row);

@@ -37,7 +37,7 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out) {
         return NULL;
     /* No byte that the heap held before may reach the file. */
     NEED(region_grow(&c->memory, &c->blocks, c->block_count, sizeof *c->blocks));
-    c->blocks[c->block_count++] = (os_piece){memset(*out, 0, size), size};
+    c->blocks[c->block_count++] = (os_piece){clear_until_stop(*out, size), size};
     return NULL;
 }
 

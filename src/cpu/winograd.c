@@ -190,7 +190,7 @@ static void winograd_task(void *context, size_t task, size_t thread) {
         bool direct = block.is_direct[tile - tiles.begin] = !is_even(c, &t, tile);
         (direct ? copy_pixels : kernels->winograd_input)(&t);
     }
-    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+    for (size_t panel = panels.begin; panel < panels.end && !stop_due(); panel++) {
         multiply_positions(c, tiles.end - tiles.begin, panel * kernels->panel_width, inputs,
                            outputs);
         write_tiles(c, tiles, panel * kernels->panel_width, &block);

@@ -1,5 +1,7 @@
 #include "device/convert.h"
 
+#include "base/stop.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
@@ -71,7 +73,8 @@ static linnet_status *convert_text(const tensor *to, const tensor *from, convers
     NEED(plain);
     locale_t before = uselocale(plain);
     linnet_status *status = NULL;
-    for (size_t i = 0, count = tensor_count(from); !status && i < count; i++)
+    for (size_t i = 0, count = tensor_count(from); !status && i < count && !stop_due_at(i, 256);
+         i++)
         status = to->type == LINNET_STRING ? print_number(to, from, i, how.strings)
                                            : parse_number(to, string_at(from, i), i, how);
     uselocale(before);
@@ -82,13 +85,13 @@ static linnet_status *convert_text(const tensor *to, const tensor *from, convers
 linnet_status *convert_tensor(const tensor *to, const tensor *from, conversion how) {
     size_t count = tensor_count(from);
     if (to->type == from->type)
-        memmove(to->data, from->data, tensor_bytes(from));
+        copy_until_stop(to->data, from->data, to->data == from->data ? 0 : tensor_bytes(from));
     else if (to->type == LINNET_STRING || from->type == LINNET_STRING)
-        return convert_text(to, from, how);
+        TRY(convert_text(to, from, how));
     else if (!type_in(to->type, TYPES_FLOAT8))
         convert_elements(to->type, to->data, from->type, from->data, count);
     else
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count && !stop_due_at(i, 1); i++)
             store_real(to, i, real_at(from, i), how);
-    return NULL;
+    return check_stop();
 }

@@ -1,5 +1,7 @@
 #include "device/elements.h"
 
+#include "base/stop.h"
+
 #include "device/small_floats.h"
 
 #include <math.h>
@@ -230,7 +232,7 @@ void store_ints(linnet_type type, void *data, size_t first, const int64_t *in, s
 void convert_elements(linnet_type to, void *out, linnet_type from, const void *in, size_t count) {
     bool through_reals = type_in(from, TYPES_FLOAT | TYPES_SMALL_FLOAT) ||
                          (from == LINNET_UINT64 && type_in(to, TYPES_FLOAT | TYPES_SMALL_FLOAT));
-    for (size_t at = 0; at < count; at += CHUNK) {
+    for (size_t at = 0; at < count && !stop_due_at(at, 1); at += CHUNK) {
         size_t n = min_size(CHUNK, count - at);
         if (through_reals) {
             double wide[CHUNK];

@@ -1,5 +1,7 @@
 #include "device/objects.h"
 
+#include "base/stop.h"
+
 #include <string.h>
 
 const string *string_at(const tensor *t, size_t index) {
@@ -60,7 +62,7 @@ bool copy_objects(region *memory, const tensor *t) {
         for (size_t i = 0, count = tensor_count(t); i < count; i++) {
             const string *old = string_at(t, i),
                          *copy = string_create(memory, old->bytes, old->size);
-            if (!copy)
+            if (!copy || stop_due_at(i, 64))
                 return false;
             set_object(t, i, copy);
         }
@@ -71,7 +73,7 @@ bool copy_objects(region *memory, const tensor *t) {
     container *copy = container_create(memory, old->count);
     for (size_t i = 0; copy && i < old->count; i++) {
         copy->items[i] = item_create(memory, old->items[i], old->items[i]->data);
-        if (!copy->items[i] || !copy_objects(memory, copy->items[i]))
+        if (!copy->items[i] || !copy_objects(memory, copy->items[i]) || stop_due())
             return false;
     }
     set_object(t, 0, copy);

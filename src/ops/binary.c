@@ -284,7 +284,7 @@ static linnet_status *run_where(const op_call *c) {
     walk w;
     walk_cursor at;
     walk_broadcast(&w, y, y->rank, (const tensor *const *)c->in, 3, 0);
-    for (walk_seek(&w, (range){0, tensor_count(y)}, &at); walk_next(&w, &at, SIZE_MAX);) {
+    for (walk_seek(&w, (range){0, tensor_count(y)}, &at); walk_next(&w, &at, LONGEST_PIECE);) {
         /* A constant size lets each copy be one instruction. */
         if (size == 4)
             choose(c, &w, &at, 4);

@@ -49,10 +49,10 @@ static void run_share(void *context, size_t task, size_t thread) {
 }
 
 void op_share(const op_call *c, size_t tasks, size_t items, share_function *function, void *job) {
-    if (tasks == 1)
-        function(job, (range){0, items}, 0);
-    else
+    if (tasks != 1)
         team_run(c->team, tasks, run_share, &(shares){tasks, items, function, job});
+    else if (!stop_due())
+        function(job, (range){0, items}, 0);
 }
 
 void walk_split(const tensor *x, unsigned bits, walk *chosen, walk *others) {
@@ -70,11 +70,12 @@ void fill_elements(void *out, const void *element, size_t size, size_t count) {
     static const char zeros[8];
     size_t bytes = size * count;
     if (!bytes || !element || memcmp(element, zeros, size) == 0) {
-        memset(out, 0, bytes);
+        clear_until_stop(out, bytes);
         return;
     }
     copy_bytes(out, element, size);
-    for (size_t done = size, n; done < bytes; done += n) {
+    for (size_t done = size, n; done < bytes && !stop_due_at(done / LONGEST_COPY, LONGEST_COPY);
+         done += n) {
         n = min_size(min_size(done, LONGEST_COPY), bytes - done);
         memcpy((char *)out + done, out, n);
     }
@@ -118,7 +119,7 @@ size_t find_truths(size_t *places, const tensor *t, size_t first, size_t count) 
 size_t count_truths(const tensor *t, size_t count) {
     uint8_t truths[CHUNK];
     size_t found = 0;
-    for (size_t at = 0; at < count; at += CHUNK)
+    for (size_t at = 0; at < count && !stop_due_at(at, 1); at += CHUNK)
         found += load_truths(truths, t, at, min_size(CHUNK, count - at));
     return found;
 }

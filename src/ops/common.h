@@ -38,8 +38,10 @@ static inline void copy_bytes(void *out, const void *in, size_t bytes) {
         memcpy(out, in, 1);
     else if (bytes == 2)
         memcpy(out, in, 2);
-    else
+    else if (bytes <= LONGEST_PIECE)
         memcpy(out, in, bytes);
+    else
+        copy_until_stop(out, in, bytes);
 }
 
 /* The indices count blocks of `bytes`. */

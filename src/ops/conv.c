@@ -70,9 +70,9 @@ static linnet_status *run_conv(const op_call *c) {
     window_volumes v = window_volumes_of(&w);
     size_t groups = (size_t)((const window_params *)c->params)->group,
            filters = (size_t)c->in[1]->dims[0], depth = (size_t)c->in[1]->dims[1];
-    for (size_t plane = 0; plane < (size_t)w.batch * filters; plane++) {
+    for (size_t plane = 0; plane < (size_t)w.batch * filters && !stop_due(); plane++) {
         size_t filter = plane % filters, first_channel = plane / (filters / groups) * depth;
-        for (size_t position = 0; position < v.out; position++) {
+        for (size_t position = 0; position < v.out && !stop_due(); position++) {
             double total = c->in[2] ? real_at(c->in[2], filter) : 0;
             window_cursor at;
             for (window_seek(&w, position, &at); window_next(&w, &at);)
@@ -107,12 +107,12 @@ static linnet_status *run_conv_transpose(const op_call *c) {
     size_t groups = (size_t)((const window_params *)c->params)->group,
            per_group = (size_t)c->in[1]->dims[1], depth = (size_t)w.channels / groups;
     double *sums = c->scratch;
-    for (size_t plane = 0; plane < (size_t)w.batch * groups * per_group; plane++) {
+    for (size_t plane = 0; plane < (size_t)w.batch * groups * per_group && !stop_due(); plane++) {
         size_t filter = plane % (groups * per_group), input = plane / per_group * depth * v.out;
         size_t weight = (filter / per_group * depth * per_group + filter % per_group) * v.kernel;
         for (size_t i = 0; i < v.in; i++)
             sums[i] = c->in[2] ? real_at(c->in[2], filter) : 0;
-        for (size_t position = 0; position < v.out; position++) {
+        for (size_t position = 0; position < v.out && !stop_due(); position++) {
             window_cursor at;
             for (window_seek(&w, position, &at); window_next(&w, &at);)
                 sums[at.input] += dot_channels(c, input + position, v.out, weight + at.tap,

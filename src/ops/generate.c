@@ -30,7 +30,7 @@ static linnet_status *run_fill(const op_call *c) {
     const tensor *filler = ((const fill_params *)c->params)->value;
     const tensor *y = c->out[0];
     if (type_in(y->type, TYPES_PACKED)) {
-        for (size_t i = 0, count = tensor_count(y); i < count; i++)
+        for (size_t i = 0, count = tensor_count(y); i < count && !stop_due_at(i, 8); i++)
             store_code(y->type, y->data, i, load_code(y->type, filler->data, 0));
         return NULL;
     }
@@ -70,9 +70,10 @@ static linnet_status *run_range(const op_call *c) {
     uint64_t whole_start = (uint64_t)int_at(c->in[0], 0),
              whole_delta = (uint64_t)int_at(c->in[2], 0);
     size_t count = tensor_count(y);
-    for (size_t i = 0; type_in(y->type, TYPES_FLOAT) && i < count; i++)
+    for (size_t i = 0; type_in(y->type, TYPES_FLOAT) && i < count && !stop_due_at(i, 1); i++)
         set_number(y, i, start + (double)(int64_t)i * delta);
-    for (size_t at = 0; !type_in(y->type, TYPES_FLOAT) && at < count; at += CHUNK) {
+    for (size_t at = 0; !type_in(y->type, TYPES_FLOAT) && at < count && !stop_due_at(at, 1);
+         at += CHUNK) {
         int64_t values[CHUNK];
         for (size_t i = 0; i < CHUNK; i++)
             values[i] = (int64_t)(whole_start + (at + i) * whole_delta);

@@ -43,7 +43,7 @@ static inline void sift_down(candidate *heap, size_t count, size_t at, candidate
 }
 
 static inline void make_heap(candidate *heap, size_t count) {
-    for (size_t i = count / 2; i--;)
+    for (size_t i = count / 2; !stop_due_at(i, 8) && i--;)
         sift_down(heap, count, i, heap[i]);
 }
 

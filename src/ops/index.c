@@ -137,10 +137,11 @@ static inline void move_blocks(const exchange *e, size_t first, size_t count, co
 static void exchange_part(void *context, range part, size_t task) {
     exchange *e = context;
     size_t bytes = e->block * linnet_type_size(e->call->in[0]->type);
-    for (size_t at = part.begin; at < part.end; at += CHUNK) {
-        size_t places[CHUNK], count = min_size(CHUNK, part.end - at);
+    size_t most = bytes > LONGEST_PIECE / CHUNK ? 1 : CHUNK;
+    for (size_t at = part.begin; at < part.end; at += most) {
+        size_t places[CHUNK], count = min_size(most, part.end - at);
         e->find_places(e, at, count, places);
-        if (atomic_load_explicit(&e->failed, memory_order_relaxed))
+        if (atomic_load_explicit(&e->failed, memory_order_relaxed) || stop_due())
             return;
         if (e->action != GATHER && e->action != SCATTER_SET)
             reduce_blocks(e, at, count, places);
@@ -180,10 +181,11 @@ static linnet_status *scatter(exchange *e) {
     TRY(run_copy(c));
     if (reduction != SCATTER_MEAN)
         return run_pass(e, reduction);
-    memset(sums, 0, scatter_scratch(c));
+    clear_until_stop(sums, scatter_scratch(c));
     TRY(run_pass(e, SCATTER_COUNT));
     TRY(run_pass(e, SCATTER_MEAN));
-    for (size_t i = 0, count = tensor_count(y); i < count; i++) {
+    TRY(check_stop());
+    for (size_t i = 0, count = tensor_count(y); i < count && !stop_due_at(i, 8); i++) {
         if (!sums[i].updates)
             continue;
         add_to_mean(&sums[i], y, i);
@@ -238,11 +240,12 @@ static void gather_columns(void *context, range rows, size_t task) {
     exchange *e = context;
     const tensor *x = e->call->in[0], *indices = e->call->in[1];
     size_t length = tensor_count(indices), width = (size_t)x->dims[e->axis];
-    for (size_t first = 0; first < length; first += CHUNK) {
+    for (size_t first = 0; first < length && !stop_due(); first += CHUNK) {
         size_t places[CHUNK], count = min_size(CHUNK, length - first);
         for (size_t i = 0; i < count; i++)
             places[i] = read_index(e, indices, first + i, (int64_t)width);
-        for (size_t row = rows.begin; row < rows.end && !e->failed; row++) {
+        for (size_t row = rows.begin; row < rows.end && !e->failed && !stop_due_at(row, CHUNK);
+             row++) {
             const char *in = (const char *)x->data + row * width * 4;
             char *out = (char *)e->call->out[0]->data + (row * length + first) * 4;
 #pragma GCC unroll 4

@@ -94,7 +94,10 @@ size_t joined_rows(const op_call *c) {
 static inline void copy_pieces(char *out, size_t out_step, const char *in, size_t in_step,
                                size_t count, size_t size) {
     for (size_t i = 0; i < count; i++)
-        memcpy(out + i * out_step, in + i * in_step, size);
+        if (size <= LONGEST_PIECE)
+            memcpy(out + i * out_step, in + i * in_step, size);
+        else
+            copy_until_stop(out + i * out_step, in + i * in_step, size);
 }
 
 /* Rows of one number, as where two tensors are interleaved, should not cost a call each. */
@@ -118,9 +121,11 @@ void copy_joined_rows(const op_call *c, range rows) {
            unit = tensor_span(whole, axis + 1, whole->rank) * linnet_type_size(whole->type);
     enum { BAND_BYTES = 8192 };
     size_t row_size = (size_t)whole->dims[axis] * unit, band = BAND_BYTES / (row_size + 1) + 1;
-    for (size_t row = rows.begin; row < rows.end; row += band) {
+    for (size_t row = rows.begin; row < rows.end && !stop_due_at(row - rows.begin, band * row_size);
+         row += band) {
         char *at = (char *)whole->data + row * row_size;
-        for (size_t i = 0, taken = min_size(band, rows.end - row); i < count; i++) {
+        for (size_t i = 0, taken = min_size(band, rows.end - row);
+             i < count && !stop_due_at(i, band * row_size); i++) {
             size_t size = parts[i]->rank == whole->rank ? (size_t)parts[i]->dims[axis] * unit : 0;
             char *piece = (char *)parts[i]->data + row * size;
             if (joining)

@@ -30,7 +30,7 @@ static linnet_status *infer_matmul(op_call *c) {
 
 double dot_lines(matrix_line a, matrix_line b, size_t count) {
     double total = 0, x[CHUNK], y[CHUNK];
-    for (size_t at = 0; at < count; at += CHUNK) {
+    for (size_t at = 0; at < count && !stop_due_at(at, 1); at += CHUNK) {
         size_t n = min_size(CHUNK, count - at);
         load_reals(x, a.t->type, a.t->data, a.first + at * a.step, (ptrdiff_t)a.step, n);
         load_reals(y, b.t->type, b.t->data, b.first + at * b.step, (ptrdiff_t)b.step, n);
@@ -42,7 +42,7 @@ double dot_lines(matrix_line a, matrix_line b, size_t count) {
 
 static int64_t dot_ints(matrix_line a, matrix_line b, size_t count) {
     uint64_t total = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && !stop_due_at(i, 8); i++)
         total += (uint64_t)int_at(a.t, a.first + i * a.step) *
                  (uint64_t)int_at(b.t, b.first + i * b.step);
     return (int64_t)total;
@@ -56,8 +56,8 @@ static linnet_status *run_matmul(const op_call *c) {
     walk_cursor at;
     walk_broadcast(&w, y, y->rank - (a->rank > 1) - (b->rank > 1), (const tensor *const *)c->in, 2,
                    2);
-    for (walk_seek(&w, (range){0, walk_count(&w)}, &at); walk_next(&w, &at, 1);) {
-        for (size_t i = 0; i < m * n; i++) {
+    for (walk_seek(&w, (range){0, walk_count(&w)}, &at); walk_next(&w, &at, 1) && !stop_due();) {
+        for (size_t i = 0; i < m * n && !stop_due_at(i, k + 8); i++) {
             matrix_line row = {a, (at.offset[0] * m + i / n) * k, 1},
                         column = {b, at.offset[1] * k * n + i % n, n};
             if (type_in(y->type, TYPES_FLOAT))
@@ -98,7 +98,8 @@ static linnet_status *run_gemm(const op_call *c) {
     bool exact = !type_in(y->type, TYPES_FLOAT) && p->alpha == truncf(p->alpha) &&
                  p->beta == truncf(p->beta);
     walk_broadcast(&w, y, y->rank, &addend, 1, 0);
-    for (walk_seek(&w, (range){0, tensor_count(y)}, &at); walk_next(&w, &at, 1);) {
+    for (walk_seek(&w, (range){0, tensor_count(y)}, &at);
+         walk_next(&w, &at, 1) && !stop_due_at(at.position, k + 8);) {
         size_t i = at.position / n, j = at.position % n;
         matrix_line row = swaps_a(c) ? (matrix_line){c->in[0], i / m * m * k + i % m, m}
                                      : (matrix_line){c->in[0], i * k, 1};

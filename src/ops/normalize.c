@@ -21,12 +21,12 @@ linnet_status *infer_along_axis(op_call *c) {
 log_sum log_sum_of(const tensor *x, lanes l, size_t start) {
     size_t end = start + l.size * l.inner;
     double top = -INFINITY, ones = 0, others = 0;
-    for (size_t at = start; at < end; at += l.inner) {
+    for (size_t at = start; at < end && !stop_due_at(end - at, 1); at += l.inner) {
         double next = number_at(x, at);
         top = next > top ? next : top;
     }
     /* Adding the small terms to the largest one's 1 would round them away. */
-    for (size_t at = start; at < end; at += l.inner) {
+    for (size_t at = start; at < end && !stop_due_at(end - at, 1); at += l.inner) {
         double term = exp(number_at(x, at) - top);
         *(term == 1 ? &ones : &others) += term;
     }
@@ -37,10 +37,10 @@ static linnet_status *softmax(const op_call *c, bool logarithm) {
     const tensor *x = c->in[0];
     lanes l;
     TRY(softmax_lanes(c, &l));
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, 8 * l.size); lane++) {
         size_t start = lane_start(l, lane), end = start + l.size * l.inner;
         log_sum sum = log_sum_of(x, l, start);
-        for (size_t at = start; at < end; at += l.inner) {
+        for (size_t at = start; at < end && !stop_due_at(end - at, 1); at += l.inner) {
             double y = number_at(x, at) - sum.top - sum.rest;
             set_number(c->out[0], at, logarithm ? y : exp(y));
         }
@@ -59,11 +59,12 @@ static linnet_status *run_hardmax(const op_call *c) {
     const tensor x = *c->in[0];
     lanes l;
     TRY(softmax_lanes(c, &l));
-    memset(c->out[0]->data, 0, tensor_bytes(&x));
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+    clear_until_stop(c->out[0]->data, tensor_bytes(&x));
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++) {
         size_t place = lane_start(l, lane), end = place + l.size * l.inner;
         double best = -INFINITY;
-        for (size_t at = place; at < end && !isnan(best); at += l.inner) {
+        for (size_t at = place; at < end && !isnan(best) && !stop_due_at(end - at, 1);
+             at += l.inner) {
             double next = number_at(&x, at);
             if (next <= best)
                 continue;
@@ -82,10 +83,10 @@ typedef struct {
 static moments moments_of(const tensor *x, size_t start, size_t count, bool centred,
                           double epsilon) {
     double mean = 0, squares = 0;
-    for (size_t i = 0; centred && i < count; i++)
+    for (size_t i = 0; centred && i < count && !stop_due_at(i, 1); i++)
         mean += number_at(x, start + i);
     mean /= (double)count;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && !stop_due_at(i, 1); i++) {
         double distance = number_at(x, start + i) - mean;
         squares += distance * distance;
     }
@@ -125,7 +126,7 @@ static linnet_status *normalize_rows(const op_call *c, bool centred) {
     lanes l = lanes_of(x, axis, x->rank);
     walk w;
     walk_broadcast(&w, x, x->rank, weights, 2, 0);
-    for (size_t row = 0; row < l.outer; row++) {
+    for (size_t row = 0; row < l.outer && !stop_due_at(row, 8 * l.size); row++) {
         moments m = moments_of(x, row * l.size, l.size, centred, p->epsilon);
         if (centred && c->out[1])
             set_number(c->out[1], row, m.mean);
@@ -178,7 +179,7 @@ static linnet_status *infer_per_channel(op_call *c) {
 
 static void normalize_plane(const op_call *c, size_t plane, size_t size, moments m, size_t weight) {
     double scale = m.scale * number_at(c->in[1], weight), bias = number_at(c->in[2], weight);
-    for (size_t at = plane * size; at < (plane + 1) * size; at++)
+    for (size_t at = plane * size; at < (plane + 1) * size && !stop_due_at(at, 1); at++)
         set_number(c->out[0], at, (number_at(c->in[0], at) - m.mean) * scale + bias);
 }
 
@@ -206,7 +207,8 @@ static void train_feature(const op_call *c, lanes l, size_t feature, double foun
     double momentum = ((const norm_params *)c->params)->momentum;
     for (size_t which = 0; which < 2; which++) {
         double total = 0;
-        for (size_t plane = feature; plane < l.outer * l.size; plane += l.size) {
+        for (size_t plane = feature;
+             plane < l.outer * l.size && !stop_due_at(plane / l.size, l.inner); plane += l.size) {
             for (size_t at = plane * l.inner; at < (plane + 1) * l.inner; at++) {
                 double x = number_at(c->in[0], at);
                 total += which ? (x - found[0]) * (x - found[0]) : x;
@@ -225,13 +227,15 @@ static void train_feature(const op_call *c, lanes l, size_t feature, double foun
 static linnet_status *run_batch_norm(const op_call *c) {
     const norm_params *p = c->params;
     lanes l = lanes_of(c->in[0], 1, c->in[0]->rank > 1 ? feature_end(c) : 1);
-    for (size_t feature = 0; feature < l.size; feature++) {
+    for (size_t feature = 0; feature < l.size && !stop_due_at(feature, l.outer * l.inner);
+         feature++) {
         double found[] = {number_at(c->in[BATCH_MEAN], feature),
                           number_at(c->in[BATCH_VARIANCE], feature)};
         if (p->training_mode)
             train_feature(c, l, feature, found);
         moments m = {found[0], 1 / sqrt(found[1] + p->epsilon)};
-        for (size_t plane = feature; plane < l.outer * l.size; plane += l.size)
+        for (size_t plane = feature;
+             plane < l.outer * l.size && !stop_due_at(plane / l.size, l.inner); plane += l.size)
             normalize_plane(c, plane, l.inner, m, feature);
     }
     return NULL;
@@ -256,7 +260,7 @@ static linnet_status *run_group_norm(const op_call *c) {
     size_t group = p->num_groups ? l.size / (size_t)p->num_groups : 1,
            sharing = l.size / tensor_count(c->in[1]);
     moments m = {0};
-    for (size_t plane = 0; plane < l.outer * l.size; plane++) {
+    for (size_t plane = 0; plane < l.outer * l.size && !stop_due_at(plane, l.inner); plane++) {
         if (plane % group == 0)
             m = moments_of(c->in[0], plane * l.inner, group * l.inner, true, p->epsilon);
         normalize_plane(c, plane, l.inner, m, plane % l.size / sharing);
@@ -273,8 +277,9 @@ static linnet_status *run_lrn(const op_call *c) {
     const lrn_params *p = c->params;
     lanes l = lanes_of(c->in[0], 1, 2);
     size_t before = (size_t)(p->size - 1) / 2, after = (size_t)p->size / 2;
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
-        for (size_t i = 0, start = lane_start(l, lane); i < l.size; i++) {
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due(); lane++) {
+        for (size_t i = 0, start = lane_start(l, lane);
+             i < l.size && !stop_due_at(i, before + after + 8); i++) {
             double squares = 0;
             for (size_t j = i - min_size(i, before); j <= min_size(i + after, l.size - 1); j++) {
                 double x = number_at(c->in[0], start + j * l.inner);

@@ -12,7 +12,8 @@ static bool unpack_all(region *memory, tensor *const *from, size_t count, bool r
         tensor *wide = (*out)[i] = item_create(memory, &like, NULL);
         if (!wide)
             return false;
-        for (size_t at = 0, length = read ? tensor_count(wide) : 0; at < length; at++)
+        for (size_t at = 0, length = read ? tensor_count(wide) : 0;
+             at < length && !stop_due_at(at, 1); at++)
             ((uint8_t *)wide->data)[at] = (uint8_t)load_code(from[i]->type, from[i]->data, at);
     }
     return *out;
@@ -26,7 +27,8 @@ static linnet_status *run_in(region *memory, const op_call *c,
     TRY(run(&wide));
     for (size_t i = 0; i < c->node->output_count; i++) {
         const tensor *y = c->out[i];
-        for (size_t at = 0, length = y != wide.out[i] ? tensor_count(y) : 0; at < length; at++)
+        for (size_t at = 0, length = y != wide.out[i] ? tensor_count(y) : 0;
+             at < length && !stop_due_at(at, 1); at++)
             store_code(y->type, y->data, at, ((const uint8_t *)wide.out[i]->data)[at]);
     }
     return NULL;

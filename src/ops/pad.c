@@ -107,7 +107,7 @@ static void pad_margin(const padding *p, int axis, char *out, size_t unit, int64
         return;
     }
     int64_t shift = p->margins.before[axis];
-    for (int64_t at = begin; at < end; at++)
+    for (int64_t at = begin; at < end && !stop_due_at((size_t)at, unit); at++)
         copy_bytes(out + (size_t)at * unit, out + (size_t)(source_of(p, axis, at) + shift) * unit,
                    unit);
 }
@@ -119,9 +119,10 @@ static void pad_axis(const padding *p, int axis, char *out, const char *in) {
     int64_t begin = clamp_int(p->margins.before[axis], 0, p->y->dims[axis]),
             end = begin + (int64_t)(kept.end - kept.begin);
     if (axis == p->last_padded && begin < end)
-        memcpy(out + (size_t)begin * out_unit, in + kept.begin * in_unit,
-               (kept.end - kept.begin) * in_unit);
-    for (size_t i = kept.begin, to = (size_t)begin; axis < p->last_padded && i < kept.end; i++)
+        copy_until_stop(out + (size_t)begin * out_unit, in + kept.begin * in_unit,
+                        (kept.end - kept.begin) * in_unit);
+    for (size_t i = kept.begin, to = (size_t)begin;
+         axis < p->last_padded && i < kept.end && !stop_due_at(i, out_unit); i++)
         pad_axis(p, axis + 1, out + to++ * out_unit, in + i * in_unit);
     if (begin > 0)
         pad_margin(p, axis, out, out_unit, 0, begin);
@@ -134,7 +135,7 @@ static void pad_share(void *context, range part, size_t task) {
     int axis = p->first_padded;
     size_t out_unit = tensor_span(p->y, axis, p->y->rank) * p->size,
            in_unit = tensor_span(p->x, axis, p->x->rank) * p->size;
-    for (size_t i = part.begin; i < part.end; i++)
+    for (size_t i = part.begin; i < part.end && !stop_due_at(i, out_unit); i++)
         pad_axis(p, axis, (char *)p->y->data + i * out_unit,
                  (const char *)p->x->data + i * in_unit);
     (void)task;
@@ -213,7 +214,8 @@ static linnet_status *run_trilu(const op_call *c) {
             size = (int64_t)linnet_type_size(y->type);
     int64_t diagonal = c->in[1] ? clamp_int(int_at(c->in[1], 0), -rows, columns) : 0;
     bool upper = ((const pad_params *)c->params)->upper;
-    for (int64_t row = 0, count = (int64_t)tensor_span(y, 0, y->rank - 1); row < count; row++) {
+    for (int64_t row = 0, count = (int64_t)tensor_span(y, 0, y->rank - 1);
+         row < count && !stop_due_at((size_t)row, (size_t)columns); row++) {
         int64_t edge = clamp_int(row % rows + diagonal + !upper, 0, columns),
                 kept = (row * columns + (upper ? edge : 0)) * size;
         memcpy((char *)y->data + kept, (const char *)c->in[0]->data + kept,

@@ -83,8 +83,10 @@ static void take_sum(const pooling *job, size_t first, size_t planes, size_t pos
 static void pool_planes(void *context, range planes, size_t task) {
     const pooling *job = context;
     pool_function *take = node_is(job->call->node, "MaxPool") ? take_largest : take_sum;
-    for (size_t first = planes.begin; first < planes.end; first += PLANES)
-        for (size_t position = 0; position < job->volumes.out; position++)
+    for (size_t first = planes.begin; first < planes.end && !stop_due(); first += PLANES)
+        for (size_t position = 0;
+             position < job->volumes.out && !stop_due_at(position, PLANES * job->volumes.kernel);
+             position++)
             take(job, first, min_size(PLANES, planes.end - first), position);
     (void)task;
 }
@@ -115,9 +117,9 @@ static linnet_status *run_global_norm(const op_call *c) {
     const tensor x = *c->in[0];
     int64_t power = ((const window_params *)c->params)->p;
     lanes l = lanes_of(&x, 2, x.rank);
-    for (size_t plane = 0; plane < l.outer; plane++) {
+    for (size_t plane = 0; plane < l.outer && !stop_due_at(plane, l.size); plane++) {
         double total = 0;
-        for (size_t i = 0; i < l.size; i++)
+        for (size_t i = 0; i < l.size && !stop_due_at(i, 1); i++)
             total += norm_term(number_at(&x, plane * l.size + i), power);
         set_number(c->out[0], plane, norm_root(total, power));
     }
@@ -148,8 +150,8 @@ static linnet_status *infer_unpool(op_call *c) {
 static linnet_status *run_unpool(const op_call *c) {
     const tensor *y = c->out[0];
     size_t room = tensor_count(y), size = linnet_type_size(y->type);
-    memset(y->data, 0, room * size);
-    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++) {
+    clear_until_stop(y->data, room * size);
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count && !stop_due_at(i, 1); i++) {
         int64_t place = index_at(c->in[1], i);
         if ((uint64_t)place >= room)
             return INVALID("index %" PRId64 " is out of range for a result of %zu elements", place,

@@ -166,9 +166,11 @@ static linnet_status *run_reduce(const op_call *c) {
     TRY(reduced_axes(c, &bits));
     walk kept, folded;
     walk_split(x, bits, &folded, &kept);
+    size_t each = walk_count(&folded);
     bool exact = !type_in(x->type, TYPES_FLOAT) && r->end != END_ROOT && r->end != END_LOG;
     walk_cursor at;
-    for (walk_seek(&kept, (range){0, walk_count(&kept)}, &at); walk_next(&kept, &at, 1);) {
+    for (walk_seek(&kept, (range){0, walk_count(&kept)}, &at);
+         walk_next(&kept, &at, 1) && !stop_due_at(at.position, each);) {
         if (exact)
             set_int(c->out[0], at.position, reduce_ints(r, x, &folded, at.offset[0]));
         else
@@ -209,7 +211,8 @@ static void run_lane(const op_call *c, size_t first, ptrdiff_t step, size_t leng
     const tensor *x = c->in[0], *y = c->out[0];
     uint64_t whole = fold == FOLD_PRODUCT;
     double real = (double)whole;
-    for (size_t done = 0; done < length; done += CHUNK, first += CHUNK * (size_t)step) {
+    for (size_t done = 0; done < length && !stop_due_at(done, 1);
+         done += CHUNK, first += CHUNK * (size_t)step) {
         size_t count = min_size(CHUNK, length - done), together = step == 1 ? count : 1;
         if (type_in(x->type, TYPES_FLOAT)) {
             double values[CHUNK];
@@ -232,7 +235,7 @@ static linnet_status *run_running(const op_call *c) {
     int axis;
     TRY(op_axis(c, int_at(c->in[1], 0), c->in[0]->rank, &axis));
     lanes l = lanes_of(c->in[0], axis, axis + 1);
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++)
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++)
         run_lane(c, lane_start(l, lane) + (reverse ? (l.size - 1) * l.inner : 0),
                  (ptrdiff_t)l.inner * (reverse ? -1 : 1), l.size);
     return NULL;

@@ -8,7 +8,10 @@ static void add_sources(const resized_row *row, row_adder *add, int axis, size_t
         add(row, offset, weight);
         return;
     }
-    for (const pixel_tap *t = row->chosen[axis]; t < row->chosen[axis] + row->s->taps[axis]; t++)
+    for (const pixel_tap *t = row->chosen[axis];
+         t < row->chosen[axis] + row->s->taps[axis] &&
+         !stop_due_at((size_t)(t - row->chosen[axis]), source_length(row->s));
+         t++)
         if (t->weight != 0)
             add_sources(row, add, axis + 1, offset + t->offset, weight * t->weight);
 }
@@ -20,7 +23,8 @@ void for_each_source(const resized_row *row, row_adder *add) {
 static void add_any_row(const resized_row *row, size_t offset, double weight) {
     const tensor *x = row->s->call->in[0];
     double *sums = row->sums;
-    for (size_t at = 0, length = source_length(row->s); at < length; at += CHUNK) {
+    for (size_t at = 0, length = source_length(row->s); at < length && !stop_due_at(at, 1);
+         at += CHUNK) {
         size_t count = min_size(CHUNK, length - at);
         double values[CHUNK];
         load_reals(values, x->type, x->data, offset + at, 1, count);
@@ -48,7 +52,7 @@ void blend_any_row(const resized_row *row) {
     const pixel_tap *table = s->tables[s->last];
     const double *sums = memset(row->sums, 0, (source_length(s) + s->block) * sizeof *sums);
     for_each_source(row, add_any_row);
-    for (size_t at = 0; at < length; at += CHUNK) {
+    for (size_t at = 0; at < length && !stop_due_at(at / CHUNK, CHUNK * taps); at += CHUNK) {
         size_t count = min_size(CHUNK, length - at);
         double values[CHUNK];
         for (size_t i = 0; i < count; i++) {
@@ -98,7 +102,8 @@ static void resample_rows(void *context, range part, size_t task) {
                                            : NULL};
     for (size_t axis = (size_t)s->last, rest = part.begin; axis--; rest /= (size_t)y->dims[axis])
         index[axis] = rest % (size_t)y->dims[axis];
-    for (row.first = part.begin * length; row.first < part.end * length; row.first += length) {
+    for (row.first = part.begin * length; row.first < part.end * length && !stop_due();
+         row.first += length) {
         char *out = (char *)y->data + row.first * size;
         size_t offset = 0;
         bool outside = false;

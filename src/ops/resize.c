@@ -263,7 +263,8 @@ static void fill_table(const op_call *c, const resizing *r, int axis, pixel_tap 
     int mode = is_early(c) || scale == 1 ? ASYMMETRIC : p->coordinate_transformation_mode;
     int early_rounding = scale < 1 ? CEIL : FLOOR;
     size_t stride = tensor_span(x, axis + 1, x->rank);
-    for (int64_t i = 0; i < r->size[axis]; i++, table += taps) {
+    for (int64_t i = 0; i < r->size[axis] && !stop_due_at((size_t)i, 16 * taps);
+         i++, table += taps) {
         double at = cropped ? cropped_position(crop, (double)i, in, out)
                             : source_position(mode, (double)i, scale, in, out);
         at = settle_position(at, in);

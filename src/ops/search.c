@@ -41,9 +41,10 @@ static linnet_status *find_extreme(const op_call *c, bool largest) {
     lanes l = lanes_of(c->in[0], axis, axis + 1);
     if (!l.size)
         return INVALID("axis %d is empty, so it has no extreme", axis);
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++) {
         candidate best = {INT64_MIN, 0};
-        for (size_t at = 0, start = lane_start(l, lane); at < l.size; at += CHUNK) {
+        for (size_t at = 0, start = lane_start(l, lane); at < l.size && !stop_due_at(at, 1);
+             at += CHUNK) {
             int64_t keys[CHUNK];
             size_t count = min_size(CHUNK, l.size - at);
             load_keys(keys, c->in[0], largest, start + at * l.inner, l.inner, count);
@@ -106,10 +107,10 @@ static void find_best(const ranking *r, size_t start, candidate *heap) {
     size_t k = r->out.size, size = r->in.size, step = r->in.inner;
     int64_t flip = r->largest ? 0 : -1;
     float sign = r->largest ? 1 : -1;
-    for (size_t i = 0; i < k; i++)
+    for (size_t i = 0; i < k && !stop_due_at(i, 1); i++)
         heap[i] = (candidate){order_key(&x, start + i * step) ^ flip, i};
     make_heap(heap, k);
-    for (size_t i = k; i < size;) {
+    for (size_t i = k; i < size && !stop_due();) {
         if (x.type == LINNET_FLOAT32 && step == 1)
             i = skip_low(&x, start + i, start + size, sign,
                          sign * float_at(&x, start + heap[0].index)) -
@@ -127,10 +128,12 @@ static void rank_lanes(void *context, range part, size_t task) {
     const op_call *c = r->call;
     size_t size = linnet_type_size(c->in[0]->type);
     candidate *heap = (candidate *)c->scratch + task * r->out.size;
-    for (size_t lane = part.begin; lane < part.end; lane++) {
+    for (size_t lane = part.begin; lane < part.end && !stop_due(); lane++) {
         size_t start = lane_start(r->in, lane), first = lane_start(r->out, lane);
         find_best(r, start, heap);
-        for (size_t left = r->out.size; left; left--) {
+        if (stop_due())
+            return;
+        for (size_t left = r->out.size; left && !stop_due_at(left, 64); left--) {
             size_t to = first + (left - 1) * r->out.inner, index = pop_worst(heap, left).index;
             copy_block(c->out[0], to, c->in[0], start + index * r->in.inner, size);
             ((int64_t *)c->out[1]->data)[to] = (int64_t)index;
@@ -156,7 +159,7 @@ static void spread_positions(const tensor *x, int64_t *y, size_t count) {
     int64_t *rest = y + (size_t)(x->rank - 1) * count;
     for (int axis = 0; axis < x->rank - 1; axis++, y += count) {
         int64_t stride = (int64_t)tensor_span(x, axis + 1, x->rank), index = 0;
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < count && !stop_due_at(i, 1); i++) {
             if ((uint64_t)(rest[i] - index * stride) >= (uint64_t)stride)
                 index = rest[i] / stride;
             y[i] = index;
@@ -169,13 +172,14 @@ static linnet_status *run_non_zero(const op_call *c) {
     const tensor *x = c->in[0], *y = c->out[0];
     size_t total = (size_t)y->dims[1], count = tensor_count(x);
     int64_t *flat = (int64_t *)y->data + tensor_count(y) - total;
-    for (size_t at = 0, found = 0; found < total && at < count; at += CHUNK) {
+    for (size_t at = 0, found = 0; found < total && at < count && !stop_due_at(at, 1);
+         at += CHUNK) {
         size_t places[CHUNK],
             n = min_size(find_truths(places, x, at, min_size(CHUNK, count - at)), total - found);
         for (size_t i = 0; i < n; i++)
             flat[found++] = (int64_t)places[i];
     }
-    if (x->rank > 1)
+    if (x->rank > 1 && !stop_due())
         spread_positions(x, y->data, total);
     return NULL;
 }

@@ -103,7 +103,7 @@ static linnet_status *run_unary(const op_call *c) {
     const tensor *x = c->in[0], *y = c->out[0];
     if (f->integer == abs_int && type_in(x->type, TYPES_UNSIGNED))
         return run_copy(c);
-    for (size_t at = 0, count = tensor_count(x); at < count; at += CHUNK) {
+    for (size_t at = 0, count = tensor_count(x); at < count && !stop_due_at(at, 1); at += CHUNK) {
         size_t n = min_size(CHUNK, count - at);
         if (f->integer && !type_in(x->type, TYPES_FLOAT)) {
             int64_t wide[CHUNK];
@@ -150,7 +150,7 @@ static void clip_ints(const op_call *c) {
     int64_t flip = c->in[0]->type == LINNET_UINT64 ? INT64_MIN : 0;
     int64_t low = c->in[1] ? int_at(c->in[1], 0) ^ flip : INT64_MIN,
             high = c->in[2] ? int_at(c->in[2], 0) ^ flip : INT64_MAX;
-    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++)
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count && !stop_due_at(i, 1); i++)
         set_int(c->out[0], i, min_int(max_int(int_at(c->in[0], i) ^ flip, low), high) ^ flip);
 }
 
@@ -161,7 +161,7 @@ static linnet_status *run_clip(const op_call *c) {
     }
     double limits[2];
     limits_for(c->params, c->in[0]->type, c->in[1], c->in[2], limits);
-    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++)
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count && !stop_due_at(i, 1); i++)
         set_real(c->out[0], i, limit(real_at(c->in[0], i), limits[0], limits[1]));
     return NULL;
 }

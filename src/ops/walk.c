@@ -1,5 +1,7 @@
 #include "ops/walk.h"
 
+#include "base/stop.h"
+
 #include <string.h>
 
 void walk_begin(walk *w) {
@@ -67,9 +69,14 @@ void walk_seek(const walk *w, range part, walk_cursor *at) {
     }
 }
 
+/* Asks only if the `count` positions before `end` include a round number. */
+static inline bool stop_due_within(size_t end, size_t count) {
+    return (end ^ (end - count)) >> 16 && stop_due();
+}
+
 bool walk_next(const walk *w, walk_cursor *at, size_t limit) {
     at->position += at->count;
-    if (at->position >= at->end)
+    if (at->position >= at->end || stop_due_within(at->position, at->count))
         return false;
     int axis = w->rank - 1;
     shift(w, at, axis, at->count);
@@ -128,8 +135,13 @@ void walk_copy(const walk *w, range part, void *out, const void *in, size_t size
     grid g = {.row_step = w->rank > 1 ? w->axes[w->rank - 2].stride[0] * (ptrdiff_t)size : 0,
               .step = walk_step(w, 0) * (ptrdiff_t)size};
     walk_cursor at;
-    for (walk_seek(w, part, &at); walk_next(w, &at, SIZE_MAX); walk_take_rows(w, &at, g.rows)) {
+    for (walk_seek(w, part, &at); walk_next(w, &at, LONGEST_PIECE);
+         walk_take_rows(w, &at, g.rows)) {
         g.rows = walk_rows_ahead(w, &at);
+        if (g.rows * at.count > LONGEST_PIECE)
+            g.rows = LONGEST_PIECE / at.count;
+        if (stop_due_within(at.position + g.rows * at.count, g.rows * at.count))
+            return;
         g.count = at.count;
         copy_grid((char *)out + (at.position - part.begin) * size,
                   (const char *)in + (ptrdiff_t)(at.offset[0] * size), g, size);

@@ -6,6 +6,8 @@
 #include "device/tensor.h"
 
 enum { WALK_OPERANDS = 3, WALK_RANK = 2 * MAX_RANK };
+/* A `limit` for pieces that would be whole rows, but must not delay a stop. */
+enum { LONGEST_PIECE = 1 << 20 };
 
 /* Start from walk_begin. There is always an axis; the last one is a row. */
 typedef struct {
@@ -41,7 +43,7 @@ static inline ptrdiff_t walk_step(const walk *w, size_t operand) {
 
 /* Goes to `part.begin`, with an empty piece. */
 void walk_seek(const walk *w, range part, walk_cursor *at);
-/* Moves to the next piece, of at most `limit` elements. False at the end. */
+/* Moves to the next piece, of at most `limit` elements. False at the end, or if a stop is due. */
 bool walk_next(const walk *w, walk_cursor *at, size_t limit);
 
 /* How many rows from the cursor's on are whole and lie along the axis before. At least 1. */

@@ -89,7 +89,7 @@ static OrtStatus *copy_options(OrtSessionOptions *to, const OrtSessionOptions *f
                               from->mode,
                               from->logger,
                               from->has_log_level,
-                              atomic_load(&from->cancelled),
+                              {atomic_load(&from->cancelled.requested)},
                               from->cuda_arena};
     ORT_NEED(pairs_merge(&to->config, &from->config) &&
              pairs_merge(&to->fixed_dims, &from->fixed_dims) &&
@@ -202,7 +202,7 @@ OrtStatus *ort_SetUserLoggingFunction(OrtSessionOptions *options, OrtLoggingFunc
 
 OrtStatus *ort_SessionOptionsSetLoadCancellationFlag(OrtSessionOptions *options, bool cancel) {
     GIVEN(options);
-    atomic_store(&options->cancelled, cancel);
+    atomic_store(&options->cancelled.requested, cancel);
     return NULL;
 }
 

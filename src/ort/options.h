@@ -2,6 +2,7 @@
 #ifndef LINNET_ORT_OPTIONS_H
 #define LINNET_ORT_OPTIONS_H
 
+#include "base/stop.h"
 #include "ort/logger.h"
 #include "ort/memory.h"
 #include "ort/pairs.h"
@@ -31,7 +32,7 @@ struct OrtSessionOptions {
     ExecutionMode mode;
     OrtLogger logger; /* an empty id and a null function mean the environment's */
     bool has_log_level;
-    atomic_bool cancelled;
+    linnet_stop cancelled;
     OrtArenaCfg cuda_arena;
     OrtKeyValuePairs config;
     OrtKeyValuePairs fixed_dims;     /* sizes, in decimal */

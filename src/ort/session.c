@@ -129,8 +129,8 @@ static OrtErrorCode code_of_refusal(const linnet_model *model, const linnet_opti
     return needs_cpu ? ORT_FAIL : code;
 }
 
-static OrtStatus *compile(OrtSession *session, const linnet_model *model) {
-    linnet_options options = {sizeof options, session->env->engine};
+static OrtStatus *compile(OrtSession *session, const linnet_model *model, const linnet_stop *stop) {
+    linnet_options options = {sizeof options, session->env->engine, .stop = stop};
     ORT_TRY(choose_threads(session, &options));
     ORT_TRY(choose_dims(session, linnet_model_info(model), &options));
     ORT_TRY(plugins_follow_policy(session, linnet_model_info(model), &options));
@@ -176,7 +176,7 @@ static void inherit_logger(OrtSession *session) {
 }
 
 static OrtStatus *check_not_cancelled(const OrtSessionOptions *options) {
-    return options && atomic_load(&options->cancelled)
+    return options && atomic_load(&options->cancelled.requested)
                ? fail(ORT_MODEL_LOAD_CANCELED, "loading the model was cancelled")
                : NULL;
 }
@@ -195,18 +195,17 @@ static OrtStatus *fill(OrtSession *session, const model_source *source,
     linnet_load_options load;
     linnet_model *model;
     ORT_TRY(describe_load(session, source, &load));
+    load.stop = given ? &given->cancelled : NULL;
     ORT_TRY(from_engine(linnet_model_load_with(&load, &model)));
     profile_span(session->profile, source->path ? "model_loading_uri" : "model_loading_array",
                  start);
     start = os_seconds();
-    OrtStatus *status = check_not_cancelled(given);
-    if (!status)
-        status = compile(session, model);
+    OrtStatus *status = compile(session, model, load.stop);
     linnet_model_release(model);
     ORT_TRY(status);
     profile_span(session->profile, "session_initialization", start);
     log_placement(session);
-    return check_not_cancelled(given);
+    return NULL;
 }
 
 OrtStatus *session_open(const OrtEnv *env, const model_source *source,
@@ -220,6 +219,11 @@ OrtStatus *session_open(const OrtEnv *env, const model_source *source,
     OrtStatus *status = session->env && session->env == env
                             ? fill(session, source, options)
                             : BAD_ARGUMENT("the environment has been released");
+    OrtStatus *cancelled = check_not_cancelled(options);
+    if (cancelled) {
+        ort_ReleaseStatus(status);
+        status = cancelled;
+    }
     if (status)
         session_drop(session);
     else

@@ -21,6 +21,7 @@ endforeach()
 
 target_link_options(test_allocations PRIVATE
   LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=mmap)
+target_link_options(test_stop_anywhere PRIVATE LINKER:--wrap=clock_gettime)
 
 if(TARGET linnet_cuda AND LINNET_CUDA_PREBUILT)
   add_test(NAME test_provider_cuda COMMAND test_provider $<TARGET_FILE:linnet_cuda>)

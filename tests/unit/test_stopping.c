@@ -88,8 +88,33 @@ static void no_step_starts_until_the_flag_is_cleared(void **state) {
     (void)state;
 }
 
+static void stop_after_the_last(void *context, const linnet_step *step) {
+    watcher *w = context;
+    if (!--w->steps)
+        linnet_stop_request(w->stop);
+    (void)step;
+}
+
+static void a_stop_in_the_last_step_is_an_error(void **state) {
+    linnet_session *session = layered_session(true, (linnet_options){0});
+    watcher w = {0};
+    assert_ok(linnet_stop_create(&w.stop));
+    linnet_run_options options = {sizeof options, stop_after_the_last, &w, .stop = w.stop};
+    linnet_tensor *x = layered_input(2), *y = NULL;
+    assert_ok(linnet_session_run_with(session, &options, &x, 1, &y, 1));
+    w.steps = -w.steps;
+    assert_stopped(session, options, "stopped");
+    assert_int_equal(w.steps, 0);
+    linnet_tensor_release(x);
+    linnet_tensor_release(y);
+    linnet_stop_release(w.stop);
+    linnet_session_release(session);
+    (void)state;
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(an_endless_loop_can_be_stopped),
+                                       cmocka_unit_test(a_stop_in_the_last_step_is_an_error),
                                        cmocka_unit_test(no_step_starts_until_the_flag_is_cleared)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

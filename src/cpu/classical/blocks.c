@@ -15,14 +15,14 @@ linnet_status *plan_blocks(const op_call *c, block_plan wanted, step_needs *need
 
 static void run_part(const op_call *c, range part, size_t thread) {
     const block_plan *p = c->plan;
-    for (size_t row = part.begin; row < part.end; row += p->rows)
+    for (size_t row = part.begin; row < part.end && !stop_due(); row += p->rows)
         p->function(c, (range){row, min_size(row + p->rows, part.end)},
                     c->scratch ? (char *)c->scratch + thread * thread_bytes(p) : NULL);
 }
 
 linnet_status *run_blocks(const op_call *c) {
     size_t rows = row_count(c), work = size_product(rows, ((const block_plan *)c->plan)->row_work);
-    run_in_parts(c, rows, task_count(c->team, rows, work, PRODUCTS_PER_TASK), run_part);
+    run_in_parts(c, rows, long_task_count(c->team, rows, work, PRODUCTS_PER_TASK), run_part);
     return NULL;
 }
 

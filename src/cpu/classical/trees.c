@@ -136,7 +136,8 @@ static void walk_with_keys(const op_call *c, range rows, void *scratch) {
     uint64_t *keys = (uint64_t *)(sums + count * stride);
     for (size_t row = 0; row < count; row++)
         make_keys(c, rows.begin + row, keys + row * l->column_count);
-    for (const tree_group *g = l->groups; g < l->groups + l->group_count; g++)
+    for (const tree_group *g = l->groups;
+         g < l->groups + l->group_count && !stop_due_at((size_t)(g - l->groups), 64 * count); g++)
         for (size_t row = 0; row < count; row++) {
             tree_word leaves[TREE_LANES];
             find_leaves(l->words, g, keys + row * l->column_count, leaves);

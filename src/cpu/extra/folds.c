@@ -46,6 +46,10 @@ static float *output_for(const tile *t, const lane_block *b) {
     return (float *)t->call->out[0]->data + (b->x - floats_of(t->call->in[0]));
 }
 
+/* Along the folded axes, between two looks for a stop. A search counts places from a row's start.
+ */
+enum { LONGEST_RUN = 1 << 16 };
+
 /* A sum of exponentials leaves out the 1 of its largest term. */
 static void fold_tile(tile *t, lane_fold kind) {
     static const double starts[] = {
@@ -54,7 +58,8 @@ static void fold_tile(tile *t, lane_fold kind) {
     fill_elements(t->totals, &starts[kind], sizeof *starts, t->lanes);
     walk_cursor at;
     for (walk_seek(&t->plan->folded, (range){0, t->plan->size}, &at);
-         walk_next(&t->plan->folded, &at, SIZE_MAX);) {
+         walk_next(&t->plan->folded, &at,
+                   kind == LANE_FIRST || kind == LANE_LAST ? SIZE_MAX : LONGEST_RUN);) {
         lane_block b = block_at(t, at.offset[0], at.count);
         t->state.kernels->fold(kind, &b, t->map.shifts, t->totals);
     }
@@ -63,7 +68,7 @@ static void fold_tile(tile *t, lane_fold kind) {
 static void map_tile(const tile *t) {
     walk_cursor at;
     for (walk_seek(&t->plan->folded, (range){0, t->plan->size}, &at);
-         walk_next(&t->plan->folded, &at, SIZE_MAX);) {
+         walk_next(&t->plan->folded, &at, LONGEST_RUN);) {
         lane_block b = block_at(t, at.offset[0], at.count);
         t->state.kernels->map(&b, &t->map, output_for(t, &b));
     }
@@ -214,8 +219,8 @@ static linnet_status *plan_folds(const op_call *c, step_needs *needs) {
     p->tile_lanes = p->columns
                         ? MOST_LANES
                         : min_size(divide_up(TILE_ELEMENTS, walk_row(&p->folded)), MOST_LANES);
-    p->tasks = task_count(c->team, divide_up(count / p->size, p->columns ? LINE_FLOATS : 1), count,
-                          ELEMENTS_PER_TASK);
+    p->tasks = long_task_count(c->team, divide_up(count / p->size, p->columns ? LINE_FLOATS : 1),
+                               count, ELEMENTS_PER_TASK);
     return NULL;
 }
 
@@ -228,7 +233,7 @@ static void fold_part(const op_call *c, range part, size_t thread) {
     memset(t.map.shifts, 0, most * sizeof(float));
     memset(t.map.offsets, 0, most * sizeof(float));
     walk_cursor at;
-    for (walk_seek(&t.plan->kept, part, &at); walk_next(&t.plan->kept, &at, most);) {
+    for (walk_seek(&t.plan->kept, part, &at); walk_next(&t.plan->kept, &at, most) && !stop_due();) {
         t.first = at.position;
         t.offset = at.offset[0];
         t.lanes = at.count;

@@ -101,9 +101,10 @@ PRODUCT(multiply_ints, uint32_t)
 PRODUCT(multiply_longs, uint64_t)
 
 void multiply_kernel(const typed_product *p) {
-    memset(p->c, 0, p->rows * p->columns * linnet_type_size(p->type));
-    for (size_t column = 0; column < p->columns; column += STRIP) {
-        for (size_t row = 0; row < p->rows; row += STRIP_ROWS) {
+    clear_until_stop(p->c, p->rows * p->columns * linnet_type_size(p->type));
+    for (size_t column = 0; column < p->columns && !stop_due(); column += STRIP) {
+        for (size_t row = 0; row < p->rows && !stop_due_at(row / STRIP_ROWS, STRIP_ROWS * p->depth);
+             row += STRIP_ROWS) {
             range rows = {row, min_size(row + STRIP_ROWS, p->rows)},
                   columns = {column, min_size(column + STRIP, p->columns)};
             if (p->type == LINNET_FLOAT64)

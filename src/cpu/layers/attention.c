@@ -270,7 +270,7 @@ static void attention_task(void *context, size_t task, size_t thread) {
         pack_columns(h.kernels, &b, 0, (range){0, b.columns}, h.scratch + p->packed_at[i]);
     }
     /* Parts take turns, since later blocks of a causal mask hold more work. */
-    for (size_t first = task % p->parts * BLOCK_ROWS; first < p->rows;
+    for (size_t first = task % p->parts * BLOCK_ROWS; first < p->rows && !stop_due();
          first += p->parts * BLOCK_ROWS)
         attend_block(&h, (range){first, min_size(first + BLOCK_ROWS, p->rows)});
 }

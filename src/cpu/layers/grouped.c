@@ -89,7 +89,8 @@ static void multiply_rows(const op_call *c, size_t group, const size_t *rows, si
                         .a_stride = depth,
                         .c = scratch + p->results_at,
                         .c_stride = panel};
-    for (size_t column = panels.begin * panel; column < panels.end * panel; column += panel) {
+    for (size_t column = panels.begin * panel; column < panels.end * panel && !stop_due();
+         column += panel) {
         strip.columns = min_size(panel, columns - column);
         strip.b =
             panel_of(c, group, (range){column, column + strip.columns}, scratch + p->panel_at);
@@ -107,7 +108,7 @@ static void grouped_task(void *context, size_t task, size_t thread) {
     const size_t *rows = sorted_rows(c), *starts = rows + p->rows;
     size_t group = task / p->parts, end = starts[group + 1],
            panel = ((const linear_state *)c->state)->target->kernels->panel_width;
-    for (size_t first = starts[group]; first < end; first += BLOCK_ROWS)
+    for (size_t first = starts[group]; first < end && !stop_due(); first += BLOCK_ROWS)
         multiply_rows(c, group, rows + first, min_size(BLOCK_ROWS, end - first),
                       share_of(divide_up(p->weights.columns, panel), p->parts, task % p->parts),
                       (float *)c->scratch + thread * p->thread_floats);

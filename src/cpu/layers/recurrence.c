@@ -105,7 +105,7 @@ static void take_steps(track *t) {
     size_t longest = 0;
     for (size_t item = t->items.begin; item < t->items.end; item++)
         longest = max_size(longest, sequence_length(t->r->call, s, item));
-    for (size_t step = 0; step < longest; step++) {
+    for (size_t step = 0; step < longest && !stop_due(); step++) {
         t->product.step = step;
         if (p->cell == CELL_GRU && !p->linear_before_reset) {
             feed_back(t, t->hidden, 0, 2 * s->hidden);

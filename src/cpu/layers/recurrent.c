@@ -109,7 +109,8 @@ static void multiply_band(const step_product *p, size_t first) {
 static void step_task(void *context, size_t task, size_t thread) {
     const step_product *p = context;
     range bands = share_of(p->bands, p->tasks, task);
-    for (size_t i = 0; i < bands.end - bands.begin; i++)
+    for (size_t i = 0;
+         i < bands.end - bands.begin && !stop_due_at(i, p->whole.rows * p->whole.depth); i++)
         multiply_band(p, (p->backwards ? bands.end - 1 - i : bands.begin + i) * p->band);
     (void)thread;
 }

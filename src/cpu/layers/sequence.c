@@ -85,9 +85,9 @@ static void linear_attention_part(const op_call *c, range planes, size_t thread)
     const tensor *present = c->out[RECALL_PRESENT], *states = c->out[RECALL_STATES];
     size_t size = s->depth * s->width;
     float *state = own_scratch(c, thread);
-    for (size_t plane = planes.begin; plane < planes.end; plane++) {
+    for (size_t plane = planes.begin; plane < planes.end && !stop_due(); plane++) {
         copy_or_clear(state, c->in[RECALL_PAST], plane, size);
-        for (size_t token = 0; token < s->length; token++) {
+        for (size_t token = 0; token < s->length && !stop_due_at(token, size); token++) {
             linear_attention_places at = linear_attention_places_of(c, s, plane, token);
             take_token(c, at, state);
             if (states)

@@ -36,7 +36,7 @@ static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
            work = size_product(max_size(p->rows, 2), p->depth * p->columns);
     p->row_parts = divide_up(divide_up(p->rows, ROW_UNIT), units);
     p->column_parts =
-        divide_up(task_count(c->team, p->panels, work, PRODUCTS_PER_TASK), p->row_parts);
+        divide_up(long_task_count(c->team, p->panels, work, PRODUCTS_PER_TASK), p->row_parts);
     p->preparing_tasks = task_count(c->team, p->rows, p->rows * p->depth, ELEMENTS_PER_TASK);
     p->summaries_at = size_product(p->rows, p->row_bytes);
     needs->scratch =
@@ -89,7 +89,10 @@ static void activate(const op_call *c, const block_strip *s, size_t columns) {
 }
 
 static void multiply_codes(const op_call *c, range rows, range panels) {
-    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+    for (size_t panel = panels.begin;
+         panel < panels.end &&
+         !stop_due_at(panel, (rows.end - rows.begin) * ((const blocks_plan *)c->plan)->depth);
+         panel++) {
         block_strip s = strip_at(c, rows, panel);
         s.a = (const char *)c->scratch + rows.begin * ((const blocks_plan *)c->plan)->row_bytes;
         s.summaries = summaries_of(c, rows.begin);
@@ -104,7 +107,9 @@ static void multiply_expanded(const op_call *c, range rows, range panels, range 
     const blocks_plan *p = c->plan;
     size_t k = blocks.begin * w->layout.depth, count = blocks.end - blocks.begin,
            block_size = w->panel_size / w->layout.blocks;
-    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+    for (size_t panel = panels.begin;
+         panel < panels.end && !stop_due_at(panel, (rows.end - rows.begin) * EXPANDED_DEPTH);
+         panel++) {
         block_strip s = strip_at(c, rows, panel);
         const uint32_t *first = s.panel + blocks.begin * block_size;
         w->kernels->expand_blocks(&w->layout, expanded,
@@ -138,7 +143,7 @@ static void multiply_parts(const op_call *c, range parts, size_t thread) {
               panels = share_of(p->panels, p->column_parts, part % p->column_parts);
         if (!p->expands)
             multiply_codes(c, rows, panels);
-        for (size_t i = 0; p->expands && i < passes; i++)
+        for (size_t i = 0; p->expands && i < passes && !stop_due(); i++)
             multiply_expanded(c, rows, panels, share_of(w->layout.blocks, passes, i),
                               (float *)c->scratch + thread * expanded_floats(w));
     }

@@ -186,13 +186,14 @@ static void pool_part(const op_call *c, range pixels, size_t thread) {
     bool is_signed = c->in[0]->type == LINNET_INT8;
     const window_axis *width = &w->axes[WINDOW_AXES - 1];
     const integer_set *kernels = c->state;
-    for (size_t pixel = pixels.begin, count; pixel < pixels.end; pixel += count) {
+    for (size_t pixel = pixels.begin, count; pixel < pixels.end && !stop_due(); pixel += count) {
         uint8_t *y = (uint8_t *)c->out[0]->data + pixel * channels;
         const uint8_t *image = (const uint8_t *)c->in[0]->data + pixel / v.out * v.in * channels;
         window_cursor at;
         count = min_size(pixels.end - pixel, window_run_at(width, (int64_t)pixel % width->out));
         memset(y, is_signed ? 0x80 : 0, count * channels);
-        for (window_seek(w, pixel % v.out, &at); window_next(w, &at);)
+        for (window_seek(w, pixel % v.out, &at);
+             window_next(w, &at) && !stop_due_at(at.tap, count * channels);)
             for (size_t i = 0; i < count; i++)
                 kernels->keep_larger(y + i * channels,
                                      image + (at.input + i * (size_t)width->stride) * channels,

@@ -95,7 +95,7 @@ static void depthwise_rows(const op_call *c, range rows, size_t thread) {
     f.columns = f.sums_stride = d.channels;
     d.pixels = scratch;
     memset(padding, f.input_zero, d.channels);
-    for (size_t row = rows.begin; row < rows.end; row += p->rows_finished) {
+    for (size_t row = rows.begin; row < rows.end && !stop_due(); row += p->rows_finished) {
         size_t count = min_size(p->rows_finished, rows.end - row);
         for (size_t i = 0; i < count; i++)
             for (size_t x = 0; x < out; x += WINDOWS_AT_ONCE) {

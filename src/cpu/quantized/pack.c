@@ -168,6 +168,7 @@ static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, co
         w->method = MULTIPLY_WORDS;
     TRY(place_panels(cc, job, w));
     team_run(threads, job->count, pack_task, job);
+    TRY(check_stop());
     for (size_t i = 0; i < threads->size; i++)
         NEED(!job->packers[i].failed);
     notes->method = w->method;

@@ -203,7 +203,7 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
     if (!has_a)
         take_a(job, o, rows, &strip, scratch);
     const run_plan *runs = (const run_plan *)(scratch + s->runs_at);
-    for (size_t i = panels.begin; i < panels.end; i++) {
+    for (size_t i = panels.begin; i < panels.end && !stop_due_at(i, strip.rows * s->depth); i++) {
         if (w->panels) {
             strip.panel = &w->panels[first + i];
             strip.upcoming = w->panels[first + (i + 1) % count].steps;

@@ -115,7 +115,7 @@ static void winograd_task(void *context, size_t task, size_t thread) {
         t.place = input_tile(g, tile);
         s->shared.kernels->transform_codes(&t);
     }
-    for (size_t i = panels.begin; i < panels.end; i++) {
+    for (size_t i = panels.begin; i < panels.end && !stop_due(); i++) {
         multiply_positions(c, tiles.end - tiles.begin, i, i + 1 < panels.end ? i + 1 : i, scratch);
         write_tiles(c, f, tiles, i, scratch);
     }
@@ -156,6 +156,7 @@ static linnet_status *pack_filters(compiler *cc, node *n, winograd_state *s, boo
         team_run(&cc->threads, s->panel_count, pack_task, &job);
         free(job.scratch);
     }
+    TRY(check_stop());
     *is_exact = true;
     for (size_t i = 0; i < s->panel_count; i++)
         *is_exact &= job.are_light[i] != 0;

@@ -98,7 +98,7 @@ static linnet_status *type_encoded(const node *n) {
 
 static linnet_status *run_encoder(const op_call *c) {
     const mapping *m = mapping_from(c->params, c->in[0]->type);
-    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++) {
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count && !stop_due_at(i, 16); i++) {
         size_t place = lookup_find(&m->places, key_at(c->in[0], i));
         if (place == ABSENT)
             copy_element(c->out[0], i, &m->fallback, 0);
@@ -137,8 +137,8 @@ static size_t category_of(const lookup *places, const tensor *x, size_t index) {
 static linnet_status *run_one_hot(const op_call *c) {
     const encoder_params *p = c->params;
     size_t width = tensor_count(&p->forward.keys);
-    float *y = memset(c->out[0]->data, 0, tensor_bytes(c->out[0]));
-    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++) {
+    float *y = clear_until_stop(c->out[0]->data, tensor_bytes(c->out[0]));
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count && !stop_due_at(i, 16); i++) {
         size_t place = category_of(&p->forward.places, c->in[0], i);
         if (place != ABSENT)
             y[i * width + place] = 1;

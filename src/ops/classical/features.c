@@ -23,7 +23,8 @@ static inline size_t next_feature(size_t at, size_t count) {
 
 static linnet_status *run_binarizer(const op_call *c) {
     double threshold = ((const feature_params *)c->params)->threshold, x[CHUNK];
-    for (size_t at = 0, total = tensor_count(c->in[0]); at < total; at += CHUNK) {
+    for (size_t at = 0, total = tensor_count(c->in[0]); at < total && !stop_due_at(at, 1);
+         at += CHUNK) {
         size_t count = min_size(CHUNK, total - at);
         load_reals(x, c->in[0]->type, c->in[0]->data, at, 1, count);
         for (size_t i = 0; i < count; i++)
@@ -56,7 +57,8 @@ static linnet_status *run_scaler(const op_call *c) {
     bool wide = c->in[0]->type == LINNET_FLOAT64;
     float *y = c->out[0]->data;
     double x[CHUNK];
-    for (size_t at = 0, o = 0, s = 0, total = tensor_count(c->in[0]); at < total; at += CHUNK) {
+    for (size_t at = 0, o = 0, s = 0, total = tensor_count(c->in[0]);
+         at < total && !stop_due_at(at, 1); at += CHUNK) {
         size_t count = min_size(CHUNK, total - at);
         load_reals(x, c->in[0]->type, c->in[0]->data, at, 1, count);
         for (size_t i = 0; i < count; i++) {
@@ -110,7 +112,8 @@ static void impute_ints(const op_call *c, size_t at, size_t count) {
 
 static linnet_status *run_imputer(const op_call *c) {
     bool real = type_in(c->in[0]->type, TYPES_FLOAT);
-    for (size_t at = 0, total = tensor_count(c->in[0]); at < total; at += CHUNK)
+    for (size_t at = 0, total = tensor_count(c->in[0]); at < total && !stop_due_at(at, 1);
+         at += CHUNK)
         (real ? impute_reals : impute_ints)(c, at, min_size(CHUNK, total - at));
     return NULL;
 }
@@ -148,7 +151,9 @@ void normalize_features(const op_call *c, size_t row) {
 }
 
 static linnet_status *run_normalizer(const op_call *c) {
-    for (size_t row = 0; row < tensor_span(c->in[0], 0, c->in[0]->rank - 1); row++)
+    for (size_t row = 0; row < tensor_span(c->in[0], 0, c->in[0]->rank - 1) &&
+                         !stop_due_at(row, width_of(c->in[0]));
+         row++)
         normalize_features(c, row);
     return NULL;
 }
@@ -169,14 +174,14 @@ static linnet_status *run_extractor(const op_call *c) {
     size_t from = width_of(x), to = width_of(y), rows = tensor_span(y, 0, y->rank - 1);
     bool narrow = linnet_type_size(x->type) == 4;
     int64_t indices[CHUNK];
-    for (size_t at = 0; at < to; at += CHUNK) {
+    for (size_t at = 0; at < to && !stop_due(); at += CHUNK) {
         size_t count = min_size(CHUNK, to - at);
         load_ints(indices, c->in[1]->type, c->in[1]->data, at, 1, count);
         for (size_t i = 0; i < count; i++)
             if ((uint64_t)indices[i] >= from)
                 return INVALID("index %" PRId64 " is out of range for %zu features", indices[i],
                                from);
-        for (size_t row = 0; row < rows; row++)
+        for (size_t row = 0; row < rows && !stop_due_at(row, CHUNK); row++)
             for (size_t i = 0; i < count; i++) {
                 size_t source = row * from + (size_t)indices[i], place = row * to + at + i;
                 if (narrow)
@@ -219,8 +224,9 @@ static linnet_status *infer_joiner(op_call *c) {
 /* An input is cut, or padded with zeros, to its stated size. */
 static linnet_status *run_joiner(const op_call *c) {
     int_list sizes = ((const feature_params *)c->params)->inputdimensions;
-    float *y = memset(c->out[0]->data, 0, tensor_bytes(c->out[0]));
-    for (size_t row = 0; row < (size_t)c->out[0]->dims[0]; row++)
+    float *y = clear_until_stop(c->out[0]->data, tensor_bytes(c->out[0]));
+    for (size_t row = 0; row < (size_t)c->out[0]->dims[0] && !stop_due_at(row, width_of(c->out[0]));
+         row++)
         for (size_t i = 0; i < sizes.count; y += sizes.at[i++]) {
             const tensor *x = c->in[i];
             size_t width = tensor_span(x, x->rank > 1, x->rank),

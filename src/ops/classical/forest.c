@@ -142,6 +142,7 @@ static linnet_status *name_nodes(reading *r) {
     NEED(r->names = REGION_NEW(&r->temporary, uint32_t, r->name_mask + 1));
     NEED(r->links = REGION_NEW(&r->temporary, tree_link, r->node_count));
     for (size_t i = 0; i < r->node_count; i++) {
+        TRY(check_stop());
         uint32_t *entry = name_entry(r, p->nodes_treeids.at[i], p->nodes_nodeids.at[i]);
         if (*entry)
             return BAD_MODEL("tree %" PRId64 " has node %" PRId64 " twice", p->nodes_treeids.at[i],
@@ -174,6 +175,7 @@ static linnet_status *read_named_branch(const reading *r, size_t at, branch *b) 
     static const char *const tests[] = {"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
                                         "BRANCH_GT",  "BRANCH_EQ", "BRANCH_NEQ"};
     const tree_params *p = r->p;
+    TRY(check_stop());
     while (!is_text(p->mode_names.at[at], tests[b->test]))
         if (++b->test == COUNT_OF(tests))
             return UNSUPPORTED("node mode '%s' is not supported", p->mode_names.at[at]->bytes);

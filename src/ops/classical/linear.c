@@ -24,7 +24,7 @@ linnet_status *make_linear_model(region *memory, predictor *p, float_list coeffi
 linnet_status *run_linear_model(const op_call *c) {
     const predictor *p = c->params;
     double *scores = c->scratch, *x = scores + score_room(p);
-    for (size_t row = 0; row < row_count(c); row++) {
+    for (size_t row = 0; row < row_count(c) && !stop_due_at(row, p->scores * p->features); row++) {
         load_reals(x, c->in[0]->type, c->in[0]->data, row * p->features, 1, p->features);
         for (size_t i = 0; i < p->scores; i++) {
             double sum = p->linear->offsets[i];

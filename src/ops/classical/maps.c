@@ -161,7 +161,7 @@ static linnet_status *run_zip(const op_call *c) {
                  row = vector_of(LINNET_FLOAT32, NULL, width), like = {item_type(c->out[0]->type)};
     container *maps = container_create(memory, rows);
     NEED(keys && maps);
-    for (size_t i = 0; i < rows; i++) {
+    for (size_t i = 0; i < rows && !stop_due_at(i, 64 + width); i++) {
         container *both = container_create(memory, 2);
         NEED(both);
         both->items[0] = keys;

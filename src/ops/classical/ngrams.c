@@ -136,7 +136,7 @@ static linnet_status *run_ngrams(const op_call *c) {
     const ngram_params *p = c->params;
     const tensor *x = c->in[0];
     size_t length = (size_t)x->dims[x->rank - 1], *words = c->scratch;
-    for (size_t row = 0; row < tensor_span(x, 0, x->rank - 1); row++) {
+    for (size_t row = 0; row < tensor_span(x, 0, x->rank - 1) && !stop_due(); row++) {
         float *y = memset((float *)c->out[0]->data + row * p->width, 0, p->width * sizeof *y);
         for (size_t i = 0, at = row * length; i < length; i++, at++) {
             /* Padding is one string, many times over. */
@@ -145,7 +145,7 @@ static linnet_status *run_ngrams(const op_call *c) {
             words[i] = repeats ? words[i - 1] : lookup_find(&p->words, key_at(x, at));
         }
         for (size_t i = 0; i < length; i++)
-            if (words[i] != ABSENT)
+            if (words[i] != ABSENT && !stop_due())
                 count_from(p, words + i, length - i, y);
     }
     return NULL;

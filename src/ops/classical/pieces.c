@@ -1,6 +1,7 @@
 #include "ops/classical/pieces.h"
 
 linnet_status *add_piece(const op_call *c, piece_list *list, piece whole, range bytes) {
+    TRY(stop_due_at(list->count, 64) ? check_stop() : NULL);
     NEED(region_grow(&c->run->temporary, &list->at, list->count, sizeof(piece)));
     list->at[list->count++] =
         (piece){{whole.text.at + bytes.begin, bytes.end - bytes.begin}, whole.source};
@@ -34,6 +35,7 @@ linnet_status *write_pieces(const op_call *c, piece_list list, const string *pad
             const string *s =
                 string_create(c->run->objects, list.at[i].text.at, list.at[i].text.size);
             NEED(s);
+            TRY(stop_due_at(i, 64) ? check_stop() : NULL);
             set_object(y, at++, s);
         }
         if (marks)
@@ -46,6 +48,7 @@ linnet_status *write_pieces(const op_call *c, piece_list list, const string *pad
 
 linnet_status *expect_utf8(const op_call *c, size_t index) {
     text_view text = view_of(string_at(c->in[0], index));
+    TRY(check_stop());
     size_t valid = utf8_valid_size(text);
     return valid == text.size ? NULL
                               : INVALID("string %zu is not UTF-8: byte %zu is 0x%02x", index, valid,

@@ -2,6 +2,8 @@
  * Once that has cost too much, one pass of the backward program settles every place. */
 #include "ops/classical/regex_parts.h"
 
+#include "base/stop.h"
+
 enum { TABLE_STEPS_PER_BYTE = 8 };
 
 static side side_before(text_view text, size_t at) {
@@ -39,7 +41,7 @@ static size_t run_backward(const regex *re, text_view text, void *scratch, size_
     const regex_program *program = &re->backward;
     follower f = follower_create(program, scratch);
     regex_path *moved = (regex_path *)((char *)scratch + follower_scratch(program));
-    for (size_t at = text.size, count = 0;;) {
+    for (size_t at = text.size, count = 0, rounds = 0;;) {
         side after = at < text.size ? side_of((uint8_t)text.at[at]) : SIDE_NOTHING;
         follower_move(&f, facts_between(side_before(text, at), after));
         for (size_t i = 0; i < count; i++)
@@ -48,7 +50,7 @@ static size_t run_backward(const regex *re, text_view text, void *scratch, size_
             follow(&f, (regex_path){at, program->start});
         if (ends)
             ends[at] = f.matched;
-        if (!at || (!ends && !f.waiting_count))
+        if (!at || (!ends && !f.waiting_count) || stop_due_at(rounds++, program->count))
             return at ? NO_MATCH : f.matched;
         while (utf8_continues(text.at[--at])) {
         }
@@ -75,11 +77,11 @@ static size_t longest_end(regex_search *s, size_t start) {
     if (!s->knows_ends)
         run_backward(s->re, s->text, s->scratch, s->ends);
     s->knows_ends = true;
-    return s->ends[start];
+    return stop_due() ? NO_MATCH : s->ends[start];
 }
 
 bool regex_find(regex_search *s, size_t from, range *match) {
-    for (size_t start = from; start <= s->text.size; start++) {
+    for (size_t start = from; start <= s->text.size && !stop_due_at(start, 16); start++) {
         if (start < s->text.size && utf8_continues(s->text.at[start]))
             continue;
         *match = (range){start, longest_end(s, start)};

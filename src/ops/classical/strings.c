@@ -20,7 +20,7 @@ static linnet_status *run_concat(const op_call *c) {
     const tensor *y = c->out[0];
     walk all;
     walk_broadcast(&all, y, y->rank, (const tensor *const *)c->in, 2, 0);
-    for (size_t i = 0, count = tensor_count(y); i < count; i++) {
+    for (size_t i = 0, count = tensor_count(y); i < count && !stop_due(); i++) {
         walk_cursor at;
         walk_seek(&all, (range){i, i + 1}, &at);
         const string *a = string_at(c->in[0], at.offset[0]), *b = string_at(c->in[1], at.offset[1]);
@@ -80,7 +80,7 @@ static linnet_status *run_split(const op_call *c) {
     bool delimited = p->delimiter && p->delimiter->size;
     piece_list list = {0};
     TRY(op_make_output(c, 1));
-    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++) {
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count && !stop_due(); i++) {
         size_t before = list.count;
         piece whole = {view_of(string_at(c->in[0], i)), i};
         /* A negative limit becomes one that is never reached. */
@@ -217,7 +217,7 @@ static size_t match_scratch(const op_call *c) {
 static linnet_status *run_match(const op_call *c) {
     const regex *re = ((const match_params *)c->params)->re;
     uint8_t *y = c->out[0]->data;
-    for (size_t i = 0, count = tensor_count(c->in[0]); i < count; i++)
+    for (size_t i = 0, count = tensor_count(c->in[0]); i < count && !stop_due(); i++)
         y[i] = regex_matches_all(re, view_of(string_at(c->in[0], i)), c->scratch);
     return NULL;
 }

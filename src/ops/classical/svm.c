@@ -122,7 +122,7 @@ static linnet_status *run_svm(const op_call *c) {
     if (!m)
         return run_linear_model(c);
     double *decisions = c->scratch, *x = decisions + svm_room(p), *values = x + p->features;
-    for (size_t row = 0; row < row_count(c); row++) {
+    for (size_t row = 0; row < row_count(c) && !stop_due(); row++) {
         load_reals(x, c->in[0]->type, c->in[0]->data, row * p->features, 1, p->features);
         for (size_t v = 0; v < m->count; v++)
             values[v] = kernel_value(p, x, v);

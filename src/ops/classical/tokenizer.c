@@ -41,7 +41,7 @@ static bool is_long_enough(const op_call *c, text_view text, range bytes) {
 static linnet_status *keep_matches(const op_call *c, regex_search *s, piece whole,
                                    piece_list *out) {
     range match;
-    for (size_t from = 0; regex_find(s, from, &match);) {
+    for (size_t from = 0; regex_find(s, from, &match) && !stop_due();) {
         bool kept = is_long_enough(c, whole.text, match);
         TRY(kept ? add_piece(c, out, whole, match) : NULL);
         from = kept ? match.end : match.begin + 1;
@@ -51,7 +51,7 @@ static linnet_status *keep_matches(const op_call *c, regex_search *s, piece whol
 
 /* An empty separator takes the character after it along. */
 static linnet_status *keep_gaps(const op_call *c, regex_search *s, piece whole, piece_list *out) {
-    for (size_t from = 0; from < whole.text.size;) {
+    for (size_t from = 0; from < whole.text.size && !stop_due();) {
         range match;
         if (!regex_find(s, from, &match))
             match = (range){whole.text.size, whole.text.size};
@@ -70,7 +70,7 @@ static linnet_status *cut_pieces(const op_call *c, const regex *re, size_t *ends
     void *scratch = region_alloc(&c->run->temporary, regex_scratch(re), 1);
     NEED(scratch);
     piece_list out = {0};
-    for (size_t i = 0; i < list->count; i++) {
+    for (size_t i = 0; i < list->count && !stop_due(); i++) {
         regex_search search = {re, list->at[i].text, scratch, ends};
         TRY((separates ? keep_gaps : keep_matches)(c, &search, list->at[i], &out));
     }

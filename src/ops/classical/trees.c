@@ -88,7 +88,7 @@ static void predict_row(const op_call *c, size_t row, double *scores) {
 }
 
 static linnet_status *run_trees(const op_call *c) {
-    for (size_t row = 0; row < row_count(c); row++)
+    for (size_t row = 0; row < row_count(c) && !stop_due(); row++)
         predict_row(c, row, c->scratch);
     return NULL;
 }

@@ -113,9 +113,9 @@ static void fold_planes(void *context, range part, size_t task) {
     const tensor *y = f->call->out[0];
     size_t size = plane_size(f->call);
     void *sums = (double *)f->call->scratch + task * size;
-    for (size_t plane = part.begin; plane < part.end; plane++) {
+    for (size_t plane = part.begin; plane < part.end && !stop_due(); plane++) {
         memset(sums, 0, size * sizeof(double));
-        for (size_t i = 0; f->positions && i < f->taps; i++) {
+        for (size_t i = 0; f->positions && i < f->taps && !stop_due_at(i, f->positions); i++) {
             window_taps landing[MAX_RANK] = {0};
             find_landing(f, i, landing);
             add_tap(f, 0, landing, plane * f->taps + i, 0, sums);

@@ -81,10 +81,12 @@ static linnet_status *run_deform(const op_call *c) {
     TRY(deformation_of(c, &d));
     size_t length = d.depth * d.volumes.kernel;
     double *patch = c->scratch;
-    for (size_t at = 0; at < (size_t)d.window.batch * d.groups * d.volumes.out; at++) {
+    for (size_t at = 0; at < (size_t)d.window.batch * d.groups * d.volumes.out && !stop_due();
+         at++) {
         size_t group = at / d.volumes.out, position = at % d.volumes.out;
         sample_patch(c, &d, group * d.depth, position, patch);
-        for (size_t i = 0, filter = group % d.groups * d.filters; i < d.filters; i++, filter++) {
+        for (size_t i = 0, filter = group % d.groups * d.filters;
+             i < d.filters && !stop_due_at(i, length); i++, filter++) {
             double total = c->in[DEFORM_BIAS] ? number_at(c->in[DEFORM_BIAS], filter) : 0;
             for (size_t j = 0; j < length; j++)
                 total += patch[j] * number_at(c->in[DEFORM_WEIGHTS], filter * length + j);

@@ -31,11 +31,13 @@ static bool raise_pivot(double *m, size_t n, size_t column) {
 
 static double eliminate(double *m, size_t n) {
     double product = 1;
-    for (size_t column = 0; column < n; column++) {
+    for (size_t column = 0; column < n && !stop_due_at(column, n * n); column++) {
         const double *pivot = m + column * n;
         product *= raise_pivot(m, n, column) ? -1 : 1;
         product *= pivot[column];
         for (double *row = m + (column + 1) * n; pivot[column] != 0 && row < m + n * n; row += n) {
+            if (stop_due_at((size_t)(row - m) / n, n))
+                return 0;
             double factor = row[column] / pivot[column];
             for (size_t i = column + 1; i < n; i++)
                 row[i] -= factor * pivot[i];
@@ -47,7 +49,8 @@ static double eliminate(double *m, size_t n) {
 static linnet_status *run_det(const op_call *c) {
     const tensor *x = c->in[0];
     size_t n = (size_t)x->dims[x->rank - 1];
-    for (size_t i = 0, count = tensor_count(c->out[0]); i < count; i++) {
+    for (size_t i = 0, count = tensor_count(c->out[0]); i < count && !stop_due_at(i, n * n * n);
+         i++) {
         load_reals(c->scratch, x->type, x->data, i * n * n, 1, n * n);
         set_number(c->out[0], i, eliminate(c->scratch, n));
     }

@@ -2,6 +2,8 @@
  * a convolution, by Bluestein's method. An even number of reals is half as many pairs. */
 #include "ops/extra/fft.h"
 
+#include "base/stop.h"
+
 #include "ops/common.h"
 
 enum { LARGEST_RADIX = 61, EXACT_ROOTS = 32 };
@@ -62,7 +64,7 @@ static complex_pair root_of_unity(size_t k, size_t n) {
 }
 
 static void fill_roots(complex_pair *roots, size_t count, size_t n) {
-    for (size_t k = 0, base = 0; k < count; k++) {
+    for (size_t k = 0, base = 0; k < count && !stop_due_at(k, 1); k++) {
         if (k < EXACT_ROOTS || k - base == EXACT_ROOTS || 4 * k % n == 0)
             roots[base = k] = root_of_unity(k, n);
         else
@@ -115,10 +117,11 @@ static inline void radix_odd(const butterfly *b, size_t radix, const complex_pai
 }
 
 static void run_pass(butterfly b, const complex_pair *restrict x, complex_pair *restrict y) {
-    for (b.turn = 0; b.turn < b.gap; b.turn += b.stride) {
+    size_t turns = 0;
+    for (b.turn = 0; b.turn < b.gap && !stop_due_at(turns++, b.stride); b.turn += b.stride) {
         const complex_pair *in = x + b.turn;
         complex_pair *out = y + b.turn * b.radix;
-        for (size_t q = 0; q < b.stride; q++) {
+        for (size_t q = 0; q < b.stride && !stop_due_at(q, 1); q++) {
             if (b.radix == 4)
                 radix_4(&b, in + q, out + q);
             else if (b.radix == 2)
@@ -154,24 +157,24 @@ void fft_prepare(fft *f, complex_pair *tables, complex_pair *work) {
         fill_roots(f->half_turns, f->points + 1, f->length);
     if (f->padded == f->points)
         return;
-    memset(work, 0, f->padded * sizeof *work);
-    for (size_t k = 0, square = 0; k < f->points; k++) {
+    clear_until_stop(work, f->padded * sizeof *work);
+    for (size_t k = 0, square = 0; k < f->points && !stop_due_at(k, 1); k++) {
         f->chirp[k] = root_of_unity(square, 2 * f->points);
         work[k] = work[k ? f->padded - k : 0] =
             scaled(conjugate(f->chirp[k]), 1 / (double)f->padded);
         square = (square + 2 * k + 1) % (2 * f->points);
     }
-    memcpy(f->filter, run_passes(f, work, work), f->padded * sizeof *work);
+    copy_until_stop(f->filter, run_passes(f, work, work), f->padded * sizeof *work);
 }
 
 static complex_pair *convolve_with_chirp(const fft *f, complex_pair *work) {
-    for (size_t k = 0; k < f->padded; k++)
+    for (size_t k = 0; k < f->padded && !stop_due_at(k, 1); k++)
         work[k] = k < f->points ? times(work[k], f->chirp[k]) : (complex_pair){0, 0};
     complex_pair *x = run_passes(f, work, work);
-    for (size_t k = 0; k < f->padded; k++)
+    for (size_t k = 0; k < f->padded && !stop_due_at(k, 1); k++)
         x[k] = conjugate(times(x[k], f->filter[k]));
     x = run_passes(f, work, x);
-    for (size_t k = 0; k < f->points; k++)
+    for (size_t k = 0; k < f->points && !stop_due_at(k, 1); k++)
         x[k] = times(conjugate(x[k]), f->chirp[k]);
     return x;
 }
@@ -186,7 +189,7 @@ complex_pair *fft_run(const fft *f, complex_pair *work) {
         return z;
     complex_pair *y = other_half(f, work, z);
     z[f->points] = z[0];
-    for (size_t k = 0; k <= f->points; k++) {
+    for (size_t k = 0; k <= f->points && !stop_due_at(k, 1); k++) {
         complex_pair mirror = conjugate(z[f->points - k]),
                      odd = times(times_minus_i(minus(z[k], mirror)), f->half_turns[k]);
         y[k] = scaled(plus(plus(z[k], mirror), odd), 0.5);

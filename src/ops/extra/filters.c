@@ -26,7 +26,7 @@ static linnet_status *run_cosine_sum(const op_call *c) {
     const double given[3] = {p->alpha, p->beta},
                  *terms = c->node->op->detail ? c->node->op->detail : given;
     size_t size = tensor_count(c->out[0]), period = size - !p->periodic;
-    for (size_t i = 0; i < size; i++) {
+    for (size_t i = 0; i < size && !stop_due_at(i, 1); i++) {
         double angle = 2 * M_PI * (double)i / (double)period;
         set_real(c->out[0], i, terms[0] - terms[1] * cos(angle) + terms[2] * cos(2 * angle));
     }
@@ -55,8 +55,8 @@ static double mel_point(const op_call *c, int64_t point) {
 
 static linnet_status *run_mel(const op_call *c) {
     const tensor *y = c->out[0];
-    memset(y->data, 0, tensor_bytes(y));
-    for (int64_t bin = 0; bin < y->dims[1]; bin++) {
+    clear_until_stop(y->data, tensor_bytes(y));
+    for (int64_t bin = 0; bin < y->dims[1] && !stop_due(); bin++) {
         double low = mel_point(c, bin), peak = mel_point(c, bin + 1), high = mel_point(c, bin + 2),
                end = fmax(high, peak + 1);
         if (!(low >= 0 && low <= peak && peak <= high && end <= (double)y->dims[0]))

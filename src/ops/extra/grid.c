@@ -31,7 +31,8 @@ static linnet_status *run_affine(const op_call *c) {
     size_t axes = (size_t)y.rank - 2, width = (size_t)y.dims[axes],
            rows = tensor_span(&y, 1, y.rank - 2);
     double first = pixel_centre(0, width, aligned), step = pixel_centre(1, width, aligned) - first;
-    for (size_t line = 0; line < (size_t)y.dims[0] * rows * axes; line++) {
+    for (size_t line = 0; line < (size_t)y.dims[0] * rows * axes && !stop_due_at(line, width);
+         line++) {
         size_t row = line / axes, own = line % axes;
         double theta[4];
         load_reals(theta, y.type, c->in[0]->data, (row / rows * axes + own) * (axes + 1), 1,
@@ -180,7 +181,7 @@ static void blend_points(const grid_job *job, size_t image, range points, const 
 static void sample_blocks(void *context, range part, size_t task) {
     const grid_job *job = context;
     pixel_tap *taps = (pixel_tap *)job->call->scratch + task * job->block * job->most;
-    for (size_t block = part.begin; block < part.end; block++) {
+    for (size_t block = part.begin; block < part.end && !stop_due(); block++) {
         size_t image = block / job->blocks, first = block % job->blocks * job->block, counts[CHUNK];
         range points = {first, min_size(first + job->block, job->points)};
         for (size_t i = 0; i < points.end - points.begin; i++)

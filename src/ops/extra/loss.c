@@ -27,7 +27,8 @@ static linnet_status *infer_loss(op_call *c) {
 /* What turns a lane's scores into log-probabilities, which are written if they are wanted. */
 static log_sum normalize_scores(const op_call *c, lanes l, size_t start) {
     log_sum sum = log_sum_of(c->in[SCORES], l, start);
-    for (size_t i = 0, at = start; c->out[1] && i < l.size; i++, at += l.inner)
+    for (size_t i = 0, at = start; c->out[1] && i < l.size && !stop_due_at(i, 1);
+         i++, at += l.inner)
         set_number(c->out[1], at, number_at(c->in[SCORES], at) - sum.top - sum.rest);
     return sum;
 }
@@ -37,7 +38,7 @@ linnet_status *run_loss_with(const op_call *c, const log_sum *sums) {
     bool raw_scores = node_is(c->node, "SoftmaxCrossEntropyLoss");
     lanes l = lanes_of(c->in[SCORES], 1, 2);
     double total = 0, total_weight = 0;
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++) {
         size_t start = lane_start(l, lane);
         log_sum sum = {0, 0};
         if (raw_scores)

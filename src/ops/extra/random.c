@@ -77,7 +77,7 @@ static linnet_status *fill_with(const op_call *c, sampler *sample) {
     const tensor *y = c->out[0];
     size_t count = tensor_count(y);
     uint64_t stream = claim_stream(c, 2 * count);
-    for (size_t at = 0; at < count; at += CHUNK) {
+    for (size_t at = 0; at < count && !stop_due_at(at, 1); at += CHUNK) {
         double values[CHUNK];
         size_t n = min_size(CHUNK, count - at);
         sample(c, &stream, at, n, values);
@@ -158,12 +158,13 @@ static linnet_status *run_multinomial(const op_call *c) {
     size_t classes = (size_t)x->dims[1], samples = (size_t)y->dims[1];
     uint64_t stream = claim_stream(c, tensor_count(y));
     double *sums = c->scratch;
-    for (size_t row = 0; row < (size_t)x->dims[0]; row++) {
+    for (size_t row = 0; row < (size_t)x->dims[0] && !stop_due_at(row, classes + 16 * samples);
+         row++) {
         load_reals(sums, x->type, x->data, row * classes, 1, classes);
         double total = accumulate_weights(sums, classes);
         if (total == 0)
             return INVALID("row %zu has no class with a finite log-probability", row);
-        for (size_t i = 0; i < samples; i++) {
+        for (size_t i = 0; i < samples && !stop_due_at(i, 16); i++) {
             double drawn = next_fraction(&stream) * total;
             size_t low = 0;
             for (size_t high = classes - 1; low < high;) {
@@ -192,7 +193,7 @@ static void drop_elements(const op_call *c, double ratio) {
     size_t count = tensor_count(x);
     uint64_t stream = claim_stream(c, count);
     double scale = 1 / (1 - ratio);
-    for (size_t at = 0; at < count; at += CHUNK) {
+    for (size_t at = 0; at < count && !stop_due_at(at, 1); at += CHUNK) {
         double values[CHUNK], kept[CHUNK];
         size_t n = min_size(CHUNK, count - at);
         load_reals(values, x->type, x->data, at, 1, n);

@@ -72,7 +72,7 @@ static void sample_bin(const region_params *p, double start, double length, int6
                          : 0;
     bin->count = 0;
     bin->has_outside = !((double)visits == samples && visits);
-    for (int64_t i = 0; i < visits; i++) {
+    for (int64_t i = 0; i < visits && !stop_due_at((size_t)i, 8); i++) {
         double at = first + (skipped + (double)i) * step;
         if (!(at >= -1 && at <= (double)size)) {
             bin->has_outside = true;
@@ -170,13 +170,13 @@ static void align_regions(void *context, range part, size_t task) {
     size_t channels = (size_t)y.dims[1], height = (size_t)y.dims[2], width = (size_t)y.dims[3],
            plane = tensor_span(&x, 2, 4);
     bin_axis *bins = (bin_axis *)((char *)c->scratch + task * job->room);
-    for (size_t roi = part.begin; roi < part.end; roi++) {
+    for (size_t roi = part.begin; roi < part.end && !stop_due(); roi++) {
         size_t image = (size_t)index_at(c->in[IMAGE_NUMBERS], roi);
         sample_region(job, roi, bins);
-        for (size_t channel = 0; channel < channels; channel += TAP_CHANNELS) {
+        for (size_t channel = 0; channel < channels && !stop_due(); channel += TAP_CHANNELS) {
             size_t some = min_size(TAP_CHANNELS, channels - channel),
                    to = (roi * channels + channel) * height * width;
-            for (size_t row = 0; row < height; row++) {
+            for (size_t row = 0; row < height && !stop_due_at(row, plane + width); row++) {
                 for (size_t column = 0; column < width; column++, to++) {
                     double totals[TAP_CHANNELS] = {0};
                     pool_bin(&x, (image * channels + channel) * plane, some, largest, &bins[row],
@@ -237,13 +237,14 @@ static linnet_status *run_region_max(const op_call *c) {
     size_t channels = (size_t)y.dims[1], height = (size_t)y.dims[2], width = (size_t)y.dims[3],
            plane = tensor_span(&x, 2, 4);
     range *bins = c->scratch;
-    for (size_t roi = 0, to = 0; roi < (size_t)y.dims[0]; roi++) {
+    for (size_t roi = 0, to = 0; roi < (size_t)y.dims[0] && !stop_due(); roi++) {
         int64_t image = int_at(c->in[REGIONS], 5 * roi);
         TRY(expect_image(c, image));
         for (size_t i = 0; i < height + width; i++)
             bins[i] = bin_pixels(c, roi, i >= height, i < height ? i : i - height);
-        for (size_t at = (size_t)image * channels, end = at + channels; at < end; at++)
-            for (size_t row = 0; row < height; row++)
+        for (size_t at = (size_t)image * channels, end = at + channels; at < end && !stop_due();
+             at++)
+            for (size_t row = 0; row < height && !stop_due_at(row, plane + width); row++)
                 for (size_t column = 0; column < width; column++)
                     set_number(&y, to++,
                                largest_pixel(&x, at * plane, bins[row], bins[height + column]));

@@ -33,7 +33,7 @@ static linnet_status *run_one_hot(const op_call *c) {
     int64_t depth = y->dims[axis],
             lowest = c->node->opset < 11 || indices->type == LINNET_UINT64 ? 0 : -depth;
     fill_elements(y->data, c->in[2]->data, size, tensor_count(y));
-    for (size_t at = 0; at < count; at += CHUNK) {
+    for (size_t at = 0; at < count && !stop_due_at(at, 1); at += CHUNK) {
         int64_t hot[CHUNK];
         size_t n = min_size(CHUNK, count - at);
         load_ints(hot, indices->type, indices->data, at, 1, n);
@@ -76,11 +76,11 @@ static linnet_status *run_compress(const op_call *c) {
     lanes l = lanes_of(&shape, axis, axis + 1);
     size_t bytes = l.inner * linnet_type_size(c->in[0]->type),
            length = min_size(l.size, tensor_count(c->in[1])), kept = (size_t)c->out[0]->dims[axis];
-    for (size_t at = 0, done = 0; at < length; at += CHUNK) {
+    for (size_t at = 0, done = 0; at < length && !stop_due(); at += CHUNK) {
         size_t places[CHUNK],
             n = min_size(find_truths(places, c->in[1], at, min_size(CHUNK, length - at)),
                          kept - done);
-        for (size_t outer = 0; n && outer < l.outer; outer++)
+        for (size_t outer = 0; n && outer < l.outer && !stop_due_at(outer, n * bytes); outer++)
             for (size_t i = 0; i < n; i++)
                 copy_block(c->out[0], outer * kept + done + i, c->in[0], outer * l.size + places[i],
                            bytes);
@@ -107,7 +107,7 @@ static linnet_status *run_eye(const op_call *c) {
     const tensor *y = c->out[0];
     int64_t rows = y->dims[0], columns = y->dims[1],
             k = clamp_int(((const select_params *)c->params)->k, -rows, columns);
-    memset(y->data, 0, tensor_bytes(y));
+    clear_until_stop(y->data, tensor_bytes(y));
     for (int64_t row = max_int(0, -k); row < min_int(rows, columns - k); row++)
         set_int(y, (size_t)(row * columns + row + k), 1);
     return NULL;
@@ -131,12 +131,12 @@ static linnet_status *run_reverse(const op_call *c) {
     const tensor *x = c->in[0];
     size_t bytes = tensor_span(x, 2, x->rank) * linnet_type_size(x->type);
     int64_t steps = x->dims[p->time_axis], strides[] = {x->dims[1], 1};
-    for (int64_t batch = 0; batch < x->dims[p->batch_axis]; batch++) {
+    for (int64_t batch = 0; batch < x->dims[p->batch_axis] && !stop_due(); batch++) {
         int64_t length = int_at(c->in[1], (size_t)batch), start = batch * strides[p->batch_axis];
         if (length < 0 || length > steps)
             return INVALID("a sequence's length is %" PRId64 ", but must be from 0 to %" PRId64,
                            length, steps);
-        for (int64_t t = 0; t < steps; t++)
+        for (int64_t t = 0; t < steps && !stop_due_at((size_t)t, bytes); t++)
             copy_block(c->out[0], (size_t)(start + t * strides[p->time_axis]), x,
                        (size_t)(start + (t < length ? length - 1 - t : t) * strides[p->time_axis]),
                        bytes);

@@ -137,11 +137,11 @@ static void load_signal(const spectrum_job *job, size_t index, double *out) {
     size_t length = job->f.length, parts = job->parts, width = job->f.real ? 1 : 2,
            given = min_size(job->in.size, job->to_real ? length / 2 + 1 : length),
            start = lane_start(job->in, index / job->frames) + index % job->frames * job->hop;
-    memset(out, 0, length * width * sizeof *out);
+    clear_until_stop(out, length * width * sizeof *out);
     if (job->in.inner == 1 && parts == width)
         load_reals(out, x->type, x->data, start * parts, 1, given * parts);
     else
-        for (size_t i = 0; i < given; i++)
+        for (size_t i = 0; i < given && !stop_due_at(i, 1); i++)
             load_reals(out + i * width, x->type, x->data, (start + i * job->in.inner) * parts, 1,
                        parts);
     for (size_t i = 0; job->window && i < length * width; i++)
@@ -179,14 +179,14 @@ static void transform_signal(const spectrum_job *job, size_t index, complex_pair
     if (job->out.inner == 1 && parts == 2)
         store_reals(y->type, y->data, start * 2, (const double *)terms, count * 2);
     else
-        for (size_t k = 0; k < count; k++)
+        for (size_t k = 0; k < count && !stop_due_at(k, 1); k++)
             store_reals(y->type, y->data, (start + k * job->out.inner) * parts,
                         (const double *)(terms + k), parts);
 }
 
 static void transform_share(void *context, range part, size_t task) {
     const spectrum_job *job = context;
-    for (size_t i = part.begin; i < part.end; i++)
+    for (size_t i = part.begin; i < part.end && !stop_due(); i++)
         transform_signal(job, i, job->work + task * fft_work_size(&job->f));
 }
 

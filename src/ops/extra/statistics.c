@@ -17,13 +17,13 @@ static linnet_status *run_lp(const op_call *c) {
     int64_t p = ((const lp_params *)c->params)->p;
     lanes l;
     TRY(axis_lanes(c, &l));
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++) {
         size_t start = lane_start(l, lane), end = start + l.size * l.inner;
         double total = 0;
-        for (size_t at = start; at < end; at += l.inner)
+        for (size_t at = start; at < end && !stop_due_at(end - at, 1); at += l.inner)
             total += norm_term(number_at(c->in[0], at), p);
         double norm = norm_root(total, p);
-        for (size_t at = start; at < end; at += l.inner)
+        for (size_t at = start; at < end && !stop_due_at(end - at, 1); at += l.inner)
             set_number(c->out[0], at, norm == 0 ? 0 : number_at(c->in[0], at) / norm);
     }
     return NULL;
@@ -38,9 +38,10 @@ static double add_logarithms(double a, double b) {
 static linnet_status *run_running_log_sum(const op_call *c) {
     lanes l;
     TRY(axis_lanes(c, &l));
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++) {
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++) {
         double total = -INFINITY;
-        for (size_t i = 0, at = lane_start(l, lane); i < l.size; i++, at += l.inner)
+        for (size_t i = 0, at = lane_start(l, lane); i < l.size && !stop_due_at(i, 1);
+             i++, at += l.inner)
             set_number(c->out[0], at, total = add_logarithms(total, number_at(c->in[0], at)));
     }
     return NULL;
@@ -71,7 +72,7 @@ static inline double mean_around(const tensor *x, const walk *w, size_t first, d
     size_t step = (size_t)walk_step(w, 0);
     double total = 0;
     walk_cursor at;
-    for (walk_seek(w, (range){0, walk_count(w)}, &at); walk_next(w, &at, SIZE_MAX);) {
+    for (walk_seek(w, (range){0, walk_count(w)}, &at); walk_next(w, &at, LONGEST_PIECE);) {
         for (size_t i = 0; i < at.count; i++) {
             double distance = number_at(x, first + at.offset[0] + i * step) - centre;
             total += squared ? distance * distance : distance;
@@ -88,12 +89,12 @@ static linnet_status *run_standardize(const op_call *c) {
     TRY(standardized_axes(c, &bits));
     walk_split(&x, bits, &w, &groups);
     for (walk_seek(&groups, (range){0, walk_count(&groups)}, &group);
-         walk_next(&groups, &group, 1);) {
+         walk_next(&groups, &group, 1) && !stop_due();) {
         size_t first = group.offset[0], step = (size_t)walk_step(&w, 0);
         double mean = mean_around(&x, &w, first, 0, false),
                scale = 1 / (sqrt(mean_around(&x, &w, first, mean, true)) +
                             ((const standardize_params *)c->params)->epsilon);
-        for (walk_seek(&w, (range){0, walk_count(&w)}, &at); walk_next(&w, &at, SIZE_MAX);)
+        for (walk_seek(&w, (range){0, walk_count(&w)}, &at); walk_next(&w, &at, LONGEST_PIECE);)
             for (size_t i = 0, place = first + at.offset[0]; i < at.count; i++, place += step)
                 set_number(&y, place, (number_at(&x, place) - mean) * scale);
     }

@@ -91,7 +91,7 @@ static size_t find_candidates(const op_call *c, const suppression *s, size_t row
 
 static linnet_status *choose_boxes(const op_call *c, suppression *s, size_t row) {
     size_t batch = row / s->classes, kept = 0;
-    for (size_t left = find_candidates(c, s, row); left && kept < s->most; left--) {
+    for (size_t left = find_candidates(c, s, row); left && kept < s->most && !stop_due(); left--) {
         size_t index = ~pop_worst(s->heap, left).index;
         box b = box_at(c, batch * s->boxes + index);
         if (overlaps_any(&b, s->kept, kept, s->overlap_limit))
@@ -118,7 +118,7 @@ static linnet_status *run_suppress(const op_call *c) {
     if (s.most) {
         NEED(s.heap = REGION_NEW(&c->run->temporary, candidate, s.boxes));
         NEED(s.kept = REGION_NEW(&c->run->temporary, box, s.most));
-        for (size_t row = 0; row < tensor_span(scores, 0, 2); row++)
+        for (size_t row = 0; row < tensor_span(scores, 0, 2) && !stop_due(); row++)
             TRY(choose_boxes(c, &s, row));
     }
     c->out[0]->dims[0] = (int64_t)s.chosen_count;

@@ -55,11 +55,13 @@ static inline bool comes_before(const slices *s, candidate a, candidate b) {
 /* A merge sort. Gives whichever of the two arrays ends up with the result. */
 static candidate *sort_slices(const slices *s, candidate *from, candidate *to) {
     size_t count = s->lanes.size;
-    for (size_t width = 1; width < count; width *= 2) {
+    for (size_t width = 1; width < count && !stop_due(); width *= 2) {
         for (size_t at = 0; at < count;) {
             size_t left = at, middle = min_size(at + width, count), right = middle,
                    end = min_size(middle + width, count);
             while (left < middle && right < end) {
+                if (stop_due_at(at, 8 + s->lanes.outer * s->lanes.inner))
+                    return from;
                 bool later = comes_before(s, from[right], from[left]);
                 to[at++] = from[later ? right : left];
                 right += later;
@@ -80,11 +82,14 @@ static candidate *sort_slices(const slices *s, candidate *from, candidate *to) {
 static int64_t find_groups(const slices *s, const candidate *order, bool sorted,
                            candidate *groups) {
     int64_t count = 0;
-    for (size_t i = 0, leader = 0; i < s->lanes.size; i++) {
+    for (size_t i = 0, leader = 0;
+         i < s->lanes.size && !stop_due_at(i, 8 + s->lanes.outer * s->lanes.inner); i++) {
         if (!i || comes_before(s, order[i - 1], order[i]))
             groups[leader = order[i].index].key = count++;
         groups[order[i].index].index = leader;
     }
+    if (stop_due())
+        return 0;
     for (size_t i = 0, place = 0; !sorted && i < s->lanes.size; i++)
         if (groups[i].index == i)
             groups[i].key = (int64_t)place++;
@@ -96,7 +101,7 @@ static void write_groups(const op_call *c, lanes l, const candidate *groups, siz
     size_t bytes = l.inner * linnet_type_size(c->in[0]->type);
     for (size_t i = FIRSTS; i < OUTPUTS; i++)
         lists[i] = c->out[i] ? memset(c->out[i]->data, 0, tensor_bytes(c->out[i])) : NULL;
-    for (size_t i = 0; i < l.size; i++) {
+    for (size_t i = 0; i < l.size && !stop_due_at(i, 8 + l.outer * l.inner); i++) {
         size_t place = (size_t)groups[groups[i].index].key;
         if (lists[INVERSE])
             lists[INVERSE][i] = (int64_t)place;
@@ -121,11 +126,13 @@ static linnet_status *run_unique(const op_call *c) {
     slices s = {x, l, l.outer * l.inner == 1 && x->type != LINNET_STRING};
     candidate *first = REGION_NEW(&c->run->temporary, candidate, 2 * l.size);
     NEED(first);
-    for (size_t i = 0; i < l.size; i++)
+    for (size_t i = 0; i < l.size && !stop_due_at(i, 1); i++)
         first[i] = (candidate){s.keyed ? order_key(x, i) : 0, i};
     candidate *order = sort_slices(&s, first, first + l.size),
               *groups = order == first ? first + l.size : first;
+    TRY(check_stop());
     int64_t count = find_groups(&s, order, p->sorted, groups);
+    TRY(check_stop());
     for (size_t i = 0; i < OUTPUTS; i++) {
         if (!c->out[i])
             continue;

@@ -8,7 +8,7 @@ static linnet_status *apply_to(const op_call *c, const element_function *f, cons
                                const tensor *y, const tensor *addend, const tensor *factor) {
     double numbers[CHUNK];
     size_t period = addend ? tensor_count(addend) : 1;
-    for (size_t at = 0, count = tensor_count(y); at < count; at += CHUNK) {
+    for (size_t at = 0, count = tensor_count(y); at < count && !stop_due_at(at, 1); at += CHUNK) {
         size_t n = min_size(CHUNK, count - at);
         tensor wide = {LINNET_FLOAT64, 1, .data = numbers, .dims = {(dim)n}};
         load_reals(numbers, x->type, x->data, at, 1, n);

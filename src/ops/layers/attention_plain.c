@@ -41,7 +41,9 @@ static void rotate(const head_state *h, size_t token, double *row) {
 
 static void gather_memory(const head_state *h, size_t which, size_t key_head) {
     const attention_memory *m = &h->l->memory[which];
-    for (size_t key = 0; m->width && key < (size_t)h->l->capacity; key++) {
+    for (size_t key = 0;
+         m->width && key < (size_t)h->l->capacity && !stop_due_at(key, 8 * (size_t)m->width);
+         key++) {
         double *row = h->memory[which] + key * (size_t)m->width;
         size_t token = key - h->span.past;
         memset(row, 0, (size_t)m->width * sizeof(double));
@@ -145,13 +147,13 @@ linnet_status *run_plain_attention(const op_call *c) {
     h.memory[VALUES] = h.query + l.memory[KEYS].width;
     h.result = h.memory[VALUES] + l.capacity * l.memory[VALUES].width;
     h.weights = h.result + l.memory[VALUES].width;
-    for (size_t plane = 0; plane < (size_t)(l.batch * l.key_heads); plane++) {
+    for (size_t plane = 0; plane < (size_t)(l.batch * l.key_heads) && !stop_due(); plane++) {
         size_t key_head = plane % (size_t)l.key_heads, group = (size_t)(l.heads / l.key_heads);
         h.item = plane / (size_t)l.key_heads;
         h.span = span_of_item(&l, h.item);
         gather_memory(&h, KEYS, key_head);
         gather_memory(&h, VALUES, key_head);
-        for (size_t row = 0; row < group * (size_t)l.queries; row++) {
+        for (size_t row = 0; row < group * (size_t)l.queries && !stop_due(); row++) {
             h.head = key_head * group + row % group;
             attend(&h, row / group);
         }

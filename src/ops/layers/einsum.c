@@ -201,9 +201,11 @@ static linnet_status *run_einsum(const op_call *c) {
             summed[summed_count++] = (uint8_t)label;
     }
     counter at = {sizes};
-    for (size_t i = 0; i == 0 || count_on(&at, kept.at, kept.count); i++) {
+    for (size_t i = 0, terms = 0; (i == 0 || count_on(&at, kept.at, kept.count)) && !stop_due();
+         i++) {
         number sum = {0};
-        for (bool more = has_terms; more; more = count_on(&at, summed, summed_count))
+        for (bool more = has_terms; more && !stop_due_at(terms++, 16);
+             more = count_on(&at, summed, summed_count))
             add_product(c, &at, &sum);
         if (type_in(y->type, TYPES_FLOAT))
             set_real(y, i, sum.real);

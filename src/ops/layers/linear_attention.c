@@ -135,10 +135,10 @@ static linnet_status *run_linear_attention(const op_call *c) {
     linear_attention_sizes s = linear_attention_sizes_of(c);
     size_t size = s.depth * s.width;
     double *state = c->scratch;
-    for (size_t plane = 0; plane < s.batch * s.state_heads; plane++) {
+    for (size_t plane = 0; plane < s.batch * s.state_heads && !stop_due(); plane++) {
         for (size_t i = 0; i < size; i++)
             state[i] = past ? real_at(past, plane * size + i) : 0;
-        for (size_t token = 0; token < s.length; token++) {
+        for (size_t token = 0; token < s.length && !stop_due(); token++) {
             linear_attention_places at = linear_attention_places_of(c, &s, plane, token);
             take_token(c, &s, at, state);
             if (states)

@@ -231,7 +231,8 @@ static linnet_status *run_with_projection(const op_call *c) {
     h.projection.type = LINNET_FLOAT64;
     h.call.scratch = (char *)c->scratch + projection_bytes(&h);
     TRY(run_as(c, op_find("", "MatMul", 1), NULL, c->in, &h.projection));
-    for (size_t i = 0; c->in[INPUT_BIAS] && i < tensor_count(&h.projection); i++)
+    for (size_t i = 0; c->in[INPUT_BIAS] && i < tensor_count(&h.projection) && !stop_due_at(i, 1);
+         i++)
         y[i] += real_at(c->in[INPUT_BIAS], i % (size_t)h.projection.dims[2]);
     return run_plain_attention(&h.call);
 }

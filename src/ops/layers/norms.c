@@ -21,7 +21,7 @@ static void shape_statistic(tensor *t, const tensor *x, int axis) {
 static void write_statistics(const op_call *c, const tensor *x, int axis, bool centred,
                              const tensor *means, const tensor *scales) {
     lanes l = lanes_of(x, axis, x->rank);
-    for (size_t row = 0; (means || scales) && row < l.outer; row++) {
+    for (size_t row = 0; (means || scales) && row < l.outer && !stop_due_at(row, l.size); row++) {
         double mean = 0, squares = 0;
         for (size_t i = 0; centred && i < l.size; i++)
             mean += real_at(x, row * l.size + i) / (double)l.size;
@@ -194,7 +194,8 @@ static linnet_status *run_embedding(const op_call *c) {
     size_t width = tensor_count(c->in[EMBED_GAMMA]);
     double *sum = c->scratch;
     TRY(survey_tokens(t, c->out[EMBED_LENGTHS]));
-    for (size_t token = 0; token < tensor_count(t.words); token++, sum += width) {
+    for (size_t token = 0; token < tensor_count(t.words) && !stop_due_at(token, width);
+         token++, sum += width) {
         const int64_t rows[] = {int_at(t.words, token), position_of(t, token),
                                 t.segments ? int_at(t.segments, token) : 0};
         for (size_t k = 0; k < COUNT_OF(rows) && c->in[EMBED_WORD_TABLE + k]; k++) {

@@ -115,7 +115,7 @@ static linnet_status *run_scaled_matmul(const op_call *c) {
     tensor a = transposed_input(c, 0, products + count),
            b = transposed_input(c, 1, (char *)a.data + tensor_bytes(&a));
     TRY(run_as(c, op_find("", "MatMul", INT_MAX), NULL, (tensor *[]){&a, &b}, &wide));
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && !stop_due_at(i, 1); i++)
         set_real(c->out[0], i, products[i] * ((const scaled_matmul_params *)c->params)->alpha);
     return NULL;
 }

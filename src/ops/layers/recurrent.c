@@ -125,8 +125,9 @@ linnet_status *check_sequence_lengths(const op_call *c, const recurrent_sizes *s
 
 static void multiply(const op_call *c, const plain_product *p) {
     const tensor *weights = c->in[p->slot];
-    for (size_t row = 0; row < p->rows; row++) {
-        for (size_t column = p->columns.begin; column < p->columns.end; column++) {
+    for (size_t row = 0; row < p->rows && !stop_due(); row++) {
+        for (size_t column = p->columns.begin;
+             column < p->columns.end && !stop_due_at(column, p->depth); column++) {
             size_t first = (p->direction * p->y_stride + column) * p->depth;
             double sum = 0;
             for (size_t k = 0; k < p->depth; k++)

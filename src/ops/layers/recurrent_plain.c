@@ -62,7 +62,7 @@ static void project(const layer *l, size_t slot, const double *x, range columns)
     l->multiply(l->c, &p);
     const tensor *bias = l->c->in[RECURRENT_BIAS];
     size_t first = (2 * l->direction + !is_input) * s->columns;
-    for (size_t row = 0; bias && row < p.rows; row++)
+    for (size_t row = 0; bias && row < p.rows && !stop_due_at(row, s->columns); row++)
         for (size_t column = columns.begin; column < columns.end; column++)
             p.y[row * s->columns + column] += real_at(bias, first + column);
 }
@@ -122,7 +122,7 @@ static void take_step(const layer *l, size_t step) {
     project(l, RECURRENT_FEEDBACK, l->hidden, (range){0, s->columns});
     if (l->p->cell == CELL_GRU && !l->p->linear_before_reset)
         reset_before_product(l, step);
-    for (size_t item = 0; item < s->batch; item++) {
+    for (size_t item = 0; item < s->batch && !stop_due_at(item, 16 * s->hidden); item++) {
         bool goes_on = step < sequence_length(l->c, s, item);
         size_t first = sequence_row(s, time_of(l, step, item), l->direction, item) * s->hidden;
         for (size_t u = 0; u < s->hidden; u++) {
@@ -167,7 +167,7 @@ linnet_status *run_plain_recurrent(const op_call *c,
         project(&l, RECURRENT_WEIGHTS, l.x, (range){0, l.s.columns});
         load_state(&l, c->in[RECURRENT_HIDDEN], l.hidden);
         load_state(&l, lstm_only(c, c->in, RECURRENT_CELL), l.cell);
-        for (size_t step = 0; step < l.s.steps; step++)
+        for (size_t step = 0; step < l.s.steps && !stop_due(); step++)
             take_step(&l, step);
         store_state(&l, c->out[RECURRENT_LAST_HIDDEN], l.hidden);
         store_state(&l, lstm_only(c, c->out, RECURRENT_LAST_CELL), l.cell);

@@ -108,7 +108,8 @@ static linnet_status *run_rotary(const op_call *c) {
     rotary_layer l;
     TRY(describe_rotary(c, &l));
     TRY(check_rotary_positions(&l));
-    for (size_t head = 0, width = (size_t)l.width; head * width < tensor_count(x); head++) {
+    for (size_t head = 0, width = (size_t)l.width;
+         head * width < tensor_count(x) && !stop_due_at(head, width); head++) {
         load_reals(c->scratch, x->type, x->data, head * width, 1, width);
         rotate_head(&l.rotation, rotary_row(&l, head), c->scratch);
         store_reals(x->type, c->out[0]->data, head * width, c->scratch, width);

@@ -82,8 +82,9 @@ static linnet_status *run_causal_conv(const op_call *c) {
     const tensor *weights = c->in[CAUSAL_WEIGHTS], *bias = c->in[CAUSAL_BIAS];
     lanes l = lanes_of(c->out[0], 1, 2);
     size_t taps = (size_t)weights->dims[2], history = (size_t)c->out[1]->dims[2];
-    for (size_t plane = 0; plane < l.outer * l.size; plane++) {
-        for (size_t at = 0, channel = plane % l.size; at < l.inner; at++) {
+    for (size_t plane = 0; plane < l.outer * l.size && !stop_due(); plane++) {
+        for (size_t at = 0, channel = plane % l.size; at < l.inner && !stop_due_at(at, 8 * taps);
+             at++) {
             double sum = bias ? real_at(bias, channel) : 0;
             for (size_t tap = 0; tap < taps; tap++)
                 sum += real_at(weights, channel * taps + tap) *
@@ -124,7 +125,7 @@ static linnet_status *run_grouped(const op_call *c) {
     bool transposed = ((const gemm_params *)c->params)->transB;
     size_t depth = (size_t)c->in[GROUPED_INPUT]->dims[1], columns = (size_t)y->dims[2];
     TRY(check_group_indices(c));
-    for (size_t i = 0, count = tensor_count(y); i < count; i++) {
+    for (size_t i = 0, count = tensor_count(y); i < count && !stop_due_at(i, 8 * depth); i++) {
         size_t group = (size_t)int_at(c->in[GROUPED_INDICES], i / columns),
                row = i / columns / (size_t)y->dims[1], column = i % columns;
         double sum = bias ? real_at(bias, group * columns + column) : 0;

@@ -118,9 +118,9 @@ static linnet_status *run_nbits(const op_call *c) {
     size_t depth = tensor_count(c->in[NBITS_WEIGHTS]) ? (size_t)p->K : 0, columns = (size_t)p->N,
            rows = tensor_span(a, 0, a->rank - 1);
     double *weights = c->scratch, x[CHUNK];
-    for (size_t column = 0; column < columns; column++) {
+    for (size_t column = 0; column < columns && !stop_due(); column++) {
         TRY(read_column(c, column, depth, weights));
-        for (size_t row = 0; row < rows; row++) {
+        for (size_t row = 0; row < rows && !stop_due_at(row, depth); row++) {
             double total = bias ? real_at(bias, column) : 0;
             for (size_t k = 0; k < depth; k++) {
                 if (k % CHUNK == 0)
@@ -257,7 +257,7 @@ static linnet_status *run_table(const op_call *c) {
     TRY(table_of(c, &t));
     lanes l = lanes_of(&t.codes, t.gathered, t.gathered + 1);
     size_t count = tensor_count(c->in[INDICES]), bytes = type_bytes(c->out[0]->type, l.inner);
-    for (size_t i = 0; i < l.outer * count; i++) {
+    for (size_t i = 0; i < l.outer * count && !stop_due_at(i, l.inner + 8); i++) {
         int64_t index = int_at(c->in[INDICES], i % count);
         size_t place = (size_t)index + (index < 0 ? l.size : 0);
         /* Unlike Gather, this operator is defined to give zeros for an index out of range. */

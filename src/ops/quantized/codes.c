@@ -91,7 +91,8 @@ static uint8_t *next_byte(const bit_stream *s) {
 }
 
 static linnet_status *pack_lane(grouping g, const uint8_t *codes, lanes l, bit_stream s) {
-    for (size_t first = 0; first < l.size; first += (size_t)g.size) {
+    for (size_t first = 0; first < l.size && !stop_due_at(first, (size_t)g.size);
+         first += (size_t)g.size) {
         uint64_t number = 0;
         for (size_t i = min_size(first + (size_t)g.size, l.size); i-- > first;) {
             if (codes[i * l.inner] >= g.radix)
@@ -108,15 +109,16 @@ static linnet_status *run_pack(const op_call *c) {
     int axis;
     TRY(packed_axis(c, &axis));
     lanes l = lanes_of(c->in[0], axis, axis + 1);
-    memset(c->out[0]->data, 0, tensor_bytes(c->out[0]));
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++)
+    clear_until_stop(c->out[0]->data, tensor_bytes(c->out[0]));
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++)
         TRY(pack_lane(grouping_of(c->params), (const uint8_t *)c->in[0]->data + lane_start(l, lane),
                       l, stream_of(c->out[0], axis, lane)));
     return NULL;
 }
 
 static void unpack_lane(grouping g, uint8_t *codes, lanes l, bit_stream s) {
-    for (size_t first = 0; first < l.size; first += (size_t)g.size) {
+    for (size_t first = 0; first < l.size && !stop_due_at(first, (size_t)g.size);
+         first += (size_t)g.size) {
         uint64_t number = 0;
         for (int64_t i = 0; i < g.width; i++, s.bit++)
             number |= (uint64_t)(*next_byte(&s) >> s.bit % 8 & 1) << i;
@@ -129,7 +131,7 @@ static linnet_status *run_unpack(const op_call *c) {
     int axis;
     TRY(packed_axis(c, &axis));
     lanes l = lanes_of(c->out[0], axis, axis + 1);
-    for (size_t lane = 0; lane < l.outer * l.inner; lane++)
+    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++)
         unpack_lane(grouping_of(c->params), (uint8_t *)c->out[0]->data + lane_start(l, lane), l,
                     stream_of(c->in[0], axis, lane));
     return NULL;

@@ -171,7 +171,8 @@ static linnet_status *infer_packed(op_call *c) {
 static linnet_status *run_packed(const op_call *c) {
     int format = ((const packed_params *)c->params)->format;
     const uint8_t *block = c->in[0]->data;
-    for (size_t at = 0, count = tensor_count(c->out[0]); at < count; block += formats[format].bytes)
+    for (size_t at = 0, count = tensor_count(c->out[0]); at < count && !stop_due();
+         block += formats[format].bytes)
         for (unsigned i = 0; i < formats[format].elements; i++)
             set_real(c->out[0], at++, formats[format].decode(block, i));
     return NULL;

@@ -106,11 +106,11 @@ static void multiply_quantized(const op_call *c, const plain_product *p) {
     quantization q = dynamic_quantization(
         &(tensor){LINNET_FLOAT64, 1, .data = (void *)p->x, {(int64_t)(p->rows * p->depth)}});
     uint8_t code;
-    for (size_t row = 0; row < p->rows; row++) {
+    for (size_t row = 0; row < p->rows && !stop_due(); row++) {
         double *y = p->y + row * p->y_stride;
         for (size_t i = p->columns.begin; i < p->columns.end; i++)
             y[i] = 0;
-        for (size_t k = 0; k < p->depth; k++) {
+        for (size_t k = 0; k < p->depth && !stop_due_at(k, p->y_stride); k++) {
             set_quantized(&(tensor){LINNET_UINT8, .data = &code}, 0,
                           (float)p->x[row * p->depth + k] / q.scale, q.zero, true);
             for (size_t i = p->columns.begin; i < p->columns.end; i++)

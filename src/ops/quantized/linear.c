@@ -164,7 +164,8 @@ static linnet_status *run_quantize(const op_call *c) {
     scaled_chunk chunk = {0};
     scale_map scales;
     TRY(scale_map_of(c, &scales));
-    for (size_t at = 0, end = tensor_count(c->out[0]), count; at < end; at += count) {
+    for (size_t at = 0, end = tensor_count(c->out[0]), count; at < end && !stop_due();
+         at += count) {
         count = load_chunk(c, &scales, at, end, &chunk);
         round_to(precision, chunk.x, count);
         round_to(precision, chunk.scale, count);
@@ -181,7 +182,8 @@ static linnet_status *run_dequantize(const op_call *c) {
     scaled_chunk chunk = {0};
     scale_map scales;
     TRY(scale_map_of(c, &scales));
-    for (size_t at = 0, end = tensor_count(c->out[0]), count; at < end; at += count) {
+    for (size_t at = 0, end = tensor_count(c->out[0]), count; at < end && !stop_due();
+         at += count) {
         count = load_chunk(c, &scales, at, end, &chunk);
         for (size_t i = 0; i < count; i++)
             chunk.x[i] = (chunk.x[i] - chunk.zero[i]) * chunk.scale[i];
@@ -208,7 +210,7 @@ quantization quantization_for(float lowest, float highest) {
 
 quantization dynamic_quantization(const tensor *x) {
     float lowest = 0, highest = 0;
-    for (size_t i = 0, count = tensor_count(x); i < count; i++) {
+    for (size_t i = 0, count = tensor_count(x); i < count && !stop_due_at(i, 1); i++) {
         lowest = fminf(lowest, (float)real_at(x, i));
         highest = fmaxf(highest, (float)real_at(x, i));
     }
@@ -217,7 +219,7 @@ quantization dynamic_quantization(const tensor *x) {
 
 quantization quantize_dynamically(const tensor *x, const tensor *y) {
     quantization q = dynamic_quantization(x);
-    for (size_t i = 0, count = tensor_count(x); i < count; i++)
+    for (size_t i = 0, count = tensor_count(x); i < count && !stop_due_at(i, 1); i++)
         set_quantized(y, i, (float)real_at(x, i) / q.scale, q.zero, true);
     return q;
 }

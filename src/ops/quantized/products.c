@@ -110,7 +110,7 @@ static void multiply(const op_call *c, const operands *o) {
     tensor full = full_result(o, c->out[0]);
     size_t m = (size_t)full.dims[full.rank - 2], n = (size_t)full.dims[full.rank - 1],
            k = (size_t)a->dims[p.transA ? 0 : a->rank - 1], places[ROLES] = {0};
-    for (size_t at = 0, count = tensor_count(&full); at < count; at++) {
+    for (size_t at = 0, count = tensor_count(&full); at < count && !stop_due_at(at, k + 64); at++) {
         for (size_t role = 0; role < ROLES; role++) {
             if (!o->of[role] || role == ROLE_A || role == ROLE_B)
                 continue;
@@ -181,13 +181,13 @@ static linnet_status *run_integer_conv(const op_call *c) {
     window_volumes v = window_volumes_of(&w);
     size_t groups = (size_t)((const window_params *)c->params)->group,
            filters = (size_t)weights->dims[0], depth = (size_t)weights->dims[1], places[ROLES];
-    for (size_t plane = 0; plane < (size_t)w.batch * filters; plane++) {
+    for (size_t plane = 0; plane < (size_t)w.batch * filters && !stop_due(); plane++) {
         size_t filter = plane % filters, first_channel = plane / (filters / groups) * depth;
         numbers own;
         for (size_t role = 0; role < ROLES; role++)
             places[role] = filter;
         read_numbers(&o, places, &own);
-        for (size_t position = 0; position < v.out; position++) {
+        for (size_t position = 0; position < v.out && !stop_due(); position++) {
             double sum = 0;
             window_cursor at;
             for (window_seek(&w, position, &at); window_next(&w, &at);)
