@@ -205,7 +205,7 @@ nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::h
 
 } // namespace
 
-void bind_runs(nb::module_ &module, nb::class_<Session> &sessions) {
+void bind_runs(nb::module_ &, nb::class_<Session> &sessions) {
     auto any = nb::arg().none();
     sessions.def("run", run_values, any, any, any, any)
         .def("run_tensors", run_tensors, any, any, any, any, nb::arg())
