@@ -22,13 +22,37 @@ def has_nan(use):
     return (use.x != use.x).any()
 
 
+def given_length(use):
+    return use.x.shape[use.given["axis"] if use.opset < 20 else use.inputs[2]]
+
+
 def transform_length(use):
     if use.name == "STFT":
         return use.inputs[3]
-    axis = use.given["axis"] if use.opset < 20 else use.inputs[2]
-    length = use.x.shape[axis]
-    length = 2 * length - 2 if use.given["inverse"] and use.given["onesided"] else length
-    return length if use.inputs[1] is None else use.inputs[1]
+    if use.inputs[1] is not None:
+        return use.inputs[1]
+    from_half = use.given["inverse"] and use.given["onesided"]
+    return 2 * given_length(use) - 2 if from_half else given_length(use)
+
+
+def overhangs(use):
+    if not use.given.get("ceil_mode"):
+        return False
+    spans = (np.array(use.given["kernel_shape"]) - 1) * use.given.get("dilations", 1) + 1
+    padded = use.x.shape[2:] + np.reshape(use.given["pads"], (2, -1)).sum(0)
+    return ((padded - spans) % use.given["strides"]).any()
+
+
+def crops(use):
+    return use.given.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+
+
+def moves_in_place(use):
+    if crops(use):
+        cropped = (use.inputs[1].reshape(2, -1).T != [0, 1]).any(1)
+        return (cropped & (use.inputs[3] == use.x.shape)).any()
+    scales = use.inputs[-1] if len(use.inputs) < 4 else 1
+    return ((scales != 1) & (np.floor(np.multiply(use.x.shape, scales)) == use.x.shape)).any()
 
 
 def reduced_count(use):
@@ -128,6 +152,25 @@ DISPUTES = {
         "Indices count through the whole flattened input. With no stride or dilation the evaluator "
         "takes another path, which leaves out the image and the channel",
     ),
+    "the odd padding first": Dispute(
+        "MaxPool",
+        EVALUATOR,
+        lambda use: use.given.get("auto_pad") == "SAME_LOWER" and max(use.given["strides"]) > 1,
+        "SAME_LOWER puts the odd padding at the beginning. With strides, the evaluator does not",
+    ),
+    "a window beyond the padding": Dispute(
+        "AveragePool",
+        EVALUATOR,
+        overhangs,
+        "`ceil_mode` only adds a window at the end, and `count_include_pad` counts only `pads`. "
+        "The evaluator pads for that window on both sides, and counts it all",
+    ),
+    "a product that overflows": Dispute(
+        "ReduceProd",
+        ORT,
+        lambda use: use.x.dtype.kind in "iu" and (use.x > 1).sum() >= 8 * use.x.itemsize - 1,
+        "It is specified as NumPy's, which wraps, as Mul does. ONNX Runtime saturates",
+    ),
     "cubic samples beyond the border": Dispute(
         "GridSample",
         EVALUATOR,
@@ -151,14 +194,33 @@ DISPUTES = {
         "Where the offset rounds to a last bit above a whole number, the evaluator takes the "
         "neighbours of one position and the weights of the next",
     ),
-    "an antialiased crop": Dispute(
+    "an axis that keeps its size": Dispute(
+        "Resize",
+        ORT,
+        moves_in_place,
+        "Positions follow the scale and the region, even if the size stays. ONNX Runtime copies",
+    ),
+    "a filtered crop with channels last": Dispute(
         "Resize",
         ORT,
         lambda use: (
-            use.given.get("coordinate_transformation_mode") == "tf_crop_and_resize"
-            and use.given.get("antialias")
+            crops(use)
+            and use.inputs[3][1] != use.x.shape[1]
+            and (use.given.get("antialias") or use.given["mode"] == "cubic")
         ),
-        "`antialias` only widens the filter, and the region applies to every axis as without it",
+        "The region applies to each axis in any mode. ONNX Runtime's cubic and antialiasing "
+        "kernels crop other pixels than its linear one, even where nothing shrinks",
+    ),
+    "half a spectrum of another length": Dispute(
+        "DFT",
+        ORT,
+        lambda use: (
+            use.given["inverse"]
+            and use.given["onesided"]
+            and given_length(use) != transform_length(use) // 2 + 1
+        ),
+        "The input is cut or padded with zeros to fit `dft_length`, as by NumPy's irfft. "
+        "ONNX Runtime gives another signal",
     ),
     "transforms of other lengths than powers of two": Dispute(
         "DFT STFT",

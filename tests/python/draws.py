@@ -184,7 +184,9 @@ def where(d):
 def clip(d):
     if d.opset < 11:
         return [d.data(d.shape())], {"min": d.pick(None, -0.5), "max": d.pick(None, 1.0)}
-    return [d.data(d.shape()), d.tame(), d.pick(None, d.uniform(0, 9))], {}
+    # The judges get 16-bit floats as float32, whose largest number is another.
+    x, low, high = d.data(d.shape()), d.tame(), d.uniform(0, 9)
+    return [x, low, high if "float16" in d.dtype.name else d.pick(None, high)], {}
 
 
 @rule(
