@@ -33,7 +33,8 @@ static void add_row(const op_call *c, float *y, const float *shares, size_t filt
     const kernel_set *kernels = c->state;
     const window *w = &((const spread_plan *)c->plan)->window;
     const window_axis *a = &w->axes[2];
-    for (int64_t x = 0; x < a->out; x++, shares += w->channels) {
+    for (int64_t x = 0; x < a->out && !stop_due_at((size_t)x, (size_t)w->channels);
+         x++, shares += w->channels) {
         window_taps taps = window_taps_at(a, x);
         int64_t adjacent = a->dilation == 1 ? taps.end - taps.begin : 1;
         for (int64_t tap = taps.begin; tap < taps.end; tap += adjacent) {
@@ -48,7 +49,8 @@ static void add_row(const op_call *c, float *y, const float *shares, size_t filt
 static void add_weighted_row(const op_call *c, float *y, const float *x, const float *weights) {
     const window *w = &((const spread_plan *)c->plan)->window;
     const window_axis *a = &w->axes[2];
-    for (int64_t tap = 0; tap < a->kernel; tap++) {
+    for (int64_t tap = 0;
+         tap < a->kernel && !stop_due_at((size_t)tap, (size_t)(a->out * w->channels)); tap++) {
         int64_t offset = tap * a->dilation - a->before,
                 first = offset < 0 ? (a->stride - 1 - offset) / a->stride : 0,
                 end = min_int((a->in - offset + a->stride - 1) / a->stride, a->out);
@@ -66,8 +68,8 @@ static void spread_rows(const op_call *c, range rows, size_t thread) {
     const window_axis *d = &w->axes[0], *h = &w->axes[1], *a = &w->axes[2];
     int64_t filters = c->out[0]->dims[c->out[0]->rank - 1];
     for (int64_t row = (int64_t)rows.begin; row < (int64_t)rows.end && !stop_due(); row++) {
-        float *y = memset((float *)c->out[0]->data + row * a->in * filters, 0,
-                          (size_t)(a->in * filters) * sizeof(float));
+        float *y = clear_until_stop((float *)c->out[0]->data + row * a->in * filters,
+                                    (size_t)(a->in * filters) * sizeof(float));
         for (int64_t tap = 0; tap < d->kernel * h->kernel &&
                               !stop_due_at((size_t)tap, (size_t)(a->out * a->kernel * filters));
              tap++) {

@@ -1,5 +1,6 @@
 /* FusedConv where each group has one channel in and out, or a few. */
 #include "cpu/conv.h"
+#include "ops/walk.h"
 
 #include <string.h>
 
@@ -73,13 +74,23 @@ static void add_planes(const depthwise_state *state, const window *w, depthwise_
     }
 }
 
+/* Of a row, in pixels, between two looks for a stop. */
+static int64_t longest_piece(const depthwise_state *state, const window *w) {
+    size_t products = size_product((size_t)(w->axes[0].kernel * w->axes[1].kernel),
+                                   (size_t)w->axes[2].kernel * state->members *
+                                       max_size((size_t)w->channels, LINE_FLOATS));
+    return (int64_t)round_up(divide_up((size_t)8 * LONGEST_LANE, max_size(products, 1)), 32);
+}
+
 void convolve_rows(const op_call *c, const window *w, range rows, const float *input,
                    int64_t first_row, float *spare) {
     const depthwise_state *state = c->state;
     const activation *a = &((const linear_params *)c->params)->activation;
-    size_t out_row = (size_t)(w->axes[2].out * w->channels);
+    const window_axis *width = &w->axes[2];
+    window_axis piece = *width;
+    int64_t longest = longest_piece(state, w);
     depthwise_row d = {.channels = (size_t)w->channels,
-                       .axis = &w->axes[2],
+                       .axis = &piece,
                        .bias = c->in[LINEAR_BIAS] ? c->in[LINEAR_BIAS]->data : state->zeros,
                        .clamp = clamp_of(a),
                        .members = state->members,
@@ -88,14 +99,18 @@ void convolve_rows(const op_call *c, const window *w, range rows, const float *i
                            (size_t)(w->axes[0].kernel * w->axes[1].kernel) * weight_row(state, w)};
     for (size_t row = rows.begin; row < rows.end && !stop_due(); row++) {
         size_t planes = aim_at_taps(state, w, (int64_t)row, input, first_row, &d);
-        d.addend =
-            c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + row * out_row : NULL;
-        d.output = (float *)c->out[0]->data + row * out_row;
-        if (planes == 1)
-            state->kernels->depthwise(&d);
-        else
-            add_planes(state, w, d, planes, spare);
-        activate_rest(state->kernels, a, d.output, 1, out_row, 0);
+        for (int64_t first = 0; first < width->out && (!first || !stop_due()); first += longest) {
+            size_t at = (row * (size_t)width->out + (size_t)first) * d.channels;
+            piece.out = min_int(longest, width->out - first);
+            piece.before = width->before - first * width->stride;
+            d.addend = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + at : NULL;
+            d.output = (float *)c->out[0]->data + at;
+            if (planes == 1)
+                state->kernels->depthwise(&d);
+            else
+                add_planes(state, w, d, planes, spare);
+            activate_rest(state->kernels, a, d.output, 1, (size_t)piece.out * d.channels, 0);
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* Rows that are copied across all panels before the next, so that reads stay in few pages. */
-enum { ROW_BAND = 32, COLUMNS_PER_TASK = 256 };
+enum { ROW_BAND = 32, COLUMN_BAND = 1 << 16, COLUMNS_PER_TASK = 256 };
 
 static inline void copy_rows(float *out, const char *in, size_t row_bytes, size_t rows,
                              size_t width) {
@@ -49,7 +49,7 @@ static void pack_band(const kernel_set *kernels, const weight_source *s, size_t 
 
 void pack_columns(const kernel_set *kernels, const weight_source *s, size_t matrix, range columns,
                   float *out) {
-    size_t band = s->row_stride == 1 ? s->depth : ROW_BAND;
+    size_t band = s->row_stride == 1 ? COLUMN_BAND : ROW_BAND;
     bool by_rows = s->column_stride == 1;
     /* Follow the source: along its rows if they are adjacent numbers, and else down each panel. */
     for (size_t first = columns.begin, span = by_rows ? columns.end - first : kernels->panel_width;

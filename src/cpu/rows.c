@@ -1,7 +1,12 @@
 /* float32 Softmax and normalisations, which work along the middle of [outer, size, inner]. */
 #include "cpu/cpu.h"
 
+#include "cpu/kernels/lanes.h"
 #include "ops/params.h"
+
+#include <math.h>
+
+enum { PIECE_LENGTH = 1 << 13 };
 
 typedef struct {
     lanes lanes;
@@ -11,7 +16,11 @@ typedef struct {
 static void plan_lanes(const op_call *c, lanes l) {
     rows_plan *p = c->plan;
     p->lanes = l;
-    p->tasks = task_count(c->team, l.outer * l.inner, tensor_count(c->in[0]), ELEMENTS_PER_TASK);
+    size_t count = tensor_count(c->in[0]), all = l.outer * l.inner;
+    /* Only sharing is worth splitting the columns of one cache line. */
+    p->tasks = max_size(
+        long_task_count(c->team, all, count, ELEMENTS_PER_TASK),
+        task_count(c->team, all / min_size(l.inner, LINE_FLOATS), count, ELEMENTS_PER_TASK));
 }
 
 static linnet_status *run_lanes(const op_call *c, range_function *function) {
@@ -33,14 +42,54 @@ static linnet_status *plan_softmax(const op_call *c, step_needs *needs) {
     return NULL;
 }
 
+static void fold_in_pieces(const kernel_set *kernels, lane_fold kind, lane_block whole,
+                           const float *shifts, double *totals) {
+    lane_block b = whole;
+    for (size_t at = 0; at < whole.length && !stop_due(); at += b.length) {
+        b.x = whole.x + at * b.step;
+        b.length = min_size(PIECE_LENGTH, whole.length - at);
+        kernels->lanes->fold(kind, &b, shifts, totals);
+    }
+}
+
+/* For lanes so long that one call of a kernel would delay a stop. */
+static void softmax_in_pieces(const kernel_set *kernels, float *y, lane_block whole) {
+    lane_map before = {0}, after = {0};
+    double tops[MOST_LANES], sums[MOST_LANES] = {0};
+    for (size_t i = 0; i < whole.lanes; i++)
+        tops[i] = -INFINITY;
+    fold_in_pieces(kernels, LANE_MAX, whole, before.shifts, tops);
+    for (size_t i = 0; i < whole.lanes; i++)
+        before.shifts[i] = (float)tops[i];
+    fold_in_pieces(kernels, LANE_EXP, whole, before.shifts, sums);
+    for (size_t i = 0; i < whole.lanes; i++) {
+        before.scales[i] = 1;
+        after.scales[i] = isfinite(tops[i]) ? (float)(1 / sums[i]) : NAN;
+    }
+    lane_block b = whole;
+    for (size_t at = 0; at < whole.length && !stop_due(); at += b.length) {
+        float *out = y + at * b.step;
+        b.x = whole.x + at * b.step;
+        b.length = min_size(PIECE_LENGTH, whole.length - at);
+        kernels->lanes->map(&b, &before, out);
+        kernels->activate(&(activation){ACTIVATION_EXP}, out, out, b.columns ? b.length : 1,
+                          b.columns ? b.lanes : b.length, b.step);
+        b.x = out;
+        kernels->lanes->map(&b, &after, out);
+    }
+}
+
 static void softmax_part(const op_call *c, range part, size_t thread) {
     const kernel_set *kernels = c->state;
     lanes l = ((const rows_plan *)c->plan)->lanes;
     for (size_t lane = part.begin, count; lane < part.end; lane += count) {
         float *y = (float *)c->out[0]->data + lane_start(l, lane);
         const float *x = floats_of(c->in[0]) + lane_start(l, lane);
-        count = adjacent_lanes(l, lane, part.end);
-        if (l.inner == 1)
+        bool is_long = l.size * min_size(l.inner, LINE_FLOATS) > LONGEST_LANE / 2;
+        count = min_size(adjacent_lanes(l, lane, part.end), is_long ? MOST_LANES : SIZE_MAX);
+        if (is_long)
+            softmax_in_pieces(kernels, y, (lane_block){x, l.size, l.inner, count, 1, l.inner > 1});
+        else if (l.inner == 1)
             kernels->softmax(y, x, 1, NULL, l.size);
         else
             kernels->softmax_columns(y, x, l.size, count, l.inner);
@@ -59,6 +108,7 @@ static linnet_status *plan_norm(const op_call *c, step_needs *needs) {
     lanes l = lanes_of(x, axis, x->rank);
     plan_lanes(c, l);
     needs->overwrite = 1;
+    needs->declined = l.size > LONGEST_LANE;
     for (size_t i = 1; i < c->node->input_count; i++) {
         const tensor *w = c->in[i];
         if (w)

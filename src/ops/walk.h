@@ -8,6 +8,8 @@
 enum { WALK_OPERANDS = 3, WALK_RANK = 2 * MAX_RANK };
 /* A `limit` for pieces that would be whole rows, but must not delay a stop. */
 enum { LONGEST_PIECE = 1 << 20 };
+/* The most that a kernel takes whole where cutting it up would cost time. */
+enum { LONGEST_LANE = 1 << 23 };
 
 /* Start from walk_begin. There is always an axis; the last one is a row. */
 typedef struct {

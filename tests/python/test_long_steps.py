@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from tests.support import Graph, command, session
+from tests.support import Graph, assert_close, assert_like_plain, command, plain_session, session
 from tools import native
 
 # Each case below takes many times this long if it is not stopped.
@@ -132,3 +132,22 @@ def test_a_stop_at_any_moment_gives_an_error_or_the_result(name, way):
             stops += 1
     assert stops
     np.testing.assert_equal(got, expected)
+
+
+@pytest.mark.parametrize("shape", [(2, 4_200_001, 1), (1, 270_001, 19)])
+def test_a_softmax_that_is_cut_into_pieces_is_right(shape):
+    g = Graph()
+    model, feeds = g.model(g.Softmax(g.input(*shape), axis=1)), g.feeds()
+    x = feeds["x0"]
+    x[-1, 99_999, -1], x[0, 5, 0] = np.nan, -np.inf
+    x[0, 7, 1:2], x[0, :, 2:3] = np.inf, -np.inf
+    got = session(model, threads=1).run(feeds)
+    assert_close(got, plain_session(model).run(feeds))
+    np.testing.assert_equal(session(model, threads=3).run(feeds), got)
+
+
+def test_a_depthwise_row_that_is_cut_into_pieces_is_right():
+    g = Graph()
+    x, w = g.input(1, 2, 30_000), g.weights(2, 1, 400)
+    model, feeds = g.model(g.Relu(g.Conv(x, w, group=2, pads=[450, 3], strides=[2]))), g.feeds()
+    assert_like_plain(session(model).run(feeds), model, feeds)

@@ -208,7 +208,8 @@ static linnet_status *plan_folds(const op_call *c, step_needs *needs) {
     TRY(own->axes(c, &bits));
     walk_split(c->in[0], bits, &p->folded, &p->kept);
     p->size = walk_count(&p->folded);
-    needs->declined = !count || !bits || (own->run == search && p->size > LONGEST_SEARCH);
+    needs->declined = !count || !bits || (own->run == search && p->size > LONGEST_SEARCH) ||
+                      (own->run == running_sum && p->size > LONGEST_LANE);
     if (needs->declined)
         return NULL;
     needs->scratch = own->run == keep_log_sums ? count / p->size * sizeof(log_sum) : 0;
@@ -219,6 +220,8 @@ static linnet_status *plan_folds(const op_call *c, step_needs *needs) {
     p->tile_lanes = p->columns
                         ? MOST_LANES
                         : min_size(divide_up(TILE_ELEMENTS, walk_row(&p->folded)), MOST_LANES);
+    if (own->run == search || own->run == running_sum)
+        p->tile_lanes = min_size(p->tile_lanes, divide_up(LONGEST_LANE, p->size));
     p->tasks = long_task_count(c->team, divide_up(count / p->size, p->columns ? LINE_FLOATS : 1),
                                count, ELEMENTS_PER_TASK);
     return NULL;

@@ -98,7 +98,7 @@ static void depthwise_rows(const op_call *c, range rows, size_t thread) {
     for (size_t row = rows.begin; row < rows.end && !stop_due(); row += p->rows_finished) {
         size_t count = min_size(p->rows_finished, rows.end - row);
         for (size_t i = 0; i < count; i++)
-            for (size_t x = 0; x < out; x += WINDOWS_AT_ONCE) {
+            for (size_t x = 0; x < out && !stop_due_at(x, 1024); x += WINDOWS_AT_ONCE) {
                 point_at_pixels(c, row + i, x, padding, d.pixels);
                 if (d.channels < state->shared.target->kernels->vector_width)
                     spare_the_end(c->in[LINEAR_INPUT], &d, padding + WIDEST_VECTOR);

@@ -51,7 +51,8 @@ static linnet_status *run_det(const op_call *c) {
     size_t n = (size_t)x->dims[x->rank - 1];
     for (size_t i = 0, count = tensor_count(c->out[0]); i < count && !stop_due_at(i, n * n * n);
          i++) {
-        load_reals(c->scratch, x->type, x->data, i * n * n, 1, n * n);
+        for (size_t row = 0; row < n && !stop_due_at(row, n); row++)
+            load_reals((double *)c->scratch + row * n, x->type, x->data, (i * n + row) * n, 1, n);
         set_number(c->out[0], i, eliminate(c->scratch, n));
     }
     return NULL;

@@ -109,7 +109,7 @@ static const double *input_gates(const layer *l, size_t step, size_t item) {
 
 static void reset_before_product(const layer *l, size_t step) {
     size_t n = l->s.hidden;
-    for (size_t item = 0; item < l->s.batch; item++) {
+    for (size_t item = 0; item < l->s.batch && !stop_due_at(item, 16 * n); item++) {
         const double *a = input_gates(l, step, item), *b = l->from_state + item * l->s.columns;
         for (size_t u = 0; u < n; u++)
             l->reset[item * n + u] = gate(l, 0, a[n + u] + b[n + u]) * l->hidden[item * n + u];
@@ -138,8 +138,8 @@ static void take_step(const layer *l, size_t step) {
 /* An item of no steps ends with a state of zeros, as in ONNX Runtime. */
 static void load_state(const layer *l, const tensor *t, double *state) {
     size_t n = l->s.hidden;
-    memset(state, 0, l->s.batch * n * sizeof(double));
-    for (size_t item = 0; t && item < l->s.batch; item++)
+    clear_until_stop(state, l->s.batch * n * sizeof(double));
+    for (size_t item = 0; t && item < l->s.batch && !stop_due_at(item, n); item++)
         if (sequence_length(l->c, &l->s, item))
             load_reals(state + item * n, t->type, t->data, state_row(&l->s, l->direction, item) * n,
                        1, n);
@@ -162,8 +162,9 @@ linnet_status *run_plain_recurrent(const op_call *c,
     l.hidden = l.from_state + l.s.batch * l.s.columns;
     l.cell = l.hidden + l.s.batch * l.s.hidden;
     l.reset = l.cell + l.s.batch * l.s.hidden;
-    load_reals(l.x, x->type, x->data, 0, 1, tensor_count(x));
-    for (; l.direction < l.s.directions; l.direction++) {
+    for (size_t at = 0, count = tensor_count(x); at < count && !stop_due_at(at, 1); at += CHUNK)
+        load_reals(l.x + at, x->type, x->data, at, 1, min_size(CHUNK, count - at));
+    for (; l.direction < l.s.directions && !stop_due(); l.direction++) {
         project(&l, RECURRENT_WEIGHTS, l.x, (range){0, l.s.columns});
         load_state(&l, c->in[RECURRENT_HIDDEN], l.hidden);
         load_state(&l, lstm_only(c, c->in, RECURRENT_CELL), l.cell);
