@@ -1,5 +1,7 @@
 #include "exec/body.h"
 
+#include "exec/plan.h"
+
 typedef struct {
     compiled_body interface; /* first, so that the two convert */
     program *program;
@@ -46,4 +48,15 @@ const compiled_body *body_create(region *memory, program *p, const attribute *a)
     return region_copy(memory,
                        &(program_body){{run}, p, graph_own_inputs(a->body), a->first_captured}, 1,
                        sizeof(program_body));
+}
+
+void bodies_trim(const node *n, const void *state) {
+    for (size_t i = 0; (n->op->flags & OP_BODIES) && i < n->attribute_count; i++) {
+        if (!n->attributes[i].body)
+            continue;
+        program *p = ((const program_body *const *)state)[i]->program;
+        program_trim(p);
+        for (const step *s = p->steps; s < p->steps + p->step_count; s++)
+            bodies_trim(s->node, s->state);
+    }
 }

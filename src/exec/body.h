@@ -8,4 +8,7 @@
 /* Borrows both. Null when out of memory. */
 const compiled_body *body_create(region *memory, program *p, const attribute *a);
 
+/* Frees what the subgraphs of a node with this state keep between runs, and what theirs keep. */
+void bodies_trim(const node *n, const void *state);
+
 #endif

@@ -1,6 +1,10 @@
 /* Runs the shape rules on numbers, computes what follows from shapes alone, and places the rest. */
 #include "exec/plan.h"
 
+#include "base/visit.h"
+#include "exec/body.h"
+#include "exec/whole_run.h"
+
 #include <stdlib.h>
 
 /* Larger results are computed on each run, so that a cached plan stays small. */
@@ -250,6 +254,16 @@ static bool same_needs(const step_needs *a, const step_needs *b) {
            a->view_offset == b->view_offset;
 }
 
+/* A subgraph keeps its memory for the next run, unless many would together hold too much. */
+static void account_for_bodies(const step *s, run_context *context, size_t bytes) {
+    enum { ALWAYS_KEPT = 64 << 10, KEPT_TOGETHER = 32 << 20 };
+    if (bytes > ALWAYS_KEPT &&
+        context->body_bytes > (visit_has_limit() ? ALWAYS_KEPT : KEPT_TOGETHER))
+        bodies_trim(s->node, s->state);
+    else
+        context->body_bytes += bytes;
+}
+
 static linnet_status *make_outputs(const step *s, run_context *context, planned_step *ps) {
     /* A collection must not follow what the last run left there. */
     for (size_t i = 0; i < s->node->output_count; i++)
@@ -257,11 +271,14 @@ static linnet_status *make_outputs(const step *s, run_context *context, planned_
             ps->call.out[i]->data = NULL;
     region_reset(&context->run.temporary);
     /* The step may have added roots of its own. */
-    const object_root *roots = context->run.collector->roots;
+    whole_run *whole = context->run.execution->internal;
+    const object_root *roots = whole->objects.roots;
+    whole->body_bytes = 0;
     linnet_status *status = step_run(s, ps);
-    context->run.collector->roots = roots;
+    whole->objects.roots = roots;
     TRY(status);
-    TRY(check_stop());
+    TRY(check_running(whole));
+    account_for_bodies(s, context, whole->body_bytes);
     for (size_t i = 0; i < s->node->output_count; i++)
         context->made[s->first_held + i] = ps->call.out[i] ? ps->call.out[i]->data : NULL;
     ps->run = NULL;

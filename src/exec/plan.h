@@ -97,6 +97,7 @@ struct run_context {
     plan *plans[CACHED_PLANS];
     uint64_t runs;
     size_t small_runs; /* in a row that needed little of the block */
+    size_t body_bytes; /* that the subgraphs of this run's steps keep */
 };
 
 void context_destroy(run_context *context);

@@ -175,6 +175,7 @@ static linnet_status *run_in(const program *p, run_context *context,
     shed_block(context, pl);
     TRY(grow_block(p, context, pl, 0));
     f->pl = pl;
+    context->body_bytes = 0;
     objects->roots = &f->root;
     for (size_t index = 0; index < p->step_count; index++) {
         const step *s = &p->steps[index];
@@ -211,6 +212,13 @@ static linnet_status *run_in(const program *p, run_context *context,
     return NULL;
 }
 
+static size_t kept_bytes(const run_context *context) {
+    size_t bytes = context->body_bytes + (context->block ? context->block->size : 0);
+    for (size_t i = 0; i < context->held_count; i++)
+        bytes += context->held[i] ? context->held[i]->size : 0;
+    return bytes;
+}
+
 linnet_status *program_run(program *p, const linnet_execution *execution) {
     team threads = p->threads;
     linnet_status *status = program_run_within(p, execution, &threads);
@@ -228,11 +236,14 @@ linnet_status *program_run_within(program *p, const linnet_execution *execution,
         NEED(context = context_create(p));
 
     context->threads = *threads;
-    collector *objects = &((whole_run *)execution->internal)->objects;
+    whole_run *whole = execution->internal;
+    collector *objects = &whole->objects;
     frame f = {{objects->roots, mark_frame}, p};
     linnet_status *status = run_in(p, context, execution, &f);
     objects->roots = f.root.outer;
-    if (!objects->roots)
+    if (objects->roots)
+        whole->body_bytes = kept_bytes(context);
+    else
         collector_keep_all(objects);
     *threads = context->threads;
 

@@ -7,7 +7,8 @@
 
 typedef struct {
     collector objects;
-    stop_scope *stop; /* may be null */
+    stop_scope *stop;  /* may be null */
+    size_t body_bytes; /* that the latest subgraph to end keeps for its next run */
     /* While steps are reported: the subgraphs entered, and the outer steps that wait for them. */
     size_t depth, outer_step, outer_bytes;
 } whole_run;

@@ -157,6 +157,20 @@ def test_stacked_results_are_not_held_many_times_over():
     assert_close(made.run(feeds_for(130)), [-X])
 
 
+def test_subgraphs_that_are_done_do_not_keep_their_memory():
+    loops = " ".join(
+        f"""v{i + 1} = Loop(n, , v{i})
+        <body = b (int64 i, bool go, float[] s) => (bool on, float[] t) {{
+        on = Identity(go) wide = Expand(s, shape) t = ReduceSum <keepdims = 0> (wide, first) }}>"""
+        for i in range(20)
+    )
+    model = text_model(f"""g (float[m] v0, int64 n) => (float[] v20)
+        <int64[2] shape = {{16, 1}}, int64[1] first = {{0}}> {{ {loops} }}""")
+    assert_close(
+        session(model, memory_limit=LIMIT).run({"v0": X, "n": np.array(1)}), [X * 16.0**20]
+    )
+
+
 def test_appending_does_not_copy_the_list():
     """If it did, this would take an hour."""
     rounds = 20_000 if SANITIZED else 1_000_000
