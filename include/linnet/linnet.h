@@ -256,12 +256,16 @@ typedef struct linnet_load_options {
     size_t memory_limit;
     const linnet_stop *stop;
     double time_limit;
+    /* The last so many of `constants` are not ignored: one that names no initializer is an error.
+     */
+    size_t required_constant_count;
+    int only_external_files; /* not 0: a location that `external_files` lacks is an error */
 } linnet_load_options;
 
 #define LINNET_LOAD_OPTIONS_INIT                                                                   \
     {                                                                                              \
         sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0,     \
-            NULL, 0, 0, 0, 0, NULL, 0                                                              \
+            NULL, 0, 0, 0, 0, NULL, 0, 0, 0                                                        \
     }
 
 LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
@@ -400,6 +404,8 @@ LINNET_API void linnet_allocator_get_stats(linnet_allocator *allocator,
                                            linnet_allocator_stats *stats);
 /* Gives back every chunk that holds no live block. */
 LINNET_API void linnet_allocator_trim(linnet_allocator *allocator);
+/* As linnet_session_synchronize, for the device whose memory this is. */
+LINNET_API linnet_status *linnet_allocator_synchronize(linnet_allocator *allocator);
 LINNET_API void linnet_allocator_release(linnet_allocator *allocator);
 
 /* A tensor in the allocator's memory, with elements that are not initialised. */
@@ -523,6 +529,8 @@ typedef struct linnet_placement {
 LINNET_API const linnet_placement *linnet_session_placement(const linnet_session *session);
 /* Gives back scratch memory, plans and spare chunks now, as being idle would. */
 LINNET_API void linnet_session_trim(linnet_session *session);
+/* Waits for all work on the session's devices, such as another library's writes to an input. */
+LINNET_API linnet_status *linnet_session_synchronize(linnet_session *session);
 /* What computes the results, such as "cpu (avx2)" or "cuda:0 + cpu (avx2)". */
 LINNET_API const char *linnet_session_device(const linnet_session *session);
 LINNET_API int linnet_session_threads(const linnet_session *session);

@@ -217,6 +217,9 @@ struct linnet_provider {
     /* Not 0: device addresses may be handles, so Linnet neither pools them nor adds offsets. Such a
      * provider's devices have no pinned memory. */
     int opaque_memory;
+
+    /* May be null. Waits for all work on the device, that of other libraries too. */
+    linnet_status *(*synchronize)(linnet_provider *self, size_t device);
 };
 
 /* Adds a provider that is part of the caller's program, as linnet_env_register_provider would. It

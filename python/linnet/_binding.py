@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from linnet._convert import shared_or_copied
 from linnet._environment import Allocator
+from linnet._providers import CUDA
 from linnet._values import ElementType, OrtValue, memory_of
 from linnet.errors import Fail, InvalidArgument
 
@@ -28,7 +32,13 @@ class IOBinding:
 
     def _bind_input(self, name: str, value: Any) -> None:
         self._session._native.input_place(name)
-        self._inputs[name] = value
+        # ONNX Runtime copies host memory to the GPU now, so callers reuse their buffer.
+        is_copied = CUDA in self._session._built.providers
+        if is_copied and isinstance(value, np.ndarray):
+            value = value.copy()
+        elif is_copied and isinstance(value, OrtValue) and value._is_host_tensor():
+            value = value._copy_to(None)
+        self._inputs[name] = shared_or_copied(value)
 
     def _bind_output(self, name: str, target: Target) -> None:
         self._session._native.output_place(name)
@@ -38,7 +48,7 @@ class IOBinding:
             self._results[name] = target
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
-        """Each run reads what the array holds at that time."""
+        """Each run reads what a dense array holds at that time. A session on CUDA copies it now."""
         self._bind_input(name, arr_on_cpu)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
@@ -89,8 +99,9 @@ class IOBinding:
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         """Copies that later runs leave alone."""
-        bound = zip(self._targets.values(), self.get_outputs(), strict=True)
-        return [(v._copy_to(None) if v is target else v).numpy() for target, v in bound]
+        return [
+            (v._copy_to(None) if v._is_host_tensor() else v).numpy() for v in self.get_outputs()
+        ]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -99,8 +110,16 @@ class IOBinding:
         self._targets.clear()
         self._results.clear()
 
+    def _synchronize(self, bound: Iterable[Any]) -> None:
+        for home in {value._home if isinstance(value, OrtValue) else None for value in bound}:
+            if home:
+                home._native.synchronize()
+        self._session._native.synchronize()
+
     def synchronize_inputs(self) -> None:
-        """Nothing is pending: binding copies nothing."""
+        """Waits for all work on the session's and the inputs' devices, such as PyTorch's."""
+        self._synchronize(self._inputs.values())
 
     def synchronize_outputs(self) -> None:
-        """Nothing is pending: a run returns when every device has finished."""
+        """The same for the outputs. A run's own work is done when it returns."""
+        self._synchronize(self._targets.values())

@@ -17,6 +17,10 @@ class HasTensor:
     _tensor: _core.Tensor
 
 
+def _is_plain(array: Array) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
 def from_array(array: Array) -> _core.Tensor:
     """It shares the array's memory if the layout allows."""
     kind = _types.type_of(array.dtype)
@@ -24,10 +28,20 @@ def from_array(array: Array) -> _core.Tensor:
         return _core.Tensor.from_strings(array.shape, array.ravel().tolist())
     if _core.type_bits(kind) < 8:
         return from_array(array.astype(np.float32)).convert(kind)
-    if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
+    if not _is_plain(array):
         array = np.array(array, _types.dtype_of(kind), order="C")
     address = array.ctypes.data
     return _core.Tensor.wrap(kind, array.shape, address, None, array, array.flags.writeable)
+
+
+def shared_or_copied(value: Any) -> Any:
+    """For a run that comes later. What ONNX Runtime cannot use where it lies, it copies at once."""
+    if isinstance(value, np.ndarray):
+        is_shared = _is_plain(value) and value.dtype.kind not in "OSUT"
+        return value if is_shared else value.copy()
+    if isinstance(value, list | tuple):
+        return [shared_or_copied(item) for item in value]
+    return dict(value) if isinstance(value, Mapping) else value
 
 
 def _from_numbers(value: Any, kind: int) -> Array:

@@ -16,7 +16,7 @@ from linnet._types import onnx_name
 from linnet.errors import DeviceError, InvalidArgument
 
 CPU, CUDA, CUDA_PINNED, CUDA_MANAGED = 1, 2, 3, 13
-LEGACY_STREAM = 1
+LEGACY_STREAM, RELAXED_CAPTURE_MODE = 1, 2
 
 # DLPack's code for each of ONNX's types that it has in whole bytes.
 _CODES = (
@@ -35,10 +35,13 @@ def is_capsule(value: object) -> bool:
 def _capsule_of(value: Any) -> object:
     if is_capsule(value):
         return value
+    # Unless it is given a stream, PyTorch orders its work before none. The host has no streams.
+    place = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else CPU
+    request = {"stream": LEGACY_STREAM} if place in (CUDA, CUDA_MANAGED) else {}
     try:
-        return value.__dlpack__(max_version=(1, 1))
+        return value.__dlpack__(max_version=(1, 1), **request)
     except TypeError:
-        return value.__dlpack__()
+        return value.__dlpack__(**request)
 
 
 @functools.cache
@@ -47,7 +50,7 @@ def _driver() -> ctypes.CDLL:
 
 
 def _wait_for_gpu(number: int) -> None:
-    """DLPack has the producer order its work before the default stream, and Linnet's is another."""
+    """The producer has ordered its work before the default stream, and Linnet's is another."""
 
     def call(name: str, *arguments: object) -> None:
         if code := getattr(_driver(), name)(*arguments):
@@ -55,7 +58,11 @@ def _wait_for_gpu(number: int) -> None:
 
     device, context = ctypes.c_int(), ctypes.c_void_p()
     call("cuDeviceGet", ctypes.byref(device), number)
+    mode = ctypes.byref(ctypes.c_int(RELAXED_CAPTURE_MODE))
     with contextlib.ExitStack() as undo:
+        # In the usual mode, the wait would spoil another thread's capture.
+        call("cuThreadExchangeStreamCaptureMode", mode)
+        undo.callback(call, "cuThreadExchangeStreamCaptureMode", mode)
         call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
         undo.callback(call, "cuDevicePrimaryCtxRelease_v2", device)
         call("cuCtxPushCurrent_v2", context)

@@ -94,6 +94,9 @@ class SessionOptions:
     _constants: dict[str, OrtValue] = dataclasses.field(
         default_factory=dict, init=False, repr=False
     )
+    _externals: dict[str, OrtValue] = dataclasses.field(
+        default_factory=dict, init=False, repr=False
+    )
     _files: dict[str, bytes] = dataclasses.field(default_factory=dict, init=False, repr=False)
     _providers: list[Provider] = dataclasses.field(default_factory=list, init=False, repr=False)
     _policy: Policy | Chooser | None = dataclasses.field(default=None, init=False, repr=False)
@@ -116,10 +119,10 @@ class SessionOptions:
         self._constants[name] = value if value.device_name() == "cpu" else value._copy_to(None)
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
+        """Each takes the place of a weight, which must exist. A session copies them."""
         if len(names) != len(values):
             raise InvalidArgument(f"there are {len(names)} names for {len(values)} values")
-        for name, value in zip(names, values, strict=True):
-            self.add_initializer(name, value)
+        self._externals.update(zip(names, values, strict=True))
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
@@ -150,6 +153,12 @@ class SessionOptions:
 
     def register_custom_ops_library(self, path: str) -> None:
         raise Unsupported(f"{path}: Linnet's Python package cannot load custom operators")
+
+    def _for_session(self) -> SessionOptions:
+        """A copy that later changes to these options, or to external initializers, do not reach."""
+        twin = copy.copy(self)
+        twin._externals = {name: value._copy_to(None) for name, value in self._externals.items()}
+        return twin
 
     def __copy__(self) -> SessionOptions:
         twin = SessionOptions()

@@ -15,11 +15,11 @@ Provider = tuple[str, dict[str, Any]]
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 
 SUFFIX = "ExecutionProvider"
-CPU = f"CPU{SUFFIX}"
+CPU, CUDA = f"CPU{SUFFIX}", f"CUDA{SUFFIX}"
 
 _RENAMED_FOR_CUDA = {"use_tf32": "tf32", "user_compute_stream": "stream"}
 # Linnet's own names for CUDA's options. The rest of ONNX Runtime's only tune its insides.
-_KEPT_FOR_CUDA = {"tf32", "fp16", "graphs", "stream"}
+_KEPT_FOR_CUDA = {"tf32", "fp16", "graphs", "capture", "stream"}
 
 
 class OrtHardwareDeviceType(enum.IntEnum):
@@ -95,6 +95,11 @@ class Choice:
         options = {key: value for key, value in given.items() if key != "device_id"}
         if device.provider == "cuda":
             self._limit_memory(device, options, env)
+            if "enable_cuda_graph" in options:
+                options = (
+                    dict.fromkeys(("graphs", "capture"), options["enable_cuda_graph"].lower())
+                    | options
+                )
             options = {_RENAMED_FOR_CUDA.get(key, key): value for key, value in options.items()}
             options = {key: value for key, value in options.items() if key in _KEPT_FOR_CUDA}
         self.options |= {f"{device.provider}.{key}": value for key, value in options.items()}

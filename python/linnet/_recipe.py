@@ -15,7 +15,7 @@ from linnet._environment import Allocator, Environment, Policy, choose
 from linnet._options import Chooser, SessionOptions
 from linnet._reports import ModelMetadata, NodeArg
 from linnet._types import onnx_name, whole_number
-from linnet.errors import DeviceError, InvalidArgument, NoSuchFile, NotFound
+from linnet.errors import DeviceError, Fail, InvalidArgument, NoSuchFile, NotFound
 
 _POLICIES = {policy.value: number for number, policy in enumerate(Policy)}
 _NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
@@ -112,6 +112,7 @@ class Recipe:
     def _load(self) -> Loaded:
         folder = self.data_folder or self.options._config.get(_DATA_FOLDER)
         constants = {name: value._tensor for name, value in self.options._constants.items()}
+        externals = {name: value._tensor for name, value in self.options._externals.items()}
         try:
             model = _core.Model(
                 self.source,
@@ -120,9 +121,14 @@ class Recipe:
                 constants,
                 self._memory_limit(),
                 bool(self.options.copy_files),
+                externals,
             )
         except NotFound as error:
             raise NoSuchFile(str(error)) from None
+        except InvalidArgument as error:
+            if externals or self.options._files:
+                raise Fail(str(error)) from None
+            raise
         facts = model.describe()
         ports = {role: facts.pop(role) for role in ("inputs", "outputs", "overridables")}
         return Loaded(model, ports, ModelMetadata(**facts))

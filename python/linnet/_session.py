@@ -15,6 +15,7 @@ from typing import Any
 
 from linnet import _providers
 from linnet._binding import IOBinding, Target
+from linnet._convert import shared_or_copied
 from linnet._environment import Allocator, Environment, Path, Policy, default_environment
 from linnet._options import Chooser, RunOptions, SessionOptions
 from linnet._recipe import Recipe, source_of
@@ -80,7 +81,7 @@ class InferenceSession:
             warnings.warn("Linnet writes nothing to optimized_model_filepath", stacklevel=2)
         recipe = Recipe(
             source_of(path_or_bytes),
-            copy.copy(sess_options or SessionOptions()),
+            (sess_options or SessionOptions())._for_session(),
             _providers.pair_up(providers, provider_options),
             env or default_environment(),
             policy=policy,
@@ -130,9 +131,9 @@ class InferenceSession:
     ) -> None:
         """Runs on another thread, which calls `callback(outputs, user_data, error_or_empty)`."""
 
-        def work(feeds: Feeds) -> None:
+        def work(names: Names, feeds: Feeds) -> None:
             try:
-                outputs, error = self.run(output_names, feeds, run_options), ""
+                outputs, error = self.run(names, feeds, run_options), ""
             except Exception as failure:
                 outputs, error = [], str(failure) or repr(failure)
             try:
@@ -140,7 +141,8 @@ class InferenceSession:
             except Exception:
                 traceback.print_exc()
 
-        _background(os.getpid()).submit(work, dict(input_feed))
+        feeds = {name: shared_or_copied(value) for name, value in input_feed.items()}
+        _background(os.getpid()).submit(work, copy.copy(output_names), feeds)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

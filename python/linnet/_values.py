@@ -99,6 +99,9 @@ class OrtValue(HasTensor):
         copy._tensor.copy_from(self._tensor)
         return copy
 
+    def _is_host_tensor(self) -> bool:
+        return self._tensor.type <= ELEMENT and not self._tensor.on_device
+
     @property
     def _device(self) -> str:
         return self._home.device if self._home and self._tensor.on_device else "cpu"

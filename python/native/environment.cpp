@@ -72,5 +72,9 @@ void bind_environment(nb::module_ &module) {
     nb::class_<Allocator>(module, "Allocator")
         .def("__init__", create_allocator)
         .def("stats", allocator_stats)
+        .def("synchronize",
+             [](Allocator &a) {
+                 check(without_gil([&] { return linnet_allocator_synchronize(a.raw); }));
+             })
         .def("trim", [](Allocator &a) { linnet_allocator_trim(a.raw); });
 }

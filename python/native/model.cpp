@@ -7,8 +7,10 @@ namespace {
 
 /* `source` is a path as a string, or the model as bytes. No weight is copied. */
 void load_model(Model *model, nb::handle source, nb::handle data_folder, const nb::dict &files,
-                const nb::dict &constants, size_t memory_limit, bool copy_files) {
-    nb::object borrowed = nb::make_tuple(source, files.values(), constants.values());
+                const nb::dict &constants, size_t memory_limit, bool copy_files,
+                const nb::dict &required) {
+    nb::object borrowed =
+        nb::make_tuple(source, files.values(), constants.values(), required.values());
     std::deque<std::string> names;
     auto keep = [&](nb::handle name) { return names.emplace_back(to_name(name)).c_str(); };
     std::vector<linnet_named_bytes> named_files;
@@ -17,8 +19,9 @@ void load_model(Model *model, nb::handle source, nb::handle data_folder, const n
         auto bytes = nb::cast<nb::bytes>(file);
         named_files.push_back({keep(name), bytes.data(), bytes.size()});
     }
-    for (auto [name, tensor] : constants)
-        named_tensors.push_back({keep(name), nb::cast<Tensor &>(tensor).held.get()});
+    for (const nb::dict &some : {constants, required})
+        for (auto [name, tensor] : some)
+            named_tensors.push_back({keep(name), nb::cast<Tensor &>(tensor).held.get()});
 
     linnet_load_options options = {sizeof options};
     if (PyBytes_Check(source.ptr())) {
@@ -33,6 +36,8 @@ void load_model(Model *model, nb::handle source, nb::handle data_folder, const n
     options.external_file_count = named_files.size();
     options.constants = named_tensors.data();
     options.constant_count = named_tensors.size();
+    options.required_constant_count = required.size();
+    options.only_external_files = !named_files.empty();
     options.memory_limit = memory_limit;
     options.copy_files = copy_files;
     linnet_model *made = nullptr;
@@ -85,7 +90,7 @@ nb::dict describe_model(const Model &model) {
 void bind_model(nb::module_ &module) {
     nb::class_<Model>(module, "Model")
         .def("__init__", load_model, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg())
+             nb::arg(), nb::arg())
         .def("describe", describe_model)
         .def("is_supported",
              [](Model &m) { return !linnet_model_info(m.held.raw)->unsupported_count; });

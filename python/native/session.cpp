@@ -102,6 +102,10 @@ void bind_session(nb::module_ &module) {
     nb::class_<Session> sessions(module, "Session");
     sessions.def_static("create", create_session, nb::rv_policy::take_ownership)
         .def("placement", describe_placement)
+        .def("synchronize",
+             [](Session &s) {
+                 check(without_gil([&] { return linnet_session_synchronize(s.held.raw); }));
+             })
         .def("trim", [](Session &s) { linnet_session_trim(s.held.raw); })
         .def_prop_ro("device", [](Session &s) { return to_str(linnet_session_device(s.held.raw)); })
         .def_prop_ro("threads", [](Session &s) { return linnet_session_threads(s.held.raw); });

@@ -84,10 +84,21 @@ static linnet_status *read_parts(reader *r, span model) {
     return read_main_graph(r, wire_get(model, BYTES_TAG(MODEL_GRAPH)).bytes);
 }
 
+static linnet_status *read_with_replacements(reader *r, span bytes) {
+    const linnet_load_options *given = r->source->given;
+    size_t count = given ? given->constant_count : 0;
+    NEED(r->source->is_placed = REGION_NEW(&r->source->memory, bool, count));
+    TRY(read_parts(r, bytes));
+    for (size_t i = 0; i < count; i++)
+        if (count - i <= given->required_constant_count && !r->source->is_placed[i])
+            return INVALID("there is no initializer '%s' to replace", given->constants[i].name);
+    return NULL;
+}
+
 linnet_status *read_model(tensor_source *source, span bytes, model_file *file) {
     reader r = {.source = source, .file = file};
 
-    linnet_status *status = read_parts(&r, bytes);
+    linnet_status *status = read_with_replacements(&r, bytes);
 
     map_free(&r.opsets);
     free_functions(&r);

@@ -194,6 +194,8 @@ static linnet_status *read_external(tensor_source *source, span message, tensor 
     if (!length)
         length = tensor_bytes(t);
     const linnet_named_bytes *lent = lent_file(source, location);
+    if (!lent && source->given && source->given->only_external_files)
+        return INVALID("its file '%.*s' is not among those given in memory", SPAN_ARGS(location));
     buffer *file = NULL;
     if (!lent)
         TRY(map_external(source, location, &file));
@@ -209,11 +211,14 @@ static linnet_status *read_external(tensor_source *source, span message, tensor 
 
 static const tensor *replacement_for(const tensor_source *source, span message) {
     const linnet_load_options *given = source->given;
+    const tensor *first = NULL;
     span name = given && given->constant_count ? tensor_proto_name(message) : (span){0};
     for (size_t i = 0; name.size && i < given->constant_count; i++)
-        if (span_is(name, given->constants[i].name))
-            return &given->constants[i].tensor->view;
-    return NULL;
+        if (span_is(name, given->constants[i].name)) {
+            source->is_placed[i] = true;
+            first = first ? first : &given->constants[i].tensor->view;
+        }
+    return first;
 }
 
 static linnet_status *replace(const tensor_source *source, const tensor *with, tensor *t,

@@ -16,6 +16,7 @@ typedef struct {
     buffer **mapped;
     size_t mapped_count;
     region memory;
+    bool *is_placed; /* for each of the given constants: it has replaced a tensor */
 } tensor_source;
 
 void tensor_source_close(tensor_source *source);

@@ -99,7 +99,16 @@ OrtStatus *ort_BindInput(OrtIoBinding *binding, const char *name, const OrtValue
     size_t place;
     ORT_TRY(with_code(ORT_FAIL,
                       from_engine(linnet_info_find_input(binding->session->info, name, &place))));
-    return bind(&binding->inputs, name, value, &value->memory);
+    const tensor *t = &value->tensor->view;
+    if (!session_has_device_memory(binding->session) || type_in(t->type, TYPES_OBJECT) ||
+        !t->data || memory_kind(&value->memory) == LINNET_DEVICE_MEMORY)
+        return bind(&binding->inputs, name, value, &value->memory);
+    /* ONNX Runtime copies it to the device now, so callers reuse their buffer. */
+    OrtValue *copy;
+    ORT_TRY(value_copy(t->type, t->dims, (size_t)t->rank, t->data, &copy));
+    OrtStatus *status = bind(&binding->inputs, name, copy, &copy->memory);
+    ort_ReleaseValue(copy);
+    return status;
 }
 
 OrtStatus *ort_BindOutput(OrtIoBinding *binding, const char *name, const OrtValue *value) {
@@ -111,6 +120,29 @@ OrtStatus *ort_BindOutputToDevice(OrtIoBinding *binding, const char *name,
                                   const OrtMemoryInfo *memory) {
     GIVEN(binding && name && memory);
     return bind(&binding->outputs, name, NULL, memory);
+}
+
+/* Runs leave nothing queued. What is waited for is other libraries' work on the bound memory. */
+static OrtStatus *synchronize(OrtSession *session, const bound_list *list) {
+    for (size_t i = 0; i < list->count; i++) {
+        const OrtMemoryInfo *memory = &list->memories[i];
+        if (memory_kind(memory) == LINNET_HOST_MEMORY || (i && same_memory(memory, memory - 1)))
+            continue;
+        OrtAllocator *home;
+        ORT_TRY(session_allocator(session, memory, &home));
+        ORT_TRY(from_engine(linnet_allocator_synchronize(allocator_engine(home))));
+    }
+    return from_engine(linnet_session_synchronize(session->engine));
+}
+
+OrtStatus *ort_SynchronizeBoundInputs(OrtIoBinding *binding) {
+    GIVEN(binding);
+    return synchronize(binding->session, &binding->inputs);
+}
+
+OrtStatus *ort_SynchronizeBoundOutputs(OrtIoBinding *binding) {
+    GIVEN(binding);
+    return synchronize(binding->session, &binding->outputs);
 }
 
 OrtStatus *ort_RunWithBinding(OrtSession *session, const OrtRunOptions *options,

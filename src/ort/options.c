@@ -44,6 +44,18 @@ const addition *options_find(const OrtSessionOptions *options, unsigned kind, co
     return a;
 }
 
+void options_drop_externals(OrtSessionOptions *options) {
+    for (addition **link = &options->additions, *a; (a = *link);) {
+        if (a->kind != ADDED_EXTERNAL && a->kind != ADDED_FILE) {
+            link = &a->next;
+            continue;
+        }
+        *link = a->next;
+        release_contents(a);
+        free(a);
+    }
+}
+
 OrtStatus *options_add_device(OrtSessionOptions *options, const char *name) {
     return options_add(options, &(addition){.kind = ADDED_DEVICE}, name);
 }

@@ -49,6 +49,9 @@ OrtStatus *options_add_device(OrtSessionOptions *options, const char *name);
 /* The first addition of this kind, and of this name unless that is null. Null if there is none. */
 const addition *options_find(const OrtSessionOptions *options, unsigned kind, const char *name);
 
+/* Lets go of the external initializers and files, of which a loaded model has its own copies. */
+void options_drop_externals(OrtSessionOptions *options);
+
 /* The arena that these options of the CUDA provider ask for. */
 OrtStatus *cuda_read_arena(const char *const *keys, const char *const *values, size_t count,
                            OrtArenaCfg *out);

@@ -13,19 +13,19 @@ struct OrtCUDAProviderOptionsV2 {
     OrtKeyValuePairs given;
 };
 
-/* Every option, with ONNX Runtime's default. Only the first five change anything here. */
+/* Every option, with ONNX Runtime's default. Only the first six change anything here. */
 static const linnet_property CUDA_OPTIONS[] = {
     {"device_id", "0"},
     {"gpu_mem_limit", "18446744073709551615"},
     {"arena_extend_strategy", "kNextPowerOfTwo"},
     {"use_tf32", "1"},
     {"user_compute_stream", "0"},
+    {"enable_cuda_graph", "0"},
     {"has_user_compute_stream", "0"},
     {"cudnn_conv_algo_search", "EXHAUSTIVE"},
     {"cudnn_conv_use_max_workspace", "1"},
     {"cudnn_conv1d_pad_to_nc1d", "0"},
     {"do_copy_in_default_stream", "1"},
-    {"enable_cuda_graph", "0"},
     {"enable_skip_layer_norm_strict_mode", "0"},
     {"fuse_conv_bias", "0"},
     {"prefer_nhwc", "0"},
@@ -59,10 +59,19 @@ static OrtStatus *read_number(const OrtKeyValuePairs *given, const char *key, ui
                         most, text);
 }
 
+static OrtStatus *read_switch(const OrtKeyValuePairs *given, const char *key, bool *on) {
+    const char *text = setting(given, key);
+    *on = strcmp(text, "1") == 0 || strcasecmp(text, "true") == 0;
+    return *on || strcmp(text, "0") == 0 || strcasecmp(text, "false") == 0
+               ? NULL
+               : BAD_ARGUMENT("%s is 0 or 1, not '%s'", key, text);
+}
+
 typedef struct {
     uint64_t device_id, stream;
     bool has_stream, tf32;
     OrtArenaCfg arena;
+    bool captures, refuses_graphs;
 } cuda_settings;
 
 static OrtStatus *read_settings(const OrtKeyValuePairs *given, cuda_settings *s) {
@@ -73,15 +82,14 @@ static OrtStatus *read_settings(const OrtKeyValuePairs *given, cuda_settings *s)
     ORT_TRY(read_number(given, "device_id", INT_MAX, &s->device_id));
     ORT_TRY(read_number(given, "gpu_mem_limit", SIZE_MAX, &limit));
     ORT_TRY(read_number(given, "user_compute_stream", UINTPTR_MAX, &s->stream));
-    const char *strategy = setting(given, "arena_extend_strategy"),
-               *tf32 = setting(given, "use_tf32");
+    const char *strategy = setting(given, "arena_extend_strategy");
     bool exactly = strcmp(strategy, "kSameAsRequested") == 0 || strcmp(strategy, "1") == 0;
     if (!exactly && strcmp(strategy, "kNextPowerOfTwo") != 0 && strcmp(strategy, "0") != 0)
         return BAD_ARGUMENT(
             "arena_extend_strategy is kNextPowerOfTwo or kSameAsRequested, not '%s'", strategy);
-    s->tf32 = strcmp(tf32, "1") == 0 || strcasecmp(tf32, "true") == 0;
-    if (!s->tf32 && strcmp(tf32, "0") != 0 && strcasecmp(tf32, "false") != 0)
-        return BAD_ARGUMENT("use_tf32 is 0 or 1, not '%s'", tf32);
+    ORT_TRY(read_switch(given, "use_tf32", &s->tf32));
+    ORT_TRY(read_switch(given, "enable_cuda_graph", &s->captures));
+    s->refuses_graphs = !s->captures && pairs_get(given, "enable_cuda_graph");
     s->has_stream = s->stream || pairs_say(given, "has_user_compute_stream");
     s->arena = (OrtArenaCfg){limit == SIZE_MAX ? 0 : limit, 0,
                              exactly ? LINNET_GROW_EXACTLY : LINNET_GROW_DOUBLING};
@@ -116,6 +124,8 @@ static OrtStatus *append_cuda(OrtSessionOptions *options, const cuda_settings *s
     snprintf(name, sizeof name, "cuda:%d", (int)s->device_id);
     ORT_TRY(check_device(name));
     ORT_NEED(pairs_set(&options->engine_options, "cuda.tf32", s->tf32 ? "1" : "0"));
+    ORT_NEED(!s->captures || pairs_set(&options->engine_options, "cuda.capture", "1"));
+    ORT_NEED(!s->refuses_graphs || pairs_set(&options->engine_options, "cuda.graphs", "0"));
     ORT_NEED(!s->has_stream ||
              pairs_format(&options->engine_options, "cuda.stream", "%" PRIu64, s->stream));
     options->cuda_arena = s->arena;

@@ -30,19 +30,37 @@ static OrtStatus *describe_load(OrtSession *session, const model_source *source,
         sizeof *load,          source->path, source->bytes, source->size, .external_files = files,
         .constants = constants};
     for (const addition *a = options->additions; a; a = a->next) {
-        if (a->value)
+        if (a->kind == ADDED_CONSTANT)
             constants[load->constant_count++] = (linnet_named_tensor){a->name, a->value->tensor};
         if (a->kind == ADDED_FILE)
             files[load->external_file_count++] = (linnet_named_bytes){a->name, a->bytes, a->size};
     }
+    /* As in ONNX Runtime, these must name an initializer, and yield to what AddInitializer gave. */
+    for (const addition *a = options->additions; a; a = a->next) {
+        if (a->kind != ADDED_EXTERNAL)
+            continue;
+        constants[load->constant_count++] = (linnet_named_tensor){a->name, a->value->tensor};
+        load->required_constant_count++;
+    }
+    load->only_external_files = load->external_file_count != 0;
     /* Only what AddInitializer was given has to outlive the session. */
-    if (source->path && !load->external_file_count && !options_find(options, ADDED_EXTERNAL, NULL))
+    if (source->path && !load->external_file_count && !load->required_constant_count)
         load->use = LINNET_BORROW_BYTES;
     const char *folder =
         pairs_get(&options->config, "session.model_external_initializers_file_folder_path");
     if (!source->path)
         load->data_folder = folder ? folder : ".";
     return NULL;
+}
+
+static OrtStatus *load_model(OrtSession *session, const linnet_load_options *load,
+                             linnet_model **out) {
+    OrtStatus *status = from_engine(linnet_model_load_with(load, out));
+    bool has_externals = load->required_constant_count || load->external_file_count;
+    options_drop_externals(session->options);
+    return status && has_externals && ort_GetErrorCode(status) == ORT_INVALID_ARGUMENT
+               ? with_code(ORT_FAIL, status)
+               : status;
 }
 
 static OrtStatus *choose_threads(const OrtSession *session, linnet_options *options) {
@@ -196,7 +214,7 @@ static OrtStatus *fill(OrtSession *session, const model_source *source,
     linnet_model *model;
     ORT_TRY(describe_load(session, source, &load));
     load.stop = given ? &given->cancelled : NULL;
-    ORT_TRY(from_engine(linnet_model_load_with(&load, &model)));
+    ORT_TRY(load_model(session, &load, &model));
     profile_span(session->profile, source->path ? "model_loading_uri" : "model_loading_array",
                  start);
     start = os_seconds();

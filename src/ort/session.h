@@ -56,6 +56,8 @@ const OrtMemoryInfo *session_name_memory(const OrtSession *session, const linnet
 /* Gives the engine those that the environment shares, if wanted, and those of the session's GPUs.
  */
 OrtStatus *session_choose_allocators(OrtSession *session, linnet_options *options);
+/* Whether it was given, or runs on, a device with memory of its own. */
+bool session_has_device_memory(const OrtSession *session);
 /* Checks a list of arenas such as "cpu:0;gpu:0" and, if `now`, frees what is spare in them. */
 OrtStatus *session_shrink(OrtSession *session, const char *list, bool now);
 

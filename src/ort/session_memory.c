@@ -2,6 +2,7 @@
 #include "base/lock.h"
 #include "device/allocator.h"
 #include "ort/session.h"
+#include "session/session.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -74,12 +75,27 @@ static OrtStatus *take_shared(OrtSession *session) {
     return status;
 }
 
+static const char CUDA[] = "cuda:";
+
+static bool is_gpu(const addition *a) {
+    return a->kind == ADDED_DEVICE && strncmp(a->name, CUDA, strlen(CUDA)) == 0;
+}
+
+bool session_has_device_memory(const OrtSession *session) {
+    const schedule *s = session->engine->schedule;
+    bool found = false;
+    for (const addition *a = session->options->additions; a; a = a->next)
+        found |= is_gpu(a);
+    for (const station *at = s->stations; at < s->stations + s->station_count; at++)
+        found |= at->allocators[LINNET_DEVICE_MEMORY] != NULL;
+    return found;
+}
+
 OrtStatus *session_choose_allocators(OrtSession *session, linnet_options *options) {
-    static const char CUDA[] = "cuda:";
     if (pairs_say(&session->options->config, "session.use_env_allocators"))
         ORT_TRY(take_shared(session));
     for (const addition *a = session->options->additions; a; a = a->next) {
-        if (a->kind != ADDED_DEVICE || strncmp(a->name, CUDA, strlen(CUDA)) != 0)
+        if (!is_gpu(a))
             continue;
         for (linnet_memory_kind kind = LINNET_PINNED_MEMORY; kind <= LINNET_DEVICE_MEMORY; kind++) {
             OrtMemoryInfo info = cuda_memory(kind, (int)strtol(a->name + strlen(CUDA), NULL, 10));
@@ -109,13 +125,13 @@ OrtStatus *ort_CreateAllocator(const OrtSession *session, const OrtMemoryInfo *i
 /* One entry of a list of arenas, such as "gpu:0". */
 static OrtStatus *find_arena(OrtSession *session, const char *entry, size_t length,
                              OrtAllocator **out) {
-    bool is_cpu = strncmp(entry, "cpu", 3) == 0, is_gpu = strncmp(entry, "gpu", 3) == 0;
+    bool is_cpu = strncmp(entry, "cpu", 3) == 0, names_gpu = strncmp(entry, "gpu", 3) == 0;
     char *end = (char *)entry + min_size(length, 3);
     long id = *end == ':' ? strtol(end + 1, &end, 10) : 0;
     *out = NULL;
     if (end == entry + length && is_cpu && id == 0)
         ORT_TRY(session_allocator(session, &CPU_MEMORY, out));
-    if (end == entry + length && is_gpu) {
+    if (end == entry + length && names_gpu) {
         OrtMemoryInfo info = cuda_memory(LINNET_DEVICE_MEMORY, (int)clamp_int(id, -1, INT32_MAX));
         lock_take(&session->lock);
         *out = find(session, &info);

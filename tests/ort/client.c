@@ -199,6 +199,36 @@ static void run_with_other_weights(const OrtValue *x) {
     api->ReleaseValue(bias);
 }
 
+/* The numbers are changed once the session is made. It releases the options. */
+static void try_replacing(OrtSessionOptions *options, float *numbers, const OrtValue *x) {
+    OrtSession *session = NULL;
+    CODE(CreateSession(env, "external.onnx", options, &session));
+    api->ReleaseSessionOptions(options);
+    numbers[0] += 1;
+    if (!session)
+        return;
+    show_value(run_x(session, x));
+    api->ReleaseSession(session);
+}
+
+static void replace_external_weights(const OrtValue *x) {
+    const char *const names[] = {"scale", "misspelt", "x", "scale"};
+    float numbers[] = {10, 20, 30};
+    for (size_t i = 0; i < 4; i++) {
+        OrtValue *value = floats(numbers, (int64_t[]){3, 1}, i == 3 ? 2 : 1);
+        OrtSessionOptions *options = new_options();
+        MUST(AddExternalInitializers(options, names + i, (const OrtValue **)&value, 1));
+        try_replacing(options, numbers, x);
+        api->ReleaseValue(value);
+    }
+    for (size_t i = 0; i < 2; i++) {
+        OrtSessionOptions *options = new_options();
+        MUST(AddExternalInitializersFromFilesInMemory(
+            options, names + i, (char *[]){(char *)numbers}, (size_t[]){sizeof numbers}, 1));
+        try_replacing(options, numbers, x);
+    }
+}
+
 static void share_an_arena(const OrtValue *x) {
     OrtArenaCfg *arena;
     OrtAllocator *allocator;
@@ -257,6 +287,7 @@ int main(void) {
     run_in_background(x);
     run_containers(x);
     run_with_other_weights(x);
+    replace_external_weights(x);
     share_an_arena(x);
     profile_and_save(x);
     api->ReleaseValue(x);

@@ -33,7 +33,13 @@ def models(tmp_path):
     onnx.save(custom, tmp_path / "custom.onnx")
     external = text_model(unary("Mul(x, scale)"))
     external.graph.initializer.append(numpy_helper.from_array(np.float32([5, 6, 7]), "scale"))
-    onnx.save(external, tmp_path / "external.onnx", save_as_external_data=True, size_threshold=0)
+    onnx.save(
+        external,
+        tmp_path / "external.onnx",
+        save_as_external_data=True,
+        location="scale",
+        size_threshold=0,
+    )
     return tmp_path
 
 
