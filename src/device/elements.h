@@ -52,6 +52,13 @@ static inline size_t type_bytes(linnet_type type, size_t count) {
     return (count * linnet_type_bits(type) + 7) / 8;
 }
 
+/* The largest finite number of one of TYPES_FLOAT. */
+static inline double type_largest(linnet_type type) {
+    if (type == LINNET_FLOAT16 || type == LINNET_BFLOAT16)
+        return type == LINNET_FLOAT16 ? 0x1.ffcp15 : 0x1.fep127;
+    return type == LINNET_FLOAT64 ? 0x1.fffffffffffffp1023 : 0x1.fffffep127;
+}
+
 /* The full name, such as "sequence of map from string to float32". */
 phrase type_text(linnet_type type);
 

@@ -2,17 +2,9 @@
  * position, and the result is their product. */
 #include "ops/resize.h"
 
+#include "ops/resize_position.h"
+
 enum { NEAREST, LINEAR, CUBIC };
-enum {
-    HALF_PIXEL,
-    HALF_PIXEL_SYMMETRIC,
-    PYTORCH_HALF_PIXEL,
-    ALIGN_CORNERS,
-    ASYMMETRIC,
-    TF_HALF_PIXEL,
-    TF_CROP
-};
-enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
 
 typedef struct {
@@ -43,22 +35,6 @@ typedef struct {
     double scale[MAX_RANK];
     short_list axes;
 } resizing;
-
-/* The simplest fraction that rounds to a float32 element, from its continued fraction. A float
- * cannot hold 1/3, and its error would grow along an axis until it picked other pixels. */
-static double intended_fraction(const tensor *t, size_t index) {
-    enum { MOST_TERMS = 40 };
-    double x = real_at(t, index), rest = x, top[2] = {0, 1}, bottom[2] = {1, 0};
-    for (int term = 0; t->type == LINNET_FLOAT32 && isfinite(rest) && term < MOST_TERMS; term++) {
-        double whole = floor(rest);
-        top[term % 2] += whole * top[!(term % 2)];
-        bottom[term % 2] += whole * bottom[!(term % 2)];
-        if ((float)(top[term % 2] / bottom[term % 2]) == x)
-            return top[term % 2] / bottom[term % 2];
-        rest = 1 / (rest - whole);
-    }
-    return x;
-}
 
 static dim scaled_size(dim_pool *dims, dim size, double scale) {
     if (scale == floor(scale) && scale < 256)
@@ -193,35 +169,6 @@ static size_t resize_scratch(const op_call *c) {
     if (((const resize_params *)c->params)->mode == NEAREST)
         return size;
     return size + size_product(resize_tasks(c), size_product(2 * row + CACHE_LINE, sizeof(double)));
-}
-
-static double source_position(int mode, double at, double scale, double in, double out) {
-    switch (mode) {
-    case ASYMMETRIC:
-        return at / scale;
-    case ALIGN_CORNERS:
-        return out == 1 ? 0 : at * (in - 1) / (out - 1);
-    case TF_HALF_PIXEL:
-        return (at + 0.5) / scale;
-    case PYTORCH_HALF_PIXEL:
-        return out == 1 ? 0 : (at + 0.5) / scale - 0.5;
-    case HALF_PIXEL_SYMMETRIC:
-        return in / 2 * (1 - out / (scale * in)) + (at + 0.5) / scale - 0.5;
-    default:
-        return (at + 0.5) / scale - 0.5;
-    }
-}
-
-/* A position that is a pixel or a tie but for rounding errors counts as one. */
-static double settle_position(double at, double in) {
-    double nearest = round(2 * at) / 2;
-    return fabs(at - nearest) < 0x1p-48 * in ? nearest : at;
-}
-
-static double nearest_position(int rounding, double at) {
-    if (rounding == FLOOR || rounding == CEIL)
-        return rounding == FLOOR ? floor(at) : ceil(at);
-    return rounding == PREFER_FLOOR ? ceil(at - 0.5) : floor(at + 0.5);
 }
 
 static double filter_weight(const resize_params *p, double distance) {

@@ -122,15 +122,9 @@ static linnet_status *run_unary(const op_call *c) {
     return NULL;
 }
 
-static double largest_finite(linnet_type type) {
-    if (type == LINNET_FLOAT16 || type == LINNET_BFLOAT16)
-        return type == LINNET_FLOAT16 ? 0x1.ffcp15 : 0x1.fep127;
-    return type == LINNET_FLOAT64 ? DBL_MAX : FLT_MAX;
-}
-
 static void limits_for(const unary_params *p, linnet_type type, const tensor *low,
                        const tensor *high, double limits[2]) {
-    double largest = largest_finite(type);
+    double largest = type_largest(type);
     limits[0] = low ? real_at(low, 0) : isnan(p->alpha) ? -largest : p->alpha;
     limits[1] = high ? real_at(high, 0) : isnan(p->beta) ? largest : p->beta;
 }
