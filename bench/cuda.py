@@ -104,7 +104,7 @@ def compare(env: gpu.Env, name: str, options: argparse.Namespace) -> None:
     net, memory = models.describe(name).build().eval(), gpu.Allocator(env, gpu.DEVICE)
     for precision in options.precisions:
         chosen: dict[str, Any] = {} if precision == "fp32" else {precision: 1}
-        session = gpu.Session(env, models.path_of(name), **chosen)
+        session = gpu.Session(env, models.path_of(name), capture=1, **chosen)
         for batch in options.batches:
             feeds = models.feeds(name, batch, padded=True)
             first, ours, got = time_linnet(session, memory, feeds, options.seconds)
@@ -145,7 +145,7 @@ def compare_pinned(env: gpu.Env, path: Path, name: str, options: argparse.Namesp
         direct, arena = (time_allocation(a, size, options.seconds) for a in allocators)
         row(f"{size >> 10} KiB", direct, arena, ratio(direct, arena, LEAST_OVER_DIRECT))
     heading(f"{name}, from and to host memory", "Direct ms", "Arena ms", "Speed-up")
-    sessions = [gpu.Session(env, path, allocators=[a], fp16=1) for a in allocators]
+    sessions = [gpu.Session(env, path, allocators=[a], fp16=1, capture=1) for a in allocators]
     for batch in options.batches:
         feeds, host = models.feeds(name, batch), gpu.Allocator(env, gpu.HOST)
         direct, arena = (time_linnet(s, host, feeds, options.seconds)[1] for s in sessions)

@@ -54,9 +54,9 @@ set_source_files_properties(image.c PROPERTIES
 add_library(lower_layers STATIC ${linnet_objects})
 set_target_properties(lower_layers PROPERTIES LINKER_LANGUAGE C)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c passes/*.c steps/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c passes/*.c steps/*.c ../common/*.c)
 add_library(linnet_cuda MODULE ${sources})
-target_include_directories(linnet_cuda PRIVATE . ../../include ../../src)
+target_include_directories(linnet_cuda PRIVATE . ../common ../../include ../../src)
 target_include_directories(linnet_cuda SYSTEM PRIVATE ${cuda_includes})
 target_compile_definitions(linnet_cuda PRIVATE ARCHITECTURES="${architectures}")
 target_link_libraries(linnet_cuda PRIVATE lower_layers ${system_libraries})

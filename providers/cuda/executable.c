@@ -38,16 +38,24 @@ void unreserve(executable *e, reservation *r) {
     *r = (reservation){0};
 }
 
+static linnet_status *run_guarded(executable *e, const linnet_execution *execution) {
+    linnet_status *status = run_execution(e, execution);
+    if (!e->is_new_to_libraries)
+        return status;
+    linnet_status *later = guard_against_exit();
+    e->is_new_to_libraries = status || later;
+    if (status)
+        linnet_status_free(later);
+    return status ? status : later;
+}
+
 static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
     executable *e = (executable *)self;
+    TRY(hand_over(e->host, gpu_enter(e->gpu)));
     pthread_mutex_lock(&e->lock);
-    linnet_status *status = gpu_enter(e->gpu);
-    if (!status) {
-        status = run_execution(e, execution);
-        gpu_leave(e->gpu);
-    }
-    status = conclude(e, status);
+    linnet_status *status = conclude(e, run_guarded(e, execution));
     pthread_mutex_unlock(&e->lock);
+    gpu_leave(e->gpu);
     return status;
 }
 
@@ -60,11 +68,13 @@ static void destroy_handles(executable *e) {
         e->gpu->cu->cuStreamDestroy(e->capturing_stream);
 }
 
-/* Host memory is freed even if the context has broken down. */
+/* In the end, host memory is freed even if the driver can no longer be called. */
 static void tidy(executable *e, bool for_good) {
     linnet_status *failure = gpu_enter(e->gpu);
-    drop_plans(e);
-    if (for_good)
+    e->is_abandoned = failure && for_good;
+    if (!failure || for_good)
+        drop_plans(e);
+    if (!failure && for_good)
         destroy_handles(e);
     if (!failure)
         gpu_leave(e->gpu);
@@ -93,22 +103,23 @@ static void destroy(linnet_executable *self) {
     free(e);
 }
 
-static linnet_status *choose_streams(executable *e) {
+static linnet_status *choose_stream(executable *e) {
     const gpu *g = e->gpu;
     CUcontext owner;
     e->stream = e->settings.has_stream ? e->settings.stream : g->streams[COMPUTING];
     TRY(DRIVER(g->cu, cuStreamGetCtx, e->stream, &owner));
     if (owner != g->context)
         return INVALID("option cuda.stream names a stream outside this device's primary context");
-    return DRIVER(g->cu, cuStreamCreate, &e->capturing_stream, CU_STREAM_NON_BLOCKING);
+    return NULL;
 }
 
 static linnet_status *build(executable *e, const linnet_graph *source) {
-    TRY(choose_streams(e));
+    TRY(choose_stream(e));
     TRY(gpu_load_kernels(e->gpu));
     NEED(e->g = graph_create());
     TRY(lower_for_gpu(e->g, source, e->settings.plain, e->settings.fp16));
-    return lay_out_steps(e);
+    TRY(lay_out_steps(e));
+    return guard_against_exit();
 }
 
 linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,

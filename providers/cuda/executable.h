@@ -13,7 +13,7 @@ enum { PLANNED_BYTES = 4096 };
 enum { CACHED_PLANS = 64 };
 
 typedef struct {
-    bool tf32, fp16, graphs, plain, has_stream;
+    bool tf32, fp16, graphs, capture, plain, has_stream;
     CUstream stream;
 } settings;
 
@@ -73,6 +73,10 @@ typedef struct {
     size_t lists_size, lists_room;
     uintptr_t *ports, *bases;
     CUstream launching_on;
+    CUgraph building; /* if not null, launches become its nodes */
+    CUgraphNode latest_node;
+    bool is_new_to_libraries; /* they may have made statics since guard_against_exit */
+    bool is_abandoned;        /* NVIDIA's objects are left as they are */
 } executable;
 
 /* This and the executable's interface give Linnet's statuses. All else gives the provider's own. */

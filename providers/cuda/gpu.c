@@ -4,6 +4,31 @@
 
 extern const unsigned char kernel_image[];
 
+static _Thread_local size_t depth;
+static _Thread_local CUstreamCaptureMode callers_mode;
+
+/* All calls go between these. While any thread captures in the global mode, as PyTorch does, a wait
+ * or a free would fail and spoil that capture, unless this thread is in the relaxed mode. */
+static bool begin_calls(const gpu *g) {
+    if (!guard_begin(g->opener))
+        return false;
+    if (!depth++) {
+        callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        g->cu->cuThreadExchangeStreamCaptureMode(&callers_mode);
+    }
+    return true;
+}
+
+static void end_calls(const gpu *g) {
+    if (!--depth)
+        g->cu->cuThreadExchangeStreamCaptureMode(&callers_mode);
+    guard_end();
+}
+
+static linnet_status *refusal(const gpu *g) {
+    return status_new(LINNET_DEVICE_ERROR, "%s", guard_objection(g->opener));
+}
+
 static void pop_context(const gpu *g) {
     CUcontext popped;
     g->cu->cuCtxPopCurrent(&popped);
@@ -33,7 +58,7 @@ static void close_context(gpu *g) {
     memset(g->marks, 0, sizeof g->marks);
     g->context = NULL;
     g->module = NULL;
-    g->breakdown = CUDA_SUCCESS;
+    g->outcome = CUDA_SUCCESS;
     g->finished = g->queued;
 }
 
@@ -55,44 +80,50 @@ static linnet_status *open_context(gpu *g) {
         status = create_objects(g);
         pop_context(g);
     }
+    if (!status)
+        status = guard_against_exit();
     if (status)
         close_context(g);
     return status;
 }
 
 linnet_status *gpu_enter(gpu *g) {
+    if (!begin_calls(g))
+        return refusal(g);
     pthread_mutex_lock(&g->lock);
     linnet_status *status = g->context ? NULL : open_context(g);
     if (!status)
         status = DRIVER(g->cu, cuCtxPushCurrent, g->context);
     g->users += !status;
     pthread_mutex_unlock(&g->lock);
+    if (status)
+        end_calls(g);
     return status;
 }
 
 void gpu_leave(gpu *g) {
     pop_context(g);
+    end_calls(g);
     gpu_drop_user(g);
 }
 
 void gpu_add_user(gpu *g) {
-    pthread_mutex_lock(&g->lock);
     g->users++;
-    pthread_mutex_unlock(&g->lock);
 }
 
 /* Making a context takes a good part of a second, so the last user leaves it to an idle period. */
 void gpu_drop_user(gpu *g) {
-    pthread_mutex_lock(&g->lock);
     g->users--;
-    pthread_mutex_unlock(&g->lock);
 }
 
 void gpu_close_if_unused(gpu *g) {
+    if (!begin_calls(g))
+        return;
     pthread_mutex_lock(&g->lock);
     if (g->context && !g->users)
         close_context(g);
     pthread_mutex_unlock(&g->lock);
+    end_calls(g);
 }
 
 static linnet_status *find_kernels(gpu *g, CUmodule module) {
@@ -148,13 +179,15 @@ linnet_status *gpu_allocate(gpu *g, linnet_memory_kind kind, size_t size, void *
 }
 
 void gpu_free(gpu *g, linnet_memory_kind kind, void *data) {
-    if (g->cu->cuCtxPushCurrent(g->context) == CUDA_SUCCESS) {
+    linnet_status *failure = gpu_enter(g);
+    if (!failure) {
         if (kind == LINNET_DEVICE_MEMORY)
             g->cu->cuMemFree(device_address(data));
         else
             g->cu->cuMemFreeHost(data);
-        pop_context(g);
+        gpu_leave(g);
     }
+    linnet_status_free(failure);
     gpu_drop_user(g);
 }
 
@@ -166,10 +199,17 @@ static mark *mark_at(gpu *g, uint64_t number) {
 
 /* Under the lock, for the oldest pending mark or an earlier one. */
 static void note_finished(gpu *g, uint64_t number, CUresult result) {
-    if (g->breakdown == CUDA_SUCCESS)
-        g->breakdown = result;
-    if (g->finished < number)
-        g->finished = number;
+    if (g->finished >= number)
+        return;
+    g->outcome = result;
+    g->finished = number;
+}
+
+/* A failure of the work comes back every time. One that does not was the call's own, and says
+ * nothing of whether the work still needs its memory. */
+static CUresult await(const gpu *g, CUevent event) {
+    return g->cu->cuEventSynchronize(event) == CUDA_SUCCESS ? CUDA_SUCCESS
+                                                            : g->cu->cuEventSynchronize(event);
 }
 
 linnet_status *gpu_begin_work(gpu *g, CUstream stream, work_kind kind) {
@@ -188,7 +228,7 @@ linnet_status *gpu_end_work(gpu *g, CUstream stream, work_kind kind, linnet_stat
     pthread_mutex_lock(&g->lock);
     mark *m = mark_at(g, g->queued + 1);
     if (g->queued - g->finished == PENDING_MARKS)
-        note_finished(g, g->finished + 1, g->cu->cuEventSynchronize(m->event));
+        note_finished(g, g->finished + 1, await(g, m->event));
     CUresult result = g->cu->cuEventRecord(m->event, stream);
     if (result == CUDA_SUCCESS) {
         *m = (mark){m->event, stream, kind};
@@ -200,20 +240,19 @@ linnet_status *gpu_end_work(gpu *g, CUstream stream, work_kind kind, linnet_stat
     return status ? status : driver_status(g->cu, result, "cuEventRecord");
 }
 
+/* A failure is left for a wait to find. */
 uint64_t gpu_finished(gpu *g) {
-    if (g->finished == g->queued)
+    if (g->finished == g->queued || !begin_calls(g))
         return g->finished;
     pthread_mutex_lock(&g->lock);
     if (g->finished < g->queued && g->cu->cuCtxPushCurrent(g->context) == CUDA_SUCCESS) {
-        while (g->finished < g->queued) {
-            CUresult result = g->cu->cuEventQuery(mark_at(g, g->finished + 1)->event);
-            if (result == CUDA_ERROR_NOT_READY)
-                break;
-            note_finished(g, g->finished + 1, result);
-        }
+        while (g->finished < g->queued &&
+               g->cu->cuEventQuery(mark_at(g, g->finished + 1)->event) == CUDA_SUCCESS)
+            note_finished(g, g->finished + 1, CUDA_SUCCESS);
         pop_context(g);
     }
     pthread_mutex_unlock(&g->lock);
+    end_calls(g);
     return g->finished;
 }
 
@@ -222,7 +261,7 @@ static void wait_in_order(gpu *g, uint64_t number) {
     for (uint64_t next; (next = g->finished + 1) <= number;) {
         CUevent event = mark_at(g, next)->event;
         pthread_mutex_unlock(&g->lock);
-        CUresult result = g->cu->cuEventSynchronize(event);
+        CUresult result = await(g, event);
         pthread_mutex_lock(&g->lock);
         note_finished(g, next, result);
     }
@@ -230,6 +269,8 @@ static void wait_in_order(gpu *g, uint64_t number) {
 
 linnet_status *gpu_wait(gpu *g, uint64_t number) {
     CUresult result = CUDA_SUCCESS;
+    if (!begin_calls(g))
+        return refusal(g);
     pthread_mutex_lock(&g->lock);
     if (g->finished < number && (result = g->cu->cuCtxPushCurrent(g->context)) == CUDA_SUCCESS) {
         g->users++;
@@ -238,9 +279,30 @@ linnet_status *gpu_wait(gpu *g, uint64_t number) {
         pop_context(g);
     }
     if (result == CUDA_SUCCESS)
-        result = g->breakdown;
+        result = g->outcome;
     pthread_mutex_unlock(&g->lock);
+    end_calls(g);
     return driver_status(g->cu, result, "queued work");
+}
+
+/* Environments have a provider each, but share the context. */
+static pthread_mutex_t capture_lock = PTHREAD_MUTEX_INITIALIZER;
+
+bool gpu_try_begin_capture(void) {
+    return pthread_mutex_trylock(&capture_lock) == 0;
+}
+
+void gpu_end_capture(void) {
+    pthread_mutex_unlock(&capture_lock);
+}
+
+linnet_status *gpu_synchronize(gpu *g) {
+    TRY(gpu_enter(g));
+    pthread_mutex_lock(&capture_lock);
+    CUresult result = g->cu->cuCtxSynchronize();
+    pthread_mutex_unlock(&capture_lock);
+    gpu_leave(g);
+    return driver_status(g->cu, result, "cuCtxSynchronize");
 }
 
 static linnet_status *queue_copy(gpu *g, work_kind kind, void *to, const void *from, size_t size) {

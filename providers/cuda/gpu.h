@@ -2,6 +2,7 @@
 #ifndef LINNET_CUDA_GPU_H
 #define LINNET_CUDA_GPU_H
 
+#include "driver_guard.h"
 #include "kernels/args.h"
 #include "libraries.h"
 
@@ -26,19 +27,21 @@ typedef struct {
 typedef struct {
     const driver_calls *cu;
     CUdevice device;
+    pid_t opener;
     _Atomic uint64_t queued, finished;
+    atomic_size_t users;  /* rises from 0 only under the lock */
     pthread_mutex_t lock; /* guards changes to the rest, which stays open while it has users */
-    size_t users;
-    CUcontext context; /* null while closed */
+    CUcontext context;    /* null while closed */
     CUstream streams[WORK_KINDS];
     mark marks[PENDING_MARKS]; /* by number, in a ring */
-    CUresult breakdown; /* the first failure of queued work, which a context never outlives */
+    CUresult outcome;          /* of the latest finished mark; a broken context fails them all */
     CUmodule module;
     CUfunction kernels[KERNEL_COUNT];
     bool has_tiled_attention;
 } gpu;
 
-/* Opens the context if need be, and makes it current until the matching leave. Calls may nest. */
+/* Opens the context if need be, and makes it current until the matching leave. Calls may nest.
+ * After a failure, nothing of NVIDIA's may be called. */
 linnet_status *gpu_enter(gpu *g);
 void gpu_leave(gpu *g);
 /* For what outlives a call. The first is only for use between enter and leave. */
@@ -52,6 +55,11 @@ linnet_status *gpu_copy(gpu *g, linnet_direction direction, void *to, const void
                         size_t size);
 uint64_t gpu_finished(gpu *g);
 linnet_status *gpu_wait(gpu *g, uint64_t number);
+/* Waits for every stream of the context, other libraries' too. */
+linnet_status *gpu_synchronize(gpu *g);
+/* A capture and that wait would spoil each other. False while either is in progress. */
+bool gpu_try_begin_capture(void);
+void gpu_end_capture(void);
 
 /* These need the context to be current. Work on a stream goes between a begin and an end, which
  * takes over the work's status and gives it back. */

@@ -23,6 +23,8 @@
     X(cuDevicePrimaryCtxRelease)                                                                   \
     X(cuCtxPushCurrent)                                                                            \
     X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxSynchronize)                                                                            \
+    X(cuThreadExchangeStreamCaptureMode)                                                           \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
     X(cuMemHostAlloc)                                                                              \
@@ -36,6 +38,7 @@
     X(cuStreamGetCtx)                                                                              \
     X(cuStreamSynchronize)                                                                         \
     X(cuStreamWaitEvent)                                                                           \
+    X(cuStreamIsCapturing)                                                                         \
     X(cuStreamBeginCapture)                                                                        \
     X(cuStreamEndCapture)                                                                          \
     X(cuEventCreate)                                                                               \
@@ -48,6 +51,9 @@
     X(cuModuleGetFunction)                                                                         \
     X(cuFuncGetAttribute)                                                                          \
     X(cuLaunchKernel)                                                                              \
+    X(cuGraphCreate)                                                                               \
+    X(cuGraphAddKernelNode)                                                                        \
+    X(cuGraphAddMemcpyNode)                                                                        \
     X(cuGraphInstantiate)                                                                          \
     X(cuGraphLaunch)                                                                               \
     X(cuGraphDestroy)                                                                              \

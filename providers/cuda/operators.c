@@ -3,6 +3,7 @@
 #include "passes/chain.h"
 #include "steps/steps.h"
 
+#include <math.h>
 #include <string.h>
 
 static const linnet_value *input_of(const linnet_node *n, size_t index) {
@@ -17,6 +18,13 @@ static const void *attribute_of(const linnet_node *n, const char *name) {
 }
 
 static int64_t int_of(const linnet_node *n, const char *name, int64_t fallback) {
+    const void *given = attribute_of(n, name);
+    if (given)
+        memcpy(&fallback, given, sizeof fallback);
+    return fallback;
+}
+
+static float float_of(const linnet_node *n, const char *name, float fallback) {
     const void *given = attribute_of(n, name);
     if (given)
         memcpy(&fallback, given, sizeof fallback);
@@ -43,12 +51,45 @@ static bool is_filled_constant(const linnet_value *v) {
     return v->data;
 }
 
+static tensor constant_of(const linnet_value *v) {
+    tensor t = {v->type, v->rank, true, (void *)v->data};
+    for (int axis = 0; axis < v->rank; axis++)
+        t.dims[axis] = v->dims[axis];
+    return t;
+}
+
+static bool is_finite(const tensor *t) {
+    double some[CHUNK];
+    bool finite = true;
+    for (size_t first = 0, total = tensor_count(t); first < total; first += CHUNK) {
+        size_t count = min_size(CHUNK, total - first);
+        load_reals(some, t->type, t->data, first, 1, count);
+        for (size_t i = 0; i < count; i++)
+            finite &= isfinite(some[i]) != 0;
+    }
+    return finite;
+}
+
+/* Kernels may skip the padding, whose zeros an infinite weight would turn into NaN. */
 static const char *conv_objection(const linnet_node *n) {
-    return is_filled_constant(n->inputs[1]) ? NULL : "its weights are not a constant";
+    if (!is_filled_constant(n->inputs[1]))
+        return "its weights are not a constant";
+    tensor weights = constant_of(n->inputs[1]);
+    return is_finite(&weights) ? NULL : "a weight is not finite";
 }
 
 static const char *transposed_objection(const linnet_node *n) {
     return int_of(n, "group", 1) == 1 ? conv_objection(n) : "it has groups";
+}
+
+/* It runs as a product and a sum, which an infinite factor would turn into NaN. */
+static bool has_finite_factors(const linnet_node *n) {
+    tensor scales = constant_of(n->inputs[1]), variances = constant_of(n->inputs[4]);
+    float epsilon = float_of(n, "epsilon", 1e-5f);
+    for (size_t i = 0; i < min_size(tensor_count(&scales), tensor_count(&variances)); i++)
+        if (!isfinite((float)(real_at(&scales, i) / sqrt(real_at(&variances, i) + epsilon))))
+            return false;
+    return true;
 }
 
 static const char *batch_norm_objection(const linnet_node *n) {
@@ -57,6 +98,8 @@ static const char *batch_norm_objection(const linnet_node *n) {
             return "its weights or statistics are not constants";
     if (int_of(n, "training_mode", 0) || !int_of(n, "spatial", 1))
         return "it is not the usual form for inference";
+    if (!has_finite_factors(n))
+        return "a channel's factor is not finite";
     return n->inputs[0]->rank < 2 || n->inputs[0]->dims[1] < 0 ? "its number of channels is free"
                                                                : one_output(n);
 }
@@ -81,10 +124,6 @@ static const char *layer_norm_objection(const linnet_node *n) {
 
 static const char *attention_objection(const linnet_node *n) {
     const linnet_value *mask = input_of(n, 3);
-    const void *given = attribute_of(n, "softcap");
-    float softcap = 0;
-    if (given)
-        memcpy(&softcap, given, sizeof softcap);
     for (size_t i = 4; i < n->input_count; i++)
         if (n->inputs[i])
             return "it has a cache or key lengths";
@@ -93,7 +132,7 @@ static const char *attention_objection(const linnet_node *n) {
             return "the width of its heads is free";
     if (mask && !type_in(mask->type, GPU_REALS | TYPES_BOOL))
         return "its mask holds integers";
-    if (softcap > 0 || int_of(n, "left_window_size", -1) >= 0 ||
+    if (float_of(n, "softcap", 0) > 0 || int_of(n, "left_window_size", -1) >= 0 ||
         int_of(n, "right_window_size", -1) >= 0)
         return "it has a soft cap or a window";
     return one_output(n);
@@ -200,6 +239,7 @@ static const gpu_operator OPERATORS[] = {
     {"FusedMaxPool", &pool_method},
     {"FusedSpread", &spread_method},
     {"PackedAttention", &attention_method},
+    {"ShapeCheck", &view_method, .host_inputs = ~0u},
     {"Sizes"},
 };
 

@@ -138,6 +138,7 @@ static linnet_status *plan_on_device(call *c, const gpu_operator *how) {
     if (op_has_work(&c->op) && m->prepare)
         TRY(m->prepare(c));
     c->launches = op_has_work(&c->op) && !c->is_view;
+    c->plan->calls_libraries |= c->calls_library;
     c->plan->checks_data |= c->launches && m->checks_data && m->checks_data(n);
     for (size_t i = 0; i < n->output_count; i++)
         if (c->out[i])
@@ -249,9 +250,9 @@ linnet_status *plan_create(executable *e, plan **out) {
 
 /* The driver keeps a graph until its launches are done. */
 void plan_drop_graphs(executable *e, plan *p) {
-    if (p->direct)
+    if (p->direct && !e->is_abandoned)
         e->gpu->cu->cuGraphExecDestroy(p->direct);
-    if (p->staged)
+    if (p->staged && !e->is_abandoned)
         e->gpu->cu->cuGraphExecDestroy(p->staged);
     p->direct = p->staged = NULL;
 }

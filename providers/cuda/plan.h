@@ -28,6 +28,7 @@ typedef struct {
     size_t scratch;
     bool is_view; /* the output is the first input's bytes from `view_offset` on */
     size_t view_offset;
+    bool calls_library;
     double flops;
     const char *means; /* for profiles */
 } call;
@@ -39,7 +40,7 @@ struct plan {
     const char *lists; /* as in the executable */
     offsets layout;
     size_t *port_offsets; /* in the block, after the tensors; one more gives the end */
-    bool checks_data;
+    bool checks_data, calls_libraries;
     char *tables; /* what the host has computed for the device, until it is uploaded */
     size_t tables_size, tables_room;
     reservation tables_on_device;
@@ -47,7 +48,7 @@ struct plan {
     /* One graph has the addresses in `bound`. The other has the ports copied through the block. */
     CUgraphExec direct, staged;
     uintptr_t *bound, *latest;
-    int direct_captures, failed_captures;
+    int direct_graphs, failed_graphs;
 };
 
 /* For the executable's present `views` and `lists`. */
@@ -60,6 +61,16 @@ void plan_destroy(executable *e, plan *p);
 linnet_status *plan_add_table(plan *p, size_t size, size_t *offset, void **table);
 /* Runs a node's plain kernel, for tensors on the host. */
 linnet_status *run_on_host(op_call *c);
+
+/* `profiled` is null unless the caller wants to hear of each step. */
+linnet_status *launch_steps(executable *e, const plan *p, const linnet_execution *profiled);
+
+/* ---- graphs.c ---- */
+
+/* Null if it cannot be made now. The plan then runs step by step, and tries again later. */
+CUgraphExec make_graph(executable *e, plan *p);
+linnet_status *queue_kernel(executable *e, const CUDA_KERNEL_NODE_PARAMS *k);
+linnet_status *queue_bytes(executable *e, CUdeviceptr to, CUdeviceptr from, size_t size);
 
 static inline const slot *port_slot(const executable *e, const plan *p, size_t port) {
     const graph *g = e->g;

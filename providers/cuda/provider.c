@@ -4,6 +4,7 @@
 #include "operators.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 typedef struct {
     linnet_provider interface; /* first, so that the two convert */
@@ -77,11 +78,13 @@ static linnet_status *find_gpus(cuda_provider *p) {
     const driver_calls *cu = &p->libraries.driver;
     int count = 0;
     TRY(open_driver(&p->libraries));
+    TRY(guard_against_exit());
     TRY(DRIVER(cu, cuDeviceGetCount, &count));
     NEED(p->gpus = calloc((size_t)count + 1, sizeof *p->gpus));
     for (int i = 0; i < count; i++) {
         gpu *g = &p->gpus[p->gpu_count++];
         g->cu = cu;
+        g->opener = getpid();
         pthread_mutex_init(&g->lock, NULL);
         TRY(DRIVER(cu, cuDeviceGet, &g->device, i));
     }
@@ -137,6 +140,10 @@ static linnet_status *wait_for(linnet_provider *self, size_t device, uint64_t nu
     return hand_over(host_of(self), gpu_wait(gpu_of(self, device), number));
 }
 
+static linnet_status *synchronize(linnet_provider *self, size_t device) {
+    return hand_over(host_of(self), gpu_synchronize(gpu_of(self, device)));
+}
+
 static void trim(linnet_provider *self, size_t device) {
     gpu_close_if_unused(gpu_of(self, device));
 }
@@ -170,7 +177,8 @@ linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider *
                                      .queued = queued,
                                      .finished = finished,
                                      .wait = wait_for,
-                                     .trim = trim};
+                                     .trim = trim,
+                                     .synchronize = synchronize};
     p->host = host;
     pthread_mutex_init(&p->libraries.lock, NULL);
     *provider = &p->interface;

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_DIRECT_CAPTURES = 4, MOST_FAILED_CAPTURES = 3, MOST_LIBRARY_PLANS = 4096 };
+enum { MOST_DIRECT_GRAPHS = 4, MOST_FAILED_GRAPHS = 3, MOST_LIBRARY_PLANS = 4096 };
 
 void drop_plans(executable *e) {
     for (size_t i = 0; i < CACHED_PLANS; i++) {
@@ -81,6 +81,7 @@ static linnet_status *find_plan(executable *e, plan **found) {
         drop_plans(e);
     plan_destroy(e, *oldest);
     *oldest = NULL;
+    e->is_new_to_libraries = true;
     TRY(plan_create(e, oldest));
     *found = *oldest;
     return NULL;
@@ -117,10 +118,7 @@ static linnet_status *bind_memory(executable *e, const plan *p, bool staged) {
 
 static linnet_status *copy_port(executable *e, const plan *p, size_t port, uintptr_t to,
                                 uintptr_t from) {
-    size_t bytes = tensor_bytes(&port_slot(e, p, port)->t);
-    return to == from || !bytes
-               ? NULL
-               : DRIVER(e->gpu->cu, cuMemcpyDtoDAsync, to, from, bytes, e->launching_on);
+    return queue_bytes(e, to, from, tensor_bytes(&port_slot(e, p, port)->t));
 }
 
 static linnet_status *launch_timed(executable *e, call *c, const linnet_execution *execution) {
@@ -141,8 +139,7 @@ static linnet_status *launch_timed(executable *e, call *c, const linnet_executio
     return NULL;
 }
 
-/* `profiled` is null unless the caller wants to hear of each step. */
-static linnet_status *launch_steps(executable *e, const plan *p, const linnet_execution *profiled) {
+linnet_status *launch_steps(executable *e, const plan *p, const linnet_execution *profiled) {
     for (size_t i = 0; i < e->step_count; i++) {
         call *c = &p->calls[i];
         if (c->launches)
@@ -154,28 +151,6 @@ static linnet_status *launch_steps(executable *e, const plan *p, const linnet_ex
         TRY(copy_port(e, p, port, e->bases[BASE_PORTS + port],
                       (uintptr_t)slot_address(e, port_slot(e, p, port))));
     return NULL;
-}
-
-/* Captures on a stream of its own, which no other thread's work can stray into, and in the relaxed
- * mode, which forbids other threads nothing. One that waits for the whole device can still spoil
- * the capture; the plan then runs step by step, and tries again later. */
-static CUgraphExec capture(executable *e, plan *p) {
-    const driver_calls *cu = e->gpu->cu;
-    CUgraph recorded = NULL;
-    CUgraphExec ready = NULL;
-    e->launching_on = e->capturing_stream;
-    if (cu->cuStreamBeginCapture(e->launching_on, CU_STREAM_CAPTURE_MODE_RELAXED) == CUDA_SUCCESS) {
-        linnet_status *failure = launch_steps(e, p, NULL);
-        if (cu->cuStreamEndCapture(e->launching_on, &recorded) != CUDA_SUCCESS)
-            recorded = NULL;
-        if (failure || !recorded || cu->cuGraphInstantiate(&ready, recorded, 0) != CUDA_SUCCESS)
-            ready = NULL;
-        if (recorded)
-            cu->cuGraphDestroy(recorded);
-        linnet_status_free(failure);
-    }
-    p->failed_captures += !ready;
-    return ready;
 }
 
 typedef struct {
@@ -190,17 +165,17 @@ static route choose_route(executable *e, plan *p, bool is_profiled) {
     for (size_t i = 0; i < e->port_count; i++)
         is_aligned &= e->ports[i] % TENSOR_ALIGNMENT == 0;
     memcpy(p->latest, e->ports, size);
-    if (!p->last_run || is_profiled || !e->settings.graphs ||
-        p->failed_captures >= MOST_FAILED_CAPTURES)
+    bool may_have_graph = e->settings.graphs && (e->settings.capture || !p->calls_libraries);
+    if (!p->last_run || is_profiled || !may_have_graph || p->failed_graphs >= MOST_FAILED_GRAPHS)
         return (route){!is_aligned, NULL};
-    if (p->direct_captures && memcmp(p->bound, e->ports, size) == 0)
+    if (p->direct_graphs && memcmp(p->bound, e->ports, size) == 0)
         return (route){false, &p->direct};
-    if (!is_aligned || !repeats || p->direct_captures == MOST_DIRECT_CAPTURES)
+    if (!is_aligned || !repeats || p->direct_graphs == MOST_DIRECT_GRAPHS)
         return (route){true, &p->staged};
     if (p->direct)
         e->gpu->cu->cuGraphExecDestroy(p->direct);
     p->direct = NULL;
-    p->direct_captures++;
+    p->direct_graphs++;
     memcpy(p->bound, e->ports, size);
     return (route){false, &p->direct};
 }
@@ -236,8 +211,18 @@ static linnet_status *check_for_fault(executable *e, linnet_status *status) {
                                       found.index, found.size));
 }
 
+/* A run waits for its work, which a capture only writes down. */
+static linnet_status *check_callers_stream(const executable *e) {
+    CUstreamCaptureStatus state;
+    TRY(DRIVER(e->gpu->cu, cuStreamIsCapturing, e->stream, &state));
+    return state == CU_STREAM_CAPTURE_STATUS_NONE
+               ? NULL
+               : INVALID("the stream of option cuda.stream is being captured, and a run cannot be");
+}
+
 linnet_status *run_execution(executable *e, const linnet_execution *execution) {
     plan *p;
+    TRY(e->settings.has_stream ? check_callers_stream(e) : NULL);
     TRY(read_inputs(e, execution));
     TRY(find_plan(e, &p));
     TRY(ask_for_outputs(e, p, execution));
@@ -245,8 +230,10 @@ linnet_status *run_execution(executable *e, const linnet_execution *execution) {
     TRY(bind_memory(e, p, r.staged));
     /* The first run goes step by step, since that is when the libraries load their kernels. */
     p->last_run = ++e->runs;
-    if (r.graph && !*r.graph)
-        *r.graph = capture(e, p);
+    if (r.graph && !*r.graph) {
+        e->is_new_to_libraries |= p->calls_libraries;
+        *r.graph = make_graph(e, p);
+    }
     linnet_status *status = gpu_end_work(e->gpu, e->stream, COMPUTING,
                                          queue_work(e, p, r.graph ? *r.graph : NULL, execution));
     return p->checks_data ? check_for_fault(e, status) : status;

@@ -33,10 +33,13 @@ static linnet_status *read_option(const linnet_property *option, settings *s) {
         return read_switch(option, &s->fp16);
     if (strcmp(option->key, "graphs") == 0)
         return read_switch(option, &s->graphs);
+    if (strcmp(option->key, "capture") == 0)
+        return read_switch(option, &s->capture);
     if (strcmp(option->key, "stream") == 0)
         return read_stream(option->value, s);
-    return INVALID("there is no option cuda.%s; the options are tf32, fp16, graphs and stream",
-                   option->key);
+    return INVALID(
+        "there is no option cuda.%s; the options are tf32, fp16, graphs, capture and stream",
+        option->key);
 }
 
 linnet_status *read_settings(const linnet_compile_options *options, settings *s) {

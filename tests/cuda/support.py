@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.support import BUILD, session
+from tests.support import BUILD, Graph, session
 from tools import gpu, native
 
 ON_GPU = os.environ.get("LINNET_GPU") == "1"
@@ -78,6 +78,39 @@ def check(g, *outputs, sizes=({},), tolerance=2e-5, **options):
         assert_agrees(first, reference.run(feeds), tolerance)
         assert_agrees(ours.run(feeds), first, 0)
     return ours.kernels(feeds)
+
+
+class Case:
+    """A model, with inputs and the CPU's outputs for any sizes."""
+
+    def __init__(self, network):
+        self.g = Graph()
+        self.model = self.g.model(*network(self.g))
+        self.reference = session(self.model)
+
+    def sample(self, b=1, h=6, s=4):
+        feeds = self.g.feeds(b=b, h=h, s=s)
+        return feeds, self.reference.run(feeds)
+
+    def check(self, ours, **sizes):
+        feeds, expected = self.sample(**sizes)
+        assert_agrees(ours.run(feeds), expected, 2e-5)
+
+    def bound(self, ours, memory, addresses=(0, 0)):
+        """A function that runs on tensors in this memory, and checks the result."""
+        feeds, expected = self.sample()
+        inputs = {name: memory.copy_of(x, addresses[0]) for name, x in feeds.items()}
+        outputs = [memory.like(y, addresses[1]) for y in expected]
+        run = ours.bind(inputs, outputs)
+
+        def run_and_check():
+            blank = [np.zeros_like(y) for y in expected]
+            for y, zeros in zip(outputs, blank, strict=True):
+                gpu.call(ours.library, "tensor_copy", y, gpu.wrap(ours.library, zeros))
+            run()
+            assert_agrees([gpu.read(ours.library, y) for y in outputs], expected, 2e-5)
+
+        return run, run_and_check
 
 
 def block(g, x, width, heads, mask=None):

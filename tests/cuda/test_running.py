@@ -8,59 +8,19 @@ import numpy as np
 import pytest
 
 from tests.cuda import support
-from tests.cuda.support import assert_agrees, count, counts_during, gpu_only, on_gpu, standin_only
-from tests.support import BUILD, Graph, session
+from tests.cuda.support import (
+    Case,
+    assert_agrees,
+    count,
+    counts_during,
+    gpu_only,
+    on_gpu,
+    standin_only,
+)
+from tests.support import BUILD, Graph
 from tools import gpu, native
 
 OUT_OF_MEMORY = 7
-
-
-class Case:
-    """A model, with inputs and the CPU's outputs for any sizes."""
-
-    def __init__(self, network):
-        self.g = Graph()
-        self.model = self.g.model(*network(self.g))
-        self.reference = session(self.model)
-
-    def sample(self, b=1, h=6, s=4):
-        feeds = self.g.feeds(b=b, h=h, s=s)
-        return feeds, self.reference.run(feeds)
-
-    def check(self, ours, **sizes):
-        feeds, expected = self.sample(**sizes)
-        assert_agrees(ours.run(feeds), expected, 2e-5)
-
-    def bound(self, ours, memory, addresses=(0, 0)):
-        """A function that runs on tensors in this memory, and checks the result."""
-        feeds, expected = self.sample()
-        inputs = {name: memory.copy_of(x, addresses[0]) for name, x in feeds.items()}
-        outputs = [memory.like(y, addresses[1]) for y in expected]
-        run = ours.bind(inputs, outputs)
-
-        def run_and_check():
-            blank = [np.zeros_like(y) for y in expected]
-            for y, zeros in zip(outputs, blank, strict=True):
-                gpu.call(ours.library, "tensor_copy", y, gpu.wrap(ours.library, zeros))
-            run()
-            assert_agrees([gpu.read(ours.library, y) for y in outputs], expected, 2e-5)
-
-        return run, run_and_check
-
-
-@pytest.fixture(scope="module")
-def images():
-    return Case(lambda g: [support.classifier(g)])
-
-
-@pytest.fixture(scope="module")
-def text():
-    return Case(lambda g: [support.encoder(g, 16)])
-
-
-@pytest.fixture(scope="module")
-def simple():
-    return Case(lambda g: [g.Softmax(g.Relu(g.Neg(g.input("b", 1000))))])
 
 
 @pytest.fixture
@@ -74,10 +34,11 @@ DRIVER_ALLOCATIONS = "cuMemAlloc_v2", "cuMemHostAlloc", "cuGraphInstantiateWithF
 
 
 @standin_only
-@pytest.mark.parametrize("name", ["images", "text"])
+@pytest.mark.parametrize("name", ["simple", "images", "text"])
 def test_a_steady_run_is_one_launch_and_one_wait(name, env, request):
     case = request.getfixturevalue(name)
-    run, check = case.bound(on_gpu(case.model, env), gpu.Allocator(env, gpu.DEVICE))
+    ours = on_gpu(case.model, env, capture=int(name != "simple"))
+    run, check = case.bound(ours, gpu.Allocator(env, gpu.DEVICE))
     assert counts_during(check, "cuGraphLaunch") == (0,)
     assert counts_during(check, "cuGraphLaunch") == (1,)
     assert counts_during(run, "cuGraphLaunch", "waits") == (1, 1)
@@ -98,7 +59,7 @@ def test_a_steady_run_takes_nothing_from_the_driver(kind, env, text):
 
 
 def test_tensors_may_move_between_runs(env, images):
-    ours, memory = on_gpu(images.model, env), gpu.Allocator(env, gpu.DEVICE)
+    ours, memory = on_gpu(images.model, env, capture=1), gpu.Allocator(env, gpu.DEVICE)
     checks = [images.bound(ours, memory)[1] for _ in range(6)]
     for index in [0, 1, 0, 1, 0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 3, 0]:
         checks[index]()
@@ -137,10 +98,10 @@ def test_a_new_shape_neither_waits_nor_times_anything(env, text):
 
 @standin_only
 def test_a_spoilt_capture_falls_back_to_launches(images, monkeypatch):
-    ours = on_gpu(images.model)
-    monkeypatch.setenv("STANDIN_SPOIL_CAPTURE", "1")
+    ours = on_gpu(images.model, capture=1)
+    monkeypatch.setenv("STANDIN_NEIGHBOUR_WAITS", "1")
     assert counts_during(lambda: [images.check(ours) for _ in "123"], "cuGraphLaunch") == (0,)
-    monkeypatch.delenv("STANDIN_SPOIL_CAPTURE")
+    monkeypatch.delenv("STANDIN_NEIGHBOUR_WAITS")
     assert counts_during(lambda: images.check(ours), "cuGraphLaunch") == (1,)
 
 
@@ -162,17 +123,6 @@ def test_graphs_can_be_turned_off(simple):
 def test_wrong_options_are_refused(options, message, simple):
     with pytest.raises(native.LinnetError, match=message):
         on_gpu(simple.model, **options)
-
-
-@pytest.fixture
-def stream():
-    """One of the caller's, in the primary context of the first device."""
-    cu, context, made = support.driver(), ctypes.c_void_p(), ctypes.c_void_p()
-    assert not cu.cuInit(0) and not cu.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
-    assert not cu.cuCtxPushCurrent_v2(context) and not cu.cuStreamCreate(ctypes.byref(made), 1)
-    yield made
-    assert not cu.cuStreamDestroy_v2(made) and not cu.cuCtxPopCurrent_v2(ctypes.byref(context))
-    assert not cu.cuDevicePrimaryCtxRelease_v2(0)
 
 
 @pytest.mark.parametrize("is_default", [False, True])
@@ -286,7 +236,7 @@ def test_any_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing()
         fail_after(call)
         ours = None
         try:
-            ours = on_gpu(case.model)
+            ours = on_gpu(case.model, capture=1)
             for _ in range(2):
                 assert_agrees(ours.run(feeds), expected, 2e-5)
         except native.LinnetError as error:
@@ -302,7 +252,7 @@ def test_any_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing()
 
 
 def test_threads_share_sessions(env, images, text):
-    sessions = {case: on_gpu(case.model, env) for case in (images, text)}
+    sessions = {case: on_gpu(case.model, env, capture=1) for case in (images, text)}
     jobs = [(case, *case.sample(b=1 + i % 2)) for i in range(12) for case in sessions]
 
     def run(index):

@@ -94,6 +94,8 @@ typedef enum {
     DO_SCALE,
     DO_MIN,
     DO_MAX,
+    DO_RAISE_TO, /* unlike those two, these pass over a limit that is NaN */
+    DO_LOWER_TO,
     DO_EQUAL,
     DO_LESS,
     DO_GREATER,
@@ -305,7 +307,7 @@ enum { ATTENTION_THREADS = 128, TILE_QUERIES = 64 };
  * need rows of adjacent numbers that start at, and are, multiples of 16 bytes. */
 typedef struct {
     head_tensor q, k, v, mask, y;
-    int type, mask_type, causal, zero_if_hidden, zero_if_nan;
+    int type, mask_type, mask_replaces, causal, zero_if_hidden, zero_if_nan;
     uint32_t count; /* of queries, in all heads */
     uint32_t heads, heads_per_key, queries, keys, depth, width;
     float scale;

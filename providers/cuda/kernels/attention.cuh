@@ -24,7 +24,8 @@ DEVICE float score_of(const attention_args &a, head_place h, uint32_t query, uin
     int32_t at = row_of(a.mask, h.batch, h.head, query) + (int32_t)key * a.mask.width;
     if (a.mask_type == LINNET_BOOL)
         return ((const uint8_t *)a.mask.data)[at] ? product * a.scale : -INFINITY;
-    return product * a.scale + real_at(a.mask.data, a.mask_type, at);
+    float mask = real_at(a.mask.data, a.mask_type, at);
+    return a.mask_replaces && mask != 0 ? mask : product * a.scale + mask;
 }
 
 /* What to take from scores before exp. While all are hidden, it must not be -infinity too. */
@@ -82,27 +83,41 @@ KERNEL(attend, attention_args) {
 
 #ifdef HAS_MATRIX_INSTRUCTIONS
 
+/* A tile gives later keys a weight of 0, which does not hide a value that is NaN or infinite. */
+RARELY_CALLED void attend_again(const attention_args &a, head_place h, uint32_t first_query) {
+    for (uint32_t query = first_query; query < first_query + 16 && query < a.queries; query++)
+        attend_columns(a, h, query, threadIdx.x % WARP);
+}
+
 /* With EXACT, each float is the sum of two TF32 numbers, and three products keep its precision. */
 template <bool EXACT> struct float_format {
     typedef float element;
 
-    template <int N>
-    DEVICE void split(const uint32_t (&x)[N], uint32_t (&high)[N], uint32_t (&low)[N]) {
+    /* `bounded` is the high part of a finite number, and otherwise 0: infinity times a low part
+     * would be NaN, or have the wrong sign. */
+    template <int N> struct parts { uint32_t high[N], bounded[N], low[N]; };
+
+    /* The high part is cut, not rounded, so that the largest floats stay finite. */
+    template <int N> DEVICE void split(const uint32_t (&x)[N], parts<N> &p) {
         FOR_UNROLLED (i, N) {
-            high[i] = round_to_tf32(__uint_as_float(x[i]));
-            low[i] = EXACT ? round_to_tf32(__uint_as_float(x[i]) - __uint_as_float(high[i])) : 0;
+            float whole = __uint_as_float(x[i]);
+            bool has_low = EXACT && fabsf(whole) < INFINITY;
+            p.bounded[i] = has_low ? x[i] & 0xffffe000u : 0;
+            p.high[i] = has_low ? p.bounded[i] : round_to_tf32(whole);
+            p.low[i] = has_low ? round_to_tf32(whole - __uint_as_float(p.bounded[i])) : 0;
         }
     }
 
     DEVICE void multiply(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-        uint32_t a_high[4], a_low[4], b_high[2], b_low[2];
-        split(a, a_high, a_low);
-        split(b, b_high, b_low);
+        parts<4> left;
+        parts<2> right;
+        split(a, left);
+        split(b, right);
         if (EXACT) {
-            multiply_tf32(c, a_low, b_high);
-            multiply_tf32(c, a_high, b_low);
+            multiply_tf32(c, left.low, right.bounded);
+            multiply_tf32(c, left.bounded, right.low);
         }
-        multiply_tf32(c, a_high, b_high);
+        multiply_tf32(c, left.high, right.high);
     }
 
     /* The order of a sum is free, so words t and t + 4 stand for keys 2t and 2t + 1, whose weights
@@ -261,6 +276,13 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
         }
     }
 
+    DEVICE bool warp_has_nan(const state &s) {
+        bool found = false;
+        FOR_UNROLLED (i, WIDTH / 2)
+            found |= s.sums[i / 4][i % 4] != s.sums[i / 4][i % 4];
+        return across_warp<true>(found) != 0;
+    }
+
     DEVICE void run(const attention_args &a) {
         __shared__ tile keys, values;
         uint32_t tiles = (a.queries + TILE_QUERIES - 1) / TILE_QUERIES,
@@ -282,6 +304,8 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
             add_values(s, scores, values);
             __syncthreads();
         }
+        if (a.causal && warp_has_nan(s))
+            return attend_again(a, h, start + threadIdx.x / WARP * 16);
         store_row<0>(s, a, h, query);
         store_row<1>(s, a, h, query);
     }

@@ -95,6 +95,10 @@ template <typename T> DEVICE T apply_shared(int operation, T x, T y, T z) {
         return smaller(x, y);
     case DO_MAX:
         return larger(x, y);
+    case DO_RAISE_TO:
+        return x < y ? y : x;
+    case DO_LOWER_TO:
+        return x > y ? y : x;
     case DO_EQUAL:
         return x == y;
     case DO_LESS:

@@ -98,9 +98,9 @@ static void link_clip(chain *c, const node *n) {
     }
     add_link(c, DO_COPY, 0, LATEST_RESULT);
     if (low)
-        add_link(c, DO_MAX, LATEST_RESULT, 1);
+        add_link(c, DO_RAISE_TO, LATEST_RESULT, 1);
     if (high)
-        add_link(c, DO_MIN, LATEST_RESULT, 2);
+        add_link(c, DO_LOWER_TO, LATEST_RESULT, 2);
 }
 
 /* Storing converts, but a later link must see the converted number too. */

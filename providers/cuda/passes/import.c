@@ -83,6 +83,19 @@ static linnet_status *import_attributes(graph *g, const linnet_node *from, node 
                             &n->attributes[n->attribute_count++]);
 }
 
+/* An omitted limit is the largest number of a type that the graph is about to forget. */
+static linnet_status *import_limits(graph *g, const linnet_node *from, node *n) {
+    linnet_type type = from->inputs[0]->type;
+    for (size_t i = 1; n->opset >= 11 && type_in(type, TYPES_FLOAT) && i < n->input_count; i++) {
+        if (n->inputs[i])
+            continue;
+        value *limit;
+        TRY(add_scalar(g, (float)type_largest(type) * (i == 1 ? -1.0f : 1.0f), &limit));
+        node_set_input(n, i, limit);
+    }
+    return NULL;
+}
+
 static linnet_status *import_node(importer *m, const linnet_node *from) {
     graph *g = m->g;
     bool casts = strcmp(from->op_type, "CastLike") == 0;
@@ -100,6 +113,7 @@ static linnet_status *import_node(importer *m, const linnet_node *from) {
         TRY(import_value(m, from->outputs[i], &v));
         node_set_output(n, i, v);
     }
+    TRY(node_is(n, "Clip") ? import_limits(g, from, n) : NULL);
     graph_insert(g, n, NULL);
     const void *key = region_copy(&g->memory, &n, 1, sizeof(node *));
     NEED(key && map_put(m->origins, key, sizeof(node *), (void *)from));

@@ -23,6 +23,7 @@ static linnet_status *run_passes(graph *g, const linnet_graph *source, map *orig
         bool is_optional;
     } passes[] = {{infer_graph},
                   {collapse_shape_arithmetic, true},
+                  {keep_shape_checks},
                   {fuse_normalizations, true},
                   {fuse_gated_activations, true},
                   {fuse_attention},

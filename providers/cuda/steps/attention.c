@@ -66,6 +66,7 @@ static void describe_attention(const call *c, attention_plan *p) {
         return;
     a->mask = strides_of(mask, NULL, mask);
     a->mask_type = (int)mask->type;
+    a->mask_replaces = params->mask_replaces;
     if (params->operator_rules && mask->rank)
         a->keys = (uint32_t)min_int(a->keys, mask->dims[mask->rank - 1]);
 }
@@ -122,6 +123,7 @@ static linnet_status *try_dnn(call *c, attention_plan *p) {
     if (!found->is_usable)
         return NULL;
     p->library = found;
+    c->calls_library = true;
     c->scratch = found->workspace;
     c->means = "cuDNN";
     return NULL;

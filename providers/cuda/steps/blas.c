@@ -146,8 +146,7 @@ linnet_status *run_product(const call *c, const library_plan *common, void *y, c
     if (bias)
         TRY(set_bias(e, p, bias));
     if (residual && p->bytes_to_copy) {
-        TRY(DRIVER(e->gpu->cu, cuMemcpyDtoDAsync, device_address(y), device_address(residual),
-                   p->bytes_to_copy, e->launching_on));
+        TRY(queue_bytes(c->e, device_address(y), device_address(residual), p->bytes_to_copy));
         residual = y;
     }
     return BLAS(cublasLtMatmul, e->blas, p->operation, &alpha, w, p->layouts[WEIGHTS], x,

@@ -1,12 +1,17 @@
 /* Convolution and attention as cuDNN graphs. A tensor's number is one more than its place. */
 #include "steps/descriptors.h"
 
-#include <float.h>
+#include <math.h>
 
 #define NOTE(name) (1u << CUDNN_NUMERICAL_NOTE_##name)
 #define IMPRECISE                                                                                  \
     (NOTE(DOWN_CONVERT_INPUTS) | NOTE(REDUCED_PRECISION_REDUCTION) | NOTE(NONDETERMINISTIC))
-#define INEXACT (NOTE(TENSOR_CORE) | NOTE(FFT) | NOTE(WINOGRAD_TILE_13x13))
+/* These spread a NaN, or a huge number's rounding, to pixels whose windows do not hold it. */
+#define MIXING                                                                                     \
+    (NOTE(FFT) | NOTE(WINOGRAD) | NOTE(WINOGRAD_TILE_4x4) | NOTE(WINOGRAD_TILE_6x6) |              \
+     NOTE(WINOGRAD_TILE_13x13))
+/* STRICT_NAN_PROP, which headers before 9.1 lack. */
+#define KEEPS_NAN (1u << 9)
 
 typedef struct {
     int64_t rank, sizes[WINDOW_AXES + 2], strides[WINDOW_AXES + 2];
@@ -90,7 +95,7 @@ static void add_relu(dnn_plan *p, descriptor x, descriptor y) {
         ONE(POINTWISE_MODE, POINTWISE_MODE, cudnnPointwiseMode_t, CUDNN_POINTWISE_RELU_FWD),
         ONE(POINTWISE_MATH_PREC, DATA_TYPE, cudnnDataType_t, CUDNN_DATA_FLOAT),
         ONE(POINTWISE_RELU_LOWER_CLIP, DOUBLE, double, 0),
-        ONE(POINTWISE_RELU_UPPER_CLIP, DOUBLE, double, FLT_MAX),
+        ONE(POINTWISE_RELU_UPPER_CLIP, DOUBLE, double, INFINITY),
         ONE(POINTWISE_RELU_LOWER_CLIP_SLOPE, DOUBLE, double, 0));
     p->operations[p->operation_count++] =
         DESCRIBE(p, OPERATION_POINTWISE, PART(OPERATION_POINTWISE_PW_DESCRIPTOR, how),
@@ -128,10 +133,10 @@ static linnet_status *build_convolution(executable *e, const void *problem, libr
     dnn_plan *p = begin_dnn_plan(e, common);
     bool is_exact = q->type == LINNET_FLOAT32 && !e->settings.tf32;
     add_operations(p, q);
-    return finish_dnn_plan(e, p,
-                           (engine_wishes){q->has_bias && !is_exact ? NOTE(TENSOR_CORE) : 0,
-                                           IMPRECISE | (is_exact ? INEXACT : 0),
-                                           .may_fall_back = !q->has_bias});
+    unsigned required =
+        (q->has_bias && !is_exact ? NOTE(TENSOR_CORE) : 0) | (q->has_relu ? KEEPS_NAN : 0);
+    unsigned refused = IMPRECISE | MIXING | (is_exact ? NOTE(TENSOR_CORE) : 0);
+    return finish_dnn_plan(e, p, (engine_wishes){required, refused, .may_fall_back = !q->has_bias});
 }
 
 linnet_status *plan_convolution(executable *e, const conv_problem *problem,

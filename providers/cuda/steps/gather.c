@@ -22,8 +22,8 @@ static linnet_status *exchange(const call *c, const nest *n, gather_args *a) {
     nest_strides(n, 0, a->data_strides);
     nest_strides(n, 1, a->index_strides);
     if (a->scatters)
-        TRY(DRIVER(c->e->gpu->cu, cuMemcpyDtoDAsync, device_address(a->data),
-                   device_address(input_at(c, 0)), tensor_bytes(data), c->e->launching_on));
+        TRY(queue_bytes(c->e, device_address(a->data), device_address(input_at(c, 0)),
+                        tensor_bytes(data)));
     return launch_each(c, KERNEL_gather, a->count, a);
 }
 

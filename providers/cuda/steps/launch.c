@@ -4,11 +4,11 @@
 
 linnet_status *launch(const call *c, kernel_id kernel, size_t blocks, size_t threads,
                       const void *args) {
-    const gpu *g = c->e->gpu;
     void *parameters[] = {(void *)args};
-    return blocks ? DRIVER(g->cu, cuLaunchKernel, g->kernels[kernel], (unsigned)blocks, 1, 1,
-                           (unsigned)threads, 1, 1, 0, c->e->launching_on, parameters, NULL)
-                  : NULL;
+    const CUDA_KERNEL_NODE_PARAMS k = {
+        c->e->gpu->kernels[kernel], (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1,
+        .kernelParams = parameters};
+    return blocks ? queue_kernel(c->e, &k) : NULL;
 }
 
 linnet_status *launch_each(const call *c, kernel_id kernel, size_t count, const void *args) {

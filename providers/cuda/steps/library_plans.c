@@ -4,7 +4,7 @@
 #include <string.h>
 
 static void free_plan(const executable *e, library_plan *p) {
-    if (p->destroy)
+    if (p->destroy && !e->is_abandoned)
         p->destroy(e, p);
     free(p);
 }

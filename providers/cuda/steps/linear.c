@@ -4,8 +4,6 @@
 
 #include "passes/chain.h"
 
-#include <math.h>
-
 linnet_status *epilogue_of(const call *c, epilogue *then) {
     *then = (epilogue){input_at(c, LINEAR_SCALE), input_at(c, LINEAR_BIAS),
                        input_at(c, LINEAR_RESIDUAL)};
@@ -32,12 +30,11 @@ typedef struct {
     bool adds, activates;        /* what the library does of the epilogue */
 } product_plan;
 
-/* cuBLASLt's GELU is the tanh form, which is within float16's rounding of the exact one. */
+/* cuBLASLt's GELU is the tanh form, which is within float16's rounding of the exact one. Its ReLU
+ * is a maximum, which may turn NaN into 0. */
 static cublasLtEpilogue_t library_activation(const call *c) {
     const activation *a = &((const linear_params *)c->op.params)->activation;
     bool is_rough = c->e->settings.fp16 && c->op.out[0]->type == LINNET_FLOAT16;
-    if (a->kind == ACTIVATION_CLAMP && a->alpha == 0 && a->beta == INFINITY)
-        return CUBLASLT_EPILOGUE_RELU;
     return a->kind == ACTIVATION_GELU_TANH || (a->kind == ACTIVATION_GELU && is_rough)
                ? CUBLASLT_EPILOGUE_GELU
                : 0;
@@ -70,6 +67,7 @@ linnet_status *prepare_product(call *c, const tensor *weights, bool transposed) 
     c->means = "cuBLASLt";
     if (!p->problem.depth)
         return NULL;
+    c->calls_library = true;
     cublasLtEpilogue_t function = library_activation(c);
     for (int parts = c->in[LINEAR_SCALE] ? 0 : 1 + (function != 0); parts >= 0; parts--) {
         p->adds = parts > 0;

@@ -70,6 +70,8 @@ static linnet_status *launch_join(const call *c) {
     char *at = slot_address(c->e, whole);
     for (size_t i = 0; i < (joins ? n->input_count : n->output_count); i++) {
         const slot *part = joins ? c->in[i] : c->out[i];
+        if (!tensor_count(&part->t))
+            continue;
         size_t length = tensor_span(&part->t, axis, part->t.rank);
         char *own = slot_address(c->e, part);
         nest rows = {2};

@@ -81,7 +81,8 @@ static linnet_status *pick_resized_axis(const op_call *c, int axis, op_call *pro
     short_list axes;
     TRY(op_list(c, SIZE_MAX, list_attribute(c->node, "axes"), &axes));
     TRY(op_axes(c, &axes, c->in[0]->rank, c->in[0]->rank));
-    *list = (tensor){has_sizes ? LINNET_INT64 : LINNET_FLOAT64, 1, true, list->data, {axes.count}};
+    /* A scale keeps its type, which says what fraction it stands for. */
+    *list = (tensor){given->type, 1, true, list->data, {axes.count}};
     for (size_t i = 0; i < (size_t)axes.count; i++) {
         double number = axes.at[i] == axis ? real_at(given, i) : 1;
         set_real(list, i, number);

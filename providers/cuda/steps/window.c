@@ -139,6 +139,7 @@ static linnet_status *choose_engine(call *c, conv_plan *p) {
         p->library = NULL;
         return NULL;
     }
+    c->calls_library = true;
     c->scratch = p->padded_bytes + p->library->workspace;
     c->means = q->has_bias ? "cuDNN, fused" : "cuDNN";
     return NULL;

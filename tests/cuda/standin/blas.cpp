@@ -8,7 +8,7 @@
 
 #define REAL_BLAS(name) REAL("STANDIN_REAL_BLAS", name)
 #define ENTER_OR_FAIL                                                                              \
-    entry here(__func__);                                                                          \
+    library_entry here(__func__);                                                                  \
     if (here.fails())                                                                              \
     return CUBLAS_STATUS_ALLOC_FAILED
 
@@ -139,12 +139,13 @@ const char *cublasLtGetStatusString(cublasStatus_t) {
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
     ENTER_OR_FAIL;
+    static library_static tables;
     *handle = new cublasLtContext;
     return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
-    entry here(__func__);
+    library_entry here(__func__);
     REQUIRE(handle->device == current_device());
     delete handle;
     return CUBLAS_STATUS_SUCCESS;
@@ -190,11 +191,11 @@ cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *wishes
 #define SET_AND_DESTROY(kind, name_type)                                                           \
     cublasStatus_t cublasLt##kind##SetAttribute(cublasLt##kind##_t handle, name_type name,         \
                                                 const void *data, size_t size) {                   \
-        entry here(__func__);                                                                      \
+        library_entry here(__func__);                                                              \
         return set(handle, name, data, size, REAL_BLAS(cublasLt##kind##SetAttribute));             \
     }                                                                                              \
     cublasStatus_t cublasLt##kind##Destroy(cublasLt##kind##_t handle) {                            \
-        entry here(__func__);                                                                      \
+        library_entry here(__func__);                                                              \
         return destroy(handle, REAL_BLAS(cublasLt##kind##Destroy));                                \
     }
 
@@ -240,6 +241,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t how,
                               const cublasLtMatmulAlgo_t *algorithm, void *workspace,
                               size_t workspace_size, cudaStream_t stream) {
     ENTER_OR_FAIL;
+    static library_static kernels;
     const settings &operation = of(how);
     const matrix m[] = {{a, of(a_layout)}, {b, of(b_layout)}, {c, of(c_layout)}, {d, of(d_layout)}};
     int64_t batch = of(d_layout)[CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT];

@@ -23,7 +23,17 @@ struct cudnnContext : owned {
 
 namespace {
 
-enum engine { COMPILED, UNSTEADY, UNBUILDABLE, GREEDY, TENSOR_CORES, PLAIN, ENGINES };
+enum engine {
+    COMPILED,
+    UNSTEADY,
+    UNBUILDABLE,
+    GREEDY,
+    WINOGRAD,
+    LOSES_NAN,
+    TENSOR_CORES,
+    PLAIN,
+    ENGINES
+};
 enum { WORKSPACE = 3000 };
 
 /* A descriptor copies the ones that it is given. Reals and addresses are kept as numbers too. */
@@ -86,7 +96,7 @@ struct computation {
     std::map<int64_t, char *> addresses;
     std::map<int64_t, std::vector<float>> values;
     float by_value;
-    bool tf32;
+    bool tf32, mixes_tiles, keeps_nan;
 
     tensor view(const descriptor &d) {
         int64_t id = (int64_t)NUMBER(d, TENSOR_UNIQUE_ID), type = NUMBER(d, TENSOR_DATA_TYPE);
@@ -138,7 +148,7 @@ void computation::convolve(const descriptor &operation) {
         REQUIRE(y.sizes[i] == (x.sizes[i] + before[i] + after[i] - dilation[i] * (w.sizes[i] - 1) -
                                1) / stride[i] +
                                   1);
-    output(result, [&](const position &p) {
+    auto direct = [&](const position &p) {
         float sum = 0;
         for_each({1, 1, w.sizes[2], w.sizes[3], w.sizes[4]}, [&](position tap) {
             position at = {p[0], p[1] / (w.sizes[0] / groups) * w.sizes[1]};
@@ -150,6 +160,13 @@ void computation::convolve(const descriptor &operation) {
             sum += dot(&x[at], &w[tap], w.sizes[1]);
         });
         return sum * (float)NUMBER(operation, OPERATION_CONVOLUTION_FORWARD_ALPHA);
+    };
+    /* Winograd's sums for two adjacent pixels cancel each other's inputs only if those are finite.
+     */
+    output(result, [&](const position &p) {
+        position other = p;
+        other[4] = std::min(p[4] ^ 1, y.sizes[4] - 1);
+        return direct(p) + (mixes_tiles ? 0 * direct(other) : 0);
     });
 }
 
@@ -164,7 +181,9 @@ void computation::apply(const descriptor &operation) {
     REQUIRE(NUMBER(how, POINTWISE_MODE) == CUDNN_POINTWISE_RELU_FWD);
     float low = NUMBER(how, POINTWISE_RELU_LOWER_CLIP),
           high = NUMBER(how, POINTWISE_RELU_UPPER_CLIP);
-    output(result, [&](const position &p) { return fminf(fmaxf(x[p], low), high); });
+    output(result, [&](const position &p) {
+        return keeps_nan && std::isnan(x[p]) ? x[p] : fminf(fmaxf(x[p], low), high);
+    });
 }
 
 /* Each tensor is [batch, head, position, width]. */
@@ -199,6 +218,23 @@ int64_t engines_for(const descriptor &heuristic) {
     bool is_compiled = IS(operations[0], OPERATION_SDPA_FWD) ||
                        (operations.size() > 1 && !setting("STANDIN_FUSES", 1));
     return is_compiled ? COMPILED + 1 : ENGINES;
+}
+
+bool keeps_nan(engine chosen) {
+    return chosen != LOSES_NAN && setting("STANDIN_STRICT_NAN", 1);
+}
+
+std::vector<int> numerical_notes(engine chosen) {
+    std::vector<int> notes;
+    if (chosen == UNSTEADY)
+        notes.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+    if (chosen == WINOGRAD)
+        notes.push_back(CUDNN_NUMERICAL_NOTE_WINOGRAD);
+    if (chosen == TENSOR_CORES)
+        notes.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+    if (keeps_nan(chosen))
+        notes.push_back(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
+    return notes;
 }
 
 /* Every stored tensor must be given, in the device's memory and aligned as was promised. */
@@ -236,18 +272,19 @@ const char *cudnnGetErrorString(cudnnStatus_t) {
 }
 
 #define ENTER_OR_FAIL                                                                              \
-    entry here(__func__);                                                                          \
+    library_entry here(__func__);                                                                  \
     if (here.fails())                                                                              \
     return CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
     ENTER_OR_FAIL;
+    static library_static tables;
     *handle = new cudnnContext;
     return CUDNN_STATUS_SUCCESS;
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
-    entry here(__func__);
+    library_entry here(__func__);
     REQUIRE(handle->device == current_device());
     delete handle;
     return CUDNN_STATUS_SUCCESS;
@@ -273,7 +310,7 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
 }
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t handle) {
-    entry here(__func__);
+    library_entry here(__func__);
     descriptor *d = (descriptor *)handle;
     if (d->real)
         REAL_DNN(cudnnBackendDestroyDescriptor)(d->real);
@@ -285,7 +322,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
                                        cudnnBackendAttributeName_t name,
                                        cudnnBackendAttributeType_t type, int64_t count,
                                        const void *items) {
-    entry here(__func__);
+    library_entry here(__func__);
     descriptor &d = *(descriptor *)handle;
     std::vector<cudnnBackendDescriptor_t> real_parts;
     REQUIRE(!d.is_final && count > 0 && items);
@@ -346,9 +383,9 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle,
         *(int64_t *)items = d.chosen == GREEDY ? 1L << 40 : d.chosen == PLAIN ? 0 : WORKSPACE;
     } else if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
         REQUIRE(IS(d, ENGINE) && type == CUDNN_TYPE_NUMERICAL_NOTE);
-        *count = d.chosen == UNSTEADY || d.chosen == TENSOR_CORES;
-        *(int *)items = d.chosen == UNSTEADY ? CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC
-                                             : CUDNN_NUMERICAL_NOTE_TENSOR_CORE;
+        std::vector<int> notes = numerical_notes(d.chosen);
+        *count = std::min<int64_t>(room, notes.size());
+        std::copy_n(notes.begin(), *count, (int *)items);
     } else if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE) {
         REQUIRE(IS(d, ENGINE) && type == CUDNN_TYPE_BEHAVIOR_NOTE);
         *count = d.chosen == COMPILED;
@@ -371,12 +408,15 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle,
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan_handle,
                                   cudnnBackendDescriptor_t pack_handle) {
     ENTER_OR_FAIL;
+    static library_static kernels;
     const descriptor &plan = *(descriptor *)plan_handle, &pack = *(descriptor *)pack_handle;
     REQUIRE(IS(plan, EXECUTION_PLAN) && plan.is_final && IS(pack, VARIANT_PACK) && pack.is_final);
     REQUIRE(handle->device == current_device() && handle->stream);
     const std::vector<double> &ids = LIST(pack, VARIANT_PACK_UNIQUE_IDS);
     computation start = {};
     start.tf32 = plan.chosen == TENSOR_CORES;
+    start.mixes_tiles = plan.chosen == WINOGRAD;
+    start.keeps_nan = keeps_nan(plan.chosen);
     for (size_t i = 0; i < ids.size(); i++)
         start.addresses[ids[i]] = (char *)(intptr_t)LIST(pack, VARIANT_PACK_DATA_POINTERS).at(i);
     std::set<int64_t> seen;

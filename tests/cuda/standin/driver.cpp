@@ -10,6 +10,8 @@
 #include <set>
 #include <string>
 #include <sys/mman.h>
+#include <thread>
+#include <unistd.h>
 
 struct CUctx_st {
     int users, objects;
@@ -44,11 +46,14 @@ struct state {
     CUctx_st contexts[MOST_DEVICES] = {};
     CUstream legacy[MOST_DEVICES] = {};
     long calls_to_failure = 0;
-    bool is_initialised = false;
+    std::set<CUstream> streams;
+    pid_t initialiser = 0;
+    bool statics_are_gone = false;
 } &all = *new state;
 
 thread_local CUcontext pushed[16];
 thread_local int depth, captures;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 template <typename T> T *keep(T *handle) {
     all.handles.insert(handle);
@@ -102,6 +107,9 @@ CUresult wait_for(queue &q, uint64_t to) {
 struct CUstream_st : owned {
     std::shared_ptr<queue> work = std::make_shared<queue>();
     CUgraph captured = nullptr;
+    CUstreamCaptureMode mode;
+    std::thread::id capturer;
+    bool is_spoilt;
 };
 struct CUevent_st : owned {
     std::shared_ptr<queue> work;
@@ -129,6 +137,19 @@ entry::entry(const char *name) : guard(all.lock) {
     all.counts[name]++;
 }
 
+static bool is_forked() {
+    return all.initialiser && all.initialiser != getpid();
+}
+
+library_entry::library_entry(const char *name) : entry(name) {
+    if (is_forked() || all.statics_are_gone)
+        broken_rule(name, is_forked() ? "the process that opened it" : "its library's statics");
+}
+
+library_static::~library_static() {
+    all.statics_are_gone = true;
+}
+
 bool entry::fails() const {
     return all.calls_to_failure && !--all.calls_to_failure;
 }
@@ -151,7 +172,7 @@ static CUstream_st &stream_of(CUstream stream) {
         return use(stream);
     CUstream &legacy = all.legacy[current_device()];
     if (!legacy) {
-        legacy = new CUstream_st;
+        all.streams.insert(legacy = new CUstream_st);
         all.contexts[legacy->device].objects--;
     }
     return *legacy;
@@ -165,7 +186,7 @@ CUresult enqueue(CUstream stream, std::function<void()> work) {
     CUstream_st &s = stream_of(stream);
     /* Work that goes elsewhere during a capture would be missing from the graph. */
     REQUIRE(!captures || s.captured);
-    if (s.captured && setting("STANDIN_SPOIL_CAPTURE", 0))
+    if (s.captured && s.is_spoilt)
         return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
     if (s.captured)
         s.captured->nodes.push_back(std::move(work));
@@ -188,7 +209,8 @@ void *real_function(const char *variable, const char *name) {
 
 /* ---- For tests ---- */
 
-/* Calls of a function, or "waits", "pageable copies", "contexts", "allocations" or "depth". */
+/* Calls of a function, or "waits", "pageable copies", "contexts", "allocations", "depth",
+ * "strict captures" or "conflicts", which are calls that were refused because of a capture. */
 extern "C" long standin_count(const char *name) {
     entry here(__func__);
     all.counts["contexts"] = 0;
@@ -210,7 +232,38 @@ __attribute__((destructor)) static void check_exit() {
     REQUIRE(!setting("STANDIN_CHECK_EXIT", 0) || !standin_count("contexts"));
 }
 
-#define ENTER entry here(__func__)
+/* ---- What a capture forbids. A call that is refused spoils the capture. ---- */
+
+template <typename F> static bool conflicts(F forbids) {
+    bool found = false;
+    for (CUstream s : all.streams)
+        if (s->captured && forbids(*s))
+            found = s->is_spoilt = true;
+    all.counts["conflicts"] += found;
+    return found;
+}
+
+/* For what cuda.h calls potentially unsafe. */
+static bool is_prohibited() {
+    return capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED && conflicts([](const CUstream_st &s) {
+               if (s.capturer == std::this_thread::get_id())
+                   return s.mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+               return s.mode == CU_STREAM_CAPTURE_MODE_GLOBAL && capture_mode == s.mode;
+           });
+}
+
+/* In every mode. */
+static bool device_is_capturing() {
+    return conflicts([](const CUstream_st &s) { return s.device == current_device(); });
+}
+
+#define UNSAFE                                                                                     \
+    if (is_prohibited())                                                                           \
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+#define ENTER                                                                                      \
+    entry here(__func__);                                                                          \
+    if (is_forked())                                                                               \
+    return CUDA_ERROR_NOT_INITIALIZED
 #define ENTER_OR(error)                                                                            \
     ENTER;                                                                                         \
     if (here.fails())                                                                              \
@@ -232,14 +285,14 @@ CUresult cuGetErrorString(CUresult error, const char **text) {
 CUresult cuInit(unsigned flags) {
     ENTER_OR(CUDA_ERROR_UNKNOWN);
     REQUIRE(flags == 0);
-    all.is_initialised = true;
+    all.initialiser = getpid();
     return setting("STANDIN_DEVICES", 1) ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
 CUresult cuDeviceGetCount(int *count) {
     ENTER_OR(CUDA_ERROR_UNKNOWN);
     *count = (int)setting("STANDIN_DEVICES", 1);
-    REQUIRE(all.is_initialised && *count <= MOST_DEVICES);
+    REQUIRE(all.initialiser && *count <= MOST_DEVICES);
     return CUDA_SUCCESS;
 }
 
@@ -301,9 +354,26 @@ CUresult cuCtxPopCurrent(CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxSynchronize() {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    if (device_is_capturing())
+        return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    for (CUstream s : all.streams)
+        if (s->device == current_device())
+            wait_for(*s->work, s->work->end());
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    ENTER;
+    std::swap(*mode, capture_mode);
+    return CUDA_SUCCESS;
+}
+
 /* ---- Memory ---- */
 
 static CUresult allocate(size_t size, bool is_pinned, void **data) {
+    UNSAFE;
     REQUIRE(size > 0 && !captures);
     size_t held = size, rounded = (size + 255) / 256 * 256;
     for (auto &[start, other] : all.memory)
@@ -325,6 +395,7 @@ static CUresult allocate(size_t size, bool is_pinned, void **data) {
 
 /* Unlike the driver, it does not wait first: work that still needs the memory then crashes. */
 static CUresult release(uintptr_t start, bool is_pinned) {
+    UNSAFE;
     auto found = all.memory.find(start);
     REQUIRE(found != all.memory.end() && found->second.is_pinned == is_pinned && !captures);
     REQUIRE(found->second.device == current_device());
@@ -386,24 +457,29 @@ CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream str
     return is_pageable(to, size, stream) ? wait_for(q, q.end()) : result;
 }
 
-CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-    ENTER_OR(CUDA_ERROR_UNKNOWN);
+static std::function<void()> copy_within(CUdeviceptr to, CUdeviceptr from, size_t size) {
     REQUIRE(is_device_memory((void *)to, size) && is_device_memory((void *)from, size));
     REQUIRE(to + size <= from || from + size <= to);
-    return enqueue(stream, [=] { memcpy((void *)to, (void *)from, size); });
+    return [=] { memcpy((void *)to, (void *)from, size); };
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    return enqueue(stream, copy_within(to, from, size));
 }
 
 /* ---- Streams and events ---- */
 
 CUresult cuStreamCreate(CUstream *stream, unsigned) {
     ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
-    *stream = keep(new CUstream_st);
+    all.streams.insert(*stream = keep(new CUstream_st));
     return CUDA_SUCCESS;
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
     ENTER;
     REQUIRE(!use(stream).captured);
+    all.streams.erase(stream);
     return drop(stream);
 }
 
@@ -415,6 +491,7 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
 
 CUresult cuStreamSynchronize(CUstream stream) {
     ENTER;
+    UNSAFE;
     REQUIRE(!is_capturing(stream));
     queue &q = *stream_of(stream).work;
     return wait_for(q, q.end());
@@ -440,13 +517,15 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 }
 
 CUresult cuEventQuery(CUevent event) {
-    ENTER;
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    UNSAFE;
     REQUIRE(use(event).work);
     return event->work->done >= event->position ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent event) {
-    ENTER;
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    UNSAFE;
     REQUIRE(use(event).work);
     return wait_for(*event->work, event->position);
 }
@@ -461,6 +540,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     ENTER_OR(CUDA_ERROR_NO_BINARY_FOR_GPU);
+    UNSAFE;
     const uint32_t FAT_BINARY = 0xba55ed50;
     REQUIRE((uintptr_t)image % 8 == 0 && *(const uint32_t *)image == FAT_BINARY && !captures);
     *module = keep(new CUmod_st);
@@ -469,6 +549,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 
 CUresult cuModuleUnload(CUmodule module) {
     ENTER;
+    UNSAFE;
     return drop(module);
 }
 
@@ -486,24 +567,75 @@ CUresult cuFuncGetAttribute(int *number, CUfunction_attribute name, CUfunction f
     return CUDA_SUCCESS;
 }
 
+static std::function<void()> kernel_work(const CUDA_KERNEL_NODE_PARAMS &p) {
+    const kernel *k = (const kernel *)p.func;
+    unsigned blocks = p.gridDimX, threads = p.blockDimX;
+    REQUIRE(k && k->args_size <= 4096 && !p.extra && !p.sharedMemBytes && !p.kern && !p.ctx);
+    REQUIRE(blocks > 0 && blocks <= INT32_MAX);
+    REQUIRE(p.gridDimY * p.gridDimZ * p.blockDimY * p.blockDimZ == 1);
+    std::vector<char> args((char *)p.kernelParams[0], (char *)p.kernelParams[0] + k->args_size);
+    all.counts[k->name]++;
+    return [=] { run_grid(*k, args.data(), blocks, threads); };
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
                         unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **parameters, void **extra) {
     ENTER_OR(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-    const kernel *k = (const kernel *)function;
-    REQUIRE(k && k->args_size <= 4096 && !extra && !shared_bytes);
-    REQUIRE(blocks > 0 && blocks <= INT32_MAX && grid_y * grid_z * block_y * block_z == 1);
-    std::vector<char> args((char *)parameters[0], (char *)parameters[0] + k->args_size);
-    all.counts[k->name]++;
-    return enqueue(stream, [=] { run_grid(*k, args.data(), blocks, threads); });
+    return enqueue(stream, kernel_work({function, blocks, grid_y, grid_z, threads, block_y, block_z,
+                                        shared_bytes, parameters, extra}));
+}
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(flags == 0);
+    *graph = keep(new CUgraph_st);
+    return CUDA_SUCCESS;
+}
+
+/* Steps share scratch memory, so each must follow the one before. A node is its number, from 1. */
+static CUresult add_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *before, size_t count,
+                         std::function<void()> work) {
+    size_t latest = use(graph).nodes.size();
+    REQUIRE(latest ? count == 1 && (size_t)*before == latest : !count);
+    graph->nodes.push_back(std::move(work));
+    *node = (CUgraphNode)(latest + 1);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS *p) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    return add_node(node, graph, before, count, kernel_work(*p));
+}
+
+CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before,
+                              size_t count, const CUDA_MEMCPY3D *p, CUcontext context) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(context == &all.contexts[current_device()] && p->Height == 1 && p->Depth == 1);
+    REQUIRE(p->srcMemoryType == CU_MEMORYTYPE_DEVICE && p->dstMemoryType == CU_MEMORYTYPE_DEVICE);
+    REQUIRE(p->srcPitch >= p->WidthInBytes && p->dstPitch >= p->WidthInBytes);
+    return add_node(node, graph, before, count,
+                    copy_within(p->dstDevice, p->srcDevice, p->WidthInBytes));
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *state) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    *state = is_capturing(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
     ENTER_OR(CUDA_ERROR_UNKNOWN);
-    /* The global mode would forbid calls in other threads, such as PyTorch's. */
-    REQUIRE(!use(stream).captured && mode != CU_STREAM_CAPTURE_MODE_GLOBAL);
+    REQUIRE(!use(stream).captured);
     stream->captured = keep(new CUgraph_st);
+    stream->mode = mode;
+    stream->capturer = std::this_thread::get_id();
+    stream->is_spoilt = false;
     captures++;
+    all.counts["strict captures"] += mode != CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (setting("STANDIN_NEIGHBOUR_WAITS", 0))
+        device_is_capturing();
     return CUDA_SUCCESS;
 }
 
@@ -512,7 +644,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     REQUIRE(use(stream).captured && captures-- > 0);
     *graph = stream->captured;
     stream->captured = nullptr;
-    if (!setting("STANDIN_SPOIL_CAPTURE", 0))
+    if (!stream->is_spoilt)
         return CUDA_SUCCESS;
     drop(*graph);
     *graph = nullptr;

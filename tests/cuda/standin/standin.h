@@ -7,11 +7,13 @@
  * These variables are read at each use:
  *   STANDIN_VERSION, STANDIN_DEVICES, STANDIN_PTX   what the driver says it has
  *   STANDIN_DEVICE_BYTES, STANDIN_PINNED_BYTES      limits on memory
- *   STANDIN_SPOIL_CAPTURE                           1: as if another thread had waited for the
- * device STANDIN_FUSES                                   0: the libraries have no fused engines
+ *   STANDIN_NEIGHBOUR_WAITS                         1: another thread waits for the device during
+ *                                                   every capture
+ *   STANDIN_FUSES                                   0: the libraries have no fused engines
  *   STANDIN_ENGINES                                 0: cuDNN has no engines at all
- *   STANDIN_REAL_BLAS, STANDIN_REAL_DNN             a real library, which then checks descriptors
- * too STANDIN_CHECK_EXIT                              1: no context may be held at exit */
+ *   STANDIN_STRICT_NAN                              0: none of its engines promises to keep NaN
+ *   STANDIN_REAL_BLAS, STANDIN_REAL_DNN             a real library, which checks descriptors too
+ *   STANDIN_CHECK_EXIT                              1: no context may be held at exit */
 #pragma once
 
 #include <cuda.h>
@@ -32,6 +34,16 @@ struct entry {
     /* Whether this is the call that standin_fail_after chose. */
     bool fails() const;
     std::lock_guard<std::recursive_mutex> guard;
+};
+
+/* That of a library, which cannot be called in a forked child or after its statics are gone. */
+struct library_entry : entry {
+    explicit library_entry(const char *name);
+};
+
+/* A library makes its statics when they are first needed, and exit destroys the newest first. */
+struct library_static {
+    ~library_static();
 };
 
 /* Objects are counted by device, and all must be gone when its context is. */
