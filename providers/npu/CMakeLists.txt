@@ -8,9 +8,9 @@ endif()
 add_library(npu_helpers STATIC $<TARGET_OBJECTS:core>)
 set_target_properties(npu_helpers PROPERTIES LINKER_LANGUAGE C)
 
-file(GLOB sources CONFIGURE_DEPENDS *.c ir/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ir/*.c ../common/*.c)
 add_library(linnet_npu MODULE ${sources})
-target_include_directories(linnet_npu PRIVATE . ../../include ../../src)
+target_include_directories(linnet_npu PRIVATE . ../common ../../include ../../src)
 target_link_libraries(linnet_npu PRIVATE npu_helpers ${system_libraries})
 target_link_options(linnet_npu PRIVATE LINKER:--no-undefined
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,5 +1,7 @@
 #include "compiler.h"
 
+#include "identity.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -128,6 +130,7 @@ static digest key_of(const npu_driver *d, const ir_model *m) {
     const uint32_t maker[] = {d->facts.vendor, d->facts.id,       d->facts.stepping, d->facts.tiles,
                               d->version,      d->compiler.major, d->compiler.minor};
     digest key = digest_add((digest){0}, maker, sizeof maker);
+    key = add_compiler_identity(key, d);
     key = digest_add(key, m->xml.text, m->xml.size);
     for (const ir_weights *w = m->weights; w; w = w->next)
         key = digest_add(key, w->data, w->size);

@@ -33,8 +33,16 @@ linnet_status *context_probe(npu_driver *facts) {
 
 linnet_status *context_status(npu_context *c, ze_result result, const char *call) {
     if (result == ZE_DEVICE_LOST)
-        c->is_lost = true;
+        c->is_lost = c->is_retired = true;
     return driver_status(result, call);
+}
+
+linnet_status *context_job_status(npu_context *c, ze_result result, const char *call) {
+    if (result != ZE_UNKNOWN)
+        return context_status(c, result, call);
+    c->is_retired = true;
+    return status_within(driver_status(result, call),
+                         "the NPU may have had a fault, after which only a new session can use it");
 }
 
 /* The driver's default has changed between releases, so the option is always set. */
@@ -63,10 +71,10 @@ static linnet_status *start(npu_context *c) {
 static linnet_status *make_current(void) {
     if (current &&
         ZE(&current->driver, core.zeDeviceGetStatus, current->driver.device) == ZE_DEVICE_LOST)
-        current->is_lost = true;
-    if (current && !current->is_lost)
+        current->is_lost = current->is_retired = true;
+    if (current && !current->is_retired && !guard_objection(current->driver.opener))
         return NULL;
-    /* A lost one stays with its users, and the last of them destroys it. */
+    /* The old one stays with its users, and the last of them destroys it. */
     npu_context *c = calloc(1, sizeof *c);
     NEED(c);
     linnet_status *status = start(c);

@@ -8,8 +8,8 @@
 typedef struct {
     npu_driver driver;
     ze_context *handle;
-    atomic_bool is_lost;
-    size_t users, idle_opponents; /* under the lock in context.c */
+    atomic_bool is_lost, is_retired; /* a retired one takes no new users */
+    size_t users, idle_opponents;    /* under the lock in context.c */
 } npu_context;
 
 /* Opens the driver for its facts alone, and closes it. */
@@ -22,9 +22,15 @@ void context_release(npu_context *c);
 /* As driver_status. It also notes a lost device, so that the next user gets a new context. */
 linnet_status *context_status(npu_context *c, ze_result result, const char *call);
 
+/* The same for a call that submits a job or waits for one. After an MMU fault, the kernel refuses
+ * every job of the context, which the driver reports as an unknown error, with the device in good
+ * health. Such an error may also pass, so the context's users go on trying. */
+linnet_status *context_job_status(npu_context *c, ze_result result, const char *call);
+
 /* For work. A lost context refuses it. To destroy something, use ZE. */
-#define CALL(c, call, ...)                                                                         \
-    context_status(c, (c)->is_lost ? ZE_DEVICE_LOST : ZE(&(c)->driver, call, __VA_ARGS__), #call)
+#define UNLESS_LOST(c, ...) ((c)->is_lost ? ZE_DEVICE_LOST : ZE(&(c)->driver, __VA_ARGS__))
+#define CALL(c, call, ...) context_status(c, UNLESS_LOST(c, call, __VA_ARGS__), #call)
+#define CALL_JOB(c, call, ...) context_job_status(c, UNLESS_LOST(c, call, __VA_ARGS__), #call)
 
 /* Idle optimisations are off for as long as anyone opposes them. A failure counts for nothing. */
 linnet_status *context_oppose_idling(npu_context *c);

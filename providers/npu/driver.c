@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define OLDEST_GRAPH ZE_VERSION(1, 8)
 #define NEWEST_GRAPH ZE_VERSION(1, 14)
@@ -18,37 +19,12 @@ enum { MOST_DRIVERS = 32, MOST_QUEUE_GROUPS = 16 };
 
 #define ASK(d, call, ...) driver_status(ZE(d, call, __VA_ARGS__), #call)
 
-/* ---- Exit ---- */
-
-static atomic_bool is_exiting;
-
-bool driver_is_gone(void) {
-    return is_exiting;
-}
-
-static void note_exit(void *unused) {
-    (void)unused;
-    is_exiting = true;
-}
-
-/* atexit is this, except under a sanitizer, whose own would outlive the library. */
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-extern int __cxa_atexit(void (*handler)(void *), void *argument, void *library);
-extern void *__dso_handle;
-/* NOLINTEND(bugprone-reserved-identifier) */
-
-/* Handlers run newest first, so this one runs before the destructors of a driver that is loaded. A
- * host that releases its session later than that then leaves the driver alone. */
-static linnet_status *watch_for_exit(void) {
-    static bool is_watching;
-    NEED(is_watching = is_watching || __cxa_atexit(note_exit, NULL, &__dso_handle) == 0);
-    return NULL;
-}
-
 /* ---- Results ---- */
 
 static const char *meaning_of(ze_result result) {
     switch (result) {
+    case ZE_OUT_OF_REACH:
+        return guard_objection(0); /* no process has that id */
     case ZE_DEVICE_LOST:
         return "the NPU was lost, and only a new session can use it again";
     case ZE_NO_HOST_MEMORY:
@@ -57,7 +33,7 @@ static const char *meaning_of(ze_result result) {
     case ZE_NO_PERMISSION:
         return "no permission";
     case ZE_UNINITIALIZED:
-        return driver_is_gone() ? "the process is exiting" : "not initialised";
+        return "not initialised";
     case ZE_UNSUPPORTED_VERSION:
         return "the versions of the loader, its layers and the driver do not match";
     case ZE_UNSUPPORTED_FEATURE:
@@ -205,7 +181,7 @@ static linnet_status *fetch_table(const npu_driver *d, const ze_driver_calls *br
                                   size_t size) {
     void *theirs = NULL;
     ze_extension_request request = {ZE_TAG_EXTENSION, NULL, e->name, version, &theirs};
-    TRY(driver_status(broker->GetExtension ? ZE(broker, GetExtension, d->handle, &request)
+    TRY(driver_status(broker->GetExtension ? GUARDED(d, broker->GetExtension(d->handle, &request))
                                            : ZE(d, core.zeDriverGetExtensionFunctionAddress,
                                                 d->handle, e->name, &theirs),
                       e->name));
@@ -279,17 +255,17 @@ static linnet_status *find_device(npu_driver *d) {
 }
 
 static linnet_status *open_all(npu_driver *d) {
-    if (driver_is_gone())
-        return driver_status(ZE_UNINITIALIZED, "starting Level Zero");
+    if (guard_objection(d->opener))
+        return driver_status(ZE_OUT_OF_REACH, "starting Level Zero");
     TRY(open_loader(d));
     TRY(find_driver(d));
     TRY(find_extensions(d));
     TRY(find_device(d));
-    return watch_for_exit();
+    return guard_against_exit();
 }
 
 linnet_status *driver_open(npu_driver *d) {
-    *d = (npu_driver){0};
+    *d = (npu_driver){.opener = getpid()};
     linnet_status *status = open_all(d);
     if (status)
         driver_close(d);

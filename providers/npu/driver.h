@@ -2,11 +2,13 @@
 #ifndef LINNET_NPU_DRIVER_H
 #define LINNET_NPU_DRIVER_H
 
+#include "driver_guard.h"
 #include "level_zero.h"
 
 #include "base/status.h"
 
 typedef struct {
+    pid_t opener;
     void *loader;
     ze_calls core;
     ze_graph_calls graph;
@@ -22,12 +24,19 @@ typedef struct {
 linnet_status *driver_open(npu_driver *d);
 void driver_close(npu_driver *d);
 
-/* True once the process has begun to exit. The driver may have run its destructors by then. */
-bool driver_is_gone(void);
+/* Not the driver's own result: guard_objection kept the call from it. */
+enum { ZE_OUT_OF_REACH = 0x7fffffff };
+
 /* Null for ZE_OK. `call` may start with its table and a dot. */
 linnet_status *driver_status(ze_result result, const char *call);
 
+static inline ze_result after_call(ze_result result) {
+    guard_end();
+    return result;
+}
+
+#define GUARDED(d, call) (guard_begin((d)->opener) ? after_call(call) : (ze_result)ZE_OUT_OF_REACH)
 /* Every call to the driver goes through here, as in ZE(d, core.zeFenceReset, fence). */
-#define ZE(d, call, ...) (driver_is_gone() ? (ze_result)ZE_UNINITIALIZED : (d)->call(__VA_ARGS__))
+#define ZE(d, call, ...) GUARDED(d, (d)->call(__VA_ARGS__))
 
 #endif

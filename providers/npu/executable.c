@@ -44,8 +44,10 @@ static linnet_status *read_argument(npu_executable *e, size_t at, const ir_port 
         count = size_product(count, theirs.dims[axis]);
     npu_argument *a = &e->arguments[at];
     *a = (npu_argument){port->index, tensor_of(v), type_of_precision(theirs.precision),
-                        port->index_limit, region_text(&e->memory, v->name)};
+                        port->limits, region_text(&e->memory, v->name)};
     NEED(a->name);
+    if (port->index == IR_CHECKED)
+        a->t.type = a->stored;
     if (!a->stored || count != tensor_count(&a->t) || !theirs.is_output != (at < e->input_count))
         return status_new(LINNET_DEVICE_ERROR, "the compiled graph does not fit '%s'", v->name);
     return NULL;
@@ -62,7 +64,9 @@ static linnet_status *read_arguments(npu_executable *e, const linnet_graph *g, c
     for (size_t at = 0; at < count; at++) {
         bool is_input = at < e->input_count;
         const ir_port *port = is_input ? &m->inputs.at[at] : &m->outputs.at[at - e->input_count];
-        TRY(read_argument(e, at, port, (is_input ? g->inputs : g->outputs)[port->index]));
+        const linnet_value *const *values = is_input ? g->inputs : g->outputs;
+        TRY(read_argument(e, at, port,
+                          port->index == IR_CHECKED ? port->checked : values[port->index]));
     }
     return NULL;
 }
@@ -80,7 +84,7 @@ static linnet_status *load(npu_executable *e, const linnet_graph *g, const char 
              &(ze_queue_request){ZE_TAG_QUEUE, .group = c->driver.queue_group}, &queue));
     e->queue = queue;
     if (facts.initialization & ZE_INITIALIZE_BY_CALL)
-        TRY(CALL(c, graph.GraphInitialize, e->graph.handle));
+        TRY(CALL_JOB(c, graph.GraphInitialize, e->graph.handle));
     return facts.initialization & ZE_INITIALIZE_IN_LIST ? request_initialization(e) : NULL;
 }
 
@@ -96,7 +100,7 @@ static linnet_status *prepare(npu_executable *e, const linnet_graph *g,
     ir_model m = {.newest_opset = e->context->driver.compiler.newest_opset};
     linnet_status *status = load(e, g, s.cache ? options->cache_folder : "", &m);
     ir_free(&m);
-    return status;
+    return status ? status : guard_against_exit();
 }
 
 static void destroy(linnet_executable *self) {

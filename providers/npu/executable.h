@@ -10,10 +10,10 @@
 
 /* One of the driver's graph's. Inputs come first. */
 typedef struct {
-    size_t index;        /* among the part's inputs, or its outputs */
+    size_t index;        /* among the part's inputs, or its outputs; or IR_CHECKED */
     tensor t;            /* as Linnet has it */
     linnet_type stored;  /* as the device has it */
-    int64_t index_limit; /* as in ir_port */
+    index_limits limits; /* as in ir_port */
     const char *name;
 } npu_argument;
 

@@ -73,10 +73,10 @@ static void request_return(npu_executable *e, npu_request *r) {
  */
 static linnet_status *submit(npu_executable *e, npu_request *r) {
     npu_context *c = e->context;
-    TRY(CALL(c, core.zeCommandQueueExecuteCommandLists, e->queue, 1, &r->list, r->fence));
+    TRY(CALL_JOB(c, core.zeCommandQueueExecuteCommandLists, e->queue, 1, &r->list, r->fence));
     /* Submitted work is waited for, even if another thread has seen the device lost. */
-    TRY(context_status(c, ZE(&c->driver, core.zeFenceHostSynchronize, r->fence, UINT64_MAX),
-                       "zeFenceHostSynchronize"));
+    TRY(context_job_status(c, ZE(&c->driver, core.zeFenceHostSynchronize, r->fence, UINT64_MAX),
+                           "zeFenceHostSynchronize"));
     return CALL(c, core.zeFenceReset, r->fence);
 }
 
@@ -124,20 +124,24 @@ static linnet_status *bind(npu_executable *e, npu_request *r, size_t at) {
 
 /* The NPU reports no errors: it would read outside a table, or drop an integer's upper half. */
 static linnet_status *check_integers(const npu_argument *a, const void *data) {
-    if (!a->index_limit && a->t.type != LINNET_INT64)
+    const index_limits *limits = &a->limits;
+    if (!limits->count && a->t.type != LINNET_INT64)
         return NULL;
-    int64_t limit = a->index_limit ? a->index_limit : (int64_t)INT32_MAX + 1, some[CHUNK];
+    int64_t some[CHUNK];
     for (size_t first = 0, total = tensor_count(&a->t); first < total; first += CHUNK) {
         size_t count = min_size(CHUNK, total - first);
         load_ints(some, a->t.type, data, first, 1, count);
-        for (size_t i = 0; i < count; i++)
+        for (size_t i = 0; i < count; i++) {
+            int64_t limit =
+                limits->count ? limits->sizes[(first + i) % limits->count] : (int64_t)INT32_MAX + 1;
             if (some[i] < -limit || some[i] >= limit)
-                return a->index_limit
+                return limits->count
                            ? INVALID("'%s' holds the index %" PRId64 ", which is out of range for "
                                      "an axis of size %" PRId64,
                                      a->name, some[i], limit)
                            : INVALID("'%s' holds %" PRId64 ", and the NPU's integers have 32 bits",
                                      a->name, some[i]);
+        }
     }
     return NULL;
 }
@@ -169,7 +173,10 @@ static linnet_status *compute(npu_executable *e, npu_request *r) {
     for (size_t at = e->input_count; at < e->argument_count; at++) {
         const npu_argument *a = &e->arguments[at];
         const binding *b = &r->bindings[at];
-        move(a->t.type, b->caller, a->stored, b->bound, tensor_count(&a->t));
+        if (a->index == IR_CHECKED)
+            TRY(check_integers(a, b->bound));
+        else
+            move(a->t.type, b->caller, a->stored, b->bound, tensor_count(&a->t));
     }
     return NULL;
 }
@@ -179,6 +186,8 @@ static linnet_status *find_tensors(const npu_executable *e, npu_request *r,
                                    const linnet_execution *execution) {
     for (size_t at = 0; at < e->argument_count; at++) {
         const npu_argument *a = &e->arguments[at];
+        if (a->index == IR_CHECKED)
+            continue;
         linnet_view view = {a->t.type, (size_t)a->t.rank, a->t.dims};
         if (at < e->input_count)
             execution->input(execution, a->index, &view);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { RELOADS = 10 };
@@ -66,10 +67,14 @@ static void release(void) {
     CALL(tensor_release, output);
 }
 
-static void run_and_release(void) {
+static void refuse_run(const char *reason) {
     linnet_status *status = CALL(session_run, session, &input, 1, &output, 1);
-    require(strstr(CALL(status_message, status), "exiting"), "a late run is not refused");
+    require(strstr(CALL(status_message, status), reason), "a late run is not refused");
     CALL(status_free, status);
+}
+
+static void run_and_release(void) {
+    refuse_run("exiting");
     release();
 }
 
@@ -88,10 +93,30 @@ static void reload(void) {
     }
 }
 
+/* The child leaves its parent's objects alone, and gets a context of its own. */
+static void use_in_child(void) {
+    int status;
+    setenv("TEST_NPU", "live_at_exit=1", 1);
+    use();
+    if (fork()) {
+        require(wait(&status) > 0 && status == 0, "the child fails");
+        check(CALL(session_run, session, &input, 1, &output, 1));
+    } else {
+        refuse_run("forked");
+        linnet_session *inherited = session;
+        use();
+        CALL(session_release, inherited);
+    }
+}
+
 int main(int argc, char **argv) {
     const char *way = argc == 2 ? argv[1] : "";
     if (strcmp(way, "reload") == 0) {
         reload();
+        return 0;
+    }
+    if (strcmp(way, "fork") == 0) {
+        use_in_child();
         return 0;
     }
     /* Handlers run newest first, so this one runs when the driver has gone. */
@@ -100,7 +125,8 @@ int main(int argc, char **argv) {
     else if (strcmp(way, "destructor") == 0)
         releases_in_destructor = true;
     else
-        require(strcmp(way, "live") == 0, "the way is reload, late_handler, destructor or live");
+        require(strcmp(way, "live") == 0,
+                "the way is reload, fork, late_handler, destructor or live");
     setenv("TEST_NPU", "live_at_exit=1", 1);
     use();
     return 0;

@@ -1,6 +1,7 @@
 """Compiled blobs on disk."""
 
 import concurrent.futures
+import shutil
 
 import pytest
 
@@ -57,6 +58,20 @@ class TestOnTheTestDriver:
     def test_the_device_and_its_software_are_in_the_key(self, use, driver, fact):
         assert use() == COMPILED
         driver.set(**{fact: 4})
+        assert [use(), use()] == [COMPILED, RECALLED]
+
+    @pytest.mark.parametrize("build_id", ["sha1", "none"])
+    def test_an_upgrade_of_the_compiler_alone_is_noticed(self, driver, tmp_path, build_id):
+        installed = tmp_path / "libnpu_driver_compiler.so"
+        setting = {"LINNET_CACHE_DIR": str(tmp_path), "TEST_NPU_COMPILER": str(installed)}
+        for build, expected in ("first", COMPILED), ("second", COMPILED), ("second", RECALLED):
+            shutil.copy(support.DRIVER.parent / f"libnpu_compiler_{build_id}_{build}.so", installed)
+            done = command(*RUN, env=setting)
+            assert (done.returncode, driver.counts("compile", "import")) == (0, expected)
+
+    def test_the_flags_that_the_driver_adds_are_in_the_key(self, use, monkeypatch):
+        assert use() == COMPILED
+        monkeypatch.setenv("ZE_INTEL_NPU_COMPILER_EXTRA_BUILD_FLAGS", 'NPU_TILES="2"')
         assert [use(), use()] == [COMPILED, RECALLED]
 
     @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ enum { ROWS = 3 };
 
 static __typeof__(test_npu_count) *count;
 static __typeof__(test_npu_lose) *lose;
+static __typeof__(test_npu_fault) *fault;
 static __typeof__(test_npu_fail_call) *fail_call;
 
 static int contexts(void) {
@@ -188,6 +189,25 @@ static void a_lost_device_fails_its_users_and_a_new_session_works(void **state) 
     (void)state;
 }
 
+static void a_new_session_works_after_an_mmu_fault(void **state) {
+    linnet_env *env = new_env();
+    linnet_session *old = new_session(env);
+    linnet_tensor *output = NULL;
+    assert_works(old);
+    fault();
+    linnet_status *failure = run(old, NULL, &output);
+    linnet_session *fresh = new_session(env);
+    assert_works(fresh);
+    assert_fails(failure, LINNET_DEVICE_ERROR, "only a new session");
+    assert_fails(run(old, NULL, &output), LINNET_DEVICE_ERROR, "only a new session");
+    linnet_session_release(old);
+    assert_int_equal(contexts(), 1);
+    assert_works(fresh);
+    linnet_session_release(fresh);
+    linnet_env_release(env);
+    (void)state;
+}
+
 static void any_call_of_the_driver_may_fail(void **state) {
     linnet_env *env = new_env();
     int failed = count("failed"), number = 0;
@@ -286,12 +306,14 @@ int main(void) {
         TEST(listing_devices_makes_no_context),
         TEST(pinned_tensors_are_used_in_place),
         TEST(a_lost_device_fails_its_users_and_a_new_session_works),
+        TEST(a_new_session_works_after_an_mmu_fault),
         TEST(any_call_of_the_driver_may_fail),
     };
     void *driver = dlopen(DRIVER, RTLD_NOW);
     assert_non_null(driver);
     count = (__typeof__(count))library_find(driver, "test_npu_count");
     lose = (__typeof__(lose))library_find(driver, "test_npu_lose");
+    fault = (__typeof__(fault))library_find(driver, "test_npu_fault");
     fail_call = (__typeof__(fail_call))library_find(driver, "test_npu_fail_call");
     model = layered_model(false);
     input = layered_input(ROWS);

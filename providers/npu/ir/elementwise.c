@@ -15,9 +15,11 @@ static wire clamp(translator *t, wire x, double low, double high) {
 }
 
 static void clip(translator *t) {
-    double limits[] = {real_attribute(t, "min", -INFINITY), real_attribute(t, "max", INFINITY)};
     wire x = input(t, 0);
     bool is_fixed = type_in(x.t.type, REALS);
+    double largest =
+        is_fixed ? type_largest(t->node->opset < 11 ? LINNET_FLOAT32 : x.t.type) : INFINITY;
+    double limits[] = {real_attribute(t, "min", -largest), real_attribute(t, "max", largest)};
     for (size_t i = 0; i < 2; i++) {
         tensor given = has_input(t, i + 1) ? input_form(t, i + 1) : (tensor){0};
         is_fixed &= !given.type || given.known;

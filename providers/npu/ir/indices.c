@@ -1,24 +1,17 @@
-/* Gathering and scattering. The NPU cannot report a bad index, so they are checked on the host
- * wherever it can see them. */
+/* Gathering and scattering. The NPU cannot report a bad index, so the host checks them: an input's
+ * before the run, and any others after it. */
 #include "ir/rule.h"
 
-void limit_indices(translator *t, wire indices, int64_t size) {
-    if (!indices.source || indices.source > t->m->inputs.count)
-        return;
-    int64_t *limit = &t->m->inputs.at[indices.source - 1].index_limit;
-    *limit = *limit ? min_int(*limit, size) : size;
+/* A constant with one number for each axis. */
+static wire for_each_axis(translator *t, linnet_type type, const int64_t *sizes, size_t count,
+                          int64_t factor, int64_t offset) {
+    wire w = new_constant(t, count == 1 ? (tensor){type} : FORM(type, (int64_t)count));
+    for (size_t i = 0; w.t.data && i < count; i++)
+        set_int(&w.t, i, sizes[i] * factor + offset);
+    return w;
 }
 
-/* Input 1, counted from the front if it is a constant. Its elements index `count` axes in turn. */
-static wire read_indices(translator *t, const int64_t *sizes, size_t count) {
-    wire given = input(t, 1);
-    if (!given.t.known) {
-        int64_t largest = 0;
-        for (size_t i = 0; i < count; i++)
-            largest = max_int(largest, sizes[i]);
-        limit_indices(t, given, largest);
-        return given;
-    }
+static wire settle_constant(translator *t, wire given, const int64_t *sizes, size_t count) {
     wire settled = new_constant(t, given.t);
     for (size_t i = 0; given.t.data && settled.t.data && count && i < tensor_count(&given.t); i++) {
         int64_t index = int_at(&given.t, i), size = sizes[i % count];
@@ -29,14 +22,39 @@ static wire read_indices(translator *t, const int64_t *sizes, size_t count) {
     return settled;
 }
 
+/* Until the host has seen them, they are kept from reading outside their table. */
+static wire check_later(translator *t, size_t slot, wire given, const int64_t *sizes,
+                        size_t count) {
+    index_check *check = ir_allocate(t->m, 1, sizeof *check);
+    if (!check)
+        return given;
+    *check = (index_check){t->checks, t->node->inputs[slot], given, {count}};
+    memcpy(check->limits.sizes, sizes, count * sizeof *sizes);
+    t->checks = check;
+    wire above = binary(t, "Maximum", given, for_each_axis(t, given.t.type, sizes, count, -1, 0));
+    return binary(t, "Minimum", above, for_each_axis(t, given.t.type, sizes, count, 1, -1));
+}
+
+wire index_input(translator *t, size_t slot, const int64_t *sizes, size_t count) {
+    wire given = input(t, slot);
+    if (given.t.known)
+        return settle_constant(t, given, sizes, count);
+    bool has_one_limit = true;
+    for (size_t i = 1; i < count; i++)
+        has_one_limit &= sizes[i] == *sizes;
+    if (!has_one_limit || !given.source || given.source > t->m->inputs.count)
+        return check_later(t, slot, given, sizes, count);
+    index_limits *limits = &t->m->inputs.at[given.source - 1].limits;
+    *limits = (index_limits){1, {limits->count ? min_int(*limits->sizes, *sizes) : *sizes}};
+    return given;
+}
+
 /* For layers that take no negative index. */
 static wire natural_indices(translator *t, const int64_t *sizes, size_t count) {
-    wire indices = read_indices(t, sizes, count);
+    wire indices = index_input(t, 1, sizes, count);
     if (indices.t.known)
         return indices;
-    wire ends = new_constant(t, FORM(indices.t.type, (int64_t)count));
-    for (size_t i = 0; ends.t.data && i < count; i++)
-        set_int(&ends.t, i, sizes[i]);
+    wire ends = for_each_axis(t, indices.t.type, sizes, count, 1, 0);
     wire is_negative = binary_with(t, "Less", indices, 0);
     return choose(t, is_negative, binary(t, "Add", indices, ends), indices);
 }
@@ -44,7 +62,7 @@ static wire natural_indices(translator *t, const int64_t *sizes, size_t count) {
 static void gather(translator *t) {
     wire x = input(t, 0);
     int axis = axis_attribute(t, 0, x.t.rank);
-    wire indices = read_indices(t, &x.t.dims[axis], 1);
+    wire indices = index_input(t, 1, &x.t.dims[axis], 1);
     set_output(
         t, 0,
         LAYER(t, "Gather", 8, "batch_dims=\"0\"", output_form(t, 0), x, indices, integer(t, axis)));

@@ -6,6 +6,8 @@
 #include "base/map.h"
 #include "device/tensor.h"
 
+#include <linnet/provider.h>
+
 /* A growing string. Start from {0}, and free `text`. */
 typedef struct {
     char *text;
@@ -37,10 +39,20 @@ typedef struct {
     size_t node; /* what it was written for; none for inputs, results and constants */
 } ir_layer;
 
+/* The sizes of the axes that a tensor's elements index in turn. None if they are not indices. */
+typedef struct {
+    size_t count;
+    int64_t sizes[MAX_RANK];
+} index_limits;
+
+/* The number of an output that is there only for the host to check its indices. */
+#define IR_CHECKED SIZE_MAX
+
 typedef struct {
     size_t index; /* the caller's number for it */
     tensor t;
-    int64_t index_limit; /* if not 0, an input indexes an axis of this size */
+    index_limits limits;
+    const linnet_value *checked;
 } ir_port;
 
 typedef struct {

@@ -42,9 +42,11 @@ static void join(translator *t) {
         return;
     int axis = axis_attribute(t, 0, output_form(t, 0).rank);
     size_t count = 0;
-    for (size_t i = 0; i < t->node->input_count; i++)
-        if (input_form(t, i).dims[axis])
+    for (size_t i = 0; i < t->node->input_count; i++) {
+        tensor form = input_form(t, i);
+        if (tensor_count(&form))
             parts[count++] = input(t, i);
+    }
     set_output(t, 0, concatenate(t, axis, parts, count));
 }
 

@@ -120,8 +120,7 @@ static void attention(translator *t) {
 static wire angles(translator *t, size_t slot, int64_t pairs) {
     wire table = input(t, slot);
     if (has_input(t, 3)) {
-        wire places = input(t, 3);
-        limit_indices(t, places, table.t.dims[0]);
+        wire places = index_input(t, 3, table.t.dims, 1);
         tensor rows = FORM(table.t.type, places.t.dims[0], places.t.dims[1], table.t.dims[1]);
         table = LAYER(t, "Gather", 8, "batch_dims=\"0\"", rows, table, places, integer(t, 0));
     }

@@ -36,12 +36,20 @@ typedef struct {
     size_t input; /* its place among the graph's inputs */
 } translated_value;
 
+typedef struct index_check {
+    struct index_check *next;
+    const linnet_value *value;
+    wire w;
+    index_limits limits;
+} index_check;
+
 struct translator {
     ir_model *m;
     translated_value *values; /* by their indices */
     const linnet_node *node;
     const rule *rule;
     uint64_t read_attributes; /* as bits */
+    index_check *checks;      /* which become outputs */
 };
 
 #define DECLINE(t, ...) ir_object((t)->m, __VA_ARGS__)
@@ -83,8 +91,9 @@ static inline bool same_text(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
-/* If the indices are an input's elements, has each run check them against this size. */
-void limit_indices(translator *t, wire indices, int64_t size);
+/* An input whose elements index `count` axes of these sizes in turn, and which each run checks. A
+ * constant is checked now, and counted from the front. */
+wire index_input(translator *t, size_t slot, const int64_t *sizes, size_t count);
 
 /* ---- Common layers: layers.c ---- */
 

@@ -106,6 +106,7 @@ linnet_status *find_objections(const linnet_graph *g, uint32_t newest_opset, reg
     for (size_t i = 0; ok && i < g->node_count; i++) {
         ir_model alone = {newest_opset};
         t.m = &alone;
+        t.checks = NULL;
         translate_node(&t, g, i);
         reasons[i] = alone.objection.length ? region_text(memory, alone.objection.text) : NULL;
         ok = !alone.out_of_memory && (reasons[i] || !alone.objection.length);
@@ -141,6 +142,13 @@ static linnet_status *add_results(translator *t, const linnet_graph *g,
         if (!reasons)
             add_result(t, i, v->w, taken);
         leaves[g->outputs[i]->index] = true;
+    }
+    for (const index_check *check = t->checks; check && !reasons; check = check->next) {
+        add_result(t, IR_CHECKED, check->w, taken);
+        NEED(!t->m->out_of_memory);
+        ir_port *port = &t->m->outputs.at[t->m->outputs.count - 1];
+        port->limits = check->limits;
+        port->checked = check->value;
     }
     /* With some nodes left out, what those read are results too. Nothing runs such a model. */
     for (size_t index = g->node_count; reasons && index--;) {

@@ -2,6 +2,8 @@
  * and split it by different rules. */
 #include "ir/rule.h"
 
+#include "ops/resize_position.h"
+
 #include <math.h>
 
 enum { SPATIAL_AXES = 3 };
@@ -200,7 +202,54 @@ static void read_scales(translator *t, int rank, double *scales) {
     if (expect_constant(t, slot) && expect_constant(t, 3) && has_input(t, slot))
         given = input_form(t, slot);
     for (size_t i = 0; i < min_size(tensor_count(&given), (size_t)rank); i++)
-        scales[axes.count ? from_front(axes.at[i], rank) : (int)i] = real_at(&given, i);
+        scales[axes.count ? from_front(axes.at[i], rank) : (int)i] = intended_fraction(&given, i);
+}
+
+static int place_among(const char *given, const char *const *choices) {
+    int place = 0;
+    while (!same_text(choices[place], given))
+        place++;
+    return place;
+}
+
+/* For a node that describe_resizing has accepted. */
+static wire pick_nearest(translator *t, wire x, int axis, int64_t size, double scale) {
+    static const char *const modes[] = {[HALF_PIXEL] = "half_pixel",
+                                        [HALF_PIXEL_SYMMETRIC] = "",
+                                        [PYTORCH_HALF_PIXEL] = "pytorch_half_pixel",
+                                        [ALIGN_CORNERS] = "align_corners",
+                                        [ASYMMETRIC] = "asymmetric",
+                                        [TF_HALF_PIXEL] = "tf_half_pixel_for_nn"};
+    static const char *const roundings[] = {[PREFER_FLOOR] = "round_prefer_floor",
+                                            [PREFER_CEIL] = "round_prefer_ceil",
+                                            [FLOOR] = "floor",
+                                            [CEIL] = "ceil"};
+    int mode = place_among(text_attribute(t, "coordinate_transformation_mode", *modes), modes);
+    int rounding = place_among(text_attribute(t, "nearest_mode", *roundings), roundings);
+    if (t->node->opset < 11) {
+        mode = ASYMMETRIC;
+        rounding = scale < 1 ? CEIL : FLOOR;
+    }
+    double in = (double)x.t.dims[axis];
+    wire sources = new_constant(t, FORM(LINNET_INT32, size));
+    for (int64_t i = 0; sources.t.data && i < size; i++) {
+        double at = settle_position(source_position(mode, (double)i, scale, in, (double)size), in);
+        set_real(&sources.t, (size_t)i, fmin(fmax(nearest_position(rounding, at), 0), in - 1));
+    }
+    tensor y = x.t;
+    y.dims[axis] = size;
+    return LAYER(t, "Gather", 8, "batch_dims=\"0\"", y, x, sources, integer(t, axis));
+}
+
+/* Interpolate works positions out in floats, which pick the right pixels only if they are exact. */
+static bool interpolates_rightly(translator *t, const double *scales, int rank) {
+    const char *positions = text_attribute(t, "coordinate_transformation_mode", "");
+    bool is_exact = !same_text(positions, "align_corners");
+    for (int axis = 2, exponent; axis < rank; axis++)
+        is_exact &= frexp(scales[axis], &exponent) == 0.5 &&
+                    (scales[axis] >= 1 || t->node->opset >= 11) &&
+                    (scales[axis] != 1 || !same_text(positions, "tf_half_pixel_for_nn"));
+    return is_exact || !same_text(text_attribute(t, "mode", "nearest"), "nearest");
 }
 
 static void resize(translator *t) {
@@ -212,6 +261,13 @@ static void resize(translator *t) {
     read_scales(t, y.rank, scales);
     if (y.rank < 3 || y.rank > 2 + SPATIAL_AXES || scales[0] != 1 || scales[1] != 1) {
         DECLINE(t, "only the axes after the batch and the channels can be resized");
+        return;
+    }
+    if (!interpolates_rightly(t, scales, y.rank)) {
+        describe_resizing(t, false, y.rank);
+        for (int axis = 2; axis < y.rank && !t->m->objection.length; axis++)
+            x = scales[axis] == 1 ? x : pick_nearest(t, x, axis, y.dims[axis], scales[axis]);
+        set_output(t, 0, x);
         return;
     }
     bool by_scales = false;

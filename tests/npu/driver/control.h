@@ -6,6 +6,9 @@
 int test_npu_count(const char *event);
 /* Loses the device, and every context that exists. */
 void test_npu_lose(void);
+/* As an MMU fault does: every context that exists fails each job from now on, with an unknown
+ * error. The device's status stays good. */
+void test_npu_fault(void);
 /* Makes the call of this number fail, among the next that can. 0 for none. */
 void test_npu_fail_call(int number);
 

@@ -2,6 +2,7 @@
 #include "driver.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 /* As on real hardware, one group only copies. */
 enum { COMPUTE_GROUP = 1, PAGE = 4096, POISON = 0x7f, NPU_FLAG = 2, NPU_TYPE = 5 };
@@ -100,7 +101,7 @@ static ze_result_t create_context(ze_driver_handle_t driver, const ze_context_de
     ENTER;
     REQUIRE(find(driver, DRIVER) && desc->stype == ZE_STRUCTURE_TYPE_CONTEXT_DESC && !desc->pNext);
     for (const object *o = objects; o; o = o->next)
-        if (o->kind == CONTEXT && !o->is_lost)
+        if (o->kind == CONTEXT && !o->is_lost && !o->has_faulted && o->maker == getpid())
             return breach("a second context is made while the first is in use");
     MAY_FAIL(NULL);
     the_device.is_lost = false;
@@ -195,7 +196,7 @@ static ze_result_t reset_list(ze_command_list_handle_t handle) {
         REQUIRE(o->running != list);
     MAY_FAIL(list);
     free(list->bound);
-    *list = (object){list->next, LIST, list->serial, list->parent};
+    *list = (object){list->next, LIST, list->serial, list->parent, list->maker};
     return OK;
 }
 
@@ -222,6 +223,8 @@ static ze_result_t submit(ze_command_queue_handle_t queue, uint32_t count,
     REQUIRE(fence && fence->parent == find(queue, QUEUE) && !fence->running &&
             !fence->is_signalled);
     REQUIRE(list && list->is_closed && list->graph && context_of(list) == context_of(fence));
+    if (context_of(list)->has_faulted)
+        return ZE_RESULT_ERROR_UNKNOWN;
     if (!context_of(list)->is_lost)
         MAY_FAIL(list);
     fence->running = list;

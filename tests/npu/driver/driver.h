@@ -3,7 +3,8 @@
  * status 70.
  *
  * TEST_NPU holds settings, such as "graph=8 broker=1": see the calls of `setting`. Events are
- * counted for test_npu_count, and appended to the file that TEST_NPU_LOG names. */
+ * counted for test_npu_count, and appended to the file that TEST_NPU_LOG names. TEST_NPU_COMPILER
+ * names a build of compiler.c to load. */
 #ifndef LINNET_TESTS_NPU_DRIVER_H
 #define LINNET_TESTS_NPU_DRIVER_H
 
@@ -30,7 +31,8 @@ struct object {
     object_kind kind;
     uint64_t serial;
     object *parent; /* which must outlive it */
-    bool is_lost;   /* a context */
+    pid_t maker;
+    bool is_lost, has_faulted; /* a context */
 
     char *bytes; /* of memory, a graph's blob, or a query's answer */
     size_t size;

@@ -2,6 +2,7 @@
  * that a slip in the provider's declarations is not repeated. */
 #include "driver.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -17,8 +18,24 @@ static uint32_t compiler_version(void) {
     return setting("compiler", 21) << 16 | setting("compiler_major", COMPILER_MAJOR);
 }
 
+/* The compiler's build and the flags that the driver adds. No call of the driver tells of either.
+ */
+static uint32_t compiler_stamp(void) {
+    static const char *build;
+    const char *path = getenv("TEST_NPU_COMPILER");
+    if (!build && path)
+        build = dlsym(dlopen(path, RTLD_LAZY | RTLD_LOCAL), "test_compiler_build");
+    const char *texts[] = {build, getenv("ZE_INTEL_NPU_COMPILER_EXTRA_BUILD_FLAGS")};
+    uint32_t stamp = 0;
+    for (size_t i = 0; i < 2; i++)
+        for (const char *at = texts[i]; at && *at; at++)
+            stamp = stamp * 31 + (uint8_t)*at;
+    return stamp;
+}
+
 static ze_result_t describe_compiler(void *device, void *p) {
     ENTER;
+    compiler_stamp();
     REQUIRE(unwrap(device, DEVICE) && HAS_TAG(p, 1));
     FIELD(uint32_t, p, 16) = ZE_MAKE_VERSION(1u, setting("graph", NEWEST_AGREED));
     FIELD(uint32_t, p, 20) = compiler_version();
@@ -27,7 +44,7 @@ static ze_result_t describe_compiler(void *device, void *p) {
     return OK;
 }
 
-/* ---- Compiling. A blob is the container itself. ---- */
+/* ---- Compiling. A blob is the container itself, and then the compiler's stamp. ---- */
 
 static ze_result_t check_container(const char *bytes, size_t size) {
     uint32_t start[2];
@@ -42,8 +59,12 @@ static ze_result_t check_container(const char *bytes, size_t size) {
     return OK;
 }
 
+static size_t container_size(const void *desc) {
+    return FIELD(size_t, desc, 24) - (FIELD(uint32_t, desc, 16) == BLOB ? sizeof(uint32_t) : 0);
+}
+
 static message hand_to_worker(message_kind kind, const void *desc) {
-    size_t size = FIELD(size_t, desc, 24);
+    size_t size = container_size(desc);
     char *bytes = FIELD(char *, desc, 32);
     return check_container(bytes, size) == OK
                ? ask_worker((message){kind, setting("opset", 11), size - HEADER, bytes + HEADER})
@@ -91,6 +112,10 @@ static ze_result_t create_graph(void *handle, void *device, const void *desc, ob
         build_log = "[ERROR] no tiling fits\nin the scratch memory";
         return ZE_RESULT_ERROR_UNKNOWN;
     }
+    uint32_t stamp = compiler_stamp();
+    size_t size = container_size(desc);
+    if (format == BLOB && memcmp(source + size, &stamp, sizeof stamp) != 0)
+        return breach("the blob is from another build of the compiler, or from other flags");
     message reply = hand_to_worker(LOAD, desc);
     if (!reply.bytes)
         return ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
@@ -99,8 +124,9 @@ static ze_result_t create_graph(void *handle, void *device, const void *desc, ob
     graph->arguments = (argument *)reply.bytes;
     graph->argument_count = reply.size / sizeof(argument);
     graph->bound = zeros(graph->argument_count * sizeof *graph->bound);
-    graph->size = FIELD(size_t, desc, 24);
-    graph->bytes = memcpy(zeros(graph->size), source, graph->size);
+    graph->size = size + sizeof stamp;
+    graph->bytes = memcpy(zeros(graph->size), source, size);
+    memcpy(graph->bytes + size, &stamp, sizeof stamp);
     graph->borrowed = format == BLOB ? source : NULL;
     return format == IR ? check_flags(graph, FIELD(char *, desc, 40)) : OK;
 }

@@ -101,12 +101,19 @@ void test_npu_lose(void) {
         o->is_lost = o->kind == CONTEXT || o->kind == DEVICE;
 }
 
+void test_npu_fault(void) {
+    ENTER;
+    for (object *o = objects; o; o = o->next)
+        o->has_faulted = o->kind == CONTEXT;
+}
+
 void test_npu_fail_call(int number) {
     ENTER;
     calls_until_failure = number;
 }
 
 ze_result_t trouble(const object *within) {
+    REQUIRE(!within || context_of(within)->maker == getpid());
     if (within && context_of(within)->is_lost)
         return ZE_RESULT_ERROR_DEVICE_LOST;
     if (!calls_until_failure || --calls_until_failure)
@@ -136,7 +143,7 @@ static __attribute__((constructor)) void on_load(void) {
 object *make(object_kind kind, object *parent) {
     static uint64_t made;
     object *o = zeros(sizeof *o);
-    *o = (object){objects, kind, ++made, parent};
+    *o = (object){objects, kind, ++made, parent, getpid()};
     live++;
     return objects = o;
 }
@@ -178,7 +185,8 @@ static bool is_in_use(const object *o, const object *list) {
 }
 
 ze_result_t destroy(object *o) {
-    REQUIRE(o && !o->running);
+    /* A child shares its parent's file, so it would destroy the parent's object. */
+    REQUIRE(o && !o->running && o->maker == getpid());
     for (const object *other = objects; other; other = other->next) {
         if (other->parent == o || other->graph == o)
             return breach("an object of kind %d goes before one of kind %d that needs it", o->kind,
@@ -215,9 +223,11 @@ static int start_worker(void) {
 }
 
 message ask_worker(message request) {
-    static int worker = -1;
-    if (worker < 0)
+    static int worker;
+    static pid_t employer;
+    if (employer != getpid())
         worker = start_worker();
+    employer = getpid();
     message reply = {REFUSED};
     if (!send_message(worker, request) || !receive_message(worker, &reply)) {
         fputs("test NPU driver: its worker has died\n", stderr);
