@@ -101,7 +101,7 @@ static dim count_steps(const op_call *c, const window_axis *a, dim room, bool po
                    dim_div_up(dims, dim_min(dims, room, 0), a->stride));
 }
 
-static linnet_status *slide(const op_call *c, window_axis *a, bool pool) {
+static linnet_status *slide(const op_call *c, window_axis *a, bool pool, bool was_padded) {
     const window_params *p = c->params;
     dim_pool *dims = c->dims;
     if (p->auto_pad == PAD_SAME_UPPER || p->auto_pad == PAD_SAME_LOWER) {
@@ -116,15 +116,17 @@ static linnet_status *slide(const op_call *c, window_axis *a, bool pool) {
     if (p->ceil_mode)
         a->out =
             dim_min(dims, a->out, dim_div_up(dims, dim_add(dims, a->in, a->before), a->stride));
-    if (dim_is_symbolic(a->out) || a->out > 0 || (a->out == 0 && (pool || a->in == 0)))
+    if (dim_is_symbolic(a->out) || a->out > 0 ||
+        (a->out == 0 && (pool || (a->in == 0 && !was_padded))))
         return NULL;
     return INVALID("its window does not fit in an input of shape %s", shape_text(c->in[0]).text);
 }
 
 linnet_status *window_of(const op_call *c, const tensor *weights, window *w) {
     TRY(read_window(c, weights, w));
-    for (int axis = WINDOW_AXES - w->rank; axis < WINDOW_AXES; axis++)
-        TRY(slide(c, &w->axes[axis], !weights));
+    unsigned padded = ((const window_params *)c->params)->padded_axes;
+    for (int i = 0; i < w->rank; i++)
+        TRY(slide(c, &w->axes[WINDOW_AXES - w->rank + i], !weights, padded >> i & 1));
     return NULL;
 }
 

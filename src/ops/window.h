@@ -10,6 +10,7 @@ typedef struct {
     int auto_pad;
     int_list kernel_shape, strides, dilations, pads, output_padding, output_shape;
     int64_t group, ceil_mode, count_include_pad, storage_order, p;
+    unsigned padded_axes; /* bits of the spatial axes whose pads include those of a Pad node */
 } window_params;
 
 #define WINDOW_ATTRIBUTES                                                                          \

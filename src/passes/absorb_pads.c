@@ -24,6 +24,8 @@ static linnet_status *absorb(graph *g, node *conv) {
         if (more < 0 || pads[i] > WIDEST_PAD)
             return NULL;
     }
+    for (int i = 0; i < axes; i++)
+        p->padded_axes |= (unsigned)(margins[0][2 + i] || margins[1][2 + i]) << i;
     p->auto_pad = PAD_AS_GIVEN;
     p->pads = (int_list){pads, count};
     node_set_input(conv, 0, pad->inputs[0]);

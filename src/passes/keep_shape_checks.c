@@ -69,13 +69,20 @@ static bool is_settled(const node *n, const tensor *addend) {
     return true;
 }
 
+static bool has_free_channels(const node *n) {
+    const tensor *x = &n->inputs[0]->t;
+    return x->rank < 2 || dim_is_symbolic(x->dims[1]);
+}
+
 static bool needs_check(const node *n) {
     size_t first = first_addend(n),
            end = node_is_in(n, "com.microsoft", "Attention") ? first + 1 : n->input_count;
-    for (size_t i = first; first && i < end; i++)
+    if (!first || n->input_count > MOST_SLOTS || n->output_count > MOST_SLOTS)
+        return false;
+    for (size_t i = first; i < end; i++)
         if (n->inputs[i] && !is_settled(n, &n->inputs[i]->t))
-            return n->input_count <= MOST_SLOTS && n->output_count <= MOST_SLOTS;
-    return false;
+            return true;
+    return node_is(n, "ConvTranspose") && has_free_channels(n);
 }
 
 static linnet_status *add_check(graph *g, node *n) {

@@ -1,6 +1,8 @@
 /* BlocksMatMul. Rows of A are rounded to bytes only if the model asks for accuracy level 4. */
 #include "cpu/quantized/blocks.h"
 
+#include <math.h>
+
 enum {
     ROUNDING_LEVEL = 4,
     /* From this many rows, it pays to expand the weights to floats, this deep at a time. */
@@ -16,10 +18,6 @@ typedef struct {
     size_t row_parts, column_parts, preparing_tasks;
     size_t row_bytes, summaries_at; /* of prepared rows */
 } blocks_plan;
-
-static size_t expanded_floats(const block_weights *w) {
-    return EXPANDED_DEPTH * w->kernels->panel_width;
-}
 
 static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
     const nbits_params *shape = &((const blocks_params *)c->params)->shape;
@@ -39,10 +37,10 @@ static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
         divide_up(long_task_count(c->team, p->panels, work, PRODUCTS_PER_TASK), p->row_parts);
     p->preparing_tasks = task_count(c->team, p->rows, p->rows * p->depth, ELEMENTS_PER_TASK);
     p->summaries_at = size_product(p->rows, p->row_bytes);
-    needs->scratch =
-        p->expands
-            ? c->team->size * expanded_floats(w) * sizeof(float)
-            : p->summaries_at + size_product(p->rows, w->layout.blocks * sizeof(block_summary));
+    if (!p->expands)
+        needs->scratch =
+            p->summaries_at + size_product(p->rows, w->layout.blocks * sizeof(block_summary));
+    needs->own_scratch = EXPANDED_DEPTH * w->kernels->panel_width * sizeof(float);
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)p->depth;
     return NULL;
@@ -133,7 +131,7 @@ static void multiply_expanded(const op_call *c, range rows, range panels, range 
     }
 }
 
-static void multiply_parts(const op_call *c, range parts, size_t thread) {
+static void multiply_parts(const op_call *c, range parts, bool expands, size_t thread) {
     const block_weights *w = c->state;
     const blocks_plan *p = c->plan;
     size_t passes = divide_up(w->layout.blocks, EXPANDED_DEPTH / w->layout.depth);
@@ -141,12 +139,30 @@ static void multiply_parts(const op_call *c, range parts, size_t thread) {
         range units = share_of(divide_up(p->rows, ROW_UNIT), p->row_parts, part / p->column_parts),
               rows = {units.begin * ROW_UNIT, min_size(units.end * ROW_UNIT, p->rows)},
               panels = share_of(p->panels, p->column_parts, part % p->column_parts);
-        if (!p->expands)
+        if (!expands)
             multiply_codes(c, rows, panels);
-        for (size_t i = 0; p->expands && i < passes && !stop_due(); i++)
+        for (size_t i = 0; expands && i < passes && !stop_due(); i++)
             multiply_expanded(c, rows, panels, share_of(w->layout.blocks, passes, i),
-                              (float *)c->scratch + thread * expanded_floats(w));
+                              scratch_of(c, thread));
     }
+}
+
+static void code_parts(const op_call *c, range parts, size_t thread) {
+    multiply_parts(c, parts, false, thread);
+}
+
+static void expanded_parts(const op_call *c, range parts, size_t thread) {
+    multiply_parts(c, parts, true, thread);
+}
+
+/* Codes are multiplied as they lie, and the zero point times a block's sum is taken off afterwards.
+ * An infinity would then cancel itself, and a huge number the rest of its block. */
+static bool has_modest_sums(const op_call *c) {
+    const block_summary *end = summaries_of(c, ((const blocks_plan *)c->plan)->rows);
+    bool modest = true;
+    for (const block_summary *s = summaries_of(c, 0); s < end; s++)
+        modest &= fabsf(s->sum) < 0x1p20f;
+    return modest;
 }
 
 static linnet_status *run_blocks(const op_call *c) {
@@ -154,7 +170,7 @@ static linnet_status *run_blocks(const op_call *c) {
     size_t parts = p->row_parts * p->column_parts;
     if (!p->expands)
         run_in_parts(c, p->rows, p->preparing_tasks, prepare_rows);
-    run_in_parts(c, parts, parts, multiply_parts);
+    run_in_parts(c, parts, parts, !p->expands && has_modest_sums(c) ? code_parts : expanded_parts);
     return NULL;
 }
 
