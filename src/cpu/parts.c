@@ -12,8 +12,8 @@ static void run_part(void *context, size_t task, size_t thread) {
 }
 
 void run_in_parts(const op_call *c, size_t items, size_t tasks, range_function *function) {
-    if (tasks != 1)
-        team_run(c->team, tasks, run_part, &(parts_job){c, items, tasks, function});
-    else if (!stop_due())
+    if (tasks == 1)
         function(c, (range){0, items}, 0);
+    else
+        team_run(c->team, tasks, run_part, &(parts_job){c, items, tasks, function});
 }

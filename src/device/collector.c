@@ -138,6 +138,8 @@ void collector_keep_all(collector *c) {
 }
 
 void collector_reset(collector *c) {
+    if (!c->allowance && !c->lasting.current)
+        return;
     if (c->allowance)
         visit_reclaim_with(NULL, NULL);
     for (object_cell *next; c->cells; c->cells = next) {

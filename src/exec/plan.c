@@ -71,7 +71,7 @@ static linnet_status *infer_step(planned_step *ps, bool running) {
         if (c->out[i])
             c->out[i]->known = false;
     TRY(c->node->op->infer(c));
-    TRY(check_stop());
+    TRY(check_running(c->run->execution->internal));
     for (size_t i = 0; !c->needs_data && i < c->node->output_count; i++)
         if (c->out[i])
             TRY(tensor_check_size(c->out[i]));

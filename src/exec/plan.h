@@ -44,7 +44,8 @@ struct program {
     size_t *holders; /* the slots that can lead to a run's objects, by their makers' order */
     size_t holder_count;
     pthread_mutex_t lock;
-    run_context *idle; /* under the lock */
+    run_context *idle;             /* under the lock */
+    _Atomic(run_context *) latest; /* one more that is idle, which spares a lone caller the lock */
 };
 
 typedef struct planned_slot {

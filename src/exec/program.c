@@ -88,6 +88,9 @@ linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, t
 }
 
 void program_trim(program *p) {
+    run_context *latest = atomic_exchange(&p->latest, NULL);
+    if (latest)
+        context_destroy(latest);
     lock_take(&p->lock);
     run_context *unused = p->idle;
     p->idle = NULL;

@@ -219,6 +219,28 @@ static size_t kept_bytes(const run_context *context) {
     return bytes;
 }
 
+static run_context *take_context(program *p) {
+    run_context *context = atomic_exchange(&p->latest, NULL);
+    if (context)
+        return context;
+    lock_take(&p->lock);
+    context = p->idle;
+    if (context)
+        p->idle = context->next;
+    lock_drop(&p->lock);
+    return context ? context : context_create(p);
+}
+
+static void give_back_context(program *p, run_context *context) {
+    run_context *earlier = atomic_exchange(&p->latest, context);
+    if (!earlier)
+        return;
+    lock_take(&p->lock);
+    earlier->next = p->idle;
+    p->idle = earlier;
+    lock_drop(&p->lock);
+}
+
 linnet_status *program_run(program *p, const linnet_execution *execution) {
     team threads = p->threads;
     linnet_status *status = program_run_within(p, execution, &threads);
@@ -227,13 +249,8 @@ linnet_status *program_run(program *p, const linnet_execution *execution) {
 }
 
 linnet_status *program_run_within(program *p, const linnet_execution *execution, team *threads) {
-    lock_take(&p->lock);
-    run_context *context = p->idle;
-    if (context)
-        p->idle = context->next;
-    lock_drop(&p->lock);
-    if (!context)
-        NEED(context = context_create(p));
+    run_context *context = take_context(p);
+    NEED(context);
 
     context->threads = *threads;
     whole_run *whole = execution->internal;
@@ -243,13 +260,10 @@ linnet_status *program_run_within(program *p, const linnet_execution *execution,
     objects->roots = f.root.outer;
     if (objects->roots)
         whole->body_bytes = kept_bytes(context);
-    else
+    else if (objects->count)
         collector_keep_all(objects);
     *threads = context->threads;
 
-    lock_take(&p->lock);
-    context->next = p->idle;
-    p->idle = context;
-    lock_drop(&p->lock);
+    give_back_context(p, context);
     return status;
 }

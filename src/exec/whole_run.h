@@ -13,9 +13,11 @@ typedef struct {
     size_t depth, outer_step, outer_bytes;
 } whole_run;
 
-/* check_stop, for where every nanosecond counts. */
+/* check_stop, for where every nanosecond counts. A scope without a deadline has a flag. */
 static inline linnet_status *check_running(const whole_run *run) {
-    return run->stop && stop_due_in(run->stop) ? check_stop() : NULL;
+    const stop_scope *s = run->stop;
+    bool may_be_due = s && (s->deadline > 0 || s->cause || s->flag->requested);
+    return may_be_due ? check_stop() : NULL;
 }
 
 #endif

@@ -49,8 +49,9 @@ linnet_status *op_make_output(const op_call *c, size_t output) {
     TRY(tensor_check_size(y));
     TRY(op_reserve(&c->held[output], 0, tensor_bytes(y)));
     y->data = c->held[output]->data;
-    if (type_in(y->type, TYPES_OBJECT))
-        clear_until_stop(y->data, tensor_bytes(y));
+    if (!type_in(y->type, TYPES_OBJECT))
+        return NULL;
+    clear_until_stop(y->data, tensor_bytes(y));
     return check_stop();
 }
 
