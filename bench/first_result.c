@@ -2,7 +2,8 @@
  *
  * Usage: first_result LIBRARY MODEL THREADS OUTPUT_FILE (NAME TYPE DIMS FILE)...
  * Prints the seconds from before the library is loaded until that result, the peak resident bytes
- * after a few more runs, and the CPU seconds used in the 100 ms after the last. */
+ * after a few more runs, and the CPU seconds used in the 100 ms after the last. $COPY_FILES, if it
+ * is set, becomes the configuration entry linnet.copy_files. */
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -25,7 +26,8 @@ enum {
     GET_ELEMENT_COUNT = 64,
     GET_SHAPE = 65,
     CREATE_CPU_MEMORY_INFO = 69,
-    RELEASE_VALUE = 96
+    RELEASE_VALUE = 96,
+    ADD_CONFIG_ENTRY = 130
 };
 
 /* Each takes up to eight pointers or integers. */
@@ -80,6 +82,8 @@ static void *open_session(const char *library, const char *model, size_t threads
     check(CREATE_ENV, WORDS(ERRORS_ONLY, W("bench"), W(&env)));
     check(CREATE_SESSION_OPTIONS, WORDS(W(&options)));
     check(SET_THREADS, WORDS(W(options), threads));
+    if (getenv("COPY_FILES"))
+        check(ADD_CONFIG_ENTRY, WORDS(W(options), W("linnet.copy_files"), W(getenv("COPY_FILES"))));
     check(CREATE_SESSION, WORDS(W(env), W(model), W(options), W(&session)));
     return session;
 }

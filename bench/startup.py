@@ -38,7 +38,14 @@ def input_words(feeds: models.Feeds, folder: Path) -> list[str]:
 def measure(name: str, threads: int, rounds: int, folder: Path) -> dict[str, list[Sample]]:
     """The first round warms the file cache and fills Linnet's, and is left out."""
     cached = {"LINNET_CACHE_WEIGHTS": "1", "LINNET_CACHE_DIR": str(folder)}
-    field = {"ORT": (runners.ort_library(), {}), "Linnet": (OURS, {}), "cached": (OURS, cached)}
+    mapped = {"COPY_FILES": "0"}
+    field = {
+        "ORT": (runners.ort_library(), {}),
+        "Linnet": (OURS, {}),
+        "cached": (OURS, cached),
+        "mapped": (OURS, mapped),
+        "both": (OURS, cached | mapped),
+    }
     words = [str(models.path_of(name)), str(threads), str(folder / "output")]
     words += input_words(models.feeds(name), folder)
     samples: dict[str, list[Sample]] = {label: [] for label in field}
@@ -63,22 +70,36 @@ def stripped_megabytes(library: Path, folder: Path) -> float:
     return (folder / "stripped").stat().st_size / 1e6
 
 
-def run(report: Report, names: list[str], threads: int, rounds: int) -> None:
+def tabulate(report: Report, results: dict[str, dict[str, Sample]], threads: int) -> None:
     report.table(
         f"A new process, {threads_text(threads)}",
-        "Model | Linnet ms | With the cache | ORT ms | Linnet MB | ORT MB"
-        " | Linnet idle ms | ORT idle ms",
+        "Model | Linnet ms | ORT ms | Linnet MB | ORT MB | Linnet idle ms | ORT idle ms",
     )
+    for name, result in results.items():
+        ours, theirs = result["Linnet"], result["ORT"]
+        times = [1e3 * sample.seconds for sample in (ours, theirs)]
+        sizes = [sample.peak_bytes / 1e6 for sample in (ours, theirs)]
+        report.row(name, *times, *sizes, 1e3 * ours.idle_seconds, 1e3 * theirs.idle_seconds)
+        for label, words in (("Linnet", ""), ("mapped", ", files mapped")):
+            report.ratio(f"First result{words}", name, theirs.seconds / result[label].seconds)
+            report.ratio(f"Peak memory{words}", name, theirs.peak_bytes / result[label].peak_bytes)
+    report.table(
+        f"What copying files costs, {threads_text(threads)}",
+        "Model | Default ms | Mapped ms | Cached ms | Cached and mapped ms"
+        " | Default MB | Mapped MB | Cached MB | Cached and mapped MB",
+    )
+    for name, result in results.items():
+        ways = [result[label] for label in ("Linnet", "mapped", "cached", "both")]
+        report.row(name, *(1e3 * s.seconds for s in ways), *(s.peak_bytes / 1e6 for s in ways))
+
+
+def run(report: Report, names: list[str], threads: int, rounds: int) -> None:
     with tempfile.TemporaryDirectory(dir=models.CACHE) as scratch:
+        results = {}
         for name in names:
             samples = measure(name, threads, rounds, Path(scratch))
-            theirs, ours, cached = map(medians, samples.values())
-            times = [1e3 * sample.seconds for sample in (ours, cached, theirs)]
-            sizes = [sample.peak_bytes / 1e6 for sample in (ours, theirs)]
-            report.row(name, *times, *sizes, 1e3 * ours.idle_seconds, 1e3 * theirs.idle_seconds)
-            report.ratio("First result", name, theirs.seconds / ours.seconds)
-            report.ratio("First result, with the cache", name, theirs.seconds / cached.seconds)
-            report.ratio("Peak memory", name, theirs.peak_bytes / ours.peak_bytes)
+            results[name] = {label: medians(taken) for label, taken in samples.items()}
+        tabulate(report, results, threads)
         report.table("Stripped size", "Library | MB")
         for library in (native.BUILD / "liblinnet.so", OURS, runners.ort_library()):
             label = (

@@ -101,7 +101,8 @@ static void set_flag(option_id id, arguments *args) {
     args->session.plain |= id == PLAIN;
     args->session.no_cpu_fallback |= id == NO_FALLBACK;
     args->placement |= id == PLACEMENT;
-    args->copy |= id == COPY;
+    if (id == COPY || id == NO_COPY)
+        args->copy_files = id == COPY ? LINNET_COPY_ALWAYS : LINNET_COPY_NEVER;
     args->json |= id == JSON;
     args->profile |= id == PROFILE;
     args->layers |= id == LAYERS;

@@ -31,7 +31,8 @@ typedef struct {
     linnet_property *provider_options;
     linnet_options session;
     linnet_save_options save;
-    bool random_inputs, profile, placement, layers, copy, json, help;
+    bool random_inputs, profile, placement, layers, json, help;
+    int copy_files;
     long runs, seed;
     double time_limit;
     double rtol, atol; /* negative if not given */

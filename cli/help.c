@@ -6,6 +6,7 @@ static const char OWN_OPTIONS[] = "--version | --man | --completion bash|zsh|fis
 static const linnet_property variables[] = {
     {"LINNET_ISA", "Forces portable, avx2 or avx512 code."},
     {"LINNET_PROVIDER_PATH", "More files and folders of providers, separated by colons."},
+    {"LINNET_CACHE_LIMIT", "The most that the caches may hold, such as 500MB. Default 10GB."},
     {"LINNET_CACHE_DIR", "Where compiled models and the choices of --policy fastest are kept."},
 };
 

@@ -17,6 +17,7 @@ typedef enum {
     LOAD_TIME_LIMIT,
     MEMORY_LIMIT,
     COPY,
+    NO_COPY,
     PLAIN,
     POLICY,
     DEVICE,

@@ -7,7 +7,8 @@
 bool load_workload_with(const arguments *args, const linnet_load_options *options, workload *w) {
     *w = (workload){0};
     linnet_load_options load = *options;
-    load.copy_files = args->copy;
+    load.copy_files = args->copy_files;
+    load.threads = args->session.threads;
     load.memory_limit = args->session.memory_limit;
     load.time_limit = args->session.time_limit;
     if (!succeeded(linnet_model_load_with(&load, &w->model), NULL))
@@ -94,6 +95,7 @@ static void note_fallback(const linnet_placement *report) {
 bool start_workload(const arguments *args, workload *w) {
     progress_begin("Compiling");
     linnet_options options = args->session;
+    options.take_weights = 1;
     if (w->info->input_count && w->inputs[0])
         options.sample_inputs = w->inputs;
     linnet_fixed_dim *dims = allocate(options.fixed_dim_count, sizeof *dims);

@@ -206,6 +206,10 @@ typedef struct linnet_info {
     const linnet_port *const *overridables;
     const char *domain, *description, *graph_name, *graph_description;
     int64_t model_version;
+    /* The model's file and its external data. A value is the inode, size, mtime and ctime that the
+     * file had, in decimal with spaces between, and with times in nanoseconds. */
+    size_t file_count;
+    const linnet_property *files;
 } linnet_info;
 
 typedef enum linnet_bytes_use {
@@ -232,6 +236,17 @@ typedef struct linnet_named_tensor {
     const linnet_tensor *tensor;
 } linnet_named_tensor;
 
+/* For `copy_files`. Any other number means LINNET_COPY_ALWAYS. */
+enum {
+    /* The model's file is read. External data is read when a session needs it, and if it has
+     * changed by then, that is an error. */
+    LINNET_COPY_AS_NEEDED = 0,
+    LINNET_COPY_ALWAYS = 1, /* external data too is read at once, and may change afterwards */
+    /* Files and cached weights are mapped, which saves time and memory. Writing to one in place
+     * then changes results or raises SIGBUS. */
+    LINNET_COPY_NEVER = -2
+};
+
 typedef struct linnet_load_options {
     size_t size;
     const char *path; /* the model is this file, or else these bytes */
@@ -250,7 +265,6 @@ typedef struct linnet_load_options {
     const char *const *extra_outputs;
     size_t extra_output_count;
     int outline; /* not 0: keep one; see linnet/outline.h */
-    /* Not 0: files are read into memory and not mapped, so they may change afterwards. */
     int copy_files;
     /* As in linnet_options. */
     size_t memory_limit;
@@ -260,12 +274,13 @@ typedef struct linnet_load_options {
      */
     size_t required_constant_count;
     int only_external_files; /* not 0: a location that `external_files` lacks is an error */
+    int threads;             /* that read a large file; as in linnet_options */
 } linnet_load_options;
 
 #define LINNET_LOAD_OPTIONS_INIT                                                                   \
     {                                                                                              \
         sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0,     \
-            NULL, 0, 0, 0, 0, NULL, 0, 0, 0                                                        \
+            NULL, 0, 0, 0, 0, NULL, 0, 0, 0, 0                                                     \
     }
 
 LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
@@ -285,10 +300,12 @@ typedef struct linnet_env_options {
     double idle_seconds;
     /* Default: $LINNET_CACHE_DIR, $XDG_CACHE_HOME/linnet or ~/.cache/linnet. "" for none. */
     const char *cache_folder;
+    /* Bytes that the caches may hold in all. Default: $LINNET_CACHE_LIMIT, or 10 GB. */
+    uint64_t cache_limit;
 } linnet_env_options;
 
 #define LINNET_ENV_OPTIONS_INIT                                                                    \
-    { sizeof(linnet_env_options), 0, NULL }
+    { sizeof(linnet_env_options), 0, NULL, 0 }
 
 /* `options` may be null. */
 LINNET_API linnet_status *linnet_env_create(const linnet_env_options *options, linnet_env **env);
@@ -488,12 +505,15 @@ typedef struct linnet_options {
     /* These end the making of the session, and have no say in its runs. */
     const linnet_stop *stop;
     double time_limit; /* in seconds; default none */
+    /* Not 0: the model gives up its weights, so that each is freed once it is packed. This halves
+     * the peak of memory. The model may be in no other call, and can make no other session. */
+    int take_weights;
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0                             \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0                          \
     }
 
 /* `options` may be null. */

@@ -123,6 +123,8 @@ typedef struct linnet_compile_options {
     const char *model_path;          /* "" for a model in memory */
     const linnet_save_options *save; /* null unless the model will be saved */
     void *context;                   /* the `provider_context` of linnet_options */
+    uint64_t cache_limit;            /* bytes, for all of `cache_folder` */
+    int maps_files; /* not 0: the user promised that files, caches too, are not written in place */
 } linnet_compile_options;
 
 /* ---- A compiler: for a provider that draws its own parts, and keeps state for a session ---- */

@@ -1,65 +1,54 @@
 /* A file is a header, zeros up to the end of its page, and the driver's blob. */
 #include "cache.h"
 
-#include "base/os.h"
+#include "base/bulk.h"
 
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { FORMAT_VERSION = 1, BLOB_OFFSET = 4096 };
+enum { FORMAT_VERSION = 2, BLOB_OFFSET = 4096 };
 
 typedef struct {
-    char magic[12];
-    uint32_t version;
-    digest key, contents;
+    cache_header start;
+    digest sum;
+    char zeros[BLOB_OFFSET - sizeof(cache_header) - sizeof(digest)];
 } header;
 
-static header header_for(digest key, const void *bytes, size_t size) {
-    return (header){"linnet-npu", FORMAT_VERSION, key, digest_add(key, bytes, size)};
+static bool read_blob(const os_file *file, header *expected, cached_blob *blob) {
+    header found;
+    if (file->size <= sizeof found)
+        return false;
+    blob->size = file->size - sizeof found;
+    blob->bytes = os_map_pages(blob->size);
+    return blob->bytes && status_ignore(os_read_at(file, 0, &found, sizeof found)) &&
+           status_ignore(bulk_read(&(team){.size = 1}, file, sizeof found, blob->bytes, blob->size,
+                                   &expected->sum)) &&
+           memcmp(expected, &found, sizeof found) == 0;
 }
 
-static bool locate(const char *folder, digest key, char *path) {
-    return *folder && snprintf(path, PATH_MAX, "%s/npu/%016" PRIx64 "%016" PRIx64, folder,
-                               key.halves[0], key.halves[1]) < PATH_MAX;
-}
-
-cached_blob cache_read(const char *folder, digest key) {
-    char path[PATH_MAX];
+cached_blob cache_read(cache_folder folder, digest key) {
+    cache_entry entry;
+    cache_locate(folder, NPU_CACHE, key, &entry);
+    header expected = {cache_header_for(NPU_CACHE, FORMAT_VERSION, key)};
     cached_blob blob = {0};
-    linnet_status *absent =
-        locate(folder, key, path) ? os_map_file(path, &blob.mapping, &blob.mapped) : NULL;
-    if (absent) {
-        linnet_status_free(absent);
-        return (cached_blob){0};
-    }
-    if (blob.mapped > BLOB_OFFSET) {
-        blob.bytes = (const char *)blob.mapping + BLOB_OFFSET;
-        blob.size = blob.mapped - BLOB_OFFSET;
-        header expected = header_for(key, blob.bytes, blob.size);
-        if (memcmp(&expected, blob.mapping, sizeof expected) == 0)
-            return blob;
-    }
-    cache_close(&blob);
+    os_file file;
+    if (!cache_open(&entry, (os_piece){&expected.start, sizeof expected.start}, &file))
+        return blob;
+    if (!read_blob(&file, &expected, &blob))
+        cache_close(&blob);
+    os_close_file(&file);
     return blob;
 }
 
 void cache_close(cached_blob *blob) {
-    if (blob->mapping)
-        os_unmap(blob->mapping, blob->mapped);
+    if (blob->bytes)
+        os_unmap(blob->bytes, blob->size);
     *blob = (cached_blob){0};
 }
 
-void cache_write(const char *folder, digest key, const void *bytes, size_t size) {
-    char path[PATH_MAX];
-    char *file = locate(folder, key, path) ? calloc(1, BLOB_OFFSET + size) : NULL;
-    if (!file)
-        return;
-    header start = header_for(key, bytes, size);
-    memcpy(file, &start, sizeof start);
-    memcpy(file + BLOB_OFFSET, bytes, size);
-    os_replace_file(path, file, BLOB_OFFSET + size);
-    free(file);
+void cache_write(cache_folder folder, digest key, const void *bytes, size_t size) {
+    cache_entry entry;
+    cache_locate(folder, NPU_CACHE, key, &entry);
+    header start = {cache_header_for(NPU_CACHE, FORMAT_VERSION, key)};
+    if (status_ignore(bulk_digest(&(team){.size = 1}, bytes, size, &start.sum)))
+        cache_store(&entry, (os_piece[]){{&start, sizeof start}, {bytes, size}}, 2);
 }

@@ -137,7 +137,7 @@ static digest key_of(const npu_driver *d, const ir_model *m) {
     return key;
 }
 
-static bool recall(npu_context *c, const char *folder, digest key, npu_graph *g) {
+static bool recall(npu_context *c, cache_folder folder, digest key, npu_graph *g) {
     g->blob = cache_read(folder, key);
     ze_graph_source source = {ZE_TAG_GRAPH_SOURCE, NULL,          ZE_FORMAT_BLOB,
                               g->blob.size,        g->blob.bytes, ""};
@@ -148,19 +148,18 @@ static bool recall(npu_context *c, const char *folder, digest key, npu_graph *g)
     return g->handle;
 }
 
-linnet_status *graph_load(npu_context *c, const ir_model *m, const char *cache_folder,
-                          npu_graph *g) {
-    if (!*cache_folder)
+linnet_status *graph_load(npu_context *c, const ir_model *m, cache_folder caches, npu_graph *g) {
+    if (!*caches.path)
         return compile(c, m, 0, g);
     digest key = key_of(&c->driver, m);
-    if (recall(c, cache_folder, key, g))
+    if (recall(c, caches, key, g))
         return NULL;
     /* One copy on disk is enough. */
     TRY(compile(c, m, ZE_SKIP_DRIVER_CACHE, g));
     const uint8_t *blob = NULL;
     size_t size = 0;
     if (ZE(&c->driver, graph.GraphGetNativeBinary2, g->handle, &size, &blob) == ZE_OK && blob)
-        cache_write(cache_folder, key, blob, size);
+        cache_write(caches, key, blob, size);
     return NULL;
 }
 

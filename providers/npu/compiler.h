@@ -14,8 +14,7 @@ typedef struct {
     cached_blob blob; /* the driver reads it for as long as the graph lives */
 } npu_graph;
 
-linnet_status *graph_load(npu_context *c, const ir_model *m, const char *cache_folder,
-                          npu_graph *g);
+linnet_status *graph_load(npu_context *c, const ir_model *m, cache_folder caches, npu_graph *g);
 void graph_unload(npu_context *c, npu_graph *g);
 
 #endif

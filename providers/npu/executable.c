@@ -71,11 +71,11 @@ static linnet_status *read_arguments(npu_executable *e, const linnet_graph *g, c
     return NULL;
 }
 
-static linnet_status *load(npu_executable *e, const linnet_graph *g, const char *cache_folder,
+static linnet_status *load(npu_executable *e, const linnet_graph *g, cache_folder caches,
                            ir_model *m) {
     npu_context *c = e->context;
     TRY(translate_graph(g, NULL, m));
-    TRY(graph_load(c, m, cache_folder, &e->graph));
+    TRY(graph_load(c, m, caches, &e->graph));
     ze_graph_facts facts = {ZE_TAG_GRAPH};
     TRY(CALL(c, graph.GraphGetProperties2, e->graph.handle, &facts));
     TRY(read_arguments(e, g, m, facts.argument_count));
@@ -98,7 +98,8 @@ static linnet_status *prepare(npu_executable *e, const linnet_graph *g,
         TRY(context_oppose_idling(e->context));
     e->opposes_idling = !s.idle_optimizations;
     ir_model m = {.newest_opset = e->context->driver.compiler.newest_opset};
-    linnet_status *status = load(e, g, s.cache ? options->cache_folder : "", &m);
+    linnet_status *status =
+        load(e, g, (cache_folder){s.cache ? options->cache_folder : "", options->cache_limit}, &m);
     ir_free(&m);
     return status ? status : guard_against_exit();
 }

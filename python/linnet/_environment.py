@@ -98,11 +98,17 @@ class Environment:
 
     Spare memory goes back to the system after `idle_seconds` without use: 3 unless given, and never
     if negative. `cache_folder` is for compiled models and measurements, and "" turns that off.
+    `cache_limit` is the bytes that it may hold: $LINNET_CACHE_LIMIT or 10 GB unless given.
     """
 
-    def __init__(self, *, idle_seconds: float = 0, cache_folder: Path | None = None) -> None:
+    _cache_limit = 0  # for pickles that lack it
+
+    def __init__(
+        self, *, idle_seconds: float = 0, cache_folder: Path | None = None, cache_limit: int = 0
+    ) -> None:
         self._idle_seconds = float(idle_seconds)
         self._cache_folder = None if cache_folder is None else os.fsencode(cache_folder)
+        self._cache_limit = whole_number("the cache limit", cache_limit, 63)
         self._paths: list[str] = []
         self._shared: dict[tuple[int, str], _Pool] = {}
         self._opened: _Opened | None = None
@@ -110,7 +116,7 @@ class Environment:
     def _open(self) -> _Opened:
         """Threads and drivers survive neither a fork nor a pickle, so each process has its own."""
         if self._opened is None or self._opened.process != os.getpid():
-            env = _core.Env(self._idle_seconds, self._cache_folder)
+            env = _core.Env(self._idle_seconds, self._cache_folder, self._cache_limit)
             providers = {path: _load_provider(env, path) for path in self._paths}
             for pool in self._shared.values():
                 env.share(_core.Allocator(env, *pool))

@@ -72,7 +72,7 @@ class SessionOptions:
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
     memory_limit: int = 0  # bytes that a load or a run may take; 0 for any
-    copy_files: bool = False
+    copy_files: bool | None = None  # True reads all external data at once; False maps the files
 
     # These tune ONNX Runtime's insides. They are kept, and change nothing.
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -162,16 +162,23 @@ class SessionOptions:
 
     def __copy__(self) -> SessionOptions:
         twin = SessionOptions()
-        for name, value in self.__getstate__().items():
+        for name, value in self._fields().items():
             setattr(twin, name, copy.copy(value) if isinstance(value, dict | list) else value)
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """False was once the default of `copy_files`, so in a pickle it is not a choice."""
+        maps = self.copy_files is not None and not self.copy_files
+        return self._fields() | {"copy_files": "never" if maps else bool(self.copy_files)}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in (SessionOptions().__getstate__() | state).items():
+        for name, value in (SessionOptions()._fields() | state).items():
             setattr(self, name, value)
+        stored = state.get("copy_files")
+        self.copy_files = False if stored == "never" else True if stored else None
 
 
 class RunOptions(_core.RunControl):

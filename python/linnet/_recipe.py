@@ -12,6 +12,7 @@ from typing import Any
 from linnet import _core, _providers
 from linnet._convert import to_input
 from linnet._environment import Allocator, Environment, Policy, choose
+from linnet._files import Files
 from linnet._options import Chooser, SessionOptions
 from linnet._reports import ModelMetadata, NodeArg
 from linnet._types import onnx_name, whole_number
@@ -19,6 +20,8 @@ from linnet.errors import DeviceError, Fail, InvalidArgument, NoSuchFile, NotFou
 
 _POLICIES = {policy.value: number for number, policy in enumerate(Policy)}
 _NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
+_COPY_FILES = "linnet.copy_files"
+_COPYING = {None: 0, True: 1, False: -2}  # as in linnet.h
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
@@ -59,6 +62,7 @@ class Built:
     overridables: list[NodeArg]
     metadata: ModelMetadata
     providers: dict[str, dict[str, str]]
+    files: Files
 
 
 @dataclasses.dataclass
@@ -79,29 +83,59 @@ class Recipe:
     sample_inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
     data_folder: str | None = None
 
-    def build(self) -> Built:
+    def build(self, earlier: Files | None = None) -> Built:
+        """`earlier` is what the files must still be."""
         if bool(self.providers) + (self.policy is not None) + (self.devices is not None) > 1:
             raise InvalidArgument("give only one of providers, policy and devices")
         loaded = self._load()
+        files = Files(loaded.model.files())
+        if earlier:
+            files.expect(earlier)
+        if isinstance(self.source, str):
+            files.keep_if_small(self.source)
         named = loaded.axis_names()
         sizes = {n: size for n, size in self.options._fixed_dims.items() if n in named}
         sizes = {n: whole_number(f"axis {n!r}", s) for n, s in (sizes | self.fixed_dims).items()}
         unplaced = self.policy is None and self.devices is None
         providers = self.providers or (self.options._providers if unplaced else [])
         choice = _providers.resolve(providers, self.env)
+        may_retry = bool(choice.devices) and self.provider_fallback and self._lets_cpu_help()
         try:
-            native = self._compile(loaded, sizes, choice)
+            native = self._compile(loaded, sizes, choice, not may_retry)
         except DeviceError as error:
-            if not (choice.devices and self.provider_fallback and self._lets_cpu_help()):
+            if not may_retry:
                 raise
             warnings.warn(f"{error}; the model runs on the CPU instead", stacklevel=4)
             choice = _providers.Choice()
-            native = self._compile(loaded, sizes, choice)
+            native = self._compile(loaded, sizes, choice, True)
         used = (_providers.provider_name(part.split()[0]) for part in native.device.split(" + "))
         names = [*choice.as_given, *used, _providers.CPU]
         inputs, outputs, overridables = (loaded.node_args(role, sizes) for role in loaded.ports)
         given = {name: choice.as_given.get(name, {}) for name in names}
-        return Built(native, inputs, outputs, overridables, loaded.metadata, given)
+        return Built(native, inputs, outputs, overridables, loaded.metadata, given, files)
+
+    def for_files(self, files: Files) -> tuple[Recipe, Files]:
+        """With the model that was kept in place of its file, if that has changed."""
+        if isinstance(self.source, bytes) or files.model is None or files.is_intact(self.source):
+            return self, files
+        folder = self._data_folder() or os.path.dirname(self.source)
+        kept = dataclasses.replace(self, source=files.model, data_folder=folder)
+        return kept, files.without(self.source)
+
+    def _data_folder(self) -> str | None:
+        return self.data_folder or self.options._config.get(_DATA_FOLDER)
+
+    def _threads(self) -> int:
+        threads = self.threads or self.options.intra_op_num_threads
+        return whole_number("the number of threads", threads, 31)
+
+    def _copying(self) -> int:
+        choice, entry = self.options.copy_files, self.options._config.get(_COPY_FILES)
+        if entry not in (None, "0", "1"):
+            raise InvalidArgument(f"{_COPY_FILES} is 0 or 1, not {entry!r}")
+        if choice is None and entry:
+            choice = entry == "1"
+        return _COPYING[None if choice is None else bool(choice)]
 
     def _lets_cpu_help(self) -> bool:
         return bool(self.cpu_fallback) and self.options._config.get(_NO_CPU_FALLBACK) != "1"
@@ -110,7 +144,7 @@ class Recipe:
         return whole_number("the memory limit", self.options.memory_limit, 63)
 
     def _load(self) -> Loaded:
-        folder = self.data_folder or self.options._config.get(_DATA_FOLDER)
+        folder = self._data_folder()
         constants = {name: value._tensor for name, value in self.options._constants.items()}
         externals = {name: value._tensor for name, value in self.options._externals.items()}
         try:
@@ -120,7 +154,8 @@ class Recipe:
                 self.options._files,
                 constants,
                 self._memory_limit(),
-                bool(self.options.copy_files),
+                self._copying(),
+                self._threads(),
                 externals,
             )
         except NotFound as error:
@@ -156,14 +191,14 @@ class Recipe:
         return [to_input(self.env, self.sample_inputs[n], kind, n) for n, kind in kinds.items()]
 
     def _compile(
-        self, loaded: Loaded, sizes: dict[str, int], choice: _providers.Choice
+        self, loaded: Loaded, sizes: dict[str, int], choice: _providers.Choice, is_last: bool
     ) -> _core.Session:
         own = {key: _providers.option_text(value) for key, value in self.device_options.items()}
-        threads = self.threads or self.options.intra_op_num_threads
         settings = self._selection(loaded, choice) | {
             "env": self.env._open().env,
             "memory_limit": self._memory_limit(),
-            "threads": whole_number("the number of threads", threads, 31),
+            "threads": self._threads(),
+            "take_weights": is_last,
             "plain": bool(self.plain),
             "cpu_fallback": self._lets_cpu_help(),
             "fixed_dims": sizes,

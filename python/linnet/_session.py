@@ -17,6 +17,7 @@ from linnet import _providers
 from linnet._binding import IOBinding, Target
 from linnet._convert import shared_or_copied
 from linnet._environment import Allocator, Environment, Path, Policy, default_environment
+from linnet._files import Files
 from linnet._options import Chooser, RunOptions, SessionOptions
 from linnet._recipe import Recipe, source_of
 from linnet._reports import ModelMetadata, NodeArg, NodePlacement, Placement, Step, write_profile
@@ -98,8 +99,8 @@ class InferenceSession:
         )
         self._follow(recipe)
 
-    def _follow(self, recipe: Recipe) -> None:
-        self._built, self._recipe = recipe.build(), recipe
+    def _follow(self, recipe: Recipe, files: Files | None = None) -> None:
+        self._built, self._recipe = recipe.build(files), recipe
         self._native = self._built.native
         self._steps: list[Any] | None = [] if recipe.options.enable_profiling else None
         self._started = time.monotonic(), time.time_ns()
@@ -239,7 +240,8 @@ class InferenceSession:
     ) -> None:
         """Compiles the model again. If that fails, the session stays as it was."""
         pairs = _providers.pair_up(providers, provider_options)
-        self._follow(dataclasses.replace(self._recipe, providers=pairs, policy=None, devices=None))
+        recipe, files = self._recipe.for_files(self._built.files)
+        self._follow(dataclasses.replace(recipe, providers=pairs, policy=None, devices=None), files)
 
     def disable_fallback(self) -> None:
         """Makes a provider's failure in `set_providers` an error. A failed run always is one."""
@@ -273,12 +275,15 @@ class InferenceSession:
     def __getstate__(self) -> dict[str, Any]:
         """The recipe alone: the receiver compiles the model for its own machine."""
         others = {name: value for name, value in vars(self).items() if name not in _REBUILT}
-        return {"format": _PICKLE_FORMAT, "recipe": vars(self._recipe), "attributes": others}
+        recipe, files = self._recipe.for_files(self._built.files)
+        state = {"recipe": vars(recipe), "files": files.portable(), "attributes": others}
+        return {"format": _PICKLE_FORMAT, **state}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state.get("format") != _PICKLE_FORMAT:
             raise Unsupported(f"the session was pickled in a later format, {state.get('format')}")
-        self._follow(Recipe(**state["recipe"]))
+        files = Files(**state["files"]) if "files" in state else None
+        self._follow(Recipe(**state["recipe"]), files)
         vars(self).update(state["attributes"])
 
     def __repr__(self) -> str:

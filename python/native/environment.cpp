@@ -3,11 +3,12 @@
 
 namespace {
 
-void create_env(Env *env, double idle_seconds, nb::handle cache_folder) {
+void create_env(Env *env, double idle_seconds, nb::handle cache_folder, uint64_t cache_limit) {
     std::string folder = cache_folder.is_none() ? "" : to_name(cache_folder);
     linnet_env_options options = {sizeof options};
     options.idle_seconds = idle_seconds;
     options.cache_folder = cache_folder.is_none() ? nullptr : folder.c_str();
+    options.cache_limit = cache_limit;
     linnet_env *made = nullptr;
     check(linnet_env_create(&options, &made));
     (new (env) Env)->raw = made;
@@ -62,7 +63,7 @@ nb::tuple allocator_stats(Allocator &allocator) {
 
 void bind_environment(nb::module_ &module) {
     nb::class_<Env>(module, "Env")
-        .def("__init__", create_env, nb::arg(), nb::arg().none())
+        .def("__init__", create_env, nb::arg(), nb::arg().none(), nb::arg())
         .def("devices", list_devices)
         .def("unregister",
              [](Env &env, Provider &p) { linnet_env_unregister_provider(env.raw, p.raw); })

@@ -7,7 +7,7 @@ namespace {
 
 /* `source` is a path as a string, or the model as bytes. No weight is copied. */
 void load_model(Model *model, nb::handle source, nb::handle data_folder, const nb::dict &files,
-                const nb::dict &constants, size_t memory_limit, bool copy_files,
+                const nb::dict &constants, size_t memory_limit, int copy_files, int threads,
                 const nb::dict &required) {
     nb::object borrowed =
         nb::make_tuple(source, files.values(), constants.values(), required.values());
@@ -40,6 +40,7 @@ void load_model(Model *model, nb::handle source, nb::handle data_folder, const n
     options.only_external_files = !named_files.empty();
     options.memory_limit = memory_limit;
     options.copy_files = copy_files;
+    options.threads = threads;
     linnet_model *made = nullptr;
     check(without_gil([&] { return linnet_model_load_with(&options, &made); }));
     (new (model) Model)->held.raw = made;
@@ -85,13 +86,22 @@ nb::dict describe_model(const Model &model) {
     return facts;
 }
 
+nb::dict list_files(const Model &model) {
+    const linnet_info *info = linnet_model_info(model.held.raw);
+    nb::dict files;
+    for (size_t i = 0; i < info->file_count; i++)
+        files[adopt(PyUnicode_DecodeFSDefault(info->files[i].key))] = to_str(info->files[i].value);
+    return files;
+}
+
 } // namespace
 
 void bind_model(nb::module_ &module) {
     nb::class_<Model>(module, "Model")
         .def("__init__", load_model, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg())
+             nb::arg(), nb::arg(), nb::arg())
         .def("describe", describe_model)
+        .def("files", list_files)
         .def("is_supported",
              [](Model &m) { return !linnet_model_info(m.held.raw)->unsupported_count; });
 }

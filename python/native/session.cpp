@@ -48,6 +48,7 @@ struct Settings {
         options.env = nb::cast<Env &>(given["env"]).raw;
         options.threads = nb::cast<int>(given["threads"]);
         options.memory_limit = nb::cast<size_t>(given["memory_limit"]);
+        options.take_weights = nb::cast<bool>(given["take_weights"]);
         options.plain = nb::cast<bool>(given["plain"]);
         options.policy = static_cast<linnet_policy>(nb::cast<int>(given["policy"]));
         options.devices = given["devices"].is_none() ? nullptr : keep(given["devices"]);

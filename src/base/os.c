@@ -1,6 +1,6 @@
 #include "base/os.h"
 
-#include "base/map.h"
+#include "base/stop.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,16 +24,15 @@ static linnet_status *from_errno(int error) {
                       "cannot read the file: %s", strerror(error));
 }
 
-/* A second change within one tick of the file system's clock would leave the times as they are. */
-static uint64_t stamp_of(const struct stat *about) {
-    struct timespec now, changed = about->st_ctim;
-    clock_gettime(CLOCK_REALTIME, &now);
-    double age =
-        (double)(now.tv_sec - changed.tv_sec) + 1e-9 * (double)(now.tv_nsec - changed.tv_nsec);
-    const int64_t facts[] = {(int64_t)about->st_dev, (int64_t)about->st_ino, about->st_size,
-                             about->st_mtim.tv_sec,  about->st_mtim.tv_nsec, changed.tv_sec,
-                             changed.tv_nsec};
-    return age > (changed.tv_nsec ? 0.02 : 2) ? hash_bytes(0, facts, sizeof facts) | 1 : 0;
+enum { SECOND = 1000000000 };
+
+static int64_t nanoseconds(struct timespec time) {
+    return (int64_t)((uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_nsec);
+}
+
+static os_version version_of(const struct stat *about) {
+    return (os_version){about->st_ino, (uint64_t)about->st_size, about->st_nlink,
+                        nanoseconds(about->st_mtim), nanoseconds(about->st_ctim)};
 }
 
 static linnet_status *describe_file(os_file *file) {
@@ -44,7 +43,7 @@ static linnet_status *describe_file(os_file *file) {
         return status_new(LINNET_IO_ERROR, "expected a file, but this is %s",
                           S_ISDIR(about.st_mode) ? "a folder" : "a pipe or a device");
     file->size = (size_t)about.st_size;
-    file->stamp = stamp_of(&about);
+    file->version = version_of(&about);
     return NULL;
 }
 
@@ -63,11 +62,21 @@ void os_close_file(const os_file *file) {
     close(file->number);
 }
 
-linnet_status *os_read_file(const os_file *file, void *data) {
-    for (size_t done = 0; done < file->size;) {
-        ssize_t count = read(file->number, (char *)data + done, file->size - done);
+linnet_status *os_real_path(const char *path, char **real) {
+    *real = realpath(path, NULL);
+    return *real ? NULL : from_errno(errno);
+}
+
+linnet_status *os_file_changed(void) {
+    return status_new(LINNET_IO_ERROR, "the file has changed since it was opened");
+}
+
+linnet_status *os_read_at(const os_file *file, size_t offset, void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count =
+            pread(file->number, (char *)data + done, size - done, (off_t)(offset + done));
         if (count == 0)
-            return status_new(LINNET_IO_ERROR, "the file became shorter while it was read");
+            return os_file_changed();
         if (count < 0 && errno != EINTR)
             return from_errno(errno);
         done += (size_t)max_int(count, 0);
@@ -75,22 +84,45 @@ linnet_status *os_read_file(const os_file *file, void *data) {
     return NULL;
 }
 
+/* A second change within one tick of the file system's clock would leave the times as they are. A
+ * time that is further ahead than that comes from another machine's clock. */
+static bool is_within_tick(int64_t changed) {
+    enum { LONGEST_TICK = SECOND / 50, EXFAT_TICK = SECOND / 100 };
+    int64_t grain = changed % SECOND == 0 ? 2 * SECOND : changed % EXFAT_TICK == 0 ? EXFAT_TICK : 0;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    return changed >= nanoseconds(now) - grain && changed <= nanoseconds(now) + LONGEST_TICK;
+}
+
+linnet_status *os_await_writers(const os_file *file) {
+    while (is_within_tick(file->version.changed)) {
+        TRY(check_stop());
+        nanosleep(&(struct timespec){0, SECOND / 2000}, NULL);
+    }
+    /* A write sets the times when it starts. This takes the lock that it holds until it ends. */
+    lseek(file->number, 0, SEEK_DATA);
+    return NULL;
+}
+
+linnet_status *os_check_unchanged(const os_file *file, const char *path) {
+    struct stat about, named;
+    if (fstat(file->number, &about))
+        return from_errno(errno);
+    os_version then = file->version, now = version_of(&about);
+    if (now.inode != then.inode || now.size != then.size || now.modified != then.modified)
+        return os_file_changed();
+    /* A writer can put `modified` back, so a new `changed` needs another explanation. */
+    return now.changed == then.changed || now.links != then.links || stat(path, &named) != 0 ||
+                   named.st_ino != about.st_ino
+               ? NULL
+               : os_file_changed();
+}
+
 linnet_status *os_map_open_file(const os_file *file, void **data) {
     void *mapping =
         file->size ? mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, file->number, 0) : NULL;
     *data = mapping == MAP_FAILED ? NULL : mapping;
     return mapping == MAP_FAILED ? from_errno(errno) : NULL;
-}
-
-linnet_status *os_map_file(const char *path, void **data, size_t *size) {
-    os_file file;
-    *data = NULL;
-    *size = 0;
-    TRY(os_open_file(path, &file));
-    linnet_status *status = os_map_open_file(&file, data);
-    os_close_file(&file);
-    *size = status ? 0 : file.size;
-    return status;
 }
 
 static size_t page_size(void) {
@@ -134,7 +166,7 @@ static void make_folders_of(char *path) {
 
 static bool write_all(int file, const char *data, size_t size) {
     while (size) {
-        ssize_t count = write(file, data, size);
+        ssize_t count = stop_due() ? 0 : write(file, data, min_size(size, HUGE_PAGE));
         if (count < 0 && errno == EINTR)
             continue;
         if (count <= 0)

@@ -8,24 +8,38 @@
 
 enum { HUGE_PAGE = 2 << 20 };
 
+/* What a write to a file changes. Times are in nanoseconds. */
+typedef struct {
+    uint64_t inode, size, links;
+    int64_t modified, changed;
+} os_version;
+
 typedef struct {
     int number;
     size_t size;
-    uint64_t stamp; /* differs whenever the contents may; 0 if that cannot be told yet */
+    os_version version; /* when it was opened */
 } os_file;
 
 /* For reading, and only a regular file. Messages omit the path. */
 linnet_status *os_open_file(const char *path, os_file *file);
-linnet_status *os_read_file(const os_file *file, void *data);
+linnet_status *os_read_at(const os_file *file, size_t offset, void *data, size_t size);
+/* An empty file gives a null pointer. */
 linnet_status *os_map_open_file(const os_file *file, void **data);
 void os_close_file(const os_file *file);
+/* The caller frees it. */
+linnet_status *os_real_path(const char *path, char **real);
 
-/* Maps a whole file for reading. An empty file gives a null pointer. Messages omit the path. */
-linnet_status *os_map_file(const char *path, void **data, size_t *size);
+/* What is read between these two is of one version of the file. Renaming, linking and deleting it
+ * are no change. */
+linnet_status *os_await_writers(const os_file *file);
+linnet_status *os_check_unchanged(const os_file *file, const char *path);
+NEVER_NULL linnet_status *os_file_changed(void);
+
 /* Zeroed pages, huge where the size allows it. Null on failure. */
 void *os_map_pages(size_t size);
 void os_unmap(void *data, size_t size);
-/* Takes the whole pages of a mapped file's range out of memory. Reading them brings them back. */
+/* Takes a range's whole pages out of memory. Reading brings a mapped file's back; others are lost.
+ */
 void os_evict(const void *data, size_t size);
 
 typedef struct {

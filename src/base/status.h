@@ -30,6 +30,13 @@ static inline linnet_status *known_failure(linnet_status *status) {
 #define status_within(...) known_failure(status_within(__VA_ARGS__))
 #endif
 
+/* For a failure that is no error to the caller: frees it. True if there was none. */
+static inline bool status_ignore(linnet_status *status) {
+    bool succeeded = !status;
+    linnet_status_free(status);
+    return succeeded;
+}
+
 #define INVALID(...) status_new(LINNET_INVALID_ARGUMENT, __VA_ARGS__)
 #define BAD_MODEL(...) status_new(LINNET_INVALID_MODEL, __VA_ARGS__)
 #define UNSUPPORTED(...) status_new(LINNET_UNSUPPORTED, __VA_ARGS__)

@@ -232,3 +232,16 @@ void team_finish(team *t) {
         atomic_fetch_sub(&t->pool->running_teams, 1);
     t->woke_workers = false;
 }
+
+void team_gather(team *t, size_t size) {
+    *t = (team){.size = 1};
+    if (size < 2 || !status_ignore(thread_pool_create(&t->pool)))
+        return;
+    t->size = min_size(size, MAX_THREADS);
+    thread_pool_reserve(t->pool, t->size);
+}
+
+void team_dismiss(team *t) {
+    team_finish(t);
+    thread_pool_destroy(t->pool);
+}

@@ -31,4 +31,8 @@ void team_run(team *t, size_t tasks, task_function *function, void *context);
 /* Lets the workers sleep. Between a team's first team_run and this call they spin briefly. */
 void team_finish(team *t);
 
+/* A team with a pool of its own, for work outside any session. It may get no helpers. */
+void team_gather(team *t, size_t size);
+void team_dismiss(team *t);
+
 #endif

@@ -13,6 +13,7 @@ typedef struct cpu_executable {
     linnet_executable interface; /* first, so that the two convert */
     compiler cc;
     const linnet_compile_options *options; /* while it is compiled */
+    bool is_last;                          /* as in graph_part */
     program *program;
     buffer *cached_weights;
     struct cpu_executable *first_body, *next_body;
@@ -32,6 +33,7 @@ static linnet_status *compile_bodies(cpu_executable *e, const node *n, const voi
         graph_part whole;
         cpu_executable *inner;
         TRY(graph_as_part(a->body, memory, &whole));
+        whole.is_last = e->is_last;
         TRY(create(&e->cc, &whole, e->options, &inner));
         inner->next_body = e->first_body;
         e->first_body = inner;
@@ -40,13 +42,38 @@ static linnet_status *compile_bodies(cpu_executable *e, const node *n, const voi
     return NULL;
 }
 
-static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
-                                    const void **state) {
+static linnet_status *ask_families(compiler *cc, node *n, const kernel **chosen,
+                                   const void **state) {
     static family_chooser *const families[] = {
         choose_conv,  choose_conv_transpose, choose_matmul,  choose_attention,
         choose_pool,  choose_elementwise,    choose_rows,    choose_copy,
         choose_typed, choose_quantized,      choose_layers,  choose_classical,
         choose_extra, choose_chain,          choose_moments, choose_depthwise_block};
+    for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
+        TRY(families[i](cc, n, chosen, state));
+    return NULL;
+}
+
+/* If a cached block turns out to be damaged, this node and the later ones pack for themselves. */
+static linnet_status *choose_tuned(compiler *cc, node *n, const kernel **chosen,
+                                   const void **state) {
+    if (must_pack(cc))
+        return ask_families(cc, n, chosen, state);
+    size_t blocks = cc->cache->block_count, shared = cc->packed.count;
+    linnet_status *status = ask_families(cc, n, chosen, state);
+    if (!must_pack(cc) || stop_due())
+        return status;
+    linnet_status_free(status);
+    cc->cache->block_count = blocks;
+    cc->cache->is_spoilt = cc->packed.count != shared;
+    n->mark = 0;
+    *chosen = NULL;
+    *state = NULL;
+    return ask_families(cc, n, chosen, state);
+}
+
+static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
+                                    const void **state) {
     cpu_executable *e = context;
     if (n->op->flags & OP_BODIES)
         return compile_bodies(e, n, state);
@@ -54,8 +81,8 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
         return n->op->compile(e->cc.g, n, state);
     if (e->options->plain || !n->input_count || !n->inputs[0])
         return NULL;
-    for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
-        TRY(families[i](&e->cc, n, chosen, state));
+    TRY(choose_tuned(&e->cc, n, chosen, state));
+    drop_packed(n);
     return NULL;
 }
 
@@ -111,9 +138,10 @@ static bool is_table(const value *v) {
 }
 
 /* Tuned kernels need aligned numbers, apart from packing and gathering, so tables stay in the
- * file's pages. What else is left unpacked is small, and a copy frees those pages. */
+ * pages of the file or its copy. What else is left unpacked is small, and a copy frees those pages.
+ */
 static linnet_status *settle_constant(value *v) {
-    if (is_table(v) || (v->memory && v->memory->kind != BUFFER_FILE) ||
+    if (is_table(v) || (v->memory && !buffer_is_of_file(v->memory)) ||
         (!v->memory && (uintptr_t)v->t.data % max_size(linnet_type_size(v->t.type), 1) == 0))
         return NULL;
     value old = *v;
@@ -157,6 +185,8 @@ static linnet_status *build(cpu_executable *e, const graph_part *source,
     team threads = cc->threads;
     TRY(graph_clone_part(source, &cc->g));
     TRY(infer_graph(cc->g));
+    if ((e->is_last = source->is_last))
+        graph_release_weights((graph *)source->whole);
     linnet_allocator *scratch = options->allocators[LINNET_HOST_MEMORY];
     if (options->plain)
         return program_create(cc->g, choose_kernel, e, threads, scratch, &e->program);
@@ -220,20 +250,14 @@ static linnet_status *create_with_cache(compiler *like, const graph_part *source
                                         const linnet_compile_options *options,
                                         cpu_executable **out) {
     weight_cache *cache = like->cache;
-    TRY(weight_cache_locate(cache, options->cache_folder, options->model_path, source,
-                            describe_target(&like->target).text));
-    weight_cache_read(cache, &like->threads);
-    linnet_status *status = create(like, source, options, out);
-    if (cache->misfits) {
-        linnet_status_free(status);
-        buffer_release(cache->file);
-        *cache = (weight_cache){cache->memory, cache->path, cache->key};
-        status = create(like, source, options, out);
-    }
-    TRY(status);
-    if (!cache->file && !stop_due())
+    TRY(weight_cache_locate(cache, (cache_folder){options->cache_folder, options->cache_limit},
+                            options->model_path, source, describe_target(&like->target).text,
+                            &like->threads));
+    weight_cache_open(cache, options->maps_files);
+    TRY(create(like, source, options, out));
+    if (!stop_due())
         weight_cache_write(cache, &like->threads);
-    (*out)->cached_weights = buffer_retain(cache->file);
+    (*out)->cached_weights = buffer_retain(cache->mapping);
     return NULL;
 }
 

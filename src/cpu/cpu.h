@@ -33,9 +33,12 @@ typedef struct {
 /* Room for packed weights. Unless `must_pack`, they are there already and cannot be written. */
 linnet_status *store_weights(compiler *cc, size_t count, float **out);
 bool must_pack(const compiler *cc);
-/* Says that a node has packed a constant input, which frees the elements after their last reader.
- */
+/* The buffer that holds the latest such room, or null if that is a mapped file. */
+buffer *latest_store(const compiler *cc);
+/* Says that a node has packed a constant input. */
 void release_packed(const compiler *cc, node *n, size_t input);
+/* Once the node has its kernel, frees the elements that it was the last to pack. */
+void drop_packed(node *n);
 
 /* While kernels are chosen, a node's mark holds the bits of the inputs that it has packed. */
 static inline bool has_packed(const node *n, size_t input) {

@@ -292,6 +292,8 @@ static linnet_status *pack_once(compiler *cc, const node *n, const weight_source
     if ((s->packed = map_get(&cc->packed, facts, sizeof facts)))
         return NULL;
     TRY(pack_for_good(cc, w, s->as_pairs, &s->packed));
+    if (!s->as_pairs)
+        TRY(offer_unpacking(cc, n->inputs[LINEAR_WEIGHTS]->memory, w, s->packed));
     void *key = region_copy(&cc->g->memory, facts, 1, sizeof facts);
     NEED(key && map_put(&cc->packed, key, sizeof facts, (void *)s->packed));
     return NULL;

@@ -34,6 +34,9 @@ void pack_all(const kernel_set *kernels, team *threads, const weight_source *sou
 /* Into the compiler's store. As pairs, each word holds two rows' weights in bfloat16. */
 linnet_status *pack_for_good(compiler *cc, const weight_source *source, bool as_pairs,
                              const float **out);
+/* Lets a loan be made again from what pack_for_good just gave, if that lost nothing. */
+linnet_status *offer_unpacking(const compiler *cc, buffer *memory, const weight_source *source,
+                               const float *packed);
 size_t packed_total(const kernel_set *kernels, const weight_source *source);
 
 #endif

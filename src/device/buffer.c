@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static linnet_status *cannot_allocate(size_t size) {
+linnet_status *buffer_refusal(size_t size) {
     return status_new(LINNET_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", size);
 }
 
@@ -23,7 +23,7 @@ linnet_status *buffer_create(size_t size, buffer **out) {
     buffer *b = *out =
         size < SIZE_CEILING && visit_take(size) ? malloc(sizeof *b + CACHE_LINE + size) : NULL;
     if (!b)
-        return cannot_allocate(size);
+        return buffer_refusal(size);
     char *after = (char *)(b + 1);
     *b = (buffer){1, BUFFER_HEAP, after + -(uintptr_t)after % CACHE_LINE, size};
     return NULL;
@@ -34,34 +34,23 @@ linnet_status *buffer_create_lasting(size_t size, buffer **out) {
         return buffer_create(size, out);
     *out = NULL;
     void *data = visit_take(size) ? os_map_pages(size) : NULL;
-    return data ? adopt_mapping(BUFFER_PAGES, data, size, out) : cannot_allocate(size);
+    return data ? adopt_mapping(BUFFER_PAGES, data, size, out) : buffer_refusal(size);
 }
 
-linnet_status *buffer_map(const char *path, buffer **out) {
-    os_file file;
+linnet_status *buffer_map_open(const os_file *file, buffer **out) {
     void *data;
-    *out = NULL;
-    TRY(os_open_file(path, &file));
-    linnet_status *status = os_map_open_file(&file, &data);
-    os_close_file(&file);
-    TRY(status);
-    TRY(adopt_mapping(BUFFER_FILE, data, file.size, out));
-    (*out)->stamp = file.stamp;
-    return NULL;
+    TRY(os_map_open_file(file, &data));
+    return adopt_mapping(BUFFER_FILE, data, file->size, out);
 }
 
-linnet_status *buffer_read(const char *path, buffer **out) {
+linnet_status *buffer_map(const char *path, buffer **out, os_version *version) {
     os_file file;
     *out = NULL;
     TRY(os_open_file(path, &file));
-    linnet_status *status = buffer_create_lasting(file.size, out);
-    if (!status)
-        status = os_read_file(&file, (*out)->data);
+    linnet_status *status = buffer_map_open(&file, out);
     os_close_file(&file);
-    if (status) {
-        buffer_release(*out);
-        *out = NULL;
-    }
+    if (version)
+        *version = file.version;
     return status;
 }
 
@@ -79,7 +68,7 @@ buffer *buffer_retain(buffer *b) {
 void buffer_release(buffer *b) {
     if (!b || !ref_release(&b->references))
         return;
-    if (b->kind == BUFFER_BLOCK) {
+    if (b->kind >= BUFFER_BLOCK) {
         b->give_back(b);
         return;
     }

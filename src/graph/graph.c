@@ -94,6 +94,34 @@ void value_drop_elements(value *v) {
     v->t.known = false;
 }
 
+bool value_is_large_weight(const value *v) {
+    return v->t.known && v->memory && v->memory->kind != BUFFER_FILE &&
+           !type_in(v->t.type, TYPES_OBJECT) && tensor_bytes(&v->t) >= LARGE_WEIGHT;
+}
+
+static bool is_result(const graph *g, const value *v) {
+    for (const use *u = v->uses; u; u = u->next)
+        if (u->reader == g->results)
+            return true;
+    return false;
+}
+
+void graph_release_weights(graph *g) {
+    if (g->keeps_weights || g->is_spent)
+        return;
+    g->is_spent = true;
+    for (size_t i = 0; i < g->value_count; i++) {
+        value *v = g->values[i];
+        if (!value_is_large_weight(v) || is_result(g, v))
+            continue;
+        value_drop_elements(v);
+        v->t.known = true;
+    }
+    for (const cleanup *c = g->cleanups; c && c < g->cleanups + g->cleanup_count; c++)
+        if (c->release == release_body)
+            graph_release_weights(c->object);
+}
+
 node *graph_new_node(graph *g, size_t input_count, size_t output_count) {
     node *n = REGION_NEW(&g->memory, node, 1);
     void *none = region_alloc(&g->memory, 0, 1);

@@ -68,6 +68,7 @@ struct graph {
     int depth;
     size_t folded_bytes, foldable_bytes; /* that constants have grown by, and may grow by */
     const struct op *own_ops;            /* the user's operators, as one family; may be null */
+    bool keeps_weights, is_spent;        /* see graph_release_weights */
     cleanup *cleanups;
     size_t cleanup_count;
 };
@@ -97,6 +98,7 @@ typedef struct {
     node *const *nodes;
     value *const *inputs, *const *outputs;
     size_t node_count, input_count, output_count;
+    bool is_last; /* nothing reads the weights of `whole` after this part is compiled */
 } graph_part;
 
 linnet_status *graph_as_part(const graph *g, region *memory, graph_part *part);
@@ -118,6 +120,13 @@ linnet_status *value_allocate(value *v);
 linnet_status *graph_add_constant(graph *g, const tensor *like, const void *elements, value **out);
 /* Lets go of a constant's elements, keeping its type and shape. */
 void value_drop_elements(value *v);
+
+/* A smaller weight is not worth the care of freeing it early. */
+enum { LARGE_WEIGHT = 32 << 10 };
+bool value_is_large_weight(const value *v);
+/* Lets go of the large weights of a graph that will not be compiled again, and of every subgraph
+ * that it has had, apart from one that `keeps_weights`. They stay constants, without elements. */
+void graph_release_weights(graph *g);
 
 /* A node with every slot omitted, not yet in the list. */
 /* Its lists are never null, since C forbids adding even 0 to a null pointer. */

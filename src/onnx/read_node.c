@@ -65,8 +65,10 @@ linnet_status *check_undefined(const value *v) {
 
 linnet_status *read_constant(reader *r, span message, bool sparse, value *v) {
     TRY(check_undefined(v));
+    r->source->may_defer = !sparse && !r->g->depth;
     linnet_status *status =
         (sparse ? read_sparse_tensor : read_tensor)(r->source, message, &v->t, &v->memory);
+    r->source->may_defer = false;
     return status ? status_within(status, "tensor '%s'", v->name) : NULL;
 }
 

@@ -1,5 +1,9 @@
 #include "onnx/read_tensor.h"
 
+#include "device/slices.h"
+#include "graph/graph.h"
+#include "onnx/sniff.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -14,31 +18,31 @@ enum {
     TENSOR_RAW = 9,
     TENSOR_DOUBLES = 10,
     TENSOR_UINT64S = 11,
-    TENSOR_EXTERNAL = 13,
-    TENSOR_LOCATION = 14,
-
-    ENTRY_KEY = 1,
-    ENTRY_VALUE = 2
+    TENSOR_LOCATION = 14
 };
-
-void tensor_source_close(tensor_source *source) {
-    for (size_t i = 0; i < source->mapped_count; i++)
-        buffer_release(source->mapped[i]);
-    map_free(&source->by_location);
-    region_free(&source->memory);
-}
 
 span tensor_proto_name(span message) {
     return wire_get(message, BYTES_TAG(TENSOR_NAME)).bytes;
 }
 
-static linnet_status *use_bytes(span bytes, buffer *holder, bool copy, tensor *t, buffer **memory) {
-    if (bytes.size != tensor_bytes(t))
-        return BAD_MODEL("it has %zu bytes of data, but %s %s needs %zu", bytes.size,
-                         linnet_type_name(t->type), shape_text(t).text, tensor_bytes(t));
-    if (!copy && bytes.size) {
-        *memory = buffer_retain(holder);
+linnet_status *expect_bytes(size_t size, const tensor *t) {
+    return size == tensor_bytes(t)
+               ? NULL
+               : BAD_MODEL("it has %zu bytes of data, but %s %s needs %zu", size,
+                           linnet_type_name(t->type), shape_text(t).text, tensor_bytes(t));
+}
+
+linnet_status *use_bytes(tensor_source *source, span bytes, buffer *holder, bool copy, tensor *t,
+                         buffer **memory) {
+    TRY(expect_bytes(bytes.size, t));
+    bool is_slice = holder && holder->kind == BUFFER_SLICE;
+    if (is_slice && bytes.size < LARGE_WEIGHT) {
+        source->small_copies += bytes.size;
+    } else if (!copy && bytes.size) {
         t->data = (void *)bytes.at;
+        if (is_slice)
+            return slice_cut(holder, bytes.at, bytes.size, memory);
+        *memory = buffer_retain(holder);
         return NULL;
     }
     TRY(buffer_create_lasting(bytes.size, memory));
@@ -70,11 +74,25 @@ static linnet_status *expect_items(size_t count, size_t expected, const tensor *
                                          shape_text(t).text, expected);
 }
 
+/* Models' exporters disagree on the signs of narrow items, so only a lone tensor is held to this.
+ */
+static linnet_status *check_item(const tensor *t, size_t index, int64_t item) {
+    size_t bits = linnet_type_bits(t->type);
+    bool fits = bits >= 8 && type_in(t->type, TYPES_INTEGER)
+                    ? int_at(t, index) == item
+                    : bits > 16 || (t->type == LINNET_BOOL ? (uint64_t)item < 2
+                                                           : item >= -(1 << (bits > 8 ? 15 : 7)) &&
+                                                                 item < 1 << (bits > 8 ? 16 : 8));
+    return fits ? NULL
+                : BAD_MODEL("it holds %" PRId64 ", which %s cannot hold", item,
+                            linnet_type_name(t->type));
+}
+
 static linnet_status *read_typed(tensor_source *source, span message, tensor *t, buffer **memory) {
     wire_items items = typed_items(message, t->type);
     span packed = wire_get(message, BYTES_TAG(items.number)).bytes;
     if (items.kind != WIRE_VARINT && packed.size == tensor_bytes(t))
-        return use_bytes(packed, source->file, source->copy, t, memory);
+        return use_bytes(source, packed, source->file, source->copy, t, memory);
     /* Packed elements come a byte to an item, except those of 6 bits. */
     size_t bits = linnet_type_bits(t->type), size = max_size(bits / 8, 1);
     TRY(expect_items(wire_count_items(items), bits < 6 ? tensor_bytes(t) : tensor_count(t), t));
@@ -86,6 +104,8 @@ static linnet_status *read_typed(tensor_source *source, span message, tensor *t,
             store_code(t->type, t->data, i, (unsigned)item);
         else
             memcpy((char *)t->data + i * size, &item, size);
+        if (!source->given)
+            TRY(check_item(t, i, item));
     }
     return NULL;
 }
@@ -116,99 +136,6 @@ linnet_status *read_string_elements(span message, uint32_t number, tensor *t, bu
     return NULL;
 }
 
-static bool leaves_folder(const char *location) {
-    if (*location == '/')
-        return true;
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
-        if (length == 2 && strncmp(part, "..", 2) == 0)
-            return true;
-        part += length;
-    }
-    return false;
-}
-
-static linnet_status *map_external(tensor_source *source, span location, buffer **file) {
-    *file = map_get(&source->by_location, location.at, location.size);
-    if (*file)
-        return NULL;
-    const char *name, *path;
-    TRY(span_text(&source->memory, location, &name));
-    if (!*name)
-        return BAD_MODEL("its external data has no location");
-    if (leaves_folder(name))
-        return BAD_MODEL("its external data '%s' is outside the model's folder", name);
-    if (!source->folder)
-        return INVALID("its data is in the external file '%s', and no folder was given", name);
-    NEED(path = region_format(&source->memory, "%s/%s", source->folder, name));
-    NEED(region_grow(&source->memory, &source->mapped, source->mapped_count, sizeof(buffer *)));
-    linnet_status *status =
-        (source->given && source->given->copy_files ? buffer_read : buffer_map)(path, file);
-    if (status)
-        return status_within(status, "external data '%s'", path);
-    source->mapped[source->mapped_count++] = *file;
-    NEED(map_put(&source->by_location, location.at, location.size, *file));
-    return NULL;
-}
-
-static linnet_status *parse_size(span text, size_t *size) {
-    *size = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        if (text.at[i] < '0' || text.at[i] > '9' || *size >= SIZE_CEILING)
-            return BAD_MODEL("'%.*s' is not an offset or a length of external data",
-                             SPAN_ARGS(text));
-        *size = *size * 10 + (size_t)(text.at[i] - '0');
-    }
-    return NULL;
-}
-
-static bool copies_given(const tensor_source *source) {
-    return source->given->use != LINNET_BORROW_BYTES;
-}
-
-static const linnet_named_bytes *lent_file(const tensor_source *source, span location) {
-    if (location.size > 2 && memcmp(location.at, "./", 2) == 0)
-        location = (span){location.at + 2, location.size - 2};
-    for (size_t i = 0; source->given && i < source->given->external_file_count; i++) {
-        const linnet_named_bytes *file = &source->given->external_files[i];
-        if (span_is(location, file->name + (strncmp(file->name, "./", 2) == 0 ? 2 : 0)))
-            return file;
-    }
-    return NULL;
-}
-
-static linnet_status *read_external(tensor_source *source, span message, tensor *t,
-                                    buffer **memory) {
-    span location = {0};
-    size_t offset = 0, length = 0;
-    for (field entry; wire_find(&message, BYTES_TAG(TENSOR_EXTERNAL), &entry);) {
-        span key = wire_get(entry.bytes, BYTES_TAG(ENTRY_KEY)).bytes,
-             text = wire_get(entry.bytes, BYTES_TAG(ENTRY_VALUE)).bytes;
-        if (span_is(key, "location"))
-            location = text;
-        else if (span_is(key, "offset"))
-            TRY(parse_size(text, &offset));
-        else if (span_is(key, "length"))
-            TRY(parse_size(text, &length));
-    }
-    if (!length)
-        length = tensor_bytes(t);
-    const linnet_named_bytes *lent = lent_file(source, location);
-    if (!lent && source->given && source->given->only_external_files)
-        return INVALID("its file '%.*s' is not among those given in memory", SPAN_ARGS(location));
-    buffer *file = NULL;
-    if (!lent)
-        TRY(map_external(source, location, &file));
-    span whole = lent ? (span){lent->bytes, lent->size} : (span){file->data, file->size};
-    if (offset + length > whole.size)
-        return status_new(
-            LINNET_INVALID_FILE,
-            "external data '%.*s' is cut off: it has %zu bytes, and %zu were expected",
-            SPAN_ARGS(location), whole.size, offset + length);
-    return use_bytes((span){length ? whole.at + offset : NULL, length}, file,
-                     lent && copies_given(source), t, memory);
-}
-
 static const tensor *replacement_for(const tensor_source *source, span message) {
     const linnet_load_options *given = source->given;
     const tensor *first = NULL;
@@ -221,12 +148,13 @@ static const tensor *replacement_for(const tensor_source *source, span message) 
     return first;
 }
 
-static linnet_status *replace(const tensor_source *source, const tensor *with, tensor *t,
+static linnet_status *replace(tensor_source *source, const tensor *with, tensor *t,
                               buffer **memory) {
     if (with->type != t->type || !tensor_same_shape(with, t) || t->type == LINNET_STRING)
         return INVALID("it is %s %s, and cannot be replaced with %s %s", linnet_type_name(t->type),
                        shape_text(t).text, linnet_type_name(with->type), shape_text(with).text);
-    return use_bytes((span){with->data, tensor_bytes(with)}, NULL, copies_given(source), t, memory);
+    return use_bytes(source, (span){with->data, tensor_bytes(with)}, NULL,
+                     source->given->use != LINNET_BORROW_BYTES, t, memory);
 }
 
 linnet_status *read_tensor_shape(span message, uint32_t number, linnet_type type, tensor *t) {
@@ -257,7 +185,7 @@ linnet_status *read_tensor(tensor_source *source, span message, tensor *t, buffe
     if (wire_get(message, NUMBER_TAG(TENSOR_LOCATION)).number)
         return read_external(source, message, t, memory);
     field raw = wire_get(message, BYTES_TAG(TENSOR_RAW));
-    return raw.bytes.size ? use_bytes(raw.bytes, source->file, source->copy, t, memory)
+    return raw.bytes.size ? use_bytes(source, raw.bytes, source->file, source->copy, t, memory)
                           : read_typed(source, message, t, memory);
 }
 
@@ -290,5 +218,10 @@ linnet_status *linnet_tensor_parse(const void *bytes, size_t size, linnet_tensor
     linnet_status *status = copy_parsed(&source, (span){bytes, size}, &memory, out);
     buffer_release(memory);
     tensor_source_close(&source);
+    const char *what = status ? stand_in_for_data((span){bytes, size}) : NULL;
+    if (what) {
+        linnet_status_free(status);
+        status = status_new(LINNET_INVALID_FILE, "this is %s", what);
+    }
     return status ? status_within(status, "not a usable ONNX tensor") : NULL;
 }

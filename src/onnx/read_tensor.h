@@ -6,22 +6,40 @@
 #include "device/objects.h"
 #include "onnx/wire.h"
 
+typedef struct {
+    const char *path;
+    buffer *contents; /* mapped, a slice, or unread */
+    os_version version;
+} source_file;
+
 /* Where elements come from. Fill the first four fields and zero the rest. */
 typedef struct {
     buffer *file;                     /* holds the message; null if the caller lent it */
     bool copy;                        /* the message will not last */
     const char *folder;               /* of external data; may be null */
     const linnet_load_options *given; /* may be null */
+    bool may_defer;      /* large external data may be left unread, with null elements */
+    size_t small_copies; /* bytes of the tensors that got copies of their own from files */
     map by_location;
-    buffer **mapped;
-    size_t mapped_count;
+    source_file *files;
+    size_t file_count;
     region memory;
     bool *is_placed; /* for each of the given constants: it has replaced a tensor */
 } tensor_source;
 
+/* Opens a file as `copy_files` says. The source holds the reference. */
+linnet_status *tensor_source_open(tensor_source *source, const char *path, bool is_model,
+                                  buffer **out);
 void tensor_source_close(tensor_source *source);
 
 span tensor_proto_name(span message);
+
+linnet_status *expect_bytes(size_t size, const tensor *t);
+/* For a tensor whose elements lie at `bytes`, within `holder` or else in the caller's memory. */
+linnet_status *use_bytes(tensor_source *source, span bytes, buffer *holder, bool copy, tensor *t,
+                         buffer **memory);
+/* For one whose elements are in another file. */
+linnet_status *read_external(tensor_source *source, span message, tensor *t, buffer **memory);
 
 /* `memory` gets a reference to whatever holds the elements, even on failure. A tensor of a type
  * that Linnet cannot hold comes back with its type and no elements. */

@@ -3,6 +3,7 @@
 #define LINNET_ONNX_READER_H
 
 #include "onnx/read_model.h"
+#include "onnx/sniff.h"
 
 typedef struct {
     tensor_source *source;
@@ -62,8 +63,5 @@ linnet_status *read_port(reader *r, span message, linnet_port **out);
 /* A TypeProto. The shape is read only if `port` has a name. */
 linnet_status *read_type(reader *r, span type, linnet_port *port);
 span port_name(span message);
-
-/* Says what the bytes are, if they are a kind of file that people mistake for a model. */
-linnet_status *refuse_other_formats(span bytes);
 
 #endif

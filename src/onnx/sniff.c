@@ -1,4 +1,4 @@
-#include "onnx/reader.h"
+#include "onnx/sniff.h"
 
 #include <string.h>
 
@@ -20,6 +20,10 @@ static const struct {
     {8, "{\"", "a safetensors file, which has weights but no graph"},
 };
 
+/* What servers and tools leave in place of a file that they cannot deliver. */
+static const char *const COMPLAINTS[] = {"not found", "denied",     "forbidden", "unauthorized",
+                                         "error",     "restricted", "invalid ",  "/annex/objects/"};
+
 static span skip_blanks(span bytes) {
     size_t skip = bytes.size >= 3 && memcmp(bytes.at, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
     while (skip < bytes.size && bytes.at[skip] && strchr(" \t\r\n", bytes.at[skip]))
@@ -27,18 +31,54 @@ static span skip_blanks(span bytes) {
     return (span){bytes.at + skip, bytes.size - skip};
 }
 
-linnet_status *refuse_other_formats(span bytes) {
-    if (!bytes.size)
-        return status_new(LINNET_INVALID_FILE,
-                          "expected an ONNX model, but this is empty (0 bytes)");
-    for (size_t i = 0; i < COUNT_OF(signatures); i++) {
+const char *other_format(span bytes) {
+    for (size_t i = 0; bytes.size && i < COUNT_OF(signatures); i++) {
         span from = signatures[i].offset ? bytes : skip_blanks(bytes);
         size_t length = strlen(signatures[i].start);
         if (from.size >= signatures[i].offset + length &&
             memcmp(from.at + signatures[i].offset, signatures[i].start, length) == 0)
-            return status_new(LINNET_INVALID_FILE, "expected an ONNX model, but this is %s",
-                              signatures[i].what);
+            return signatures[i].what;
     }
+    return NULL;
+}
+
+static bool is_text(span bytes) {
+    for (size_t i = 0; i < bytes.size; i++)
+        if (bytes.at[i] < ' ' && (!bytes.at[i] || !strchr("\t\r\n", bytes.at[i])))
+            return false;
+    return true;
+}
+
+/* Numbers can start with any byte and can all be printable, so this asks for more than that. */
+const char *stand_in_for_data(span head) {
+    static const char *const STARTS[] = {
+        "version https://git-lfs", "<!doctype", "<html", "<?xml", "<head", "<body", "<!--"};
+    char text[SNIFFED_BYTES + 1] = "";
+    if (!head.size || !is_text(head = (span){head.at, min_size(head.size, SNIFFED_BYTES)}))
+        return NULL;
+    span start = skip_blanks(head);
+    for (size_t i = 0; i < start.size; i++)
+        text[i] = (char)(start.at[i] >= 'A' && start.at[i] <= 'Z' ? start.at[i] | 32 : start.at[i]);
+    bool is_known =
+        (*text == '{' && text[1 + strspn(text + 1, " \t\r\n")] == '"' && strstr(text, "\":")) ||
+        (*text == '<' && strstr(text, "</") && strstr(text, "><"));
+    for (size_t i = 0; i < COUNT_OF(STARTS); i++)
+        is_known |= strncmp(text, STARTS[i], strlen(STARTS[i])) == 0;
+    if (is_known && other_format(head))
+        return other_format(head);
+    for (size_t i = 0; i < COUNT_OF(COMPLAINTS); i++)
+        if (strstr(text, COMPLAINTS[i]))
+            return "text, such as a server's error reply or a link. Download the real file";
+    return NULL;
+}
+
+linnet_status *refuse_other_formats(span bytes) {
+    if (!bytes.size)
+        return status_new(LINNET_INVALID_FILE,
+                          "expected an ONNX model, but this is empty (0 bytes)");
+    const char *what = other_format(bytes) ? other_format(bytes) : stand_in_for_data(bytes);
+    if (what)
+        return status_new(LINNET_INVALID_FILE, "expected an ONNX model, but this is %s", what);
     /* Every writer puts the IR version first. */
     if (bytes.at[0] != NUMBER_TAG(1))
         return status_new(LINNET_INVALID_FILE,

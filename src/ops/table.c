@@ -1,5 +1,7 @@
 #include "ops/table.h"
 
+#include "ops/stored_gather.h"
+
 #include <string.h>
 
 extern const op attention_ops[], binary_ops[], cast_ops[], conv_ops[], generate_ops[], index_ops[],
@@ -27,6 +29,8 @@ static const op *find_in(const op *family, const char *domain, const char *name,
 }
 
 const op *op_for(const graph *g, const node *n) {
+    if (is_stored_gather(n))
+        return &stored_gather_op;
     const op *own = g->own_ops ? find_in(g->own_ops, n->domain, n->op_type, n->opset) : NULL;
     return own ? own : op_find(n->domain, n->op_type, n->opset);
 }

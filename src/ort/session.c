@@ -11,11 +11,28 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char COPY_FILES[] = "linnet.copy_files";
+
 static size_t count_additions(const OrtSessionOptions *options) {
     size_t count = 0;
     for (const addition *a = options->additions; a; a = a->next)
         count++;
     return count;
+}
+
+static int threads_of(const OrtSession *session) {
+    const OrtSessionOptions *given = session->options;
+    return (int)clamp_int(
+        given->uses_global_threads ? session->env->global_threads : given->threads, 0, MAX_THREADS);
+}
+
+static OrtStatus *choose_copying(const OrtSessionOptions *options, linnet_load_options *load) {
+    const char *choice = pairs_get(&options->config, COPY_FILES);
+    if (choice && strcmp(choice, "0") != 0 && strcmp(choice, "1") != 0)
+        return BAD_ARGUMENT("%s is 0 or 1, not '%s'", COPY_FILES, choice);
+    if (choice)
+        load->copy_files = *choice == '1' ? LINNET_COPY_ALWAYS : LINNET_COPY_NEVER;
+    return NULL;
 }
 
 static OrtStatus *describe_load(OrtSession *session, const model_source *source,
@@ -50,7 +67,8 @@ static OrtStatus *describe_load(OrtSession *session, const model_source *source,
         pairs_get(&options->config, "session.model_external_initializers_file_folder_path");
     if (!source->path)
         load->data_folder = folder ? folder : ".";
-    return NULL;
+    load->threads = threads_of(session);
+    return choose_copying(options, load);
 }
 
 static OrtStatus *load_model(OrtSession *session, const linnet_load_options *load,
@@ -69,8 +87,7 @@ static OrtStatus *choose_threads(const OrtSession *session, linnet_options *opti
         return fail(
             ORT_RUNTIME_EXCEPTION,
             "DisablePerSessionThreads needs an environment that was made with global thread pools");
-    options->threads = (int)clamp_int(
-        is_global ? session->env->global_threads : session->options->threads, 0, MAX_THREADS);
+    options->threads = threads_of(session);
     return NULL;
 }
 
@@ -116,7 +133,8 @@ static OrtStatus *choose_provider_options(OrtSession *session, linnet_options *o
     const OrtKeyValuePairs *config = &session->options->config;
     OrtKeyValuePairs *all = &session->options->engine_options;
     for (size_t i = 0; i < config->count; i++)
-        if (strncmp(config->keys[i], PREFIX, strlen(PREFIX)) == 0)
+        if (strncmp(config->keys[i], PREFIX, strlen(PREFIX)) == 0 &&
+            strcmp(config->keys[i], COPY_FILES) != 0)
             ORT_NEED(pairs_set(all, config->keys[i] + strlen(PREFIX), config->values[i]));
     linnet_property *list = REGION_NEW(&session->memory, linnet_property, all->count);
     ORT_NEED(options->provider_options = list);
@@ -149,6 +167,7 @@ static OrtErrorCode code_of_refusal(const linnet_model *model, const linnet_opti
 
 static OrtStatus *compile(OrtSession *session, const linnet_model *model, const linnet_stop *stop) {
     linnet_options options = {sizeof options, session->env->engine, .stop = stop};
+    options.take_weights = 1;
     ORT_TRY(choose_threads(session, &options));
     ORT_TRY(choose_dims(session, linnet_model_info(model), &options));
     ORT_TRY(plugins_follow_policy(session, linnet_model_info(model), &options));

@@ -2,13 +2,15 @@
 #ifndef LINNET_SESSION_CHOICE_CACHE_H
 #define LINNET_SESSION_CHOICE_CACHE_H
 
+#include "base/cache_folder.h"
 #include "session/schedule.h"
 
-/* Covers the graph, the sample shapes, the options, the devices and Linnet's version. */
-uint64_t choice_key(const schedule_request *request, const selection *devices,
-                    linnet_tensor *const *samples);
+/* Covers the graph with its weights, the sample shapes, the options, the devices and Linnet's
+ * version. */
+linnet_status *choice_key(const schedule_request *request, const selection *devices,
+                          linnet_tensor *const *samples, digest *key);
 /* The device's name. Empty if nothing is stored, or it is damaged or of another format. */
-phrase choice_recall(const char *folder, uint64_t key);
-bool choice_remember(const char *folder, uint64_t key, const char *name);
+phrase choice_recall(cache_folder folder, digest key);
+bool choice_remember(cache_folder folder, digest key, const char *name);
 
 #endif

@@ -6,8 +6,11 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
 static const double USUAL_IDLE_SECONDS = 3;
+static const uint64_t USUAL_CACHE_LIMIT = 10000000000;
 
 /* A weak reference: the shared environment goes with its last session, never at exit. Counts fall
  * under the lock, so that nobody revives one that is being destroyed. */
@@ -25,7 +28,7 @@ static void destroy(linnet_env *env) {
     free(env);
 }
 
-static const char *cache_folder(region *memory, const char *given) {
+static const char *cache_path(region *memory, const char *given) {
     const char *own = given ? given : os_variable("LINNET_CACHE_DIR"),
                *caches = os_variable("XDG_CACHE_HOME"), *home = os_variable("HOME");
     if (own)
@@ -33,6 +36,29 @@ static const char *cache_folder(region *memory, const char *given) {
     if (caches)
         return region_format(memory, "%s/linnet", caches);
     return home ? region_format(memory, "%s/.cache/linnet", home) : "";
+}
+
+static linnet_status *read_cache_limit(const char *text, uint64_t *limit) {
+    static const char *const UNITS[] = {"", "kB", "MB", "GB", "TB"};
+    enum { MOST_DIGITS = 18 };
+    size_t digits = strspn(text, "0123456789");
+    const char *unit = text + digits + strspn(text + digits, " ");
+    *limit = strtoull(text, NULL, 10);
+    for (size_t i = 0; digits && digits <= MOST_DIGITS && i < COUNT_OF(UNITS); i++) {
+        if (strcasecmp(unit, UNITS[i]) == 0)
+            return NULL;
+        *limit = *limit > UINT64_MAX / 1000 ? UINT64_MAX : *limit * 1000;
+    }
+    return INVALID("LINNET_CACHE_LIMIT is a whole number of bytes, kB, MB, GB or TB, not '%s'",
+                   text);
+}
+
+static linnet_status *choose_caches(linnet_env *env, const linnet_env_options *options) {
+    const char *limit = os_variable("LINNET_CACHE_LIMIT");
+    env->caches = (cache_folder){cache_path(&env->memory, options->cache_folder),
+                                 options->cache_limit ? options->cache_limit : USUAL_CACHE_LIMIT};
+    NEED(env->caches.path);
+    return limit && !options->cache_limit ? read_cache_limit(limit, &env->caches.limit) : NULL;
 }
 
 static linnet_status *add_cpu(linnet_env *env) {
@@ -57,7 +83,7 @@ static linnet_status *fill_env(linnet_env *env, const linnet_env_options *given)
     if (options.idle_seconds >= 0)
         TRY(idle_watch_create(options.idle_seconds > 0 ? options.idle_seconds : USUAL_IDLE_SECONDS,
                               &env->watch));
-    NEED(env->cache_folder = cache_folder(&env->memory, options.cache_folder));
+    TRY(choose_caches(env, &options));
     return add_cpu(env);
 }
 

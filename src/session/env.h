@@ -2,6 +2,7 @@
 #ifndef LINNET_SESSION_ENV_H
 #define LINNET_SESSION_ENV_H
 
+#include "base/cache_folder.h"
 #include "base/text.h"
 #include "device/allocator.h"
 
@@ -18,8 +19,8 @@ enum { ALL_KINDS = LINNET_CPU | LINNET_GPU | LINNET_NPU };
 
 struct linnet_env {
     ref_count references;
-    idle_watch *watch;        /* null if memory is kept */
-    const char *cache_folder; /* "" for none */
+    idle_watch *watch; /* null if memory is kept */
+    cache_folder caches;
     device *cpu;
     pthread_mutex_t lock; /* guards the rest */
     region memory;

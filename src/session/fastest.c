@@ -123,7 +123,7 @@ static linnet_status *try_candidate(contest *c, device *d) {
     return keep_note(c, note);
 }
 
-static linnet_status *hold_contest(contest *c, const selection *devices, uint64_t key) {
+static linnet_status *hold_contest(contest *c, const selection *devices, digest key) {
     NEED(c->expected = REGION_NEW(&c->memory, linnet_tensor *, c->request->info->output_count));
     NEED(c->got = REGION_NEW(&c->memory, linnet_tensor *, c->request->info->output_count));
     TRY(try_candidate(c, NULL));
@@ -135,14 +135,14 @@ static linnet_status *hold_contest(contest *c, const selection *devices, uint64_
                            c->notes[c->note_count - 1]);
     for (size_t i = 0; i < c->note_count; i++)
         TRY(report_note(c->best, c->notes[i]));
-    return choice_remember(c->request->env->cache_folder, key, c->best_name)
+    return choice_remember(c->request->env->caches, key, c->best_name)
                ? NULL
                : report_note(c->best, "the choice could not be stored");
 }
 
 /* Leaves `c->best` null if nothing is remembered, or if that device no longer works. */
-static linnet_status *follow_memory(contest *c, const selection *devices, uint64_t key) {
-    phrase name = choice_recall(c->request->env->cache_folder, key);
+static linnet_status *follow_memory(contest *c, const selection *devices, digest key) {
+    phrase name = choice_recall(c->request->env->caches, key);
     device *d = NULL;
     for (size_t i = 0; i < devices->preferred.count; i++)
         if (strcmp(devices->preferred.at[i]->info.name, name.text) == 0)
@@ -161,7 +161,9 @@ static linnet_status *follow_memory(contest *c, const selection *devices, uint64
 linnet_status *schedule_fastest(const schedule_request *request, const selection *devices,
                                 linnet_tensor *const *samples, schedule **out) {
     contest c = {request, samples, .best_seconds = INFINITY};
-    uint64_t key = choice_key(request, devices, samples);
+    digest key;
+    *out = NULL;
+    TRY(choice_key(request, devices, samples, &key));
     linnet_status *status = follow_memory(&c, devices, key);
     if (!status && !c.best)
         status = hold_contest(&c, devices, key);

@@ -3,6 +3,7 @@
 #include "session/outline.h"
 #include "session/survey.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,20 @@ void linnet_model_release(linnet_model *model) {
     free(model);
 }
 
+static linnet_status *list_files(const tensor_source *source, model_facts *facts) {
+    linnet_property *files = REGION_NEW(&facts->memory, linnet_property, source->file_count);
+    NEED(facts->info.files = files);
+    for (size_t i = 0; i < source->file_count; i++) {
+        os_version v = source->files[i].version;
+        NEED(files[i].key = region_text(&facts->memory, source->files[i].path));
+        NEED(files[i].value =
+                 region_format(&facts->memory, "%" PRIu64 " %" PRIu64 " %" PRId64 " %" PRId64,
+                               v.inode, v.size, v.modified, v.changed));
+    }
+    facts->info.file_count = source->file_count;
+    return NULL;
+}
+
 static linnet_status *fill_model(linnet_model *model, tensor_source *source, span bytes,
                                  const char *origin) {
     NEED(model);
@@ -34,9 +49,12 @@ static linnet_status *fill_model(linnet_model *model, tensor_source *source, spa
     atomic_init(&facts->references, 1);
     NEED(facts->origin = region_string(&facts->memory, origin, strlen(origin)));
     facts->is_file = source->given->path != NULL;
+    facts->maps_files = source->given->copy_files == LINNET_COPY_NEVER;
     model->file = (model_file){&facts->info, &facts->memory};
     TRY(read_model(source, bytes, &model->file));
     TRY(survey_model(&model->file));
+    model->file.copied_bytes -= min_size(source->small_copies, model->file.copied_bytes);
+    TRY(list_files(source, facts));
     return expose_model(model, source->given);
 }
 
@@ -53,7 +71,7 @@ static linnet_status *find_bytes(tensor_source *source, span *bytes) {
         NEED(source->folder =
                  slash ? region_string(&source->memory, given->path, (size_t)(slash - given->path))
                        : ".");
-    TRY((given->copy_files ? buffer_read : buffer_map)(given->path, &source->file));
+    TRY(tensor_source_open(source, given->path, true, &source->file));
     *bytes = (span){source->file->data, source->file->size};
     return NULL;
 }
@@ -62,6 +80,8 @@ static linnet_status *read_load_options(const linnet_load_options *given, linnet
     TRY(read_sized(o, sizeof *o, given));
     if (!o->path && !o->bytes && o->byte_count)
         return INVALID("the model's bytes are null");
+    if (o->threads < 0)
+        return INVALID("%d threads were asked for; expected 0 or more", o->threads);
     for (size_t i = 0; i < o->external_file_count; i++)
         if (!o->external_files || !o->external_files[i].name ||
             (!o->external_files[i].bytes && o->external_files[i].size))
@@ -91,7 +111,6 @@ linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_m
     linnet_model *model = status ? NULL : calloc(1, sizeof *model);
     if (!status)
         status = fill_model(model, &source, bytes, origin);
-    buffer_release(source.file);
     tensor_source_close(&source);
     status = stop_end(&stop, status ? status : check_stop());
     if (status)

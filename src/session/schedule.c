@@ -56,11 +56,13 @@ static linnet_status *options_for(const void *context, partition *p, const devic
                                         given->threads,
                                         given->plain,
                                         .options = own,
-                                        .cache_folder = r->env->cache_folder,
+                                        .cache_folder = r->env->caches.path,
                                         .model = r->info,
                                         .model_path = r->path ? r->path : "",
                                         .save = p->save.size ? &p->save : NULL,
-                                        .context = given->provider_context};
+                                        .context = given->provider_context,
+                                        .cache_limit = r->env->caches.limit,
+                                        .maps_files = r->maps_files};
     size_t length = strlen(d->info.provider);
     for (size_t i = 0; i < given->provider_option_count; i++) {
         linnet_property option = given->provider_options[i];
@@ -166,12 +168,16 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
     NEED(s->parts = REGION_NEW(&s->memory, scheduled_part, p->part_count));
     s->part_count = p->part_count;
     TRY(add_host_station(r, p, s));
+    size_t last = p->part_count;
+    for (size_t i = 0; i < p->part_count; i++)
+        last = partition_device(p, i) == p->cpu ? i : last;
     /* The CPU's parts come last, so that they are compiled only once. */
     for (size_t step = 0; step < 2 * p->part_count; step++) {
         size_t index = step % p->part_count, number = partition_device(p, index);
         if ((number == p->cpu) != (step >= p->part_count))
             continue;
         TRY(check_stop());
+        p->parts[index].is_last = index == last && r->is_last && !p->save.size;
         scheduled_part *part = &s->parts[index];
         if (number != p->cpu)
             TRY(station_for(r, s, p->chosen->preferred.at[number], &part->station));

@@ -57,6 +57,8 @@ typedef struct {
     const linnet_info *info;
     graph *g;         /* simplified */
     const char *path; /* null for a model in memory */
+    bool maps_files;
+    bool is_last; /* `g` is not compiled again, so its weights may go as they are packed */
 } schedule_request;
 
 linnet_status *schedule_create(const schedule_request *request, const selection *chosen,

@@ -47,10 +47,11 @@ static linnet_status *pick_fastest(linnet_session *session, const schedule_reque
     return status;
 }
 
-static linnet_status *compile(linnet_session *session, const schedule_request *request,
+static linnet_status *compile(linnet_session *session, schedule_request *request,
                               const selection *chosen) {
-    TRY(declare_inputs(session, request->options, request->g));
     TRY(simplify(request->g));
+    request->is_last =
+        request->options->policy != LINNET_POLICY_FASTEST || !chosen->preferred.count;
     if (request->options->policy != LINNET_POLICY_FASTEST)
         return schedule_create(request, chosen, &session->schedule);
     if (chosen->preferred.count)
@@ -69,10 +70,58 @@ linnet_status *session_compile(linnet_session *session, graph *g, const linnet_o
                                const selection *chosen) {
     g->own_ops = session->own_ops;
     TRY(compile(session,
-                &(schedule_request){session->env, options, session->info, g, session->path},
+                &(schedule_request){session->env, options, session->info, g, session->path,
+                                    session->maps_files},
                 chosen));
     idle_add(session->env->watch, &session->idle, on_idle, session->schedule);
     return NULL;
+}
+
+/* With the overridables as further inputs, so that they can be found in it. */
+static linnet_status *clone_model(const model_file *file, region *scratch, graph **out) {
+    size_t fixed = file->g->input_count, count = fixed + file->info->overridable_count;
+    value **inputs = REGION_NEW(scratch, value *, count);
+    NEED(inputs);
+    for (size_t i = 0; i < count; i++)
+        inputs[i] = i < fixed ? file->g->inputs[i] : file->overridable[i - fixed];
+    graph_part all;
+    TRY(graph_as_part(file->g, scratch, &all));
+    all.inputs = inputs;
+    all.input_count = count;
+    return graph_clone_part(&all, out);
+}
+
+static linnet_status *keep_for_variants(linnet_session *session, graph *g) {
+    size_t fixed = g->input_count, count = fixed + session->info->overridable_count;
+    if (count == fixed && !guesses_at_shapes(session))
+        return NULL;
+    TRY(deposit_weights(g));
+    g->input_count = count;
+    TRY(graph_clone(g, &session->kept));
+    g->input_count = fixed;
+    for (size_t i = fixed; i < count; i++) {
+        g->inputs[i]->is_input = false;
+        graph_prune(g, g->inputs[i]);
+    }
+    return NULL;
+}
+
+static linnet_status *prepare_graph(linnet_session *session, const linnet_model *model,
+                                    const linnet_options *options, const selection *chosen,
+                                    graph **out) {
+    region scratch = {0};
+    linnet_status *status = clone_model(&model->file, &scratch, out);
+    region_free(&scratch);
+    TRY(status);
+    graph *g = *out;
+    g->input_count = model->file.g->input_count;
+    TRY(declare_inputs(session, options, g));
+    if (!chosen->preferred.count && !options->save)
+        TRY(leave_large_tables(g, options));
+    TRY(keep_for_variants(session, g));
+    if (options->take_weights)
+        spend_model((linnet_model *)model, session->kept);
+    return fetch_weights(g, options->threads);
 }
 
 static linnet_status *compile_model(linnet_session *session, const linnet_model *model,
@@ -80,7 +129,7 @@ static linnet_status *compile_model(linnet_session *session, const linnet_model 
     graph *g = NULL;
     linnet_status *status = check_supported(&model->file, &(graph){.own_ops = session->own_ops});
     if (!status)
-        status = graph_clone(model->file.g, &g);
+        status = prepare_graph(session, model, options, chosen, &g);
     if (!status)
         status = session_compile(session, g, options, chosen);
     graph_destroy(g);
@@ -88,7 +137,7 @@ static linnet_status *compile_model(linnet_session *session, const linnet_model 
 }
 
 /* Guessing that axes are equal means keeping the model, in case they are not. That is cheap as long
- * as its weights lie in a file or in the caller's memory. */
+ * as its weights came from a file or lie in the caller's memory: see device/deposit.h. */
 enum { KEPT_MODEL_BYTES = 4 << 20 };
 
 static linnet_status *fill_session(linnet_session *session, const linnet_model *model,
@@ -98,6 +147,7 @@ static linnet_status *fill_session(linnet_session *session, const linnet_model *
     ref_retain(&model->facts->references);
     session->threads = options->threads;
     session->path = model->facts->is_file ? model->facts->origin : NULL;
+    session->maps_files = model->facts->maps_files;
     session->loose_axes = model->file.copied_bytes > KEPT_MODEL_BYTES;
     TRY(user_ops_create(&session->memory, options, &session->own_ops));
     TRY(env_acquire(options->env, &session->env));
@@ -106,7 +156,7 @@ static linnet_status *fill_session(linnet_session *session, const linnet_model *
     if (!status)
         status = compile_model(session, model, options, &chosen);
     device_array_free(&chosen.preferred);
-    return status ? status : variants_prepare(session, model, options);
+    return status || !session->kept ? status : variants_prepare(session, options);
 }
 
 static linnet_status *read_options(const linnet_options *given, linnet_options *options) {
@@ -135,6 +185,8 @@ linnet_status *linnet_session_create(const linnet_model *model, const linnet_opt
         *out = NULL;
     if (!model || !out)
         return INVALID("the model or the place for the session is null");
+    if (model->file.g->is_spent)
+        return INVALID("an earlier session took the model's weights; load it again");
     linnet_options options = {0};
     TRY(read_options(given, &options));
     linnet_session *session = calloc(1, sizeof *session);
@@ -158,15 +210,17 @@ linnet_status *linnet_session_open(const char *path, const linnet_options *optio
         *out = NULL;
     linnet_model *model;
     linnet_options read = {0};
-    TRY(read_sized(&read, sizeof read, options));
+    TRY(read_options(options, &read));
     if (!path)
         return INVALID("the model's path is null");
     double start = os_seconds();
     TRY(linnet_model_load_with(
         &(linnet_load_options){sizeof(linnet_load_options), path, .memory_limit = read.memory_limit,
-                               .stop = read.stop, .time_limit = read.time_limit},
+                               .stop = read.stop, .time_limit = read.time_limit,
+                               .threads = read.threads},
         &model));
     read.size = sizeof read;
+    read.take_weights = 1;
     if (read.time_limit > 0)
         read.time_limit = fmax(read.time_limit - (os_seconds() - start), DBL_MIN);
     linnet_status *status = linnet_session_create(model, &read, out);
@@ -180,6 +234,7 @@ void linnet_session_release(linnet_session *session) {
     variants_destroy(session->variants);
     idle_remove(&session->idle);
     schedule_destroy(session->schedule);
+    graph_destroy(session->kept);
     linnet_env_release(session->env);
     facts_release(session->facts);
     free(session->rules);

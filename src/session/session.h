@@ -11,7 +11,7 @@ typedef struct {
     region memory;
     linnet_info info;
     const char *origin; /* the path, or words that stand for it, for messages */
-    bool is_file;
+    bool is_file, maps_files;
 } model_facts;
 
 void facts_release(model_facts *facts);
@@ -36,7 +36,9 @@ struct linnet_session {
     model_facts *facts;
     const linnet_info *info; /* that of `facts`, unless variants.c made the session */
     const char *path;        /* of the model; null if it came from memory */
+    bool maps_files;
     const struct op *own_ops;
+    graph *kept;               /* for variants: the model, with its overridables after its inputs */
     struct variants *variants; /* null if no run can need one */
     bool loose_axes;           /* axes of one name are not taken to be equal */
     schedule *schedule;
@@ -46,7 +48,8 @@ struct linnet_session {
     axis_rule (*rules)[MAX_RANK]; /* for each input */
 };
 
-/* For a session whose `env`, `facts`, `info` and `own_ops` are set. It changes `g`. */
+/* For a session whose `env`, `facts`, `info` and `own_ops` are set. It changes `g`, whose inputs
+ * have been declared and whose weights have been fetched. */
 linnet_status *session_compile(linnet_session *session, graph *g, const linnet_options *options,
                                const selection *chosen);
 
@@ -59,11 +62,21 @@ typedef struct {
 
 linnet_status *session_run(linnet_session *session, const run_request *r);
 
+/* ---- weights.c ---- */
+
+/* Has the CPU gather from the large tables of external data where they lie. */
+linnet_status *leave_large_tables(graph *g, const linnet_options *options);
+/* Puts the large weights in deposits, which clones of `g` then share. */
+linnet_status *deposit_weights(graph *g);
+/* Gives elements to the constants that are unread or in deposits. */
+linnet_status *fetch_weights(graph *g, int threads);
+/* Drops the model's hold on its large weights. Variants need those of its subgraphs. */
+void spend_model(linnet_model *model, bool has_variants);
+
 /* ---- variants.c ---- */
 
-/* Keeps what it takes to compile the model again, if a run may need that. */
-linnet_status *variants_prepare(linnet_session *session, const linnet_model *model,
-                                const linnet_options *options);
+/* Keeps what else it takes to compile the model again, for a session that has a `kept` graph. */
+linnet_status *variants_prepare(linnet_session *session, const linnet_options *options);
 void variants_destroy(struct variants *o);
 void variants_trim(struct variants *o);
 /* `fed` is null, or has an entry for each overridable. It takes over check_linked_axes' answer. */

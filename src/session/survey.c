@@ -141,9 +141,9 @@ static linnet_status *survey_values(survey *s, const graph *g) {
         const value *v = g->values[i];
         if (v->uses || v->is_input)
             TRY(note_type(s, v->t.type));
-        if (!v->t.data)
+        if (!v->t.data && !v->memory)
             continue;
-        s->file->copied_bytes += v->memory && v->memory->kind != BUFFER_FILE ? v->memory->size : 0;
+        s->file->copied_bytes += v->memory && !buffer_is_of_file(v->memory) ? v->memory->size : 0;
         info->weight_count += tensor_count(&v->t);
         info->weight_bytes += tensor_bytes(&v->t);
     }
@@ -151,6 +151,7 @@ static linnet_status *survey_values(survey *s, const graph *g) {
 }
 
 static linnet_status *survey_graph(survey *s, graph *g) {
+    g->keeps_weights = true;
     TRY(survey_values(s, g));
     FOR_EACH_NODE (n, g)
         TRY(node_failure(n, survey_node(s, g, n)));

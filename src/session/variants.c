@@ -13,12 +13,12 @@ typedef struct variant {
     struct variant *next;
     linnet_session *session;
     linnet_info info;
-    bool *takes; /* for each overridable */
+    bool *takes;      /* for each overridable */
+    tensor *defaults; /* of those that it takes */
     bool loose_scalars;
 } variant;
 
 typedef struct variants {
-    linnet_model *model;
     linnet_options options;
     device_array devices;
     pthread_mutex_t lock;
@@ -57,16 +57,11 @@ static bool copy_options(region *memory, const linnet_options *given, linnet_opt
     return true;
 }
 
-linnet_status *variants_prepare(linnet_session *session, const linnet_model *model,
-                                const linnet_options *options) {
-    if (!session->info->overridable_count && !guesses_at_shapes(session))
-        return NULL;
+linnet_status *variants_prepare(linnet_session *session, const linnet_options *options) {
     const schedule *s = session->schedule;
     variants *o = session->variants = REGION_NEW(&session->memory, variants, 1);
     NEED(o);
     pthread_mutex_init(&o->lock, NULL);
-    o->model = (linnet_model *)model;
-    ref_retain(&o->model->references);
     NEED(o->devices.at = REGION_NEW(&session->memory, device *, s->station_count));
     for (size_t i = 1; i < s->station_count; i++)
         o->devices.at[o->devices.count++] = s->stations[i].device;
@@ -83,7 +78,6 @@ void variants_destroy(variants *o) {
     }
     for (size_t i = 0; i < o->options.allocator_count; i++)
         linnet_allocator_release(o->options.allocators[i]);
-    linnet_model_release(o->model);
     pthread_mutex_destroy(&o->lock);
 }
 
@@ -97,16 +91,16 @@ void variants_trim(variants *o) {
 }
 
 /* Clones the model with more inputs, and lists their ports. */
-static linnet_status *open_inputs(const variants *o, variant *v, graph **g) {
-    const model_file *file = &o->model->file;
+static linnet_status *open_inputs(const linnet_session *owner, variant *v, graph **g) {
+    const linnet_info *info = owner->info;
     region *memory = &v->session->memory;
-    size_t fixed = file->info->input_count, most = fixed + file->info->overridable_count, count = 0;
+    size_t fixed = info->input_count, most = fixed + info->overridable_count, count = 0;
     const linnet_port **ports = REGION_NEW(memory, const linnet_port *, most);
     value **inputs = REGION_NEW(memory, value *, most);
     NEED(ports && inputs);
     for (size_t i = 0; i < most; i++) {
-        ports[count] = i < fixed ? file->info->inputs[i] : file->info->overridables[i - fixed];
-        inputs[count] = i < fixed ? file->g->inputs[i] : file->overridable[i - fixed];
+        ports[count] = i < fixed ? info->inputs[i] : info->overridables[i - fixed];
+        inputs[count] = owner->kept->inputs[i];
         count += i < fixed || v->takes[i - fixed];
     }
     for (size_t i = 0; v->loose_scalars && i < count; i++) {
@@ -116,16 +110,26 @@ static linnet_status *open_inputs(const variants *o, variant *v, graph **g) {
         NEED(ports[i] = any_shape);
         any_shape->rank = UNKNOWN_RANK;
     }
-    v->info = *file->info;
+    v->info = *info;
     v->info.inputs = ports;
     v->info.input_count = count;
     graph_part part;
-    TRY(graph_as_part(file->g, memory, &part));
+    TRY(graph_as_part(owner->kept, memory, &part));
     part.inputs = inputs;
     part.input_count = count;
-    TRY(graph_clone_part(&part, g));
-    for (size_t i = fixed; i < count; i++)
-        value_drop_elements((*g)->inputs[i]);
+    return graph_clone_part(&part, g);
+}
+
+/* Moves the constants that have become inputs into a graph that only holds them. */
+static linnet_status *set_defaults_aside(variant *v, graph *g, size_t fixed) {
+    graph *holder = v->session->kept = graph_create();
+    NEED(holder && (v->defaults = REGION_NEW(&v->session->memory, tensor, g->input_count - fixed)));
+    for (size_t i = fixed; i < g->input_count; i++) {
+        v->defaults[i - fixed] = g->inputs[i]->t;
+        NEED(graph_own_buffer(holder, buffer_retain(g->inputs[i]->memory)));
+    }
+    for (size_t i = fixed; i < g->input_count; i++)
+        value_drop_elements(g->inputs[i]);
     return NULL;
 }
 
@@ -149,9 +153,13 @@ static linnet_status *fill_variant(const linnet_session *owner, linnet_session *
     session->info = &v->info;
     session->own_ops = owner->own_ops;
     session->path = owner->path;
+    session->maps_files = owner->maps_files;
     session->loose_axes = n.loose_axes || (o->latest ? o->latest->session : owner)->loose_axes;
     TRY(env_acquire(owner->env, &session->env));
-    TRY(open_inputs(o, v, g));
+    TRY(open_inputs(owner, v, g));
+    TRY(fetch_weights(*g, o->options.threads));
+    TRY(set_defaults_aside(v, *g, owner->info->input_count));
+    TRY(declare_inputs(session, &o->options, *g));
     TRY(session_compile(session, *g, &o->options, &(selection){o->devices}));
     o->latest = v;
     return NULL;
@@ -176,16 +184,15 @@ static linnet_status *cover(const linnet_session *owner, need n) {
     return status;
 }
 
-static linnet_status *gather_inputs(const variants *o, const variant *v,
+static linnet_status *gather_inputs(const linnet_info *info, const variant *v,
                                     linnet_tensor *const *given, linnet_tensor *const *fed,
                                     region *memory, linnet_tensor ***out) {
-    const model_file *file = &o->model->file;
+    const tensor *fallback = v->defaults;
     linnet_tensor **inputs = *out = REGION_NEW(memory, linnet_tensor *, v->info.input_count);
     NEED(inputs);
-    for (size_t i = 0; i < file->info->input_count; i++)
+    for (size_t i = 0; i < info->input_count; i++)
         *inputs++ = given[i];
-    for (size_t i = 0; i < file->info->overridable_count; i++) {
-        const tensor *fallback = &file->overridable[i]->t;
+    for (size_t i = 0; i < info->overridable_count; fallback += v->takes[i++]) {
         /* The copy aligns it. */
         if (v->takes[i])
             NEED(*inputs++ = fed && fed[i]
@@ -205,7 +212,7 @@ static linnet_status *run_variant(linnet_session *session, need n, const run_req
         return status;
     region memory = {0};
     linnet_tensor **inputs = NULL;
-    status = gather_inputs(o, v, r->inputs, n.fed, &memory, &inputs);
+    status = gather_inputs(session->info, v, r->inputs, n.fed, &memory, &inputs);
     if (!status)
         status = check_inputs(v->session, inputs, v->info.input_count);
     linnet_status *unequal = status ? NULL : check_linked_axes(v->session, inputs);

@@ -12,7 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char FOLDER[] = "cache";
+static const cache_folder FOLDER = {"cache", 1 << 20};
+static const digest KEY = {{1, 2}};
 
 static void damage(const char *pattern, const uint8_t *data, size_t size) {
     static uint8_t bytes[1 << 16];
@@ -32,15 +33,21 @@ static void damage(const char *pattern, const uint8_t *data, size_t size) {
 static void try_weights(const uint8_t *data, size_t size) {
     static _Alignas(CACHE_LINE) const char WEIGHTS[3 * CACHE_LINE] = "packed";
     os_piece blocks[] = {{WEIGHTS, CACHE_LINE}, {WEIGHTS, 0}, {WEIGHTS, sizeof WEIGHTS}};
-    weight_cache written = {{0}, "cache/weights/entry", 1, NULL, blocks, COUNT_OF(blocks)},
-                 read = {{0}, written.path, 1};
-    weight_cache_write(&written, &(team){.size = 1});
+    team alone = {.size = 1};
+    weight_cache written = {.key = KEY, .blocks = blocks, .block_count = COUNT_OF(blocks)};
+    cache_locate(FOLDER, WEIGHT_CACHE, KEY, &written.entry);
+    weight_cache read = {.entry = written.entry, .key = KEY};
+    weight_cache_write(&written, &alone);
     damage("cache/weights/*", data, size);
-    weight_cache_read(&read, &(team){.size = 1});
-    for (size_t i = 0; read.file && i < COUNT_OF(blocks); i++)
-        if (read.block_count != COUNT_OF(blocks) || read.blocks[i].size != blocks[i].size ||
-            memcmp(read.blocks[i].data, WEIGHTS, blocks[i].size) != 0)
+    weight_cache_open(&read, size % 2);
+    for (size_t i = 0; read.replays && i < COUNT_OF(blocks); i++) {
+        char room[sizeof WEIGHTS];
+        void *block = room;
+        if (weight_cache_fetch(&read, &alone, blocks[i].size, &block) &&
+            memcmp(block, WEIGHTS, blocks[i].size) != 0)
             abort();
+        weight_cache_record(&read, blocks[i]);
+    }
     weight_cache_free(&written);
     weight_cache_free(&read);
 }
@@ -49,16 +56,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     try_weights(data, size);
 
     /* A changed name is harmless: it is only compared with those of the devices. */
-    choice_remember(FOLDER, 1, "npu:0");
+    choice_remember(FOLDER, KEY, "npu:0");
     damage("cache/fastest/*", data, size);
-    phrase name = choice_recall(FOLDER, 1);
+    phrase name = choice_recall(FOLDER, KEY);
     if (name.length != strlen(name.text))
         abort();
 
     static const char BLOB[] = "what the driver compiled";
-    cache_write(FOLDER, (digest){{1, 2}}, BLOB, sizeof BLOB);
+    cache_write(FOLDER, KEY, BLOB, sizeof BLOB);
     damage("cache/npu/*", data, size);
-    cached_blob blob = cache_read(FOLDER, (digest){{1, 2}});
+    cached_blob blob = cache_read(FOLDER, KEY);
     if (blob.bytes && (blob.size != sizeof BLOB || memcmp(blob.bytes, BLOB, sizeof BLOB) != 0))
         abort();
     cache_close(&blob);

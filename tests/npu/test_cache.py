@@ -81,7 +81,7 @@ class TestOnTheTestDriver:
             pytest.param(lambda data: data[:-1], id="cut"),
             pytest.param(lambda data: data + b"\0", id="longer"),
             pytest.param(lambda data: data[:-2] + bytes([data[-2] ^ 1]) + data[-1:], id="one bit"),
-            pytest.param(lambda data: data[:12] + b"\2" + data[13:], id="another format"),
+            pytest.param(lambda data: data[:20] + b"\1" + data[21:], id="another format"),
         ],
     )
     def test_a_damaged_entry_is_rebuilt(self, use, tmp_path, damage):

@@ -55,7 +55,7 @@ def every_packer(seed=0):
 def entries(tmp_path, monkeypatch):
     """Gives each file of the cache by its identity, which a rewrite changes."""
     monkeypatch.setenv("LINNET_CACHE_DIR", str(tmp_path / "cache"))
-    return lambda: {p: (p.stat().st_ino, p.stat().st_ctime_ns) for p in tmp_path.glob("cache/*/*")}
+    return lambda: {p: p.stat().st_ino for p in tmp_path.glob("cache/*/*")}
 
 
 def cached(source, isa=None):
@@ -67,16 +67,13 @@ def assert_same(got, expected):
 
 
 @pytest.mark.parametrize("isa", ISAS)
-def test_a_second_load_maps_what_the_first_packed(isa, entries):
+def test_a_second_load_reads_what_the_first_packed(isa, entries):
     model, feeds = every_packer()
     expected = session(model, isa).run(feeds)
     assert not entries()
     assert_same(cached(model, isa).run(feeds), expected)
     first, again = entries(), cached(model, isa)
     assert entries() == first
-    (path,) = first
-    with open("/proc/self/maps") as maps:
-        assert str(path) in maps.read()
     assert_same(again.run(feeds), expected)
 
 

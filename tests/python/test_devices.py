@@ -198,12 +198,12 @@ def test_fastest_remembers(folder):
     assert "took" in placed(options, fault="results")[1]
     (stored,) = (folder / "cache/fastest").iterdir()
     line = stored.read_text()
-    assert line == f"linnet-fastest 1 {stored.name} cpu\n"
+    assert line == f"linnet-fastest 2 {stored.name} cpu\n"
     stored.write_text(line.replace("cpu", "example:0"))
     chosen, shown = placed(options)
     assert chosen == ["example:0"] * 3 and "took" not in shown
     assert "took" in placed(options, fault="compile")[1]
-    for damaged in ["", line[:-2], line.replace(" 1 ", " 2 "), line.replace("cpu", "gone:0")]:
+    for damaged in ["", line[:-2], line.replace(" 2 ", " 1 "), line.replace("cpu", "gone:0")]:
         stored.write_text(damaged)
         assert "took" in placed(options, fault="results")[1]
         assert stored.read_text() == line

@@ -23,7 +23,7 @@ static linnet_tensor *classify_once(int64_t batch) {
 
 static void check_from_memory(linnet_bytes_use how) {
     buffer *file;
-    assert_ok(buffer_map(DIGITS, &file));
+    assert_ok(buffer_map(DIGITS, &file, NULL));
     /* At an odd address, as a resource inside an executable may be. */
     size_t size = file->size;
     char *block = malloc(size + 1), *bytes = block + 1;

@@ -68,7 +68,7 @@ static void a_copied_file_may_be_cut_short(void **state) {
     linnet_model *model;
     linnet_session *session;
     linnet_tensor *x = input_for(model_for(state), 1), *y = NULL;
-    assert_ok(buffer_map(*state, &file));
+    assert_ok(buffer_map(*state, &file, NULL));
     assert_true(os_replace_file(path, file->data, file->size));
     assert_ok(linnet_model_load_with(
         &(linnet_load_options){sizeof(linnet_load_options), path, .copy_files = 1}, &model));
@@ -93,7 +93,7 @@ static bool write_entry(int letter) {
 
 static int letter_of_whole_entry(void) {
     buffer *file;
-    assert_ok(buffer_read(path, &file));
+    assert_ok(buffer_map(path, &file, NULL));
     const char *bytes = file->data;
     assert_int_equal(file->size, ENTRY_BYTES);
     assert_memory_equal(bytes, bytes + 1, ENTRY_BYTES - 1);

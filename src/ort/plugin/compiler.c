@@ -1,6 +1,8 @@
 /* A plugin as the engine's compiler. All its groups are compiled in one call, as plugins expect. */
 #include "ort/plugin/instance.h"
 
+#include "base/digest.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,9 +60,11 @@ static const linnet_value **sources_of(region *memory, const value_list *values)
 
 /* Plugins that share state between sessions tell compiled graphs apart by this name. */
 static const char *fused_name(compiler *c, const OrtGraph *part, size_t group) {
-    uint64_t hash = hash_bytes(0, c->path, strlen(c->path));
+    digest sum = digest_text((digest){0}, c->path);
     for (size_t i = 0; i < part->node_count; i++)
-        hash = hash_bytes(hash, part->nodes[i].name, strlen(part->nodes[i].name));
+        sum = digest_text(sum, part->nodes[i].name);
+    uint64_t hash;
+    memcpy(&hash, &sum, sizeof hash);
     const char *name = c->instance->device->name;
     return region_format(&c->memory, "%s_%" PRIu64 "_%zu", name, hash, group);
 }

@@ -1,0 +1,53 @@
+/* Packed floats are the model's own in another order, so a session need not keep both. */
+#include "cpu/pack.h"
+
+#include "device/deposit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    weight_origin base;
+    const kernel_set *kernels;
+    weight_source layout;
+    const float *packed;
+    float *out; /* while it is at work */
+} unpacker;
+
+static void unpack_panel(void *context, size_t task, size_t thread) {
+    const unpacker *u = context;
+    const weight_source *s = &u->layout;
+    size_t panels = divide_up(s->columns, u->kernels->panel_width), rows = s->taps * s->depth,
+           matrix = task / panels, first = task % panels * u->kernels->panel_width,
+           width = panel_width_at(u->kernels, first, s->columns),
+           count = min_size(width, s->columns - first);
+    const float *in = u->packed + matrix * packed_size(u->kernels, rows, s->columns) + first * rows;
+    for (size_t row = 0; row < rows; row++, in += width) {
+        float *out = u->out + matrix * s->matrix_stride + row % s->depth * s->row_stride +
+                     first * s->column_stride + row / s->depth;
+        for (size_t column = 0; column < count; column++)
+            memcpy(out + column * s->column_stride, in + column, sizeof(float));
+    }
+    (void)thread;
+}
+
+static linnet_status *unpack(weight_origin *self, team *threads, void *data) {
+    unpacker *u = (unpacker *)self;
+    u->out = data;
+    team_run(threads, u->layout.matrices * divide_up(u->layout.columns, u->kernels->panel_width),
+             unpack_panel, u);
+    return check_stop();
+}
+
+linnet_status *offer_unpacking(const compiler *cc, buffer *memory, const weight_source *s,
+                               const float *packed) {
+    size_t size = s->matrices * s->taps * s->depth * s->columns * sizeof(float);
+    if (s->scale || !loan_lacks_origin(memory, s->data, size) || !latest_store(cc))
+        return NULL;
+    TRY(check_stop());
+    unpacker *u = malloc(sizeof *u);
+    NEED(u);
+    *u = (unpacker){{unpack, buffer_retain(latest_store(cc))}, cc->target.kernels, *s, packed};
+    loan_set_origin(memory, &u->base);
+    return NULL;
+}

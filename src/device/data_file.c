@@ -1,0 +1,104 @@
+#include "device/data_file.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    ref_count references;
+    os_file opened;
+    bool is_open;
+    char *place; /* the real path, which outlasts a change of the working folder */
+    char name[];
+} data_file;
+
+typedef struct {
+    buffer memory; /* first, so that the two convert */
+    data_file *file;
+    size_t offset;
+} unread_range;
+
+static void release_file(data_file *f) {
+    if (!ref_release(&f->references))
+        return;
+    if (f->is_open)
+        os_close_file(&f->opened);
+    free(f->place);
+    free(f);
+}
+
+static void give_back(buffer *b) {
+    release_file(((unread_range *)b)->file);
+    free(b);
+}
+
+static linnet_status *make_range(data_file *f, size_t offset, size_t size, buffer **out) {
+    unread_range *r = malloc(sizeof *r);
+    NEED(r);
+    ref_retain(&f->references);
+    *r = (unread_range){{1, BUFFER_UNREAD, NULL, size, give_back}, f, offset};
+    *out = &r->memory;
+    return NULL;
+}
+
+static linnet_status *open_file(data_file *f, bool keep_open, buffer **out) {
+    TRY(os_open_file(f->name, &f->opened));
+    linnet_status *status = os_await_writers(&f->opened);
+    f->is_open = keep_open;
+    if (!keep_open)
+        os_close_file(&f->opened);
+    TRY(status);
+    TRY(os_real_path(f->name, &f->place));
+    return make_range(f, 0, f->opened.size, out);
+}
+
+linnet_status *data_file_open(const char *path, bool keep_open, buffer **out, os_version *version) {
+    *out = NULL;
+    data_file *f = calloc(1, sizeof *f + strlen(path) + 1);
+    NEED(f);
+    atomic_init(&f->references, 1);
+    memcpy(f->name, path, strlen(path) + 1);
+    linnet_status *status = open_file(f, keep_open, out);
+    *version = f->opened.version;
+    release_file(f);
+    return status;
+}
+
+linnet_status *unread_cut(const buffer *whole, size_t offset, size_t size, buffer **out) {
+    return make_range(((const unread_range *)whole)->file, offset, size, out);
+}
+
+linnet_status *unread_failure(const buffer *unread, linnet_status *status) {
+    return status ? status_within(status, "external data '%s'",
+                                  ((const unread_range *)unread)->file->name)
+                  : NULL;
+}
+
+static linnet_status *read_range(const unread_range *r, team *threads, range part, void *data,
+                                 digest *sum, bool checks_times) {
+    const data_file *f = r->file;
+    os_file file = f->opened;
+    if (!f->is_open)
+        TRY(os_open_file(f->place, &file));
+    file.version = f->opened.version;
+    linnet_status *status =
+        bulk_read(threads, &file, r->offset + part.begin, data, part.end - part.begin, sum);
+    if (!status && checks_times)
+        status = os_check_unchanged(&file, f->place);
+    if (!f->is_open)
+        os_close_file(&file);
+    return status;
+}
+
+linnet_status *unread_fetch(const buffer *unread, team *threads, range part, void *data,
+                            digest *sum) {
+    return unread_failure(unread,
+                          read_range((const unread_range *)unread, threads, part, data, sum, true));
+}
+
+linnet_status *unread_refetch(const buffer *unread, team *threads, range part, void *data,
+                              digest sum) {
+    digest found;
+    linnet_status *status =
+        read_range((const unread_range *)unread, threads, part, data, &found, false);
+    return unread_failure(unread, status || digest_equal(found, sum) ? status : os_file_changed());
+}

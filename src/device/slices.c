@@ -1,0 +1,102 @@
+#include "device/slices.h"
+
+#include "base/bulk.h"
+#include "base/visit.h"
+
+#include <stdlib.h>
+
+/* Reading less than this is over before another thread has started. */
+enum { BYTES_PER_THREAD = 4 << 20 };
+
+typedef struct {
+    ref_count slices;
+    char *data;
+    size_t size;
+    ref_count users[]; /* of each huge page */
+} pages;
+
+typedef struct {
+    buffer memory; /* first, so that the two convert */
+    pages *of;
+} slice;
+
+static range pages_under(const slice *s) {
+    size_t at = (size_t)((char *)s->memory.data - s->of->data);
+    return (range){at / HUGE_PAGE, divide_up(at + s->memory.size, HUGE_PAGE)};
+}
+
+static void give_back(buffer *b) {
+    pages *p = ((slice *)b)->of;
+    for (range r = pages_under((slice *)b); r.begin < r.end; r.begin++) {
+        size_t at = r.begin * HUGE_PAGE, size = min_size(HUGE_PAGE, p->size - at);
+        if (!ref_release(&p->users[r.begin]))
+            continue;
+        os_evict(p->data + at, size);
+        visit_give_back(size);
+    }
+    free(b);
+    if (!ref_release(&p->slices))
+        return;
+    os_unmap(p->data, max_size(p->size, 1));
+    free(p);
+}
+
+static buffer *fill_slice(slice *s, pages *of, const void *data, size_t size) {
+    *s = (slice){{1, BUFFER_SLICE, (void *)data, size, give_back}, of};
+    ref_retain(&of->slices);
+    for (range r = pages_under(s); r.begin < r.end; r.begin++)
+        ref_retain(&of->users[r.begin]);
+    return &s->memory;
+}
+
+linnet_status *slice_create(size_t size, buffer **out) {
+    *out = NULL;
+    if (size > os_memory_bytes() || !visit_take(size))
+        return buffer_refusal(size);
+    pages *p = calloc(1, sizeof *p + divide_up(size, HUGE_PAGE) * sizeof(ref_count));
+    slice *s = malloc(sizeof *s);
+    if (!p || !s || !(p->data = os_map_pages(max_size(size, 1)))) {
+        free(p);
+        free(s);
+        return buffer_refusal(size);
+    }
+    p->size = size;
+    *out = fill_slice(s, p, p->data, size);
+    return NULL;
+}
+
+linnet_status *slice_cut(const buffer *from, const void *data, size_t size, buffer **out) {
+    slice *s = malloc(sizeof *s);
+    NEED(s);
+    *out = fill_slice(s, ((const slice *)from)->of, data, size);
+    return NULL;
+}
+
+static linnet_status *read_whole(const os_file *file, const char *path, size_t threads,
+                                 buffer **out) {
+    TRY(os_await_writers(file));
+    TRY(slice_create(file->size, out));
+    team readers;
+    size_t useful = file->size / BYTES_PER_THREAD;
+    if (!threads && useful > 1)
+        threads = (size_t)os_usable_cores();
+    team_gather(&readers, min_size(threads, useful));
+    linnet_status *status = bulk_read(&readers, file, 0, (*out)->data, file->size, NULL);
+    team_dismiss(&readers);
+    return status ? status : os_check_unchanged(file, path);
+}
+
+linnet_status *slice_read_file(const char *path, size_t threads, buffer **out,
+                               os_version *version) {
+    os_file file;
+    *out = NULL;
+    TRY(os_open_file(path, &file));
+    linnet_status *status = read_whole(&file, path, threads, out);
+    os_close_file(&file);
+    *version = file.version;
+    if (status) {
+        buffer_release(*out);
+        *out = NULL;
+    }
+    return status;
+}

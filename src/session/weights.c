@@ -1,0 +1,132 @@
+/* Gets a model's weights into the graph that a session compiles, so that each can be freed as soon
+ * as it is packed. */
+#include "session/session.h"
+
+#include "device/data_file.h"
+#include "device/deposit.h"
+#include "device/slices.h"
+#include "ops/stored_gather.h"
+
+/* Tables of external data are read into memory up to this many bytes in all, and small ones always.
+ */
+enum { TABLE_BUDGET = 256 << 20, SMALL_TABLE = 1 << 20, BYTES_PER_THREAD = 4 << 20 };
+
+static bool is_of_kind(const value *v, buffer_kind kind) {
+    return v->memory && v->memory->kind == kind;
+}
+
+linnet_status *leave_large_tables(graph *g, const linnet_options *options) {
+    size_t budget = TABLE_BUDGET;
+    if (options->memory_limit)
+        budget = min_size(budget, options->memory_limit / 4);
+    for (size_t i = 0; i < g->value_count; i++) {
+        value *v = g->values[i];
+        if (!is_of_kind(v, BUFFER_UNREAD) || v->is_input || !is_gathered_by_rows(v))
+            continue;
+        if (v->memory->size <= max_size(budget, SMALL_TABLE)) {
+            budget -= min_size(budget, v->memory->size);
+            continue;
+        }
+        team threads;
+        team_gather(&threads, (size_t)options->threads);
+        linnet_status *status = leave_table_in_file(g, v, &threads);
+        team_dismiss(&threads);
+        TRY(status);
+    }
+    return NULL;
+}
+
+static void hold_in(value *v, buffer *memory) {
+    buffer_release(v->memory);
+    v->memory = memory;
+    v->t.data = memory->data;
+}
+
+linnet_status *deposit_weights(graph *g) {
+    for (size_t i = 0; i < g->value_count; i++) {
+        value *v = g->values[i];
+        buffer *deposit;
+        if (!value_is_large_weight(v))
+            continue;
+        TRY(deposit_create(v->memory, v->t.data, tensor_bytes(&v->t), &deposit));
+        hold_in(v, deposit);
+    }
+    return NULL;
+}
+
+static size_t room_for(const value *v) {
+    bool is_absent = is_of_kind(v, BUFFER_UNREAD) ||
+                     (is_of_kind(v, BUFFER_DEPOSIT) && deposit_is_empty(v->memory));
+    return is_absent ? round_up(v->memory->size, CACHE_LINE) : 0;
+}
+
+static linnet_status *fetch_weight(value *v, team *threads, buffer *room) {
+    buffer *loan;
+    if (is_of_kind(v, BUFFER_UNREAD)) {
+        TRY(unread_fetch(v->memory, threads, (range){0, room->size}, room->data, NULL));
+        hold_in(v, buffer_retain(room));
+    } else if (is_of_kind(v, BUFFER_DEPOSIT)) {
+        TRY(deposit_lend(v->memory, threads, room, &loan));
+        hold_in(v, loan);
+    }
+    return NULL;
+}
+
+static linnet_status *fetch_into(const buffer *all, value *const *values, size_t count,
+                                 team *threads) {
+    for (size_t i = 0, at = 0; i < count; i++) {
+        size_t size = room_for(values[i]);
+        buffer *room = NULL;
+        if (size)
+            TRY(slice_cut(all, (char *)all->data + at, values[i]->memory->size, &room));
+        linnet_status *status = fetch_weight(values[i], threads, room);
+        buffer_release(room);
+        TRY(status);
+        at += size;
+    }
+    return NULL;
+}
+
+linnet_status *fetch_weights(graph *g, int thread_count) {
+    value *const *values = g->values;
+    size_t total = 0, count = g->value_count;
+    const buffer *unread = NULL;
+    for (size_t i = 0; i < count; i++) {
+        total = min_size(total + room_for(values[i]), SIZE_CEILING);
+        const buffer *b = values[i]->memory;
+        b = is_of_kind(values[i], BUFFER_DEPOSIT) ? deposit_origin_memory(b) : b;
+        if (b && b->kind == BUFFER_UNREAD && (!unread || b->size > unread->size))
+            unread = b;
+    }
+    buffer *all = NULL;
+    linnet_status *status = total ? slice_create(total, &all) : NULL;
+    if (status)
+        return unread ? unread_failure(unread, status) : status;
+    team threads;
+    team_gather(&threads, min_size((size_t)thread_count, total / BYTES_PER_THREAD));
+    status = fetch_into(all, values, count, &threads);
+    team_dismiss(&threads);
+    buffer_release(all);
+    return status;
+}
+
+static void free_bodies_to_spend(const graph *g) {
+    FOR_EACH_NODE (n, g) {
+        for (size_t i = 0; i < n->attribute_count; i++) {
+            graph *body = n->attributes[i].body;
+            if (!body)
+                continue;
+            body->keeps_weights = false;
+            free_bodies_to_spend(body);
+        }
+    }
+}
+
+/* The session has yet to copy the subgraphs, so their weights go with its own. */
+void spend_model(linnet_model *model, bool has_variants) {
+    graph *g = model->file.g;
+    g->keeps_weights = false;
+    graph_release_weights(g);
+    if (!has_variants)
+        free_bodies_to_spend(g);
+}
