@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.cuda.support import BFLOAT16, check, on_gpu, standin_only
+from tests.cuda.support import BFLOAT16, check, on_gpu
 from tests.support import Graph
 from tools import native
 
@@ -24,24 +24,13 @@ def test_a_fused_relu_after_a_product(odd):
     check(g, product, g.Relu(g.Conv(image, g.weights(4, 4, 1, 1), g.random(4))))
 
 
-def convolution_and_relu(odd, group=1):
-    g = Graph()
-    x = sprinkled(g, 1, 4, 8, 8, among=[odd])
-    y = g.Conv(x, g.weights(4, 4 // group, 3, 3), g.random(4), pads=[1] * 4, group=group)
-    return check(g, g.Relu(y))
-
-
 @pytest.mark.parametrize("group", [1, 4])
 @pytest.mark.parametrize("odd", ODD)
 def test_a_fused_relu_after_a_convolution(odd, group):
-    convolution_and_relu(odd, group)
-
-
-@standin_only
-@pytest.mark.parametrize("promised", [False, True])
-def test_cudnn_fuses_a_relu_only_with_its_promise_to_keep_nan(promised, monkeypatch):
-    monkeypatch.setenv("STANDIN_STRICT_NAN", str(int(promised)))
-    assert any("fused" in step for step in convolution_and_relu(np.nan)) == promised
+    g = Graph()
+    x = sprinkled(g, 1, 4, 8, 8, among=[odd])
+    y = g.Conv(x, g.weights(4, 4 // group, 3, 3), g.random(4), pads=[1] * 4, group=group)
+    check(g, g.Relu(y))
 
 
 def test_a_nan_reaches_only_the_windows_that_hold_it():
@@ -64,7 +53,7 @@ def test_infinite_weights_and_factors_are_declined():
         check(g, y, devices="cuda,cpu")
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, BFLOAT16], ids=str)
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, BFLOAT16], ids=["32", "16", "brain"])
 def test_clip_ends_at_the_largest_finite_number(dtype):
     g = Graph()
     x, zero = g.given(np.array([[*ODD, 1]], dtype).T), np.zeros((), dtype)

@@ -6,7 +6,7 @@
 
 typedef cudnnBackendDescriptor_t descriptor;
 
-enum { MOST_DESCRIPTORS = 32, MOST_OPERATIONS = 4 };
+enum { MOST_DESCRIPTORS = 32, MOST_OPERATIONS = 3 };
 
 /* The descriptors that make up a plan, which last as long as it does. After a failure, the
  * functions below do nothing. */

@@ -1,8 +1,6 @@
 /* Convolution and attention as cuDNN graphs. A tensor's number is one more than its place. */
 #include "steps/descriptors.h"
 
-#include <math.h>
-
 #define NOTE(name) (1u << CUDNN_NUMERICAL_NOTE_##name)
 #define IMPRECISE                                                                                  \
     (NOTE(DOWN_CONVERT_INPUTS) | NOTE(REDUCED_PRECISION_REDUCTION) | NOTE(NONDETERMINISTIC))
@@ -10,8 +8,6 @@
 #define MIXING                                                                                     \
     (NOTE(FFT) | NOTE(WINOGRAD) | NOTE(WINOGRAD_TILE_4x4) | NOTE(WINOGRAD_TILE_6x6) |              \
      NOTE(WINOGRAD_TILE_13x13))
-/* STRICT_NAN_PROP, which headers before 9.1 lack. */
-#define KEEPS_NAN (1u << 9)
 
 typedef struct {
     int64_t rank, sizes[WINDOW_AXES + 2], strides[WINDOW_AXES + 2];
@@ -89,26 +85,11 @@ static void add_sum(dnn_plan *p, descriptor x, descriptor addend, descriptor y) 
         ONE(OPERATION_POINTWISE_ALPHA2, FLOAT, float, 1));
 }
 
-static void add_relu(dnn_plan *p, descriptor x, descriptor y) {
-    descriptor how = DESCRIBE(
-        p, POINTWISE,
-        ONE(POINTWISE_MODE, POINTWISE_MODE, cudnnPointwiseMode_t, CUDNN_POINTWISE_RELU_FWD),
-        ONE(POINTWISE_MATH_PREC, DATA_TYPE, cudnnDataType_t, CUDNN_DATA_FLOAT),
-        ONE(POINTWISE_RELU_LOWER_CLIP, DOUBLE, double, 0),
-        ONE(POINTWISE_RELU_UPPER_CLIP, DOUBLE, double, INFINITY),
-        ONE(POINTWISE_RELU_LOWER_CLIP_SLOPE, DOUBLE, double, 0));
-    p->operations[p->operation_count++] =
-        DESCRIBE(p, OPERATION_POINTWISE, PART(OPERATION_POINTWISE_PW_DESCRIPTOR, how),
-                 PART(OPERATION_POINTWISE_XDESC, x), PART(OPERATION_POINTWISE_YDESC, y),
-                 ONE(OPERATION_POINTWISE_ALPHA1, FLOAT, float, 1),
-                 ONE(OPERATION_POINTWISE_ALPHA2, FLOAT, float, 1));
-}
-
-/* The order is that of cuDNN's compiled pattern: convolution, residual, bias, ReLU. */
+/* The order is that of cuDNN's compiled pattern: convolution, residual, bias. */
 static void add_operations(dnn_plan *p, const conv_problem *q) {
     dnn_shape shape = channels_last_shape(q, q->batch, q->filters, q->out),
               bias_shape = channels_last_shape(q, 1, q->filters, (int64_t[]){1, 1, 1});
-    int64_t last = q->has_residual + q->has_bias + q->has_relu;
+    int64_t last = q->has_residual + q->has_bias;
     descriptor results[MOST_OPERATIONS + 1] = {0}, *latest = results;
     for (int64_t i = 0; i < last; i++)
         results[i] = add_tensor(p, DNN_TENSORS + i, LINNET_FLOAT32, &shape, VIRTUAL);
@@ -118,12 +99,8 @@ static void add_operations(dnn_plan *p, const conv_problem *q) {
         add_sum(p, latest[0], add_tensor(p, DNN_RESIDUAL, q->type, &shape, STORED), latest[1]);
         latest++;
     }
-    if (q->has_bias) {
+    if (q->has_bias)
         add_sum(p, latest[0], add_tensor(p, DNN_BIAS, q->type, &bias_shape, STORED), latest[1]);
-        latest++;
-    }
-    if (q->has_relu)
-        add_relu(p, latest[0], latest[1]);
 }
 
 /* Engines that compile at run time take about a second for each shape, so they are passed over.
@@ -133,8 +110,7 @@ static linnet_status *build_convolution(executable *e, const void *problem, libr
     dnn_plan *p = begin_dnn_plan(e, common);
     bool is_exact = q->type == LINNET_FLOAT32 && !e->settings.tf32;
     add_operations(p, q);
-    unsigned required =
-        (q->has_bias && !is_exact ? NOTE(TENSOR_CORE) : 0) | (q->has_relu ? KEEPS_NAN : 0);
+    unsigned required = q->has_bias && !is_exact ? NOTE(TENSOR_CORE) : 0;
     unsigned refused = IMPRECISE | MIXING | (is_exact ? NOTE(TENSOR_CORE) : 0);
     return finish_dnn_plan(e, p, (engine_wishes){required, refused, .may_fall_back = !q->has_bias});
 }

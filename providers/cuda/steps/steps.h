@@ -115,7 +115,7 @@ typedef struct {
     int64_t type, batch, channels, filters, group_channels;
     int64_t in[WINDOW_AXES], out[WINDOW_AXES], kernel[WINDOW_AXES], stride[WINDOW_AXES],
         dilation[WINDOW_AXES], padding[WINDOW_AXES];
-    int64_t has_bias, has_residual, has_relu;
+    int64_t has_bias, has_residual;
 } conv_problem;
 
 typedef struct {

@@ -4,8 +4,6 @@
 
 #include "passes/gpu_passes.h"
 
-#include <math.h>
-
 /* Keeps the kernels' sums of positions, taps and pads within 32 bits. */
 enum { FARTHEST_REACH = 1 << 28 };
 
@@ -123,16 +121,14 @@ static void describe_conv(const call *c, conv_plan *p) {
 }
 
 static linnet_status *choose_engine(call *c, conv_plan *p) {
-    const activation *a = &((const linear_params *)c->op.params)->activation;
     conv_problem *q = &p->problem;
-    /* cuDNN's compiled engines fuse a bias, and with it a residual and a ReLU. */
+    /* cuDNN's compiled engines fuse a bias, and with it a residual. Their ReLU may turn NaN into 0:
+     * only the last resort among them has the note STRICT_NAN_PROP. */
     q->has_bias = c->in[LINEAR_BIAS] != NULL;
     q->has_residual = q->has_bias && c->in[LINEAR_RESIDUAL];
-    q->has_relu =
-        q->has_bias && a->kind == ACTIVATION_CLAMP && a->alpha == 0 && a->beta == INFINITY;
     TRY(plan_convolution(c->e, q, &p->library));
     if (!p->library->is_usable) {
-        q->has_bias = q->has_residual = q->has_relu = 0;
+        q->has_bias = q->has_residual = 0;
         TRY(plan_convolution(c->e, q, &p->library));
     }
     if (!p->library->is_usable) {
@@ -188,8 +184,6 @@ static linnet_status *launch_engine(const call *c, const conv_plan *p, window_ar
                 p->library->workspace ? scratch_at(c) + p->padded_bytes : NULL));
     if (q->has_bias)
         a->then.bias = a->then.residual = NULL;
-    if (q->has_relu)
-        a->then.activation.operation = DO_COPY;
     return launch_finish(c, &a->then, false);
 }
 

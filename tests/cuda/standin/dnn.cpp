@@ -23,17 +23,7 @@ struct cudnnContext : owned {
 
 namespace {
 
-enum engine {
-    COMPILED,
-    UNSTEADY,
-    UNBUILDABLE,
-    GREEDY,
-    WINOGRAD,
-    LOSES_NAN,
-    TENSOR_CORES,
-    PLAIN,
-    ENGINES
-};
+enum engine { COMPILED, UNSTEADY, UNBUILDABLE, GREEDY, WINOGRAD, TENSOR_CORES, PLAIN, ENGINES };
 enum { WORKSPACE = 3000 };
 
 /* A descriptor copies the ones that it is given. Reals and addresses are kept as numbers too. */
@@ -96,7 +86,7 @@ struct computation {
     std::map<int64_t, char *> addresses;
     std::map<int64_t, std::vector<float>> values;
     float by_value;
-    bool tf32, mixes_tiles, keeps_nan;
+    bool tf32, mixes_tiles;
 
     tensor view(const descriptor &d) {
         int64_t id = (int64_t)NUMBER(d, TENSOR_UNIQUE_ID), type = NUMBER(d, TENSOR_DATA_TYPE);
@@ -181,9 +171,7 @@ void computation::apply(const descriptor &operation) {
     REQUIRE(NUMBER(how, POINTWISE_MODE) == CUDNN_POINTWISE_RELU_FWD);
     float low = NUMBER(how, POINTWISE_RELU_LOWER_CLIP),
           high = NUMBER(how, POINTWISE_RELU_UPPER_CLIP);
-    output(result, [&](const position &p) {
-        return keeps_nan && std::isnan(x[p]) ? x[p] : fminf(fmaxf(x[p], low), high);
-    });
+    output(result, [&](const position &p) { return fminf(fmaxf(x[p], low), high); });
 }
 
 /* Each tensor is [batch, head, position, width]. */
@@ -220,21 +208,15 @@ int64_t engines_for(const descriptor &heuristic) {
     return is_compiled ? COMPILED + 1 : ENGINES;
 }
 
-bool keeps_nan(engine chosen) {
-    return chosen != LOSES_NAN && setting("STANDIN_STRICT_NAN", 1);
-}
-
+/* As with the real engines that are fast, none promises to keep NaN. */
 std::vector<int> numerical_notes(engine chosen) {
-    std::vector<int> notes;
     if (chosen == UNSTEADY)
-        notes.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+        return {CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
     if (chosen == WINOGRAD)
-        notes.push_back(CUDNN_NUMERICAL_NOTE_WINOGRAD);
+        return {CUDNN_NUMERICAL_NOTE_WINOGRAD};
     if (chosen == TENSOR_CORES)
-        notes.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-    if (keeps_nan(chosen))
-        notes.push_back(CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP);
-    return notes;
+        return {CUDNN_NUMERICAL_NOTE_TENSOR_CORE};
+    return {};
 }
 
 /* Every stored tensor must be given, in the device's memory and aligned as was promised. */
@@ -416,7 +398,6 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     computation start = {};
     start.tf32 = plan.chosen == TENSOR_CORES;
     start.mixes_tiles = plan.chosen == WINOGRAD;
-    start.keeps_nan = keeps_nan(plan.chosen);
     for (size_t i = 0; i < ids.size(); i++)
         start.addresses[ids[i]] = (char *)(intptr_t)LIST(pack, VARIANT_PACK_DATA_POINTERS).at(i);
     std::set<int64_t> seen;

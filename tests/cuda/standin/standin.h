@@ -11,7 +11,6 @@
  *                                                   every capture
  *   STANDIN_FUSES                                   0: the libraries have no fused engines
  *   STANDIN_ENGINES                                 0: cuDNN has no engines at all
- *   STANDIN_STRICT_NAN                              0: none of its engines promises to keep NaN
  *   STANDIN_REAL_BLAS, STANDIN_REAL_DNN             a real library, which checks descriptors too
  *   STANDIN_CHECK_EXIT                              1: no context may be held at exit */
 #pragma once
