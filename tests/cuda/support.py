@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.support import BUILD, Graph, session
+from tests.support import BUILD, Graph, assert_close, session
 from tools import gpu, native
 
 ON_GPU = os.environ.get("LINNET_GPU") == "1"
@@ -56,18 +56,6 @@ def on_gpu(model, env=None, **options):
     return gpu.Session(env or (shared_env() if ON_GPU else gpu.Env(BUILD)), source, **options)
 
 
-def assert_agrees(got, expected, tolerance):
-    """Each value to within `tolerance` of the largest; NaN and infinity in the same places."""
-    for ours, theirs in zip(got, expected, strict=True):
-        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-        if "float" not in theirs.dtype.name:
-            np.testing.assert_array_equal(ours, theirs)
-            continue
-        wide = theirs.astype(np.float64)
-        largest = np.abs(wide[np.isfinite(wide)]).max(initial=1e-30)
-        np.testing.assert_allclose(ours.astype(np.float64), wide, rtol=0, atol=tolerance * largest)
-
-
 def check(g, *outputs, sizes=({},), tolerance=2e-5, **options):
     """Holds the GPU to the CPU's plain kernels, and a replay to the first run. Gives the steps."""
     model = g.model(*outputs)
@@ -75,8 +63,8 @@ def check(g, *outputs, sizes=({},), tolerance=2e-5, **options):
     for some in sizes:
         feeds = g.feeds(**some)
         first = ours.run(feeds)
-        assert_agrees(first, reference.run(feeds), tolerance)
-        assert_agrees(ours.run(feeds), first, 0)
+        assert_close(first, reference.run(feeds), tolerance, (model, feeds))
+        assert_close(ours.run(feeds), first, 0)
     return ours.kernels(feeds)
 
 
@@ -92,9 +80,12 @@ class Case:
         feeds = self.g.feeds(b=b, h=h, s=s)
         return feeds, self.reference.run(feeds)
 
+    def judge(self, got, feeds, expected):
+        assert_close(got, expected, 2e-5, (self.model, feeds))
+
     def check(self, ours, **sizes):
         feeds, expected = self.sample(**sizes)
-        assert_agrees(ours.run(feeds), expected, 2e-5)
+        self.judge(ours.run(feeds), feeds, expected)
 
     def bound(self, ours, memory, addresses=(0, 0)):
         """A function that runs on tensors in this memory, and checks the result."""
@@ -108,7 +99,7 @@ class Case:
             for y, zeros in zip(outputs, blank, strict=True):
                 gpu.call(ours.library, "tensor_copy", y, gpu.wrap(ours.library, zeros))
             run()
-            assert_agrees([gpu.read(ours.library, y) for y in outputs], expected, 2e-5)
+            self.judge([gpu.read(ours.library, y) for y in outputs], feeds, expected)
 
         return run, run_and_check
 

@@ -12,8 +12,8 @@ import pytest
 from onnx import numpy_helper
 
 from bench import models
-from tests.cuda.support import ON_GPU, assert_agrees, on_gpu
-from tests.support import session
+from tests.cuda.support import ON_GPU, on_gpu
+from tests.support import assert_close, session
 from tools import native
 
 pytestmark = pytest.mark.skipif(
@@ -77,7 +77,7 @@ def test_every_case_of_onnx_that_is_claimed_agrees_with_the_cpu():
             claimed += 1
             is_narrow = any(x.dtype == np.float16 for x in feeds.values())
             for _ in range(2):
-                assert_agrees(ours.run(feeds), expected, 3e-3 if is_narrow else 1e-4)
+                assert_close(ours.run(feeds), expected, 3e-3 if is_narrow else 1e-4, (model, feeds))
         except (native.LinnetError, AssertionError) as error:
             if "need the CPU" not in str(error):
                 wrong.append(f"{name}: {' '.join(str(error).split())[:300]}")

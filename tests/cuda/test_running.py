@@ -10,7 +10,6 @@ import pytest
 from tests.cuda import support
 from tests.cuda.support import (
     Case,
-    assert_agrees,
     count,
     counts_during,
     gpu_only,
@@ -141,7 +140,7 @@ def test_a_run_follows_what_is_queued_on_the_caller_s_stream(is_default, stream,
         addresses = [ctypes.c_void_p(env.library.linnet_tensor_data(t)) for t in (x, source)]
         assert not support.driver().cuMemcpyDtoDAsync_v2(*addresses, ctypes.c_size_t(4000), stream)
         ours.bind({"x0": x}, [y])()
-        assert_agrees([gpu.read(env.library, y)], expected, 2e-5)
+        simple.judge([gpu.read(env.library, y)], feeds, expected)
 
 
 @standin_only
@@ -238,12 +237,12 @@ def test_any_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing()
         try:
             ours = on_gpu(case.model, capture=1)
             for _ in range(2):
-                assert_agrees(ours.run(feeds), expected, 2e-5)
+                case.judge(ours.run(feeds), feeds, expected)
         except native.LinnetError as error:
             assert "cuda" in str(error)
         unreached = fail_after(0)
         if ours:
-            assert_agrees(ours.run(feeds), expected, 2e-5)
+            case.judge(ours.run(feeds), feeds, expected)
         del ours
         assert (count("contexts"), count("depth")) == (0, 0)
         if unreached:
@@ -257,7 +256,7 @@ def test_threads_share_sessions(env, images, text):
 
     def run(index):
         case, feeds, expected = jobs[index]
-        assert_agrees(sessions[case].run(feeds), expected, 2e-5)
+        case.judge(sessions[case].run(feeds), feeds, expected)
         if index % 11 == 0:
             sessions[case].trim()
 
