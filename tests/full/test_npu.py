@@ -4,11 +4,10 @@ import pytest
 
 import linnet
 from bench import models
-from tests.cuda.support import assert_agrees
 from tests.cuda.test_full import plain_cases
 from tests.npu.conftest import driver  # noqa: F401 (every test uses it)
 from tests.npu.support import NPU_TOLERANCE, ON_NPU, assert_whole, load, standin_only
-from tests.support import session
+from tests.support import assert_close, session
 from tools import native
 
 KNOWN = {
@@ -54,7 +53,7 @@ def test_every_case_of_onnx_that_is_claimed_agrees_with_the_cpu():
             claimed += 1
             got = ours.run(None, {port.name: feeds[port.name] for port in ours.get_inputs()})
             is_narrow = any(x.dtype == "float16" for x in [*feeds.values(), *expected])
-            assert_agrees(got, expected, 3e-3 if is_narrow else 1e-4)
+            assert_close(got, expected, 3e-3 if is_narrow else 1e-4, (model, feeds))
         except (linnet.Error, AssertionError) as error:
             if "need the CPU" not in str(error):
                 wrong[name] = " ".join(str(error).split())[:300]
