@@ -90,6 +90,7 @@ test-full: ASAN_ONE_IN = 1
 test-full: test .venv/full.installed
 	@tools/install.sh full
 	@cmake --build build --target probe
+	LINNET_GRAPHS=21000 $(PYTEST) tests/python/test_tuned_against_plain.py -k networks
 	$(VENV)/python -m pytest tests/full
 	LINNET_FULL=1 $(VENV)/python -m pytest --capture=sys tests/cuda/test_full.py
 

@@ -39,10 +39,10 @@ def test_winograd_keeps_a_marker_in_its_windows(isa, marker, side, pad, depth, m
 def test_winograd_leaves_an_empty_background_empty():
     g = Graph()
     x = np.zeros((1, 64, 16, 16), np.float32)
-    x[..., 5:7, 5:7] = g.random(1, 64, 2, 2)
+    x[..., 5, 5] = g.random(1, 64)
     (y,), kernels = tuned(g, g.Conv(g.given(x), g.weights(64, 64, 3, 3), pads=[1] * 4))
     assert "winograd" in kernels
-    assert y.any(1).sum() == 16
+    assert y.any(1).sum() == 9
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -134,6 +134,24 @@ def softmax_down_columns(g):
     return g.Mul(g.Gather(g.Softmax(g.given(x), axis=0), 1), 0.1 * LONG * (LONG + 9))
 
 
+def resized(g):
+    y = g.Resize(g.given(tenths(LONG)), "", "", [1], mode="linear", antialias=1)
+    return g.Mul(y, float(LONG))
+
+
+def normalized(g):
+    y = g.Normalizer(g.given(tenths(1, LONG)), norm="L1", domain="ai.onnx.ml")
+    return g.Mul(y, 0.1 * LONG * LONG)
+
+
+def quantised(g):
+    """With a free depth, which turns out to be more than 32-bit sums can take."""
+    a, b = g.input(1, "k", dtype=np.uint8), g.input("k", 2, dtype=np.uint8)
+    g.fixed |= {a: np.full((1, LONG), 250, np.uint8), b: np.full((LONG, 2), 250, np.uint8)}
+    g.shapes.clear()
+    return g.MatMul(g.DequantizeLinear(a, 0.1 / 250), g.DequantizeLinear(b, 1 / 250))
+
+
 # Each comes to a tenth of LONG.
 SUMS = {
     "row": lambda g: g.MatMul(g.given(tenths(1, LONG)), ones(LONG, 1)),
@@ -147,6 +165,9 @@ SUMS = {
     "pool of a row": lambda g: averaged(g, LONG),
     "pool of a column": lambda g: averaged(g, LONG, 1),
     "softmax": softmax_down_columns,
+    "resize": resized,
+    "normalizer": normalized,
+    "quantised": quantised,
     "reduction": lambda g: g.ReduceSum(g.given(tenths(LONG, 2)), [0]),
 }
 

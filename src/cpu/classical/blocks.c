@@ -117,8 +117,8 @@ static inline quad summands(summand kind, const float *a, const float *b, size_t
     return kind == OF_PRODUCTS ? x * y : (x - y) * (x - y);
 }
 
-static inline __attribute__((always_inline)) float sum_of(summand kind, const float *a,
-                                                          const float *b, size_t count) {
+static inline __attribute__((always_inline)) float sum_piece(summand kind, const float *a,
+                                                             const float *b, size_t count) {
     quad s0 = {0}, s1 = {0}, s2 = {0}, s3 = {0};
     size_t at = 0;
     for (; at + 16 <= count; at += 16) {
@@ -133,6 +133,14 @@ static inline __attribute__((always_inline)) float sum_of(summand kind, const fl
         s1 += summands(kind, a + at, b + at, 1);
     s0 = (s0 + s1) + (s2 + s3);
     return (s0[0] + s0[1]) + (s0[2] + s0[3]);
+}
+
+static inline __attribute__((always_inline)) float sum_of(summand kind, const float *a,
+                                                          const float *b, size_t count) {
+    float total = 0;
+    for (size_t at = 0; at < count; at += LONGEST_SUM)
+        total += sum_piece(kind, a + at, b + at, min_size(count - at, LONGEST_SUM));
+    return total;
 }
 
 float dot_product(const float *a, const float *b, size_t count) {

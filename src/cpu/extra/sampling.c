@@ -55,7 +55,19 @@ static size_t result_length(const resampler *s) {
     return (size_t)s->call->out[0]->dims[s->last] * s->block;
 }
 
+/* Antialiasing can make a filter too long to sum in float32. */
+static bool has_long_filter(const resampler *s) {
+    size_t rows = 1;
+    for (int axis = 0; axis < s->last; axis++)
+        rows = size_product(rows, s->taps[axis]);
+    return max_size(rows, s->taps[s->last]) > LONGEST_SUM;
+}
+
 static void blend_float_row(const resized_row *row) {
+    if (has_long_filter(row->s)) {
+        blend_any_row(row);
+        return;
+    }
     sum_sources(row, add_float_row);
     blend_along(row, (range){0, result_length(row->s)},
                 (float *)row->s->call->out[0]->data + row->first);

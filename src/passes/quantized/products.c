@@ -21,6 +21,10 @@ static dim depth_of(graph *g, const tensor *weights, bool conv, bool transposed)
                 : weights->dims[weights->rank - 2 + transposed];
 }
 
+static bool is_safe_depth(dim depth) {
+    return !dim_is_symbolic(depth) && depth <= SAFE_DEPTH;
+}
+
 static bool is_row(const value *v, dim length) {
     return has_fixed_shape(&v->t) && v->t.rank > 0 && v->t.dims[v->t.rank - 1] == length &&
            tensor_count(&v->t) == (size_t)length;
@@ -183,7 +187,7 @@ linnet_status *fuse_dequantized_product(graph *g, node *n, bool *fused) {
     bool by_channel = !((const quantize_params *)b->params)->block_size &&
                       scaled_axis(b) == (conv ? 0 : weights->rank - 1 - p.transposed);
     if (!can_fuse(&p) || !(by_channel || is_single(p.of[ROLE_B_SCALE])) ||
-        depth_of(g, weights, conv, p.transposed) > SAFE_DEPTH ||
+        !is_safe_depth(depth_of(g, weights, conv, p.transposed)) ||
         (bias && !is_row(bias, weights->dims[0])))
         return NULL;
     node *linear;
