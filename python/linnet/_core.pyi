@@ -89,6 +89,8 @@ class Model:
         copy_files: int,
         threads: int,
         required: dict[str, Tensor],
+        control: RunControl,
+        time_limit: float,
         /,
     ) -> None: ...
     def describe(self) -> dict[str, Any]: ...
@@ -105,7 +107,7 @@ class Session:
     @staticmethod
     def create(
         model: Model, convert: Callable[[Any, int, str], Tensor], settings: dict[str, Any], /
-    ) -> Session: ...
+    ) -> Session | None: ...
     @property
     def device(self) -> str: ...
     @property

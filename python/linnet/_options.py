@@ -72,6 +72,7 @@ class SessionOptions:
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
     memory_limit: int = 0  # bytes that a load or a run may take; 0 for any
+    load_time_limit: float = 0  # seconds for reading the model, and for compiling it; 0 for any
     copy_files: bool | None = None  # True reads all external data at once; False maps the files
 
     # These tune ONNX Runtime's insides. They are kept, and change nothing.
@@ -100,6 +101,13 @@ class SessionOptions:
     _files: dict[str, bytes] = dataclasses.field(default_factory=dict, init=False, repr=False)
     _providers: list[Provider] = dataclasses.field(default_factory=list, init=False, repr=False)
     _policy: Policy | Chooser | None = dataclasses.field(default=None, init=False, repr=False)
+    _loads: _core.RunControl = dataclasses.field(
+        default_factory=_core.RunControl, init=False, repr=False
+    )
+
+    def set_load_cancellation_flag(self, value: bool) -> None:
+        """While it is set, from any thread, loads with these options raise `Stopped`."""
+        self._loads.terminate = value
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         self._config[key] = value
@@ -155,8 +163,12 @@ class SessionOptions:
         raise Unsupported(f"{path}: Linnet's Python package cannot load custom operators")
 
     def _for_session(self) -> SessionOptions:
-        """A copy that later changes to these options, or to external initializers, do not reach."""
+        """A copy that later changes to these options, or to external initializers, do not reach.
+
+        Only the cancellation flag is shared.
+        """
         twin = copy.copy(self)
+        twin._loads = self._loads
         twin._externals = {name: value._copy_to(None) for name, value in self._externals.items()}
         return twin
 
@@ -167,7 +179,8 @@ class SessionOptions:
         return twin
 
     def _fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        names = (field.name for field in dataclasses.fields(self) if field.name != "_loads")
+        return {name: getattr(self, name) for name in names}
 
     def __getstate__(self) -> dict[str, Any]:
         """False was once the default of `copy_files`, so in a pickle it is not a choice."""
@@ -175,6 +188,7 @@ class SessionOptions:
         return self._fields() | {"copy_files": "never" if maps else bool(self.copy_files)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._loads = _core.RunControl()
         for name, value in (SessionOptions()._fields() | state).items():
             setattr(self, name, value)
         stored = state.get("copy_files")

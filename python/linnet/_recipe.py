@@ -108,6 +108,8 @@ class Recipe:
             warnings.warn(f"{error}; the model runs on the CPU instead", stacklevel=4)
             choice = _providers.Choice()
             native = self._compile(loaded, sizes, choice, True)
+        if native is None:  # Ctrl-C, whose handler raised nothing
+            return self.build(earlier)
         used = (_providers.provider_name(part.split()[0]) for part in native.device.split(" + "))
         names = [*choice.as_given, *used, _providers.CPU]
         inputs, outputs, overridables = (loaded.node_args(role, sizes) for role in loaded.ports)
@@ -157,6 +159,8 @@ class Recipe:
                 self._copying(),
                 self._threads(),
                 externals,
+                self.options._loads,
+                self.options.load_time_limit,
             )
         except NotFound as error:
             raise NoSuchFile(str(error)) from None
@@ -192,13 +196,15 @@ class Recipe:
 
     def _compile(
         self, loaded: Loaded, sizes: dict[str, int], choice: _providers.Choice, is_last: bool
-    ) -> _core.Session:
+    ) -> _core.Session | None:
         own = {key: _providers.option_text(value) for key, value in self.device_options.items()}
         settings = self._selection(loaded, choice) | {
             "env": self.env._open().env,
             "memory_limit": self._memory_limit(),
             "threads": self._threads(),
             "take_weights": is_last,
+            "control": self.options._loads,
+            "time_limit": self.options.load_time_limit,
             "plain": bool(self.plain),
             "cpu_fallback": self._lets_cpu_help(),
             "fixed_dims": sizes,

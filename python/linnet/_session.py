@@ -5,7 +5,6 @@ from __future__ import annotations
 import concurrent.futures
 import copy
 import dataclasses
-import functools
 import os
 import time
 import traceback
@@ -28,13 +27,7 @@ Feeds = Mapping[str, Any]
 Names = Sequence[str] | None
 
 _PICKLE_FORMAT = 1
-_REBUILT = ("_recipe", "_built", "_native", "_steps", "_started")
-
-
-@functools.cache
-def _background(process: int) -> concurrent.futures.Executor:
-    """One for each process, since its threads do not survive a fork."""
-    return concurrent.futures.ThreadPoolExecutor(thread_name_prefix="linnet")
+_REBUILT = ("_recipe", "_built", "_native", "_steps", "_started", "_background")
 
 
 class InferenceSession:
@@ -103,6 +96,7 @@ class InferenceSession:
         self._built, self._recipe = recipe.build(files), recipe
         self._native = self._built.native
         self._steps: list[Any] | None = [] if recipe.options.enable_profiling else None
+        self._background: dict[int, concurrent.futures.Executor] = {}
         self._started = time.monotonic(), time.time_ns()
 
     # ---- Running ----
@@ -143,7 +137,9 @@ class InferenceSession:
                 traceback.print_exc()
 
         feeds = {name: shared_or_copied(value) for name, value in input_feed.items()}
-        _background(os.getpid()).submit(work, copy.copy(output_names), feeds)
+        # Its threads end with the session, and do not survive a fork.
+        fresh = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="linnet")
+        self._background.setdefault(os.getpid(), fresh).submit(work, copy.copy(output_names), feeds)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

@@ -97,21 +97,29 @@ class CallStop {
     bool listens = false;
 };
 
-/* Calls the library without the GIL, with a flag to pass on, and raises its error. If the program's
- * handler of Ctrl-C raises nothing, it wants the work done after all, so the call is made again. */
-template <class Call> void call_stoppably(RunControl *control, Call call) {
-    for (;;) {
-        /* Handlers run before listening starts, since one may install another in its place. */
-        if (PyErr_CheckSignals())
-            throw nb::python_error();
+inline void run_signal_handlers() {
+    if (PyErr_CheckSignals())
+        throw nb::python_error();
+}
+
+/* Calls the library without the GIL, with a flag to pass on, and raises its error. False if Ctrl-C
+ * ended the call but the program's handler raised nothing: it then wants the work done after all.
+ */
+template <class Call> bool call_stoppably(RunControl *control, Call call) {
+    /* Handlers run before listening starts, since one may install another in its place. */
+    run_signal_handlers();
+    {
         CallStop stop(control);
-        if (PyErr_CheckSignals())
-            throw nb::python_error();
+        run_signal_handlers();
         linnet_status *status = without_gil([&] { return call(stop.flag); });
-        if (!status || linnet_status_code(status) != LINNET_STOPPED || !stop.interrupted())
-            return check(status);
+        if (linnet_status_code(status) != LINNET_STOPPED || !stop.interrupted()) {
+            check(status);
+            return true;
+        }
         linnet_status_free(status);
     }
+    run_signal_handlers();
+    return false;
 }
 
 void bind_stopping(nb::module_ &module);

@@ -8,7 +8,7 @@ namespace {
 /* `source` is a path as a string, or the model as bytes. No weight is copied. */
 void load_model(Model *model, nb::handle source, nb::handle data_folder, const nb::dict &files,
                 const nb::dict &constants, size_t memory_limit, int copy_files, int threads,
-                const nb::dict &required) {
+                const nb::dict &required, RunControl &control, double time_limit) {
     nb::object borrowed =
         nb::make_tuple(source, files.values(), constants.values(), required.values());
     std::deque<std::string> names;
@@ -42,7 +42,13 @@ void load_model(Model *model, nb::handle source, nb::handle data_folder, const n
     options.copy_files = copy_files;
     options.threads = threads;
     linnet_model *made = nullptr;
-    check(without_gil([&] { return linnet_model_load_with(&options, &made); }));
+    options.time_limit = time_limit;
+    auto load = [&](const linnet_stop *flag) {
+        options.stop = flag;
+        return linnet_model_load_with(&options, &made);
+    };
+    while (!call_stoppably(&control, load))
+        continue;
     (new (model) Model)->held.raw = made;
     model->borrowed = std::move(borrowed);
 }
@@ -99,7 +105,7 @@ nb::dict list_files(const Model &model) {
 void bind_model(nb::module_ &module) {
     nb::class_<Model>(module, "Model")
         .def("__init__", load_model, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg())
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
         .def("describe", describe_model)
         .def("files", list_files)
         .def("is_supported",

@@ -99,12 +99,13 @@ class Run {
         options.context = &trace;
         options.output_allocators = output_homes.empty() ? nullptr : output_homes.data();
         options.time_limit = control ? control->time_limit : 0;
-        call_stoppably(control, [&](const linnet_stop *flag) {
-            trace.steps.clear();
+        auto run = [&](const linnet_stop *flag) {
             options.stop = flag;
             return linnet_session_run_with(s.held.raw, &options, inputs.data(), inputs.size(),
                                            outputs.data(), s.info->output_count);
-        });
+        };
+        while (!call_stoppably(control, run))
+            trace.steps.clear();
         for (size_t i = 0; i < s.info->output_count; i++)
             if (!output_hold(i).object.is_valid())
                 output_hold(i).tensor.reset(outputs[i]);
@@ -205,7 +206,7 @@ nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::h
 
 } // namespace
 
-void bind_runs(nb::module_ &, nb::class_<Session> &sessions) {
+void bind_runs(nb::class_<Session> &sessions) {
     auto any = nb::arg().none();
     sessions.def("run", run_values, any, any, any, any)
         .def("run_tensors", run_tensors, any, any, any, any, nb::arg())

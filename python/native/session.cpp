@@ -49,6 +49,7 @@ struct Settings {
         options.threads = nb::cast<int>(given["threads"]);
         options.memory_limit = nb::cast<size_t>(given["memory_limit"]);
         options.take_weights = nb::cast<bool>(given["take_weights"]);
+        options.time_limit = nb::cast<double>(given["time_limit"]);
         options.plain = nb::cast<bool>(given["plain"]);
         options.policy = static_cast<linnet_policy>(nb::cast<int>(given["policy"]));
         options.devices = given["devices"].is_none() ? nullptr : keep(given["devices"]);
@@ -65,6 +66,7 @@ struct Settings {
     }
 };
 
+/* Null if it must be done again, with a model that is loaded anew: see call_stoppably. */
 Session *create_session(const Model &model, nb::object convert, const nb::dict &given) {
     Settings settings(given);
     const linnet_model *file = model.held.raw;
@@ -74,8 +76,12 @@ Session *create_session(const Model &model, nb::object convert, const nb::dict &
     auto s = std::make_unique<Session>();
     s->borrowed = model.borrowed;
     s->convert = std::move(convert);
-    check(
-        without_gil([&] { return linnet_session_create(file, &settings.options, &s->held.raw); }));
+    auto create = [&](const linnet_stop *flag) {
+        settings.options.stop = flag;
+        return linnet_session_create(file, &settings.options, &s->held.raw);
+    };
+    if (!call_stoppably(nb::cast<RunControl *>(given["control"]), create))
+        return nullptr;
     s->info = linnet_session_info(s->held.raw);
     for (size_t i = s->feed_count(); i--;)
         s->input_places[to_str(s->feed_port(i)->name)] = i;
@@ -110,5 +116,5 @@ void bind_session(nb::module_ &module) {
         .def("trim", [](Session &s) { linnet_session_trim(s.held.raw); })
         .def_prop_ro("device", [](Session &s) { return to_str(linnet_session_device(s.held.raw)); })
         .def_prop_ro("threads", [](Session &s) { return linnet_session_threads(s.held.raw); });
-    bind_runs(module, sessions);
+    bind_runs(sessions);
 }

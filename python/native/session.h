@@ -21,6 +21,6 @@ struct Session {
     }
 };
 
-void bind_runs(nb::module_ &module, nb::class_<Session> &sessions);
+void bind_runs(nb::class_<Session> &sessions);
 
 #endif

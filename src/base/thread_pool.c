@@ -217,7 +217,7 @@ static void close_job(thread_pool *pool) {
 
 void team_run(team *t, size_t tasks, task_function *function, void *context) {
     if (t->size < 2 || tasks < 2 || atomic_exchange(&t->pool->taken, true)) {
-        for (size_t task = 0; task < tasks && !stop_due(); task++)
+        for (size_t task = 0; task < tasks && !(task && stop_due()); task++)
             function(context, task, 0);
         return;
     }

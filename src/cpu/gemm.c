@@ -1,6 +1,7 @@
 #include "cpu/gemm.h"
 
 #include "cpu/kernels/layers.h"
+#include "ops/walk.h"
 
 #include <string.h>
 
@@ -28,7 +29,7 @@ static size_t deepest_block(const cpu_target *target) {
 static size_t choose_depth_block(const gemm_shape *s, size_t deepest) {
     size_t piece = s->depth / max_size(s->taps, 1);
     if ((s->rows <= TILE_ROWS && !s->taps) || s->depth <= deepest)
-        return max_size(s->depth, 1);
+        return min_size(max_size(s->depth, 1), LONGEST_PIECE);
     if (s->taps && piece <= deepest)
         return piece * divide_up(s->taps, divide_up(s->taps, deepest / piece));
     return round_up(divide_up(piece, divide_up(piece, deepest)), LINE_FLOATS);

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import os
+import pickle
 import signal
 import threading
 import time
@@ -12,6 +13,7 @@ import pytest
 import linnet
 from linnet import errors
 from tests.package.support import X, counter, python, rectifier
+from tests.python.test_long_steps import endless_folding
 
 ENDLESS = {"n": np.array(2**62)}
 # Only a run that was not stopped gets this far, and it then fails with other words.
@@ -89,6 +91,69 @@ def test_terminate_holds_until_it_is_cleared(session):
             session.run(None, feeds, options)
     options.terminate = False
     assert session.run(None, {"n": 1}, options) == [1]
+
+
+CANCELLED_LOADS = """
+import os, signal, sys, threading, linnet
+
+def fails(kind, action, options=None):
+    threading.Timer(0.05, action).start()
+    try:
+        linnet.InferenceSession(sys.argv[1], options)
+    except kind as error:
+        print(kind.__name__, str(error).rpartition(": ")[2])
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+fails(KeyboardInterrupt, lambda: os.kill(os.getpid(), signal.SIGINT))
+options = linnet.SessionOptions()
+fails(linnet.errors.Stopped, lambda: options.set_load_cancellation_flag(True), options)
+fails(linnet.errors.Stopped, int, linnet.SessionOptions(load_time_limit=0.05))
+"""
+
+
+def test_an_endless_load_can_be_stopped(tmp_path):
+    (tmp_path / "model").write_bytes(endless_folding().SerializeToString())
+    assert python("-c", CANCELLED_LOADS, tmp_path / "model").stdout.splitlines() == [
+        "KeyboardInterrupt ",
+        "Stopped loading was stopped on request",
+        "Stopped loading passed its time limit",
+    ]
+
+
+def test_cancellation_holds_until_it_is_cleared_and_only_for_loads():
+    options = linnet.SessionOptions()
+    before = linnet.InferenceSession(counter(), options)
+    options.set_load_cancellation_flag(True)
+    with pytest.raises(errors.Stopped, match="on request"):
+        linnet.InferenceSession(counter(), options)
+    assert pickle.loads(pickle.dumps(before)).run(None, {"n": 2}) == before.run(None, {"n": 2})
+    options.set_load_cancellation_flag(False)
+    assert linnet.InferenceSession(counter(), options).run(None, {"n": 2}) == [2]
+
+
+LAST_SESSION = """
+import os, sys, threading, time, numpy as np, linnet
+
+count = lambda: len(os.listdir("/proc/self/task"))
+before, feeds = count(), {"x0": np.ones((1 << 19, 2), "f")}
+for _ in range(2):
+    session, done = linnet.InferenceSession(sys.argv[1], threads=3), threading.Event()
+    results = session.run(None, feeds)
+    session.run_async(None, feeds, lambda *_: done.set(), None)
+    done.wait()
+    assert count() >= before + 3
+    del session
+    end = time.monotonic() + 30
+    while count() > before:
+        assert time.monotonic() < end, "threads are left"
+        time.sleep(0.001)
+"""
+
+
+def test_threads_end_with_the_last_session(tmp_path):
+    (tmp_path / "model").write_bytes(rectifier())
+    done = python("-c", LAST_SESSION, tmp_path / "model")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_threads_share_a_session():

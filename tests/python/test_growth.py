@@ -42,8 +42,8 @@ MODELS = {
     ),
     "a view of an item outlives its sequence": loop(
         "s0 = Identity(x)",
-        """q = SequenceConstruct(s, x) a = SequenceAt(q, zero) v = Unsqueeze(a, first)
-        r = SequenceConstruct(v, v, v) b = SequenceAt(r, one) c = Add(v, b) h = Sub(c, a)
+        """p = Sub(i, i) q = SequenceConstruct(s, x) a = SequenceAt(q, p) v = Unsqueeze(a, first)
+        r = SequenceConstruct(v, v, v) b = SequenceAt(r, p) c = Add(v, b) h = Sub(c, a)
         d = Squeeze(h, first) t = Add(d, x)""",
         "y = Identity(last)",
         "float[]",
@@ -87,11 +87,13 @@ MODELS = {
             => (string[] t, string[] kept) {{
             {NUMBER} t = StringConcat(digits, words) kept = Gather(s, one) }}>
         y = Concat <axis = 0> (all, last) }}""",
-    "a straight graph": f"""g (float[m] v0, string[k] words, int64 n) => (float[] v300) {{
+    "a straight graph": f"""g (float[m] v0, string[k] words, int64 n) => (float[] v60) {{
+        p = Sub(n, n)
         {
         " ".join(
-            f"s{i} = SequenceConstruct(v{i}) v{i + 1} = ConcatFromSequence <axis = 0> (s{i})"
-            for i in range(300)
+            f"s{i} = SequenceConstruct(v{i}) t{i} = SequenceInsert(s{i}, x, p)"
+            f" u{i} = SequenceErase(t{i}, p) v{i + 1} = ConcatFromSequence <axis = 0> (u{i})"
+            for i in range(60)
         )
     } }}""".replace("v0", "x"),
 }
