@@ -386,3 +386,11 @@ def test_views_launch_nothing():
     x = g.Slice(g.Reshape(g.Neg(g.input(4, 8)), [8, 1, 4]), [2], [6], [0])
     ours = on_gpu(g.model(g.Abs(g.Transpose(x, perm=[1, 0, 2]))))
     assert counts_during(lambda: ours.run(g.feeds()), "cuLaunchKernel") == (2,)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_log_probability_near_zero_keeps_its_digits(axis):
+    g = Graph()
+    x = g.random(70, 70) + 25 * np.eye(70, dtype=np.float32)
+    x[0, 1] = x[1, 0] = x[0, 0]
+    check(g, g.LogSoftmax(g.given(x), axis=axis))

@@ -69,14 +69,21 @@ DEVICE uint32_t place_in_lane(const lane_args &a, uint32_t lane, uint32_t index)
 template <bool TOGETHER> DEVICE void run_softmax(const lane_args &a, uint32_t lane) {
     uint32_t start = place_in_lane(a, lane, 0), first = TOGETHER ? threadIdx.x : 0,
              step = TOGETHER ? blockDim.x : 1;
-    float top = -INFINITY, sum = 0;
+    float top = -INFINITY, sum = 0, ones = 0;
     for (uint32_t i = first; i < a.size; i += step)
         top = fmaxf(top, real_at(a.x, a.type, start + i * a.inner.size));
     top = TOGETHER ? across_block<true>(top) : top;
-    for (uint32_t i = first; i < a.size; i += step)
-        sum += expf(real_at(a.x, a.type, start + i * a.inner.size) - top);
+    for (uint32_t i = first; i < a.size; i += step) {
+        float x = real_at(a.x, a.type, start + i * a.inner.size) - top;
+        /* The largest's own 1 would round a small logarithm away, so it is kept apart. */
+        if (a.logarithm && x == 0)
+            ones++;
+        else
+            sum += expf(x);
+    }
     sum = TOGETHER ? across_block<false>(sum) : sum;
-    float total = a.logarithm ? logf(sum) : 1 / sum;
+    ones = TOGETHER && a.logarithm ? across_block<false>(ones) : ones;
+    float total = a.logarithm ? log1pf(sum + (ones - 1)) : 1 / sum;
     for (uint32_t i = first; i < a.size; i += step) {
         float x = real_at(a.x, a.type, start + i * a.inner.size) - top;
         set_real(a.y, a.type, start + i * a.inner.size, a.logarithm ? x - total : expf(x) * total);
