@@ -76,6 +76,7 @@ static linnet_status *read_whole(const os_file *file, const char *path, size_t t
                                  buffer **out) {
     TRY(os_await_writers(file));
     TRY(slice_create(file->size, out));
+    NEED(*out);
     team readers;
     size_t useful = file->size / BYTES_PER_THREAD;
     if (!threads && useful > 1)

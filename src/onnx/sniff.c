@@ -31,7 +31,7 @@ static span skip_blanks(span bytes) {
     return (span){bytes.at + skip, bytes.size - skip};
 }
 
-const char *other_format(span bytes) {
+static const char *other_format(span bytes) {
     for (size_t i = 0; bytes.size && i < COUNT_OF(signatures); i++) {
         span from = signatures[i].offset ? bytes : skip_blanks(bytes);
         size_t length = strlen(signatures[i].start);

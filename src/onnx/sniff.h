@@ -6,9 +6,7 @@
 
 enum { SNIFFED_BYTES = 512 };
 
-/* What bytes that have been refused are, by their start, or null. */
-const char *other_format(span bytes);
-/* The same for raw numbers, which nothing else could refuse: only a pointer or an error page. */
+/* What a file of raw numbers is instead, if it starts as a pointer or an error page. Else null. */
 const char *stand_in_for_data(span head);
 /* Says what the bytes are, if they are a kind of file that people mistake for a model. */
 linnet_status *refuse_other_formats(span bytes);

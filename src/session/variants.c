@@ -123,7 +123,8 @@ static linnet_status *open_inputs(const linnet_session *owner, variant *v, graph
 /* Moves the constants that have become inputs into a graph that only holds them. */
 static linnet_status *set_defaults_aside(variant *v, graph *g, size_t fixed) {
     graph *holder = v->session->kept = graph_create();
-    NEED(holder && (v->defaults = REGION_NEW(&v->session->memory, tensor, g->input_count - fixed)));
+    NEED(g && holder &&
+         (v->defaults = REGION_NEW(&v->session->memory, tensor, g->input_count - fixed)));
     for (size_t i = fixed; i < g->input_count; i++) {
         v->defaults[i - fixed] = g->inputs[i]->t;
         NEED(graph_own_buffer(holder, buffer_retain(g->inputs[i]->memory)));

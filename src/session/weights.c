@@ -62,7 +62,7 @@ static size_t room_for(const value *v) {
 
 static linnet_status *fetch_weight(value *v, team *threads, buffer *room) {
     buffer *loan;
-    if (is_of_kind(v, BUFFER_UNREAD)) {
+    if (room && is_of_kind(v, BUFFER_UNREAD)) {
         TRY(unread_fetch(v->memory, threads, (range){0, room->size}, room->data, NULL));
         hold_in(v, buffer_retain(room));
     } else if (is_of_kind(v, BUFFER_DEPOSIT)) {
