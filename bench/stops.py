@@ -18,7 +18,8 @@ MANY = 60_000_000
 
 def numbers(*shape: int, dtype: Any = np.float32) -> native.Array:
     some = np.random.default_rng(0).random(min(int(np.prod(shape)), 1_000_003), np.float32)
-    return np.resize((some if dtype == np.float32 else some * 100).astype(dtype), shape)
+    scaled = some if dtype == np.float32 else some * 100
+    return np.asarray(np.resize(scaled, shape), dtype)
 
 
 def model_of(nodes: list[onnx.NodeProto], feeds: dict[str, Any], fixed: dict[str, Any]) -> bytes:

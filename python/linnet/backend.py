@@ -65,7 +65,7 @@ class LinnetBackend(base.Backend):
     @classmethod
     def is_compatible(cls, model: Any, device: str = "CPU", **kwargs: Any) -> bool:
         try:
-            facts = _core.Model(source_of(model), None, {}, {}, 0, 0, 0, {})
+            facts = _core.Model(source_of(model), None, {}, {}, 0, 0, 0, {}, _core.RunControl(), 0)
         except linnet.Error:
             return False
         return facts.is_supported() and cls.supports_device(device)

@@ -35,6 +35,7 @@ struct thread_pool {
     size_t job_seats;
 
     alignas(CACHE_LINE) atomic_bool taken;
+    pthread_mutex_t staffing; /* held while reservations start or end workers */
     alignas(CACHE_LINE) atomic_size_t running_teams, sleepers;
     atomic_size_t wanted_seats; /* by the latest job; the other workers stay asleep */
     atomic_bool stopping;
@@ -42,7 +43,6 @@ struct thread_pool {
     pthread_cond_t wake;
     size_t started;           /* seats with a thread; the first is the caller's */
     atomic_size_t lost_seats; /* that were started before a fork */
-    pthread_mutex_t staffing; /* held while reservations start or end workers */
     fork_entry forks;
     size_t reservations;
     seat seats[MAX_THREADS];
