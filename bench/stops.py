@@ -68,7 +68,7 @@ def forest() -> Case:
 
 def boxes(count: int) -> native.Array:
     """None overlaps another."""
-    return (2 * np.arange(count)[None, :, None] + np.array([0, 0, 1, 1])).astype(np.float32)
+    return np.asarray(2 * np.arange(count)[None, :, None] + np.array([0, 0, 1, 1]), np.float32)
 
 
 STEPS: dict[str, Callable[[], Case]] = {
