@@ -1,5 +1,6 @@
 """The benchmark models at full size, and ONNX's own cases, on the NPU's test driver."""
 
+import numpy as np
 import pytest
 
 import linnet
@@ -21,6 +22,8 @@ KNOWN = {
     # FakeQuantize rounds a tie after adding the zero point, and ONNX before.
     "test_quantizelinear_uint16 with constants",
 }
+# OpenVINO's CPU plugin computes these through 1 + x or 1 - x, so near 0 their error is absolute.
+ABSOLUTE = ("test_erf", "test_mish", "test_logsoftmax_small_log_probability_float32")
 
 
 @pytest.mark.parametrize("exporter", models.EXPORTERS)
@@ -53,7 +56,10 @@ def test_every_case_of_onnx_that_is_claimed_agrees_with_the_cpu():
             claimed += 1
             got = ours.run(None, {port.name: feeds[port.name] for port in ours.get_inputs()})
             is_narrow = any(x.dtype == "float16" for x in [*feeds.values(), *expected])
-            assert_close(got, expected, 3e-3 if is_narrow else 1e-4, (model, feeds))
+            if name.startswith(ABSOLUTE) and not is_narrow:
+                np.testing.assert_allclose(got[0], expected[0], 1e-5, 1e-6, strict=True)
+            else:
+                assert_close(got, expected, 3e-3 if is_narrow else 1e-4, (model, feeds))
         except (linnet.Error, AssertionError) as error:
             if "need the CPU" not in str(error):
                 wrong[name] = " ".join(str(error).split())[:300]
