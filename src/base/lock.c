@@ -1,8 +1,10 @@
 #include "base/lock.h"
 
 #include "base/os.h"
+#include "base/stop.h"
 
 #include <sched.h>
+#include <time.h>
 
 /* A holder may be waiting for something that the forking thread has, so the fork does not wait for
  * ever. */
@@ -14,7 +16,7 @@ static _Thread_local size_t held;
 static pthread_mutex_t entries_lock = PTHREAD_MUTEX_INITIALIZER;
 static fork_entry *entries;
 
-void lock_take(pthread_mutex_t *lock) {
+static void hold_off_forks(void) {
     if (!held++) {
         for (atomic_fetch_add(&holders, 1); atomic_load(&forks); atomic_fetch_add(&holders, 1)) {
             atomic_fetch_sub(&holders, 1);
@@ -22,13 +24,34 @@ void lock_take(pthread_mutex_t *lock) {
                 sched_yield();
         }
     }
+}
+
+static void allow_forks(void) {
+    if (!--held)
+        atomic_fetch_sub(&holders, 1);
+}
+
+void lock_take(pthread_mutex_t *lock) {
+    hold_off_forks();
     pthread_mutex_lock(lock);
+}
+
+linnet_status *lock_take_unless_stopped(pthread_mutex_t *lock) {
+    for (double start = 0;; start = start ? start : os_seconds()) {
+        hold_off_forks();
+        if (pthread_mutex_trylock(lock) == 0)
+            return NULL;
+        allow_forks();
+        TRY(check_stop());
+        /* As a rule it is held only for a moment. */
+        if (start && os_seconds() - start > 1e-3)
+            nanosleep(&(struct timespec){0, 1000000}, NULL);
+    }
 }
 
 void lock_drop(pthread_mutex_t *lock) {
     pthread_mutex_unlock(lock);
-    if (!--held)
-        atomic_fetch_sub(&holders, 1);
+    allow_forks();
 }
 
 static void before_fork(void) {

@@ -2,10 +2,14 @@
 #ifndef LINNET_BASE_LOCK_H
 #define LINNET_BASE_LOCK_H
 
+#include "base/status.h"
+
 #include <pthread.h>
 
 /* Not for a mutex that is used with a condition variable. */
 void lock_take(pthread_mutex_t *lock);
+/* For a lock that may be held for long: gives up, without it, when this call's stop is due. */
+linnet_status *lock_take_unless_stopped(pthread_mutex_t *lock);
 void lock_drop(pthread_mutex_t *lock);
 
 typedef struct fork_entry {

@@ -140,6 +140,7 @@ static linnet_status *plan_group_norm(const op_call *c, step_needs *needs) {
     int64_t groups = ((const norm_params *)c->params)->num_groups;
     size_t count = (size_t)(c->in[0]->dims[0] * (groups ? groups : c->in[0]->dims[1]));
     plan_lanes(c, (lanes){count, tensor_count(c->in[0]) / count, 1});
+    needs->declined = tensor_count(c->in[0]) / count > LONGEST_LANE;
     needs->overwrite = 1;
     return NULL;
 }

@@ -60,8 +60,11 @@ static linnet_status *put_value(walker *w, const value *v) {
     const tensor *t = v ? &v->t : &(tensor){0};
     PUT_SIZES(&w->structure, v ? v->id : SIZE_MAX, t->type, (size_t)t->rank, t->known);
     put(&w->structure, t->dims, (size_t)max_int(t->rank, 0) * sizeof(dim));
-    if (t->known && !type_in(t->type, TYPES_OBJECT))
-        return put_contents(w, t->data, tensor_bytes(t));
+    if (t->known && !type_in(t->type, TYPES_OBJECT)) {
+        TRY(put_contents(w, t->data, tensor_bytes(t)));
+        /* With a cached result, a mapped file's pages may never be read again. */
+        buffer_evict(v->memory, t->data, tensor_bytes(t));
+    }
     for (size_t i = 0; t->known && t->type == LINNET_STRING && i < tensor_count(t); i++) {
         const string *s = string_at(t, i);
         PUT_SIZES(&w->contents, s->size);

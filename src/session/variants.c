@@ -205,7 +205,7 @@ static linnet_status *gather_inputs(const linnet_info *info, const variant *v,
 
 static linnet_status *run_variant(linnet_session *session, need n, const run_request *r) {
     variants *o = session->variants;
-    lock_take(&o->lock);
+    TRY(lock_take_unless_stopped(&o->lock));
     linnet_status *status = cover(session, n);
     const variant *v = o->latest;
     lock_drop(&o->lock);

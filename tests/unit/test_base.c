@@ -1,7 +1,9 @@
 /* Text, element types, processor limits and the thread pool. */
 #include "support.h"
 
+#include "base/lock.h"
 #include "base/os.h"
+#include "base/stop.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -146,10 +148,24 @@ static void a_thread_sent_away_is_not_pinned(void **state) {
     (void)state;
 }
 
+static void a_wait_for_a_lock_ends_at_the_time_limit(void **state) {
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    stop_scope scope;
+    assert_null(lock_take_unless_stopped(&lock));
+    stop_begin(&scope, NULL, 0.01, "the run");
+    linnet_status *status = stop_end(&scope, lock_take_unless_stopped(&lock));
+    assert_int_equal(linnet_status_code(status), LINNET_STOPPED);
+    linnet_status_free(status);
+    lock_drop(&lock);
+    (void)state;
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(messages_are_one_safe_line), cmocka_unit_test(short_floats_round_to_even),
-        cmocka_unit_test(cgroup_quotas_are_read), cmocka_unit_test(teams_share_a_pool),
-        cmocka_unit_test(a_thread_sent_away_is_not_pinned)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_wait_for_a_lock_ends_at_the_time_limit),
+                                       cmocka_unit_test(messages_are_one_safe_line),
+                                       cmocka_unit_test(short_floats_round_to_even),
+                                       cmocka_unit_test(cgroup_quotas_are_read),
+                                       cmocka_unit_test(teams_share_a_pool),
+                                       cmocka_unit_test(a_thread_sent_away_is_not_pinned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
