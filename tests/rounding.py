@@ -64,6 +64,8 @@ def inner_terms(node, operands, result):
         return 0.1
     if name.endswith("Gelu") or name == "Swish":
         return 0.1 * np.fmin(abs(sum(x.astype(float) for x in operands if is_float(x))), 20)
+    if name == "GeGLU":
+        return 0.1 * np.fmin(abs(operands[0].astype(float)), 20) * abs(operands[1])
     if name.endswith("Window"):  # a constant less some cosines
         return 0.5
     if name == "STFT":  # each bin goes through the sums of the others in its spectrum

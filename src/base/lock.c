@@ -37,14 +37,15 @@ void lock_take(pthread_mutex_t *lock) {
 }
 
 linnet_status *lock_take_unless_stopped(pthread_mutex_t *lock) {
-    for (double start = 0;; start = start ? start : os_seconds()) {
+    /* As a rule it is held only for a moment, which is not worth a sleep. */
+    enum { QUICK_TRIES = 1000 };
+    for (size_t tries = 0;; tries++) {
         hold_off_forks();
         if (pthread_mutex_trylock(lock) == 0)
             return NULL;
         allow_forks();
         TRY(check_stop());
-        /* As a rule it is held only for a moment. */
-        if (start && os_seconds() - start > 1e-3)
+        if (tries >= QUICK_TRIES)
             nanosleep(&(struct timespec){0, 1000000}, NULL);
     }
 }
