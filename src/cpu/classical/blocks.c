@@ -135,12 +135,17 @@ static inline __attribute__((always_inline)) float sum_piece(summand kind, const
     return (s0[0] + s0[1]) + (s0[2] + s0[3]);
 }
 
-static inline __attribute__((always_inline)) float sum_of(summand kind, const float *a,
-                                                          const float *b, size_t count) {
+static __attribute__((noinline)) float sum_pieces(summand kind, const float *a, const float *b,
+                                                  size_t count) {
     float total = 0;
     for (size_t at = 0; at < count; at += LONGEST_SUM)
         total += sum_piece(kind, a + at, b + at, min_size(count - at, LONGEST_SUM));
     return total;
+}
+
+static inline __attribute__((always_inline)) float sum_of(summand kind, const float *a,
+                                                          const float *b, size_t count) {
+    return count <= LONGEST_SUM ? sum_piece(kind, a, b, count) : sum_pieces(kind, a, b, count);
 }
 
 float dot_product(const float *a, const float *b, size_t count) {

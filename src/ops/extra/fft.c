@@ -143,6 +143,8 @@ static complex_pair *run_passes(const fft *f, complex_pair *work, complex_pair *
         complex_pair *y = other_half(f, work, x);
         run_pass((butterfly){f->roots, radix, f->padded / radix, stride}, x, y);
         x = y;
+        if (stop_due_at(1, f->padded))
+            break;
     }
     return x;
 }
@@ -158,7 +160,7 @@ void fft_prepare(fft *f, complex_pair *tables, complex_pair *work) {
     if (f->padded == f->points)
         return;
     clear_until_stop(work, f->padded * sizeof *work);
-    for (size_t k = 0, square = 0; k < f->points && !stop_due_at(k, 1); k++) {
+    for (size_t k = 0, square = 0; k < f->points && !stop_due_at(k, 16); k++) {
         f->chirp[k] = root_of_unity(square, 2 * f->points);
         work[k] = work[k ? f->padded - k : 0] =
             scaled(conjugate(f->chirp[k]), 1 / (double)f->padded);
