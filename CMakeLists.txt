@@ -50,16 +50,17 @@ endif()
 
 function(add_objects name)
   add_library(${name} OBJECT ${ARGN})
-  target_include_directories(${name} PUBLIC include src)
+  target_include_directories(${name} PUBLIC include src providers)
   set(linnet_objects ${linnet_objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(cpu/kernels|ort)/")
-file(GLOB kernel_sources CONFIGURE_DEPENDS src/cpu/kernels/*.c)
-file(GLOB_RECURSE all_sources src/*.c src/*.h)
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c
+  providers/cpu/*.c providers/cpu/*/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/cpu/microkernels/")
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS providers/cpu/microkernels/*.c)
+file(GLOB_RECURSE all_sources src/*.c src/*.h providers/cpu/*.c providers/cpu/*.h)
 add_custom_command(OUTPUT digest.c
-  COMMAND ${CMAKE_COMMAND} -DSOURCES=${PROJECT_SOURCE_DIR}/src -DOUTPUT=digest.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=digest.c
     -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
   DEPENDS ${all_sources} VERBATIM)
 add_objects(core ${core_sources} digest.c)
@@ -115,7 +116,7 @@ endif()
 if(LINNET_SANITIZE MATCHES fuzzer)
   add_subdirectory(tests/fuzz)
 endif()
-add_subdirectory(src/ort)
+add_subdirectory(ort)
 add_subdirectory(providers/npu)
 if(LINNET_PYTHON)
   add_subdirectory(python)

@@ -7,7 +7,7 @@ CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 FUZZ_FLAGS ?= -max_total_time=1200
 VENV := .venv/bin
-C_FILES = $(shell find bench cli examples include providers python src tests tools \
+C_FILES = $(shell find bench cli examples include ort providers python src tests tools \
 	-name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 MAKEFLAGS += --no-print-directory
 

@@ -1,6 +1,6 @@
 # Writes a digest of the library's sources to OUTPUT, so that a cache can tell any two builds apart.
 
-file(GLOB_RECURSE files ${SOURCES}/*.c ${SOURCES}/*.h)
+file(GLOB_RECURSE files ${ROOT}/src/*.[ch] ${ROOT}/providers/cpu/*.[ch])
 set(all "")
 foreach(file ${files})
   file(SHA1 ${file} one)

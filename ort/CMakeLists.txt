@@ -10,9 +10,9 @@ foreach(minor RANGE 0 32)
 endforeach()
 file(CONFIGURE OUTPUT versions.map CONTENT "${versions}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.c plugin/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ../providers/plugin/*.c)
 add_library(onnxruntime SHARED ${sources} ${linnet_objects})
-target_include_directories(onnxruntime PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(onnxruntime PRIVATE .. ../include ../src ../providers)
 target_link_libraries(onnxruntime PRIVATE ${system_libraries})
 # -Bsymbolic keeps the two engines apart in a process that also has liblinnet.
 # It is never unloaded, since plugins keep its tables and a forgotten environment keeps a thread.

@@ -2,7 +2,7 @@
 
 #include "ort/slots.def"
 
-#include "ort/plugin/compile_slots.def"
-#include "ort/plugin/editor_slots.def"
-#include "ort/plugin/ep_slots.def"
-#include "ort/plugin/interop_slots.def"
+#include "plugin/compile_slots.def"
+#include "plugin/editor_slots.def"
+#include "plugin/ep_slots.def"
+#include "plugin/interop_slots.def"

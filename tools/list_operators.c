@@ -13,9 +13,8 @@ static void print_row(const op *row) {
 }
 
 int main(void) {
-    for (size_t area = 0; op_areas[area]; area++)
-        for (const op *const *family = op_areas[area]; *family; family++)
-            for (const op *row = *family; row->name; row++)
-                print_row(row);
+    for (const op *const *family = op_families; *family; family++)
+        for (const op *row = *family; row->name; row++)
+            print_row(row);
     return 0;
 }

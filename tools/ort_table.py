@@ -10,13 +10,14 @@ from tools import native
 
 PAGE = native.ROOT / "docs/onnxruntime.md"
 START = "<!-- Written by `python -m tools.ort_table`, from here to the end. -->\n"
-SOURCE = native.ROOT / "src/ort"
+SOURCE = native.ROOT / "ort"
+PLUGIN = native.ROOT / "providers/plugin"
 TABLES = {
     "OrtApi": SOURCE / "slots.def",
-    "OrtEpApi": SOURCE / "plugin/ep_slots.def",
-    "OrtCompileApi": SOURCE / "plugin/compile_slots.def",
-    "OrtModelEditorApi": SOURCE / "plugin/editor_slots.def",
-    "OrtInteropApi": SOURCE / "plugin/interop_slots.def",
+    "OrtEpApi": PLUGIN / "ep_slots.def",
+    "OrtCompileApi": PLUGIN / "compile_slots.def",
+    "OrtModelEditorApi": PLUGIN / "editor_slots.def",
+    "OrtInteropApi": PLUGIN / "interop_slots.def",
 }
 
 
@@ -40,7 +41,7 @@ def slots(path: Path) -> list[Slot]:
 
 def not_offered(build: Path) -> set[str]:
     """The slots that no file but the one with the stubs defines."""
-    objects = [p for p in (build / "src/ort").rglob("*.o") if p.name != "stubs.c.o"]
+    objects = [p for p in (build / "ort").rglob("*.o") if p.name != "stubs.c.o"]
     listing = subprocess.run(
         ["nm", "--defined-only", "-j", *objects], capture_output=True, text=True, check=True
     )

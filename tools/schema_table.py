@@ -1,4 +1,4 @@
-"""Writes src/ort/plugin/schemas.def from the operators' schemas: python -m tools.schema_table"""
+"""Writes providers/plugin/schemas.def from the operators' schemas: python -m tools.schema_table"""
 
 import textwrap
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import get_all_operator_schema
 
 from tools import native
 
-TABLE = native.ROOT / "src/ort/plugin/schemas.def"
+TABLE = native.ROOT / "providers/plugin/schemas.def"
 HEAD = """/* Written by tools/schema_table.py. Each row is an operator of ONNX, the opsets
  * in which it changed, and its attributes in those. A default follows its name, after '=' and a
  * letter for its type. The names of com.microsoft's operators start with a dot. */

@@ -1,4 +1,4 @@
-"""Prints src/ops/classical/unicode_tables.c, from the Unicode version of the Python running it."""
+"""Prints src/ops/text/unicode_tables.c, from the Unicode version of the Python running it."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def braced(items: Iterable[str]) -> str:
 
 def main() -> None:
     print(f"/* Unicode {unicodedata.unidata_version}, as tools/unicode_tables.py prints it. */")
-    print('#include "ops/classical/unicode.h"\n\n/* clang-format off */')
+    print('#include "ops/text/unicode.h"\n\n/* clang-format off */')
     mappings = {
         "lower": {code: lower(code) for code in CODES},
         "upper": {code: upper(code) for code in CODES},

@@ -1,4 +1,4 @@
-#include "cpu/classical/blocks.h"
+#include "cpu/ml/row_blocks.h"
 
 linnet_status *choose_classical(compiler *cc, node *n, const kernel **chosen, const void **state) {
     if (n->op->infer != infer_prediction)

@@ -1,4 +1,4 @@
-#include "cpu/extra/choose.h"
+#include "cpu/choose_extra.h"
 
 linnet_status *choose_extra(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static family_chooser *const families[] = {choose_folds, choose_sampling, choose_deform};

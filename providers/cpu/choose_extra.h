@@ -1,9 +1,9 @@
 /* The families of tuned steps in this folder. */
-#ifndef LINNET_CPU_EXTRA_CHOOSE_H
-#define LINNET_CPU_EXTRA_CHOOSE_H
+#ifndef LINNET_CPU_CHOOSE_EXTRA_H
+#define LINNET_CPU_CHOOSE_EXTRA_H
 
 #include "cpu/cpu.h"
-#include "cpu/kernels/lanes.h"
+#include "cpu/microkernels/lanes.h"
 
 family_chooser choose_deform, choose_folds, choose_sampling;
 

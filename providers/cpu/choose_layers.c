@@ -1,4 +1,4 @@
-#include "cpu/layers/choose.h"
+#include "cpu/choose_layers.h"
 
 linnet_status *choose_layers(compiler *cc, node *n, const kernel **chosen, const void **state) {
     static family_chooser *const families[] = {choose_grouped, choose_recurrent, choose_rotary,

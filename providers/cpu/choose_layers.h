@@ -1,5 +1,5 @@
-#ifndef LINNET_CPU_LAYERS_CHOOSE_H
-#define LINNET_CPU_LAYERS_CHOOSE_H
+#ifndef LINNET_CPU_CHOOSE_LAYERS_H
+#define LINNET_CPU_CHOOSE_LAYERS_H
 
 #include "cpu/cpu.h"
 

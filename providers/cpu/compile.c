@@ -1,6 +1,6 @@
 #include "cpu/compile.h"
 
-#include "cpu/elementwise.h"
+#include "cpu/elementwise/elementwise.h"
 #include "cpu/settings.h"
 #include "cpu/weight_cache.h"
 #include "exec/body.h"

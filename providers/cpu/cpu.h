@@ -4,7 +4,7 @@
 
 #include "base/map.h"
 #include "base/processor.h"
-#include "cpu/kernels/kernels.h"
+#include "cpu/microkernels/microkernels.h"
 #include "exec/program.h"
 
 typedef struct {

@@ -1,6 +1,6 @@
 #include "cpu/cpu.h"
 
-#include "base/visit.h"
+#include "base/call_scope.h"
 #include "cpu/weight_cache.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The part of ONNX Runtime's ABI that plugins and compilers of models use. */
-#ifndef LINNET_ORT_PLUGIN_ABI_H
-#define LINNET_ORT_PLUGIN_ABI_H
+#ifndef LINNET_PLUGIN_ABI_H
+#define LINNET_PLUGIN_ABI_H
 
 #include "ort/abi.h"
 
@@ -129,16 +129,16 @@ struct OrtEpFactory {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarations
 #define SLOT(name, type, parameters) type(*name) parameters;
 struct OrtEpApi {
-#include "ort/plugin/ep_slots.def"
+#include "plugin/ep_slots.def"
 };
 struct OrtModelEditorApi {
-#include "ort/plugin/editor_slots.def"
+#include "plugin/editor_slots.def"
 };
 struct OrtCompileApi {
-#include "ort/plugin/compile_slots.def"
+#include "plugin/compile_slots.def"
 };
 struct OrtInteropApi {
-#include "ort/plugin/interop_slots.def"
+#include "plugin/interop_slots.def"
 };
 #undef SLOT
 

@@ -1,5 +1,5 @@
 /* Which devices a session gets: those that were appended, or what a policy picks. */
-#include "ort/plugin/host.h"
+#include "plugin/host.h"
 #include "session/env.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Asks a plugin what it takes: once, and again with the channels last if it wants them so. */
-#include "ort/plugin/instance.h"
+#include "plugin/instance.h"
 
 #include <string.h>
 

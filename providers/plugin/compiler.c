@@ -1,5 +1,5 @@
 /* A plugin as the engine's compiler. All its groups are compiled in one call, as plugins expect. */
-#include "ort/plugin/instance.h"
+#include "plugin/instance.h"
 
 #include "base/digest.h"
 

@@ -1,6 +1,6 @@
 /* A device that a plugin offers, and its memory. */
-#include "ort/plugin/library.h"
 #include "ort/value.h"
+#include "plugin/library.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Runs one group that a plugin compiled. */
 #include "base/os.h"
-#include "ort/plugin/instance.h"
+#include "plugin/instance.h"
 
 #include <stdlib.h>
 #include <string.h>

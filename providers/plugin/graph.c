@@ -1,5 +1,5 @@
 /* Builds the graphs that plugins read. */
-#include "ort/plugin/graph.h"
+#include "plugin/graph.h"
 
 #include <stdlib.h>
 #include <string.h>

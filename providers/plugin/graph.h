@@ -1,11 +1,11 @@
 /* Graphs as plugins read them. */
-#ifndef LINNET_ORT_PLUGIN_GRAPH_H
-#define LINNET_ORT_PLUGIN_GRAPH_H
+#ifndef LINNET_PLUGIN_GRAPH_H
+#define LINNET_PLUGIN_GRAPH_H
 
 #include "base/map.h"
 #include "ort/kernel.h"
-#include "ort/plugin/api.h"
 #include "ort/types.h"
+#include "plugin/api.h"
 
 #define NHWC_DOMAIN "com.ms.internal.nhwc"
 /* Of a node that the plugin may not take. It is shown so that no group is drawn around it. */

@@ -1,6 +1,6 @@
 /* The machine's hardware, as plugins are shown it. */
 #include "base/processor.h"
-#include "ort/plugin/library.h"
+#include "plugin/library.h"
 
 #include <glob.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* What an environment, its options and its sessions keep about plugins. */
-#ifndef LINNET_ORT_PLUGIN_HOST_H
-#define LINNET_ORT_PLUGIN_HOST_H
+#ifndef LINNET_PLUGIN_HOST_H
+#define LINNET_PLUGIN_HOST_H
 
 #include "ort/hooks.h"
-#include "ort/plugin/library.h"
+#include "plugin/library.h"
 
 typedef struct {
     char text[64];

@@ -1,4 +1,4 @@
-#include "ort/plugin/instance.h"
+#include "plugin/instance.h"
 
 #include "base/lock.h"
 

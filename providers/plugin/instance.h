@@ -1,9 +1,9 @@
 /* One OrtEp: a plugin's state for one compiled model. */
-#ifndef LINNET_ORT_PLUGIN_INSTANCE_H
-#define LINNET_ORT_PLUGIN_INSTANCE_H
+#ifndef LINNET_PLUGIN_INSTANCE_H
+#define LINNET_PLUGIN_INSTANCE_H
 
-#include "ort/plugin/graph.h"
-#include "ort/plugin/host.h"
+#include "plugin/graph.h"
+#include "plugin/host.h"
 
 /* Nodes that the plugin fused. */
 typedef struct {

@@ -1,6 +1,6 @@
 /* Rewrites a graph for a plugin that wants the channels last. */
 #include "graph/attribute.h"
-#include "ort/plugin/graph.h"
+#include "plugin/graph.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "ort/plugin/library.h"
+#include "plugin/library.h"
 
 #include "base/libraries.h"
 

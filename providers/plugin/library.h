@@ -1,10 +1,10 @@
 /* A plugin's library and its devices. To the engine, it is one provider. */
-#ifndef LINNET_ORT_PLUGIN_LIBRARY_H
-#define LINNET_ORT_PLUGIN_LIBRARY_H
+#ifndef LINNET_PLUGIN_LIBRARY_H
+#define LINNET_PLUGIN_LIBRARY_H
 
 #include "base/region.h"
 #include "ort/env.h"
-#include "ort/plugin/api.h"
+#include "plugin/api.h"
 
 #include <linnet/provider.h>
 

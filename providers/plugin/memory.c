@@ -1,6 +1,6 @@
 /* Plugins' allocators, and copies between any two memories. */
 #include "device/allocator.h"
-#include "ort/plugin/host.h"
+#include "plugin/host.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Shows a plugin to an engine: the one in this library, or liblinnet's. */
-#include "ort/plugin/host.h"
 #include "ort/value.h"
+#include "plugin/host.h"
 
 #include <ctype.h>
 #include <stdio.h>

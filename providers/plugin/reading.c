@@ -1,6 +1,6 @@
 /* What plugins ask of a graph. Nodes with subgraphs are never theirs, so none is shown with any. */
-#include "ort/plugin/graph.h"
 #include "ort/session.h"
+#include "plugin/graph.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The plugins that are registered with the environment, and the list of all devices. */
 #include "base/libraries.h"
 #include "base/lock.h"
-#include "ort/plugin/host.h"
+#include "plugin/host.h"
 #include "session/env.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Writes a model as a session compiled it: on the session's options, or through OrtCompileApi. */
-#include "ort/plugin/host.h"
+#include "plugin/host.h"
 
 #include <errno.h>
 #include <stdio.h>

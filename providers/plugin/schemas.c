@@ -1,6 +1,6 @@
 /* Plugins expect a node to have its operator's defaults, and the opset in which that last changed.
  */
-#include "ort/plugin/graph.h"
+#include "plugin/graph.h"
 
 #include <locale.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@ static const struct {
     unsigned char opsets[12];
     const char *attributes;
 } SCHEMAS[] = {
-#include "ort/plugin/schemas.def"
+#include "plugin/schemas.def"
 };
 
 static void find_schema(OrtNode *n, int opset) {

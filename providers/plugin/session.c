@@ -1,5 +1,5 @@
 /* A session's dealings with its plugins. */
-#include "ort/plugin/instance.h"
+#include "plugin/instance.h"
 
 #include "base/lock.h"
 

@@ -1,4 +1,4 @@
-#include "base/visit.h"
+#include "base/call_scope.h"
 
 /* The bits that choose the rounding, flush small numbers to zero and turn exceptions into signals.
  */

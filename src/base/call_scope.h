@@ -1,7 +1,7 @@
 /* One call from the host: it computes in the default floating-point mode, whatever the host's is,
  * and may have a limit on the memory that it takes. */
-#ifndef LINNET_BASE_VISIT_H
-#define LINNET_BASE_VISIT_H
+#ifndef LINNET_BASE_CALL_SCOPE_H
+#define LINNET_BASE_CALL_SCOPE_H
 
 #include "base/status.h"
 

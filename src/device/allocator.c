@@ -1,8 +1,8 @@
 #include "device/allocator.h"
 
+#include "base/call_scope.h"
 #include "base/lock.h"
 #include "base/os.h"
-#include "base/visit.h"
 
 #include <stdlib.h>
 #include <string.h>

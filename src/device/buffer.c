@@ -1,7 +1,7 @@
 #include "device/buffer.h"
 
+#include "base/call_scope.h"
 #include "base/os.h"
-#include "base/visit.h"
 
 #include <stdlib.h>
 

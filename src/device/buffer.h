@@ -17,7 +17,7 @@ typedef enum {
     /* These have no data. */
     BUFFER_DEPOSIT, /* see deposit.h */
     BUFFER_UNREAD,  /* see data_file.h */
-    BUFFER_TABLE    /* see ops/stored_gather.h */
+    BUFFER_TABLE    /* see ops/movement/stored_gather.h */
 } buffer_kind;
 
 typedef struct linnet_block {

@@ -1,7 +1,7 @@
 #include "device/collector.h"
 
+#include "base/call_scope.h"
 #include "base/stop.h"
-#include "base/visit.h"
 
 #include <stdalign.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "device/slices.h"
 
 #include "base/bulk.h"
-#include "base/visit.h"
+#include "base/call_scope.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #define LINNET_EXEC_BODY_H
 
 #include "exec/program.h"
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 
 /* Borrows both. Null when out of memory. */
 const compiled_body *body_create(region *memory, program *p, const attribute *a);

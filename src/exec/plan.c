@@ -1,7 +1,7 @@
 /* Runs the shape rules on numbers, computes what follows from shapes alone, and places the rest. */
 #include "exec/plan.h"
 
-#include "base/visit.h"
+#include "base/call_scope.h"
 #include "exec/body.h"
 #include "exec/whole_run.h"
 

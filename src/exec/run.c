@@ -1,8 +1,8 @@
 /* The run loop. Once shapes have been seen it allocates nothing. */
 #include "exec/plan.h"
 
+#include "base/call_scope.h"
 #include "base/lock.h"
-#include "base/visit.h"
 #include "device/allocator.h"
 #include "exec/lifetimes.h"
 #include "exec/report.h"

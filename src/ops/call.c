@@ -1,7 +1,7 @@
 /* Checks and conversions that shape rules and kernels share. */
 #include "ops/op.h"
 
-#include "base/visit.h"
+#include "base/call_scope.h"
 
 #include <inttypes.h>
 #include <string.h>

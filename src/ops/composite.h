@@ -1,6 +1,6 @@
 /* Operators that are a few standard ones in a row, as their lowerings read them. */
-#ifndef LINNET_OPS_LAYERS_COMPOSITE_H
-#define LINNET_OPS_LAYERS_COMPOSITE_H
+#ifndef LINNET_OPS_COMPOSITE_H
+#define LINNET_OPS_COMPOSITE_H
 
 #include "ops/params.h"
 #include "ops/window.h"

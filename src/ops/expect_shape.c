@@ -1,4 +1,4 @@
-#include "ops/layers/shapes.h"
+#include "ops/expect_shape.h"
 
 bool shape_fits(const tensor *t, tensor shape) {
     bool fits = t->rank == shape.rank;

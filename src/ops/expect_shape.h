@@ -1,6 +1,6 @@
 /* For the shape rules of layers, whose inputs are many and each have one right shape. */
-#ifndef LINNET_OPS_LAYERS_SHAPES_H
-#define LINNET_OPS_LAYERS_SHAPES_H
+#ifndef LINNET_OPS_EXPECT_SHAPE_H
+#define LINNET_OPS_EXPECT_SHAPE_H
 
 #include "ops/op.h"
 

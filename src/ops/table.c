@@ -1,23 +1,86 @@
 #include "ops/table.h"
 
-#include "ops/stored_gather.h"
+#include "ops/movement/stored_gather.h"
 
 #include <string.h>
 
-extern const op attention_ops[], binary_ops[], cast_ops[], conv_ops[], generate_ops[], index_ops[],
-    join_ops[], matmul_ops[], normalize_ops[], pad_ops[], pool_ops[], reduce_ops[], resize_ops[],
-    search_ops[], shape_ops[], strided_ops[], unary_ops[];
+extern const op flex_attention_ops[], group_query_ops[], linear_attention_ops[], multi_head_ops[],
+    attention_ops[], rotary_ops[], stateful_ops[], context_ops[], branch_ops[], loop_ops[],
+    scan_ops[], col2im_ops[], conv_ops[], deform_ops[], suppress_ops[], region_ops[],
+    activation_ops[], binary_ops[], cast_ops[], unary_ops[], activated_product_ops[],
+    determinant_ops[], einsum_ops[], matmul_ops[], encoder_ops[], feature_ops[], linear_model_ops[],
+    svm_ops[], tree_ops[], generate_ops[], index_ops[], join_ops[], pad_ops[], select_ops[],
+    shape_ops[], strided_ops[], layer_norm_ops[], normalize_ops[], statistics_ops[], pool_ops[],
+    block_ops[], quantized_layer_ops[], gguf_ops[], integer_product_ops[], code_ops[],
+    wrapper_ops[], quantize_ops[], random_ops[], recurrent_ops[], reduce_ops[], search_ops[],
+    unique_ops[], grid_ops[], resize_ops[], map_ops[], optional_ops[], sequence_ops[], filter_ops[],
+    spectrum_ops[], ngram_ops[], string_ops[], tokenizer_ops[], loss_ops[], optimizer_ops[];
 
-static const op *const common_families[] = {
-    binary_ops,   shape_ops, index_ops,  strided_ops, join_ops,      matmul_ops,
-    cast_ops,     conv_ops,  unary_ops,  reduce_ops,  normalize_ops, pool_ops,
-    generate_ops, pad_ops,   resize_ops, search_ops,  attention_ops, NULL,
-};
-
-const op *const *const op_areas[] = {
-    common_families, quantized_families, layer_families, flow_families,
-    extra_families,  classical_families, NULL,
-};
+const op *const op_families[] = {flex_attention_ops,
+                                 group_query_ops,
+                                 linear_attention_ops,
+                                 multi_head_ops,
+                                 attention_ops,
+                                 rotary_ops,
+                                 stateful_ops,
+                                 context_ops,
+                                 branch_ops,
+                                 loop_ops,
+                                 scan_ops,
+                                 col2im_ops,
+                                 conv_ops,
+                                 deform_ops,
+                                 suppress_ops,
+                                 region_ops,
+                                 activation_ops,
+                                 binary_ops,
+                                 cast_ops,
+                                 unary_ops,
+                                 activated_product_ops,
+                                 determinant_ops,
+                                 einsum_ops,
+                                 matmul_ops,
+                                 encoder_ops,
+                                 feature_ops,
+                                 linear_model_ops,
+                                 svm_ops,
+                                 tree_ops,
+                                 generate_ops,
+                                 index_ops,
+                                 join_ops,
+                                 pad_ops,
+                                 select_ops,
+                                 shape_ops,
+                                 strided_ops,
+                                 layer_norm_ops,
+                                 normalize_ops,
+                                 statistics_ops,
+                                 pool_ops,
+                                 block_ops,
+                                 quantized_layer_ops,
+                                 gguf_ops,
+                                 integer_product_ops,
+                                 code_ops,
+                                 wrapper_ops,
+                                 quantize_ops,
+                                 random_ops,
+                                 recurrent_ops,
+                                 reduce_ops,
+                                 search_ops,
+                                 unique_ops,
+                                 grid_ops,
+                                 resize_ops,
+                                 map_ops,
+                                 optional_ops,
+                                 sequence_ops,
+                                 filter_ops,
+                                 spectrum_ops,
+                                 ngram_ops,
+                                 string_ops,
+                                 tokenizer_ops,
+                                 loss_ops,
+                                 optimizer_ops,
+                                 NULL};
 
 static const op *find_in(const op *family, const char *domain, const char *name, int opset) {
     const op *found = NULL;
@@ -37,8 +100,7 @@ const op *op_for(const graph *g, const node *n) {
 
 const op *op_find(const char *domain, const char *name, int opset) {
     const op *found = NULL;
-    for (size_t area = 0; !found && op_areas[area]; area++)
-        for (const op *const *family = op_areas[area]; !found && *family; family++)
-            found = find_in(*family, domain, name, opset);
+    for (const op *const *family = op_families; !found && *family; family++)
+        found = find_in(*family, domain, name, opset);
     return found;
 }

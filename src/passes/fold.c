@@ -1,5 +1,5 @@
 /* Constant folding. */
-#include "passes/quantized/fuse.h"
+#include "passes/quantize/fuse.h"
 
 /* A result much larger than what it is made from is cheaper to make on each run than to keep. */
 enum { ALWAYS_FOLDED_BYTES = 1 << 20, GROWTH_LIMIT = 4 };

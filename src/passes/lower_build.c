@@ -1,4 +1,4 @@
-#include "passes/layers/lower.h"
+#include "passes/lower_composites.h"
 
 #include <string.h>
 

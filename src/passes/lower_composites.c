@@ -1,9 +1,9 @@
 /* Layers that are a few standard operators in a row become those, which the later passes then fuse
  * with their neighbours. */
-#include "passes/layers/lower.h"
+#include "passes/lower_composites.h"
 
-#include "ops/layers/attention.h"
-#include "ops/layers/composite.h"
+#include "ops/attention/attention.h"
+#include "ops/composite.h"
 
 #include <string.h>
 

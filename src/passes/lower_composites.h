@@ -1,6 +1,6 @@
 /* What the lowerings of layers share. */
-#ifndef LINNET_PASSES_LAYERS_LOWER_H
-#define LINNET_PASSES_LAYERS_LOWER_H
+#ifndef LINNET_PASSES_LOWER_COMPOSITES_H
+#define LINNET_PASSES_LOWER_COMPOSITES_H
 
 #include "passes/rewrite.h"
 

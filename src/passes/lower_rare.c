@@ -1,5 +1,5 @@
 /* Forms that have no tuned kernel of their own, written with operators that do. */
-#include "passes/layers/lower.h"
+#include "passes/lower_composites.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
+#include "passes/elementwise/old_broadcast.h"
 #include "passes/infer.h"
-#include "passes/old_broadcast.h"
 #include "passes/passes.h"
 
 #include <string.h>

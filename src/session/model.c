@@ -1,5 +1,5 @@
+#include "base/call_scope.h"
 #include "base/stop.h"
-#include "base/visit.h"
 #include "session/outline.h"
 #include "session/survey.h"
 

@@ -1,8 +1,8 @@
 /* One call of a session: checks the arguments, and hands them to the schedule. */
 #include "session/session.h"
 
+#include "base/call_scope.h"
 #include "base/stop.h"
-#include "base/visit.h"
 #include "device/transfer.h"
 #include "session/in_place.h"
 

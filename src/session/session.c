@@ -1,8 +1,8 @@
 #include "session/session.h"
 
+#include "base/call_scope.h"
 #include "base/os.h"
 #include "base/thread_pool.h"
-#include "base/visit.h"
 #include "passes/passes.h"
 #include "session/user_ops.h"
 

@@ -5,7 +5,7 @@
 #include "device/data_file.h"
 #include "device/deposit.h"
 #include "device/slices.h"
-#include "ops/stored_gather.h"
+#include "ops/movement/stored_gather.h"
 
 /* Tables of external data are read into memory up to this many bytes in all, and small ones always.
  */

@@ -6,7 +6,8 @@ add_custom_target(fuzzers)
 
 function(add_fuzzer name library)
   add_executable(fuzz_${name} fuzz_${name}.c ${ARGN})
-  target_include_directories(fuzz_${name} PRIVATE ../../include ../../src ../../cli ../../providers/npu)
+  target_include_directories(fuzz_${name} PRIVATE ../../include ../../src ../../cli ../../providers
+    ../../providers/npu)
   target_link_libraries(fuzz_${name} PRIVATE ${library} ${system_libraries})
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz_${name})

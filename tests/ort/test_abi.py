@@ -11,7 +11,8 @@ from tests.support import BUILD
 from tools import native, ort_table, schema_table
 
 pytestmark = pytest.mark.release_only
-SOURCE = native.ROOT / "src/ort"
+SOURCE = native.ROOT / "ort"
+HEADERS = [SOURCE / "abi.h", native.ROOT / "providers/plugin/abi.h"]
 
 
 def without_comments(path):
@@ -28,7 +29,7 @@ def checks():
     """Declares each of our structs again beside the real one, up to the headers' version."""
     real = "".join(without_comments(path) for path in HEADERS.glob("onnxruntime_*c_api.h"))
     known = set(re.findall(r"\w+", real)) | {"Release" + n for n in re.findall(r"\((\w+)\)", real)}
-    ours = "".join(without_comments(path) for path in SOURCE.rglob("abi.h"))
+    ours = "".join(without_comments(path) for path in HEADERS)
     structs = {
         name: [(re.search(r"\(\*(\w+)\)|(\w+)$", f.strip()), f) for f in body.split(";")[:-1]]
         for name, body in re.findall(r"struct (\w+) \{([^#}]*)\}", ours)

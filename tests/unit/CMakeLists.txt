@@ -2,7 +2,7 @@ find_library(CMOCKA cmocka REQUIRED)
 
 # The tests link the objects, since the libraries hide their inner functions.
 add_library(test_support STATIC support.c models.c writer.c ${linnet_objects})
-target_include_directories(test_support PUBLIC ../../include ../../src)
+target_include_directories(test_support PUBLIC ../../include ../../src ../../providers)
 target_link_libraries(test_support PUBLIC ${CMOCKA} ${system_libraries})
 target_compile_definitions(test_support PUBLIC
   DIGITS="${PROJECT_SOURCE_DIR}/examples/digits.onnx"

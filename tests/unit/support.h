@@ -2,7 +2,7 @@
 #ifndef LINNET_TESTS_SUPPORT_H
 #define LINNET_TESTS_SUPPORT_H
 
-#include "cpu/kernels/kernels.h"
+#include "cpu/microkernels/microkernels.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

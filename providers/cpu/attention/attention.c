@@ -1,7 +1,7 @@
-#include "cpu/layers/attention.h"
+#include "cpu/attention/attention.h"
 
-#include "cpu/layers/rotary.h"
-#include "cpu/pack.h"
+#include "cpu/attention/rotary.h"
+#include "cpu/matmul/pack.h"
 
 #include <math.h>
 #include <string.h>

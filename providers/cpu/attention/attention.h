@@ -1,11 +1,11 @@
 /* The tuned kernel of every float32 attention layer. A task takes the queries that share one head
  * of keys, a block at a time, through scores, softmax and values while they are in the cache. */
-#ifndef LINNET_CPU_LAYERS_ATTENTION_H
-#define LINNET_CPU_LAYERS_ATTENTION_H
+#ifndef LINNET_CPU_ATTENTION_ATTENTION_H
+#define LINNET_CPU_ATTENTION_ATTENTION_H
 
 #include "cpu/cpu.h"
-#include "cpu/kernels/layers.h"
-#include "ops/layers/attention.h"
+#include "cpu/microkernels/layers.h"
+#include "ops/attention/attention.h"
 
 typedef struct {
     attention_layer layer;

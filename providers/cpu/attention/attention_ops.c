@@ -1,5 +1,5 @@
 /* FusedAttention and the attention operators, which all run as the layer that they describe. */
-#include "cpu/layers/attention.h"
+#include "cpu/attention/attention.h"
 
 static head_view view_with_axes(const int *axes, const tensor *t) {
     ptrdiff_t strides[MAX_RANK];

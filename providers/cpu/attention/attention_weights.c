@@ -1,5 +1,5 @@
 /* From one query's scores to its weights: scale, cap, masks and softmax. */
-#include "cpu/layers/attention.h"
+#include "cpu/attention/attention.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* float32 RotaryEmbedding. */
-#include "cpu/layers/rotary.h"
+#include "cpu/attention/rotary.h"
 
-#include "cpu/layers/choose.h"
+#include "cpu/choose_layers.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#ifndef LINNET_CPU_LAYERS_ROTARY_H
-#define LINNET_CPU_LAYERS_ROTARY_H
+#ifndef LINNET_CPU_ATTENTION_ROTARY_H
+#define LINNET_CPU_ATTENTION_ROTARY_H
 
-#include "cpu/kernels/layers.h"
-#include "ops/layers/rotary.h"
+#include "cpu/microkernels/layers.h"
+#include "ops/attention/rotary.h"
 
 /* Writes only the pairs that turn. `x` may be `y`. */
 void rotate_floats(const layer_kernels *kernels, const rotation *r, size_t row, float *y,

@@ -1,8 +1,8 @@
 /* float32 LinearAttention and CausalConvWithState. */
-#include "ops/layers/sequence.h"
+#include "ops/attention/stateful.h"
 
-#include "cpu/kernels/layers.h"
-#include "cpu/layers/choose.h"
+#include "cpu/choose_layers.h"
+#include "cpu/microkernels/layers.h"
 
 #include <math.h>
 #include <string.h>

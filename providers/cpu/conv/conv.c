@@ -1,10 +1,10 @@
 /* FusedConv as a matrix product for each group, with pixels as rows. Channels are last, so a 1x1
  * convolution reads its input in place. Others read it through a table of where each tap is, or
  * gather one cache-sized block of windows at a time. */
-#include "cpu/conv.h"
+#include "cpu/conv/conv.h"
 
-#include "cpu/gemm.h"
-#include "cpu/tiles.h"
+#include "cpu/conv/winograd_tiles.h"
+#include "cpu/matmul/gemm.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* What the methods of convolution share. */
-#ifndef LINNET_CPU_CONV_H
-#define LINNET_CPU_CONV_H
+#ifndef LINNET_CPU_CONV_CONV_H
+#define LINNET_CPU_CONV_CONV_H
 
-#include "cpu/pack.h"
+#include "cpu/matmul/pack.h"
 
 /* A FusedConv's weights, as one matrix for each group. */
 weight_source conv_weights(const node *n, const tensor *w);

@@ -1,9 +1,9 @@
 /* float32 DeformConv, as a product whose rows are sampled from a channels-last copy of the input.
  */
-#include "cpu/extra/choose.h"
+#include "cpu/choose_extra.h"
 
-#include "cpu/gemm.h"
-#include "ops/extra/deform.h"
+#include "cpu/matmul/gemm.h"
+#include "ops/conv/deform.h"
 
 typedef struct {
     deformation d;

@@ -1,5 +1,5 @@
 /* FusedConv where each group has one channel in and out, or a few. */
-#include "cpu/conv.h"
+#include "cpu/conv/conv.h"
 #include "ops/walk.h"
 
 #include <string.h>

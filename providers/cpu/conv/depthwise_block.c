@@ -1,6 +1,6 @@
 /* DepthwiseBlock. Each thread widens a band of rows, convolves it, and keeps the rows that its next
  * band shares. Where the threads' caches hold the whole wide image, all widen it first. */
-#include "cpu/conv.h"
+#include "cpu/conv/conv.h"
 
 #include <string.h>
 

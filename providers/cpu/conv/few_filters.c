@@ -1,5 +1,5 @@
 /* FusedConv with a few filters over one or two axes, as ends a model that makes images or sound. */
-#include "cpu/conv.h"
+#include "cpu/conv/conv.h"
 
 typedef struct {
     const kernel_set *kernels;

@@ -3,8 +3,8 @@
  *
  * The transforms mix a tile's pixels, so a NaN, an infinity or a huge number would spoil results
  * whose windows do not hold it. Such a tile is convolved directly. */
-#include "cpu/conv.h"
-#include "cpu/tiles.h"
+#include "cpu/conv/conv.h"
+#include "cpu/conv/winograd_tiles.h"
 
 #include <float.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "cpu/tiles.h"
+#include "cpu/conv/winograd_tiles.h"
 
 static bool is_all_ones(int_list list) {
     for (size_t i = 0; i < list.count; i++)

@@ -1,6 +1,6 @@
 /* How Winograd's methods cut a convolution's images into square tiles, and share those out. */
-#ifndef LINNET_CPU_TILES_H
-#define LINNET_CPU_TILES_H
+#ifndef LINNET_CPU_CONV_WINOGRAD_TILES_H
+#define LINNET_CPU_CONV_WINOGRAD_TILES_H
 
 #include "cpu/cpu.h"
 

@@ -1,6 +1,6 @@
 /* A chain of element-wise nodes, run a chunk at a time. Its first input has the output's shape and
  * flows through the links, and each link of two operands takes the next of the other inputs. */
-#include "cpu/elementwise.h"
+#include "cpu/elementwise/elementwise.h"
 
 #include "passes/rewrite.h"
 

@@ -1,6 +1,6 @@
 /* float32 activations and arithmetic, alone and as the links of a chain. */
-#ifndef LINNET_CPU_ELEMENTWISE_H
-#define LINNET_CPU_ELEMENTWISE_H
+#ifndef LINNET_CPU_ELEMENTWISE_ELEMENTWISE_H
+#define LINNET_CPU_ELEMENTWISE_ELEMENTWISE_H
 
 #include "cpu/cpu.h"
 #include "ops/walk.h"

@@ -1,6 +1,6 @@
-#include "cpu/gemm.h"
+#include "cpu/matmul/gemm.h"
 
-#include "cpu/kernels/layers.h"
+#include "cpu/microkernels/layers.h"
 #include "ops/walk.h"
 
 #include <string.h>

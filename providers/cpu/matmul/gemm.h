@@ -1,8 +1,8 @@
 /* Cuts a batch of matrix products into cache-sized blocks and shares them among threads. */
-#ifndef LINNET_CPU_GEMM_H
-#define LINNET_CPU_GEMM_H
+#ifndef LINNET_CPU_MATMUL_GEMM_H
+#define LINNET_CPU_MATMUL_GEMM_H
 
-#include "cpu/pack.h"
+#include "cpu/matmul/pack.h"
 
 typedef struct {
     size_t batches, rows, columns, depth;

@@ -1,7 +1,7 @@
 /* float32 GroupedMatMul. The rows are sorted by group, so that each group is one GEMM. */
-#include "cpu/gemm.h"
-#include "cpu/layers/choose.h"
-#include "ops/layers/sequence.h"
+#include "cpu/choose_layers.h"
+#include "cpu/matmul/gemm.h"
+#include "ops/attention/stateful.h"
 #include "ops/params.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* FusedMatMul. */
-#include "cpu/gemm.h"
+#include "cpu/matmul/gemm.h"
 
 #include "ops/walk.h"
 

@@ -1,4 +1,4 @@
-#include "cpu/pack.h"
+#include "cpu/matmul/pack.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Weights as the GEMM kernel reads them: panels of a register tile's width, each holding all its
  * rows together. The last panel is as narrow as whole vectors allow, and padded with zeros. */
-#ifndef LINNET_CPU_PACK_H
-#define LINNET_CPU_PACK_H
+#ifndef LINNET_CPU_MATMUL_PACK_H
+#define LINNET_CPU_MATMUL_PACK_H
 
 #include "cpu/cpu.h"
 

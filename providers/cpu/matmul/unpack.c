@@ -1,5 +1,5 @@
 /* Packed floats are the model's own in another order, so a session need not keep both. */
-#include "cpu/pack.h"
+#include "cpu/matmul/pack.h"
 
 #include "device/deposit.h"
 

@@ -1,9 +1,9 @@
 /* The names that one instruction set gives to the kernels of lanes.h. */
-#ifndef LINNET_CPU_KERNELS_LANE_SET_H
-#define LINNET_CPU_KERNELS_LANE_SET_H
+#ifndef LINNET_CPU_MICROKERNELS_LANE_SET_H
+#define LINNET_CPU_MICROKERNELS_LANE_SET_H
 
-#include "cpu/kernels/lanes.h"
-#include "cpu/kernels/maths.h"
+#include "cpu/microkernels/lanes.h"
+#include "cpu/microkernels/maths.h"
 
 #define mix_pixels_kernel WITH_SUFFIX(mix_pixels_kernel)
 #define filter_pixels_kernel WITH_SUFFIX(filter_pixels_kernel)

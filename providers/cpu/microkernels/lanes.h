@@ -1,9 +1,9 @@
 /* The microkernels of reductions, searches and resampling, under the rules of kernels.h. */
-#ifndef LINNET_CPU_KERNELS_LANES_H
-#define LINNET_CPU_KERNELS_LANES_H
+#ifndef LINNET_CPU_MICROKERNELS_LANES_H
+#define LINNET_CPU_MICROKERNELS_LANES_H
 
-#include "cpu/kernels/kernels.h"
-#include "ops/pixel_tap.h"
+#include "cpu/microkernels/microkernels.h"
+#include "ops/resample/pixel_tap.h"
 
 enum { MOST_LANES = 256 };
 

@@ -1,4 +1,4 @@
-#include "cpu/kernels/layer_set.h"
+#include "cpu/microkernels/layer_set.h"
 
 const layer_kernels WITH_SUFFIX(layer_kernels) = {
     .multiply_row = multiply_row_kernel,

@@ -1,9 +1,9 @@
 /* The layer kernels of the instruction set that is being compiled. */
-#ifndef LINNET_CPU_KERNELS_LAYER_SET_H
-#define LINNET_CPU_KERNELS_LAYER_SET_H
+#ifndef LINNET_CPU_MICROKERNELS_LAYER_SET_H
+#define LINNET_CPU_MICROKERNELS_LAYER_SET_H
 
-#include "cpu/kernels/layers.h"
-#include "cpu/kernels/maths.h"
+#include "cpu/microkernels/layers.h"
+#include "cpu/microkernels/maths.h"
 
 #define multiply_row_kernel WITH_SUFFIX(multiply_row_kernel)
 #define advance_kernel WITH_SUFFIX(advance_kernel)

@@ -1,9 +1,9 @@
 /* The microkernels of recurrent and attention layers, under the rules of kernels.h. */
-#ifndef LINNET_CPU_KERNELS_LAYERS_H
-#define LINNET_CPU_KERNELS_LAYERS_H
+#ifndef LINNET_CPU_MICROKERNELS_LAYERS_H
+#define LINNET_CPU_MICROKERNELS_LAYERS_H
 
-#include "cpu/kernels/kernels.h"
-#include "ops/layers/recurrent.h"
+#include "cpu/microkernels/microkernels.h"
+#include "ops/recurrent/recurrent.h"
 
 /* One step of one item of a recurrent layer. The gates lie side by side in ONNX's order. */
 typedef struct {

@@ -1,9 +1,9 @@
 /* Elementary functions on vectors. The polynomials are minimax fits; tests/unit/test_maths.c holds
  * each function to its error bound. NaN always gives NaN. */
-#ifndef LINNET_CPU_MATHS_H
-#define LINNET_CPU_MATHS_H
+#ifndef LINNET_CPU_MICROKERNELS_MATHS_H
+#define LINNET_CPU_MICROKERNELS_MATHS_H
 
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 /* Adding this rounds to an integer, and leaves that integer's biased exponent in the low bits. */
 #define ROUNDER (0x1.8p23f + 127)

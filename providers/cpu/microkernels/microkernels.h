@@ -4,8 +4,8 @@
  * A kernel takes pointers and strides in elements, cannot fail, and touches nothing outside the
  * elements that it is given. An element's result never depends on how the work was cut up.
  */
-#ifndef LINNET_CPU_KERNELS_H
-#define LINNET_CPU_KERNELS_H
+#ifndef LINNET_CPU_MICROKERNELS_MICROKERNELS_H
+#define LINNET_CPU_MICROKERNELS_MICROKERNELS_H
 
 #include "ops/fused.h"
 

@@ -1,4 +1,4 @@
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 extern const struct layer_kernels WITH_SUFFIX(layer_kernels);
 extern const struct lane_kernels WITH_SUFFIX(lane_kernels);

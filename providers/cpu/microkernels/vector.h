@@ -1,9 +1,9 @@
 /* A vector of floats for the instruction set that this file is being compiled for. Arithmetic and
  * comparisons use the compiler's own operators; each set's header supplies the rest. */
-#ifndef LINNET_CPU_VECTOR_H
-#define LINNET_CPU_VECTOR_H
+#ifndef LINNET_CPU_MICROKERNELS_VECTOR_H
+#define LINNET_CPU_MICROKERNELS_VECTOR_H
 
-#include "cpu/kernels/kernels.h"
+#include "cpu/microkernels/microkernels.h"
 
 #include <math.h>
 #include <string.h>
@@ -23,13 +23,13 @@
 #endif
 
 #if defined(KERNELS_AVX512)
-#include "cpu/kernels/vector_avx512.h"
+#include "cpu/microkernels/vector_avx512.h"
 #elif defined(KERNELS_AVX2)
-#include "cpu/kernels/vector_avx2.h"
+#include "cpu/microkernels/vector_avx2.h"
 #elif defined(KERNELS_NEON)
-#include "cpu/kernels/vector_neon.h"
+#include "cpu/microkernels/vector_neon.h"
 #else
-#include "cpu/kernels/vector_portable.h"
+#include "cpu/microkernels/vector_portable.h"
 #endif
 
 typedef uint32_t vec_bits __attribute__((vector_size(sizeof(vec))));

@@ -1,6 +1,6 @@
 /* AVX2 with FMA. A 6 x 16 tile takes 12 of the 16 registers. See vector_portable.h for meanings. */
-#ifndef LINNET_CPU_VECTOR_AVX2_H
-#define LINNET_CPU_VECTOR_AVX2_H
+#ifndef LINNET_CPU_MICROKERNELS_VECTOR_AVX2_H
+#define LINNET_CPU_MICROKERNELS_VECTOR_AVX2_H
 
 #include <immintrin.h>
 

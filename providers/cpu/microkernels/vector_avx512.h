@@ -1,6 +1,6 @@
 /* AVX-512 F and BW. A 6 x 64 tile takes 24 of 32 registers. See vector_portable.h for meanings. */
-#ifndef LINNET_CPU_VECTOR_AVX512_H
-#define LINNET_CPU_VECTOR_AVX512_H
+#ifndef LINNET_CPU_MICROKERNELS_VECTOR_AVX512_H
+#define LINNET_CPU_MICROKERNELS_VECTOR_AVX512_H
 
 #include <immintrin.h>
 

@@ -1,7 +1,7 @@
 /* AArch64's NEON. A 6 x 16 tile takes 24 of the 32 registers. See vector_portable.h for meanings.
  */
-#ifndef LINNET_CPU_VECTOR_NEON_H
-#define LINNET_CPU_VECTOR_NEON_H
+#ifndef LINNET_CPU_MICROKERNELS_VECTOR_NEON_H
+#define LINNET_CPU_MICROKERNELS_VECTOR_NEON_H
 
 #include <arm_neon.h>
 

@@ -1,7 +1,7 @@
 /* Plain C on the compiler's generic vectors, which become SSE2 on x86-64. It also defines what the
  * other sets' functions mean. */
-#ifndef LINNET_CPU_VECTOR_PORTABLE_H
-#define LINNET_CPU_VECTOR_PORTABLE_H
+#ifndef LINNET_CPU_MICROKERNELS_VECTOR_PORTABLE_H
+#define LINNET_CPU_MICROKERNELS_VECTOR_PORTABLE_H
 
 /* Tests build this set a second time with AVX-512's widths, to run on any processor. */
 #ifdef KERNELS_WIDE

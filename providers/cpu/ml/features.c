@@ -1,6 +1,6 @@
 /* The operators that prepare features, on rows of float32. */
-#include "ops/classical/features.h"
-#include "cpu/classical/blocks.h"
+#include "ops/ml/features.h"
+#include "cpu/ml/row_blocks.h"
 
 #include <math.h>
 

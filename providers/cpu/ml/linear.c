@@ -1,5 +1,5 @@
 /* Linear classifiers and regressors. */
-#include "cpu/classical/blocks.h"
+#include "cpu/ml/row_blocks.h"
 
 enum { BLOCK_ROWS = 8 * TILE_ROWS, SHORTEST_DOT = 32 };
 

@@ -1,4 +1,4 @@
-#include "cpu/classical/blocks.h"
+#include "cpu/ml/row_blocks.h"
 
 #include <string.h>
 

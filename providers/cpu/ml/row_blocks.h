@@ -1,10 +1,10 @@
 /* Predictors take their rows in blocks, from features to labels, so that all between stays in the
  * cache. A row's result never depends on its block, so threads share the rows freely. */
-#ifndef LINNET_CPU_CLASSICAL_BLOCKS_H
-#define LINNET_CPU_CLASSICAL_BLOCKS_H
+#ifndef LINNET_CPU_ML_ROW_BLOCKS_H
+#define LINNET_CPU_ML_ROW_BLOCKS_H
 
-#include "cpu/pack.h"
-#include "ops/classical/predictor.h"
+#include "cpu/matmul/pack.h"
+#include "ops/ml/predictor.h"
 
 family_chooser choose_features, choose_linear_model, choose_svm, choose_trees;
 

@@ -1,7 +1,7 @@
 /* Support vector machines. One product gives the argument of every kernel value. For RBF that is
  * -gamma (x.x - 2 x.s + s.s), with x and s measured from the centre of the support vectors. */
-#include "ops/classical/svm.h"
-#include "cpu/classical/blocks.h"
+#include "ops/ml/svm.h"
+#include "cpu/ml/row_blocks.h"
 
 #include <math.h>
 #include <string.h>

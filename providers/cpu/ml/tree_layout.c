@@ -1,6 +1,6 @@
-#include "cpu/classical/trees.h"
+#include "cpu/ml/trees.h"
 
-#include "ops/classical/lookup.h"
+#include "ops/ml/lookup.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Tree ensembles. A tree takes a whole block of rows before later ones do, and each row adds up its
  * leaves in the trees' order, as the plain kernel does. */
-#include "cpu/classical/trees.h"
+#include "cpu/ml/trees.h"
 
 #include <math.h>
 

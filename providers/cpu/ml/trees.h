@@ -2,11 +2,11 @@
  *
  * The features that a row needs become keys: integers that order as they do, with NaN at whichever
  * end suits the tests. Every test is then "key > limit", or a few of them. */
-#ifndef LINNET_CPU_CLASSICAL_TREES_H
-#define LINNET_CPU_CLASSICAL_TREES_H
+#ifndef LINNET_CPU_ML_TREES_H
+#define LINNET_CPU_ML_TREES_H
 
-#include "cpu/classical/blocks.h"
-#include "ops/classical/forest.h"
+#include "cpu/ml/row_blocks.h"
+#include "ops/ml/forest.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * the cache for the second pass, and then merged. */
 #include "cpu/cpu.h"
 
-#include "cpu/kernels/lanes.h"
+#include "cpu/microkernels/lanes.h"
 #include "ops/params.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* float32 Softmax and normalisations, which work along the middle of [outer, size, inner]. */
 #include "cpu/cpu.h"
 
-#include "cpu/kernels/lanes.h"
+#include "cpu/microkernels/lanes.h"
 #include "ops/params.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* BlocksMatMul. Rows of A are rounded to bytes only if the model asks for accuracy level 4. */
-#include "cpu/quantized/blocks.h"
+#include "cpu/quantize/block_matmul.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* BlocksMatMul's weights. */
-#ifndef LINNET_CPU_QUANTIZED_BLOCKS_H
-#define LINNET_CPU_QUANTIZED_BLOCKS_H
+#ifndef LINNET_CPU_QUANTIZE_BLOCK_MATMUL_H
+#define LINNET_CPU_QUANTIZE_BLOCK_MATMUL_H
 
-#include "cpu/quantized/quantized.h"
+#include "cpu/quantize/quantized.h"
 
 typedef struct {
     const cpu_target *target;

@@ -1,4 +1,4 @@
-#include "cpu/quantized/quantized.h"
+#include "cpu/quantize/quantized.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* IntegerConv as a product for each group, with pixels as rows. Padding holds the zero point. */
-#include "cpu/quantized/product.h"
+#include "cpu/quantize/gemm.h"
 
 #include <string.h>
 

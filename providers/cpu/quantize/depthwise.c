@@ -1,6 +1,6 @@
 /* IntegerConv with one channel in and out of each group. Its sums are short enough to be exact in
  * float32. */
-#include "cpu/quantized/product.h"
+#include "cpu/quantize/gemm.h"
 
 #include <string.h>
 

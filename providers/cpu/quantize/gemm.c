@@ -1,4 +1,4 @@
-#include "cpu/quantized/product.h"
+#include "cpu/quantize/gemm.h"
 
 #include <string.h>
 

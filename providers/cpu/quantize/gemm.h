@@ -1,9 +1,9 @@
 /* Packs the weights of a batch of integer products, cuts it into blocks, and shares those among
  * threads. */
-#ifndef LINNET_CPU_QUANTIZED_PRODUCT_H
-#define LINNET_CPU_QUANTIZED_PRODUCT_H
+#ifndef LINNET_CPU_QUANTIZE_GEMM_H
+#define LINNET_CPU_QUANTIZE_GEMM_H
 
-#include "cpu/quantized/quantized.h"
+#include "cpu/quantize/quantized.h"
 
 /* Matrices of bytes. Each is made of `merged` groups of `depth` by `columns`, set along its
  * diagonal, for each of `taps`. Taps are innermost in the source, and outermost when packed. */

@@ -1,5 +1,5 @@
 /* IntegerMatMul. */
-#include "cpu/quantized/product.h"
+#include "cpu/quantize/gemm.h"
 #include "ops/walk.h"
 
 typedef struct {

@@ -1,5 +1,5 @@
 /* Packs the weights of integer products. */
-#include "cpu/quantized/product.h"
+#include "cpu/quantize/gemm.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Packs codes of up to 8 bits, with their scales and zero points, as block_layout describes. */
-#include "cpu/quantized/blocks.h"
+#include "cpu/quantize/block_matmul.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Quantising, dequantising, and other steps that take codes one at a time. */
-#include "cpu/quantized/quantized.h"
+#include "cpu/quantize/quantized.h"
 #include "ops/walk.h"
 
 #include <string.h>

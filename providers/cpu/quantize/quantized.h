@@ -1,9 +1,9 @@
 /* What the tuned quantised steps share. */
-#ifndef LINNET_CPU_QUANTIZED_H
-#define LINNET_CPU_QUANTIZED_H
+#ifndef LINNET_CPU_QUANTIZE_QUANTIZED_H
+#define LINNET_CPU_QUANTIZE_QUANTIZED_H
 
 #include "cpu/cpu.h"
-#include "cpu/kernels/integer.h"
+#include "cpu/microkernels/quantize/integer.h"
 
 /* The quickest way that the target has to multiply bytes, and words. */
 integer_method byte_method(const cpu_target *target);

@@ -1,8 +1,8 @@
 /* DynamicQuantizeLSTM with constant weights. The input is quantised once, and the state on every
  * step. */
-#include "cpu/layers/recurrence.h"
-#include "cpu/quantized/product.h"
-#include "ops/quantized/layers.h"
+#include "cpu/quantize/gemm.h"
+#include "cpu/recurrent/recurrence.h"
+#include "ops/quantize/contrib_layers.h"
 
 enum { OF_INPUT, OF_STATE, MATRICES };
 

@@ -1,8 +1,8 @@
 /* IntegerConv for 3x3 kernels at stride 1, exactly, with a quarter of the multiplications. They are
  * of words, which take twice as long. Filters stay bytes and are transformed as they are needed:
  * that is quicker than fetching eight times the memory. */
-#include "cpu/quantized/product.h"
-#include "cpu/tiles.h"
+#include "cpu/conv/winograd_tiles.h"
+#include "cpu/quantize/gemm.h"
 
 #include <math.h>
 #include <stdlib.h>

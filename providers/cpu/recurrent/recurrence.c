@@ -1,6 +1,6 @@
-#include "cpu/layers/recurrence.h"
+#include "cpu/recurrent/recurrence.h"
 
-#include "cpu/kernels/layers.h"
+#include "cpu/microkernels/layers.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 /* Steps a float32 recurrent layer through time. The caller supplies the products, so its weights
  * may be in any form. */
-#ifndef LINNET_CPU_LAYERS_RECURRENCE_H
-#define LINNET_CPU_LAYERS_RECURRENCE_H
+#ifndef LINNET_CPU_RECURRENT_RECURRENCE_H
+#define LINNET_CPU_RECURRENT_RECURRENCE_H
 
 #include "cpu/cpu.h"
-#include "ops/layers/recurrent.h"
+#include "ops/recurrent/recurrent.h"
 
 typedef struct {
     recurrent_sizes sizes;

@@ -1,9 +1,9 @@
 /* float32 RNN, GRU and LSTM. One GEMM multiplies the inputs of all steps, and then each step
  * multiplies only its state. */
-#include "cpu/gemm.h"
-#include "cpu/kernels/layers.h"
-#include "cpu/layers/choose.h"
-#include "cpu/layers/recurrence.h"
+#include "cpu/choose_layers.h"
+#include "cpu/matmul/gemm.h"
+#include "cpu/microkernels/layers.h"
+#include "cpu/recurrent/recurrence.h"
 
 /* A GRU that resets first multiplies by its third gate apart, so that is packed apart. */
 enum { INPUT_WEIGHTS, FIRST_GATES, LAST_GATE, MATRICES };

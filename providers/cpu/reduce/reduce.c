@@ -1,6 +1,6 @@
 /* float32 operators that fold some axes: reductions, searches, running sums, and the operators that
  * then scale by what they found. Each works on a tile of lanes at a time. */
-#include "cpu/extra/choose.h"
+#include "cpu/choose_extra.h"
 
 #include "ops/common.h"
 

@@ -1,7 +1,7 @@
 /* Resize of float32 and uint8, and GridSample's usual form. */
-#include "cpu/extra/choose.h"
+#include "cpu/choose_extra.h"
 
-#include "ops/resize.h"
+#include "ops/resample/resize.h"
 
 static linnet_status *plan_resize(const op_call *c, step_needs *needs) {
     needs->scratch = c->node->op->scratch_size(c);

@@ -2,7 +2,7 @@
  * and split it by different rules. */
 #include "ir/rule.h"
 
-#include "ops/resize_position.h"
+#include "ops/resample/resize_position.h"
 
 #include <math.h>
 

@@ -1,10 +1,10 @@
 /* Every operator that is softmax(Q K^T) V describes itself as an attention_layer. One plain kernel
  * and one tuned kernel then serve them all. */
-#ifndef LINNET_OPS_LAYERS_ATTENTION_H
-#define LINNET_OPS_LAYERS_ATTENTION_H
+#ifndef LINNET_OPS_ATTENTION_ATTENTION_H
+#define LINNET_OPS_ATTENTION_ATTENTION_H
 
+#include "ops/attention/rotary.h"
 #include "ops/fused.h"
-#include "ops/layers/rotary.h"
 
 /* Some of a tensor's elements as [batch, head, position, width]. */
 typedef struct {

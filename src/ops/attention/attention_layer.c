@@ -1,6 +1,6 @@
 /* What an attention layer's description means. */
-#include "ops/layers/attention.h"
-#include "ops/layers/shapes.h"
+#include "ops/attention/attention.h"
+#include "ops/expect_shape.h"
 
 #include <inttypes.h>
 #include <math.h>

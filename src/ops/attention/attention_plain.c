@@ -1,5 +1,5 @@
 /* The plain kernel of every attention layer. */
-#include "ops/layers/attention.h"
+#include "ops/attention/attention.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* FlexAttention: attention whose scores and weights pass through subgraphs. */
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 #include "ops/params.h"
 
 #include <math.h>

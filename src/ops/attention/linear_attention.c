@@ -1,6 +1,6 @@
 /* LinearAttention. */
-#include "ops/layers/sequence.h"
-#include "ops/layers/shapes.h"
+#include "ops/attention/stateful.h"
+#include "ops/expect_shape.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* com.microsoft's Attention and MultiHeadAttention. */
-#include "ops/layers/attention.h"
-#include "ops/layers/shapes.h"
+#include "ops/attention/attention.h"
+#include "ops/expect_shape.h"
 #include "ops/params.h"
 
 #include <float.h>

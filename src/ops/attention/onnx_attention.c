@@ -1,7 +1,7 @@
 /* ONNX's Attention. */
-#include "ops/layers/attention.h"
+#include "ops/attention/attention.h"
 
-#include "ops/layers/shapes.h"
+#include "ops/expect_shape.h"
 #include "ops/params.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* RotaryEmbedding, ONNX's and com.microsoft's. */
-#include "ops/layers/rotary.h"
+#include "ops/attention/rotary.h"
 
-#include "ops/layers/shapes.h"
+#include "ops/expect_shape.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* Rotary position embeddings, on their own or inside attention. */
-#ifndef LINNET_OPS_LAYERS_ROTARY_H
-#define LINNET_OPS_LAYERS_ROTARY_H
+#ifndef LINNET_OPS_ATTENTION_ROTARY_H
+#define LINNET_OPS_ATTENTION_ROTARY_H
 
 #include "ops/op.h"
 

@@ -1,7 +1,7 @@
 /* TensorScatter, CausalConvWithState and GroupedMatMul. */
-#include "ops/layers/sequence.h"
+#include "ops/attention/stateful.h"
 
-#include "ops/layers/shapes.h"
+#include "ops/expect_shape.h"
 #include "ops/params.h"
 
 #include <inttypes.h>

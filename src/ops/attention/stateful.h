@@ -1,6 +1,6 @@
 /* The layers that carry a state from token to token, and the product that picks its weights. */
-#ifndef LINNET_OPS_LAYERS_SEQUENCE_H
-#define LINNET_OPS_LAYERS_SEQUENCE_H
+#ifndef LINNET_OPS_ATTENTION_STATEFUL_H
+#define LINNET_OPS_ATTENTION_STATEFUL_H
 
 #include "ops/op.h"
 

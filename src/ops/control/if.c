@@ -1,5 +1,5 @@
 /* If. */
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 
 typedef struct {
     const attribute *then_branch, *else_branch;

@@ -1,5 +1,5 @@
 /* Loop, and SequenceMap. */
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 
 typedef struct {
     const attribute *body;

@@ -1,5 +1,5 @@
 /* Scan. Before opset 9 it had lengths as its first input, and a batch axis on everything. */
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 #include "ops/params.h"
 
 #include <inttypes.h>

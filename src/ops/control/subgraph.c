@@ -1,5 +1,5 @@
 /* What the operators with subgraphs share. */
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 
 linnet_status *expect_body(const attribute *a, size_t inputs, size_t outputs) {
     if (graph_own_inputs(a->body) == inputs && a->body->results->input_count == outputs)

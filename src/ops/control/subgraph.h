@@ -1,8 +1,8 @@
-/* Operators with subgraphs. Before such a node is inferred, passes/bodies.c gives each subgraph the
- * types and shapes that the node describes. The provider compiles them, and the node's `state` is
- * then a `compiled_body *` for each of its attributes. */
-#ifndef LINNET_OPS_FLOW_FLOW_H
-#define LINNET_OPS_FLOW_FLOW_H
+/* Operators with subgraphs. Before such a node is inferred, passes/control/infer_subgraphs.c gives
+ * each subgraph the types and shapes that the node describes. The provider compiles them, and the
+ * node's `state` is then a `compiled_body *` for each of its attributes. */
+#ifndef LINNET_OPS_CONTROL_SUBGRAPH_H
+#define LINNET_OPS_CONTROL_SUBGRAPH_H
 
 #include "device/collector.h"
 #include "ops/op.h"

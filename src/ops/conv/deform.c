@@ -1,5 +1,5 @@
 /* DeformConv: a convolution whose taps move by offsets that come from data. */
-#include "ops/extra/deform.h"
+#include "ops/conv/deform.h"
 
 static linnet_status *expect_per_tap(const op_call *c, size_t input, dim each, const char *what) {
     const tensor *weights = c->in[DEFORM_WEIGHTS];

@@ -1,8 +1,8 @@
 /* What DeformConv's plain and tuned kernels share. */
-#ifndef LINNET_OPS_EXTRA_DEFORM_H
-#define LINNET_OPS_EXTRA_DEFORM_H
+#ifndef LINNET_OPS_CONV_DEFORM_H
+#define LINNET_OPS_CONV_DEFORM_H
 
-#include "ops/taps.h"
+#include "ops/resample/taps.h"
 #include "ops/window.h"
 
 enum { DEFORM_INPUT, DEFORM_WEIGHTS, DEFORM_OFFSETS, DEFORM_BIAS, DEFORM_MASK };

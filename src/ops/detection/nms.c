@@ -1,6 +1,6 @@
 /* NonMaxSuppression. It computes in float32, since rounding decides overlaps at the threshold. */
 #include "ops/common.h"
-#include "ops/heap.h"
+#include "ops/reduce/heap.h"
 
 enum { BOXES, SCORES, MOST_BOXES, OVERLAP_LIMIT, SCORE_LIMIT };
 

@@ -1,5 +1,5 @@
 /* Pools over regions of interest. */
-#include "ops/taps.h"
+#include "ops/resample/taps.h"
 
 enum { IMAGES, REGIONS, IMAGE_NUMBERS };
 enum { MOST_SAMPLES = 1 << 16 };

@@ -1,6 +1,6 @@
 /* SwiGLU, GeGLU, and com.microsoft's GELUs. */
-#include "ops/layers/composite.h"
-#include "ops/layers/shapes.h"
+#include "ops/composite.h"
+#include "ops/expect_shape.h"
 
 #include <limits.h>
 

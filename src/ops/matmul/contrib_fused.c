@@ -1,6 +1,6 @@
 /* com.microsoft's FusedConv, FusedGemm and FusedMatMul, which ONNX Runtime's optimiser saves. */
-#include "ops/layers/composite.h"
-#include "ops/layers/shapes.h"
+#include "ops/composite.h"
+#include "ops/expect_shape.h"
 
 #include <limits.h>
 #include <math.h>

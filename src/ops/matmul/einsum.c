@@ -1,5 +1,5 @@
 /* Einsum. */
-#include "ops/layers/einsum.h"
+#include "ops/matmul/einsum.h"
 
 #include <string.h>
 

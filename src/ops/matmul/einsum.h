@@ -1,6 +1,6 @@
 /* Einsum's equation, as its lowering reads it. */
-#ifndef LINNET_OPS_LAYERS_EINSUM_H
-#define LINNET_OPS_LAYERS_EINSUM_H
+#ifndef LINNET_OPS_MATMUL_EINSUM_H
+#define LINNET_OPS_MATMUL_EINSUM_H
 
 #include "ops/op.h"
 

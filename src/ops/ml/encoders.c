@@ -1,5 +1,5 @@
 /* Operators that look each element up among categories. */
-#include "ops/classical/lookup.h"
+#include "ops/ml/lookup.h"
 
 #include <math.h>
 #include <string.h>

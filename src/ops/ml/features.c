@@ -1,5 +1,5 @@
 /* Operators that prepare numeric features, which lie along the last axis. */
-#include "ops/classical/features.h"
+#include "ops/ml/features.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,8 +1,8 @@
 /* The attributes of the operators that prepare numeric features. */
-#ifndef LINNET_OPS_CLASSICAL_FEATURES_H
-#define LINNET_OPS_CLASSICAL_FEATURES_H
+#ifndef LINNET_OPS_ML_FEATURES_H
+#define LINNET_OPS_ML_FEATURES_H
 
-#include "ops/classical/lists.h"
+#include "ops/ml/lists.h"
 
 enum { NORM_MAX, NORM_L1, NORM_L2 };
 

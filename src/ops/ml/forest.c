@@ -1,7 +1,7 @@
 /* Reads trees from attributes, and checks them. */
-#include "ops/classical/forest.h"
+#include "ops/ml/forest.h"
 
-#include "ops/classical/lookup.h"
+#include "ops/ml/lookup.h"
 
 #include <inttypes.h>
 #include <math.h>

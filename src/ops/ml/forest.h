@@ -1,9 +1,9 @@
 /* Decision trees in one checked form, whichever operator gave them. Every index is in range, and
  * every path from a root ends at a leaf. Paths may meet. */
-#ifndef LINNET_OPS_CLASSICAL_FOREST_H
-#define LINNET_OPS_CLASSICAL_FOREST_H
+#ifndef LINNET_OPS_ML_FOREST_H
+#define LINNET_OPS_ML_FOREST_H
 
-#include "ops/classical/predictor.h"
+#include "ops/ml/predictor.h"
 
 /* The numbers of both are TreeEnsemble's. */
 enum { TEST_LEQ, TEST_LT, TEST_GTE, TEST_GT, TEST_EQ, TEST_NEQ, TEST_MEMBER };

@@ -1,5 +1,5 @@
 /* LinearClassifier and LinearRegressor. */
-#include "ops/classical/predictor.h"
+#include "ops/ml/predictor.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "ops/classical/lists.h"
+#include "ops/ml/lists.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 /* Attributes that may come as a list of any of several types, seen as one vector. */
-#ifndef LINNET_OPS_CLASSICAL_LISTS_H
-#define LINNET_OPS_CLASSICAL_LISTS_H
+#ifndef LINNET_OPS_ML_LISTS_H
+#define LINNET_OPS_ML_LISTS_H
 
 #include "ops/op.h"
 

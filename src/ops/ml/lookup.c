@@ -1,4 +1,4 @@
-#include "ops/classical/lookup.h"
+#include "ops/ml/lookup.h"
 
 #include "base/map.h"
 

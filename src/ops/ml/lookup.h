@@ -1,8 +1,8 @@
 /* A hash table from numbers or strings to places, which is built once, in a region. */
-#ifndef LINNET_OPS_CLASSICAL_LOOKUP_H
-#define LINNET_OPS_CLASSICAL_LOOKUP_H
+#ifndef LINNET_OPS_ML_LOOKUP_H
+#define LINNET_OPS_ML_LOOKUP_H
 
-#include "ops/classical/lists.h"
+#include "ops/ml/lists.h"
 
 #define ABSENT SIZE_MAX
 

@@ -1,6 +1,6 @@
 /* The standard says little about a lone score, so these follow ONNX Runtime, which converters are
  * written against. */
-#include "ops/classical/predictor.h"
+#include "ops/ml/predictor.h"
 
 #include <math.h>
 

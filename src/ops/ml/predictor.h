@@ -1,8 +1,8 @@
 /* What classifiers and regressors share: rows of features in, and scores and labels out. */
-#ifndef LINNET_OPS_CLASSICAL_PREDICTOR_H
-#define LINNET_OPS_CLASSICAL_PREDICTOR_H
+#ifndef LINNET_OPS_ML_PREDICTOR_H
+#define LINNET_OPS_ML_PREDICTOR_H
 
-#include "ops/classical/lists.h"
+#include "ops/ml/lists.h"
 
 /* The numbers are TreeEnsemble's. */
 enum { POST_NONE, POST_SOFTMAX, POST_LOGISTIC, POST_SOFTMAX_ZERO, POST_PROBIT };

@@ -1,5 +1,5 @@
 /* SVMClassifier and SVMRegressor. Without support vectors they are linear models. */
-#include "ops/classical/svm.h"
+#include "ops/ml/svm.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,8 +1,8 @@
 /* Support vector machines, laid out as LIBSVM has them. */
-#ifndef LINNET_OPS_CLASSICAL_SVM_H
-#define LINNET_OPS_CLASSICAL_SVM_H
+#ifndef LINNET_OPS_ML_SVM_H
+#define LINNET_OPS_ML_SVM_H
 
-#include "ops/classical/predictor.h"
+#include "ops/ml/predictor.h"
 
 enum { SVM_LINEAR, SVM_POLY, SVM_RBF, SVM_SIGMOID };
 

@@ -1,5 +1,5 @@
 /* TreeEnsemble, TreeEnsembleClassifier and TreeEnsembleRegressor. */
-#include "ops/classical/forest.h"
+#include "ops/ml/forest.h"
 
 #include <inttypes.h>
 #include <math.h>

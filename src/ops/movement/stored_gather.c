@@ -1,4 +1,4 @@
-#include "ops/stored_gather.h"
+#include "ops/movement/stored_gather.h"
 
 #include "device/data_file.h"
 #include "ops/common.h"

@@ -1,6 +1,6 @@
 /* A Gather whose table stays in its file of external data. */
-#ifndef LINNET_OPS_STORED_GATHER_H
-#define LINNET_OPS_STORED_GATHER_H
+#ifndef LINNET_OPS_MOVEMENT_STORED_GATHER_H
+#define LINNET_OPS_MOVEMENT_STORED_GATHER_H
 
 #include "ops/op.h"
 

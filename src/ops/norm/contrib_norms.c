@@ -1,6 +1,6 @@
 /* ONNX Runtime's normalisations: simplified, after a skip connection, and after embeddings. */
-#include "ops/layers/composite.h"
-#include "ops/layers/shapes.h"
+#include "ops/composite.h"
+#include "ops/expect_shape.h"
 
 #include <inttypes.h>
 #include <limits.h>

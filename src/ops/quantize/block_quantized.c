@@ -1,6 +1,6 @@
 /* com.microsoft's operators on weights that are quantised in blocks. */
 #include "ops/params.h"
-#include "ops/quantized/quantized.h"
+#include "ops/quantize/quantized.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
-#include "ops/quantized/layers.h"
+#include "ops/quantize/contrib_layers.h"
 
-#include "ops/layers/shapes.h"
-#include "ops/quantized/quantized.h"
+#include "ops/expect_shape.h"
+#include "ops/quantize/quantized.h"
 
 #include <math.h>
 

@@ -1,9 +1,9 @@
 /* com.microsoft's layers whose products are quantised. */
-#ifndef LINNET_OPS_QUANTIZED_LAYERS_H
-#define LINNET_OPS_QUANTIZED_LAYERS_H
+#ifndef LINNET_OPS_QUANTIZE_CONTRIB_LAYERS_H
+#define LINNET_OPS_QUANTIZE_CONTRIB_LAYERS_H
 
-#include "ops/layers/attention.h"
-#include "ops/layers/recurrent.h"
+#include "ops/attention/attention.h"
+#include "ops/recurrent/recurrent.h"
 
 /* QAttention is MatMulIntegerToFloat and then projected_attention_op. These are its inputs that
  * each of those takes, in order. */

@@ -1,4 +1,4 @@
-#include "ops/quantized/fused.h"
+#include "ops/quantize/fused.h"
 
 code_range code_range_of(linnet_type type, int32_t zero) {
     int32_t levels = 1 << linnet_type_bits(type),

@@ -1,10 +1,10 @@
 /* The quantised operators that only rewrites make. As in ops/fused.h, what they replace is their
  * reference. */
-#ifndef LINNET_OPS_QUANTIZED_FUSED_H
-#define LINNET_OPS_QUANTIZED_FUSED_H
+#ifndef LINNET_OPS_QUANTIZE_FUSED_H
+#define LINNET_OPS_QUANTIZE_FUSED_H
 
 #include "ops/fused.h"
-#include "ops/quantized/quantized.h"
+#include "ops/quantize/quantized.h"
 
 /* What rounded numbers become: the zero point is added, and then they are clamped. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Matrix products and convolutions of quantised numbers. They differ only in which of the roles
  * they have, and in the order of their inputs. */
 #include "ops/params.h"
-#include "ops/quantized/quantized.h"
+#include "ops/quantize/quantized.h"
 
 typedef struct {
     const tensor *of[ROLES]; /* null for a role that is absent */

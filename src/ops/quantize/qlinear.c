@@ -1,4 +1,4 @@
-#include "ops/quantized/wrappers.h"
+#include "ops/quantize/qlinear.h"
 
 #include <limits.h>
 

@@ -1,9 +1,9 @@
 /* com.microsoft's operators that dequantise, apply a standard operator and quantise. */
-#ifndef LINNET_OPS_QUANTIZED_WRAPPERS_H
-#define LINNET_OPS_QUANTIZED_WRAPPERS_H
+#ifndef LINNET_OPS_QUANTIZE_QLINEAR_H
+#define LINNET_OPS_QUANTIZE_QLINEAR_H
 
 #include "ops/params.h"
-#include "ops/quantized/quantized.h"
+#include "ops/quantize/quantized.h"
 
 typedef struct {
     union { /* first, as the standard operator expects */

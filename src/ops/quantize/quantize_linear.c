@@ -1,6 +1,6 @@
 /* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear. */
 #include "ops/params.h"
-#include "ops/quantized/quantized.h"
+#include "ops/quantize/quantized.h"
 
 #include "device/small_floats.h"
 

@@ -1,6 +1,6 @@
 /* What the quantised operators share with each other, and with their rewrites and tuned kernels. */
-#ifndef LINNET_OPS_QUANTIZED_H
-#define LINNET_OPS_QUANTIZED_H
+#ifndef LINNET_OPS_QUANTIZE_QUANTIZED_H
+#define LINNET_OPS_QUANTIZE_QUANTIZED_H
 
 #include "ops/window.h"
 

@@ -1,7 +1,7 @@
 /* RNN, GRU and LSTM: attributes and shapes. */
-#include "ops/layers/recurrent.h"
+#include "ops/recurrent/recurrent.h"
 
-#include "ops/layers/shapes.h"
+#include "ops/expect_shape.h"
 
 #include <inttypes.h>
 #include <math.h>

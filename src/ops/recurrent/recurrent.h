@@ -1,7 +1,7 @@
 /* What RNN, GRU and LSTM share with their tuned kernel, and with layers whose weights are held in
  * another form. */
-#ifndef LINNET_OPS_LAYERS_RECURRENT_H
-#define LINNET_OPS_LAYERS_RECURRENT_H
+#ifndef LINNET_OPS_RECURRENT_RECURRENT_H
+#define LINNET_OPS_RECURRENT_RECURRENT_H
 
 #include "ops/op.h"
 

@@ -1,5 +1,5 @@
 /* The plain kernel of RNN, GRU and LSTM. */
-#include "ops/layers/recurrent.h"
+#include "ops/recurrent/recurrent.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* A binary heap of scored positions, whose top is the worst. */
-#ifndef LINNET_OPS_HEAP_H
-#define LINNET_OPS_HEAP_H
+#ifndef LINNET_OPS_REDUCE_HEAP_H
+#define LINNET_OPS_REDUCE_HEAP_H
 
 #include "ops/common.h"
 

@@ -1,6 +1,6 @@
 /* Operators that return positions. */
 #include "ops/common.h"
-#include "ops/heap.h"
+#include "ops/reduce/heap.h"
 
 static linnet_status *searched_axis(const op_call *c, int *axis) {
     return op_axis(c, ((const search_params *)c->params)->axis, c->in[0]->rank, axis);

@@ -1,5 +1,5 @@
 /* Unique, by a stable sort of the slices. All NaNs count as one value, which sorts last. */
-#include "ops/heap.h"
+#include "ops/reduce/heap.h"
 
 enum { VALUES, FIRSTS, INVERSE, COUNTS, OUTPUTS };
 

@@ -1,6 +1,6 @@
 /* AffineGrid and GridSample. A grid lists each point's coordinates from the last axis to the first,
  * from -1 to 1. */
-#include "ops/taps.h"
+#include "ops/resample/taps.h"
 
 static linnet_status *infer_affine(op_call *c) {
     const tensor *theta = c->in[0];

@@ -1,6 +1,6 @@
 /* One term of a weighted sum of pixels. */
-#ifndef LINNET_OPS_PIXEL_TAP_H
-#define LINNET_OPS_PIXEL_TAP_H
+#ifndef LINNET_OPS_RESAMPLE_PIXEL_TAP_H
+#define LINNET_OPS_RESAMPLE_PIXEL_TAP_H
 
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-#include "ops/resize.h"
+#include "ops/resample/resize.h"
 
 static void add_sources(const resized_row *row, row_adder *add, int axis, size_t offset,
                         double weight) {

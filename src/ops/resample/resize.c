@@ -1,8 +1,8 @@
 /* Resize and Upsample. Each axis gets a table of the input positions and weights of every output
  * position, and the result is their product. */
-#include "ops/resize.h"
+#include "ops/resample/resize.h"
 
-#include "ops/resize_position.h"
+#include "ops/resample/resize_position.h"
 
 enum { NEAREST, LINEAR, CUBIC };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };

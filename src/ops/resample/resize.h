@@ -1,9 +1,9 @@
 /* Resize's tables, and the loop that applies them a row at a time. A row runs along the last axis
  * that changes, and each of its positions is a block of the axes after that. */
-#ifndef LINNET_OPS_RESIZE_H
-#define LINNET_OPS_RESIZE_H
+#ifndef LINNET_OPS_RESAMPLE_RESIZE_H
+#define LINNET_OPS_RESAMPLE_RESIZE_H
 
-#include "ops/taps.h"
+#include "ops/resample/taps.h"
 
 typedef struct resampler resampler;
 

@@ -1,4 +1,4 @@
-#include "ops/resize_position.h"
+#include "ops/resample/resize_position.h"
 
 #include <math.h>
 

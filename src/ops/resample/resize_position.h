@@ -1,6 +1,6 @@
 /* Where along an axis a resized pixel comes from. */
-#ifndef LINNET_OPS_RESIZE_POSITION_H
-#define LINNET_OPS_RESIZE_POSITION_H
+#ifndef LINNET_OPS_RESAMPLE_RESIZE_POSITION_H
+#define LINNET_OPS_RESAMPLE_RESIZE_POSITION_H
 
 #include "device/tensor.h"
 

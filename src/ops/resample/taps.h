@@ -1,9 +1,9 @@
 /* Weighted sums of pixels at computed places. The places are found once, for all channels. */
-#ifndef LINNET_OPS_TAPS_H
-#define LINNET_OPS_TAPS_H
+#ifndef LINNET_OPS_RESAMPLE_TAPS_H
+#define LINNET_OPS_RESAMPLE_TAPS_H
 
 #include "ops/common.h"
-#include "ops/pixel_tap.h"
+#include "ops/resample/pixel_tap.h"
 
 /* Channels go together, which shares the loads of the taps and overlaps the sums. */
 enum { TAP_CHANNELS = 4 };

@@ -1,6 +1,6 @@
 /* Operators between maps and tensors. */
 #include "device/convert.h"
-#include "ops/classical/lookup.h"
+#include "ops/ml/lookup.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Optionals. From opset 18, the two that read one also take a value that is simply there. */
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 
 typedef struct {
     int64_t type;

@@ -1,5 +1,5 @@
 /* Sequences. Items are copied in once, and then shared by every sequence that holds them. */
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 #include "ops/params.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Stockham's passes, which need no reordering, for lengths with small factors. Other lengths become
  * a convolution, by Bluestein's method. An even number of reals is half as many pairs. */
-#include "ops/extra/fft.h"
+#include "ops/signal/fft.h"
 
 #include "base/stop.h"
 

@@ -1,6 +1,6 @@
 /* The fast Fourier transform, for any length, in double precision. */
-#ifndef LINNET_OPS_EXTRA_FFT_H
-#define LINNET_OPS_EXTRA_FFT_H
+#ifndef LINNET_OPS_SIGNAL_FFT_H
+#define LINNET_OPS_SIGNAL_FFT_H
 
 #include "base/util.h"
 

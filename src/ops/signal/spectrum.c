@@ -1,6 +1,6 @@
 /* DFT and STFT. */
 #include "ops/common.h"
-#include "ops/extra/fft.h"
+#include "ops/signal/fft.h"
 
 typedef struct {
     int64_t axis, inverse, onesided;

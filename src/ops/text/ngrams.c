@@ -1,5 +1,5 @@
 /* TfIdfVectorizer. The pool's words get numbers, and its n-grams form a trie over those. */
-#include "ops/classical/lookup.h"
+#include "ops/ml/lookup.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* Regular expressions in RE2's syntax, on UTF-8. Finding the longest match at every place in a text
  * takes time linear in the text. Scripts, such as \p{Greek}, and \C are refused. */
-#ifndef LINNET_OPS_CLASSICAL_REGEX_H
-#define LINNET_OPS_CLASSICAL_REGEX_H
+#ifndef LINNET_OPS_TEXT_REGEX_H
+#define LINNET_OPS_TEXT_REGEX_H
 
 #include "device/objects.h"
-#include "ops/classical/unicode.h"
+#include "ops/text/unicode.h"
 
 #define NO_MATCH SIZE_MAX
 

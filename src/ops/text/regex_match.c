@@ -1,6 +1,6 @@
 /* Matching. The table is quickest, but trying it from each place in turn can take quadratic time.
  * Once that has cost too much, one pass of the backward program settles every place. */
-#include "ops/classical/regex_parts.h"
+#include "ops/text/regex_parts.h"
 
 #include "base/stop.h"
 

@@ -1,5 +1,5 @@
 /* RE2's syntax. Only the longest match is ever wanted, so captures and greed mean nothing here. */
-#include "ops/classical/regex_parts.h"
+#include "ops/text/regex_parts.h"
 
 #include <string.h>
 

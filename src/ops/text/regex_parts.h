@@ -1,9 +1,9 @@
 /* The stages of a regular expression: sets of characters, a tree, programs and a table. */
-#ifndef LINNET_OPS_CLASSICAL_REGEX_PARTS_H
-#define LINNET_OPS_CLASSICAL_REGEX_PARTS_H
+#ifndef LINNET_OPS_TEXT_REGEX_PARTS_H
+#define LINNET_OPS_TEXT_REGEX_PARTS_H
 
 #include "base/status.h"
-#include "ops/classical/regex.h"
+#include "ops/text/regex.h"
 
 enum { MOST_REPEATS = 1000, DEEPEST_GROUP = 100, MOST_STEPS = 100000, MOST_SPANS = 1 << 18 };
 

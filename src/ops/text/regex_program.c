@@ -1,5 +1,5 @@
 /* Thompson's construction, and following its paths. */
-#include "ops/classical/regex_parts.h"
+#include "ops/text/regex_parts.h"
 
 #include <string.h>
 

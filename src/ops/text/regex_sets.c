@@ -1,5 +1,5 @@
 /* Sets of characters. */
-#include "ops/classical/regex_parts.h"
+#include "ops/text/regex_parts.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* The subset construction, given up once it grows large. */
 #include "base/map.h"
-#include "ops/classical/regex_parts.h"
+#include "ops/text/regex_parts.h"
 
 #include <stdlib.h>
 #include <string.h>

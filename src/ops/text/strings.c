@@ -1,6 +1,6 @@
 /* StringConcat, StringSplit, StringNormalizer and RegexFullMatch. */
-#include "ops/classical/lookup.h"
-#include "ops/classical/pieces.h"
+#include "ops/ml/lookup.h"
+#include "ops/text/substrings.h"
 #include "ops/walk.h"
 
 #include <string.h>

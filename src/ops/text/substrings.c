@@ -1,4 +1,4 @@
-#include "ops/classical/pieces.h"
+#include "ops/text/substrings.h"
 
 linnet_status *add_piece(const op_call *c, piece_list *list, piece whole, range bytes) {
     TRY(stop_due_at(list->count, 64) ? check_stop() : NULL);

@@ -1,9 +1,9 @@
 /* Parts of the strings of a step's first input, on their way to a padded output. */
-#ifndef LINNET_OPS_CLASSICAL_PIECES_H
-#define LINNET_OPS_CLASSICAL_PIECES_H
+#ifndef LINNET_OPS_TEXT_SUBSTRINGS_H
+#define LINNET_OPS_TEXT_SUBSTRINGS_H
 
-#include "ops/classical/regex.h"
 #include "ops/op.h"
+#include "ops/text/regex.h"
 
 typedef struct {
     text_view text;

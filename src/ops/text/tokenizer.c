@@ -1,5 +1,5 @@
 /* Tokenizer, which cuts strings into characters, into matches, or at separators. */
-#include "ops/classical/pieces.h"
+#include "ops/text/substrings.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "ops/classical/unicode.h"
+#include "ops/text/unicode.h"
 
 static size_t encoded_size(uint32_t character) {
     return 1u + (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);

@@ -1,6 +1,6 @@
 /* UTF-8, letter case and general categories, none of which depend on the host's locale. */
-#ifndef LINNET_OPS_CLASSICAL_UNICODE_H
-#define LINNET_OPS_CLASSICAL_UNICODE_H
+#ifndef LINNET_OPS_TEXT_UNICODE_H
+#define LINNET_OPS_TEXT_UNICODE_H
 
 #include "base/util.h"
 

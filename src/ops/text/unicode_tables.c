@@ -1,5 +1,5 @@
 /* Unicode 14.0.0, as tools/unicode_tables.py prints it. */
-#include "ops/classical/unicode.h"
+#include "ops/text/unicode.h"
 
 /* clang-format off */
 static const case_run lower_runs[] = {

@@ -1,6 +1,6 @@
 /* Infers a node's subgraphs. Each gets a copy of its own that is simplified for what is known at
  * the node: the shapes of its inputs, and outer values that are constants. */
-#include "ops/flow/flow.h"
+#include "ops/control/subgraph.h"
 #include "passes/infer.h"
 #include "passes/passes.h"
 

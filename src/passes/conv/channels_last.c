@@ -1,6 +1,6 @@
 /* Wraps each convolution and pool in a pair of Transposes, and sinks the second below every node
  * that can work in either layout. It then meets the next pair's first, and both go. */
-#include "passes/quantized/fuse.h"
+#include "passes/quantize/fuse.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "passes/old_broadcast.h"
+#include "passes/elementwise/old_broadcast.h"
 
 #include "passes/rewrite.h"
 

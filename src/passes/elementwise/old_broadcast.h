@@ -1,6 +1,6 @@
 /* Before opset 7, an operand could be lined up from a given axis instead of from the end. */
-#ifndef LINNET_PASSES_OLD_BROADCAST_H
-#define LINNET_PASSES_OLD_BROADCAST_H
+#ifndef LINNET_PASSES_ELEMENTWISE_OLD_BROADCAST_H
+#define LINNET_PASSES_ELEMENTWISE_OLD_BROADCAST_H
 
 #include "graph/graph.h"
 

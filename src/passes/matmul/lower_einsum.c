@@ -1,6 +1,6 @@
 /* Einsum becomes products of two operands at a time, with transposes and sums between them. */
-#include "ops/layers/einsum.h"
-#include "passes/layers/lower.h"
+#include "ops/matmul/einsum.h"
+#include "passes/lower_composites.h"
 
 /* Choosing the order looks at every pair, again and again. */
 enum { MOST_OPERANDS = 32, GUESSED_SIZE = 64 };

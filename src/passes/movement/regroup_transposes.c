@@ -1,6 +1,6 @@
 /* Two Transposes with only reshapes between them become one, or none. Models that mix convolutions
  * with attention write such a pair around every convolution, and channels-last makes it idle. */
-#include "passes/layers/lower.h"
+#include "passes/lower_composites.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* Writes every form of quantisation as DequantizeLinear, an operator and QuantizeLinear, or as a
  * fused product. Then fuses those groups, and folds the weights that are left. */
-#include "passes/quantized/fuse.h"
+#include "passes/quantize/fuse.h"
 
-#include "ops/quantized/layers.h"
-#include "ops/quantized/wrappers.h"
+#include "ops/quantize/contrib_layers.h"
+#include "ops/quantize/qlinear.h"
 
 #include <math.h>
 #include <string.h>

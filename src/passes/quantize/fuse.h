@@ -1,9 +1,9 @@
 /* What the rewrites of quantised graphs share. Each leaves a node that does not match alone. */
-#ifndef LINNET_PASSES_QUANTIZED_FUSE_H
-#define LINNET_PASSES_QUANTIZED_FUSE_H
+#ifndef LINNET_PASSES_QUANTIZE_FUSE_H
+#define LINNET_PASSES_QUANTIZE_FUSE_H
 
-#include "ops/quantized/fused.h"
-#include "passes/layers/lower.h"
+#include "ops/quantize/fused.h"
+#include "passes/lower_composites.h"
 
 /* fold_node, whatever the size of the result, for a node whose inputs are constants. */
 linnet_status *force_fold(graph *g, node *n);

@@ -1,5 +1,5 @@
 /* Makes IntegerMatMul and IntegerConv, and gives them the scales and biases that follow them. */
-#include "passes/quantized/fuse.h"
+#include "passes/quantize/fuse.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* Makes BlocksMatMul, for products in which only the weights are quantised. */
-#include "passes/quantized/fuse.h"
+#include "passes/quantize/fuse.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Keeps tensors as codes between a DequantizeLinear and the next QuantizeLinear. */
-#include "passes/quantized/fuse.h"
+#include "passes/quantize/fuse.h"
 
 #include <math.h>
 #include <string.h>

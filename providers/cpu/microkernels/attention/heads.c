@@ -1,5 +1,5 @@
 /* Work on single heads, where there are too few rows to pay for packing. */
-#include "cpu/kernels/layer_set.h"
+#include "cpu/microkernels/layer_set.h"
 
 /* Twelve sums at most, which every instruction set holds in registers. */
 enum { MOST_ROWS = 3, DOTS = 4, MOST_VECTORS = 8 };

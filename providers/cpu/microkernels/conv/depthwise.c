@@ -1,6 +1,6 @@
 /* Convolution whose groups fit in a vector: a run of output pixels at a time, one vector of
  * channels at a time. */
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 enum { PIXELS = 8, WIDEST_UNROLLED = 7, TAPS_AT_ONCE = 4 };
 

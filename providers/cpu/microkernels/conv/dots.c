@@ -1,5 +1,5 @@
 /* Convolution with too few filters to fill a vector, so the lanes run along the window. */
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 enum { PIXELS = 4, FILTERS = 3 };
 

@@ -1,7 +1,7 @@
 /* The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3). Each is a one-dimensional rule applied
  * down the columns and then along the rows. The first interpolates at 0 and +-1. The second does at
  * 0, +-NEAR and +-FAR, which loses far less to rounding than the usual +-1 and +-2. */
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 enum { LARGEST = 6 };
 

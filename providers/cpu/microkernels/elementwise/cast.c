@@ -1,5 +1,5 @@
 /* Casts between the common types, by way of a chunk of float32 or int32. */
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 #define EACH(in, out, result)                                                                      \
     for (size_t i = 0; i < count; i++) {                                                           \

@@ -1,4 +1,4 @@
-#include "cpu/kernels/maths.h"
+#include "cpu/microkernels/maths.h"
 
 INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
     switch (kind) {

@@ -1,5 +1,5 @@
 /* The less common functions of one float. tests/unit/test_maths.c holds each to its bound. */
-#include "cpu/kernels/maths.h"
+#include "cpu/microkernels/maths.h"
 
 typedef double wide_vec __attribute__((vector_size(2 * sizeof(vec))));
 

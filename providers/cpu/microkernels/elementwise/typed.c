@@ -1,6 +1,6 @@
 /* Comparisons, selection, and arithmetic on types other than float32. These are plain loops, for
  * the compiler to vectorise. Integers are unsigned where they must wrap. */
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 #define LOOP(name, in, out, result)                                                                \
     static void name(void *restrict results, const void *left, const void *right, size_t count) {  \

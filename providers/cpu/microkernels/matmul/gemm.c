@@ -1,5 +1,5 @@
 /* The matrix product of floats. */
-#include "cpu/kernels/gemm_tile.h"
+#include "cpu/microkernels/matmul/gemm_tile.h"
 
 INLINE void accumulate(vec *sum, vec x, vec weights) {
     vec_accumulate(sum, x, weights);

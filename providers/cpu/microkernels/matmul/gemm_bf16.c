@@ -1,6 +1,6 @@
 /* The matrix product of bfloat16, with sums in float32. A word holds two neighbours along the
  * depth. Only AVX-512 has an instruction for it; the other sets give its results, slowly. */
-#include "cpu/kernels/gemm_tile.h"
+#include "cpu/microkernels/matmul/gemm_tile.h"
 
 INLINE void accumulate(vec *sum, vec x, vec weights) {
 #ifdef KERNELS_AVX512

@@ -1,10 +1,10 @@
 /* The matrix product. Rows of A are read where they lie, one number at a time, against whole
  * vectors of packed B. Meanwhile the next weights are fetched, a little on every step, so that
  * streaming them from memory hides behind the arithmetic. */
-#ifndef LINNET_CPU_GEMM_TILE_H
-#define LINNET_CPU_GEMM_TILE_H
+#ifndef LINNET_CPU_MICROKERNELS_MATMUL_GEMM_TILE_H
+#define LINNET_CPU_MICROKERNELS_MATMUL_GEMM_TILE_H
 
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 /* The file that includes this defines it. */
 INLINE void accumulate(vec *sum, vec x, vec weights);

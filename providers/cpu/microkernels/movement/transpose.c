@@ -1,4 +1,4 @@
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/vector.h"
 
 #ifdef KERNELS_AVX512
 

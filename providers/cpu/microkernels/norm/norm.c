@@ -1,5 +1,5 @@
 /* Kernels that reduce along a row or over pixels: softmax, normalisation, sums and pools. */
-#include "cpu/kernels/maths.h"
+#include "cpu/microkernels/maths.h"
 
 /* Long sums go by blocks, which keeps their rounding error near that of a short one. */
 enum { SUM_BLOCK = 1024 };

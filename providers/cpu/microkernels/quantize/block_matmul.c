@@ -1,6 +1,6 @@
 /* Products with weights that are quantised in blocks. A few rows are multiplied by the codes as
  * they lie. For many, the blocks are expanded for the float kernel. */
-#include "cpu/kernels/integer_vector.h"
+#include "cpu/microkernels/quantize/integer_vector.h"
 
 enum { BLOCK_TILE_ROWS = 4, RUN_DEPTH = 32 };
 

@@ -1,5 +1,5 @@
 /* Depthwise convolution of bytes, which become floats as they are loaded. */
-#include "cpu/kernels/integer_vector.h"
+#include "cpu/microkernels/quantize/integer_vector.h"
 
 /* With the width and stride known, each input is loaded once for all the taps that read it. */
 INLINE void sum_vector(const code_windows *d, size_t channel, size_t width, size_t stride,

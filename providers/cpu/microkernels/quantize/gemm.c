@@ -1,6 +1,6 @@
 /* The product of integers. */
-#include "cpu/kernels/integer_finish.h"
-#include "cpu/kernels/integer_tile.h"
+#include "cpu/microkernels/quantize/gemm_tile.h"
+#include "cpu/microkernels/quantize/requantize.h"
 
 INLINE void add_product(ivec *sum, integer_method method, ivec x, ivec weights) {
     if (method == MULTIPLY_WORDS)

@@ -7,7 +7,7 @@
  *
  * Where A is small, as after a ReLU, few pairs can overflow either. The corrections then rejoin
  * their weights, and runs with such a pair are strays too. */
-#include "cpu/kernels/integer_tile.h"
+#include "cpu/microkernels/quantize/gemm_tile.h"
 
 /* With this shift, the squares of a run's bytes add up within 16 bits. */
 enum { SQUARE_SHIFT = 5 };

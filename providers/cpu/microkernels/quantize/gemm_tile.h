@@ -1,8 +1,8 @@
 /* What the products of integers share: a tile of sums, and its way down a strip. */
-#ifndef LINNET_CPU_INTEGER_TILE_H
-#define LINNET_CPU_INTEGER_TILE_H
+#ifndef LINNET_CPU_MICROKERNELS_QUANTIZE_GEMM_TILE_H
+#define LINNET_CPU_MICROKERNELS_QUANTIZE_GEMM_TILE_H
 
-#include "cpu/kernels/integer_vector.h"
+#include "cpu/microkernels/quantize/integer_vector.h"
 
 /* Weights of this many steps stay in the first cache while all rows pass over them. */
 enum { BLOCK_STEPS = 16384 / sizeof(ivec) / PANEL_VECTORS };

@@ -1,10 +1,10 @@
 /* The microkernels for quantised numbers, compiled once for each instruction set. The rules of
  * kernels.h hold for them too. */
-#ifndef LINNET_CPU_INTEGER_H
-#define LINNET_CPU_INTEGER_H
+#ifndef LINNET_CPU_MICROKERNELS_QUANTIZE_INTEGER_H
+#define LINNET_CPU_MICROKERNELS_QUANTIZE_INTEGER_H
 
-#include "cpu/kernels/kernels.h"
-#include "ops/quantized/fused.h"
+#include "cpu/microkernels/microkernels.h"
+#include "ops/quantize/fused.h"
 
 /* ---- Products of integers ---- */
 

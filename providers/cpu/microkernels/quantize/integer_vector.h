@@ -1,9 +1,9 @@
 /* The integer operations of the instruction set that this file is being compiled for. */
-#ifndef LINNET_CPU_INTEGER_VECTOR_H
-#define LINNET_CPU_INTEGER_VECTOR_H
+#ifndef LINNET_CPU_MICROKERNELS_QUANTIZE_INTEGER_VECTOR_H
+#define LINNET_CPU_MICROKERNELS_QUANTIZE_INTEGER_VECTOR_H
 
-#include "cpu/kernels/integer.h"
-#include "cpu/kernels/vector.h"
+#include "cpu/microkernels/quantize/integer.h"
+#include "cpu/microkernels/vector.h"
 
 enum { PANEL_VECTORS = 2, PANEL = PANEL_VECTORS * LANES };
 

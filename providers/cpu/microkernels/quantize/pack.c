@@ -4,7 +4,7 @@
  * A byte of A is at most 255, so a sum is safe while its positive weights add up to at most 128,
  * and its negative ones to at least -128. Trained weights are mostly small. Those that are not
  * become corrections. */
-#include "cpu/kernels/integer_vector.h"
+#include "cpu/microkernels/quantize/integer_vector.h"
 
 enum { SAFE_TOTAL = 128 };
 

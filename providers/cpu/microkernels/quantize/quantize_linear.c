@@ -1,5 +1,5 @@
 /* Loops over codes, and the table of all integer kernels. They round as the plain kernels do. */
-#include "cpu/kernels/integer_vector.h"
+#include "cpu/microkernels/quantize/integer_vector.h"
 
 INLINE bool is_byte(linnet_type type) {
     return type == LINNET_UINT8 || type == LINNET_INT8;

@@ -1,5 +1,5 @@
 /* Turns the sums of an integer product into results. */
-#include "cpu/kernels/integer_finish.h"
+#include "cpu/microkernels/quantize/requantize.h"
 
 INLINE ivec sums_at(const integer_finish *f, const column_terms *t, const float *sums,
                     size_t count) {

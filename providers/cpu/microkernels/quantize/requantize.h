@@ -1,8 +1,8 @@
 /* Turns one vector of an integer product's sums into results. */
-#ifndef LINNET_CPU_INTEGER_FINISH_H
-#define LINNET_CPU_INTEGER_FINISH_H
+#ifndef LINNET_CPU_MICROKERNELS_QUANTIZE_REQUANTIZE_H
+#define LINNET_CPU_MICROKERNELS_QUANTIZE_REQUANTIZE_H
 
-#include "cpu/kernels/integer_vector.h"
+#include "cpu/microkernels/quantize/integer_vector.h"
 
 typedef enum { GIVE_SUMS, GIVE_FLOATS, GIVE_CODES, GIVE_ADDED_CODES } result_kind;
 

@@ -1,7 +1,7 @@
 /* The transforms of Winograd's F(4x4, 3x3) in whole numbers, at 0, +-1 and +-2. Each is a rule
  * applied along both axes. The usual fractions are left out of the filters' rule, and the sums'
  * rule gives multiples of the results. Inputs grow to 100 * 128, and weights to 49 * 255. */
-#include "cpu/kernels/integer_vector.h"
+#include "cpu/microkernels/quantize/integer_vector.h"
 
 enum { WORDS = 2 * LANES, STEP_CODES = TILE_TAPS * PANEL * 2 };
 

@@ -1,5 +1,5 @@
 /* A step of a recurrent layer: its product, and its gates in one pass. */
-#include "cpu/kernels/layer_set.h"
+#include "cpu/microkernels/layer_set.h"
 
 void multiply_row_kernel(float *y, const float *x, const float *packed, const float *bias,
                          size_t depth) {

@@ -1,6 +1,6 @@
 /* Folds along rows or down columns. Stretches are folded in float32 and joined in double, which
  * keeps the rounding error of a long lane near that of a short one. */
-#include "cpu/kernels/lane_set.h"
+#include "cpu/microkernels/lane_set.h"
 
 enum {
     TOGETHER = 4, /* independent vectors, which hide the latency of each step */

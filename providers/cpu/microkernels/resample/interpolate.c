@@ -1,5 +1,5 @@
 /* Weighted sums of pixels. */
-#include "cpu/kernels/lane_set.h"
+#include "cpu/microkernels/lane_set.h"
 
 INLINE void mix_vectors(float *y, const float *addend, const float *x, const pixel_tap *taps,
                         size_t tap_count, size_t stride, size_t vectors, size_t lanes) {
