@@ -75,13 +75,13 @@ static bool parse_provider_option(char *text, arguments *args) {
 }
 
 static bool parse_policy(const char *text, linnet_policy *policy) {
-    phrase names = {0};
+    strbuf names = {0};
     suggestion s = {text};
     for (size_t i = 0; i < COUNT_OF(policies); i++) {
         *policy = (linnet_policy)i;
         if (strcmp(text, policies[i]) == 0)
             return true;
-        phrase_add(&names, "%s%s", i ? ", " : "", policies[i]);
+        strbuf_printf(&names, "%s%s", i ? ", " : "", policies[i]);
         suggest(&s, policies[i]);
     }
     complain("there is no policy '%s'; the policies are: %s", text, names.text);

@@ -62,7 +62,7 @@ static bool compare_outputs(const arguments *args, const workload *w, const char
     bool read = read_side(folder, "output", (port_list){ports, count}, count, expected),
          same = read;
     for (size_t i = 0; i < count; i++) {
-        phrase difference = {0};
+        strbuf difference = {0};
         if (read && !values_agree((tolerance){args->rtol, args->atol}, w->outputs[i], expected[i],
                                   &difference))
             same = FAIL("output '%s'%s", typed[i].name, difference.text);

@@ -74,11 +74,11 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 void *grow(void *items, size_t count, size_t size) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
 
-phrase dims_text(const int64_t *dims, const char *const *names, size_t rank);
-phrase type_text(linnet_type type);
-phrase tensor_text(const linnet_tensor *t);
-phrase port_text(const linnet_port *port);
-phrase bytes_text(double bytes);
+strbuf dims_text(const int64_t *dims, const char *const *names, size_t rank);
+strbuf type_text(linnet_type type);
+strbuf tensor_text(const linnet_tensor *t);
+strbuf port_text(const linnet_port *port);
+strbuf bytes_text(double bytes);
 
 /* ---- progress.c: a line on a terminal, while work takes long ---- */
 
@@ -175,7 +175,7 @@ bool open_elements(const linnet_tensor *t, elements *e);
 /* As `reals`, but with every digit of a 64-bit integer, or of a number in a string. */
 long double exact_at(const elements *e, size_t index);
 void close_elements(elements *e);
-phrase element_text(const elements *e, size_t index, int digits);
+strbuf element_text(const elements *e, size_t index, int digits);
 
 /* ---- show.c ---- */
 
@@ -193,7 +193,7 @@ typedef struct {
 
 /* Says how they differ, if they do, in words that follow the value's name. */
 bool values_agree(tolerance allowed, const linnet_tensor *got, const linnet_tensor *expected,
-                  phrase *difference);
+                  strbuf *difference);
 
 /* ---- Tensor files ---- */
 

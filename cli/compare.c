@@ -47,7 +47,7 @@ static bool is_close(tolerance t, double x, double y) {
 
 /* `partners` is null, or gives for each element the place of the one expected. */
 static bool elements_agree(tolerance t, const linnet_tensor *got, const linnet_tensor *expected,
-                           const size_t *partners, phrase *difference) {
+                           const size_t *partners, strbuf *difference) {
     elements x = {0}, y = {0};
     bool opened = open_elements(got, &x) && open_elements(expected, &y);
     bool rounds = x.reals && y.reals && is_real(linnet_tensor_type(got));
@@ -61,10 +61,10 @@ static bool elements_agree(tolerance t, const linnet_tensor *got, const linnet_t
             first = i;
     }
     if (wrong)
-        phrase_add(difference,
-                   ": %zu of %zu values differ; at index %zu it is %s, and %s was expected", wrong,
-                   x.count, first, element_text(&x, first, DIGITS).text,
-                   element_text(&y, partners ? partners[first] : first, DIGITS).text);
+        strbuf_printf(difference,
+                      ": %zu of %zu values differ; at index %zu it is %s, and %s was expected",
+                      wrong, x.count, first, element_text(&x, first, DIGITS).text,
+                      element_text(&y, partners ? partners[first] : first, DIGITS).text);
     close_elements(&x);
     close_elements(&y);
     return opened && !wrong;
@@ -84,7 +84,7 @@ static size_t *sorted_places(elements *keys) {
 
 /* The order of entries does not matter. */
 static bool maps_agree(tolerance t, const linnet_tensor *got, const linnet_tensor *expected,
-                       phrase *difference) {
+                       strbuf *difference) {
     if (!linnet_container_count(got) || !linnet_container_count(expected))
         return true;
     elements x = {0}, y = {0};
@@ -96,9 +96,9 @@ static bool maps_agree(tolerance t, const linnet_tensor *got, const linnet_tenso
         partners[ours[i]] = theirs[i];
         same = !order_exactly(&x, ours[i], &y, theirs[i]);
         if (!same)
-            phrase_add(difference, " has the key %s where %s was expected",
-                       element_text(&x, ours[i], DIGITS).text,
-                       element_text(&y, theirs[i], DIGITS).text);
+            strbuf_printf(difference, " has the key %s where %s was expected",
+                          element_text(&x, ours[i], DIGITS).text,
+                          element_text(&y, theirs[i], DIGITS).text);
     }
     same = same && elements_agree(t, linnet_container_item(got, 1),
                                   linnet_container_item(expected, 1), partners, difference);
@@ -111,10 +111,10 @@ static bool maps_agree(tolerance t, const linnet_tensor *got, const linnet_tenso
 }
 
 bool values_agree(tolerance allowed, const linnet_tensor *got, const linnet_tensor *expected,
-                  phrase *difference) {
+                  strbuf *difference) {
     if (strcmp(tensor_text(got).text, tensor_text(expected).text) != 0) {
-        phrase_add(difference, " is %s, and %s was expected", tensor_text(got).text,
-                   tensor_text(expected).text);
+        strbuf_printf(difference, " is %s, and %s was expected", tensor_text(got).text,
+                      tensor_text(expected).text);
         return false;
     }
     if (!is_container(linnet_tensor_type(got)))
@@ -122,11 +122,11 @@ bool values_agree(tolerance allowed, const linnet_tensor *got, const linnet_tens
     if (is_map(linnet_tensor_type(got)))
         return maps_agree(allowed, got, expected, difference);
     for (size_t i = 0; i < linnet_container_count(got); i++) {
-        phrase within = {0};
+        strbuf within = {0};
         if (values_agree(allowed, linnet_container_item(got, i), linnet_container_item(expected, i),
                          &within))
             continue;
-        phrase_add(difference, ", item %zu%s", i, within.text);
+        strbuf_printf(difference, ", item %zu%s", i, within.text);
         return false;
     }
     return true;

@@ -13,18 +13,18 @@ static value_kind kind_of(const option *o) {
     return strstr(o->value, "FILE") || strstr(o->value, "DIR") ? A_PATH : ANY_WORD;
 }
 
-static phrase policy_words(void) {
-    phrase p = {0};
+static strbuf policy_words(void) {
+    strbuf p = {0};
     for (size_t i = 0; i < POLICY_COUNT; i++)
-        phrase_add(&p, "%s%s", i ? " " : "", policies[i]);
+        strbuf_printf(&p, "%s%s", i ? " " : "", policies[i]);
     return p;
 }
 
 /* For the inside of single quotes, in any of the shells. */
-static phrase quoted(const char *text) {
-    phrase p = {0};
+static strbuf quoted(const char *text) {
+    strbuf p = {0};
     for (; *text; text++)
-        phrase_add(&p, "%s%c", *text == '\'' ? "'\\'" : "", *text);
+        strbuf_printf(&p, "%s%c", *text == '\'' ? "'\\'" : "", *text);
     return p;
 }
 
@@ -68,7 +68,7 @@ static void print_bash(void) {
 
 static void print_zsh_option(const option *o, const char *name) {
     printf(" \\\n    '*%s%s[", name, o->value && name == o->name ? "=" : "");
-    phrase help = quoted(o->help);
+    strbuf help = quoted(o->help);
     for (const char *at = help.text; *at; at++)
         printf("%s%c", strchr("[]:", *at) ? "\\" : "", *at);
     if (kind_of(o) == A_POLICY)

@@ -18,11 +18,11 @@ void print_overview(FILE *stream) {
     fputs("\nSee 'linnet COMMAND --help' for its options and an example.\n", stream);
 }
 
-static phrase usage_of(const option *o) {
-    phrase p = {0};
+static strbuf usage_of(const option *o) {
+    strbuf p = {0};
     if (o->letter)
-        phrase_add(&p, "%s, ", o->letter);
-    phrase_add(&p, "%s%s%s", o->name, o->value ? " " : "", o->value ? o->value : "");
+        strbuf_printf(&p, "%s, ", o->letter);
+    strbuf_printf(&p, "%s%s%s", o->name, o->value ? " " : "", o->value ? o->value : "");
     return p;
 }
 

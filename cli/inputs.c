@@ -55,11 +55,11 @@ static bool assign_named(workload *w, size_t index, const tensor_file *file, con
     const char *name = w->feeds.at[index]->name;
     if (takes_arrays(w->feeds.at[index], file))
         return assign_sequence(w, index, file, path);
-    phrase names = {0};
+    strbuf names = {0};
     for (size_t i = 0; i < file->count; i++) {
         if (file->count == 1 || strcmp(file->items[i].name, name) == 0)
             return open_item(file, i, path) && assign(w, index, &file->items[i]);
-        phrase_add(&names, "%s'%s'", i ? ", " : "", file->items[i].name);
+        strbuf_printf(&names, "%s'%s'", i ? ", " : "", file->items[i].name);
     }
     return FAIL("%s has no array named '%s'; its arrays are: %s", path, name,
                 names.length ? names.text : "none");

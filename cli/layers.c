@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     bool departs;
     size_t value;
-    phrase difference, device;
+    strbuf difference, device;
 } finding;
 
 /* In place of a cut. */
@@ -123,14 +123,14 @@ static const linnet_outline_node *maker_of(const survey *s, size_t value) {
     return made_by ? s->graph->nodes[made_by - 1] : NULL;
 }
 
-static phrase device_of(const linnet_session *session, const linnet_outline_node *n) {
+static strbuf device_of(const linnet_session *session, const linnet_outline_node *n) {
     const linnet_placement *report = linnet_session_placement(session);
     const char *device = linnet_session_device(session);
     for (size_t i = 0; n && i < report->node_count; i++)
         if (strcmp(report->nodes[i]->name, n->name) == 0)
             device = report->nodes[i]->device;
-    phrase p = {0};
-    phrase_add(&p, "%s", device);
+    strbuf p = {0};
+    strbuf_printf(&p, "%s", device);
     return p;
 }
 
@@ -143,7 +143,7 @@ static bool compare_at(survey *s, size_t cut, finding *f) {
     *f = (finding){0};
     for (size_t i = 0; ran && i < count; i++) {
         const value_use *use = &s->uses[values[i]];
-        phrase difference = {0};
+        strbuf difference = {0};
         if (use->made_by <= cut && (!f->departs || use->made_by < s->uses[f->value].made_by) &&
             !values_agree((tolerance){s->args->rtol, s->args->atol, .is_inner = true}, w.outputs[i],
                           s->reference.outputs[use->port - 1], &difference))

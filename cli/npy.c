@@ -204,12 +204,12 @@ bool fits_npy(const linnet_tensor *t) {
 static void write_header(FILE *file, const linnet_tensor *t, char kind, size_t width) {
     size_t rank = linnet_tensor_rank(t);
     bool has_order = kind == 'U' || (kind != 'S' && width > 1);
-    phrase header = {0};
-    phrase_add(&header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
-               has_order ? '<' : '|', kind, width);
+    strbuf header = {0};
+    strbuf_printf(&header, "{'descr': '%c%c%zu', 'fortran_order': False, 'shape': (",
+                  has_order ? '<' : '|', kind, width);
     for (size_t axis = 0; axis < rank; axis++)
-        phrase_add(&header, "%s%" PRId64, axis ? ", " : "", linnet_tensor_dims(t)[axis]);
-    phrase_add(&header, "%s), }", rank == 1 ? "," : "");
+        strbuf_printf(&header, "%s%" PRId64, axis ? ", " : "", linnet_tensor_dims(t)[axis]);
+    strbuf_printf(&header, "%s), }", rank == 1 ? "," : "");
     int start = MAGIC_SIZE + 4,
         length = (int)round_up((size_t)start + header.length + 1, HEADER_ALIGNMENT) - start;
     fprintf(file, "%s%c%c%c%c%-*s\n", MAGIC, 1, 0, length & 0xff, length >> 8, length - 1,

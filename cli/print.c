@@ -89,61 +89,62 @@ void complain_of(linnet_status *status, const char *context) {
     linnet_status_free(status);
 }
 
-phrase dims_text(const int64_t *dims, const char *const *names, size_t rank) {
-    phrase p = {0};
-    phrase_add(&p, "[");
+strbuf dims_text(const int64_t *dims, const char *const *names, size_t rank) {
+    strbuf p = {0};
+    strbuf_printf(&p, "[");
     for (size_t axis = 0; axis < rank; axis++) {
         if (dims[axis] >= 0)
-            phrase_add(&p, "%s%" PRId64, axis ? ", " : "", dims[axis]);
+            strbuf_printf(&p, "%s%" PRId64, axis ? ", " : "", dims[axis]);
         else
-            phrase_add(&p, "%s%s", axis ? ", " : "", names && *names[axis] ? names[axis] : "?");
+            strbuf_printf(&p, "%s%s", axis ? ", " : "", names && *names[axis] ? names[axis] : "?");
     }
-    phrase_add(&p, "]");
+    strbuf_printf(&p, "]");
     return p;
 }
 
-phrase type_text(linnet_type type) {
-    phrase p = {0};
+strbuf type_text(linnet_type type) {
+    strbuf p = {0};
     for (; is_container(type); type = item_type(type)) {
         if (is_map(type))
-            phrase_add(&p, "map from %s to ", linnet_type_name(key_type(type)));
+            strbuf_printf(&p, "map from %s to ", linnet_type_name(key_type(type)));
         else
-            phrase_add(&p, "%s", type & LINNET_OPTIONAL ? "optional " : "sequence of ");
+            strbuf_printf(&p, "%s", type & LINNET_OPTIONAL ? "optional " : "sequence of ");
     }
-    phrase_add(&p, "%s", linnet_type_name(type));
+    strbuf_printf(&p, "%s", linnet_type_name(type));
     return p;
 }
 
-phrase tensor_text(const linnet_tensor *t) {
+strbuf tensor_text(const linnet_tensor *t) {
     linnet_type type = linnet_tensor_type(t);
-    phrase p = type_text(type);
+    strbuf p = type_text(type);
     size_t count = linnet_container_count(t);
     if (is_map(type) && count)
         count = linnet_tensor_count(linnet_container_item(t, 0));
     if (is_container(type))
-        phrase_add(&p, ", %zu item%s", count, count == 1 ? "" : "s");
+        strbuf_printf(&p, ", %zu item%s", count, count == 1 ? "" : "s");
     else
-        phrase_add(&p, " %s", dims_text(linnet_tensor_dims(t), NULL, linnet_tensor_rank(t)).text);
+        strbuf_printf(&p, " %s",
+                      dims_text(linnet_tensor_dims(t), NULL, linnet_tensor_rank(t)).text);
     return p;
 }
 
-phrase port_text(const linnet_port *port) {
-    phrase p = {0};
-    phrase_add(&p, "%s", port->type ? type_text(port->type).text : "any type");
+strbuf port_text(const linnet_port *port) {
+    strbuf p = {0};
+    strbuf_printf(&p, "%s", port->type ? type_text(port->type).text : "any type");
     if (!key_type(port->type))
-        phrase_add(&p, " %s",
-                   port->rank < 0
-                       ? "of any shape"
-                       : dims_text(port->dims, port->dim_names, (size_t)port->rank).text);
+        strbuf_printf(&p, " %s",
+                      port->rank < 0
+                          ? "of any shape"
+                          : dims_text(port->dims, port->dim_names, (size_t)port->rank).text);
     return p;
 }
 
-phrase bytes_text(double size) {
+strbuf bytes_text(double size) {
     static const char *const units[] = {"bytes", "kB", "MB", "GB"};
     size_t unit = 0;
     for (; size >= 1000 && unit + 1 < COUNT_OF(units); unit++)
         size /= 1000;
-    phrase p = {0};
-    phrase_add(&p, "%.*f %s", unit > 0, size, units[unit]);
+    strbuf p = {0};
+    strbuf_printf(&p, "%.*f %s", unit > 0, size, units[unit]);
     return p;
 }

@@ -105,9 +105,9 @@ void free_profile(profile *p) {
 /* ---- Showing ---- */
 
 static void print_row(const profiled_step *s, double total) {
-    phrase rate = {0};
+    strbuf rate = {0};
     if (s->flops > 0 && s->median > 0)
-        phrase_add(&rate, "%.1f", s->flops / s->median / 1e9);
+        strbuf_printf(&rate, "%.1f", s->flops / s->median / 1e9);
     print_line("%9.4f %5.1f%% %8s %9s  %-34s %-20s %s", 1e3 * s->median,
                total > 0 ? 100 * s->median / total : 0, rate.text,
                bytes_text((double)s->bytes_in_use).text, s->kernel, s->shape, s->name);

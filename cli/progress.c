@@ -36,10 +36,10 @@ static bool has_audience(void) {
 
 static void draw(unsigned tick) {
     int share = atomic_load_explicit(&reached, memory_order_relaxed);
-    phrase bar = {0};
+    strbuf bar = {0};
     if (share != UNKNOWN)
-        phrase_add(&bar, " [%-*.*s] %d%%", BAR, share * BAR / WHOLE, "####################",
-                   share * 100 / WHOLE);
+        strbuf_printf(&bar, " [%-*.*s] %d%%", BAR, share * BAR / WHOLE, "####################",
+                      share * 100 / WHOLE);
     fprintf(stderr, "\r%c %s%s %.1f s\x1b[K", "|/-\\"[tick % 4], task, bar.text, now() - began);
     is_shown = true;
 }

@@ -26,11 +26,11 @@ static void print_statistics(const double *x, size_t count, int indent) {
 static bool print_elements(const linnet_tensor *keys, const linnet_tensor *t, int indent) {
     elements k = {0}, e = {0};
     bool opened = (!keys || open_elements(keys, &k)) && open_elements(t, &e);
-    phrase line = {0};
+    strbuf line = {0};
     for (size_t i = 0; opened && i < min_size(e.count, SHOWN); i++) {
         if (keys)
-            phrase_add(&line, "%s %s:", i ? "," : "", element_text(&k, i, DIGITS).text);
-        phrase_add(&line, " %s", element_text(&e, i, DIGITS).text);
+            strbuf_printf(&line, "%s %s:", i ? "," : "", element_text(&k, i, DIGITS).text);
+        strbuf_printf(&line, " %s", element_text(&e, i, DIGITS).text);
     }
     if (line.length)
         print_line("%*s %s%s", indent, "", line.text, e.count > SHOWN ? " ..." : "");
@@ -52,8 +52,8 @@ bool print_value(const char *label, const linnet_tensor *t, int indent) {
                print_elements(linnet_container_item(t, 0), linnet_container_item(t, 1), indent);
     bool shown = true;
     for (size_t i = 0; shown && i < min_size(count, SHOWN); i++) {
-        phrase number = {0};
-        phrase_add(&number, "[%zu]", i);
+        strbuf number = {0};
+        strbuf_printf(&number, "[%zu]", i);
         shown = print_value(number.text, linnet_container_item(t, i), indent + 2);
     }
     if (count > SHOWN)

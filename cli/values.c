@@ -67,37 +67,38 @@ void close_elements(elements *e) {
     linnet_tensor_release(e->converted);
 }
 
-static phrase quoted(const char *text, size_t size) {
-    phrase p = {0};
-    phrase_add(&p, "\"");
+static strbuf quoted(const char *text, size_t size) {
+    strbuf p = {0};
+    strbuf_printf(&p, "\"");
     size_t at = 0;
     for (size_t shown = 0, length; at < size && shown < LONGEST_STRING; shown++) {
         length = text_printable_length(text + at);
         if (length)
-            phrase_add(&p, "%s%.*s", strchr("\"\\", text[at]) ? "\\" : "", (int)length, text + at);
+            strbuf_printf(&p, "%s%.*s", strchr("\"\\", text[at]) ? "\\" : "", (int)length,
+                          text + at);
         else
-            phrase_add(&p, "\\x%02x", (unsigned char)text[at]);
+            strbuf_printf(&p, "\\x%02x", (unsigned char)text[at]);
         at += max_size(length, 1);
     }
-    phrase_add(&p, "\"%s", at < size ? "..." : "");
+    strbuf_printf(&p, "\"%s", at < size ? "..." : "");
     return p;
 }
 
-phrase element_text(const elements *e, size_t index, int digits) {
+strbuf element_text(const elements *e, size_t index, int digits) {
     linnet_type type = linnet_tensor_type(e->tensor);
     const int64_t *wide = linnet_tensor_data(e->tensor);
     size_t size;
     const char *text = linnet_tensor_string(e->tensor, index, &size);
     if (!e->reals)
         return quoted(text, size);
-    phrase p = {0};
+    strbuf p = {0};
     double x = e->reals[index];
     if (type == LINNET_INT64)
-        phrase_add(&p, "%" PRId64, wide[index]);
+        strbuf_printf(&p, "%" PRId64, wide[index]);
     else if (type == LINNET_UINT64)
-        phrase_add(&p, "%" PRIu64, (uint64_t)wide[index]);
+        strbuf_printf(&p, "%" PRIu64, (uint64_t)wide[index]);
     else
-        phrase_add(&p, "%.*g", x == floor(x) && fabs(x) < 1e17 ? 17 : digits, x);
+        strbuf_printf(&p, "%.*g", x == floor(x) && fabs(x) < 1e17 ? 17 : digits, x);
     return p;
 }
 
@@ -130,10 +131,10 @@ static bool prints_back(long double typed, long double kept, linnet_type type) {
     return false;
 }
 
-static phrase given_text(const elements *given, size_t index) {
+static strbuf given_text(const elements *given, size_t index) {
     const char *typed = linnet_tensor_string(given->tensor, index, &(size_t){0});
-    phrase p = {0};
-    phrase_add(&p, "%.40s", typed ? typed : element_text(given, index, 17).text);
+    strbuf p = {0};
+    strbuf_printf(&p, "%.40s", typed ? typed : element_text(given, index, 17).text);
     return p;
 }
 

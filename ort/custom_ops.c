@@ -74,10 +74,10 @@ static linnet_status *choose(const family *f, const linnet_node *node, const Ort
         if (fits(*out, node))
             return NULL;
     }
-    phrase types = {0};
+    strbuf types = {0};
     for (size_t i = 0; i < node->input_count; i++)
-        phrase_add(&types, "%s%s", i ? ", " : "",
-                   node->inputs[i] ? linnet_type_name(node->inputs[i]->type) : "omitted");
+        strbuf_printf(&types, "%s%s", i ? ", " : "",
+                      node->inputs[i] ? linnet_type_name(node->inputs[i]->type) : "omitted");
     return BAD_MODEL(
         "no custom operator of that name takes (%s) and gives %zu outputs at version %d",
         types.text, node->output_count, node->opset);

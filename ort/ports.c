@@ -119,7 +119,7 @@ static const OrtMemoryInfo *memory_of_slot(const OrtSession *session, size_t slo
             if ((i < part->input_count ? part->inputs[i] : part->outputs[i - part->input_count]) ==
                 slot)
                 return session_name_memory(
-                    session, s->stations[part->station].allocators[LINNET_DEVICE_MEMORY]);
+                    session, s->devices[part->device_index].allocators[LINNET_DEVICE_MEMORY]);
         }
     }
     return &CPU_MEMORY;

@@ -86,7 +86,7 @@ bool session_has_device_memory(const OrtSession *session) {
     bool found = false;
     for (const addition *a = session->options->additions; a; a = a->next)
         found |= is_gpu(a);
-    for (const station *at = s->stations; at < s->stations + s->station_count; at++)
+    for (const session_device *at = s->devices; at < s->devices + s->device_count; at++)
         found |= at->allocators[LINNET_DEVICE_MEMORY] != NULL;
     return found;
 }

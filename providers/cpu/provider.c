@@ -17,27 +17,36 @@ static linnet_status *choose_kernels(cpu_target *target) {
         const kernel_set *kernels;
         bool usable;
     } sets[] = {
-#ifdef __x86_64__
+#ifdef WITH_ISA_AVX512
         {&avx512_kernels, target->processor.avx512},
+#endif
+#ifdef WITH_ISA_AVX2
         {&avx2_kernels, target->processor.avx2},
-#elif defined(__aarch64__)
+#endif
+#ifdef WITH_ISA_NEON
         {&neon_kernels, true},
 #endif
+#ifdef WITH_ISA_PORTABLE
         {&portable_kernels, true},
-#ifdef WITH_WIDE_KERNELS
+#endif
+#ifdef WITH_ISA_WIDE
         {&wide_kernels, true},
 #endif
     };
     const char *forced = os_variable("LINNET_ISA");
-    phrase usable = {0};
+    strbuf usable = {0};
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
         if (!sets[i].usable)
             continue;
         target->kernels = sets[i].kernels;
         if (!forced || strcmp(forced, sets[i].kernels->name) == 0)
             return NULL;
-        phrase_add(&usable, "%s%s", usable.length ? ", " : "", sets[i].kernels->name);
+        strbuf_printf(&usable, "%s%s", usable.length ? ", " : "", sets[i].kernels->name);
     }
+    if (!usable.length)
+        return UNSUPPORTED("this processor lacks %s, which this library was built for "
+                           "(LINNET_ISAS)",
+                           sets[COUNT_OF(sets) - 1].kernels->name);
     return UNSUPPORTED("LINNET_ISA is '%s', but this processor can run only: %s", forced,
                        usable.text);
 }

@@ -14,11 +14,14 @@ static linnet_status *read_bf16(const char *choice, cpu_target *target) {
     if (!is(choice, "0") && !is(choice, "1") && !is(choice, "always"))
         return INVALID("cpu.bf16 is 0, 1 or always, not '%s'", choice);
     target->rounds_to_bf16 = is(choice, "always") || (is(choice, "1") && is_native);
-#ifdef __x86_64__
-    if (target->rounds_to_bf16 && is_widest && !is_native)
-        target->kernels = &avx2_kernels;
-#endif
+    if (!target->rounds_to_bf16 || !is_widest || is_native)
+        return NULL;
+#ifdef WITH_ISA_AVX2
+    target->kernels = &avx2_kernels;
     return NULL;
+#else
+    return UNSUPPORTED("cpu.bf16=always needs avx2 on this processor, which LINNET_ISAS left out");
+#endif
 }
 
 linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_target *target,
@@ -37,10 +40,10 @@ linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_targ
     return read_bf16(bf16, target);
 }
 
-phrase describe_target(const cpu_target *t) {
+strbuf describe_target(const cpu_target *t) {
     const processor *p = &t->processor;
-    phrase text = {0};
-    phrase_add(&text, "%s %d%d%d%d %zu", t->kernels->name, t->rounds_to_bf16, p->avx512_vnni,
-               p->avx_vnni, p->dot_products, p->l2_bytes);
+    strbuf text = {0};
+    strbuf_printf(&text, "%s %d%d%d%d %zu", t->kernels->name, t->rounds_to_bf16, p->avx512_vnni,
+                  p->avx_vnni, p->dot_products, p->l2_bytes);
     return text;
 }

@@ -8,6 +8,6 @@
 linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_target *target,
                                  bool *caches);
 /* All about a target that decides how weights are packed. */
-phrase describe_target(const cpu_target *target);
+strbuf describe_target(const cpu_target *target);
 
 #endif

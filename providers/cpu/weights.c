@@ -14,7 +14,7 @@ static linnet_status *take_room(compiler *cc, size_t size, float **out) {
         /* Room that is never touched costs nothing, and a model that outgrew a guess needs more. */
         size_t room = max_size(s->expected, s->used / 2);
         /* A limit counts it all, though, and before the weights that it replaces are freed. */
-        if (visit_has_limit())
+        if (call_scope_has_limit())
             room = min_size(room, LIMITED_ROOM);
         TRY(buffer_create_lasting(max_size(size, room), &s->chunks[s->chunk_count]));
         s->chunk_count++;

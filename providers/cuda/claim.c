@@ -28,19 +28,19 @@ static bool host_can_have(const origin *origins, const linnet_value *v) {
            (origins[v->index] == ENTERS && is_short(v));
 }
 
-static bool objects_to_values(const linnet_value *const *values, size_t count, phrase *why) {
+static bool objects_to_values(const linnet_value *const *values, size_t count, strbuf *why) {
     for (size_t i = 0; !why->length && i < count; i++) {
         const linnet_value *v = values[i];
         if (v && !type_in(v->type, GPU_TYPES))
-            phrase_add(why, "element type %s is not supported", linnet_type_name(v->type));
+            strbuf_printf(why, "element type %s is not supported", linnet_type_name(v->type));
         else if (v && (v->rank < 0 || v->rank > BOX_RANK))
-            phrase_add(why, "a rank is not known, or is above %d", BOX_RANK);
+            strbuf_printf(why, "a rank is not known, or is above %d", BOX_RANK);
     }
     return why->length;
 }
 
 static const char *objection_to(const linnet_node *n, const gpu_operator *o, const origin *origins,
-                                phrase *why) {
+                                strbuf *why) {
     if (!o || !o->types)
         return "the operator is not supported";
     if (objects_to_values(n->inputs, n->input_count, why) ||
@@ -70,7 +70,7 @@ linnet_status *claim_nodes(const linnet_graph *g, linnet_claim_sink *answer, voi
     for (size_t index = 0; index < g->node_count; index++) {
         const linnet_node *n = g->nodes[index];
         const gpu_operator *o = *n->domain ? NULL : gpu_operator_named(n->op_type);
-        phrase why = {0};
+        strbuf why = {0};
         const char *reason = objection_to(n, o, origins, &why);
         answer(context, index, reason);
         for (size_t i = 0; o && !reason && i < n->output_count; i++)

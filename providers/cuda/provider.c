@@ -57,11 +57,11 @@ static linnet_status *describe(const cuda_provider *p, const gpu *g, linnet_devi
                                void *context) {
     gpu_facts f = {0};
     TRY(hand_over(p->host, read_facts(g, &f)));
-    phrase capability = {0}, multiprocessors = {0}, driver = {0};
+    strbuf capability = {0}, multiprocessors = {0}, driver = {0};
     int version = p->libraries.driver_version;
-    phrase_add(&capability, "%d.%d", f.major, f.minor);
-    phrase_add(&multiprocessors, "%d", f.multiprocessors);
-    phrase_add(&driver, "CUDA %d.%d", version / 1000, version % 1000 / 10);
+    strbuf_printf(&capability, "%d.%d", f.major, f.minor);
+    strbuf_printf(&multiprocessors, "%d", f.multiprocessors);
+    strbuf_printf(&driver, "CUDA %d.%d", version / 1000, version % 1000 / 10);
     const linnet_property properties[] = {{"compute_capability", capability.text},
                                           {"multiprocessors", multiprocessors.text},
                                           {"driver", driver.text},

@@ -130,10 +130,10 @@ static linnet_status *launch_timed(executable *e, call *c, const linnet_executio
     TRY(DRIVER(e->gpu->cu, cuStreamSynchronize, e->stream));
     linnet_step report = {node_label(n), .rank = (size_t)y->rank, .dims = y->dims,
                           .seconds = os_seconds() - start, .flops = c->flops};
-    phrase name = {0};
-    phrase_add(&name, "%s", n->summary ? n->summary : n->op_type);
+    strbuf name = {0};
+    strbuf_printf(&name, "%s", n->summary ? n->summary : n->op_type);
     if (c->means)
-        phrase_add(&name, " (%s)", c->means);
+        strbuf_printf(&name, " (%s)", c->means);
     report.kernel = name.text;
     execution->on_step(execution->step_context, &report);
     return NULL;

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 linnet_status *explain_absence(const char *folder) {
-    phrase forbidden = {0};
+    strbuf forbidden = {0};
     bool usable = false;
     DIR *nodes = opendir(folder);
     for (const struct dirent *node; nodes && (node = readdir(nodes));) {
@@ -17,7 +17,7 @@ linnet_status *explain_absence(const char *folder) {
         if (faccessat(dirfd(nodes), node->d_name, R_OK | W_OK, AT_EACCESS) == 0)
             usable = true;
         else if (!forbidden.length)
-            phrase_add(&forbidden, "%s/%s", folder, node->d_name);
+            strbuf_printf(&forbidden, "%s/%s", folder, node->d_name);
     }
     if (nodes)
         closedir(nodes);

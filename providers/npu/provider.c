@@ -29,11 +29,11 @@ static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *ad
     npu_driver d;
     TRY(hand_over(p->host, context_probe(&d)));
     p->newest_opset = d.compiler.newest_opset;
-    phrase id = {0}, driver = {0}, compiler = {0}, graph = {0};
-    phrase_add(&id, "%04x:%04x", d.facts.vendor, d.facts.id);
-    phrase_add(&driver, "%u", d.version);
-    phrase_add(&compiler, "%u.%u", d.compiler.major, d.compiler.minor);
-    phrase_add(&graph, "%u.%u", d.graph_version >> 16, d.graph_version & 0xffff);
+    strbuf id = {0}, driver = {0}, compiler = {0}, graph = {0};
+    strbuf_printf(&id, "%04x:%04x", d.facts.vendor, d.facts.id);
+    strbuf_printf(&driver, "%u", d.version);
+    strbuf_printf(&compiler, "%u.%u", d.compiler.major, d.compiler.minor);
+    strbuf_printf(&graph, "%u.%u", d.graph_version >> 16, d.graph_version & 0xffff);
     const linnet_property properties[] = {
         {"pci_id", id.text},
         {"driver", driver.text},

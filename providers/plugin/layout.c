@@ -4,24 +4,24 @@
 
 #include <string.h>
 
-static const char *const MINDFUL[] = {"AveragePool",
-                                      "BatchNormalization",
-                                      "Conv",
-                                      "ConvInteger",
-                                      "ConvTranspose",
-                                      "DepthToSpace",
-                                      "GlobalAveragePool",
-                                      "GlobalLpPool",
-                                      "GlobalMaxPool",
-                                      "GridSample",
-                                      "InstanceNormalization",
-                                      "LRN",
-                                      "LpPool",
-                                      "MaxPool",
-                                      "QLinearConv",
-                                      "Resize",
-                                      "SpaceToDepth",
-                                      NULL};
+static const char *const LAYOUT_SENSITIVE_OPS[] = {"AveragePool",
+                                                   "BatchNormalization",
+                                                   "Conv",
+                                                   "ConvInteger",
+                                                   "ConvTranspose",
+                                                   "DepthToSpace",
+                                                   "GlobalAveragePool",
+                                                   "GlobalLpPool",
+                                                   "GlobalMaxPool",
+                                                   "GridSample",
+                                                   "InstanceNormalization",
+                                                   "LRN",
+                                                   "LpPool",
+                                                   "MaxPool",
+                                                   "QLinearConv",
+                                                   "Resize",
+                                                   "SpaceToDepth",
+                                                   NULL};
 /* They give the same elements in any order of axes. */
 static const char *const INDIFFERENT[] = {"Abs",
                                           "Add",
@@ -83,8 +83,8 @@ static int64_t count_of(const linnet_value *v) {
     return count;
 }
 
-bool minds_layout(const linnet_node *n) {
-    return is_one_of(n, MINDFUL);
+bool is_layout_sensitive(const linnet_node *n) {
+    return is_one_of(n, LAYOUT_SENSITIVE_OPS);
 }
 
 bool can_move_channels(const linnet_node *n) {

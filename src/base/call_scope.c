@@ -39,60 +39,60 @@ static void set_mode(uint64_t mode) {
 #endif
 
 /* The innermost one that has a limit. */
-static _Thread_local visit *current;
+static _Thread_local call_scope *current;
 
-void visit_begin(visit *v, size_t limit) {
-    *v = (visit){.host_mode = get_mode(), limit};
-    if (v->host_mode != DEFAULT_MODE)
+void call_scope_begin(call_scope *scope, size_t limit) {
+    *scope = (call_scope){.host_mode = get_mode(), limit};
+    if (scope->host_mode != DEFAULT_MODE)
         set_mode(DEFAULT_MODE);
     if (!limit)
         return;
-    v->outer = current;
-    current = v;
+    scope->outer = current;
+    current = scope;
 }
 
-linnet_status *visit_end(visit *v, linnet_status *status) {
-    if (v->limit)
-        current = v->outer;
-    if (v->refused && linnet_status_code(status) == LINNET_OUT_OF_MEMORY) {
-        linnet_status *said = status_new(LINNET_OUT_OF_MEMORY,
-                                         "%s; %zu more bytes would pass the memory limit of %zu",
-                                         linnet_status_message(status), v->refused, v->limit);
+linnet_status *call_scope_end(call_scope *scope, linnet_status *status) {
+    if (scope->limit)
+        current = scope->outer;
+    if (scope->refused && linnet_status_code(status) == LINNET_OUT_OF_MEMORY) {
+        linnet_status *said = status_new(
+            LINNET_OUT_OF_MEMORY, "%s; %zu more bytes would pass the memory limit of %zu",
+            linnet_status_message(status), scope->refused, scope->limit);
         linnet_status_free(status);
         status = said;
     }
-    if (v->host_mode != DEFAULT_MODE)
-        set_mode(v->host_mode);
+    if (scope->host_mode != DEFAULT_MODE)
+        set_mode(scope->host_mode);
     return status;
 }
 
-bool visit_take(size_t size) {
-    visit *v = current;
-    if (v && v->reclaim && size > v->limit - v->taken)
-        v->reclaim(v->reclaim_context);
-    if (v && size > v->limit - v->taken) {
-        v->refused = size;
+bool call_scope_charge(size_t size) {
+    call_scope *scope = current;
+    if (scope && scope->reclaim && size > scope->limit - scope->taken)
+        scope->reclaim(scope->reclaim_context);
+    if (scope && size > scope->limit - scope->taken) {
+        scope->refused = size;
         return false;
     }
-    if (v)
-        v->taken += size;
+    if (scope)
+        scope->taken += size;
     return true;
 }
 
-void visit_give_back(size_t size) {
-    visit *v = current;
-    if (v)
-        v->taken -= min_size(size, v->taken);
+void call_scope_refund(size_t size) {
+    call_scope *scope = current;
+    if (scope)
+        scope->taken -= min_size(size, scope->taken);
 }
 
-void visit_reclaim_with(void (*reclaim)(void *), void *context) {
-    visit *v = current;
-    if (!v)
+void call_scope_set_reclaimer(void (*reclaim)(void *), void *context) {
+    call_scope *scope = current;
+    if (!scope)
         return;
-    v->reclaim = reclaim;
-    v->reclaim_context = context;
+    scope->reclaim = reclaim;
+    scope->reclaim_context = context;
 }
 
-bool visit_has_limit(void) {
+bool call_scope_has_limit(void) {
     return current;
 }

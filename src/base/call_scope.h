@@ -5,25 +5,25 @@
 
 #include "base/status.h"
 
-typedef struct visit {
-    struct visit *outer;
+typedef struct call_scope {
+    struct call_scope *outer;
     uint64_t host_mode;
     size_t limit, taken, refused; /* bytes */
     void (*reclaim)(void *context);
     void *reclaim_context;
-} visit;
+} call_scope;
 
 /* A limit of 0 means none. */
-void visit_begin(visit *v, size_t limit);
+void call_scope_begin(call_scope *scope, size_t limit);
 /* Passes `status` on, and names the limit in it if that was the cause. */
-linnet_status *visit_end(visit *v, linnet_status *status);
+linnet_status *call_scope_end(call_scope *scope, linnet_status *status);
 
-/* For memory whose size a model or an input decides. False if the thread's visit cannot afford it.
+/* For memory whose size a model or an input decides. False if the current call cannot afford it.
  */
-bool visit_take(size_t size);
-void visit_give_back(size_t size);
+bool call_scope_charge(size_t size);
+void call_scope_refund(size_t size);
 /* Names a function that frees what is dead, to be tried before memory is refused. Null for none. */
-void visit_reclaim_with(void (*reclaim)(void *context), void *context);
-bool visit_has_limit(void);
+void call_scope_set_reclaimer(void (*reclaim)(void *context), void *context);
+bool call_scope_has_limit(void);
 
 #endif

@@ -18,7 +18,7 @@ struct region_chunk {
 };
 
 static void free_chunk(region_chunk *chunk) {
-    visit_give_back(chunk->size);
+    call_scope_refund(chunk->size);
     free(chunk);
 }
 
@@ -35,7 +35,7 @@ static bool advance(region *r, size_t size) {
         /* Whatever builds much, such as a large graph, is thereby ended by a stop. */
         if (room >= LARGEST_CHUNK && stop_due())
             return false;
-        region_chunk *chunk = visit_take(room) ? malloc(sizeof *chunk + room) : NULL;
+        region_chunk *chunk = call_scope_charge(room) ? malloc(sizeof *chunk + room) : NULL;
         if (!chunk)
             return false;
         chunk->next = *link;

@@ -44,7 +44,7 @@ size_t text_escape(char *out, const char *text) {
     return written;
 }
 
-void phrase_add(phrase *p, const char *format, ...) {
+void strbuf_printf(strbuf *p, const char *format, ...) {
     size_t room = sizeof p->text - p->length;
     va_list args;
     va_start(args, format);

@@ -15,8 +15,8 @@ size_t text_escape(char *out, const char *text);
 typedef struct {
     size_t length;
     char text[400];
-} phrase;
+} strbuf;
 
-void phrase_add(phrase *p, const char *format, ...) PRINTF_LIKE(2, 3);
+void strbuf_printf(strbuf *p, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #endif

@@ -25,32 +25,32 @@ typedef struct {
     size_t end;
     thread_pool *pool;
     pthread_t thread;
-} seat;
+} thread_slot;
 
 struct thread_pool {
     alignas(CACHE_LINE) _Atomic uint64_t job;
     task_function *function;
     void *context;
     stop_scope *stop;
-    size_t job_seats;
+    size_t job_slots;
 
     alignas(CACHE_LINE) atomic_bool taken;
     pthread_mutex_t staffing; /* held while reservations start or end workers */
     alignas(CACHE_LINE) atomic_size_t running_teams, sleepers;
-    atomic_size_t wanted_seats; /* by the latest job; the other workers stay asleep */
+    atomic_size_t wanted_slots; /* by the latest job; the other workers stay asleep */
     atomic_bool stopping;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    size_t started;           /* seats with a thread; the first is the caller's */
-    atomic_size_t lost_seats; /* that were started before a fork */
+    size_t started;           /* slots with a thread; the first is the caller's */
+    atomic_size_t lost_slots; /* that were started before a fork */
     fork_entry forks;
     size_t reservations;
-    seat seats[MAX_THREADS];
+    thread_slot slots[MAX_THREADS];
 };
 
 static void take_tasks(thread_pool *pool, size_t thread) {
-    for (size_t i = 0; i < pool->job_seats; i++) {
-        seat *s = &pool->seats[(thread + i) % pool->job_seats];
+    for (size_t i = 0; i < pool->job_slots; i++) {
+        thread_slot *s = &pool->slots[(thread + i) % pool->job_slots];
         while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
             if (pool->stop && stop_due_in(pool->stop))
                 return;
@@ -67,7 +67,7 @@ static bool is_new_job(uint64_t job, uint64_t last_serial) {
 
 static bool is_called(thread_pool *pool, size_t thread, uint64_t last_serial) {
     return is_new_job(atomic_load(&pool->job), last_serial) &&
-           thread < atomic_load(&pool->wanted_seats);
+           thread < atomic_load(&pool->wanted_slots);
 }
 
 static bool spin_for_job(thread_pool *pool, size_t thread, uint64_t last_serial) {
@@ -92,11 +92,11 @@ static void sleep_once(thread_pool *pool, size_t thread, uint64_t last_serial) {
 }
 
 static void *work(void *argument) {
-    seat *own = argument;
+    thread_slot *own = argument;
     thread_pool *pool = own->pool;
-    size_t thread = (size_t)(own - pool->seats);
+    size_t thread = (size_t)(own - pool->slots);
     for (uint64_t last_serial = 0; !atomic_load(&pool->stopping);) {
-        if (thread >= atomic_load(&pool->wanted_seats) || !spin_for_job(pool, thread, last_serial))
+        if (thread >= atomic_load(&pool->wanted_slots) || !spin_for_job(pool, thread, last_serial))
             sleep_once(pool, thread, last_serial);
         uint64_t job = atomic_load(&pool->job);
         if (!is_new_job(job, last_serial) ||
@@ -104,7 +104,7 @@ static void *work(void *argument) {
             continue;
         last_serial = job / JOB_SERIAL;
         stop_adopt(pool->stop);
-        if (thread < pool->job_seats)
+        if (thread < pool->job_slots)
             take_tasks(pool, thread);
         atomic_fetch_sub(&pool->job, 1);
     }
@@ -119,9 +119,9 @@ static void wake_workers(thread_pool *pool) {
 
 static void begin_without_threads(void *context) {
     thread_pool *pool = context;
-    size_t lost = max_size(pool->started, atomic_load(&pool->lost_seats));
+    size_t lost = max_size(pool->started, atomic_load(&pool->lost_slots));
     memset(pool, 0, offsetof(thread_pool, forks));
-    atomic_init(&pool->lost_seats, lost);
+    atomic_init(&pool->lost_slots, lost);
     pthread_mutex_init(&pool->lock, NULL);
     pthread_mutex_init(&pool->staffing, NULL);
     pthread_cond_init(&pool->wake, NULL);
@@ -139,7 +139,7 @@ linnet_status *thread_pool_create(thread_pool **out) {
 static void start_workers(thread_pool *pool, size_t size) {
     pthread_mutex_lock(&pool->lock);
     for (; pool->started < min_size(size, MAX_THREADS); pool->started++) {
-        seat *s = &pool->seats[pool->started];
+        thread_slot *s = &pool->slots[pool->started];
         s->pool = pool;
         if (!os_start_thread(&s->thread, work, s))
             break;
@@ -152,9 +152,9 @@ static void end_workers(thread_pool *pool) {
     atomic_store(&pool->stopping, true);
     wake_workers(pool);
     for (; pool->started > 1; pool->started--)
-        pthread_join(pool->seats[pool->started - 1].thread, NULL);
+        pthread_join(pool->slots[pool->started - 1].thread, NULL);
     atomic_store(&pool->stopping, false);
-    atomic_store(&pool->lost_seats, 0);
+    atomic_store(&pool->lost_slots, 0);
 }
 
 void thread_pool_reserve(thread_pool *pool, size_t size) {
@@ -184,21 +184,21 @@ void thread_pool_destroy(thread_pool *pool) {
 
 static void open_job(team *t, size_t tasks, task_function *function, void *context) {
     thread_pool *pool = t->pool;
-    if (atomic_load_explicit(&pool->lost_seats, memory_order_relaxed))
-        start_workers(pool, atomic_exchange(&pool->lost_seats, 0));
+    if (atomic_load_explicit(&pool->lost_slots, memory_order_relaxed))
+        start_workers(pool, atomic_exchange(&pool->lost_slots, 0));
     if (!t->woke_workers)
         atomic_fetch_add(&pool->running_teams, 1);
     t->woke_workers = true;
-    if (atomic_load(&pool->wanted_seats) != t->size)
-        atomic_store(&pool->wanted_seats, t->size);
+    if (atomic_load(&pool->wanted_slots) != t->size)
+        atomic_store(&pool->wanted_slots, t->size);
     pool->function = function;
     pool->context = context;
     pool->stop = stop_current();
-    pool->job_seats = t->size;
+    pool->job_slots = t->size;
     for (size_t i = 0; i < t->size; i++) {
         range share = share_of(tasks, t->size, i);
-        atomic_store_explicit(&pool->seats[i].next, share.begin, memory_order_relaxed);
-        pool->seats[i].end = share.end;
+        atomic_store_explicit(&pool->slots[i].next, share.begin, memory_order_relaxed);
+        pool->slots[i].end = share.end;
     }
     atomic_fetch_add(&pool->job, JOB_SERIAL + JOB_OPEN);
     if (atomic_load(&pool->sleepers))

@@ -44,7 +44,7 @@ static linnet_status *get_chunk(linnet_allocator *a, size_t size, arena_block **
         return status_new(LINNET_OUT_OF_MEMORY,
                           "out of memory: the allocator's limit is %zu bytes, and it holds %zu",
                           s->limit, s->reserved);
-    NEED(a->device || visit_take(size));
+    NEED(a->device || call_scope_charge(size));
     arena_block *chunk = arena_new_record(&a->arena);
     NEED(chunk);
     linnet_status *status = allocate_at_source(a, size, &chunk->memory.data);
@@ -62,7 +62,7 @@ static linnet_status *get_chunk(linnet_allocator *a, size_t size, arena_block **
 
 static void drop_chunk(linnet_allocator *a, arena_block *chunk) {
     free_at_source(a, chunk->memory.data, chunk->memory.size);
-    visit_give_back(a->device ? 0 : chunk->memory.size);
+    call_scope_refund(a->device ? 0 : chunk->memory.size);
     a->stats.source_frees++;
     a->stats.reserved -= chunk->memory.size;
     arena_drop_record(&a->arena, chunk);

@@ -20,8 +20,9 @@ static linnet_status *adopt_mapping(buffer_kind kind, void *data, size_t size, b
 }
 
 linnet_status *buffer_create(size_t size, buffer **out) {
-    buffer *b = *out =
-        size < SIZE_CEILING && visit_take(size) ? malloc(sizeof *b + CACHE_LINE + size) : NULL;
+    buffer *b = *out = size < SIZE_CEILING && call_scope_charge(size)
+                           ? malloc(sizeof *b + CACHE_LINE + size)
+                           : NULL;
     if (!b)
         return buffer_refusal(size);
     char *after = (char *)(b + 1);
@@ -33,7 +34,7 @@ linnet_status *buffer_create_lasting(size_t size, buffer **out) {
     if (size < SMALLEST_MAPPING || size >= SIZE_CEILING)
         return buffer_create(size, out);
     *out = NULL;
-    void *data = visit_take(size) ? os_map_pages(size) : NULL;
+    void *data = call_scope_charge(size) ? os_map_pages(size) : NULL;
     return data ? adopt_mapping(BUFFER_PAGES, data, size, out) : buffer_refusal(size);
 }
 
@@ -73,7 +74,7 @@ void buffer_release(buffer *b) {
         return;
     }
     if (b->kind != BUFFER_FILE)
-        visit_give_back(b->size);
+        call_scope_refund(b->size);
     if (b->kind != BUFFER_HEAP)
         os_unmap(b->data, b->size);
     free(b);

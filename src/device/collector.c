@@ -63,7 +63,7 @@ void mark_tensor(object_marker *m, const tensor *t) {
 }
 
 static void free_cell(object_cell *dead) {
-    visit_give_back(sizeof *dead + dead->size);
+    call_scope_refund(sizeof *dead + dead->size);
     free(dead);
 }
 
@@ -108,15 +108,15 @@ static void reclaim(void *context) {
 
 static void *allocate(region *objects, size_t size) {
     collector *c = (collector *)objects;
-    if (c->uncollected_bytes + size <= UNCOLLECTED_BYTES && !visit_has_limit()) {
+    if (c->uncollected_bytes + size <= UNCOLLECTED_BYTES && !call_scope_has_limit()) {
         c->uncollected_bytes += size;
         return region_alloc(&c->lasting, size, 1);
     }
     size_t room = sizeof(object_cell) + size;
     if (c->recent_bytes + room > c->allowance)
         collector_collect(c);
-    visit_reclaim_with(reclaim, c);
-    object_cell *made = visit_take(room) ? calloc(1, room) : NULL;
+    call_scope_set_reclaimer(reclaim, c);
+    object_cell *made = call_scope_charge(room) ? calloc(1, room) : NULL;
     if (!made)
         return NULL;
     made->next = c->cells;
@@ -141,7 +141,7 @@ void collector_reset(collector *c) {
     if (!c->allowance && !c->lasting.current)
         return;
     if (c->allowance)
-        visit_reclaim_with(NULL, NULL);
+        call_scope_set_reclaimer(NULL, NULL);
     for (object_cell *next; c->cells; c->cells = next) {
         next = c->cells->next;
         free_cell(c->cells);

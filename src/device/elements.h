@@ -60,7 +60,7 @@ static inline double type_largest(linnet_type type) {
 }
 
 /* The full name, such as "sequence of map from string to float32". */
-phrase type_text(linnet_type type);
+strbuf type_text(linnet_type type);
 
 /* Elements that the shared loops hold on the stack at a time. */
 enum { CHUNK = 128 };

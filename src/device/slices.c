@@ -32,7 +32,7 @@ static void give_back(buffer *b) {
         if (!ref_release(&p->users[r.begin]))
             continue;
         os_evict(p->data + at, size);
-        visit_give_back(size);
+        call_scope_refund(size);
     }
     free(b);
     if (!ref_release(&p->slices))
@@ -51,7 +51,7 @@ static buffer *fill_slice(slice *s, pages *of, const void *data, size_t size) {
 
 linnet_status *slice_create(size_t size, buffer **out) {
     *out = NULL;
-    if (size > os_memory_bytes() || !visit_take(size))
+    if (size > os_memory_bytes() || !call_scope_charge(size))
         return buffer_refusal(size);
     pages *p = calloc(1, sizeof *p + divide_up(size, HUGE_PAGE) * sizeof(ref_count));
     slice *s = malloc(sizeof *s);

@@ -59,16 +59,16 @@ void set_int(const tensor *t, size_t index, int64_t x) {
     store_ints(t->type, t->data, index, &x, 1);
 }
 
-phrase shape_text(const tensor *t) {
-    phrase p = {0};
-    phrase_add(&p, t->rank == UNKNOWN_RANK ? "[..." : "[");
+strbuf shape_text(const tensor *t) {
+    strbuf p = {0};
+    strbuf_printf(&p, t->rank == UNKNOWN_RANK ? "[..." : "[");
     for (int axis = 0; axis < t->rank; axis++) {
         if (t->dims[axis] < 0)
-            phrase_add(&p, "%s?", axis ? ", " : "");
+            strbuf_printf(&p, "%s?", axis ? ", " : "");
         else
-            phrase_add(&p, "%s%" PRId64, axis ? ", " : "", t->dims[axis]);
+            strbuf_printf(&p, "%s%" PRId64, axis ? ", " : "", t->dims[axis]);
     }
-    phrase_add(&p, "]");
+    strbuf_printf(&p, "]");
     return p;
 }
 

@@ -58,7 +58,7 @@ void set_real(const tensor *t, size_t index, double x);
 void set_int(const tensor *t, size_t index, int64_t x);
 
 /* Such as "[2, ?, 3]". */
-phrase shape_text(const tensor *t);
+strbuf shape_text(const tensor *t);
 
 /* A public tensor of the type and shape of `like`, with uninitialised elements. */
 linnet_status *tensor_allocate(linnet_allocator *home, const tensor *like, const char *name,

@@ -44,15 +44,15 @@ size_t linnet_type_size(linnet_type type) {
     return linnet_type_bits(type) / 8;
 }
 
-phrase type_text(linnet_type type) {
-    phrase p = {0};
+strbuf type_text(linnet_type type) {
+    strbuf p = {0};
     for (; type_in(type, TYPES_CONTAINER) && (unsigned)type < 2 * LINNET_OPTIONAL;
          type = item_type(type)) {
         if (type & (LINNET_OPTIONAL | LINNET_SEQUENCE))
-            phrase_add(&p, "%s", type & LINNET_OPTIONAL ? "optional " : "sequence of ");
+            strbuf_printf(&p, "%s", type & LINNET_OPTIONAL ? "optional " : "sequence of ");
         else
-            phrase_add(&p, "map from %s to ", linnet_type_name(key_type(type)));
+            strbuf_printf(&p, "map from %s to ", linnet_type_name(key_type(type)));
     }
-    phrase_add(&p, "%s", linnet_type_name(type));
+    strbuf_printf(&p, "%s", linnet_type_name(type));
     return p;
 }

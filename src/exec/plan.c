@@ -258,7 +258,7 @@ static bool same_needs(const step_needs *a, const step_needs *b) {
 static void account_for_bodies(const step *s, run_context *context, size_t bytes) {
     enum { ALWAYS_KEPT = 64 << 10, KEPT_TOGETHER = 32 << 20 };
     if (bytes > ALWAYS_KEPT &&
-        context->body_bytes > (visit_has_limit() ? ALWAYS_KEPT : KEPT_TOGETHER))
+        context->body_bytes > (call_scope_has_limit() ? ALWAYS_KEPT : KEPT_TOGETHER))
         bodies_trim(s->node, s->state);
     else
         context->body_bytes += bytes;

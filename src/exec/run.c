@@ -94,7 +94,8 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
         TRY(allocator_take(p->scratch, block_bytes(context, pl), &larger));
     else
         TRY(buffer_create_lasting(
-            max_size(block_bytes(context, pl), visit_has_limit() ? 0 : size + size / 2), &larger));
+            max_size(block_bytes(context, pl), call_scope_has_limit() ? 0 : size + size / 2),
+            &larger));
     if (context->block)
         copy_until_stop(larger->data, context->block->data, size);
     buffer_release(context->block);
@@ -207,7 +208,7 @@ static linnet_status *run_in(const program *p, run_context *context,
     f->step = p->step_count;
     TRY(copy_remaining_outputs(p, context, pl, execution));
     /* This is the last moment at which the roots are known. */
-    if (objects->count && !f->root.outer && visit_has_limit())
+    if (objects->count && !f->root.outer && call_scope_has_limit())
         collector_collect(objects);
     return NULL;
 }

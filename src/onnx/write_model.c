@@ -25,7 +25,7 @@ typedef struct {
     map written; /* the names of constants and outputs */
     opset *opsets;
     size_t opset_count, body_count;
-    phrase prefix; /* that no name in the main graph starts with */
+    strbuf prefix; /* that no name in the main graph starts with */
 } writer;
 
 /* A graph that is being written. The main one has no `outer`. */
@@ -220,11 +220,11 @@ static void write_header(const model_to_write *model, wire_writer *out) {
 
 static void choose_prefix(writer *w) {
     const graph *g = w->model->graph.whole;
-    phrase_add(&w->prefix, "body");
+    strbuf_printf(&w->prefix, "body");
     for (size_t i = 0; i < g->value_count; i++)
         while (w->prefix.length < 100 &&
                strncmp(g->values[i]->name, w->prefix.text, w->prefix.length) == 0)
-            phrase_add(&w->prefix, "_");
+            strbuf_printf(&w->prefix, "_");
 }
 
 static linnet_status *write_all(writer *w) {

@@ -32,7 +32,7 @@ linnet_status *op_reserve(buffer **held, size_t kept, size_t bytes) {
     if (old && kept + bytes <= old->size)
         return NULL;
     /* Headroom spares what keeps growing a new buffer each time, but counts against a limit. */
-    size_t roomy = old ? old->size + old->size / (visit_has_limit() ? 8 : 2) : 0;
+    size_t roomy = old ? old->size + old->size / (call_scope_has_limit() ? 8 : 2) : 0;
     if (!kept) {
         buffer_release(old);
         old = NULL;

@@ -48,17 +48,17 @@ linnet_status *choice_key(const schedule_request *r, const selection *devices,
 }
 
 /* Gives the start of the line. */
-static phrase locate(cache_folder folder, digest key, cache_entry *entry) {
+static strbuf locate(cache_folder folder, digest key, cache_entry *entry) {
     cache_locate(folder, CHOICE_CACHE, key, entry);
     const char *slash = strrchr(entry->path, '/');
-    phrase start = {0};
-    phrase_add(&start, "linnet-fastest %d %s ", FORMAT_VERSION, slash ? slash + 1 : "");
+    strbuf start = {0};
+    strbuf_printf(&start, "linnet-fastest %d %s ", FORMAT_VERSION, slash ? slash + 1 : "");
     return start;
 }
 
-phrase choice_recall(cache_folder folder, digest key) {
+strbuf choice_recall(cache_folder folder, digest key) {
     cache_entry entry;
-    phrase start = locate(folder, key, &entry), name = {0};
+    strbuf start = locate(folder, key, &entry), name = {0};
     os_file file;
     if (!cache_open(&entry, (os_piece){start.text, start.length}, &file))
         return name;
@@ -66,14 +66,14 @@ phrase choice_recall(cache_folder folder, digest key) {
     size_t size = file.size - start.length;
     if (size && size < sizeof rest && status_ignore(os_read_at(&file, start.length, rest, size)) &&
         rest[size - 1] == '\n')
-        phrase_add(&name, "%.*s", (int)size - 1, rest);
+        strbuf_printf(&name, "%.*s", (int)size - 1, rest);
     os_close_file(&file);
     return name;
 }
 
 bool choice_remember(cache_folder folder, digest key, const char *name) {
     cache_entry entry;
-    phrase line = locate(folder, key, &entry);
-    phrase_add(&line, "%s\n", name);
+    strbuf line = locate(folder, key, &entry);
+    strbuf_printf(&line, "%s\n", name);
     return cache_store(&entry, &(os_piece){line.text, line.length}, 1);
 }

@@ -10,7 +10,7 @@
 linnet_status *choice_key(const schedule_request *request, const selection *devices,
                           linnet_tensor *const *samples, digest *key);
 /* The device's name. Empty if nothing is stored, or it is damaged or of another format. */
-phrase choice_recall(cache_folder folder, digest key);
+strbuf choice_recall(cache_folder folder, digest key);
 bool choice_remember(cache_folder folder, digest key, const char *name);
 
 #endif

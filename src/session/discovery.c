@@ -213,10 +213,10 @@ void inventory_release(inventory *found) {
     free(found);
 }
 
-void inventory_explain(const inventory *found, phrase *message) {
+void inventory_explain(const inventory *found, strbuf *message) {
     for (size_t i = 0; i < found->list.absent_count; i++)
-        phrase_add(message, "; provider %s: %s", found->list.absent[i].key,
-                   found->list.absent[i].value);
+        strbuf_printf(message, "; provider %s: %s", found->list.absent[i].key,
+                      found->list.absent[i].value);
 }
 
 linnet_status *linnet_env_list_devices(linnet_env *env, linnet_device_list **list) {
@@ -236,18 +236,18 @@ void linnet_device_list_release(linnet_device_list *list) {
 
 static linnet_status *refuse_name(linnet_env *env, const char *name, const char *provider,
                                   const inventory *found) {
-    phrase why = {0};
+    strbuf why = {0};
     inventory_explain(found, &why);
     for (size_t i = 1; i < found->list.count; i++)
-        phrase_add(&why, "%s%s", i == 1 ? "; its provider has " : ", ",
-                   found->list.devices[i]->name);
+        strbuf_printf(&why, "%s%s", i == 1 ? "; its provider has " : ", ",
+                      found->list.devices[i]->name);
     if (!why.length) {
-        phrase_add(
+        strbuf_printf(
             &why, "; no provider is named '%s' (%s%s.so was not found), and the providers are: cpu",
             provider, FILE_PREFIX, provider);
         lock_take(&env->lock);
         for (const provider_entry *e = env->providers; e; e = e->next)
-            phrase_add(&why, ", %s", e->name);
+            strbuf_printf(&why, ", %s", e->name);
         lock_drop(&env->lock);
     }
     return status_new(LINNET_NOT_FOUND, "device '%s' is not available%s", name, why.text);
@@ -257,8 +257,8 @@ linnet_status *env_find_device(linnet_env *env, const char *name, device **out) 
     *out = strcmp(name, "cpu") == 0 || strcmp(name, "cpu:0") == 0 ? device_retain(env->cpu) : NULL;
     if (*out)
         return NULL;
-    phrase provider = {0};
-    phrase_add(&provider, "%.*s", (int)strcspn(name, ":"), name);
+    strbuf provider = {0};
+    strbuf_printf(&provider, "%.*s", (int)strcspn(name, ":"), name);
     inventory *found;
     TRY(env_inventory(env, ALL_KINDS, provider.text, &found));
     for (size_t i = 1; !*out && i < found->devices.count; i++)

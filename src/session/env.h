@@ -48,7 +48,7 @@ linnet_status *env_inventory(linnet_env *env, unsigned kinds, const char *provid
                              inventory **out);
 void inventory_release(inventory *found);
 /* Adds each absent provider and its reason to a message. */
-void inventory_explain(const inventory *found, phrase *message);
+void inventory_explain(const inventory *found, strbuf *message);
 
 /* A reference to the device of this name. A provider's name alone means its first device. */
 linnet_status *env_find_device(linnet_env *env, const char *name, device **out);

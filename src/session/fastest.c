@@ -81,7 +81,7 @@ static linnet_status *check_agreement(const contest *c) {
 static linnet_status *measure(contest *c, device *d, schedule **s, double *seconds) {
     TRY(schedule_on(c->request, d, s));
     const linnet_placement *report = &(*s)->placement;
-    if (d && (*s)->station_count == 1)
+    if (d && (*s)->device_count == 1)
         return UNSUPPORTED("it takes no node%s%s", report->node_count ? ": " : "",
                            report->node_count ? report->nodes[0]->declined->value : "");
     TRY(time_runs(c, *s, d ? c->got : c->expected, seconds));
@@ -142,7 +142,7 @@ static linnet_status *hold_contest(contest *c, const selection *devices, digest 
 
 /* Leaves `c->best` null if nothing is remembered, or if that device no longer works. */
 static linnet_status *follow_memory(contest *c, const selection *devices, digest key) {
-    phrase name = choice_recall(c->request->env->caches, key);
+    strbuf name = choice_recall(c->request->env->caches, key);
     device *d = NULL;
     for (size_t i = 0; i < devices->preferred.count; i++)
         if (strcmp(devices->preferred.at[i]->info.name, name.text) == 0)
@@ -150,11 +150,11 @@ static linnet_status *follow_memory(contest *c, const selection *devices, digest
     if (!d && strcmp(name.text, "cpu") != 0)
         return NULL;
     linnet_status_free(schedule_on(c->request, d, &c->best));
-    if (c->best && d && c->best->station_count == 1) {
+    if (c->best && d && c->best->device_count == 1) {
         schedule_destroy(c->best);
         c->best = NULL;
     }
-    phrase_add(&name, " was fastest when this model was timed before");
+    strbuf_printf(&name, " was fastest when this model was timed before");
     return c->best ? report_note(c->best, name.text) : NULL;
 }
 

@@ -24,7 +24,7 @@ static linnet_status *fix_dim(linnet_session *session, const linnet_fixed_dim *f
     if (!fixed->name || !*fixed->name || fixed->size < 0)
         return INVALID("a fixed axis needs a name and a size that is not negative");
     const linnet_info *info = session->info;
-    phrase names = {0};
+    strbuf names = {0};
     bool found = false;
     for (size_t i = 0; i < info->input_count; i++) {
         for (int axis = 0; axis < own_rank(info->inputs[i]); axis++) {
@@ -33,7 +33,7 @@ static linnet_status *fix_dim(linnet_session *session, const linnet_fixed_dim *f
             if (info->inputs[i]->dims[axis] >= 0 || !*name)
                 continue;
             if (rule->input == i && rule->axis == axis)
-                phrase_add(&names, "%s'%s'", names.length ? ", " : "", name);
+                strbuf_printf(&names, "%s'%s'", names.length ? ", " : "", name);
             if (strcmp(name, fixed->name) != 0)
                 continue;
             rule->size = fixed->size;
@@ -98,17 +98,17 @@ linnet_status *declare_inputs(linnet_session *session, const linnet_options *opt
     return NULL;
 }
 
-static phrase expected_shape(const linnet_port *port, const axis_rule *rules) {
-    phrase p = {0};
-    phrase_add(&p, "[");
+static strbuf expected_shape(const linnet_port *port, const axis_rule *rules) {
+    strbuf p = {0};
+    strbuf_printf(&p, "[");
     for (int axis = 0; axis < port->rank; axis++) {
         const char *comma = axis ? ", " : "";
         if (rules[axis].size >= 0)
-            phrase_add(&p, "%s%" PRId64, comma, rules[axis].size);
+            strbuf_printf(&p, "%s%" PRId64, comma, rules[axis].size);
         else
-            phrase_add(&p, "%s%s", comma, *port->dim_names[axis] ? port->dim_names[axis] : "?");
+            strbuf_printf(&p, "%s%s", comma, *port->dim_names[axis] ? port->dim_names[axis] : "?");
     }
-    phrase_add(&p, "]");
+    strbuf_printf(&p, "]");
     return p;
 }
 

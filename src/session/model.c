@@ -103,8 +103,8 @@ linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_m
     const char *origin = options.path ? options.path : "model in memory";
     tensor_source source = {.given = &options};
     span bytes;
-    visit call;
-    visit_begin(&call, options.memory_limit);
+    call_scope call;
+    call_scope_begin(&call, options.memory_limit);
     stop_scope stop;
     stop_begin(&stop, options.stop, options.time_limit, "loading");
     linnet_status *status = find_bytes(&source, &bytes);
@@ -115,7 +115,7 @@ linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_m
     status = stop_end(&stop, status ? status : check_stop());
     if (status)
         linnet_model_release(model);
-    status = visit_end(&call, status);
+    status = call_scope_end(&call, status);
     *out = status ? NULL : model;
     return status ? status_within(status, "%s", origin) : NULL;
 }
@@ -145,12 +145,12 @@ static linnet_status *find_port(const linnet_info *info, bool output, const char
         return INVALID("the info, the name or the place for the index is null");
     const linnet_port *const *ports = output ? info->outputs : info->inputs;
     const char *kind = output ? "output" : "input";
-    phrase names = {0};
+    strbuf names = {0};
     for (size_t i = 0; i < (output ? info->output_count : info->input_count); i++) {
         *index = i;
         if (strcmp(ports[i]->name, name) == 0)
             return NULL;
-        phrase_add(&names, "%s'%s'", i ? ", " : "", ports[i]->name);
+        strbuf_printf(&names, "%s'%s'", i ? ", " : "", ports[i]->name);
     }
     for (size_t i = 0; !output && i < info->overridable_count; i++) {
         *index = info->input_count + i;

@@ -75,23 +75,23 @@ static linnet_status *place_values(builder *b, const source *from, value *const 
     return NULL;
 }
 
-static phrase attribute_text(const attribute *a) {
-    phrase p = {0};
+static strbuf attribute_text(const attribute *a) {
+    strbuf p = {0};
     tensor items = {.type = a->type, .rank = 1, .dims = {(int64_t)a->count}, .data = a->items};
     if (a->body || a->string_count || !a->items || a->kind == ATTRIBUTE_TYPE) {
-        phrase_add(&p, "%s", a->body ? "a subgraph" : "...");
+        strbuf_printf(&p, "%s", a->body ? "a subgraph" : "...");
     } else if (a->kind == ATTRIBUTE_STRING) {
-        phrase_add(&p, "%.*s", (int)min_size(a->count, LETTERS_SHOWN), (const char *)a->items);
+        strbuf_printf(&p, "%.*s", (int)min_size(a->count, LETTERS_SHOWN), (const char *)a->items);
     } else {
         for (size_t i = 0;
              type_in(a->type, TYPES_INTEGER | TYPES_FLOAT) && i < min_size(a->count, ITEMS_SHOWN);
              i++) {
             if (type_in(a->type, TYPES_INTEGER))
-                phrase_add(&p, "%s%" PRId64, i ? ", " : "", int_at(&items, i));
+                strbuf_printf(&p, "%s%" PRId64, i ? ", " : "", int_at(&items, i));
             else
-                phrase_add(&p, "%s%g", i ? ", " : "", real_at(&items, i));
+                strbuf_printf(&p, "%s%g", i ? ", " : "", real_at(&items, i));
         }
-        phrase_add(&p, "%s", a->count > ITEMS_SHOWN ? ", ..." : "");
+        strbuf_printf(&p, "%s", a->count > ITEMS_SHOWN ? ", ..." : "");
     }
     return p;
 }
@@ -173,12 +173,12 @@ static linnet_status *draw_schedule(builder *b, const partition *p, schedule *s)
     for (size_t i = 0; i < s->part_count; i++) {
         scheduled_part *part = &s->parts[i];
         const graph_part *nodes = &p->parts[i];
-        linnet_outline_node about = {.device = s->stations[part->station].device->info.name,
+        linnet_outline_node about = {.device = s->devices[part->device_index].device->info.name,
                                      .part = i};
         part->first_outlined = b->outline->node_count;
-        if (!part->station)
+        if (!part->device_index)
             TRY(add_program(b, &whole, nodes, cpu_program(part->executable), about));
-        for (size_t j = 0; part->station && j < nodes->node_count; j++) {
+        for (size_t j = 0; part->device_index && j < nodes->node_count; j++) {
             about.kernel = nodes->nodes[j]->op_type;
             TRY(add_outline_node(b, &whole, nodes->nodes[j], about));
         }

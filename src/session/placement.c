@@ -17,15 +17,15 @@ linnet_status *refuse_fallback(const partition *p, bool no_cpu_fallback) {
     if (!p->cpu)
         return status_new(LINNET_NOT_FOUND, "fallback to the CPU is turned off, and %s",
                           p->chosen->unmet.text);
-    phrase nodes = {0};
+    strbuf nodes = {0};
     for (size_t i = 0; shown < NODES_IN_A_REFUSAL && i < p->all.node_count; i++) {
         if (p->device_of[i] != p->cpu)
             continue;
-        phrase_add(&nodes, "%s'%s' (%s)", shown++ ? "; " : "", node_label(p->all.nodes[i]),
-                   p->all.nodes[i]->op_type);
+        strbuf_printf(&nodes, "%s'%s' (%s)", shown++ ? "; " : "", node_label(p->all.nodes[i]),
+                      p->all.nodes[i]->op_type);
         for (size_t number = 0; number < p->cpu; number++)
-            phrase_add(&nodes, ", %s: %s", p->chosen->preferred.at[number]->info.name,
-                       p->declined[number][i]);
+            strbuf_printf(&nodes, ", %s: %s", p->chosen->preferred.at[number]->info.name,
+                          p->declined[number][i]);
     }
     return UNSUPPORTED("%zu of %zu nodes need the CPU, but %s: %s%s", count, p->all.node_count,
                        no_cpu_fallback ? "fallback to it is turned off"
@@ -48,7 +48,7 @@ static linnet_status *report_node(const partition *p, schedule *s, size_t index,
     linnet_property *declined = REGION_NEW(&s->memory, linnet_property, count);
     *out = (linnet_node_placement){region_text(&s->memory, node_label(n)),
                                    region_text(&s->memory, n->op_type),
-                                   s->stations[s->parts[part].station].device->info.name,
+                                   s->devices[s->parts[part].device_index].device->info.name,
                                    part,
                                    count,
                                    declined,
@@ -63,16 +63,16 @@ static linnet_status *report_node(const partition *p, schedule *s, size_t index,
 }
 
 static const char *describe_devices(schedule *s) {
-    const linnet_device *cpu = &s->stations[0].device->info;
+    const linnet_device *cpu = &s->devices[0].device->info;
     bool uses_cpu = !s->part_count;
-    phrase text = {0};
+    strbuf text = {0};
     for (size_t i = 0; i < s->part_count; i++)
-        uses_cpu |= !s->parts[i].station;
-    for (size_t i = 1; i < s->station_count; i++)
-        phrase_add(&text, "%s%s", text.length ? " + " : "", s->stations[i].device->info.name);
+        uses_cpu |= !s->parts[i].device_index;
+    for (size_t i = 1; i < s->device_count; i++)
+        strbuf_printf(&text, "%s%s", text.length ? " + " : "", s->devices[i].device->info.name);
     if (uses_cpu)
-        phrase_add(&text, "%s%s (%s)", text.length ? " + " : "", cpu->name,
-                   cpu->properties[0].value);
+        strbuf_printf(&text, "%s%s (%s)", text.length ? " + " : "", cpu->name,
+                      cpu->properties[0].value);
     return region_text(&s->memory, text.text);
 }
 

@@ -67,15 +67,15 @@ linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run
     TRY(check_inputs(session, inputs, lists_defaults ? required : input_count));
     run_request request = {&options, inputs, outputs, output_count};
     linnet_status *unequal = check_linked_axes(session, inputs);
-    visit call;
-    visit_begin(&call, session->memory_limit);
+    call_scope call;
+    call_scope_begin(&call, session->memory_limit);
     stop_scope stop;
     stop_begin(&stop, options.stop, options.time_limit, "the run");
     linnet_status *status =
         overrides || unequal || has_shaped_scalar(session, inputs)
             ? variants_run(session, &request, overrides ? inputs + required : NULL, unequal)
             : session_run(session, &request);
-    return visit_end(&call, stop_end(&stop, status));
+    return call_scope_end(&call, stop_end(&stop, status));
 }
 
 linnet_status *linnet_session_run(linnet_session *session, linnet_tensor *const *inputs,

@@ -26,20 +26,19 @@ static linnet_status *find_allocator(const schedule_request *r, device *d, linne
 /* One part on the CPU has its block and the caller's tensors, and no use for a host arena. */
 static linnet_status *add_host_station(const schedule_request *r, const partition *p, schedule *s) {
     bool has_boundaries = p->part_count > 1 || (p->part_count && partition_device(p, 0) != p->cpu);
-    s->stations[s->station_count++] = (station){device_retain(r->env->cpu)};
+    s->devices[s->device_count++] = (session_device){device_retain(r->env->cpu)};
     return find_allocator(r, NULL, LINNET_HOST_MEMORY, has_boundaries,
-                          &s->stations->allocators[LINNET_HOST_MEMORY]);
+                          &s->devices->allocators[LINNET_HOST_MEMORY]);
 }
 
-static linnet_status *station_for(const schedule_request *r, schedule *s, device *d,
-                                  size_t *index) {
-    for (*index = 0; *index < s->station_count; ++*index)
-        if (s->stations[*index].device == d)
+static linnet_status *add_device(const schedule_request *r, schedule *s, device *d, size_t *index) {
+    for (*index = 0; *index < s->device_count; ++*index)
+        if (s->devices[*index].device == d)
             return NULL;
-    station *added = &s->stations[s->station_count++];
-    *added = (station){device_retain(d),
-                       {allocator_retain(s->stations->allocators[LINNET_HOST_MEMORY])},
-                       d->info.has_device_memory ? *index : 0};
+    session_device *added = &s->devices[s->device_count++];
+    *added = (session_device){device_retain(d),
+                              {allocator_retain(s->devices->allocators[LINNET_HOST_MEMORY])},
+                              d->info.has_device_memory ? *index : 0};
     TRY(find_allocator(r, d, LINNET_PINNED_MEMORY, d->info.has_pinned_memory,
                        &added->allocators[LINNET_PINNED_MEMORY]));
     return find_allocator(r, d, LINNET_DEVICE_MEMORY, d->info.has_device_memory,
@@ -73,7 +72,7 @@ static linnet_status *options_for(const void *context, partition *p, const devic
 }
 
 static linnet_status *compile_part(const schedule_request *r, partition *p, size_t index,
-                                   const station *at, linnet_executable **out) {
+                                   const session_device *at, linnet_executable **out) {
     const provider_handle *provider = at->device->provider;
     linnet_compiler *compiler = partition_compiler(p, index);
     linnet_compile_options options;
@@ -164,7 +163,7 @@ static linnet_status *find_updates(const partition *p, schedule *s) {
 static linnet_status *compile_parts(const schedule_request *r, partition *p, schedule *s,
                                     bool *retry) {
 
-    NEED(s->stations = REGION_NEW(&s->memory, station, p->cpu + 1));
+    NEED(s->devices = REGION_NEW(&s->memory, session_device, p->cpu + 1));
     NEED(s->parts = REGION_NEW(&s->memory, scheduled_part, p->part_count));
     s->part_count = p->part_count;
     TRY(add_host_station(r, p, s));
@@ -180,9 +179,9 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
         p->parts[index].is_last = index == last && r->is_last && !p->save.size;
         scheduled_part *part = &s->parts[index];
         if (number != p->cpu)
-            TRY(station_for(r, s, p->chosen->preferred.at[number], &part->station));
+            TRY(add_device(r, s, p->chosen->preferred.at[number], &part->device_index));
         linnet_status *failure =
-            compile_part(r, p, index, &s->stations[part->station], &part->executable);
+            compile_part(r, p, index, &s->devices[part->device_index], &part->executable);
         *retry = failure != NULL;
         if (failure)
             return partition_exclude(p, number, failure, "compiling");
@@ -226,8 +225,8 @@ static linnet_status *read_save_options(const linnet_options *options, linnet_sa
 static void trim_unused(const selection *chosen, const schedule *s) {
     for (size_t i = 0; i < chosen->preferred.count; i++) {
         bool is_used = false;
-        for (size_t at = 0; s && at < s->station_count; at++)
-            is_used |= s->stations[at].device == chosen->preferred.at[i];
+        for (size_t at = 0; s && at < s->device_count; at++)
+            is_used |= s->devices[at].device == chosen->preferred.at[i];
         if (!is_used)
             device_trim(chosen->preferred.at[i]);
     }
@@ -261,10 +260,10 @@ void schedule_destroy(schedule *s) {
     for (size_t i = 0; i < s->part_count; i++)
         if (s->parts[i].executable)
             s->parts[i].executable->destroy(s->parts[i].executable);
-    for (size_t i = 0; i < s->station_count; i++) {
-        for (size_t kind = 0; kind < COUNT_OF(s->stations->allocators); kind++)
-            linnet_allocator_release(s->stations[i].allocators[kind]);
-        device_release(s->stations[i].device);
+    for (size_t i = 0; i < s->device_count; i++) {
+        for (size_t kind = 0; kind < COUNT_OF(s->devices->allocators); kind++)
+            linnet_allocator_release(s->devices[i].allocators[kind]);
+        device_release(s->devices[i].device);
     }
     for (size_t i = 0; i < s->slot_count; i++)
         buffer_release(s->slots[i].memory);

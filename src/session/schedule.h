@@ -8,15 +8,15 @@
 
 #define NO_OUTPUT SIZE_MAX
 
-/* A device that runs some parts. The first station is the CPU, whose memory is the host's. */
+/* A device that runs some parts. The first is the CPU, whose memory is the host's. */
 typedef struct {
     device *device;
     linnet_allocator *allocators[3]; /* by kind */
-    size_t memory; /* the station whose memory it computes in: itself or the first */
-} station;
+    size_t memory; /* the device whose memory it computes in: itself or the first */
+} session_device;
 
 typedef struct {
-    size_t station;
+    size_t device_index;
     linnet_executable *executable;
     size_t *inputs, *outputs; /* slots */
     size_t input_count, output_count;
@@ -36,13 +36,13 @@ typedef struct schedule_run_state schedule_run_state;
 typedef struct {
     region memory;
     const linnet_info *info;
-    station *stations;
+    session_device *devices;
     scheduled_part *parts;
     scheduled_slot *slots;
     size_t *output_slots;
     size_t
         *updated_inputs; /* for each output, one more than the input that it may be written over */
-    size_t station_count, part_count, slot_count;
+    size_t device_count, part_count, slot_count;
     linnet_placement placement;
     const char *description;
     const linnet_outline *outline; /* null unless it was asked for */

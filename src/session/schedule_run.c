@@ -21,7 +21,7 @@ typedef struct {
     int64_t dims[MAX_RANK];
     size_t bytes;
     location origin;
-    tensor_copy *copies; /* by station, for those with memory of their own */
+    tensor_copy *copies; /* by device, for those with memory of their own */
 } live_slot;
 
 struct schedule_run_state {
@@ -61,21 +61,21 @@ static schedule_run_state *new_state(schedule *s) {
     collector_init(&r->whole.objects);
     r->slots = REGION_NEW(&r->memory, live_slot, s->slot_count);
     r->made = REGION_NEW(&r->memory, bool, s->info->output_count);
-    tensor_copy *copies = REGION_NEW(&r->memory, tensor_copy, s->slot_count * s->station_count);
+    tensor_copy *copies = REGION_NEW(&r->memory, tensor_copy, s->slot_count * s->device_count);
     if (!r->slots || !r->made || !copies) {
         free_state(r);
         return NULL;
     }
     for (size_t i = 0; i < s->slot_count; i++)
-        r->slots[i].copies = copies + i * s->station_count;
+        r->slots[i].copies = copies + i * s->device_count;
     return r;
 }
 
-/* The station whose memory this is, or the count of stations for a device that has none here. */
+/* The index of the device whose memory this is, or the count of devices for a device that has none
+ * here. */
 static size_t memory_of(const schedule *s, location at) {
     size_t index = 0;
-    while (location_device(at) && index < s->station_count &&
-           s->stations[index].device != at.device)
+    while (location_device(at) && index < s->device_count && s->devices[index].device != at.device)
         index++;
     return index;
 }
@@ -83,7 +83,7 @@ static size_t memory_of(const schedule *s, location at) {
 static void set_origin(const schedule *s, live_slot *slot, location at) {
     size_t memory = memory_of(s, at);
     slot->origin = at;
-    if (memory < s->station_count)
+    if (memory < s->device_count)
         slot->copies[memory].at = at;
 }
 
@@ -96,7 +96,7 @@ static void set_shape(live_slot *slot, const tensor *t) {
 
 static linnet_status *make_room(const schedule *s, live_slot *slot, size_t memory) {
     linnet_allocator *home =
-        s->stations[memory].allocators[memory ? LINNET_DEVICE_MEMORY : LINNET_HOST_MEMORY];
+        s->devices[memory].allocators[memory ? LINNET_DEVICE_MEMORY : LINNET_HOST_MEMORY];
     tensor_copy *copy = &slot->copies[memory];
     TRY(allocator_take(home, slot->bytes, &copy->held));
     copy->at = location_in(home, copy->held->data);
@@ -109,17 +109,17 @@ static linnet_status *copy_slot(const schedule *s, const live_slot *slot, locati
     location from = slot->copies[0].at.data && slot->copies[0].at.data != to.data
                         ? slot->copies[0].at
                         : slot->origin;
-    if (target < s->station_count && slot->copies[target].at.data &&
+    if (target < s->device_count && slot->copies[target].at.data &&
         slot->copies[target].at.data != to.data)
         from = slot->copies[target].at;
     size_t mover = target ? target : memory_of(s, from);
     return transfer(to, from, slot->bytes,
-                    mover < s->station_count ? s->stations[mover].allocators[LINNET_PINNED_MEMORY]
-                                             : NULL);
+                    mover < s->device_count ? s->devices[mover].allocators[LINNET_PINNED_MEMORY]
+                                            : NULL);
 }
 
 static void drop_slot(const schedule *s, live_slot *slot) {
-    for (size_t i = 0; i < s->station_count; i++) {
+    for (size_t i = 0; i < s->device_count; i++) {
         if (slot->copies[i].held)
             buffer_release(slot->copies[i].held);
         slot->copies[i] = (tensor_copy){0};
@@ -131,7 +131,7 @@ static linnet_allocator *output_home(const schedule_run_state *r, size_t index) 
     if (r->outputs[index])
         return r->outputs[index]->home;
     linnet_allocator *chosen = r->output_allocators ? r->output_allocators[index] : NULL;
-    return chosen ? chosen : r->s->stations[0].allocators[LINNET_HOST_MEMORY];
+    return chosen ? chosen : r->s->devices[0].allocators[LINNET_HOST_MEMORY];
 }
 
 /* Makes or checks the caller's tensor for an output. */
@@ -154,7 +154,7 @@ static void give_input(const linnet_execution *execution, size_t index, linnet_v
     const schedule_run_state *r = (const schedule_run_state *)execution;
     const live_slot *slot = &r->slots[r->part->inputs[index]];
     *view = slot->shape;
-    view->data = slot->copies[r->s->stations[r->part->station].memory].at.data;
+    view->data = slot->copies[r->s->devices[r->part->device_index].memory].at.data;
 }
 
 /* Whether a result agrees with all that inference knew of it, which later parts rely on. */
@@ -176,7 +176,7 @@ static linnet_status *give_output(const linnet_execution *execution, size_t inde
                           index);
     const scheduled_slot *planned = &s->slots[r->part->outputs[index]];
     live_slot *slot = &r->slots[r->part->outputs[index]];
-    size_t memory = s->stations[r->part->station].memory;
+    size_t memory = s->devices[r->part->device_index].memory;
     tensor wanted;
     TRY(tensor_describe(&wanted, view->type, view->dims, view->rank));
     if (!is_as_inferred(&wanted, &planned->t))
@@ -211,7 +211,7 @@ static linnet_status *execute_watched(schedule_run_state *r, size_t index) {
 static linnet_status *run_part(schedule_run_state *r, size_t index) {
     const schedule *s = r->s;
     const scheduled_part *part = r->part = &s->parts[index];
-    const station *at = &s->stations[part->station];
+    const session_device *at = &s->devices[part->device_index];
     TRY(check_running(&r->whole));
     for (size_t i = 0; i < part->input_count; i++) {
         live_slot *slot = &r->slots[part->inputs[i]];
@@ -220,7 +220,7 @@ static linnet_status *run_part(schedule_run_state *r, size_t index) {
         TRY(make_room(s, slot, at->memory));
         TRY(copy_slot(s, slot, slot->copies[at->memory].at));
     }
-    if (part->station)
+    if (part->device_index)
         idle_touch(&at->device->idle);
     linnet_status *status = r->execution.on_step
                                 ? execute_watched(r, index)
@@ -228,7 +228,7 @@ static linnet_status *run_part(schedule_run_state *r, size_t index) {
     if (status)
         return device_failure(at->device, status);
     /* Nothing holds host memory back for a queue. */
-    if (part->station && !at->memory)
+    if (part->device_index && !at->memory)
         TRY(device_finish(at->device));
     for (size_t i = 0; i < part->output_count; i++)
         if (!r->slots[part->outputs[i]].origin.data)
@@ -257,7 +257,7 @@ static linnet_status *deliver_output(schedule_run_state *r, size_t index) {
     TRY(tensor_describe(&wanted, slot->shape.type, slot->dims, slot->shape.rank));
     TRY(prepare_output(r, index, &wanted, &to));
     TRY(copy_slot(s, slot, to));
-    return memory_of(s, to) < s->station_count ? NULL : device_finish(to.device);
+    return memory_of(s, to) < s->device_count ? NULL : device_finish(to.device);
 }
 
 static linnet_status *run_parts(schedule_run_state *r, linnet_tensor *const *inputs) {
@@ -278,8 +278,8 @@ static linnet_status *run_parts(schedule_run_state *r, linnet_tensor *const *inp
 /* Even after a failure, no device may still be using the caller's memory. */
 static linnet_status *end_run(schedule_run_state *r, linnet_status *status) {
     const schedule *s = r->s;
-    for (size_t i = 1; i < s->station_count; i++) {
-        linnet_status *late = device_finish(s->stations[i].device);
+    for (size_t i = 1; i < s->device_count; i++) {
+        linnet_status *late = device_finish(s->devices[i].device);
         if (status)
             linnet_status_free(late);
         else

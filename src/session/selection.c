@@ -39,7 +39,7 @@ static linnet_status *follow_policy(linnet_policy policy, const inventory *found
                 NEED(device_array_add(&s->preferred, found->devices.at[i]));
     if (s->preferred.count)
         return NULL;
-    phrase_add(&s->unmet, "no %s was found", policies[policy].wants);
+    strbuf_printf(&s->unmet, "no %s was found", policies[policy].wants);
     inventory_explain(found, &s->unmet);
     return NULL;
 }
@@ -76,8 +76,8 @@ static linnet_status *follow_names(linnet_env *env, const char *names, selection
     for (const char *rest = names;; rest++) {
         rest += strspn(rest, " ");
         size_t length = strcspn(rest, ", ");
-        phrase name = {0};
-        phrase_add(&name, "%.*s", (int)length, rest);
+        strbuf name = {0};
+        strbuf_printf(&name, "%.*s", (int)length, rest);
         rest += length + strspn(rest + length, " ");
         if (!length || (*rest && *rest != ','))
             return INVALID("'%s' is not a list of devices such as 'cuda:0,cpu'", names);

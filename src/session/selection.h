@@ -9,7 +9,7 @@ typedef struct {
     device_array preferred; /* in order; the CPU comes after these */
     bool by_name;           /* a device that fails is an error, not a reason to fall back */
     bool without_cpu;
-    phrase unmet; /* why a preference for another device found none; empty otherwise */
+    strbuf unmet; /* why a preference for another device found none; empty otherwise */
 } selection;
 
 /* For LINNET_POLICY_FASTEST, `preferred` holds every device that is worth timing. */

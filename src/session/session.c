@@ -191,12 +191,12 @@ linnet_status *linnet_session_create(const linnet_model *model, const linnet_opt
     TRY(read_options(given, &options));
     linnet_session *session = calloc(1, sizeof *session);
     NEED(session);
-    visit call;
-    visit_begin(&call, session->memory_limit = options.memory_limit);
+    call_scope call;
+    call_scope_begin(&call, session->memory_limit = options.memory_limit);
     stop_scope stop;
     stop_begin(&stop, options.stop, options.time_limit, "loading");
     linnet_status *status = fill_session(session, model, &options);
-    status = visit_end(&call, stop_end(&stop, status ? status : check_stop()));
+    status = call_scope_end(&call, stop_end(&stop, status ? status : check_stop()));
     if (status)
         linnet_session_release(session);
     else
@@ -262,7 +262,7 @@ void linnet_session_trim(linnet_session *session) {
     variants_trim(session->variants);
     schedule *s = session->schedule;
     schedule_trim(s);
-    for (const station *at = s->stations; at < s->stations + s->station_count; at++) {
+    for (const session_device *at = s->devices; at < s->devices + s->device_count; at++) {
         for (size_t kind = 0; kind < COUNT_OF(at->allocators); kind++)
             linnet_allocator_trim(at->allocators[kind]);
         device_trim(at->device);

@@ -16,7 +16,7 @@ linnet_status *linnet_session_synchronize(linnet_session *session) {
     if (!session)
         return INVALID("the session is null");
     const schedule *s = session->schedule;
-    for (const station *at = s->stations; at < s->stations + s->station_count; at++)
+    for (const session_device *at = s->devices; at < s->devices + s->device_count; at++)
         TRY(synchronize(at->device));
     return NULL;
 }

@@ -62,9 +62,9 @@ linnet_status *variants_prepare(linnet_session *session, const linnet_options *o
     variants *o = session->variants = REGION_NEW(&session->memory, variants, 1);
     NEED(o);
     pthread_mutex_init(&o->lock, NULL);
-    NEED(o->devices.at = REGION_NEW(&session->memory, device *, s->station_count));
-    for (size_t i = 1; i < s->station_count; i++)
-        o->devices.at[o->devices.count++] = s->stations[i].device;
+    NEED(o->devices.at = REGION_NEW(&session->memory, device *, s->device_count));
+    for (size_t i = 1; i < s->device_count; i++)
+        o->devices.at[o->devices.count++] = s->devices[i].device;
     NEED(copy_options(&session->memory, options, &o->options));
     return NULL;
 }

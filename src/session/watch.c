@@ -4,7 +4,7 @@
 
 enum { OPERATORS_NAMED = 4 };
 
-static size_t bytes_in_use(const station *at) {
+static size_t bytes_in_use(const session_device *at) {
     linnet_allocator_stats stats = LINNET_ALLOCATOR_STATS_INIT;
     linnet_allocator *a = at->allocators[at->memory ? LINNET_DEVICE_MEMORY : LINNET_HOST_MEMORY];
     if (a)
@@ -15,13 +15,13 @@ static size_t bytes_in_use(const station *at) {
 void watch_step(void *context, const linnet_step *step) {
     step_watch *watch = context;
     const scheduled_part *part = &watch->s->parts[watch->part];
-    const station *at = &watch->s->stations[part->station];
+    const session_device *at = &watch->s->devices[part->device_index];
     /* Only the CPU's step is sure to have more than these first six fields. */
     linnet_step whole = {step->name,  step->kernel,          step->rank,  step->dims, step->seconds,
                          step->flops, at->device->info.name, watch->part, LINNET_NONE};
     whole.bytes_in_use =
-        part->station ? bytes_in_use(at) : step->bytes_in_use + watch->waiting_bytes;
-    if (!part->station && watch->s->outline)
+        part->device_index ? bytes_in_use(at) : step->bytes_in_use + watch->waiting_bytes;
+    if (!part->device_index && watch->s->outline)
         whole.node = part->first_outlined + step->node;
     watch->has_reported = true;
     watch->options->on_step(watch->options->context, &whole);
@@ -29,21 +29,21 @@ void watch_step(void *context, const linnet_step *step) {
 
 linnet_status *watch_part_end(step_watch *watch, const linnet_view *result) {
     const schedule *s = watch->s;
-    size_t station_index = s->parts[watch->part].station, count = 0;
-    if (!station_index || watch->has_reported)
+    size_t device_index = s->parts[watch->part].device_index, count = 0;
+    if (!device_index || watch->has_reported)
         return NULL;
-    TRY(device_finish(s->stations[station_index].device));
+    TRY(device_finish(s->devices[device_index].device));
     linnet_step step = {"", "", result->rank, result->dims, os_seconds() - watch->start};
-    phrase operators = {0};
+    strbuf operators = {0};
     for (size_t i = 0; i < s->placement.node_count; i++) {
         const linnet_node_placement *n = s->placement.nodes[i];
         if (n->part != watch->part || count++ >= OPERATORS_NAMED)
             continue;
         step.name = count == 1 ? n->name : step.name;
-        phrase_add(&operators, "%s%s", count == 1 ? "" : "+", n->op_type);
+        strbuf_printf(&operators, "%s%s", count == 1 ? "" : "+", n->op_type);
     }
     if (count > OPERATORS_NAMED)
-        phrase_add(&operators, " and %zu more", count - OPERATORS_NAMED);
+        strbuf_printf(&operators, " and %zu more", count - OPERATORS_NAMED);
     step.kernel = operators.text;
     watch_step(watch, &step);
     return NULL;

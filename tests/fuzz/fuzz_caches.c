@@ -58,7 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     /* A changed name is harmless: it is only compared with those of the devices. */
     choice_remember(FOLDER, KEY, "npu:0");
     damage("cache/fastest/*", data, size);
-    phrase name = choice_recall(FOLDER, KEY);
+    strbuf name = choice_recall(FOLDER, KEY);
     if (name.length != strlen(name.text))
         abort();
 

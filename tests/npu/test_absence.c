@@ -15,8 +15,8 @@ static void the_reason_follows_the_device_node(void **state) {
     char folder[] = "/tmp/linnet-accel-XXXXXX";
     assert_non_null(mkdtemp(folder));
     assert_fails(explain_absence(folder), LINNET_NOT_FOUND, "this machine has no Intel NPU");
-    phrase file = {0};
-    phrase_add(&file, "%s/accel0", folder);
+    strbuf file = {0};
+    strbuf_printf(&file, "%s/accel0", folder);
     assert_int_equal(close(creat(file.text, S_IRUSR | S_IWUSR)), 0);
     assert_fails(explain_absence(folder), LINNET_NOT_FOUND, "install Intel's");
     assert_int_equal(chmod(file.text, S_IRUSR), 0);

@@ -40,13 +40,15 @@ const kernel_set *kernels_for(void **state) {
     const char *name = *state;
     if (strcmp(name, "portable") == 0)
         return &portable_kernels;
-#ifdef WITH_WIDE_KERNELS
+#ifdef WITH_ISA_WIDE
     if (strcmp(name, "wide") == 0)
         return &wide_kernels;
 #endif
-#ifdef __x86_64__
+#ifdef WITH_ISA_AVX2
     if (strcmp(name, "avx2") == 0 && processor_detect().avx2)
         return &avx2_kernels;
+#endif
+#ifdef WITH_ISA_AVX512
     if (strcmp(name, "avx512") == 0 && processor_detect().avx512)
         return &avx512_kernels;
 #endif

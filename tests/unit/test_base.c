@@ -45,8 +45,8 @@ static void short_floats_round_to_even(void **state) {
 }
 
 static void write_file(const char *root, const char *name, const char *text) {
-    phrase path = {0};
-    phrase_add(&path, "%s/%s", root, name);
+    strbuf path = {0};
+    strbuf_printf(&path, "%s/%s", root, name);
     if (!text) {
         assert_int_equal(mkdir(path.text, 0700), 0);
         return;
@@ -74,8 +74,8 @@ static void cgroup_quotas_are_read(void **state) {
     for (size_t i = 0; i < COUNT_OF(tree); i++)
         write_file(root, tree[i][0], tree[i][1]);
     for (size_t i = COUNT_OF(tree), first_case = i - COUNT_OF(expected); i--;) {
-        phrase path = {0};
-        phrase_add(&path, "%s/%s", root, tree[i][0]);
+        strbuf path = {0};
+        strbuf_printf(&path, "%s/%s", root, tree[i][0]);
         if (i >= first_case)
             assert_int_equal(os_cgroup_quota(path.text, root), expected[i - first_case]);
         assert_int_equal(remove(path.text), 0);

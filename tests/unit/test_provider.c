@@ -11,7 +11,7 @@
 
 static const char *library = EXAMPLE_PROVIDER;
 static const linnet_device *tested;
-static phrase devices; /* the tested one, and then the CPU */
+static strbuf devices; /* the tested one, and then the CPU */
 static bool needs_fixed_shapes;
 
 static linnet_env *new_env(linnet_provider_handle **handle) {
@@ -249,13 +249,13 @@ static void threads_run_and_trim_one_session(void **state) {
 }
 
 /* Copies what the tests need of the provider's device at `index`, so that it can be unloaded. */
-static bool describe_device(size_t index, linnet_device *d, phrase *name) {
+static bool describe_device(size_t index, linnet_device *d, strbuf *name) {
     linnet_provider_handle *handle;
     linnet_env *env = new_env(&handle);
     linnet_device_list *list;
     assert_ok(linnet_env_list_devices(env, &list));
-    *name = (phrase){0};
-    phrase_add(name, "%s:%zu", handle->api.name, index);
+    *name = (strbuf){0};
+    strbuf_printf(name, "%s:%zu", handle->api.name, index);
     size_t at = 0;
     while (at < list->count && strcmp(list->devices[at]->name, name->text) != 0)
         at++;
@@ -295,12 +295,12 @@ int main(int argc, char **argv) {
     else
         setenv("LINNET_EXAMPLE", "npu,igpu", 1);
     static linnet_device d;
-    static phrase name;
+    static strbuf name;
     size_t index = 0;
     int failed = 0;
     for (tested = &d; describe_device(index, &d, &name); index++) {
         devices = name;
-        phrase_add(&devices, ",cpu");
+        strbuf_printf(&devices, ",cpu");
         needs_fixed_shapes = declines_free_axes();
         failed += cmocka_run_group_tests_name(name.text, tests, NULL, NULL);
     }

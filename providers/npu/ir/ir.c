@@ -98,7 +98,7 @@ void ir_object(ir_model *m, const char *format, ...) {
     va_start(args, format);
     vsnprintf(reason, sizeof reason, format, args);
     va_end(args);
-    phrase_add(&m->objection, "%s", reason);
+    strbuf_printf(&m->objection, "%s", reason);
 }
 
 static bool has_failed(const ir_model *m) {

@@ -63,7 +63,7 @@ typedef struct {
 typedef struct {
     uint32_t newest_opset; /* that the compiler knows; the rest starts as 0 */
     size_t node;           /* for the layers that follow */
-    phrase objection;      /* the first reason why the model cannot be written */
+    strbuf objection;      /* the first reason why the model cannot be written */
     bool out_of_memory;
     region memory;
     ir_text xml, edges;

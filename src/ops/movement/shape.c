@@ -40,12 +40,12 @@ static linnet_status *run_size(const op_call *c) {
 }
 
 static linnet_status *cannot_reshape(const tensor *x, const short_list *target) {
-    phrase text = {0};
+    strbuf text = {0};
     for (int i = 0; i < target->count; i++) {
         if (dim_is_symbolic(target->at[i]))
-            phrase_add(&text, "%s?", i ? ", " : "");
+            strbuf_printf(&text, "%s?", i ? ", " : "");
         else
-            phrase_add(&text, "%s%" PRId64, i ? ", " : "", target->at[i]);
+            strbuf_printf(&text, "%s%" PRId64, i ? ", " : "", target->at[i]);
     }
     return INVALID("shape %s cannot be reshaped to [%s]", shape_text(x).text, text.text);
 }

@@ -53,10 +53,10 @@ static linnet_status *take_diagonals(const contraction *c, operand *x) {
     append_labels(&kept, &x->labels, ~(label_set)0);
     if (kept.count == x->labels.count)
         return NULL;
-    phrase equation = {0};
+    strbuf equation = {0};
     for (int axis = 0; axis < x->labels.count; axis++)
-        phrase_add(&equation, "%c", 'a' + axis_of(&kept, x->labels.at[axis]));
-    phrase_add(&equation, "->%.*s", kept.count, "abcdefghijklmnopqrstuvwxyz");
+        strbuf_printf(&equation, "%c", 'a' + axis_of(&kept, x->labels.at[axis]));
+    strbuf_printf(&equation, "->%.*s", kept.count, "abcdefghijklmnopqrstuvwxyz");
     node *n = graph_new_node(c->g, 1, 1);
     NEED(n && (n->attributes = REGION_NEW(&c->g->memory, attribute, 1)));
     NEED(attribute_copy(&c->g->memory, n->attributes,
