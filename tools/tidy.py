@@ -17,7 +17,7 @@ def commands(build: Path) -> dict[str, dict[str, str]]:
         is_ours = (
             entry["file"].endswith(".c") and build.resolve() not in Path(entry["file"]).parents
         )
-        if is_ours and (entry["file"] not in chosen or "AVX2" in entry["command"]):
+        if is_ours and (entry["file"] not in chosen or "KERNELS_AVX2" in entry["command"]):
             chosen[entry["file"]] = entry
     for path in ROOT.glob("tests/ort/*.c") if ORT_HEADERS.exists() else []:
         line = f"cc -isystem {ORT_HEADERS} -c {path}"

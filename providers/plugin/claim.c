@@ -108,7 +108,7 @@ static OrtStatus *should_move(OrtEp *ep, const linnet_node *n, bool *out) {
     if (ep->ShouldConvertDataLayoutForOp)
         ORT_TRY(ep->ShouldConvertDataLayoutForOp(ep, n->domain, n->op_type, OrtEpDataLayout_NHWC,
                                                  &answer));
-    *out = answer < 0 ? minds_layout(n) : answer > 0;
+    *out = answer < 0 ? is_layout_sensitive(n) : answer > 0;
     return NULL;
 }
 

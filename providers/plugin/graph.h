@@ -95,7 +95,7 @@ typedef struct {
 } rewritten_graph;
 
 /* Whether the operator is one whose channels ONNX Runtime moves last, unless the plugin objects. */
-bool minds_layout(const linnet_node *n);
+bool is_layout_sensitive(const linnet_node *n);
 /* Whether the rewrite can handle this node. */
 bool can_move_channels(const linnet_node *n);
 /* Moves the channels last for each node that has `moved` set, and for the element-wise nodes that
