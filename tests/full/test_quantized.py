@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 
 from bench import compare, real_models, zoo
-from tests.python.test_quantized import assert_same_codes
+from tests.python.quantize.support import assert_same_codes
 from tests.support import session
 from tools import native
 

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from tests import models
-from tests.python.test_quantized_fusions import trained
+from tests.python.quantize.support import trained
 from tests.support import Graph, assert_close, assert_like_plain
 from tools import native
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.python.test_quantized_fusions import trained
+from tests.python.quantize.support import trained
 from tests.support import CPU_FLAGS, ISAS, Graph, assert_like_plain, session
 from tools import native
 

@@ -5,56 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from tests.support import Graph, assert_close, assert_like_plain, check, ort_session, session
+from tests.python.operator_support import result
+from tests.support import Graph, assert_close, check, ort_session, session
 from tools import native
-
-INT64 = np.iinfo(np.int64)
-
-
-def result(g, output, **sizes):
-    model, feeds = g.model(output), g.feeds(**sizes)
-    tuned = session(model).run(feeds)
-    assert_like_plain(tuned, model, feeds)
-    return tuned[0]
-
-
-def test_integer_division_is_exact():
-    g = Graph()
-    y = g.Div(g.given([2**40, 2**31 - 1, -9, INT64.min]), [11, 11, 4, -1])
-    assert result(g, y).tolist() == [99955602525, 195225786, -2, INT64.min]
-
-
-@pytest.mark.parametrize("free", [False, True])
-@pytest.mark.parametrize(
-    ("end", "expected"), [(INT64.min, [4, 3, 2, 1, 0]), (0, [4, 3, 2, 1]), (INT64.max, [])]
-)
-def test_slicing_backwards(end, expected, free):
-    g = Graph()
-    x = g.input("n", dtype=np.int64)
-    g.fixed[x] = np.arange(5)
-    y = g.Slice(x, [-1], g.given([end]) if free else [end], [0], [-1])
-    assert result(g, g.Concat(y, g.Shape(y), axis=0), n=5).tolist() == [*expected, len(expected)]
-
-
-def test_a_literal_zero_in_a_target_shape():
-    g = Graph()
-    y = g.Reshape(g.Reshape(g.input(0, 4, 3), [2, 3, -1]), [0, 0, 5], allowzero=1)
-    assert result(g, y).shape == (0, 0, 5)
-
-
-@pytest.mark.parametrize(
-    ("name", "value"),
-    [("ReduceSum", 0), ("ReduceProd", 1), ("ReduceMax", -np.inf), ("ReduceMin", np.inf)],
-)
-def test_reducing_nothing(name, value):
-    g = Graph()
-    assert result(g, getattr(g, name)(g.input(2, 0), [1], keepdims=0)).tolist() == [value] * 2
-
-
-def test_products_with_an_empty_axis():
-    g = Graph()
-    assert result(g, g.MatMul(g.input(2, 0), g.input(0, 3))).tolist() == [[0] * 3] * 2
-    assert result(g, g.MatMul(g.input(0, 2), g.input(2))).shape == (0,)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int8, np.int64])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from tests.python.test_quantized import nbits
+from tests.python.quantize.support import nbits
 from tests.support import ISAS, Graph, assert_close, assert_like_plain, plain_session, session
 
 LOWEST = float(np.finfo(np.float32).min)

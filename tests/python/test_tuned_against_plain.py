@@ -9,8 +9,17 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from tests.python import test_attention, test_layers
+from tests.python.attention.test_operators import (
+    FloatGraph,
+    multi_head,
+    projected,
+    random_group_query,
+    standard,
+)
+from tests.python.attention.test_rotary import rotary
+from tests.python.attention.test_stateful import linear_attention
 from tests.python.draws import RULES
+from tests.python.matmul.test_operators import grouped
 from tests.python.networks import Network
 from tests.python.test_differential import NARROW, SEEDS, Use
 from tests.support import WIDE, assert_close, plain_session, session
@@ -142,13 +151,13 @@ def test_each_operator_on_an_empty_axis(name):
 
 
 LAYERS = {
-    "attention": (25, test_attention.standard),
-    "projected attention": (18, test_attention.projected),
-    "multi-head attention": (18, test_attention.multi_head),
-    "group query attention": (18, test_attention.random_group_query),
-    "rotary embedding": (23, lambda g: [test_layers.rotary(g, g.rng.integers(2))]),
-    "linear attention": (29, lambda g: test_layers.linear_attention(g, 2, 5, 8, 9)),
-    "grouped products": (29, lambda g: test_layers.grouped(g, 7, 2, 3, 9, 20)[:1]),
+    "attention": (25, standard),
+    "projected attention": (18, projected),
+    "multi-head attention": (18, multi_head),
+    "group query attention": (18, random_group_query),
+    "rotary embedding": (23, lambda g: [rotary(g, g.rng.integers(2))]),
+    "linear attention": (29, lambda g: linear_attention(g, 2, 5, 8, 9)),
+    "grouped products": (29, lambda g: grouped(g, 7, 2, 3, 9, 20)[:1]),
 }
 
 
@@ -156,7 +165,7 @@ LAYERS = {
 def test_each_layer(name):
     for seed in range(3 * SEEDS):
         opset, build = LAYERS[name]
-        g = test_attention.FloatGraph(opset, seed)
+        g = FloatGraph(opset, seed)
         model = g.model(*build(g))
         isa, feeds = ISAS[seed % len(ISAS)], empty_an_axis(g.rng, g.feeds())
         assert agree(model, spoil_some(g.rng, g.feeds()), isa, f"seed {seed}")

@@ -1,13 +1,21 @@
-"""Every layer, with sizes that are not known at load, and with sizes that do not fit."""
+"""Attention, recurrent and fused operators, with sizes that are unknown at load or do not fit."""
 
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from tests.python import test_attention as attention
-from tests.python import test_layers as layers
-from tests.python import test_recurrent as recurrent
-from tests.python.test_attention import MICROSOFT, data, pick
+from tests.python.attention.test_operators import (
+    multi_head,
+    projected,
+    random_group_query,
+    standard,
+)
+from tests.python.attention.test_rotary import rotary
+from tests.python.attention.test_stateful import linear_attention
+from tests.python.matmul.test_operators import grouped
+from tests.python.norm.test_operators import embedding, ids
+from tests.python.operator_support import MICROSOFT, data, pick, seeded
+from tests.python.recurrent import test_operators as recurrent
 from tests.support import assert_close, session
 from tools.native import LinnetError
 
@@ -37,14 +45,14 @@ def composites(g):
 
 BUILDERS = {
     "recurrent": cell,
-    "standard": attention.standard,
-    "projected": attention.projected,
-    "multi_head": attention.multi_head,
-    "group_query": attention.random_group_query,
-    "rotary": lambda g: [layers.rotary(g, pick(g, False, True))],
-    "linear": lambda g: layers.linear_attention(g, 2, 3, 4, 5),
-    "grouped": lambda g: layers.grouped(g, 4, 2, 3, 5, 6)[:1],
-    "embedding": lambda g: layers.embedding(g, *(layers.ids(g, 2, 2, 3) for _ in range(4))),
+    "standard": standard,
+    "projected": projected,
+    "multi_head": multi_head,
+    "group_query": random_group_query,
+    "rotary": lambda g: [rotary(g, pick(g, False, True))],
+    "linear": lambda g: linear_attention(g, 2, 3, 4, 5),
+    "grouped": lambda g: grouped(g, 4, 2, 3, 5, 6)[:1],
+    "embedding": lambda g: embedding(g, *(ids(g, 2, 2, 3) for _ in range(4))),
     "scatter": lambda g: [g.TensorScatter(data(g, 2, 4, 3), data(g, 2, 1, 3), g.given([1, 3]))],
     "causal": lambda g: g.CausalConvWithState(
         data(g, 2, 3, 4), g.random(3, 1, 3), g.random(3), data(g, 2, 3, 2), outputs=2
@@ -67,7 +75,7 @@ def declare(model, feeds, form):
 
 @pytest.mark.parametrize("name", BUILDERS)
 def test_sizes_and_ranks_may_be_unknown_at_load(name):
-    for g in layers.seeded(16, 29):
+    for g in seeded(16, 29):
         model = g.model(*BUILDERS[name](g))
         expected = session(model).run(g.feeds())
         for form in ("symbolic", "unknown"):
@@ -119,7 +127,7 @@ def outcome(model, feeds, plain):
 @pytest.mark.parametrize("name", BUILDERS)
 def test_a_damaged_node_is_refused_or_means_one_thing(name):
     refused = 0
-    for g in layers.seeded(80, 29):
+    for g in seeded(80, 29):
         model, feeds = g.model(*BUILDERS[name](g)), g.feeds()
         damage(g, model, feeds)
         soften_padding(model.graph.node[-1])

@@ -5,30 +5,9 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from tests.python.operator_support import MICROSOFT, data, lengths, maybe, pick, some
 from tests.support import ISAS, Graph, assert_close, assert_like_plain, check, session
 from tools.native import LinnetError
-
-MICROSOFT = {"domain": "com.microsoft"}
-
-
-def pick(g, *choices):
-    return choices[g.rng.integers(len(choices))]
-
-
-def maybe(g, chance, make):
-    return make() if g.rng.random() < chance else ""
-
-
-def some(g, **attributes):
-    return {name: value for name, value in attributes.items() if g.rng.random() < 0.4}
-
-
-def data(g, *shape):
-    return g.given(g.random(*shape))
-
-
-def lengths(g, values):
-    return g.given(np.asarray(values, np.int32))
 
 
 def score_bias(g, batch, heads, queries, keys):

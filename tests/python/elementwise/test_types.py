@@ -1,13 +1,11 @@
 """Element types: casts, packed elements, and tuned arithmetic on what is not float32."""
 
-import itertools
-
 import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from onnx.reference import ReferenceEvaluator
 
+from tests.python.operator_support import assert_same_values
 from tests.support import ISAS, Graph, assert_close, check, session
 from tools import native
 
@@ -33,7 +31,6 @@ SMALL_FLOATS = [
     "float6_e2m3fn",
     "float6_e3m2fn",
 ]
-PACKED = ["int4", "uint4", "int2", "uint2", "float4_e2m1fn", "float6_e2m3fn"]
 
 
 def number_of(dtype):
@@ -51,13 +48,6 @@ def awkward(dtype, rng):
         np.arange(1 << 16, dtype=np.uint16).view(np.uint8) if size == 2 else rng.bytes(size << 14)
     )
     return np.concatenate([tame, np.frombuffer(wild, dtype)])
-
-
-def assert_same_values(got, expected):
-    assert got.dtype == expected.dtype
-    with np.errstate(invalid="ignore"):
-        wide = float if "float" in got.dtype.name else got.dtype
-        np.testing.assert_array_equal(got.astype(wide), expected.astype(wide))
 
 
 @pytest.mark.parametrize("isa", ISAS)
@@ -83,18 +73,6 @@ def test_small_floats_round_to_nearest_even_and_saturate(name):
     assert_same_values(back, got.astype(np.float32))
 
 
-@pytest.mark.parametrize("constant", [False, True])
-@pytest.mark.parametrize("name", PACKED)
-def test_packed_elements_move(name, constant):
-    g = Graph(opset=29)
-    array = g.rng.integers(0, 2, (3, 5, 7)).astype(getattr(ml_dtypes, name))
-    x = g.name_of(array) if constant else g.given(array)
-    outputs = g.Transpose(x, perm=[2, 0, 1]), g.Reshape(x, [15, 7]), g.Gather(x, [2, 0], axis=1)
-    expected = array.transpose(2, 0, 1), array.reshape(15, 7), array[:, [2, 0]]
-    for got, wanted in zip(session(g.model(*outputs)).run(g.feeds()), expected, strict=True):
-        assert_same_values(got, wanted)
-
-
 def test_numbers_to_strings_and_back():
     g = Graph()
     reals = np.array([0.1, -1e-40, 16777217, np.inf, -np.inf, np.nan, 1 / 3], np.float32)
@@ -113,15 +91,6 @@ def test_a_string_that_is_no_number_is_named(text):
     model = g.model(g.Cast(g.given(np.array([text], object)), to=TensorProto.FLOAT))
     with pytest.raises(native.LinnetError, match="is not a number"):
         session(model).run(g.feeds())
-
-
-def test_strings_move_like_any_element():
-    g = Graph()
-    x = g.given(np.array([["", "é\0b"], ["c" * 5000, "d"]], object))
-    joined = g.Concat(g.Transpose(x), np.array([["stored", ""]], object), axis=0)
-    model = g.model(g.Gather(joined, [2, 0, 1]), g.Where([True, False], x, g.Transpose(x)), x, x)
-    expected = ReferenceEvaluator(model).run(None, g.feeds())
-    assert [y.tolist() for y in session(model).run(g.feeds())] == [y.tolist() for y in expected]
 
 
 SHAPES = [
@@ -161,16 +130,6 @@ def test_tuned_typed_loops_equal_plain_ones(dtype, isa):
             assert_same_values(got, expected)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "int32", "int64"])
-def test_products_of_wide_types(dtype):
-    shapes = [(2, 1, 19, 70), (70,), (300, 70)], [(3, 70, 261), (70,), (70, 5)]
-    for left, right in [*itertools.product(*shapes), ((2, 0), (0, 3))]:
-        g = Graph()
-        a, b = (g.rng.integers(-(2**20), 2**20, shape).astype(dtype) for shape in (left, right))
-        (got,) = session(g.model(g.MatMul(g.given(a), g.given(b))), threads=3).run(g.feeds())
-        assert_same_values(got, np.asarray(a @ b))
-
-
 @pytest.mark.parametrize("isa", ISAS)
 def test_rarer_functions(isa):
     g = Graph()
@@ -191,19 +150,6 @@ def test_long_sums_and_double_gemm():
     gemm = g.Gemm(a, b, c, transA=1, transB=1, alpha=0.5, beta=-2.0)
     kernels = check(g, g.Sum(*xs), g.Mean(*xs), g.Max(*xs), g.Min(*xs), g.Mean(xs[0]), gemm)
     assert not {"Sum", "Mean", "Gemm"} & set(kernels)
-
-
-@pytest.mark.parametrize("seed", range(18))
-def test_grouped_transposed_convolutions_are_tuned(seed):
-    g = Graph(seed=seed)
-    rank, groups = seed % 3 + 1, int(g.rng.integers(2, 6))
-    depth, filters = (1, 1) if seed % 2 else g.rng.integers(1, 4, 2).tolist()
-    x = g.input("n", groups * depth, "w", *[3] * (rank - 1))
-    weights = g.weights(groups * depth, filters, *g.rng.integers(2, 5, rank))
-    steps = {"strides": g.rng.integers(1, 4, rank), "pads": g.rng.integers(0, 2, 2 * rank)}
-    y = g.ConvTranspose(x, weights, g.random(groups * filters), group=groups, **steps)
-    kernels = check(g, y, sizes=({"n": 2, "w": 9}, {"n": 1, "w": 2}))
-    assert ("ConvTranspose (sums)" in kernels) == (max(steps["strides"]) > 1)
 
 
 def test_half_models_stay_wide_between_nodes():

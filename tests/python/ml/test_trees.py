@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from tests.python.test_classical import (
+from tests.python.ml.support import (
     NUMBERS,
     TRANSFORMS,
     expect,

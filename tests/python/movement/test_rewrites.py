@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import ISAS, Graph, assert_close, assert_like_plain, check, session
+from tests.support import ISAS, Graph, assert_close, check, session
 
 IMAGES = ({"n": 1, "h": 1, "w": 4}, {"n": 2, "h": 70, "w": 31})
 
@@ -64,70 +64,6 @@ def test_a_shape_that_cuts_across_axes_keeps_both_transposes():
     g = Graph()
     y = g.Transpose(g.Reshape(g.Transpose(g.input(2, 3)), [2, 3]))
     assert check(g, y) == ["Transpose"] * 2
-
-
-def group_norm(g, x, form):
-    scale, bias = g.random(12), g.random(12)
-    if form == "instance":
-        return g.InstanceNormalization(x, scale, bias)
-    if form == "operator":
-        return g.GroupNormalization(x, scale, bias, num_groups=3)
-    grouped = g.Reshape(x, [0, 3, -1] if form == "written out" else [1, 3, -1])
-    y = g.Reshape(g.InstanceNormalization(grouped, g.random(3), g.random(3)), g.Shape(x))
-    return g.Add(g.Mul(y, scale[:, None, None]), bias[:, None, None])
-
-
-@pytest.mark.parametrize("form", ["instance", "operator", "written out", "across images"])
-def test_group_norms_keep_the_channels_last(form):
-    g = Graph(21)
-    y = conv(g, g.Relu(group_norm(g, conv(g, g.input("n", 12, "h", "w")), form)))
-    kernels = check(g, y, sizes=IMAGES)
-    assert (kernels.count("Transpose") == 2) == (form != "across images")
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("last", [False, True])
-@pytest.mark.parametrize("shape", [(2, 300, 9, 11), (1, 6, 150, 130), (2, 6, 0, 3)])
-def test_moments_of_large_offsets_at_any_thread_count(isa, last, shape):
-    g = Graph(21)
-    x = g.given(g.random(*shape) + 100)
-    x = g.Transpose(g.given(g.fixed[x].transpose(0, 2, 3, 1)), perm=[0, 3, 1, 2]) if last else x
-    model = g.model(g.GroupNormalization(x, *g.random(2, shape[1]), num_groups=2))
-    got = session(model, isa, threads=1).run(g.feeds())
-    assert_like_plain(got, model, g.feeds(), 3e-5)
-    assert_close(session(model, isa, threads=3).run(g.feeds()), got, 0)
-
-
-@pytest.mark.parametrize(
-    ("pads", "more", "absorbed"),
-    [
-        ([0, 0, 1, 0, 0, 0, 2, 3], {}, True),
-        ([0, 0, 1, 0, 0, 0, 2, 3], {"pads": [1, 2, 0, 1], "strides": [2, 2]}, True),
-        ([0, 0, 1, 0, 0, 0, 2, 3], {"auto_pad": "SAME_UPPER", "strides": [2, 2]}, False),
-        ([0, 0, 1, -1, 0, 0, 2, 3], {}, False),
-        ([1, 0, 1, 0, 0, 0, 2, 3], {}, False),
-    ],
-)
-def test_a_pad_of_zeros_joins_its_convolution(pads, more, absorbed):
-    g = Graph()
-    y = g.Conv(g.Pad(g.input("n", 5, "h", "w"), pads), g.weights(20, 5, 3, 3), **more)
-    assert ("Pad" not in check(g, y, sizes=IMAGES)) == absorbed
-
-
-@pytest.mark.parametrize(("value", "mode"), [(1.0, "constant"), (0.0, "edge")])
-def test_other_padding_stays(value, mode):
-    g = Graph()
-    x = g.Pad(g.input(1, 12, 4, 5), [0, 0, 1, 1, 0, 0, 1, 1], value, mode=mode)
-    assert "Pad" in check(g, conv(g, x))
-
-
-@pytest.mark.parametrize("needed", [False, True])
-def test_an_expand_that_broadcasting_does_anyway(needed):
-    g = Graph()
-    x = g.input("n", 3, "h", "w")
-    gate = g.Expand(g.input(1, 3, 1, 1), g.Shape(x))
-    y = g.Div(gate, g.ReduceMax(x, [3]) if needed else x)
-    assert ("Expand" in check(g, y, sizes=IMAGES)) == needed
 
 
 def test_columns_are_gathered_from_many_rows():

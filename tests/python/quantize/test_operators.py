@@ -9,38 +9,27 @@ from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
+from tests.python.quantize.support import (
+    BYTES,
+    FLOATS,
+    MS,
+    assert_same_codes,
+    codes,
+    nbits,
+    pack_rows,
+    pick,
+    random_window,
+    scales,
+)
 from tests.support import Graph, assert_close, check, ort_session, session
 from tools.native import LinnetError
 
-MS = {"domain": "com.microsoft"}
-BYTES = [np.uint8, np.int8]
 INTEGERS = [
     *BYTES,
     np.uint16,
     np.int16,
     *(getattr(ml_dtypes, n) for n in ("int4", "uint4", "int2")),
 ]
-FLOATS = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2fnuz, ml_dtypes.float4_e2m1fn]
-
-
-def codes(g, dtype, *shape, share=1.0):
-    """Random, over a share of the type's range around its middle."""
-    if dtype in FLOATS:
-        return g.random(*shape, scale=2).astype(dtype)
-    limits = ml_dtypes.iinfo(dtype)
-    middle, reach = (
-        (limits.min + limits.max + 1) // 2,
-        int((limits.max - limits.min + 1) * share / 2),
-    )
-    return np.asarray(g.rng.integers(middle - reach, middle + reach, shape)).astype(dtype)
-
-
-def scales(g, *shape, size=0.02):
-    return np.asarray(g.rng.uniform(size / 2, size, shape), np.float32)
-
-
-def pick(g, *choices):
-    return choices[g.rng.integers(len(choices))]
 
 
 def results(g, *outputs):
@@ -55,14 +44,6 @@ def check_reference(g, *outputs):
         for ours, theirs in zip(got, expected, strict=True):
             assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
             np.testing.assert_array_equal(ours.astype(np.float64), theirs.astype(np.float64))
-
-
-def assert_same_codes(got, expected):
-    """Two ways to round may part at a near tie, by one step."""
-    assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
-    gap = np.abs(got.astype(int) - expected)
-    assert gap.max(initial=0) <= 1
-    assert gap.sum() <= 1 + gap.size // 200
 
 
 def check_codes(g, y):
@@ -200,30 +181,6 @@ def test_microsoft_products(seed):
     check_codes(g, g.QGemm(*gemm, scales(g, size=0.2), np.uint8(120), **options))
 
 
-def random_window(g):
-    """The input's shape, the weights', and the attributes."""
-    axes, group = pick(g, 1, 2, 2, 2, 3), pick(g, 1, 1, 2, 6, 19)
-    depth, filters = pick(g, (1, 1), (1, 1), (1, 2), (3, 17), (4, 4), (33, 9))
-
-    def some(low, high, count=axes):
-        return g.rng.integers(low, high + 1, count).tolist()
-
-    if group * depth > 100:
-        group = 1
-    kernel, dilations = pick(g, some(1, 3), [1] * axes, [3] * axes), pick(g, some(1, 2), [1] * axes)
-    sizes = [
-        (k - 1) * d + 1 + more
-        for k, d, more in zip(kernel, dilations, some(0, 12 // axes), strict=True)
-    ]
-    attributes = {
-        "group": group,
-        "strides": pick(g, some(1, 3), [1] * axes),
-        "dilations": dilations,
-    }
-    attributes["pads"] = pick(g, some(0, 2, 2 * axes), [0] * 2 * axes)
-    return (pick(g, 1, 2), group * depth, *sizes), (group * filters, depth, *kernel), attributes
-
-
 @pytest.mark.parametrize("seed", range(16))
 def test_convolutions(seed):
     g = Graph(seed=seed)
@@ -299,29 +256,6 @@ def test_lstm(seed):
         inputs += [scales(g, *own), np.full(own, 125 * (kind == np.uint8), kind)]
     outputs = g.DynamicQuantizeLSTM(*inputs, hidden_size=5, direction=direction, outputs=3, **MS)
     assert check(g, *outputs) == ["DynamicQuantizeLSTM (integer)"]
-
-
-def pack_rows(array, bits):
-    stream = np.unpackbits(array.astype(np.uint8)[..., None], -1, bits, "little")
-    return np.packbits(stream.reshape(*array.shape[:-1], -1), -1, "little")
-
-
-def nbits(g, x, depth, columns, bits=4, block=32, zeros="none", bias="", **attributes):
-    """The node's output, and its weights as floats."""
-    blocks = -(-depth // block)
-    numbers, scale = (
-        g.rng.integers(1 << bits, size=(columns, blocks, block)),
-        scales(g, columns, blocks),
-    )
-    zero, given = np.full(scale.shape, 1 << bits - 1), ""
-    if zeros == "packed":
-        zero = g.rng.integers(1 << bits, size=scale.shape)
-        given = pack_rows(zero, bits)
-    elif zeros == "float":
-        zero = given = np.float32(zero + g.random(*scale.shape))
-    attributes |= {"K": depth, "N": columns, "bits": bits, "block_size": block, **MS}
-    y = g.MatMulNBits(x, pack_rows(numbers, bits), scale, given, "", bias, **attributes)
-    return y, ((numbers - zero[..., None]) * scale[..., None]).reshape(columns, -1)[:, :depth].T
 
 
 @pytest.mark.parametrize("bits", range(2, 9))

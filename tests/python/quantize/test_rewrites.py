@@ -1,204 +1,20 @@
-"""The tuned quantised kernels and their rewrites, against NumPy and the plain kernels."""
+"""The rewrites that keep a network quantized, and their near misses."""
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from tests.python.test_quantized import (
+from tests.python.quantize.support import (
     BYTES,
-    assert_same_codes,
     codes,
-    nbits,
+    compare,
     pick,
     random_window,
     scales,
+    trained,
+    tuned,
 )
 from tests.support import ISAS, Graph, assert_close, session
-
-
-def tuned(g, *outputs, isa=None):
-    """Results that are the same on any number of threads, and the kernels that gave them."""
-    g.fixed = g.feeds()
-    model, feeds = g.model(*outputs), g.fixed
-    alone = session(model, isa, threads=1)
-    got = alone.run(feeds)
-    for one, other in zip(got, session(model, isa, threads=3).run(feeds), strict=True):
-        assert one.tobytes() == other.tobytes()
-    return got, alone.kernels(feeds)
-
-
-def compare(g, *outputs, isa=None):
-    got, kernels = tuned(g, *outputs, isa=isa)
-    expected = session(g.model(*outputs), plain=True).run(g.feeds())
-    for name, ours, plain in zip(outputs, got, expected, strict=True):
-        if ours.dtype in BYTES:
-            assert_same_codes(ours, plain)
-        else:
-            tolerance = 2e-3 if ours.dtype == np.float16 else 3e-5
-            assert_close([ours], [plain], tolerance, (g.model(name), g.feeds()))
-    return [name for name in kernels if name != "Transpose"]
-
-
-def trained(g, dtype, spread, *shape):
-    """Bell-shaped around the middle of the type, as trained weights are."""
-    limits = np.iinfo(dtype)
-    middle = (limits.min + limits.max + 1) // 2
-    return np.clip(g.random(*shape, scale=spread) + middle, limits.min, limits.max).astype(dtype)
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("spread", [3, 12, 22, 45, 500])
-def test_products_are_exact(isa, spread):
-    """Some rows of A are the worst case for one column: 255 wherever its weights have one sign."""
-    g, outputs, expected = Graph(seed=spread), [], []
-    for m, k, n in [(1, 70, 33), (7, 3, 1), (50, 1093, 40), (301, 64, 17), (13, 256, 130)]:
-        kind = pick(g, *BYTES)
-        b, zero = trained(g, kind, spread, k, n), trained(g, kind, spread / 4, *pick(g, (), (n,)))
-        b.flat[g.rng.integers(b.size, size=5)] = codes(g, kind, 5)
-        weights, a = b.astype(int) - zero, codes(g, np.uint8, m, k)
-        for row in range(min(m, 2 * n)):
-            a[row] = 255 * (weights[:, row // 2] * (-1) ** row > 0)
-        a, offset = pick(g, (a, np.uint8(3)), ((a ^ 128).view(np.int8), np.int8(-100)))
-        for place in (g.name_of, g.given):
-            outputs.append(g.MatMulInteger(g.given(a), place(b), g.given(offset), zero))
-            expected.append(np.int32((a.astype(int) - offset) @ weights))
-    got, kernels = tuned(g, *outputs, isa=isa)
-    assert_close(got, expected)
-    assert set(kernels) == {"MatMulInteger (integer)"}
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("spread", [6, 13, 22, 30])
-@pytest.mark.parametrize("depth", [16, 147, 256, 1093])
-def test_calm_inputs_with_a_few_strays_are_exact(isa, spread, depth):
-    """Inputs that keep near their mean let sums stay in 16 bits. Some rows overflow them."""
-    g = Graph(seed=spread)
-    b = trained(g, np.int8, 1.3 * spread, depth, 45)
-    a = np.clip(g.random(203, depth, scale=spread) + pick(g, 0, 90, 128, 230), 0, 255)
-    for row in g.rng.integers(203, size=6):
-        start = g.rng.integers(depth) // 16 * 16
-        a[row, start : start + 64] = 255 * (b[start : start + 64, row % 45] * (-1) ** int(row) > 0)
-    a = np.uint8(a)
-    got, _ = tuned(g, g.MatMulInteger(g.given(a), b), isa=isa)
-    assert_close(got, [np.int32(a.astype(int) @ b)])
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize(("run", "weight"), [(4, 64), (8, 32), (16, 16), (4, 37), (16, 9)])
-def test_runs_at_the_limit_of_their_sums(isa, run, weight):
-    """Each row leaves the mean in one run, in line with the weights, and by one more code."""
-    g, rows = Graph(), np.arange(256)
-    depth = 24 * run**2  # at which longer runs have too many strays
-    b = np.tile(np.int8([weight, -weight]), (depth, 20))
-    a = np.full((256, depth), 128, np.uint8)
-    a.reshape(256, -1, 4 * run)[rows, rows * 7 % (6 * run)] = rows[:, None]
-    got, _ = tuned(g, g.MatMulInteger(g.given(a), b), isa=isa)
-    assert_close(got, [np.int32(np.float64(a) @ b)])
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize(("dtype", "zero"), [(np.int8, 0), (np.uint8, 128), (np.uint8, 120)])
-@pytest.mark.parametrize("depth", [192, 2304])
-def test_small_inputs_against_weights_that_overflow_in_pairs(isa, dtype, zero, depth):
-    """Every other row has one pair of bytes, ever larger, against the largest weights."""
-    g, rows = Graph(seed=depth), np.arange(256)
-    b = trained(g, dtype, 30, depth, 50)
-    a = np.uint8(70 + g.random(256, depth, scale=4))
-    for row, k in zip(rows[::2], 2 * g.rng.integers(depth // 2, size=128), strict=True):
-        a[row, k : k + 2] = row
-        b[k : k + 2, row % 50] = np.iinfo(dtype).max if row % 4 else np.iinfo(dtype).min
-    got, _ = tuned(g, g.MatMulInteger(g.given(a), b, "", dtype(zero)), isa=isa)
-    assert_close(got, [np.int32(a @ (np.float64(b) - zero))])
-
-
-@pytest.mark.parametrize("isa", ISAS)
-def test_each_group_has_limits_of_its_own(isa):
-    g = Graph()
-    w, x = np.ones((64, 64, 1, 1), np.int8), np.full((1, 128, 16, 16), 20, np.uint8)
-    w[32:], x[..., 3, 5] = 60, 120
-    got, _ = tuned(g, g.ConvInteger(g.given(x), w, group=2), isa=isa)
-    sums = np.int32(x).reshape(2, 64, 16, 16).sum(1) * np.int32([1, 60])[:, None, None]
-    assert_close(got, [np.int32(sums.repeat(32, 0)[None])])
-
-
-@pytest.mark.parametrize("isa", ISAS)
-def test_a_few_columns_far_from_their_zero_point(isa):
-    g = Graph()
-    a, b, zero = codes(g, np.uint8, 9, 40), trained(g, np.uint8, 4, 40, 200), np.full(200, 128)
-    a[0], b[:, 195], b[:, 196], zero[195:197] = 255, 255, 0, [0, 255]
-    got, _ = tuned(g, g.MatMulInteger(g.given(a), b, "", np.uint8(zero)), isa=isa)
-    assert_close(got, [np.int32(a @ (b - zero))])
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("seed", range(20))
-def test_convolutions_are_exact(isa, seed):
-    g = Graph(seed=seed)
-    shape, filters, attributes = random_window(g)
-    of_x, of_w = pick(g, *BYTES), pick(g, *BYTES)
-    w = pick(g, g.name_of, g.name_of, g.given)(trained(g, of_w, pick(g, 10, 40, 500), *filters))
-    zeros = g.given(codes(g, of_x)), trained(g, of_w, 9, *pick(g, (), filters[:1]))
-    y = g.ConvInteger(g.given(codes(g, of_x, *shape)), w, *zeros, **attributes)
-    (kernel,) = compare(g, y, isa=isa)
-    assert kernel.startswith("ConvInteger (integer")
-
-
-def convolved(x, w, pads=(0, 0, 0, 0)):
-    padded = np.pad(x, [(0, 0), (0, 0), pads[::2], pads[1::2]])
-    windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[2:], (2, 3))
-    return np.int32(np.einsum("nchwij,fcij->nfhw", windows, w, optimize=True))
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("seed", range(48))
-def test_depthwise_is_exact(isa, seed):
-    g, dtype = Graph(seed=seed), BYTES[seed // 24]
-    channels, kernel = pick(g, 2, 3, 7, 8, 15, 16, 45), [pick(g, 1, 2, 3, 5), 1 + seed % 8]
-    x = g.given(codes(g, dtype, pick(g, 1, 2), channels, pick(g, 9, 14), pick(g, 16, 23, 70)))
-    y = g.ConvInteger(
-        x,
-        codes(g, np.uint8, channels, 1, *kernel),
-        codes(g, dtype),
-        codes(g, np.uint8),
-        group=channels,
-        strides=[pick(g, 1, 2), 1 + seed // 8 % 3],
-        dilations=pick(g, [1, 1], [1, 1], [2, 1], [2, 2]),
-        pads=g.rng.integers(0, 4, 4).tolist(),
-    )
-    got, kernels = tuned(g, y, isa=isa)
-    assert_close(got, session(g.model(y), plain=True).run(g.feeds()))
-    assert "ConvInteger (integer depthwise)" in kernels
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("seed", range(10))
-def test_winograd_is_exact(isa, seed):
-    g = Graph(seed=seed)
-    of_x, of_w = BYTES[seed % 2], BYTES[seed // 2 % 2]
-    channels, filters = pick(g, 63, 64, 81, 90), pick(g, 64, 70, 97)
-    x = codes(g, of_x, pick(g, 1, 2), channels, *g.rng.integers(26, 42, 2))
-    w, pads = codes(g, of_w, filters, channels, 3, 3), g.rng.integers(0, 4, 4).tolist()
-    x_zero, w_zero = codes(g, of_x), codes(g, of_w, *pick(g, (), (filters,)))
-    y = g.ConvInteger(g.given(x), w, g.given(x_zero), w_zero, pads=pads)
-    got, kernels = tuned(g, y, isa=isa)
-    expected = convolved(np.float64(x) - x_zero, np.float64(w) - w_zero.reshape(-1, 1, 1, 1), pads)
-    assert_close(got, [expected])
-    assert "ConvInteger (integer winograd)" in kernels
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize(("size", "method"), [(2**18 - 1, "integer winograd"), (2**18, "integer")])
-def test_winograd_at_the_limit_of_its_sums(isa, size, method):
-    """The last two filters are as heavy as each other, and the images are their worst cases."""
-    g = Graph()
-    heavy = np.clip(size - 255 * np.arange(128 * 9), 0, 255).reshape(128, 3, 3)
-    w, zero = trained(g, np.uint8, 9, 40, 128, 3, 3), np.full(40, 128, np.uint8)
-    w[-2], w[-1], zero[-2:] = heavy, 255 - heavy, [0, 255]
-    x = np.zeros((3, 128, 26, 26), np.uint8)
-    x[1], x[2] = 255, 255 * g.rng.integers(0, 2, (26, 26))
-    got, kernels = tuned(g, g.ConvInteger(g.given(x), w, "", zero), isa=isa)
-    assert_close(got, [convolved(np.float64(x), np.float64(w) - zero.reshape(-1, 1, 1, 1))])
-    assert f"ConvInteger ({method})" in kernels
 
 
 class Qdq(Graph):
@@ -486,44 +302,6 @@ def test_scales_for_each_row_stay_outside_the_product():
     y = g.MatMulInteger(g.given(codes(g, np.uint8, 4, 9)), codes(g, np.int8, 9, 4))
     y = g.Mul(g.Cast(y, to=1), g.Mul(g.input(4, 1), scales(g, 4)))
     assert "MatMulInteger+Cast (integer)" in compare(g, y)
-
-
-@pytest.mark.parametrize("isa", ISAS)
-@pytest.mark.parametrize("bits", [4, 8])
-@pytest.mark.parametrize("level", [0, 4])
-def test_blocks(isa, bits, level):
-    """Level 4 rounds each block of a row to bytes, so these rows are exact in bytes already."""
-    g, outputs, expected = Graph(seed=bits), [], []
-    for m, k, n, block in [
-        (1, 500, 700, 32),
-        (7, 41, 19, 16),
-        (30, 900, 75, 128),
-        (2, 600, 9, 512),
-    ]:
-        x, bias, residual = (
-            np.float32(codes(g, np.int8, m, k).clip(-127)),
-            g.random(n),
-            g.random(m, n),
-        )
-        x[:, ::16] = 127
-        x *= scales(g, m, 1)
-        zeros = pick(g, "none", "packed", "float")
-        y, w = nbits(g, g.given(x), k, n, bits, block, zeros, bias, accuracy_level=level)
-        outputs.append(g.Relu(g.Add(g.Mul(y, 0.5), g.given(residual))))
-        expected.append(np.float32((x @ w + bias) * 0.5 + residual).clip(0))
-    got, kernels = tuned(g, *outputs, isa=isa)
-    assert_close(got, expected, 3e-5, (g.model(*outputs), g.feeds()))
-    assert set(kernels) == {"MatMulNBits+Mul+Add+Relu (blocks)"}
-
-
-@pytest.mark.parametrize("level", [0, 4])
-def test_blocks_keep_nan_in_its_row(level):
-    g = Graph()
-    x = g.random(3, 64)
-    x[0, 40], x[1] = np.nan, 0
-    ((got,), _) = tuned(g, nbits(g, g.given(x), 64, 5, accuracy_level=level)[0])
-    assert np.isnan(got).all(1).tolist() == [True, False, False]
-    assert not got[1].any()
 
 
 @pytest.mark.parametrize("dtype", [*BYTES, ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2])

@@ -7,7 +7,7 @@ import unicodedata
 import numpy as np
 import pytest
 
-from tests.python.test_classical import expect, refused, single, words
+from tests.python.ml.support import expect, refused, single, words
 from tests.support import Graph, ort_session, session
 
 TYPED = [

@@ -1,0 +1,23 @@
+"""The tuned kernels for attention against the plain ones, on each instruction set."""
+
+import numpy as np
+import pytest
+
+from tests.python.kernel_support import SIZES, agree, pick
+from tests.support import ISAS, Graph
+
+pytestmark = pytest.mark.parametrize("isa", ISAS)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_attention(isa, seed):
+    g = Graph(opset=23, seed=seed)
+    queries, keys, depth, width = (pick(g, SIZES) for _ in range(4))
+    heads, shared = pick(g, [(1, 1), (3, 3), (4, 2)])
+    parts = [(heads, queries, depth), (shared, keys, depth), (shared, keys, width)]
+    packed = {"q_num_heads": heads, "kv_num_heads": shared} if seed % 3 == 0 else {}
+    operands = [g.input(2, n, h * d) if packed else g.input(2, h, n, d) for h, n, d in parts]
+    mask = pick(g, [None, (queries, keys), (2, 1, 1, keys), (heads, 1, max(keys - 2, 1))])
+    operands += [g.input(*mask, dtype=pick(g, [np.float32, np.bool_]))] if mask else []
+    y = g.Attention(*operands, is_causal=seed % 2, **packed)
+    assert "Attention (fused)" in agree(g, y, isa=isa)

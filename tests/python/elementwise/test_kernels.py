@@ -1,0 +1,44 @@
+"""The tuned kernels for element-wise operators against the plain ones, on each instruction set."""
+
+import numpy as np
+import pytest
+
+from tests.python.kernel_support import SIZES, agree, pick, weights
+from tests.support import ISAS, Graph, assert_like_plain, session
+
+pytestmark = pytest.mark.parametrize("isa", ISAS)
+UNARY = (
+    "Relu LeakyRelu HardSigmoid HardSwish Sigmoid Swish Tanh Gelu Erf Exp Sqrt Reciprocal Abs Neg"
+)
+BINARY = "Add Sub Mul Div Max Min"
+EXTREMES = np.array([0, -0.0, 1e-20, -3, 0.3, 5, 80, -80, 200, -200, np.inf, np.nan], np.float32)
+
+
+@pytest.mark.parametrize("count", [1, 7, 37, 40001])
+def test_activations(isa, count):
+    g = Graph(opset=24)
+    x = g.input(count)
+    outputs = [getattr(g, name)(x) for name in UNARY.split()]
+    agree(g, *outputs, g.Gelu(x, approximate="tanh"), g.Clip(x, -0.5, 0.25), g.Pow(x, 2.0), isa=isa)
+
+
+def test_nan_and_infinity_take_the_same_course(isa):
+    g = Graph(opset=24)
+    x, column = g.given(EXTREMES), g.given(EXTREMES[:, None])
+    outputs = [getattr(g, name)(x) for name in UNARY.split()]
+    outputs += [getattr(g, name)(x, column) for name in BINARY.split()]
+    pairs = g.given(np.stack(np.broadcast_arrays(EXTREMES, -EXTREMES[:, None]), -1))
+    outputs += [g.Softmax(pairs), g.MaxPool(pairs, kernel_shape=[2])]
+    outputs.append(g.Relu(g.MatMul(column, np.ones((1, 3), np.float32))))
+    model = g.model(*outputs)
+    assert_like_plain(session(model, isa).run(g.feeds()), model, g.feeds())
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_broadcasting(isa, seed):
+    g = Graph(seed=seed)
+    shape = [pick(g, SIZES[:13]) for _ in range(seed % 4)]
+    a, b = ([pick(g, [size, size, 1]) for size in shape][g.rng.integers(2) :] for _ in range(2))
+    x, y = g.input(*a), weights(g, *b)
+    outputs = [getattr(g, name)(g.Neg(x), y) for name in BINARY.split()]
+    agree(g, *outputs, g.PRelu(g.input(*shape), y), isa=isa)

@@ -1,0 +1,47 @@
+"""Element-wise operators: the cases that random uses do not reach."""
+
+import numpy as np
+import pytest
+
+from tests.python.draws import ints
+from tests.python.operator_support import (
+    INT64,
+    assert_refused,
+    check_by_reference,
+    data,
+    expect,
+    extremes,
+    noise,
+    result,
+)
+from tests.support import Graph
+
+
+def test_integer_division_is_exact():
+    g = Graph()
+    y = g.Div(g.given([2**40, 2**31 - 1, -9, INT64.min]), [11, 11, 4, -1])
+    assert result(g, y).tolist() == [99955602525, 195225786, -2, INT64.min]
+
+
+def test_integer_division_truncates():
+    expect([99955602525, 195225786, -2], "Div", ints([2**40, 2**31 - 1, -9]), ints([11, 11, 4]))
+
+
+def test_old_operands_line_up_from_their_axis():
+    x, b = noise(2, 3, 3), noise(3)
+    expect(x * b[:, None], "Mul", x, b, opset=6, broadcast=1, axis=1)
+    expect(np.where(x < 0, x * b[:, None], x), "PRelu", x, b, opset=6)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3, 150)])
+def test_gated_units(shape):
+    g = Graph(29)
+    a, b = extremes(g, *shape), data(g, *shape)
+    outputs = [g.SwiGLU(a, b), g.SwiGLU(a, b, alpha=0.5), g.GeGLU(a, b)]
+    kernels = check_by_reference(g, *outputs, g.GeGLU(a, b, approximate="tanh"))
+    assert set(kernels) <= {"Swish", "Gelu", "Mul", "Swish+Mul", "Gelu+Mul"}
+
+
+def test_a_gated_unit_does_not_broadcast():
+    g = Graph(29)
+    assert_refused(g, g.SwiGLU(data(g, 2, 3), data(g, 1, 3)), "B has shape")
