@@ -77,7 +77,7 @@ endfunction()
 
 file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c
   providers/cpu/*.c providers/cpu/*/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/cpu/microkernels/")
+list(FILTER core_sources EXCLUDE REGEX "/cpu/microkernels/|/src/ort_abi/")
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS providers/cpu/microkernels/*.c)
 file(GLOB_RECURSE all_sources src/*.c src/*.h providers/cpu/*.c providers/cpu/*.h)
 add_custom_command(OUTPUT digest.c

@@ -10,7 +10,7 @@ foreach(minor RANGE 0 32)
 endforeach()
 file(CONFIGURE OUTPUT versions.map CONTENT "${versions}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.c ../providers/plugin/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ../src/ort_abi/*.c ../providers/plugin/*.c)
 add_library(onnxruntime SHARED ${sources} ${linnet_objects})
 target_include_directories(onnxruntime PRIVATE .. ../include ../src ../providers)
 target_link_libraries(onnxruntime PRIVATE ${system_libraries})

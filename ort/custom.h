@@ -2,8 +2,8 @@
 #ifndef LINNET_ORT_CUSTOM_H
 #define LINNET_ORT_CUSTOM_H
 
-#include "ort/kernel.h"
 #include "ort/session.h"
+#include "ort_abi/kernel.h"
 
 struct OrtCustomOpDomain {
     ref_count references;

@@ -1,7 +1,7 @@
 /* Runs an OrtCustomOp as one of the engine's operators. */
 #include "ort/custom.h"
 #include "ort/guard.h"
-#include "ort/types.h"
+#include "ort_abi/types.h"
 
 #include <linnet/operator.h>
 #include <stdlib.h>

@@ -38,7 +38,7 @@ OrtStatus *set_device_option(OrtSessionOptions *options, const OrtEpDevice *d, c
         if (entry[i] >= 'A' && entry[i] <= 'Z')
             entry[i] |= 32;
     OrtStatus *status = !entry ? no_memory()
-                        : replace || !pairs_get(&options->config, entry)
+                        : replace || !key_values_get(&options->config, entry)
                             ? config_add(&options->config, entry, value)
                             : NULL;
     region_free(&memory);
@@ -52,11 +52,11 @@ static OrtStatus *append_own(OrtSessionOptions *options, const OrtEpDevice *d,
     bool is_cuda = strncmp(name, "cuda:", length + 1) == 0;
     OrtKeyValuePairs all = {0};
     region memory = {0};
-    bool whole = !is_cuda ||
-                 (pairs_merge(&all, settings) && pairs_set(&all, "device_id", name + length + 1));
+    bool whole = !is_cuda || (key_values_merge(&all, settings) &&
+                              key_values_set(&all, "device_id", name + length + 1));
     for (size_t i = 0; whole && !is_cuda && name[length] && i < settings->count; i++) {
         const char *key = region_format(&memory, "%.*s.%s", (int)length, name, settings->keys[i]);
-        whole = key && pairs_set(&options->engine_options, key, settings->values[i]);
+        whole = key && key_values_set(&options->engine_options, key, settings->values[i]);
     }
     OrtStatus *status =
         !whole ? no_memory()
@@ -64,7 +64,7 @@ static OrtStatus *append_own(OrtSessionOptions *options, const OrtEpDevice *d,
             ? ort_SessionOptionsAppendExecutionProvider(options, "CUDA", (const char **)all.keys,
                                                         (const char **)all.values, all.count)
             : options_add_device(options, name);
-    pairs_free(&all);
+    key_values_free(&all);
     region_free(&memory);
     return status;
 }
@@ -102,7 +102,7 @@ OrtStatus *ort_SessionOptionsAppendExecutionProvider_V2(OrtSessionOptions *optio
         status = config_add(&settings, keys[i], values[i]);
     for (size_t i = 0; !status && i < count; i++)
         status = append(options, devices[i], &settings);
-    pairs_free(&settings);
+    key_values_free(&settings);
     return status;
 }
 
@@ -178,20 +178,20 @@ static OrtStatus *ask_delegate(OrtSessionOptions *options, const linnet_info *mo
     const OrtEpDevice *picked[MOST_DEVICES] = {0};
     size_t count = 0;
     OrtKeyValuePairs about = {0}, nothing = {0};
-    bool whole = pairs_set(&about, "producer_name", model->producer) &&
-                 pairs_set(&about, "producer_version", model->producer_version) &&
-                 pairs_set(&about, "domain", model->domain) &&
-                 pairs_set(&about, "graph_name", model->graph_name) &&
-                 pairs_set(&about, "graph_description", model->graph_description) &&
-                 pairs_set(&about, "description", model->description) &&
-                 pairs_format(&about, "version", "%lld", (long long)model->model_version);
+    bool whole = key_values_set(&about, "producer_name", model->producer) &&
+                 key_values_set(&about, "producer_version", model->producer_version) &&
+                 key_values_set(&about, "domain", model->domain) &&
+                 key_values_set(&about, "graph_name", model->graph_name) &&
+                 key_values_set(&about, "graph_description", model->graph_description) &&
+                 key_values_set(&about, "description", model->description) &&
+                 key_values_format(&about, "version", "%lld", (long long)model->model_version);
     for (size_t i = 0; whole && i < model->property_count; i++)
-        whole = pairs_set(&about, model->properties[i].key, model->properties[i].value);
+        whole = key_values_set(&about, model->properties[i].key, model->properties[i].value);
     OrtStatus *status =
         whole ? options->plugins->delegate(all->at, all->count, &about, &nothing, picked,
                                            MOST_DEVICES, &count, options->plugins->delegate_context)
               : no_memory();
-    pairs_free(&about);
+    key_values_free(&about);
     ORT_TRY(with_code(ORT_FAIL, status));
     for (size_t i = 0; i < max_size(count, 1); i++) {
         if (!count || count > MOST_DEVICES || !picked[i])

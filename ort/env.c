@@ -1,4 +1,4 @@
-#include "ort/hooks.h"
+#include "ort/plugins.h"
 
 #include "base/lock.h"
 #include "session/env.h"
@@ -18,7 +18,7 @@ static void destroy(OrtEnv *env) {
         env_unshare(env, &env->shared->info);
     plugins_stop(env);
     linnet_env_release(env->engine);
-    pairs_free(&env->config);
+    key_values_free(&env->config);
     pthread_mutex_destroy(&env->lock);
     free(env);
 }
@@ -29,7 +29,7 @@ static OrtStatus *fill(OrtEnv *env, const OrtEnvCreationOptions *options) {
     logger_set_id(&env->logger, options->log_id);
     env->has_global_threads = options->threading_options;
     env->global_threads = options->threading_options ? options->threading_options->threads : 0;
-    ORT_NEED(pairs_merge(&env->config, options->config_entries));
+    ORT_NEED(key_values_merge(&env->config, options->config_entries));
     ORT_TRY(from_engine(linnet_env_create(NULL, &env->engine)));
     return plugins_start(env);
 }

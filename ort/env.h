@@ -2,9 +2,9 @@
 #ifndef LINNET_ORT_ENV_H
 #define LINNET_ORT_ENV_H
 
-#include "ort/logger.h"
-#include "ort/memory.h"
-#include "ort/pairs.h"
+#include "ort_abi/key_values.h"
+#include "ort_abi/logger.h"
+#include "ort_abi/memory.h"
 
 #include <pthread.h>
 

@@ -3,7 +3,7 @@
 #ifndef LINNET_ORT_GUARD_H
 #define LINNET_ORT_GUARD_H
 
-#include "ort/status.h"
+#include "ort_abi/status.h"
 
 /* Calls `function`, and turns whatever it throws into a status. */
 OrtStatus *call_guarded(OrtStatus *(*function)(void *context), void *context);

@@ -1,6 +1,6 @@
 /* What a custom operator learns of its node. */
 #include "ort/custom.h"
-#include "ort/types.h"
+#include "ort_abi/types.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -77,9 +77,9 @@ static OrtStatus *describe_own(struct plugin_host *host, const linnet_device *d,
         own->shown.memories[i] = cuda_memory(i ? LINNET_PINNED_MEMORY : LINNET_DEVICE_MEMORY,
                                              (int)strtol(d->name + sizeof "cuda", NULL, 10));
     ORT_NEED(own->shown.name &&
-             pairs_set(&own->shown.metadata, "version", OrtGetApiBase()->GetVersionString()) &&
-             (!d->is_discrete || pairs_set(&own->hardware.metadata, "Discrete", "1")) &&
-             (!d->is_virtual || pairs_set(&own->hardware.metadata, "is_virtual", "1")));
+             key_values_set(&own->shown.metadata, "version", OrtGetApiBase()->GetVersionString()) &&
+             (!d->is_discrete || key_values_set(&own->hardware.metadata, "Discrete", "1")) &&
+             (!d->is_virtual || key_values_set(&own->hardware.metadata, "is_virtual", "1")));
     return NULL;
 }
 
@@ -239,8 +239,8 @@ void plugins_stop(OrtEnv *env) {
         withdraw(env, &host->registered);
     device_list_free(&host->listed);
     for (own_device *own = host->own; own; own = own->next) {
-        pairs_free(&own->shown.metadata);
-        pairs_free(&own->hardware.metadata);
+        key_values_free(&own->shown.metadata);
+        key_values_free(&own->hardware.metadata);
     }
     pthread_mutex_destroy(&host->lock);
     region_free(&host->memory);
@@ -251,7 +251,7 @@ void plugins_stop(OrtEnv *env) {
 OrtStatus *ort_GetEnvConfigEntries(OrtKeyValuePairs **out) {
     GIVEN(out);
     OrtEnv *env = env_current();
-    OrtStatus *status = pairs_clone(env ? &env->config : NULL, out);
+    OrtStatus *status = key_values_clone(env ? &env->config : NULL, out);
     ort_ReleaseEnv(env);
     return status;
 }

@@ -1,7 +1,7 @@
 /* Where the rest of this library calls the plugin host. Each object has a `plugins` field for it,
  * which starts null. The release hooks are called even if the others failed or never ran. */
-#ifndef LINNET_ORT_HOOKS_H
-#define LINNET_ORT_HOOKS_H
+#ifndef LINNET_ORT_PLUGINS_H
+#define LINNET_ORT_PLUGINS_H
 
 #include "ort/session.h"
 

@@ -1,6 +1,6 @@
 /* What a session says of its inputs and outputs. */
 #include "ort/session.h"
-#include "ort/types.h"
+#include "ort_abi/types.h"
 #include "session/session.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@ static OrtStatus *settle_axes(OrtSession *session, linnet_port *port, const tens
     ORT_NEED(dims && names);
     for (size_t axis = 0; axis < rank; axis++) {
         const char *name = port->dims ? port->dim_names[axis] : "",
-                   *fixed = pairs_get(&session->options->fixed_dims, name);
+                   *fixed = key_values_get(&session->options->fixed_dims, name);
         dims[axis] = port->dims ? port->dims[axis] : -1;
         if (dims[axis] < 0 && known && known->rank == port->rank)
             dims[axis] = max_int(known->dims[axis], -1);

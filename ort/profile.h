@@ -2,7 +2,7 @@
 #ifndef LINNET_ORT_PROFILE_H
 #define LINNET_ORT_PROFILE_H
 
-#include "ort/logger.h"
+#include "ort_abi/logger.h"
 
 typedef struct profile profile;
 

@@ -1,5 +1,5 @@
 /* Appending the execution providers that Linnet has in itself: the CPU's and CUDA's. */
-#include "ort/hooks.h"
+#include "ort/plugins.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -44,7 +44,7 @@ static const char *usual_setting(const char *key) {
 }
 
 static const char *setting(const OrtKeyValuePairs *given, const char *key) {
-    return pairs_get(given, key) ? pairs_get(given, key) : usual_setting(key);
+    return key_values_get(given, key) ? key_values_get(given, key) : usual_setting(key);
 }
 
 static OrtStatus *read_number(const OrtKeyValuePairs *given, const char *key, uint64_t most,
@@ -89,8 +89,8 @@ static OrtStatus *read_settings(const OrtKeyValuePairs *given, cuda_settings *s)
             "arena_extend_strategy is kNextPowerOfTwo or kSameAsRequested, not '%s'", strategy);
     ORT_TRY(read_switch(given, "use_tf32", &s->tf32));
     ORT_TRY(read_switch(given, "enable_cuda_graph", &s->captures));
-    s->refuses_graphs = !s->captures && pairs_get(given, "enable_cuda_graph");
-    s->has_stream = s->stream || pairs_say(given, "has_user_compute_stream");
+    s->refuses_graphs = !s->captures && key_values_get(given, "enable_cuda_graph");
+    s->has_stream = s->stream || key_values_is_on(given, "has_user_compute_stream");
     s->arena = (OrtArenaCfg){limit == SIZE_MAX ? 0 : limit, 0,
                              exactly ? LINNET_GROW_EXACTLY : LINNET_GROW_DOUBLING};
     return NULL;
@@ -101,7 +101,7 @@ static OrtStatus *add_settings(OrtKeyValuePairs *to, const char *const *keys,
     for (size_t i = 0; i < count; i++) {
         if (!keys || !values || !keys[i] || !values[i] || !*keys[i] || !*values[i])
             return BAD_ARGUMENT("the key or the value of option %zu is empty", i);
-        ORT_NEED(pairs_set(to, keys[i], values[i]));
+        ORT_NEED(key_values_set(to, keys[i], values[i]));
     }
     return NULL;
 }
@@ -113,7 +113,7 @@ OrtStatus *cuda_read_arena(const char *const *keys, const char *const *values, s
     OrtStatus *status = add_settings(&given, keys, values, count);
     if (!status)
         status = read_settings(&given, &s);
-    pairs_free(&given);
+    key_values_free(&given);
     *out = s.arena;
     return status;
 }
@@ -123,11 +123,11 @@ static OrtStatus *append_cuda(OrtSessionOptions *options, const cuda_settings *s
     char name[32];
     snprintf(name, sizeof name, "cuda:%d", (int)s->device_id);
     ORT_TRY(check_device(name));
-    ORT_NEED(pairs_set(&options->engine_options, "cuda.tf32", s->tf32 ? "1" : "0"));
-    ORT_NEED(!s->captures || pairs_set(&options->engine_options, "cuda.capture", "1"));
-    ORT_NEED(!s->refuses_graphs || pairs_set(&options->engine_options, "cuda.graphs", "0"));
+    ORT_NEED(key_values_set(&options->engine_options, "cuda.tf32", s->tf32 ? "1" : "0"));
+    ORT_NEED(!s->captures || key_values_set(&options->engine_options, "cuda.capture", "1"));
+    ORT_NEED(!s->refuses_graphs || key_values_set(&options->engine_options, "cuda.graphs", "0"));
     ORT_NEED(!s->has_stream ||
-             pairs_format(&options->engine_options, "cuda.stream", "%" PRIu64, s->stream));
+             key_values_format(&options->engine_options, "cuda.stream", "%" PRIu64, s->stream));
     options->cuda_arena = s->arena;
     return options_add_device(options, name);
 }
@@ -163,7 +163,7 @@ OrtStatus *ort_CreateCUDAProviderOptions(OrtCUDAProviderOptionsV2 **out) {
 
 void ort_ReleaseCUDAProviderOptions(OrtCUDAProviderOptionsV2 *cuda) {
     if (cuda)
-        pairs_free(&cuda->given);
+        key_values_free(&cuda->given);
     free(cuda);
 }
 
@@ -187,8 +187,8 @@ OrtStatus *ort_UpdateCUDAProviderOptionsWithValue(OrtCUDAProviderOptionsV2 *cuda
                                                   void *value) {
     GIVEN(cuda && key);
     ORT_TRY(check_pointer_key(key));
-    ORT_NEED(pairs_format(&cuda->given, key, "%" PRIuPTR, (uintptr_t)value) &&
-             pairs_set(&cuda->given, "has_user_compute_stream", "1"));
+    ORT_NEED(key_values_format(&cuda->given, key, "%" PRIuPTR, (uintptr_t)value) &&
+             key_values_set(&cuda->given, "has_user_compute_stream", "1"));
     return NULL;
 }
 
@@ -235,7 +235,7 @@ OrtStatus *ort_SessionOptionsAppendExecutionProvider(OrtSessionOptions *options,
     OrtStatus *status = add_settings(&given, keys, values, count);
     if (!status)
         status = append_named(options, name, &given);
-    pairs_free(&given);
+    key_values_free(&given);
     return status;
 }
 

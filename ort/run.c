@@ -1,9 +1,9 @@
 /* One run: from names and values to the engine's places and tensors, and back. */
 #include "base/os.h"
 #include "device/objects.h"
-#include "ort/hooks.h"
+#include "ort/plugins.h"
 #include "ort/profile.h"
-#include "ort/types.h"
+#include "ort_abi/types.h"
 #include "session/in_place.h"
 
 #include <stdlib.h>
@@ -285,7 +285,7 @@ OrtStatus *run_by_name(OrtSession *session, const run_arguments *given) {
         return BAD_ARGUMENT("a list of names or of values is null");
     const char *arenas =
         given->options && given->options->config.count
-            ? pairs_get(&given->options->config, "memory.enable_memory_arena_shrinkage")
+            ? key_values_get(&given->options->config, "memory.enable_memory_arena_shrinkage")
             : NULL;
     if (!arenas || !*arenas)
         return run_profiled(session, given);

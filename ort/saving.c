@@ -104,7 +104,7 @@ static OrtStatus *choose_external(OrtSession *session, const char *name, saver *
 
 static OrtStatus *choose_context_path(OrtSession *session, const saver *s,
                                       linnet_save_options *save) {
-    const char *given = pairs_get(&session->options->config, PATH), *model = session->path;
+    const char *given = key_values_get(&session->options->config, PATH), *model = session->path;
     save->path = given && *given ? given : NULL;
     if (!save->path && model) {
         const char *dot = strrchr(model, '.');
@@ -123,22 +123,23 @@ static OrtStatus *choose_context_path(OrtSession *session, const saver *s,
 
 static OrtStatus *choose(OrtSession *session, saver *s, linnet_save_options *save) {
     const OrtKeyValuePairs *config = &session->options->config;
-    if (!pairs_say(config, ENABLE)) {
-        const char *least =
-            pairs_get(config, "session.optimized_model_external_initializers_min_size_in_bytes");
+    if (!key_values_is_on(config, ENABLE)) {
+        const char *least = key_values_get(
+            config, "session.optimized_model_external_initializers_min_size_in_bytes");
         s->choice.least_external = least ? strtoull(least, NULL, 10) : 1024;
         save->path = session->options->optimized_path;
         return choose_external(
-            session, pairs_get(config, "session.optimized_model_external_initializers_file_name"),
-            s, save);
+            session,
+            key_values_get(config, "session.optimized_model_external_initializers_file_name"), s,
+            save);
     }
     if (session->options->plugins)
         s->choice = session->options->plugins->output;
-    save->embed = pairs_say(config, EMBED);
+    save->embed = key_values_is_on(config, EMBED);
     save->must_compile = (s->choice.flags & OrtCompileApiFlags_ERROR_IF_NO_NODES_COMPILED) != 0;
     save->write = s->choice.write ? write_to_caller : NULL;
     ORT_TRY(choose_context_path(session, s, save));
-    return choose_external(session, pairs_get(config, EXTERNAL), s, save);
+    return choose_external(session, key_values_get(config, EXTERNAL), s, save);
 }
 
 /* The file of an earlier model may be mapped, so it is replaced and not overwritten. */
@@ -157,7 +158,7 @@ OrtStatus *create_and_save(OrtSession *session, const linnet_model *model,
                            linnet_options *options) {
     saver s = {0};
     linnet_save_options save = {sizeof save, .context = &s};
-    bool compiles = pairs_say(&session->options->config, ENABLE);
+    bool compiles = key_values_is_on(&session->options->config, ENABLE);
     if (compiles || session->options->optimized_path) {
         ORT_TRY(choose(session, &s, &save));
         options->save = &save;
@@ -300,7 +301,7 @@ OrtStatus *ort_ModelCompilationOptions_SetEpContextBinaryInformation(OrtModelCom
                                                                      const char *folder,
                                                                      const char *name) {
     GIVEN(c && folder && name && *folder && *name);
-    ORT_NEED(pairs_format(&c->options->config, PATH, "%s/%s", folder, name));
+    ORT_NEED(key_values_format(&c->options->config, PATH, "%s/%s", folder, name));
     return NULL;
 }
 

@@ -4,7 +4,7 @@
 #include "base/os.h"
 #include "base/thread_pool.h"
 #include "ort/custom.h"
-#include "ort/hooks.h"
+#include "ort/plugins.h"
 #include "ort/profile.h"
 
 #include <linnet/operator.h>
@@ -27,7 +27,7 @@ static int threads_of(const OrtSession *session) {
 }
 
 static OrtStatus *choose_copying(const OrtSessionOptions *options, linnet_load_options *load) {
-    const char *choice = pairs_get(&options->config, COPY_FILES);
+    const char *choice = key_values_get(&options->config, COPY_FILES);
     if (choice && strcmp(choice, "0") != 0 && strcmp(choice, "1") != 0)
         return BAD_ARGUMENT("%s is 0 or 1, not '%s'", COPY_FILES, choice);
     if (choice)
@@ -64,7 +64,7 @@ static OrtStatus *describe_load(OrtSession *session, const model_source *source,
     if (source->path && !load->external_file_count && !load->required_constant_count)
         load->use = LINNET_BORROW_BYTES;
     const char *folder =
-        pairs_get(&options->config, "session.model_external_initializers_file_folder_path");
+        key_values_get(&options->config, "session.model_external_initializers_file_folder_path");
     if (!source->path)
         load->data_folder = folder ? folder : ".";
     load->threads = threads_of(session);
@@ -116,7 +116,7 @@ static OrtStatus *choose_dims(OrtSession *session, const linnet_info *info,
 
 static OrtStatus *choose_devices(OrtSession *session, linnet_options *options) {
     const OrtSessionOptions *given = session->options;
-    options->no_cpu_fallback = pairs_say(&given->config, "session.disable_cpu_ep_fallback");
+    options->no_cpu_fallback = key_values_is_on(&given->config, "session.disable_cpu_ep_fallback");
     if (options->no_cpu_fallback && options_find(given, ADDED_DEVICE, "cpu"))
         return BAD_ARGUMENT("the CPU was appended, and session.disable_cpu_ep_fallback is set");
     const char *names = "";
@@ -135,7 +135,7 @@ static OrtStatus *choose_provider_options(OrtSession *session, linnet_options *o
     for (size_t i = 0; i < config->count; i++)
         if (strncmp(config->keys[i], PREFIX, strlen(PREFIX)) == 0 &&
             strcmp(config->keys[i], COPY_FILES) != 0)
-            ORT_NEED(pairs_set(all, config->keys[i] + strlen(PREFIX), config->values[i]));
+            ORT_NEED(key_values_set(all, config->keys[i] + strlen(PREFIX), config->values[i]));
     linnet_property *list = REGION_NEW(&session->memory, linnet_property, all->count);
     ORT_NEED(options->provider_options = list);
     for (size_t i = 0; i < all->count; i++)

@@ -4,8 +4,8 @@
 
 #include "base/map.h"
 #include "ort/env.h"
-#include "ort/options.h"
-#include "ort/value.h"
+#include "ort_abi/options.h"
+#include "ort_abi/value.h"
 
 /* One of the engine's allocators, and what callers call its memory. */
 typedef struct session_memory {

@@ -92,7 +92,7 @@ bool session_has_device_memory(const OrtSession *session) {
 }
 
 OrtStatus *session_choose_allocators(OrtSession *session, linnet_options *options) {
-    if (pairs_say(&session->options->config, "session.use_env_allocators"))
+    if (key_values_is_on(&session->options->config, "session.use_env_allocators"))
         ORT_TRY(take_shared(session));
     for (const addition *a = session->options->additions; a; a = a->next) {
         if (!is_gpu(a))

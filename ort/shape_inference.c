@@ -1,7 +1,7 @@
 /* Calls a custom operator's own shape rule. */
 #include "ort/custom.h"
 #include "ort/guard.h"
-#include "ort/types.h"
+#include "ort_abi/types.h"
 
 #include <inttypes.h>
 #include <linnet/operator.h>

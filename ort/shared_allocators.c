@@ -1,7 +1,7 @@
 /* The allocators that the environment offers to sessions. */
 #include "base/lock.h"
 #include "device/allocator.h"
-#include "ort/hooks.h"
+#include "ort/plugins.h"
 
 #include <stdio.h>
 #include <stdlib.h>

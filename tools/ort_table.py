@@ -10,14 +10,13 @@ from tools import native
 
 PAGE = native.ROOT / "docs/onnxruntime.md"
 START = "<!-- Written by `python -m tools.ort_table`, from here to the end. -->\n"
-SOURCE = native.ROOT / "ort"
-PLUGIN = native.ROOT / "providers/plugin"
+SOURCE = native.ROOT / "src/ort_abi"
 TABLES = {
     "OrtApi": SOURCE / "slots.def",
-    "OrtEpApi": PLUGIN / "ep_slots.def",
-    "OrtCompileApi": PLUGIN / "compile_slots.def",
-    "OrtModelEditorApi": PLUGIN / "editor_slots.def",
-    "OrtInteropApi": PLUGIN / "interop_slots.def",
+    "OrtEpApi": SOURCE / "ep_slots.def",
+    "OrtCompileApi": SOURCE / "compile_slots.def",
+    "OrtModelEditorApi": SOURCE / "editor_slots.def",
+    "OrtInteropApi": SOURCE / "interop_slots.def",
 }
 
 

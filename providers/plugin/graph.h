@@ -3,9 +3,9 @@
 #define LINNET_PLUGIN_GRAPH_H
 
 #include "base/map.h"
-#include "ort/kernel.h"
-#include "ort/types.h"
-#include "plugin/api.h"
+#include "ort_abi/ep_api.h"
+#include "ort_abi/kernel.h"
+#include "ort_abi/types.h"
 
 #define NHWC_DOMAIN "com.ms.internal.nhwc"
 /* Of a node that the plugin may not take. It is shown so that no group is drawn around it. */

@@ -2,7 +2,7 @@
 #ifndef LINNET_PLUGIN_HOST_H
 #define LINNET_PLUGIN_HOST_H
 
-#include "ort/hooks.h"
+#include "ort/plugins.h"
 #include "plugin/library.h"
 
 typedef struct {

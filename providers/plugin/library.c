@@ -51,8 +51,8 @@ static OrtStatus *add_devices(plugin_library *library, OrtEpFactory *f) {
         OrtEpDevice *d = library->devices[i];
         d->library = library;
         snprintf(d->engine_name, sizeof d->engine_name, "%s:%zu", library->provider.name, i);
-        status =
-            pairs_set(&d->metadata, "library_path", library->path) ? open_memory(d) : no_memory();
+        status = key_values_set(&d->metadata, "library_path", library->path) ? open_memory(d)
+                                                                             : no_memory();
     }
     return status;
 }

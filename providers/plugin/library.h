@@ -4,7 +4,7 @@
 
 #include "base/region.h"
 #include "ort/env.h"
-#include "plugin/api.h"
+#include "ort_abi/ep_api.h"
 
 #include <linnet/provider.h>
 

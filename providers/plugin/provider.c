@@ -1,5 +1,5 @@
 /* Shows a plugin to an engine: the one in this library, or liblinnet's. */
-#include "ort/value.h"
+#include "ort_abi/value.h"
 #include "plugin/host.h"
 
 #include <ctype.h>

@@ -1,7 +1,7 @@
 /* The types of ONNX Runtime's C ABI, under its names. tests/ort/test_abi.py compares every struct
  * and enumerator in a file named abi.h with the real headers. */
-#ifndef LINNET_ORT_ABI_H
-#define LINNET_ORT_ABI_H
+#ifndef LINNET_ORT_ABI_ABI_H
+#define LINNET_ORT_ABI_ABI_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -292,7 +292,7 @@ typedef struct OrtApiBase {
 struct OrtApi {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarations
 #define SLOT(name, type, parameters) type(*name) parameters;
-#include "ort/slots.def"
+#include "ort_abi/slots.def"
 #undef SLOT
 };
 

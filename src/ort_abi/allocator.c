@@ -1,8 +1,8 @@
 /* The allocators that callers are given, and calls through any allocator. */
 #include "device/allocator.h"
 #include "base/lock.h"
-#include "ort/memory.h"
-#include "ort/pairs.h"
+#include "ort_abi/key_values.h"
+#include "ort_abi/memory.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -26,7 +26,7 @@ static const OrtMemoryInfo *heap_info(const OrtAllocator *self) {
 
 static OrtStatus *no_stats(const OrtAllocator *self, OrtKeyValuePairs **out) {
     (void)self;
-    return pairs_clone(NULL, out);
+    return key_values_clone(NULL, out);
 }
 
 OrtAllocator *default_allocator(void) {
@@ -118,9 +118,9 @@ static OrtStatus *arena_stats(const OrtAllocator *self, OrtKeyValuePairs **out) 
     OrtKeyValuePairs stats = {0};
     bool whole = true;
     for (size_t i = 0; whole && i < COUNT_OF(rows); i++)
-        whole = pairs_format(&stats, rows[i].key, "%td", (ptrdiff_t)rows[i].value);
-    OrtStatus *status = whole ? pairs_clone(&stats, out) : no_memory();
-    pairs_free(&stats);
+        whole = key_values_format(&stats, rows[i].key, "%td", (ptrdiff_t)rows[i].value);
+    OrtStatus *status = whole ? key_values_clone(&stats, out) : no_memory();
+    key_values_free(&stats);
     return status;
 }
 

@@ -1,13 +1,13 @@
 /* The functions behind OrtApi's slots. Each is named ort_ and the name of its slot. */
-#ifndef LINNET_ORT_API_H
-#define LINNET_ORT_API_H
+#ifndef LINNET_ORT_ABI_API_H
+#define LINNET_ORT_ABI_API_H
 
-#include "ort/status.h"
+#include "ort_abi/status.h"
 
 enum { ORT_API_VERSION = 32 };
 
 #define SLOT(name, type, parameters) type ort_##name parameters;
-#include "ort/slots.def"
+#include "ort_abi/slots.def"
 #undef SLOT
 
 LINNET_API const OrtApiBase *OrtGetApiBase(void);

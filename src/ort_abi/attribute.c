@@ -1,7 +1,7 @@
 /* A node's attributes, as custom operators and plugins read and make them. */
 #include "graph/attribute.h"
 #include "device/objects.h"
-#include "ort/kernel.h"
+#include "ort_abi/kernel.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Sequences and maps. Their items are copied in and out. */
 #include "device/objects.h"
-#include "ort/types.h"
-#include "ort/value.h"
+#include "ort_abi/types.h"
+#include "ort_abi/value.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The part of ONNX Runtime's ABI that plugins and compilers of models use. */
-#ifndef LINNET_PLUGIN_ABI_H
-#define LINNET_PLUGIN_ABI_H
+#ifndef LINNET_ORT_ABI_EP_ABI_H
+#define LINNET_ORT_ABI_EP_ABI_H
 
-#include "ort/abi.h"
+#include "ort_abi/abi.h"
 
 typedef struct OrtDataTransferImpl OrtDataTransferImpl;
 typedef struct OrtDataType OrtDataType;
@@ -129,16 +129,16 @@ struct OrtEpFactory {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarations
 #define SLOT(name, type, parameters) type(*name) parameters;
 struct OrtEpApi {
-#include "plugin/ep_slots.def"
+#include "ort_abi/ep_slots.def"
 };
 struct OrtModelEditorApi {
-#include "plugin/editor_slots.def"
+#include "ort_abi/editor_slots.def"
 };
 struct OrtCompileApi {
-#include "plugin/compile_slots.def"
+#include "ort_abi/compile_slots.def"
 };
 struct OrtInteropApi {
-#include "plugin/interop_slots.def"
+#include "ort_abi/interop_slots.def"
 };
 #undef SLOT
 

@@ -1,5 +1,5 @@
 /* A device that a plugin offers, and its memory. */
-#include "ort/value.h"
+#include "ort_abi/value.h"
 #include "plugin/library.h"
 
 #include <stdlib.h>
@@ -7,12 +7,12 @@
 static OrtStatus *describe(OrtEpDevice *d, const OrtKeyValuePairs *metadata,
                            const OrtKeyValuePairs *options) {
     OrtEpFactory *f = d->factory;
-    if (pairs_get(metadata, "version"))
+    if (key_values_get(metadata, "version"))
         return BAD_ARGUMENT("the metadata 'version' comes from the factory's GetVersion");
     const char *version =
         has_version(f->ort_version_supported, 23) && f->GetVersion ? f->GetVersion(f) : NULL;
-    ORT_NEED(pairs_merge(&d->metadata, metadata) && pairs_merge(&d->options, options) &&
-             (!version || pairs_set(&d->metadata, "version", version)));
+    ORT_NEED(key_values_merge(&d->metadata, metadata) && key_values_merge(&d->options, options) &&
+             (!version || key_values_set(&d->metadata, "version", version)));
     d->name = f->GetName(f);
     d->vendor = f->GetVendor(f);
     return d->name && d->vendor ? NULL : BAD_ARGUMENT("the factory has no name or no vendor");
@@ -41,8 +41,8 @@ void ort_ReleaseEpDevice(OrtEpDevice *d) {
         d->transfer->Release(d->transfer);
     if (d->allocator)
         d->factory->ReleaseAllocator(d->factory, d->allocator);
-    pairs_free(&d->metadata);
-    pairs_free(&d->options);
+    key_values_free(&d->metadata);
+    key_values_free(&d->options);
     free(d);
 }
 
@@ -59,11 +59,12 @@ const OrtMemoryInfo *device_memory(const OrtEpDevice *d, OrtDeviceMemoryType typ
 }
 
 bool is_virtual(const OrtEpDevice *d) {
-    return pairs_say(&d->hardware->metadata, "is_virtual") || pairs_say(&d->metadata, "is_virtual");
+    return key_values_is_on(&d->hardware->metadata, "is_virtual") ||
+           key_values_is_on(&d->metadata, "is_virtual");
 }
 
 bool is_discrete(const OrtEpDevice *d) {
-    return pairs_say(&d->hardware->metadata, "Discrete");
+    return key_values_is_on(&d->hardware->metadata, "Discrete");
 }
 
 const char *ort_EpDevice_EpName(const OrtEpDevice *d) {

@@ -1,4 +1,4 @@
-#include "plugin/api.h"
+#include "ort_abi/ep_api.h"
 
 #define SLOT(name, type, parameters) ort_##name,
 
@@ -7,7 +7,7 @@ const OrtEpApi *ort_GetEpApi(void) {
         OrtEpApi api;
         spare_slot *spare[SPARE_SLOT_COUNT];
     } table = {{
-#include "plugin/ep_slots.def"
+#include "ort_abi/ep_slots.def"
                },
                SPARE_SLOTS};
     return &table.api;
@@ -18,7 +18,7 @@ const OrtModelEditorApi *ort_GetModelEditorApi(void) {
         OrtModelEditorApi api;
         spare_slot *spare[SPARE_SLOT_COUNT];
     } table = {{
-#include "plugin/editor_slots.def"
+#include "ort_abi/editor_slots.def"
                },
                SPARE_SLOTS};
     return &table.api;
@@ -29,7 +29,7 @@ const OrtCompileApi *ort_GetCompileApi(void) {
         OrtCompileApi api;
         spare_slot *spare[SPARE_SLOT_COUNT];
     } table = {{
-#include "plugin/compile_slots.def"
+#include "ort_abi/compile_slots.def"
                },
                SPARE_SLOTS};
     return &table.api;
@@ -40,7 +40,7 @@ const OrtInteropApi *ort_GetInteropApi(void) {
         OrtInteropApi api;
         spare_slot *spare[SPARE_SLOT_COUNT];
     } table = {{
-#include "plugin/interop_slots.def"
+#include "ort_abi/interop_slots.def"
                },
                SPARE_SLOTS};
     return &table.api;

@@ -52,7 +52,7 @@ static void add_all(OrtHardwareDeviceType type, const char *pattern) {
         OrtHardwareDevice *d =
             vendor ? add(type, vendor, read_number(folders.gl_pathv[i], "device")) : NULL;
         if (d && vendor == VENDOR_NVIDIA)
-            pairs_set(&d->metadata, "Discrete", "1");
+            key_values_set(&d->metadata, "Discrete", "1");
     }
     globfree(&folders);
 }
@@ -98,7 +98,7 @@ OrtStatus *ort_CreateHardwareDevice(OrtHardwareDeviceType type, uint32_t vendor_
     ORT_NEED(d);
     *d = (OrtHardwareDevice){type, vendor_id, device_id};
     snprintf(d->vendor, sizeof d->vendor, "%s", vendor);
-    if (!pairs_merge(&d->metadata, metadata)) {
+    if (!key_values_merge(&d->metadata, metadata)) {
         ort_ReleaseHardwareDevice(d);
         return no_memory();
     }
@@ -108,7 +108,7 @@ OrtStatus *ort_CreateHardwareDevice(OrtHardwareDeviceType type, uint32_t vendor_
 
 void ort_ReleaseHardwareDevice(OrtHardwareDevice *d) {
     if (d)
-        pairs_free(&d->metadata);
+        key_values_free(&d->metadata);
     free(d);
 }
 

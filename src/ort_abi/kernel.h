@@ -1,9 +1,9 @@
 /* What the code of a custom operator or a plugin sees of a node and of one run of it. */
-#ifndef LINNET_ORT_KERNEL_H
-#define LINNET_ORT_KERNEL_H
+#ifndef LINNET_ORT_ABI_KERNEL_H
+#define LINNET_ORT_ABI_KERNEL_H
 
-#include "ort/logger.h"
-#include "ort/value.h"
+#include "ort_abi/logger.h"
+#include "ort_abi/value.h"
 
 #include <linnet/provider.h>
 

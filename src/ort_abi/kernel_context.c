@@ -1,8 +1,8 @@
 /* What a custom operator or a plugin calls during a run. */
 #include "base/lock.h"
 #include "base/thread_pool.h"
-#include "ort/kernel.h"
 #include "ort/session.h"
+#include "ort_abi/kernel.h"
 
 OrtStatus *ort_KernelContext_GetInputCount(const OrtKernelContext *context, size_t *out) {
     GIVEN(context && out);

@@ -1,4 +1,4 @@
-#include "ort/pairs.h"
+#include "ort_abi/key_values.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -15,13 +15,13 @@ static bool find(const OrtKeyValuePairs *pairs, const char *key, size_t *at) {
     return false;
 }
 
-const char *pairs_get(const OrtKeyValuePairs *pairs, const char *key) {
+const char *key_values_get(const OrtKeyValuePairs *pairs, const char *key) {
     size_t at;
     return pairs && find(pairs, key, &at) ? pairs->values[at] : NULL;
 }
 
-bool pairs_say(const OrtKeyValuePairs *pairs, const char *key) {
-    const char *value = pairs_get(pairs, key);
+bool key_values_is_on(const OrtKeyValuePairs *pairs, const char *key) {
+    const char *value = key_values_get(pairs, key);
     return value && strcmp(value, "1") == 0;
 }
 
@@ -46,7 +46,7 @@ static bool insert(OrtKeyValuePairs *pairs, size_t at, const char *key) {
     return true;
 }
 
-bool pairs_format(OrtKeyValuePairs *pairs, const char *key, const char *format, ...) {
+bool key_values_format(OrtKeyValuePairs *pairs, const char *key, const char *format, ...) {
     char *value;
     va_list args;
     va_start(args, format);
@@ -64,27 +64,27 @@ bool pairs_format(OrtKeyValuePairs *pairs, const char *key, const char *format, 
     return true;
 }
 
-bool pairs_set(OrtKeyValuePairs *pairs, const char *key, const char *value) {
-    return pairs_format(pairs, key, "%s", value);
+bool key_values_set(OrtKeyValuePairs *pairs, const char *key, const char *value) {
+    return key_values_format(pairs, key, "%s", value);
 }
 
-bool pairs_merge(OrtKeyValuePairs *pairs, const OrtKeyValuePairs *from) {
+bool key_values_merge(OrtKeyValuePairs *pairs, const OrtKeyValuePairs *from) {
     for (size_t i = 0; from && i < from->count; i++)
-        if (!pairs_set(pairs, from->keys[i], from->values[i]))
+        if (!key_values_set(pairs, from->keys[i], from->values[i]))
             return false;
     return true;
 }
 
-OrtStatus *pairs_clone(const OrtKeyValuePairs *from, OrtKeyValuePairs **out) {
+OrtStatus *key_values_clone(const OrtKeyValuePairs *from, OrtKeyValuePairs **out) {
     ORT_NEED(*out = calloc(1, sizeof **out));
-    if (pairs_merge(*out, from))
+    if (key_values_merge(*out, from))
         return NULL;
     ort_ReleaseKeyValuePairs(*out);
     *out = NULL;
     return no_memory();
 }
 
-void pairs_free(OrtKeyValuePairs *pairs) {
+void key_values_free(OrtKeyValuePairs *pairs) {
     for (size_t i = 0; i < pairs->count; i++) {
         free(pairs->keys[i]);
         free(pairs->values[i]);
@@ -103,11 +103,11 @@ void ort_CreateKeyValuePairs(OrtKeyValuePairs **out) {
 
 void ort_AddKeyValuePair(OrtKeyValuePairs *pairs, const char *key, const char *value) {
     if (pairs && key && *key && value)
-        pairs_set(pairs, key, value);
+        key_values_set(pairs, key, value);
 }
 
 const char *ort_GetKeyValue(const OrtKeyValuePairs *pairs, const char *key) {
-    return key ? pairs_get(pairs, key) : NULL;
+    return key ? key_values_get(pairs, key) : NULL;
 }
 
 void ort_GetKeyValuePairs(const OrtKeyValuePairs *pairs, const char *const **keys,
@@ -130,6 +130,6 @@ void ort_RemoveKeyValuePair(OrtKeyValuePairs *pairs, const char *key) {
 
 void ort_ReleaseKeyValuePairs(OrtKeyValuePairs *pairs) {
     if (pairs)
-        pairs_free(pairs);
+        key_values_free(pairs);
     free(pairs);
 }

@@ -1,4 +1,4 @@
-#include "ort/logger.h"
+#include "ort_abi/logger.h"
 
 #include <stdarg.h>
 #include <stdio.h>

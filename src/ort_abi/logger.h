@@ -1,8 +1,8 @@
 /* Where messages go. A logger is a plain value, and may be copied. */
-#ifndef LINNET_ORT_LOGGER_H
-#define LINNET_ORT_LOGGER_H
+#ifndef LINNET_ORT_ABI_LOGGER_H
+#define LINNET_ORT_ABI_LOGGER_H
 
-#include "ort/api.h"
+#include "ort_abi/api.h"
 
 struct OrtLogger {
     OrtLoggingFunction write; /* null for the standard error stream */

@@ -1,8 +1,8 @@
 /* Kinds of memory, and allocators. */
-#ifndef LINNET_ORT_MEMORY_H
-#define LINNET_ORT_MEMORY_H
+#ifndef LINNET_ORT_ABI_MEMORY_H
+#define LINNET_ORT_ABI_MEMORY_H
 
-#include "ort/api.h"
+#include "ort_abi/api.h"
 
 /* A plain value, which may be copied. */
 struct OrtMemoryInfo {

@@ -1,4 +1,4 @@
-#include "ort/memory.h"
+#include "ort_abi/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -13,7 +13,7 @@ void ort_ReleaseModelMetadata(OrtModelMetadata *m) {
     if (!m)
         return;
     region_free(&m->memory);
-    pairs_free(&m->properties);
+    key_values_free(&m->properties);
     free(m);
 }
 
@@ -29,7 +29,7 @@ OrtStatus *metadata_create(const linnet_info *info, OrtModelMetadata **out) {
     bool whole =
         m->producer && m->graph_name && m->domain && m->description && m->graph_description;
     for (size_t i = 0; whole && i < info->property_count; i++)
-        whole = pairs_set(&m->properties, info->properties[i].key, info->properties[i].value);
+        whole = key_values_set(&m->properties, info->properties[i].key, info->properties[i].value);
     if (!whole) {
         ort_ReleaseModelMetadata(m);
         return no_memory();
@@ -66,7 +66,7 @@ OrtStatus *ort_ModelMetadataLookupCustomMetadataMap(const OrtModelMetadata *m,
                                                     OrtAllocator *allocator, const char *key,
                                                     char **out) {
     GIVEN(m && key && out);
-    const char *value = pairs_get(&m->properties, key);
+    const char *value = key_values_get(&m->properties, key);
     *out = NULL;
     return value ? give_text(allocator, value, out) : NULL;
 }

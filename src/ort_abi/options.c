@@ -1,5 +1,5 @@
 #include "ort/custom.h"
-#include "ort/hooks.h"
+#include "ort/plugins.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>
@@ -75,9 +75,9 @@ void ort_ReleaseSessionOptions(OrtSessionOptions *options) {
         release_contents(a);
         free(a);
     }
-    pairs_free(&options->config);
-    pairs_free(&options->fixed_dims);
-    pairs_free(&options->engine_options);
+    key_values_free(&options->config);
+    key_values_free(&options->fixed_dims);
+    key_values_free(&options->engine_options);
     free(options->profile_prefix);
     free(options->optimized_path);
     free(options);
@@ -103,9 +103,9 @@ static OrtStatus *copy_options(OrtSessionOptions *to, const OrtSessionOptions *f
                               from->has_log_level,
                               {atomic_load(&from->cancelled.requested)},
                               from->cuda_arena};
-    ORT_NEED(pairs_merge(&to->config, &from->config) &&
-             pairs_merge(&to->fixed_dims, &from->fixed_dims) &&
-             pairs_merge(&to->engine_options, &from->engine_options));
+    ORT_NEED(key_values_merge(&to->config, &from->config) &&
+             key_values_merge(&to->fixed_dims, &from->fixed_dims) &&
+             key_values_merge(&to->engine_options, &from->engine_options));
     ORT_TRY(replace_text(&to->profile_prefix, from->profile_prefix));
     ORT_TRY(replace_text(&to->optimized_path, from->optimized_path));
     for (const addition *a = from->additions; a; a = a->next)
@@ -221,7 +221,7 @@ OrtStatus *ort_SessionOptionsSetLoadCancellationFlag(OrtSessionOptions *options,
 OrtStatus *ort_AddFreeDimensionOverrideByName(OrtSessionOptions *options, const char *name,
                                               int64_t size) {
     GIVEN(options && name);
-    ORT_NEED(pairs_format(&options->fixed_dims, name, "%" PRId64, size));
+    ORT_NEED(key_values_format(&options->fixed_dims, name, "%" PRId64, size));
     return NULL;
 }
 
@@ -232,7 +232,7 @@ OrtStatus *config_add(OrtKeyValuePairs *config, const char *key, const char *val
     if (!key || !value || !*key || strlen(key) > LONGEST_KEY || strlen(value) > LONGEST_VALUE)
         return BAD_ARGUMENT("an entry needs a key of 1 to %d bytes and a value of at most %d",
                             LONGEST_KEY, LONGEST_VALUE);
-    ORT_NEED(pairs_set(config, key, value));
+    ORT_NEED(key_values_set(config, key, value));
     return NULL;
 }
 
@@ -244,14 +244,14 @@ OrtStatus *ort_AddSessionConfigEntry(OrtSessionOptions *options, const char *key
 
 OrtStatus *ort_HasSessionConfigEntry(const OrtSessionOptions *options, const char *key, int *out) {
     GIVEN(options && key && out);
-    *out = pairs_get(&options->config, key) != NULL;
+    *out = key_values_get(&options->config, key) != NULL;
     return NULL;
 }
 
 OrtStatus *ort_GetSessionConfigEntry(const OrtSessionOptions *options, const char *key, char *out,
                                      size_t *size) {
     GIVEN(options && key && size);
-    const char *value = pairs_get(&options->config, key);
+    const char *value = key_values_get(&options->config, key);
     return value ? fill_text(value, out, size)
                  : BAD_ARGUMENT("the session's options have no entry '%s'", key);
 }
@@ -259,7 +259,7 @@ OrtStatus *ort_GetSessionConfigEntry(const OrtSessionOptions *options, const cha
 OrtStatus *ort_GetSessionOptionsConfigEntries(const OrtSessionOptions *options,
                                               OrtKeyValuePairs **out) {
     GIVEN(options && out);
-    return pairs_clone(&options->config, out);
+    return key_values_clone(&options->config, out);
 }
 
 /* ---- Initializers ---- */

@@ -1,11 +1,11 @@
 /* The options of sessions and of runs. */
-#ifndef LINNET_ORT_OPTIONS_H
-#define LINNET_ORT_OPTIONS_H
+#ifndef LINNET_ORT_ABI_OPTIONS_H
+#define LINNET_ORT_ABI_OPTIONS_H
 
 #include "base/stop.h"
-#include "ort/logger.h"
-#include "ort/memory.h"
-#include "ort/pairs.h"
+#include "ort_abi/key_values.h"
+#include "ort_abi/logger.h"
+#include "ort_abi/memory.h"
 
 /* One call that added to the options something that they must release. */
 typedef struct addition {

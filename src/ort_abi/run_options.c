@@ -1,4 +1,4 @@
-#include "ort/options.h"
+#include "ort_abi/options.h"
 
 #include <stdlib.h>
 
@@ -19,7 +19,7 @@ void ort_ReleaseRunOptions(OrtRunOptions *options) {
     if (!options)
         return;
     linnet_stop_release(options->stop);
-    pairs_free(&options->config);
+    key_values_free(&options->config);
     free(options->tag);
     free(options->profile_prefix);
     free(options);
@@ -78,7 +78,7 @@ OrtStatus *ort_AddRunConfigEntry(OrtRunOptions *options, const char *key, const 
 }
 
 const char *ort_GetRunConfigEntry(const OrtRunOptions *options, const char *key) {
-    return options && key ? pairs_get(&options->config, key) : NULL;
+    return options && key ? key_values_get(&options->config, key) : NULL;
 }
 
 OrtStatus *ort_RunOptionsEnableProfiling(OrtRunOptions *options, const char *prefix) {

@@ -1,5 +1,5 @@
 #define DEFINING_STATUSES
-#include "ort/api.h"
+#include "ort_abi/api.h"
 
 #include "base/map.h"
 

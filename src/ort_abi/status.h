@@ -1,9 +1,9 @@
 /* ONNX Runtime's statuses, and the way between them and the engine's. */
-#ifndef LINNET_ORT_STATUS_H
-#define LINNET_ORT_STATUS_H
+#ifndef LINNET_ORT_ABI_STATUS_H
+#define LINNET_ORT_ABI_STATUS_H
 
 #include "base/status.h"
-#include "ort/abi.h"
+#include "ort_abi/abi.h"
 
 NEVER_NULL OrtStatus *fail(OrtErrorCode code, const char *format, ...) PRINTF_LIKE(2, 3);
 NEVER_NULL OrtStatus *no_memory(void);

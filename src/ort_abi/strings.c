@@ -1,6 +1,6 @@
 /* Tensors of strings. */
 #include "device/objects.h"
-#include "ort/value.h"
+#include "ort_abi/value.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "ort/stubs.h"
+#include "ort_abi/stubs.h"
 
-#include "ort/slots.def"
+#include "ort_abi/slots.def"
 
-#include "plugin/compile_slots.def"
-#include "plugin/editor_slots.def"
-#include "plugin/ep_slots.def"
-#include "plugin/interop_slots.def"
+#include "ort_abi/compile_slots.def"
+#include "ort_abi/editor_slots.def"
+#include "ort_abi/ep_slots.def"
+#include "ort_abi/interop_slots.def"

@@ -1,9 +1,9 @@
 /* Turns the rows of a list such as slots.def into weak functions, which any real definition
  * replaces. They ignore their arguments, so the file that has them must not see the prototypes. */
-#ifndef LINNET_ORT_STUBS_H
-#define LINNET_ORT_STUBS_H
+#ifndef LINNET_ORT_ABI_STUBS_H
+#define LINNET_ORT_ABI_STUBS_H
 
-#include "ort/status.h"
+#include "ort_abi/status.h"
 
 #define STUB(name, answer)                                                                         \
     void *ort_##name(void);                                                                        \

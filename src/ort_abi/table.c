@@ -1,5 +1,5 @@
 /* The library's entry point. Every version gets the same table, which only ever grew. */
-#include "ort/api.h"
+#include "ort_abi/api.h"
 
 #include <stdio.h>
 
@@ -15,7 +15,7 @@ static const struct {
     spare_slot *spare[SPARE_SLOT_COUNT];
 } table = {{
 #define SLOT(name, type, parameters) ort_##name,
-#include "ort/slots.def"
+#include "ort_abi/slots.def"
 #undef SLOT
            },
            SPARE_SLOTS};

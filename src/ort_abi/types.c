@@ -1,4 +1,4 @@
-#include "ort/types.h"
+#include "ort_abi/types.h"
 
 #include "device/objects.h"
 

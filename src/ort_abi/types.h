@@ -1,9 +1,9 @@
 /* Descriptions of types and shapes. */
-#ifndef LINNET_ORT_TYPES_H
-#define LINNET_ORT_TYPES_H
+#ifndef LINNET_ORT_ABI_TYPES_H
+#define LINNET_ORT_ABI_TYPES_H
 
 #include "base/region.h"
-#include "ort/api.h"
+#include "ort_abi/api.h"
 
 ONNXTensorElementDataType ort_type(linnet_type element);
 linnet_type engine_type(ONNXTensorElementDataType element);

@@ -1,7 +1,7 @@
 /* Making values, and what is asked of any kind of them and of tensors. */
-#include "ort/value.h"
+#include "ort_abi/value.h"
 
-#include "ort/types.h"
+#include "ort_abi/types.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Tensors, sequences and maps, as callers hold them. */
-#ifndef LINNET_ORT_VALUE_H
-#define LINNET_ORT_VALUE_H
+#ifndef LINNET_ORT_ABI_VALUE_H
+#define LINNET_ORT_ABI_VALUE_H
 
 #include "device/tensor.h"
-#include "ort/memory.h"
+#include "ort_abi/memory.h"
 
 struct OrtValue {
     ref_count references;  /* 0 for one that is only lent */

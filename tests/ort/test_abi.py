@@ -8,11 +8,10 @@ import pytest
 
 from tests.ort.support import HEADERS, OURS, needs_headers
 from tests.support import BUILD
-from tools import native, ort_table, schema_table
+from tools import ort_table, schema_table
 
 pytestmark = pytest.mark.release_only
-SOURCE = native.ROOT / "ort"
-HEADERS = [SOURCE / "abi.h", native.ROOT / "providers/plugin/abi.h"]
+DECLARATIONS = [ort_table.SOURCE / "abi.h", ort_table.SOURCE / "ep_abi.h"]
 
 
 def without_comments(path):
@@ -29,7 +28,7 @@ def checks():
     """Declares each of our structs again beside the real one, up to the headers' version."""
     real = "".join(without_comments(path) for path in HEADERS.glob("onnxruntime_*c_api.h"))
     known = set(re.findall(r"\w+", real)) | {"Release" + n for n in re.findall(r"\((\w+)\)", real)}
-    ours = "".join(without_comments(path) for path in HEADERS)
+    ours = "".join(without_comments(path) for path in DECLARATIONS)
     structs = {
         name: [(re.search(r"\(\*(\w+)\)|(\w+)$", f.strip()), f) for f in body.split(";")[:-1]]
         for name, body in re.findall(r"struct (\w+) \{([^#}]*)\}", ours)
