@@ -1,6 +1,7 @@
 #include "cpu/compile.h"
 
 #include "cpu/elementwise/elementwise.h"
+#include "cpu/registry.h"
 #include "cpu/settings.h"
 #include "cpu/weight_cache.h"
 #include "exec/body.h"
@@ -42,25 +43,13 @@ static linnet_status *compile_bodies(cpu_executable *e, const node *n, const voi
     return NULL;
 }
 
-static linnet_status *ask_families(compiler *cc, node *n, const kernel **chosen,
-                                   const void **state) {
-    static family_chooser *const families[] = {
-        choose_conv,  choose_conv_transpose, choose_matmul,  choose_attention,
-        choose_pool,  choose_elementwise,    choose_rows,    choose_copy,
-        choose_typed, choose_quantized,      choose_layers,  choose_classical,
-        choose_extra, choose_chain,          choose_moments, choose_depthwise_block};
-    for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
-        TRY(families[i](cc, n, chosen, state));
-    return NULL;
-}
-
 /* If a cached block turns out to be damaged, this node and the later ones pack for themselves. */
 static linnet_status *choose_tuned(compiler *cc, node *n, const kernel **chosen,
                                    const void **state) {
     if (must_pack(cc))
-        return ask_families(cc, n, chosen, state);
+        return registry_prepare(cc, n, chosen, state);
     size_t blocks = cc->cache->block_count, shared = cc->packed.count;
-    linnet_status *status = ask_families(cc, n, chosen, state);
+    linnet_status *status = registry_prepare(cc, n, chosen, state);
     if (!must_pack(cc) || stop_due())
         return status;
     linnet_status_free(status);
@@ -69,7 +58,7 @@ static linnet_status *choose_tuned(compiler *cc, node *n, const kernel **chosen,
     n->mark = 0;
     *chosen = NULL;
     *state = NULL;
-    return ask_families(cc, n, chosen, state);
+    return registry_prepare(cc, n, chosen, state);
 }
 
 static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,

@@ -45,17 +45,6 @@ static inline bool has_packed(const node *n, size_t input) {
     return input < 8 * sizeof n->mark && (n->mark >> input & 1);
 }
 
-/* Each family sets the kernel and state for the nodes that it takes, and leaves others alone. A
- * constant of rank 2 or more may be unaligned now, and may move afterwards. */
-typedef linnet_status *family_chooser(compiler *cc, node *n, const kernel **chosen,
-                                      const void **state);
-
-family_chooser choose_attention, choose_chain, choose_conv, choose_conv_transpose, choose_copy,
-    choose_depthwise_block, choose_elementwise, choose_matmul, choose_moments, choose_pool,
-    choose_rows, choose_typed;
-/* Each of these stands for the families in one folder. */
-family_chooser choose_classical, choose_extra, choose_layers, choose_quantized;
-
 static inline const float *floats_of(const tensor *t) {
     return t ? t->data : NULL;
 }

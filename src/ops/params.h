@@ -74,8 +74,6 @@ typedef struct {
     linnet_status *(*view)(const op_call *c, walk *w, size_t *first);
 } strided_detail;
 
-bool op_is_strided_copy(const op *definition);
-
 /* A row or a column, and the zero point of its numbers. */
 typedef struct {
     const tensor *t;

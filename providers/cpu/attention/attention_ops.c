@@ -1,5 +1,6 @@
 /* FusedAttention and the attention operators, which all run as the layer that they describe. */
 #include "cpu/attention/attention.h"
+#include "cpu/registry.h"
 
 static head_view view_with_axes(const int *axes, const tensor *t) {
     ptrdiff_t strides[MAX_RANK];
@@ -56,16 +57,25 @@ static linnet_status *plan_operator(const op_call *c, step_needs *needs) {
     return NULL;
 }
 
-linnet_status *choose_attention(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel fused = {"fused", sizeof(attention_plan), plan_fused, run_attention_layer},
-                        layer = {"fused", sizeof(attention_plan), plan_operator,
-                                 run_attention_layer};
-    if (n->op == &fused_attention_op)
-        *chosen = &fused;
-    else if (n->op->infer == infer_attention && n->inputs[0]->t.type == LINNET_FLOAT32)
-        *chosen = &layer;
-    else
-        return NULL;
+static linnet_status *prepare_fused_attention(compiler *cc, node *n, const kernel **chosen,
+                                              const void **state) {
+    static const kernel tuned = {"fused", sizeof(attention_plan), plan_fused, run_attention_layer};
+    (void)n;
+    *chosen = &tuned;
     *state = cc->target.kernels;
     return NULL;
 }
+
+const kernel_candidate fused_attention_candidate = {NULL, prepare_fused_attention};
+
+static linnet_status *prepare_attention_layer(compiler *cc, node *n, const kernel **chosen,
+                                              const void **state) {
+    static const kernel tuned = {"fused", sizeof(attention_plan), plan_operator,
+                                 run_attention_layer};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels;
+    return NULL;
+}
+
+const kernel_candidate attention_layer_candidate = {accepts_float32, prepare_attention_layer};

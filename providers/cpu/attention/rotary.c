@@ -1,7 +1,6 @@
 /* float32 RotaryEmbedding. */
 #include "cpu/attention/rotary.h"
-
-#include "cpu/choose_layers.h"
+#include "cpu/registry.h"
 
 #include <string.h>
 
@@ -39,11 +38,13 @@ static linnet_status *run_rotary(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_rotary(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_rotary(compiler *cc, node *n, const kernel **chosen,
+                                     const void **state) {
     static const kernel rotary = {"vector", sizeof(rotary_layer), plan_rotary, run_rotary};
-    if (!is_float_layer(n, "RotaryEmbedding"))
-        return NULL;
+    (void)n;
     *chosen = &rotary;
     *state = cc->target.kernels->layers;
     return NULL;
 }
+
+const kernel_candidate rotary_candidate = {accepts_float32, prepare_rotary};

@@ -1,8 +1,8 @@
 /* float32 LinearAttention and CausalConvWithState. */
 #include "ops/attention/stateful.h"
 
-#include "cpu/choose_layers.h"
 #include "cpu/microkernels/layers.h"
+#include "cpu/registry.h"
 
 #include <math.h>
 #include <string.h>
@@ -136,14 +136,26 @@ static linnet_status *run_causal_conv(const op_call *c) {
     return run_planes(c, causal_conv_part);
 }
 
-linnet_status *choose_stateful(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel attention = {"vector", sizeof(sequence_plan), plan_linear_attention,
-                                     run_linear_attention},
-                        conv = {"vector", sizeof(sequence_plan), plan_causal_conv, run_causal_conv};
-    if (is_float_layer(n, "LinearAttention"))
-        *chosen = &attention;
-    else if (is_float_layer(n, "CausalConvWithState"))
-        *chosen = &conv;
+static linnet_status *prepare_linear_attention(compiler *cc, node *n, const kernel **chosen,
+                                               const void **state) {
+    static const kernel tuned = {"vector", sizeof(sequence_plan), plan_linear_attention,
+                                 run_linear_attention};
+    (void)n;
+    *chosen = &tuned;
     *state = cc->target.kernels;
     return NULL;
 }
+
+const kernel_candidate linear_attention_candidate = {accepts_float32, prepare_linear_attention};
+
+static linnet_status *prepare_causal_conv(compiler *cc, node *n, const kernel **chosen,
+                                          const void **state) {
+    static const kernel tuned = {"vector", sizeof(sequence_plan), plan_causal_conv,
+                                 run_causal_conv};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels;
+    return NULL;
+}
+
+const kernel_candidate causal_conv_candidate = {accepts_float32, prepare_causal_conv};

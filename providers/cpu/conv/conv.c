@@ -5,6 +5,7 @@
 
 #include "cpu/conv/winograd_tiles.h"
 #include "cpu/matmul/gemm.h"
+#include "cpu/registry.h"
 
 #include <math.h>
 #include <string.h>
@@ -286,22 +287,32 @@ static bool may_pad(const window_params *p) {
     return p->auto_pad == PAD_SAME_UPPER || p->auto_pad == PAD_SAME_LOWER;
 }
 
-linnet_status *choose_conv(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel conv = {NULL, sizeof(conv_plan), plan_conv, run_conv},
-                        with_padding = {NULL, sizeof(conv_plan), plan_conv, run_with_padding};
-    static family_chooser *const methods[] = {choose_depthwise, choose_few_filters,
-                                              choose_winograd};
-    if (n->op != &fused_conv_op)
-        return NULL;
-    /* Skipping the padding, and Winograd's transforms, are right only for finite weights. */
+static bool accepts_padded_igemm(const cpu_target *target, const node *n) {
+    (void)target;
+    return !n->inputs[LINEAR_WEIGHTS]->t.known || may_pad(n->params) || can_tile(n);
+}
+
+/* Skipping the padding, and Winograd's transforms, are right only for finite weights. This takes
+ * the nodes whose weights may not be, so the candidates after it see only safe constants. */
+static linnet_status *prepare_padded_igemm(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
+    static const kernel with_padding = {NULL, sizeof(conv_plan), plan_conv, run_with_padding};
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-    bool is_safe = w->known;
-    if (w->known && (may_pad(n->params) || can_tile(n)))
-        TRY(check_finite(cc, w, &is_safe));
-    for (size_t i = 0; is_safe && !*chosen && i < COUNT_OF(methods); i++)
-        TRY(methods[i](cc, n, chosen, state));
-    if (*chosen)
+    bool is_finite = false;
+    if (w->known)
+        TRY(check_finite(cc, w, &is_finite));
+    if (is_finite)
         return NULL;
-    *chosen = is_safe ? &conv : &with_padding;
+    *chosen = &with_padding;
     return make_linear_state(cc, n, conv_weights, state);
 }
+
+static linnet_status *prepare_igemm(compiler *cc, node *n, const kernel **chosen,
+                                    const void **state) {
+    static const kernel conv = {NULL, sizeof(conv_plan), plan_conv, run_conv};
+    *chosen = &conv;
+    return make_linear_state(cc, n, conv_weights, state);
+}
+
+const kernel_candidate padded_igemm_candidate = {accepts_padded_igemm, prepare_padded_igemm};
+const kernel_candidate igemm_candidate = {NULL, prepare_igemm};

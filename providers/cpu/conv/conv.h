@@ -23,7 +23,4 @@ linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state);
 void convolve_rows(const op_call *c, const window *w, range rows, const float *input,
                    int64_t first_row, float *spare);
 
-/* The methods for constant weights that choose_conv tries before its own. */
-family_chooser choose_depthwise, choose_few_filters, choose_winograd;
-
 #endif

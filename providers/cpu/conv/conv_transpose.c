@@ -1,7 +1,7 @@
 /* FusedSpread, the second half of a ConvTranspose. A product has already given, for each input
  * pixel, what every tap adds to the output. This sums those shares, each output row on its own so
  * that threads need no order. */
-#include "cpu/cpu.h"
+#include "cpu/registry.h"
 
 #include <string.h>
 
@@ -95,12 +95,13 @@ static linnet_status *run_spread(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_conv_transpose(compiler *cc, node *n, const kernel **chosen,
-                                     const void **state) {
+static linnet_status *prepare_conv_transpose(compiler *cc, node *n, const kernel **chosen,
+                                             const void **state) {
     static const kernel spread = {"sums", sizeof(spread_plan), plan_spread, run_spread};
-    if (n->op != &fused_spread_op)
-        return NULL;
+    (void)n;
     *chosen = &spread;
     *state = cc->target.kernels;
     return NULL;
 }
+
+const kernel_candidate conv_transpose_candidate = {NULL, prepare_conv_transpose};

@@ -1,8 +1,9 @@
 /* float32 DeformConv, as a product whose rows are sampled from a channels-last copy of the input.
  */
-#include "cpu/choose_extra.h"
+#include "cpu/microkernels/lanes.h"
 
 #include "cpu/matmul/gemm.h"
+#include "cpu/registry.h"
 #include "ops/conv/deform.h"
 
 typedef struct {
@@ -112,12 +113,16 @@ static linnet_status *run_deform(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_deform(compiler *cc, node *n, const kernel **chosen, const void **state) {
+/* Packing needs weights that the shape rule has seen. */
+static bool accepts_deform_conv(const cpu_target *target, const node *n) {
+    return accepts_float32(target, n) && n->outputs[0]->t.rank != UNKNOWN_RANK;
+}
+
+static linnet_status *prepare_deform_conv(compiler *cc, node *n, const kernel **chosen,
+                                          const void **state) {
     static const kernel deform = {NULL, sizeof(deform_plan), plan_deform, run_deform};
-    /* Packing needs weights that the shape rule has seen. */
-    if (!node_is(n, "DeformConv") || n->inputs[0]->t.type != LINNET_FLOAT32 ||
-        n->outputs[0]->t.rank == UNKNOWN_RANK)
-        return NULL;
     *chosen = &deform;
     return make_linear_state(cc, n, describe_filters, state);
 }
+
+const kernel_candidate deform_conv_candidate = {accepts_deform_conv, prepare_deform_conv};

@@ -1,5 +1,6 @@
 /* FusedConv where each group has one channel in and out, or a few. */
 #include "cpu/conv/conv.h"
+#include "cpu/registry.h"
 #include "ops/walk.h"
 
 #include <string.h>
@@ -188,18 +189,24 @@ static bool can_mix(size_t lanes, const node *n, const weight_source *s) {
             last_or_one(p->strides) <= 2 && last_or_one(p->dilations) == 1);
 }
 
-linnet_status *choose_depthwise(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static bool accepts_depthwise(const cpu_target *target, const node *n) {
+    weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
+    return s.depth == s.columns && s.matrices != 1 && s.taps * s.depth <= LONGEST_WINDOW &&
+           (s.depth == 1 || can_mix(target->kernels->vector_width, n, &s));
+}
+
+static linnet_status *prepare_depthwise(compiler *cc, node *n, const kernel **chosen,
+                                        const void **state) {
     static const kernel depthwise = {"depthwise", sizeof(depthwise_plan), plan_depthwise,
                                      run_depthwise};
     static const kernel groups = {"narrow groups", sizeof(depthwise_plan), plan_depthwise,
                                   run_depthwise};
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     weight_source s = conv_weights(n, w);
-    if (s.depth != s.columns || s.matrices == 1 || s.taps * s.depth > LONGEST_WINDOW ||
-        (s.depth != 1 && !can_mix(cc->target.kernels->vector_width, n, &s)))
-        return NULL;
     depthwise_state *made = REGION_NEW(&cc->g->memory, depthwise_state, 1);
     NEED(*state = made);
     *chosen = s.depth == 1 ? &depthwise : &groups;
     return pack_depthwise(cc, n, made);
 }
+
+const kernel_candidate depthwise_candidate = {accepts_depthwise, prepare_depthwise};

@@ -1,6 +1,7 @@
 /* DepthwiseBlock. Each thread widens a band of rows, convolves it, and keeps the rows that its next
  * band shares. Where the threads' caches hold the whole wide image, all widen it first. */
 #include "cpu/conv/conv.h"
+#include "cpu/registry.h"
 
 #include <string.h>
 
@@ -116,11 +117,9 @@ static linnet_status *run_block(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_depthwise_block(compiler *cc, node *n, const kernel **chosen,
-                                      const void **state) {
+static linnet_status *prepare_depthwise_block(compiler *cc, node *n, const kernel **chosen,
+                                              const void **state) {
     static const kernel block = {"depthwise", sizeof(block_plan), plan_block, run_block};
-    if (n->op != &depthwise_block_op)
-        return NULL;
     const tensor *w = &n->inputs[BLOCK_WEIGHTS]->t;
     const value *scale = n->inputs[BLOCK_SCALE];
     weight_source source = {w->data,
@@ -139,3 +138,5 @@ linnet_status *choose_depthwise_block(compiler *cc, node *n, const kernel **chos
     release_packed(cc, n, BLOCK_WEIGHTS);
     return pack_depthwise(cc, n, &s->depthwise);
 }
+
+const kernel_candidate depthwise_block_candidate = {NULL, prepare_depthwise_block};

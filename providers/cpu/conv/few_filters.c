@@ -1,5 +1,6 @@
 /* FusedConv with a few filters over one or two axes, as ends a model that makes images or sound. */
 #include "cpu/conv/conv.h"
+#include "cpu/registry.h"
 
 typedef struct {
     const kernel_set *kernels;
@@ -89,13 +90,16 @@ static bool has_few_filters(const kernel_set *kernels, const node *n, const weig
            3 * s->columns * (vectors + TOTAL_COST) < 2 * s->taps * s->depth;
 }
 
-linnet_status *choose_few_filters(compiler *cc, node *n, const kernel **chosen,
-                                  const void **state) {
+static bool accepts_few_filters(const cpu_target *target, const node *n) {
+    weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
+    return !target->rounds_to_bf16 && has_few_filters(target->kernels, n, &s);
+}
+
+static linnet_status *prepare_few_filters(compiler *cc, node *n, const kernel **chosen,
+                                          const void **state) {
     static const kernel dots = {"few filters", sizeof(filters_plan), plan_filters, run_filters};
     const kernel_set *kernels = cc->target.kernels;
     weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
-    if (cc->target.rounds_to_bf16 || !has_few_filters(kernels, n, &s))
-        return NULL;
     size_t size = s.taps * s.depth;
     float *packed;
     TRY(store_weights(cc, s.columns * size, &packed));
@@ -112,3 +116,5 @@ linnet_status *choose_few_filters(compiler *cc, node *n, const kernel **chosen,
                               sizeof(filters_state)));
     return NULL;
 }
+
+const kernel_candidate few_filters_candidate = {accepts_few_filters, prepare_few_filters};

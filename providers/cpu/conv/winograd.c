@@ -5,6 +5,7 @@
  * whose windows do not hold it. Such a tile is convolved directly. */
 #include "cpu/conv/conv.h"
 #include "cpu/conv/winograd_tiles.h"
+#include "cpu/registry.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -267,15 +268,19 @@ static size_t best_size(const kernel_set *kernels, const node *n, const weight_s
     return best;
 }
 
-linnet_status *choose_winograd(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static bool accepts_winograd(const cpu_target *target, const node *n) {
+    weight_source source = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
+    return best_size(target->kernels, n, &source) > 1;
+}
+
+static linnet_status *prepare_winograd(compiler *cc, node *n, const kernel **chosen,
+                                       const void **state) {
     static const kernel small = {"winograd 2x2", sizeof(winograd_plan), plan_winograd,
                                  run_winograd};
     static const kernel large = {"winograd 4x4", sizeof(winograd_plan), plan_winograd,
                                  run_winograd};
     weight_source source = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
     size_t size = best_size(cc->target.kernels, n, &source);
-    if (size == 1)
-        return NULL;
     winograd_state *s = REGION_NEW(&cc->g->memory, winograd_state, 1);
     NEED(*state = s);
     *s = (winograd_state){&cc->target, size, (size + 2) * (size + 2), source.depth, source.columns};
@@ -284,3 +289,5 @@ linnet_status *choose_winograd(compiler *cc, node *n, const kernel **chosen, con
     *chosen = size == 2 ? &small : &large;
     return NULL;
 }
+
+const kernel_candidate winograd_candidate = {accepts_winograd, prepare_winograd};

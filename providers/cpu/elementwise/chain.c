@@ -2,6 +2,7 @@
  * flows through the links, and each link of two operands takes the next of the other inputs. */
 #include "cpu/elementwise/elementwise.h"
 
+#include "cpu/registry.h"
 #include "passes/rewrite.h"
 
 enum { MOST_LINKS = 8, CHUNK_FLOATS = 4096 };
@@ -138,11 +139,13 @@ static linnet_status *run_chain(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_chain(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_chain(compiler *cc, node *n, const kernel **chosen,
+                                    const void **state) {
     static const kernel chain = {NULL, sizeof(size_t), plan_chain, run_chain};
-    if (n->op != &chain_op)
-        return NULL;
+    (void)n;
     *chosen = &chain;
     *state = cc->target.kernels;
     return NULL;
 }
+
+const kernel_candidate chain_candidate = {NULL, prepare_chain};

@@ -1,5 +1,6 @@
 #include "cpu/elementwise/elementwise.h"
 
+#include "cpu/registry.h"
 #include "ops/params.h"
 
 typedef struct {
@@ -192,14 +193,21 @@ bool element_rule_of(const node *n, element_rule *rule) {
     return match_function(n, &rule->function);
 }
 
-linnet_status *choose_elementwise(compiler *cc, node *n, const kernel **chosen,
-                                  const void **state) {
+static bool accepts_elementwise(const cpu_target *target, const node *n) {
+    (void)target;
+    element_rule rule;
+    return element_rule_of(n, &rule);
+}
+
+static linnet_status *prepare_elementwise(compiler *cc, node *n, const kernel **chosen,
+                                          const void **state) {
     static const kernel unary = {NULL, sizeof(size_t), plan_unary, run_unary};
     static const kernel binary = {NULL, sizeof(elementwise_plan), plan_binary, run_binary};
     elementwise_state s = {cc->target.kernels};
-    if (!element_rule_of(n, &s.rule))
-        return NULL;
+    element_rule_of(n, &s.rule);
     *chosen = s.rule.form == OF_TWO ? &binary : &unary;
     NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
     return NULL;
 }
+
+const kernel_candidate elementwise_candidate = {accepts_elementwise, prepare_elementwise};

@@ -1,6 +1,6 @@
 /* Casts, comparisons, Where, and arithmetic and products of types other than float32. */
-#include "cpu/cpu.h"
 
+#include "cpu/registry.h"
 #include "ops/walk.h"
 
 #include <string.h>
@@ -174,21 +174,63 @@ static bool match_loop(const node *n, typed_state *s) {
     return s->loop;
 }
 
-linnet_status *choose_typed(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel typed = {NULL, sizeof(typed_plan), plan_typed, run_typed},
-                        cast = {NULL, sizeof(typed_plan), plan_typed, run_cast},
-                        product = {NULL, sizeof(typed_plan), plan_product, run_product};
+static bool accepts_basic_types(const cpu_target *target, const node *n) {
+    (void)target;
+    return type_in(n->outputs[0]->t.type, TYPES_BASIC) &&
+           type_in(n->inputs[0]->t.type, TYPES_BASIC);
+}
+
+static bool accepts_typed_binary(const cpu_target *target, const node *n) {
+    typed_state s = {target->kernels};
+    return accepts_basic_types(target, n) && match_loop(n, &s);
+}
+
+static bool accepts_typed_matmul(const cpu_target *target, const node *n) {
+    (void)target;
+    return type_in(n->outputs[0]->t.type, TYPES_INDEX | TYPE_BIT(LINNET_FLOAT64));
+}
+
+static linnet_status *prepare_cast(compiler *cc, node *n, const kernel **chosen,
+                                   const void **state) {
+    static const kernel tuned = {NULL, sizeof(typed_plan), plan_typed, run_cast};
     typed_state s = {cc->target.kernels};
-    linnet_type type = n->outputs[0]->t.type;
-    if (!type_in(type, TYPES_BASIC) || !type_in(n->inputs[0]->t.type, TYPES_BASIC))
-        return NULL;
-    if (node_is(n, "Cast"))
-        *chosen = &cast;
-    else if (node_is(n, "MatMul") && type_in(type, TYPES_INDEX | TYPE_BIT(LINNET_FLOAT64)))
-        *chosen = &product;
-    else if (node_is(n, "Where") || match_loop(n, &s))
-        *chosen = &typed;
-    if (*chosen)
-        NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
+    (void)n;
+    *chosen = &tuned;
+    NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
     return NULL;
 }
+
+static linnet_status *prepare_where(compiler *cc, node *n, const kernel **chosen,
+                                    const void **state) {
+    static const kernel tuned = {NULL, sizeof(typed_plan), plan_typed, run_typed};
+    typed_state s = {cc->target.kernels};
+    (void)n;
+    *chosen = &tuned;
+    NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
+    return NULL;
+}
+
+static linnet_status *prepare_typed_binary(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
+    static const kernel tuned = {NULL, sizeof(typed_plan), plan_typed, run_typed};
+    typed_state s = {cc->target.kernels};
+    match_loop(n, &s);
+    *chosen = &tuned;
+    NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
+    return NULL;
+}
+
+static linnet_status *prepare_typed_matmul(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
+    static const kernel tuned = {NULL, sizeof(typed_plan), plan_product, run_product};
+    typed_state s = {cc->target.kernels};
+    (void)n;
+    *chosen = &tuned;
+    NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
+    return NULL;
+}
+
+const kernel_candidate cast_candidate = {accepts_basic_types, prepare_cast};
+const kernel_candidate where_candidate = {accepts_basic_types, prepare_where};
+const kernel_candidate typed_binary_candidate = {accepts_typed_binary, prepare_typed_binary};
+const kernel_candidate typed_matmul_candidate = {accepts_typed_matmul, prepare_typed_matmul};

@@ -1,6 +1,6 @@
 /* float32 GroupedMatMul. The rows are sorted by group, so that each group is one GEMM. */
-#include "cpu/choose_layers.h"
 #include "cpu/matmul/gemm.h"
+#include "cpu/registry.h"
 #include "ops/attention/stateful.h"
 #include "ops/params.h"
 
@@ -124,15 +124,18 @@ static linnet_status *run_grouped(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_grouped(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static bool accepts_grouped_matmul(const cpu_target *target, const node *n) {
+    const tensor *weights = &n->inputs[GROUPED_WEIGHTS]->t;
+    return accepts_float32(target, n) && (!weights->known || weights->rank == 3);
+}
+
+static linnet_status *prepare_grouped_matmul(compiler *cc, node *n, const kernel **chosen,
+                                             const void **state) {
     static const kernel grouped = {"packed", sizeof(grouped_plan), plan_grouped, run_grouped};
     _Static_assert((int)GROUPED_WEIGHTS == (int)LINEAR_WEIGHTS,
                    "make_linear_state packs that slot");
-    if (!is_float_layer(n, "GroupedMatMul"))
-        return NULL;
-    const tensor *weights = &n->inputs[GROUPED_WEIGHTS]->t;
-    if (weights->known && weights->rank != 3)
-        return NULL;
     *chosen = &grouped;
     return make_linear_state(cc, n, describe_groups, state);
 }
+
+const kernel_candidate grouped_matmul_candidate = {accepts_grouped_matmul, prepare_grouped_matmul};

@@ -1,6 +1,7 @@
 /* FusedMatMul. */
 #include "cpu/matmul/gemm.h"
 
+#include "cpu/registry.h"
 #include "ops/walk.h"
 
 typedef struct {
@@ -77,10 +78,11 @@ static linnet_status *run_matmul(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_matmul(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_gemm(compiler *cc, node *n, const kernel **chosen,
+                                   const void **state) {
     static const kernel matmul = {NULL, sizeof(matmul_plan), plan_matmul, run_matmul};
-    if (n->op != &fused_matmul_op)
-        return NULL;
     *chosen = &matmul;
     return make_linear_state(cc, n, describe_weights, state);
 }
+
+const kernel_candidate gemm_candidate = {NULL, prepare_gemm};

@@ -1,6 +1,7 @@
 /* The operators that prepare features, on rows of float32. */
 #include "ops/ml/features.h"
 #include "cpu/ml/row_blocks.h"
+#include "cpu/registry.h"
 
 #include <math.h>
 
@@ -89,7 +90,8 @@ static linnet_status *plan_features(const op_call *c, step_needs *needs) {
     return plan_blocks(c, (block_plan){function, SIZE_MAX, .row_work = 8 * row_width(c)}, needs);
 }
 
-linnet_status *choose_features(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_features(compiler *cc, node *n, const kernel **chosen,
+                                       const void **state) {
     static const kernel by_rows = {"rows", sizeof(block_plan), plan_features, run_blocks};
     static const struct {
         const char *name;
@@ -99,7 +101,7 @@ linnet_status *choose_features(compiler *cc, node *n, const kernel **chosen, con
                {"Normalizer", normalize_block},
                {"Scaler", scale_block}};
     for (size_t i = 0; i < COUNT_OF(all); i++) {
-        if (!node_is_in(n, "ai.onnx.ml", all[i].name) || n->inputs[0]->t.type != LINNET_FLOAT32)
+        if (!node_is_in(n, "ai.onnx.ml", all[i].name))
             continue;
         feature_state s = {cc->target.kernels, all[i].function};
         NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
@@ -107,3 +109,5 @@ linnet_status *choose_features(compiler *cc, node *n, const kernel **chosen, con
     }
     return NULL;
 }
+
+const kernel_candidate features_candidate = {accepts_float32, prepare_features};

@@ -1,5 +1,6 @@
 /* Linear classifiers and regressors. */
 #include "cpu/ml/row_blocks.h"
+#include "cpu/registry.h"
 
 enum { BLOCK_ROWS = 8 * TILE_ROWS, SHORTEST_DOT = 32 };
 
@@ -40,8 +41,14 @@ static linnet_status *plan_linear(const op_call *c, step_needs *needs) {
                        needs);
 }
 
-linnet_status *choose_linear_model(compiler *cc, node *n, const kernel **chosen,
-                                   const void **state) {
+/* A support vector machine with no vectors is a linear model too. */
+static bool accepts_linear_model(const cpu_target *target, const node *n) {
+    (void)target;
+    return ((const predictor *)n->params)->linear;
+}
+
+static linnet_status *prepare_linear_model(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
     static const kernel linear = {"blocks", sizeof(block_plan), plan_linear, run_blocks};
     const predictor *p = n->params;
     row_product *product = REGION_NEW(&cc->g->memory, row_product, 1);
@@ -53,3 +60,5 @@ linnet_status *choose_linear_model(compiler *cc, node *n, const kernel **chosen,
     *state = product;
     return pack_product(cc, p->linear->weights, product);
 }
+
+const kernel_candidate linear_model_candidate = {accepts_linear_model, prepare_linear_model};

@@ -6,8 +6,6 @@
 #include "cpu/matmul/pack.h"
 #include "ops/ml/predictor.h"
 
-family_chooser choose_features, choose_linear_model, choose_svm, choose_trees;
-
 typedef void block_function(const op_call *c, range rows, void *scratch);
 
 typedef struct {

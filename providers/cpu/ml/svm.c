@@ -2,6 +2,7 @@
  * -gamma (x.x - 2 x.s + s.s), with x and s measured from the centre of the support vectors. */
 #include "ops/ml/svm.h"
 #include "cpu/ml/row_blocks.h"
+#include "cpu/registry.h"
 
 #include <math.h>
 #include <string.h>
@@ -130,7 +131,8 @@ static bool fill_product(const support_vectors *m, const svm_state *s, float *we
     return true;
 }
 
-linnet_status *choose_svm(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_svm(compiler *cc, node *n, const kernel **chosen,
+                                  const void **state) {
     static const kernel svm = {"blocks", sizeof(block_plan), plan_svm, run_blocks};
     const predictor *p = n->params;
     const support_vectors *m = p->machine;
@@ -151,3 +153,5 @@ linnet_status *choose_svm(compiler *cc, node *n, const kernel **chosen, const vo
     region_free(&temporary);
     return status;
 }
+
+const kernel_candidate svm_candidate = {NULL, prepare_svm};

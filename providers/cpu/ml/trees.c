@@ -1,6 +1,7 @@
 /* Tree ensembles. A tree takes a whole block of rows before later ones do, and each row adds up its
  * leaves in the trees' order, as the plain kernel does. */
 #include "cpu/ml/trees.h"
+#include "cpu/registry.h"
 
 #include <math.h>
 
@@ -197,7 +198,8 @@ static linnet_status *plan_trees(const op_call *c, step_needs *needs) {
                        needs);
 }
 
-linnet_status *choose_trees(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_trees(compiler *cc, node *n, const kernel **chosen,
+                                    const void **state) {
     static const kernel keyed = {"keys", sizeof(block_plan), plan_trees, run_blocks},
                         lazy = {"lazy", sizeof(block_plan), plan_trees, run_blocks};
     const predictor *p = n->params;
@@ -208,3 +210,5 @@ linnet_status *choose_trees(compiler *cc, node *n, const kernel **chosen, const 
     *chosen = suits_keys(p->forest, layout) ? &keyed : &lazy;
     return NULL;
 }
+
+const kernel_candidate trees_candidate = {NULL, prepare_trees};

@@ -1,6 +1,6 @@
 /* Transpose, Slice and the other strided copies. One that keeps the order is no copy at all. */
-#include "cpu/cpu.h"
 
+#include "cpu/registry.h"
 #include "ops/params.h"
 
 #include <string.h>
@@ -108,13 +108,29 @@ static linnet_status *run_join(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_copy(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel copy = {NULL, sizeof(copy_plan), plan_copy, run_strided};
-    static const kernel join = {NULL, sizeof(size_t), plan_join, run_join};
-    bool joins = node_is(n, "Concat") || node_is(n, "Split");
-    if (!(joins || op_is_strided_copy(n->op)) || type_in(n->outputs[0]->t.type, TYPES_PACKED))
-        return NULL;
-    *chosen = joins ? &join : &copy;
+static bool accepts_whole_bytes(const cpu_target *target, const node *n) {
+    (void)target;
+    return !type_in(n->outputs[0]->t.type, TYPES_PACKED);
+}
+
+static linnet_status *prepare_strided_copy(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
+    static const kernel tuned = {NULL, sizeof(copy_plan), plan_copy, run_strided};
+    (void)n;
+    *chosen = &tuned;
     *state = cc->target.kernels;
     return NULL;
 }
+
+const kernel_candidate strided_copy_candidate = {accepts_whole_bytes, prepare_strided_copy};
+
+static linnet_status *prepare_concat_split(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
+    static const kernel tuned = {NULL, sizeof(size_t), plan_join, run_join};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels;
+    return NULL;
+}
+
+const kernel_candidate concat_split_candidate = {accepts_whole_bytes, prepare_concat_split};

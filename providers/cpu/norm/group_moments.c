@@ -1,8 +1,8 @@
 /* GroupMoments. Each channel's mean and spread are taken over blocks of pixels, which are still in
  * the cache for the second pass, and then merged. */
-#include "cpu/cpu.h"
 
 #include "cpu/microkernels/lanes.h"
+#include "cpu/registry.h"
 #include "ops/params.h"
 
 #include <math.h>
@@ -104,11 +104,13 @@ static linnet_status *run_moments(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_moments(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_group_moments(compiler *cc, node *n, const kernel **chosen,
+                                            const void **state) {
     static const kernel moments = {"moments", sizeof(moments_plan), plan_moments, run_moments};
-    if (n->op != &group_moments_op)
-        return NULL;
+    (void)n;
     *chosen = &moments;
     *state = cc->target.kernels->lanes;
     return NULL;
 }
+
+const kernel_candidate group_moments_candidate = {NULL, prepare_group_moments};

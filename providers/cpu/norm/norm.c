@@ -1,7 +1,7 @@
 /* float32 Softmax and normalisations, which work along the middle of [outer, size, inner]. */
-#include "cpu/cpu.h"
 
 #include "cpu/microkernels/lanes.h"
+#include "cpu/registry.h"
 #include "ops/params.h"
 
 #include <math.h>
@@ -166,18 +166,35 @@ static linnet_status *run_group_norm(const op_call *c) {
     return run_lanes(c, group_norm_part);
 }
 
-linnet_status *choose_rows(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel softmax = {NULL, sizeof(rows_plan), plan_softmax, run_softmax};
-    static const kernel norm = {NULL, sizeof(rows_plan), plan_norm, run_norm};
-    static const kernel group_norm = {NULL, sizeof(rows_plan), plan_group_norm, run_group_norm};
-    if (!n->input_count || !n->inputs[0] || n->inputs[0]->t.type != LINNET_FLOAT32)
-        return NULL;
-    if (node_is(n, "Softmax"))
-        *chosen = &softmax;
-    else if (node_is(n, "LayerNormalization") || node_is(n, "RMSNormalization"))
-        *chosen = &norm;
-    else if (node_is(n, "InstanceNormalization") || node_is(n, "GroupNormalization"))
-        *chosen = &group_norm;
+static linnet_status *prepare_softmax(compiler *cc, node *n, const kernel **chosen,
+                                      const void **state) {
+    static const kernel tuned = {NULL, sizeof(rows_plan), plan_softmax, run_softmax};
+    (void)n;
+    *chosen = &tuned;
     *state = cc->target.kernels;
     return NULL;
 }
+
+const kernel_candidate softmax_candidate = {accepts_float32, prepare_softmax};
+
+static linnet_status *prepare_layer_norm(compiler *cc, node *n, const kernel **chosen,
+                                         const void **state) {
+    static const kernel tuned = {NULL, sizeof(rows_plan), plan_norm, run_norm};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels;
+    return NULL;
+}
+
+const kernel_candidate layer_norm_candidate = {accepts_float32, prepare_layer_norm};
+
+static linnet_status *prepare_group_norm(compiler *cc, node *n, const kernel **chosen,
+                                         const void **state) {
+    static const kernel tuned = {NULL, sizeof(rows_plan), plan_group_norm, run_group_norm};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels;
+    return NULL;
+}
+
+const kernel_candidate group_norm_candidate = {accepts_float32, prepare_group_norm};

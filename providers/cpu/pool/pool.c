@@ -1,5 +1,5 @@
 /* Channels-last pools. */
-#include "cpu/cpu.h"
+#include "cpu/registry.h"
 
 typedef struct {
     window window;
@@ -114,11 +114,13 @@ static linnet_status *run_pool(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_pool(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_pool(compiler *cc, node *n, const kernel **chosen,
+                                   const void **state) {
     static const kernel pool = {NULL, sizeof(pool_plan), plan_pool, run_pool};
-    if (n->op != &fused_max_pool_op && n->op != &fused_average_pool_op)
-        return NULL;
+    (void)n;
     *chosen = &pool;
     *state = cc->target.kernels;
     return NULL;
 }
+
+const kernel_candidate pool_candidate = {NULL, prepare_pool};

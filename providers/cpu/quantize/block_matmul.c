@@ -1,5 +1,6 @@
 /* BlocksMatMul. Rows of A are rounded to bytes only if the model asks for accuracy level 4. */
 #include "cpu/quantize/block_matmul.h"
+#include "cpu/registry.h"
 
 #include <math.h>
 
@@ -174,12 +175,13 @@ static linnet_status *run_blocks(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_blocks(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_block_matmul(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
     static const kernel blocks = {"blocks", sizeof(blocks_plan), plan_blocks, run_blocks};
-    if (n->op != &blocks_matmul_op)
-        return NULL;
     block_weights *w = REGION_NEW(&cc->g->memory, block_weights, 1);
     NEED(*state = w);
     *chosen = &blocks;
     return pack_blocks(cc, n, w);
 }
+
+const kernel_candidate block_matmul_candidate = {NULL, prepare_block_matmul};

@@ -1,5 +1,6 @@
 /* IntegerConv as a product for each group, with pixels as rows. Padding holds the zero point. */
 #include "cpu/quantize/gemm.h"
+#include "cpu/registry.h"
 
 #include <string.h>
 
@@ -130,11 +131,11 @@ static linnet_status *run_conv(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_integer_conv(compiler *cc, node *n, const kernel **chosen,
-                                   const void **state) {
+static linnet_status *prepare_integer_igemm(compiler *cc, node *n, const kernel **chosen,
+                                            const void **state) {
     static const kernel conv = {"integer", sizeof(conv_plan), plan_conv, run_conv};
-    if (n->op != &integer_conv_op)
-        return NULL;
     *chosen = &conv;
     return make_code_weights(cc, n, describe_filters, state);
 }
+
+const kernel_candidate integer_igemm_candidate = {NULL, prepare_integer_igemm};

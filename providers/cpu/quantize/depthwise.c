@@ -1,6 +1,7 @@
 /* IntegerConv with one channel in and out of each group. Its sums are short enough to be exact in
  * float32. */
 #include "cpu/quantize/gemm.h"
+#include "cpu/registry.h"
 
 #include <string.h>
 
@@ -117,9 +118,8 @@ static linnet_status *run_depthwise(const op_call *c) {
     return NULL;
 }
 
-static bool is_depthwise(const node *n) {
-    if (n->op != &integer_conv_op)
-        return false;
+static bool accepts_integer_depthwise(const cpu_target *target, const node *n) {
+    (void)target;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     const value *zeros = n->inputs[INTEGER_WEIGHT_ZERO];
     return w->known && (!zeros || zeros->t.known) && w->rank <= 4 && w->dims[0] > 1 &&
@@ -141,12 +141,10 @@ static void pack_taps(const tensor *w, const value *zeros, float *packed, int32_
     }
 }
 
-linnet_status *choose_integer_depthwise(compiler *cc, node *n, const kernel **chosen,
-                                        const void **state) {
+static linnet_status *prepare_integer_depthwise(compiler *cc, node *n, const kernel **chosen,
+                                                const void **state) {
     static const kernel depthwise = {"integer depthwise", sizeof(depthwise_plan), plan_depthwise,
                                      run_depthwise};
-    if (!is_depthwise(n))
-        return NULL;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     depthwise_state *s = REGION_NEW(&cc->g->memory, depthwise_state, 1);
     float *packed;
@@ -162,3 +160,6 @@ linnet_status *choose_integer_depthwise(compiler *cc, node *n, const kernel **ch
     *chosen = &depthwise;
     return NULL;
 }
+
+const kernel_candidate integer_depthwise_candidate = {accepts_integer_depthwise,
+                                                      prepare_integer_depthwise};

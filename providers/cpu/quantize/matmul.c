@@ -1,5 +1,6 @@
 /* IntegerMatMul. */
 #include "cpu/quantize/gemm.h"
+#include "cpu/registry.h"
 #include "ops/walk.h"
 
 typedef struct {
@@ -54,11 +55,11 @@ static linnet_status *run_matmul(const op_call *c) {
     return NULL;
 }
 
-linnet_status *choose_integer_matmul(compiler *cc, node *n, const kernel **chosen,
-                                     const void **state) {
+static linnet_status *prepare_integer_gemm(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
     static const kernel matmul = {"integer", sizeof(matmul_plan), plan_matmul, run_matmul};
-    if (n->op != &integer_matmul_op)
-        return NULL;
     *chosen = &matmul;
     return make_code_weights(cc, n, describe_weights, state);
 }
+
+const kernel_candidate integer_gemm_candidate = {NULL, prepare_integer_gemm};

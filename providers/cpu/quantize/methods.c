@@ -21,16 +21,3 @@ integer_method byte_method(const cpu_target *target) {
 integer_method word_method(const cpu_target *target) {
     return has_vnni(target) ? MULTIPLY_PAIRS : MULTIPLY_WORDS;
 }
-
-linnet_status *choose_quantized(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static family_chooser *const families[] = {choose_integer_depthwise,
-                                               choose_integer_winograd,
-                                               choose_integer_conv,
-                                               choose_integer_matmul,
-                                               choose_integer_lstm,
-                                               choose_blocks,
-                                               choose_codes};
-    for (size_t i = 0; !*chosen && i < COUNT_OF(families); i++)
-        TRY(families[i](cc, n, chosen, state));
-    return NULL;
-}

@@ -1,5 +1,6 @@
 /* Quantising, dequantising, and other steps that take codes one at a time. */
 #include "cpu/quantize/quantized.h"
+#include "cpu/registry.h"
 #include "ops/walk.h"
 
 #include <string.h>
@@ -97,9 +98,8 @@ static linnet_status *plan_convert(const op_call *c, step_needs *needs) {
     return NULL;
 }
 
-static bool is_tuned_conversion(const node *n) {
-    if (!is_quantize(n) && !is_dequantize(n))
-        return false;
+static bool accepts_quantize_linear(const cpu_target *target, const node *n) {
+    (void)target;
     int64_t precision = ((const quantize_params *)n->params)->precision;
     const value *real = is_quantize(n) ? n->inputs[0] : n->outputs[0],
                 *codes = is_quantize(n) ? n->outputs[0] : n->inputs[0];
@@ -211,23 +211,58 @@ static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
     return NULL;
 }
 
-linnet_status *choose_codes(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel convert = {NULL, sizeof(codes_plan), plan_convert, run_codes},
-                        dynamic = {NULL, sizeof(codes_plan), plan_dynamic, run_dynamic},
-                        lookup = {NULL, sizeof(codes_plan), plan_lookup, run_codes},
-                        combine = {"bytes", sizeof(codes_plan), plan_combine, run_codes},
-                        pool = {"bytes", sizeof(codes_plan), plan_pool, run_codes};
-    if (is_tuned_conversion(n))
-        *chosen = &convert;
-    else if (node_is(n, "DynamicQuantizeLinear"))
-        *chosen = &dynamic;
-    else if (n->op == &lookup_op)
-        *chosen = &lookup;
-    else if (n->op == &combine_op)
-        *chosen = &combine;
-    else if (n->op == &byte_pool_op)
-        *chosen = &pool;
-    if (*chosen)
-        *state = cc->target.kernels->integers;
+static linnet_status *prepare_quantize_linear(compiler *cc, node *n, const kernel **chosen,
+                                              const void **state) {
+    static const kernel tuned = {NULL, sizeof(codes_plan), plan_convert, run_codes};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels->integers;
     return NULL;
 }
+
+const kernel_candidate quantize_linear_candidate = {accepts_quantize_linear,
+                                                    prepare_quantize_linear};
+
+static linnet_status *prepare_dynamic_quantize(compiler *cc, node *n, const kernel **chosen,
+                                               const void **state) {
+    static const kernel tuned = {NULL, sizeof(codes_plan), plan_dynamic, run_dynamic};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels->integers;
+    return NULL;
+}
+
+const kernel_candidate dynamic_quantize_candidate = {NULL, prepare_dynamic_quantize};
+
+static linnet_status *prepare_lookup(compiler *cc, node *n, const kernel **chosen,
+                                     const void **state) {
+    static const kernel tuned = {NULL, sizeof(codes_plan), plan_lookup, run_codes};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels->integers;
+    return NULL;
+}
+
+const kernel_candidate lookup_candidate = {NULL, prepare_lookup};
+
+static linnet_status *prepare_integer_binary(compiler *cc, node *n, const kernel **chosen,
+                                             const void **state) {
+    static const kernel tuned = {"bytes", sizeof(codes_plan), plan_combine, run_codes};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels->integers;
+    return NULL;
+}
+
+const kernel_candidate integer_binary_candidate = {NULL, prepare_integer_binary};
+
+static linnet_status *prepare_integer_pool(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
+    static const kernel tuned = {"bytes", sizeof(codes_plan), plan_pool, run_codes};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels->integers;
+    return NULL;
+}
+
+const kernel_candidate integer_pool_candidate = {NULL, prepare_integer_pool};

@@ -9,7 +9,4 @@
 integer_method byte_method(const cpu_target *target);
 integer_method word_method(const cpu_target *target);
 
-family_chooser choose_blocks, choose_codes, choose_integer_conv, choose_integer_depthwise,
-    choose_integer_lstm, choose_integer_matmul, choose_integer_winograd;
-
 #endif

@@ -2,6 +2,7 @@
  * step. */
 #include "cpu/quantize/gemm.h"
 #include "cpu/recurrent/recurrence.h"
+#include "cpu/registry.h"
 #include "ops/quantize/contrib_layers.h"
 
 enum { OF_INPUT, OF_STATE, MATRICES };
@@ -122,11 +123,14 @@ static bool has_constant_weights(const node *n) {
     return n->outputs[0]->t.rank != UNKNOWN_RANK;
 }
 
-linnet_status *choose_integer_lstm(compiler *cc, node *n, const kernel **chosen,
-                                   const void **state) {
+static bool accepts_integer_lstm(const cpu_target *target, const node *n) {
+    (void)target;
+    return has_constant_weights(n);
+}
+
+static linnet_status *prepare_integer_lstm(compiler *cc, node *n, const kernel **chosen,
+                                           const void **state) {
     static const kernel lstm = {"integer", sizeof(lstm_plan), plan_lstm, run_lstm};
-    if (!node_is_in(n, "com.microsoft", "DynamicQuantizeLSTM") || !has_constant_weights(n))
-        return NULL;
     lstm_state *s = REGION_NEW(&cc->g->memory, lstm_state, 1);
     NEED(*state = s);
     *chosen = &lstm;
@@ -136,3 +140,5 @@ linnet_status *choose_integer_lstm(compiler *cc, node *n, const kernel **chosen,
     release_packed(cc, n, RECURRENT_FEEDBACK);
     return NULL;
 }
+
+const kernel_candidate integer_lstm_candidate = {accepts_integer_lstm, prepare_integer_lstm};

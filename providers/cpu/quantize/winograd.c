@@ -3,6 +3,7 @@
  * that is quicker than fetching eight times the memory. */
 #include "cpu/conv/winograd_tiles.h"
 #include "cpu/quantize/gemm.h"
+#include "cpu/registry.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -179,14 +180,16 @@ static bool is_quicker(const node *n, const winograd_state *s) {
            byte_step * TILE_TAPS * steps / 2 * vectors * (double)down * (double)across;
 }
 
-linnet_status *choose_integer_winograd(compiler *cc, node *n, const kernel **chosen,
-                                       const void **state) {
+/* NEON's dot products of bytes are eight times as quick as its products of words. */
+static bool accepts_integer_winograd(const cpu_target *target, const node *n) {
+    return can_tile(n) &&
+           (byte_method(target) != MULTIPLY_QUADS || word_method(target) == MULTIPLY_PAIRS);
+}
+
+static linnet_status *prepare_integer_winograd(compiler *cc, node *n, const kernel **chosen,
+                                               const void **state) {
     static const kernel winograd = {"integer winograd", sizeof(winograd_plan), plan_winograd,
                                     run_winograd};
-    /* NEON's dot products of bytes are eight times as quick as its products of words. */
-    if (n->op != &integer_conv_op || !can_tile(n) ||
-        (byte_method(&cc->target) == MULTIPLY_QUADS && word_method(&cc->target) != MULTIPLY_PAIRS))
-        return NULL;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     const value *zeros = n->inputs[INTEGER_WEIGHT_ZERO];
     winograd_state *s = REGION_NEW(&cc->g->memory, winograd_state, 1);
@@ -210,3 +213,6 @@ linnet_status *choose_integer_winograd(compiler *cc, node *n, const kernel **cho
     *state = s;
     return NULL;
 }
+
+const kernel_candidate integer_winograd_candidate = {accepts_integer_winograd,
+                                                     prepare_integer_winograd};

@@ -1,9 +1,9 @@
 /* float32 RNN, GRU and LSTM. One GEMM multiplies the inputs of all steps, and then each step
  * multiplies only its state. */
-#include "cpu/choose_layers.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/microkernels/layers.h"
 #include "cpu/recurrent/recurrence.h"
+#include "cpu/registry.h"
 
 /* A GRU that resets first multiplies by its third gate apart, so that is packed apart. */
 enum { INPUT_WEIGHTS, FIRST_GATES, LAST_GATE, MATRICES };
@@ -194,14 +194,15 @@ static linnet_status *pack_constants(compiler *cc, node *n, recurrent_state *s) 
     return NULL;
 }
 
-linnet_status *choose_recurrent(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_recurrent(compiler *cc, node *n, const kernel **chosen,
+                                        const void **state) {
     static const kernel recurrent = {"packed", sizeof(recurrent_plan), plan_recurrent,
                                      run_recurrent};
-    if (!is_float_layer(n, "LSTM") && !is_float_layer(n, "GRU") && !is_float_layer(n, "RNN"))
-        return NULL;
     recurrent_state *s = REGION_NEW(&cc->g->memory, recurrent_state, 1);
     NEED(*state = s);
     s->target = &cc->target;
     *chosen = &recurrent;
     return pack_constants(cc, n, s);
 }
+
+const kernel_candidate recurrent_candidate = {accepts_float32, prepare_recurrent};

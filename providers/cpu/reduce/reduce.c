@@ -1,7 +1,8 @@
 /* float32 operators that fold some axes: reductions, searches, running sums, and the operators that
  * then scale by what they found. Each works on a tile of lanes at a time. */
-#include "cpu/choose_extra.h"
+#include "cpu/microkernels/lanes.h"
 
+#include "cpu/registry.h"
 #include "ops/common.h"
 
 /* A tile of rows this large is still in the cache for a second pass. */
@@ -252,7 +253,8 @@ static linnet_status *run_folds(const op_call *c) {
                                                                     : NULL;
 }
 
-linnet_status *choose_folds(compiler *cc, node *n, const kernel **chosen, const void **state) {
+static linnet_status *prepare_reduce(compiler *cc, node *n, const kernel **chosen,
+                                     const void **state) {
     static const kernel folds = {NULL, sizeof(fold_plan), plan_folds, run_folds};
     static const fold_op ops[] = {
         {"ArgMax", search, own_axis, LANE_MAX},
@@ -275,7 +277,7 @@ linnet_status *choose_folds(compiler *cc, node *n, const kernel **chosen, const 
         {"SoftmaxCrossEntropyLoss", keep_log_sums, class_axis},
     };
     for (const fold_op *own = ops; own < ops + COUNT_OF(ops); own++) {
-        if (!node_is(n, own->name) || n->inputs[0]->t.type != LINNET_FLOAT32)
+        if (!node_is(n, own->name))
             continue;
         *chosen = &folds;
         NEED(*state = region_copy(&cc->g->memory, &(fold_state){cc->target.kernels->lanes, own}, 1,
@@ -283,3 +285,5 @@ linnet_status *choose_folds(compiler *cc, node *n, const kernel **chosen, const 
     }
     return NULL;
 }
+
+const kernel_candidate reduce_candidate = {accepts_float32, prepare_reduce};

@@ -1,6 +1,7 @@
 /* Resize of float32 and uint8, and GridSample's usual form. */
-#include "cpu/choose_extra.h"
+#include "cpu/microkernels/lanes.h"
 
+#include "cpu/registry.h"
 #include "ops/resample/resize.h"
 
 static linnet_status *plan_resize(const op_call *c, step_needs *needs) {
@@ -136,14 +137,34 @@ static bool is_bilinear(const node *n) {
            n->inputs[0]->t.type == LINNET_FLOAT32 && n->inputs[1]->t.type == LINNET_FLOAT32;
 }
 
-linnet_status *choose_sampling(compiler *cc, node *n, const kernel **chosen, const void **state) {
-    static const kernel resize = {NULL, 0, plan_resize, run_resize},
-                        grid = {NULL, 0, plan_grid, run_grid};
-    if ((node_is(n, "Resize") || node_is(n, "Upsample")) &&
-        type_in(n->inputs[0]->t.type, TYPE_BIT(LINNET_FLOAT32) | TYPE_BIT(LINNET_UINT8)))
-        *chosen = &resize;
-    else if (node_is(n, "GridSample") && is_bilinear(n))
-        *chosen = &grid;
+static bool accepts_resize(const cpu_target *target, const node *n) {
+    (void)target;
+    return type_in(n->inputs[0]->t.type, TYPE_BIT(LINNET_FLOAT32) | TYPE_BIT(LINNET_UINT8));
+}
+
+static linnet_status *prepare_resize(compiler *cc, node *n, const kernel **chosen,
+                                     const void **state) {
+    static const kernel tuned = {NULL, 0, plan_resize, run_resize};
+    (void)n;
+    *chosen = &tuned;
     *state = cc->target.kernels->lanes;
     return NULL;
 }
+
+const kernel_candidate resize_candidate = {accepts_resize, prepare_resize};
+
+static bool accepts_grid_sample(const cpu_target *target, const node *n) {
+    (void)target;
+    return is_bilinear(n);
+}
+
+static linnet_status *prepare_grid_sample(compiler *cc, node *n, const kernel **chosen,
+                                          const void **state) {
+    static const kernel tuned = {NULL, 0, plan_grid, run_grid};
+    (void)n;
+    *chosen = &tuned;
+    *state = cc->target.kernels->lanes;
+    return NULL;
+}
+
+const kernel_candidate grid_sample_candidate = {accepts_grid_sample, prepare_grid_sample};

@@ -14,10 +14,6 @@ static linnet_status *run_strided(const op_call *c) {
     return NULL;
 }
 
-bool op_is_strided_copy(const op *definition) {
-    return definition->run == run_strided;
-}
-
 static void add_permuted(walk *w, const tensor *x, const int *order) {
     ptrdiff_t strides[MAX_RANK];
     tensor_strides(x, strides);

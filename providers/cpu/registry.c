@@ -1,0 +1,174 @@
+#include "cpu/registry.h"
+
+#include "ops/built.h"
+
+#include <string.h>
+
+extern const kernel_candidate attention_layer_candidate, block_matmul_candidate, cast_candidate,
+    causal_conv_candidate, chain_candidate, concat_split_candidate, conv_transpose_candidate,
+    deform_conv_candidate, depthwise_block_candidate, depthwise_candidate,
+    dynamic_quantize_candidate, elementwise_candidate, features_candidate, few_filters_candidate,
+    fused_attention_candidate, gemm_candidate, grid_sample_candidate, group_moments_candidate,
+    group_norm_candidate, grouped_matmul_candidate, igemm_candidate, integer_binary_candidate,
+    integer_depthwise_candidate, integer_gemm_candidate, integer_igemm_candidate,
+    integer_lstm_candidate, integer_pool_candidate, integer_winograd_candidate,
+    layer_norm_candidate, linear_attention_candidate, linear_model_candidate, lookup_candidate,
+    padded_igemm_candidate, pool_candidate, quantize_linear_candidate, recurrent_candidate,
+    reduce_candidate, resize_candidate, rotary_candidate, softmax_candidate, strided_copy_candidate,
+    svm_candidate, trees_candidate, typed_binary_candidate, typed_matmul_candidate, where_candidate,
+    winograd_candidate;
+
+#define ENTRY(domain, op_type, candidate)                                                          \
+    { domain, #op_type, #candidate, IF_BUILT(op_type, &(candidate)) }
+#define STANDARD(op_type, candidate) ENTRY("", op_type, candidate)
+#define CONTRIB(op_type, candidate) ENTRY("com.microsoft", op_type, candidate)
+#define ML(op_type, candidate) ENTRY("ai.onnx.ml", op_type, candidate)
+/* An operator that only rewrites make. */
+#define FUSED(op_type, candidate) ENTRY("", op_type, candidate)
+
+const registry_entry cpu_registry[] = {
+    /* attention/ */
+    FUSED(FusedAttention, fused_attention_candidate),
+    STANDARD(Attention, attention_layer_candidate),
+    FUSED(ProjectedAttention, attention_layer_candidate),
+    CONTRIB(GroupQueryAttention, attention_layer_candidate),
+    CONTRIB(MultiHeadAttention, attention_layer_candidate),
+    STANDARD(RotaryEmbedding, rotary_candidate),
+    CONTRIB(RotaryEmbedding, rotary_candidate),
+    STANDARD(LinearAttention, linear_attention_candidate),
+    STANDARD(CausalConvWithState, causal_conv_candidate),
+    /* conv/ */
+    FUSED(FusedConv, padded_igemm_candidate),
+    FUSED(FusedConv, depthwise_candidate),
+    FUSED(FusedConv, few_filters_candidate),
+    FUSED(FusedConv, winograd_candidate),
+    FUSED(FusedConv, igemm_candidate),
+    FUSED(DepthwiseBlock, depthwise_block_candidate),
+    FUSED(FusedSpread, conv_transpose_candidate),
+    STANDARD(DeformConv, deform_conv_candidate),
+    /* elementwise/ */
+    {"", NULL, "elementwise_candidate", &elementwise_candidate},
+    FUSED(Chain, chain_candidate),
+    STANDARD(Cast, cast_candidate),
+    STANDARD(Where, where_candidate),
+    STANDARD(Add, typed_binary_candidate),
+    STANDARD(Sub, typed_binary_candidate),
+    STANDARD(Mul, typed_binary_candidate),
+    STANDARD(Div, typed_binary_candidate),
+    STANDARD(Max, typed_binary_candidate),
+    STANDARD(Min, typed_binary_candidate),
+    STANDARD(Equal, typed_binary_candidate),
+    STANDARD(Less, typed_binary_candidate),
+    STANDARD(Greater, typed_binary_candidate),
+    STANDARD(LessOrEqual, typed_binary_candidate),
+    STANDARD(GreaterOrEqual, typed_binary_candidate),
+    STANDARD(And, typed_binary_candidate),
+    STANDARD(Or, typed_binary_candidate),
+    STANDARD(Xor, typed_binary_candidate),
+    /* matmul/ */
+    FUSED(FusedMatMul, gemm_candidate),
+    STANDARD(MatMul, typed_matmul_candidate),
+    STANDARD(GroupedMatMul, grouped_matmul_candidate),
+    /* ml/ */
+    ML(Binarizer, features_candidate),
+    ML(Imputer, features_candidate),
+    ML(Normalizer, features_candidate),
+    ML(Scaler, features_candidate),
+    ML(LinearClassifier, linear_model_candidate),
+    ML(LinearRegressor, linear_model_candidate),
+    ML(SVMClassifier, linear_model_candidate),
+    ML(SVMClassifier, svm_candidate),
+    ML(SVMRegressor, linear_model_candidate),
+    ML(SVMRegressor, svm_candidate),
+    ML(TreeEnsemble, trees_candidate),
+    ML(TreeEnsembleClassifier, trees_candidate),
+    ML(TreeEnsembleRegressor, trees_candidate),
+    /* movement/ */
+    STANDARD(Concat, concat_split_candidate),
+    STANDARD(Split, concat_split_candidate),
+    STANDARD(DepthToSpace, strided_copy_candidate),
+    STANDARD(Expand, strided_copy_candidate),
+    STANDARD(Slice, strided_copy_candidate),
+    STANDARD(SpaceToDepth, strided_copy_candidate),
+    STANDARD(Tile, strided_copy_candidate),
+    STANDARD(Transpose, strided_copy_candidate),
+    /* norm/ */
+    STANDARD(Softmax, softmax_candidate),
+    STANDARD(LayerNormalization, layer_norm_candidate),
+    STANDARD(RMSNormalization, layer_norm_candidate),
+    STANDARD(GroupNormalization, group_norm_candidate),
+    STANDARD(InstanceNormalization, group_norm_candidate),
+    FUSED(GroupMoments, group_moments_candidate),
+    STANDARD(LogSoftmax, reduce_candidate),
+    STANDARD(LpNormalization, reduce_candidate),
+    STANDARD(MeanVarianceNormalization, reduce_candidate),
+    /* pool/ */
+    FUSED(FusedAveragePool, pool_candidate),
+    FUSED(FusedMaxPool, pool_candidate),
+    /* quantize/ */
+    FUSED(IntegerConv, integer_depthwise_candidate),
+    FUSED(IntegerConv, integer_winograd_candidate),
+    FUSED(IntegerConv, integer_igemm_candidate),
+    FUSED(IntegerMatMul, integer_gemm_candidate),
+    FUSED(BlocksMatMul, block_matmul_candidate),
+    CONTRIB(DynamicQuantizeLSTM, integer_lstm_candidate),
+    STANDARD(QuantizeLinear, quantize_linear_candidate),
+    CONTRIB(QuantizeLinear, quantize_linear_candidate),
+    STANDARD(DequantizeLinear, quantize_linear_candidate),
+    CONTRIB(DequantizeLinear, quantize_linear_candidate),
+    STANDARD(DynamicQuantizeLinear, dynamic_quantize_candidate),
+    FUSED(Lookup, lookup_candidate),
+    FUSED(Combine, integer_binary_candidate),
+    FUSED(BytePool, integer_pool_candidate),
+    /* recurrent/ */
+    STANDARD(GRU, recurrent_candidate),
+    STANDARD(LSTM, recurrent_candidate),
+    STANDARD(RNN, recurrent_candidate),
+    /* reduce/ */
+    STANDARD(ArgMax, reduce_candidate),
+    STANDARD(ArgMin, reduce_candidate),
+    STANDARD(CumSum, reduce_candidate),
+    STANDARD(GlobalAveragePool, reduce_candidate),
+    STANDARD(GlobalMaxPool, reduce_candidate),
+    STANDARD(ReduceL1, reduce_candidate),
+    STANDARD(ReduceL2, reduce_candidate),
+    STANDARD(ReduceLogSumExp, reduce_candidate),
+    STANDARD(ReduceMax, reduce_candidate),
+    STANDARD(ReduceMean, reduce_candidate),
+    STANDARD(ReduceMin, reduce_candidate),
+    STANDARD(ReduceProd, reduce_candidate),
+    STANDARD(ReduceSum, reduce_candidate),
+    STANDARD(ReduceSumSquare, reduce_candidate),
+    /* resample/ */
+    STANDARD(GridSample, grid_sample_candidate),
+    STANDARD(Resize, resize_candidate),
+    STANDARD(Upsample, resize_candidate),
+    /* training/ */
+    STANDARD(SoftmaxCrossEntropyLoss, reduce_candidate),
+    {0},
+};
+
+static bool is_entry_for(const registry_entry *entry, const op *definition) {
+    if (!entry->op_type)
+        return definition->flags & OP_ELEMENTWISE;
+    return entry->op_type[0] == definition->name[0] &&
+           strcmp(entry->op_type, definition->name) == 0 &&
+           strcmp(entry->domain, op_domain(definition)) == 0;
+}
+
+linnet_status *registry_prepare(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    /* A user's operator may have the name of one that rewrites make. */
+    if (n->op->flags & OP_USERS)
+        return NULL;
+    for (const registry_entry *entry = cpu_registry; entry->name && !*chosen; entry++) {
+        const kernel_candidate *c = entry->candidate;
+        if (c && is_entry_for(entry, n->op) && (!c->accepts || c->accepts(&cc->target, n)))
+            TRY(c->prepare(cc, n, chosen, state));
+    }
+    return NULL;
+}
+
+bool accepts_float32(const cpu_target *target, const node *n) {
+    (void)target;
+    return n->inputs[0]->t.type == LINNET_FLOAT32;
+}

@@ -1,0 +1,32 @@
+/* Which tuned kernels can run an operator on the CPU. registry.c has the table. */
+#ifndef LINNET_CPU_REGISTRY_H
+#define LINNET_CPU_REGISTRY_H
+
+#include "cpu/cpu.h"
+
+typedef struct {
+    /* Whether the kernel suits this node of its operator. Null if it suits all. */
+    bool (*accepts)(const cpu_target *target, const node *n);
+    /* Prepacks weights, and sets the kernel and its state. It may still decline, by leaving
+     * `*chosen` null, for what only the weights' values show. A constant of rank 2 or more may be
+     * unaligned now, and may move afterwards. */
+    linnet_status *(*prepare)(compiler *cc, node *n, const kernel **chosen, const void **state);
+} kernel_candidate;
+
+typedef struct {
+    const char *domain;
+    const char *op_type; /* null for every element-wise operator */
+    const char *name;
+    const kernel_candidate *candidate; /* null if a small build left it out */
+} registry_entry;
+
+/* An operator's candidates are in order of preference. The table ends with a null name. */
+extern const registry_entry cpu_registry[];
+
+/* Prepares the first candidate that takes the node. With none, its plain kernel runs. */
+linnet_status *registry_prepare(compiler *cc, node *n, const kernel **chosen, const void **state);
+
+/* The predicate of kernels for a first input of float32. */
+bool accepts_float32(const cpu_target *target, const node *n);
+
+#endif
