@@ -75,16 +75,19 @@ function(add_objects name)
   set(linnet_objects ${linnet_objects} $<TARGET_OBJECTS:${name}> PARENT_SCOPE)
 endfunction()
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c
-  providers/cpu/*.c providers/cpu/*/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/cpu/microkernels/|/src/ort_abi/")
+file(GLOB kit_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c)
+list(FILTER kit_sources EXCLUDE REGEX "/src/(session|ort_abi)/")
+file(GLOB core_sources CONFIGURE_DEPENDS src/session/*.c providers/cpu/*.c providers/cpu/*/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/cpu/microkernels/")
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS providers/cpu/microkernels/*.c)
 file(GLOB_RECURSE all_sources src/*.c src/*.h providers/cpu/*.c providers/cpu/*.h)
 add_custom_command(OUTPUT digest.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=digest.c
     -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
   DEPENDS ${all_sources} VERBATIM)
-add_objects(core ${core_sources} digest.c)
+add_objects(kit ${kit_sources} digest.c)
+add_objects(core ${core_sources})
+include(cmake/kit.cmake)
 
 # The build type Quick, for tests under an emulator, optimises nothing but the NEON kernels.
 macro(add_kernels set)

@@ -1,4 +1,4 @@
-# find_package(Linnet) gives Linnet::linnet and Linnet::linnet_static.
+# find_package(Linnet) gives Linnet::linnet, Linnet::linnet_static and Linnet::kit.
 
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)

@@ -9,6 +9,10 @@ foreach(library linnet linnet_static)
 endforeach()
 install(TARGETS linnet linnet_static EXPORT Linnet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/linnet TYPE INCLUDE)
+install(TARGETS linnet_kit EXPORT Linnet
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit)
+install(DIRECTORY src/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit
+  FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN session EXCLUDE PATTERN ort_abi EXCLUDE)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Linnet)

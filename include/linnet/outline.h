@@ -33,8 +33,8 @@ typedef struct linnet_outline {
  * that would repeat ends in '#' and a number. Null unless `outline` was set in the load options. */
 LINNET_API const linnet_outline *linnet_model_outline(const linnet_model *model);
 
-/* The CPU's steps after all rewrites, and the nodes that other devices were given. Null unless
- * `outline` was set in the session's options. */
+/* The steps after all rewrites, for the CPU and any provider that shows its own, and else the nodes
+ * that a device was given. Null unless `outline` was set in the session's options. */
 LINNET_API const linnet_outline *linnet_session_outline(const linnet_session *session);
 
 #ifdef __cplusplus

@@ -24,7 +24,7 @@ typedef struct linnet_block linnet_block;
 typedef struct linnet_host {
     size_t size;
     uint32_t version;
-    /* The only way for a provider to make a status, and to free one that it does not return. */
+    /* How a provider without the kit makes a status, and frees one that it does not return. */
     linnet_status *(*fail)(linnet_code code, const char *format, ...);
     void (*free_status)(linnet_status *status);
     /* Memory from an allocator in linnet_compile_options. A released block is not reused before the
@@ -32,6 +32,9 @@ typedef struct linnet_host {
     linnet_status *(*allocate)(linnet_allocator *allocator, size_t size, linnet_block **block,
                                void **data);
     void (*release)(linnet_block *block);
+    /* Names the sources of Linnet's own kit. The `internal` fields below are the kit's: it follows
+     * one only if the `kit_build` beside it is its own, and else makes do with the other fields. */
+    const char *kit_build;
 } linnet_host;
 
 /* ---- A graph: standard ONNX, with shapes inferred, constants folded and nodes in order ---- */
@@ -70,7 +73,8 @@ typedef struct linnet_graph {
     size_t node_count, value_count, input_count, output_count;
     const linnet_node *const *nodes;
     const linnet_value *const *inputs, *const *outputs; /* constants are not among the inputs */
-    const void *internal;                               /* for the provider that is linked in */
+    const void *internal;
+    const char *kit_build;
 } linnet_graph;
 
 /* ---- Running ---- */
@@ -95,7 +99,8 @@ struct linnet_execution {
     /* Null unless the caller wants to hear of each step. */
     void (*on_step)(void *context, const linnet_step *step);
     void *step_context;
-    void *internal; /* for the provider that is linked in */
+    void *internal;
+    const char *kit_build;
 };
 
 typedef struct linnet_executable linnet_executable;
@@ -106,6 +111,9 @@ struct linnet_executable {
     linnet_status *(*execute)(linnet_executable *self, const linnet_execution *execution);
     /* May be null. Gives back what the next run can make again. A run may be in progress. */
     void (*trim)(linnet_executable *self);
+    /* Null unless the kit sets them. */
+    const void *internal;
+    const char *kit_build;
 };
 
 typedef struct linnet_compile_options {
@@ -168,6 +176,11 @@ typedef linnet_status *linnet_device_sink(void *context, const linnet_device *de
  * subgraphs, strings or containers, and users' operators, stay on the CPU whatever the answer. */
 typedef void linnet_claim_sink(void *context, size_t node, const char *reason);
 
+/* One candidate for running an operator. `op_type` has its domain and a dot in front, unless that
+ * is ONNX's own. `condition` says in words when the candidate applies, and may be "". */
+typedef void linnet_kernel_sink(void *context, const char *op_type, const char *kernel,
+                                const char *condition);
+
 typedef enum linnet_direction {
     LINNET_TO_DEVICE,
     LINNET_TO_HOST,
@@ -222,12 +235,19 @@ struct linnet_provider {
 
     /* May be null. Waits for all work on the device, that of other libraries too. */
     linnet_status *(*synchronize)(linnet_provider *self, size_t device);
+
+    /* May be null. Gives each operator's candidates in order of preference, and opens no driver. */
+    void (*list_kernels)(linnet_provider *self, linnet_kernel_sink *add, void *context);
 };
 
 /* Adds a provider that is part of the caller's program, as linnet_env_register_provider would. It
  * is destroyed even on failure. It makes its statuses with linnet_status_create. */
 LINNET_API linnet_status *linnet_env_add_provider(linnet_env *env, linnet_provider *provider,
                                                   linnet_provider_handle **handle);
+
+/* Calls `list_kernels` of the provider of this name, which need not have a device. */
+LINNET_API linnet_status *linnet_env_list_kernels(linnet_env *env, const char *provider,
+                                                  linnet_kernel_sink *add, void *context);
 
 /* What a provider's library defines. It is called once for each environment that loads it. */
 LINNET_API linnet_status *linnet_provider_create(const linnet_host *host,

@@ -5,6 +5,7 @@
 #include "cpu/settings.h"
 #include "cpu/weight_cache.h"
 #include "exec/body.h"
+#include "kit/kit.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -14,14 +15,31 @@ typedef struct cpu_executable {
     linnet_executable interface; /* first, so that the two convert */
     compiler cc;
     const linnet_compile_options *options; /* while it is compiled */
-    bool is_last;                          /* as in graph_part */
+    bool owns_weights;                     /* see kit_owns_weights */
     program *program;
     buffer *cached_weights;
     struct cpu_executable *first_body, *next_body;
 } cpu_executable;
 
-static linnet_status *create(const compiler *like, const graph_part *source,
+/* Takes over `g`, which is inferred, even on failure. */
+static linnet_status *create(const compiler *like, graph *g, bool owns_weights,
                              const linnet_compile_options *options, cpu_executable **out);
+
+static linnet_status *compile_body(cpu_executable *e, graph *body, cpu_executable **out) {
+    graph *g;
+    TRY(graph_clone(body, &g));
+    linnet_status *status = infer_graph(g);
+    if (status) {
+        graph_destroy(g);
+        return status;
+    }
+    if (e->owns_weights)
+        graph_release_weights(body);
+    TRY(create(&e->cc, g, e->owns_weights, e->options, out));
+    if (!e->options->plain)
+        graph_evict_files(body);
+    return NULL;
+}
 
 static linnet_status *compile_bodies(cpu_executable *e, const node *n, const void **state) {
     region *memory = &e->cc.g->memory;
@@ -31,11 +49,8 @@ static linnet_status *compile_bodies(cpu_executable *e, const node *n, const voi
         const attribute *a = &n->attributes[i];
         if (!a->body)
             continue;
-        graph_part whole;
         cpu_executable *inner;
-        TRY(graph_as_part(a->body, memory, &whole));
-        whole.is_last = e->is_last;
-        TRY(create(&e->cc, &whole, e->options, &inner));
+        TRY(compile_body(e, a->body, &inner));
         inner->next_body = e->first_body;
         e->first_body = inner;
         NEED(bodies[i] = body_create(memory, inner->program, a));
@@ -156,26 +171,9 @@ static linnet_status *settle_constants(graph *g, size_t largest) {
     return NULL;
 }
 
-/* Reading one page of a file maps its neighbours too, so the packed ranges are not all there is. */
-static void evict_files(const graph *source) {
-    const buffer *latest = NULL;
-    for (size_t i = 0; i < source->value_count; i++) {
-        const buffer *b = source->values[i]->memory;
-        if (!b || b == latest || b->kind != BUFFER_FILE)
-            continue;
-        buffer_evict(b, b->data, b->size);
-        latest = b;
-    }
-}
-
-static linnet_status *build(cpu_executable *e, const graph_part *source,
-                            const linnet_compile_options *options) {
+static linnet_status *build(cpu_executable *e, const linnet_compile_options *options) {
     compiler *cc = &e->cc;
     team threads = cc->threads;
-    TRY(graph_clone_part(source, &cc->g));
-    TRY(infer_graph(cc->g));
-    if ((e->is_last = source->is_last))
-        graph_release_weights((graph *)source->whole);
     linnet_allocator *scratch = options->allocators[LINNET_HOST_MEMORY];
     if (options->plain)
         return program_create(cc->g, choose_kernel, e, threads, scratch, &e->program);
@@ -185,9 +183,7 @@ static linnet_status *build(cpu_executable *e, const graph_part *source,
     cc->weights.expected = expected_weights(cc->g);
     TRY(settle_constants(cc->g, SMALL_CONSTANT_BYTES));
     TRY(program_create(cc->g, choose_kernel, e, threads, scratch, &e->program));
-    TRY(settle_constants(cc->g, SIZE_MAX));
-    evict_files(source->whole);
-    return NULL;
+    return settle_constants(cc->g, SIZE_MAX);
 }
 
 static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
@@ -216,16 +212,20 @@ static void destroy(linnet_executable *self) {
     free(e);
 }
 
-static linnet_status *create(const compiler *like, const graph_part *source,
+static linnet_status *create(const compiler *like, graph *g, bool owns_weights,
                              const linnet_compile_options *options, cpu_executable **out) {
     cpu_executable *e = calloc(1, sizeof *e);
-    NEED(e);
+    if (!e) {
+        graph_destroy(g);
+        return status_no_memory();
+    }
     e->interface = (linnet_executable){sizeof e->interface, destroy, execute, trim};
-    e->cc = (compiler){like->target, .threads = {like->threads.pool, like->threads.size},
+    e->cc = (compiler){like->target, .g = g, .threads = {like->threads.pool, like->threads.size},
                        .cache = like->cache};
     e->options = options;
+    e->owns_weights = owns_weights;
     thread_pool_reserve(like->threads.pool, like->threads.size);
-    linnet_status *status = build(e, source, options);
+    linnet_status *status = build(e, options);
     team_finish(&e->cc.threads);
     map_free(&e->cc.packed);
     e->cc.cache = NULL;
@@ -235,40 +235,51 @@ static linnet_status *create(const compiler *like, const graph_part *source,
     return status;
 }
 
-static linnet_status *create_with_cache(compiler *like, const graph_part *source,
-                                        const linnet_compile_options *options,
-                                        cpu_executable **out) {
-    weight_cache *cache = like->cache;
-    TRY(weight_cache_locate(cache, (cache_folder){options->cache_folder, options->cache_limit},
-                            options->model_path, source, describe_target(&like->target).text,
-                            &like->threads));
-    weight_cache_open(cache, options->maps_files);
-    TRY(create(like, source, options, out));
-    if (!stop_due())
-        weight_cache_write(cache, &like->threads);
-    (*out)->cached_weights = buffer_retain(cache->mapping);
+static linnet_status *open_cache(compiler *like, const graph *g,
+                                 const linnet_compile_options *options) {
+    graph_part all;
+    TRY(graph_as_part(g, &like->cache->memory, &all));
+    TRY(weight_cache_locate(
+        like->cache, (cache_folder){options->cache_folder, options->cache_limit},
+        options->model_path, &all, describe_target(&like->target).text, &like->threads));
+    weight_cache_open(like->cache, options->maps_files);
     return NULL;
 }
 
-linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph_part *source,
+static linnet_status *compile_part(compiler *like, const linnet_graph *source,
+                                   const linnet_compile_options *options, linnet_executable **out) {
+    graph *g;
+    TRY(kit_open_graph(source, &g));
+    linnet_status *status = like->cache ? open_cache(like, g, options) : NULL;
+    if (status) {
+        graph_destroy(g);
+        return status;
+    }
+    cpu_executable *e;
+    TRY(create(like, g, kit_owns_weights(source), options, &e));
+    if (!options->plain)
+        kit_evict_files(source);
+    if (like->cache && !stop_due())
+        weight_cache_write(like->cache, &like->threads);
+    e->cached_weights = like->cache ? buffer_retain(like->cache->mapping) : NULL;
+    kit_show_program(&e->interface, e->program);
+    *out = &e->interface;
+    return NULL;
+}
+
+linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const linnet_graph *source,
                            const linnet_compile_options *options, linnet_executable **out) {
     weight_cache cache = {0};
     compiler like = {*target, .threads = {pool, (size_t)options->threads}};
     bool caches;
     TRY(read_cpu_settings(options, &like.target, &caches));
+    kit_scope outer = kit_enter(source);
     thread_pool_reserve(pool, (size_t)options->threads);
     like.cache = caches ? &cache : NULL;
-    cpu_executable *e;
-    linnet_status *status =
-        caches ? create_with_cache(&like, source, options, &e) : create(&like, source, options, &e);
+    linnet_status *status = compile_part(&like, source, options, out);
     team_finish(&like.threads);
     thread_pool_release(pool);
     weight_cache_free(&cache);
-    if (!status)
-        *out = &e->interface;
+    kit_leave(outer);
     return status;
-}
-
-const program *cpu_program(const linnet_executable *executable) {
-    return ((const cpu_executable *)executable)->program;
 }

@@ -5,9 +5,7 @@
 #include "cpu/cpu.h"
 
 /* The pool must outlive the executable. */
-linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const graph_part *source,
+linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const linnet_graph *source,
                            const linnet_compile_options *options, linnet_executable **out);
-/* The steps of an executable that cpu_compile made. */
-const program *cpu_program(const linnet_executable *executable);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/os.h"
 #include "cpu/compile.h"
+#include "cpu/registry.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -74,7 +75,18 @@ static linnet_status *compile(linnet_provider *self, size_t device, const linnet
                               const linnet_compile_options *options, linnet_executable **out) {
     cpu_provider *cpu = (cpu_provider *)self;
     (void)device;
-    return cpu_compile(&cpu->target, cpu->pool, g->internal, options, out);
+    return cpu_compile(&cpu->target, cpu->pool, g, options, out);
+}
+
+static void list_kernels(linnet_provider *self, linnet_kernel_sink *add, void *context) {
+    for (const registry_entry *e = cpu_registry; e->name; e++) {
+        strbuf op_type = {0};
+        strbuf_printf(&op_type, "%s%s%s", e->domain, *e->domain ? "." : "",
+                      e->op_type ? e->op_type : "*");
+        if (e->candidate)
+            add(context, op_type.text, e->name, e->op_type ? "" : "the operator is element-wise");
+    }
+    (void)self;
 }
 
 static void destroy(linnet_provider *self) {
@@ -94,7 +106,8 @@ linnet_status *cpu_provider_create(linnet_provider **out) {
                                        LINNET_CPU,
                                        list_devices,
                                        claim,
-                                       compile};
+                                       compile,
+                                       .list_kernels = list_kernels};
     cpu->target = target;
 
     linnet_status *status = thread_pool_create(&cpu->pool);

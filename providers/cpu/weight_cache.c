@@ -2,11 +2,10 @@
  * lines. */
 #include "cpu/weight_cache.h"
 
+#include "base/build_id.h"
 #include "graph/fingerprint.h"
 
 #include <stdio.h>
-
-extern const char SOURCE_DIGEST[];
 
 enum { FORMAT_VERSION = 2 };
 

@@ -5,7 +5,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 # The linker takes from this archive only the few helpers that the provider calls.
-add_library(npu_helpers STATIC $<TARGET_OBJECTS:core>)
+add_library(npu_helpers STATIC $<TARGET_OBJECTS:kit>)
 set_target_properties(npu_helpers PROPERTIES LINKER_LANGUAGE C)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c ir/*.c ../common/*.c)

@@ -66,6 +66,16 @@ linnet_status *call_scope_end(call_scope *scope, linnet_status *status) {
     return status;
 }
 
+call_scope *call_scope_current(void) {
+    return current;
+}
+
+call_scope *call_scope_adopt(call_scope *scope) {
+    call_scope *outer = current;
+    current = scope;
+    return outer;
+}
+
 bool call_scope_charge(size_t size) {
     call_scope *scope = current;
     if (scope && scope->reclaim && size > scope->limit - scope->taken)

@@ -18,6 +18,11 @@ void call_scope_begin(call_scope *scope, size_t limit);
 /* Passes `status` on, and names the limit in it if that was the cause. */
 linnet_status *call_scope_end(call_scope *scope, linnet_status *status);
 
+/* This thread's scope, or null if its call has no limit. */
+call_scope *call_scope_current(void);
+/* Continues a call that began in another module. Gives the scope that it replaces. */
+call_scope *call_scope_adopt(call_scope *scope);
+
 /* For memory whose size a model or an input decides. False if the current call cannot afford it.
  */
 bool call_scope_charge(size_t size);

@@ -8,15 +8,20 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Statuses pass between Linnet and providers that link other builds of the kit, so this layout and
+ * NO_MEMORY never change. `release` is the `free` of the C library that the maker uses. Nothing
+ * points into the maker's own module, which may be unloaded before the status is freed. */
 struct linnet_status {
     linnet_code code;
-    const char *message;
+    const char *message; /* in the same allocation */
+    void (*release)(void *status);
 };
 
-static linnet_status no_memory = {LINNET_OUT_OF_MEMORY, "out of memory"};
+/* A number in place of an address: it needs no memory, and is the same in every module. */
+#define NO_MEMORY ((linnet_status *)1)
 
 linnet_status *status_no_memory(void) {
-    return &no_memory;
+    return NO_MEMORY;
 }
 
 static PRINTF_LIKE(1, 0) char *format_text(const char *format, va_list args) {
@@ -34,10 +39,10 @@ static PRINTF_LIKE(1, 0) char *format_text(const char *format, va_list args) {
 static linnet_status *from_text(linnet_code code, const char *text) {
     linnet_status *status = text ? malloc(sizeof *status + text_escape(NULL, text) + 1) : NULL;
     if (!status)
-        return &no_memory;
+        return NO_MEMORY;
     char *message = (char *)(status + 1);
     text_escape(message, text);
-    *status = (linnet_status){code, message};
+    *status = (linnet_status){code, message, free};
     return status;
 }
 
@@ -58,14 +63,15 @@ linnet_status *status_within(linnet_status *status, const char *format, ...) {
     va_end(args);
     if (!context)
         return status;
-    linnet_status *longer = status_new(status->code, "%s: %s", context, status->message);
+    linnet_status *longer =
+        status_new(linnet_status_code(status), "%s: %s", context, linnet_status_message(status));
     free(context);
     linnet_status_free(status);
     return longer;
 }
 
 linnet_status *status_blame_model(linnet_status *status) {
-    if (status && status->code == LINNET_INVALID_ARGUMENT)
+    if (status && status != NO_MEMORY && status->code == LINNET_INVALID_ARGUMENT)
         status->code = LINNET_INVALID_MODEL;
     return status;
 }
@@ -75,16 +81,20 @@ linnet_status *linnet_status_create(linnet_code code, const char *message) {
 }
 
 linnet_code linnet_status_code(const linnet_status *status) {
+    if (status == NO_MEMORY)
+        return LINNET_OUT_OF_MEMORY;
     return status ? status->code : LINNET_OK;
 }
 
 const char *linnet_status_message(const linnet_status *status) {
+    if (status == NO_MEMORY)
+        return "out of memory";
     return status ? status->message : "no error";
 }
 
 void linnet_status_free(linnet_status *status) {
-    if (status != &no_memory)
-        free(status);
+    if (status && status != NO_MEMORY)
+        status->release(status);
 }
 
 linnet_status *read_sized(void *ours, size_t size, const void *theirs) {

@@ -9,13 +9,21 @@ linnet_status *buffer_refusal(size_t size) {
     return status_new(LINNET_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", size);
 }
 
+static void free_buffer(buffer *b) {
+    if (b->kind != BUFFER_FILE)
+        call_scope_refund(b->size);
+    if (b->kind != BUFFER_HEAP)
+        os_unmap(b->data, b->size);
+    free(b);
+}
+
 static linnet_status *adopt_mapping(buffer_kind kind, void *data, size_t size, buffer **out) {
     *out = malloc(sizeof **out);
     if (!*out) {
         os_unmap(data, size);
         return status_no_memory();
     }
-    **out = (buffer){1, kind, data, size};
+    **out = (buffer){1, kind, data, size, free_buffer};
     return NULL;
 }
 
@@ -26,7 +34,7 @@ linnet_status *buffer_create(size_t size, buffer **out) {
     if (!b)
         return buffer_refusal(size);
     char *after = (char *)(b + 1);
-    *b = (buffer){1, BUFFER_HEAP, after + -(uintptr_t)after % CACHE_LINE, size};
+    *b = (buffer){1, BUFFER_HEAP, after + -(uintptr_t)after % CACHE_LINE, size, free_buffer};
     return NULL;
 }
 
@@ -67,15 +75,6 @@ buffer *buffer_retain(buffer *b) {
 }
 
 void buffer_release(buffer *b) {
-    if (!b || !ref_release(&b->references))
-        return;
-    if (b->kind >= BUFFER_BLOCK) {
+    if (b && ref_release(&b->references))
         b->give_back(b);
-        return;
-    }
-    if (b->kind != BUFFER_FILE)
-        call_scope_refund(b->size);
-    if (b->kind != BUFFER_HEAP)
-        os_unmap(b->data, b->size);
-    free(b);
 }

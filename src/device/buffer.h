@@ -25,7 +25,7 @@ typedef struct linnet_block {
     buffer_kind kind;
     void *data; /* aligned to a cache line, unless it is a slice or a loan */
     size_t size;
-    void (*give_back)(struct linnet_block *b); /* from a block on */
+    void (*give_back)(struct linnet_block *b); /* the maker's code, whichever module releases it */
 } buffer;
 
 /* Uninitialised memory from the heap, which recycles it: for what is made on every call. */

@@ -1,6 +1,7 @@
 /* Loads a provider's library, and checks what it hands over. */
 #include "device/allocator.h"
 
+#include "base/build_id.h"
 #include "base/libraries.h"
 
 #include <stdarg.h>
@@ -24,8 +25,9 @@ static linnet_status *allocate(linnet_allocator *allocator, size_t size, linnet_
     return NULL;
 }
 
-static const linnet_host host = {sizeof host, LINNET_PROVIDER_VERSION, fail, linnet_status_free,
-                                 allocate,    buffer_release};
+static const linnet_host host = {
+    sizeof host, LINNET_PROVIDER_VERSION, fail,         linnet_status_free,
+    allocate,    buffer_release,          SOURCE_DIGEST};
 
 void linnet_provider_handle_release(provider_handle *p) {
     if (!p || !ref_release(&p->references))

@@ -41,7 +41,7 @@ static linnet_status *run(const compiled_body *self, const op_call *outer, const
                       outer->in + body->first_captured, place, context};
     call.execution.input = give_input;
     call.execution.output = give_output;
-    return program_run_within(body->program, &call.execution, outer->team);
+    return program_run_within(body->program, &call.execution, outer);
 }
 
 const compiled_body *body_create(region *memory, program *p, const attribute *a) {

@@ -12,7 +12,7 @@ static void follow_views(program *p) {
                 continue;
             slot_info *y = &p->slots[s->slots[inputs + i]];
             y->maker = at;
-            y->last_read = max_size(y->last_read, y->last_use);
+            y->last_read = max_size(y->last_read, y->live.last_use);
             if (!(s->node->op->flags & (OP_VIEW | OP_MOVES)) || s->slots[0] == NO_INDEX)
                 continue;
             slot_info *x = &p->slots[s->slots[0]];
@@ -61,7 +61,7 @@ static linnet_status *list_holders(program *p) {
             continue;
         NEED(region_grow(&p->memory, &p->holders, p->holder_count, sizeof *p->holders));
         p->holders[p->holder_count++] = i;
-        p->steps[y->maker].gives_result = y->output != NO_INDEX;
+        p->steps[y->maker].gives_result = y->live.output != NO_INDEX;
     }
     return NULL;
 }

@@ -37,7 +37,7 @@ static linnet_status *wire_step(const step *s, run_context *context, plan *pl, p
 static linnet_status *wire_plan(const program *p, run_context *context, plan *pl) {
     NEED(pl->slots = REGION_NEW(&pl->memory, planned_slot, p->slot_count));
     NEED(pl->steps = REGION_NEW(&pl->memory, planned_step, p->step_count));
-    NEED(pl->layout.holes = REGION_NEW(&pl->memory, range, p->slot_count + 2));
+    TRY(memory_plan_init(&pl->block, &pl->memory, p->slot_count, CACHE_LINE));
     for (size_t i = 0; i < p->slot_count; i++)
         pl->slots[i].t = p->slots[i].v->t;
     for (size_t i = 0; i < p->g->input_count; i++)
@@ -71,7 +71,7 @@ static linnet_status *infer_step(planned_step *ps, bool running) {
         if (c->out[i])
             c->out[i]->known = false;
     TRY(c->node->op->infer(c));
-    TRY(check_running(c->run->execution->internal));
+    TRY(check_running(whole_run_of(c->run)));
     for (size_t i = 0; !c->needs_data && i < c->node->output_count; i++)
         if (c->out[i])
             TRY(tensor_check_size(c->out[i]));
@@ -135,11 +135,11 @@ static planned_slot *input_to_overwrite(const step *s, const plan *pl, size_t in
     unsigned allowed = pl->steps[index].needs.overwrite;
     for (size_t i = 0; allowed >> i; i++) {
         planned_slot *x = allowed >> i & 1 ? slot_at(pl, s->slots[i]) : NULL;
-        bool fits = x && x->owner && x->owner->last_use == index;
+        bool fits = x && x->at.owner && x->at.owner->last_use == index;
         for (size_t j = 0; fits && j < s->node->input_count; j++) {
             const planned_slot *other = slot_at(pl, s->slots[j]);
-            if (other && other->owner == x->owner)
-                fits = (allowed >> j & 1) && other->offset == x->offset &&
+            if (other && other->at.owner == x->at.owner)
+                fits = (allowed >> j & 1) && other->at.offset == x->at.offset &&
                        tensor_bytes(&other->t) == bytes;
         }
         if (fits)
@@ -148,45 +148,32 @@ static planned_slot *input_to_overwrite(const step *s, const plan *pl, size_t in
     return NULL;
 }
 
-static size_t room_for(size_t bytes) {
-    return round_up(max_size(min_size(bytes, SIZE_CEILING), 1), CACHE_LINE);
-}
-
 static void place_output(const program *p, run_context *context, plan *pl, size_t index,
                          size_t output) {
     const step *s = &p->steps[index];
     const step_needs *needs = &pl->steps[index].needs;
     size_t slot = s->slots[s->node->input_count + output];
     planned_slot *y = &pl->slots[slot];
-    y->owner = NULL;
-    y->offset = 0;
+    y->at = (placement){0};
     if (makes_outputs(s)) {
         y->base = &context->made[s->first_held + output];
         return;
     }
-    if (y->t.known || p->slots[slot].output != NO_INDEX) {
-        y->base = y->t.known ? NULL : &context->outputs[p->slots[slot].output];
+    if (y->t.known || p->slots[slot].live.output != NO_INDEX) {
+        y->base = y->t.known ? NULL : &context->outputs[p->slots[slot].live.output];
         return;
     }
     size_t bytes = tensor_bytes(&y->t);
     const planned_slot *x = output ? NULL : input_to_overwrite(s, pl, index, bytes);
     if (needs->is_view)
         x = &pl->slots[s->slots[0]];
-    if (x) {
-        y->base = x->base;
-        y->offset = x->offset + needs->view_offset;
-        y->owner = x->owner;
-        if (!x->base)
-            y->t.data = (char *)x->t.data + needs->view_offset;
-        if (x->owner)
-            x->owner->last_use = max_size(x->owner->last_use, p->slots[slot].last_use);
-        return;
-    }
-    y->base = &context->block_start;
-    y->owner = y;
-    y->room = room_for(bytes);
-    y->offset = offsets_take(&pl->layout, y->room);
-    y->last_use = p->slots[slot].last_use;
+    y->base = x ? x->base : &context->block_start;
+    if (x)
+        place_alias(&y->at, &x->at, needs->view_offset, p->slots[slot].live.last_use);
+    else
+        place_tensor(&pl->block, &y->at, bytes, p->slots[slot].live.last_use);
+    if (x && !x->base)
+        y->t.data = (char *)x->t.data + needs->view_offset;
 }
 
 static linnet_status *place_step(const program *p, run_context *context, plan *pl, size_t index) {
@@ -195,26 +182,21 @@ static linnet_status *place_step(const program *p, run_context *context, plan *p
     for (size_t i = 0; i < s->node->output_count; i++) {
         if (ps->call.out[i])
             place_output(p, context, pl, index, i);
-        NEED(pl->layout.peak < SIZE_CEILING);
+        NEED(pl->block.layout.peak < SIZE_CEILING);
     }
     /* A view that is also a graph output has to be copied there. */
-    if (ps->needs.is_view && p->slots[s->slots[s->node->input_count]].output == NO_INDEX)
+    if (ps->needs.is_view && p->slots[s->slots[s->node->input_count]].live.output == NO_INDEX)
         ps->run = NULL;
-    ps->bytes_in_use = pl->layout.in_use + ps->needs.scratch +
+    ps->bytes_in_use = pl->block.layout.in_use + ps->needs.scratch +
                        size_product(ps->needs.own_scratch, context->threads.size);
     if (ps->needs.own_scratch)
-        pl->own_stride = max_size(pl->own_stride, room_for(ps->needs.own_scratch));
-    if (ps->needs.scratch) {
-        ps->scratch_offset = offsets_take(&pl->layout, room_for(ps->needs.scratch));
-        offsets_give_back(&pl->layout, ps->scratch_offset, room_for(ps->needs.scratch));
-    }
-    for (size_t i = 0; i < s->node->input_count + s->node->output_count; i++) {
-        planned_slot *owner = s->slots[i] == NO_INDEX ? NULL : pl->slots[s->slots[i]].owner;
-        if (!owner || owner->last_use != index)
-            continue;
-        offsets_give_back(&pl->layout, owner->offset, owner->room);
-        owner->last_use = NO_INDEX;
-    }
+        pl->own_stride =
+            max_size(pl->own_stride, memory_plan_room(&pl->block, ps->needs.own_scratch));
+    if (ps->needs.scratch)
+        ps->scratch_offset = place_scratch(&pl->block, ps->needs.scratch);
+    for (size_t i = 0; i < s->node->input_count + s->node->output_count; i++)
+        if (s->slots[i] != NO_INDEX)
+            release_placement(&pl->block, &pl->slots[s->slots[i]].at, index);
     pl->planned = index + 1;
     return NULL;
 }
@@ -240,7 +222,7 @@ static linnet_status *plan_stretch(const program *p, run_context *context, plan 
 linnet_status *plan_begin(const program *p, run_context *context, plan *pl) {
     pl->is_valid = false;
     pl->planned = pl->own_stride = 0;
-    offsets_reset(&pl->layout);
+    offsets_reset(&pl->block.layout);
     for (size_t i = 0; i < p->g->input_count; i++) {
         const linnet_view *view = &context->views[i];
         TRY(tensor_describe(&pl->slots[i].t, view->type, view->dims, view->rank));
@@ -271,7 +253,7 @@ static linnet_status *make_outputs(const step *s, run_context *context, planned_
             ps->call.out[i]->data = NULL;
     region_reset(&context->run.temporary);
     /* The step may have added roots of its own. */
-    whole_run *whole = context->run.execution->internal;
+    whole_run *whole = whole_run_of(&context->run);
     const object_root *roots = whole->objects.roots;
     whole->body_bytes = 0;
     linnet_status *status = step_run(s, ps);
@@ -310,7 +292,7 @@ linnet_status *plan_resume(const program *p, run_context *context, plan *pl, siz
     bool same = index < pl->planned;
     pl->is_valid = false;
     if (!same)
-        pl->steps[index].bytes_in_use = pl->layout.in_use;
+        pl->steps[index].bytes_in_use = pl->block.layout.in_use;
     TRY(node_failure(s->node, infer_again(s, context, &pl->steps[index], &same)));
     pl->is_valid = same;
     if (same)
@@ -318,7 +300,7 @@ linnet_status *plan_resume(const program *p, run_context *context, plan *pl, siz
     /* Placement never looks ahead, so doing the earlier steps again leaves their tensors in place.
      */
     if (index < pl->planned) {
-        offsets_reset(&pl->layout);
+        offsets_reset(&pl->block.layout);
         pl->planned = pl->own_stride = 0;
     }
     while (pl->planned <= index)

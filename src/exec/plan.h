@@ -3,20 +3,17 @@
 #define LINNET_EXEC_PLAN_H
 
 #include "device/collector.h"
-#include "exec/offsets.h"
+#include "exec/memory_plan.h"
 #include "exec/program.h"
 
 #include <pthread.h>
 
-#define NO_INDEX SIZE_MAX
-
 /* The values in use are numbered densely as slots, with the graph's inputs first. */
 typedef struct {
     const value *v;
-    size_t last_use;  /* a step; the step count for one that must last the whole run */
-    size_t output;    /* the first graph output that it is, or NO_INDEX */
+    live_range live;
     size_t maker;     /* the step whose output it is, if any */
-    size_t last_read; /* as `last_use`, but also through views */
+    size_t last_read; /* as `live.last_use`, but also through views */
 } slot_info;
 
 typedef struct {
@@ -45,16 +42,14 @@ struct program {
     size_t holder_count;
     pthread_mutex_t lock;
     run_context *idle;             /* under the lock */
-    _Atomic(run_context *) latest; /* one more that is idle, which spares a lone caller the lock */
+    _Atomic(run_context *) latest; /* one more that is idle, so a single caller needs no lock */
 };
 
-typedef struct planned_slot {
+typedef struct {
     tensor t;
-    char **base; /* the elements are at *base + offset; null if `t.data` never changes */
-    size_t offset;
-    struct planned_slot *owner; /* whose room in the block this is, or null */
-    size_t room, last_use;      /* of an owner, counting its views */
-    void *storage;              /* for elements that the plan computes */
+    char **base; /* the elements are at *base + at.offset; null if `t.data` never changes */
+    placement at;
+    void *storage; /* for elements that the plan computes */
     size_t capacity;
 } planned_slot;
 
@@ -71,7 +66,7 @@ typedef struct {
     region memory;
     planned_slot *slots;
     planned_step *steps;
-    offsets layout;    /* as it stands after `planned` steps */
+    memory_plan block; /* as it stands after `planned` steps */
     size_t own_stride; /* of the threads' own scratch, which follows the layout in the block */
     size_t planned;
     bool is_valid;

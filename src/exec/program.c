@@ -9,41 +9,40 @@
 typedef struct {
     program *p;
     size_t *slot_of; /* by value id, plus one */
+    live_range *ranges;
 } numbering;
 
-static size_t use_slot(numbering *n, const value *v, size_t at) {
+static size_t use_slot(numbering *n, const value *v) {
     if (!v)
         return NO_INDEX;
     program *p = n->p;
     if (!n->slot_of[v->id]) {
-        p->slots[p->slot_count++] = (slot_info){v, .output = NO_INDEX};
+        p->slots[p->slot_count++] = (slot_info){v, n->ranges[v->id]};
         n->slot_of[v->id] = p->slot_count;
     }
-    p->slots[n->slot_of[v->id] - 1].last_use = at;
     return n->slot_of[v->id] - 1;
 }
 
-static linnet_status *number_values(numbering *numbers, const graph *g) {
+static linnet_status *number_values(numbering *numbers, const graph *g, region *temporary) {
     program *p = numbers->p;
-    NEED(numbers->slot_of);
+    NEED(numbers->slot_of = REGION_NEW(temporary, size_t, g->value_count));
+    TRY(find_live_ranges(g, temporary, &numbers->ranges));
     NEED(p->slots = REGION_NEW(&p->memory, slot_info, g->value_count));
     NEED(p->output_slots = REGION_NEW(&p->memory, size_t, p->output_count));
     for (size_t i = 0; i < g->input_count; i++)
-        use_slot(numbers, g->inputs[i], 0);
+        use_slot(numbers, g->inputs[i]);
     for (size_t at = 0; at < p->step_count; at++) {
         step *s = &p->steps[at];
         const node *n = s->node;
         NEED(s->slots = REGION_NEW(&p->memory, size_t, n->input_count + n->output_count));
         for (size_t i = 0; i < n->input_count; i++)
-            s->slots[i] = use_slot(numbers, n->inputs[i], at);
+            s->slots[i] = use_slot(numbers, n->inputs[i]);
         for (size_t i = 0; i < n->output_count; i++)
-            s->slots[n->input_count + i] = use_slot(numbers, n->outputs[i], at);
+            s->slots[n->input_count + i] = use_slot(numbers, n->outputs[i]);
         p->most_outputs = max_size(p->most_outputs, n->output_count);
     }
-    for (size_t i = p->output_count; i--;) {
-        p->output_slots[i] = use_slot(numbers, g->results->inputs[i], p->step_count);
-        p->slots[p->output_slots[i]].output = i;
-    }
+    for (size_t i = p->output_count; i--;)
+        p->output_slots[i] = use_slot(numbers, g->results->inputs[i]);
     return find_lifetimes(p);
 }
 
@@ -76,9 +75,9 @@ linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, t
     p->output_count = g->results->input_count;
     linnet_status *status = choose_kernels(p, g, choose, context);
     if (!status) {
-        numbering numbers = {p, calloc(g->value_count, sizeof(size_t))};
-        status = number_values(&numbers, g);
-        free(numbers.slot_of);
+        region temporary = {0};
+        status = number_values(&(numbering){p}, g, &temporary);
+        region_free(&temporary);
     }
     if (status) {
         program_destroy(p);

@@ -44,10 +44,12 @@ linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, t
 void program_destroy(program *p);
 /* Frees the plans and blocks that no run is using. */
 void program_trim(program *p);
-/* Safe from many threads at once. */
+/* Safe from many threads at once. If Linnet's kit is this build, the caller's stop flag, time limit
+ * and memory limit apply inside the program. Otherwise Linnet checks them between parts. */
 linnet_status *program_run(program *p, const linnet_execution *execution);
 
 /* Runs a subgraph's program inside a step of another, with that run's threads and objects. */
-linnet_status *program_run_within(program *p, const linnet_execution *execution, team *threads);
+linnet_status *program_run_within(program *p, const linnet_execution *execution,
+                                  const op_call *outer);
 
 #endif

@@ -15,7 +15,7 @@ static linnet_status *run_bodies(whole_run *whole, const planned_step *ps) {
 
 linnet_status *step_run_reported(const step *s, const planned_step *ps) {
     const linnet_execution *execution = ps->call.run->execution;
-    whole_run *whole = execution->internal;
+    whole_run *whole = whole_run_of(ps->call.run);
     if (!whole->depth)
         whole->outer_step = s->number;
     if (s->node->op->flags & OP_BODIES)

@@ -1,6 +1,7 @@
 /* The run loop. Once shapes have been seen it allocates nothing. */
 #include "exec/plan.h"
 
+#include "base/build_id.h"
 #include "base/call_scope.h"
 #include "base/lock.h"
 #include "device/allocator.h"
@@ -54,7 +55,7 @@ static bool plan_fits(const program *p, const run_context *context, const plan *
     return pl->is_valid;
 }
 
-/* A miss takes over the plan that has waited longest, with its memory. */
+/* A miss replaces the least recently used plan, and reuses its memory. */
 static linnet_status *find_plan(const program *p, run_context *context, plan **found) {
     size_t oldest = 0, count = 0;
     for (; count < CACHED_PLANS && context->plans[count]; count++) {
@@ -72,11 +73,11 @@ static linnet_status *find_plan(const program *p, run_context *context, plan **f
 
 static inline void locate(planned_slot *slot) {
     if (slot->base)
-        slot->t.data = *slot->base + slot->offset;
+        slot->t.data = *slot->base + slot->at.offset;
 }
 
 static size_t block_bytes(const run_context *context, const plan *pl) {
-    return pl->layout.peak + size_product(pl->own_stride, context->threads.size);
+    return pl->block.layout.peak + size_product(pl->own_stride, context->threads.size);
 }
 
 /* After `done` steps of a run, the block holds their results, which move with it. */
@@ -89,7 +90,8 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
         context->block = NULL;
     }
     buffer *larger;
-    /* Headroom spares ever longer inputs a new block each time, but would count against a limit. */
+    /* With headroom, growing inputs do not need a new block each run. It is left out under a memory
+     * limit, which it would count against. */
     if (p->scratch)
         TRY(allocator_take(p->scratch, block_bytes(context, pl), &larger));
     else
@@ -108,11 +110,12 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
 }
 
 /* A session that is never idle would otherwise keep the block of its largest input for ever. */
-static void shed_block(run_context *context, const plan *pl) {
-    enum { SMALL_RUNS = 64, SMALLEST_SHED = 4 << 20 };
+static void drop_oversized_block(run_context *context, const plan *pl) {
+    enum { SMALL_RUNS = 64, SMALLEST_DROPPED = 4 << 20 };
     size_t size = context->block ? context->block->size : 0;
-    context->small_runs =
-        size >= SMALLEST_SHED && block_bytes(context, pl) < size / 8 ? context->small_runs + 1 : 0;
+    context->small_runs = size >= SMALLEST_DROPPED && block_bytes(context, pl) < size / 8
+                              ? context->small_runs + 1
+                              : 0;
     if (context->small_runs < SMALL_RUNS)
         return;
     buffer_release(context->block);
@@ -134,8 +137,8 @@ static linnet_status *locate_outputs(const program *p, plan *pl, const step *s,
         if (slot == NO_INDEX)
             continue;
         planned_slot *y = &pl->slots[slot];
-        if (y->base && p->slots[slot].output != NO_INDEX && !makes_outputs(s))
-            TRY(ask_for_output(execution, p->slots[slot].output, &y->t, y->base));
+        if (y->base && p->slots[slot].live.output != NO_INDEX && !makes_outputs(s))
+            TRY(ask_for_output(execution, p->slots[slot].live.output, &y->t, y->base));
         locate(y);
     }
     return NULL;
@@ -155,7 +158,7 @@ static linnet_status *copy_remaining_outputs(const program *p, run_context *cont
         char *data;
         TRY(ask_for_output(execution, i, &y->t, &data));
         copy_until_stop(data, y->t.data, tensor_bytes(&y->t));
-        TRY(check_running(execution->internal));
+        TRY(check_running(whole_run_of(&context->run)));
     }
     return NULL;
 }
@@ -164,16 +167,16 @@ static linnet_status *run_in(const program *p, run_context *context,
                              const linnet_execution *execution, frame *f) {
     for (size_t i = 0; i < p->g->input_count; i++)
         execution->input(execution, i, &context->views[i]);
-    whole_run *whole = execution->internal;
+    whole_run *whole = whole_run_of(&context->run);
     TRY(check_running(whole));
-    collector *objects = context->run.collector = &whole->objects;
+    collector *objects = &whole->objects;
     context->run.execution = execution;
     plan *pl;
     TRY(find_plan(p, context, &pl));
     pl->last_run = ++context->runs;
     for (size_t i = 0; i < p->g->input_count; i++)
         pl->slots[i].t.data = context->inputs[i] = context->views[i].data;
-    shed_block(context, pl);
+    drop_oversized_block(context, pl);
     TRY(grow_block(p, context, pl, 0));
     f->pl = pl;
     context->body_bytes = 0;
@@ -197,7 +200,7 @@ static linnet_status *run_in(const program *p, run_context *context,
         if (ps->needs.scratch)
             ps->call.scratch = context->block_start + ps->scratch_offset;
         if (ps->needs.own_scratch) {
-            ps->call.own_scratch = context->block_start + pl->layout.peak;
+            ps->call.own_scratch = context->block_start + pl->block.layout.peak;
             ps->call.own_stride = pl->own_stride;
         }
         linnet_status *status = step_run(s, ps);
@@ -242,20 +245,13 @@ static void give_back_context(program *p, run_context *context) {
     lock_drop(&p->lock);
 }
 
-linnet_status *program_run(program *p, const linnet_execution *execution) {
-    team threads = p->threads;
-    linnet_status *status = program_run_within(p, execution, &threads);
-    team_finish(&threads);
-    return status;
-}
-
-linnet_status *program_run_within(program *p, const linnet_execution *execution, team *threads) {
+static linnet_status *run_program(program *p, const linnet_execution *execution, whole_run *whole,
+                                  team *threads) {
     run_context *context = take_context(p);
     NEED(context);
 
     context->threads = *threads;
-    whole_run *whole = execution->internal;
-    collector *objects = &whole->objects;
+    collector *objects = context->run.collector = &whole->objects;
     frame f = {{objects->roots, mark_frame}, p};
     linnet_status *status = run_in(p, context, execution, &f);
     objects->roots = f.root.outer;
@@ -266,5 +262,41 @@ linnet_status *program_run_within(program *p, const linnet_execution *execution,
     *threads = context->threads;
 
     give_back_context(p, context);
+    return status;
+}
+
+linnet_status *program_run_within(program *p, const linnet_execution *execution,
+                                  const op_call *outer) {
+    return run_program(p, execution, whole_run_of(outer->run), outer->team);
+}
+
+static linnet_status *run_outermost(program *p, const linnet_execution *execution,
+                                    whole_run *whole) {
+    team threads = p->threads;
+    linnet_status *status = run_program(p, execution, whole, &threads);
+    team_finish(&threads);
+    return status;
+}
+
+/* Each module has its own thread-local scopes, so Linnet's are carried over. */
+static linnet_status *run_in_module(program *p, const linnet_execution *execution,
+                                    whole_run *whole) {
+    stop_scope *outer_stop = stop_adopt(whole->stop);
+    call_scope *outer_call = call_scope_adopt(whole->call);
+    linnet_status *status = run_outermost(p, execution, whole);
+    call_scope_adopt(outer_call);
+    stop_adopt(outer_stop);
+    return status;
+}
+
+linnet_status *program_run(program *p, const linnet_execution *execution) {
+    whole_run *shared = INTERNAL_OF(linnet_execution, execution);
+    if (shared)
+        return execution->kit_build == SOURCE_DIGEST ? run_outermost(p, execution, shared)
+                                                     : run_in_module(p, execution, shared);
+    whole_run own = {0};
+    collector_init(&own.objects);
+    linnet_status *status = run_outermost(p, execution, &own);
+    collector_free(&own.objects);
     return status;
 }

@@ -99,6 +99,18 @@ bool value_is_large_weight(const value *v) {
            !type_in(v->t.type, TYPES_OBJECT) && tensor_bytes(&v->t) >= LARGE_WEIGHT;
 }
 
+/* Reading one page of a file maps its neighbours too, so the whole file is evicted. */
+void graph_evict_files(const graph *g) {
+    const buffer *latest = NULL;
+    for (size_t i = 0; i < g->value_count; i++) {
+        const buffer *b = g->values[i]->memory;
+        if (!b || b == latest || b->kind != BUFFER_FILE)
+            continue;
+        buffer_evict(b, b->data, b->size);
+        latest = b;
+    }
+}
+
 static bool is_result(const graph *g, const value *v) {
     for (const use *u = v->uses; u; u = u->next)
         if (u->reader == g->results)

@@ -127,6 +127,8 @@ bool value_is_large_weight(const value *v);
 /* Lets go of the large weights of a graph that will not be compiled again, and of every subgraph
  * that it has had, apart from one that `keeps_weights`. They stay constants, without elements. */
 void graph_release_weights(graph *g);
+/* Gives back the pages of the mapped files that hold its constants. They can be read again. */
+void graph_evict_files(const graph *g);
 
 /* A node with every slot omitted, not yet in the list. */
 /* Its lists are never null, since C forbids adding even 0 to a null pointer. */

@@ -1,4 +1,7 @@
-#include "session/graph_view.h"
+#include "kit/graph_view.h"
+
+#include "base/build_id.h"
+#include "kit/kit.h"
 
 typedef struct {
     region *memory;
@@ -52,9 +55,12 @@ static linnet_status *view_node(viewer *w, const node *n, const linnet_node **ou
 
 static linnet_status *view_part(viewer *w, const graph_part *part, linnet_graph *view) {
     const linnet_node **nodes = REGION_NEW(w->memory, const linnet_node *, part->node_count);
-    NEED(nodes);
-    *view = (linnet_graph){sizeof *view, part->node_count, 0, part->input_count, part->output_count,
-                           nodes,        .internal = part};
+    kit_source *shared = REGION_NEW(w->memory, kit_source, 1);
+    NEED(nodes && shared);
+    *shared = (kit_source){*part, {stop_current(), call_scope_current()}};
+    *view = (linnet_graph){sizeof *view,       part->node_count,          0,
+                           part->input_count,  part->output_count,        nodes,
+                           .internal = shared, .kit_build = SOURCE_DIGEST};
     TRY(view_values(w, part->inputs, part->input_count, &view->inputs));
     for (size_t i = 0; i < part->node_count; i++)
         TRY(view_node(w, part->nodes[i], &nodes[i]));

@@ -234,6 +234,41 @@ void linnet_device_list_release(linnet_device_list *list) {
     inventory_release((inventory *)list);
 }
 
+static linnet_status *find_provider(linnet_env *env, const char *name, provider_handle **out) {
+    if (strcmp(name, env->cpu->info.provider) == 0) {
+        *out = env->cpu->provider;
+        return NULL;
+    }
+    TRY(env->searched ? NULL : search_libraries(env));
+    const char *reason = "its library was not found";
+    for (const provider_entry *e = env->providers; e; e = e->next) {
+        if (strcmp(e->name, name) != 0)
+            continue;
+        if ((*out = e->provider))
+            return NULL;
+        reason = e->absence;
+    }
+    return status_new(LINNET_NOT_FOUND, "provider '%s' is not available: %s", name, reason);
+}
+
+linnet_status *linnet_env_list_kernels(linnet_env *env, const char *provider,
+                                       linnet_kernel_sink *add, void *context) {
+    if (!env || !provider || !add)
+        return INVALID("the environment, the provider's name or the function is null");
+    provider_handle *p = NULL;
+    lock_take(&env->lock);
+    linnet_status *status = find_provider(env, provider, &p);
+    if (p)
+        ref_retain(&p->references);
+    lock_drop(&env->lock);
+    if (p && p->api.list_kernels)
+        p->api.list_kernels(p->self, add, context);
+    else if (p)
+        status = UNSUPPORTED("provider '%s' does not list its kernels", provider);
+    linnet_provider_handle_release(p);
+    return status;
+}
+
 static linnet_status *refuse_name(linnet_env *env, const char *name, const char *provider,
                                   const inventory *found) {
     strbuf why = {0};

@@ -1,7 +1,7 @@
 #include "session/outline.h"
 
-#include "cpu/compile.h"
 #include "exec/plan.h"
+#include "kit/kit.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -142,7 +142,7 @@ static linnet_status *finish(builder *b, const graph *g, const source *from,
 
 /* ---- Of a session ---- */
 
-/* The CPU rewrote a copy of the part, whose inputs and outputs stand for the part's own. */
+/* The provider rewrote a copy of the part, whose inputs and outputs stand for the part's own. */
 static linnet_status *add_program(builder *b, const source *whole, const graph_part *part,
                                   const program *p, linnet_outline_node about) {
     source from;
@@ -176,9 +176,10 @@ static linnet_status *draw_schedule(builder *b, const partition *p, schedule *s)
         linnet_outline_node about = {.device = s->devices[part->device_index].device->info.name,
                                      .part = i};
         part->first_outlined = b->outline->node_count;
-        if (!part->device_index)
-            TRY(add_program(b, &whole, nodes, cpu_program(part->executable), about));
-        for (size_t j = 0; part->device_index && j < nodes->node_count; j++) {
+        const program *steps = kit_shown_program(part->executable);
+        if (steps)
+            TRY(add_program(b, &whole, nodes, steps, about));
+        for (size_t j = 0; !steps && j < nodes->node_count; j++) {
             about.kernel = nodes->nodes[j]->op_type;
             TRY(add_outline_node(b, &whole, nodes->nodes[j], about));
         }

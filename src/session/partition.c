@@ -1,7 +1,7 @@
 #include "session/partition.h"
 
+#include "kit/graph_view.h"
 #include "ops/op.h"
-#include "session/graph_view.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Compiles a partition's parts, and wires them together. */
 #include "session/schedule.h"
 
+#include "kit/graph_view.h"
 #include "ops/op.h"
-#include "session/graph_view.h"
 #include "session/outline.h"
 
 #include <stdlib.h>
@@ -24,7 +24,7 @@ static linnet_status *find_allocator(const schedule_request *r, device *d, linne
 }
 
 /* One part on the CPU has its block and the caller's tensors, and no use for a host arena. */
-static linnet_status *add_host_station(const schedule_request *r, const partition *p, schedule *s) {
+static linnet_status *add_host_device(const schedule_request *r, const partition *p, schedule *s) {
     bool has_boundaries = p->part_count > 1 || (p->part_count && partition_device(p, 0) != p->cpu);
     s->devices[s->device_count++] = (session_device){device_retain(r->env->cpu)};
     return find_allocator(r, NULL, LINNET_HOST_MEMORY, has_boundaries,
@@ -162,11 +162,10 @@ static linnet_status *find_updates(const partition *p, schedule *s) {
 /* Sets `*retry` if a device failed and now declines its nodes. */
 static linnet_status *compile_parts(const schedule_request *r, partition *p, schedule *s,
                                     bool *retry) {
-
     NEED(s->devices = REGION_NEW(&s->memory, session_device, p->cpu + 1));
     NEED(s->parts = REGION_NEW(&s->memory, scheduled_part, p->part_count));
     s->part_count = p->part_count;
-    TRY(add_host_station(r, p, s));
+    TRY(add_host_device(r, p, s));
     size_t last = p->part_count;
     for (size_t i = 0; i < p->part_count; i++)
         last = partition_device(p, i) == p->cpu ? i : last;

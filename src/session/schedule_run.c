@@ -1,6 +1,7 @@
 /* Runs a schedule's parts in order, and moves each tensor to the memories that need it. */
 #include "session/schedule.h"
 
+#include "base/build_id.h"
 #include "base/lock.h"
 #include "base/os.h"
 #include "device/objects.h"
@@ -227,7 +228,7 @@ static linnet_status *run_part(schedule_run_state *r, size_t index) {
                                 : part->executable->execute(part->executable, &r->execution);
     if (status)
         return device_failure(at->device, status);
-    /* Nothing holds host memory back for a queue. */
+    /* Host memory can be reused at once, so a device that computes in it must finish first. */
     if (part->device_index && !at->memory)
         TRY(device_finish(at->device));
     for (size_t i = 0; i < part->output_count; i++)
@@ -294,7 +295,7 @@ static linnet_status *end_run(schedule_run_state *r, linnet_status *status) {
             linnet_tensor_release(r->outputs[i]);
             r->outputs[i] = NULL;
         }
-        /* The caller's own must not point at this run's objects. */
+        /* The caller's tensors must not keep pointers to this run's objects, which are freed. */
         if (status && r->outputs[i] && type_in(r->outputs[i]->view.type, TYPES_OBJECT))
             memset(r->outputs[i]->view.data, 0, tensor_bytes(&r->outputs[i]->view));
         r->made[i] = false;
@@ -313,14 +314,12 @@ linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
     if (!r)
         NEED(r = new_state(s));
 
-    r->execution = (linnet_execution){sizeof r->execution,
-                                      give_input,
-                                      give_output,
-                                      options->on_step ? watch_step : NULL,
-                                      NULL,
-                                      &r->whole};
+    r->execution = (linnet_execution){
+        sizeof r->execution, give_input,   give_output, options->on_step ? watch_step : NULL, NULL,
+        &r->whole,           SOURCE_DIGEST};
     r->options = options;
     r->whole.stop = stop_current();
+    r->whole.call = call_scope_current();
     r->outputs = outputs;
     r->output_allocators = options->output_allocators;
     linnet_status *status = end_run(r, run_parts(r, inputs));

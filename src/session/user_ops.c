@@ -1,6 +1,6 @@
 #include "session/user_ops.h"
 
-#include "session/graph_view.h"
+#include "kit/graph_view.h"
 
 #include <limits.h>
 #include <linnet/operator.h>

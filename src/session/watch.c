@@ -1,6 +1,7 @@
 #include "session/watch.h"
 
 #include "base/os.h"
+#include "kit/kit.h"
 
 enum { OPERATORS_NAMED = 4 };
 
@@ -16,12 +17,12 @@ void watch_step(void *context, const linnet_step *step) {
     step_watch *watch = context;
     const scheduled_part *part = &watch->s->parts[watch->part];
     const session_device *at = &watch->s->devices[part->device_index];
-    /* Only the CPU's step is sure to have more than these first six fields. */
+    /* Only the steps of a kit's program are sure to have more than these first six fields. */
+    bool is_program = kit_shown_program(part->executable);
     linnet_step whole = {step->name,  step->kernel,          step->rank,  step->dims, step->seconds,
                          step->flops, at->device->info.name, watch->part, LINNET_NONE};
-    whole.bytes_in_use =
-        part->device_index ? bytes_in_use(at) : step->bytes_in_use + watch->waiting_bytes;
-    if (!part->device_index && watch->s->outline)
+    whole.bytes_in_use = is_program ? step->bytes_in_use + watch->waiting_bytes : bytes_in_use(at);
+    if (is_program && watch->s->outline)
         whole.node = part->first_outlined + step->node;
     watch->has_reported = true;
     watch->options->on_step(watch->options->context, &whole);
@@ -30,7 +31,7 @@ void watch_step(void *context, const linnet_step *step) {
 linnet_status *watch_part_end(step_watch *watch, const linnet_view *result) {
     const schedule *s = watch->s;
     size_t device_index = s->parts[watch->part].device_index, count = 0;
-    if (!device_index || watch->has_reported)
+    if (watch->has_reported || kit_shown_program(s->parts[watch->part].executable))
         return NULL;
     TRY(device_finish(s->devices[device_index].device));
     linnet_step step = {"", "", result->rank, result->dims, os_seconds() - watch->start};
