@@ -1,7 +1,8 @@
 /* RunAsync: a queue for each session, and threads that start as they are needed. */
-#include "base/os.h"
 #include "base/thread_pool.h"
 #include "ort/session.h"
+#include "platform/locks.h"
+#include "platform/threads.h"
 
 #include <stdlib.h>
 
@@ -14,11 +15,11 @@ typedef struct job {
 
 /* The session's lock guards it. */
 typedef struct background {
-    pthread_cond_t changed;
+    os_condition changed;
     job *first, *last;
     size_t waiting_jobs, idle_threads, thread_count;
     bool is_closed;
-    pthread_t threads[MAX_THREADS];
+    os_thread threads[MAX_THREADS];
 } background;
 
 /* The session that a callback on this thread has released. */
@@ -26,23 +27,23 @@ static _Thread_local OrtSession *orphan;
 
 /* Null when the session is closed and no job is left. */
 static job *next_job(OrtSession *session) {
-    pthread_mutex_lock(&session->lock);
+    os_mutex_lock(&session->lock);
     background *b = session->background;
     b->idle_threads++;
     while (!b->first && !b->is_closed)
-        pthread_cond_wait(&b->changed, &session->lock);
+        os_condition_wait(&b->changed, &session->lock);
     b->idle_threads--;
     job *j = b->first;
     if (j) {
         b->first = j->next;
         b->waiting_jobs--;
     }
-    pthread_mutex_unlock(&session->lock);
+    os_mutex_unlock(&session->lock);
     return j;
 }
 
 static void destroy(OrtSession *session) {
-    pthread_cond_destroy(&session->background->changed);
+    os_condition_destroy(&session->background->changed);
     free(session->background);
     session->background = NULL;
 }
@@ -64,7 +65,7 @@ static void *work(void *context) {
 static OrtStatus *enqueue(OrtSession *session, job *j) {
     if (!session->background) {
         ORT_NEED(session->background = calloc(1, sizeof(background)));
-        pthread_cond_init(&session->background->changed, NULL);
+        os_condition_init(&session->background->changed);
     }
     background *b = session->background;
     if (b->is_closed)
@@ -77,7 +78,7 @@ static OrtStatus *enqueue(OrtSession *session, job *j) {
     *(b->first ? &b->last->next : &b->first) = j;
     b->last = j;
     b->waiting_jobs++;
-    pthread_cond_signal(&b->changed);
+    os_condition_signal(&b->changed);
     return NULL;
 }
 
@@ -95,28 +96,28 @@ OrtStatus *ort_RunAsync(OrtSession *session, const OrtRunOptions *options,
                {options, input_names, inputs, input_count, output_names, output_count, outputs},
                done,
                context};
-    pthread_mutex_lock(&session->lock);
+    os_mutex_lock(&session->lock);
     OrtStatus *status = enqueue(session, j);
-    pthread_mutex_unlock(&session->lock);
+    os_mutex_unlock(&session->lock);
     if (status)
         free(j);
     return status;
 }
 
 bool background_finish(OrtSession *session) {
-    pthread_mutex_lock(&session->lock);
+    os_mutex_lock(&session->lock);
     background *b = session->background;
     if (b) {
         b->is_closed = true;
-        pthread_cond_broadcast(&b->changed);
+        os_condition_broadcast(&b->changed);
     }
-    pthread_mutex_unlock(&session->lock);
+    os_mutex_unlock(&session->lock);
     bool is_callback = false;
     for (size_t i = 0; b && i < b->thread_count; i++) {
-        if (pthread_equal(b->threads[i], pthread_self()))
+        if (os_is_current_thread(b->threads[i]))
             is_callback = true;
         else
-            pthread_join(b->threads[i], NULL);
+            os_join_thread(b->threads[i]);
     }
     if (is_callback) {
         pthread_detach(pthread_self());

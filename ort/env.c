@@ -1,6 +1,7 @@
 #include "ort/plugins.h"
 
 #include "base/lock.h"
+#include "platform/locks.h"
 #include "session/env.h"
 
 #include <stdlib.h>
@@ -10,7 +11,7 @@ struct OrtThreadingOptions {
 };
 
 /* Every CreateEnv gives this one while it lives. The lock also guards its count. */
-static pthread_mutex_t current_lock = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex current_lock;
 static OrtEnv *current;
 
 static void destroy(OrtEnv *env) {
@@ -19,7 +20,7 @@ static void destroy(OrtEnv *env) {
     plugins_stop(env);
     linnet_env_release(env->engine);
     key_values_free(&env->config);
-    pthread_mutex_destroy(&env->lock);
+    os_mutex_destroy(&env->lock);
     free(env);
 }
 
@@ -37,7 +38,7 @@ static OrtStatus *fill(OrtEnv *env, const OrtEnvCreationOptions *options) {
 static OrtStatus *create(const OrtEnvCreationOptions *options, OrtEnv **out) {
     OrtEnv *env = calloc(1, sizeof *env);
     ORT_NEED(env);
-    pthread_mutex_init(&env->lock, NULL);
+    os_mutex_init(&env->lock);
     OrtStatus *status = fill(env, options);
     if (status)
         destroy(env);

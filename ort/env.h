@@ -5,8 +5,7 @@
 #include "ort_abi/key_values.h"
 #include "ort_abi/logger.h"
 #include "ort_abi/memory.h"
-
-#include <pthread.h>
+#include "platform/locks.h"
 
 typedef struct shared_allocator {
     struct shared_allocator *next;
@@ -24,7 +23,7 @@ struct OrtEnv {
     int global_threads;
     OrtKeyValuePairs config;
     struct plugin_host *plugins;
-    pthread_mutex_t lock; /* guards the rest */
+    os_mutex lock; /* guards the rest */
     shared_allocator *shared;
 };
 

@@ -46,7 +46,7 @@ typedef struct type_info {
 
 static const char *what(void *runtime, struct _Unwind_Exception *exception) {
     const type_info *(*current_type)(void) =
-        (const type_info *(*)(void))library_find(runtime, "__cxa_current_exception_type");
+        (const type_info *(*)(void))os_library_find(runtime, "__cxa_current_exception_type");
     const char *single = dlsym(runtime, "_ZTVN10__cxxabiv120__si_class_type_infoE");
     /* The object follows its header, unless it was thrown again from an exception_ptr. */
     if (!current_type || !single || (exception->exception_class & 0xffffffff) != 0x432b2b00)
@@ -68,8 +68,8 @@ static OrtStatus *consume(struct _Unwind_Exception *exception) {
     memcpy(&cleanup, &exception->exception_cleanup, sizeof cleanup);
     if (cleanup && dladdr(cleanup, &about))
         runtime = dlopen(about.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    library_function *begin = runtime ? library_find(runtime, "__cxa_begin_catch") : NULL,
-                     *end = runtime ? library_find(runtime, "__cxa_end_catch") : NULL;
+    library_function *begin = runtime ? os_library_find(runtime, "__cxa_begin_catch") : NULL,
+                     *end = runtime ? os_library_find(runtime, "__cxa_end_catch") : NULL;
     const char *message = NULL;
     if (begin && end) {
         ((void *(*)(void *))begin)(exception);
@@ -81,7 +81,7 @@ static OrtStatus *consume(struct _Unwind_Exception *exception) {
         end();
     else if (cleanup)
         exception->exception_cleanup(_URC_FOREIGN_EXCEPTION_CAUGHT, exception);
-    library_close(runtime);
+    os_library_close(runtime);
     return status;
 }
 

@@ -1,6 +1,7 @@
 /* The plugins that are registered with the environment, and the list of all devices. */
 #include "base/libraries.h"
 #include "base/lock.h"
+#include "platform/locks.h"
 #include "plugin/host.h"
 #include "session/env.h"
 
@@ -22,7 +23,7 @@ typedef struct own_device {
 } own_device;
 
 struct plugin_host {
-    pthread_mutex_t lock; /* guards the rest */
+    os_mutex lock; /* guards the rest */
     region memory;
     registration *registered; /* oldest first */
     size_t serial;
@@ -227,7 +228,7 @@ OrtStatus *ort_UnregisterExecutionProviderLibrary(OrtEnv *env, const char *name)
 
 OrtStatus *plugins_start(OrtEnv *env) {
     ORT_NEED(env->plugins = calloc(1, sizeof *env->plugins));
-    pthread_mutex_init(&env->plugins->lock, NULL);
+    os_mutex_init(&env->plugins->lock);
     return NULL;
 }
 
@@ -242,7 +243,7 @@ void plugins_stop(OrtEnv *env) {
         key_values_free(&own->shown.metadata);
         key_values_free(&own->hardware.metadata);
     }
-    pthread_mutex_destroy(&host->lock);
+    os_mutex_destroy(&host->lock);
     region_free(&host->memory);
     free(host);
 }

@@ -3,6 +3,7 @@
 #define LINNET_ORT_PROFILE_H
 
 #include "ort_abi/logger.h"
+#include "platform/clock.h"
 
 typedef struct profile profile;
 

@@ -1,9 +1,9 @@
 /* One run: from names and values to the engine's places and tensors, and back. */
-#include "base/os.h"
 #include "device/objects.h"
 #include "ort/plugins.h"
 #include "ort/profile.h"
 #include "ort_abi/types.h"
+#include "platform/clock.h"
 #include "session/in_place.h"
 
 #include <stdlib.h>

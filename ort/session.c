@@ -1,11 +1,11 @@
 /* Making and releasing sessions. */
 #include "session/session.h"
 #include "base/lock.h"
-#include "base/os.h"
 #include "base/thread_pool.h"
 #include "ort/custom.h"
 #include "ort/plugins.h"
 #include "ort/profile.h"
+#include "platform/clock.h"
 
 #include <linnet/operator.h>
 #include <stdlib.h>
@@ -251,7 +251,7 @@ OrtStatus *session_open(const OrtEnv *env, const model_source *source,
     OrtSession *session = calloc(1, sizeof *session);
     ORT_NEED(session);
     atomic_init(&session->references, 1);
-    pthread_mutex_init(&session->lock, NULL);
+    os_mutex_init(&session->lock);
     session->env = env_current();
     OrtStatus *status = session->env && session->env == env
                             ? fill(session, source, options)
@@ -283,7 +283,7 @@ void session_drop(OrtSession *session) {
     map_free(&session->output_places);
     ort_ReleaseSessionOptions(session->options);
     ort_ReleaseEnv(session->env);
-    pthread_mutex_destroy(&session->lock);
+    os_mutex_destroy(&session->lock);
     region_free(&session->memory);
     free(session);
 }

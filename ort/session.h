@@ -6,6 +6,7 @@
 #include "ort/env.h"
 #include "ort_abi/options.h"
 #include "ort_abi/value.h"
+#include "platform/locks.h"
 
 /* One of the engine's allocators, and what callers call its memory. */
 typedef struct session_memory {
@@ -27,7 +28,7 @@ struct OrtSession {
     const linnet_port *ports;        /* as callers are told: the inputs, overridables and outputs */
     struct profile *profile;
     struct plugin_session *plugins;
-    pthread_mutex_t lock; /* guards the rest */
+    os_mutex lock; /* guards the rest */
     session_memory *memories;
     const OrtEpAssignedSubgraph **parts; /* once they were asked for */
     struct background *background;

@@ -2,6 +2,7 @@
 #include "base/lock.h"
 #include "device/allocator.h"
 #include "ort/session.h"
+#include "platform/locks.h"
 #include "session/session.h"
 
 #include <stdlib.h>
@@ -56,7 +57,7 @@ OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info, Ort
 
 const OrtMemoryInfo *session_name_memory(const OrtSession *session,
                                          const linnet_allocator *engine) {
-    pthread_mutex_t *lock = (pthread_mutex_t *)&session->lock;
+    os_mutex *lock = (os_mutex *)&session->lock;
     lock_take(lock);
     const session_memory *m = engine ? session->memories : NULL;
     while (m && (allocator_engine(m->exposed)->device != engine->device ||

@@ -1,6 +1,6 @@
 #include "driver_guard.h"
 
-#include "base/os.h"
+#include "platform/clock.h"
 
 #include <pthread.h>
 #include <time.h>

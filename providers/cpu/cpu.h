@@ -3,9 +3,9 @@
 #define LINNET_CPU_CPU_H
 
 #include "base/map.h"
-#include "base/processor.h"
 #include "cpu/microkernels/microkernels.h"
 #include "exec/program.h"
+#include "platform/processor.h"
 
 typedef struct {
     const kernel_set *kernels;

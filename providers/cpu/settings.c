@@ -1,6 +1,6 @@
 #include "cpu/settings.h"
 
-#include "base/os.h"
+#include "platform/process.h"
 
 #include <string.h>
 

@@ -48,7 +48,7 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out) {
         clear_until_stop(block, size);
     else if (!weight_cache_fetch(c, &cc->threads, size, &block))
         return status_new(LINNET_INVALID_FILE, "the cached weights are damaged");
-    NEED(weight_cache_record(c, (os_piece){ *out = block, size}));
+    NEED(weight_cache_record(c, (file_piece){ *out = block, size}));
     return NULL;
 }
 

@@ -52,9 +52,9 @@ static linnet_status *run_guarded(executable *e, const linnet_execution *executi
 static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
     executable *e = (executable *)self;
     TRY(hand_over(e->host, gpu_enter(e->gpu)));
-    pthread_mutex_lock(&e->lock);
+    os_mutex_lock(&e->lock);
     linnet_status *status = conclude(e, run_guarded(e, execution));
-    pthread_mutex_unlock(&e->lock);
+    os_mutex_unlock(&e->lock);
     gpu_leave(e->gpu);
     return status;
 }
@@ -84,10 +84,10 @@ static void tidy(executable *e, bool for_good) {
 /* While a run is in progress, nothing is spare. */
 static void trim(linnet_executable *self) {
     executable *e = (executable *)self;
-    if (pthread_mutex_trylock(&e->lock) != 0)
+    if (!os_mutex_try_lock(&e->lock))
         return;
     tidy(e, false);
-    pthread_mutex_unlock(&e->lock);
+    os_mutex_unlock(&e->lock);
 }
 
 static void destroy(linnet_executable *self) {
@@ -98,7 +98,7 @@ static void destroy(linnet_executable *self) {
         gpu_free(e->gpu, LINNET_PINNED_MEMORY, e->fault);
     gpu_drop_user(e->gpu);
     graph_destroy(e->g);
-    pthread_mutex_destroy(&e->lock);
+    os_mutex_destroy(&e->lock);
     free(e->lists);
     free(e);
 }
@@ -140,7 +140,7 @@ linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,
                       options->allocators[LINNET_DEVICE_MEMORY],
                       options->allocators[LINNET_PINNED_MEMORY],
                       chosen};
-    pthread_mutex_init(&e->lock, NULL);
+    os_mutex_init(&e->lock);
     gpu_add_user(g);
     status = conclude(e, build(e, source));
     gpu_leave(g);

@@ -5,6 +5,7 @@
 #include "gpu.h"
 #include "operators.h"
 #include "ops/op.h"
+#include "platform/locks.h"
 
 /* Of every tensor that the provider places, and of the libraries' workspaces. */
 enum { PLACEMENT_UNIT = 256 };
@@ -61,7 +62,7 @@ typedef struct {
     cudnnHandle_t dnn;
     fault *fault, *fault_on_device; /* null unless a kernel checks its data */
 
-    pthread_mutex_t lock;        /* guards the rest, and the libraries' handles */
+    os_mutex lock;               /* guards the rest, and the libraries' handles */
     linnet_status *host_failure; /* see from_host */
     plan *plans[CACHED_PLANS];
     uint64_t runs;

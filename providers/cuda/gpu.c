@@ -1,5 +1,7 @@
 #include "gpu.h"
 
+#include "platform/locks.h"
+
 #include <string.h>
 
 extern const unsigned char kernel_image[];
@@ -90,12 +92,12 @@ static linnet_status *open_context(gpu *g) {
 linnet_status *gpu_enter(gpu *g) {
     if (!begin_calls(g))
         return refusal(g);
-    pthread_mutex_lock(&g->lock);
+    os_mutex_lock(&g->lock);
     linnet_status *status = g->context ? NULL : open_context(g);
     if (!status)
         status = DRIVER(g->cu, cuCtxPushCurrent, g->context);
     g->users += !status;
-    pthread_mutex_unlock(&g->lock);
+    os_mutex_unlock(&g->lock);
     if (status)
         end_calls(g);
     return status;
@@ -119,10 +121,10 @@ void gpu_drop_user(gpu *g) {
 void gpu_close_if_unused(gpu *g) {
     if (!begin_calls(g))
         return;
-    pthread_mutex_lock(&g->lock);
+    os_mutex_lock(&g->lock);
     if (g->context && !g->users)
         close_context(g);
-    pthread_mutex_unlock(&g->lock);
+    os_mutex_unlock(&g->lock);
     end_calls(g);
 }
 
@@ -155,9 +157,9 @@ static linnet_status *load_module(gpu *g) {
 }
 
 linnet_status *gpu_load_kernels(gpu *g) {
-    pthread_mutex_lock(&g->lock);
+    os_mutex_lock(&g->lock);
     linnet_status *status = g->module ? NULL : load_module(g);
-    pthread_mutex_unlock(&g->lock);
+    os_mutex_unlock(&g->lock);
     return status;
 }
 
@@ -214,18 +216,18 @@ static CUresult await(const gpu *g, CUevent event) {
 
 linnet_status *gpu_begin_work(gpu *g, CUstream stream, work_kind kind) {
     linnet_status *status = NULL;
-    pthread_mutex_lock(&g->lock);
+    os_mutex_lock(&g->lock);
     for (uint64_t number = g->finished + 1; !status && number <= g->queued; number++) {
         const mark *m = mark_at(g, number);
         if (m->kind <= kind && m->stream != stream)
             status = DRIVER(g->cu, cuStreamWaitEvent, stream, m->event, 0);
     }
-    pthread_mutex_unlock(&g->lock);
+    os_mutex_unlock(&g->lock);
     return status;
 }
 
 linnet_status *gpu_end_work(gpu *g, CUstream stream, work_kind kind, linnet_status *status) {
-    pthread_mutex_lock(&g->lock);
+    os_mutex_lock(&g->lock);
     mark *m = mark_at(g, g->queued + 1);
     if (g->queued - g->finished == PENDING_MARKS)
         note_finished(g, g->finished + 1, await(g, m->event));
@@ -236,7 +238,7 @@ linnet_status *gpu_end_work(gpu *g, CUstream stream, work_kind kind, linnet_stat
     } else {
         g->cu->cuStreamSynchronize(stream);
     }
-    pthread_mutex_unlock(&g->lock);
+    os_mutex_unlock(&g->lock);
     return status ? status : driver_status(g->cu, result, "cuEventRecord");
 }
 
@@ -244,14 +246,14 @@ linnet_status *gpu_end_work(gpu *g, CUstream stream, work_kind kind, linnet_stat
 uint64_t gpu_finished(gpu *g) {
     if (g->finished == g->queued || !begin_calls(g))
         return g->finished;
-    pthread_mutex_lock(&g->lock);
+    os_mutex_lock(&g->lock);
     if (g->finished < g->queued && g->cu->cuCtxPushCurrent(g->context) == CUDA_SUCCESS) {
         while (g->finished < g->queued &&
                g->cu->cuEventQuery(mark_at(g, g->finished + 1)->event) == CUDA_SUCCESS)
             note_finished(g, g->finished + 1, CUDA_SUCCESS);
         pop_context(g);
     }
-    pthread_mutex_unlock(&g->lock);
+    os_mutex_unlock(&g->lock);
     end_calls(g);
     return g->finished;
 }
@@ -260,9 +262,9 @@ uint64_t gpu_finished(gpu *g) {
 static void wait_in_order(gpu *g, uint64_t number) {
     for (uint64_t next; (next = g->finished + 1) <= number;) {
         CUevent event = mark_at(g, next)->event;
-        pthread_mutex_unlock(&g->lock);
+        os_mutex_unlock(&g->lock);
         CUresult result = await(g, event);
-        pthread_mutex_lock(&g->lock);
+        os_mutex_lock(&g->lock);
         note_finished(g, next, result);
     }
 }
@@ -271,7 +273,7 @@ linnet_status *gpu_wait(gpu *g, uint64_t number) {
     CUresult result = CUDA_SUCCESS;
     if (!begin_calls(g))
         return refusal(g);
-    pthread_mutex_lock(&g->lock);
+    os_mutex_lock(&g->lock);
     if (g->finished < number && (result = g->cu->cuCtxPushCurrent(g->context)) == CUDA_SUCCESS) {
         g->users++;
         wait_in_order(g, number);
@@ -280,27 +282,27 @@ linnet_status *gpu_wait(gpu *g, uint64_t number) {
     }
     if (result == CUDA_SUCCESS)
         result = g->outcome;
-    pthread_mutex_unlock(&g->lock);
+    os_mutex_unlock(&g->lock);
     end_calls(g);
     return driver_status(g->cu, result, "queued work");
 }
 
 /* Environments have a provider each, but share the context. */
-static pthread_mutex_t capture_lock = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex capture_lock;
 
 bool gpu_try_begin_capture(void) {
-    return pthread_mutex_trylock(&capture_lock) == 0;
+    return os_mutex_try_lock(&capture_lock);
 }
 
 void gpu_end_capture(void) {
-    pthread_mutex_unlock(&capture_lock);
+    os_mutex_unlock(&capture_lock);
 }
 
 linnet_status *gpu_synchronize(gpu *g) {
     TRY(gpu_enter(g));
-    pthread_mutex_lock(&capture_lock);
+    os_mutex_lock(&capture_lock);
     CUresult result = g->cu->cuCtxSynchronize();
-    pthread_mutex_unlock(&capture_lock);
+    os_mutex_unlock(&capture_lock);
     gpu_leave(g);
     return driver_status(g->cu, result, "cuCtxSynchronize");
 }

@@ -5,6 +5,7 @@
 #include "driver_guard.h"
 #include "kernels/args.h"
 #include "libraries.h"
+#include "platform/locks.h"
 
 #include <linnet/provider.h>
 
@@ -29,9 +30,9 @@ typedef struct {
     CUdevice device;
     pid_t opener;
     _Atomic uint64_t queued, finished;
-    atomic_size_t users;  /* rises from 0 only under the lock */
-    pthread_mutex_t lock; /* guards changes to the rest, which stays open while it has users */
-    CUcontext context;    /* null while closed */
+    atomic_size_t users; /* rises from 0 only under the lock */
+    os_mutex lock;       /* guards changes to the rest, which stays open while it has users */
+    CUcontext context;   /* null while closed */
     CUstream streams[WORK_KINDS];
     mark marks[PENDING_MARKS]; /* by number, in a ring */
     CUresult outcome;          /* of the latest finished mark; a broken context fails them all */

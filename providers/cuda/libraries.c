@@ -1,7 +1,7 @@
 #include "libraries.h"
 
 #include "base/libraries.h"
-#include "base/os.h"
+#include "platform/process.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -15,7 +15,7 @@ enum { OLDEST_DRIVER = CUDA_VERSION / 1000 * 1000 };
 static linnet_status *find_calls(void *library, const char *title, const char *const *names,
                                  size_t count, void *table) {
     for (size_t i = 0; i < count; i++) {
-        library_function *call = library_find(library, names[i]);
+        library_function *call = os_library_find(library, names[i]);
         if (!call)
             return status_new(LINNET_NOT_FOUND, "%s is too old: it lacks %s", title, names[i]);
         memcpy((char *)table + i * sizeof call, &call, sizeof call);
@@ -98,10 +98,10 @@ static linnet_status *load_dnn(libraries *l) {
 }
 
 static linnet_status *open_once(libraries *l, bool *is_open, linnet_status *(*load)(libraries *)) {
-    pthread_mutex_lock(&l->lock);
+    os_mutex_lock(&l->lock);
     linnet_status *status = *is_open ? NULL : load(l);
     *is_open = !status;
-    pthread_mutex_unlock(&l->lock);
+    os_mutex_unlock(&l->lock);
     return status;
 }
 

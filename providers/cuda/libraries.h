@@ -3,11 +3,11 @@
 #define LINNET_CUDA_LIBRARIES_H
 
 #include "base/status.h"
+#include "platform/locks.h"
 
 #include <cublasLt.h>
 #include <cuda.h>
 #include <cudnn.h>
-#include <pthread.h>
 
 /* cuda.h turns many of these names into those of their current versions. */
 #define FOR_EACH_DRIVER_CALL(X)                                                                    \
@@ -105,7 +105,7 @@ typedef struct {
 } dnn_calls;
 
 typedef struct {
-    pthread_mutex_t lock;
+    os_mutex lock;
     int driver_version; /* such as 13000; 0 until the driver is open */
     bool has_blas, has_dnn;
     driver_calls driver;

@@ -85,7 +85,7 @@ static linnet_status *find_gpus(cuda_provider *p) {
         gpu *g = &p->gpus[p->gpu_count++];
         g->cu = cu;
         g->opener = getpid();
-        pthread_mutex_init(&g->lock, NULL);
+        os_mutex_init(&g->lock);
         TRY(DRIVER(cu, cuDeviceGet, &g->device, i));
     }
     return NULL;
@@ -152,9 +152,9 @@ static void destroy(linnet_provider *self) {
     cuda_provider *p = (cuda_provider *)self;
     for (size_t i = 0; i < p->gpu_count; i++) {
         gpu_close_if_unused(&p->gpus[i]);
-        pthread_mutex_destroy(&p->gpus[i].lock);
+        os_mutex_destroy(&p->gpus[i].lock);
     }
-    pthread_mutex_destroy(&p->libraries.lock);
+    os_mutex_destroy(&p->libraries.lock);
     free(p->gpus);
     free(p);
 }
@@ -180,7 +180,7 @@ linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider *
                                      .trim = trim,
                                      .synchronize = synchronize};
     p->host = host;
-    pthread_mutex_init(&p->libraries.lock, NULL);
+    os_mutex_init(&p->libraries.lock);
     *provider = &p->interface;
     return NULL;
 }

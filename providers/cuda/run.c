@@ -1,7 +1,7 @@
 /* One run: finds the plan, and launches its steps one by one or as a CUDA graph. */
 #include "steps/steps.h"
 
-#include "base/os.h"
+#include "platform/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "libraries.h"
 
 #include "base/libraries.h"
-#include "base/os.h"
+#include "platform/process.h"
 
 #include <dlfcn.h>
 #include <glob.h>

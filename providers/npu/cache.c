@@ -2,6 +2,7 @@
 #include "cache.h"
 
 #include "base/bulk.h"
+#include "platform/memory.h"
 
 #include <string.h>
 
@@ -13,13 +14,13 @@ typedef struct {
     char zeros[BLOB_OFFSET - sizeof(cache_header) - sizeof(digest)];
 } header;
 
-static bool read_blob(const os_file *file, header *expected, cached_blob *blob) {
+static bool read_blob(const input_file *file, header *expected, cached_blob *blob) {
     header found;
     if (file->size <= sizeof found)
         return false;
     blob->size = file->size - sizeof found;
     blob->bytes = os_map_pages(blob->size);
-    return blob->bytes && status_ignore(os_read_at(file, 0, &found, sizeof found)) &&
+    return blob->bytes && status_ignore(file_read_at(file, 0, &found, sizeof found)) &&
            status_ignore(bulk_read(&(team){.size = 1}, file, sizeof found, blob->bytes, blob->size,
                                    &expected->sum)) &&
            memcmp(expected, &found, sizeof found) == 0;
@@ -30,12 +31,12 @@ cached_blob cache_read(cache_folder folder, digest key) {
     cache_locate(folder, NPU_CACHE, key, &entry);
     header expected = {cache_header_for(NPU_CACHE, FORMAT_VERSION, key)};
     cached_blob blob = {0};
-    os_file file;
-    if (!cache_open(&entry, (os_piece){&expected.start, sizeof expected.start}, &file))
+    input_file file;
+    if (!cache_open(&entry, (file_piece){&expected.start, sizeof expected.start}, &file))
         return blob;
     if (!read_blob(&file, &expected, &blob))
         cache_close(&blob);
-    os_close_file(&file);
+    file_close(&file);
     return blob;
 }
 
@@ -50,5 +51,5 @@ void cache_write(cache_folder folder, digest key, const void *bytes, size_t size
     cache_locate(folder, NPU_CACHE, key, &entry);
     header start = {cache_header_for(NPU_CACHE, FORMAT_VERSION, key)};
     if (status_ignore(bulk_digest(&(team){.size = 1}, bytes, size, &start.sum)))
-        cache_store(&entry, (os_piece[]){{&start, sizeof start}, {bytes, size}}, 2);
+        cache_store(&entry, (file_piece[]){{&start, sizeof start}, {bytes, size}}, 2);
 }

@@ -1,6 +1,7 @@
 #include "context.h"
 
-#include <pthread.h>
+#include "platform/locks.h"
+
 #include <stdlib.h>
 
 enum { PAGE = 4096 };
@@ -15,19 +16,19 @@ typedef struct block {
 
 /* It covers look-up, creation, the count and teardown, so first use cannot race last release. None
  * of these has a destructor, and `current` is not a user. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex lock;
 static npu_context *current;
 
 /* A lock of their own, so that a run never waits for a context to be made. */
-static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex blocks_lock;
 static block *blocks;
 static uint64_t blocks_made;
 
 linnet_status *context_probe(npu_driver *facts) {
-    pthread_mutex_lock(&lock);
+    os_mutex_lock(&lock);
     linnet_status *status = driver_open(facts);
     driver_close(facts);
-    pthread_mutex_unlock(&lock);
+    os_mutex_unlock(&lock);
     return status;
 }
 
@@ -86,47 +87,47 @@ static linnet_status *make_current(void) {
 }
 
 linnet_status *context_acquire(npu_context **out) {
-    pthread_mutex_lock(&lock);
+    os_mutex_lock(&lock);
     linnet_status *status = make_current();
     *out = status ? NULL : current;
     if (!status)
         current->users++;
-    pthread_mutex_unlock(&lock);
+    os_mutex_unlock(&lock);
     return status;
 }
 
 void context_release(npu_context *c) {
     if (!c)
         return;
-    pthread_mutex_lock(&lock);
+    os_mutex_lock(&lock);
     if (!--c->users) {
         if (current == c)
             current = NULL;
         destroy(c);
     }
-    pthread_mutex_unlock(&lock);
+    os_mutex_unlock(&lock);
 }
 
 linnet_status *context_oppose_idling(npu_context *c) {
-    pthread_mutex_lock(&lock);
+    os_mutex_lock(&lock);
     linnet_status *status = c->idle_opponents ? NULL : set_idling(c, false);
     c->idle_opponents += !status;
-    pthread_mutex_unlock(&lock);
+    os_mutex_unlock(&lock);
     return status;
 }
 
 void context_allow_idling(npu_context *c) {
-    pthread_mutex_lock(&lock);
+    os_mutex_lock(&lock);
     if (!--c->idle_opponents && c->users > 1)
         linnet_status_free(set_idling(c, true));
-    pthread_mutex_unlock(&lock);
+    os_mutex_unlock(&lock);
 }
 
 void context_trim(void) {
-    pthread_mutex_lock(&lock);
+    os_mutex_lock(&lock);
     if (current && current->driver.idle.ContextReleaseMemory)
         linnet_status_free(CALL(current, idle.ContextReleaseMemory, current->handle));
-    pthread_mutex_unlock(&lock);
+    os_mutex_unlock(&lock);
 }
 
 linnet_status *context_allocate(npu_context *c, size_t size, uint32_t flags, void **data) {
@@ -141,26 +142,26 @@ linnet_status *context_allocate(npu_context *c, size_t size, uint32_t flags, voi
         free(b);
         return status;
     }
-    pthread_mutex_lock(&lock);
+    os_mutex_lock(&lock);
     c->users++;
-    pthread_mutex_unlock(&lock);
-    pthread_mutex_lock(&blocks_lock);
+    os_mutex_unlock(&lock);
+    os_mutex_lock(&blocks_lock);
     *b = (block){blocks, c, made, size, ++blocks_made};
     blocks = b;
-    pthread_mutex_unlock(&blocks_lock);
+    os_mutex_unlock(&blocks_lock);
     *data = made;
     return NULL;
 }
 
 void context_free(void *data) {
-    pthread_mutex_lock(&blocks_lock);
+    os_mutex_lock(&blocks_lock);
     block **link = &blocks;
     while (*link && (*link)->data != data)
         link = &(*link)->next;
     block *b = *link;
     if (b)
         *link = b->next;
-    pthread_mutex_unlock(&blocks_lock);
+    os_mutex_unlock(&blocks_lock);
     if (!b)
         return;
     (void)ZE(&b->owner->driver, core.zeMemFree, b->owner->handle, data);
@@ -170,12 +171,12 @@ void context_free(void *data) {
 
 uint64_t context_block_of(const npu_context *c, const void *data, size_t size) {
     uint64_t number = 0;
-    pthread_mutex_lock(&blocks_lock);
+    os_mutex_lock(&blocks_lock);
     for (const block *b = blocks; b && !number; b = b->next) {
         size_t offset = (uintptr_t)data - (uintptr_t)b->data;
         if (b->owner == c && offset < b->size && size <= b->size - offset)
             number = b->number;
     }
-    pthread_mutex_unlock(&blocks_lock);
+    os_mutex_unlock(&blocks_lock);
     return number;
 }

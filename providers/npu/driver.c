@@ -3,7 +3,7 @@
 #include "absence.h"
 
 #include "base/libraries.h"
-#include "base/os.h"
+#include "platform/process.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -102,7 +102,7 @@ static linnet_status *open_loader(npu_driver *d) {
                           "installed or does not load: %s",
                           dlerror());
     for (size_t i = 0; i < COUNT_OF(exports); i++) {
-        library_function *function = library_find(d->loader, exports[i].name);
+        library_function *function = os_library_find(d->loader, exports[i].name);
         if (!function)
             return UNSUPPORTED("the Level Zero loader is too old: it lacks %s", exports[i].name);
         memcpy((char *)&d->core + exports[i].offset, &function, sizeof function);
@@ -114,8 +114,8 @@ static linnet_status *open_loader(npu_driver *d) {
 static bool list_drivers_anew(const npu_driver *d, uint32_t *count, ze_driver **drivers) {
     typedef ze_result versioner(ze_loader_facts *);
     typedef ze_result lister(uint32_t *, ze_driver **, ze_flags *);
-    versioner *get_version = (versioner *)library_find(d->loader, "zelGetLoaderVersion");
-    lister *list = (lister *)library_find(d->loader, "zeInitDrivers");
+    versioner *get_version = (versioner *)os_library_find(d->loader, "zelGetLoaderVersion");
+    lister *list = (lister *)os_library_find(d->loader, "zeInitDrivers");
     ze_loader_facts is = {0};
     if (!get_version || !list || get_version(&is) != ZE_OK ||
         (is.major == 1 && (is.minor < 18 || (is.minor == 18 && is.patch < 5))))

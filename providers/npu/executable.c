@@ -113,7 +113,7 @@ static void destroy(linnet_executable *self) {
     if (e->opposes_idling)
         context_allow_idling(e->context);
     context_release(e->context);
-    pthread_mutex_destroy(&e->lock);
+    os_mutex_destroy(&e->lock);
     region_free(&e->memory);
     free(e);
 }
@@ -132,7 +132,7 @@ linnet_status *executable_create(const linnet_host *host, const linnet_graph *g,
     NEED(e);
     e->interface = (linnet_executable){sizeof e->interface, destroy, execute, trim};
     e->host = host;
-    pthread_mutex_init(&e->lock, NULL);
+    os_mutex_init(&e->lock);
     linnet_status *status = prepare(e, g, options);
     if (status)
         destroy(&e->interface);

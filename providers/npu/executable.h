@@ -3,10 +3,9 @@
 #define LINNET_NPU_EXECUTABLE_H
 
 #include "compiler.h"
+#include "platform/locks.h"
 
 #include <linnet/provider.h>
-
-#include <pthread.h>
 
 /* One of the driver's graph's. Inputs come first. */
 typedef struct {
@@ -31,7 +30,7 @@ typedef struct {
     const char *name;
     npu_argument *arguments;
     size_t input_count, argument_count;
-    pthread_mutex_t lock; /* for `spare`, and for the graph's arguments while a list is recorded */
+    os_mutex lock; /* for `spare`, and for the graph's arguments while a list is recorded */
     npu_request *spare;
 } npu_executable;
 

@@ -2,7 +2,7 @@
  * compiler is a library in this process, so its loaded image can be asked, whatever is on disk. */
 #include "identity.h"
 
-#include "base/os.h"
+#include "platform/process.h"
 
 #include <link.h>
 #include <string.h>

@@ -2,7 +2,7 @@
  * buffer. The command list is recorded again only when an address has changed. */
 #include "executable.h"
 
-#include "base/os.h"
+#include "platform/clock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -36,10 +36,10 @@ static void request_free(npu_executable *e, npu_request *r) {
 }
 
 void request_free_spares(npu_executable *e) {
-    pthread_mutex_lock(&e->lock);
+    os_mutex_lock(&e->lock);
     npu_request *r = e->spare;
     e->spare = NULL;
-    pthread_mutex_unlock(&e->lock);
+    os_mutex_unlock(&e->lock);
     for (npu_request *next; r; r = next) {
         next = r->next;
         request_free(e, r);
@@ -48,11 +48,11 @@ void request_free_spares(npu_executable *e) {
 
 /* The caller frees `*out` even after a failure. */
 static linnet_status *request_take(npu_executable *e, npu_request **out) {
-    pthread_mutex_lock(&e->lock);
+    os_mutex_lock(&e->lock);
     npu_request *r = *out = e->spare;
     if (r)
         e->spare = r->next;
-    pthread_mutex_unlock(&e->lock);
+    os_mutex_unlock(&e->lock);
     if (r)
         return NULL;
     NEED(r = *out = calloc(1, sizeof *r + e->argument_count * sizeof(binding)));
@@ -63,10 +63,10 @@ static linnet_status *request_take(npu_executable *e, npu_request **out) {
 }
 
 static void request_return(npu_executable *e, npu_request *r) {
-    pthread_mutex_lock(&e->lock);
+    os_mutex_lock(&e->lock);
     r->next = e->spare;
     e->spare = r;
-    pthread_mutex_unlock(&e->lock);
+    os_mutex_unlock(&e->lock);
 }
 
 /* There is no time limit, as buffers would still be in use after one. The kernel ends a hung job.
@@ -164,9 +164,9 @@ static linnet_status *compute(npu_executable *e, npu_request *r) {
         move(a->stored, b->bound, a->t.type, b->caller, tensor_count(&a->t));
     }
     if (!r->is_recorded) {
-        pthread_mutex_lock(&e->lock);
+        os_mutex_lock(&e->lock);
         linnet_status *status = record(e, r);
-        pthread_mutex_unlock(&e->lock);
+        os_mutex_unlock(&e->lock);
         TRY(status);
     }
     TRY(submit(e, r));

@@ -1,5 +1,5 @@
 /* Runs one group that a plugin compiled. */
-#include "base/os.h"
+#include "platform/clock.h"
 #include "plugin/instance.h"
 
 #include <stdlib.h>

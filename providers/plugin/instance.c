@@ -18,7 +18,7 @@ void instance_release(plugin_instance *instance) {
     ort_ReleaseRunOptions(instance->no_run_options);
     ort_ReleaseSessionOptions(instance->options);
     plugin_release(instance->device->library);
-    pthread_mutex_destroy(&instance->turn);
+    os_mutex_destroy(&instance->turn);
     region_free(&instance->memory);
     free(instance);
 }
@@ -96,7 +96,7 @@ OrtStatus *instance_create(const OrtEpDevice *d, const linnet_compile_options *o
     plugin_instance *instance = calloc(1, sizeof *instance);
     ORT_NEED(instance);
     atomic_init(&instance->references, 1);
-    pthread_mutex_init(&instance->turn, NULL);
+    os_mutex_init(&instance->turn);
     instance->device = d;
     instance->session = plugin_retain(d->library)->host ? NULL : options->context;
     OrtStatus *status = fill(instance, options);
@@ -110,11 +110,11 @@ OrtStatus *instance_create(const OrtEpDevice *d, const linnet_compile_options *o
 OrtStatus *instance_begin_run(plugin_instance *instance, const OrtRunOptions *options) {
     OrtEp *ep = instance->ep;
     if (instance->takes_turns)
-        pthread_mutex_lock(&instance->turn);
+        os_mutex_lock(&instance->turn);
     OrtStatus *status =
         ep->OnRunStart ? ep->OnRunStart(ep, options ? options : instance->no_run_options) : NULL;
     if (status && instance->takes_turns)
-        pthread_mutex_unlock(&instance->turn);
+        os_mutex_unlock(&instance->turn);
     return status;
 }
 
@@ -124,7 +124,7 @@ OrtStatus *instance_end_run(plugin_instance *instance, const OrtRunOptions *opti
     OrtStatus *later =
         ep->OnRunEnd ? ep->OnRunEnd(ep, options ? options : instance->no_run_options, true) : NULL;
     if (instance->takes_turns)
-        pthread_mutex_unlock(&instance->turn);
+        os_mutex_unlock(&instance->turn);
     if (!status)
         return later;
     ort_ReleaseStatus(later);

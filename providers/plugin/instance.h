@@ -2,6 +2,7 @@
 #ifndef LINNET_PLUGIN_INSTANCE_H
 #define LINNET_PLUGIN_INSTANCE_H
 
+#include "platform/locks.h"
 #include "plugin/graph.h"
 #include "plugin/host.h"
 
@@ -26,7 +27,7 @@ typedef struct plugin_instance {
     OrtNodeComputeInfo **infos; /* as Compile gave them */
     size_t group_count;
     bool takes_turns;
-    pthread_mutex_t turn;
+    os_mutex turn;
 } plugin_instance;
 
 OrtStatus *instance_create(const OrtEpDevice *d, const linnet_compile_options *options,

@@ -17,7 +17,7 @@ void plugin_release(plugin_library *library) {
         ort_ReleaseEpDevice(library->devices[i]);
     for (size_t i = 0; i < library->factory_count; i++)
         ort_ReleaseStatus(library->release_factory(library->factories[i]));
-    library_close(library->handle);
+    os_library_close(library->handle);
     region_free(&library->memory);
     free(library);
 }
@@ -62,10 +62,10 @@ static OrtStatus *load(plugin_library *library, const char *name) {
     if (status)
         return with_code(ORT_FAIL, from_engine(status_within(status, "%s", library->path)));
     CreateEpApiFactoriesFn create =
-        (CreateEpApiFactoriesFn)library_find(library->handle, "CreateEpFactories");
+        (CreateEpApiFactoriesFn)os_library_find(library->handle, "CreateEpFactories");
     library->release_factory =
-        (ReleaseEpApiFactoryFn)library_find(library->handle, "ReleaseEpFactory");
-    if (library_find(library->handle, "GetProvider"))
+        (ReleaseEpApiFactoryFn)os_library_find(library->handle, "ReleaseEpFactory");
+    if (os_library_find(library->handle, "GetProvider"))
         return fail(ORT_FAIL, "%s needs ONNX Runtime's private C++ interface", library->path);
     if (!create || !library->release_factory)
         return fail(ORT_FAIL, "%s is not a plugin: it lacks CreateEpFactories or ReleaseEpFactory",

@@ -6,7 +6,7 @@
 enum { PIECE = 256 << 10 };
 
 typedef struct {
-    const os_file *file; /* null if the bytes are there already */
+    const input_file *file; /* null if the bytes are there already */
     size_t offset, size;
     char *data;
     digest *sums; /* for each piece; may be null */
@@ -17,7 +17,7 @@ static void take_piece(void *context, size_t index, size_t thread) {
     bulk_job *job = context;
     size_t at = index * PIECE, size = min_size(PIECE, job->size - at);
     linnet_status *status =
-        job->file ? os_read_at(job->file, job->offset + at, job->data + at, size) : NULL;
+        job->file ? file_read_at(job->file, job->offset + at, job->data + at, size) : NULL;
     if (status)
         linnet_status_free(atomic_exchange(&job->failure, status));
     else if (job->sums)
@@ -25,8 +25,8 @@ static void take_piece(void *context, size_t index, size_t thread) {
     (void)thread;
 }
 
-linnet_status *bulk_read(team *threads, const os_file *file, size_t offset, void *data, size_t size,
-                         digest *sum) {
+linnet_status *bulk_read(team *threads, const input_file *file, size_t offset, void *data,
+                         size_t size, digest *sum) {
     size_t count = divide_up(size, PIECE);
     bulk_job job = {file, offset, size, data};
     if (sum)

@@ -4,9 +4,7 @@
 #define LINNET_BASE_CACHE_FOLDER_H
 
 #include "base/digest.h"
-#include "base/os.h"
-
-#include <limits.h>
+#include "base/file.h"
 
 typedef enum { WEIGHT_CACHE, CHOICE_CACHE, NPU_CACHE, CACHE_KINDS } cache_kind;
 
@@ -17,7 +15,7 @@ typedef struct {
 
 typedef struct {
     cache_folder folder;
-    char path[PATH_MAX]; /* "" if there is no place for it */
+    char path[OS_PATH_MAX]; /* "" if there is no place for it */
 } cache_entry;
 
 /* Every entry starts with "linnet-" and the name of its kind, and a binary one with all of this. */
@@ -31,8 +29,8 @@ cache_header cache_header_for(cache_kind kind, uint32_t version, digest key);
 void cache_locate(cache_folder folder, cache_kind kind, digest name, cache_entry *entry);
 /* Opens the entry if it starts with `expected`, which counts as a use. The caller checks the rest,
  * on its own copy. */
-bool cache_open(const cache_entry *entry, os_piece expected, os_file *file);
+bool cache_open(const cache_entry *entry, file_piece expected, input_file *file);
 /* Replaces the entry, unless it is larger than the limit, and evicts the least recently used. */
-bool cache_store(const cache_entry *entry, const os_piece *pieces, size_t count);
+bool cache_store(const cache_entry *entry, const file_piece *pieces, size_t count);
 
 #endif

@@ -1,73 +1,40 @@
-/* Files, pages, time and processor limits: what a port to another system replaces. */
-#ifndef LINNET_BASE_OS_H
-#define LINNET_BASE_OS_H
+/* Reading one version of a file that others may write, and replacing a file in one step. Several
+ * threads may read one open file at once. */
+#ifndef LINNET_BASE_FILE_H
+#define LINNET_BASE_FILE_H
 
 #include "base/status.h"
-
-#include <pthread.h>
-
-enum { HUGE_PAGE = 2 << 20 };
-
-/* What a write to a file changes. Times are in nanoseconds. */
-typedef struct {
-    uint64_t inode, size, links;
-    int64_t modified, changed;
-} os_version;
+#include "platform/files.h"
 
 typedef struct {
-    int number;
+    os_handle handle;
     size_t size;
     os_version version; /* when it was opened */
-} os_file;
+} input_file;
 
-/* For reading, and only a regular file. Messages omit the path. */
-linnet_status *os_open_file(const char *path, os_file *file);
-linnet_status *os_read_at(const os_file *file, size_t offset, void *data, size_t size);
-/* An empty file gives a null pointer. */
-linnet_status *os_map_open_file(const os_file *file, void **data);
-void os_close_file(const os_file *file);
+/* Only a regular file. Messages omit the path. After a success the caller calls file_close. */
+linnet_status *file_open(const char *path, input_file *file);
+linnet_status *file_read_at(const input_file *file, size_t offset, void *data, size_t size);
+/* An empty file gives a null pointer. The caller frees the mapping with os_unmap. */
+linnet_status *file_map(const input_file *file, void **data);
+void file_close(const input_file *file);
 /* The caller frees it. */
-linnet_status *os_real_path(const char *path, char **real);
+linnet_status *file_real_path(const char *path, char **real);
 
 /* What is read between these two is of one version of the file. Renaming, linking and deleting it
- * are no change. */
-linnet_status *os_await_writers(const os_file *file);
-linnet_status *os_check_unchanged(const os_file *file, const char *path);
-NEVER_NULL linnet_status *os_file_changed(void);
-
-/* Zeroed pages, huge where the size allows it. Null on failure. */
-void *os_map_pages(size_t size);
-void os_unmap(void *data, size_t size);
-/* Takes a range's whole pages out of memory. Reading brings a mapped file's back; others are lost.
- */
-void os_evict(const void *data, size_t size);
+ * do not count as changes. */
+linnet_status *file_await_writers(const input_file *file);
+linnet_status *file_check_unchanged(const input_file *file, const char *path);
+NEVER_NULL linnet_status *file_changed_error(void);
 
 typedef struct {
     const void *data;
     size_t size;
-} os_piece;
+} file_piece;
 
 /* These replace a file in one step, making its folders if need be. False on any failure, and while
- * another writer is at it. */
-bool os_replace_file(const char *path, const void *data, size_t size);
-bool os_replace_with_pieces(const char *path, const os_piece *pieces, size_t count);
-
-/* Starts a thread that takes none of the host's signals. */
-bool os_start_thread(pthread_t *thread, void *(*function)(void *), void *argument);
-/* Moves a new thread off the caller's processor, where it might wait for a whole time slice. It
- * stays free to run on any. */
-void os_send_away(pthread_t thread);
-uint64_t os_memory_bytes(void);
-
-/* Monotonic time. */
-double os_seconds(void);
-/* Null when the variable is unset or empty. */
-const char *os_variable(const char *name);
-
-/* The physical cores that the affinity mask and the cgroup quota let this process keep busy. */
-int os_usable_cores(void);
-/* The CPU quota, in whole processors, of the groups listed in the file `membership`, in a cgroup
- * tree mounted at `root`. 0 if there is none. */
-int os_cgroup_quota(const char *membership, const char *root);
+ * another process or thread is replacing it. */
+bool file_replace(const char *path, const void *data, size_t size);
+bool file_replace_with_pieces(const char *path, const file_piece *pieces, size_t count);
 
 #endif

@@ -1,11 +1,12 @@
 #include "base/idle.h"
 
 #include "base/lock.h"
-#include "base/os.h"
+#include "platform/clock.h"
+#include "platform/locks.h"
+#include "platform/threads.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 /* An entry is told after this many whole ticks without a use. */
 enum { QUIET_TICKS = 4 };
@@ -13,24 +14,20 @@ enum { QUIET_TICKS = 4 };
 struct idle_watch {
     ref_count references;
     double tick_seconds;
-    pthread_mutex_t list_lock; /* held while entries are told */
+    os_mutex list_lock; /* held while entries are told */
     idle_entry *entries;
-    pthread_mutex_t wake_lock; /* guards the rest; never held with a callback running */
-    pthread_cond_t wake;
+    os_mutex wake_lock; /* guards the rest; never held with a callback running */
+    os_condition wake;
     bool counting, stopping;
     bool running, joinable; /* a thread that has ended by itself is joined later */
-    pthread_t thread;
+    os_thread thread;
     fork_entry forks;
 };
 
 static void begin_without_thread(void *context) {
     idle_watch *w = context;
-    pthread_mutex_init(&w->wake_lock, NULL);
-    pthread_condattr_t steady;
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&w->wake, &steady);
-    pthread_condattr_destroy(&steady);
+    os_mutex_init(&w->wake_lock);
+    os_condition_init(&w->wake);
     w->counting = w->stopping = w->running = w->joinable = false;
     /* So that the next use starts the thread. */
     for (idle_entry *e = w->entries; e; e = e->next)
@@ -42,7 +39,7 @@ linnet_status *idle_watch_create(double seconds, idle_watch **out) {
     NEED(w);
     atomic_init(&w->references, 1);
     w->tick_seconds = fmin(seconds, 1e6) / QUIET_TICKS;
-    pthread_mutex_init(&w->list_lock, NULL);
+    os_mutex_init(&w->list_lock);
     begin_without_thread(w);
     fork_entry_add(&w->forks, begin_without_thread, w);
     return NULL;
@@ -50,18 +47,18 @@ linnet_status *idle_watch_create(double seconds, idle_watch **out) {
 
 /* If another thread is already at it, this returns at once. */
 static void end_thread(idle_watch *w) {
-    pthread_mutex_lock(&w->wake_lock);
+    os_mutex_lock(&w->wake_lock);
     bool joins = w->joinable && !w->stopping;
     if (joins)
         w->stopping = w->running = true;
-    pthread_cond_signal(&w->wake);
-    pthread_mutex_unlock(&w->wake_lock);
+    os_condition_signal(&w->wake);
+    os_mutex_unlock(&w->wake_lock);
     if (!joins)
         return;
-    pthread_join(w->thread, NULL);
-    pthread_mutex_lock(&w->wake_lock);
+    os_join_thread(w->thread);
+    os_mutex_lock(&w->wake_lock);
     w->stopping = w->running = w->joinable = false;
-    pthread_mutex_unlock(&w->wake_lock);
+    os_mutex_unlock(&w->wake_lock);
 }
 
 void idle_watch_release(idle_watch *w) {
@@ -69,24 +66,23 @@ void idle_watch_release(idle_watch *w) {
         return;
     fork_entry_remove(&w->forks);
     end_thread(w);
-    pthread_cond_destroy(&w->wake);
-    pthread_mutex_destroy(&w->wake_lock);
-    pthread_mutex_destroy(&w->list_lock);
+    os_condition_destroy(&w->wake);
+    os_mutex_destroy(&w->wake_lock);
+    os_mutex_destroy(&w->list_lock);
     free(w);
 }
 
 /* False when the thread should end. */
 static bool wait_for_tick(idle_watch *w, bool still_counting) {
-    pthread_mutex_lock(&w->wake_lock);
+    os_mutex_lock(&w->wake_lock);
     bool has_work = still_counting || w->counting;
     double end = os_seconds() + w->tick_seconds;
-    struct timespec deadline = {(time_t)end, (long)(1e9 * (end - floor(end)))};
-    for (int timed_out = 0; has_work && !timed_out && !w->stopping;)
-        timed_out = pthread_cond_timedwait(&w->wake, &w->wake_lock, &deadline);
+    for (bool waits = has_work; waits && !w->stopping;)
+        waits = os_condition_wait_until(&w->wake, &w->wake_lock, end);
     w->counting = false;
     bool go_on = has_work && !w->stopping;
     w->running = has_work || w->stopping;
-    pthread_mutex_unlock(&w->wake_lock);
+    os_mutex_unlock(&w->wake_lock);
     return go_on;
 }
 
@@ -114,13 +110,13 @@ static void *keep_watch(void *argument) {
 }
 
 static void start_counting(idle_watch *w) {
-    pthread_mutex_lock(&w->wake_lock);
+    os_mutex_lock(&w->wake_lock);
     w->counting = true;
     if (!w->running && w->joinable)
-        pthread_join(w->thread, NULL);
+        os_join_thread(w->thread);
     if (!w->running)
         w->running = w->joinable = os_start_thread(&w->thread, keep_watch, w);
-    pthread_mutex_unlock(&w->wake_lock);
+    os_mutex_unlock(&w->wake_lock);
 }
 
 static bool has_ticks_left(idle_watch *w) {

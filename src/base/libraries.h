@@ -4,12 +4,13 @@
 
 #include "base/region.h"
 #include "base/status.h"
+#include "platform/libraries.h"
 
-typedef void library_function(void);
+#define library_find os_library_find
+#define library_close os_library_close
 
+/* The caller closes it with os_library_close. */
 linnet_status *library_open(const char *path, void **library);
-library_function *library_find(void *library, const char *name);
-void library_close(void *library);
 
 /* The folder of the library or program with this code. "" if that cannot be told. */
 const char *library_folder(region *memory);
@@ -17,9 +18,10 @@ const char *library_folder(region *memory);
  */
 const char *library_own_folder(region *memory);
 
-/* Calls `visit` on `path` if it is a file, and else on its files that match `pattern`, by name. */
+/* Calls `function` on `path` if it is a file, and else on its files that match `pattern`, by name.
+ */
 linnet_status *library_search(const char *path, const char *pattern,
-                              linnet_status *(*visit)(void *context, const char *file),
+                              linnet_status *(*function)(void *context, const char *file),
                               void *context);
 
 #endif

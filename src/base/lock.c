@@ -1,10 +1,10 @@
 #include "base/lock.h"
 
-#include "base/os.h"
 #include "base/stop.h"
-
-#include <sched.h>
-#include <time.h>
+#include "platform/clock.h"
+#include "platform/locks.h"
+#include "platform/process.h"
+#include "platform/threads.h"
 
 /* A holder may be waiting for something that the forking thread has, so the fork does not wait for
  * ever. */
@@ -13,7 +13,7 @@ static const double LONGEST_WAIT = 2;
 static atomic_size_t holders, forks; /* threads that hold or await a lock, and that are forking */
 static _Thread_local size_t held;
 
-static pthread_mutex_t entries_lock = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex entries_lock;
 static fork_entry *entries;
 
 static void hold_off_forks(void) {
@@ -21,7 +21,7 @@ static void hold_off_forks(void) {
         for (atomic_fetch_add(&holders, 1); atomic_load(&forks); atomic_fetch_add(&holders, 1)) {
             atomic_fetch_sub(&holders, 1);
             while (atomic_load(&forks))
-                sched_yield();
+                os_yield();
         }
     }
 }
@@ -31,27 +31,27 @@ static void allow_forks(void) {
         atomic_fetch_sub(&holders, 1);
 }
 
-void lock_take(pthread_mutex_t *lock) {
+void lock_take(void *lock) {
     hold_off_forks();
-    pthread_mutex_lock(lock);
+    os_mutex_lock(lock);
 }
 
-linnet_status *lock_take_unless_stopped(pthread_mutex_t *lock) {
+linnet_status *lock_take_unless_stopped(void *lock) {
     /* As a rule it is held only for a moment, which is not worth a sleep. */
     enum { QUICK_TRIES = 1000 };
     for (size_t tries = 0;; tries++) {
         hold_off_forks();
-        if (pthread_mutex_trylock(lock) == 0)
+        if (os_mutex_try_lock(lock))
             return NULL;
         allow_forks();
         TRY(check_stop());
         if (tries >= QUICK_TRIES)
-            nanosleep(&(struct timespec){0, 1000000}, NULL);
+            os_sleep(1e-3);
     }
 }
 
-void lock_drop(pthread_mutex_t *lock) {
-    pthread_mutex_unlock(lock);
+void lock_drop(void *lock) {
+    os_mutex_unlock(lock);
     allow_forks();
 }
 
@@ -60,42 +60,42 @@ static void before_fork(void) {
     /* A driver that forks from within a lock starts a program, and has no use for ours. */
     for (double end = os_seconds() + LONGEST_WAIT;
          !held && atomic_load(&holders) && os_seconds() < end;)
-        sched_yield();
-    pthread_mutex_lock(&entries_lock);
+        os_yield();
+    os_mutex_lock(&entries_lock);
 }
 
 static void in_parent(void) {
-    pthread_mutex_unlock(&entries_lock);
+    os_mutex_unlock(&entries_lock);
     atomic_fetch_sub(&forks, 1);
 }
 
 static void in_child(void) {
     for (const fork_entry *e = entries; e; e = e->next)
         e->in_child(e->context);
-    pthread_mutex_unlock(&entries_lock);
+    os_mutex_unlock(&entries_lock);
     atomic_store(&holders, held != 0);
     atomic_store(&forks, 0);
 }
 
 /* The C library forgets these when this one is unloaded. */
 static void watch_forks(void) {
-    pthread_atfork(before_fork, in_parent, in_child);
+    os_at_fork(before_fork, in_parent, in_child);
 }
 
 void fork_entry_add(fork_entry *e, void (*function)(void *), void *context) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-    pthread_mutex_lock(&entries_lock);
+    static os_once once;
+    os_call_once(&once, watch_forks);
+    os_mutex_lock(&entries_lock);
     *e = (fork_entry){entries, function, context};
     entries = e;
-    pthread_mutex_unlock(&entries_lock);
+    os_mutex_unlock(&entries_lock);
 }
 
 void fork_entry_remove(fork_entry *e) {
-    pthread_mutex_lock(&entries_lock);
+    os_mutex_lock(&entries_lock);
     fork_entry **link = &entries;
     while (*link != e)
         link = &(*link)->next;
     *link = e->next;
-    pthread_mutex_unlock(&entries_lock);
+    os_mutex_unlock(&entries_lock);
 }

@@ -3,14 +3,15 @@
 #define LINNET_BASE_LOCK_H
 
 #include "base/status.h"
+#include "platform/locks.h"
 
 #include <pthread.h>
 
 /* Not for a mutex that is used with a condition variable. */
-void lock_take(pthread_mutex_t *lock);
+void lock_take(void *lock);
 /* For a lock that may be held for long: gives up, without it, when this call's stop is due. */
-linnet_status *lock_take_unless_stopped(pthread_mutex_t *lock);
-void lock_drop(pthread_mutex_t *lock);
+linnet_status *lock_take_unless_stopped(void *lock);
+void lock_drop(void *lock);
 
 typedef struct fork_entry {
     struct fork_entry *next;

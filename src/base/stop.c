@@ -1,6 +1,6 @@
 #include "base/stop.h"
 
-#include "base/os.h"
+#include "platform/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

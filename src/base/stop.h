@@ -7,6 +7,7 @@
 #define LINNET_BASE_STOP_H
 
 #include "base/status.h"
+#include "platform/clock.h"
 
 struct linnet_stop {
     atomic_bool requested;

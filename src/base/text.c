@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Controls, line separators and the marks that reorder what a terminal shows. */
@@ -42,6 +43,34 @@ size_t text_escape(char *out, const char *text) {
     if (out)
         out[written] = 0;
     return written;
+}
+
+char *text_copy(const char *text) {
+    size_t size = strlen(text) + 1;
+    char *copy = malloc(size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+char *text_vformat(const char *format, va_list args) {
+    va_list again;
+    va_copy(again, args);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    char *text = length < 0 ? NULL : malloc((size_t)length + 1);
+    if (text)
+        vsnprintf(text, (size_t)length + 1, format, args);
+    return text;
+}
+
+static int lower_case(char c) {
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool text_same_prefix_ignoring_case(const char *a, const char *b, size_t limit) {
+    for (size_t i = 0; i < limit && (a[i] || b[i]); i++)
+        if (lower_case(a[i]) != lower_case(b[i]))
+            return false;
+    return true;
 }
 
 void strbuf_printf(strbuf *p, const char *format, ...) {

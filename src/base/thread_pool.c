@@ -1,11 +1,11 @@
 #include "base/thread_pool.h"
 
 #include "base/lock.h"
-#include "base/os.h"
-#include "base/processor.h"
+#include "platform/clock.h"
+#include "platform/locks.h"
+#include "platform/processor.h"
+#include "platform/threads.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +24,7 @@ typedef struct {
     alignas(CACHE_LINE) atomic_size_t next;
     size_t end;
     thread_pool *pool;
-    pthread_t thread;
+    os_thread thread;
 } thread_slot;
 
 struct thread_pool {
@@ -35,12 +35,12 @@ struct thread_pool {
     size_t job_slots;
 
     alignas(CACHE_LINE) atomic_bool taken;
-    pthread_mutex_t staffing; /* held while reservations start or end workers */
+    os_mutex staffing; /* held while reservations start or end workers */
     alignas(CACHE_LINE) atomic_size_t running_teams, sleepers;
     atomic_size_t wanted_slots; /* by the latest job; the other workers stay asleep */
     atomic_bool stopping;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    os_mutex lock;
+    os_condition wake;
     size_t started;           /* slots with a thread; the first is the caller's */
     atomic_size_t lost_slots; /* that were started before a fork */
     fork_entry forks;
@@ -83,12 +83,12 @@ static bool spin_for_job(thread_pool *pool, size_t thread, uint64_t last_serial)
 }
 
 static void sleep_once(thread_pool *pool, size_t thread, uint64_t last_serial) {
-    pthread_mutex_lock(&pool->lock);
+    os_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
     if (!atomic_load(&pool->stopping) && !is_called(pool, thread, last_serial))
-        pthread_cond_wait(&pool->wake, &pool->lock);
+        os_condition_wait(&pool->wake, &pool->lock);
     atomic_fetch_sub(&pool->sleepers, 1);
-    pthread_mutex_unlock(&pool->lock);
+    os_mutex_unlock(&pool->lock);
 }
 
 static void *work(void *argument) {
@@ -112,9 +112,9 @@ static void *work(void *argument) {
 }
 
 static void wake_workers(thread_pool *pool) {
-    pthread_mutex_lock(&pool->lock);
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
+    os_mutex_lock(&pool->lock);
+    os_mutex_unlock(&pool->lock);
+    os_condition_broadcast(&pool->wake);
 }
 
 static void begin_without_threads(void *context) {
@@ -122,9 +122,9 @@ static void begin_without_threads(void *context) {
     size_t lost = max_size(pool->started, atomic_load(&pool->lost_slots));
     memset(pool, 0, offsetof(thread_pool, forks));
     atomic_init(&pool->lost_slots, lost);
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_mutex_init(&pool->staffing, NULL);
-    pthread_cond_init(&pool->wake, NULL);
+    os_mutex_init(&pool->lock);
+    os_mutex_init(&pool->staffing);
+    os_condition_init(&pool->wake);
     pool->started = 1;
 }
 
@@ -137,22 +137,22 @@ linnet_status *thread_pool_create(thread_pool **out) {
 }
 
 static void start_workers(thread_pool *pool, size_t size) {
-    pthread_mutex_lock(&pool->lock);
+    os_mutex_lock(&pool->lock);
     for (; pool->started < min_size(size, MAX_THREADS); pool->started++) {
         thread_slot *s = &pool->slots[pool->started];
         s->pool = pool;
         if (!os_start_thread(&s->thread, work, s))
             break;
-        os_send_away(s->thread);
+        os_migrate_thread(s->thread);
     }
-    pthread_mutex_unlock(&pool->lock);
+    os_mutex_unlock(&pool->lock);
 }
 
 static void end_workers(thread_pool *pool) {
     atomic_store(&pool->stopping, true);
     wake_workers(pool);
     for (; pool->started > 1; pool->started--)
-        pthread_join(pool->slots[pool->started - 1].thread, NULL);
+        os_join_thread(pool->slots[pool->started - 1].thread);
     atomic_store(&pool->stopping, false);
     atomic_store(&pool->lost_slots, 0);
 }
@@ -176,9 +176,9 @@ void thread_pool_destroy(thread_pool *pool) {
         return;
     fork_entry_remove(&pool->forks);
     end_workers(pool);
-    pthread_mutex_destroy(&pool->staffing);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->lock);
+    os_mutex_destroy(&pool->staffing);
+    os_condition_destroy(&pool->wake);
+    os_mutex_destroy(&pool->lock);
     free(pool);
 }
 
@@ -210,7 +210,7 @@ static void close_job(thread_pool *pool) {
     for (unsigned spins = 1; atomic_load(&pool->job) & JOB_JOINED; spins++) {
         /* The worker may be waiting for this very core. */
         if (spins % 1024 == 0)
-            sched_yield();
+            os_yield();
         processor_pause();
     }
 }

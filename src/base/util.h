@@ -2,6 +2,7 @@
 #ifndef LINNET_BASE_UTIL_H
 #define LINNET_BASE_UTIL_H
 
+#include <math.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -11,6 +12,16 @@
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
 enum { CACHE_LINE = 64 };
+
+/* POSIX has these in <math.h>, but C11 does not. */
+#ifndef M_PI
+#define M_PI 3.14159265358979323846
+#define M_PI_2 1.57079632679489661923
+#define M_LN2 0.69314718055994530942
+#define M_LOG2E 1.4426950408889634074
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
+#endif
 
 static inline size_t min_size(size_t a, size_t b) {
     return a < b ? a : b;

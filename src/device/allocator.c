@@ -2,7 +2,7 @@
 
 #include "base/call_scope.h"
 #include "base/lock.h"
-#include "base/os.h"
+#include "platform/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -252,7 +252,7 @@ linnet_status *allocator_create(const linnet_allocator_options *o, device *d, id
     a->first_chunk = round_up(
         o->first_chunk ? min_size(o->first_chunk, SIZE_CEILING) : USUAL_FIRST_CHUNK, ARENA_UNIT);
     a->stats.limit = o->limit;
-    pthread_mutex_init(&a->lock, NULL);
+    os_mutex_init(&a->lock);
     list_arena(a, true);
     if (a->pools)
         idle_add(watch, &a->idle, on_idle, a);
@@ -273,7 +273,7 @@ void linnet_allocator_release(linnet_allocator *a) {
     linnet_allocator_trim(a);
     if (a->source.destroy)
         a->source.destroy(a->source.context);
-    pthread_mutex_destroy(&a->lock);
+    os_mutex_destroy(&a->lock);
     device_release(a->device);
     free(a);
 }

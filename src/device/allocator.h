@@ -5,8 +5,7 @@
 
 #include "device/arena.h"
 #include "device/device.h"
-
-#include <pthread.h>
+#include "platform/locks.h"
 
 struct linnet_allocator {
     ref_count references;
@@ -17,7 +16,7 @@ struct linnet_allocator {
     size_t first_chunk;
     idle_entry idle;
     linnet_allocator *next_arena; /* of the same device */
-    pthread_mutex_t lock;         /* guards the rest */
+    os_mutex lock;                /* guards the rest */
     arena arena;
     /* Released blocks that the device may still use, oldest first. */
     arena_block *in_flight, *last_in_flight;

@@ -1,10 +1,10 @@
 #include "device/convert.h"
 
 #include "base/stop.h"
+#include "platform/libc.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,16 +69,14 @@ static linnet_status *parse_number(const tensor *to, const string *s, size_t ind
 
 /* The host's locale may write a comma for the point. */
 static linnet_status *convert_text(const tensor *to, const tensor *from, conversion how) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    NEED(plain);
-    locale_t before = uselocale(plain);
+    os_locale locale;
+    NEED(os_begin_c_locale(&locale));
     linnet_status *status = NULL;
     for (size_t i = 0, count = tensor_count(from); !status && i < count && !stop_due_at(i, 256);
          i++)
         status = to->type == LINNET_STRING ? print_number(to, from, i, how.strings)
                                            : parse_number(to, string_at(from, i), i, how);
-    uselocale(before);
-    freelocale(plain);
+    os_end_c_locale(&locale);
     return status;
 }
 

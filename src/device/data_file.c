@@ -5,7 +5,7 @@
 
 typedef struct {
     ref_count references;
-    os_file opened;
+    input_file opened;
     bool is_open;
     char *place; /* the real path, which outlasts a change of the working folder */
     char name[];
@@ -21,7 +21,7 @@ static void release_file(data_file *f) {
     if (!ref_release(&f->references))
         return;
     if (f->is_open)
-        os_close_file(&f->opened);
+        file_close(&f->opened);
     free(f->place);
     free(f);
 }
@@ -41,13 +41,13 @@ static linnet_status *make_range(data_file *f, size_t offset, size_t size, buffe
 }
 
 static linnet_status *open_file(data_file *f, bool keep_open, buffer **out) {
-    TRY(os_open_file(f->name, &f->opened));
-    linnet_status *status = os_await_writers(&f->opened);
+    TRY(file_open(f->name, &f->opened));
+    linnet_status *status = file_await_writers(&f->opened);
     f->is_open = keep_open;
     if (!keep_open)
-        os_close_file(&f->opened);
+        file_close(&f->opened);
     TRY(status);
-    TRY(os_real_path(f->name, &f->place));
+    TRY(file_real_path(f->name, &f->place));
     return make_range(f, 0, f->opened.size, out);
 }
 
@@ -76,16 +76,16 @@ linnet_status *unread_failure(const buffer *unread, linnet_status *status) {
 static linnet_status *read_range(const unread_range *r, team *threads, range part, void *data,
                                  digest *sum, bool checks_times) {
     const data_file *f = r->file;
-    os_file file = f->opened;
+    input_file file = f->opened;
     if (!f->is_open)
-        TRY(os_open_file(f->place, &file));
+        TRY(file_open(f->place, &file));
     file.version = f->opened.version;
     linnet_status *status =
         bulk_read(threads, &file, r->offset + part.begin, data, part.end - part.begin, sum);
     if (!status && checks_times)
-        status = os_check_unchanged(&file, f->place);
+        status = file_check_unchanged(&file, f->place);
     if (!f->is_open)
-        os_close_file(&file);
+        file_close(&file);
     return status;
 }
 
@@ -100,5 +100,6 @@ linnet_status *unread_refetch(const buffer *unread, team *threads, range part, v
     digest found;
     linnet_status *status =
         read_range((const unread_range *)unread, threads, part, data, &found, false);
-    return unread_failure(unread, status || digest_equal(found, sum) ? status : os_file_changed());
+    return unread_failure(unread,
+                          status || digest_equal(found, sum) ? status : file_changed_error());
 }

@@ -14,7 +14,7 @@ void device_release(device *d) {
         return;
     idle_remove(&d->idle);
     linnet_provider_handle_release(d->provider);
-    pthread_mutex_destroy(&d->arenas_lock);
+    os_mutex_destroy(&d->arenas_lock);
     region_free(&d->memory);
     free(d);
 }
@@ -79,7 +79,7 @@ static linnet_status *add_device(void *context, const linnet_device *given) {
     device *d = calloc(1, sizeof *d);
     NEED(d);
     atomic_init(&d->references, 1);
-    pthread_mutex_init(&d->arenas_lock, NULL);
+    os_mutex_init(&d->arenas_lock);
     d->provider = search->provider;
     ref_retain(&d->provider->references);
     d->index = search->found->count;

@@ -4,9 +4,9 @@
 
 #include "base/idle.h"
 #include "base/region.h"
+#include "platform/locks.h"
 
 #include <linnet/provider.h>
-#include <pthread.h>
 
 typedef struct linnet_provider_handle {
     ref_count references;
@@ -26,8 +26,8 @@ typedef struct {
     linnet_device info;
     region memory;
     idle_entry idle;
-    pthread_mutex_t arenas_lock; /* taken before any allocator's own */
-    linnet_allocator *arenas;    /* those of its memory, linked by `next_arena` */
+    os_mutex arenas_lock;     /* taken before any allocator's own */
+    linnet_allocator *arenas; /* those of its memory, linked by `next_arena` */
 } device;
 
 typedef struct {

@@ -2,6 +2,8 @@
 
 #include "base/bulk.h"
 #include "base/call_scope.h"
+#include "platform/memory.h"
+#include "platform/processor.h"
 
 #include <stdlib.h>
 
@@ -72,9 +74,9 @@ linnet_status *slice_cut(const buffer *from, const void *data, size_t size, buff
     return NULL;
 }
 
-static linnet_status *read_whole(const os_file *file, const char *path, size_t threads,
+static linnet_status *read_whole(const input_file *file, const char *path, size_t threads,
                                  buffer **out) {
-    TRY(os_await_writers(file));
+    TRY(file_await_writers(file));
     TRY(slice_create(file->size, out));
     NEED(*out);
     team readers;
@@ -84,16 +86,16 @@ static linnet_status *read_whole(const os_file *file, const char *path, size_t t
     team_gather(&readers, min_size(threads, useful));
     linnet_status *status = bulk_read(&readers, file, 0, (*out)->data, file->size, NULL);
     team_dismiss(&readers);
-    return status ? status : os_check_unchanged(file, path);
+    return status ? status : file_check_unchanged(file, path);
 }
 
 linnet_status *slice_read_file(const char *path, size_t threads, buffer **out,
                                os_version *version) {
-    os_file file;
+    input_file file;
     *out = NULL;
-    TRY(os_open_file(path, &file));
+    TRY(file_open(path, &file));
     linnet_status *status = read_whole(&file, path, threads, out);
-    os_close_file(&file);
+    file_close(&file);
     *version = file.version;
     if (status) {
         buffer_release(*out);

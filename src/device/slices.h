@@ -3,7 +3,7 @@
 #ifndef LINNET_DEVICE_SLICES_H
 #define LINNET_DEVICE_SLICES_H
 
-#include "base/os.h"
+#include "base/file.h"
 #include "device/buffer.h"
 
 /* One slice that spans `size` new bytes. */

@@ -3,6 +3,7 @@
 #include "base/lock.h"
 #include "ort_abi/key_values.h"
 #include "ort_abi/memory.h"
+#include "platform/locks.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -46,8 +47,8 @@ typedef struct {
     ref_count references;
     OrtMemoryInfo info;
     linnet_allocator *engine;
-    pthread_mutex_t lock; /* guards the rest */
-    void *blocks;         /* a tree by address, as device memory has no room for a header */
+    os_mutex lock; /* guards the rest */
+    void *blocks;  /* a tree by address, as device memory has no room for a header */
     size_t largest, reserves;
 } exposed;
 
@@ -138,7 +139,7 @@ OrtStatus *allocator_expose(linnet_allocator *engine, const OrtMemoryInfo *info,
                    1,
                    *info,
                    allocator_retain(engine)};
-    pthread_mutex_init(&a->lock, NULL);
+    os_mutex_init(&a->lock);
     *out = &a->functions;
     return NULL;
 }
@@ -167,7 +168,7 @@ void ort_ReleaseAllocator(OrtAllocator *allocator) {
         return;
     tdestroy(a->blocks, release_block);
     linnet_allocator_release(a->engine);
-    pthread_mutex_destroy(&a->lock);
+    os_mutex_destroy(&a->lock);
     free(a);
 }
 

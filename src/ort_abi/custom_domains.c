@@ -58,7 +58,7 @@ static OrtStatus *call_registration(void *context) {
 
 static OrtStatus *register_from(OrtSessionOptions *options, void *library, const char *where,
                                 const char *name) {
-    library_function *found = library_find(library, name);
+    library_function *found = os_library_find(library, name);
     if (!found)
         return fail(ORT_FAIL, "%s has no function %s", where, name);
     return call_guarded(

@@ -1,5 +1,6 @@
 /* The machine's hardware, as plugins are shown it. */
-#include "base/processor.h"
+#include "platform/locks.h"
+#include "platform/processor.h"
 #include "plugin/library.h"
 
 #include <glob.h>
@@ -68,8 +69,8 @@ static void discover(void) {
 }
 
 const OrtHardwareDevice *const *hardware_list(size_t *count) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, discover);
+    static os_once once;
+    os_call_once(&once, discover);
     *count = found_count;
     return listed;
 }

@@ -1,12 +1,9 @@
-#include "base/processor.h"
+#include "platform/processor.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__)
-#include <sys/auxv.h>
 #endif
 
 processor processor_detect(void) {
@@ -22,15 +19,11 @@ processor processor_detect(void) {
     __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
     p.avx_vnni = p.avx2 && (leaf[0] >> 4 & 1);
     p.avx512_bf16 = p.avx512 && (leaf[0] >> 5 & 1);
-#elif defined(__aarch64__)
-    p.dot_products = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 #endif
-    long l2 = 0;
-#ifdef _SC_LEVEL2_CACHE_SIZE
-    l2 = sysconf(_SC_LEVEL2_CACHE_SIZE);
-#endif
+    os_describe_processor(&p);
     /* Virtual machines report no size, or an absurd one. */
-    p.l2_bytes = l2 >= 128 << 10 && l2 <= 4 << 20 ? (size_t)l2 : 512 << 10;
+    if (p.l2_bytes < 128 << 10 || p.l2_bytes > 4 << 20)
+        p.l2_bytes = 512 << 10;
     return p;
 }
 

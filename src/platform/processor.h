@@ -1,8 +1,9 @@
-/* What this processor can do. */
-#ifndef LINNET_BASE_PROCESSOR_H
-#define LINNET_BASE_PROCESSOR_H
+/* What this processor can do. Any thread may call these. */
+#ifndef LINNET_PLATFORM_PROCESSOR_H
+#define LINNET_PLATFORM_PROCESSOR_H
 
-#include "base/util.h"
+#include <stdbool.h>
+#include <stddef.h>
 
 typedef struct {
     bool avx2;   /* with FMA */
@@ -13,6 +14,11 @@ typedef struct {
 } processor;
 
 processor processor_detect(void);
+/* The part of processor_detect that differs by system: Arm's features and the cache's size. */
+void os_describe_processor(processor *p);
+/* The physical cores that the affinity mask and any container's quota let this process keep busy.
+ */
+int os_usable_cores(void);
 
 typedef struct {
     char vendor[16], model[52];

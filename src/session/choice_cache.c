@@ -59,15 +59,15 @@ static strbuf locate(cache_folder folder, digest key, cache_entry *entry) {
 strbuf choice_recall(cache_folder folder, digest key) {
     cache_entry entry;
     strbuf start = locate(folder, key, &entry), name = {0};
-    os_file file;
-    if (!cache_open(&entry, (os_piece){start.text, start.length}, &file))
+    input_file file;
+    if (!cache_open(&entry, (file_piece){start.text, start.length}, &file))
         return name;
     char rest[sizeof name.text];
     size_t size = file.size - start.length;
-    if (size && size < sizeof rest && status_ignore(os_read_at(&file, start.length, rest, size)) &&
-        rest[size - 1] == '\n')
+    if (size && size < sizeof rest &&
+        status_ignore(file_read_at(&file, start.length, rest, size)) && rest[size - 1] == '\n')
         strbuf_printf(&name, "%.*s", (int)size - 1, rest);
-    os_close_file(&file);
+    file_close(&file);
     return name;
 }
 
@@ -75,5 +75,5 @@ bool choice_remember(cache_folder folder, digest key, const char *name) {
     cache_entry entry;
     strbuf line = locate(folder, key, &entry);
     strbuf_printf(&line, "%s\n", name);
-    return cache_store(&entry, &(os_piece){line.text, line.length}, 1);
+    return cache_store(&entry, &(file_piece){line.text, line.length}, 1);
 }

@@ -1,20 +1,21 @@
 #include "session/env.h"
 
 #include "base/lock.h"
-#include "base/os.h"
+#include "base/text.h"
 #include "cpu/provider.h"
+#include "platform/locks.h"
+#include "platform/process.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static const double USUAL_IDLE_SECONDS = 3;
 static const uint64_t USUAL_CACHE_LIMIT = 10000000000;
 
 /* A weak reference: the shared environment goes with its last session, never at exit. Counts fall
  * under the lock, so that nobody revives one that is being destroyed. */
-static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex shared_lock;
 static linnet_env *shared_env;
 
 static void destroy(linnet_env *env) {
@@ -23,7 +24,7 @@ static void destroy(linnet_env *env) {
     env_forget_providers(env);
     device_release(env->cpu);
     idle_watch_release(env->watch);
-    pthread_mutex_destroy(&env->lock);
+    os_mutex_destroy(&env->lock);
     region_free(&env->memory);
     free(env);
 }
@@ -45,7 +46,7 @@ static linnet_status *read_cache_limit(const char *text, uint64_t *limit) {
     const char *unit = text + digits + strspn(text + digits, " ");
     *limit = strtoull(text, NULL, 10);
     for (size_t i = 0; digits && digits <= MOST_DIGITS && i < COUNT_OF(UNITS); i++) {
-        if (strcasecmp(unit, UNITS[i]) == 0)
+        if (text_same_ignoring_case(unit, UNITS[i]))
             return NULL;
         *limit = *limit > UINT64_MAX / 1000 ? UINT64_MAX : *limit * 1000;
     }
@@ -93,7 +94,7 @@ linnet_status *linnet_env_create(const linnet_env_options *options, linnet_env *
     linnet_env *env = *out = calloc(1, sizeof *env);
     NEED(env);
     atomic_init(&env->references, 1);
-    pthread_mutex_init(&env->lock, NULL);
+    os_mutex_init(&env->lock);
     linnet_status *status = fill_env(env, options);
     if (status)
         destroy(env);

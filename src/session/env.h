@@ -5,6 +5,7 @@
 #include "base/cache_folder.h"
 #include "base/text.h"
 #include "device/allocator.h"
+#include "platform/locks.h"
 
 /* A provider's library, whether or not it could be loaded. */
 typedef struct provider_entry {
@@ -22,7 +23,7 @@ struct linnet_env {
     idle_watch *watch; /* null if memory is kept */
     cache_folder caches;
     device *cpu;
-    pthread_mutex_t lock; /* guards the rest */
+    os_mutex lock; /* guards the rest */
     region memory;
     provider_entry *providers;
     bool searched;

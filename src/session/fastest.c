@@ -1,8 +1,8 @@
 /* The policy that measures. Each candidate runs whole calls, from host tensors to host tensors. */
 #include "session/choice_cache.h"
 
-#include "base/os.h"
 #include "base/stop.h"
+#include "platform/clock.h"
 
 #include <math.h>
 #include <string.h>

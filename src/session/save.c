@@ -2,6 +2,7 @@
 #include "session/schedule.h"
 
 #include "onnx/write_model.h"
+#include "platform/files.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -84,14 +85,14 @@ static linnet_status *add_part(saver *s, const partition *p, size_t index) {
 static linnet_status *write_file(saver *s, const char *path, const wire_writer *w) {
     const char *partial = region_format(s->memory, "%s.part", path);
     NEED(partial);
-    FILE *file = fopen(partial, "wbe");
+    FILE *file = os_open_stream(partial, "w");
     bool written = file && fwrite(w->bytes, 1, w->size, file) == w->size;
-    if (file && fclose(file) == 0 && written && rename(partial, path) == 0)
+    if (file && fclose(file) == 0 && written && os_rename(partial, path))
         return NULL;
     linnet_status *status =
         status_new(LINNET_IO_ERROR, "cannot write %s: %s", path, strerror(errno));
     if (file)
-        remove(partial);
+        os_remove_file(partial);
     return status;
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/lock.h"
 #include "device/objects.h"
+#include "platform/locks.h"
 
 #include <stdlib.h>
 
@@ -21,7 +22,7 @@ typedef struct variant {
 typedef struct variants {
     linnet_options options;
     device_array devices;
-    pthread_mutex_t lock;
+    os_mutex lock;
     variant *latest; /* under the lock; earlier ones may still be running */
 } variants;
 
@@ -61,7 +62,7 @@ linnet_status *variants_prepare(linnet_session *session, const linnet_options *o
     const schedule *s = session->schedule;
     variants *o = session->variants = REGION_NEW(&session->memory, variants, 1);
     NEED(o);
-    pthread_mutex_init(&o->lock, NULL);
+    os_mutex_init(&o->lock);
     NEED(o->devices.at = REGION_NEW(&session->memory, device *, s->device_count));
     for (size_t i = 1; i < s->device_count; i++)
         o->devices.at[o->devices.count++] = s->devices[i].device;
@@ -78,7 +79,7 @@ void variants_destroy(variants *o) {
     }
     for (size_t i = 0; i < o->options.allocator_count; i++)
         linnet_allocator_release(o->options.allocators[i]);
-    pthread_mutex_destroy(&o->lock);
+    os_mutex_destroy(&o->lock);
 }
 
 void variants_trim(variants *o) {

@@ -2,7 +2,7 @@
  * length to cut the file to, and then places with bits to flip. */
 #include "fuzz.h"
 
-#include "base/os.h"
+#include "base/file.h"
 #include "cache.h"
 #include "cpu/weight_cache.h"
 #include "session/choice_cache.h"
@@ -25,14 +25,14 @@ static void damage(const char *pattern, const uint8_t *data, size_t size) {
     fclose(file);
     for (size_t i = 2; i + 3 <= size; i += 3)
         bytes[(data[i] * 256U + data[i + 1]) % length] ^= data[i + 2];
-    os_replace_file(found.gl_pathv[0], bytes,
-                    size > 1 && data[0] % 2 ? (data[0] * 128U + data[1]) % (2 * length) : length);
+    file_replace(found.gl_pathv[0], bytes,
+                 size > 1 && data[0] % 2 ? (data[0] * 128U + data[1]) % (2 * length) : length);
     globfree(&found);
 }
 
 static void try_weights(const uint8_t *data, size_t size) {
     static _Alignas(CACHE_LINE) const char WEIGHTS[3 * CACHE_LINE] = "packed";
-    os_piece blocks[] = {{WEIGHTS, CACHE_LINE}, {WEIGHTS, 0}, {WEIGHTS, sizeof WEIGHTS}};
+    file_piece blocks[] = {{WEIGHTS, CACHE_LINE}, {WEIGHTS, 0}, {WEIGHTS, sizeof WEIGHTS}};
     team alone = {.size = 1};
     weight_cache written = {.key = KEY, .blocks = blocks, .block_count = COUNT_OF(blocks)};
     cache_locate(FOLDER, WEIGHT_CACHE, KEY, &written.entry);

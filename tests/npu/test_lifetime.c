@@ -311,10 +311,10 @@ int main(void) {
     };
     void *driver = dlopen(DRIVER, RTLD_NOW);
     assert_non_null(driver);
-    count = (__typeof__(count))library_find(driver, "test_npu_count");
-    lose = (__typeof__(lose))library_find(driver, "test_npu_lose");
-    fault = (__typeof__(fault))library_find(driver, "test_npu_fault");
-    fail_call = (__typeof__(fail_call))library_find(driver, "test_npu_fail_call");
+    count = (__typeof__(count))os_library_find(driver, "test_npu_count");
+    lose = (__typeof__(lose))os_library_find(driver, "test_npu_lose");
+    fault = (__typeof__(fault))os_library_find(driver, "test_npu_fault");
+    fail_call = (__typeof__(fail_call))os_library_find(driver, "test_npu_fail_call");
     model = layered_model(false);
     input = layered_input(ROWS);
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "base/processor.h"
+#include "platform/processor.h"
 
 #include <glob.h>
 #include <math.h>

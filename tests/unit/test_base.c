@@ -2,8 +2,9 @@
 #include "support.h"
 
 #include "base/lock.h"
-#include "base/os.h"
 #include "base/stop.h"
+#include "platform/linux/cgroup.h"
+#include "platform/threads.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -133,16 +134,16 @@ static void *wait_for(void *lock) {
     return NULL;
 }
 
-static void a_thread_sent_away_is_not_pinned(void **state) {
+static void a_migrated_thread_is_not_pinned(void **state) {
     pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_t thread;
+    os_thread thread;
     cpu_set_t ours, its;
     pthread_mutex_lock(&lock);
     assert_true(os_start_thread(&thread, wait_for, &lock));
-    os_send_away(thread);
-    assert_int_equal(pthread_getaffinity_np(thread, sizeof its, &its), 0);
+    os_migrate_thread(thread);
+    assert_int_equal(pthread_getaffinity_np(thread.handle, sizeof its, &its), 0);
     pthread_mutex_unlock(&lock);
-    pthread_join(thread, NULL);
+    os_join_thread(thread);
     assert_int_equal(sched_getaffinity(0, sizeof ours, &ours), 0);
     assert_true(CPU_EQUAL(&ours, &its));
     (void)state;
@@ -166,6 +167,6 @@ int main(void) {
                                        cmocka_unit_test(short_floats_round_to_even),
                                        cmocka_unit_test(cgroup_quotas_are_read),
                                        cmocka_unit_test(teams_share_a_pool),
-                                       cmocka_unit_test(a_thread_sent_away_is_not_pinned)};
+                                       cmocka_unit_test(a_migrated_thread_is_not_pinned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include "device/slices.h"
+#include "platform/memory.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@ static char path[] = "/tmp/linnet-test-XXXXXX";
 static void copy_digits(void) {
     buffer *file;
     assert_ok(buffer_map(DIGITS, &file, NULL));
-    assert_true(os_replace_file(path, file->data, file->size));
+    assert_true(file_replace(path, file->data, file->size));
     buffer_release(file);
 }
 
@@ -40,30 +41,30 @@ static void a_model_outlasts_its_file_until_its_weights_are_taken(void **state) 
 }
 
 static void a_write_is_noticed_even_with_the_old_time(void **state) {
-    os_file file;
+    input_file file;
     struct stat before;
     copy_digits();
-    assert_ok(os_open_file(path, &file));
-    assert_ok(os_await_writers(&file));
-    assert_ok(os_check_unchanged(&file, path));
+    assert_ok(file_open(path, &file));
+    assert_ok(file_await_writers(&file));
+    assert_ok(file_check_unchanged(&file, path));
     int writer = open(path, O_WRONLY);
     assert_int_equal(fstat(writer, &before), 0);
     assert_int_equal(write(writer, "x", 1), 1);
     assert_int_equal(futimens(writer, (struct timespec[]){before.st_atim, before.st_mtim}), 0);
     close(writer);
-    assert_false(status_ignore(os_check_unchanged(&file, path)));
-    os_close_file(&file);
+    assert_false(status_ignore(file_check_unchanged(&file, path)));
+    file_close(&file);
     (void)state;
 }
 
 static void replacing_a_file_is_no_change_to_it(void **state) {
-    os_file file;
+    input_file file;
     copy_digits();
-    assert_ok(os_open_file(path, &file));
-    assert_ok(os_await_writers(&file));
+    assert_ok(file_open(path, &file));
+    assert_ok(file_await_writers(&file));
     copy_digits();
-    assert_ok(os_check_unchanged(&file, path));
-    os_close_file(&file);
+    assert_ok(file_check_unchanged(&file, path));
+    file_close(&file);
     (void)state;
 }
 

@@ -1,7 +1,7 @@
 /* Limits on memory, files that change, and caches that cannot be written. */
 #include "support.h"
 
-#include "base/os.h"
+#include "base/file.h"
 #include "device/buffer.h"
 
 #include <glob.h>
@@ -69,7 +69,7 @@ static void a_copied_file_may_be_cut_short(void **state) {
     linnet_session *session;
     linnet_tensor *x = input_for(model_for(state), 1), *y = NULL;
     assert_ok(buffer_map(*state, &file, NULL));
-    assert_true(os_replace_file(path, file->data, file->size));
+    assert_true(file_replace(path, file->data, file->size));
     assert_ok(linnet_model_load_with(
         &(linnet_load_options){sizeof(linnet_load_options), path, .copy_files = 1}, &model));
     assert_int_equal(truncate(path, 0), 0);
@@ -82,13 +82,13 @@ static void a_copied_file_may_be_cut_short(void **state) {
     linnet_tensor_release(y);
 }
 
-/* ---- Every cache is written by os_replace_file ---- */
+/* ---- Every cache is written by file_replace ---- */
 
 enum { ENTRY_BYTES = 1 << 18 };
 
 static bool write_entry(int letter) {
     static char entry[ENTRY_BYTES];
-    return os_replace_file(path, memset(entry, letter, sizeof entry), sizeof entry);
+    return file_replace(path, memset(entry, letter, sizeof entry), sizeof entry);
 }
 
 static int letter_of_whole_entry(void) {
@@ -143,7 +143,7 @@ static void a_failed_write_keeps_the_old_entry(void **state) {
     assert_false(written);
     assert_int_equal(letter_of_whole_entry(), 'a');
     assert_int_equal(count_files(), files);
-    assert_false(os_replace_file("/proc/read-only/entry", "", 1));
+    assert_false(file_replace("/proc/read-only/entry", "", 1));
     (void)state;
 }
 

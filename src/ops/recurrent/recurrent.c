@@ -1,12 +1,12 @@
 /* RNN, GRU and LSTM: attributes and shapes. */
 #include "ops/recurrent/recurrent.h"
 
+#include "base/text.h"
 #include "ops/expect_shape.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 
 static const struct {
     const char *name;
@@ -37,7 +37,7 @@ static float take_number(float_list *list, float fallback) {
 static linnet_status *read_function(const char *name, float_list *alphas, float_list *betas,
                                     gate_function *f) {
     for (size_t i = 0; i < COUNT_OF(gate_functions); i++) {
-        if (strcasecmp(name, gate_functions[i].name) != 0)
+        if (!text_same_ignoring_case(name, gate_functions[i].name))
             continue;
         f->kind = (gate_kind)i;
         if (gate_functions[i].parameters > 0)

@@ -1,6 +1,8 @@
 /* RE2's syntax. Only the longest match is ever wanted, so captures and greed mean nothing here. */
 #include "ops/text/regex_parts.h"
 
+#include "platform/libc.h"
+
 #include <string.h>
 
 /* In the order of "imsU". */
@@ -39,7 +41,7 @@ static int take_any(parser *p, const char *options) {
 
 static bool take_until(parser *p, const char *end, text_view *inside) {
     const char *start = p->text.at + p->at,
-               *found = memmem(start, p->text.size - p->at, end, strlen(end));
+               *found = os_find_bytes(start, p->text.size - p->at, end, strlen(end));
     if (!found)
         return false;
     *inside = (text_view){start, (size_t)(found - start)};

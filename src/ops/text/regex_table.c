@@ -45,7 +45,8 @@ static linnet_status *cut_alphabet(region *memory, tabulator *t) {
         return NULL;
     uint32_t *cuts = REGION_NEW(&t->temporary, uint32_t, count);
     NEED(cuts);
-    uint32_t *at = mempcpy(cuts, sides, sizeof sides);
+    memcpy(cuts, sides, sizeof sides);
+    uint32_t *at = cuts + COUNT_OF(sides);
     for (const regex_step *s = t->program->steps; s < t->program->steps + t->program->count; s++) {
         t->has_assertions |= s->fact != 0;
         for (size_t i = 0; s->set && i < s->set->count; i++) {

@@ -2,6 +2,7 @@
 #include "ops/ml/lookup.h"
 #include "ops/text/substrings.h"
 #include "ops/walk.h"
+#include "platform/libc.h"
 
 #include <string.h>
 
@@ -26,7 +27,7 @@ static linnet_status *run_concat(const op_call *c) {
         const string *a = string_at(c->in[0], at.offset[0]), *b = string_at(c->in[1], at.offset[1]);
         string *both = string_create(c->run->objects, NULL, a->size + b->size);
         NEED(both);
-        memcpy(mempcpy(both->bytes, a->bytes, a->size), b->bytes, b->size);
+        memcpy((char *)memcpy(both->bytes, a->bytes, a->size) + a->size, b->bytes, b->size);
         set_object(y, i, both);
     }
     return NULL;
@@ -48,8 +49,8 @@ static linnet_status *split_at_delimiter(const op_call *c, piece whole, uint64_t
                                          piece_list *list) {
     const string *delimiter = ((const split_params *)c->params)->delimiter;
     for (size_t from = 0;; splits--) {
-        const char *found = splits ? memmem(whole.text.at + from, whole.text.size - from,
-                                            delimiter->bytes, delimiter->size)
+        const char *found = splits ? os_find_bytes(whole.text.at + from, whole.text.size - from,
+                                                   delimiter->bytes, delimiter->size)
                                    : NULL;
         size_t end = found ? (size_t)(found - whole.text.at) : whole.text.size;
         TRY(add_piece(c, list, whole, (range){from, end}));

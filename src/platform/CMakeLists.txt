@@ -1,0 +1,20 @@
+# Every call to the operating system. The headers here are the same everywhere, and each system
+# names the folders that implement them. A port adds a folder and a branch below.
+
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  set(folders posix linux)
+  set(definitions _GNU_SOURCE)
+else()
+  message(FATAL_ERROR "src/platform has no files for ${CMAKE_SYSTEM_NAME}")
+endif()
+
+list(TRANSFORM folders APPEND /*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ${folders})
+add_library(platform OBJECT ${sources})
+target_include_directories(platform PRIVATE ..)
+target_compile_definitions(platform PRIVATE ${definitions})
+
+# For programs and modules that link liblinnet, whose own copy is hidden.
+add_library(platform_archive STATIC $<TARGET_OBJECTS:platform>)
+target_include_directories(platform_archive INTERFACE ..)
+target_link_libraries(platform_archive INTERFACE ${system_libraries})

@@ -1,0 +1,40 @@
+/* Shared libraries. Any thread may call these. base/libraries.h has the forms that return a status.
+ */
+#ifndef LINNET_PLATFORM_LIBRARIES_H
+#define LINNET_PLATFORM_LIBRARIES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef void library_function(void);
+
+enum {
+    OS_LIBRARY_KEEP = 1,     /* it stays loaded after it is closed */
+    OS_LIBRARY_IF_LOADED = 2 /* gives null unless the process has it already */
+};
+
+/* A name without a slash is looked for where the system's loader looks. The library's symbols are
+ * bound at once, and stay its own. Each success needs one os_library_close. */
+void *os_library_open(const char *name, unsigned flags);
+/* Why this thread's last os_library_open failed. Valid until its next call here. */
+const char *os_library_error(void);
+/* Null if there is no such function. */
+library_function *os_library_find(void *library, const char *name);
+/* Accepts null. */
+void os_library_close(void *library);
+
+/* The real path of the library or program that holds this code, or null. The caller frees it. */
+char *os_own_path(void);
+
+/* A library as it is in memory, whatever is now on disk. Valid only during the callback. */
+typedef struct os_image os_image;
+
+void os_each_image(void (*function)(void *context, const os_image *image), void *context);
+const char *os_image_path(const os_image *image);
+bool os_image_holds(const os_image *image, uintptr_t address);
+/* Gives `add` the bytes that identify the build: its build id, or else its code and constants. */
+void os_image_identify(const os_image *image,
+                       void (*add)(void *context, const void *bytes, size_t size), void *context);
+
+#endif

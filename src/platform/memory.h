@@ -1,0 +1,21 @@
+/* Pages of memory. Any thread may call these. */
+#ifndef LINNET_PLATFORM_MEMORY_H
+#define LINNET_PLATFORM_MEMORY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { HUGE_PAGE = 2 << 20 };
+
+/* Zeroed pages, huge where the size allows it. Null on failure. */
+void *os_map_pages(size_t size);
+/* Frees what os_map_pages or os_map_file gave. */
+void os_unmap(void *data, size_t size);
+/* Takes a range's whole pages out of memory. A mapped file's are read again on use; others are
+ * lost. */
+void os_evict(const void *data, size_t size);
+
+/* The machine's physical memory. */
+uint64_t os_memory_bytes(void);
+
+#endif

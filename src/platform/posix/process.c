@@ -1,0 +1,12 @@
+#include "platform/process.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+int os_process_id(void) {
+    return getpid();
+}
+
+bool os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+    return pthread_atfork(before, in_parent, in_child) == 0;
+}
