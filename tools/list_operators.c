@@ -13,8 +13,8 @@ static void print_row(const op *row) {
 }
 
 int main(void) {
-    for (const op *const *family = op_families; *family; family++)
-        for (const op *row = *family; row->name; row++)
+    for (size_t i = 0; i < op_family_count; i++)
+        for (const op *row = op_families[i]; row && row->name; row++)
             print_row(row);
     return 0;
 }

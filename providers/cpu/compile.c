@@ -1,6 +1,6 @@
 #include "cpu/compile.h"
 
-#include "cpu/elementwise/elementwise.h"
+#include "cpu/optimize.h"
 #include "cpu/registry.h"
 #include "cpu/settings.h"
 #include "cpu/weight_cache.h"
@@ -90,35 +90,6 @@ static linnet_status *choose_kernel(void *context, node *n, const kernel **chose
     return NULL;
 }
 
-static linnet_status *optimise(graph *g) {
-    static linnet_status *(*const passes[])(graph *) = {collapse_shape_arithmetic,
-                                                        keep_shape_checks,
-                                                        lower_layers,
-                                                        fuse_quantized,
-                                                        widen_halves,
-                                                        lower_rare_forms,
-                                                        fuse_normalizations,
-                                                        fuse_gated_activations,
-                                                        fuse_attention,
-                                                        split_batch_norms,
-                                                        split_group_norms,
-                                                        skip_expands,
-                                                        absorb_pads,
-                                                        move_channels_last,
-                                                        merge_transposes,
-                                                        regroup_transposes,
-                                                        repeat_channels,
-                                                        fuse_epilogues,
-                                                        fuse_byte_residuals,
-                                                        fuse_depthwise_blocks,
-                                                        fuse_chains};
-    for (size_t i = 0; i < COUNT_OF(passes); i++) {
-        TRY(check_stop());
-        TRY(passes[i](g));
-    }
-    return NULL;
-}
-
 /* A guess at the room for packed weights, which only saves on mappings. */
 static size_t expected_weights(const graph *g) {
     size_t bytes = 0;
@@ -177,7 +148,7 @@ static linnet_status *build(cpu_executable *e, const linnet_compile_options *opt
     linnet_allocator *scratch = options->allocators[LINNET_HOST_MEMORY];
     if (options->plain)
         return program_create(cc->g, choose_kernel, e, threads, scratch, &e->program);
-    TRY(optimise(cc->g));
+    TRY(cpu_optimize(cc->g));
     FOR_EACH_NODE (n, cc->g)
         n->mark = 0;
     cc->weights.expected = expected_weights(cc->g);

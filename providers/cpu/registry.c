@@ -24,7 +24,8 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
 #define CONTRIB(op_type, candidate) ENTRY("com.microsoft", op_type, candidate)
 #define ML(op_type, candidate) ENTRY("ai.onnx.ml", op_type, candidate)
 /* An operator that only rewrites make. */
-#define FUSED(op_type, candidate) ENTRY("", op_type, candidate)
+#define FUSED(op_type, candidate)                                                                  \
+    { "", #op_type, #candidate, IF_BUILT(fused_##op_type, &(candidate)) }
 
 const registry_entry cpu_registry[] = {
     /* attention/ */

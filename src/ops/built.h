@@ -1,6 +1,16 @@
+/* What a small build holds. CMake writes built_operators.h from the list in LINNET_OPERATORS and
+ * the rules in cmake/operator_needs.txt. */
 #ifndef LINNET_OPS_BUILT_H
 #define LINNET_OPS_BUILT_H
 
+#ifdef SMALL_BUILD
+#include "built_operators.h"
+/* Null for an operator, family or pass that is left out. The linker then drops its code. */
+#define IF_BUILT(name, address) (BUILT_##name ? (address) : NULL)
+#else
 #define IF_BUILT(name, address) (address)
+/* Names, with a space before and after each. */
+#define OPERATORS_LEFT_OUT ""
+#endif
 
 #endif

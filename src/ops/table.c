@@ -1,5 +1,6 @@
 #include "ops/table.h"
 
+#include "ops/built.h"
 #include "ops/movement/stored_gather.h"
 
 #include <string.h>
@@ -16,71 +17,55 @@ extern const op flex_attention_ops[], group_query_ops[], linear_attention_ops[],
     unique_ops[], grid_ops[], resize_ops[], map_ops[], optional_ops[], sequence_ops[], filter_ops[],
     spectrum_ops[], ngram_ops[], string_ops[], tokenizer_ops[], loss_ops[], optimizer_ops[];
 
-const op *const op_families[] = {flex_attention_ops,
-                                 group_query_ops,
-                                 linear_attention_ops,
-                                 multi_head_ops,
-                                 attention_ops,
-                                 rotary_ops,
-                                 stateful_ops,
-                                 context_ops,
-                                 branch_ops,
-                                 loop_ops,
-                                 scan_ops,
-                                 col2im_ops,
-                                 conv_ops,
-                                 deform_ops,
-                                 suppress_ops,
-                                 region_ops,
-                                 activation_ops,
-                                 binary_ops,
-                                 cast_ops,
-                                 unary_ops,
-                                 activated_product_ops,
-                                 determinant_ops,
-                                 einsum_ops,
-                                 matmul_ops,
-                                 encoder_ops,
-                                 feature_ops,
-                                 linear_model_ops,
-                                 svm_ops,
-                                 tree_ops,
-                                 generate_ops,
-                                 index_ops,
-                                 join_ops,
-                                 pad_ops,
-                                 select_ops,
-                                 shape_ops,
-                                 strided_ops,
-                                 layer_norm_ops,
-                                 normalize_ops,
-                                 statistics_ops,
-                                 pool_ops,
-                                 block_ops,
-                                 quantized_layer_ops,
-                                 gguf_ops,
-                                 integer_product_ops,
-                                 code_ops,
-                                 wrapper_ops,
-                                 quantize_ops,
-                                 random_ops,
-                                 recurrent_ops,
-                                 reduce_ops,
-                                 search_ops,
-                                 unique_ops,
-                                 grid_ops,
-                                 resize_ops,
-                                 map_ops,
-                                 optional_ops,
-                                 sequence_ops,
-                                 filter_ops,
-                                 spectrum_ops,
-                                 ngram_ops,
-                                 string_ops,
-                                 tokenizer_ops,
-                                 loss_ops,
-                                 optimizer_ops,
-                                 NULL};
+#define FAMILY(name) IF_BUILT(name, name)
+
+/* clang-format off */
+const op *const op_families[] = {
+    /* attention/ */
+    FAMILY(flex_attention_ops), FAMILY(group_query_ops), FAMILY(linear_attention_ops),
+    FAMILY(multi_head_ops), FAMILY(attention_ops), FAMILY(rotary_ops), FAMILY(stateful_ops),
+    /* control/ */
+    FAMILY(context_ops), FAMILY(branch_ops), FAMILY(loop_ops), FAMILY(scan_ops),
+    /* conv/ */
+    FAMILY(col2im_ops), FAMILY(conv_ops), FAMILY(deform_ops),
+    /* detection/ */
+    FAMILY(suppress_ops), FAMILY(region_ops),
+    /* elementwise/ */
+    FAMILY(activation_ops), FAMILY(binary_ops), FAMILY(cast_ops), FAMILY(unary_ops),
+    /* matmul/ */
+    FAMILY(activated_product_ops), FAMILY(determinant_ops), FAMILY(einsum_ops), FAMILY(matmul_ops),
+    /* ml/ */
+    FAMILY(encoder_ops), FAMILY(feature_ops), FAMILY(linear_model_ops), FAMILY(svm_ops),
+    FAMILY(tree_ops),
+    /* movement/ */
+    FAMILY(generate_ops), FAMILY(index_ops), FAMILY(join_ops), FAMILY(pad_ops), FAMILY(select_ops),
+    FAMILY(shape_ops), FAMILY(strided_ops),
+    /* norm/ */
+    FAMILY(layer_norm_ops), FAMILY(normalize_ops), FAMILY(statistics_ops),
+    /* pool/ */
+    FAMILY(pool_ops),
+    /* quantize/ */
+    FAMILY(block_ops), FAMILY(quantized_layer_ops), FAMILY(gguf_ops), FAMILY(integer_product_ops),
+    FAMILY(code_ops), FAMILY(wrapper_ops), FAMILY(quantize_ops),
+    /* random/ */
+    FAMILY(random_ops),
+    /* recurrent/ */
+    FAMILY(recurrent_ops),
+    /* reduce/ */
+    FAMILY(reduce_ops), FAMILY(search_ops), FAMILY(unique_ops),
+    /* resample/ */
+    FAMILY(grid_ops), FAMILY(resize_ops),
+    /* sequence/ */
+    FAMILY(map_ops), FAMILY(optional_ops), FAMILY(sequence_ops),
+    /* signal/ */
+    FAMILY(filter_ops), FAMILY(spectrum_ops),
+    /* text/ */
+    FAMILY(ngram_ops), FAMILY(string_ops), FAMILY(tokenizer_ops),
+    /* training/ */
+    FAMILY(loss_ops), FAMILY(optimizer_ops),
+};
+/* clang-format on */
+const size_t op_family_count = COUNT_OF(op_families);
 
 static const op *find_in(const op *family, const char *domain, const char *name, int opset) {
     const op *found = NULL;
@@ -100,7 +85,18 @@ const op *op_for(const graph *g, const node *n) {
 
 const op *op_find(const char *domain, const char *name, int opset) {
     const op *found = NULL;
-    for (const op *const *family = op_families; !found && *family; family++)
-        found = find_in(*family, domain, name, opset);
+    for (size_t i = 0; !found && i < op_family_count; i++)
+        found = op_families[i] ? find_in(op_families[i], domain, name, opset) : NULL;
     return found;
+}
+
+bool op_is_left_out(const char *domain, const char *name) {
+    static const char names[] = OPERATORS_LEFT_OUT;
+    size_t length = strlen(name);
+    bool is_ours = !*domain || strcmp(domain, "com.microsoft") == 0 ||
+                   strncmp(domain, "ai.onnx.", strlen("ai.onnx.")) == 0;
+    for (const char *at = names; is_ours && length && (at = strstr(at, name)); at++)
+        if (at > names && at[-1] == ' ' && at[length] == ' ')
+            return true;
+    return false;
 }

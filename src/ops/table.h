@@ -4,6 +4,11 @@
 
 #include "ops/op.h"
 
-extern const op *const op_families[]; /* ends with null */
+extern const op *const op_families[]; /* null for one that a small build leaves out */
+extern const size_t op_family_count;
+
+/* Whether Linnet has the operator, but LINNET_OPERATORS did not list it. op_find may still find it,
+ * for rewrites to make, but a model may not use it. */
+bool op_is_left_out(const char *domain, const char *name);
 
 #endif

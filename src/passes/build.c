@@ -1,4 +1,4 @@
-#include "passes/lower_composites.h"
+#include "passes/build.h"
 
 #include <string.h>
 
@@ -36,4 +36,59 @@ linnet_status *add_reordered(graph *g, node *at, value *x, const int *order, val
         if (order[axis] != axis)
             return add_transpose(g, at, x, x->t.rank, order, result);
     return NULL;
+}
+
+linnet_status *add_addend(graph *g, node *at, value **x, value *addend) {
+    return addend ? add_binary(g, at, "Add", *x, addend, x) : NULL;
+}
+
+linnet_status *add_activation(graph *g, node *at, value **x, const element_function *f) {
+    return f->definition ? add_with_params(g, at, f->definition, x, 1, &f->params, x) : NULL;
+}
+
+static linnet_status *add_number(graph *g, double number, linnet_type type, value **result) {
+    TRY(graph_add_constant(g, &(tensor){.type = type}, NULL, result));
+    set_real(&(*result)->t, 0, number);
+    return NULL;
+}
+
+linnet_status *add_with_number(graph *g, node *at, const char *op_type, value *x, double number,
+                               value **result) {
+    value *constant;
+    *result = x;
+    if (number == 1)
+        return NULL;
+    TRY(add_number(g, number, x->t.type, &constant));
+    return add_binary(g, at, op_type, x, constant, result);
+}
+
+linnet_status *add_with_second_output(graph *g, node *at, const op *definition,
+                                      value *const *inputs, size_t count, value **results) {
+    node *n;
+    TRY(add_node(g, at, definition, inputs, count, &n));
+    if (definition->params_size)
+        memcpy(n->params, at->params, definition->params_size);
+    if (output_is_read(at, 1)) {
+        NEED(results[1] = graph_add_value(g, at->outputs[1]->name));
+        node_set_output(n, 1, results[1]);
+    }
+    return finish_node(g, n, &results[0]);
+}
+
+void replace_outputs(graph *g, node *n, value *const *results, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!output_is_read(n, i))
+            continue;
+        /* Later shapes are written in the old symbols. */
+        if (!results[i]->t.known && n->outputs[i]->t.rank != UNKNOWN_RANK)
+            tensor_copy_shape(&results[i]->t, &n->outputs[i]->t);
+        graph_replace(g, n->outputs[i], results[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        graph_prune(g, results[i]);
+}
+
+linnet_status *lower_in_float32(graph *g, node *n, lowering *lower) {
+    TRY(widen_node(g, n));
+    return is_float32(n->outputs[0]) ? lower(g, n) : NULL;
 }

@@ -17,16 +17,22 @@ linnet_status *simplify(graph *g);
 linnet_status *collapse_shape_arithmetic(graph *g);
 /* Keeps what later lowerings would stop refusing, as checks that run while planning. */
 linnet_status *keep_shape_checks(graph *g);
-/* Turns whole layers, such as Einsum and com.microsoft's, into nodes that have tuned kernels. */
-linnet_status *lower_layers(graph *g);
+/* These turn operators that stand for whole layers into nodes that have tuned kernels. */
+linnet_status *lower_einsums(graph *g);
+linnet_status *lower_contrib_products(graph *g);
+linnet_status *lower_contrib_attention(graph *g);
+linnet_status *lower_composite_activations(graph *g);
+linnet_status *lower_contrib_norms(graph *g);
 /* Turns the three forms of quantisation into integer products. */
 linnet_status *fuse_quantized(graph *g);
 /* Computes products and convolutions of 16-bit floats in float32. */
 linnet_status *widen_products(graph *g);
 /* The same, and all other arithmetic too, with no rounding in between. */
 linnet_status *widen_halves(graph *g);
-/* Sum, Mean, long Max and Min, Gemm in float64, and grouped ConvTranspose. */
-linnet_status *lower_rare_forms(graph *g);
+/* These write forms that have no tuned kernel with operators that do. */
+linnet_status *lower_variadics(graph *g);
+linnet_status *lower_double_gemms(graph *g);
+linnet_status *lower_conv_transposes(graph *g);
 linnet_status *fuse_normalizations(graph *g);
 /* GELU, Swish and HardSwish, written out as products. */
 linnet_status *fuse_gated_activations(graph *g);

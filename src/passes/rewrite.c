@@ -104,6 +104,9 @@ void reattach_output(graph *g, node *n, value *old, value *converted) {
 }
 
 linnet_status *place_node(graph *g, node *at, const op *definition, node *n) {
+    if (!definition)
+        return UNSUPPORTED("rewriting %s takes an operator that LINNET_OPERATORS left out",
+                           at->op_type);
     value *result = graph_add_value(g, node_label(at));
     NEED(result);
     n->name = result->name;

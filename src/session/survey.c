@@ -1,5 +1,6 @@
 #include "session/survey.h"
 
+#include "ops/table.h"
 #include "passes/infer.h"
 
 #include <stdlib.h>
@@ -105,8 +106,14 @@ static linnet_status *survey_node(survey *s, graph *g, node *n) {
     TRY(count_operator(s, n, &name));
     for (size_t i = 0; i < n->attribute_count; i++)
         s->file->copied_bytes += type_bytes(n->attributes[i].type, n->attributes[i].count);
-    const op *definition = op_find(n->domain, n->op_type, n->opset);
-    if (!definition)
+    bool is_left_out = op_is_left_out(n->domain, n->op_type);
+    const op *definition = is_left_out ? NULL : op_find(n->domain, n->op_type, n->opset);
+    if (is_left_out)
+        TRY(note_lack(
+            s,
+            region_format(&s->scratch, "operator %s (not in this build's LINNET_OPERATORS)", name),
+            NULL));
+    else if (!definition)
         TRY(note_lack(s, region_format(&s->scratch, "operator %s (opset %d)", name, n->opset), n));
     linnet_status *status = definition ? op_bind(g, n, definition) : NULL;
     bool is_typed = definition && !status && knows_input_types(n);

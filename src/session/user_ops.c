@@ -1,6 +1,7 @@
 #include "session/user_ops.h"
 
 #include "kit/graph_view.h"
+#include "ops/table.h"
 
 #include <limits.h>
 #include <linnet/operator.h>
@@ -159,7 +160,7 @@ static linnet_status *make_row(region *memory, const linnet_operator *given, op 
     const char *domain =
         theirs->domain && strcmp(theirs->domain, "ai.onnx") != 0 ? theirs->domain : "";
     /* Rewrites know Linnet's operators by name. */
-    if (op_find(domain, theirs->name, INT_MAX))
+    if (op_find(domain, theirs->name, INT_MAX) || op_is_left_out(domain, theirs->name))
         return INVALID("Linnet has the operator '%s' already; use a domain of your own",
                        theirs->name);
     *row = (op){region_text(memory, theirs->name),

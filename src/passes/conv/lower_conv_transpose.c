@@ -1,46 +1,8 @@
-/* Forms that have no tuned kernel of their own, written with operators that do. */
-#include "passes/lower_composites.h"
+/* A ConvTranspose with no stride becomes a convolution. One with groups becomes a product for each
+ * group, and a sum of where the taps land. */
+#include "passes/build.h"
 
 #include <string.h>
-
-static linnet_status *add_number(graph *g, double number, linnet_type type, value **result) {
-    TRY(graph_add_constant(g, &(tensor){.type = type}, NULL, result));
-    set_real(&(*result)->t, 0, number);
-    return NULL;
-}
-
-static linnet_status *add_with_number(graph *g, node *at, const char *op_type, value *x,
-                                      double number, value **result) {
-    value *constant;
-    *result = x;
-    if (number == 1)
-        return NULL;
-    TRY(add_number(g, number, x->t.type, &constant));
-    return add_binary(g, at, op_type, x, constant, result);
-}
-
-static linnet_status *lower_variadic(graph *g, node *n, value **y) {
-    const char *pairwise = node_is(n, "Sum") || node_is(n, "Mean") ? "Add" : n->op_type;
-    *y = n->inputs[0];
-    for (size_t i = 1; i < n->input_count; i++)
-        TRY(add_binary(g, n, pairwise, *y, n->inputs[i], y));
-    return add_with_number(g, n, "Div", *y, node_is(n, "Mean") ? (double)n->input_count : 1, y);
-}
-
-static linnet_status *lower_double_gemm(graph *g, node *n, value **y) {
-    const gemm_params *p = n->params;
-    value *a = n->inputs[0], *b = n->inputs[1], *addend;
-    if (p->transA)
-        TRY(add_transpose(g, n, a, 2, (int[]){1, 0}, &a));
-    if (p->transB)
-        TRY(add_transpose(g, n, b, 2, (int[]){1, 0}, &b));
-    TRY(add_binary(g, n, "MatMul", a, b, y));
-    TRY(add_with_number(g, n, "Mul", *y, p->alpha, y));
-    if (!n->inputs[2] || p->beta == 0)
-        return NULL;
-    TRY(add_with_number(g, n, "Mul", n->inputs[2], p->beta, &addend));
-    return add_binary(g, n, "Add", *y, addend, y);
-}
 
 /* Keeps the first `kept` axes, and gives the rest these sizes. */
 static linnet_status *reshape_tail(graph *g, node *at, value **x, int kept, const int64_t *sizes,
@@ -170,17 +132,11 @@ static linnet_status *lower_to_conv(graph *g, node *n, const int64_t *pads, valu
     return finish_node(g, conv, y);
 }
 
-linnet_status *lower_rare_forms(graph *g) {
+linnet_status *lower_conv_transposes(graph *g) {
     FOR_EACH_NODE (n, g) {
         value *y = NULL;
         int64_t pads[2 * WINDOW_AXES];
-        bool extreme = node_is(n, "Max") || node_is(n, "Min");
-        if (node_is(n, "Sum") || node_is(n, "Mean") || (extreme && n->input_count > 2))
-            TRY(lower_variadic(g, n, &y));
-        else if (node_is(n, "Gemm") && n->outputs[0]->t.type == LINNET_FLOAT64 &&
-                 n->inputs[1]->t.rank == 2)
-            TRY(lower_double_gemm(g, n, &y));
-        else if (find_plain_pads(n, pads))
+        if (find_plain_pads(n, pads))
             TRY(lower_to_conv(g, n, pads, &y));
         else if (is_grouped_transposed(n))
             TRY(lower_grouped_transposed(g, n, &y));

@@ -1,6 +1,6 @@
 /* A convolution that makes a few channels from each one would fill few lanes of a vector. With its
  * input's channels repeated, it is depthwise. */
-#include "passes/lower_composites.h"
+#include "passes/build.h"
 
 enum { MOST_REPEATS = 8 };
 

@@ -1,6 +1,6 @@
 /* Computes a model of 16-bit floats in float32, where the tuned kernels and the fusions are. Values
  * stay wide from one node to the next, so they round less often than the model asks, never more. */
-#include "passes/lower_composites.h"
+#include "passes/build.h"
 
 static bool is_widening(const node *n) {
     return node_is(n, "Cast") && n->outputs[0]->t.type == LINNET_FLOAT32;

@@ -1,6 +1,6 @@
 /* Einsum becomes products of two operands at a time, with transposes and sums between them. */
 #include "ops/matmul/einsum.h"
-#include "passes/lower_composites.h"
+#include "passes/build.h"
 
 /* Choosing the order looks at every pair, again and again. */
 enum { MOST_OPERANDS = 32, GUESSED_SIZE = 64 };
@@ -274,7 +274,7 @@ static linnet_status *contract_pair(contraction *c, bool *fits) {
     return NULL;
 }
 
-linnet_status *lower_einsum(graph *g, node *n) {
+static linnet_status *lower_einsum(graph *g, node *n) {
     int rank = n->outputs[0]->t.rank;
     if (rank == UNKNOWN_RANK || n->input_count > MOST_OPERANDS)
         return NULL;
@@ -294,5 +294,15 @@ linnet_status *lower_einsum(graph *g, node *n) {
     }
     for (size_t i = 0; !fits && i < c.count; i++)
         graph_prune(g, c.operands[i].v);
+    return NULL;
+}
+
+linnet_status *lower_einsums(graph *g) {
+    FOR_EACH_NODE (n, g) {
+        if (!node_is(n, "Einsum"))
+            continue;
+        TRY(widen_node(g, n));
+        TRY(lower_einsum(g, n));
+    }
     return NULL;
 }

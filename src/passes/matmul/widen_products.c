@@ -1,7 +1,7 @@
 /* A product of 16-bit floats is summed in float32 and rounded once, so casting around it changes
  * nothing, and lets the float32 kernels take it. Constant weights are cast at load. */
 #include "ops/attention/attention.h"
-#include "passes/lower_composites.h"
+#include "passes/build.h"
 
 linnet_status *add_cast(graph *g, node *at, value *x, linnet_type type, value **result) {
     return add_with_settings(g, at, "Cast", &x, 1, (setting[]){{"to", type}, {0}}, result);

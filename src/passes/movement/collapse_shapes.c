@@ -1,4 +1,4 @@
-#include "passes/lower_composites.h"
+#include "passes/build.h"
 
 #include <stdlib.h>
 

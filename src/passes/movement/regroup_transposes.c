@@ -1,6 +1,6 @@
 /* Two Transposes with only reshapes between them become one, or none. Models that mix convolutions
  * with attention write such a pair around every convolution, and channels-last makes it idle. */
-#include "passes/lower_composites.h"
+#include "passes/build.h"
 
 #include <string.h>
 

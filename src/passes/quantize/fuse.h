@@ -3,7 +3,7 @@
 #define LINNET_PASSES_QUANTIZE_FUSE_H
 
 #include "ops/quantize/fused.h"
-#include "passes/lower_composites.h"
+#include "passes/build.h"
 
 /* fold_node, whatever the size of the result, for a node whose inputs are constants. */
 linnet_status *force_fold(graph *g, node *n);

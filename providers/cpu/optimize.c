@@ -1,0 +1,47 @@
+#include "cpu/optimize.h"
+
+#include "base/stop.h"
+#include "cpu/elementwise/elementwise.h"
+#include "ops/built.h"
+#include "passes/passes.h"
+
+#define PASS(name) IF_BUILT(name, name)
+
+static linnet_status *(*const passes[])(graph *) = {
+    PASS(collapse_shape_arithmetic),
+    PASS(keep_shape_checks),
+    PASS(lower_einsums),
+    PASS(lower_contrib_products),
+    PASS(lower_contrib_attention),
+    PASS(lower_composite_activations),
+    PASS(lower_contrib_norms),
+    PASS(fuse_quantized),
+    PASS(widen_halves),
+    PASS(lower_variadics),
+    PASS(lower_double_gemms),
+    PASS(lower_conv_transposes),
+    PASS(fuse_normalizations),
+    PASS(fuse_gated_activations),
+    PASS(fuse_attention),
+    PASS(split_batch_norms),
+    PASS(split_group_norms),
+    PASS(skip_expands),
+    PASS(absorb_pads),
+    PASS(move_channels_last),
+    PASS(merge_transposes),
+    PASS(regroup_transposes),
+    PASS(repeat_channels),
+    PASS(fuse_epilogues),
+    PASS(fuse_byte_residuals),
+    PASS(fuse_depthwise_blocks),
+    PASS(fuse_chains),
+};
+
+linnet_status *cpu_optimize(graph *g) {
+    for (size_t i = 0; i < COUNT_OF(passes); i++) {
+        TRY(check_stop());
+        if (passes[i])
+            TRY(passes[i](g));
+    }
+    return NULL;
+}
