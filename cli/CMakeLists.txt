@@ -6,11 +6,10 @@ add_custom_command(OUTPUT page_parts.c
   DEPENDS ${page_parts} ${embed} VERBATIM)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_executable(linnet_command ${sources} page_parts.c ../src/base/text.c)
+add_executable(linnet_command ${sources} page_parts.c)
 set_target_properties(linnet_command PROPERTIES
   OUTPUT_NAME linnet RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_include_directories(linnet_command PRIVATE ../src)
-target_link_libraries(linnet_command PRIVATE linnet m Threads::Threads)
+target_link_libraries(linnet_command PRIVATE linnet utilities m Threads::Threads)
 find_package(ZLIB)
 if(ZLIB_FOUND)
   target_compile_definitions(linnet_command PRIVATE WITH_ZLIB)

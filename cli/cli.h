@@ -2,7 +2,10 @@
 #ifndef LINNET_CLI_H
 #define LINNET_CLI_H
 
+#include "base/json.h"
+#include "base/protobuf.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 #include <linnet/linnet.h>
 #include <linnet/save.h>
@@ -102,33 +105,8 @@ void suggest(suggestion *s, const char *name);
 /* Says the closest, if any is close. */
 void note_suggestion(const suggestion *s);
 
-/* ---- unicode.c ---- */
+/* ---- report.c ---- */
 
-/* The length of the valid UTF-8 character at the start of `size` bytes, or 0. */
-size_t utf8_decode(const char *text, size_t size, uint32_t *code);
-/* Writes up to 4 bytes, and none for what is not a character. */
-size_t utf8_encode(uint32_t code, char *out);
-
-/* ---- json.c ---- */
-
-/* Start from {file}. A key is null inside an array, and at the top. */
-typedef struct {
-    FILE *file;
-    bool compact;
-    size_t depth;
-    bool has_items, is_multiline;
-} json;
-
-void json_open(json *j, const char *key, char bracket);
-void json_close(json *j, char bracket);
-void json_bytes(json *j, const char *key, const char *text, size_t size);
-/* Null text gives null. */
-void json_text(json *j, const char *key, const char *text);
-void json_whole(json *j, const char *key, int64_t number);
-void json_size(json *j, const char *key, uint64_t number);
-/* NaN and the infinities, which JSON lacks, become strings. */
-void json_real(json *j, const char *key, double number, int digits);
-void json_bool(json *j, const char *key, bool truth);
 /* A free axis is its name, or null. */
 void json_dims(json *j, const char *key, const int64_t *dims, const char *const *names,
                size_t rank);
@@ -251,13 +229,13 @@ void write_npy(FILE *file, const linnet_tensor *tensor);
 /* ---- proto.c: ONNX's SequenceProto, OptionalProto and MapProto ---- */
 
 /* "" if there is none. The caller frees it. */
-char *container_proto_name(bytes message);
+char *container_proto_name(span message);
 /* Whether it has only the fields that a container of this type would. */
-bool is_container_proto(bytes message, linnet_type type);
-bool parse_container_proto(bytes message, linnet_type type, const char *origin,
+bool is_container_proto(span message, linnet_type type);
+bool parse_container_proto(span message, linnet_type type, const char *origin,
                            linnet_tensor **container);
-/* A tensor becomes a TensorProto. */
-void write_proto(FILE *file, const char *name, const linnet_tensor *t);
+/* A tensor becomes a TensorProto. Leaves errors of the file to be found with ferror. */
+bool write_proto(FILE *file, const char *name, const linnet_tensor *t);
 
 /* ---- files.c: a file is written aside and then renamed, so that it is whole or absent ---- */
 

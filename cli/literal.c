@@ -120,7 +120,7 @@ static size_t read_escape(reader *r, char *out) {
         return 0;
     if (code >> 10 == 0xd800 >> 10 && read_hex(&r->at, &low) && low >> 10 == 0xdc00 >> 10)
         code = 0x10000 + ((code & 0x3ff) << 10 | (low & 0x3ff));
-    return utf8_encode(code, out);
+    return is_character(code) ? utf8_write(out, code) : 0;
 }
 
 static bool read_string(reader *r, element_list *list) {

@@ -135,10 +135,10 @@ static bool store_string(const layout *l, unsigned char *padded, const char *ori
     /* UTF-8 is never longer, so it can take the same place. */
     for (size_t at = 0, length; l->unit > 1 && at < end; at += l->unit, size += length) {
         uint32_t code = (uint32_t)number_at(padded + at, l->unit);
-        length = utf8_encode(code, (char *)padded + size);
-        if (!length)
+        if (!is_character(code))
             return FAIL("%s: string %zu holds U+%04" PRIX32 ", which is not a character", origin,
                         index, code);
+        length = utf8_write((char *)padded + size, code);
     }
     return succeeded(linnet_tensor_set_string(t, index, (char *)padded, l->unit > 1 ? size : end),
                      origin);
@@ -219,10 +219,12 @@ static void write_header(FILE *file, const linnet_tensor *t, char kind, size_t w
 /* Gives the number of characters, or NOT_FOUND if it is not UTF-8. `out` may be null. */
 static size_t decode(const char *text, size_t size, uint32_t *out) {
     size_t count = 0;
-    for (size_t at = 0, length; at < size; at += length, count++) {
-        length = utf8_decode(text + at, size - at, out ? out + count : &(uint32_t){0});
-        if (!length)
+    for (size_t at = 0; at < size; count++) {
+        uint32_t code = utf8_read((text_view){text, size}, &at);
+        if (code == NOT_A_CHARACTER)
             return NOT_FOUND;
+        if (out)
+            out[count] = code;
     }
     return count;
 }

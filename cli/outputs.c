@@ -86,14 +86,14 @@ static bool write_output(const char *folder, const workload *w, size_t index, ou
     }
     bool as_npy = fits_npy(tensor);
     char *path = format_text("%s/%s.%s", folder, out->stem, as_npy ? "npy" : "pb");
-    bool begun = begin_file(path, &out->file);
-    if (begun && as_npy)
+    bool written = begin_file(path, &out->file);
+    if (written && as_npy)
         write_npy(out->file.stream, widened ? widened : tensor);
-    else if (begun)
-        write_proto(out->file.stream, name, tensor);
+    else if (written)
+        written = write_proto(out->file.stream, name, tensor);
     linnet_tensor_release(widened);
     free(path);
-    return begun && finish_file(&out->file);
+    return written && finish_file(&out->file);
 }
 
 bool save_outputs(const char *folder, const workload *w, char **paths) {

@@ -39,7 +39,7 @@ static void json_graph(json *j, const linnet_outline *g, const linnet_info *info
 static void put_page(FILE *file, const arguments *args, const workload *w, const profile *p) {
     fprintf(file, "%s<style>\n%s</style>\n<script id=\"data\" type=\"application/json\">",
             page_html, page_css);
-    json j = {file, .compact = true};
+    json j = {file, JSON_COMPACT};
     json_open(&j, NULL, '{');
     json_model(&j, args->target, w->info);
     json_graph(&j, w->session ? linnet_session_outline(w->session) : linnet_model_outline(w->model),

@@ -25,7 +25,7 @@ double percentile(const double *sorted, size_t count, double percent) {
 typedef struct {
     profile *p;
     size_t next;
-    span *spans;
+    timing *timings;
 } recorder;
 
 static void list_step(void *context, const linnet_step *step) {
@@ -50,7 +50,7 @@ static void time_step(void *context, const linnet_step *step) {
     recorder *r = context;
     size_t at = r->next++;
     if (at < r->p->count && strcmp(r->p->steps[at].name, step->name) == 0)
-        r->spans[at] = (span){now(), step->seconds};
+        r->timings[at] = (timing){now(), step->seconds};
 }
 
 static void take_medians(profile *p) {
@@ -58,8 +58,8 @@ static void take_medians(profile *p) {
     for (size_t i = 0; i < p->count; i++) {
         size_t taken = 0;
         for (size_t run = 0; run < p->run_count; run++)
-            if (p->spans[run * p->count + i].end > 0)
-                seconds[taken++] = p->spans[run * p->count + i].seconds;
+            if (p->timings[run * p->count + i].end > 0)
+                seconds[taken++] = p->timings[run * p->count + i].seconds;
         sort_numbers(seconds, taken);
         p->total += p->steps[i].median = taken ? percentile(seconds, taken, 50) : 0;
     }
@@ -76,15 +76,15 @@ bool measure_steps(workload *w, size_t runs, profile *p) {
         note("only the first %zu of %zu steps are profiled", p->count, r.next);
     runs = runs ? runs : 3 + (size_t)(1 / fmax(now() - began, 1e-3));
     runs = min_size(min_size(runs, MOST_RUNS), MOST_SPANS / max_size(p->count, 1));
-    p->runs = allocate(runs, sizeof(span));
-    p->spans = allocate(runs * p->count, sizeof(span));
+    p->runs = allocate(runs, sizeof(timing));
+    p->timings = allocate(runs * p->count, sizeof(timing));
     for (; ran && p->run_count < runs; p->run_count++) {
         progress_reach((double)p->run_count / (double)runs);
-        r = (recorder){p, 0, p->spans + p->run_count * p->count};
+        r = (recorder){p, 0, p->timings + p->run_count * p->count};
         began = now();
         ran = run_workload(w, &(linnet_run_options){sizeof(linnet_run_options), time_step, &r});
         double end = now();
-        p->runs[p->run_count] = (span){end, end - began};
+        p->runs[p->run_count] = (timing){end, end - began};
     }
     take_medians(p);
     return ran;
@@ -99,7 +99,7 @@ void free_profile(profile *p) {
     }
     free(p->steps);
     free(p->runs);
-    free(p->spans);
+    free(p->timings);
 }
 
 /* ---- Showing ---- */

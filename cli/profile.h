@@ -13,14 +13,14 @@ typedef struct {
 /* On the clock of now(). A step that a run did not take has an end of 0. */
 typedef struct {
     double end, seconds;
-} span;
+} timing;
 
 typedef struct {
     profiled_step *steps;
     size_t count, run_count;
-    span *runs;
-    span *spans;  /* those of the first run, then those of the second */
-    double total; /* of the medians */
+    timing *runs;
+    timing *timings; /* those of the first run, then those of the second */
+    double total;    /* of the medians */
 } profile;
 
 void sort_numbers(double *numbers, size_t count);

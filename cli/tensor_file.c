@@ -28,7 +28,7 @@ size_t find_port(port_list ports, const char *name) {
     return NOT_FOUND;
 }
 
-static linnet_type type_expected(bytes message, port_list ports, size_t likely) {
+static linnet_type type_expected(span message, port_list ports, size_t likely) {
     char *name = container_proto_name(message);
     size_t named = find_port(ports, name);
     free(name);
@@ -37,7 +37,7 @@ static linnet_type type_expected(bytes message, port_list ports, size_t likely) 
     return likely < ports.count ? ports.at[likely]->type : LINNET_UNDEFINED;
 }
 
-static bool parse_proto(bytes data, const char *path, linnet_type expected, named_tensor *item) {
+static bool parse_proto(span data, const char *path, linnet_type expected, named_tensor *item) {
     /* An optional may be given as what it holds. */
     linnet_type type = expected;
     if ((type & LINNET_OPTIONAL) && !is_container_proto(data, type))
@@ -68,8 +68,9 @@ static bool parse_any(bytes data, const char *path, port_list ports, size_t like
         return list_npz(path, file);
     }
     *file = (tensor_file){allocate(1, sizeof *file->items), 1};
+    span message = {data.at, data.size};
     if (!is_npy(data))
-        return parse_proto(data, path, type_expected(data, ports, likely), file->items);
+        return parse_proto(message, path, type_expected(message, ports, likely), file->items);
     file->items->name = allocate(1, 1);
     return parse_npy(data, path, file->items);
 }

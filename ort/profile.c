@@ -2,10 +2,10 @@
 
 #include "base/lock.h"
 #include "base/os.h"
+#include "base/trace.h"
 #include "ort/session.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +17,7 @@ enum { MOST_EVENTS = 1000000, MOST_NAMES = 1000 };
 
 struct profile {
     pthread_mutex_t lock;
-    FILE *file; /* null once it has ended */
+    json trace; /* its file is null once the profile has ended */
     size_t event_count;
     double start;
     uint64_t start_ns; /* since 1970 */
@@ -27,14 +27,14 @@ struct profile {
 /* Sessions that start in the same millisecond take the following ones for their names. */
 static void open_file(profile *p, const char *prefix, size_t room) {
     errno = EEXIST;
-    for (uint64_t i = 0, ms = p->start_ns / 1000000; !p->file && errno == EEXIST && i < MOST_NAMES;
-         i++, ms++) {
+    for (uint64_t i = 0, ms = p->start_ns / 1000000;
+         !p->trace.file && errno == EEXIST && i < MOST_NAMES; i++, ms++) {
         struct tm local = {0};
         char date[32];
         localtime_r(&(time_t){(time_t)(ms / 1000)}, &local);
         strftime(date, sizeof date, "%Y-%m-%d_%H-%M-%S", &local);
         snprintf(p->path, room, "%s_%s_%03d.json", prefix, date, (int)(ms % 1000));
-        p->file = fopen(p->path, "wxe");
+        p->trace.file = fopen(p->path, "wxe");
     }
 }
 
@@ -48,8 +48,9 @@ OrtStatus *profile_start(const char *prefix, const OrtLogger *logger, profile **
     p->start = os_seconds();
     p->start_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     open_file(p, prefix, room);
-    if (p->file) {
-        fputs("[", p->file);
+    if (p->trace.file) {
+        p->trace.layout = JSON_LINES;
+        json_open(&p->trace, NULL, '[');
         return NULL;
     }
     logger_say(logger, ORT_LOGGING_LEVEL_ERROR, "cannot write the profile %s: %s", p->path,
@@ -62,70 +63,61 @@ bool profile_is_open(profile *p) {
     if (!p)
         return false;
     lock_take(&p->lock);
-    bool is_open = p->file;
+    bool is_open = p->trace.file;
     lock_drop(&p->lock);
     return is_open;
 }
 
-static void write_escaped(FILE *file, const char *text) {
-    for (size_t length; *text; text += max_size(length, 1)) {
-        length = text_printable_length(text);
-        if (!length || *text == '"' || *text == '\\')
-            fprintf(file, "\\u%04x", (unsigned char)*text);
-        else
-            fwrite(text, 1, length, file);
-    }
-}
+/* Where and when an event happened. */
+typedef struct {
+    trace_track track;
+    int64_t start, duration;
+} event;
 
-/* Writes an event as far as its arguments, unless there is to be none. Under the lock. */
-static bool begin_event(profile *p, const char *category, const char *name, const char *suffix,
-                        double seconds) {
-    if (!p->file || p->event_count == MOST_EVENTS)
+/* For an event that ends now. False if the profile takes no more. Under the lock. */
+static bool next_event(profile *p, double seconds, event *e) {
+    if (!p->trace.file || p->event_count == MOST_EVENTS)
         return false;
-    /* Whole numbers, so that the locale's decimal point plays no part. */
-    fprintf(p->file,
-            "%s\n{\"cat\": \"%s\", \"pid\": %d, \"tid\": %d, \"dur\": %" PRId64 ", \"ts\": %" PRId64
-            ", \"ph\": \"X\", \"name\": \"",
-            p->event_count++ ? "," : "", category, getpid(), gettid(),
-            (int64_t)(seconds * 1e6 + 0.5), (int64_t)((os_seconds() - seconds - p->start) * 1e6));
-    write_escaped(p->file, name);
-    fprintf(p->file, "%s\", \"args\": {", suffix);
+    p->event_count++;
+    /* ONNX Runtime's times are whole microseconds. */
+    *e = (event){{getpid(), gettid()},
+                 1000 * (int64_t)((os_seconds() - seconds - p->start) * 1e6),
+                 1000 * (int64_t)(seconds * 1e6 + 0.5)};
     return true;
 }
 
 void profile_span(profile *p, const char *name, double start) {
     if (!p)
         return;
+    event e;
     lock_take(&p->lock);
-    if (begin_event(p, "Session", name, "", os_seconds() - start))
-        fputs("}}", p->file);
+    if (next_event(p, os_seconds() - start, &e)) {
+        trace_begin_span(&p->trace, e.track, "Session", name, e.start, e.duration);
+        trace_end(&p->trace);
+    }
     lock_drop(&p->lock);
 }
 
 void profile_step(void *context, const linnet_step *step) {
     profile *p = context;
+    event e;
     lock_take(&p->lock);
-    if (begin_event(p, "Node", step->name, "_kernel_time", step->seconds)) {
-        fputs("\"op_name\": \"", p->file);
-        write_escaped(p->file, step->kernel);
-        fputs("\", \"provider\": \"Linnet\", \"output_shape\": [", p->file);
-        for (size_t axis = 0; axis < step->rank; axis++)
-            fprintf(p->file, "%s%" PRId64, axis ? ", " : "", step->dims[axis]);
-        fputs("]}}", p->file);
-    }
+    if (next_event(p, step->seconds, &e))
+        trace_node(&p->trace, e.track, step, e.start, e.duration);
     lock_drop(&p->lock);
 }
 
 /* Gives the file's name the first time, and then "". Null if the file is not whole. */
 static const char *finish(profile *p) {
     lock_take(&p->lock);
-    FILE *file = p->file;
-    p->file = NULL;
+    json trace = p->trace;
+    p->trace.file = NULL;
     lock_drop(&p->lock);
-    if (!file)
+    if (!trace.file)
         return "";
-    bool is_whole = fputs("\n]\n", file) >= 0 && !ferror(file);
-    return fclose(file) == 0 && is_whole ? p->path : NULL;
+    json_close(&trace, ']');
+    bool is_whole = !ferror(trace.file);
+    return fclose(trace.file) == 0 && is_whole ? p->path : NULL;
 }
 
 void profile_destroy(profile *p) {

@@ -1,10 +1,8 @@
 /* Appending the execution providers that Linnet has in itself: the CPU's and CUDA's. */
+#include "base/ort_options.h"
 #include "ort/plugins.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,53 +45,21 @@ static const char *setting(const OrtKeyValuePairs *given, const char *key) {
     return key_values_get(given, key) ? key_values_get(given, key) : usual_setting(key);
 }
 
-static OrtStatus *read_number(const OrtKeyValuePairs *given, const char *key, uint64_t most,
-                              uint64_t *out) {
-    const char *text = setting(given, key);
-    char *end;
-    errno = 0;
-    *out = strtoull(text, &end, 10);
-    if (isdigit((unsigned char)*text) && !*end && !errno && *out <= most)
-        return NULL;
-    return BAD_ARGUMENT("the CUDA option %s expects a number up to %" PRIu64 ", not '%s'", key,
-                        most, text);
-}
-
-static OrtStatus *read_switch(const OrtKeyValuePairs *given, const char *key, bool *on) {
-    const char *text = setting(given, key);
-    *on = strcmp(text, "1") == 0 || strcasecmp(text, "true") == 0;
-    return *on || strcmp(text, "0") == 0 || strcasecmp(text, "false") == 0
-               ? NULL
-               : BAD_ARGUMENT("%s is 0 or 1, not '%s'", key, text);
-}
-
-typedef struct {
-    uint64_t device_id, stream;
-    bool has_stream, tf32;
-    OrtArenaCfg arena;
-    bool captures, refuses_graphs;
-} cuda_settings;
-
-static OrtStatus *read_settings(const OrtKeyValuePairs *given, cuda_settings *s) {
-    for (size_t i = 0; i < given->count; i++)
+/* Unlike Linnet, ONNX Runtime uses TF32 unless it is told not to. */
+static OrtStatus *read_settings(const OrtKeyValuePairs *given, ort_cuda_options *s) {
+    *s = (ort_cuda_options){.tf32 = ORT_SWITCH_ON};
+    for (size_t i = 0; i < given->count; i++) {
         if (!usual_setting(given->keys[i]))
             return BAD_ARGUMENT("there is no CUDA option '%s'", given->keys[i]);
-    uint64_t limit;
-    ORT_TRY(read_number(given, "device_id", INT_MAX, &s->device_id));
-    ORT_TRY(read_number(given, "gpu_mem_limit", SIZE_MAX, &limit));
-    ORT_TRY(read_number(given, "user_compute_stream", UINTPTR_MAX, &s->stream));
-    const char *strategy = setting(given, "arena_extend_strategy");
-    bool exactly = strcmp(strategy, "kSameAsRequested") == 0 || strcmp(strategy, "1") == 0;
-    if (!exactly && strcmp(strategy, "kNextPowerOfTwo") != 0 && strcmp(strategy, "0") != 0)
-        return BAD_ARGUMENT(
-            "arena_extend_strategy is kNextPowerOfTwo or kSameAsRequested, not '%s'", strategy);
-    ORT_TRY(read_switch(given, "use_tf32", &s->tf32));
-    ORT_TRY(read_switch(given, "enable_cuda_graph", &s->captures));
-    s->refuses_graphs = !s->captures && key_values_get(given, "enable_cuda_graph");
-    s->has_stream = s->stream || key_values_is_on(given, "has_user_compute_stream");
-    s->arena = (OrtArenaCfg){limit == SIZE_MAX ? 0 : limit, 0,
-                             exactly ? LINNET_GROW_EXACTLY : LINNET_GROW_DOUBLING};
+        if (!ort_cuda_read(s, given->keys[i], given->values[i]))
+            return BAD_ARGUMENT("%s", s->error);
+    }
     return NULL;
+}
+
+static OrtArenaCfg arena_of(const ort_cuda_options *s) {
+    return (OrtArenaCfg){(size_t)s->memory_limit, 0,
+                         s->grows_exactly ? LINNET_GROW_EXACTLY : LINNET_GROW_DOUBLING};
 }
 
 static OrtStatus *add_settings(OrtKeyValuePairs *to, const char *const *keys,
@@ -109,50 +75,48 @@ static OrtStatus *add_settings(OrtKeyValuePairs *to, const char *const *keys,
 OrtStatus *cuda_read_arena(const char *const *keys, const char *const *values, size_t count,
                            OrtArenaCfg *out) {
     OrtKeyValuePairs given = {0};
-    cuda_settings s = {0};
+    ort_cuda_options s = {0};
     OrtStatus *status = add_settings(&given, keys, values, count);
     if (!status)
         status = read_settings(&given, &s);
     key_values_free(&given);
-    *out = s.arena;
+    *out = arena_of(&s);
     return status;
 }
 
 /* It fails at once without the device, because that is how programs learn to use the CPU. */
-static OrtStatus *append_cuda(OrtSessionOptions *options, const cuda_settings *s) {
+static OrtStatus *append_cuda(OrtSessionOptions *options, const ort_cuda_options *s,
+                              const OrtArenaCfg *arena) {
     char name[32];
     snprintf(name, sizeof name, "cuda:%d", (int)s->device_id);
     ORT_TRY(check_device(name));
-    ORT_NEED(key_values_set(&options->engine_options, "cuda.tf32", s->tf32 ? "1" : "0"));
-    ORT_NEED(!s->captures || key_values_set(&options->engine_options, "cuda.capture", "1"));
-    ORT_NEED(!s->refuses_graphs || key_values_set(&options->engine_options, "cuda.graphs", "0"));
-    ORT_NEED(!s->has_stream ||
-             key_values_format(&options->engine_options, "cuda.stream", "%" PRIu64, s->stream));
-    options->cuda_arena = s->arena;
+    ort_cuda_translation own;
+    ort_cuda_translate(s, &own);
+    for (size_t i = 0; i < own.count; i++)
+        ORT_NEED(key_values_set(&options->engine_options, own.items[i].key, own.items[i].value));
+    options->cuda_arena = arena ? *arena : arena_of(s);
     return options_add_device(options, name);
 }
 
 OrtStatus *ort_SessionOptionsAppendExecutionProvider_CUDA(OrtSessionOptions *options,
                                                           const OrtCUDAProviderOptions *given) {
     GIVEN(options && given);
-    cuda_settings s = {
-        (uint64_t)given->device_id,
-        (uintptr_t)given->user_compute_stream,
-        given->has_user_compute_stream,
-        true,
-        {given->gpu_mem_limit == SIZE_MAX ? 0 : given->gpu_mem_limit, 0,
-         given->arena_extend_strategy == 1 ? LINNET_GROW_EXACTLY : LINNET_GROW_DOUBLING}};
-    if (given->default_memory_arena_cfg)
-        s.arena = *given->default_memory_arena_cfg;
-    return append_cuda(options, &s);
+    ort_cuda_options s = {
+        .device_id = (uint64_t)given->device_id,
+        .stream = given->has_user_compute_stream ? (uintptr_t)given->user_compute_stream : 0,
+        .memory_limit = given->gpu_mem_limit == SIZE_MAX ? 0 : given->gpu_mem_limit,
+        .has_stream = given->has_user_compute_stream,
+        .grows_exactly = given->arena_extend_strategy == 1,
+        .tf32 = ORT_SWITCH_ON};
+    return append_cuda(options, &s, given->default_memory_arena_cfg);
 }
 
 OrtStatus *ort_SessionOptionsAppendExecutionProvider_CUDA_V2(OrtSessionOptions *options,
                                                              const OrtCUDAProviderOptionsV2 *cuda) {
     GIVEN(options && cuda);
-    cuda_settings s;
+    ort_cuda_options s;
     ORT_TRY(read_settings(&cuda->given, &s));
-    return append_cuda(options, &s);
+    return append_cuda(options, &s, NULL);
 }
 
 OrtStatus *ort_CreateCUDAProviderOptions(OrtCUDAProviderOptionsV2 **out) {
@@ -195,10 +159,10 @@ OrtStatus *ort_UpdateCUDAProviderOptionsWithValue(OrtCUDAProviderOptionsV2 *cuda
 OrtStatus *ort_GetCUDAProviderOptionsByName(const OrtCUDAProviderOptionsV2 *cuda, const char *key,
                                             void **out) {
     GIVEN(cuda && key && out);
-    uint64_t address;
+    ort_cuda_options s;
     ORT_TRY(check_pointer_key(key));
-    ORT_TRY(read_number(&cuda->given, key, UINTPTR_MAX, &address));
-    *out = (void *)(uintptr_t)address;
+    ORT_TRY(read_settings(&cuda->given, &s));
+    *out = (void *)(uintptr_t)s.stream;
     return NULL;
 }
 

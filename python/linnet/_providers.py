@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from linnet import _core
 from linnet._environment import Allocator, Device, Environment
 from linnet.errors import InvalidArgument
 
@@ -17,9 +18,8 @@ Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 SUFFIX = "ExecutionProvider"
 CPU, CUDA = f"CPU{SUFFIX}", f"CUDA{SUFFIX}"
 
-_RENAMED_FOR_CUDA = {"use_tf32": "tf32", "user_compute_stream": "stream"}
-# Linnet's own names for CUDA's options. The rest of ONNX Runtime's only tune its insides.
-_KEPT_FOR_CUDA = {"tf32", "fp16", "graphs", "capture", "stream"}
+# Linnet's own options for CUDA, which may be given among ONNX Runtime's.
+_OWN_FOR_CUDA = {"tf32", "fp16", "graphs", "capture", "stream"}
 
 
 class OrtHardwareDeviceType(enum.IntEnum):
@@ -94,27 +94,17 @@ class Choice:
         self.as_given.setdefault(provider_name(device.provider), given)
         options = {key: value for key, value in given.items() if key != "device_id"}
         if device.provider == "cuda":
-            self._limit_memory(device, options, env)
-            if "enable_cuda_graph" in options:
-                options = (
-                    dict.fromkeys(("graphs", "capture"), options["enable_cuda_graph"].lower())
-                    | options
-                )
-            options = {_RENAMED_FOR_CUDA.get(key, key): value for key, value in options.items()}
-            options = {key: value for key, value in options.items() if key in _KEPT_FOR_CUDA}
+            self._add_cuda(device, options, env)
+            options = {key: value for key, value in options.items() if key in _OWN_FOR_CUDA}
         self.options |= {f"{device.provider}.{key}": value for key, value in options.items()}
 
-    def _limit_memory(self, device: Device, given: dict[str, str], env: Environment) -> None:
-        limit = given.get("gpu_mem_limit", "0")
-        exact = given.get("arena_extend_strategy") == "kSameAsRequested"
-        if not limit.isdecimal():
-            raise InvalidArgument(f"gpu_mem_limit must be a number of bytes, not {limit!r}")
-        # The largest size_t is ONNX Runtime's way to say that there is no limit.
-        most = int(limit) if int(limit) < 1 << 63 else 0
-        if most or exact:
+    def _add_cuda(self, device: Device, given: dict[str, str], env: Environment) -> None:
+        options, limit, exact = _core.translate_cuda_options(given)
+        self.options |= options
+        if limit or exact:
             growth: Any = "exact" if exact else "doubling"
             self.allocators.append(
-                Allocator("device", device.name, limit=most, growth=growth, env=env)
+                Allocator("device", device.name, limit=limit, growth=growth, env=env)
             )
 
 

@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
-import os
-import time
-from collections.abc import Iterable
 from typing import NamedTuple
 
 
@@ -63,24 +59,3 @@ class Step(NamedTuple):
     start: float
     seconds: float
     flops: float
-
-
-def write_profile(prefix: str, steps: Iterable[Step], origin: float) -> str:
-    """Writes a trace, with the fields that readers of ONNX Runtime's look for, to a new file."""
-    events = [
-        {
-            "cat": "Node",
-            "name": f"{step.name}_kernel_time",
-            "ph": "X",
-            "pid": os.getpid(),
-            "tid": 0,
-            "ts": round(1e6 * (step.start - origin), 3),
-            "dur": round(1e6 * step.seconds, 3),
-            "args": {"op_name": step.kernel, "output_shape": step.shape},
-        }
-        for step in steps
-    ]
-    path = f"{prefix}_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{time.time_ns() % 10**9:09}.json"
-    with open(path, "x", encoding="utf-8") as file:
-        json.dump(events, file)
-    return path

@@ -12,14 +12,14 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from linnet import _providers
+from linnet import _core, _providers
 from linnet._binding import IOBinding, Target
 from linnet._convert import shared_or_copied
 from linnet._environment import Allocator, Environment, Path, Policy, default_environment
 from linnet._files import Files
 from linnet._options import Chooser, RunOptions, SessionOptions
 from linnet._recipe import Recipe, source_of
-from linnet._reports import ModelMetadata, NodeArg, NodePlacement, Placement, Step, write_profile
+from linnet._reports import ModelMetadata, NodeArg, NodePlacement, Placement, Step
 from linnet._values import ElementType, OrtValue, memory_of
 from linnet.errors import InvalidArgument, Unsupported
 
@@ -258,8 +258,9 @@ class InferenceSession:
         """Writes the trace that `enable_profiling` asked for. Gives its path, or "" if none."""
         if self._steps is None:
             return ""
-        steps = (Step(*step) for step in self._steps)
-        path = write_profile(self._recipe.options.profile_file_prefix, steps, self._started[0])
+        stamp = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{time.time_ns() % 10**9:09}"
+        path = f"{self._recipe.options.profile_file_prefix}_{stamp}.json"
+        _core.write_profile(os.fsencode(path), self._steps, self._started[0], os.getpid())
         self._steps = None
         return path
 

@@ -127,5 +127,6 @@ void bind_tensors(nb::module_ &module);
 void bind_environment(nb::module_ &module);
 void bind_model(nb::module_ &module);
 void bind_session(nb::module_ &module);
+void bind_onnxruntime(nb::module_ &module);
 
 #endif

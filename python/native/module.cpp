@@ -90,4 +90,5 @@ NB_MODULE(_core, module) {
     bind_tensors(module);
     bind_model(module);
     bind_session(module);
+    bind_onnxruntime(module);
 }

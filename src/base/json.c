@@ -1,45 +1,54 @@
-/* Writes JSON that is also safe on a terminal and inside a page's script element. */
-#include "cli.h"
+#include "base/json.h"
+
+#include "base/text.h"
+#include "base/utf8.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-enum { REPORT_VERSION = 1, INDENTED_DEPTH = 2 };
-
-static bool reported;
-
 /* A byte that is not part of a character stands for the code point of its value. */
-static void put_string(FILE *file, const char *text, size_t size) {
-    fputc('"', file);
-    for (size_t at = 0, length; at < size; at += max_size(length, 1)) {
-        uint32_t code;
-        length = utf8_decode(text + at, size - at, &code);
-        if (!length || code == '<' || !text_printable_length(text + at)) {
+static void put_escaped(FILE *file, text_view text) {
+    for (size_t at = 0; at < text.size;) {
+        size_t start = at;
+        uint32_t code = utf8_read(text, &at);
+        if (code == NOT_A_CHARACTER)
+            fprintf(file, "\\u%04x", (unsigned char)text.at[start]);
+        else if (code == '<' || !text_printable_length(text.at + start))
             fprintf(file, "\\u%04" PRIx32, code);
-            continue;
-        }
-        if (code == '"' || code == '\\')
-            fputc('\\', file);
-        fwrite(text + at, 1, length, file);
+        else if (code == '"' || code == '\\')
+            fprintf(file, "\\%c", (char)code);
+        else
+            fwrite(text.at + start, 1, at - start, file);
     }
+}
+
+static void put_string(FILE *file, const char *text, size_t size, const char *suffix) {
     fputc('"', file);
+    put_escaped(file, (text_view){text, size});
+    put_escaped(file, (text_view){suffix, strlen(suffix)});
+    fputc('"', file);
+}
+
+/* Down to this depth, members and inner containers each start a line. */
+static size_t indented_depth(const json *j) {
+    return j->layout == JSON_INDENTED ? 2 : j->layout == JSON_LINES;
 }
 
 static void begin_item(json *j, const char *key, bool opens) {
     if (j->has_items)
         fputc(',', j->file);
-    bool breaks = !j->compact && j->depth && j->depth <= INDENTED_DEPTH && (key || opens);
+    bool breaks = j->depth && j->depth <= indented_depth(j) && (key || opens);
     if (breaks)
         fprintf(j->file, "\n%*s", 2 * (int)j->depth, "");
-    else if (j->has_items && !j->compact)
+    else if (j->has_items && j->layout != JSON_COMPACT)
         fputc(' ', j->file);
     j->is_multiline |= breaks;
     j->has_items = true;
     if (!key)
         return;
-    put_string(j->file, key, strlen(key));
-    fputs(j->compact ? ":" : ": ", j->file);
+    put_string(j->file, key, strlen(key), "");
+    fputs(j->layout == JSON_COMPACT ? ":" : ": ", j->file);
 }
 
 void json_open(json *j, const char *key, char bracket) {
@@ -55,12 +64,17 @@ void json_close(json *j, char bracket) {
         fprintf(j->file, "\n%*s", 2 * (int)j->depth, "");
     fprintf(j->file, "%c%s", bracket, j->depth ? "" : "\n");
     j->has_items = true;
-    j->is_multiline = !j->compact && j->depth <= INDENTED_DEPTH;
+    j->is_multiline = j->depth <= indented_depth(j);
 }
 
 void json_bytes(json *j, const char *key, const char *text, size_t size) {
     begin_item(j, key, false);
-    put_string(j->file, text, size);
+    put_string(j->file, text, size, "");
+}
+
+void json_joined(json *j, const char *key, const char *text, const char *suffix) {
+    begin_item(j, key, false);
+    put_string(j->file, text, strlen(text), suffix);
 }
 
 static void put_word(json *j, const char *key, const char *word) {
@@ -100,41 +114,10 @@ void json_real(json *j, const char *key, double number, int digits) {
     }
 }
 
-void json_dims(json *j, const char *key, const int64_t *dims, const char *const *names,
-               size_t rank) {
-    json_open(j, key, '[');
-    for (size_t axis = 0; axis < rank; axis++) {
-        if (dims[axis] >= 0)
-            json_whole(j, NULL, dims[axis]);
-        else
-            json_text(j, NULL, names && *names[axis] ? names[axis] : NULL);
-    }
-    json_close(j, ']');
-}
-
-void json_properties(json *j, const char *key, const linnet_property *items, size_t count) {
-    json_open(j, key, '{');
-    for (size_t i = 0; i < count; i++)
-        json_text(j, items[i].key, items[i].value);
-    json_close(j, '}');
-}
-
-void json_texts(json *j, const char *key, const char *const *texts, size_t count) {
-    json_open(j, key, '[');
-    for (size_t i = 0; i < count; i++)
-        json_text(j, NULL, texts[i]);
-    json_close(j, ']');
-}
-
-json json_report(void) {
-    progress_end();
-    reported = true;
-    json j = {stdout};
-    json_open(&j, NULL, '{');
-    json_whole(&j, "version", REPORT_VERSION);
-    return j;
-}
-
-bool json_was_reported(void) {
-    return reported;
+void json_thousandths(json *j, const char *key, int64_t number) {
+    uint64_t size = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
+    begin_item(j, key, false);
+    fprintf(j->file, "%s%" PRIu64, number < 0 ? "-" : "", size / 1000);
+    if (size % 1000)
+        fprintf(j->file, ".%03u", (unsigned)(size % 1000));
 }

@@ -1,13 +1,6 @@
-#include "onnx/wire.h"
+#include "base/protobuf.h"
 
-#include <inttypes.h>
 #include <string.h>
-
-#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "Weights are used where they lie in the file, which is little-endian."
-#endif
-
-enum { LONGEST_VARINT = 10 };
 
 static span take(span *from, size_t size) {
     span front = {from->at, size};
@@ -66,19 +59,11 @@ static bool read_field(span *message, field *f, uint64_t *missing) {
     return true;
 }
 
-linnet_status *wire_check(span message) {
-    field f;
-    for (uint64_t missing; message.size;) {
-        if (read_field(&message, &f, &missing))
-            continue;
-        if (!missing)
-            return status_new(LINNET_INVALID_FILE, "the data is damaged: it is not valid protobuf");
-        return status_new(LINNET_INVALID_FILE,
-                          "the data is cut off (truncated): at least %" PRIu64
-                          " more bytes were expected",
-                          missing);
-    }
-    return NULL;
+bool wire_is_whole(span message, uint64_t *missing) {
+    for (field f; message.size;)
+        if (!read_field(&message, &f, missing))
+            return false;
+    return true;
 }
 
 bool wire_next(span *message, field *f) {
@@ -137,14 +122,4 @@ bool span_equal(span a, span b) {
 
 bool span_is(span s, const char *text) {
     return span_equal(s, (span){(const uint8_t *)text, strlen(text)});
-}
-
-linnet_status *span_text(region *memory, span s, const char **text) {
-    *text = "";
-    if (!s.size)
-        return NULL;
-    if (memchr(s.at, 0, s.size))
-        return BAD_MODEL("the name that starts '%.*s' holds a NUL byte", SPAN_ARGS(s));
-    NEED(*text = region_string(memory, (const char *)s.at, s.size));
-    return NULL;
 }

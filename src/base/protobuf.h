@@ -1,9 +1,8 @@
-/* Protobuf's wire format, read in place. */
-#ifndef LINNET_ONNX_WIRE_H
-#define LINNET_ONNX_WIRE_H
+/* Protobuf's wire format, read in place. Spans borrow the caller's bytes. */
+#ifndef LINNET_BASE_PROTOBUF_H
+#define LINNET_BASE_PROTOBUF_H
 
-#include "base/region.h"
-#include "base/status.h"
+#include "base/util.h"
 
 typedef struct {
     const uint8_t *at;
@@ -11,6 +10,7 @@ typedef struct {
 } span;
 
 enum { WIRE_VARINT = 0, WIRE_FIXED64 = 1, WIRE_BYTES = 2, WIRE_FIXED32 = 5 };
+enum { LONGEST_VARINT = 10 };
 
 #define TAG(number, kind) ((uint32_t)(number) << 3 | (uint32_t)(kind))
 #define NUMBER_TAG(number) TAG(number, WIRE_VARINT)
@@ -22,10 +22,11 @@ typedef struct {
     span bytes;     /* of any kind, without tag and length */
 } field;
 
-/* Checks one level of a message. The functions below stop quietly where this would fail. */
-linnet_status *wire_check(span message);
+/* Checks one level of a message. On failure, `missing` is how many more bytes were expected, or 0
+ * if the message is malformed. The functions below stop quietly where this would fail. */
+bool wire_is_whole(span message, uint64_t *missing);
 
-/* Takes the next field off the front of `message`. */
+/* Takes the next field off the front of `message`. A field that is cut off still sets its tag. */
 bool wire_next(span *message, field *f);
 /* Takes fields off up to the next one with this tag. */
 bool wire_find(span *message, uint32_t tag, field *f);
@@ -48,8 +49,6 @@ size_t wire_count_items(wire_items items);
 
 bool span_is(span s, const char *text);
 bool span_equal(span a, span b);
-/* A C string in `memory`. Refuses text that a NUL byte would cut short. */
-linnet_status *span_text(region *memory, span s, const char **text);
 
 /* For "%.*s". */
 #define SPAN_ARGS(s) (int)min_size((s).size, 200), (s).size ? (const char *)(s).at : ""

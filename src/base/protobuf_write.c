@@ -1,9 +1,7 @@
-#include "onnx/write_wire.h"
+#include "base/protobuf_write.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { LONGEST_VARINT = 10 };
 
 static void append(wire_writer *w, const void *bytes, size_t size) {
     if (!w->out_of_memory && size > w->capacity - w->size) {

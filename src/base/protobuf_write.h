@@ -1,8 +1,8 @@
 /* Protobuf's wire format, written into memory. */
-#ifndef LINNET_ONNX_WRITE_WIRE_H
-#define LINNET_ONNX_WRITE_WIRE_H
+#ifndef LINNET_BASE_PROTOBUF_WRITE_H
+#define LINNET_BASE_PROTOBUF_WRITE_H
 
-#include "onnx/wire.h"
+#include "base/protobuf.h"
 
 /* Start from {0}, and free `bytes`. Once it has run out of memory, writing does nothing. */
 typedef struct {

@@ -2,8 +2,8 @@
 #ifndef LINNET_ONNX_WRITE_FIELDS_H
 #define LINNET_ONNX_WRITE_FIELDS_H
 
+#include "base/protobuf_write.h"
 #include "graph/graph.h"
-#include "onnx/write_wire.h"
 
 #include <linnet/save.h>
 
