@@ -40,13 +40,13 @@ static digest seal(const weight_cache *c, size_t index, digest contents) {
 static bool read_table(weight_cache *c) {
     header found;
     size_t size = c->file.size;
-    if (!status_ignore(os_read_at(&c->file, 0, &found, sizeof found)) ||
+    if (!status_ignore(file_read_at(&c->file, 0, &found, sizeof found)) ||
         found.block_count > size / sizeof(block_record))
         return false;
     c->record_count = found.block_count;
     size_t bytes = table_bytes(c->record_count), end = c->offset = sizeof found + bytes;
     block_record *records = region_alloc(&c->memory, bytes, 1);
-    if (!records || !status_ignore(os_read_at(&c->file, sizeof found, records, bytes)))
+    if (!records || !status_ignore(file_read_at(&c->file, sizeof found, records, bytes)))
         return false;
     c->records = records;
     for (size_t i = 0; i < c->record_count && end <= size; i++)
@@ -56,13 +56,13 @@ static bool read_table(weight_cache *c) {
 
 static void end_replay(weight_cache *c) {
     if (c->replays)
-        os_close_file(&c->file);
+        file_close(&c->file);
     c->replays = false;
 }
 
 void weight_cache_open(weight_cache *c, bool maps) {
     cache_header expected = cache_header_for(WEIGHT_CACHE, FORMAT_VERSION, c->key);
-    c->replays = cache_open(&c->entry, (os_piece){&expected, sizeof expected}, &c->file);
+    c->replays = cache_open(&c->entry, (file_piece){&expected, sizeof expected}, &c->file);
     if (c->replays &&
         !(read_table(c) && (!maps || status_ignore(buffer_map_open(&c->file, &c->mapping)))))
         end_replay(c);
@@ -87,7 +87,7 @@ bool weight_cache_fetch(weight_cache *c, team *threads, size_t size, void **data
     return c->replays;
 }
 
-bool weight_cache_record(weight_cache *c, os_piece block) {
+bool weight_cache_record(weight_cache *c, file_piece block) {
     if (!region_grow(&c->memory, &c->blocks, c->block_count, sizeof *c->blocks))
         return false;
     c->blocks[c->block_count++] = block;
@@ -101,13 +101,13 @@ void weight_cache_write(weight_cache *c, team *threads) {
         return;
     header start = {cache_header_for(WEIGHT_CACHE, FORMAT_VERSION, c->key), c->block_count};
     block_record *records = region_alloc(&c->memory, table_bytes(c->block_count), 1);
-    os_piece *pieces = REGION_NEW(&c->memory, os_piece, c->block_count + 2);
+    file_piece *pieces = REGION_NEW(&c->memory, file_piece, c->block_count + 2);
     if (!records || !pieces)
         return;
-    pieces[0] = (os_piece){&start, sizeof start};
-    pieces[1] = (os_piece){records, table_bytes(c->block_count)};
+    pieces[0] = (file_piece){&start, sizeof start};
+    pieces[1] = (file_piece){records, table_bytes(c->block_count)};
     for (size_t i = 0; i < c->block_count; i++) {
-        os_piece block = pieces[i + 2] = c->blocks[i];
+        file_piece block = pieces[i + 2] = c->blocks[i];
         digest sum;
         if (!status_ignore(bulk_digest(threads, block.data, block.size, &sum)))
             return;

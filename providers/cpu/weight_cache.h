@@ -16,12 +16,12 @@ typedef struct weight_cache {
     region memory;
     cache_entry entry;
     digest key;
-    os_piece *blocks; /* those so far; each is whole cache lines */
+    file_piece *blocks; /* those so far; each is whole cache lines */
     size_t block_count;
     bool replays;   /* the next block comes from the file */
     bool is_spoilt; /* the blocks are not those that another compile would ask for */
     /* While it replays: */
-    os_file file;
+    input_file file;
     const block_record *records;
     size_t record_count, offset;
     buffer *mapping; /* null unless the user chose that; it outlasts the replay */
@@ -36,7 +36,7 @@ void weight_cache_open(weight_cache *c, bool maps);
 /* Reads the next block into `*data`, or with a mapping points `*data` at it. If the file does not
  * hold that block unharmed, the replay ends and this is false. */
 bool weight_cache_fetch(weight_cache *c, team *threads, size_t size, void **data);
-bool weight_cache_record(weight_cache *c, os_piece block);
+bool weight_cache_record(weight_cache *c, file_piece block);
 /* Writes the entry, unless all came from it. A failure is not reported. */
 void weight_cache_write(weight_cache *c, team *threads);
 void weight_cache_free(weight_cache *c);

@@ -1,50 +1,14 @@
 #include "base/call_scope.h"
 
-/* The bits that choose the rounding, flush small numbers to zero and turn exceptions into signals.
- */
-#if defined(__x86_64__)
-enum { DEFAULT_MODE = 0x1f80, RAISED_FLAGS = 0x3f };
-
-static uint64_t get_mode(void) {
-    return __builtin_ia32_stmxcsr() & ~(unsigned)RAISED_FLAGS;
-}
-
-static void set_mode(uint64_t mode) {
-    __builtin_ia32_ldmxcsr((unsigned)mode);
-}
-#elif defined(__aarch64__)
-enum { DEFAULT_MODE = 0 };
-
-static uint64_t get_mode(void) {
-    uint64_t mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-}
-
-static void set_mode(uint64_t mode) {
-    __asm__ volatile("msr fpcr, %0" : : "r"(mode));
-}
-#else
-#include <fenv.h>
-
-enum { DEFAULT_MODE = FE_TONEAREST };
-
-static uint64_t get_mode(void) {
-    return (uint64_t)fegetround();
-}
-
-static void set_mode(uint64_t mode) {
-    fesetround((int)mode);
-}
-#endif
+#include "platform/float_mode.h"
 
 /* The innermost one that has a limit. */
 static _Thread_local call_scope *current;
 
 void call_scope_begin(call_scope *scope, size_t limit) {
-    *scope = (call_scope){.host_mode = get_mode(), limit};
-    if (scope->host_mode != DEFAULT_MODE)
-        set_mode(DEFAULT_MODE);
+    *scope = (call_scope){.host_mode = float_mode_get(), limit};
+    if (scope->host_mode != FLOAT_MODE_DEFAULT)
+        float_mode_set(FLOAT_MODE_DEFAULT);
     if (!limit)
         return;
     scope->outer = current;
@@ -61,8 +25,8 @@ linnet_status *call_scope_end(call_scope *scope, linnet_status *status) {
         linnet_status_free(status);
         status = said;
     }
-    if (scope->host_mode != DEFAULT_MODE)
-        set_mode(scope->host_mode);
+    if (scope->host_mode != FLOAT_MODE_DEFAULT)
+        float_mode_set(scope->host_mode);
     return status;
 }
 

@@ -24,17 +24,6 @@ linnet_status *status_no_memory(void) {
     return NO_MEMORY;
 }
 
-static PRINTF_LIKE(1, 0) char *format_text(const char *format, va_list args) {
-    va_list again;
-    va_copy(again, args);
-    int length = vsnprintf(NULL, 0, format, again);
-    va_end(again);
-    char *text = length < 0 ? NULL : malloc((size_t)length + 1);
-    if (text)
-        vsnprintf(text, (size_t)length + 1, format, args);
-    return text;
-}
-
 /* Escaping here covers every name that any message quotes. */
 static linnet_status *from_text(linnet_code code, const char *text) {
     linnet_status *status = text ? malloc(sizeof *status + text_escape(NULL, text) + 1) : NULL;
@@ -49,7 +38,7 @@ static linnet_status *from_text(linnet_code code, const char *text) {
 linnet_status *status_new(linnet_code code, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    char *text = format_text(format, args);
+    char *text = text_vformat(format, args);
     va_end(args);
     linnet_status *status = from_text(code, text);
     free(text);
@@ -59,7 +48,7 @@ linnet_status *status_new(linnet_code code, const char *format, ...) {
 linnet_status *status_within(linnet_status *status, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    char *context = format_text(format, args);
+    char *context = text_vformat(format, args);
     va_end(args);
     if (!context)
         return status;

@@ -1,7 +1,8 @@
 #include "device/buffer.h"
 
 #include "base/call_scope.h"
-#include "base/os.h"
+#include "base/file.h"
+#include "platform/memory.h"
 
 #include <stdlib.h>
 
@@ -46,18 +47,18 @@ linnet_status *buffer_create_lasting(size_t size, buffer **out) {
     return data ? adopt_mapping(BUFFER_PAGES, data, size, out) : buffer_refusal(size);
 }
 
-linnet_status *buffer_map_open(const os_file *file, buffer **out) {
+linnet_status *buffer_map_open(const input_file *file, buffer **out) {
     void *data;
-    TRY(os_map_open_file(file, &data));
+    TRY(file_map(file, &data));
     return adopt_mapping(BUFFER_FILE, data, file->size, out);
 }
 
 linnet_status *buffer_map(const char *path, buffer **out, os_version *version) {
-    os_file file;
+    input_file file;
     *out = NULL;
-    TRY(os_open_file(path, &file));
+    TRY(file_open(path, &file));
     linnet_status *status = buffer_map_open(&file, out);
-    os_close_file(&file);
+    file_close(&file);
     if (version)
         *version = file.version;
     return status;

@@ -37,7 +37,7 @@ NEVER_NULL linnet_status *buffer_refusal(size_t size);
 /* Only where the user chose it: a write to the file shows, and cutting it raises SIGBUS. `version`
  * may be null. */
 linnet_status *buffer_map(const char *path, buffer **out, os_version *version);
-linnet_status *buffer_map_open(const os_file *file, buffer **out);
+linnet_status *buffer_map_open(const input_file *file, buffer **out);
 
 /* Whether it is part of a file or of its copy, which a small constant should not keep alive. */
 static inline bool buffer_is_of_file(const buffer *b) {

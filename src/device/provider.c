@@ -34,7 +34,7 @@ void linnet_provider_handle_release(provider_handle *p) {
         return;
     if (p->self->destroy)
         p->self->destroy(p->self);
-    library_close(p->library);
+    os_library_close(p->library);
     free(p);
 }
 
@@ -61,7 +61,7 @@ linnet_status *provider_adopt(linnet_provider *provider, void *library, provider
     if (!p) {
         if (provider->destroy)
             provider->destroy(provider);
-        library_close(library);
+        os_library_close(library);
         return status_no_memory();
     }
     *p = (provider_handle){1, provider, .library = library};
@@ -80,7 +80,7 @@ static linnet_status *load_plugin(const char *path, provider_handle **out) {
                *file = own ? region_format(&memory, "%s/ort/libonnxruntime.so.1", own) : NULL;
     void *library = NULL;
     linnet_status *status = file ? library_open(file, &library) : status_no_memory();
-    opener *open = status ? NULL : (opener *)library_find(library, "linnet_plugin_open");
+    opener *open = status ? NULL : (opener *)os_library_find(library, "linnet_plugin_open");
     if (file && !open)
         status =
             status_within(status ? status : status_new(LINNET_INVALID_FILE, "it is not Linnet's"),
@@ -91,7 +91,7 @@ static linnet_status *load_plugin(const char *path, provider_handle **out) {
         status = open(&host, path, &provider);
     if (open && !status)
         return provider_adopt(provider, library, out);
-    library_close(library);
+    os_library_close(library);
     return status;
 }
 
@@ -100,17 +100,17 @@ linnet_status *provider_load(const char *path, provider_handle **out) {
     void *library;
     *out = NULL;
     TRY(library_open(path, &library));
-    creator *create = (creator *)library_find(library, "linnet_provider_create");
+    creator *create = (creator *)os_library_find(library, "linnet_provider_create");
     linnet_provider *provider = NULL;
     linnet_status *status = create ? create(&host, &provider) : NULL;
     if (!status && provider)
         return provider_adopt(provider, library, out);
-    if (!create && library_find(library, "CreateEpFactories"))
+    if (!create && os_library_find(library, "CreateEpFactories"))
         status = load_plugin(path, out);
     else if (!status)
         status = status_new(LINNET_INVALID_FILE,
                             "this is not a Linnet provider: linnet_provider_create %s",
                             create ? "gave nothing" : "is missing");
-    library_close(library);
+    os_library_close(library);
     return status;
 }

@@ -5,8 +5,7 @@
 #include "device/collector.h"
 #include "exec/memory_plan.h"
 #include "exec/program.h"
-
-#include <pthread.h>
+#include "platform/locks.h"
 
 /* The values in use are numbered densely as slots, with the graph's inputs first. */
 typedef struct {
@@ -40,7 +39,7 @@ struct program {
     size_t step_count, slot_count, output_count, most_outputs, held_count;
     size_t *holders; /* the slots that can lead to a run's objects, by their makers' order */
     size_t holder_count;
-    pthread_mutex_t lock;
+    os_mutex lock;
     run_context *idle;             /* under the lock */
     _Atomic(run_context *) latest; /* one more that is idle, so a single caller needs no lock */
 };

@@ -68,7 +68,7 @@ linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, t
                               linnet_allocator *scratch, program **out) {
     program *p = *out = calloc(1, sizeof *p);
     NEED(p);
-    pthread_mutex_init(&p->lock, NULL);
+    os_mutex_init(&p->lock);
     p->g = g;
     p->threads = threads;
     p->scratch = scratch;
@@ -104,7 +104,7 @@ void program_destroy(program *p) {
     if (!p)
         return;
     program_trim(p);
-    pthread_mutex_destroy(&p->lock);
+    os_mutex_destroy(&p->lock);
     region_free(&p->memory);
     free(p);
 }

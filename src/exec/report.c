@@ -1,7 +1,7 @@
 #include "exec/report.h"
 
-#include "base/os.h"
 #include "exec/whole_run.h"
+#include "platform/clock.h"
 
 /* The steps of subgraphs report themselves, as work of the outermost node. */
 static linnet_status *run_bodies(whole_run *whole, const planned_step *ps) {

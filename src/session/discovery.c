@@ -3,7 +3,7 @@
 
 #include "base/libraries.h"
 #include "base/lock.h"
-#include "base/os.h"
+#include "platform/process.h"
 
 #include <stdlib.h>
 #include <string.h>

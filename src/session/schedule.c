@@ -200,7 +200,7 @@ static linnet_status *attempt(const schedule_request *r, partition *p, schedule 
     schedule *s = calloc(1, sizeof *s);
     NEED(s);
     s->info = r->info;
-    pthread_mutex_init(&s->lock, NULL);
+    os_mutex_init(&s->lock);
     linnet_status *status = compile_parts(r, p, s, &retry);
     if (status || retry)
         schedule_destroy(s);
@@ -267,7 +267,7 @@ void schedule_destroy(schedule *s) {
     for (size_t i = 0; i < s->slot_count; i++)
         buffer_release(s->slots[i].memory);
     schedule_free_spare_states(s);
-    pthread_mutex_destroy(&s->lock);
+    os_mutex_destroy(&s->lock);
     region_free(&s->memory);
     free(s);
 }

@@ -2,6 +2,7 @@
 #ifndef LINNET_SESSION_SCHEDULE_H
 #define LINNET_SESSION_SCHEDULE_H
 
+#include "platform/locks.h"
 #include "session/partition.h"
 
 #include <linnet/outline.h>
@@ -46,7 +47,7 @@ typedef struct {
     linnet_placement placement;
     const char *description;
     const linnet_outline *outline; /* null unless it was asked for */
-    pthread_mutex_t lock;
+    os_mutex lock;
     schedule_run_state *spare; /* under the lock */
 } schedule;
 

@@ -3,10 +3,10 @@
 
 #include "base/build_id.h"
 #include "base/lock.h"
-#include "base/os.h"
 #include "device/objects.h"
 #include "device/transfer.h"
 #include "exec/whole_run.h"
+#include "platform/clock.h"
 #include "session/watch.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 #include "session/watch.h"
 
-#include "base/os.h"
 #include "kit/kit.h"
+#include "platform/clock.h"
 
 enum { OPERATORS_NAMED = 4 };
 
