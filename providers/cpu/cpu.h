@@ -3,12 +3,13 @@
 #define LINNET_CPU_CPU_H
 
 #include "base/map.h"
-#include "cpu/microkernels/microkernels.h"
+#include "cpu/microkernels/elementwise/elementwise.h"
+#include "cpu/microkernels/movement/movement.h"
 #include "exec/program.h"
 #include "platform/processor.h"
 
 typedef struct {
-    const kernel_set *kernels;
+    instruction_set isa;
     processor processor;
     bool rounds_to_bf16; /* in products with constant weights */
 } cpu_target;
@@ -45,6 +46,11 @@ static inline bool has_packed(const node *n, size_t input) {
     return input < 8 * sizeof n->mark && (n->mark >> input & 1);
 }
 
+/* For a step whose whole state is the compiler's target. */
+static inline instruction_set isa_of(const op_call *c) {
+    return ((const cpu_target *)c->state)->isa;
+}
+
 static inline const float *floats_of(const tensor *t) {
     return t ? t->data : NULL;
 }
@@ -73,7 +79,7 @@ static inline size_t task_count(const team *threads, size_t items, size_t work, 
 typedef void range_function(const op_call *c, range part, size_t thread);
 void run_in_parts(const op_call *c, size_t items, size_t tasks, range_function *function);
 
-/* As the `transpose` kernel, for elements of 1 or 2 bytes. */
+/* As transpose_floats, for elements of 1 or 2 bytes. */
 void transpose_narrow(void *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                       size_t columns, size_t size);
 
@@ -82,10 +88,10 @@ static inline const activation *clamp_of(const activation *a) {
     return a->kind == ACTIVATION_CLAMP ? a : NULL;
 }
 
-static inline void activate_rest(const kernel_set *kernels, const activation *a, float *y,
-                                 size_t rows, size_t columns, size_t stride) {
+static inline void activate_rest(instruction_set isa, const activation *a, float *y, size_t rows,
+                                 size_t columns, size_t stride) {
     if (a->kind > ACTIVATION_CLAMP)
-        kernels->activate(a, y, y, rows, columns, stride);
+        apply_activation(isa, a, y, y, rows, columns, stride);
 }
 
 #endif

@@ -1,4 +1,5 @@
 #include "cpu/provider.h"
+#include "cpu/settings.h"
 
 #include "base/os.h"
 #include "cpu/compile.h"
@@ -13,25 +14,25 @@ typedef struct {
     thread_pool *pool;
 } cpu_provider;
 
-static linnet_status *choose_kernels(cpu_target *target) {
+static linnet_status *choose_isa(cpu_target *target) {
     const struct {
-        const kernel_set *kernels;
+        instruction_set isa;
         bool usable;
     } sets[] = {
 #ifdef WITH_ISA_AVX512
-        {&avx512_kernels, target->processor.avx512},
+        {ISA_AVX512, target->processor.avx512},
 #endif
 #ifdef WITH_ISA_AVX2
-        {&avx2_kernels, target->processor.avx2},
+        {ISA_AVX2, target->processor.avx2},
 #endif
 #ifdef WITH_ISA_NEON
-        {&neon_kernels, true},
+        {ISA_NEON, true},
 #endif
 #ifdef WITH_ISA_PORTABLE
-        {&portable_kernels, true},
+        {ISA_PORTABLE, true},
 #endif
 #ifdef WITH_ISA_WIDE
-        {&wide_kernels, true},
+        {ISA_WIDE, true},
 #endif
     };
     const char *forced = os_variable("LINNET_ISA");
@@ -39,22 +40,22 @@ static linnet_status *choose_kernels(cpu_target *target) {
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
         if (!sets[i].usable)
             continue;
-        target->kernels = sets[i].kernels;
-        if (!forced || strcmp(forced, sets[i].kernels->name) == 0)
+        target->isa = sets[i].isa;
+        if (!forced || strcmp(forced, isa_name(sets[i].isa)) == 0)
             return NULL;
-        strbuf_printf(&usable, "%s%s", usable.length ? ", " : "", sets[i].kernels->name);
+        strbuf_printf(&usable, "%s%s", usable.length ? ", " : "", isa_name(sets[i].isa));
     }
     if (!usable.length)
         return UNSUPPORTED("this processor lacks %s, which this library was built for "
                            "(LINNET_ISAS)",
-                           sets[COUNT_OF(sets) - 1].kernels->name);
+                           isa_name(sets[COUNT_OF(sets) - 1].isa));
     return UNSUPPORTED("LINNET_ISA is '%s', but this processor can run only: %s", forced,
                        usable.text);
 }
 
 static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *add, void *context) {
     processor_name name = processor_identify();
-    const linnet_property properties[] = {{"isa", ((cpu_provider *)self)->target.kernels->name}};
+    const linnet_property properties[] = {{"isa", isa_name(((cpu_provider *)self)->target.isa)}};
     return add(context,
                &(linnet_device){sizeof(linnet_device), .kind = LINNET_CPU, .vendor = name.vendor,
                                 .model = name.model, .memory_bytes = os_memory_bytes(),
@@ -96,7 +97,7 @@ static void destroy(linnet_provider *self) {
 
 linnet_status *cpu_provider_create(linnet_provider **out) {
     cpu_target target = {.processor = processor_detect()};
-    TRY(choose_kernels(&target));
+    TRY(choose_isa(&target));
     cpu_provider *cpu = calloc(1, sizeof *cpu);
     NEED(cpu);
     cpu->interface = (linnet_provider){sizeof cpu->interface,

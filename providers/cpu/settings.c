@@ -4,12 +4,21 @@
 
 #include <string.h>
 
+const char *isa_name(instruction_set isa) {
+    static const char names[][sizeof "portable"] = {[ISA_PORTABLE] = "portable",
+                                                    [ISA_AVX2] = "avx2",
+                                                    [ISA_AVX512] = "avx512",
+                                                    [ISA_NEON] = "neon",
+                                                    [ISA_WIDE] = "wide"};
+    return names[isa];
+}
+
 static bool is(const char *text, const char *word) {
     return strcmp(text, word) == 0;
 }
 
 static linnet_status *read_bf16(const char *choice, cpu_target *target) {
-    bool is_widest = is(target->kernels->name, "avx512"),
+    bool is_widest = target->isa == ISA_AVX512,
          is_native = is_widest && target->processor.avx512_bf16;
     if (!is(choice, "0") && !is(choice, "1") && !is(choice, "always"))
         return INVALID("cpu.bf16 is 0, 1 or always, not '%s'", choice);
@@ -17,7 +26,7 @@ static linnet_status *read_bf16(const char *choice, cpu_target *target) {
     if (!target->rounds_to_bf16 || !is_widest || is_native)
         return NULL;
 #ifdef WITH_ISA_AVX2
-    target->kernels = &avx2_kernels;
+    target->isa = ISA_AVX2;
     return NULL;
 #else
     return UNSUPPORTED("cpu.bf16=always needs avx2 on this processor, which LINNET_ISAS left out");
@@ -43,7 +52,7 @@ linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_targ
 strbuf describe_target(const cpu_target *t) {
     const processor *p = &t->processor;
     strbuf text = {0};
-    strbuf_printf(&text, "%s %d%d%d%d %zu", t->kernels->name, t->rounds_to_bf16, p->avx512_vnni,
+    strbuf_printf(&text, "%s %d%d%d%d %zu", isa_name(t->isa), t->rounds_to_bf16, p->avx512_vnni,
                   p->avx_vnni, p->dot_products, p->l2_bytes);
     return text;
 }

@@ -10,4 +10,7 @@ linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_targ
 /* All about a target that decides how weights are packed. */
 strbuf describe_target(const cpu_target *target);
 
+/* As LINNET_ISA spells it. */
+const char *isa_name(instruction_set isa);
+
 #endif

@@ -36,25 +36,28 @@ float *random_floats(size_t count) {
     return x;
 }
 
-const kernel_set *kernels_for(void **state) {
+instruction_set isa_for(void **state) {
     const char *name = *state;
+
+#ifdef WITH_ISA_PORTABLE
     if (strcmp(name, "portable") == 0)
-        return &portable_kernels;
+        return ISA_PORTABLE;
+#endif
 #ifdef WITH_ISA_WIDE
     if (strcmp(name, "wide") == 0)
-        return &wide_kernels;
+        return ISA_WIDE;
 #endif
 #ifdef WITH_ISA_AVX2
     if (strcmp(name, "avx2") == 0 && processor_detect().avx2)
-        return &avx2_kernels;
+        return ISA_AVX2;
 #endif
 #ifdef WITH_ISA_AVX512
     if (strcmp(name, "avx512") == 0 && processor_detect().avx512)
-        return &avx512_kernels;
+        return ISA_AVX512;
 #endif
     print_message("this processor or this build lacks %s\n", name);
     skip();
-    return &portable_kernels;
+    return ISA_PORTABLE;
 }
 
 linnet_tensor *digit_images(int64_t batch) {

@@ -20,13 +20,13 @@ size_t random_below(size_t limit);
 /* Between -1 and 1, in a block of exactly this size, where a sanitizer sees any overrun. */
 float *random_floats(size_t count);
 
-/* One test for each instruction set. The test gets its set from kernels_for, which skips it on a
+/* One test for each instruction set. The test gets its set from isa_for, which skips it on a
  * processor that cannot run that set. */
 #define FOR_SET(test, set)                                                                         \
     { .name = #test " " set, .test_func = (test), .initial_state = (void *)(set) }
 #define FOR_EACH_SET(test)                                                                         \
     FOR_SET(test, "portable"), FOR_SET(test, "avx2"), FOR_SET(test, "avx512"), FOR_SET(test, "wide")
-const kernel_set *kernels_for(void **state);
+instruction_set isa_for(void **state);
 
 /* One test for each model of tests/models.py. The test gets the path from model_for, which skips it
  * if the model was not written. */

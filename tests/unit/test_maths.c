@@ -1,6 +1,8 @@
 /* The error bounds of the vector functions, over the whole range of floats. */
 #include "support.h"
 
+#include "cpu/microkernels/elementwise/elementwise.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -33,16 +35,17 @@ enum { FUNCTIONS = 100 };
 static void sweep(void **state, int kind, double (*exact)(double), double relative,
                   double absolute) {
     enum { BATCH = 1001, STEP = 8191 };
-    const kernel_set *kernels = kernels_for(state);
+    instruction_set isa = isa_for(state);
     float x[BATCH] = {0, -0.0f, INFINITY, -INFINITY, NAN}, y[BATCH];
     for (uint64_t bits = 0; bits <= UINT32_MAX;) {
         for (size_t i = 5; i < BATCH; i++, bits += STEP)
             memcpy(&x[i], &(uint32_t){(uint32_t)bits}, sizeof(float));
         if (kind < FUNCTIONS)
-            kernels->activate(&(activation){(activation_kind)kind, .alpha = 1}, y, x, 1, BATCH, 0);
+            apply_activation(isa, &(activation){(activation_kind)kind, .alpha = 1}, y, x, 1, BATCH,
+                             0);
         else
-            kernels->function(&(float_function){(function_kind)(kind - FUNCTIONS), 1, 1, 1}, y, x,
-                              BATCH);
+            function_config_for(isa)->function(
+                &(float_function){(function_kind)(kind - FUNCTIONS), 1, 1, 1}, y, x, BATCH);
         for (size_t i = 0; i < BATCH; i++) {
             float expected = (float)exact(x[i]);
             assert_near(y[i], expected,

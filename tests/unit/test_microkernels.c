@@ -1,6 +1,14 @@
 /* Each microkernel against its formula, on buffers of exactly the size that it may touch. */
 #include "support.h"
 
+#include "cpu/microkernels/conv/conv.h"
+#include "cpu/microkernels/elementwise/elementwise.h"
+#include "cpu/microkernels/matmul/matmul.h"
+#include "cpu/microkernels/movement/movement.h"
+#include "cpu/microkernels/norm/norm.h"
+#include "cpu/microkernels/pool/pool.h"
+#include "cpu/microkernels/reduce/reduce.h"
+
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -34,15 +42,15 @@ static void free_all(float *const *blocks) {
         free(*blocks);
 }
 
-static void check_strip(const kernel_set *kernels, size_t rows, size_t columns, size_t depth) {
-    size_t width = round_up(columns, kernels->vector_width), stride = columns + 1,
+static void check_strip(const gemm_config *config, size_t rows, size_t columns, size_t depth) {
+    size_t width = round_up(columns, config->column_unit), stride = columns + 1,
            count = rows * stride - 1;
     float *a = random_floats(rows * depth), *b = random_floats(depth * width),
           *bias = random_floats(columns);
     float *c = random_floats(count), *before = memcpy(random_floats(count), c, count * sizeof *c);
     bool extras = random_below(2);
-    kernels->gemm(&(gemm_strip){rows, columns, depth, a, depth, b, c, stride, extras ? bias : NULL,
-                                extras ? c : NULL, extras ? &CLAMP : NULL, b, depth * width});
+    config->gemm(&(gemm_strip){rows, columns, depth, a, depth, b, c, stride, extras ? bias : NULL,
+                               extras ? c : NULL, extras ? &CLAMP : NULL, b, depth * width});
     for (size_t at = 0; at < count; at++) {
         size_t column = at % stride;
         if (column == columns) {
@@ -59,10 +67,10 @@ static void check_strip(const kernel_set *kernels, size_t rows, size_t columns, 
 }
 
 static void gemm(void **state) {
-    const kernel_set *kernels = kernels_for(state);
-    for (size_t rows = 1; rows <= 2 * TILE_ROWS + 4; rows++)
-        for (size_t columns = 1; columns <= kernels->panel_width; columns++)
-            check_strip(kernels, rows, columns, random_below(19));
+    const gemm_config *config = gemm_config_for(isa_for(state), LINNET_FLOAT32);
+    for (size_t rows = 1; rows <= 2 * config->mr + 4; rows++)
+        for (size_t columns = 1; columns <= config->nr; columns++)
+            check_strip(config, rows, columns, random_below(19));
 }
 
 static exact_sum depthwise_sum(const depthwise_row *d, size_t at) {
@@ -82,7 +90,7 @@ static exact_sum depthwise_sum(const depthwise_row *d, size_t at) {
 }
 
 static void depthwise(void **state) {
-    const kernel_set *kernels = kernels_for(state);
+    instruction_set isa = isa_for(state);
     for (int round = 0; round < 400; round++) {
         window_axis a = {
             1 + (dim)random_below(30), 1 + (dim)random_below(20), 1 + round % 8,
@@ -104,7 +112,7 @@ static void depthwise(void **state) {
                            extras ? addend : NULL,
                            extras ? &CLAMP : NULL,
                            y};
-        kernels->depthwise(&d);
+        depthwise_config_for(isa)->convolve(&d);
         for (size_t at = 0; at < count; at++)
             assert_sum(y[at], depthwise_sum(&d, at), d.addend, at, d.clamp);
         free_all((float *[]){x, w, bias, addend, y, NULL});
@@ -113,23 +121,24 @@ static void depthwise(void **state) {
 
 /* The three transforms around a product of like positions are a 3x3 filter on each channel. The
  * image is as large as the output, with a border of padding. */
-static void check_tile(const kernel_set *kernels, size_t size, size_t side, size_t channels) {
-    size_t padded = round_up(channels, kernels->vector_width), positions = (size + 2) * (size + 2),
-           count = side * side * channels;
+static void check_tile(instruction_set isa, size_t size, size_t side, size_t channels) {
+    size_t padded = round_up(channels, gemm_config_for(isa, LINNET_FLOAT32)->column_unit),
+           positions = (size + 2) * (size + 2), count = side * side * channels;
     float *x = random_floats(count), *y = random_floats(count), *g = random_floats(9 * padded),
           *bias = random_floats(channels);
     float *u = random_floats(positions * padded), *v = random_floats(positions * padded);
-    kernels->winograd_weights(size, u, padded, g, padded, padded);
+    winograd_config_for(isa)->transform_weights(size, u, padded, g, padded, padded);
     tile_place around = {-(side + 1) * channels,
                          side * channels,
                          channels,
                          {1, side + 1},
                          {1, side + 1}},
                image = {0, side * channels, channels, {0, side}, {0, side}};
-    kernels->winograd_input(&(winograd_tile){size, v, padded, channels, x, around});
+    winograd_config_for(isa)->transform_input(
+        &(winograd_tile){size, v, padded, channels, x, around});
     for (size_t i = 0; i < positions * padded; i++)
         v[i] *= u[i];
-    kernels->winograd_output(
+    winograd_config_for(isa)->transform_output(
         &(winograd_tile){size, v, padded, channels, y, image, bias, x, &CLAMP});
     for (size_t at = 0; at < count; at++) {
         double sum = bias[at % channels];
@@ -146,49 +155,49 @@ static void check_tile(const kernel_set *kernels, size_t size, size_t side, size
 }
 
 static void winograd(void **state) {
-    const kernel_set *kernels = kernels_for(state);
+    instruction_set isa = isa_for(state);
     for (size_t size = 2; size <= 4; size += 2)
         for (size_t channels = 1; channels < 40; channels++)
-            check_tile(kernels, size, 1 + random_below(size), channels);
+            check_tile(isa, size, 1 + random_below(size), channels);
 }
 
-static void check_softmax(const kernel_set *kernels, const float *x, const float *bias, float *y,
+static void check_softmax(instruction_set isa, const float *x, const float *bias, float *y,
                           size_t count) {
     double total = 0, largest = -INFINITY;
     for (size_t i = 0; i < count; i++) {
         total += exp(3.0 * x[i] + bias[i]);
         largest = fmax(largest, 3.0 * x[i] + bias[i]);
     }
-    assert_near(kernels->softmax(y, x, 3, bias, count), largest, 1e-6);
+    assert_near(softmax_config_for(isa)->softmax(y, x, 3, bias, count), largest, 1e-6);
     for (size_t i = 0; i < count; i++)
         assert_near(y[i] * total / exp(3.0 * x[i] + bias[i]), 1, 2e-6);
 }
 
-static void check_normalize(const kernel_set *kernels, const float *x, const float *weights,
-                            float *y, size_t count) {
+static void check_normalize(instruction_set isa, const float *x, const float *weights, float *y,
+                            size_t count) {
     double sum = 0, squares = 0;
     for (size_t i = 0; i < count; i++)
         sum += x[i];
     double mean = sum / (double)count;
     for (size_t i = 0; i < count; i++)
         squares += (x[i] - mean) * (x[i] - mean);
-    assert_near(kernels->sum(x, count), sum, 2e-5);
-    kernels->normalize(&(row_norm){weights, x, 0.01f, true}, y, x, 1, count);
+    assert_near(sum_config_for(isa)->sum(x, count), sum, 2e-5);
+    norm_config_for(isa)->normalize(&(row_norm){weights, x, 0.01f, true}, y, x, 1, count);
     for (size_t i = 0; i < count; i++)
         assert_near(y[i], (x[i] - mean) / sqrt(squares / (double)count + 0.01) * weights[i] + x[i],
                     2e-6);
 }
 
 static void rows(void **state) {
-    const kernel_set *kernels = kernels_for(state);
+    instruction_set isa = isa_for(state);
     for (size_t count = 1; count < 5000; count += count < 150 ? 1 : 997) {
         float *x = random_floats(count), *other = random_floats(count), *y = random_floats(count);
-        check_softmax(kernels, x, other, y, count);
-        check_normalize(kernels, x, other, y, count);
-        kernels->binary(BINARY_SUBTRACT, y, x, 1, other + count - 1, 0, count);
+        check_softmax(isa, x, other, y, count);
+        check_normalize(isa, x, other, y, count);
+        apply_binary(isa, BINARY_SUBTRACT, y, x, 1, other + count - 1, 0, count);
         for (size_t i = 0; i < count; i++)
             assert_near(y[i], x[i] - other[count - 1], 0);
-        kernels->activate(&CLAMP, y, x, 1, count, 0);
+        apply_activation(isa, &CLAMP, y, x, 1, count, 0);
         for (size_t i = 0; i < count; i++)
             assert_near(y[i], finish(x[i], NULL, 0, &CLAMP), 0);
         free_all((float *[]){x, other, y, NULL});
@@ -209,19 +218,19 @@ static void check_column(const float *x, size_t rows, size_t stride, float large
 }
 
 static void columns(void **state) {
-    const kernel_set *kernels = kernels_for(state);
+    instruction_set isa = isa_for(state);
     for (size_t width = 1; width < 150; width++) {
         size_t height = 2 + 2 * random_below(10), count = width * height;
         float *x = random_floats(count), *y = random_floats(count), *largest = random_floats(width),
               *sums = random_floats(width);
         pixel_box box = {x, {2, 1, height / 2}, {count / 2, 0, width}, width, false, 0.5f, 1};
-        kernels->pool(&box, sums);
+        pool_config_for(isa)->pool(&box, sums);
         box.largest = true;
-        kernels->pool(&box, largest);
-        kernels->softmax_columns(y, x, height, width, width);
+        pool_config_for(isa)->pool(&box, largest);
+        softmax_config_for(isa)->softmax_columns(y, x, height, width, width);
         for (size_t j = 0; j < width; j++)
             check_column(x + j, height, width, largest[j], sums[j], y[j]);
-        kernels->transpose(y, height, x, width, height, width);
+        transpose_floats(isa, y, height, x, width, height, width);
         for (size_t at = 0; at < count; at++)
             assert_near(y[at % width * height + at / width], x[at], 0);
         free_all((float *[]){x, y, largest, sums, NULL});

@@ -1,16 +1,20 @@
 #include "cpu/attention/attention.h"
+#include "cpu/microkernels/reduce/reduce.h"
 
 #include "cpu/attention/rotary.h"
-#include "cpu/matmul/pack.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-    BLOCK_ROWS = 8 * TILE_ROWS,
+    MOST_BLOCK_ROWS = 48,
     /* Up to this many rows read the keys and values where they lie. */
     THIN_ROWS = 8
 };
+
+static size_t tallest_block(const gemm_config *gemm) {
+    return MOST_BLOCK_ROWS / gemm->mr * gemm->mr;
+}
 
 static bool suits_thin_product(const head_view *v, dim positions) {
     size_t stride = v->strides[AXIS_POSITION];
@@ -23,14 +27,14 @@ static size_t take_floats(size_t *used, size_t rows, size_t columns) {
     return at;
 }
 
-static size_t plan_scratch(const kernel_set *kernels, size_t threads, attention_plan *p) {
+static size_t plan_scratch(const gemm_config *gemm, size_t threads, attention_plan *p) {
     const attention_layer *l = &p->layer;
     size_t keys = (size_t)l->keys, depth = (size_t)l->memory[KEYS].width,
            width = (size_t)l->memory[VALUES].width, used = 0;
     /* Room for a sink and for padding, in an odd number of lines to spread rows over the cache. */
     p->score_stride = (round_up(keys, LINE_FLOATS) + 2 * (size_t)LINE_FLOATS) | LINE_FLOATS;
-    p->packed_at[KEYS] = take_floats(&used, p->packs, packed_size(kernels, depth, keys));
-    p->packed_at[VALUES] = take_floats(&used, p->packs, packed_size(kernels, keys, width));
+    p->packed_at[KEYS] = take_floats(&used, p->packs, packed_size(gemm, depth, keys));
+    p->packed_at[VALUES] = take_floats(&used, p->packs, packed_size(gemm, keys, width));
     p->queries_at = take_floats(&used, p->block_rows, depth);
     p->results_at = take_floats(&used, p->block_rows, width);
     p->scores_at = take_floats(&used, p->block_rows, p->score_stride);
@@ -51,10 +55,11 @@ void plan_attention_layer(const op_call *c, step_needs *needs) {
     attention_plan *p = c->plan;
     const attention_layer *l = &p->layer;
     size_t heads = (size_t)(l->batch * l->key_heads), threads = c->team->size;
+    const gemm_config *gemm = f32_gemm(isa_of(c));
     p->scale = (float)attention_scale(l);
     p->group = (size_t)(l->heads / l->key_heads);
     p->rows = p->group * (size_t)l->queries;
-    p->block_rows = min_size(p->rows, BLOCK_ROWS);
+    p->block_rows = min_size(p->rows, tallest_block(gemm));
     p->packs = p->rows > THIN_ROWS;
     for (size_t i = KEYS; i <= VALUES; i++) {
         const attention_memory *m = &l->memory[i];
@@ -65,11 +70,11 @@ void plan_attention_layer(const op_call *c, step_needs *needs) {
                   ((double)l->memory[KEYS].width + (double)l->memory[VALUES].width);
     needs->flops = 2 * each * (double)p->rows;
     /* Reading a key costs as much as using it on a few rows. */
-    p->parallel = each * (double)max_size(p->rows, TILE_ROWS) > PRODUCTS_PER_TASK;
+    p->parallel = each * (double)max_size(p->rows, gemm->mr) > PRODUCTS_PER_TASK;
     p->parts = p->parallel && heads < 4 * threads && heads % threads
-                   ? max_size(min_size(threads, divide_up(p->rows, BLOCK_ROWS)), 1)
+                   ? max_size(min_size(threads, divide_up(p->rows, tallest_block(gemm))), 1)
                    : 1;
-    needs->scratch = size_product(plan_scratch(c->state, threads, p), sizeof(float));
+    needs->scratch = size_product(plan_scratch(gemm, threads, p), sizeof(float));
 }
 
 static float *row_of(const attention_head *h, const head_view *v, size_t head, size_t position) {
@@ -81,11 +86,12 @@ static void prepare_row(const attention_head *h, float *y, const float *x, const
                         size_t width, size_t token, bool turns) {
     const rotation *r = &h->p->layer.rotation;
     if (bias && width)
-        h->kernels->binary(BINARY_ADD, y, x, 1, bias, 1, width);
+        apply_binary(h->isa, BINARY_ADD, y, x, 1, bias, 1, width);
     else
         memcpy(y, x, width * sizeof(float));
     if (turns && r->cos && token < h->span.queries)
-        rotate_floats(h->thin, r, rotation_row(r, h->item, token, (size_t)h->span.start), y, y);
+        rotate_floats(rotary_config_for(h->isa), r,
+                      rotation_row(r, h->item, token, (size_t)h->span.start), y, y);
 }
 
 static void join_memory(const attention_head *h, size_t which) {
@@ -109,8 +115,9 @@ static attention_head find_head(const op_call *c, size_t index, size_t thread) {
     const attention_plan *p = c->plan;
     const attention_layer *l = &p->layer;
     attention_head h = {p,
-                        c->state,
-                        ((const kernel_set *)c->state)->layers,
+                        isa_of(c),
+                        f32_gemm(isa_of(c)),
+                        attention_config_for(isa_of(c)),
                         index / (size_t)l->key_heads,
                         index % (size_t)l->key_heads,
                         .scratch = (float *)c->scratch + thread * p->thread_floats,
@@ -158,20 +165,20 @@ static void multiply(const attention_head *h, size_t which, gemm_strip strip, ra
     strip.a += depth.begin;
     strip.depth = depth.end - depth.begin;
     if (!h->p->packs) {
-        h->thin->multiply(&(thin_product){
+        h->kernels->multiply(&(thin_product){
             strip.rows, columns.end - columns.begin, strip.depth, strip.a, strip.a_stride,
             (const float *)b.data + depth.begin * b.row_stride + columns.begin * b.column_stride,
             b.row_stride, b.column_stride, strip.c + columns.begin, strip.c_stride});
         return;
     }
-    size_t panel = h->kernels->panel_width;
+    size_t panel = h->gemm->nr;
     float *c = strip.c;
     for (size_t column = columns.begin / panel * panel; column < columns.end; column += panel) {
         strip.columns = min_size(panel, b.columns - column);
         strip.b = h->scratch + h->p->packed_at[which] + column * b.depth +
-                  depth.begin * panel_width_at(h->kernels, column, b.columns);
+                  depth.begin * panel_width_at(h->gemm, column, b.columns);
         strip.c = c + column;
-        h->kernels->gemm(&strip);
+        h->gemm->gemm(&strip);
     }
 }
 
@@ -207,7 +214,7 @@ static void weigh_values(const attention_head *h, gemm_strip strip, range rows, 
     multiply(h, VALUES, strip, keys, columns);
     bool all_see_all = sight_of_row(h, rows.begin).end == keys.end &&
                        sight_of_row(h, rows.end - 1).begin == keys.begin;
-    if (all_see_all || isfinite(h->kernels->sum(strip.c, columns.end)))
+    if (all_see_all || isfinite(sum_config_for(h->isa)->sum(strip.c, columns.end)))
         return;
     strip.rows = 1;
     for (size_t row = rows.begin; row < rows.end;
@@ -228,9 +235,9 @@ static void give_results(const attention_head *h, range rows, range keys, const 
                         .c_stride = in_place ? l->y.strides[AXIS_POSITION] : width};
     weigh_values(h, strip, rows, keys);
     for (size_t row = rows.begin; width && row < rows.end; row++, strip.c += strip.c_stride)
-        h->kernels->binary(BINARY_MULTIPLY,
-                           in_place ? strip.c : row_of(h, &l->y, head_of(h, row), row / p->group),
-                           strip.c, 1, factors++, 0, width);
+        apply_binary(h->isa, BINARY_MULTIPLY,
+                     in_place ? strip.c : row_of(h, &l->y, head_of(h, row), row / p->group),
+                     strip.c, 1, factors++, 0, width);
 }
 
 static void attend_block(attention_head *h, range rows) {
@@ -242,7 +249,7 @@ static void attend_block(attention_head *h, range rows) {
         .rows = rows.end - rows.begin, .c = h->scratch + p->scores_at, .c_stride = p->score_stride};
     take_queries(h, rows, &strip);
     multiply(h, KEYS, strip, (range){0, (size_t)l->memory[KEYS].width}, scored);
-    float factors[BLOCK_ROWS];
+    float factors[MOST_BLOCK_ROWS];
     size_t query = rows.begin / p->group, member = rows.begin % p->group;
     for (size_t row = 0; row < strip.rows; row++) {
         factors[row] = weigh_scores(h, h->key_head * p->group + member, query, scored,
@@ -267,12 +274,12 @@ static void attention_task(void *context, size_t task, size_t thread) {
         join_head(&h);
     for (size_t i = KEYS; p->packs && i <= VALUES; i++) {
         weight_source b = matrix_of(&h, i);
-        pack_columns(h.kernels, &b, 0, (range){0, b.columns}, h.scratch + p->packed_at[i]);
+        h.gemm->pack(h.gemm, &b, 0, (range){0, b.columns}, h.scratch + p->packed_at[i]);
     }
     /* Parts take turns, since later blocks of a causal mask hold more work. */
-    for (size_t first = task % p->parts * BLOCK_ROWS; first < p->rows && !stop_due();
-         first += p->parts * BLOCK_ROWS)
-        attend_block(&h, (range){first, min_size(first + BLOCK_ROWS, p->rows)});
+    for (size_t first = task % p->parts * p->block_rows; first < p->rows && !stop_due();
+         first += p->parts * p->block_rows)
+        attend_block(&h, (range){first, min_size(first + p->block_rows, p->rows)});
 }
 
 linnet_status *run_attention_layer(const op_call *c) {

@@ -4,7 +4,8 @@
 #define LINNET_CPU_ATTENTION_ATTENTION_H
 
 #include "cpu/cpu.h"
-#include "cpu/microkernels/layers.h"
+#include "cpu/matmul/pack.h"
+#include "cpu/microkernels/attention/attention.h"
 #include "ops/attention/attention.h"
 
 typedef struct {
@@ -32,8 +33,9 @@ typedef struct {
 /* One key head of one item, on one thread. */
 typedef struct {
     const attention_plan *p;
-    const kernel_set *kernels;
-    const layer_kernels *thin;
+    instruction_set isa;
+    const gemm_config *gemm;
+    const attention_config *kernels;
     size_t item, key_head;
     attention_span span;
     head_rows memory[2];
@@ -45,7 +47,7 @@ typedef struct {
  * `computed`, those out of its sight become 0. */
 float weigh_scores(attention_head *h, size_t head, size_t query, range computed, float *scores);
 
-/* For a plan whose layer has been described. The call's state is the kernel_set. */
+/* For a plan whose layer has been described. The call's state is the cpu_target. */
 void plan_attention_layer(const op_call *c, step_needs *needs);
 linnet_status *run_attention_layer(const op_call *c);
 

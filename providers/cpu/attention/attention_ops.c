@@ -62,7 +62,7 @@ static linnet_status *prepare_fused_attention(compiler *cc, node *n, const kerne
     static const kernel tuned = {"fused", sizeof(attention_plan), plan_fused, run_attention_layer};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 
@@ -74,7 +74,7 @@ static linnet_status *prepare_attention_layer(compiler *cc, node *n, const kerne
                                  run_attention_layer};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 

@@ -67,8 +67,8 @@ static void report(const attention_head *h, score_stage stage, size_t head, size
 
 static void scale_scores(const attention_head *h, float *scores, range keys, float factor) {
     if (keys.begin < keys.end)
-        h->kernels->binary(BINARY_MULTIPLY, scores + keys.begin, scores + keys.begin, 1, &factor, 0,
-                           keys.end - keys.begin);
+        apply_binary(h->isa, BINARY_MULTIPLY, scores + keys.begin, scores + keys.begin, 1, &factor,
+                     0, keys.end - keys.begin);
 }
 
 /* What the softmax kernel does in passing, in steps that can be capped, shown and added to. */
@@ -81,14 +81,14 @@ static void finish_scores(const attention_head *h, size_t head, size_t query, ra
     report(h, AFTER_PRODUCT, head, query, scores);
     if (l->softcap > 0) {
         scale_scores(h, scores, keys, 1 / l->softcap);
-        h->kernels->activate(&squash, scores + keys.begin, scores + keys.begin, 1,
-                             keys.end - keys.begin, 0);
+        apply_activation(h->isa, &squash, scores + keys.begin, scores + keys.begin, 1,
+                         keys.end - keys.begin, 0);
         scale_scores(h, scores, keys, l->softcap);
     }
     report(h, AFTER_SOFTCAP, head, query, scores);
     if (bias)
-        h->kernels->binary(BINARY_ADD, scores + seen.begin, scores + seen.begin, 1,
-                           bias + seen.begin, 1, seen.end - seen.begin);
+        apply_binary(h->isa, BINARY_ADD, scores + seen.begin, scores + seen.begin, 1,
+                     bias + seen.begin, 1, seen.end - seen.begin);
     fill(scores, keys.begin, seen.begin, (float)l->hidden_score);
     fill(scores, seen.end, keys.end, (float)l->hidden_score);
     report(h, AFTER_MASK, head, query, scores);
@@ -109,8 +109,8 @@ float weigh_scores(attention_head *h, size_t head, size_t query, range computed,
     if (l->has_sink)
         first[count] = l->sinks ? floats_of(l->sinks)[head] : 0;
     if (count)
-        total = h->thin->exponentiate(first, scale, bias ? bias + seen.begin : NULL,
-                                      l->mask_replaces, count + l->has_sink);
+        total = h->kernels->exponentiate(first, scale, bias ? bias + seen.begin : NULL,
+                                         l->mask_replaces, count + l->has_sink);
     if (!count || (l->nan_rule != KEEP_NAN && total == 0) ||
         (l->nan_rule == ZERO_IF_NAN && isnan(total))) {
         seen.end = seen.begin;

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-void rotate_floats(const layer_kernels *kernels, const rotation *r, size_t row, float *y,
+void rotate_floats(const rotary_config *kernels, const rotation *r, size_t row, float *y,
                    const float *x) {
     size_t pairs = (size_t)r->pairs;
     kernels->rotate(y, x, floats_of(r->cos) + row * pairs, floats_of(r->sin) + row * pairs, pairs,
@@ -43,7 +43,7 @@ static linnet_status *prepare_rotary(compiler *cc, node *n, const kernel **chose
     static const kernel rotary = {"vector", sizeof(rotary_layer), plan_rotary, run_rotary};
     (void)n;
     *chosen = &rotary;
-    *state = cc->target.kernels->layers;
+    *state = rotary_config_for(cc->target.isa);
     return NULL;
 }
 

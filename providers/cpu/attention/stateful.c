@@ -1,7 +1,7 @@
 /* float32 LinearAttention and CausalConvWithState. */
 #include "ops/attention/stateful.h"
 
-#include "cpu/microkernels/layers.h"
+#include "cpu/microkernels/attention/attention.h"
 #include "cpu/registry.h"
 
 #include <math.h>
@@ -41,16 +41,15 @@ static linnet_status *plan_linear_attention(const op_call *c, step_needs *needs)
 }
 
 /* y = x * state, for rows of x that lie side by side. */
-static void read_state(const layer_kernels *kernels, const linear_attention_sizes *s,
-                       const float *state, const float *x, size_t rows, float *y) {
-    kernels->multiply(
+static void read_state(instruction_set isa, const linear_attention_sizes *s, const float *state,
+                       const float *x, size_t rows, float *y) {
+    attention_config_for(isa)->multiply(
         &(thin_product){rows, s->width, s->depth, x, s->depth, state, s->width, 1, y, s->width});
 }
 
 static void take_token(const op_call *c, linear_attention_places at, float *state) {
     static const activation exponential = {ACTIVATION_EXP};
-    const kernel_set *kernels = c->state;
-    const layer_kernels *thin = kernels->layers;
+    instruction_set isa = isa_of(c);
     const linear_attention_sizes *s = &((const sequence_plan *)c->plan)->sizes;
     const float *key = floats_of(c->in[RECALL_KEY]) + at.key,
                 *logs = floats_of(c->in[RECALL_DECAY]),
@@ -59,18 +58,18 @@ static void take_token(const op_call *c, linear_attention_places at, float *stat
           *correction = decayed_key + s->depth, *y = (float *)c->out[0]->data + at.result;
     for (size_t i = 0; i < s->depth; i++)
         decay[i] = logs ? logs[at.decay + i * at.decay_step] : 0;
-    kernels->activate(&exponential, decay, decay, 1, s->depth, 0);
+    apply_activation(isa, &exponential, decay, decay, 1, s->depth, 0);
     if (c->in[RECALL_RATE]) {
-        kernels->binary(BINARY_MULTIPLY, decayed_key, key, 1, decay, 1, s->depth);
-        read_state(thin, s, state, decayed_key, 1, correction);
-        kernels->binary(BINARY_SUBTRACT, correction, update, 1, correction, 1, s->width);
-        kernels->binary(BINARY_MULTIPLY, correction, correction, 1,
-                        floats_of(c->in[RECALL_RATE]) + at.rate, 0, s->width);
+        apply_binary(isa, BINARY_MULTIPLY, decayed_key, key, 1, decay, 1, s->depth);
+        read_state(isa, s, state, decayed_key, 1, correction);
+        apply_binary(isa, BINARY_SUBTRACT, correction, update, 1, correction, 1, s->width);
+        apply_binary(isa, BINARY_MULTIPLY, correction, correction, 1,
+                     floats_of(c->in[RECALL_RATE]) + at.rate, 0, s->width);
         update = correction;
     }
-    thin->remember(state, decay, key, update, s->depth, s->width);
-    read_state(thin, s, state, floats_of(c->in[RECALL_QUERY]) + at.query, s->readers, y);
-    kernels->binary(BINARY_MULTIPLY, y, y, 1, &s->scale, 0, s->readers * s->width);
+    stateful_config_for(isa)->remember(state, decay, key, update, s->depth, s->width);
+    read_state(isa, s, state, floats_of(c->in[RECALL_QUERY]) + at.query, s->readers, y);
+    apply_binary(isa, BINARY_MULTIPLY, y, y, 1, &s->scale, 0, s->readers * s->width);
 }
 
 static void copy_or_clear(float *to, const tensor *from, size_t index, size_t count) {
@@ -112,8 +111,7 @@ static linnet_status *plan_causal_conv(const op_call *c, step_needs *needs) {
 static void causal_conv_part(const op_call *c, range planes, size_t thread) {
     static const activation swish = {ACTIVATION_SWISH, 1};
     const causal_conv_params *p = c->params;
-    const kernel_set *kernels = c->state;
-    const layer_kernels *thin = kernels->layers;
+    instruction_set isa = isa_of(c);
     const float *bias = floats_of(c->in[CAUSAL_BIAS]);
     size_t channels = (size_t)c->out[0]->dims[1], length = (size_t)c->out[0]->dims[2],
            history = (size_t)c->out[1]->dims[2], taps = (size_t)c->in[CAUSAL_WEIGHTS]->dims[2];
@@ -122,14 +120,15 @@ static void causal_conv_part(const op_call *c, range planes, size_t thread) {
         size_t channel = plane % channels;
         copy_or_clear(samples, c->in[CAUSAL_PAST], plane, history);
         copy_or_clear(samples + history, c->in[CAUSAL_INPUT], plane, length);
-        thin->filter(y + plane * length, samples, floats_of(c->in[CAUSAL_WEIGHTS]) + channel * taps,
-                     taps, (size_t)p->dilation, bias ? bias[channel] : 0, length);
+        stateful_config_for(isa)->filter(y + plane * length, samples,
+                                         floats_of(c->in[CAUSAL_WEIGHTS]) + channel * taps, taps,
+                                         (size_t)p->dilation, bias ? bias[channel] : 0, length);
         memcpy((float *)c->out[1]->data + plane * history, samples + length,
                history * sizeof(float));
     }
     y += planes.begin * length;
     if (p->activation)
-        kernels->activate(&swish, y, y, 1, (planes.end - planes.begin) * length, 0);
+        apply_activation(isa, &swish, y, y, 1, (planes.end - planes.begin) * length, 0);
 }
 
 static linnet_status *run_causal_conv(const op_call *c) {
@@ -142,7 +141,7 @@ static linnet_status *prepare_linear_attention(compiler *cc, node *n, const kern
                                  run_linear_attention};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 
@@ -154,7 +153,7 @@ static linnet_status *prepare_causal_conv(compiler *cc, node *n, const kernel **
                                  run_causal_conv};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 

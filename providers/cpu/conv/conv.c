@@ -2,6 +2,7 @@
  * convolution reads its input in place. Others read it through a table of where each tap is, or
  * gather one cache-sized block of windows at a time. */
 #include "cpu/conv/conv.h"
+#include "cpu/microkernels/reduce/reduce.h"
 
 #include "cpu/conv/winograd_tiles.h"
 #include "cpu/matmul/gemm.h"
@@ -81,14 +82,14 @@ static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
     TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
     p->weights = conv_weights(c->node, c->in[LINEAR_WEIGHTS]);
     size_t pixels = tensor_span(c->out[0], 0, c->out[0]->rank - 1);
-    p->shape = (gemm_shape){p->weights.matrices, pixels, p->weights.columns,
-                            p->weights.taps * p->weights.depth, .as_pairs = state->as_pairs};
+    p->shape = (gemm_shape){state->weights.gemm, p->weights.matrices, pixels, p->weights.columns,
+                            p->weights.taps * p->weights.depth};
     if (!reads_in_place(&p->window)) {
-        p->shape.gathers = state->as_pairs || is_worth_gathering(p);
+        p->shape.gathers = p->shape.gemm->pack_a || is_worth_gathering(p);
         p->shape.taps = p->shape.gathers ? 0 : p->weights.taps;
     }
     gemm_plan(state->target, c->team->size, &p->shape);
-    gemm_needs(state->target->kernels, c, &p->shape, state->packed ? NULL : &p->weights, needs);
+    gemm_needs(c, &p->shape, state->weights.data ? NULL : &p->weights, needs);
     return NULL;
 }
 
@@ -98,9 +99,8 @@ static void locate_group(const gemm_job *job, size_t group, gemm_operands *o) {
     size_t first = group * p->shape.columns;
     *o = (gemm_operands){
         .a = floats_of(c->in[LINEAR_INPUT]) + group * p->weights.depth,
-        .packed_b = job->packed_b + group * packed_size(job->kernels,
-                                                        stored_rows(&p->shape, p->shape.depth),
-                                                        p->shape.columns),
+        .packed_b =
+            job->packed_b + group * packed_size(p->shape.gemm, p->shape.depth, p->shape.columns),
         .bias = c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + first : NULL,
         .residual = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + first : NULL,
         .c = (float *)c->out[0]->data + first,
@@ -249,11 +249,10 @@ static void point_at_taps(const gemm_job *job, range pixels, const float *zeros,
 static linnet_status *convolve(const op_call *c, bool skips_padding) {
     const linear_state *state = c->state;
     const conv_plan *p = c->plan;
-    gemm_job job = {state->target->kernels,
-                    &p->shape,
+    gemm_job job = {&p->shape,
                     c,
                     &((const linear_params *)c->params)->activation,
-                    state->packed,
+                    state->weights.data,
                     .locate = locate_group,
                     .gather = gather_windows,
                     .point = point_at_taps,
@@ -275,7 +274,7 @@ static linnet_status *check_finite(compiler *cc, const tensor *w, bool *finite) 
     float *total;
     TRY(store_weights(cc, 1, &total));
     if (must_pack(cc))
-        *total = cc->target.kernels->sum(w->data, tensor_count(w));
+        *total = sum_config_for(cc->target.isa)->sum(w->data, tensor_count(w));
     *finite = isfinite(*total);
     return NULL;
 }

@@ -3,6 +3,7 @@
 #define LINNET_CPU_CONV_CONV_H
 
 #include "cpu/matmul/pack.h"
+#include "cpu/microkernels/conv/conv.h"
 
 /* A FusedConv's weights, as one matrix for each group. */
 weight_source conv_weights(const node *n, const tensor *w);
@@ -12,7 +13,8 @@ double conv_flops(const op_call *c);
 enum { LONGEST_WINDOW = 4 * LONGEST_SUM };
 
 typedef struct {
-    const kernel_set *kernels;
+    instruction_set isa;
+    const depthwise_config *config;
     const float *weights, *zeros; /* as a depthwise_row takes them, and a bias */
     size_t members, span;         /* as in a depthwise_row */
 } depthwise_state;

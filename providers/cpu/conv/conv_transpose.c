@@ -1,6 +1,7 @@
 /* FusedSpread, the second half of a ConvTranspose. A product has already given, for each input
  * pixel, what every tap adds to the output. This sums those shares, each output row on its own so
  * that threads need no order. */
+#include "cpu/microkernels/conv/conv.h"
 #include "cpu/registry.h"
 
 #include <string.h>
@@ -30,7 +31,7 @@ static int64_t source_of(const window_axis *a, int64_t position, int64_t tap) {
 
 /* `shares` is one kernel row's, at the first pixel of an input row. */
 static void add_row(const op_call *c, float *y, const float *shares, size_t filters) {
-    const kernel_set *kernels = c->state;
+    instruction_set isa = isa_of(c);
     const window *w = &((const spread_plan *)c->plan)->window;
     const window_axis *a = &w->axes[2];
     for (int64_t x = 0; x < a->out && !stop_due_at((size_t)x, (size_t)w->channels);
@@ -39,8 +40,8 @@ static void add_row(const op_call *c, float *y, const float *shares, size_t filt
         int64_t adjacent = a->dilation == 1 ? taps.end - taps.begin : 1;
         for (int64_t tap = taps.begin; tap < taps.end; tap += adjacent) {
             float *to = y + (size_t)(taps.origin + tap * a->dilation) * filters;
-            kernels->binary(BINARY_ADD, to, to, 1, shares + (size_t)tap * filters, 1,
-                            (size_t)adjacent * filters);
+            apply_binary(isa, BINARY_ADD, to, to, 1, shares + (size_t)tap * filters, 1,
+                         (size_t)adjacent * filters);
         }
     }
 }
@@ -55,11 +56,10 @@ static void add_weighted_row(const op_call *c, float *y, const float *x, const f
                 first = offset < 0 ? (a->stride - 1 - offset) / a->stride : 0,
                 end = min_int((a->in - offset + a->stride - 1) / a->stride, a->out);
         if (first < end)
-            ((const kernel_set *)c->state)
-                ->add_weighted(y + (first * a->stride + offset) * w->channels,
-                               (size_t)(a->stride * w->channels), x + first * w->channels,
-                               weights + tap * w->channels, (size_t)(end - first),
-                               (size_t)w->channels);
+            conv_transpose_config_for(isa_of(c))->add_weighted(
+                y + (first * a->stride + offset) * w->channels, (size_t)(a->stride * w->channels),
+                x + first * w->channels, weights + tap * w->channels, (size_t)(end - first),
+                (size_t)w->channels);
     }
 }
 
@@ -100,7 +100,7 @@ static linnet_status *prepare_conv_transpose(compiler *cc, node *n, const kernel
     static const kernel spread = {"sums", sizeof(spread_plan), plan_spread, run_spread};
     (void)n;
     *chosen = &spread;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 

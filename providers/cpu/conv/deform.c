@@ -1,10 +1,10 @@
 /* float32 DeformConv, as a product whose rows are sampled from a channels-last copy of the input.
  */
-#include "cpu/microkernels/lanes.h"
 
-#include "cpu/matmul/gemm.h"
-#include "cpu/registry.h"
 #include "ops/conv/deform.h"
+#include "cpu/matmul/gemm.h"
+#include "cpu/microkernels/resample/resample.h"
+#include "cpu/registry.h"
 
 typedef struct {
     deformation d;
@@ -26,10 +26,11 @@ static linnet_status *plan_deform(const op_call *c, step_needs *needs) {
     deform_plan *p = c->plan;
     TRY(deformation_of(c, &p->d));
     p->weights = describe_filters(c->node, c->in[DEFORM_WEIGHTS]);
-    p->shape = (gemm_shape){(size_t)p->d.window.batch * p->d.groups, p->d.volumes.out, p->d.filters,
-                            p->d.depth * p->d.volumes.kernel, .gathers = true};
+    p->shape =
+        (gemm_shape){state->weights.gemm, (size_t)p->d.window.batch * p->d.groups, p->d.volumes.out,
+                     p->d.filters,        p->d.depth * p->d.volumes.kernel,        .gathers = true};
     gemm_plan(state->target, c->team->size, &p->shape);
-    gemm_needs(state->target->kernels, c, &p->shape, state->packed ? NULL : &p->weights, needs);
+    gemm_needs(c, &p->shape, state->weights.data ? NULL : &p->weights, needs);
     p->pixels = round_up(needs->scratch / sizeof(float), LINE_FLOATS);
     p->results = p->pixels + round_up(tensor_count(c->in[DEFORM_INPUT]), LINE_FLOATS);
     needs->scratch = size_product(p->results + tensor_count(c->out[0]), sizeof(float));
@@ -43,19 +44,20 @@ static void locate_group(const gemm_job *job, size_t batch, gemm_operands *o) {
     const float *bias = floats_of(job->call->in[DEFORM_BIAS]);
     float *scratch = job->call->scratch;
     size_t group = batch % p->d.groups;
-    *o = (gemm_operands){
-        .a = scratch + p->pixels + batch * p->d.volumes.in * p->d.depth,
-        .packed_b = job->packed_b + group * packed_size(job->kernels, p->shape.depth, p->d.filters),
-        .bias = bias ? bias + group * p->d.filters : NULL,
-        .c = scratch + p->results + batch * p->d.volumes.out * p->d.filters,
-        .c_stride = p->d.filters};
+    *o = (gemm_operands){.a = scratch + p->pixels + batch * p->d.volumes.in * p->d.depth,
+                         .packed_b =
+                             job->packed_b +
+                             group * packed_size(p->shape.gemm, p->shape.depth, p->d.filters),
+                         .bias = bias ? bias + group * p->d.filters : NULL,
+                         .c = scratch + p->results + batch * p->d.volumes.out * p->d.filters,
+                         .c_stride = p->d.filters};
 }
 
 static void sample_rows(const gemm_job *job, const float *pixels, range rows, range depth,
                         float *out, size_t stride) {
     const deform_plan *p = job->call->plan;
     const deformation *d = &p->d;
-    const lane_kernels *kernels = job->kernels->lanes;
+    const interpolate_config *kernels = interpolate_config_for(p->shape.gemm->isa);
     size_t first = (size_t)(pixels - ((const float *)job->call->scratch + p->pixels)) /
                    max_size(d->volumes.in, 1);
     for (size_t k = depth.begin, count; k < depth.end; k += count) {
@@ -74,11 +76,11 @@ static void sample_rows(const gemm_job *job, const float *pixels, range rows, ra
 /* Swaps the last two axes of [matrices, rows, columns], for a part of all their columns. */
 static void turn(const op_call *c, range part, float *y, const float *x, size_t rows,
                  size_t columns) {
-    const kernel_set *kernels = ((const linear_state *)c->state)->target->kernels;
+    instruction_set isa = ((const linear_state *)c->state)->target->isa;
     for (size_t at = part.begin, count; at < part.end; at += count) {
         count = min_size(columns - at % columns, part.end - at);
-        kernels->transpose(y + at * rows, rows, x + at / columns * rows * columns + at % columns,
-                           columns, rows, count);
+        transpose_floats(isa, y + at * rows, rows, x + at / columns * rows * columns + at % columns,
+                         columns, rows, count);
     }
 }
 
@@ -102,8 +104,7 @@ static linnet_status *run_deform(const op_call *c) {
     const deform_plan *p = c->plan;
     size_t pixels = p->shape.batches * p->d.volumes.in, planes = p->shape.batches * p->d.filters;
     gemm_job job = {
-        state->target->kernels, &p->shape, c, &none, state->packed, .locate = locate_group,
-        .gather = sample_rows};
+        &p->shape, c, &none, state->weights.data, .locate = locate_group, .gather = sample_rows};
     run_in_parts(c, pixels,
                  task_count(c->team, pixels, tensor_count(c->in[DEFORM_INPUT]), ELEMENTS_PER_TASK),
                  turn_input);

@@ -30,7 +30,7 @@ static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
 /* The floats that each row of the kernel takes. */
 static size_t weight_row(const depthwise_state *state, const window *w) {
     return (size_t)w->axes[2].kernel * (state->members > 1
-                                            ? state->members * state->kernels->vector_width
+                                            ? state->members * state->config->channel_tile
                                             : (size_t)w->channels);
 }
 
@@ -65,7 +65,7 @@ static void add_planes(const depthwise_state *state, const window *w, depthwise_
     for (size_t left = planes; left; left--) {
         d.clamp = left == 1 ? clamp : NULL;
         d.output = left % 2 ? output : spare;
-        state->kernels->depthwise(&d);
+        state->config->convolve(&d);
         if (left == 1)
             return;
         d.addend = d.output;
@@ -107,10 +107,10 @@ void convolve_rows(const op_call *c, const window *w, range rows, const float *i
             d.addend = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + at : NULL;
             d.output = (float *)c->out[0]->data + at;
             if (planes == 1)
-                state->kernels->depthwise(&d);
+                state->config->convolve(&d);
             else
                 add_planes(state, w, d, planes, spare);
-            activate_rest(state->kernels, a, d.output, 1, (size_t)piece.out * d.channels, 0);
+            activate_rest(state->isa, a, d.output, 1, (size_t)piece.out * d.channels, 0);
         }
     }
 }
@@ -127,11 +127,11 @@ static linnet_status *run_depthwise(const op_call *c) {
     return NULL;
 }
 
-static void pack_taps(const kernel_set *kernels, const weight_source *s, float *packed) {
+static void pack_taps(instruction_set isa, const weight_source *s, float *packed) {
     size_t channels = s->matrices;
-    kernels->transpose(packed, channels, s->data, s->taps, channels, s->taps);
+    transpose_floats(isa, packed, channels, s->data, s->taps, channels, s->taps);
     for (float *tap = packed; s->scale && tap < packed + s->taps * channels; tap += channels)
-        kernels->binary(BINARY_MULTIPLY, tap, tap, 1, s->scale, 1, channels);
+        apply_binary(isa, BINARY_MULTIPLY, tap, tap, 1, s->scale, 1, channels);
 }
 
 static size_t mixed_span(size_t lanes, size_t members, size_t channels) {
@@ -154,10 +154,10 @@ static void pack_groups(size_t lanes, size_t width, const weight_source *s, floa
 }
 
 linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state) {
-    const kernel_set *kernels = cc->target.kernels;
+    const depthwise_config *config = depthwise_config_for(cc->target.isa);
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     weight_source s = conv_weights(n, w);
-    size_t channels = s.matrices * s.depth, lanes = kernels->vector_width,
+    size_t channels = s.matrices * s.depth, lanes = config->channel_tile,
            count = s.taps * s.depth *
                    (s.depth > 1 ? divide_up(channels, mixed_span(lanes, s.depth, channels)) * lanes
                                 : channels);
@@ -167,12 +167,12 @@ linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state) {
         if (s.depth > 1)
             pack_groups(lanes, (size_t)w->dims[w->rank - 1], &s, packed);
         else
-            pack_taps(kernels, &s, packed);
+            pack_taps(cc->target.isa, &s, packed);
         memset(packed + count, 0, channels * sizeof(float));
     }
     release_packed(cc, n, LINEAR_WEIGHTS);
-    *state = (depthwise_state){kernels, packed, packed + count, s.depth,
-                               mixed_span(lanes, s.depth, channels)};
+    *state = (depthwise_state){cc->target.isa, config,  packed,
+                               packed + count, s.depth, mixed_span(lanes, s.depth, channels)};
     return NULL;
 }
 
@@ -192,7 +192,7 @@ static bool can_mix(size_t lanes, const node *n, const weight_source *s) {
 static bool accepts_depthwise(const cpu_target *target, const node *n) {
     weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
     return s.depth == s.columns && s.matrices != 1 && s.taps * s.depth <= LONGEST_WINDOW &&
-           (s.depth == 1 || can_mix(target->kernels->vector_width, n, &s));
+           (s.depth == 1 || can_mix(depthwise_config_for(target->isa)->channel_tile, n, &s));
 }
 
 static linnet_status *prepare_depthwise(compiler *cc, node *n, const kernel **chosen,

@@ -7,7 +7,7 @@
 
 typedef struct {
     depthwise_state depthwise; /* first, for convolve_rows */
-    const float *packed;
+    packed_weights widening;
     size_t cache_floats;
 } block_state;
 
@@ -17,7 +17,7 @@ typedef struct {
     size_t band; /* output rows; 0 if it is not cut */
 } block_plan;
 
-enum { PIXELS_AT_ONCE = 8 * TILE_ROWS };
+enum { TILES_AT_ONCE = 8 };
 
 static linnet_status *plan_block(const op_call *c, step_needs *needs) {
     const block_state *state = c->state;
@@ -49,23 +49,23 @@ static linnet_status *plan_block(const op_call *c, step_needs *needs) {
 
 static void widen(const op_call *c, range pixels, float *out) {
     const block_state *state = c->state;
-    const kernel_set *kernels = state->depthwise.kernels;
+    const gemm_config *gemm = state->widening.gemm;
     const activation *a = &((const block_params *)c->params)->between;
     size_t columns = (size_t)c->in[BLOCK_WEIGHTS]->dims[0],
            depth = (size_t)c->in[BLOCK_WEIGHTS]->dims[1];
     gemm_strip s = {.depth = depth, .a_stride = depth, .c_stride = columns, .clamp = clamp_of(a)};
     for (size_t pixel = pixels.begin; pixel < pixels.end && !stop_due();
          pixel += s.rows, out += s.rows * columns) {
-        s.rows = min_size(PIXELS_AT_ONCE, pixels.end - pixel);
+        s.rows = min_size(TILES_AT_ONCE * gemm->mr, pixels.end - pixel);
         s.a = floats_of(c->in[LINEAR_INPUT]) + pixel * depth;
         for (size_t column = 0; column < columns; column += s.columns) {
-            s.columns = min_size(kernels->panel_width, columns - column);
-            s.b = state->packed + column * depth;
+            s.columns = min_size(gemm->nr, columns - column);
+            s.b = state->widening.data + column * depth;
             s.c = out + column;
             s.bias = c->in[BLOCK_BIAS] ? floats_of(c->in[BLOCK_BIAS]) + column : NULL;
-            kernels->gemm(&s);
+            gemm->gemm(&s);
         }
-        activate_rest(kernels, a, out, 1, s.rows * columns, 0);
+        activate_rest(gemm->isa, a, out, 1, s.rows * columns, 0);
     }
 }
 
@@ -134,7 +134,8 @@ static linnet_status *prepare_depthwise_block(compiler *cc, node *n, const kerne
     NEED(*state = s);
     *chosen = &block;
     s->cache_floats = cc->target.processor.l2_bytes / sizeof(float);
-    TRY(pack_for_good(cc, &source, false, &s->packed));
+    s->widening.gemm = f32_gemm(cc->target.isa);
+    TRY(prepack(cc, &source, &s->widening));
     release_packed(cc, n, BLOCK_WEIGHTS);
     return pack_depthwise(cc, n, &s->depthwise);
 }

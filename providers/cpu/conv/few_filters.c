@@ -3,7 +3,7 @@
 #include "cpu/registry.h"
 
 typedef struct {
-    const kernel_set *kernels;
+    instruction_set isa;
     const float *weights; /* [filter][tap][channel] */
 } filters_state;
 
@@ -49,7 +49,7 @@ static void aim(const op_call *c, size_t pixel, size_t most, dot_strip *s) {
 }
 
 static void filter_pixels(const op_call *c, range pixels, size_t thread) {
-    const kernel_set *kernels = ((const filters_state *)c->state)->kernels;
+    instruction_set isa = ((const filters_state *)c->state)->isa;
     const filters_plan *p = c->plan;
     const window_axis *h = &p->window.axes[1], *a = &p->window.axes[2];
     const activation *after = &((const linear_params *)c->params)->activation;
@@ -65,9 +65,9 @@ static void filter_pixels(const op_call *c, range pixels, size_t thread) {
         s.addend =
             c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + pixel * s.filters : NULL;
         s.output = (float *)c->out[0]->data + pixel * s.filters;
-        kernels->dots(&s);
+        dots_config_for(isa)->convolve(&s);
         if (after->kind)
-            kernels->activate(after, s.output, s.output, 1, s.pixels * s.filters, 0);
+            apply_activation(isa, after, s.output, s.output, 1, s.pixels * s.filters, 0);
     }
     (void)thread;
 }
@@ -78,42 +78,42 @@ static linnet_status *run_filters(const op_call *c) {
     return NULL;
 }
 
-static bool has_few_filters(const kernel_set *kernels, const node *n, const weight_source *s) {
+static bool has_few_filters(const dots_config *config, const node *n, const weight_source *s) {
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     const int_list *dilations = &((const window_params *)n->params)->dilations;
     if (s->matrices != 1 || w->rank > 4 ||
         (dilations->count && dilations->at[dilations->count - 1] != 1))
         return false;
     size_t width = (size_t)w->dims[w->rank - 1],
-           vectors = s->taps / width * divide_up(width * s->depth, kernels->vector_width);
+           vectors = s->taps / width * divide_up(width * s->depth, config->kr);
     return vectors <= LONGEST_WINDOW &&
            3 * s->columns * (vectors + TOTAL_COST) < 2 * s->taps * s->depth;
 }
 
 static bool accepts_few_filters(const cpu_target *target, const node *n) {
     weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
-    return !target->rounds_to_bf16 && has_few_filters(target->kernels, n, &s);
+    return !target->rounds_to_bf16 && has_few_filters(dots_config_for(target->isa), n, &s);
 }
 
 static linnet_status *prepare_few_filters(compiler *cc, node *n, const kernel **chosen,
                                           const void **state) {
     static const kernel dots = {"few filters", sizeof(filters_plan), plan_filters, run_filters};
-    const kernel_set *kernels = cc->target.kernels;
+    instruction_set isa = cc->target.isa;
     weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
     size_t size = s.taps * s.depth;
     float *packed;
     TRY(store_weights(cc, s.columns * size, &packed));
     for (size_t f = 0; must_pack(cc) && f < s.columns; f++) {
         float *out = packed + f * size;
-        kernels->transpose(out, s.depth, (const char *)s.data + f * size * sizeof(float), s.taps,
-                           s.depth, s.taps);
+        transpose_floats(isa, out, s.depth, (const char *)s.data + f * size * sizeof(float), s.taps,
+                         s.depth, s.taps);
         if (s.scale)
-            kernels->binary(BINARY_MULTIPLY, out, out, 1, s.scale + f, 0, size);
+            apply_binary(isa, BINARY_MULTIPLY, out, out, 1, s.scale + f, 0, size);
     }
     release_packed(cc, n, LINEAR_WEIGHTS);
     *chosen = &dots;
-    NEED(*state = region_copy(&cc->g->memory, &(filters_state){kernels, packed}, 1,
-                              sizeof(filters_state)));
+    NEED(*state =
+             region_copy(&cc->g->memory, &(filters_state){isa, packed}, 1, sizeof(filters_state)));
     return NULL;
 }
 

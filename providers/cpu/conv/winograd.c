@@ -11,13 +11,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Tiles in a block: enough to pay for streaming the weights, and few enough to share out. */
-enum { FEWEST_TILES = 5 * TILE_ROWS, MOST_TILES = 16 * TILE_ROWS };
+/* Tiles in a block, in units of the GEMM's mr: enough to pay for streaming the weights, and few
+ * enough to share out. */
+enum { SHORTEST_BLOCK = 5, TALLEST_BLOCK = 16 };
 
 enum { TAPS = 9, CROSS_TAPS = 5 };
 
 typedef struct {
     const cpu_target *target;
+    const gemm_config *gemm;
+    const winograd_config *transforms;
     size_t size, positions; /* an output tile's side, and the positions of its square */
     size_t channels, filters;
     float *weights; /* [panel][position][channel][filter of the panel] */
@@ -32,17 +35,18 @@ typedef struct {
 
 static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     const winograd_state *s = c->state;
-    const kernel_set *kernels = s->target->kernels;
+    const gemm_config *gemm = s->gemm;
     winograd_plan *p = c->plan;
-    p->channel_stride = round_up(s->channels, kernels->vector_width);
+    p->channel_stride = round_up(s->channels, gemm->column_unit);
     /* A block's transformed input should stay in L2, but each block streams all the weights. */
     size_t fitting =
         s->target->processor.l2_bytes / 2 / (s->positions * p->channel_stride * sizeof(float));
-    TRY(plan_tiles(c, s->size, min_size(max_size(fitting, FEWEST_TILES), MOST_TILES),
-                   divide_up(s->filters, kernels->panel_width), &p->grid));
+    TRY(plan_tiles(c, s->size,
+                   min_size(max_size(fitting, SHORTEST_BLOCK * gemm->mr), TALLEST_BLOCK * gemm->mr),
+                   divide_up(s->filters, gemm->nr), &p->grid));
     size_t block = divide_up(p->grid.count, p->grid.tile_parts);
     p->input_stride = position_stride(block * p->channel_stride);
-    p->output_stride = position_stride(block * kernels->panel_width);
+    p->output_stride = position_stride(block * gemm->nr);
     needs->own_scratch =
         size_product(s->positions * sizeof(float), p->input_stride + p->output_stride) +
         block * sizeof(bool);
@@ -55,8 +59,8 @@ static void multiply_positions(const op_call *c, size_t tiles, size_t filter, co
                                float *outputs) {
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
-    const kernel_set *kernels = s->target->kernels;
-    size_t width = panel_width_at(kernels, filter, s->filters), count = s->channels * width;
+    const gemm_config *gemm = s->gemm;
+    size_t width = panel_width_at(gemm, filter, s->filters), count = s->channels * width;
     gemm_strip strip = {tiles,
                         width,
                         s->channels,
@@ -64,11 +68,11 @@ static void multiply_positions(const op_call *c, size_t tiles, size_t filter, co
                         p->channel_stride,
                         s->weights + filter * s->positions * s->channels,
                         outputs,
-                        kernels->panel_width,
+                        gemm->nr,
                         .upcoming_count = count};
     for (size_t position = 0; position < s->positions; position++) {
         strip.upcoming = strip.b + count;
-        kernels->gemm(&strip);
+        gemm->gemm(&strip);
         strip.a += p->input_stride;
         strip.b += count;
         strip.c += p->output_stride;
@@ -84,7 +88,7 @@ static bool is_even(const op_call *c, const winograd_tile *t, size_t tile) {
     tile_place results = output_tile(&((const winograd_plan *)c->plan)->grid, tile, 0);
     float energies[TAPS], least = FLT_MAX / WIDEST_RATIO;
     size_t side = s->size / 2 + 1;
-    s->target->kernels->winograd_energies(t, energies);
+    s->transforms->energies(t, energies);
     for (size_t y = 0; y <= results.rows.end / 2; y++)
         for (size_t x = 0; x <= results.columns.end / 2; x++)
             least = energies[y * side + x] < least ? energies[y * side + x] : least;
@@ -115,14 +119,14 @@ static bool is_corner(size_t tap) {
 /* One tap's weights, for the panel that starts at `filter`. */
 static float *tap_weights(const winograd_state *s, size_t filter, size_t tap) {
     static const size_t cross_places[TAPS] = {[3] = 1, [4] = 2, [5] = 3, [7] = 4};
-    size_t count = s->channels * panel_width_at(s->target->kernels, filter, s->filters),
+    size_t count = s->channels * panel_width_at(s->gemm, filter, s->filters),
            corner = (tap / 6 * (s->size + 2) + tap % 3 / 2) * (s->size + 1);
     return is_corner(tap)
                ? s->weights + filter * s->positions * s->channels + corner * count
                : s->cross + filter * CROSS_TAPS * s->channels + cross_places[tap] * count;
 }
 
-/* What winograd_output would write, from the pixels that copy_pixels laid out. */
+/* What transform_output would write, from the pixels that copy_pixels laid out. */
 static void convolve_directly(const op_call *c, const winograd_tile *t, size_t filter,
                               const float *pixels) {
     const winograd_state *s = c->state;
@@ -138,7 +142,7 @@ static void convolve_directly(const op_call *c, const winograd_tile *t, size_t f
             strip.a = pixels + ((y + tap / 3) * (s->size + 2) + tap % 3) * stride;
             strip.b = tap_weights(s, filter, tap);
             strip.clamp = tap + 1 == TAPS ? t->clamp : NULL;
-            s->target->kernels->gemm(&strip);
+            s->gemm->gemm(&strip);
         }
     }
 }
@@ -152,25 +156,25 @@ typedef struct {
 static void write_tiles(const op_call *c, range tiles, size_t filter, const tile_block *block) {
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
-    const kernel_set *kernels = s->target->kernels;
+    const gemm_config *gemm = s->gemm;
     const activation *a = &((const linear_params *)c->params)->activation;
     winograd_tile t = {s->size,
                        block->outputs,
                        p->output_stride,
-                       min_size(kernels->panel_width, s->filters - filter),
+                       min_size(gemm->nr, s->filters - filter),
                        (float *)c->out[0]->data + filter,
                        .clamp = clamp_of(a)};
     t.bias = c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + filter : NULL;
     t.addend = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + filter : NULL;
-    for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += kernels->panel_width) {
+    for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += gemm->nr) {
         t.place = output_tile(&p->grid, tile, s->filters);
         if (block->is_direct[tile - tiles.begin])
             convolve_directly(c, &t, filter,
                               block->inputs + (tile - tiles.begin) * p->channel_stride);
         else
-            kernels->winograd_output(&t);
+            s->transforms->transform_output(&t);
         for (size_t y = 0; y < t.place.rows.end; y++)
-            activate_rest(kernels, a, t.pixels + t.place.corner + y * t.place.row_stride,
+            activate_rest(gemm->isa, a, t.pixels + t.place.corner + y * t.place.row_stride,
                           t.place.columns.end, t.channels, s->filters);
     }
 }
@@ -179,22 +183,21 @@ static void winograd_task(void *context, size_t task, size_t thread) {
     const op_call *c = context;
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
-    const kernel_set *kernels = s->target->kernels;
+    const gemm_config *gemm = s->gemm;
     range tiles = share_of(p->grid.count, p->grid.tile_parts, task % p->grid.tile_parts);
-    range panels = share_of(divide_up(s->filters, kernels->panel_width), p->grid.column_parts,
-                            task / p->grid.tile_parts);
+    range panels =
+        share_of(divide_up(s->filters, gemm->nr), p->grid.column_parts, task / p->grid.tile_parts);
     float *inputs = scratch_of(c, thread), *outputs = inputs + s->positions * p->input_stride;
     tile_block block = {inputs, outputs, (bool *)(outputs + s->positions * p->output_stride)};
     winograd_tile t = {s->size, inputs, p->input_stride, s->channels, c->in[LINEAR_INPUT]->data};
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += p->channel_stride) {
         t.place = input_tile(&p->grid, tile);
         bool direct = block.is_direct[tile - tiles.begin] = !is_even(c, &t, tile);
-        (direct ? copy_pixels : kernels->winograd_input)(&t);
+        (direct ? copy_pixels : s->transforms->transform_input)(&t);
     }
     for (size_t panel = panels.begin; panel < panels.end && !stop_due(); panel++) {
-        multiply_positions(c, tiles.end - tiles.begin, panel * kernels->panel_width, inputs,
-                           outputs);
-        write_tiles(c, tiles, panel * kernels->panel_width, &block);
+        multiply_positions(c, tiles.end - tiles.begin, panel * gemm->nr, inputs, outputs);
+        write_tiles(c, tiles, panel * gemm->nr, &block);
     }
 }
 
@@ -213,14 +216,14 @@ typedef struct {
 static void transform_panel(void *context, size_t panel, size_t thread) {
     const transform_job *job = context;
     const winograd_state *s = job->state;
-    const kernel_set *kernels = s->target->kernels;
-    size_t filter = panel * kernels->panel_width,
-           count = s->channels * panel_width_at(kernels, filter, s->filters);
-    float *packed = job->scratch + thread * TAPS * s->channels * kernels->panel_width;
-    pack_columns(kernels, job->source, 0,
-                 (range){filter, min_size(filter + kernels->panel_width, s->filters)}, packed);
-    kernels->winograd_weights(s->size, s->weights + filter * s->positions * s->channels, count,
-                              packed, count, count);
+    const gemm_config *gemm = s->gemm;
+    size_t filter = panel * gemm->nr,
+           count = s->channels * panel_width_at(gemm, filter, s->filters);
+    float *packed = job->scratch + thread * TAPS * s->channels * gemm->nr;
+    gemm->pack(gemm, job->source, 0, (range){filter, min_size(filter + gemm->nr, s->filters)},
+               packed);
+    s->transforms->transform_weights(s->size, s->weights + filter * s->positions * s->channels,
+                                     count, packed, count, count);
     for (size_t tap = 0; tap < TAPS; tap++)
         if (!is_corner(tap))
             memcpy(tap_weights(s, filter, tap), packed + tap * count, count * sizeof(float));
@@ -228,27 +231,25 @@ static void transform_panel(void *context, size_t panel, size_t thread) {
 
 static linnet_status *transform_weights(compiler *cc, winograd_state *s,
                                         const weight_source *source) {
-    const kernel_set *kernels = cc->target.kernels;
-    TRY(store_weights(cc, packed_size(kernels, s->positions * s->channels, s->filters),
-                      &s->weights));
-    TRY(store_weights(cc, packed_size(kernels, CROSS_TAPS * s->channels, s->filters), &s->cross));
+    const gemm_config *gemm = s->gemm;
+    TRY(store_weights(cc, packed_size(gemm, s->positions * s->channels, s->filters), &s->weights));
+    TRY(store_weights(cc, packed_size(gemm, CROSS_TAPS * s->channels, s->filters), &s->cross));
     if (!must_pack(cc))
         return NULL;
     transform_job job = {
         s, source,
-        malloc(size_product(cc->threads.size * TAPS * sizeof(float) * kernels->panel_width,
-                            s->channels))};
+        malloc(size_product(cc->threads.size * TAPS * sizeof(float) * gemm->nr, s->channels))};
     NEED(job.scratch);
-    team_run(&cc->threads, divide_up(s->filters, kernels->panel_width), transform_panel, &job);
+    team_run(&cc->threads, divide_up(s->filters, gemm->nr), transform_panel, &job);
     free(job.scratch);
     return NULL;
 }
 
 /* The time for one image, in multiply-adds of the GEMM kernel. A size of 1 is the direct method. */
-static double estimate(const kernel_set *kernels, const weight_source *w, size_t size,
-                       size_t height, size_t width) {
+static double estimate(const gemm_config *gemm, const weight_source *w, size_t size, size_t height,
+                       size_t width) {
     /* Fetching one weight from memory and transforming one number, in those units. */
-    double fetch = 1.5 * (double)kernels->vector_width, transform = 20;
+    double fetch = 1.5 * (double)gemm->column_unit, transform = 20;
     double positions = size == 1 ? 9 : (double)((size + 2) * (size + 2)),
            tiles = (double)(divide_up(height, size) * divide_up(width, size));
     double weights = positions * (double)w->depth * (double)w->columns;
@@ -256,21 +257,20 @@ static double estimate(const kernel_set *kernels, const weight_source *w, size_t
            (size == 1 ? 0 : transform * tiles * positions * (double)(w->depth + w->columns));
 }
 
-static size_t best_size(const kernel_set *kernels, const node *n, const weight_source *w) {
+static size_t best_size(const gemm_config *gemm, const node *n, const weight_source *w) {
     if (!can_tile(n))
         return 1;
     size_t height = likely_side(n, 1), width = likely_side(n, 2), best = 1;
     /* Larger tiles cost memory and accuracy, so they have to win clearly. */
     for (size_t size = 2; size <= 4; size += 2)
-        if (estimate(kernels, w, size, height, width) <
-            0.9 * estimate(kernels, w, best, height, width))
+        if (estimate(gemm, w, size, height, width) < 0.9 * estimate(gemm, w, best, height, width))
             best = size;
     return best;
 }
 
 static bool accepts_winograd(const cpu_target *target, const node *n) {
     weight_source source = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
-    return best_size(target->kernels, n, &source) > 1;
+    return best_size(f32_gemm(target->isa), n, &source) > 1;
 }
 
 static linnet_status *prepare_winograd(compiler *cc, node *n, const kernel **chosen,
@@ -280,10 +280,13 @@ static linnet_status *prepare_winograd(compiler *cc, node *n, const kernel **cho
     static const kernel large = {"winograd 4x4", sizeof(winograd_plan), plan_winograd,
                                  run_winograd};
     weight_source source = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
-    size_t size = best_size(cc->target.kernels, n, &source);
+    size_t size = best_size(f32_gemm(cc->target.isa), n, &source);
     winograd_state *s = REGION_NEW(&cc->g->memory, winograd_state, 1);
     NEED(*state = s);
-    *s = (winograd_state){&cc->target, size, (size + 2) * (size + 2), source.depth, source.columns};
+    *s = (winograd_state){
+        &cc->target,   f32_gemm(cc->target.isa), winograd_config_for(cc->target.isa),
+        size,          (size + 2) * (size + 2),  source.depth,
+        source.columns};
     TRY(transform_weights(cc, s, &source));
     release_packed(cc, n, LINEAR_WEIGHTS);
     *chosen = size == 2 ? &small : &large;

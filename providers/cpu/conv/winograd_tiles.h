@@ -3,6 +3,7 @@
 #define LINNET_CPU_CONV_WINOGRAD_TILES_H
 
 #include "cpu/cpu.h"
+#include "cpu/microkernels/conv/conv.h"
 
 /* Whether a convolution is 3x3 at stride 1, in one group. */
 bool can_tile(const node *n);

@@ -122,11 +122,11 @@ static void chain_part(const op_call *c, range part, size_t thread) {
             const element_rule *rule = &p->links[i].rule;
             float *y = i + 1 < p->count ? chunk : (float *)c->out[0]->data + at;
             if (rule->form != OF_TWO) {
-                apply_to_one(c->state, rule, y, x, piece.end - at);
+                apply_to_one(isa_of(c), rule, y, x, piece.end - at);
                 continue;
             }
             taken++;
-            apply_to_two(c->state, rule->kind, y, x,
+            apply_to_two(isa_of(c), rule->kind, y, x,
                          (other_operand){&walks[taken - 1], c->in[taken]->data,
                                          p->links[i].other_comes_first},
                          piece);
@@ -144,7 +144,7 @@ static linnet_status *prepare_chain(compiler *cc, node *n, const kernel **chosen
     static const kernel chain = {NULL, sizeof(size_t), plan_chain, run_chain};
     (void)n;
     *chosen = &chain;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 

@@ -4,7 +4,7 @@
 #include "ops/params.h"
 
 typedef struct {
-    const kernel_set *kernels;
+    instruction_set isa;
     element_rule rule;
 } elementwise_state;
 
@@ -14,14 +14,14 @@ typedef struct {
     int whole; /* an input with the output's shape, and then the walk has only the other; or -1 */
 } elementwise_plan;
 
-void apply_to_one(const kernel_set *kernels, const element_rule *rule, float *y, const float *x,
+void apply_to_one(instruction_set isa, const element_rule *rule, float *y, const float *x,
                   size_t count) {
     if (rule->form == OF_ACTIVATION)
-        kernels->activate(&rule->activation, y, x, 1, count, 0);
+        apply_activation(isa, &rule->activation, y, x, 1, count, 0);
     else if (rule->form == OF_FUNCTION)
-        kernels->function(&rule->function, y, x, count);
+        function_config_for(isa)->function(&rule->function, y, x, count);
     else
-        kernels->binary(BINARY_MULTIPLY, y, x, 1, x, 1, count);
+        apply_binary(isa, BINARY_MULTIPLY, y, x, 1, x, 1, count);
 }
 
 /* A row that repeats, such as a number for each channel, is taken many times in one call. */
@@ -35,20 +35,21 @@ static size_t repeats_at(other_operand other, binary_kind kind, const walk_curso
 }
 
 /* Rows shorter than a vector go faster once the other operand is written out in full. */
-static void apply_written_out(const kernel_set *kernels, binary_kind kind, float *y, const float *x,
+static void apply_written_out(instruction_set isa, binary_kind kind, float *y, const float *x,
                               other_operand other, range part) {
     _Alignas(CACHE_LINE) float b[1024];
     for (size_t at = part.begin, count; at < part.end; at += count, x += count, y += count) {
         count = min_size(COUNT_OF(b), part.end - at);
         walk_copy(other.walk, (range){at, at + count}, b, other.data, sizeof *b);
-        kernels->binary(kind, y, other.comes_first ? b : x, 1, other.comes_first ? x : b, 1, count);
+        apply_binary(isa, kind, y, other.comes_first ? b : x, 1, other.comes_first ? x : b, 1,
+                     count);
     }
 }
 
-void apply_to_two(const kernel_set *kernels, binary_kind kind, float *y, const float *x,
+void apply_to_two(instruction_set isa, binary_kind kind, float *y, const float *x,
                   other_operand other, range part) {
     if (other.walk->rank > 1 && walk_row(other.walk) < LINE_FLOATS) {
-        apply_written_out(kernels, kind, y, x, other, part);
+        apply_written_out(isa, kind, y, x, other, part);
         return;
     }
     size_t step = (size_t)walk_step(other.walk, 0);
@@ -57,12 +58,12 @@ void apply_to_two(const kernel_set *kernels, binary_kind kind, float *y, const f
         size_t first = at.position - part.begin, rows = repeats_at(other, kind, &at);
         const float *b = other.data + at.offset[0];
         if (rows > 1) {
-            kernels->binary_rows(kind, y + first, x + first, b, rows, at.count);
+            binary_config_for(isa)->binary_rows(kind, y + first, x + first, b, rows, at.count);
             walk_take_rows(other.walk, &at, rows);
         } else if (other.comes_first) {
-            kernels->binary(kind, y + first, b, step, x + first, 1, at.count);
+            apply_binary(isa, kind, y + first, b, step, x + first, 1, at.count);
         } else {
-            kernels->binary(kind, y + first, x + first, 1, b, step, at.count);
+            apply_binary(isa, kind, y + first, x + first, 1, b, step, at.count);
         }
     }
 }
@@ -80,7 +81,7 @@ static linnet_status *plan_unary(const op_call *c, step_needs *needs) {
 
 static void unary_part(const op_call *c, range part, size_t thread) {
     const elementwise_state *s = c->state;
-    apply_to_one(s->kernels, &s->rule, (float *)c->out[0]->data + part.begin,
+    apply_to_one(s->isa, &s->rule, (float *)c->out[0]->data + part.begin,
                  floats_of(c->in[0]) + part.begin, part.end - part.begin);
     (void)thread;
 }
@@ -111,16 +112,15 @@ static void binary_part(const op_call *c, range part, size_t thread) {
     float *y = c->out[0]->data;
     (void)thread;
     if (p->whole >= 0) {
-        apply_to_two(s->kernels, s->rule.kind, y + part.begin,
-                     floats_of(c->in[p->whole]) + part.begin,
+        apply_to_two(s->isa, s->rule.kind, y + part.begin, floats_of(c->in[p->whole]) + part.begin,
                      (other_operand){w, c->in[!p->whole]->data, p->whole}, part);
         return;
     }
     walk_cursor at;
     for (walk_seek(w, part, &at); walk_next(w, &at, SIZE_MAX);)
-        s->kernels->binary(s->rule.kind, y + at.position, floats_of(c->in[0]) + at.offset[0],
-                           (size_t)walk_step(w, 0), floats_of(c->in[1]) + at.offset[1],
-                           (size_t)walk_step(w, 1), at.count);
+        apply_binary(s->isa, s->rule.kind, y + at.position, floats_of(c->in[0]) + at.offset[0],
+                     (size_t)walk_step(w, 0), floats_of(c->in[1]) + at.offset[1],
+                     (size_t)walk_step(w, 1), at.count);
 }
 
 static linnet_status *run_binary(const op_call *c) {
@@ -203,7 +203,7 @@ static linnet_status *prepare_elementwise(compiler *cc, node *n, const kernel **
                                           const void **state) {
     static const kernel unary = {NULL, sizeof(size_t), plan_unary, run_unary};
     static const kernel binary = {NULL, sizeof(elementwise_plan), plan_binary, run_binary};
-    elementwise_state s = {cc->target.kernels};
+    elementwise_state s = {cc->target.isa};
     element_rule_of(n, &s.rule);
     *chosen = s.rule.form == OF_TWO ? &binary : &unary;
     NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));

@@ -15,7 +15,7 @@ typedef struct {
 
 bool element_rule_of(const node *n, element_rule *rule);
 /* For a rule of one operand. `y` may be `x`. */
-void apply_to_one(const kernel_set *kernels, const element_rule *rule, float *y, const float *x,
+void apply_to_one(instruction_set isa, const element_rule *rule, float *y, const float *x,
                   size_t count);
 
 /* An operand that broadcasts, as the first of a walk. */
@@ -26,7 +26,7 @@ typedef struct {
 } other_operand;
 
 /* For a rule of two. `x` and `y` hold just the elements of `part`, and may be the same. */
-void apply_to_two(const kernel_set *kernels, binary_kind kind, float *y, const float *x,
+void apply_to_two(instruction_set isa, binary_kind kind, float *y, const float *x,
                   other_operand other, range part);
 
 /* Joins element-wise nodes that feed only each other, so that their results stay in the first

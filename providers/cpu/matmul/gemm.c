@@ -1,13 +1,12 @@
 #include "cpu/matmul/gemm.h"
 
-#include "cpu/microkernels/layers.h"
 #include "ops/walk.h"
 
 #include <string.h>
 
 enum {
     /* With weights that stay in the cache, short blocks keep A and C there as well. */
-    SHORT_BLOCK_ROWS = 8 * TILE_ROWS,
+    SHORT_BLOCK_TILES = 8,
     /* A number of A that another core wrote costs about this many weights to fetch. */
     SHARED_ROW_COST = 3
 };
@@ -19,16 +18,15 @@ static size_t copied_stride(size_t depth_block) {
 
 /* A deep block spares reading and writing C again, and often a copy of A. It is as deep as lets two
  * panels, the one in use and the next, lie in L2 beside A. */
-static size_t deepest_block(const cpu_target *target) {
-    size_t fits =
-        target->processor.l2_bytes / 16 * 3 / sizeof(float) / target->kernels->panel_width;
+static size_t deepest_block(const cpu_target *target, const gemm_config *gemm) {
+    size_t fits = target->processor.l2_bytes / 16 * 3 / sizeof(float) / gemm->nr;
     return min_size(max_size(fits, 384), 1536);
 }
 
 /* A block is whole taps, or lies within one. */
 static size_t choose_depth_block(const gemm_shape *s, size_t deepest) {
     size_t piece = s->depth / max_size(s->taps, 1);
-    if ((s->rows <= TILE_ROWS && !s->taps) || s->depth <= deepest)
+    if ((s->rows <= s->gemm->mr && !s->taps) || s->depth <= deepest)
         return min_size(max_size(s->depth, 1), LONGEST_PIECE);
     if (s->taps && piece <= deepest)
         return piece * divide_up(s->taps, divide_up(s->taps, deepest / piece));
@@ -47,9 +45,8 @@ static size_t zero_floats(const gemm_shape *s) {
 }
 
 /* Lays the threads out as the grid in which each fetches least of A and B together. */
-static void share_among_threads(const cpu_target *target, size_t threads, gemm_shape *s) {
-    size_t panels = divide_up(s->columns, target->kernels->panel_width),
-           tiles = divide_up(s->rows, TILE_ROWS);
+static void share_among_threads(size_t threads, gemm_shape *s) {
+    size_t panels = divide_up(s->columns, s->gemm->nr), tiles = divide_up(s->rows, s->gemm->mr);
     size_t wanted = divide_up(threads, s->batches), least = SIZE_MAX, down = 1;
     if (s->batches * s->row_parts >= 4 * threads)
         return;
@@ -71,26 +68,26 @@ static void share_among_threads(const cpu_target *target, size_t threads, gemm_s
 }
 
 void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *s) {
-    s->depth_block = choose_depth_block(s, deepest_block(target));
+    size_t mr = s->gemm->mr;
+    s->depth_block = choose_depth_block(s, deepest_block(target, s->gemm));
     /* A block of A stays in L2 while every panel passes over it. */
     size_t budget = target->processor.l2_bytes / 2 / sizeof(float), rows = budget / s->depth_block;
     if (s->depth * s->columns <= budget / 2)
-        rows = min_size(rows, SHORT_BLOCK_ROWS);
-    s->row_parts = divide_up(divide_up(s->rows, TILE_ROWS), max_size(rows / TILE_ROWS, 1));
+        rows = min_size(rows, SHORT_BLOCK_TILES * mr);
+    s->row_parts = divide_up(divide_up(s->rows, mr), max_size(rows / mr, 1));
     s->column_parts = 1;
     /* Reading a weight costs as much as using it on a few rows. */
-    double work = (double)s->batches * (double)max_size(s->rows, TILE_ROWS) * (double)s->columns *
-                  (double)s->depth;
+    double work =
+        (double)s->batches * (double)max_size(s->rows, mr) * (double)s->columns * (double)s->depth;
     size_t busy =
         work < (double)threads * PRODUCTS_PER_TASK ? (size_t)work / PRODUCTS_PER_TASK : threads;
     s->parallel = busy > 1;
     if (s->parallel)
-        share_among_threads(target, busy, s);
+        share_among_threads(busy, s);
     bool copies =
-        s->gathers || s->as_pairs ||
+        s->gathers || s->gemm->pack_a ||
         (s->depth_block < s->depth && s->columns / s->column_parts >= COLUMNS_WORTH_A_COPY);
-    size_t block_rows =
-        min_size(s->rows, divide_up(divide_up(s->rows, TILE_ROWS), s->row_parts) * TILE_ROWS);
+    size_t block_rows = min_size(s->rows, divide_up(divide_up(s->rows, mr), s->row_parts) * mr);
     s->a_scratch = copies ? size_product(block_rows, copied_stride(s->depth_block)) : 0;
     s->batch_parts = s->batches;
     if (!s->taps)
@@ -143,20 +140,21 @@ static void take_a(const gemm_job *job, const gemm_operands *o, range rows, rang
         job->gather(job, o->a, rows, depth, copy, stride);
     for (size_t row = 0; row < strip->rows; row++) {
         const float *from = s->gathers ? copy + row * stride : strip->a + row * o->a_stride;
-        if (s->as_pairs)
-            job->kernels->pair_up(copy + row * stride, from, strip->depth);
+        if (s->gemm->pack_a)
+            s->gemm->pack_a(copy + row * stride, from, strip->depth);
         else if (!s->gathers)
             memcpy(copy + row * stride, from, strip->depth * sizeof(float));
     }
-    strip->depth = stored_rows(s, strip->depth);
+    strip->depth = packed_rows(s->gemm, strip->depth);
     strip->a = copy;
     strip->a_stride = stride;
 }
 
 static const float *weights_at(const gemm_job *job, const gemm_operands *o, size_t column,
                                size_t k) {
-    return o->packed_b + column * stored_rows(job->shape, job->shape->depth) +
-           stored_rows(job->shape, k) * panel_width_at(job->kernels, column, job->shape->columns);
+    const gemm_shape *s = job->shape;
+    return o->packed_b + column * packed_rows(s->gemm, s->depth) +
+           packed_rows(s->gemm, k) * panel_width_at(s->gemm, column, s->columns);
 }
 
 static void aim_ahead(const gemm_job *job, const gemm_operands *o, range columns, size_t column,
@@ -168,44 +166,46 @@ static void aim_ahead(const gemm_job *job, const gemm_operands *o, range columns
         k = depth.end == s->depth ? 0 : depth.end;
     }
     strip->upcoming = weights_at(job, o, next, k);
-    strip->upcoming_count = stored_rows(s, min_size(s->depth_block, s->depth - k)) *
-                            panel_width_at(job->kernels, next, s->columns);
+    strip->upcoming_count = packed_rows(s->gemm, min_size(s->depth_block, s->depth - k)) *
+                            panel_width_at(s->gemm, next, s->columns);
 }
 
 /* One row takes several panels at once, which gives the processor several streams to fetch and
  * enough sums to overlap. Gives the first column that is left. */
 static size_t multiply_row(const gemm_job *job, const gemm_operands *o, size_t row, const float *a,
                            range columns) {
-    const kernel_set *kernels = job->kernels;
-    size_t width = ROW_VECTORS * kernels->vector_width, at = columns.begin;
+    const gemm_config *gemm = job->shape->gemm;
+    size_t width = gemm->row_columns, at = columns.begin;
     for (size_t runs = 0; at + width <= columns.end && !stop_due_at(runs++, job->shape->depth);
          at += width) {
-        float sums[ROW_VECTORS * WIDEST_VECTOR], *y = o->c + row * o->c_stride + at;
-        kernels->layers->multiply_row(o->residual ? sums : y, a, weights_at(job, o, at, 0),
-                                      o->bias ? o->bias + at : NULL, job->shape->depth);
+        float sums[WIDEST_ROW], *y = o->c + row * o->c_stride + at;
+        gemm->multiply_row(o->residual ? sums : y, a, weights_at(job, o, at, 0),
+                           o->bias ? o->bias + at : NULL, job->shape->depth);
         if (o->residual)
-            kernels->binary(BINARY_ADD, y, sums, 1, o->residual + row * o->c_stride + at, 1, width);
+            apply_binary(gemm->isa, BINARY_ADD, y, sums, 1, o->residual + row * o->c_stride + at, 1,
+                         width);
         if (job->activation->kind)
-            kernels->activate(job->activation, y, y, 1, width, 0);
+            apply_activation(gemm->isa, job->activation, y, y, 1, width, 0);
     }
     return at;
 }
 
 static void multiply_block(const gemm_job *job, const gemm_operands *o, range rows, range columns,
                            range depth, size_t thread) {
+    const gemm_config *gemm = job->shape->gemm;
     bool first = depth.begin == 0, last = depth.end == job->shape->depth;
     gemm_strip strip = {.rows = rows.end - rows.begin,
                         .depth = depth.end - depth.begin,
                         .c_stride = o->c_stride,
                         .clamp = last ? clamp_of(job->activation) : NULL};
     take_a(job, o, rows, depth, thread, &strip);
-    if (strip.rows == 1 && first && last && !strip.tap_count && !job->shape->as_pairs)
+    if (strip.rows == 1 && first && last && !strip.tap_count && gemm->multiply_row)
         columns.begin = multiply_row(job, o, rows.begin, strip.a, columns);
     for (size_t column = columns.begin, panels = 0;
          column < columns.end && !stop_due_at(panels++, strip.rows * strip.depth);
          column += strip.columns) {
         size_t at = rows.begin * o->c_stride + column;
-        strip.columns = min_size(job->kernels->panel_width, columns.end - column);
+        strip.columns = min_size(gemm->nr, columns.end - column);
         strip.b = weights_at(job, o, column, depth.begin);
         strip.c = o->c + at;
         strip.bias = first && o->bias ? o->bias + column : NULL;
@@ -213,11 +213,11 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
             strip.addend = o->residual ? o->residual + at : NULL;
         else
             strip.addend = strip.c;
-        if (strip.rows > TILE_ROWS)
+        if (strip.rows > gemm->mr)
             aim_ahead(job, o, columns, column, depth, &strip);
-        (job->shape->as_pairs ? job->kernels->gemm_pairs : job->kernels->gemm)(&strip);
+        gemm->gemm(&strip);
         if (last)
-            activate_rest(job->kernels, job->activation, strip.c, strip.rows, strip.columns,
+            activate_rest(gemm->isa, job->activation, strip.c, strip.rows, strip.columns,
                           strip.c_stride);
     }
 }
@@ -231,9 +231,8 @@ static void gemm_task(void *context, size_t task, size_t thread) {
     range batches =
         share_of(s->batches, s->batch_parts, by_pixels ? task % s->batch_parts : task / blocks);
     size_t block = by_pixels ? task / s->batch_parts : task % blocks;
-    range rows = share_in_units(s->rows, TILE_ROWS, s->row_parts, block % s->row_parts);
-    range columns = share_in_units(s->columns, job->kernels->panel_width, s->column_parts,
-                                   block / s->row_parts);
+    range rows = share_in_units(s->rows, s->gemm->mr, s->row_parts, block % s->row_parts);
+    range columns = share_in_units(s->columns, s->gemm->nr, s->column_parts, block / s->row_parts);
     if (s->taps)
         fill_table(job, rows, thread);
     for (size_t batch = batches.begin;
@@ -251,10 +250,10 @@ static void gemm_task(void *context, size_t task, size_t thread) {
     }
 }
 
-void gemm_needs(const kernel_set *kernels, const op_call *c, const gemm_shape *shape,
-                const weight_source *unpacked, step_needs *needs) {
+void gemm_needs(const op_call *c, const gemm_shape *shape, const weight_source *unpacked,
+                step_needs *needs) {
     size_t floats = size_product(c->team->size, shape->a_scratch) +
-                    (unpacked ? packed_total(kernels, unpacked) + 1 : 0);
+                    (unpacked ? packed_total(shape->gemm, unpacked) + 1 : 0);
     needs->scratch = size_product(floats, sizeof(float));
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)shape->depth;
@@ -268,7 +267,7 @@ void gemm_run(gemm_job *job, const weight_source *source) {
         weight_source unpacked = *source;
         float *packed = job->a_scratch + c->team->size * s->a_scratch;
         unpacked.data = c->in[LINEAR_WEIGHTS]->data;
-        pack_all(job->kernels, c->team, &unpacked, packed);
+        pack_all(s->gemm, c->team, &unpacked, packed);
         job->packed_b = packed;
     }
     team alone = {.size = 1};
@@ -278,10 +277,10 @@ void gemm_run(gemm_job *job, const weight_source *source) {
 
 /* Layers that share weights, as in ALBERT or a tied decoder, share their packing too. */
 static linnet_status *pack_once(compiler *cc, const node *n, const weight_source *w,
-                                linear_state *s) {
+                                packed_weights *packed) {
     const size_t facts[] = {n->inputs[LINEAR_WEIGHTS]->id,
                             w->scale ? n->inputs[LINEAR_SCALE]->id : SIZE_MAX,
-                            s->as_pairs,
+                            packed->gemm->weight_type,
                             w->matrices,
                             w->taps,
                             w->depth,
@@ -290,13 +289,13 @@ static linnet_status *pack_once(compiler *cc, const node *n, const weight_source
                             w->row_stride,
                             w->column_stride,
                             w->scale_stride};
-    if ((s->packed = map_get(&cc->packed, facts, sizeof facts)))
+    if ((packed->data = map_get(&cc->packed, facts, sizeof facts)))
         return NULL;
-    TRY(pack_for_good(cc, w, s->as_pairs, &s->packed));
-    if (!s->as_pairs)
-        TRY(offer_unpacking(cc, n->inputs[LINEAR_WEIGHTS]->memory, w, s->packed));
+    TRY(prepack(cc, w, packed));
+
+    TRY(offer_unpacking(cc, n->inputs[LINEAR_WEIGHTS]->memory, w, packed));
     void *key = region_copy(&cc->g->memory, facts, 1, sizeof facts);
-    NEED(key && map_put(&cc->packed, key, sizeof facts, (void *)s->packed));
+    NEED(key && map_put(&cc->packed, key, sizeof facts, (void *)packed->data));
     return NULL;
 }
 
@@ -305,16 +304,16 @@ linnet_status *make_linear_state(compiler *cc, node *n,
                                  const void **state) {
     linear_state *s = REGION_NEW(&cc->g->memory, linear_state, 1);
     NEED(*state = s);
-    s->target = &cc->target;
+    *s = (linear_state){&cc->target, {f32_gemm(cc->target.isa)}};
     const tensor *weights = &n->inputs[LINEAR_WEIGHTS]->t;
     if (!weights->known || weights->rank == 0)
         return NULL;
     weight_source source = describe(n, weights);
     /* A short row is not worth its conversion. */
-    s->as_pairs = cc->target.rounds_to_bf16 &&
-                  (n->op == &fused_matmul_op || n->op == &fused_conv_op) &&
-                  source.taps * source.depth >= 2 * LINE_FLOATS;
-    TRY(pack_once(cc, n, &source, s));
+    if (cc->target.rounds_to_bf16 && (n->op == &fused_matmul_op || n->op == &fused_conv_op) &&
+        source.taps * source.depth >= 2 * LINE_FLOATS)
+        s->weights.gemm = gemm_config_for(cc->target.isa, LINNET_BFLOAT16);
+    TRY(pack_once(cc, n, &source, &s->weights));
     release_packed(cc, n, LINEAR_WEIGHTS);
     return NULL;
 }

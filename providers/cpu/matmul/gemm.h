@@ -5,23 +5,17 @@
 #include "cpu/matmul/pack.h"
 
 typedef struct {
+    const gemm_config *gemm;
     size_t batches, rows, columns, depth;
     bool gathers; /* A has to be put together by a callback */
     /* If not 0, a row of A is this many equal pieces, which a callback points at. The products of
-     * the batch read the same pieces, each from its own offset. */
+     * the batch read the same pieces, each from its own offset. Not if the config packs A. */
     size_t taps;
-    bool as_pairs; /* of bfloat16: the weights are, and each block of A becomes so. Not with `taps`
-                    */
     /* From gemm_plan. The depth's blocks decide rounding, so they never depend on the threads. */
     size_t depth_block, row_parts, column_parts, batch_parts;
     size_t a_scratch; /* floats for each thread; 0 if A is read in place */
     bool parallel;
 } gemm_shape;
-
-/* The rows that packed weights have for this much of the depth. */
-static inline size_t stored_rows(const gemm_shape *s, size_t depth) {
-    return s->as_pairs ? divide_up(depth, 2) : depth;
-}
 
 /* Copying a block of A pays once this many columns read it. */
 enum { COLUMNS_WORTH_A_COPY = 128 };
@@ -37,7 +31,6 @@ typedef struct {
 
 typedef struct gemm_job gemm_job;
 struct gemm_job {
-    const kernel_set *kernels;
     const gemm_shape *shape;
     const op_call *call;
     const activation *activation;
@@ -54,16 +47,15 @@ struct gemm_job {
 
 /* What a fused product asks of the plan. Weights that were not packed for good take scratch, after
  * that of A. */
-void gemm_needs(const kernel_set *kernels, const op_call *c, const gemm_shape *shape,
-                const weight_source *unpacked, step_needs *needs);
+void gemm_needs(const op_call *c, const gemm_shape *shape, const weight_source *unpacked,
+                step_needs *needs);
 /* If the job has no packed weights, they are packed from the call's, as `source` describes them. */
 void gemm_run(gemm_job *job, const weight_source *source);
 
 /* The state of a fused product. */
 typedef struct {
     const cpu_target *target;
-    const float *packed; /* null unless the weights are constant */
-    bool as_pairs;
+    packed_weights weights;
 } linear_state;
 
 /* Makes the state, and packs the node's weights if they are constant. */

@@ -6,12 +6,12 @@
 
 #include <string.h>
 
-enum { BLOCK_ROWS = 16 * TILE_ROWS };
+enum { BLOCK_TILES = 16 };
 
 /* The scratch holds the threads' floats, then the sorted rows, then where each group's start. */
 typedef struct {
     weight_source weights;
-    size_t rows, parts; /* the parts are of each group's columns */
+    size_t rows, block_rows, parts; /* the parts are of each group's columns */
     size_t results_at, panel_at, thread_floats;
     bool parallel;
 } grouped_plan;
@@ -27,16 +27,17 @@ static linnet_status *plan_grouped(const op_call *c, step_needs *needs) {
     const linear_state *state = c->state;
     grouped_plan *p = c->plan;
     const weight_source *w = &p->weights;
-    size_t panel = state->target->kernels->panel_width, threads = c->team->size;
+    size_t panel = state->weights.gemm->nr, threads = c->team->size;
     p->weights = describe_groups(c->node, c->in[GROUPED_WEIGHTS]);
+    p->block_rows = BLOCK_TILES * state->weights.gemm->mr;
     p->rows = tensor_count(c->in[GROUPED_INDICES]);
     needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)w->depth;
     p->parallel = needs->flops > 2.0 * PRODUCTS_PER_TASK;
     p->parts = p->parallel ? min_size(threads, divide_up(w->columns, panel)) : 1;
-    p->results_at = round_up(size_product(min_size(p->rows, BLOCK_ROWS), w->depth), LINE_FLOATS);
-    p->panel_at = p->results_at + BLOCK_ROWS * panel;
-    p->thread_floats =
-        round_up(p->panel_at + (state->packed ? 0 : size_product(w->depth, panel)), LINE_FLOATS);
+    p->results_at = round_up(size_product(min_size(p->rows, p->block_rows), w->depth), LINE_FLOATS);
+    p->panel_at = p->results_at + p->block_rows * panel;
+    p->thread_floats = round_up(
+        p->panel_at + (state->weights.data ? 0 : size_product(w->depth, panel)), LINE_FLOATS);
     needs->scratch = size_product(threads * sizeof(float), p->thread_floats) +
                      size_product(p->rows + w->matrices + 2, sizeof(size_t));
     return NULL;
@@ -63,22 +64,22 @@ static void sort_rows(const op_call *c) {
 /* Weights that are not constant are packed a panel at a time, so idle groups cost nothing. */
 static const float *panel_of(const op_call *c, size_t group, range columns, float *room) {
     const linear_state *state = c->state;
-    const kernel_set *kernels = state->target->kernels;
+    const gemm_config *gemm = state->weights.gemm;
     weight_source w = ((const grouped_plan *)c->plan)->weights;
-    if (state->packed)
-        return state->packed + group * packed_size(kernels, w.depth, w.columns) +
+    if (state->weights.data)
+        return state->weights.data + group * packed_size(gemm, w.depth, w.columns) +
                columns.begin * w.depth;
     w.data = c->in[GROUPED_WEIGHTS]->data;
-    pack_columns(kernels, &w, group, columns, room);
+    gemm->pack(gemm, &w, group, columns, room);
     return room;
 }
 
 static void multiply_rows(const op_call *c, size_t group, const size_t *rows, size_t count,
                           range panels, float *scratch) {
     const grouped_plan *p = c->plan;
-    const kernel_set *kernels = ((const linear_state *)c->state)->target->kernels;
+    const gemm_config *gemm = ((const linear_state *)c->state)->weights.gemm;
     const float *bias = floats_of(c->in[GROUPED_BIAS]);
-    size_t depth = p->weights.depth, columns = p->weights.columns, panel = kernels->panel_width;
+    size_t depth = p->weights.depth, columns = p->weights.columns, panel = gemm->nr;
     for (size_t i = 0; i < count; i++)
         memcpy(scratch + i * depth,
                floats_of(c->in[GROUPED_INPUT]) + rows[i] / (size_t)c->out[0]->dims[1] * depth,
@@ -95,7 +96,7 @@ static void multiply_rows(const op_call *c, size_t group, const size_t *rows, si
         strip.b =
             panel_of(c, group, (range){column, column + strip.columns}, scratch + p->panel_at);
         strip.bias = bias ? bias + group * columns + column : NULL;
-        kernels->gemm(&strip);
+        gemm->gemm(&strip);
         for (size_t i = 0; i < count; i++)
             memcpy((float *)c->out[0]->data + rows[i] * columns + column, strip.c + i * panel,
                    strip.columns * sizeof(float));
@@ -107,9 +108,9 @@ static void grouped_task(void *context, size_t task, size_t thread) {
     const grouped_plan *p = c->plan;
     const size_t *rows = sorted_rows(c), *starts = rows + p->rows;
     size_t group = task / p->parts, end = starts[group + 1],
-           panel = ((const linear_state *)c->state)->target->kernels->panel_width;
-    for (size_t first = starts[group]; first < end && !stop_due(); first += BLOCK_ROWS)
-        multiply_rows(c, group, rows + first, min_size(BLOCK_ROWS, end - first),
+           panel = ((const linear_state *)c->state)->weights.gemm->nr;
+    for (size_t first = starts[group]; first < end && !stop_due(); first += p->block_rows)
+        multiply_rows(c, group, rows + first, min_size(p->block_rows, end - first),
                       share_of(divide_up(p->weights.columns, panel), p->parts, task % p->parts),
                       (float *)c->scratch + thread * p->thread_floats);
 }

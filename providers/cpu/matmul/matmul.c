@@ -30,8 +30,8 @@ static linnet_status *plan_matmul(const op_call *c, step_needs *needs) {
     const tensor *a = c->in[LINEAR_INPUT], *b = c->in[LINEAR_WEIGHTS], *y = c->out[0];
     matmul_plan *p = c->plan;
     p->weights = describe_weights(c->node, b);
-    p->shape = (gemm_shape){1, tensor_span(a, 0, a->rank - 1), p->weights.columns, p->weights.depth,
-                            .as_pairs = state->as_pairs};
+    p->shape = (gemm_shape){state->weights.gemm, 1, tensor_span(a, 0, a->rank - 1),
+                            p->weights.columns, p->weights.depth};
     /* With one matrix of weights, all of A is one tall matrix. */
     if (p->weights.matrices > 1) {
         walk_broadcast(&p->batches, y, y->rank - 1 - (a->rank > 1), (const tensor *const *)c->in, 2,
@@ -40,7 +40,7 @@ static linnet_status *plan_matmul(const op_call *c, step_needs *needs) {
         p->shape.rows = a->rank > 1 ? (size_t)a->dims[a->rank - 2] : 1;
     }
     gemm_plan(state->target, c->team->size, &p->shape);
-    gemm_needs(state->target->kernels, c, &p->shape, state->packed ? NULL : &p->weights, needs);
+    gemm_needs(c, &p->shape, state->weights.data ? NULL : &p->weights, needs);
     return NULL;
 }
 
@@ -59,7 +59,7 @@ static void locate_matrices(const gemm_job *job, size_t batch, gemm_operands *o)
     walk_cursor at;
     walk_seek(&((const matmul_plan *)c->plan)->batches, (range){batch, batch + 1}, &at);
     o->a += at.offset[0] * s->rows * s->depth;
-    o->packed_b += at.offset[1] * packed_size(job->kernels, stored_rows(s, s->depth), s->columns);
+    o->packed_b += at.offset[1] * packed_size(s->gemm, s->depth, s->columns);
     o->c += batch * s->rows * s->columns;
     if (o->residual)
         o->residual += batch * s->rows * s->columns;
@@ -68,12 +68,8 @@ static void locate_matrices(const gemm_job *job, size_t batch, gemm_operands *o)
 static linnet_status *run_matmul(const op_call *c) {
     const linear_state *state = c->state;
     const matmul_plan *p = c->plan;
-    gemm_job job = {state->target->kernels,
-                    &p->shape,
-                    c,
-                    &((const linear_params *)c->params)->activation,
-                    state->packed,
-                    .locate = locate_matrices};
+    gemm_job job = {&p->shape, c, &((const linear_params *)c->params)->activation,
+                    state->weights.data, .locate = locate_matrices};
     gemm_run(&job, &p->weights);
     return NULL;
 }

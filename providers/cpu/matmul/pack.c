@@ -4,6 +4,7 @@
 
 /* Rows that are copied across all panels before the next, so that reads stay in few pages. */
 enum { ROW_BAND = 32, COLUMN_BAND = 1 << 16, COLUMNS_PER_TASK = 256 };
+enum { BF16_BAND_FLOATS = 4096 };
 
 static inline void copy_rows(float *out, const char *in, size_t row_bytes, size_t rows,
                              size_t width) {
@@ -11,8 +12,8 @@ static inline void copy_rows(float *out, const char *in, size_t row_bytes, size_
         memcpy(out + row * width, in + row * row_bytes, width * sizeof(float));
 }
 
-static void copy_block(const kernel_set *kernels, const weight_source *s, const char *in,
-                       size_t rows, size_t columns, float *out, size_t width) {
+static void copy_block(const gemm_config *gemm, const weight_source *s, const char *in, size_t rows,
+                       size_t columns, float *out, size_t width) {
     size_t row_bytes = s->row_stride * sizeof(float);
     if (columns < width)
         memset(out, 0, rows * width * sizeof(float));
@@ -23,7 +24,7 @@ static void copy_block(const kernel_set *kernels, const weight_source *s, const 
         for (size_t row = 0; row < rows; row++)
             memcpy(out + row * width, in + row * row_bytes, columns * sizeof(float));
     } else if (s->row_stride == 1) {
-        kernels->transpose(out, width, in, s->column_stride, columns, rows);
+        transpose_floats(gemm->isa, out, width, in, s->column_stride, columns, rows);
     } else {
         for (size_t column = 0; column < columns; column++, in += s->column_stride * sizeof(float))
             for (size_t row = 0; row < rows; row++)
@@ -31,39 +32,70 @@ static void copy_block(const kernel_set *kernels, const weight_source *s, const 
     }
 }
 
-static void pack_band(const kernel_set *kernels, const weight_source *s, size_t matrix, range rows,
-                      size_t column, float *panel) {
-    size_t width = panel_width_at(kernels, column, s->columns),
+/* Some of one tap's rows of the panel that starts at `column`, as floats. */
+static void pack_tap(const gemm_config *gemm, const weight_source *s, size_t matrix, size_t tap,
+                     range rows, size_t column, float *out) {
+    size_t width = panel_width_at(gemm, column, s->columns),
            count = min_size(width, s->columns - column);
     size_t first =
-        matrix * s->matrix_stride + rows.begin * s->row_stride + column * s->column_stride;
-    for (size_t tap = 0; tap < s->taps; tap++) {
-        float *out = panel + (tap * s->depth + rows.begin) * width;
-        copy_block(kernels, s, (const char *)s->data + (first + tap) * sizeof(float),
-                   rows.end - rows.begin, count, out, width);
-        for (size_t row = rows.begin; s->scale && row < rows.end; row++, out += width)
-            kernels->binary(BINARY_MULTIPLY, out, out, 1,
-                            s->scale + matrix * s->scale_stride + column, 1, count);
-    }
+        matrix * s->matrix_stride + rows.begin * s->row_stride + column * s->column_stride + tap;
+    copy_block(gemm, s, (const char *)s->data + first * sizeof(float), rows.end - rows.begin, count,
+               out, width);
+    for (size_t row = rows.begin; s->scale && row < rows.end; row++, out += width)
+        apply_binary(gemm->isa, BINARY_MULTIPLY, out, out, 1,
+                     s->scale + matrix * s->scale_stride + column, 1, count);
 }
 
-void pack_columns(const kernel_set *kernels, const weight_source *s, size_t matrix, range columns,
-                  float *out) {
+static void pack_band(const gemm_config *gemm, const weight_source *s, size_t matrix, range rows,
+                      size_t column, float *panel) {
+    size_t width = panel_width_at(gemm, column, s->columns);
+    for (size_t tap = 0; tap < s->taps; tap++)
+        pack_tap(gemm, s, matrix, tap, rows, column, panel + (tap * s->depth + rows.begin) * width);
+}
+
+void pack_f32_panels(const gemm_config *gemm, const weight_source *s, size_t matrix, range columns,
+                     float *out) {
     size_t band = s->row_stride == 1 ? COLUMN_BAND : ROW_BAND;
     bool by_rows = s->column_stride == 1;
     /* Follow the source: along its rows if they are adjacent numbers, and else down each panel. */
-    for (size_t first = columns.begin, span = by_rows ? columns.end - first : kernels->panel_width;
-         first < columns.end && !stop_due_at((first - columns.begin) / kernels->panel_width,
-                                             kernels->panel_width * s->depth);
+    for (size_t first = columns.begin, span = by_rows ? columns.end - first : gemm->nr;
+         first < columns.end &&
+         !stop_due_at((first - columns.begin) / gemm->nr, gemm->nr * s->depth);
          first += span)
         for (size_t row = 0; row < s->depth && !stop_due_at(row, 16); row += band)
-            for (size_t column = first; column < first + span; column += kernels->panel_width)
-                pack_band(kernels, s, matrix, (range){row, min_size(row + band, s->depth)}, column,
+            for (size_t column = first; column < first + span; column += gemm->nr)
+                pack_band(gemm, s, matrix, (range){row, min_size(row + band, s->depth)}, column,
                           out + (column - columns.begin) * s->taps * s->depth);
 }
 
+/* Rounds some rows of one panel, counted over all its taps, by way of floats on the stack. */
+static void pack_bf16_band(const gemm_config *gemm, const weight_source *s, size_t matrix,
+                           range rows, size_t column, float *panel) {
+    _Alignas(CACHE_LINE) float floats[BF16_BAND_FLOATS];
+    size_t width = panel_width_at(gemm, column, s->columns);
+    for (size_t row = rows.begin, count; row < rows.end; row += count) {
+        size_t first = row % s->depth;
+        count = min_size(rows.end - row, s->depth - first);
+        pack_tap(gemm, s, matrix, row / s->depth, (range){first, first + count}, column,
+                 floats + (row - rows.begin) * width);
+    }
+    const float *pair = floats;
+    for (size_t row = rows.begin; row < rows.end; row += 2, pair += 2 * width)
+        bf16_pairs_config_for(gemm->isa)->interleave(
+            panel + row / 2 * width, pair, row + 1 < rows.end ? pair + width : NULL, width);
+}
+
+void pack_bf16_panels(const gemm_config *gemm, const weight_source *s, size_t matrix, range columns,
+                      float *out) {
+    size_t depth = s->taps * s->depth, band = BF16_BAND_FLOATS / gemm->nr / 2 * 2;
+    for (size_t column = columns.begin; column < columns.end; column += gemm->nr)
+        for (size_t row = 0; row < depth && !stop_due(); row += band)
+            pack_bf16_band(gemm, s, matrix, (range){row, min_size(row + band, depth)}, column,
+                           out + (column - columns.begin) * packed_rows(gemm, depth));
+}
+
 typedef struct {
-    const kernel_set *kernels;
+    const gemm_config *gemm;
     const weight_source *source;
     float *out;
     size_t parts; /* of each matrix */
@@ -73,60 +105,30 @@ static void pack_task(void *context, size_t task, size_t thread) {
     const pack_job *job = context;
     const weight_source *s = job->source;
     size_t matrix = task / job->parts, first = task % job->parts * COLUMNS_PER_TASK,
-           rows = s->taps * s->depth;
-    float *out = job->out + matrix * packed_size(job->kernels, rows, s->columns) + first * rows;
-    pack_columns(job->kernels, s, matrix,
-                 (range){first, min_size(first + COLUMNS_PER_TASK, s->columns)}, out);
+           depth = s->taps * s->depth;
+    float *out = job->out + matrix * packed_size(job->gemm, depth, s->columns) +
+                 first * packed_rows(job->gemm, depth);
+    job->gemm->pack(job->gemm, s, matrix,
+                    (range){first, min_size(first + COLUMNS_PER_TASK, s->columns)}, out);
     (void)thread;
 }
 
-size_t packed_total(const kernel_set *kernels, const weight_source *s) {
-    return size_product(s->matrices, packed_size(kernels, s->taps * s->depth, s->columns));
+size_t packed_total(const gemm_config *gemm, const weight_source *s) {
+    return size_product(s->matrices, packed_size(gemm, s->taps * s->depth, s->columns));
 }
 
-void pack_all(const kernel_set *kernels, team *threads, const weight_source *source, float *out) {
-    pack_job job = {kernels, source, out, divide_up(source->columns, COLUMNS_PER_TASK)};
+void pack_all(const gemm_config *gemm, team *threads, const weight_source *source, float *out) {
+    pack_job job = {gemm, source, out, divide_up(source->columns, COLUMNS_PER_TASK)};
     team alone = {.size = 1};
-    team_run(packed_total(kernels, source) < 2 * (size_t)ELEMENTS_PER_TASK ? &alone : threads,
+    team_run(packed_total(gemm, source) < 2 * (size_t)ELEMENTS_PER_TASK ? &alone : threads,
              source->matrices * job.parts, pack_task, &job);
 }
 
-static void pair_panels(const kernel_set *kernels, const weight_source *s, const float *in,
-                        float *out) {
-    size_t rows = s->taps * s->depth;
-    for (size_t matrix = 0; matrix < s->matrices; matrix++) {
-        for (size_t column = 0, width; column < s->columns && !stop_due();
-             column += width, in += rows * width) {
-            width = panel_width_at(kernels, column, s->columns);
-            for (size_t row = 0; row < rows; row += 2, out += width)
-                kernels->pair_rows(out, in + row * width,
-                                   row + 1 < rows ? in + (row + 1) * width : NULL, width);
-        }
-    }
-}
-
-static linnet_status *pack_pairs(compiler *cc, const weight_source *s, float *out) {
-    buffer *whole;
-    TRY(buffer_create_lasting(size_product(packed_total(cc->target.kernels, s), sizeof(float)),
-                              &whole));
-    pack_all(cc->target.kernels, &cc->threads, s, whole->data);
-    pair_panels(cc->target.kernels, s, whole->data, out);
-    buffer_release(whole);
+linnet_status *prepack(compiler *cc, const weight_source *s, packed_weights *packed) {
+    float *room;
+    TRY(store_weights(cc, packed_total(packed->gemm, s), &room));
+    packed->data = room;
+    if (must_pack(cc))
+        pack_all(packed->gemm, &cc->threads, s, room);
     return NULL;
-}
-
-linnet_status *pack_for_good(compiler *cc, const weight_source *s, bool as_pairs,
-                             const float **out) {
-    const kernel_set *kernels = cc->target.kernels;
-    size_t rows = s->taps * s->depth;
-    float *packed;
-    TRY(store_weights(
-        cc,
-        size_product(s->matrices,
-                     packed_size(kernels, as_pairs ? divide_up(rows, 2) : rows, s->columns)),
-        &packed));
-    *out = packed;
-    if (must_pack(cc) && !as_pairs)
-        pack_all(kernels, &cc->threads, s, packed);
-    return must_pack(cc) && as_pairs ? pack_pairs(cc, s, packed) : NULL;
 }

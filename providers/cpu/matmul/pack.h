@@ -1,42 +1,44 @@
-/* Weights as the GEMM kernel reads them: panels of a register tile's width, each holding all its
- * rows together. The last panel is as narrow as whole vectors allow, and padded with zeros. */
+/* Packs float32 weights into the layout that a gemm_config describes. */
 #ifndef LINNET_CPU_MATMUL_PACK_H
 #define LINNET_CPU_MATMUL_PACK_H
 
 #include "cpu/cpu.h"
+#include "cpu/microkernels/matmul/matmul.h"
 
-/* Matrices of `taps * depth` rows, which need not be aligned. Strides are in elements. A
- * convolution keeps its taps innermost, and the packed rows have them outermost. */
+/* Packed weights, with the config that gives their type and layout and that multiplies by them. */
 typedef struct {
-    const void *data;
-    size_t matrices, taps, depth, columns;
-    size_t matrix_stride, row_stride, column_stride;
-    const float *scale;  /* for each column of each matrix, or null */
-    size_t scale_stride; /* between matrices */
-} weight_source;
+    const gemm_config *gemm;
+    const float *data; /* in the compiler's store; null if the weights are not constant */
+} packed_weights;
 
-/* Floats in one packed matrix. */
-static inline size_t packed_size(const kernel_set *kernels, size_t rows, size_t columns) {
-    return size_product(rows, round_up(columns, kernels->vector_width));
+static inline const gemm_config *f32_gemm(instruction_set isa) {
+    return gemm_config_for(isa, LINNET_FLOAT32);
+}
+
+/* The rows that packed weights have for this much of the depth. */
+static inline size_t packed_rows(const gemm_config *gemm, size_t depth) {
+    return gemm->kr == 1 ? depth : divide_up(depth, gemm->kr);
+}
+
+/* The 32-bit words in one packed matrix. */
+static inline size_t packed_size(const gemm_config *gemm, size_t depth, size_t columns) {
+    return size_product(packed_rows(gemm, depth), round_up(columns, gemm->column_unit));
 }
 
 /* The padded width of the panel that starts at `column`. */
-static inline size_t panel_width_at(const kernel_set *kernels, size_t column, size_t columns) {
+static inline size_t panel_width_at(const gemm_config *gemm, size_t column, size_t columns) {
     size_t left = columns - column;
-    return left >= kernels->panel_width ? kernels->panel_width
-                                        : round_up(left, kernels->vector_width);
+    return left >= gemm->nr ? gemm->nr : round_up(left, gemm->column_unit);
 }
 
-/* Packs whole panels of one matrix; `out` is where the first of them goes. */
-void pack_columns(const kernel_set *kernels, const weight_source *source, size_t matrix,
-                  range columns, float *out);
-void pack_all(const kernel_set *kernels, team *threads, const weight_source *source, float *out);
-/* Into the compiler's store. As pairs, each word holds two rows' weights in bfloat16. */
-linnet_status *pack_for_good(compiler *cc, const weight_source *source, bool as_pairs,
-                             const float **out);
-/* Lets a loan be made again from what pack_for_good just gave, if that lost nothing. */
+/* The 32-bit words that pack_all writes. */
+size_t packed_total(const gemm_config *gemm, const weight_source *source);
+void pack_all(const gemm_config *gemm, team *threads, const weight_source *source, float *out);
+/* Packs into the compiler's store, for `packed->gemm`, and sets `packed->data`. */
+linnet_status *prepack(compiler *cc, const weight_source *source, packed_weights *packed);
+/* Lets the model's weights be rebuilt from those that were just prepacked, if packing lost nothing.
+ */
 linnet_status *offer_unpacking(const compiler *cc, buffer *memory, const weight_source *source,
-                               const float *packed);
-size_t packed_total(const kernel_set *kernels, const weight_source *source);
+                               const packed_weights *packed);
 
 #endif

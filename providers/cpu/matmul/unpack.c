@@ -8,7 +8,7 @@
 
 typedef struct {
     weight_origin base;
-    const kernel_set *kernels;
+    const gemm_config *gemm;
     weight_source layout;
     const float *packed;
     float *out; /* while it is at work */
@@ -17,11 +17,11 @@ typedef struct {
 static void unpack_panel(void *context, size_t task, size_t thread) {
     const unpacker *u = context;
     const weight_source *s = &u->layout;
-    size_t panels = divide_up(s->columns, u->kernels->panel_width), rows = s->taps * s->depth,
-           matrix = task / panels, first = task % panels * u->kernels->panel_width,
-           width = panel_width_at(u->kernels, first, s->columns),
+    size_t panels = divide_up(s->columns, u->gemm->nr), rows = s->taps * s->depth,
+           matrix = task / panels, first = task % panels * u->gemm->nr,
+           width = panel_width_at(u->gemm, first, s->columns),
            count = min_size(width, s->columns - first);
-    const float *in = u->packed + matrix * packed_size(u->kernels, rows, s->columns) + first * rows;
+    const float *in = u->packed + matrix * packed_size(u->gemm, rows, s->columns) + first * rows;
     for (size_t row = 0; row < rows; row++, in += width) {
         float *out = u->out + matrix * s->matrix_stride + row % s->depth * s->row_stride +
                      first * s->column_stride + row / s->depth;
@@ -34,20 +34,21 @@ static void unpack_panel(void *context, size_t task, size_t thread) {
 static linnet_status *unpack(weight_origin *self, team *threads, void *data) {
     unpacker *u = (unpacker *)self;
     u->out = data;
-    team_run(threads, u->layout.matrices * divide_up(u->layout.columns, u->kernels->panel_width),
-             unpack_panel, u);
+    team_run(threads, u->layout.matrices * divide_up(u->layout.columns, u->gemm->nr), unpack_panel,
+             u);
     return check_stop();
 }
 
 linnet_status *offer_unpacking(const compiler *cc, buffer *memory, const weight_source *s,
-                               const float *packed) {
+                               const packed_weights *packed) {
     size_t size = s->matrices * s->taps * s->depth * s->columns * sizeof(float);
-    if (s->scale || !loan_lacks_origin(memory, s->data, size) || !latest_store(cc))
+    if (s->scale || packed->gemm->weight_type != LINNET_FLOAT32 ||
+        !loan_lacks_origin(memory, s->data, size) || !latest_store(cc))
         return NULL;
     TRY(check_stop());
     unpacker *u = malloc(sizeof *u);
     NEED(u);
-    *u = (unpacker){{unpack, buffer_retain(latest_store(cc))}, cc->target.kernels, *s, packed};
+    *u = (unpacker){{unpack, buffer_retain(latest_store(cc))}, packed->gemm, *s, packed->data};
     loan_set_origin(memory, &u->base);
     return NULL;
 }

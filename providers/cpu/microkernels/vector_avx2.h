@@ -4,9 +4,8 @@
 
 #include <immintrin.h>
 
-#define SET_NAME "avx2"
-#define SET_SYMBOL avx2_kernels
-#define WITH_SUFFIX(name) name##_avx2
+#define THIS_ISA ISA_AVX2
+#define ISA_SYMBOL(name) linnet_##name##_avx2
 
 enum { LANES = 8, TILE_VECTORS = 2 };
 

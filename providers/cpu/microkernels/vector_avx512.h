@@ -4,9 +4,8 @@
 
 #include <immintrin.h>
 
-#define SET_NAME "avx512"
-#define SET_SYMBOL avx512_kernels
-#define WITH_SUFFIX(name) name##_avx512
+#define THIS_ISA ISA_AVX512
+#define ISA_SYMBOL(name) linnet_##name##_avx512
 
 enum { LANES = 16, TILE_VECTORS = 4 };
 

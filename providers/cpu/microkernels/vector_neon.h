@@ -5,9 +5,8 @@
 
 #include <arm_neon.h>
 
-#define SET_NAME "neon"
-#define SET_SYMBOL neon_kernels
-#define WITH_SUFFIX(name) name##_neon
+#define THIS_ISA ISA_NEON
+#define ISA_SYMBOL(name) linnet_##name##_neon
 
 enum { LANES = 4, TILE_VECTORS = 4 };
 

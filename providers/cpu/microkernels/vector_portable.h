@@ -5,14 +5,12 @@
 
 /* Tests build this set a second time with AVX-512's widths, to run on any processor. */
 #ifdef KERNELS_WIDE
-#define SET_NAME "wide"
-#define SET_SYMBOL wide_kernels
-#define WITH_SUFFIX(name) name##_wide
+#define THIS_ISA ISA_WIDE
+#define ISA_SYMBOL(name) linnet_##name##_wide
 enum { LANES = 16, TILE_VECTORS = 4 };
 #else
-#define SET_NAME "portable"
-#define SET_SYMBOL portable_kernels
-#define WITH_SUFFIX(name) name##_portable
+#define THIS_ISA ISA_PORTABLE
+#define ISA_SYMBOL(name) linnet_##name##_portable
 enum { LANES = 4, TILE_VECTORS = 2 };
 #endif
 

@@ -9,7 +9,7 @@
 enum { LONG_ROW = 16 };
 
 typedef struct {
-    const kernel_set *kernels;
+    instruction_set isa;
     block_function *function;
 } feature_state;
 
@@ -21,7 +21,7 @@ static float largest_of(const float *x, size_t count) {
 }
 
 static void normalize_block(const op_call *c, range rows, void *scratch) {
-    const kernel_set *kernels = ((const feature_state *)c->state)->kernels;
+    instruction_set isa = ((const feature_state *)c->state)->isa;
     int kind = ((const feature_params *)c->params)->norm;
     size_t width = row_width(c);
     for (size_t row = rows.begin; row < rows.end; row++) {
@@ -32,8 +32,8 @@ static void normalize_block(const op_call *c, range rows, void *scratch) {
               norm = kind == NORM_L2 ? sqrtf(total) : total;
         /* Outside this range a sum may have overflowed, or lost its digits. */
         if (fabsf(total) > 1e-30f && fabsf(total) < 1e30f)
-            kernels->binary(BINARY_DIVIDE, (float *)c->out[0]->data + row * width, x, 1, &norm, 0,
-                            width);
+            apply_binary(isa, BINARY_DIVIDE, (float *)c->out[0]->data + row * width, x, 1, &norm, 0,
+                         width);
         else
             normalize_features(c, row);
     }
@@ -41,15 +41,15 @@ static void normalize_block(const op_call *c, range rows, void *scratch) {
 }
 
 static void scale_block(const op_call *c, range rows, void *scratch) {
-    const kernel_set *kernels = ((const feature_state *)c->state)->kernels;
+    instruction_set isa = ((const feature_state *)c->state)->isa;
     const feature_params *p = c->params;
     size_t width = row_width(c), offset_step = p->offset.count > 1, scale_step = p->scale.count > 1;
     for (size_t row = rows.begin; row < rows.end; row++) {
         const float *x = floats_of(c->in[0]) + row * width;
         float *y = (float *)c->out[0]->data + row * width;
         if (width >= LONG_ROW) {
-            kernels->binary(BINARY_SUBTRACT, y, x, 1, p->offset.at, offset_step, width);
-            kernels->binary(BINARY_MULTIPLY, y, y, 1, p->scale.at, scale_step, width);
+            apply_binary(isa, BINARY_SUBTRACT, y, x, 1, p->offset.at, offset_step, width);
+            apply_binary(isa, BINARY_MULTIPLY, y, y, 1, p->scale.at, scale_step, width);
             continue;
         }
         for (size_t i = 0; i < width; i++)
@@ -103,7 +103,7 @@ static linnet_status *prepare_features(compiler *cc, node *n, const kernel **cho
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         if (!node_is_in(n, "ai.onnx.ml", all[i].name))
             continue;
-        feature_state s = {cc->target.kernels, all[i].function};
+        feature_state s = {cc->target.isa, all[i].function};
         NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
         *chosen = &by_rows;
     }

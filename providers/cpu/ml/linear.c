@@ -2,7 +2,7 @@
 #include "cpu/ml/row_blocks.h"
 #include "cpu/registry.h"
 
-enum { BLOCK_ROWS = 8 * TILE_ROWS, SHORTEST_DOT = 32 };
+enum { BLOCK_TILES = 8, SHORTEST_DOT = 32 };
 
 /* A tile computes whole vectors of scores, and needs several rows to keep the multipliers busy. */
 static bool prefers_dots(const op_call *c) {
@@ -27,16 +27,18 @@ static void predict_block(const op_call *c, range rows, void *scratch) {
     size_t count = rows.end - rows.begin;
     float *scores = (float *)((double *)scratch + score_room(p));
     compute_scores(c, scores, float_rows(c, rows, scores + count * p->scores), count);
-    finish_rows(((const row_product *)c->state)->kernels, c, rows, scores, p->scores, scratch);
+    finish_rows(((const row_product *)c->state)->weights.gemm->isa, c, rows, scores, p->scores,
+                scratch);
 }
 
 static linnet_status *plan_linear(const op_call *c, step_needs *needs) {
     const predictor *p = c->params;
+    const row_product *product = c->state;
     size_t floats = p->scores + (c->in[0]->type == LINNET_FLOAT32 ? 0 : p->features);
     needs->flops = 2.0 * (double)tensor_count(c->in[0]) * (double)p->scores;
     return plan_blocks(c,
-                       (block_plan){predict_block, BLOCK_ROWS, score_room(p) * sizeof(double),
-                                    floats * sizeof(float),
+                       (block_plan){predict_block, BLOCK_TILES * product->weights.gemm->mr,
+                                    score_room(p) * sizeof(double), floats * sizeof(float),
                                     (p->features + 32) * max_size(p->scores, 8)},
                        needs);
 }
@@ -55,7 +57,7 @@ static linnet_status *prepare_linear_model(compiler *cc, node *n, const kernel *
     float *bias = REGION_NEW(&cc->g->memory, float, p->scores);
     NEED(product && bias);
     store_reals(LINNET_FLOAT32, bias, 0, p->linear->offsets, p->scores);
-    *product = (row_product){cc->target.kernels, p->features, p->scores, .bias = bias};
+    *product = (row_product){{f32_gemm(cc->target.isa)}, p->features, p->scores, .bias = bias};
     *chosen = &linear;
     *state = product;
     return pack_product(cc, p->linear->weights, product);

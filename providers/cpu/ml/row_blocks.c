@@ -1,5 +1,7 @@
 #include "cpu/ml/row_blocks.h"
 
+#include "cpu/microkernels/norm/norm.h"
+
 #include <string.h>
 
 static size_t thread_bytes(const block_plan *p) {
@@ -56,7 +58,7 @@ static void write_labels(const op_call *c, range rows, const float *scores, size
             ((int64_t *)c->out[0]->data)[row] = ((int64_t *)p->labels.data)[best_of(p, scores)];
 }
 
-void finish_rows(const kernel_set *kernels, const op_call *c, range rows, const float *scores,
+void finish_rows(instruction_set isa, const op_call *c, range rows, const float *scores,
                  size_t stride, double *room) {
     const predictor *p = c->params;
     if (p->gives_sign || p->transform > POST_LOGISTIC || score_output(c)->type != LINNET_FLOAT32) {
@@ -75,13 +77,13 @@ void finish_rows(const kernel_set *kernels, const op_call *c, range rows, const 
             y[at] = (float)(p->pairing == PAIRED_COMPLEMENT) - scores[0];
             y[at + 1] = scores[0];
         } else if (p->transform == POST_SOFTMAX) {
-            kernels->softmax(y + at, scores, 1, NULL, width);
+            softmax_config_for(isa)->softmax(y + at, scores, 1, NULL, width);
         } else {
             for (size_t i = 0; i < width; i++)
                 y[at + i] = scores[i];
         }
     if (p->transform == POST_LOGISTIC)
-        kernels->activate(&(activation){ACTIVATION_SIGMOID}, y, y, 1, count, count);
+        apply_activation(isa, &(activation){ACTIVATION_SIGMOID}, y, y, 1, count, count);
 }
 
 linnet_status *pack_product(compiler *cc, const float *weights, row_product *product) {
@@ -92,14 +94,15 @@ linnet_status *pack_product(compiler *cc, const float *weights, row_product *pro
                             product->columns,
                             .row_stride = 1,
                             .column_stride = product->depth};
-    return pack_for_good(cc, &source, false, &product->packed);
+    return prepack(cc, &source, &product->weights);
 }
 
 void multiply_rows(const row_product *p, float *y, const float *x, size_t rows) {
-    for (size_t column = 0; column < p->columns; column += p->kernels->panel_width)
-        p->kernels->gemm(&(gemm_strip){rows, min_size(p->kernels->panel_width, p->columns - column),
-                                       p->depth, x, p->depth, p->packed + column * p->depth,
-                                       y + column, p->columns, p->bias + column});
+    const gemm_config *gemm = p->weights.gemm;
+    for (size_t column = 0; column < p->columns; column += gemm->nr)
+        gemm->gemm(&(gemm_strip){rows, min_size(gemm->nr, p->columns - column), p->depth, x,
+                                 p->depth, p->weights.data + column * p->depth, y + column,
+                                 p->columns, p->bias + column});
 }
 
 /* Four lanes, which every processor has. */

@@ -23,14 +23,14 @@ linnet_status *run_blocks(const op_call *c);
 const float *float_rows(const op_call *c, range rows, float *room);
 
 /* write_prediction for a block, whose scores lie `stride` apart. `room` is for one row's. */
-void finish_rows(const kernel_set *kernels, const op_call *c, range rows, const float *scores,
+void finish_rows(instruction_set isa, const op_call *c, range rows, const float *scores,
                  size_t stride, double *room);
 
 /* y = x * weights + bias, where the weights had a row of `depth` for each column of y. */
 typedef struct {
-    const kernel_set *kernels;
+    packed_weights weights;
     size_t depth, columns;
-    const float *packed, *bias;
+    const float *bias;
 } row_product;
 
 linnet_status *pack_product(compiler *cc, const float *weights, row_product *product);

@@ -23,23 +23,23 @@ static void radial_arguments(const op_call *c, float *y, const float *x, float *
                              size_t rows) {
     const svm_state *s = c->state;
     const support_vectors *m = ((const predictor *)c->params)->machine;
-    const kernel_set *kernels = s->product.kernels;
+    instruction_set isa = s->product.weights.gemm->isa;
     size_t depth = s->product.depth;
     for (size_t at = 0; at < rows * depth; at += depth)
-        kernels->binary(BINARY_SUBTRACT, moved + at, x + at, 1, s->centre, 1, depth);
-    if (s->product.packed)
+        apply_binary(isa, BINARY_SUBTRACT, moved + at, x + at, 1, s->centre, 1, depth);
+    if (s->product.weights.data)
         multiply_rows(&s->product, y, moved, rows);
     for (size_t at = 0; at < rows * depth; at += depth, y += m->count) {
         float own = m->gamma * dot_product(moved + at, moved + at, depth);
-        if (s->product.packed && isfinite(own))
-            kernels->binary(BINARY_SUBTRACT, y, y, 1, &own, 0, m->count);
+        if (s->product.weights.data && isfinite(own))
+            apply_binary(isa, BINARY_SUBTRACT, y, y, 1, &own, 0, m->count);
         else
             for (size_t v = 0; v < m->count; v++)
                 y[v] = -m->gamma * squared_distance(x + at, m->vectors + v * depth, depth);
     }
 }
 
-static void raise_to_degree(const kernel_set *kernels, float degree, float *y, size_t count) {
+static void raise_to_degree(instruction_set isa, float degree, float *y, size_t count) {
     if (!(degree >= 1 && degree <= HIGHEST_PLAIN_DEGREE) || degree != floorf(degree)) {
         for (size_t i = 0; i < count; i++)
             y[i] = powf(y[i], degree);
@@ -50,27 +50,28 @@ static void raise_to_degree(const kernel_set *kernels, float degree, float *y, s
         size_t some = min_size(CHUNK, count - at);
         memcpy(base, y + at, some * sizeof *y);
         for (int power = 1; power < (int)degree; power++)
-            kernels->binary(BINARY_MULTIPLY, y + at, y + at, 1, base, 1, some);
+            apply_binary(isa, BINARY_MULTIPLY, y + at, y + at, 1, base, 1, some);
     }
 }
 
 static void kernel_values(const op_call *c, float *y, const float *x, float *spare, size_t rows) {
     const row_product *product = &((const svm_state *)c->state)->product;
     const support_vectors *m = ((const predictor *)c->params)->machine;
+    instruction_set isa = product->weights.gemm->isa;
     size_t count = rows * m->count;
     if (m->kernel == SVM_RBF)
         radial_arguments(c, y, x, spare, rows);
     else
         multiply_rows(product, y, x, rows);
     if (m->kernel == SVM_POLY)
-        raise_to_degree(product->kernels, m->degree, y, count);
+        raise_to_degree(isa, m->degree, y, count);
     /* Smaller values would be subnormal, and slow, once multiplied. */
     if (m->kernel == SVM_RBF)
-        product->kernels->activate(&(activation){ACTIVATION_CLAMP, -70, INFINITY}, y, y, 1, count,
-                                   count);
+        apply_activation(isa, &(activation){ACTIVATION_CLAMP, -70, INFINITY}, y, y, 1, count,
+                         count);
     activation last = {m->kernel == SVM_RBF ? ACTIVATION_EXP : ACTIVATION_TANH};
     if (m->kernel >= SVM_RBF)
-        product->kernels->activate(&last, y, y, 1, count, count);
+        apply_activation(isa, &last, y, y, 1, count, count);
 }
 
 static void predict_block(const op_call *c, range rows, void *scratch) {
@@ -96,10 +97,11 @@ static void predict_block(const op_call *c, range rows, void *scratch) {
 static linnet_status *plan_svm(const op_call *c, step_needs *needs) {
     const predictor *p = c->params;
     size_t count = p->machine->count, floats = count + 2 * p->features,
-           tiles = max_size(BLOCK_FLOATS / TILE_ROWS / floats, 2);
+           mr = ((const svm_state *)c->state)->product.weights.gemm->mr,
+           tiles = max_size(BLOCK_FLOATS / mr / floats, 2);
     needs->flops = 2.0 * (double)tensor_count(c->in[0]) * (double)count;
     return plan_blocks(c,
-                       (block_plan){predict_block, tiles * TILE_ROWS, svm_room(p) * sizeof(double),
+                       (block_plan){predict_block, tiles * mr, svm_room(p) * sizeof(double),
                                     floats * sizeof(float), count * (p->features + 32)},
                        needs);
 }
@@ -140,7 +142,7 @@ static linnet_status *prepare_svm(compiler *cc, node *n, const kernel **chosen,
     float *centre = REGION_NEW(&cc->g->memory, float, p->features),
           *bias = REGION_NEW(&cc->g->memory, float, m->count);
     NEED(s && centre && bias);
-    *s = (svm_state){{cc->target.kernels, p->features, m->count, .bias = bias}, centre};
+    *s = (svm_state){{{f32_gemm(cc->target.isa)}, p->features, m->count, .bias = bias}, centre};
     *chosen = &svm;
     *state = s;
     if (m->kernel == SVM_RBF)

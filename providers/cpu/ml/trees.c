@@ -127,7 +127,7 @@ static void end_sums(const op_call *c, range rows, void *sums, double *room) {
     for (size_t i = 0; i < p->scores; i++)
         for (size_t at = i; f->base[i] != 0 && at < count * stride; at += stride)
             scores[at] = (float)(scores[at] + f->base[i]);
-    finish_rows(l->kernels, c, rows, scores, stride, room);
+    finish_rows(l->isa, c, rows, scores, stride, room);
 }
 
 static void walk_with_keys(const op_call *c, range rows, void *scratch) {
@@ -205,7 +205,7 @@ static linnet_status *prepare_trees(compiler *cc, node *n, const kernel **chosen
     const predictor *p = n->params;
     tree_layout *layout = REGION_NEW(&cc->g->memory, tree_layout, 1);
     NEED(*state = layout);
-    layout->kernels = cc->target.kernels;
+    layout->isa = cc->target.isa;
     TRY(lay_out_trees(&cc->g->memory, p, n->inputs[0]->t.type == LINNET_FLOAT64, layout));
     *chosen = suits_keys(p->forest, layout) ? &keyed : &lazy;
     return NULL;

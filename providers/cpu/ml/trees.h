@@ -47,7 +47,7 @@ typedef struct {
 } tree_group;
 
 typedef struct {
-    const kernel_set *kernels;
+    instruction_set isa;
     tree_word *words;
     tree_group *groups;
     key_column *columns;

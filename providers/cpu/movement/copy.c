@@ -63,7 +63,7 @@ static void copy_part(const op_call *c, range part, size_t thread) {
 }
 
 static void transpose_part(const op_call *c, range rows, size_t thread) {
-    const kernel_set *kernels = c->state;
+
     const copy_plan *p = c->plan;
     range part = {0, p->length};
     if (p->shares_length) {
@@ -78,7 +78,7 @@ static void transpose_part(const op_call *c, range rows, size_t thread) {
         const char *x =
             (const char *)c->in[0]->data + (p->first + at.offset[0] + part.begin * stride) * size;
         if (size == sizeof(float))
-            kernels->transpose(y, y_stride, x, stride, length, at.count);
+            transpose_floats(isa_of(c), y, y_stride, x, stride, length, at.count);
         else
             transpose_narrow(y, y_stride, x, stride, length, at.count, size);
     }
@@ -118,7 +118,7 @@ static linnet_status *prepare_strided_copy(compiler *cc, node *n, const kernel *
     static const kernel tuned = {NULL, sizeof(copy_plan), plan_copy, run_strided};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 
@@ -129,7 +129,7 @@ static linnet_status *prepare_concat_split(compiler *cc, node *n, const kernel *
     static const kernel tuned = {NULL, sizeof(size_t), plan_join, run_join};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 

@@ -1,7 +1,7 @@
 /* GroupMoments. Each channel's mean and spread are taken over blocks of pixels, which are still in
  * the cache for the second pass, and then merged. */
 
-#include "cpu/microkernels/lanes.h"
+#include "cpu/microkernels/reduce/reduce.h"
 #include "cpu/registry.h"
 #include "ops/params.h"
 
@@ -45,7 +45,7 @@ static size_t pixels_in(const moments_plan *p, size_t block) {
 }
 
 static void measure_tiles(const op_call *c, range tiles, size_t thread) {
-    const lane_kernels *kernels = c->state;
+    const reduce_config *kernels = c->state;
     const moments_plan *p = c->plan;
     bool last = c->node->channels_last;
     lane_block b = {
@@ -109,7 +109,7 @@ static linnet_status *prepare_group_moments(compiler *cc, node *n, const kernel 
     static const kernel moments = {"moments", sizeof(moments_plan), plan_moments, run_moments};
     (void)n;
     *chosen = &moments;
-    *state = cc->target.kernels->lanes;
+    *state = reduce_config_for(cc->target.isa);
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* float32 Softmax and normalisations, which work along the middle of [outer, size, inner]. */
 
-#include "cpu/microkernels/lanes.h"
+#include "cpu/microkernels/norm/norm.h"
+#include "cpu/microkernels/reduce/reduce.h"
 #include "cpu/registry.h"
 #include "ops/params.h"
 
@@ -42,26 +43,26 @@ static linnet_status *plan_softmax(const op_call *c, step_needs *needs) {
     return NULL;
 }
 
-static void fold_in_pieces(const kernel_set *kernels, lane_fold kind, lane_block whole,
+static void fold_in_pieces(instruction_set isa, lane_fold kind, lane_block whole,
                            const float *shifts, double *totals) {
     lane_block b = whole;
     for (size_t at = 0; at < whole.length && !stop_due(); at += b.length) {
         b.x = whole.x + at * b.step;
         b.length = min_size(PIECE_LENGTH, whole.length - at);
-        kernels->lanes->fold(kind, &b, shifts, totals);
+        reduce_config_for(isa)->fold(kind, &b, shifts, totals);
     }
 }
 
 /* For lanes so long that one call of a kernel would delay a stop. */
-static void softmax_in_pieces(const kernel_set *kernels, float *y, lane_block whole) {
+static void softmax_in_pieces(instruction_set isa, float *y, lane_block whole) {
     lane_map before = {0}, after = {0};
     double tops[MOST_LANES], sums[MOST_LANES] = {0};
     for (size_t i = 0; i < whole.lanes; i++)
         tops[i] = -INFINITY;
-    fold_in_pieces(kernels, LANE_MAX, whole, before.shifts, tops);
+    fold_in_pieces(isa, LANE_MAX, whole, before.shifts, tops);
     for (size_t i = 0; i < whole.lanes; i++)
         before.shifts[i] = (float)tops[i];
-    fold_in_pieces(kernels, LANE_EXP, whole, before.shifts, sums);
+    fold_in_pieces(isa, LANE_EXP, whole, before.shifts, sums);
     for (size_t i = 0; i < whole.lanes; i++) {
         before.scales[i] = 1;
         after.scales[i] = isfinite(tops[i]) ? (float)(1 / sums[i]) : NAN;
@@ -71,16 +72,16 @@ static void softmax_in_pieces(const kernel_set *kernels, float *y, lane_block wh
         float *out = y + at * b.step;
         b.x = whole.x + at * b.step;
         b.length = min_size(PIECE_LENGTH, whole.length - at);
-        kernels->lanes->map(&b, &before, out);
-        kernels->activate(&(activation){ACTIVATION_EXP}, out, out, b.columns ? b.length : 1,
-                          b.columns ? b.lanes : b.length, b.step);
+        reduce_config_for(isa)->map(&b, &before, out);
+        apply_activation(isa, &(activation){ACTIVATION_EXP}, out, out, b.columns ? b.length : 1,
+                         b.columns ? b.lanes : b.length, b.step);
         b.x = out;
-        kernels->lanes->map(&b, &after, out);
+        reduce_config_for(isa)->map(&b, &after, out);
     }
 }
 
 static void softmax_part(const op_call *c, range part, size_t thread) {
-    const kernel_set *kernels = c->state;
+    instruction_set isa = isa_of(c);
     lanes l = ((const rows_plan *)c->plan)->lanes;
     for (size_t lane = part.begin, count; lane < part.end; lane += count) {
         float *y = (float *)c->out[0]->data + lane_start(l, lane);
@@ -88,11 +89,11 @@ static void softmax_part(const op_call *c, range part, size_t thread) {
         bool is_long = l.size * min_size(l.inner, LINE_FLOATS) > LONGEST_LANE / 2;
         count = min_size(adjacent_lanes(l, lane, part.end), is_long ? MOST_LANES : SIZE_MAX);
         if (is_long)
-            softmax_in_pieces(kernels, y, (lane_block){x, l.size, l.inner, count, 1, l.inner > 1});
+            softmax_in_pieces(isa, y, (lane_block){x, l.size, l.inner, count, 1, l.inner > 1});
         else if (l.inner == 1)
-            kernels->softmax(y, x, 1, NULL, l.size);
+            softmax_config_for(isa)->softmax(y, x, 1, NULL, l.size);
         else
-            kernels->softmax_columns(y, x, l.size, count, l.inner);
+            softmax_config_for(isa)->softmax_columns(y, x, l.size, count, l.inner);
     }
     (void)thread;
 }
@@ -121,13 +122,14 @@ static linnet_status *plan_norm(const op_call *c, step_needs *needs) {
 }
 
 static void norm_part(const op_call *c, range part, size_t thread) {
-    const kernel_set *kernels = c->state;
+    instruction_set isa = isa_of(c);
     size_t size = ((const rows_plan *)c->plan)->lanes.size;
     bool centred = node_is(c->node, "LayerNormalization");
     row_norm norm = {floats_of(c->in[1]), centred ? floats_of(c->in[2]) : NULL,
                      ((const norm_params *)c->params)->epsilon, centred};
-    kernels->normalize(&norm, (float *)c->out[0]->data + part.begin * size,
-                       floats_of(c->in[0]) + part.begin * size, part.end - part.begin, size);
+    norm_config_for(isa)->normalize(&norm, (float *)c->out[0]->data + part.begin * size,
+                                    floats_of(c->in[0]) + part.begin * size, part.end - part.begin,
+                                    size);
     (void)thread;
 }
 
@@ -146,18 +148,18 @@ static linnet_status *plan_group_norm(const op_call *c, step_needs *needs) {
 }
 
 static void group_norm_part(const op_call *c, range part, size_t thread) {
-    const kernel_set *kernels = c->state;
+    instruction_set isa = isa_of(c);
     size_t size = ((const rows_plan *)c->plan)->lanes.size, weights = tensor_count(c->in[1]);
     size_t stretch = tensor_span(c->in[0], 1, c->in[0]->rank) / weights;
     row_norm norm = {.epsilon = ((const norm_params *)c->params)->epsilon, .centred = true};
     for (size_t at = part.begin * size; at < part.end * size; at += stretch) {
         float *y = (float *)c->out[0]->data + at;
         if (at % size == 0)
-            kernels->normalize(&norm, y, floats_of(c->in[0]) + at, 1, size);
-        kernels->binary(BINARY_MULTIPLY, y, y, 1, floats_of(c->in[1]) + at / stretch % weights, 0,
-                        stretch);
-        kernels->binary(BINARY_ADD, y, y, 1, floats_of(c->in[2]) + at / stretch % weights, 0,
-                        stretch);
+            norm_config_for(isa)->normalize(&norm, y, floats_of(c->in[0]) + at, 1, size);
+        apply_binary(isa, BINARY_MULTIPLY, y, y, 1, floats_of(c->in[1]) + at / stretch % weights, 0,
+                     stretch);
+        apply_binary(isa, BINARY_ADD, y, y, 1, floats_of(c->in[2]) + at / stretch % weights, 0,
+                     stretch);
     }
     (void)thread;
 }
@@ -171,7 +173,7 @@ static linnet_status *prepare_softmax(compiler *cc, node *n, const kernel **chos
     static const kernel tuned = {NULL, sizeof(rows_plan), plan_softmax, run_softmax};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 
@@ -182,7 +184,7 @@ static linnet_status *prepare_layer_norm(compiler *cc, node *n, const kernel **c
     static const kernel tuned = {NULL, sizeof(rows_plan), plan_norm, run_norm};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 
@@ -193,7 +195,7 @@ static linnet_status *prepare_group_norm(compiler *cc, node *n, const kernel **c
     static const kernel tuned = {NULL, sizeof(rows_plan), plan_group_norm, run_group_norm};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels;
+    *state = &cc->target;
     return NULL;
 }
 

@@ -1,4 +1,5 @@
 /* Channels-last pools. */
+#include "cpu/microkernels/pool/pool.h"
 #include "cpu/registry.h"
 
 typedef struct {
@@ -28,7 +29,7 @@ static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
 }
 
 /* Boxes whose pixels lie side by side are one wide box, which fills more vectors. */
-static void pool_boxes(const kernel_set *kernels, pixel_box box, float *y) {
+static void pool_boxes(const pool_config *kernels, pixel_box box, float *y) {
     if (box.spacing == box.channels) {
         box.channels *= box.count;
         box.count = 1;
@@ -55,7 +56,7 @@ static pixel_box rows_under(const op_call *c, const window *w, size_t row) {
     return box;
 }
 
-static void reduce_rows(const kernel_set *kernels, pixel_box *rows, size_t width, float *out) {
+static void reduce_rows(const pool_config *kernels, pixel_box *rows, size_t width, float *out) {
     pixel_box all = *rows;
     all.counts[2] = all.count = 1;
     all.channels *= width;
@@ -119,7 +120,7 @@ static linnet_status *prepare_pool(compiler *cc, node *n, const kernel **chosen,
     static const kernel pool = {NULL, sizeof(pool_plan), plan_pool, run_pool};
     (void)n;
     *chosen = &pool;
-    *state = cc->target.kernels;
+    *state = pool_config_for(cc->target.isa);
     return NULL;
 }
 

@@ -2,38 +2,47 @@
 #include "cpu/quantize/block_matmul.h"
 #include "cpu/registry.h"
 
+#include "cpu/matmul/pack.h"
+
 #include <math.h>
 
 enum {
     ROUNDING_LEVEL = 4,
     /* From this many rows, it pays to expand the weights to floats, this deep at a time. */
     ROWS_WORTH_EXPANDING = 10,
-    EXPANDED_DEPTH = 384,
-    /* Blocks of rows are whole tiles of both kernels, so the threads change no sum's order. */
-    ROW_UNIT = 12
+    EXPANDED_DEPTH = 384
 };
 
 typedef struct {
     size_t rows, depth, columns, panels;
     bool rounded, expands;
-    size_t row_parts, column_parts, preparing_tasks;
+    size_t row_unit, row_parts, column_parts, preparing_tasks;
     size_t row_bytes, summaries_at; /* of prepared rows */
 } blocks_plan;
+
+/* Blocks of rows are whole tiles of both kernels, so the threads change no sum's order. */
+static size_t row_unit(const block_weights *w) {
+    size_t unit = w->kernels->mr;
+    while (unit % f32_gemm(w->target->isa)->mr)
+        unit += w->kernels->mr;
+    return unit;
+}
 
 static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
     const nbits_params *shape = &((const blocks_params *)c->params)->shape;
     const block_weights *w = c->state;
     blocks_plan *p = c->plan;
     *p = (blocks_plan){tensor_count(c->out[0]) / (size_t)shape->N, (size_t)shape->K,
-                       (size_t)shape->N, divide_up((size_t)shape->N, w->kernels->panel_width),
+                       (size_t)shape->N, divide_up((size_t)shape->N, w->kernels->nr),
                        shape->accuracy_level == ROUNDING_LEVEL};
+    p->row_unit = row_unit(w);
     p->expands = !p->rounded && p->rows >= ROWS_WORTH_EXPANDING;
     p->row_bytes = w->layout.blocks * w->layout.depth * (p->rounded ? 1 : sizeof(float));
     size_t in_cache =
                p->expands ? min_size(p->row_bytes, EXPANDED_DEPTH * sizeof(float)) : p->row_bytes,
-           units = max_size(w->target->processor.l2_bytes / 2 / in_cache / ROW_UNIT, 1),
+           units = max_size(w->target->processor.l2_bytes / 2 / in_cache / p->row_unit, 1),
            work = size_product(max_size(p->rows, 2), p->depth * p->columns);
-    p->row_parts = divide_up(divide_up(p->rows, ROW_UNIT), units);
+    p->row_parts = divide_up(divide_up(p->rows, p->row_unit), units);
     p->column_parts =
         divide_up(long_task_count(c->team, p->panels, work, PRODUCTS_PER_TASK), p->row_parts);
     p->preparing_tasks = task_count(c->team, p->rows, p->rows * p->depth, ELEMENTS_PER_TASK);
@@ -41,7 +50,7 @@ static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
     if (!p->expands)
         needs->scratch =
             p->summaries_at + size_product(p->rows, w->layout.blocks * sizeof(block_summary));
-    needs->own_scratch = EXPANDED_DEPTH * w->kernels->panel_width * sizeof(float);
+    needs->own_scratch = EXPANDED_DEPTH * w->kernels->nr * sizeof(float);
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)p->depth;
     return NULL;
@@ -68,11 +77,11 @@ static block_strip strip_at(const op_call *c, range rows, size_t panel) {
     const blocks_plan *p = c->plan;
     const float *bias = floats_of(c->in[LINEAR_BIAS]),
                 *residual = floats_of(c->in[LINEAR_RESIDUAL]);
-    size_t column = panel * w->kernels->panel_width, at = rows.begin * p->columns + column;
+    size_t column = panel * w->kernels->nr, at = rows.begin * p->columns + column;
     return (block_strip){&w->layout,
                          p->rounded,
                          rows.end - rows.begin,
-                         min_size(w->kernels->panel_width, p->columns - column),
+                         min_size(w->kernels->nr, p->columns - column),
                          .panel = w->panels + panel * w->panel_size,
                          .bias = bias ? bias + column : NULL,
                          .residual = residual ? residual + at : NULL,
@@ -83,8 +92,8 @@ static block_strip strip_at(const op_call *c, range rows, size_t panel) {
 static void activate(const op_call *c, const block_strip *s, size_t columns) {
     const activation *a = &((const linear_params *)c->params)->activation;
     if (a->kind != ACTIVATION_NONE)
-        ((const block_weights *)c->state)
-            ->target->kernels->activate(a, s->y, s->y, s->rows, columns, s->stride);
+        apply_activation(((const block_weights *)c->state)->target->isa, a, s->y, s->y, s->rows,
+                         columns, s->stride);
 }
 
 static void multiply_codes(const op_call *c, range rows, range panels) {
@@ -104,6 +113,7 @@ static void multiply_expanded(const op_call *c, range rows, range panels, range 
                               float *expanded) {
     const block_weights *w = c->state;
     const blocks_plan *p = c->plan;
+    const gemm_config *gemm = f32_gemm(w->target->isa);
     size_t k = blocks.begin * w->layout.depth, count = blocks.end - blocks.begin,
            block_size = w->panel_size / w->layout.blocks;
     for (size_t panel = panels.begin;
@@ -111,22 +121,21 @@ static void multiply_expanded(const op_call *c, range rows, range panels, range 
          panel++) {
         block_strip s = strip_at(c, rows, panel);
         const uint32_t *first = s.panel + blocks.begin * block_size;
-        w->kernels->expand_blocks(&w->layout, expanded,
-                                  round_up(s.columns, w->target->kernels->vector_width), first,
-                                  count);
-        w->target->kernels->gemm(&(gemm_strip){
-            .rows = s.rows,
-            .columns = s.columns,
-            .depth = min_size(count * w->layout.depth, p->depth - k),
-            .a = floats_of(c->in[0]) + rows.begin * p->depth + k,
-            .a_stride = p->depth,
-            .b = expanded,
-            .c = s.y,
-            .c_stride = s.stride,
-            .bias = k ? NULL : s.bias,
-            .addend = k ? s.y : s.residual,
-            .upcoming = (const float *)first + (panel + 1 < panels.end ? w->panel_size : 0),
-            .upcoming_count = count * block_size});
+        w->kernels->expand_blocks(&w->layout, expanded, round_up(s.columns, gemm->column_unit),
+                                  first, count);
+        gemm->gemm(&(gemm_strip){.rows = s.rows,
+                                 .columns = s.columns,
+                                 .depth = min_size(count * w->layout.depth, p->depth - k),
+                                 .a = floats_of(c->in[0]) + rows.begin * p->depth + k,
+                                 .a_stride = p->depth,
+                                 .b = expanded,
+                                 .c = s.y,
+                                 .c_stride = s.stride,
+                                 .bias = k ? NULL : s.bias,
+                                 .addend = k ? s.y : s.residual,
+                                 .upcoming = (const float *)first +
+                                             (panel + 1 < panels.end ? w->panel_size : 0),
+                                 .upcoming_count = count * block_size});
         if (blocks.end == w->layout.blocks)
             activate(c, &s, s.columns);
     }
@@ -137,8 +146,9 @@ static void multiply_parts(const op_call *c, range parts, bool expands, size_t t
     const blocks_plan *p = c->plan;
     size_t passes = divide_up(w->layout.blocks, EXPANDED_DEPTH / w->layout.depth);
     for (size_t part = parts.begin; part < parts.end; part++) {
-        range units = share_of(divide_up(p->rows, ROW_UNIT), p->row_parts, part / p->column_parts),
-              rows = {units.begin * ROW_UNIT, min_size(units.end * ROW_UNIT, p->rows)},
+        range units =
+                  share_of(divide_up(p->rows, p->row_unit), p->row_parts, part / p->column_parts),
+              rows = {units.begin * p->row_unit, min_size(units.end * p->row_unit, p->rows)},
               panels = share_of(p->panels, p->column_parts, part % p->column_parts);
         if (!expands)
             multiply_codes(c, rows, panels);

@@ -6,7 +6,7 @@
 
 typedef struct {
     const cpu_target *target;
-    const integer_set *kernels;
+    const block_gemm_config *kernels;
     block_layout layout;
     uint32_t *panels;
     size_t panel_size; /* words */

@@ -83,6 +83,8 @@ static void spare_the_end(const tensor *x, const code_windows *d, uint8_t *copy)
 static void depthwise_rows(const op_call *c, range rows, size_t thread) {
     const depthwise_state *state = c->state;
     const depthwise_plan *p = c->plan;
+    const integer_depthwise_config *kernels =
+        integer_depthwise_config_for(state->shared.target->isa);
     size_t out = (size_t)p->window.axes[2].out;
     void *scratch = scratch_of(c, thread);
     uint8_t *padding = (uint8_t *)scratch + p->padding_at;
@@ -101,10 +103,10 @@ static void depthwise_rows(const op_call *c, range rows, size_t thread) {
         for (size_t i = 0; i < count; i++)
             for (size_t x = 0; x < out && !stop_due_at(x, 1024); x += WINDOWS_AT_ONCE) {
                 point_at_pixels(c, row + i, x, padding, d.pixels);
-                if (d.channels < state->shared.target->kernels->vector_width)
+                if (d.channels < kernels->channel_tile)
                     spare_the_end(c->in[LINEAR_INPUT], &d, padding + WIDEST_VECTOR);
                 d.sums = sums + (i * out + x) * d.channels;
-                state->shared.kernels->sum_windows(&d);
+                kernels->sum_windows(&d);
             }
         f.rows = count * out;
         finish_part(&state->shared, f, &((const linear_params *)c->params)->activation,

@@ -4,7 +4,7 @@
 
 enum {
     /* A block's sums stay in the first cache until they are finished. */
-    TALLEST_BLOCK = 24 * TILE_ROWS,
+    MOST_BLOCK_TILES = 24,
     /* With this many, a thread hides reading all the weights. Its rows then stay in its cache. */
     FEWEST_SHARED_TILES = 8,
     TASKS_A_THREAD = 16,
@@ -16,8 +16,8 @@ enum {
 };
 
 /* Threads take rows, or columns if then each reads less. */
-static void share_among_threads(size_t threads, size_t panels, product_shape *s) {
-    size_t tiles = divide_up(s->rows, TILE_ROWS), wanted = divide_up(threads, s->batches);
+static void share_among_threads(size_t threads, size_t tiles, size_t panels, product_shape *s) {
+    size_t wanted = divide_up(threads, s->batches);
     if (s->batches * s->row_parts >= 4 * threads)
         return;
     if ((s->columns > 2 * s->rows && tiles < FEWEST_SHARED_TILES * wanted) || tiles < wanted)
@@ -33,25 +33,25 @@ static size_t pieces_for(size_t threads, size_t blocks, size_t columns, size_t m
 
 void plan_product(const code_weights *w, const code_source *source, size_t threads,
                   product_shape *s) {
-    size_t width = w->kernels->panel_width, tiles = divide_up(s->rows, TILE_ROWS);
-    bool words = w->method == MULTIPLY_WORDS;
-    s->steps = divide_up(s->depth, step_depth(w->method));
+    size_t width = w->gemm->nr, mr = w->gemm->mr, tiles = divide_up(s->rows, mr);
+    bool words = w->gemm->method == MULTIPLY_WORDS;
+    s->steps = divide_up(s->depth, w->gemm->kr);
     /* An odd number of lines spreads the rows over the cache's sets. */
     size_t stride = (divide_up(4 * s->steps + GATHER_SLACK, CACHE_LINE) | 1) * CACHE_LINE,
            rows = min_size(w->target->processor.l2_bytes / (w->has_corrections ? 3 : 2) / stride,
-                           TALLEST_BLOCK);
+                           MOST_BLOCK_TILES * mr);
     s->a_stride = s->gathers || s->is_signed || words || s->depth % 4 ? stride : 0;
     /* Short rows are quicker to copy all at once. */
     if (s->a_stride && !s->gathers && s->depth && s->depth < SHORT_ROW)
         s->a_stride = 4 * s->steps;
-    s->row_parts = divide_up(tiles, max_size(rows / TILE_ROWS, 1));
+    s->row_parts = divide_up(tiles, max_size(rows / mr, 1));
     s->column_parts = s->pieces = 1;
-    size_t work = size_product(size_product(s->batches, max_size(s->rows, TILE_ROWS)),
+    size_t work = size_product(size_product(s->batches, max_size(s->rows, mr)),
                                size_product(s->columns, s->depth + 16)),
            busy = min_size(threads, work / BYTE_PRODUCTS_PER_TASK);
     s->parallel = busy > 1;
     if (s->parallel) {
-        share_among_threads(busy, divide_up(s->columns, width), s);
+        share_among_threads(busy, tiles, divide_up(s->columns, width), s);
         size_t blocks = s->batches * s->row_parts * s->column_parts;
         s->pieces =
             pieces_for(busy, blocks, s->columns / s->column_parts, work / BYTE_PRODUCTS_PER_TASK);
@@ -65,7 +65,7 @@ void plan_product(const code_weights *w, const code_source *source, size_t threa
     s->runs_at = s->gathered_at + (s->gathers && words ? size_product(rows, stride) : 0);
     size_t strays = w->limits ? size_product(rows, s->steps / SHORTEST_RUN) / RUNS_A_STRAY : 0;
     s->panel_at = s->runs_at + round_up(sizeof(run_plan) + strays * sizeof(stray_run), CACHE_LINE);
-    s->scratch = s->panel_at + (w->panels ? 0 : 2 * panel_room(w->kernels, source));
+    s->scratch = s->panel_at + (w->panels ? 0 : 2 * panel_room(w->gemm, source));
 }
 
 void product_needs(const op_call *c, size_t scratch, size_t depth, step_needs *needs) {
@@ -104,19 +104,19 @@ static integer_finish part_of(integer_finish f, size_t result, size_t channel) {
 
 static void activate_part(const code_weights *w, const integer_finish *f, const activation *a) {
     if (a && a->kind != ACTIVATION_NONE)
-        w->target->kernels->activate(a, f->y, f->y, f->rows, f->columns, f->stride);
+        apply_activation(w->target->isa, a, f->y, f->y, f->rows, f->columns, f->stride);
 }
 
 void finish_part(const code_weights *w, integer_finish f, const activation *a, size_t result,
                  size_t channel) {
     f = part_of(f, result, channel);
-    w->kernels->finish(&f);
+    requantize_config_for(w->target->isa)->requantize(&f);
     activate_part(w, &f, a);
 }
 
 static void copy_a(const product_job *job, const product_operands *o, range rows, char *scratch) {
     const product_shape *s = job->shape;
-    bool words = job->weights->method == MULTIPLY_WORDS;
+    bool words = job->weights->gemm->method == MULTIPLY_WORDS;
     uint8_t *copy = (uint8_t *)scratch + s->a_at,
             *gathered = words ? (uint8_t *)scratch + s->gathered_at : copy;
     if (s->gathers)
@@ -124,30 +124,29 @@ static void copy_a(const product_job *job, const product_operands *o, range rows
     if (s->gathers && !words && !s->is_signed)
         return;
     if (!s->gathers && o->a_stride == s->depth && s->a_stride == (words ? 2 : 1) * s->depth) {
-        job->weights->kernels->prepare_codes(copy, o->a + rows.begin * s->depth,
-                                             (rows.end - rows.begin) * s->depth, s->is_signed,
-                                             words);
+        job->weights->gemm->prepare_codes(copy, o->a + rows.begin * s->depth,
+                                          (rows.end - rows.begin) * s->depth, s->is_signed, words);
         return;
     }
     for (size_t row = rows.begin, at = 0; row < rows.end; row++, at += s->a_stride)
-        job->weights->kernels->prepare_codes(copy + at,
-                                             s->gathers ? gathered + at : o->a + row * o->a_stride,
-                                             s->depth, s->is_signed, words);
+        job->weights->gemm->prepare_codes(copy + at,
+                                          s->gathers ? gathered + at : o->a + row * o->a_stride,
+                                          s->depth, s->is_signed, words);
 }
 
 /* Weights that change are packed as they are needed, a panel at a time. */
 static void pack_now(const product_job *job, size_t matrix, size_t column, char *room,
                      integer_panel *panel, int32_t *totals) {
-    const integer_set *kernels = job->weights->kernels;
-    *panel = (integer_panel){(uint32_t *)(room + panel_room(kernels, job->source))};
-    read_panel(kernels, job->source, matrix, column, (int16_t *)room);
-    kernels->pack_panel(MULTIPLY_WORDS, (int16_t *)room, job->shape->steps, panel, totals);
+    const integer_gemm_config *gemm = job->weights->gemm;
+    *panel = (integer_panel){(uint32_t *)(room + panel_room(gemm, job->source))};
+    read_panel(gemm, job->source, matrix, column, (int16_t *)room);
+    gemm->pack_panel(MULTIPLY_WORDS, (int16_t *)room, job->shape->steps, panel, totals);
 }
 
 /* A correction is one column against all rows, so it works on transposed copies. */
 static void start_sums(const product_job *job, integer_strip *strip, char *scratch) {
     const code_weights *w = job->weights;
-    size_t width = w->kernels->panel_width, lanes = round_up(strip->rows, width / 2);
+    size_t width = w->gemm->nr, lanes = round_up(strip->rows, width / 2);
     int32_t *sums = strip->panel->correction_count ? (int32_t *)(scratch + job->shape->corrected_at)
                                                    : strip->sums;
     strip->is_fresh = strip->steps && !strip->panel->correction_count;
@@ -156,9 +155,9 @@ static void start_sums(const product_job *job, integer_strip *strip, char *scrat
     memset(sums, 0, lanes * width * sizeof(int32_t));
     if (!strip->panel->correction_count)
         return;
-    w->kernels->correct(w->method, strip->panel, (uint32_t *)(scratch + job->shape->transposed_at),
-                        lanes, sums);
-    w->target->kernels->transpose((float *)strip->sums, width, sums, lanes, width, lanes);
+    w->gemm->correct(w->gemm->method, strip->panel,
+                     (uint32_t *)(scratch + job->shape->transposed_at), lanes, sums);
+    transpose_floats(w->target->isa, (float *)strip->sums, width, sums, lanes, width, lanes);
 }
 
 /* Leaves in the scratch all that a block's panels share. */
@@ -172,23 +171,23 @@ static void take_a(const product_job *job, const product_operands *o, range rows
     *runs = (run_plan){.length = 1, .strays = (stray_run *)(runs + 1)};
     if (w->limits && strip->rows >= FEWEST_ROWS_IN_RUNS) {
         runs->rejoins = w->can_rejoin;
-        w->kernels->plan_runs(strip, w->limits + o->matrix * LIMITS_A_STEP * s->steps, runs);
+        integer_runs_config_for(w->target->isa)
+            ->plan_runs(strip, w->limits + o->matrix * LIMITS_A_STEP * s->steps, runs);
     }
     if (w->has_corrections && !runs->rejoins)
-        w->target->kernels->transpose((float *)(scratch + s->transposed_at),
-                                      round_up(strip->rows, w->kernels->panel_width / 2), strip->a,
-                                      strip->a_stride / 4, strip->rows, s->steps);
+        transpose_floats(w->target->isa, (float *)(scratch + s->transposed_at),
+                         round_up(strip->rows, w->gemm->nr / 2), strip->a, strip->a_stride / 4,
+                         strip->rows, s->steps);
 }
 
 static void multiply_panels(const product_job *job, const product_operands *o, range rows,
                             range panels, bool has_a, char *scratch) {
     const code_weights *w = job->weights;
     const product_shape *s = job->shape;
-    size_t width = w->kernels->panel_width, count = divide_up(s->columns, width),
-           first = o->matrix * count;
+    size_t width = w->gemm->nr, count = divide_up(s->columns, width), first = o->matrix * count;
     integer_panel own;
     integer_finish f = job->whole, part;
-    integer_strip strip = {w->method,
+    integer_strip strip = {w->gemm->method,
                            rows.end - rows.begin,
                            s->steps,
                            .panel = &own,
@@ -218,9 +217,9 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
         f.columns = min_size(width, s->columns - i * width);
         part = part_of(f, o->result + rows.begin * f.stride + i * width, o->channel + i * width);
         if (runs->length > 1)
-            w->kernels->multiply_runs(&strip, runs);
+            integer_runs_config_for(w->target->isa)->multiply_runs(&strip, runs);
         else
-            w->kernels->multiply(&strip);
+            w->gemm->multiply(&strip);
         activate_part(w, &part, job->activation);
     }
 }
@@ -241,7 +240,7 @@ static void product_task(void *context, size_t task, size_t thread) {
     product_operands operands;
     job->locate(job, block % s->batches, &operands);
     multiply_panels(job, &operands, share_of(s->rows, s->row_parts, part % s->row_parts),
-                    share_of(divide_up(s->columns, job->weights->kernels->panel_width),
+                    share_of(divide_up(s->columns, job->weights->gemm->nr),
                              s->column_parts * s->pieces,
                              part / s->row_parts * s->pieces + task % s->pieces),
                     has_a, job->scratch + thread * job->scratch_stride);

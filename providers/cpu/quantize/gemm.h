@@ -23,20 +23,19 @@ static inline size_t source_columns(const code_source *s) {
 
 typedef struct {
     const cpu_target *target;
-    const integer_set *kernels;
-    integer_method method;
-    const integer_panel *panels; /* null unless the weights are constant */
-    const int32_t *totals;       /* a whole panel's width for each */
-    const run_limit *limits;     /* null unless steps may go in runs */
+    const integer_gemm_config *gemm; /* gives their type and layout */
+    const integer_panel *panels;     /* null unless the weights are constant */
+    const int32_t *totals;           /* a whole panel's width for each */
+    const run_limit *limits;         /* null unless steps may go in runs */
     bool has_corrections, can_rejoin;
 } code_weights;
 
 /* An IntegerConv's weights, without their zero points. */
 code_source describe_filters(const node *n, const tensor *w);
 /* The bytes that read_panel may write. */
-size_t panel_room(const integer_set *kernels, const code_source *s);
+size_t panel_room(const integer_gemm_config *gemm, const code_source *s);
 /* One panel as the packing kernels take it. */
-void read_panel(const integer_set *kernels, const code_source *s, size_t matrix, size_t column,
+void read_panel(const integer_gemm_config *gemm, const code_source *s, size_t matrix, size_t column,
                 int16_t *out);
 /* Packs the weights, unless `s` is null. Those that are not packed here multiply as words. */
 linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *packed);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-size_t panel_room(const integer_set *kernels, const code_source *s) {
-    return size_product(round_up(source_depth(s), 4), kernels->panel_width * sizeof(int16_t));
+size_t panel_room(const integer_gemm_config *gemm, const code_source *s) {
+    return size_product(round_up(source_depth(s), 4), gemm->nr * sizeof(int16_t));
 }
 
 static inline void read_rows(int16_t *restrict out, const uint8_t *restrict in, size_t stride,
@@ -32,9 +32,9 @@ static void read_columns(const code_source *s, const uint8_t *const *columns, in
             }
 }
 
-void read_panel(const integer_set *kernels, const code_source *s, size_t matrix, size_t column,
+void read_panel(const integer_gemm_config *gemm, const code_source *s, size_t matrix, size_t column,
                 int16_t *out) {
-    size_t width = kernels->panel_width, count = min_size(width, source_columns(s) - column),
+    size_t width = gemm->nr, count = min_size(width, source_columns(s) - column),
            depth = source_depth(s), filled = count == width && s->merged == 1 ? depth : 0;
     uint8_t flip = s->weights->type == LINNET_INT8 ? 0x80 : 0;
     bool by_rows = filled && s->taps == 1 && s->column_stride == 1,
@@ -80,9 +80,9 @@ typedef struct {
 } pack_job;
 
 static void read_nth_panel(const pack_job *job, size_t panel, int16_t *weights) {
-    const integer_set *kernels = job->weights->kernels;
-    read_panel(kernels, job->source, panel / job->per_matrix,
-               panel % job->per_matrix * kernels->panel_width, weights);
+    const integer_gemm_config *gemm = job->weights->gemm;
+    read_panel(gemm, job->source, panel / job->per_matrix, panel % job->per_matrix * gemm->nr,
+               weights);
 }
 
 /* Words take twice the memory, so they must be clearly quicker. */
@@ -91,21 +91,21 @@ static bool prefers_words(const pack_job *job) {
     float time = 0;
     for (size_t i = 0; i < samples; i++) {
         read_nth_panel(job, share_of(job->count, samples, i).begin, job->packers[0].weights);
-        time += job->weights->kernels->guess_time(job->weights->method, job->packers[0].weights,
-                                                  job->steps);
+        time += job->weights->gemm->guess_time(job->weights->gemm->method, job->packers[0].weights,
+                                               job->steps);
     }
     return time > 1.05f * (float)samples;
 }
 
 static void pack_task(void *context, size_t index, size_t thread) {
     const pack_job *job = context;
-    const integer_set *kernels = job->weights->kernels;
+    const integer_gemm_config *gemm = job->weights->gemm;
     packer *own = &job->packers[thread];
     integer_panel *panel = &job->panels[index];
     read_nth_panel(job, index, own->weights);
     panel->corrections = own->corrections;
-    kernels->pack_panel(job->weights->method, own->weights, job->steps, panel,
-                        job->totals + index * kernels->panel_width);
+    gemm->pack_panel(job->weights->gemm->method, own->weights, job->steps, panel,
+                     job->totals + index * gemm->nr);
     panel->corrections =
         region_copy(&own->kept, own->corrections, panel->correction_count, sizeof(correction));
     own->failed |= !panel->corrections;
@@ -117,8 +117,8 @@ typedef struct {
 } pack_notes;
 
 static linnet_status *place_panels(compiler *cc, pack_job *job, code_weights *w) {
-    size_t width = w->kernels->panel_width;
-    job->steps = divide_up(source_depth(job->source), step_depth(w->method));
+    size_t width = w->gemm->nr;
+    job->steps = divide_up(source_depth(job->source), w->gemm->kr);
     float *memory;
     TRY(store_weights(cc, size_product(job->count * width, job->steps + 1), &memory));
     w->totals = job->totals = (int32_t *)memory + job->count * width * job->steps;
@@ -146,7 +146,9 @@ static linnet_status *place_corrections(compiler *cc, const pack_job *job, code_
 
 static linnet_status *recall_panels(compiler *cc, pack_job *job, const pack_notes *notes,
                                     code_weights *w) {
-    w->method = (integer_method)notes->method;
+    if (notes->method >= INTEGER_METHODS)
+        return status_new(LINNET_INVALID_FILE, "the cached weights are damaged");
+    w->gemm = integer_gemm_config_for(cc->target.isa, (integer_method)notes->method);
     for (size_t i = 0; i < job->count; i++)
         job->panels[i].correction_count = notes->correction_counts[i];
     TRY(place_panels(cc, job, w));
@@ -160,18 +162,18 @@ static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, co
     if (!must_pack(cc))
         return recall_panels(cc, job, notes, w);
     for (packer *p = job->packers; p < job->packers + threads->size; p++) {
-        NEED(p->weights = malloc(panel_room(w->kernels, job->source)));
-        NEED(p->corrections = malloc(job->steps * w->kernels->panel_width *
-                                     MOST_CORRECTIONS_A_STEP * sizeof(correction)));
+        NEED(p->weights = malloc(panel_room(w->gemm, job->source)));
+        NEED(p->corrections =
+                 malloc(job->steps * w->gemm->nr * MOST_CORRECTIONS_A_STEP * sizeof(correction)));
     }
     if (prefers_words(job))
-        w->method = MULTIPLY_WORDS;
+        w->gemm = integer_gemm_config_for(cc->target.isa, MULTIPLY_WORDS);
     TRY(place_panels(cc, job, w));
     team_run(threads, job->count, pack_task, job);
     TRY(check_stop());
     for (size_t i = 0; i < threads->size; i++)
         NEED(!job->packers[i].failed);
-    notes->method = w->method;
+    notes->method = w->gemm->method;
     for (size_t i = 0; i < job->count; i++)
         notes->correction_counts[i] = (uint32_t)job->panels[i].correction_count;
     return place_corrections(cc, job, w);
@@ -181,9 +183,10 @@ static void limit_task(void *context, size_t task, size_t thread) {
     const pack_job *job = context;
     size_t parts = divide_up(job->steps, LONGEST_RUN), matrix = task / parts;
     (void)thread;
-    job->weights->kernels->limit_runs(
-        job->limits + matrix * LIMITS_A_STEP * job->steps, job->panels + matrix * job->per_matrix,
-        job->per_matrix, job->steps, task % parts * LONGEST_RUN, job->weights->can_rejoin);
+    integer_runs_config_for(job->weights->target->isa)
+        ->limit_runs(job->limits + matrix * LIMITS_A_STEP * job->steps,
+                     job->panels + matrix * job->per_matrix, job->per_matrix, job->steps,
+                     task % parts * LONGEST_RUN, job->weights->can_rejoin);
 }
 
 static bool fits_in_bytes(const code_source *s) {
@@ -198,7 +201,7 @@ static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, cod
     /* With fewer, looking at A costs more than runs gain. */
     enum { FEWEST_COLUMNS = 32 };
     size_t matrices = job->source->matrices;
-    if (w->method != MULTIPLY_BYTES || source_columns(job->source) < FEWEST_COLUMNS ||
+    if (w->gemm->method != MULTIPLY_BYTES || source_columns(job->source) < FEWEST_COLUMNS ||
         job->steps < SHORTEST_RUN)
         return NULL;
     float *memory;
@@ -211,14 +214,14 @@ static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, cod
 }
 
 linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *w) {
-    *w = (code_weights){&cc->target, cc->target.kernels->integers, MULTIPLY_WORDS};
+    *w = (code_weights){&cc->target, integer_gemm_config_for(cc->target.isa, MULTIPLY_WORDS)};
     if (!s)
         return NULL;
     if (source_depth(s) > MOST_STEPS)
         return UNSUPPORTED("a product of depth %zu is not supported", source_depth(s));
-    w->method = byte_method(&cc->target);
-    pack_job job = {s, w, .per_matrix = divide_up(source_columns(s), w->kernels->panel_width),
-                    .steps = divide_up(source_depth(s), step_depth(w->method))};
+    w->gemm = integer_gemm_config_for(cc->target.isa, byte_method(&cc->target));
+    pack_job job = {s, w, .per_matrix = divide_up(source_columns(s), w->gemm->nr),
+                    .steps = divide_up(source_depth(s), w->gemm->kr)};
     team alone = {.size = 1};
     team *threads =
         tensor_count(s->weights) < 2 * (size_t)ELEMENTS_PER_TASK ? &alone : &cc->threads;

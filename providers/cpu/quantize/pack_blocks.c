@@ -75,7 +75,7 @@ static uint32_t read_word(const blocks_job *job, size_t column, size_t k) {
 static void pack_block(const blocks_job *job, size_t column, size_t k, uint32_t *out) {
     const blocks_params *p = job->params;
     const block_layout *l = &job->packed->layout;
-    size_t width = job->packed->kernels->panel_width, block = k / (size_t)p->shape.block_size;
+    size_t width = job->packed->kernels->nr, block = k / (size_t)p->shape.block_size;
     float scale = (float)real_at(job->scales, scale_place(p, column, block)) *
                   (job->factors ? floats_of(job->factors)[column] : 1);
     memcpy(out, &scale, sizeof scale);
@@ -92,7 +92,7 @@ static void pack_block(const blocks_job *job, size_t column, size_t k, uint32_t 
 static void pack_panel(void *context, size_t panel, size_t thread) {
     const blocks_job *job = context;
     const block_weights *w = job->packed;
-    size_t width = w->kernels->panel_width,
+    size_t width = w->kernels->nr,
            count = min_size(width, (size_t)job->params->shape.N - panel * width);
     uint32_t *out = w->panels + panel * w->panel_size;
     if (count < width)
@@ -117,11 +117,11 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
                       w};
     size_t depth = block_depth(&p->shape);
     *w = (block_weights){&cc->target,
-                         cc->target.kernels->integers,
+                         block_gemm_config_for(cc->target.isa),
                          {p->shape.bits > 4 ? 8 : 4, depth, divide_up((size_t)p->shape.K, depth),
                           zeros_vary(&job), zero_at(&job, 0, 0)}};
-    size_t panels = divide_up((size_t)p->shape.N, w->kernels->panel_width);
-    w->panel_size = w->layout.blocks * block_rows(&w->layout) * w->kernels->panel_width;
+    size_t panels = divide_up((size_t)p->shape.N, w->kernels->nr);
+    w->panel_size = w->layout.blocks * block_rows(&w->layout) * w->kernels->nr;
     float *memory;
     TRY(store_weights(cc, size_product(panels, w->panel_size), &memory));
     w->panels = (uint32_t *)memory;

@@ -34,7 +34,7 @@ static codes_plan *share_elements(const op_call *c, range_function *function) {
 /* ---- QuantizeLinear and DequantizeLinear ---- */
 
 static void convert_span(const op_call *c, size_t at, size_t count, quantization q) {
-    const integer_set *kernels = c->state;
+    const quantize_config *kernels = c->state;
     const tensor *x = c->in[0], *y = c->out[0];
     if (y->type == LINNET_FLOAT32) {
         code_operand codes = {(const char *)x->data + at * linnet_type_size(x->type), x->type, q};
@@ -59,7 +59,7 @@ static void convert_part(const op_call *c, range part, size_t thread) {
 
 /* Where each element has a scale of its own, the kernels convert with a scale of 1. */
 static void convert_varied(const op_call *c, range part, size_t thread) {
-    const integer_set *kernels = c->state;
+    const quantize_config *kernels = c->state;
     const tensor *x = c->in[0], *y = c->out[0], *zeros = c->in[2];
     bool quantizes = x->type == LINNET_FLOAT32;
     size_t size = linnet_type_size(quantizes ? y->type : x->type);
@@ -110,7 +110,7 @@ static bool accepts_quantize_linear(const cpu_target *target, const node *n) {
 /* ---- DynamicQuantizeLinear ---- */
 
 static void measure_part(const op_call *c, range part, size_t thread) {
-    ((const integer_set *)c->state)
+    ((const quantize_config *)c->state)
         ->extend_limits((float *)c->scratch + thread * LINE_FLOATS,
                         floats_of(c->in[0]) + part.begin, part.end - part.begin);
 }
@@ -131,7 +131,8 @@ static linnet_status *run_dynamic(const op_call *c) {
     float *limits = memset(c->scratch, 0, c->team->size * CACHE_LINE);
     run_in_parts(c, p->items, p->tasks, measure_part);
     for (size_t thread = 1; thread < c->team->size; thread++)
-        ((const integer_set *)c->state)->extend_limits(limits, limits + thread * LINE_FLOATS, 2);
+        ((const quantize_config *)c->state)
+            ->extend_limits(limits, limits + thread * LINE_FLOATS, 2);
     quantization q = quantization_for(limits[0], limits[1]);
     set_real(c->out[1], 0, q.scale);
     set_int(c->out[2], 0, q.zero);
@@ -141,7 +142,7 @@ static linnet_status *run_dynamic(const op_call *c) {
 /* ---- Lookup and Combine ---- */
 
 static void lookup_part(const op_call *c, range part, size_t thread) {
-    ((const integer_set *)c->state)
+    ((const byte_elementwise_config *)c->state)
         ->look_up(c->params, (uint8_t *)c->out[0]->data + part.begin,
                   (const uint8_t *)c->in[0]->data + part.begin, part.end - part.begin);
     (void)thread;
@@ -163,7 +164,7 @@ static void combine_part(const op_call *c, range part, size_t thread) {
         for (size_t i = 0; i < 2; i++)
             operands[i] = (code_operand){(const uint8_t *)c->in[i]->data + at.offset[i],
                                          c->in[i]->type, p->operands[i], (size_t)walk_step(w, i)};
-        ((const integer_set *)c->state)
+        ((const byte_elementwise_config *)c->state)
             ->combine(kinds[p->kind], (uint8_t *)c->out[0]->data + at.position, &p->result,
                       p->scale, operands, at.count);
     }
@@ -185,7 +186,7 @@ static void pool_part(const op_call *c, range pixels, size_t thread) {
     size_t channels = (size_t)w->channels;
     bool is_signed = c->in[0]->type == LINNET_INT8;
     const window_axis *width = &w->axes[WINDOW_AXES - 1];
-    const integer_set *kernels = c->state;
+    const byte_elementwise_config *kernels = c->state;
     for (size_t pixel = pixels.begin, count; pixel < pixels.end && !stop_due(); pixel += count) {
         uint8_t *y = (uint8_t *)c->out[0]->data + pixel * channels;
         const uint8_t *image = (const uint8_t *)c->in[0]->data + pixel / v.out * v.in * channels;
@@ -216,7 +217,7 @@ static linnet_status *prepare_quantize_linear(compiler *cc, node *n, const kerne
     static const kernel tuned = {NULL, sizeof(codes_plan), plan_convert, run_codes};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels->integers;
+    *state = quantize_config_for(cc->target.isa);
     return NULL;
 }
 
@@ -228,7 +229,7 @@ static linnet_status *prepare_dynamic_quantize(compiler *cc, node *n, const kern
     static const kernel tuned = {NULL, sizeof(codes_plan), plan_dynamic, run_dynamic};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels->integers;
+    *state = quantize_config_for(cc->target.isa);
     return NULL;
 }
 
@@ -239,7 +240,7 @@ static linnet_status *prepare_lookup(compiler *cc, node *n, const kernel **chose
     static const kernel tuned = {NULL, sizeof(codes_plan), plan_lookup, run_codes};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels->integers;
+    *state = byte_elementwise_config_for(cc->target.isa);
     return NULL;
 }
 
@@ -250,7 +251,7 @@ static linnet_status *prepare_integer_binary(compiler *cc, node *n, const kernel
     static const kernel tuned = {"bytes", sizeof(codes_plan), plan_combine, run_codes};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels->integers;
+    *state = byte_elementwise_config_for(cc->target.isa);
     return NULL;
 }
 
@@ -261,7 +262,7 @@ static linnet_status *prepare_integer_pool(compiler *cc, node *n, const kernel *
     static const kernel tuned = {"bytes", sizeof(codes_plan), plan_pool, run_codes};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels->integers;
+    *state = byte_elementwise_config_for(cc->target.isa);
     return NULL;
 }
 

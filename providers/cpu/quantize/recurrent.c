@@ -24,7 +24,7 @@ static linnet_status *plan_lstm(const op_call *c, step_needs *needs) {
     const lstm_state *state = c->state;
     lstm_plan *p = c->plan;
     const recurrent_sizes *s = &p->steps.sizes;
-    plan_recurrence(c, true, &p->steps);
+    plan_recurrence(c, state->weights[OF_STATE].gemm->mr, true, &p->steps);
     p->shapes[OF_INPUT] = (product_shape){1, s->steps * s->batch, s->columns, s->inputs};
     p->shapes[OF_STATE] = (product_shape){1, s->batch, s->columns, s->hidden};
     if (s->steps)
@@ -55,7 +55,7 @@ static void multiply(const op_call *c, size_t matrix, const feedback_product *f)
     const lstm_state *state = c->state;
     const lstm_plan *p = c->plan;
     const product_shape *s = &p->shapes[matrix];
-    const integer_set *kernels = state->weights[matrix].kernels;
+    const quantize_config *kernels = quantize_config_for(state->weights[matrix].target->isa);
     uint8_t *codes = (uint8_t *)c->scratch + p->rooms_at + f->direction * p->room;
     float limits[2] = {0};
     kernels->extend_limits(limits, f->x, s->rows * s->depth);
@@ -82,7 +82,7 @@ static void feed_back(const recurrence *r, const feedback_product *f) {
 
 static linnet_status *run_lstm(const op_call *c) {
     const lstm_plan *p = c->plan;
-    recurrence r = {((const lstm_state *)c->state)->weights[OF_STATE].target->kernels, c, &p->steps,
+    recurrence r = {((const lstm_state *)c->state)->weights[OF_STATE].target->isa, c, &p->steps,
                     c->scratch, feed_back};
     for (size_t i = 0; p->steps.sizes.steps && i < p->steps.sizes.directions; i++)
         multiply(c, OF_INPUT,

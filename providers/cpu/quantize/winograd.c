@@ -8,10 +8,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { FEWEST_TILES = 9 * TILE_ROWS, MOST_TILES = 16 * TILE_ROWS, TILES_FINISHED = 8 };
+/* A block's tiles are counted in units of the GEMM's mr. */
+enum { SHORTEST_BLOCK = 9, TALLEST_BLOCK = 16, TILES_FINISHED = 8 };
 
 typedef struct {
     code_weights shared;
+    const integer_winograd_config *transforms;
     size_t channels, filters, steps, panel_count, panel_bytes;
     char *panels;
 } winograd_state;
@@ -29,17 +31,17 @@ static filter_panel *panel_at(const winograd_state *s, size_t panel) {
 
 /* A block's inputs and sums should stay in L2, but each block transforms all the filters. */
 static size_t block_size(const winograd_state *s) {
-    size_t tile = TILE_POSITIONS * (s->steps + s->shared.kernels->panel_width) * sizeof(uint32_t);
-    return min_size(max_size(s->shared.target->processor.l2_bytes / 2 / tile, FEWEST_TILES),
-                    MOST_TILES);
+    size_t mr = s->shared.gemm->mr,
+           tile = TILE_POSITIONS * (s->steps + s->shared.gemm->nr) * sizeof(uint32_t);
+    return min_size(max_size(s->shared.target->processor.l2_bytes / 2 / tile, SHORTEST_BLOCK * mr),
+                    TALLEST_BLOCK * mr);
 }
 
 static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     const winograd_state *s = c->state;
     winograd_plan *p = c->plan;
     TRY(plan_tiles(c, TILE_SIDE, block_size(s), s->panel_count, &p->grid));
-    size_t width = s->shared.kernels->panel_width,
-           block = divide_up(p->grid.count, p->grid.tile_parts);
+    size_t width = s->shared.gemm->nr, block = divide_up(p->grid.count, p->grid.tile_parts);
     p->tile_stride = round_up(s->steps, LINE_FLOATS);
     p->input_stride = position_stride(block * p->tile_stride);
     p->filter_stride = position_stride(s->steps * width);
@@ -58,18 +60,21 @@ static void multiply_positions(const op_call *c, size_t tiles, size_t panel, siz
     const winograd_plan *p = c->plan;
     const char *upcoming = (const char *)panel_at(s, next);
     integer_panel filters = {0};
-    integer_strip strip = {s->shared.method,  tiles,
-                           s->steps,          .a_stride = p->tile_stride * sizeof *scratch,
-                           .panel = &filters, .is_fresh = true};
+    integer_strip strip = {s->shared.gemm->method,
+                           tiles,
+                           s->steps,
+                           .a_stride = p->tile_stride * sizeof *scratch,
+                           .panel = &filters,
+                           .is_fresh = true};
     for (size_t at = 0; at < TILE_POSITIONS; at++) {
         if (at % TILE_SPAN == 0)
-            s->shared.kernels->transform_filters(panel_at(s, panel), at / TILE_SPAN, s->steps,
-                                                 scratch + p->filters_at, p->filter_stride);
+            s->transforms->transform_filters(panel_at(s, panel), at / TILE_SPAN, s->steps,
+                                             scratch + p->filters_at, p->filter_stride);
         filters.steps = scratch + p->filters_at + at % TILE_SPAN * p->filter_stride;
         strip.a = (const uint8_t *)(scratch + at * p->input_stride);
         strip.sums = (int32_t *)scratch + p->sums_at + at * p->sum_stride;
         strip.upcoming = upcoming + at * (s->panel_bytes / TILE_POSITIONS);
-        s->shared.kernels->multiply(&strip);
+        s->shared.gemm->multiply(&strip);
     }
 }
 
@@ -78,7 +83,7 @@ static void write_tiles(const op_call *c, integer_finish f, range tiles, size_t 
                         uint32_t *scratch) {
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
-    size_t width = s->shared.kernels->panel_width, filter = panel * width,
+    size_t width = s->shared.gemm->nr, filter = panel * width,
            row_stride = width * TILES_FINISHED * TILE_SIDE;
     int32_t *sums = (int32_t *)scratch + p->sums_at, *pixels = (int32_t *)scratch + p->pixels_at;
     f.totals = panel_at(s, panel)->totals;
@@ -89,8 +94,8 @@ static void write_tiles(const op_call *c, integer_finish f, range tiles, size_t 
         size_t x = tile % p->grid.across;
         count = min_size(min_size(p->grid.across - x, tiles.end - tile), TILES_FINISHED);
         for (size_t i = 0; i < count; i++, sums += width)
-            s->shared.kernels->transform_sums(pixels + i * TILE_SIDE * width, row_stride, sums,
-                                              p->sum_stride);
+            s->transforms->transform_sums(pixels + i * TILE_SIDE * width, row_stride, sums,
+                                          p->sum_stride);
         tile_place place = output_tile(&p->grid, tile, s->filters);
         f.rows = min_size(count * TILE_SIDE, (size_t)p->grid.window.axes[2].out - x * TILE_SIDE);
         for (size_t y = 0; y < place.rows.end; y++) {
@@ -114,7 +119,7 @@ static void winograd_task(void *context, size_t task, size_t thread) {
                    c->in[LINEAR_INPUT]->type == LINNET_INT8, scratch, p->input_stride};
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += p->tile_stride) {
         t.place = input_tile(g, tile);
-        s->shared.kernels->transform_codes(&t);
+        s->transforms->transform_codes(&t);
     }
     for (size_t i = panels.begin; i < panels.end && !stop_due(); i++) {
         multiply_positions(c, tiles.end - tiles.begin, i, i + 1 < panels.end ? i + 1 : i, scratch);
@@ -137,11 +142,11 @@ typedef struct {
 
 static void pack_task(void *context, size_t panel, size_t thread) {
     const pack_job *job = context;
-    const integer_set *kernels = job->state->shared.kernels;
-    int16_t *weights = (int16_t *)(job->scratch + thread * panel_room(kernels, &job->source));
-    read_panel(kernels, &job->source, 0, panel * kernels->panel_width, weights);
-    job->are_light[panel] =
-        kernels->pack_filters(panel_at(job->state, panel), weights, job->state->channels);
+    const integer_gemm_config *gemm = job->state->shared.gemm;
+    int16_t *weights = (int16_t *)(job->scratch + thread * panel_room(gemm, &job->source));
+    read_panel(gemm, &job->source, 0, panel * gemm->nr, weights);
+    job->are_light[panel] = job->state->transforms->pack_filters(panel_at(job->state, panel),
+                                                                 weights, job->state->channels);
 }
 
 static linnet_status *pack_filters(compiler *cc, node *n, winograd_state *s, bool *is_exact) {
@@ -153,7 +158,7 @@ static linnet_status *pack_filters(compiler *cc, node *n, winograd_state *s, boo
                     .are_light = (uint32_t *)panel_at(s, s->panel_count)};
     job.source.zeros = zeros ? &zeros->t : NULL;
     if (must_pack(cc)) {
-        NEED(job.scratch = malloc(cc->threads.size * panel_room(s->shared.kernels, &job.source)));
+        NEED(job.scratch = malloc(cc->threads.size * panel_room(s->shared.gemm, &job.source)));
         team_run(&cc->threads, s->panel_count, pack_task, &job);
         free(job.scratch);
     }
@@ -169,8 +174,8 @@ static bool is_quicker(const node *n, const winograd_state *s) {
     /* Of a vector: of filters at one position, and of a tile's inputs and sums. */
     const double filter_transform = 5, input_transform = 200, output_transform = 200;
     /* Without VNNI, four bytes take longer than two words. */
-    const double byte_step = s->shared.method == MULTIPLY_WORDS ? 1.9 : 1;
-    double width = (double)s->shared.kernels->panel_width, steps = (double)s->steps,
+    const double byte_step = s->shared.gemm->method == MULTIPLY_WORDS ? 1.9 : 1;
+    double width = (double)s->shared.gemm->nr, steps = (double)s->steps,
            vectors = 2 * (double)s->panel_count;
     size_t down = likely_side(n, 1), across = likely_side(n, 2);
     double tiles = (double)divide_up(down, TILE_SIDE) * (double)divide_up(across, TILE_SIDE),
@@ -196,8 +201,9 @@ static linnet_status *prepare_integer_winograd(compiler *cc, node *n, const kern
     NEED(s);
     *s = (winograd_state){.channels = (size_t)w->dims[1], (size_t)w->dims[0]};
     TRY(pack_codes(cc, NULL, &s->shared));
-    size_t width = s->shared.kernels->panel_width;
-    s->shared.method = word_method(&cc->target);
+    size_t width = s->shared.gemm->nr;
+    s->shared.gemm = integer_gemm_config_for(cc->target.isa, word_method(&cc->target));
+    s->transforms = integer_winograd_config_for(cc->target.isa);
     s->steps = divide_up(s->channels, 2);
     s->panel_count = divide_up(s->filters, width);
     s->panel_bytes = round_up(sizeof(filter_panel) + s->steps * TILE_TAPS * width * 2, CACHE_LINE);

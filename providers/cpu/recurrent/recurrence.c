@@ -1,6 +1,6 @@
 #include "cpu/recurrent/recurrence.h"
 
-#include "cpu/microkernels/layers.h"
+#include "cpu/microkernels/recurrent/recurrent.h"
 
 #include <string.h>
 
@@ -23,16 +23,15 @@ static size_t input_floats(const recurrent_sizes *s) {
     return round_up(size_product(s->directions * s->steps * s->batch, s->columns), LINE_FLOATS);
 }
 
-void plan_recurrence(const op_call *c, bool whole_batch, recurrence_plan *p) {
+void plan_recurrence(const op_call *c, size_t mr, bool whole_batch, recurrence_plan *p) {
     const recurrent_sizes *s = &p->sizes;
     p->sizes = recurrent_sizes_of(c);
     /* Reading a weight costs as much as using it on a few rows. */
-    size_t threads = c->team->size, step_work = size_product(max_size(s->batch, TILE_ROWS),
-                                                             size_product(s->columns, s->hidden));
+    size_t threads = c->team->size,
+           step_work = size_product(max_size(s->batch, mr), size_product(s->columns, s->hidden));
     size_t parts =
-        whole_batch ? 1
-                    : min_size(divide_up(s->batch, TILE_ROWS), divide_up(threads, s->directions));
-    size_t tracks = parts * s->directions, sharers = step_work / PRODUCTS_PER_TASK / TILE_ROWS;
+        whole_batch ? 1 : min_size(divide_up(s->batch, mr), divide_up(threads, s->directions));
+    size_t tracks = parts * s->directions, sharers = step_work / PRODUCTS_PER_TASK / mr;
     p->side_by_side = threads > 1 && tracks > 1 && 2 * tracks > min_size(threads, sharers) &&
                       size_product(step_work, s->steps) >= PRODUCTS_PER_TASK;
     p->batch_parts = p->side_by_side ? parts : 1;
@@ -101,7 +100,7 @@ static void feed_back(track *t, const float *x, size_t first, size_t end) {
 static void take_steps(track *t) {
     const recurrent_params *p = t->r->call->params;
     const recurrent_sizes *s = &t->r->plan->sizes;
-    const layer_kernels *kernels = t->r->kernels->layers;
+    const cell_config *kernels = cell_config_for(t->r->isa);
     size_t longest = 0;
     for (size_t item = t->items.begin; item < t->items.end; item++)
         longest = max_size(longest, sequence_length(t->r->call, s, item));

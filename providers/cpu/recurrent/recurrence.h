@@ -13,9 +13,10 @@ typedef struct {
     size_t floats;     /* of the memory that it needs */
 } recurrence_plan;
 
-/* With `whole_batch`, every product has all the batch's rows, as is needed if they share a scale.
+/* `mr` is the height of the products' register tile. With `whole_batch`, every product has all the
+ * batch's rows, as is needed if they share a scale.
  */
-void plan_recurrence(const op_call *c, bool whole_batch, recurrence_plan *plan);
+void plan_recurrence(const op_call *c, size_t mr, bool whole_batch, recurrence_plan *plan);
 
 /* y = x R + bias, for some columns of one direction's R. */
 typedef struct {
@@ -30,7 +31,7 @@ typedef struct {
 
 typedef struct recurrence recurrence;
 struct recurrence {
-    const kernel_set *kernels;
+    instruction_set isa;
     const op_call *call;
     const recurrence_plan *plan;
     float *memory;

@@ -1,7 +1,6 @@
 /* float32 RNN, GRU and LSTM. One GEMM multiplies the inputs of all steps, and then each step
  * multiplies only its state. */
 #include "cpu/matmul/gemm.h"
-#include "cpu/microkernels/layers.h"
 #include "cpu/recurrent/recurrence.h"
 #include "cpu/registry.h"
 
@@ -10,7 +9,7 @@ enum { INPUT_WEIGHTS, FIRST_GATES, LAST_GATE, MATRICES };
 
 typedef struct {
     const cpu_target *target;
-    const float *packed[MATRICES]; /* null unless constant */
+    packed_weights weights[MATRICES]; /* all for one config */
 } recurrent_state;
 
 typedef struct {
@@ -21,6 +20,7 @@ typedef struct {
 
 typedef struct {
     recurrence steps; /* first, so that the two convert */
+    const gemm_config *gemm;
     const float *packed[MATRICES];
 } recurrent_job;
 
@@ -51,8 +51,9 @@ static linnet_status *plan_recurrent(const op_call *c, step_needs *needs) {
     const recurrent_state *state = c->state;
     recurrent_plan *p = c->plan;
     const recurrent_sizes *s = &p->steps.sizes;
-    plan_recurrence(c, false, &p->steps);
-    p->inputs = (gemm_shape){s->directions, s->steps * s->batch, s->columns, s->inputs};
+    const gemm_config *gemm = state->weights[INPUT_WEIGHTS].gemm;
+    plan_recurrence(c, gemm->mr, false, &p->steps);
+    p->inputs = (gemm_shape){gemm, s->directions, s->steps * s->batch, s->columns, s->inputs};
     if (s->steps)
         gemm_plan(state->target, c->team->size, &p->inputs);
     p->steps_at = round_up(size_product(c->team->size, p->inputs.a_scratch), LINE_FLOATS);
@@ -60,8 +61,8 @@ static linnet_status *plan_recurrent(const op_call *c, step_needs *needs) {
     for (size_t i = 0; i < MATRICES; i++) {
         weight_source source = describe(c->params, i, c->in[slot_of(i)]);
         p->packed_at[i] = round_up(floats, LINE_FLOATS);
-        if (!state->packed[i])
-            floats = p->packed_at[i] + packed_total(state->target->kernels, &source);
+        if (!state->weights[i].data)
+            floats = p->packed_at[i] + packed_total(gemm, &source);
     }
     needs->scratch = size_product(floats, sizeof(float));
     needs->flops = 2.0 * (double)(s->directions * p->inputs.rows) * (double)s->columns *
@@ -73,8 +74,8 @@ static void locate_inputs(const gemm_job *job, size_t direction, gemm_operands *
     const recurrence *r = ((const input_job *)job)->steps;
     const gemm_shape *s = job->shape;
     *o = (gemm_operands){.a = job->call->in[RECURRENT_INPUT]->data,
-                         .packed_b = job->packed_b +
-                                     direction * packed_size(job->kernels, s->depth, s->columns),
+                         .packed_b =
+                             job->packed_b + direction * packed_size(s->gemm, s->depth, s->columns),
                          .bias = input_bias(r, direction),
                          .c = input_products(r, direction),
                          .a_stride = s->depth,
@@ -83,7 +84,7 @@ static void locate_inputs(const gemm_job *job, size_t direction, gemm_operands *
 
 /* A few rows times a whole packed matrix, shared by bands of columns. */
 typedef struct {
-    const kernel_set *kernels;
+    const gemm_config *gemm;
     gemm_strip whole;
     bool backwards;
     size_t band, bands, tasks;
@@ -91,7 +92,7 @@ typedef struct {
 
 static void multiply_band(const step_product *p, size_t first) {
     const gemm_strip *whole = &p->whole;
-    size_t end = min_size(first + p->band, whole->columns), panel = p->kernels->panel_width;
+    size_t end = min_size(first + p->band, whole->columns), panel = p->gemm->nr;
     gemm_strip strip = *whole;
     for (size_t column = first; column < end; column += panel) {
         strip.columns = min_size(panel, end - column);
@@ -99,10 +100,10 @@ static void multiply_band(const step_product *p, size_t first) {
         strip.c = whole->c + column;
         strip.bias = whole->bias ? whole->bias + column : NULL;
         if (strip.rows == 1 && end - column == p->band) {
-            p->kernels->layers->multiply_row(strip.c, strip.a, strip.b, strip.bias, strip.depth);
+            p->gemm->multiply_row(strip.c, strip.a, strip.b, strip.bias, strip.depth);
             return;
         }
-        p->kernels->gemm(&strip);
+        p->gemm->gemm(&strip);
     }
 }
 
@@ -116,8 +117,8 @@ static void step_task(void *context, size_t task, size_t thread) {
 }
 
 static void multiply_step(team *threads, step_product *p) {
-    size_t work = max_size(p->whole.rows, TILE_ROWS) * p->whole.columns * p->whole.depth;
-    p->band = ROW_VECTORS * p->kernels->vector_width;
+    size_t work = max_size(p->whole.rows, p->gemm->mr) * p->whole.columns * p->whole.depth;
+    p->band = p->gemm->row_columns;
     p->bands = divide_up(p->whole.columns, p->band);
     /* One share each, so that a thread's weights stay in its own cache. */
     p->tasks =
@@ -131,26 +132,27 @@ static void multiply_step(team *threads, step_product *p) {
 static void feed_back(const recurrence *r, const feedback_product *p) {
     const recurrent_sizes *s = &r->plan->sizes;
     size_t first = p->columns.begin, columns = p->columns.end - first;
-    const float *packed = ((const recurrent_job *)r)->packed[first ? LAST_GATE : FIRST_GATES];
+    const recurrent_job *job = (const recurrent_job *)r;
+    const float *packed = job->packed[first ? LAST_GATE : FIRST_GATES];
     gemm_strip whole = {.rows = p->rows,
                         .columns = columns,
                         .depth = s->hidden,
                         .a = p->x,
                         .a_stride = s->hidden,
-                        .b = packed + p->direction * packed_size(r->kernels, s->hidden, columns),
+                        .b = packed + p->direction * packed_size(job->gemm, s->hidden, columns),
                         .c = p->y + first,
                         .c_stride = s->columns,
                         .bias = p->bias ? p->bias + first : NULL};
     /* To and fro, so that a step starts on the weights that are still in the cache. */
-    multiply_step(p->threads, &(step_product){r->kernels, whole, p->step % 2});
+    multiply_step(p->threads, &(step_product){job->gemm, whole, p->step % 2});
 }
 
 static void multiply_inputs(const recurrent_job *job) {
     static const activation none = {ACTIVATION_NONE};
     const recurrence *r = &job->steps;
     const gemm_shape *s = &((const recurrent_plan *)r->call->plan)->inputs;
-    input_job inputs = {
-        {r->kernels, s, r->call, &none, job->packed[INPUT_WEIGHTS], .locate = locate_inputs}, r};
+    input_job inputs = {{s, r->call, &none, job->packed[INPUT_WEIGHTS], .locate = locate_inputs},
+                        r};
     if (s->rows > 1)
         gemm_run(&inputs.gemm, NULL);
     for (size_t direction = 0; s->rows == 1 && direction < s->batches; direction++) {
@@ -158,22 +160,22 @@ static void multiply_inputs(const recurrent_job *job) {
         locate_inputs(&inputs.gemm, direction, &o);
         gemm_strip whole = {1,        s->columns,    s->depth, o.a, .b = o.packed_b,
                             .c = o.c, .bias = o.bias};
-        multiply_step(r->call->team, &(step_product){r->kernels, whole});
+        multiply_step(r->call->team, &(step_product){job->gemm, whole});
     }
 }
 
 static linnet_status *run_recurrent(const op_call *c) {
     const recurrent_state *state = c->state;
     const recurrent_plan *p = c->plan;
-    const kernel_set *kernels = state->target->kernels;
+    const gemm_config *gemm = state->weights[INPUT_WEIGHTS].gemm;
     float *scratch = c->scratch;
-    recurrent_job job = {{kernels, c, &p->steps, scratch + p->steps_at, feed_back}};
+    recurrent_job job = {{gemm->isa, c, &p->steps, scratch + p->steps_at, feed_back}, gemm};
     for (size_t i = 0; i < MATRICES; i++) {
-        job.packed[i] = state->packed[i] ? state->packed[i] : scratch + p->packed_at[i];
-        if (state->packed[i])
+        job.packed[i] = state->weights[i].data ? state->weights[i].data : scratch + p->packed_at[i];
+        if (state->weights[i].data)
             continue;
         weight_source source = describe(c->params, i, c->in[slot_of(i)]);
-        pack_all(kernels, c->team, &source, scratch + p->packed_at[i]);
+        pack_all(gemm, c->team, &source, scratch + p->packed_at[i]);
     }
     multiply_inputs(&job);
     return run_recurrence(&job.steps);
@@ -182,14 +184,15 @@ static linnet_status *run_recurrent(const op_call *c) {
 static linnet_status *pack_constants(compiler *cc, node *n, recurrent_state *s) {
     for (size_t i = 0; i < MATRICES; i++) {
         const tensor *t = &n->inputs[slot_of(i)]->t;
+        s->weights[i].gemm = f32_gemm(cc->target.isa);
         if (!t->known || t->rank != 3)
             continue;
         weight_source source = describe(n->params, i, t);
-        TRY(pack_for_good(cc, &source, false, &s->packed[i]));
+        TRY(prepack(cc, &source, &s->weights[i]));
     }
-    if (s->packed[INPUT_WEIGHTS])
+    if (s->weights[INPUT_WEIGHTS].data)
         release_packed(cc, n, RECURRENT_WEIGHTS);
-    if (s->packed[FIRST_GATES])
+    if (s->weights[FIRST_GATES].data)
         release_packed(cc, n, RECURRENT_FEEDBACK);
     return NULL;
 }

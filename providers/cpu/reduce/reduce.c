@@ -1,7 +1,7 @@
 /* float32 operators that fold some axes: reductions, searches, running sums, and the operators that
  * then scale by what they found. Each works on a tile of lanes at a time. */
-#include "cpu/microkernels/lanes.h"
 
+#include "cpu/microkernels/reduce/reduce.h"
 #include "cpu/registry.h"
 #include "ops/common.h"
 
@@ -18,7 +18,7 @@ typedef struct {
 } fold_op;
 
 typedef struct {
-    const lane_kernels *kernels;
+    const reduce_config *kernels;
     const fold_op *op;
 } fold_state;
 
@@ -280,8 +280,9 @@ static linnet_status *prepare_reduce(compiler *cc, node *n, const kernel **chose
         if (!node_is(n, own->name))
             continue;
         *chosen = &folds;
-        NEED(*state = region_copy(&cc->g->memory, &(fold_state){cc->target.kernels->lanes, own}, 1,
-                                  sizeof(fold_state)));
+        NEED(*state =
+                 region_copy(&cc->g->memory, &(fold_state){reduce_config_for(cc->target.isa), own},
+                             1, sizeof(fold_state)));
     }
     return NULL;
 }

@@ -1,6 +1,6 @@
 /* Resize of float32 and uint8, and GridSample's usual form. */
-#include "cpu/microkernels/lanes.h"
 
+#include "cpu/microkernels/resample/resample.h"
 #include "cpu/registry.h"
 #include "ops/resample/resize.h"
 
@@ -11,7 +11,7 @@ static linnet_status *plan_resize(const op_call *c, step_needs *needs) {
 
 static void add_float_row(const resized_row *row, size_t offset, double weight) {
     const op_call *c = row->s->call;
-    ((const lane_kernels *)c->state)
+    ((const interpolate_config *)c->state)
         ->mix(row->sums, row->sums, floats_of(c->in[0]), &(pixel_tap){offset, weight}, 1, 1,
               source_length(row->s));
 }
@@ -26,7 +26,7 @@ static void add_byte_row(const resized_row *row, size_t offset, double weight) {
         memcpy(bytes, (const uint8_t *)c->in[0]->data + offset + at, count);
         for (size_t i = 0; i < CHUNK; i++)
             values[i] = bytes[i];
-        ((const lane_kernels *)c->state)
+        ((const interpolate_config *)c->state)
             ->mix(sums, sums, values, &(pixel_tap){0, weight}, 1, 1, count);
     }
 }
@@ -39,7 +39,7 @@ static void sum_sources(const resized_row *row, row_adder *add) {
 /* Some elements of the row, from the summed sources. */
 static void blend_along(const resized_row *row, range part, float *y) {
     const resampler *s = row->s;
-    const lane_kernels *kernels = s->call->state;
+    const interpolate_config *kernels = s->call->state;
     size_t taps = s->taps[s->last], within = part.begin % s->block, length = part.end - part.begin;
     const pixel_tap *table = s->tables[s->last] + part.begin / s->block * taps;
     if (s->block == 1) {
@@ -118,7 +118,7 @@ static void sample_points(const op_call *c, range part, size_t thread) {
         s.grid = floats_of(c->in[1]) + 2 * at;
         s.y = (float *)c->out[0]->data + at / points * s.channels * points + at % points;
         s.points = min_size(points - at % points, part.end - at);
-        ((const lane_kernels *)c->state)->sample(&s);
+        ((const grid_sample_config *)c->state)->sample(&s);
     }
     (void)thread;
 }
@@ -147,7 +147,7 @@ static linnet_status *prepare_resize(compiler *cc, node *n, const kernel **chose
     static const kernel tuned = {NULL, 0, plan_resize, run_resize};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels->lanes;
+    *state = interpolate_config_for(cc->target.isa);
     return NULL;
 }
 
@@ -163,7 +163,7 @@ static linnet_status *prepare_grid_sample(compiler *cc, node *n, const kernel **
     static const kernel tuned = {NULL, 0, plan_grid, run_grid};
     (void)n;
     *chosen = &tuned;
-    *state = cc->target.kernels->lanes;
+    *state = grid_sample_config_for(cc->target.isa);
     return NULL;
 }
 

@@ -1,5 +1,6 @@
 /* Work on single heads, where there are too few rows to pay for packing. */
-#include "cpu/microkernels/layer_set.h"
+#include "cpu/microkernels/attention/attention.h"
+#include "cpu/microkernels/maths.h"
 
 /* Twelve sums at most, which every instruction set holds in registers. */
 enum { MOST_ROWS = 3, DOTS = 4, MOST_VECTORS = 8 };
@@ -82,7 +83,7 @@ static void multiply_piece(const thin_product *product, bool adds) {
     }
 }
 
-void multiply_layer_kernel(const thin_product *product) {
+static void multiply_kernel(const thin_product *product) {
     thin_product piece = *product;
     for (size_t k = 0; !k || k < product->depth; k += LONGEST_SUM) {
         piece.depth = min_size(product->depth - k, LONGEST_SUM);
@@ -163,8 +164,8 @@ INLINE float exponentiate_piece(float *x, float shift, size_t count) {
     return vec_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
 }
 
-float exponentiate_layer_kernel(float *x, float scale, const float *bias, bool replaces,
-                                size_t count) {
+static float exponentiate_kernel(float *x, float scale, const float *bias, bool replaces,
+                                 size_t count) {
     float largest = !bias      ? find_largest(x, scale, NULL, false, count)
                     : replaces ? find_largest(x, scale, bias, true, count)
                                : find_largest(x, scale, bias, false, count),
@@ -174,8 +175,8 @@ float exponentiate_layer_kernel(float *x, float scale, const float *bias, bool r
     return total;
 }
 
-void rotate_layer_kernel(float *y, const float *x, const float *cosines, const float *sines,
-                         size_t pairs, bool interleaved) {
+static void rotate_kernel(float *y, const float *x, const float *cosines, const float *sines,
+                          size_t pairs, bool interleaved) {
     for (size_t i = 0; interleaved && i < pairs; i++) {
         float a = x[2 * i], b = x[2 * i + 1];
         y[2 * i] = a * cosines[i] - b * sines[i];
@@ -190,8 +191,8 @@ void rotate_layer_kernel(float *y, const float *x, const float *cosines, const f
     }
 }
 
-void remember_layer_kernel(float *state, const float *decay, const float *key, const float *update,
-                           size_t rows, size_t columns) {
+static void remember_kernel(float *state, const float *decay, const float *key, const float *update,
+                            size_t rows, size_t columns) {
     for (size_t i = 0; i < rows; i++, state += columns) {
         vec kept = vec_of(decay[i]), added = vec_of(key[i]);
         size_t j = 0;
@@ -205,8 +206,8 @@ void remember_layer_kernel(float *state, const float *decay, const float *key, c
     }
 }
 
-void filter_layer_kernel(float *y, const float *x, const float *weights, size_t taps,
-                         size_t dilation, float bias, size_t count) {
+static void filter_kernel(float *y, const float *x, const float *weights, size_t taps,
+                          size_t dilation, float bias, size_t count) {
     for (size_t at = 0; at < count; at += LANES) {
         vec sum = vec_of(bias);
         for (size_t tap = 0; tap < taps; tap++)
@@ -215,3 +216,18 @@ void filter_layer_kernel(float *y, const float *x, const float *weights, size_t 
         vec_store_some(y + at, sum, count - at);
     }
 }
+
+/* Written on bits, so that the compiler vectorises it. */
+static void mask_to_bias_kernel(float *restrict y, const uint8_t *restrict mask, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = mask[i] ? 0 : 0xff800000u;
+        memcpy(y + i, &bits, sizeof bits);
+    }
+}
+
+const attention_config ISA_SYMBOL(attention_config) = {multiply_kernel, exponentiate_kernel,
+                                                       mask_to_bias_kernel};
+
+const rotary_config ISA_SYMBOL(rotary_config) = {rotate_kernel};
+
+const stateful_config ISA_SYMBOL(stateful_config) = {remember_kernel, filter_kernel};

@@ -1,5 +1,6 @@
 /* Convolution whose groups fit in a vector: a run of output pixels at a time, one vector of
  * channels at a time. */
+#include "cpu/microkernels/conv/conv.h"
 #include "cpu/microkernels/vector.h"
 
 enum { PIXELS = 8, WIDEST_UNROLLED = 7, TAPS_AT_ONCE = 4 };
@@ -234,7 +235,7 @@ static int64_t count_below(int64_t start, int64_t end, int64_t spacing) {
     return spacing == 1 ? end - start : (end - start + spacing - 1) / spacing;
 }
 
-void depthwise_kernel(const depthwise_row *row) {
+static void depthwise_kernel(const depthwise_row *row) {
     const depthwise_row d = *row;
     const window_axis a = *d.axis;
     /* Pixels that lie one dilation apart share their inputs, as neighbours do without it. */
@@ -250,3 +251,5 @@ void depthwise_kernel(const depthwise_row *row) {
                                           ~bits_below(count_below(origin, 0, spacing))});
         }
 }
+
+const depthwise_config ISA_SYMBOL(depthwise_config) = {LANES, depthwise_kernel};

@@ -1,4 +1,5 @@
 /* Convolution with too few filters to fill a vector, so the lanes run along the window. */
+#include "cpu/microkernels/conv/conv.h"
 #include "cpu/microkernels/vector.h"
 
 enum { PIXELS = 4, FILTERS = 3 };
@@ -47,7 +48,7 @@ INLINE void dot_filters(const dot_strip *s, size_t filter, size_t filters) {
         dot_tile(s, pixel, filter, 1, filters);
 }
 
-void dots_kernel(const dot_strip *strip) {
+static void dots_kernel(const dot_strip *strip) {
     const dot_strip s = *strip;
     for (size_t filter = 0, count; filter < s.filters; filter += count) {
         size_t left = s.filters - filter;
@@ -60,3 +61,5 @@ void dots_kernel(const dot_strip *strip) {
             dot_filters(&s, filter, 1);
     }
 }
+
+const dots_config ISA_SYMBOL(dots_config) = {LANES, dots_kernel};

@@ -1,6 +1,7 @@
 /* The transforms of Winograd's F(2x2, 3x3) and F(4x4, 3x3). Each is a one-dimensional rule applied
  * down the columns and then along the rows. The first interpolates at 0 and +-1. The second does at
  * 0, +-NEAR and +-FAR, which loses far less to rounding than the usual +-1 and +-2. */
+#include "cpu/microkernels/conv/conv.h"
 #include "cpu/microkernels/vector.h"
 
 enum { LARGEST = 6 };
@@ -76,8 +77,8 @@ INLINE void transform_weights(size_t size, float *out, size_t out_stride, const 
     }
 }
 
-void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const float *in,
-                             size_t in_stride, size_t count) {
+static void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const float *in,
+                                    size_t in_stride, size_t count) {
     for (size_t at = 0; at < count; at += LANES) {
         if (size == 2)
             transform_weights(2, out + at, out_stride, in + at, in_stride);
@@ -114,7 +115,7 @@ INLINE void measure_blocks(winograd_tile t, size_t side, float *energies) {
         energies[i] = vec_total(sums[i]);
 }
 
-void winograd_energies_kernel(const winograd_tile *tile, float *energies) {
+static void winograd_energies_kernel(const winograd_tile *tile, float *energies) {
     if (tile->size == 2)
         measure_blocks(*tile, 4, energies);
     else
@@ -152,7 +153,7 @@ INLINE void transform_inputs(winograd_tile t, size_t size) {
         transform_input(&t, size, channel, t.channels - channel, false);
 }
 
-void winograd_input_kernel(const winograd_tile *tile) {
+static void winograd_input_kernel(const winograd_tile *tile) {
     if (tile->size == 2)
         transform_inputs(*tile, 2);
     else
@@ -192,9 +193,13 @@ INLINE void transform_outputs(winograd_tile t, size_t size) {
         transform_output(&t, size, channel, t.channels - channel);
 }
 
-void winograd_output_kernel(const winograd_tile *tile) {
+static void winograd_output_kernel(const winograd_tile *tile) {
     if (tile->size == 2)
         transform_outputs(*tile, 2);
     else
         transform_outputs(*tile, 4);
 }
+
+const winograd_config ISA_SYMBOL(winograd_config) = {winograd_weights_kernel,
+                                                     winograd_energies_kernel,
+                                                     winograd_input_kernel, winograd_output_kernel};

@@ -1,4 +1,5 @@
 /* Casts between the common types, by way of a chunk of float32 or int32. */
+#include "cpu/microkernels/elementwise/elementwise.h"
 #include "cpu/microkernels/vector.h"
 
 #define EACH(in, out, result)                                                                      \
@@ -133,7 +134,7 @@ static bool narrow_doubles(void *restrict to, const void *from, size_t count) {
     EACH(double, float, x);
 }
 
-bool cast_kernel(linnet_type to, void *y, linnet_type from, const void *x, size_t count) {
+static bool cast_kernel(linnet_type to, void *y, linnet_type from, const void *x, size_t count) {
     union {
         float reals[CAST_CHUNK];
         int32_t whole[CAST_CHUNK];
@@ -154,3 +155,5 @@ bool cast_kernel(linnet_type to, void *y, linnet_type from, const void *x, size_
         return load_whole(from, chunk.whole, x, count) && store_whole(to, y, chunk.whole, count);
     }
 }
+
+const cast_config ISA_SYMBOL(cast_config) = {cast_kernel};

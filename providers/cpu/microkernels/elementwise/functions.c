@@ -1,4 +1,5 @@
 /* The less common functions of one float. tests/unit/test_maths.c holds each to its bound. */
+#include "cpu/microkernels/elementwise/elementwise.h"
 #include "cpu/microkernels/maths.h"
 
 typedef double wide_vec __attribute__((vector_size(2 * sizeof(vec))));
@@ -111,7 +112,7 @@ INLINE void apply_row(function_kind kind, float_function f, float *y, const floa
         vec_store_some(y + at, apply(kind, f, vec_load_some(x + at, count - at)), count - at);
 }
 
-void function_kernel(const float_function *f, float *y, const float *x, size_t count) {
+static void function_kernel(const float_function *f, float *y, const float *x, size_t count) {
 #define CASE(kind)                                                                                 \
     case kind:                                                                                     \
         apply_row(kind, *f, y, x, count);                                                          \
@@ -134,3 +135,5 @@ void function_kernel(const float_function *f, float *y, const float *x, size_t c
     }
 #undef CASE
 }
+
+const function_config ISA_SYMBOL(function_config) = {function_kernel};

@@ -11,15 +11,15 @@ INLINE void accumulate(vec *sum, vec x, vec weights) {
 #endif
 }
 
-void gemm_pairs_kernel(const gemm_strip *strip) {
+static void gemm_bf16(const gemm_strip *strip) {
     if (strip->depth > LONGEST_SUM) {
-        multiply_in_pieces(strip, gemm_pairs_kernel);
+        multiply_in_pieces(strip, gemm_bf16);
         return;
     }
 #ifdef KERNELS_AVX512
     multiply_any_width(strip, false);
 #else
-    /* One row at a time keeps the stand-in small. */
+    /* One row at a time keeps this emulation small. */
     for (size_t row = 0, vectors = divide_up(strip->columns, LANES); row < strip->rows; row++)
         FOR_UNROLLED (size_t v = 1; v <= TILE_VECTORS; v++)
             if (v == vectors)
@@ -28,17 +28,17 @@ void gemm_pairs_kernel(const gemm_strip *strip) {
 }
 
 /* To the nearest even, in the low half of each lane. NaN stays NaN. */
-INLINE vec_bits round_to_half(vec x) {
+INLINE vec_bits round_to_bf16(vec x) {
     vec_bits bits = (vec_bits)x;
     return (vec_bits)vec_if_nan(x, (vec)(bits | 0x400000u),
                                 (vec)(bits + 0x7fffu + (bits >> 16 & 1))) >>
            16;
 }
 
-void pair_up_kernel(float *y, const float *x, size_t count) {
+static void round_to_bf16_pairs(float *y, const float *x, size_t count) {
     typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
     for (size_t i = 0; i < count; i += LANES) {
-        halves h = __builtin_convertvector(round_to_half(vec_load_some(x + i, count - i)), halves);
+        halves h = __builtin_convertvector(round_to_bf16(vec_load_some(x + i, count - i)), halves);
         if (count - i >= LANES)
             memcpy(y + i / 2, &h, sizeof h);
         else
@@ -46,8 +46,22 @@ void pair_up_kernel(float *y, const float *x, size_t count) {
     }
 }
 
-void pair_rows_kernel(float *y, const float *first, const float *second, size_t count) {
+static void interleave_rows(float *y, const float *first, const float *second, size_t count) {
     for (size_t i = 0; i < count; i += LANES)
-        vec_store(y + i, (vec)(round_to_half(vec_load(first + i)) |
-                               round_to_half(second ? vec_load(second + i) : vec_of(0)) << 16));
+        vec_store(y + i, (vec)(round_to_bf16(vec_load(first + i)) |
+                               round_to_bf16(second ? vec_load(second + i) : vec_of(0)) << 16));
 }
+
+const gemm_config ISA_SYMBOL(bf16_gemm_config) = {
+    .isa = THIS_ISA,
+    .weight_type = LINNET_BFLOAT16,
+    .mr = TILE_ROWS,
+    .nr = TILE_COLUMNS,
+    .kr = 2,
+    .column_unit = LANES,
+    .pack = pack_bf16_panels,
+    .gemm = gemm_bf16,
+    .pack_a = round_to_bf16_pairs,
+};
+
+const bf16_pairs_config ISA_SYMBOL(bf16_pairs_config) = {interleave_rows};

@@ -4,12 +4,13 @@
 #ifndef LINNET_CPU_MICROKERNELS_MATMUL_GEMM_TILE_H
 #define LINNET_CPU_MICROKERNELS_MATMUL_GEMM_TILE_H
 
+#include "cpu/microkernels/matmul/matmul.h"
 #include "cpu/microkernels/vector.h"
 
 /* The file that includes this defines it. */
 INLINE void accumulate(vec *sum, vec x, vec weights);
 
-enum { UNROLL = 4, FETCHES = TILE_VECTORS / 2 };
+enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES, UNROLL = 4, FETCHES = TILE_VECTORS / 2 };
 
 typedef struct {
     uintptr_t at;
@@ -28,8 +29,8 @@ INLINE void multiply_step(vec sums[TILE_ROWS][TILE_VECTORS], const float *const 
     }
 }
 
-INLINE void finish_tile(const gemm_strip *s, vec sums[TILE_ROWS][TILE_VECTORS], size_t first_row,
-                        size_t rows, size_t vectors, size_t last_lanes) {
+INLINE void store_tile(const gemm_strip *s, vec sums[TILE_ROWS][TILE_VECTORS], size_t first_row,
+                       size_t rows, size_t vectors, size_t last_lanes) {
     size_t stride = s->c_stride;
     if (s->addend) {
         const float *addend = s->addend + first_row * stride;
@@ -102,9 +103,9 @@ INLINE void multiply_tile(const gemm_strip *s, fetcher *fetch, size_t first_row,
         multiply_piece(sums, a, &b, s->depth, fetch, rows, vectors);
     }
     if (last_lanes == LANES)
-        finish_tile(s, sums, first_row, rows, vectors, LANES);
+        store_tile(s, sums, first_row, rows, vectors, LANES);
     else
-        finish_tile(s, sums, first_row, rows, vectors, last_lanes);
+        store_tile(s, sums, first_row, rows, vectors, last_lanes);
 }
 
 INLINE void multiply_strip(const gemm_strip *s, size_t vectors, bool indirect) {

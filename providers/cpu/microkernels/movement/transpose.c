@@ -1,3 +1,4 @@
+#include "cpu/microkernels/movement/movement.h"
 #include "cpu/microkernels/vector.h"
 
 #ifdef KERNELS_AVX512
@@ -122,8 +123,8 @@ static void transpose_by_lines(float *y, size_t y_stride, const char *x, size_t 
             }
 }
 
-void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
-                      size_t columns) {
+static void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
+                             size_t columns) {
     FOR_UNROLLED (size_t side = 2; side <= 4; side++)
         if (transpose_if_thin(y, y_stride, x, x_stride, rows, columns, side))
             return;
@@ -153,3 +154,5 @@ void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride,
         }
     }
 }
+
+const transpose_config ISA_SYMBOL(transpose_config) = {transpose_kernel};

@@ -44,8 +44,8 @@ static block_summary scale_block(float *y, const float *x, range block, size_t c
     return (block_summary){vec_total(sum), 1};
 }
 
-void prepare_row_kernel(const block_layout *l, bool rounded, void *y, block_summary *summaries,
-                        const float *x, size_t count) {
+static void prepare_row_kernel(const block_layout *l, bool rounded, void *y,
+                               block_summary *summaries, const float *x, size_t count) {
     for (size_t i = 0; i < l->blocks; i++) {
         range block = {i * l->depth, (i + 1) * l->depth};
         summaries[i] =
@@ -179,7 +179,7 @@ INLINE void multiply_tiles(const block_strip *s, bool rounded, size_t bits) {
         multiply_tile(s, row, rounded, bits, 1);
 }
 
-void multiply_blocks_kernel(const block_strip *s) {
+static void multiply_blocks_kernel(const block_strip *s) {
     if (s->rounded && s->layout->bits == 4)
         multiply_tiles(s, true, 4);
     else if (s->rounded)
@@ -205,8 +205,8 @@ INLINE void expand_block(const block_layout *l, float *y, size_t width, const ui
     }
 }
 
-void expand_blocks_kernel(const block_layout *l, float *y, size_t width, const uint32_t *first,
-                          size_t blocks) {
+static void expand_blocks_kernel(const block_layout *l, float *y, size_t width,
+                                 const uint32_t *first, size_t blocks) {
     for (size_t i = 0; i < blocks; i++, y += l->depth * width, first += block_rows(l) * PANEL) {
         if (l->bits == 4)
             expand_block(l, y, width, first, 4);
@@ -214,3 +214,6 @@ void expand_blocks_kernel(const block_layout *l, float *y, size_t width, const u
             expand_block(l, y, width, first, 8);
     }
 }
+
+const block_gemm_config ISA_SYMBOL(block_gemm_config) = {
+    BLOCK_TILE_ROWS, PANEL, prepare_row_kernel, multiply_blocks_kernel, expand_blocks_kernel};

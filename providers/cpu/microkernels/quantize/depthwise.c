@@ -38,10 +38,12 @@ INLINE void sum_channels(const code_windows *d, size_t width, size_t stride) {
     }
 }
 
-void sum_windows_kernel(const code_windows *windows) {
+static void sum_windows_kernel(const code_windows *windows) {
     const code_windows d = *windows;
     FOR_UNROLLED (size_t width = 1; width <= WIDEST_WINDOW; width += 2)
         FOR_UNROLLED (size_t stride = 1; stride <= 2; stride++)
             if (shares_loads(width, stride) && d.width == width && d.stride == stride)
                 sum_channels(&d, width, stride);
 }
+
+const integer_depthwise_config ISA_SYMBOL(integer_depthwise_config) = {LANES, sum_windows_kernel};

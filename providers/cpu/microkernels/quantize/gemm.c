@@ -161,7 +161,7 @@ static void finish_while_multiplying(pass p, integer_finish f) {
     f.rows -= done;
     f.y = (uint8_t *)f.y + done * f.stride;
     f.residual = f.residual ? (const uint8_t *)f.residual + done * f.stride : NULL;
-    finish_kernel(&f);
+    ISA_SYMBOL(requantize)(&f);
 }
 
 /* It takes more than 16 registers. */
@@ -172,7 +172,7 @@ static bool can_finish_while_multiplying(const integer_strip *s) {
            f->rows >= (size_t)3 * TILE_ROWS;
 }
 
-void multiply_integers(const integer_strip *s) {
+void ISA_SYMBOL(multiply_integers)(const integer_strip *s) {
     for (size_t first = 0; first < s->steps; first += BLOCK_STEPS) {
         pass p = pass_from(s, first, s->steps);
         if (first + p.steps == s->steps && can_finish_while_multiplying(s)) {
@@ -182,7 +182,7 @@ void multiply_integers(const integer_strip *s) {
         multiply_pass(s->method, &p, s->rows);
     }
     if (s->finish)
-        finish_kernel(s->finish);
+        ISA_SYMBOL(requantize)(s->finish);
 }
 
 INLINE void correct_as(integer_method method, const integer_panel *panel, const uint32_t *a,
@@ -201,18 +201,38 @@ INLINE void correct_as(integer_method method, const integer_panel *panel, const 
     }
 }
 
-void correct_kernel(integer_method method, const integer_panel *panel, const uint32_t *a,
-                    size_t rows, int32_t *sums) {
+static void correct_kernel(integer_method method, const integer_panel *panel, const uint32_t *a,
+                           size_t rows, int32_t *sums) {
     if (method == MULTIPLY_QUADS)
         correct_as(MULTIPLY_QUADS, panel, a, rows, sums);
     else
         correct_as(MULTIPLY_BYTES, panel, a, rows, sums);
 }
 
-void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed, bool words) {
+static void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed,
+                                 bool words) {
     uint8_t flip = is_signed ? 0x80 : 0;
     for (size_t i = 0; words && i < count; i++)
         ((uint16_t *)y)[i] = x[i] ^ flip;
     for (size_t i = 0; !words && i < count; i++)
         ((uint8_t *)y)[i] = x[i] ^ flip;
 }
+
+#define ROW(method, weight_type, kr)                                                               \
+    [method] = {method,                                                                            \
+                weight_type,                                                                       \
+                TILE_ROWS,                                                                         \
+                PANEL,                                                                             \
+                kr,                                                                                \
+                ISA_SYMBOL(multiply_integers),                                                     \
+                correct_kernel,                                                                    \
+                ISA_SYMBOL(guess_integer_time),                                                    \
+                ISA_SYMBOL(pack_integer_panel),                                                    \
+                prepare_codes_kernel}
+
+const integer_gemm_table ISA_SYMBOL(integer_gemm_table) = {{
+    ROW(MULTIPLY_WORDS, LINNET_INT16, 2),
+    ROW(MULTIPLY_PAIRS, LINNET_INT16, 2),
+    ROW(MULTIPLY_BYTES, LINNET_INT8, 4),
+    ROW(MULTIPLY_QUADS, LINNET_INT8, 4),
+}};

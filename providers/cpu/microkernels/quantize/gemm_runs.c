@@ -69,8 +69,8 @@ static run_limit limit_of(const uint32_t heaviest[PANEL_PAIRS], size_t run) {
     return (run_limit){{limit_for(most[0], run), limit_for(most[1], run)}};
 }
 
-void limit_runs_kernel(run_limit *limits, const integer_panel *panels, size_t panel_count,
-                       size_t steps, size_t first, bool rejoins) {
+static void limit_runs_kernel(run_limit *limits, const integer_panel *panels, size_t panel_count,
+                              size_t steps, size_t first, bool rejoins) {
     uint32_t heaviest[RUN_LENGTHS][RUN_PARTS][PANEL_PAIRS] = {0}, whole[LONGEST_RUN * PANEL];
     uint32_t lone[LONGEST_RUN][PANEL_PAIRS] = {0};
     size_t count = min_size(steps - first, LONGEST_RUN);
@@ -187,7 +187,7 @@ INLINE bool choose_length(const integer_strip *s, const run_limit *limits, bool 
     return false;
 }
 
-void plan_runs_kernel(const integer_strip *s, const run_limit *limits, run_plan *plan) {
+static void plan_runs_kernel(const integer_strip *s, const run_limit *limits, run_plan *plan) {
     plan->centre = centre_of(s);
     if (plan->rejoins && choose_length(s, limits, true, plan))
         return;
@@ -323,7 +323,7 @@ INLINE void multiply_whole_runs(const integer_strip *s, const run_plan *plan, si
     }
 }
 
-void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {
+static void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {
     size_t steps = s->steps & ~(plan->length - 1);
     FOR_UNROLLED (size_t run = SHORTEST_RUN; run <= LONGEST_RUN; run *= 2)
         if (run == plan->length)
@@ -333,5 +333,8 @@ void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {
     rest.a += 4 * steps;
     rest.steps -= steps;
     rest.is_fresh = false;
-    multiply_integers(&rest);
+    ISA_SYMBOL(multiply_integers)(&rest);
 }
+
+const integer_runs_config ISA_SYMBOL(integer_runs_config) = {limit_runs_kernel, plan_runs_kernel,
+                                                             multiply_runs_kernel};

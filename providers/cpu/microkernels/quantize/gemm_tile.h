@@ -7,6 +7,8 @@
 /* Weights of this many steps stay in the first cache while all rows pass over them. */
 enum { BLOCK_STEPS = 16384 / sizeof(ivec) / PANEL_VECTORS };
 
+enum { TILE_ROWS = 6 };
+
 typedef ivec tile[TILE_ROWS][PANEL_VECTORS];
 
 /* Some rows of A against some steps. */

@@ -1,9 +1,9 @@
-/* The microkernels for quantised numbers, compiled once for each instruction set. The rules of
- * kernels.h hold for them too. */
+/* The microkernels for quantised values, under the rules of microkernels.h. */
 #ifndef LINNET_CPU_MICROKERNELS_QUANTIZE_INTEGER_H
 #define LINNET_CPU_MICROKERNELS_QUANTIZE_INTEGER_H
 
-#include "cpu/microkernels/microkernels.h"
+#include "cpu/microkernels/conv/conv.h"
+#include "cpu/microkernels/elementwise/elementwise.h"
 #include "ops/quantize/fused.h"
 
 /* ---- Products of integers ---- */
@@ -18,12 +18,9 @@ typedef enum {
     /* Unsigned by signed bytes, summed in pairs in 16 bits. */
     MULTIPLY_BYTES,
     /* The same, summed in 32 bits by VNNI or NEON's dot products. */
-    MULTIPLY_QUADS
+    MULTIPLY_QUADS,
+    INTEGER_METHODS
 } integer_method;
-
-static inline size_t step_depth(integer_method method) {
-    return method == MULTIPLY_WORDS || method == MULTIPLY_PAIRS ? 2 : 4;
-}
 
 enum { WIDEST_PANEL = 32 };
 
@@ -36,7 +33,7 @@ typedef struct {
 /* Weights of up to 255 take at most this many corrections. */
 enum { MOST_CORRECTIONS_A_STEP = 4, MOST_STEPS = UINT32_MAX / WIDEST_PANEL };
 
-/* The weights of `panel_width` columns. */
+/* The weights of nr columns. */
 typedef struct {
     uint32_t *steps;
     correction *corrections;
@@ -61,6 +58,16 @@ typedef struct {
     size_t stride;
 } integer_finish;
 
+typedef struct {
+    void (*requantize)(const integer_finish *f);
+} requantize_config;
+
+DECLARE_CONFIGS(requantize_config, requantize_config);
+
+static inline const requantize_config *requantize_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, requantize_config);
+}
+
 /* Adds A times a panel's steps to `sums`, whose rows are one panel wide. */
 typedef struct {
     integer_method method;
@@ -73,6 +80,38 @@ typedef struct {
     bool is_fresh;        /* the sums start from 0, and not from what is there. Needs a step */
     const integer_finish *finish; /* of these sums, which it may spoil; may be null */
 } integer_strip;
+
+/* An integer GEMM microkernel with the layout of its weights. A set's methods all have one nr. */
+typedef struct {
+    integer_method method;
+    linnet_type weight_type; /* int8 or int16. A is unsigned, and as wide */
+    size_t mr, nr, kr; /* the rows and columns of a register tile, and the depth of one step */
+    void (*multiply)(const integer_strip *strip);
+    /* Adds A times a panel's corrections to `sums`. Both are transposed: a step of A, or a column
+     * of the sums, holds `rows` lanes, which are whole vectors. */
+    void (*correct)(integer_method method, const integer_panel *panel, const uint32_t *a,
+                    size_t rows, int32_t *sums);
+    /* `weights` has `steps * kr` rows of one panel. Guesses the time that it takes, as a
+     * share of the time of MULTIPLY_WORDS. */
+    float (*guess_time)(integer_method method, const int16_t *weights, size_t steps);
+    /* Fills a panel that has its memory, and sets each column's total. */
+    void (*pack_panel)(integer_method method, const int16_t *weights, size_t steps,
+                       integer_panel *panel, int32_t *totals);
+    /* Makes bytes fit for A, adding 128 to signed ones. In place, unless they become words. */
+    void (*prepare_codes)(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
+} integer_gemm_config;
+
+typedef struct {
+    integer_gemm_config rows[INTEGER_METHODS];
+} integer_gemm_table;
+
+DECLARE_CONFIGS(integer_gemm_table, integer_gemm_table);
+
+/* The caller checks that the processor has the method's instructions. */
+static inline const integer_gemm_config *integer_gemm_config_for(instruction_set isa,
+                                                                 integer_method method) {
+    return &CONFIG_FOR(isa, integer_gemm_table)->rows[method];
+}
 
 /* ---- MULTIPLY_BYTES in runs of 4, 8 or 16 steps ---- */
 
@@ -101,6 +140,22 @@ typedef struct {
     size_t stray_count;
 } run_plan;
 
+typedef struct {
+    /* Sets the limits of LONGEST_RUN steps from `first` on, from a matrix's packed panels. */
+    void (*limit_runs)(run_limit *limits, const integer_panel *panels, size_t count, size_t steps,
+                       size_t first, bool rejoins);
+    /* Sets the longest runs that suit the strip's A, if any do. It needs SHORTEST_RUN steps.
+     * `rejoins` comes as whether it may. */
+    void (*plan_runs)(const integer_strip *strip, const run_limit *limits, run_plan *plan);
+    void (*multiply_runs)(const integer_strip *strip, const run_plan *plan);
+} integer_runs_config;
+
+DECLARE_CONFIGS(integer_runs_config, integer_runs_config);
+
+static inline const integer_runs_config *integer_runs_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, integer_runs_config);
+}
+
 /* ---- Winograd's F(4x4, 3x3) ---- */
 
 /* Transformed bytes fit in words, and a step holds two channels. Sums wrap, and the last transform
@@ -123,13 +178,31 @@ typedef struct {
 } filter_panel;
 
 typedef struct {
-    const uint8_t *pixels; /* with at least `panel_width` channels */
+    const uint8_t *pixels; /* with at least nr channels */
     tile_place place;
     uint8_t padding;
     bool is_signed;
     uint32_t *positions;
     size_t stride;
 } code_tile;
+
+typedef struct {
+    /* `weights` is [tap][channel][column]. Fails if a filter is too heavy. */
+    bool (*pack_filters)(filter_panel *panel, const int16_t *weights, size_t channels);
+    /* Writes one row of positions, which lie `stride` apart. */
+    void (*transform_filters)(const filter_panel *panel, size_t row, size_t steps, uint32_t *out,
+                              size_t stride);
+    void (*transform_codes)(const code_tile *tile);
+    /* From a panel's sums at each position, to a square of pixels that are one panel wide. */
+    void (*transform_sums)(int32_t *pixels, size_t row_stride, const int32_t *positions,
+                           size_t stride);
+} integer_winograd_config;
+
+DECLARE_CONFIGS(integer_winograd_config, integer_winograd_config);
+
+static inline const integer_winograd_config *integer_winograd_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, integer_winograd_config);
+}
 
 /* ---- Depthwise convolution ---- */
 
@@ -153,6 +226,17 @@ static inline bool shares_loads(size_t width, size_t stride) {
 
 static inline size_t line_length(size_t width, size_t stride) {
     return (WINDOWS_AT_ONCE - 1) * stride + width;
+}
+
+typedef struct {
+    size_t channel_tile; /* the channels in one vector */
+    void (*sum_windows)(const code_windows *windows);
+} integer_depthwise_config;
+
+DECLARE_CONFIGS(integer_depthwise_config, integer_depthwise_config);
+
+static inline const integer_depthwise_config *integer_depthwise_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, integer_depthwise_config);
 }
 
 /* ---- Products of floats and weights that are quantised in blocks ---- */
@@ -189,6 +273,23 @@ typedef struct {
     size_t stride;
 } block_strip;
 
+typedef struct {
+    size_t mr, nr; /* the rows and columns of a register tile */
+    /* Writes a row of `count` floats, padded to whole blocks, as floats or rounded to bytes. */
+    void (*prepare_row)(const block_layout *l, bool rounded, void *y, block_summary *summaries,
+                        const float *x, size_t count);
+    void (*multiply_blocks)(const block_strip *strip);
+    /* The first `width` columns of some blocks, as rows of that many floats: whole vectors. */
+    void (*expand_blocks)(const block_layout *l, float *y, size_t width, const uint32_t *first,
+                          size_t blocks);
+} block_gemm_config;
+
+DECLARE_CONFIGS(block_gemm_config, block_gemm_config);
+
+static inline const block_gemm_config *block_gemm_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, block_gemm_config);
+}
+
 /* ---- Element by element ---- */
 
 /* Codes here are integers of 8 or 16 bits. */
@@ -199,61 +300,32 @@ typedef struct {
     size_t step; /* 1, or 0 for one number */
 } code_operand;
 
-typedef struct integer_set {
-    size_t panel_width;
-    void (*multiply)(const integer_strip *strip);
-    /* Adds A times a panel's corrections to `sums`. Both are transposed: a step of A, or a column
-     * of the sums, holds `rows` lanes, which are whole vectors. */
-    void (*correct)(integer_method method, const integer_panel *panel, const uint32_t *a,
-                    size_t rows, int32_t *sums);
-    /* `weights` has `steps * step_depth` rows of one panel. Guesses the time that it takes, as a
-     * share of the time of MULTIPLY_WORDS. */
-    float (*guess_time)(integer_method method, const int16_t *weights, size_t steps);
-    /* Fills a panel that has its memory, and sets each column's total. */
-    void (*pack_panel)(integer_method method, const int16_t *weights, size_t steps,
-                       integer_panel *panel, int32_t *totals);
-    /* Makes bytes fit for A, adding 128 to signed ones. In place, unless they become words. */
-    void (*prepare_codes)(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
-    void (*finish)(const integer_finish *f);
-
-    /* Sets the limits of LONGEST_RUN steps from `first` on, from a matrix's packed panels. */
-    void (*limit_runs)(run_limit *limits, const integer_panel *panels, size_t count, size_t steps,
-                       size_t first, bool rejoins);
-    /* Sets the longest runs that suit the strip's A, if any do. It needs SHORTEST_RUN steps.
-     * `rejoins` comes as whether it may. */
-    void (*plan_runs)(const integer_strip *strip, const run_limit *limits, run_plan *plan);
-    void (*multiply_runs)(const integer_strip *strip, const run_plan *plan);
-
-    /* `weights` is [tap][channel][column]. Fails if a filter is too heavy. */
-    bool (*pack_filters)(filter_panel *panel, const int16_t *weights, size_t channels);
-    /* Writes one row of positions, which lie `stride` apart. */
-    void (*transform_filters)(const filter_panel *panel, size_t row, size_t steps, uint32_t *out,
-                              size_t stride);
-    void (*transform_codes)(const code_tile *tile);
-    /* From a panel's sums at each position, to a square of pixels that are one panel wide. */
-    void (*transform_sums)(int32_t *pixels, size_t row_stride, const int32_t *positions,
-                           size_t stride);
-
-    void (*sum_windows)(const code_windows *windows);
-
-    /* Writes a row of `count` floats, padded to whole blocks, as floats or rounded to bytes. */
-    void (*prepare_row)(const block_layout *l, bool rounded, void *y, block_summary *summaries,
-                        const float *x, size_t count);
-    void (*multiply_blocks)(const block_strip *strip);
-    /* The first `width` columns of some blocks, as rows of that many floats: whole vectors. */
-    void (*expand_blocks)(const block_layout *l, float *y, size_t width, const uint32_t *first,
-                          size_t blocks);
-
+typedef struct {
     void (*quantize)(void *y, const code_range *to, float scale, const float *x, size_t count);
     void (*dequantize)(float *y, const code_operand *x, size_t count);
     /* Widens `limits` to hold all of x but NaN. */
     void (*extend_limits)(float limits[2], const float *x, size_t count);
+} quantize_config;
+
+DECLARE_CONFIGS(quantize_config, quantize_config);
+
+static inline const quantize_config *quantize_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, quantize_config);
+}
+
+typedef struct {
     /* Adds, subtracts or multiplies bytes. */
     void (*combine)(binary_kind kind, uint8_t *y, const code_range *to, float scale,
                     const code_operand operands[2], size_t count);
     void (*look_up)(const lookup_params *p, uint8_t *y, const uint8_t *x, size_t count);
     /* y = the larger of y and x, for bytes. */
     void (*keep_larger)(uint8_t *y, const uint8_t *x, size_t count, bool is_signed);
-} integer_set;
+} byte_elementwise_config;
+
+DECLARE_CONFIGS(byte_elementwise_config, byte_elementwise_config);
+
+static inline const byte_elementwise_config *byte_elementwise_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, byte_elementwise_config);
+}
 
 #endif

@@ -318,47 +318,11 @@ INLINE vec read_codes(const reader *r, const void *from, size_t size, size_t cou
     return ((vec)(load_codes(from, size, count) ^ r->bits) - r->zero) * r->scale;
 }
 
-#define multiply_integers WITH_SUFFIX(multiply_integers)
-#define correct_kernel WITH_SUFFIX(correct_kernel)
-#define guess_time_kernel WITH_SUFFIX(guess_time_kernel)
-#define pack_panel_kernel WITH_SUFFIX(pack_panel_kernel)
-#define prepare_codes_kernel WITH_SUFFIX(prepare_codes_kernel)
-#define finish_kernel WITH_SUFFIX(finish_kernel)
-#define limit_runs_kernel WITH_SUFFIX(limit_runs_kernel)
-#define plan_runs_kernel WITH_SUFFIX(plan_runs_kernel)
-#define multiply_runs_kernel WITH_SUFFIX(multiply_runs_kernel)
-#define pack_filters_kernel WITH_SUFFIX(pack_filters_kernel)
-#define transform_filters_kernel WITH_SUFFIX(transform_filters_kernel)
-#define transform_codes_kernel WITH_SUFFIX(transform_codes_kernel)
-#define transform_sums_kernel WITH_SUFFIX(transform_sums_kernel)
-#define sum_windows_kernel WITH_SUFFIX(sum_windows_kernel)
-#define prepare_row_kernel WITH_SUFFIX(prepare_row_kernel)
-#define multiply_blocks_kernel WITH_SUFFIX(multiply_blocks_kernel)
-#define expand_blocks_kernel WITH_SUFFIX(expand_blocks_kernel)
-
-void multiply_integers(const integer_strip *strip);
-void correct_kernel(integer_method method, const integer_panel *panel, const uint32_t *a,
-                    size_t rows, int32_t *sums);
-float guess_time_kernel(integer_method method, const int16_t *weights, size_t steps);
-void pack_panel_kernel(integer_method method, const int16_t *weights, size_t steps,
-                       integer_panel *panel, int32_t *totals);
-void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
-void finish_kernel(const integer_finish *f);
-void limit_runs_kernel(run_limit *limits, const integer_panel *panels, size_t count, size_t steps,
-                       size_t first, bool rejoins);
-void plan_runs_kernel(const integer_strip *strip, const run_limit *limits, run_plan *plan);
-void multiply_runs_kernel(const integer_strip *strip, const run_plan *plan);
-bool pack_filters_kernel(filter_panel *panel, const int16_t *weights, size_t channels);
-void transform_filters_kernel(const filter_panel *panel, size_t row, size_t steps, uint32_t *out,
-                              size_t stride);
-void transform_codes_kernel(const code_tile *tile);
-void transform_sums_kernel(int32_t *pixels, size_t row_stride, const int32_t *positions,
-                           size_t stride);
-void sum_windows_kernel(const code_windows *windows);
-void prepare_row_kernel(const block_layout *l, bool rounded, void *y, block_summary *summaries,
-                        const float *x, size_t count);
-void multiply_blocks_kernel(const block_strip *strip);
-void expand_blocks_kernel(const block_layout *l, float *y, size_t width, const uint32_t *first,
-                          size_t blocks);
+/* The microkernels that this folder's files take from one another. */
+void ISA_SYMBOL(multiply_integers)(const integer_strip *strip);
+float ISA_SYMBOL(guess_integer_time)(integer_method method, const int16_t *weights, size_t steps);
+void ISA_SYMBOL(pack_integer_panel)(integer_method method, const int16_t *weights, size_t steps,
+                                    integer_panel *panel, int32_t *totals);
+void ISA_SYMBOL(requantize)(const integer_finish *f);
 
 #endif

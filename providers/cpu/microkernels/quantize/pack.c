@@ -33,7 +33,7 @@ INLINE int total_of(row r) {
 }
 
 /* Times are in vector instructions for each vector of a step. Words take four. */
-float guess_time_kernel(integer_method method, const int16_t *weights, size_t steps) {
+float ISA_SYMBOL(guess_integer_time)(integer_method method, const int16_t *weights, size_t steps) {
     enum { SAMPLE_STEPS = 96, CORRECTION_TIME = 5, TRANSPOSING_TIME = 6 };
     size_t sample = min_size(steps, SAMPLE_STEPS), first = (steps - sample) / 2;
     row count = {0}, w[4];
@@ -93,10 +93,10 @@ static void pack_bytes(int16_t limit, const int16_t *weights, size_t steps, inte
     }
 }
 
-void pack_panel_kernel(integer_method method, const int16_t *weights, size_t steps,
-                       integer_panel *panel, int32_t *totals) {
+void ISA_SYMBOL(pack_integer_panel)(integer_method method, const int16_t *weights, size_t steps,
+                                    integer_panel *panel, int32_t *totals) {
     uint32_t sums[PANEL] = {0};
-    for (size_t k = 0; k < steps * step_depth(method); k++)
+    for (size_t k = 0; k < steps * ISA_SYMBOL(integer_gemm_table).rows[method].kr; k++)
         for (size_t i = 0; i < PANEL; i++)
             sums[i] = (uint32_t)(sums[i] + (int64_t)weights[k * PANEL + i]);
     memcpy(totals, sums, sizeof sums);

@@ -87,8 +87,10 @@ INLINE void finish_as(const integer_finish *f, result_kind kind) {
         finish_columns(f, kind, column, 1, f->columns - column);
 }
 
-void finish_kernel(const integer_finish *f) {
+void ISA_SYMBOL(requantize)(const integer_finish *f) {
     FOR_UNROLLED (result_kind kind = GIVE_SUMS; kind <= GIVE_ADDED_CODES; kind++)
         if (kind == result_kind_of(f))
             finish_as(f, kind);
 }
+
+const requantize_config ISA_SYMBOL(requantize_config) = {ISA_SYMBOL(requantize)};

@@ -26,7 +26,7 @@ static bool survey_filters(filter_panel *panel, const int16_t *weights, size_t r
     return is_light;
 }
 
-bool pack_filters_kernel(filter_panel *panel, const int16_t *weights, size_t channels) {
+static bool pack_filters_kernel(filter_panel *panel, const int16_t *weights, size_t channels) {
     static const int16_t none[PANEL];
     if (!survey_filters(panel, weights, TILE_TAPS * channels))
         return false;
@@ -71,8 +71,8 @@ INLINE void transform_filter_row(const filter_panel *panel, size_t row, size_t s
         }
 }
 
-void transform_filters_kernel(const filter_panel *panel, size_t row, size_t steps, uint32_t *out,
-                              size_t stride) {
+static void transform_filters_kernel(const filter_panel *panel, size_t row, size_t steps,
+                                     uint32_t *out, size_t stride) {
     FOR_UNROLLED (size_t constant = 0; constant < TILE_SPAN; constant++)
         if (row == constant)
             transform_filter_row(panel, constant, steps, out, stride);
@@ -115,7 +115,7 @@ INLINE void transform_channels(const code_tile *t, size_t channel, bool whole) {
     }
 }
 
-void transform_codes_kernel(const code_tile *tile) {
+static void transform_codes_kernel(const code_tile *tile) {
     const code_tile t = *tile;
     /* The last vector may overlap the one before. */
     for (size_t last = t.place.pixel_stride - WORDS, at = 0; at < last + WORDS; at += WORDS) {
@@ -143,8 +143,8 @@ INLINE void output_rule(const ivec *m, ivec *y) {
 /* Times 9 this is 1, in 32 bits. */
 #define NINTH 0x38e38e39u
 
-void transform_sums_kernel(int32_t *pixels, size_t row_stride, const int32_t *positions,
-                           size_t stride) {
+static void transform_sums_kernel(int32_t *pixels, size_t row_stride, const int32_t *positions,
+                                  size_t stride) {
     const unsigned lost = 2 * shifts[0];
     for (size_t column = 0; column < PANEL; column += LANES) {
         ivec half[TILE_SPAN][TILE_SIDE], line[TILE_SPAN], result[TILE_SIDE];
@@ -166,3 +166,6 @@ void transform_sums_kernel(int32_t *pixels, size_t row_stride, const int32_t *po
         }
     }
 }
+
+const integer_winograd_config ISA_SYMBOL(integer_winograd_config) = {
+    pack_filters_kernel, transform_filters_kernel, transform_codes_kernel, transform_sums_kernel};

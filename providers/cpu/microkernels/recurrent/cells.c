@@ -1,26 +1,6 @@
-/* A step of a recurrent layer: its product, and its gates in one pass. */
-#include "cpu/microkernels/layer_set.h"
-
-void multiply_row_kernel(float *y, const float *x, const float *packed, const float *bias,
-                         size_t depth) {
-    const size_t width = (size_t)TILE_VECTORS * LANES;
-    vec sums[ROW_VECTORS];
-    FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
-        sums[v] = bias ? vec_load(bias + v * LANES) : vec_of(0);
-    for (size_t first = 0; !first || first < depth; first += LONGEST_SUM) {
-        for (size_t k = first, end = min_size(first + LONGEST_SUM, depth); k < end;
-             k++, packed += width)
-            FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++)
-                sums[v] = vec_fma(
-                    vec_of(x[k]),
-                    vec_load(packed + v / TILE_VECTORS * depth * width + v % TILE_VECTORS * LANES),
-                    sums[v]);
-        FOR_UNROLLED (size_t v = 0; v < ROW_VECTORS; v++) {
-            vec_store(y + v * LANES, first ? sums[v] + vec_load(y + v * LANES) : sums[v]);
-            sums[v] = vec_of(0);
-        }
-    }
-}
+/* The gates of one step of a recurrent layer, in one pass. */
+#include "cpu/microkernels/maths.h"
+#include "cpu/microkernels/recurrent/recurrent.h"
 
 static vec apply_rare(const gate_function *f, vec x) {
     switch (f->kind) {
@@ -100,7 +80,7 @@ static bool is_usual(const cell_step *s) {
            !s->peepholes && !s->params->input_forget;
 }
 
-void advance_kernel(const cell_step *step) {
+static void advance_kernel(const cell_step *step) {
     /* A copy cannot be overwritten by the stores, so its fields stay in registers. */
     const cell_step s = *step;
     if (s.params->cell == CELL_RNN) {
@@ -114,10 +94,12 @@ void advance_kernel(const cell_step *step) {
     }
 }
 
-void reset_kernel(const cell_step *step) {
+static void reset_kernel(const cell_step *step) {
     for (size_t at = 0; at < step->units; at += LANES) {
         size_t lanes = step->units - at;
         vec gate = apply(step, false, 0, gate_sum(step, 1, at, lanes));
         vec_store_some(step->cell + at, gate * vec_load_some(step->hidden + at, lanes), lanes);
     }
 }
+
+const cell_config ISA_SYMBOL(cell_config) = {advance_kernel, reset_kernel};

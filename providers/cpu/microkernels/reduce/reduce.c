@@ -1,6 +1,7 @@
 /* Folds along rows or down columns. Stretches are folded in float32 and joined in double, which
  * keeps the rounding error of a long lane near that of a short one. */
-#include "cpu/microkernels/lane_set.h"
+#include "cpu/microkernels/reduce/reduce.h"
+#include "cpu/microkernels/maths.h"
 
 enum {
     TOGETHER = 4, /* independent vectors, which hide the latency of each step */
@@ -203,5 +204,4 @@ static void accumulate(const lane_block *block, bool exclusive, float *y) {
     }
 }
 
-const lane_kernels WITH_SUFFIX(lane_kernels) = {
-    fold, map_lanes, accumulate, mix_pixels_kernel, filter_pixels_kernel, sample_grid_kernel};
+const reduce_config ISA_SYMBOL(reduce_config) = {fold, map_lanes, accumulate};

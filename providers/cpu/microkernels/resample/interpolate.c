@@ -1,5 +1,6 @@
 /* Weighted sums of pixels. */
-#include "cpu/microkernels/lane_set.h"
+#include "cpu/microkernels/maths.h"
+#include "cpu/microkernels/resample/resample.h"
 
 INLINE void mix_vectors(float *y, const float *addend, const float *x, const pixel_tap *taps,
                         size_t tap_count, size_t stride, size_t vectors, size_t lanes) {
@@ -14,8 +15,8 @@ INLINE void mix_vectors(float *y, const float *addend, const float *x, const pix
         vec_store_some(y + i * LANES, sums[i], lanes);
 }
 
-void mix_pixels_kernel(float *y, const float *addend, const float *x, const pixel_tap *taps,
-                       size_t tap_count, size_t stride, size_t count) {
+static void mix_pixels_kernel(float *y, const float *addend, const float *x, const pixel_tap *taps,
+                              size_t tap_count, size_t stride, size_t count) {
     size_t at = 0, group = 4 * (size_t)LANES;
     for (; at + group <= count; at += group)
         mix_vectors(y + at, addend ? addend + at : NULL, x + at, taps, tap_count, stride, 4, LANES);
@@ -24,8 +25,8 @@ void mix_pixels_kernel(float *y, const float *addend, const float *x, const pixe
                     count - at);
 }
 
-void filter_pixels_kernel(float *y, const float *x, const pixel_tap *taps, size_t tap_count,
-                          size_t count) {
+static void filter_pixels_kernel(float *y, const float *x, const pixel_tap *taps, size_t tap_count,
+                                 size_t count) {
     for (size_t i = 0; tap_count == 2 && i < count; i++, taps += 2)
         y[i] =
             (float)taps[0].weight * x[taps[0].offset] + (float)taps[1].weight * x[taps[1].offset];
@@ -96,7 +97,7 @@ INLINE vec blend_corners(const float *plane, const corners *c) {
     return sum;
 }
 
-void sample_grid_kernel(const grid_strip *s) {
+static void sample_grid_kernel(const grid_strip *s) {
     /* Enough points to make the most of a plane while it is in the cache. */
     enum { POINTS = 256 };
     corners found[POINTS / LANES];
@@ -112,3 +113,7 @@ void sample_grid_kernel(const grid_strip *s) {
                     count - i);
     }
 }
+
+const interpolate_config ISA_SYMBOL(interpolate_config) = {mix_pixels_kernel, filter_pixels_kernel};
+
+const grid_sample_config ISA_SYMBOL(grid_sample_config) = {sample_grid_kernel};

@@ -1,9 +1,18 @@
-/* The microkernels of reductions, searches and resampling, under the rules of kernels.h. */
-#ifndef LINNET_CPU_MICROKERNELS_LANES_H
-#define LINNET_CPU_MICROKERNELS_LANES_H
+/* The microkernels of reductions and searches, under the rules of microkernels.h. */
+#ifndef LINNET_CPU_MICROKERNELS_REDUCE_REDUCE_H
+#define LINNET_CPU_MICROKERNELS_REDUCE_REDUCE_H
 
 #include "cpu/microkernels/microkernels.h"
-#include "ops/resample/pixel_tap.h"
+
+typedef struct {
+    float (*sum)(const float *x, size_t count);
+} sum_config;
+
+DECLARE_CONFIGS(sum_config, sum_config);
+
+static inline const sum_config *sum_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, sum_config);
+}
 
 enum { MOST_LANES = 256 };
 
@@ -32,27 +41,18 @@ typedef struct {
     float shifts[MOST_LANES], scales[MOST_LANES], offsets[MOST_LANES];
 } lane_map;
 
-/* Bilinear samples of all of an image's planes. */
 typedef struct {
-    const float *x, *grid;
-    float *y;
-    size_t channels, height, width, points, y_stride;
-    bool aligned, border;
-} grid_strip;
-
-typedef struct lane_kernels {
     /* Folds each lane into its total. */
     void (*fold)(lane_fold kind, const lane_block *block, const float *shifts, double *totals);
     /* In these two, `y` is laid out like the block. A negative step runs a lane backwards. */
     void (*map)(const lane_block *block, const lane_map *map, float *y);
     void (*accumulate)(const lane_block *block, bool exclusive, float *y);
-    /* y[i] = addend[i] + the sum of weight * x[offset * stride + i]. The addend may be null or y.
-     */
-    void (*mix)(float *y, const float *addend, const float *x, const pixel_tap *taps,
-                size_t tap_count, size_t stride, size_t count);
-    /* y[i] = the sum of weight * x[offset], over the ith set of taps. */
-    void (*filter)(float *y, const float *x, const pixel_tap *taps, size_t tap_count, size_t count);
-    void (*sample)(const grid_strip *strip);
-} lane_kernels;
+} reduce_config;
+
+DECLARE_CONFIGS(reduce_config, reduce_config);
+
+static inline const reduce_config *reduce_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, reduce_config);
+}
 
 #endif

@@ -1,0 +1,115 @@
+/* The microkernels of convolutions other than the GEMM, under the rules of microkernels.h. */
+#ifndef LINNET_CPU_MICROKERNELS_CONV_CONV_H
+#define LINNET_CPU_MICROKERNELS_CONV_CONV_H
+
+#include "cpu/microkernels/microkernels.h"
+
+/* One output row of a channels-last depthwise convolution. */
+typedef struct {
+    const float *input; /* the first kernel row that is inside the image, at column 0 */
+    size_t input_row_stride, channels;
+    const window_axis *axis; /* the width */
+    size_t kernel_rows;
+    const float *weights; /* [kernel row][kernel column][channel], from that same row */
+    const float *bias;
+    const float *addend; /* may be null */
+    const activation *clamp;
+    float *output;
+    /* If groups of several channels mix, weights are [vector][kernel row][member][kernel column]
+     * [lane], and the last vector ends at the last channel. */
+    size_t members, vector_stride;
+    size_t span; /* the channels of the whole groups that one vector holds */
+} depthwise_row;
+
+/* A group that fills a whole vector needs this many kernel columns, undilated, at stride 1 or 2. */
+enum { MIXING_COLUMNS = 3 };
+
+typedef struct {
+    size_t channel_tile; /* the channels in one vector */
+    void (*convolve)(const depthwise_row *row);
+} depthwise_config;
+
+DECLARE_CONFIGS(depthwise_config, depthwise_config);
+
+static inline const depthwise_config *depthwise_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, depthwise_config);
+}
+
+/* Dot products of evenly spaced windows with a few filters. Each is `rows` stretches of `length`.
+ */
+typedef struct {
+    size_t pixels, filters, rows, length;
+    const float *input, *weights;
+    size_t pixel_stride, input_row_stride, filter_stride, weight_row_stride;
+    const float *bias, *addend; /* may be null; the addend is laid out like the output */
+    float *output;              /* [pixel][filter] */
+} dot_strip;
+
+typedef struct {
+    size_t kr; /* how much of a stretch one step takes */
+    void (*convolve)(const dot_strip *strip);
+} dots_config;
+
+DECLARE_CONFIGS(dots_config, dots_config);
+
+static inline const dots_config *dots_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, dots_config);
+}
+
+/* A square of pixels in channels-last images. */
+typedef struct {
+    size_t corner; /* its offset; it wraps if that is before the image */
+    size_t row_stride, pixel_stride;
+    range rows, columns; /* the part of it that is inside the image */
+} tile_place;
+
+static inline bool has_pixel(const tile_place *p, size_t y, size_t x) {
+    return y - p->rows.begin < p->rows.end - p->rows.begin &&
+           x - p->columns.begin < p->columns.end - p->columns.begin;
+}
+
+static inline bool is_all_inside(const tile_place *p, size_t side) {
+    return p->rows.end - p->rows.begin == side && p->columns.end - p->columns.begin == side;
+}
+
+/* Winograd's F(m x m, 3 x 3) works on squares of m + 2, whose positions lie `stride` apart and
+ * have their channels padded to whole vectors. */
+typedef struct {
+    size_t size; /* m: 2 or 4 */
+    float *positions;
+    size_t stride, channels;
+    float *pixels;
+    tile_place place;
+    const float *bias, *addend; /* for the output; may be null */
+    const activation *clamp;
+} winograd_tile;
+
+typedef struct {
+    /* Nine rows of `count` weights become (size + 2)^2 rows. */
+    void (*transform_weights)(size_t size, float *out, size_t out_stride, const float *in,
+                              size_t in_stride, size_t count);
+    /* The sum of squares of each 2 x 2 block of an input tile's pixels, by rows. */
+    void (*energies)(const winograd_tile *tile, float *energies);
+    void (*transform_input)(const winograd_tile *tile);
+    void (*transform_output)(const winograd_tile *tile);
+} winograd_config;
+
+DECLARE_CONFIGS(winograd_config, winograd_config);
+
+static inline const winograd_config *winograd_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, winograd_config);
+}
+
+typedef struct {
+    /* Adds each of the dense rows of `x`, times the one row of weights, to a row of `y`. */
+    void (*add_weighted)(float *y, size_t y_stride, const float *x, const float *weights,
+                         size_t rows, size_t columns);
+} conv_transpose_config;
+
+DECLARE_CONFIGS(conv_transpose_config, conv_transpose_config);
+
+static inline const conv_transpose_config *conv_transpose_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, conv_transpose_config);
+}
+
+#endif

@@ -1,0 +1,20 @@
+/* The sums of a depthwise ConvTranspose. */
+#include "cpu/microkernels/conv/conv.h"
+#include "cpu/microkernels/vector.h"
+
+static void add_weighted_kernel(float *y, size_t y_stride, const float *x, const float *weights,
+                                size_t rows, size_t columns) {
+    size_t whole = columns / LANES * LANES, rest = columns - whole;
+    for (; rows; rows--, y += y_stride, x += columns) {
+        for (size_t at = 0; at < whole; at += LANES)
+            vec_store(y + at, vec_fma(vec_load(x + at), vec_load(weights + at), vec_load(y + at)));
+        if (rest)
+            vec_store_part(y + whole,
+                           vec_fma(vec_load_part(x + whole, rest),
+                                   vec_load_part(weights + whole, rest),
+                                   vec_load_part(y + whole, rest)),
+                           rest);
+    }
+}
+
+const conv_transpose_config ISA_SYMBOL(conv_transpose_config) = {add_weighted_kernel};
