@@ -49,6 +49,7 @@ const registry_entry cpu_registry[] = {
     STANDARD(DeformConv, deform_conv_candidate),
     /* elementwise/ */
     {"", NULL, "elementwise_candidate", &elementwise_candidate},
+    STANDARD(Clip, elementwise_candidate),
     FUSED(Chain, chain_candidate),
     STANDARD(Cast, cast_candidate),
     STANDARD(Where, where_candidate),
