@@ -69,6 +69,10 @@ endif()
 
 # ---- The library ----
 
+include(cmake/prefix_symbols.cmake)
+add_subdirectory(src/platform)
+set(linnet_objects $<TARGET_OBJECTS:platform>)
+
 function(add_objects name)
   add_library(${name} OBJECT ${ARGN})
   target_include_directories(${name} PUBLIC include src providers)
@@ -76,7 +80,7 @@ function(add_objects name)
 endfunction()
 
 file(GLOB kit_sources CONFIGURE_DEPENDS src/*/*.c src/*/*/*.c)
-list(FILTER kit_sources EXCLUDE REGEX "/src/(session|ort_abi)/")
+list(FILTER kit_sources EXCLUDE REGEX "/src/(platform|session|ort_abi)/")
 file(GLOB core_sources CONFIGURE_DEPENDS src/session/*.c providers/cpu/*.c providers/cpu/*/*.c)
 list(FILTER core_sources EXCLUDE REGEX "/cpu/microkernels/")
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS providers/cpu/microkernels/*.c)
@@ -109,14 +113,8 @@ add_library(linnet SHARED ${linnet_objects})
 target_include_directories(linnet PUBLIC include)
 target_link_libraries(linnet PRIVATE ${system_libraries})
 
-# The archive holds one object whose inner names are local, so they cannot clash with a host's.
-add_custom_command(OUTPUT linnet.o
-  COMMAND ${CMAKE_LINKER} -r -o linnet.o ${linnet_objects}
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden linnet.o
-  DEPENDS ${linnet_objects} COMMAND_EXPAND_LISTS VERBATIM)
-add_library(linnet_static STATIC linnet.o)
-add_dependencies(linnet_static linnet)
-set_target_properties(linnet_static PROPERTIES OUTPUT_NAME linnet LINKER_LANGUAGE C)
+add_library(linnet_static STATIC ${linnet_objects})
+set_target_properties(linnet_static PROPERTIES OUTPUT_NAME linnet)
 target_include_directories(linnet_static PUBLIC include)
 target_link_libraries(linnet_static PUBLIC ${system_libraries})
 
@@ -127,6 +125,7 @@ set(utilities json ort_options protobuf protobuf_write text trace utf8)
 list(TRANSFORM utilities REPLACE ".+" "src/base/\\0.c")
 add_library(utilities STATIC ${utilities})
 target_include_directories(utilities PUBLIC include src)
+target_link_libraries(utilities PUBLIC platform_archive)
 
 add_subdirectory(cli)
 if(LINNET_CUDA)
@@ -148,3 +147,6 @@ if(LINNET_PYTHON)
   add_subdirectory(python)
 endif()
 include(cmake/install.cmake)
+if(TARGET npu_helpers)
+  target_sources(npu_helpers PRIVATE $<TARGET_OBJECTS:platform>)
+endif()

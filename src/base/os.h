@@ -16,6 +16,5 @@
 #define os_open_file file_open
 #define os_close_file file_close
 #define os_map_open_file file_map
-#define os_read_at file_read_at
 
 #endif

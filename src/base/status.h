@@ -25,6 +25,9 @@ static inline linnet_status *known_failure(linnet_status *status) {
         __builtin_unreachable();
     return status;
 }
+#undef status_new /* the build renames these: see cmake/prefix_symbols.cmake */
+#undef status_no_memory
+#undef status_within
 #define status_new(...) known_failure(status_new(__VA_ARGS__))
 #define status_no_memory() known_failure(status_no_memory())
 #define status_within(...) known_failure(status_within(__VA_ARGS__))

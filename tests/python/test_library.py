@@ -19,13 +19,23 @@ def output_of(*words, **options):
     return subprocess.run(words, check=True, capture_output=True, text=True, **options).stdout
 
 
+def global_symbols(name, flag):
+    """The visibility of each global symbol that a library defines."""
+    rows = [line.split() for line in output_of("readelf", "-W", flag, BUILD / name).splitlines()]
+    symbols = [row for row in rows if len(row) >= 8 and row[0][:-1].isdigit()]
+    return {row[-1]: row[5] for row in symbols if row[4] != "LOCAL" and "UND" not in row[6:8]}
+
+
 @pytest.mark.release_only
-@pytest.mark.parametrize(("name", "flags"), [("liblinnet.so", "-Dj"), ("liblinnet.a", "-gj")])
-def test_exactly_the_header_s_functions_are_exported(name, flags):
+@pytest.mark.parametrize(("name", "flag"), [("liblinnet.so", "--dyn-syms"), ("liblinnet.a", "-s")])
+def test_exactly_the_header_s_functions_are_exported(name, flag):
     headers = "".join(path.read_text() for path in (ROOT / "include/linnet").iterdir())
     declared = set(re.findall(r"^LINNET_API [^(]*\b(linnet_\w+)\(", headers, re.M))
     declared.remove("linnet_provider_create")
-    assert set(output_of("nm", flags, "--defined-only", BUILD / name).split()) == declared
+    symbols = global_symbols(name, flag)
+    assert {symbol for symbol in symbols if symbols[symbol] != "HIDDEN"} == declared
+    # An archive's hidden symbols still take part in the link, so they too must not clash.
+    assert [symbol for symbol in symbols if not symbol.startswith("linnet_")] == []
 
 
 @pytest.mark.release_only
