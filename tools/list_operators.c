@@ -14,7 +14,8 @@ static void print_row(const op *row) {
 
 int main(void) {
     for (size_t i = 0; i < op_family_count; i++)
-        for (const op *row = op_families[i]; row && row->name; row++)
-            print_row(row);
+        for (const op *const *row = op_families[i]; row && *row; row++)
+            if (*row != &left_out_op)
+                print_row(*row);
     return 0;
 }

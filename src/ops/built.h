@@ -5,12 +5,14 @@
 
 #ifdef SMALL_BUILD
 #include "built_operators.h"
-/* Null for an operator, family or pass that is left out. The linker then drops its code. */
-#define IF_BUILT(name, address) (BUILT_##name ? (address) : NULL)
+#define IS_BUILT(name) BUILT_##name
 #else
-#define IF_BUILT(name, address) (address)
+#define IS_BUILT(name) 1
 /* Names, with a space before and after each. */
 #define OPERATORS_LEFT_OUT ""
 #endif
+
+/* Null for an operator, family or pass that is left out. The linker then drops its code. */
+#define IF_BUILT(name, address) (IS_BUILT(name) ? (address) : NULL)
 
 #endif

@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "device/objects.h"
 #include "graph/graph.h"
+#include "ops/built.h"
 
 /* ---- Attributes, which binding copies into the operator's params struct ---- */
 
@@ -103,7 +104,7 @@ enum {
      * sets each output's shape, and calls op_make_output or points it at the elements of an item.
      * It has `run->temporary` in place of scratch, and is called even for empty outputs. */
     OP_MAKES_OUTPUTS = 1 << 7,
-    OP_BODIES = 1 << 8, /* it has subgraphs: see flow/flow.h */
+    OP_BODIES = 1 << 8, /* it has subgraphs: see control/subgraph.h */
     OP_LINEAR = 1 << 9, /* its slots and params start as fused.h says for a product */
     OP_USERS = 1 << 10  /* a user defined it, so its slots and attributes are not ours to check */
 };
@@ -138,6 +139,11 @@ typedef struct op {
      * params. A node is bound up to three times, so leave a tuned kernel's to its chooser. */
     linnet_status *(*prepare)(region *memory, const node *n);
 } op;
+
+/* A row of a family's table, which is an array of these that ends with null. */
+#define OP(name, ...) (IS_BUILT(name) ? &(const op){#name, __VA_ARGS__} : &left_out_op)
+/* In place of a row that a small build lacks. No node matches it. */
+extern const op left_out_op;
 
 #define MICROSOFT .domain = "com.microsoft"
 #define CLASSICAL .domain = "ai.onnx.ml"

@@ -3,24 +3,25 @@
 #include "ops/built.h"
 #include "ops/movement/stored_gather.h"
 
+#include <limits.h>
 #include <string.h>
 
-extern const op flex_attention_ops[], group_query_ops[], linear_attention_ops[], multi_head_ops[],
-    attention_ops[], rotary_ops[], stateful_ops[], context_ops[], branch_ops[], loop_ops[],
-    scan_ops[], col2im_ops[], conv_ops[], deform_ops[], suppress_ops[], region_ops[],
-    activation_ops[], binary_ops[], cast_ops[], unary_ops[], activated_product_ops[],
-    determinant_ops[], einsum_ops[], matmul_ops[], encoder_ops[], feature_ops[], linear_model_ops[],
-    svm_ops[], tree_ops[], generate_ops[], index_ops[], join_ops[], pad_ops[], select_ops[],
-    shape_ops[], strided_ops[], layer_norm_ops[], normalize_ops[], statistics_ops[], pool_ops[],
-    block_ops[], quantized_layer_ops[], gguf_ops[], integer_product_ops[], code_ops[],
-    wrapper_ops[], quantize_ops[], random_ops[], recurrent_ops[], reduce_ops[], search_ops[],
-    unique_ops[], grid_ops[], resize_ops[], map_ops[], optional_ops[], sequence_ops[], filter_ops[],
-    spectrum_ops[], ngram_ops[], string_ops[], tokenizer_ops[], loss_ops[], optimizer_ops[];
+typedef const op *const family[];
+extern family flex_attention_ops, group_query_ops, linear_attention_ops, multi_head_ops,
+    attention_ops, rotary_ops, stateful_ops, context_ops, branch_ops, loop_ops, scan_ops,
+    col2im_ops, conv_ops, deform_ops, suppress_ops, region_ops, activation_ops, binary_ops,
+    cast_ops, unary_ops, activated_product_ops, determinant_ops, einsum_ops, matmul_ops,
+    encoder_ops, feature_ops, linear_model_ops, svm_ops, tree_ops, generate_ops, index_ops,
+    join_ops, pad_ops, select_ops, shape_ops, strided_ops, layer_norm_ops, normalize_ops,
+    statistics_ops, pool_ops, block_ops, quantized_layer_ops, gguf_ops, integer_product_ops,
+    code_ops, wrapper_ops, quantize_ops, random_ops, recurrent_ops, reduce_ops, search_ops,
+    unique_ops, grid_ops, resize_ops, map_ops, optional_ops, sequence_ops, filter_ops, spectrum_ops,
+    ngram_ops, string_ops, tokenizer_ops, loss_ops, optimizer_ops;
 
 #define FAMILY(name) IF_BUILT(name, name)
 
 /* clang-format off */
-const op *const op_families[] = {
+const op *const *const op_families[] = {
     /* attention/ */
     FAMILY(flex_attention_ops), FAMILY(group_query_ops), FAMILY(linear_attention_ops),
     FAMILY(multi_head_ops), FAMILY(attention_ops), FAMILY(rotary_ops), FAMILY(stateful_ops),
@@ -67,26 +68,30 @@ const op *const op_families[] = {
 /* clang-format on */
 const size_t op_family_count = COUNT_OF(op_families);
 
-static const op *find_in(const op *family, const char *domain, const char *name, int opset) {
-    const op *found = NULL;
-    for (const op *row = family; row->name; row++)
-        if (row->name[0] == name[0] && row->since <= opset && strcmp(row->name, name) == 0 &&
-            strcmp(op_domain(row), domain) == 0 && (!found || found->since <= row->since))
-            found = row;
-    return found;
+const op left_out_op = {"", INT_MAX};
+
+/* Of two rows that match, the one for the later opset wins. */
+static const op *better_row(const op *found, const op *row, const char *domain, const char *name,
+                            int opset) {
+    bool matches = row->name[0] == name[0] && row->since <= opset && strcmp(row->name, name) == 0 &&
+                   strcmp(op_domain(row), domain) == 0;
+    return matches && (!found || found->since <= row->since) ? row : found;
 }
 
 const op *op_for(const graph *g, const node *n) {
     if (is_stored_gather(n))
         return &stored_gather_op;
-    const op *own = g->own_ops ? find_in(g->own_ops, n->domain, n->op_type, n->opset) : NULL;
+    const op *own = NULL;
+    for (const op *row = g->own_ops; row && row->name; row++)
+        own = better_row(own, row, n->domain, n->op_type, n->opset);
     return own ? own : op_find(n->domain, n->op_type, n->opset);
 }
 
 const op *op_find(const char *domain, const char *name, int opset) {
     const op *found = NULL;
-    for (size_t i = 0; !found && i < op_family_count; i++)
-        found = op_families[i] ? find_in(op_families[i], domain, name, opset) : NULL;
+    for (size_t i = 0; *name && !found && i < op_family_count; i++)
+        for (const op *const *row = op_families[i]; row && *row; row++)
+            found = better_row(found, *row, domain, name, opset);
     return found;
 }
 

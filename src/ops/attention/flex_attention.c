@@ -116,11 +116,11 @@ static linnet_status *run_flex(const op_call *c) {
     return NULL;
 }
 
-const op flex_attention_ops[] = {
-    {"FlexAttention", 1, "TTT>T", TYPES_FLOAT, infer_flex, run_flex, FLOW(describe_scores),
-     .check = check_flex, .domain = "ai.onnx.preview",
-     PARAMS(flex_params, {ATTRIBUTE(flex_params, score_mod, ATTRIBUTE_GRAPH)},
-            {ATTRIBUTE(flex_params, prob_mod, ATTRIBUTE_GRAPH)},
-            INT_OR(flex_params, softmax_precision, 0), FLOAT_OR(flex_params, scale, NAN))},
-    {0},
+const op *const flex_attention_ops[] = {
+    OP(FlexAttention, 1, "TTT>T", TYPES_FLOAT, infer_flex, run_flex, FLOW(describe_scores),
+       .check = check_flex, .domain = "ai.onnx.preview",
+       PARAMS(flex_params, {ATTRIBUTE(flex_params, score_mod, ATTRIBUTE_GRAPH)},
+              {ATTRIBUTE(flex_params, prob_mod, ATTRIBUTE_GRAPH)},
+              INT_OR(flex_params, softmax_precision, 0), FLOAT_OR(flex_params, scale, NAN))),
+    NULL,
 };

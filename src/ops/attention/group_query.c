@@ -137,16 +137,16 @@ static linnet_status *describe_group_query(op_call *c, attention_layer *l) {
 
 #define OPTION(field, value) INT_OR(group_query_params, field, value)
 
-const op group_query_ops[] = {
-    {"GroupQueryAttention", 1, "T?TTTTIITTiTTFFTTI>T?TTT", ATTENTION_LAYER(describe_group_query),
-     MICROSOFT, .check = check_group_query,
-     PARAMS(group_query_params, INT_REQUIRED(group_query_params, num_heads),
-            INT_REQUIRED(group_query_params, kv_num_heads), OPTION(causal, 1),
-            OPTION(local_window_size, -1), OPTION(do_rotary, 0), OPTION(rotary_interleaved, 0),
-            OPTION(smooth_softmax, -1), OPTION(qk_output, 0), OPTION(sliding_window_cache, 0),
-            FLOAT_OR(group_query_params, scale, 0), FLOAT_OR(group_query_params, softcap, 0),
-            CHOICE(group_query_params, k_quant_type, "NONE"),
-            CHOICE(group_query_params, v_quant_type, "NONE"), IGNORED(kv_cache_bit_width),
-            IGNORED(qk_norm_epsilon), IGNORED(q_norm_epsilon), IGNORED(k_norm_epsilon))},
-    {0},
+const op *const group_query_ops[] = {
+    OP(GroupQueryAttention, 1, "T?TTTTIITTiTTFFTTI>T?TTT", ATTENTION_LAYER(describe_group_query),
+       MICROSOFT, .check = check_group_query,
+       PARAMS(group_query_params, INT_REQUIRED(group_query_params, num_heads),
+              INT_REQUIRED(group_query_params, kv_num_heads), OPTION(causal, 1),
+              OPTION(local_window_size, -1), OPTION(do_rotary, 0), OPTION(rotary_interleaved, 0),
+              OPTION(smooth_softmax, -1), OPTION(qk_output, 0), OPTION(sliding_window_cache, 0),
+              FLOAT_OR(group_query_params, scale, 0), FLOAT_OR(group_query_params, softcap, 0),
+              CHOICE(group_query_params, k_quant_type, "NONE"),
+              CHOICE(group_query_params, v_quant_type, "NONE"), IGNORED(kv_cache_bit_width),
+              IGNORED(qk_norm_epsilon), IGNORED(q_norm_epsilon), IGNORED(k_norm_epsilon))),
+    NULL,
 };

@@ -150,14 +150,14 @@ static linnet_status *run_linear_attention(const op_call *c) {
     return NULL;
 }
 
-const op linear_attention_ops[] = {
-    {"LinearAttention", 27, "TTT?fTT>T?RR", TYPES_FLOAT, infer_linear_attention,
-     run_linear_attention, .check = check_linear_attention, .result_type = state_type,
-     .scratch_size = linear_attention_scratch,
-     PARAMS(linear_attention_params, INT_REQUIRED(linear_attention_params, q_num_heads),
-            INT_REQUIRED(linear_attention_params, kv_num_heads),
-            INT_OR(linear_attention_params, v_num_heads, 0),
-            CHOICE(linear_attention_params, update_rule, "gated_delta|linear|gated|delta"),
-            FLOAT_OR(linear_attention_params, scale, 0), IGNORED(chunk_size))},
-    {0},
+const op *const linear_attention_ops[] = {
+    OP(LinearAttention, 27, "TTT?fTT>T?RR", TYPES_FLOAT, infer_linear_attention,
+       run_linear_attention, .check = check_linear_attention, .result_type = state_type,
+       .scratch_size = linear_attention_scratch,
+       PARAMS(linear_attention_params, INT_REQUIRED(linear_attention_params, q_num_heads),
+              INT_REQUIRED(linear_attention_params, kv_num_heads),
+              INT_OR(linear_attention_params, v_num_heads, 0),
+              CHOICE(linear_attention_params, update_rule, "gated_delta|linear|gated|delta"),
+              FLOAT_OR(linear_attention_params, scale, 0), IGNORED(chunk_size))),
+    NULL,
 };

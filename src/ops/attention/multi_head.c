@@ -237,13 +237,13 @@ static linnet_status *run_with_projection(const op_call *c) {
     return run_plain_attention(&h.call);
 }
 
-const op multi_head_ops[] = {
-    {"Attention", 1, "TT?TITTI>T?T", TYPES_FLOAT, infer_with_projection, run_with_projection,
-     MICROSOFT, .check = check_projected_attention, .scratch_size = scratch_with_projection,
-     PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES, INTS(multi_head_params, qkv_hidden_sizes),
-            INT_OR(multi_head_params, do_rotary, 0), IGNORED(rotary_embedding_dim),
-            INT_OR(multi_head_params, past_present_share_buffer, 0))},
-    {"MultiHeadAttention", 1, "T?TTTITTTII>T?TTT", ATTENTION_LAYER(describe_multi_head), MICROSOFT,
-     .check = check_multi_head, PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES)},
-    {0},
+const op *const multi_head_ops[] = {
+    OP(Attention, 1, "TT?TITTI>T?T", TYPES_FLOAT, infer_with_projection, run_with_projection,
+       MICROSOFT, .check = check_projected_attention, .scratch_size = scratch_with_projection,
+       PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES, INTS(multi_head_params, qkv_hidden_sizes),
+              INT_OR(multi_head_params, do_rotary, 0), IGNORED(rotary_embedding_dim),
+              INT_OR(multi_head_params, past_present_share_buffer, 0))),
+    OP(MultiHeadAttention, 1, "T?TTTITTTII>T?TTT", ATTENTION_LAYER(describe_multi_head), MICROSOFT,
+       .check = check_multi_head, PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES)),
+    NULL,
 };

@@ -91,13 +91,14 @@ static linnet_status *check_attention(const node *n) {
                : BAD_MODEL("qk_matmul_output_mode must be from 0 to 3");
 }
 
-const op attention_ops[] = {
-    {"Attention", 23, "TTU?*TUi>T?TUT", ATTENTION_LAYER(describe), .check = check_attention,
-     PARAMS(attention_params, INT_OR(attention_params, is_causal, 0),
-            INT_OR(attention_params, q_num_heads, 0), INT_OR(attention_params, kv_num_heads, 0),
-            INT_OR(attention_params, qk_matmul_output_mode, 0),
-            INT_OR(attention_params, left_window_size, -1),
-            INT_OR(attention_params, right_window_size, -1), FLOAT_OR(attention_params, scale, NAN),
-            FLOAT_OR(attention_params, softcap, 0), IGNORED(softmax_precision))},
-    {0},
+const op *const attention_ops[] = {
+    OP(Attention, 23, "TTU?*TUi>T?TUT", ATTENTION_LAYER(describe), .check = check_attention,
+       PARAMS(attention_params, INT_OR(attention_params, is_causal, 0),
+              INT_OR(attention_params, q_num_heads, 0), INT_OR(attention_params, kv_num_heads, 0),
+              INT_OR(attention_params, qk_matmul_output_mode, 0),
+              INT_OR(attention_params, left_window_size, -1),
+              INT_OR(attention_params, right_window_size, -1),
+              FLOAT_OR(attention_params, scale, NAN), FLOAT_OR(attention_params, softcap, 0),
+              IGNORED(softmax_precision))),
+    NULL,
 };

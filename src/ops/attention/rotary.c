@@ -122,10 +122,10 @@ static linnet_status *run_rotary(const op_call *c) {
     INT_OR(rotary_params, interleaved, 0), INT_OR(rotary_params, num_heads, 0),                    \
         INT_OR(rotary_params, rotary_embedding_dim, 0)
 
-const op rotary_ops[] = {
-    {"RotaryEmbedding", 23, "TTT?i>T", ROTARY, PARAMS(rotary_params, ROTARY_ATTRIBUTES)},
+const op *const rotary_ops[] = {
+    OP(RotaryEmbedding, 23, "TTT?i>T", ROTARY, PARAMS(rotary_params, ROTARY_ATTRIBUTES)),
     /* Neither of the ignored two changes ONNX Runtime's result. */
-    {"RotaryEmbedding", 1, "TiTT>T", ROTARY, MICROSOFT,
-     PARAMS(rotary_params, ROTARY_ATTRIBUTES, IGNORED(is_packed_batching), IGNORED(scale))},
-    {0},
+    OP(RotaryEmbedding, 1, "TiTT>T", ROTARY, MICROSOFT,
+       PARAMS(rotary_params, ROTARY_ATTRIBUTES, IGNORED(is_packed_batching), IGNORED(scale))),
+    NULL,
 };

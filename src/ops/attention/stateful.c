@@ -139,15 +139,15 @@ static linnet_status *run_grouped(const op_call *c) {
     return NULL;
 }
 
-const op stateful_ops[] = {
-    {"CausalConvWithState", 27, "TT?TT>TT", TYPES_FLOAT, infer_causal_conv, run_causal_conv,
-     PARAMS(causal_conv_params, INT_OR(causal_conv_params, dilation, 1),
-            CHOICE(causal_conv_params, activation, "none|silu|swish"))},
-    {"GroupedMatMul", 29, "TTi?T>T", TYPES_FLOAT, infer_grouped, run_grouped,
-     PARAMS(gemm_params, INT_OR(gemm_params, transB, 0))},
-    {"TensorScatter", 24, "TT?i>T", TYPES_TENSOR, infer_tensor_scatter, run_tensor_scatter,
-     OP_MOVES,
-     PARAMS(scatter_params, INT_OR(scatter_params, axis, -2),
-            CHOICE(scatter_params, mode, "linear|circular"))},
-    {0},
+const op *const stateful_ops[] = {
+    OP(CausalConvWithState, 27, "TT?TT>TT", TYPES_FLOAT, infer_causal_conv, run_causal_conv,
+       PARAMS(causal_conv_params, INT_OR(causal_conv_params, dilation, 1),
+              CHOICE(causal_conv_params, activation, "none|silu|swish"))),
+    OP(GroupedMatMul, 29, "TTi?T>T", TYPES_FLOAT, infer_grouped, run_grouped,
+       PARAMS(gemm_params, INT_OR(gemm_params, transB, 0))),
+    OP(TensorScatter, 24, "TT?i>T", TYPES_TENSOR, infer_tensor_scatter, run_tensor_scatter,
+       OP_MOVES,
+       PARAMS(scatter_params, INT_OR(scatter_params, axis, -2),
+              CHOICE(scatter_params, mode, "linear|circular"))),
+    NULL,
 };

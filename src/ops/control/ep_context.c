@@ -45,10 +45,10 @@ static linnet_status *refuse_to_compile(graph *g, const node *n, const void **st
     return refusal(n);
 }
 
-const op context_ops[] = {
-    {"EPContext", 1, "?*+>?X+", 0, take_declared_shapes, refuse_to_run,
-     OP_RANDOM | OP_MAKES_OUTPUTS | OP_ANY_RANK,
-     PARAMS(context_params, TEXT(context_params, source), IGNORED(*)),
-     .set_types = take_declared_types, .compile = refuse_to_compile, MICROSOFT},
-    {0},
+const op *const context_ops[] = {
+    OP(EPContext, 1, "?*+>?X+", 0, take_declared_shapes, refuse_to_run,
+       OP_RANDOM | OP_MAKES_OUTPUTS | OP_ANY_RANK,
+       PARAMS(context_params, TEXT(context_params, source), IGNORED(*)),
+       .set_types = take_declared_types, .compile = refuse_to_compile, MICROSOFT),
+    NULL,
 };

@@ -65,8 +65,8 @@ static linnet_status *run_if(const op_call *c) {
                     (void *)c);
 }
 
-const op branch_ops[] = {
-    {"If", 1, "b>X+", 0, infer_if, run_if, FLOW(NULL), .check = check_if, .set_types = set_if_types,
-     PARAMS(if_params, BODY(if_params, then_branch), BODY(if_params, else_branch))},
-    {0},
+const op *const branch_ops[] = {
+    OP(If, 1, "b>X+", 0, infer_if, run_if, FLOW(NULL), .check = check_if, .set_types = set_if_types,
+       PARAMS(if_params, BODY(if_params, then_branch), BODY(if_params, else_branch))),
+    NULL,
 };

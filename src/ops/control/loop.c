@@ -146,11 +146,11 @@ static linnet_status *run_map(const op_call *c) {
     return NULL;
 }
 
-const op loop_ops[] = {
-    {"Loop", 1, "?ib@+>X+", 0, infer_loop, run_loop, FLOW(describe_loop, loop_carried),
-     .check = check_loop, .set_types = set_loop_types,
-     PARAMS(loop_params, BODY(loop_params, body))},
-    {"SequenceMap", 17, "@+>X+", 0, infer_scalar, run_map, FLOW(describe_map), .check = check_map,
-     .set_types = set_map_types, PARAMS(loop_params, BODY(loop_params, body))},
-    {0},
+const op *const loop_ops[] = {
+    OP(Loop, 1, "?ib@+>X+", 0, infer_loop, run_loop, FLOW(describe_loop, loop_carried),
+       .check = check_loop, .set_types = set_loop_types,
+       PARAMS(loop_params, BODY(loop_params, body))),
+    OP(SequenceMap, 17, "@+>X+", 0, infer_scalar, run_map, FLOW(describe_map), .check = check_map,
+       .set_types = set_map_types, PARAMS(loop_params, BODY(loop_params, body))),
+    NULL,
 };

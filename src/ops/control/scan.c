@@ -247,13 +247,13 @@ static linnet_status *run_batched_scan(const op_call *c) {
                                                            .set_types = set_scan_types
 #define COMMON BODY(scan_params, body), INT_REQUIRED(scan_params, num_scan_inputs)
 
-const op scan_ops[] = {
-    {"Scan", 8, "?iW+>X+", SCAN(run_batched_scan),
-     PARAMS(scan_params, COMMON,
-            {"directions", ATTRIBUTE_INTS, offsetof(scan_params, scan_input_directions)})},
-    {"Scan", 9, "W+>X+", SCAN(run_scan),
-     PARAMS(scan_params, COMMON, INTS(scan_params, scan_input_axes),
-            INTS(scan_params, scan_input_directions), INTS(scan_params, scan_output_axes),
-            INTS(scan_params, scan_output_directions))},
-    {0},
+const op *const scan_ops[] = {
+    OP(Scan, 8, "?iW+>X+", SCAN(run_batched_scan),
+       PARAMS(scan_params, COMMON,
+              {"directions", ATTRIBUTE_INTS, offsetof(scan_params, scan_input_directions)})),
+    OP(Scan, 9, "W+>X+", SCAN(run_scan),
+       PARAMS(scan_params, COMMON, INTS(scan_params, scan_input_axes),
+              INTS(scan_params, scan_input_directions), INTS(scan_params, scan_output_axes),
+              INTS(scan_params, scan_output_directions))),
+    NULL,
 };

@@ -134,10 +134,10 @@ static linnet_status *run_col2im(const op_call *c) {
     return NULL;
 }
 
-const op col2im_ops[] = {
-    {"Col2Im", 18, "Tii>T", TYPES_BASIC, infer_col2im, run_col2im, .check = window_check,
-     .scratch_size = col2im_scratch,
-     PARAMS(window_params, INTS(window_params, strides), INTS(window_params, dilations),
-            INTS(window_params, pads))},
-    {0},
+const op *const col2im_ops[] = {
+    OP(Col2Im, 18, "Tii>T", TYPES_BASIC, infer_col2im, run_col2im, .check = window_check,
+       .scratch_size = col2im_scratch,
+       PARAMS(window_params, INTS(window_params, strides), INTS(window_params, dilations),
+              INTS(window_params, pads))),
+    NULL,
 };

@@ -123,12 +123,12 @@ static linnet_status *run_conv_transpose(const op_call *c) {
     return NULL;
 }
 
-const op conv_ops[] = {
-    {"Conv", 1, "TT?T>T", TYPES_FLOAT, infer_conv, run_conv, OP_ANY_RANK, .check = window_check,
-     PARAMS(window_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1))},
-    {"ConvTranspose", 1, "TT?T>T", TYPES_FLOAT, infer_conv_transpose, run_conv_transpose,
-     .check = window_check, .scratch_size = conv_transpose_scratch,
-     PARAMS(window_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1),
-            INTS(window_params, output_padding), INTS(window_params, output_shape))},
-    {0},
+const op *const conv_ops[] = {
+    OP(Conv, 1, "TT?T>T", TYPES_FLOAT, infer_conv, run_conv, OP_ANY_RANK, .check = window_check,
+       PARAMS(window_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1))),
+    OP(ConvTranspose, 1, "TT?T>T", TYPES_FLOAT, infer_conv_transpose, run_conv_transpose,
+       .check = window_check, .scratch_size = conv_transpose_scratch,
+       PARAMS(window_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1),
+              INTS(window_params, output_padding), INTS(window_params, output_shape))),
+    NULL,
 };

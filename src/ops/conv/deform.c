@@ -96,10 +96,10 @@ static linnet_status *run_deform(const op_call *c) {
     return NULL;
 }
 
-const op deform_ops[] = {
-    {"DeformConv", 19, "TTT?TT>T", TYPES_FLOAT, infer_deform, run_deform, .check = window_check,
-     .scratch_size = deform_scratch,
-     PARAMS(deform_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1),
-            INT_OR(deform_params, offset_group, 1))},
-    {0},
+const op *const deform_ops[] = {
+    OP(DeformConv, 19, "TTT?TT>T", TYPES_FLOAT, infer_deform, run_deform, .check = window_check,
+       .scratch_size = deform_scratch,
+       PARAMS(deform_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1),
+              INT_OR(deform_params, offset_group, 1))),
+    NULL,
 };

@@ -128,9 +128,9 @@ static linnet_status *run_suppress(const op_call *c) {
     return NULL;
 }
 
-const op suppress_ops[] = {
-    {"NonMaxSuppression", 10, "FF?iFF>i", 0, infer_suppress, run_suppress, OP_MAKES_OUTPUTS,
-     .check = check_suppress,
-     PARAMS(suppress_params, INT_OR(suppress_params, center_point_box, 0))},
-    {0},
+const op *const suppress_ops[] = {
+    OP(NonMaxSuppression, 10, "FF?iFF>i", 0, infer_suppress, run_suppress, OP_MAKES_OUTPUTS,
+       .check = check_suppress,
+       PARAMS(suppress_params, INT_OR(suppress_params, center_point_box, 0))),
+    NULL,
 };

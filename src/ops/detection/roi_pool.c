@@ -261,12 +261,12 @@ static linnet_status *run_region_max(const op_call *c) {
                FLOAT_OR(region_params, spatial_scale, 1), CHOICE(region_params, mode, "avg|max"),  \
                CHOICE(region_params, coordinate_transformation_mode, transformations))
 
-const op region_ops[] = {
-    {"MaxRoiPool", 1, "TT>T", TYPES_FLOAT, infer_region_max, run_region_max,
-     .scratch_size = region_max_scratch,
-     PARAMS(region_params, INTS(region_params, pooled_shape),
-            FLOAT_OR(region_params, spatial_scale, 1))},
-    {"RoiAlign", 10, ALIGN("output_half_pixel|half_pixel")},
-    {"RoiAlign", 16, ALIGN("half_pixel|output_half_pixel")},
-    {0},
+const op *const region_ops[] = {
+    OP(MaxRoiPool, 1, "TT>T", TYPES_FLOAT, infer_region_max, run_region_max,
+       .scratch_size = region_max_scratch,
+       PARAMS(region_params, INTS(region_params, pooled_shape),
+              FLOAT_OR(region_params, spatial_scale, 1))),
+    OP(RoiAlign, 10, ALIGN("output_half_pixel|half_pixel")),
+    OP(RoiAlign, 16, ALIGN("half_pixel|output_half_pixel")),
+    NULL,
 };

@@ -65,15 +65,15 @@ bool is_composite_activation(const op *definition) {
     }
 #define NO_ATTRIBUTES .params_size = sizeof(element_function)
 
-const op activation_ops[] = {
-    {"GeGLU", 29, ACTIVATION("TT>T", "Gelu", .is_gated = true),
-     PARAMS(element_function, CHOICE(unary_params, approximate, "none|tanh"))},
-    {"SwiGLU", 28, ACTIVATION("TT>T", "Swish", .is_gated = true),
-     PARAMS(element_function, FLOAT_OR(unary_params, alpha, 1))},
-    {"BiasGelu", 1, ACTIVATION("TT>T", "Gelu"), NO_ATTRIBUTES, MICROSOFT},
-    {"FastGelu", 1, ACTIVATION("T?T>T", "Gelu", .approximate = true), NO_ATTRIBUTES, MICROSOFT},
-    {"Gelu", 1, ACTIVATION("T>T", "Gelu"), NO_ATTRIBUTES, MICROSOFT},
-    {"QuickGelu", 1, ACTIVATION("T>T", "Swish"), MICROSOFT,
-     PARAMS(element_function, FLOAT_OR(unary_params, alpha, 1.702))},
-    {0},
+const op *const activation_ops[] = {
+    OP(GeGLU, 29, ACTIVATION("TT>T", "Gelu", .is_gated = true),
+       PARAMS(element_function, CHOICE(unary_params, approximate, "none|tanh"))),
+    OP(SwiGLU, 28, ACTIVATION("TT>T", "Swish", .is_gated = true),
+       PARAMS(element_function, FLOAT_OR(unary_params, alpha, 1))),
+    OP(BiasGelu, 1, ACTIVATION("TT>T", "Gelu"), NO_ATTRIBUTES, MICROSOFT),
+    OP(FastGelu, 1, ACTIVATION("T?T>T", "Gelu", .approximate = true), NO_ATTRIBUTES, MICROSOFT),
+    OP(Gelu, 1, ACTIVATION("T>T", "Gelu"), NO_ATTRIBUTES, MICROSOFT),
+    OP(QuickGelu, 1, ACTIVATION("T>T", "Swish"), MICROSOFT,
+       PARAMS(element_function, FLOAT_OR(unary_params, alpha, 1.702))),
+    NULL,
 };

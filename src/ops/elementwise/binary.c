@@ -303,48 +303,40 @@ static linnet_status *run_where(const op_call *c) {
     infer_broadcast, run, OP_ELEMENTWISE, FUNCTIONS(__VA_ARGS__), ONLY_OLD_HINT
 /* Two rows: one with the attributes of the opsets before 7, and one without. */
 #define OLD_AND_NEW(name, signature, types, ...)                                                   \
-    {name,                                                                                         \
-     1,                                                                                            \
-     signature,                                                                                    \
-     types,                                                                                        \
-     infer_old_broadcast,                                                                          \
-     run_binary,                                                                                   \
-     OP_ELEMENTWISE,                                                                               \
-     FUNCTIONS(__VA_ARGS__),                                                                       \
-     PARAMS(binary_params, INT_OR(binary_params, axis, ABSENT), IGNORED(broadcast), OLD_HINT)},    \
-    {                                                                                              \
-        name, 7, signature, types, BINARY(__VA_ARGS__)                                             \
-    }
+    OP(name, 1, signature, types, infer_old_broadcast, run_binary, OP_ELEMENTWISE,                 \
+       FUNCTIONS(__VA_ARGS__),                                                                     \
+       PARAMS(binary_params, INT_OR(binary_params, axis, ABSENT), IGNORED(broadcast), OLD_HINT)),  \
+        OP(name, 7, signature, types, BINARY(__VA_ARGS__))
 
-const op binary_ops[] = {
-    OLD_AND_NEW("Add", "TT>T", TYPES_NUMBER, add, add_ints),
-    OLD_AND_NEW("And", "TT>T", TYPES_BOOL, NULL, and_bits),
-    {"BitShift", 11, "TT>T", TYPES_INTEGER, infer_broadcast, run_shift, OP_ELEMENTWISE,
-     PARAMS(binary_params, {ATTRIBUTE(binary_params, direction, ATTRIBUTE_STRING),
-                            .choices = "LEFT|RIGHT", .required = true})},
-    {"BitwiseAnd", 18, "TT>T", TYPES_INTEGER, BINARY(NULL, and_bits)},
-    {"BitwiseOr", 18, "TT>T", TYPES_INTEGER, BINARY(NULL, or_bits)},
-    {"BitwiseXor", 18, "TT>T", TYPES_INTEGER, BINARY(NULL, xor_bits)},
-    OLD_AND_NEW("Div", "TT>T", TYPES_NUMBER, divide, divide_ints, divide_unsigned, true),
-    OLD_AND_NEW("Equal", "TT>b", TYPES_BASIC | TYPES_STRING, equal, equal_ints),
-    OLD_AND_NEW("Greater", "TT>b", TYPES_NUMBER, greater, greater_ints, greater_unsigned),
-    {"GreaterOrEqual", 12, "TT>b", TYPES_NUMBER,
-     BINARY(at_least, at_least_ints, at_least_unsigned)},
-    OLD_AND_NEW("Less", "TT>b", TYPES_NUMBER, less, less_ints, less_unsigned),
-    {"LessOrEqual", 12, "TT>b", TYPES_NUMBER, BINARY(at_most, at_most_ints, at_most_unsigned)},
-    {"Max", 1, "T+>T", TYPES_NUMBER, VARIADIC(run_variadic, larger, max_int, larger_unsigned)},
-    {"Mean", 1, "T+>T", TYPES_FLOAT, VARIADIC(run_mean, add)},
-    {"Min", 1, "T+>T", TYPES_NUMBER, VARIADIC(run_variadic, smaller, min_int, smaller_unsigned)},
-    {"Mod", 10, "TT>T", TYPES_NUMBER, infer_broadcast, run_mod, OP_ELEMENTWISE,
-     PARAMS(binary_params, INT_OR(binary_params, fmod, 0))},
-    OLD_AND_NEW("Mul", "TT>T", TYPES_NUMBER, multiply, multiply_ints),
-    OLD_AND_NEW("Or", "TT>T", TYPES_BOOL, NULL, or_bits),
-    {"PRelu", 1, "TT>T", TYPES_NUMBER, infer_prelu, run_binary, OP_ELEMENTWISE,
-     FUNCTIONS(prelu, prelu_ints, first_unsigned), ONLY_OLD_HINT},
-    OLD_AND_NEW("Pow", "Tn>T", TYPES_FLOAT | TYPES_INDEX, pow, power_ints),
-    OLD_AND_NEW("Sub", "TT>T", TYPES_NUMBER, subtract, subtract_ints),
-    {"Sum", 1, "T+>T", TYPES_FLOAT, VARIADIC(run_variadic, add)},
-    {"Where", 9, "bTT>T", TYPES_UNPACKED, infer_broadcast, run_where, OP_ELEMENTWISE},
-    OLD_AND_NEW("Xor", "TT>T", TYPES_BOOL, NULL, xor_bits),
-    {0},
+const op *const binary_ops[] = {
+    OLD_AND_NEW(Add, "TT>T", TYPES_NUMBER, add, add_ints),
+    OLD_AND_NEW(And, "TT>T", TYPES_BOOL, NULL, and_bits),
+    OP(BitShift, 11, "TT>T", TYPES_INTEGER, infer_broadcast, run_shift, OP_ELEMENTWISE,
+       PARAMS(binary_params, {ATTRIBUTE(binary_params, direction, ATTRIBUTE_STRING),
+                              .choices = "LEFT|RIGHT", .required = true})),
+    OP(BitwiseAnd, 18, "TT>T", TYPES_INTEGER, BINARY(NULL, and_bits)),
+    OP(BitwiseOr, 18, "TT>T", TYPES_INTEGER, BINARY(NULL, or_bits)),
+    OP(BitwiseXor, 18, "TT>T", TYPES_INTEGER, BINARY(NULL, xor_bits)),
+    OLD_AND_NEW(Div, "TT>T", TYPES_NUMBER, divide, divide_ints, divide_unsigned, true),
+    OLD_AND_NEW(Equal, "TT>b", TYPES_BASIC | TYPES_STRING, equal, equal_ints),
+    OLD_AND_NEW(Greater, "TT>b", TYPES_NUMBER, greater, greater_ints, greater_unsigned),
+    OP(GreaterOrEqual, 12, "TT>b", TYPES_NUMBER,
+       BINARY(at_least, at_least_ints, at_least_unsigned)),
+    OLD_AND_NEW(Less, "TT>b", TYPES_NUMBER, less, less_ints, less_unsigned),
+    OP(LessOrEqual, 12, "TT>b", TYPES_NUMBER, BINARY(at_most, at_most_ints, at_most_unsigned)),
+    OP(Max, 1, "T+>T", TYPES_NUMBER, VARIADIC(run_variadic, larger, max_int, larger_unsigned)),
+    OP(Mean, 1, "T+>T", TYPES_FLOAT, VARIADIC(run_mean, add)),
+    OP(Min, 1, "T+>T", TYPES_NUMBER, VARIADIC(run_variadic, smaller, min_int, smaller_unsigned)),
+    OP(Mod, 10, "TT>T", TYPES_NUMBER, infer_broadcast, run_mod, OP_ELEMENTWISE,
+       PARAMS(binary_params, INT_OR(binary_params, fmod, 0))),
+    OLD_AND_NEW(Mul, "TT>T", TYPES_NUMBER, multiply, multiply_ints),
+    OLD_AND_NEW(Or, "TT>T", TYPES_BOOL, NULL, or_bits),
+    OP(PRelu, 1, "TT>T", TYPES_NUMBER, infer_prelu, run_binary, OP_ELEMENTWISE,
+       FUNCTIONS(prelu, prelu_ints, first_unsigned), ONLY_OLD_HINT),
+    OLD_AND_NEW(Pow, "Tn>T", TYPES_FLOAT | TYPES_INDEX, pow, power_ints),
+    OLD_AND_NEW(Sub, "TT>T", TYPES_NUMBER, subtract, subtract_ints),
+    OP(Sum, 1, "T+>T", TYPES_FLOAT, VARIADIC(run_variadic, add)),
+    OP(Where, 9, "bTT>T", TYPES_UNPACKED, infer_broadcast, run_where, OP_ELEMENTWISE),
+    OLD_AND_NEW(Xor, "TT>T", TYPES_BOOL, NULL, xor_bits),
+    NULL,
 };

@@ -31,13 +31,13 @@ static linnet_status *check_bit_cast(const node *n) {
 #define ROUNDING                                                                                   \
     INT_OR(cast_params, saturate, 1), CHOICE(cast_params, round_mode, "up|down|nearest")
 
-const op cast_ops[] = {
-    {"BitCast", 26, "T>R", TYPES_TENSOR & ~TYPES_STRING, infer_same_shape, run_copy, OP_VIEW,
-     .result_type = cast_type, .set_types = check_bit_cast,
-     PARAMS(cast_params, INT_REQUIRED(cast_params, to))},
-    {"Cast", 6, "T>R", TYPES_TENSOR, infer_same_shape, run_cast, OP_ELEMENTWISE,
-     .result_type = cast_type, PARAMS(cast_params, INT_REQUIRED(cast_params, to), ROUNDING)},
-    {"CastLike", 15, "T*>R", TYPES_TENSOR, infer_same_shape, run_cast, .result_type = cast_type,
-     PARAMS(cast_params, ROUNDING)},
-    {0},
+const op *const cast_ops[] = {
+    OP(BitCast, 26, "T>R", TYPES_TENSOR & ~TYPES_STRING, infer_same_shape, run_copy, OP_VIEW,
+       .result_type = cast_type, .set_types = check_bit_cast,
+       PARAMS(cast_params, INT_REQUIRED(cast_params, to))),
+    OP(Cast, 6, "T>R", TYPES_TENSOR, infer_same_shape, run_cast, OP_ELEMENTWISE,
+       .result_type = cast_type, PARAMS(cast_params, INT_REQUIRED(cast_params, to), ROUNDING)),
+    OP(CastLike, 15, "T*>R", TYPES_TENSOR, infer_same_shape, run_cast, .result_type = cast_type,
+       PARAMS(cast_params, ROUNDING)),
+    NULL,
 };

@@ -58,7 +58,7 @@ static linnet_status *run_det(const op_call *c) {
     return NULL;
 }
 
-const op determinant_ops[] = {
-    {"Det", 11, "T>T", TYPES_FLOAT, infer_det, run_det, .scratch_size = det_scratch},
-    {0},
+const op *const determinant_ops[] = {
+    OP(Det, 11, "T>T", TYPES_FLOAT, infer_det, run_det, .scratch_size = det_scratch),
+    NULL,
 };

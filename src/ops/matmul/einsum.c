@@ -215,8 +215,8 @@ static linnet_status *run_einsum(const op_call *c) {
     return NULL;
 }
 
-const op einsum_ops[] = {
-    {"Einsum", 12, "T+>T", TYPES_NUMBER, infer_einsum, run_einsum, .scratch_size = einsum_scratch,
-     .prepare = read_equation, PARAMS(einsum_params, TEXT(einsum_params, equation))},
-    {0},
+const op *const einsum_ops[] = {
+    OP(Einsum, 12, "T+>T", TYPES_NUMBER, infer_einsum, run_einsum, .scratch_size = einsum_scratch,
+       .prepare = read_equation, PARAMS(einsum_params, TEXT(einsum_params, equation))),
+    NULL,
 };

@@ -117,10 +117,10 @@ static linnet_status *run_gemm(const op_call *c) {
     return NULL;
 }
 
-const op matmul_ops[] = {
-    {"Gemm", 1, "TT?T>T", TYPES_NUMBER, infer_gemm, run_gemm,
-     PARAMS(gemm_params, FLOAT_OR(gemm_params, alpha, 1), FLOAT_OR(gemm_params, beta, 1),
-            INT_OR(gemm_params, transA, 0), INT_OR(gemm_params, transB, 0), IGNORED(broadcast))},
-    {"MatMul", 1, "TT>T", TYPES_NUMBER, infer_matmul, run_matmul},
-    {0},
+const op *const matmul_ops[] = {
+    OP(Gemm, 1, "TT?T>T", TYPES_NUMBER, infer_gemm, run_gemm,
+       PARAMS(gemm_params, FLOAT_OR(gemm_params, alpha, 1), FLOAT_OR(gemm_params, beta, 1),
+              INT_OR(gemm_params, transA, 0), INT_OR(gemm_params, transB, 0), IGNORED(broadcast))),
+    OP(MatMul, 1, "TT>T", TYPES_NUMBER, infer_matmul, run_matmul),
+    NULL,
 };

@@ -159,19 +159,19 @@ static linnet_status *run_one_hot(const op_call *c) {
 #define ENCODER                                                                                    \
     "T>X", TYPES_LABEL, infer_same_shape, run_encoder, .set_types = type_encoded, CLASSICAL
 
-const op encoder_ops[] = {
-    {"CategoryMapper", 1, ENCODER, .prepare = prepare_both_ways,
-     PARAMS(encoder_params, LIST(keys.strings, STRINGS, "cats_strings"),
-            LIST(values.ints, INTS, "cats_int64s"), DEFAULTS)},
-    {"LabelEncoder", 1, ENCODER, .prepare = prepare_numbered,
-     PARAMS(encoder_params, LIST(keys.strings, STRINGS, "classes_strings"), DEFAULTS)},
-    {"LabelEncoder", 2, ENCODER, .prepare = prepare_label_encoder, PARAMS(encoder_params, PAIRS)},
-    {"LabelEncoder", 4, ENCODER, .prepare = prepare_label_encoder,
-     PARAMS(encoder_params, PAIRS, LIST(keys.other, TENSOR, "keys_tensor"),
-            LIST(values.other, TENSOR, "values_tensor"), TENSOR(encoder_params, default_tensor))},
-    {"OneHotEncoder", 1, "T>F", TYPES_FEATURE | TYPES_STRING, infer_one_hot, run_one_hot,
-     .set_types = type_one_hot, CLASSICAL, .prepare = prepare_one_hot,
-     PARAMS(encoder_params, LIST(keys.ints, INTS, "cats_int64s"),
-            LIST(keys.strings, STRINGS, "cats_strings"), INT_OR(encoder_params, zeros, 1))},
-    {0},
+const op *const encoder_ops[] = {
+    OP(CategoryMapper, 1, ENCODER, .prepare = prepare_both_ways,
+       PARAMS(encoder_params, LIST(keys.strings, STRINGS, "cats_strings"),
+              LIST(values.ints, INTS, "cats_int64s"), DEFAULTS)),
+    OP(LabelEncoder, 1, ENCODER, .prepare = prepare_numbered,
+       PARAMS(encoder_params, LIST(keys.strings, STRINGS, "classes_strings"), DEFAULTS)),
+    OP(LabelEncoder, 2, ENCODER, .prepare = prepare_label_encoder, PARAMS(encoder_params, PAIRS)),
+    OP(LabelEncoder, 4, ENCODER, .prepare = prepare_label_encoder,
+       PARAMS(encoder_params, PAIRS, LIST(keys.other, TENSOR, "keys_tensor"),
+              LIST(values.other, TENSOR, "values_tensor"), TENSOR(encoder_params, default_tensor))),
+    OP(OneHotEncoder, 1, "T>F", TYPES_FEATURE | TYPES_STRING, infer_one_hot, run_one_hot,
+       .set_types = type_one_hot, CLASSICAL, .prepare = prepare_one_hot,
+       PARAMS(encoder_params, LIST(keys.ints, INTS, "cats_int64s"),
+              LIST(keys.strings, STRINGS, "cats_strings"), INT_OR(encoder_params, zeros, 1))),
+    NULL,
 };

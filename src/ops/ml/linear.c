@@ -60,12 +60,13 @@ static linnet_status *prepare_regressor(region *memory, const node *n) {
     FLOATS(linear_model_params, coefficients), FLOATS(linear_model_params, intercepts),            \
         POST_TRANSFORM
 
-const op linear_model_ops[] = {
-    {"LinearClassifier", 1, CLASSIFIER(run_linear_model, prediction_scratch),
-     .prepare = prepare_classifier,
-     PARAMS(linear_model_params, WEIGHTS, CLASS_LABELS("classlabels_ints"), IGNORED(multi_class))},
-    {"LinearRegressor", 1, REGRESSOR(run_linear_model, prediction_scratch),
-     .prepare = prepare_regressor,
-     PARAMS(linear_model_params, WEIGHTS, INT_OR(linear_model_params, targets, 1))},
-    {0},
+const op *const linear_model_ops[] = {
+    OP(LinearClassifier, 1, CLASSIFIER(run_linear_model, prediction_scratch),
+       .prepare = prepare_classifier,
+       PARAMS(linear_model_params, WEIGHTS, CLASS_LABELS("classlabels_ints"),
+              IGNORED(multi_class))),
+    OP(LinearRegressor, 1, REGRESSOR(run_linear_model, prediction_scratch),
+       .prepare = prepare_regressor,
+       PARAMS(linear_model_params, WEIGHTS, INT_OR(linear_model_params, targets, 1))),
+    NULL,
 };

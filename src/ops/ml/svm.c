@@ -236,12 +236,12 @@ static linnet_status *prepare_classifier(region *memory, const node *n) {
         FLOATS(svm_params, kernel_params), FLOATS(svm_params, rho),                                \
         CHOICE(svm_params, kernel_type, "LINEAR|POLY|RBF|SIGMOID"), POST_TRANSFORM
 
-const op svm_ops[] = {
-    {"SVMClassifier", 1, CLASSIFIER(run_svm, svm_scratch), .prepare = prepare_classifier,
-     PARAMS(svm_params, MACHINE, CLASS_LABELS("classlabels_ints"), FLOATS(svm_params, prob_a),
-            FLOATS(svm_params, prob_b), INTS(svm_params, vectors_per_class))},
-    {"SVMRegressor", 1, REGRESSOR(run_svm, svm_scratch), .prepare = prepare_regressor,
-     PARAMS(svm_params, MACHINE, INT_OR(svm_params, n_supports, 0),
-            INT_OR(svm_params, one_class, 0))},
-    {0},
+const op *const svm_ops[] = {
+    OP(SVMClassifier, 1, CLASSIFIER(run_svm, svm_scratch), .prepare = prepare_classifier,
+       PARAMS(svm_params, MACHINE, CLASS_LABELS("classlabels_ints"), FLOATS(svm_params, prob_a),
+              FLOATS(svm_params, prob_b), INTS(svm_params, vectors_per_class))),
+    OP(SVMRegressor, 1, REGRESSOR(run_svm, svm_scratch), .prepare = prepare_regressor,
+       PARAMS(svm_params, MACHINE, INT_OR(svm_params, n_supports, 0),
+              INT_OR(svm_params, one_class, 0))),
+    NULL,
 };

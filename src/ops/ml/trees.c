@@ -172,23 +172,23 @@ static linnet_status *prepare_ensemble(region *memory, const node *n) {
         LIST(vote_trees, INTS, votes "_treeids"), LIST(vote_nodes, INTS, votes "_nodeids"),        \
         IGNORED(nodes_hitrates_as_tensor), POST_TRANSFORM
 
-const op tree_ops[] = {
-    {"TreeEnsemble", 5, "T>T", TYPES_FLOAT, infer_prediction, run_trees,
-     .scratch_size = prediction_scratch, CLASSICAL, .prepare = prepare_ensemble,
-     PARAMS(tree_params, BRANCHES, INTS(tree_params, tree_roots),
-            INTS(tree_params, nodes_trueleafs), INTS(tree_params, nodes_falseleafs),
-            TENSOR(tree_params, nodes_modes), TENSOR(tree_params, membership_values),
-            LIST(splits.other, TENSOR, "nodes_splits"), LIST(weights.other, TENSOR, "leaf_weights"),
-            LIST(targets, INTS, "leaf_targetids"), INT_OR(tree_params, n_targets, 1),
-            INT_OR(tree_params, aggregate_function, COMBINE_SUM),
-            INT_OR(tree_params, post_transform, POST_NONE))},
-    {"TreeEnsembleClassifier", 1, CLASSIFIER(run_trees, prediction_scratch),
-     .prepare = prepare_classifier,
-     PARAMS(tree_params, NAMED_NODES("class"), CLASS_LABELS("classlabels_int64s"))},
-    {"TreeEnsembleRegressor", 1, REGRESSOR(run_trees, prediction_scratch),
-     .prepare = prepare_regressor,
-     PARAMS(tree_params, NAMED_NODES("target"), INT_OR(tree_params, n_targets, 1),
-            {"aggregate_function", ATTRIBUTE_STRING, offsetof(tree_params, combine_name),
-             .choices = "SUM|AVERAGE|MIN|MAX"})},
-    {0},
+const op *const tree_ops[] = {
+    OP(TreeEnsemble, 5, "T>T", TYPES_FLOAT, infer_prediction, run_trees,
+       .scratch_size = prediction_scratch, CLASSICAL, .prepare = prepare_ensemble,
+       PARAMS(
+           tree_params, BRANCHES, INTS(tree_params, tree_roots), INTS(tree_params, nodes_trueleafs),
+           INTS(tree_params, nodes_falseleafs), TENSOR(tree_params, nodes_modes),
+           TENSOR(tree_params, membership_values), LIST(splits.other, TENSOR, "nodes_splits"),
+           LIST(weights.other, TENSOR, "leaf_weights"), LIST(targets, INTS, "leaf_targetids"),
+           INT_OR(tree_params, n_targets, 1), INT_OR(tree_params, aggregate_function, COMBINE_SUM),
+           INT_OR(tree_params, post_transform, POST_NONE))),
+    OP(TreeEnsembleClassifier, 1, CLASSIFIER(run_trees, prediction_scratch),
+       .prepare = prepare_classifier,
+       PARAMS(tree_params, NAMED_NODES("class"), CLASS_LABELS("classlabels_int64s"))),
+    OP(TreeEnsembleRegressor, 1, REGRESSOR(run_trees, prediction_scratch),
+       .prepare = prepare_regressor,
+       PARAMS(tree_params, NAMED_NODES("target"), INT_OR(tree_params, n_targets, 1),
+              {"aggregate_function", ATTRIBUTE_STRING, offsetof(tree_params, combine_name),
+               .choices = "SUM|AVERAGE|MIN|MAX"})),
+    NULL,
 };

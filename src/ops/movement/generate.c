@@ -82,10 +82,10 @@ static linnet_status *run_range(const op_call *c) {
     return NULL;
 }
 
-const op generate_ops[] = {
-    {"ConstantOfShape", 9, "T>R", TYPES_INDEX, infer_fill, run_fill, .check = check_fill,
-     .result_type = fill_type, PARAMS(fill_params, TENSOR(fill_params, value))},
-    {"Range", 11, "TTT>T", TYPES_FLOAT | TYPES_SIGNED, infer_range, run_range,
-     PARAMS(fill_params, IGNORED(stash_type))},
-    {0},
+const op *const generate_ops[] = {
+    OP(ConstantOfShape, 9, "T>R", TYPES_INDEX, infer_fill, run_fill, .check = check_fill,
+       .result_type = fill_type, PARAMS(fill_params, TENSOR(fill_params, value))),
+    OP(Range, 11, "TTT>T", TYPES_FLOAT | TYPES_SIGNED, infer_range, run_range,
+       PARAMS(fill_params, IGNORED(stash_type))),
+    NULL,
 };

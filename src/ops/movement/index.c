@@ -367,18 +367,18 @@ static linnet_status *run_tuples(const op_call *c) {
 #define REDUCTION CHOICE(index_params, reduction, "none|add|mul|max|min|mean")
 #define SCATTERS .scratch_size = scatter_scratch, .set_types = check_reduced_type
 
-const op index_ops[] = {
-    {"Gather", 1, "Ti>T", TYPES_TENSOR, infer_gather, run_gather, OP_MOVES,
-     PARAMS(index_params, AXIS)},
-    {"GatherElements", 11, "Ti>T", TYPES_TENSOR, infer_gather_elements, run_elements, OP_MOVES,
-     PARAMS(index_params, AXIS)},
-    {"GatherND", 11, "Ti>T", TYPES_TENSOR, infer_gather_nd, run_tuples, OP_MOVES,
-     PARAMS(index_params, INT_OR(index_params, batch_dims, 0))},
-    {"Scatter", 9, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_elements, SCATTERS,
-     PARAMS(index_params, AXIS)},
-    {"ScatterElements", 11, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_elements, SCATTERS,
-     PARAMS(index_params, AXIS, REDUCTION)},
-    {"ScatterND", 11, "TiT>T", TYPES_UNPACKED, infer_scatter_nd, run_tuples, SCATTERS,
-     PARAMS(index_params, REDUCTION)},
-    {0},
+const op *const index_ops[] = {
+    OP(Gather, 1, "Ti>T", TYPES_TENSOR, infer_gather, run_gather, OP_MOVES,
+       PARAMS(index_params, AXIS)),
+    OP(GatherElements, 11, "Ti>T", TYPES_TENSOR, infer_gather_elements, run_elements, OP_MOVES,
+       PARAMS(index_params, AXIS)),
+    OP(GatherND, 11, "Ti>T", TYPES_TENSOR, infer_gather_nd, run_tuples, OP_MOVES,
+       PARAMS(index_params, INT_OR(index_params, batch_dims, 0))),
+    OP(Scatter, 9, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_elements, SCATTERS,
+       PARAMS(index_params, AXIS)),
+    OP(ScatterElements, 11, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_elements, SCATTERS,
+       PARAMS(index_params, AXIS, REDUCTION)),
+    OP(ScatterND, 11, "TiT>T", TYPES_UNPACKED, infer_scatter_nd, run_tuples, SCATTERS,
+       PARAMS(index_params, REDUCTION)),
+    NULL,
 };

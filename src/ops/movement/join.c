@@ -174,11 +174,11 @@ static linnet_status *infer_split(op_call *c) {
                : NULL;
 }
 
-const op join_ops[] = {
-    {"Concat", 4, "T+>T", TYPES_TENSOR, infer_concat, run_join, OP_MOVES | OP_ANY_LAYOUT,
-     PARAMS(join_params, INT_REQUIRED(join_params, axis))},
-    {"Split", 2, "T?i>T+", TYPES_TENSOR, infer_split, run_join, OP_MOVES | OP_ANY_LAYOUT,
-     PARAMS(join_params, INT_OR(join_params, axis, 0), INT_OR(join_params, num_outputs, 0),
-            INTS(join_params, split))},
-    {0},
+const op *const join_ops[] = {
+    OP(Concat, 4, "T+>T", TYPES_TENSOR, infer_concat, run_join, OP_MOVES | OP_ANY_LAYOUT,
+       PARAMS(join_params, INT_REQUIRED(join_params, axis))),
+    OP(Split, 2, "T?i>T+", TYPES_TENSOR, infer_split, run_join, OP_MOVES | OP_ANY_LAYOUT,
+       PARAMS(join_params, INT_OR(join_params, axis, 0), INT_OR(join_params, num_outputs, 0),
+              INTS(join_params, split))),
+    NULL,
 };

@@ -226,13 +226,13 @@ static linnet_status *run_trilu(const op_call *c) {
     return NULL;
 }
 
-const op pad_ops[] = {
-    {"CenterCropPad", 18, "Ti>T", TYPES_UNPACKED, infer_centre, run_centre,
-     PARAMS(pad_params, INTS(pad_params, axes))},
-    {"Pad", 2, "T?iTi>T", TYPES_TENSOR, infer_pad, run_pad, OP_ANY_LAYOUT,
-     PARAMS(pad_params, CHOICE(pad_params, mode, "constant|reflect|edge|wrap"),
-            INTS(pad_params, pads), FLOAT_OR(pad_params, value, 0))},
-    {"Trilu", 14, "T?i>T", TYPES_UNPACKED, infer_trilu, run_trilu,
-     PARAMS(pad_params, INT_OR(pad_params, upper, 1))},
-    {0},
+const op *const pad_ops[] = {
+    OP(CenterCropPad, 18, "Ti>T", TYPES_UNPACKED, infer_centre, run_centre,
+       PARAMS(pad_params, INTS(pad_params, axes))),
+    OP(Pad, 2, "T?iTi>T", TYPES_TENSOR, infer_pad, run_pad, OP_ANY_LAYOUT,
+       PARAMS(pad_params, CHOICE(pad_params, mode, "constant|reflect|edge|wrap"),
+              INTS(pad_params, pads), FLOAT_OR(pad_params, value, 0))),
+    OP(Trilu, 14, "T?i>T", TYPES_UNPACKED, infer_trilu, run_trilu,
+       PARAMS(pad_params, INT_OR(pad_params, upper, 1))),
+    NULL,
 };

@@ -144,17 +144,17 @@ static linnet_status *run_reverse(const op_call *c) {
     return NULL;
 }
 
-const op select_ops[] = {
-    {"Compress", 9, "Tb>T", TYPES_TENSOR, infer_compress, run_compress, OP_MOVES,
-     PARAMS(select_params, INT_OR(select_params, axis, ABSENT))},
-    {"EyeLike", 9, "T>R", TYPES_BASIC, infer_eye, run_eye, .result_type = eye_type,
-     .set_types = check_eye_type,
-     PARAMS(select_params, INT_OR(select_params, dtype, ABSENT), INT_OR(select_params, k, 0))},
-    {"OneHot", 9, "nnT>T", TYPES_UNPACKED, infer_one_hot, run_one_hot,
-     PARAMS(select_params, INT_OR(select_params, axis, -1))},
-    {"ReverseSequence", 10, "Ti>T", TYPES_TENSOR, infer_reverse, run_reverse, OP_MOVES,
-     .check = check_reverse,
-     PARAMS(select_params, INT_OR(select_params, batch_axis, 1),
-            INT_OR(select_params, time_axis, 0))},
-    {0},
+const op *const select_ops[] = {
+    OP(Compress, 9, "Tb>T", TYPES_TENSOR, infer_compress, run_compress, OP_MOVES,
+       PARAMS(select_params, INT_OR(select_params, axis, ABSENT))),
+    OP(EyeLike, 9, "T>R", TYPES_BASIC, infer_eye, run_eye, .result_type = eye_type,
+       .set_types = check_eye_type,
+       PARAMS(select_params, INT_OR(select_params, dtype, ABSENT), INT_OR(select_params, k, 0))),
+    OP(OneHot, 9, "nnT>T", TYPES_UNPACKED, infer_one_hot, run_one_hot,
+       PARAMS(select_params, INT_OR(select_params, axis, -1))),
+    OP(ReverseSequence, 10, "Ti>T", TYPES_TENSOR, infer_reverse, run_reverse, OP_MOVES,
+       .check = check_reverse,
+       PARAMS(select_params, INT_OR(select_params, batch_axis, 1),
+              INT_OR(select_params, time_axis, 0))),
+    NULL,
 };

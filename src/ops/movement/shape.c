@@ -169,16 +169,16 @@ static linnet_status *infer_unsqueeze(op_call *c) {
 
 #define VIEW(infer) TYPES_TENSOR, infer, run_copy, OP_VIEW | OP_MOVES
 
-const op shape_ops[] = {
-    {"Flatten", 1, "T>T", VIEW(infer_flatten), PARAMS(shape_params, INT_OR(shape_params, axis, 1))},
-    {"Identity", 1, "T>T", TYPES_ANY, infer_same_shape, run_copy, OP_VIEW | OP_MOVES},
-    {"Reshape", 5, "Ti>T", VIEW(infer_reshape) | OP_ANY_RANK,
-     PARAMS(shape_params, INT_OR(shape_params, allowzero, 0))},
-    {"Shape", 1, "T>i", TYPES_TENSOR, infer_shape, run_shape, OP_SHAPE_ONLY,
-     PARAMS(shape_params, INT_OR(shape_params, start, 0), INT_OR(shape_params, end, MAX_RANK))},
-    {"Size", 1, "T>i", TYPES_TENSOR, infer_size, run_size, OP_SHAPE_ONLY},
-    {"Squeeze", 1, "T?i>T", VIEW(infer_squeeze), PARAMS(shape_params, INTS(shape_params, axes))},
-    {"Unsqueeze", 1, "T?i>T", VIEW(infer_unsqueeze),
-     PARAMS(shape_params, INTS(shape_params, axes))},
-    {0},
+const op *const shape_ops[] = {
+    OP(Flatten, 1, "T>T", VIEW(infer_flatten), PARAMS(shape_params, INT_OR(shape_params, axis, 1))),
+    OP(Identity, 1, "T>T", TYPES_ANY, infer_same_shape, run_copy, OP_VIEW | OP_MOVES),
+    OP(Reshape, 5, "Ti>T", VIEW(infer_reshape) | OP_ANY_RANK,
+       PARAMS(shape_params, INT_OR(shape_params, allowzero, 0))),
+    OP(Shape, 1, "T>i", TYPES_TENSOR, infer_shape, run_shape, OP_SHAPE_ONLY,
+       PARAMS(shape_params, INT_OR(shape_params, start, 0), INT_OR(shape_params, end, MAX_RANK))),
+    OP(Size, 1, "T>i", TYPES_TENSOR, infer_size, run_size, OP_SHAPE_ONLY),
+    OP(Squeeze, 1, "T?i>T", VIEW(infer_squeeze), PARAMS(shape_params, INTS(shape_params, axes))),
+    OP(Unsqueeze, 1, "T?i>T", VIEW(infer_unsqueeze),
+       PARAMS(shape_params, INTS(shape_params, axes))),
+    NULL,
 };

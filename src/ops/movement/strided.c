@@ -260,15 +260,15 @@ static linnet_status *view_space_to_depth(const op_call *c, walk *w, size_t *fir
     .check = check_block, PARAMS(block_params, INT_REQUIRED(block_params, blocksize),              \
                                  CHOICE(block_params, mode, "DCR|CRD"))
 
-const op strided_ops[] = {
-    {"DepthToSpace", 1, "T>T", STRIDED(infer_depth_to_space, view_depth_to_space, 0), BLOCKS},
-    {"Expand", 8, "Ti>T", STRIDED(infer_expand, view_expand, 0)},
-    {"Slice", 1, "T?iiii>T", STRIDED(infer_slice, view_slice, OP_ANY_LAYOUT),
-     PARAMS(slice_params, INTS(slice_params, starts), INTS(slice_params, ends),
-            INTS(slice_params, axes))},
-    {"SpaceToDepth", 1, "T>T", STRIDED(infer_space_to_depth, view_space_to_depth, 0), BLOCKS},
-    {"Tile", 6, "Ti>T", STRIDED(infer_tile, view_tile, 0)},
-    {"Transpose", 1, "T>T", STRIDED(infer_transpose, view_transpose, 0),
-     PARAMS(transpose_params, INTS(transpose_params, perm))},
-    {0},
+const op *const strided_ops[] = {
+    OP(DepthToSpace, 1, "T>T", STRIDED(infer_depth_to_space, view_depth_to_space, 0), BLOCKS),
+    OP(Expand, 8, "Ti>T", STRIDED(infer_expand, view_expand, 0)),
+    OP(Slice, 1, "T?iiii>T", STRIDED(infer_slice, view_slice, OP_ANY_LAYOUT),
+       PARAMS(slice_params, INTS(slice_params, starts), INTS(slice_params, ends),
+              INTS(slice_params, axes))),
+    OP(SpaceToDepth, 1, "T>T", STRIDED(infer_space_to_depth, view_space_to_depth, 0), BLOCKS),
+    OP(Tile, 6, "Ti>T", STRIDED(infer_tile, view_tile, 0)),
+    OP(Transpose, 1, "T>T", STRIDED(infer_transpose, view_transpose, 0),
+       PARAMS(transpose_params, INTS(transpose_params, perm))),
+    NULL,
 };

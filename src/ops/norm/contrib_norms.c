@@ -219,16 +219,16 @@ static linnet_type type_of_scale(const node *n) {
     signature, TYPES_FLOAT, infer_skip_norm, run_skip_norm, MICROSOFT,                             \
         .check = along_last_axis, .scratch_size = sum_scratch, PARAMS(norm_params, SMALL_EPSILON)
 
-const op layer_norm_ops[] = {
+const op *const layer_norm_ops[] = {
     /* ONNX Runtime's own, though it is in ONNX's domain. */
-    {"SimplifiedLayerNormalization", 1, "Tf>R?F", TYPES_FLOAT, infer_simplified, run_simplified,
-     .result_type = type_of_scale,
-     PARAMS(norm_params, INT_OR(norm_params, axis, -1), FLOAT_OR(norm_params, epsilon, 1e-5),
-            IGNORED(stash_type))},
-    {"SkipLayerNormalization", 1, SKIP_NORM("TTT?TT>T?FFT")},
-    {"SkipSimplifiedLayerNormalization", 1, SKIP_NORM("TTT?T>T?FFT")},
-    {"EmbedLayerNormalization", 1, "I?ITTTTTII>T?IT", TYPES_FLOAT, infer_embedding, run_embedding,
-     MICROSOFT, .check = check_embedding, .scratch_size = sum_scratch,
-     PARAMS(norm_params, SMALL_EPSILON, IGNORED(mask_index_type))},
-    {0},
+    OP(SimplifiedLayerNormalization, 1, "Tf>R?F", TYPES_FLOAT, infer_simplified, run_simplified,
+       .result_type = type_of_scale,
+       PARAMS(norm_params, INT_OR(norm_params, axis, -1), FLOAT_OR(norm_params, epsilon, 1e-5),
+              IGNORED(stash_type))),
+    OP(SkipLayerNormalization, 1, SKIP_NORM("TTT?TT>T?FFT")),
+    OP(SkipSimplifiedLayerNormalization, 1, SKIP_NORM("TTT?T>T?FFT")),
+    OP(EmbedLayerNormalization, 1, "I?ITTTTTII>T?IT", TYPES_FLOAT, infer_embedding, run_embedding,
+       MICROSOFT, .check = check_embedding, .scratch_size = sum_scratch,
+       PARAMS(norm_params, SMALL_EPSILON, IGNORED(mask_index_type))),
+    NULL,
 };

@@ -101,13 +101,13 @@ static linnet_status *run_standardize(const op_call *c) {
     return NULL;
 }
 
-const op statistics_ops[] = {
-    {"LogCumSumExp", 29, "T>T", TYPES_FLOAT, infer_along_axis, run_running_log_sum,
-     PARAMS(axis_params, INT_OR(axis_params, axis, 0))},
-    {"LpNormalization", 1, "T>T", TYPES_FLOAT, infer_along_axis, run_lp, .check = check_lp,
-     PARAMS(lp_params, INT_OR(lp_params, axis, -1), INT_OR(lp_params, p, 2))},
-    {"MeanVarianceNormalization", 9, "T>T", TYPES_FLOAT, infer_standardize, run_standardize,
-     PARAMS(standardize_params, INTS(standardize_params, axes),
-            FLOAT_OR(standardize_params, epsilon, 1e-9))},
-    {0},
+const op *const statistics_ops[] = {
+    OP(LogCumSumExp, 29, "T>T", TYPES_FLOAT, infer_along_axis, run_running_log_sum,
+       PARAMS(axis_params, INT_OR(axis_params, axis, 0))),
+    OP(LpNormalization, 1, "T>T", TYPES_FLOAT, infer_along_axis, run_lp, .check = check_lp,
+       PARAMS(lp_params, INT_OR(lp_params, axis, -1), INT_OR(lp_params, p, 2))),
+    OP(MeanVarianceNormalization, 9, "T>T", TYPES_FLOAT, infer_standardize, run_standardize,
+       PARAMS(standardize_params, INTS(standardize_params, axes),
+              FLOAT_OR(standardize_params, epsilon, 1e-9))),
+    NULL,
 };

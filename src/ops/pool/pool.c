@@ -167,14 +167,14 @@ static linnet_status *run_unpool(const op_call *c) {
         PARAMS(window_params, WINDOW_ATTRIBUTES, INT_OR(window_params, ceil_mode, 0),              \
                INT_OR(window_params, own, fallback))
 
-const op pool_ops[] = {
-    {"AveragePool", 1, "T>T", TYPES_FLOAT, POOL(window_check, count_include_pad, 0)},
-    {"GlobalLpPool", 2, "T>T", TYPES_FLOAT, infer_global_norm, run_global_norm,
-     .check = check_power, PARAMS(window_params, INT_OR(window_params, p, 2))},
-    {"LpPool", 2, "T>T", TYPES_FLOAT, POOL(check_power, p, 2)},
-    {"MaxPool", 1, "T>T?i", TYPES_FLOAT | TYPES_BYTE, POOL(window_check, storage_order, 0)},
-    {"MaxUnpool", 9, "Ti?i>T", TYPES_FLOAT, infer_unpool, run_unpool, .check = window_check,
-     PARAMS(window_params, INTS(window_params, kernel_shape), INTS(window_params, strides),
-            INTS(window_params, pads))},
-    {0},
+const op *const pool_ops[] = {
+    OP(AveragePool, 1, "T>T", TYPES_FLOAT, POOL(window_check, count_include_pad, 0)),
+    OP(GlobalLpPool, 2, "T>T", TYPES_FLOAT, infer_global_norm, run_global_norm,
+       .check = check_power, PARAMS(window_params, INT_OR(window_params, p, 2))),
+    OP(LpPool, 2, "T>T", TYPES_FLOAT, POOL(check_power, p, 2)),
+    OP(MaxPool, 1, "T>T?i", TYPES_FLOAT | TYPES_BYTE, POOL(window_check, storage_order, 0)),
+    OP(MaxUnpool, 9, "Ti?i>T", TYPES_FLOAT, infer_unpool, run_unpool, .check = window_check,
+       PARAMS(window_params, INTS(window_params, kernel_shape), INTS(window_params, strides),
+              INTS(window_params, pads))),
+    NULL,
 };

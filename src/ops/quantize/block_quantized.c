@@ -273,15 +273,16 @@ static linnet_type table_result_type(const node *n) {
     return n->inputs[TABLE_SCALES]->t.type;
 }
 
-const op block_ops[] = {
-    {"GatherBlockQuantized", 1, "Tif?T>R", TYPES_BYTE | TYPES_PACKED | TYPES_FLOAT8, infer_table,
-     run_table, .check = check_table, .result_type = table_result_type, MICROSOFT,
-     PARAMS(table_params, INT_OR(table_params, bits, 4), INT_OR(table_params, block_size, 128),
-            INT_OR(table_params, gather_axis, 0), INT_OR(table_params, quantize_axis, 1))},
-    {"MatMulNBits", 1, "T*T?*IT>T", TYPES_FLOAT, infer_nbits, run_nbits, OP_ANY_RANK,
-     .check = check_nbits, .set_types = check_nbits_types, .scratch_size = nbits_scratch, MICROSOFT,
-     PARAMS(nbits_params, INT_REQUIRED(nbits_params, K), INT_REQUIRED(nbits_params, N),
-            INT_OR(nbits_params, bits, 4), INT_REQUIRED(nbits_params, block_size),
-            INT_OR(nbits_params, accuracy_level, 0), INT_OR(nbits_params, weight_prepacked, 0))},
-    {0},
+const op *const block_ops[] = {
+    OP(GatherBlockQuantized, 1, "Tif?T>R", TYPES_BYTE | TYPES_PACKED | TYPES_FLOAT8, infer_table,
+       run_table, .check = check_table, .result_type = table_result_type, MICROSOFT,
+       PARAMS(table_params, INT_OR(table_params, bits, 4), INT_OR(table_params, block_size, 128),
+              INT_OR(table_params, gather_axis, 0), INT_OR(table_params, quantize_axis, 1))),
+    OP(MatMulNBits, 1, "T*T?*IT>T", TYPES_FLOAT, infer_nbits, run_nbits, OP_ANY_RANK,
+       .check = check_nbits, .set_types = check_nbits_types, .scratch_size = nbits_scratch,
+       MICROSOFT,
+       PARAMS(nbits_params, INT_REQUIRED(nbits_params, K), INT_REQUIRED(nbits_params, N),
+              INT_OR(nbits_params, bits, 4), INT_REQUIRED(nbits_params, block_size),
+              INT_OR(nbits_params, accuracy_level, 0), INT_OR(nbits_params, weight_prepacked, 0))),
+    NULL,
 };

@@ -127,15 +127,15 @@ static linnet_status *run_quantized_lstm(const op_call *c) {
     return run_plain_recurrent(c, multiply_quantized);
 }
 
-const op quantized_layer_ops[] = {
-    {"DynamicQuantizeLSTM", 1, "FTT?FIFFFFTFT>?FFF", TYPES_BYTE, infer_quantized_lstm,
-     run_quantized_lstm, .check = check_quantized_lstm, .scratch_size = recurrent_scratch,
-     MICROSOFT,
-     PARAMS(recurrent_params, RECURRENT_ATTRIBUTES, INT_OR(recurrent_params, input_forget, 0))},
-    {"QAttention", 1, "UVTTT?IUVT>T?T", TYPES_FLOAT, infer_quantized_attention,
-     run_quantized_attention, .check = check_projected_attention,
-     .set_types = check_attention_types, .scratch_size = quantized_attention_scratch, MICROSOFT,
-     PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES, INT_OR(multi_head_params, do_rotary, 0),
-            INT_OR(multi_head_params, past_present_share_buffer, 0))},
-    {0},
+const op *const quantized_layer_ops[] = {
+    OP(DynamicQuantizeLSTM, 1, "FTT?FIFFFFTFT>?FFF", TYPES_BYTE, infer_quantized_lstm,
+       run_quantized_lstm, .check = check_quantized_lstm, .scratch_size = recurrent_scratch,
+       MICROSOFT,
+       PARAMS(recurrent_params, RECURRENT_ATTRIBUTES, INT_OR(recurrent_params, input_forget, 0))),
+    OP(QAttention, 1, "UVTTT?IUVT>T?T", TYPES_FLOAT, infer_quantized_attention,
+       run_quantized_attention, .check = check_projected_attention,
+       .set_types = check_attention_types, .scratch_size = quantized_attention_scratch, MICROSOFT,
+       PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES, INT_OR(multi_head_params, do_rotary, 0),
+              INT_OR(multi_head_params, past_present_share_buffer, 0))),
+    NULL,
 };

@@ -178,12 +178,12 @@ static linnet_status *run_packed(const op_call *c) {
     return NULL;
 }
 
-const op gguf_ops[] = {
-    {"DequantizePacked", 29, "T>R", TYPE_BIT(LINNET_UINT8), infer_packed, run_packed,
-     .result_type = decoded_type,
-     PARAMS(packed_params,
-            {ATTRIBUTE(packed_params, format, ATTRIBUTE_STRING), .choices = FORMAT_NAMES,
-             .required = true},
-            INTS(packed_params, shape), INT_OR(packed_params, output_dtype, LINNET_FLOAT32))},
-    {0},
+const op *const gguf_ops[] = {
+    OP(DequantizePacked, 29, "T>R", TYPE_BIT(LINNET_UINT8), infer_packed, run_packed,
+       .result_type = decoded_type,
+       PARAMS(packed_params,
+              {ATTRIBUTE(packed_params, format, ATTRIBUTE_STRING), .choices = FORMAT_NAMES,
+               .required = true},
+              INTS(packed_params, shape), INT_OR(packed_params, output_dtype, LINNET_FLOAT32))),
+    NULL,
 };

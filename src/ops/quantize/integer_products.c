@@ -243,18 +243,18 @@ static linnet_status *check_product_types(const node *n) {
         .check = window_check,                                                                     \
         PARAMS(window_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1))
 
-const op integer_product_ops[] = {
-    {"ConvInteger", 10, "TU?TU>R", TYPES_BYTE, CONVOLUTION, SLOTS(0, -1, 2, 1, -1, 3, -1, -1, -1)},
-    {"DynamicQuantizeMatMul", 1, "FTF?TF>R", TYPES_BYTE, PRODUCT,
-     SLOTS(0, -1, -1, 1, 2, 3, 4, -1, -1), .scratch_size = dynamic_scratch, MICROSOFT},
-    {"MatMulInteger", 10, "TU?TU>R", TYPES_BYTE, PRODUCT, SLOTS(0, -1, 2, 1, -1, 3, -1, -1, -1)},
-    {"MatMulIntegerToFloat", 1, "TUff?TUf>R", TYPES_BYTE, PRODUCT,
-     SLOTS(0, 2, 4, 1, 3, 5, 6, -1, -1), MICROSOFT},
-    {"QGemm", 1, "TFTUF?UIFq>R", TYPES_BYTE, PRODUCT, SLOTS(0, 1, 2, 3, 4, 5, 6, 7, 8), MICROSOFT,
-     PARAMS(gemm_params, FLOAT_OR(gemm_params, alpha, 1), INT_OR(gemm_params, transA, 0),
-            INT_OR(gemm_params, transB, 0))},
-    {"QLinearConv", 10, "TFTUFUFq?I>R", TYPES_BYTE, CONVOLUTION, SLOTS(0, 1, 2, 3, 4, 5, 8, 6, 7)},
-    {"QLinearMatMul", 10, "TfTUfUf*>R", TYPES_BYTE | TYPES_FLOAT8, PRODUCT,
-     SLOTS(0, 1, 2, 3, 4, 5, -1, 6, 7)},
-    {0},
+const op *const integer_product_ops[] = {
+    OP(ConvInteger, 10, "TU?TU>R", TYPES_BYTE, CONVOLUTION, SLOTS(0, -1, 2, 1, -1, 3, -1, -1, -1)),
+    OP(DynamicQuantizeMatMul, 1, "FTF?TF>R", TYPES_BYTE, PRODUCT,
+       SLOTS(0, -1, -1, 1, 2, 3, 4, -1, -1), .scratch_size = dynamic_scratch, MICROSOFT),
+    OP(MatMulInteger, 10, "TU?TU>R", TYPES_BYTE, PRODUCT, SLOTS(0, -1, 2, 1, -1, 3, -1, -1, -1)),
+    OP(MatMulIntegerToFloat, 1, "TUff?TUf>R", TYPES_BYTE, PRODUCT,
+       SLOTS(0, 2, 4, 1, 3, 5, 6, -1, -1), MICROSOFT),
+    OP(QGemm, 1, "TFTUF?UIFq>R", TYPES_BYTE, PRODUCT, SLOTS(0, 1, 2, 3, 4, 5, 6, 7, 8), MICROSOFT,
+       PARAMS(gemm_params, FLOAT_OR(gemm_params, alpha, 1), INT_OR(gemm_params, transA, 0),
+              INT_OR(gemm_params, transB, 0))),
+    OP(QLinearConv, 10, "TFTUFUFq?I>R", TYPES_BYTE, CONVOLUTION, SLOTS(0, 1, 2, 3, 4, 5, 8, 6, 7)),
+    OP(QLinearMatMul, 10, "TfTUfUf*>R", TYPES_BYTE | TYPES_FLOAT8, PRODUCT,
+       SLOTS(0, 1, 2, 3, 4, 5, -1, 6, 7)),
+    NULL,
 };

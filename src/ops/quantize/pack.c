@@ -146,11 +146,12 @@ static linnet_type code_type(const node *n) {
     INT_OR(pack_params, axis, -1), INT_OR(pack_params, bits, 0), INT_OR(pack_params, radix, 0),    \
         INT_OR(pack_params, group_size, 0)
 
-const op code_ops[] = {
-    {"Pack", 29, "T>R", TYPE_BIT(LINNET_UINT8), infer_pack, run_pack, .check = check_grouping,
-     .result_type = packed_type,
-     PARAMS(pack_params, GROUPING, INT_OR(pack_params, output_type, LINNET_UINT8))},
-    {"Unpack", 29, "Ti>R", TYPE_BIT(LINNET_UINT8) | TYPE_BIT(LINNET_UINT32), infer_unpack,
-     run_unpack, .check = check_grouping, .result_type = code_type, PARAMS(pack_params, GROUPING)},
-    {0},
+const op *const code_ops[] = {
+    OP(Pack, 29, "T>R", TYPE_BIT(LINNET_UINT8), infer_pack, run_pack, .check = check_grouping,
+       .result_type = packed_type,
+       PARAMS(pack_params, GROUPING, INT_OR(pack_params, output_type, LINNET_UINT8))),
+    OP(Unpack, 29, "Ti>R", TYPE_BIT(LINNET_UINT8) | TYPE_BIT(LINNET_UINT32), infer_unpack,
+       run_unpack, .check = check_grouping, .result_type = code_type,
+       PARAMS(pack_params, GROUPING)),
+    NULL,
 };

@@ -254,12 +254,12 @@ static linnet_status *run_dynamic(const op_call *c) {
         .result_type = dequantized_type, .set_types = check_dequantize_types,                      \
         PARAMS(quantize_params, GRANULARITY)
 
-const op quantize_ops[] = {
-    {"DequantizeLinear", 10, DEQUANTIZE},
-    {"DequantizeLinear", 1, DEQUANTIZE, MICROSOFT},
-    {"DynamicQuantizeLinear", 11, "F>RFR", 0, infer_dynamic, run_dynamic,
-     .result_type = uint8_type},
-    {"QuantizeLinear", 10, QUANTIZE},
-    {"QuantizeLinear", 1, QUANTIZE, MICROSOFT},
-    {0},
+const op *const quantize_ops[] = {
+    OP(DequantizeLinear, 10, DEQUANTIZE),
+    OP(DequantizeLinear, 1, DEQUANTIZE, MICROSOFT),
+    OP(DynamicQuantizeLinear, 11, "F>RFR", 0, infer_dynamic, run_dynamic,
+       .result_type = uint8_type),
+    OP(QuantizeLinear, 10, QUANTIZE),
+    OP(QuantizeLinear, 1, QUANTIZE, MICROSOFT),
+    NULL,
 };

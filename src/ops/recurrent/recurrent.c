@@ -142,17 +142,14 @@ static linnet_status *run_recurrent(const op_call *c) {
 }
 
 #define RECURRENT(name, signature, ...)                                                            \
-    {                                                                                              \
-        name, 7, signature, TYPES_FLOAT, infer_recurrent, run_recurrent,                           \
-            .check = check_recurrent, .scratch_size = recurrent_scratch,                           \
-            PARAMS(recurrent_params, __VA_ARGS__)                                                  \
-    }
+    OP(name, 7, signature, TYPES_FLOAT, infer_recurrent, run_recurrent, .check = check_recurrent,  \
+       .scratch_size = recurrent_scratch, PARAMS(recurrent_params, __VA_ARGS__))
 
-const op recurrent_ops[] = {
-    RECURRENT("RNN", "TTT?TIT>?TT", RECURRENT_ATTRIBUTES),
-    RECURRENT("GRU", "TTT?TIT>?TT", RECURRENT_ATTRIBUTES,
+const op *const recurrent_ops[] = {
+    RECURRENT(RNN, "TTT?TIT>?TT", RECURRENT_ATTRIBUTES),
+    RECURRENT(GRU, "TTT?TIT>?TT", RECURRENT_ATTRIBUTES,
               INT_OR(recurrent_params, linear_before_reset, 0)),
-    RECURRENT("LSTM", "TTT?TITTT>?TTT", RECURRENT_ATTRIBUTES,
+    RECURRENT(LSTM, "TTT?TITTT>?TTT", RECURRENT_ATTRIBUTES,
               INT_OR(recurrent_params, input_forget, 0)),
-    {0},
+    NULL,
 };

@@ -255,20 +255,20 @@ static linnet_status *run_running(const op_call *c) {
         PARAMS(running_params, INT_OR(running_params, exclusive, 0),                               \
                INT_OR(running_params, reverse, 0))
 
-const op reduce_ops[] = {
-    {"CumProd", 26, RUNNING(FOLD_PRODUCT)},
-    {"CumSum", 11, RUNNING(FOLD_SUM)},
-    {"GlobalAveragePool", 1, "T>T", TYPES_FLOAT, FOLDS(FOLD_SUM, .end = END_MEAN, .spatial = true)},
-    {"GlobalMaxPool", 1, "T>T", TYPES_FLOAT, FOLDS(FOLD_MAX, .spatial = true)},
-    {"ReduceL1", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SIZE)},
-    {"ReduceL2", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SQUARE, END_ROOT)},
-    {"ReduceLogSum", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_AS_IS, END_LOG)},
-    {"ReduceLogSumExp", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_EXP, END_LOG)},
-    {"ReduceMax", REDUCE(TYPES_BASIC, FOLD_MAX)},
-    {"ReduceMean", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_AS_IS, END_MEAN)},
-    {"ReduceMin", REDUCE(TYPES_BASIC, FOLD_MIN)},
-    {"ReduceProd", REDUCE(TYPES_NUMBER, FOLD_PRODUCT)},
-    {"ReduceSum", REDUCE(TYPES_NUMBER, FOLD_SUM)},
-    {"ReduceSumSquare", REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SQUARE)},
-    {0},
+const op *const reduce_ops[] = {
+    OP(CumProd, 26, RUNNING(FOLD_PRODUCT)),
+    OP(CumSum, 11, RUNNING(FOLD_SUM)),
+    OP(GlobalAveragePool, 1, "T>T", TYPES_FLOAT, FOLDS(FOLD_SUM, .end = END_MEAN, .spatial = true)),
+    OP(GlobalMaxPool, 1, "T>T", TYPES_FLOAT, FOLDS(FOLD_MAX, .spatial = true)),
+    OP(ReduceL1, REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SIZE)),
+    OP(ReduceL2, REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SQUARE, END_ROOT)),
+    OP(ReduceLogSum, REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_AS_IS, END_LOG)),
+    OP(ReduceLogSumExp, REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_EXP, END_LOG)),
+    OP(ReduceMax, REDUCE(TYPES_BASIC, FOLD_MAX)),
+    OP(ReduceMean, REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_AS_IS, END_MEAN)),
+    OP(ReduceMin, REDUCE(TYPES_BASIC, FOLD_MIN)),
+    OP(ReduceProd, REDUCE(TYPES_NUMBER, FOLD_PRODUCT)),
+    OP(ReduceSum, REDUCE(TYPES_NUMBER, FOLD_SUM)),
+    OP(ReduceSumSquare, REDUCE(TYPES_NUMBER, FOLD_SUM, TAKE_SQUARE)),
+    NULL,
 };

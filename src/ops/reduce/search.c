@@ -188,12 +188,12 @@ static linnet_status *run_non_zero(const op_call *c) {
     PARAMS(search_params, INT_OR(search_params, axis, 0), INT_OR(search_params, keepdims, 1),      \
            INT_OR(search_params, select_last_index, 0))
 
-const op search_ops[] = {
-    {"ArgMax", 1, "T>i", TYPES_NUMBER, infer_arg, run_arg_max, ARG_PARAMS},
-    {"ArgMin", 1, "T>i", TYPES_NUMBER, infer_arg, run_arg_min, ARG_PARAMS},
-    {"NonZero", 9, "T>i", TYPES_BASIC | TYPES_STRING, infer_non_zero, run_non_zero},
-    {"TopK", 1, "T?i>Ti", TYPES_NUMBER, infer_top_k, run_top_k, .scratch_size = top_k_scratch,
-     PARAMS(search_params, INT_OR(search_params, axis, -1), INT_OR(search_params, k, -1),
-            INT_OR(search_params, largest, 1), IGNORED(sorted))},
-    {0},
+const op *const search_ops[] = {
+    OP(ArgMax, 1, "T>i", TYPES_NUMBER, infer_arg, run_arg_max, ARG_PARAMS),
+    OP(ArgMin, 1, "T>i", TYPES_NUMBER, infer_arg, run_arg_min, ARG_PARAMS),
+    OP(NonZero, 9, "T>i", TYPES_BASIC | TYPES_STRING, infer_non_zero, run_non_zero),
+    OP(TopK, 1, "T?i>Ti", TYPES_NUMBER, infer_top_k, run_top_k, .scratch_size = top_k_scratch,
+       PARAMS(search_params, INT_OR(search_params, axis, -1), INT_OR(search_params, k, -1),
+              INT_OR(search_params, largest, 1), IGNORED(sorted))),
+    NULL,
 };

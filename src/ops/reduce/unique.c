@@ -143,9 +143,10 @@ static linnet_status *run_unique(const op_call *c) {
     return NULL;
 }
 
-const op unique_ops[] = {
-    {"Unique", 11, "T>T?iii", TYPES_BASIC | TYPES_STRING, infer_unique, run_unique,
-     OP_MAKES_OUTPUTS,
-     PARAMS(unique_params, INT_OR(unique_params, axis, ABSENT), INT_OR(unique_params, sorted, 1))},
-    {0},
+const op *const unique_ops[] = {
+    OP(Unique, 11, "T>T?iii", TYPES_BASIC | TYPES_STRING, infer_unique, run_unique,
+       OP_MAKES_OUTPUTS,
+       PARAMS(unique_params, INT_OR(unique_params, axis, ABSENT),
+              INT_OR(unique_params, sorted, 1))),
+    NULL,
 };

@@ -261,18 +261,19 @@ static linnet_status *run_resize(const op_call *c) {
     PARAMS(resize_params, CHOICE(resize_params, mode, "nearest|linear"),                           \
            {ATTRIBUTE(resize_params, scales, ATTRIBUTE_FLOATS)})
 
-const op resize_ops[] = {
-    {"Resize", 10, "Tf>T", RESIZE, EARLY_PARAMS},
-    {"Resize", 11, "T?ffi>T", RESIZE,
-     PARAMS(resize_params, CHOICE(resize_params, mode, "nearest|linear|cubic"),
-            CHOICE(resize_params, coordinate_transformation_mode,
-                   "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_"
-                   "half_pixel_for_nn|tf_crop_and_resize"),
-            CHOICE(resize_params, nearest_mode, "round_prefer_floor|round_prefer_ceil|floor|ceil"),
-            CHOICE(resize_params, keep_aspect_ratio_policy, "stretch|not_larger|not_smaller"),
-            INT_OR(resize_params, antialias, 0), INT_OR(resize_params, exclude_outside, 0),
-            FLOAT_OR(resize_params, cubic_coeff_a, -0.75), INTS(resize_params, axes),
-            FLOAT_OR(resize_params, extrapolation_value, 0))},
-    {"Upsample", 7, "T?f>T", RESIZE, EARLY_PARAMS},
-    {0},
+const op *const resize_ops[] = {
+    OP(Resize, 10, "Tf>T", RESIZE, EARLY_PARAMS),
+    OP(Resize, 11, "T?ffi>T", RESIZE,
+       PARAMS(
+           resize_params, CHOICE(resize_params, mode, "nearest|linear|cubic"),
+           CHOICE(resize_params, coordinate_transformation_mode,
+                  "half_pixel|half_pixel_symmetric|pytorch_half_pixel|align_corners|asymmetric|tf_"
+                  "half_pixel_for_nn|tf_crop_and_resize"),
+           CHOICE(resize_params, nearest_mode, "round_prefer_floor|round_prefer_ceil|floor|ceil"),
+           CHOICE(resize_params, keep_aspect_ratio_policy, "stretch|not_larger|not_smaller"),
+           INT_OR(resize_params, antialias, 0), INT_OR(resize_params, exclude_outside, 0),
+           FLOAT_OR(resize_params, cubic_coeff_a, -0.75), INTS(resize_params, axes),
+           FLOAT_OR(resize_params, extrapolation_value, 0))),
+    OP(Upsample, 7, "T?f>T", RESIZE, EARLY_PARAMS),
+    NULL,
 };

@@ -177,14 +177,14 @@ static linnet_status *run_zip(const op_call *c) {
     PARAMS(map_params, RENAMED(map_params, names.ints, ATTRIBUTE_INTS, ints_name),                 \
            RENAMED(map_params, names.strings, ATTRIBUTE_STRINGS, strings_name))
 
-const op map_ops[] = {
-    {"CastMap", 1, "@>X", 0, infer_cast_map, run_cast_map, OP_MAKES_OUTPUTS,
-     .set_types = type_cast_map, CLASSICAL,
-     PARAMS(map_params, CHOICE(map_params, cast_to, "TO_FLOAT|TO_STRING|TO_INT64"),
-            CHOICE(map_params, map_form, "DENSE|SPARSE"), INT_OR(map_params, max_map, 1))},
-    {"DictVectorizer", 1, "@>X", 0, infer_vectorized, run_vectorizer, .set_types = type_vectorized,
-     CLASSICAL, KEYS("int64_vocabulary", "string_vocabulary")},
-    {"ZipMap", 1, "F>X", 0, infer_zipped, run_zip, .set_types = type_zipped, CLASSICAL,
-     KEYS("classlabels_int64s", "classlabels_strings")},
-    {0},
+const op *const map_ops[] = {
+    OP(CastMap, 1, "@>X", 0, infer_cast_map, run_cast_map, OP_MAKES_OUTPUTS,
+       .set_types = type_cast_map, CLASSICAL,
+       PARAMS(map_params, CHOICE(map_params, cast_to, "TO_FLOAT|TO_STRING|TO_INT64"),
+              CHOICE(map_params, map_form, "DENSE|SPARSE"), INT_OR(map_params, max_map, 1))),
+    OP(DictVectorizer, 1, "@>X", 0, infer_vectorized, run_vectorizer, .set_types = type_vectorized,
+       CLASSICAL, KEYS("int64_vocabulary", "string_vocabulary")),
+    OP(ZipMap, 1, "F>X", 0, infer_zipped, run_zip, .set_types = type_zipped, CLASSICAL,
+       KEYS("classlabels_int64s", "classlabels_strings")),
+    NULL,
 };

@@ -62,12 +62,12 @@ static linnet_status *run_get_element(const op_call *c) {
     return NULL;
 }
 
-const op optional_ops[] = {
-    {"Optional", 15, "?@>X", 0, infer_scalar, run_optional, OP_ANY_RANK,
-     .set_types = set_optional_type,
-     PARAMS(optional_params, {ATTRIBUTE(optional_params, type, ATTRIBUTE_TYPE)})},
-    {"OptionalGetElement", 15, "@>X", 0, infer_element, run_get_element,
-     OP_ANY_RANK | OP_MAKES_OUTPUTS, .set_types = set_element_type},
-    {"OptionalHasElement", 15, "?@>b", 0, infer_scalar, run_has_element, OP_ANY_RANK},
-    {0},
+const op *const optional_ops[] = {
+    OP(Optional, 15, "?@>X", 0, infer_scalar, run_optional, OP_ANY_RANK,
+       .set_types = set_optional_type,
+       PARAMS(optional_params, {ATTRIBUTE(optional_params, type, ATTRIBUTE_TYPE)})),
+    OP(OptionalGetElement, 15, "@>X", 0, infer_element, run_get_element,
+       OP_ANY_RANK | OP_MAKES_OUTPUTS, .set_types = set_element_type),
+    OP(OptionalHasElement, 15, "?@>b", 0, infer_scalar, run_has_element, OP_ANY_RANK),
+    NULL,
 };

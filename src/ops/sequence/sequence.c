@@ -210,21 +210,21 @@ static linnet_status *run_concat(const op_call *c) {
 #define GIVES_TENSOR(run, types)                                                                   \
     infer_nothing, run, OP_ANY_RANK | OP_MAKES_OUTPUTS, .set_types = (types)
 
-const op sequence_ops[] = {
-    {"ConcatFromSequence", 11, "@>X", 0, GIVES_TENSOR(run_concat, set_joined_type),
-     PARAMS(sequence_params, INT_REQUIRED(sequence_params, axis),
-            INT_OR(sequence_params, new_axis, 0))},
-    {"SequenceAt", 11, "@i>X", 0, GIVES_TENSOR(run_at, set_item_type)},
-    {"SequenceConstruct", 11, "T+>X", TYPES_TENSOR, GIVES_SEQUENCE(run_construct, set_built_type)},
-    {"SequenceEmpty", 11, ">X", 0, GIVES_SEQUENCE(run_construct, set_empty_type),
-     PARAMS(sequence_params, INT_OR(sequence_params, dtype, LINNET_FLOAT32))},
-    {"SequenceErase", 11, "T?i>T", TYPES_CONTAINER, GIVES_SEQUENCE(run_erase, expect_sequence)},
-    {"SequenceInsert", 11, "T@?i>T", TYPES_CONTAINER,
-     GIVES_SEQUENCE(run_insert, check_inserted_type)},
-    {"SequenceLength", 11, "@>i", 0, infer_scalar, run_length, OP_ANY_RANK,
-     .set_types = expect_sequence},
-    {"SplitToSequence", 11, "T?i>X", TYPES_UNPACKED, GIVES_SEQUENCE(run_split, set_built_type),
-     PARAMS(sequence_params, INT_OR(sequence_params, axis, 0),
-            INT_OR(sequence_params, keepdims, 1))},
-    {0},
+const op *const sequence_ops[] = {
+    OP(ConcatFromSequence, 11, "@>X", 0, GIVES_TENSOR(run_concat, set_joined_type),
+       PARAMS(sequence_params, INT_REQUIRED(sequence_params, axis),
+              INT_OR(sequence_params, new_axis, 0))),
+    OP(SequenceAt, 11, "@i>X", 0, GIVES_TENSOR(run_at, set_item_type)),
+    OP(SequenceConstruct, 11, "T+>X", TYPES_TENSOR, GIVES_SEQUENCE(run_construct, set_built_type)),
+    OP(SequenceEmpty, 11, ">X", 0, GIVES_SEQUENCE(run_construct, set_empty_type),
+       PARAMS(sequence_params, INT_OR(sequence_params, dtype, LINNET_FLOAT32))),
+    OP(SequenceErase, 11, "T?i>T", TYPES_CONTAINER, GIVES_SEQUENCE(run_erase, expect_sequence)),
+    OP(SequenceInsert, 11, "T@?i>T", TYPES_CONTAINER,
+       GIVES_SEQUENCE(run_insert, check_inserted_type)),
+    OP(SequenceLength, 11, "@>i", 0, infer_scalar, run_length, OP_ANY_RANK,
+       .set_types = expect_sequence),
+    OP(SplitToSequence, 11, "T?i>X", TYPES_UNPACKED, GIVES_SEQUENCE(run_split, set_built_type),
+       PARAMS(sequence_params, INT_OR(sequence_params, axis, 0),
+              INT_OR(sequence_params, keepdims, 1))),
+    NULL,
 };

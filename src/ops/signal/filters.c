@@ -78,13 +78,13 @@ static linnet_status *run_mel(const op_call *c) {
         .detail = (const double[3]){__VA_ARGS__},                                                  \
         FILTER(DATATYPE, INT_OR(filter_params, periodic, 1))
 
-const op filter_ops[] = {
-    {"BlackmanWindow", COSINE_SUM(0.42, 0.5, 0.08)},
-    {"HammingWindow", COSINE_SUM(25.0 / 46, 21.0 / 46)},
-    {"HammingWindow", 29, "i>R", 0, infer_cosine_sum, run_cosine_sum,
-     FILTER(DATATYPE, INT_OR(filter_params, periodic, 1), FLOAT_OR(filter_params, alpha, 0.54),
-            FLOAT_OR(filter_params, beta, 0.46))},
-    {"HannWindow", COSINE_SUM(0.5, 0.5)},
-    {"MelWeightMatrix", 17, "iiiff>R", 0, infer_mel, run_mel, FILTER(DATATYPE)},
-    {0},
+const op *const filter_ops[] = {
+    OP(BlackmanWindow, COSINE_SUM(0.42, 0.5, 0.08)),
+    OP(HammingWindow, COSINE_SUM(25.0 / 46, 21.0 / 46)),
+    OP(HammingWindow, 29, "i>R", 0, infer_cosine_sum, run_cosine_sum,
+       FILTER(DATATYPE, INT_OR(filter_params, periodic, 1), FLOAT_OR(filter_params, alpha, 0.54),
+              FLOAT_OR(filter_params, beta, 0.46))),
+    OP(HannWindow, COSINE_SUM(0.5, 0.5)),
+    OP(MelWeightMatrix, 17, "iiiff>R", 0, infer_mel, run_mel, FILTER(DATATYPE)),
+    NULL,
 };

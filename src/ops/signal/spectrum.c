@@ -215,10 +215,10 @@ static linnet_status *run_stft(const op_call *c) {
         PARAMS(spectrum_params, INT_OR(spectrum_params, axis, default_axis),                       \
                INT_OR(spectrum_params, inverse, 0), INT_OR(spectrum_params, onesided, 0))
 
-const op spectrum_ops[] = {
-    {"DFT", 17, DFT(1)},
-    {"DFT", 20, DFT(-2)},
-    {"STFT", 17, "Ti?Ti>T", TYPES_FLOAT, infer_stft, run_stft, .scratch_size = stft_scratch,
-     PARAMS(spectrum_params, INT_OR(spectrum_params, onesided, 1))},
-    {0},
+const op *const spectrum_ops[] = {
+    OP(DFT, 17, DFT(1)),
+    OP(DFT, 20, DFT(-2)),
+    OP(STFT, 17, "Ti?Ti>T", TYPES_FLOAT, infer_stft, run_stft, .scratch_size = stft_scratch,
+       PARAMS(spectrum_params, INT_OR(spectrum_params, onesided, 1))),
+    NULL,
 };

@@ -151,15 +151,16 @@ static linnet_status *run_ngrams(const op_call *c) {
     return NULL;
 }
 
-const op ngram_ops[] = {
-    {"TfIdfVectorizer", 9, "T>F", TYPES_INDEX | TYPES_STRING, infer_ngrams, run_ngrams,
-     .check = check_ngrams, .scratch_size = ngram_scratch, .set_types = type_ngrams,
-     .prepare = prepare_ngrams,
-     PARAMS(ngram_params, INT_REQUIRED(ngram_params, min_gram_length),
-            INT_REQUIRED(ngram_params, max_gram_length), INT_REQUIRED(ngram_params, max_skip_count),
-            CHOICE(ngram_params, mode, "TF|IDF|TFIDF"), INTS(ngram_params, ngram_counts),
-            INTS(ngram_params, ngram_indexes), FLOATS(ngram_params, weights),
-            RENAMED(ngram_params, pool_list.ints, ATTRIBUTE_INTS, "pool_int64s"),
-            RENAMED(ngram_params, pool_list.strings, ATTRIBUTE_STRINGS, "pool_strings"))},
-    {0},
+const op *const ngram_ops[] = {
+    OP(TfIdfVectorizer, 9, "T>F", TYPES_INDEX | TYPES_STRING, infer_ngrams, run_ngrams,
+       .check = check_ngrams, .scratch_size = ngram_scratch, .set_types = type_ngrams,
+       .prepare = prepare_ngrams,
+       PARAMS(ngram_params, INT_REQUIRED(ngram_params, min_gram_length),
+              INT_REQUIRED(ngram_params, max_gram_length),
+              INT_REQUIRED(ngram_params, max_skip_count),
+              CHOICE(ngram_params, mode, "TF|IDF|TFIDF"), INTS(ngram_params, ngram_counts),
+              INTS(ngram_params, ngram_indexes), FLOATS(ngram_params, weights),
+              RENAMED(ngram_params, pool_list.ints, ATTRIBUTE_INTS, "pool_int64s"),
+              RENAMED(ngram_params, pool_list.strings, ATTRIBUTE_STRINGS, "pool_strings"))),
+    NULL,
 };

@@ -223,16 +223,16 @@ static linnet_status *run_match(const op_call *c) {
     return NULL;
 }
 
-const op string_ops[] = {
-    {"RegexFullMatch", 20, "s>b", 0, infer_same_shape, run_match, .scratch_size = match_scratch,
-     .prepare = prepare_match, PARAMS(match_params, TEXT(match_params, pattern))},
-    {"StringConcat", 20, "ss>s", 0, infer_concat, run_concat},
-    {"StringNormalizer", 10, "s>s", 0, infer_normalizer, run_normalizer, OP_MAKES_OUTPUTS,
-     .prepare = prepare_normalizer,
-     PARAMS(normalizer_params, CHOICE(normalizer_params, case_change_action, "NONE|LOWER|UPPER"),
-            INT_OR(normalizer_params, is_case_sensitive, 0), TEXT(normalizer_params, locale),
-            STRINGS(normalizer_params, stopwords))},
-    {"StringSplit", 20, "s>si", 0, infer_split, run_split, OP_MAKES_OUTPUTS,
-     PARAMS(split_params, TEXT(split_params, delimiter), INT_OR(split_params, maxsplit, -1))},
-    {0},
+const op *const string_ops[] = {
+    OP(RegexFullMatch, 20, "s>b", 0, infer_same_shape, run_match, .scratch_size = match_scratch,
+       .prepare = prepare_match, PARAMS(match_params, TEXT(match_params, pattern))),
+    OP(StringConcat, 20, "ss>s", 0, infer_concat, run_concat),
+    OP(StringNormalizer, 10, "s>s", 0, infer_normalizer, run_normalizer, OP_MAKES_OUTPUTS,
+       .prepare = prepare_normalizer,
+       PARAMS(normalizer_params, CHOICE(normalizer_params, case_change_action, "NONE|LOWER|UPPER"),
+              INT_OR(normalizer_params, is_case_sensitive, 0), TEXT(normalizer_params, locale),
+              STRINGS(normalizer_params, stopwords))),
+    OP(StringSplit, 20, "s>si", 0, infer_split, run_split, OP_MAKES_OUTPUTS,
+       PARAMS(split_params, TEXT(split_params, delimiter), INT_OR(split_params, maxsplit, -1))),
+    NULL,
 };

@@ -101,11 +101,11 @@ static linnet_status *run_tokenizer(const op_call *c) {
     return write_pieces(c, list, p->pad_value, p->mark ? p->marks : NULL);
 }
 
-const op tokenizer_ops[] = {
-    {"Tokenizer", 1, "s>s", 0, infer_pieces, run_tokenizer, OP_MAKES_OUTPUTS, MICROSOFT,
-     .prepare = prepare_tokenizer,
-     PARAMS(tokenizer_params, INT_REQUIRED(tokenizer_params, mark),
-            INT_REQUIRED(tokenizer_params, mincharnum), TEXT(tokenizer_params, pad_value),
-            TEXT(tokenizer_params, tokenexp), STRINGS(tokenizer_params, separators))},
-    {0},
+const op *const tokenizer_ops[] = {
+    OP(Tokenizer, 1, "s>s", 0, infer_pieces, run_tokenizer, OP_MAKES_OUTPUTS, MICROSOFT,
+       .prepare = prepare_tokenizer,
+       PARAMS(tokenizer_params, INT_REQUIRED(tokenizer_params, mark),
+              INT_REQUIRED(tokenizer_params, mincharnum), TEXT(tokenizer_params, pad_value),
+              TEXT(tokenizer_params, tokenexp), STRINGS(tokenizer_params, separators))),
+    NULL,
 };

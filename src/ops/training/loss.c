@@ -72,8 +72,8 @@ static linnet_status *run_loss(const op_call *c) {
         PARAMS(loss_params, INT_OR(loss_params, ignore_index, (double)DIM_BAND_START),             \
                CHOICE(loss_params, reduction, "mean|sum|none"))
 
-const op loss_ops[] = {
-    {"NegativeLogLikelihoodLoss", 12, "Ti?T>T", LOSS},
-    {"SoftmaxCrossEntropyLoss", 12, "Ti?T>T?T", LOSS},
-    {0},
+const op *const loss_ops[] = {
+    OP(NegativeLogLikelihoodLoss, 12, "Ti?T>T", LOSS),
+    OP(SoftmaxCrossEntropyLoss, 12, "Ti?T>T?T", LOSS),
+    NULL,
 };

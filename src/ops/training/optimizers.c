@@ -104,12 +104,12 @@ static linnet_status *run_optimizer(const op_call *c) {
 #define NEEDED(field)                                                                              \
     { ATTRIBUTE(optimizer_params, field, ATTRIBUTE_FLOAT), .required = true }
 
-const op optimizer_ops[] = {
-    {"Adagrad",
-     OPTIMIZER(3, adagrad_factor, adagrad, SETTING(decay_factor, 0), SETTING(epsilon, 1e-6))},
-    {"Adam", OPTIMIZER(4, adam_factor, adam, SETTING(alpha, 0.9), SETTING(beta, 0.999),
-                       SETTING(epsilon, 1e-6), SETTING(norm_coefficient_post, 0))},
-    {"Momentum", OPTIMIZER(3, momentum_factor, momentum, NEEDED(alpha), NEEDED(beta),
-                           CHOICE(optimizer_params, mode, "standard|nesterov"))},
-    {0},
+const op *const optimizer_ops[] = {
+    OP(Adagrad,
+       OPTIMIZER(3, adagrad_factor, adagrad, SETTING(decay_factor, 0), SETTING(epsilon, 1e-6))),
+    OP(Adam, OPTIMIZER(4, adam_factor, adam, SETTING(alpha, 0.9), SETTING(beta, 0.999),
+                       SETTING(epsilon, 1e-6), SETTING(norm_coefficient_post, 0))),
+    OP(Momentum, OPTIMIZER(3, momentum_factor, momentum, NEEDED(alpha), NEEDED(beta),
+                           CHOICE(optimizer_params, mode, "standard|nesterov"))),
+    NULL,
 };
