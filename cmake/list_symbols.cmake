@@ -4,6 +4,7 @@
 
 # Sets `names` to what `files` declare at the start of a line, without `static`. The compiler's
 # -Wmissing-prototypes ensures that every shared function has such a declaration.
+# A name that a macro pastes together is not found, and must start with linnet_ by itself.
 function(find_names)
   set(found "")
   foreach(file ${ARGN})
@@ -38,8 +39,7 @@ function(write_options name)
 endfunction()
 
 file(GLOB_RECURSE files ${ROOT}/src/*.[ch] ${ROOT}/providers/cpu/*.[ch])
-# Microkernels paste their names together, with the prefix.
-list(FILTER files EXCLUDE REGEX "/src/ort_abi/|/microkernels/")
+list(FILTER files EXCLUDE REGEX "/src/ort_abi/")
 write_options(all.rsp ${files})
 list(FILTER files INCLUDE REGEX "\\.h$")
 list(FILTER files EXCLUDE REGEX "/(src/session|providers/cpu)/")

@@ -12,7 +12,13 @@ set(list_symbols ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=${symbol
 execute_process(COMMAND ${list_symbols})
 add_custom_target(list_symbols COMMAND ${list_symbols} VERBATIM)
 
+# A change to the rules does rebuild everything, because it changes this definition.
+set(rules ${PROJECT_SOURCE_DIR}/cmake/list_symbols.cmake)
+file(SHA1 ${rules} rules_digest)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${rules})
+
 add_library(prefixed_symbols INTERFACE)
+target_compile_definitions(prefixed_symbols INTERFACE SYMBOL_RULES=${rules_digest})
 add_dependencies(prefixed_symbols list_symbols)
 target_compile_options(prefixed_symbols INTERFACE @${symbols_folder}/all.rsp)
 link_libraries($<BUILD_INTERFACE:prefixed_symbols>)
