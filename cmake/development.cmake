@@ -9,7 +9,7 @@ foreach(library linnet linnet_static)
 endforeach()
 install(TARGETS linnet linnet_static EXPORT Linnet INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/linnet TYPE INCLUDE)
-install(TARGETS linnet_kit EXPORT Linnet
+install(TARGETS linnet_kit EXPORT Linnet ARCHIVE DESTINATION ${own_folder}
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit)
 install(DIRECTORY src/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit
   FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN session EXCLUDE PATTERN ort_abi EXCLUDE)

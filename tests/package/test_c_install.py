@@ -14,6 +14,7 @@ from tools.native import BUILD, ROOT
 
 PAGE = "docs/c-api.md"
 STRICT = "-std=c99 -Wall -Wextra -Wpedantic -Werror"
+SHORT_STRUCTS = "-Wno-missing-field-initializers"
 
 
 def output_of(*words, env=None, **options):
@@ -72,6 +73,17 @@ def test_the_manual_s_other_examples(project, prefix):
     (project / "app.c").write_text(f"{head}{body}if (error)\n{tail}")
     shown = follow_manual("PKG_CONFIG_PATH", project, prefix)
     assert "image: float32, rank 4" in shown and "Conv" in shown and "runs on cpu" in shown
+
+
+def test_the_manual_s_provider_builds_against_the_installed_kit_alone(prefix, tmp_path):
+    shutil.copytree(ROOT / "examples/kit_provider", tmp_path / "examples/kit_provider")
+    (steps,) = [block for block in blocks("docs/providers.md", "sh") if "kit_provider" in block]
+    shutil.copy(DIGITS, tmp_path / "examples")
+    env = {"PREFIX": str(prefix), "CFLAGS": STRICT.replace("c99", "c11") + " " + SHORT_STRUCTS}
+    shown = output_of("sh", "-ec", steps, cwd=tmp_path, env=env)
+    assert "dense:0" in shown
+    exported = output_of("nm", "-D", "--defined-only", tmp_path / "dense/liblinnet_dense.so")
+    assert [line.split()[-1] for line in exported.splitlines()] == ["linnet_provider_create"]
 
 
 def test_nothing_names_the_checkout_or_litters_the_prefix(prefix):

@@ -32,3 +32,5 @@ endif()
 add_executable(list_operators ../../tools/list_operators.c ${linnet_objects})
 target_include_directories(list_operators PRIVATE ../../include ../../src)
 target_link_libraries(list_operators PRIVATE ${system_libraries})
+
+add_subdirectory(../kit ${PROJECT_BINARY_DIR}/tests/kit)

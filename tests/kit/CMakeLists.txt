@@ -1,0 +1,30 @@
+# Providers that are built as an outside one would be, each put through the provider suite.
+
+foreach(objects ${linnet_objects})
+  list(APPEND cpu_objects $<FILTER:${objects},INCLUDE,\\.dir/providers/cpu/>)
+endforeach()
+foreach(build same another)
+  add_library(cpu_${build}_build MODULE cpu_module.c ${cpu_objects})
+  target_include_directories(cpu_${build}_build PRIVATE ../../providers)
+  target_link_libraries(cpu_${build}_build PRIVATE Linnet::kit)
+  add_dependencies(cpu_${build}_build linnet)
+endforeach()
+target_compile_definitions(cpu_another_build PRIVATE ANOTHER_BUILD)
+
+# The example provider and the headers of commit b3c1e5b. They are copies, and never change.
+file(GLOB released CONFIGURE_DEPENDS release_b3c1e5b/*.c)
+add_library(released_example MODULE ${released})
+target_include_directories(released_example PRIVATE release_b3c1e5b)
+target_link_libraries(released_example PRIVATE Threads::Threads)
+
+add_executable(test_kit test_kit.c)
+target_include_directories(test_kit PRIVATE ../unit)
+target_link_libraries(test_kit PRIVATE test_support)
+add_test(NAME test_kit COMMAND test_kit)
+foreach(module cpu_same_build cpu_another_build linnet_dense released_example)
+  string(TOUPPER ${module} name)
+  target_compile_definitions(test_kit PRIVATE ${name}="$<TARGET_FILE:${module}>")
+  add_dependencies(test_kit ${module})
+  add_test(NAME test_provider_${module} COMMAND test_provider $<TARGET_FILE:${module}>)
+endforeach()
+set_tests_properties(test_provider_released_example PROPERTIES ENVIRONMENT LINNET_EXAMPLE=npu,igpu)
