@@ -1,13 +1,13 @@
 # Providers that are built as an outside one would be, each put through the provider suite.
 
-foreach(objects ${linnet_objects})
-  list(APPEND cpu_objects $<FILTER:${objects},INCLUDE,\\.dir/providers/cpu/>)
-endforeach()
+add_library(cpu_archive STATIC ${linnet_objects})
+set_target_properties(cpu_archive PROPERTIES LINKER_LANGUAGE C)
+target_link_libraries(cpu_archive INTERFACE Linnet::kit)
 foreach(build same another)
-  add_library(cpu_${build}_build MODULE cpu_module.c ${cpu_objects})
+  add_library(cpu_${build}_build MODULE cpu_module.c)
   target_include_directories(cpu_${build}_build PRIVATE ../../providers)
-  target_link_libraries(cpu_${build}_build PRIVATE Linnet::kit)
-  add_dependencies(cpu_${build}_build linnet)
+  target_link_libraries(cpu_${build}_build PRIVATE cpu_archive)
+  target_link_options(cpu_${build}_build PRIVATE LINKER:--exclude-libs,libcpu_archive.a)
 endforeach()
 target_compile_definitions(cpu_another_build PRIVATE ANOTHER_BUILD)
 
