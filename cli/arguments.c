@@ -122,6 +122,9 @@ static bool apply_option(option_id id, char *text, arguments *args) {
     case HTML:
         args->page_path = text;
         break;
+    case KERNELS:
+        args->kernels_of = text;
+        break;
     case TRACE:
         args->trace_path = text;
         break;

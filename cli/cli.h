@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     const char *target; /* the model, or the test folder */
     const char *output_folder, *page_path, *trace_path;
+    const char *kernels_of; /* a provider */
     input_option *inputs;
     const char **providers;
     size_t input_count, provider_count;

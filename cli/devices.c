@@ -1,6 +1,8 @@
 /* linnet devices */
 #include "cli.h"
 
+#include <linnet/provider.h>
+
 static const char *kind_name(linnet_device_kind kind) {
     if (kind == LINNET_CPU)
         return "CPU";
@@ -55,7 +57,54 @@ static void print_table(const linnet_device_list *list) {
         print_line("%-12s %s", list->absent[i].key, list->absent[i].value);
 }
 
+typedef struct {
+    json report;
+    bool is_open;
+} kernel_listing;
+
+/* The report opens only once there is something to say, so that an error can take its place. */
+static void open_listing(kernel_listing *l) {
+    if (l->is_open)
+        return;
+    l->is_open = true;
+    l->report = json_report();
+    json_open(&l->report, "kernels", '[');
+}
+
+static void print_kernel_json(void *context, const char *op_type, const char *kernel,
+                              const char *condition) {
+    json *j = &((kernel_listing *)context)->report;
+    open_listing(context);
+    json_open(j, NULL, '{');
+    json_text(j, "operator", op_type);
+    json_text(j, "kernel", kernel);
+    json_text(j, "condition", condition);
+    json_close(j, '}');
+}
+
+static void print_kernel(void *context, const char *op_type, const char *kernel,
+                         const char *condition) {
+    (void)context;
+    print_line("%-40s %s%s%s", op_type, kernel, *condition ? ": " : "", condition);
+}
+
+static bool list_kernels(const arguments *args) {
+    kernel_listing l = {0};
+    if (!succeeded(linnet_env_list_kernels(args->session.env, args->kernels_of,
+                                           args->json ? print_kernel_json : print_kernel, &l),
+                   NULL))
+        return false;
+    if (args->json) {
+        open_listing(&l);
+        json_close(&l.report, ']');
+        json_close(&l.report, '}');
+    }
+    return true;
+}
+
 bool devices_command(const arguments *args) {
+    if (args->kernels_of)
+        return list_kernels(args);
     linnet_device_list *list;
     progress_begin("Looking for devices");
     if (!succeeded(linnet_env_list_devices(args->session.env, &list), NULL))

@@ -55,6 +55,8 @@ const option options[OPTION_COUNT] = {
                 SESSIONS | DEVICES},
     [PROVIDER_OPTION] = {NULL, "--option", "KEY=VALUE", "a provider's option, such as cuda.tf32=1",
                          SESSIONS},
+    [KERNELS] = {NULL, "--kernels", "PROVIDER", "list a provider's kernels, such as those of cpu",
+                 DEVICES},
     [SAVE] = {NULL, "--save", "FILE", "save the model as a plugin compiled it",
               RUN | INSPECT | BENCH},
     [EMBED] = {NULL, "--embed", NULL, "with --save, put what was compiled inside that file",

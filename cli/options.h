@@ -25,6 +25,7 @@ typedef enum {
     PROVIDER,
     PLUGIN,
     PROVIDER_OPTION,
+    KERNELS,
     SAVE,
     EMBED,
     PLACEMENT,

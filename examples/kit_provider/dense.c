@@ -74,10 +74,11 @@ static void destroy_executable(linnet_executable *self) {
     free(e);
 }
 
-static linnet_status *build(dense_executable *e, const linnet_graph *source) {
+static linnet_status *build(dense_executable *e, const linnet_graph *source,
+                            const linnet_compile_options *options) {
     TRY(kit_open_graph(source, &e->g));
     TRY(fuse_epilogues(e->g));
-    TRY(program_create(e->g, choose_kernel, NULL, (team){.size = 1}, NULL, &e->program));
+    TRY(program_create(e->g, choose_kernel, NULL, (team){.size = 1}, options, &e->program));
     kit_show_program(&e->interface, e->program);
     return NULL;
 }
@@ -93,7 +94,7 @@ static linnet_status *compile(linnet_provider *self, size_t index, const linnet_
     NEED(e);
     e->interface = (linnet_executable){sizeof e->interface, destroy_executable, execute, trim};
     kit_scope outer = kit_enter(source);
-    linnet_status *status = build(e, source);
+    linnet_status *status = build(e, source, options);
     kit_leave(outer);
     if (status)
         destroy_executable(&e->interface);

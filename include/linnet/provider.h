@@ -133,6 +133,7 @@ typedef struct linnet_compile_options {
     void *context;                   /* the `provider_context` of linnet_options */
     uint64_t cache_limit;            /* bytes, for all of `cache_folder` */
     int maps_files; /* not 0: the user promised that files, caches too, are not written in place */
+    const linnet_host *host; /* the one that linnet_provider_create is given */
 } linnet_compile_options;
 
 /* ---- A compiler: for a provider that draws its own parts, and keeps state for a session ---- */

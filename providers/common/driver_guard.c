@@ -1,16 +1,7 @@
 #include "driver_guard.h"
 
 #include "platform/clock.h"
-
-#include <pthread.h>
-#include <time.h>
-#include <unistd.h>
-
-/* Unlike atexit's, these handlers can be withdrawn. Running one does that. */
-/* NOLINTBEGIN(bugprone-reserved-identifier) */
-extern int __cxa_atexit(void (*handler)(void *), void *argument, void *owner);
-extern void __cxa_finalize(void *owner);
-/* NOLINTEND(bugprone-reserved-identifier) */
+#include "platform/process.h"
 
 /* Another thread's call may be waiting for something that the exiting thread has. */
 static const double LONGEST_WAIT = 1;
@@ -28,13 +19,13 @@ static void note_exit(void *unused) {
     is_exiting = true;
     for (double end = os_seconds() + LONGEST_WAIT;
          calling_threads > (depth != 0) && os_seconds() < end;)
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        os_sleep(1e-4);
 }
 
 /* Also when the provider is unloaded, since the handler's code goes with it. */
 __attribute__((destructor)) static void withdraw_handler(void) {
     is_withdrawing = true;
-    __cxa_finalize(&owner);
+    os_run_exit_handlers(&owner);
     is_withdrawing = false;
 }
 
@@ -43,25 +34,26 @@ static void forget_other_threads(void) {
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
-    pthread_atfork(NULL, NULL, forget_other_threads);
+    os_at_fork(NULL, NULL, forget_other_threads);
 }
 
-/* Threads need not take turns: the last to finish registers after every withdrawal. */
+/* This needs no lock: each thread registers after it withdraws, so one handler is always left. */
 linnet_status *guard_against_exit(void) {
     if (is_exiting)
         return NULL;
     withdraw_handler();
-    NEED(__cxa_atexit(note_exit, NULL, &owner) == 0);
+    NEED(os_at_exit(note_exit, &owner));
     return NULL;
 }
 
-const char *guard_objection(pid_t opener) {
+const char *guard_objection(int opener) {
     if (is_exiting)
         return "the process is exiting";
-    return opener == getpid() ? NULL : "the device was opened before this process was forked";
+    return opener == os_process_id() ? NULL
+                                     : "the device was opened before this process was forked";
 }
 
-bool guard_begin(pid_t opener) {
+bool guard_begin(int opener) {
     if (!depth++)
         calling_threads++;
     if (!guard_objection(opener))

@@ -6,17 +6,15 @@
 
 #include "base/status.h"
 
-#include <sys/types.h>
-
 /* Exit handlers run newest first, and a library registers one for each static that it makes. So
  * call this after whatever may have loaded a library, or taken it down a path for the first time.
  */
 linnet_status *guard_against_exit(void);
 
-/* Why a driver that `opener` opened may not be called, or null. */
-const char *guard_objection(pid_t opener);
+/* Why a driver that the process `opener` opened may not be called, or null. */
+const char *guard_objection(int opener);
 /* Calls go between these, which may nest. False, with nothing to end, if there is an objection. */
-bool guard_begin(pid_t opener);
+bool guard_begin(int opener);
 void guard_end(void);
 
 #endif

@@ -145,15 +145,14 @@ static linnet_status *settle_constants(graph *g, size_t largest) {
 static linnet_status *build(cpu_executable *e, const linnet_compile_options *options) {
     compiler *cc = &e->cc;
     team threads = cc->threads;
-    linnet_allocator *scratch = options->allocators[LINNET_HOST_MEMORY];
     if (options->plain)
-        return program_create(cc->g, choose_kernel, e, threads, scratch, &e->program);
+        return program_create(cc->g, choose_kernel, e, threads, options, &e->program);
     TRY(cpu_optimize(cc->g));
     FOR_EACH_NODE (n, cc->g)
         n->mark = 0;
     cc->weights.expected = expected_weights(cc->g);
     TRY(settle_constants(cc->g, SMALL_CONSTANT_BYTES));
-    TRY(program_create(cc->g, choose_kernel, e, threads, scratch, &e->program));
+    TRY(program_create(cc->g, choose_kernel, e, threads, options, &e->program));
     return settle_constants(cc->g, SIZE_MAX);
 }
 

@@ -38,10 +38,11 @@ else()
     list(APPEND targets -gencode=arch=compute_${number},code=sm_${number})
     set(portable -gencode=arch=compute_${number},code=compute_${number})
   endforeach()
-  file(GLOB device_sources CONFIGURE_DEPENDS kernels/*)
+  file(GLOB device_sources CONFIGURE_DEPENDS kernels/* */*.cuh)
   add_custom_command(OUTPUT ${image}
     COMMAND ${LINNET_NVCC} -std=c++17 -fatbin --threads 0 ${targets} ${portable}
       $<$<BOOL:${LINNET_WERROR}>:-Werror=all-warnings> -I${PROJECT_SOURCE_DIR}/include
+      -I${CMAKE_CURRENT_SOURCE_DIR}
       ${CMAKE_CURRENT_SOURCE_DIR}/kernels/all.cu -o ${image}
     DEPENDS ${device_sources} COMMAND_EXPAND_LISTS VERBATIM)
 endif()
@@ -49,19 +50,14 @@ string(REPLACE ";" " " architectures "${LINNET_CUDA_ARCHITECTURES}")
 set_source_files_properties(image.c PROPERTIES
   OBJECT_DEPENDS ${image} COMPILE_DEFINITIONS KERNEL_IMAGE="${image}")
 
-# ---- The provider, with its own hidden copy of as much of the library as it calls ----
+# ---- The provider ----
 
-add_library(lower_layers STATIC ${linnet_objects})
-set_target_properties(lower_layers PROPERTIES LINKER_LANGUAGE C)
-
-file(GLOB sources CONFIGURE_DEPENDS *.c passes/*.c steps/*.c ../common/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c ../common/*.c)
 add_library(linnet_cuda MODULE ${sources})
-target_include_directories(linnet_cuda PRIVATE . ../common ../../include ../../src)
+target_include_directories(linnet_cuda PRIVATE . ../common)
 target_include_directories(linnet_cuda SYSTEM PRIVATE ${cuda_includes})
 target_compile_definitions(linnet_cuda PRIVATE ARCHITECTURES="${architectures}")
-target_link_libraries(linnet_cuda PRIVATE lower_layers ${system_libraries})
-target_link_options(linnet_cuda PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_libraries(linnet_cuda PRIVATE Linnet::kit)
 set_target_properties(linnet_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/providers)
 

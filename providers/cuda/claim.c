@@ -1,11 +1,55 @@
 /* Decides which nodes the GPU takes. Every shape of a part must follow from its inputs before any
  * kernel has run, so a node whose shape would depend on the GPU's own results is declined. */
-#include "operators.h"
+#include "claim.h"
 
 #include "kernels/args.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+const linnet_value *input_of(const linnet_node *n, size_t index) {
+    return index < n->input_count ? n->inputs[index] : NULL;
+}
+
+const void *attribute_of(const linnet_node *n, const char *name) {
+    for (size_t i = 0; i < n->attribute_count; i++)
+        if (strcmp(n->attributes[i]->name, name) == 0)
+            return n->attributes[i]->items;
+    return NULL;
+}
+
+int64_t int_of(const linnet_node *n, const char *name, int64_t fallback) {
+    const void *given = attribute_of(n, name);
+    if (given)
+        memcpy(&fallback, given, sizeof fallback);
+    return fallback;
+}
+
+float float_of(const linnet_node *n, const char *name, float fallback) {
+    const void *given = attribute_of(n, name);
+    if (given)
+        memcpy(&fallback, given, sizeof fallback);
+    return fallback;
+}
+
+bool text_is(const linnet_node *n, const char *name, const char *usual) {
+    const char *given = attribute_of(n, name);
+    return !given || strcmp(given, usual) == 0;
+}
+
+const char *one_output(const linnet_node *n) {
+    for (size_t i = 1; i < n->output_count; i++)
+        if (n->outputs[i])
+            return "only its first output is supported";
+    return NULL;
+}
+
+tensor constant_of(const linnet_value *v) {
+    tensor t = {v->type, v->rank, true, (void *)v->data};
+    for (int axis = 0; axis < v->rank; axis++)
+        t.dims[axis] = v->dims[axis];
+    return t;
+}
 
 /* An input with more elements than this is data, and not a list of sizes. */
 enum { LONGEST_LIST = 64 };
@@ -18,8 +62,8 @@ static bool is_short(const linnet_value *v) {
 }
 
 typedef enum {
-    ENTERS, /* a constant, an input, or the result of a node that was declined */
-    PLANNED,
+    ENTERS,  /* a constant, an input, or the result of a node that was declined */
+    PLANNED, /* the host can compute it while planning */
     COMPUTED
 } origin;
 
@@ -61,7 +105,7 @@ static origin origin_of_results(const linnet_node *n, const gpu_operator *o,
     for (size_t i = 0; i < n->input_count; i++)
         if (!host_can_have(origins, n->inputs[i]))
             return COMPUTED;
-    return o->is_light ? PLANNED : COMPUTED;
+    return o->is_shape_arithmetic ? PLANNED : COMPUTED;
 }
 
 linnet_status *claim_nodes(const linnet_graph *g, linnet_claim_sink *answer, void *context) {

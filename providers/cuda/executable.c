@@ -1,33 +1,16 @@
 /* An executable's life. */
 #include "executable.h"
 
-#include "passes/gpu_passes.h"
+#include "kit/kit.h"
+#include "lower.h"
 
 #include <stdlib.h>
-
-linnet_status *from_host(executable *e, linnet_status *theirs) {
-    if (!theirs)
-        return NULL;
-    if (e->host_failure)
-        e->host->free_status(e->host_failure);
-    e->host_failure = theirs;
-    return status_new(LINNET_DEVICE_ERROR, "Linnet refused");
-}
-
-static linnet_status *conclude(executable *e, linnet_status *status) {
-    linnet_status *theirs = e->host_failure;
-    e->host_failure = NULL;
-    if (!theirs)
-        return hand_over(e->host, status);
-    linnet_status_free(status);
-    return theirs;
-}
 
 /* A caller's own memory source may give less alignment than the driver does. */
 linnet_status *reserve(executable *e, size_t size, reservation *r) {
     void *data;
     linnet_block *block;
-    TRY(from_host(e, e->host->allocate(e->device_memory, size + PLACEMENT_UNIT, &block, &data)));
+    TRY(e->host->allocate(e->device_memory, size + PLACEMENT_UNIT, &block, &data));
     *r = (reservation){block, round_up((uintptr_t)data, PLACEMENT_UNIT), size};
     return NULL;
 }
@@ -51,9 +34,9 @@ static linnet_status *run_guarded(executable *e, const linnet_execution *executi
 
 static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
     executable *e = (executable *)self;
-    TRY(hand_over(e->host, gpu_enter(e->gpu)));
+    TRY(gpu_enter(e->gpu));
     os_mutex_lock(&e->lock);
-    linnet_status *status = conclude(e, run_guarded(e, execution));
+    linnet_status *status = run_guarded(e, execution);
     os_mutex_unlock(&e->lock);
     gpu_leave(e->gpu);
     return status;
@@ -68,13 +51,13 @@ static void destroy_handles(executable *e) {
         e->gpu->cu->cuStreamDestroy(e->capturing_stream);
 }
 
-/* In the end, host memory is freed even if the driver can no longer be called. */
-static void tidy(executable *e, bool for_good) {
+/* With `is_final`, host memory is freed even if the driver can no longer be called. */
+static void free_plans(executable *e, bool is_final) {
     linnet_status *failure = gpu_enter(e->gpu);
-    e->is_abandoned = failure && for_good;
-    if (!failure || for_good)
+    e->is_abandoned = failure && is_final;
+    if (!failure || is_final)
         drop_plans(e);
-    if (!failure && for_good)
+    if (!failure && is_final)
         destroy_handles(e);
     if (!failure)
         gpu_leave(e->gpu);
@@ -86,13 +69,13 @@ static void trim(linnet_executable *self) {
     executable *e = (executable *)self;
     if (!os_mutex_try_lock(&e->lock))
         return;
-    tidy(e, false);
+    free_plans(e, false);
     os_mutex_unlock(&e->lock);
 }
 
 static void destroy(linnet_executable *self) {
     executable *e = (executable *)self;
-    tidy(e, true);
+    free_plans(e, true);
     unreserve(e, &e->weights);
     if (e->fault)
         gpu_free(e->gpu, LINNET_PINNED_MEMORY, e->fault);
@@ -116,7 +99,7 @@ static linnet_status *choose_stream(executable *e) {
 static linnet_status *build(executable *e, const linnet_graph *source) {
     TRY(choose_stream(e));
     TRY(gpu_load_kernels(e->gpu));
-    NEED(e->g = graph_create());
+    TRY(kit_copy_graph(source, &e->g));
     TRY(lower_for_gpu(e->g, source, e->settings.plain, e->settings.fp16));
     TRY(lay_out_steps(e));
     return guard_against_exit();
@@ -126,12 +109,12 @@ linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,
                                  const linnet_graph *source, const linnet_compile_options *options,
                                  linnet_executable **out) {
     settings chosen;
-    TRY(hand_over(host, read_settings(options, &chosen)));
+    TRY(read_settings(options, &chosen));
     executable *e = calloc(1, sizeof *e);
     linnet_status *status = e ? gpu_enter(g) : status_no_memory();
     if (status) {
         free(e);
-        return hand_over(host, status);
+        return status;
     }
     *e = (executable){{sizeof e->interface, destroy, execute, trim},
                       host,
@@ -142,7 +125,7 @@ linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,
                       chosen};
     os_mutex_init(&e->lock);
     gpu_add_user(g);
-    status = conclude(e, build(e, source));
+    status = build(e, source);
     gpu_leave(g);
     if (status)
         destroy(&e->interface);

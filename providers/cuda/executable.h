@@ -1,11 +1,11 @@
-/* A part of a model, compiled for one GPU. Its runs take turns, as their work on the GPU would. */
+/* A part of a model, compiled for one GPU. A lock lets one run at a time use it. */
 #ifndef LINNET_CUDA_EXECUTABLE_H
 #define LINNET_CUDA_EXECUTABLE_H
 
 #include "gpu.h"
-#include "operators.h"
 #include "ops/op.h"
 #include "platform/locks.h"
+#include "registry.h"
 
 /* Of every tensor that the provider places, and of the libraries' workspaces. */
 enum { PLACEMENT_UNIT = 256 };
@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     size_t last_use;   /* a step; the step count for an output of the graph */
-    size_t port;       /* among the inputs and then the outputs; SIZE_MAX for neither */
+    size_t port;       /* among the inputs and then the outputs; NO_INDEX for neither */
     bool host_needs;   /* planning reads its elements, or computes from them */
     uintptr_t address; /* of a constant on the device */
 } value_facts;
@@ -62,8 +62,7 @@ typedef struct {
     cudnnHandle_t dnn;
     fault *fault, *fault_on_device; /* null unless a kernel checks its data */
 
-    os_mutex lock;               /* guards the rest, and the libraries' handles */
-    linnet_status *host_failure; /* see from_host */
+    os_mutex lock; /* guards the rest, and the libraries' handles */
     plan *plans[CACHED_PLANS];
     uint64_t runs;
     reservation block;
@@ -76,18 +75,13 @@ typedef struct {
     CUstream launching_on;
     CUgraph building; /* if not null, launches become its nodes */
     CUgraphNode latest_node;
-    bool is_new_to_libraries; /* they may have made statics since guard_against_exit */
+    bool is_new_to_libraries; /* they may have new exit handlers: see guard_against_exit */
     bool is_abandoned;        /* NVIDIA's objects are left as they are */
 } executable;
 
-/* This and the executable's interface give Linnet's statuses. All else gives the provider's own. */
 linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,
                                  const linnet_graph *source, const linnet_compile_options *options,
                                  linnet_executable **out);
-linnet_status *hand_over(const linnet_host *host, linnet_status *status);
-/* Linnet's statuses are opaque. This keeps one for the way out, and gives one that stands for it.
- */
-linnet_status *from_host(executable *e, linnet_status *theirs);
 
 linnet_status *reserve(executable *e, size_t size, reservation *r);
 void unreserve(executable *e, reservation *r);

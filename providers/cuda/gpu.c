@@ -113,7 +113,7 @@ void gpu_add_user(gpu *g) {
     g->users++;
 }
 
-/* Making a context takes a good part of a second, so the last user leaves it to an idle period. */
+/* Making a context takes a good part of a second, so it is closed only after an idle period. */
 void gpu_drop_user(gpu *g) {
     g->users--;
 }
@@ -242,7 +242,7 @@ linnet_status *gpu_end_work(gpu *g, CUstream stream, work_kind kind, linnet_stat
     return status ? status : driver_status(g->cu, result, "cuEventRecord");
 }
 
-/* A failure is left for a wait to find. */
+/* A failure is ignored here. gpu_wait reports it. */
 uint64_t gpu_finished(gpu *g) {
     if (g->finished == g->queued || !begin_calls(g))
         return g->finished;

@@ -4,7 +4,7 @@
 
 #include "driver_guard.h"
 #include "kernels/args.h"
-#include "libraries.h"
+#include "libraries/libraries.h"
 #include "platform/locks.h"
 
 #include <linnet/provider.h>
@@ -28,7 +28,7 @@ typedef struct {
 typedef struct {
     const driver_calls *cu;
     CUdevice device;
-    pid_t opener;
+    int opener;
     _Atomic uint64_t queued, finished;
     atomic_size_t users; /* rises from 0 only under the lock */
     os_mutex lock;       /* guards changes to the rest, which stays open while it has users */
@@ -58,7 +58,7 @@ uint64_t gpu_finished(gpu *g);
 linnet_status *gpu_wait(gpu *g, uint64_t number);
 /* Waits for every stream of the context, other libraries' too. */
 linnet_status *gpu_synchronize(gpu *g);
-/* A capture and that wait would spoil each other. False while either is in progress. */
+/* A stream capture and gpu_synchronize must not overlap. False while either is in progress. */
 bool gpu_try_begin_capture(void);
 void gpu_end_capture(void);
 

@@ -1,6 +1,6 @@
-#include "steps/steps.h"
+#include "steps.h"
 
-#include "passes/gpu_passes.h"
+#include "lower.h"
 
 linnet_status *launch(const call *c, kernel_id kernel, size_t blocks, size_t threads,
                       const void *args) {
@@ -15,7 +15,8 @@ linnet_status *launch_each(const call *c, kernel_id kernel, size_t count, const 
     return launch(c, kernel, divide_up(count, BLOCK_THREADS), BLOCK_THREADS, args);
 }
 
-/* Granlund and Montgomery's method. Nothing is ever divided by an empty axis. */
+/* Granlund and Montgomery's method. A size of 0 is taken as 1, as no kernel runs on an empty axis.
+ */
 divisor divisor_of(size_t size) {
     uint32_t shift = 0;
     size = max_size(size, 1);
@@ -87,4 +88,10 @@ linnet_status *launch_copy(const call *c, nest *n, void *to, const void *from, s
     nest_strides(n, 0, a.to_strides);
     nest_strides(n, 1, a.from_strides);
     return launch_each(c, KERNEL_copy, a.count, &a);
+}
+
+lane_args args_for_lanes(const call *c, lanes l) {
+    return (lane_args){output_at(c, 0),        input_at(c, 0),
+                       (int)c->op.in[0]->type, (uint32_t)(l.outer * l.inner),
+                       (uint32_t)l.size,       divisor_of(l.inner)};
 }

@@ -1,6 +1,6 @@
 /* What is settled once for an executable: its steps, its values' lifetimes and its constants. */
-#include "passes/gpu_passes.h"
-#include "steps/steps.h"
+#include "lower.h"
+#include "steps.h"
 
 #include <string.h>
 
@@ -14,43 +14,47 @@ static linnet_status *map_fault_record(executable *e) {
     return NULL;
 }
 
+/* Loads what each candidate that a plan may choose needs. */
+static linnet_status *load_candidates(executable *e, const node *n, const gpu_candidate *first) {
+    for (const gpu_candidate *next = first; next->method; next++) {
+        const method *m = next->method;
+        if (!method_accepts(m, n))
+            continue;
+        TRY(m->load ? m->load(e, n) : NULL);
+        if (m->checks_data && m->checks_data(n) && !e->fault)
+            TRY(map_fault_record(e));
+        if (!m->may_decline)
+            break;
+    }
+    return NULL;
+}
+
 static linnet_status *add_step(executable *e, const node *n) {
     const gpu_operator *how = gpu_operator_named(n->op_type);
-    const method *m = how ? how->method : NULL;
-    if (!m && !(n->op->flags & OP_SHAPE_ONLY))
-        return UNSUPPORTED("this form of the operator is not supported");
-    if (m && m->load)
-        TRY(m->load(e, n));
-    if (m && m->checks_data && m->checks_data(n) && !e->fault)
-        TRY(map_fault_record(e));
-    for (size_t i = 0; i < n->input_count; i++)
-        if (n->inputs[i])
-            e->values[n->inputs[i]->id].last_use = e->step_count;
-    for (size_t i = 0; i < n->output_count; i++)
-        if (n->outputs[i])
-            e->values[n->outputs[i]->id].last_use = e->step_count;
     e->steps[e->step_count++] = (step){n, how};
-    return NULL;
+    if (how && how->candidates)
+        return load_candidates(e, n, how->candidates);
+    return n->op->flags & OP_SHAPE_ONLY ? NULL
+                                        : UNSUPPORTED("this form of the operator is not supported");
 }
 
 static linnet_status *number_steps(executable *e) {
     graph *g = e->g;
     size_t count = 0;
     bool *host_needs;
+    live_range *live;
     FOR_EACH_NODE (n, g)
         count++;
     NEED(e->steps = REGION_NEW(&g->memory, step, count));
     NEED(e->values = REGION_NEW(&g->memory, value_facts, g->value_count));
     TRY(find_host_needs(g, &host_needs));
-    for (size_t i = 0; i < g->value_count; i++)
-        e->values[i] = (value_facts){0, SIZE_MAX, host_needs[i]};
+    TRY(find_live_ranges(g, &g->memory, &live));
+    for (size_t i = 0; i < g->value_count; i++) {
+        size_t port = live[i].output == NO_INDEX ? NO_INDEX : g->input_count + live[i].output;
+        e->values[i] = (value_facts){live[i].last_use, port, host_needs[i]};
+    }
     FOR_EACH_NODE (n, g)
         TRY(node_failure(n, add_step(e, n)));
-    for (size_t i = g->results->input_count; i--;) {
-        value_facts *facts = &e->values[g->results->inputs[i]->id];
-        facts->last_use = e->step_count;
-        facts->port = g->input_count + i;
-    }
     for (size_t i = 0; i < g->input_count; i++)
         e->values[g->inputs[i]->id].port = i;
     return NULL;
@@ -64,14 +68,16 @@ static bool device_reads(const graph *g, const value *v) {
     return false;
 }
 
-/* The elements may be Linnet's, which are lent only while compiling. */
+/* A small constant is copied, so that it does not keep the model's file in memory. */
 static linnet_status *keep_on_host(value *v) {
-    const void *lent = v->t.data;
-    if (v->memory)
+    const value old = *v;
+    if (old.memory && !buffer_is_of_file(old.memory))
         return NULL;
-    TRY(value_allocate(v));
-    memcpy(v->t.data, lent, tensor_bytes(&v->t));
-    return NULL;
+    linnet_status *status = value_allocate(v);
+    if (!status)
+        memcpy(v->t.data, old.t.data, tensor_bytes(&v->t));
+    buffer_release(old.memory);
+    return status;
 }
 
 static linnet_status *settle_constant(executable *e, value *v, uintptr_t *next) {

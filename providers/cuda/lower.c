@@ -1,6 +1,6 @@
-#include "passes/gpu_passes.h"
+#include "lower.h"
 
-#include "operators.h"
+#include "registry.h"
 
 linnet_status *find_host_needs(graph *g, bool **needs) {
     NEED(*needs = REGION_NEW(&g->memory, bool, g->value_count));
@@ -33,12 +33,12 @@ static linnet_status *run_passes(graph *g, const linnet_graph *source, map *orig
                   {fuse_epilogues},
                   {arrange_weights},
                   {merge_projections, true}};
-    TRY(import_graph(g, source, origins));
+    TRY(widen_floats(g, source, origins));
     for (size_t i = 0; i < COUNT_OF(passes); i++)
         if (!plain || !passes[i].is_optional)
             TRY(passes[i].run(g));
     TRY(settle_precision(g, source, origins, fp16));
-    return plain ? NULL : fuse_chains(g);
+    return plain ? NULL : fuse_gpu_chains(g);
 }
 
 linnet_status *lower_for_gpu(graph *g, const linnet_graph *source, bool plain, bool fp16) {

@@ -1,9 +1,9 @@
-/* From Linnet's view of a part to the graph that the GPU runs.
+/* From the kit's copy of a part to the graph that the GPU runs.
  *
  * Linnet's fusions are written for float32. So 16-bit floats are widened on the way in, and each
  * value gets its real type back after fusing. */
-#ifndef LINNET_CUDA_GPU_PASSES_H
-#define LINNET_CUDA_GPU_PASSES_H
+#ifndef LINNET_CUDA_LOWER_H
+#define LINNET_CUDA_LOWER_H
 
 #include "passes/rewrite.h"
 
@@ -14,8 +14,8 @@ linnet_status *lower_for_gpu(graph *g, const linnet_graph *source, bool plain, b
 
 /* The passes, in their order. */
 
-/* `origins` maps each node to the linnet_node that it came from. Constants stay borrowed. */
-linnet_status *import_graph(graph *g, const linnet_graph *source, map *origins);
+/* `origins` maps each node to the linnet_node that it came from. */
+linnet_status *widen_floats(graph *g, const linnet_graph *source, map *origins);
 /* Folds scales into weights, and orders them as the kernels read them: see window_args. A matrix
  * becomes [N, K]. A convolution's weights keep the shape that its shape rule expects. */
 linnet_status *arrange_weights(graph *g);
@@ -23,7 +23,7 @@ linnet_status *arrange_weights(graph *g);
 linnet_status *merge_projections(graph *g);
 linnet_status *settle_precision(graph *g, const linnet_graph *source, const map *origins,
                                 bool fp16);
-linnet_status *fuse_chains(graph *g);
+linnet_status *fuse_gpu_chains(graph *g);
 
 /* By value id, whether planning needs the elements on the host. The array is in the graph's memory.
  */

@@ -1,14 +1,10 @@
-#include "steps/steps.h"
+#include "steps.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static size_t room_of(size_t bytes) {
-    return round_up(min_size(bytes, SIZE_CEILING) + !bytes, PLACEMENT_UNIT);
-}
-
 linnet_status *plan_add_table(plan *p, size_t size, size_t *offset, void **table) {
-    size_t end = p->tables_size + room_of(size);
+    size_t end = p->tables_size + memory_plan_room(&p->block, size);
     if (end > p->tables_room) {
         char *larger = realloc(p->tables, 2 * end);
         NEED(larger);
@@ -32,7 +28,7 @@ static linnet_status *bring_to_device(plan *p, slot *s) {
     TRY(check_count(s));
     if (s->is_on_device)
         return NULL;
-    TRY(plan_add_table(p, tensor_bytes(&s->t), &s->offset, &table));
+    TRY(plan_add_table(p, tensor_bytes(&s->t), &s->at.offset, &table));
     // NOLINTNEXTLINE(clang-analyzer-core.NonNull*): set on success
     memcpy(table, s->t.data, tensor_bytes(&s->t));
     s->base = BASE_TABLES;
@@ -46,7 +42,7 @@ static linnet_status *slot_for(const executable *e, plan *p, const value *v, slo
         return NULL;
     NEED(*out = p->slots[v->id] = REGION_NEW(&p->memory, slot, 1));
     uintptr_t address = e->values[v->id].address;
-    **out = (slot){v->t, address != 0, BASE_ZERO, address};
+    **out = (slot){v->t, address != 0, BASE_ZERO, {address}};
     return NULL;
 }
 
@@ -113,51 +109,50 @@ static void place_result(call *c, size_t output) {
     slot *y = c->out[output];
     y->is_on_device = true;
     if (c->is_view) {
-        const slot *x = c->in[0];
-        *y = (slot){y->t, true, x->base, x->offset + c->view_offset, x->owner};
-        if (y->owner)
-            y->owner->last_use = max_size(y->owner->last_use, facts->last_use);
-    } else if (facts->port != SIZE_MAX) {
+        y->base = c->in[0]->base;
+        place_alias(&y->at, &c->in[0]->at, c->view_offset, facts->last_use);
+    } else if (facts->port != NO_INDEX) {
         y->base = BASE_PORTS + facts->port;
     } else {
-        size_t room = room_of(tensor_bytes(&y->t));
-        *y = (slot){y->t, true, BASE_BLOCK,     offsets_take(&c->plan->layout, room),
-                    y,    room, facts->last_use};
+        y->base = BASE_BLOCK;
+        place_tensor(&c->plan->block, &y->at, tensor_bytes(&y->t), facts->last_use);
     }
+}
+
+/* Prepares the first candidate that takes the node with these shapes. */
+static linnet_status *choose_method(call *c, const gpu_operator *how) {
+    const call unprepared = *c;
+    for (const gpu_candidate *next = how->candidates; next && next->method; next++) {
+        const method *m = next->method;
+        if (!method_accepts(m, c->op.node))
+            continue;
+        TRY(m->prepare ? m->prepare(c) : NULL);
+        if (!c->declined) {
+            c->method = c->is_view ? NULL : m;
+            return NULL;
+        }
+        *c = unprepared;
+    }
+    return UNSUPPORTED("this form of the operator is not supported");
 }
 
 static linnet_status *plan_on_device(call *c, const gpu_operator *how) {
     const node *n = c->op.node;
-    const method *m = how->method;
     for (size_t i = 0; i < n->input_count; i++)
         if (c->in[i] && !is_host_input(how, i))
             TRY(bring_to_device(c->plan, c->in[i]));
     for (size_t i = 0; i < n->output_count; i++)
         if (c->out[i])
             TRY(check_count(c->out[i]));
-    if (op_has_work(&c->op) && m->prepare)
-        TRY(m->prepare(c));
-    c->launches = op_has_work(&c->op) && !c->is_view;
+    TRY(op_has_work(&c->op) ? choose_method(c, how) : NULL);
     c->plan->calls_libraries |= c->calls_library;
-    c->plan->checks_data |= c->launches && m->checks_data && m->checks_data(n);
+    c->plan->checks_data |= c->method && c->method->checks_data && c->method->checks_data(n);
     for (size_t i = 0; i < n->output_count; i++)
         if (c->out[i])
             place_result(c, i);
-    if (c->scratch) {
-        c->scratch_offset = offsets_take(&c->plan->layout, room_of(c->scratch));
-        offsets_give_back(&c->plan->layout, c->scratch_offset, room_of(c->scratch));
-    }
+    if (c->scratch)
+        c->scratch_offset = place_scratch(&c->plan->block, c->scratch);
     return NULL;
-}
-
-static void release_finished(const call *c) {
-    for (size_t i = 0; i < c->op.node->input_count + c->op.node->output_count; i++) {
-        slot *owner = c->in[i] ? c->in[i]->owner : NULL;
-        if (owner && owner->room && owner->last_use == c->number) {
-            offsets_give_back(&c->plan->layout, owner->offset, owner->room);
-            owner->room = 0;
-        }
-    }
 }
 
 static linnet_status *plan_call(call *c, const gpu_operator *how) {
@@ -170,7 +165,10 @@ static linnet_status *plan_call(call *c, const gpu_operator *how) {
         if (c->out[i])
             TRY(tensor_check_size(&c->out[i]->t));
     TRY(belongs_on_host(c) ? compute_on_host(c) : plan_on_device(c, how));
-    release_finished(c);
+    /* The outputs' slots follow the inputs'. */
+    for (size_t i = 0; i < n->input_count + n->output_count; i++)
+        if (c->in[i])
+            release_placement(&c->plan->block, &c->in[i]->at, c->number);
     return NULL;
 }
 
@@ -199,9 +197,10 @@ static linnet_status *place_ports(executable *e, plan *p) {
         TRY(slot_for(e, p, results->inputs[i], &y));
         TRY(bring_to_device(p, y));
     }
-    p->port_offsets[0] = p->layout.peak;
+    p->port_offsets[0] = p->block.layout.peak;
     for (size_t i = 0; i < e->port_count; i++)
-        p->port_offsets[i + 1] = p->port_offsets[i] + room_of(tensor_bytes(&port_slot(e, p, i)->t));
+        p->port_offsets[i + 1] =
+            p->port_offsets[i] + memory_plan_room(&p->block, tensor_bytes(&port_slot(e, p, i)->t));
     return NULL;
 }
 
@@ -212,7 +211,7 @@ static linnet_status *upload_tables(executable *e, plan *p) {
     if (!p->tables_size)
         return NULL;
     TRY(reserve(e, p->tables_size, &p->tables_on_device));
-    TRY(from_host(e, e->host->allocate(e->pinned_memory, p->tables_size, &stage, &pinned)));
+    TRY(e->host->allocate(e->pinned_memory, p->tables_size, &stage, &pinned));
     linnet_status *status = gpu_copy(e->gpu, LINNET_TO_DEVICE, (void *)p->tables_on_device.start,
                                      memcpy(pinned, p->tables, p->tables_size), p->tables_size);
     e->host->release(stage);
@@ -225,7 +224,7 @@ static linnet_status *fill_plan(executable *e, plan *p) {
     region *memory = &p->memory;
     NEED(p->slots = REGION_NEW(memory, slot *, e->g->value_count));
     NEED(p->calls = REGION_NEW(memory, call, e->step_count));
-    NEED(p->layout.holes = REGION_NEW(memory, range, e->g->value_count + 2));
+    TRY(memory_plan_init(&p->block, memory, e->g->value_count, PLACEMENT_UNIT));
     NEED(p->port_offsets = REGION_NEW(memory, size_t, e->port_count + 1));
     NEED(p->bound = REGION_NEW(memory, uintptr_t, e->port_count));
     NEED(p->latest = REGION_NEW(memory, uintptr_t, e->port_count));
@@ -238,11 +237,11 @@ static linnet_status *fill_plan(executable *e, plan *p) {
     return upload_tables(e, p);
 }
 
-linnet_status *plan_create(executable *e, plan **out) {
+linnet_status *gpu_plan_create(executable *e, plan **out) {
     plan *p = calloc(1, sizeof *p);
     linnet_status *status = p ? fill_plan(e, p) : status_no_memory();
     if (status)
-        plan_destroy(e, p);
+        gpu_plan_destroy(e, p);
     else
         *out = p;
     return status;
@@ -257,7 +256,7 @@ void plan_drop_graphs(executable *e, plan *p) {
     p->direct = p->staged = NULL;
 }
 
-void plan_destroy(executable *e, plan *p) {
+void gpu_plan_destroy(executable *e, plan *p) {
     if (!p)
         return;
     plan_drop_graphs(e, p);

@@ -3,15 +3,14 @@
 #ifndef LINNET_CUDA_PLAN_H
 #define LINNET_CUDA_PLAN_H
 
-#include "exec/offsets.h"
+#include "exec/memory_plan.h"
 #include "executable.h"
 
-typedef struct slot {
+typedef struct {
     tensor t; /* `t.known` if the host has the elements */
     bool is_on_device;
-    size_t base, offset;
-    struct slot *owner;    /* whose room in the block this is, or null */
-    size_t room, last_use; /* of an owner, counting its views */
+    size_t base;
+    placement at; /* its offset counts from the base */
 } slot;
 
 /* One step of a plan. */
@@ -21,16 +20,17 @@ typedef struct {
     plan *plan;
     slot **in, **out;
     uint32_t number;
-    bool launches;
+    const method *method; /* null if nothing is launched */
     size_t scratch_offset;
     /* A method's `prepare` sets those of these that apply. */
-    void *memo;
+    bool declined;
+    void *state;
     size_t scratch;
     bool is_view; /* the output is the first input's bytes from `view_offset` on */
     size_t view_offset;
     bool calls_library;
     double flops;
-    const char *means; /* for profiles */
+    const char *variant; /* for profiles */
 } call;
 
 struct plan {
@@ -38,7 +38,7 @@ struct plan {
     slot **slots; /* by value id */
     call *calls;
     const char *lists; /* as in the executable */
-    offsets layout;
+    memory_plan block;
     size_t *port_offsets; /* in the block, after the tensors; one more gives the end */
     bool checks_data, calls_libraries;
     char *tables; /* what the host has computed for the device, until it is uploaded */
@@ -52,9 +52,9 @@ struct plan {
 };
 
 /* For the executable's present `views` and `lists`. */
-linnet_status *plan_create(executable *e, plan **out);
+linnet_status *gpu_plan_create(executable *e, plan **out);
 void plan_drop_graphs(executable *e, plan *p);
-void plan_destroy(executable *e, plan *p);
+void gpu_plan_destroy(executable *e, plan *p);
 
 /* Room for a table that the device gets at BASE_TABLES + `offset`. Fill it before adding another.
  */
@@ -62,7 +62,7 @@ linnet_status *plan_add_table(plan *p, size_t size, size_t *offset, void **table
 /* Runs a node's plain kernel, for tensors on the host. */
 linnet_status *run_on_host(op_call *c);
 
-/* `profiled` is null unless the caller wants to hear of each step. */
+/* `profiled` is null unless the caller wants each step reported. */
 linnet_status *launch_steps(executable *e, const plan *p, const linnet_execution *profiled);
 
 /* ---- graphs.c ---- */
@@ -79,7 +79,7 @@ static inline const slot *port_slot(const executable *e, const plan *p, size_t p
 }
 
 static inline void *slot_address(const executable *e, const slot *s) {
-    return s ? (void *)(e->bases[s->base] + s->offset) : NULL;
+    return s ? (void *)(e->bases[s->base] + s->at.offset) : NULL;
 }
 
 #endif

@@ -1,10 +1,10 @@
-/* The CUDA provider's face to Linnet. Inside, it has its own copy of Linnet's lower layers, and so
- * its own statuses, which `hand_over` turns into Linnet's. */
+/* The CUDA provider's entry point, and its functions of provider.h. */
+#include "claim.h"
 #include "executable.h"
-#include "operators.h"
+#include "kit/kit.h"
+#include "platform/process.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 typedef struct {
     linnet_provider interface; /* first, so that the two convert */
@@ -13,19 +13,6 @@ typedef struct {
     gpu *gpus;
     size_t gpu_count;
 } cuda_provider;
-
-linnet_status *hand_over(const linnet_host *host, linnet_status *status) {
-    if (!status)
-        return NULL;
-    linnet_status *theirs =
-        host->fail(linnet_status_code(status), "%s", linnet_status_message(status));
-    linnet_status_free(status);
-    return theirs;
-}
-
-static const linnet_host *host_of(const linnet_provider *self) {
-    return ((const cuda_provider *)self)->host;
-}
 
 static gpu *gpu_of(const linnet_provider *self, size_t device) {
     return &((const cuda_provider *)self)->gpus[device];
@@ -56,7 +43,7 @@ static linnet_status *read_facts(const gpu *g, gpu_facts *f) {
 static linnet_status *describe(const cuda_provider *p, const gpu *g, linnet_device_sink *add,
                                void *context) {
     gpu_facts f = {0};
-    TRY(hand_over(p->host, read_facts(g, &f)));
+    TRY(read_facts(g, &f));
     strbuf capability = {0}, multiprocessors = {0}, driver = {0};
     int version = p->libraries.driver_version;
     strbuf_printf(&capability, "%d.%d", f.major, f.minor);
@@ -84,7 +71,7 @@ static linnet_status *find_gpus(cuda_provider *p) {
     for (int i = 0; i < count; i++) {
         gpu *g = &p->gpus[p->gpu_count++];
         g->cu = cu;
-        g->opener = getpid();
+        g->opener = os_process_id();
         os_mutex_init(&g->lock);
         TRY(DRIVER(cu, cuDeviceGet, &g->device, i));
     }
@@ -94,7 +81,7 @@ static linnet_status *find_gpus(cuda_provider *p) {
 static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *add, void *context) {
     cuda_provider *p = (cuda_provider *)self;
     if (!p->gpus)
-        TRY(hand_over(p->host, find_gpus(p)));
+        TRY(find_gpus(p));
     for (size_t i = 0; i < p->gpu_count; i++)
         TRY(describe(p, &p->gpus[i], add, context));
     return NULL;
@@ -102,8 +89,8 @@ static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *ad
 
 static linnet_status *claim(linnet_provider *self, size_t device, const linnet_graph *g,
                             linnet_claim_sink *answer, void *context) {
-    (void)device;
-    return hand_over(host_of(self), claim_nodes(g, answer, context));
+    (void)self, (void)device;
+    return claim_nodes(g, answer, context);
 }
 
 static linnet_status *compile(linnet_provider *self, size_t device, const linnet_graph *g,
@@ -114,7 +101,7 @@ static linnet_status *compile(linnet_provider *self, size_t device, const linnet
 
 static linnet_status *allocate(linnet_provider *self, size_t device, linnet_memory_kind kind,
                                size_t size, void **data) {
-    return hand_over(host_of(self), gpu_allocate(gpu_of(self, device), kind, size, data));
+    return gpu_allocate(gpu_of(self, device), kind, size, data);
 }
 
 static void free_memory(linnet_provider *self, size_t device, linnet_memory_kind kind, void *data,
@@ -125,7 +112,7 @@ static void free_memory(linnet_provider *self, size_t device, linnet_memory_kind
 
 static linnet_status *copy(linnet_provider *self, size_t device, linnet_direction direction,
                            void *to, const void *from, size_t size) {
-    return hand_over(host_of(self), gpu_copy(gpu_of(self, device), direction, to, from, size));
+    return gpu_copy(gpu_of(self, device), direction, to, from, size);
 }
 
 static uint64_t queued(linnet_provider *self, size_t device) {
@@ -137,15 +124,20 @@ static uint64_t finished(linnet_provider *self, size_t device) {
 }
 
 static linnet_status *wait_for(linnet_provider *self, size_t device, uint64_t number) {
-    return hand_over(host_of(self), gpu_wait(gpu_of(self, device), number));
+    return gpu_wait(gpu_of(self, device), number);
 }
 
 static linnet_status *synchronize(linnet_provider *self, size_t device) {
-    return hand_over(host_of(self), gpu_synchronize(gpu_of(self, device)));
+    return gpu_synchronize(gpu_of(self, device));
 }
 
 static void trim(linnet_provider *self, size_t device) {
     gpu_close_if_unused(gpu_of(self, device));
+}
+
+static void list_kernels(linnet_provider *self, linnet_kernel_sink *add, void *context) {
+    (void)self;
+    list_gpu_kernels(add, context);
 }
 
 static void destroy(linnet_provider *self) {
@@ -160,9 +152,9 @@ static void destroy(linnet_provider *self) {
 }
 
 linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider **provider) {
+    TRY(kit_check_host(host));
     cuda_provider *p = calloc(1, sizeof *p);
-    if (!p)
-        return hand_over(host, status_no_memory());
+    NEED(p);
     p->interface = (linnet_provider){.size = sizeof p->interface,
                                      .version = LINNET_PROVIDER_VERSION,
                                      .destroy = destroy,
@@ -178,7 +170,8 @@ linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider *
                                      .finished = finished,
                                      .wait = wait_for,
                                      .trim = trim,
-                                     .synchronize = synchronize};
+                                     .synchronize = synchronize,
+                                     .list_kernels = list_kernels};
     p->host = host;
     os_mutex_init(&p->libraries.lock);
     *provider = &p->interface;

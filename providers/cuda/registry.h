@@ -1,6 +1,6 @@
 /* The operators that the GPU takes, and what runs each. */
-#ifndef LINNET_CUDA_OPERATORS_H
-#define LINNET_CUDA_OPERATORS_H
+#ifndef LINNET_CUDA_REGISTRY_H
+#define LINNET_CUDA_REGISTRY_H
 
 #include "graph/graph.h"
 
@@ -13,12 +13,21 @@
 typedef struct method method;
 
 typedef struct {
+    const method *method;
     const char *name;
-    const method *method; /* null if the host always computes it, or a pass always replaces it */
-    type_set types;       /* of its first input */
-    unsigned host_inputs; /* bits of the inputs whose elements planning reads */
-    bool is_light;        /* it may be part of the arithmetic that gives such an input */
+    const char *condition; /* in words, for listings; may be null */
+} gpu_candidate;
+
+typedef struct {
+    const char *name;
+    /* In order of preference, up to a null method. Null if the host always computes the operator,
+     * or a pass always replaces it. The last one never declines. */
+    const gpu_candidate *candidates;
+    type_set types;           /* of its first input; none if only passes make it */
+    unsigned host_inputs;     /* bits of the inputs whose elements planning reads */
+    bool is_shape_arithmetic; /* it may be part of the arithmetic that gives such an input */
     const char *(*objection)(const linnet_node *n); /* null, or why this node is declined */
+    const char *becomes;                            /* what a pass replaces it with */
 } gpu_operator;
 
 /* Null if the GPU lacks it. */
@@ -28,6 +37,6 @@ static inline bool is_host_input(const gpu_operator *o, size_t slot) {
     return o && slot < 32 && (o->host_inputs >> slot & 1);
 }
 
-linnet_status *claim_nodes(const linnet_graph *g, linnet_claim_sink *answer, void *context);
+void list_gpu_kernels(linnet_kernel_sink *add, void *context);
 
 #endif

@@ -1,5 +1,5 @@
 /* One run: finds the plan, and launches its steps one by one or as a CUDA graph. */
-#include "steps/steps.h"
+#include "steps.h"
 
 #include "platform/clock.h"
 
@@ -11,7 +11,7 @@ enum { MOST_DIRECT_GRAPHS = 4, MOST_FAILED_GRAPHS = 3, MOST_LIBRARY_PLANS = 4096
 
 void drop_plans(executable *e) {
     for (size_t i = 0; i < CACHED_PLANS; i++) {
-        plan_destroy(e, e->plans[i]);
+        gpu_plan_destroy(e, e->plans[i]);
         e->plans[i] = NULL;
     }
     unreserve(e, &e->block);
@@ -79,10 +79,10 @@ static linnet_status *find_plan(executable *e, plan **found) {
     }
     if (e->library_plans.count > MOST_LIBRARY_PLANS)
         drop_plans(e);
-    plan_destroy(e, *oldest);
+    gpu_plan_destroy(e, *oldest);
     *oldest = NULL;
     e->is_new_to_libraries = true;
-    TRY(plan_create(e, oldest));
+    TRY(gpu_plan_create(e, oldest));
     *found = *oldest;
     return NULL;
 }
@@ -92,7 +92,7 @@ static linnet_status *ask_for_outputs(executable *e, const plan *p,
     for (size_t port = e->g->input_count; port < e->port_count; port++) {
         const tensor *t = &port_slot(e, p, port)->t;
         linnet_view view = {t->type, (size_t)t->rank, t->dims, NULL};
-        TRY(from_host(e, execution->output(execution, port - e->g->input_count, &view)));
+        TRY(execution->output(execution, port - e->g->input_count, &view));
         e->ports[port] = (uintptr_t)view.data;
     }
     return NULL;
@@ -126,14 +126,14 @@ static linnet_status *launch_timed(executable *e, call *c, const linnet_executio
     const tensor *y = c->op.out[0];
     TRY(DRIVER(e->gpu->cu, cuStreamSynchronize, e->stream));
     double start = os_seconds();
-    TRY(e->steps[c->number].how->method->launch(c));
+    TRY(c->method->launch(c));
     TRY(DRIVER(e->gpu->cu, cuStreamSynchronize, e->stream));
     linnet_step report = {node_label(n), .rank = (size_t)y->rank, .dims = y->dims,
                           .seconds = os_seconds() - start, .flops = c->flops};
     strbuf name = {0};
     strbuf_printf(&name, "%s", n->summary ? n->summary : n->op_type);
-    if (c->means)
-        strbuf_printf(&name, " (%s)", c->means);
+    if (c->variant)
+        strbuf_printf(&name, " (%s)", c->variant);
     report.kernel = name.text;
     execution->on_step(execution->step_context, &report);
     return NULL;
@@ -142,9 +142,9 @@ static linnet_status *launch_timed(executable *e, call *c, const linnet_executio
 linnet_status *launch_steps(executable *e, const plan *p, const linnet_execution *profiled) {
     for (size_t i = 0; i < e->step_count; i++) {
         call *c = &p->calls[i];
-        if (c->launches)
-            TRY(node_failure(c->op.node, profiled ? launch_timed(e, c, profiled)
-                                                  : e->steps[i].how->method->launch(c)));
+        if (c->method)
+            TRY(node_failure(c->op.node,
+                             profiled ? launch_timed(e, c, profiled) : c->method->launch(c)));
     }
     /* The outputs that no step wrote in place: views, planned values and repeats. */
     for (size_t port = e->g->input_count; port < e->port_count; port++)
@@ -194,7 +194,7 @@ static linnet_status *queue_work(executable *e, const plan *p, CUgraphExec repla
     return NULL;
 }
 
-/* The record is this run's only until the next starts, so the run waits here and not in Linnet. */
+/* The next run reuses the fault record, so this one waits for its work while it has the lock. */
 static linnet_status *check_for_fault(executable *e, linnet_status *status) {
     linnet_status *late = gpu_wait(e->gpu, e->gpu->queued);
     fault found = *e->fault;
@@ -211,7 +211,7 @@ static linnet_status *check_for_fault(executable *e, linnet_status *status) {
                                       found.index, found.size));
 }
 
-/* A run waits for its work, which a capture only writes down. */
+/* A run waits for its work, but a stream that is being captured only records it. */
 static linnet_status *check_callers_stream(const executable *e) {
     CUstreamCaptureStatus state;
     TRY(DRIVER(e->gpu->cu, cuStreamIsCapturing, e->stream, &state));

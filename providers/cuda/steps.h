@@ -6,7 +6,8 @@
 #include "ops/params.h"
 #include "plan.h"
 
-/* All but `launch` may be null. The first two are not called when every output is empty. */
+/* All but `launch` may be null, and a view needs not even that. The first two are not called when
+ * every output is empty. */
 struct method {
     /* Queues the work. It may be captured, so it must not wait, or allocate on the device. */
     linnet_status *(*launch)(const call *c);
@@ -16,12 +17,21 @@ struct method {
     linnet_status *(*load)(executable *e, const node *n);
     /* Whether a kernel may report a fault. */
     bool (*checks_data)(const node *n);
+    /* Whether it suits the node at all, whatever the shapes. */
+    bool (*accepts)(const node *n);
+    bool may_decline; /* `prepare` may pass some shapes on to the next candidate */
 };
 
-extern const method attention_method, blocks_method, chain_method, conv_method, elements_method,
-    extreme_method, fill_method, gather_method, group_norm_method, join_method, layer_norm_method,
-    matmul_method, pad_method, pool_method, range_method, reduce_method, resize_method,
-    running_sum_method, softmax_method, spread_method, strided_method, triangle_method, view_method;
+extern const method blocks_method, chain_method, depthwise_method, direct_conv_method,
+    dnn_attention_method, dnn_conv_method, elements_method, extreme_method, fill_method,
+    gather_method, general_attention_method, group_norm_method, join_method, layer_norm_method,
+    matmul_method, pad_method, pointwise_method, pool_method, range_method, reduce_method,
+    resize_method, running_sum_method, softmax_method, spread_method, strided_method,
+    tiled_attention_method, triangle_method, view_method;
+
+static inline bool method_accepts(const method *m, const node *n) {
+    return !m->accepts || m->accepts(n);
+}
 
 /* ---- launch.c ---- */
 
@@ -44,6 +54,7 @@ linnet_status *launch(const call *c, kernel_id kernel, size_t blocks, size_t thr
 linnet_status *launch_each(const call *c, kernel_id kernel, size_t count, const void *args);
 
 divisor divisor_of(size_t size);
+lane_args args_for_lanes(const call *c, lanes l);
 int64_t int_attribute(const node *n, const char *name, int64_t fallback);
 /* The largest power of two, up to 16, that divides a number of bytes. */
 size_t widest_unit(size_t bytes);
@@ -66,7 +77,7 @@ void nest_strides(const nest *n, int operand, int32_t *strides);
 /* Copies elements of `size` bytes. The nest has the strides of `to`, and then of `from`. */
 linnet_status *launch_copy(const call *c, nest *n, void *to, const void *from, size_t size);
 
-/* ---- linear.c ---- */
+/* ---- matmul/matmul.c ---- */
 
 linnet_status *epilogue_of(const call *c, epilogue *then);
 /* Applies what there is of an epilogue to the output, in place. */
@@ -74,8 +85,10 @@ linnet_status *launch_finish(const call *c, const epilogue *then, bool from_zero
 /* For a node with linear_params whose input is rows to be multiplied by these weights. */
 linnet_status *prepare_product(call *c, const tensor *weights, bool transposed);
 linnet_status *launch_product(const call *c);
+linnet_status *load_blas_for(executable *e, const node *n);
 
-/* ---- library_plans.c: the libraries' choices for one problem, shared by steps and plans ---- */
+/* ---- libraries/library_plans.c: the libraries' choices for one problem, shared by steps and plans
+ * ---- */
 
 struct library_plan {
     library_plan *earlier;
@@ -93,7 +106,7 @@ linnet_status *find_library_plan(executable *e, const library_plan_kind *kind, c
                                  const library_plan **out);
 void drop_library_plans(executable *e);
 
-/* ---- blas.c ---- */
+/* ---- libraries/blas.c ---- */
 
 /* Row-major: y [rows, columns] = x [rows, depth] w, with w [depth, columns] or its transpose. */
 typedef struct {
@@ -109,7 +122,7 @@ linnet_status *plan_product(executable *e, const product_problem *problem,
 linnet_status *run_product(const call *c, const library_plan *p, void *y, const void *x,
                            const void *w, const void *bias, const void *residual);
 
-/* ---- dnn.c ---- */
+/* ---- libraries/dnn.c ---- */
 
 typedef struct {
     int64_t type, batch, channels, filters, group_channels;

@@ -4,16 +4,11 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   return()
 endif()
 
-# The linker takes from this archive only the few helpers that the provider calls.
-add_library(npu_helpers STATIC $<TARGET_OBJECTS:kit>)
-set_target_properties(npu_helpers PROPERTIES LINKER_LANGUAGE C)
-
-file(GLOB sources CONFIGURE_DEPENDS *.c ir/*.c ../common/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c ../common/*.c)
 add_library(linnet_npu MODULE ${sources})
-target_include_directories(linnet_npu PRIVATE . ../common ../../include ../../src)
-target_link_libraries(linnet_npu PRIVATE npu_helpers ${system_libraries})
-target_link_options(linnet_npu PRIVATE LINKER:--no-undefined
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(linnet_npu PRIVATE . ../common)
+target_link_libraries(linnet_npu PRIVATE Linnet::kit)
+target_link_options(linnet_npu PRIVATE LINKER:--no-undefined)
 set_target_properties(linnet_npu PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/providers)
 

@@ -1,26 +1,23 @@
 #include "absence.h"
 
 #include "base/text.h"
-
-#include <dirent.h>
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
+#include "platform/files.h"
+#include "platform/folders.h"
 
 linnet_status *explain_absence(const char *folder) {
     strbuf forbidden = {0};
     bool usable = false;
-    DIR *nodes = opendir(folder);
-    for (const struct dirent *node; nodes && (node = readdir(nodes));) {
-        if (strncmp(node->d_name, "accel", strlen("accel")) != 0)
-            continue;
-        if (faccessat(dirfd(nodes), node->d_name, R_OK | W_OK, AT_EACCESS) == 0)
+    os_names nodes;
+    os_list_folder(folder, "accel*", &nodes);
+    for (size_t i = 0; i < nodes.count; i++) {
+        strbuf path = {0};
+        strbuf_printf(&path, "%s/%s", folder, nodes.at[i]);
+        if (os_path_is_usable(path.text))
             usable = true;
         else if (!forbidden.length)
-            strbuf_printf(&forbidden, "%s/%s", folder, node->d_name);
+            forbidden = path;
     }
-    if (nodes)
-        closedir(nodes);
+    os_free_names(&nodes);
     if (usable)
         return status_new(LINNET_NOT_FOUND,
                           "Level Zero found no NPU driver: install Intel's (libze_intel_npu.so.1), "

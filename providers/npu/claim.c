@@ -55,7 +55,8 @@ static linnet_status *ask_compiler(claim *c, ir_model *m) {
     linnet_status *status = compiler_query(c->context, m, supported);
     if (status && (c->context->is_lost || linnet_status_code(status) == LINNET_OUT_OF_MEMORY))
         return status;
-    /* With no answer, compiling decides, and a failure there comes with the compiler's log. */
+    /* If the query fails the nodes are taken anyway, since a failed compile has a log that says
+     * why. */
     if (status) {
         linnet_status_free(status);
         return NULL;

@@ -108,17 +108,17 @@ void context_release(npu_context *c) {
     os_mutex_unlock(&lock);
 }
 
-linnet_status *context_oppose_idling(npu_context *c) {
+linnet_status *context_block_idling(npu_context *c) {
     os_mutex_lock(&lock);
-    linnet_status *status = c->idle_opponents ? NULL : set_idling(c, false);
-    c->idle_opponents += !status;
+    linnet_status *status = c->idle_blockers ? NULL : set_idling(c, false);
+    c->idle_blockers += !status;
     os_mutex_unlock(&lock);
     return status;
 }
 
-void context_allow_idling(npu_context *c) {
+void context_unblock_idling(npu_context *c) {
     os_mutex_lock(&lock);
-    if (!--c->idle_opponents && c->users > 1)
+    if (!--c->idle_blockers && c->users > 1)
         linnet_status_free(set_idling(c, true));
     os_mutex_unlock(&lock);
 }

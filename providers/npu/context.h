@@ -9,10 +9,10 @@ typedef struct {
     npu_driver driver;
     ze_context *handle;
     atomic_bool is_lost, is_retired; /* a retired one takes no new users */
-    size_t users, idle_opponents;    /* under the lock in context.c */
+    size_t users, idle_blockers;     /* under the lock in context.c */
 } npu_context;
 
-/* Opens the driver for its facts alone, and closes it. */
+/* Opens the driver only to read its properties, and closes it. */
 linnet_status *context_probe(npu_driver *facts);
 
 linnet_status *context_acquire(npu_context **out);
@@ -32,9 +32,10 @@ linnet_status *context_job_status(npu_context *c, ze_result result, const char *
 #define CALL(c, call, ...) context_status(c, UNLESS_LOST(c, call, __VA_ARGS__), #call)
 #define CALL_JOB(c, call, ...) context_job_status(c, UNLESS_LOST(c, call, __VA_ARGS__), #call)
 
-/* Idle optimisations are off for as long as anyone opposes them. A failure counts for nothing. */
-linnet_status *context_oppose_idling(npu_context *c);
-void context_allow_idling(npu_context *c);
+/* Idle optimisations are off while any call of the first is not matched by the second. A call that
+ * fails needs no match. */
+linnet_status *context_block_idling(npu_context *c);
+void context_unblock_idling(npu_context *c);
 /* Has the driver free its idle memory, if there is a context. */
 void context_trim(void);
 

@@ -5,10 +5,8 @@
 #include "base/libraries.h"
 #include "platform/process.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define OLDEST_GRAPH ZE_VERSION(1, 8)
 #define NEWEST_GRAPH ZE_VERSION(1, 14)
@@ -95,12 +93,12 @@ _Static_assert(COUNT_OF(exports) * sizeof(void *) == sizeof(ze_calls), "every ca
 static linnet_status *open_loader(npu_driver *d) {
     const char *path = os_variable("LINNET_NPU_LOADER");
     /* It is never unloaded, because the driver keeps pointers into it. */
-    d->loader = dlopen(path ? path : "libze_loader.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    d->loader = os_library_open(path ? path : "libze_loader.so.1", OS_LIBRARY_KEEP);
     if (!d->loader)
         return status_new(LINNET_NOT_FOUND,
                           "the Level Zero loader, which comes with Intel's NPU driver, is not "
                           "installed or does not load: %s",
-                          dlerror());
+                          os_library_error());
     for (size_t i = 0; i < COUNT_OF(exports); i++) {
         library_function *function = os_library_find(d->loader, exports[i].name);
         if (!function)
@@ -265,7 +263,7 @@ static linnet_status *open_all(npu_driver *d) {
 }
 
 linnet_status *driver_open(npu_driver *d) {
-    *d = (npu_driver){.opener = getpid()};
+    *d = (npu_driver){.opener = os_process_id()};
     linnet_status *status = open_all(d);
     if (status)
         driver_close(d);
@@ -273,7 +271,6 @@ linnet_status *driver_open(npu_driver *d) {
 }
 
 void driver_close(npu_driver *d) {
-    if (d->loader)
-        dlclose(d->loader);
+    os_library_close(d->loader);
     d->loader = NULL;
 }

@@ -1,4 +1,4 @@
-/* The Level Zero loader, the NPU's driver behind it, and what they have agreed on. */
+/* The Level Zero loader, the NPU's driver behind it, and the versions and calls that they offer. */
 #ifndef LINNET_NPU_DRIVER_H
 #define LINNET_NPU_DRIVER_H
 
@@ -8,7 +8,7 @@
 #include "base/status.h"
 
 typedef struct {
-    pid_t opener;
+    int opener;
     void *loader;
     ze_calls core;
     ze_graph_calls graph;

@@ -95,8 +95,8 @@ static linnet_status *prepare(npu_executable *e, const linnet_graph *g,
     NEED(e->name = region_text(&e->memory, g->outputs[0]->name));
     TRY(context_acquire(&e->context));
     if (!s.idle_optimizations)
-        TRY(context_oppose_idling(e->context));
-    e->opposes_idling = !s.idle_optimizations;
+        TRY(context_block_idling(e->context));
+    e->blocks_idling = !s.idle_optimizations;
     ir_model m = {.newest_opset = e->context->driver.compiler.newest_opset};
     linnet_status *status =
         load(e, g, (cache_folder){s.cache ? options->cache_folder : "", options->cache_limit}, &m);
@@ -110,8 +110,8 @@ static void destroy(linnet_executable *self) {
     if (e->queue)
         (void)ZE(&e->context->driver, core.zeCommandQueueDestroy, e->queue);
     graph_unload(e->context, &e->graph);
-    if (e->opposes_idling)
-        context_allow_idling(e->context);
+    if (e->blocks_idling)
+        context_unblock_idling(e->context);
     context_release(e->context);
     os_mutex_destroy(&e->lock);
     region_free(&e->memory);
@@ -126,12 +126,11 @@ static void trim(linnet_executable *self) {
     request_free_spares((npu_executable *)self);
 }
 
-linnet_status *executable_create(const linnet_host *host, const linnet_graph *g,
-                                 const linnet_compile_options *options, linnet_executable **out) {
+linnet_status *executable_create(const linnet_graph *g, const linnet_compile_options *options,
+                                 linnet_executable **out) {
     npu_executable *e = calloc(1, sizeof *e);
     NEED(e);
     e->interface = (linnet_executable){sizeof e->interface, destroy, execute, trim};
-    e->host = host;
     os_mutex_init(&e->lock);
     linnet_status *status = prepare(e, g, options);
     if (status)

@@ -7,7 +7,7 @@
 
 #include <linnet/provider.h>
 
-/* One of the driver's graph's. Inputs come first. */
+/* An argument of the driver's graph. Inputs come first. */
 typedef struct {
     size_t index;        /* among the part's inputs, or its outputs; or IR_CHECKED */
     tensor t;            /* as Linnet has it */
@@ -21,9 +21,8 @@ typedef struct npu_request npu_request;
 
 typedef struct {
     linnet_executable interface; /* first, so that the two convert */
-    const linnet_host *host;
     npu_context *context;
-    bool opposes_idling;
+    bool blocks_idling;
     npu_graph graph;
     ze_queue *queue;
     region memory;
@@ -34,15 +33,11 @@ typedef struct {
     npu_request *spare;
 } npu_executable;
 
-linnet_status *executable_create(const linnet_host *host, const linnet_graph *g,
-                                 const linnet_compile_options *options, linnet_executable **out);
-
-/* The provider has its own copy of Linnet's statuses. This turns one of those into Linnet's. */
-linnet_status *hand_over(const linnet_host *host, linnet_status *status);
+linnet_status *executable_create(const linnet_graph *g, const linnet_compile_options *options,
+                                 linnet_executable **out);
 
 /* For a driver that wants the graph initialised by a command list. */
 linnet_status *request_initialization(npu_executable *e);
-/* Gives one of Linnet's statuses. */
 linnet_status *request_run(npu_executable *e, const linnet_execution *execution);
 void request_free_spares(npu_executable *e);
 

@@ -1,24 +1,18 @@
-/* The NPU provider's face to Linnet. */
+/* The NPU provider's entry point, and its functions of provider.h. */
 #include "claim.h"
 #include "executable.h"
+#include "kit/kit.h"
+#include "registry.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct {
     linnet_provider interface; /* first, so that the two convert */
-    const linnet_host *host;
     uint32_t newest_opset;
     /* Claiming needs the context. It is kept for the compile that follows, and not made twice. */
     npu_context *_Atomic kept;
 } npu_provider;
-
-linnet_status *hand_over(const linnet_host *host, linnet_status *status) {
-    linnet_status *theirs =
-        status ? host->fail(linnet_status_code(status), "%s", linnet_status_message(status)) : NULL;
-    linnet_status_free(status);
-    return theirs;
-}
 
 static void keep(npu_provider *p, npu_context *c) {
     context_release(atomic_exchange(&p->kept, c));
@@ -27,18 +21,18 @@ static void keep(npu_provider *p, npu_context *c) {
 static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *add, void *context) {
     npu_provider *p = (npu_provider *)self;
     npu_driver d;
-    TRY(hand_over(p->host, context_probe(&d)));
+    TRY(context_probe(&d));
     p->newest_opset = d.compiler.newest_opset;
-    strbuf id = {0}, driver = {0}, compiler = {0}, graph = {0};
+    strbuf id = {0}, driver = {0}, compiler = {0}, extension = {0};
     strbuf_printf(&id, "%04x:%04x", d.facts.vendor, d.facts.id);
     strbuf_printf(&driver, "%u", d.version);
     strbuf_printf(&compiler, "%u.%u", d.compiler.major, d.compiler.minor);
-    strbuf_printf(&graph, "%u.%u", d.graph_version >> 16, d.graph_version & 0xffff);
+    strbuf_printf(&extension, "%u.%u", d.graph_version >> 16, d.graph_version & 0xffff);
     const linnet_property properties[] = {
         {"pci_id", id.text},
         {"driver", driver.text},
         {"compiler", compiler.text},
-        {"graph_extension", graph.text},
+        {"graph_extension", extension.text},
         {"idle_optimizations", d.idle.ContextSetProperties ? "available" : "absent"}};
     return add(context,
                &(linnet_device){sizeof(linnet_device), .kind = LINNET_NPU, .vendor = "Intel",
@@ -51,7 +45,7 @@ static linnet_status *claim(linnet_provider *self, size_t device, const linnet_g
     npu_provider *p = (npu_provider *)self;
     npu_context *used;
     (void)device;
-    TRY(hand_over(p->host, claim_nodes(g, p->newest_opset, answer, context, &used)));
+    TRY(claim_nodes(g, p->newest_opset, answer, context, &used));
     if (used)
         keep(p, used);
     return NULL;
@@ -61,20 +55,20 @@ static linnet_status *compile(linnet_provider *self, size_t device, const linnet
                               const linnet_compile_options *options, linnet_executable **out) {
     npu_provider *p = (npu_provider *)self;
     (void)device;
-    linnet_status *status = executable_create(p->host, g, options, out);
+    linnet_status *status = executable_create(g, options, out);
     keep(p, NULL);
-    return hand_over(p->host, status);
+    return status;
 }
 
 static linnet_status *allocate(linnet_provider *self, size_t device, linnet_memory_kind kind,
                                size_t size, void **data) {
     npu_context *c;
-    (void)device, (void)kind;
+    (void)self, (void)device, (void)kind;
     linnet_status *status = context_acquire(&c);
     if (!status)
         status = context_allocate(c, size, 0, data);
     context_release(c);
-    return hand_over(((npu_provider *)self)->host, status);
+    return status;
 }
 
 static void free_memory(linnet_provider *self, size_t device, linnet_memory_kind kind, void *data,
@@ -97,16 +91,20 @@ static void trim(linnet_provider *self, size_t device) {
     context_trim();
 }
 
+static void list_kernels(linnet_provider *self, linnet_kernel_sink *add, void *context) {
+    (void)self;
+    list_rules(add, context);
+}
+
 static void destroy(linnet_provider *self) {
     keep((npu_provider *)self, NULL);
     free(self);
 }
 
 linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider **provider) {
+    TRY(kit_check_host(host));
     npu_provider *p = calloc(1, sizeof *p);
-    if (!p)
-        return hand_over(host, status_no_memory());
-    p->host = host;
+    NEED(p);
     p->interface = (linnet_provider){sizeof p->interface,
                                      LINNET_PROVIDER_VERSION,
                                      destroy,
@@ -118,7 +116,8 @@ linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider *
                                      allocate,
                                      free_memory,
                                      copy,
-                                     .trim = trim};
+                                     .trim = trim,
+                                     .list_kernels = list_kernels};
     *provider = &p->interface;
     return NULL;
 }

@@ -181,7 +181,6 @@ static linnet_status *compute(npu_executable *e, npu_request *r) {
     return NULL;
 }
 
-/* Gives one of Linnet's statuses. */
 static linnet_status *find_tensors(const npu_executable *e, npu_request *r,
                                    const linnet_execution *execution) {
     for (size_t at = 0; at < e->argument_count; at++) {
@@ -195,8 +194,8 @@ static linnet_status *find_tensors(const npu_executable *e, npu_request *r,
             TRY(execution->output(execution, a->index, &view));
         if (view.type != a->t.type || view.rank != (size_t)a->t.rank ||
             memcmp(view.dims, a->t.dims, view.rank * sizeof *view.dims) != 0)
-            return hand_over(e->host, INVALID("'%s' does not have the shape %s that was compiled",
-                                              a->name, shape_text(&a->t).text));
+            return INVALID("'%s' does not have the shape %s that was compiled", a->name,
+                           shape_text(&a->t).text);
         r->bindings[at].caller = view.data;
     }
     return NULL;
@@ -205,11 +204,11 @@ static linnet_status *find_tensors(const npu_executable *e, npu_request *r,
 linnet_status *request_run(npu_executable *e, const linnet_execution *execution) {
     double start = execution->on_step ? os_seconds() : 0;
     npu_request *r;
-    linnet_status *status = hand_over(e->host, request_take(e, &r));
+    linnet_status *status = request_take(e, &r);
     if (!status && r)
         status = find_tensors(e, r, execution);
     if (!status && r)
-        status = hand_over(e->host, compute(e, r));
+        status = compute(e, r);
     /* After a failure, the state of the list and the fence is not known. */
     if (status || !r) {
         request_free(e, r);

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* Only a plan knows which steps are views, so any that moves elements may be one. */
+/* Which steps are views is known only while planning, so any step that moves elements counts as
+ * one. */
 static void follow_views(program *p) {
     for (size_t at = p->step_count; at--;) {
         const step *s = &p->steps[at];
@@ -31,7 +32,7 @@ static size_t find_held(const size_t *busy_until, size_t total, size_t count, si
     return first;
 }
 
-/* A step takes over the buffers of outputs that have died. */
+/* A step takes over the buffers of outputs that are no longer read. */
 static linnet_status *share_held(program *p) {
     size_t most = 0;
     for (size_t at = 0; at < p->step_count; at++)
@@ -52,7 +53,7 @@ static linnet_status *share_held(program *p) {
     return NULL;
 }
 
-/* An output that a step makes may be the elements of an item. */
+/* Lists the collector's roots. An output that a step makes may point into a container's item. */
 static linnet_status *list_holders(program *p) {
     for (size_t i = 0; i < p->slot_count; i++) {
         const slot_info *y = &p->slots[i];
@@ -72,7 +73,8 @@ linnet_status *find_lifetimes(program *p) {
     return list_holders(p);
 }
 
-/* A step that makes its outputs may run many others, so they count before it ends. */
+/* A step that makes its outputs, such as a Loop, can collect while it runs, so its outputs are
+ * roots before it ends. */
 size_t mark_frame(const object_root *self, object_marker *m) {
     const frame *f = (const frame *)self;
     for (size_t i = 0; i < f->p->holder_count; i++) {

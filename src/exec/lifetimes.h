@@ -1,4 +1,5 @@
-/* How long what steps make for themselves must last: their outputs' buffers, and objects. */
+/* Lifetimes of what is outside the memory plan: buffers that steps allocate, strings and
+ * containers. */
 #ifndef LINNET_EXEC_LIFETIMES_H
 #define LINNET_EXEC_LIFETIMES_H
 

@@ -130,7 +130,7 @@ static linnet_status *prepare_kernel(const step *s, planned_step *ps) {
     return NULL;
 }
 
-/* An input that dies here, and that the step reads only at the position that it writes. */
+/* An input whose last use is here, and that the step reads only at the position that it writes. */
 static planned_slot *input_to_overwrite(const step *s, const plan *pl, size_t index, size_t bytes) {
     unsigned allowed = pl->steps[index].needs.overwrite;
     for (size_t i = 0; allowed >> i; i++) {

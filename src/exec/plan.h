@@ -32,7 +32,8 @@ struct program {
     region memory;
     const graph *g;
     team threads;
-    linnet_allocator *scratch; /* of the blocks; may be null */
+    const linnet_host *host;
+    linnet_allocator *allocator; /* of the blocks; may be null */
     step *steps;
     slot_info *slots;
     size_t *output_slots;
@@ -72,7 +73,8 @@ typedef struct {
     uint64_t last_run;
 } plan;
 
-/* Few enough to search on each call. Text models pass through many lengths, but a miss is cheap. */
+/* Few enough to search on each call. Text models see more lengths than this, but planning is cheap.
+ */
 enum { CACHED_PLANS = 16 };
 
 /* What one run at a time needs for itself. */

@@ -65,13 +65,14 @@ static linnet_status *choose_kernels(program *p, graph *g, kernel_chooser *choos
 }
 
 linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, team threads,
-                              linnet_allocator *scratch, program **out) {
+                              const linnet_compile_options *options, program **out) {
     program *p = *out = calloc(1, sizeof *p);
     NEED(p);
     os_mutex_init(&p->lock);
     p->g = g;
     p->threads = threads;
-    p->scratch = scratch;
+    p->host = options->host;
+    p->allocator = options->allocators[LINNET_HOST_MEMORY];
     p->output_count = g->results->input_count;
     linnet_status *status = choose_kernels(p, g, choose, context);
     if (!status) {

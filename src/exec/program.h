@@ -17,7 +17,8 @@ typedef struct {
     double flops;
 } step_needs;
 
-/* It has one address in all steps, so it stays in the cache of that thread's core. */
+/* A thread's scratch has the same address in all steps, so it stays in the cache of that thread's
+ * core. */
 static inline void *scratch_of(const op_call *c, size_t thread) {
     return c->own_scratch + thread * c->own_stride;
 }
@@ -38,9 +39,10 @@ typedef linnet_status *kernel_chooser(void *context, node *n, const kernel **cho
 
 typedef struct program program;
 
-/* The inferred graph must outlive the program, and not change. */
+/* The inferred graph must outlive the program, and not change. Tensors are placed in host memory,
+ * from the options' allocator if they have one. */
 linnet_status *program_create(graph *g, kernel_chooser *choose, void *context, team threads,
-                              linnet_allocator *scratch, program **out);
+                              const linnet_compile_options *options, program **out);
 void program_destroy(program *p);
 /* Frees the plans and blocks that no run is using. */
 void program_trim(program *p);

@@ -1,4 +1,4 @@
-/* What a program tells of itself, to callers who ask. */
+/* Timing and reporting steps, for profiles. */
 #ifndef LINNET_EXEC_REPORT_H
 #define LINNET_EXEC_REPORT_H
 

@@ -4,7 +4,6 @@
 #include "base/build_id.h"
 #include "base/call_scope.h"
 #include "base/lock.h"
-#include "device/allocator.h"
 #include "exec/lifetimes.h"
 #include "exec/report.h"
 #include "exec/whole_run.h"
@@ -80,6 +79,31 @@ static size_t block_bytes(const run_context *context, const plan *pl) {
     return pl->block.layout.peak + size_product(pl->own_stride, context->threads.size);
 }
 
+/* The allocator is Linnet's, so only Linnet's code may touch it or its blocks. */
+typedef struct {
+    buffer buffer; /* first, so that the two convert */
+    const linnet_host *host;
+    linnet_block *block;
+} host_block;
+
+static void release_host_block(buffer *b) {
+    host_block *held = (host_block *)b;
+    held->host->release(held->block);
+    free(held);
+}
+
+static linnet_status *take_host_block(const program *p, size_t size, buffer **out) {
+    host_block *held = malloc(sizeof *held);
+    NEED(held);
+    *held = (host_block){{1, BUFFER_BLOCK, NULL, size, release_host_block}, p->host};
+    linnet_status *status = p->host->allocate(p->allocator, size, &held->block, &held->buffer.data);
+    if (status)
+        free(held);
+    else
+        *out = &held->buffer;
+    return status;
+}
+
 /* After `done` steps of a run, the block holds their results, which move with it. */
 static linnet_status *grow_block(const program *p, run_context *context, plan *pl, size_t done) {
     size_t size = context->block ? context->block->size : 0;
@@ -92,8 +116,8 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
     buffer *larger;
     /* With headroom, growing inputs do not need a new block each run. It is left out under a memory
      * limit, which it would count against. */
-    if (p->scratch)
-        TRY(allocator_take(p->scratch, block_bytes(context, pl), &larger));
+    if (p->allocator)
+        TRY(take_host_block(p, block_bytes(context, pl), &larger));
     else
         TRY(buffer_create_lasting(
             max_size(block_bytes(context, pl), call_scope_has_limit() ? 0 : size + size / 2),

@@ -3,7 +3,8 @@
  *
  * The kit is source-level only: its headers change between versions. A provider that has been built
  * keeps working with later versions of Linnet, since it then meets them through provider.h alone.
- * Statuses pass between the kit and Linnet as they are, in both directions. */
+ * Statuses pass between the kit and Linnet as they are, in both directions. Linnet's allocators do
+ * not: use them only through linnet_host. */
 #ifndef LINNET_KIT_KIT_H
 #define LINNET_KIT_KIT_H
 

@@ -1,4 +1,4 @@
-/* Readies a graph for those who go by names and by patterns: plugins, and the model writer. */
+/* Gives a graph the unique names and unshared nodes that plugins and the model writer need. */
 #include "session/partition.h"
 
 #include "passes/infer.h"
@@ -20,7 +20,7 @@ static linnet_status *make_unique(namer *m, map *taken, const char **name, void 
     return NULL;
 }
 
-/* What a node computes for an output takes that output's name. Nothing else may have it. */
+/* A value that is a model's output takes that output's name, and no other value may have it. */
 static linnet_status *name_ports(namer *m, const linnet_info *info) {
     for (size_t i = 0; i < m->g->input_count; i++)
         TRY(make_unique(m, &m->values, &m->g->inputs[i]->name, m->g->inputs[i]));

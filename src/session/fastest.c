@@ -24,7 +24,7 @@ typedef struct {
     double best_seconds;
 } contest;
 
-/* A null device is the CPU alone, which is then no fallback. */
+/* A null device means the CPU alone. It is then a candidate, so no_cpu_fallback does not apply. */
 static linnet_status *schedule_on(const schedule_request *request, device *d, schedule **out) {
     return schedule_create(request, &(selection){{&d, d != NULL}}, out);
 }
@@ -36,7 +36,8 @@ static void release_outputs(const contest *c, linnet_tensor **outputs) {
     }
 }
 
-/* The first run makes the outputs and warms up. The quickest of the rest is least disturbed. */
+/* The first run makes the outputs and warms up. The quickest of the rest counts, as it has the
+ * least noise. */
 static linnet_status *time_runs(const contest *c, schedule *s, linnet_tensor **outputs,
                                 double *seconds) {
     const linnet_run_options options = {0};
@@ -94,7 +95,8 @@ static linnet_status *keep_note(contest *c, const char *note) {
     return NULL;
 }
 
-/* Only the best so far stays compiled. A device that fails is out; the CPU's failure is an error.
+/* Only the best so far stays compiled. A device that fails is dropped; the CPU's failure is an
+ * error.
  */
 static linnet_status *try_candidate(contest *c, device *d) {
     const char *name = d ? d->info.name : "cpu";

@@ -3,7 +3,7 @@
  * its turn allows. A compiler's group waits as one, and is a part of its own. */
 #include "session/partition.h"
 
-/* Each node is led by the first of its group, or else by itself. */
+/* A node's leader is the first node of its compiler's group, or itself if it has no group. */
 typedef struct {
     partition *p;
     size_t *leader, *next_member, *waiting_for;
@@ -97,7 +97,8 @@ linnet_status *number_parts(partition *p, size_t *stuck) {
         for (size_t number = 0; number < p->cpu; number++)
             take_turn(&o, number);
     }
-    /* The first node that waits has only later ones to wait for, so it leads a group. */
+    /* The first blocked node can only be waiting for later nodes, which means that it leads a
+     * group. */
     *stuck = NO_NODE;
     for (size_t index = count; index--;)
         if (o.waiting_for[index])

@@ -3,6 +3,7 @@
 
 #include "kit/graph_view.h"
 #include "ops/op.h"
+#include "session/host.h"
 #include "session/outline.h"
 
 #include <stdlib.h>
@@ -23,7 +24,8 @@ static linnet_status *find_allocator(const schedule_request *r, device *d, linne
                : allocator_create(&(linnet_allocator_options){.kind = kind}, d, r->env->watch, out);
 }
 
-/* One part on the CPU has its block and the caller's tensors, and no use for a host arena. */
+/* A model that runs wholly on the CPU needs no host arena: it has only its own block and the
+ * caller's tensors. */
 static linnet_status *add_host_device(const schedule_request *r, const partition *p, schedule *s) {
     bool has_boundaries = p->part_count > 1 || (p->part_count && partition_device(p, 0) != p->cpu);
     s->devices[s->device_count++] = (session_device){device_retain(r->env->cpu)};
@@ -61,7 +63,8 @@ static linnet_status *options_for(const void *context, partition *p, const devic
                                         .save = p->save.size ? &p->save : NULL,
                                         .context = given->provider_context,
                                         .cache_limit = r->env->caches.limit,
-                                        .maps_files = r->maps_files};
+                                        .maps_files = r->maps_files,
+                                        .host = &provider_host};
     size_t length = strlen(d->info.provider);
     for (size_t i = 0; i < given->provider_option_count; i++) {
         linnet_property option = given->provider_options[i];
@@ -169,7 +172,8 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
     size_t last = p->part_count;
     for (size_t i = 0; i < p->part_count; i++)
         last = partition_device(p, i) == p->cpu ? i : last;
-    /* The CPU's parts come last, so that they are compiled only once. */
+    /* The CPU's parts come last. A device that fails changes the partition, and they would then
+     * have to be compiled again. */
     for (size_t step = 0; step < 2 * p->part_count; step++) {
         size_t index = step % p->part_count, number = partition_device(p, index);
         if ((number == p->cpu) != (step >= p->part_count))
@@ -220,7 +224,7 @@ static linnet_status *read_save_options(const linnet_options *options, linnet_sa
                : NULL;
 }
 
-/* A device that was only asked may be keeping its driver ready for a compile. */
+/* A device that claimed nodes but got none may still be holding its driver open for a compile. */
 static void trim_unused(const selection *chosen, const schedule *s) {
     for (size_t i = 0; i < chosen->preferred.count; i++) {
         bool is_used = false;

@@ -41,8 +41,8 @@ typedef struct {
     scheduled_part *parts;
     scheduled_slot *slots;
     size_t *output_slots;
-    size_t
-        *updated_inputs; /* for each output, one more than the input that it may be written over */
+    /* For each output, one more than the index of the input that it may be written over. */
+    size_t *updated_inputs;
     size_t device_count, part_count, slot_count;
     linnet_placement placement;
     const char *description;

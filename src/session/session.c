@@ -56,7 +56,7 @@ static linnet_status *compile(linnet_session *session, schedule_request *request
         return schedule_create(request, chosen, &session->schedule);
     if (chosen->preferred.count)
         return pick_fastest(session, request, chosen);
-    /* The CPU has no rival, so it is the fastest and not a fallback. */
+    /* With no other device the CPU is the fastest, so no_cpu_fallback does not apply. */
     TRY(schedule_create(request, request->options->no_cpu_fallback ? chosen : &(selection){0},
                         &session->schedule));
     return report_note(session->schedule, chosen->unmet.text);

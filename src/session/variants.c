@@ -232,7 +232,7 @@ linnet_status *variants_run(linnet_session *session, const run_request *r,
                             linnet_tensor *const *fed, linnet_status *unequal) {
     linnet_status *status = run_variant(
         session, (need){fed, unequal != NULL, has_shaped_scalar(session, r->inputs)}, r);
-    /* If the model cannot take these shapes, the names say best what is wrong. */
+    /* If the model cannot take these shapes, the error about axis names is the clearer one. */
     bool blames_axes = unequal && linnet_status_code(status) == LINNET_INVALID_ARGUMENT;
     if (blames_axes)
         status = status_within(status, "%s", linnet_status_message(unequal));

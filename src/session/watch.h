@@ -15,7 +15,7 @@ typedef struct {
 
 /* An execution's `on_step`, whose context is a step_watch. */
 void watch_step(void *context, const linnet_step *step);
-/* A part whose provider told of no step counts as one, with this shape. */
+/* A part whose provider reported no step counts as one, with this shape. */
 linnet_status *watch_part_end(step_watch *watch, const linnet_view *result);
 
 #endif

@@ -9,7 +9,8 @@ endif()
 # These are commands, not targets, so that the project stays in C and its flags stay out.
 set(folder ${CMAKE_CURRENT_BINARY_DIR})
 list(TRANSFORM cuda_includes PREPEND -isystem OUTPUT_VARIABLE system_includes)
-file(GLOB headers CONFIGURE_DEPENDS standin/*.h ${PROJECT_SOURCE_DIR}/providers/cuda/kernels/*)
+file(GLOB headers CONFIGURE_DEPENDS standin/*.h ${PROJECT_SOURCE_DIR}/providers/cuda/kernels/*
+  ${PROJECT_SOURCE_DIR}/providers/cuda/*/*.cuh)
 set(compiler ${CMAKE_CXX_COMPILER_LAUNCHER} ${CMAKE_CXX_COMPILER} -std=c++17 -fPIC -pthread)
 
 function(compile_standin name)

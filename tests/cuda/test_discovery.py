@@ -37,6 +37,16 @@ def test_listing():
     assert (second["model"], second["metadata"]["compute_capability"]) == ("Stand-in 1", "9.0")
 
 
+def test_the_registry_is_listed_without_a_driver(tmp_path):
+    rows = json.loads(linnet("devices", "--kernels", "cuda", "--json", libraries=tmp_path))
+    kernels = {}
+    for row in rows["kernels"]:
+        kernels.setdefault(row["operator"], []).append(row["kernel"])
+    assert kernels["Conv"] == ["becomes FusedConv"] and kernels["Relu"] == ["chain"]
+    assert kernels["FusedConv"] == ["cuBLASLt", "depthwise", "cuDNN", "direct"]
+    assert kernels["FusedAttention"] == ["cuDNN", "tensor cores", "general"]
+
+
 def test_the_command_runs_on_the_gpu_with_options():
     assert "cuda:0" in linnet("bench", DIGITS, "--runs", 3, "--policy", "prefer-gpu")
     options = "--device", "cuda", "--option", "cuda.fp16=1", "--option=cuda.tf32=1"

@@ -15,10 +15,11 @@ static linnet_env *env_with(const char *library) {
     return env;
 }
 
-static linnet_tensor *result_of(const char *path, linnet_env *env, const char *devices) {
+static linnet_tensor *result_of(const char *path, linnet_tensor *input, linnet_env *env,
+                                const char *devices) {
     linnet_model *model;
     linnet_session *session;
-    linnet_tensor *input = input_for(path, 2), *outputs[8] = {0};
+    linnet_tensor *outputs[8] = {0};
     assert_ok(linnet_model_load(path, &model));
     linnet_options options = {sizeof options, .env = env, .devices = devices,
                               .no_cpu_fallback = env != NULL};
@@ -30,22 +31,22 @@ static linnet_tensor *result_of(const char *path, linnet_env *env, const char *d
     for (size_t i = 1; i < count; i++)
         linnet_tensor_release(outputs[i]);
     linnet_session_release(session);
-    linnet_tensor_release(input);
     return outputs[0];
 }
 
 static void the_loaded_cpu_gives_the_same_bits(void **state) {
     static const char *const libraries[] = {CPU_SAME_BUILD, CPU_ANOTHER_BUILD};
     const char *path = model_for(state);
-    linnet_tensor *expected = result_of(path, NULL, "cpu");
+    linnet_tensor *input = input_for(path, 2), *expected = result_of(path, input, NULL, "cpu");
     for (size_t i = 0; i < COUNT_OF(libraries); i++) {
         linnet_env *env = env_with(libraries[i]);
-        linnet_tensor *got = result_of(path, env, "loaded");
+        linnet_tensor *got = result_of(path, input, env, "loaded");
         assert_same_tensor(got, expected);
         linnet_tensor_release(got);
         linnet_env_release(env);
     }
     linnet_tensor_release(expected);
+    linnet_tensor_release(input);
 }
 
 static strbuf outline_on(const char *library, const char *devices) {

@@ -1,5 +1,6 @@
 """Each operator's translation, computed by OpenVINO and held to the CPU's plain kernels."""
 
+import json
 import re
 
 import ml_dtypes
@@ -9,7 +10,7 @@ from onnx import TensorProto, numpy_helper
 
 from tests.npu import support
 from tests.npu.support import check, load, reasons
-from tests.support import Graph
+from tests.support import Graph, command
 from tools import native
 
 MS = {"domain": "com.microsoft"}
@@ -304,10 +305,12 @@ def test_a_quantized_layer(dtype):
 
 @support.standin_only
 def test_every_rule_has_a_case_and_is_in_the_manual():
-    sources = "".join(path.read_text() for path in native.ROOT.glob("providers/npu/ir/*.c"))
+    sources = "".join(path.read_text() for path in native.ROOT.glob("providers/npu/rules/*.c"))
     rules = set(re.findall(r'^    \{"([\w.]+)", \w+, [A-Z]', sources, re.MULTILINE))
     rows = (each for cases in CASES.values() for each in cases)
     tried = {f"{how.get('domain', '')}.{op_type}".lstrip(".") for op_type, _, how in rows}
+    listing = json.loads(command("devices", "--kernels", "npu", "--json").stdout)
+    assert sorted(row["operator"] for row in listing["kernels"]) == sorted(rules)
     assert rules == tried | {"ConstantOfShape"}
     manual = set(re.findall(r"\w+", (native.ROOT / "docs/npu.md").read_text()))
     assert {name.split(".")[-1] for name in rules} <= manual

@@ -252,3 +252,11 @@ def test_no_block_is_left(setting, line):
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "All heap blocks were freed" in done.stderr
+
+
+def test_a_provider_s_kernels_are_listed():
+    rows = json.loads(linnet("devices --kernels cpu --json"))["kernels"]
+    assert "FusedConv" in {row["operator"] for row in rows}
+    assert len(linnet("devices --kernels cpu").splitlines()) == len(rows)
+    assert "does not list its kernels" in linnet("devices --kernels example", code=1)
+    assert "'nobody' is not available" in linnet("devices --kernels nobody", code=1)

@@ -1,9 +1,10 @@
 /* Attention. cuDNN's is the fastest for long sequences, but it is compiled anew for each shape, and
  * takes only 16-bit floats with no mask. So it gets such nodes whose shapes are fixed, and our own
  * kernels get the rest. */
-#include "steps/steps.h"
+#include "steps.h"
 
-#include "passes/gpu_passes.h"
+#include "claim.h"
+#include "lower.h"
 
 enum { FEWEST_DNN_KEYS = 256, NARROWEST_TILE = 32, WIDEST_TILE = 128 };
 
@@ -11,7 +12,7 @@ typedef struct {
     attention_args args;                 /* without addresses */
     size_t offsets[ATTENTION_MASK];      /* in bytes, where the inputs are packed into one */
     tensor shapes[ATTENTION_RESULT + 1]; /* in the logical order; not the mask's */
-    const library_plan *library;         /* null for our own kernels */
+    const library_plan *library;         /* cuDNN's */
 } attention_plan;
 
 /* 0 where a size of 1 broadcasts. `axes` is null for the mask, which is in the logical order. */
@@ -82,6 +83,27 @@ static bool has_aligned_rows(const attention_args *a) {
     return lengths * linnet_type_size((linnet_type)a->type) % TENSOR_ALIGNMENT == 0;
 }
 
+static linnet_status *prepare_attention(call *c) {
+    attention_plan *p = c->state = REGION_NEW(&c->plan->memory, attention_plan, 1);
+    NEED(p);
+    describe_attention(c, p);
+    c->flops = 2.0 * p->args.count * p->args.keys * (p->args.depth + p->args.width);
+    return NULL;
+}
+
+static attention_args arguments_of(const call *c) {
+    const attention_plan *p = c->state;
+    attention_args a = p->args;
+    a.q.data = (char *)input_at(c, ATTENTION_QUERY) + p->offsets[ATTENTION_QUERY];
+    a.k.data = (char *)input_at(c, ATTENTION_KEY) + p->offsets[ATTENTION_KEY];
+    a.v.data = (char *)input_at(c, ATTENTION_VALUE) + p->offsets[ATTENTION_VALUE];
+    a.mask.data = input_at(c, ATTENTION_MASK);
+    a.y.data = output_at(c, 0);
+    return a;
+}
+
+/* ---- cuDNN ---- */
+
 static bool may_suit_dnn(const node *n) {
     const fused_attention_params *p = n->params;
     for (int i = 0; i < ATTENTION_MASK; i++)
@@ -94,9 +116,9 @@ static bool may_suit_dnn(const node *n) {
 }
 
 /* cuDNN is only the faster way here, so it is no error to lack it. */
-static linnet_status *load_attention(executable *e, const node *n) {
-    if (may_suit_dnn(n))
-        linnet_status_free(start_dnn(e));
+static linnet_status *load_dnn(executable *e, const node *n) {
+    (void)n;
+    linnet_status_free(start_dnn(e));
     return NULL;
 }
 
@@ -125,23 +147,38 @@ static linnet_status *try_dnn(call *c, attention_plan *p) {
     p->library = found;
     c->calls_library = true;
     c->scratch = found->workspace;
-    c->means = "cuDNN";
+    c->variant = "cuDNN";
     return NULL;
 }
 
-static bool suits_tiles(const call *c, const attention_args *a) {
-    return c->e->gpu->has_tiled_attention && has_aligned_rows(a) && a->depth <= WIDEST_TILE &&
-           a->width <= WIDEST_TILE;
+static linnet_status *prepare_dnn(call *c) {
+    TRY(prepare_attention(c));
+    attention_plan *p = c->state;
+    TRY(c->e->dnn && has_aligned_rows(&p->args) ? try_dnn(c, p) : NULL);
+    c->declined = !p->library;
+    return NULL;
 }
 
-static linnet_status *prepare_attention(call *c) {
-    attention_plan *p = c->memo = REGION_NEW(&c->plan->memory, attention_plan, 1);
-    NEED(p);
-    describe_attention(c, p);
-    const attention_args *a = &p->args;
-    c->flops = 2.0 * a->count * a->keys * (a->depth + a->width);
-    c->means = suits_tiles(c, a) ? "tensor cores" : "general";
-    return c->e->dnn && may_suit_dnn(c->op.node) && has_aligned_rows(a) ? try_dnn(c, p) : NULL;
+static linnet_status *launch_dnn(const call *c) {
+    const attention_plan *p = c->state;
+    attention_args a = arguments_of(c);
+    return run_dnn(c, p->library,
+                   (void *[]){a.q.data, a.k.data, a.v.data, a.y.data, (void *)&p->args.scale},
+                   c->scratch ? scratch_at(c) : NULL);
+}
+
+const method dnn_attention_method = {launch_dnn, prepare_dnn, load_dnn, .accepts = may_suit_dnn,
+                                     .may_decline = true};
+
+/* ---- Our own kernels ---- */
+
+static linnet_status *prepare_tiled(call *c) {
+    TRY(prepare_attention(c));
+    const attention_args *a = &((const attention_plan *)c->state)->args;
+    c->variant = "tensor cores";
+    c->declined = !c->e->gpu->has_tiled_attention || !has_aligned_rows(a) ||
+                  a->depth > WIDEST_TILE || a->width > WIDEST_TILE;
+    return NULL;
 }
 
 /* args.h lists each kind's widths in order. */
@@ -154,22 +191,40 @@ static kernel_id tiled_kernel(const call *c, const attention_args *a) {
     return kernel;
 }
 
-static linnet_status *launch_attention(const call *c) {
-    const attention_plan *p = c->memo;
-    attention_args a = p->args;
-    a.q.data = (char *)input_at(c, ATTENTION_QUERY) + p->offsets[ATTENTION_QUERY];
-    a.k.data = (char *)input_at(c, ATTENTION_KEY) + p->offsets[ATTENTION_KEY];
-    a.v.data = (char *)input_at(c, ATTENTION_VALUE) + p->offsets[ATTENTION_VALUE];
-    a.mask.data = input_at(c, ATTENTION_MASK);
-    a.y.data = output_at(c, 0);
-    if (p->library)
-        return run_dnn(c, p->library,
-                       (void *[]){a.q.data, a.k.data, a.v.data, a.y.data, (void *)&p->args.scale},
-                       c->scratch ? scratch_at(c) : NULL);
-    if (!suits_tiles(c, &a))
-        return launch_each(c, KERNEL_attend, (size_t)a.count * WARP, &a);
+static linnet_status *launch_tiled(const call *c) {
+    attention_args a = arguments_of(c);
     return launch(c, tiled_kernel(c, &a), a.count / a.queries * divide_up(a.queries, TILE_QUERIES),
                   ATTENTION_THREADS, &a);
 }
 
-const method attention_method = {launch_attention, prepare_attention, load_attention};
+const method tiled_attention_method = {launch_tiled, prepare_tiled, .may_decline = true};
+
+static linnet_status *prepare_general(call *c) {
+    c->variant = "general";
+    return prepare_attention(c);
+}
+
+static linnet_status *launch_general(const call *c) {
+    attention_args a = arguments_of(c);
+    return launch_each(c, KERNEL_attend, (size_t)a.count * WARP, &a);
+}
+
+const method general_attention_method = {launch_general, prepare_general};
+
+/* ---- Claiming ---- */
+
+const char *attention_objection(const linnet_node *n) {
+    const linnet_value *mask = input_of(n, 3);
+    for (size_t i = 4; i < n->input_count; i++)
+        if (n->inputs[i])
+            return "it has a cache or key lengths";
+    for (size_t i = 0; i < 3; i++)
+        if (n->inputs[i]->rank < 1 || n->inputs[i]->dims[n->inputs[i]->rank - 1] <= 0)
+            return "the width of its heads is free";
+    if (mask && !type_in(mask->type, GPU_REALS | TYPES_BOOL))
+        return "its mask holds integers";
+    if (float_of(n, "softcap", 0) > 0 || int_of(n, "left_window_size", -1) >= 0 ||
+        int_of(n, "right_window_size", -1) >= 0)
+        return "it has a soft cap or a window";
+    return one_output(n);
+}

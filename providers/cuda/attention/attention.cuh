@@ -1,7 +1,7 @@
 /* Attention in one pass over the keys, with a running softmax, so that no score is stored. */
 #pragma once
 
-#include "common.cuh"
+#include "kernels/common.cuh"
 
 struct head_place {
     uint32_t batch, head, key_head;

@@ -1,6 +1,6 @@
 /* Q, K and V = Reshape(x W + b, [batch, position, head, width]), each with its own W and b. At
  * small batches, one product of three times the width takes little longer than one of the three. */
-#include "passes/gpu_passes.h"
+#include "lower.h"
 
 enum { PARTS = 3, HEADS_AXIS = 2 };
 

@@ -1,70 +1,11 @@
-/* Convolutions and pools, all channels-last. A 1x1 convolution is a matrix product, a depthwise one
- * has our own kernel, and the rest go to cuDNN. */
-#include "steps/steps.h"
+/* Channels-last convolutions: by cuBLASLt, by cuDNN, or by our own kernels. */
+#include "claim.h"
+#include "conv/window.h"
+#include "lower.h"
 
-#include "passes/gpu_passes.h"
+#include <math.h>
 
-/* Keeps the kernels' sums of positions, taps and pads within 32 bits. */
-enum { FARTHEST_REACH = 1 << 28 };
-
-static linnet_status *describe_window(const call *c, const window *w, window_args *a) {
-    const tensor *y = c->op.out[0];
-    *a = (window_args){output_at(c, 0),
-                       input_at(c, 0),
-                       .type = (int)y->type,
-                       .count = (uint32_t)tensor_count(y),
-                       .channels = (uint32_t)w->channels,
-                       .filters = divisor_of((size_t)y->dims[y->rank - 1])};
-    for (int i = 0; i < WINDOW_AXES; i++) {
-        const window_axis *x = &w->axes[i];
-        if ((double)x->in + (double)x->before + (double)x->after +
-                (double)x->out * (double)x->stride + (double)x->kernel * (double)x->dilation >
-            FARTHEST_REACH)
-            return UNSUPPORTED("its window reaches too far");
-        a->axes[i] = (slide){
-            (int32_t)x->in,     (int32_t)x->kernel, (int32_t)x->stride,        (int32_t)x->dilation,
-            (int32_t)x->before, (int32_t)x->after,  divisor_of((size_t)x->out)};
-    }
-    return NULL;
-}
-
-static linnet_status *launch_in_fours(const call *c, kernel_id one, kernel_id four,
-                                      window_args *a) {
-    bool takes_four = a->channels % 4 == 0;
-    a->count /= takes_four ? 4 : 1;
-    return launch_each(c, takes_four ? four : one, a->count, a);
-}
-
-static linnet_status *launch_pool(const call *c) {
-    window w;
-    window_args a;
-    TRY(window_of(&c->op, NULL, &w));
-    TRY(describe_window(c, &w, &a));
-    if (c->op.node->op == &fused_average_pool_op)
-        a.pooling = ((const window_params *)c->op.params)->count_include_pad
-                        ? POOL_MEAN_WITH_PADDING
-                        : POOL_MEAN;
-    return launch_in_fours(c, KERNEL_pool, KERNEL_pool4, &a);
-}
-
-const method pool_method = {launch_pool};
-
-/* Its window slides over the output, so the two sides swap back here. */
-static linnet_status *launch_spread(const call *c) {
-    window w;
-    window_args a;
-    TRY(spread_window(&c->op, &w));
-    TRY(describe_window(c, &w, &a));
-    for (int i = 0; i < WINDOW_AXES; i++) {
-        a.axes[i].in = (int32_t)w.axes[i].out;
-        a.axes[i].out = divisor_of((size_t)w.axes[i].in);
-    }
-    return launch_each(c, KERNEL_spread, a.count, &a);
-}
-
-const method spread_method = {launch_spread};
-
-/* ---- Convolutions ---- */
+/* ---- 1x1, as a matrix product ---- */
 
 static bool all_are(int_list list, int64_t number) {
     for (size_t i = 0; i < list.count; i++)
@@ -80,18 +21,65 @@ static bool is_pointwise(const node *n) {
            all_are(p->strides, 1) && all_are(p->pads, 0);
 }
 
-static linnet_status *load_conv(executable *e, const node *n) {
-    if (is_depthwise(n))
-        return NULL;
-    return is_pointwise(n) ? start_blas(e) : start_dnn(e);
+static linnet_status *prepare_pointwise(call *c) {
+    const tensor *w = c->op.in[LINEAR_WEIGHTS];
+    return prepare_product(c, &(tensor){w->type, 2, .dims = {w->dims[0], w->dims[1]}}, true);
 }
+
+const method pointwise_method = {launch_product, prepare_pointwise, load_blas_for,
+                                 .accepts = is_pointwise};
+
+/* ---- Our own kernels ---- */
 
 typedef struct {
     window window;
     conv_problem problem;
-    const library_plan *library; /* null for our own kernels */
+    const library_plan *library; /* this and `problem` are cuDNN's */
     size_t padded_bytes;         /* of the input's padded copy, which starts the scratch; or 0 */
 } conv_plan;
+
+static linnet_status *prepare_window(call *c, const char *variant) {
+    const tensor *w = c->op.in[LINEAR_WEIGHTS];
+    conv_plan *p = c->state = REGION_NEW(&c->plan->memory, conv_plan, 1);
+    NEED(p);
+    c->flops = 2.0 * (double)tensor_count(c->op.out[0]) * (double)tensor_span(w, 1, w->rank);
+    c->variant = variant;
+    return window_of(&c->op, w, &p->window);
+}
+
+static linnet_status *describe_arguments(const call *c, window_args *a) {
+    TRY(describe_window(c, &((const conv_plan *)c->state)->window, a));
+    a->weights = input_at(c, LINEAR_WEIGHTS);
+    a->group_channels = (uint32_t)c->op.in[LINEAR_WEIGHTS]->dims[1];
+    a->group_filters = a->filters.size / (uint32_t)((const window_params *)c->op.params)->group;
+    return epilogue_of(c, &a->then);
+}
+
+static linnet_status *prepare_depthwise(call *c) {
+    return prepare_window(c, "depthwise");
+}
+
+static linnet_status *launch_depthwise(const call *c) {
+    window_args a;
+    TRY(describe_arguments(c, &a));
+    return launch_in_fours(c, KERNEL_depthwise, KERNEL_depthwise4, &a);
+}
+
+const method depthwise_method = {launch_depthwise, prepare_depthwise, .accepts = is_depthwise};
+
+static linnet_status *prepare_direct(call *c) {
+    return prepare_window(c, "direct");
+}
+
+static linnet_status *launch_direct(const call *c) {
+    window_args a;
+    TRY(describe_arguments(c, &a));
+    return launch_each(c, KERNEL_convolve, a.count, &a);
+}
+
+const method direct_conv_method = {launch_direct, prepare_direct};
+
+/* ---- cuDNN ---- */
 
 /* cuDNN's fast engines pad both sides alike. Where that gives other windows, it gets a padded copy.
  */
@@ -131,32 +119,27 @@ static linnet_status *choose_engine(call *c, conv_plan *p) {
         q->has_bias = q->has_residual = 0;
         TRY(plan_convolution(c->e, q, &p->library));
     }
-    if (!p->library->is_usable) {
-        p->library = NULL;
+    c->declined = !p->library->is_usable;
+    if (c->declined)
         return NULL;
-    }
     c->calls_library = true;
     c->scratch = p->padded_bytes + p->library->workspace;
-    c->means = q->has_bias ? "cuDNN, fused" : "cuDNN";
+    c->variant = q->has_bias ? "cuDNN, fused" : "cuDNN";
     return NULL;
 }
 
-static linnet_status *prepare_conv(call *c) {
-    const tensor *w = c->op.in[LINEAR_WEIGHTS];
-    if (is_pointwise(c->op.node))
-        return prepare_product(c, &(tensor){w->type, 2, .dims = {w->dims[0], w->dims[1]}}, true);
-    conv_plan *p = c->memo = REGION_NEW(&c->plan->memory, conv_plan, 1);
-    NEED(p);
-    TRY(window_of(&c->op, w, &p->window));
-    c->flops = 2.0 * (double)tensor_count(c->op.out[0]) * (double)tensor_span(w, 1, w->rank);
-    c->means = is_depthwise(c->op.node) ? "depthwise" : "direct";
-    if (is_depthwise(c->op.node) || !tensor_count(c->op.in[LINEAR_INPUT]))
+static linnet_status *prepare_engine(call *c) {
+    TRY(prepare_window(c, "cuDNN"));
+    conv_plan *p = c->state;
+    c->declined = !tensor_count(c->op.in[LINEAR_INPUT]);
+    if (c->declined)
         return NULL;
     describe_conv(c, p);
-    return p->padded_bytes > INT32_MAX ? NULL : choose_engine(c, p);
+    c->declined = p->padded_bytes > INT32_MAX;
+    return c->declined ? NULL : choose_engine(c, p);
 }
 
-/* A sum over windows of one pixel. */
+/* Makes the padded copy with the pool kernel, as a sum over windows of one pixel. */
 static linnet_status *launch_padding(const call *c, const conv_plan *p, window_args a) {
     a.y = scratch_at(c);
     a.pooling = POOL_SUM;
@@ -170,36 +153,62 @@ static linnet_status *launch_padding(const call *c, const conv_plan *p, window_a
     return launch_in_fours(c, KERNEL_pool, KERNEL_pool4, &a);
 }
 
-static linnet_status *launch_engine(const call *c, const conv_plan *p, window_args *a) {
+static linnet_status *launch_engine(const call *c) {
+    const conv_plan *p = c->state;
+    window_args a;
+    TRY(describe_arguments(c, &a));
     const conv_problem *q = &p->problem;
-    void *tensors[DNN_TENSORS] = {[DNN_X] = p->padded_bytes ? scratch_at(c) : (void *)a->x,
-                                  [DNN_WEIGHTS] = (void *)a->weights,
-                                  [DNN_BIAS] = q->has_bias ? (void *)a->then.bias : NULL,
-                                  [DNN_Y] = a->y,
+    void *tensors[DNN_TENSORS] = {[DNN_X] = p->padded_bytes ? scratch_at(c) : (void *)a.x,
+                                  [DNN_WEIGHTS] = (void *)a.weights,
+                                  [DNN_BIAS] = q->has_bias ? (void *)a.then.bias : NULL,
+                                  [DNN_Y] = a.y,
                                   [DNN_RESIDUAL] =
-                                      q->has_residual ? (void *)a->then.residual : NULL};
+                                      q->has_residual ? (void *)a.then.residual : NULL};
     if (p->padded_bytes)
-        TRY(launch_padding(c, p, *a));
+        TRY(launch_padding(c, p, a));
     TRY(run_dnn(c, p->library, tensors,
                 p->library->workspace ? scratch_at(c) + p->padded_bytes : NULL));
     if (q->has_bias)
-        a->then.bias = a->then.residual = NULL;
-    return launch_finish(c, &a->then, false);
+        a.then.bias = a.then.residual = NULL;
+    return launch_finish(c, &a.then, false);
 }
 
-static linnet_status *launch_conv(const call *c) {
-    if (is_pointwise(c->op.node))
-        return launch_product(c);
-    const conv_plan *p = c->memo;
-    window_args a;
-    TRY(describe_window(c, &p->window, &a));
-    TRY(epilogue_of(c, &a.then));
-    a.weights = input_at(c, LINEAR_WEIGHTS);
-    a.group_channels = (uint32_t)c->op.in[LINEAR_WEIGHTS]->dims[1];
-    a.group_filters = a.filters.size / (uint32_t)((const window_params *)c->op.params)->group;
-    if (is_depthwise(c->op.node))
-        return launch_in_fours(c, KERNEL_depthwise, KERNEL_depthwise4, &a);
-    return p->library ? launch_engine(c, p, &a) : launch_each(c, KERNEL_convolve, a.count, &a);
+static linnet_status *load_engine(executable *e, const node *n) {
+    (void)n;
+    return start_dnn(e);
 }
 
-const method conv_method = {launch_conv, prepare_conv, load_conv};
+const method dnn_conv_method = {launch_engine, prepare_engine, load_engine, .may_decline = true};
+
+/* ---- Claiming ---- */
+
+static bool is_filled_constant(const linnet_value *v) {
+    for (int axis = 0; v->data && axis < v->rank; axis++)
+        if (!v->dims[axis])
+            return false;
+    return v->data;
+}
+
+static bool is_finite(const tensor *t) {
+    double some[CHUNK];
+    bool finite = true;
+    for (size_t first = 0, total = tensor_count(t); first < total; first += CHUNK) {
+        size_t count = min_size(CHUNK, total - first);
+        load_reals(some, t->type, t->data, first, 1, count);
+        for (size_t i = 0; i < count; i++)
+            finite &= isfinite(some[i]) != 0;
+    }
+    return finite;
+}
+
+/* Kernels may skip the padding, whose zeros an infinite weight would turn into NaN. */
+const char *conv_objection(const linnet_node *n) {
+    if (!is_filled_constant(n->inputs[1]))
+        return "its weights are not a constant";
+    tensor weights = constant_of(n->inputs[1]);
+    return is_finite(&weights) ? NULL : "a weight is not finite";
+}
+
+const char *transposed_objection(const linnet_node *n) {
+    return int_of(n, "group", 1) == 1 ? conv_objection(n) : "it has groups";
+}

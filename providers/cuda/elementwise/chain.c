@@ -1,7 +1,7 @@
-#include "passes/chain.h"
+#include "elementwise/chain.h"
 
-#include "operators.h"
-#include "passes/gpu_passes.h"
+#include "claim.h"
+#include "lower.h"
 
 #include <math.h>
 
@@ -80,6 +80,10 @@ type_set chain_types(const char *op_type) {
     return rule_for(op_type).types;
 }
 
+const char *chain_operator_at(size_t index) {
+    return index < COUNT_OF(RULES) ? RULES[index].name : NULL;
+}
+
 static chain_link *add_link(chain *c, operation what, int first, int second) {
     chain_link *link = &c->links[c->link_count++];
     *link = (chain_link){(uint8_t)what, {(int8_t)first, (int8_t)second, LATEST_RESULT}};
@@ -132,7 +136,7 @@ static void link_operands(chain *c, const node *n, operation what) {
 
 chain chain_of(const node *n) {
     if (n->op == &chain_op)
-        return *(const chain *)n->params;
+        return chain_of_fused(n->params);
     linnet_type result = n->outputs[0]->t.type;
     operation what = rule_for(n->op_type).operation;
     chain c = {type_in(result, GPU_REALS) || type_in(n->inputs[0]->t.type, GPU_REALS)};
@@ -172,4 +176,14 @@ linnet_status *link_for_activation(const activation *a, chain_link *link) {
     return what != DO_COPY || a->kind == ACTIVATION_NONE
                ? NULL
                : UNSUPPORTED("its activation is not supported");
+}
+
+const char *chain_objection(const linnet_node *n) {
+    if (n->input_count > CHAIN_OPERANDS)
+        return "it has more than 8 inputs";
+    const linnet_value *x = n->inputs[strcmp(n->op_type, "Where") == 0];
+    bool mixes = strcmp(n->op_type, "Pow") == 0 && !type_in(x->type, GPU_REALS);
+    return type_in(x->type, chain_types(n->op_type)) && !mixes
+               ? NULL
+               : "it is not supported for this element type";
 }

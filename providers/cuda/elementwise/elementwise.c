@@ -1,5 +1,5 @@
-#include "passes/chain.h"
-#include "steps/steps.h"
+#include "elementwise/chain.h"
+#include "steps.h"
 
 /* A node's omitted inputs, and bounds that have become numbers in a link, are read by no link. */
 static void nest_operands(const call *c, nest *n) {

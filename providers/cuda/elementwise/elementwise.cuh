@@ -1,7 +1,7 @@
 /* Chains of element-wise operations, and the epilogues of products. */
 #pragma once
 
-#include "common.cuh"
+#include "kernels/common.cuh"
 
 DEVICE float clamp(float x, float low, float high) {
     x = x < low ? low : x;

@@ -1,6 +1,6 @@
 /* Gives each float its storage type. A node takes the widest type among its variable inputs, and
  * its other floats are converted to that. Kernels compute in float32 whatever they store. */
-#include "passes/gpu_passes.h"
+#include "lower.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@ typedef struct {
     graph *g;
     const map *origins;
     bool fp16;
-    value *(*twins)[KINDS]; /* by value id and type: the same numbers, converted */
+    value *(*converted)[KINDS]; /* by value id and type: the same numbers, converted */
 } settler;
 
 static bool is_real(const value *v) {
@@ -24,7 +24,7 @@ static bool is_among(const node *n, const char *const *names, size_t count) {
     return false;
 }
 
-/* Not so for positions and masks, which their readers take in any type. */
+/* Whether an input must have the node's type. Positions and masks are read in any type. */
 static bool shares_type(const node *n, size_t slot) {
     static const char *const resizes[] = {"Resize", "Upsample"};
     if (!is_real(n->inputs[slot]) || node_is(n, "Range") || (n->op->flags & OP_SHAPE_ONLY))
@@ -93,21 +93,21 @@ static linnet_status *convert_input(const settler *s, node *n, size_t slot, linn
     value *x = n->inputs[slot];
     if (x->t.type == type)
         return NULL;
-    value **twin = &s->twins[x->id][type == LINNET_FLOAT32 ? 0 : 1 + (type == LINNET_FLOAT16)];
+    value **copy = &s->converted[x->id][type == LINNET_FLOAT32 ? 0 : 1 + (type == LINNET_FLOAT16)];
     tensor like = x->t;
     like.type = type;
-    if (!*twin && x->t.known) {
-        TRY(graph_add_constant(s->g, &like, NULL, twin));
-        convert_elements(type, (*twin)->t.data, x->t.type, x->t.data, tensor_count(&like));
-    } else if (!*twin) {
-        TRY(add_cast(s->g, n == s->g->results ? NULL : n, x, &like, twin));
+    if (!*copy && x->t.known) {
+        TRY(graph_add_constant(s->g, &like, NULL, copy));
+        convert_elements(type, (*copy)->t.data, x->t.type, x->t.data, tensor_count(&like));
+    } else if (!*copy) {
+        TRY(add_cast(s->g, n == s->g->results ? NULL : n, x, &like, copy));
     }
-    node_set_input(n, slot, *twin);
+    node_set_input(n, slot, *copy);
     graph_prune(s->g, x);
     return NULL;
 }
 
-/* A ConstantOfShape's value becomes no longer, so it stays in its place. */
+/* Converts a ConstantOfShape's value in place, since the new type is no wider. */
 static void convert_filler(const node *n, linnet_type type) {
     attribute *filler = (attribute *)attribute_named(n, "value");
     float number;
@@ -134,8 +134,8 @@ static linnet_status *settle_node(const settler *s, node *n) {
 
 linnet_status *settle_precision(graph *g, const linnet_graph *source, const map *origins,
                                 bool fp16) {
-    settler s = {g, origins, fp16, region_alloc(&g->memory, g->value_count, sizeof *s.twins)};
-    NEED(s.twins);
+    settler s = {g, origins, fp16, region_alloc(&g->memory, g->value_count, sizeof *s.converted)};
+    NEED(s.converted);
     for (size_t i = 0; i < g->input_count; i++)
         g->inputs[i]->t.type = source->inputs[i]->type;
     FOR_EACH_NODE (n, g)

@@ -223,3 +223,8 @@ template <bool LARGEST> DEVICE float across_block(float x) {
     __syncthreads();
     return x;
 }
+
+DEVICE uint32_t place_in_lane(const lane_args &a, uint32_t lane, uint32_t index) {
+    uint32_t within = peel(lane, a.inner);
+    return (lane * a.size + index) * a.inner.size + within;
+}

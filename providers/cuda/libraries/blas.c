@@ -1,5 +1,5 @@
 /* cuBLASLt. It is column-major, so it computes the transpose: y' = w' x'. */
-#include "steps/steps.h"
+#include "steps.h"
 
 /* What NVIDIA advises for Hopper and later. A plan takes only what its algorithm needs. */
 enum { MOST_WORKSPACE = 32 << 20 };

@@ -1,4 +1,4 @@
-#include "steps/descriptors.h"
+#include "libraries/descriptors.h"
 
 enum { MOST_WORKSPACE = 256 << 20, MOST_CANDIDATES = 256 };
 

@@ -2,7 +2,7 @@
 #ifndef LINNET_CUDA_DESCRIPTORS_H
 #define LINNET_CUDA_DESCRIPTORS_H
 
-#include "steps/steps.h"
+#include "steps.h"
 
 typedef cudnnBackendDescriptor_t descriptor;
 

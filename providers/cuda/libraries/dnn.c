@@ -1,5 +1,5 @@
 /* Convolution and attention as cuDNN graphs. A tensor's number is one more than its place. */
-#include "steps/descriptors.h"
+#include "libraries/descriptors.h"
 
 #define NOTE(name) (1u << CUDNN_NUMERICAL_NOTE_##name)
 #define IMPRECISE                                                                                  \

@@ -3,7 +3,6 @@
 #include "base/libraries.h"
 #include "platform/process.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 #define TEXT_OF(name) #name
@@ -46,9 +45,10 @@ linnet_status *driver_status(const driver_calls *cu, CUresult result, const char
 linnet_status *open_driver(libraries *l) {
     static const char *const names[] = {FOR_EACH_DRIVER_CALL(CALL_NAME)};
     static const char *const version_name = "cuDriverGetVersion";
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *library = os_library_open("libcuda.so.1", OS_LIBRARY_KEEP);
     if (!library)
-        return status_new(LINNET_NOT_FOUND, "NVIDIA's driver is not installed: %s", dlerror());
+        return status_new(LINNET_NOT_FOUND, "NVIDIA's driver is not installed: %s",
+                          os_library_error());
     __typeof__(cuDriverGetVersion) *get_version = NULL;
     int version = 0;
     TRY(find_calls(library, "libcuda.so.1", &version_name, 1, &get_version));

@@ -1,4 +1,4 @@
-#include "steps/steps.h"
+#include "steps.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,7 +9,7 @@ static void free_plan(const executable *e, library_plan *p) {
     free(p);
 }
 
-/* Kinds have problems of different sizes, so their keys cannot meet. */
+/* Each kind's problem struct has another size, so keys of different kinds never collide. */
 linnet_status *find_library_plan(executable *e, const library_plan_kind *kind, const void *problem,
                                  const library_plan **out) {
     *out = map_get(&e->library_plans, problem, kind->problem_size);

@@ -1,17 +1,17 @@
 /* Looks for a library: in the process, where the user says, in NVIDIA's Python packages, where the
  * system's loader looks, and in the toolkit. */
-#include "libraries.h"
+#include "libraries/libraries.h"
 
 #include "base/libraries.h"
+#include "platform/files.h"
+#include "platform/folders.h"
+#include "platform/libraries.h"
 #include "platform/process.h"
 
-#include <dlfcn.h>
-#include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { KEEP_OPEN = RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE };
+enum { LONGEST_PATTERN = 255 }; /* of what follows a folder */
 
 typedef struct {
     const char *file, *wheel;
@@ -20,9 +20,9 @@ typedef struct {
 
 /* `within` is a pattern, and the first `length` bytes of `folder` are taken literally. */
 static void try_folder(search *s, const char *folder, size_t length, const char *within) {
-    char pattern[2 * PATH_MAX + NAME_MAX];
+    char pattern[2 * OS_PATH_MAX + LONGEST_PATTERN];
     size_t used = 0;
-    if (s->found || !length || length >= PATH_MAX)
+    if (s->found || !length || length >= OS_PATH_MAX)
         return;
     for (size_t i = 0; i < length; i++) {
         if (strchr("*?[\\", folder[i]))
@@ -30,11 +30,10 @@ static void try_folder(search *s, const char *folder, size_t length, const char 
         pattern[used++] = folder[i];
     }
     snprintf(pattern + used, sizeof pattern - used, "%s/%s", within, s->file);
-    glob_t matches = {0};
-    if (glob(pattern, 0, NULL, &matches) == 0)
-        for (size_t i = 0; !s->found && i < matches.gl_pathc; i++)
-            s->found = dlopen(matches.gl_pathv[i], KEEP_OPEN);
-    globfree(&matches);
+    os_names matches = os_glob(pattern);
+    for (size_t i = 0; !s->found && i < matches.count; i++)
+        s->found = os_library_open(matches.at[i], OS_LIBRARY_KEEP);
+    os_free_names(&matches);
 }
 
 /* Relative folders are passed over, so that no code is loaded from the working one. */
@@ -48,7 +47,7 @@ static void try_list(search *s, const char *folders, const char *within) {
 }
 
 static void try_wheels(search *s, const char *folders, const char *to_packages) {
-    char within[NAME_MAX];
+    char within[LONGEST_PATTERN];
     snprintf(within, sizeof within, "%s/nvidia/%s/lib", to_packages, s->wheel);
     try_list(s, folders, within);
     snprintf(within, sizeof within, "%s/nvidia/cu[0-9]*/lib", to_packages);
@@ -73,7 +72,7 @@ static void try_everywhere(search *s) {
     try_list(s, os_variable("LD_LIBRARY_PATH"), "");
     try_packages(s);
     if (!s->found)
-        s->found = dlopen(s->file, KEEP_OPEN);
+        s->found = os_library_open(s->file, OS_LIBRARY_KEEP);
     try_list(s, os_variable("CONDA_PREFIX"), "/lib");
     try_list(s, os_variable("CUDA_HOME"), "/lib*");
     try_list(s, "/usr/local/cuda", "/lib*");
@@ -85,7 +84,7 @@ void *find_library(const char *const *files, size_t count, const char *wheel) {
     /* Parts of two copies of one library do not work together, so PyTorch's is used if it is here.
      */
     for (size_t i = 0; !s.found && i < count; i++)
-        s.found = dlopen(files[i], KEEP_OPEN | RTLD_NOLOAD);
+        s.found = os_library_open(files[i], OS_LIBRARY_KEEP | OS_LIBRARY_IF_LOADED);
     for (size_t i = 0; !s.found && i < count; i++) {
         s.file = files[i];
         if (!chosen) {

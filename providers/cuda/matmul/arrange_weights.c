@@ -1,4 +1,4 @@
-#include "passes/gpu_passes.h"
+#include "lower.h"
 
 enum { SQUARE = 32 };
 

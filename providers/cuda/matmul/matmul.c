@@ -1,8 +1,8 @@
 /* Matrix products with their epilogues. cuBLASLt does as much of an epilogue as it can, and one of
  * our kernels the rest. */
-#include "steps/steps.h"
+#include "steps.h"
 
-#include "passes/chain.h"
+#include "elementwise/chain.h"
 
 linnet_status *epilogue_of(const call *c, epilogue *then) {
     *then = (epilogue){input_at(c, LINEAR_SCALE), input_at(c, LINEAR_BIAS),
@@ -60,11 +60,11 @@ static void describe_product(const call *c, const tensor *w, bool transposed, pr
 }
 
 linnet_status *prepare_product(call *c, const tensor *weights, bool transposed) {
-    product_plan *p = c->memo = REGION_NEW(&c->plan->memory, product_plan, 1);
+    product_plan *p = c->state = REGION_NEW(&c->plan->memory, product_plan, 1);
     NEED(p);
     describe_product(c, weights, transposed, p);
     c->flops = 2.0 * (double)tensor_count(c->op.out[0]) * (double)p->problem.depth;
-    c->means = "cuBLASLt";
+    c->variant = "cuBLASLt";
     if (!p->problem.depth)
         return NULL;
     c->calls_library = true;
@@ -103,7 +103,7 @@ static linnet_status *multiply_batches(const call *c, const product_plan *p, con
 }
 
 linnet_status *launch_product(const call *c) {
-    const product_plan *p = c->memo;
+    const product_plan *p = c->state;
     epilogue then;
     TRY(epilogue_of(c, &then));
     if (p->library)
@@ -120,9 +120,9 @@ static linnet_status *prepare_matmul(call *c) {
                            ((const linear_params *)c->op.params)->transposed);
 }
 
-static linnet_status *load_matmul(executable *e, const node *n) {
+linnet_status *load_blas_for(executable *e, const node *n) {
     (void)n;
     return start_blas(e);
 }
 
-const method matmul_method = {launch_product, prepare_matmul, load_matmul};
+const method matmul_method = {launch_product, prepare_matmul, load_blas_for};

@@ -1,5 +1,6 @@
 /* Gathers and scatters. Each nest has the strides of the data, and then of the indices. */
-#include "steps/steps.h"
+#include "claim.h"
+#include "steps.h"
 
 /* Adjacent elements that one index stands for move as a few wide units. */
 static size_t nest_block(const tensor *data, int first_axis, nest *n, gather_args *a) {
@@ -85,3 +86,7 @@ static bool always(const node *n) {
 const method gather_method = {launch_gather, .checks_data = always};
 const method elements_method = {launch_elements, .checks_data = always};
 const method blocks_method = {launch_blocks, .checks_data = always};
+
+const char *scatter_objection(const linnet_node *n) {
+    return text_is(n, "reduction", "none") ? NULL : "it has a reduction";
+}

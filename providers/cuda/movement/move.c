@@ -1,7 +1,8 @@
 /* Views, strided copies, joins, and tensors that are made from a few numbers. */
-#include "steps/steps.h"
+#include "steps.h"
 
-#include "passes/gpu_passes.h"
+#include "claim.h"
+#include "lower.h"
 
 static size_t element_size(const call *c) {
     return linnet_type_size(c->op.out[0]->type);
@@ -122,3 +123,7 @@ static linnet_status *launch_triangle(const call *c) {
 }
 
 const method triangle_method = {launch_triangle};
+
+const char *tile_objection(const linnet_node *n) {
+    return 2 * n->inputs[0]->rank > BOX_RANK ? "its rank is above 4" : NULL;
+}

@@ -1,7 +1,8 @@
 /* Resize and Pad. Each axis that changes gets a table of where its positions come from. */
-#include "steps/steps.h"
+#include "steps.h"
 
-#include "passes/gpu_passes.h"
+#include "claim.h"
+#include "lower.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,7 +21,7 @@ typedef linnet_status *axis_picker(const op_call *c, int axis, op_call *probe, t
 /* The plain kernel knows every mode. Given the numbers 1 to n along one axis, it shows where each
  * position comes from, with a fraction for a blend and 0 for the filler. */
 static linnet_status *probe_axis(call *c, int axis, op_call *probe, double *numbers) {
-    sampling *s = c->memo;
+    sampling *s = c->state;
     size_t in = (size_t)c->op.in[0]->dims[axis], out = (size_t)c->op.out[0]->dims[axis];
     tensor x = {LINNET_FLOAT64, c->op.in[0]->rank, true, numbers}, y, *outputs[] = {&y};
     for (int i = 0; i < x.rank; i++)
@@ -49,7 +50,7 @@ static linnet_status *probe_axis(call *c, int axis, op_call *probe, double *numb
 }
 
 static linnet_status *prepare_sampling(call *c, axis_picker *pick) {
-    NEED(c->memo = REGION_NEW(&c->plan->memory, sampling, 1));
+    NEED(c->state = REGION_NEW(&c->plan->memory, sampling, 1));
     for (int axis = 0; axis < c->op.in[0]->rank; axis++) {
         double items[2 * MAX_RANK];
         tensor *inputs[4] = {0}, list = {.known = true, .data = items};
@@ -121,7 +122,7 @@ static linnet_status *prepare_pad(call *c) {
     const tensor *given = c->op.in[2];
     const attribute *older = attribute_named(c->op.node, "value");
     TRY(prepare_sampling(c, pick_padded_axis));
-    uint64_t *filler = &((sampling *)c->memo)->filler;
+    uint64_t *filler = &((sampling *)c->state)->filler;
     if (given && tensor_count(given))
         memcpy(filler, given->data, linnet_type_size(given->type));
     else if (older)
@@ -130,7 +131,7 @@ static linnet_status *prepare_pad(call *c) {
 }
 
 static linnet_status *launch_sample(const call *c) {
-    const sampling *s = c->memo;
+    const sampling *s = c->state;
     const tensor *x = c->op.in[0], *y = c->op.out[0];
     sample_args a = {output_at(c, 0),
                      input_at(c, 0),
@@ -152,3 +153,16 @@ static linnet_status *launch_sample(const call *c) {
 
 const method resize_method = {launch_sample, prepare_resize};
 const method pad_method = {launch_sample, prepare_pad};
+
+/* ---- Claiming ---- */
+
+const char *resize_objection(const linnet_node *n) {
+    if (!text_is(n, "mode", "nearest") &&
+        (!text_is(n, "mode", "linear") || !type_in(n->inputs[0]->type, GPU_REALS)))
+        return "only nearest, and linear for floats, are supported";
+    const char *positions = attribute_of(n, "coordinate_transformation_mode");
+    if (int_of(n, "antialias", 0) || !text_is(n, "keep_aspect_ratio_policy", "stretch") ||
+        attribute_of(n, "scales") || (positions && strcmp(positions, "tf_crop_and_resize") == 0))
+        return "it antialiases, crops, keeps an aspect ratio or has scales as an attribute";
+    return NULL;
+}

@@ -191,3 +191,15 @@ wire reduce(translator *t, const char *type, wire x, unsigned axes) {
 wire softmax(translator *t, wire x, int axis) {
     return LAYER(t, "SoftMax", 1, ir_format(t->m, "axis=\"%d\"", axis), x.t, x);
 }
+
+wire multiply(translator *t, wire a, bool transpose_a, wire b, bool transpose_b, tensor result) {
+    const char *attributes =
+        ir_format(t->m, "transpose_a=\"%s\" transpose_b=\"%s\"", transpose_a ? "true" : "false",
+                  transpose_b ? "true" : "false");
+    result.type = a.t.type;
+    return LAYER(t, "MatMul", 1, attributes, result, a, b);
+}
+
+wire scaled(translator *t, wire x, double factor) {
+    return factor == 1 ? x : binary_with(t, "Multiply", x, factor);
+}

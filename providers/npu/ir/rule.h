@@ -12,12 +12,13 @@
 #define NUMBERS (REALS | TYPES_INDEX)
 #define PLAIN_TYPES (NUMBERS | TYPES_BYTE | TYPES_BOOL)
 
-/* It leaves room for the axes that rules add. */
+/* Below MAX_RANK, to leave room for the axes that rules add. */
 enum { HIGHEST_RANK = 8 };
+enum { SPATIAL_AXES = 3 };
 
 typedef struct translator translator;
 
-typedef struct {
+typedef struct rule {
     const char *op_type; /* with its domain and a dot in front, unless that is ONNX's own */
     void (*translate)(translator *t);
     type_set types;    /* of the first input */
@@ -25,10 +26,6 @@ typedef struct {
     unsigned opset;
     type_set more_types; /* that its other values may have, beyond PLAIN_TYPES */
 } rule;
-
-/* Each list ends with {0}. */
-extern const rule elementwise_rules[], reduction_rules[], normalization_rules[], window_rules[],
-    product_rules[], movement_rules[], index_rules[], quantization_rules[];
 
 typedef struct {
     wire w;
@@ -135,6 +132,9 @@ wire pad(translator *t, wire x, const int64_t *before, const int64_t *after, con
 /* Over the axes whose bits are set, which keep size 1. */
 wire reduce(translator *t, const char *type, wire x, unsigned axes);
 wire softmax(translator *t, wire x, int axis);
+/* A matrix product. */
+wire multiply(translator *t, wire a, bool transpose_a, wire b, bool transpose_b, tensor result);
+wire scaled(translator *t, wire x, double factor);
 
 static inline unsigned axes_between(int begin, int end) {
     return (1u << end) - (1u << begin);

@@ -1,27 +1,9 @@
 #include "ir/rule.h"
 
 #include "level_zero.h"
+#include "registry.h"
 
 #include <stdlib.h>
-
-static bool is_named(const rule *r, const linnet_node *n) {
-    size_t length = strlen(n->domain);
-    if (!length)
-        return same_text(r->op_type, n->op_type);
-    return strncmp(r->op_type, n->domain, length) == 0 && r->op_type[length] == '.' &&
-           same_text(r->op_type + length + 1, n->op_type);
-}
-
-static const rule *rule_for(const linnet_node *n) {
-    static const rule *const families[] = {
-        elementwise_rules, reduction_rules, normalization_rules, window_rules,
-        product_rules,     movement_rules,  index_rules,         quantization_rules};
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        for (const rule *r = families[i]; r->op_type; r++)
-            if (is_named(r, n))
-                return r;
-    return NULL;
-}
 
 static bool is_fixed(const linnet_value *v) {
     for (int axis = 0; axis < v->rank; axis++)

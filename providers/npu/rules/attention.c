@@ -1,34 +1,7 @@
-/* Matrix products, and the parts of a transformer. */
+/* Attention and rotary embeddings. */
 #include "ir/rule.h"
 
 #include <math.h>
-
-static wire multiply(translator *t, wire a, bool turn_a, wire b, bool turn_b, tensor result) {
-    const char *attributes = ir_format(t->m, "transpose_a=\"%s\" transpose_b=\"%s\"",
-                                       turn_a ? "true" : "false", turn_b ? "true" : "false");
-    result.type = a.t.type;
-    return LAYER(t, "MatMul", 1, attributes, result, a, b);
-}
-
-static wire scaled(translator *t, wire x, double factor) {
-    return factor == 1 ? x : binary_with(t, "Multiply", x, factor);
-}
-
-static void matrix_product(translator *t) {
-    wire a = input(t, 0), b = input(t, 1);
-    set_output(t, 0, multiply(t, a, false, b, false, output_form(t, 0)));
-}
-
-static void general_product(translator *t) {
-    wire a = input(t, 0), b = input(t, 1);
-    bool turn_a = int_attribute(t, "transA", 0), turn_b = int_attribute(t, "transB", 0);
-    wire y = multiply(t, a, turn_a, b, turn_b, output_form(t, 0));
-    y = scaled(t, y, real_attribute(t, "alpha", 1));
-    double beta = real_attribute(t, "beta", 1);
-    if (has_input(t, 2) && beta != 0)
-        y = binary(t, "Add", y, scaled(t, input(t, 2), beta));
-    set_output(t, 0, y);
-}
 
 static const int64_t heads_and_positions[] = {0, 2, 1, 3};
 
@@ -155,10 +128,8 @@ static void rotary_embedding(translator *t) {
     set_from_heads(t, y);
 }
 
-const rule product_rules[] = {
+const rule attention_rules[] = {
     {"Attention", attention, REALS},
-    {"Gemm", general_product, REALS},
-    {"MatMul", matrix_product, REALS},
     {"RotaryEmbedding", rotary_embedding, REALS},
     {0},
 };

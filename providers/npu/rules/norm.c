@@ -1,3 +1,4 @@
+/* Normalisations and Softmax. */
 #include "ir/rule.h"
 
 /* To mean 0 and variance 1, over the axes from `first` on. */
@@ -104,15 +105,33 @@ static void lp_norm(translator *t) {
     set_output(t, 0, binary(t, "Divide", x, length));
 }
 
-const rule normalization_rules[] = {
+/* Before opset 13, all axes from `axis` on count as one. */
+static void any_softmax(translator *t) {
+    wire x = input(t, 0);
+    tensor form = x.t;
+    bool joins = t->node->opset < 13;
+    int axis = axis_attribute(t, joins ? 1 : -1, form.rank);
+    if (joins && axis != form.rank - 1) {
+        x = reshape(t, x,
+                    FORM(0, (int64_t)tensor_span(&form, 0, axis),
+                         (int64_t)tensor_span(&form, axis, form.rank)));
+        axis = 1;
+    }
+    x = LAYER(t, t->rule->layer, t->rule->opset, ir_format(t->m, "axis=\"%d\"", axis), x.t, x);
+    set_output(t, 0, reshape(t, x, form));
+}
+
+const rule norm_rules[] = {
     {"BatchNormalization", batch_norm, REALS},
     {"GroupNormalization", group_norm, REALS},
     {"InstanceNormalization", instance_norm, REALS},
     {"LRN", local_response_norm, REALS},
     {"LayerNormalization", layer_norm, REALS},
+    {"LogSoftmax", any_softmax, REALS, "LogSoftmax", 5},
     {"LpNormalization", lp_norm, REALS},
     {"RMSNormalization", rms_norm, REALS},
     {"SimplifiedLayerNormalization", rms_norm, REALS},
+    {"Softmax", any_softmax, REALS, "SoftMax", 1},
     {"com.microsoft.SkipLayerNormalization", skip_layer_norm, REALS},
     {0},
 };

@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-#define WORDS (TYPE_BIT(LINNET_INT16) | TYPE_BIT(LINNET_UINT16))
-#define NIBBLES (TYPE_BIT(LINNET_INT4) | TYPE_BIT(LINNET_UINT4))
+#define TYPES_16_BIT (TYPE_BIT(LINNET_INT16) | TYPE_BIT(LINNET_UINT16))
+#define TYPES_4_BIT (TYPE_BIT(LINNET_INT4) | TYPE_BIT(LINNET_UINT4))
 
 /* The shapes in which the data and its scales broadcast. Blocks get an axis of their own. */
 typedef struct {
@@ -55,7 +55,7 @@ static void dequantize(translator *t) {
     find_attribute(t, "output_dtype");
     arrangement a = arrange(t);
     tensor y = output_form(t, 0);
-    /* Large codes would overflow a 16-bit float before they are scaled. */
+    /* Large quantised values would overflow a 16-bit float before they are scaled. */
     linnet_type type = linnet_type_bits(a.data.type) > 8 ? LINNET_FLOAT32 : y.type;
     wire x = convert(t, reshape(t, input(t, 0), a.data), type);
     if (has_zero_points(t))
@@ -64,8 +64,8 @@ static void dequantize(translator *t) {
     set_output(t, 0, reshape(t, convert(t, x, y.type), y));
 }
 
-/* The real numbers that one code stands for. */
-static wire value_of_code(translator *t, tensor form, double code) {
+/* The real numbers that one quantised value stands for. */
+static wire real_value_of(translator *t, tensor form, double quantized) {
     tensor scales = input_form(t, 1), zeros = has_zero_points(t) ? input_form(t, 2) : (tensor){0};
     form.type = LINNET_FLOAT32;
     wire w = new_constant(t, form);
@@ -73,7 +73,7 @@ static wire value_of_code(translator *t, tensor form, double code) {
         double scale = real_at(&scales, i);
         if (!(scale > 0) || isinf(scale))
             DECLINE(t, "a scale is not a positive number");
-        set_real(&w.t, i, (code - (zeros.known ? real_at(&zeros, i) : 0)) * scale);
+        set_real(&w.t, i, (quantized - (zeros.known ? real_at(&zeros, i) : 0)) * scale);
     }
     return w;
 }
@@ -89,18 +89,18 @@ static void quantize(translator *t) {
     int lowest = type_in(y.type, TYPES_SIGNED) ? -levels / 2 : 0, highest = lowest + levels - 1;
     wire x = convert(t, reshape(t, input(t, 0), a.data), LINNET_FLOAT32);
     const char *attributes = ir_format(t->m, "levels=\"%d\" auto_broadcast=\"numpy\"", levels);
-    x = LAYER(t, "FakeQuantize", 1, attributes, x.t, x, value_of_code(t, a.scales, lowest),
-              value_of_code(t, a.scales, highest), scalar(t, x.t.type, lowest),
+    x = LAYER(t, "FakeQuantize", 1, attributes, x.t, x, real_value_of(t, a.scales, lowest),
+              real_value_of(t, a.scales, highest), scalar(t, x.t.type, lowest),
               scalar(t, x.t.type, highest));
     set_output(t, 0, reshape(t, convert(t, x, y.type), y));
 }
 
-#define CODES (TYPES_BYTE | WORDS | NIBBLES | TYPE_BIT(LINNET_INT32))
+#define QUANTIZED_TYPES (TYPES_BYTE | TYPES_16_BIT | TYPES_4_BIT | TYPE_BIT(LINNET_INT32))
 
-const rule quantization_rules[] = {
-    {"DequantizeLinear", dequantize, CODES, .more_types = CODES},
-    {"QuantizeLinear", quantize, REALS, .more_types = WORDS},
-    {"com.microsoft.DequantizeLinear", dequantize, CODES, .more_types = CODES},
-    {"com.microsoft.QuantizeLinear", quantize, REALS, .more_types = WORDS},
+const rule quantize_rules[] = {
+    {"DequantizeLinear", dequantize, QUANTIZED_TYPES, .more_types = QUANTIZED_TYPES},
+    {"QuantizeLinear", quantize, REALS, .more_types = TYPES_16_BIT},
+    {"com.microsoft.DequantizeLinear", dequantize, QUANTIZED_TYPES, .more_types = QUANTIZED_TYPES},
+    {"com.microsoft.QuantizeLinear", quantize, REALS, .more_types = TYPES_16_BIT},
     {0},
 };

@@ -1,4 +1,4 @@
-/* Sums, searches and Softmax. */
+/* Reductions, searches and running sums. */
 #include "ir/rule.h"
 
 static unsigned reduced_axes(translator *t, int rank) {
@@ -78,29 +78,12 @@ static void running_sum(translator *t) {
     set_output(t, 0, LAYER(t, "CumSum", 3, attributes, x.t, x, axis));
 }
 
-/* Before opset 13, all axes from `axis` on count as one. */
-static void any_softmax(translator *t) {
-    wire x = input(t, 0);
-    tensor form = x.t;
-    bool joins = t->node->opset < 13;
-    int axis = axis_attribute(t, joins ? 1 : -1, form.rank);
-    if (joins && axis != form.rank - 1) {
-        x = reshape(t, x,
-                    FORM(0, (int64_t)tensor_span(&form, 0, axis),
-                         (int64_t)tensor_span(&form, axis, form.rank)));
-        axis = 1;
-    }
-    x = LAYER(t, t->rule->layer, t->rule->opset, ir_format(t->m, "axis=\"%d\"", axis), x.t, x);
-    set_output(t, 0, reshape(t, x, form));
-}
-
-const rule reduction_rules[] = {
+const rule reduce_rules[] = {
     {"ArgMax", arg_extreme, NUMBERS, "max"},
     {"ArgMin", arg_extreme, NUMBERS, "min"},
     {"CumSum", running_sum, NUMBERS},
     {"GlobalAveragePool", global_pool, REALS, "ReduceMean"},
     {"GlobalMaxPool", global_pool, REALS, "ReduceMax"},
-    {"LogSoftmax", any_softmax, REALS, "LogSoftmax", 5},
     {"ReduceL1", reduction, REALS, "ReduceL1"},
     {"ReduceL2", reduction, REALS, "ReduceL2"},
     {"ReduceLogSum", log_of_sum, REALS},
@@ -110,7 +93,6 @@ const rule reduction_rules[] = {
     {"ReduceProd", reduction, REALS, "ReduceProd"},
     {"ReduceSum", reduction, NUMBERS, "ReduceSum"},
     {"ReduceSumSquare", sum_of_squares, REALS},
-    {"Softmax", any_softmax, REALS, "SoftMax", 1},
     {"TopK", top_k, NUMBERS},
     {0},
 };
