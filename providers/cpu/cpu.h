@@ -88,6 +88,11 @@ static inline const activation *clamp_of(const activation *a) {
     return a->kind == ACTIVATION_CLAMP ? a : NULL;
 }
 
+/* A unary_loop for a node's own activation. It does nothing for ACTIVATION_NONE, so then `y` must
+ * be `x`. */
+void apply_activation(instruction_set isa, const activation *a, float *y, const float *x,
+                      size_t rows, size_t columns, size_t stride);
+
 static inline void activate_rest(instruction_set isa, const activation *a, float *y, size_t rows,
                                  size_t columns, size_t stride) {
     if (a->kind > ACTIVATION_CLAMP)

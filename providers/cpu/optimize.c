@@ -5,6 +5,10 @@
 #include "ops/built.h"
 #include "passes/passes.h"
 
+static linnet_status *fuse_cpu_epilogues(graph *g) {
+    return fuse_epilogues_with(g, cpu_activation_of);
+}
+
 #define PASS(name) IF_BUILT(name, name)
 
 static linnet_status *(*const passes[])(graph *) = {
@@ -31,7 +35,7 @@ static linnet_status *(*const passes[])(graph *) = {
     PASS(merge_transposes),
     PASS(regroup_transposes),
     PASS(repeat_channels),
-    PASS(fuse_epilogues),
+    IF_BUILT(fuse_epilogues, fuse_cpu_epilogues),
     PASS(fuse_byte_residuals),
     PASS(fuse_depthwise_blocks),
     PASS(fuse_chains),

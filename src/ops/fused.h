@@ -21,7 +21,9 @@ typedef enum {
     ACTIVATION_SQRT,
     ACTIVATION_RECIPROCAL,
     ACTIVATION_ABS,
-    ACTIVATION_NEGATE
+    ACTIVATION_NEGATE,
+    /* From here on, the kinds are those of the provider that fused them into its own graph. */
+    FIRST_PROVIDER_ACTIVATION
 } activation_kind;
 
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef LINNET_PASSES_PASSES_H
 #define LINNET_PASSES_PASSES_H
 
-#include "graph/graph.h"
+#include "ops/fused.h"
 
 /* Binds every node and infers types and symbolic shapes from those of the inputs. */
 linnet_status *infer_graph(graph *g);
@@ -50,6 +50,9 @@ linnet_status *regroup_transposes(graph *g);
 linnet_status *repeat_channels(graph *g);
 /* Makes Gemm and MatMul FusedMatMul, and gives it and FusedConv the operations that follow them. */
 linnet_status *fuse_epilogues(graph *g);
+/* The same for a provider with activations of its own, whose matcher replaces activation_of. */
+typedef bool activation_matcher(const node *n, activation *a);
+linnet_status *fuse_epilogues_with(graph *g, activation_matcher *match);
 /* Gives an integer product the addition of bytes that follows it. */
 linnet_status *fuse_byte_residuals(graph *g);
 linnet_status *fuse_depthwise_blocks(graph *g);

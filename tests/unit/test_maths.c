@@ -29,23 +29,24 @@ static double elu(double x) {
     return x < 0 ? expm1(x) : x;
 }
 
-/* The two families of kernels, in one numbering. */
-enum { FUNCTIONS = 100 };
+static activation_kind kind_of(const char *op_type) {
+    const unary_function *rows = unary_functions_for(ISA_PORTABLE);
+    size_t row = 0;
+    while (rows[row].op_type && strcmp(rows[row].op_type, op_type) != 0)
+        row++;
+    assert_non_null(rows[row].op_type);
+    return (activation_kind)(FIRST_PROVIDER_ACTIVATION + row);
+}
 
-static void sweep(void **state, int kind, double (*exact)(double), double relative,
+static void sweep(void **state, activation_kind kind, double (*exact)(double), double relative,
                   double absolute) {
     enum { BATCH = 1001, STEP = 8191 };
-    instruction_set isa = isa_for(state);
+    unary_loop *loop = unary_loop_for(isa_for(state), kind);
     float x[BATCH] = {0, -0.0f, INFINITY, -INFINITY, NAN}, y[BATCH];
     for (uint64_t bits = 0; bits <= UINT32_MAX;) {
         for (size_t i = 5; i < BATCH; i++, bits += STEP)
             memcpy(&x[i], &(uint32_t){(uint32_t)bits}, sizeof(float));
-        if (kind < FUNCTIONS)
-            apply_activation(isa, &(activation){(activation_kind)kind, .alpha = 1}, y, x, 1, BATCH,
-                             0);
-        else
-            function_config_for(isa)->function(
-                &(float_function){(function_kind)(kind - FUNCTIONS), 1, 1, 1}, y, x, BATCH);
+        loop(&(activation){kind, .alpha = 1}, y, x, 1, BATCH, 0);
         for (size_t i = 0; i < BATCH; i++) {
             float expected = (float)exact(x[i]);
             assert_near(y[i], expected,
@@ -79,15 +80,15 @@ static void gelu_tanh_bound(void **state) {
 }
 
 static void function_bounds(void **state) {
-    sweep(state, FUNCTIONS + FUNCTION_SIN, sin, 3e-7, 0);
-    sweep(state, FUNCTIONS + FUNCTION_COS, cos, 3e-7, 0);
-    sweep(state, FUNCTIONS + FUNCTION_LOG, log, 3e-7, 0);
-    sweep(state, FUNCTIONS + FUNCTION_SOFTPLUS, softplus, 4e-7, 5e-45);
-    sweep(state, FUNCTIONS + FUNCTION_MISH, mish, 5e-7, 1e-42);
-    sweep(state, FUNCTIONS + FUNCTION_ELU, elu, 3e-7, 0);
-    sweep(state, FUNCTIONS + FUNCTION_FLOOR, floor, 0, 0);
-    sweep(state, FUNCTIONS + FUNCTION_CEIL, ceil, 0, 0);
-    sweep(state, FUNCTIONS + FUNCTION_ROUND, nearbyint, 0, 0);
+    sweep(state, kind_of("Sin"), sin, 3e-7, 0);
+    sweep(state, kind_of("Cos"), cos, 3e-7, 0);
+    sweep(state, kind_of("Log"), log, 3e-7, 0);
+    sweep(state, kind_of("Softplus"), softplus, 4e-7, 5e-45);
+    sweep(state, kind_of("Mish"), mish, 5e-7, 1e-42);
+    sweep(state, kind_of("Elu"), elu, 3e-7, 0);
+    sweep(state, kind_of("Floor"), floor, 0, 0);
+    sweep(state, kind_of("Ceil"), ceil, 0, 0);
+    sweep(state, kind_of("Round"), nearbyint, 0, 0);
 }
 
 int main(void) {

@@ -197,7 +197,7 @@ static void rows(void **state) {
         apply_binary(isa, BINARY_SUBTRACT, y, x, 1, other + count - 1, 0, count);
         for (size_t i = 0; i < count; i++)
             assert_near(y[i], x[i] - other[count - 1], 0);
-        apply_activation(isa, &CLAMP, y, x, 1, count, 0);
+        unary_loop_for(isa, ACTIVATION_CLAMP)(&CLAMP, y, x, 1, count, 0);
         for (size_t i = 0; i < count; i++)
             assert_near(y[i], finish(x[i], NULL, 0, &CLAMP), 0);
         free_all((float *[]){x, other, y, NULL});

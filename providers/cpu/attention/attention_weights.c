@@ -81,8 +81,8 @@ static void finish_scores(const attention_head *h, size_t head, size_t query, ra
     report(h, AFTER_PRODUCT, head, query, scores);
     if (l->softcap > 0) {
         scale_scores(h, scores, keys, 1 / l->softcap);
-        apply_activation(h->isa, &squash, scores + keys.begin, scores + keys.begin, 1,
-                         keys.end - keys.begin, 0);
+        maths_config_for(h->isa)->tanh(&squash, scores + keys.begin, scores + keys.begin, 1,
+                                       keys.end - keys.begin, 0);
         scale_scores(h, scores, keys, l->softcap);
     }
     report(h, AFTER_SOFTCAP, head, query, scores);

@@ -58,7 +58,7 @@ static void take_token(const op_call *c, linear_attention_places at, float *stat
           *correction = decayed_key + s->depth, *y = (float *)c->out[0]->data + at.result;
     for (size_t i = 0; i < s->depth; i++)
         decay[i] = logs ? logs[at.decay + i * at.decay_step] : 0;
-    apply_activation(isa, &exponential, decay, decay, 1, s->depth, 0);
+    maths_config_for(isa)->exp(&exponential, decay, decay, 1, s->depth, 0);
     if (c->in[RECALL_RATE]) {
         apply_binary(isa, BINARY_MULTIPLY, decayed_key, key, 1, decay, 1, s->depth);
         read_state(isa, s, state, decayed_key, 1, correction);
@@ -128,7 +128,7 @@ static void causal_conv_part(const op_call *c, range planes, size_t thread) {
     }
     y += planes.begin * length;
     if (p->activation)
-        apply_activation(isa, &swish, y, y, 1, (planes.end - planes.begin) * length, 0);
+        maths_config_for(isa)->swish(&swish, y, y, 1, (planes.end - planes.begin) * length, 0);
 }
 
 static linnet_status *run_causal_conv(const op_call *c) {

@@ -3,6 +3,9 @@
 #include "cpu/registry.h"
 #include "ops/params.h"
 
+/* Every instruction set has the same rows in its tables of functions. */
+#define ANY_ISA ISA_PORTABLE
+
 typedef struct {
     instruction_set isa;
     element_rule rule;
@@ -14,12 +17,17 @@ typedef struct {
     int whole; /* an input with the output's shape, and then the walk has only the other; or -1 */
 } elementwise_plan;
 
+void apply_activation(instruction_set isa, const activation *a, float *y, const float *x,
+                      size_t rows, size_t columns, size_t stride) {
+    if (a->kind != ACTIVATION_NONE)
+        unary_loop_for(isa, a->kind)(a, y, x, rows, columns, stride);
+}
+
 void apply_to_one(instruction_set isa, const element_rule *rule, float *y, const float *x,
                   size_t count) {
     if (rule->form == OF_ACTIVATION)
         apply_activation(isa, &rule->activation, y, x, 1, count, 0);
-    else if (rule->form == OF_FUNCTION)
-        function_config_for(isa)->function(&rule->function, y, x, count);
+
     else
         apply_binary(isa, BINARY_MULTIPLY, y, x, 1, x, 1, count);
 }
@@ -58,7 +66,7 @@ void apply_to_two(instruction_set isa, binary_kind kind, float *y, const float *
         size_t first = at.position - part.begin, rows = repeats_at(other, kind, &at);
         const float *b = other.data + at.offset[0];
         if (rows > 1) {
-            binary_config_for(isa)->binary_rows(kind, y + first, x + first, b, rows, at.count);
+            binary_functions_for(isa)[kind].loop_rows(y + first, x + first, b, rows, at.count);
             walk_take_rows(other.walk, &at, rows);
         } else if (other.comes_first) {
             apply_binary(isa, kind, y + first, b, step, x + first, 1, at.count);
@@ -130,12 +138,6 @@ static linnet_status *run_binary(const op_call *c) {
 }
 
 static bool match_binary(const node *n, element_rule *s) {
-    static const struct {
-        const char *op_type;
-        binary_kind kind;
-    } kinds[] = {{"Add", BINARY_ADD},    {"Sub", BINARY_SUBTRACT}, {"Mul", BINARY_MULTIPLY},
-                 {"Div", BINARY_DIVIDE}, {"Max", BINARY_MAX},      {"Min", BINARY_MIN},
-                 {"PRelu", BINARY_PRELU}};
     if (n->input_count != 2 || n->outputs[0]->t.type != LINNET_FLOAT32)
         return false;
     if (node_is(n, "Pow")) {
@@ -144,53 +146,51 @@ static bool match_binary(const node *n, element_rule *s) {
         return exponent->known && tensor_count(exponent) == 1 && real_at(exponent, 0) == 2;
     }
     s->form = OF_TWO;
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        s->kind = kinds[i].kind;
-        if (node_is(n, kinds[i].op_type))
+    const binary_function *rows = binary_functions_for(ANY_ISA);
+    for (size_t i = 0; rows[i].op_type; i++) {
+        s->kind = (binary_kind)i;
+        if (rows[i].loop && node_is(n, rows[i].op_type))
             return true;
     }
     return false;
 }
 
-static bool match_function(const node *n, float_function *f) {
-    static const struct {
-        const char *op_type;
-        function_kind kind;
-    } kinds[] = {{"Sin", FUNCTION_SIN},     {"Cos", FUNCTION_COS},
-                 {"Log", FUNCTION_LOG},     {"Softplus", FUNCTION_SOFTPLUS},
-                 {"Mish", FUNCTION_MISH},   {"Softsign", FUNCTION_SOFTSIGN},
-                 {"Floor", FUNCTION_FLOOR}, {"Ceil", FUNCTION_CEIL},
-                 {"Round", FUNCTION_ROUND}, {"Sign", FUNCTION_SIGN}};
-    const unary_params *p = n->params;
-    if (n->outputs[0]->t.type != LINNET_FLOAT32)
-        return false;
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        f->kind = kinds[i].kind;
-        if (node_is(n, kinds[i].op_type))
+static bool find_function(const node *n, activation *a) {
+
+    const unary_function *rows = unary_functions_for(ANY_ISA);
+    for (size_t i = 0; n->outputs[0]->t.type == LINNET_FLOAT32 && rows[i].op_type; i++)
+        if (rows[i].loop && node_is(n, rows[i].op_type)) {
+            *a = (activation){(activation_kind)(FIRST_PROVIDER_ACTIVATION + i)};
             return true;
-    }
-    const tensor *exponent = node_is(n, "Pow") ? &n->inputs[1]->t : NULL;
-    if (exponent && exponent->known && tensor_count(exponent) == 1 &&
-        (float)real_at(exponent, 0) == real_at(exponent, 0))
-        *f = (float_function){real_at(exponent, 0) == 3 ? FUNCTION_CUBE : FUNCTION_POWER,
-                              (float)real_at(exponent, 0)};
-    else if (node_is(n, "Elu") || node_is(n, "Celu"))
-        *f = (float_function){FUNCTION_ELU, 1, node_is(n, "Elu") ? 1 : 1 / p->alpha, p->alpha};
-    else if (node_is(n, "Selu"))
-        *f = (float_function){FUNCTION_ELU, p->beta, 1, p->alpha * p->beta};
-    else if (node_is(n, "ThresholdedRelu"))
-        *f = (float_function){FUNCTION_THRESHOLD, p->alpha};
-    else
+        }
+    return false;
+}
+
+bool cpu_activation_of(const node *n, activation *a) {
+    if (activation_of(n, a))
+        return unary_loop_for(ANY_ISA, a->kind);
+    if (n->input_count != 1 || !find_function(n, a))
         return false;
+    const unary_params *p = n->params;
+    if (n->op->params_size == sizeof *p)
+        *a = (activation){a->kind, p->alpha, p->beta};
     return true;
+}
+
+static bool match_power(const node *n, activation *a) {
+    const tensor *exponent = node_is(n, "Pow") ? &n->inputs[1]->t : NULL;
+    if (!exponent || !exponent->known || tensor_count(exponent) != 1 || !find_function(n, a))
+        return false;
+    a->alpha = (float)real_at(exponent, 0);
+    return a->alpha == real_at(exponent, 0);
 }
 
 bool element_rule_of(const node *n, element_rule *rule) {
     *rule = (element_rule){OF_ACTIVATION};
-    if (activation_of(n, &rule->activation) || match_binary(n, rule))
+    if (match_binary(n, rule))
         return true;
-    rule->form = OF_FUNCTION;
-    return match_function(n, &rule->function);
+    rule->form = OF_ACTIVATION;
+    return cpu_activation_of(n, &rule->activation) || match_power(n, &rule->activation);
 }
 
 static bool accepts_elementwise(const cpu_target *target, const node *n) {

@@ -7,12 +7,14 @@
 
 /* What one node does to each element. */
 typedef struct {
-    enum { OF_ACTIVATION, OF_FUNCTION, OF_SQUARE, OF_TWO } form;
+    enum { OF_ACTIVATION, OF_SQUARE, OF_TWO } form;
     activation activation;
-    float_function function;
+
     binary_kind kind;
 } element_rule;
 
+/* As activation_of, but also for the functions that only the CPU has kernels for. */
+bool cpu_activation_of(const node *n, activation *a);
 bool element_rule_of(const node *n, element_rule *rule);
 /* For a rule of one operand. `y` may be `x`. */
 void apply_to_one(instruction_set isa, const element_rule *rule, float *y, const float *x,

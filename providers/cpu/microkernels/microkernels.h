@@ -27,7 +27,7 @@ typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_WIDE } instruct
     extern const type linnet_##name##_portable, linnet_##name##_avx2, linnet_##name##_avx512,      \
         linnet_##name##_neon, linnet_##name##_wide
 
-/* The address of that config for `isa`, which must be one of the sets that were built. */
+/* The address of that config for `isa`, or for BASELINE's set if `isa` was not built. */
 #define CONFIG_FOR(isa, name)                                                                      \
     ((void)(isa),                                                                                  \
      IF_AVX512(isa, name) IF_AVX2(isa, name) IF_NEON(isa, name) IF_WIDE(isa, name) BASELINE(name))

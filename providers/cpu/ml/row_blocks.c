@@ -83,7 +83,7 @@ void finish_rows(instruction_set isa, const op_call *c, range rows, const float 
                 y[at + i] = scores[i];
         }
     if (p->transform == POST_LOGISTIC)
-        apply_activation(isa, &(activation){ACTIVATION_SIGMOID}, y, y, 1, count, count);
+        maths_config_for(isa)->sigmoid(&(activation){ACTIVATION_SIGMOID}, y, y, 1, count, count);
 }
 
 linnet_status *pack_product(compiler *cc, const float *weights, row_product *product) {

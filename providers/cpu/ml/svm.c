@@ -69,9 +69,10 @@ static void kernel_values(const op_call *c, float *y, const float *x, float *spa
     if (m->kernel == SVM_RBF)
         apply_activation(isa, &(activation){ACTIVATION_CLAMP, -70, INFINITY}, y, y, 1, count,
                          count);
-    activation last = {m->kernel == SVM_RBF ? ACTIVATION_EXP : ACTIVATION_TANH};
-    if (m->kernel >= SVM_RBF)
-        apply_activation(isa, &last, y, y, 1, count, count);
+    if (m->kernel == SVM_RBF)
+        maths_config_for(isa)->exp(&(activation){ACTIVATION_EXP}, y, y, 1, count, count);
+    else if (m->kernel > SVM_RBF)
+        maths_config_for(isa)->tanh(&(activation){ACTIVATION_TANH}, y, y, 1, count, count);
 }
 
 static void predict_block(const op_call *c, range rows, void *scratch) {

@@ -45,7 +45,7 @@ static size_t pixels_in(const moments_plan *p, size_t block) {
 }
 
 static void measure_tiles(const op_call *c, range tiles, size_t thread) {
-    const reduce_config *kernels = c->state;
+    instruction_set isa = isa_of(c);
     const moments_plan *p = c->plan;
     bool last = c->node->channels_last;
     lane_block b = {
@@ -59,10 +59,10 @@ static void measure_tiles(const op_call *c, range tiles, size_t thread) {
         b.lanes = min_size(p->tile_channels, p->channels - first);
         double sums[MOST_LANES];
         float means[MOST_LANES] = {0};
-        kernels->fold(LANE_SUM, &b, means, memset(sums, 0, b.lanes * sizeof *sums));
+        sum_fold_for(isa)->fold(&b, means, memset(sums, 0, b.lanes * sizeof *sums));
         for (size_t i = 0; i < b.lanes; i++)
             means[i] = (float)(sums[i] / (double)b.length);
-        kernels->fold(LANE_SQUARES, &b, means, memset(sums, 0, b.lanes * sizeof *sums));
+        squares_fold_for(isa)->fold(&b, means, memset(sums, 0, b.lanes * sizeof *sums));
         block_moments *out = (block_moments *)c->scratch + row * p->channels + first;
         for (size_t i = 0; i < b.lanes; i++)
             out[i] = (block_moments){means[i], (float)sums[i]};
@@ -109,7 +109,7 @@ static linnet_status *prepare_group_moments(compiler *cc, node *n, const kernel 
     static const kernel moments = {"moments", sizeof(moments_plan), plan_moments, run_moments};
     (void)n;
     *chosen = &moments;
-    *state = reduce_config_for(cc->target.isa);
+    *state = &cc->target;
     return NULL;
 }
 

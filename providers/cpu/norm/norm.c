@@ -43,13 +43,13 @@ static linnet_status *plan_softmax(const op_call *c, step_needs *needs) {
     return NULL;
 }
 
-static void fold_in_pieces(instruction_set isa, lane_fold kind, lane_block whole,
-                           const float *shifts, double *totals) {
+static void fold_in_pieces(const fold_config *config, lane_block whole, const float *shifts,
+                           double *totals) {
     lane_block b = whole;
     for (size_t at = 0; at < whole.length && !stop_due(); at += b.length) {
         b.x = whole.x + at * b.step;
         b.length = min_size(PIECE_LENGTH, whole.length - at);
-        reduce_config_for(isa)->fold(kind, &b, shifts, totals);
+        config->fold(&b, shifts, totals);
     }
 }
 
@@ -59,10 +59,10 @@ static void softmax_in_pieces(instruction_set isa, float *y, lane_block whole) {
     double tops[MOST_LANES], sums[MOST_LANES] = {0};
     for (size_t i = 0; i < whole.lanes; i++)
         tops[i] = -INFINITY;
-    fold_in_pieces(isa, LANE_MAX, whole, before.shifts, tops);
+    fold_in_pieces(max_fold_for(isa), whole, before.shifts, tops);
     for (size_t i = 0; i < whole.lanes; i++)
         before.shifts[i] = (float)tops[i];
-    fold_in_pieces(isa, LANE_EXP, whole, before.shifts, sums);
+    fold_in_pieces(exp_fold_for(isa), whole, before.shifts, sums);
     for (size_t i = 0; i < whole.lanes; i++) {
         before.scales[i] = 1;
         after.scales[i] = isfinite(tops[i]) ? (float)(1 / sums[i]) : NAN;
@@ -72,11 +72,12 @@ static void softmax_in_pieces(instruction_set isa, float *y, lane_block whole) {
         float *out = y + at * b.step;
         b.x = whole.x + at * b.step;
         b.length = min_size(PIECE_LENGTH, whole.length - at);
-        reduce_config_for(isa)->map(&b, &before, out);
-        apply_activation(isa, &(activation){ACTIVATION_EXP}, out, out, b.columns ? b.length : 1,
-                         b.columns ? b.lanes : b.length, b.step);
+        lane_config_for(isa)->map(&b, &before, out);
+        maths_config_for(isa)->exp(&(activation){ACTIVATION_EXP}, out, out,
+                                   b.columns ? b.length : 1, b.columns ? b.lanes : b.length,
+                                   b.step);
         b.x = out;
-        reduce_config_for(isa)->map(&b, &after, out);
+        lane_config_for(isa)->map(&b, &after, out);
     }
 }
 

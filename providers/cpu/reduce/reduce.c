@@ -3,6 +3,7 @@
 
 #include "cpu/microkernels/reduce/reduce.h"
 #include "cpu/registry.h"
+#include "ops/built.h"
 #include "ops/common.h"
 
 /* A tile of rows this large is still in the cache for a second pass. */
@@ -10,15 +11,18 @@ enum { TILE_ELEMENTS = 1 << 13, LONGEST_SEARCH = 1 << 24 };
 
 typedef struct tile tile;
 
+typedef enum { REDUCES, SEARCHES, SCANS, TAKES_LOSS } fold_role;
+
 typedef struct {
     const char *name;
-    void (*run)(tile *t);
+    void (*run)(tile *t); /* null if a small build lacks the operator */
     linnet_status *(*axes)(const op_call *c, unsigned *bits);
-    lane_fold fold;
+    fold_getter *fold;
+    fold_role role;
 } fold_op;
 
 typedef struct {
-    const reduce_config *kernels;
+    instruction_set isa;
     const fold_op *op;
 } fold_state;
 
@@ -51,19 +55,19 @@ static float *output_for(const tile *t, const lane_block *b) {
  */
 enum { LONGEST_RUN = 1 << 16 };
 
-/* A sum of exponentials leaves out the 1 of its largest term. */
-static void fold_tile(tile *t, lane_fold kind) {
-    static const double starts[] = {
-        [LANE_PRODUCT] = 1, [LANE_MAX] = -INFINITY,  [LANE_MIN] = INFINITY,
-        [LANE_EXP] = -1,    [LANE_FIRST] = INFINITY, [LANE_LAST] = -INFINITY};
-    fill_elements(t->totals, &starts[kind], sizeof *starts, t->lanes);
+static void fold_pieces(tile *t, fold_getter *fold_for, size_t longest) {
+    const fold_config *config = fold_for(t->state.isa);
+    fill_elements(t->totals, &config->start, sizeof config->start, t->lanes);
     walk_cursor at;
     for (walk_seek(&t->plan->folded, (range){0, t->plan->size}, &at);
-         walk_next(&t->plan->folded, &at,
-                   kind == LANE_FIRST || kind == LANE_LAST ? SIZE_MAX : LONGEST_RUN);) {
+         walk_next(&t->plan->folded, &at, longest);) {
         lane_block b = block_at(t, at.offset[0], at.count);
-        t->state.kernels->fold(kind, &b, t->map.shifts, t->totals);
+        config->fold(&b, t->map.shifts, t->totals);
     }
+}
+
+static void fold_tile(tile *t, fold_getter *fold_for) {
+    fold_pieces(t, fold_for, LONGEST_RUN);
 }
 
 static void map_tile(const tile *t) {
@@ -71,12 +75,12 @@ static void map_tile(const tile *t) {
     for (walk_seek(&t->plan->folded, (range){0, t->plan->size}, &at);
          walk_next(&t->plan->folded, &at, LONGEST_RUN);) {
         lane_block b = block_at(t, at.offset[0], at.count);
-        t->state.kernels->map(&b, &t->map, output_for(t, &b));
+        lane_config_for(t->state.isa)->map(&b, &t->map, output_for(t, &b));
     }
 }
 
-static void fold_into(tile *t, lane_fold kind, double divisor, float *y) {
-    fold_tile(t, kind);
+static void fold_into(tile *t, fold_getter *fold_for, double divisor, float *y) {
+    fold_tile(t, fold_for);
     for (size_t i = 0; i < t->lanes; i++)
         y[i] = (float)(divisor == 1 ? t->totals[i] : t->totals[i] / divisor);
 }
@@ -90,18 +94,18 @@ static void reduce(tile *t) {
 }
 
 static void average(tile *t) {
-    fold_into(t, LANE_SUM, (double)t->plan->size, results_of(t));
+    fold_into(t, sum_fold_for, (double)t->plan->size, results_of(t));
 }
 
 static void root_sum(tile *t) {
-    fold_tile(t, LANE_SQUARES);
+    fold_tile(t, squares_fold_for);
     for (size_t i = 0; i < t->lanes; i++)
         results_of(t)[i] = (float)sqrt(t->totals[i]);
 }
 
 static void log_sum_exp(tile *t) {
-    fold_into(t, LANE_MAX, 1, t->map.shifts);
-    fold_tile(t, LANE_EXP);
+    fold_into(t, max_fold_for, 1, t->map.shifts);
+    fold_tile(t, exp_fold_for);
     for (size_t i = 0; i < t->lanes; i++) {
         float top = t->map.shifts[i];
         results_of(t)[i] = isfinite(top) ? top + log1pf((float)t->totals[i]) : top;
@@ -109,8 +113,8 @@ static void log_sum_exp(tile *t) {
 }
 
 static void log_softmax(tile *t) {
-    fold_into(t, LANE_MAX, 1, t->map.shifts);
-    fold_tile(t, LANE_EXP);
+    fold_into(t, max_fold_for, 1, t->map.shifts);
+    fold_tile(t, exp_fold_for);
     for (size_t i = 0; i < t->lanes; i++) {
         t->map.scales[i] = 1;
         t->map.offsets[i] = -log1pf((float)t->totals[i]);
@@ -120,7 +124,7 @@ static void log_softmax(tile *t) {
 
 static void normalize(tile *t) {
     bool squares = ((const lp_params *)t->call->params)->p == 2;
-    fold_tile(t, squares ? LANE_SQUARES : LANE_SIZES);
+    fold_tile(t, squares ? squares_fold_for : abs_sum_fold_for);
     for (size_t i = 0; i < t->lanes; i++) {
         double norm = squares ? sqrt(t->totals[i]) : t->totals[i];
         t->map.scales[i] = norm == 0 ? 0 : (float)(1 / norm);
@@ -129,8 +133,8 @@ static void normalize(tile *t) {
 }
 
 static void keep_log_sums(tile *t) {
-    fold_into(t, LANE_MAX, 1, t->map.shifts);
-    fold_tile(t, LANE_EXP);
+    fold_into(t, max_fold_for, 1, t->map.shifts);
+    fold_tile(t, exp_fold_for);
     for (size_t i = 0; i < t->lanes; i++)
         ((log_sum *)t->call->scratch)[t->first + i] =
             (log_sum){t->map.shifts[i], log1pf((float)t->totals[i])};
@@ -138,16 +142,11 @@ static void keep_log_sums(tile *t) {
 
 static void standardize(tile *t) {
     float epsilon = ((const standardize_params *)t->call->params)->epsilon;
-    fold_into(t, LANE_SUM, (double)t->plan->size, t->map.shifts);
-    fold_into(t, LANE_SQUARES, (double)t->plan->size, t->map.scales);
+    fold_into(t, sum_fold_for, (double)t->plan->size, t->map.shifts);
+    fold_into(t, squares_fold_for, (double)t->plan->size, t->map.scales);
     for (size_t i = 0; i < t->lanes; i++)
         t->map.scales[i] = 1 / (sqrtf(t->map.scales[i]) + epsilon);
     map_tile(t);
-}
-
-static void find_extremes(tile *t, bool last) {
-    fold_into(t, t->state.op->fold, 1, t->map.shifts);
-    fold_tile(t, last ? LANE_LAST : LANE_FIRST);
 }
 
 /* Only an input that changes during the run could leave nothing found. */
@@ -157,7 +156,9 @@ static size_t place_found(const tile *t, size_t lane) {
 
 static void search(tile *t) {
     int64_t *y = (int64_t *)t->call->out[0]->data + t->first;
-    find_extremes(t, ((const search_params *)t->call->params)->select_last_index);
+    bool last = ((const search_params *)t->call->params)->select_last_index;
+    fold_into(t, t->state.op->fold, 1, t->map.shifts);
+    fold_pieces(t, last ? last_fold_for : first_fold_for, SIZE_MAX);
     for (size_t i = 0; i < t->lanes; i++)
         y[i] = (int64_t)place_found(t, i);
 }
@@ -169,7 +170,7 @@ static void running_sum(tile *t) {
         b.x += (b.length - 1) * b.step;
         b.step = -b.step;
     }
-    t->state.kernels->accumulate(&b, p->exclusive, output_for(t, &b));
+    lane_config_for(t->state.isa)->accumulate(&b, p->exclusive, output_for(t, &b));
 }
 
 static linnet_status *given_axis(const op_call *c, int64_t given, unsigned *bits) {
@@ -209,11 +210,11 @@ static linnet_status *plan_folds(const op_call *c, step_needs *needs) {
     TRY(own->axes(c, &bits));
     walk_split(c->in[0], bits, &p->folded, &p->kept);
     p->size = walk_count(&p->folded);
-    needs->declined = !count || !bits || (own->run == search && p->size > LONGEST_SEARCH) ||
-                      (own->run == running_sum && p->size > LONGEST_LANE);
+    needs->declined = !count || !bits || (own->role == SEARCHES && p->size > LONGEST_SEARCH) ||
+                      (own->role == SCANS && p->size > LONGEST_LANE);
     if (needs->declined)
         return NULL;
-    needs->scratch = own->run == keep_log_sums ? count / p->size * sizeof(log_sum) : 0;
+    needs->scratch = own->role == TAKES_LOSS ? count / p->size * sizeof(log_sum) : 0;
     /* A folded axis of size 1 has no step yet. */
     if (p->size == 1)
         p->folded.axes[0].stride[0] = (ptrdiff_t)count;
@@ -221,7 +222,7 @@ static linnet_status *plan_folds(const op_call *c, step_needs *needs) {
     p->tile_lanes = p->columns
                         ? MOST_LANES
                         : min_size(divide_up(TILE_ELEMENTS, walk_row(&p->folded)), MOST_LANES);
-    if (own->run == search || own->run == running_sum)
+    if (own->role == SEARCHES || own->role == SCANS)
         p->tile_lanes = min_size(p->tile_lanes, divide_up(LONGEST_LANE, p->size));
     p->tasks = long_task_count(c->team, divide_up(count / p->size, p->columns ? LINE_FLOATS : 1),
                                count, ELEMENTS_PER_TASK);
@@ -249,40 +250,44 @@ static void fold_part(const op_call *c, range part, size_t thread) {
 static linnet_status *run_folds(const op_call *c) {
     const fold_plan *p = c->plan;
     run_in_parts(c, walk_count(&p->kept), p->tasks, fold_part);
-    return ((const fold_state *)c->state)->op->run == keep_log_sums ? run_loss_with(c, c->scratch)
-                                                                    : NULL;
+    bool takes_loss = ((const fold_state *)c->state)->op->role == TAKES_LOSS;
+    return takes_loss ? IF_BUILT(SoftmaxCrossEntropyLoss, run_loss_with(c, c->scratch)) : NULL;
 }
+
+/* For a `run` that names its own folds. */
+#define NO_FOLD ((fold_getter *)NULL)
+#define ROW(op_type, run, axes, fold, role)                                                        \
+    { #op_type, IF_BUILT(op_type, run), IF_BUILT(op_type, axes), IF_BUILT(op_type, fold), role }
 
 static linnet_status *prepare_reduce(compiler *cc, node *n, const kernel **chosen,
                                      const void **state) {
     static const kernel folds = {NULL, sizeof(fold_plan), plan_folds, run_folds};
     static const fold_op ops[] = {
-        {"ArgMax", search, own_axis, LANE_MAX},
-        {"ArgMin", search, own_axis, LANE_MIN},
-        {"CumSum", running_sum, input_axis},
-        {"GlobalAveragePool", average, reduced_axes},
-        {"GlobalMaxPool", reduce, reduced_axes, LANE_MAX},
-        {"LogSoftmax", log_softmax, softmax_axes},
-        {"LpNormalization", normalize, own_axis},
-        {"MeanVarianceNormalization", standardize, standardized_axes},
-        {"ReduceL1", reduce, reduced_axes, LANE_SIZES},
-        {"ReduceL2", root_sum, reduced_axes},
-        {"ReduceLogSumExp", log_sum_exp, reduced_axes},
-        {"ReduceMax", reduce, reduced_axes, LANE_MAX},
-        {"ReduceMean", average, reduced_axes},
-        {"ReduceMin", reduce, reduced_axes, LANE_MIN},
-        {"ReduceProd", reduce, reduced_axes, LANE_PRODUCT},
-        {"ReduceSum", reduce, reduced_axes, LANE_SUM},
-        {"ReduceSumSquare", reduce, reduced_axes, LANE_SQUARES},
-        {"SoftmaxCrossEntropyLoss", keep_log_sums, class_axis},
+        ROW(ArgMax, search, own_axis, max_fold_for, SEARCHES),
+        ROW(ArgMin, search, own_axis, min_fold_for, SEARCHES),
+        ROW(CumSum, running_sum, input_axis, NO_FOLD, SCANS),
+        ROW(GlobalAveragePool, average, reduced_axes, NO_FOLD, REDUCES),
+        ROW(GlobalMaxPool, reduce, reduced_axes, max_fold_for, REDUCES),
+        ROW(LogSoftmax, log_softmax, softmax_axes, NO_FOLD, REDUCES),
+        ROW(LpNormalization, normalize, own_axis, NO_FOLD, REDUCES),
+        ROW(MeanVarianceNormalization, standardize, standardized_axes, NO_FOLD, REDUCES),
+        ROW(ReduceL1, reduce, reduced_axes, abs_sum_fold_for, REDUCES),
+        ROW(ReduceL2, root_sum, reduced_axes, NO_FOLD, REDUCES),
+        ROW(ReduceLogSumExp, log_sum_exp, reduced_axes, NO_FOLD, REDUCES),
+        ROW(ReduceMax, reduce, reduced_axes, max_fold_for, REDUCES),
+        ROW(ReduceMean, average, reduced_axes, NO_FOLD, REDUCES),
+        ROW(ReduceMin, reduce, reduced_axes, min_fold_for, REDUCES),
+        ROW(ReduceProd, reduce, reduced_axes, product_fold_for, REDUCES),
+        ROW(ReduceSum, reduce, reduced_axes, sum_fold_for, REDUCES),
+        ROW(ReduceSumSquare, reduce, reduced_axes, squares_fold_for, REDUCES),
+        ROW(SoftmaxCrossEntropyLoss, keep_log_sums, class_axis, NO_FOLD, TAKES_LOSS),
     };
     for (const fold_op *own = ops; own < ops + COUNT_OF(ops); own++) {
-        if (!node_is(n, own->name))
+        if (!own->run || !node_is(n, own->name))
             continue;
         *chosen = &folds;
-        NEED(*state =
-                 region_copy(&cc->g->memory, &(fold_state){reduce_config_for(cc->target.isa), own},
-                             1, sizeof(fold_state)));
+        NEED(*state = region_copy(&cc->g->memory, &(fold_state){cc->target.isa, own}, 1,
+                                  sizeof(fold_state)));
     }
     return NULL;
 }

@@ -154,9 +154,9 @@ static linnet_status *absorb_operand(graph *g, node *n, size_t side, bool *absor
     return take_over(g, linear, n);
 }
 
-static linnet_status *absorb(graph *g, node *n) {
+static linnet_status *absorb(graph *g, node *n, activation_matcher *match) {
     activation a;
-    if (activation_of(n, &a)) {
+    if (match(n, &a)) {
         node *linear = open_linear(n->inputs[0]);
         if (!linear)
             return NULL;
@@ -170,9 +170,13 @@ static linnet_status *absorb(graph *g, node *n) {
     return NULL;
 }
 
-linnet_status *fuse_epilogues(graph *g) {
+linnet_status *fuse_epilogues_with(graph *g, activation_matcher *match) {
     TRY(lower_products(g));
     FOR_EACH_NODE (n, g)
-        TRY(absorb(g, n));
+        TRY(absorb(g, n, match));
     return NULL;
+}
+
+linnet_status *fuse_epilogues(graph *g) {
+    return fuse_epilogues_with(g, activation_of);
 }

@@ -1,6 +1,7 @@
 /* The activations of ops/fused.h. */
 #include "cpu/microkernels/elementwise/elementwise.h"
 #include "cpu/microkernels/maths.h"
+#include "ops/built.h"
 
 INLINE vec apply(activation_kind kind, float alpha, float beta, vec x) {
     switch (kind) {
@@ -73,31 +74,44 @@ INLINE void apply_rows(activation_kind kind, activation a, float *y, const float
     }
 }
 
-static void activate_kernel(const activation *a, float *y, const float *x, size_t rows,
-                            size_t columns, size_t stride) {
-#define CASE(kind)                                                                                 \
-    case kind:                                                                                     \
+#define LOOP(name, kind)                                                                           \
+    static void name(const activation *a, float *y, const float *x, size_t rows, size_t columns,   \
+                     size_t stride) {                                                              \
         apply_rows(kind, *a, y, x, rows, columns, stride);                                         \
-        break
-    switch (a->kind) {
-        CASE(ACTIVATION_NONE);
-        CASE(ACTIVATION_CLAMP);
-        CASE(ACTIVATION_LEAKY_RELU);
-        CASE(ACTIVATION_HARD_SIGMOID);
-        CASE(ACTIVATION_HARD_SWISH);
-        CASE(ACTIVATION_SIGMOID);
-        CASE(ACTIVATION_SWISH);
-        CASE(ACTIVATION_TANH);
-        CASE(ACTIVATION_GELU);
-        CASE(ACTIVATION_GELU_TANH);
-        CASE(ACTIVATION_ERF);
-        CASE(ACTIVATION_EXP);
-        CASE(ACTIVATION_SQRT);
-        CASE(ACTIVATION_RECIPROCAL);
-        CASE(ACTIVATION_ABS);
-        CASE(ACTIVATION_NEGATE);
     }
-#undef CASE
-}
 
-const activation_config ISA_SYMBOL(activation_config) = {activate_kernel};
+LOOP(clamp_loop, ACTIVATION_CLAMP)
+LOOP(leaky_relu_loop, ACTIVATION_LEAKY_RELU)
+LOOP(hard_sigmoid_loop, ACTIVATION_HARD_SIGMOID)
+LOOP(hard_swish_loop, ACTIVATION_HARD_SWISH)
+LOOP(sigmoid_loop, ACTIVATION_SIGMOID)
+LOOP(swish_loop, ACTIVATION_SWISH)
+LOOP(tanh_loop, ACTIVATION_TANH)
+LOOP(gelu_loop, ACTIVATION_GELU)
+LOOP(gelu_tanh_loop, ACTIVATION_GELU_TANH)
+LOOP(erf_loop, ACTIVATION_ERF)
+LOOP(exp_loop, ACTIVATION_EXP)
+LOOP(sqrt_loop, ACTIVATION_SQRT)
+LOOP(reciprocal_loop, ACTIVATION_RECIPROCAL)
+LOOP(abs_loop, ACTIVATION_ABS)
+LOOP(negate_loop, ACTIVATION_NEGATE)
+
+const activation_config ISA_SYMBOL(activation_config) = {{
+    [ACTIVATION_CLAMP] = clamp_loop,
+    [ACTIVATION_LEAKY_RELU] = IF_BUILT(LeakyRelu, leaky_relu_loop),
+    [ACTIVATION_HARD_SIGMOID] = IF_BUILT(HardSigmoid, hard_sigmoid_loop),
+    [ACTIVATION_HARD_SWISH] = IF_BUILT(HardSwish, hard_swish_loop),
+    [ACTIVATION_SIGMOID] = IF_BUILT(Sigmoid, sigmoid_loop),
+    [ACTIVATION_SWISH] = IF_BUILT(Swish, swish_loop),
+    [ACTIVATION_TANH] = IF_BUILT(Tanh, tanh_loop),
+    [ACTIVATION_GELU] = IF_BUILT(Gelu, gelu_loop),
+    [ACTIVATION_GELU_TANH] = IF_BUILT(Gelu, gelu_tanh_loop),
+    [ACTIVATION_ERF] = IF_BUILT(Erf, erf_loop),
+    [ACTIVATION_EXP] = IF_BUILT(Exp, exp_loop),
+    [ACTIVATION_SQRT] = IF_BUILT(Sqrt, sqrt_loop),
+    [ACTIVATION_RECIPROCAL] = IF_BUILT(Reciprocal, reciprocal_loop),
+    [ACTIVATION_ABS] = IF_BUILT(Abs, abs_loop),
+    [ACTIVATION_NEGATE] = IF_BUILT(Neg, negate_loop),
+}};
+
+const maths_config ISA_SYMBOL(maths_config) = {exp_loop, sigmoid_loop, swish_loop, tanh_loop};

@@ -1,75 +1,62 @@
-/* float32 arithmetic on two operands. */
+/* The tuned kernels of float32 operators of two operands. A line in FUNCTIONS is all that an
+ * operator needs to run alone or in a chain. */
 #include "cpu/microkernels/elementwise/elementwise.h"
 #include "cpu/microkernels/vector.h"
+#include "ops/built.h"
 
-INLINE vec combine(binary_kind kind, vec a, vec b) {
-    switch (kind) {
-    case BINARY_ADD:
-        return a + b;
-    case BINARY_SUBTRACT:
-        return a - b;
-    case BINARY_MULTIPLY:
-        return a * b;
-    case BINARY_DIVIDE:
-        return a / b;
-    case BINARY_MAX:
-        return vec_max_or_nan(a, b);
-    case BINARY_MIN:
-        return vec_if_nan(a, a, vec_min(a, b));
-    default:
-        return vec_if_less(a, vec_of(0), a * b, a);
-    }
-}
+typedef vec vector_function(vec a, vec b);
 
 /* A single number is spread over a vector once, and then loaded again and again. */
-INLINE void combine_row(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
-                        size_t b_step, size_t count) {
+INLINE void combine_row(vector_function *combine, float *y, const float *a, size_t a_step,
+                        const float *b, size_t b_step, size_t count) {
     float spread[2][LANES];
     vec_store(spread[0], vec_of(*a));
     vec_store(spread[1], vec_of(*b));
     a = a_step ? a : spread[0];
     b = b_step ? b : spread[1];
     for (; count >= LANES; count -= LANES, y += LANES, a += a_step * LANES, b += b_step * LANES)
-        vec_store(y, combine(kind, vec_load(a), vec_load(b)));
+        vec_store(y, combine(vec_load(a), vec_load(b)));
     if (count)
-        vec_store_part(y, combine(kind, vec_load_part(a, count), vec_load_part(b, count)), count);
+        vec_store_part(y, combine(vec_load_part(a, count), vec_load_part(b, count)), count);
 }
 
-INLINE void combine_rows(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
-                         size_t columns) {
+INLINE void combine_rows(vector_function *combine, float *y, const float *a, const float *b,
+                         size_t rows, size_t columns) {
     size_t whole = columns / LANES * LANES, rest = columns - whole;
     for (size_t at = 0; whole && at < rows * columns; at += columns)
         for (size_t i = 0; i < whole; i += LANES)
-            vec_store(y + at + i, combine(kind, vec_load(a + at + i), vec_load(b + i)));
+            vec_store(y + at + i, combine(vec_load(a + at + i), vec_load(b + i)));
     vec last = rest ? vec_load_part(b + whole, rest) : vec_of(0);
     for (size_t at = whole; rest && at < rows * columns; at += columns)
-        vec_store_part(y + at, combine(kind, vec_load_part(a + at, rest), last), rest);
+        vec_store_part(y + at, combine(vec_load_part(a + at, rest), last), rest);
 }
 
-/* Calls `function` with a constant for its kind. */
-#define CASE(kind, function, ...)                                                                  \
-    case kind:                                                                                     \
-        function(kind, __VA_ARGS__);                                                               \
-        break
-#define WITH_KIND(kind, ...)                                                                       \
-    switch (kind) {                                                                                \
-        CASE(BINARY_ADD, __VA_ARGS__);                                                             \
-        CASE(BINARY_SUBTRACT, __VA_ARGS__);                                                        \
-        CASE(BINARY_MULTIPLY, __VA_ARGS__);                                                        \
-        CASE(BINARY_DIVIDE, __VA_ARGS__);                                                          \
-        CASE(BINARY_MAX, __VA_ARGS__);                                                             \
-        CASE(BINARY_MIN, __VA_ARGS__);                                                             \
-        CASE(BINARY_PRELU, __VA_ARGS__);                                                           \
+/* Each operator of ONNX's domain, with its result for the vectors `a` and `b`. Steps use the first
+ * four inside other operators, by their binary_kind. */
+#define ARITHMETIC(X) X(Add, a + b) X(Sub, a - b) X(Mul, (a) * (b)) X(Div, a / b)
+#define FUNCTIONS(X)                                                                               \
+    X(Max, vec_max_or_nan(a, b))                                                                   \
+    X(Min, vec_if_nan(a, a, vec_min(a, b)))                                                        \
+    X(PRelu, vec_if_less(a, vec_of(0), (a) * (b), a))
+
+#define LOOPS(op_type, result)                                                                     \
+    static inline vec vector_##op_type(vec a, vec b) {                                             \
+        return result;                                                                             \
+    }                                                                                              \
+    static void loop_##op_type(float *y, const float *a, size_t a_step, const float *b,            \
+                               size_t b_step, size_t count) {                                      \
+        combine_row(vector_##op_type, y, a, a_step, b, b_step, count);                             \
+    }                                                                                              \
+    static void loop_rows_##op_type(float *y, const float *a, const float *b, size_t rows,         \
+                                    size_t columns) {                                              \
+        combine_rows(vector_##op_type, y, a, b, rows, columns);                                    \
     }
+ARITHMETIC(LOOPS)
+FUNCTIONS(LOOPS)
 
-static void binary_rows_kernel(binary_kind kind, float *y, const float *a, const float *b,
-                               size_t rows, size_t columns) {
-    WITH_KIND(kind, combine_rows, y, a, b, rows, columns);
-}
+#define ROW(op_type, result) {#op_type, loop_##op_type, loop_rows_##op_type},
+#define ROW_IF_BUILT(op_type, result)                                                              \
+    {#op_type, IF_BUILT(op_type, loop_##op_type), IF_BUILT(op_type, loop_rows_##op_type)},
+static const binary_function functions[] = {ARITHMETIC(ROW) FUNCTIONS(ROW_IF_BUILT){0}};
 
-static void binary_kernel(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
-                          size_t b_step, size_t count) {
-    WITH_KIND(kind, combine_row, y, a, a_step, b, b_step, count);
-}
-
-const binary_config ISA_SYMBOL(binary_config) = {binary_kernel, binary_rows_kernel};
+const binary_config ISA_SYMBOL(binary_config) = {functions};

@@ -4,105 +4,93 @@
 
 #include "cpu/microkernels/microkernels.h"
 
+/* Applies a function to rows that lie `stride` apart in both `x` and `y`, which may be the same. */
+typedef void unary_loop(const activation *a, float *y, const float *x, size_t rows, size_t columns,
+                        size_t stride);
+
+/* A loop for each activation of ops/fused.h. It is null for ACTIVATION_NONE, and if a small build
+ * lacks the operator. */
 typedef struct {
-    void (*activate)(const activation *a, float *y, const float *x, size_t rows, size_t columns,
-                     size_t stride);
+    unary_loop *loops[FIRST_PROVIDER_ACTIVATION];
 } activation_config;
 
 DECLARE_CONFIGS(activation_config, activation_config);
 
-static inline const activation_config *activation_config_for(instruction_set isa) {
-    return CONFIG_FOR(isa, activation_config);
-}
-
-static inline void apply_activation(instruction_set isa, const activation *a, float *y,
-                                    const float *x, size_t rows, size_t columns, size_t stride) {
-    activation_config_for(isa)->activate(a, y, x, rows, columns, stride);
-}
-
-typedef enum {
-    BINARY_ADD,
-    BINARY_SUBTRACT,
-    BINARY_MULTIPLY,
-    BINARY_DIVIDE,
-    BINARY_MAX,
-    BINARY_MIN,
-    BINARY_PRELU
-} binary_kind;
+/* The tuned kernel of an operator that is no such activation. Row i of these is the activation kind
+ * FIRST_PROVIDER_ACTIVATION + i, in every instruction set. The last row has no name. */
+typedef struct {
+    const char *op_type;
+    unary_loop *loop; /* null if a small build lacks the operator */
+} unary_function;
 
 typedef struct {
-    /* A step is 1, or 0 for one number. */
-    void (*binary)(binary_kind kind, float *y, const float *a, size_t a_step, const float *b,
-                   size_t b_step, size_t count);
-    /* The same, for each of the dense rows of `a` and the one row `b`. */
-    void (*binary_rows)(binary_kind kind, float *y, const float *a, const float *b, size_t rows,
-                        size_t columns);
-} binary_config;
-
-DECLARE_CONFIGS(binary_config, binary_config);
-
-static inline const binary_config *binary_config_for(instruction_set isa) {
-    return CONFIG_FOR(isa, binary_config);
-}
-
-static inline void apply_binary(instruction_set isa, binary_kind kind, float *y, const float *a,
-                                size_t a_step, const float *b, size_t b_step, size_t count) {
-    binary_config_for(isa)->binary(kind, y, a, a_step, b, b_step, count);
-}
-
-/* Functions of one float that no product absorbs. */
-typedef enum {
-    FUNCTION_SIN,
-    FUNCTION_COS,
-    FUNCTION_LOG,
-    FUNCTION_SOFTPLUS,
-    FUNCTION_MISH,
-    FUNCTION_SOFTSIGN,
-    FUNCTION_ELU, /* x * gain above 0, and (e^(x * rate) - 1) * depth below */
-    FUNCTION_THRESHOLD,
-    FUNCTION_FLOOR,
-    FUNCTION_CEIL,
-    FUNCTION_ROUND,
-    FUNCTION_SIGN,
-    FUNCTION_CUBE,
-    FUNCTION_POWER
-} function_kind;
-
-typedef struct {
-    function_kind kind;
-    float gain, rate, depth; /* the threshold and the exponent are `gain` */
-} float_function;
-
-typedef struct {
-    void (*function)(const float_function *f, float *y, const float *x, size_t count);
+    const unary_function *rows;
 } function_config;
 
 DECLARE_CONFIGS(function_config, function_config);
 
-static inline const function_config *function_config_for(instruction_set isa) {
-    return CONFIG_FOR(isa, function_config);
+/* For an activation that comes from a node of the graph. */
+static inline unary_loop *unary_loop_for(instruction_set isa, activation_kind kind) {
+    return kind < FIRST_PROVIDER_ACTIVATION
+               ? CONFIG_FOR(isa, activation_config)->loops[kind]
+               : CONFIG_FOR(isa, function_config)->rows[kind - FIRST_PROVIDER_ACTIVATION].loop;
 }
 
-/* Over two whole rows of one type: float32, float64, int32, int64 or bool. */
-typedef enum {
-    TYPED_ADD,
-    TYPED_SUBTRACT,
-    TYPED_MULTIPLY,
-    TYPED_DIVIDE,
-    TYPED_MAX,
-    TYPED_MIN,
-    TYPED_EQUAL,
-    TYPED_LESS,
-    TYPED_AT_MOST,
-    TYPED_AND,
-    TYPED_OR,
-    TYPED_XOR
-} typed_kind;
+static inline const unary_function *unary_functions_for(instruction_set isa) {
+    return CONFIG_FOR(isa, function_config)->rows;
+}
+
+/* The functions that steps use inside other operators, which a small build must keep for them. */
+typedef struct {
+    unary_loop *exp, *sigmoid, *swish, *tanh;
+} maths_config;
+
+DECLARE_CONFIGS(maths_config, maths_config);
+
+static inline const maths_config *maths_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, maths_config);
+}
+
+/* The first rows of binary_config, which every build has. Any other row's index is a kind too. */
+typedef enum { BINARY_ADD, BINARY_SUBTRACT, BINARY_MULTIPLY, BINARY_DIVIDE } binary_kind;
+
+/* The tuned kernel of a float32 operator of two operands. The loops are null if a small build lacks
+ * the operator. */
+typedef struct {
+    const char *op_type; /* null in the last row */
+    /* A step is 1, or 0 for one number. */
+    void (*loop)(float *y, const float *a, size_t a_step, const float *b, size_t b_step,
+                 size_t count);
+    /* The same, for each of the dense rows of `a` and the one row `b`. */
+    void (*loop_rows)(float *y, const float *a, const float *b, size_t rows, size_t columns);
+} binary_function;
+
+typedef struct {
+    const binary_function *rows;
+} binary_config;
+
+DECLARE_CONFIGS(binary_config, binary_config);
+
+static inline const binary_function *binary_functions_for(instruction_set isa) {
+    return CONFIG_FOR(isa, binary_config)->rows;
+}
+
+static inline void apply_binary(instruction_set isa, binary_kind kind, float *y, const float *a,
+                                size_t a_step, const float *b, size_t b_step, size_t count) {
+    binary_functions_for(isa)[kind].loop(y, a, a_step, b, b_step, count);
+}
+
+/* Over two whole rows of one type. */
 typedef void typed_loop(void *y, const void *a, const void *b, size_t count);
 
 typedef struct {
-    /* Null for a pair that has no loop. */
-    typed_loop *(*find_loop)(typed_kind kind, linnet_type type);
+    typed_loop *loop; /* null if there is none */
+    bool swapped;     /* it takes the operator's second input first */
+} typed_function;
+
+typedef struct {
+    /* For a comparison or a logical operator, or for arithmetic on types other than float32. */
+    typed_function (*find)(const char *op_type, linnet_type type);
 } typed_binary_config;
 
 DECLARE_CONFIGS(typed_binary_config, typed_binary_config);

@@ -1,6 +1,9 @@
-/* The less common functions of one float. tests/unit/test_maths.c holds each to its bound. */
+/* The tuned kernels of operators of one float, apart from the activations of ops/fused.h. A line in
+ * FUNCTIONS is all that an operator needs to run alone, in a chain, or as an epilogue.
+ * tests/unit/test_maths.c holds the approximations to their error bounds. */
 #include "cpu/microkernels/elementwise/elementwise.h"
 #include "cpu/microkernels/maths.h"
+#include "ops/built.h"
 
 typedef double wide_vec __attribute__((vector_size(2 * sizeof(vec))));
 
@@ -70,70 +73,56 @@ INLINE vec round_down(vec x) {
     return vec_if_less(x, whole, whole - 1.0f, whole);
 }
 
-INLINE vec apply(function_kind kind, float_function f, vec x) {
+INLINE vec exponential_linear(vec x, float gain, float rate, float depth) {
+    return vec_if_less(x, vec_of(0), exp_minus_one(x * rate) * depth, x * gain);
+}
+
+INLINE vec sign(vec x) {
     vec zero = vec_of(0);
-    switch (kind) {
-    case FUNCTION_SIN:
-        return sine(x, 0);
-    case FUNCTION_COS:
-        return sine(x, 0.5);
-    case FUNCTION_LOG:
-        return logarithm(x);
-    case FUNCTION_SOFTPLUS:
-        return softplus(x);
-    case FUNCTION_MISH:
-        return mish(x);
-    case FUNCTION_SOFTSIGN:
-        return x / (vec_abs(x) + 1.0f);
-    case FUNCTION_ELU:
-        return vec_if_less(x, zero, exp_minus_one(x * f.rate) * f.depth, x * f.gain);
-    case FUNCTION_THRESHOLD:
-        return vec_if_less(vec_of(f.gain), x, x, zero);
-    case FUNCTION_FLOOR:
-        return round_down(x);
-    case FUNCTION_CEIL:
-        return -round_down(-x);
-    case FUNCTION_ROUND:
-        return nearest(x);
-    case FUNCTION_SIGN:
-        return vec_if_less(zero, vec_abs(x), vec_with_sign(vec_of(1), x), vec_if_nan(x, x, zero));
-    case FUNCTION_CUBE:
+    return vec_if_less(zero, vec_abs(x), vec_with_sign(vec_of(1), x), vec_if_nan(x, x, zero));
+}
+
+INLINE vec power(vec x, float exponent) {
+    if (__builtin_expect(exponent == 3, 1))
         return x * x * x;
-    default:
-        for (int i = 0; i < LANES; i++)
-            x[i] = powf(x[i], f.gain);
-        return x;
+    for (int i = 0; i < LANES; i++)
+        x[i] = powf(x[i], exponent);
+    return x;
+}
+
+/* Each operator of ONNX's domain, with its result for the vector `x`. `p.alpha` and `p.beta` are
+ * those of its unary_params. Pow gets its constant exponent as alpha. */
+#define FUNCTIONS(X)                                                                               \
+    X(Ceil, -round_down(-x))                                                                       \
+    X(Celu, exponential_linear(x, 1, 1 / p.alpha, p.alpha))                                        \
+    X(Cos, sine(x, 0.5))                                                                           \
+    X(Elu, exponential_linear(x, 1, 1, p.alpha))                                                   \
+    X(Floor, round_down(x))                                                                        \
+    X(Log, logarithm(x))                                                                           \
+    X(Mish, mish(x))                                                                               \
+    X(Pow, power(x, p.alpha))                                                                      \
+    X(Round, nearest(x))                                                                           \
+    X(Selu, exponential_linear(x, p.beta, 1, (p.alpha * p.beta)))                                  \
+    X(Sign, sign(x))                                                                               \
+    X(Sin, sine(x, 0))                                                                             \
+    X(Softplus, softplus(x))                                                                       \
+    X(Softsign, x / (vec_abs(x) + 1.0f))                                                           \
+    X(ThresholdedRelu, vec_if_less(vec_of(p.alpha), x, x, vec_of(0)))
+
+#define LOOP(op_type, result)                                                                      \
+    static void loop_##op_type(const activation *a, float *out, const float *in, size_t rows,      \
+                               size_t columns, size_t stride) {                                    \
+        const activation p = *a;                                                                   \
+        (void)p;                                                                                   \
+        for (; rows; rows--, in += stride, out += stride)                                          \
+            for (size_t at = 0; at < columns; at += LANES) {                                       \
+                vec x = vec_load_some(in + at, columns - at);                                      \
+                vec_store_some(out + at, result, columns - at);                                    \
+            }                                                                                      \
     }
-}
+FUNCTIONS(LOOP)
 
-INLINE void apply_row(function_kind kind, float_function f, float *y, const float *x,
-                      size_t count) {
-    for (size_t at = 0; at < count; at += LANES)
-        vec_store_some(y + at, apply(kind, f, vec_load_some(x + at, count - at)), count - at);
-}
+#define ROW(op_type, result) {#op_type, IF_BUILT(op_type, loop_##op_type)},
+static const unary_function functions[] = {FUNCTIONS(ROW){0}};
 
-static void function_kernel(const float_function *f, float *y, const float *x, size_t count) {
-#define CASE(kind)                                                                                 \
-    case kind:                                                                                     \
-        apply_row(kind, *f, y, x, count);                                                          \
-        break
-    switch (f->kind) {
-        CASE(FUNCTION_SIN);
-        CASE(FUNCTION_COS);
-        CASE(FUNCTION_LOG);
-        CASE(FUNCTION_SOFTPLUS);
-        CASE(FUNCTION_MISH);
-        CASE(FUNCTION_SOFTSIGN);
-        CASE(FUNCTION_ELU);
-        CASE(FUNCTION_THRESHOLD);
-        CASE(FUNCTION_FLOOR);
-        CASE(FUNCTION_CEIL);
-        CASE(FUNCTION_ROUND);
-        CASE(FUNCTION_SIGN);
-        CASE(FUNCTION_CUBE);
-        CASE(FUNCTION_POWER);
-    }
-#undef CASE
-}
-
-const function_config ISA_SYMBOL(function_config) = {function_kernel};
+const function_config ISA_SYMBOL(function_config) = {functions};

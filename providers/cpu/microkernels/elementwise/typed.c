@@ -2,6 +2,7 @@
  * the compiler to vectorise. Integers are unsigned where they must wrap. */
 #include "cpu/microkernels/elementwise/elementwise.h"
 #include "cpu/microkernels/vector.h"
+#include "ops/built.h"
 
 #define LOOP(name, in, out, result)                                                                \
     static void name(void *restrict results, const void *left, const void *right, size_t count) {  \
@@ -29,28 +30,53 @@
 COMPARISONS(float, float)
 COMPARISONS(byte, uint8_t)
 ARITHMETIC(double, double, double)
-ARITHMETIC(int, int32_t, uint32_t)
-ARITHMETIC(long, int64_t, uint64_t)
+ARITHMETIC(int32, int32_t, uint32_t)
+ARITHMETIC(int64, int64_t, uint64_t)
 EXTREMES(int32, int32_t)
-EXTREMES(long, int64_t)
+EXTREMES(int64, int64_t)
 LOOP(divide_double, double, double, a / b)
 LOOP(and_bool, uint8_t, uint8_t, (a != 0) & (b != 0))
 LOOP(or_bool, uint8_t, uint8_t, (a | b) != 0)
 LOOP(xor_bool, uint8_t, uint8_t, (a != 0) ^ (b != 0))
 
-#define COMPARING(suffix) [TYPED_EQUAL] = equal_##suffix, less_##suffix, at_most_##suffix
-#define COMPUTING(suffix) add_##suffix, subtract_##suffix, multiply_##suffix
+/* An operator's loop for one type. */
+#define ROW(op_type, type, loop, swapped)                                                          \
+    { #op_type, type, swapped, IF_BUILT(op_type, loop) }
+#define INTEGERS(op_type, name, swapped)                                                           \
+    ROW(op_type, LINNET_INT32, name##_int32, swapped),                                             \
+        ROW(op_type, LINNET_INT64, name##_int64, swapped)
+#define NUMBERS(op_type, name, swapped)                                                            \
+    INTEGERS(op_type, name, swapped), ROW(op_type, LINNET_FLOAT64, name##_double, swapped)
+#define COMPARISON(op_type, name, swapped)                                                         \
+    NUMBERS(op_type, name, swapped), ROW(op_type, LINNET_FLOAT32, name##_float, swapped),          \
+        ROW(op_type, LINNET_UINT8, name##_byte, swapped)
 
-static typed_loop *find_loop_kernel(typed_kind kind, linnet_type type) {
-    static typed_loop *const loops[][TYPED_XOR + 1] = {
-        [LINNET_FLOAT32] = {COMPARING(float)},
-        [LINNET_UINT8] = {COMPARING(byte)},
-        [LINNET_INT32] = {COMPUTING(int), NULL, max_int32, min_int32, COMPARING(int)},
-        [LINNET_INT64] = {COMPUTING(long), NULL, max_long, min_long, COMPARING(long)},
-        [LINNET_BOOL] = {[TYPED_AND] = and_bool, or_bool, xor_bool},
-        [LINNET_FLOAT64] = {COMPUTING(double), divide_double, COMPARING(double)},
+static typed_function find(const char *op_type, linnet_type type) {
+    static const struct {
+        char op_type[sizeof "GreaterOrEqual"];
+        linnet_type type;
+        bool swapped;
+        typed_loop *loop;
+    } rows[] = {
+        NUMBERS(Add, add, false),
+        NUMBERS(Sub, subtract, false),
+        NUMBERS(Mul, multiply, false),
+        ROW(Div, LINNET_FLOAT64, divide_double, false),
+        INTEGERS(Max, max, false),
+        INTEGERS(Min, min, false),
+        COMPARISON(Equal, equal, false),
+        COMPARISON(Less, less, false),
+        COMPARISON(Greater, less, true),
+        COMPARISON(LessOrEqual, at_most, false),
+        COMPARISON(GreaterOrEqual, at_most, true),
+        ROW(And, LINNET_BOOL, and_bool, false),
+        ROW(Or, LINNET_BOOL, or_bool, false),
+        ROW(Xor, LINNET_BOOL, xor_bool, false),
     };
-    return (size_t)type < COUNT_OF(loops) ? loops[type][kind] : NULL;
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].type == type && strcmp(rows[i].op_type, op_type) == 0)
+            return (typed_function){rows[i].loop, rows[i].swapped};
+    return (typed_function){0};
 }
 
-const typed_binary_config ISA_SYMBOL(typed_binary_config) = {find_loop_kernel};
+const typed_binary_config ISA_SYMBOL(typed_binary_config) = {find};

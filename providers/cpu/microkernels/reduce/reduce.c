@@ -11,6 +11,18 @@ enum {
     SHORT_ROW = 12
 };
 
+typedef enum {
+    LANE_SUM,
+    LANE_SIZES,
+    LANE_SQUARES,
+    LANE_PRODUCT,
+    LANE_MAX,
+    LANE_MIN,
+    LANE_EXP,
+    LANE_FIRST,
+    LANE_LAST
+} lane_fold;
+
 /* Terms of exactly 1 are counted apart, since they would round away the small ones. */
 typedef struct {
     vec value, ones;
@@ -147,20 +159,33 @@ INLINE void fold_block(lane_fold kind, const lane_block *b, const float *shifts,
     }
 }
 
-static void fold(lane_fold kind, const lane_block *block, const float *shifts, double *totals) {
-    float turned[SHORT_ROW * MOST_LANES];
-    lane_block b = *block;
-    if (!b.columns && b.length <= SHORT_ROW) {
-        for (size_t i = 0; i < b.length; i++)
-            for (size_t lane = 0; lane < b.lanes; lane++)
-                turned[i * MOST_LANES + lane] = b.x[lane * b.lane_step + i];
-        b = (lane_block){turned, b.length, MOST_LANES, b.lanes, 1, true};
-    }
-    /* Each kind becomes loops of its own. */
-    FOR_UNROLLED (int each = 0; each <= LANE_LAST; each++)
-        if ((int)kind == each)
-            fold_block((lane_fold)each, &b, shifts, totals);
+/* The block itself, or if its rows are short a copy in `turned` that has them as columns. */
+__attribute__((noinline)) static lane_block turn_short_rows(lane_block b, float *restrict turned) {
+    if (b.columns || b.length > SHORT_ROW)
+        return b;
+    for (size_t i = 0; i < b.length; i++)
+        for (size_t lane = 0; lane < b.lanes; lane++)
+            turned[i * MOST_LANES + lane] = b.x[lane * b.lane_step + i];
+    return (lane_block){turned, b.length, MOST_LANES, b.lanes, 1, true};
 }
+
+#define FOLD(name, kind, start)                                                                    \
+    static void name(const lane_block *block, const float *shifts, double *totals) {               \
+        float turned[SHORT_ROW * MOST_LANES];                                                      \
+        const lane_block b = turn_short_rows(*block, turned);                                      \
+        fold_block(kind, &b, shifts, totals);                                                      \
+    }                                                                                              \
+    const fold_config ISA_SYMBOL(name) = {name, start}
+
+FOLD(sum_fold, LANE_SUM, 0);
+FOLD(abs_sum_fold, LANE_SIZES, 0);
+FOLD(product_fold, LANE_PRODUCT, 1);
+FOLD(max_fold, LANE_MAX, -INFINITY);
+FOLD(min_fold, LANE_MIN, INFINITY);
+FOLD(squares_fold, LANE_SQUARES, 0);
+FOLD(exp_fold, LANE_EXP, -1);
+FOLD(first_fold, LANE_FIRST, INFINITY);
+FOLD(last_fold, LANE_LAST, -INFINITY);
 
 static void map_lanes(const lane_block *block, const lane_map *m, float *y) {
     lane_block b = *block;
@@ -204,4 +229,4 @@ static void accumulate(const lane_block *block, bool exclusive, float *y) {
     }
 }
 
-const reduce_config ISA_SYMBOL(reduce_config) = {fold, map_lanes, accumulate};
+const lane_config ISA_SYMBOL(lane_config) = {map_lanes, accumulate};

@@ -23,18 +23,34 @@ typedef struct {
     bool columns;
 } lane_block;
 
-typedef enum {
-    LANE_SUM,
-    LANE_SIZES,
-    LANE_SQUARES, /* of x - shift */
-    LANE_PRODUCT,
-    LANE_MAX,
-    LANE_MIN,
-    LANE_EXP, /* the sum of exp(x - shift), where no x is above the shift */
-    /* The place of a number that equals the shift or is NaN, in lanes of up to 2^24. */
-    LANE_FIRST,
-    LANE_LAST
-} lane_fold;
+/* Folds each lane into its total, which starts at `start`. */
+typedef struct {
+    void (*fold)(const lane_block *block, const float *shifts, double *totals);
+    double start;
+} fold_config;
+
+/* Each fold is a config of its own, so that a small build has only those that it uses. */
+typedef const fold_config *fold_getter(instruction_set isa);
+
+#define DECLARE_FOLD(name, getter)                                                                 \
+    DECLARE_CONFIGS(fold_config, name);                                                            \
+    static inline const fold_config *getter(instruction_set isa) {                                 \
+        return CONFIG_FOR(isa, name);                                                              \
+    }
+
+DECLARE_FOLD(sum_fold, sum_fold_for)
+DECLARE_FOLD(abs_sum_fold, abs_sum_fold_for)
+DECLARE_FOLD(product_fold, product_fold_for)
+DECLARE_FOLD(max_fold, max_fold_for)
+DECLARE_FOLD(min_fold, min_fold_for)
+/* The sum of squares of x - shift. */
+DECLARE_FOLD(squares_fold, squares_fold_for)
+/* The sum of exp(x - shift), where no x is above the shift. From its start, it leaves out the 1 of
+ * the largest term. */
+DECLARE_FOLD(exp_fold, exp_fold_for)
+/* The first or last place of a number that equals the shift or is NaN, in lanes of up to 2^24. */
+DECLARE_FOLD(first_fold, first_fold_for)
+DECLARE_FOLD(last_fold, last_fold_for)
 
 /* For each lane: y = (x - shift) * scale + offset. */
 typedef struct {
@@ -42,17 +58,15 @@ typedef struct {
 } lane_map;
 
 typedef struct {
-    /* Folds each lane into its total. */
-    void (*fold)(lane_fold kind, const lane_block *block, const float *shifts, double *totals);
     /* In these two, `y` is laid out like the block. A negative step runs a lane backwards. */
     void (*map)(const lane_block *block, const lane_map *map, float *y);
     void (*accumulate)(const lane_block *block, bool exclusive, float *y);
-} reduce_config;
+} lane_config;
 
-DECLARE_CONFIGS(reduce_config, reduce_config);
+DECLARE_CONFIGS(lane_config, lane_config);
 
-static inline const reduce_config *reduce_config_for(instruction_set isa) {
-    return CONFIG_FOR(isa, reduce_config);
+static inline const lane_config *lane_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, lane_config);
 }
 
 #endif
