@@ -1,5 +1,5 @@
-/* An entry's time of modification is that of its last use. Processes need no lock to evict, since
- * one that has an entry open can still read it. */
+/* An entry's modification time records its last use. Eviction needs no lock between processes,
+ * since a process that has a deleted entry open can still read it. */
 #include "base/cache_folder.h"
 
 #include "base/region.h"

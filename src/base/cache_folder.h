@@ -1,5 +1,5 @@
-/* The folder that all caches share, and its limit. A cache is only a short cut, so no failure here
- * is an error. */
+/* The disk cache: one folder with one size limit, shared by all kinds of entry. Threads and
+ * processes may use it at once. A cache only saves time, so no failure here is an error. */
 #ifndef LINNET_BASE_CACHE_FOLDER_H
 #define LINNET_BASE_CACHE_FOLDER_H
 
@@ -18,7 +18,8 @@ typedef struct {
     char path[OS_PATH_MAX]; /* "" if there is no place for it */
 } cache_entry;
 
-/* Every entry starts with "linnet-" and the name of its kind, and a binary one with all of this. */
+/* Every entry starts with `magic`, which is "linnet-" and its kind. A binary entry starts with this
+ * whole header. */
 typedef struct {
     char magic[20];
     uint32_t version;
@@ -27,8 +28,8 @@ typedef struct {
 
 cache_header cache_header_for(cache_kind kind, uint32_t version, digest key);
 void cache_locate(cache_folder folder, cache_kind kind, digest name, cache_entry *entry);
-/* Opens the entry if it starts with `expected`, which counts as a use. The caller checks the rest,
- * on its own copy. */
+/* Opens the entry if it starts with `expected`, and marks it as used. The caller closes the file,
+ * and must validate the rest after reading it, since another process may change it. */
 bool cache_open(const cache_entry *entry, file_piece expected, input_file *file);
 /* Replaces the entry, unless it is larger than the limit, and evicts the least recently used. */
 bool cache_store(const cache_entry *entry, const file_piece *pieces, size_t count);

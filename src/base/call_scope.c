@@ -2,7 +2,7 @@
 
 #include "platform/float_mode.h"
 
-/* The innermost one that has a limit. */
+/* This thread's innermost scope that has a limit. */
 static _Thread_local call_scope *current;
 
 void call_scope_begin(call_scope *scope, size_t limit) {

@@ -1,5 +1,5 @@
-/* One call from the host: it computes in the default floating-point mode, whatever the host's is,
- * and may have a limit on the memory that it takes. */
+/* The state of one public call, on the calling thread. It sets the default floating-point mode,
+ * whatever the host's is, and may limit the memory that the call allocates. */
 #ifndef LINNET_BASE_CALL_SCOPE_H
 #define LINNET_BASE_CALL_SCOPE_H
 
@@ -23,11 +23,12 @@ call_scope *call_scope_current(void);
 /* Continues a call that began in another module. Gives the scope that it replaces. */
 call_scope *call_scope_adopt(call_scope *scope);
 
-/* For memory whose size a model or an input decides. False if the current call cannot afford it.
- */
+/* Counts an allocation whose size a model or an input decides. False if it would pass the current
+ * call's limit. */
 bool call_scope_charge(size_t size);
 void call_scope_refund(size_t size);
-/* Names a function that frees what is dead, to be tried before memory is refused. Null for none. */
+/* Sets a function that frees garbage, which is called before an allocation is refused. Null for
+ * none. */
 void call_scope_set_reclaimer(void (*reclaim)(void *context), void *context);
 bool call_scope_has_limit(void);
 

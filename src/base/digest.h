@@ -1,5 +1,5 @@
-/* The hash of all that is stored: BLAKE3, in its keyed mode. It is cryptographic, because a cache
- * key that collides would run another model's weights, and models are not trusted. */
+/* The hash for cache keys and checksums: BLAKE3, in its keyed mode. It is cryptographic because
+ * models are not trusted, and a colliding key would load another model's weights. */
 #ifndef LINNET_BASE_DIGEST_H
 #define LINNET_BASE_DIGEST_H
 

@@ -8,13 +8,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* An entry is told after this many whole ticks without a use. */
+/* An entry is idle after this many whole ticks without a use. */
 enum { QUIET_TICKS = 4 };
 
 struct idle_watch {
     ref_count references;
     double tick_seconds;
-    os_mutex list_lock; /* held while entries are told */
+    os_mutex list_lock; /* held while callbacks run */
     idle_entry *entries;
     os_mutex wake_lock; /* guards the rest; never held with a callback running */
     os_condition wake;
@@ -24,7 +24,7 @@ struct idle_watch {
     fork_entry forks;
 };
 
-static void begin_without_thread(void *context) {
+static void reset_without_thread(void *context) {
     idle_watch *w = context;
     os_mutex_init(&w->wake_lock);
     os_condition_init(&w->wake);
@@ -40,12 +40,12 @@ linnet_status *idle_watch_create(double seconds, idle_watch **out) {
     atomic_init(&w->references, 1);
     w->tick_seconds = fmin(seconds, 1e6) / QUIET_TICKS;
     os_mutex_init(&w->list_lock);
-    begin_without_thread(w);
-    fork_entry_add(&w->forks, begin_without_thread, w);
+    reset_without_thread(w);
+    fork_entry_add(&w->forks, reset_without_thread, w);
     return NULL;
 }
 
-/* If another thread is already at it, this returns at once. */
+/* Returns at once if another thread is already ending it. */
 static void end_thread(idle_watch *w) {
     os_mutex_lock(&w->wake_lock);
     bool joins = w->joinable && !w->stopping;
@@ -103,7 +103,7 @@ static bool tick(idle_watch *w) {
     return counting;
 }
 
-static void *keep_watch(void *argument) {
+static void *run_timer(void *argument) {
     for (bool counting = false; wait_for_tick(argument, counting);)
         counting = tick(argument);
     return NULL;
@@ -115,7 +115,7 @@ static void start_counting(idle_watch *w) {
     if (!w->running && w->joinable)
         os_join_thread(w->thread);
     if (!w->running)
-        w->running = w->joinable = os_start_thread(&w->thread, keep_watch, w);
+        w->running = w->joinable = os_start_thread(&w->thread, run_timer, w);
     os_mutex_unlock(&w->wake_lock);
 }
 
@@ -152,7 +152,7 @@ void idle_remove(idle_entry *e) {
     e->watch = NULL;
     if (!has_ticks_left(w)) {
         end_thread(w);
-        /* An entry that was touched meanwhile found the thread still there. */
+        /* An entry that was touched while the thread was ending did not start a new one. */
         if (has_ticks_left(w))
             start_counting(w);
     }

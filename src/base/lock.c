@@ -6,8 +6,8 @@
 #include "platform/process.h"
 #include "platform/threads.h"
 
-/* A holder may be waiting for something that the forking thread has, so the fork does not wait for
- * ever. */
+/* Seconds. A fork must not wait for ever, since a lock's holder may be waiting for something that
+ * the forking thread has. */
 static const double LONGEST_WAIT = 2;
 
 static atomic_size_t holders, forks; /* threads that hold or await a lock, and that are forking */
@@ -16,7 +16,7 @@ static _Thread_local size_t held;
 static os_mutex entries_lock;
 static fork_entry *entries;
 
-static void hold_off_forks(void) {
+static void block_forks(void) {
     if (!held++) {
         for (atomic_fetch_add(&holders, 1); atomic_load(&forks); atomic_fetch_add(&holders, 1)) {
             atomic_fetch_sub(&holders, 1);
@@ -32,7 +32,7 @@ static void allow_forks(void) {
 }
 
 void lock_take(void *lock) {
-    hold_off_forks();
+    block_forks();
     os_mutex_lock(lock);
 }
 
@@ -40,7 +40,7 @@ linnet_status *lock_take_unless_stopped(void *lock) {
     /* As a rule it is held only for a moment, which is not worth a sleep. */
     enum { QUICK_TRIES = 1000 };
     for (size_t tries = 0;; tries++) {
-        hold_off_forks();
+        block_forks();
         if (os_mutex_try_lock(lock))
             return NULL;
         allow_forks();
@@ -57,7 +57,8 @@ void lock_drop(void *lock) {
 
 static void before_fork(void) {
     atomic_fetch_add(&forks, 1);
-    /* A driver that forks from within a lock starts a program, and has no use for ours. */
+    /* A fork made while this thread holds a lock comes from a driver that is about to exec, so its
+     * child needs no locks and there is no wait. */
     for (double end = os_seconds() + LONGEST_WAIT;
          !held && atomic_load(&holders) && os_seconds() < end;)
         os_yield();
@@ -77,14 +78,14 @@ static void in_child(void) {
     atomic_store(&forks, 0);
 }
 
-/* The C library forgets these when this one is unloaded. */
-static void watch_forks(void) {
+/* The handlers are removed when this library is unloaded. */
+static void register_fork_handlers(void) {
     os_at_fork(before_fork, in_parent, in_child);
 }
 
 void fork_entry_add(fork_entry *e, void (*function)(void *), void *context) {
     static os_once once;
-    os_call_once(&once, watch_forks);
+    os_call_once(&once, register_fork_handlers);
     os_mutex_lock(&entries_lock);
     *e = (fork_entry){entries, function, context};
     entries = e;

@@ -1,4 +1,5 @@
-/* Locks that a fork does not catch held, and objects whose threads a child has lost. */
+/* Fork safety. A fork waits until no thread holds a mutex through these functions, so that the
+ * child finds none locked. Objects that own threads register to be reset in the child. */
 #ifndef LINNET_BASE_LOCK_H
 #define LINNET_BASE_LOCK_H
 
@@ -9,7 +10,8 @@
 
 /* Not for a mutex that is used with a condition variable. */
 void lock_take(void *lock);
-/* For a lock that may be held for long: gives up, without it, when this call's stop is due. */
+/* For a lock that may be held for long. If the call is stopped while waiting, returns that error
+ * without the lock. */
 linnet_status *lock_take_unless_stopped(void *lock);
 void lock_drop(void *lock);
 

@@ -11,7 +11,7 @@ typedef struct {
     size_t capacity, count;
 } map;
 
-/* Quick, and not proof against an adversary. */
+/* Fast, but not cryptographic. */
 uint64_t hash_bytes(uint64_t seed, const void *key, size_t size);
 
 /* Null if the key is absent. */

@@ -32,7 +32,8 @@ static bool advance(region *r, size_t size) {
     if (!*link || (*link)->size < size) {
         size_t usual = r->current ? min_size(2 * r->current->size, LARGEST_CHUNK) : FIRST_CHUNK;
         size_t room = max_size(size, usual);
-        /* Whatever builds much, such as a large graph, is thereby ended by a stop. */
+        /* Failing here lets a stop end any long task that allocates, such as building a large
+         * graph. */
         if (room >= LARGEST_CHUNK && stop_due())
             return false;
         region_chunk *chunk = call_scope_charge(room) ? malloc(sizeof *chunk + room) : NULL;

@@ -24,7 +24,7 @@ linnet_status *status_no_memory(void) {
     return NO_MEMORY;
 }
 
-/* Escaping here covers every name that any message quotes. */
+/* Every message is escaped here, so callers may quote names from a model as they are. */
 static linnet_status *from_text(linnet_code code, const char *text) {
     linnet_status *status = text ? malloc(sizeof *status + text_escape(NULL, text) + 1) : NULL;
     if (!status)

@@ -1,4 +1,5 @@
-/* Making statuses and passing them up. */
+/* Creating statuses and passing them up. Null means success. Any other status has one owner, who
+ * returns or frees it. */
 #ifndef LINNET_BASE_STATUS_H
 #define LINNET_BASE_STATUS_H
 
@@ -33,7 +34,7 @@ static inline linnet_status *known_failure(linnet_status *status) {
 #define status_within(...) known_failure(status_within(__VA_ARGS__))
 #endif
 
-/* For a failure that is no error to the caller: frees it. True if there was none. */
+/* Frees a status that the caller does not need to report. True if it was a success. */
 static inline bool status_ignore(linnet_status *status) {
     bool succeeded = !status;
     linnet_status_free(status);

@@ -35,7 +35,7 @@ struct thread_pool {
     size_t job_slots;
 
     alignas(CACHE_LINE) atomic_bool taken;
-    os_mutex staffing; /* held while reservations start or end workers */
+    os_mutex workers_lock; /* held while reservations start or end workers */
     alignas(CACHE_LINE) atomic_size_t running_teams, sleepers;
     atomic_size_t wanted_slots; /* by the latest job; the other workers stay asleep */
     atomic_bool stopping;
@@ -65,7 +65,7 @@ static bool is_new_job(uint64_t job, uint64_t last_serial) {
     return (job & JOB_OPEN) && job / JOB_SERIAL != last_serial;
 }
 
-static bool is_called(thread_pool *pool, size_t thread, uint64_t last_serial) {
+static bool has_job(thread_pool *pool, size_t thread, uint64_t last_serial) {
     return is_new_job(atomic_load(&pool->job), last_serial) &&
            thread < atomic_load(&pool->wanted_slots);
 }
@@ -73,7 +73,7 @@ static bool is_called(thread_pool *pool, size_t thread, uint64_t last_serial) {
 static bool spin_for_job(thread_pool *pool, size_t thread, uint64_t last_serial) {
     double deadline = os_seconds() + SPIN_SECONDS;
     for (unsigned spins = 1; atomic_load(&pool->running_teams); spins++) {
-        if (is_called(pool, thread, last_serial))
+        if (has_job(pool, thread, last_serial))
             return true;
         if (spins % 64 == 0 && os_seconds() > deadline)
             break;
@@ -85,7 +85,7 @@ static bool spin_for_job(thread_pool *pool, size_t thread, uint64_t last_serial)
 static void sleep_once(thread_pool *pool, size_t thread, uint64_t last_serial) {
     os_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
-    if (!atomic_load(&pool->stopping) && !is_called(pool, thread, last_serial))
+    if (!atomic_load(&pool->stopping) && !has_job(pool, thread, last_serial))
         os_condition_wait(&pool->wake, &pool->lock);
     atomic_fetch_sub(&pool->sleepers, 1);
     os_mutex_unlock(&pool->lock);
@@ -117,13 +117,13 @@ static void wake_workers(thread_pool *pool) {
     os_condition_broadcast(&pool->wake);
 }
 
-static void begin_without_threads(void *context) {
+static void reset_without_threads(void *context) {
     thread_pool *pool = context;
     size_t lost = max_size(pool->started, atomic_load(&pool->lost_slots));
     memset(pool, 0, offsetof(thread_pool, forks));
     atomic_init(&pool->lost_slots, lost);
     os_mutex_init(&pool->lock);
-    os_mutex_init(&pool->staffing);
+    os_mutex_init(&pool->workers_lock);
     os_condition_init(&pool->wake);
     pool->started = 1;
 }
@@ -131,8 +131,8 @@ static void begin_without_threads(void *context) {
 linnet_status *thread_pool_create(thread_pool **out) {
     thread_pool *pool = *out = aligned_alloc(CACHE_LINE, sizeof *pool);
     NEED(pool);
-    begin_without_threads(memset(pool, 0, sizeof *pool));
-    fork_entry_add(&pool->forks, begin_without_threads, pool);
+    reset_without_threads(memset(pool, 0, sizeof *pool));
+    fork_entry_add(&pool->forks, reset_without_threads, pool);
     return NULL;
 }
 
@@ -158,17 +158,17 @@ static void end_workers(thread_pool *pool) {
 }
 
 void thread_pool_reserve(thread_pool *pool, size_t size) {
-    lock_take(&pool->staffing);
+    lock_take(&pool->workers_lock);
     pool->reservations++;
     start_workers(pool, size);
-    lock_drop(&pool->staffing);
+    lock_drop(&pool->workers_lock);
 }
 
 void thread_pool_release(thread_pool *pool) {
-    lock_take(&pool->staffing);
+    lock_take(&pool->workers_lock);
     if (!--pool->reservations)
         end_workers(pool);
-    lock_drop(&pool->staffing);
+    lock_drop(&pool->workers_lock);
 }
 
 void thread_pool_destroy(thread_pool *pool) {
@@ -176,7 +176,7 @@ void thread_pool_destroy(thread_pool *pool) {
         return;
     fork_entry_remove(&pool->forks);
     end_workers(pool);
-    os_mutex_destroy(&pool->staffing);
+    os_mutex_destroy(&pool->workers_lock);
     os_condition_destroy(&pool->wake);
     os_mutex_destroy(&pool->lock);
     free(pool);
@@ -208,7 +208,7 @@ static void open_job(team *t, size_t tasks, task_function *function, void *conte
 static void close_job(thread_pool *pool) {
     atomic_fetch_and(&pool->job, ~JOB_OPEN);
     for (unsigned spins = 1; atomic_load(&pool->job) & JOB_JOINED; spins++) {
-        /* The worker may be waiting for this very core. */
+        /* The worker may be waiting to be scheduled on this core. */
         if (spins % 1024 == 0)
             os_yield();
         processor_pause();
@@ -233,7 +233,7 @@ void team_finish(team *t) {
     t->woke_workers = false;
 }
 
-void team_gather(team *t, size_t size) {
+void team_create(team *t, size_t size) {
     *t = (team){.size = 1};
     if (size < 2 || !status_ignore(thread_pool_create(&t->pool)))
         return;
@@ -241,7 +241,7 @@ void team_gather(team *t, size_t size) {
     thread_pool_reserve(t->pool, t->size);
 }
 
-void team_dismiss(team *t) {
+void team_destroy(team *t) {
     team_finish(t);
     thread_pool_destroy(t->pool);
 }

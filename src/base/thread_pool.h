@@ -1,4 +1,5 @@
-/* Workers that help the calling thread through numbered tasks. */
+/* A parallel for loop: the caller and a pool's workers run numbered tasks. Threads may share a
+ * pool, but each needs a team of its own. */
 #ifndef LINNET_BASE_THREAD_POOL_H
 #define LINNET_BASE_THREAD_POOL_H
 
@@ -11,7 +12,8 @@ typedef struct thread_pool thread_pool;
 /* `thread` is below the team's size, and no two tasks that run at once share it. */
 typedef void task_function(void *context, size_t task, size_t thread);
 
-/* One caller's use of a pool. A team of size 1 needs no pool. */
+/* One caller's use of a pool, with the number of threads that it wants. A team of size 1 needs no
+ * pool. */
 typedef struct {
     thread_pool *pool;
     size_t size;
@@ -25,14 +27,15 @@ void thread_pool_reserve(thread_pool *pool, size_t size);
 void thread_pool_release(thread_pool *pool);
 void thread_pool_destroy(thread_pool *pool);
 
-/* Returns when all tasks are done, or when those under way are and a stop is due. While another
- * team has the workers, the caller works alone. */
+/* Returns when all tasks are done. After a stop it waits only for those that have started. While
+ * another team is using the pool, the caller runs all tasks itself. */
 void team_run(team *t, size_t tasks, task_function *function, void *context);
 /* Lets the workers sleep. Between a team's first team_run and this call they spin briefly. */
 void team_finish(team *t);
 
-/* A team with a pool of its own, for work outside any session. It may get no helpers. */
-void team_gather(team *t, size_t size);
-void team_dismiss(team *t);
+/* A team with a pool of its own, for work outside any session. If the pool cannot be created, its
+ * size is 1. */
+void team_create(team *t, size_t size);
+void team_destroy(team *t);
 
 #endif

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { USUAL_FIRST_CHUNK = 1 << 20, LARGEST_DOUBLED_CHUNK = 1 << 30 };
+enum { DEFAULT_FIRST_CHUNK = 1 << 20, LARGEST_DOUBLED_CHUNK = 1 << 30 };
 
 static const char *const KIND_NAMES[] = {"host", "pinned", "device"};
 
@@ -68,8 +68,9 @@ static void drop_chunk(linnet_allocator *a, arena_block *chunk) {
     arena_drop_record(&a->arena, chunk);
 }
 
-/* A device that fails has stopped using its memory too. Its next run reports the failure. */
-static void wait_quietly(const linnet_allocator *a, uint64_t mark) {
+/* The error is dropped: a failed device no longer uses the memory, and its next run reports the
+ * failure. */
+static void wait_ignoring_errors(const linnet_allocator *a, uint64_t mark) {
     linnet_status_free(device_wait(a->device, mark));
 }
 
@@ -77,7 +78,7 @@ static void reclaim(linnet_allocator *a, bool wait) {
     if (!a->in_flight)
         return;
     if (wait)
-        wait_quietly(a, a->last_in_flight->mark);
+        wait_ignoring_errors(a, a->last_in_flight->mark);
     for (uint64_t done = wait ? UINT64_MAX : device_finished(a->device);
          a->in_flight && a->in_flight->mark <= done;) {
         arena_block *b = a->in_flight;
@@ -93,8 +94,9 @@ static void drop_free_chunks(linnet_allocator *a) {
     }
 }
 
-/* Doubling makes each new chunk as large as all that is held. It gives up quietly. */
-static arena_block *grow_generously(linnet_allocator *a, size_t size) {
+/* With doubling, a new chunk is as large as all existing ones together. Null on failure, since the
+ * caller has other things to try. */
+static arena_block *grow_arena(linnet_allocator *a, size_t size) {
     size_t wanted = max_size(a->first_chunk, min_size(a->stats.reserved, LARGEST_DOUBLED_CHUNK));
     if (a->stats.limit)
         wanted = min_size(wanted, (a->stats.limit - a->stats.reserved) / ARENA_UNIT * ARENA_UNIT);
@@ -105,13 +107,13 @@ static arena_block *grow_generously(linnet_allocator *a, size_t size) {
     return arena_take(&a->arena, size);
 }
 
-/* In order of cost: a free block, a new chunk, a wait for the device, and a chunk of just this size
- * after giving back all that is spare. */
+/* Tries in order of cost: a free block, a new chunk, a wait for the device, and a chunk of exactly
+ * this size after releasing all free chunks. */
 static linnet_status *take_pooled(linnet_allocator *a, size_t size, arena_block **out) {
     reclaim(a, false);
     *out = arena_take(&a->arena, size);
     if (!*out)
-        *out = grow_generously(a, size);
+        *out = grow_arena(a, size);
     if (*out)
         return NULL;
     reclaim(a, true);
@@ -122,11 +124,11 @@ static linnet_status *take_pooled(linnet_allocator *a, size_t size, arena_block 
     return get_chunk(a, size, out);
 }
 
-static void give_back(buffer *memory) {
+static void release_block(buffer *memory) {
     arena_block *b = (arena_block *)memory;
     linnet_allocator *a = b->owner;
     if (!a->pools)
-        wait_quietly(a, device_queued(a->device));
+        wait_ignoring_errors(a, device_queued(a->device));
     lock_take(&a->lock);
     a->stats.in_use -= memory->size;
     if (a->pools) {
@@ -143,7 +145,8 @@ static void give_back(buffer *memory) {
     linnet_allocator_release(a);
 }
 
-/* Sets `*is_within_limit`, so that a failure can be put down to the source. */
+/* `*is_within_limit` tells whether a failure came from the source rather than from the allocator's
+ * limit. */
 static linnet_status *take_block(linnet_allocator *a, size_t rounded, buffer **out,
                                  bool *is_within_limit) {
     arena_block *b = NULL;
@@ -151,7 +154,7 @@ static linnet_status *take_block(linnet_allocator *a, size_t rounded, buffer **o
     linnet_status *status = a->pools ? take_pooled(a, rounded, &b) : get_chunk(a, rounded, &b);
     if (!status) {
         atomic_store(&b->memory.references, 1);
-        b->memory.give_back = give_back;
+        b->memory.destroy = release_block;
         b->owner = allocator_retain(a);
         a->stats.allocations++;
         a->stats.in_use += b->memory.size;
@@ -250,7 +253,7 @@ linnet_status *allocator_create(const linnet_allocator_options *o, device *d, id
         o->strategy == LINNET_ARENA && !(a->device && a->device->provider->api.opaque_memory);
     a->doubles = o->growth == LINNET_GROW_DOUBLING;
     a->first_chunk = round_up(
-        o->first_chunk ? min_size(o->first_chunk, SIZE_CEILING) : USUAL_FIRST_CHUNK, ARENA_UNIT);
+        o->first_chunk ? min_size(o->first_chunk, SIZE_CEILING) : DEFAULT_FIRST_CHUNK, ARENA_UNIT);
     a->stats.limit = o->limit;
     os_mutex_init(&a->lock);
     list_arena(a, true);

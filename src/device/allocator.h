@@ -1,5 +1,6 @@
-/* An allocator is a source of one kind of memory, and a strategy that knows nothing of the kind.
- * Each block keeps its allocator, which keeps its device. */
+/* An allocator pairs a source of host, pinned or device memory with a strategy (direct or arena)
+ * that works for any of them. Each block retains its allocator, which retains its device. Any
+ * thread may call these functions. */
 #ifndef LINNET_DEVICE_ALLOCATOR_H
 #define LINNET_DEVICE_ALLOCATOR_H
 

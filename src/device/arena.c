@@ -29,14 +29,14 @@ static size_t bin_of(size_t size) {
     return (size_t)(63 - __builtin_clzll(size));
 }
 
-static void unlist(arena *a, arena_block *b) {
+static void remove_from_bin(arena *a, arena_block *b) {
     *(b->previous ? &b->previous->next : &a->bins[bin_of(b->memory.size)]) = b->next;
     if (b->next)
         b->next->previous = b->previous;
     b->is_free = false;
 }
 
-static void absorb_above(arena *a, arena_block *b) {
+static void merge_with_above(arena *a, arena_block *b) {
     arena_block *upper = b->above;
     b->memory.size += upper->memory.size;
     b->above = upper->above;
@@ -47,13 +47,13 @@ static void absorb_above(arena *a, arena_block *b) {
 
 void arena_put(arena *a, arena_block *b) {
     if (b->above && b->above->is_free) {
-        unlist(a, b->above);
-        absorb_above(a, b);
+        remove_from_bin(a, b->above);
+        merge_with_above(a, b);
     }
     if (b->below && b->below->is_free) {
         b = b->below;
-        unlist(a, b);
-        absorb_above(a, b);
+        remove_from_bin(a, b);
+        merge_with_above(a, b);
     }
     arena_block **bin = &a->bins[bin_of(b->memory.size)];
     b->is_free = true;
@@ -64,7 +64,7 @@ void arena_put(arena *a, arena_block *b) {
     *bin = b;
 }
 
-/* With no record to spare for the rest, the block simply stays larger. */
+/* If no record can be allocated for the remainder, the block stays larger. */
 static void split(arena *a, arena_block *b, size_t size) {
     arena_block *rest = b->memory.size > size ? arena_new_record(a) : NULL;
     if (!rest)
@@ -88,7 +88,7 @@ arena_block *arena_take(arena *a, size_t size) {
                 best = b;
     if (!best)
         return NULL;
-    unlist(a, best);
+    remove_from_bin(a, best);
     split(a, best, size);
     return best;
 }
@@ -100,7 +100,7 @@ arena_block *arena_take_free_chunks(arena *a) {
             next = b->next;
             if (b->below || b->above)
                 continue;
-            unlist(a, b);
+            remove_from_bin(a, b);
             b->next = chunks;
             chunks = b;
         }

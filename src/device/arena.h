@@ -5,14 +5,14 @@
 
 #include "device/buffer.h"
 
-/* Of every block's size, and of its offset in its chunk. It suits any device's widest access. */
+/* The alignment of every block's size and offset, which suits any device's widest access. */
 enum { ARENA_UNIT = 256, ARENA_BINS = 64 };
 
 typedef struct arena_block {
-    buffer memory; /* first, so that the two convert */
+    buffer memory; /* first, so that a pointer to it can be cast back */
     linnet_allocator *owner;
     bool is_free;
-    uint64_t mark;                       /* of the device's queue, while the block waits for that */
+    uint64_t mark; /* the point in the device's queue after which the block is unused */
     struct arena_block *below, *above;   /* its neighbours in the chunk */
     struct arena_block *previous, *next; /* in a bin, or in whatever list it is waiting in */
 } arena_block;
@@ -23,7 +23,7 @@ typedef struct {
     arena_block *spare;            /* records to reuse, so that steady use never calls malloc */
 } arena;
 
-/* A record that is in no list, or null. */
+/* A new block record that is in no list. Null when out of memory. */
 arena_block *arena_new_record(arena *a);
 void arena_drop_record(arena *a, arena_block *b);
 

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-linnet_status *buffer_refusal(size_t size) {
+linnet_status *buffer_out_of_memory(size_t size) {
     return status_new(LINNET_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", size);
 }
 
@@ -33,7 +33,7 @@ linnet_status *buffer_create(size_t size, buffer **out) {
                            ? malloc(sizeof *b + CACHE_LINE + size)
                            : NULL;
     if (!b)
-        return buffer_refusal(size);
+        return buffer_out_of_memory(size);
     char *after = (char *)(b + 1);
     *b = (buffer){1, BUFFER_HEAP, after + -(uintptr_t)after % CACHE_LINE, size, free_buffer};
     return NULL;
@@ -44,7 +44,7 @@ linnet_status *buffer_create_lasting(size_t size, buffer **out) {
         return buffer_create(size, out);
     *out = NULL;
     void *data = call_scope_charge(size) ? os_map_pages(size) : NULL;
-    return data ? adopt_mapping(BUFFER_PAGES, data, size, out) : buffer_refusal(size);
+    return data ? adopt_mapping(BUFFER_PAGES, data, size, out) : buffer_out_of_memory(size);
 }
 
 linnet_status *buffer_map_open(const input_file *file, buffer **out) {
@@ -77,5 +77,5 @@ buffer *buffer_retain(buffer *b) {
 
 void buffer_release(buffer *b) {
     if (b && ref_release(&b->references))
-        b->give_back(b);
+        b->destroy(b);
 }

@@ -1,10 +1,11 @@
-/* Counted memory: the system's, a file's, or a block of an allocator. */
+/* Reference-counted memory: the system's, a file's, or a block of an allocator. Any thread may
+ * retain and release it. */
 #ifndef LINNET_DEVICE_BUFFER_H
 #define LINNET_DEVICE_BUFFER_H
 
 #include "base/os.h"
 
-/* Lasting memory of this size or more is mapped, not taken from the heap. */
+/* Persistent buffers of this size or more are mapped, not taken from the heap. */
 enum { SMALLEST_MAPPING = 256 << 10 };
 
 typedef enum {
@@ -23,23 +24,25 @@ typedef enum {
 typedef struct linnet_block {
     ref_count references;
     buffer_kind kind;
-    void *data; /* aligned to a cache line, unless it is a slice or a loan */
+    void *data; /* aligned to a cache line, unless it is a slice or a view */
     size_t size;
-    void (*give_back)(struct linnet_block *b); /* the maker's code, whichever module releases it */
+    void (*destroy)(struct linnet_block *b); /* runs in the module that created the buffer */
 } buffer;
 
-/* Uninitialised memory from the heap, which recycles it: for what is made on every call. */
+/* Uninitialised memory from the heap, which reuses it quickly. For buffers that each call creates.
+ */
 linnet_status *buffer_create(size_t size, buffer **out);
-/* Uninitialised memory that is kept for long. Large sizes get huge pages, which go straight back to
- * the system on release. */
+/* Uninitialised memory for long-lived data. Large sizes get huge pages, which return to the system
+ * on release. */
 linnet_status *buffer_create_lasting(size_t size, buffer **out);
-NEVER_NULL linnet_status *buffer_refusal(size_t size);
-/* Only where the user chose it: a write to the file shows, and cutting it raises SIGBUS. `version`
- * may be null. */
+NEVER_NULL linnet_status *buffer_out_of_memory(size_t size);
+/* Maps a file. Use it only at the user's request: later writes to the file are visible, and
+ * truncating it crashes the process. `version` may be null. */
 linnet_status *buffer_map(const char *path, buffer **out, os_version *version);
 linnet_status *buffer_map_open(const input_file *file, buffer **out);
 
-/* Whether it is part of a file or of its copy, which a small constant should not keep alive. */
+/* Whether it is part of a file or of a file's copy. A small constant should be copied out rather
+ * than retain all of that. */
 static inline bool buffer_is_of_file(const buffer *b) {
     return b->kind == BUFFER_FILE || b->kind >= BUFFER_SLICE;
 }

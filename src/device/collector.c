@@ -7,11 +7,12 @@
 #include <stdlib.h>
 
 enum {
-    /* A run's first objects lie end to end and are never collected, which is far quicker. */
+    /* A run's first objects are bump-allocated and never collected, which is far faster. */
     UNCOLLECTED_BYTES = 4 << 20,
-    /* The next collection waits for enough new bytes to pay for the places that this one saw. */
-    LEAST_ALLOWANCE = 1 << 20,
-    ALLOWANCE_FOR_A_PLACE = 32
+    /* The bytes allocated before the next collection grow with the pointers that this one scanned,
+       so the total cost stays linear. */
+    MIN_ALLOWANCE = 1 << 20,
+    ALLOWANCE_PER_POINTER = 32
 };
 
 struct object_cell {
@@ -20,11 +21,12 @@ struct object_cell {
     alignas(max_align_t) char bytes[];
 };
 
-/* Objects may also be a constant's or the caller's, so a hash set tells which are cells. */
+/* Objects may also belong to a constant or the caller, so a hash set tells which are the
+ * collector's. */
 struct object_marker {
     object_cell **table;
     int bits;
-    size_t places;
+    size_t scanned;
 };
 
 static object_cell **entry_for(const object_marker *m, const void *object) {
@@ -34,12 +36,12 @@ static object_cell **entry_for(const object_marker *m, const void *object) {
     return &m->table[at];
 }
 
-/* False if the collection must be given up. */
+/* False if the call has been stopped. */
 static bool mark(object_marker *m, const void *object) {
     object_cell *found = *entry_for(m, object);
     if (found)
         found->is_marked = true;
-    return !stop_due_at(m->places++, 16);
+    return !stop_due_at(m->scanned++, 16);
 }
 
 /* The recursion is as deep as the type. */
@@ -83,7 +85,7 @@ static void sweep(collector *c) {
 }
 
 void collector_collect(collector *c) {
-    object_marker m = {.bits = 1, .places = c->count};
+    object_marker m = {.bits = 1, .scanned = c->count};
     while ((size_t)1 << m.bits <= 2 * c->count)
         m.bits++;
     if (c->count > c->young && (m.table = calloc((size_t)1 << m.bits, sizeof(object_cell *)))) {
@@ -92,14 +94,14 @@ void collector_collect(collector *c) {
             *entry_for(&m, at->bytes) = at;
         for (const object_root *r = c->roots; r; r = r->outer) {
             size_t looked_at = r->mark(r, &m);
-            m.places += looked_at;
+            m.scanned += looked_at;
         }
         free(m.table);
         if (!stop_due())
             sweep(c);
     }
     c->recent_bytes = 0;
-    c->allowance = max_size(LEAST_ALLOWANCE, m.places * ALLOWANCE_FOR_A_PLACE);
+    c->allowance = max_size(MIN_ALLOWANCE, m.scanned * ALLOWANCE_PER_POINTER);
 }
 
 static void reclaim(void *context) {

@@ -1,8 +1,9 @@
-/* The memory of the strings and containers that one run makes. Operators copy pointers to them as
- * they copy numbers, so what is dead is found by marking and sweeping. Nothing moves.
+/* A garbage collector for the strings and containers of one run, used by that run's thread.
+ * Operators copy pointers to these as they copy numbers, so there are no reference counts: it marks
+ * and sweeps, and never moves an object.
  *
  * A collection can happen at any allocation that counts against the memory limit. It keeps what the
- * roots reach, and all that the step under way has made. */
+ * roots reach, and all that the current step has allocated. */
 #ifndef LINNET_DEVICE_COLLECTOR_H
 #define LINNET_DEVICE_COLLECTOR_H
 
@@ -11,20 +12,21 @@
 typedef struct object_marker object_marker;
 typedef struct object_cell object_cell;
 
-/* Marks all that a tensor's elements lead to, and the elements too if they are an item's. */
+/* Marks every object that a tensor's elements reach, and the elements' own memory if the collector
+ * allocated it. */
 void mark_tensor(object_marker *m, const tensor *t);
 
-/* One of a stack of holders of objects. It is the first field of what it speaks for. */
+/* A root set, in a stack of them. It is the first field of the struct that holds the objects. */
 typedef struct object_root {
     const struct object_root *outer;
-    /* Gives how many places it looked at. */
+    /* Marks them, and returns the number of pointers that it scanned. */
     size_t (*mark)(const struct object_root *self, object_marker *m);
 } object_root;
 
 /* Start from collector_init. */
 typedef struct collector {
-    region objects; /* to allocate from; first, so that the two convert */
-    region lasting; /* for what cannot die before the run ends */
+    region objects; /* to allocate from; first, so that a pointer to it can be cast back */
+    region lasting; /* for objects that are never collected before the run ends */
     const object_root *roots;
     size_t young;       /* cells made by the step under way; the run loop resets it */
     object_cell *cells; /* newest first */

@@ -12,8 +12,8 @@
 
 static void store_real(const tensor *to, size_t index, double x, conversion how) {
     if (type_in(to->type, TYPES_SMALL_FLOAT))
-        store_code(to->type, to->data, index,
-                   real_to_small_float(to->type, x, how.saturate, how.rounding));
+        store_element_bits(to->type, to->data, index,
+                           real_to_small_float(to->type, x, how.saturate, how.rounding));
     else
         set_real(to, index, x);
 }

@@ -7,12 +7,12 @@ typedef struct {
     ref_count references;
     input_file opened;
     bool is_open;
-    char *place; /* the real path, which outlasts a change of the working folder */
+    char *real_path; /* absolute, in case the working folder changes */
     char name[];
 } data_file;
 
 typedef struct {
-    buffer memory; /* first, so that the two convert */
+    buffer memory; /* first, so that a pointer to it can be cast back */
     data_file *file;
     size_t offset;
 } unread_range;
@@ -22,11 +22,11 @@ static void release_file(data_file *f) {
         return;
     if (f->is_open)
         file_close(&f->opened);
-    free(f->place);
+    free(f->real_path);
     free(f);
 }
 
-static void give_back(buffer *b) {
+static void destroy_range(buffer *b) {
     release_file(((unread_range *)b)->file);
     free(b);
 }
@@ -35,7 +35,7 @@ static linnet_status *make_range(data_file *f, size_t offset, size_t size, buffe
     unread_range *r = malloc(sizeof *r);
     NEED(r);
     ref_retain(&f->references);
-    *r = (unread_range){{1, BUFFER_UNREAD, NULL, size, give_back}, f, offset};
+    *r = (unread_range){{1, BUFFER_UNREAD, NULL, size, destroy_range}, f, offset};
     *out = &r->memory;
     return NULL;
 }
@@ -47,7 +47,7 @@ static linnet_status *open_file(data_file *f, bool keep_open, buffer **out) {
     if (!keep_open)
         file_close(&f->opened);
     TRY(status);
-    TRY(file_real_path(f->name, &f->place));
+    TRY(file_real_path(f->name, &f->real_path));
     return make_range(f, 0, f->opened.size, out);
 }
 
@@ -63,7 +63,7 @@ linnet_status *data_file_open(const char *path, bool keep_open, buffer **out, os
     return status;
 }
 
-linnet_status *unread_cut(const buffer *whole, size_t offset, size_t size, buffer **out) {
+linnet_status *unread_subrange(const buffer *whole, size_t offset, size_t size, buffer **out) {
     return make_range(((const unread_range *)whole)->file, offset, size, out);
 }
 
@@ -78,12 +78,12 @@ static linnet_status *read_range(const unread_range *r, team *threads, range par
     const data_file *f = r->file;
     input_file file = f->opened;
     if (!f->is_open)
-        TRY(file_open(f->place, &file));
+        TRY(file_open(f->real_path, &file));
     file.version = f->opened.version;
     linnet_status *status =
         bulk_read(threads, &file, r->offset + part.begin, data, part.end - part.begin, sum);
     if (!status && checks_times)
-        status = file_check_unchanged(&file, f->place);
+        status = file_check_unchanged(&file, f->real_path);
     if (!f->is_open)
         file_close(&file);
     return status;

@@ -39,7 +39,7 @@ static bool is_the_cpu(const device *d) {
     return strcmp(d->provider->api.name, "cpu") == 0;
 }
 
-/* Nothing of the provider's is kept, so it may free its strings as soon as the call returns. */
+/* Copies every string, so that the provider may free its own as soon as the call returns. */
 static linnet_status *copy_description(device *d, const linnet_device *given) {
     const linnet_provider *api = &d->provider->api;
     linnet_device *info = memcpy(&d->info, given, min_size(given->size, sizeof *given));

@@ -54,14 +54,14 @@ static uint64_t real_to_unsigned(double x) {
     return x > 0 ? (uint64_t)x : (uint64_t)real_to_int(x);
 }
 
-unsigned load_code(linnet_type type, const void *data, size_t index) {
+unsigned load_element_bits(linnet_type type, const void *data, size_t index) {
     size_t bits = linnet_type_bits(type), shift = index * bits % 8;
     const uint8_t *at = (const uint8_t *)data + index * bits / 8;
     unsigned window = at[0] | (shift + bits > 8 ? (unsigned)at[1] << 8 : 0);
     return window >> shift & ((1u << bits) - 1);
 }
 
-void store_code(linnet_type type, void *data, size_t index, unsigned code) {
+void store_element_bits(linnet_type type, void *data, size_t index, unsigned code) {
     size_t bits = linnet_type_bits(type), shift = index * bits % 8;
     uint8_t *at = (uint8_t *)data + index * bits / 8;
     unsigned mask = ((1u << bits) - 1) << shift;
@@ -72,16 +72,17 @@ void store_code(linnet_type type, void *data, size_t index, unsigned code) {
 }
 
 static double load_small(linnet_type type, const void *data, size_t index) {
-    unsigned code = load_code(type, data, index), top = 1u << (linnet_type_bits(type) - 1);
+    unsigned code = load_element_bits(type, data, index), top = 1u << (linnet_type_bits(type) - 1);
     if (type_in(type, TYPES_SMALL_FLOAT))
         return small_float_to_real(type, code);
     return type == LINNET_INT4 || type == LINNET_INT2 ? (double)(code ^ top) - top : code;
 }
 
 static void store_small(linnet_type type, void *data, size_t index, double real, int64_t whole) {
-    store_code(type, data, index,
-               type_in(type, TYPES_SMALL_FLOAT) ? real_to_small_float(type, real, true, ROUND_UP)
-                                                : (unsigned)whole);
+    store_element_bits(type, data, index,
+                       type_in(type, TYPES_SMALL_FLOAT)
+                           ? real_to_small_float(type, real, true, ROUND_UP)
+                           : (unsigned)whole);
 }
 
 #define LOAD(stored, result)                                                                       \

@@ -79,9 +79,9 @@ void store_ints(linnet_type type, void *data, size_t first, const int64_t *in, s
 
 void convert_elements(linnet_type to, void *out, linnet_type from, const void *in, size_t count);
 
-/* The bits of one element of at most 8. */
-unsigned load_code(linnet_type type, const void *data, size_t index);
-void store_code(linnet_type type, void *data, size_t index, unsigned code);
+/* The raw bits of one element, for types of at most 8 bits. */
+unsigned load_element_bits(linnet_type type, const void *data, size_t index);
+void store_element_bits(linnet_type type, void *data, size_t index, unsigned code);
 
 int64_t real_to_int(double x);
 

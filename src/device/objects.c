@@ -38,7 +38,7 @@ container *container_create(region *memory, size_t count) {
 }
 
 tensor *item_create(region *memory, const tensor *like, const void *elements) {
-    /* Callers are lent items as public tensors. */
+    /* A whole linnet_tensor, because the public API returns pointers to items. */
     linnet_tensor *item = REGION_NEW(memory, linnet_tensor, 1);
     if (!item)
         return NULL;

@@ -6,7 +6,7 @@
 
 #include "device/tensor.h"
 
-/* A NUL follows the bytes, which may hold others. */
+/* `bytes` is NUL-terminated, but may also contain NULs. */
 typedef struct {
     size_t size;
     char bytes[];
@@ -31,7 +31,7 @@ static inline linnet_type item_type(linnet_type type) {
     return (linnet_type)(type & LINNET_SEQUENCE ? type ^ LINNET_SEQUENCE : type & 0xff);
 }
 
-/* The room that a string takes, so that strings can lie end to end. */
+/* The bytes that a string takes, padded so that the next one is aligned. */
 static inline size_t string_room(size_t size) {
     return round_up(sizeof(string) + size + 1, sizeof(size_t));
 }

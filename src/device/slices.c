@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-/* Reading less than this is over before another thread has started. */
+/* Reading less than this takes less time than starting a thread. */
 enum { BYTES_PER_THREAD = 4 << 20 };
 
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
 } pages;
 
 typedef struct {
-    buffer memory; /* first, so that the two convert */
+    buffer memory; /* first, so that a pointer to it can be cast back */
     pages *of;
 } slice;
 
@@ -27,7 +27,7 @@ static range pages_under(const slice *s) {
     return (range){at / HUGE_PAGE, divide_up(at + s->memory.size, HUGE_PAGE)};
 }
 
-static void give_back(buffer *b) {
+static void destroy_slice(buffer *b) {
     pages *p = ((slice *)b)->of;
     for (range r = pages_under((slice *)b); r.begin < r.end; r.begin++) {
         size_t at = r.begin * HUGE_PAGE, size = min_size(HUGE_PAGE, p->size - at);
@@ -44,7 +44,7 @@ static void give_back(buffer *b) {
 }
 
 static buffer *fill_slice(slice *s, pages *of, const void *data, size_t size) {
-    *s = (slice){{1, BUFFER_SLICE, (void *)data, size, give_back}, of};
+    *s = (slice){{1, BUFFER_SLICE, (void *)data, size, destroy_slice}, of};
     ref_retain(&of->slices);
     for (range r = pages_under(s); r.begin < r.end; r.begin++)
         ref_retain(&of->users[r.begin]);
@@ -54,20 +54,20 @@ static buffer *fill_slice(slice *s, pages *of, const void *data, size_t size) {
 linnet_status *slice_create(size_t size, buffer **out) {
     *out = NULL;
     if (size > os_memory_bytes() || !call_scope_charge(size))
-        return buffer_refusal(size);
+        return buffer_out_of_memory(size);
     pages *p = calloc(1, sizeof *p + divide_up(size, HUGE_PAGE) * sizeof(ref_count));
     slice *s = malloc(sizeof *s);
     if (!p || !s || !(p->data = os_map_pages(max_size(size, 1)))) {
         free(p);
         free(s);
-        return buffer_refusal(size);
+        return buffer_out_of_memory(size);
     }
     p->size = size;
     *out = fill_slice(s, p, p->data, size);
     return NULL;
 }
 
-linnet_status *slice_cut(const buffer *from, const void *data, size_t size, buffer **out) {
+linnet_status *slice_subrange(const buffer *from, const void *data, size_t size, buffer **out) {
     slice *s = malloc(sizeof *s);
     NEED(s);
     *out = fill_slice(s, ((const slice *)from)->of, data, size);
@@ -83,9 +83,9 @@ static linnet_status *read_whole(const input_file *file, const char *path, size_
     size_t useful = file->size / BYTES_PER_THREAD;
     if (!threads && useful > 1)
         threads = (size_t)os_usable_cores();
-    team_gather(&readers, min_size(threads, useful));
+    team_create(&readers, min_size(threads, useful));
     linnet_status *status = bulk_read(&readers, file, 0, (*out)->data, file->size, NULL);
-    team_dismiss(&readers);
+    team_destroy(&readers);
     return status ? status : file_check_unchanged(file, path);
 }
 

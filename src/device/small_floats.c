@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Codes above `largest` are infinity, if that is one of them, and else NaN. */
+/* Of the bit patterns above `largest`, one is infinity if the type has it, and the rest are NaN. */
 typedef struct {
     int fraction_bits, bias;
     unsigned sign, largest, infinity, nan;

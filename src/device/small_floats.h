@@ -1,4 +1,4 @@
-/* Floats of 8 bits and fewer, as their codes. */
+/* Conversions between doubles and the bit patterns of floats of 8 bits or fewer. */
 #ifndef LINNET_DEVICE_SMALL_FLOATS_H
 #define LINNET_DEVICE_SMALL_FLOATS_H
 

@@ -21,7 +21,7 @@ typedef struct {
 struct linnet_tensor {
     tensor view;
     buffer *memory;         /* null when the caller owns the elements */
-    linnet_allocator *home; /* says what memory that is; null for the host's */
+    linnet_allocator *home; /* the allocator of that memory; null for the host's */
     const char *name;
     region objects; /* the strings or items that the elements point to */
     size_t strings_set;

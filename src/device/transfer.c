@@ -56,7 +56,7 @@ static linnet_status *upload(device *d, void *to, location from, size_t size,
     buffer *stage;
     TRY(allocator_take(staging, size, &stage));
     linnet_status *status = upload_staged(d, to, from.data, size, stage->data);
-    /* Its allocator holds the block back until the copy is done. */
+    /* The allocator does not reuse the block until the copy is done. */
     buffer_release(stage);
     return status;
 }

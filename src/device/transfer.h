@@ -20,9 +20,9 @@ static inline device *location_device(location at) {
     return at.kind == LINNET_DEVICE_MEMORY ? at.device : NULL;
 }
 
-/* A copy to the host is done on return. One to a device may still be queued, but then reads only
- * that device's own or pinned memory. Other host memory goes through `staging` if that is the same
- * device's pinned allocator; it may be null. */
+/* A copy to the host is complete on return. A copy to a device may still be queued, but only if its
+ * source is that device's own or pinned memory. Other host memory is copied through `staging`, if
+ * that is the same device's pinned allocator. It may be null. */
 linnet_status *transfer(location to, location from, size_t size, linnet_allocator *staging);
 
 #endif

@@ -1,7 +1,8 @@
 /* The names and sizes of types. */
 #include "device/objects.h"
 
-/* By ONNX's numbers. Those without a size are named only to be refused. */
+/* Indexed by ONNX's numbers. Types without a size are unsupported, and are named for error
+ * messages. */
 static const struct {
     const char *name;
     size_t bits;

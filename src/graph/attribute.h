@@ -27,8 +27,8 @@ typedef struct {
     size_t count;
     void *items;
     struct linnet_block *memory; /* holds the items of a long list, which clones then share */
-    /* Not 0 for strings, in a list or a tensor. They lie end to end in UINT8 items: see
-     * string_room. */
+    /* The number of strings, in a list or a tensor. They are stored one after another in UINT8
+     * items: see string_room. */
     size_t string_count;
     /* A subgraph, which clones share and never change. Its inputs end with the outer values that it
      * reads, and the node has those as its own inputs from `first_captured` on. */

@@ -26,7 +26,7 @@ static linnet_status *copy_value(cloner *c, const value *v, value **out) {
     return NULL;
 }
 
-/* Axes that were equal stay equal, through a symbol of the copy's own. */
+/* Each symbolic size maps to one new symbol, so axes that were equal stay equal. */
 static linnet_status *copy_input(cloner *c, const value *v) {
     value *input;
     TRY(copy_value(c, v, &input));

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* An expression past these bounds becomes a new symbol, which loses knowledge but stays true. */
+/* An expression past these bounds becomes a new symbol, which is less precise but still correct. */
 enum { MAX_FACTORS = 6, MAX_COST = 256 };
 
 /* Above every real size, so clamping to it changes nothing. */
@@ -24,12 +24,12 @@ struct dim_entry {
     bool is_extent; /* the size of some tensor's axis, so not huge either */
 };
 
-/* What an operation returns when it cannot make an entry. */
-#define DIM_LOST (DIM_BAND_END - 1)
+/* The result of an operation that ran out of memory. */
+#define DIM_OUT_OF_MEMORY (DIM_BAND_END - 1)
 
 static const dim_entry *entry_of(const dim_pool *pool, dim d) {
-    static const dim_entry lost = {.self = DIM_LOST, .cost = MAX_COST};
-    return pool && d != DIM_LOST ? pool->entries[dim_index(d)] : &lost;
+    static const dim_entry lost = {.self = DIM_OUT_OF_MEMORY, .cost = MAX_COST};
+    return pool && d != DIM_OUT_OF_MEMORY ? pool->entries[dim_index(d)] : &lost;
 }
 
 static int64_t add_numbers(int64_t a, int64_t b) {
@@ -57,7 +57,7 @@ bool dim_is_size(const dim_pool *pool, dim d) {
 }
 
 void dim_mark_size(dim_pool *pool, dim d) {
-    if (!dim_is_symbolic(d) || d == DIM_LOST)
+    if (!dim_is_symbolic(d) || d == DIM_OUT_OF_MEMORY)
         return;
     dim_entry *e = pool->entries[dim_index(d)];
     e->is_size = e->is_extent = true;
@@ -71,19 +71,19 @@ static dim add_entry(dim_pool *pool, const form *f, size_t cost, bool is_size) {
     if (!e || !region_grow(&pool->memory, &pool->entries, pool->count, sizeof(dim_entry *)) ||
         (f->kind != SYMBOL && !map_put(&pool->by_form, &e->form, sizeof *f, e))) {
         pool->out_of_memory = true;
-        return DIM_LOST;
+        return DIM_OUT_OF_MEMORY;
     }
     pool->entries[pool->count++] = e;
     return e->self;
 }
 
 dim dim_symbol(dim_pool *pool) {
-    return pool ? add_entry(pool, &(form){.kind = SYMBOL}, 1, true) : DIM_LOST;
+    return pool ? add_entry(pool, &(form){.kind = SYMBOL}, 1, true) : DIM_OUT_OF_MEMORY;
 }
 
 /* Unlike a size, the result of arithmetic may be negative. */
 static dim unknown_result(dim_pool *pool, bool is_size) {
-    return pool ? add_entry(pool, &(form){.kind = SYMBOL}, 1, is_size) : DIM_LOST;
+    return pool ? add_entry(pool, &(form){.kind = SYMBOL}, 1, is_size) : DIM_OUT_OF_MEMORY;
 }
 
 static dim intern(dim_pool *pool, const form *f) {
@@ -175,7 +175,7 @@ dim dim_mul(dim_pool *pool, dim a, dim b) {
     return from_term(pool, x);
 }
 
-/* Divides `x` by `y` if that leaves nothing over. */
+/* Divides `x` by `y`, if the division is exact. */
 static bool cancel(form *x, const form *y) {
     if (y->scale <= 0 || x->scale % y->scale)
         return false;
@@ -229,8 +229,8 @@ dim dim_max(dim_pool *pool, dim a, dim b) {
     return is_at_most(pool, b, a) ? a : pair(pool, MAXIMUM, a, b);
 }
 
-/* Whether broadcasting `b` into `a` must leave `a`. A table sliced to min(a, limit) does. */
-static bool absorbs(const dim_pool *pool, dim a, dim b) {
+/* Whether broadcasting `a` with `b` must give `a`, as it does when `b` is min(a, limit). */
+static bool broadcast_keeps(const dim_pool *pool, dim a, dim b) {
     if (a == b || b == 1)
         return true;
     if (!dim_is_symbolic(a))
@@ -246,9 +246,9 @@ static bool absorbs(const dim_pool *pool, dim a, dim b) {
 }
 
 dim dim_broadcast(dim_pool *pool, dim a, dim b) {
-    if (absorbs(pool, a, b))
+    if (broadcast_keeps(pool, a, b))
         return a;
-    return absorbs(pool, b, a) ? b : pair(pool, BROADCAST, a, b);
+    return broadcast_keeps(pool, b, a) ? b : pair(pool, BROADCAST, a, b);
 }
 
 static bool operands_are_sizes(const dim_pool *pool, const form *f) {
@@ -258,16 +258,16 @@ static bool operands_are_sizes(const dim_pool *pool, const form *f) {
     return true;
 }
 
-/* Whether `d` is 0 once `zero`, which it may hold, is. */
-static bool vanishes_with(const dim_pool *pool, dim d, dim zero) {
+/* Whether `d` must be 0 when `zero` is. */
+static bool is_zero_when(const dim_pool *pool, dim d, dim zero) {
     if (d == zero || !dim_is_symbolic(d))
         return d == zero || d == 0;
     const form *f = &entry_of(pool, d)->form;
     if (f->kind == QUOTIENT)
-        return vanishes_with(pool, f->operands[0], zero);
+        return is_zero_when(pool, f->operands[0], zero);
     int64_t zeros = 0;
     for (int64_t i = 0; i < f->count; i++)
-        zeros += vanishes_with(pool, f->operands[i], zero);
+        zeros += is_zero_when(pool, f->operands[i], zero);
     bool one_is_enough = f->kind == TERM || f->kind == BROADCAST ||
                          (f->kind == MINIMUM && operands_are_sizes(pool, f));
     return zeros && !f->offset && (one_is_enough || zeros == f->count);
@@ -276,7 +276,7 @@ static bool vanishes_with(const dim_pool *pool, dim d, dim zero) {
 bool dim_zero_implies(const dim_pool *pool, dim a, dim b) {
     if (!dim_is_symbolic(a))
         return a != 0 || b == 0;
-    if (vanishes_with(pool, b, a))
+    if (is_zero_when(pool, b, a))
         return true;
     const form *f = &entry_of(pool, a)->form;
     if (f->kind == QUOTIENT || f->offset)

@@ -1,9 +1,9 @@
 /* Sizes that are numbers or expressions over symbols.
  *
- * A dim is one integer. A band of values near INT64_MIN names the expressions of a pool, so the
- * same shape rules run at load time, on symbols, and at plan time, on numbers with no pool. Equal
- * expressions are equal integers. Unequal integers may still be equal sizes.
- */
+ * A dim is one integer. A reserved range near INT64_MIN indexes the expressions of a pool, so the
+ * same shape rules run at load time, on symbols, and at plan time, on numbers with no pool.
+ * Expressions are interned, so equal ones are equal integers, but unequal integers may still be
+ * equal sizes. Only one thread at a time may add to a pool. */
 #ifndef LINNET_GRAPH_DIM_H
 #define LINNET_GRAPH_DIM_H
 
@@ -29,7 +29,8 @@ static inline bool dim_is_symbolic(dim d) {
     return d >= DIM_BAND_START && d < DIM_BAND_END;
 }
 
-/* For a number that came from a model. As an index or a size it means the same afterwards. */
+/* Moves a model's number out of the reserved range. It is out of bounds as an index or a size
+ * either way. */
 static inline dim dim_from_number(int64_t x) {
     return dim_is_symbolic(x) ? INT64_MIN : x;
 }
@@ -39,7 +40,7 @@ static inline bool dims_conflict(dim a, dim b) {
     return a != b && !dim_is_symbolic(a) && !dim_is_symbolic(b);
 }
 
-/* Of two dims that must be equal, the one that says more. */
+/* Of two dims that must be equal, the number if there is one. */
 static inline dim dim_merge(dim a, dim b) {
     return dim_is_symbolic(a) && !dim_is_symbolic(b) ? b : a;
 }
@@ -59,7 +60,7 @@ dim dim_max(dim_pool *pool, dim a, dim b);
 dim dim_broadcast(dim_pool *pool, dim a, dim b);
 /* `a`, or `b` where `a` is 0. */
 dim dim_or_else(dim_pool *pool, dim a, dim b);
-/* The `a` of such a result, and otherwise `d`. */
+/* For a result of dim_or_else, its `a`. Any other `d` is returned as it is. */
 dim dim_first_choice(const dim_pool *pool, dim d);
 dim dim_product(dim_pool *pool, const dim *dims, int begin, int end);
 

@@ -86,7 +86,7 @@ static linnet_status *put_attribute(walker *w, const attribute *a) {
     size_t size = type_bytes(a->type, a->count);
     put_text(&w->structure, a->name);
     PUT_SIZES(&w->structure, a->kind, a->type, a->count, a->string_count, a->body != NULL);
-    /* A long list is a weight in all but name. */
+    /* A long list is hashed as a weight is. */
     if (a->memory)
         return put_contents(w, a->items, size);
     put(&w->structure, a->items, size);

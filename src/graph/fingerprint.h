@@ -1,4 +1,4 @@
-/* What tells one graph from another, in the key of a cache. */
+/* Hashes that identify a graph, for cache keys. */
 #ifndef LINNET_GRAPH_FINGERPRINT_H
 #define LINNET_GRAPH_FINGERPRINT_H
 

@@ -212,16 +212,16 @@ void graph_unlink(graph *g, node *n) {
     *(n->next ? &n->next->previous : &g->last) = n->previous;
 }
 
-/* Moves a node from the graph to a stack of doomed nodes, linked through `next`. */
-static void doom(graph *g, node *n, node **doomed) {
+/* Moves a node from the graph to a stack of dead nodes, linked through `next`. */
+static void push_dead(graph *g, node *n, node **dead) {
     graph_unlink(g, n);
     for (size_t i = 0; i < n->output_count; i++)
         node_set_output(n, i, NULL);
-    n->next = *doomed;
-    *doomed = n;
+    n->next = *dead;
+    *dead = n;
 }
 
-static void doom_if_unread(graph *g, value *v, node **doomed) {
+static void push_if_unused(graph *g, value *v, node **dead) {
     if (!v || v->uses)
         return;
     if (v->t.known)
@@ -231,31 +231,31 @@ static void doom_if_unread(graph *g, value *v, node **doomed) {
         if (n->outputs[i] && n->outputs[i]->uses)
             return;
     if (n)
-        doom(g, n, doomed);
+        push_dead(g, n, dead);
 }
 
-static void bury(graph *g, node *doomed) {
-    while (doomed) {
-        node *n = doomed;
-        doomed = n->next;
+static void remove_dead(graph *g, node *dead) {
+    while (dead) {
+        node *n = dead;
+        dead = n->next;
         for (size_t i = 0; i < n->input_count; i++) {
             value *v = n->inputs[i];
             node_set_input(n, i, NULL);
-            doom_if_unread(g, v, &doomed);
+            push_if_unused(g, v, &dead);
         }
     }
 }
 
 void graph_remove(graph *g, node *n) {
-    node *doomed = NULL;
-    doom(g, n, &doomed);
-    bury(g, doomed);
+    node *dead = NULL;
+    push_dead(g, n, &dead);
+    remove_dead(g, dead);
 }
 
 void graph_prune(graph *g, value *v) {
-    node *doomed = NULL;
-    doom_if_unread(g, v, &doomed);
-    bury(g, doomed);
+    node *dead = NULL;
+    push_if_unused(g, v, &dead);
+    remove_dead(g, dead);
 }
 
 void graph_replace(graph *g, value *old, value *replacement) {

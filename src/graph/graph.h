@@ -1,4 +1,5 @@
-/* Values, the nodes between them, and the edits that rewrites are made of. */
+/* The graph: values, the nodes between them, and the edits that passes make. A graph owns its nodes
+ * and values. Threads may read one at once while none edits it. */
 #ifndef LINNET_GRAPH_GRAPH_H
 #define LINNET_GRAPH_GRAPH_H
 
@@ -22,9 +23,9 @@ struct value {
     tensor t;            /* `t.known` marks a constant */
     buffer *memory;      /* holds a constant's elements, unless the caller lent them */
     const dim *contents; /* the elements of a small integer tensor that follows from shapes */
-    /* What the file says of it, with -1 for a free size. Tools leave that stale, so it is kept only
-     * for the outputs of other domains' nodes, and is for operators that have no other way to know.
-     */
+    /* The type and shape that the file declares, with -1 for a free size. These are often out of
+     * date, so they are kept only for the outputs of other domains' nodes, whose operators may have
+     * no shape rule. */
     const tensor *declared;
     node *producer;
     use *uses;
@@ -46,7 +47,7 @@ struct node {
     use *input_uses;
     node *previous, *next;
     bool channels_last; /* axis numbers count as if axis 1 had not been moved to the end */
-    size_t mark;        /* free for the pass at work */
+    size_t mark;        /* scratch for the current pass */
 };
 
 typedef struct {
@@ -63,10 +64,11 @@ struct graph {
     size_t value_count, input_count;
     node *results;         /* outside the list; its inputs are the graph's outputs */
     size_t captured_count; /* of a subgraph's inputs */
-    /* What the file says of a subgraph's outputs, with -1 for a free size. May be null. */
+    /* The declared types and shapes of a subgraph's outputs, with -1 for a free size. May be null.
+     */
     const tensor *declared_results;
     int depth;
-    size_t folded_bytes, foldable_bytes; /* that constants have grown by, and may grow by */
+    size_t folded_bytes, foldable_bytes; /* the growth from constant folding, and its limit */
     const struct op *own_ops;            /* the user's operators, as one family; may be null */
     bool keeps_weights, is_spent;        /* see graph_release_weights */
     cleanup *cleanups;
@@ -118,16 +120,16 @@ bool graph_add_input(graph *g, value *v);
 linnet_status *value_allocate(value *v);
 /* A new constant. `elements` may be null, to fill them in afterwards. */
 linnet_status *graph_add_constant(graph *g, const tensor *like, const void *elements, value **out);
-/* Lets go of a constant's elements, keeping its type and shape. */
+/* Releases a constant's elements, keeping its type and shape. */
 void value_drop_elements(value *v);
 
-/* A smaller weight is not worth the care of freeing it early. */
+/* Bytes. Releasing a smaller weight early saves too little. */
 enum { LARGE_WEIGHT = 32 << 10 };
 bool value_is_large_weight(const value *v);
-/* Lets go of the large weights of a graph that will not be compiled again, and of every subgraph
- * that it has had, apart from one that `keeps_weights`. They stay constants, without elements. */
+/* Releases the large weights of a graph that will not be compiled again, and of all its subgraphs,
+ * past and present, except those with `keeps_weights`. They stay constants, without elements. */
 void graph_release_weights(graph *g);
-/* Gives back the pages of the mapped files that hold its constants. They can be read again. */
+/* Evicts the pages of the mapped files that hold its constants. They are read again on use. */
 void graph_evict_files(const graph *g);
 
 /* A node with every slot omitted, not yet in the list. */

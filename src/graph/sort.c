@@ -7,14 +7,14 @@ enum { WAITING, OPEN, PLACED };
 typedef struct {
     node *n;
     size_t next_input;
-} visit;
+} stack_frame;
 
 /* Depth first, on a stack of our own because a chain may be longer than the thread's stack. */
-static linnet_status *place(graph *g, node *root, visit *stack) {
+static linnet_status *place(graph *g, node *root, stack_frame *stack) {
     size_t depth = 1;
-    stack[0] = (visit){root, 0};
+    stack[0] = (stack_frame){root, 0};
     while (depth) {
-        visit *top = &stack[depth - 1];
+        stack_frame *top = &stack[depth - 1];
         top->n->mark = OPEN;
         if (top->next_input == top->n->input_count) {
             top->n->mark = PLACED;
@@ -29,12 +29,12 @@ static linnet_status *place(graph *g, node *root, visit *stack) {
             continue;
         if (v->producer->mark == OPEN)
             return node_failure(top->n, BAD_MODEL("its input '%s' is part of a cycle", v->name));
-        stack[depth++] = (visit){v->producer, 0};
+        stack[depth++] = (stack_frame){v->producer, 0};
     }
     return NULL;
 }
 
-static linnet_status *place_all(graph *g, node **nodes, visit *stack) {
+static linnet_status *place_all(graph *g, node **nodes, stack_frame *stack) {
     NEED(nodes && stack);
     size_t count = 0;
     FOR_EACH_NODE (n, g) {
@@ -56,7 +56,7 @@ linnet_status *graph_sort(graph *g) {
     FOR_EACH_NODE (n, g)
         count++;
     node **nodes = calloc(count, sizeof(node *));
-    visit *stack = calloc(count, sizeof *stack);
+    stack_frame *stack = calloc(count, sizeof *stack);
     linnet_status *status = place_all(g, nodes, stack);
     free(nodes);
     free(stack);

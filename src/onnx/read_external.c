@@ -11,7 +11,7 @@
 enum { TENSOR_EXTERNAL = 13, ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 
 /* Some models have a file for each tensor, and a process may have few open. */
-enum { MOST_OPEN_FILES = 16 };
+enum { MAX_OPEN_FILES = 16 };
 
 linnet_status *tensor_source_open(tensor_source *source, const char *path, bool is_model,
                                   buffer **out) {
@@ -24,7 +24,7 @@ linnet_status *tensor_source_open(tensor_source *source, const char *path, bool 
     else if (is_model || given->copy_files)
         TRY(slice_read_file(path, (size_t)given->threads, &f->contents, &f->version));
     else
-        TRY(data_file_open(path, source->file_count < MOST_OPEN_FILES, &f->contents, &f->version));
+        TRY(data_file_open(path, source->file_count < MAX_OPEN_FILES, &f->contents, &f->version));
     source->file_count++;
     *out = f->contents;
     return NULL;
@@ -80,7 +80,7 @@ static linnet_status *parse_size(span text, size_t *size) {
     return NULL;
 }
 
-static const linnet_named_bytes *lent_file(const tensor_source *source, span location) {
+static const linnet_named_bytes *supplied_file(const tensor_source *source, span location) {
     if (location.size > 2 && memcmp(location.at, "./", 2) == 0)
         location = (span){location.at + 2, location.size - 2};
     for (size_t i = 0; source->given && i < source->given->external_file_count; i++) {
@@ -92,14 +92,14 @@ static const linnet_named_bytes *lent_file(const tensor_source *source, span loc
 }
 
 /* `whole` has no address if the file is unread. */
-static linnet_status *check_holds(const buffer *file, span whole, span location, range wanted,
+static linnet_status *check_range(const buffer *file, span whole, span location, range wanted,
                                   const tensor *t) {
     uint8_t start[SNIFFED_BYTES];
     span head = {whole.at ? whole.at : start, min_size(whole.size, sizeof start)};
     if (!whole.at && whole.size)
         TRY(unread_fetch(file, &(team){.size = 1}, (range){0, head.size}, start, NULL));
-    const char *what = stand_in_for_data(head);
-    /* Bytes that fill a file may be a document on purpose, such as a vocabulary. */
+    const char *what = describe_placeholder(head);
+    /* A byte tensor that fills its file may be meant as text, such as a vocabulary. */
     bool is_document = what && type_in(t->type, TYPES_INTEGER) && linnet_type_bits(t->type) == 8 &&
                        !wanted.begin && wanted.end == whole.size && !strstr(what, "LFS");
     if (what && !is_document)
@@ -118,7 +118,7 @@ static linnet_status *use_unread(tensor_source *source, const buffer *file, rang
     size_t size = wanted.end - wanted.begin;
     TRY(expect_bytes(size, t));
     if (source->may_defer && size >= LARGE_WEIGHT)
-        return unread_cut(file, wanted.begin, size, memory);
+        return unread_subrange(file, wanted.begin, size, memory);
     TRY(unread_failure(file, buffer_create_lasting(size, memory)));
     t->data = (*memory)->data;
     source->small_copies += size;
@@ -140,7 +140,7 @@ linnet_status *read_external(tensor_source *source, span message, tensor *t, buf
     }
     if (!length)
         length = tensor_bytes(t);
-    const linnet_named_bytes *lent = lent_file(source, location);
+    const linnet_named_bytes *lent = supplied_file(source, location);
     if (!lent && source->given && source->given->only_external_files)
         return INVALID("its file '%.*s' is not among those given in memory", SPAN_ARGS(location));
     buffer *file = NULL;
@@ -148,7 +148,7 @@ linnet_status *read_external(tensor_source *source, span message, tensor *t, buf
         TRY(open_external(source, location, &file));
     span whole = lent ? (span){lent->bytes, lent->size} : (span){file->data, file->size};
     range wanted = {offset, offset + length};
-    TRY(check_holds(file, whole, location, wanted, t));
+    TRY(check_range(file, whole, location, wanted, t));
     if (file && file->kind == BUFFER_UNREAD)
         return use_unread(source, file, wanted, t, memory);
     return use_bytes(source, (span){length ? whole.at + offset : NULL, length}, file,

@@ -35,7 +35,7 @@ static linnet_status *read_inputs(reader *r, scope *s, span body) {
         linnet_port *port;
         TRY(read_port(r, f.bytes, &port));
         v->t.type = port->type;
-        /* The one declared shape that matters: see Loop. */
+        /* A subgraph's declared shapes are ignored, except that Loop needs to know of a [1]. */
         if (r->g->depth && port->rank == 1 && port->dims[0] == 1)
             v->t = (tensor){port->type, 1, .dims = {1}};
     }
@@ -158,13 +158,13 @@ static linnet_status *capture(reader *r, scope *outer, node *n, attribute *a) {
     for (size_t i = 0; i < body->captured_count; i++) {
         const char *name = body->inputs[graph_own_inputs(body) + i]->name;
         value *v;
-        /* The scope borrows its keys, and the subgraph lasts as long. */
+        /* The scope borrows its keys, which is safe since the subgraph outlives it. */
         TRY(scope_value(r, outer, (span){(const uint8_t *)name, strlen(name)}, &v));
         if (!v)
             return BAD_MODEL("it reads '%s', an input that its function was not given", name);
         node_set_input(n, a->first_captured + i, v);
     }
-    /* A subgraph gives all its results, wanted or not. */
+    /* A subgraph computes all its results, so even an omitted output needs a value. */
     for (size_t i = 0; i < n->output_count; i++) {
         value *v = n->outputs[i] ? n->outputs[i] : graph_add_value(r->g, "");
         NEED(v);

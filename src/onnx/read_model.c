@@ -25,8 +25,8 @@ linnet_status *reader_leave_out(reader *r, const char *what) {
     return NULL;
 }
 
-/* Unlike a name, this text is only shown, so a NUL byte may end it. */
-static const char *loose_text(reader *r, span message, uint32_t number) {
+/* This text is only displayed, so unlike a name it may be cut short by a NUL byte. */
+static const char *display_text(reader *r, span message, uint32_t number) {
     span text = wire_get(message, BYTES_TAG(number)).bytes;
     return region_string(r->file->info_memory, (const char *)text.at, text.size);
 }
@@ -36,20 +36,20 @@ static linnet_status *read_header(reader *r, span model) {
     const int *opset = map_get(&r->opsets, "", 0);
     info->opset = opset ? *opset : 0;
     info->ir_version = wire_get(model, NUMBER_TAG(MODEL_IR_VERSION)).number;
-    NEED(info->producer = loose_text(r, model, MODEL_PRODUCER));
-    NEED(info->producer_version = loose_text(r, model, MODEL_PRODUCER_VERSION));
-    NEED(info->domain = loose_text(r, model, MODEL_DOMAIN));
-    NEED(info->description = loose_text(r, model, MODEL_DESCRIPTION));
+    NEED(info->producer = display_text(r, model, MODEL_PRODUCER));
+    NEED(info->producer_version = display_text(r, model, MODEL_PRODUCER_VERSION));
+    NEED(info->domain = display_text(r, model, MODEL_DOMAIN));
+    NEED(info->description = display_text(r, model, MODEL_DESCRIPTION));
     info->model_version = wire_get(model, NUMBER_TAG(MODEL_VERSION)).number;
     span body = wire_get(model, BYTES_TAG(MODEL_GRAPH)).bytes;
-    NEED(info->graph_name = loose_text(r, body, GRAPH_NAME));
-    NEED(info->graph_description = loose_text(r, body, GRAPH_DESCRIPTION));
+    NEED(info->graph_name = display_text(r, body, GRAPH_NAME));
+    NEED(info->graph_description = display_text(r, body, GRAPH_DESCRIPTION));
     linnet_property *p = REGION_NEW(r->file->info_memory, linnet_property,
                                     wire_count(model, BYTES_TAG(MODEL_PROPERTY)));
     NEED(info->properties = p);
     for (field f; wire_find(&model, BYTES_TAG(MODEL_PROPERTY), &f); p++, info->property_count++) {
-        NEED(p->key = loose_text(r, f.bytes, PROPERTY_KEY));
-        NEED(p->value = loose_text(r, f.bytes, PROPERTY_VALUE));
+        NEED(p->key = display_text(r, f.bytes, PROPERTY_KEY));
+        NEED(p->value = display_text(r, f.bytes, PROPERTY_VALUE));
     }
     return NULL;
 }

@@ -39,7 +39,7 @@ typedef struct local_function {
     struct local_function *next;
 } local_function;
 
-/* Stands in a scope for a function input that the caller omitted. */
+/* A placeholder for a function input that the caller omitted. */
 static value omitted;
 
 static span domain_at(span message, uint32_t number) {
@@ -186,8 +186,8 @@ static linnet_status *measure_nodes(reader *r, span holder, uint32_t number, int
     return NULL;
 }
 
-/* Finds a call too large before any of it is built. Reading counts again, since graphs that are
- * passed as attributes escape this. */
+/* Refuses a call whose expansion is too large, before building any of it. This misses graphs that
+ * are passed as attributes, so reading counts too. */
 static linnet_status *measure_call(reader *r, local_function *f, int depth, extent *total) {
     if (!f->expanded.bytes) {
         extent own = {0, f->message.size};

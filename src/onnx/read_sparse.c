@@ -29,8 +29,8 @@ static linnet_status *find_position(const tensor *t, const tensor *indices, size
     return NULL;
 }
 
-static linnet_status *spread(const tensor *values, const tensor *indices, tensor *t,
-                             buffer **memory) {
+static linnet_status *scatter(const tensor *values, const tensor *indices, tensor *t,
+                              buffer **memory) {
     size_t count = tensor_count(values), size = linnet_type_size(t->type);
     bool fits =
         !count || (type_in(indices->type, TYPES_INTEGER) && indices->rank > 0 &&
@@ -61,7 +61,7 @@ static linnet_status *read_parts(tensor_source *source, span message, buffer **p
         TRY(read_tensor(source, wire_get(message, BYTES_TAG(SPARSE_INDICES)).bytes, &indices,
                         &parts[1]));
     TRY(read_tensor_shape(message, SPARSE_DIMS, values.type, t));
-    return spread(&values, &indices, t, memory);
+    return scatter(&values, &indices, t, memory);
 }
 
 linnet_status *read_sparse_tensor(tensor_source *source, span message, tensor *t, buffer **memory) {

@@ -41,7 +41,7 @@ linnet_status *use_bytes(tensor_source *source, span bytes, buffer *holder, bool
     } else if (!copy && bytes.size) {
         t->data = (void *)bytes.at;
         if (is_slice)
-            return slice_cut(holder, bytes.at, bytes.size, memory);
+            return slice_subrange(holder, bytes.at, bytes.size, memory);
         *memory = buffer_retain(holder);
         return NULL;
     }
@@ -74,8 +74,8 @@ static linnet_status *expect_items(size_t count, size_t expected, const tensor *
                                          shape_text(t).text, expected);
 }
 
-/* Models' exporters disagree on the signs of narrow items, so only a lone tensor is held to this.
- */
+/* Checks an item's range. Exporters disagree on the signs of narrow items, so this applies only to
+ * a tensor file, not to a model's tensors. */
 static linnet_status *check_item(const tensor *t, size_t index, int64_t item) {
     size_t bits = linnet_type_bits(t->type);
     bool fits = bits >= 8 && type_in(t->type, TYPES_INTEGER)
@@ -101,7 +101,7 @@ static linnet_status *read_typed(tensor_source *source, span message, tensor *t,
     int64_t item;
     for (size_t i = 0; wire_next_item(&items, &item); i++) {
         if (bits == 6)
-            store_code(t->type, t->data, i, (unsigned)item);
+            store_element_bits(t->type, t->data, i, (unsigned)item);
         else
             memcpy((char *)t->data + i * size, &item, size);
         if (!source->given)
@@ -218,7 +218,7 @@ linnet_status *linnet_tensor_parse(const void *bytes, size_t size, linnet_tensor
     linnet_status *status = copy_parsed(&source, (span){bytes, size}, &memory, out);
     buffer_release(memory);
     tensor_source_close(&source);
-    const char *what = status ? stand_in_for_data((span){bytes, size}) : NULL;
+    const char *what = status ? describe_placeholder((span){bytes, size}) : NULL;
     if (what) {
         linnet_status_free(status);
         status = status_new(LINNET_INVALID_FILE, "this is %s", what);

@@ -15,7 +15,7 @@ typedef struct {
 /* Where elements come from. Fill the first four fields and zero the rest. */
 typedef struct {
     buffer *file;                     /* holds the message; null if the caller lent it */
-    bool copy;                        /* the message will not last */
+    bool copy;                        /* the message may be freed after reading */
     const char *folder;               /* of external data; may be null */
     const linnet_load_options *given; /* may be null */
     bool may_defer;      /* large external data may be left unread, with null elements */

@@ -33,7 +33,7 @@ typedef struct {
     int depth;
 } scope;
 
-/* Notes something that the file has and the graph lacks. */
+/* Records a feature of the file that the graph cannot represent. */
 linnet_status *reader_leave_out(reader *r, const char *what);
 
 /* The value of this name, made if it is new. Null for an omitted one. */

@@ -21,8 +21,9 @@ static const struct {
 };
 
 /* What servers and tools leave in place of a file that they cannot deliver. */
-static const char *const COMPLAINTS[] = {"not found", "denied",     "forbidden", "unauthorized",
-                                         "error",     "restricted", "invalid ",  "/annex/objects/"};
+static const char *const ERROR_PHRASES[] = {"not found",    "denied",         "forbidden",
+                                            "unauthorized", "error",          "restricted",
+                                            "invalid ",     "/annex/objects/"};
 
 static span skip_blanks(span bytes) {
     size_t skip = bytes.size >= 3 && memcmp(bytes.at, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
@@ -49,8 +50,8 @@ static bool is_text(span bytes) {
     return true;
 }
 
-/* Numbers can start with any byte and can all be printable, so this asks for more than that. */
-const char *stand_in_for_data(span head) {
+/* Weights can start with any byte and can be all printable, so being text is not enough. */
+const char *describe_placeholder(span head) {
     static const char *const STARTS[] = {
         "version https://git-lfs", "<!doctype", "<html", "<?xml", "<head", "<body", "<!--"};
     char text[SNIFFED_BYTES + 1] = "";
@@ -66,8 +67,8 @@ const char *stand_in_for_data(span head) {
         is_known |= strncmp(text, STARTS[i], strlen(STARTS[i])) == 0;
     if (is_known && other_format(head))
         return other_format(head);
-    for (size_t i = 0; i < COUNT_OF(COMPLAINTS); i++)
-        if (strstr(text, COMPLAINTS[i]))
+    for (size_t i = 0; i < COUNT_OF(ERROR_PHRASES); i++)
+        if (strstr(text, ERROR_PHRASES[i]))
             return "text, such as a server's error reply or a link. Download the real file";
     return NULL;
 }
@@ -76,7 +77,7 @@ linnet_status *refuse_other_formats(span bytes) {
     if (!bytes.size)
         return status_new(LINNET_INVALID_FILE,
                           "expected an ONNX model, but this is empty (0 bytes)");
-    const char *what = other_format(bytes) ? other_format(bytes) : stand_in_for_data(bytes);
+    const char *what = other_format(bytes) ? other_format(bytes) : describe_placeholder(bytes);
     if (what)
         return status_new(LINNET_INVALID_FILE, "expected an ONNX model, but this is %s", what);
     /* Every writer puts the IR version first. */

@@ -1,4 +1,4 @@
-/* Naming the files that people have in place of the one that they wanted. */
+/* Recognizing files that are mistaken for a model or its weights, for better error messages. */
 #ifndef LINNET_ONNX_SNIFF_H
 #define LINNET_ONNX_SNIFF_H
 
@@ -6,8 +6,9 @@
 
 enum { SNIFFED_BYTES = 512 };
 
-/* What a file of raw numbers is instead, if it starts as a pointer or an error page. Else null. */
-const char *stand_in_for_data(span head);
+/* Describes a file of raw weights that starts like a Git LFS pointer or an error page. Null for any
+ * other. */
+const char *describe_placeholder(span head);
 /* Says what the bytes are, if they are a kind of file that people mistake for a model. */
 linnet_status *refuse_other_formats(span bytes);
 

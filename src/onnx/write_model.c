@@ -11,7 +11,7 @@ enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_AT
 enum { NODE_DOMAIN = 7, ATTRIBUTE_BODY = 6 };
 
 /* Before this version, initializers had to be inputs too. */
-enum { OLDEST_IR = 4, USUAL_OPSET = 17 };
+enum { OLDEST_IR = 4, DEFAULT_OPSET = 17 };
 
 typedef struct {
     const char *domain;
@@ -36,8 +36,8 @@ typedef struct scope {
     size_t number;
 } scope;
 
-/* Out of memory gives "", and the wire writer remembers. */
-static const char *made_name(writer *w, const scope *s, const char *kind, size_t index) {
+/* Out of memory gives "", and is recorded in the wire writer. */
+static const char *generate_name(writer *w, const scope *s, const char *kind, size_t index) {
     const char *name =
         region_format(&w->memory, "%s%zu/%s%zu", w->prefix.text, s->number, kind, index);
     w->out->out_of_memory |= !name;
@@ -52,7 +52,7 @@ static const char *name_of(writer *w, const scope *s, const value *v) {
     for (size_t own = graph_own_inputs(body), i = own; v->is_input && i < body->input_count; i++)
         if (body->inputs[i] == v)
             return name_of(w, s->outer, s->owner->inputs[s->attribute->first_captured + i - own]);
-    return made_name(w, s, "", v->id);
+    return generate_name(w, s, "", v->id);
 }
 
 static bool is_first_time(writer *w, const char *name) {
@@ -120,14 +120,15 @@ static linnet_status *write_node(writer *w, const scope *s, const node *n) {
         close_message(w->out, inner);
     }
     close_message(w->out, opened);
-    /* A reader may have no other way to know what a foreign operator gives. */
+    /* Other runtimes may have no shape rule for another domain's operator, so its outputs are
+     * declared. */
     for (size_t i = 0; *n->domain && i < n->output_count; i++)
         if (n->outputs[i])
             write_inferred_port(w, GRAPH_VALUE_INFO, name_of(w, s, n->outputs[i]), n->outputs[i]);
     return NULL;
 }
 
-/* Makes sure that `v` goes by `name` too. */
+/* Makes `v` available under `name` too. */
 static linnet_status *write_alias(writer *w, const scope *s, const value *v, const char *name) {
     TRY(write_constant(w, s, v));
     const char *own = name_of(w, s, v);
@@ -153,7 +154,7 @@ static linnet_status *write_body(writer *w, const scope *s) {
         const value *v = body->results->inputs[i];
         const char *name = name_of(w, s, v);
         if (!v->producer || !is_first_time(w, name))
-            TRY(write_alias(w, s, v, name = made_name(w, s, "result", i)));
+            TRY(write_alias(w, s, v, name = generate_name(w, s, "result", i)));
         const tensor *declared =
             body->declared_results ? &body->declared_results[i] : &(tensor){.rank = UNKNOWN_RANK};
         put_port(w->out, GRAPH_OUTPUT,
@@ -231,7 +232,7 @@ static linnet_status *write_all(writer *w) {
     const linnet_info *info = w->model->info;
     choose_prefix(w);
     write_header(w->model, w->out);
-    TRY(note_opset(w, "", info->opset ? (int)info->opset : USUAL_OPSET));
+    TRY(note_opset(w, "", info->opset ? (int)info->opset : DEFAULT_OPSET));
     TRY(write_main_graph(w));
     for (size_t i = 0; i < w->opset_count; i++) {
         size_t opened = open_message(w->out, MODEL_OPSET);

@@ -14,7 +14,8 @@ static bool unpack_all(region *memory, tensor *const *from, size_t count, bool r
             return false;
         for (size_t at = 0, length = read ? tensor_count(wide) : 0;
              at < length && !stop_due_at(at, 1); at++)
-            ((uint8_t *)wide->data)[at] = (uint8_t)load_code(from[i]->type, from[i]->data, at);
+            ((uint8_t *)wide->data)[at] =
+                (uint8_t)load_element_bits(from[i]->type, from[i]->data, at);
     }
     return *out;
 }
@@ -29,7 +30,7 @@ static linnet_status *run_in(region *memory, const op_call *c,
         const tensor *y = c->out[i];
         for (size_t at = 0, length = y != wide.out[i] ? tensor_count(y) : 0;
              at < length && !stop_due_at(at, 1); at++)
-            store_code(y->type, y->data, at, ((const uint8_t *)wide.out[i]->data)[at]);
+            store_element_bits(y->type, y->data, at, ((const uint8_t *)wide.out[i]->data)[at]);
     }
     return NULL;
 }

@@ -37,11 +37,11 @@ linnet_status *choice_key(const schedule_request *r, const selection *devices,
     region memory = {0};
     graph_part all;
     team threads;
-    team_gather(&threads, (size_t)r->options->threads);
+    team_create(&threads, (size_t)r->options->threads);
     linnet_status *status = graph_as_part(r->g, &memory, &all);
     if (!status)
         status = fingerprint_part(&all, &threads, &f);
-    team_dismiss(&threads);
+    team_destroy(&threads);
     region_free(&memory);
     *key = digest_add((digest){0}, &f, sizeof f);
     return status;

@@ -28,9 +28,9 @@ linnet_status *leave_large_tables(graph *g, const linnet_options *options) {
             continue;
         }
         team threads;
-        team_gather(&threads, (size_t)options->threads);
+        team_create(&threads, (size_t)options->threads);
         linnet_status *status = leave_table_in_file(g, v, &threads);
-        team_dismiss(&threads);
+        team_destroy(&threads);
         TRY(status);
     }
     return NULL;
@@ -78,7 +78,7 @@ static linnet_status *fetch_into(const buffer *all, value *const *values, size_t
         size_t size = room_for(values[i]);
         buffer *room = NULL;
         if (size)
-            TRY(slice_cut(all, (char *)all->data + at, values[i]->memory->size, &room));
+            TRY(slice_subrange(all, (char *)all->data + at, values[i]->memory->size, &room));
         linnet_status *status = fetch_weight(values[i], threads, room);
         buffer_release(room);
         TRY(status);
@@ -103,9 +103,9 @@ linnet_status *fetch_weights(graph *g, int thread_count) {
     if (status)
         return unread ? unread_failure(unread, status) : status;
     team threads;
-    team_gather(&threads, min_size((size_t)thread_count, total / BYTES_PER_THREAD));
+    team_create(&threads, min_size((size_t)thread_count, total / BYTES_PER_THREAD));
     status = fetch_into(all, values, count, &threads);
-    team_dismiss(&threads);
+    team_destroy(&threads);
     buffer_release(all);
     return status;
 }

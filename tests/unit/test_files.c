@@ -79,8 +79,8 @@ static void a_copy_s_pages_go_with_their_last_slice(void **state) {
     buffer *whole, *across, *within;
     assert_ok(slice_create(3 * page, &whole));
     char *start = memset(whole->data, 7, whole->size);
-    assert_ok(slice_cut(whole, start + 2 * page - 1, 2, &across));
-    assert_ok(slice_cut(whole, start + 2 * page, 1, &within));
+    assert_ok(slice_subrange(whole, start + 2 * page - 1, 2, &across));
+    assert_ok(slice_subrange(whole, start + 2 * page, 1, &within));
     buffer_release(whole);
     assert_true(!is_resident(start) && start[2 * page - 1] == 7);
     buffer_release(across);

@@ -31,7 +31,7 @@ static linnet_status *run_fill(const op_call *c) {
     const tensor *y = c->out[0];
     if (type_in(y->type, TYPES_PACKED)) {
         for (size_t i = 0, count = tensor_count(y); i < count && !stop_due_at(i, 8); i++)
-            store_code(y->type, y->data, i, load_code(y->type, filler->data, 0));
+            store_element_bits(y->type, y->data, i, load_element_bits(y->type, filler->data, 0));
         return NULL;
     }
     fill_elements(y->data, filler ? filler->data : NULL, linnet_type_size(y->type),

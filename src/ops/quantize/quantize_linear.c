@@ -119,8 +119,9 @@ scale_run scale_run_at(const scale_map *m, size_t index, size_t limit) {
 void set_quantized(const tensor *y, size_t index, double x, double zero, bool saturate) {
     if (type_in(y->type, TYPES_SMALL_FLOAT)) {
         /* Adding a zero would lose the sign of a negative one. */
-        store_code(y->type, y->data, index,
-                   real_to_small_float(y->type, zero != 0 ? x + zero : x, saturate, ROUND_UP));
+        store_element_bits(
+            y->type, y->data, index,
+            real_to_small_float(y->type, zero != 0 ? x + zero : x, saturate, ROUND_UP));
         return;
     }
     double levels = (double)((uint64_t)1 << linnet_type_bits(y->type));
