@@ -11,14 +11,14 @@ enum { SMALLEST_MAPPING = 256 << 10 };
 typedef enum {
     BUFFER_HEAP,
     BUFFER_PAGES,
-    BUFFER_FILE,  /* mapped */
-    BUFFER_BLOCK, /* of an allocator */
-    BUFFER_SLICE, /* see slices.h */
-    BUFFER_LOAN,  /* see deposit.h */
+    BUFFER_FILE,        /* mapped */
+    BUFFER_BLOCK,       /* of an allocator */
+    BUFFER_SLICE,       /* see slices.h */
+    BUFFER_WEIGHT_VIEW, /* see kept_weight.h */
     /* These have no data. */
-    BUFFER_DEPOSIT, /* see deposit.h */
-    BUFFER_UNREAD,  /* see data_file.h */
-    BUFFER_TABLE    /* see ops/movement/stored_gather.h */
+    BUFFER_KEPT_WEIGHT, /* see kept_weight.h */
+    BUFFER_UNREAD,      /* see data_file.h */
+    BUFFER_TABLE        /* see ops/movement/stored_gather.h */
 } buffer_kind;
 
 typedef struct linnet_block {

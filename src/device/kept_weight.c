@@ -1,21 +1,21 @@
-#include "device/deposit.h"
+#include "device/kept_weight.h"
 
 #include "device/data_file.h"
 
 #include <stdlib.h>
 
 typedef struct {
-    buffer self;    /* first, so that the two convert */
+    buffer self;    /* first, so that a pointer to it can be cast back */
     buffer *memory; /* null while it is empty */
     const void *data;
     weight_origin *origin; /* may be null */
-    buffer *loan;          /* not counted; null if there is none */
-} deposit;
+    buffer *view;          /* not counted; null if there is none */
+} kept_weight;
 
 typedef struct {
     buffer self;
-    deposit *from;
-} loan;
+    kept_weight *from;
+} weight_view;
 
 typedef struct {
     weight_origin base;
@@ -25,26 +25,26 @@ typedef struct {
 
 static linnet_status *read_again(weight_origin *self, team *threads, void *data) {
     file_origin *o = (file_origin *)self;
-    range all = {0, self->held->size};
+    range all = {0, self->input->size};
     if (o->was_read)
-        return unread_refetch(self->held, threads, all, data, o->sum);
-    TRY(unread_fetch(self->held, threads, all, data, &o->sum));
+        return unread_refetch(self->input, threads, all, data, o->sum);
+    TRY(unread_fetch(self->input, threads, all, data, &o->sum));
     o->was_read = true;
     return NULL;
 }
 
 static void destroy(buffer *b) {
-    deposit *d = (deposit *)b;
+    kept_weight *d = (kept_weight *)b;
     if (d->origin)
-        buffer_release(d->origin->held);
+        buffer_release(d->origin->input);
     free(d->origin);
     buffer_release(d->memory);
     free(d);
 }
 
-linnet_status *deposit_create(buffer *memory, const void *data, size_t size, buffer **out) {
+linnet_status *kept_weight_create(buffer *memory, const void *data, size_t size, buffer **out) {
     bool is_unread = memory->kind == BUFFER_UNREAD;
-    deposit *d = malloc(sizeof *d);
+    kept_weight *d = malloc(sizeof *d);
     file_origin *origin = d && is_unread ? malloc(sizeof *origin) : NULL;
     if (!d || (is_unread && !origin)) {
         free(d);
@@ -53,26 +53,26 @@ linnet_status *deposit_create(buffer *memory, const void *data, size_t size, buf
     buffer_retain(memory);
     if (origin)
         *origin = (file_origin){{read_again, memory}};
-    *d = (deposit){{1, BUFFER_DEPOSIT, NULL, size, destroy},
-                   origin ? NULL : memory,
-                   data,
-                   (weight_origin *)origin};
+    *d = (kept_weight){{1, BUFFER_KEPT_WEIGHT, NULL, size, destroy},
+                       origin ? NULL : memory,
+                       data,
+                       (weight_origin *)origin};
     *out = &d->self;
     return NULL;
 }
 
-const buffer *deposit_origin_memory(const buffer *b) {
-    const weight_origin *origin = ((const deposit *)b)->origin;
-    return origin ? origin->held : NULL;
+const buffer *kept_weight_origin_memory(const buffer *b) {
+    const weight_origin *origin = ((const kept_weight *)b)->origin;
+    return origin ? origin->input : NULL;
 }
 
-bool deposit_is_empty(const buffer *b) {
-    return !((const deposit *)b)->memory;
+bool kept_weight_is_empty(const buffer *b) {
+    return !((const kept_weight *)b)->memory;
 }
 
-static void end_loan(buffer *b) {
-    deposit *d = ((loan *)b)->from;
-    d->loan = NULL;
+static void destroy_view(buffer *b) {
+    kept_weight *d = ((weight_view *)b)->from;
+    d->view = NULL;
     if (d->origin) {
         buffer_release(d->memory);
         d->memory = NULL;
@@ -81,30 +81,31 @@ static void end_loan(buffer *b) {
     free(b);
 }
 
-linnet_status *deposit_lend(buffer *b, team *threads, buffer *room, buffer **out) {
-    deposit *d = (deposit *)b;
-    if (d->loan) {
-        *out = buffer_retain(d->loan);
+linnet_status *kept_weight_view(buffer *b, team *threads, buffer *space, buffer **out) {
+    kept_weight *d = (kept_weight *)b;
+    if (d->view) {
+        *out = buffer_retain(d->view);
         return NULL;
     }
-    if (room)
-        TRY(d->origin->remake(d->origin, threads, room->data));
-    loan *l = malloc(sizeof *l);
+    if (space)
+        TRY(d->origin->restore(d->origin, threads, space->data));
+    weight_view *l = malloc(sizeof *l);
     NEED(l);
-    if (room) {
-        d->memory = buffer_retain(room);
-        d->data = room->data;
+    if (space) {
+        d->memory = buffer_retain(space);
+        d->data = space->data;
     }
-    *l = (loan){{1, BUFFER_LOAN, (void *)d->data, b->size, end_loan}, (deposit *)buffer_retain(b)};
-    *out = d->loan = &l->self;
+    *l = (weight_view){{1, BUFFER_WEIGHT_VIEW, (void *)d->data, b->size, destroy_view},
+                       (kept_weight *)buffer_retain(b)};
+    *out = d->view = &l->self;
     return NULL;
 }
 
-bool loan_lacks_origin(const buffer *memory, const void *data, size_t size) {
-    return memory && memory->kind == BUFFER_LOAN && memory->data == data && memory->size == size &&
-           !((const loan *)memory)->from->origin;
+bool weight_view_lacks_origin(const buffer *memory, const void *data, size_t size) {
+    return memory && memory->kind == BUFFER_WEIGHT_VIEW && memory->data == data &&
+           memory->size == size && !((const weight_view *)memory)->from->origin;
 }
 
-void loan_set_origin(buffer *b, weight_origin *origin) {
-    ((loan *)b)->from->origin = origin;
+void weight_view_set_origin(buffer *b, weight_origin *origin) {
+    ((weight_view *)b)->from->origin = origin;
 }

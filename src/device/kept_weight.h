@@ -1,29 +1,32 @@
-/* A weight that a session keeps in case it is compiled again. Each compile borrows it. Once it has
- * an origin from which it can be made again, it takes no memory between loans. One thread at a time
- * may use a deposit and its loans. */
-#ifndef LINNET_DEVICE_DEPOSIT_H
-#define LINNET_DEVICE_DEPOSIT_H
+/* A weight that a session keeps in case it compiles the model again. A compile reads it through a
+ * view. A weight that has an origin is freed when its last view is released, and restored for the
+ * next. Only one thread at a time may use a kept weight and its views. */
+#ifndef LINNET_DEVICE_KEPT_WEIGHT_H
+#define LINNET_DEVICE_KEPT_WEIGHT_H
 
 #include "base/thread_pool.h"
 #include "device/buffer.h"
 
-/* The start of a struct from malloc. */
+/* A way to restore the weight, from its file or its packed form. It is the first field of a struct
+ * from malloc, which the kept weight frees. */
 typedef struct weight_origin {
-    linnet_status *(*remake)(struct weight_origin *self, team *threads, void *data);
-    buffer *held; /* what it reads, which is released with it */
+    linnet_status *(*restore)(struct weight_origin *self, team *threads, void *data);
+    buffer *input; /* what it reads, which is released with it */
 } weight_origin;
 
-/* Of these bytes in `memory`, which may be unread. It takes a reference of its own. */
-linnet_status *deposit_create(buffer *memory, const void *data, size_t size, buffer **out);
+/* Keeps these bytes of `memory`, which may be an unread buffer, and retains it. */
+linnet_status *kept_weight_create(buffer *memory, const void *data, size_t size, buffer **out);
 /* What its origin reads, or null. */
-const buffer *deposit_origin_memory(const buffer *deposit);
-/* Whether a loan needs `room`. */
-bool deposit_is_empty(const buffer *deposit);
-/* `room` is null, or is filled with the weight and gets another reference. */
-linnet_status *deposit_lend(buffer *deposit, team *threads, buffer *room, buffer **loan);
+const buffer *kept_weight_origin_memory(const buffer *kept);
+/* Whether it has to be restored, so that kept_weight_view needs `space`. */
+bool kept_weight_is_empty(const buffer *kept);
+/* `space` is null unless the weight is empty. The weight is then restored into it, and retains it.
+ */
+linnet_status *kept_weight_view(buffer *kept, team *threads, buffer *space, buffer **view);
 
-/* Whether `memory`, which may be null, is a loan of just these bytes that has no origin. */
-bool loan_lacks_origin(const buffer *memory, const void *data, size_t size);
-void loan_set_origin(buffer *loan, weight_origin *origin);
+/* Whether `memory`, which may be null, is a view of exactly these bytes, of a weight that has no
+ * origin yet. */
+bool weight_view_lacks_origin(const buffer *memory, const void *data, size_t size);
+void weight_view_set_origin(buffer *view, weight_origin *origin);
 
 #endif

@@ -3,7 +3,7 @@
 #include "session/session.h"
 
 #include "device/data_file.h"
-#include "device/deposit.h"
+#include "device/kept_weight.h"
 #include "device/slices.h"
 #include "ops/movement/stored_gather.h"
 
@@ -45,29 +45,29 @@ static void hold_in(value *v, buffer *memory) {
 linnet_status *deposit_weights(graph *g) {
     for (size_t i = 0; i < g->value_count; i++) {
         value *v = g->values[i];
-        buffer *deposit;
+        buffer *kept;
         if (!value_is_large_weight(v))
             continue;
-        TRY(deposit_create(v->memory, v->t.data, tensor_bytes(&v->t), &deposit));
-        hold_in(v, deposit);
+        TRY(kept_weight_create(v->memory, v->t.data, tensor_bytes(&v->t), &kept));
+        hold_in(v, kept);
     }
     return NULL;
 }
 
 static size_t room_for(const value *v) {
     bool is_absent = is_of_kind(v, BUFFER_UNREAD) ||
-                     (is_of_kind(v, BUFFER_DEPOSIT) && deposit_is_empty(v->memory));
+                     (is_of_kind(v, BUFFER_KEPT_WEIGHT) && kept_weight_is_empty(v->memory));
     return is_absent ? round_up(v->memory->size, CACHE_LINE) : 0;
 }
 
 static linnet_status *fetch_weight(value *v, team *threads, buffer *room) {
-    buffer *loan;
+    buffer *view;
     if (room && is_of_kind(v, BUFFER_UNREAD)) {
         TRY(unread_fetch(v->memory, threads, (range){0, room->size}, room->data, NULL));
         hold_in(v, buffer_retain(room));
-    } else if (is_of_kind(v, BUFFER_DEPOSIT)) {
-        TRY(deposit_lend(v->memory, threads, room, &loan));
-        hold_in(v, loan);
+    } else if (is_of_kind(v, BUFFER_KEPT_WEIGHT)) {
+        TRY(kept_weight_view(v->memory, threads, room, &view));
+        hold_in(v, view);
     }
     return NULL;
 }
@@ -94,7 +94,7 @@ linnet_status *fetch_weights(graph *g, int thread_count) {
     for (size_t i = 0; i < count; i++) {
         total = min_size(total + room_for(values[i]), SIZE_CEILING);
         const buffer *b = values[i]->memory;
-        b = is_of_kind(values[i], BUFFER_DEPOSIT) ? deposit_origin_memory(b) : b;
+        b = is_of_kind(values[i], BUFFER_KEPT_WEIGHT) ? kept_weight_origin_memory(b) : b;
         if (b && b->kind == BUFFER_UNREAD && (!unread || b->size > unread->size))
             unread = b;
     }

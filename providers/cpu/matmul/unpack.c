@@ -1,7 +1,7 @@
 /* Packed floats are the model's own in another order, so a session need not keep both. */
 #include "cpu/matmul/pack.h"
 
-#include "device/deposit.h"
+#include "device/kept_weight.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,12 +43,12 @@ linnet_status *offer_unpacking(const compiler *cc, buffer *memory, const weight_
                                const packed_weights *packed) {
     size_t size = s->matrices * s->taps * s->depth * s->columns * sizeof(float);
     if (s->scale || packed->gemm->weight_type != LINNET_FLOAT32 ||
-        !loan_lacks_origin(memory, s->data, size) || !latest_store(cc))
+        !weight_view_lacks_origin(memory, s->data, size) || !latest_store(cc))
         return NULL;
     TRY(check_stop());
     unpacker *u = malloc(sizeof *u);
     NEED(u);
     *u = (unpacker){{unpack, buffer_retain(latest_store(cc))}, packed->gemm, *s, packed->data};
-    loan_set_origin(memory, &u->base);
+    weight_view_set_origin(memory, &u->base);
     return NULL;
 }
