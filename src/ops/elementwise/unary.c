@@ -83,6 +83,9 @@ static double celu(double x, const unary_params *p) {
 static double hard_sigmoid(double x, const unary_params *p) {
     return limit(p->alpha * x + p->beta, 0, 1);
 }
+static double scaled_tanh(double x, const unary_params *p) {
+    return p->alpha * tanh(p->beta * x);
+}
 static double shrink(double x, const unary_params *p) {
     if (x < -p->alpha)
         return x + p->beta;
@@ -166,6 +169,8 @@ static linnet_status *run_clip(const op_call *c) {
     }
 #define ON_FLOATS(...) "T>T", TYPES_FLOAT, FUNCTION(__VA_ARGS__)
 #define ALPHA(value) FLOAT_OR(unary_params, alpha, value)
+#define REQUIRED(field)                                                                            \
+    { ATTRIBUTE(unary_params, field, ATTRIBUTE_FLOAT), .required = true }
 #define FLOAT_AS(label, field, value)                                                              \
     { label, ATTRIBUTE_FLOAT, offsetof(unary_params, field), .fallback = (value) }
 #define CLIP(limit)                                                                                \
@@ -214,6 +219,8 @@ const op *const unary_ops[] = {
     OP(Relu, 1, "T>T", TYPES_FLOAT | TYPES_SIGNED, FUNCTION(relu, .integer = relu_int),
        ONLY_OLD_HINT),
     OP(Round, 11, ON_FLOATS(.real = nearbyint)),
+    OP(ScaledTanh, 1, ON_FLOATS(.shaped = scaled_tanh),
+       PARAMS(unary_params, REQUIRED(alpha), REQUIRED(beta))),
     OP(Selu, 1, ON_FLOATS(.shaped = selu),
        PARAMS(unary_params, ALPHA(1.6732632423543772), FLOAT_AS("gamma", beta, 1.0507009873554805),
               OLD_HINT)),

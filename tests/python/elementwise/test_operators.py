@@ -14,7 +14,7 @@ from tests.python.operator_support import (
     noise,
     result,
 )
-from tests.support import Graph
+from tests.support import ISAS, Graph, check
 
 
 def test_integer_division_is_exact():
@@ -45,3 +45,18 @@ def test_gated_units(shape):
 def test_a_gated_unit_does_not_broadcast():
     g = Graph(29)
     assert_refused(g, g.SwiGLU(data(g, 2, 3), data(g, 1, 3)), "B has shape")
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_scaled_tanh(isa):
+    g = Graph(9)  # the last opset at which ONNX Runtime has it
+    x, how = g.input(5, 37), {"alpha": 1.7159, "beta": -0.6667}
+    alone, chained = g.ScaledTanh(x, **how), g.Neg(g.ScaledTanh(g.Abs(x), **how))
+    epilogue = g.ScaledTanh(g.MatMul(x, g.weights(37, 70)), **how)
+    kernels = check(g, alone, chained, epilogue, isa=isa)
+    assert sorted(kernels) == ["Abs+ScaledTanh+Neg", "MatMul+ScaledTanh", "ScaledTanh"]
+
+
+def test_scaled_tanh_needs_both_attributes():
+    g = Graph(9)
+    assert_refused(g, g.ScaledTanh(g.input(3), alpha=2.0), "beta")

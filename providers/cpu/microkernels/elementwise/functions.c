@@ -102,6 +102,7 @@ INLINE vec power(vec x, float exponent) {
     X(Mish, mish(x))                                                                               \
     X(Pow, power(x, p.alpha))                                                                      \
     X(Round, nearest(x))                                                                           \
+    X(ScaledTanh, vec_tanh(vec_of(p.beta) * x) * p.alpha)                                          \
     X(Selu, exponential_linear(x, p.beta, 1, (p.alpha * p.beta)))                                  \
     X(Sign, sign(x))                                                                               \
     X(Sin, sine(x, 0))                                                                             \
