@@ -6,6 +6,7 @@
 
 typedef struct {
     graph *g;
+    bool borrows;
     value **values; /* by the source's indices */
     map symbols;    /* from the source's negative sizes to the graph's */
 } importer;
@@ -19,13 +20,21 @@ static linnet_status *import_constant(const linnet_value *from, value *v) {
     return NULL;
 }
 
+static void borrow_value(const linnet_value *from, value *v) {
+    v->t = (tensor){from->type, from->rank, from->data != NULL, (void *)from->data};
+    for (int axis = 0; axis < from->rank; axis++)
+        v->t.dims[axis] = from->dims[axis];
+}
+
 static linnet_status *import_value(importer *m, const linnet_value *from, value **out) {
     *out = from ? m->values[from->index] : NULL;
     if (!from || *out)
         return NULL;
     NEED(*out = graph_add_value(m->g, region_text(&m->g->memory, from->name)));
     m->values[from->index] = *out;
-    return from->data ? import_constant(from, *out) : NULL;
+    if (m->borrows)
+        borrow_value(from, *out);
+    return from->data && !m->borrows ? import_constant(from, *out) : NULL;
 }
 
 static linnet_status *import_size(importer *m, const int64_t *from, dim *size) {
@@ -44,17 +53,19 @@ static linnet_status *import_input(importer *m, const linnet_value *from) {
     NEED(v && graph_add_input(m->g, v));
     v->t.type = from->type;
     v->t.rank = from->rank;
-    for (int axis = 0; axis < from->rank; axis++)
+    for (int axis = 0; !m->borrows && axis < from->rank; axis++)
         TRY(import_size(m, &from->dims[axis], &v->t.dims[axis]));
     return NULL;
 }
 
-static linnet_status *import_attribute(graph *g, const linnet_attribute *from, attribute *to) {
-    if (from->kind == ATTRIBUTE_GRAPH)
+static linnet_status *import_attribute(const importer *m, const linnet_attribute *from,
+                                       attribute *to) {
+    if (from->kind == ATTRIBUTE_GRAPH && !m->borrows)
         return UNSUPPORTED("subgraphs need the same build of the kit as Linnet's");
     const attribute lent = {from->name, (attribute_kind)from->kind, from->type, from->count,
                             (void *)from->items};
-    NEED(attribute_copy(&g->memory, to, &lent));
+    *to = lent;
+    NEED(m->borrows || attribute_copy(&m->g->memory, to, &lent));
     for (size_t at = 0; to->kind == ATTRIBUTE_STRINGS && at < to->count; to->string_count++)
         at += string_room(((const string *)((char *)to->items + at))->size);
     return NULL;
@@ -69,7 +80,7 @@ static linnet_status *import_node(importer *m, const linnet_node *from, node **o
          (n->attributes = REGION_NEW(&g->memory, attribute, from->attribute_count)));
     n->opset = from->opset;
     for (size_t i = 0; i < from->attribute_count; i++)
-        TRY(import_attribute(g, from->attributes[i], &n->attributes[n->attribute_count++]));
+        TRY(import_attribute(m, from->attributes[i], &n->attributes[n->attribute_count++]));
     value *v;
     for (size_t i = 0; i < n->input_count; i++) {
         TRY(import_value(m, from->inputs[i], &v));
@@ -96,12 +107,20 @@ static linnet_status *import_all(importer *m, const linnet_graph *source) {
     return import_node(m, &results, &m->g->results);
 }
 
-linnet_status *import_graph(const linnet_graph *source, graph **out) {
-    importer m = {graph_create()};
+static linnet_status *build(const linnet_graph *source, bool borrows, graph **out) {
+    importer m = {graph_create(), borrows};
     linnet_status *status = import_all(&m, source);
     map_free(&m.symbols);
     if (status)
         graph_destroy(m.g);
     *out = status ? NULL : m.g;
     return status;
+}
+
+linnet_status *import_graph(const linnet_graph *source, graph **out) {
+    return build(source, false, out);
+}
+
+linnet_status *borrow_graph(const linnet_graph *source, graph **out) {
+    return build(source, true, out);
 }

@@ -1,19 +1,11 @@
-/* Wraps each convolution and pool in a pair of Transposes, and sinks the second below every node
- * that can work in either layout. It then meets the next pair's first, and both go. */
+/* Chooses the nodes that the CPU runs channels-last: each convolution and pool, and the nodes after
+ * them that can work in either layout. layout.h places the Transposes. */
+#include "passes/conv/layout.h"
 #include "passes/quantize/fuse.h"
 
 #include <string.h>
 
 enum { MADE_HERE = 1 };
-
-/* The axis that ends up at `axis` when the channels go to the end, or come back from there. */
-static int source_axis(int axis, int rank, bool to_last) {
-    if (axis == 0)
-        return 0;
-    if (to_last)
-        return axis == rank - 1 ? 1 : axis + 1;
-    return axis == 1 ? rank - 1 : axis - 1;
-}
 
 static bool moves_channels(const node *n, int rank, bool to_last) {
     int order[MAX_RANK];
@@ -21,7 +13,7 @@ static bool moves_channels(const node *n, int rank, bool to_last) {
         !read_order(n, order))
         return false;
     for (int axis = 0; axis < rank; axis++)
-        if (order[axis] != source_axis(axis, rank, to_last))
+        if (order[axis] != layout_source_axis(axis, rank, to_last))
             return false;
     return true;
 }
@@ -30,46 +22,36 @@ static linnet_status *add_move(graph *g, node *at, value *v, int rank, bool to_l
                                value **result) {
     int order[MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
-        order[axis] = source_axis(axis, rank, to_last);
+        order[axis] = layout_source_axis(axis, rank, to_last);
     return add_transpose(g, at, v, rank, order, result);
 }
 
-static bool came_channels_last(const value *v, int rank) {
-    return moves_channels(v->producer, rank, false);
-}
-
-/* The same value with its channels last, if that exists. */
-static value *twin_of(const value *v, int rank) {
-    if (came_channels_last(v, rank))
-        return v->producer->inputs[0];
-    /* Only a twin that this pass made is sure to come before the node at hand. */
-    enum { MOST_READERS = 32 }; /* the latest; a second twin costs less than a long search */
-    size_t seen = 0;
-    for (const use *u = v->uses; u && seen++ < MOST_READERS; u = u->next)
-        if (u->reader->mark == MADE_HERE && moves_channels(u->reader, rank, true))
-            return u->reader->outputs[0];
-    return NULL;
-}
-
-/* `v`, widened to `rank` as broadcasting would, with its channels last. */
-static linnet_status *channels_last(graph *g, node *at, value *v, int rank, value **twin) {
+/* An input of lower rank is first widened, as broadcasting would. */
+static linnet_status *add_marked_move(const layout_rewriter *r, node *at, value *v, int rank,
+                                      bool to_last, value **result) {
     static const int64_t leading[MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};
-    if ((*twin = twin_of(v, rank)))
-        return NULL;
     if (v->t.rank != UNKNOWN_RANK && v->t.rank < rank)
-        TRY(add_view(g, at, "Unsqueeze", v, leading, rank - v->t.rank, &v));
-    TRY(add_move(g, at, v, rank, true, twin));
-    if ((*twin)->producer)
-        (*twin)->producer->mark = MADE_HERE;
+        TRY(add_view(r->g, at, "Unsqueeze", v, leading, rank - v->t.rank, &v));
+    TRY(add_move(r->g, at, v, rank, to_last, result));
+    if (to_last && (*result)->producer)
+        (*result)->producer->mark = MADE_HERE;
     return NULL;
 }
 
-static linnet_status *convert_window(graph *g, node *n, const op *fused_op) {
+/* Another reader of a value is sure to come before `at` only if this pass made it. */
+static bool can_reuse(const layout_rewriter *r, const node *n, const node *at, int rank,
+                      bool to_last) {
+    (void)r, (void)at;
+    return (!to_last || n->mark == MADE_HERE) && moves_channels(n, rank, to_last);
+}
+
+static linnet_status *convert_window(const layout_rewriter *r, node *n, const op *fused_op) {
+    graph *g = r->g;
     int rank = n->outputs[0]->t.rank;
     bool conv = fused_op == &fused_conv_op;
     value *inputs[] = {NULL, conv ? n->inputs[1] : NULL, conv ? n->inputs[2] : NULL}, *result;
     node *fused;
-    TRY(channels_last(g, n, n->inputs[0], rank, &inputs[0]));
+    TRY(layout_make_last(r, n, n->inputs[0], rank, &inputs[0]));
     TRY(add_node(g, n, fused_op, inputs, conv ? 3 : 1, &fused));
     memcpy(fused->params, n->params, sizeof(window_params));
     fused->channels_last = true;
@@ -90,11 +72,12 @@ static bool is_plain_transposed(const node *n) {
 }
 
 /* Pixels times weights of [channel, tap * filter], and then a sum of where the taps land. */
-static linnet_status *convert_transposed(graph *g, node *n) {
+static linnet_status *convert_transposed(const layout_rewriter *r, node *n) {
+    graph *g = r->g;
     const tensor shape = n->inputs[1]->t;
     value *x, *weights, *result;
     node *spread;
-    TRY(channels_last(g, n, n->inputs[0], shape.rank, &x));
+    TRY(layout_make_last(r, n, n->inputs[0], shape.rank, &x));
     TRY(add_move(g, n, n->inputs[1], shape.rank, true, &weights));
     TRY(add_view(g, n, "Reshape", weights, (int64_t[]){shape.dims[0], -1}, 2, &weights));
     TRY(add_binary(g, n, "MatMul", x, weights, &result));
@@ -143,51 +126,32 @@ static bool leaves_no_layout(const node *n, int rank) {
 
 /* A node stays as it is if following would take more full-size Transposes than it frees, as it
  * would at every residual of a transformer that starts with a convolution. */
-static bool can_follow(const node *n, int rank) {
+static bool can_follow(const layout_rewriter *r, const node *n, int rank) {
     bool wanted = false;
     int gain = 0;
     for (size_t i = 0; i < data_inputs(n); i++) {
         const value *v = n->inputs[i];
         if (v->t.rank == UNKNOWN_RANK || (v->t.rank != rank && node_is(n, "Concat")))
             return false;
-        wanted |= came_channels_last(v, rank);
-        gain += came_channels_last(v, rank) && value_has_one_use(v);
-        gain -= !v->t.known && tensor_same_shape(&v->t, &n->outputs[0]->t) && !twin_of(v, rank);
+        wanted |= layout_was_last(r, n, v, rank);
+        gain += layout_was_last(r, n, v, rank) && value_has_one_use(v);
+        gain -= !v->t.known && tensor_same_shape(&v->t, &n->outputs[0]->t) &&
+                !layout_find_last(r, n, v, rank);
     }
     return wanted && gain >= 0 && (n->outputs[0]->t.rank == rank || leaves_no_layout(n, rank));
 }
 
-static linnet_status *restore_output(graph *g, node *n, size_t slot, int rank) {
-    value *old = n->outputs[slot], *twin, *restored;
-    tensor like = old->t;
-    for (int axis = 0; axis < rank; axis++)
-        like.dims[axis] = old->t.dims[source_axis(axis, rank, true)];
-    TRY(detach_output(g, n, slot, &like, &twin));
-    if (!old->uses)
-        return NULL;
-    TRY(add_move(g, n, twin, rank, false, &restored));
-    reattach_output(g, n, old, restored);
-    return NULL;
-}
-
-static linnet_status *follow(graph *g, node *n, int rank) {
+static linnet_status *follow(const layout_rewriter *r, node *n, int rank) {
     bool keeps_layout = !leaves_no_layout(n, rank);
-    for (size_t i = 0; i < data_inputs(n); i++) {
-        value *old = n->inputs[i], *twin;
-        if (old->t.rank == 0)
-            continue;
-        TRY(channels_last(g, n, old, rank, &twin));
-        node_set_input(n, i, twin);
-        graph_prune(g, old);
-    }
+    for (size_t i = 0; i < data_inputs(n); i++)
+        if (n->inputs[i]->t.rank != 0)
+            TRY(layout_move_input(r, n, i, rank));
     n->channels_last = true;
-    for (size_t i = 0; keeps_layout && i < n->output_count; i++)
-        if (n->outputs[i]->t.rank == rank)
-            TRY(restore_output(g, n, i, rank));
-    return NULL;
+    return keeps_layout ? layout_move_outputs(r, n, rank) : NULL;
 }
 
 linnet_status *move_channels_last(graph *g) {
+    const layout_rewriter *r = &(layout_rewriter){g, add_marked_move, can_reuse};
     FOR_EACH_NODE (n, g)
         n->mark = 0;
     FOR_EACH_NODE (n, g) {
@@ -196,13 +160,13 @@ linnet_status *move_channels_last(graph *g) {
             continue;
         int rank = n->op->flags & OP_ELEMENTWISE ? n->outputs[0]->t.rank : n->inputs[0]->t.rank;
         if (fused_op)
-            TRY(convert_window(g, n, fused_op));
+            TRY(convert_window(r, n, fused_op));
         else if (is_plain_transposed(n))
-            TRY(convert_transposed(g, n));
+            TRY(convert_transposed(r, n));
         else if (n->op == &integer_conv_op)
-            TRY(follow(g, n, n->inputs[LINEAR_WEIGHTS]->t.rank));
-        else if (can_follow(n, rank))
-            TRY(follow(g, n, rank));
+            TRY(follow(r, n, n->inputs[LINEAR_WEIGHTS]->t.rank));
+        else if (can_follow(r, n, rank))
+            TRY(follow(r, n, rank));
     }
     return NULL;
 }
