@@ -46,5 +46,6 @@ if(TARGET linnet_manuals)
 endif()
 install_part(linnet_cuda ${own_folder}/providers)
 install_part(linnet_npu ${own_folder}/providers)
+install_part(linnet_plugin_host ${own_folder}/providers)
 # In a folder of its own, it stands in for ONNX Runtime only for those who ask.
 install_part(onnxruntime ${own_folder}/ort ${without_links})

@@ -1,5 +1,34 @@
 # libonnxruntime.so.1: ONNX Runtime's C ABI, with the engine linked in.
 
+# Custom operators throw, so the guard is C++. A cross-compiling toolchain must name its compiler,
+# or CMake would take the host's.
+if(NOT CMAKE_CROSSCOMPILING)
+  include(CheckLanguage)
+  check_language(CXX)
+endif()
+if(NOT CMAKE_CXX_COMPILER)
+  message(STATUS "libonnxruntime is not built, as there is no C++ compiler")
+  return()
+endif()
+enable_language(CXX)
+
+add_library(ort_guard OBJECT guard.cpp)
+target_include_directories(ort_guard PRIVATE .. ../src)
+get_directory_property(options COMPILE_OPTIONS)
+list(FILTER options EXCLUDE REGEX "-prototypes")
+set_target_properties(ort_guard PROPERTIES COMPILE_OPTIONS "${options}" CXX_VISIBILITY_PRESET hidden)
+
+# Loading libstdc++ would cost a C program 0.6 ms and 1 MB, which is 3% of a small model's first
+# result. The little that `catch` needs is linked in instead, where that is possible.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT LINNET_SANITIZE)
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX -static-libstdc++ LINNET_HAS_STATIC_LIBSTDCXX)
+  if(LINNET_HAS_STATIC_LIBSTDCXX)
+    target_sources(ort_guard PRIVATE guard_static.cpp)
+    target_link_options(ort_guard INTERFACE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
+  endif()
+endif()
+
 # A program names the symbol version of the release that it was linked against. The loader accepts
 # an unversioned symbol for it as long as the version exists, so each release gets an empty one.
 set(versions "")
@@ -10,10 +39,10 @@ foreach(minor RANGE 0 32)
 endforeach()
 file(CONFIGURE OUTPUT versions.map CONTENT "${versions}")
 
-file(GLOB sources CONFIGURE_DEPENDS *.c ../src/ort_abi/*.c ../providers/plugin/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(onnxruntime SHARED ${sources} ${linnet_objects})
 target_include_directories(onnxruntime PRIVATE .. ../include ../src ../providers)
-target_link_libraries(onnxruntime PRIVATE ${system_libraries})
+target_link_libraries(onnxruntime PRIVATE ort_guard ort_abi plugin_host ${system_libraries})
 # -Bsymbolic keeps the two engines apart in a process that also has liblinnet.
 # It is never unloaded, since plugins keep its tables and a forgotten environment keeps a thread.
 target_link_options(onnxruntime PRIVATE

@@ -23,7 +23,7 @@ typedef struct background {
 } background;
 
 /* The session that a callback on this thread has released. */
-static _Thread_local OrtSession *orphan;
+static _Thread_local OrtSession *released_here;
 
 /* Null when the session is closed and no job is left. */
 static job *next_job(OrtSession *session) {
@@ -54,7 +54,7 @@ static void *work(void *context) {
         OrtStatus *status = run_by_name(session, &j->arguments);
         j->done(j->context, j->arguments.outputs, status ? 0 : j->arguments.output_count, status);
     }
-    if (orphan == session) {
+    if (released_here == session) {
         destroy(session);
         session_drop(session);
     }
@@ -114,14 +114,13 @@ bool background_finish(OrtSession *session) {
     os_mutex_unlock(&session->lock);
     bool is_callback = false;
     for (size_t i = 0; b && i < b->thread_count; i++) {
-        if (os_is_current_thread(b->threads[i]))
-            is_callback = true;
-        else
-            os_join_thread(b->threads[i]);
+        bool is_self = os_is_current_thread(b->threads[i]);
+        (is_self ? os_detach_thread : os_join_thread)(b->threads[i]);
+        is_callback |= is_self;
     }
     if (is_callback) {
-        pthread_detach(pthread_self());
-        orphan = session;
+
+        released_here = session;
     } else if (b) {
         destroy(session);
     }

@@ -55,7 +55,7 @@ static OrtStatus *bind(bound_list *list, const char *name, const OrtValue *value
     OrtValue *shared = NULL;
     if (value)
         ORT_TRY(value_share(value, &shared));
-    if (at == count && !(list->names[at] = strdup(name))) {
+    if (at == count && !(list->names[at] = text_copy(name))) {
         ort_ReleaseValue(shared);
         return no_memory();
     }
@@ -99,13 +99,12 @@ OrtStatus *ort_BindInput(OrtIoBinding *binding, const char *name, const OrtValue
     size_t place;
     ORT_TRY(with_code(ORT_FAIL,
                       from_engine(linnet_info_find_input(binding->session->info, name, &place))));
-    const tensor *t = &value->tensor->view;
-    if (!session_has_device_memory(binding->session) || type_in(t->type, TYPES_OBJECT) ||
-        !t->data || memory_kind(&value->memory) == LINNET_DEVICE_MEMORY)
+    if (!session_has_device_memory(binding->session) || has_private_elements(value->type) ||
+        !value->data || memory_kind(&value->memory) == LINNET_DEVICE_MEMORY)
         return bind(&binding->inputs, name, value, &value->memory);
     /* ONNX Runtime copies it to the device now, so callers reuse their buffer. */
     OrtValue *copy;
-    ORT_TRY(value_copy(t->type, t->dims, (size_t)t->rank, t->data, &copy));
+    ORT_TRY(value_copy(value->type, value->dims, value->rank, value->data, &copy));
     OrtStatus *status = bind(&binding->inputs, name, copy, &copy->memory);
     ort_ReleaseValue(copy);
     return status;

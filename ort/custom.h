@@ -5,16 +5,6 @@
 #include "ort/session.h"
 #include "ort_abi/kernel.h"
 
-struct OrtCustomOpDomain {
-    ref_count references;
-    region memory;
-    const char *name;
-    const OrtCustomOp **ops;
-    size_t count;
-};
-
-/* Accepts null. */
-OrtCustomOpDomain *domain_retain(OrtCustomOpDomain *domain);
 /* Lists the operators of the session's domains for the engine. */
 OrtStatus *custom_operators(OrtSession *session, linnet_options *options);
 

@@ -24,6 +24,10 @@ typedef struct {
     bool is_omitted[]; /* for each output */
 } kernel;
 
+OrtStatus *exception_status(const char *message) {
+    return fail(ORT_RUNTIME_EXCEPTION, "%s", message);
+}
+
 /* ---- Which operator a node means ---- */
 
 static OrtCustomOpInputOutputCharacteristic characteristic(const OrtCustomOp *op, bool output,
@@ -161,11 +165,11 @@ static OrtStatus *make_output(OrtKernelContext *context, size_t index, const int
         ORT_TRY(from_engine(linnet_call_output(c->call, index, dims, rank, &made)));
         value_lend(&c->outputs[index], made, &CPU_MEMORY);
     }
-    const tensor *t = &c->outputs[index].tensor->view;
-    if ((size_t)t->rank != rank || (rank && memcmp(t->dims, dims, rank * sizeof *dims) != 0))
+    OrtValue *value = &c->outputs[index];
+    if (!value_has_shape(value, dims, rank))
         return fail(ORT_FAIL, "output %zu was made already, with the shape %s", index,
-                    shape_text(t).text);
-    *out = &c->outputs[index];
+                    dims_text(value->dims, value->rank).text);
+    *out = value;
     return NULL;
 }
 
@@ -188,14 +192,17 @@ static linnet_status *run(void *state, linnet_call *call) {
         inputs = (const OrtValue **)(values + count);
     }
     for (size_t i = 0; i < count; i++) {
-        value_lend(&values[i], i < k->input_count ? linnet_call_input(call, i) : NULL, &CPU_MEMORY);
-        inputs[i] = values[i].tensor ? &values[i] : NULL;
+        const linnet_tensor *input = i < k->input_count ? linnet_call_input(call, i) : NULL;
+        values[i].tensor = NULL;
+        if (input)
+            value_lend(&values[i], input, &CPU_MEMORY);
+        inputs[i] = input ? &values[i] : NULL;
     }
-    kernel_call c = {
-        {k->input_count, k->output_count, inputs, make_output, &k->session->logger, k->session},
-        k,
-        call,
-        values + k->input_count};
+    kernel_call c = {{k->input_count, k->output_count, inputs, make_output, &k->session->logger,
+                      &k->session->services},
+                     k,
+                     call,
+                     values + k->input_count};
     OrtStatus *status = call_guarded(compute, &c);
     if (values != few)
         free(values);

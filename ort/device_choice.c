@@ -1,49 +1,10 @@
 /* Which devices a session gets: those that were appended, or what a policy picks. */
-#include "plugin/host.h"
-#include "session/env.h"
+#include "ort/plugins.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct plugin_options *plugin_options_of(OrtSessionOptions *options) {
-    if (!options->plugins)
-        options->plugins = calloc(1, sizeof *options->plugins);
-    return options->plugins;
-}
-
-void plugins_release_options(OrtSessionOptions *options) {
-    if (options->plugins)
-        device_list_free(&options->plugins->devices);
-    free(options->plugins);
-}
-
-OrtStatus *plugins_copy_options(OrtSessionOptions *to, const OrtSessionOptions *from) {
-    if (!from->plugins)
-        return NULL;
-    ORT_NEED(plugin_options_of(to));
-    *to->plugins = *from->plugins;
-    to->plugins->devices = (device_list){0};
-    for (size_t i = 0; i < from->plugins->devices.count; i++)
-        ORT_TRY(device_list_add(&to->plugins->devices, from->plugins->devices.at[i]));
-    return NULL;
-}
-
 /* ---- Appending ---- */
-
-OrtStatus *set_device_option(OrtSessionOptions *options, const OrtEpDevice *d, const char *key,
-                             const char *value, bool replace) {
-    region memory = {0};
-    char *entry = region_format(&memory, "ep.%s.%s", d->name, key);
-    for (size_t i = 0; entry && i < strlen("ep.") + strlen(d->name); i++)
-        if (entry[i] >= 'A' && entry[i] <= 'Z')
-            entry[i] |= 32;
-    OrtStatus *status = !entry ? no_memory()
-                        : replace || !key_values_get(&options->config, entry)
-                            ? config_add(&options->config, entry, value)
-                            : NULL;
-    region_free(&memory);
-    return status;
-}
 
 static OrtStatus *append_own(OrtSessionOptions *options, const OrtEpDevice *d,
                              const OrtKeyValuePairs *settings) {
@@ -74,16 +35,15 @@ static OrtStatus *append(OrtSessionOptions *options, const OrtEpDevice *d,
                          const OrtKeyValuePairs *settings) {
     if (!d->library)
         return append_own(options, d, settings);
-    ORT_NEED(plugin_options_of(options));
-    device_list *appended = &options->plugins->devices;
+    ep_device_list *appended = &options->plugin_devices;
     bool is_first = true, is_new = true;
     for (size_t i = 0; i < appended->count; i++) {
         is_first &= appended->at[i]->factory != d->factory;
         is_new &= appended->at[i] != d;
     }
     for (size_t i = 0; i < settings->count; i++)
-        ORT_TRY(set_device_option(options, d, settings->keys[i], settings->values[i], true));
-    ORT_TRY(is_new ? device_list_add(appended, d) : NULL);
+        ORT_TRY(options_set_for_device(options, d, settings->keys[i], settings->values[i], true));
+    ORT_TRY(is_new ? ep_device_list_add(appended, d) : NULL);
     return is_first ? options_add_device(options, d->engine_name) : NULL;
 }
 
@@ -115,7 +75,7 @@ bool names_provider(const char *name, const char *stem) {
 OrtStatus *plugins_append(OrtSessionOptions *options, const char *name,
                           const OrtKeyValuePairs *settings) {
     OrtEnv *env = env_current();
-    device_list all = {0};
+    ep_device_list all = {0};
     OrtStatus *status = env ? registry_list(env, 0, &all) : NULL;
     const OrtEpDevice *best = NULL;
     for (size_t i = 0; i < all.count; i++)
@@ -126,7 +86,7 @@ OrtStatus *plugins_append(OrtSessionOptions *options, const char *name,
         status = best ? append(options, best, settings)
                       : BAD_ARGUMENT(
                             "there is no execution provider '%s'; register its plugin first", name);
-    device_list_free(&all);
+    ep_device_list_free(&all);
     ort_ReleaseEnv(env);
     return status;
 }
@@ -138,8 +98,7 @@ OrtStatus *ort_SessionOptionsSetEpSelectionPolicy(OrtSessionOptions *options,
     GIVEN(options);
     if ((unsigned)policy > OrtExecutionProviderDevicePolicy_MIN_OVERALL_POWER)
         return BAD_ARGUMENT("there is no policy %d", (int)policy);
-    ORT_TRY(ort_SessionOptionsSetEpSelectionPolicyDelegate(options, NULL, NULL));
-    options->plugins->policy = policy;
+    options->selection = (device_selection){true, policy};
     return NULL;
 }
 
@@ -147,11 +106,8 @@ OrtStatus *ort_SessionOptionsSetEpSelectionPolicyDelegate(OrtSessionOptions *opt
                                                           EpSelectionDelegate delegate,
                                                           void *context) {
     GIVEN(options);
-    ORT_NEED(plugin_options_of(options));
-    options->plugins->has_policy = true;
-    options->plugins->policy = OrtExecutionProviderDevicePolicy_PREFER_CPU;
-    options->plugins->delegate = delegate;
-    options->plugins->delegate_context = context;
+    options->selection =
+        (device_selection){true, OrtExecutionProviderDevicePolicy_PREFER_CPU, delegate, context};
     return NULL;
 }
 
@@ -159,7 +115,7 @@ static bool is_the_cpu(const OrtEpDevice *d) {
     return strcmp(d->engine_name, "cpu") == 0;
 }
 
-static int rank_of(const OrtEpDevice *d) {
+static int preference_of(const OrtEpDevice *d) {
     return is_the_cpu(d) ? -1
                          : (int)d->hardware->type * 4 + is_discrete(d) * 2 +
                                (strcmp(d->vendor, d->hardware->vendor) == 0);
@@ -167,14 +123,17 @@ static int rank_of(const OrtEpDevice *d) {
 
 static int by_preference(const void *a, const void *b) {
     const OrtEpDevice *x = *(const OrtEpDevice *const *)a, *y = *(const OrtEpDevice *const *)b;
-    int order = rank_of(y) - rank_of(x);
+    int order = preference_of(y) - preference_of(x);
     if (!order)
         order = strcmp(x->name, y->name);
-    return order ? order : strverscmp(x->engine_name, y->engine_name);
+    /* Names of one provider differ only in their number, so the shorter has the lower one. */
+    if (!order)
+        order = (int)strlen(x->engine_name) - (int)strlen(y->engine_name);
+    return order ? order : strcmp(x->engine_name, y->engine_name);
 }
 
 static OrtStatus *ask_delegate(OrtSessionOptions *options, const linnet_info *model,
-                               const device_list *all) {
+                               const ep_device_list *all) {
     const OrtEpDevice *picked[MOST_DEVICES] = {0};
     size_t count = 0;
     OrtKeyValuePairs about = {0}, nothing = {0};
@@ -187,10 +146,10 @@ static OrtStatus *ask_delegate(OrtSessionOptions *options, const linnet_info *mo
                  key_values_format(&about, "version", "%lld", (long long)model->model_version);
     for (size_t i = 0; whole && i < model->property_count; i++)
         whole = key_values_set(&about, model->properties[i].key, model->properties[i].value);
-    OrtStatus *status =
-        whole ? options->plugins->delegate(all->at, all->count, &about, &nothing, picked,
-                                           MOST_DEVICES, &count, options->plugins->delegate_context)
-              : no_memory();
+    OrtStatus *status = whole ? options->selection.delegate(all->at, all->count, &about, &nothing,
+                                                            picked, MOST_DEVICES, &count,
+                                                            options->selection.delegate_context)
+                              : no_memory();
     key_values_free(&about);
     ORT_TRY(with_code(ORT_FAIL, status));
     for (size_t i = 0; i < max_size(count, 1); i++) {
@@ -213,15 +172,16 @@ static OrtHardwareDeviceType type_wanted(OrtExecutionProviderDevicePolicy policy
                : OrtHardwareDeviceType_NPU;
 }
 
-static const OrtEpDevice *first_real(const device_list *all, OrtHardwareDeviceType type) {
+static const OrtEpDevice *first_real(const ep_device_list *all, OrtHardwareDeviceType type) {
     for (size_t i = 0; i < all->count; i++)
         if (all->at[i]->hardware->type == type && !is_virtual(all->at[i]))
             return all->at[i];
     return NULL;
 }
 
-static OrtStatus *pick(OrtSessionOptions *given, const device_list *all, linnet_options *options) {
-    OrtHardwareDeviceType type = type_wanted(given->plugins->policy);
+static OrtStatus *pick(OrtSessionOptions *given, const ep_device_list *all,
+                       linnet_options *options) {
+    OrtHardwareDeviceType type = type_wanted(given->selection.policy);
     const OrtEpDevice *first = first_real(all, type),
                       *second = first_real(all, OrtHardwareDeviceType_CPU);
     /* Under the engine's policy, a device that cannot compile the model leaves it to the CPU. */
@@ -239,15 +199,16 @@ OrtStatus *plugins_follow_policy(OrtSession *session, const linnet_info *model,
     static const unsigned KINDS[] = {
         [OrtHardwareDeviceType_GPU] = LINNET_GPU, [OrtHardwareDeviceType_NPU] = LINNET_NPU};
     OrtSessionOptions *given = session->options;
-    if (!given->plugins || !given->plugins->has_policy || options_find(given, ADDED_DEVICE, NULL))
+    if (!given->selection.is_set || options_find(given, ADDED_DEVICE, NULL))
         return NULL;
-    device_list all;
-    ORT_TRY(registry_list(
-        session->env,
-        given->plugins->delegate ? ALL_KINDS : KINDS[type_wanted(given->plugins->policy)], &all));
+    ep_device_list all;
+    ORT_TRY(registry_list(session->env,
+                          given->selection.delegate ? ANY_DEVICE_KIND
+                                                    : KINDS[type_wanted(given->selection.policy)],
+                          &all));
     qsort(all.at, all.count, sizeof(OrtEpDevice *), by_preference);
     OrtStatus *status =
-        given->plugins->delegate ? ask_delegate(given, model, &all) : pick(given, &all, options);
-    device_list_free(&all);
+        given->selection.delegate ? ask_delegate(given, model, &all) : pick(given, &all, options);
+    ep_device_list_free(&all);
     return status;
 }

@@ -1,10 +1,16 @@
+/* The library's entry point, and the environment. */
 #include "ort/plugins.h"
 
 #include "base/lock.h"
 #include "platform/locks.h"
-#include "session/env.h"
 
 #include <stdlib.h>
+
+LINNET_API const OrtApiBase *OrtGetApiBase(void);
+
+const OrtApiBase *OrtGetApiBase(void) {
+    return api_base();
+}
 
 struct OrtThreadingOptions {
     int threads;
@@ -16,7 +22,7 @@ static OrtEnv *current;
 
 static void destroy(OrtEnv *env) {
     while (env->shared)
-        env_unshare(env, &env->shared->info);
+        env_unshare(env, env->shared->exposed->Info(env->shared->exposed));
     plugins_stop(env);
     linnet_env_release(env->engine);
     key_values_free(&env->config);
@@ -135,13 +141,11 @@ void ort_ReleaseThreadingOptions(OrtThreadingOptions *options) {
 
 OrtStatus *check_device(const char *name) {
     OrtEnv *env = env_current();
-    linnet_env *engine = NULL;
-    device *found = NULL;
-    linnet_status *status = env_acquire(env ? env->engine : NULL, &engine);
+    linnet_env *temporary = NULL;
+    linnet_status *status = env ? NULL : linnet_env_create(NULL, &temporary);
     if (!status)
-        status = env_find_device(engine, name, &found);
-    device_release(found);
-    linnet_env_release(engine);
+        status = linnet_env_check_device(env ? env->engine : temporary, name);
+    linnet_env_release(temporary);
     ort_ReleaseEnv(env);
     return with_code(ORT_FAIL, from_engine(status));
 }

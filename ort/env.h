@@ -9,10 +9,8 @@
 
 typedef struct shared_allocator {
     struct shared_allocator *next;
-    OrtMemoryInfo info;
-    linnet_allocator *engine;
-    OrtAllocator *exposed; /* over `engine` */
-    OrtAllocator *shown;   /* by GetSharedAllocator */
+    OrtAllocator *exposed; /* owned */
+    OrtAllocator *shown;   /* what GetSharedAllocator gives */
 } shared_allocator;
 
 struct OrtEnv {
@@ -22,7 +20,7 @@ struct OrtEnv {
     bool has_global_threads;
     int global_threads;
     OrtKeyValuePairs config;
-    struct plugin_host *plugins;
+    struct plugin_registry *plugins;
     os_mutex lock; /* guards the rest */
     shared_allocator *shared;
 };
@@ -33,18 +31,24 @@ OrtEnv *env_current(void);
 /* Null if the engine has a device of this name, and else the reason. It needs no environment. */
 OrtStatus *check_device(const char *name);
 
+/* The arena that these options of the CUDA provider ask for. */
+OrtStatus *cuda_read_arena(const char *const *keys, const char *const *values, size_t count,
+                           OrtArenaCfg *out);
+
+/* ---- shared_allocators.c. The allocators here come from allocator_expose. ---- */
+
 /* Offers an allocator to sessions with session.use_env_allocators, in place of any for that memory.
- * It retains `engine`. `shown` may be null, and must otherwise outlive the entry. */
-OrtStatus *env_share(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator *engine,
-                     OrtAllocator *shown);
+ * It takes over `exposed`, even on failure. `shown` may be null, and must otherwise outlive the
+ * entry. */
+OrtStatus *env_share(OrtEnv *env, OrtAllocator *exposed, OrtAllocator *shown);
 /* False if there was none. */
 bool env_unshare(OrtEnv *env, const OrtMemoryInfo *info);
 
-/* Makes one of the engine's allocators for this memory. A null `arena` means direct allocation. */
+/* Makes an allocator for this memory. A null `arena` means direct allocation. */
 OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *arena,
-                              linnet_allocator **out);
+                              OrtAllocator **out);
 /* A reference to the allocator that is shared for this memory, or else to a new, direct one. */
-OrtStatus *env_find_allocator(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator **out);
+OrtStatus *env_find_allocator(OrtEnv *env, const OrtMemoryInfo *info, OrtAllocator **out);
 /* Lets the engine draw on a caller's or a plugin's allocator, which it borrows. */
 linnet_memory_source source_over(OrtAllocator *allocator, const OrtMemoryInfo *info);
 

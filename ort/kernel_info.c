@@ -19,7 +19,7 @@ struct OrtKernelInfo {
 };
 
 static OrtStatus *copy_port(region *memory, const linnet_value *v, linnet_port *port) {
-    *port = (linnet_port){"", LINNET_UNDEFINED, UNKNOWN_RANK};
+    *port = (linnet_port){"", LINNET_UNDEFINED, NO_RANK};
     if (!v)
         return NULL;
     *port =

@@ -1,6 +1,5 @@
 /* Plugins' allocators, and copies between any two memories. */
-#include "device/allocator.h"
-#include "plugin/host.h"
+#include "ort/plugins.h"
 
 #include <stdlib.h>
 
@@ -9,57 +8,59 @@ typedef struct {
     const OrtEpDevice *device;
     OrtAllocator *theirs;
     linnet_memory_source inner;
-} lent_allocator;
+} plugin_allocator;
 
 static void *take(void *context, size_t size) {
-    const lent_allocator *a = context;
+    const plugin_allocator *a = context;
     return a->inner.allocate(a->inner.context, size);
 }
 
 static void give_back(void *context, void *data, size_t size) {
-    const lent_allocator *a = context;
+    const plugin_allocator *a = context;
     a->inner.free(a->inner.context, data, size);
 }
 
 static void destroy(void *context) {
-    lent_allocator *a = context;
+    plugin_allocator *a = context;
     a->device->factory->ReleaseAllocator(a->device->factory, a->theirs);
-    plugin_release(a->device->library);
+    ep_library_release(a->device->library);
     free(a);
 }
 
-/* Both results stay null if the plugin has no allocator for this memory. */
+/* `info` names one of the device's memories. Both results stay null if the plugin has no allocator
+ * for it. */
 static OrtStatus *make_allocator(OrtEnv *env, const OrtEpDevice *d, const OrtMemoryInfo *info,
-                                 const OrtKeyValuePairs *settings, linnet_allocator **out,
+                                 const OrtKeyValuePairs *settings, OrtAllocator **out,
                                  OrtAllocator **theirs) {
     OrtEpFactory *f = d->factory;
     *out = NULL;
     *theirs = NULL;
     if (f->CreateAllocator && f->ReleaseAllocator)
-        ORT_TRY(f->CreateAllocator(f, info, settings, theirs));
+        ORT_TRY(f->CreateAllocator(f, device_memory(d, info->memory_type), settings, theirs));
     if (!*theirs)
         return NULL;
-    lent_allocator *a = malloc(sizeof *a);
+    plugin_allocator *a = malloc(sizeof *a);
     if (!a) {
         f->ReleaseAllocator(f, *theirs);
         return no_memory();
     }
-    *a = (lent_allocator){d, *theirs, source_over(*theirs, info)};
-    plugin_retain(d->library);
-    /* To the engine, memory that the host can touch is the host's. */
-    bool is_apart = memory_kind(info) == LINNET_DEVICE_MEMORY;
+    *a = (plugin_allocator){d, *theirs, source_over(*theirs, info)};
+    ep_library_retain(d->library);
+    /* The engine treats a plugin's host-accessible memory as host memory. */
+    bool is_device_memory = memory_kind(info) == LINNET_DEVICE_MEMORY;
     linnet_allocator_options options = {
-        sizeof options, is_apart ? LINNET_DEVICE_MEMORY : LINNET_HOST_MEMORY,
-        is_apart ? d->engine_name : NULL, LINNET_DIRECT,
+        sizeof options, is_device_memory ? LINNET_DEVICE_MEMORY : LINNET_HOST_MEMORY,
+        is_device_memory ? d->engine_name : NULL, LINNET_DIRECT,
         .source = &(linnet_memory_source){a, take, give_back, destroy}};
-    linnet_status *status = linnet_allocator_create(env->engine, &options, out);
+    linnet_allocator *engine;
+    linnet_status *status = linnet_allocator_create(env->engine, &options, &engine);
     if (status)
         destroy(a);
-    return from_engine(status);
+    return status ? from_engine(status) : allocator_expose(engine, &options, info, out);
 }
 
-OrtStatus *plugins_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator **out) {
-    device_list all;
+OrtStatus *plugins_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, OrtAllocator **out) {
+    ep_device_list all;
     ORT_TRY(registry_list(env, 0, &all));
     OrtStatus *status = NULL;
     *out = NULL;
@@ -67,20 +68,18 @@ OrtStatus *plugins_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, linnet
         const OrtMemoryInfo *own = device_memory(all.at[i], info->memory_type);
         OrtAllocator *theirs;
         if (all.at[i]->library && own && same_memory(own, info))
-            status = make_allocator(env, all.at[i], own, NULL, out, &theirs);
+            status = make_allocator(env, all.at[i], info, NULL, out, &theirs);
     }
-    device_list_free(&all);
+    ep_device_list_free(&all);
     return status;
 }
 
-OrtStatus *share_memory(OrtEnv *env, const OrtEpDevice *d, OrtDeviceMemoryType type,
-                        const OrtKeyValuePairs *settings, OrtAllocator **shown) {
+OrtStatus *plugins_share_memory(OrtEnv *env, const OrtEpDevice *d, OrtDeviceMemoryType type,
+                                const OrtKeyValuePairs *settings, OrtAllocator **shown) {
     const OrtMemoryInfo *info = device_memory(d, type);
-    linnet_allocator *engine;
-    OrtAllocator *theirs;
-    ORT_TRY(make_allocator(env, d, info, settings, &engine, &theirs));
-    OrtStatus *status = engine ? env_share(env, info, engine, theirs) : NULL;
-    linnet_allocator_release(engine);
+    OrtAllocator *exposed, *theirs;
+    ORT_TRY(make_allocator(env, d, info, settings, &exposed, &theirs));
+    OrtStatus *status = exposed ? env_share(env, exposed, theirs) : NULL;
     if (shown)
         *shown = status ? NULL : theirs;
     return status;
@@ -105,7 +104,7 @@ OrtStatus *ort_CreateSharedAllocator(OrtEnv *env, const OrtEpDevice *d, OrtDevic
     return strategy == OrtArenaAllocator
                ? fail(ORT_FAIL, "a plugin pools by itself, as its arena.* "
                                 "options say: ask for OrtDeviceAllocator")
-               : share_memory(env, d, type, settings, out);
+               : plugins_share_memory(env, d, type, settings, out);
 }
 
 OrtStatus *ort_ReleaseSharedAllocator(OrtEnv *env, const OrtEpDevice *d, OrtDeviceMemoryType type) {
@@ -119,15 +118,13 @@ OrtStatus *ort_ReleaseSharedAllocator(OrtEnv *env, const OrtEpDevice *d, OrtDevi
 /* ---- Copies ---- */
 
 static OrtStatus *as_tensor(OrtEnv *env, const OrtValue *value, linnet_tensor **out) {
-    const tensor *t;
-    ORT_TRY(with_code(ORT_INVALID_ARGUMENT, value_tensor(value, &t)));
-    if (memory_kind(&value->memory) != LINNET_DEVICE_MEMORY)
-        return from_engine(linnet_tensor_wrap(t->type, t->dims, (size_t)t->rank, t->data, out));
-    linnet_allocator *home;
-    ORT_TRY(env_find_allocator(env, &value->memory, &home));
-    linnet_status *status =
-        linnet_tensor_wrap_in(home, t->type, t->dims, (size_t)t->rank, t->data, out);
-    linnet_allocator_release(home);
+    ORT_TRY(with_code(ORT_INVALID_ARGUMENT, value_expect_tensor(value)));
+    OrtAllocator *home = NULL;
+    if (memory_kind(&value->memory) == LINNET_DEVICE_MEMORY)
+        ORT_TRY(env_find_allocator(env, &value->memory, &home));
+    linnet_status *status = linnet_tensor_wrap_in(allocator_engine(home), value->type, value->dims,
+                                                  value->rank, value->data, out);
+    ort_ReleaseAllocator(home);
     return from_engine(status);
 }
 

@@ -1,9 +1,8 @@
 /* The plugins that are registered with the environment, and the list of all devices. */
 #include "base/libraries.h"
 #include "base/lock.h"
+#include "ort/plugins.h"
 #include "platform/locks.h"
-#include "plugin/host.h"
-#include "session/env.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +10,7 @@
 
 typedef struct registration {
     struct registration *next;
-    plugin_library *library; /* `handle` keeps it */
+    ep_library *library; /* `handle` keeps it */
     linnet_provider_handle *handle;
     char name[];
 } registration;
@@ -22,31 +21,14 @@ typedef struct own_device {
     OrtHardwareDevice hardware;
 } own_device;
 
-struct plugin_host {
+struct plugin_registry {
     os_mutex lock; /* guards the rest */
     region memory;
     registration *registered; /* oldest first */
     size_t serial;
     own_device *own;
-    device_list listed; /* what GetEpDevices gave, until a plugin comes or goes */
+    ep_device_list listed; /* what GetEpDevices gave, until a plugin comes or goes */
 };
-
-OrtStatus *device_list_add(device_list *list, const OrtEpDevice *d) {
-    const OrtEpDevice **longer = realloc(list->at, (list->count + 1) * sizeof(OrtEpDevice *));
-    ORT_NEED(longer);
-    list->at = longer;
-    list->at[list->count++] = d;
-    if (d->library)
-        plugin_retain(d->library);
-    return NULL;
-}
-
-void device_list_free(device_list *list) {
-    for (size_t i = 0; i < list->count; i++)
-        plugin_release(list->at[i]->library);
-    free(list->at);
-    *list = (device_list){0};
-}
 
 /* ---- Listing ---- */
 
@@ -58,7 +40,8 @@ const char *own_provider_name(region *memory, const char *name) {
                : region_format(memory, "Linnet_%.*s", (int)strcspn(name, ":"), name);
 }
 
-static OrtStatus *describe_own(struct plugin_host *host, const linnet_device *d, own_device *own) {
+static OrtStatus *describe_own(struct plugin_registry *registry, const linnet_device *d,
+                               own_device *own) {
     size_t count;
     const OrtHardwareDevice *const *machine = hardware_list(&count);
     bool is_cpu = strcmp(d->provider, "cpu") == 0, is_cuda = strcmp(d->provider, "cuda") == 0;
@@ -70,54 +53,56 @@ static OrtStatus *describe_own(struct plugin_host *host, const linnet_device *d,
                                                                 : 0;
     snprintf(own->hardware.vendor, sizeof own->hardware.vendor, "%s", d->vendor);
     /* Programs know the CPU's provider by ONNX Runtime's name and vendor. */
-    own->shown =
-        (OrtEpDevice){is_cpu ? machine[count - 1] : &own->hardware,
-                      own_provider_name(&host->memory, d->name), is_cpu ? "Microsoft" : "Linnet"};
+    own->shown = (OrtEpDevice){is_cpu ? machine[count - 1] : &own->hardware,
+                               own_provider_name(&registry->memory, d->name),
+                               is_cpu ? "Microsoft" : "Linnet"};
     snprintf(own->shown.engine_name, sizeof own->shown.engine_name, "%s", d->name);
     for (size_t i = 0; is_cuda && i < COUNT_OF(own->shown.memories); i++)
         own->shown.memories[i] = cuda_memory(i ? LINNET_PINNED_MEMORY : LINNET_DEVICE_MEMORY,
                                              (int)strtol(d->name + sizeof "cuda", NULL, 10));
     ORT_NEED(own->shown.name &&
-             key_values_set(&own->shown.metadata, "version", OrtGetApiBase()->GetVersionString()) &&
+             key_values_set(&own->shown.metadata, "version", api_base()->GetVersionString()) &&
              (!d->is_discrete || key_values_set(&own->hardware.metadata, "Discrete", "1")) &&
              (!d->is_virtual || key_values_set(&own->hardware.metadata, "is_virtual", "1")));
     return NULL;
 }
 
-static OrtStatus *add_own(struct plugin_host *host, const linnet_device *d, device_list *out) {
-    for (const registration *r = host->registered; r; r = r->next)
+static OrtStatus *add_own(struct plugin_registry *registry, const linnet_device *d,
+                          ep_device_list *out) {
+    for (const registration *r = registry->registered; r; r = r->next)
         if (strcmp(r->library->provider.name, d->provider) == 0)
             return NULL;
-    own_device *own = host->own;
+    own_device *own = registry->own;
     while (own && strcmp(own->shown.engine_name, d->name) != 0)
         own = own->next;
     if (!own) {
-        ORT_NEED(own = REGION_NEW(&host->memory, own_device, 1));
-        own->next = host->own;
-        host->own = own;
-        ORT_TRY(describe_own(host, d, own));
+        ORT_NEED(own = REGION_NEW(&registry->memory, own_device, 1));
+        own->next = registry->own;
+        registry->own = own;
+        ORT_TRY(describe_own(registry, d, own));
     }
-    return device_list_add(out, &own->shown);
+    return ep_device_list_add(out, &own->shown);
 }
 
-static OrtStatus *list_locked(OrtEnv *env, unsigned kinds, device_list *out) {
-    inventory *found = NULL;
+static OrtStatus *list_locked(OrtEnv *env, unsigned kinds, ep_device_list *out) {
+    static const linnet_device CPU = {sizeof CPU, "cpu", "cpu", LINNET_CPU, ""};
+    linnet_device_list *found = NULL;
     if (kinds)
-        ORT_TRY(from_engine(env_inventory(env->engine, kinds, NULL, &found)));
-    OrtStatus *status = add_own(env->plugins, &env->engine->cpu->info, out);
-    for (size_t i = 1; found && !status && i < found->list.count; i++)
-        status = add_own(env->plugins, found->list.devices[i], out);
-    inventory_release(found);
+        ORT_TRY(from_engine(linnet_env_list_devices_of(env->engine, kinds, &found)));
+    OrtStatus *status = add_own(env->plugins, &CPU, out);
+    for (size_t i = 1; found && !status && i < found->count; i++)
+        status = add_own(env->plugins, found->devices[i], out);
+    linnet_device_list_release(found);
     for (const registration *r = env->plugins->registered; r; r = r->next)
         for (size_t i = 0; !status && i < r->library->device_count; i++)
-            status = device_list_add(out, r->library->devices[i]);
+            status = ep_device_list_add(out, r->library->devices[i]);
     if (status)
-        device_list_free(out);
+        ep_device_list_free(out);
     return status;
 }
 
-OrtStatus *registry_list(OrtEnv *env, unsigned kinds, device_list *out) {
-    *out = (device_list){0};
+OrtStatus *registry_list(OrtEnv *env, unsigned kinds, ep_device_list *out) {
+    *out = (ep_device_list){0};
     lock_take(&env->plugins->lock);
     OrtStatus *status = list_locked(env, kinds, out);
     lock_drop(&env->plugins->lock);
@@ -126,29 +111,30 @@ OrtStatus *registry_list(OrtEnv *env, unsigned kinds, device_list *out) {
 
 OrtStatus *ort_GetEpDevices(const OrtEnv *env, const OrtEpDevice *const **out, size_t *count) {
     GIVEN(env && out && count);
-    struct plugin_host *host = env->plugins;
-    lock_take(&host->lock);
-    OrtStatus *status =
-        host->listed.count ? NULL : list_locked((OrtEnv *)env, ALL_KINDS, &host->listed);
-    *out = host->listed.at;
-    *count = host->listed.count;
-    lock_drop(&host->lock);
+    struct plugin_registry *registry = env->plugins;
+    lock_take(&registry->lock);
+    OrtStatus *status = registry->listed.count
+                            ? NULL
+                            : list_locked((OrtEnv *)env, ANY_DEVICE_KIND, &registry->listed);
+    *out = registry->listed.at;
+    *count = registry->listed.count;
+    lock_drop(&registry->lock);
     return status;
 }
 
-/* ---- Coming and going ---- */
+/* ---- Registering and unregistering ---- */
 
-static registration **link_to(struct plugin_host *host, const char *name) {
-    registration **link = &host->registered;
+static registration **link_to(struct plugin_registry *registry, const char *name) {
+    registration **link = &registry->registered;
     while (*link && strcmp((*link)->name, name) != 0)
         link = &(*link)->next;
     return link;
 }
 
-static void withdraw(OrtEnv *env, registration **link) {
+static void unregister(OrtEnv *env, registration **link) {
     registration *r = *link;
     *link = r->next;
-    device_list_free(&env->plugins->listed);
+    ep_device_list_free(&env->plugins->listed);
     for (size_t i = 0; i < r->library->device_count; i++)
         for (size_t kind = 0; kind < 2; kind++)
             if (*r->library->devices[i]->memories[kind].name)
@@ -168,10 +154,10 @@ static const char *locate(region *memory, const char *path) {
 
 static OrtStatus *open_registered(OrtEnv *env, registration *r, const char *path) {
     region memory = {0};
-    /* The number keeps it apart from the engine's own providers, and from an earlier self that
-     * sessions still use. */
+    /* The number makes the name unique: the engine has providers of its own, and sessions may still
+     * use a library that was registered under this name before. */
     const char *provider = region_format(
-        &memory, "%s-%zu", plain_name(r->name, strlen(r->name)).text, ++env->plugins->serial);
+        &memory, "%s-%zu", provider_name_of(r->name, strlen(r->name)).text, ++env->plugins->serial);
     path = locate(&memory, path);
     OrtStatus *status = provider && path
                             ? plugin_open(path, r->name, provider, &env->logger, &r->library)
@@ -195,15 +181,15 @@ static OrtStatus *register_locked(OrtEnv *env, const char *name, const char *pat
         return status;
     }
     *link = r;
-    device_list_free(&env->plugins->listed);
+    ep_device_list_free(&env->plugins->listed);
     for (size_t i = 0; !status && i < r->library->device_count; i++)
         for (size_t kind = 0; !status && kind < 2; kind++)
             if (*r->library->devices[i]->memories[kind].name)
-                status =
-                    share_memory(env, r->library->devices[i],
-                                 r->library->devices[i]->memories[kind].memory_type, NULL, NULL);
+                status = plugins_share_memory(env, r->library->devices[i],
+                                              r->library->devices[i]->memories[kind].memory_type,
+                                              NULL, NULL);
     if (status)
-        withdraw(env, link);
+        unregister(env, link);
     return status;
 }
 
@@ -221,7 +207,7 @@ OrtStatus *ort_UnregisterExecutionProviderLibrary(OrtEnv *env, const char *name)
     registration **link = link_to(env->plugins, name);
     bool found = *link;
     if (found)
-        withdraw(env, link);
+        unregister(env, link);
     lock_drop(&env->plugins->lock);
     return found ? NULL : fail(ORT_FAIL, "no library is registered as '%s'", name);
 }
@@ -233,22 +219,22 @@ OrtStatus *plugins_start(OrtEnv *env) {
 }
 
 void plugins_stop(OrtEnv *env) {
-    struct plugin_host *host = env->plugins;
-    if (!host)
+    struct plugin_registry *registry = env->plugins;
+    if (!registry)
         return;
-    while (host->registered)
-        withdraw(env, &host->registered);
-    device_list_free(&host->listed);
-    for (own_device *own = host->own; own; own = own->next) {
+    while (registry->registered)
+        unregister(env, &registry->registered);
+    ep_device_list_free(&registry->listed);
+    for (own_device *own = registry->own; own; own = own->next) {
         key_values_free(&own->shown.metadata);
         key_values_free(&own->hardware.metadata);
     }
-    os_mutex_destroy(&host->lock);
-    region_free(&host->memory);
-    free(host);
+    os_mutex_destroy(&registry->lock);
+    region_free(&registry->memory);
+    free(registry);
 }
 
-/* A plugin calls this while it is registered, so it must not take the host's lock. */
+/* A plugin calls this while it is registered, so it must not take the registry's lock. */
 OrtStatus *ort_GetEnvConfigEntries(OrtKeyValuePairs **out) {
     GIVEN(out);
     OrtEnv *env = env_current();

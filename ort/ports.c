@@ -1,13 +1,13 @@
 /* What a session says of its inputs and outputs. */
 #include "ort/session.h"
 #include "ort_abi/types.h"
-#include "session/session.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* Gives each free axis the size that an override of its name or, failing that, `known` has. */
-static OrtStatus *settle_axes(OrtSession *session, linnet_port *port, const tensor *known) {
+static OrtStatus *fix_axes(OrtSession *session, linnet_port *port,
+                           const linnet_port_placement *known) {
     size_t rank = (size_t)max_int(port->rank, 0);
     int64_t *dims = REGION_NEW(&session->memory, int64_t, rank);
     const char **names = REGION_NEW(&session->memory, const char *, rank);
@@ -29,18 +29,18 @@ static OrtStatus *settle_axes(OrtSession *session, linnet_port *port, const tens
 
 /* Inference fills in what the file leaves out, as ONNX Runtime's does. */
 static OrtStatus *describe_output(OrtSession *session, size_t index, linnet_port *port) {
-    const schedule *s = session->engine->schedule;
-    const tensor *inferred = &s->slots[s->output_slots[index]].t;
+    const linnet_port_placement *inferred =
+        linnet_session_placement(session->engine)->outputs[index];
     *port = *session->info->outputs[index];
     if (!port->type)
         port->type = inferred->type;
-    if (type_in(port->type, TYPES_CONTAINER))
+    if (is_container_type(port->type))
         return NULL;
-    bool is_bare = port->rank == UNKNOWN_RANK;
-    if (is_bare)
+    bool has_no_shape = port->rank == NO_RANK;
+    if (has_no_shape)
         port->rank = inferred->rank;
-    return settle_axes(session, port,
-                       is_bare || session->options->fixed_dims.count ? inferred : NULL);
+    return fix_axes(session, port,
+                    has_no_shape || session->options->fixed_dims.count ? inferred : NULL);
 }
 
 OrtStatus *session_describe(OrtSession *session) {
@@ -52,7 +52,7 @@ OrtStatus *session_describe(OrtSession *session) {
         if (i < inputs) {
             ports[i] = i < info->input_count ? *info->inputs[i]
                                              : *info->overridables[i - info->input_count];
-            ORT_TRY(settle_axes(session, &ports[i], NULL));
+            ORT_TRY(fix_axes(session, &ports[i], NULL));
         } else {
             ORT_TRY(describe_output(session, i - inputs, &ports[i]));
         }
@@ -111,39 +111,27 @@ PORT_FUNCTIONS(Input, inputs_of)
 PORT_FUNCTIONS(Output, outputs_of)
 PORT_FUNCTIONS(OverridableInitializer, overridables_of)
 
-/* The memory that the part that first reads a slot, or writes it, computes in. */
-static const OrtMemoryInfo *memory_of_slot(const OrtSession *session, size_t slot) {
-    const schedule *s = session->engine->schedule;
-    for (const scheduled_part *part = s->parts; part < s->parts + s->part_count; part++) {
-        for (size_t i = 0; i < part->input_count + part->output_count; i++) {
-            if ((i < part->input_count ? part->inputs[i] : part->outputs[i - part->input_count]) ==
-                slot)
-                return session_name_memory(
-                    session, s->devices[part->device_index].allocators[LINNET_DEVICE_MEMORY]);
-        }
-    }
-    return &CPU_MEMORY;
-}
-
-static OrtStatus *list_memories(const OrtSession *session, port_list list, const size_t *slots,
+static OrtStatus *list_memories(const OrtSession *session, port_list list,
+                                const linnet_port_placement *const *placed,
                                 const OrtMemoryInfo **out, size_t room) {
     if (room != list.count)
         return BAD_ARGUMENT("there is room for %zu, and the %s count is %zu", room, list.kind,
                             list.count);
     for (size_t i = 0; i < room; i++)
-        out[i] = memory_of_slot(session, slots ? slots[i] : i);
+        out[i] = session_memory_of_device(session, placed[i]->device);
     return NULL;
 }
 
 OrtStatus *ort_SessionGetMemoryInfoForInputs(const OrtSession *session, const OrtMemoryInfo **out,
                                              size_t room) {
     GIVEN(session && (out || !room));
-    return list_memories(session, inputs_of(session), NULL, out, room);
+    return list_memories(session, inputs_of(session),
+                         linnet_session_placement(session->engine)->inputs, out, room);
 }
 
 OrtStatus *ort_SessionGetMemoryInfoForOutputs(const OrtSession *session, const OrtMemoryInfo **out,
                                               size_t room) {
     GIVEN(session && (out || !room));
-    return list_memories(session, outputs_of(session), session->engine->schedule->output_slots, out,
-                         room);
+    return list_memories(session, outputs_of(session),
+                         linnet_session_placement(session->engine)->outputs, out, room);
 }

@@ -1,22 +1,25 @@
 #include "ort/profile.h"
 
 #include "base/lock.h"
-#include "base/os.h"
 #include "base/trace.h"
 #include "ort/session.h"
+#include "platform/clock.h"
+#include "platform/files.h"
+#include "platform/locks.h"
+#include "platform/process.h"
+#include "platform/threads.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 /* ONNX Runtime's limit, which keeps a forgotten profile from filling the disk. */
 enum { MOST_EVENTS = 1000000, MOST_NAMES = 1000 };
 
 struct profile {
-    pthread_mutex_t lock;
+    os_mutex lock;
     json trace; /* its file is null once the profile has ended */
     size_t event_count;
     double start;
@@ -29,12 +32,11 @@ static void open_file(profile *p, const char *prefix, size_t room) {
     errno = EEXIST;
     for (uint64_t i = 0, ms = p->start_ns / 1000000;
          !p->trace.file && errno == EEXIST && i < MOST_NAMES; i++, ms++) {
-        struct tm local = {0};
+        struct tm local = os_local_time((time_t)(ms / 1000));
         char date[32];
-        localtime_r(&(time_t){(time_t)(ms / 1000)}, &local);
         strftime(date, sizeof date, "%Y-%m-%d_%H-%M-%S", &local);
         snprintf(p->path, room, "%s_%s_%03d.json", prefix, date, (int)(ms % 1000));
-        p->trace.file = fopen(p->path, "wxe");
+        p->trace.file = os_open_stream(p->path, "wx");
     }
 }
 
@@ -42,11 +44,9 @@ OrtStatus *profile_start(const char *prefix, const OrtLogger *logger, profile **
     size_t room = strlen(prefix) + 64;
     profile *p = *out = calloc(1, sizeof *p + room);
     ORT_NEED(p);
-    pthread_mutex_init(&p->lock, NULL);
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
+    os_mutex_init(&p->lock);
     p->start = os_seconds();
-    p->start_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    p->start_ns = (uint64_t)os_wall_time();
     open_file(p, prefix, room);
     if (p->trace.file) {
         p->trace.layout = JSON_LINES;
@@ -80,7 +80,7 @@ static bool next_event(profile *p, double seconds, event *e) {
         return false;
     p->event_count++;
     /* ONNX Runtime's times are whole microseconds. */
-    *e = (event){{getpid(), gettid()},
+    *e = (event){{os_process_id(), os_thread_id()},
                  1000 * (int64_t)((os_seconds() - seconds - p->start) * 1e6),
                  1000 * (int64_t)(seconds * 1e6 + 0.5)};
     return true;
@@ -124,7 +124,7 @@ void profile_destroy(profile *p) {
     if (!p)
         return;
     finish(p);
-    pthread_mutex_destroy(&p->lock);
+    os_mutex_destroy(&p->lock);
     free(p);
 }
 

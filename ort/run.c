@@ -1,10 +1,7 @@
 /* One run: from names and values to the engine's places and tensors, and back. */
-#include "device/objects.h"
-#include "ort/plugins.h"
 #include "ort/profile.h"
-#include "ort_abi/types.h"
+#include "ort/session.h"
 #include "platform/clock.h"
-#include "session/in_place.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -49,35 +46,28 @@ static OrtStatus *find_place(const run *r, const char *name, bool is_output, siz
 
 /* Whether the engine can work on the value's tensor as it is. */
 static bool is_usable(const OrtValue *value) {
-    const tensor *t = &value->tensor->view;
-    if (value->tensor != &value->wrapped)
-        return true;
-    return t->data && memory_kind(&value->memory) == LINNET_HOST_MEMORY &&
-           !((uintptr_t)t->data & (max_size(linnet_type_size(t->type), 1) - 1));
+    return value->tensor &&
+           (!value->is_external || memory_kind(&value->memory) == LINNET_HOST_MEMORY);
 }
 
-/* For a value that is not usable: a tensor that says whose memory it is in, or null if the trouble
- * is its address. */
-static OrtStatus *locate(run *r, const OrtValue *value, linnet_tensor **out) {
-    const tensor *t = &value->tensor->view;
-    if (memory_kind(&value->memory) != LINNET_DEVICE_MEMORY &&
-        (!t->data || (uintptr_t)t->data % max_size(linnet_type_size(t->type), 1)))
+/* For a value that is not usable: a tensor over its elements that names their memory. It stays null
+ * for misaligned elements in host memory, which have to be copied. */
+static OrtStatus *wrap_in_memory(run *r, const OrtValue *value, linnet_tensor **out) {
+    if (memory_kind(&value->memory) != LINNET_DEVICE_MEMORY && !value_is_aligned(value))
         return NULL;
     OrtAllocator *home;
     ORT_TRY(session_allocator(r->session, &value->memory, &home));
-    return from_engine(linnet_tensor_wrap_in(allocator_engine(home), t->type, t->dims,
-                                             (size_t)t->rank, t->data, out));
+    return from_engine(linnet_tensor_wrap_in(allocator_engine(home), value->type, value->dims,
+                                             value->rank, value->data, out));
 }
 
 static OrtStatus *adapt_input(run *r, size_t place, const OrtValue *value) {
-    const tensor *t = &value->tensor->view;
-    ORT_TRY(locate(r, value, &r->ports[place].owned));
-    if (!r->ports[place].owned) {
-        ORT_TRY(from_engine(tensor_allocate(NULL, t, "", &r->ports[place].owned)));
-        if (t->data)
-            memcpy(r->ports[place].owned->view.data, t->data, tensor_bytes(t));
-    }
-    r->tensors[place] = r->ports[place].owned;
+    linnet_tensor **owned = &r->ports[place].owned;
+    ORT_TRY(wrap_in_memory(r, value, owned));
+    if (!*owned)
+        ORT_TRY(from_engine(
+            linnet_tensor_create_from(value->type, value->dims, value->rank, value->data, owned)));
+    r->tensors[place] = *owned;
     return NULL;
 }
 
@@ -109,7 +99,7 @@ static OrtStatus *place_inputs(run *r) {
     for (size_t place = 0; place < r->session->info->input_count; place++) {
         const linnet_tensor *t = r->tensors[place];
         if (r->session->ports[place].type & LINNET_OPTIONAL &&
-            !(t && t->view.type & LINNET_OPTIONAL))
+            !(t && linnet_tensor_type(t) & LINNET_OPTIONAL))
             ORT_TRY(wrap_optional(r, place));
         else if (!t)
             return fail(ORT_FAIL, "input '%s' is missing", r->session->ports[place].name);
@@ -117,13 +107,24 @@ static OrtStatus *place_inputs(run *r) {
     return NULL;
 }
 
-static bool overlaps_another(const run *r, const tensor *t, size_t place) {
-    uintptr_t begin = (uintptr_t)t->data, end = begin + tensor_bytes(t);
+/* Whether the output is a cache that the engine updates in place, and `input` is that very cache.
+ */
+static bool updates_in_place(const run *r, size_t place, const OrtValue *output, size_t input) {
+    const linnet_placement *placed = linnet_session_placement(r->session->engine);
+    const linnet_tensor *t = r->tensors[input];
+    return placed->outputs[place - r->input_count]->updated_input == input &&
+           linnet_tensor_data(t) == output->data &&
+           value_has_shape(output, linnet_tensor_dims(t), linnet_tensor_rank(t));
+}
+
+static bool overlaps_another(const run *r, const OrtValue *output, size_t place) {
+    uintptr_t begin = (uintptr_t)output->data, end = begin + output->size;
     for (size_t i = 0; i < r->input_count + r->output_count; i++) {
-        const tensor *other = i != place && r->tensors[i] ? &r->tensors[i]->view : NULL;
-        if (other && (uintptr_t)other->data < end &&
-            begin < (uintptr_t)other->data + tensor_bytes(other) &&
-            !session_updates(r->session->engine, i, other, place - r->input_count, t))
+        if (i == place || !r->tensors[i])
+            continue;
+        uintptr_t other = (uintptr_t)linnet_tensor_data(r->tensors[i]);
+        if (other < end && begin < other + size_of_tensor(r->tensors[i]) &&
+            !updates_in_place(r, place, output, i))
             return true;
     }
     return false;
@@ -148,52 +149,72 @@ static OrtStatus *place_output(run *r, size_t index) {
         return r->given->output_memories ? choose_home(r, place, &r->given->output_memories[index])
                                          : NULL;
     if (r->tensors[place] || r->session->ports[place].type & LINNET_OPTIONAL ||
-        overlaps_another(r, &value->tensor->view, place))
+        overlaps_another(r, value, place))
         return choose_home(r, place, &value->memory);
     if (!is_usable(value))
-        ORT_TRY(locate(r, value, &r->ports[place].owned));
+        ORT_TRY(wrap_in_memory(r, value, &r->ports[place].owned));
     r->tensors[place] = is_usable(value) ? value->tensor : r->ports[place].owned;
     r->ports[place].is_given = r->tensors[place];
     return NULL;
 }
 
+/* The engine writes no misaligned tensor, so the result goes through an aligned one. */
+static linnet_status *copy_to_misaligned(const OrtValue *to, const linnet_tensor *result) {
+    linnet_tensor *aligned;
+    TRY(linnet_tensor_allocate(NULL, to->type, to->dims, to->rank, &aligned));
+    linnet_status *status = linnet_tensor_copy(aligned, result);
+    if (!status && to->size)
+        memcpy(to->data, linnet_tensor_data(aligned), to->size);
+    linnet_tensor_release(aligned);
+    return status;
+}
+
 static OrtStatus *copy_result(run *r, const linnet_tensor *result, size_t place,
                               const OrtValue *to) {
-    const tensor *t = &to->tensor->view;
-    if (t->data == result->view.data)
+    if (to->data == linnet_tensor_data(result) || (!to->size && !linnet_tensor_count(result)))
         return NULL;
-    linnet_tensor *located = NULL;
+    linnet_tensor *wrapped = NULL;
     if (!is_usable(to))
-        ORT_TRY(locate(r, to, &located));
-    linnet_status *status = NULL;
-    if (tensor_count(t) || tensor_count(&result->view))
-        status = linnet_tensor_copy(located ? located : to->tensor, result);
-    linnet_tensor_release(located);
+        ORT_TRY(wrap_in_memory(r, to, &wrapped));
+    linnet_tensor *target = wrapped ? wrapped : to->tensor;
+    linnet_status *status =
+        target ? linnet_tensor_copy(target, result) : copy_to_misaligned(to, result);
+    linnet_tensor_release(wrapped);
     return status ? from_engine(status_within(status, "output '%s'", r->session->ports[place].name))
                   : NULL;
+}
+
+/* A new value in host memory, for a result that belongs to another value or to an optional. */
+static OrtStatus *duplicate_result(const linnet_tensor *result, OrtValue **out) {
+    linnet_tensor *copy;
+    ORT_TRY(from_engine(linnet_tensor_allocate(NULL, linnet_tensor_type(result),
+                                               linnet_tensor_dims(result),
+                                               linnet_tensor_rank(result), &copy)));
+    linnet_status *status = linnet_tensor_count(result) ? linnet_tensor_copy(copy, result) : NULL;
+    if (status)
+        linnet_tensor_release(copy);
+    return status ? from_engine(status) : value_adopt(copy, &CPU_MEMORY, out);
 }
 
 static OrtStatus *hand_over(run *r, size_t index) {
     size_t place = r->requests[index].place;
     OrtValue **out = &r->given->outputs[index];
     const linnet_tensor *result = r->tensors[place];
-    if (result->view.type & LINNET_OPTIONAL && linnet_container_count(result))
+    if (linnet_tensor_type(result) & LINNET_OPTIONAL && linnet_container_count(result))
         result = linnet_container_item(result, 0);
     if (*out)
         return copy_result(r, result, place, *out);
-    const OrtMemoryInfo *memory = linnet_tensor_memory_kind(result) == LINNET_HOST_MEMORY
-                                      ? &CPU_MEMORY
-                                      : session_name_memory(r->session, result->home);
-    if (result == r->ports[place].owned && result->memory) {
-        r->ports[place].owned = NULL;
-        return value_adopt(r->tensors[place], memory, out);
-    }
-    OrtValue lent;
-    value_lend(&lent, result, &CPU_MEMORY);
-    return value_share(&lent, out);
+    if (result != r->ports[place].owned || r->ports[place].is_given)
+        return duplicate_result(result, out);
+    const OrtMemoryInfo *memory =
+        linnet_tensor_memory_kind(result) == LINNET_HOST_MEMORY
+            ? &CPU_MEMORY
+            : session_memory_of_allocator(r->session, r->homes[place - r->input_count]);
+    r->ports[place].owned = NULL;
+    return value_adopt(r->tensors[place], memory, out);
 }
 
-static void take_back(const run *r) {
+static void release_new_outputs(const run *r) {
     for (size_t i = 0; i < r->given->output_count; i++) {
         if (!r->requests[i].is_new)
             continue;
@@ -208,12 +229,11 @@ static OrtStatus *call_engine(run *r, profile *recorder) {
     linnet_run_options options = {sizeof options, recorder ? profile_step : NULL, recorder,
                                   r->homes, given ? given->stop : NULL};
     linnet_tensor **outputs = r->tensors + r->input_count;
-    OrtStatus *status =
-        session->plugins
-            ? plugins_run(session, given, &options, r->tensors, r->input_count, outputs,
-                          r->output_count)
-            : from_engine(linnet_session_run_with(session->engine, &options, r->tensors,
-                                                  r->input_count, outputs, r->output_count));
+    plugin_run plugins;
+    plugin_run_begin(&plugins, given);
+    OrtStatus *status = plugin_run_end(
+        &plugins, from_engine(linnet_session_run_with(session->engine, &options, r->tensors,
+                                                      r->input_count, outputs, r->output_count)));
     for (size_t place = r->input_count; place < r->input_count + r->output_count; place++)
         if (!r->ports[place].is_given)
             r->ports[place].owned = r->tensors[place];
@@ -233,7 +253,7 @@ static OrtStatus *run_placed(run *r, profile *recorder) {
     for (size_t i = 0; !status && i < count; i++)
         status = hand_over(r, i);
     if (status)
-        take_back(r);
+        release_new_outputs(r);
     return status;
 }
 

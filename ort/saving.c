@@ -1,11 +1,11 @@
 /* Writes a model as a session compiled it: on the session's options, or through OrtCompileApi. */
-#include "plugin/host.h"
+#include "ort/session.h"
+#include "platform/files.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static const char ENABLE[] = "ep.context_enable", PATH[] = "ep.context_file_path",
                   EMBED[] = "ep.context_embed_mode",
@@ -44,7 +44,7 @@ size_t ort_ExternalInitializerInfo_GetByteSize(const OrtExternalInitializerInfo 
 /* ---- Saving ---- */
 
 typedef struct {
-    output_choice choice;
+    compile_output choice;
     const char *external_name, *external_path, *partial_path;
     FILE *external;
     OrtExternalInitializerInfo *latest;
@@ -68,17 +68,19 @@ static linnet_status *ask_caller(void *context, const char *name, const linnet_t
     return NULL;
 }
 
-static linnet_status *write_apart(void *context, const char *name, const linnet_tensor *constant,
-                                  linnet_external_place *place) {
+static linnet_status *write_external_data(void *context, const char *name,
+                                          const linnet_tensor *constant,
+                                          linnet_external_place *place) {
     saver *s = context;
-    size_t size = tensor_bytes(&constant->view);
+    size_t size = size_of_tensor(constant);
     if (!size || size < s->choice.least_external)
         return NULL;
     if (!s->external)
-        s->external = fopen(s->partial_path, "wbe");
+        s->external = os_open_stream(s->partial_path, "w");
     long offset = s->external ? (long)round_up((size_t)ftell(s->external), CACHE_LINE) : 0;
     if (!s->external || fseek(s->external, offset, SEEK_SET) != 0 ||
-        fwrite(constant->view.data, 1, size, s->external) != size || fflush(s->external) != 0)
+        fwrite(linnet_tensor_data(constant), 1, size, s->external) != size ||
+        fflush(s->external) != 0)
         return status_new(LINNET_IO_ERROR, "cannot write '%s' to %s: %s", name, s->external_path,
                           strerror(errno));
     *place = (linnet_external_place){s->external_name, (uint64_t)offset};
@@ -98,7 +100,7 @@ static OrtStatus *choose_external(OrtSession *session, const char *name, saver *
                                            save->path, name);
     ORT_NEED(s->external_path &&
              (s->partial_path = region_format(&session->memory, "%s.part", s->external_path)));
-    save->place = write_apart;
+    save->place = write_external_data;
     return NULL;
 }
 
@@ -117,8 +119,8 @@ static OrtStatus *choose_context_path(OrtSession *session, const saver *s,
         return BAD_ARGUMENT("a model in memory needs %s to be compiled", PATH);
     bool keeps =
         !s->choice.is_set || s->choice.flags & OrtCompileApiFlags_ERROR_IF_OUTPUT_FILE_EXISTS;
-    return keeps && access(save->path, F_OK) == 0 ? fail(ORT_FAIL, "%s exists already", save->path)
-                                                  : NULL;
+    return keeps && os_path_exists(save->path) ? fail(ORT_FAIL, "%s exists already", save->path)
+                                               : NULL;
 }
 
 static OrtStatus *choose(OrtSession *session, saver *s, linnet_save_options *save) {
@@ -133,8 +135,7 @@ static OrtStatus *choose(OrtSession *session, saver *s, linnet_save_options *sav
             key_values_get(config, "session.optimized_model_external_initializers_file_name"), s,
             save);
     }
-    if (session->options->plugins)
-        s->choice = session->options->plugins->output;
+    s->choice = session->options->output;
     save->embed = key_values_is_on(config, EMBED);
     save->must_compile = (s->choice.flags & OrtCompileApiFlags_ERROR_IF_NO_NODES_COMPILED) != 0;
     save->write = s->choice.write ? write_to_caller : NULL;
@@ -146,11 +147,11 @@ static OrtStatus *choose(OrtSession *session, saver *s, linnet_save_options *sav
 static OrtStatus *finish_external(const saver *s, bool keep) {
     if (!s->external)
         return NULL;
-    if (fclose(s->external) == 0 && keep && rename(s->partial_path, s->external_path) == 0)
+    if (fclose(s->external) == 0 && keep && os_rename(s->partial_path, s->external_path))
         return NULL;
     OrtStatus *status =
         keep ? fail(ORT_FAIL, "cannot write %s: %s", s->external_path, strerror(errno)) : NULL;
-    remove(s->partial_path);
+    os_remove_file(s->partial_path);
     return status;
 }
 
@@ -166,12 +167,12 @@ OrtStatus *create_and_save(OrtSession *session, const linnet_model *model,
     OrtStatus *status = from_engine(linnet_session_create(model, options, &session->engine));
     options->save = NULL;
     /* A session leaves a compiled model only if something was compiled. */
-    bool is_idle = !status && compiles && !s.choice.is_set &&
-                   !(session->plugins && session->plugins->has_contexts);
-    if (is_idle && save.path)
-        remove(save.path);
+    bool compiled_nothing =
+        !status && compiles && !s.choice.is_set && !plugin_session_has_contexts(session->plugins);
+    if (compiled_nothing && save.path)
+        os_remove_file(save.path);
     ort_ReleaseExternalInitializerInfo(s.latest);
-    OrtStatus *later = finish_external(&s, !status && !is_idle);
+    OrtStatus *later = finish_external(&s, !status && !compiled_nothing);
     if (status && save.must_compile && ort_GetErrorCode(status) == ORT_EP_FAIL)
         set_code(status, ORT_FAIL);
     return status ? status : later;
@@ -196,8 +197,8 @@ void ort_ReleaseModelCompilationOptions(OrtModelCompilationOptions *c) {
     free(c);
 }
 
-static output_choice *output_of(const OrtModelCompilationOptions *c) {
-    return &c->options->plugins->output;
+static compile_output *output_of(const OrtModelCompilationOptions *c) {
+    return &c->options->output;
 }
 
 OrtStatus *ort_CreateModelCompilationOptionsFromSessionOptions(const OrtEnv *env,
@@ -208,8 +209,7 @@ OrtStatus *ort_CreateModelCompilationOptionsFromSessionOptions(const OrtEnv *env
     ORT_NEED(c);
     OrtStatus *status = ort_CloneSessionOptions(options, &c->options);
     if (!status)
-        status = plugin_options_of(c->options) ? config_add(&c->options->config, ENABLE, "1")
-                                               : no_memory();
+        status = config_add(&c->options->config, ENABLE, "1");
     if (status) {
         ort_ReleaseModelCompilationOptions(c);
         return status;

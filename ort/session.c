@@ -1,10 +1,10 @@
 /* Making and releasing sessions. */
-#include "session/session.h"
 #include "base/lock.h"
 #include "base/thread_pool.h"
 #include "ort/custom.h"
 #include "ort/plugins.h"
 #include "ort/profile.h"
+#include "ort_abi/metadata.h"
 #include "platform/clock.h"
 
 #include <linnet/operator.h>
@@ -94,7 +94,7 @@ static OrtStatus *choose_threads(const OrtSession *session, linnet_options *opti
 static bool has_free_axis(const linnet_info *info, const char *name) {
     for (size_t i = 0; *name && i < info->input_count; i++) {
         const linnet_port *port = info->inputs[i];
-        for (int axis = 0; !type_in(port->type, TYPES_CONTAINER) && axis < port->rank; axis++)
+        for (int axis = 0; !is_container_type(port->type) && axis < port->rank; axis++)
             if (port->dims[axis] < 0 && strcmp(port->dim_names[axis], name) == 0)
                 return true;
     }
@@ -143,10 +143,10 @@ static OrtStatus *choose_provider_options(OrtSession *session, linnet_options *o
     return NULL;
 }
 
-static bool brings(const linnet_options *options, const node *n) {
+static bool has_custom_operator(const linnet_options *options, const linnet_operator_name *op) {
     for (size_t i = 0; i < options->operator_count; i++)
-        if (strcmp(options->operators[i]->name, n->op_type) == 0 &&
-            strcmp(options->operators[i]->domain, n->domain) == 0)
+        if (strcmp(options->operators[i]->name, op->name) == 0 &&
+            strcmp(options->operators[i]->domain, op->domain) == 0)
             return true;
     return false;
 }
@@ -154,15 +154,32 @@ static bool brings(const linnet_options *options, const node *n) {
 /* ONNX Runtime says NOT_IMPLEMENTED only of an operator that it has heard of. */
 static OrtErrorCode code_of_refusal(const linnet_model *model, const linnet_options *options,
                                     OrtErrorCode code) {
-    for (size_t i = 0; code == ORT_NOT_IMPLEMENTED && i < model->file.info->unsupported_count;
-         i++) {
-        const node *n = model->file.unknown[i];
-        if (n && !brings(options, n) && strcmp(n->domain, "com.microsoft") != 0)
-            return *n->domain ? ORT_FAIL : ORT_INVALID_GRAPH;
+    const linnet_info *info = linnet_model_info(model);
+    for (size_t i = 0; code == ORT_NOT_IMPLEMENTED && i < info->unknown_operator_count; i++) {
+        const linnet_operator_name *op = &info->unknown_operators[i];
+        if (!has_custom_operator(options, op) && strcmp(op->domain, "com.microsoft") != 0)
+            return *op->domain ? ORT_FAIL : ORT_INVALID_GRAPH;
     }
     bool needs_cpu =
         options->no_cpu_fallback && (code == ORT_NOT_IMPLEMENTED || code == ORT_NO_SUCHFILE);
     return needs_cpu ? ORT_FAIL : code;
+}
+
+static OrtStatus *create_engine(OrtSession *session, const linnet_model *model,
+                                linnet_options *options) {
+    /* The engine's own policies may pick a plugin that was not appended. */
+    if (session->options->plugin_devices.count || session->options->selection.is_set)
+        ORT_TRY(plugin_session_create(session->options, &session->logger, &session->services,
+                                      &session->plugins));
+    options->provider_context = session->plugins;
+    ORT_TRY(create_and_save(session, model, options));
+    /* Made now, these allocators are still found after the plugin is unregistered. */
+    const OrtEpDevice *d;
+    for (size_t i = 0; (d = plugin_session_device(session->plugins, i)); i++) {
+        OrtAllocator *borrowed;
+        ORT_TRY(d->transfer ? session_allocator(session, d->memories, &borrowed) : NULL);
+    }
+    return NULL;
 }
 
 static OrtStatus *compile(OrtSession *session, const linnet_model *model, const linnet_stop *stop) {
@@ -175,7 +192,7 @@ static OrtStatus *compile(OrtSession *session, const linnet_model *model, const 
     ORT_TRY(choose_provider_options(session, &options));
     ORT_TRY(session_choose_allocators(session, &options));
     ORT_TRY(custom_operators(session, &options));
-    OrtStatus *status = plugins_create_session(session, model, &options);
+    OrtStatus *status = create_engine(session, model, &options);
     if (status)
         return with_code(code_of_refusal(model, &options, ort_GetErrorCode(status)), status);
     if (options.no_cpu_fallback && strncmp(linnet_session_device(session->engine), "cpu", 3) == 0)
@@ -213,7 +230,7 @@ static void inherit_logger(OrtSession *session) {
 }
 
 static OrtStatus *check_not_cancelled(const OrtSessionOptions *options) {
-    return options && atomic_load(&options->cancelled.requested)
+    return options && atomic_load(&options->is_cancelled)
                ? fail(ORT_MODEL_LOAD_CANCELED, "loading the model was cancelled")
                : NULL;
 }
@@ -232,7 +249,7 @@ static OrtStatus *fill(OrtSession *session, const model_source *source,
     linnet_load_options load;
     linnet_model *model;
     ORT_TRY(describe_load(session, source, &load));
-    load.stop = given ? &given->cancelled : NULL;
+    load.stop = given ? given->load_stop : NULL;
     ORT_TRY(load_model(session, &load, &model));
     profile_span(session->profile, source->path ? "model_loading_uri" : "model_loading_array",
                  start);
@@ -245,11 +262,33 @@ static OrtStatus *fill(OrtSession *session, const model_source *source,
     return NULL;
 }
 
+static OrtStatus *kernel_allocator(kernel_services *self, const OrtMemoryInfo *info,
+                                   OrtAllocator **out) {
+    return ort_CreateAllocator((OrtSession *)self, info, out);
+}
+
+/* The engine does not lend its workers, so kernels get a pool of their own. */
+static OrtStatus *kernel_threads(kernel_services *self, team *out) {
+    OrtSession *session = (OrtSession *)self;
+    size_t size = session->engine ? (size_t)linnet_session_threads(session->engine) : 1;
+    *out = (team){NULL, 1};
+    if (size == 1)
+        return NULL;
+    lock_take(&session->lock);
+    linnet_status *status = NULL;
+    if (!session->helpers && !(status = thread_pool_create(&session->helpers)))
+        thread_pool_reserve(session->helpers, size);
+    *out = (team){session->helpers, size};
+    lock_drop(&session->lock);
+    return from_engine(status);
+}
+
 OrtStatus *session_open(const OrtEnv *env, const model_source *source,
                         const OrtSessionOptions *options, OrtSession **out) {
     *out = NULL;
     OrtSession *session = calloc(1, sizeof *session);
     ORT_NEED(session);
+    session->services = (kernel_services){kernel_allocator, kernel_threads};
     atomic_init(&session->references, 1);
     os_mutex_init(&session->lock);
     session->env = env_current();
@@ -273,7 +312,7 @@ void session_drop(OrtSession *session) {
         return;
     /* The engine goes first: it calls the code and the allocators that the rest keeps. */
     linnet_session_release(session->engine);
-    plugins_release_session(session);
+    plugin_session_destroy(session->plugins);
     if (session->helpers)
         thread_pool_destroy(session->helpers);
     profile_destroy(session->profile);
@@ -303,6 +342,20 @@ OrtStatus *ort_CreateSessionFromArray(const OrtEnv *env, const void *bytes, size
                                       const OrtSessionOptions *options, OrtSession **out) {
     GIVEN(env && (bytes || !size) && out);
     return session_open(env, &(model_source){NULL, bytes, size}, options, out);
+}
+
+OrtStatus *ort_SessionGetModelMetadata(const OrtSession *session, OrtModelMetadata **out) {
+    GIVEN(session && out);
+    return metadata_create(session->info, out);
+}
+
+OrtStatus *ort_SetEpDynamicOptions(OrtSession *session, const char *const *keys,
+                                   const char *const *values, size_t count) {
+    GIVEN(session && keys && values);
+    for (size_t i = 0; i < max_size(count, 1); i++)
+        if (!count || !keys[i] || !values[i] || !*keys[i] || !*values[i])
+            return BAD_ARGUMENT("expected one or more options, with no empty key or value");
+    return plugin_session_set_options(session->plugins, keys, values, count);
 }
 
 /* Sessions pack their own weights, so a container holds nothing. */

@@ -1,12 +1,13 @@
-/* A session, and one run of it. */
+/* A session, and one run of it. Once it is made, any number of threads may use it. */
 #ifndef LINNET_ORT_SESSION_H
 #define LINNET_ORT_SESSION_H
 
 #include "base/map.h"
 #include "ort/env.h"
+#include "ort_abi/kernel.h"
 #include "ort_abi/options.h"
-#include "ort_abi/value.h"
 #include "platform/locks.h"
+#include "plugin/provider.h"
 
 /* One of the engine's allocators, and what callers call its memory. */
 typedef struct session_memory {
@@ -16,7 +17,8 @@ typedef struct session_memory {
 } session_memory;
 
 struct OrtSession {
-    ref_count references; /* the caller's, and one for each binding */
+    kernel_services services; /* first, so that the two convert */
+    ref_count references;     /* the caller's, and one for each binding */
     region memory;
     OrtEnv *env;
     OrtSessionOptions *options; /* a copy */
@@ -27,8 +29,8 @@ struct OrtSession {
     map input_places, output_places; /* names to entries of `ports` */
     const linnet_port *ports;        /* as callers are told: the inputs, overridables and outputs */
     struct profile *profile;
-    struct plugin_session *plugins;
-    os_mutex lock; /* guards the rest */
+    plugin_session *plugins; /* null if it can have none */
+    os_mutex lock;           /* guards the rest */
     session_memory *memories;
     const OrtEpAssignedSubgraph **parts; /* once they were asked for */
     struct background *background;
@@ -46,14 +48,21 @@ typedef struct {
 OrtStatus *session_open(const OrtEnv *env, const model_source *source,
                         const OrtSessionOptions *options, OrtSession **out);
 
+/* Makes `session->engine`, and saves the model if the session's options say so. */
+OrtStatus *create_and_save(OrtSession *session, const linnet_model *model, linnet_options *options);
+
 void session_drop(OrtSession *session);
 /* Sets the session's `ports` and places, once it has its `engine`. */
 OrtStatus *session_describe(OrtSession *session);
 
 /* The session's allocator for this memory, borrowed, and made now if there is none. */
 OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info, OrtAllocator **out);
-/* What callers call the memory of one of the engine's allocators. The CPU's if there is no name. */
-const OrtMemoryInfo *session_name_memory(const OrtSession *session, const linnet_allocator *engine);
+/* What callers call the memory of one of the session's allocators, and the memory that a device
+ * computes in. Each gives the CPU's if there is no name for it. */
+const OrtMemoryInfo *session_memory_of_allocator(const OrtSession *session,
+                                                 const linnet_allocator *engine);
+const OrtMemoryInfo *session_memory_of_device(const OrtSession *session,
+                                              const linnet_device *device);
 /* Gives the engine those that the environment shares, if wanted, and those of the session's GPUs.
  */
 OrtStatus *session_choose_allocators(OrtSession *session, linnet_options *options);
@@ -78,8 +87,5 @@ OrtStatus *run_by_name(OrtSession *session, const run_arguments *arguments);
 /* Waits for the runs in the background. False if one of their callbacks is the caller: its thread
  * then drops the session when the rest are done. */
 bool background_finish(OrtSession *session);
-
-/* A copy of the model's description, for the caller to release. */
-OrtStatus *metadata_create(const linnet_info *info, OrtModelMetadata **out);
 
 #endif

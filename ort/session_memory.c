@@ -1,9 +1,7 @@
 /* A session's allocators. */
 #include "base/lock.h"
-#include "device/allocator.h"
 #include "ort/session.h"
 #include "platform/locks.h"
-#include "session/session.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,11 +39,8 @@ static OrtStatus *find_or_make(OrtSession *session, const OrtMemoryInfo *asked,
                              ? session->options->cuda_arena
                              : (OrtArenaCfg){0};
     info.allocator_type = pools ? OrtArenaAllocator : OrtDeviceAllocator;
-    linnet_allocator *engine;
-    ORT_TRY(env_make_allocator(session->env, &info, pools ? &limits : NULL, &engine));
-    OrtStatus *status = allocator_expose(engine, &info, out);
-    linnet_allocator_release(engine);
-    return status ? status : remember(session, *out);
+    ORT_TRY(env_make_allocator(session->env, &info, pools ? &limits : NULL, out));
+    return remember(session, *out);
 }
 
 OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info, OrtAllocator **out) {
@@ -55,16 +50,30 @@ OrtStatus *session_allocator(OrtSession *session, const OrtMemoryInfo *info, Ort
     return status;
 }
 
-const OrtMemoryInfo *session_name_memory(const OrtSession *session,
-                                         const linnet_allocator *engine) {
-    os_mutex *lock = (os_mutex *)&session->lock;
-    lock_take(lock);
-    const session_memory *m = engine ? session->memories : NULL;
-    while (m && (allocator_engine(m->exposed)->device != engine->device ||
-                 memory_kind(&m->info) != engine->kind))
-        m = m->next;
-    lock_drop(lock);
-    return m ? &m->info : &CPU_MEMORY;
+/* Entries are only ever added at the front, so the rest of the list needs no lock. */
+static const session_memory *memories_of(const OrtSession *given) {
+    OrtSession *session = (OrtSession *)given;
+    lock_take(&session->lock);
+    const session_memory *first = session->memories;
+    lock_drop(&session->lock);
+    return first;
+}
+
+const OrtMemoryInfo *session_memory_of_allocator(const OrtSession *session,
+                                                 const linnet_allocator *engine) {
+    for (const session_memory *m = memories_of(session); m; m = m->next)
+        if (allocator_engine(m->exposed) == engine)
+            return &m->info;
+    return &CPU_MEMORY;
+}
+
+const OrtMemoryInfo *session_memory_of_device(const OrtSession *session,
+                                              const linnet_device *device) {
+    for (const session_memory *m = memories_of(session); m; m = m->next)
+        if (memory_kind(&m->info) == LINNET_DEVICE_MEMORY &&
+            strcmp(allocator_device(m->exposed), device->name) == 0)
+            return &m->info;
+    return &CPU_MEMORY;
 }
 
 static OrtStatus *take_shared(OrtSession *session) {
@@ -83,12 +92,12 @@ static bool is_gpu(const addition *a) {
 }
 
 bool session_has_device_memory(const OrtSession *session) {
-    const schedule *s = session->engine->schedule;
+    const linnet_placement *placed = linnet_session_placement(session->engine);
     bool found = false;
     for (const addition *a = session->options->additions; a; a = a->next)
         found |= is_gpu(a);
-    for (const session_device *at = s->devices; at < s->devices + s->device_count; at++)
-        found |= at->allocators[LINNET_DEVICE_MEMORY] != NULL;
+    for (size_t i = 0; i < placed->device_count; i++)
+        found |= placed->devices[i]->has_device_memory != 0;
     return found;
 }
 
@@ -138,7 +147,7 @@ static OrtStatus *find_arena(OrtSession *session, const char *entry, size_t leng
         *out = find(session, &info);
         lock_drop(&session->lock);
     }
-    return *out && allocator_engine(*out)->pools
+    return *out && allocator_is_arena(*out)
                ? NULL
                : BAD_ARGUMENT("the session has no arena '%.*s' to shrink; expected a list such as "
                               "'cpu:0;gpu:0'",

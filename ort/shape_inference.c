@@ -24,7 +24,7 @@ static OrtStatus *describe_input(OrtShapeInferContext *c, size_t index) {
     const linnet_value *v = c->node->inputs[index];
     if (!v)
         return ort_CreateTensorTypeAndShapeInfo(&c->inputs[index]);
-    const char *names[MAX_RANK];
+    const char *names[LINNET_MAX_RANK];
     for (int axis = 0; axis < v->rank; axis++)
         ORT_NEED(names[axis] = v->dims[axis] >= 0 ? ""
                                                   : region_format(&c->memory, "%s%" PRId64,
@@ -45,7 +45,7 @@ OrtStatus *infer_custom_shapes(OrtSession *session, const OrtCustomOp *op, const
                                linnet_output_shape *outputs) {
     /* The rule would take an unknown shape for a scalar's. */
     for (size_t i = 0; i < node->input_count; i++)
-        if (node->inputs[i] && node->inputs[i]->rank == UNKNOWN_RANK)
+        if (node->inputs[i] && node->inputs[i]->rank == NO_RANK)
             return NULL;
     OrtShapeInferContext c = {op, node, outputs};
     ORT_TRY(kernel_info_create(session, node, &c.info));
@@ -82,14 +82,15 @@ OrtStatus *ort_ShapeInferContext_GetAttribute(const OrtShapeInferContext *c, con
 OrtStatus *ort_ShapeInferContext_SetOutputTypeShape(const OrtShapeInferContext *c, size_t index,
                                                     const OrtTensorTypeAndShapeInfo *info) {
     GIVEN(c && info);
-    if (index >= c->node->output_count || info->rank > MAX_RANK)
-        return BAD_ARGUMENT("there is no output %zu, or its rank is above %d", index, MAX_RANK);
+    if (index >= c->node->output_count || info->rank > LINNET_MAX_RANK)
+        return BAD_ARGUMENT("there is no output %zu, or its rank is above %d", index,
+                            LINNET_MAX_RANK);
     linnet_output_shape *y = &c->outputs[index];
     size_t last = c->op->GetOutputTypeCount(c->op) - 1;
     if (c->op->GetOutputType(c->op, min_size(index, last)) ==
         ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED)
         y->type = info->type;
-    y->rank = info->has_shape ? (int)info->rank : UNKNOWN_RANK;
+    y->rank = info->has_shape ? (int)info->rank : NO_RANK;
     for (size_t axis = 0; axis < info->rank; axis++) {
         const char *name = axis < info->name_count ? info->names[axis] : "";
         y->dims[axis] = *name ? -1 : info->dims[axis];

@@ -1,6 +1,5 @@
 /* The allocators that the environment offers to sessions. */
 #include "base/lock.h"
-#include "device/allocator.h"
 #include "ort/plugins.h"
 
 #include <stdio.h>
@@ -8,7 +7,7 @@
 #include <string.h>
 
 static OrtStatus *create_in(OrtEnv *env, const OrtMemoryInfo *info,
-                            linnet_allocator_options options, linnet_allocator **out) {
+                            linnet_allocator_options options, OrtAllocator **out) {
     char name[32];
     options.size = sizeof options;
     options.kind = memory_kind(info);
@@ -16,12 +15,14 @@ static OrtStatus *create_in(OrtEnv *env, const OrtMemoryInfo *info,
     if (options.device && info->vendor != VENDOR_NVIDIA)
         return BAD_ARGUMENT("no device has the memory '%s'", info->name);
     snprintf(name, sizeof name, "cuda:%d", info->device_id);
-    return with_code(ORT_INVALID_ARGUMENT,
-                     from_engine(linnet_allocator_create(env->engine, &options, out)));
+    linnet_allocator *engine;
+    ORT_TRY(with_code(ORT_INVALID_ARGUMENT,
+                      from_engine(linnet_allocator_create(env->engine, &options, &engine))));
+    return allocator_expose(engine, &options, info, out);
 }
 
 OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *limits,
-                              linnet_allocator **out) {
+                              OrtAllocator **out) {
     *out = NULL;
     if (!same_memory(info, &CPU_MEMORY))
         ORT_TRY(plugins_make_allocator(env, info, out));
@@ -37,20 +38,20 @@ OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtA
 /* Under the lock. It points at null if there is none. */
 static shared_allocator **link_to(OrtEnv *env, const OrtMemoryInfo *info) {
     shared_allocator **link = &env->shared;
-    while (*link && !same_memory(&(*link)->info, info))
+    while (*link && !same_memory((*link)->exposed->Info((*link)->exposed), info))
         link = &(*link)->next;
     return link;
 }
 
-OrtStatus *env_find_allocator(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator **out) {
+OrtStatus *env_find_allocator(OrtEnv *env, const OrtMemoryInfo *info, OrtAllocator **out) {
     lock_take(&env->lock);
     const shared_allocator *entry = *link_to(env, info);
-    *out = entry ? allocator_retain(entry->engine) : NULL;
+    *out = entry ? allocator_share(entry->exposed) : NULL;
     lock_drop(&env->lock);
     return *out ? NULL : env_make_allocator(env, info, NULL, out);
 }
 
-/* Either may be null. False if nothing was replaced. */
+/* A null `entry` only removes. False if nothing was replaced. */
 static bool replace(OrtEnv *env, const OrtMemoryInfo *info, shared_allocator *entry) {
     lock_take(&env->lock);
     shared_allocator **link = link_to(env, info), *old = *link, *rest = old ? old->next : NULL;
@@ -65,19 +66,14 @@ static bool replace(OrtEnv *env, const OrtMemoryInfo *info, shared_allocator *en
     return true;
 }
 
-OrtStatus *env_share(OrtEnv *env, const OrtMemoryInfo *info, linnet_allocator *engine,
-                     OrtAllocator *shown) {
-    shared_allocator *entry = calloc(1, sizeof *entry);
-    ORT_NEED(entry);
-    OrtStatus *status = allocator_expose(engine, info, &entry->exposed);
-    if (status) {
-        free(entry);
-        return status;
+OrtStatus *env_share(OrtEnv *env, OrtAllocator *exposed, OrtAllocator *shown) {
+    shared_allocator *entry = malloc(sizeof *entry);
+    if (!entry) {
+        ort_ReleaseAllocator(exposed);
+        return no_memory();
     }
-    entry->info = *info;
-    entry->engine = engine;
-    entry->shown = shown ? shown : entry->exposed;
-    replace(env, info, entry);
+    *entry = (shared_allocator){NULL, exposed, shown ? shown : exposed};
+    replace(env, exposed->Info(exposed), entry);
     return NULL;
 }
 
@@ -106,11 +102,9 @@ static OrtStatus *create_and_share(OrtEnv *env, const OrtMemoryInfo *info,
                                    const OrtArenaCfg *limits) {
     static const OrtArenaCfg usual = {0};
     bool pools = info->allocator_type == OrtArenaAllocator;
-    linnet_allocator *engine;
-    ORT_TRY(env_make_allocator(env, info, !pools ? NULL : limits ? limits : &usual, &engine));
-    OrtStatus *status = env_share(env, info, engine, NULL);
-    linnet_allocator_release(engine);
-    return status;
+    OrtAllocator *made;
+    ORT_TRY(env_make_allocator(env, info, !pools ? NULL : limits ? limits : &usual, &made));
+    return env_share(env, made, NULL);
 }
 
 OrtStatus *ort_CreateAndRegisterAllocator(OrtEnv *env, const OrtMemoryInfo *info,
@@ -181,11 +175,9 @@ OrtStatus *ort_RegisterAllocator(OrtEnv *env, OrtAllocator *allocator) {
         return BAD_ARGUMENT(
             "a caller's allocator must say that it is an OrtDeviceAllocator, even if it pools");
     linnet_memory_source source = source_over(allocator, info);
-    linnet_allocator *engine;
+    OrtAllocator *made;
     ORT_TRY(create_in(env, info,
                       (linnet_allocator_options){.strategy = LINNET_DIRECT, .source = &source},
-                      &engine));
-    OrtStatus *status = env_share(env, info, engine, allocator);
-    linnet_allocator_release(engine);
-    return status;
+                      &made));
+    return env_share(env, made, allocator);
 }

@@ -40,7 +40,8 @@ def slots(path: Path) -> list[Slot]:
 
 def not_offered(build: Path) -> set[str]:
     """The slots that no file but the one with the stubs defines."""
-    objects = [p for p in (build / "ort").rglob("*.o") if p.name != "stubs.c.o"]
+    folders = [build / name for name in ("ort", "ort_abi", "plugin")]
+    objects = [p for folder in folders for p in folder.rglob("*.o") if p.name != "stubs.c.o"]
     listing = subprocess.run(
         ["nm", "--defined-only", "-j", *objects], capture_output=True, text=True, check=True
     )

@@ -126,6 +126,11 @@ LINNET_API size_t linnet_type_bits(linnet_type type);
 /* A tensor of zeros, or of empty strings, that owns its memory. */
 LINNET_API linnet_status *linnet_tensor_create(linnet_type type, const int64_t *dims, size_t rank,
                                                linnet_tensor **tensor);
+/* A tensor that owns a copy of elements in host memory, which may have any alignment. Strings and
+ * containers can only be copied from Linnet's own: linnet_tensor_data, or a linnet_value's. */
+LINNET_API linnet_status *linnet_tensor_create_from(linnet_type type, const int64_t *dims,
+                                                    size_t rank, const void *data,
+                                                    linnet_tensor **tensor);
 /* A tensor over the caller's memory, which must be aligned to one element and outlive it. */
 LINNET_API linnet_status *linnet_tensor_wrap(linnet_type type, const int64_t *dims, size_t rank,
                                              void *data, linnet_tensor **tensor);
@@ -136,6 +141,9 @@ LINNET_API linnet_status *linnet_tensor_parse(const void *bytes, size_t size,
 LINNET_API linnet_status *linnet_tensor_convert(const linnet_tensor *source, linnet_type type,
                                                 linnet_tensor **tensor);
 LINNET_API void linnet_tensor_release(linnet_tensor *tensor);
+/* Checks a type and a shape as the functions above do, and gives the size of the elements. */
+LINNET_API linnet_status *linnet_tensor_measure(linnet_type type, const int64_t *dims, size_t rank,
+                                                size_t *bytes);
 
 LINNET_API linnet_type linnet_tensor_type(const linnet_tensor *tensor);
 LINNET_API size_t linnet_tensor_rank(const linnet_tensor *tensor);
@@ -150,6 +158,10 @@ LINNET_API const char *linnet_tensor_name(const linnet_tensor *tensor);
 /* Copies `size` bytes, which may include NUL, into an element of a string tensor. */
 LINNET_API linnet_status *linnet_tensor_set_string(linnet_tensor *tensor, size_t index,
                                                    const char *bytes, size_t size);
+/* Cuts an element to `size` bytes or pads it with zeros, and lends it for the caller to write. It
+ * stays where it is until it is resized again, or the tensor is written in another way. */
+LINNET_API linnet_status *linnet_tensor_resize_string(linnet_tensor *tensor, size_t index,
+                                                      size_t size, char **bytes);
 /* An element, followed by a NUL. Null if there is no such string. `size` may be null. */
 LINNET_API const char *linnet_tensor_string(const linnet_tensor *tensor, size_t index,
                                             size_t *size);
@@ -187,6 +199,10 @@ typedef struct linnet_operator_use {
     size_t count;
 } linnet_operator_use;
 
+typedef struct linnet_operator_name {
+    const char *domain, *name; /* ONNX's own domain is "" */
+} linnet_operator_name;
+
 /* Names and values here are the file's own bytes: escape them before display. */
 typedef struct linnet_info {
     size_t input_count, output_count;
@@ -210,6 +226,8 @@ typedef struct linnet_info {
      * file had, in decimal with spaces between, and with times in nanoseconds. */
     size_t file_count;
     const linnet_property *files;
+    size_t unknown_operator_count; /* among `unsupported`, the operators that Linnet lacks */
+    const linnet_operator_name *unknown_operators;
 } linnet_info;
 
 typedef enum linnet_bytes_use {
@@ -354,7 +372,13 @@ typedef struct linnet_device_list {
 
 /* Asks every provider for its devices. One that fails is listed as absent. */
 LINNET_API linnet_status *linnet_env_list_devices(linnet_env *env, linnet_device_list **list);
+/* The same, but it asks only the providers that may have one of these linnet_device_kind bits, so
+ * no other driver is opened. */
+LINNET_API linnet_status *linnet_env_list_devices_of(linnet_env *env, unsigned kinds,
+                                                     linnet_device_list **list);
 LINNET_API void linnet_device_list_release(linnet_device_list *list);
+/* Null if there is a device of this name, and else why not. It asks only that device's provider. */
+LINNET_API linnet_status *linnet_env_check_device(linnet_env *env, const char *name);
 
 /* ---- Allocators ---- */
 
@@ -537,6 +561,17 @@ typedef struct linnet_node_placement {
     const char *domain;
 } linnet_node_placement;
 
+/* An input or an output, as the session compiled it. */
+typedef struct linnet_port_placement {
+    const linnet_device *device; /* of the first part that reads or writes it, or else the CPU */
+    linnet_type type;
+    int rank;            /* as inferred; -1 if only a run will tell */
+    const int64_t *dims; /* negative for a free size */
+    /* For an output, the input that it may update in place: see linnet_session_run. Otherwise
+     * LINNET_NONE. */
+    size_t updated_input;
+} linnet_port_placement;
+
 typedef struct linnet_placement {
     size_t node_count; /* after constants were folded and unread nodes dropped */
     const linnet_node_placement *const *nodes;
@@ -544,6 +579,9 @@ typedef struct linnet_placement {
     size_t fallback_count; /* nodes on the CPU although another device was preferred */
     size_t note_count;
     const char *const *notes; /* on the choice of devices: what was absent, and what was measured */
+    size_t device_count;      /* the CPU, and then the others that run a part */
+    const linnet_device *const *devices;
+    const linnet_port_placement *const *inputs, *const *outputs; /* in the order of linnet_info */
 } linnet_placement;
 
 LINNET_API const linnet_placement *linnet_session_placement(const linnet_session *session);

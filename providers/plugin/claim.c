@@ -11,7 +11,7 @@ struct OrtEpGraphSupportInfo {
     const OrtGraph *graph;
     size_t *group_of, group_count;
     bool *drops_constants; /* by group */
-    const char *complaint;
+    const char *refusal;   /* the reason for the nodes that are left */
 };
 
 static bool is_placed(const OrtNode *n) {
@@ -28,7 +28,7 @@ OrtStatus *ort_EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo *s,
     for (size_t i = 0; i < count; i++) {
         if (s->group_of[nodes[i]->id] == NO_GROUP && !is_placed(nodes[i]))
             continue;
-        s->complaint = "it fused the node with one that was already placed";
+        s->refusal = "it fused the node with one that was already placed";
         return NULL;
     }
     for (size_t i = 0; i < count; i++)
@@ -39,7 +39,7 @@ OrtStatus *ort_EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo *s,
 
 OrtStatus *ort_EpGraphSupportInfo_AddSingleNode(OrtEpGraphSupportInfo *s, const OrtNode *n) {
     GIVEN(s && n);
-    s->complaint = "it did not fuse the node, and Linnet hosts no registry of kernels";
+    s->refusal = "it did not fuse the node, and Linnet hosts no registry of kernels";
     return NULL;
 }
 
@@ -69,7 +69,7 @@ static OrtStatus *hide(claimer *c, size_t index, const char *reason) {
 
 /* As in ONNX Runtime, a plugin that fails here only takes nothing. */
 static OrtStatus *ask(claimer *c) {
-    const linnet_graph *graph = &c->out->rewritten.graph;
+    const linnet_graph *graph = &c->out->rewritten.view;
     ort_ReleaseGraph(c->out->shown);
     ORT_TRY(graph_show(graph, c->model, c->path, &c->out->shown));
     OrtEpGraphSupportInfo *s = &c->support;
@@ -86,20 +86,21 @@ static OrtStatus *ask(claimer *c) {
         return NULL;
     memset(s->group_of, 0xff, graph->node_count * sizeof *s->group_of);
     s->group_count = 0;
-    s->complaint = region_format(c->memory, "claiming failed: %s", ort_GetErrorMessage(failure));
+    s->refusal = region_format(c->memory, "claiming failed: %s", ort_GetErrorMessage(failure));
     ort_ReleaseStatus(failure);
-    ORT_NEED(s->complaint);
+    ORT_NEED(s->refusal);
     logger_say(&c->instance->logger, ORT_LOGGING_LEVEL_ERROR, "%s: %s", c->instance->device->name,
-               s->complaint);
+               s->refusal);
     return NULL;
 }
 
-static OrtStatus *ask_plainly(claimer *c) {
+static OrtStatus *ask_in_model_layout(claimer *c) {
     rewritten_graph *same = &c->out->rewritten;
-    *same = (rewritten_graph){c->graph, REGION_NEW(c->memory, size_t, c->graph.node_count)};
+    rewritten_graph_free(same);
+    *same = (rewritten_graph){c->graph, REGION_NEW(c->memory, node_origin, c->graph.node_count)};
     ORT_NEED(same->origins);
     for (size_t i = 0; i < c->graph.node_count; i++)
-        same->origins[i] = i;
+        same->origins[i].node = i;
     return ask(c);
 }
 
@@ -117,15 +118,15 @@ static OrtStatus *hide_broken(claimer *c, bool *changed) {
     const plugin_claim *out = c->out;
     for (const OrtNode *n = out->shown->nodes; n < out->shown->nodes + out->shown->node_count;
          n++) {
-        const OrtValueInfo *y = n->output_count ? n->outputs[0] : NULL;
-        if (!y || y->source->index < c->graph.value_count)
+        if (!out->rewritten.origins[n->id].has_new_output)
             continue;
         size_t group = out->group_of[n->id];
-        for (const value_use *use = y->uses; use; use = use->next) {
+        for (const value_use *use = n->outputs[0]->uses; use; use = use->next) {
             if (group != NO_GROUP && out->group_of[use->reader->id] == group)
                 continue;
             *changed = true;
-            ORT_TRY(hide(c, out->rewritten.origins[group == NO_GROUP ? n->id : use->reader->id],
+            ORT_TRY(hide(c,
+                         out->rewritten.origins[group == NO_GROUP ? n->id : use->reader->id].node,
                          "it did not take the node with its channels last"));
         }
     }
@@ -147,19 +148,20 @@ static OrtStatus *ask_with_channels_last(claimer *c, bool *changed) {
     }
     if (*changed || !any)
         return NULL;
-    ORT_TRY(rewrite_channels_last(c->memory, &c->graph, groups, moved, &c->out->rewritten));
+    ORT_TRY(from_engine(
+        rewrite_channels_last(c->memory, &c->graph, groups, moved, &c->out->rewritten)));
     ORT_TRY(ask(c));
     return hide_broken(c, changed);
 }
 
-static OrtStatus *settle(claimer *c) {
+static OrtStatus *ask_until_stable(claimer *c) {
     OrtEp *ep = c->instance->ep;
     OrtEpDataLayout layout = OrtEpDataLayout_NCHW;
     if (ep->GetPreferredDataLayout)
         ORT_TRY(ep->GetPreferredDataLayout(ep, &layout));
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool changed = false;
-        ORT_TRY(ask_plainly(c));
+        ORT_TRY(ask_in_model_layout(c));
         if (layout == OrtEpDataLayout_NHWC)
             ORT_TRY(ask_with_channels_last(c, &changed));
         if (!changed)
@@ -181,15 +183,20 @@ OrtStatus *claim_nodes(plugin_instance *instance, region *memory, const linnet_g
              (out->reasons = REGION_NEW(memory, const char *, graph->node_count)));
     for (size_t i = 0; i < graph->node_count; i++)
         ORT_TRY(offered[i] ? NULL : hide(&c, i, "it was not offered the node"));
-    ORT_TRY(settle(&c));
+    ORT_TRY(ask_until_stable(&c));
     for (size_t i = 0; i < out->shown->node_count; i++) {
-        const char **reason = &out->reasons[out->rewritten.origins[i]];
+        const char **reason = &out->reasons[out->rewritten.origins[i].node];
         if (out->group_of[i] == NO_GROUP && !*reason)
-            *reason = c.support.complaint;
+            *reason = c.support.refusal;
     }
     ORT_NEED(instance->groups = REGION_NEW(&instance->memory, fused_group, c.support.group_count));
     for (; instance->group_count < c.support.group_count; instance->group_count++)
         instance->groups[instance->group_count].drops_constants =
             c.support.drops_constants[instance->group_count];
     return NULL;
+}
+
+void claim_free(plugin_claim *claim) {
+    ort_ReleaseGraph(claim->shown);
+    rewritten_graph_free(&claim->rewritten);
 }

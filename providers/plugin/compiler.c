@@ -18,21 +18,17 @@ typedef struct {
     OrtNode **contexts;
 } compiler;
 
-static linnet_status *result(const compiler *c, OrtStatus *status) {
-    return to_host(c->instance->device->library, status);
-}
-
 static void destroy(linnet_compiler *self) {
     compiler *c = (compiler *)self;
     for (size_t i = 0; c->parts && c->contexts && i < c->instance->group_count; i++) {
         ort_ReleaseGraph(c->parts[i]);
         ort_ReleaseNode(c->contexts[i]);
         const OrtGraph *fused = c->instance->groups[i].fused;
-        /* The fused node lives on, and the engine's constants do not. */
+        /* The fused node outlives the compiler, and the constants that it points to do not. */
         for (size_t k = 0; fused && k < fused->constants.count; k++)
             fused->constants.at[k]->source = NULL;
     }
-    ort_ReleaseGraph(c->claim.shown);
+    claim_free(&c->claim);
     instance_release(c->instance);
     region_free(&c->memory);
     free(c);
@@ -42,10 +38,10 @@ static linnet_status *claim(linnet_compiler *self, const linnet_graph *graph,
                             const unsigned char *offered, linnet_group_sink *answer,
                             void *context) {
     compiler *c = (compiler *)self;
-    TRY(result(c,
-               claim_nodes(c->instance, &c->memory, graph, offered, c->model, c->path, &c->claim)));
+    TRY(to_engine(
+        claim_nodes(c->instance, &c->memory, graph, offered, c->model, c->path, &c->claim)));
     for (size_t i = 0; i < c->claim.shown->node_count; i++) {
-        size_t origin = c->claim.rewritten.origins[i];
+        size_t origin = c->claim.rewritten.origins[i].node;
         answer(context, origin, c->claim.group_of[i], c->claim.reasons[origin]);
     }
     return NULL;
@@ -117,9 +113,9 @@ static linnet_status *compile(linnet_compiler *self, size_t group, const linnet_
                               const linnet_compile_options *options, linnet_executable **out) {
     compiler *c = (compiler *)self;
     (void)options;
-    TRY(c->parts ? NULL : result(c, compile_all(c)));
+    TRY(c->parts ? NULL : to_engine(compile_all(c)));
     const fused_group *made = &c->instance->groups[group];
-    return result(c, made->info
+    return to_engine(made->info
                          ? executable_create(c->instance, made, part, out)
                          : fail(ORT_EP_FAIL, "%s compiled nothing for a group that it claimed",
                                 c->instance->device->name));
@@ -166,23 +162,23 @@ static OrtStatus *save_group(compiler *c, size_t group, linnet_saved_part *saved
     ORT_TRY(add_types(c, &n->inputs, n->input_count));
     ORT_TRY(add_types(c, &n->outputs, n->output_count));
     if (c->instance->session)
-        c->instance->session->plugins->has_contexts = true;
+        c->instance->session->has_contexts = true;
     return group ? NULL : note_compatibility(c, saved);
 }
 
 static linnet_status *save(linnet_compiler *self, size_t group, linnet_saved_part *saved) {
-    return result((compiler *)self, save_group((compiler *)self, group, saved));
+    return to_engine(save_group((compiler *)self, group, saved));
 }
 
 linnet_status *plugin_open_compiler(linnet_provider *self, size_t device,
                                     const linnet_compile_options *options, linnet_compiler **out) {
-    const plugin_library *library = (plugin_library *)self;
+    const ep_library *library = (ep_library *)self;
     plugin_instance *instance = NULL;
     OrtStatus *status = instance_create(library->devices[device], options, &instance);
     compiler *c = status ? NULL : malloc(sizeof *c);
     if (!c) {
         instance_release(instance);
-        return to_host(library, status ? status : no_memory());
+        return to_engine(status ? status : no_memory());
     }
     *c = (compiler){{sizeof c->base, destroy, claim, compile, save},
                     {0},

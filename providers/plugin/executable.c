@@ -35,7 +35,7 @@ typedef struct {
     OrtKernelContext context; /* first, so that the two convert */
     const executable *e;
     const linnet_execution *execution;
-    OrtValue *outputs; /* one that is not made yet has no tensor */
+    OrtValue *outputs; /* one that is not made yet has no type */
 } call;
 
 static OrtStatus *make_output(OrtKernelContext *self, size_t index, const int64_t *dims,
@@ -43,9 +43,9 @@ static OrtStatus *make_output(OrtKernelContext *self, size_t index, const int64_
     const call *c = (call *)self;
     const OrtEpDevice *d = c->e->instance->device;
     const port *p = &c->e->ports[self->input_count + index];
-    if (!c->outputs[index].tensor) {
+    if (!c->outputs[index].type) {
         linnet_view view = {p->type, rank, dims};
-        ORT_TRY(from_host(d->library, c->execution->output(c->execution, p->place, &view)));
+        ORT_TRY(from_engine(c->execution->output(c->execution, p->place, &view)));
         ORT_TRY(value_view(&c->outputs[index], p->type, dims, rank, view.data, working_memory(d)));
     }
     *out = &c->outputs[index];
@@ -53,17 +53,17 @@ static OrtStatus *make_output(OrtKernelContext *self, size_t index, const int64_
 }
 
 static void report_step(const call *c, double start) {
-    const tensor *first = c->context.output_count ? &c->outputs->tensor->view : &(tensor){0};
+    const OrtValue *first = c->context.output_count ? c->outputs : &(OrtValue){0};
     c->execution->on_step(c->execution->step_context,
                           &(linnet_step){c->e->node->name, c->e->instance->device->name,
-                                         (size_t)first->rank, first->dims, os_seconds() - start});
+                                         first->rank, first->dims, os_seconds() - start});
 }
 
 static OrtStatus *compute(const executable *e, const linnet_execution *execution, OrtValue *values,
                           const OrtValue **inputs) {
     const plugin_instance *instance = e->instance;
     call c = {{e->node->input_count, e->node->output_count, inputs, make_output, &instance->logger,
-               instance->session},
+               instance->session ? instance->session->services : NULL},
               e,
               execution,
               values + e->node->input_count};
@@ -79,7 +79,7 @@ static OrtStatus *compute(const executable *e, const linnet_execution *execution
     double start = execution->on_step ? os_seconds() : 0;
     ORT_TRY(e->info->Compute(e->info, e->state, &c.context));
     for (size_t i = 0; i < e->node->output_count; i++)
-        if (!c.outputs[i].tensor)
+        if (!c.outputs[i].type)
             return fail(ORT_EP_FAIL, "%s did not make '%s'", instance->device->name,
                         e->node->outputs[i]->name);
     if (execution->on_step)
@@ -104,7 +104,7 @@ static linnet_status *execute(linnet_executable *self, const linnet_execution *e
     if (!status)
         status = instance->session ? run(e, execution)
                                    : instance_end_run(instance, NULL, run(e, execution));
-    return to_host(instance->device->library, status);
+    return to_engine(status);
 }
 
 static void destroy(linnet_executable *self) {
@@ -122,9 +122,8 @@ static OrtStatus *keep_constant(const OrtEpDevice *d, const linnet_value *v, Ort
         return value_copy(v->type, v->dims, (size_t)v->rank, v->data, out);
     ORT_TRY(
         ort_CreateTensorAsOrtValue(d->allocator, v->dims, (size_t)v->rank, ort_type(v->type), out));
-    const tensor *t = &(*out)->tensor->view;
-    return tensor_bytes(t) ? device_copy(d, LINNET_TO_DEVICE, t->data, v->data, tensor_bytes(t))
-                           : NULL;
+    return (*out)->size ? device_copy(d, LINNET_TO_DEVICE, (*out)->data, v->data, (*out)->size)
+                        : NULL;
 }
 
 static OrtStatus *find_place(const linnet_value *const *values, size_t count, const OrtValueInfo *v,

@@ -84,23 +84,4 @@ OrtStatus *graph_show_part(const OrtGraph *whole, const OrtNode *const *nodes, s
 OrtStatus *apply_schema(region *memory, OrtNode *n);
 bool schema_has(const char *schema, const char *attribute);
 
-/* ---- layout.c ---- */
-
-#define NO_GROUP SIZE_MAX
-
-/* A graph, and for each of its nodes the node of the engine's graph that it serves. */
-typedef struct {
-    linnet_graph graph;
-    size_t *origins;
-} rewritten_graph;
-
-/* Whether the operator is one whose channels ONNX Runtime moves last, unless the plugin objects. */
-bool is_layout_sensitive(const linnet_node *n);
-/* Whether the rewrite can handle this node. */
-bool can_move_channels(const linnet_node *n);
-/* Moves the channels last for each node that has `moved` set, and for the element-wise nodes that
- * follow it in its group. Values that cross a group's edge stay as they are. */
-OrtStatus *rewrite_channels_last(region *memory, const linnet_graph *from, const size_t *groups,
-                                 const bool *moved, rewritten_graph *out);
-
 #endif

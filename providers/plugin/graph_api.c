@@ -1,5 +1,5 @@
 /* What plugins ask of a graph. Nodes with subgraphs are never theirs, so none is shown with any. */
-#include "ort/session.h"
+#include "ort_abi/metadata.h"
 #include "plugin/graph.h"
 
 #include <string.h>
@@ -149,7 +149,8 @@ OrtStatus *ort_ValueInfo_GetInitializerValue(const OrtValueInfo *given, const Or
     const linnet_value *from = v->source;
     if (v->is_constant && from && !v->elements) {
         size_t rank = (size_t)from->rank;
-        if ((uintptr_t)from->data % max_size(linnet_type_size(from->type), 1)) {
+        if (has_private_elements(from->type) ||
+            (uintptr_t)from->data % max_size(linnet_type_size(from->type), 1)) {
             ORT_TRY(value_copy(from->type, from->dims, rank, from->data, &v->elements));
         } else {
             ORT_NEED(v->elements = REGION_NEW(&v->graph->memory, OrtValue, 1));

@@ -1,7 +1,5 @@
 #include "plugin/instance.h"
 
-#include "base/lock.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,8 +15,8 @@ void instance_release(plugin_instance *instance) {
         ort_ReleaseGraph(instance->groups[i].fused);
     ort_ReleaseRunOptions(instance->no_run_options);
     ort_ReleaseSessionOptions(instance->options);
-    plugin_release(instance->device->library);
-    os_mutex_destroy(&instance->turn);
+    ep_library_release(instance->device->library);
+    os_mutex_destroy(&instance->run_lock);
     region_free(&instance->memory);
     free(instance);
 }
@@ -36,8 +34,8 @@ static OrtStatus *translate_options(plugin_instance *instance,
     for (const linnet_property *o = given->options; o < given->options + given->option_count; o++) {
         bool is_entry = strncmp(o->key, "ep.", 3) == 0 || strncmp(o->key, "session.", 8) == 0;
         ORT_TRY(is_entry ? config_add(&instance->options->config, o->key, o->value)
-                         : set_device_option(instance->options, instance->device, o->key, o->value,
-                                             true));
+                         : options_set_for_device(instance->options, instance->device, o->key,
+                                                  o->value, true));
     }
     return given->save ? ask_for_contexts(&instance->options->config, given->save) : NULL;
 }
@@ -48,17 +46,17 @@ static OrtStatus *create_ep(plugin_instance *instance) {
     const OrtKeyValuePairs *metadata[MOST_DEVICES];
     OrtEpFactory *f = instance->device->factory;
     size_t count = 1;
-    const struct plugin_options *given = instance->options->plugins;
-    for (size_t i = 0; given && count < MOST_DEVICES && i < given->devices.count; i++)
-        if (given->devices.at[i]->factory == f && given->devices.at[i] != devices[0])
-            devices[count++] = given->devices.at[i];
+    const ep_device_list *appended = &instance->options->plugin_devices;
+    for (size_t i = 0; count < MOST_DEVICES && i < appended->count; i++)
+        if (appended->at[i]->factory == f && appended->at[i] != devices[0])
+            devices[count++] = appended->at[i];
     for (size_t i = 0; i < count; i++) {
         const OrtKeyValuePairs *defaults = &devices[i]->options;
         hardware[i] = devices[i]->hardware;
         metadata[i] = &devices[i]->metadata;
         for (size_t k = 0; k < defaults->count; k++)
-            ORT_TRY(set_device_option(instance->options, devices[i], defaults->keys[k],
-                                      defaults->values[k], false));
+            ORT_TRY(options_set_for_device(instance->options, devices[i], defaults->keys[k],
+                                           defaults->values[k], false));
     }
     OrtEp *ep = NULL;
     ORT_TRY(f->CreateEp(f, hardware, metadata, count, instance->options, &instance->logger, &ep));
@@ -70,24 +68,19 @@ static OrtStatus *create_ep(plugin_instance *instance) {
     bool is_concurrent = true;
     if (has_version(ep->ort_version_supported, 24) && ep->IsConcurrentRunSupported)
         ORT_TRY(ep->IsConcurrentRunSupported(ep, &is_concurrent));
-    instance->takes_turns = !is_concurrent;
+    instance->is_serial = !is_concurrent;
     return NULL;
 }
 
 static OrtStatus *fill(plugin_instance *instance, const linnet_compile_options *options) {
-    OrtSession *session = instance->session;
-    instance->logger = session ? session->logger : instance->device->library->logger;
+    plugin_session *session = instance->session;
+    instance->logger = session ? *session->logger : library_of(instance->device)->logger;
     ORT_TRY(session ? ort_CloneSessionOptions(session->options, &instance->options)
                     : translate_options(instance, options));
     ORT_TRY(ort_CreateRunOptions(&instance->no_run_options));
     ORT_TRY(create_ep(instance));
-    if (!session)
-        return NULL;
-    ref_retain(&instance->references);
-    lock_take(&session->lock);
-    instance->next = session->plugins->instances;
-    session->plugins->instances = instance;
-    lock_drop(&session->lock);
+    if (session)
+        session_add_instance(session, instance);
     return NULL;
 }
 
@@ -96,9 +89,10 @@ OrtStatus *instance_create(const OrtEpDevice *d, const linnet_compile_options *o
     plugin_instance *instance = calloc(1, sizeof *instance);
     ORT_NEED(instance);
     atomic_init(&instance->references, 1);
-    os_mutex_init(&instance->turn);
+    os_mutex_init(&instance->run_lock);
     instance->device = d;
-    instance->session = plugin_retain(d->library)->host ? NULL : options->context;
+    ep_library_retain(d->library);
+    instance->session = library_of(d)->ignores_context ? NULL : options->context;
     OrtStatus *status = fill(instance, options);
     if (status)
         instance_release(instance);
@@ -109,12 +103,12 @@ OrtStatus *instance_create(const OrtEpDevice *d, const linnet_compile_options *o
 
 OrtStatus *instance_begin_run(plugin_instance *instance, const OrtRunOptions *options) {
     OrtEp *ep = instance->ep;
-    if (instance->takes_turns)
-        os_mutex_lock(&instance->turn);
+    if (instance->is_serial)
+        os_mutex_lock(&instance->run_lock);
     OrtStatus *status =
         ep->OnRunStart ? ep->OnRunStart(ep, options ? options : instance->no_run_options) : NULL;
-    if (status && instance->takes_turns)
-        os_mutex_unlock(&instance->turn);
+    if (status && instance->is_serial)
+        os_mutex_unlock(&instance->run_lock);
     return status;
 }
 
@@ -123,8 +117,8 @@ OrtStatus *instance_end_run(plugin_instance *instance, const OrtRunOptions *opti
     OrtEp *ep = instance->ep;
     OrtStatus *later =
         ep->OnRunEnd ? ep->OnRunEnd(ep, options ? options : instance->no_run_options, true) : NULL;
-    if (instance->takes_turns)
-        os_mutex_unlock(&instance->turn);
+    if (instance->is_serial)
+        os_mutex_unlock(&instance->run_lock);
     if (!status)
         return later;
     ort_ReleaseStatus(later);

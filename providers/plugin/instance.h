@@ -4,7 +4,8 @@
 
 #include "platform/locks.h"
 #include "plugin/graph.h"
-#include "plugin/host.h"
+#include "plugin/layout.h"
+#include "plugin/library.h"
 
 /* Nodes that the plugin fused. */
 typedef struct {
@@ -18,7 +19,7 @@ typedef struct plugin_instance {
     struct plugin_instance *next; /* of its session */
     region memory;
     const OrtEpDevice *device; /* its library is retained */
-    OrtSession *session;       /* null for liblinnet's */
+    plugin_session *session;   /* null for one that was made through Linnet's own API */
     OrtSessionOptions *options;
     OrtRunOptions *no_run_options;
     OrtLogger logger;
@@ -26,8 +27,8 @@ typedef struct plugin_instance {
     fused_group *groups;
     OrtNodeComputeInfo **infos; /* as Compile gave them */
     size_t group_count;
-    bool takes_turns;
-    os_mutex turn;
+    bool is_serial; /* the plugin allows one run at a time, which holds the lock */
+    os_mutex run_lock;
 } plugin_instance;
 
 OrtStatus *instance_create(const OrtEpDevice *d, const linnet_compile_options *options,
@@ -42,15 +43,26 @@ OrtStatus *instance_end_run(plugin_instance *instance, const OrtRunOptions *opti
 
 /* ---- session.c ---- */
 
+struct plugin_session {
+    const OrtSessionOptions *options;
+    const OrtLogger *logger;
+    kernel_services *services;
+    bool has_contexts;
+    os_mutex lock;
+    plugin_instance *instances; /* under the lock, newest first; each is retained */
+};
+
+/* Retains the instance until the session is destroyed. */
+void session_add_instance(plugin_session *session, plugin_instance *instance);
 /* Begins the run for the instance, unless this thread's run has done so. */
 OrtStatus *session_join_run(plugin_instance *instance);
 
 /* ---- claim.c ---- */
 
-/* What a plugin takes of a graph. */
+/* What a plugin takes of a graph. Start from {0}, and call claim_free even after a failure. */
 typedef struct {
     rewritten_graph rewritten; /* which may be the engine's own */
-    OrtGraph *shown;           /* the caller releases it, even after a failure */
+    OrtGraph *shown;           /* the rewritten graph, as the plugin was shown it */
     size_t *group_of;          /* by node of `shown` */
     const char **reasons;      /* by node of the engine's graph; null for one that is taken */
 } plugin_claim;
@@ -59,6 +71,7 @@ typedef struct {
 OrtStatus *claim_nodes(plugin_instance *instance, region *memory, const linnet_graph *graph,
                        const unsigned char *offered, const linnet_info *model, const char *path,
                        plugin_claim *out);
+void claim_free(plugin_claim *claim);
 
 /* ---- executable.c ---- */
 

@@ -5,16 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-plugin_library *plugin_retain(plugin_library *library) {
-    ref_retain(&library->references);
-    return library;
-}
-
-void plugin_release(plugin_library *library) {
-    if (!library || !ref_release(&library->references))
-        return;
-    for (size_t i = 0; i < library->device_count; i++)
-        ort_ReleaseEpDevice(library->devices[i]);
+static void unload(ep_library *self) {
+    plugin_library *library = (plugin_library *)self;
+    for (size_t i = 0; i < library->base.device_count; i++)
+        ort_ReleaseEpDevice(library->base.devices[i]);
     for (size_t i = 0; i < library->factory_count; i++)
         ort_ReleaseStatus(library->release_factory(library->factories[i]));
     os_library_close(library->handle);
@@ -38,7 +32,7 @@ static OrtStatus *open_memory(OrtEpDevice *d) {
 static OrtStatus *add_devices(plugin_library *library, OrtEpFactory *f) {
     if (!f->GetName || !f->GetVendor || !f->GetSupportedDevices || !f->CreateEp || !f->ReleaseEp)
         return fail(ORT_FAIL, "a factory of %s lacks a function that is required", library->path);
-    size_t hardware_count, count = 0, first = library->device_count;
+    size_t hardware_count, count = 0, first = library->base.device_count;
     const OrtHardwareDevice *const *hardware = hardware_list(&hardware_count);
     OrtEpDevice *given[MOST_DEVICES] = {0};
     OrtStatus *status =
@@ -46,11 +40,11 @@ static OrtStatus *add_devices(plugin_library *library, OrtEpFactory *f) {
     /* Those that were made before a failure are ours too. */
     for (size_t i = 0; i < min_size(count, MOST_DEVICES); i++)
         if (given[i])
-            library->devices[library->device_count++] = given[i];
-    for (size_t i = first; !status && i < library->device_count; i++) {
-        OrtEpDevice *d = library->devices[i];
-        d->library = library;
-        snprintf(d->engine_name, sizeof d->engine_name, "%s:%zu", library->provider.name, i);
+            library->base.devices[library->base.device_count++] = given[i];
+    for (size_t i = first; !status && i < library->base.device_count; i++) {
+        OrtEpDevice *d = library->base.devices[i];
+        d->library = &library->base;
+        snprintf(d->engine_name, sizeof d->engine_name, "%s:%zu", library->base.provider.name, i);
         status = key_values_set(&d->metadata, "library_path", library->path) ? open_memory(d)
                                                                              : no_memory();
     }
@@ -71,31 +65,31 @@ static OrtStatus *load(plugin_library *library, const char *name) {
         return fail(ORT_FAIL, "%s is not a plugin: it lacks CreateEpFactories or ReleaseEpFactory",
                     library->path);
     size_t count = 0;
-    ORT_TRY(create(name, OrtGetApiBase(), &library->logger, library->factories, MOST_FACTORIES,
-                   &count));
+    ORT_TRY(create(name, api_base(), &library->logger, library->factories, MOST_FACTORIES, &count));
     while (library->factory_count < min_size(count, MOST_FACTORIES) &&
            library->factories[library->factory_count])
         library->factory_count++;
     for (size_t i = 0; i < library->factory_count; i++)
         ORT_TRY(add_devices(library, library->factories[i]));
-    plugin_as_provider(library);
+    plugin_as_provider(&library->base);
     return NULL;
 }
 
-OrtStatus *plugin_open(const char *path, const char *name, const char *provider_name,
-                       const OrtLogger *logger, plugin_library **out) {
+OrtStatus *plugin_open(const char *path, const char *name, const char *engine_name,
+                       const OrtLogger *logger, ep_library **out) {
     plugin_library *library = calloc(1, sizeof *library);
     ORT_NEED(library);
-    atomic_init(&library->references, 1);
+    atomic_init(&library->base.references, 1);
+    library->base.unload = unload;
     library->logger = *logger;
     library->path = region_text(&library->memory, path);
-    library->provider.name = region_text(&library->memory, provider_name);
+    library->base.provider.name = region_text(&library->memory, engine_name);
     const char *kept = region_text(&library->memory, name);
     OrtStatus *status =
-        library->path && library->provider.name && kept ? load(library, kept) : no_memory();
+        library->path && library->base.provider.name && kept ? load(library, kept) : no_memory();
     if (status)
-        plugin_release(library);
+        unload(&library->base);
     else
-        *out = library;
+        *out = &library->base;
     return status;
 }

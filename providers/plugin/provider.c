@@ -1,34 +1,7 @@
-/* Shows a plugin to an engine: the one in this library, or liblinnet's. */
-#include "ort_abi/value.h"
-#include "plugin/host.h"
+/* A plugin's devices and memory, behind the provider interface. */
+#include "plugin/library.h"
 
-#include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-static linnet_status *made_by(const linnet_host *host, OrtStatus *status) {
-    linnet_status *ours = to_engine(status);
-    if (!ours || !host)
-        return ours;
-    linnet_status *theirs =
-        (host->fail)(linnet_status_code(ours), "%s", linnet_status_message(ours));
-    linnet_status_free(ours);
-    return theirs;
-}
-
-linnet_status *to_host(const plugin_library *library, OrtStatus *status) {
-    return made_by(library->host, status);
-}
-
-OrtStatus *from_host(const plugin_library *library, linnet_status *status) {
-    if (!status || !library->host)
-        return from_engine(status);
-    OrtStatus *ours = from_engine(
-        linnet_status_create(linnet_status_code(status), linnet_status_message(status)));
-    library->host->free_status(status);
-    return ours;
-}
 
 static linnet_device_kind kind_of(const OrtEpDevice *d) {
     return d->hardware->type == OrtHardwareDeviceType_NPU   ? LINNET_NPU
@@ -39,7 +12,7 @@ static linnet_device_kind kind_of(const OrtEpDevice *d) {
 static linnet_status *list_device(const OrtEpDevice *d, linnet_device_sink *add, void *context) {
     linnet_property *properties = calloc(d->metadata.count + 1, sizeof *properties);
     if (!properties)
-        return to_host(d->library, no_memory());
+        return status_no_memory();
     for (size_t i = 0; i < d->metadata.count; i++)
         properties[i] = (linnet_property){d->metadata.keys[i], d->metadata.values[i]};
     linnet_status *status = add(
@@ -51,7 +24,7 @@ static linnet_status *list_device(const OrtEpDevice *d, linnet_device_sink *add,
 }
 
 static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *add, void *context) {
-    const plugin_library *library = (plugin_library *)self;
+    const ep_library *library = (ep_library *)self;
     for (size_t i = 0; i < library->device_count; i++)
         TRY(list_device(library->devices[i], add, context));
     return NULL;
@@ -59,15 +32,15 @@ static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *ad
 
 static linnet_status *allocate(linnet_provider *self, size_t device, linnet_memory_kind kind,
                                size_t size, void **data) {
-    const OrtEpDevice *d = ((plugin_library *)self)->devices[device];
+    const OrtEpDevice *d = ((ep_library *)self)->devices[device];
     (void)kind;
     *data = d->allocator->Alloc(d->allocator, size);
-    return *data ? NULL : to_host(d->library, no_memory());
+    return *data ? NULL : status_no_memory();
 }
 
 static void give_back(linnet_provider *self, size_t device, linnet_memory_kind kind, void *data,
                       size_t size) {
-    OrtAllocator *allocator = ((plugin_library *)self)->devices[device]->allocator;
+    OrtAllocator *allocator = ((ep_library *)self)->devices[device]->allocator;
     (void)kind, (void)size;
     allocator->Free(allocator, data);
 }
@@ -90,15 +63,15 @@ OrtStatus *device_copy(const OrtEpDevice *d, linnet_direction direction, void *t
 
 static linnet_status *copy(linnet_provider *self, size_t device, linnet_direction direction,
                            void *to, const void *from, size_t size) {
-    const OrtEpDevice *d = ((plugin_library *)self)->devices[device];
-    return to_host(d->library, device_copy(d, direction, to, from, size));
+    const OrtEpDevice *d = ((ep_library *)self)->devices[device];
+    return to_engine(device_copy(d, direction, to, from, size));
 }
 
 static void destroy(linnet_provider *self) {
-    plugin_release((plugin_library *)self);
+    ep_library_release((ep_library *)self);
 }
 
-void plugin_as_provider(plugin_library *library) {
+void plugin_as_provider(ep_library *library) {
     library->provider = (linnet_provider){sizeof(linnet_provider),
                                           LINNET_PROVIDER_VERSION,
                                           destroy,
@@ -116,50 +89,13 @@ void plugin_as_provider(plugin_library *library) {
         library->provider.kinds = LINNET_CPU;
 }
 
-plugin_name plain_name(const char *text, size_t length) {
-    plugin_name name = {"plugin"};
+provider_name provider_name_of(const char *text, size_t length) {
+    provider_name name = {"plugin"};
     length = min_size(length, sizeof name.text - 1);
     for (size_t i = 0; i < length; i++) {
-        unsigned char c = (unsigned char)text[i];
-        name.text[i] = (char)(c < 128 && isalnum(c) ? c | (isalpha(c) ? 32 : 0) : '_');
+        char c = (char)(text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]);
+        name.text[i] = (char)((c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ? c : '_');
         name.text[i + 1] = '\0';
     }
     return name;
-}
-
-static plugin_name name_of_file(const char *path) {
-    static const char *const PREFIXES[] = {"lib", "onnxruntime_", "providers_"};
-    const char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
-        if (strncmp(stem, PREFIXES[i], strlen(PREFIXES[i])) == 0)
-            stem += strlen(PREFIXES[i]);
-    return plain_name(stem, strcspn(stem, "."));
-}
-
-LINNET_API linnet_status *linnet_plugin_open(const linnet_host *host, const char *path,
-                                             linnet_provider **out);
-
-static void discard(void *context, OrtLoggingLevel level, const char *category, const char *id,
-                    const char *location, const char *message) {
-    (void)context, (void)level, (void)category, (void)id, (void)location, (void)message;
-}
-
-/* liblinnet's way in. libonnxruntime_providers_qnn.so becomes the provider "qnn", and is told that
- * it is QNNExecutionProvider. */
-linnet_status *linnet_plugin_open(const linnet_host *host, const char *path,
-                                  linnet_provider **out) {
-    plugin_name name = name_of_file(path);
-    char told[sizeof name.text + 32];
-    snprintf(told, sizeof told, "%sExecutionProvider", name.text);
-    for (size_t i = 0; name.text[i]; i++)
-        if (told[i] >= 'a')
-            told[i] = (char)(told[i] & ~32);
-    plugin_library *library = NULL;
-    OrtStatus *status = plugin_open(path, told, name.text,
-                                    &(OrtLogger){discard, NULL, ORT_LOGGING_LEVEL_FATAL}, &library);
-    if (status)
-        return made_by(host, status);
-    library->host = host;
-    *out = &library->provider;
-    return NULL;
 }

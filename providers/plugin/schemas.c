@@ -1,8 +1,8 @@
 /* Plugins expect a node to have its operator's defaults, and the opset in which that last changed.
  */
+#include "platform/libc.h"
 #include "plugin/graph.h"
 
-#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,10 +50,10 @@ static OrtStatus *read_default(region *memory, const char *text, OrtOpAttr *a) {
         ORT_NEED(a->data = region_string(memory, text + 1, a->size));
         return NULL;
     }
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    ORT_NEED(plain);
-    float real = strtof_l(text + 1, NULL, plain);
-    freelocale(plain);
+    os_locale locale;
+    ORT_NEED(os_begin_c_locale(&locale));
+    float real = strtof(text + 1, NULL);
+    os_end_c_locale(&locale);
     int64_t whole = strtoll(text + 1, NULL, 10);
     a->type = *text == 'i' ? ORT_OP_ATTR_INT : ORT_OP_ATTR_FLOAT;
     a->size = *text == 'i' ? sizeof whole : sizeof real;

@@ -46,7 +46,8 @@ const char *library_own_folder(region *memory) {
     if (strcmp(last, "/ort") == 0 && !folder_has(path, "providers"))
         *last = '\0';
     /* A folder such as /usr/lib is shared, so there our files are in `linnet` below it. */
-    return region_format(memory, "%s%s", path, folder_has(path, "linnet/ort") ? "/linnet" : "");
+    return region_format(memory, "%s%s", path,
+                         folder_has(path, "linnet/providers") ? "/linnet" : "");
 }
 
 linnet_status *library_search(const char *path, const char *pattern,

@@ -17,7 +17,6 @@ typedef struct linnet_provider_handle {
 
 /* Takes over the provider and its library, even on failure. */
 linnet_status *provider_adopt(linnet_provider *provider, void *library, provider_handle **out);
-linnet_status *provider_load(const char *path, provider_handle **out);
 
 typedef struct {
     ref_count references;

@@ -1,13 +1,20 @@
 /* The strings and containers that callers hold. */
 #include "device/objects.h"
 
+#include <string.h>
+
+static linnet_status *check_string_index(const tensor *t, size_t index) {
+    return t->type == LINNET_STRING && index < tensor_count(t)
+               ? NULL
+               : INVALID("%s %s has no string at %zu", type_text(t->type).text, shape_text(t).text,
+                         index);
+}
+
 linnet_status *linnet_tensor_set_string(linnet_tensor *t, size_t index, const char *bytes,
                                         size_t size) {
     if (!t || (!bytes && size))
         return INVALID("the tensor or the string is null");
-    if (t->view.type != LINNET_STRING || index >= tensor_count(&t->view))
-        return INVALID("%s %s has no string at %zu", type_text(t->view.type).text,
-                       shape_text(&t->view).text, index);
+    TRY(check_string_index(&t->view, index));
     const string *s = string_create(&t->objects, bytes, size);
     NEED(s);
     set_object(&t->view, index, s);
@@ -16,6 +23,26 @@ linnet_status *linnet_tensor_set_string(linnet_tensor *t, size_t index, const ch
         return NULL;
     t->strings_set = tensor_count(&t->view);
     return tensor_own_objects(t);
+}
+
+/* It never compacts the tensor, which would move strings that the caller has yet to fill. */
+linnet_status *linnet_tensor_resize_string(linnet_tensor *t, size_t index, size_t size,
+                                           char **bytes) {
+    if (bytes)
+        *bytes = NULL;
+    if (!t || !bytes)
+        return INVALID("the tensor or the place for the string is null");
+    TRY(check_string_index(&t->view, index));
+    const string *old = string_at(&t->view, index);
+    string *resized = (string *)old;
+    /* The empty string may be a shared constant. */
+    if (!size || size != old->size) {
+        NEED(resized = string_create(&t->objects, NULL, size));
+        memcpy(resized->bytes, old->bytes, min_size(size, old->size));
+        set_object(&t->view, index, resized);
+    }
+    *bytes = resized->bytes;
+    return NULL;
 }
 
 const char *linnet_tensor_string(const linnet_tensor *t, size_t index, size_t *size) {

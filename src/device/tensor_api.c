@@ -51,6 +51,30 @@ linnet_status *linnet_tensor_create(linnet_type type, const int64_t *dims, size_
     return NULL;
 }
 
+linnet_status *linnet_tensor_create_from(linnet_type type, const int64_t *dims, size_t rank,
+                                         const void *data, linnet_tensor **out) {
+    TRY(linnet_tensor_allocate(NULL, type, dims, rank, out));
+    size_t size = tensor_bytes(&(*out)->view);
+    if (data)
+        memcpy((*out)->view.data, data, size);
+    linnet_status *status = data || !size ? tensor_own_objects(*out) : INVALID("the data is null");
+    if (status) {
+        linnet_tensor_release(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+linnet_status *linnet_tensor_measure(linnet_type type, const int64_t *dims, size_t rank,
+                                     size_t *bytes) {
+    if (!bytes)
+        return INVALID("the place for the size is null");
+    tensor view;
+    TRY(tensor_describe(&view, type, dims, rank));
+    *bytes = tensor_bytes(&view);
+    return NULL;
+}
+
 linnet_status *linnet_tensor_wrap(linnet_type type, const int64_t *dims, size_t rank, void *data,
                                   linnet_tensor **out) {
     return linnet_tensor_wrap_in(NULL, type, dims, rank, data, out);

@@ -1,11 +1,10 @@
 /* The allocators that callers are given, and calls through any allocator. */
-#include "device/allocator.h"
 #include "base/lock.h"
+#include "ort_abi/block_table.h"
 #include "ort_abi/key_values.h"
 #include "ort_abi/memory.h"
 #include "platform/locks.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,35 +41,34 @@ OrtStatus *ort_GetAllocatorWithDefaultOptions(OrtAllocator **out) {
     return NULL;
 }
 
+/* ONNX Runtime reports the size of a block as a multiple of this. */
+enum { REPORTED_UNIT = 256 };
+
 typedef struct {
     OrtAllocator functions; /* first, so that the two convert */
     ref_count references;
     OrtMemoryInfo info;
     linnet_allocator *engine;
-    os_mutex lock; /* guards the rest */
-    void *blocks;  /* a tree by address, as device memory has no room for a header */
+    bool is_arena;
+    os_mutex lock; /* guards the next three */
+    block_table blocks;
     size_t largest, reserves;
+    char device[];
 } exposed;
 
-static int by_address(const void *a, const void *b) {
-    uintptr_t x = (uintptr_t)((const buffer *)a)->data, y = (uintptr_t)((const buffer *)b)->data;
-    return (x > y) - (x < y);
-}
-
 static void *take(exposed *a, size_t size, bool is_reserve) {
-    buffer *block = NULL;
-    if (size)
-        linnet_status_free(allocator_take(a->engine, size, &block));
-    if (!block)
+    linnet_tensor *block;
+    if (!size || !status_ignore(linnet_tensor_allocate(a->engine, LINNET_UINT8,
+                                                       &(int64_t){(int64_t)size}, 1, &block)))
         return NULL;
     lock_take(&a->lock);
-    bool listed = tsearch(block, &a->blocks, by_address);
-    a->largest = max_size(a->largest, block->size);
+    bool is_listed = block_table_add(&a->blocks, block);
+    a->largest = max_size(a->largest, round_up(size, REPORTED_UNIT));
     a->reserves += is_reserve;
     lock_drop(&a->lock);
-    if (listed)
-        return block->data;
-    buffer_release(block);
+    if (is_listed)
+        return linnet_tensor_data(block);
+    linnet_tensor_release(block);
     return NULL;
 }
 
@@ -85,12 +83,9 @@ static void *exposed_reserve(OrtAllocator *self, size_t size) {
 static void exposed_free(OrtAllocator *self, void *data) {
     exposed *a = (exposed *)self;
     lock_take(&a->lock);
-    buffer **found = tfind(&(buffer){.data = data}, &a->blocks, by_address),
-           *block = found ? *found : NULL;
-    if (block)
-        tdelete(block, &a->blocks, by_address);
+    linnet_tensor *block = block_table_remove(&a->blocks, data);
     lock_drop(&a->lock);
-    buffer_release(block);
+    linnet_tensor_release(block);
 }
 
 static const OrtMemoryInfo *exposed_info(const OrtAllocator *self) {
@@ -130,15 +125,22 @@ static OrtStatus *exposed_shrink(OrtAllocator *self) {
     return NULL;
 }
 
-OrtStatus *allocator_expose(linnet_allocator *engine, const OrtMemoryInfo *info,
-                            OrtAllocator **out) {
-    exposed *a = malloc(sizeof *a);
-    ORT_NEED(a);
+OrtStatus *allocator_expose(linnet_allocator *engine, const linnet_allocator_options *options,
+                            const OrtMemoryInfo *info, OrtAllocator **out) {
+    const char *device = options->device ? options->device : "";
+    exposed *a = malloc(sizeof *a + strlen(device) + 1);
+    if (!a) {
+        linnet_allocator_release(engine);
+        return no_memory();
+    }
+    bool is_arena = options->strategy == LINNET_ARENA;
     *a = (exposed){{ORT_API_VERSION, exposed_alloc, exposed_free, exposed_info, exposed_reserve,
-                    engine->pools ? arena_stats : no_stats, NULL, exposed_shrink},
+                    is_arena ? arena_stats : no_stats, NULL, exposed_shrink},
                    1,
                    *info,
-                   allocator_retain(engine)};
+                   engine,
+                   is_arena};
+    memcpy(a->device, device, strlen(device) + 1);
     os_mutex_init(&a->lock);
     *out = &a->functions;
     return NULL;
@@ -158,15 +160,19 @@ linnet_allocator *allocator_engine(const OrtAllocator *allocator) {
     return as_exposed(allocator) ? as_exposed(allocator)->engine : NULL;
 }
 
-static void release_block(void *block) {
-    buffer_release(block);
+bool allocator_is_arena(const OrtAllocator *allocator) {
+    return ((const exposed *)allocator)->is_arena;
+}
+
+const char *allocator_device(const OrtAllocator *allocator) {
+    return ((const exposed *)allocator)->device;
 }
 
 void ort_ReleaseAllocator(OrtAllocator *allocator) {
     exposed *a = as_exposed(allocator);
     if (!a || !ref_release(&a->references))
         return;
-    tdestroy(a->blocks, release_block);
+    block_table_free(&a->blocks);
     linnet_allocator_release(a->engine);
     os_mutex_destroy(&a->lock);
     free(a);

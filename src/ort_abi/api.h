@@ -10,7 +10,7 @@ enum { ORT_API_VERSION = 32 };
 #include "ort_abi/slots.def"
 #undef SLOT
 
-LINNET_API const OrtApiBase *OrtGetApiBase(void);
+const OrtApiBase *api_base(void);
 const OrtApi *api_table(void);
 
 /* What fills the room after a table's last known slot. */

@@ -1,25 +1,33 @@
 /* A node's attributes, as custom operators and plugins read and make them. */
-#include "graph/attribute.h"
-#include "device/objects.h"
 #include "ort_abi/kernel.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* By ONNX's AttributeProto.AttributeType, which is a linnet_attribute's `kind`. */
 static const OrtOpAttrType TYPES[] = {
-    [ATTRIBUTE_FLOAT] = ORT_OP_ATTR_FLOAT,   [ATTRIBUTE_INT] = ORT_OP_ATTR_INT,
-    [ATTRIBUTE_STRING] = ORT_OP_ATTR_STRING, [ATTRIBUTE_TENSOR] = ORT_OP_ATTR_TENSOR,
-    [ATTRIBUTE_GRAPH] = ORT_OP_ATTR_GRAPH,   [ATTRIBUTE_FLOATS] = ORT_OP_ATTR_FLOATS,
-    [ATTRIBUTE_INTS] = ORT_OP_ATTR_INTS,     [ATTRIBUTE_STRINGS] = ORT_OP_ATTR_STRINGS};
+    ORT_OP_ATTR_UNDEFINED, ORT_OP_ATTR_FLOAT,  ORT_OP_ATTR_INT,
+    ORT_OP_ATTR_STRING,    ORT_OP_ATTR_TENSOR, ORT_OP_ATTR_GRAPH,
+    ORT_OP_ATTR_FLOATS,    ORT_OP_ATTR_INTS,   ORT_OP_ATTR_STRINGS};
+
+/* One of the strings of a linnet_attribute, as linnet/provider.h lays them out. */
+typedef struct {
+    size_t size;
+    char bytes[];
+} listed_string;
+
+static size_t listed_size(size_t length) {
+    return round_up(sizeof(listed_string) + length + 1, sizeof(size_t));
+}
 
 static OrtStatus *read_strings(region *memory, const linnet_attribute *from, OrtOpAttr *to) {
     char *joined = REGION_NEW(memory, char, from->count);
     ORT_NEED(to->data = joined);
     for (size_t at = 0; at < from->count; to->count++) {
-        const string *s = (const string *)((const char *)from->items + at);
+        const listed_string *s = (const listed_string *)((const char *)from->items + at);
         memcpy(joined + to->size, s->bytes, s->size);
         to->size += s->size + 1;
-        at += string_room(s->size);
+        at += listed_size(s->size);
     }
     return NULL;
 }
@@ -40,7 +48,7 @@ OrtStatus *attribute_read(region *memory, const linnet_attribute *from, OrtOpAtt
     if (to->type == ORT_OP_ATTR_STRINGS)
         return read_strings(memory, from, to);
     bool is_text = to->type == ORT_OP_ATTR_STRING;
-    size_t size = type_bytes(from->type, from->count);
+    size_t size = (from->count * linnet_type_bits(from->type) + 7) / 8;
     to->count = is_text ? 1 : from->count;
     to->size = size - is_text;
     ORT_NEED(to->data = region_copy(memory, from->items, size, 1));
@@ -48,15 +56,15 @@ OrtStatus *attribute_read(region *memory, const linnet_attribute *from, OrtOpAtt
 }
 
 static OrtStatus *write_strings(region *memory, const OrtOpAttr *from, linnet_attribute *to) {
-    char *items = REGION_NEW(memory, char, from->size + from->count * string_room(sizeof(size_t)));
+    char *items = REGION_NEW(memory, char, from->size + from->count * listed_size(sizeof(size_t)));
     ORT_NEED(to->items = items);
     const char *text = from->data;
     for (size_t i = 0; i < from->count; i++) {
-        string *s = (string *)(items + to->count);
+        listed_string *s = (listed_string *)(items + to->count);
         s->size = strlen(text);
         memcpy(s->bytes, text, s->size);
         text += s->size + 1;
-        to->count += string_room(s->size);
+        to->count += listed_size(s->size);
     }
     return NULL;
 }
@@ -109,8 +117,11 @@ OrtStatus *ort_CreateOpAttr(const char *name, const void *data, int length, OrtO
     *a = like;
     a->data = items;
     a->name = memcpy(items + size, name, name_size);
-    for (size_t i = 0; type == ORT_OP_ATTR_STRINGS && i < a->count; i++)
-        items = stpcpy(items, ((const char *const *)data)[i]) + 1;
+    for (size_t i = 0; type == ORT_OP_ATTR_STRINGS && i < a->count; i++) {
+        const char *text = ((const char *const *)data)[i];
+        memcpy(items, text, strlen(text) + 1);
+        items += strlen(text) + 1;
+    }
     if (type != ORT_OP_ATTR_STRINGS && size)
         memcpy(items, data, size);
     return NULL;

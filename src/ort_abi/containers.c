@@ -1,116 +1,160 @@
 /* Sequences and maps. Their items are copied in and out. */
-#include "device/objects.h"
-#include "ort_abi/types.h"
 #include "ort_abi/value.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static OrtStatus *check_container(const OrtValue *value) {
-    ONNXType kind = kind_of_type(value->tensor->view.type);
+    ONNXType kind = kind_of_type(value->type);
     return kind == ONNX_TYPE_SEQUENCE || kind == ONNX_TYPE_MAP
                ? NULL
-               : fail(ORT_FAIL, "the value is %s, not a sequence or a map",
-                      type_text(value->tensor->view.type).text);
+               : fail(ORT_FAIL, "the value's type is %s, not a sequence or a map",
+                      linnet_type_name(value->type));
 }
 
 OrtStatus *ort_GetValueCount(const OrtValue *value, size_t *out) {
     GIVEN(value && out);
     ORT_TRY(check_container(value));
-    *out = kind_of_type(value->tensor->view.type) == ONNX_TYPE_MAP
-               ? 2
-               : linnet_container_count(value->tensor);
+    *out = kind_of_type(value->type) == ONNX_TYPE_MAP ? 2 : linnet_container_count(value->tensor);
     return NULL;
 }
 
-static int compare_keys(const tensor *keys, size_t a, size_t b) {
-    if (keys->type == LINNET_STRING)
-        return string_compare(string_at(keys, a), string_at(keys, b));
-    return (int_at(keys, a) > int_at(keys, b)) - (int_at(keys, a) < int_at(keys, b));
+/* ---- Reading. Callers see a map as a std::map: sorted by key, with the last value of each. ----
+ */
+
+/* A string, or else a number. */
+typedef struct {
+    const char *bytes;
+    size_t size;
+    int64_t number;
+    size_t position;
+} map_key;
+
+static int compare_keys(const map_key *a, const map_key *b) {
+    if (!a->bytes)
+        return (a->number > b->number) - (a->number < b->number);
+    int order = memcmp(a->bytes, b->bytes, min_size(a->size, b->size));
+    return order ? order : (a->size > b->size) - (a->size < b->size);
 }
 
-static int by_key_then_position(const void *first, const void *second, void *keys) {
-    size_t a = *(const size_t *)first, b = *(const size_t *)second;
-    int order = compare_keys(keys, a, b);
-    return order ? order : (a > b) - (a < b);
+static int by_key_then_position(const void *first, const void *second) {
+    const map_key *a = first, *b = second;
+    int order = compare_keys(a, b);
+    return order ? order : (a->position > b->position) - (a->position < b->position);
 }
 
-/* Callers see a std::map: in the order of the keys, with the last value of each. */
-static OrtStatus *sort_column(const tensor *keys, tensor *column, region *memory) {
-    size_t count = tensor_count(keys), kept = 0, size = type_bytes(column->type, 1),
-           *order = REGION_NEW(memory, size_t, count);
-    char *sorted = region_alloc(memory, count, size);
-    ORT_NEED(order && sorted);
+/* Fills `sorted` with the distinct keys, and sets `*kept` to their number. */
+static linnet_status *sort_keys(const linnet_tensor *keys, map_key *sorted, size_t *kept) {
+    size_t count = linnet_tensor_count(keys);
+    linnet_tensor *numbers = NULL;
+    if (linnet_tensor_type(keys) != LINNET_STRING)
+        TRY(linnet_tensor_convert(keys, LINNET_INT64, &numbers));
+    for (size_t i = 0; i < count; i++) {
+        sorted[i].bytes = linnet_tensor_string(keys, i, &sorted[i].size);
+        sorted[i].number = numbers ? ((const int64_t *)linnet_tensor_data(numbers))[i] : 0;
+        sorted[i].position = i;
+    }
+    linnet_tensor_release(numbers);
+    qsort(sorted, count, sizeof *sorted, by_key_then_position);
+    *kept = 0;
     for (size_t i = 0; i < count; i++)
-        order[i] = i;
-    qsort_r(order, count, sizeof *order, by_key_then_position, (void *)keys);
-    for (size_t i = 0; i < count; i++)
-        if (i + 1 == count || compare_keys(keys, order[i], order[i + 1]))
-            memcpy(sorted + kept++ * size, (const char *)column->data + order[i] * size, size);
-    column->data = sorted;
-    column->dims[0] = (int64_t)kept;
+        if (i + 1 == count || compare_keys(&sorted[i], &sorted[i + 1]))
+            sorted[(*kept)++] = sorted[i];
     return NULL;
 }
 
-static OrtStatus *copy_out(const tensor *item, OrtAllocator *allocator, OrtValue **out) {
-    if (type_in(item->type, TYPES_OBJECT) ||
+static linnet_status *copy_element(linnet_tensor *to, size_t index, const linnet_tensor *from,
+                                   size_t position) {
+    size_t size;
+    const char *bytes = linnet_tensor_string(from, position, &size);
+    if (bytes)
+        return linnet_tensor_set_string(to, index, bytes, size);
+    size = linnet_type_size(linnet_tensor_type(from));
+    memcpy((char *)linnet_tensor_data(to) + index * size,
+           (const char *)linnet_tensor_data(from) + position * size, size);
+    return NULL;
+}
+
+/* The caller releases `*out`, even after a failure. */
+static linnet_status *sort_column(const linnet_tensor *keys, const linnet_tensor *column,
+                                  linnet_tensor **out) {
+    map_key *sorted = calloc(linnet_tensor_count(keys) + 1, sizeof *sorted);
+    NEED(sorted);
+    size_t count = 0;
+    linnet_status *status = sort_keys(keys, sorted, &count);
+    if (!status)
+        status =
+            linnet_tensor_create(linnet_tensor_type(column), &(int64_t){(int64_t)count}, 1, out);
+    for (size_t i = 0; !status && i < count; i++)
+        status = copy_element(*out, i, column, sorted[i].position);
+    free(sorted);
+    return status;
+}
+
+static OrtStatus *copy_out(const linnet_tensor *item, OrtAllocator *allocator, OrtValue **out) {
+    OrtValue from;
+    value_lend(&from, item, &CPU_MEMORY);
+    if (has_private_elements(from.type) ||
         memory_kind(allocator->Info(allocator)) == LINNET_DEVICE_MEMORY)
-        return value_copy(item->type, item->dims, (size_t)item->rank, item->data, out);
-    ORT_TRY(ort_CreateTensorAsOrtValue(allocator, item->dims, (size_t)item->rank,
-                                       ort_type(item->type), out));
-    if (tensor_count(item))
-        memcpy((*out)->tensor->view.data, item->data, tensor_bytes(item));
+        return value_share(&from, out);
+    ORT_TRY(ort_CreateTensorAsOrtValue(allocator, from.dims, from.rank, ort_type(from.type), out));
+    if (from.size)
+        memcpy((*out)->data, from.data, from.size);
     return NULL;
 }
 
 OrtStatus *ort_GetValue(const OrtValue *value, int index, OrtAllocator *allocator, OrtValue **out) {
     GIVEN(value && allocator && out);
     ORT_TRY(check_container(value));
-    const container *all = container_of(&value->tensor->view);
-    if (index < 0 || (size_t)index >= all->count)
-        return fail(ORT_FAIL, "there is no item %d among %zu", index, all->count);
-    tensor item = *all->items[index];
-    region memory = {0};
-    OrtStatus *status = kind_of_type(value->tensor->view.type) == ONNX_TYPE_MAP
-                            ? sort_column(all->items[0], &item, &memory)
-                            : NULL;
+    const linnet_tensor *item = linnet_container_item(value->tensor, (size_t)index);
+    if (!item)
+        return fail(ORT_FAIL, "there is no item %d among %zu", index,
+                    linnet_container_count(value->tensor));
+    if (kind_of_type(value->type) != ONNX_TYPE_MAP)
+        return copy_out(item, allocator, out);
+    linnet_tensor *sorted = NULL;
+    OrtStatus *status =
+        from_engine(sort_column(linnet_container_item(value->tensor, 0), item, &sorted));
     if (!status)
-        status = copy_out(&item, allocator, out);
-    region_free(&memory);
+        status = copy_out(sorted, allocator, out);
+    linnet_tensor_release(sorted);
     return status;
 }
 
-static OrtStatus *type_of_map(linnet_tensor *items, size_t count, linnet_type *out) {
-    static const type_set KEYS = TYPE_BIT(LINNET_INT64) | TYPES_STRING,
-                          VALUES = KEYS | TYPE_BIT(LINNET_FLOAT32) | TYPE_BIT(LINNET_FLOAT64);
-    if (count != 2 || !type_in(items[0].view.type, KEYS) || !type_in(items[1].view.type, VALUES))
+/* ---- Making ---- */
+
+static bool is_key_type(linnet_type type) {
+    return type == LINNET_INT64 || type == LINNET_STRING;
+}
+
+static OrtStatus *type_of_container(const OrtValue *const *values, size_t count, ONNXType kind,
+                                    linnet_type *out) {
+    for (size_t i = 0; i < count; i++)
+        if (!values[i] || memory_kind(&values[i]->memory) == LINNET_DEVICE_MEMORY)
+            return BAD_ARGUMENT("item %zu is null or in device memory", i);
+    linnet_type first = values[0]->type, last = values[count - 1]->type;
+    if (kind == ONNX_TYPE_SEQUENCE) {
+        *out = LINNET_SEQUENCE_OF(first);
+        return first & (LINNET_SEQUENCE | LINNET_OPTIONAL)
+                   ? fail(ORT_FAIL, "a sequence holds tensors or maps")
+                   : NULL;
+    }
+    if (count != 2 || !is_key_type(first) ||
+        !(is_key_type(last) || last == LINNET_FLOAT32 || last == LINNET_FLOAT64))
         return fail(ORT_FAIL, "a map is made of a tensor of int64 or string keys, and one of "
                               "int64, string, float32 or float64 values");
-    for (size_t i = 0; i < count; i++)
-        if (items[i].view.rank == 0)
-            items[i].view.dims[items[i].view.rank++] = 1;
-    *out = LINNET_MAP_OF(items[0].view.type, items[1].view.type);
+    *out = LINNET_MAP_OF(first, last);
     return NULL;
 }
 
-static OrtStatus *gather(const OrtValue *const *values, size_t count, ONNXType kind, region *memory,
-                         linnet_tensor **out) {
-    linnet_tensor *items = REGION_NEW(memory, linnet_tensor, count);
-    const linnet_tensor **list = REGION_NEW(memory, const linnet_tensor *, count);
-    ORT_NEED(items && list);
-    for (size_t i = 0; i < count; i++) {
-        if (!values[i] || memory_kind(&values[i]->memory) == LINNET_DEVICE_MEMORY)
-            return BAD_ARGUMENT("item %zu is null or in device memory", i);
-        items[i].view = values[i]->tensor->view;
-        items[i].view.data = items[i].view.data ? items[i].view.data : items;
-        list[i] = &items[i];
-    }
-    linnet_type type = LINNET_SEQUENCE_OF(items->view.type);
-    if (kind == ONNX_TYPE_MAP)
-        ORT_TRY(type_of_map(items, count, &type));
-    else if (items->view.type & (LINNET_SEQUENCE | LINNET_OPTIONAL))
-        return fail(ORT_FAIL, "a sequence holds tensors or maps");
-    return with_code(ORT_FAIL, from_engine(linnet_container_create(type, list, count, out)));
+/* The value's own tensor if that will do, and else a copy. A map takes a scalar as a vector. */
+static linnet_status *item_of(const OrtValue *value, ONNXType kind, linnet_tensor **out) {
+    if (kind == ONNX_TYPE_MAP && !value->rank)
+        return linnet_tensor_create_from(value->type, &(int64_t){1}, 1, value->data, out);
+    *out = value->tensor;
+    return *out
+               ? NULL
+               : linnet_tensor_create_from(value->type, value->dims, value->rank, value->data, out);
 }
 
 OrtStatus *ort_CreateValue(const OrtValue *const *values, size_t count, ONNXType kind,
@@ -118,9 +162,18 @@ OrtStatus *ort_CreateValue(const OrtValue *const *values, size_t count, ONNXType
     GIVEN(out && (values || !count));
     if (!count || (kind != ONNX_TYPE_SEQUENCE && kind != ONNX_TYPE_MAP))
         return fail(ORT_FAIL, "CreateValue makes a sequence or a map, of at least one value");
-    region memory = {0};
-    linnet_tensor *made;
-    OrtStatus *status = gather(values, count, kind, &memory, &made);
-    region_free(&memory);
-    return status ? status : value_adopt(made, &CPU_MEMORY, out);
+    linnet_type type;
+    ORT_TRY(type_of_container(values, count, kind, &type));
+    linnet_tensor **items = calloc(count, sizeof(linnet_tensor *)), *made = NULL;
+    ORT_NEED(items);
+    linnet_status *status = NULL;
+    for (size_t i = 0; !status && i < count; i++)
+        status = item_of(values[i], kind, &items[i]);
+    if (!status)
+        status = linnet_container_create(type, (const linnet_tensor *const *)items, count, &made);
+    for (size_t i = 0; i < count; i++)
+        if (items[i] != values[i]->tensor)
+            linnet_tensor_release(items[i]);
+    free(items);
+    return status ? with_code(ORT_FAIL, from_engine(status)) : value_adopt(made, &CPU_MEMORY, out);
 }

@@ -1,9 +1,6 @@
-/* Registering custom operators, and the libraries that hold them. */
-#include "base/libraries.h"
-#include "ort/custom.h"
-#include "ort/guard.h"
+/* Lists of custom operators, by domain. */
+#include "ort_abi/options.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 OrtCustomOpDomain *domain_retain(OrtCustomOpDomain *domain) {
@@ -44,51 +41,4 @@ OrtStatus *ort_AddCustomOpDomain(OrtSessionOptions *options, OrtCustomOpDomain *
     GIVEN(options && domain);
     return options_add(options, &(addition){.kind = ADDED_DOMAIN, .domain = domain_retain(domain)},
                        domain->name);
-}
-
-typedef struct {
-    OrtStatus *(*function)(OrtSessionOptions *options, const OrtApiBase *base);
-    OrtSessionOptions *options;
-} registration;
-
-static OrtStatus *call_registration(void *context) {
-    const registration *r = context;
-    return r->function(r->options, OrtGetApiBase());
-}
-
-static OrtStatus *register_from(OrtSessionOptions *options, void *library, const char *where,
-                                const char *name) {
-    library_function *found = os_library_find(library, name);
-    if (!found)
-        return fail(ORT_FAIL, "%s has no function %s", where, name);
-    return call_guarded(
-        call_registration,
-        &(registration){(OrtStatus * (*)(OrtSessionOptions *, const OrtApiBase *)) found, options});
-}
-
-/* A bare name is looked for in the system's folders, as ONNX Runtime does. */
-static OrtStatus *open_library(const char *path, void **library) {
-    *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    return *library ? NULL : fail(ORT_FAIL, "cannot load the library: %s", dlerror());
-}
-
-OrtStatus *ort_RegisterCustomOpsLibrary(OrtSessionOptions *options, const char *path,
-                                        void **library) {
-    GIVEN(options && path && library);
-    ORT_TRY(open_library(path, library));
-    return register_from(options, *library, path, "RegisterCustomOps");
-}
-
-OrtStatus *ort_RegisterCustomOpsLibrary_V2(OrtSessionOptions *options, const char *path) {
-    GIVEN(options && path);
-    void *library;
-    ORT_TRY(open_library(path, &library));
-    /* Kept even after a failure, which may leave some of its operators registered. */
-    ORT_TRY(options_add(options, &(addition){.kind = ADDED_LIBRARY, .library = library}, path));
-    return register_from(options, library, path, "RegisterCustomOps");
-}
-
-OrtStatus *ort_RegisterCustomOpsUsingFunction(OrtSessionOptions *options, const char *name) {
-    GIVEN(options && name);
-    return register_from(options, RTLD_DEFAULT, "the process", name);
 }

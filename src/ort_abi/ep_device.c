@@ -1,8 +1,34 @@
-/* A device that a plugin offers, and its memory. */
+#include "ort_abi/ep_device.h"
+
 #include "ort_abi/value.h"
-#include "plugin/library.h"
 
 #include <stdlib.h>
+
+void ep_library_retain(ep_library *library) {
+    if (library)
+        ref_retain(&library->references);
+}
+
+void ep_library_release(ep_library *library) {
+    if (library && ref_release(&library->references))
+        library->unload(library);
+}
+
+OrtStatus *ep_device_list_add(ep_device_list *list, const OrtEpDevice *d) {
+    const OrtEpDevice **longer = realloc(list->at, (list->count + 1) * sizeof(OrtEpDevice *));
+    ORT_NEED(longer);
+    list->at = longer;
+    list->at[list->count++] = d;
+    ep_library_retain(d->library);
+    return NULL;
+}
+
+void ep_device_list_free(ep_device_list *list) {
+    for (size_t i = 0; i < list->count; i++)
+        ep_library_release(list->at[i]->library);
+    free(list->at);
+    *list = (ep_device_list){0};
+}
 
 static OrtStatus *describe(OrtEpDevice *d, const OrtKeyValuePairs *metadata,
                            const OrtKeyValuePairs *options) {

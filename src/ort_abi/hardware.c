@@ -1,9 +1,9 @@
 /* The machine's hardware, as plugins are shown it. */
+#include "ort_abi/ep_device.h"
+#include "platform/accelerators.h"
 #include "platform/locks.h"
 #include "platform/processor.h"
-#include "plugin/library.h"
 
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,34 +33,20 @@ static OrtHardwareDevice *add(OrtHardwareDeviceType type, uint32_t vendor_id, ui
     return d;
 }
 
-static uint32_t read_number(const char *folder, const char *name) {
-    char path[256], text[16] = "";
-    snprintf(path, sizeof path, "%s/device/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return 0;
-    bool read = fgets(text, sizeof text, file);
-    fclose(file);
-    return read ? (uint32_t)strtoul(text, NULL, 16) : 0;
-}
-
-static void add_all(OrtHardwareDeviceType type, const char *pattern) {
-    glob_t folders;
-    if (glob(pattern, 0, NULL, &folders) != 0)
-        return;
-    for (size_t i = 0; i < folders.gl_pathc && found_count + 1 < MOST_HARDWARE; i++) {
-        uint32_t vendor = read_number(folders.gl_pathv[i], "vendor");
-        OrtHardwareDevice *d =
-            vendor ? add(type, vendor, read_number(folders.gl_pathv[i], "device")) : NULL;
-        if (d && vendor == VENDOR_NVIDIA)
+/* Leaves room for the CPU. */
+static void add_all(OrtHardwareDeviceType type, os_accelerator_kind kind) {
+    os_accelerator all[MOST_HARDWARE];
+    size_t count = os_list_accelerators(kind, all, MOST_HARDWARE - 1 - found_count);
+    for (size_t i = 0; i < count; i++) {
+        OrtHardwareDevice *d = add(type, all[i].vendor_id, all[i].device_id);
+        if (d->vendor_id == VENDOR_NVIDIA)
             key_values_set(&d->metadata, "Discrete", "1");
     }
-    globfree(&folders);
 }
 
 static void discover(void) {
-    add_all(OrtHardwareDeviceType_NPU, "/sys/class/accel/accel[0-9]");
-    add_all(OrtHardwareDeviceType_GPU, "/sys/class/drm/card[0-9]");
+    add_all(OrtHardwareDeviceType_NPU, OS_NPU);
+    add_all(OrtHardwareDeviceType_GPU, OS_GPU);
     processor_name cpu = processor_identify();
     size_t at = 0;
     while (at < COUNT_OF(VENDORS) && strcmp(VENDORS[at].name, cpu.vendor) != 0)

@@ -2,10 +2,20 @@
 #ifndef LINNET_ORT_ABI_KERNEL_H
 #define LINNET_ORT_ABI_KERNEL_H
 
+#include "base/thread_pool.h"
 #include "ort_abi/logger.h"
 #include "ort_abi/value.h"
 
 #include <linnet/provider.h>
+
+/* What a session offers to kernels. The session embeds it, and any thread may call it. */
+typedef struct kernel_services {
+    /* The caller releases the allocator. */
+    OrtStatus *(*allocator)(struct kernel_services *self, const OrtMemoryInfo *info,
+                            OrtAllocator **out);
+    /* The threads for one KernelContext_ParallelFor. */
+    OrtStatus *(*threads)(struct kernel_services *self, team *out);
+} kernel_services;
 
 /* Whoever calls the code embeds this in a struct of its own. */
 struct OrtKernelContext {
@@ -16,7 +26,7 @@ struct OrtKernelContext {
     OrtStatus *(*output)(OrtKernelContext *self, size_t index, const int64_t *dims, size_t rank,
                          OrtValue **out);
     const OrtLogger *logger;
-    const OrtSession *session; /* for its allocators; may be null */
+    kernel_services *services; /* null leaves the heap and the calling thread */
 };
 
 /* It borrows all that it points to, unless CreateOpAttr made it. */

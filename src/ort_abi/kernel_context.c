@@ -1,7 +1,4 @@
 /* What a custom operator or a plugin calls during a run. */
-#include "base/lock.h"
-#include "base/thread_pool.h"
-#include "ort/session.h"
 #include "ort_abi/kernel.h"
 
 OrtStatus *ort_KernelContext_GetInputCount(const OrtKernelContext *context, size_t *out) {
@@ -39,8 +36,8 @@ OrtStatus *ort_KernelContext_GetLogger(const OrtKernelContext *context, const Or
 OrtStatus *ort_KernelContext_GetAllocator(const OrtKernelContext *context,
                                           const OrtMemoryInfo *info, OrtAllocator **out) {
     GIVEN(context && info && out);
-    if (context->session)
-        return ort_CreateAllocator(context->session, info, out);
+    if (context->services)
+        return context->services->allocator(context->services, info, out);
     *out = memory_kind(info) == LINNET_HOST_MEMORY ? default_allocator() : NULL;
     return *out ? NULL : BAD_ARGUMENT("there is no allocator for '%s'", info->name);
 }
@@ -55,7 +52,7 @@ OrtStatus *ort_KernelContext_GetScratchBuffer(const OrtKernelContext *context,
     return status;
 }
 
-/* Kernels run on the CPU, or on a plugin's own queue. */
+/* There is no stream to give: kernels run on the CPU, or on a plugin's own queue. */
 
 OrtStatus *ort_KernelContext_GetGPUComputeStream(const OrtKernelContext *context, void **out) {
     GIVEN(context && out);
@@ -83,30 +80,17 @@ static void run_batch(void *context, size_t batch, size_t thread) {
         l->function(l->context, i);
 }
 
-static OrtStatus *gather_team(OrtSession *session, team *helpers) {
-    size_t size = session && session->engine ? (size_t)linnet_session_threads(session->engine) : 1;
-    *helpers = (team){NULL, 1};
-    if (size == 1)
-        return NULL;
-    lock_take(&session->lock);
-    linnet_status *status = NULL;
-    if (!session->helpers && !(status = thread_pool_create(&session->helpers)))
-        thread_pool_reserve(session->helpers, size);
-    *helpers = (team){session->helpers, size};
-    lock_drop(&session->lock);
-    return from_engine(status);
-}
-
 OrtStatus *ort_KernelContext_ParallelFor(const OrtKernelContext *context,
                                          void (*function)(void *, size_t), size_t total,
                                          size_t batches, void *data) {
     GIVEN(context);
     if (!function || !total)
         return NULL;
-    team helpers;
-    ORT_TRY(gather_team((OrtSession *)context->session, &helpers));
+    team helpers = {NULL, 1};
+    if (context->services)
+        ORT_TRY(context->services->threads(context->services, &helpers));
     loop l = {function, data, total, min_size(batches ? batches : 16 * helpers.size, total)};
-    /* The operator counts on every batch, so a stop waits for it. */
+    /* The operator needs every batch to have run, so a stop must not skip any. */
     stop_scope *stop = stop_adopt(NULL);
     team_run(&helpers, l.batches, run_batch, &l);
     stop_adopt(stop);

@@ -1,7 +1,8 @@
 #include "ort_abi/key_values.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,7 +36,7 @@ static bool make_room(char ***items, size_t count) {
 static bool insert(OrtKeyValuePairs *pairs, size_t at, const char *key) {
     if (!make_room(&pairs->keys, pairs->count) || !make_room(&pairs->values, pairs->count))
         return false;
-    char *copy = strdup(key);
+    char *copy = text_copy(key);
     if (!copy)
         return false;
     size_t later = (pairs->count++ - at) * sizeof(char *);
@@ -47,12 +48,11 @@ static bool insert(OrtKeyValuePairs *pairs, size_t at, const char *key) {
 }
 
 bool key_values_format(OrtKeyValuePairs *pairs, const char *key, const char *format, ...) {
-    char *value;
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&value, format, args);
+    char *value = text_vformat(format, args);
     va_end(args);
-    if (length < 0)
+    if (!value)
         return false;
     size_t at;
     if (!find(pairs, key, &at) && !insert(pairs, at, key)) {

@@ -1,5 +1,7 @@
 #include "ort_abi/logger.h"
 
+#include "base/text.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +17,7 @@ static void write_line(const OrtLogger *logger, OrtLoggingLevel level, const cha
         logger->write(logger->context, level, "onnxruntime", logger->id, location, message);
         return;
     }
-    /* A status escapes what a terminal would obey. */
+    /* Made as a status because that escapes control characters, which a model's names may have. */
     linnet_status *line = status_new(LINNET_IO_ERROR, "[%c:onnxruntime:%s, %s] %s",
                                      "VIWEF"[min_size(level, 4)], logger -> id, location, message);
     fprintf(stderr, "%s\n", linnet_status_message(line));
@@ -25,12 +27,11 @@ static void write_line(const OrtLogger *logger, OrtLoggingLevel level, const cha
 void logger_say(const OrtLogger *logger, OrtLoggingLevel level, const char *format, ...) {
     if (level < logger->level)
         return;
-    char *message;
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&message, format, args);
+    char *message = text_vformat(format, args);
     va_end(args);
-    if (length < 0)
+    if (!message)
         return;
     write_line(logger, level, "linnet", message);
     free(message);

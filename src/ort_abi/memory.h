@@ -33,13 +33,17 @@ struct OrtArenaCfg {
 
 /* The C library's heap. It is never released. */
 OrtAllocator *default_allocator(void);
-/* An allocator over one of the engine's, which it retains. ort_ReleaseAllocator releases it. */
-OrtStatus *allocator_expose(linnet_allocator *engine, const OrtMemoryInfo *info,
-                            OrtAllocator **out);
+/* Wraps one of the engine's allocators, which was made with `options`, and takes it over even on
+ * failure. Any thread may use the result, and ort_ReleaseAllocator releases it. */
+OrtStatus *allocator_expose(linnet_allocator *engine, const linnet_allocator_options *options,
+                            const OrtMemoryInfo *info, OrtAllocator **out);
 /* Another reference to one that allocator_expose made. Any other is returned as it is. */
 OrtAllocator *allocator_share(OrtAllocator *allocator);
 /* What allocator_expose was given, or null for any other allocator. */
 linnet_allocator *allocator_engine(const OrtAllocator *allocator);
+/* These two are only for one that allocator_expose made. The device's name is "" for the host. */
+bool allocator_is_arena(const OrtAllocator *allocator);
+const char *allocator_device(const OrtAllocator *allocator);
 
 /* Memory from a caller's allocator, for what is handed to the caller. */
 OrtStatus *give_bytes(OrtAllocator *allocator, size_t size, void *pointer);

@@ -1,4 +1,8 @@
-#include "ort/session.h"
+#include "ort_abi/metadata.h"
+
+#include "base/region.h"
+#include "ort_abi/key_values.h"
+#include "ort_abi/memory.h"
 
 #include <stdlib.h>
 
@@ -36,11 +40,6 @@ OrtStatus *metadata_create(const linnet_info *info, OrtModelMetadata **out) {
     }
     *out = m;
     return NULL;
-}
-
-OrtStatus *ort_SessionGetModelMetadata(const OrtSession *session, OrtModelMetadata **out) {
-    GIVEN(session && out);
-    return metadata_create(session->info, out);
 }
 
 #define TEXT_GETTER(Name, field)                                                                   \

@@ -1,13 +1,14 @@
-#include "ort/custom.h"
-#include "ort/plugins.h"
+#include "ort_abi/options.h"
 
-#include <dlfcn.h>
+#include "ort_abi/value.h"
+#include "platform/libraries.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 OrtStatus *replace_text(char **owned, const char *text) {
-    char *copy = text ? strdup(text) : NULL;
+    char *copy = text ? text_copy(text) : NULL;
     ORT_NEED(copy || !text);
     free(*owned);
     *owned = copy;
@@ -17,8 +18,7 @@ OrtStatus *replace_text(char **owned, const char *text) {
 static void release_contents(const addition *a) {
     ort_ReleaseValue(a->value);
     ort_ReleaseCustomOpDomain(a->domain);
-    if (a->library)
-        dlclose(a->library);
+    os_library_close(a->library);
 }
 
 OrtStatus *options_add(OrtSessionOptions *options, const addition *like, const char *name) {
@@ -62,14 +62,20 @@ OrtStatus *options_add_device(OrtSessionOptions *options, const char *name) {
 
 OrtStatus *ort_CreateSessionOptions(OrtSessionOptions **out) {
     GIVEN(out);
-    ORT_NEED(*out = calloc(1, sizeof **out));
-    return NULL;
+    OrtSessionOptions *options = calloc(1, sizeof *options);
+    ORT_NEED(options);
+    OrtStatus *status = from_engine(linnet_stop_create(&options->load_stop));
+    if (status)
+        free(options);
+    *out = status ? NULL : options;
+    return status;
 }
 
 void ort_ReleaseSessionOptions(OrtSessionOptions *options) {
     if (!options)
         return;
-    plugins_release_options(options);
+    ep_device_list_free(&options->plugin_devices);
+    linnet_stop_release(options->load_stop);
     for (addition *a = options->additions, *next; a; a = next) {
         next = a->next;
         release_contents(a);
@@ -88,7 +94,7 @@ static OrtStatus *copy_addition(OrtSessionOptions *to, const addition *a) {
         .kind = a->kind, .bytes = a->bytes, .size = a->size, .domain = domain_retain(a->domain)};
     if (a->value)
         ORT_TRY(value_share(a->value, &copy.value));
-    if (a->library && !(copy.library = dlopen(a->name, RTLD_NOW | RTLD_NOLOAD)))
+    if (a->library && !(copy.library = os_library_open(a->name, OS_LIBRARY_IF_LOADED)))
         return fail(ORT_FAIL, "the library %s is no longer loaded", a->name);
     return options_add(to, &copy, a->name);
 }
@@ -101,8 +107,11 @@ static OrtStatus *copy_options(OrtSessionOptions *to, const OrtSessionOptions *f
                               from->mode,
                               from->logger,
                               from->has_log_level,
-                              {atomic_load(&from->cancelled.requested)},
-                              from->cuda_arena};
+                              from->cuda_arena,
+                              from->selection,
+                              from->output,
+                              .load_stop = to->load_stop};
+    ORT_TRY(ort_SessionOptionsSetLoadCancellationFlag(to, atomic_load(&from->is_cancelled)));
     ORT_NEED(key_values_merge(&to->config, &from->config) &&
              key_values_merge(&to->fixed_dims, &from->fixed_dims) &&
              key_values_merge(&to->engine_options, &from->engine_options));
@@ -110,7 +119,9 @@ static OrtStatus *copy_options(OrtSessionOptions *to, const OrtSessionOptions *f
     ORT_TRY(replace_text(&to->optimized_path, from->optimized_path));
     for (const addition *a = from->additions; a; a = a->next)
         ORT_TRY(copy_addition(to, a));
-    return plugins_copy_options(to, from);
+    for (size_t i = 0; i < from->plugin_devices.count; i++)
+        ORT_TRY(ep_device_list_add(&to->plugin_devices, from->plugin_devices.at[i]));
+    return NULL;
 }
 
 OrtStatus *ort_CloneSessionOptions(const OrtSessionOptions *from, OrtSessionOptions **out) {
@@ -167,7 +178,8 @@ OrtStatus *ort_GetSessionExecutionMode(const OrtSessionOptions *options, Executi
     return NULL;
 }
 
-/* Programs turn it off to load a model that was optimised beforehand, not to run slowly. */
+/* The level is ignored. Programs lower it to skip work on a model that was optimised beforehand,
+ * and would not want the plain kernels. */
 OrtStatus *ort_SetSessionGraphOptimizationLevel(OrtSessionOptions *options,
                                                 GraphOptimizationLevel level) {
     GIVEN(options);
@@ -214,7 +226,8 @@ OrtStatus *ort_SetUserLoggingFunction(OrtSessionOptions *options, OrtLoggingFunc
 
 OrtStatus *ort_SessionOptionsSetLoadCancellationFlag(OrtSessionOptions *options, bool cancel) {
     GIVEN(options);
-    atomic_store(&options->cancelled.requested, cancel);
+    atomic_store(&options->is_cancelled, cancel);
+    (cancel ? linnet_stop_request : linnet_stop_clear)(options->load_stop);
     return NULL;
 }
 
@@ -234,6 +247,21 @@ OrtStatus *config_add(OrtKeyValuePairs *config, const char *key, const char *val
                             LONGEST_KEY, LONGEST_VALUE);
     ORT_NEED(key_values_set(config, key, value));
     return NULL;
+}
+
+OrtStatus *options_set_for_device(OrtSessionOptions *options, const OrtEpDevice *d, const char *key,
+                                  const char *value, bool replace) {
+    region memory = {0};
+    char *entry = region_format(&memory, "ep.%s.%s", d->name, key);
+    for (size_t i = 0; entry && i < strlen("ep.") + strlen(d->name); i++)
+        if (entry[i] >= 'A' && entry[i] <= 'Z')
+            entry[i] = (char)(entry[i] - 'A' + 'a');
+    OrtStatus *status = !entry ? no_memory()
+                        : replace || !key_values_get(&options->config, entry)
+                            ? config_add(&options->config, entry, value)
+                            : NULL;
+    region_free(&memory);
+    return status;
 }
 
 OrtStatus *ort_AddSessionConfigEntry(OrtSessionOptions *options, const char *key,
@@ -268,11 +296,14 @@ static OrtStatus *add_once(OrtSessionOptions *options, addition *like, const cha
                            const OrtValue *value) {
     if (options_find(options, like->kind, name))
         return BAD_ARGUMENT("'%s' was added already", name);
-    if (value && (type_in(value->tensor->view.type, TYPES_CONTAINER) ||
-                  memory_kind(&value->memory) == LINNET_DEVICE_MEMORY))
+    if (value &&
+        (is_container_type(value->type) || memory_kind(&value->memory) == LINNET_DEVICE_MEMORY))
         return BAD_ARGUMENT("initializer '%s' must be a tensor in host memory", name);
+    /* The engine needs a tensor, which misaligned elements do not have. */
     if (value)
-        ORT_TRY(value_share(value, &like->value));
+        ORT_TRY(value->tensor
+                    ? value_share(value, &like->value)
+                    : value_copy(value->type, value->dims, value->rank, value->data, &like->value));
     return options_add(options, like, name);
 }
 

@@ -1,13 +1,26 @@
-/* The options of sessions and of runs. */
+/* The options of sessions and of runs. The caller orders changes against other uses, apart from
+ * cancelling a load and terminating a run, which any thread may do. */
 #ifndef LINNET_ORT_ABI_OPTIONS_H
 #define LINNET_ORT_ABI_OPTIONS_H
 
-#include "base/stop.h"
+#include "base/region.h"
+#include "ort_abi/ep_device.h"
 #include "ort_abi/key_values.h"
 #include "ort_abi/logger.h"
 #include "ort_abi/memory.h"
 
-/* One call that added to the options something that they must release. */
+struct OrtCustomOpDomain {
+    ref_count references;
+    region memory;
+    const char *name;
+    const OrtCustomOp **ops;
+    size_t count;
+};
+
+/* Accepts null. */
+OrtCustomOpDomain *domain_retain(OrtCustomOpDomain *domain);
+
+/* A named thing that a caller added to the options, which release it. */
 typedef struct addition {
     struct addition *next;
     enum {
@@ -26,20 +39,41 @@ typedef struct addition {
     char name[];
 } addition;
 
+/* How devices are picked when none was appended. */
+typedef struct {
+    bool is_set;
+    OrtExecutionProviderDevicePolicy policy;
+    EpSelectionDelegate delegate; /* takes the place of `policy` unless it is null */
+    void *delegate_context;
+} device_selection;
+
+/* Where OrtCompileApi puts a compiled model, beyond what the configuration entries say. */
+typedef struct {
+    bool is_set;
+    uint32_t flags;
+    OrtWriteBufferFunc write;
+    OrtGetInitializerLocationFunc place;
+    void *write_context, *place_context;
+    size_t least_external; /* bytes */
+} compile_output;
+
 struct OrtSessionOptions {
     int threads;
     bool uses_global_threads, no_memory_pattern, no_cpu_arena;
     ExecutionMode mode;
     OrtLogger logger; /* an empty id and a null function mean the environment's */
     bool has_log_level;
-    linnet_stop cancelled;
     OrtArenaCfg cuda_arena;
+    device_selection selection;
+    compile_output output;
+    atomic_bool is_cancelled;
+    linnet_stop *load_stop; /* requested while `is_cancelled` */
     OrtKeyValuePairs config;
     OrtKeyValuePairs fixed_dims;     /* sizes, in decimal */
     OrtKeyValuePairs engine_options; /* linnet_options' provider_options */
     char *profile_prefix, *optimized_path;
-    addition *additions; /* oldest first */
-    struct plugin_options *plugins;
+    addition *additions;           /* oldest first */
+    ep_device_list plugin_devices; /* those that were appended */
 };
 
 /* Takes over what `like` holds, even on failure. */
@@ -52,9 +86,9 @@ const addition *options_find(const OrtSessionOptions *options, unsigned kind, co
 /* Lets go of the external initializers and files, of which a loaded model has its own copies. */
 void options_drop_externals(OrtSessionOptions *options);
 
-/* The arena that these options of the CUDA provider ask for. */
-OrtStatus *cuda_read_arena(const char *const *keys, const char *const *values, size_t count,
-                           OrtArenaCfg *out);
+/* Sets the entry "ep.NAME.KEY". Unless `replace`, one that is there stays. */
+OrtStatus *options_set_for_device(OrtSessionOptions *options, const OrtEpDevice *d, const char *key,
+                                  const char *value, bool replace);
 
 /* Checks an entry, and adds it to the configuration of a session or of a run. */
 OrtStatus *config_add(OrtKeyValuePairs *config, const char *key, const char *value);

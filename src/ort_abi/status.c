@@ -2,9 +2,9 @@
 #include "ort_abi/api.h"
 
 #include "base/map.h"
+#include "base/text.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -49,12 +49,11 @@ static OrtStatus *with_message_of(OrtErrorCode code, linnet_status *status) {
 }
 
 OrtStatus *fail(OrtErrorCode code, const char *format, ...) {
-    char *text;
     va_list args;
     va_start(args, format);
-    int length = vasprintf(&text, format, args);
+    char *text = text_vformat(format, args);
     va_end(args);
-    if (length < 0)
+    if (!text)
         return no_memory();
     OrtStatus *status = with_message_of(code, linnet_status_create(LINNET_IO_ERROR, text));
     free(text);
@@ -82,7 +81,8 @@ static const OrtErrorCode CODES[] = {
     [LINNET_STOPPED] = ORT_FAIL,
 };
 
-/* The last status that went into the engine, which only ever adds to the front of a message. */
+/* The engine has fewer codes, so the last status that went into it is remembered. It is recognised
+ * by the end of its message, as the engine only adds context in front. */
 static _Thread_local struct {
     OrtErrorCode code;
     size_t length;

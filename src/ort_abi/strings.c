@@ -1,16 +1,14 @@
 /* Tensors of strings. */
-#include "device/objects.h"
 #include "ort_abi/value.h"
 
 #include <string.h>
 
 static OrtStatus *count_strings(const OrtValue *value, size_t *count) {
-    const tensor *t;
-    ORT_TRY(value_tensor(value, &t));
-    *count = tensor_count(t);
-    return t->type == LINNET_STRING
-               ? NULL
-               : fail(ORT_FAIL, "the tensor holds %s, not strings", linnet_type_name(t->type));
+    ORT_TRY(value_expect_tensor(value));
+    if (value->type != LINNET_STRING)
+        return fail(ORT_FAIL, "the tensor holds %s, not strings", linnet_type_name(value->type));
+    *count = linnet_tensor_count(value->tensor);
+    return NULL;
 }
 
 static OrtStatus *check_index(const OrtValue *value, size_t index) {
@@ -36,27 +34,17 @@ OrtStatus *ort_FillStringTensor(OrtValue *value, const char *const *texts, size_
     return NULL;
 }
 
-/* Not through linnet_tensor_set_string, which may move buffers that the caller has yet to fill. */
 OrtStatus *ort_GetResizedStringTensorElementBuffer(OrtValue *value, size_t index, size_t size,
                                                    char **out) {
     GIVEN(out);
     ORT_TRY(check_index(value, index));
-    const string *old = string_at(&value->tensor->view, index);
-    string *resized = (string *)old;
-    if (!size || size != old->size) {
-        ORT_NEED(size < SIZE_CEILING &&
-                 (resized = string_create(&value->tensor->objects, NULL, size)));
-        memcpy(resized->bytes, old->bytes, min_size(size, old->size));
-        set_object(&value->tensor->view, index, resized);
-    }
-    *out = resized->bytes;
-    return NULL;
+    return from_engine(linnet_tensor_resize_string(value->tensor, index, size, out));
 }
 
 OrtStatus *ort_GetStringTensorElementLength(const OrtValue *value, size_t index, size_t *out) {
     GIVEN(out);
     ORT_TRY(check_index(value, index));
-    *out = string_at(&value->tensor->view, index)->size;
+    linnet_tensor_string(value->tensor, index, out);
     return NULL;
 }
 
@@ -69,10 +57,11 @@ static OrtStatus *check_room(const void *bytes, size_t room, size_t size) {
 
 OrtStatus *ort_GetStringTensorElement(const OrtValue *value, size_t room, size_t index, void *out) {
     ORT_TRY(check_index(value, index));
-    const string *s = string_at(&value->tensor->view, index);
-    ORT_TRY(check_room(out, room, s->size));
+    size_t size;
+    const char *bytes = linnet_tensor_string(value->tensor, index, &size);
+    ORT_TRY(check_room(out, room, size));
     if (out)
-        memcpy(out, s->bytes, s->size);
+        memcpy(out, bytes, size);
     return NULL;
 }
 
@@ -81,8 +70,10 @@ OrtStatus *ort_GetStringTensorDataLength(const OrtValue *value, size_t *out) {
     size_t count;
     ORT_TRY(count_strings(value, &count));
     *out = 0;
-    for (size_t i = 0; i < count; i++)
-        *out += string_at(&value->tensor->view, i)->size;
+    for (size_t i = 0, size; i < count; i++) {
+        linnet_tensor_string(value->tensor, i, &size);
+        *out += size;
+    }
     return NULL;
 }
 
@@ -91,15 +82,15 @@ OrtStatus *ort_GetStringTensorContent(const OrtValue *value, void *out, size_t r
     GIVEN(offsets || !offset_count);
     size_t size;
     ORT_TRY(ort_GetStringTensorDataLength(value, &size));
-    const tensor *t = &value->tensor->view;
-    if (offset_count != tensor_count(t))
-        return fail(ORT_FAIL, "there are %zu offsets for %zu strings", offset_count,
-                    tensor_count(t));
+    size_t count = linnet_tensor_count(value->tensor);
+    if (offset_count != count)
+        return fail(ORT_FAIL, "there are %zu offsets for %zu strings", offset_count, count);
     ORT_TRY(check_room(out, room, size));
-    for (size_t i = 0, at = 0; i < offset_count; at += string_at(t, i++)->size) {
+    for (size_t i = 0, at = 0; i < offset_count; at += size, i++) {
+        const char *bytes = linnet_tensor_string(value->tensor, i, &size);
         offsets[i] = at;
         if (out)
-            memcpy((char *)out + at, string_at(t, i)->bytes, string_at(t, i)->size);
+            memcpy((char *)out + at, bytes, size);
     }
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* The library's entry point. Every version gets the same table, which only ever grew. */
+/* OrtApi. Every version gets the same table, since ONNX Runtime has only ever appended to it. */
 #include "ort_abi/api.h"
 
 #include <stdio.h>
@@ -37,7 +37,7 @@ static const char *get_version(void) {
     return VERSION;
 }
 
-const OrtApiBase *OrtGetApiBase(void) {
+const OrtApiBase *api_base(void) {
     static const OrtApiBase base = {get_api, get_version};
     return &base;
 }

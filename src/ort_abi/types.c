@@ -1,11 +1,10 @@
 #include "ort_abi/types.h"
 
-#include "device/objects.h"
-
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* ONNX Runtime numbered these three in the order in which it took them up. */
+/* ONNX Runtime numbers these three types in another order than ONNX does. */
 static const linnet_type REORDERED[] = {LINNET_UINT2, LINNET_INT2, LINNET_FLOAT8E8M0};
 
 ONNXTensorElementDataType ort_type(linnet_type element) {
@@ -28,6 +27,22 @@ ONNXType kind_of_type(linnet_type type) {
     if (type & LINNET_SEQUENCE)
         return ONNX_TYPE_SEQUENCE;
     return type & LINNET_MAP_KEYS ? ONNX_TYPE_MAP : ONNX_TYPE_TENSOR;
+}
+
+/* The type without its outermost container. For a map, that of its values. */
+static linnet_type contained_type(linnet_type type) {
+    if (type & LINNET_OPTIONAL)
+        return (linnet_type)(type ^ LINNET_OPTIONAL);
+    return (linnet_type)(type & LINNET_SEQUENCE ? type ^ LINNET_SEQUENCE : type & 0xff);
+}
+
+strbuf dims_text(const int64_t *dims, size_t rank) {
+    strbuf text = {0};
+    strbuf_printf(&text, "[");
+    for (size_t axis = 0; axis < rank; axis++)
+        strbuf_printf(&text, "%s%" PRId64, axis ? ", " : "", dims[axis]);
+    strbuf_printf(&text, "]");
+    return text;
 }
 
 static OrtStatus *set_dims(OrtTensorTypeAndShapeInfo *info, const int64_t *dims, size_t rank) {
@@ -84,15 +99,15 @@ OrtStatus *type_info_create(const linnet_port *port, OrtTypeInfo **out) {
 }
 
 linnet_port port_of_shape(const OrtTensorTypeAndShapeInfo *info) {
-    return (linnet_port){"", info->type, info->has_shape ? (int)info->rank : UNKNOWN_RANK,
-                         info->dims, info->name_count >= info->rank ? info->names : NULL};
+    return (linnet_port){"", info->type, info->has_shape ? (int)info->rank : NO_RANK, info->dims,
+                         info->name_count >= info->rank ? info->names : NULL};
 }
 
 /* ---- Tensors ---- */
 
 OrtStatus *ort_CreateTensorTypeAndShapeInfo(OrtTensorTypeAndShapeInfo **out) {
     GIVEN(out);
-    return shape_info_create(&(linnet_port){.type = LINNET_FLOAT32, .rank = UNKNOWN_RANK}, out);
+    return shape_info_create(&(linnet_port){.type = LINNET_FLOAT32, .rank = NO_RANK}, out);
 }
 
 void ort_ReleaseTensorTypeAndShapeInfo(OrtTensorTypeAndShapeInfo *info) {
@@ -227,7 +242,7 @@ OrtStatus *ort_CastTypeInfoToOptionalTypeInfo(const OrtTypeInfo *info,
 
 OrtStatus *ort_GetMapKeyType(const OrtMapTypeInfo *info, ONNXTensorElementDataType *out) {
     GIVEN(info && out);
-    *out = ort_type(key_type(((const OrtTypeInfo *)info)->type));
+    *out = ort_type((linnet_type)((((const OrtTypeInfo *)info)->type & LINNET_MAP_KEYS) >> 8));
     return NULL;
 }
 
@@ -236,7 +251,7 @@ static OrtStatus *describe_items(const void *container_info, OrtTypeInfo **out) 
     if (!info || !out)
         return BAD_ARGUMENT("the container's type or the place for that of its items is null");
     linnet_port port = port_of_shape(&info->shape);
-    port.type = item_type(info->type);
+    port.type = contained_type(info->type);
     return type_info_create(&port, out);
 }
 

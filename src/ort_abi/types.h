@@ -3,11 +3,27 @@
 #define LINNET_ORT_ABI_TYPES_H
 
 #include "base/region.h"
+#include "base/text.h"
 #include "ort_abi/api.h"
 
 ONNXTensorElementDataType ort_type(linnet_type element);
 linnet_type engine_type(ONNXTensorElementDataType element);
 ONNXType kind_of_type(linnet_type type);
+
+/* The rank of a port or a value whose shape is not known. */
+enum { NO_RANK = -1 };
+
+static inline bool is_container_type(linnet_type type) {
+    return type & (LINNET_MAP_KEYS | LINNET_SEQUENCE | LINNET_OPTIONAL);
+}
+
+/* Only the engine's functions can read and write the elements of strings and containers. */
+static inline bool has_private_elements(linnet_type type) {
+    return type == LINNET_STRING || is_container_type(type);
+}
+
+/* Such as "[2, 3]", for messages. */
+strbuf dims_text(const int64_t *dims, size_t rank);
 
 struct OrtTensorTypeAndShapeInfo {
     region memory;

@@ -1,8 +1,6 @@
 /* Making values, and what is asked of any kind of them and of tensors. */
 #include "ort_abi/value.h"
 
-#include "ort_abi/types.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,38 +17,48 @@ OrtStatus *value_adopt(linnet_tensor *t, const OrtMemoryInfo *memory, OrtValue *
     return NULL;
 }
 
-void value_lend(OrtValue *value, const linnet_tensor *t, const OrtMemoryInfo *memory) {
+static void describe(OrtValue *value, linnet_type type, const int64_t *dims, size_t rank,
+                     const OrtMemoryInfo *memory) {
     atomic_init(&value->references, 0);
-    value->tensor = (linnet_tensor *)t;
+    value->type = type;
+    value->rank = rank;
+    for (size_t axis = 0; axis < rank; axis++)
+        value->dims[axis] = dims[axis];
     value->memory = *memory;
     value->deleter = NULL;
 }
 
+void value_lend(OrtValue *value, const linnet_tensor *t, const OrtMemoryInfo *memory) {
+    describe(value, linnet_tensor_type(t), linnet_tensor_dims(t), linnet_tensor_rank(t), memory);
+    value->size = size_of_tensor(t);
+    value->data = linnet_tensor_data(t);
+    value->is_external = false;
+    value->tensor = (linnet_tensor *)t;
+}
+
 OrtStatus *value_view(OrtValue *value, linnet_type type, const int64_t *dims, size_t rank,
                       const void *data, const OrtMemoryInfo *memory) {
-    value_lend(value, &value->wrapped, memory);
-    value->wrapped = (linnet_tensor){.name = ""};
-    ORT_TRY(from_engine(tensor_describe(&value->wrapped.view, type, dims, rank)));
-    value->wrapped.view.data = (void *)data;
+    ORT_TRY(from_engine(linnet_tensor_measure(type, dims, rank, &value->size)));
+    describe(value, type, dims, rank, memory);
+    value->data = (void *)data;
+    value->is_external = true;
+    value->tensor = NULL;
     return NULL;
 }
 
-static OrtStatus *copy_tensor(const linnet_tensor *from, OrtValue **out) {
-    linnet_tensor *copy;
-    ORT_TRY(from_engine(tensor_allocate(NULL, &from->view, "", &copy)));
-    OrtStatus *status =
-        tensor_count(&from->view) ? from_engine(linnet_tensor_copy(copy, from)) : NULL;
-    if (!status)
-        return value_adopt(copy, &CPU_MEMORY, out);
-    linnet_tensor_release(copy);
-    return status;
+bool value_has_shape(const OrtValue *value, const int64_t *dims, size_t rank) {
+    return value->rank == rank && (!rank || memcmp(value->dims, dims, rank * sizeof *dims) == 0);
+}
+
+bool value_is_aligned(const OrtValue *value) {
+    return value->data && (uintptr_t)value->data % max_size(linnet_type_size(value->type), 1) == 0;
 }
 
 OrtStatus *value_copy(linnet_type type, const int64_t *dims, size_t rank, const void *data,
                       OrtValue **out) {
-    OrtValue view;
-    ORT_TRY(value_view(&view, type, dims, rank, data, &CPU_MEMORY));
-    return copy_tensor(view.tensor, out);
+    linnet_tensor *copy;
+    ORT_TRY(from_engine(linnet_tensor_create_from(type, dims, rank, data, &copy)));
+    return value_adopt(copy, &CPU_MEMORY, out);
 }
 
 OrtStatus *value_share(const OrtValue *value, OrtValue **out) {
@@ -61,7 +69,7 @@ OrtStatus *value_share(const OrtValue *value, OrtValue **out) {
     }
     if (memory_kind(&value->memory) == LINNET_DEVICE_MEMORY)
         return BAD_ARGUMENT("a lent tensor in device memory cannot be kept");
-    return copy_tensor(value->tensor, out);
+    return value_copy(value->type, value->dims, value->rank, value->data, out);
 }
 
 OrtStatus *value_none(linnet_type optional, OrtValue **out) {
@@ -74,48 +82,57 @@ void ort_ReleaseValue(OrtValue *value) {
     if (!value || !atomic_load_explicit(&value->references, memory_order_relaxed) ||
         !ref_release(&value->references))
         return;
-    if (value->tensor != &value->wrapped)
-        linnet_tensor_release(value->tensor);
-    else if (value->deleter && value->wrapped.view.data)
-        value->deleter->Free(value->deleter, value->wrapped.view.data);
+    linnet_tensor_release(value->tensor);
+    if (value->deleter && value->data)
+        value->deleter->Free(value->deleter, value->data);
     free(value);
 }
 
-static OrtStatus *check_request(ONNXTensorElementDataType type, const int64_t *dims, size_t rank,
-                                tensor *t) {
+/* A view of the type and shape that a caller asked for, with no data yet. */
+static OrtStatus *view_request(OrtValue *view, ONNXTensorElementDataType type, const int64_t *dims,
+                               size_t rank, const OrtMemoryInfo *memory) {
     if (engine_type(type) == LINNET_UNDEFINED)
         return fail(ORT_NOT_IMPLEMENTED, "there is no element type %d", (int)type);
-    return from_engine(tensor_describe(t, engine_type(type), dims, rank));
+    return value_view(view, engine_type(type), dims, rank, NULL, memory);
 }
 
-static OrtStatus *wrap(const tensor *t, const OrtMemoryInfo *memory, OrtAllocator *deleter,
-                       OrtValue **out) {
+/* Makes a counted value of a view. The tensor is made now, so that runs need not make one. */
+static OrtStatus *keep_view(OrtValue *view, OrtAllocator *deleter, OrtValue **out) {
+    if (memory_kind(&view->memory) != LINNET_DEVICE_MEMORY && value_is_aligned(view))
+        ORT_TRY(from_engine(
+            linnet_tensor_wrap(view->type, view->dims, view->rank, view->data, &view->tensor)));
     OrtValue *value = malloc(sizeof *value);
-    ORT_NEED(value);
-    *value = (OrtValue){1, &value->wrapped, *memory, deleter, {*t, .name = ""}};
+    if (!value) {
+        linnet_tensor_release(view->tensor);
+        return no_memory();
+    }
+    memcpy(value, view, sizeof *value);
+    atomic_init(&value->references, 1);
+    value->deleter = deleter;
     *out = value;
     return NULL;
 }
 
-static OrtStatus *wrap_given(const OrtMemoryInfo *memory, OrtAllocator *deleter, tensor *t,
-                             void *data, size_t size, OrtValue **out) {
-    if (t->type == LINNET_STRING)
+static OrtStatus *wrap_given(OrtValue *view, OrtAllocator *deleter, void *data, size_t size,
+                             OrtValue **out) {
+    if (view->type == LINNET_STRING)
         return BAD_ARGUMENT(
             "strings cannot lie in the caller's memory: use CreateTensorAsOrtValue");
-    if (tensor_bytes(t) > (data ? size : 0))
-        return BAD_ARGUMENT("%s %s needs %zu bytes, and %zu were given", linnet_type_name(t->type),
-                            shape_text(t).text, tensor_bytes(t), data ? size : 0);
-    t->data = data;
-    return wrap(t, memory, deleter, out);
+    if (view->size > (data ? size : 0))
+        return BAD_ARGUMENT("%s %s needs %zu bytes, and %zu were given",
+                            linnet_type_name(view->type), dims_text(view->dims, view->rank).text,
+                            view->size, data ? size : 0);
+    view->data = data;
+    return keep_view(view, deleter, out);
 }
 
 OrtStatus *ort_CreateTensorWithDataAsOrtValue(const OrtMemoryInfo *memory, void *data, size_t size,
                                               const int64_t *dims, size_t rank,
                                               ONNXTensorElementDataType type, OrtValue **out) {
     GIVEN(memory && out);
-    tensor t;
-    ORT_TRY(check_request(type, dims, rank, &t));
-    return wrap_given(memory, NULL, &t, data, size, out);
+    OrtValue view;
+    ORT_TRY(view_request(&view, type, dims, rank, memory));
+    return wrap_given(&view, NULL, data, size, out);
 }
 
 OrtStatus *ort_CreateTensorWithDataAndDeleterAsOrtValue(OrtAllocator *deleter, void *data,
@@ -123,40 +140,39 @@ OrtStatus *ort_CreateTensorWithDataAndDeleterAsOrtValue(OrtAllocator *deleter, v
                                                         size_t rank, ONNXTensorElementDataType type,
                                                         OrtValue **out) {
     GIVEN(deleter && out);
-    tensor t;
-    ORT_TRY(check_request(type, dims, rank, &t));
-    return wrap_given(deleter->Info(deleter), deleter, &t, data, size, out);
+    OrtValue view;
+    ORT_TRY(view_request(&view, type, dims, rank, deleter->Info(deleter)));
+    return wrap_given(&view, deleter, data, size, out);
 }
 
 OrtStatus *ort_CreateTensorAsOrtValue(OrtAllocator *allocator, const int64_t *dims, size_t rank,
                                       ONNXTensorElementDataType type, OrtValue **out) {
     GIVEN(allocator && out);
-    tensor t;
     for (size_t axis = 0; dims && axis < rank; axis++)
         if (dims[axis] < 0)
             return fail(ORT_FAIL, "axis %zu has the negative size %" PRId64, axis, dims[axis]);
-    ORT_TRY(check_request(type, dims, rank, &t));
-    linnet_allocator *home = allocator_engine(allocator);
-    if (home || allocator == default_allocator() || t.type == LINNET_STRING) {
+    OrtValue view;
+    ORT_TRY(view_request(&view, type, dims, rank, allocator->Info(allocator)));
+    linnet_allocator *engine = allocator_engine(allocator);
+    if (engine || allocator == default_allocator() || view.type == LINNET_STRING) {
         linnet_tensor *made;
-        ORT_TRY(from_engine(tensor_allocate(home, &t, "", &made)));
-        return value_adopt(made, allocator->Info(allocator), out);
+        ORT_TRY(from_engine(linnet_tensor_allocate(engine, view.type, dims, rank, &made)));
+        return value_adopt(made, &view.memory, out);
     }
-    ORT_TRY(give_bytes(allocator, tensor_bytes(&t), &t.data));
-    OrtStatus *status = wrap(&t, allocator->Info(allocator), allocator, out);
-    if (status && t.data)
-        allocator->Free(allocator, t.data);
+    ORT_TRY(give_bytes(allocator, view.size, &view.data));
+    OrtStatus *status = keep_view(&view, allocator, out);
+    if (status && view.data)
+        allocator->Free(allocator, view.data);
     return status;
 }
 
 /* ---- Any kind ---- */
 
 static ONNXType kind_of_value(const OrtValue *value) {
-    ONNXType kind = kind_of_type(value->tensor->view.type);
+    ONNXType kind = kind_of_type(value->type);
     /* An empty optional has the kind of what it lacks. */
-    return kind == ONNX_TYPE_OPTIONAL
-               ? kind_of_type((linnet_type)(value->tensor->view.type ^ LINNET_OPTIONAL))
-               : kind;
+    return kind == ONNX_TYPE_OPTIONAL ? kind_of_type((linnet_type)(value->type ^ LINNET_OPTIONAL))
+                                      : kind;
 }
 
 OrtStatus *ort_GetValueType(const OrtValue *value, ONNXType *out) {
@@ -179,47 +195,44 @@ OrtStatus *ort_IsSparseTensor(const OrtValue *value, int *out) {
 
 OrtStatus *ort_HasValue(const OrtValue *value, int *out) {
     GIVEN(value && out);
-    *out = !(value->tensor->view.type & LINNET_OPTIONAL);
+    *out = !(value->type & LINNET_OPTIONAL);
     return NULL;
 }
 
 OrtStatus *ort_GetTypeInfo(const OrtValue *value, OrtTypeInfo **out) {
     GIVEN(value && out);
-    const tensor *t = &value->tensor->view;
+
     *out = NULL;
-    if (t->type & LINNET_OPTIONAL)
+    if (value->type & LINNET_OPTIONAL)
         return NULL;
-    int rank = kind_of_type(t->type) == ONNX_TYPE_TENSOR ? t->rank : UNKNOWN_RANK;
-    return type_info_create(&(linnet_port){"", t->type, rank, t->dims}, out);
+    int rank = kind_of_type(value->type) == ONNX_TYPE_TENSOR ? (int)value->rank : NO_RANK;
+    return type_info_create(&(linnet_port){"", value->type, rank, value->dims}, out);
 }
 
 /* ---- Tensors ---- */
 
-OrtStatus *value_tensor(const OrtValue *value, const tensor **out) {
+OrtStatus *value_expect_tensor(const OrtValue *value) {
     if (!value)
         return BAD_ARGUMENT("the value is null");
-    *out = &value->tensor->view;
-    return kind_of_type((*out)->type) == ONNX_TYPE_TENSOR
-               ? NULL
-               : fail(ORT_FAIL, "the value is %s, not a tensor", type_text((*out)->type).text);
+    return is_container_type(value->type) ? fail(ORT_FAIL, "the value's type is %s, not a tensor",
+                                                 linnet_type_name(value->type))
+                                          : NULL;
 }
 
 OrtStatus *ort_GetTensorTypeAndShape(const OrtValue *value, OrtTensorTypeAndShapeInfo **out) {
     GIVEN(out);
-    const tensor *t;
-    ORT_TRY(value_tensor(value, &t));
-    return shape_info_create(&(linnet_port){"", t->type, t->rank, t->dims}, out);
+    ORT_TRY(value_expect_tensor(value));
+    return shape_info_create(&(linnet_port){"", value->type, (int)value->rank, value->dims}, out);
 }
 
 OrtStatus *ort_GetTensorElementTypeAndShapeDataReference(const OrtValue *value,
                                                          ONNXTensorElementDataType *type,
                                                          const int64_t **dims, size_t *rank) {
     GIVEN(type && dims && rank);
-    const tensor *t;
-    ORT_TRY(with_code(ORT_INVALID_ARGUMENT, value_tensor(value, &t)));
-    *type = ort_type(t->type);
-    *dims = t->rank ? t->dims : NULL;
-    *rank = (size_t)t->rank;
+    ORT_TRY(with_code(ORT_INVALID_ARGUMENT, value_expect_tensor(value)));
+    *type = ort_type(value->type);
+    *dims = value->rank ? value->dims : NULL;
+    *rank = value->rank;
     return NULL;
 }
 
@@ -229,49 +242,45 @@ OrtStatus *ort_GetTensorData(const OrtValue *value, const void **out) {
 
 OrtStatus *ort_GetTensorMutableData(OrtValue *value, void **out) {
     GIVEN(out);
-    const tensor *t;
-    ORT_TRY(value_tensor(value, &t));
-    if (t->type == LINNET_STRING)
+    ORT_TRY(value_expect_tensor(value));
+    if (value->type == LINNET_STRING)
         return fail(ORT_NOT_IMPLEMENTED,
                     "Linnet's strings are not std::string: use GetStringTensorElement");
-    *out = t->data;
+    *out = value->data;
     return NULL;
 }
 
 OrtStatus *ort_GetTensorSizeInBytes(const OrtValue *value, size_t *out) {
     GIVEN(out);
-    const tensor *t;
-    ORT_TRY(with_code(ORT_INVALID_ARGUMENT, value_tensor(value, &t)));
-    if (t->type == LINNET_STRING)
+    ORT_TRY(with_code(ORT_INVALID_ARGUMENT, value_expect_tensor(value)));
+    if (value->type == LINNET_STRING)
         return BAD_ARGUMENT("a tensor of strings has no size in bytes");
-    *out = tensor_bytes(t);
+    *out = value->size;
     return NULL;
 }
 
 OrtStatus *ort_GetTensorMemoryInfo(const OrtValue *value, const OrtMemoryInfo **out) {
     GIVEN(out);
-    const tensor *t;
-    ORT_TRY(value_tensor(value, &t));
+    ORT_TRY(value_expect_tensor(value));
     *out = &value->memory;
     return NULL;
 }
 
 OrtStatus *ort_TensorAt(OrtValue *value, const int64_t *position, size_t rank, void **out) {
     GIVEN(out && (position || !rank));
-    const tensor *t;
-    ORT_TRY(value_tensor(value, &t));
-    if (type_in(t->type, TYPES_STRING | TYPES_PACKED))
-        return BAD_ARGUMENT("an element of %s has no address", linnet_type_name(t->type));
-    if (rank != (size_t)t->rank)
+    ORT_TRY(value_expect_tensor(value));
+    if (value->type == LINNET_STRING || !linnet_type_size(value->type))
+        return BAD_ARGUMENT("an element of %s has no address", linnet_type_name(value->type));
+    if (rank != value->rank)
         return BAD_ARGUMENT("a position of rank %zu is not in the shape %s", rank,
-                            shape_text(t).text);
+                            dims_text(value->dims, value->rank).text);
     size_t index = 0;
     for (size_t axis = 0; axis < rank; axis++) {
-        if (position[axis] < 0 || position[axis] >= t->dims[axis])
+        if (position[axis] < 0 || position[axis] >= value->dims[axis])
             return BAD_ARGUMENT("%" PRId64 " is outside axis %zu of the shape %s", position[axis],
-                                axis, shape_text(t).text);
-        index = index * (size_t)t->dims[axis] + (size_t)position[axis];
+                                axis, dims_text(value->dims, value->rank).text);
+        index = index * (size_t)value->dims[axis] + (size_t)position[axis];
     }
-    *out = (char *)t->data + index * linnet_type_size(t->type);
+    *out = (char *)value->data + index * linnet_type_size(value->type);
     return NULL;
 }

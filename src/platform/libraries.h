@@ -21,6 +21,8 @@ void *os_library_open(const char *name, unsigned flags);
 const char *os_library_error(void);
 /* Null if there is no such function. */
 library_function *os_library_find(void *library, const char *name);
+/* The same, among all that the program and the libraries loaded with it export. */
+library_function *os_find_in_process(const char *name);
 /* Accepts null. */
 void os_library_close(void *library);
 

@@ -4,6 +4,7 @@
 #include "base/libraries.h"
 #include "base/lock.h"
 #include "platform/process.h"
+#include "session/provider_library.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -219,15 +220,20 @@ void inventory_explain(const inventory *found, strbuf *message) {
                       found->list.absent[i].value);
 }
 
-linnet_status *linnet_env_list_devices(linnet_env *env, linnet_device_list **list) {
+linnet_status *linnet_env_list_devices_of(linnet_env *env, unsigned kinds,
+                                          linnet_device_list **list) {
     if (list)
         *list = NULL;
     if (!env || !list)
         return INVALID("the environment or the place for the list is null");
     inventory *found;
-    TRY(env_inventory(env, ALL_KINDS, NULL, &found));
+    TRY(env_inventory(env, kinds, NULL, &found));
     *list = &found->list;
     return NULL;
+}
+
+linnet_status *linnet_env_list_devices(linnet_env *env, linnet_device_list **list) {
+    return linnet_env_list_devices_of(env, ALL_KINDS, list);
 }
 
 void linnet_device_list_release(linnet_device_list *list) {
@@ -302,4 +308,13 @@ linnet_status *env_find_device(linnet_env *env, const char *name, device **out) 
     linnet_status *status = *out ? NULL : refuse_name(env, name, provider.text, found);
     inventory_release(found);
     return status;
+}
+
+linnet_status *linnet_env_check_device(linnet_env *env, const char *name) {
+    if (!env || !name)
+        return INVALID("the environment or the device's name is null");
+    device *found;
+    TRY(env_find_device(env, name, &found));
+    device_release(found);
+    return NULL;
 }

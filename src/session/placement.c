@@ -76,6 +76,43 @@ static const char *describe_devices(schedule *s) {
     return region_text(&s->memory, text.text);
 }
 
+/* Sets each slot's entry to the device of the first part that reads or writes it. */
+static void find_first_devices(const schedule *s, size_t *device_of) {
+    for (size_t index = s->part_count; index--;) {
+        const scheduled_part *part = &s->parts[index];
+        for (size_t i = 0; i < part->input_count; i++)
+            device_of[part->inputs[i]] = part->device_index;
+        for (size_t i = 0; i < part->output_count; i++)
+            device_of[part->outputs[i]] = part->device_index;
+    }
+}
+
+static linnet_status *report_ports(const partition *p, schedule *s) {
+    size_t inputs = p->all.input_count, count = inputs + p->all.output_count;
+    size_t *device_of = REGION_NEW(&s->memory, size_t, s->slot_count);
+    const linnet_device **devices = REGION_NEW(&s->memory, const linnet_device *, s->device_count);
+    linnet_port_placement *ports = REGION_NEW(&s->memory, linnet_port_placement, count);
+    const linnet_port_placement **list =
+        REGION_NEW(&s->memory, const linnet_port_placement *, count);
+    NEED(device_of && devices && ports && list);
+    for (size_t i = 0; i < s->device_count; i++)
+        devices[i] = &s->devices[i].device->info;
+    find_first_devices(s, device_of);
+    for (size_t i = 0; i < count; i++) {
+        size_t slot = i < inputs ? i : s->output_slots[i - inputs],
+               updated = i < inputs ? 0 : s->updated_inputs[i - inputs];
+        const tensor *t = &s->slots[slot].t;
+        ports[i] = (linnet_port_placement){devices[device_of[slot]], t->type, t->rank, t->dims,
+                                           updated ? updated - 1 : LINNET_NONE};
+        list[i] = &ports[i];
+    }
+    s->placement.device_count = s->device_count;
+    s->placement.devices = devices;
+    s->placement.inputs = list;
+    s->placement.outputs = list + inputs;
+    return NULL;
+}
+
 linnet_status *report_placement(const partition *p, schedule *s) {
     size_t count = p->all.node_count;
     linnet_node_placement *nodes = REGION_NEW(&s->memory, linnet_node_placement, count);
@@ -87,5 +124,6 @@ linnet_status *report_placement(const partition *p, schedule *s) {
         list[i] = &nodes[i];
         TRY(report_node(p, s, i, &nodes[i]));
     }
+    TRY(report_ports(p, s));
     return p->chosen->unmet.length ? report_note(s, p->chosen->unmet.text) : NULL;
 }

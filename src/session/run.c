@@ -4,7 +4,6 @@
 #include "base/call_scope.h"
 #include "base/stop.h"
 #include "device/transfer.h"
-#include "session/in_place.h"
 
 static bool overlap(const linnet_tensor *a, const linnet_tensor *b) {
     if (!a || !b ||
@@ -16,8 +15,9 @@ static bool overlap(const linnet_tensor *a, const linnet_tensor *b) {
            tensor_count(&b->view);
 }
 
-bool session_updates(const linnet_session *session, size_t input, const tensor *from, size_t output,
-                     const tensor *to) {
+/* Whether the output is a cache that may be updated in place, and the two tensors are that one. */
+static bool session_updates(const linnet_session *session, size_t input, const tensor *from,
+                            size_t output, const tensor *to) {
     return session->schedule->updated_inputs[output] == input + 1 && from->data == to->data &&
            tensor_same_shape(from, to);
 }

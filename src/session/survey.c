@@ -15,6 +15,14 @@ typedef struct {
     const char **lacking;
 } survey;
 
+static linnet_status *note_unknown_operator(linnet_info *info, region *memory, const node *n) {
+    linnet_operator_name name = {region_text(memory, n->domain), region_text(memory, n->op_type)};
+    NEED(name.domain && name.name &&
+         region_grow(memory, &info->unknown_operators, info->unknown_operator_count, sizeof name));
+    ((linnet_operator_name *)info->unknown_operators)[info->unknown_operator_count++] = name;
+    return NULL;
+}
+
 static linnet_status *note_lack(survey *s, const char *line, const node *unknown) {
     linnet_info *info = s->file->info;
     region *memory = s->file->info_memory;
@@ -30,7 +38,7 @@ static linnet_status *note_lack(survey *s, const char *line, const node *unknown
     s->file->unknown[info->unsupported_count] = unknown;
     s->lacking[info->unsupported_count++] = kept;
     info->unsupported = s->lacking;
-    return NULL;
+    return unknown ? note_unknown_operator(info, memory, unknown) : NULL;
 }
 
 static linnet_status *note_type(survey *s, linnet_type type) {

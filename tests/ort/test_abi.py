@@ -117,6 +117,13 @@ def test_a_program_linked_against_any_release_loads(tmp_path, release):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+def test_it_exports_no_c_plus_plus_names():
+    listing = ["nm", "-D", "--defined-only", "-j", OURS / "libonnxruntime.so"]
+    names = subprocess.check_output(listing, text=True).split()
+    assert "OrtGetApiBase" in names
+    assert [name for name in names if not name.startswith(("Ort", "linnet_", "VERS_"))] == []
+
+
 def test_the_generated_tables_are_current():
     assert ort_table.PAGE.read_text() == ort_table.page(BUILD), "run python -m tools.ort_table"
     assert schema_table.TABLE.read_text() == schema_table.table(), (

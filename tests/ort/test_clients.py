@@ -58,3 +58,23 @@ def test_the_cpp_client(models):
     expected = transcript(their_folder(models), client, cwd=models)
     assert "1.5 -1.5 3.5 4.5 5.5 -5.5 in Cpu" in expected
     assert transcript(OURS, client, cwd=models) == expected
+
+
+def test_values_at_their_edges(models):
+    client = build("values_client.c", models / "client", THEIRS)
+    expected = transcript(their_folder(models), client, cwd=models)
+    assert {"kind 1 type 8 [ 3 ] 'low' '' 'high'", "Shortnewkeep 0 5 8", "left 0"} <= set(expected)
+    assert transcript(OURS, client, cwd=models) == expected
+
+
+def test_whatever_a_custom_operator_throws_becomes_a_status(models):
+    client = build("throwing_client.cpp", models / "client", THEIRS)
+    *failures, last = transcript(OURS, client, cwd=models)
+    assert all(line.startswith("code 6: ") for line in failures)
+    assert [line.rpartition(": ")[2] for line in failures] == [
+        "from one base",
+        "from two bases",
+        "thrown again",
+        "an exception was thrown",
+    ]
+    assert last == "ran: 0 uncaught"

@@ -1,6 +1,8 @@
 """The plugin host, with a test plugin that ONNX Runtime also hosts."""
 
 import json
+import shutil
+import subprocess
 from itertools import permutations
 
 import numpy as np
@@ -8,7 +10,7 @@ import onnx
 import pytest
 
 from tests.ort.support import OURS, THEIRS, build, needs_headers, run, their_folder, transcript
-from tests.support import command, text_model
+from tests.support import BUILD, command, text_model
 
 pytestmark = needs_headers
 BODIES = {
@@ -144,3 +146,17 @@ def test_the_command_hosts_it(folder):
         assert np.load(folder / "y.npy").ravel().tolist() == [10, 2, 26]
     refused = command("run", *given, "--device", "test", "--option", "test.fail=claim")
     assert "claiming failed: no backend" in refused.stderr
+
+
+@pytest.mark.release_only
+def test_the_host_is_a_module_that_needs_no_libonnxruntime(folder, tmp_path):
+    host = "providers/libort_plugin_host.so"
+    listing = ["nm", "-D", "--defined-only", "-j", BUILD / host]
+    assert subprocess.check_output(listing, text=True).split() == ["linnet_provider_wrap"]
+    for name in ["linnet", "liblinnet.so.0"]:
+        shutil.copy(BUILD / name, tmp_path)
+    words = [tmp_path / "linnet", "devices", "--plugin", folder / "libtest.so"]
+    assert host in run(tmp_path, *words).stderr
+    (tmp_path / "providers").mkdir()
+    shutil.copy(BUILD / host, tmp_path / host)
+    assert "test:1" in run(tmp_path, *words).stdout

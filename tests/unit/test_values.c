@@ -22,6 +22,46 @@ static void strings_are_copied_whole(void **state) {
     (void)state;
 }
 
+static void strings_are_resized_where_they_stay(void **state) {
+    linnet_tensor *t, *copy;
+    char *first, *second;
+    assert_ok(linnet_tensor_create(LINNET_STRING, (int64_t[]){2}, 1, &t));
+    assert_ok(linnet_tensor_set_string(t, 0, "abc", 3));
+    assert_ok(linnet_tensor_resize_string(t, 0, 5, &first));
+    for (size_t size = 100; size; size--)
+        assert_ok(linnet_tensor_resize_string(t, 1, size, &second));
+    first[4] = second[0] = 'z';
+    assert_fails(linnet_tensor_resize_string(t, 2, 1, &first), LINNET_INVALID_ARGUMENT, "at 2");
+    assert_null(first);
+    assert_ok(
+        linnet_tensor_create_from(LINNET_STRING, (int64_t[]){2}, 1, linnet_tensor_data(t), &copy));
+    linnet_tensor_release(t);
+    assert_memory_equal(linnet_tensor_string(copy, 0, NULL), "abc\0z", 6);
+    assert_string_equal(linnet_tensor_string(copy, 1, NULL), "z");
+    linnet_tensor_release(copy);
+    (void)state;
+}
+
+static void elements_are_measured_and_copied_from_any_address(void **state) {
+    const float numbers[] = {1, 2, 3};
+    const int64_t three[] = {3};
+    _Alignas(float) char room[sizeof numbers + 1];
+    linnet_tensor *t;
+    size_t bytes;
+    assert_ok(linnet_tensor_measure(LINNET_INT4, three, 1, &bytes));
+    assert_int_equal(bytes, 2);
+    assert_fails(linnet_tensor_measure(LINNET_INT4, (int64_t[]){-1}, 1, &bytes),
+                 LINNET_INVALID_ARGUMENT, "negative");
+    assert_fails(linnet_tensor_create_from(LINNET_FLOAT32, three, 1, NULL, &t),
+                 LINNET_INVALID_ARGUMENT, "null");
+    assert_null(t);
+    assert_ok(linnet_tensor_create_from(LINNET_FLOAT32, three, 1,
+                                        memcpy(room + 1, numbers, sizeof numbers), &t));
+    assert_memory_equal(linnet_tensor_data(t), numbers, sizeof numbers);
+    linnet_tensor_release(t);
+    (void)state;
+}
+
 static void containers_copy_and_check_their_items(void **state) {
     linnet_tensor *items[] = {layered_input(1), layered_input(3)}, *c, *expected = layered_input(3);
     const linnet_tensor *const *given = (const linnet_tensor *const *)items;
@@ -107,9 +147,12 @@ static void tensors_may_stand_in_for_initializers(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(strings_are_copied_whole),
-                                       cmocka_unit_test(containers_copy_and_check_their_items),
-                                       cmocka_unit_test(external_data_may_be_in_memory),
-                                       cmocka_unit_test(tensors_may_stand_in_for_initializers)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(strings_are_copied_whole),
+        cmocka_unit_test(strings_are_resized_where_they_stay),
+        cmocka_unit_test(elements_are_measured_and_copied_from_any_address),
+        cmocka_unit_test(containers_copy_and_check_their_items),
+        cmocka_unit_test(external_data_may_be_in_memory),
+        cmocka_unit_test(tensors_may_stand_in_for_initializers)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

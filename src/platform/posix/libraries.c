@@ -20,6 +20,10 @@ library_function *os_library_find(void *library, const char *name) {
     return function;
 }
 
+library_function *os_find_in_process(const char *name) {
+    return os_library_find(RTLD_DEFAULT, name);
+}
+
 void os_library_close(void *library) {
     if (library)
         dlclose(library);

@@ -1,0 +1,49 @@
+/* The entry point of the module that Linnet loads to host a plugin. The module has no sessions and
+ * no OrtEnv, so their slots in the tables that it gives to plugins are stubs. */
+#include "kit/kit.h"
+#include "plugin/library.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* libonnxruntime_providers_qnn.so becomes "qnn". */
+static provider_name name_of_file(const char *path) {
+    static const char *const PREFIXES[] = {"lib", "onnxruntime_", "providers_"};
+    const char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
+        if (strncmp(stem, PREFIXES[i], strlen(PREFIXES[i])) == 0)
+            stem += strlen(PREFIXES[i]);
+    return provider_name_of(stem, strcspn(stem, "."));
+}
+
+static void discard(void *context, OrtLoggingLevel level, const char *category, const char *id,
+                    const char *location, const char *message) {
+    (void)context, (void)level, (void)category, (void)id, (void)location, (void)message;
+}
+
+LINNET_API linnet_status *linnet_provider_wrap(const linnet_host *host, const char *path,
+                                               linnet_provider **out);
+
+linnet_status *linnet_provider_wrap(const linnet_host *host, const char *path,
+                                    linnet_provider **out) {
+    TRY(kit_check_host(host));
+    provider_name name = name_of_file(path);
+    /* Plugins expect ONNX Runtime's form of their name, such as QNNExecutionProvider. */
+    char ep_name[sizeof name.text + sizeof "ExecutionProvider"];
+    snprintf(ep_name, sizeof ep_name, "%sExecutionProvider", name.text);
+    for (size_t i = 0; name.text[i]; i++)
+        if (ep_name[i] >= 'a')
+            ep_name[i] = (char)(ep_name[i] - 'a' + 'A');
+    ep_library *library = NULL;
+    TRY(to_engine(plugin_open(path, ep_name, name.text,
+                              &(OrtLogger){discard, NULL, ORT_LOGGING_LEVEL_FATAL}, &library)));
+    ((plugin_library *)library)->ignores_context = true;
+    *out = &library->provider;
+    return NULL;
+}
+
+/* Plugins may ask while they are being loaded, so this one has an answer: there are none. */
+OrtStatus *ort_GetEnvConfigEntries(OrtKeyValuePairs **out) {
+    GIVEN(out);
+    return key_values_clone(NULL, out);
+}
