@@ -1,9 +1,10 @@
-/* Turns what a file holds into the type of an input, where NumPy leaves people no better way. */
+/* Converts an array from a file to an input's type, where the difference comes from NumPy. */
 #include "cli.h"
 
 #include <string.h>
 
-/* What NumPy gives people who did not ask for a type, and the types that it lacks. */
+/* float64 and int32 are converted, as NumPy often makes them unasked. So is any array for a type
+ * that NumPy lacks. */
 static bool converts(linnet_type from, linnet_type to) {
     if (from == to || from == LINNET_STRING || from == LINNET_BOOL || is_container(from))
         return false;
@@ -13,7 +14,7 @@ static bool converts(linnet_type from, linnet_type to) {
            (from == LINNET_INT32 && to == LINNET_INT64);
 }
 
-/* ml_dtypes gives an element of under 8 bits a byte of its own. */
+/* ml_dtypes stores each element of under 8 bits in a byte, and Linnet packs them. */
 static bool take_bits(const linnet_tensor *from, linnet_type type, const char *input,
                       linnet_tensor **adapted) {
     size_t size = linnet_type_size(linnet_tensor_type(from)), bits = linnet_type_bits(type);

@@ -1,11 +1,12 @@
 #include "options.h"
 
+#include "platform/files.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static bool parse_whole(option_id id, const char *text, long lowest, long highest, long *number) {
     char *end;
@@ -203,10 +204,10 @@ static bool parse_option(unsigned verb, char ***words, char **end, arguments *ar
     return refuse_option(verb, word);
 }
 
-static bool spares_model(const arguments *args, option_id id, const char *path) {
-    struct stat model, other;
-    return !path || stat(args->target, &model) != 0 || stat(path, &other) != 0 ||
-           model.st_dev != other.st_dev || model.st_ino != other.st_ino ||
+static bool differs_from_model(const arguments *args, option_id id, const char *path) {
+    os_file_info model, other;
+    return !path || !os_path_info(args->target, &model) || !os_path_info(path, &other) ||
+           model.device != other.device || model.version.inode != other.version.inode ||
            FAIL("%s would write over the model itself", options[id].name);
 }
 
@@ -222,8 +223,9 @@ static bool fit_together(unsigned verb, const arguments *args) {
     if (args->layers && args->session.policy == LINNET_POLICY_FASTEST)
         return FAIL("--layers compiles several times, and 'fastest' may not choose the same device "
                     "each time; name one with --device");
-    return spares_model(args, HTML, args->page_path) &&
-           spares_model(args, TRACE, args->trace_path) && spares_model(args, SAVE, args->save.path);
+    return differs_from_model(args, HTML, args->page_path) &&
+           differs_from_model(args, TRACE, args->trace_path) &&
+           differs_from_model(args, SAVE, args->save.path);
 }
 
 bool parse_arguments(unsigned verb, int count, char **words, arguments *args) {

@@ -1,6 +1,9 @@
 /* linnet bench */
 #include "profile.h"
 
+#include "platform/clock.h"
+#include "platform/process.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,29 +16,17 @@ typedef struct {
     size_t runs, peak_bytes;
 } figures;
 
-/* getrusage would also count the memory of the process that started this one. */
-static size_t peak_resident_bytes(void) {
-    FILE *file = fopen("/proc/self/status", "r");
-    size_t peak = 0;
-    for (char line[256]; file && fgets(line, sizeof line, file);)
-        if (strncmp(line, "VmHWM:", 6) == 0)
-            peak = strtoul(line + 6, NULL, 10) * 1024;
-    if (file)
-        fclose(file);
-    return peak;
-}
-
 static bool measure_latency(const arguments *args, workload *w, figures *f) {
     bool ran = true;
-    for (double start = now(); ran && !args->runs && now() - start < WARM_UP_SECONDS;)
+    for (double start = os_seconds(); ran && !args->runs && os_seconds() - start < WARM_UP_SECONDS;)
         ran = run_workload(w, NULL);
     size_t limit = args->runs ? (size_t)args->runs : MOST_RUNS, count = 0;
     double *ms = allocate(limit, sizeof *ms), total = 0, enough = 1e3 * TIMED_SECONDS;
     for (; ran && count < limit && (args->runs || count < FEWEST_RUNS || total < enough); count++) {
         progress_reach(args->runs ? (double)count / (double)limit : total / enough);
-        double start = now();
+        double start = os_seconds();
         ran = run_workload(w, NULL);
-        total += ms[count] = 1e3 * (now() - start);
+        total += ms[count] = 1e3 * (os_seconds() - start);
     }
     sort_numbers(ms, count);
     if (ran)
@@ -53,11 +44,11 @@ static bool measure_latency(const arguments *args, workload *w, figures *f) {
 
 static bool measure(const arguments *args, workload *w, figures *f) {
     progress_begin("Timing");
-    double start = now();
+    double start = os_seconds();
     bool ran = run_workload(w, NULL);
-    f->first = 1e3 * (now() - start);
+    f->first = 1e3 * (os_seconds() - start);
     ran = ran && measure_latency(args, w, f);
-    f->peak_bytes = peak_resident_bytes();
+    f->peak_bytes = os_peak_memory();
     return ran;
 }
 
@@ -91,7 +82,7 @@ static void print_json(const workload *w, const figures *f, const profile *p) {
     json_real(&j, "min", f->least, DIGITS);
     json_real(&j, "mean", f->mean, DIGITS);
     json_close(&j, '}');
-    json_size(&j, "peak_resident_bytes", f->peak_bytes);
+    json_size(&j, "os_peak_memory", f->peak_bytes);
     if (p)
         json_profile(&j, w, p);
     else
@@ -117,13 +108,13 @@ static bool report(const arguments *args, workload *w, const figures *f) {
 
 bool bench_command(const arguments *args) {
     workload w;
-    double start = now();
+    double start = os_seconds();
     bool done = load_workload(args, args->target, &w);
-    double reading = now() - start;
+    double reading = os_seconds() - start;
     done = done && gather_inputs(args, true, &w);
-    start = now();
+    start = os_seconds();
     done = done && start_workload(args, &w);
-    figures f = {1e3 * (reading + now() - start)};
+    figures f = {1e3 * (reading + os_seconds() - start)};
     done = done && measure(args, &w, &f) && report(args, &w, &f);
     close_workload(&w);
     return done;

@@ -1,11 +1,15 @@
 /* linnet check */
 #include "cli.h"
 
-#include <dirent.h>
+#include "platform/console.h"
+#include "platform/files.h"
+#include "platform/folders.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#define DATA_SET "test_data_set_"
 
 /* A stored value goes to the port of its name, and otherwise to that of its number. */
 static size_t port_for(port_list ports, const char *name, size_t number) {
@@ -38,7 +42,7 @@ static bool read_side(const char *folder, const char *side, port_list ports, siz
     bool read = true;
     for (size_t number = 0, more = 1; read && more; number++) {
         char *path = format_text("%s/%s_%zu.pb", folder, side, number);
-        more = number < required || access(path, F_OK) == 0;
+        more = number < required || os_path_exists(path);
         read = !more || read_stored(path, number, ports, tensors);
         free(path);
     }
@@ -96,18 +100,17 @@ static bool check_data_set(const arguments *args, workload *w, const char *name,
     return passed;
 }
 
-static bool check_data_sets(const arguments *args, workload *w, struct dirent **sets,
-                            size_t count) {
+static bool check_data_sets(const arguments *args, workload *w, char *const *sets, size_t count) {
     json j = args->json ? json_report() : (json){0};
     if (args->json)
         json_open(&j, "data_sets", '[');
     size_t passed = 0;
     for (size_t i = 0; i < count; i++) {
-        /* The line would wipe out JSON that is half written. */
-        if (!args->json || !isatty(STDOUT_FILENO))
+        /* On a terminal, the progress line would erase the last line of JSON. */
+        if (!args->json || !os_is_terminal(stdout))
             progress_begin("Checking");
         progress_reach((double)i / (double)count);
-        passed += check_data_set(args, w, sets[i]->d_name, args->json ? &j : NULL);
+        passed += check_data_set(args, w, sets[i], args->json ? &j : NULL);
     }
     if (args->json) {
         json_close(&j, ']');
@@ -120,29 +123,35 @@ static bool check_data_sets(const arguments *args, workload *w, struct dirent **
     return passed == count;
 }
 
-static int is_data_set(const struct dirent *entry) {
-    return strncmp(entry->d_name, "test_data_set_", 14) == 0;
+/* Puts test_data_set_2 before test_data_set_10. */
+static int by_number(const void *left, const void *right) {
+    const char *a = *(char *const *)left + strlen(DATA_SET),
+               *b = *(char *const *)right + strlen(DATA_SET);
+    size_t a_digits = strspn(a, "0123456789"), b_digits = strspn(b, "0123456789");
+    if (a_digits && b_digits && a_digits != b_digits)
+        return a_digits < b_digits ? -1 : 1;
+    return strcmp(a, b);
 }
 
 bool check_command(const arguments *args) {
     if (args->layers)
         return check_layers(args);
-    struct dirent **sets;
-    int count = scandir(args->target, &sets, is_data_set, versionsort);
-    if (count < 0)
+    os_names sets;
+    if (!os_list_folder(args->target, DATA_SET "*", &sets))
         return FAIL("%s: %s; expected a folder with model.onnx and test_data_set_*, or a model and "
                     "--layers",
                     args->target, strerror(errno));
+    if (sets.count)
+        qsort(sets.at, sets.count, sizeof *sets.at, by_number);
     char *path = format_text("%s/model.onnx", args->target);
     workload w;
-    bool ready = load_workload(args, path, &w) && start_workload(args, &w) &&
-                 (count || FAIL("%s has no test_data_set_* folder, so there is nothing to check",
-                                args->target));
-    bool passed = ready && check_data_sets(args, &w, sets, (size_t)count);
-    for (int i = 0; i < count; i++)
-        free(sets[i]);
+    bool ready =
+        load_workload(args, path, &w) && start_workload(args, &w) &&
+        (sets.count ||
+         FAIL("%s has no test_data_set_* folder, so there is nothing to check", args->target));
+    bool passed = ready && check_data_sets(args, &w, sets.at, sets.count);
     close_workload(&w);
     free(path);
-    free(sets);
+    os_free_names(&sets);
     return passed;
 }

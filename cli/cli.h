@@ -86,8 +86,7 @@ strbuf bytes_text(double bytes);
 
 /* ---- progress.c: a line on a terminal, while work takes long ---- */
 
-double now(void);
-/* `doing` must last. The line goes away when anything is printed. */
+/* `doing` is not copied. The line is erased when anything is printed. */
 void progress_begin(const char *doing);
 /* From 0 to 1. Cheap enough for every run of a benchmark. */
 void progress_reach(double share);
@@ -137,8 +136,8 @@ linnet_type numpy_type(linnet_type type);
 /* Releases the items whatever happens. A null one is a failure that has been reported. */
 bool make_container(linnet_type type, linnet_tensor **items, size_t count, const char *origin,
                     linnet_tensor **container);
-/* A conversion that refuses a value that the type cannot hold. It may round a real number, and says
- * so where the number is not the one that was meant any more. */
+/* Refuses a value that the type cannot hold. It may round a real number, and prints a note if the
+ * rounding would show. */
 bool convert_within_range(const linnet_tensor *from, linnet_type type, const char *input,
                           linnet_tensor **converted);
 
@@ -238,14 +237,14 @@ bool parse_container_proto(span message, linnet_type type, const char *origin,
 /* A tensor becomes a TensorProto. Leaves errors of the file to be found with ferror. */
 bool write_proto(FILE *file, const char *name, const linnet_tensor *t);
 
-/* ---- files.c: a file is written aside and then renamed, so that it is whole or absent ---- */
+/* ---- files.c: a temporary file is written and then renamed, so that it is whole or absent ---- */
 
 typedef struct {
     char *path, *temporary;
     FILE *stream;
 } new_file;
 
-/* 0 if it cannot be told. */
+/* 0 if it is not known. */
 size_t file_size(const char *path);
 bool begin_file(const char *path, new_file *f);
 /* Closes the stream, with all of it on the disk. */

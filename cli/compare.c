@@ -1,5 +1,7 @@
-/* Holds a result to what was expected. */
+/* Compares a result with the expected one. */
 #include "cli.h"
+
+#include "platform/libc.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -45,7 +47,7 @@ static bool is_close(tolerance t, double x, double y) {
                        : x == y || (isnan(x) && isnan(y));
 }
 
-/* `partners` is null, or gives for each element the place of the one expected. */
+/* `partners` is null, or gives for each element the index of the expected one. */
 static bool elements_agree(tolerance t, const linnet_tensor *got, const linnet_tensor *expected,
                            const size_t *partners, strbuf *difference) {
     elements x = {0}, y = {0};
@@ -74,12 +76,12 @@ static int by_key(const void *left, const void *right, void *keys) {
     return order_exactly(keys, *(const size_t *)left, keys, *(const size_t *)right);
 }
 
-static size_t *sorted_places(elements *keys) {
-    size_t *places = allocate(keys->count, sizeof *places);
+static size_t *sorted_indices(elements *keys) {
+    size_t *indices = allocate(keys->count, sizeof *indices);
     for (size_t i = 0; i < keys->count; i++)
-        places[i] = i;
-    qsort_r(places, keys->count, sizeof *places, by_key, keys);
-    return places;
+        indices[i] = i;
+    os_sort(indices, keys->count, sizeof *indices, by_key, keys);
+    return indices;
 }
 
 /* The order of entries does not matter. */
@@ -90,7 +92,7 @@ static bool maps_agree(tolerance t, const linnet_tensor *got, const linnet_tenso
     elements x = {0}, y = {0};
     bool same = open_elements(linnet_container_item(got, 0), &x) &&
                 open_elements(linnet_container_item(expected, 0), &y);
-    size_t *ours = same ? sorted_places(&x) : NULL, *theirs = same ? sorted_places(&y) : NULL;
+    size_t *ours = same ? sorted_indices(&x) : NULL, *theirs = same ? sorted_indices(&y) : NULL;
     size_t *partners = allocate(x.count, sizeof *partners);
     for (size_t i = 0; same && i < x.count; i++) {
         partners[ours[i]] = theirs[i];

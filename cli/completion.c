@@ -20,7 +20,7 @@ static strbuf policy_words(void) {
     return p;
 }
 
-/* For the inside of single quotes, in any of the shells. */
+/* Text that is safe inside single quotes, in any of the shells. */
 static strbuf quoted(const char *text) {
     strbuf p = {0};
     for (; *text; text++)

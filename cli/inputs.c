@@ -1,9 +1,10 @@
 /* Matches -i, --text and --value to a model's inputs. */
 #include "cli.h"
 
+#include "platform/files.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static bool is_free(const workload *w, size_t index) {
     return !w->inputs[index] || FAIL("input '%s' is given twice", w->feeds.at[index]->name);
@@ -117,21 +118,21 @@ static bool refuse_name(const workload *w, const char *option) {
 static bool read_file_option(workload *w, const char *option) {
     const char *path;
     size_t index = split_option(w, option, &path);
-    if (index == NOT_FOUND && strchr(option, '=') && access(option, F_OK) != 0)
+    if (index == NOT_FOUND && strchr(option, '=') && !os_path_exists(option))
         return refuse_name(w, option);
     size_t likely = index == NOT_FOUND && w->info->input_count == 1 ? 0 : index;
     tensor_file file;
     bool done =
         read_tensor_file(path, w->feeds, likely, &file) &&
         (index == NOT_FOUND ? assign_all(w, &file, path) : assign_named(w, index, &file, path));
-    if (!done && likely != NOT_FOUND && access(path, F_OK) != 0 && !strpbrk(path, "/"))
+    if (!done && likely != NOT_FOUND && !os_path_exists(path) && !strpbrk(path, "/"))
         note("-i takes a file; to type the input itself, use %s",
              w->feeds.at[likely]->type == LINNET_STRING ? "--text" : "--value");
     free_tensor_file(&file);
     return done;
 }
 
-/* The first --text for an input brings along all the later ones. */
+/* All the --text options of one input are read when the first is met. */
 static bool read_texts(const arguments *args, size_t first, size_t index, workload *w) {
     const char **texts = allocate(args->input_count, sizeof *texts), *text;
     size_t count = 0;
@@ -172,7 +173,7 @@ static bool leave_out(workload *w, size_t index) {
 }
 
 bool gather_inputs(const arguments *args, bool allow_random, workload *w) {
-    /* Making the session will say what is unsupported, which matters more than any input. */
+    /* Creating the session will list what is unsupported. That error is the more useful one. */
     if (w->info->unsupported_count)
         return true;
     progress_begin("Reading inputs");

@@ -35,7 +35,7 @@ static void fit_shape(element_list *list, const linnet_port *port) {
     for (size_t axis = rank; axis--;) {
         dims[axis] = port->dims[axis] < 0 ? 1 : port->dims[axis];
         fixed = size_product(fixed, (size_t)dims[axis]);
-        /* Of [batch, sequence], a flat list means the sequence. */
+        /* For a shape such as [batch, sequence], a flat list fills the last free axis. */
         if (port->dims[axis] < 0 && free_axis == rank)
             free_axis = axis;
     }
@@ -149,7 +149,7 @@ static long double parse_rounding(const char *text, int direction) {
     return x;
 }
 
-/* Cast reads 1e18 or 7.0 as a double, which lacks some integers, so it is given their digits. */
+/* Rewrites 1e18 or 7.0 as plain digits. Cast would read them as doubles, and round large ones. */
 static bool add_integer(const reader *r, size_t length, linnet_type type, element_list *list) {
     long double x = parse_rounding(r->at, FE_DOWNWARD);
     if (x != parse_rounding(r->at, FE_UPWARD) || x != floorl(x) || fabsl(x) >= 0x1p64L)

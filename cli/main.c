@@ -1,7 +1,8 @@
 #include "options.h"
 
+#include "platform/console.h"
+
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -78,7 +79,7 @@ static int dispatch(int count, char **words) {
 
 int main(int count, char **words) {
     /* A file size limit then fails a write, which is cleaned up like a full disk. */
-    signal(SIGXFSZ, SIG_IGN);
+    os_ignore_file_size_signal();
     int code = dispatch(count, words);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         complain("cannot write to standard output: %s", strerror(errno));

@@ -1,12 +1,13 @@
-/* Saves outputs under safe names. All are written aside first, so each appears whole or not at all.
- */
+/* Saves outputs under safe names. Each goes to a temporary file first, so none is left cut off. */
 #include "cli.h"
+
+#include "platform/files.h"
+#include "platform/folders.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum { LONGEST_STEM = 200 };
 
@@ -61,13 +62,13 @@ static bool make_folder(const char *folder) {
     int error = 0;
     for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = 0;
-        if (mkdir(path, 0777) && errno != EEXIST && !error)
+        if (!os_make_folder(path, false) && errno != EEXIST && !error)
             error = errno;
         *slash = '/';
     }
     free(path);
-    struct stat about;
-    if (stat(folder, &about) == 0 && S_ISDIR(about.st_mode))
+    os_file_info info;
+    if (os_path_info(folder, &info) && info.kind == OS_FOLDER)
         return true;
     return FAIL("cannot make the folder %s: %s", folder,
                 error ? strerror(error) : "a file has that name");

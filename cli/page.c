@@ -6,19 +6,19 @@
 /* The build makes these from the files of the same names. */
 extern const char page_html[], page_css[], layout_js[], page_js[];
 
-static void json_places(json *j, const char *key, const size_t *places, size_t count) {
+static void json_indices(json *j, const char *key, const size_t *indices, size_t count) {
     json_open(j, key, '[');
     for (size_t i = 0; i < count; i++)
-        if (places[i] != LINNET_NONE)
-            json_size(j, NULL, places[i]);
+        if (indices[i] != LINNET_NONE)
+            json_size(j, NULL, indices[i]);
     json_close(j, ']');
 }
 
 static void json_graph(json *j, const linnet_outline *g, const linnet_info *info) {
     json_open(j, "graph", '{');
     json_ports(j, "values", g->values, g->value_count);
-    json_places(j, "inputs", g->inputs, info->input_count);
-    json_places(j, "outputs", g->outputs, info->output_count);
+    json_indices(j, "inputs", g->inputs, info->input_count);
+    json_indices(j, "outputs", g->outputs, info->output_count);
     json_open(j, "nodes", '[');
     for (size_t i = 0; i < g->node_count; i++) {
         const linnet_outline_node *n = g->nodes[i];
@@ -27,8 +27,8 @@ static void json_graph(json *j, const linnet_outline *g, const linnet_info *info
         json_text(j, "kernel", n->kernel);
         json_text(j, "device", n->device);
         json_size(j, "part", n->part);
-        json_places(j, "inputs", n->inputs, n->input_count);
-        json_places(j, "outputs", n->outputs, n->output_count);
+        json_indices(j, "inputs", n->inputs, n->input_count);
+        json_indices(j, "outputs", n->outputs, n->output_count);
         json_properties(j, "attributes", n->attributes, n->attribute_count);
         json_close(j, '}');
     }

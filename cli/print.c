@@ -27,8 +27,7 @@ void *grow(void *items, size_t count, size_t size) {
 }
 
 static PRINTF_LIKE(1, 0) char *format_list(const char *format, va_list args) {
-    char *text;
-    return required(vasprintf(&text, format, args) < 0 ? NULL : text);
+    return required(text_vformat(format, args));
 }
 
 char *format_text(const char *format, ...) {

@@ -1,10 +1,12 @@
 #include "profile.h"
 
+#include "platform/clock.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A loop can take any number of steps, and the memory for them has to end somewhere. */
+/* A loop can take any number of steps, so this bounds the profile's memory. */
 enum { MOST_RUNS = 200, MOST_STEPS = 100000, MOST_SPANS = 2000000, DIGITS = 6 };
 
 static int ascending(const void *left, const void *right) {
@@ -50,7 +52,7 @@ static void time_step(void *context, const linnet_step *step) {
     recorder *r = context;
     size_t at = r->next++;
     if (at < r->p->count && strcmp(r->p->steps[at].name, step->name) == 0)
-        r->timings[at] = (timing){now(), step->seconds};
+        r->timings[at] = (timing){os_seconds(), step->seconds};
 }
 
 static void take_medians(profile *p) {
@@ -70,20 +72,20 @@ bool measure_steps(workload *w, size_t runs, profile *p) {
     progress_begin("Timing each step");
     *p = (profile){0};
     recorder r = {p};
-    double began = now();
+    double began = os_seconds();
     bool ran = run_workload(w, &(linnet_run_options){sizeof(linnet_run_options), list_step, &r});
     if (r.next > p->count)
         note("only the first %zu of %zu steps are profiled", p->count, r.next);
-    runs = runs ? runs : 3 + (size_t)(1 / fmax(now() - began, 1e-3));
+    runs = runs ? runs : 3 + (size_t)(1 / fmax(os_seconds() - began, 1e-3));
     runs = min_size(min_size(runs, MOST_RUNS), MOST_SPANS / max_size(p->count, 1));
     p->runs = allocate(runs, sizeof(timing));
     p->timings = allocate(runs * p->count, sizeof(timing));
     for (; ran && p->run_count < runs; p->run_count++) {
         progress_reach((double)p->run_count / (double)runs);
         r = (recorder){p, 0, p->timings + p->run_count * p->count};
-        began = now();
+        began = os_seconds();
         ran = run_workload(w, &(linnet_run_options){sizeof(linnet_run_options), time_step, &r});
-        double end = now();
+        double end = os_seconds();
         p->runs[p->run_count] = (timing){end, end - began};
     }
     take_medians(p);

@@ -10,7 +10,7 @@ typedef struct {
     double flops, median;
 } profiled_step;
 
-/* On the clock of now(). A step that a run did not take has an end of 0. */
+/* On the clock of os_seconds. A step that a run did not take has an end of 0. */
 typedef struct {
     double end, seconds;
 } timing;

@@ -1,4 +1,4 @@
-/* Makes up inputs. */
+/* Generates random inputs. */
 #include "cli.h"
 
 #include <math.h>

@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 #include <string.h>
-#include <strings.h>
 
 enum { LONGEST = 100 };
 
@@ -30,14 +29,21 @@ static size_t edits_between(const char *a, size_t a_size, const char *b, size_t 
     return rows[a_size % 3][b_size];
 }
 
+static bool contains(const char *text, const char *part) {
+    while (*text && !text_same_prefix_ignoring_case(text, part, strlen(part)))
+        text++;
+    return *text;
+}
+
 void suggest(suggestion *s, const char *name) {
     const char *a = s->word + strspn(s->word, "-"), *b = name + strspn(name, "-");
     size_t a_size = strlen(a), b_size = strlen(b), shorter = min_size(a_size, b_size);
     if (max_size(a_size, b_size) > LONGEST)
         return;
     size_t distance = edits_between(a, a_size, b, b_size);
-    bool is_close = 3 * distance <= max_size(a_size, b_size) ||
-                    (shorter >= 3 && (strcasestr(b, a) || strncasecmp(a, b, shorter) == 0));
+    bool is_close =
+        3 * distance <= max_size(a_size, b_size) ||
+        (shorter >= 3 && (contains(b, a) || text_same_prefix_ignoring_case(a, b, shorter)));
     if (!is_close || (s->best && s->distance <= distance))
         return;
     s->best = name;

@@ -1,12 +1,14 @@
 #include "cli.h"
 
+#include "platform/files.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Reads to the end without asking for the size, so that a pipe works too. */
 static bool read_file(const char *path, bytes *data) {
-    FILE *file = fopen(path, "rb");
+    FILE *file = os_open_stream(path, "r");
     if (!file)
         return FAIL("%s: %s", path, errno == ENOENT ? "no such file" : strerror(errno));
     for (size_t room = 1 << 16; !feof(file) && !ferror(file); room *= 2) {

@@ -118,7 +118,8 @@ static bool find_ceiling(linnet_type type, double *ceiling) {
     return found;
 }
 
-/* A float32 is never 0.1, but whoever typed that gets it back when the float is printed. */
+/* Whether the stored number prints as the one typed. Then its rounding needs no note: 0.1 is not
+ * exact in float32, but still prints as 0.1. */
 static bool prints_back(long double typed, long double kept, linnet_type type) {
     if (linnet_type_bits(type) < 32 || (typed == floorl(typed) && fabsl(typed) <= 0x1p64L))
         return false;

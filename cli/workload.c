@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 bool load_workload_with(const arguments *args, const linnet_load_options *options, workload *w) {
     *w = (workload){0};
@@ -38,9 +37,9 @@ static void suggest_device(const linnet_device_list *list, const char *name) {
     }
     for (size_t i = 0; i < list->absent_count; i++)
         suggest(&s, list->absent[i].key);
-    /* A kind is no device's name, and 'gpu' is no slip for 'cpu'. */
-    bool is_gpu = strncasecmp(name, "gpu", 3) == 0;
-    if ((is_gpu || strncasecmp(name, "npu", 3) == 0) && !(s.best && !s.distance))
+    /* 'gpu' and 'npu' are kinds of device, so suggest a policy and not the similar name 'cpu'. */
+    bool is_gpu = text_same_prefix_ignoring_case(name, "gpu", 3);
+    if ((is_gpu || text_same_prefix_ignoring_case(name, "npu", 3)) && !(s.best && !s.distance))
         note("to use any %s, give --policy prefer-%s", is_gpu ? "GPU" : "NPU",
              is_gpu ? "gpu" : "npu");
     else
@@ -51,9 +50,8 @@ static void suggest_devices(const linnet_options *options) {
     linnet_device_list *list = NULL;
     if (options->devices)
         linnet_status_free(linnet_env_list_devices(options->env, &list));
-    char *names = format_text("%s", list ? options->devices : ""), *rest;
-    for (char *name = strtok_r(names, ", ", &rest); list && name;
-         name = strtok_r(NULL, ", ", &rest))
+    char *names = format_text("%s", list ? options->devices : "");
+    for (char *name = strtok(names, ", "); list && name; name = strtok(NULL, ", "))
         suggest_device(list, name);
     free(names);
     linnet_device_list_release(list);
@@ -69,7 +67,8 @@ static void suggest_axes(const linnet_options *options, port_list ports) {
     }
 }
 
-/* The session knows no axis that only the items of containers have. Gives how many are kept. */
+/* Leaves out each --dim that only names an axis inside a container, since the session would refuse
+ * it. Gives how many are kept. */
 static size_t keep_session_axes(const arguments *args, port_list ports, linnet_fixed_dim *kept) {
     size_t count = 0;
     for (size_t i = 0; i < args->session.fixed_dim_count; i++) {
@@ -140,7 +139,8 @@ bool run_workload(workload *w, const linnet_run_options *given) {
         linnet_session_run_with(w->session, &options, w->inputs, w->feeds.count, w->outputs, count);
     if (!reuses || linnet_status_code(status) != LINNET_INVALID_ARGUMENT)
         return succeeded(status, NULL);
-    /* The same inputs ran before, so the model draws its shapes at random. */
+    /* The last run's outputs do not fit although the inputs are the same, so the model's output
+     * shapes are random. Stop reusing outputs. */
     linnet_status_free(status);
     w->shapes_vary = true;
     return run_workload(w, given);

@@ -31,7 +31,7 @@ class IOBinding:
         return memory_of(device_type, device_id, self._session.environment)
 
     def _bind_input(self, name: str, value: Any) -> None:
-        self._session._native.input_place(name)
+        self._session._native.input_index(name)
         # ONNX Runtime copies host memory to the GPU now, so callers reuse their buffer.
         is_copied = CUDA in self._session._built.providers
         if is_copied and isinstance(value, np.ndarray):
@@ -41,7 +41,7 @@ class IOBinding:
         self._inputs[name] = shared_or_copied(value)
 
     def _bind_output(self, name: str, target: Target) -> None:
-        self._session._native.output_place(name)
+        self._session._native.output_index(name)
         self._targets[name] = target
         self._results.pop(name, None)
         if isinstance(target, OrtValue):
@@ -64,8 +64,8 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         """The caller keeps the memory at `buffer_ptr` alive."""
-        home = self._memory(device_type, device_id)
-        self._bind_input(name, OrtValue._at(buffer_ptr, shape, element_type, home))
+        allocator = self._memory(device_type, device_id)
+        self._bind_input(name, OrtValue._at(buffer_ptr, shape, element_type, allocator))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         if not isinstance(ortvalue, OrtValue):
@@ -82,13 +82,13 @@ class IOBinding:
         buffer_ptr: int | None = None,
     ) -> None:
         """Without `buffer_ptr`, each run makes a new tensor on that device."""
-        home = self._memory(device_type, device_id)
+        allocator = self._memory(device_type, device_id)
         if buffer_ptr is None:
-            self._bind_output(name, home)
+            self._bind_output(name, allocator)
         elif element_type is None or shape is None:
             raise InvalidArgument("with buffer_ptr, element_type and shape are needed too")
         else:
-            self._bind_output(name, OrtValue._at(buffer_ptr, shape, element_type, home))
+            self._bind_output(name, OrtValue._at(buffer_ptr, shape, element_type, allocator))
 
     def get_outputs(self) -> list[OrtValue]:
         """In the order in which they were bound."""
@@ -111,9 +111,11 @@ class IOBinding:
         self._results.clear()
 
     def _synchronize(self, bound: Iterable[Any]) -> None:
-        for home in {value._home if isinstance(value, OrtValue) else None for value in bound}:
-            if home:
-                home._native.synchronize()
+        for allocator in {
+            value._allocator if isinstance(value, OrtValue) else None for value in bound
+        }:
+            if allocator:
+                allocator._native.synchronize()
         self._session._native.synchronize()
 
     def synchronize_inputs(self) -> None:

@@ -35,9 +35,9 @@ def is_capsule(value: object) -> bool:
 def _capsule_of(value: Any) -> object:
     if is_capsule(value):
         return value
-    # Unless it is given a stream, PyTorch orders its work before none. The host has no streams.
-    place = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else CPU
-    request = {"stream": LEGACY_STREAM} if place in (CUDA, CUDA_MANAGED) else {}
+    # PyTorch synchronizes with the consumer only if it is given a stream. The host has no streams.
+    device_type = value.__dlpack_device__()[0] if hasattr(value, "__dlpack_device__") else CPU
+    request = {"stream": LEGACY_STREAM} if device_type in (CUDA, CUDA_MANAGED) else {}
     try:
         return value.__dlpack__(max_version=(1, 1), **request)
     except TypeError:
@@ -50,7 +50,7 @@ def _driver() -> ctypes.CDLL:
 
 
 def _wait_for_gpu(number: int) -> None:
-    """The producer has ordered its work before the default stream, and Linnet's is another."""
+    """The producer synchronizes only with the default stream, and Linnet runs on another."""
 
     def call(name: str, *arguments: object) -> None:
         if code := getattr(_driver(), name)(*arguments):
@@ -60,7 +60,7 @@ def _wait_for_gpu(number: int) -> None:
     call("cuDeviceGet", ctypes.byref(device), number)
     mode = ctypes.byref(ctypes.c_int(RELAXED_CAPTURE_MODE))
     with contextlib.ExitStack() as undo:
-        # In the usual mode, the wait would spoil another thread's capture.
+        # Outside relaxed mode, the wait would invalidate another thread's graph capture.
         call("cuThreadExchangeStreamCaptureMode", mode)
         undo.callback(call, "cuThreadExchangeStreamCaptureMode", mode)
         call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
@@ -81,14 +81,14 @@ def _gather(
     shape: tuple[int, ...],
     strides: tuple[int, ...],
     address: int,
-    home: _core.Allocator | None,
+    allocator: _core.Allocator | None,
 ) -> _core.Tensor:
     """A dense copy on the host, of memory with any strides and alignment."""
     width, uint8 = _core.type_bits(kind) // 8, 2
     reaches = [(size - 1) * stride * width for size, stride in zip(shape, strides, strict=True)]
     before, span = -sum(r for r in reaches if r < 0), sum(map(abs, reaches)) + width
-    raw = _core.Tensor.wrap(uint8, [span], address - before, home, None, False)
-    if home:
+    raw = _core.Tensor.wrap(uint8, [span], address - before, allocator, None, False)
+    if allocator:
         raw, on_device = _core.Tensor.allocate(uint8, [span], None), raw
         raw.copy_from(on_device)
     steps = [stride * width for stride in strides]
@@ -101,24 +101,26 @@ def import_tensor(value: Any, env: Environment) -> tuple[_core.Tensor, str]:
     opened = _core.open_dlpack(_capsule_of(value))
     if opened is None:
         raise InvalidArgument("the capsule holds no DLPack tensor, or has been used already")
-    keeper, address, writable, dtype, shape, strides, (place, number) = opened
+    keeper, address, writable, dtype, shape, strides, (device_type, number) = opened
     if dtype not in _TYPES:
         raise InvalidArgument(f"Linnet has no tensors of DLPack's type {dtype} (code, bits, lanes)")
-    if place not in (CPU, CUDA, CUDA_PINNED, CUDA_MANAGED):
-        raise InvalidArgument(f"Linnet cannot read the memory of DLPack's device type {place}")
-    kind, device, home = _TYPES[dtype], "cpu", None
-    if place in (CUDA, CUDA_MANAGED):
+    if device_type not in (CPU, CUDA, CUDA_PINNED, CUDA_MANAGED):
+        raise InvalidArgument(
+            f"Linnet cannot read the memory of DLPack's device type {device_type}"
+        )
+    kind, device, allocator = _TYPES[dtype], "cpu", None
+    if device_type in (CUDA, CUDA_MANAGED):
         device = f"cuda:{number}"
-        home = env._memory(device)._native
+        allocator = env._memory(device)._native
         _wait_for_gpu(number)
     if 0 in shape:
-        return _core.Tensor.allocate(kind, shape, home), device
+        return _core.Tensor.allocate(kind, shape, allocator), device
     if _is_dense(shape, strides) and address % (dtype[1] // 8) == 0:
-        return _core.Tensor.wrap(kind, shape, address, home, keeper, writable), device
-    return _gather(kind, shape, strides, address, home), "cpu"
+        return _core.Tensor.wrap(kind, shape, address, allocator, keeper, writable), device
+    return _gather(kind, shape, strides, address, allocator), "cpu"
 
 
-def place_of(device: str) -> tuple[int, int]:
+def dlpack_device(device: str) -> tuple[int, int]:
     provider, _, number = device.partition(":")
     if provider not in ("cpu", "cuda"):
         raise BufferError(f"DLPack has no name for the memory of {device}")
@@ -128,4 +130,4 @@ def place_of(device: str) -> tuple[int, int]:
 def export_tensor(tensor: _core.Tensor, device: str, **request: Any) -> object:
     if tensor.type not in _CODES:
         raise BufferError(f"DLPack cannot hold {onnx_name(tensor.type)}")
-    return tensor.export(_CODES[tensor.type], *place_of(device)).__dlpack__(**request)
+    return tensor.export(_CODES[tensor.type], *dlpack_device(device)).__dlpack__(**request)

@@ -75,7 +75,7 @@ class SessionOptions:
     load_time_limit: float = 0  # seconds for reading the model, and for compiling it; 0 for any
     copy_files: bool | None = None  # True reads all external data at once; False maps the files
 
-    # These tune ONNX Runtime's insides. They are kept, and change nothing.
+    # These tune ONNX Runtime's internals. Linnet stores them and ignores them.
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT

@@ -38,7 +38,7 @@ class OrtMemoryInfo:
     device_id: int
     mem_type: OrtMemType
 
-    def _place(self) -> tuple[Literal["host", "pinned", "device"], str]:
+    def _kind_and_device(self) -> tuple[Literal["host", "pinned", "device"], str]:
         name = self.name.lower()
         device = f"{name.removesuffix('pinned')}:{self.device_id}"
         if name == "cpu":
@@ -64,7 +64,7 @@ def create_and_register_allocator(mem_info: OrtMemoryInfo, arena_cfg: OrtArenaCf
     arena = arena_cfg or OrtArenaCfg({})
     pools = mem_info.allocator_type == OrtAllocatorType.ORT_ARENA_ALLOCATOR
     allocator = Allocator(
-        *mem_info._place(),
+        *mem_info._kind_and_device(),
         strategy="arena" if pools else "direct",
         limit=arena.max_mem if 0 < arena.max_mem < 1 << 63 else 0,
         growth="exact" if arena.arena_extend_strategy == 1 else "doubling",

@@ -170,8 +170,8 @@ class InferenceSession:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> OrtValue:
-        home = memory_of(device_type, device_id, self.environment)
-        return OrtValue.allocate(shape, element_type, home)
+        allocator = memory_of(device_type, device_id, self.environment)
+        return OrtValue.allocate(shape, element_type, allocator)
 
     def trim(self) -> None:
         """Gives back scratch memory and plans now, as being idle would."""

@@ -29,25 +29,25 @@ def memory_of(device_type: str, device_id: int, env: Environment) -> Allocator |
 class OrtValue(HasTensor):
     """A tensor, sequence, map or optional. Make one with the static methods."""
 
-    def __init__(self, tensor: _core.Tensor, home: Allocator | None = None) -> None:
-        self._tensor, self._home = tensor, home
+    def __init__(self, tensor: _core.Tensor, allocator: Allocator | None = None) -> None:
+        self._tensor, self._allocator = tensor, allocator
 
     @staticmethod
     def allocate(
         shape: Sequence[int], element_type: ElementType, allocator: Allocator | None = None
     ) -> OrtValue:
         """A tensor in the allocator's memory, with elements that are not initialised."""
-        kind, home = _types.type_of(element_type), allocator._native if allocator else None
-        return OrtValue(_core.Tensor.allocate(kind, _types.sizes_of(shape), home), allocator)
+        kind, native = _types.type_of(element_type), allocator._native if allocator else None
+        return OrtValue(_core.Tensor.allocate(kind, _types.sizes_of(shape), native), allocator)
 
     @staticmethod
     def _at(
-        address: int, shape: Sequence[int], element_type: ElementType, home: Allocator | None
+        address: int, shape: Sequence[int], element_type: ElementType, allocator: Allocator | None
     ) -> OrtValue:
         kind, sizes = _types.type_of(element_type), _types.sizes_of(shape)
         address = _types.whole_number("an address", address, 64)
-        native = home._native if home else None
-        return OrtValue(_core.Tensor.wrap(kind, sizes, address, native, None, True), home)
+        native = allocator._native if allocator else None
+        return OrtValue(_core.Tensor.wrap(kind, sizes, address, native, None, True), allocator)
 
     @staticmethod
     def ortvalue_from_numpy(
@@ -55,8 +55,8 @@ class OrtValue(HasTensor):
     ) -> OrtValue:
         """On the CPU it shares the array's memory, if the layout allows."""
         value = OrtValue(from_array(np.asarray(numpy_obj)))
-        home = memory_of(device_type, device_id, default_environment())
-        return value._copy_to(home) if home else value
+        allocator = memory_of(device_type, device_id, default_environment())
+        return value._copy_to(allocator) if allocator else value
 
     @staticmethod
     def ortvalue_from_numpy_with_onnx_type(data: Array, /, onnx_element_type: int) -> OrtValue:
@@ -83,9 +83,9 @@ class OrtValue(HasTensor):
         env = default_environment()
         if memory_info is None:
             return OrtValue.allocate(shape, element_type, memory_of(device_type, device_id, env))
-        kind, device = memory_info._place()
-        home = None if kind == "host" else env._memory(device, kind)
-        return OrtValue.allocate(shape, element_type, home)
+        kind, device = memory_info._kind_and_device()
+        allocator = None if kind == "host" else env._memory(device, kind)
+        return OrtValue.allocate(shape, element_type, allocator)
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:
@@ -94,8 +94,8 @@ class OrtValue(HasTensor):
         tensor, device = _dlpack.import_tensor(data, env)
         return OrtValue(tensor, memory_of(device, 0, env))
 
-    def _copy_to(self, home: Allocator | None) -> OrtValue:
-        copy = OrtValue.allocate(self._tensor.shape, self._tensor.type, home)
+    def _copy_to(self, allocator: Allocator | None) -> OrtValue:
+        copy = OrtValue.allocate(self._tensor.shape, self._tensor.type, allocator)
         copy._tensor.copy_from(self._tensor)
         return copy
 
@@ -104,7 +104,7 @@ class OrtValue(HasTensor):
 
     @property
     def _device(self) -> str:
-        return self._home.device if self._home and self._tensor.on_device else "cpu"
+        return self._allocator.device if self._allocator and self._tensor.on_device else "cpu"
 
     def numpy(self) -> Any:
         """A view of host memory, or a copy of a device's. A container is a list, dict or None."""
@@ -152,13 +152,13 @@ class OrtValue(HasTensor):
 
     def __dlpack__(self, *, copy: bool | None = None, **request: Any) -> Any:
         wanted = request.get("dl_device")
-        home = None if wanted and wanted[0] == _dlpack.CPU else self._home
-        moves = home is None and self._tensor.on_device
-        value = self._copy_to(home) if copy or (moves and copy is None) else self
+        allocator = None if wanted and wanted[0] == _dlpack.CPU else self._allocator
+        moves = allocator is None and self._tensor.on_device
+        value = self._copy_to(allocator) if copy or (moves and copy is None) else self
         return _dlpack.export_tensor(value._tensor, value._device, **request)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.place_of(self._device)
+        return _dlpack.dlpack_device(self._device)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._tensor.type > ELEMENT:

@@ -26,7 +26,7 @@ from linnet import errors
 # The release of ONNX Runtime whose interface is followed. Programs compare against it.
 ONNXRUNTIME_VERSION = "1.32.0"
 
-# A real package named onnxruntime is found by every way of looking, and by child processes.
+# The shim is a real package on disk, so that importlib.metadata and child processes find it too.
 _SHIM = os.path.join(os.path.dirname(__file__), "_shim")
 
 _EXCEPTIONS: dict[str, type[Exception]] = {

@@ -1,59 +1,36 @@
-/* Ctrl-C. Python's handler only leaves a note for the interpreter, which is waiting for the
- * library. So during a load or run on the main thread, a handler stands in front that stops it. */
+/* Ctrl-C. Python's own handler only sets a flag, which the interpreter cannot see while it waits
+ * for the library. So during a load or a run on the main thread, a second handler stops the call.
+ */
 #include "binding.h"
+
+#include "platform/console.h"
+#include "platform/process.h"
 
 #include <algorithm>
 #include <atomic>
-#include <csignal>
-#include <pthread.h>
 
 namespace {
 
 unsigned long main_thread;
 linnet_stop *main_flag; /* never freed: the handler may be running late, on another thread */
 bool main_flag_taken;   /* by an outer call, if a signal handler in Python starts another */
-struct sigaction outer_action;
-std::atomic<bool> heard;
+std::atomic<bool> was_interrupted;
 
-bool is_function(const struct sigaction &action) {
-    return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
-}
-
-void on_interrupt(int number, siginfo_t *about, void *context) {
-    if (!is_function(outer_action))
-        return;
-    if (outer_action.sa_flags & SA_SIGINFO)
-        outer_action.sa_sigaction(number, about, context);
-    else
-        outer_action.sa_handler(number);
-    heard = true;
+void on_interrupt() {
+    was_interrupted = true;
     linnet_stop_request(main_flag);
 }
 
-void stop_listening() {
-    struct sigaction latest;
-    sigaction(SIGINT, &outer_action, &latest);
-    if (latest.sa_sigaction != on_interrupt)
-        sigaction(SIGINT, &latest, nullptr);
-}
-
-/* False if the program has chosen to ignore the signal, or to die of it. */
+/* False if the program ignores Ctrl-C, or lets it end the process. */
 bool start_listening() {
-    heard = false;
+    was_interrupted = false;
     linnet_stop_clear(main_flag);
-    struct sigaction action = {};
-    action.sa_sigaction = on_interrupt;
-    action.sa_flags = SA_SIGINFO | SA_ONSTACK;
-    if (sigaction(SIGINT, &action, &outer_action))
-        return false;
-    if (!is_function(outer_action))
-        stop_listening();
-    return is_function(outer_action);
+    return os_listen_for_interrupt(on_interrupt);
 }
 
 void after_fork() {
     if (main_flag_taken && main_thread != PyThread_get_thread_ident()) {
-        stop_listening();
+        os_stop_listening_for_interrupt();
         main_flag_taken = false;
     }
     main_thread = PyThread_get_thread_ident();
@@ -88,7 +65,7 @@ CallStop::~CallStop() {
     if (control)
         control->running.erase(std::find(control->running.begin(), control->running.end(), flag));
     if (listens) {
-        stop_listening();
+        os_stop_listening_for_interrupt();
         main_flag_taken = false;
     } else {
         linnet_stop_release(flag);
@@ -96,7 +73,7 @@ CallStop::~CallStop() {
 }
 
 bool CallStop::interrupted() const {
-    return listens && heard;
+    return listens && was_interrupted;
 }
 
 void bind_stopping(nb::module_ &module) {
@@ -108,6 +85,6 @@ void bind_stopping(nb::module_ &module) {
     nb::object thread = nb::module_::import_("threading").attr("main_thread")();
     main_thread = nb::cast<unsigned long>(thread.attr("ident"));
     check(linnet_stop_create(&main_flag));
-    if (pthread_atfork(nullptr, nullptr, after_fork))
+    if (!os_at_fork(nullptr, nullptr, after_fork))
         throw std::bad_alloc();
 }

@@ -1,9 +1,11 @@
 /* The module, and what all its parts need: errors, text and the GIL. */
 #include "binding.h"
 
+#include "platform/process.h"
+
+#include <chrono>
 #include <cstring>
-#include <pthread.h>
-#include <unistd.h>
+#include <thread>
 
 unsigned fork_depth;
 
@@ -75,14 +77,14 @@ void take_gil(PyThreadState *state) {
         PyEval_RestoreThread(state);
     } catch (...) {
         for (;;)
-            pause();
+            std::this_thread::sleep_for(std::chrono::hours(1));
     }
 }
 
 NB_MODULE(_core, module) {
     /* Sessions that are alive at exit are the user's to leave. */
     nb::set_leak_warnings(false);
-    if (pthread_atfork(nullptr, nullptr, [] { fork_depth++; }))
+    if (!os_at_fork(nullptr, nullptr, [] { fork_depth++; }))
         throw std::bad_alloc();
     module.def("version", linnet_version);
     bind_stopping(module);

@@ -44,27 +44,27 @@ struct Trace {
 
 using Finder = linnet_status *(const linnet_info *, const char *, size_t *);
 
-/* The library is asked only about unknown names, for its message. */
-size_t place_of(const Session &s, const nb::dict &places, Finder find, nb::handle name) {
-    if (PyObject *known = PyDict_GetItem(places.ptr(), name.ptr()))
+/* Looks in Python's dictionary first. For an unknown name, the library words the error. */
+size_t index_of(const Session &s, const nb::dict &indices, Finder find, nb::handle name) {
+    if (PyObject *known = PyDict_GetItem(indices.ptr(), name.ptr()))
         return PyLong_AsSize_t(known);
-    size_t place = 0;
-    check(find(s.info, to_name(name).c_str(), &place));
-    return place;
+    size_t index = 0;
+    check(find(s.info, to_name(name).c_str(), &index));
+    return index;
 }
 
-size_t output_place(const Session &s, nb::handle name) {
-    return place_of(s, s.output_places, linnet_info_find_output, name);
+size_t output_index(const Session &s, nb::handle name) {
+    return index_of(s, s.output_indices, linnet_info_find_output, name);
 }
 
-size_t input_place(const Session &s, nb::handle name) {
-    return place_of(s, s.input_places, linnet_info_find_input, name);
+size_t input_index(const Session &s, nb::handle name) {
+    return index_of(s, s.input_indices, linnet_info_find_input, name);
 }
 
 class Run {
   public:
     std::vector<linnet_tensor *> outputs;
-    std::vector<linnet_allocator *> output_homes;
+    std::vector<linnet_allocator *> output_allocators;
 
     explicit Run(const Session &session)
         : outputs(session.info->output_count + 1), s(session), inputs(s.feed_count()),
@@ -77,19 +77,19 @@ class Run {
         nb::object given =
             PyDict_CheckExact(feeds.ptr()) ? nb::borrow(feeds) : nb::handle(&PyDict_Type)(feeds);
         for (auto [name, value] : nb::borrow<nb::dict>(given))
-            feed(input_place(s, name), value);
+            feed(input_index(s, name), value);
         for (size_t i = 0; i < s.info->input_count; i++)
             if (!inputs[i] && (s.feed_port(i)->type & LINNET_OPTIONAL))
                 feed(i, nb::none());
     }
 
-    void write_into(size_t place, nb::handle target) {
+    void write_into(size_t index, nb::handle target) {
         const Tensor &tensor = nb::cast<Tensor &>(target);
         if (!tensor.writable)
             fail(LINNET_INVALID_ARGUMENT, std::string("the memory for output '") +
-                                              s.info->outputs[place]->name + "' is read-only");
-        output_hold(place).object = nb::borrow(target);
-        outputs[place] = tensor.held.get();
+                                              s.info->outputs[index]->name + "' is read-only");
+        output_hold(index).object = nb::borrow(target);
+        outputs[index] = tensor.held.get();
     }
 
     void execute(RunControl *control, nb::handle steps) {
@@ -97,7 +97,7 @@ class Run {
         linnet_run_options options = {sizeof options};
         options.on_step = steps.is_none() ? nullptr : Trace::record;
         options.context = &trace;
-        options.output_allocators = output_homes.empty() ? nullptr : output_homes.data();
+        options.output_allocators = output_allocators.empty() ? nullptr : output_allocators.data();
         options.time_limit = control ? control->time_limit : 0;
         auto run = [&](const linnet_stop *flag) {
             options.stop = flag;
@@ -114,8 +114,8 @@ class Run {
     }
 
     /* The output as a Tensor, which from now on owns it. */
-    nb::handle result(size_t place) {
-        Hold &hold = output_hold(place);
+    nb::handle result(size_t index) {
+        Hold &hold = output_hold(index);
         if (!hold.object.is_valid())
             hold.object = nb::cast(Tensor{nb::object(), std::move(hold.tensor)});
         return hold.object;
@@ -131,38 +131,38 @@ class Run {
     std::vector<linnet_tensor *> inputs;
     std::vector<Hold> holds; /* for the inputs, then the outputs */
 
-    Hold &output_hold(size_t place) {
-        return holds[inputs.size() + place];
+    Hold &output_hold(size_t index) {
+        return holds[inputs.size() + index];
     }
 
-    void feed(size_t place, nb::handle value) {
-        const linnet_port *port = s.feed_port(place);
+    void feed(size_t index, nb::handle value) {
+        const linnet_port *port = s.feed_port(index);
         if (value.is_none() && !(port->type & LINNET_OPTIONAL))
             return;
-        Hold &hold = holds[place];
+        Hold &hold = holds[index];
         hold.object = nb::borrow(value);
         if (port->type <= 0xff)
             hold.tensor = wrap_array(value);
         if (port->type <= 0xff && hold.tensor) {
-            inputs[place] = hold.tensor.get();
+            inputs[index] = hold.tensor.get();
             return;
         }
         hold.object = s.convert(value, static_cast<int>(port->type), to_str(port->name));
-        inputs[place] = nb::cast<Tensor &>(hold.object).held.get();
+        inputs[index] = nb::cast<Tensor &>(hold.object).held.get();
     }
 };
 
 /* No names mean every output. */
-std::vector<size_t> wanted_places(const Session &s, nb::handle names) {
-    std::vector<size_t> places;
+std::vector<size_t> wanted_indices(const Session &s, nb::handle names) {
+    std::vector<size_t> indices;
     if (PyUnicode_Check(names.ptr()))
         throw nb::type_error("the output names must be a list or None, not one string");
     if (!names.is_none())
         for (nb::handle name : names)
-            places.push_back(output_place(s, name));
-    for (size_t i = 0, all = places.empty() ? s.info->output_count : 0; i < all; i++)
-        places.push_back(i);
-    return places;
+            indices.push_back(output_index(s, name));
+    for (size_t i = 0, all = indices.empty() ? s.info->output_count : 0; i < all; i++)
+        indices.push_back(i);
+    return indices;
 }
 
 RunControl *control_of(nb::handle options) {
@@ -174,33 +174,33 @@ RunControl *control_of(nb::handle options) {
 
 nb::list run_values(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
                     nb::handle steps) {
-    std::vector<size_t> places = wanted_places(s, names);
+    std::vector<size_t> indices = wanted_indices(s, names);
     Run run(s);
     run.feed_all(feeds);
     run.execute(control_of(options), steps);
     nb::list results;
-    for (size_t place : places)
-        results.append(to_python(run.outputs[place], run.result(place), true));
+    for (size_t index : indices)
+        results.append(to_python(run.outputs[index], run.result(index), true));
     return results;
 }
 
 /* `targets` gives some outputs a Tensor to be written, or the Allocator of a new one. */
 nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
                      nb::handle steps, const nb::dict &targets) {
-    std::vector<size_t> places = wanted_places(s, names);
+    std::vector<size_t> indices = wanted_indices(s, names);
     Run run(s);
     run.feed_all(feeds);
-    run.output_homes.resize(s.info->output_count);
+    run.output_allocators.resize(s.info->output_count);
     for (auto [name, target] : targets) {
         if (nb::isinstance<Allocator>(target))
-            run.output_homes[output_place(s, name)] = nb::cast<Allocator &>(target).raw;
+            run.output_allocators[output_index(s, name)] = nb::cast<Allocator &>(target).raw;
         else
-            run.write_into(output_place(s, name), target);
+            run.write_into(output_index(s, name), target);
     }
     run.execute(control_of(options), steps);
     nb::list results;
-    for (size_t place : places)
-        results.append(run.result(place));
+    for (size_t index : indices)
+        results.append(run.result(index));
     return results;
 }
 
@@ -210,6 +210,6 @@ void bind_runs(nb::class_<Session> &sessions) {
     auto any = nb::arg().none();
     sessions.def("run", run_values, any, any, any, any)
         .def("run_tensors", run_tensors, any, any, any, any, nb::arg())
-        .def("input_place", input_place)
-        .def("output_place", output_place);
+        .def("input_index", input_index)
+        .def("output_index", output_index);
 }

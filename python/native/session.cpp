@@ -5,7 +5,7 @@
 
 namespace {
 
-/* Python has already chosen, so the library's question is answered without the GIL. */
+/* The chooser for linnet_options. Python has already picked the names, so it needs no GIL. */
 size_t choose_by_name(void *context, const linnet_device_list *list, const linnet_info *,
                       size_t *order) {
     size_t count = 0;
@@ -84,9 +84,9 @@ Session *create_session(const Model &model, nb::object convert, const nb::dict &
         return nullptr;
     s->info = linnet_session_info(s->held.raw);
     for (size_t i = s->feed_count(); i--;)
-        s->input_places[to_str(s->feed_port(i)->name)] = i;
+        s->input_indices[to_str(s->feed_port(i)->name)] = i;
     for (size_t i = s->info->output_count; i--;)
-        s->output_places[to_str(s->info->outputs[i]->name)] = i;
+        s->output_indices[to_str(s->info->outputs[i]->name)] = i;
     return s.release();
 }
 

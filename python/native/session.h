@@ -7,7 +7,7 @@ struct Session {
     nb::object borrowed; /* the model's */
     Owned<linnet_session, linnet_session_release> held;
     const linnet_info *info = nullptr;
-    nb::dict input_places, output_places; /* by name */
+    nb::dict input_indices, output_indices; /* by name */
     /* Makes a Tensor of what is not a plain array. It gets the value, and the port's type and name.
      */
     nb::object convert;
@@ -15,9 +15,9 @@ struct Session {
     size_t feed_count() const {
         return info->input_count + info->overridable_count;
     }
-    const linnet_port *feed_port(size_t place) const {
-        return place < info->input_count ? info->inputs[place]
-                                         : info->overridables[place - info->input_count];
+    const linnet_port *feed_port(size_t index) const {
+        return index < info->input_count ? info->inputs[index]
+                                         : info->overridables[index - info->input_count];
     }
 };
 

@@ -26,7 +26,7 @@ linnet_type type_of(int number) {
     return static_cast<linnet_type>(number);
 }
 
-/* `make` is a function of the library, whose last parameter is the place for a tensor. */
+/* `make` is a function of the library, whose last parameter receives a tensor. */
 template <class Make, class... Arguments> Tensor make_tensor(Make make, Arguments... arguments) {
     linnet_tensor *made = nullptr;
     check(make(arguments..., &made));
@@ -100,19 +100,20 @@ nb::object container_of(const linnet_tensor *tensor, nb::handle owner, bool writ
     return std::move(map);
 }
 
-Tensor wrap_memory(int type, const Dims &dims, uintptr_t address, Allocator *home, nb::object owner,
-                   bool writable) {
-    Tensor result = make_tensor(linnet_tensor_wrap_in, home ? home->raw : nullptr, type_of(type),
-                                dims.data(), dims.size(), reinterpret_cast<void *>(address));
+Tensor wrap_memory(int type, const Dims &dims, uintptr_t address, Allocator *allocator,
+                   nb::object owner, bool writable) {
+    Tensor result =
+        make_tensor(linnet_tensor_wrap_in, allocator ? allocator->raw : nullptr, type_of(type),
+                    dims.data(), dims.size(), reinterpret_cast<void *>(address));
     result.owner = std::move(owner);
     result.writable = writable;
     return result;
 }
 
-Tensor allocate_tensor(int type, const Dims &dims, Allocator *home) {
-    return home ? make_tensor(linnet_tensor_allocate, home->raw, type_of(type), dims.data(),
-                              dims.size())
-                : make_tensor(linnet_tensor_create, type_of(type), dims.data(), dims.size());
+Tensor allocate_tensor(int type, const Dims &dims, Allocator *allocator) {
+    return allocator ? make_tensor(linnet_tensor_allocate, allocator->raw, type_of(type),
+                                   dims.data(), dims.size())
+                     : make_tensor(linnet_tensor_create, type_of(type), dims.data(), dims.size());
 }
 
 Tensor from_strings(const Dims &dims, const nb::list &texts) {

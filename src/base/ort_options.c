@@ -1,5 +1,7 @@
 #include "base/ort_options.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -20,17 +22,10 @@ static bool read_number(ort_cuda_options *o, linnet_property given, uint64_t mos
     return false;
 }
 
-/* In either case. `word` is in lower case. */
-static bool is_word(const char *text, const char *word) {
-    while (*word && (*text | 0x20) == *word)
-        text++, word++;
-    return !*text && !*word;
-}
-
 static bool read_switch(ort_cuda_options *o, linnet_property given, ort_switch *out) {
-    bool on = strcmp(given.value, "1") == 0 || is_word(given.value, "true");
+    bool on = strcmp(given.value, "1") == 0 || text_same_ignoring_case(given.value, "true");
     *out = on ? ORT_SWITCH_ON : ORT_SWITCH_OFF;
-    if (on || strcmp(given.value, "0") == 0 || is_word(given.value, "false"))
+    if (on || strcmp(given.value, "0") == 0 || text_same_ignoring_case(given.value, "false"))
         return true;
     snprintf(o->error, sizeof o->error, "%s is 0 or 1, not '%s'", given.key, given.value);
     return false;

@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/utf8.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,21 +14,9 @@ static bool is_hidden(uint32_t c) {
 }
 
 size_t text_printable_length(const char *text) {
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text;
-    if (bytes[0] < 0x80)
-        return !is_hidden(bytes[0]);
-    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
-        return 0;
-    size_t length = 2u + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
-    uint32_t c = bytes[0] & (0x7fu >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((bytes[i] & 0xc0) != 0x80)
-            return 0;
-        c = c << 6 | (bytes[i] & 0x3f);
-    }
-    bool valid = c >= smallest[length] && c <= 0x10ffff && (c < 0xd800 || c > 0xdfff);
-    return valid && !is_hidden(c) ? length : 0;
+    size_t length = 0;
+    uint32_t c = utf8_read((text_view){text, LONGEST_CHARACTER}, &length);
+    return c == NOT_A_CHARACTER || is_hidden(c) ? 0 : length;
 }
 
 size_t text_escape(char *out, const char *text) {

@@ -99,6 +99,26 @@ def test_cuda_s_options_are_translated(env):
     assert (choice.options, choice.allocators) == ({"cuda.tf32": "1", "cuda.fp16": "1"}, [])
 
 
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, {}),
+        ({"enable_cuda_graph": "True"}, {"cuda.graphs": "1", "cuda.capture": "1"}),
+        ({"enable_cuda_graph": "1", "capture": "0"}, {"cuda.graphs": "1", "cuda.capture": "0"}),
+        ({"user_compute_stream": "0"}, {"cuda.stream": "0"}),
+        ({"user_compute_stream": "0x20"}, {"cuda.stream": "32"}),
+        ({"arena_extend_strategy": "unknown", "gpu_mem_limit": str(2**63)}, {}),
+    ],
+)
+def test_cuda_s_other_options(given, expected, env):
+    gpu = dataclasses.replace(env.devices()[0], name="cuda:0", provider="cuda")
+    choice = _providers.Choice()
+    choice.add(gpu, given, env)
+    assert (choice.options, choice.allocators) == (expected, [])
+    with pytest.raises(errors.InvalidArgument, match=r"gpu_mem_limit .* not '-1'"):
+        choice.add(gpu, given | {"gpu_mem_limit": "-1"}, env)
+
+
 def test_the_placement_says_why_a_node_fell_back(env):
     g = Graph()
     model = g.model(g.Erf(g.input(2)))

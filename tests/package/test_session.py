@@ -214,6 +214,16 @@ def test_profiles(tmp_path):
     assert session.end_profiling() == ""
 
 
+def test_a_profile_that_cannot_be_written_can_be_ended_later(tmp_path):
+    prefix = str(tmp_path / "later/profile")
+    options = linnet.SessionOptions(enable_profiling=True, profile_file_prefix=prefix)
+    session = linnet.InferenceSession(rectifier(), options)
+    with pytest.raises(FileNotFoundError):
+        session.end_profiling()
+    (tmp_path / "later").mkdir()
+    assert json.loads(pathlib.Path(session.end_profiling()).read_text()) == []
+
+
 def test_run_async_reports_results_and_errors():
     session, calls = linnet.InferenceSession(rectifier()), queue.Queue()
     session.run_async(["v1_0"], FEEDS, lambda *given: calls.put(given), "mine")

@@ -272,6 +272,14 @@ def test_check(folder):
     assert "2 passed" in command("check", ".", "--rtol", 0.02).stdout
 
 
+def test_data_sets_are_checked_in_the_order_of_their_numbers(folder):
+    (folder / "m.onnx").rename("model.onnx")
+    for number in (10, 9, 100, 0):
+        (folder / f"test_data_set_{number}").mkdir()
+    said = command("check", ".").stderr
+    assert re.findall(r"test_data_set_(\d+)/input_0", said) == ["0", "9", "10", "100"]
+
+
 def test_a_memory_limit():
     words = ["run", native.ROOT / "examples/digits.onnx", "--random-inputs", "--copy"]
     assert command(*words, "--memory-limit", 1).returncode == 0
