@@ -9,7 +9,7 @@ static linnet_status *fuse_cpu_epilogues(graph *g) {
     return fuse_epilogues_with(g, cpu_activation_of);
 }
 
-#define PASS(name) IF_BUILT(name, name)
+#define PASS(name) IF_BUILT(pass_##name, name)
 
 static linnet_status *(*const passes[])(graph *) = {
     PASS(collapse_shape_arithmetic),

@@ -11,6 +11,9 @@ typedef struct {
     const op *definition; /* null for none */
 } element_function;
 
+/* The activation that an attribute names. A parameter that is NaN takes its default. */
+linnet_status *find_activation(const string *name, float alpha, float beta, element_function *f);
+
 /* y = f(y + addend), in place. The addend may be null. */
 linnet_status *apply_function(const op_call *c, const element_function *f, const tensor *y,
                               const tensor *addend);

@@ -1,5 +1,6 @@
 /* Operators that only rewrites make, for a provider's private graph. They have shape rules and no
- * plain kernels: what they replace is their reference. All are float32. */
+ * plain kernels: what they replace is their reference. All are float32, and each is defined
+ * in its subject's folder. */
 #ifndef LINNET_OPS_FUSED_H
 #define LINNET_OPS_FUSED_H
 
@@ -45,6 +46,8 @@ typedef struct {
 } linear_params;
 
 extern const op fused_conv_op, fused_matmul_op;
+/* Refuses a residual whose shape is not that of the result. */
+linnet_status *check_epilogue(const op_call *c);
 
 /* A depthwise FusedConv over two axes, and the 1x1 FusedConv before it, whose input it takes. */
 enum { BLOCK_WEIGHTS = LINEAR_SLOTS, BLOCK_BIAS, BLOCK_SCALE, BLOCK_SLOTS };

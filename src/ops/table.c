@@ -9,16 +9,16 @@
 typedef const op *const family[];
 extern family flex_attention_ops, group_query_ops, linear_attention_ops, multi_head_ops,
     attention_ops, rotary_ops, stateful_ops, context_ops, branch_ops, loop_ops, scan_ops,
-    col2im_ops, conv_ops, deform_ops, suppress_ops, region_ops, activation_ops, binary_ops,
-    cast_ops, unary_ops, activated_product_ops, determinant_ops, einsum_ops, matmul_ops,
-    encoder_ops, feature_ops, linear_model_ops, svm_ops, tree_ops, generate_ops, index_ops,
-    join_ops, pad_ops, select_ops, shape_ops, strided_ops, layer_norm_ops, normalize_ops,
-    statistics_ops, pool_ops, block_ops, quantized_layer_ops, gguf_ops, integer_product_ops,
-    code_ops, wrapper_ops, quantize_ops, random_ops, recurrent_ops, reduce_ops, search_ops,
-    unique_ops, grid_ops, resize_ops, map_ops, optional_ops, sequence_ops, filter_ops, spectrum_ops,
-    ngram_ops, string_ops, tokenizer_ops, loss_ops, optimizer_ops;
+    activated_conv_ops, col2im_ops, conv_ops, deform_ops, suppress_ops, region_ops, activation_ops,
+    binary_ops, cast_ops, unary_ops, activated_product_ops, determinant_ops, einsum_ops,
+    grouped_matmul_ops, matmul_ops, encoder_ops, feature_ops, linear_model_ops, svm_ops, tree_ops,
+    generate_ops, index_ops, join_ops, pad_ops, select_ops, shape_ops, strided_ops, layer_norm_ops,
+    normalize_ops, statistics_ops, pool_ops, block_ops, quantized_layer_ops, gguf_ops,
+    integer_product_ops, code_ops, wrapper_ops, quantize_ops, random_ops, recurrent_ops, reduce_ops,
+    search_ops, unique_ops, grid_ops, resize_ops, map_ops, optional_ops, sequence_ops, filter_ops,
+    spectrum_ops, ngram_ops, string_ops, tokenizer_ops, loss_ops, optimizer_ops;
 
-#define FAMILY(name) IF_BUILT(name, name)
+#define FAMILY(name) IF_BUILT(family_##name, name)
 
 /* clang-format off */
 const op *const *const op_families[] = {
@@ -28,13 +28,14 @@ const op *const *const op_families[] = {
     /* control/ */
     FAMILY(context_ops), FAMILY(branch_ops), FAMILY(loop_ops), FAMILY(scan_ops),
     /* conv/ */
-    FAMILY(col2im_ops), FAMILY(conv_ops), FAMILY(deform_ops),
+    FAMILY(activated_conv_ops), FAMILY(col2im_ops), FAMILY(conv_ops), FAMILY(deform_ops),
     /* detection/ */
     FAMILY(suppress_ops), FAMILY(region_ops),
     /* elementwise/ */
     FAMILY(activation_ops), FAMILY(binary_ops), FAMILY(cast_ops), FAMILY(unary_ops),
     /* matmul/ */
-    FAMILY(activated_product_ops), FAMILY(determinant_ops), FAMILY(einsum_ops), FAMILY(matmul_ops),
+    FAMILY(activated_product_ops), FAMILY(determinant_ops), FAMILY(einsum_ops),
+    FAMILY(grouped_matmul_ops), FAMILY(matmul_ops),
     /* ml/ */
     FAMILY(encoder_ops), FAMILY(feature_ops), FAMILY(linear_model_ops), FAMILY(svm_ops),
     FAMILY(tree_ops),

@@ -1,7 +1,7 @@
 /* float32 GroupedMatMul. The rows are sorted by group, so that each group is one GEMM. */
+#include "ops/matmul/grouped.h"
 #include "cpu/matmul/gemm.h"
 #include "cpu/registry.h"
-#include "ops/attention/stateful.h"
 #include "ops/params.h"
 
 #include <string.h>

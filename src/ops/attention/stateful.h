@@ -1,4 +1,4 @@
-/* The layers that carry a state from token to token, and the product that picks its weights. */
+/* The layers that carry a state from token to token. */
 #ifndef LINNET_OPS_ATTENTION_STATEFUL_H
 #define LINNET_OPS_ATTENTION_STATEFUL_H
 
@@ -34,10 +34,5 @@ typedef struct {
 linear_attention_places linear_attention_places_of(const op_call *c,
                                                    const linear_attention_sizes *s, size_t plane,
                                                    size_t token);
-
-enum { GROUPED_INPUT, GROUPED_WEIGHTS, GROUPED_INDICES, GROUPED_BIAS };
-
-/* GroupedMatMul has gemm_params. This refuses an index that names no group. */
-linnet_status *check_group_indices(const op_call *c);
 
 #endif

@@ -3,6 +3,8 @@
 #include "ops/expect_shape.h"
 
 #include <limits.h>
+#include <math.h>
+#include <string.h>
 
 static linnet_status *apply_to(const op_call *c, const element_function *f, const tensor *x,
                                const tensor *y, const tensor *addend, const tensor *factor) {
@@ -56,6 +58,27 @@ static linnet_status *run_activation(const op_call *c) {
 
 bool is_composite_activation(const op *definition) {
     return definition->run == run_activation;
+}
+
+linnet_status *find_activation(const string *name, float alpha, float beta, element_function *f) {
+    static const char *const names[] = {"Relu",     "Sigmoid",  "Tanh",      "LeakyRelu",
+                                        "Clip",     "Elu",      "Selu",      "HardSigmoid",
+                                        "Softplus", "Softsign", "HardSwish", "ThresholdedRelu"};
+    if (!name || !name->size)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name->bytes, names[i]) == 0)
+            f->definition = op_find("", names[i], INT_MAX);
+    if (!f->definition)
+        return UNSUPPORTED("activation '%s' is not supported", name->bytes);
+    f->params = (unary_params){alpha, beta};
+    for (const attribute_spec *spec = f->definition->attributes; spec && spec->name; spec++) {
+        float *field =
+            spec->offset == offsetof(unary_params, beta) ? &f->params.beta : &f->params.alpha;
+        if (spec->kind == ATTRIBUTE_FLOAT && isnan(*field))
+            *field = (float)spec->fallback;
+    }
+    return NULL;
 }
 
 #define ACTIVATION(signature, ...)                                                                 \

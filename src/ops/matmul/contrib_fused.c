@@ -1,4 +1,4 @@
-/* com.microsoft's FusedConv, FusedGemm and FusedMatMul, which ONNX Runtime's optimiser saves. */
+/* com.microsoft's FusedGemm and FusedMatMul, which ONNX Runtime's optimiser saves. */
 #include "ops/composite.h"
 #include "ops/expect_shape.h"
 
@@ -6,53 +6,11 @@
 #include <math.h>
 #include <string.h>
 
-/* A parameter that is NaN takes the operator's default. */
-static linnet_status *name_function(const string *name, float alpha, float beta,
-                                    element_function *f) {
-    static const char *const names[] = {"Relu",     "Sigmoid",  "Tanh",      "LeakyRelu",
-                                        "Clip",     "Elu",      "Selu",      "HardSigmoid",
-                                        "Softplus", "Softsign", "HardSwish", "ThresholdedRelu"};
-    if (!name || !name->size)
-        return NULL;
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name->bytes, names[i]) == 0)
-            f->definition = op_find("", names[i], INT_MAX);
-    if (!f->definition)
-        return UNSUPPORTED("activation '%s' is not supported", name->bytes);
-    f->params = (unary_params){alpha, beta};
-    for (const attribute_spec *spec = f->definition->attributes; spec && spec->name; spec++) {
-        float *field =
-            spec->offset == offsetof(unary_params, beta) ? &f->params.beta : &f->params.alpha;
-        if (spec->kind == ATTRIBUTE_FLOAT && isnan(*field))
-            *field = (float)spec->fallback;
-    }
-    return NULL;
-}
-
-static linnet_status *check_conv(const node *n) {
-    activated_conv_params *p = n->params;
-    float_list given = p->activation_params;
-    TRY(window_check(n));
-    return name_function(p->activation, given.count > 0 ? given.at[0] : NAN,
-                         given.count > 1 ? given.at[1] : NAN, &p->function);
-}
-
-static linnet_status *infer_activated_conv(op_call *c) {
-    TRY(infer_conv(c));
-    return require_shape(c->in[3], "Z", *c->out[0]);
-}
-
-static linnet_status *run_activated_conv(const op_call *c) {
-    TRY(run_as(c, op_find("", "Conv", INT_MAX), c->params, c->in, c->out[0]));
-    return apply_function(c, &((const activated_conv_params *)c->params)->function, c->out[0],
-                          c->in[3]);
-}
-
 static linnet_status *check_gemm(const node *n) {
     activated_gemm_params *p = n->params;
-    return name_function(p->activation, p->activation_alpha,
-                         isnan(p->activation_gamma) ? p->activation_beta : p->activation_gamma,
-                         &p->function);
+    return find_activation(p->activation, p->activation_alpha,
+                           isnan(p->activation_gamma) ? p->activation_beta : p->activation_gamma,
+                           &p->function);
 }
 
 static linnet_status *infer_activated_gemm(op_call *c) {
@@ -124,11 +82,6 @@ static linnet_status *run_scaled_matmul(const op_call *c) {
 #define SWITCH(field) INT_OR(scaled_matmul_params, field, 0)
 
 const op *const activated_product_ops[] = {
-    OP(FusedConv, 1, "TT?TT>T", TYPES_FLOAT, infer_activated_conv, run_activated_conv, MICROSOFT,
-       .check = check_conv,
-       PARAMS(activated_conv_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1),
-              TEXT(activated_conv_params, activation),
-              FLOATS(activated_conv_params, activation_params))),
     OP(FusedGemm, 1, "TT?T>T", TYPES_FLOAT, infer_activated_gemm, run_activated_gemm, MICROSOFT,
        .check = check_gemm,
        PARAMS(activated_gemm_params, FLOAT_OR(gemm_params, alpha, 1),
