@@ -16,7 +16,7 @@ static linnet_status *take_room(compiler *cc, size_t size, float **out) {
         /* A limit counts it all, though, and before the weights that it replaces are freed. */
         if (call_scope_has_limit())
             room = min_size(room, LIMITED_ROOM);
-        TRY(buffer_create_lasting(max_size(size, room), &s->chunks[s->chunk_count]));
+        TRY(buffer_create_persistent(max_size(size, room), &s->chunks[s->chunk_count]));
         s->chunk_count++;
         s->used = 0;
     }

@@ -39,7 +39,7 @@ linnet_status *buffer_create(size_t size, buffer **out) {
     return NULL;
 }
 
-linnet_status *buffer_create_lasting(size_t size, buffer **out) {
+linnet_status *buffer_create_persistent(size_t size, buffer **out) {
     if (size < SMALLEST_MAPPING || size >= SIZE_CEILING)
         return buffer_create(size, out);
     *out = NULL;

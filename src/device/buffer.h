@@ -34,7 +34,7 @@ typedef struct linnet_block {
 linnet_status *buffer_create(size_t size, buffer **out);
 /* Uninitialised memory for long-lived data. Large sizes get huge pages, which return to the system
  * on release. */
-linnet_status *buffer_create_lasting(size_t size, buffer **out);
+linnet_status *buffer_create_persistent(size_t size, buffer **out);
 NEVER_NULL linnet_status *buffer_out_of_memory(size_t size);
 /* Maps a file. Use it only at the user's request: later writes to the file are visible, and
  * truncating it crashes the process. `version` may be null. */

@@ -119,7 +119,7 @@ static linnet_status *grow_block(const program *p, run_context *context, plan *p
     if (p->allocator)
         TRY(take_host_block(p, block_bytes(context, pl), &larger));
     else
-        TRY(buffer_create_lasting(
+        TRY(buffer_create_persistent(
             max_size(block_bytes(context, pl), call_scope_has_limit() ? 0 : size + size / 2),
             &larger));
     if (context->block)

@@ -70,7 +70,7 @@ bool graph_add_input(graph *g, value *v) {
 }
 
 linnet_status *value_allocate(value *v) {
-    TRY(buffer_create_lasting(tensor_bytes(&v->t), &v->memory));
+    TRY(buffer_create_persistent(tensor_bytes(&v->t), &v->memory));
     v->t.data = v->memory->data;
     v->t.known = true;
     return NULL;
@@ -119,9 +119,9 @@ static bool is_result(const graph *g, const value *v) {
 }
 
 void graph_release_weights(graph *g) {
-    if (g->keeps_weights || g->is_spent)
+    if (g->keeps_weights || g->weights_released)
         return;
-    g->is_spent = true;
+    g->weights_released = true;
     for (size_t i = 0; i < g->value_count; i++) {
         value *v = g->values[i];
         if (!value_is_large_weight(v) || is_result(g, v))

@@ -68,9 +68,9 @@ struct graph {
      */
     const tensor *declared_results;
     int depth;
-    size_t folded_bytes, foldable_bytes; /* the growth from constant folding, and its limit */
-    const struct op *own_ops;            /* the user's operators, as one family; may be null */
-    bool keeps_weights, is_spent;        /* see graph_release_weights */
+    size_t folded_bytes, foldable_bytes;  /* the growth from constant folding, and its limit */
+    const struct op *own_ops;             /* the user's operators, as one family; may be null */
+    bool keeps_weights, weights_released; /* see graph_release_weights */
     cleanup *cleanups;
     size_t cleanup_count;
 };

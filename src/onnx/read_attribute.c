@@ -45,7 +45,7 @@ static linnet_status *read_numbers(reader *r, span message, uint32_t number, att
     a->count = single ? 1 : wire_count_items(items);
     size_t size = linnet_type_size(a->type);
     if (a->count * size >= SMALLEST_MAPPING) {
-        TRY(buffer_create_lasting(a->count * size, &a->memory));
+        TRY(buffer_create_persistent(a->count * size, &a->memory));
         NEED(graph_own_buffer(r->g, a->memory));
     }
     char *at = a->items = a->memory ? a->memory->data : region_alloc(&r->g->memory, a->count, size);

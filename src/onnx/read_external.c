@@ -119,7 +119,7 @@ static linnet_status *use_unread(tensor_source *source, const buffer *file, rang
     TRY(expect_bytes(size, t));
     if (source->may_defer && size >= LARGE_WEIGHT)
         return unread_subrange(file, wanted.begin, size, memory);
-    TRY(unread_failure(file, buffer_create_lasting(size, memory)));
+    TRY(unread_failure(file, buffer_create_persistent(size, memory)));
     t->data = (*memory)->data;
     source->small_copies += size;
     return unread_fetch(file, &(team){.size = 1}, wanted, t->data, NULL);

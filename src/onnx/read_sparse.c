@@ -41,7 +41,7 @@ static linnet_status *scatter(const tensor *values, const tensor *indices, tenso
     if (tensor_bytes(t) > MAX_DENSE_BYTES)
         return UNSUPPORTED("it is above the limit of %zu bytes for a sparse tensor made dense",
                            MAX_DENSE_BYTES);
-    TRY(buffer_create_lasting(tensor_bytes(t), memory));
+    TRY(buffer_create_persistent(tensor_bytes(t), memory));
     t->data = memset((*memory)->data, 0, tensor_bytes(t));
     for (size_t i = 0, position; i < count; i++) {
         TRY(find_position(t, indices, i, &position));

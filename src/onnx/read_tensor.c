@@ -45,7 +45,7 @@ linnet_status *use_bytes(tensor_source *source, span bytes, buffer *holder, bool
         *memory = buffer_retain(holder);
         return NULL;
     }
-    TRY(buffer_create_lasting(bytes.size, memory));
+    TRY(buffer_create_persistent(bytes.size, memory));
     t->data = (*memory)->data;
     if (bytes.size)
         memcpy(t->data, bytes.at, bytes.size);
@@ -96,7 +96,7 @@ static linnet_status *read_typed(tensor_source *source, span message, tensor *t,
     /* Packed elements come a byte to an item, except those of 6 bits. */
     size_t bits = linnet_type_bits(t->type), size = max_size(bits / 8, 1);
     TRY(expect_items(wire_count_items(items), bits < 6 ? tensor_bytes(t) : tensor_count(t), t));
-    TRY(buffer_create_lasting(tensor_bytes(t), memory));
+    TRY(buffer_create_persistent(tensor_bytes(t), memory));
     t->data = (*memory)->data;
     int64_t item;
     for (size_t i = 0; wire_next_item(&items, &item); i++) {
@@ -126,7 +126,7 @@ size_t lay_out_strings(span message, uint32_t number, char *out) {
 /* One buffer holds the pointers and then the strings. */
 linnet_status *read_string_elements(span message, uint32_t number, tensor *t, buffer **memory) {
     TRY(expect_items(wire_count(message, BYTES_TAG(number)), tensor_count(t), t));
-    TRY(buffer_create_lasting(tensor_bytes(t) + lay_out_strings(message, number, NULL), memory));
+    TRY(buffer_create_persistent(tensor_bytes(t) + lay_out_strings(message, number, NULL), memory));
     t->data = (*memory)->data;
     char *at = (char *)t->data + tensor_bytes(t);
     lay_out_strings(message, number, at);

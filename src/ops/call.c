@@ -37,7 +37,7 @@ linnet_status *op_reserve(buffer **held, size_t kept, size_t bytes) {
         buffer_release(old);
         old = NULL;
     }
-    linnet_status *status = buffer_create_lasting(max_size(kept + bytes, roomy), held);
+    linnet_status *status = buffer_create_persistent(max_size(kept + bytes, roomy), held);
     if (!status && old)
         copy_until_stop((*held)->data, old->data, kept);
     buffer_release(old);

@@ -185,7 +185,7 @@ linnet_status *linnet_session_create(const linnet_model *model, const linnet_opt
         *out = NULL;
     if (!model || !out)
         return INVALID("the model or the place for the session is null");
-    if (model->file.g->is_spent)
+    if (model->file.g->weights_released)
         return INVALID("an earlier session took the model's weights; load it again");
     linnet_options options = {0};
     TRY(read_options(given, &options));

@@ -143,7 +143,8 @@ linnet_status *leave_table_in_file(graph *g, value *table, team *threads) {
         {1, BUFFER_TABLE, NULL, 0, destroy}, buffer_retain(table->memory), NULL, table->t};
     NEED(graph_own_buffer(g, &t->self));
     survey s = {t, divide_up(t->unread->size, BLOCK)};
-    TRY(unread_failure(t->unread, buffer_create_lasting(s.block_count * sizeof(digest), &t->sums)));
+    TRY(unread_failure(t->unread,
+                       buffer_create_persistent(s.block_count * sizeof(digest), &t->sums)));
     team_run(threads, divide_up(s.block_count, BLOCKS_PER_TASK), sum_blocks, &s);
     TRY(atomic_load(&s.failure));
     TRY(check_stop());
