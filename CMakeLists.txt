@@ -28,6 +28,9 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wformat=2
   -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
   -ffp-contract=off -fno-math-errno $<$<BOOL:${LINNET_WERROR}>:-Werror>)
+# The linker drops each function that nothing calls, here and in programs that link the archives.
+add_compile_options(-ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections)
 if(LINNET_SANITIZE)
   add_compile_options(-fsanitize=${LINNET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_compile_definitions(SANITIZED)
@@ -69,6 +72,7 @@ endif()
 
 # ---- The library ----
 
+include(cmake/small_build.cmake)
 include(cmake/prefix_symbols.cmake)
 add_subdirectory(src/platform)
 set(linnet_objects $<TARGET_OBJECTS:platform>)
@@ -87,8 +91,8 @@ file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS providers/cpu/microkernels/*.
 file(GLOB_RECURSE all_sources src/*.c src/*.h providers/cpu/*.c providers/cpu/*.h)
 add_custom_command(OUTPUT digest.c
   COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DOUTPUT=digest.c
-    -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
-  DEPENDS ${all_sources} VERBATIM)
+    -DGENERATED=${built_operators} -P ${PROJECT_SOURCE_DIR}/cmake/digest.cmake
+  DEPENDS ${all_sources} ${built_operators} VERBATIM)
 add_objects(kit ${kit_sources} digest.c)
 add_objects(core ${core_sources})
 include(cmake/kit.cmake)

@@ -101,6 +101,7 @@ static void set_flag(option_id id, arguments *args) {
     args->random_inputs |= id == RANDOM;
     args->session.plain |= id == PLAIN;
     args->session.no_cpu_fallback |= id == NO_FALLBACK;
+    args->operators |= id == OPERATORS;
     args->placement |= id == PLACEMENT;
     if (id == COPY || id == NO_COPY)
         args->copy_files = id == COPY ? LINNET_COPY_ALWAYS : LINNET_COPY_NEVER;
@@ -214,6 +215,8 @@ static bool differs_from_model(const arguments *args, option_id id, const char *
 static bool fit_together(unsigned verb, const arguments *args) {
     if (!args->target)
         return FAIL("no %s was given", verb == CHECK && !args->layers ? "folder" : "model");
+    if (args->operators && (args->placement || args->profile || args->page_path || args->save.path))
+        return FAIL("--operators only prints a list, so it takes no option that compiles or draws");
     if (args->save.embed && !args->save.path)
         return FAIL("--embed needs --save");
     if (verb == CHECK && !args->layers && args->input_count)
@@ -234,6 +237,7 @@ bool parse_arguments(unsigned verb, int count, char **words, arguments *args) {
                         .rtol = -1,
                         .atol = -1};
     args->inputs = allocate((size_t)count, sizeof *args->inputs);
+    args->paths = allocate((size_t)count + 1, sizeof(char *));
     args->providers = allocate((size_t)count, sizeof(char *));
     args->session.fixed_dims = args->dims = allocate((size_t)count, sizeof *args->dims);
     args->provider_options = allocate((size_t)count, sizeof(linnet_property));
@@ -246,18 +250,21 @@ bool parse_arguments(unsigned verb, int count, char **words, arguments *args) {
         } else if (!options_ended && (*words)[0] == '-' && (*words)[1]) {
             if (!parse_option(verb, &words, end, args))
                 return false;
-        } else if (args->target || verb == DEVICES) {
-            return FAIL("unexpected argument '%s'%s", *words,
-                        args->input_count ? "; give each input its own -i" : "");
         } else {
-            args->target = *words++;
+            args->paths[args->path_count++] = *words++;
         }
     }
+    size_t most_paths = verb == DEVICES ? 0 : args->operators ? SIZE_MAX : 1;
+    if (args->path_count > most_paths)
+        return FAIL("unexpected argument '%s'%s", args->paths[most_paths],
+                    args->input_count ? "; give each input its own -i" : "");
+    args->target = args->paths[0];
     return args->help || verb == DEVICES || fit_together(verb, args);
 }
 
 void free_arguments(arguments *args) {
     free(args->inputs);
+    free(args->paths);
     free(args->providers);
     free(args->dims);
     free(args->provider_options);

@@ -26,16 +26,17 @@ typedef struct {
 
 typedef struct {
     const char *target; /* the model, or the test folder */
+    const char **paths; /* the target, and any further models of --operators */
     const char *output_folder, *page_path, *trace_path;
     const char *kernels_of; /* a provider */
     input_option *inputs;
     const char **providers;
-    size_t input_count, provider_count;
+    size_t path_count, input_count, provider_count;
     linnet_fixed_dim *dims;
     linnet_property *provider_options;
     linnet_options session;
     linnet_save_options save;
-    bool random_inputs, profile, placement, layers, json, help;
+    bool random_inputs, profile, placement, operators, layers, json, help;
     int copy_files;
     long runs, seed;
     double time_limit;
@@ -49,6 +50,7 @@ void free_arguments(arguments *args);
 
 bool run_command(const arguments *args);
 bool inspect_command(const arguments *args);
+bool list_operators(const arguments *args);
 bool bench_command(const arguments *args);
 bool check_command(const arguments *args);
 bool devices_command(const arguments *args);

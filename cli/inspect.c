@@ -95,6 +95,8 @@ static bool compile_and_measure(const arguments *args, workload *w, profile *p) 
 }
 
 bool inspect_command(const arguments *args) {
+    if (args->operators)
+        return list_operators(args);
     workload w;
     profile p = {0};
     progress_begin("Loading the model");

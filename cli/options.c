@@ -61,6 +61,8 @@ const option options[OPTION_COUNT] = {
               RUN | INSPECT | BENCH},
     [EMBED] = {NULL, "--embed", NULL, "with --save, put what was compiled inside that file",
                RUN | INSPECT | BENCH},
+    [OPERATORS] = {NULL, "--operators", NULL, "list what some models need, for a small build",
+                   INSPECT},
     [PLACEMENT] = {NULL, "--placement", NULL, "show which device runs each node, and why", INSPECT},
     [HTML] = {NULL, "--html", "FILE", "write a page that shows the optimised graph", INSPECT},
     [JSON] = {NULL, "--json", NULL, "print JSON", SESSIONS | DEVICES},

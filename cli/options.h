@@ -28,6 +28,7 @@ typedef enum {
     KERNELS,
     SAVE,
     EMBED,
+    OPERATORS,
     PLACEMENT,
     HTML,
     JSON,

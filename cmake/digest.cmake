@@ -2,7 +2,7 @@
 
 file(GLOB_RECURSE files ${ROOT}/src/*.[ch] ${ROOT}/providers/cpu/*.[ch])
 set(all "")
-foreach(file ${files})
+foreach(file ${files} ${GENERATED})
   file(SHA1 ${file} one)
   string(APPEND all ${one})
 endforeach()

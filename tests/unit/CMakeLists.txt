@@ -33,4 +33,9 @@ add_executable(list_operators ../../tools/list_operators.c ${linnet_objects})
 target_include_directories(list_operators PRIVATE ../../include ../../src)
 target_link_libraries(list_operators PRIVATE ${system_libraries})
 
+add_executable(print_needs print_needs.c)
+target_link_libraries(print_needs PRIVATE test_support)
+target_link_options(print_needs PRIVATE
+  LINKER:--wrap=linnet__op_find,--wrap=linnet__registry_prepare)
+
 add_subdirectory(../kit ${PROJECT_BINARY_DIR}/tests/kit)

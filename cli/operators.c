@@ -1,0 +1,122 @@
+/* linnet inspect --operators: the list that the CMake option LINNET_OPERATORS takes. */
+#include "cli.h"
+
+#include <linnet/outline.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Convolution's kernels are much of a small build, so its line says which of them are wanted. A
+ * kernel is named if any processor could choose it. */
+enum { WINOGRAD = 1, DEPTHWISE = 2, GROUPED = 4, FEW_FILTERS = 8, EVERY_KERNEL = 15 };
+static const char *const KERNEL_NAMES[] = {"winograd", "depthwise", "grouped", "few_filters"};
+enum { WIDEST_VECTOR = 16 };
+
+/* The largest number in an attribute whose numbers are 1 by default. */
+static long largest_of(const linnet_outline_node *n, const char *attribute) {
+    long largest = 1;
+    for (const linnet_property *a = n->attributes; a < n->attributes + n->attribute_count; a++) {
+        if (strcmp(a->key, attribute) != 0)
+            continue;
+        for (const char *at = a->value; *at; at += strcspn(at, ","), at += *at == ',')
+            largest = (long)max_int(largest, strtol(at, NULL, 10));
+    }
+    return largest;
+}
+
+static unsigned kernels_of_conv(const linnet_outline *graph, const linnet_outline_node *n) {
+    const linnet_port *w =
+        n->input_count > 1 && n->inputs[1] != LINNET_NONE ? graph->values[n->inputs[1]] : NULL;
+    if (!w || w->rank < 3 || w->dims[0] < 0 || w->dims[1] < 0)
+        return EVERY_KERNEL;
+    long groups = largest_of(n, "group");
+    if (groups > 1)
+        return w->dims[0] == groups && w->dims[1] == 1 ? DEPTHWISE : DEPTHWISE | GROUPED;
+    bool is_3x3 = w->rank == 4 && w->dims[2] == 3 && w->dims[3] == 3;
+    return (is_3x3 && largest_of(n, "strides") == 1 && largest_of(n, "dilations") == 1 ? WINOGRAD
+                                                                                       : 0U) |
+           (w->dims[0] < WIDEST_VECTOR ? FEW_FILTERS : 0U);
+}
+
+static unsigned conv_kernels(const workload *w) {
+    const linnet_outline *graph = linnet_model_outline(w->model);
+    size_t unseen = 0;
+    for (size_t i = 0; i < w->info->operator_count; i++)
+        if (strcmp(w->info->operators[i].name, "Conv") == 0)
+            unseen = w->info->operators[i].count;
+    unsigned kernels = 0;
+    for (size_t i = 0; unseen && i < graph->node_count; i++) {
+        if (strcmp(graph->nodes[i]->kernel, "Conv") != 0)
+            continue;
+        kernels |= kernels_of_conv(graph, graph->nodes[i]);
+        unseen--;
+    }
+    /* An outline does not open subgraphs. */
+    return unseen ? EVERY_KERNEL : kernels;
+}
+
+static strbuf conv_line(const workload *models, size_t count) {
+    unsigned kernels = 0;
+    for (size_t m = 0; m < count; m++)
+        kernels |= conv_kernels(&models[m]);
+    strbuf line = {0};
+    strbuf_printf(&line, "Conv");
+    if (kernels == EVERY_KERNEL)
+        return line;
+    strbuf_printf(&line, " (gemm");
+    for (size_t i = 0; i < COUNT_OF(KERNEL_NAMES); i++)
+        if (kernels >> i & 1)
+            strbuf_printf(&line, ", %s", KERNEL_NAMES[i]);
+    strbuf_printf(&line, ")");
+    return line;
+}
+
+static int by_name(const void *left, const void *right) {
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+static void print_lines(const arguments *args, const char *const *lines, size_t count) {
+    if (!args->json) {
+        for (size_t i = 0; i < count; i++)
+            print_line("%s", lines[i]);
+        return;
+    }
+    json j = json_report();
+    json_texts(&j, "operators", lines, count);
+    json_close(&j, '}');
+}
+
+static void print_union(const arguments *args, const workload *models) {
+    strbuf conv = conv_line(models, args->path_count);
+    size_t count = 0, kept = 0;
+    for (size_t m = 0; m < args->path_count; m++)
+        count += models[m].info->operator_count;
+    const char **lines = allocate(count, sizeof(char *)), **end = lines;
+    for (size_t m = 0; m < args->path_count; m++)
+        for (size_t i = 0; i < models[m].info->operator_count; i++) {
+            const char *name = models[m].info->operators[i].name;
+            *end++ = strcmp(name, "Conv") == 0 ? conv.text : name;
+        }
+    qsort(lines, count, sizeof(char *), by_name);
+    for (size_t i = 0; i < count; i++)
+        if (!kept || strcmp(lines[kept - 1], lines[i]) != 0)
+            lines[kept++] = lines[i];
+    print_lines(args, lines, kept);
+    free(lines);
+}
+
+bool list_operators(const arguments *args) {
+    workload *models = allocate(args->path_count, sizeof *models);
+    size_t opened = 0;
+    bool done = true;
+    for (; done && opened < args->path_count; opened++) {
+        linnet_load_options load = {sizeof load, args->paths[opened], .outline = true};
+        progress_begin("Loading the model");
+        done = load_workload_with(args, &load, &models[opened]);
+    }
+    if (done)
+        print_union(args, models);
+    for (size_t m = 0; m < opened; m++)
+        close_workload(&models[m]);
+    free(models);
+    return done;
+}
