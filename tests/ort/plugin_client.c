@@ -105,11 +105,42 @@ static OrtValue *to_device(const OrtEpDevice *device, OrtValue *x) {
     return there;
 }
 
+static void show_memory(const char *what, const OrtMemoryInfo *memory) {
+    OrtMemoryInfoDeviceType type;
+    api->MemoryInfoGetDeviceType(memory, &type);
+    printf("%s %s\n", what, type == OrtMemoryInfoDeviceType_CPU ? "on the host" : "on the device");
+}
+
+/* Leaves the result where the session computes it, and gives a copy on the host. */
+static OrtValue *run_bound(OrtSession *session, const OrtValue *x) {
+    const OrtMemoryInfo *memory;
+    OrtIoBinding *binding;
+    OrtValue **results, *y;
+    MUST(SessionGetMemoryInfoForOutputs(session, &memory, 1));
+    show_memory("computed", memory);
+    MUST(CreateIoBinding(session, &binding));
+    MUST(BindInput(binding, "x", x));
+    MUST(BindOutputToDevice(binding, "y", memory));
+    MUST(RunWithBinding(session, NULL, binding));
+    MUST(GetBoundOutputValues(binding, heap, &results, &(size_t){0}));
+    api->ReleaseIoBinding(binding);
+    MUST(GetTensorMemoryInfo(results[0], &memory));
+    show_memory("left", memory);
+    MUST(CreateTensorAsOrtValue(heap, DIMS, 4, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &y));
+    MUST(CopyTensors(env, (const OrtValue **)results, &y, NULL, 1));
+    api->ReleaseValue(results[0]);
+    MUST(AllocatorFree(heap, results));
+    return y;
+}
+
 static void run(OrtSession *session, const OrtEpDevice *device) {
     float numbers[] = {1, -2, 3, 4, -5, -6, -7, -8, 12, 11, 10, -9};
     OrtValue *x = floats(numbers, DIMS, 4), *y = NULL;
     x = word("copy") ? to_device(device, x) : x;
-    CODE(Run(session, NULL, X, (const OrtValue **)&x, 1, Y, 1, &y));
+    if (word("bind"))
+        y = run_bound(session, x);
+    else
+        CODE(Run(session, NULL, X, (const OrtValue **)&x, 1, Y, 1, &y));
     if (y)
         show_value(y);
     api->ReleaseValue(x);

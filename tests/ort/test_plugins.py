@@ -89,6 +89,11 @@ def test_what_it_declines_runs_on_the_cpu(folder, model, options):
     assert said[-2] == on_both(folder, model, policy=0)[-2]
 
 
+def test_a_bound_output_stays_in_its_memory(folder):
+    said = transcript(OURS, *line(folder, "whole", bind=1))
+    assert said[-4:-1] == ["computed on the device", "left on the device", WHOLE]
+
+
 def test_each_library_reads_the_compiled_model_of_the_other(folder):
     for writer, reader in permutations([OURS, their_folder(folder)]):
         said = transcript(writer, *line(folder, "whole", compile=folder / "compiled.onnx"))

@@ -85,6 +85,34 @@ static void a_session_outlives_its_provider_s_registration(void **state) {
     linnet_tensor_release(output);
 }
 
+static void ports_say_where_they_are_used(void **state) {
+    assert_ok(linnet_env_register_provider(*state, EXAMPLE_PROVIDER, NULL));
+    linnet_session *session =
+        layered_session(true, (linnet_options){.env = *state, .devices = "example:1,cpu"});
+    const linnet_placement *report = linnet_session_placement(session);
+    assert_int_equal(report->device_count, 2);
+    assert_string_equal(report->devices[0]->name, "cpu");
+    assert_string_equal(report->devices[1]->name, "example:1");
+    const linnet_port_placement *x = report->inputs[0], *y = report->outputs[0];
+    assert_true(x->device == report->devices[1] && y->device == x->device);
+    assert_true(y->type == LINNET_FLOAT32 && y->rank == 2 && y->dims[0] < 0 && y->dims[1] == WIDTH);
+    assert_int_equal(y->updated_input, LINNET_NONE);
+    linnet_session_release(session);
+}
+
+static void only_the_providers_in_question_are_asked(void **state) {
+    assert_ok(linnet_env_register_provider(*state, EXAMPLE_PROVIDER, NULL));
+    linnet_device_list *list;
+    assert_ok(linnet_env_list_devices_of(*state, 0, &list));
+    assert_int_equal(list->count, 1);
+    linnet_device_list_release(list);
+    assert_ok(linnet_env_list_devices_of(*state, LINNET_NPU, &list));
+    assert_string_equal(list->devices[1]->name, "example:0");
+    linnet_device_list_release(list);
+    assert_ok(linnet_env_check_device(*state, "example:1"));
+    assert_fails(linnet_env_check_device(*state, "example:2"), LINNET_NOT_FOUND, "example:1");
+}
+
 static void a_cpu_user_loads_no_provider(void **state) {
     setenv("LINNET_PROVIDER_PATH", EXAMPLE_PROVIDER, 1);
     linnet_session_release(layered_session(true, (linnet_options){.env = *state}));
@@ -132,6 +160,8 @@ static void tensors_on_another_device_are_fetched(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {WITH_ENV(a_callback_chooses_and_the_report_follows),
                                        WITH_ENV(a_session_outlives_its_provider_s_registration),
+                                       WITH_ENV(ports_say_where_they_are_used),
+                                       WITH_ENV(only_the_providers_in_question_are_asked),
                                        WITH_ENV(a_cpu_user_loads_no_provider),
                                        WITH_ENV(tensors_on_another_device_are_fetched)};
     return cmocka_run_group_tests(tests, NULL, NULL);
