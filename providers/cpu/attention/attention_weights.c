@@ -72,8 +72,8 @@ static void scale_scores(const attention_head *h, float *scores, range keys, flo
 }
 
 /* What the softmax kernel does in passing, in steps that can be capped, shown and added to. */
-static void finish_scores(const attention_head *h, size_t head, size_t query, range seen,
-                          const float *bias, float *scores) {
+static void scale_and_mask_scores(const attention_head *h, size_t head, size_t query, range seen,
+                                  const float *bias, float *scores) {
     static const activation squash = {ACTIVATION_TANH};
     const attention_layer *l = &h->p->layer;
     range keys = l->scores.t ? (range){0, (size_t)l->keys} : seen;
@@ -101,7 +101,7 @@ float weigh_scores(attention_head *h, size_t head, size_t query, range computed,
     const float *bias = count ? bias_row(h, head, query) : NULL;
     float scale = h->p->scale, total = 0, *first = scores + seen.begin;
     if (l->softcap > 0 || l->has_sink || l->scores.t) {
-        finish_scores(h, head, query, seen, bias, scores);
+        scale_and_mask_scores(h, head, query, seen, bias, scores);
         scale = 1;
         bias = NULL;
     }

@@ -45,7 +45,7 @@ struct gemm_job {
     bool skips_padding; /* the taps that point at those zeros */
 };
 
-/* What a fused product asks of the plan. Weights that were not packed for good take scratch, after
+/* What a fused product asks of the plan. Weights that were not prepacked take scratch, after
  * that of A. */
 void gemm_needs(const op_call *c, const gemm_shape *shape, const weight_source *unpacked,
                 step_needs *needs);

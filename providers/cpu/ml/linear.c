@@ -27,8 +27,8 @@ static void predict_block(const op_call *c, range rows, void *scratch) {
     size_t count = rows.end - rows.begin;
     float *scores = (float *)((double *)scratch + score_room(p));
     compute_scores(c, scores, float_rows(c, rows, scores + count * p->scores), count);
-    finish_rows(((const row_product *)c->state)->weights.gemm->isa, c, rows, scores, p->scores,
-                scratch);
+    write_predictions(((const row_product *)c->state)->weights.gemm->isa, c, rows, scores,
+                      p->scores, scratch);
 }
 
 static linnet_status *plan_linear(const op_call *c, step_needs *needs) {

@@ -58,8 +58,8 @@ static void write_labels(const op_call *c, range rows, const float *scores, size
             ((int64_t *)c->out[0]->data)[row] = ((int64_t *)p->labels.data)[best_of(p, scores)];
 }
 
-void finish_rows(instruction_set isa, const op_call *c, range rows, const float *scores,
-                 size_t stride, double *room) {
+void write_predictions(instruction_set isa, const op_call *c, range rows, const float *scores,
+                       size_t stride, double *room) {
     const predictor *p = c->params;
     if (p->gives_sign || p->transform > POST_LOGISTIC || score_output(c)->type != LINNET_FLOAT32) {
         for (size_t row = rows.begin; row < rows.end; row++, scores += stride) {

@@ -23,8 +23,8 @@ linnet_status *run_blocks(const op_call *c);
 const float *float_rows(const op_call *c, range rows, float *room);
 
 /* write_prediction for a block, whose scores lie `stride` apart. `room` is for one row's. */
-void finish_rows(instruction_set isa, const op_call *c, range rows, const float *scores,
-                 size_t stride, double *room);
+void write_predictions(instruction_set isa, const op_call *c, range rows, const float *scores,
+                       size_t stride, double *room);
 
 /* y = x * weights + bias, where the weights had a row of `depth` for each column of y. */
 typedef struct {

@@ -101,7 +101,8 @@ static size_t sum_words(const tree_layout *l) {
     return l->padded_targets / (l->form == LEAVES_LISTED ? 1 : 2);
 }
 
-/* A block's scratch holds room to finish one row, all rows' sums, and then their keys or floats. */
+/* A block's scratch holds room for one row's prediction, all rows' sums, and then their keys or
+ * floats. */
 static double *begin_sums(const op_call *c, size_t rows, void *scratch) {
     const tree_layout *l = c->state;
     double *sums =
@@ -127,7 +128,7 @@ static void end_sums(const op_call *c, range rows, void *sums, double *room) {
     for (size_t i = 0; i < p->scores; i++)
         for (size_t at = i; f->base[i] != 0 && at < count * stride; at += stride)
             scores[at] = (float)(scores[at] + f->base[i]);
-    finish_rows(l->isa, c, rows, scores, stride, room);
+    write_predictions(l->isa, c, rows, scores, stride, room);
 }
 
 static void walk_with_keys(const op_call *c, range rows, void *scratch) {

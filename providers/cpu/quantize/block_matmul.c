@@ -96,7 +96,7 @@ static void activate(const op_call *c, const block_strip *s, size_t columns) {
                          columns, s->stride);
 }
 
-static void multiply_codes(const op_call *c, range rows, range panels) {
+static void multiply_quantized(const op_call *c, range rows, range panels) {
     for (size_t panel = panels.begin;
          panel < panels.end &&
          !stop_due_at(panel, (rows.end - rows.begin) * ((const blocks_plan *)c->plan)->depth);
@@ -151,14 +151,14 @@ static void multiply_parts(const op_call *c, range parts, bool expands, size_t t
               rows = {units.begin * p->row_unit, min_size(units.end * p->row_unit, p->rows)},
               panels = share_of(p->panels, p->column_parts, part % p->column_parts);
         if (!expands)
-            multiply_codes(c, rows, panels);
+            multiply_quantized(c, rows, panels);
         for (size_t i = 0; expands && i < passes && !stop_due(); i++)
             multiply_expanded(c, rows, panels, share_of(w->layout.blocks, passes, i),
                               scratch_of(c, thread));
     }
 }
 
-static void code_parts(const op_call *c, range parts, size_t thread) {
+static void quantized_parts(const op_call *c, range parts, size_t thread) {
     multiply_parts(c, parts, false, thread);
 }
 
@@ -166,8 +166,8 @@ static void expanded_parts(const op_call *c, range parts, size_t thread) {
     multiply_parts(c, parts, true, thread);
 }
 
-/* Codes are multiplied as they lie, and the zero point times a block's sum is taken off afterwards.
- * An infinity would then cancel itself, and a huge number the rest of its block. */
+/* Quantised weights are multiplied as stored, and the zero point times a block's sum is taken off
+ * afterwards. An infinity would then cancel itself, and a huge number the rest of its block. */
 static bool has_modest_sums(const op_call *c) {
     const block_summary *end = summaries_of(c, ((const blocks_plan *)c->plan)->rows);
     bool modest = true;
@@ -181,7 +181,8 @@ static linnet_status *run_blocks(const op_call *c) {
     size_t parts = p->row_parts * p->column_parts;
     if (!p->expands)
         run_in_parts(c, p->rows, p->preparing_tasks, prepare_rows);
-    run_in_parts(c, parts, parts, !p->expands && has_modest_sums(c) ? code_parts : expanded_parts);
+    run_in_parts(c, parts, parts,
+                 !p->expands && has_modest_sums(c) ? quantized_parts : expanded_parts);
     return NULL;
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct {
     product_shape shape;
-    code_source source;
+    integer_source source;
     window window;
 } conv_plan;
 
@@ -19,20 +19,20 @@ static size_t groups_to_merge(size_t groups, size_t filters) {
     return merged;
 }
 
-code_source describe_filters(const node *n, const tensor *w) {
+integer_source describe_filters(const node *n, const tensor *w) {
     size_t groups = (size_t)((const window_params *)n->params)->group,
            filters = (size_t)w->dims[0] / groups, depth = (size_t)w->dims[1],
            taps = tensor_span(w, 2, w->rank), merged = groups_to_merge(groups, filters);
-    return (code_source){w,    NULL,         groups / merged, merged,
-                         taps, depth,        filters,         filters * depth * taps,
-                         taps, depth * taps, filters};
+    return (integer_source){w,    NULL,         groups / merged, merged,
+                            taps, depth,        filters,         filters * depth * taps,
+                            taps, depth * taps, filters};
 }
 
 static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
     conv_plan *p = c->plan;
     TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
     p->source = describe_filters(c->node, c->in[LINEAR_WEIGHTS]);
-    p->source.zeros = c->in[INTEGER_WEIGHT_ZERO];
+    p->source.zero_points = c->in[INTEGER_WEIGHT_ZERO_POINT];
     p->shape = (product_shape){p->source.matrices, tensor_span(c->out[0], 0, c->out[0]->rank - 1),
                                source_columns(&p->source), source_depth(&p->source),
                                .is_signed = c->in[LINEAR_INPUT]->type == LINNET_INT8};
@@ -113,7 +113,7 @@ static void gather_windows(const product_job *job, const uint8_t *input, range p
                     (size_t)p->window.channels,
                     p->source.merged * p->source.depth,
                     width->dilation == 1 && p->shape.batches == 1,
-                    (uint8_t)(job->whole.input_zero ^ (p->shape.is_signed ? 0x80 : 0)),
+                    (uint8_t)(job->whole.input_zero_point ^ (p->shape.is_signed ? 0x80 : 0)),
                     (const uint8_t *)x->data + tensor_count(x)};
     for (size_t pixel = pixels.begin, count; pixel < pixels.end; pixel += count) {
         size_t first = pixel % (size_t)width->out;
@@ -126,7 +126,7 @@ static void gather_windows(const product_job *job, const uint8_t *input, range p
 static linnet_status *run_conv(const op_call *c) {
     const conv_plan *p = c->plan;
     product_job job = {c, c->state, &p->source, &p->shape, locate_group, gather_windows};
-    aim_at_outputs(&job);
+    set_job_outputs(&job);
     run_product_job(&job);
     return NULL;
 }
@@ -135,7 +135,7 @@ static linnet_status *prepare_integer_igemm(compiler *cc, node *n, const kernel 
                                             const void **state) {
     static const kernel conv = {"integer", sizeof(conv_plan), plan_conv, run_conv};
     *chosen = &conv;
-    return make_code_weights(cc, n, describe_filters, state);
+    return make_integer_weights(cc, n, describe_filters, state);
 }
 
 const kernel_candidate integer_igemm_candidate = {NULL, prepare_integer_igemm};

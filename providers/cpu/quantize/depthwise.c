@@ -8,19 +8,19 @@
 /* 255 * 255 * 256 is below 2^24. */
 enum { EXACT_TAPS = 256 };
 
-/* Narrow images finish several rows together, up to about this many pixels. */
-enum { PIXELS_FINISHED = 32 };
+/* Narrow images requantize several rows together, up to about this many pixels. */
+enum { PIXELS_PER_REQUANTIZE = 32 };
 
 typedef struct {
-    code_weights shared;
+    integer_weights shared;
     const float *weights; /* [tap][channel] */
     const int32_t *totals;
 } depthwise_state;
 
 typedef struct {
     window window;
-    code_windows shape;
-    size_t rows, tasks, rows_finished;
+    integer_windows shape;
+    size_t rows, tasks, rows_per_requantize;
     size_t padding_at, sums_at; /* in each thread's scratch, after the table of pixels */
 } depthwise_plan;
 
@@ -32,19 +32,20 @@ static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
            out = (size_t)w->out;
     bool shares = w->dilation == 1 && shares_loads((size_t)w->kernel, (size_t)w->stride);
     size_t width = shares ? (size_t)w->kernel : 1, stride = shares ? (size_t)w->stride : 1;
-    p->shape = (code_windows){taps / width,
-                              width,
-                              stride,
-                              channels,
-                              c->in[LINEAR_INPUT]->type == LINNET_INT8,
-                              .weights = ((const depthwise_state *)c->state)->weights};
+    p->shape = (integer_windows){taps / width,
+                                 width,
+                                 stride,
+                                 channels,
+                                 c->in[LINEAR_INPUT]->type == LINNET_INT8,
+                                 .weights = ((const depthwise_state *)c->state)->weights};
     p->rows = (size_t)(p->window.batch * h->out);
     p->tasks = task_count(c->team, p->rows, tensor_count(c->out[0]), ELEMENTS_PER_TASK / 2);
-    p->rows_finished = max_size(PIXELS_FINISHED / max_size(out, 1), 1);
+    p->rows_per_requantize = max_size(PIXELS_PER_REQUANTIZE / max_size(out, 1), 1);
     p->padding_at =
         round_up(p->shape.lines * line_length(width, stride) * sizeof(uint8_t *), CACHE_LINE);
     p->sums_at = p->padding_at + round_up(channels, CACHE_LINE);
-    size_t sums = size_product(p->rows_finished * out + WINDOWS_AT_ONCE, channels * sizeof(float));
+    size_t sums =
+        size_product(p->rows_per_requantize * out + WINDOWS_AT_ONCE, channels * sizeof(float));
     product_needs(c, p->sums_at + sums + CACHE_LINE, taps, needs);
     return NULL;
 }
@@ -70,7 +71,7 @@ static void point_at_pixels(const op_call *c, size_t row, size_t first, const ui
 }
 
 /* A vector would read past the input's end from its last pixels, so those are read from a copy. */
-static void spare_the_end(const tensor *x, const code_windows *d, uint8_t *copy) {
+static void copy_last_pixels(const tensor *x, const integer_windows *d, uint8_t *copy) {
     size_t size = min_size(tensor_count(x), WIDEST_VECTOR);
     const uint8_t *last = (const uint8_t *)x->data + tensor_count(x) - size;
     for (size_t i = 0; i < d->lines * line_length(d->width, d->stride); i++) {
@@ -89,28 +90,28 @@ static void depthwise_rows(const op_call *c, range rows, size_t thread) {
     void *scratch = scratch_of(c, thread);
     uint8_t *padding = (uint8_t *)scratch + p->padding_at;
     float *sums = (float *)((char *)scratch + p->sums_at);
-    code_windows d = p->shape;
-    integer_finish f = finish_for(c);
-    f.input_zero -= d.is_signed ? 0x80 : 0;
+    integer_windows d = p->shape;
+    requantization f = requantization_for(c);
+    f.input_zero_point -= d.is_signed ? 0x80 : 0;
     f.totals = state->totals;
     f.sums = sums;
     f.float_sums = true;
     f.columns = f.sums_stride = d.channels;
     d.pixels = scratch;
-    memset(padding, f.input_zero, d.channels);
-    for (size_t row = rows.begin; row < rows.end && !stop_due(); row += p->rows_finished) {
-        size_t count = min_size(p->rows_finished, rows.end - row);
+    memset(padding, f.input_zero_point, d.channels);
+    for (size_t row = rows.begin; row < rows.end && !stop_due(); row += p->rows_per_requantize) {
+        size_t count = min_size(p->rows_per_requantize, rows.end - row);
         for (size_t i = 0; i < count; i++)
             for (size_t x = 0; x < out && !stop_due_at(x, 1024); x += WINDOWS_AT_ONCE) {
                 point_at_pixels(c, row + i, x, padding, d.pixels);
                 if (d.channels < kernels->channel_tile)
-                    spare_the_end(c->in[LINEAR_INPUT], &d, padding + WIDEST_VECTOR);
+                    copy_last_pixels(c->in[LINEAR_INPUT], &d, padding + WIDEST_VECTOR);
                 d.sums = sums + (i * out + x) * d.channels;
                 kernels->sum_windows(&d);
             }
         f.rows = count * out;
-        finish_part(&state->shared, f, &((const linear_params *)c->params)->activation,
-                    row * out * d.channels, 0);
+        requantize_part(&state->shared, f, &((const linear_params *)c->params)->activation,
+                        row * out * d.channels, 0);
     }
 }
 
@@ -123,19 +124,22 @@ static linnet_status *run_depthwise(const op_call *c) {
 static bool accepts_integer_depthwise(const cpu_target *target, const node *n) {
     (void)target;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-    const value *zeros = n->inputs[INTEGER_WEIGHT_ZERO];
-    return w->known && (!zeros || zeros->t.known) && w->rank <= 4 && w->dims[0] > 1 &&
+    const value *zero_points = n->inputs[INTEGER_WEIGHT_ZERO_POINT];
+    return w->known && (!zero_points || zero_points->t.known) && w->rank <= 4 && w->dims[0] > 1 &&
            w->dims[0] == ((const window_params *)n->params)->group && w->dims[1] == 1 &&
            tensor_span(w, 2, w->rank) <= EXACT_TAPS;
 }
 
-static void pack_taps(const tensor *w, const value *zeros, float *packed, int32_t *totals) {
+static void pack_taps(const tensor *w, const value *zero_points, float *packed, int32_t *totals) {
     size_t channels = (size_t)w->dims[0], taps = tensor_span(w, 2, w->rank);
     memset(totals, 0, WIDEST_VECTOR * sizeof *totals);
     for (size_t channel = 0; channel < channels; channel++) {
-        int64_t zero = zeros ? int_at(&zeros->t, channel % tensor_count(&zeros->t)) : 0, total = 0;
+        int64_t zero_point = zero_points
+                                 ? int_at(&zero_points->t, channel % tensor_count(&zero_points->t))
+                                 : 0,
+                total = 0;
         for (size_t tap = 0; tap < taps; tap++) {
-            int64_t weight = int_at(w, channel * taps + tap) - zero;
+            int64_t weight = int_at(w, channel * taps + tap) - zero_point;
             packed[tap * channels + channel] = (float)weight;
             total += weight;
         }
@@ -151,11 +155,11 @@ static linnet_status *prepare_integer_depthwise(compiler *cc, node *n, const ker
     depthwise_state *s = REGION_NEW(&cc->g->memory, depthwise_state, 1);
     float *packed;
     NEED(*state = s);
-    TRY(pack_codes(cc, NULL, &s->shared));
+    TRY(prepack_integers(cc, NULL, &s->shared));
     TRY(store_weights(cc, tensor_count(w) + max_size((size_t)w->dims[0], WIDEST_VECTOR), &packed));
     int32_t *totals = (int32_t *)packed + tensor_count(w);
     if (must_pack(cc))
-        pack_taps(w, n->inputs[INTEGER_WEIGHT_ZERO], packed, totals);
+        pack_taps(w, n->inputs[INTEGER_WEIGHT_ZERO_POINT], packed, totals);
     release_packed(cc, n, LINEAR_WEIGHTS);
     s->weights = packed;
     s->totals = totals;

@@ -3,13 +3,13 @@
 #include <string.h>
 
 enum {
-    /* A block's sums stay in the first cache until they are finished. */
+    /* A block's sums stay in the first cache until they are requantized. */
     MOST_BLOCK_TILES = 24,
-    /* With this many, a thread hides reading all the weights. Its rows then stay in its cache. */
+    /* With this many tiles, a thread's arithmetic hides the time to read all the weights. */
     FEWEST_SHARED_TILES = 8,
     TASKS_A_THREAD = 16,
     SHORT_ROW = 4 * CACHE_LINE,
-    /* Runs take about one more row's time. */
+    /* Planning runs costs about as much as one more row. */
     FEWEST_ROWS_IN_RUNS = 4,
     /* Bytes multiply faster than floats, so a task needs more of them. */
     BYTE_PRODUCTS_PER_TASK = 2 * PRODUCTS_PER_TASK
@@ -31,7 +31,7 @@ static size_t pieces_for(size_t threads, size_t blocks, size_t columns, size_t m
     return max_size(min_size(wanted, columns / CACHE_LINE), 1);
 }
 
-void plan_product(const code_weights *w, const code_source *source, size_t threads,
+void plan_product(const integer_weights *w, const integer_source *source, size_t threads,
                   product_shape *s) {
     size_t width = w->gemm->nr, mr = w->gemm->mr, tiles = divide_up(s->rows, mr);
     bool words = w->gemm->method == MULTIPLY_WORDS;
@@ -74,25 +74,26 @@ void product_needs(const op_call *c, size_t scratch, size_t depth, step_needs *n
     needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)depth;
 }
 
-integer_finish finish_for(const op_call *c) {
-    const tensor *scale = c->in[INTEGER_INPUT_SCALE], *zero = c->in[INTEGER_INPUT_ZERO],
+requantization requantization_for(const op_call *c) {
+    const tensor *scale = c->in[INTEGER_INPUT_SCALE], *zero_point = c->in[INTEGER_INPUT_ZERO_POINT],
                  *offsets = c->in[INTEGER_BIAS], *residual = c->in[LINEAR_RESIDUAL], *y = c->out[0];
     const integer_params *p = c->params;
     uint8_t flip = c->in[LINEAR_INPUT]->type == LINNET_INT8 ? 0x80 : 0;
-    return (integer_finish){.offsets = offsets ? offsets->data : NULL,
+    return (requantization){.offsets = offsets ? offsets->data : NULL,
                             .scales = floats_of(c->in[LINEAR_SCALE]),
                             .bias = floats_of(c->in[LINEAR_BIAS]),
                             .residual = residual ? residual->data : NULL,
                             .residual_type = residual ? residual->type : y->type,
                             .addition = &p->addition,
-                            .input_zero = (zero ? *(const uint8_t *)zero->data : 0) ^ flip,
+                            .input_zero_point =
+                                (zero_point ? *(const uint8_t *)zero_point->data : 0) ^ flip,
                             .input_scale = scale ? *floats_of(scale) : 1,
                             .result = p->result,
                             .y = y->data,
                             .stride = (size_t)y->dims[y->rank - 1]};
 }
 
-static integer_finish part_of(integer_finish f, size_t result, size_t channel) {
+static requantization part_of(requantization f, size_t result, size_t channel) {
     f.offsets = f.offsets ? f.offsets + channel : NULL;
     f.scales = f.scales ? f.scales + channel : NULL;
     f.bias = f.bias ? f.bias + channel : NULL;
@@ -102,13 +103,13 @@ static integer_finish part_of(integer_finish f, size_t result, size_t channel) {
     return f;
 }
 
-static void activate_part(const code_weights *w, const integer_finish *f, const activation *a) {
+static void activate_part(const integer_weights *w, const requantization *f, const activation *a) {
     if (a && a->kind != ACTIVATION_NONE)
         apply_activation(w->target->isa, a, f->y, f->y, f->rows, f->columns, f->stride);
 }
 
-void finish_part(const code_weights *w, integer_finish f, const activation *a, size_t result,
-                 size_t channel) {
+void requantize_part(const integer_weights *w, requantization f, const activation *a, size_t result,
+                     size_t channel) {
     f = part_of(f, result, channel);
     requantize_config_for(w->target->isa)->requantize(&f);
     activate_part(w, &f, a);
@@ -124,14 +125,13 @@ static void copy_a(const product_job *job, const product_operands *o, range rows
     if (s->gathers && !words && !s->is_signed)
         return;
     if (!s->gathers && o->a_stride == s->depth && s->a_stride == (words ? 2 : 1) * s->depth) {
-        job->weights->gemm->prepare_codes(copy, o->a + rows.begin * s->depth,
-                                          (rows.end - rows.begin) * s->depth, s->is_signed, words);
+        job->weights->gemm->pack_a(copy, o->a + rows.begin * s->depth,
+                                   (rows.end - rows.begin) * s->depth, s->is_signed, words);
         return;
     }
     for (size_t row = rows.begin, at = 0; row < rows.end; row++, at += s->a_stride)
-        job->weights->gemm->prepare_codes(copy + at,
-                                          s->gathers ? gathered + at : o->a + row * o->a_stride,
-                                          s->depth, s->is_signed, words);
+        job->weights->gemm->pack_a(copy + at, s->gathers ? gathered + at : o->a + row * o->a_stride,
+                                   s->depth, s->is_signed, words);
 }
 
 /* Weights that change are packed as they are needed, a panel at a time. */
@@ -145,7 +145,7 @@ static void pack_now(const product_job *job, size_t matrix, size_t column, char 
 
 /* A correction is one column against all rows, so it works on transposed copies. */
 static void start_sums(const product_job *job, integer_strip *strip, char *scratch) {
-    const code_weights *w = job->weights;
+    const integer_weights *w = job->weights;
     size_t width = w->gemm->nr, lanes = round_up(strip->rows, width / 2);
     int32_t *sums = strip->panel->correction_count ? (int32_t *)(scratch + job->shape->corrected_at)
                                                    : strip->sums;
@@ -163,7 +163,7 @@ static void start_sums(const product_job *job, integer_strip *strip, char *scrat
 /* Leaves in the scratch all that a block's panels share. */
 static void take_a(const product_job *job, const product_operands *o, range rows,
                    const integer_strip *strip, char *scratch) {
-    const code_weights *w = job->weights;
+    const integer_weights *w = job->weights;
     const product_shape *s = job->shape;
     if (s->a_stride)
         copy_a(job, o, rows, scratch);
@@ -182,17 +182,17 @@ static void take_a(const product_job *job, const product_operands *o, range rows
 
 static void multiply_panels(const product_job *job, const product_operands *o, range rows,
                             range panels, bool has_a, char *scratch) {
-    const code_weights *w = job->weights;
+    const integer_weights *w = job->weights;
     const product_shape *s = job->shape;
     size_t width = w->gemm->nr, count = divide_up(s->columns, width), first = o->matrix * count;
     integer_panel own;
-    integer_finish f = job->whole, part;
+    requantization f = job->whole, part;
     integer_strip strip = {w->gemm->method,
                            rows.end - rows.begin,
                            s->steps,
                            .panel = &own,
                            .sums = (int32_t *)scratch + width,
-                           .finish = &part};
+                           .requantize = &part};
     f.sums = strip.sums;
     f.sums_stride = width;
     f.rows = strip.rows;
@@ -246,8 +246,8 @@ static void product_task(void *context, size_t task, size_t thread) {
                     has_a, job->scratch + thread * job->scratch_stride);
 }
 
-void aim_at_outputs(product_job *job) {
-    job->whole = finish_for(job->call);
+void set_job_outputs(product_job *job) {
+    job->whole = requantization_for(job->call);
     job->activation = &((const linear_params *)job->call->params)->activation;
     job->scratch = job->call->own_scratch;
     job->scratch_stride = job->call->own_stride;

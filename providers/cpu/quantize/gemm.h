@@ -8,16 +8,16 @@
 /* Matrices of bytes. Each is made of `merged` groups of `depth` by `columns`, set along its
  * diagonal, for each of `taps`. Taps are innermost in the source, and outermost when packed. */
 typedef struct {
-    const tensor *weights, *zeros; /* zeros may be null */
+    const tensor *weights, *zero_points; /* the zero points may be null */
     size_t matrices, merged, taps, depth, columns;
     size_t group_stride, row_stride, column_stride;
-    size_t zero_stride; /* between groups */
-} code_source;
+    size_t zero_point_stride; /* between groups */
+} integer_source;
 
-static inline size_t source_depth(const code_source *s) {
+static inline size_t source_depth(const integer_source *s) {
     return s->taps * s->merged * s->depth;
 }
-static inline size_t source_columns(const code_source *s) {
+static inline size_t source_columns(const integer_source *s) {
     return s->merged * s->columns;
 }
 
@@ -28,21 +28,22 @@ typedef struct {
     const int32_t *totals;           /* a whole panel's width for each */
     const run_limit *limits;         /* null unless steps may go in runs */
     bool has_corrections, can_rejoin;
-} code_weights;
+} integer_weights;
 
 /* An IntegerConv's weights, without their zero points. */
-code_source describe_filters(const node *n, const tensor *w);
+integer_source describe_filters(const node *n, const tensor *w);
 /* The bytes that read_panel may write. */
-size_t panel_room(const integer_gemm_config *gemm, const code_source *s);
+size_t panel_room(const integer_gemm_config *gemm, const integer_source *s);
 /* One panel as the packing kernels take it. */
-void read_panel(const integer_gemm_config *gemm, const code_source *s, size_t matrix, size_t column,
-                int16_t *out);
+void read_panel(const integer_gemm_config *gemm, const integer_source *s, size_t matrix,
+                size_t column, int16_t *out);
 /* Packs the weights, unless `s` is null. Those that are not packed here multiply as words. */
-linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *packed);
+linnet_status *prepack_integers(compiler *cc, const integer_source *s, integer_weights *packed);
 /* Makes the state of an integer product, and packs its weights if they are constant. */
-linnet_status *make_code_weights(compiler *cc, node *n,
-                                 code_source (*describe)(const node *n, const tensor *weights),
-                                 const void **state);
+linnet_status *make_integer_weights(compiler *cc, node *n,
+                                    integer_source (*describe)(const node *n,
+                                                               const tensor *weights),
+                                    const void **state);
 
 typedef struct {
     size_t batches, rows, columns, depth;
@@ -56,7 +57,7 @@ typedef struct {
 } product_shape;
 
 /* `source` is only needed for weights that are not packed. */
-void plan_product(const code_weights *weights, const code_source *source, size_t threads,
+void plan_product(const integer_weights *weights, const integer_source *source, size_t threads,
                   product_shape *shape);
 /* `scratch` is each thread's. */
 void product_needs(const op_call *c, size_t scratch, size_t depth, step_needs *needs);
@@ -71,14 +72,14 @@ typedef struct {
 typedef struct product_job product_job;
 struct product_job {
     const op_call *call;
-    const code_weights *weights;
-    const code_source *source;
+    const integer_weights *weights;
+    const integer_source *source;
     const product_shape *shape;
     void (*locate)(const product_job *job, size_t batch, product_operands *operands);
     /* Writes some rows of A, if the shape `gathers`. It may overrun each by GATHER_SLACK bytes. */
     void (*gather)(const product_job *job, const uint8_t *a, range rows, uint8_t *out,
                    size_t stride);
-    integer_finish whole; /* of the whole output, without sums */
+    requantization whole; /* of the whole output, without sums */
     const activation *activation;
     char *scratch;
     size_t scratch_stride; /* between threads */
@@ -88,12 +89,12 @@ struct product_job {
 enum { GATHER_SLACK = 32 };
 
 /* The `whole` of a fused integer node. Its input's zero point is that of unsigned bytes. */
-integer_finish finish_for(const op_call *c);
-/* Finishes the sums of some rows and columns, from element `result` and `channel` on. */
-void finish_part(const code_weights *weights, integer_finish f, const activation *a, size_t result,
-                 size_t channel);
+requantization requantization_for(const op_call *c);
+/* Requantizes the sums of some rows and columns, from element `result` and `channel` on. */
+void requantize_part(const integer_weights *weights, requantization f, const activation *a,
+                     size_t result, size_t channel);
 /* Fills in the job from `whole` on, for a fused integer node. */
-void aim_at_outputs(product_job *job);
+void set_job_outputs(product_job *job);
 void run_product_job(const product_job *job);
 
 #endif

@@ -5,23 +5,23 @@
 
 typedef struct {
     product_shape shape;
-    code_source source;
+    integer_source source;
     walk batches; /* the matrices of A and B for each of the result's */
 } matmul_plan;
 
-static code_source describe_weights(const node *n, const tensor *b) {
+static integer_source describe_weights(const node *n, const tensor *b) {
     size_t last = (size_t)b->dims[b->rank - 1], other = (size_t)b->dims[b->rank - 2],
            matrices = tensor_span(b, 0, b->rank - 2);
     if (((const linear_params *)n->params)->transposed)
-        return (code_source){b, NULL, matrices, 1, 1, last, other, last * other, 1, last};
-    return (code_source){b, NULL, matrices, 1, 1, other, last, last * other, last, 1};
+        return (integer_source){b, NULL, matrices, 1, 1, last, other, last * other, 1, last};
+    return (integer_source){b, NULL, matrices, 1, 1, other, last, last * other, last, 1};
 }
 
 static linnet_status *plan_matmul(const op_call *c, step_needs *needs) {
     const tensor *a = c->in[LINEAR_INPUT], *y = c->out[0];
     matmul_plan *p = c->plan;
     p->source = describe_weights(c->node, c->in[LINEAR_WEIGHTS]);
-    p->source.zeros = c->in[INTEGER_WEIGHT_ZERO];
+    p->source.zero_points = c->in[INTEGER_WEIGHT_ZERO_POINT];
     p->shape = (product_shape){1, tensor_span(a, 0, a->rank - 1), p->source.columns,
                                p->source.depth, .is_signed = a->type == LINNET_INT8};
     if (p->source.matrices > 1) {
@@ -50,7 +50,7 @@ static void locate_matrices(const product_job *job, size_t batch, product_operan
 static linnet_status *run_matmul(const op_call *c) {
     const matmul_plan *p = c->plan;
     product_job job = {c, c->state, &p->source, &p->shape, locate_matrices};
-    aim_at_outputs(&job);
+    set_job_outputs(&job);
     run_product_job(&job);
     return NULL;
 }
@@ -59,7 +59,7 @@ static linnet_status *prepare_integer_gemm(compiler *cc, node *n, const kernel *
                                            const void **state) {
     static const kernel matmul = {"integer", sizeof(matmul_plan), plan_matmul, run_matmul};
     *chosen = &matmul;
-    return make_code_weights(cc, n, describe_weights, state);
+    return make_integer_weights(cc, n, describe_weights, state);
 }
 
 const kernel_candidate integer_gemm_candidate = {NULL, prepare_integer_gemm};

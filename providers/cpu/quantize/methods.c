@@ -1,6 +1,6 @@
 #include "cpu/quantize/quantized.h"
 
-/* The wide set stands in for AVX-512 with VNNI. */
+/* The wide set emulates AVX-512 with VNNI, for tests. */
 static bool has_vnni(const cpu_target *target) {
     return target->isa == ISA_WIDE || (target->isa == ISA_AVX2 && target->processor.avx_vnni) ||
            (target->isa == ISA_AVX512 && target->processor.avx512_vnni);
@@ -8,10 +8,10 @@ static bool has_vnni(const cpu_target *target) {
 
 integer_method byte_method(const cpu_target *target) {
     return has_vnni(target) || (target->isa == ISA_NEON && target->processor.dot_products)
-               ? MULTIPLY_QUADS
+               ? MULTIPLY_BYTES_DOT
                : MULTIPLY_BYTES;
 }
 
 integer_method word_method(const cpu_target *target) {
-    return has_vnni(target) ? MULTIPLY_PAIRS : MULTIPLY_WORDS;
+    return has_vnni(target) ? MULTIPLY_WORDS_DOT : MULTIPLY_WORDS;
 }

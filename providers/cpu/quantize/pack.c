@@ -4,61 +4,63 @@
 #include <stdlib.h>
 #include <string.h>
 
-size_t panel_room(const integer_gemm_config *gemm, const code_source *s) {
+size_t panel_room(const integer_gemm_config *gemm, const integer_source *s) {
     return size_product(round_up(source_depth(s), 4), gemm->nr * sizeof(int16_t));
 }
 
 static inline void read_rows(int16_t *restrict out, const uint8_t *restrict in, size_t stride,
-                             size_t rows, const int16_t *restrict zeros, uint8_t flip,
+                             size_t rows, const int16_t *restrict zero_points, uint8_t flip,
                              size_t width) {
     for (size_t k = 0; k < rows; k++, out += width, in += stride)
         for (size_t i = 0; i < width; i++)
-            out[i] = (int16_t)((in[i] ^ flip) - zeros[i]);
+            out[i] = (int16_t)((in[i] ^ flip) - zero_points[i]);
 }
 
 /* A band of the depth at a time, so that the rows being written stay in the first cache. */
-static void read_columns(const code_source *s, const uint8_t *const *columns, int16_t *const *outs,
-                         size_t count, const int16_t *zeros, uint8_t flip, size_t width) {
+static void read_columns(const integer_source *s, const uint8_t *const *columns,
+                         int16_t *const *outs, size_t count, const int16_t *zero_points,
+                         uint8_t flip, size_t width) {
     size_t depth = s->depth, stride = s->row_stride, band = max_size(256 / s->taps, 1);
     for (size_t first = 0; first < depth; first += band)
         for (size_t i = 0; i < count; i++)
             for (size_t tap = 0; tap < s->taps; tap++) {
                 int16_t *restrict out = outs[i] + (tap * s->merged * depth + first) * width,
-                                  zero = zeros[i];
+                                  zero_point = zero_points[i];
                 const uint8_t *restrict in = columns[i] + first * stride + tap;
                 for (size_t left = min_size(band, depth - first); left;
                      left--, out += width, in += stride)
-                    *out = (int16_t)((*in ^ flip) - zero);
+                    *out = (int16_t)((*in ^ flip) - zero_point);
             }
 }
 
-void read_panel(const integer_gemm_config *gemm, const code_source *s, size_t matrix, size_t column,
-                int16_t *out) {
+void read_panel(const integer_gemm_config *gemm, const integer_source *s, size_t matrix,
+                size_t column, int16_t *out) {
     size_t width = gemm->nr, count = min_size(width, source_columns(s) - column),
            depth = source_depth(s), filled = count == width && s->merged == 1 ? depth : 0;
     uint8_t flip = s->weights->type == LINNET_INT8 ? 0x80 : 0;
     bool by_rows = filled && s->taps == 1 && s->column_stride == 1,
-         one_zero = !s->zeros || tensor_count(s->zeros) == 1;
-    int16_t zeros[WIDEST_PANEL] = {0}, *outs[WIDEST_PANEL];
-    const uint8_t *codes = s->weights->data, *columns[WIDEST_PANEL];
+         one_zero_point = !s->zero_points || tensor_count(s->zero_points) == 1;
+    int16_t zero_points[WIDEST_PANEL] = {0}, *outs[WIDEST_PANEL];
+    const uint8_t *quantized = s->weights->data, *columns[WIDEST_PANEL];
     memset(out + filled * width, 0, (round_up(depth, 4) - filled) * width * sizeof *out);
     for (size_t i = 0; depth && i < count; i++) {
         size_t within = (column + i) / s->columns, own = (column + i) % s->columns,
                group = matrix * s->merged + within;
-        const uint8_t *zero = s->zeros ? s->zeros->data : &(const uint8_t){0};
-        zeros[i] = (int16_t)(zero[one_zero ? 0 : group * s->zero_stride + own] ^ flip);
-        columns[i] = codes + group * s->group_stride + own * s->column_stride;
+        const uint8_t *zero_point = s->zero_points ? s->zero_points->data : &(const uint8_t){0};
+        zero_points[i] =
+            (int16_t)(zero_point[one_zero_point ? 0 : group * s->zero_point_stride + own] ^ flip);
+        columns[i] = quantized + group * s->group_stride + own * s->column_stride;
         outs[i] = out + within * s->depth * width + i;
     }
     if (!by_rows && depth)
-        read_columns(s, columns, outs, count, zeros, flip, width);
+        read_columns(s, columns, outs, count, zero_points, flip, width);
     /* A constant width lets each row be a few instructions. */
     if (by_rows && width == 16)
-        read_rows(out, codes + matrix * s->group_stride + column, s->row_stride, depth, zeros, flip,
-                  16);
+        read_rows(out, quantized + matrix * s->group_stride + column, s->row_stride, depth,
+                  zero_points, flip, 16);
     else if (by_rows)
-        read_rows(out, codes + matrix * s->group_stride + column, s->row_stride, depth, zeros, flip,
-                  width);
+        read_rows(out, quantized + matrix * s->group_stride + column, s->row_stride, depth,
+                  zero_points, flip, width);
 }
 
 /* What each thread packs with. */
@@ -70,8 +72,8 @@ typedef struct {
 } packer;
 
 typedef struct {
-    const code_source *source;
-    const code_weights *weights;
+    const integer_source *source;
+    const integer_weights *weights;
     integer_panel *panels;
     int32_t *totals;
     run_limit *limits;
@@ -116,7 +118,7 @@ typedef struct {
     uint32_t method, correction_counts[];
 } pack_notes;
 
-static linnet_status *place_panels(compiler *cc, pack_job *job, code_weights *w) {
+static linnet_status *place_panels(compiler *cc, pack_job *job, integer_weights *w) {
     size_t width = w->gemm->nr;
     job->steps = divide_up(source_depth(job->source), w->gemm->kr);
     float *memory;
@@ -127,7 +129,7 @@ static linnet_status *place_panels(compiler *cc, pack_job *job, code_weights *w)
     return NULL;
 }
 
-static linnet_status *place_corrections(compiler *cc, const pack_job *job, code_weights *w) {
+static linnet_status *place_corrections(compiler *cc, const pack_job *job, integer_weights *w) {
     size_t total = 0;
     for (size_t i = 0; i < job->count; i++)
         total += job->panels[i].correction_count;
@@ -145,7 +147,7 @@ static linnet_status *place_corrections(compiler *cc, const pack_job *job, code_
 }
 
 static linnet_status *recall_panels(compiler *cc, pack_job *job, const pack_notes *notes,
-                                    code_weights *w) {
+                                    integer_weights *w) {
     if (notes->method >= INTEGER_METHODS)
         return status_new(LINNET_INVALID_FILE, "the cached weights are damaged");
     w->gemm = integer_gemm_config_for(cc->target.isa, (integer_method)notes->method);
@@ -155,7 +157,7 @@ static linnet_status *recall_panels(compiler *cc, pack_job *job, const pack_note
     return place_corrections(cc, job, w);
 }
 
-static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, code_weights *w) {
+static linnet_status *pack_panels(compiler *cc, pack_job *job, team *threads, integer_weights *w) {
     float *memory;
     TRY(store_weights(cc, 1 + job->count, &memory));
     pack_notes *notes = (pack_notes *)memory;
@@ -189,15 +191,15 @@ static void limit_task(void *context, size_t task, size_t thread) {
                      task % parts * LONGEST_RUN, job->weights->can_rejoin);
 }
 
-static bool fits_in_bytes(const code_source *s) {
+static bool fits_in_bytes(const integer_source *s) {
     int64_t middle = s->weights->type == LINNET_INT8 ? 0 : 128;
-    for (size_t i = 0; s->zeros && i < tensor_count(s->zeros); i++)
-        if (int_at(s->zeros, i) != middle)
+    for (size_t i = 0; s->zero_points && i < tensor_count(s->zero_points); i++)
+        if (int_at(s->zero_points, i) != middle)
             return false;
-    return s->zeros || !middle;
+    return s->zero_points || !middle;
 }
 
-static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, code_weights *w) {
+static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, integer_weights *w) {
     /* With fewer, looking at A costs more than runs gain. */
     enum { FEWEST_COLUMNS = 32 };
     size_t matrices = job->source->matrices;
@@ -213,8 +215,8 @@ static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, cod
     return NULL;
 }
 
-linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *w) {
-    *w = (code_weights){&cc->target, integer_gemm_config_for(cc->target.isa, MULTIPLY_WORDS)};
+linnet_status *prepack_integers(compiler *cc, const integer_source *s, integer_weights *w) {
+    *w = (integer_weights){&cc->target, integer_gemm_config_for(cc->target.isa, MULTIPLY_WORDS)};
     if (!s)
         return NULL;
     if (source_depth(s) > MOST_STEPS)
@@ -238,17 +240,19 @@ linnet_status *pack_codes(compiler *cc, const code_source *s, code_weights *w) {
     return status ? status : limit_runs(cc, &job, threads, w);
 }
 
-linnet_status *make_code_weights(compiler *cc, node *n,
-                                 code_source (*describe)(const node *n, const tensor *weights),
-                                 const void **state) {
-    const value *weights = n->inputs[LINEAR_WEIGHTS], *zeros = n->inputs[INTEGER_WEIGHT_ZERO];
-    code_weights *packed = REGION_NEW(&cc->g->memory, code_weights, 1);
+linnet_status *make_integer_weights(compiler *cc, node *n,
+                                    integer_source (*describe)(const node *n,
+                                                               const tensor *weights),
+                                    const void **state) {
+    const value *weights = n->inputs[LINEAR_WEIGHTS],
+                *zero_points = n->inputs[INTEGER_WEIGHT_ZERO_POINT];
+    integer_weights *packed = REGION_NEW(&cc->g->memory, integer_weights, 1);
     NEED(*state = packed);
-    if (!weights->t.known || !tensor_count(&weights->t) || (zeros && !zeros->t.known))
-        return pack_codes(cc, NULL, packed);
-    code_source source = describe(n, &weights->t);
-    source.zeros = zeros ? &zeros->t : NULL;
-    TRY(pack_codes(cc, &source, packed));
+    if (!weights->t.known || !tensor_count(&weights->t) || (zero_points && !zero_points->t.known))
+        return prepack_integers(cc, NULL, packed);
+    integer_source source = describe(n, &weights->t);
+    source.zero_points = zero_points ? &zero_points->t : NULL;
+    TRY(prepack_integers(cc, &source, packed));
     release_packed(cc, n, LINEAR_WEIGHTS);
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* Packs codes of up to 8 bits, with their scales and zero points, as block_layout describes. */
+/* Packs weights of up to 8 bits, with their scales and zero points, as block_layout describes. */
 #include "cpu/quantize/block_matmul.h"
 
 #include <string.h>
@@ -7,7 +7,7 @@ enum { DEEPEST_BLOCK = 256 };
 
 typedef struct {
     const blocks_params *params;
-    const tensor *codes, *scales, *zeros, *factors; /* the last two may be null */
+    const tensor *weights, *scales, *zero_points, *factors; /* the last two may be null */
     const block_weights *packed;
 } blocks_job;
 
@@ -29,22 +29,23 @@ static size_t scale_place(const blocks_params *p, size_t column, size_t block) {
     return column * p->scales.column + block * p->scales.depth;
 }
 
-/* For unsigned codes. */
-static float zero_at(const blocks_job *job, size_t column, size_t block) {
+/* For the weights once they are made unsigned. */
+static float zero_point_at(const blocks_job *job, size_t column, size_t block) {
     const blocks_params *p = job->params;
     if (p->is_nbits)
-        return nbits_zero(&p->shape, job->zeros, column, block);
-    return (float)((job->zeros ? real_at(job->zeros, scale_place(p, column, block)) : 0) +
-                   sign_bit(p));
+        return nbits_zero_point(&p->shape, job->zero_points, column, block);
+    return (
+        float)((job->zero_points ? real_at(job->zero_points, scale_place(p, column, block)) : 0) +
+               sign_bit(p));
 }
 
-static bool zeros_vary(const blocks_job *job) {
+static bool zero_points_vary(const blocks_job *job) {
     const nbits_params *p = &job->params->shape;
     size_t blocks = divide_up((size_t)p->K, (size_t)p->block_size);
-    float first = zero_at(job, 0, 0);
-    for (size_t column = 0; job->zeros && column < (size_t)p->N; column++)
+    float first = zero_point_at(job, 0, 0);
+    for (size_t column = 0; job->zero_points && column < (size_t)p->N; column++)
         for (size_t block = 0; block < blocks; block++)
-            if (zero_at(job, column, block) != first)
+            if (zero_point_at(job, column, block) != first)
                 return true;
     return false;
 }
@@ -54,21 +55,21 @@ static uint32_t spread_nibbles(uint32_t four) {
     return (four | four << 4) & 0x0f0f0f0f;
 }
 
-/* The codes from `k` on, in order from the lowest bits. Those past the end are 0. */
+/* The weights from `k` on, in order from the lowest bits. Those past the end are 0. */
 static uint32_t read_word(const blocks_job *job, size_t column, size_t k) {
     const blocks_params *p = job->params;
     size_t given = (size_t)p->shape.bits, bits = job->packed->layout.bits,
-           first = column * p->codes.column + k * p->codes.depth,
+           first = column * p->weights.column + k * p->weights.depth,
            count = k < (size_t)p->shape.K ? min_size(32 / bits, (size_t)p->shape.K - k) : 0;
     uint32_t word = 0;
-    if (given == bits && count * bits == 32 && p->codes.depth == 1 && first * bits % 8 == 0) {
-        memcpy(&word, (const char *)job->codes->data + first * bits / 8, sizeof word);
+    if (given == bits && count * bits == 32 && p->weights.depth == 1 && first * bits % 8 == 0) {
+        memcpy(&word, (const char *)job->weights->data + first * bits / 8, sizeof word);
         return word ^ sign_bit(p) * (bits == 4 ? 0x11111111u : 0x01010101u);
     }
     for (size_t i = 0; i < count; i++)
-        word |=
-            (bit_field(job->codes->data, (first + i * p->codes.depth) * given, given) ^ sign_bit(p))
-            << i * bits;
+        word |= (bit_field(job->weights->data, (first + i * p->weights.depth) * given, given) ^
+                 sign_bit(p))
+                << i * bits;
     return word;
 }
 
@@ -79,8 +80,8 @@ static void pack_block(const blocks_job *job, size_t column, size_t k, uint32_t 
     float scale = (float)real_at(job->scales, scale_place(p, column, block)) *
                   (job->factors ? floats_of(job->factors)[column] : 1);
     memcpy(out, &scale, sizeof scale);
-    if (l->has_zeros)
-        memcpy(out += width, &(float){zero_at(job, column, block)}, sizeof(float));
+    if (l->has_zero_points)
+        memcpy(out += width, &(float){zero_point_at(job, column, block)}, sizeof(float));
     for (size_t end = k + l->depth, step = l->bits == 4 ? 8 : 4; k < end; k += step) {
         uint32_t word = read_word(job, column, k);
         out += width;
@@ -112,14 +113,14 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
     blocks_job job = {p,
                       constant_at(n, LINEAR_WEIGHTS),
                       constant_at(n, BLOCKS_SCALES),
-                      constant_at(n, BLOCKS_ZEROS),
+                      constant_at(n, BLOCKS_ZERO_POINTS),
                       constant_at(n, LINEAR_SCALE),
                       w};
     size_t depth = block_depth(&p->shape);
     *w = (block_weights){&cc->target,
                          block_gemm_config_for(cc->target.isa),
                          {p->shape.bits > 4 ? 8 : 4, depth, divide_up((size_t)p->shape.K, depth),
-                          zeros_vary(&job), zero_at(&job, 0, 0)}};
+                          zero_points_vary(&job), zero_point_at(&job, 0, 0)}};
     size_t panels = divide_up((size_t)p->shape.N, w->kernels->nr);
     w->panel_size = w->layout.blocks * block_rows(&w->layout) * w->kernels->nr;
     float *memory;
@@ -131,7 +132,7 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
                  pack_panel, &job);
     release_packed(cc, n, LINEAR_WEIGHTS);
     release_packed(cc, n, BLOCKS_SCALES);
-    if (job.zeros)
-        release_packed(cc, n, BLOCKS_ZEROS);
+    if (job.zero_points)
+        release_packed(cc, n, BLOCKS_ZERO_POINTS);
     return NULL;
 }

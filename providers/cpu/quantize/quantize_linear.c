@@ -1,4 +1,4 @@
-/* Quantising, dequantising, and other steps that take codes one at a time. */
+/* Quantising, dequantising, and other steps that take quantised values one at a time. */
 #include "cpu/quantize/quantized.h"
 #include "cpu/registry.h"
 #include "ops/walk.h"
@@ -15,16 +15,16 @@ typedef struct {
         walk operands;
         window window;
     };
-} codes_plan;
+} elements_plan;
 
-static linnet_status *run_codes(const op_call *c) {
-    const codes_plan *p = c->plan;
+static linnet_status *run_elements(const op_call *c) {
+    const elements_plan *p = c->plan;
     run_in_parts(c, p->items, p->tasks, p->function);
     return NULL;
 }
 
-static codes_plan *share_elements(const op_call *c, range_function *function) {
-    codes_plan *p = c->plan;
+static elements_plan *share_elements(const op_call *c, range_function *function) {
+    elements_plan *p = c->plan;
     p->items = tensor_count(c->out[0]);
     p->tasks = task_count(c->team, p->items, p->items, 2 * (size_t)ELEMENTS_PER_TASK);
     p->function = function;
@@ -37,11 +37,12 @@ static void convert_span(const op_call *c, size_t at, size_t count, quantization
     const quantize_config *kernels = c->state;
     const tensor *x = c->in[0], *y = c->out[0];
     if (y->type == LINNET_FLOAT32) {
-        code_operand codes = {(const char *)x->data + at * linnet_type_size(x->type), x->type, q};
-        kernels->dequantize((float *)y->data + at, &codes, count);
+        quantized_operand quantized = {(const char *)x->data + at * linnet_type_size(x->type),
+                                       x->type, q};
+        kernels->dequantize((float *)y->data + at, &quantized, count);
         return;
     }
-    code_range to = code_range_of(y->type, q.zero);
+    quantized_range to = quantized_range_of(y->type, q.zero_point);
     kernels->quantize((char *)y->data + at * linnet_type_size(y->type), &to, q.scale,
                       floats_of(x) + at, count);
 }
@@ -49,7 +50,7 @@ static void convert_span(const op_call *c, size_t at, size_t count, quantization
 static void convert_part(const op_call *c, range part, size_t thread) {
     scale_run run;
     for (size_t at = part.begin; at < part.end; at += run.count) {
-        run = scale_run_at(&((const codes_plan *)c->plan)->scales, at, part.end - at);
+        run = scale_run_at(&((const elements_plan *)c->plan)->scales, at, part.end - at);
         convert_span(c, at, run.count,
                      (quantization){floats_of(c->in[1])[run.first],
                                     c->in[2] ? (int32_t)int_at(c->in[2], run.first) : 0});
@@ -60,37 +61,40 @@ static void convert_part(const op_call *c, range part, size_t thread) {
 /* Where each element has a scale of its own, the kernels convert with a scale of 1. */
 static void convert_varied(const op_call *c, range part, size_t thread) {
     const quantize_config *kernels = c->state;
-    const tensor *x = c->in[0], *y = c->out[0], *zeros = c->in[2];
+    const tensor *x = c->in[0], *y = c->out[0], *zero_points = c->in[2];
     bool quantizes = x->type == LINNET_FLOAT32;
     size_t size = linnet_type_size(quantizes ? y->type : x->type);
     float shifts[CHUNK] = {0}, numbers[CHUNK];
     scale_run run;
     for (size_t at = part.begin; at < part.end; at += run.count) {
-        run = scale_run_at(&((const codes_plan *)c->plan)->scales, at,
+        run = scale_run_at(&((const elements_plan *)c->plan)->scales, at,
                            min_size(CHUNK, part.end - at));
         const float *scales = floats_of(c->in[1]) + run.first;
-        if (zeros)
-            kernels->dequantize(
-                shifts, &(code_operand){(char *)zeros->data + run.first * size, zeros->type, {1}},
-                run.count);
+        if (zero_points)
+            kernels->dequantize(shifts,
+                                &(quantized_operand){(char *)zero_points->data + run.first * size,
+                                                     zero_points->type,
+                                                     {1}},
+                                run.count);
         if (quantizes) {
             /* Past 2^22 this no longer rounds, but the result is then out of range anyway. */
             for (size_t i = 0; i < run.count; i++)
                 numbers[i] = floats_of(x)[at + i] / scales[i] + 0x1.8p23f - 0x1.8p23f + shifts[i];
-            code_range to = code_range_of(y->type, 0);
+            quantized_range to = quantized_range_of(y->type, 0);
             kernels->quantize((char *)y->data + at * size, &to, 1, numbers, run.count);
             continue;
         }
         convert_span(c, at, run.count, (quantization){1});
-        for (float *out = (float *)y->data + at, *zero = shifts; zero < shifts + run.count; out++)
+        for (float *out = (float *)y->data + at, *zero_point = shifts;
+             zero_point < shifts + run.count; out++)
             // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the scales are required
-            *out = (*out - *zero++) * *scales++;
+            *out = (*out - *zero_point++) * *scales++;
     }
     (void)thread;
 }
 
 static linnet_status *plan_convert(const op_call *c, step_needs *needs) {
-    codes_plan *p = share_elements(c, convert_part);
+    elements_plan *p = share_elements(c, convert_part);
     TRY(scale_map_of(c, &p->scales));
     if (scale_run_at(&p->scales, 0, 1).step)
         p->function = convert_varied;
@@ -102,9 +106,9 @@ static bool accepts_quantize_linear(const cpu_target *target, const node *n) {
     (void)target;
     int64_t precision = ((const quantize_params *)n->params)->precision;
     const value *real = is_quantize(n) ? n->inputs[0] : n->outputs[0],
-                *codes = is_quantize(n) ? n->outputs[0] : n->inputs[0];
+                *quantized = is_quantize(n) ? n->outputs[0] : n->inputs[0];
     return real->t.type == LINNET_FLOAT32 && n->inputs[1]->t.type == LINNET_FLOAT32 &&
-           type_in(codes->t.type, TYPES_TUNED) && (!precision || precision == LINNET_FLOAT32);
+           type_in(quantized->t.type, TYPES_TUNED) && (!precision || precision == LINNET_FLOAT32);
 }
 
 /* ---- DynamicQuantizeLinear ---- */
@@ -127,7 +131,7 @@ static linnet_status *plan_dynamic(const op_call *c, step_needs *needs) {
 }
 
 static linnet_status *run_dynamic(const op_call *c) {
-    const codes_plan *p = c->plan;
+    const elements_plan *p = c->plan;
     float *limits = memset(c->scratch, 0, c->team->size * CACHE_LINE);
     run_in_parts(c, p->items, p->tasks, measure_part);
     for (size_t thread = 1; thread < c->team->size; thread++)
@@ -135,8 +139,8 @@ static linnet_status *run_dynamic(const op_call *c) {
             ->extend_limits(limits, limits + thread * LINE_FLOATS, 2);
     quantization q = quantization_for(limits[0], limits[1]);
     set_real(c->out[1], 0, q.scale);
-    set_int(c->out[2], 0, q.zero);
-    return run_codes(c);
+    set_int(c->out[2], 0, q.zero_point);
+    return run_elements(c);
 }
 
 /* ---- Lookup and Combine ---- */
@@ -157,13 +161,14 @@ static linnet_status *plan_lookup(const op_call *c, step_needs *needs) {
 static void combine_part(const op_call *c, range part, size_t thread) {
     static const binary_kind kinds[] = {BINARY_ADD, BINARY_SUBTRACT, BINARY_MULTIPLY};
     const combine_params *p = c->params;
-    const walk *w = &((const codes_plan *)c->plan)->operands;
+    const walk *w = &((const elements_plan *)c->plan)->operands;
     walk_cursor at;
     for (walk_seek(w, part, &at); walk_next(w, &at, SIZE_MAX);) {
-        code_operand operands[2];
+        quantized_operand operands[2];
         for (size_t i = 0; i < 2; i++)
-            operands[i] = (code_operand){(const uint8_t *)c->in[i]->data + at.offset[i],
-                                         c->in[i]->type, p->operands[i], (size_t)walk_step(w, i)};
+            operands[i] =
+                (quantized_operand){(const uint8_t *)c->in[i]->data + at.offset[i], c->in[i]->type,
+                                    p->operands[i], (size_t)walk_step(w, i)};
         ((const byte_elementwise_config *)c->state)
             ->combine(kinds[p->kind], (uint8_t *)c->out[0]->data + at.position, &p->result,
                       p->scale, operands, at.count);
@@ -181,7 +186,7 @@ static linnet_status *plan_combine(const op_call *c, step_needs *needs) {
 /* ---- BytePool ---- */
 
 static void pool_part(const op_call *c, range pixels, size_t thread) {
-    const window *w = &((const codes_plan *)c->plan)->window;
+    const window *w = &((const elements_plan *)c->plan)->window;
     window_volumes v = window_volumes_of(w);
     size_t channels = (size_t)w->channels;
     bool is_signed = c->in[0]->type == LINNET_INT8;
@@ -204,7 +209,7 @@ static void pool_part(const op_call *c, range pixels, size_t thread) {
 }
 
 static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
-    codes_plan *p = share_elements(c, pool_part);
+    elements_plan *p = share_elements(c, pool_part);
     TRY(window_of(c, NULL, &p->window));
     p->items /= (size_t)p->window.channels;
     p->tasks = min_size(p->tasks, p->items);
@@ -214,7 +219,7 @@ static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
 
 static linnet_status *prepare_quantize_linear(compiler *cc, node *n, const kernel **chosen,
                                               const void **state) {
-    static const kernel tuned = {NULL, sizeof(codes_plan), plan_convert, run_codes};
+    static const kernel tuned = {NULL, sizeof(elements_plan), plan_convert, run_elements};
     (void)n;
     *chosen = &tuned;
     *state = quantize_config_for(cc->target.isa);
@@ -226,7 +231,7 @@ const kernel_candidate quantize_linear_candidate = {accepts_quantize_linear,
 
 static linnet_status *prepare_dynamic_quantize(compiler *cc, node *n, const kernel **chosen,
                                                const void **state) {
-    static const kernel tuned = {NULL, sizeof(codes_plan), plan_dynamic, run_dynamic};
+    static const kernel tuned = {NULL, sizeof(elements_plan), plan_dynamic, run_dynamic};
     (void)n;
     *chosen = &tuned;
     *state = quantize_config_for(cc->target.isa);
@@ -237,7 +242,7 @@ const kernel_candidate dynamic_quantize_candidate = {NULL, prepare_dynamic_quant
 
 static linnet_status *prepare_lookup(compiler *cc, node *n, const kernel **chosen,
                                      const void **state) {
-    static const kernel tuned = {NULL, sizeof(codes_plan), plan_lookup, run_codes};
+    static const kernel tuned = {NULL, sizeof(elements_plan), plan_lookup, run_elements};
     (void)n;
     *chosen = &tuned;
     *state = byte_elementwise_config_for(cc->target.isa);
@@ -248,7 +253,7 @@ const kernel_candidate lookup_candidate = {NULL, prepare_lookup};
 
 static linnet_status *prepare_integer_binary(compiler *cc, node *n, const kernel **chosen,
                                              const void **state) {
-    static const kernel tuned = {"bytes", sizeof(codes_plan), plan_combine, run_codes};
+    static const kernel tuned = {"bytes", sizeof(elements_plan), plan_combine, run_elements};
     (void)n;
     *chosen = &tuned;
     *state = byte_elementwise_config_for(cc->target.isa);
@@ -259,7 +264,7 @@ const kernel_candidate integer_binary_candidate = {NULL, prepare_integer_binary}
 
 static linnet_status *prepare_integer_pool(compiler *cc, node *n, const kernel **chosen,
                                            const void **state) {
-    static const kernel tuned = {"bytes", sizeof(codes_plan), plan_pool, run_codes};
+    static const kernel tuned = {"bytes", sizeof(elements_plan), plan_pool, run_elements};
     (void)n;
     *chosen = &tuned;
     *state = byte_elementwise_config_for(cc->target.isa);

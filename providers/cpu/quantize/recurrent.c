@@ -8,16 +8,16 @@
 enum { OF_INPUT, OF_STATE, MATRICES };
 
 typedef struct {
-    code_weights weights[MATRICES];
+    integer_weights weights[MATRICES];
     const float *scales[MATRICES]; /* [direction][column] */
 } lstm_state;
 
 typedef struct {
     recurrence_plan steps;
     product_shape shapes[MATRICES];
-    /* Bytes of scratch. Each direction has room for the codes of A and for its product's threads.
+    /* Bytes of scratch. Each direction has room for the quantised A and for its product's threads.
      */
-    size_t rooms_at, codes, room;
+    size_t rooms_at, a_bytes, room;
 } lstm_plan;
 
 static linnet_status *plan_lstm(const op_call *c, step_needs *needs) {
@@ -32,9 +32,9 @@ static linnet_status *plan_lstm(const op_call *c, step_needs *needs) {
     plan_product(&state->weights[OF_STATE], NULL, p->steps.side_by_side ? 1 : c->team->size,
                  &p->shapes[OF_STATE]);
     p->rooms_at = round_up(size_product(p->steps.floats, sizeof(float)), CACHE_LINE);
-    p->codes = round_up(max_size(tensor_count(c->in[0]), s->batch * s->hidden), CACHE_LINE);
-    p->room = p->codes + size_product(c->team->size, max_size(p->shapes[OF_INPUT].scratch,
-                                                              p->shapes[OF_STATE].scratch));
+    p->a_bytes = round_up(max_size(tensor_count(c->in[0]), s->batch * s->hidden), CACHE_LINE);
+    p->room = p->a_bytes + size_product(c->team->size, max_size(p->shapes[OF_INPUT].scratch,
+                                                                p->shapes[OF_STATE].scratch));
     needs->scratch = p->rooms_at + s->directions * p->room;
     needs->flops = 2.0 * (double)(s->directions * s->steps * s->batch) * (double)s->columns *
                    (double)(s->inputs + s->hidden);
@@ -56,23 +56,23 @@ static void multiply(const op_call *c, size_t matrix, const feedback_product *f)
     const lstm_plan *p = c->plan;
     const product_shape *s = &p->shapes[matrix];
     const quantize_config *kernels = quantize_config_for(state->weights[matrix].target->isa);
-    uint8_t *codes = (uint8_t *)c->scratch + p->rooms_at + f->direction * p->room;
+    uint8_t *quantized = (uint8_t *)c->scratch + p->rooms_at + f->direction * p->room;
     float limits[2] = {0};
     kernels->extend_limits(limits, f->x, s->rows * s->depth);
     quantization q = quantization_for(limits[0], limits[1]);
-    code_range to = code_range_of(LINNET_UINT8, q.zero);
-    kernels->quantize(codes, &to, q.scale, f->x, s->rows * s->depth);
+    quantized_range to = quantized_range_of(LINNET_UINT8, q.zero_point);
+    kernels->quantize(quantized, &to, q.scale, f->x, s->rows * s->depth);
     lstm_job job = {{c, &state->weights[matrix], NULL, s, locate_direction,
                      .whole = {.scales = state->scales[matrix] + f->direction * s->columns,
                                .bias = f->bias,
-                               .input_zero = q.zero,
+                               .input_zero_point = q.zero_point,
                                .input_scale = q.scale,
                                .result = {LINNET_FLOAT32},
                                .y = f->y,
                                .stride = s->columns},
-                     .scratch = (char *)codes + p->codes, .scratch_stride = s->scratch,
+                     .scratch = (char *)quantized + p->a_bytes, .scratch_stride = s->scratch,
                      .threads = f->threads},
-                    {codes, s->depth, f->direction}};
+                    {quantized, s->depth, f->direction}};
     run_product_job(&job.job);
 }
 
@@ -95,23 +95,24 @@ static linnet_status *run_lstm(const op_call *c) {
 static linnet_status *pack_matrix(compiler *cc, node *n, size_t matrix, lstm_state *state) {
     size_t slot = RECURRENT_WEIGHTS + matrix;
     const tensor *w = &n->inputs[slot]->t, *scales = &n->inputs[lstm_scale_slot(slot)]->t,
-                 *zeros = &n->inputs[lstm_scale_slot(slot) + 1]->t;
+                 *zero_points = &n->inputs[lstm_scale_slot(slot) + 1]->t;
     size_t ways = (size_t)w->dims[0], depth = (size_t)w->dims[1], columns = (size_t)w->dims[2];
     float *all_scales = REGION_NEW(&cc->g->memory, float, ways *columns);
-    tensor all_zeros = {zeros->type,
-                        1,
-                        true,
-                        REGION_NEW(&cc->g->memory, uint8_t, ways * columns),
-                        {(int64_t)(ways * columns)}};
-    NEED((state->scales[matrix] = all_scales) && all_zeros.data);
+    tensor all_zero_points = {zero_points->type,
+                              1,
+                              true,
+                              REGION_NEW(&cc->g->memory, uint8_t, ways * columns),
+                              {(int64_t)(ways * columns)}};
+    NEED((state->scales[matrix] = all_scales) && all_zero_points.data);
     for (size_t i = 0; i < ways * columns; i++) {
         all_scales[i] = (float)real_at(scales, lstm_place(scales, i / columns, i % columns));
-        set_int(&all_zeros, i, int_at(zeros, lstm_place(zeros, i / columns, i % columns)));
+        set_int(&all_zero_points, i,
+                int_at(zero_points, lstm_place(zero_points, i / columns, i % columns)));
     }
-    return pack_codes(cc,
-                      &(code_source){w, &all_zeros, ways, 1, 1, depth, columns, depth * columns,
-                                     columns, 1, columns},
-                      &state->weights[matrix]);
+    return prepack_integers(cc,
+                            &(integer_source){w, &all_zero_points, ways, 1, 1, depth, columns,
+                                              depth * columns, columns, 1, columns},
+                            &state->weights[matrix]);
 }
 
 /* The shapes of the constants have been checked if those of the outputs are known. */

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 
 /* A block's tiles are counted in units of the GEMM's mr. */
-enum { SHORTEST_BLOCK = 9, TALLEST_BLOCK = 16, TILES_FINISHED = 8 };
+enum { SHORTEST_BLOCK = 9, TALLEST_BLOCK = 16, TILES_PER_REQUANTIZE = 8 };
 
 typedef struct {
-    code_weights shared;
+    integer_weights shared;
     const integer_winograd_config *transforms;
     size_t channels, filters, steps, panel_count, panel_bytes;
     char *panels;
@@ -49,7 +49,7 @@ static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     p->filters_at = TILE_POSITIONS * p->input_stride;
     p->sums_at = p->filters_at + TILE_SPAN * p->filter_stride;
     p->pixels_at = p->sums_at + TILE_POSITIONS * p->sum_stride;
-    size_t scratch = p->pixels_at + width * TILES_FINISHED * TILE_SIDE * TILE_SIDE;
+    size_t scratch = p->pixels_at + width * TILES_PER_REQUANTIZE * TILE_SIDE * TILE_SIDE;
     product_needs(c, scratch * sizeof(uint32_t), TILE_TAPS * s->channels, needs);
     return NULL;
 }
@@ -78,21 +78,21 @@ static void multiply_positions(const op_call *c, size_t tiles, size_t panel, siz
     }
 }
 
-/* Tiles that lie side by side are finished together, a row of pixels at a time. */
-static void write_tiles(const op_call *c, integer_finish f, range tiles, size_t panel,
+/* Tiles that lie side by side are requantized together, a row of pixels at a time. */
+static void write_tiles(const op_call *c, requantization f, range tiles, size_t panel,
                         uint32_t *scratch) {
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
     size_t width = s->shared.gemm->nr, filter = panel * width,
-           row_stride = width * TILES_FINISHED * TILE_SIDE;
+           row_stride = width * TILES_PER_REQUANTIZE * TILE_SIDE;
     int32_t *sums = (int32_t *)scratch + p->sums_at, *pixels = (int32_t *)scratch + p->pixels_at;
     f.totals = panel_at(s, panel)->totals;
-    f.input_zero -= CENTRE;
+    f.input_zero_point -= CENTRE;
     f.columns = min_size(width, s->filters - filter);
     f.sums_stride = width;
     for (size_t tile = tiles.begin, count; tile < tiles.end; tile += count) {
         size_t x = tile % p->grid.across;
-        count = min_size(min_size(p->grid.across - x, tiles.end - tile), TILES_FINISHED);
+        count = min_size(min_size(p->grid.across - x, tiles.end - tile), TILES_PER_REQUANTIZE);
         for (size_t i = 0; i < count; i++, sums += width)
             s->transforms->transform_sums(pixels + i * TILE_SIDE * width, row_stride, sums,
                                           p->sum_stride);
@@ -100,8 +100,8 @@ static void write_tiles(const op_call *c, integer_finish f, range tiles, size_t 
         f.rows = min_size(count * TILE_SIDE, (size_t)p->grid.window.axes[2].out - x * TILE_SIDE);
         for (size_t y = 0; y < place.rows.end; y++) {
             f.sums = pixels + y * row_stride;
-            finish_part(&s->shared, f, &((const linear_params *)c->params)->activation,
-                        place.corner + y * place.row_stride + filter, filter);
+            requantize_part(&s->shared, f, &((const linear_params *)c->params)->activation,
+                            place.corner + y * place.row_stride + filter, filter);
         }
     }
 }
@@ -114,12 +114,12 @@ static void winograd_task(void *context, size_t task, size_t thread) {
     range tiles = share_of(g->count, g->tile_parts, task % g->tile_parts),
           panels = share_of(s->panel_count, g->column_parts, task / g->tile_parts);
     uint32_t *scratch = scratch_of(c, thread);
-    integer_finish f = finish_for(c);
-    code_tile t = {c->in[LINEAR_INPUT]->data, .padding = (uint8_t)f.input_zero,
-                   c->in[LINEAR_INPUT]->type == LINNET_INT8, scratch, p->input_stride};
+    requantization f = requantization_for(c);
+    integer_tile t = {c->in[LINEAR_INPUT]->data, .padding = (uint8_t)f.input_zero_point,
+                      c->in[LINEAR_INPUT]->type == LINNET_INT8, scratch, p->input_stride};
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += p->tile_stride) {
         t.place = input_tile(g, tile);
-        s->transforms->transform_codes(&t);
+        s->transforms->transform_input(&t);
     }
     for (size_t i = panels.begin; i < panels.end && !stop_due(); i++) {
         multiply_positions(c, tiles.end - tiles.begin, i, i + 1 < panels.end ? i + 1 : i, scratch);
@@ -135,7 +135,7 @@ static linnet_status *run_winograd(const op_call *c) {
 
 typedef struct {
     const winograd_state *state;
-    code_source source;
+    integer_source source;
     char *scratch; /* a panel's room for each thread */
     uint32_t *are_light;
 } pack_job;
@@ -150,13 +150,13 @@ static void pack_task(void *context, size_t panel, size_t thread) {
 }
 
 static linnet_status *pack_filters(compiler *cc, node *n, winograd_state *s, bool *is_exact) {
-    const value *zeros = n->inputs[INTEGER_WEIGHT_ZERO];
+    const value *zero_points = n->inputs[INTEGER_WEIGHT_ZERO_POINT];
     float *memory;
     TRY(store_weights(cc, s->panel_count * (s->panel_bytes / sizeof(float) + 1), &memory));
     s->panels = (char *)memory;
     pack_job job = {s, describe_filters(n, &n->inputs[LINEAR_WEIGHTS]->t),
                     .are_light = (uint32_t *)panel_at(s, s->panel_count)};
-    job.source.zeros = zeros ? &zeros->t : NULL;
+    job.source.zero_points = zero_points ? &zero_points->t : NULL;
     if (must_pack(cc)) {
         NEED(job.scratch = malloc(cc->threads.size * panel_room(s->shared.gemm, &job.source)));
         team_run(&cc->threads, s->panel_count, pack_task, &job);
@@ -188,7 +188,7 @@ static bool is_quicker(const node *n, const winograd_state *s) {
 /* NEON's dot products of bytes are eight times as quick as its products of words. */
 static bool accepts_integer_winograd(const cpu_target *target, const node *n) {
     return can_tile(n) &&
-           (byte_method(target) != MULTIPLY_QUADS || word_method(target) == MULTIPLY_PAIRS);
+           (byte_method(target) != MULTIPLY_BYTES_DOT || word_method(target) == MULTIPLY_WORDS_DOT);
 }
 
 static linnet_status *prepare_integer_winograd(compiler *cc, node *n, const kernel **chosen,
@@ -196,18 +196,18 @@ static linnet_status *prepare_integer_winograd(compiler *cc, node *n, const kern
     static const kernel winograd = {"integer winograd", sizeof(winograd_plan), plan_winograd,
                                     run_winograd};
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-    const value *zeros = n->inputs[INTEGER_WEIGHT_ZERO];
+    const value *zero_points = n->inputs[INTEGER_WEIGHT_ZERO_POINT];
     winograd_state *s = REGION_NEW(&cc->g->memory, winograd_state, 1);
     NEED(s);
     *s = (winograd_state){.channels = (size_t)w->dims[1], (size_t)w->dims[0]};
-    TRY(pack_codes(cc, NULL, &s->shared));
+    TRY(prepack_integers(cc, NULL, &s->shared));
     size_t width = s->shared.gemm->nr;
     s->shared.gemm = integer_gemm_config_for(cc->target.isa, word_method(&cc->target));
     s->transforms = integer_winograd_config_for(cc->target.isa);
     s->steps = divide_up(s->channels, 2);
     s->panel_count = divide_up(s->filters, width);
     s->panel_bytes = round_up(sizeof(filter_panel) + s->steps * TILE_TAPS * width * 2, CACHE_LINE);
-    if (!w->known || (zeros && !zeros->t.known) || s->channels < width ||
+    if (!w->known || (zero_points && !zero_points->t.known) || s->channels < width ||
         s->channels > HEAVIEST_FILTER / TILE_TAPS || !is_quicker(n, s))
         return NULL;
     bool is_exact;

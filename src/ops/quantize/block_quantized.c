@@ -32,10 +32,10 @@ static linnet_status *check_nbits(const node *n) {
 }
 
 static linnet_status *check_nbits_types(const node *n) {
-    const value *zeros = n->inputs[NBITS_ZEROS];
+    const value *zero_points = n->inputs[NBITS_ZERO_POINTS];
     if (n->inputs[NBITS_WEIGHTS]->t.type != LINNET_UINT8)
         return BAD_MODEL("the weights must be uint8");
-    return !zeros || type_in(zeros->t.type, TYPES_FLOAT | TYPE_BIT(LINNET_UINT8))
+    return !zero_points || type_in(zero_points->t.type, TYPES_FLOAT | TYPE_BIT(LINNET_UINT8))
                ? NULL
                : BAD_MODEL("the zero points must be uint8 or floats");
 }
@@ -52,13 +52,13 @@ static linnet_status *expect_length(const op_call *c, size_t input, size_t expec
 static size_t block_count(const nbits_params *p) {
     return divide_up((size_t)p->K, (size_t)p->block_size);
 }
-static size_t packed_zero_bytes(const nbits_params *p) {
+static size_t packed_zero_point_bytes(const nbits_params *p) {
     return divide_up(block_count(p) * (size_t)p->bits, 8);
 }
 
 static linnet_status *infer_nbits(op_call *c) {
     const nbits_params *p = c->params;
-    const tensor *zeros = c->in[NBITS_ZEROS];
+    const tensor *zero_points = c->in[NBITS_ZERO_POINTS];
     size_t columns = (size_t)p->N, blocks = columns * block_count(p);
     if (c->in[0]->rank != UNKNOWN_RANK)
         TRY(matmul_shape(c->dims, c->in[0], &(tensor){.rank = 2, .dims = {p->K, p->N}}, false,
@@ -70,28 +70,31 @@ static linnet_status *infer_nbits(op_call *c) {
     TRY(expect_length(c, NBITS_WEIGHTS,
                       size_product(blocks, (size_t)(p->block_size * p->bits / 8))));
     TRY(expect_length(c, NBITS_SCALES, blocks));
-    TRY(expect_length(c, NBITS_ZEROS,
-                      zeros && zeros->type == LINNET_UINT8 ? columns * packed_zero_bytes(p)
-                                                           : blocks));
+    TRY(expect_length(c, NBITS_ZERO_POINTS,
+                      zero_points && zero_points->type == LINNET_UINT8
+                          ? columns * packed_zero_point_bytes(p)
+                          : blocks));
     size_t padded = block_count(p) * (size_t)p->block_size;
     bool pads = c->in[NBITS_GROUPS] && op_length(c, NBITS_GROUPS) > p->K;
     return expect_length(c, NBITS_GROUPS, pads ? padded : (size_t)p->K);
 }
 
-float nbits_zero(const nbits_params *p, const tensor *zeros, size_t column, size_t block) {
+float nbits_zero_point(const nbits_params *p, const tensor *zero_points, size_t column,
+                       size_t block) {
     size_t bits = (size_t)p->bits;
-    if (!zeros)
+    if (!zero_points)
         return (float)(1 << (bits - 1));
-    if (zeros->type != LINNET_UINT8)
-        return (float)real_at(zeros, column * block_count(p) + block);
-    return (float)bit_field(zeros->data, column * packed_zero_bytes(p) * 8 + block * bits, bits);
+    if (zero_points->type != LINNET_UINT8)
+        return (float)real_at(zero_points, column * block_count(p) + block);
+    return (float)bit_field(zero_points->data,
+                            column * packed_zero_point_bytes(p) * 8 + block * bits, bits);
 }
 
 static linnet_status *read_column(const op_call *c, size_t column, size_t depth, double *out) {
     const nbits_params *p = c->params;
     const tensor *groups = c->in[NBITS_GROUPS];
     size_t blocks = block_count(p), bits = (size_t)p->bits, latest = SIZE_MAX;
-    double scale = 0, zero = 0;
+    double scale = 0, zero_point = 0;
     for (size_t k = 0; k < depth; k++) {
         size_t block = groups ? (size_t)int_at(groups, k) : k / (size_t)p->block_size;
         if (block >= blocks)
@@ -99,11 +102,11 @@ static linnet_status *read_column(const op_call *c, size_t column, size_t depth,
                            blocks);
         if (block != latest) {
             scale = real_at(c->in[NBITS_SCALES], column * blocks + block);
-            zero = nbits_zero(p, c->in[NBITS_ZEROS], column, block);
+            zero_point = nbits_zero_point(p, c->in[NBITS_ZERO_POINTS], column, block);
             latest = block;
         }
         size_t place = column * blocks * (size_t)p->block_size + k;
-        out[k] = (bit_field(c->in[NBITS_WEIGHTS]->data, place * bits, bits) - zero) * scale;
+        out[k] = (bit_field(c->in[NBITS_WEIGHTS]->data, place * bits, bits) - zero_point) * scale;
     }
     return NULL;
 }
@@ -135,7 +138,7 @@ static linnet_status *run_nbits(const op_call *c) {
 
 /* ---- GatherBlockQuantized ---- */
 
-enum { TABLE, INDICES, TABLE_SCALES, TABLE_ZEROS };
+enum { TABLE, INDICES, TABLE_SCALES, TABLE_ZERO_POINTS };
 
 typedef struct {
     int64_t bits, block_size, gather_axis, quantize_axis;
@@ -143,7 +146,7 @@ typedef struct {
 
 /* The table as its elements are numbered: uint8 holds several along the last axis. */
 typedef struct {
-    tensor codes;
+    tensor quantized;
     int gathered, blocked;
     int64_t per_byte;
 } table;
@@ -152,12 +155,12 @@ static linnet_status *table_of(const op_call *c, table *t) {
     const table_params *p = c->params;
     bool bytes = c->in[TABLE]->type == LINNET_UINT8;
     *t = (table){*c->in[TABLE], .per_byte = bytes ? 8 / p->bits : 1};
-    TRY(op_axis(c, p->gather_axis, t->codes.rank, &t->gathered));
-    TRY(op_axis(c, p->quantize_axis, t->codes.rank, &t->blocked));
-    dim *last = &t->codes.dims[t->codes.rank - 1];
+    TRY(op_axis(c, p->gather_axis, t->quantized.rank, &t->gathered));
+    TRY(op_axis(c, p->quantize_axis, t->quantized.rank, &t->blocked));
+    dim *last = &t->quantized.dims[t->quantized.rank - 1];
     *last = dim_mul(c->dims, *last, t->per_byte);
     if (t->per_byte > 1)
-        t->codes.type = p->bits == 4 ? LINNET_UINT4 : LINNET_UINT2;
+        t->quantized.type = p->bits == 4 ? LINNET_UINT4 : LINNET_UINT2;
     return NULL;
 }
 
@@ -170,23 +173,23 @@ static linnet_status *check_table(const node *n) {
 
 static linnet_status *check_table_scales(const op_call *c, const table *t) {
     int64_t block = ((const table_params *)c->params)->block_size;
-    const tensor *scales = c->in[TABLE_SCALES], *zeros = c->in[TABLE_ZEROS];
-    int rank = t->codes.rank;
-    bool fits = scales->rank == rank && (!zeros || zeros->rank == rank);
+    const tensor *scales = c->in[TABLE_SCALES], *zero_points = c->in[TABLE_ZERO_POINTS];
+    int rank = t->quantized.rank;
+    bool fits = scales->rank == rank && (!zero_points || zero_points->rank == rank);
     for (int axis = 0; fits && axis < rank; axis++) {
-        dim size = t->codes.dims[axis], own = scales->dims[axis];
+        dim size = t->quantized.dims[axis], own = scales->dims[axis];
         if (axis == t->blocked)
             fits = !dims_conflict(own, block ? dim_div_up(c->dims, size, block) : 1);
         else
             fits = own == 1 || !dims_conflict(own, size);
-        fits &=
-            !zeros || !dims_conflict(zeros->dims[axis],
-                                     dim_div_up(c->dims, own, axis + 1 < rank ? 1 : t->per_byte));
+        fits &= !zero_points ||
+                !dims_conflict(zero_points->dims[axis],
+                               dim_div_up(c->dims, own, axis + 1 < rank ? 1 : t->per_byte));
     }
     return fits
                ? NULL
                : INVALID("scales of shape %s, or their zero points, do not fit a table of shape %s",
-                         shape_text(scales).text, shape_text(&t->codes).text);
+                         shape_text(scales).text, shape_text(&t->quantized).text);
 }
 
 static linnet_status *infer_table(op_call *c) {
@@ -195,9 +198,9 @@ static linnet_status *infer_table(op_call *c) {
     TRY(table_of(c, &t));
     TRY(check_table_scales(c, &t));
     y->rank = 0;
-    TRY(op_append_dims(y, &t.codes, 0, t.gathered));
+    TRY(op_append_dims(y, &t.quantized, 0, t.gathered));
     TRY(op_append_dims(y, c->in[INDICES], 0, c->in[INDICES]->rank));
-    return op_append_dims(y, &t.codes, t.gathered + 1, t.codes.rank);
+    return op_append_dims(y, &t.quantized, t.gathered + 1, t.quantized.rank);
 }
 
 /* The scales of the elements from `index` on, within one row of the table. */
@@ -205,8 +208,8 @@ static scale_run table_run_at(const op_call *c, const table *t, size_t index, si
     const tensor *scales = c->in[TABLE_SCALES];
     size_t block = (size_t)((const table_params *)c->params)->block_size, stride = 1;
     scale_run run = {0, limit};
-    for (int last = t->codes.rank - 1, axis = last; axis >= 0; axis--) {
-        size_t size = (size_t)t->codes.dims[axis], place = index % size,
+    for (int last = t->quantized.rank - 1, axis = last; axis >= 0; axis--) {
+        size_t size = (size_t)t->quantized.dims[axis], place = index % size,
                sharing = axis == t->blocked ? block : 1;
         if (scales->dims[axis] == 1)
             sharing = size;
@@ -222,12 +225,13 @@ static scale_run table_run_at(const op_call *c, const table *t, size_t index, si
     return run;
 }
 
-static void load_zeros(const op_call *c, const table *t, scale_run run, double *out) {
-    const tensor *zeros = c->in[TABLE_ZEROS], *scales = c->in[TABLE_SCALES];
-    if (zeros) {
+static void load_zero_points(const op_call *c, const table *t, scale_run run, double *out) {
+    const tensor *zero_points = c->in[TABLE_ZERO_POINTS], *scales = c->in[TABLE_SCALES];
+    if (zero_points) {
         size_t row = (size_t)scales->dims[scales->rank - 1],
                first = run.first / row * round_up(row, (size_t)t->per_byte) + run.first % row;
-        load_reals(out, t->codes.type, zeros->data, first, run.step, run.step ? run.count : 1);
+        load_reals(out, t->quantized.type, zero_points->data, first, run.step,
+                   run.step ? run.count : 1);
         return;
     }
     double middle = c->in[TABLE]->type == LINNET_UINT8 ? 1 << (8 / t->per_byte - 1) : 0;
@@ -238,16 +242,16 @@ static void load_zeros(const op_call *c, const table *t, scale_run run, double *
 static void copy_dequantized(const op_call *c, const table *t, size_t to, size_t from,
                              size_t count) {
     const tensor *scales = c->in[TABLE_SCALES];
-    double x[CHUNK], scale[CHUNK], zero[CHUNK];
+    double x[CHUNK], scale[CHUNK], zero_point[CHUNK];
     scale_run run;
     for (size_t at = 0; at < count; at += run.count) {
         run = table_run_at(c, t, from + at, min_size(CHUNK, count - at));
-        load_reals(x, t->codes.type, t->codes.data, from + at, 1, run.count);
+        load_reals(x, t->quantized.type, t->quantized.data, from + at, 1, run.count);
         load_reals(scale, scales->type, scales->data, run.first, run.step,
                    run.step ? run.count : 1);
-        load_zeros(c, t, run, zero);
+        load_zero_points(c, t, run, zero_point);
         for (size_t i = 0; i < run.count; i++)
-            x[i] = (x[i] - zero[run.step ? i : 0]) * scale[run.step ? i : 0];
+            x[i] = (x[i] - zero_point[run.step ? i : 0]) * scale[run.step ? i : 0];
         store_reals(c->out[0]->type, c->out[0]->data, to + at, x, run.count);
     }
 }
@@ -255,7 +259,7 @@ static void copy_dequantized(const op_call *c, const table *t, size_t to, size_t
 static linnet_status *run_table(const op_call *c) {
     table t;
     TRY(table_of(c, &t));
-    lanes l = lanes_of(&t.codes, t.gathered, t.gathered + 1);
+    lanes l = lanes_of(&t.quantized, t.gathered, t.gathered + 1);
     size_t count = tensor_count(c->in[INDICES]), bytes = type_bytes(c->out[0]->type, l.inner);
     for (size_t i = 0; i < l.outer * count && !stop_due_at(i, l.inner + 8); i++) {
         int64_t index = int_at(c->in[INDICES], i % count);

@@ -102,21 +102,21 @@ static linnet_status *check_quantized_lstm(const node *n) {
 /* All rows share one scale. */
 static void multiply_quantized(const op_call *c, const plain_product *p) {
     const tensor *weights = c->in[p->slot], *scales = c->in[lstm_scale_slot(p->slot)],
-                 *zeros = c->in[lstm_scale_slot(p->slot) + 1];
+                 *zero_points = c->in[lstm_scale_slot(p->slot) + 1];
     quantization q = dynamic_quantization(
         &(tensor){LINNET_FLOAT64, 1, .data = (void *)p->x, {(int64_t)(p->rows * p->depth)}});
-    uint8_t code;
+    uint8_t quantized;
     for (size_t row = 0; row < p->rows && !stop_due(); row++) {
         double *y = p->y + row * p->y_stride;
         for (size_t i = p->columns.begin; i < p->columns.end; i++)
             y[i] = 0;
         for (size_t k = 0; k < p->depth && !stop_due_at(k, p->y_stride); k++) {
-            set_quantized(&(tensor){LINNET_UINT8, .data = &code}, 0,
-                          (float)p->x[row * p->depth + k] / q.scale, q.zero, true);
+            set_quantized(&(tensor){LINNET_UINT8, .data = &quantized}, 0,
+                          (float)p->x[row * p->depth + k] / q.scale, q.zero_point, true);
             for (size_t i = p->columns.begin; i < p->columns.end; i++)
-                y[i] += (code - q.zero) *
+                y[i] += (quantized - q.zero_point) *
                         (real_at(weights, (p->direction * p->depth + k) * p->y_stride + i) -
-                         real_at(zeros, lstm_place(zeros, p->direction, i)));
+                         real_at(zero_points, lstm_place(zero_points, p->direction, i)));
         }
         for (size_t i = p->columns.begin; i < p->columns.end; i++)
             y[i] *= q.scale * real_at(scales, lstm_place(scales, p->direction, i));

@@ -1,9 +1,9 @@
 #include "ops/quantize/fused.h"
 
-code_range code_range_of(linnet_type type, int32_t zero) {
+quantized_range quantized_range_of(linnet_type type, int32_t zero_point) {
     int32_t levels = 1 << linnet_type_bits(type),
             low = type_in(type, TYPES_SIGNED) ? -levels / 2 : 0;
-    return (code_range){type, zero, low, low + levels - 1};
+    return (quantized_range){type, zero_point, low, low + levels - 1};
 }
 
 static linnet_type integer_type(const node *n) {

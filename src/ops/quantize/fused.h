@@ -9,11 +9,11 @@
 /* What rounded numbers become: the zero point is added, and then they are clamped. */
 typedef struct {
     linnet_type type;
-    int32_t zero, low, high;
-} code_range;
+    int32_t zero_point, low, high;
+} quantized_range;
 
 /* All of an integer type of 8 or 16 bits. */
-code_range code_range_of(linnet_type type, int32_t zero);
+quantized_range quantized_range_of(linnet_type type, int32_t zero_point);
 
 typedef enum { COMBINE_ADD, COMBINE_SUBTRACT, COMBINE_MULTIPLY } combine_kind;
 
@@ -22,7 +22,7 @@ typedef struct {
     combine_kind kind;
     quantization operands[2];
     float scale;
-    code_range result;
+    quantized_range result;
 } combine_params;
 
 extern const op combine_op;
@@ -33,22 +33,22 @@ extern const op combine_op;
  * added after that rounding. */
 enum {
     INTEGER_INPUT_SCALE = LINEAR_SLOTS, /* one number */
-    INTEGER_INPUT_ZERO,                 /* one number */
-    INTEGER_WEIGHT_ZERO,                /* one, or one for each output channel */
+    INTEGER_INPUT_ZERO_POINT,           /* one number */
+    INTEGER_WEIGHT_ZERO_POINT,          /* one, or one for each output channel */
     INTEGER_BIAS,                       /* one for each output channel */
     INTEGER_SLOTS
 };
 
 typedef struct {
     linear_params linear; /* first, as the epilogues' rewrite expects */
-    code_range result;
+    quantized_range result;
     combine_params addition; /* of the rounded result and a residual of bytes, in that order */
 } integer_params;
 
 extern const op integer_conv_op, integer_matmul_op;
 
 /* float32 times a constant matrix that is quantised in blocks along its depth. */
-enum { BLOCKS_SCALES = LINEAR_SLOTS, BLOCKS_ZEROS, BLOCKS_SLOTS };
+enum { BLOCKS_SCALES = LINEAR_SLOTS, BLOCKS_ZERO_POINTS, BLOCKS_SLOTS };
 
 /* Where a constant keeps the element for a column, and a place in the depth or a block. */
 typedef struct {
@@ -60,7 +60,7 @@ typedef struct {
     nbits_params shape;   /* a block_size of K or more makes one block */
     bool is_nbits; /* the zero points are MatMulNBits's; otherwise they lie as the scales do */
     bool is_signed;
-    matrix_strides codes, scales;
+    matrix_strides weights, scales;
 } blocks_params;
 
 extern const op blocks_matmul_op;

@@ -21,16 +21,16 @@ static int field(const uint8_t *at, unsigned bits, unsigned span, unsigned i) {
            ((1 << bits) - 1);
 }
 
-static float curved_level(int code) {
+static float curved_level(int quant) {
     static const int8_t levels[] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                     1,    13,   25,  38,  53,  69,  89,  113};
-    return levels[code];
+    return levels[quant];
 }
 
 /* Twice the value of a float4e2m1, with no negative zero. */
-static float doubled_float4(int code) {
+static float doubled_float4(int quant) {
     static const int sizes[] = {0, 1, 2, 3, 4, 6, 8, 12};
-    return (float)(code & 8 ? -sizes[code & 7] : sizes[code]);
+    return (float)(quant & 8 ? -sizes[quant & 7] : sizes[quant]);
 }
 
 /* Four bytes of fifth bits, and then the nibbles. */
@@ -64,16 +64,16 @@ static float q2_k(const uint8_t *b, unsigned i) {
 
 static float q3_k(const uint8_t *b, unsigned i) {
     int scale = field(b + 96, 4, 8, i / 16) | field(b + 104, 2, 4, i / 16) << 4,
-        code = field(b + 32, 2, 32, i) | field(b, 1, 32, i) << 2;
-    return half_at(b + 108) * (float)(scale - 32) * (float)(code - 4);
+        quant = field(b + 32, 2, 32, i) | field(b, 1, 32, i) << 2;
+    return half_at(b + 108) * (float)(scale - 32) * (float)(quant - 4);
 }
 
 /* Twelve bytes hold a scale and an offset of six bits for each 32 elements. */
-static float with_six_bit_scales(const uint8_t *b, unsigned i, int code) {
+static float with_six_bit_scales(const uint8_t *b, unsigned i, int quant) {
     const uint8_t *at = b + 4 + i / 32 % 4;
     int scale = i < 128 ? at[0] & 63 : (at[8] & 15) | at[0] >> 6 << 4,
         offset = i < 128 ? at[4] & 63 : at[8] >> 4 | at[4] >> 6 << 4;
-    return half_at(b) * (float)scale * (float)code - half_at(b + 2) * (float)offset;
+    return half_at(b) * (float)scale * (float)quant - half_at(b + 2) * (float)offset;
 }
 
 static float q4_k(const uint8_t *b, unsigned i) {
@@ -83,8 +83,8 @@ static float q5_k(const uint8_t *b, unsigned i) {
     return with_six_bit_scales(b, i, field(b + 48, 4, 32, i) | field(b + 16, 1, 32, i) << 4);
 }
 static float q6_k(const uint8_t *b, unsigned i) {
-    int code = field(b, 4, 64, i) | field(b + 128, 2, 32, i) << 4;
-    return half_at(b + 208) * (float)(int8_t)b[192 + i / 16] * (float)(code - 32);
+    int quant = field(b, 4, 64, i) | field(b + 128, 2, 32, i) << 4;
+    return half_at(b + 208) * (float)(int8_t)b[192 + i / 16] * (float)(quant - 32);
 }
 static float q8_k(const uint8_t *b, unsigned i) {
     return (float)real_at(&(tensor){LINNET_FLOAT32, .data = (void *)b}, 0) *
@@ -120,9 +120,9 @@ static float mxfp4(const uint8_t *b, unsigned i) {
 }
 
 static float nvfp4(const uint8_t *b, unsigned i) {
-    int code = b[i / 16], exponent = code >> 3 & 15;
-    float scale = ldexpf((float)((code & 7) + (exponent ? 8 : 0)), (exponent ? exponent : 1) - 11);
-    return (code == 127 ? 0 : scale) * doubled_float4(field(b + 4, 4, 8, i));
+    int quant = b[i / 16], exponent = quant >> 3 & 15;
+    float scale = ldexpf((float)((quant & 7) + (exponent ? 8 : 0)), (exponent ? exponent : 1) - 11);
+    return (quant == 127 ? 0 : scale) * doubled_float4(field(b + 4, 4, 8, i));
 }
 
 static float q1_0(const uint8_t *b, unsigned i) {

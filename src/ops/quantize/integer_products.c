@@ -41,7 +41,7 @@ static void store_sum(const tensor *y, size_t index, double sum, const operands 
     else if (type_in(y->type, TYPES_FLOAT))
         set_real(y, index, (float)sum * scale + (whole_bias ? 0 : (float)n->of[ROLE_BIAS]));
     else
-        set_quantized(y, index, (float)sum * scale, n->of[ROLE_Y_ZERO], true);
+        set_quantized(y, index, (float)sum * scale, n->of[ROLE_Y_ZERO_POINT], true);
 }
 
 /* ---- Matrix products ---- */
@@ -122,10 +122,10 @@ static void multiply(const op_call *c, const operands *o) {
         own.of[ROLE_A_SCALE] *= p.alpha;
         size_t matrix = at / (m * n), i = at / n % m, j = at % n;
         matrix_line row = {a, broadcast_place(a, &full, matrix, 2) * m * k + (p.transA ? i : i * k),
-                           p.transA ? m : 1, own.of[ROLE_A_ZERO]};
+                           p.transA ? m : 1, own.of[ROLE_A_ZERO_POINT]};
         matrix_line column = {b,
                               broadcast_place(b, &full, matrix, 2) * k * n + (p.transB ? j * k : j),
-                              p.transB ? 1 : n, own.of[ROLE_B_ZERO]};
+                              p.transB ? 1 : n, own.of[ROLE_B_ZERO_POINT]};
         store_sum(c->out[0], at, dot_lines(row, column, k), o, &own);
     }
 }
@@ -138,16 +138,16 @@ static linnet_status *run_product(const op_call *c) {
     operands o = operands_of(c);
     tensor bytes = *c->in[0];
     quantization q;
-    tensor scale, zero;
+    tensor scale, zero_point;
     if (bytes.type == LINNET_FLOAT32) {
         bytes.type = LINNET_UINT8;
         bytes.data = c->scratch;
         q = quantize_dynamically(c->in[0], &bytes);
         scale = (tensor){LINNET_FLOAT32, .data = &q.scale};
-        zero = (tensor){LINNET_INT32, .data = &q.zero};
+        zero_point = (tensor){LINNET_INT32, .data = &q.zero_point};
         o.of[ROLE_A] = &bytes;
         o.of[ROLE_A_SCALE] = &scale;
-        o.of[ROLE_A_ZERO] = &zero;
+        o.of[ROLE_A_ZERO_POINT] = &zero_point;
     }
     multiply(c, &o);
     return NULL;
@@ -192,9 +192,9 @@ static linnet_status *run_integer_conv(const op_call *c) {
             window_cursor at;
             for (window_seek(&w, position, &at); window_next(&w, &at);)
                 sum += dot_lines((matrix_line){c->in[0], first_channel * v.in + at.input, v.in,
-                                               own.of[ROLE_A_ZERO]},
+                                               own.of[ROLE_A_ZERO_POINT]},
                                  (matrix_line){weights, filter * depth * v.kernel + at.tap,
-                                               v.kernel, own.of[ROLE_B_ZERO]},
+                                               v.kernel, own.of[ROLE_B_ZERO_POINT]},
                                  depth);
             store_sum(c->out[0], plane * v.out + position, sum, &o, &own);
         }
@@ -216,20 +216,20 @@ static linnet_type role_type(const node *n, size_t role) {
 }
 
 static linnet_type product_type(const node *n) {
-    if (role_type(n, ROLE_Y_ZERO))
-        return role_type(n, ROLE_Y_ZERO);
+    if (role_type(n, ROLE_Y_ZERO_POINT))
+        return role_type(n, ROLE_Y_ZERO_POINT);
     return role_type(n, ROLE_B_SCALE) ? role_type(n, ROLE_B_SCALE) : LINNET_INT32;
 }
 
 static linnet_status *check_product_types(const node *n) {
-    static const product_role coded[] = {ROLE_B, ROLE_Y_ZERO};
-    for (size_t i = 0; i < COUNT_OF(coded); i++) {
-        linnet_type type = role_type(n, coded[i]);
+    static const product_role quantized[] = {ROLE_B, ROLE_Y_ZERO_POINT};
+    for (size_t i = 0; i < COUNT_OF(quantized); i++) {
+        linnet_type type = role_type(n, quantized[i]);
         if (type && !type_in(type, (type_set)n->op->types))
             return UNSUPPORTED("quantised numbers of type %s are not supported",
                                type_text(type).text);
     }
-    return !role_type(n, ROLE_Y_SCALE) == !role_type(n, ROLE_Y_ZERO)
+    return !role_type(n, ROLE_Y_SCALE) == !role_type(n, ROLE_Y_ZERO_POINT)
                ? NULL
                : BAD_MODEL("the result needs both a scale and a zero point, or neither");
 }

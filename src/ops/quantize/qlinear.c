@@ -136,14 +136,14 @@ static linnet_status *run_wrapper(const op_call *c) {
         x->data = spare;
         spare += float_room(x);
         for (size_t at = 0, count = tensor_count(x); at < count && !stop_due_at(at, 1); at++)
-            set_real(x, at, (double)(int_at(given[0], at) - q.zero) * q.scale);
+            set_real(x, at, (double)(int_at(given[0], at) - q.zero_point) * q.scale);
     }
     tensor *y = inner.call.out[0], *const *given = c->in + wrapped_scale_slot(c->node);
     y->data = spare;
     TRY(inner.node.op->run(&inner.call));
     quantization q = quantization_of(given[0], given[1]);
     for (size_t at = 0, count = tensor_count(y); at < count && !stop_due_at(at, 1); at++)
-        set_quantized(c->out[0], at, (float)real_at(y, at) / q.scale, q.zero, true);
+        set_quantized(c->out[0], at, (float)real_at(y, at) / q.scale, q.zero_point, true);
     return NULL;
 }
 

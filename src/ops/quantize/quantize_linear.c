@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define TYPES_CODE                                                                                 \
+#define TYPES_QUANTIZED                                                                            \
     (TYPES_BYTE | TYPE_BIT(LINNET_INT16) | TYPE_BIT(LINNET_UINT16) | TYPES_PACKED |                \
      (TYPES_FLOAT8 & ~TYPE_BIT(LINNET_FLOAT8E8M0)))
 #define TYPES_REAL (TYPES_FLOAT | TYPE_BIT(LINNET_INT32))
@@ -39,7 +39,7 @@ static linnet_status *check_quantize_types(const node *n) {
     linnet_type type = n->outputs[0]->t.type,
                 precision = named_type(((const quantize_params *)n->params)->precision);
     TRY(expect_type(n->inputs[1]->t.type, TYPES_SCALE, "a scale"));
-    TRY(expect_type(type, TYPES_CODE, "a result"));
+    TRY(expect_type(type, TYPES_QUANTIZED, "a result"));
     if (n->inputs[2] && n->inputs[2]->t.type != type)
         return BAD_MODEL("output_dtype is %s, but the zero point is %s", linnet_type_name(type),
                          linnet_type_name(n->inputs[2]->t.type));
@@ -69,7 +69,7 @@ static linnet_status *check_blocks(const op_call *c, int axis) {
 
 static linnet_status *infer_scaled(op_call *c) {
     const quantize_params *p = c->params;
-    const tensor *scale = c->in[1], *zero = c->in[2];
+    const tensor *scale = c->in[1], *zero_point = c->in[2];
     tensor_copy_shape(c->out[0], c->in[0]);
     if (p->block_size < 0 || p->block_size > INT32_MAX)
         return INVALID("block_size is %" PRId64 ", which is out of range", p->block_size);
@@ -77,12 +77,12 @@ static linnet_status *infer_scaled(op_call *c) {
         return op_expect_scalar(c, 2);
     if (op_length(c, 1) < 0)
         return NULL;
-    bool fits = !zero || zero->rank == scale->rank;
-    for (int i = 0; fits && zero && i < zero->rank; i++)
-        fits = !dims_conflict(zero->dims[i], scale->dims[i]);
+    bool fits = !zero_point || zero_point->rank == scale->rank;
+    for (int i = 0; fits && zero_point && i < zero_point->rank; i++)
+        fits = !dims_conflict(zero_point->dims[i], scale->dims[i]);
     if (!fits)
         return INVALID("the scale has shape %s, but the zero point has shape %s",
-                       shape_text(scale).text, shape_text(zero).text);
+                       shape_text(scale).text, shape_text(zero_point).text);
     int axis;
     TRY(op_axis(c, p->axis, c->in[0]->rank, &axis));
     return p->block_size ? check_blocks(c, axis) : op_expect_vector(c, 1, c->in[0]->dims[axis]);
@@ -116,18 +116,18 @@ scale_run scale_run_at(const scale_map *m, size_t index, size_t limit) {
     return run;
 }
 
-void set_quantized(const tensor *y, size_t index, double x, double zero, bool saturate) {
+void set_quantized(const tensor *y, size_t index, double x, double zero_point, bool saturate) {
     if (type_in(y->type, TYPES_SMALL_FLOAT)) {
         /* Adding a zero would lose the sign of a negative one. */
         store_element_bits(
             y->type, y->data, index,
-            real_to_small_float(y->type, zero != 0 ? x + zero : x, saturate, ROUND_UP));
+            real_to_small_float(y->type, zero_point != 0 ? x + zero_point : x, saturate, ROUND_UP));
         return;
     }
     double levels = (double)((uint64_t)1 << linnet_type_bits(y->type));
-    bool is_signed = type_in(y->type, TYPES_SIGNED_CODE);
+    bool is_signed = type_in(y->type, TYPES_SIGNED_QUANTIZED);
     double lowest = is_signed ? -levels / 2 : 0;
-    set_real(y, index, fmin(fmax(rint(x) + zero, lowest), lowest + levels - 1));
+    set_real(y, index, fmin(fmax(rint(x) + zero_point, lowest), lowest + levels - 1));
 }
 
 static void round_to(linnet_type type, double *x, size_t count) {
@@ -137,7 +137,7 @@ static void round_to(linnet_type type, double *x, size_t count) {
 }
 
 typedef struct {
-    double x[CHUNK], scale[CHUNK], zero[CHUNK];
+    double x[CHUNK], scale[CHUNK], zero_point[CHUNK];
 } scaled_chunk;
 
 /* Gives how many elements it has read, from `first` on. */
@@ -147,7 +147,8 @@ static size_t load_chunk(const op_call *c, const scale_map *scales, size_t first
     load_reals(chunk->x, c->in[0]->type, c->in[0]->data, first, 1, run.count);
     load_reals(chunk->scale, c->in[1]->type, c->in[1]->data, run.first, run.step, run.count);
     if (c->in[2])
-        load_reals(chunk->zero, c->in[2]->type, c->in[2]->data, run.first, run.step, run.count);
+        load_reals(chunk->zero_point, c->in[2]->type, c->in[2]->data, run.first, run.step,
+                   run.count);
     return run.count;
 }
 
@@ -174,7 +175,7 @@ static linnet_status *run_quantize(const op_call *c) {
             chunk.x[i] /= chunk.scale[i];
         round_to(precision, chunk.x, count);
         for (size_t i = 0; i < count; i++)
-            set_quantized(c->out[0], at + i, chunk.x[i], chunk.zero[i], saturate);
+            set_quantized(c->out[0], at + i, chunk.x[i], chunk.zero_point[i], saturate);
     }
     return NULL;
 }
@@ -187,7 +188,7 @@ static linnet_status *run_dequantize(const op_call *c) {
          at += count) {
         count = load_chunk(c, &scales, at, end, &chunk);
         for (size_t i = 0; i < count; i++)
-            chunk.x[i] = (chunk.x[i] - chunk.zero[i]) * chunk.scale[i];
+            chunk.x[i] = (chunk.x[i] - chunk.zero_point[i]) * chunk.scale[i];
         store_reals(c->out[0]->type, c->out[0]->data, at, chunk.x, count);
     }
     return NULL;
@@ -200,8 +201,9 @@ bool is_dequantize(const node *n) {
     return n && n->op && n->op->run == run_dequantize;
 }
 
-quantization quantization_of(const tensor *scale, const tensor *zero) {
-    return (quantization){(float)real_at(scale, 0), zero ? (int32_t)int_at(zero, 0) : 0};
+quantization quantization_of(const tensor *scale, const tensor *zero_point) {
+    return (quantization){(float)real_at(scale, 0),
+                          zero_point ? (int32_t)int_at(zero_point, 0) : 0};
 }
 
 quantization quantization_for(float lowest, float highest) {
@@ -221,7 +223,7 @@ quantization dynamic_quantization(const tensor *x) {
 quantization quantize_dynamically(const tensor *x, const tensor *y) {
     quantization q = dynamic_quantization(x);
     for (size_t i = 0, count = tensor_count(x); i < count && !stop_due_at(i, 1); i++)
-        set_quantized(y, i, (float)real_at(x, i) / q.scale, q.zero, true);
+        set_quantized(y, i, (float)real_at(x, i) / q.scale, q.zero_point, true);
     return q;
 }
 
@@ -238,7 +240,7 @@ static linnet_status *infer_dynamic(op_call *c) {
 static linnet_status *run_dynamic(const op_call *c) {
     quantization q = quantize_dynamically(c->in[0], c->out[0]);
     set_real(c->out[1], 0, q.scale);
-    set_int(c->out[2], 0, q.zero);
+    set_int(c->out[2], 0, q.zero_point);
     return NULL;
 }
 
@@ -251,7 +253,7 @@ static linnet_status *run_dynamic(const op_call *c) {
         PARAMS(quantize_params, GRANULARITY, INT_OR(quantize_params, precision, 0),                \
                INT_OR(quantize_params, saturate, 1))
 #define DEQUANTIZE                                                                                 \
-    "T*?T>R", TYPES_CODE | TYPE_BIT(LINNET_INT32), infer_scaled, run_dequantize,                   \
+    "T*?T>R", TYPES_QUANTIZED | TYPE_BIT(LINNET_INT32), infer_scaled, run_dequantize,              \
         .result_type = dequantized_type, .set_types = check_dequantize_types,                      \
         PARAMS(quantize_params, GRANULARITY)
 

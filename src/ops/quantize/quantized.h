@@ -4,7 +4,7 @@
 
 #include "ops/window.h"
 
-#define TYPES_SIGNED_CODE (TYPES_SIGNED | TYPE_BIT(LINNET_INT4) | TYPE_BIT(LINNET_INT2))
+#define TYPES_SIGNED_QUANTIZED (TYPES_SIGNED | TYPE_BIT(LINNET_INT4) | TYPE_BIT(LINNET_INT2))
 
 /* ---- QuantizeLinear and DequantizeLinear ---- */
 
@@ -12,7 +12,7 @@ typedef struct {
     int64_t axis, block_size, output_dtype, precision, saturate;
 } quantize_params;
 
-/* Each accepts a null node, and com.microsoft's twin. */
+/* Each accepts a null node, and com.microsoft's operator of the same name. */
 bool is_quantize(const node *n);
 bool is_dequantize(const node *n);
 
@@ -35,11 +35,11 @@ scale_run scale_run_at(const scale_map *scales, size_t index, size_t limit);
 
 typedef struct {
     float scale;
-    int32_t zero;
+    int32_t zero_point;
 } quantization;
 
-/* Of one element each. `zero` may be null. */
-quantization quantization_of(const tensor *scale, const tensor *zero);
+/* Of one element each. `zero_point` may be null. */
+quantization quantization_of(const tensor *scale, const tensor *zero_point);
 /* DynamicQuantizeLinear's choice for uint8, given a range that holds 0. */
 quantization quantization_for(float lowest, float highest);
 quantization dynamic_quantization(const tensor *x);
@@ -47,20 +47,20 @@ quantization dynamic_quantization(const tensor *x);
 quantization quantize_dynamically(const tensor *x, const tensor *y);
 /* Rounds a number that has been divided by its scale, adds the zero point and saturates. In an
  * integer type, NaN becomes the lowest value. */
-void set_quantized(const tensor *y, size_t index, double x, double zero, bool saturate);
+void set_quantized(const tensor *y, size_t index, double x, double zero_point, bool saturate);
 
 /* ---- Products and convolutions of integers ---- */
 
 typedef enum {
     ROLE_A,
     ROLE_A_SCALE,
-    ROLE_A_ZERO,
+    ROLE_A_ZERO_POINT,
     ROLE_B,
     ROLE_B_SCALE,
-    ROLE_B_ZERO,
+    ROLE_B_ZERO_POINT,
     ROLE_BIAS, /* int32 joins the sum; a float joins the scaled sum */
     ROLE_Y_SCALE,
-    ROLE_Y_ZERO,
+    ROLE_Y_ZERO_POINT,
     ROLES
 } product_role;
 
@@ -70,7 +70,7 @@ const int8_t *product_slots(const op *definition);
 
 /* ---- MatMulNBits ---- */
 
-enum { NBITS_INPUT, NBITS_WEIGHTS, NBITS_SCALES, NBITS_ZEROS, NBITS_GROUPS, NBITS_BIAS };
+enum { NBITS_INPUT, NBITS_WEIGHTS, NBITS_SCALES, NBITS_ZERO_POINTS, NBITS_GROUPS, NBITS_BIAS };
 
 typedef struct {
     int64_t K, N, bits, block_size, accuracy_level, weight_prepacked;
@@ -83,7 +83,8 @@ static inline unsigned bit_field(const void *data, size_t first_bit, size_t bits
     return (at[0] | (shift + bits > 8 ? (unsigned)at[1] << 8 : 0)) >> shift & ((1u << bits) - 1);
 }
 
-/* In any of its forms. `zeros` may be null. */
-float nbits_zero(const nbits_params *p, const tensor *zeros, size_t column, size_t block);
+/* In any of its forms. `zero_points` may be null. */
+float nbits_zero_point(const nbits_params *p, const tensor *zero_points, size_t column,
+                       size_t block);
 
 #endif

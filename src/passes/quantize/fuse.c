@@ -11,15 +11,15 @@
 bool fixed_quantization(const node *n, quantization *q) {
     if (!is_quantize(n) && !is_dequantize(n))
         return false;
-    const value *scale = n->inputs[1], *zero = n->inputs[2];
+    const value *scale = n->inputs[1], *zero_point = n->inputs[2];
     int64_t precision = ((const quantize_params *)n->params)->precision;
     if (!is_float32(is_quantize(n) ? n->inputs[0] : n->outputs[0]) ||
         !type_in((is_quantize(n) ? n->outputs[0] : n->inputs[0])->t.type, TYPES_BYTE) ||
         !is_float32(scale) || !scale->t.known || !is_single(scale) ||
-        !is_absent_or_constant(zero) || !is_single(zero) ||
+        !is_absent_or_constant(zero_point) || !is_single(zero_point) ||
         (precision && precision != LINNET_FLOAT32))
         return false;
-    *q = quantization_of(&scale->t, zero ? &zero->t : NULL);
+    *q = quantization_of(&scale->t, zero_point ? &zero_point->t : NULL);
     return isnormal(q->scale) && q->scale > 0;
 }
 
@@ -40,9 +40,9 @@ linnet_status *add_float32(graph *g, node *at, value *x, value **result) {
     return !x || is_float32(x) ? NULL : add_cast(g, at, x, LINNET_FLOAT32, result);
 }
 
-linnet_status *add_quantize(graph *g, node *at, value *x, value *scale, value *zero,
+linnet_status *add_quantize(graph *g, node *at, value *x, value *scale, value *zero_point,
                             linnet_type type, node **out) {
-    TRY(add_node(g, at, standard_op("QuantizeLinear"), (value *[]){x, scale, zero}, 3, out));
+    TRY(add_node(g, at, standard_op("QuantizeLinear"), (value *[]){x, scale, zero_point}, 3, out));
     ((quantize_params *)(*out)->params)->output_dtype = type;
     return NULL;
 }
@@ -152,7 +152,7 @@ static linnet_status *fold_weights(graph *g, node *n) {
                                                               : fold_node(g, n, &folded);
 }
 
-static bool has_reader_of_codes(const node *dequantize) {
+static bool has_quantized_reader(const node *dequantize) {
     for (const use *u = dequantize->outputs[0]->uses; u; u = u->next)
         if (node_is(u->reader, "MatMul") || node_is(u->reader, "Conv") ||
             node_is(u->reader, "Gather"))
@@ -162,7 +162,7 @@ static bool has_reader_of_codes(const node *dequantize) {
 
 /* Gives up after `budget` nodes, and at weights that should stay quantised for another reader. */
 static bool rests_on_constants(const node *n, size_t *budget) {
-    if (!n || !*budget || !op_can_run_early(n) || (is_dequantize(n) && has_reader_of_codes(n)))
+    if (!n || !*budget || !op_can_run_early(n) || (is_dequantize(n) && has_quantized_reader(n)))
         return false;
     --*budget;
     for (size_t i = 0; i < n->input_count; i++)

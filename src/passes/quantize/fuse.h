@@ -32,8 +32,8 @@ node *weights_dequantizer(const value *weights, bool *transposed);
 /* ---- Building ---- */
 
 linnet_status *add_float32(graph *g, node *at, value *x, value **result);
-/* Before the caller finishes it. `zero` may be null. */
-linnet_status *add_quantize(graph *g, node *at, value *x, value *scale, value *zero,
+/* Before the caller finishes it. `zero_point` may be null. */
+linnet_status *add_quantize(graph *g, node *at, value *x, value *scale, value *zero_point,
                             linnet_type type, node **out);
 
 /* ---- Rewrites ---- */
@@ -47,8 +47,9 @@ linnet_status *fuse_dequantized_product(graph *g, node *n, bool *fused);
 linnet_status *fuse_dequantized_weights(graph *g, node *n);
 /* The Cast, Mul or Add after an integer product. */
 linnet_status *fuse_after_product(graph *g, node *n);
-/* Has the integer product that makes `x` give these codes instead, in place of `quantize`. */
-linnet_status *fuse_rounding(graph *g, node *quantize, value *x, float scale, code_range to);
+/* Has the integer product that makes `x` give these quantised values instead, in place of
+ * `quantize`. */
+linnet_status *fuse_rounding(graph *g, node *quantize, value *x, float scale, quantized_range to);
 /* A QuantizeLinear, with whatever came before it. */
 linnet_status *fuse_quantize(graph *g, node *n);
 /* Moves a DequantizeLinear below a node that only picks among its elements. */

@@ -38,20 +38,21 @@ static bool can_fuse(const product *p) {
         (p->window && (!has_fixed_shape(b) || !tensor_count(b))))
         return false;
     dim channels = channels_of(b, p->window, p->transposed);
-    return is_single(of[ROLE_A_SCALE]) && is_single(of[ROLE_A_ZERO]) &&
-           is_single(of[ROLE_Y_SCALE]) && is_single(of[ROLE_Y_ZERO]) &&
-           (!of[ROLE_Y_ZERO] || type_in(of[ROLE_Y_ZERO]->t.type, TYPES_BYTE)) &&
+    return is_single(of[ROLE_A_SCALE]) && is_single(of[ROLE_A_ZERO_POINT]) &&
+           is_single(of[ROLE_Y_SCALE]) && is_single(of[ROLE_Y_ZERO_POINT]) &&
+           (!of[ROLE_Y_ZERO_POINT] || type_in(of[ROLE_Y_ZERO_POINT]->t.type, TYPES_BYTE)) &&
            (is_single(of[ROLE_B_SCALE]) ||
             (of[ROLE_B_SCALE]->t.known && is_row(of[ROLE_B_SCALE], channels))) &&
-           (is_single(of[ROLE_B_ZERO]) || is_row(of[ROLE_B_ZERO], channels)) &&
+           (is_single(of[ROLE_B_ZERO_POINT]) || is_row(of[ROLE_B_ZERO_POINT], channels)) &&
            (!of[ROLE_BIAS] || is_row(of[ROLE_BIAS], channels));
 }
 
 /* Not yet finished. Its result is float32, or int32 if there are no scales. */
 static linnet_status *add_product(graph *g, node *at, const product *p, node **out) {
     value *const *of = p->of, *bias = of[ROLE_BIAS];
-    value *in[INTEGER_SLOTS] = {of[ROLE_A], of[ROLE_B], [INTEGER_INPUT_ZERO] = of[ROLE_A_ZERO],
-                                [INTEGER_WEIGHT_ZERO] = of[ROLE_B_ZERO]};
+    value *in[INTEGER_SLOTS] = {of[ROLE_A],
+                                of[ROLE_B], [INTEGER_INPUT_ZERO_POINT] = of[ROLE_A_ZERO_POINT],
+                                [INTEGER_WEIGHT_ZERO_POINT] = of[ROLE_B_ZERO_POINT]};
     TRY(add_float32(g, at, of[ROLE_A_SCALE], &in[INTEGER_INPUT_SCALE]));
     TRY(add_float32(g, at, of[ROLE_B_SCALE], &in[LINEAR_SCALE]));
     if (in[LINEAR_SCALE] && is_single(in[LINEAR_SCALE])) {
@@ -116,7 +117,7 @@ linnet_status *lower_integer_product(graph *g, node *n) {
     TRY(finish_node(g, last, &result));
     if (p.of[ROLE_Y_SCALE]) {
         TRY(add_float32(g, n, p.of[ROLE_Y_SCALE], &scale));
-        TRY(add_quantize(g, n, result, scale, p.of[ROLE_Y_ZERO], type, &last));
+        TRY(add_quantize(g, n, result, scale, p.of[ROLE_Y_ZERO_POINT], type, &last));
         TRY(finish_node(g, last, &result));
     } else if (type != result->t.type) {
         TRY(add_cast(g, n, result, type, &result));
@@ -139,17 +140,18 @@ static float sum_scale(const node *n, size_t channel) {
 
 /* Whether a dequantised bias has the scale of the sums, and can join them without overflow. */
 static bool joins_sums(graph *g, const node *linear, const node *bias) {
-    const value *codes = bias->inputs[0], *scales = bias->inputs[1], *zeros = bias->inputs[2];
+    const value *quantized = bias->inputs[0], *scales = bias->inputs[1],
+                *zero_points = bias->inputs[2];
     dim depth = depth_of(g, &linear->inputs[LINEAR_WEIGHTS]->t, linear->op == &integer_conv_op,
                          ((const linear_params *)linear->params)->transposed);
-    if (codes->t.type != LINNET_INT32 || linear->inputs[INTEGER_BIAS] || dim_is_symbolic(depth) ||
-        ((const quantize_params *)bias->params)->block_size)
+    if (quantized->t.type != LINNET_INT32 || linear->inputs[INTEGER_BIAS] ||
+        dim_is_symbolic(depth) || ((const quantize_params *)bias->params)->block_size)
         return false;
-    for (size_t i = 0; i < tensor_count(&codes->t); i++) {
+    for (size_t i = 0; i < tensor_count(&quantized->t); i++) {
         size_t place = i % tensor_count(&scales->t);
-        if ((zeros && int_at(&zeros->t, place)) ||
+        if ((zero_points && int_at(&zero_points->t, place)) ||
             !is_close(real_at(&scales->t, place), sum_scale(linear, i)) ||
-            fabs(real_at(&codes->t, i)) + (double)depth * LARGEST_PRODUCT > INT32_MAX)
+            fabs(real_at(&quantized->t, i)) + (double)depth * LARGEST_PRODUCT > INT32_MAX)
             return false;
     }
     return true;
@@ -212,7 +214,7 @@ static linnet_status *extend_over(graph *g, node *linear, const node *n) {
     return NULL;
 }
 
-static linnet_status *give_result(graph *g, node *linear, node *n, code_range result) {
+static linnet_status *give_result(graph *g, node *linear, node *n, quantized_range result) {
     ((integer_params *)linear->params)->result = result;
     linear->outputs[0]->t.type = result.type;
     TRY(extend_over(g, linear, n));
@@ -253,7 +255,7 @@ static linnet_status *fuse_bias(graph *g, node *n, node *linear, value *bias) {
         !is_row(bias, y->dims[y->rank - 1]))
         return NULL;
     TRY(set_bias(g, linear, bias));
-    return give_result(g, linear, n, (code_range){LINNET_FLOAT32});
+    return give_result(g, linear, n, (quantized_range){LINNET_FLOAT32});
 }
 
 linnet_status *fuse_after_product(graph *g, node *n) {
@@ -261,7 +263,7 @@ linnet_status *fuse_after_product(graph *g, node *n) {
         node *linear = open_product(n->inputs[side]);
         if (linear && node_is(n, "Cast"))
             return n->inputs[0]->t.type == LINNET_INT32
-                       ? give_result(g, linear, n, (code_range){LINNET_FLOAT32})
+                       ? give_result(g, linear, n, (quantized_range){LINNET_FLOAT32})
                        : NULL;
         if (linear)
             return (node_is(n, "Mul") ? fuse_scale : fuse_bias)(g, n, linear, n->inputs[1 - side]);
@@ -301,7 +303,7 @@ static void change_input(graph *g, node *n, size_t slot, value *v) {
     graph_prune(g, old);
 }
 
-linnet_status *fuse_rounding(graph *g, node *quantize, value *x, float scale, code_range to) {
+linnet_status *fuse_rounding(graph *g, node *quantize, value *x, float scale, quantized_range to) {
     node *linear = open_product(x);
     if (!linear || !is_absent_or_constant(linear->inputs[INTEGER_INPUT_SCALE]) ||
         !is_absent_or_constant(linear->inputs[LINEAR_BIAS]))

@@ -22,14 +22,14 @@ static linnet_status *replace_with_blocks(graph *g, node *n, value **in, const b
 static bool has_constant_weights(value *const *in) {
     return in[LINEAR_INPUT]->t.type != LINNET_FLOAT64 && in[LINEAR_WEIGHTS]->t.known &&
            tensor_count(&in[LINEAR_WEIGHTS]->t) && in[BLOCKS_SCALES]->t.known &&
-           is_absent_or_constant(in[BLOCKS_ZEROS]);
+           is_absent_or_constant(in[BLOCKS_ZERO_POINTS]);
 }
 
 linnet_status *lower_nbits(graph *g, node *n) {
     const nbits_params *p = n->params;
     value *in[BLOCKS_SLOTS] = {n->inputs[NBITS_INPUT], n->inputs[NBITS_WEIGHTS],
                                n->inputs[NBITS_BIAS], [BLOCKS_SCALES] = n->inputs[NBITS_SCALES],
-                               n->inputs[NBITS_ZEROS]};
+                               n->inputs[NBITS_ZERO_POINTS]};
     if (!has_constant_weights(in) || n->inputs[NBITS_GROUPS] ||
         (in[LINEAR_BIAS] && !has_fixed_shape(&in[LINEAR_BIAS]->t)))
         return NULL;
@@ -37,7 +37,7 @@ linnet_status *lower_nbits(graph *g, node *n) {
     return replace_with_blocks(g, n, in,
                                &(blocks_params){.shape = *p,
                                                 .is_nbits = true,
-                                                .codes = {blocks * (size_t)p->block_size, 1},
+                                                .weights = {blocks * (size_t)p->block_size, 1},
                                                 .scales = {blocks, 1}});
 }
 
@@ -70,13 +70,13 @@ linnet_status *fuse_dequantized_weights(graph *g, node *n) {
         return NULL;
     value *in[BLOCKS_SLOTS] = {n->inputs[0], source->inputs[0], [BLOCKS_SCALES] = source->inputs[1],
                                source->inputs[2]};
-    const tensor *codes = &source->inputs[0]->t;
-    if (!has_constant_weights(in) || codes->rank != 2 ||
-        !type_in(codes->type, TYPES_BYTE | TYPES_PACKED_INTEGER))
+    const tensor *weights = &source->inputs[0]->t;
+    if (!has_constant_weights(in) || weights->rank != 2 ||
+        !type_in(weights->type, TYPES_BYTE | TYPES_PACKED_INTEGER))
         return NULL;
-    blocks_params p = {.shape = {codes->dims[transposed], codes->dims[!transposed],
-                                 (int64_t)linnet_type_bits(codes->type)},
-                       .is_signed = type_in(codes->type, TYPES_SIGNED_CODE),
-                       .codes = strides_of(codes, transposed)};
+    blocks_params p = {.shape = {weights->dims[transposed], weights->dims[!transposed],
+                                 (int64_t)linnet_type_bits(weights->type)},
+                       .is_signed = type_in(weights->type, TYPES_SIGNED_QUANTIZED),
+                       .weights = strides_of(weights, transposed)};
     return describe_scales(source, transposed, &p) ? replace_with_blocks(g, n, in, &p) : NULL;
 }

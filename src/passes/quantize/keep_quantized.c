@@ -1,4 +1,4 @@
-/* Keeps tensors as codes between a DequantizeLinear and the next QuantizeLinear. */
+/* Keeps tensors quantised between a DequantizeLinear and the next QuantizeLinear. */
 #include "passes/quantize/fuse.h"
 
 #include <math.h>
@@ -12,7 +12,7 @@ typedef struct {
     region memory;
     value *source;
     size_t nodes;
-    uint8_t codes[256];
+    uint8_t inputs[256];
 } tabulation;
 
 static bool can_tabulate(const node *n) {
@@ -25,7 +25,7 @@ static bool can_tabulate(const node *n) {
 
 static bool tabulate_node(tabulation *t, const node *n, tensor *out);
 
-/* What `v` holds for each code of the source. Without memory there is just no table. */
+/* What `v` holds for each of the source's 256 values. If memory runs out, no table is made. */
 static bool tabulate(tabulation *t, value *v, tensor *out) {
     if (v->t.known) {
         *out = (tensor){v->t.type, 0, true, v->t.data};
@@ -35,7 +35,7 @@ static bool tabulate(tabulation *t, value *v, tensor *out) {
         return tabulate_node(t, v->producer, out);
     bool same = !t->source || t->source == v;
     t->source = v;
-    *out = (tensor){v->t.type, 1, true, t->codes, {COUNT_OF(t->codes)}};
+    *out = (tensor){v->t.type, 1, true, t->inputs, {COUNT_OF(t->inputs)}};
     return same;
 }
 
@@ -47,7 +47,7 @@ static bool tabulate_node(tabulation *t, const node *n, tensor *out) {
         if (n->inputs[i] && !tabulate(t, n->inputs[i], in[i] = &given[i]))
             return false;
     *out = (tensor){n->outputs[0]->t.type, .known = true,
-                    .data = REGION_NEW(&t->memory, double, COUNT_OF(t->codes))};
+                    .data = REGION_NEW(&t->memory, double, COUNT_OF(t->inputs))};
     op_call c = {n, n->params, in, &out};
     linnet_status *status = out->data ? n->op->infer(&c) : status_no_memory();
     if (!status)
@@ -60,8 +60,8 @@ static linnet_status *fuse_table(graph *g, node *n, bool *fused) {
     lookup_params p = {n->outputs[0]->t.type};
     tabulation t = {0};
     tensor results;
-    for (size_t i = 0; i < COUNT_OF(t.codes); i++)
-        t.codes[i] = (uint8_t)i;
+    for (size_t i = 0; i < COUNT_OF(t.inputs); i++)
+        t.inputs[i] = (uint8_t)i;
     *fused = type_in(p.type, TYPES_BYTE) && tabulate_node(&t, n, &results) && t.source &&
              t.source->t.rank != UNKNOWN_RANK && t.source->t.rank == n->outputs[0]->t.rank;
     if (*fused)
@@ -69,7 +69,7 @@ static linnet_status *fuse_table(graph *g, node *n, bool *fused) {
     region_free(&t.memory);
     if (!*fused)
         return NULL;
-    if (p.type == t.source->t.type && memcmp(p.table, t.codes, sizeof p.table) == 0) {
+    if (p.type == t.source->t.type && memcmp(p.table, t.inputs, sizeof p.table) == 0) {
         graph_replace(g, n->outputs[0], t.source);
         return NULL;
     }
@@ -97,23 +97,25 @@ static bool match_combine(const value *v, combine_params *p, value **operands) {
     return n && value_has_one_use(v);
 }
 
-static int32_t code_of(float x, float scale, code_range r) {
-    return (int32_t)fminf(fmaxf(rintf(x / scale) + (float)r.zero, (float)r.low), (float)r.high);
+static int32_t quantize_limit(float x, float scale, quantized_range r) {
+    return (int32_t)fminf(fmaxf(rintf(x / scale) + (float)r.zero_point, (float)r.low),
+                          (float)r.high);
 }
 
-/* Rounding keeps order, so a clamp before it is a narrower range of codes. */
-static value *before_clamp(value *v, float scale, code_range *r) {
+/* Rounding keeps order, so a clamp before it is a narrower range of quantised values. */
+static value *before_clamp(value *v, float scale, quantized_range *r) {
     activation a;
     if (!v->producer || !value_has_one_use(v) || !activation_of(v->producer, &a) ||
         a.kind != ACTIVATION_CLAMP || !(a.alpha <= a.beta))
         return v;
-    *r = (code_range){r->type, r->zero, code_of(a.alpha, scale, *r), code_of(a.beta, scale, *r)};
+    *r = (quantized_range){r->type, r->zero_point, quantize_limit(a.alpha, scale, *r),
+                           quantize_limit(a.beta, scale, *r)};
     return v->producer->inputs[0];
 }
 
 /* ---- Concat ---- */
 
-static bool joins_codes(const value *v) {
+static bool joins_dequantized(const value *v) {
     const node *n = made_by(v, "Concat");
     for (size_t i = 0; n && value_has_one_use(v) && i < n->input_count; i++)
         if (dequantizer_of(n->inputs[i]))
@@ -145,9 +147,10 @@ linnet_status *fuse_quantize(graph *g, node *n) {
     TRY(fuse_table(g, n, &fused));
     if (fused || !fixed_quantization(n, &q))
         return NULL;
-    if (joins_codes(n->inputs[0]))
+    if (joins_dequantized(n->inputs[0]))
         return hoist_over_concat(g, n);
-    combine_params p = {.scale = q.scale, .result = code_range_of(n->outputs[0]->t.type, q.zero)};
+    combine_params p = {.scale = q.scale,
+                        .result = quantized_range_of(n->outputs[0]->t.type, q.zero_point)};
     value *x = before_clamp(n->inputs[0], q.scale, &p.result), *operands[2];
     if (!match_combine(x, &p, operands))
         return fuse_rounding(g, n, x, q.scale, p.result);
@@ -160,7 +163,7 @@ linnet_status *fuse_quantize(graph *g, node *n) {
 
 /* ---- Nodes that pick among elements ---- */
 
-static bool takes_codes(const use *u) {
+static bool takes_quantized(const use *u) {
     const node *n = u->reader;
     bool transposed;
     return is_quantize(n) || (node_is(n, "MatMul") && u == n->input_uses &&
@@ -170,12 +173,12 @@ static bool takes_codes(const use *u) {
 static bool is_only_quantized(const node *n) {
     for (size_t i = 0; i < n->output_count; i++)
         for (const use *u = n->outputs[i] ? n->outputs[i]->uses : NULL; u; u = u->next)
-            if (!takes_codes(u))
+            if (!takes_quantized(u))
                 return false;
     return true;
 }
 
-static bool is_better_on_codes(const node *n, const node *dequantize) {
+static bool is_better_quantized(const node *n, const node *dequantize) {
     static const char *const copies[] = {"Transpose", "Slice",        "Split",       "Expand",
                                          "Tile",      "DepthToSpace", "SpaceToDepth"};
     quantization q;
@@ -193,19 +196,19 @@ static bool is_better_on_codes(const node *n, const node *dequantize) {
 linnet_status *sink_dequantize(graph *g, node *n) {
     node *source = n->input_count ? dequantizer_of(n->inputs[0]) : NULL, *moved;
     if (!source || !is_single(source->inputs[1]) || !is_single(source->inputs[2]) ||
-        type_in(source->inputs[0]->t.type, TYPES_PACKED) || !is_better_on_codes(n, source))
+        type_in(source->inputs[0]->t.type, TYPES_PACKED) || !is_better_quantized(n, source))
         return NULL;
     for (size_t i = 0; i < n->output_count; i++) {
-        value *old = n->outputs[i], *codes, *result;
+        value *old = n->outputs[i], *quantized, *result;
         if (!old)
             continue;
         tensor like = old->t;
         like.type = source->inputs[0]->t.type;
-        TRY(detach_output(g, n, i, &like, &codes));
+        TRY(detach_output(g, n, i, &like, &quantized));
         if (!old->uses)
             continue;
-        TRY(add_node(g, n, source->op, (value *[]){codes, source->inputs[1], source->inputs[2]}, 3,
-                     &moved));
+        TRY(add_node(g, n, source->op, (value *[]){quantized, source->inputs[1], source->inputs[2]},
+                     3, &moved));
         *(quantize_params *)moved->params = *(const quantize_params *)source->params;
         TRY(finish_node(g, moved, &result));
         reattach_output(g, n, old, result);

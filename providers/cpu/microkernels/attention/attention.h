@@ -33,7 +33,7 @@ static inline const attention_config *attention_config_for(instruction_set isa) 
 }
 
 typedef struct {
-    /* Turns the pairs at the start of `x`, which may be `y`. */
+    /* Rotates the pairs of elements at the start of `x`, which may be `y`. */
     void (*rotate)(float *y, const float *x, const float *cosines, const float *sines, size_t pairs,
                    bool interleaved);
 } rotary_config;

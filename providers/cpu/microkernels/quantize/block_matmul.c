@@ -1,10 +1,10 @@
-/* Products with weights that are quantised in blocks. A few rows are multiplied by the codes as
+/* Products with weights that are quantised in blocks. A few rows are multiplied by the weights as
  * they lie. For many, the blocks are expanded for the float kernel. */
 #include "cpu/microkernels/quantize/integer_vector.h"
 
 enum { BLOCK_TILE_ROWS = 4, RUN_DEPTH = 32 };
 
-/* Each half of a word is cut into fields by masks alone, so a field comes out as its code times a
+/* Each half of a word is cut into fields by masks alone, so a field comes out as its value times a
  * power of two. These undo that, for each place in a word. */
 static const float field_factors[2][8 + 16] = {
 #define FOUR_BITS 1, 0x1p-8f, 1, 0x1p-8f, 0x1p-4f, 0x1p-12f, 0x1p-4f, 0x1p-12f
@@ -62,8 +62,8 @@ typedef struct {
     const block_summary *summary;
 } place;
 
-INLINE vec zeros_at(const block_layout *l, const uint32_t *head, size_t v) {
-    return l->has_zeros ? vec_load(head + PANEL + v * LANES) : vec_of(l->zero);
+INLINE vec zero_points_at(const block_layout *l, const uint32_t *head, size_t v) {
+    return l->has_zero_points ? vec_load(head + PANEL + v * LANES) : vec_of(l->zero_point);
 }
 
 /* With fewer rows, each has several sums, so that no multiply waits for the one before. */
@@ -76,12 +76,13 @@ INLINE void add_float_block(float_tile totals, const block_layout *l, place at, 
             t[i][v] = vec_of(0);
     for (const float *a = at.a, *end = a + l->depth; a < end; a += per_word, at.words += PANEL) {
         FOR_UNROLLED (size_t k = 0; k < per_word; k++) {
-            vec codes[PANEL_VECTORS];
+            vec quantized[PANEL_VECTORS];
             FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-                codes[v] = field_at(ivec_load(at.words + v * LANES), bits, k);
+                quantized[v] = field_at(ivec_load(at.words + v * LANES), bits, k);
             FOR_UNROLLED (size_t r = 0; r < rows; r++)
                 FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-                    vec_accumulate(&t[r * ways + k % ways][v], vec_of(a[r * stride + k]), codes[v]);
+                    vec_accumulate(&t[r * ways + k % ways][v], vec_of(a[r * stride + k]),
+                                   quantized[v]);
         }
     }
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
@@ -89,7 +90,8 @@ INLINE void add_float_block(float_tile totals, const block_layout *l, place at, 
             vec sum = t[r * ways][v];
             FOR_UNROLLED (size_t i = 1; i < ways; i++)
                 sum += t[r * ways + i][v];
-            sum = vec_fma(-zeros_at(l, at.head, v), vec_of(at.summary[r * l->blocks].sum), sum);
+            sum =
+                vec_fma(-zero_points_at(l, at.head, v), vec_of(at.summary[r * l->blocks].sum), sum);
             totals[r][v] = vec_fma(sum, vec_load(at.head + v * LANES), totals[r][v]);
         }
     }
@@ -98,21 +100,21 @@ INLINE void add_float_block(float_tile totals, const block_layout *l, place at, 
 /* Four bytes of each row times a nibble from each byte of the words. */
 INLINE void add_nibbles(ivec t[][PANEL_VECTORS], const uint32_t *words, size_t shift,
                         const int8_t *a, size_t stride, size_t rows, bool first) {
-    ivec codes[PANEL_VECTORS];
+    ivec quantized[PANEL_VECTORS];
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-        codes[v] = ivec_load(words + v * LANES) >> shift & 0x0f0f0f0f;
+        quantized[v] = ivec_load(words + v * LANES) >> shift & 0x0f0f0f0f;
     FOR_UNROLLED (size_t r = 0; r < rows; r++) {
         ivec x = ivec_broadcast(a + r * stride);
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
             if (first)
-                t[r][v] = multiply_bytes(codes[v], x);
+                t[r][v] = multiply_bytes(quantized[v], x);
             else
-                add_words(&t[r][v], multiply_bytes(codes[v], x));
+                add_words(&t[r][v], multiply_bytes(quantized[v], x));
         }
     }
 }
 
-/* 16 products of a nibble and a byte fit in 16 bits. 8-bit codes take a run for each nibble. */
+/* 16 products of a nibble and a byte fit in 16 bits. 8-bit weights take a run for each nibble. */
 INLINE void add_rounded_block(float_tile totals, const block_layout *l, place at, size_t bits,
                               size_t rows) {
     size_t stride = l->blocks * l->depth, planes = bits / 4;
@@ -126,11 +128,11 @@ INLINE void add_rounded_block(float_tile totals, const block_layout *l, place at
                             rows, k == 0);
         ivec factors = ivec_of(0x10001u << 4 * plane);
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
-            vec zeros = run ? vec_of(0) : -zeros_at(l, at.head, v);
+            vec zero_points = run ? vec_of(0) : -zero_points_at(l, at.head, v);
             FOR_UNROLLED (size_t r = 0; r < rows; r++) {
                 const block_summary *own = at.summary + r * l->blocks;
-                vec sum =
-                    vec_fma(zeros, vec_of(own->sum), to_floats(multiply_words(t[r][v], factors)));
+                vec sum = vec_fma(zero_points, vec_of(own->sum),
+                                  to_floats(multiply_words(t[r][v], factors)));
                 totals[r][v] =
                     vec_fma(sum, vec_load(at.head + v * LANES) * own->scale, totals[r][v]);
             }
@@ -161,7 +163,7 @@ INLINE void multiply_tile(const block_strip *s, size_t first_row, bool rounded, 
     for (size_t i = 0; i < l.blocks; i++, at.head += size, at.summary++) {
         for (size_t line = 0; !first_row && line < size * sizeof(uint32_t); line += CACHE_LINE)
             __builtin_prefetch((const void *)((uintptr_t)at.head + FETCH_DISTANCE + line));
-        at.words = at.head + (size_t)(1 + l.has_zeros) * PANEL;
+        at.words = at.head + (size_t)(1 + l.has_zero_points) * PANEL;
         if (rounded)
             add_rounded_block(totals, &l, at, bits, rows);
         else
@@ -193,14 +195,14 @@ static void multiply_blocks_kernel(const block_strip *s) {
 INLINE void expand_block(const block_layout *l, float *y, size_t width, const uint32_t *head,
                          size_t bits) {
     for (size_t v = 0; v * LANES < width; v++) {
-        vec scale = vec_load(head + v * LANES), zero = -zeros_at(l, head, v);
-        const uint32_t *words = head + (size_t)(1 + l->has_zeros) * PANEL + v * LANES;
+        vec scale = vec_load(head + v * LANES), zero_point = -zero_points_at(l, head, v);
+        const uint32_t *words = head + (size_t)(1 + l->has_zero_points) * PANEL + v * LANES;
         float *out = y + v * LANES;
         for (size_t i = 0, count = l->depth * bits / 32; i < count; i++) {
             ivec word = ivec_load(words + i * PANEL);
             FOR_UNROLLED (size_t k = 0; k < 32 / bits; k++, out += width)
                 vec_store(out, scale * vec_fma(field_at(word, bits, k),
-                                               vec_of(field_factors[bits / 8][k]), zero));
+                                               vec_of(field_factors[bits / 8][k]), zero_point));
         }
     }
 }

@@ -2,7 +2,7 @@
 #include "cpu/microkernels/quantize/integer_vector.h"
 
 /* With the width and stride known, each input is loaded once for all the taps that read it. */
-INLINE void sum_vector(const code_windows *d, size_t channel, size_t width, size_t stride,
+INLINE void sum_vector(const integer_windows *d, size_t channel, size_t width, size_t stride,
                        bool is_signed) {
     const uint8_t *const *pixel = d->pixels;
     const float *weights = d->weights + channel;
@@ -27,7 +27,7 @@ INLINE void sum_vector(const code_windows *d, size_t channel, size_t width, size
         vec_store(out, sums[p]);
 }
 
-INLINE void sum_channels(const code_windows *d, size_t width, size_t stride) {
+INLINE void sum_channels(const integer_windows *d, size_t width, size_t stride) {
     /* The last vector may overlap the one before. */
     for (size_t last = max_size(d->channels, LANES) - LANES, at = 0; at < d->channels;
          at += LANES) {
@@ -38,8 +38,8 @@ INLINE void sum_channels(const code_windows *d, size_t width, size_t stride) {
     }
 }
 
-static void sum_windows_kernel(const code_windows *windows) {
-    const code_windows d = *windows;
+static void sum_windows_kernel(const integer_windows *windows) {
+    const integer_windows d = *windows;
     FOR_UNROLLED (size_t width = 1; width <= WIDEST_WINDOW; width += 2)
         FOR_UNROLLED (size_t stride = 1; stride <= 2; stride++)
             if (shares_loads(width, stride) && d.width == width && d.stride == stride)

@@ -2,32 +2,34 @@
 #include "cpu/microkernels/quantize/integer_vector.h"
 
 typedef struct {
-    reader readers[2];
-    const uint8_t *codes[2];
+    dequantizer dequantizers[2];
+    const uint8_t *quantized[2];
     size_t steps[2];
-    rounder to;
+    quantizer to;
     float scale;
     bool multiplies;
 } combination;
 
 INLINE void combine_at(const combination *c, uint8_t *y, size_t at, size_t count) {
-    vec a = read_codes(&c->readers[0], c->codes[0] + at * c->steps[0], 1, count),
-        b = read_codes(&c->readers[1], c->codes[1] + at * c->steps[1], 1, count);
-    store_codes(y + at, to_codes((c->multiplies ? a * b : a + b) / c->scale, &c->to), 1, count);
+    vec a = load_dequantized(&c->dequantizers[0], c->quantized[0] + at * c->steps[0], 1, count),
+        b = load_dequantized(&c->dequantizers[1], c->quantized[1] + at * c->steps[1], 1, count);
+    store_quantized(y + at, to_quantized((c->multiplies ? a * b : a + b) / c->scale, &c->to), 1,
+                    count);
 }
 
-static void combine(binary_kind kind, uint8_t *y, const code_range *to, float scale,
-                    const code_operand operands[2], size_t count) {
+static void combine(binary_kind kind, uint8_t *y, const quantized_range *to, float scale,
+                    const quantized_operand operands[2], size_t count) {
     uint8_t repeated[2][LANES];
-    combination c = {.to = rounder_for(to), .scale = scale, .multiplies = kind == BINARY_MULTIPLY};
+    combination c = {
+        .to = quantizer_for(to), .scale = scale, .multiplies = kind == BINARY_MULTIPLY};
     FOR_UNROLLED (size_t i = 0; i < 2; i++) {
         memset(repeated[i], *(const uint8_t *)operands[i].data, LANES);
-        c.readers[i] = reader_for(operands[i].type, operands[i].q);
+        c.dequantizers[i] = dequantizer_for(operands[i].type, operands[i].q);
         c.steps[i] = operands[i].step;
-        c.codes[i] = c.steps[i] ? operands[i].data : repeated[i];
+        c.quantized[i] = c.steps[i] ? operands[i].data : repeated[i];
     }
     if (kind == BINARY_SUBTRACT)
-        c.readers[1].scale = -c.readers[1].scale;
+        c.dequantizers[1].scale = -c.dequantizers[1].scale;
     size_t at = 0;
     for (; at + LANES <= count; at += LANES)
         combine_at(&c, y, at, LANES);

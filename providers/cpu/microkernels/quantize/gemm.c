@@ -5,22 +5,22 @@
 INLINE void add_product(ivec *sum, integer_method method, ivec x, ivec weights) {
     if (method == MULTIPLY_WORDS)
         add_lanes(sum, multiply_words(x, weights));
-    else if (method == MULTIPLY_PAIRS)
-        add_pairs(sum, x, weights);
+    else if (method == MULTIPLY_WORDS_DOT)
+        add_word_dots(sum, x, weights);
     else if (method == MULTIPLY_BYTES)
         add_lanes(sum, widen_sums(multiply_bytes(x, weights), &ones.all));
     else
-        add_quads(sum, x, weights);
+        add_byte_dots(sum, x, weights);
 }
 
 /* A tile may take a product that is off by a multiple of the weights alone, and gather that
  * multiple in `lost` once for all its rows. */
 INLINE void add_to_tile(ivec *sum, ivec *lost, integer_method method, ivec x, ivec weights) {
-#ifdef QUAD_FLIP
-    if (method == MULTIPLY_QUADS) {
-        add_signed_quads(sum, x ^ QUAD_FLIP, weights);
+#ifdef SIGN_FLIP
+    if (method == MULTIPLY_BYTES_DOT) {
+        add_signed_byte_dots(sum, x ^ SIGN_FLIP, weights);
         if (lost)
-            add_signed_quads(lost, ivec_of(QUAD_FLIP), weights);
+            add_signed_byte_dots(lost, ivec_of(SIGN_FLIP), weights);
         return;
     }
 #endif
@@ -90,12 +90,12 @@ INLINE void multiply_rows(pass p, size_t rows, integer_method method) {
 }
 
 static void multiply_pass(integer_method method, const pass *p, size_t rows) {
-    FOR_UNROLLED (integer_method each = MULTIPLY_WORDS; each <= MULTIPLY_QUADS; each++)
+    FOR_UNROLLED (integer_method each = MULTIPLY_WORDS; each <= MULTIPLY_BYTES_DOT; each++)
         if (each == method)
             multiply_rows(*p, rows, each);
 }
 
-/* A tile of MULTIPLY_QUADS, part of the way through its steps. */
+/* A tile of MULTIPLY_BYTES_DOT, part of the way through its steps. */
 typedef struct {
     tile sums;
     ivec lost[PANEL_VECTORS];
@@ -108,18 +108,18 @@ INLINE void advance(open_product *o, pass *p) {
     if (o->at == 4 * p->steps)
         return;
     __builtin_prefetch((const void *)p->fetch, 0, 2);
-    take_step(o->sums, o->lost, MULTIPLY_QUADS, o->a, o->at, o->b, TILE_ROWS);
+    take_step(o->sums, o->lost, MULTIPLY_BYTES_DOT, o->a, o->at, o->b, TILE_ROWS);
     o->at += 4;
     o->b += PANEL;
     p->fetch += p->fetch_step;
 }
 
 /* Multiplying leaves some of a core's vector units idle, so each tile's first steps alternate with
- * finishing the tile before it, which waits in `held`. */
-INLINE void multiply_and_finish(pass *given, size_t tiles, int32_t *held, const integer_finish *f,
-                                result_kind kind) {
+ * requantizing the tile before it, which waits in `held`. */
+INLINE void multiply_and_requantize(pass *given, size_t tiles, int32_t *held,
+                                    const requantization *f, result_kind kind) {
     pass p = *given;
-    const finisher ready = finisher_for(f, kind);
+    const requantizer ready = requantizer_for(f, kind);
     const column_terms terms[] = {terms_at(f, 0, LANES), terms_at(f, LANES, LANES)};
     for (size_t at = 0, stride = f->stride; tiles; tiles--) {
         open_product o = {.b = p.b};
@@ -129,11 +129,11 @@ INLINE void multiply_and_finish(pass *given, size_t tiles, int32_t *held, const 
             vec x[PANEL_VECTORS];
             FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
                 x[v] = to_floats(ivec_load(row + v * LANES) + terms[v].offset) * terms[v].scale;
-                x[v] = begin_codes(&ready, kind, x[v], at + v * LANES, LANES);
+                x[v] = begin_requantize(&ready, kind, x[v], at + v * LANES, LANES);
             }
             advance(&o, &p);
             FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-                end_codes(&ready, kind, x[v], at + v * LANES, LANES);
+                end_requantize(&ready, kind, x[v], at + v * LANES, LANES);
             advance(&o, &p);
         }
         while (o.at != 4 * p.steps)
@@ -145,17 +145,17 @@ INLINE void multiply_and_finish(pass *given, size_t tiles, int32_t *held, const 
 }
 
 /* The last pass of a strip whose results are bytes. */
-static void finish_while_multiplying(pass p, integer_finish f) {
+static void requantize_while_multiplying(pass p, requantization f) {
     size_t ragged = ragged_rows(f.rows), done = f.rows - ragged - TILE_ROWS;
     int32_t *held = p.sums;
     p.fetch_step = fetch_step_for(f.rows, TILE_ROWS, 1);
-    multiply_tile(&p, MULTIPLY_QUADS, TILE_ROWS);
+    multiply_tile(&p, MULTIPLY_BYTES_DOT, TILE_ROWS);
     if (f.residual)
-        multiply_and_finish(&p, done / TILE_ROWS, held, &f, GIVE_ADDED_CODES);
+        multiply_and_requantize(&p, done / TILE_ROWS, held, &f, OUTPUT_QUANTIZED_SUM);
     else
-        multiply_and_finish(&p, done / TILE_ROWS, held, &f, GIVE_CODES);
+        multiply_and_requantize(&p, done / TILE_ROWS, held, &f, OUTPUT_QUANTIZED);
     if (ragged) {
-        multiply_pass(MULTIPLY_QUADS, &p, ragged);
+        multiply_pass(MULTIPLY_BYTES_DOT, &p, ragged);
         memmove(held + (size_t)TILE_ROWS * PANEL, p.sums, ragged * PANEL * sizeof *held);
     }
     f.rows -= done;
@@ -165,24 +165,24 @@ static void finish_while_multiplying(pass p, integer_finish f) {
 }
 
 /* It takes more than 16 registers. */
-static bool can_finish_while_multiplying(const integer_strip *s) {
-    const integer_finish *f = s->finish;
-    return f && TILE_VECTORS > 2 && s->method == MULTIPLY_QUADS &&
-           result_kind_of(f) >= GIVE_CODES && !f->bias && f->columns == PANEL &&
+static bool can_requantize_while_multiplying(const integer_strip *s) {
+    const requantization *f = s->requantize;
+    return f && TILE_VECTORS > 2 && s->method == MULTIPLY_BYTES_DOT &&
+           result_kind_of(f) >= OUTPUT_QUANTIZED && !f->bias && f->columns == PANEL &&
            f->rows >= (size_t)3 * TILE_ROWS;
 }
 
 void ISA_SYMBOL(multiply_integers)(const integer_strip *s) {
     for (size_t first = 0; first < s->steps; first += BLOCK_STEPS) {
         pass p = pass_from(s, first, s->steps);
-        if (first + p.steps == s->steps && can_finish_while_multiplying(s)) {
-            finish_while_multiplying(p, *s->finish);
+        if (first + p.steps == s->steps && can_requantize_while_multiplying(s)) {
+            requantize_while_multiplying(p, *s->requantize);
             return;
         }
         multiply_pass(s->method, &p, s->rows);
     }
-    if (s->finish)
-        ISA_SYMBOL(requantize)(s->finish);
+    if (s->requantize)
+        ISA_SYMBOL(requantize)(s->requantize);
 }
 
 INLINE void correct_as(integer_method method, const integer_panel *panel, const uint32_t *a,
@@ -203,14 +203,13 @@ INLINE void correct_as(integer_method method, const integer_panel *panel, const 
 
 static void correct_kernel(integer_method method, const integer_panel *panel, const uint32_t *a,
                            size_t rows, int32_t *sums) {
-    if (method == MULTIPLY_QUADS)
-        correct_as(MULTIPLY_QUADS, panel, a, rows, sums);
+    if (method == MULTIPLY_BYTES_DOT)
+        correct_as(MULTIPLY_BYTES_DOT, panel, a, rows, sums);
     else
         correct_as(MULTIPLY_BYTES, panel, a, rows, sums);
 }
 
-static void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool is_signed,
-                                 bool words) {
+static void pack_a_kernel(void *y, const uint8_t *x, size_t count, bool is_signed, bool words) {
     uint8_t flip = is_signed ? 0x80 : 0;
     for (size_t i = 0; words && i < count; i++)
         ((uint16_t *)y)[i] = x[i] ^ flip;
@@ -228,11 +227,11 @@ static void prepare_codes_kernel(void *y, const uint8_t *x, size_t count, bool i
                 correct_kernel,                                                                    \
                 ISA_SYMBOL(guess_integer_time),                                                    \
                 ISA_SYMBOL(pack_integer_panel),                                                    \
-                prepare_codes_kernel}
+                pack_a_kernel}
 
 const integer_gemm_table ISA_SYMBOL(integer_gemm_table) = {{
     ROW(MULTIPLY_WORDS, LINNET_INT16, 2),
-    ROW(MULTIPLY_PAIRS, LINNET_INT16, 2),
+    ROW(MULTIPLY_WORDS_DOT, LINNET_INT16, 2),
     ROW(MULTIPLY_BYTES, LINNET_INT8, 4),
-    ROW(MULTIPLY_QUADS, LINNET_INT8, 4),
+    ROW(MULTIPLY_BYTES_DOT, LINNET_INT8, 4),
 }};

@@ -14,11 +14,11 @@ typedef enum {
     /* Two 16-bit numbers each, which holds any weights. */
     MULTIPLY_WORDS,
     /* The same, in one of VNNI's instructions. */
-    MULTIPLY_PAIRS,
+    MULTIPLY_WORDS_DOT,
     /* Unsigned by signed bytes, summed in pairs in 16 bits. */
     MULTIPLY_BYTES,
     /* The same, summed in 32 bits by VNNI or NEON's dot products. */
-    MULTIPLY_QUADS,
+    MULTIPLY_BYTES_DOT,
     INTEGER_METHODS
 } integer_method;
 
@@ -40,8 +40,9 @@ typedef struct {
     size_t correction_count;
 } integer_panel;
 
-/* y = (sums + offsets - input_zero * totals) * (input_scale * scales) + bias + residual, as far as
- * its type goes. Any of those five arrays may be null. Bytes take their residual by `addition`. */
+/* y = (sums + offsets - input_zero_point * totals) * (input_scale * scales) + bias + residual, as
+ * far as its type goes. Any of those five arrays may be null. Bytes take their residual by
+ * `addition`. */
 typedef struct {
     const void *sums;
     bool float_sums; /* whole numbers, held as floats */
@@ -51,15 +52,15 @@ typedef struct {
     const void *residual; /* it has the stride of y */
     linnet_type residual_type;
     const combine_params *addition;
-    int32_t input_zero;
+    int32_t input_zero_point;
     float input_scale;
-    code_range result; /* also int32, or float32 */
+    quantized_range result; /* also int32, or float32 */
     void *y;
     size_t stride;
-} integer_finish;
+} requantization;
 
 typedef struct {
-    void (*requantize)(const integer_finish *f);
+    void (*requantize)(const requantization *f);
 } requantize_config;
 
 DECLARE_CONFIGS(requantize_config, requantize_config);
@@ -78,7 +79,7 @@ typedef struct {
     int32_t *sums;
     const void *upcoming; /* weights to fetch into the cache meanwhile; never read */
     bool is_fresh;        /* the sums start from 0, and not from what is there. Needs a step */
-    const integer_finish *finish; /* of these sums, which it may spoil; may be null */
+    const requantization *requantize; /* of these sums, which it may overwrite; may be null */
 } integer_strip;
 
 /* An integer GEMM microkernel with the layout of its weights. A set's methods all have one nr. */
@@ -98,7 +99,7 @@ typedef struct {
     void (*pack_panel)(integer_method method, const int16_t *weights, size_t steps,
                        integer_panel *panel, int32_t *totals);
     /* Makes bytes fit for A, adding 128 to signed ones. In place, unless they become words. */
-    void (*prepare_codes)(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
+    void (*pack_a)(void *y, const uint8_t *x, size_t count, bool is_signed, bool words);
 } integer_gemm_config;
 
 typedef struct {
@@ -113,7 +114,7 @@ static inline const integer_gemm_config *integer_gemm_config_for(instruction_set
     return &CONFIG_FOR(isa, integer_gemm_table)->rows[method];
 }
 
-/* ---- MULTIPLY_BYTES in runs of 4, 8 or 16 steps ---- */
+/* ---- MULTIPLY_BYTES with 16-bit sums over runs of 4, 8 or 16 steps: see gemm_runs.c ---- */
 
 enum { RUN_LENGTHS = 3, SHORTEST_RUN = 4, LONGEST_RUN = 16, LIMITS_A_STEP = RUN_LENGTHS + 1 };
 
@@ -124,7 +125,7 @@ typedef struct {
     int16_t pairs[2];
 } run_limit;
 
-/* A run of A that is over its limit. */
+/* A stray: a run of A that is over its limit, and has to be summed again in 32 bits. */
 typedef struct {
     uint32_t row, step;
 } stray_run;
@@ -170,11 +171,11 @@ enum {
     HEAVIEST_FILTER = (1 << 25) / CENTRE
 };
 
-/* A panel's filters. A weight is its code plus its column's base. */
+/* A panel's filters. A weight is its stored byte plus its column's base. */
 typedef struct {
     int32_t totals[WIDEST_PANEL];
     int16_t bases[WIDEST_PANEL][2];
-    uint8_t codes[]; /* [step][tap][column][2] */
+    uint8_t quantized[]; /* [step][tap][column][2] */
 } filter_panel;
 
 typedef struct {
@@ -184,7 +185,7 @@ typedef struct {
     bool is_signed;
     uint32_t *positions;
     size_t stride;
-} code_tile;
+} integer_tile;
 
 typedef struct {
     /* `weights` is [tap][channel][column]. Fails if a filter is too heavy. */
@@ -192,7 +193,7 @@ typedef struct {
     /* Writes one row of positions, which lie `stride` apart. */
     void (*transform_filters)(const filter_panel *panel, size_t row, size_t steps, uint32_t *out,
                               size_t stride);
-    void (*transform_codes)(const code_tile *tile);
+    void (*transform_input)(const integer_tile *tile);
     /* From a panel's sums at each position, to a square of pixels that are one panel wide. */
     void (*transform_sums)(int32_t *pixels, size_t row_stride, const int32_t *positions,
                            size_t stride);
@@ -217,7 +218,7 @@ typedef struct {
     const uint8_t **pixels; /* [line][line_length] */
     const float *weights;   /* [line][width][channel] */
     float *sums;            /* [window][channel] */
-} code_windows;
+} integer_windows;
 
 static inline bool shares_loads(size_t width, size_t stride) {
     return stride == 1 ? width % 2 && width <= WIDEST_WINDOW
@@ -230,7 +231,7 @@ static inline size_t line_length(size_t width, size_t stride) {
 
 typedef struct {
     size_t channel_tile; /* the channels in one vector */
-    void (*sum_windows)(const code_windows *windows);
+    void (*sum_windows)(const integer_windows *windows);
 } integer_depthwise_config;
 
 DECLARE_CONFIGS(integer_depthwise_config, integer_depthwise_config);
@@ -242,17 +243,17 @@ static inline const integer_depthwise_config *integer_depthwise_config_for(instr
 /* ---- Products of floats and weights that are quantised in blocks ---- */
 
 /* A panel is a row of blocks. Each has a scale for each column, then a zero point for each if they
- * vary, and then rows of a 32-bit word for each column. Byte i of a word holds code i, and for 4
- * bits code i + 4 above it. */
+ * vary, and then rows of a 32-bit word for each column. Byte i of a word holds weight i, and for 4
+ * bits weight i + 4 above it. */
 typedef struct {
     size_t bits;          /* 4 or 8 */
     size_t depth, blocks; /* a block's depth is a multiple of 16 */
-    bool has_zeros;
-    float zero; /* if they do not vary */
+    bool has_zero_points;
+    float zero_point; /* if they do not vary */
 } block_layout;
 
 static inline size_t block_rows(const block_layout *l) {
-    return 1 + l->has_zeros + l->depth * l->bits / 32;
+    return 1 + l->has_zero_points + l->depth * l->bits / 32;
 }
 
 /* Of one block of one row of A. The scale is for rows rounded to bytes. */
@@ -292,17 +293,17 @@ static inline const block_gemm_config *block_gemm_config_for(instruction_set isa
 
 /* ---- Element by element ---- */
 
-/* Codes here are integers of 8 or 16 bits. */
+/* Quantised values here are integers of 8 or 16 bits. */
 typedef struct {
     const void *data;
     linnet_type type;
     quantization q;
     size_t step; /* 1, or 0 for one number */
-} code_operand;
+} quantized_operand;
 
 typedef struct {
-    void (*quantize)(void *y, const code_range *to, float scale, const float *x, size_t count);
-    void (*dequantize)(float *y, const code_operand *x, size_t count);
+    void (*quantize)(void *y, const quantized_range *to, float scale, const float *x, size_t count);
+    void (*dequantize)(float *y, const quantized_operand *x, size_t count);
     /* Widens `limits` to hold all of x but NaN. */
     void (*extend_limits)(float limits[2], const float *x, size_t count);
 } quantize_config;
@@ -315,8 +316,8 @@ static inline const quantize_config *quantize_config_for(instruction_set isa) {
 
 typedef struct {
     /* Adds, subtracts or multiplies bytes. */
-    void (*combine)(binary_kind kind, uint8_t *y, const code_range *to, float scale,
-                    const code_operand operands[2], size_t count);
+    void (*combine)(binary_kind kind, uint8_t *y, const quantized_range *to, float scale,
+                    const quantized_operand operands[2], size_t count);
     void (*look_up)(const lookup_params *p, uint8_t *y, const uint8_t *x, size_t count);
     /* y = the larger of y and x, for bytes. */
     void (*keep_larger)(uint8_t *y, const uint8_t *x, size_t count, bool is_signed);

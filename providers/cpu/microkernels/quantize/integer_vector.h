@@ -85,10 +85,10 @@ INLINE void add_words(ivec *sum, ivec v) {
 INLINE void add_lanes(ivec *sum, ivec v) {
     __asm__ volatile("vpaddd %1, %0, %0" : "+v"(*sum) : "v"(v));
 }
-INLINE void add_pairs(ivec *sum, ivec a, ivec b) {
+INLINE void add_word_dots(ivec *sum, ivec a, ivec b) {
     __asm__ volatile(ENCODING "vpdpwssd %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
 }
-INLINE void add_quads(ivec *sum, ivec a, ivec b) {
+INLINE void add_byte_dots(ivec *sum, ivec a, ivec b) {
     __asm__ volatile(ENCODING "vpdpbusd %2, %1, %0" : "+v"(*sum) : "v"(a), "v"(b));
 }
 
@@ -122,29 +122,29 @@ INLINE void add_words(ivec *sum, ivec v) {
 INLINE void add_lanes(ivec *sum, ivec v) {
     *sum += v;
 }
-INLINE void add_pairs(ivec *sum, ivec a, ivec b) {
+INLINE void add_word_dots(ivec *sum, ivec a, ivec b) {
     *sum += multiply_words(a, b);
 }
 
 #ifdef KERNELS_NEON
 /* NEON multiplies signed by signed bytes. A byte of A that is flipped by this is 128 less. */
-#define QUAD_FLIP 0x80808080u
+#define SIGN_FLIP 0x80808080u
 
-INLINE void add_signed_quads(ivec *sum, ivec a, ivec b) {
+INLINE void add_signed_byte_dots(ivec *sum, ivec a, ivec b) {
     __asm__ volatile(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
                      : "+w"(*sum)
                      : "w"(a), "w"(b));
 }
 
-INLINE void add_quads(ivec *sum, ivec a, ivec b) {
+INLINE void add_byte_dots(ivec *sum, ivec a, ivec b) {
     ivec lost = {0};
-    add_signed_quads(&lost, ivec_of(QUAD_FLIP), b);
-    add_signed_quads(sum, a ^ QUAD_FLIP, b);
+    add_signed_byte_dots(&lost, ivec_of(SIGN_FLIP), b);
+    add_signed_byte_dots(sum, a ^ SIGN_FLIP, b);
     *sum -= lost;
 }
 #else
 /* Adds all four products of unsigned and signed bytes to each lane. */
-INLINE void add_quads(ivec *sum, ivec a, ivec b) {
+INLINE void add_byte_dots(ivec *sum, ivec a, ivec b) {
     *sum += multiply_words((ivec)((word_vec)a & 0xff), (ivec)low_signed(b)) +
             multiply_words((ivec)((word_vec)a >> 8), (ivec)high_signed(b));
 }
@@ -222,8 +222,9 @@ INLINE void store_bytes(void *to, ivec v) {
 #endif
 }
 
-/* These take codes of `size` bytes in the first `count` lanes, or in all if there are that many. */
-INLINE ivec load_codes(const void *from, size_t size, size_t count) {
+/* These take quantised values of `size` bytes in the first `count` lanes, or in all if there are
+ * that many. */
+INLINE ivec load_quantized(const void *from, size_t size, size_t count) {
     half_vec words = {0};
     if (count >= LANES && size == 1)
         return load_bytes(from);
@@ -231,7 +232,7 @@ INLINE ivec load_codes(const void *from, size_t size, size_t count) {
     return size == 1 ? load_bytes(&words) : __builtin_convertvector(words, ivec);
 }
 
-INLINE void store_codes(void *to, ivec v, size_t size, size_t count) {
+INLINE void store_quantized(void *to, ivec v, size_t size, size_t count) {
     half_vec words;
     if (size == 1)
         store_bytes(count >= LANES ? to : &words, v);
@@ -241,17 +242,18 @@ INLINE void store_codes(void *to, ivec v, size_t size, size_t count) {
         memcpy(to, &words, count >= LANES ? sizeof words : count * size);
 }
 
-/* A code_range, ready for to_codes. */
+/* A quantized_range, ready for to_quantized. */
 typedef struct {
     vec low, high;
-    ivec zero;
-    ivec low_words, low_bytes; /* `low` in each word, and the lowest code in each byte */
-} rounder;
+    ivec zero_point;
+    ivec low_words, low_bytes; /* `low` in each word, and the lowest value in each byte */
+} quantizer;
 
-INLINE rounder rounder_for(const code_range *r) {
-    return (rounder){vec_of((float)(r->low - r->zero)), vec_of((float)(r->high - r->zero)),
-                     ivec_of((uint32_t)r->zero), ivec_of((uint16_t)(r->low - r->zero) * 0x10001u),
-                     ivec_of((uint8_t)r->low * 0x1010101u)};
+INLINE quantizer quantizer_for(const quantized_range *r) {
+    return (quantizer){vec_of((float)(r->low - r->zero_point)),
+                       vec_of((float)(r->high - r->zero_point)), ivec_of((uint32_t)r->zero_point),
+                       ivec_of((uint16_t)(r->low - r->zero_point) * 0x10001u),
+                       ivec_of((uint8_t)r->low * 0x1010101u)};
 }
 
 /* Adding 1.5 * 2^23 rounds to the nearest even, and leaves the number in the lowest 16 bits. */
@@ -268,21 +270,22 @@ INLINE vec to_whole(vec v) {
 #endif
 }
 
-/* NaN gives the lowest code. */
-INLINE vec into_range(vec v, const rounder *r) {
+/* NaN gives the lowest value. */
+INLINE vec into_range(vec v, const quantizer *r) {
     return vec_min(vec_max(v, r->low), r->high);
 }
 
-INLINE ivec round_to_codes(vec in_range, const rounder *r) {
-    return (ivec)(in_range + ROUNDING_SHIFT) + r->zero;
+INLINE ivec round_to_quantized(vec in_range, const quantizer *r) {
+    return (ivec)(in_range + ROUNDING_SHIFT) + r->zero_point;
 }
 
-INLINE ivec to_codes(vec v, const rounder *r) {
-    return round_to_codes(into_range(v, r), r);
+INLINE ivec to_quantized(vec v, const quantizer *r) {
+    return round_to_quantized(into_range(v, r), r);
 }
 
 /* Rounds two rows of a panel's width, and stores them as bytes. */
-INLINE void store_row_pair(uint8_t *to, size_t stride, vec x[2][PANEL_VECTORS], const rounder *r) {
+INLINE void store_row_pair(uint8_t *to, size_t stride, vec x[2][PANEL_VECTORS],
+                           const quantizer *r) {
 #ifdef KERNELS_AVX2
     /* Packing saturates, which leaves the lower limit to one instruction for all four vectors. */
     __m256i words[2];
@@ -298,24 +301,25 @@ INLINE void store_row_pair(uint8_t *to, size_t stride, vec x[2][PANEL_VECTORS], 
 #else
     FOR_UNROLLED (size_t i = 0; i < 2; i++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            store_bytes(to + i * stride + v * LANES, to_codes(x[i][v], r));
+            store_bytes(to + i * stride + v * LANES, to_quantized(x[i][v], r));
 #endif
 }
 
-/* `bits` set a code in the lowest bits of ROUNDING_SHIFT, and flip a signed one to unsigned. */
+/* `bits` put a quantised value in the lowest bits of ROUNDING_SHIFT, and flip a signed one to
+ * unsigned. */
 typedef struct {
     ivec bits;
-    vec zero, scale;
-} reader;
+    vec zero_point, scale;
+} dequantizer;
 
-INLINE reader reader_for(linnet_type type, quantization q) {
+INLINE dequantizer dequantizer_for(linnet_type type, quantization q) {
     int32_t flip = type == LINNET_INT8 ? 0x80 : (type == LINNET_INT16) * 0x8000;
-    return (reader){(ivec)vec_of(ROUNDING_SHIFT + (float)flip),
-                    vec_of(ROUNDING_SHIFT + (float)(q.zero + flip)), vec_of(q.scale)};
+    return (dequantizer){(ivec)vec_of(ROUNDING_SHIFT + (float)flip),
+                         vec_of(ROUNDING_SHIFT + (float)(q.zero_point + flip)), vec_of(q.scale)};
 }
 
-INLINE vec read_codes(const reader *r, const void *from, size_t size, size_t count) {
-    return ((vec)(load_codes(from, size, count) ^ r->bits) - r->zero) * r->scale;
+INLINE vec load_dequantized(const dequantizer *r, const void *from, size_t size, size_t count) {
+    return ((vec)(load_quantized(from, size, count) ^ r->bits) - r->zero_point) * r->scale;
 }
 
 /* The microkernels that this folder's files take from one another. */
@@ -323,6 +327,6 @@ void ISA_SYMBOL(multiply_integers)(const integer_strip *strip);
 float ISA_SYMBOL(guess_integer_time)(integer_method method, const int16_t *weights, size_t steps);
 void ISA_SYMBOL(pack_integer_panel)(integer_method method, const int16_t *weights, size_t steps,
                                     integer_panel *panel, int32_t *totals);
-void ISA_SYMBOL(requantize)(const integer_finish *f);
+void ISA_SYMBOL(requantize)(const requantization *f);
 
 #endif

@@ -5,35 +5,37 @@ INLINE bool is_byte(linnet_type type) {
     return type == LINNET_UINT8 || type == LINNET_INT8;
 }
 
-INLINE void quantize_as(char *y, size_t size, const code_range *to, float scale, const float *x,
-                        size_t count) {
-    const rounder r = rounder_for(to);
+INLINE void quantize_as(char *y, size_t size, const quantized_range *to, float scale,
+                        const float *x, size_t count) {
+    const quantizer r = quantizer_for(to);
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
-        store_codes(y + i * size, to_codes(vec_load(x + i) / scale, &r), size, LANES);
+        store_quantized(y + i * size, to_quantized(vec_load(x + i) / scale, &r), size, LANES);
     if (i < count)
-        store_codes(y + i * size, to_codes(vec_load_some(x + i, count - i) / scale, &r), size,
-                    count - i);
+        store_quantized(y + i * size, to_quantized(vec_load_some(x + i, count - i) / scale, &r),
+                        size, count - i);
 }
 
-static void quantize(void *y, const code_range *to, float scale, const float *x, size_t count) {
+static void quantize(void *y, const quantized_range *to, float scale, const float *x,
+                     size_t count) {
     if (is_byte(to->type))
         quantize_as(y, 1, to, scale, x, count);
     else
         quantize_as(y, 2, to, scale, x, count);
 }
 
-INLINE void dequantize_as(float *y, const code_operand *x, size_t size, size_t count) {
-    const reader r = reader_for(x->type, x->q);
-    const char *codes = x->data;
+INLINE void dequantize_as(float *y, const quantized_operand *x, size_t size, size_t count) {
+    const dequantizer r = dequantizer_for(x->type, x->q);
+    const char *quantized = x->data;
     size_t i = 0;
     for (; i + LANES <= count; i += LANES)
-        vec_store(y + i, read_codes(&r, codes + i * size, size, LANES));
+        vec_store(y + i, load_dequantized(&r, quantized + i * size, size, LANES));
     if (i < count)
-        vec_store_some(y + i, read_codes(&r, codes + i * size, size, count - i), count - i);
+        vec_store_some(y + i, load_dequantized(&r, quantized + i * size, size, count - i),
+                       count - i);
 }
 
-static void dequantize(float *y, const code_operand *x, size_t count) {
+static void dequantize(float *y, const quantized_operand *x, size_t count) {
     if (is_byte(x->type))
         dequantize_as(y, x, 1, count);
     else

@@ -1,7 +1,7 @@
 /* Turns the sums of an integer product into results. */
 #include "cpu/microkernels/quantize/requantize.h"
 
-INLINE ivec sums_at(const integer_finish *f, const column_terms *t, const float *sums,
+INLINE ivec sums_at(const requantization *f, const column_terms *t, const float *sums,
                     size_t count) {
     vec x = vec_load_some(sums, count);
     return (f->float_sums ? (ivec) __builtin_convertvector(x, signed_vec) : (ivec)x) + t->offset;
@@ -12,15 +12,15 @@ INLINE vec scaled(const column_terms *t, ivec whole) {
 }
 
 /* Gives `count` results, or a whole vector, from element `at` on. */
-INLINE void finish_vector(const finisher *f, result_kind kind, const column_terms *t, ivec whole,
-                          size_t at, size_t count) {
+INLINE void requantize_vector(const requantizer *f, result_kind kind, const column_terms *t,
+                              ivec whole, size_t at, size_t count) {
     vec x = scaled(t, whole);
-    if (kind == GIVE_FLOATS && f->residual)
+    if (kind == OUTPUT_FLOAT32 && f->residual)
         x += vec_load_some((const float *)f->residual + at, count);
-    if (kind == GIVE_SUMS || kind == GIVE_FLOATS)
-        vec_store_some((float *)f->y + at, kind == GIVE_SUMS ? (vec)whole : x, count);
+    if (kind == OUTPUT_INT32 || kind == OUTPUT_FLOAT32)
+        vec_store_some((float *)f->y + at, kind == OUTPUT_INT32 ? (vec)whole : x, count);
     else
-        end_codes(f, kind, begin_codes(f, kind, x, at, count), at, count);
+        end_requantize(f, kind, begin_requantize(f, kind, x, at, count), at, count);
 }
 
 typedef struct {
@@ -28,7 +28,7 @@ typedef struct {
 } row_pair;
 
 /* A panel's width of two rows, up to their last rounding. */
-INLINE row_pair scale_row_pair(const integer_finish *f, const finisher *ready, result_kind kind,
+INLINE row_pair scale_row_pair(const requantization *f, const requantizer *ready, result_kind kind,
                                const column_terms *terms, const float *sums, size_t at) {
     row_pair p;
     FOR_UNROLLED (size_t r = 0; r < 2; r++)
@@ -37,17 +37,19 @@ INLINE row_pair scale_row_pair(const integer_finish *f, const finisher *ready, r
                                sums_at(f, &terms[v], sums + r * f->sums_stride + v * LANES, LANES));
     FOR_UNROLLED (size_t r = 0; r < 2; r++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            if (kind == GIVE_ADDED_CODES)
-                p.x[r][v] =
-                    begin_codes(ready, kind, p.x[r][v], at + r * f->stride + v * LANES, LANES) /
-                    ready->total_scale;
+            if (kind == OUTPUT_QUANTIZED_SUM)
+                p.x[r][v] = begin_requantize(ready, kind, p.x[r][v], at + r * f->stride + v * LANES,
+                                             LANES) /
+                            ready->total_scale;
     return p;
 }
 
-/* A code takes a long chain of instructions, so each pair of rows is stored a turn late. */
-INLINE void finish_row_pairs(const integer_finish *f, const finisher *ready, result_kind kind,
-                             const column_terms *terms, const float *sums, size_t at) {
-    const rounder *to = kind == GIVE_CODES ? &ready->to : &ready->total_to;
+/* Requantizing takes a long chain of instructions, so each pair of rows is stored one iteration
+ * late. */
+INLINE void requantize_row_pairs(const requantization *f, const requantizer *ready,
+                                 result_kind kind, const column_terms *terms, const float *sums,
+                                 size_t at) {
+    const quantizer *to = kind == OUTPUT_QUANTIZED ? &ready->to : &ready->total_to;
     row_pair held = scale_row_pair(f, ready, kind, terms, sums, at);
     for (size_t left = f->rows / 2 - 1; left; left--) {
         sums += 2 * f->sums_stride;
@@ -60,37 +62,38 @@ INLINE void finish_row_pairs(const integer_finish *f, const finisher *ready, res
 }
 
 /* `count` columns of each of `vectors` vectors, in all rows. */
-INLINE void finish_columns(const integer_finish *given, result_kind kind, size_t column,
-                           size_t vectors, size_t count) {
-    const integer_finish f = *given;
-    const finisher ready = finisher_for(&f, kind);
+INLINE void requantize_columns(const requantization *given, result_kind kind, size_t column,
+                               size_t vectors, size_t count) {
+    const requantization f = *given;
+    const requantizer ready = requantizer_for(&f, kind);
     column_terms terms[PANEL_VECTORS];
     FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         terms[v] = terms_at(&f, column + v * LANES, count);
     const float *sums = (const float *)f.sums + column;
-    size_t row = kind >= GIVE_CODES && vectors == PANEL_VECTORS ? f.rows / 2 * 2 : 0;
+    size_t row = kind >= OUTPUT_QUANTIZED && vectors == PANEL_VECTORS ? f.rows / 2 * 2 : 0;
     if (row)
-        finish_row_pairs(&f, &ready, kind, terms, sums, column);
+        requantize_row_pairs(&f, &ready, kind, terms, sums, column);
     sums += row * f.sums_stride;
     for (size_t at = row * f.stride + column; row < f.rows;
          row++, at += f.stride, sums += f.sums_stride)
         FOR_UNROLLED (size_t v = 0; v < vectors; v++)
-            finish_vector(&ready, kind, &terms[v], sums_at(&f, &terms[v], sums + v * LANES, count),
-                          at + v * LANES, count);
+            requantize_vector(&ready, kind, &terms[v],
+                              sums_at(&f, &terms[v], sums + v * LANES, count), at + v * LANES,
+                              count);
 }
 
-INLINE void finish_as(const integer_finish *f, result_kind kind) {
+INLINE void requantize_as(const requantization *f, result_kind kind) {
     size_t column = 0;
     for (; column + PANEL <= f->columns; column += PANEL)
-        finish_columns(f, kind, column, PANEL_VECTORS, LANES);
+        requantize_columns(f, kind, column, PANEL_VECTORS, LANES);
     for (; column < f->columns; column += LANES)
-        finish_columns(f, kind, column, 1, f->columns - column);
+        requantize_columns(f, kind, column, 1, f->columns - column);
 }
 
-void ISA_SYMBOL(requantize)(const integer_finish *f) {
-    FOR_UNROLLED (result_kind kind = GIVE_SUMS; kind <= GIVE_ADDED_CODES; kind++)
+void ISA_SYMBOL(requantize)(const requantization *f) {
+    FOR_UNROLLED (result_kind kind = OUTPUT_INT32; kind <= OUTPUT_QUANTIZED_SUM; kind++)
         if (kind == result_kind_of(f))
-            finish_as(f, kind);
+            requantize_as(f, kind);
 }
 
 const requantize_config ISA_SYMBOL(requantize_config) = {ISA_SYMBOL(requantize)};

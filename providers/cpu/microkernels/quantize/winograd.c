@@ -3,7 +3,7 @@
  * rule gives multiples of the results. Inputs grow to 100 * 128, and weights to 49 * 255. */
 #include "cpu/microkernels/quantize/integer_vector.h"
 
-enum { WORDS = 2 * LANES, STEP_CODES = TILE_TAPS * PANEL * 2 };
+enum { WORDS = 2 * LANES, STEP_BYTES = TILE_TAPS * PANEL * 2 };
 
 /* ---- Filters ---- */
 
@@ -30,7 +30,7 @@ static bool pack_filters_kernel(filter_panel *panel, const int16_t *weights, siz
     static const int16_t none[PANEL];
     if (!survey_filters(panel, weights, TILE_TAPS * channels))
         return false;
-    uint8_t *restrict out = panel->codes;
+    uint8_t *restrict out = panel->quantized;
     for (size_t channel = 0; channel < channels; channel += 2)
         for (size_t tap = 0; tap < TILE_TAPS; tap++, out += (size_t)2 * PANEL) {
             const int16_t *first = weights + (tap * channels + channel) * PANEL,
@@ -58,12 +58,12 @@ INLINE void transform_filter_row(const filter_panel *panel, size_t row, size_t s
         column[0] = column[1] = column[2] = (word_vec)ivec_load(panel->bases[v * LANES]);
         bases[v] = filter_rule(row, column);
     }
-    const uint8_t *codes = panel->codes;
-    for (size_t step = 0; step < steps; step++, codes += STEP_CODES, out += PANEL)
+    const uint8_t *quantized = panel->quantized;
+    for (size_t step = 0; step < steps; step++, quantized += STEP_BYTES, out += PANEL)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
             FOR_UNROLLED (size_t x = 0; x < 3; x++) {
                 FOR_UNROLLED (size_t y = 0; y < 3; y++)
-                    column[y] = load_words(codes + ((y * 3 + x) * PANEL_VECTORS + v) * WORDS);
+                    column[y] = load_words(quantized + ((y * 3 + x) * PANEL_VECTORS + v) * WORDS);
                 line[x] = filter_rule(row, column) + bases[v];
             }
             FOR_UNROLLED (size_t x = 0; x < TILE_SPAN; x++)
@@ -91,7 +91,7 @@ INLINE void input_rule(const word_vec *d, word_vec *v) {
     v[5] = d[5] - d[3] - (odd_far << 2);
 }
 
-INLINE void transform_channels(const code_tile *t, size_t channel, bool whole) {
+INLINE void transform_channels(const integer_tile *t, size_t channel, bool whole) {
     const tile_place *p = &t->place;
     const uint16_t flip = t->is_signed ? 0x80 : 0;
     word_vec half[TILE_SPAN][TILE_SPAN], line[TILE_SPAN], result[TILE_SPAN];
@@ -115,8 +115,8 @@ INLINE void transform_channels(const code_tile *t, size_t channel, bool whole) {
     }
 }
 
-static void transform_codes_kernel(const code_tile *tile) {
-    const code_tile t = *tile;
+static void transform_input_kernel(const integer_tile *tile) {
+    const integer_tile t = *tile;
     /* The last vector may overlap the one before. */
     for (size_t last = t.place.pixel_stride - WORDS, at = 0; at < last + WORDS; at += WORDS) {
         if (is_all_inside(&t.place, TILE_SPAN))
@@ -168,4 +168,4 @@ static void transform_sums_kernel(int32_t *pixels, size_t row_stride, const int3
 }
 
 const integer_winograd_config ISA_SYMBOL(integer_winograd_config) = {
-    pack_filters_kernel, transform_filters_kernel, transform_codes_kernel, transform_sums_kernel};
+    pack_filters_kernel, transform_filters_kernel, transform_input_kernel, transform_sums_kernel};
