@@ -13,10 +13,10 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     integer_depthwise_candidate, integer_gemm_candidate, integer_igemm_candidate,
     integer_lstm_candidate, integer_pool_candidate, integer_winograd_candidate,
     layer_norm_candidate, linear_attention_candidate, linear_model_candidate, lookup_candidate,
-    padded_igemm_candidate, pool_candidate, quantize_linear_candidate, recurrent_candidate,
-    reduce_candidate, resize_candidate, rotary_candidate, softmax_candidate, strided_copy_candidate,
-    svm_candidate, trees_candidate, typed_binary_candidate, typed_matmul_candidate, where_candidate,
-    winograd_candidate;
+    narrow_groups_candidate, padded_igemm_candidate, pool_candidate, quantize_linear_candidate,
+    recurrent_candidate, reduce_candidate, resize_candidate, rotary_candidate, softmax_candidate,
+    strided_copy_candidate, svm_candidate, trees_candidate, typed_binary_candidate,
+    typed_matmul_candidate, where_candidate, winograd_candidate;
 
 #define ENTRY(domain, op_type, candidate)                                                          \
     { domain, #op_type, #candidate, IF_BUILT(op_type, &(candidate)) }
@@ -41,6 +41,7 @@ const registry_entry cpu_registry[] = {
     /* conv/ */
     FUSED(FusedConv, padded_igemm_candidate),
     FUSED(FusedConv, depthwise_candidate),
+    FUSED(FusedConv, narrow_groups_candidate),
     FUSED(FusedConv, few_filters_candidate),
     FUSED(FusedConv, winograd_candidate),
     FUSED(FusedConv, igemm_candidate),

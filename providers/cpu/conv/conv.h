@@ -19,7 +19,8 @@ typedef struct {
     size_t members, span;         /* as in a depthwise_row */
 } depthwise_state;
 
-linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state);
+linnet_status *pack_depthwise(compiler *cc, node *n, const depthwise_config *config,
+                              depthwise_state *state);
 /* Output rows of a call whose state starts with a depthwise_state. Rows count over all images, and
  * `input` starts at `first_row`. A kernel of several planes needs a `spare` output row. */
 void convolve_rows(const op_call *c, const window *w, range rows, const float *input,

@@ -153,8 +153,8 @@ static void pack_groups(size_t lanes, size_t width, const weight_source *s, floa
         }
 }
 
-linnet_status *pack_depthwise(compiler *cc, node *n, depthwise_state *state) {
-    const depthwise_config *config = depthwise_config_for(cc->target.isa);
+linnet_status *pack_depthwise(compiler *cc, node *n, const depthwise_config *config,
+                              depthwise_state *state) {
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     weight_source s = conv_weights(n, w);
     size_t channels = s.matrices * s.depth, lanes = config->channel_tile,
@@ -189,24 +189,45 @@ static bool can_mix(size_t lanes, const node *n, const weight_source *s) {
             last_or_one(p->strides) <= 2 && last_or_one(p->dilations) == 1);
 }
 
+static bool has_square_groups(const weight_source *s) {
+    return s->depth == s->columns && s->matrices != 1 && s->taps * s->depth <= LONGEST_WINDOW;
+}
+
+static linnet_status *make_state(compiler *cc, node *n, const depthwise_config *config,
+                                 const void **state) {
+    depthwise_state *made = REGION_NEW(&cc->g->memory, depthwise_state, 1);
+    NEED(*state = made);
+    return pack_depthwise(cc, n, config, made);
+}
+
 static bool accepts_depthwise(const cpu_target *target, const node *n) {
     weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
-    return s.depth == s.columns && s.matrices != 1 && s.taps * s.depth <= LONGEST_WINDOW &&
-           (s.depth == 1 || can_mix(depthwise_config_for(target->isa)->channel_tile, n, &s));
+    (void)target;
+    return has_square_groups(&s) && s.depth == 1;
 }
 
 static linnet_status *prepare_depthwise(compiler *cc, node *n, const kernel **chosen,
                                         const void **state) {
-    static const kernel depthwise = {"depthwise", sizeof(depthwise_plan), plan_depthwise,
-                                     run_depthwise};
-    static const kernel groups = {"narrow groups", sizeof(depthwise_plan), plan_depthwise,
-                                  run_depthwise};
-    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-    weight_source s = conv_weights(n, w);
-    depthwise_state *made = REGION_NEW(&cc->g->memory, depthwise_state, 1);
-    NEED(*state = made);
-    *chosen = s.depth == 1 ? &depthwise : &groups;
-    return pack_depthwise(cc, n, made);
+    static const kernel tuned = {"depthwise", sizeof(depthwise_plan), plan_depthwise,
+                                 run_depthwise};
+    *chosen = &tuned;
+    return make_state(cc, n, depthwise_config_for(cc->target.isa), state);
 }
 
 const kernel_candidate depthwise_candidate = {accepts_depthwise, prepare_depthwise};
+
+static bool accepts_narrow_groups(const cpu_target *target, const node *n) {
+    weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
+    return has_square_groups(&s) && s.depth > 1 &&
+           can_mix(narrow_groups_config_for(target->isa)->channel_tile, n, &s);
+}
+
+static linnet_status *prepare_narrow_groups(compiler *cc, node *n, const kernel **chosen,
+                                            const void **state) {
+    static const kernel tuned = {"narrow groups", sizeof(depthwise_plan), plan_depthwise,
+                                 run_depthwise};
+    *chosen = &tuned;
+    return make_state(cc, n, narrow_groups_config_for(cc->target.isa), state);
+}
+
+const kernel_candidate narrow_groups_candidate = {accepts_narrow_groups, prepare_narrow_groups};

@@ -137,7 +137,7 @@ static linnet_status *prepare_depthwise_block(compiler *cc, node *n, const kerne
     s->widening.gemm = f32_gemm(cc->target.isa);
     TRY(prepack(cc, &source, &s->widening));
     release_packed(cc, n, BLOCK_WEIGHTS);
-    return pack_depthwise(cc, n, &s->depthwise);
+    return pack_depthwise(cc, n, depthwise_config_for(cc->target.isa), &s->depthwise);
 }
 
 const kernel_candidate depthwise_block_candidate = {NULL, prepare_depthwise_block};

@@ -35,6 +35,13 @@ static inline const depthwise_config *depthwise_config_for(instruction_set isa) 
     return CONFIG_FOR(isa, depthwise_config);
 }
 
+/* For rows with more than one member in each group, which the config above does not take. */
+DECLARE_CONFIGS(depthwise_config, narrow_groups_config);
+
+static inline const depthwise_config *narrow_groups_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, narrow_groups_config);
+}
+
 /* Dot products of evenly spaced windows with a few filters. Each is `rows` stretches of `length`.
  */
 typedef struct {

@@ -11,8 +11,8 @@ typedef struct {
     uint32_t inside;              /* bit i: column origin + i * spacing is in the image */
 } pixel_run;
 
-INLINE void finish_run(const depthwise_row *d, const pixel_run *run, vec sums[PIXELS],
-                       size_t channel, size_t lanes) {
+INLINE void store_run(const depthwise_row *d, const pixel_run *run, vec sums[PIXELS],
+                      size_t channel, size_t lanes) {
     size_t at = run->first * d->channels + channel, leap = run->spacing * d->channels;
     if (d->addend)
         FOR_UNROLLED (size_t p = 0; p < PIXELS; p++)
@@ -118,10 +118,12 @@ INLINE void any_shape(const depthwise_row *d, const pixel_run *run, size_t chann
             c.lanes = first + member;
             add_row(d, run, sums, &c, how);
         }
-    finish_run(d, run, sums, channel, count);
+    store_run(d, run, sums, channel, count);
 }
 
-static void other_channels(const depthwise_row *row, const pixel_run *run, size_t channel) {
+/* Apart from the rest, so that the common shapes keep all their registers. */
+__attribute__((noinline)) static void other_channels(const depthwise_row *row, const pixel_run *run,
+                                                     size_t channel) {
     const depthwise_row d = *row;
     for (; channel + LANES <= d.channels; channel += LANES)
         any_shape(&d, run, channel, d.weights + channel, LANES, NO_MIXING, (vec_bits){0});
@@ -163,7 +165,7 @@ INLINE void fixed_shape(const depthwise_row *d, const pixel_run *run, size_t cha
             }
         }
     }
-    finish_run(d, run, sums, channel, LANES);
+    store_run(d, run, sums, channel, LANES);
 }
 
 INLINE size_t whole_vectors(const depthwise_row *d, const pixel_run *run, size_t width,
@@ -212,10 +214,7 @@ INLINE void convolve_run(const depthwise_row *row, const depthwise_row *d, const
     int64_t width = d->axis->kernel,
             stride = (size_t)d->axis->dilation == run->spacing ? d->axis->stride : 0;
     size_t channel = 0;
-    if (d->members > 1) {
-        mix_groups(row, run);
-        return;
-    }
+
     if (width == 3 && stride == 1)
         channel = whole_vectors(d, run, 3, 1, NO_MIXING);
     else if (width == 3 && stride == 2)
@@ -235,7 +234,7 @@ static int64_t count_below(int64_t start, int64_t end, int64_t spacing) {
     return spacing == 1 ? end - start : (end - start + spacing - 1) / spacing;
 }
 
-static void depthwise_kernel(const depthwise_row *row) {
+INLINE void convolve_row(const depthwise_row *row, bool mixes) {
     const depthwise_row d = *row;
     const window_axis a = *d.axis;
     /* Pixels that lie one dilation apart share their inputs, as neighbours do without it. */
@@ -243,13 +242,25 @@ static void depthwise_kernel(const depthwise_row *row) {
     for (int64_t start = 0; start < a.out; start += PIXELS * spacing)
         for (int64_t first = start; first < min_int(start + spacing, a.out); first++) {
             int64_t origin = first * a.stride - a.before;
-            convolve_run(row, &d,
-                         &(pixel_run){(size_t)first,
-                                      (size_t)min_int(count_below(first, a.out, spacing), PIXELS),
-                                      (size_t)spacing, origin,
-                                      bits_below(count_below(origin, a.in, spacing)) &
-                                          ~bits_below(count_below(origin, 0, spacing))});
+            const pixel_run run = {(size_t)first,
+                                   (size_t)min_int(count_below(first, a.out, spacing), PIXELS),
+                                   (size_t)spacing, origin,
+                                   bits_below(count_below(origin, a.in, spacing)) &
+                                       ~bits_below(count_below(origin, 0, spacing))};
+            if (mixes)
+                mix_groups(row, &run);
+            else
+                convolve_run(row, &d, &run);
         }
 }
 
+static void depthwise_kernel(const depthwise_row *row) {
+    convolve_row(row, false);
+}
+
+static void narrow_groups_kernel(const depthwise_row *row) {
+    convolve_row(row, true);
+}
+
 const depthwise_config ISA_SYMBOL(depthwise_config) = {LANES, depthwise_kernel};
+const depthwise_config ISA_SYMBOL(narrow_groups_config) = {LANES, narrow_groups_kernel};
