@@ -68,10 +68,10 @@ def answers(name, *inputs, **options):
 
 
 def expect(expected, name, *inputs, **options):
+    model, feeds = one_node(name, *inputs, **options)
+    del model.graph.output[1:]
     for got in answers(name, *inputs, **options):
-        assert_close(
-            [got], [np.asarray(expected, got.dtype)], 2e-6, one_node(name, *inputs, **options)
-        )
+        assert_close([got], [np.asarray(expected, got.dtype)], 2e-6, (model, feeds))
 
 
 IMAGE = noise(1, 2, 4, 4)
