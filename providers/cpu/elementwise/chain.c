@@ -1,135 +1,101 @@
-/* A chain of element-wise nodes, run a chunk at a time. Its first input has the output's shape and
- * flows through the links, and each link of two operands takes the next of the other inputs. */
+/* A chain of element-wise nodes, run a chunk at a time. Each link has a main operand of the
+ * output's shape, which is the result of the link before if there is one. Its other operand
+ * broadcasts. */
 #include "cpu/elementwise/elementwise.h"
 
 #include "cpu/registry.h"
-#include "passes/rewrite.h"
+#include "passes/elementwise/fuse_chains.h"
+#include "passes/infer.h"
 
-enum { MOST_LINKS = 8, CHUNK_FLOATS = 4096 };
+#include <string.h>
+
+enum { MOST_CPU_LINKS = 8, CHUNK_FLOATS = 4096 };
 
 typedef struct {
-    size_t count;
-    struct {
-        element_rule rule;
-        bool other_comes_first;
-    } links[MOST_LINKS];
-} chain_params;
+    element_rule rule;
+    int main; /* the first operand that has the output's shape */
+} instruction;
 
-static linnet_status *infer_chain(op_call *c) {
-    for (size_t i = 1; i < c->node->input_count; i++)
-        TRY(op_expect_broadcast(c->in[i], c->in[0]));
-    tensor_copy_shape(c->out[0], c->in[0]);
-    return NULL;
+_Static_assert(sizeof(instruction) <= INSTRUCTION_BYTES, "it fits in a link");
+
+static instruction instruction_at(const chain_params *p, int index) {
+    instruction found;
+    memcpy(&found, p->links[index].instruction, sizeof found);
+    if (index)
+        found.main = p->links[index].from[0] != PREVIOUS_LINK;
+    return found;
 }
-
-static const op chain_op = {
-    "Chain", 1, "T+>T", TYPE_BIT(LINNET_FLOAT32), infer_chain, .params_size = sizeof(chain_params)};
 
 /* ---- Fusing ---- */
 
-typedef struct {
-    chain_params params;
-    value *inputs[MOST_LINKS + 1];
-    size_t input_count;
-} draft;
-
-static bool is_whole(const value *v, const node *n) {
-    return v->t.rank != UNKNOWN_RANK && tensor_same_shape(&v->t, &n->outputs[0]->t);
-}
-
-/* `flowing` is the slot in which the node gets what the chain has made. */
-static bool add_link(draft *d, const node *n, size_t flowing) {
-    element_rule rule;
-    if (d->params.count == MOST_LINKS || !element_rule_of(n, &rule) ||
-        (flowing && rule.form != OF_TWO) || !is_whole(n->inputs[flowing], n))
+static bool translate(const node *n, chain_params *p) {
+    instruction own;
+    if (!n->input_count || !n->inputs[0] || !element_rule_of(n, &own.rule))
         return false;
-    if (rule.form == OF_TWO && n->inputs[!flowing]->t.rank == UNKNOWN_RANK)
-        return false;
-    if (!d->input_count)
-        d->inputs[d->input_count++] = n->inputs[flowing];
-    if (rule.form == OF_TWO)
-        d->inputs[d->input_count++] = n->inputs[!flowing];
-    d->params.links[d->params.count].rule = rule;
-    d->params.links[d->params.count++].other_comes_first = flowing;
-    return true;
-}
-
-static bool begin_draft(const node *first, draft *d) {
-    *d = (draft){0};
-    if (first->op != &chain_op)
-        return first->input_count && first->inputs[0] &&
-               (add_link(d, first, 0) || add_link(d, first, 1));
-    d->params = *(const chain_params *)first->params;
-    for (; d->input_count < first->input_count; d->input_count++)
-        d->inputs[d->input_count] = first->inputs[d->input_count];
-    return true;
-}
-
-static const char *summary_of(const node *n) {
-    return n->summary ? n->summary : n->op_type;
-}
-
-static linnet_status *extend(graph *g, node *n) {
+    bool has_two = own.rule.form == OF_TWO;
+    const tensor *y = &n->outputs[0]->t;
+    own.main = has_two && !tensor_same_shape(&n->inputs[0]->t, y);
+    p->link_count = 1;
+    p->links[0] = (fused_link){{0, has_two ? 1 : PREVIOUS_LINK, PREVIOUS_LINK}};
+    memcpy(p->links[0].instruction, &own, sizeof own);
     /* A few numbers may be sizes, which only plain nodes compute while planning. */
-    if (has_fixed_shape(&n->outputs[0]->t) && tensor_count(&n->outputs[0]->t) <= MAX_RANK)
-        return NULL;
-    for (size_t slot = 0; slot < min_size(n->input_count, 2); slot++) {
-        const value *v = n->inputs[slot];
-        draft d;
-        if (!is_float32(v) || !v->producer || !value_has_one_use(v) ||
-            !begin_draft(v->producer, &d) || !add_link(&d, n, slot))
-            continue;
-        node *chain;
-        TRY(add_node(g, n, &chain_op, d.inputs, d.input_count, &chain));
-        *(chain_params *)chain->params = d.params;
-        NEED(chain->summary =
-                 region_format(&g->memory, "%s+%s", summary_of(v->producer), summary_of(n)));
-        return replace_with(g, n, chain);
-    }
-    return NULL;
+    return tensor_same_shape(&n->inputs[own.main]->t, y) &&
+           !(has_fixed_shape(y) && tensor_count(y) <= MAX_RANK);
+}
+
+static bool accepts(const chain_params *joined, const value *between) {
+    const int8_t *from = joined->links[joined->link_count - 1].from;
+    bool has_two = instruction_at(joined, joined->link_count - 1).rule.form == OF_TWO;
+    int reads = (from[0] == PREVIOUS_LINK) + (has_two && from[1] == PREVIOUS_LINK);
+    return joined->link_count <= MOST_CPU_LINKS && between->t.type == LINNET_FLOAT32 && reads == 1;
 }
 
 linnet_status *fuse_chains(graph *g) {
-    FOR_EACH_NODE (n, g)
-        TRY(extend(g, n));
-    return NULL;
+    return fuse_elementwise_chains(g, &(chain_rules){translate, accepts, MOST_CPU_LINKS + 1});
 }
 
 /* ---- Running ---- */
 
+static const tensor *main_input(const op_call *c) {
+    const chain_params *p = c->params;
+    return c->in[p->links[0].from[instruction_at(p, 0).main]];
+}
+
 static linnet_status *plan_chain(const op_call *c, step_needs *needs) {
-    size_t count = tensor_count(c->out[0]);
-    *(size_t *)c->plan =
-        task_count(c->team, count, count * (((const chain_params *)c->params)->count + 1) / 2,
-                   ELEMENTS_PER_TASK);
+    size_t count = tensor_count(c->out[0]),
+           links = (size_t)((const chain_params *)c->params)->link_count;
+    *(size_t *)c->plan = task_count(c->team, count, count * (links + 1) / 2, ELEMENTS_PER_TASK);
     /* Only the last link writes the output, and by then the others have read this chunk. */
     needs->overwrite = (1u << c->node->input_count) - 1;
-    return NULL;
+    return op_expect_broadcast(c->out[0], main_input(c));
 }
 
 static void chain_part(const op_call *c, range part, size_t thread) {
     const chain_params *p = c->params;
+    const float *first = floats_of(main_input(c));
     _Alignas(CACHE_LINE) float chunk[CHUNK_FLOATS];
-    walk walks[MOST_LINKS];
+    walk walks[MOST_CPU_LINKS];
+    instruction links[MOST_CPU_LINKS];
+    other_operand others[MOST_CPU_LINKS];
     (void)thread;
-    for (size_t i = 1; i < c->node->input_count; i++)
-        walk_broadcast(&walks[i - 1], c->out[0], c->out[0]->rank, (const tensor *const *)c->in + i,
-                       1, 0);
+    for (int i = 0; i < p->link_count; i++) {
+        links[i] = instruction_at(p, i);
+        if (links[i].rule.form != OF_TWO)
+            continue;
+        const tensor *other = c->in[p->links[i].from[!links[i].main]];
+        walk_broadcast(&walks[i], c->out[0], c->out[0]->rank, &other, 1, 0);
+        others[i] = (other_operand){&walks[i], other->data, links[i].main};
+    }
     for (size_t at = part.begin; at < part.end; at += CHUNK_FLOATS) {
         range piece = {at, min_size(at + CHUNK_FLOATS, part.end)};
-        const float *x = floats_of(c->in[0]) + at;
-        for (size_t i = 0, taken = 0; i < p->count; i++, x = chunk) {
-            const element_rule *rule = &p->links[i].rule;
-            float *y = i + 1 < p->count ? chunk : (float *)c->out[0]->data + at;
-            if (rule->form != OF_TWO) {
+        const float *x = first + at;
+        for (int i = 0; i < p->link_count; i++, x = chunk) {
+            const element_rule *rule = &links[i].rule;
+            float *y = i + 1 < p->link_count ? chunk : (float *)c->out[0]->data + at;
+            if (rule->form == OF_TWO)
+                apply_to_two(isa_of(c), rule->kind, y, x, others[i], piece);
+            else
                 apply_to_one(isa_of(c), rule, y, x, piece.end - at);
-                continue;
-            }
-            taken++;
-            apply_to_two(isa_of(c), rule->kind, y, x,
-                         (other_operand){&walks[taken - 1], c->in[taken]->data,
-                                         p->links[i].other_comes_first},
-                         piece);
         }
     }
 }
