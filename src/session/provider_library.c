@@ -1,34 +1,10 @@
 #include "session/provider_library.h"
 
-#include "base/build_id.h"
 #include "base/libraries.h"
-#include "device/allocator.h"
-
-#include <stdarg.h>
-#include <stdio.h>
+#include "session/host.h"
 
 /* Its name keeps it out of the search for providers, as it has no device without a plugin. */
 static const char PLUGIN_HOST[] = "providers/libort_plugin_host.so";
-
-static PRINTF_LIKE(2, 3) linnet_status *fail(linnet_code code, const char *format, ...) {
-    char message[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
-    return status_new(code == LINNET_OK ? LINNET_DEVICE_ERROR : code, "%s", message);
-}
-
-static linnet_status *allocate(linnet_allocator *allocator, size_t size, linnet_block **block,
-                               void **data) {
-    TRY(allocator_take(allocator, size, block));
-    *data = (*block)->data;
-    return NULL;
-}
-
-static const linnet_host host = {
-    sizeof host, LINNET_PROVIDER_VERSION, fail,         linnet_status_free,
-    allocate,    buffer_release,          SOURCE_DIGEST};
 
 static linnet_status *load_plugin(const char *path, provider_handle **out) {
     typedef linnet_status *wrapper(const linnet_host *, const char *, linnet_provider **);
@@ -45,7 +21,7 @@ static linnet_status *load_plugin(const char *path, provider_handle **out) {
     region_free(&memory);
     linnet_provider *provider = NULL;
     if (wrap)
-        status = wrap(&host, path, &provider);
+        status = wrap(&provider_host, path, &provider);
     if (wrap && !status)
         return provider_adopt(provider, library, out);
     os_library_close(library);
@@ -59,7 +35,7 @@ linnet_status *provider_load(const char *path, provider_handle **out) {
     TRY(library_open(path, &library));
     creator *create = (creator *)os_library_find(library, "linnet_provider_create");
     linnet_provider *provider = NULL;
-    linnet_status *status = create ? create(&host, &provider) : NULL;
+    linnet_status *status = create ? create(&provider_host, &provider) : NULL;
     if (!status && provider)
         return provider_adopt(provider, library, out);
     if (!create && os_library_find(library, "CreateEpFactories"))

@@ -65,7 +65,7 @@ static linnet_status *count_operator(survey *s, const node *n, const char **name
     return NULL;
 }
 
-/* Types stop being known below whatever is unsupported. */
+/* Types are unknown downstream of an unsupported node. */
 static bool knows_input_types(const node *n) {
     for (size_t i = 0; i < n->input_count; i++)
         if (n->inputs[i] && !linnet_type_bits(n->inputs[i]->t.type))
@@ -75,7 +75,7 @@ static bool knows_input_types(const node *n) {
 
 static linnet_status *survey_graph(survey *s, graph *g);
 
-/* If the node is sound, it gives its subgraphs their types. Otherwise the declared ones serve. */
+/* A supported node gives its subgraphs their input types. Otherwise the declared types are used. */
 static linnet_status *type_bodies(survey *s, graph *g, const node *n) {
     op_call c;
     TRY(call_in_graph(g, n, &c));

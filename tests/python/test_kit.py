@@ -1,5 +1,7 @@
 """The CPU provider as a loaded library, with a kit of Linnet's own build and of another."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,12 @@ COMPARABLE = [
     for case in CASES
     if "expanded" not in case.name and not known_failure(f"newest:{case.name}")[0]
 ]
+
+
+def test_no_provider_follows_an_internal_pointer():
+    sources = list(native.ROOT.glob("providers/**/*.[ch]"))
+    follows = re.compile(r"->internal\b|INTERNAL_OF|\bkit_source\b|\ballocator_take\b")
+    assert sources and not [path for path in sources if follows.search(path.read_text())]
 
 
 def use_kit_of(build, monkeypatch):
