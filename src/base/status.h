@@ -7,6 +7,13 @@
 
 #include <linnet/linnet.h>
 
+/* The build renames these (cmake/prefix_symbols.cmake), but the analyser wraps them below. */
+#ifdef __clang_analyzer__
+#undef status_new
+#undef status_no_memory
+#undef status_within
+#endif
+
 #define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
 
 NEVER_NULL linnet_status *status_new(linnet_code code, const char *format, ...) PRINTF_LIKE(2, 3);
@@ -26,9 +33,6 @@ static inline linnet_status *known_failure(linnet_status *status) {
         __builtin_unreachable();
     return status;
 }
-#undef status_new /* the build renames these: see cmake/prefix_symbols.cmake */
-#undef status_no_memory
-#undef status_within
 #define status_new(...) known_failure(status_new(__VA_ARGS__))
 #define status_no_memory() known_failure(status_no_memory())
 #define status_within(...) known_failure(status_within(__VA_ARGS__))
