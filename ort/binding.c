@@ -102,7 +102,7 @@ OrtStatus *ort_BindInput(OrtIoBinding *binding, const char *name, const OrtValue
     if (!session_has_device_memory(binding->session) || has_private_elements(value->type) ||
         !value->data || memory_kind(&value->memory) == LINNET_DEVICE_MEMORY)
         return bind(&binding->inputs, name, value, &value->memory);
-    /* ONNX Runtime copies it to the device now, so callers reuse their buffer. */
+    /* ONNX Runtime copies it to the device at once, so callers may overwrite their buffer. */
     OrtValue *copy;
     ORT_TRY(value_copy(value->type, value->dims, value->rank, value->data, &copy));
     OrtStatus *status = bind(&binding->inputs, name, copy, &copy->memory);
@@ -121,7 +121,7 @@ OrtStatus *ort_BindOutputToDevice(OrtIoBinding *binding, const char *name,
     return bind(&binding->outputs, name, NULL, memory);
 }
 
-/* Runs leave nothing queued. What is waited for is other libraries' work on the bound memory. */
+/* Waits for other libraries' work on the bound memory. A run itself leaves nothing queued. */
 static OrtStatus *synchronize(OrtSession *session, const bound_list *list) {
     for (size_t i = 0; i < list->count; i++) {
         const OrtMemoryInfo *memory = &list->memories[i];

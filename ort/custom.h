@@ -12,7 +12,8 @@ OrtStatus *custom_operators(OrtSession *session, linnet_options *options);
 
 /* A copy of the node, which ort_ReleaseKernelInfo releases. It borrows the session. */
 OrtStatus *kernel_info_create(OrtSession *session, const linnet_node *node, OrtKernelInfo **out);
-/* Constants are copied only on request, and so only until this call, while the node lasts. */
+/* Call it before the node goes. Constants that were not asked for until then are no longer shown.
+ */
 void kernel_info_detach(OrtKernelInfo *info);
 /* Null if the node does not have it. */
 const OrtOpAttr *kernel_info_attribute(const OrtKernelInfo *info, const char *name);

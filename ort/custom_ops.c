@@ -13,13 +13,13 @@ typedef struct {
     OrtSession *session;
     const OrtCustomOp **ops;
     size_t count;
-} family;
+} overload_set;
 
 typedef struct {
     const OrtCustomOp *op;
     OrtSession *session;
     OrtKernelInfo *info;
-    void *theirs;
+    void *instance;
     size_t input_count, output_count;
     bool is_omitted[]; /* for each output */
 } kernel;
@@ -72,7 +72,8 @@ static bool fits(const OrtCustomOp *op, const linnet_node *node) {
     return true;
 }
 
-static linnet_status *choose(const family *f, const linnet_node *node, const OrtCustomOp **out) {
+static linnet_status *choose(const overload_set *f, const linnet_node *node,
+                             const OrtCustomOp **out) {
     for (size_t i = 0; i < f->count; i++) {
         *out = f->ops[i];
         if (fits(*out, node))
@@ -88,10 +89,10 @@ static linnet_status *choose(const family *f, const linnet_node *node, const Ort
 }
 
 static linnet_status *infer(void *context, const linnet_node *node, linnet_output_shape *outputs) {
-    const family *f = context;
+    const overload_set *f = context;
     const OrtCustomOp *op;
     TRY(choose(f, node, &op));
-    /* An output of any type has that of the last input of any type. */
+    /* An output with no declared type gets that of the last input that has none declared. */
     linnet_type free_type = node->output_count ? outputs->type : LINNET_UNDEFINED;
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && !declared_type(op, false, i))
@@ -108,16 +109,16 @@ static linnet_status *infer(void *context, const linnet_node *node, linnet_outpu
 
 /* ---- Kernels ---- */
 
-static OrtStatus *create_theirs(void *context) {
+static OrtStatus *create_kernel(void *context) {
     kernel *k = context;
     if (k->op->version >= 16 && k->op->CreateKernelV2 && !k->op->KernelCompute)
-        return k->op->CreateKernelV2(k->op, api_table(), k->info, &k->theirs);
-    k->theirs = k->op->CreateKernel(k->op, api_table(), k->info);
+        return k->op->CreateKernelV2(k->op, api_table(), k->info, &k->instance);
+    k->instance = k->op->CreateKernel(k->op, api_table(), k->info);
     return NULL;
 }
 
 static linnet_status *create(void *context, const linnet_node *node, void **state) {
-    const family *f = context;
+    const overload_set *f = context;
     const OrtCustomOp *op;
     TRY(choose(f, node, &op));
     kernel *k = malloc(sizeof *k + node->output_count * sizeof(bool));
@@ -127,7 +128,7 @@ static linnet_status *create(void *context, const linnet_node *node, void **stat
         k->is_omitted[i] = !node->outputs[i];
     OrtStatus *status = kernel_info_create(f->session, node, &k->info);
     if (!status) {
-        status = call_guarded(create_theirs, k);
+        status = call_guarded(create_kernel, k);
         kernel_info_detach(k->info);
     }
     if (!status) {
@@ -142,7 +143,7 @@ static linnet_status *create(void *context, const linnet_node *node, void **stat
 static void destroy(void *state) {
     kernel *k = state;
     if (k->op->KernelDestroy)
-        k->op->KernelDestroy(k->theirs);
+        k->op->KernelDestroy(k->instance);
     ort_ReleaseKernelInfo(k->info);
     free(k);
 }
@@ -176,8 +177,8 @@ static OrtStatus *make_output(OrtKernelContext *context, size_t index, const int
 static OrtStatus *compute(void *context) {
     kernel_call *c = context;
     if (!c->k->op->KernelCompute)
-        return c->k->op->KernelComputeV2(c->k->theirs, &c->context);
-    c->k->op->KernelCompute(c->k->theirs, &c->context);
+        return c->k->op->KernelComputeV2(c->k->instance, &c->context);
+    c->k->op->KernelCompute(c->k->instance, &c->context);
     return NULL;
 }
 
@@ -232,15 +233,15 @@ static OrtStatus *add_op(OrtSession *session, const char *domain, const OrtCusto
                *name = op->GetName(op);
     if (provider && strcmp(provider, "CPUExecutionProvider") != 0)
         return NULL;
-    family *f = NULL;
+    overload_set *f = NULL;
     for (size_t i = 0; !f && *list && i < *count; i++)
         if (strcmp((*list)[i]->name, name) == 0 && strcmp((*list)[i]->domain, domain) == 0)
             f = (*list)[i]->context;
     if (!f) {
-        ORT_NEED((f = REGION_NEW(&session->memory, family, 1)) &&
+        ORT_NEED((f = REGION_NEW(&session->memory, overload_set, 1)) &&
                  region_grow(&session->memory, list, *count, sizeof(linnet_operator *)));
-        *f = (family){{sizeof f->definition, domain, name, 0, f, infer, create, run, destroy},
-                      session};
+        *f = (overload_set){{sizeof f->definition, domain, name, 0, f, infer, create, run, destroy},
+                            session};
         (*list)[(*count)++] = &f->definition;
     }
     ORT_NEED(region_grow(&session->memory, &f->ops, f->count, sizeof(OrtCustomOp *)));

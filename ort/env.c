@@ -22,7 +22,7 @@ static OrtEnv *current;
 
 static void destroy(OrtEnv *env) {
     while (env->shared)
-        env_unshare(env, env->shared->exposed->Info(env->shared->exposed));
+        env_unshare(env, allocator_memory(env->shared->exposed));
     plugins_stop(env);
     linnet_env_release(env->engine);
     key_values_free(&env->config);

@@ -26,7 +26,7 @@ typedef struct {
     linnet_tensor **tensors;
     port_state *ports;
     request *requests;
-    linnet_allocator **homes; /* null, or for each of the model's outputs */
+    linnet_allocator **output_allocators; /* null, or for each of the model's outputs */
 } run;
 
 static OrtStatus *find_place(const run *r, const char *name, bool is_output, size_t *place) {
@@ -55,9 +55,9 @@ static bool is_usable(const OrtValue *value) {
 static OrtStatus *wrap_in_memory(run *r, const OrtValue *value, linnet_tensor **out) {
     if (memory_kind(&value->memory) != LINNET_DEVICE_MEMORY && !value_is_aligned(value))
         return NULL;
-    OrtAllocator *home;
-    ORT_TRY(session_allocator(r->session, &value->memory, &home));
-    return from_engine(linnet_tensor_wrap_in(allocator_engine(home), value->type, value->dims,
+    OrtAllocator *allocator;
+    ORT_TRY(session_allocator(r->session, &value->memory, &allocator));
+    return from_engine(linnet_tensor_wrap_in(allocator_engine(allocator), value->type, value->dims,
                                              value->rank, value->data, out));
 }
 
@@ -130,13 +130,14 @@ static bool overlaps_another(const run *r, const OrtValue *output, size_t place)
     return false;
 }
 
-static OrtStatus *choose_home(run *r, size_t place, const OrtMemoryInfo *memory) {
+static OrtStatus *choose_output_memory(run *r, size_t place, const OrtMemoryInfo *memory) {
     if (memory_kind(memory) == LINNET_HOST_MEMORY)
         return NULL;
-    OrtAllocator *home;
-    ORT_TRY(session_allocator(r->session, memory, &home));
-    ORT_NEED(r->homes || (r->homes = calloc(r->output_count, sizeof(linnet_allocator *))));
-    r->homes[place - r->input_count] = allocator_engine(home);
+    OrtAllocator *allocator;
+    ORT_TRY(session_allocator(r->session, memory, &allocator));
+    ORT_NEED(r->output_allocators ||
+             (r->output_allocators = calloc(r->output_count, sizeof(linnet_allocator *))));
+    r->output_allocators[place - r->input_count] = allocator_engine(allocator);
     return NULL;
 }
 
@@ -146,11 +147,12 @@ static OrtStatus *place_output(run *r, size_t index) {
     size_t place = r->requests[index].place;
     const OrtValue *value = r->given->outputs[index];
     if (!value)
-        return r->given->output_memories ? choose_home(r, place, &r->given->output_memories[index])
-                                         : NULL;
+        return r->given->output_memories
+                   ? choose_output_memory(r, place, &r->given->output_memories[index])
+                   : NULL;
     if (r->tensors[place] || r->session->ports[place].type & LINNET_OPTIONAL ||
         overlaps_another(r, value, place))
-        return choose_home(r, place, &value->memory);
+        return choose_output_memory(r, place, &value->memory);
     if (!is_usable(value))
         ORT_TRY(wrap_in_memory(r, value, &r->ports[place].owned));
     r->tensors[place] = is_usable(value) ? value->tensor : r->ports[place].owned;
@@ -209,7 +211,7 @@ static OrtStatus *hand_over(run *r, size_t index) {
     const OrtMemoryInfo *memory =
         linnet_tensor_memory_kind(result) == LINNET_HOST_MEMORY
             ? &CPU_MEMORY
-            : session_memory_of_allocator(r->session, r->homes[place - r->input_count]);
+            : session_memory_of_allocator(r->session, r->output_allocators[place - r->input_count]);
     r->ports[place].owned = NULL;
     return value_adopt(r->tensors[place], memory, out);
 }
@@ -227,7 +229,7 @@ static OrtStatus *call_engine(run *r, profile *recorder) {
     OrtSession *session = r->session;
     const OrtRunOptions *given = r->given->options;
     linnet_run_options options = {sizeof options, recorder ? profile_step : NULL, recorder,
-                                  r->homes, given ? given->stop : NULL};
+                                  r->output_allocators, given ? given->stop : NULL};
     linnet_tensor **outputs = r->tensors + r->input_count;
     plugin_run plugins;
     plugin_run_begin(&plugins, given);
@@ -275,7 +277,7 @@ static OrtStatus *run_recorded(OrtSession *session, const run_arguments *given, 
         linnet_tensor_release(r.ports[i].owned);
     if (block != room)
         free(block);
-    free(r.homes);
+    free(r.output_allocators);
     return status;
 }
 

@@ -63,8 +63,7 @@ const OrtMemoryInfo *session_memory_of_allocator(const OrtSession *session,
                                                  const linnet_allocator *engine);
 const OrtMemoryInfo *session_memory_of_device(const OrtSession *session,
                                               const linnet_device *device);
-/* Gives the engine those that the environment shares, if wanted, and those of the session's GPUs.
- */
+/* Gives the engine the allocators of the session's GPUs and, if wanted, the shared ones. */
 OrtStatus *session_choose_allocators(OrtSession *session, linnet_options *options);
 /* Whether it was given, or runs on, a device with memory of its own. */
 bool session_has_device_memory(const OrtSession *session);

@@ -13,7 +13,7 @@ static OrtStatus *remember(OrtSession *session, OrtAllocator *exposed) {
         ort_ReleaseAllocator(exposed);
         return no_memory();
     }
-    *m = (session_memory){session->memories, *exposed->Info(exposed), exposed};
+    *m = (session_memory){session->memories, *allocator_memory(exposed), exposed};
     session->memories = m;
     return NULL;
 }

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A free size goes out named by the engine's number for it, and is known again by that name. */
+/* A free size is shown as a symbolic name, this and the engine's number for it. An output axis
+ * with such a name is then known to have that size. */
 static const char NAME_PREFIX[] = "size";
 
 struct OrtShapeInferContext {
@@ -43,7 +44,7 @@ static OrtStatus *call_rule(void *context) {
 
 OrtStatus *infer_custom_shapes(OrtSession *session, const OrtCustomOp *op, const linnet_node *node,
                                linnet_output_shape *outputs) {
-    /* The rule would take an unknown shape for a scalar's. */
+    /* To the rule, an unknown rank would look like a scalar. */
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->rank == NO_RANK)
             return NULL;

@@ -38,7 +38,7 @@ OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtA
 /* Under the lock. It points at null if there is none. */
 static shared_allocator **link_to(OrtEnv *env, const OrtMemoryInfo *info) {
     shared_allocator **link = &env->shared;
-    while (*link && !same_memory((*link)->exposed->Info((*link)->exposed), info))
+    while (*link && !same_memory(allocator_memory((*link)->exposed), info))
         link = &(*link)->next;
     return link;
 }
@@ -73,7 +73,7 @@ OrtStatus *env_share(OrtEnv *env, OrtAllocator *exposed, OrtAllocator *shown) {
         return no_memory();
     }
     *entry = (shared_allocator){NULL, exposed, shown ? shown : exposed};
-    replace(env, exposed->Info(exposed), entry);
+    replace(env, allocator_memory(exposed), entry);
     return NULL;
 }
 

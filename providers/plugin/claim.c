@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-/* Each further round hides the nodes that the plugin took in one order and not in the other. */
+/* Each further round hides the nodes that the plugin took in one layout and not in the other. */
 enum { MOST_ROUNDS = 8 };
 
 struct OrtEpGraphSupportInfo {
@@ -67,7 +67,7 @@ static OrtStatus *hide(claimer *c, size_t index, const char *reason) {
     return NULL;
 }
 
-/* As in ONNX Runtime, a plugin that fails here only takes nothing. */
+/* As in ONNX Runtime, a failure of GetCapability is no error: the plugin just gets no node. */
 static OrtStatus *ask(claimer *c) {
     const linnet_graph *graph = &c->out->rewritten.view;
     ort_ReleaseGraph(c->out->shown);

@@ -249,7 +249,8 @@ OrtStatus *ort_CreateNode(const char *op_type, const char *domain, const char *n
     n->name = g->nodes->name;
     n->op_type = g->nodes->op_type;
     n->domain = g->nodes->domain;
-    /* The header says that they are copied, and plugins count on their being released. */
+    /* ONNX Runtime's header says that they are copied, but it takes them over, and plugins would
+     * otherwise leak them. */
     for (size_t i = 0; i < attribute_count; i++) {
         ort_ReleaseOpAttr(attributes[i]);
         attributes[i] = NULL;

@@ -8,7 +8,8 @@
 #include "ort_abi/types.h"
 
 #define NHWC_DOMAIN "com.ms.internal.nhwc"
-/* Of a node that the plugin may not take. It is shown so that no group is drawn around it. */
+/* Of a node that the plugin may not take. It is still shown, so that the plugin does not fuse nodes
+ * on both sides of it into a cycle. */
 #define PLACED_DOMAIN "linnet.placed"
 
 typedef struct value_use {

@@ -88,8 +88,8 @@ static void exposed_free(OrtAllocator *self, void *data) {
     linnet_tensor_release(block);
 }
 
-static const OrtMemoryInfo *exposed_info(const OrtAllocator *self) {
-    return &((const exposed *)self)->info;
+const OrtMemoryInfo *allocator_memory(const OrtAllocator *allocator) {
+    return &((const exposed *)allocator)->info;
 }
 
 static OrtStatus *arena_stats(const OrtAllocator *self, OrtKeyValuePairs **out) {
@@ -134,7 +134,7 @@ OrtStatus *allocator_expose(linnet_allocator *engine, const linnet_allocator_opt
         return no_memory();
     }
     bool is_arena = options->strategy == LINNET_ARENA;
-    *a = (exposed){{ORT_API_VERSION, exposed_alloc, exposed_free, exposed_info, exposed_reserve,
+    *a = (exposed){{ORT_API_VERSION, exposed_alloc, exposed_free, allocator_memory, exposed_reserve,
                     is_arena ? arena_stats : no_stats, NULL, exposed_shrink},
                    1,
                    *info,

@@ -11,8 +11,9 @@ typedef struct block_entry {
     linnet_tensor *block;
 } block_entry;
 
+/* The number of buckets is a power of two. */
 static block_entry **bucket_of(const block_table *table, const void *data) {
-    return &table->buckets[hash_bytes(0, &data, sizeof data) % table->bucket_count];
+    return &table->buckets[hash_bytes(0, &data, sizeof data) & (table->bucket_count - 1)];
 }
 
 static void link_entry(const block_table *table, block_entry *entry) {
@@ -49,7 +50,7 @@ bool block_table_add(block_table *table, linnet_tensor *block) {
 }
 
 linnet_tensor *block_table_remove(block_table *table, const void *data) {
-    if (!table->count)
+    if (!table->bucket_count)
         return NULL;
     block_entry **link = bucket_of(table, data);
     while (*link && linnet_tensor_data((*link)->block) != data)

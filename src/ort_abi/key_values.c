@@ -94,7 +94,7 @@ void key_values_free(OrtKeyValuePairs *pairs) {
     *pairs = (OrtKeyValuePairs){0};
 }
 
-/* These cannot report a failure, so they all accept the null that one leaves. */
+/* CreateKeyValuePairs cannot report a lack of memory. It gives null, so the rest accept that. */
 
 void ort_CreateKeyValuePairs(OrtKeyValuePairs **out) {
     if (out)

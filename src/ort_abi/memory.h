@@ -41,7 +41,8 @@ OrtStatus *allocator_expose(linnet_allocator *engine, const linnet_allocator_opt
 OrtAllocator *allocator_share(OrtAllocator *allocator);
 /* What allocator_expose was given, or null for any other allocator. */
 linnet_allocator *allocator_engine(const OrtAllocator *allocator);
-/* These two are only for one that allocator_expose made. The device's name is "" for the host. */
+/* These three are only for one that allocator_expose made. The device's name is "" for the host. */
+const OrtMemoryInfo *allocator_memory(const OrtAllocator *allocator);
 bool allocator_is_arena(const OrtAllocator *allocator);
 const char *allocator_device(const OrtAllocator *allocator);
 

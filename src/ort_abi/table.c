@@ -27,7 +27,7 @@ const OrtApi *api_table(void) {
 static const OrtApi *get_api(uint32_t version) {
     if (version >= 1 && version <= ORT_API_VERSION)
         return &table.api;
-    /* There is no other way to say it, and callers seldom check for null. */
+    /* GetApi cannot return a status, and most callers crash on null without saying why. */
     fprintf(stderr, "API version %u was asked for, but Linnet's libonnxruntime has 1 to %d.\n",
             version, ORT_API_VERSION);
     return NULL;

@@ -22,7 +22,7 @@ static void describe(OrtValue *value, linnet_type type, const int64_t *dims, siz
     atomic_init(&value->references, 0);
     value->type = type;
     value->rank = rank;
-    for (size_t axis = 0; axis < rank; axis++)
+    for (size_t axis = 0; dims && axis < rank; axis++)
         value->dims[axis] = dims[axis];
     value->memory = *memory;
     value->deleter = NULL;

@@ -8,12 +8,12 @@
 struct OrtValue {
     ref_count references; /* 0 for a value that is only lent for a call */
     linnet_type type;
+    bool is_external; /* `data` is a caller's or a plugin's memory, and not the engine's */
     size_t rank;
     int64_t dims[LINNET_MAX_RANK];
     size_t size; /* of the elements, in bytes */
     void *data;
     OrtMemoryInfo memory;
-    bool is_external;      /* `data` is a caller's or a plugin's memory, and not the engine's */
     OrtAllocator *deleter; /* frees external data; may be null */
     /* Owned, unless the value is lent. External data has one only if the host can read it where it
      * is, and that tensor calls it host memory even if it is pinned. */

@@ -50,7 +50,7 @@ static void write_strings_in_place(void) {
     MUST(GetResizedStringTensorElementBuffer(words, 1, 3, &second));
     CODE(GetResizedStringTensorElementBuffer(words, 3, 1, &(char *){NULL}));
     first[0] = 'S';
-    memcpy(second, "new", 3);
+    memcpy(second, (char[]){'n', 'e', 'w'}, 3);
     MUST(GetStringTensorContent(words, all, sizeof all, offsets, 3));
     printf("%s %zu %zu %zu\n", all, offsets[0], offsets[1], offsets[2]);
     show_value(words);
