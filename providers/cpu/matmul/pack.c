@@ -73,10 +73,11 @@ static void pack_bf16_band(const gemm_config *gemm, const weight_source *s, size
                            range rows, size_t column, float *panel) {
     _Alignas(CACHE_LINE) float floats[BF16_BAND_FLOATS];
     size_t width = panel_width_at(gemm, column, s->columns);
-    for (size_t row = rows.begin, count; row < rows.end; row += count) {
-        size_t first = row % s->depth;
+    size_t tap = rows.begin / max_size(s->depth, 1);
+    for (size_t row = rows.begin, count; row < rows.end; row += count, tap++) {
+        size_t first = row - tap * s->depth;
         count = min_size(rows.end - row, s->depth - first);
-        pack_tap(gemm, s, matrix, row / s->depth, (range){first, first + count}, column,
+        pack_tap(gemm, s, matrix, tap, (range){first, first + count}, column,
                  floats + (row - rows.begin) * width);
     }
     const float *pair = floats;

@@ -30,10 +30,11 @@ typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_WIDE } instruct
 /* The address of that config for `isa`, or for BASELINE's set if `isa` was not built. */
 #define CONFIG_FOR(isa, name)                                                                      \
     ((void)(isa),                                                                                  \
-     IF_AVX512(isa, name) IF_AVX2(isa, name) IF_NEON(isa, name) IF_WIDE(isa, name) BASELINE(name))
+     IF_AVX512(isa, name,                                                                          \
+               IF_AVX2(isa, name, IF_NEON(isa, name, IF_WIDE(isa, name, BASELINE(name))))))
 
-/* BASELINE is the least demanding set that was built, and each IF_ is empty unless its set was
- * built as well. */
+/* BASELINE is the least demanding set that was built, and each IF_ gives `other` unless its
+ * set was built as well. */
 #if defined(WITH_ISA_PORTABLE)
 #define BASELINE(name) &linnet_##name##_portable
 #elif defined(WITH_ISA_NEON)
@@ -45,27 +46,27 @@ typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_WIDE } instruct
 #endif
 
 #if defined(WITH_ISA_AVX512) && (defined(WITH_ISA_AVX2) || defined(WITH_ISA_PORTABLE))
-#define IF_AVX512(isa, name) (isa) == ISA_AVX512 ? &linnet_##name##_avx512:
+#define IF_AVX512(isa, name, other) ((isa) == ISA_AVX512 ? &linnet_##name##_avx512 : (other))
 #else
-#define IF_AVX512(isa, name)
+#define IF_AVX512(isa, name, other) (other)
 #endif
 
 #if defined(WITH_ISA_AVX2) && defined(WITH_ISA_PORTABLE)
-#define IF_AVX2(isa, name) (isa) == ISA_AVX2 ? &linnet_##name##_avx2:
+#define IF_AVX2(isa, name, other) ((isa) == ISA_AVX2 ? &linnet_##name##_avx2 : (other))
 #else
-#define IF_AVX2(isa, name)
+#define IF_AVX2(isa, name, other) (other)
 #endif
 
 #if defined(WITH_ISA_NEON) && defined(WITH_ISA_PORTABLE)
-#define IF_NEON(isa, name) (isa) == ISA_NEON ? &linnet_##name##_neon:
+#define IF_NEON(isa, name, other) ((isa) == ISA_NEON ? &linnet_##name##_neon : (other))
 #else
-#define IF_NEON(isa, name)
+#define IF_NEON(isa, name, other) (other)
 #endif
 
 #ifdef WITH_ISA_WIDE
-#define IF_WIDE(isa, name) (isa) == ISA_WIDE ? &linnet_##name##_wide:
+#define IF_WIDE(isa, name, other) ((isa) == ISA_WIDE ? &linnet_##name##_wide : (other))
 #else
-#define IF_WIDE(isa, name)
+#define IF_WIDE(isa, name, other) (other)
 #endif
 
 #endif

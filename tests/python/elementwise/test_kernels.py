@@ -42,3 +42,17 @@ def test_broadcasting(isa, seed):
     x, y = g.input(*a), weights(g, *b)
     outputs = [getattr(g, name)(g.Neg(x), y) for name in BINARY.split()]
     agree(g, *outputs, g.PRelu(g.input(*shape), y), isa=isa)
+
+
+@pytest.mark.parametrize("name", ["Mish", "Softplus", "Selu", "Sin"])
+def test_rarer_functions_are_epilogues_too(isa, name):
+    g = Graph()
+    x = g.input(1, 24, 14, 14)
+    products = [
+        g.Conv(x, g.weights(70, 24, 1, 1)),
+        g.Conv(x, g.weights(70, 24, 3, 3), pads=[1] * 4),
+        g.Conv(x, g.weights(24, 1, 3, 3), group=24),
+        g.MatMul(g.input(1, 9), g.weights(9, 300)),
+    ]
+    kernels = agree(g, *map(getattr(g, name), products), isa=isa)
+    assert sum(f"+{name}" in kernel for kernel in kernels) == len(products)
