@@ -23,7 +23,6 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
-add_compile_definitions(_GNU_SOURCE)
 # Contraction is off so that a result never depends on which loop the compiler fused.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wformat=2
   -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
@@ -153,6 +152,3 @@ if(LINNET_PYTHON)
   add_subdirectory(python)
 endif()
 include(cmake/install.cmake)
-if(TARGET npu_helpers)
-  target_sources(npu_helpers PRIVATE $<TARGET_OBJECTS:platform>)
-endif()

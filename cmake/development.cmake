@@ -12,7 +12,13 @@ install(DIRECTORY include/linnet TYPE INCLUDE)
 install(TARGETS linnet_kit EXPORT Linnet ARCHIVE DESTINATION ${own_folder}
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit)
 install(DIRECTORY src/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit
-  FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN session EXCLUDE PATTERN ort_abi EXCLUDE)
+  FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN session EXCLUDE PATTERN ort_abi EXCLUDE
+  PATTERN posix EXCLUDE PATTERN linux EXCLUDE)
+# A provider must call the kit's functions by their prefixed names.
+set(kit_headers ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit)
+install(FILES ${symbols_folder}/kit.rsp DESTINATION ${kit_headers} RENAME symbols.rsp)
+target_compile_options(linnet_kit INTERFACE
+  $<INSTALL_INTERFACE:@$<INSTALL_PREFIX>/${kit_headers}/symbols.rsp>)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Linnet)

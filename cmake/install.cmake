@@ -18,11 +18,6 @@ else()
   set(own_folder ${CMAKE_INSTALL_LIBDIR}/linnet)
   set_target_properties(linnet PROPERTIES VERSION ${PROJECT_VERSION})
   include(cmake/development.cmake)
-  # A provider must call the kit's functions by their prefixed names.
-  set(kit_headers ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit)
-  install(FILES ${symbols_folder}/kit.rsp DESTINATION ${kit_headers} RENAME symbols.rsp)
-  target_compile_options(linnet_kit INTERFACE
-    $<INSTALL_INTERFACE:@$<INSTALL_PREFIX>/${kit_headers}/symbols.rsp>)
   include(cmake/packages.cmake)
 endif()
 

@@ -1,3 +1,5 @@
+add_compile_definitions(_GNU_SOURCE)
+
 add_executable(digits digits.c)
 add_executable(rank rank.c wordpiece.c)
 target_link_libraries(digits PRIVATE linnet_static)

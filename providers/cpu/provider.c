@@ -1,9 +1,10 @@
 #include "cpu/provider.h"
 #include "cpu/settings.h"
 
-#include "base/os.h"
 #include "cpu/compile.h"
 #include "cpu/registry.h"
+#include "platform/memory.h"
+#include "platform/process.h"
 
 #include <stdlib.h>
 #include <string.h>

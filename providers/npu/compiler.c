@@ -42,9 +42,10 @@ static linnet_status *read_answer(npu_context *c, ze_query *query, const ir_mode
     linnet_status *status =
         size ? CALL(c, graph.QueryNetworkGetSupportedLayers, query, &size, names) : NULL;
     /* The answer is "<name><name>". */
-    char *rest = NULL;
-    for (const char *name = strtok_r(names, "<>", &rest); name;
-         name = strtok_r(NULL, "<>", &rest)) {
+    for (char *name = names, *end; *(name += strspn(name, "<>")); name = end) {
+        end = name + strcspn(name, "<>");
+        if (*end)
+            *end++ = 0;
         size_t layer = ir_layer_named(m, name);
         if (layer < m->layer_count)
             supported[layer] = true;

@@ -6,9 +6,6 @@
 #include "base/status.h"
 #include "platform/libraries.h"
 
-#define library_find os_library_find
-#define library_close os_library_close
-
 /* The caller closes it with os_library_close. */
 linnet_status *library_open(const char *path, void **library);
 

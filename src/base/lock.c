@@ -31,12 +31,12 @@ static void allow_forks(void) {
         atomic_fetch_sub(&holders, 1);
 }
 
-void lock_take(void *lock) {
+void lock_take(os_mutex *lock) {
     block_forks();
     os_mutex_lock(lock);
 }
 
-linnet_status *lock_take_unless_stopped(void *lock) {
+linnet_status *lock_take_unless_stopped(os_mutex *lock) {
     /* As a rule it is held only for a moment, which is not worth a sleep. */
     enum { QUICK_TRIES = 1000 };
     for (size_t tries = 0;; tries++) {
@@ -50,7 +50,7 @@ linnet_status *lock_take_unless_stopped(void *lock) {
     }
 }
 
-void lock_drop(void *lock) {
+void lock_drop(os_mutex *lock) {
     os_mutex_unlock(lock);
     allow_forks();
 }

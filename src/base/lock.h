@@ -6,14 +6,12 @@
 #include "base/status.h"
 #include "platform/locks.h"
 
-#include <pthread.h>
-
 /* Not for a mutex that is used with a condition variable. */
-void lock_take(void *lock);
+void lock_take(os_mutex *lock);
 /* For a lock that may be held for long. If the call is stopped while waiting, returns that error
  * without the lock. */
-linnet_status *lock_take_unless_stopped(void *lock);
-void lock_drop(void *lock);
+linnet_status *lock_take_unless_stopped(os_mutex *lock);
+void lock_drop(os_mutex *lock);
 
 typedef struct fork_entry {
     struct fork_entry *next;

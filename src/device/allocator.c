@@ -180,7 +180,7 @@ static bool trim_other_arenas(const linnet_allocator *a) {
     return found;
 }
 
-linnet_status *allocator_take(linnet_allocator *a, size_t size, buffer **out) {
+linnet_status *allocator_allocate(linnet_allocator *a, size_t size, buffer **out) {
     if (!a)
         return buffer_create(size, out);
     size_t rounded = round_up(max_size(min_size(size, SIZE_CEILING), 1), ARENA_UNIT);

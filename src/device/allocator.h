@@ -29,6 +29,6 @@ linnet_status *allocator_create(const linnet_allocator_options *options, device 
                                 idle_watch *watch, linnet_allocator **out);
 /* These accept null, which stands for the system's heap. */
 linnet_allocator *allocator_retain(linnet_allocator *a);
-linnet_status *allocator_take(linnet_allocator *a, size_t size, buffer **out);
+linnet_status *allocator_allocate(linnet_allocator *a, size_t size, buffer **out);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef LINNET_DEVICE_BUFFER_H
 #define LINNET_DEVICE_BUFFER_H
 
-#include "base/os.h"
+#include "base/file.h"
 
 /* Persistent buffers of this size or more are mapped, not taken from the heap. */
 enum { SMALLEST_MAPPING = 256 << 10 };

@@ -1,4 +1,5 @@
-/* Loaded providers and their devices. A device keeps its provider, which keeps its library. */
+/* Loaded providers and their devices. A device retains its provider, which keeps its library
+ * loaded. Threads may share both. */
 #ifndef LINNET_DEVICE_DEVICE_H
 #define LINNET_DEVICE_DEVICE_H
 
@@ -44,7 +45,8 @@ device *device_retain(device *d);
 void device_release(device *d);
 void device_trim(device *d);
 
-/* The latest mark of the device's queue, and the latest that is done. 0 if it has no queue. */
+/* A mark is a position in the device's queue. These give the latest queued and the latest finished,
+ * or 0 if it has no queue. */
 uint64_t device_queued(const device *d);
 uint64_t device_finished(const device *d);
 linnet_status *device_wait(const device *d, uint64_t mark);

@@ -22,7 +22,7 @@ linnet_status *tensor_allocate(linnet_allocator *home, const tensor *like, const
         return INVALID("%s cannot be held in device memory", type_text(like->type).text);
     linnet_tensor *t = new_tensor(home, like, name);
     NEED(t);
-    linnet_status *status = allocator_take(home, tensor_bytes(like), &t->memory);
+    linnet_status *status = allocator_allocate(home, tensor_bytes(like), &t->memory);
     if (status) {
         linnet_tensor_release(t);
         return status;

@@ -54,7 +54,7 @@ static linnet_status *upload(device *d, void *to, location from, size_t size,
     if (!staging || staging->device != d)
         return copy_and_wait(d, LINNET_TO_DEVICE, to, from.data, size);
     buffer *stage;
-    TRY(allocator_take(staging, size, &stage));
+    TRY(allocator_allocate(staging, size, &stage));
     linnet_status *status = upload_staged(d, to, from.data, size, stage->data);
     /* The allocator does not reuse the block until the copy is done. */
     buffer_release(stage);
@@ -66,7 +66,7 @@ static linnet_status *download(device *d, location to, const void *from, size_t 
     if (!staging || staging->device != d || to.device == d)
         return copy_and_wait(d, LINNET_TO_HOST, to.data, from, size);
     buffer *stage;
-    TRY(allocator_take(staging, size, &stage));
+    TRY(allocator_allocate(staging, size, &stage));
     linnet_status *status = download_staged(d, to.data, from, size, stage->data);
     buffer_release(stage);
     return status;
@@ -76,7 +76,7 @@ static linnet_status *through_host(device *target, void *to, device *source, con
                                    size_t size, linnet_allocator *staging) {
     linnet_allocator *home = staging && staging->device == target ? staging : NULL;
     buffer *between;
-    TRY(allocator_take(home, size, &between));
+    TRY(allocator_allocate(home, size, &between));
     linnet_status *status = download(source, location_in(home, between->data), from, size, staging);
     if (!status)
         status = upload(target, to, location_in(home, between->data), size, NULL);

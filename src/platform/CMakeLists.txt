@@ -9,10 +9,10 @@ else()
 endif()
 
 list(TRANSFORM folders APPEND /*.c)
-file(GLOB sources CONFIGURE_DEPENDS *.c ${folders})
-add_library(platform OBJECT ${sources})
+file(GLOB sources CONFIGURE_DEPENDS ${folders})
+set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS "${definitions}")
+add_library(platform OBJECT processor.c ${sources})
 target_include_directories(platform PRIVATE ..)
-target_compile_definitions(platform PRIVATE ${definitions})
 
 # For programs and modules that link liblinnet, whose own copy is hidden.
 add_library(platform_archive STATIC $<TARGET_OBJECTS:platform>)

@@ -17,7 +17,7 @@ static PRINTF_LIKE(2, 3) linnet_status *fail(linnet_code code, const char *forma
 
 static linnet_status *allocate(linnet_allocator *allocator, size_t size, linnet_block **block,
                                void **data) {
-    TRY(allocator_take(allocator, size, block));
+    TRY(allocator_allocate(allocator, size, block));
     *data = (*block)->data;
     return NULL;
 }

@@ -99,7 +99,7 @@ static linnet_status *make_room(const schedule *s, live_slot *slot, size_t memor
     linnet_allocator *home =
         s->devices[memory].allocators[memory ? LINNET_DEVICE_MEMORY : LINNET_HOST_MEMORY];
     tensor_copy *copy = &slot->copies[memory];
-    TRY(allocator_take(home, slot->bytes, &copy->held));
+    TRY(allocator_allocate(home, slot->bytes, &copy->held));
     copy->at = location_in(home, copy->held->data);
     return NULL;
 }

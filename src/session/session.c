@@ -1,13 +1,15 @@
 #include "session/session.h"
 
 #include "base/call_scope.h"
-#include "base/os.h"
 #include "base/thread_pool.h"
 #include "passes/passes.h"
+#include "platform/clock.h"
+#include "platform/processor.h"
 #include "session/user_ops.h"
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +23,7 @@ static linnet_status *check_supported(const model_file *file, const graph *g) {
     NEED(list);
     for (size_t i = 0; i < info->unsupported_count; i++)
         if (!file->unknown[i] || !op_for(g, file->unknown[i]))
-            end = stpcpy(stpcpy(end, end > list ? "; " : ""), info->unsupported[i]);
+            end += sprintf(end, "%s%s", end > list ? "; " : "", info->unsupported[i]);
     linnet_status *status =
         end > list ? UNSUPPORTED("the model needs what is not supported: %s", list) : NULL;
     free(list);
@@ -95,7 +97,7 @@ static linnet_status *keep_for_variants(linnet_session *session, graph *g) {
     size_t fixed = g->input_count, count = fixed + session->info->overridable_count;
     if (count == fixed && !guesses_at_shapes(session))
         return NULL;
-    TRY(deposit_weights(g));
+    TRY(keep_weights(g));
     g->input_count = count;
     TRY(graph_clone(g, &session->kept));
     g->input_count = fixed;
@@ -137,7 +139,7 @@ static linnet_status *compile_model(linnet_session *session, const linnet_model 
 }
 
 /* Guessing that axes are equal means keeping the model, in case they are not. That is cheap as long
- * as its weights came from a file or lie in the caller's memory: see device/deposit.h. */
+ * as its weights came from a file or lie in the caller's memory: see device/kept_weight.h. */
 enum { KEPT_MODEL_BYTES = 4 << 20 };
 
 static linnet_status *fill_session(linnet_session *session, const linnet_model *model,

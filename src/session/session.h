@@ -66,9 +66,9 @@ linnet_status *session_run(linnet_session *session, const run_request *r);
 
 /* Has the CPU gather from the large tables of external data where they lie. */
 linnet_status *leave_large_tables(graph *g, const linnet_options *options);
-/* Puts the large weights in deposits, which clones of `g` then share. */
-linnet_status *deposit_weights(graph *g);
-/* Gives elements to the constants that are unread or in deposits. */
+/* Turns the large weights into kept weights, which clones of `g` then share. */
+linnet_status *keep_weights(graph *g);
+/* Gives elements to the constants that are unread or kept weights. */
 linnet_status *fetch_weights(graph *g, int threads);
 /* Drops the model's hold on its large weights. Variants need those of its subgraphs. */
 void spend_model(linnet_model *model, bool has_variants);

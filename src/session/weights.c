@@ -42,7 +42,7 @@ static void hold_in(value *v, buffer *memory) {
     v->t.data = memory->data;
 }
 
-linnet_status *deposit_weights(graph *g) {
+linnet_status *keep_weights(graph *g) {
     for (size_t i = 0; i < g->value_count; i++) {
         value *v = g->values[i];
         buffer *kept;

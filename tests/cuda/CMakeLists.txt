@@ -1,5 +1,7 @@
 # Stand-ins for NVIDIA's libraries. They are never built with sanitizers.
 
+add_compile_definitions(_GNU_SOURCE)
+
 include(CheckLanguage)
 check_language(CXX)
 if(NOT CMAKE_CXX_COMPILER OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -1,5 +1,7 @@
 # libFuzzer's targets. They need clang, and LINNET_SANITIZE=address,undefined,fuzzer-no-link.
 
+add_compile_definitions(_GNU_SOURCE)
+
 add_library(fuzzed STATIC ${linnet_objects})
 set_target_properties(fuzzed PROPERTIES LINKER_LANGUAGE C)
 add_custom_target(fuzzers)

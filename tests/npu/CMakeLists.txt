@@ -1,5 +1,7 @@
 # The NPU's tests run on a test driver behind the real Level Zero loader. Nothing here is installed.
 
+add_compile_definitions(_GNU_SOURCE)
+
 set(cache ${PROJECT_SOURCE_DIR}/.cache)
 find_path(LEVEL_ZERO_INCLUDE level_zero/ze_ddi.h)
 find_library(LEVEL_ZERO_LOADER ze_loader)

@@ -1,4 +1,5 @@
 find_library(CMOCKA cmocka REQUIRED)
+add_compile_definitions(_GNU_SOURCE)
 
 # The tests link the objects, since the libraries hide their inner functions.
 add_library(test_support STATIC support.c models.c writer.c ${linnet_objects})

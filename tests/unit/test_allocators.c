@@ -132,7 +132,7 @@ static void a_block_in_flight_is_not_reused(void **state) {
     linnet_allocator *memory = new_allocator(
         env, (linnet_allocator_options){.kind = LINNET_DEVICE_MEMORY, .device = "example"});
     buffer *target;
-    assert_ok(allocator_take(memory, 5, &target));
+    assert_ok(allocator_allocate(memory, 5, &target));
     /* Two stages fit in the limit, so the third has to wait for the device. */
     char sent[] = "flock", received[sizeof sent] = "";
     for (size_t i = 0; i < 5; i++)

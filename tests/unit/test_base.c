@@ -150,7 +150,7 @@ static void a_migrated_thread_is_not_pinned(void **state) {
 }
 
 static void a_wait_for_a_lock_ends_at_the_time_limit(void **state) {
-    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static os_mutex lock;
     stop_scope scope;
     assert_null(lock_take_unless_stopped(&lock));
     stop_begin(&scope, NULL, 0.01, "the run");

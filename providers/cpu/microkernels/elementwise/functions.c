@@ -15,7 +15,7 @@ INLINE vec sine(vec x, double shift) {
     static const float series[] = {2.60353125e-06f, -0.000198085906f, 0.00833305236f, -0.16666659f,
                                    1};
     wide_vec wide = __builtin_convertvector(x, wide_vec);
-    wide_vec turns = (wide * M_1_PI + shift + 0x1.8p52) - 0x1.8p52, taken = turns - shift;
+    wide_vec turns = (wide * (1 / M_PI) + shift + 0x1.8p52) - 0x1.8p52, taken = turns - shift;
     vec rest =
         __builtin_convertvector(wide - taken * 0x1.921fb544p1 - taken * 0x1.0b4611a626331p-33, vec);
     vec_bits odd = (vec_bits)(__builtin_convertvector(turns, vec) + 0x1.8p23f) << 31;
