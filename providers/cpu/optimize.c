@@ -35,7 +35,7 @@ static linnet_status *(*const passes[])(graph *) = {
     PASS(merge_transposes),
     PASS(regroup_transposes),
     PASS(repeat_channels),
-    IF_BUILT(fuse_epilogues, fuse_cpu_epilogues),
+    PASS(fuse_cpu_epilogues),
     PASS(fuse_byte_residuals),
     PASS(fuse_depthwise_blocks),
     PASS(fuse_chains),

@@ -81,14 +81,8 @@ static linnet_status *compile(linnet_provider *self, size_t device, const linnet
 }
 
 static void list_kernels(linnet_provider *self, linnet_kernel_sink *add, void *context) {
-    for (const registry_entry *e = cpu_registry; e->name; e++) {
-        strbuf op_type = {0};
-        strbuf_printf(&op_type, "%s%s%s", e->domain, *e->domain ? "." : "",
-                      e->op_type ? e->op_type : "*");
-        if (e->candidate)
-            add(context, op_type.text, e->name, e->op_type ? "" : "the operator is element-wise");
-    }
     (void)self;
+    registry_list(add, context);
 }
 
 static void destroy(linnet_provider *self) {

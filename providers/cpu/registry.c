@@ -1,7 +1,5 @@
 #include "cpu/registry.h"
 
-#include "ops/built.h"
-
 #include <string.h>
 
 extern const kernel_candidate attention_layer_candidate, block_matmul_candidate, cast_candidate,
@@ -18,16 +16,24 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     strided_copy_candidate, svm_candidate, trees_candidate, typed_binary_candidate,
     typed_matmul_candidate, where_candidate, winograd_candidate;
 
-#define ENTRY(domain, op_type, candidate)                                                          \
-    { domain, #op_type, #candidate, IF_BUILT(op_type, &(candidate)) }
-#define STANDARD(op_type, candidate) ENTRY("", op_type, candidate)
-#define CONTRIB(op_type, candidate) ENTRY("com.microsoft", op_type, candidate)
-#define ML(op_type, candidate) ENTRY("ai.onnx.ml", op_type, candidate)
-/* An operator that only rewrites make. */
-#define FUSED(op_type, candidate)                                                                  \
-    { "", #op_type, #candidate, IF_BUILT(fused_##op_type, &(candidate)) }
+typedef struct {
+    const char *domain;
+    const char *op_type; /* "*" for every element-wise operator */
+    const kernel_candidate *candidate;
+} registry_entry;
 
-const registry_entry cpu_registry[] = {
+/* The entry is all null unless the build has `key`. */
+#define ENTRY(key, domain, op_type, candidate)                                                     \
+    { IF_BUILT(key, domain), IF_BUILT(key, op_type), IF_BUILT(key, &(candidate)) }
+#define STANDARD(op_type, candidate) ENTRY(op_type, "", #op_type, candidate)
+#define CONTRIB(op_type, candidate) ENTRY(op_type, "com.microsoft", #op_type, candidate)
+#define ML(op_type, candidate) ENTRY(op_type, "ai.onnx.ml", #op_type, candidate)
+/* An operator that only rewrites make. */
+#define FUSED(op_type, candidate) ENTRY(fused_##op_type, "", #op_type, candidate)
+#define CONV(kernel, candidate) ENTRY(Conv_##kernel, "", "FusedConv", candidate)
+
+/* An operator's candidates are in order of preference. */
+static const registry_entry registry[] = {
     /* attention/ */
     FUSED(FusedAttention, fused_attention_candidate),
     STANDARD(Attention, attention_layer_candidate),
@@ -39,17 +45,17 @@ const registry_entry cpu_registry[] = {
     STANDARD(LinearAttention, linear_attention_candidate),
     STANDARD(CausalConvWithState, causal_conv_candidate),
     /* conv/ */
-    FUSED(FusedConv, padded_igemm_candidate),
-    FUSED(FusedConv, depthwise_candidate),
-    FUSED(FusedConv, narrow_groups_candidate),
-    FUSED(FusedConv, few_filters_candidate),
-    FUSED(FusedConv, winograd_candidate),
-    FUSED(FusedConv, igemm_candidate),
+    CONV(gemm, padded_igemm_candidate),
+    CONV(depthwise, depthwise_candidate),
+    CONV(grouped, narrow_groups_candidate),
+    CONV(few_filters, few_filters_candidate),
+    CONV(winograd, winograd_candidate),
+    CONV(gemm, igemm_candidate),
     FUSED(DepthwiseBlock, depthwise_block_candidate),
     FUSED(FusedSpread, conv_transpose_candidate),
     STANDARD(DeformConv, deform_conv_candidate),
     /* elementwise/ */
-    {"", NULL, "elementwise_candidate", &elementwise_candidate},
+    {"", "*", &elementwise_candidate},
     STANDARD(Clip, elementwise_candidate),
     FUSED(Chain, chain_candidate),
     STANDARD(Cast, cast_candidate),
@@ -148,11 +154,10 @@ const registry_entry cpu_registry[] = {
     STANDARD(Upsample, resize_candidate),
     /* training/ */
     STANDARD(SoftmaxCrossEntropyLoss, reduce_candidate),
-    {0},
 };
 
 static bool is_entry_for(const registry_entry *entry, const op *definition) {
-    if (!entry->op_type)
+    if (entry->op_type[0] == '*')
         return definition->flags & OP_ELEMENTWISE;
     return entry->op_type[0] == definition->name[0] &&
            strcmp(entry->op_type, definition->name) == 0 &&
@@ -163,12 +168,23 @@ linnet_status *registry_prepare(compiler *cc, node *n, const kernel **chosen, co
     /* A user's operator may have the name of one that rewrites make. */
     if (n->op->flags & OP_USERS)
         return NULL;
-    for (const registry_entry *entry = cpu_registry; entry->name && !*chosen; entry++) {
+    for (const registry_entry *entry = registry; entry < registry + COUNT_OF(registry) && !*chosen;
+         entry++) {
         const kernel_candidate *c = entry->candidate;
         if (c && is_entry_for(entry, n->op) && (!c->accepts || c->accepts(&cc->target, n)))
             TRY(c->prepare(cc, n, chosen, state));
     }
     return NULL;
+}
+
+void registry_list(linnet_kernel_sink *add, void *context) {
+    for (const registry_entry *e = registry; e < registry + COUNT_OF(registry); e++) {
+        if (!e->candidate)
+            continue;
+        strbuf op_type = {0};
+        strbuf_printf(&op_type, "%s%s%s", e->domain, *e->domain ? "." : "", e->op_type);
+        add(context, op_type.text, e->candidate->name, e->candidate->condition);
+    }
 }
 
 bool accepts_float32(const cpu_target *target, const node *n) {

@@ -5,6 +5,8 @@
 #include "cpu/cpu.h"
 
 typedef struct {
+    const char *name;
+    const char *condition; /* what `accepts` asks, in words */
     /* Whether the kernel suits this node of its operator. Null if it suits all. */
     bool (*accepts)(const cpu_target *target, const node *n);
     /* Prepacks weights, and sets the kernel and its state. It may still decline, by leaving
@@ -13,15 +15,8 @@ typedef struct {
     linnet_status *(*prepare)(compiler *cc, node *n, const kernel **chosen, const void **state);
 } kernel_candidate;
 
-typedef struct {
-    const char *domain;
-    const char *op_type; /* null for every element-wise operator */
-    const char *name;
-    const kernel_candidate *candidate; /* null if a small build left it out */
-} registry_entry;
-
-/* An operator's candidates are in order of preference. The table ends with a null name. */
-extern const registry_entry cpu_registry[];
+/* Names every candidate, for linnet_provider's `list_kernels`. */
+void registry_list(linnet_kernel_sink *add, void *context);
 
 /* Prepares the first candidate that takes the node. With none, its plain kernel runs. */
 linnet_status *registry_prepare(compiler *cc, node *n, const kernel **chosen, const void **state);

@@ -66,7 +66,8 @@ static linnet_status *prepare_fused_attention(compiler *cc, node *n, const kerne
     return NULL;
 }
 
-const kernel_candidate fused_attention_candidate = {NULL, prepare_fused_attention};
+const kernel_candidate fused_attention_candidate = {"fused_attention", "", NULL,
+                                                    prepare_fused_attention};
 
 static linnet_status *prepare_attention_layer(compiler *cc, node *n, const kernel **chosen,
                                               const void **state) {
@@ -78,4 +79,5 @@ static linnet_status *prepare_attention_layer(compiler *cc, node *n, const kerne
     return NULL;
 }
 
-const kernel_candidate attention_layer_candidate = {accepts_float32, prepare_attention_layer};
+const kernel_candidate attention_layer_candidate = {"attention_layer", "float32", accepts_float32,
+                                                    prepare_attention_layer};

@@ -47,4 +47,4 @@ static linnet_status *prepare_rotary(compiler *cc, node *n, const kernel **chose
     return NULL;
 }
 
-const kernel_candidate rotary_candidate = {accepts_float32, prepare_rotary};
+const kernel_candidate rotary_candidate = {"rotary", "float32", accepts_float32, prepare_rotary};

@@ -145,7 +145,8 @@ static linnet_status *prepare_linear_attention(compiler *cc, node *n, const kern
     return NULL;
 }
 
-const kernel_candidate linear_attention_candidate = {accepts_float32, prepare_linear_attention};
+const kernel_candidate linear_attention_candidate = {"linear_attention", "float32", accepts_float32,
+                                                     prepare_linear_attention};
 
 static linnet_status *prepare_causal_conv(compiler *cc, node *n, const kernel **chosen,
                                           const void **state) {
@@ -157,4 +158,5 @@ static linnet_status *prepare_causal_conv(compiler *cc, node *n, const kernel **
     return NULL;
 }
 
-const kernel_candidate causal_conv_candidate = {accepts_float32, prepare_causal_conv};
+const kernel_candidate causal_conv_candidate = {"causal_conv", "float32", accepts_float32,
+                                                prepare_causal_conv};

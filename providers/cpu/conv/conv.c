@@ -313,5 +313,7 @@ static linnet_status *prepare_igemm(compiler *cc, node *n, const kernel **chosen
     return make_linear_state(cc, n, conv_weights, state);
 }
 
-const kernel_candidate padded_igemm_candidate = {accepts_padded_igemm, prepare_padded_igemm};
-const kernel_candidate igemm_candidate = {NULL, prepare_igemm};
+const kernel_candidate padded_igemm_candidate = {"padded_igemm",
+                                                 "weights that are not constant, or not finite",
+                                                 accepts_padded_igemm, prepare_padded_igemm};
+const kernel_candidate igemm_candidate = {"igemm", "", NULL, prepare_igemm};

@@ -104,4 +104,5 @@ static linnet_status *prepare_conv_transpose(compiler *cc, node *n, const kernel
     return NULL;
 }
 
-const kernel_candidate conv_transpose_candidate = {NULL, prepare_conv_transpose};
+const kernel_candidate conv_transpose_candidate = {"conv_transpose", "", NULL,
+                                                   prepare_conv_transpose};

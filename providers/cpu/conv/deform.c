@@ -126,4 +126,5 @@ static linnet_status *prepare_deform_conv(compiler *cc, node *n, const kernel **
     return make_linear_state(cc, n, describe_filters, state);
 }
 
-const kernel_candidate deform_conv_candidate = {accepts_deform_conv, prepare_deform_conv};
+const kernel_candidate deform_conv_candidate = {"deform_conv", "float32 of known rank",
+                                                accepts_deform_conv, prepare_deform_conv};

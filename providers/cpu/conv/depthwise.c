@@ -214,7 +214,8 @@ static linnet_status *prepare_depthwise(compiler *cc, node *n, const kernel **ch
     return make_state(cc, n, depthwise_config_for(cc->target.isa), state);
 }
 
-const kernel_candidate depthwise_candidate = {accepts_depthwise, prepare_depthwise};
+const kernel_candidate depthwise_candidate = {
+    "depthwise", "one channel and one filter in each group", accepts_depthwise, prepare_depthwise};
 
 static bool accepts_narrow_groups(const cpu_target *target, const node *n) {
     weight_source s = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
@@ -230,4 +231,5 @@ static linnet_status *prepare_narrow_groups(compiler *cc, node *n, const kernel 
     return make_state(cc, n, narrow_groups_config_for(cc->target.isa), state);
 }
 
-const kernel_candidate narrow_groups_candidate = {accepts_narrow_groups, prepare_narrow_groups};
+const kernel_candidate narrow_groups_candidate = {"narrow_groups", "groups that fit in a vector",
+                                                  accepts_narrow_groups, prepare_narrow_groups};

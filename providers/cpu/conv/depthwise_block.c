@@ -140,4 +140,5 @@ static linnet_status *prepare_depthwise_block(compiler *cc, node *n, const kerne
     return pack_depthwise(cc, n, depthwise_config_for(cc->target.isa), &s->depthwise);
 }
 
-const kernel_candidate depthwise_block_candidate = {NULL, prepare_depthwise_block};
+const kernel_candidate depthwise_block_candidate = {"depthwise_block", "", NULL,
+                                                    prepare_depthwise_block};

@@ -117,4 +117,5 @@ static linnet_status *prepare_few_filters(compiler *cc, node *n, const kernel **
     return NULL;
 }
 
-const kernel_candidate few_filters_candidate = {accepts_few_filters, prepare_few_filters};
+const kernel_candidate few_filters_candidate = {"few_filters", "too few filters to fill a vector",
+                                                accepts_few_filters, prepare_few_filters};

@@ -293,4 +293,5 @@ static linnet_status *prepare_winograd(compiler *cc, node *n, const kernel **cho
     return NULL;
 }
 
-const kernel_candidate winograd_candidate = {accepts_winograd, prepare_winograd};
+const kernel_candidate winograd_candidate = {"winograd", "3x3 at stride 1, where it is quicker",
+                                             accepts_winograd, prepare_winograd};

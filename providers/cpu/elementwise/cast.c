@@ -42,4 +42,5 @@ static linnet_status *prepare_cast(compiler *cc, node *n, const kernel **chosen,
     return NULL;
 }
 
-const kernel_candidate cast_candidate = {accepts_cast, prepare_cast};
+const kernel_candidate cast_candidate = {"cast", "booleans, integers and floats of 8 bits or more",
+                                         accepts_cast, prepare_cast};

@@ -114,4 +114,4 @@ static linnet_status *prepare_chain(compiler *cc, node *n, const kernel **chosen
     return NULL;
 }
 
-const kernel_candidate chain_candidate = {NULL, prepare_chain};
+const kernel_candidate chain_candidate = {"chain", "", NULL, prepare_chain};

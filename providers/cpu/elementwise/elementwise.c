@@ -210,4 +210,5 @@ static linnet_status *prepare_elementwise(compiler *cc, node *n, const kernel **
     return NULL;
 }
 
-const kernel_candidate elementwise_candidate = {accepts_elementwise, prepare_elementwise};
+const kernel_candidate elementwise_candidate = {"elementwise", "float32, if it has a microkernel",
+                                                accepts_elementwise, prepare_elementwise};

@@ -28,4 +28,6 @@ static linnet_status *prepare_typed_binary(compiler *cc, node *n, const kernel *
     return NULL;
 }
 
-const kernel_candidate typed_binary_candidate = {accepts_typed_binary, prepare_typed_binary};
+const kernel_candidate typed_binary_candidate = {"typed_binary",
+                                                 "two inputs of a type that has a vector loop",
+                                                 accepts_typed_binary, prepare_typed_binary};

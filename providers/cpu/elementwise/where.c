@@ -26,4 +26,5 @@ static linnet_status *prepare_where(compiler *cc, node *n, const kernel **chosen
     return NULL;
 }
 
-const kernel_candidate where_candidate = {accepts_where, prepare_where};
+const kernel_candidate where_candidate = {
+    "where", "booleans, integers and floats of 8 bits or more", accepts_where, prepare_where};

@@ -139,4 +139,5 @@ static linnet_status *prepare_grouped_matmul(compiler *cc, node *n, const kernel
     return make_linear_state(cc, n, describe_groups, state);
 }
 
-const kernel_candidate grouped_matmul_candidate = {accepts_grouped_matmul, prepare_grouped_matmul};
+const kernel_candidate grouped_matmul_candidate = {"grouped_matmul", "float32",
+                                                   accepts_grouped_matmul, prepare_grouped_matmul};

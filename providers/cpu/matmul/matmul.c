@@ -81,4 +81,4 @@ static linnet_status *prepare_gemm(compiler *cc, node *n, const kernel **chosen,
     return make_linear_state(cc, n, describe_weights, state);
 }
 
-const kernel_candidate gemm_candidate = {NULL, prepare_gemm};
+const kernel_candidate gemm_candidate = {"gemm", "", NULL, prepare_gemm};

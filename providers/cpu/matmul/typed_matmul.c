@@ -64,4 +64,5 @@ static linnet_status *prepare_typed_matmul(compiler *cc, node *n, const kernel *
     return NULL;
 }
 
-const kernel_candidate typed_matmul_candidate = {accepts_typed_matmul, prepare_typed_matmul};
+const kernel_candidate typed_matmul_candidate = {"typed_matmul", "int32, int64 or float64",
+                                                 accepts_typed_matmul, prepare_typed_matmul};

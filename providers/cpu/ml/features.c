@@ -110,4 +110,5 @@ static linnet_status *prepare_features(compiler *cc, node *n, const kernel **cho
     return NULL;
 }
 
-const kernel_candidate features_candidate = {accepts_float32, prepare_features};
+const kernel_candidate features_candidate = {"features", "float32", accepts_float32,
+                                             prepare_features};

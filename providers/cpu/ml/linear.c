@@ -63,4 +63,5 @@ static linnet_status *prepare_linear_model(compiler *cc, node *n, const kernel *
     return pack_product(cc, p->linear->weights, product);
 }
 
-const kernel_candidate linear_model_candidate = {accepts_linear_model, prepare_linear_model};
+const kernel_candidate linear_model_candidate = {"linear_model", "no support vectors",
+                                                 accepts_linear_model, prepare_linear_model};

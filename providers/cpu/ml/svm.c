@@ -157,4 +157,4 @@ static linnet_status *prepare_svm(compiler *cc, node *n, const kernel **chosen,
     return status;
 }
 
-const kernel_candidate svm_candidate = {NULL, prepare_svm};
+const kernel_candidate svm_candidate = {"svm", "", NULL, prepare_svm};

@@ -212,4 +212,4 @@ static linnet_status *prepare_trees(compiler *cc, node *n, const kernel **chosen
     return NULL;
 }
 
-const kernel_candidate trees_candidate = {NULL, prepare_trees};
+const kernel_candidate trees_candidate = {"trees", "", NULL, prepare_trees};

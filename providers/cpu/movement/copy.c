@@ -122,7 +122,8 @@ static linnet_status *prepare_strided_copy(compiler *cc, node *n, const kernel *
     return NULL;
 }
 
-const kernel_candidate strided_copy_candidate = {accepts_whole_bytes, prepare_strided_copy};
+const kernel_candidate strided_copy_candidate = {"strided_copy", "elements of whole bytes",
+                                                 accepts_whole_bytes, prepare_strided_copy};
 
 static linnet_status *prepare_concat_split(compiler *cc, node *n, const kernel **chosen,
                                            const void **state) {
@@ -133,4 +134,5 @@ static linnet_status *prepare_concat_split(compiler *cc, node *n, const kernel *
     return NULL;
 }
 
-const kernel_candidate concat_split_candidate = {accepts_whole_bytes, prepare_concat_split};
+const kernel_candidate concat_split_candidate = {"concat_split", "elements of whole bytes",
+                                                 accepts_whole_bytes, prepare_concat_split};

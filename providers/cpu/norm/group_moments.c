@@ -113,4 +113,4 @@ static linnet_status *prepare_group_moments(compiler *cc, node *n, const kernel 
     return NULL;
 }
 
-const kernel_candidate group_moments_candidate = {NULL, prepare_group_moments};
+const kernel_candidate group_moments_candidate = {"group_moments", "", NULL, prepare_group_moments};

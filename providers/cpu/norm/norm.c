@@ -178,7 +178,7 @@ static linnet_status *prepare_softmax(compiler *cc, node *n, const kernel **chos
     return NULL;
 }
 
-const kernel_candidate softmax_candidate = {accepts_float32, prepare_softmax};
+const kernel_candidate softmax_candidate = {"softmax", "float32", accepts_float32, prepare_softmax};
 
 static linnet_status *prepare_layer_norm(compiler *cc, node *n, const kernel **chosen,
                                          const void **state) {
@@ -189,7 +189,8 @@ static linnet_status *prepare_layer_norm(compiler *cc, node *n, const kernel **c
     return NULL;
 }
 
-const kernel_candidate layer_norm_candidate = {accepts_float32, prepare_layer_norm};
+const kernel_candidate layer_norm_candidate = {"layer_norm", "float32", accepts_float32,
+                                               prepare_layer_norm};
 
 static linnet_status *prepare_group_norm(compiler *cc, node *n, const kernel **chosen,
                                          const void **state) {
@@ -200,4 +201,5 @@ static linnet_status *prepare_group_norm(compiler *cc, node *n, const kernel **c
     return NULL;
 }
 
-const kernel_candidate group_norm_candidate = {accepts_float32, prepare_group_norm};
+const kernel_candidate group_norm_candidate = {"group_norm", "float32", accepts_float32,
+                                               prepare_group_norm};

@@ -124,4 +124,4 @@ static linnet_status *prepare_pool(compiler *cc, node *n, const kernel **chosen,
     return NULL;
 }
 
-const kernel_candidate pool_candidate = {NULL, prepare_pool};
+const kernel_candidate pool_candidate = {"pool", "", NULL, prepare_pool};

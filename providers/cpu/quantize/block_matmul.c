@@ -195,4 +195,4 @@ static linnet_status *prepare_block_matmul(compiler *cc, node *n, const kernel *
     return pack_blocks(cc, n, w);
 }
 
-const kernel_candidate block_matmul_candidate = {NULL, prepare_block_matmul};
+const kernel_candidate block_matmul_candidate = {"block_matmul", "", NULL, prepare_block_matmul};

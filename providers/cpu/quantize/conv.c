@@ -138,4 +138,4 @@ static linnet_status *prepare_integer_igemm(compiler *cc, node *n, const kernel 
     return make_integer_weights(cc, n, describe_filters, state);
 }
 
-const kernel_candidate integer_igemm_candidate = {NULL, prepare_integer_igemm};
+const kernel_candidate integer_igemm_candidate = {"integer_igemm", "", NULL, prepare_integer_igemm};

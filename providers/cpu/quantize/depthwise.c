@@ -167,5 +167,6 @@ static linnet_status *prepare_integer_depthwise(compiler *cc, node *n, const ker
     return NULL;
 }
 
-const kernel_candidate integer_depthwise_candidate = {accepts_integer_depthwise,
-                                                      prepare_integer_depthwise};
+const kernel_candidate integer_depthwise_candidate = {
+    "integer_depthwise", "constant weights, one filter for each channel", accepts_integer_depthwise,
+    prepare_integer_depthwise};

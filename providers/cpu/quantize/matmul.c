@@ -62,4 +62,4 @@ static linnet_status *prepare_integer_gemm(compiler *cc, node *n, const kernel *
     return make_integer_weights(cc, n, describe_weights, state);
 }
 
-const kernel_candidate integer_gemm_candidate = {NULL, prepare_integer_gemm};
+const kernel_candidate integer_gemm_candidate = {"integer_gemm", "", NULL, prepare_integer_gemm};

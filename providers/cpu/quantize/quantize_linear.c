@@ -226,8 +226,9 @@ static linnet_status *prepare_quantize_linear(compiler *cc, node *n, const kerne
     return NULL;
 }
 
-const kernel_candidate quantize_linear_candidate = {accepts_quantize_linear,
-                                                    prepare_quantize_linear};
+const kernel_candidate quantize_linear_candidate = {
+    "quantize_linear", "between float32 and a tuned integer type", accepts_quantize_linear,
+    prepare_quantize_linear};
 
 static linnet_status *prepare_dynamic_quantize(compiler *cc, node *n, const kernel **chosen,
                                                const void **state) {
@@ -238,7 +239,8 @@ static linnet_status *prepare_dynamic_quantize(compiler *cc, node *n, const kern
     return NULL;
 }
 
-const kernel_candidate dynamic_quantize_candidate = {NULL, prepare_dynamic_quantize};
+const kernel_candidate dynamic_quantize_candidate = {"dynamic_quantize", "", NULL,
+                                                     prepare_dynamic_quantize};
 
 static linnet_status *prepare_lookup(compiler *cc, node *n, const kernel **chosen,
                                      const void **state) {
@@ -249,7 +251,7 @@ static linnet_status *prepare_lookup(compiler *cc, node *n, const kernel **chose
     return NULL;
 }
 
-const kernel_candidate lookup_candidate = {NULL, prepare_lookup};
+const kernel_candidate lookup_candidate = {"lookup", "", NULL, prepare_lookup};
 
 static linnet_status *prepare_integer_binary(compiler *cc, node *n, const kernel **chosen,
                                              const void **state) {
@@ -260,7 +262,8 @@ static linnet_status *prepare_integer_binary(compiler *cc, node *n, const kernel
     return NULL;
 }
 
-const kernel_candidate integer_binary_candidate = {NULL, prepare_integer_binary};
+const kernel_candidate integer_binary_candidate = {"integer_binary", "", NULL,
+                                                   prepare_integer_binary};
 
 static linnet_status *prepare_integer_pool(compiler *cc, node *n, const kernel **chosen,
                                            const void **state) {
@@ -271,4 +274,4 @@ static linnet_status *prepare_integer_pool(compiler *cc, node *n, const kernel *
     return NULL;
 }
 
-const kernel_candidate integer_pool_candidate = {NULL, prepare_integer_pool};
+const kernel_candidate integer_pool_candidate = {"integer_pool", "", NULL, prepare_integer_pool};

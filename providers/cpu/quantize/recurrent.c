@@ -142,4 +142,5 @@ static linnet_status *prepare_integer_lstm(compiler *cc, node *n, const kernel *
     return NULL;
 }
 
-const kernel_candidate integer_lstm_candidate = {accepts_integer_lstm, prepare_integer_lstm};
+const kernel_candidate integer_lstm_candidate = {"integer_lstm", "constant weights",
+                                                 accepts_integer_lstm, prepare_integer_lstm};

@@ -220,5 +220,6 @@ static linnet_status *prepare_integer_winograd(compiler *cc, node *n, const kern
     return NULL;
 }
 
-const kernel_candidate integer_winograd_candidate = {accepts_integer_winograd,
-                                                     prepare_integer_winograd};
+const kernel_candidate integer_winograd_candidate = {
+    "integer_winograd", "constant 3x3 weights at stride 1, where it is exact and quicker",
+    accepts_integer_winograd, prepare_integer_winograd};

@@ -208,4 +208,5 @@ static linnet_status *prepare_recurrent(compiler *cc, node *n, const kernel **ch
     return pack_constants(cc, n, s);
 }
 
-const kernel_candidate recurrent_candidate = {accepts_float32, prepare_recurrent};
+const kernel_candidate recurrent_candidate = {"recurrent", "float32", accepts_float32,
+                                              prepare_recurrent};

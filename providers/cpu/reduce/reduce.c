@@ -292,4 +292,4 @@ static linnet_status *prepare_reduce(compiler *cc, node *n, const kernel **chose
     return NULL;
 }
 
-const kernel_candidate reduce_candidate = {accepts_float32, prepare_reduce};
+const kernel_candidate reduce_candidate = {"reduce", "float32", accepts_float32, prepare_reduce};

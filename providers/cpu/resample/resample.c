@@ -151,7 +151,8 @@ static linnet_status *prepare_resize(compiler *cc, node *n, const kernel **chose
     return NULL;
 }
 
-const kernel_candidate resize_candidate = {accepts_resize, prepare_resize};
+const kernel_candidate resize_candidate = {"resize", "float32 or uint8", accepts_resize,
+                                           prepare_resize};
 
 static bool accepts_grid_sample(const cpu_target *target, const node *n) {
     (void)target;
@@ -167,4 +168,5 @@ static linnet_status *prepare_grid_sample(compiler *cc, node *n, const kernel **
     return NULL;
 }
 
-const kernel_candidate grid_sample_candidate = {accepts_grid_sample, prepare_grid_sample};
+const kernel_candidate grid_sample_candidate = {"grid_sample", "bilinear in float32",
+                                                accepts_grid_sample, prepare_grid_sample};
