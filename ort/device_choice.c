@@ -76,7 +76,7 @@ OrtStatus *plugins_append(OrtSessionOptions *options, const char *name,
                           const OrtKeyValuePairs *settings) {
     OrtEnv *env = env_current();
     ep_device_list all = {0};
-    OrtStatus *status = env ? registry_list(env, 0, &all) : NULL;
+    OrtStatus *status = env ? plugins_list_devices(env, 0, &all) : NULL;
     const OrtEpDevice *best = NULL;
     for (size_t i = 0; i < all.count; i++)
         if (names_provider(all.at[i]->name, name) &&
@@ -202,10 +202,10 @@ OrtStatus *plugins_follow_policy(OrtSession *session, const linnet_info *model,
     if (!given->selection.is_set || options_find(given, ADDED_DEVICE, NULL))
         return NULL;
     ep_device_list all;
-    ORT_TRY(registry_list(session->env,
-                          given->selection.delegate ? ANY_DEVICE_KIND
-                                                    : KINDS[type_wanted(given->selection.policy)],
-                          &all));
+    ORT_TRY(plugins_list_devices(
+        session->env,
+        given->selection.delegate ? ANY_DEVICE_KIND : KINDS[type_wanted(given->selection.policy)],
+        &all));
     qsort(all.at, all.count, sizeof(OrtEpDevice *), by_preference);
     OrtStatus *status =
         given->selection.delegate ? ask_delegate(given, model, &all) : pick(given, &all, options);

@@ -61,7 +61,7 @@ static OrtStatus *make_allocator(OrtEnv *env, const OrtEpDevice *d, const OrtMem
 
 OrtStatus *plugins_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, OrtAllocator **out) {
     ep_device_list all;
-    ORT_TRY(registry_list(env, 0, &all));
+    ORT_TRY(plugins_list_devices(env, 0, &all));
     OrtStatus *status = NULL;
     *out = NULL;
     for (size_t i = 0; !status && !*out && i < all.count; i++) {

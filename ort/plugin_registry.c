@@ -101,7 +101,7 @@ static OrtStatus *list_locked(OrtEnv *env, unsigned kinds, ep_device_list *out) 
     return status;
 }
 
-OrtStatus *registry_list(OrtEnv *env, unsigned kinds, ep_device_list *out) {
+OrtStatus *plugins_list_devices(OrtEnv *env, unsigned kinds, ep_device_list *out) {
     *out = (ep_device_list){0};
     lock_take(&env->plugins->lock);
     OrtStatus *status = list_locked(env, kinds, out);

@@ -14,7 +14,7 @@ void plugins_stop(OrtEnv *env);
 enum { ANY_DEVICE_KIND = LINNET_CPU | LINNET_GPU | LINNET_NPU };
 
 /* The CPU, the engine's own devices of these linnet_device_kinds, and all of the plugins'. */
-OrtStatus *registry_list(OrtEnv *env, unsigned kinds, ep_device_list *out);
+OrtStatus *plugins_list_devices(OrtEnv *env, unsigned kinds, ep_device_list *out);
 /* What callers call the provider of one of the engine's own devices. Null when out of memory. */
 const char *own_provider_name(region *memory, const char *device);
 
