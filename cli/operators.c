@@ -37,12 +37,16 @@ static unsigned kernels_of_conv(const linnet_outline *graph, const linnet_outlin
            (w->dims[0] < WIDEST_VECTOR ? FEW_FILTERS : 0U);
 }
 
+static size_t count_of(const workload *w, const char *op_type) {
+    for (size_t i = 0; i < w->info->operator_count; i++)
+        if (strcmp(w->info->operators[i].name, op_type) == 0)
+            return w->info->operators[i].count;
+    return 0;
+}
+
 static unsigned conv_kernels(const workload *w) {
     const linnet_outline *graph = linnet_model_outline(w->model);
-    size_t unseen = 0;
-    for (size_t i = 0; i < w->info->operator_count; i++)
-        if (strcmp(w->info->operators[i].name, "Conv") == 0)
-            unseen = w->info->operators[i].count;
+    size_t unseen = count_of(w, "Conv");
     unsigned kernels = 0;
     for (size_t i = 0; unseen && i < graph->node_count; i++) {
         if (strcmp(graph->nodes[i]->kernel, "Conv") != 0)
@@ -70,6 +74,26 @@ static strbuf conv_line(const workload *models, size_t count) {
     return line;
 }
 
+static bool has_type(const linnet_outline *graph, linnet_type type) {
+    for (size_t i = 0; i < graph->value_count; i++)
+        if (graph->values[i]->type == type)
+            return true;
+    return false;
+}
+
+enum { MOST_IMPLIED = 2 };
+
+/* 16-bit floats are widened by Casts, and a Gemm in float64 becomes a MatMul. A build that lists
+ * neither is much smaller, and slower for those types. */
+static const char **add_implied(const workload *w, const char **end) {
+    const linnet_outline *graph = linnet_model_outline(w->model);
+    if (has_type(graph, LINNET_FLOAT16) || has_type(graph, LINNET_BFLOAT16))
+        *end++ = "Cast";
+    if (has_type(graph, LINNET_FLOAT64) && count_of(w, "Gemm"))
+        *end++ = "MatMul";
+    return end;
+}
+
 static int by_name(const void *left, const void *right) {
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
@@ -89,13 +113,16 @@ static void print_union(const arguments *args, const workload *models) {
     strbuf conv = conv_line(models, args->path_count);
     size_t count = 0, kept = 0;
     for (size_t m = 0; m < args->path_count; m++)
-        count += models[m].info->operator_count;
+        count += models[m].info->operator_count + MOST_IMPLIED;
     const char **lines = allocate(count, sizeof(char *)), **end = lines;
-    for (size_t m = 0; m < args->path_count; m++)
+    for (size_t m = 0; m < args->path_count; m++) {
         for (size_t i = 0; i < models[m].info->operator_count; i++) {
             const char *name = models[m].info->operators[i].name;
             *end++ = strcmp(name, "Conv") == 0 ? conv.text : name;
         }
+        end = add_implied(&models[m], end);
+    }
+    count = (size_t)(end - lines);
     qsort(lines, count, sizeof(char *), by_name);
     for (size_t i = 0; i < count; i++)
         if (!kept || strcmp(lines[kept - 1], lines[i]) != 0)

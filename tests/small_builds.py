@@ -9,7 +9,7 @@ from pathlib import Path
 from tests.support import command
 from tools import native
 
-CONV_KERNELS = {"": "gemm", "narrow groups": "grouped", "few filters": "few_filters"}
+CONV_KERNELS = {"tuned": "gemm", "narrow groups": "grouped", "few filters": "few_filters"}
 
 
 def listing(*paths):
@@ -45,8 +45,10 @@ def needs(path):
         return None
     used = set()
     for name, method in (line.split("\t") for line in done.stdout.splitlines()):
-        is_conv = name == "fused_FusedConv"
-        used.add(f"Conv_{CONV_KERNELS.get(method) or method.split()[0]}" if is_conv else name)
+        if name == "fused_FusedConv":
+            used.add(f"Conv_{CONV_KERNELS.get(method) or method.split()[0]}")
+        else:
+            used.add("Cast_tuned" if name == "Cast" and method else name)
     return used
 
 

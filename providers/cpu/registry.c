@@ -58,7 +58,7 @@ static const registry_entry registry[] = {
     {"", "*", &elementwise_candidate},
     STANDARD(Clip, elementwise_candidate),
     FUSED(Chain, chain_candidate),
-    STANDARD(Cast, cast_candidate),
+    ENTRY(Cast_tuned, "", "Cast", cast_candidate),
     STANDARD(Where, where_candidate),
     STANDARD(Add, typed_binary_candidate),
     STANDARD(Sub, typed_binary_candidate),

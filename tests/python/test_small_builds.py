@@ -84,6 +84,20 @@ def test_conv_with_weights_that_are_computed_keeps_every_kernel(tmp_path):
     assert listing(saved(tmp_path, g.model(y))) == "Conv\nNeg\n"
 
 
+@pytest.mark.parametrize(
+    ("dtype", "expected"),
+    [("float32", "Gemm"), ("float16", "Cast Gemm"), ("float64", "Gemm MatMul")],
+)
+def test_element_types_add_what_their_rewrites_make(tmp_path, dtype, expected):
+    g = Graph()
+    path = saved(
+        tmp_path, g.model(g.Gemm(g.input(4, 8, dtype=dtype), g.weights(8, 8).astype(dtype)))
+    )
+    assert listing(path).split() == expected.split()
+    assert needs(path)
+    assert not lacking([path])
+
+
 def test_lines_for_conv_add_up():
     def kernels(text):
         return {name.removeprefix("Conv_") for name in built(text) if name.startswith("Conv_")}
@@ -145,7 +159,7 @@ def test_the_rules_name_only_what_exists():
     rows = command(program="tests/unit/list_operators").stdout.splitlines()
     passes = re.findall(r"PASS\((\w+)\)", (native.ROOT / "providers/cpu/optimize.c").read_text())
     registry = (native.ROOT / "providers/cpu/registry.c").read_text()
-    known = {row.split("\t")[1] for row in rows} | {*passes, "Conv_any"}
+    known = {row.split("\t")[1] for row in rows} | {*passes, "Conv_any", "Cast_tuned"}
     known |= {f"fused_{name}" for name in re.findall(r"FUSED\((\w+),", registry)}
     known |= {f"Conv_{name}" for name in re.findall(r"CONV\((\w+),", registry)}
     assert set(re.findall(r"\w+", rules)) <= known

@@ -25,7 +25,7 @@ linnet_status *__wrap_linnet__registry_prepare(compiler *cc, node *n, const kern
     bool is_fused = __real_linnet__op_find(op_domain(n->op), n->op->name, n->op->since) != n->op;
     if (*chosen)
         printf("%s%s\t%s\n", is_fused ? "fused_" : "", n->op->name,
-               (*chosen)->method ? (*chosen)->method : "");
+               (*chosen)->method ? (*chosen)->method : "tuned");
     return NULL;
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
