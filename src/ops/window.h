@@ -18,6 +18,17 @@ typedef struct {
         INTS(window_params, kernel_shape), INTS(window_params, strides),                           \
         INTS(window_params, dilations), INTS(window_params, pads)
 
+/* By `strides` and `pads` alone: `auto_pad` may still pad a kernel that is larger than 1. */
+static inline bool window_is_unstrided_and_unpadded(const window_params *p) {
+    for (size_t i = 0; i < p->strides.count; i++)
+        if (p->strides.at[i] != 1)
+            return false;
+    for (size_t i = 0; i < p->pads.count; i++)
+        if (p->pads.at[i] != 0)
+            return false;
+    return true;
+}
+
 enum { WINDOW_AXES = 3 };
 
 typedef struct {

@@ -7,18 +7,11 @@
 
 /* ---- 1x1, as a matrix product ---- */
 
-static bool all_are(int_list list, int64_t number) {
-    for (size_t i = 0; i < list.count; i++)
-        if (list.at[i] != number)
-            return false;
-    return true;
-}
-
 static bool is_pointwise(const node *n) {
     const window_params *p = n->params;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     return !is_depthwise(n) && p->group == 1 && tensor_span(w, 2, w->rank) == 1 &&
-           all_are(p->strides, 1) && all_are(p->pads, 0);
+           window_is_unstrided_and_unpadded(p);
 }
 
 static linnet_status *prepare_pointwise(call *c) {
