@@ -94,6 +94,10 @@ add_custom_command(OUTPUT digest.c
   DEPENDS ${all_sources} ${built_operators} VERBATIM)
 add_objects(kit ${kit_sources} digest.c)
 add_objects(core ${core_sources})
+# These run briefly, once for a session, so they are compiled for size.
+file(GLOB_RECURSE setup_sources src/kit/*.c src/onnx/*.c src/passes/*.c src/session/*.c)
+list(FILTER setup_sources EXCLUDE REGEX "/session/(inputs|run|schedule_run|variants).c$")
+set_property(SOURCE ${setup_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 include(cmake/kit.cmake)
 
 # The build type Quick, for tests under an emulator, optimises nothing but the NEON kernels.

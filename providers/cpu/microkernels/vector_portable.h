@@ -61,20 +61,19 @@ INLINE vec vec_sqrt(vec v) {
     return v;
 }
 
-/* For 0 < count < LANES. */
-INLINE vec vec_load_part(const float *from, size_t count) {
-    float lanes[LANES] = {0};
-    for (size_t i = 0; i < LANES - 1; i++)
-        lanes[i] = i < count ? from[i] : 0;
-    vec v;
-    memcpy(&v, lanes, sizeof v);
+/* For 0 < count < LANES. Inlined into every unrolled tile, these would be a sixth of this set's
+ * code. */
+__attribute__((noinline, unused)) static vec vec_load_part(const float *from, size_t count) {
+    vec v = {from[0]};
+    FOR_UNROLLED (size_t i = 1; i < LANES - 1; i++)
+        v[i] = i < count ? from[i] : 0;
     return v;
 }
 
-INLINE void vec_store_part(float *to, vec v, size_t count) {
-    for (size_t i = 0; i < LANES - 1; i++)
-        if (i < count)
-            to[i] = v[i];
+__attribute__((noinline, unused)) static void vec_store_part(float *to, vec v, size_t count) {
+    to[0] = v[0];
+    FOR_UNROLLED (size_t i = 1; i < LANES - 1 && i < count; i++)
+        to[i] = v[i];
 }
 
 INLINE float vec_total(vec v) {
