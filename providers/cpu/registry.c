@@ -171,7 +171,11 @@ linnet_status *registry_prepare(compiler *cc, node *n, const kernel **chosen, co
     for (const registry_entry *entry = registry; entry < registry + COUNT_OF(registry) && !*chosen;
          entry++) {
         const kernel_candidate *c = entry->candidate;
-        if (c && is_entry_for(entry, n->op) && (!c->accepts || c->accepts(&cc->target, n)))
+        if (!c || !is_entry_for(entry, n->op) || (c->accepts && !c->accepts(&cc->target, n)))
+            continue;
+        *chosen = c->kernel;
+        *state = c->kernel ? &cc->target : NULL;
+        if (c->prepare)
             TRY(c->prepare(cc, n, chosen, state));
     }
     return NULL;

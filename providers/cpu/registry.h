@@ -13,6 +13,8 @@ typedef struct {
      * `*chosen` null, for what only the weights' values show. A constant of rank 2 or more may be
      * unaligned now, and may move afterwards. */
     linnet_status *(*prepare)(compiler *cc, node *n, const kernel **chosen, const void **state);
+    /* In place of `prepare`, for a kernel whose only state is the cpu_target. */
+    const kernel *kernel;
 } kernel_candidate;
 
 /* Names every candidate, for linnet_provider's `list_kernels`. */

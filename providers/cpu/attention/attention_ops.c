@@ -57,27 +57,10 @@ static linnet_status *plan_operator(const op_call *c, step_needs *needs) {
     return NULL;
 }
 
-static linnet_status *prepare_fused_attention(compiler *cc, node *n, const kernel **chosen,
-                                              const void **state) {
-    static const kernel tuned = {"fused", sizeof(attention_plan), plan_fused, run_attention_layer};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
+const kernel_candidate fused_attention_candidate = {
+    "fused_attention", "", NULL,
+    .kernel = &(const kernel){"fused", sizeof(attention_plan), plan_fused, run_attention_layer}};
 
-const kernel_candidate fused_attention_candidate = {"fused_attention", "", NULL,
-                                                    prepare_fused_attention};
-
-static linnet_status *prepare_attention_layer(compiler *cc, node *n, const kernel **chosen,
-                                              const void **state) {
-    static const kernel tuned = {"fused", sizeof(attention_plan), plan_operator,
-                                 run_attention_layer};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
-
-const kernel_candidate attention_layer_candidate = {"attention_layer", "float32", accepts_float32,
-                                                    prepare_attention_layer};
+const kernel_candidate attention_layer_candidate = {
+    "attention_layer", "float32", accepts_float32,
+    .kernel = &(const kernel){"fused", sizeof(attention_plan), plan_operator, run_attention_layer}};

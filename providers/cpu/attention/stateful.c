@@ -135,28 +135,11 @@ static linnet_status *run_causal_conv(const op_call *c) {
     return run_planes(c, causal_conv_part);
 }
 
-static linnet_status *prepare_linear_attention(compiler *cc, node *n, const kernel **chosen,
-                                               const void **state) {
-    static const kernel tuned = {"vector", sizeof(sequence_plan), plan_linear_attention,
-                                 run_linear_attention};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
+const kernel_candidate linear_attention_candidate = {
+    "linear_attention", "float32", accepts_float32,
+    .kernel = &(const kernel){"vector", sizeof(sequence_plan), plan_linear_attention,
+                              run_linear_attention}};
 
-const kernel_candidate linear_attention_candidate = {"linear_attention", "float32", accepts_float32,
-                                                     prepare_linear_attention};
-
-static linnet_status *prepare_causal_conv(compiler *cc, node *n, const kernel **chosen,
-                                          const void **state) {
-    static const kernel tuned = {"vector", sizeof(sequence_plan), plan_causal_conv,
-                                 run_causal_conv};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
-
-const kernel_candidate causal_conv_candidate = {"causal_conv", "float32", accepts_float32,
-                                                prepare_causal_conv};
+const kernel_candidate causal_conv_candidate = {
+    "causal_conv", "float32", accepts_float32,
+    .kernel = &(const kernel){"vector", sizeof(sequence_plan), plan_causal_conv, run_causal_conv}};

@@ -95,14 +95,6 @@ static linnet_status *run_spread(const op_call *c) {
     return NULL;
 }
 
-static linnet_status *prepare_conv_transpose(compiler *cc, node *n, const kernel **chosen,
-                                             const void **state) {
-    static const kernel spread = {"sums", sizeof(spread_plan), plan_spread, run_spread};
-    (void)n;
-    *chosen = &spread;
-    *state = &cc->target;
-    return NULL;
-}
-
-const kernel_candidate conv_transpose_candidate = {"conv_transpose", "", NULL,
-                                                   prepare_conv_transpose};
+const kernel_candidate conv_transpose_candidate = {
+    "conv_transpose", "", NULL,
+    .kernel = &(const kernel){"sums", sizeof(spread_plan), plan_spread, run_spread}};

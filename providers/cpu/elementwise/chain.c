@@ -105,13 +105,5 @@ static linnet_status *run_chain(const op_call *c) {
     return NULL;
 }
 
-static linnet_status *prepare_chain(compiler *cc, node *n, const kernel **chosen,
-                                    const void **state) {
-    static const kernel chain = {NULL, sizeof(size_t), plan_chain, run_chain};
-    (void)n;
-    *chosen = &chain;
-    *state = &cc->target;
-    return NULL;
-}
-
-const kernel_candidate chain_candidate = {"chain", "", NULL, prepare_chain};
+const kernel_candidate chain_candidate = {
+    "chain", "", NULL, .kernel = &(const kernel){NULL, sizeof(size_t), plan_chain, run_chain}};

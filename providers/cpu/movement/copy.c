@@ -113,26 +113,10 @@ static bool accepts_whole_bytes(const cpu_target *target, const node *n) {
     return !type_in(n->outputs[0]->t.type, TYPES_PACKED);
 }
 
-static linnet_status *prepare_strided_copy(compiler *cc, node *n, const kernel **chosen,
-                                           const void **state) {
-    static const kernel tuned = {NULL, sizeof(copy_plan), plan_copy, run_strided};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
+const kernel_candidate strided_copy_candidate = {
+    "strided_copy", "elements of whole bytes", accepts_whole_bytes,
+    .kernel = &(const kernel){NULL, sizeof(copy_plan), plan_copy, run_strided}};
 
-const kernel_candidate strided_copy_candidate = {"strided_copy", "elements of whole bytes",
-                                                 accepts_whole_bytes, prepare_strided_copy};
-
-static linnet_status *prepare_concat_split(compiler *cc, node *n, const kernel **chosen,
-                                           const void **state) {
-    static const kernel tuned = {NULL, sizeof(size_t), plan_join, run_join};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
-
-const kernel_candidate concat_split_candidate = {"concat_split", "elements of whole bytes",
-                                                 accepts_whole_bytes, prepare_concat_split};
+const kernel_candidate concat_split_candidate = {
+    "concat_split", "elements of whole bytes", accepts_whole_bytes,
+    .kernel = &(const kernel){NULL, sizeof(size_t), plan_join, run_join}};

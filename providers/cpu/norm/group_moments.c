@@ -104,13 +104,6 @@ static linnet_status *run_moments(const op_call *c) {
     return NULL;
 }
 
-static linnet_status *prepare_group_moments(compiler *cc, node *n, const kernel **chosen,
-                                            const void **state) {
-    static const kernel moments = {"moments", sizeof(moments_plan), plan_moments, run_moments};
-    (void)n;
-    *chosen = &moments;
-    *state = &cc->target;
-    return NULL;
-}
-
-const kernel_candidate group_moments_candidate = {"group_moments", "", NULL, prepare_group_moments};
+const kernel_candidate group_moments_candidate = {
+    "group_moments", "", NULL,
+    .kernel = &(const kernel){"moments", sizeof(moments_plan), plan_moments, run_moments}};

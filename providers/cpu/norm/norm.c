@@ -169,37 +169,14 @@ static linnet_status *run_group_norm(const op_call *c) {
     return run_lanes(c, group_norm_part);
 }
 
-static linnet_status *prepare_softmax(compiler *cc, node *n, const kernel **chosen,
-                                      const void **state) {
-    static const kernel tuned = {NULL, sizeof(rows_plan), plan_softmax, run_softmax};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
+const kernel_candidate softmax_candidate = {
+    "softmax", "float32", accepts_float32,
+    .kernel = &(const kernel){NULL, sizeof(rows_plan), plan_softmax, run_softmax}};
 
-const kernel_candidate softmax_candidate = {"softmax", "float32", accepts_float32, prepare_softmax};
+const kernel_candidate layer_norm_candidate = {
+    "layer_norm", "float32", accepts_float32,
+    .kernel = &(const kernel){NULL, sizeof(rows_plan), plan_norm, run_norm}};
 
-static linnet_status *prepare_layer_norm(compiler *cc, node *n, const kernel **chosen,
-                                         const void **state) {
-    static const kernel tuned = {NULL, sizeof(rows_plan), plan_norm, run_norm};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
-
-const kernel_candidate layer_norm_candidate = {"layer_norm", "float32", accepts_float32,
-                                               prepare_layer_norm};
-
-static linnet_status *prepare_group_norm(compiler *cc, node *n, const kernel **chosen,
-                                         const void **state) {
-    static const kernel tuned = {NULL, sizeof(rows_plan), plan_group_norm, run_group_norm};
-    (void)n;
-    *chosen = &tuned;
-    *state = &cc->target;
-    return NULL;
-}
-
-const kernel_candidate group_norm_candidate = {"group_norm", "float32", accepts_float32,
-                                               prepare_group_norm};
+const kernel_candidate group_norm_candidate = {
+    "group_norm", "float32", accepts_float32,
+    .kernel = &(const kernel){NULL, sizeof(rows_plan), plan_group_norm, run_group_norm}};
