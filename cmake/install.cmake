@@ -28,7 +28,10 @@ function(install_part target folder)
   endif()
   get_filename_component(full ${folder} ABSOLUTE BASE_DIR ${CMAKE_INSTALL_PREFIX})
   file(RELATIVE_PATH to_library ${full} ${CMAKE_INSTALL_FULL_LIBDIR})
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
+  # One path serves both trees. CMake would pad the build's with empty entries, which tell the loader
+  # to search the working folder.
+  set_target_properties(${target} PROPERTIES
+    INSTALL_RPATH "$ORIGIN;$ORIGIN/${to_library}" BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${target} RUNTIME DESTINATION ${folder} LIBRARY DESTINATION ${folder} ${ARGN})
 endfunction()
 
@@ -44,3 +47,7 @@ install_part(linnet_npu ${own_folder}/providers)
 install_part(linnet_plugin_host ${own_folder}/providers)
 # In a folder of its own, it stands in for ONNX Runtime only for those who ask.
 install_part(onnxruntime ${own_folder}/ort ${without_links})
+if(TARGET onnxruntime)
+  # It needs only the system's libraries, and searching elsewhere for them slows its first load.
+  set_target_properties(onnxruntime PROPERTIES INSTALL_RPATH "")
+endif()

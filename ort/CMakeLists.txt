@@ -18,14 +18,15 @@ get_directory_property(options COMPILE_OPTIONS)
 list(FILTER options EXCLUDE REGEX "-prototypes")
 set_target_properties(ort_guard PROPERTIES COMPILE_OPTIONS "${options}" CXX_VISIBILITY_PRESET hidden)
 
-# Loading libstdc++ would cost a C program 0.6 ms and 1 MB, which is 3% of a small model's first
-# result. The little that `catch` needs is linked in instead, where that is possible.
+# Loading libstdc++ and libgcc_s would cost a C program 0.8 ms and 1 MB, a tenth of a small model's
+# first result. The little that `catch` needs is linked in instead, where that is possible.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT LINNET_SANITIZE)
   include(CheckLinkerFlag)
   check_linker_flag(CXX -static-libstdc++ LINNET_HAS_STATIC_LIBSTDCXX)
   if(LINNET_HAS_STATIC_LIBSTDCXX)
     target_sources(ort_guard PRIVATE guard_static.cpp)
-    target_link_options(ort_guard INTERFACE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
+    target_link_options(ort_guard INTERFACE -static-libstdc++ -static-libgcc
+      LINKER:--exclude-libs,libstdc++.a)
   endif()
 endif()
 

@@ -88,3 +88,22 @@ def test_the_demo_without_a_network(tmp_path):
     assert "no network" in shown
     assert "is a 7" in shown
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def dynamic_entries(path, tag):
+    listing = subprocess.check_output(["readelf", "--dynamic", path], text=True)
+    return re.findall(rf"\({tag}\).*\[(.*)\]", listing)
+
+
+@pytest.mark.release_only
+def test_nothing_is_looked_for_in_the_working_folder():
+    for path in [BUILD / "linnet", *BUILD.glob("providers/*.so"), *BUILD.glob("ort/*.so")]:
+        for folders in dynamic_entries(path, "R(?:UN)?PATH"):
+            assert all(folder.startswith("$ORIGIN") for folder in folders.split(":")), path
+
+
+@pytest.mark.release_only
+def test_a_c_program_on_onnx_runtime_s_abi_loads_no_cpp_runtime():
+    needed = dynamic_entries(BUILD / "ort/libonnxruntime.so.1", "NEEDED")
+    assert "libc.so.6" in needed
+    assert not [name for name in needed if name.startswith(("libstdc++", "libgcc_s"))]
