@@ -148,7 +148,9 @@ class OrtValue(HasTensor):
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False and self._tensor.on_device:
             raise ValueError("the tensor is in device memory, so an array of it is a copy")
-        return np.array(self.numpy(), dtype, copy=copy)
+        # NumPy 1 passes no `copy`, and takes no None for it.
+        array = self.numpy()
+        return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
 
     def __dlpack__(self, *, copy: bool | None = None, **request: Any) -> Any:
         wanted = request.get("dl_device")

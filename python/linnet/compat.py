@@ -1,27 +1,32 @@
 """Runs unmodified code that imports `onnxruntime` on Linnet.
 
 usage: python -m linnet.compat SCRIPT [ARGUMENT...]
+       python -m linnet.compat COMMAND [ARGUMENT...]
        python -m linnet.compat -m MODULE [ARGUMENT...]
        python -m linnet.compat -c CODE [ARGUMENT...]
 
 example: python -m linnet.compat app.py --input photo.jpg
 
-In a program, call `linnet.compat.install()` before anything imports `onnxruntime`.
+A COMMAND is a script that pip installed, such as pytest. In a program, call
+`linnet.compat.install()` before anything imports `onnxruntime`.
 """
 
 from __future__ import annotations
 
+import functools
 import importlib
 import importlib.machinery
 import os
 import pkgutil
+import shutil
 import subprocess
 import sys
+import sysconfig
 import types
 from typing import Any
 
 import linnet
-from linnet import errors
+from linnet import _offline_tools, errors
 
 # The release of ONNX Runtime whose interface is followed. Programs compare against it.
 ONNXRUNTIME_VERSION = "1.32.0"
@@ -46,12 +51,18 @@ _EXCEPTIONS: dict[str, type[Exception]] = {
 _INNER_MODULES = ("_pybind_state", "onnxruntime_pybind11_state", "onnxruntime_inference_collection")
 
 
+def _pass_on_to_children() -> None:
+    others = (folder for folder in os.getenv("PYTHONPATH", "").split(os.pathsep) if folder != _SHIM)
+    os.environ["PYTHONPATH"] = os.pathsep.join([_SHIM, *filter(None, others)])
+
+
 def install() -> None:
-    """Makes `import onnxruntime` give Linnet, here and in processes of `multiprocessing`."""
+    """Makes `import onnxruntime` give Linnet, here and in the processes that this one starts."""
     present = sys.modules.get("onnxruntime")
     if present and getattr(present, "InferenceSession", None) is not linnet.InferenceSession:
         raise errors.Fail("ONNX Runtime is already imported; call linnet.compat.install() earlier")
     sys.path[:] = [_SHIM, *(folder for folder in sys.path if folder != _SHIM)]
+    _pass_on_to_children()
     importlib.import_module("onnxruntime")
 
 
@@ -65,15 +76,27 @@ def _add_module(parent: types.ModuleType, name: str, contents: dict[str, Any]) -
 
 
 def _fill(package: types.ModuleType) -> None:
-    """Gives the shim its contents."""
+    """Gives the shim, or the companion distribution's package, its contents."""
     names = {name: getattr(linnet, name) for name in linnet.__all__}
     names |= {"get_version_string": lambda: ONNXRUNTIME_VERSION}
     vars(package).update(names, __version__=ONNXRUNTIME_VERSION)
-    capi = _add_module(package, "capi", {"__path__": []})
+    # If ONNX Runtime is installed too, its offline tools are found after Linnet's own modules.
+    folders = pkgutil.extend_path([os.path.join(_SHIM, "onnxruntime")], "onnxruntime")
+    package.__path__ = [*folders, os.path.join(_SHIM, "without_tools")]
+    capi_folders = [os.path.join(folder, "capi") for folder in folders]
+    capi = _add_module(package, "capi", {"__path__": capi_folders})
+    helpers = {"__getattr__": functools.partial(_offline_tools.native_helper, capi_folders)}
     for name in _INNER_MODULES:
-        _add_module(capi, name, names | _EXCEPTIONS)
-    # If ONNX Runtime is installed too, its tools that are plain Python can still be imported.
-    package.__path__ = pkgutil.extend_path(package.__path__, package.__name__)
+        _add_module(capi, name, names | _EXCEPTIONS | helpers)
+    if _offline_tools.MissingToolFinder not in sys.meta_path:
+        sys.meta_path.append(_offline_tools.MissingToolFinder)
+
+
+def _installed_script(word: str) -> str | None:
+    """This environment's script of that name, unless the word is an option or names a file."""
+    if word.startswith("-") or os.sep in word or os.path.isfile(word):
+        return None
+    return shutil.which(word, path=sysconfig.get_path("scripts")) or shutil.which(word)
 
 
 def main() -> None:
@@ -89,7 +112,9 @@ def main() -> None:
     flags += ["-u"] if getattr(sys.stdout, "write_through", False) else []
     if sys.flags.ignore_environment:
         sys.exit("linnet.compat: it works through PYTHONPATH, which -E and -I turn off")
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_SHIM, os.getenv("PYTHONPATH")]))
+    _pass_on_to_children()
+    if script := _installed_script(words[0]):
+        os.execv(script, [script, *words[1:]])
     os.execv(sys.executable, [sys.executable, *flags, *words])
 
 
