@@ -72,8 +72,9 @@ __attribute__((noinline, unused)) static vec vec_load_part(const float *from, si
 
 __attribute__((noinline, unused)) static void vec_store_part(float *to, vec v, size_t count) {
     to[0] = v[0];
-    FOR_UNROLLED (size_t i = 1; i < LANES - 1 && i < count; i++)
-        to[i] = v[i];
+    FOR_UNROLLED (size_t i = 1; i < LANES - 1; i++)
+        if (i < count)
+            to[i] = v[i];
 }
 
 INLINE float vec_total(vec v) {
