@@ -63,7 +63,7 @@ OTHER_HEADERS = {
     "providers/cuda/": r"cuda\.h|cuda_(bf|fp)16\.h|cublasLt\.h|cudnn\.h",
     "src/ops/built.h": r"built_operators\.h",  # generated
     "cli/": r"zlib\.h",
-    "ort/guard": rf"{CPP_HEADER}|cxxabi\.h",
+    "ort/guard": rf"{CPP_HEADER}|cxxabi\.h|unwind\.h",
     "python/native/": rf"{CPP_HEADER}|(nanobind|numpy)/.*",
 }
 CPP_RUNTIME = r"_Z.*|__cxa_.*|__gxx_personality_v0|_Unwind_Resume|__dso_handle|__dynamic_cast"
