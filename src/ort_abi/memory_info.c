@@ -46,9 +46,16 @@ static const OrtMemoryInfo NAMED[] = {
     {GPU, .vendor = INTEL, .name = "OpenVINO_GPU"},
     {OrtMemoryInfoDeviceType_NPU, .vendor = INTEL, .name = "OpenVINO_RT_NPU"},
     {OrtMemoryInfoDeviceType_CPU, SHARED, QUALCOMM, .name = "QnnHtpShared"},
-    {GPU, .name = "WebGPU_Buffer"},
-    {GPU, .name = "WebNN_Tensor"},
+    {GPU, .name = "WebGPU_Buf"},
+    {GPU, .name = "WebNN_Ten"},
 };
+
+/* Two names were shortened, and their first forms are still taken. */
+static const char *current_name(const char *name) {
+    if (strcmp(name, "WebGPU_Buffer") == 0)
+        return "WebGPU_Buf";
+    return strcmp(name, "WebNN_Tensor") == 0 ? "WebNN_Ten" : name;
+}
 
 static OrtStatus *give_info(OrtMemoryInfo info, OrtMemoryInfo **out) {
     ORT_NEED(*out = malloc(sizeof info));
@@ -60,7 +67,7 @@ OrtStatus *ort_CreateMemoryInfo(const char *name, OrtAllocatorType type, int id,
                                 OrtMemoryInfo **out) {
     GIVEN(name && out);
     for (size_t i = 0; i < COUNT_OF(NAMED); i++) {
-        if (strcmp(NAMED[i].name, name) != 0)
+        if (strcmp(NAMED[i].name, current_name(name)) != 0)
             continue;
         OrtMemoryInfo info = NAMED[i];
         info.allocator_type = type;
