@@ -50,4 +50,8 @@ install_part(onnxruntime ${own_folder}/ort ${without_links})
 if(TARGET onnxruntime)
   # It needs only the system's libraries, and searching elsewhere for them slows its first load.
   set_target_properties(onnxruntime PROPERTIES INSTALL_RPATH "")
+  if(NOT SKBUILD)
+    get_target_property(old_names onnxruntime LINNET_OLD_NAMES)
+    install(FILES ${old_names} DESTINATION ${own_folder}/ort)
+  endif()
 endif()

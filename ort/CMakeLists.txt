@@ -56,6 +56,15 @@ set_target_properties(onnxruntime PROPERTIES SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort
   LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 
-# The engine looks for providers beside the library that holds it.
+# Up to 1.18, a program asks the loader for the full name of its release.
+set(old_releases 0.0 1.0 1.1 1.2 2.0 3.0 3.1 4.0 5.1 5.2 5.3 6.0 7.0 7.1 7.2 8.0 8.1 8.2 9.0 9.1 10.0
+  11.0 11.1 12.0 12.1 13.1 14.0 14.1 15.0 15.1 16.0 16.1 16.2 16.3 17.0 17.1 17.2 17.3 18.0 18.1 18.2)
+list(TRANSFORM old_releases PREPEND ${PROJECT_BINARY_DIR}/ort/libonnxruntime.so.1.)
+set_target_properties(onnxruntime PROPERTIES LINNET_OLD_NAMES "${old_releases}")
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/ort)
+foreach(name ${old_releases})
+  file(CREATE_LINK libonnxruntime.so.1 ${name} SYMBOLIC)
+endforeach()
+
+# The engine looks for providers beside the library that holds it.
 file(CREATE_LINK ../providers ${PROJECT_BINARY_DIR}/ort/providers SYMBOLIC)

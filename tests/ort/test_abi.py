@@ -102,16 +102,15 @@ def test_what_is_not_offered_says_its_name(get_api):
         assert name.encode() in c.CFUNCTYPE(c.c_char_p, c.c_void_p)(api[2])(status)
 
 
-@pytest.mark.parametrize("release", ["1.11.1", "1.17.3", "1.24.2", "1.31.1"])
+@pytest.mark.parametrize("release", ["1.11.1", "1.17.3", "1.18.0", "1.24.2", "1.31.1"])
 def test_a_program_linked_against_any_release_loads(tmp_path, release):
     (tmp_path / "old.c").write_text("void *OrtGetApiBase(void) { return 0; }")
     (tmp_path / "old.map").write_text(f"VERS_{release} {{ global: OrtGetApiBase; }};")
     (tmp_path / "main.c").write_text(
         "void *OrtGetApiBase(void); int main() { return !OrtGetApiBase(); }"
     )
-    old = (
-        "cc -shared -fPIC old.c -Wl,--version-script=old.map,-soname,libonnxruntime.so.1 -o old.so"
-    )
+    name = "libonnxruntime.so." + (release if int(release.split(".")[1]) <= 18 else "1")
+    old = f"cc -shared -fPIC old.c -Wl,--version-script=old.map,-soname,{name} -o old.so"
     subprocess.run(f"{old} && cc main.c old.so -o main", shell=True, cwd=tmp_path, check=True)
     done = subprocess.run([tmp_path / "main"], env={"LD_LIBRARY_PATH": OURS}, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
