@@ -1,4 +1,4 @@
-"""Rewrites the table in docs/onnxruntime.md from the built library: python -m tools.ort_table"""
+"""Writes docs/onnxruntime-reference.md from the built library: python -m tools.ort_table"""
 
 import re
 import subprocess
@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 from tools import native
 
-PAGE = native.ROOT / "docs/onnxruntime.md"
-START = "<!-- Written by `python -m tools.ort_table`, from here to the end. -->\n"
+PAGE = native.ROOT / "docs/onnxruntime-reference.md"
+HEAD = """# ONNX Runtime's functions and options
+
+<!-- Written by `python -m tools.ort_table`. -->
+
+For look-up. [Switching from ONNX Runtime](onnxruntime.md) says what matters in practice.
+"""
 SOURCE = native.ROOT / "src/ort_abi"
 TABLES = {
     "OrtApi": SOURCE / "slots.def",
@@ -76,7 +81,7 @@ def table(build: Path) -> str:
 
 
 def page(build: Path = native.BUILD) -> str:
-    return PAGE.read_text().partition(START)[0] + START + table(build)
+    return HEAD + "\n## Functions\n" + table(build)
 
 
 if __name__ == "__main__":
