@@ -9,7 +9,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(linnet_command ${sources} page_parts.c)
 set_target_properties(linnet_command PROPERTIES
   OUTPUT_NAME linnet RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-target_link_libraries(linnet_command PRIVATE linnet utilities m)
+# A wheel holds the engine once, in the library that the Python package needs.
+target_link_libraries(linnet_command PRIVATE $<IF:$<BOOL:${SKBUILD}>,linnet_ort,linnet> utilities m)
 find_package(ZLIB)
 if(ZLIB_FOUND)
   target_compile_definitions(linnet_command PRIVATE WITH_ZLIB)

@@ -1,4 +1,5 @@
-# libonnxruntime.so.1: ONNX Runtime's C ABI, with the engine linked in.
+# libonnxruntime.so.1: ONNX Runtime's C ABI, with the engine linked in. And liblinnet_ort.so, which
+# is the same for the Python package, under a name that no copy of ONNX Runtime has.
 
 # Custom operators throw, so the guard is C++. A cross-compiling toolchain must name its compiler,
 # or CMake would take the host's.
@@ -41,17 +42,36 @@ endforeach()
 file(CONFIGURE OUTPUT versions.map CONTENT "${versions}")
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(onnxruntime SHARED ${sources} ${linnet_objects})
-target_include_directories(onnxruntime PRIVATE .. ../include ../src ../providers)
-target_link_libraries(onnxruntime PRIVATE ort_guard ort_abi plugin_host ${system_libraries})
-# -Bsymbolic keeps the two engines apart in a process that also has liblinnet.
-# It is never unloaded, since plugins keep its tables and a forgotten environment keeps a thread.
-target_link_options(onnxruntime PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map LINKER:-Bsymbolic
-  LINKER:-z,nodelete)
-if(NOT LINNET_SANITIZE)
-  target_link_options(onnxruntime PRIVATE LINKER:--no-undefined)
+add_library(ort_objects OBJECT ${sources})
+target_include_directories(ort_objects PUBLIC .. ../include ../src ../providers)
+
+function(add_engine_with_abi target)
+  add_library(${target} SHARED ${ARGN} ${linnet_objects})
+  target_link_libraries(${target} PRIVATE
+    ort_objects ort_guard ort_abi plugin_host ${system_libraries})
+  # -Bsymbolic keeps the two engines apart in a process that also has liblinnet.
+  # It is never unloaded, since plugins keep its tables and a forgotten environment keeps a thread.
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete)
+  if(NOT LINNET_SANITIZE)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
+endfunction()
+
+if(LINNET_PYTHON)
+  add_engine_with_abi(linnet_ort python/bridge.c)
+  target_include_directories(linnet_ort INTERFACE .. ../include)
+  set_target_properties(linnet_ort PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 endif()
+if(SKBUILD)
+  # A wheel holds the engine once, so there this library only brings that one in.
+  file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nothing;\n")
+  add_library(onnxruntime SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+  target_link_libraries(onnxruntime PRIVATE -Wl,--no-as-needed linnet_ort)
+else()
+  add_engine_with_abi(onnxruntime)
+endif()
+target_link_options(onnxruntime PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 set_target_properties(onnxruntime PROPERTIES SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort
   LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/versions.map)

@@ -79,10 +79,10 @@ static bool next_event(profile *p, double seconds, event *e) {
     if (!p->trace.file || p->event_count == MOST_EVENTS)
         return false;
     p->event_count++;
-    /* ONNX Runtime's times are whole microseconds. */
+    /* ONNX Runtime's times are whole microseconds. Its reader divides by their sum. */
     *e = (event){{os_process_id(), os_thread_id()},
                  1000 * (int64_t)((os_seconds() - seconds - p->start) * 1e6),
-                 1000 * (int64_t)(seconds * 1e6 + 0.5)};
+                 1000 * max_int((int64_t)(seconds * 1e6 + 0.5), 1)};
     return true;
 }
 
@@ -95,6 +95,9 @@ void profile_span(profile *p, const char *name, double start) {
         trace_begin_span(&p->trace, e.track, "Session", name, e.start, e.duration);
         trace_end(&p->trace);
     }
+    /* A child of fork would write what is still buffered a second time. */
+    if (p->trace.file)
+        fflush(p->trace.file);
     lock_drop(&p->lock);
 }
 
@@ -107,36 +110,46 @@ void profile_step(void *context, const linnet_step *step) {
     lock_drop(&p->lock);
 }
 
-/* Gives the file's name the first time, and then "". Null if the file is not whole. */
-static const char *finish(profile *p) {
+OrtStatus *profile_end(profile *p, const char **path) {
+    *path = "";
+    if (!p)
+        return NULL;
     lock_take(&p->lock);
     json trace = p->trace;
     p->trace.file = NULL;
     lock_drop(&p->lock);
     if (!trace.file)
-        return "";
+        return NULL;
+    *path = p->path;
     json_close(&trace, ']');
     bool is_whole = !ferror(trace.file);
-    return fclose(trace.file) == 0 && is_whole ? p->path : NULL;
+    return fclose(trace.file) == 0 && is_whole
+               ? NULL
+               : fail(ORT_FAIL, "cannot write the profile %s", p->path);
+}
+
+uint64_t profile_start_ns(const profile *p) {
+    return p ? p->start_ns : 0;
 }
 
 void profile_destroy(profile *p) {
     if (!p)
         return;
-    finish(p);
+    const char *path;
+    ort_ReleaseStatus(profile_end(p, &path));
     os_mutex_destroy(&p->lock);
     free(p);
 }
 
 OrtStatus *ort_SessionEndProfiling(OrtSession *session, OrtAllocator *allocator, char **out) {
     GIVEN(session && allocator && out);
-    const char *path = session->profile ? finish(session->profile) : "";
-    return path ? give_text(allocator, path, out)
-                : fail(ORT_FAIL, "cannot write the profile %s", session->profile->path);
+    const char *path;
+    ORT_TRY(profile_end(session->profile, &path));
+    return give_text(allocator, path, out);
 }
 
 OrtStatus *ort_SessionGetProfilingStartTimeNs(const OrtSession *session, uint64_t *out) {
     GIVEN(session && out);
-    *out = session->profile ? session->profile->start_ns : 0;
+    *out = profile_start_ns(session->profile);
     return NULL;
 }

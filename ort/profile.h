@@ -11,6 +11,9 @@ typedef struct profile profile;
 OrtStatus *profile_start(const char *prefix, const OrtLogger *logger, profile **out);
 
 /* These accept null. */
+/* Closes the file. Gives its name the first time, and then "". */
+OrtStatus *profile_end(profile *p, const char **path);
+uint64_t profile_start_ns(const profile *p); /* since 1970 */
 bool profile_is_open(profile *p);
 /* An event from `start`, by os_seconds, until now. */
 void profile_span(profile *p, const char *name, double start);

@@ -123,6 +123,16 @@ static OrtStatus *choose_context_path(OrtSession *session, const saver *s,
                                                : NULL;
 }
 
+static OrtStatus *check_format(const OrtKeyValuePairs *config, const char *path) {
+    const char *format = key_values_get(config, "session.save_model_format"),
+               *suffix = strrchr(path, '.');
+    bool is_ort =
+        format && *format ? strcmp(format, "ORT") == 0 : suffix && strcmp(suffix, ".ort") == 0;
+    return is_ort ? fail(ORT_NOT_IMPLEMENTED,
+                         "%s: Linnet saves models as ONNX, and not in the .ort format", path)
+                  : NULL;
+}
+
 static OrtStatus *choose(OrtSession *session, saver *s, linnet_save_options *save) {
     const OrtKeyValuePairs *config = &session->options->config;
     if (!key_values_is_on(config, ENABLE)) {
@@ -130,6 +140,7 @@ static OrtStatus *choose(OrtSession *session, saver *s, linnet_save_options *sav
             config, "session.optimized_model_external_initializers_min_size_in_bytes");
         s->choice.least_external = least ? strtoull(least, NULL, 10) : 1024;
         save->path = session->options->optimized_path;
+        ORT_TRY(check_format(config, save->path));
         return choose_external(
             session,
             key_values_get(config, "session.optimized_model_external_initializers_file_name"), s,
@@ -164,7 +175,9 @@ OrtStatus *create_and_save(OrtSession *session, const linnet_model *model,
         ORT_TRY(choose(session, &s, &save));
         options->save = &save;
     }
-    OrtStatus *status = from_engine(linnet_session_create(model, options, &session->engine));
+    linnet_status *refusal = linnet_session_create(model, options, &session->engine);
+    session->engine_code = linnet_status_code(refusal);
+    OrtStatus *status = from_engine(refusal);
     options->save = NULL;
     /* A session leaves a compiled model only if something was compiled. */
     bool compiled_nothing =

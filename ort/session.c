@@ -202,7 +202,7 @@ static OrtStatus *compile(OrtSession *session, const linnet_model *model, const 
     return session_describe(session);
 }
 
-static void log_placement(const OrtSession *session) {
+void session_log_placement(const OrtSession *session) {
     const linnet_placement *placed = linnet_session_placement(session->engine);
     logger_say(&session->logger, ORT_LOGGING_LEVEL_INFO, "Linnet %s runs %s on %s, with %d threads",
                LINNET_VERSION, session->path ? session->path : "the model",
@@ -258,7 +258,7 @@ static OrtStatus *fill(OrtSession *session, const model_source *source,
     linnet_model_release(model);
     ORT_TRY(status);
     profile_span(session->profile, "session_initialization", start);
-    log_placement(session);
+    session_log_placement(session);
     return NULL;
 }
 
@@ -283,14 +283,21 @@ static OrtStatus *kernel_threads(kernel_services *self, team *out) {
     return from_engine(status);
 }
 
-OrtStatus *session_open(const OrtEnv *env, const model_source *source,
-                        const OrtSessionOptions *options, OrtSession **out) {
-    *out = NULL;
+OrtSession *session_allocate(void) {
     OrtSession *session = calloc(1, sizeof *session);
-    ORT_NEED(session);
+    if (!session)
+        return NULL;
     session->services = (kernel_services){kernel_allocator, kernel_threads};
     atomic_init(&session->references, 1);
     os_mutex_init(&session->lock);
+    return session;
+}
+
+OrtStatus *session_open(const OrtEnv *env, const model_source *source,
+                        const OrtSessionOptions *options, OrtSession **out) {
+    *out = NULL;
+    OrtSession *session = session_allocate();
+    ORT_NEED(session);
     session->env = env_current();
     OrtStatus *status = session->env && session->env == env
                             ? fill(session, source, options)

@@ -25,6 +25,7 @@ struct OrtSession {
     OrtLogger logger;
     const char *path; /* null for a model in memory */
     linnet_session *engine;
+    linnet_code engine_code; /* why there is none, if the engine refused */
     const linnet_info *info;
     map input_places, output_places; /* names to entries of `ports` */
     const linnet_port *ports;        /* as callers are told: the inputs, overridables and outputs */
@@ -44,6 +45,8 @@ typedef struct {
     size_t size;
 } model_source;
 
+/* An empty session, or null when out of memory. session_drop releases it at any stage. */
+OrtSession *session_allocate(void);
 /* `options` may be null. */
 OrtStatus *session_open(const OrtEnv *env, const model_source *source,
                         const OrtSessionOptions *options, OrtSession **out);
@@ -51,6 +54,7 @@ OrtStatus *session_open(const OrtEnv *env, const model_source *source,
 /* Makes `session->engine`, and saves the model if the session's options say so. */
 OrtStatus *create_and_save(OrtSession *session, const linnet_model *model, linnet_options *options);
 
+void session_log_placement(const OrtSession *session);
 void session_drop(OrtSession *session);
 /* Sets the session's `ports` and places, once it has its `engine`. */
 OrtStatus *session_describe(OrtSession *session);

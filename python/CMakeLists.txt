@@ -17,7 +17,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(linnet_python NB_SUPPRESS_WARNINGS NB_DOMAIN linnet PROTECT_STACK ${sources})
-target_link_libraries(linnet_python PRIVATE linnet utilities Python::NumPy)
+target_link_libraries(linnet_python PRIVATE linnet_ort utilities Python::NumPy)
 target_compile_options(linnet_python PRIVATE -Wall -Wextra -Wshadow -Wconversion
   -Wno-missing-field-initializers $<$<BOOL:${LINNET_WERROR}>:-Werror>)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/linnet)

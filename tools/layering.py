@@ -42,7 +42,7 @@ MAY_USE: dict[str, list[str]] = {
     "src/session": ["include", *KIT, "providers/cpu/provider.h"],
     "ort": [*UTILITIES, "src/ort_abi", "providers/plugin/provider.h"],
     "cli": UTILITIES,
-    "python/native": UTILITIES,
+    "python/native": [*UTILITIES, "ort/python/bridge.h"],
 }
 FRONT_ENDS = ("cli", "ort", "src/ort_abi", "python/native")
 SYSTEM_FOLDERS = ("src/platform/posix", "src/platform/linux")

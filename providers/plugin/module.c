@@ -4,17 +4,6 @@
 #include "plugin/library.h"
 
 #include <stdio.h>
-#include <string.h>
-
-/* libonnxruntime_providers_qnn.so becomes "qnn". */
-static provider_name name_of_file(const char *path) {
-    static const char *const PREFIXES[] = {"lib", "onnxruntime_", "providers_"};
-    const char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
-        if (strncmp(stem, PREFIXES[i], strlen(PREFIXES[i])) == 0)
-            stem += strlen(PREFIXES[i]);
-    return provider_name_of(stem, strcspn(stem, "."));
-}
 
 static void discard(void *context, OrtLoggingLevel level, const char *category, const char *id,
                     const char *location, const char *message) {
@@ -27,7 +16,7 @@ LINNET_API linnet_status *linnet_provider_wrap(const linnet_host *host, const ch
 linnet_status *linnet_provider_wrap(const linnet_host *host, const char *path,
                                     linnet_provider **out) {
     TRY(kit_check_host(host));
-    provider_name name = name_of_file(path);
+    provider_name name = provider_name_of_file(path);
     /* Plugins expect ONNX Runtime's form of their name, such as QNNExecutionProvider. */
     char ep_name[sizeof name.text + sizeof "ExecutionProvider"];
     snprintf(ep_name, sizeof ep_name, "%sExecutionProvider", name.text);

@@ -2,6 +2,7 @@
 #include "plugin/library.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static linnet_device_kind kind_of(const OrtEpDevice *d) {
     return d->hardware->type == OrtHardwareDeviceType_NPU   ? LINNET_NPU
@@ -98,4 +99,13 @@ provider_name provider_name_of(const char *text, size_t length) {
         name.text[i + 1] = '\0';
     }
     return name;
+}
+
+provider_name provider_name_of_file(const char *path) {
+    static const char *const PREFIXES[] = {"lib", "onnxruntime_", "providers_"};
+    const char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
+        if (strncmp(stem, PREFIXES[i], strlen(PREFIXES[i])) == 0)
+            stem += strlen(PREFIXES[i]);
+    return provider_name_of(stem, strcspn(stem, "."));
 }

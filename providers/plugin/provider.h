@@ -14,6 +14,8 @@ typedef struct {
 
 /* The text in the letters that a provider's name may have. */
 provider_name provider_name_of(const char *text, size_t length);
+/* libonnxruntime_providers_qnn.so gives "qnn". */
+provider_name provider_name_of_file(const char *path);
 
 /* Loads a plugin, which is told that it is `name`. The engine knows it as `engine_name`, and takes
  * over the reference along with the library's `provider`. */

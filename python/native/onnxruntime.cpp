@@ -32,6 +32,7 @@ void put_step(json *j, trace_track track, nb::handle step, double origin) {
     std::string name = to_name(step[0]), kernel = to_name(step[1]);
     auto dims = nb::cast<std::vector<int64_t>>(step[2]);
     linnet_step facts = {name.c_str(), kernel.c_str(), dims.size(), dims.data()};
+    facts.device = "Linnet";
     trace_node(j, track, &facts, std::llround(1e9 * (nb::cast<double>(step[3]) - origin)),
                std::llround(1e9 * nb::cast<double>(step[4])));
 }

@@ -1,5 +1,7 @@
 #include "base/trace.h"
 
+#include <string.h>
+
 static void open_event(json *j, trace_track track, const char *phase, const char *name,
                        const char *suffix) {
     json_open(j, NULL, '{');
@@ -41,12 +43,19 @@ void trace_name(json *j, trace_track track, const char *what, const char *name) 
     trace_end(j);
 }
 
+/* Readers know the CPU and CUDA by ONNX Runtime's names. */
+static const char *provider_of(const char *device) {
+    return strncmp(device, "cuda:", strlen("cuda:")) == 0 ? "CUDAExecutionProvider"
+           : strcmp(device, "cpu") == 0                   ? "CPUExecutionProvider"
+                                                          : device;
+}
+
 void trace_node(json *j, trace_track track, const linnet_step *step, int64_t start,
                 int64_t duration) {
     open_event(j, track, "X", step->name, "_kernel_time");
     put_span(j, "Node", start, duration);
     json_text(j, "op_name", step->kernel);
-    json_text(j, "provider", "Linnet");
+    json_text(j, "provider", provider_of(step->device));
     json_open(j, "output_shape", '[');
     for (size_t axis = 0; axis < step->rank; axis++)
         json_whole(j, NULL, step->dims[axis]);

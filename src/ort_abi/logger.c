@@ -11,17 +11,21 @@ void logger_set_id(OrtLogger *logger, const char *id) {
     snprintf(logger->id, sizeof logger->id, "%s", id ? id : "");
 }
 
-static void write_line(const OrtLogger *logger, OrtLoggingLevel level, const char *location,
-                       const char *message) {
-    if (logger->write) {
-        logger->write(logger->context, level, "onnxruntime", logger->id, location, message);
-        return;
-    }
+void log_to_stderr(OrtLoggingLevel level, const char *id, const char *location,
+                   const char *message) {
     /* Made as a status because that escapes control characters, which a model's names may have. */
     linnet_status *line = status_new(LINNET_IO_ERROR, "[%c:onnxruntime:%s, %s] %s",
-                                     "VIWEF"[min_size(level, 4)], logger -> id, location, message);
+                                     "VIWEF"[min_size(level, 4)], id, location, message);
     fprintf(stderr, "%s\n", linnet_status_message(line));
     linnet_status_free(line);
+}
+
+static void write_line(const OrtLogger *logger, OrtLoggingLevel level, const char *location,
+                       const char *message) {
+    if (logger->write)
+        logger->write(logger->context, level, "onnxruntime", logger->id, location, message);
+    else
+        log_to_stderr(level, logger->id, location, message);
 }
 
 void logger_say(const OrtLogger *logger, OrtLoggingLevel level, const char *format, ...) {

@@ -13,6 +13,8 @@ struct OrtLogger {
 
 /* An id that is too long is cut. */
 void logger_set_id(OrtLogger *logger, const char *id);
+void log_to_stderr(OrtLoggingLevel level, const char *id, const char *location,
+                   const char *message);
 void logger_say(const OrtLogger *logger, OrtLoggingLevel level, const char *format, ...)
     PRINTF_LIKE(3, 4);
 

@@ -89,16 +89,24 @@ static _Thread_local struct {
     uint64_t hash;
 } passed_in;
 
+OrtErrorCode take_passed_code(const linnet_status *status) {
+    const char *message = linnet_status_message(status);
+    size_t length = strlen(message);
+    OrtErrorCode code = passed_in.code;
+    passed_in.code = ORT_OK;
+    bool is_it =
+        code && length >= passed_in.length &&
+        hash_bytes(0, message + length - passed_in.length, passed_in.length) == passed_in.hash;
+    return is_it ? code : ORT_OK;
+}
+
 OrtStatus *from_engine(linnet_status *status) {
     if (!status)
         return NULL;
-    const char *message = linnet_status_message(status);
-    size_t length = strlen(message), number = linnet_status_code(status);
-    OrtErrorCode code = number < COUNT_OF(CODES) ? CODES[number] : ORT_FAIL;
-    if (passed_in.code && length >= passed_in.length &&
-        hash_bytes(0, message + length - passed_in.length, passed_in.length) == passed_in.hash)
-        code = passed_in.code;
-    passed_in.code = ORT_OK;
+    size_t number = linnet_status_code(status);
+    OrtErrorCode code = take_passed_code(status);
+    if (!code)
+        code = number < COUNT_OF(CODES) ? CODES[number] : ORT_FAIL;
     return with_message_of(code, status);
 }
 

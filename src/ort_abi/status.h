@@ -13,6 +13,8 @@ NEVER_NULL OrtStatus *not_offered(const char *function);
  * out again unchanged, if it does so on the same thread. */
 OrtStatus *from_engine(linnet_status *status);
 linnet_status *to_engine(OrtStatus *status);
+/* That code, or ORT_OK for a status that did not come through to_engine. It answers once. */
+OrtErrorCode take_passed_code(const linnet_status *status);
 /* These change the code of a status, unless it is null. */
 void set_code(OrtStatus *status, OrtErrorCode code);
 static inline OrtStatus *with_code(OrtErrorCode code, OrtStatus *status) {

@@ -1,8 +1,7 @@
 /* Random tensors. Each node has a SplitMix64 stream, of which a run claims the next stretch in one
  * atomic step. So a seed repeats a session's results, and concurrent runs never share numbers. */
+#include "base/seed.h"
 #include "ops/common.h"
-
-#include <time.h>
 
 #define STREAM_STEP 0x9e3779b97f4a7c15u
 
@@ -31,9 +30,7 @@ static uint64_t claim_stream(const op_call *c, size_t count) {
 
 static linnet_status *start_stream(const node *n) {
     random_params *p = n->params;
-    struct timespec now = {0};
-    (void)timespec_get(&now, TIME_UTC);
-    uint64_t seed = scramble((uint64_t)now.tv_sec << 30 ^ (uint64_t)now.tv_nsec) ^ (uintptr_t)p;
+    uint64_t seed = seed_for(n->output_count && n->outputs[0] ? n->outputs[0]->name : n->name);
     /* Dropout's seed is an integer, and the others' are floats. */
     for (const attribute *a = n->attributes; a < n->attributes + n->attribute_count; a++) {
         if (strcmp(a->name, "seed") != 0)
