@@ -140,6 +140,9 @@ linnet_status *read_external(tensor_source *source, span message, tensor *t, buf
     }
     if (!length)
         length = tensor_bytes(t);
+    if (source->original.at)
+        return use_bytes(source, (span){source->original.at + offset, length}, source->file,
+                         source->copy, t, memory);
     const linnet_named_bytes *lent = supplied_file(source, location);
     if (!lent && source->given && source->given->only_external_files)
         return INVALID("its file '%.*s' is not among those given in memory", SPAN_ARGS(location));

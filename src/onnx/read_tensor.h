@@ -20,6 +20,7 @@ typedef struct {
     const linnet_load_options *given; /* may be null */
     bool may_defer;      /* large external data may be left unread, with null elements */
     size_t small_copies; /* bytes of the tensors that got copies of their own from files */
+    span original;       /* of a model that was translated: its external data lies in this */
     map by_location;
     source_file *files;
     size_t file_count;

@@ -16,7 +16,6 @@ static const struct {
     {0, "GGUF", "a GGUF model"},
     {0, "\x89HDF", "an HDF5 file, such as a Keras model. Export it to ONNX"},
     {4, "TFL3", "a TensorFlow Lite model. Convert it to ONNX"},
-    {4, "ORTM", "in ONNX Runtime's .ort format. Use the .onnx file that it was made from"},
     {8, "{\"", "a safetensors file, which has weights but no graph"},
 };
 

@@ -62,7 +62,7 @@ void put_port(wire_writer *w, uint32_t number, const linnet_port *port) {
     close_message(w, opened);
 }
 
-static void put_place(wire_writer *w, linnet_external_place place, size_t size) {
+void put_place(wire_writer *w, linnet_external_place place, size_t size) {
     char text[24];
     put_property(w, TENSOR_EXTERNAL, "location", place.file);
     snprintf(text, sizeof text, "%" PRIu64, place.offset);

@@ -12,6 +12,8 @@ void put_property(wire_writer *w, uint32_t number, const char *key, const char *
 void put_port(wire_writer *w, uint32_t number, const linnet_port *port);
 void put_tensor(wire_writer *w, uint32_t number, const char *name, const tensor *t,
                 linnet_external_place place);
+/* The fields of a TensorProto that say where its external data is. */
+void put_place(wire_writer *w, linnet_external_place place, size_t size);
 /* The fields of an AttributeProto, all but a subgraph. */
 linnet_status *put_attribute_fields(wire_writer *w, const attribute *a);
 

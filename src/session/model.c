@@ -1,5 +1,6 @@
 #include "base/call_scope.h"
 #include "base/stop.h"
+#include "onnx/read_ort.h"
 #include "session/outline.h"
 #include "session/survey.h"
 
@@ -51,7 +52,7 @@ static linnet_status *fill_model(linnet_model *model, tensor_source *source, spa
     facts->is_file = source->given->path != NULL;
     facts->maps_files = source->given->copy_files == LINNET_COPY_NEVER;
     model->file = (model_file){&facts->info, &facts->memory};
-    TRY(read_model(source, bytes, &model->file));
+    TRY((is_ort_format(bytes) ? read_ort_model : read_model)(source, bytes, &model->file));
     TRY(survey_model(&model->file));
     model->file.copied_bytes -= min_size(source->small_copies, model->file.copied_bytes);
     TRY(list_files(source, facts));
