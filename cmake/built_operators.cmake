@@ -2,6 +2,9 @@
 # ROOT is the source tree. See src/ops/built.h.
 cmake_minimum_required(VERSION 3.18)
 
+# What a list may name besides operators.
+set(features adapters shared_weights)
+
 # The lines of a file as a list, without comments.
 function(read_lines path out)
   # CMake follows a byte order mark only if it is given no encoding. PowerShell writes UTF-16.
@@ -56,7 +59,7 @@ function(read_list out)
       list(APPEND listed Conv ${kernels})
     elseif(name STREQUAL Conv)
       list(APPEND listed Conv Conv_any)
-    elseif(name IN_LIST operators)
+    elseif(name IN_LIST operators OR word IN_LIST features)
       list(APPEND listed ${name})
     elseif(name STREQUAL word AND name MATCHES "^[A-Za-z0-9_.-]+\\.[A-Za-z0-9_]+$")
       message(STATUS "LINNET_OPERATORS: the application has to register ${word} itself")
@@ -125,6 +128,10 @@ foreach(name ${known})
     set(name pass_${name})
   endif()
   string(APPEND text "#define BUILT_${name} ${is_built}\n")
+endforeach()
+foreach(feature ${features})
+  any_built(${feature} is_built)
+  string(APPEND text "#define BUILT_feature_${feature} ${is_built}\n")
 endforeach()
 foreach(family ${families})
   any_built("${rows_${family}}" is_built)

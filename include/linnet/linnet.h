@@ -293,12 +293,14 @@ typedef struct linnet_load_options {
     size_t required_constant_count;
     int only_external_files; /* not 0: a location that `external_files` lacks is an error */
     int threads;             /* that read a large file; as in linnet_options */
+    /* The first so many of `constants` are borrowed, whatever `use` says. */
+    size_t borrowed_constant_count;
 } linnet_load_options;
 
 #define LINNET_LOAD_OPTIONS_INIT                                                                   \
     {                                                                                              \
         sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0,     \
-            NULL, 0, 0, 0, 0, NULL, 0, 0, 0, 0                                                     \
+            NULL, 0, 0, 0, 0, NULL, 0, 0, 0, 0, 0                                                  \
     }
 
 LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
@@ -532,12 +534,16 @@ typedef struct linnet_options {
     /* Not 0: the model gives up its weights, so that each is freed once it is packed. This halves
      * the peak of memory. The model may be in no other call, and can make no other session. */
     int take_weights;
+    /* Not 0: the CPU's weights, packed or not, are held once for all such sessions of `env` that
+     * have the same numbers, whatever their models. Making the session takes longer, to hash them.
+     * It is not an int, which would lie in the padding of older programs' structs. */
+    size_t share_weights;
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0                          \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0, 0                       \
     }
 
 /* `options` may be null. */
@@ -585,6 +591,20 @@ typedef struct linnet_placement {
 } linnet_placement;
 
 LINNET_API const linnet_placement *linnet_session_placement(const linnet_session *session);
+
+/* In bytes, for all sessions that share weights with one. Without `share_weights`, those are its
+ * own further compilations: see linnet_session_run. */
+typedef struct linnet_sharing_stats {
+    size_t size;   /* set by the caller */
+    size_t held;   /* now, with each weight counted once */
+    size_t reused; /* so far: what was needed, and found to be held already */
+} linnet_sharing_stats;
+
+#define LINNET_SHARING_STATS_INIT                                                                  \
+    { sizeof(linnet_sharing_stats), 0, 0 }
+
+LINNET_API void linnet_session_get_sharing_stats(const linnet_session *session,
+                                                 linnet_sharing_stats *stats);
 /* Gives back scratch memory, plans and spare chunks now, as being idle would. */
 LINNET_API void linnet_session_trim(linnet_session *session);
 /* Waits for all work on the session's devices, such as another library's writes to an input. */

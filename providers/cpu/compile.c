@@ -3,9 +3,11 @@
 #include "cpu/optimize.h"
 #include "cpu/registry.h"
 #include "cpu/settings.h"
+#include "cpu/shared_weights.h"
 #include "cpu/weight_cache.h"
 #include "exec/body.h"
 #include "kit/kit.h"
+#include "ops/built.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -58,13 +60,20 @@ static linnet_status *compile_bodies(cpu_executable *e, const node *n, const voi
     return NULL;
 }
 
+/* The system shares the pages of a mapped cache. */
+static linnet_status *prepare(compiler *cc, node *n, const kernel **chosen, const void **state) {
+    return SHARES_WEIGHTS && cc->pool && !weight_pool_defers(cc->pool) && !maps_blocks(cc)
+               ? prepare_shared(cc, n, chosen, state)
+               : registry_prepare(cc, n, chosen, state);
+}
+
 /* If a cached block turns out to be damaged, this node and the later ones pack for themselves. */
 static linnet_status *choose_tuned(compiler *cc, node *n, const kernel **chosen,
                                    const void **state) {
     if (must_pack(cc))
-        return registry_prepare(cc, n, chosen, state);
+        return prepare(cc, n, chosen, state);
     size_t blocks = cc->cache->block_count, shared = cc->packed.count;
-    linnet_status *status = registry_prepare(cc, n, chosen, state);
+    linnet_status *status = prepare(cc, n, chosen, state);
     if (!must_pack(cc) || stop_due())
         return status;
     linnet_status_free(status);
@@ -73,7 +82,7 @@ static linnet_status *choose_tuned(compiler *cc, node *n, const kernel **chosen,
     n->mark = 0;
     *chosen = NULL;
     *state = NULL;
-    return registry_prepare(cc, n, chosen, state);
+    return prepare(cc, n, chosen, state);
 }
 
 static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
@@ -133,11 +142,15 @@ static linnet_status *settle_constant(value *v) {
  * pointers to them. */
 enum { SMALL_CONSTANT_BYTES = 4096 };
 
-static linnet_status *settle_constants(graph *g, size_t largest) {
-    for (size_t i = 0; i < g->value_count; i++) {
-        value *v = g->values[i];
-        if (v->t.known && (v->t.rank < 2 || tensor_bytes(&v->t) <= largest))
-            TRY(settle_constant(v));
+static linnet_status *settle_constants(compiler *cc, size_t largest) {
+    for (size_t i = 0; i < cc->g->value_count; i++) {
+        value *v = cc->g->values[i];
+        if (!v->t.known || (v->t.rank >= 2 && tensor_bytes(&v->t) > largest))
+            continue;
+        TRY(settle_constant(v));
+        if (SHARES_WEIGHTS && cc->pool && value_is_large_weight(v))
+            TRY(weight_pool_share_constant(cc->pool, &cc->threads, tensor_bytes(&v->t), &v->memory,
+                                           &v->t.data));
     }
     return NULL;
 }
@@ -151,9 +164,9 @@ static linnet_status *build(cpu_executable *e, const linnet_compile_options *opt
     FOR_EACH_NODE (n, cc->g)
         n->mark = 0;
     cc->weights.expected = expected_weights(cc->g);
-    TRY(settle_constants(cc->g, SMALL_CONSTANT_BYTES));
+    TRY(settle_constants(cc, SMALL_CONSTANT_BYTES));
     TRY(program_create(cc->g, choose_kernel, e, threads, options, &e->program));
-    return settle_constants(cc->g, SIZE_MAX);
+    return settle_constants(cc, SIZE_MAX);
 }
 
 static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
@@ -191,7 +204,7 @@ static linnet_status *create(const compiler *like, graph *g, bool owns_weights,
     }
     e->interface = (linnet_executable){sizeof e->interface, destroy, execute, trim};
     e->cc = (compiler){like->target, .g = g, .threads = {like->threads.pool, like->threads.size},
-                       .cache = like->cache};
+                       .cache = like->cache, .pool = like->pool};
     e->options = options;
     e->owns_weights = owns_weights;
     thread_pool_reserve(like->threads.pool, like->threads.size);
@@ -220,6 +233,7 @@ static linnet_status *compile_part(compiler *like, const linnet_graph *source,
                                    const linnet_compile_options *options, linnet_executable **out) {
     graph *g;
     TRY(kit_open_graph(source, &g));
+    like->pool = g->pool;
     linnet_status *status = like->cache ? open_cache(like, g, options) : NULL;
     if (status) {
         graph_destroy(g);

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "cpu/microkernels/elementwise/elementwise.h"
 #include "cpu/microkernels/movement/movement.h"
+#include "device/weight_pool.h"
 #include "exec/program.h"
 #include "platform/processor.h"
 
@@ -21,6 +22,13 @@ typedef struct {
     size_t expected; /* bytes still to come, as a guess */
 } weight_store;
 
+/* The packed weights of one node, while they are being shared: see shared_weights.h. */
+typedef struct {
+    buffer **at;
+    size_t count, replayed;
+    bool replays;
+} node_blocks;
+
 /* A graph being compiled, and afterwards the owner of what its steps refer to. */
 typedef struct {
     cpu_target target;
@@ -29,11 +37,19 @@ typedef struct {
     weight_store weights;
     struct weight_cache *cache; /* may be null */
     map packed;                 /* while it is compiled: weights that other nodes may share */
+    weight_pool *pool;          /* may be null */
+    node_blocks *blocks;        /* null unless the node at hand is sharing them */
 } compiler;
 
 /* Room for packed weights. Unless `must_pack`, they are there already and cannot be written. */
 linnet_status *store_weights(compiler *cc, size_t count, float **out);
 bool must_pack(const compiler *cc);
+/* Whether such room is a mapped file's. */
+bool maps_blocks(const compiler *cc);
+/* Whether the node will be prepared again, in other room. Nothing else may then point at this. */
+static inline bool is_trial(const compiler *cc) {
+    return cc->blocks && !cc->blocks->replays;
+}
 /* The buffer that holds the latest such room, or null if that is a mapped file. */
 buffer *latest_store(const compiler *cc);
 /* Says that a node has packed a constant input. */

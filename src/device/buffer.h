@@ -13,6 +13,7 @@ typedef enum {
     BUFFER_PAGES,
     BUFFER_FILE,        /* mapped */
     BUFFER_BLOCK,       /* of an allocator */
+    BUFFER_SHARED,      /* see weight_pool.h */
     BUFFER_SLICE,       /* see slices.h */
     BUFFER_WEIGHT_VIEW, /* see kept_weight.h */
     /* These have no data. */

@@ -101,6 +101,13 @@ linnet_status *kept_weight_view(buffer *b, team *threads, buffer *space, buffer 
     return NULL;
 }
 
+linnet_status *kept_weight_share(buffer *b, weight_pool *pool, team *threads) {
+    kept_weight *d = (kept_weight *)b;
+    return d->memory && !d->view
+               ? weight_pool_share_constant(pool, threads, b->size, &d->memory, (void **)&d->data)
+               : NULL;
+}
+
 bool weight_view_lacks_origin(const buffer *memory, const void *data, size_t size) {
     return memory && memory->kind == BUFFER_WEIGHT_VIEW && memory->data == data &&
            memory->size == size && !((const weight_view *)memory)->from->origin;

@@ -4,8 +4,7 @@
 #ifndef LINNET_DEVICE_KEPT_WEIGHT_H
 #define LINNET_DEVICE_KEPT_WEIGHT_H
 
-#include "base/thread_pool.h"
-#include "device/buffer.h"
+#include "device/weight_pool.h"
 
 /* A way to restore the weight, from its file or its packed form. It is the first field of a struct
  * from malloc, which the kept weight frees. */
@@ -23,6 +22,9 @@ bool kept_weight_is_empty(const buffer *kept);
 /* `space` is null unless the weight is empty. The weight is then restored into it, and retains it.
  */
 linnet_status *kept_weight_view(buffer *kept, team *threads, buffer *space, buffer **view);
+
+/* Moves the weight into the pool, if it takes memory and no view is reading it. */
+linnet_status *kept_weight_share(buffer *kept, weight_pool *pool, team *threads);
 
 /* Whether `memory`, which may be null, is a view of exactly these bytes, of a weight that has no
  * origin yet. */

@@ -76,6 +76,7 @@ static linnet_status *copy_part(cloner *c, const graph_part *part) {
     c->copy->captured_count = part->whole->captured_count;
     c->copy->depth = part->whole->depth;
     c->copy->own_ops = part->whole->own_ops;
+    c->copy->pool = part->whole->pool;
     for (size_t i = 0; i < part->input_count; i++)
         TRY(copy_input(c, part->inputs[i]));
     for (size_t i = 0; i < part->node_count; i++) {

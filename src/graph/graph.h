@@ -70,6 +70,7 @@ struct graph {
     int depth;
     size_t folded_bytes, foldable_bytes;  /* the growth from constant folding, and its limit */
     const struct op *own_ops;             /* the user's operators, as one family; may be null */
+    struct weight_pool *pool;             /* where the CPU shares weights; may be null */
     bool keeps_weights, weights_released; /* see graph_release_weights */
     cleanup *cleanups;
     size_t cleanup_count;

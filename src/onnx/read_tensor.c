@@ -136,25 +136,28 @@ linnet_status *read_string_elements(span message, uint32_t number, tensor *t, bu
     return NULL;
 }
 
-static const tensor *replacement_for(const tensor_source *source, span message) {
+static const linnet_named_tensor *replacement_for(const tensor_source *source, span message) {
     const linnet_load_options *given = source->given;
-    const tensor *first = NULL;
+    const linnet_named_tensor *first = NULL;
     span name = given && given->constant_count ? tensor_proto_name(message) : (span){0};
     for (size_t i = 0; name.size && i < given->constant_count; i++)
         if (span_is(name, given->constants[i].name)) {
             source->is_placed[i] = true;
-            first = first ? first : &given->constants[i].tensor->view;
+            first = first ? first : &given->constants[i];
         }
     return first;
 }
 
-static linnet_status *replace(tensor_source *source, const tensor *with, tensor *t,
+static linnet_status *replace(tensor_source *source, const linnet_named_tensor *constant, tensor *t,
                               buffer **memory) {
+    const linnet_load_options *given = source->given;
+    const tensor *with = &constant->tensor->view;
+    bool borrows = given->use == LINNET_BORROW_BYTES ||
+                   (size_t)(constant - given->constants) < given->borrowed_constant_count;
     if (with->type != t->type || !tensor_same_shape(with, t) || t->type == LINNET_STRING)
         return INVALID("it is %s %s, and cannot be replaced with %s %s", linnet_type_name(t->type),
                        shape_text(t).text, linnet_type_name(with->type), shape_text(with).text);
-    return use_bytes(source, (span){with->data, tensor_bytes(with)}, NULL,
-                     source->given->use != LINNET_BORROW_BYTES, t, memory);
+    return use_bytes(source, (span){with->data, tensor_bytes(with)}, NULL, !borrows, t, memory);
 }
 
 linnet_status *read_tensor_shape(span message, uint32_t number, linnet_type type, tensor *t) {
@@ -177,7 +180,7 @@ linnet_status *read_tensor(tensor_source *source, span message, tensor *t, buffe
     if (!linnet_type_bits(t->type))
         return NULL;
     TRY(read_tensor_shape(message, TENSOR_DIMS, t->type, t));
-    const tensor *replacement = replacement_for(source, message);
+    const linnet_named_tensor *replacement = replacement_for(source, message);
     if (replacement)
         return replace(source, replacement, t, memory);
     if (t->type == LINNET_STRING)

@@ -12,6 +12,9 @@
 #define OPERATORS_LEFT_OUT ""
 #endif
 
+/* Without it, no session has a pool of weights. */
+#define SHARES_WEIGHTS IS_BUILT(feature_shared_weights)
+
 /* Null for an operator, family or pass that is left out. The linker then drops its code. */
 #define IF_BUILT(name, address) (IS_BUILT(name) ? (address) : NULL)
 

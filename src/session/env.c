@@ -3,6 +3,8 @@
 #include "base/lock.h"
 #include "base/text.h"
 #include "cpu/provider.h"
+#include "device/weight_pool.h"
+#include "ops/built.h"
 #include "platform/locks.h"
 #include "platform/process.h"
 
@@ -23,6 +25,7 @@ static void destroy(linnet_env *env) {
         linnet_allocator_release(env->shared[i]);
     env_forget_providers(env);
     device_release(env->cpu);
+    weight_pool_release(env->weights);
     idle_watch_release(env->watch);
     os_mutex_destroy(&env->lock);
     region_free(&env->memory);
@@ -85,6 +88,8 @@ static linnet_status *fill_env(linnet_env *env, const linnet_env_options *given)
         TRY(idle_watch_create(options.idle_seconds > 0 ? options.idle_seconds : USUAL_IDLE_SECONDS,
                               &env->watch));
     TRY(choose_caches(env, &options));
+    if (SHARES_WEIGHTS)
+        TRY(weight_pool_create(false, &env->weights));
     return add_cpu(env);
 }
 

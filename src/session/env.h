@@ -23,7 +23,8 @@ struct linnet_env {
     idle_watch *watch; /* null if memory is kept */
     cache_folder caches;
     device *cpu;
-    os_mutex lock; /* guards the rest */
+    struct weight_pool *weights; /* of the sessions that share theirs */
+    os_mutex lock;               /* guards the rest */
     region memory;
     provider_entry *providers;
     bool searched;

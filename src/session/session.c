@@ -2,6 +2,8 @@
 
 #include "base/call_scope.h"
 #include "base/thread_pool.h"
+#include "device/weight_pool.h"
+#include "ops/built.h"
 #include "passes/passes.h"
 #include "platform/clock.h"
 #include "platform/processor.h"
@@ -71,6 +73,7 @@ static void on_idle(void *context) {
 linnet_status *session_compile(linnet_session *session, graph *g, const linnet_options *options,
                                const selection *chosen) {
     g->own_ops = session->own_ops;
+    g->pool = session->pool;
     TRY(compile(session,
                 &(schedule_request){session->env, options, session->info, g, session->path,
                                     session->maps_files},
@@ -97,6 +100,8 @@ static linnet_status *keep_for_variants(linnet_session *session, graph *g) {
     size_t fixed = g->input_count, count = fixed + session->info->overridable_count;
     if (count == fixed && !guesses_at_shapes(session))
         return NULL;
+    if (SHARES_WEIGHTS && !session->pool)
+        TRY(weight_pool_create(true, &session->pool));
     TRY(keep_weights(g));
     g->input_count = count;
     TRY(graph_clone(g, &session->kept));
@@ -135,6 +140,8 @@ static linnet_status *compile_model(linnet_session *session, const linnet_model 
     if (!status)
         status = session_compile(session, g, options, chosen);
     graph_destroy(g);
+    if (SHARES_WEIGHTS && !status && session->kept && options->share_weights)
+        status = share_kept_weights(session, options->take_weights);
     return status ? status_within(status, "%s", model->facts->origin) : NULL;
 }
 
@@ -153,6 +160,8 @@ static linnet_status *fill_session(linnet_session *session, const linnet_model *
     session->loose_axes = model->file.copied_bytes > KEPT_MODEL_BYTES;
     TRY(user_ops_create(&session->memory, options, &session->own_ops));
     TRY(env_acquire(options->env, &session->env));
+    if (options->share_weights)
+        session->pool = weight_pool_retain(session->env->weights);
     selection chosen = {0};
     linnet_status *status = select_devices(session->env, options, session->info, &chosen);
     if (!status)
@@ -237,6 +246,7 @@ void linnet_session_release(linnet_session *session) {
     idle_remove(&session->idle);
     schedule_destroy(session->schedule);
     graph_destroy(session->kept);
+    weight_pool_release(session->pool);
     linnet_env_release(session->env);
     facts_release(session->facts);
     free(session->rules);
@@ -256,6 +266,13 @@ int linnet_session_threads(const linnet_session *session) {
 
 const linnet_placement *linnet_session_placement(const linnet_session *session) {
     return &session->schedule->placement;
+}
+
+void linnet_session_get_sharing_stats(const linnet_session *session, linnet_sharing_stats *stats) {
+    linnet_sharing_stats all = {stats->size};
+    if (SHARES_WEIGHTS && session->pool)
+        weight_pool_count(session->pool, &all);
+    memcpy(stats, &all, min_size(stats->size, sizeof all));
 }
 
 void linnet_session_trim(linnet_session *session) {

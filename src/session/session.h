@@ -40,6 +40,7 @@ struct linnet_session {
     const struct op *own_ops;
     graph *kept;               /* for variants: the model, with its overridables after its inputs */
     struct variants *variants; /* null if no run can need one */
+    struct weight_pool *pool;  /* null if it has nothing to share weights with */
     bool loose_axes;           /* axes of one name are not taken to be equal */
     schedule *schedule;
     idle_entry idle;
@@ -70,6 +71,8 @@ linnet_status *leave_large_tables(graph *g, const linnet_options *options);
 linnet_status *keep_weights(graph *g);
 /* Gives elements to the constants that are unread or kept weights. */
 linnet_status *fetch_weights(graph *g, int threads);
+/* Shares what is left of the weights of a session's `kept` graph, once that has been compiled. */
+linnet_status *share_kept_weights(const linnet_session *session, bool owns_bodies);
 /* Drops the model's hold on its large weights. Variants need those of its subgraphs. */
 void spend_model(linnet_model *model, bool has_variants);
 

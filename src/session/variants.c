@@ -1,11 +1,13 @@
 /* A session is compiled on three guesses: that no input with a default is ever fed, that input axes
  * of one name have one size, and that an input declared without axes gets none. They nearly always
  * hold, and allow more to be folded and fused. A run that breaks one goes to a variant of the
- * session, compiled then, that does without it. */
+ * session, compiled then, that does without it. They share their packed weights. */
 #include "session/session.h"
 
 #include "base/lock.h"
 #include "device/objects.h"
+#include "device/weight_pool.h"
+#include "ops/built.h"
 #include "platform/locks.h"
 
 #include <stdlib.h>
@@ -91,6 +93,28 @@ void variants_trim(variants *o) {
     lock_drop(&o->lock);
 }
 
+/* An empty default on a free axis only holds a place, as for a LoRA adapter's matrices. */
+static bool is_placeholder(const linnet_session *owner, size_t overridable) {
+    const linnet_port *port = owner->info->overridables[overridable];
+    const tensor *t = &owner->kept->inputs[owner->info->input_count + overridable]->t;
+    bool fits = t->type == port->type && t->rank == port->rank;
+    for (int axis = 0; fits && axis < t->rank; axis++)
+        fits = port->dims[axis] < 0 || port->dims[axis] == t->dims[axis];
+    return fits && !tensor_count(t);
+}
+
+/* A run may fill some placeholders and not others, so their axes are not taken to be equal. */
+static linnet_status *drop_axis_names(region *memory, const linnet_port **port) {
+    linnet_port *copy = region_copy(memory, *port, 1, sizeof *copy);
+    const char **names = REGION_NEW(memory, const char *, MAX_RANK);
+    NEED(copy && names);
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        names[axis] = "";
+    copy->dim_names = names;
+    *port = copy;
+    return NULL;
+}
+
 /* Clones the model with more inputs, and lists their ports. */
 static linnet_status *open_inputs(const linnet_session *owner, variant *v, graph **g) {
     const linnet_info *info = owner->info;
@@ -102,6 +126,8 @@ static linnet_status *open_inputs(const linnet_session *owner, variant *v, graph
     for (size_t i = 0; i < most; i++) {
         ports[count] = i < fixed ? info->inputs[i] : info->overridables[i - fixed];
         inputs[count] = owner->kept->inputs[i];
+        if (i >= fixed && is_placeholder(owner, i - fixed))
+            TRY(drop_axis_names(memory, &ports[count]));
         count += i < fixed || v->takes[i - fixed];
     }
     for (size_t i = 0; v->loose_scalars && i < count; i++) {
@@ -147,8 +173,10 @@ static linnet_status *fill_variant(const linnet_session *owner, linnet_session *
     size_t count = owner->info->overridable_count;
     variant *v = REGION_NEW(&session->memory, variant, 1);
     NEED(v && (v->takes = REGION_NEW(&session->memory, bool, count)));
+    /* Taking all placeholders at once spares each further adapter a compile. */
     for (size_t i = 0; i < count; i++)
-        v->takes[i] = (n.fed && n.fed[i]) || (o->latest && o->latest->takes[i]);
+        v->takes[i] =
+            (n.fed && (n.fed[i] || is_placeholder(owner, i))) || (o->latest && o->latest->takes[i]);
     v->loose_scalars = n.loose_scalars || (o->latest && o->latest->loose_scalars);
     v->session = session;
     v->next = o->latest;
@@ -158,6 +186,9 @@ static linnet_status *fill_variant(const linnet_session *owner, linnet_session *
     session->maps_files = owner->maps_files;
     session->loose_axes = n.loose_axes || (o->latest ? o->latest->session : owner)->loose_axes;
     TRY(env_acquire(owner->env, &session->env));
+    session->pool = weight_pool_retain(owner->pool);
+    if (SHARES_WEIGHTS)
+        TRY(weight_pool_index(session->pool, (size_t)o->options.threads));
     TRY(open_inputs(owner, v, g));
     TRY(fetch_weights(*g, o->options.threads));
     TRY(set_defaults_aside(v, *g, owner->info->input_count));

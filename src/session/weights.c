@@ -110,6 +110,31 @@ linnet_status *fetch_weights(graph *g, int thread_count) {
     return status;
 }
 
+static linnet_status *share_all(const graph *g, weight_pool *pool, team *threads, bool bodies_too) {
+    for (size_t i = 0; i < g->value_count; i++) {
+        value *v = g->values[i];
+        if (is_of_kind(v, BUFFER_KEPT_WEIGHT))
+            TRY(kept_weight_share(v->memory, pool, threads));
+        else if (value_is_large_weight(v) && v->t.data)
+            TRY(weight_pool_share_constant(pool, threads, tensor_bytes(&v->t), &v->memory,
+                                           &v->t.data));
+    }
+    FOR_EACH_NODE (n, g)
+        for (size_t i = 0; bodies_too && i < n->attribute_count; i++)
+            if (n->attributes[i].body)
+                TRY(share_all(n->attributes[i].body, pool, threads, true));
+    return NULL;
+}
+
+linnet_status *share_kept_weights(const linnet_session *session, bool owns_bodies) {
+    team threads;
+    team_create(&threads,
+                min_size((size_t)session->threads, session->info->weight_bytes / BYTES_PER_THREAD));
+    linnet_status *status = share_all(session->kept, session->pool, &threads, owns_bodies);
+    team_destroy(&threads);
+    return status;
+}
+
 static void free_bodies_to_spend(const graph *g) {
     FOR_EACH_NODE (n, g) {
         for (size_t i = 0; i < n->attribute_count; i++) {

@@ -292,7 +292,8 @@ static linnet_status *pack_once(compiler *cc, const node *n, const weight_source
     if ((packed->data = map_get(&cc->packed, facts, sizeof facts)))
         return NULL;
     TRY(prepack(cc, w, packed));
-
+    if (is_trial(cc))
+        return NULL;
     TRY(offer_unpacking(cc, n->inputs[LINEAR_WEIGHTS]->memory, w, packed));
     void *key = region_copy(&cc->g->memory, facts, 1, sizeof facts);
     NEED(key && map_put(&cc->packed, key, sizeof facts, (void *)packed->data));
