@@ -4,7 +4,7 @@
 
 extern const kernel_candidate attention_layer_candidate, block_matmul_candidate, cast_candidate,
     causal_conv_candidate, chain_candidate, concat_split_candidate, conv_transpose_candidate,
-    deform_conv_candidate, depthwise_block_candidate, depthwise_candidate,
+    deform_conv_candidate, depthwise_block_candidate, depthwise_candidate, distances_candidate,
     dynamic_quantize_candidate, elementwise_candidate, features_candidate, few_filters_candidate,
     fused_attention_candidate, gemm_candidate, grid_sample_candidate, group_moments_candidate,
     group_norm_candidate, grouped_matmul_candidate, igemm_candidate, integer_binary_candidate,
@@ -79,6 +79,7 @@ static const registry_entry registry[] = {
     STANDARD(MatMul, typed_matmul_candidate),
     STANDARD(GroupedMatMul, grouped_matmul_candidate),
     /* ml/ */
+    CONTRIB(CDist, distances_candidate),
     ML(Binarizer, features_candidate),
     ML(Imputer, features_candidate),
     ML(Normalizer, features_candidate),
@@ -95,7 +96,9 @@ static const registry_entry registry[] = {
     /* movement/ */
     STANDARD(Concat, concat_split_candidate),
     STANDARD(Split, concat_split_candidate),
+    STANDARD(Crop, strided_copy_candidate),
     STANDARD(DepthToSpace, strided_copy_candidate),
+    STANDARD(DynamicSlice, strided_copy_candidate),
     STANDARD(Expand, strided_copy_candidate),
     STANDARD(Slice, strided_copy_candidate),
     STANDARD(SpaceToDepth, strided_copy_candidate),
@@ -150,6 +153,7 @@ static const registry_entry registry[] = {
     STANDARD(ReduceSumSquare, reduce_candidate),
     /* resample/ */
     STANDARD(GridSample, grid_sample_candidate),
+    CONTRIB(GridSample, grid_sample_candidate),
     STANDARD(Resize, resize_candidate),
     STANDARD(Upsample, resize_candidate),
     /* training/ */

@@ -9,14 +9,16 @@
 typedef const op *const family[];
 extern family flex_attention_ops, group_query_ops, linear_attention_ops, multi_head_ops,
     attention_ops, rotary_ops, stateful_ops, context_ops, branch_ops, loop_ops, scan_ops,
-    activated_conv_ops, col2im_ops, conv_ops, deform_ops, suppress_ops, region_ops, activation_ops,
-    binary_ops, cast_ops, unary_ops, activated_product_ops, determinant_ops, einsum_ops,
-    grouped_matmul_ops, matmul_ops, encoder_ops, feature_ops, linear_model_ops, svm_ops, tree_ops,
-    generate_ops, index_ops, join_ops, pad_ops, select_ops, shape_ops, strided_ops, layer_norm_ops,
-    normalize_ops, statistics_ops, pool_ops, block_ops, quantized_layer_ops, gguf_ops,
-    integer_product_ops, code_ops, wrapper_ops, quantize_ops, random_ops, recurrent_ops, reduce_ops,
-    search_ops, unique_ops, grid_ops, resize_ops, map_ops, optional_ops, sequence_ops, filter_ops,
-    spectrum_ops, ngram_ops, string_ops, tokenizer_ops, loss_ops, optimizer_ops;
+    activated_conv_ops, col2im_ops, conv_ops, deform_ops, dynamic_pads_ops, word_embedding_ops,
+    suppress_ops, region_ops, activation_ops, binary_ops, cast_ops, unary_ops,
+    activated_product_ops, determinant_ops, einsum_ops, grouped_matmul_ops, matmul_ops, encoder_ops,
+    feature_ops, linear_model_ops, svm_ops, tree_ops, distance_ops, hash_ops, generate_ops,
+    index_ops, join_ops, pad_ops, select_ops, shape_ops, strided_ops, layer_norm_ops, normalize_ops,
+    statistics_ops, pool_ops, masked_pool_ops, block_ops, quantized_layer_ops, gguf_ops,
+    integer_product_ops, code_ops, wrapper_ops, quantize_ops, four_bit_product_ops, random_ops,
+    recurrent_ops, attention_lstm_ops, reduce_ops, search_ops, unique_ops, grid_ops, resize_ops,
+    map_ops, optional_ops, sequence_ops, filter_ops, spectrum_ops, ngram_ops, string_ops,
+    tokenizer_ops, loss_ops, optimizer_ops;
 
 #define FAMILY(name) IF_BUILT(family_##name, name)
 
@@ -29,6 +31,7 @@ const op *const *const op_families[] = {
     FAMILY(context_ops), FAMILY(branch_ops), FAMILY(loop_ops), FAMILY(scan_ops),
     /* conv/ */
     FAMILY(activated_conv_ops), FAMILY(col2im_ops), FAMILY(conv_ops), FAMILY(deform_ops),
+    FAMILY(dynamic_pads_ops), FAMILY(word_embedding_ops),
     /* detection/ */
     FAMILY(suppress_ops), FAMILY(region_ops),
     /* elementwise/ */
@@ -38,21 +41,21 @@ const op *const *const op_families[] = {
     FAMILY(grouped_matmul_ops), FAMILY(matmul_ops),
     /* ml/ */
     FAMILY(encoder_ops), FAMILY(feature_ops), FAMILY(linear_model_ops), FAMILY(svm_ops),
-    FAMILY(tree_ops),
+    FAMILY(tree_ops), FAMILY(distance_ops), FAMILY(hash_ops),
     /* movement/ */
     FAMILY(generate_ops), FAMILY(index_ops), FAMILY(join_ops), FAMILY(pad_ops), FAMILY(select_ops),
     FAMILY(shape_ops), FAMILY(strided_ops),
     /* norm/ */
     FAMILY(layer_norm_ops), FAMILY(normalize_ops), FAMILY(statistics_ops),
     /* pool/ */
-    FAMILY(pool_ops),
+    FAMILY(pool_ops), FAMILY(masked_pool_ops),
     /* quantize/ */
     FAMILY(block_ops), FAMILY(quantized_layer_ops), FAMILY(gguf_ops), FAMILY(integer_product_ops),
-    FAMILY(code_ops), FAMILY(wrapper_ops), FAMILY(quantize_ops),
+    FAMILY(code_ops), FAMILY(wrapper_ops), FAMILY(quantize_ops), FAMILY(four_bit_product_ops),
     /* random/ */
     FAMILY(random_ops),
     /* recurrent/ */
-    FAMILY(recurrent_ops),
+    FAMILY(recurrent_ops), FAMILY(attention_lstm_ops),
     /* reduce/ */
     FAMILY(reduce_ops), FAMILY(search_ops), FAMILY(unique_ops),
     /* resample/ */

@@ -1,7 +1,7 @@
 /* Pools over regions of interest. */
 #include "ops/resample/taps.h"
 
-enum { IMAGES, REGIONS, IMAGE_NUMBERS };
+enum { IMAGES, REGIONS, IMAGE_NUMBERS, CROP_SIZE };
 enum { MOST_SAMPLES = 1 << 16 };
 
 typedef struct {
@@ -252,6 +252,102 @@ static linnet_status *run_region_max(const op_call *c) {
     return NULL;
 }
 
+typedef struct {
+    float extrapolation_value;
+    int mode; /* 1 for the nearest pixel */
+} crop_params;
+
+static linnet_status *infer_crops(op_call *c) {
+    TRY(op_expect_vector(c, CROP_SIZE, 2));
+    bool known = op_has_numbers(c, CROP_SIZE);
+    TRY(infer_regions(c, 4, known ? int_at(c->in[CROP_SIZE], 0) : 1,
+                      known ? int_at(c->in[CROP_SIZE], 1) : 1));
+    for (int axis = 2; !known && axis < 4; axis++)
+        c->out[0]->dims[axis] = dim_symbol(c->dims);
+    return op_expect_vector(c, IMAGE_NUMBERS, c->out[0]->dims[0]);
+}
+
+/* Between two pixels of an axis. */
+typedef struct {
+    size_t low, high;
+    float fraction;
+    bool is_inside;
+} crop_point;
+
+/* Float32 rounding decides which points are inside, as it does in TensorFlow. */
+static crop_point crop_point_at(const op_call *c, size_t roi, size_t axis, size_t index) {
+    float start = (float)number_at(c->in[REGIONS], 4 * roi + axis),
+          end = (float)number_at(c->in[REGIONS], 4 * roi + 2 + axis),
+          last = (float)(c->in[IMAGES]->dims[2 + axis] - 1);
+    size_t steps = (size_t)c->out[0]->dims[2 + axis] - 1;
+    float at = steps ? end * last : (float)(0.5 * (start + end) * last);
+    if (index < steps)
+        at = start * last + (index ? (float)index * ((end - start) * last / (float)steps) : 0);
+    if (!(at >= 0 && at <= last))
+        return (crop_point){0};
+    if (((const crop_params *)c->params)->mode)
+        at = roundf(at);
+    size_t limit = (size_t)c->in[IMAGES]->dims[2 + axis] - 1;
+    return (crop_point){min_size((size_t)at, limit), min_size((size_t)ceilf(at), limit),
+                        at - floorf(at), true};
+}
+
+static double blend(double low, double high, float fraction) {
+    return fraction != 0 ? low + (high - low) * fraction : low;
+}
+
+static double sample_row(const tensor *x, size_t first, crop_point column) {
+    return blend(number_at(x, first + column.low), number_at(x, first + column.high),
+                 column.fraction);
+}
+
+static size_t crop_tasks(const op_call *c) {
+    return op_tasks(c, (size_t)c->out[0]->dims[0], size_product(tensor_count(c->out[0]), 4));
+}
+
+static size_t crop_scratch(const op_call *c) {
+    return size_product(crop_tasks(c) * sizeof(crop_point), (size_t)c->out[0]->dims[3]);
+}
+
+static void crop_row(const op_call *c, size_t roi, size_t index, const crop_point *columns) {
+    const tensor x = *c->in[IMAGES], y = *c->out[0];
+    size_t channels = (size_t)y.dims[1], width = (size_t)y.dims[3], stride = (size_t)x.dims[3],
+           plane = tensor_span(&x, 2, 4), image = (size_t)index_at(c->in[IMAGE_NUMBERS], roi);
+    float outside = ((const crop_params *)c->params)->extrapolation_value;
+    crop_point row = crop_point_at(c, roi, 0, index);
+    for (size_t channel = 0; channel < channels && !stop_due_at(channel, 4 * width); channel++) {
+        size_t first = (image * channels + channel) * plane,
+               to = ((roi * channels + channel) * (size_t)y.dims[2] + index) * width;
+        for (size_t i = 0; i < width; i++)
+            set_number(&y, to + i,
+                       row.is_inside && columns[i].is_inside
+                           ? blend(sample_row(&x, first + row.low * stride, columns[i]),
+                                   sample_row(&x, first + row.high * stride, columns[i]),
+                                   row.fraction)
+                           : outside);
+    }
+}
+
+static void crop_regions(void *context, range part, size_t task) {
+    const op_call *c = context;
+    size_t width = (size_t)c->out[0]->dims[3];
+    crop_point *columns = (crop_point *)c->scratch + task * width;
+    for (size_t roi = part.begin; roi < part.end && !stop_due(); roi++) {
+        for (size_t i = 0; i < width; i++)
+            columns[i] = crop_point_at(c, roi, 1, i);
+        for (size_t row = 0; row < (size_t)c->out[0]->dims[2] && !stop_due(); row++)
+            crop_row(c, roi, row, columns);
+    }
+}
+
+static linnet_status *run_crops(const op_call *c) {
+    size_t count = (size_t)c->out[0]->dims[0];
+    for (size_t i = 0; i < count; i++)
+        TRY(expect_image(c, index_at(c->in[IMAGE_NUMBERS], i)));
+    op_share(c, crop_tasks(c), count, crop_regions, (void *)c);
+    return NULL;
+}
+
 /* The first of the transformations is the default. */
 #define ALIGN(transformations)                                                                     \
     "TTi>T", TYPES_FLOAT, infer_align, run_align,                                                  \
@@ -262,6 +358,10 @@ static linnet_status *run_region_max(const op_call *c) {
                CHOICE(region_params, coordinate_transformation_mode, transformations))
 
 const op *const region_ops[] = {
+    OP(CropAndResize, 1, "TTII>T", TYPES_FLOAT, infer_crops, run_crops,
+       .scratch_size = crop_scratch, MICROSOFT,
+       PARAMS(crop_params, FLOAT_OR(crop_params, extrapolation_value, 0),
+              CHOICE(crop_params, mode, "bilinear|nearest"))),
     OP(MaxRoiPool, 1, "TT>T", TYPES_FLOAT, infer_region_max, run_region_max,
        .scratch_size = region_max_scratch,
        PARAMS(region_params, INTS(region_params, pooled_shape),

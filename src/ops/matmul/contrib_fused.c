@@ -1,4 +1,5 @@
-/* com.microsoft's FusedGemm and FusedMatMul, which ONNX Runtime's optimiser saves. */
+/* com.microsoft's FusedGemm, and FusedMatMul or TransposeMatMul, which ONNX Runtime's optimiser
+ * saves. */
 #include "ops/composite.h"
 #include "ops/expect_shape.h"
 
@@ -93,5 +94,9 @@ const op *const activated_product_ops[] = {
        .scratch_size = scaled_matmul_scratch,
        PARAMS(scaled_matmul_params, FLOAT_OR(scaled_matmul_params, alpha, 1), SWITCH(transA),
               SWITCH(transB), SWITCH(transBatchA), SWITCH(transBatchB))),
+    OP(TransposeMatMul, 1, "TT>T", TYPES_FLOAT, infer_scaled_matmul, run_scaled_matmul, MICROSOFT,
+       .scratch_size = scaled_matmul_scratch,
+       PARAMS(scaled_matmul_params, FLOAT_OR(scaled_matmul_params, alpha, 1), SWITCH(transA),
+              SWITCH(transB))),
     NULL,
 };

@@ -1,12 +1,16 @@
-/* Det, by Gaussian elimination with partial pivoting. */
+/* Det and Inverse, by Gaussian elimination with partial pivoting. */
 #include "ops/common.h"
 
-static linnet_status *infer_det(op_call *c) {
-    const tensor *x = c->in[0];
+static linnet_status *expect_square(const tensor *x) {
     TRY(op_expect_rank(x, 2, MAX_RANK));
     if (dims_conflict(x->dims[x->rank - 1], x->dims[x->rank - 2]))
         return INVALID("the matrices of shape %s are not square", shape_text(x).text);
-    set_shape(c->out[0], x->rank - 2, x->dims);
+    return NULL;
+}
+
+static linnet_status *infer_det(op_call *c) {
+    TRY(expect_square(c->in[0]));
+    set_shape(c->out[0], c->in[0]->rank - 2, c->in[0]->dims);
     return NULL;
 }
 
@@ -16,31 +20,42 @@ static size_t det_scratch(const op_call *c) {
 }
 
 /* Brings the row with the largest entry in this column up to the diagonal. True if it moved. */
-static bool raise_pivot(double *m, size_t n, size_t column) {
+static bool raise_pivot(double *m, size_t n, size_t width, size_t column) {
     size_t best = column;
     for (size_t row = column + 1; row < n; row++)
-        if (fabs(m[row * n + column]) > fabs(m[best * n + column]) || isnan(m[row * n + column]))
+        if (fabs(m[row * width + column]) > fabs(m[best * width + column]) ||
+            isnan(m[row * width + column]))
             best = row;
-    for (size_t i = column; i < n; i++) {
-        double kept = m[column * n + i];
-        m[column * n + i] = m[best * n + i];
-        m[best * n + i] = kept;
+    for (size_t i = column; i < width; i++) {
+        double kept = m[column * width + i];
+        m[column * width + i] = m[best * width + i];
+        m[best * width + i] = kept;
     }
     return best != column;
 }
 
-static double eliminate(double *m, size_t n) {
+/* The inner loop's fixed length lets the compiler use vectors. */
+static void subtract_row(double *restrict row, const double *restrict other, double factor,
+                         size_t count) {
+    enum { STEP = 8 };
+    size_t at = 0;
+    for (; at + STEP <= count; at += STEP)
+        for (size_t i = 0; i < STEP; i++)
+            row[at + i] -= factor * other[at + i];
+    for (; at < count; at++)
+        row[at] -= factor * other[at];
+}
+
+/* Makes the first `n` of `width` columns upper triangular, and gives their determinant. */
+static double eliminate(double *m, size_t n, size_t width) {
     double product = 1;
     for (size_t column = 0; column < n && !stop_due_at(column, n * n); column++) {
-        const double *pivot = m + column * n;
-        product *= raise_pivot(m, n, column) ? -1 : 1;
-        product *= pivot[column];
-        for (double *row = m + (column + 1) * n; pivot[column] != 0 && row < m + n * n; row += n) {
-            if (stop_due_at((size_t)(row - m) / n, n))
-                return 0;
-            double factor = row[column] / pivot[column];
-            for (size_t i = column + 1; i < n; i++)
-                row[i] -= factor * pivot[i];
+        const double *pivot = m + column * width + column;
+        product *= raise_pivot(m, n, width, column) ? -1 : 1;
+        product *= *pivot;
+        for (size_t row = column + 1; *pivot != 0 && row < n && !stop_due_at(row, width); row++) {
+            double *first = m + row * width + column;
+            subtract_row(first + 1, pivot + 1, *first / *pivot, width - column - 1);
         }
     }
     return product;
@@ -53,12 +68,54 @@ static linnet_status *run_det(const op_call *c) {
          i++) {
         for (size_t row = 0; row < n && !stop_due_at(row, n); row++)
             load_reals((double *)c->scratch + row * n, x->type, x->data, (i * n + row) * n, 1, n);
-        set_number(c->out[0], i, eliminate(c->scratch, n));
+        set_number(c->out[0], i, eliminate(c->scratch, n, n));
+    }
+    return NULL;
+}
+
+static linnet_status *infer_inverse(op_call *c) {
+    TRY(expect_square(c->in[0]));
+    return infer_same_shape(c);
+}
+
+static size_t inverse_scratch(const op_call *c) {
+    return 2 * det_scratch(c);
+}
+
+/* Each row is followed by one of the identity, which becomes the inverse. A singular matrix gives
+ * infinities and NaN. */
+static void invert(double *m, size_t n) {
+    size_t width = 2 * n;
+    eliminate(m, n, width);
+    for (size_t row = n; row-- && !stop_due_at(row, n * n);) {
+        double *own = m + row * width;
+        for (size_t later = row + 1; later < n; later++)
+            subtract_row(own + n, m + later * width + n, own[later], n);
+        for (size_t i = n; i < width; i++)
+            own[i] /= own[row];
+    }
+}
+
+static linnet_status *run_inverse(const op_call *c) {
+    const tensor *x = c->in[0], *y = c->out[0];
+    size_t n = (size_t)x->dims[x->rank - 1];
+    double *m = c->scratch;
+    for (size_t first = 0, count = tensor_count(y); first < count && !stop_due(); first += n * n) {
+        clear_until_stop(m, inverse_scratch(c));
+        for (size_t row = 0; row < n && !stop_due_at(row, n); row++) {
+            load_reals(m + 2 * row * n, x->type, x->data, first + row * n, 1, n);
+            m[2 * row * n + n + row] = 1;
+        }
+        invert(m, n);
+        for (size_t row = 0; row < n && !stop_due_at(row, n); row++)
+            store_reals(y->type, y->data, first + row * n, m + 2 * row * n + n, n);
     }
     return NULL;
 }
 
 const op *const determinant_ops[] = {
     OP(Det, 11, "T>T", TYPES_FLOAT, infer_det, run_det, .scratch_size = det_scratch),
+    OP(Inverse, 1, "T>T", TYPES_FLOAT, infer_inverse, run_inverse, .scratch_size = inverse_scratch,
+       MICROSOFT),
     NULL,
 };

@@ -122,5 +122,6 @@ const op *const matmul_ops[] = {
        PARAMS(gemm_params, FLOAT_OR(gemm_params, alpha, 1), FLOAT_OR(gemm_params, beta, 1),
               INT_OR(gemm_params, transA, 0), INT_OR(gemm_params, transB, 0), IGNORED(broadcast))),
     OP(MatMul, 1, "TT>T", TYPES_NUMBER, infer_matmul, run_matmul),
+    OP(MatMulInteger16, 1, "TT>I", TYPE_BIT(LINNET_INT16), infer_matmul, run_matmul, MICROSOFT),
     NULL,
 };

@@ -39,8 +39,16 @@ static linnet_status *run_fill(const op_call *c) {
     return NULL;
 }
 
+/* Only com.microsoft's Range may omit it. */
+static const tensor *step_of(const op_call *c) {
+    static const int64_t one = 1;
+    static const tensor usual = {LINNET_INT64, .data = (void *)&one};
+    return c->in[2] ? c->in[2] : &usual;
+}
+
 static dim integer_steps(const op_call *c) {
-    dim start = op_size_at(c, 0, 0), limit = op_size_at(c, 1, 0), delta = op_size_at(c, 2, 0);
+    dim start = op_size_at(c, 0, 0), limit = op_size_at(c, 1, 0),
+        delta = c->in[2] ? op_size_at(c, 2, 0) : 1;
     dim length = delta > 0 ? dim_sub(c->dims, limit, start) : dim_sub(c->dims, start, limit);
     return dim_div_up(c->dims, dim_max(c->dims, length, 0),
                       delta > 0 ? delta : dim_sub(c->dims, 0, delta));
@@ -54,7 +62,7 @@ static linnet_status *infer_range(op_call *c) {
     }
     if (!readable)
         return op_unknown_dims(c, c->out[0], 1);
-    double delta = real_at(c->in[2], 0);
+    double delta = real_at(step_of(c), 0);
     if (delta == 0)
         return INVALID("its step is 0");
     c->out[0]->rank = 1;
@@ -66,9 +74,9 @@ static linnet_status *infer_range(op_call *c) {
 
 static linnet_status *run_range(const op_call *c) {
     const tensor *y = c->out[0];
-    double start = real_at(c->in[0], 0), delta = real_at(c->in[2], 0);
+    double start = real_at(c->in[0], 0), delta = real_at(step_of(c), 0);
     uint64_t whole_start = (uint64_t)int_at(c->in[0], 0),
-             whole_delta = (uint64_t)int_at(c->in[2], 0);
+             whole_delta = (uint64_t)int_at(step_of(c), 0);
     size_t count = tensor_count(y);
     for (size_t i = 0; type_in(y->type, TYPES_FLOAT) && i < count && !stop_due_at(i, 1); i++)
         set_number(y, i, start + (double)(int64_t)i * delta);
@@ -87,5 +95,6 @@ const op *const generate_ops[] = {
        .result_type = fill_type, PARAMS(fill_params, TENSOR(fill_params, value))),
     OP(Range, 11, "TTT>T", TYPES_FLOAT | TYPES_SIGNED, infer_range, run_range,
        PARAMS(fill_params, IGNORED(stash_type))),
+    OP(Range, 1, "TT?T>T", TYPES_FLOAT | TYPES_SIGNED, infer_range, run_range, MICROSOFT),
     NULL,
 };

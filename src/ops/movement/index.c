@@ -374,6 +374,8 @@ const op *const index_ops[] = {
        PARAMS(index_params, AXIS)),
     OP(GatherND, 11, "Ti>T", TYPES_TENSOR, infer_gather_nd, run_tuples, OP_MOVES,
        PARAMS(index_params, INT_OR(index_params, batch_dims, 0))),
+    OP(GatherND, 1, "Ti>T", TYPES_TENSOR, infer_gather_nd, run_tuples, OP_MOVES,
+       .params_size = sizeof(index_params), MICROSOFT),
     OP(Scatter, 9, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_elements, SCATTERS,
        PARAMS(index_params, AXIS)),
     OP(ScatterElements, 11, "TiT>T", TYPES_UNPACKED, infer_scatter_elements, run_elements, SCATTERS,

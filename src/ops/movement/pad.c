@@ -234,5 +234,9 @@ const op *const pad_ops[] = {
               INTS(pad_params, pads), FLOAT_OR(pad_params, value, 0))),
     OP(Trilu, 14, "T?i>T", TYPES_UNPACKED, infer_trilu, run_trilu,
        PARAMS(pad_params, INT_OR(pad_params, upper, 1))),
+    OP(Pad, 1, "Ti?Ti>T", TYPES_TENSOR, infer_pad, run_pad, MICROSOFT,
+       PARAMS(pad_params, CHOICE(pad_params, mode, "constant|reflect|edge|wrap"))),
+    OP(Trilu, 1, "T?i>T", TYPES_UNPACKED, infer_trilu, run_trilu, MICROSOFT,
+       PARAMS(pad_params, INT_OR(pad_params, upper, 1))),
     NULL,
 };

@@ -167,11 +167,17 @@ static linnet_status *infer_unsqueeze(op_call *c) {
     return NULL;
 }
 
+static linnet_status *infer_expand_dims(op_call *c) {
+    TRY(op_expect_scalar(c, 1));
+    return infer_unsqueeze(c);
+}
+
+#define IDENTITY "T>T", TYPES_ANY, infer_same_shape, run_copy, OP_VIEW | OP_MOVES
 #define VIEW(infer) TYPES_TENSOR, infer, run_copy, OP_VIEW | OP_MOVES
 
 const op *const shape_ops[] = {
     OP(Flatten, 1, "T>T", VIEW(infer_flatten), PARAMS(shape_params, INT_OR(shape_params, axis, 1))),
-    OP(Identity, 1, "T>T", TYPES_ANY, infer_same_shape, run_copy, OP_VIEW | OP_MOVES),
+    OP(Identity, 1, IDENTITY),
     OP(Reshape, 5, "Ti>T", VIEW(infer_reshape) | OP_ANY_RANK,
        PARAMS(shape_params, INT_OR(shape_params, allowzero, 0))),
     OP(Shape, 1, "T>i", TYPES_TENSOR, infer_shape, run_shape, OP_SHAPE_ONLY,
@@ -180,5 +186,11 @@ const op *const shape_ops[] = {
     OP(Squeeze, 1, "T?i>T", VIEW(infer_squeeze), PARAMS(shape_params, INTS(shape_params, axes))),
     OP(Unsqueeze, 1, "T?i>T", VIEW(infer_unsqueeze),
        PARAMS(shape_params, INTS(shape_params, axes))),
+    /* ONNX Runtime's own. It saves the copies between devices, which Linnet places anew. */
+    OP(ExpandDims, 1, "TI>T", VIEW(infer_expand_dims), .params_size = sizeof(shape_params),
+       MICROSOFT),
+    OP(MemcpyFromHost, 1, IDENTITY),
+    OP(MemcpyToHost, 1, IDENTITY),
+    OP(SampleOp, 1, IDENTITY, MICROSOFT),
     NULL,
 };

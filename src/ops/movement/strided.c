@@ -138,6 +138,47 @@ static linnet_status *view_slice(const op_call *c, walk *w, size_t *first) {
     return NULL;
 }
 
+typedef struct {
+    int_list border; /* left, top, right and bottom */
+    int_list scale;  /* the result's height and width, in place of the last two borders */
+} crop_params;
+
+static linnet_status *check_crop(const node *n) {
+    const crop_params *p = n->params;
+    if (p->border.count != 4 || (p->scale.count && p->scale.count != 2))
+        return BAD_MODEL("border must have 4 values, and scale 2 if it is given");
+    for (size_t i = 0; i < 4 + p->scale.count; i++) {
+        int64_t size = i < 4 ? p->border.at[i] : p->scale.at[i - 4];
+        if (size < 0 || size > INT32_MAX)
+            return BAD_MODEL("border or scale holds %" PRId64 ", which is out of range", size);
+    }
+    return NULL;
+}
+
+static linnet_status *infer_crop(op_call *c) {
+    const crop_params *p = c->params;
+    TRY(op_expect_rank(c->in[0], 4, 4));
+    tensor_copy_shape(c->out[0], c->in[0]);
+    for (int i = 0; i < 2; i++) {
+        dim *size = &c->out[0]->dims[2 + i], before = p->border.at[1 - i],
+            after = p->border.at[3 - i], wanted = p->scale.count ? p->scale.at[i] : 0;
+        if (!dim_is_symbolic(*size) && *size < before + max_int(after, wanted))
+            return INVALID("the crop does not fit in shape %s", shape_text(c->in[0]).text);
+        *size = p->scale.count ? wanted : dim_sub(c->dims, *size, before + after);
+    }
+    return NULL;
+}
+
+static linnet_status *view_crop(const op_call *c, walk *w, size_t *first) {
+    const int64_t *border = ((const crop_params *)c->params)->border.at;
+    ptrdiff_t strides[MAX_RANK];
+    tensor_strides(c->in[0], strides);
+    *first = (size_t)(border[1] * strides[2] + border[0]);
+    for (int axis = 0; axis < 4; axis++)
+        walk_add_axis(w, (size_t)c->out[0]->dims[axis], strides[axis], 0, 0);
+    return NULL;
+}
+
 /* Reads the second input as a list of sizes. The rank is unknown if its length is. */
 static linnet_status *read_sizes(op_call *c, tensor *sizes) {
     if (!op_has_sizes(c, 1))
@@ -261,7 +302,11 @@ static linnet_status *view_space_to_depth(const op_call *c, walk *w, size_t *fir
                                  CHOICE(block_params, mode, "DCR|CRD"))
 
 const op *const strided_ops[] = {
+    OP(Crop, 1, "T>T", STRIDED(infer_crop, view_crop, 0), .check = check_crop,
+       PARAMS(crop_params, INTS(crop_params, border), INTS(crop_params, scale))),
     OP(DepthToSpace, 1, "T>T", STRIDED(infer_depth_to_space, view_depth_to_space, 0), BLOCKS),
+    OP(DynamicSlice, 1, "Tii?ii>T", STRIDED(infer_slice, view_slice, 0),
+       .params_size = sizeof(slice_params)),
     OP(Expand, 8, "Ti>T", STRIDED(infer_expand, view_expand, 0)),
     OP(Slice, 1, "T?iiii>T", STRIDED(infer_slice, view_slice, OP_ANY_LAYOUT),
        PARAMS(slice_params, INTS(slice_params, starts), INTS(slice_params, ends),

@@ -1,5 +1,6 @@
 /* ONNX Runtime's normalisations: simplified, after a skip connection, and after embeddings. */
-#include "ops/composite.h"
+#include "ops/norm/contrib_norms.h"
+
 #include "ops/expect_shape.h"
 
 #include <inttypes.h>
@@ -161,7 +162,7 @@ const op token_places_op = {"TokenPlaces", 1, "I?III>I?I", 0, infer_token_places
 
 static tokens tokens_of(const op_call *c) {
     return (tokens){c->in[EMBED_WORDS], c->in[EMBED_SEGMENTS], c->in[EMBED_MASK],
-                    c->in[EMBED_POSITIONS]};
+                    embedding_is_quantized(c->node) ? NULL : c->in[EMBED_POSITIONS]};
 }
 
 static linnet_status *check_embedding(const node *n) {
@@ -170,7 +171,14 @@ static linnet_status *check_embedding(const node *n) {
         return BAD_MODEL("it needs word_embedding, position_embedding, gamma and beta");
     if (!in[EMBED_SEGMENTS] != !in[EMBED_SEGMENT_TABLE])
         return BAD_MODEL("segment_ids and segment_embedding must be given together");
+    for (size_t i = EMBED_WORD_TABLE; embedding_is_quantized(n) && i <= EMBED_BETA; i++)
+        if (in[i] && (!in[embedding_scale_slot(i)] || !in[embedding_zero_point_slot(i)]))
+            return BAD_MODEL("input %zu needs a scale and a zero point", i);
     return along_last_axis(n);
+}
+
+static tensor *sum_output(const op_call *c) {
+    return embedding_is_quantized(c->node) ? NULL : c->out[EMBED_SUM];
 }
 
 static linnet_status *infer_embedding(op_call *c) {
@@ -185,14 +193,32 @@ static linnet_status *infer_embedding(op_call *c) {
     }
     give_shape(c->out[EMBED_RESULT], SHAPE(words->dims[0], words->dims[1], width));
     give_shape(c->out[EMBED_LENGTHS], SHAPE(words->dims[0]));
-    give_shape(c->out[EMBED_SUM], *c->out[EMBED_RESULT]);
+    give_shape(sum_output(c), *c->out[EMBED_RESULT]);
+    for (size_t i = EMBED_POSITIONS;
+         embedding_is_quantized(c->node) && i <= embedding_zero_point_slot(EMBED_BETA); i++)
+        TRY(op_expect_scalar(c, i));
     return NULL;
+}
+
+/* Adds a row of a table, or gamma or beta, as real numbers. */
+static void add_row(const op_call *c, size_t slot, size_t row, size_t width, double *sum) {
+    bool quantized = embedding_is_quantized(c->node);
+    double scale = quantized ? real_at(c->in[embedding_scale_slot(slot)], 0) : 1,
+           zero_point = quantized ? real_at(c->in[embedding_zero_point_slot(slot)], 0) : 0;
+    for (size_t i = 0; i < width; i++)
+        sum[i] += (real_at(c->in[slot], row * width + i) - zero_point) * scale;
+}
+
+/* Gamma and beta follow the sum. */
+static size_t embedding_scratch(const op_call *c) {
+    return sum_scratch(c) + size_product(tensor_count(c->in[EMBED_GAMMA]), 2 * sizeof(double));
 }
 
 static linnet_status *run_embedding(const op_call *c) {
     tokens t = tokens_of(c);
     size_t width = tensor_count(c->in[EMBED_GAMMA]);
-    double *sum = c->scratch;
+    double *sum = clear_until_stop(c->scratch, embedding_scratch(c)),
+           *vectors = sum + tensor_count(c->out[0]);
     TRY(survey_tokens(t, c->out[EMBED_LENGTHS]));
     for (size_t token = 0; token < tensor_count(t.words) && !stop_due_at(token, width);
          token++, sum += width) {
@@ -203,11 +229,14 @@ static linnet_status *run_embedding(const op_call *c) {
             if (rows[k] >= table->dims[0])
                 return INVALID("index %" PRId64 " is out of range for a table of %" PRId64 " rows",
                                rows[k], table->dims[0]);
-            for (size_t i = 0; i < width; i++)
-                sum[i] = (k ? sum[i] : 0) + real_at(table, (size_t)rows[k] * width + i);
+            add_row(c, EMBED_WORD_TABLE + k, (size_t)rows[k], width, sum);
         }
     }
-    return normalize_sum(c, c->in[EMBED_GAMMA], c->in[EMBED_BETA], true, c->out[EMBED_SUM]);
+    tensor gamma = {LINNET_FLOAT64, 1, .data = vectors, .dims = {(dim)width}}, beta = gamma;
+    beta.data = vectors + width;
+    add_row(c, EMBED_GAMMA, 0, width, gamma.data);
+    add_row(c, EMBED_BETA, 0, width, beta.data);
+    return normalize_sum(c, &gamma, &beta, true, sum_output(c));
 }
 
 static linnet_type type_of_scale(const node *n) {
@@ -228,7 +257,10 @@ const op *const layer_norm_ops[] = {
     OP(SkipLayerNormalization, 1, SKIP_NORM("TTT?TT>T?FFT")),
     OP(SkipSimplifiedLayerNormalization, 1, SKIP_NORM("TTT?T>T?FFT")),
     OP(EmbedLayerNormalization, 1, "I?ITTTTTII>T?IT", TYPES_FLOAT, infer_embedding, run_embedding,
-       MICROSOFT, .check = check_embedding, .scratch_size = sum_scratch,
+       MICROSOFT, .check = check_embedding, .scratch_size = embedding_scratch,
+       PARAMS(norm_params, SMALL_EPSILON, IGNORED(mask_index_type))),
+    OP(QEmbedLayerNormalization, 1, "I?ITTTTTIFFFFFTTTTT>F?I", TYPES_BYTE, infer_embedding,
+       run_embedding, MICROSOFT, .check = check_embedding, .scratch_size = embedding_scratch,
        PARAMS(norm_params, SMALL_EPSILON, IGNORED(mask_index_type))),
     NULL,
 };

@@ -1,4 +1,6 @@
 /* com.microsoft's operators on weights that are quantised in blocks. */
+#include "ops/quantize/block_quantized.h"
+
 #include "ops/params.h"
 #include "ops/quantize/quantized.h"
 
@@ -19,14 +21,46 @@ static linnet_status *check_block_size(int64_t size) {
                            size);
 }
 
+linnet_status *check_block_matrix(int64_t depth, int64_t columns, int64_t block_size) {
+    TRY(expect_between("K", depth, 0, INT32_MAX));
+    TRY(expect_between("N", columns, 0, INT32_MAX));
+    return check_block_size(block_size);
+}
+
+linnet_status *expect_length(const op_call *c, size_t input, size_t expected) {
+    int64_t length = c->in[input] ? op_length(c, input) : -1;
+    return length < 0 || (size_t)length == expected
+               ? NULL
+               : INVALID("input %zu has shape %s, but must have %zu elements", input,
+                         shape_text(c->in[input]).text, expected);
+}
+
+linnet_status *multiply_by_columns(const op_call *c, size_t depth, const tensor *bias,
+                                   column_reader *read) {
+    const tensor *a = c->in[0], *y = c->out[0];
+    size_t columns = (size_t)y->dims[y->rank - 1], rows = tensor_span(a, 0, a->rank - 1);
+    double *weights = c->scratch, x[CHUNK];
+    for (size_t column = 0; column < columns && !stop_due(); column++) {
+        TRY(read(c, column, depth, weights));
+        for (size_t row = 0; row < rows && !stop_due_at(row, depth); row++) {
+            double total = bias ? real_at(bias, column) : 0;
+            for (size_t k = 0; k < depth; k++) {
+                if (k % CHUNK == 0)
+                    load_reals(x, a->type, a->data, row * depth + k, 1, min_size(CHUNK, depth - k));
+                total += x[k % CHUNK] * weights[k];
+            }
+            set_real(y, row * columns + column, total);
+        }
+    }
+    return NULL;
+}
+
 /* ---- MatMulNBits ---- */
 
 static linnet_status *check_nbits(const node *n) {
     const nbits_params *p = n->params;
-    TRY(expect_between("K", p->K, 0, INT32_MAX));
-    TRY(expect_between("N", p->N, 0, INT32_MAX));
+    TRY(check_block_matrix(p->K, p->N, p->block_size));
     TRY(expect_between("bits", p->bits, 2, 8));
-    TRY(check_block_size(p->block_size));
     return p->weight_prepacked ? UNSUPPORTED("weights packed for another device are not supported")
                                : NULL;
 }
@@ -38,15 +72,6 @@ static linnet_status *check_nbits_types(const node *n) {
     return !zero_points || type_in(zero_points->t.type, TYPES_FLOAT | TYPE_BIT(LINNET_UINT8))
                ? NULL
                : BAD_MODEL("the zero points must be uint8 or floats");
-}
-
-/* Exporters write these flat or as matrices. */
-static linnet_status *expect_length(const op_call *c, size_t input, size_t expected) {
-    int64_t length = c->in[input] ? op_length(c, input) : -1;
-    return length < 0 || (size_t)length == expected
-               ? NULL
-               : INVALID("input %zu has shape %s, but must have %zu elements", input,
-                         shape_text(c->in[input]).text, expected);
 }
 
 static size_t block_count(const nbits_params *p) {
@@ -117,23 +142,8 @@ static size_t nbits_scratch(const op_call *c) {
 
 static linnet_status *run_nbits(const op_call *c) {
     const nbits_params *p = c->params;
-    const tensor *a = c->in[0], *bias = c->in[NBITS_BIAS];
-    size_t depth = tensor_count(c->in[NBITS_WEIGHTS]) ? (size_t)p->K : 0, columns = (size_t)p->N,
-           rows = tensor_span(a, 0, a->rank - 1);
-    double *weights = c->scratch, x[CHUNK];
-    for (size_t column = 0; column < columns && !stop_due(); column++) {
-        TRY(read_column(c, column, depth, weights));
-        for (size_t row = 0; row < rows && !stop_due_at(row, depth); row++) {
-            double total = bias ? real_at(bias, column) : 0;
-            for (size_t k = 0; k < depth; k++) {
-                if (k % CHUNK == 0)
-                    load_reals(x, a->type, a->data, row * depth + k, 1, min_size(CHUNK, depth - k));
-                total += x[k % CHUNK] * weights[k];
-            }
-            set_real(c->out[0], row * columns + column, total);
-        }
-    }
-    return NULL;
+    return multiply_by_columns(c, tensor_count(c->in[NBITS_WEIGHTS]) ? (size_t)p->K : 0,
+                               c->in[NBITS_BIAS], read_column);
 }
 
 /* ---- GatherBlockQuantized ---- */

@@ -61,6 +61,9 @@ typedef struct {
     bool is_nbits; /* the zero points are MatMulNBits's; otherwise they lie as the scales do */
     bool is_signed;
     matrix_strides weights, scales;
+    /* Null but for MatMulBnb4, where it has what the 16 codes stand for. Each byte then starts with
+     * its upper half, and blocks run on from one column into the next. K is a multiple of 16. */
+    const float *levels;
 } blocks_params;
 
 extern const op blocks_matmul_op;

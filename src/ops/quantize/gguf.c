@@ -1,5 +1,6 @@
-/* DequantizePacked: the block formats of GGUF files. Each decoder gives element `i` of a block. */
-#include "ops/op.h"
+/* DequantizePacked and GatherPacked: the block formats of GGUF files. Each decoder gives element
+ * `i` of a block. */
+#include "ops/expect_shape.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -8,6 +9,7 @@ typedef struct {
     int format;
     int_list shape;
     int64_t output_dtype;
+    int64_t packed_type, K; /* GatherPacked's */
 } packed_params;
 
 static float half_at(const uint8_t *at) {
@@ -138,10 +140,12 @@ static float q2_0(const uint8_t *b, unsigned i) {
     "gguf:q5_k|gguf:q6_k|gguf:q8_k|gguf:iq4_nl|gguf:iq4_xs|gguf:tq1_0|gguf:tq2_0|gguf:mxfp4|"      \
     "gguf:nvfp4|gguf:q1_0|gguf:q2_0"
 
-static const struct {
+typedef struct {
     float (*decode)(const uint8_t *block, unsigned i);
     int64_t elements, bytes;
-} formats[] = {
+} block_format;
+
+static const block_format formats[] = {
     {q4_0, 32, 18},   {q4_1, 32, 20},   {q5_0, 32, 22},   {q5_1, 32, 24},     {q8_0, 32, 34},
     {q8_1, 32, 36},   {q2_k, 256, 84},  {q3_k, 256, 110}, {q4_k, 256, 144},   {q5_k, 256, 176},
     {q6_k, 256, 210}, {q8_k, 256, 292}, {iq4_nl, 32, 18}, {iq4_xs, 256, 136}, {tq1_0, 256, 54},
@@ -168,13 +172,80 @@ static linnet_status *infer_packed(op_call *c) {
     return op_expect_vector(c, 0, (dim)tensor_count(y) / elements * formats[p->format].bytes);
 }
 
+static void decode_blocks(const block_format *format, const uint8_t *block, const tensor *y,
+                          range part) {
+    for (size_t at = part.begin; at < part.end && !stop_due(); block += format->bytes)
+        for (unsigned i = 0; i < format->elements; i++)
+            set_real(y, at++, format->decode(block, i));
+}
+
 static linnet_status *run_packed(const op_call *c) {
-    int format = ((const packed_params *)c->params)->format;
-    const uint8_t *block = c->in[0]->data;
-    for (size_t at = 0, count = tensor_count(c->out[0]); at < count && !stop_due();
-         block += formats[format].bytes)
-        for (unsigned i = 0; i < formats[format].elements; i++)
-            set_real(c->out[0], at++, formats[format].decode(block, i));
+    decode_blocks(&formats[((const packed_params *)c->params)->format], c->in[0]->data, c->out[0],
+                  (range){0, tensor_count(c->out[0])});
+    return NULL;
+}
+
+/* ---- GatherPacked ---- */
+
+static float f32(const uint8_t *b, unsigned i) {
+    return (float)real_at(&(tensor){LINNET_FLOAT32, .data = (void *)b}, i);
+}
+static float f16(const uint8_t *b, unsigned i) {
+    return (float)real_at(&(tensor){LINNET_FLOAT16, .data = (void *)b}, i);
+}
+static float bf16(const uint8_t *b, unsigned i) {
+    return (float)real_at(&(tensor){LINNET_BFLOAT16, .data = (void *)b}, i);
+}
+
+/* By ggml's number for it. Null if it is not supported. */
+static const block_format *numbered_format(int64_t number) {
+    static const block_format floats[] = {{f32, 1, 4}, {f16, 1, 2}, {bf16, 1, 2}};
+    static const struct {
+        int64_t number;
+        const block_format *format;
+    } known[] = {{0, &floats[0]},    {1, &floats[1]},   {2, &formats[0]},   {6, &formats[2]},
+                 {8, &formats[4]},   {13, &formats[9]}, {14, &formats[10]}, {20, &formats[12]},
+                 {23, &formats[13]}, {30, &floats[2]},  {42, &formats[19]}};
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (known[i].number == number)
+            return known[i].format;
+    return NULL;
+}
+
+static linnet_status *check_gathered(const node *n) {
+    const packed_params *p = n->params;
+    const block_format *format = numbered_format(p->packed_type);
+    if (!format)
+        return UNSUPPORTED("packed_type %" PRId64 " is not supported", p->packed_type);
+    return p->K > 0 && p->K <= INT32_MAX && p->K % format->elements == 0
+               ? NULL
+               : BAD_MODEL("K is %" PRId64 ", but must be a positive multiple of %" PRId64, p->K,
+                           format->elements);
+}
+
+static linnet_status *infer_gathered(op_call *c) {
+    const packed_params *p = c->params;
+    const block_format *format = numbered_format(p->packed_type);
+    TRY(op_expect_rank(c->in[0], 2, 2));
+    TRY(require_shape(c->in[0], "the table",
+                      SHAPE(c->in[0]->dims[0], p->K / format->elements * format->bytes)));
+    tensor_copy_shape(c->out[0], c->in[1]);
+    return op_append_dim(c->out[0], p->K);
+}
+
+static linnet_status *run_gathered(const op_call *c) {
+    const packed_params *p = c->params;
+    const tensor *table = c->in[0];
+    if (!table->dims[0])
+        return INVALID("the table has no rows");
+    for (size_t i = 0, count = tensor_count(c->in[1]); i < count && !stop_due(); i++) {
+        int64_t index = int_at(c->in[1], i);
+        /* This operator is defined to give the first row for an index out of range. */
+        int64_t row = index >= 0 && index < table->dims[0] ? index : 0;
+        decode_blocks(numbered_format(p->packed_type),
+                      (const uint8_t *)table->data + row * table->dims[1], c->out[0],
+                      (range){i * (size_t)p->K, (i + 1) * (size_t)p->K});
+    }
     return NULL;
 }
 
@@ -185,5 +256,10 @@ const op *const gguf_ops[] = {
               {ATTRIBUTE(packed_params, format, ATTRIBUTE_STRING), .choices = FORMAT_NAMES,
                .required = true},
               INTS(packed_params, shape), INT_OR(packed_params, output_dtype, LINNET_FLOAT32))),
+    OP(GatherPacked, 1, "Ti>R", TYPE_BIT(LINNET_UINT8), infer_gathered, run_gathered,
+       .check = check_gathered, .result_type = decoded_type, MICROSOFT,
+       PARAMS(packed_params, INT_REQUIRED(packed_params, packed_type),
+              INT_REQUIRED(packed_params, K),
+              INT_OR(packed_params, output_dtype, LINNET_BFLOAT16))),
     NULL,
 };

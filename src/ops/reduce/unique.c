@@ -13,6 +13,15 @@ typedef struct {
     bool keyed; /* a slice is one number, so its key says all */
 } slices;
 
+/* com.microsoft's Unique lacks FIRSTS. */
+static size_t slot_of(const op_call *c, size_t output) {
+    return output - (c->node->op->domain && output > FIRSTS);
+}
+
+static tensor *output_at(const op_call *c, size_t output) {
+    return c->node->op->domain && output == FIRSTS ? NULL : c->out[slot_of(c, output)];
+}
+
 static linnet_status *infer_unique(op_call *c) {
     const tensor *x = c->in[0];
     int64_t given = ((const unique_params *)c->params)->axis;
@@ -26,9 +35,14 @@ static linnet_status *infer_unique(op_call *c) {
     }
     c->out[VALUES]->dims[axis] = found;
     for (size_t i = FIRSTS; i < OUTPUTS; i++)
-        if (c->out[i])
-            set_shape(c->out[i], 1, i == INVERSE ? &size : &found);
+        if (output_at(c, i))
+            set_shape(output_at(c, i), 1, i == INVERSE ? &size : &found);
     return NULL;
+}
+
+static linnet_status *infer_unique_vector(op_call *c) {
+    TRY(op_expect_rank(c->in[0], 1, 1));
+    return infer_unique(c);
 }
 
 static int compare_elements(const tensor *x, size_t a, size_t b) {
@@ -99,8 +113,10 @@ static int64_t find_groups(const slices *s, const candidate *order, bool sorted,
 static void write_groups(const op_call *c, lanes l, const candidate *groups, size_t count) {
     int64_t *lists[OUTPUTS] = {0};
     size_t bytes = l.inner * linnet_type_size(c->in[0]->type);
-    for (size_t i = FIRSTS; i < OUTPUTS; i++)
-        lists[i] = c->out[i] ? memset(c->out[i]->data, 0, tensor_bytes(c->out[i])) : NULL;
+    for (size_t i = FIRSTS; i < OUTPUTS; i++) {
+        const tensor *y = output_at(c, i);
+        lists[i] = y ? memset(y->data, 0, tensor_bytes(y)) : NULL;
+    }
     for (size_t i = 0; i < l.size && !stop_due_at(i, 8 + l.outer * l.inner); i++) {
         size_t place = (size_t)groups[groups[i].index].key;
         if (lists[INVERSE])
@@ -134,10 +150,10 @@ static linnet_status *run_unique(const op_call *c) {
     int64_t count = find_groups(&s, order, p->sorted, groups);
     TRY(check_stop());
     for (size_t i = 0; i < OUTPUTS; i++) {
-        if (!c->out[i])
+        if (!output_at(c, i))
             continue;
-        c->out[i]->dims[i == VALUES ? axis : 0] = i == INVERSE ? (int64_t)l.size : count;
-        TRY(op_make_output(c, i));
+        output_at(c, i)->dims[i == VALUES ? axis : 0] = i == INVERSE ? (int64_t)l.size : count;
+        TRY(op_make_output(c, slot_of(c, i)));
     }
     write_groups(c, l, groups, (size_t)count);
     return NULL;
@@ -148,5 +164,7 @@ const op *const unique_ops[] = {
        OP_MAKES_OUTPUTS,
        PARAMS(unique_params, INT_OR(unique_params, axis, ABSENT),
               INT_OR(unique_params, sorted, 1))),
+    OP(Unique, 1, "T>T?ii", TYPES_BASIC | TYPES_STRING, infer_unique_vector, run_unique,
+       OP_MAKES_OUTPUTS, .params_size = sizeof(unique_params), MICROSOFT),
     NULL,
 };

@@ -210,13 +210,18 @@ static linnet_status *merge_mode_names(const node *n) {
     return NULL;
 }
 
+#define SAMPLE                                                                                     \
+    "Tf>T", TYPES_BASIC | TYPES_STRING, infer_sample, run_sample,                                  \
+        .check = merge_mode_names, .scratch_size = sample_scratch,                                 \
+        .set_types = check_sampled_type,                                                           \
+        PARAMS(grid_params, INT_OR(grid_params, align_corners, 0),                                 \
+               CHOICE(grid_params, mode, "linear|nearest|cubic|bilinear|bicubic"),                 \
+               CHOICE(grid_params, padding_mode, "zeros|border|reflection"))
+
 const op *const grid_ops[] = {
     OP(AffineGrid, 20, "Ti>T", TYPES_FLOAT, infer_affine, run_affine,
        PARAMS(grid_params, INT_OR(grid_params, align_corners, 0))),
-    OP(GridSample, 16, "Tf>T", TYPES_BASIC | TYPES_STRING, infer_sample, run_sample,
-       .check = merge_mode_names, .scratch_size = sample_scratch, .set_types = check_sampled_type,
-       PARAMS(grid_params, INT_OR(grid_params, align_corners, 0),
-              CHOICE(grid_params, mode, "linear|nearest|cubic|bilinear|bicubic"),
-              CHOICE(grid_params, padding_mode, "zeros|border|reflection"))),
+    OP(GridSample, 16, SAMPLE),
+    OP(GridSample, 1, SAMPLE, MICROSOFT),
     NULL,
 };

@@ -135,6 +135,10 @@ static linnet_status *lower(graph *g, node *n) {
         return lower_integer_product(g, n);
     if (node_is_in(n, "com.microsoft", "MatMulNBits"))
         return lower_nbits(g, n);
+    if (IS_BUILT(MatMulBnb4) && node_is_contrib(n, "MatMulBnb4"))
+        return lower_bnb4(g, n);
+    if (IS_BUILT(MatMulFpQ4) && node_is_contrib(n, "MatMulFpQ4"))
+        return lower_fpq4(g, n);
     if (node_is_in(n, "com.microsoft", "QAttention"))
         return lower_quantized_attention(g, n);
     return node_is(n, "Gemm") ? spell_out_gemm(g, n) : NULL;

@@ -41,6 +41,8 @@ linnet_status *add_quantize(graph *g, node *at, value *x, value *scale, value *z
 /* Operators that take quantised numbers become a fused node, and a QuantizeLinear if need be. */
 linnet_status *lower_integer_product(graph *g, node *n);
 linnet_status *lower_nbits(graph *g, node *n);
+linnet_status *lower_bnb4(graph *g, node *n);
+linnet_status *lower_fpq4(graph *g, node *n);
 /* MatMul and Conv of dequantised inputs. */
 linnet_status *fuse_dequantized_product(graph *g, node *n, bool *fused);
 /* MatMul of floats and dequantised weights. */

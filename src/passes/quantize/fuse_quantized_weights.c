@@ -1,4 +1,5 @@
 /* Makes BlocksMatMul, for products in which only the weights are quantised. */
+#include "ops/quantize/block_quantized.h"
 #include "passes/quantize/fuse.h"
 
 #include <string.h>
@@ -39,6 +40,56 @@ linnet_status *lower_nbits(graph *g, node *n) {
                                                 .is_nbits = true,
                                                 .weights = {blocks * (size_t)p->block_size, 1},
                                                 .scales = {blocks, 1}});
+}
+
+static linnet_status *expand_bnb4(graph *g, node *n) {
+    const bnb4_params *p = n->params;
+    value *w, *y;
+    size_t rows = (size_t)(p->transB ? p->K : p->N), columns = (size_t)(p->transB ? p->N : p->K);
+    TRY(graph_add_constant(
+        g, &(tensor){n->outputs[0]->t.type, 2, .dims = {(dim)rows, (dim)columns}}, NULL, &w));
+    for (size_t i = 0; i < rows * columns && !stop_due_at(i, 8); i++)
+        set_real(&w->t, i,
+                 bnb4_weight(p, &n->inputs[BNB4_WEIGHTS]->t, &n->inputs[BNB4_SCALES]->t,
+                             p->transB ? i % columns * rows + i / columns : i));
+    TRY(check_stop());
+    TRY(add_binary(g, n, "MatMul", n->inputs[BNB4_INPUT], w, &y));
+    replace_result(g, n, y);
+    return NULL;
+}
+
+linnet_status *lower_bnb4(graph *g, node *n) {
+    value *in[BLOCKS_SLOTS] = {n->inputs[BNB4_INPUT],
+                               n->inputs[BNB4_WEIGHTS], [BLOCKS_SCALES] = n->inputs[BNB4_SCALES]};
+    if (!has_constant_weights(in))
+        return NULL;
+    return expand_bnb4(g, n);
+}
+
+linnet_status *lower_fpq4(graph *g, node *n) {
+    const tensor *blob = &n->inputs[FPQ4_WEIGHTS]->t, *shape = &n->inputs[FPQ4_SHAPE]->t;
+    if (!blob->known || !tensor_count(blob) || !shape->known ||
+        n->outputs[0]->t.rank == UNKNOWN_RANK)
+        return NULL;
+    nbits_params p = {int_at(shape, 0), int_at(shape, 1), 4, FPQ4_DEPTH};
+    size_t blocks = divide_up((size_t)p.K, FPQ4_DEPTH), count = (size_t)p.N * blocks;
+    value *in[BLOCKS_SLOTS] = {n->inputs[FPQ4_INPUT]};
+    tensor codes = {LINNET_UINT8, 2, .dims = {(dim)count, FPQ4_DEPTH / 2}},
+           numbers = {LINNET_FLOAT32, 1, .dims = {(dim)count}};
+    TRY(graph_add_constant(g, &codes, NULL, &in[LINEAR_WEIGHTS]));
+    TRY(graph_add_constant(g, &numbers, NULL, &in[BLOCKS_SCALES]));
+    TRY(graph_add_constant(g, &numbers, NULL, &in[BLOCKS_ZERO_POINTS]));
+    uint8_t *out = in[LINEAR_WEIGHTS]->t.data;
+    for (size_t i = 0; i < count; i++) {
+        fpq4_block block = fpq4_block_at(n, blob, i);
+        set_real(&in[BLOCKS_SCALES]->t, i, block.scale);
+        set_real(&in[BLOCKS_ZERO_POINTS]->t, i, block.zero_point);
+        for (size_t k = 0; k < FPQ4_DEPTH; k += 2)
+            *out++ = (uint8_t)(block.codes[k] | block.codes[k + 1] << 4);
+    }
+    return replace_with_blocks(
+        g, n, in,
+        &(blocks_params){.shape = p, .weights = {blocks * FPQ4_DEPTH, 1}, .scales = {blocks, 1}});
 }
 
 static matrix_strides strides_of(const tensor *t, bool transposed) {

@@ -1,6 +1,7 @@
 /* Products with weights that are quantised in blocks. A few rows are multiplied by the weights as
  * they lie. For many, the blocks are expanded for the float kernel. */
 #include "cpu/microkernels/quantize/integer_vector.h"
+#include "ops/built.h"
 
 enum { BLOCK_TILE_ROWS = 4, RUN_DEPTH = 32 };
 
@@ -14,6 +15,30 @@ static const float field_factors[2][8 + 16] = {
 INLINE vec field_at(ivec word, size_t bits, size_t k) {
     uint32_t mask = ((1u << bits) - 1) << (k % 2 * 8 + k / 4 * 4);
     return to_floats((k & 2 ? word >> 16 : word) & mask);
+}
+
+INLINE bool has_levels(const block_layout *l) {
+    return IS_BUILT(MatMulBnb4) && l->levels;
+}
+
+/* The level that weight `k` of each word stands for. */
+INLINE vec level_at(const float *levels, ivec word, size_t k) {
+    ivec codes = word >> (k % 4 * 8 + k / 4 * 4);
+#if defined(KERNELS_AVX512)
+    return _mm512_permutexvar_ps((__m512i)codes, vec_load(levels));
+#elif defined(KERNELS_AVX2)
+    return _mm256_blendv_ps(_mm256_permutevar8x32_ps(vec_load(levels), (__m256i)codes),
+                            _mm256_permutevar8x32_ps(vec_load(levels + 8), (__m256i)codes),
+                            (vec)(codes << 28));
+#elif defined(KERNELS_NEON)
+    return (vec)vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)levels),
+                           (uint8x16_t)((codes & 15) * 0x04040404 + 0x03020100));
+#else
+    vec found = {0};
+    FOR_UNROLLED (size_t i = 0; i < LANES; i++)
+        found[i] = levels[codes[i] & 15];
+    return found;
+#endif
 }
 
 INLINE vec load_within(const float *x, size_t at, size_t count) {
@@ -34,11 +59,12 @@ static block_summary round_block(int8_t *y, const float *x, range block, size_t 
     return (block_summary){vec_total(sum), size / INT8_MAX};
 }
 
-static block_summary scale_block(float *y, const float *x, range block, size_t count, size_t bits) {
+static block_summary scale_block(float *y, const float *x, range block, size_t count,
+                                 const block_layout *l) {
     vec sum = vec_of(0);
     for (size_t k = block.begin; k < block.end; k += LANES) {
         vec v = load_within(x, k, count);
-        vec_store(y + k, v * vec_load(field_factors[bits / 8] + k % 8));
+        vec_store(y + k, has_levels(l) ? v : v * vec_load(field_factors[l->bits / 8] + k % 8));
         sum += v;
     }
     return (block_summary){vec_total(sum), 1};
@@ -49,7 +75,7 @@ static void prepare_row_kernel(const block_layout *l, bool rounded, void *y,
     for (size_t i = 0; i < l->blocks; i++) {
         range block = {i * l->depth, (i + 1) * l->depth};
         summaries[i] =
-            rounded ? round_block(y, x, block, count) : scale_block(y, x, block, count, l->bits);
+            rounded ? round_block(y, x, block, count) : scale_block(y, x, block, count, l);
     }
 }
 
@@ -68,7 +94,7 @@ INLINE vec zero_points_at(const block_layout *l, const uint32_t *head, size_t v)
 
 /* With fewer rows, each has several sums, so that no multiply waits for the one before. */
 INLINE void add_float_block(float_tile totals, const block_layout *l, place at, size_t bits,
-                            size_t rows) {
+                            bool looks_up, size_t rows) {
     size_t per_word = 32 / bits, ways = BLOCK_TILE_ROWS / rows, stride = l->blocks * l->depth;
     float_tile t;
     FOR_UNROLLED (size_t i = 0; i < BLOCK_TILE_ROWS; i++)
@@ -77,8 +103,10 @@ INLINE void add_float_block(float_tile totals, const block_layout *l, place at, 
     for (const float *a = at.a, *end = a + l->depth; a < end; a += per_word, at.words += PANEL) {
         FOR_UNROLLED (size_t k = 0; k < per_word; k++) {
             vec quantized[PANEL_VECTORS];
-            FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-                quantized[v] = field_at(ivec_load(at.words + v * LANES), bits, k);
+            FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+                ivec word = ivec_load(at.words + v * LANES);
+                quantized[v] = looks_up ? level_at(l->levels, word, k) : field_at(word, bits, k);
+            }
             FOR_UNROLLED (size_t r = 0; r < rows; r++)
                 FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
                     vec_accumulate(&t[r * ways + k % ways][v], vec_of(a[r * stride + k]),
@@ -152,10 +180,13 @@ static void store_tile(const block_strip *s, float_tile totals, size_t first_row
     }
 }
 
-INLINE void multiply_tile(const block_strip *s, size_t first_row, bool rounded, size_t bits,
+typedef enum { WITH_FLOATS, WITH_BYTES, WITH_LEVELS } tile_method;
+
+INLINE void multiply_tile(const block_strip *s, size_t first_row, tile_method method, size_t bits,
                           size_t rows) {
     enum { FETCH_DISTANCE = 2048 };
     const block_layout l = *s->layout;
+    bool rounded = method == WITH_BYTES;
     size_t block_bytes = l.depth * (rounded ? 1 : sizeof(float)), size = block_rows(&l) * PANEL;
     place at = {s->panel, NULL, (const char *)s->a + first_row * l.blocks * block_bytes,
                 s->summaries + first_row * l.blocks};
@@ -167,33 +198,36 @@ INLINE void multiply_tile(const block_strip *s, size_t first_row, bool rounded, 
         if (rounded)
             add_rounded_block(totals, &l, at, bits, rows);
         else
-            add_float_block(totals, &l, at, bits, rows);
+            add_float_block(totals, &l, at, bits, method == WITH_LEVELS, rows);
         at.a = (const char *)at.a + block_bytes;
     }
     store_tile(s, totals, first_row, rows);
 }
 
-INLINE void multiply_tiles(const block_strip *s, bool rounded, size_t bits) {
+INLINE void multiply_tiles(const block_strip *s, tile_method method, size_t bits) {
     size_t row = 0;
     for (; row + BLOCK_TILE_ROWS <= s->rows; row += BLOCK_TILE_ROWS)
-        multiply_tile(s, row, rounded, bits, BLOCK_TILE_ROWS);
+        multiply_tile(s, row, method, bits, BLOCK_TILE_ROWS);
     for (; row < s->rows; row++)
-        multiply_tile(s, row, rounded, bits, 1);
+        multiply_tile(s, row, method, bits, 1);
 }
 
 static void multiply_blocks_kernel(const block_strip *s) {
-    if (s->rounded && s->layout->bits == 4)
-        multiply_tiles(s, true, 4);
+    if (has_levels(s->layout))
+        multiply_tiles(s, WITH_LEVELS, 4);
+    else if (s->rounded && s->layout->bits == 4)
+        multiply_tiles(s, WITH_BYTES, 4);
     else if (s->rounded)
-        multiply_tiles(s, true, 8);
+        multiply_tiles(s, WITH_BYTES, 8);
     else if (s->layout->bits == 4)
-        multiply_tiles(s, false, 4);
+        multiply_tiles(s, WITH_FLOATS, 4);
     else
-        multiply_tiles(s, false, 8);
+        multiply_tiles(s, WITH_FLOATS, 8);
 }
 
 INLINE void expand_block(const block_layout *l, float *y, size_t width, const uint32_t *head,
-                         size_t bits) {
+                         size_t bits, bool looks_up) {
+    const float *levels = l->levels;
     for (size_t v = 0; v * LANES < width; v++) {
         vec scale = vec_load(head + v * LANES), zero_point = -zero_points_at(l, head, v);
         const uint32_t *words = head + (size_t)(1 + l->has_zero_points) * PANEL + v * LANES;
@@ -201,8 +235,10 @@ INLINE void expand_block(const block_layout *l, float *y, size_t width, const ui
         for (size_t i = 0, count = l->depth * bits / 32; i < count; i++) {
             ivec word = ivec_load(words + i * PANEL);
             FOR_UNROLLED (size_t k = 0; k < 32 / bits; k++, out += width)
-                vec_store(out, scale * vec_fma(field_at(word, bits, k),
-                                               vec_of(field_factors[bits / 8][k]), zero_point));
+                vec_store(out, scale * (looks_up ? level_at(levels, word, k)
+                                                 : vec_fma(field_at(word, bits, k),
+                                                           vec_of(field_factors[bits / 8][k]),
+                                                           zero_point)));
         }
     }
 }
@@ -210,10 +246,12 @@ INLINE void expand_block(const block_layout *l, float *y, size_t width, const ui
 static void expand_blocks_kernel(const block_layout *l, float *y, size_t width,
                                  const uint32_t *first, size_t blocks) {
     for (size_t i = 0; i < blocks; i++, y += l->depth * width, first += block_rows(l) * PANEL) {
-        if (l->bits == 4)
-            expand_block(l, y, width, first, 4);
+        if (has_levels(l))
+            expand_block(l, y, width, first, 4, true);
+        else if (l->bits == 4)
+            expand_block(l, y, width, first, 4, false);
         else
-            expand_block(l, y, width, first, 8);
+            expand_block(l, y, width, first, 8, false);
     }
 }
 

@@ -249,7 +249,8 @@ typedef struct {
     size_t bits;          /* 4 or 8 */
     size_t depth, blocks; /* a block's depth is a multiple of 16 */
     bool has_zero_points;
-    float zero_point; /* if they do not vary */
+    float zero_point;    /* if they do not vary */
+    const float *levels; /* what the 16 codes stand for; null if they are integers */
 } block_layout;
 
 static inline size_t block_rows(const block_layout *l) {

@@ -1,0 +1,61 @@
+/* A vector of doubles that is as wide as vector.h's vector of floats. */
+#ifndef LINNET_CPU_MICROKERNELS_VECTOR_DOUBLE_H
+#define LINNET_CPU_MICROKERNELS_VECTOR_DOUBLE_H
+
+#include "cpu/microkernels/vector.h"
+
+enum { DOUBLE_LANES = LANES / 2 };
+
+typedef double dvec __attribute__((vector_size(sizeof(vec))));
+
+INLINE dvec dvec_of(double x) {
+    return x - (dvec){0};
+}
+
+INLINE dvec dvec_load(const void *from) {
+    return (dvec)vec_load(from);
+}
+
+INLINE dvec dvec_load_some(const double *from, size_t count) {
+    dvec v = {0};
+    if (count >= DOUBLE_LANES)
+        return dvec_load(from);
+    memcpy(&v, from, count * sizeof *from);
+    return v;
+}
+
+INLINE void dvec_store_some(double *to, dvec v, size_t count) {
+    if (count >= DOUBLE_LANES)
+        memcpy(to, &v, sizeof v);
+    else
+        memcpy(to, &(dvec[]){v}, count * sizeof *to);
+}
+
+/* a * b + c, rounded once where the processor can. */
+INLINE dvec dvec_fma(dvec a, dvec b, dvec c) {
+#if defined(KERNELS_AVX512)
+    return _mm512_fmadd_pd(a, b, c);
+#elif defined(KERNELS_AVX2)
+    return _mm256_fmadd_pd(a, b, c);
+#elif defined(KERNELS_NEON)
+    return vfmaq_f64(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+INLINE dvec dvec_sqrt(dvec v) {
+#if defined(KERNELS_AVX512)
+    return _mm512_sqrt_pd(v);
+#elif defined(KERNELS_AVX2)
+    return _mm256_sqrt_pd(v);
+#elif defined(KERNELS_NEON)
+    return vsqrtq_f64(v);
+#else
+    for (int i = 0; i < DOUBLE_LANES; i++)
+        v[i] = sqrt(v[i]);
+    return v;
+#endif
+}
+
+#endif
