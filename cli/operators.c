@@ -81,7 +81,7 @@ static bool has_type(const linnet_outline *graph, linnet_type type) {
     return false;
 }
 
-enum { MOST_IMPLIED = 2 };
+enum { MOST_IMPLIED = 4 };
 
 /* 16-bit floats are widened by Casts, and a Gemm in float64 becomes a MatMul. A build that lists
  * neither is much smaller, and slower for those types. */
@@ -91,6 +91,10 @@ static const char **add_implied(const workload *w, const char **end) {
         *end++ = "Cast";
     if (has_type(graph, LINNET_FLOAT64) && count_of(w, "Gemm"))
         *end++ = "MatMul";
+    if (graph->is_ort_format)
+        *end++ = "ort_format";
+    if (graph->had_ort_layouts)
+        *end++ = "ort_layouts";
     return end;
 }
 

@@ -27,6 +27,9 @@ typedef struct linnet_outline {
     size_t value_count; /* one that is no input and no node's output is a constant */
     const linnet_port *const *values;
     const size_t *inputs, *outputs; /* the value of each port of linnet_info */
+    /* In a model's outline: whether it came from a .ort file, and whether nodes for ONNX Runtime's
+     * own layouts were turned into standard ones. */
+    int is_ort_format, had_ort_layouts;
 } linnet_outline;
 
 /* The file's graph with local functions expanded, and with no shapes for what nodes compute. A name

@@ -18,7 +18,7 @@ typedef struct linnet_external_place {
  * other nodes are the simplified ones. Inputs that have a default become constants. */
 typedef struct linnet_save_options {
     size_t size;
-    const char *path; /* of the model; plugins put their own files beside it */
+    const char *path; /* of the model, not ending in .ort; plugins put their files beside it */
     int embed;        /* not 0: plugins put what they compiled inside the model instead */
     int must_compile; /* not 0: a model with no compiled part is an error */
     /* May be null. Gets the whole model in place of the file, and `path` may then be null. */

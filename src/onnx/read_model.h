@@ -16,6 +16,7 @@ typedef struct {
     size_t unreadable_count;
     const node *
         *unknown; /* for each of the info's `unsupported`, a node that has no operator, or null */
+    bool is_ort_format, had_ort_layouts;
 } model_file;
 
 linnet_status *read_model(tensor_source *source, span bytes, model_file *file);

@@ -344,6 +344,7 @@ static linnet_status *translate_and_read(translator *t, tensor_source *source, m
 linnet_status *read_ort_model(tensor_source *source, span bytes, model_file *file) {
     translator t = {0};
     source->original = bytes;
+    file->is_ort_format = true;
     linnet_status *status = translate_and_read(&t, source, file);
     free(t.out.bytes);
     return status;

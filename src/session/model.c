@@ -1,6 +1,8 @@
 #include "base/call_scope.h"
 #include "base/stop.h"
 #include "onnx/read_ort.h"
+#include "ops/built.h"
+#include "passes/conv/ort_layouts.h"
 #include "session/outline.h"
 #include "session/survey.h"
 
@@ -41,6 +43,19 @@ static linnet_status *list_files(const tensor_source *source, model_facts *facts
     return NULL;
 }
 
+static linnet_status *read_either_format(tensor_source *source, span bytes, model_file *file) {
+    if (!is_ort_format(bytes))
+        TRY(read_model(source, bytes, file));
+    else if (IS_BUILT(feature_ort_format))
+        TRY(read_ort_model(source, bytes, file));
+    else
+        return UNSUPPORTED("a .ort file needs ort_format in this build's LINNET_OPERATORS");
+    if (!IS_BUILT(feature_ort_layouts))
+        return NULL;
+    TRY(undo_nchwc(file));
+    return undo_nhwc(file);
+}
+
 static linnet_status *fill_model(linnet_model *model, tensor_source *source, span bytes,
                                  const char *origin) {
     NEED(model);
@@ -52,7 +67,7 @@ static linnet_status *fill_model(linnet_model *model, tensor_source *source, spa
     facts->is_file = source->given->path != NULL;
     facts->maps_files = source->given->copy_files == LINNET_COPY_NEVER;
     model->file = (model_file){&facts->info, &facts->memory};
-    TRY((is_ort_format(bytes) ? read_ort_model : read_model)(source, bytes, &model->file));
+    TRY(read_either_format(source, bytes, &model->file));
     TRY(survey_model(&model->file));
     model->file.copied_bytes -= min_size(source->small_copies, model->file.copied_bytes);
     TRY(list_files(source, facts));

@@ -204,6 +204,8 @@ static linnet_status *draw_model(builder *b, linnet_model *model) {
     const graph *g = model->file.g;
     source from;
     TRY(begin(b, g, model->file.info, false, &from));
+    b->outline->is_ort_format = model->file.is_ort_format;
+    b->outline->had_ort_layouts = model->file.had_ort_layouts;
     FOR_EACH_NODE (n, g) {
         const char *name =
             region_format(&b->scratch, "%s%s%s", n->domain, *n->domain ? "." : "", n->op_type);

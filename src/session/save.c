@@ -96,8 +96,18 @@ static linnet_status *write_file(saver *s, const char *path, const wire_writer *
     return status;
 }
 
+/* ONNX Runtime goes by the name, in any case, and would take the file for a damaged .ort one. */
+static bool has_ort_suffix(const char *path) {
+    const char *dot = strrchr(path, '.');
+    return dot && strlen(dot) == 4 && (dot[1] | 32) == 'o' && (dot[2] | 32) == 'r' &&
+           (dot[3] | 32) == 't';
+}
+
 linnet_status *save_partition(const schedule_request *r, partition *p) {
     const linnet_save_options *options = &p->save;
+    if (!options->write && has_ort_suffix(options->path))
+        return UNSUPPORTED("cannot write %s: .ort files are only read. Save it as .onnx",
+                           options->path);
     saver s = {&p->memory, {r->info, p->all, .options = options}};
     s.model.graph.nodes = NULL;
     s.model.graph.node_count = 0;

@@ -40,7 +40,8 @@ static linnet_status *check_wrapper(const node *n) {
         if (!n->inputs[slot] && slot % 3 != 2)
             return BAD_MODEL("input %zu is missing", slot);
     return ((const wrapper_params *)n->params)->channels_last
-               ? UNSUPPORTED("channels_last is not supported")
+               ? UNSUPPORTED(
+                     "channels_last needs a declared rank, and in a small build ort_layouts")
                : NULL;
 }
 
