@@ -1,7 +1,28 @@
 """Runs ONNX models: `linnet.InferenceSession(path).run(None, feeds)`."""
 
 from linnet import _core, errors
+from linnet._absent import (
+    ModelPackage,
+    ModelPackageComponentContext,
+    ModelPackageContext,
+    ModelPackageOptions,
+    ModelPackageWriteMode,
+    OrtEpContextData,
+    OrtEpContextDataBuffer,
+    OrtSparseFormat,
+    OrtSyncStream,
+    SparseTensor,
+)
 from linnet._binding import IOBinding
+from linnet._compiler import (
+    ModelCompiler,
+    OrtCompileApiFlags,
+    OrtCompiledModelCompatibility,
+    OrtExternalInitializerInfo,
+    get_compatibility_info_from_model,
+    get_compatibility_info_from_model_bytes,
+    get_model_compatibility_for_ep_devices,
+)
 from linnet._environment import (
     Allocator,
     AllocatorStats,
@@ -10,6 +31,21 @@ from linnet._environment import (
     Policy,
     default_environment,
     devices,
+)
+from linnet._inner import SessionIOBinding
+from linnet._logging import (
+    set_default_logger_callback,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+from linnet._memory import (
+    OrtAllocatorType,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtDeviceVendorId,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
 )
 from linnet._options import (
     ExecutionMode,
@@ -20,10 +56,7 @@ from linnet._options import (
     SessionOptions,
 )
 from linnet._ort import (
-    OrtAllocatorType,
     OrtArenaCfg,
-    OrtMemoryInfo,
-    OrtMemType,
     copy_tensors,
     create_and_register_allocator,
     create_and_register_allocator_v2,
@@ -34,15 +67,30 @@ from linnet._ort import (
     get_build_info,
     get_device,
     get_ep_devices,
+    get_version_string,
+    has_collective_ops,
     preload_dlls,
+    print_debug_info,
     register_execution_provider_library,
-    set_default_logger_severity,
-    set_default_logger_verbosity,
     set_global_thread_pool_sizes,
+    set_seed,
     unregister_execution_provider_library,
 )
-from linnet._providers import OrtEpDevice, OrtHardwareDevice, OrtHardwareDeviceType
-from linnet._reports import ModelMetadata, NodeArg, NodePlacement, Placement, Step
+from linnet._providers import (
+    OrtEpDevice,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    get_hardware_devices,
+)
+from linnet._reports import (
+    ModelMetadata,
+    NodeArg,
+    NodePlacement,
+    OrtEpAssignedNode,
+    OrtEpAssignedSubgraph,
+    Placement,
+    Step,
+)
 from linnet._session import InferenceSession
 from linnet._values import OrtValue
 from linnet.errors import Error
@@ -60,22 +108,43 @@ __all__ = [
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "ModelCompiler",
     "ModelMetadata",
+    "ModelPackage",
+    "ModelPackageComponentContext",
+    "ModelPackageContext",
+    "ModelPackageOptions",
+    "ModelPackageWriteMode",
     "NodeArg",
     "NodePlacement",
     "OrtAllocatorType",
     "OrtArenaCfg",
+    "OrtCompileApiFlags",
+    "OrtCompiledModelCompatibility",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtDeviceVendorId",
+    "OrtEpAssignedNode",
+    "OrtEpAssignedSubgraph",
+    "OrtEpContextData",
+    "OrtEpContextDataBuffer",
     "OrtEpDevice",
     "OrtExecutionProviderDevicePolicy",
+    "OrtExternalInitializerInfo",
     "OrtHardwareDevice",
     "OrtHardwareDeviceType",
     "OrtMemType",
     "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
+    "OrtSparseFormat",
+    "OrtSyncStream",
     "OrtValue",
     "Placement",
     "Policy",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
+    "SparseTensor",
     "Step",
     "copy_tensors",
     "create_and_register_allocator",
@@ -88,12 +157,21 @@ __all__ = [
     "get_all_providers",
     "get_available_providers",
     "get_build_info",
+    "get_compatibility_info_from_model",
+    "get_compatibility_info_from_model_bytes",
     "get_device",
     "get_ep_devices",
+    "get_hardware_devices",
+    "get_model_compatibility_for_ep_devices",
+    "get_version_string",
+    "has_collective_ops",
     "preload_dlls",
+    "print_debug_info",
     "register_execution_provider_library",
+    "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_global_thread_pool_sizes",
+    "set_seed",
     "unregister_execution_provider_library",
 ]

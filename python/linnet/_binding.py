@@ -9,8 +9,11 @@ import numpy as np
 
 from linnet._convert import shared_or_copied
 from linnet._environment import Allocator
+from linnet._inner import BindingAttributes
+from linnet._memory import DeviceType, memory_of
 from linnet._providers import CUDA
-from linnet._values import ElementType, OrtValue, memory_of
+from linnet._value_vector import OrtValueVector
+from linnet._values import ElementType, OrtValue
 from linnet.errors import Fail, InvalidArgument
 
 if TYPE_CHECKING:
@@ -20,14 +23,14 @@ if TYPE_CHECKING:
 Target = OrtValue | Allocator | None
 
 
-class IOBinding:
+class IOBinding(BindingAttributes):
     def __init__(self, session: InferenceSession) -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
         self._targets: dict[str, Target] = {}
         self._results: dict[str, OrtValue] = {}
 
-    def _memory(self, device_type: str, device_id: int) -> Allocator | None:
+    def _memory(self, device_type: DeviceType, device_id: int) -> Allocator | None:
         return memory_of(device_type, device_id, self._session.environment)
 
     def _bind_input(self, name: str, value: Any) -> None:
@@ -57,7 +60,7 @@ class IOBinding:
     def bind_input(
         self,
         name: str,
-        device_type: str,
+        device_type: DeviceType,
         device_id: int,
         element_type: ElementType,
         shape: Sequence[int],
@@ -75,7 +78,7 @@ class IOBinding:
     def bind_output(
         self,
         name: str,
-        device_type: str = "cpu",
+        device_type: DeviceType = "cpu",
         device_id: int = 0,
         element_type: ElementType | None = None,
         shape: Sequence[int] | None = None,
@@ -96,6 +99,9 @@ class IOBinding:
             if name not in self._results:
                 raise Fail(f"output {name!r} has no value until the binding has been run")
         return [self._results[name] for name in self._targets]
+
+    def get_outputs_as_ortvaluevector(self) -> OrtValueVector:
+        return OrtValueVector(self.get_outputs())
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         """Copies that later runs leave alone."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 import enum
 import os
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from linnet import _core
+from linnet import _core, _logging
 from linnet._types import whole_number
 from linnet.errors import InvalidArgument, NoSuchFile, NotFound
 
@@ -55,6 +56,19 @@ class AllocatorStats(NamedTuple):
     source_frees: int
 
 
+class PluginDevice(NamedTuple):
+    """What a plugin says of one of its devices, beyond a Device."""
+
+    provider: _core.Provider
+    name: str
+    ep_name: str
+    vendor: str
+    metadata: dict[str, str]
+    options: dict[str, str]
+    hardware: tuple[Any, ...]
+    memories: list[tuple[Any, ...]]
+
+
 class _Pool(NamedTuple):
     """The arguments of _core.Allocator."""
 
@@ -76,9 +90,9 @@ def choose(what: str, choices: dict[str, T], name: str) -> T:
     return choices[name]
 
 
-def _load_provider(env: _core.Env, path: str) -> _core.Provider:
+def _load_provider(env: _core.Env, path: str, name: str | None) -> _core.Provider:
     try:
-        return _core.Provider(env, os.fsencode(path))
+        return _core.Provider(env, os.fsencode(path), name, _logging.level_for())
     except NotFound as error:
         raise NoSuchFile(str(error)) from None
 
@@ -102,6 +116,7 @@ class Environment:
     """
 
     _cache_limit = 0  # for pickles that lack it
+    _names: Mapping[str, str] = {}  # by path, of the libraries that were registered under one
 
     def __init__(
         self, *, idle_seconds: float = 0, cache_folder: Path | None = None, cache_limit: int = 0
@@ -117,7 +132,7 @@ class Environment:
         """Threads and drivers survive neither a fork nor a pickle, so each process has its own."""
         if self._opened is None or self._opened.process != os.getpid():
             env = _core.Env(self._idle_seconds, self._cache_folder, self._cache_limit)
-            providers = {path: _load_provider(env, path) for path in self._paths}
+            providers = {p: _load_provider(env, p, self._names.get(p)) for p in self._paths}
             for pool in self._shared.values():
                 env.share(_core.Allocator(env, *pool))
             self._opened = _Opened(os.getpid(), env, providers, {})
@@ -130,6 +145,12 @@ class Environment:
             memories[device, kind] = Allocator(kind, device, env=self)
         return memories[device, kind]
 
+    def _plugin_devices(self) -> dict[str, PluginDevice]:
+        """Of the plugins that were registered under a name."""
+        providers = self._open().providers.values() if self._names else ()
+        found = (PluginDevice(p, *row) for p in providers for row in _core.plugin_devices(p))
+        return {device.name: device for device in found}
+
     def devices(self) -> list[Device]:
         """Asks every provider for its devices. The CPU is first."""
         rows, _ = self._open().env.devices()
@@ -141,10 +162,15 @@ class Environment:
 
     def register_provider(self, path: Path) -> None:
         """Loads a provider's library, ahead of those that are installed."""
+        self._register(path, None)
+
+    def _register(self, path: Path, name: str | None) -> None:
         opened, full = self._open(), os.path.abspath(path)
         if full not in opened.providers:
-            opened.providers[full] = _load_provider(opened.env, full)
+            opened.providers[full] = _load_provider(opened.env, full, name)
             self._paths.append(full)
+            if name is not None:
+                self._names = {**self._names, full: name}
 
     def unregister_provider(self, path: Path) -> None:
         """Hides the provider from later sessions. What already uses it keeps working."""
@@ -154,6 +180,7 @@ class Environment:
         opened.env.unregister(opened.providers.pop(full))
         opened.memories.clear()
         self._paths.remove(full)
+        self._names = {path: name for path, name in self._names.items() if path != full}
         if self._shared:
             left = {name for d in self.devices() for name in (d.name, d.provider)}
             self._shared = {key: pool for key, pool in self._shared.items() if key[1] in left}
@@ -165,7 +192,7 @@ class Environment:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self is _DEFAULT:
-            return _default_with, (self._paths,)
+            return _default_with, (self._paths, self._names)
         return Environment, (), vars(self) | {"_opened": None}
 
 
@@ -177,9 +204,9 @@ def default_environment() -> Environment:
     return _DEFAULT
 
 
-def _default_with(providers: list[str]) -> Environment:
+def _default_with(providers: list[str], names: Mapping[str, str] | None = None) -> Environment:
     for path in providers:
-        _DEFAULT.register_provider(path)
+        _DEFAULT._register(path, (names or {}).get(path))
     return _DEFAULT
 
 

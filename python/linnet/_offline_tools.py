@@ -7,6 +7,7 @@ import functools
 import importlib.machinery
 import importlib.util
 import os
+import sys
 import types
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +15,14 @@ from typing import Any
 _PACKAGES = ("datasets", "quantization", "tools", "transformers")
 _EXTENSION = "onnxruntime_pybind11_state"
 # Functions of its extension module that rewrite weights or describe operators, and run no model.
-_NATIVE_PREFIXES = ("quantize_", "get_all_op", "get_shape_inference_")
+_NATIVE_PREFIXES = (
+    "quantize_",
+    "pack_fp4_",
+    "get_all_op",
+    "get_shape_inference_",
+    "opkernel",
+    "schemadef",
+)
 _ADVICE = (
     "is one of ONNX Runtime's offline tools, and `onnxruntime` here is Linnet. Run the tool in an "
     "environment with Microsoft's package (`pip install onnxruntime`); Linnet loads what it writes"
@@ -27,8 +35,15 @@ class MissingToolFinder:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         top, _, rest = name.partition(".")
-        if top == "onnxruntime" and rest.partition(".")[0] in _PACKAGES:
+        # importlib.util.find_spec only asks whether there is such a module.
+        if top != "onnxruntime" or sys._getframe(2).f_code.co_name == "find_spec":
+            return
+        if rest.partition(".")[0] in _PACKAGES:
             raise ModuleNotFoundError(f"{name} {_ADVICE}", name=name)
+        if rest == "training":
+            raise ModuleNotFoundError(
+                f"{name}: Linnet runs models and does not train them", name=name
+            )
 
 
 @functools.cache

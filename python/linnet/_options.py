@@ -9,11 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from linnet import _core
-from linnet._environment import Device, Policy
+from linnet._environment import Device, Path, Policy
+from linnet._hosting import OperatorLibrary
 from linnet._providers import OrtEpDevice, Provider
 from linnet._reports import ModelMetadata
 from linnet._values import OrtValue
-from linnet.errors import InvalidArgument, NotFound, Unsupported
+from linnet.errors import InvalidArgument, NotFound
 
 Chooser = Callable[[list[Device], ModelMetadata], Sequence[Device]]
 Delegate = Callable[[list[OrtEpDevice], dict[str, str], dict[str, str], int], Sequence[OrtEpDevice]]
@@ -71,6 +72,10 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str = ""  # where a session writes the model, simplified
+    use_per_session_threads: bool = True  # False takes the count of set_global_thread_pool_sizes
+    log_severity_level: int = -1
+    logid: str = ""
     memory_limit: int = 0  # bytes that a load or a run may take; 0 for any
     load_time_limit: float = 0  # seconds for reading the model, and for compiling it; 0 for any
     copy_files: bool | None = None  # True reads all external data at once; False maps the files
@@ -84,11 +89,7 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
-    use_per_session_threads: bool = True
-    log_severity_level: int = -1
     log_verbosity_level: int = 0
-    logid: str = ""
-    optimized_model_filepath: str = ""
 
     _config: dict[str, str] = dataclasses.field(default_factory=dict, init=False, repr=False)
     _fixed_dims: dict[str, int] = dataclasses.field(default_factory=dict, init=False, repr=False)
@@ -101,6 +102,10 @@ class SessionOptions:
     _files: dict[str, bytes] = dataclasses.field(default_factory=dict, init=False, repr=False)
     _providers: list[Provider] = dataclasses.field(default_factory=list, init=False, repr=False)
     _policy: Policy | Chooser | None = dataclasses.field(default=None, init=False, repr=False)
+    _libraries: list[OperatorLibrary] = dataclasses.field(
+        default_factory=list, init=False, repr=False
+    )
+    _has_context_callback: bool = dataclasses.field(default=False, init=False, repr=False)
     _loads: _core.RunControl = dataclasses.field(
         default_factory=_core.RunControl, init=False, repr=False
     )
@@ -159,8 +164,18 @@ class SessionOptions:
     def set_provider_selection_policy_delegate(self, delegate: Delegate) -> None:
         self._policy = _AskDelegate(delegate)
 
-    def register_custom_ops_library(self, path: str) -> None:
-        raise Unsupported(f"{path}: Linnet's Python package cannot load custom operators")
+    def register_custom_ops_library(self, path: Path) -> None:
+        """Loads a library that was built for ONNX Runtime. Its operators run on the CPU."""
+        self._libraries.append(OperatorLibrary(path, self._config))
+
+    def set_ep_context_data_read_func(
+        self, read_func: Callable[[str, Any], object], max_data_size: int
+    ) -> None:
+        """Only plugins would call it, and here they cannot, so a session with one is refused."""
+        self._has_context_callback = True
+
+    def clear_ep_context_data_read_func(self) -> None:
+        self._has_context_callback = False
 
     def _for_session(self) -> SessionOptions:
         """A copy that later changes to these options, or to external initializers, do not reach.
@@ -199,6 +214,7 @@ class RunOptions(_core.RunControl):
     """Setting `terminate`, from any thread, stops the runs that were given these options.
 
     So does `time_limit`, after that many seconds of each run. Either raises `Stopped`.
+    With `enable_profiling`, each run writes a profile whose name starts with `profile_file_prefix`.
     """
 
     def __init__(self, *, time_limit: float = 0) -> None:

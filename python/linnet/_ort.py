@@ -2,61 +2,49 @@
 
 from __future__ import annotations
 
-import dataclasses
-import enum
+import operator
+import os
+import platform
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from linnet import _core
 from linnet._environment import Allocator, Path, default_environment, devices
-from linnet._providers import CPU, OrtEpDevice, provider_name
+from linnet._memory import OrtAllocatorType, OrtMemoryInfo
+from linnet._memory import OrtMemType as OrtMemType  # pickles name it here
+from linnet._providers import CPU, ONNXRUNTIME_VERSION, OrtEpDevice, provider_name
+from linnet._types import whole_number
 from linnet._values import OrtValue
-from linnet.errors import InvalidArgument, NotFound
+from linnet.errors import Fail, InvalidArgument, InvalidProtobuf, NoSuchFile
 
-_libraries: dict[str, Path] = {}
-
-
-class OrtAllocatorType(enum.IntEnum):
-    INVALID = -1
-    ORT_DEVICE_ALLOCATOR = 0
-    ORT_ARENA_ALLOCATOR = 1
-
-
-class OrtMemType(enum.IntEnum):
-    CPU_INPUT = -2
-    CPU_OUTPUT = -1
-    CPU = -1
-    DEFAULT = 0
-
-
-@dataclasses.dataclass(frozen=True)
-class OrtMemoryInfo:
-    """`name` is "Cpu", or a provider such as "Cuda", with "Pinned" after it for pinned memory."""
-
-    name: str
-    allocator_type: OrtAllocatorType
-    device_id: int
-    mem_type: OrtMemType
-
-    def _kind_and_device(self) -> tuple[Literal["host", "pinned", "device"], str]:
-        name = self.name.lower()
-        device = f"{name.removesuffix('pinned')}:{self.device_id}"
-        if name == "cpu":
-            return "host", "cpu"
-        return ("pinned" if name.endswith("pinned") else "device"), device
+_libraries: dict[str, str] = {}
+global_threads: int | None = None
 
 
 class OrtArenaCfg:
-    """A dictionary of settings, or the first four in order. A negative one is the default."""
+    """A dictionary of settings, or the first four in order. A negative one is the default.
 
-    _ORDER = ("max_mem", "arena_extend_strategy", "initial_chunk_size_bytes", "max_dead_bytes")
+    The first three apply. Linnet's arenas have no use for the rest.
+    """
+
+    max_mem = 0
+    arena_extend_strategy = -1
+    initial_chunk_size_bytes = -1
+    max_dead_bytes_per_chunk = -1
+    initial_growth_chunk_size_bytes = -1
+    max_power_of_two_extend_bytes = -1
 
     def __init__(self, first: Mapping[str, int] | int, /, *rest: int) -> None:
-        is_named = isinstance(first, Mapping)
-        named: Any = first if is_named else dict(zip(self._ORDER, (first, *rest), strict=False))
-        self.max_mem = named.get("max_mem", 0)
-        self.arena_extend_strategy = named.get("arena_extend_strategy", -1)
-        self.initial_chunk_size_bytes = named.get("initial_chunk_size_bytes", -1)
+        keys = [key for key in vars(OrtArenaCfg) if not key.startswith("_")]
+        named = (
+            first if isinstance(first, Mapping) else dict(zip(keys, (first, *rest), strict=False))
+        )
+        for key, value in named.items():
+            if key not in keys:
+                raise InvalidArgument(
+                    f"an arena has no setting {key!r}; there are {', '.join(keys)}"
+                )
+            setattr(self, key, value)
 
 
 def create_and_register_allocator(mem_info: OrtMemoryInfo, arena_cfg: OrtArenaCfg | None) -> None:
@@ -95,7 +83,7 @@ def get_ep_devices() -> list[OrtEpDevice]:
 
 def get_available_providers() -> list[str]:
     """Those that have a device on this machine. The CPU's is last."""
-    names = (provider_name(device.provider) for device in devices()[1:] if not device.virtual)
+    names = (provider_name(device.name) for device in devices()[1:] if not device.virtual)
     return [*dict.fromkeys(names), CPU]
 
 
@@ -112,23 +100,66 @@ def get_build_info() -> str:
     return f"Linnet {_core.version()}"
 
 
+def get_version_string() -> str:
+    """The release of ONNX Runtime whose interface is followed. `__version__` is Linnet's."""
+    return ONNXRUNTIME_VERSION
+
+
+def has_collective_ops() -> bool:
+    return False
+
+
+def print_debug_info() -> None:
+    print(f"{get_build_info()}, in place of ONNX Runtime {ONNXRUNTIME_VERSION}")
+    print(f"platform: {platform.platform()}\nlocation: {os.path.dirname(__file__)}")
+    for device in devices():
+        print(f"{device.name}: {device.vendor} {device.model}")
+    for provider, reason in default_environment().absent_providers().items():
+        print(f"{provider}: {reason}")
+
+
 def register_execution_provider_library(registration_name: str, library_path: Path) -> None:
+    """Takes one of ONNX Runtime's plugins, or a provider of Linnet's."""
     if registration_name in _libraries:
-        raise InvalidArgument(f"a library is already registered as {registration_name!r}")
-    default_environment().register_provider(library_path)
-    _libraries[registration_name] = library_path
+        raise Fail(f"a library is already registered as {registration_name!r}")
+    try:
+        default_environment()._register(library_path, registration_name)
+    except (NoSuchFile, InvalidProtobuf) as error:
+        raise Fail(str(error)) from None
+    _libraries[registration_name] = os.path.abspath(library_path)
 
 
 def unregister_execution_provider_library(registration_name: str) -> None:
     if registration_name not in _libraries:
-        raise NotFound(f"no library is registered as {registration_name!r}")
-    default_environment().unregister_provider(_libraries.pop(registration_name))
+        raise Fail(f"no library is registered as {registration_name!r}")
+    path = _libraries.pop(registration_name)
+    if path not in _libraries.values():
+        default_environment().unregister_provider(path)
 
 
-def _has_no_effect(*arguments: Any, **keywords: Any) -> None:
-    """Linnet has no log and no telemetry, sizes its own threads and finds NVIDIA's libraries."""
+def set_global_thread_pool_sizes(
+    intra_op_num_threads: int = 0, inter_op_num_threads: int = 0
+) -> None:
+    """The first is for sessions without `use_per_session_threads`. Threads are always shared."""
+    global global_threads
+    if global_threads is not None:
+        raise Fail("the size of the global thread pool is set already")
+    global_threads = whole_number("the number of threads", intra_op_num_threads, 31)
 
 
-set_default_logger_severity = set_default_logger_verbosity = _has_no_effect
-disable_telemetry_events = enable_telemetry_events = _has_no_effect
-set_global_thread_pool_sizes = preload_dlls = _has_no_effect
+def set_seed(seed: int) -> None:
+    """In later sessions, random nodes that have no seed of their own repeat their results."""
+    _core.set_seed(operator.index(seed) % 2**64)
+
+
+def enable_telemetry_events() -> None:
+    """Linnet has no telemetry."""
+
+
+disable_telemetry_events = enable_telemetry_events
+
+
+def preload_dlls(
+    cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: Any = None
+) -> None:
+    """Linnet finds NVIDIA's libraries by itself."""

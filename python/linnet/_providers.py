@@ -9,11 +9,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from linnet import _core
-from linnet._environment import Allocator, Device, Environment
+from linnet._absent import OrtSyncStream
+from linnet._environment import Allocator, Device, Environment, default_environment
+from linnet._memory import OrtAllocatorType, OrtDeviceMemoryType, OrtMemoryInfo, OrtMemType
 from linnet.errors import InvalidArgument
 
 Provider = tuple[str, dict[str, Any]]
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
+
+# The release of ONNX Runtime whose interface is followed. Programs compare against it.
+ONNXRUNTIME_VERSION = "1.32.0"
 
 SUFFIX = "ExecutionProvider"
 CPU, CUDA = f"CPU{SUFFIX}", f"CUDA{SUFFIX}"
@@ -37,20 +42,56 @@ class OrtHardwareDevice:
     device_id: int = 0
 
 
+def _hardware(kind: int, *rest: Any) -> OrtHardwareDevice:
+    return OrtHardwareDevice(OrtHardwareDeviceType(kind), *rest)
+
+
+def get_hardware_devices() -> list[OrtHardwareDevice]:
+    """What plugins are shown: NPUs, GPUs, and then the CPU."""
+    return [_hardware(*row) for row in _core.hardware()]
+
+
+def _own_memories(device: Device) -> list[OrtMemoryInfo]:
+    name, number = device.provider.capitalize(), int(device.name.partition(":")[2] or 0)
+    kinds = [(name, OrtMemType.DEFAULT)] * device.device_memory
+    kinds += [(f"{name}Pinned", OrtMemType.CPU_OUTPUT)] * device.pinned_memory
+    return [OrtMemoryInfo(n, OrtAllocatorType.ORT_ARENA_ALLOCATOR, number, use) for n, use in kinds]
+
+
+def _plugin_memory(name: str, allocator: int, number: int, use: int, *stated: Any) -> OrtMemoryInfo:
+    return OrtMemoryInfo(name, OrtAllocatorType(allocator), number, OrtMemType(use), _stated=stated)
+
+
 class OrtEpDevice:
     """A device as ONNX Runtime lists them."""
 
     def __init__(self, device: Device) -> None:
         self.linnet_device = device
-        self.ep_name, self.ep_vendor = provider_name(device.provider), "Linnet"
-        self.ep_metadata = dict(device.metadata)
+        self.ep_name, self.ep_vendor = provider_name(device.name), "Linnet"
+        self.ep_metadata = {"version": ONNXRUNTIME_VERSION, **device.metadata}
         self.ep_options: dict[str, str] = {}
         kind = OrtHardwareDeviceType[device.kind.upper()]
         self.device = OrtHardwareDevice(kind, device.vendor, dict(device.metadata))
+        self._memories = _own_memories(device)
+        if plugin := default_environment()._plugin_devices().get(device.name):
+            self.ep_vendor, self.ep_metadata = plugin.vendor, plugin.metadata
+            self.ep_options, self.device = plugin.options, _hardware(*plugin.hardware)
+            self._memories = [_plugin_memory(*row) for row in plugin.memories]
+        elif self.ep_name == CPU:
+            # Programs know the CPU's provider by ONNX Runtime's name and vendor.
+            self.ep_vendor, self.device = "Microsoft", get_hardware_devices()[-1]
+
+    def memory_info(self, memory_type: OrtDeviceMemoryType) -> OrtMemoryInfo | None:
+        return next((m for m in self._memories if m.device_mem_type == memory_type), None)
+
+    def create_sync_stream(self) -> Any:
+        return OrtSyncStream()
 
 
 def provider_name(device: str) -> str:
     """Such as "CUDAExecutionProvider" for "cuda:0"."""
+    if plugin := default_environment()._plugin_devices().get(device):
+        return plugin.ep_name
     provider = device.partition(":")[0]
     return provider if provider.endswith(SUFFIX) else provider.upper() + SUFFIX
 
@@ -76,6 +117,18 @@ def pair_up(
     return pairs
 
 
+def normalize(
+    providers: Providers | None,
+    provider_options: Sequence[Mapping[str, Any]] | None,
+    available_provider_names: Sequence[str],
+) -> tuple[list[str], list[dict[str, str]]]:
+    """The names, each once, and their options as text. A session warns of missing ones."""
+    found: dict[str, dict[str, str]] = {}
+    for name, options in pair_up(providers, provider_options):
+        found.setdefault(name, {str(key): str(value) for key, value in options.items()})
+    return list(found), list(found.values())
+
+
 def option_text(value: Any) -> str:
     return str(int(value) if isinstance(value, bool) else value)
 
@@ -91,7 +144,7 @@ class Choice:
 
     def add(self, device: Device, given: dict[str, str], env: Environment) -> None:
         self.devices.append(device.name)
-        self.as_given.setdefault(provider_name(device.provider), given)
+        self.as_given.setdefault(provider_name(device.name), given)
         options = {key: value for key, value in given.items() if key != "device_id"}
         if device.provider == "cuda":
             self._add_cuda(device, options, env)
@@ -112,10 +165,12 @@ def _find(name: str, options: dict[str, str], devices: list[Device]) -> Device |
     wanted = name if ":" in name else f"{name}:{options.get('device_id', 0)}"
     for device in devices:
         number = device.name.partition(":")[2]
-        spellings = (device.name, f"{provider_name(device.provider)}:{number}")
+        spellings = (device.name, f"{provider_name(device.name)}:{number}")
         if wanted.lower() in (spelling.lower() for spelling in spellings):
             return device
-    return None
+    # A library may hold several providers, whose devices are numbered together.
+    is_open = "device_id" not in options
+    return next((d for d in devices if is_open and provider_name(d.name) == name), None)
 
 
 def resolve(providers: list[Provider], env: Environment) -> Choice:
@@ -134,5 +189,5 @@ def resolve(providers: list[Provider], env: Environment) -> Choice:
         why = "".join(f"; {who}: {reason}" for who, reason in env.absent_providers().items())
         there = ", ".join(device.name for device in devices)
         message = f"no device here serves {name}, so it is left out (there are: {there}{why})"
-        warnings.warn(message, stacklevel=5)
+        warnings.warn(message, stacklevel=6)
     return choice

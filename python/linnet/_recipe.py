@@ -9,14 +9,25 @@ import pathlib
 import warnings
 from typing import Any
 
-from linnet import _core, _providers
+from linnet import _core, _ort, _providers
 from linnet._convert import to_input
 from linnet._environment import Allocator, Environment, Policy, choose
 from linnet._files import Files
+from linnet._hosting import Work, request_for
 from linnet._options import Chooser, SessionOptions
 from linnet._reports import ModelMetadata, NodeArg
 from linnet._types import onnx_name, whole_number
-from linnet.errors import DeviceError, Fail, InvalidArgument, NoSuchFile, NotFound
+from linnet.errors import (
+    DeviceError,
+    Fail,
+    InvalidArgument,
+    ModelLoadCanceled,
+    NoSuchFile,
+    NotFound,
+    Stopped,
+    UnknownOperator,
+    Unsupported,
+)
 
 _POLICIES = {policy.value: number for number, policy in enumerate(Policy)}
 _NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
@@ -83,11 +94,20 @@ class Recipe:
     sample_inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
     data_folder: str | None = None
 
-    def build(self, earlier: Files | None = None) -> Built:
+    def build(self, earlier: Files | None = None, work: Work | None = None) -> Built:
         """`earlier` is what the files must still be."""
+        try:
+            return self._build(earlier, work or Work())
+        except Stopped as error:
+            raise ModelLoadCanceled(str(error)) from None
+
+    def _build(self, earlier: Files | None, work: Work) -> Built:
         if bool(self.providers) + (self.policy is not None) + (self.devices is not None) > 1:
             raise InvalidArgument("give only one of providers, policy and devices")
-        loaded = self._load()
+        with work.span(
+            "model_loading_uri" if isinstance(self.source, str) else "model_loading_array"
+        ):
+            loaded = self._load()
         files = Files(loaded.model.files())
         if earlier:
             files.expect(earlier)
@@ -101,15 +121,15 @@ class Recipe:
         choice = _providers.resolve(providers, self.env)
         may_retry = bool(choice.devices) and self.provider_fallback and self._lets_cpu_help()
         try:
-            native = self._compile(loaded, sizes, choice, not may_retry)
+            native = self._compile(loaded, sizes, choice, not may_retry, work)
         except DeviceError as error:
             if not may_retry:
                 raise
-            warnings.warn(f"{error}; the model runs on the CPU instead", stacklevel=4)
+            warnings.warn(f"{error}; the model runs on the CPU instead", stacklevel=5)
             choice = _providers.Choice()
-            native = self._compile(loaded, sizes, choice, True)
+            native = self._compile(loaded, sizes, choice, True, work)
         if native is None:  # Ctrl-C, whose handler raised nothing
-            return self.build(earlier)
+            return self._build(earlier, work)
         used = (_providers.provider_name(part.split()[0]) for part in native.device.split(" + "))
         names = [*choice.as_given, *used, _providers.CPU]
         inputs, outputs, overridables = (loaded.node_args(role, sizes) for role in loaded.ports)
@@ -128,7 +148,10 @@ class Recipe:
         return self.data_folder or self.options._config.get(_DATA_FOLDER)
 
     def _threads(self) -> int:
-        threads = self.threads or self.options.intra_op_num_threads
+        is_own = self.options.use_per_session_threads or _ort.global_threads is None
+        threads = self.threads or (
+            self.options.intra_op_num_threads if is_own else _ort.global_threads
+        )
         return whole_number("the number of threads", threads, 31)
 
     def _copying(self) -> int:
@@ -195,8 +218,15 @@ class Recipe:
         return [to_input(self.env, self.sample_inputs[n], kind, n) for n, kind in kinds.items()]
 
     def _compile(
-        self, loaded: Loaded, sizes: dict[str, int], choice: _providers.Choice, is_last: bool
+        self,
+        loaded: Loaded,
+        sizes: dict[str, int],
+        choice: _providers.Choice,
+        is_last: bool,
+        work: Work,
     ) -> _core.Session | None:
+        if self.options._has_context_callback and self.env._plugin_devices():
+            raise Unsupported("plugins cannot pass EPContext data through a callback in Linnet")
         own = {key: _providers.option_text(value) for key, value in self.device_options.items()}
         settings = self._selection(loaded, choice) | {
             "env": self.env._open().env,
@@ -211,5 +241,13 @@ class Recipe:
             "provider_options": choice.options | own,
             "allocators": [a._native_in(self.env) for a in self.allocators or choice.allocators],
             "samples": self._samples(loaded),
+            "request": request_for(self.source, self.options, self.env, choice.options | own, work),
         }
-        return _core.Session.create(loaded.model, functools.partial(to_input, self.env), settings)
+        convert = functools.partial(to_input, self.env)
+        try:
+            with work.span("session_initialization"):
+                return _core.Session.create(loaded.model, convert, settings)
+        except Unsupported as error:
+            if any(not domain for domain, _ in loaded.model.unknown_operators()):
+                raise UnknownOperator(str(error)) from None
+            raise

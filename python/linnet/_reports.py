@@ -15,7 +15,7 @@ class NodeArg:
     shape: list[int | str | None] = dataclasses.field(hash=False)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class ModelMetadata:
     producer_name: str
     producer_version: str
@@ -48,6 +48,23 @@ class Placement(NamedTuple):
     part_count: int
     fallback_count: int
     notes: list[str]
+
+
+class OrtEpAssignedNode(NamedTuple):
+    name: str
+    domain: str
+    op_type: str
+
+
+@dataclasses.dataclass
+class OrtEpAssignedSubgraph:
+    """One part of a placement, as ONNX Runtime tells it."""
+
+    ep_name: str
+    _nodes: list[OrtEpAssignedNode] = dataclasses.field(default_factory=list)
+
+    def get_nodes(self) -> list[OrtEpAssignedNode]:
+        return list(self._nodes)
 
 
 class Step(NamedTuple):

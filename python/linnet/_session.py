@@ -6,9 +6,9 @@ import concurrent.futures
 import copy
 import dataclasses
 import os
-import time
 import traceback
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -17,20 +17,43 @@ from linnet._binding import IOBinding, Target
 from linnet._convert import shared_or_copied
 from linnet._environment import Allocator, Environment, Path, Policy, default_environment
 from linnet._files import Files
+from linnet._hosting import Work
+from linnet._inner import SessionAttributes
+from linnet._memory import (
+    DeviceType,
+    NativeDevice,
+    OrtAllocatorType,
+    OrtDeviceMemoryType,
+    OrtMemoryInfo,
+    OrtMemType,
+    memory_of,
+)
 from linnet._options import Chooser, RunOptions, SessionOptions
+from linnet._providers import OrtEpDevice
 from linnet._recipe import Recipe, source_of
-from linnet._reports import ModelMetadata, NodeArg, NodePlacement, Placement, Step
-from linnet._values import ElementType, OrtValue, memory_of
-from linnet.errors import InvalidArgument, Unsupported
+from linnet._reports import (
+    ModelMetadata,
+    NodeArg,
+    NodePlacement,
+    OrtEpAssignedNode,
+    OrtEpAssignedSubgraph,
+    Placement,
+    Step,
+)
+from linnet._value_vector import OrtValueVector
+from linnet._values import ElementType, OrtValue
+from linnet.errors import Fail, InvalidArgument, Unsupported
 
 Feeds = Mapping[str, Any]
 Names = Sequence[str] | None
 
 _PICKLE_FORMAT = 1
-_REBUILT = ("_recipe", "_built", "_native", "_steps", "_started", "_background")
+_REBUILT = ("_recipe", "_built", "_native", "_profile", "_profile_start", "_background")
+_RECORDS_ASSIGNMENT = "session.record_ep_graph_assignment_info"
+_HOST_MEMORY = OrtMemoryInfo("Cpu", OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, OrtMemType.DEFAULT)
 
 
-class InferenceSession:
+class InferenceSession(SessionAttributes):
     """A model made ready to run. Any number of threads may run it at once.
 
     The first four arguments are those of ONNX Runtime's class. The rest are Linnet's:
@@ -68,11 +91,12 @@ class InferenceSession:
         enable_fallback: bool = True,
         disabled_optimizers: Iterable[str] | None = None,
         read_config_from_model: bool = False,
+        **unknown: Any,
     ) -> None:
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options must be SessionOptions, not {sess_options!r}")
-        if sess_options and sess_options.optimized_model_filepath:
-            warnings.warn("Linnet writes nothing to optimized_model_filepath", stacklevel=2)
+        if unknown:  # which ONNX Runtime passes over too
+            warnings.warn(f"InferenceSession ignores {', '.join(unknown)}", stacklevel=2)
         recipe = Recipe(
             source_of(path_or_bytes),
             (sess_options or SessionOptions())._for_session(),
@@ -90,14 +114,18 @@ class InferenceSession:
             sample_inputs=dict(sample_inputs or {}),
             data_folder=None if data_folder is None else os.path.abspath(data_folder),
         )
-        self._follow(recipe)
+        self._follow(recipe, saves=True)
 
-    def _follow(self, recipe: Recipe, files: Files | None = None) -> None:
-        self._built, self._recipe = recipe.build(files), recipe
+    def _follow(self, recipe: Recipe, files: Files | None = None, saves: bool = False) -> None:
+        options, profile = recipe.options, None
+        if options.enable_profiling:
+            profile = _core.Profile(os.fsencode(options.profile_file_prefix))
+        self._built, self._recipe = recipe.build(files, Work(saves, profile=profile)), recipe
         self._native = self._built.native
-        self._steps: list[Any] | None = [] if recipe.options.enable_profiling else None
+        self._profile, self._profile_start = profile, profile.start_ns if profile else 0
         self._background: dict[int, concurrent.futures.Executor] = {}
-        self._started = time.monotonic(), time.time_ns()
+        if profile:  # also at exit, for a session that is never freed
+            weakref.finalize(self, profile.end)
 
     # ---- Running ----
 
@@ -105,7 +133,7 @@ class InferenceSession:
         self, output_names: Names, input_feed: Feeds, run_options: RunOptions | None = None
     ) -> list[Any]:
         """The outputs of those names, or all for None, as arrays that the caller owns."""
-        return self._native.run(output_names, input_feed, run_options, self._steps)
+        return self._native.run(output_names, input_feed, run_options, self._profile)
 
     def run_with_ort_values(
         self,
@@ -113,7 +141,7 @@ class InferenceSession:
         input_dict_ort_values: Feeds,
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
-        arguments = (output_names, input_dict_ort_values, run_options, self._steps)
+        arguments = (output_names, input_dict_ort_values, run_options, self._profile)
         return [OrtValue(tensor) for tensor in self._native.run_tensors(*arguments, {})]
 
     def run_async(
@@ -141,6 +169,27 @@ class InferenceSession:
         fresh = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="linnet")
         self._background.setdefault(os.getpid(), fresh).submit(work, copy.copy(output_names), feeds)
 
+    def run_with_ortvaluevector(
+        self,
+        run_options: RunOptions | None,
+        feed_names: Sequence[str],
+        feeds: OrtValueVector,
+        fetch_names: Sequence[str],
+        fetches: OrtValueVector,
+        fetch_devices: Sequence[NativeDevice],
+    ) -> None:
+        """Writes into `fetches`, or if that is empty fills it with tensors on those devices."""
+        binding = self.io_binding()
+        for name, value in zip(feed_names, feeds, strict=True):
+            binding.bind_ortvalue_input(name, value)
+        for index, name in enumerate(fetch_names):
+            if len(fetches):
+                binding.bind_ortvalue_output(name, fetches[index])
+            else:
+                binding.bind_output(name, fetch_devices[index] if fetch_devices else "cpu")
+        self.run_with_iobinding(binding, run_options)
+        fetches._values = [binding._results[name] for name in fetch_names]
+
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
@@ -155,7 +204,7 @@ class InferenceSession:
             for name, target in targets.items()
             if target is not None
         }
-        arguments = (list(targets), iobinding._inputs, run_options, self._steps, native)
+        arguments = (list(targets), iobinding._inputs, run_options, self._profile, native)
         results = zip(targets.items(), self._native.run_tensors(*arguments), strict=True)
         iobinding._results = {
             name: target if isinstance(target, OrtValue) else OrtValue(tensor, target)
@@ -166,11 +215,11 @@ class InferenceSession:
         self,
         shape: Sequence[int],
         element_type: ElementType,
-        device_type: str,
+        device_type: DeviceType,
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> OrtValue:
-        allocator = memory_of(device_type, device_id, self.environment)
+        allocator = memory_of(device_type, device_id, self.environment, vendor_id)
         return OrtValue.allocate(shape, element_type, allocator)
 
     def trim(self) -> None:
@@ -194,15 +243,6 @@ class InferenceSession:
     def get_session_options(self) -> SessionOptions:
         return copy.copy(self._recipe.options)
 
-    # Libraries that wrap ONNX Runtime read these two.
-    @property
-    def _model_path(self) -> str | None:
-        return self._recipe.source if isinstance(self._recipe.source, str) else None
-
-    @property
-    def _model_bytes(self) -> bytes | None:
-        return self._recipe.source if isinstance(self._recipe.source, bytes) else None
-
     # ---- Devices ----
 
     @property
@@ -222,6 +262,54 @@ class InferenceSession:
         """Each node's device, and why each preferred device declined it."""
         nodes, *rest = self._native.placement()
         return Placement([NodePlacement(*node) for node in nodes], *rest)
+
+    def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
+        """`placement` in ONNX Runtime's terms."""
+        if self._recipe.options._config.get(_RECORDS_ASSIGNMENT) != "1":
+            raise Fail(f'set the entry {_RECORDS_ASSIGNMENT} to "1", or call placement()')
+        parts: dict[int, OrtEpAssignedSubgraph] = {}
+        for node, domain in zip(self.placement().nodes, self._native.domains(), strict=True):
+            if node.part not in parts:
+                parts[node.part] = OrtEpAssignedSubgraph(_providers.provider_name(node.device))
+            parts[node.part]._nodes.append(OrtEpAssignedNode(node.name, domain, node.op_type))
+        return [parts[number] for number in sorted(parts)]
+
+    def _port_devices(self, outputs: bool) -> list[OrtEpDevice]:
+        found = {device.name: OrtEpDevice(device) for device in self.environment.devices()}
+        return [found.get(name, found["cpu"]) for name in self._native.port_devices(outputs)]
+
+    def _port_memories(self, outputs: bool) -> list[OrtMemoryInfo]:
+        own = (d.memory_info(OrtDeviceMemoryType.DEFAULT) for d in self._port_devices(outputs))
+        return [memory or _HOST_MEMORY for memory in own]
+
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        """The device that first reads each input."""
+        return self._port_devices(False)
+
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        """The memory in which each input needs no copy."""
+        return self._port_memories(False)
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return self._port_memories(True)
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """Passes them to the session's plugins."""
+        self._native.set_dynamic_options({str(key): str(value) for key, value in options.items()})
+
+    def release_captured_graph(self, graph_annotation_id: int = 0) -> None:
+        """Linnet captures graphs by itself, and `trim` frees them."""
+
+    def get_tuning_results(self) -> list[dict[str, Any]]:
+        """None of Linnet's providers has tunable operators."""
+        return []
+
+    def set_tuning_results(self, results: Sequence[Any], *, error_on_invalid: bool = False) -> None:
+        message = "none of Linnet's providers takes tuning results"
+        if results and error_on_invalid:
+            raise InvalidArgument(message)
+        if results:
+            warnings.warn(message, stacklevel=2)
 
     def get_providers(self) -> list[str]:
         return list(self._built.providers)
@@ -255,17 +343,12 @@ class InferenceSession:
         return [Step(*step) for step in steps]
 
     def end_profiling(self) -> str:
-        """Writes the trace that `enable_profiling` asked for. Gives its path, or "" if none."""
-        if self._steps is None:
-            return ""
-        stamp = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{time.time_ns() % 10**9:09}"
-        path = f"{self._recipe.options.profile_file_prefix}_{stamp}.json"
-        _core.write_profile(os.fsencode(path), self._steps, self._started[0], os.getpid())
-        self._steps = None
-        return path
+        """Completes the file that `enable_profiling` began. Gives its path, or "" if none."""
+        profile, self._profile = self._profile, None
+        return os.fsdecode(profile.end()) if profile else ""
 
     def get_profiling_start_time_ns(self) -> int:
-        return self._started[1]
+        return self._profile_start
 
     # ---- Pickling ----
 

@@ -10,27 +10,28 @@ import numpy as np
 import numpy.typing as npt
 
 from linnet import _core, _dlpack, _types
+from linnet._absent import SparseTensor
 from linnet._convert import HasTensor, from_array
-from linnet._environment import Allocator, Environment, default_environment
+from linnet._environment import Allocator, default_environment
+from linnet._memory import DeviceType, OrtMemoryInfo, memory_of
 from linnet._types import ELEMENT, OPTIONAL, SEQUENCE, STRING, Array
 from linnet.errors import InvalidArgument
 
 ElementType = npt.DTypeLike | int
 
 
-def memory_of(device_type: str, device_id: int, env: Environment) -> Allocator | None:
-    """None for the host's."""
-    provider = "cuda" if device_type.lower() == "gpu" else device_type.lower()
-    if provider == "cpu":
-        return None
-    return env._memory(provider if ":" in provider else f"{provider}:{device_id}")
-
-
 class OrtValue(HasTensor):
     """A tensor, sequence, map or optional. Make one with the static methods."""
 
-    def __init__(self, tensor: _core.Tensor, allocator: Allocator | None = None) -> None:
-        self._tensor, self._allocator = tensor, allocator
+    def __init__(self, tensor: _core.Tensor | OrtValue, allocator: Allocator | None = None) -> None:
+        if isinstance(tensor, OrtValue):
+            tensor, allocator = tensor._tensor, tensor._allocator
+        elif not isinstance(tensor, _core.Tensor):
+            raise InvalidArgument(
+                "make an OrtValue with a static method, such as ortvalue_from_numpy"
+            )
+        self._tensor: _core.Tensor = tensor
+        self._allocator: Allocator | None = allocator
 
     @staticmethod
     def allocate(
@@ -42,20 +43,28 @@ class OrtValue(HasTensor):
 
     @staticmethod
     def _at(
-        address: int, shape: Sequence[int], element_type: ElementType, allocator: Allocator | None
+        address: int,
+        shape: Sequence[int],
+        element_type: ElementType,
+        allocator: Allocator | None,
+        owner: object = None,
     ) -> OrtValue:
         kind, sizes = _types.type_of(element_type), _types.sizes_of(shape)
         address = _types.whole_number("an address", address, 64)
         native = allocator._native if allocator else None
-        return OrtValue(_core.Tensor.wrap(kind, sizes, address, native, None, True), allocator)
+        return OrtValue(_core.Tensor.wrap(kind, sizes, address, native, owner, True), allocator)
 
     @staticmethod
     def ortvalue_from_numpy(
-        numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
+        numpy_obj: Array,
+        /,
+        device_type: DeviceType = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
     ) -> OrtValue:
         """On the CPU it shares the array's memory, if the layout allows."""
         value = OrtValue(from_array(np.asarray(numpy_obj)))
-        allocator = memory_of(device_type, device_id, default_environment())
+        allocator = memory_of(device_type, device_id, default_environment(), vendor_id)
         return value._copy_to(allocator) if allocator else value
 
     @staticmethod
@@ -75,17 +84,25 @@ class OrtValue(HasTensor):
     def ortvalue_from_shape_and_type(
         shape: Sequence[int],
         element_type: ElementType,
-        device_type: str = "cpu",
+        device_type: DeviceType = "cpu",
         device_id: int = 0,
         vendor_id: int = -1,
-        memory_info: Any = None,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> OrtValue:
         env = default_environment()
         if memory_info is None:
-            return OrtValue.allocate(shape, element_type, memory_of(device_type, device_id, env))
+            allocator = memory_of(device_type, device_id, env, vendor_id)
+            return OrtValue.allocate(shape, element_type, allocator)
         kind, device = memory_info._kind_and_device()
         allocator = None if kind == "host" else env._memory(device, kind)
         return OrtValue.allocate(shape, element_type, allocator)
+
+    @staticmethod
+    def ort_value_from_sparse_tensor(sparse_tensor: Any) -> Any:
+        return SparseTensor()
+
+    def as_sparse_tensor(self) -> Any:
+        return SparseTensor()
 
     @staticmethod
     def from_dlpack(data: Any, /) -> OrtValue:
@@ -152,15 +169,34 @@ class OrtValue(HasTensor):
         array = self.numpy()
         return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
 
-    def __dlpack__(self, *, copy: bool | None = None, **request: Any) -> Any:
+    def __dlpack__(self, *, stream: Any = None, copy: bool | None = None, **request: Any) -> Any:
         wanted = request.get("dl_device")
         allocator = None if wanted and wanted[0] == _dlpack.CPU else self._allocator
         moves = allocator is None and self._tensor.on_device
         value = self._copy_to(allocator) if copy or (moves and copy is None) else self
-        return _dlpack.export_tensor(value._tensor, value._device, **request)
+        return _dlpack.export_tensor(value._tensor, value._device, stream=stream, **request)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _dlpack.dlpack_device(self._device)
+
+    # ---- It also stands for the class of this name in ONNX Runtime's extension module ----
+
+    def _get_c_value(self) -> OrtValue:
+        return self
+
+    _ortvalue = property(_get_c_value)
+
+    def to_dlpack(self) -> Any:
+        return self.__dlpack__()
+
+    @staticmethod
+    def ortvalue_from_shape_and_type_for_memory_info(
+        shape: Sequence[int], element_type: ElementType, memory_info: OrtMemoryInfo
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, memory_info=memory_info)
+
+    ortvalue_from_shape_and_onnx_type = ortvalue_from_shape_and_type
+    ortvalue_from_shape_and_onnx_type_for_memory_info = ortvalue_from_shape_and_type_for_memory_info
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self._tensor.type > ELEMENT:

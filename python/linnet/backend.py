@@ -63,26 +63,27 @@ class LinnetBackend(base.Backend):
         )
 
     @classmethod
-    def is_compatible(cls, model: Any, device: str = "CPU", **kwargs: Any) -> bool:
+    def is_compatible(cls, model: Any, device: str | None = None, **kwargs: Any) -> bool:
         try:
             facts = _core.Model(source_of(model), None, {}, {}, 0, 0, 0, {}, _core.RunControl(), 0)
         except linnet.Error:
             return False
-        return facts.is_supported() and cls.supports_device(device)
+        return facts.is_supported() and cls.supports_device(device or "CPU")
 
     @classmethod
-    def prepare(cls, model: Any, device: str = "CPU", **kwargs: Any) -> LinnetRep:
+    def prepare(cls, model: Any, device: str | None = None, **kwargs: Any) -> LinnetRep:
         """Keywords that name fields of `SessionOptions` set them. ONNX's tests pass others."""
         if isinstance(model, linnet.InferenceSession):
             return LinnetRep(model)
         options = linnet.SessionOptions()
         for name in kwargs.keys() & options.__getstate__().keys():
             setattr(options, name, kwargs[name])
-        return LinnetRep(linnet.InferenceSession(model, options, devices=[device.lower(), "cpu"]))
+        devices = [(device or "CPU").lower(), "cpu"]
+        return LinnetRep(linnet.InferenceSession(model, options, devices=devices))
 
     @classmethod
     def run_model(
-        cls, model: Any, inputs: Any, device: str = "CPU", **kwargs: Any
+        cls, model: Any, inputs: Any, device: str | None = None, **kwargs: Any
     ) -> tuple[Any, ...]:
         return cls.prepare(model, device, **kwargs).run(inputs)
 

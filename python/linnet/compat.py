@@ -13,6 +13,7 @@ A COMMAND is a script that pip installed, such as pytest. In a program, call
 
 from __future__ import annotations
 
+import enum
 import functools
 import importlib
 import importlib.machinery
@@ -26,29 +27,35 @@ import types
 from typing import Any
 
 import linnet
-from linnet import _offline_tools, errors
+from linnet import _inner, _memory, _offline_tools, _providers, _value_vector, errors
 
-# The release of ONNX Runtime whose interface is followed. Programs compare against it.
-ONNXRUNTIME_VERSION = "1.32.0"
+ONNXRUNTIME_VERSION = _providers.ONNXRUNTIME_VERSION
 
 # The shim is a real package on disk, so that importlib.metadata and child processes find it too.
 _SHIM = os.path.join(os.path.dirname(__file__), "_shim")
 
-_EXCEPTIONS: dict[str, type[Exception]] = {
-    "EPFail": errors.DeviceError,
-    "EngineError": errors.DeviceError,
-    "Fail": errors.Fail,
-    "InvalidArgument": errors.InvalidArgument,
-    "InvalidGraph": errors.InvalidGraph,
-    "InvalidProtobuf": errors.InvalidProtobuf,
-    "ModelLoadCanceled": errors.Stopped,
-    "NoModel": errors.NoSuchFile,
-    "NoSuchFile": errors.NoSuchFile,
-    "NotFound": errors.NotFound,
-    "NotImplemented": errors.Unsupported,
-    "RuntimeException": errors.Fail,
+_FACTS = {"package_name": "onnxruntime", "__version__": ONNXRUNTIME_VERSION}
+
+
+class ArenaExtendStrategy(enum.IntEnum):
+    kNextPowerOfTwo = 0
+    kSameAsRequested = 1
+
+
+# What ONNX Runtime's extension module has besides the package's names, or in their place.
+_EXTENSION: dict[str, Any] = {
+    **{error.__name__: error for error in errors._BY_ORT_CODE.values()},
+    **ArenaExtendStrategy.__members__,
+    "ArenaExtendStrategy": ArenaExtendStrategy,
+    "InferenceSession": _inner.NativeSession,
+    "OrtDevice": _memory.NativeDevice,
+    "OrtValueVector": _value_vector.OrtValueVector,
+    "get_default_session_options": linnet.SessionOptions,
 }
-_INNER_MODULES = ("_pybind_state", "onnxruntime_pybind11_state", "onnxruntime_inference_collection")
+_WRAPPERS_HELPERS = {
+    "get_ort_device_type": lambda device_type: linnet.OrtDevice.make(device_type, 0).device_type(),
+    "check_and_normalize_provider_args": _providers.normalize,
+}
 
 
 def _pass_on_to_children() -> None:
@@ -78,16 +85,18 @@ def _add_module(parent: types.ModuleType, name: str, contents: dict[str, Any]) -
 def _fill(package: types.ModuleType) -> None:
     """Gives the shim, or the companion distribution's package, its contents."""
     names = {name: getattr(linnet, name) for name in linnet.__all__}
-    names |= {"get_version_string": lambda: ONNXRUNTIME_VERSION}
-    vars(package).update(names, __version__=ONNXRUNTIME_VERSION)
+    vars(package).update(names | _FACTS, version=ONNXRUNTIME_VERSION, cuda_version="")
     # If ONNX Runtime is installed too, its offline tools are found after Linnet's own modules.
     folders = pkgutil.extend_path([os.path.join(_SHIM, "onnxruntime")], "onnxruntime")
     package.__path__ = [*folders, os.path.join(_SHIM, "without_tools")]
     capi_folders = [os.path.join(folder, "capi") for folder in folders]
     capi = _add_module(package, "capi", {"__path__": capi_folders})
     helpers = {"__getattr__": functools.partial(_offline_tools.native_helper, capi_folders)}
-    for name in _INNER_MODULES:
-        _add_module(capi, name, names | _EXCEPTIONS | helpers)
+    for name in ("onnxruntime_pybind11_state", "_pybind_state"):
+        extension = _add_module(capi, name, names | _EXTENSION | helpers)
+    wrappers = {"C": extension, "Session": linnet.InferenceSession, **_WRAPPERS_HELPERS}
+    _add_module(capi, "onnxruntime_inference_collection", names | wrappers)
+    _add_module(capi, "build_and_package_info", _FACTS)
     if _offline_tools.MissingToolFinder not in sys.meta_path:
         sys.meta_path.append(_offline_tools.MissingToolFinder)
 

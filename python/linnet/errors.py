@@ -10,7 +10,7 @@ class InvalidArgument(Error, ValueError):
 
 
 class NotFound(InvalidArgument):
-    """There is no input, output, axis or device of that name."""
+    """There is no axis, device or entry of that name."""
 
 
 class NoSuchFile(Error, FileNotFoundError):
@@ -33,21 +33,51 @@ class InvalidGraph(Fail):
     """The model breaks ONNX's rules."""
 
 
-class Unsupported(Fail):
+class NotImplemented(Fail):
     """The model or call is valid, but Linnet cannot run it."""
+
+
+class UnknownOperator(InvalidGraph, NotImplemented):
+    """The model names an operator of ONNX's own domain that is wrong, or too new."""
 
 
 class OutOfMemory(Fail, MemoryError):
     """The system, a device or an allocator's limit refused memory."""
 
 
-class DeviceError(Fail):
+class EPFail(Fail):
     """A provider or its driver failed."""
 
 
 class Stopped(Fail):
     """A run or a load was ended on request, or at its time limit."""
 
+
+class ModelLoadCanceled(Stopped):
+    """It was a load that ended."""
+
+
+class RuntimeException(Fail):
+    """A custom operator or a plugin threw an exception."""
+
+
+# Only custom operators and plugins give these codes.
+class NoModel(Fail): ...
+
+
+class EngineError(Fail): ...
+
+
+class ModelLoaded(Fail): ...
+
+
+class ModelRequiresCompilation(Fail): ...
+
+
+class DeviceReset(EPFail): ...
+
+
+Unsupported, DeviceError = NotImplemented, EPFail
 
 _BY_CODE: dict[int, type[Error]] = {
     1: InvalidArgument,
@@ -60,7 +90,24 @@ _BY_CODE: dict[int, type[Error]] = {
     8: DeviceError,
     9: Stopped,
 }
+_BY_ORT_CODE: dict[int, type[Error]] = {
+    1: Fail,
+    2: InvalidArgument,
+    3: NoSuchFile,
+    4: NoModel,
+    5: EngineError,
+    6: RuntimeException,
+    7: InvalidProtobuf,
+    8: ModelLoaded,
+    9: NotImplemented,
+    10: InvalidGraph,
+    11: EPFail,
+    12: ModelLoadCanceled,
+    13: ModelRequiresCompilation,
+    14: NotFound,
+    15: DeviceReset,
+}
 
 
-def _class_of(code: int) -> type[Error]:
-    return _BY_CODE.get(code, Fail)
+def _class_of(code: int, ort_code: int) -> type[Error]:
+    return _BY_ORT_CODE.get(ort_code) or _BY_CODE.get(code, Fail)

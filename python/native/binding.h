@@ -2,6 +2,8 @@
 #ifndef LINNET_PYTHON_BINDING_H
 #define LINNET_PYTHON_BINDING_H
 
+#include "ort/python/bridge.h"
+
 #include <linnet/linnet.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
@@ -30,9 +32,12 @@ template <class T, void (*release)(T *)> struct Owned {
 };
 
 using Env = Owned<linnet_env, linnet_env_release>;
-using Provider = Owned<linnet_provider_handle, linnet_provider_handle_release>;
 using Allocator = Owned<linnet_allocator, linnet_allocator_release>;
 using TensorPointer = std::unique_ptr<linnet_tensor, void (*)(linnet_tensor *)>;
+
+struct Provider : Owned<linnet_provider_handle, linnet_provider_handle_release> {
+    const linnet_ort_plugin *plugin = nullptr; /* if it is one, and was registered by a name */
+};
 
 struct Tensor {
     nb::object owner; /* of the memory, if the tensor only wraps it */
@@ -47,7 +52,8 @@ struct Model {
 
 /* Raises the exception for a status, if there is one, and frees the status. */
 void check(linnet_status *status);
-[[noreturn]] void fail(linnet_code code, const std::string &message);
+/* `ort_code` is an OrtErrorCode that says more than `code`, or 0. */
+[[noreturn]] void fail(linnet_code code, const std::string &message, int ort_code = 0);
 /* Takes over a new reference from Python's C API, where null means an exception. */
 nb::object adopt(PyObject *made);
 
@@ -79,6 +85,9 @@ struct RunControl {
     double time_limit = 0;
     bool terminate = false;
     std::vector<linnet_stop *> running;
+    /* For a profile of each run, unless the session has one. */
+    bool enable_profiling = false;
+    std::string profile_prefix = "onnxruntime_run_profile";
 };
 
 /* The flag of one call. `control`, which may be null, sets it, and so does Ctrl-C while it lives on
@@ -125,6 +134,7 @@ template <class Call> bool call_stoppably(RunControl *control, Call call) {
 void bind_stopping(nb::module_ &module);
 void bind_tensors(nb::module_ &module);
 void bind_environment(nb::module_ &module);
+void bind_hosting(nb::module_ &module);
 void bind_model(nb::module_ &module);
 void bind_session(nb::module_ &module);
 void bind_onnxruntime(nb::module_ &module);

@@ -14,11 +14,19 @@ void create_env(Env *env, double idle_seconds, nb::handle cache_folder, uint64_t
     (new (env) Env)->raw = made;
 }
 
-void register_provider(Provider *provider, Env &env, nb::handle path) {
-    std::string file = to_name(path);
+/* `name` is None, or what a plugin is told that it is. */
+void register_provider(Provider *provider, Env &env, nb::handle path, nb::handle name,
+                       int log_level) {
+    std::string file = to_name(path), given = name.is_none() ? "" : to_name(name);
     linnet_provider_handle *made = nullptr;
-    check(without_gil([&] { return linnet_env_register_provider(env.raw, file.c_str(), &made); }));
+    const linnet_ort_plugin *plugin = nullptr;
+    check(without_gil([&] {
+        return name.is_none() ? linnet_env_register_provider(env.raw, file.c_str(), &made)
+                              : linnet_ort_register(env.raw, file.c_str(), given.c_str(), log_level,
+                                                    &made, &plugin);
+    }));
     (new (provider) Provider)->raw = made;
+    provider->plugin = plugin;
 }
 
 nb::tuple describe_device(const linnet_device *d) {
@@ -69,7 +77,8 @@ void bind_environment(nb::module_ &module) {
              [](Env &env, Provider &p) { linnet_env_unregister_provider(env.raw, p.raw); })
         .def("share",
              [](Env &env, Allocator &a) { check(linnet_env_share_allocator(env.raw, a.raw)); });
-    nb::class_<Provider>(module, "Provider").def("__init__", register_provider);
+    nb::class_<Provider>(module, "Provider")
+        .def("__init__", register_provider, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
     nb::class_<Allocator>(module, "Allocator")
         .def("__init__", create_allocator)
         .def("stats", allocator_stats)

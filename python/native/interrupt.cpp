@@ -80,6 +80,10 @@ void bind_stopping(nb::module_ &module) {
     nb::class_<RunControl>(module, "RunControl")
         .def(nb::init<>())
         .def_rw("time_limit", &RunControl::time_limit)
+        .def_rw("enable_profiling", &RunControl::enable_profiling)
+        .def_prop_rw(
+            "profile_file_prefix", [](RunControl &c) { return to_str(c.profile_prefix.c_str()); },
+            [](RunControl &c, nb::handle prefix) { c.profile_prefix = to_name(prefix); })
         .def_prop_rw(
             "terminate", [](RunControl &c) { return c.terminate; }, set_terminate);
     nb::object thread = nb::module_::import_("threading").attr("main_thread")();

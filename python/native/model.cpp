@@ -100,6 +100,15 @@ nb::dict list_files(const Model &model) {
     return files;
 }
 
+nb::list list_unknown_operators(const Model &model) {
+    const linnet_info *info = linnet_model_info(model.held.raw);
+    nb::list operators;
+    for (size_t i = 0; i < info->unknown_operator_count; i++)
+        operators.append(nb::make_tuple(to_str(info->unknown_operators[i].domain),
+                                        to_str(info->unknown_operators[i].name)));
+    return operators;
+}
+
 } // namespace
 
 void bind_model(nb::module_ &module) {
@@ -108,6 +117,7 @@ void bind_model(nb::module_ &module) {
              nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
         .def("describe", describe_model)
         .def("files", list_files)
+        .def("unknown_operators", list_unknown_operators)
         .def("is_supported",
              [](Model &m) { return !linnet_model_info(m.held.raw)->unsupported_count; });
 }

@@ -15,11 +15,11 @@ nb::object adopt(PyObject *made) {
     return nb::steal(made);
 }
 
-void fail(linnet_code code, const std::string &message) {
+void fail(linnet_code code, const std::string &message, int ort_code) {
     nb::object classify = nb::module_::import_("linnet.errors").attr("_class_of");
     nb::object text = adopt(PyUnicode_DecodeUTF8(
         message.data(), static_cast<Py_ssize_t>(message.size()), "backslashreplace"));
-    PyErr_SetObject(classify(static_cast<int>(code)).ptr(), text.ptr());
+    PyErr_SetObject(classify(static_cast<int>(code), ort_code).ptr(), text.ptr());
     throw nb::python_error();
 }
 
@@ -27,7 +27,7 @@ void check(linnet_status *status) {
     if (!status)
         return;
     std::unique_ptr<linnet_status, void (*)(linnet_status *)> held(status, linnet_status_free);
-    fail(linnet_status_code(status), linnet_status_message(status));
+    fail(linnet_status_code(status), linnet_status_message(status), linnet_ort_code(status));
 }
 
 nb::object to_str(const char *bytes, size_t size) {
@@ -90,6 +90,7 @@ NB_MODULE(_core, module) {
     bind_stopping(module);
     bind_environment(module);
     bind_tensors(module);
+    bind_hosting(module);
     bind_model(module);
     bind_session(module);
     bind_onnxruntime(module);

@@ -2,13 +2,12 @@
 #include "session.h"
 
 #include <chrono>
+#include <optional>
 
 namespace {
 
 /* The steps of a run, gathered without the GIL. */
 struct Trace {
-    static constexpr size_t MOST_STEPS = 1000000; /* for a server that forgets to end its profile */
-
     struct Step {
         std::string name, kernel;
         std::vector<int64_t> dims;
@@ -35,11 +34,54 @@ struct Trace {
         if (lost)
             throw std::bad_alloc();
         for (const Step &s : steps)
-            if (list.size() < MOST_STEPS)
-                list.append(nb::make_tuple(to_str(s.name.c_str()), to_str(s.kernel.c_str()),
-                                           to_shape(s.dims.data(), s.dims.size()),
-                                           s.end - s.seconds, s.seconds, s.flops));
+            list.append(nb::make_tuple(to_str(s.name.c_str()), to_str(s.kernel.c_str()),
+                                       to_shape(s.dims.data(), s.dims.size()), s.end - s.seconds,
+                                       s.seconds, s.flops));
     }
+};
+
+/* What is told of a run's steps. `sink` is a list, the session's Profile, or None. */
+class Recorder {
+  public:
+    Recorder(nb::handle sink, const RunControl *control, linnet_run_options &options) {
+        if (PyList_Check(sink.ptr())) {
+            list = sink;
+            options.on_step = Trace::record;
+            options.context = &trace;
+            return;
+        }
+        if (!sink.is_none()) {
+            profile = nb::cast<Profile &>(sink).own();
+        } else if (control && control->enable_profiling) {
+            check(linnet_ort_profile_start(control->profile_prefix.c_str(), &own.raw));
+            profile = own.raw;
+        }
+        if (!profile)
+            return;
+        options.on_step = linnet_ort_profile_step;
+        options.context = profile;
+        start = std::chrono::steady_clock::now();
+    }
+
+    void restart() {
+        trace.steps.clear();
+    }
+
+    void finish() {
+        if (list.is_valid())
+            trace.append_to(nb::borrow<nb::list>(list));
+        if (!profile)
+            return;
+        std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+        linnet_ort_profile_span(profile, "model_run", taken.count());
+    }
+
+  private:
+    nb::handle list;
+    Trace trace;
+    Profile own;
+    linnet_ort_profile *profile = nullptr;
+    std::chrono::steady_clock::time_point start;
 };
 
 using Finder = linnet_status *(const linnet_info *, const char *, size_t *);
@@ -49,7 +91,10 @@ size_t index_of(const Session &s, const nb::dict &indices, Finder find, nb::hand
     if (PyObject *known = PyDict_GetItem(indices.ptr(), name.ptr()))
         return PyLong_AsSize_t(known);
     size_t index = 0;
-    check(find(s.info, to_name(name).c_str(), &index));
+    std::unique_ptr<linnet_status, void (*)(linnet_status *)> status(
+        find(s.info, to_name(name).c_str(), &index), linnet_status_free);
+    if (status)
+        fail(LINNET_INVALID_ARGUMENT, linnet_status_message(status.get()));
     return index;
 }
 
@@ -59,6 +104,13 @@ size_t output_index(const Session &s, nb::handle name) {
 
 size_t input_index(const Session &s, nb::handle name) {
     return index_of(s, s.input_indices, linnet_info_find_input, name);
+}
+
+RunControl *control_of(nb::handle options) {
+    RunControl *control = nullptr;
+    if (!options.is_none() && !nb::try_cast(options, control))
+        throw nb::type_error("the run options must be a RunOptions or None");
+    return control;
 }
 
 class Run {
@@ -92,25 +144,24 @@ class Run {
         outputs[index] = tensor.held.get();
     }
 
-    void execute(RunControl *control, nb::handle steps) {
-        Trace trace;
+    void execute(nb::handle given, nb::handle steps) {
+        RunControl *control = control_of(given);
         linnet_run_options options = {sizeof options};
-        options.on_step = steps.is_none() ? nullptr : Trace::record;
-        options.context = &trace;
+        Recorder recorder(steps, control, options);
         options.output_allocators = output_allocators.empty() ? nullptr : output_allocators.data();
         options.time_limit = control ? control->time_limit : 0;
+        std::optional<Pairs> entries;
+        if (s.has_plugins)
+            entries.emplace(control ? nb::cast<nb::dict>(given.attr("_config")) : nb::dict());
+        auto work = [&] { return call_engine(options); };
+        auto call_work = [](void *context) { return (*static_cast<decltype(work) *>(context))(); };
         auto run = [&](const linnet_stop *flag) {
             options.stop = flag;
-            return linnet_session_run_with(s.held.raw, &options, inputs.data(), inputs.size(),
-                                           outputs.data(), s.info->output_count);
+            return entries ? linnet_ort_run(entries->view(), call_work, &work) : work();
         };
         while (!call_stoppably(control, run))
-            trace.steps.clear();
-        for (size_t i = 0; i < s.info->output_count; i++)
-            if (!output_hold(i).object.is_valid())
-                output_hold(i).tensor.reset(outputs[i]);
-        if (!steps.is_none())
-            trace.append_to(nb::cast<nb::list>(steps));
+            recorder.restart();
+        recorder.finish();
     }
 
     /* The output as a Tensor, which from now on owns it. */
@@ -133,6 +184,17 @@ class Run {
 
     Hold &output_hold(size_t index) {
         return holds[inputs.size() + index];
+    }
+
+    /* Without the GIL. */
+    linnet_status *call_engine(const linnet_run_options &options) {
+        linnet_status *status =
+            linnet_session_run_with(s.held.raw, &options, inputs.data(), inputs.size(),
+                                    outputs.data(), s.info->output_count);
+        for (size_t i = 0; !status && i < s.info->output_count; i++)
+            if (!output_hold(i).object.is_valid())
+                output_hold(i).tensor.reset(outputs[i]);
+        return status;
     }
 
     void feed(size_t index, nb::handle value) {
@@ -165,19 +227,12 @@ std::vector<size_t> wanted_indices(const Session &s, nb::handle names) {
     return indices;
 }
 
-RunControl *control_of(nb::handle options) {
-    RunControl *control = nullptr;
-    if (!options.is_none() && !nb::try_cast(options, control))
-        throw nb::type_error("the run options must be a RunOptions or None");
-    return control;
-}
-
 nb::list run_values(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
                     nb::handle steps) {
     std::vector<size_t> indices = wanted_indices(s, names);
     Run run(s);
     run.feed_all(feeds);
-    run.execute(control_of(options), steps);
+    run.execute(options, steps);
     nb::list results;
     for (size_t index : indices)
         results.append(to_python(run.outputs[index], run.result(index), true));
@@ -197,7 +252,7 @@ nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::h
         else
             run.write_into(output_index(s, name), target);
     }
-    run.execute(control_of(options), steps);
+    run.execute(options, steps);
     nb::list results;
     for (size_t index : indices)
         results.append(run.result(index));

@@ -2,6 +2,7 @@
 #include "session.h"
 
 #include <deque>
+#include <optional>
 
 namespace {
 
@@ -76,12 +77,25 @@ Session *create_session(const Model &model, nb::object convert, const nb::dict &
     auto s = std::make_unique<Session>();
     s->borrowed = model.borrowed;
     s->convert = std::move(convert);
+    std::optional<Request> request;
+    if (!given["request"].is_none()) {
+        s->has_plugins = request.emplace(given["request"]).fields.has_plugins;
+        s->libraries = given["request"].attr("libraries");
+    }
     auto create = [&](const linnet_stop *flag) {
         settings.options.stop = flag;
-        return linnet_session_create(file, &settings.options, &s->held.raw);
+        return request ? linnet_ort_session_create(file, settings.options, &request->fields,
+                                                   &s->held.raw, &s->host.raw)
+                       : linnet_session_create(file, &settings.options, &s->held.raw);
     };
-    if (!call_stoppably(nb::cast<RunControl *>(given["control"]), create))
-        return nullptr;
+    try {
+        if (!call_stoppably(nb::cast<RunControl *>(given["control"]), create))
+            return nullptr;
+    } catch (const nb::python_error &) {
+        if (request && request->raised)
+            std::rethrow_exception(request->raised);
+        throw;
+    }
     s->info = linnet_session_info(s->held.raw);
     for (size_t i = s->feed_count(); i--;)
         s->input_indices[to_str(s->feed_port(i)->name)] = i;
@@ -103,12 +117,37 @@ nb::tuple describe_placement(const Session &session) {
     return nb::make_tuple(nodes, placement->part_count, placement->fallback_count, notes);
 }
 
+nb::list list_domains(const Session &session) {
+    const linnet_placement *placement = linnet_session_placement(session.held.raw);
+    nb::list domains;
+    for (size_t i = 0; i < placement->node_count; i++)
+        domains.append(to_str(placement->nodes[i]->domain));
+    return domains;
+}
+
+nb::list list_port_devices(const Session &session, bool outputs) {
+    const linnet_placement *placement = linnet_session_placement(session.held.raw);
+    nb::list names;
+    for (size_t i = 0; i < (outputs ? session.info->output_count : session.info->input_count); i++)
+        names.append(to_str((outputs ? placement->outputs : placement->inputs)[i]->device->name));
+    return names;
+}
+
+void set_dynamic_options(Session &session, const nb::dict &options) {
+    Pairs pairs(options);
+    check(without_gil(
+        [&] { return linnet_ort_set_dynamic_options(session.host.raw, pairs.view()); }));
+}
+
 } // namespace
 
 void bind_session(nb::module_ &module) {
     nb::class_<Session> sessions(module, "Session");
     sessions.def_static("create", create_session, nb::rv_policy::take_ownership)
         .def("placement", describe_placement)
+        .def("domains", list_domains)
+        .def("port_devices", list_port_devices)
+        .def("set_dynamic_options", set_dynamic_options)
         .def("synchronize",
              [](Session &s) {
                  check(without_gil([&] { return linnet_session_synchronize(s.held.raw); }));

@@ -1,11 +1,15 @@
 #ifndef LINNET_PYTHON_SESSION_H
 #define LINNET_PYTHON_SESSION_H
 
-#include "binding.h"
+#include "hosting.h"
 
 struct Session {
     nb::object borrowed; /* the model's */
+    /* Each of these outlives the next. */
+    nb::object libraries; /* of custom operators */
+    Host host;
     Owned<linnet_session, linnet_session_release> held;
+    bool has_plugins = false;
     const linnet_info *info = nullptr;
     nb::dict input_indices, output_indices; /* by name */
     /* Makes a Tensor of what is not a plain array. It gets the value, and the port's type and name.

@@ -71,13 +71,13 @@ def test_an_installed_command_runs_by_its_name(tmp_path):
 QUANTIZE = """
 import sys, numpy as np, onnxruntime
 from onnxruntime.quantization import quantize_dynamic
-from onnxruntime.capi._pybind_state import InferenceSession, quantize_matmul_4bits
+from onnxruntime.capi._pybind_state import SessionOptions, quantize_matmul_4bits
 from onnxruntime.capi import onnxruntime_pybind11_state as state
 quantize_dynamic(*sys.argv[1:])
 packed, scales, zeros = np.zeros((1, 1, 16), "u1"), np.zeros(1, "f4"), np.zeros(1, "u1")
 quantize_matmul_4bits(packed, np.full((32, 1), 8, "f4"), scales, zeros, 32, 1, 32, True)
-assert state.InferenceSession is InferenceSession is onnxruntime.InferenceSession
-print(abs(scales[0]), InferenceSession.__module__.split(".")[0])
+assert state.SessionOptions is SessionOptions is onnxruntime.SessionOptions
+print(abs(scales[0]), SessionOptions.__module__.split(".")[0])
 """
 
 

@@ -97,7 +97,7 @@ def test_outputs_come_in_the_order_asked_for():
     [
         ((None, {}), ValueError, "input 'x0' is missing"),
         ((None, {"x0": None}), errors.InvalidArgument, "input 'x0' is missing"),
-        ((None, {"x": X}), errors.NotFound, "x0"),
+        ((None, {"x": X}), errors.InvalidArgument, "x0"),
         ((None, {"x0\0": X}), errors.InvalidArgument, "NUL"),
         ((None, {0: X}), errors.InvalidArgument, "must be a string"),
         ((["y"], FEEDS), errors.InvalidArgument, "v0_0"),
@@ -209,19 +209,30 @@ def test_profiles(tmp_path):
     session.run(None, FEEDS)
     session.run(None, FEEDS)
     events = json.loads(pathlib.Path(session.end_profiling()).read_text())
-    assert [event["args"]["op_name"] for event in events] == ["Relu", "Add"] * 2
-    assert 0 < events[0]["ts"] < events[2]["ts"]
+    names = [event["args"].get("op_name", event["name"]) for event in events]
+    loading = ["model_loading_array", "session_initialization"]
+    assert names == loading + ["Relu", "Add", "model_run"] * 2
+    assert 0 < events[2]["ts"] < events[5]["ts"]
     assert session.end_profiling() == ""
 
 
-def test_a_profile_that_cannot_be_written_can_be_ended_later(tmp_path):
-    prefix = str(tmp_path / "later/profile")
+def test_a_profile_that_cannot_be_written_is_logged(tmp_path, capfd):
+    prefix = str(tmp_path / "missing/profile")
     options = linnet.SessionOptions(enable_profiling=True, profile_file_prefix=prefix)
     session = linnet.InferenceSession(rectifier(), options)
-    with pytest.raises(FileNotFoundError):
-        session.end_profiling()
-    (tmp_path / "later").mkdir()
-    assert json.loads(pathlib.Path(session.end_profiling()).read_text()) == []
+    assert_close(session.run(["v1_0"], FEEDS), [X + 1])
+    assert session.end_profiling() == ""
+    assert f"cannot write the profile {prefix}" in capfd.readouterr().err
+
+
+def test_a_run_writes_a_profile_of_its_own(tmp_path):
+    session, options = linnet.InferenceSession(rectifier()), linnet.RunOptions()
+    options.enable_profiling, options.profile_file_prefix = True, f"{tmp_path}/run"
+    for _ in range(2):
+        session.run(None, FEEDS, options)
+    session.run(None, FEEDS)
+    profiles = [json.loads(path.read_text()) for path in tmp_path.glob("run_*.json")]
+    assert [[event["cat"] for event in p] for p in profiles] == [["Node", "Node", "Session"]] * 2
 
 
 def test_run_async_reports_results_and_errors():

@@ -250,7 +250,7 @@ def test_io_binding_is_as_in_onnx_runtime(runtime):
 def test_a_wrong_binding_is_named():
     session = linnet.InferenceSession(rectifier())
     binding = session.io_binding()
-    with pytest.raises(errors.NotFound, match="x0"):
+    with pytest.raises(errors.InvalidArgument, match="x0"):
         binding.bind_cpu_input("x", X)
     binding.bind_cpu_input("x0", X)
     with pytest.raises(errors.InvalidArgument, match="no output is bound"):

@@ -1,0 +1,3 @@
+from linnet.backend import LinnetRep as OnnxRuntimeBackendRep
+
+__all__ = ["OnnxRuntimeBackendRep"]
