@@ -5,16 +5,17 @@
 extern const kernel_candidate attention_layer_candidate, block_matmul_candidate, cast_candidate,
     causal_conv_candidate, chain_candidate, concat_split_candidate, conv_transpose_candidate,
     deform_conv_candidate, depthwise_block_candidate, depthwise_candidate, distances_candidate,
-    dynamic_quantize_candidate, elementwise_candidate, features_candidate, few_filters_candidate,
-    fused_attention_candidate, gemm_candidate, grid_sample_candidate, group_moments_candidate,
-    group_norm_candidate, grouped_matmul_candidate, igemm_candidate, integer_binary_candidate,
-    integer_depthwise_candidate, integer_gemm_candidate, integer_igemm_candidate,
-    integer_lstm_candidate, integer_pool_candidate, integer_winograd_candidate,
-    layer_norm_candidate, linear_attention_candidate, linear_model_candidate, lookup_candidate,
-    narrow_groups_candidate, padded_igemm_candidate, pool_candidate, quantize_linear_candidate,
-    recurrent_candidate, reduce_candidate, resize_candidate, rotary_candidate, softmax_candidate,
-    strided_copy_candidate, svm_candidate, trees_candidate, typed_binary_candidate,
-    typed_matmul_candidate, where_candidate, winograd_candidate;
+    double_function_candidate, dynamic_quantize_candidate, elementwise_candidate,
+    features_candidate, few_filters_candidate, fused_attention_candidate, gemm_candidate,
+    grid_sample_candidate, group_moments_candidate, group_norm_candidate, grouped_matmul_candidate,
+    igemm_candidate, integer_binary_candidate, integer_depthwise_candidate, integer_gemm_candidate,
+    integer_igemm_candidate, integer_lstm_candidate, integer_pool_candidate,
+    integer_winograd_candidate, layer_norm_candidate, linear_attention_candidate,
+    linear_model_candidate, lookup_candidate, narrow_groups_candidate, padded_igemm_candidate,
+    pool_candidate, quantize_linear_candidate, recurrent_candidate, reduce_candidate,
+    resize_candidate, rotary_candidate, softmax_candidate, strided_copy_candidate, svm_candidate,
+    trees_candidate, typed_binary_candidate, typed_matmul_candidate, where_candidate,
+    winograd_candidate;
 
 typedef struct {
     const char *domain;
@@ -60,6 +61,10 @@ static const registry_entry registry[] = {
     FUSED(Chain, chain_candidate),
     ENTRY(Cast_tuned, "", "Cast", cast_candidate),
     STANDARD(Where, where_candidate),
+    STANDARD(Abs, double_function_candidate),
+    STANDARD(Exp, double_function_candidate),
+    STANDARD(Neg, double_function_candidate),
+    STANDARD(Sqrt, double_function_candidate),
     STANDARD(Add, typed_binary_candidate),
     STANDARD(Sub, typed_binary_candidate),
     STANDARD(Mul, typed_binary_candidate),

@@ -16,19 +16,31 @@ INLINE dvec dvec_load(const void *from) {
     return (dvec)vec_load(from);
 }
 
+/* As vec_load_some and vec_store_some. */
 INLINE dvec dvec_load_some(const double *from, size_t count) {
-    dvec v = {0};
     if (count >= DOUBLE_LANES)
         return dvec_load(from);
-    memcpy(&v, from, count * sizeof *from);
+#if defined(KERNELS_AVX512) || defined(KERNELS_AVX2)
+    return (dvec)vec_load_part((const float *)from, 2 * count);
+#else
+    dvec v = {0};
+    for (size_t i = 0; i < count; i++)
+        v[i] = from[i];
     return v;
+#endif
 }
 
 INLINE void dvec_store_some(double *to, dvec v, size_t count) {
-    if (count >= DOUBLE_LANES)
+    if (count >= DOUBLE_LANES) {
         memcpy(to, &v, sizeof v);
-    else
-        memcpy(to, &(dvec[]){v}, count * sizeof *to);
+        return;
+    }
+#if defined(KERNELS_AVX512) || defined(KERNELS_AVX2)
+    vec_store_part((float *)to, (vec)v, 2 * count);
+#else
+    for (size_t i = 0; i < count; i++)
+        to[i] = v[i];
+#endif
 }
 
 /* a * b + c, rounded once where the processor can. */

@@ -1,6 +1,7 @@
-/* Products of float64, int32 and int64, as plain loops for the compiler to vectorise. */
+/* Products of float64, int32 and int64. Those of integers are plain loops for the compiler to
+ * vectorise. */
 #include "cpu/microkernels/matmul/matmul.h"
-#include "cpu/microkernels/vector.h"
+#include "cpu/microkernels/vector_double.h"
 
 /* A strip of C stays in L1 while four rows of B at a time pass over it. */
 enum { STRIP = 256, STRIP_ROWS = 8 };
@@ -22,21 +23,122 @@ enum { STRIP = 256, STRIP_ROWS = 8 };
         }                                                                                          \
     }
 
-PRODUCT(multiply_doubles, double)
 PRODUCT(multiply_ints, uint32_t)
 PRODUCT(multiply_longs, uint64_t)
 
+/* ---- float64. However many rows there are, each sum takes its terms in the same order. ---- */
+
+enum { TILE_ROWS = 4, TILE_WIDTH = TILE_VECTORS * DOUBLE_LANES, BLOCK_DEPTH = 64 };
+
+static double dot(const double *a, const double *b, size_t depth) {
+    enum { CHAINS = 4, STEP = CHAINS * DOUBLE_LANES };
+    dvec sums[CHAINS] = {0};
+    size_t k = 0;
+    for (; k + STEP <= depth; k += STEP)
+        FOR_UNROLLED (size_t v = 0; v < CHAINS; v++)
+            sums[v] = dvec_fma(dvec_load(a + k + v * DOUBLE_LANES),
+                               dvec_load(b + k + v * DOUBLE_LANES), sums[v]);
+    dvec sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    for (; k < depth; k += DOUBLE_LANES)
+        sum = dvec_fma(dvec_load_some(a + k, depth - k), dvec_load_some(b + k, depth - k), sum);
+    double total = 0;
+    FOR_UNROLLED (size_t i = 0; i < DOUBLE_LANES; i++)
+        total += sum[i];
+    return total;
+}
+
+/* For a row that no tile has, which reads B in the order in which it lies. */
+static void add_row(const typed_product *p, size_t row) {
+    const double *a = (const double *)p->a + row * p->depth, *b = p->b;
+    double *c = (double *)p->c + row * p->columns;
+    for (size_t k = 0, n = p->columns; k < p->depth && !stop_due_at(k, n); k += 4, b += 4 * n) {
+        size_t count = min_size(4, p->depth - k);
+        for (size_t i = 0; i < n; i += DOUBLE_LANES) {
+            dvec sum = dvec_load_some(c + i, n - i);
+            for (size_t j = 0; j < count; j++)
+                sum = dvec_fma(dvec_of(a[k + j]), dvec_load_some(b + j * n + i, n - i), sum);
+            dvec_store_some(c + i, sum, n - i);
+        }
+    }
+}
+
+/* Some of B, padded with zeros to a tile's width. */
+typedef struct {
+    size_t k, depth, column, width;
+    dvec rows[BLOCK_DEPTH][TILE_VECTORS];
+} block;
+
+INLINE dvec load_within(const double *x, size_t v, size_t width) {
+    size_t at = v * DOUBLE_LANES;
+    return at < width ? dvec_load_some(x + at, width - at) : dvec_of(0);
+}
+
+static void add_tile(const typed_product *p, const block *b, size_t row) {
+    const double *a = (const double *)p->a + row * p->depth + b->k;
+    double *c = (double *)p->c + row * p->columns + b->column;
+    dvec sums[TILE_ROWS][TILE_VECTORS], spilled[TILE_ROWS][TILE_VECTORS];
+    for (size_t i = 0; i < (size_t)TILE_ROWS * TILE_VECTORS; i++)
+        spilled[i / TILE_VECTORS][i % TILE_VECTORS] =
+            load_within(c + i / TILE_VECTORS * p->columns, i % TILE_VECTORS, b->width);
+    FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
+        FOR_UNROLLED (size_t v = 0; v < TILE_VECTORS; v++)
+            sums[r][v] = spilled[r][v];
+    for (size_t k = 0; k < b->depth; k++)
+        FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
+            FOR_UNROLLED (size_t v = 0; v < TILE_VECTORS; v++)
+                sums[r][v] = dvec_fma(dvec_of(a[r * p->depth + k]), b->rows[k][v], sums[r][v]);
+    FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
+        FOR_UNROLLED (size_t v = 0; v < TILE_VECTORS; v++)
+            spilled[r][v] = sums[r][v];
+    for (size_t r = 0; r < TILE_ROWS; r++)
+        for (size_t at = 0; at < b->width; at += DOUBLE_LANES)
+            dvec_store_some(c + r * p->columns + at, spilled[r][at / DOUBLE_LANES], b->width - at);
+}
+
+static void add_band(const typed_product *p, range rows) {
+    block b;
+    for (b.k = 0; b.k < p->depth; b.k += BLOCK_DEPTH) {
+        b.depth = min_size(BLOCK_DEPTH, p->depth - b.k);
+        for (b.column = 0; b.column < p->columns; b.column += TILE_WIDTH) {
+            if (stop_due())
+                return;
+            const double *first = (const double *)p->b + b.k * p->columns + b.column;
+            b.width = min_size(TILE_WIDTH, p->columns - b.column);
+            for (size_t k = 0; k < b.depth; k++)
+                for (size_t v = 0; v < TILE_VECTORS; v++)
+                    b.rows[k][v] = load_within(first + k * p->columns, v, b.width);
+            for (size_t row = rows.begin; row < rows.end; row += TILE_ROWS)
+                add_tile(p, &b, row);
+        }
+    }
+}
+
+static void multiply_doubles(const typed_product *p) {
+    enum { BAND_ROWS = 64 * TILE_ROWS };
+    if (p->columns == 1) {
+        for (size_t row = 0; row < p->rows && !stop_due_at(row, p->depth + 8); row++)
+            ((double *)p->c)[row] = dot((const double *)p->a + row * p->depth, p->b, p->depth);
+        return;
+    }
+    size_t tiled = p->rows / TILE_ROWS * TILE_ROWS;
+    for (size_t row = 0; row < tiled; row += BAND_ROWS)
+        add_band(p, (range){row, min_size(row + BAND_ROWS, tiled)});
+    for (size_t row = tiled; row < p->rows; row++)
+        add_row(p, row);
+}
+
 static void multiply(const typed_product *p) {
     clear_until_stop(p->c, p->rows * p->columns * linnet_type_size(p->type));
+    if (p->type == LINNET_FLOAT64) {
+        multiply_doubles(p);
+        return;
+    }
     for (size_t column = 0; column < p->columns && !stop_due(); column += STRIP) {
         for (size_t row = 0; row < p->rows && !stop_due_at(row / STRIP_ROWS, STRIP_ROWS * p->depth);
              row += STRIP_ROWS) {
             range rows = {row, min_size(row + STRIP_ROWS, p->rows)},
                   columns = {column, min_size(column + STRIP, p->columns)};
-            if (p->type == LINNET_FLOAT64)
-                multiply_doubles(p, rows, columns);
-            else
-                (p->type == LINNET_INT32 ? multiply_ints : multiply_longs)(p, rows, columns);
+            (p->type == LINNET_INT32 ? multiply_ints : multiply_longs)(p, rows, columns);
         }
     }
 }
