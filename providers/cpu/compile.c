@@ -8,10 +8,17 @@
 #include "exec/body.h"
 #include "kit/kit.h"
 #include "ops/built.h"
+#include "passes/generation/share_cross_caches.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* Where a subgraph comes from. All null for a part's own graph. */
+typedef struct {
+    const node *owner;
+    const attribute *attribute;
+} origin;
 
 typedef struct cpu_executable {
     linnet_executable interface; /* first, so that the two convert */
@@ -24,11 +31,11 @@ typedef struct cpu_executable {
 } cpu_executable;
 
 /* Takes over `g`, which is inferred, even on failure. */
-static linnet_status *create(const compiler *like, graph *g, bool owns_weights,
+static linnet_status *create(const compiler *like, graph *g, origin from, bool owns_weights,
                              const linnet_compile_options *options, cpu_executable **out);
 
-static linnet_status *compile_body(cpu_executable *e, graph *body, cpu_executable **out) {
-    graph *g;
+static linnet_status *compile_body(cpu_executable *e, origin from, cpu_executable **out) {
+    graph *body = from.attribute->body, *g;
     TRY(graph_clone(body, &g));
     linnet_status *status = infer_graph(g);
     if (status) {
@@ -37,7 +44,7 @@ static linnet_status *compile_body(cpu_executable *e, graph *body, cpu_executabl
     }
     if (e->owns_weights)
         graph_release_weights(body);
-    TRY(create(&e->cc, g, e->owns_weights, e->options, out));
+    TRY(create(&e->cc, g, from, e->owns_weights, e->options, out));
     if (!e->options->plain)
         graph_evict_files(body);
     return NULL;
@@ -52,7 +59,7 @@ static linnet_status *compile_bodies(cpu_executable *e, const node *n, const voi
         if (!a->body)
             continue;
         cpu_executable *inner;
-        TRY(compile_body(e, a->body, &inner));
+        TRY(compile_body(e, (origin){n, a}, &inner));
         inner->next_body = e->first_body;
         e->first_body = inner;
         NEED(bodies[i] = body_create(memory, inner->program, a));
@@ -88,8 +95,10 @@ static linnet_status *choose_tuned(compiler *cc, node *n, const kernel **chosen,
 static linnet_status *choose_kernel(void *context, node *n, const kernel **chosen,
                                     const void **state) {
     cpu_executable *e = context;
-    if (n->op->flags & OP_BODIES)
+    if (n->op->flags & OP_BODIES) {
+        TRY(e->options->plain ? NULL : registry_prepare(&e->cc, n, chosen, state));
         return compile_bodies(e, n, state);
+    }
     if (n->op->compile)
         return n->op->compile(e->cc.g, n, state);
     if (e->options->plain || !n->input_count || !n->inputs[0])
@@ -155,12 +164,14 @@ static linnet_status *settle_constants(compiler *cc, size_t largest) {
     return NULL;
 }
 
-static linnet_status *build(cpu_executable *e, const linnet_compile_options *options) {
+static linnet_status *build(cpu_executable *e, origin from, const linnet_compile_options *options) {
     compiler *cc = &e->cc;
     team threads = cc->threads;
     if (options->plain)
         return program_create(cc->g, choose_kernel, e, threads, options, &e->program);
     TRY(cpu_optimize(cc->g));
+    if (IS_BUILT(pass_share_cross_caches) && from.owner)
+        TRY(share_cross_caches(cc->g, from.owner, from.attribute));
     FOR_EACH_NODE (n, cc->g)
         n->mark = 0;
     cc->weights.expected = expected_weights(cc->g);
@@ -195,7 +206,7 @@ static void destroy(linnet_executable *self) {
     free(e);
 }
 
-static linnet_status *create(const compiler *like, graph *g, bool owns_weights,
+static linnet_status *create(const compiler *like, graph *g, origin from, bool owns_weights,
                              const linnet_compile_options *options, cpu_executable **out) {
     cpu_executable *e = calloc(1, sizeof *e);
     if (!e) {
@@ -208,7 +219,7 @@ static linnet_status *create(const compiler *like, graph *g, bool owns_weights,
     e->options = options;
     e->owns_weights = owns_weights;
     thread_pool_reserve(like->threads.pool, like->threads.size);
-    linnet_status *status = build(e, options);
+    linnet_status *status = build(e, from, options);
     team_finish(&e->cc.threads);
     map_free(&e->cc.packed);
     e->cc.cache = NULL;
@@ -240,7 +251,7 @@ static linnet_status *compile_part(compiler *like, const linnet_graph *source,
         return status;
     }
     cpu_executable *e;
-    TRY(create(like, g, kit_owns_weights(source), options, &e));
+    TRY(create(like, g, (origin){0}, kit_owns_weights(source), options, &e));
     if (!options->plain)
         kit_evict_files(source);
     if (like->cache && !stop_due())

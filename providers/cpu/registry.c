@@ -7,15 +7,15 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     deform_conv_candidate, depthwise_block_candidate, depthwise_candidate, distances_candidate,
     double_function_candidate, dynamic_quantize_candidate, elementwise_candidate,
     features_candidate, few_filters_candidate, fused_attention_candidate, gemm_candidate,
-    grid_sample_candidate, group_moments_candidate, group_norm_candidate, grouped_matmul_candidate,
-    igemm_candidate, integer_binary_candidate, integer_depthwise_candidate, integer_gemm_candidate,
-    integer_igemm_candidate, integer_lstm_candidate, integer_pool_candidate,
-    integer_winograd_candidate, layer_norm_candidate, linear_attention_candidate,
-    linear_model_candidate, lookup_candidate, narrow_groups_candidate, padded_igemm_candidate,
-    pool_candidate, quantize_linear_candidate, recurrent_candidate, reduce_candidate,
-    resize_candidate, rotary_candidate, softmax_candidate, strided_copy_candidate, svm_candidate,
-    trees_candidate, typed_binary_candidate, typed_matmul_candidate, where_candidate,
-    winograd_candidate;
+    generation_candidate, grid_sample_candidate, group_moments_candidate, group_norm_candidate,
+    grouped_matmul_candidate, igemm_candidate, integer_binary_candidate,
+    integer_depthwise_candidate, integer_gemm_candidate, integer_igemm_candidate,
+    integer_lstm_candidate, integer_pool_candidate, integer_winograd_candidate,
+    layer_norm_candidate, linear_attention_candidate, linear_model_candidate, lookup_candidate,
+    narrow_groups_candidate, padded_igemm_candidate, pool_candidate, quantize_linear_candidate,
+    recurrent_candidate, reduce_candidate, resize_candidate, rotary_candidate, softmax_candidate,
+    strided_copy_candidate, svm_candidate, trees_candidate, typed_binary_candidate,
+    typed_matmul_candidate, where_candidate, winograd_candidate;
 
 typedef struct {
     const char *domain;
@@ -39,6 +39,7 @@ static const registry_entry registry[] = {
     FUSED(FusedAttention, fused_attention_candidate),
     STANDARD(Attention, attention_layer_candidate),
     FUSED(ProjectedAttention, attention_layer_candidate),
+    CONTRIB(DecoderMaskedMultiHeadAttention, attention_layer_candidate),
     CONTRIB(GroupQueryAttention, attention_layer_candidate),
     CONTRIB(MultiHeadAttention, attention_layer_candidate),
     STANDARD(RotaryEmbedding, rotary_candidate),
@@ -79,6 +80,11 @@ static const registry_entry registry[] = {
     STANDARD(And, typed_binary_candidate),
     STANDARD(Or, typed_binary_candidate),
     STANDARD(Xor, typed_binary_candidate),
+    /* generation/ */
+    CONTRIB(BeamSearch, generation_candidate),
+    CONTRIB(GreedySearch, generation_candidate),
+    CONTRIB(Sampling, generation_candidate),
+    CONTRIB(WhisperBeamSearch, generation_candidate),
     /* matmul/ */
     FUSED(FusedMatMul, gemm_candidate),
     STANDARD(MatMul, typed_matmul_candidate),
@@ -109,6 +115,7 @@ static const registry_entry registry[] = {
     STANDARD(SpaceToDepth, strided_copy_candidate),
     STANDARD(Tile, strided_copy_candidate),
     STANDARD(Transpose, strided_copy_candidate),
+    CONTRIB(UnfoldTensor, strided_copy_candidate),
     /* norm/ */
     STANDARD(Softmax, softmax_candidate),
     STANDARD(LayerNormalization, layer_norm_candidate),

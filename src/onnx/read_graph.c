@@ -22,6 +22,15 @@ static linnet_status *read_initializer(reader *r, scope *s, span message, bool s
     return v ? read_constant(r, message, sparse, v) : BAD_MODEL("an initializer has no name");
 }
 
+static linnet_status *read_declared(reader *r, span message, tensor *t) {
+    linnet_port *port;
+    TRY(read_port(r, message, &port));
+    *t = (tensor){port->type, port->rank};
+    for (int axis = 0; axis < t->rank; axis++)
+        t->dims[axis] = port->dims[axis];
+    return NULL;
+}
+
 static linnet_status *read_inputs(reader *r, scope *s, span body) {
     for (field f; wire_find(&body, BYTES_TAG(GRAPH_INPUT), &f);) {
         value *v;
@@ -32,22 +41,17 @@ static linnet_status *read_inputs(reader *r, scope *s, span body) {
             continue;
         TRY(check_undefined(v));
         NEED(graph_add_input(r->g, v));
-        linnet_port *port;
-        TRY(read_port(r, f.bytes, &port));
-        v->t.type = port->type;
-        /* A subgraph's declared shapes are ignored, except that Loop needs to know of a [1]. */
-        if (r->g->depth && port->rank == 1 && port->dims[0] == 1)
-            v->t = (tensor){port->type, 1, .dims = {1}};
+        tensor t;
+        TRY(read_declared(r, f.bytes, &t));
+        v->t.type = t.type;
+        if (!r->g->depth)
+            continue;
+        /* A subgraph's declared shapes are only for its operator, and Loop needs to know of a [1].
+         */
+        NEED(v->declared = region_copy(&r->g->memory, &t, 1, sizeof t));
+        if (t.rank == 1 && t.dims[0] == 1)
+            v->t = t;
     }
-    return NULL;
-}
-
-static linnet_status *read_declared(reader *r, span message, tensor *t) {
-    linnet_port *port;
-    TRY(read_port(r, message, &port));
-    *t = (tensor){port->type, port->rank};
-    for (int axis = 0; axis < t->rank; axis++)
-        t->dims[axis] = port->dims[axis];
     return NULL;
 }
 

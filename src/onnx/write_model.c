@@ -44,6 +44,20 @@ static const char *generate_name(writer *w, const scope *s, const char *kind, si
     return name ? name : "";
 }
 
+static const char *name_of(writer *w, const scope *s, const value *v);
+
+/* Another domain's operator may know its subgraph's inputs and outputs by name. One that would hide
+ * an outer value that the subgraph reads is renamed all the same. */
+static bool keeps_name(writer *w, const scope *s, const value *v) {
+    const graph *body = s->attribute->body;
+    bool keeps = *s->owner->domain && v->is_input;
+    for (size_t i = 0; *s->owner->domain && v->producer && i < body->results->input_count; i++)
+        keeps |= body->results->inputs[i] == v;
+    for (size_t i = graph_own_inputs(body); keeps && i < body->input_count; i++)
+        keeps = strcmp(name_of(w, s, body->inputs[i]), v->name) != 0;
+    return keeps;
+}
+
 /* ONNX lets no subgraph repeat an outer name, so their values get new ones. */
 static const char *name_of(writer *w, const scope *s, const value *v) {
     if (!v || !s->outer)
@@ -52,7 +66,7 @@ static const char *name_of(writer *w, const scope *s, const value *v) {
     for (size_t own = graph_own_inputs(body), i = own; v->is_input && i < body->input_count; i++)
         if (body->inputs[i] == v)
             return name_of(w, s->outer, s->owner->inputs[s->attribute->first_captured + i - own]);
-    return generate_name(w, s, "", v->id);
+    return keeps_name(w, s, v) ? v->name : generate_name(w, s, "", v->id);
 }
 
 static bool is_first_time(writer *w, const char *name) {
@@ -123,7 +137,7 @@ static linnet_status *write_node(writer *w, const scope *s, const node *n) {
     /* Other runtimes may have no shape rule for another domain's operator, so its outputs are
      * declared. */
     for (size_t i = 0; *n->domain && i < n->output_count; i++)
-        if (n->outputs[i])
+        if (n->outputs[i] && *name_of(w, s, n->outputs[i]))
             write_inferred_port(w, GRAPH_VALUE_INFO, name_of(w, s, n->outputs[i]), n->outputs[i]);
     return NULL;
 }
@@ -153,7 +167,7 @@ static linnet_status *write_body(writer *w, const scope *s) {
     for (size_t i = 0; i < body->results->input_count; i++) {
         const value *v = body->results->inputs[i];
         const char *name = name_of(w, s, v);
-        if (!v->producer || !is_first_time(w, name))
+        if (!v->producer || !is_first_time(w, generate_name(w, s, "", v->id)))
             TRY(write_alias(w, s, v, name = generate_name(w, s, "result", i)));
         const tensor *declared =
             body->declared_results ? &body->declared_results[i] : &(tensor){.rank = UNKNOWN_RANK};

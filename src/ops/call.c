@@ -20,11 +20,14 @@ bool op_can_run_early(const node *n) {
     return n->op->run && !(n->op->flags & (OP_RANDOM | OP_MAKES_OUTPUTS));
 }
 
-/* A subgraph has at most one result more than its node, and carries each between two buffers. */
+/* Each result of a subgraph may be carried between two buffers. */
 size_t op_held_count(const node *n) {
     if (!(n->op->flags & OP_MAKES_OUTPUTS))
         return 0;
-    return n->output_count + (n->op->flags & OP_BODIES ? 2 * (n->output_count + 1) : 0);
+    size_t count = n->output_count;
+    for (const attribute *a = n->attributes; a < n->attributes + n->attribute_count; a++)
+        count += a->body ? 2 * a->body->results->input_count : 0;
+    return count;
 }
 
 linnet_status *op_reserve(buffer **held, size_t kept, size_t bytes) {

@@ -10,15 +10,15 @@ typedef const op *const family[];
 extern family flex_attention_ops, group_query_ops, linear_attention_ops, multi_head_ops,
     attention_ops, rotary_ops, stateful_ops, context_ops, branch_ops, loop_ops, scan_ops,
     activated_conv_ops, col2im_ops, conv_ops, deform_ops, dynamic_pads_ops, word_embedding_ops,
-    suppress_ops, region_ops, activation_ops, binary_ops, cast_ops, unary_ops,
-    activated_product_ops, determinant_ops, einsum_ops, grouped_matmul_ops, matmul_ops, encoder_ops,
-    feature_ops, linear_model_ops, svm_ops, tree_ops, distance_ops, hash_ops, generate_ops,
-    index_ops, join_ops, pad_ops, select_ops, shape_ops, strided_ops, layer_norm_ops, normalize_ops,
-    statistics_ops, pool_ops, masked_pool_ops, block_ops, quantized_layer_ops, gguf_ops,
-    integer_product_ops, code_ops, wrapper_ops, quantize_ops, four_bit_product_ops, random_ops,
-    recurrent_ops, attention_lstm_ops, reduce_ops, search_ops, unique_ops, grid_ops, resize_ops,
-    map_ops, optional_ops, sequence_ops, filter_ops, spectrum_ops, ngram_ops, string_ops,
-    tokenizer_ops, loss_ops, optimizer_ops;
+    suppress_ops, region_ops, activation_ops, binary_ops, cast_ops, unary_ops, decoding_ops,
+    generation_ops, activated_product_ops, determinant_ops, einsum_ops, grouped_matmul_ops,
+    matmul_ops, encoder_ops, feature_ops, linear_model_ops, svm_ops, tree_ops, distance_ops,
+    hash_ops, generate_ops, index_ops, join_ops, pad_ops, select_ops, shape_ops, strided_ops,
+    layer_norm_ops, normalize_ops, statistics_ops, pool_ops, masked_pool_ops, block_ops,
+    quantized_layer_ops, gguf_ops, integer_product_ops, code_ops, wrapper_ops, quantize_ops,
+    four_bit_product_ops, random_ops, recurrent_ops, attention_lstm_ops, reduce_ops, search_ops,
+    unique_ops, grid_ops, resize_ops, map_ops, optional_ops, sequence_ops, filter_ops, spectrum_ops,
+    ngram_ops, string_ops, tokenizer_ops, loss_ops, optimizer_ops;
 
 #define FAMILY(name) IF_BUILT(family_##name, name)
 
@@ -36,6 +36,8 @@ const op *const *const op_families[] = {
     FAMILY(suppress_ops), FAMILY(region_ops),
     /* elementwise/ */
     FAMILY(activation_ops), FAMILY(binary_ops), FAMILY(cast_ops), FAMILY(unary_ops),
+    /* generation/ */
+    FAMILY(decoding_ops), FAMILY(generation_ops),
     /* matmul/ */
     FAMILY(activated_product_ops), FAMILY(determinant_ops), FAMILY(einsum_ops),
     FAMILY(grouped_matmul_ops), FAMILY(matmul_ops),

@@ -35,6 +35,8 @@ static size_t plan_scratch(const gemm_config *gemm, size_t threads, attention_pl
     p->score_stride = (round_up(keys, LINE_FLOATS) + 2 * (size_t)LINE_FLOATS) | LINE_FLOATS;
     p->packed_at[KEYS] = take_floats(&used, p->packs, packed_size(gemm, depth, keys));
     p->packed_at[VALUES] = take_floats(&used, p->packs, packed_size(gemm, keys, width));
+    p->gathered_at[KEYS] = take_floats(&used, l->beam_sources ? keys : 0, depth);
+    p->gathered_at[VALUES] = take_floats(&used, l->beam_sources ? keys : 0, width);
     p->queries_at = take_floats(&used, p->block_rows, depth);
     p->results_at = take_floats(&used, p->block_rows, width);
     p->scores_at = take_floats(&used, p->block_rows, p->score_stride);
@@ -103,8 +105,9 @@ static void join_memory(const attention_head *h, size_t which) {
                 *bias = m->bias.t ? row_of(h, &m->bias, h->key_head, 0) : NULL;
     /* A caller may give one buffer as both the past and the present. */
     if (past && past != joined)
-        memcpy(joined, past, h->span.past * width * sizeof(float));
-    if (past != joined)
+        memcpy(joined, past,
+               (l->shares_buffer ? (size_t)l->capacity : h->span.past) * width * sizeof(float));
+    if (past != joined && !l->shares_buffer)
         memset(joined + end * width, 0, ((size_t)l->capacity - end) * width * sizeof(float));
     for (size_t token = 0; token < h->span.fresh; token++)
         prepare_row(h, joined + (h->span.past + token) * width,
@@ -141,6 +144,22 @@ static void join_head(const attention_head *h) {
     for (size_t i = KEYS; i <= VALUES; i++)
         if (h->p->joins[i] && h->p->layer.memory[i].width)
             join_memory(h, i);
+}
+
+/* Gathers each past position from the beam that has it, and then the fresh one. */
+static void follow_beams(attention_head *h, size_t which) {
+    const attention_layer *l = &h->p->layer;
+    const head_view *past = &l->memory[which].past;
+    size_t width = (size_t)l->memory[which].width;
+    float *gathered = h->scratch + h->p->gathered_at[which];
+    for (size_t key = 0; key < (size_t)l->keys; key++)
+        memcpy(gathered + key * width,
+               key < h->span.past
+                   ? floats_of(past->t) +
+                         view_row(past, item_with_key(l, h->item, key), h->key_head, key)
+                   : h->memory[which].first + key * width,
+               width * sizeof(float));
+    h->memory[which].first = gathered;
 }
 
 /* All that any query may need. */
@@ -272,6 +291,8 @@ static void attention_task(void *context, size_t task, size_t thread) {
     attention_head h = find_head(context, task / p->parts, thread);
     if (p->parts == 1)
         join_head(&h);
+    for (size_t i = KEYS; p->layer.beam_sources && i <= VALUES; i++)
+        follow_beams(&h, i);
     for (size_t i = KEYS; p->packs && i <= VALUES; i++) {
         weight_source b = matrix_of(&h, i);
         h.gemm->pack(h.gemm, &b, 0, (range){0, b.columns}, h.scratch + p->packed_at[i]);

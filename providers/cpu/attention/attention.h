@@ -21,7 +21,8 @@ typedef struct {
     bool joins[2];
     size_t joined_at[2];
     /* In a thread's scratch. */
-    size_t score_stride, packed_at[2], queries_at, results_at, scores_at, bias_at, thread_floats;
+    size_t score_stride, packed_at[2], gathered_at[2], queries_at, results_at, scores_at, bias_at,
+        thread_floats;
 } attention_plan;
 
 /* One head's keys or values, where the kernel reads them. */

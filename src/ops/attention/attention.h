@@ -63,6 +63,9 @@ typedef struct {
     /* Each item's last key. Its fresh ones end there, and its past may not be full. */
     const tensor *last_keys;
     const tensor *query_counts; /* with those: how many queries are not padding */
+    bool shares_buffer; /* the past has `capacity` positions too, and the present keeps them all */
+    /* With that and one query, [group, beam, position]: the beam whose past holds each position. */
+    const tensor *beam_sources;
 
     head_view scores; /* an output */
     score_stage score_stage;
@@ -79,6 +82,8 @@ typedef struct {
 
 attention_span span_of_item(const attention_layer *l, size_t item);
 range keys_in_sight(const attention_layer *l, const attention_span *span, size_t query);
+/* The item in whose past an item finds a key. */
+size_t item_with_key(const attention_layer *l, size_t item, size_t key);
 /* For padding of rank 1, and for a higher rank: where a query's row starts. */
 range keys_between_padding(const attention_layer *l, size_t item);
 size_t padding_row(const attention_layer *l, size_t item, size_t query);

@@ -55,6 +55,14 @@ range keys_in_sight(const attention_layer *l, const attention_span *span, size_t
     return (range){(size_t)min_int(begin, end), (size_t)end};
 }
 
+static int64_t source_beam(const attention_layer *l, size_t item, size_t key) {
+    return int_at(l->beam_sources, item * (size_t)l->beam_sources->dims[2] + key);
+}
+
+size_t item_with_key(const attention_layer *l, size_t item, size_t key) {
+    return item - item % (size_t)l->beam_sources->dims[1] + (size_t)source_beam(l, item, key);
+}
+
 range keys_between_padding(const attention_layer *l, size_t item) {
     const tensor *t = l->padding;
     int64_t begin = t->dims[0] == 2 * l->batch ? int_at(t, (size_t)l->batch + item) : 0;
@@ -87,7 +95,19 @@ static linnet_status *check_item(const attention_layer *l, size_t item) {
     return check_rotation(&l->rotation, item, s.queries, (size_t)s.start);
 }
 
+static linnet_status *check_beam_sources(const attention_layer *l, size_t item) {
+    for (size_t key = 0; key < (size_t)l->past; key++) {
+        int64_t beam = source_beam(l, item, key);
+        if (beam < 0 || beam >= l->beam_sources->dims[1])
+            return INVALID("cache_indirection holds %" PRId64 ", for %" PRId64 " beams", beam,
+                           l->beam_sources->dims[1]);
+    }
+    return NULL;
+}
+
 linnet_status *check_attention_lengths(const attention_layer *l) {
+    for (size_t item = 0; l->beam_sources && item < (size_t)l->batch; item++)
+        TRY(check_beam_sources(l, item));
     for (size_t item = 0; l->last_keys && item < (size_t)l->batch; item++)
         TRY(check_item(l, item));
     return NULL;

@@ -47,7 +47,7 @@ static void gather_memory(const head_state *h, size_t which, size_t key_head) {
         double *row = h->memory[which] + key * (size_t)m->width;
         size_t token = key - h->span.past;
         memset(row, 0, (size_t)m->width * sizeof(double));
-        if (key < h->span.past) {
+        if (key < h->span.past || (h->l->shares_buffer && token >= h->span.fresh)) {
             add_row(&m->past, h->item, key_head, key, m->width, row);
         } else if (token < h->span.fresh) {
             add_row(&m->fresh, h->item, key_head, token, m->width, row);
@@ -56,6 +56,10 @@ static void gather_memory(const head_state *h, size_t which, size_t key_head) {
                 rotate(h, token, row);
         }
         store_row(&m->present, h, key_head, key, row, m->width);
+        if (h->l->beam_sources && key < h->span.past) {
+            memset(row, 0, (size_t)m->width * sizeof(double));
+            add_row(&m->past, item_with_key(h->l, h->item, key), key_head, key, m->width, row);
+        }
     }
 }
 

@@ -1,10 +1,9 @@
-/* com.microsoft's Attention and MultiHeadAttention. */
+/* com.microsoft's Attention, MultiHeadAttention and DecoderMaskedMultiHeadAttention. */
 #include "ops/attention/attention.h"
+#include "ops/common.h"
 #include "ops/expect_shape.h"
-#include "ops/params.h"
 
 #include <float.h>
-#include <math.h>
 
 static linnet_status *describe_padding(const op_call *c, attention_layer *l, const tensor *t) {
     /* A single column hides nothing that its softmax could tell. */
@@ -88,9 +87,36 @@ static linnet_status *describe_operands(const op_call *c, attention_layer *l) {
                          SHAPE(l->batch, l->queries, dim_mul(c->dims, l->heads, depth)));
 }
 
-static linnet_status *describe_multi_head(op_call *c, attention_layer *l) {
-    l->heads = l->key_heads = ((const multi_head_params *)c->params)->num_heads;
-    TRY(describe_operands(c, l));
+static linnet_status *describe_beam_sources(const op_call *c, attention_layer *l) {
+    const tensor *t = c->in[BEAM_SOURCES];
+    TRY(op_expect_rank(t, 3, 3));
+    if (!c->dims && (t->dims[0] * t->dims[1] != l->batch || t->dims[2] < l->past))
+        return INVALID("cache_indirection has shape %s, for a batch of %" PRId64 " and %" PRId64
+                       " past keys",
+                       shape_text(t).text, l->batch, l->past);
+    l->beam_sources = t;
+    return NULL;
+}
+
+/* With past_sequence_length, the caches have a fixed size, and `used` of it is the past. */
+static linnet_status *describe_buffers(const op_call *c, attention_layer *l, dim used) {
+    TRY(measure_past(c, l, &c->in[PAST_KEY]));
+    l->shares_buffer = c->in[PAST_KEY] && c->in[PAST_LENGTH];
+    l->capacity = l->shares_buffer ? l->past : l->capacity;
+    TRY(describe_caches(l, &c->in[PAST_KEY], &c->out[PRESENT_KEY]));
+    if (!l->shares_buffer)
+        return NULL;
+    if (!c->dims && (used < 0 || used > l->capacity - l->fresh))
+        return INVALID("past_sequence_length is %" PRId64 ", but the caches hold %" PRId64
+                       " keys, and %" PRId64 " are new",
+                       used, l->capacity, l->fresh);
+    l->past = used;
+    l->keys = dim_add(c->dims, used, l->fresh);
+    return c->in[BEAM_SOURCES] && l->queries == 1 ? describe_beam_sources(c, l) : NULL;
+}
+
+/* What follows from the operands. */
+static linnet_status *describe_heads(const op_call *c, attention_layer *l, dim used) {
     dim depth = l->memory[KEYS].width, width = l->memory[VALUES].width,
         both = dim_add(c->dims, dim_mul(c->dims, 2, depth), width);
     TRY(require_shape(c->in[BIAS], "bias", SHAPE(dim_mul(c->dims, l->heads, both))));
@@ -99,10 +125,20 @@ static linnet_status *describe_multi_head(op_call *c, attention_layer *l) {
     for (size_t i = KEYS; i <= VALUES && !(c->in[KEY] && c->in[KEY]->rank == 4); i++)
         l->memory[i].bias = view_side_by_side(
             c->in[BIAS], (i + 1) * (size_t)l->heads * (size_t)depth, l->memory[i].width);
-    TRY(measure_past(c, l, &c->in[PAST_KEY]));
-    TRY(describe_caches(l, &c->in[PAST_KEY], &c->out[PRESENT_KEY]));
+    TRY(describe_buffers(c, l, used));
     describe_results(c, l, c->out[SCORES]);
     return describe_scores(c, l, c->in[PADDING], c->in[MASK]);
+}
+
+static linnet_status *describe_multi_head(op_call *c, attention_layer *l) {
+    dim used = 0;
+    if (c->in[PAST_KEY])
+        TRY(scalar_size(c, PAST_LENGTH, 0, &used));
+    if (c->needs_data && !c->dims)
+        return NULL;
+    l->heads = l->key_heads = ((const multi_head_params *)c->params)->num_heads;
+    TRY(describe_operands(c, l));
+    return describe_heads(c, l, used);
 }
 
 static linnet_status *check_heads(const node *n) {
@@ -112,8 +148,6 @@ static linnet_status *check_heads(const node *n) {
 }
 
 static linnet_status *check_multi_head(const node *n) {
-    if (n->inputs[PAST_LENGTH] || n->inputs[BEAM_SOURCES])
-        return UNSUPPORTED("past_sequence_length and cache_indirection are not supported");
     if (n->inputs[VALUE] && !n->inputs[KEY])
         return BAD_MODEL("it has a value but no key");
     return check_heads(n);
@@ -237,11 +271,48 @@ static linnet_status *run_with_projection(const op_call *c) {
     return run_plain_attention(&h.call);
 }
 
+/* ---- DecoderMaskedMultiHeadAttention, with MultiHeadAttention's inputs in another order ---- */
+
+enum { DECODER_PAST_KEY = 5, DECODER_PAST_LENGTH = 7 };
+
+static linnet_status *describe_decoder_masked(op_call *c, attention_layer *l) {
+    static const size_t slots[] = {0, 1, 2, [BIAS] = 10, 3, 4, 5, 6, 7, [BEAM_SOURCES] = 9};
+    dim used = 0;
+    if (c->in[DECODER_PAST_KEY])
+        TRY(scalar_size(c, DECODER_PAST_LENGTH, 0, &used));
+    if (c->needs_data && !c->dims)
+        return NULL;
+    tensor *in[COUNT_OF(slots)];
+    for (size_t i = 0; i < COUNT_OF(slots); i++)
+        in[i] = c->in[slots[i]];
+    op_call reordered = *c;
+    reordered.in = in;
+    TRY(op_expect_rank(in[QUERY], 3, 3));
+    TRY(require_shape(in[QUERY], "query", SHAPE(in[QUERY]->dims[0], 1, in[QUERY]->dims[2])));
+    l->heads = l->key_heads = ((const multi_head_params *)c->params)->num_heads;
+    l->batch = in[QUERY]->dims[0];
+    l->queries = l->fresh = 1;
+    TRY(in[KEY] ? describe_operands(&reordered, l) : split_projection(c, l, in[QUERY]));
+    return describe_heads(&reordered, l, used);
+}
+
+static linnet_status *check_decoder_masked(const node *n) {
+    if (n->inputs[DECODER_PAST_KEY] &&
+        !(n->inputs[DECODER_PAST_LENGTH] &&
+          ((const multi_head_params *)n->params)->past_present_share_buffer))
+        return BAD_MODEL("a past needs past_present_share_buffer and past_sequence_length");
+    return check_multi_head(n);
+}
+
 const op *const multi_head_ops[] = {
     OP(Attention, 1, "TT?TITTI>T?T", TYPES_FLOAT, infer_with_projection, run_with_projection,
        MICROSOFT, .check = check_projected_attention, .scratch_size = scratch_with_projection,
        PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES, INTS(multi_head_params, qkv_hidden_sizes),
               INT_OR(multi_head_params, do_rotary, 0), IGNORED(rotary_embedding_dim),
+              INT_OR(multi_head_params, past_present_share_buffer, 0))),
+    OP(DecoderMaskedMultiHeadAttention, 1, "T?TTITTTIIIT>T?TTT",
+       ATTENTION_LAYER(describe_decoder_masked), MICROSOFT, .check = check_decoder_masked,
+       PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES, IGNORED(output_qk),
               INT_OR(multi_head_params, past_present_share_buffer, 0))),
     OP(MultiHeadAttention, 1, "T?TTTITTTII>T?TTT", ATTENTION_LAYER(describe_multi_head), MICROSOFT,
        .check = check_multi_head, PARAMS(multi_head_params, MULTI_HEAD_ATTRIBUTES)),

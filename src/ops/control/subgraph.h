@@ -13,6 +13,8 @@ typedef struct {
     linnet_status *(*describe)(const op_call *c, size_t input, tensor *t);
     /* The subgraph's inputs that are fed from its first outputs on the next round. May be null. */
     range (*carried)(const node *n);
+    /* In place of `describe`, where subgraphs differ or their inputs share sizes of their own. */
+    linnet_status *(*describe_all)(const op_call *c, const attribute *a, tensor *inputs);
 } flow_detail;
 
 /* Gives memory to a result whose type and shape are set. */

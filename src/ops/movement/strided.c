@@ -293,6 +293,45 @@ static linnet_status *view_space_to_depth(const op_call *c, walk *w, size_t *fir
     return NULL;
 }
 
+typedef struct {
+    int64_t dim, size, step;
+} unfold_params;
+
+static linnet_status *check_unfold(const node *n) {
+    const unfold_params *p = n->params;
+    return p->size > 0 && p->step > 0 ? NULL : BAD_MODEL("size and step must be above 0");
+}
+
+static linnet_status *infer_unfold(op_call *c) {
+    const unfold_params *p = c->params;
+    tensor *y = c->out[0];
+    int axis;
+    TRY(op_axis(c, p->dim, c->in[0]->rank, &axis));
+    tensor_copy_shape(y, c->in[0]);
+    if (!dim_is_symbolic(y->dims[axis]) && y->dims[axis] < p->size)
+        return INVALID("size is %" PRId64 ", which is more than axis %d of shape %s", p->size, axis,
+                       shape_text(y).text);
+    y->dims[axis] =
+        dim_add(c->dims, dim_div(c->dims, dim_sub(c->dims, y->dims[axis], p->size), p->step), 1);
+    return op_append_dim(y, p->size);
+}
+
+static linnet_status *view_unfold(const op_call *c, walk *w, size_t *first) {
+    const unfold_params *p = c->params;
+    const tensor *x = c->in[0];
+    ptrdiff_t strides[MAX_RANK];
+    int unfolded;
+    TRY(op_axis(c, p->dim, x->rank, &unfolded));
+    tensor_strides(x, strides);
+    for (int axis = 0; axis < x->rank; axis++)
+        walk_add_axis(w, (size_t)c->out[0]->dims[axis],
+                      strides[axis] * (axis == unfolded ? min_int(p->step, x->dims[axis]) : 1), 0,
+                      0);
+    walk_add_axis(w, (size_t)p->size, strides[unfolded], 0, 0);
+    *first = 0;
+    return NULL;
+}
+
 #define STRIDED(infer, view, more)                                                                 \
     TYPES_TENSOR, infer, run_strided, OP_MOVES | (more), &(const strided_detail) {                 \
         view                                                                                       \
@@ -315,5 +354,9 @@ const op *const strided_ops[] = {
     OP(Tile, 6, "Ti>T", STRIDED(infer_tile, view_tile, 0)),
     OP(Transpose, 1, "T>T", STRIDED(infer_transpose, view_transpose, 0),
        PARAMS(transpose_params, INTS(transpose_params, perm))),
+    OP(UnfoldTensor, 1, "T>T", STRIDED(infer_unfold, view_unfold, 0), MICROSOFT,
+       .check = check_unfold,
+       PARAMS(unfold_params, INT_OR(unfold_params, dim, -1), INT_REQUIRED(unfold_params, size),
+              INT_OR(unfold_params, step, 1))),
     NULL,
 };

@@ -20,8 +20,11 @@ typedef struct {
 } request;
 
 linnet_status *describe_body(const op_call *c, const attribute *a, tensor *inputs) {
+    const flow_detail *detail = c->node->op->detail;
+    TRY(detail->describe_all ? detail->describe_all(c, a, inputs) : NULL);
     for (size_t i = 0; i < a->body->input_count; i++) {
-        TRY(describe_body_input(c, a, i, &inputs[i]));
+        if (!detail->describe_all || i >= graph_own_inputs(a->body))
+            TRY(describe_body_input(c, a, i, &inputs[i]));
         inputs[i].known = false;
         inputs[i].data = NULL;
     }
@@ -60,7 +63,16 @@ static linnet_status *try_body(const request *r, graph **out) {
     for (size_t i = 0; !status && i < (*out)->input_count; i++)
         status = declare_input(r, *out, i, &symbols);
     map_free(&symbols);
-    return status ? status : simplify(*out);
+    TRY(status);
+    TRY(simplify(*out));
+    /* A saved subgraph may need its outputs' names. */
+    for (size_t i = 0; i < (*out)->results->input_count; i++) {
+        value *y = (*out)->results->inputs[i];
+        if (y->producer)
+            NEED(y->name =
+                     region_text(&(*out)->memory, r->attribute->body->results->inputs[i]->name));
+    }
+    return NULL;
 }
 
 /* Widens the shapes of carried inputs to cover what a round gives. False if they already do. */
