@@ -87,6 +87,7 @@ OrtStatus *ort_RunAsync(OrtSession *session, const OrtRunOptions *options,
                         size_t input_count, const char *const *output_names, size_t output_count,
                         OrtValue **outputs, RunAsyncCallbackFn done, void *context) {
     GIVEN(session && done);
+    ORT_TRY(session_expect_ready(session));
     /* As in ONNX Runtime: a session that was limited to one thread must not start another. */
     if (session->options->threads == 1 && !session->options->uses_global_threads)
         return BAD_ARGUMENT("RunAsync needs a session with more than one thread");

@@ -69,6 +69,7 @@ static OrtStatus *bind(bound_list *list, const char *name, const OrtValue *value
 
 OrtStatus *ort_CreateIoBinding(OrtSession *session, OrtIoBinding **out) {
     GIVEN(session && out);
+    ORT_TRY(session_expect_ready(session));
     ORT_NEED(*out = calloc(1, sizeof **out));
     ref_retain(&session->references);
     (*out)->session = session;

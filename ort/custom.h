@@ -15,6 +15,7 @@ OrtStatus *kernel_info_create(OrtSession *session, const linnet_node *node, OrtK
 /* Call it before the node goes. Constants that were not asked for until then are no longer shown.
  */
 void kernel_info_detach(OrtKernelInfo *info);
+OrtSession *kernel_info_session(const OrtKernelInfo *info);
 /* Null if the node does not have it. */
 const OrtOpAttr *kernel_info_attribute(const OrtKernelInfo *info, const char *name);
 

@@ -71,6 +71,10 @@ void kernel_info_detach(OrtKernelInfo *info) {
     info->node = NULL;
 }
 
+OrtSession *kernel_info_session(const OrtKernelInfo *info) {
+    return info->session;
+}
+
 OrtStatus *ort_CopyKernelInfo(const OrtKernelInfo *info, OrtKernelInfo **out) {
     GIVEN(info && out);
     *out = (OrtKernelInfo *)info;

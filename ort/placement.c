@@ -40,6 +40,7 @@ OrtStatus *ort_Session_GetEpGraphAssignmentInfo(const OrtSession *given,
                                                 const OrtEpAssignedSubgraph *const **out,
                                                 size_t *count) {
     GIVEN(given && out && count);
+    ORT_TRY(session_expect_ready(given));
     OrtSession *session = (OrtSession *)given;
     const linnet_placement *placed = linnet_session_placement(session->engine);
     lock_take(&session->lock);

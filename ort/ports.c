@@ -29,9 +29,11 @@ static OrtStatus *fix_axes(OrtSession *session, linnet_port *port,
 
 /* Inference fills in what the file leaves out, as ONNX Runtime's does. */
 static OrtStatus *describe_output(OrtSession *session, size_t index, linnet_port *port) {
+    *port = *session->info->outputs[index];
+    if (!session->engine)
+        return fix_axes(session, port, NULL);
     const linnet_port_placement *inferred =
         linnet_session_placement(session->engine)->outputs[index];
-    *port = *session->info->outputs[index];
     if (!port->type)
         port->type = inferred->type;
     if (is_container_type(port->type))
@@ -47,6 +49,8 @@ OrtStatus *session_describe(OrtSession *session) {
     const linnet_info *info = session->info;
     size_t inputs = info->input_count + info->overridable_count;
     linnet_port *ports = REGION_NEW(&session->memory, linnet_port, inputs + info->output_count);
+    map_free(&session->input_places);
+    map_free(&session->output_places);
     ORT_NEED(session->ports = ports);
     for (size_t i = 0; i < inputs + info->output_count; i++) {
         if (i < inputs) {
@@ -125,6 +129,7 @@ static OrtStatus *list_memories(const OrtSession *session, port_list list,
 OrtStatus *ort_SessionGetMemoryInfoForInputs(const OrtSession *session, const OrtMemoryInfo **out,
                                              size_t room) {
     GIVEN(session && (out || !room));
+    ORT_TRY(session_expect_ready(session));
     return list_memories(session, inputs_of(session),
                          linnet_session_placement(session->engine)->inputs, out, room);
 }
@@ -132,6 +137,7 @@ OrtStatus *ort_SessionGetMemoryInfoForInputs(const OrtSession *session, const Or
 OrtStatus *ort_SessionGetMemoryInfoForOutputs(const OrtSession *session, const OrtMemoryInfo **out,
                                               size_t room) {
     GIVEN(session && (out || !room));
+    ORT_TRY(session_expect_ready(session));
     return list_memories(session, outputs_of(session),
                          linnet_session_placement(session->engine)->outputs, out, room);
 }

@@ -300,6 +300,7 @@ static OrtStatus *run_profiled(OrtSession *session, const run_arguments *given) 
 }
 
 OrtStatus *run_by_name(OrtSession *session, const run_arguments *given) {
+    ORT_TRY(session_expect_ready(session));
     if (!given->output_count)
         return BAD_ARGUMENT("no output was asked for");
     if (!given->output_names || !given->outputs ||

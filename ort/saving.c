@@ -247,6 +247,13 @@ OrtStatus *ort_ModelCompilationOptions_SetInputModelFromBuffer(OrtModelCompilati
     return NULL;
 }
 
+OrtStatus *ort_ModelCompilationOptions_SetInputModel(OrtModelCompilationOptions *c,
+                                                     const OrtModel *model) {
+    GIVEN(c && model);
+    c->source = (model_source){.built = model};
+    return NULL;
+}
+
 OrtStatus *ort_ModelCompilationOptions_SetOutputModelPath(OrtModelCompilationOptions *c,
                                                           const char *path) {
     GIVEN(c && path && *path);
@@ -326,7 +333,7 @@ OrtStatus *ort_ModelCompilationOptions_SetGraphOptimizationLevel(OrtModelCompila
 
 OrtStatus *ort_CompileModel(const OrtEnv *env, const OrtModelCompilationOptions *c) {
     GIVEN(env && c);
-    if (!c->source.path && !c->source.bytes)
+    if (!c->source.path && !c->source.bytes && !c->source.built)
         return BAD_ARGUMENT("the model to compile was not given");
     OrtSession *session;
     ORT_TRY(session_open(env, &c->source, c->options, &session));

@@ -2,6 +2,7 @@
 #include "base/lock.h"
 #include "base/thread_pool.h"
 #include "ort/custom.h"
+#include "ort/editing.h"
 #include "ort/plugins.h"
 #include "ort/profile.h"
 #include "ort_abi/metadata.h"
@@ -35,6 +36,12 @@ static OrtStatus *choose_copying(const OrtSessionOptions *options, linnet_load_o
     return NULL;
 }
 
+/* A model that was edited is in memory, but its external data is still beside its file. */
+static const char *folder_of_model(OrtSession *session) {
+    const char *path = session->path, *slash = path ? strrchr(path, '/') : NULL;
+    return slash ? region_string(&session->memory, path, (size_t)(slash + 1 - path)) : ".";
+}
+
 static OrtStatus *describe_load(OrtSession *session, const model_source *source,
                                 linnet_load_options *load) {
     const OrtSessionOptions *options = session->options;
@@ -66,7 +73,7 @@ static OrtStatus *describe_load(OrtSession *session, const model_source *source,
     const char *folder =
         key_values_get(&options->config, "session.model_external_initializers_file_folder_path");
     if (!source->path)
-        load->data_folder = folder ? folder : ".";
+        ORT_NEED(load->data_folder = folder ? folder : folder_of_model(session));
     load->threads = threads_of(session);
     return choose_copying(options, load);
 }
@@ -151,18 +158,49 @@ static bool has_custom_operator(const linnet_options *options, const linnet_oper
     return false;
 }
 
+static const linnet_operator_name *find_unheard_of(const linnet_info *info,
+                                                   const linnet_options *options) {
+    for (size_t i = 0; i < info->unknown_operator_count; i++) {
+        const linnet_operator_name *op = &info->unknown_operators[i];
+        if (!has_custom_operator(options, op) && strcmp(op->domain, "com.microsoft") != 0)
+            return op;
+    }
+    return NULL;
+}
+
 /* ONNX Runtime says NOT_IMPLEMENTED only of an operator that it has heard of. */
 static OrtErrorCode code_of_refusal(const linnet_model *model, const linnet_options *options,
                                     OrtErrorCode code) {
-    const linnet_info *info = linnet_model_info(model);
-    for (size_t i = 0; code == ORT_NOT_IMPLEMENTED && i < info->unknown_operator_count; i++) {
-        const linnet_operator_name *op = &info->unknown_operators[i];
-        if (!has_custom_operator(options, op) && strcmp(op->domain, "com.microsoft") != 0)
-            return *op->domain ? ORT_FAIL : ORT_INVALID_GRAPH;
-    }
+    const linnet_operator_name *op = find_unheard_of(linnet_model_info(model), options);
+    if (op && code == ORT_NOT_IMPLEMENTED)
+        return *op->domain ? ORT_FAIL : ORT_INVALID_GRAPH;
     bool needs_cpu =
         options->no_cpu_fallback && (code == ORT_NOT_IMPLEMENTED || code == ORT_NO_SUCHFILE);
     return needs_cpu ? ORT_FAIL : code;
+}
+
+static OrtStatus *check_operators_exist(OrtSession *session, const linnet_model *model) {
+    linnet_options options = {sizeof options};
+    ORT_TRY(custom_operators(session, &options));
+    const linnet_operator_name *op = find_unheard_of(linnet_model_info(model), &options);
+    return op ? fail(code_of_refusal(model, &options, ORT_NOT_IMPLEMENTED),
+                     "the model's opset of domain '%s' has no operator %s", op->domain, op->name)
+              : NULL;
+}
+
+OrtStatus *session_inspect(OrtSession *session, const model_source *source, linnet_model **out) {
+    linnet_load_options load;
+    ORT_TRY(describe_load(session, source, &load));
+    load.use = LINNET_BORROW_BYTES;
+    load.copy_files = LINNET_COPY_AS_NEEDED;
+    load.required_constant_count = 0;
+    ORT_TRY(from_engine(linnet_model_load_with(&load, out)));
+    OrtStatus *status = check_operators_exist(session, *out);
+    if (status) {
+        linnet_model_release(*out);
+        *out = NULL;
+    }
+    return status;
 }
 
 static OrtStatus *create_engine(OrtSession *session, const linnet_model *model,
@@ -235,16 +273,20 @@ static OrtStatus *check_not_cancelled(const OrtSessionOptions *options) {
                : NULL;
 }
 
-static OrtStatus *fill(OrtSession *session, const model_source *source,
-                       const OrtSessionOptions *given) {
+static OrtStatus *fill(OrtSession *session, const char *path, const OrtSessionOptions *given) {
     ORT_TRY(given ? ort_CloneSessionOptions(given, &session->options)
                   : ort_CreateSessionOptions(&session->options));
     inherit_logger(session);
-    ORT_NEED(!source->path || (session->path = region_text(&session->memory, source->path)));
+    ORT_NEED(!path || (session->path = region_text(&session->memory, path)));
     ORT_TRY(check_not_cancelled(given));
     if (session->options->profile_prefix)
         ORT_TRY(
             profile_start(session->options->profile_prefix, &session->logger, &session->profile));
+    return NULL;
+}
+
+static OrtStatus *load_and_compile(OrtSession *session, const model_source *source,
+                                   const OrtSessionOptions *given) {
     double start = os_seconds();
     linnet_load_options load;
     linnet_model *model;
@@ -260,6 +302,15 @@ static OrtStatus *fill(OrtSession *session, const model_source *source,
     profile_span(session->profile, "session_initialization", start);
     session_log_placement(session);
     return NULL;
+}
+
+OrtStatus *session_finish(OrtSession *session, const model_source *source,
+                          const OrtSessionOptions *given) {
+    OrtStatus *status = load_and_compile(session, source, given),
+              *cancelled = check_not_cancelled(given);
+    if (cancelled)
+        ort_ReleaseStatus(status);
+    return cancelled ? cancelled : status;
 }
 
 static OrtStatus *kernel_allocator(kernel_services *self, const OrtMemoryInfo *info,
@@ -293,25 +344,31 @@ OrtSession *session_allocate(void) {
     return session;
 }
 
-OrtStatus *session_open(const OrtEnv *env, const model_source *source,
-                        const OrtSessionOptions *options, OrtSession **out) {
-    *out = NULL;
-    OrtSession *session = session_allocate();
+OrtStatus *session_keep_unless(OrtStatus *failure, OrtSession **session) {
+    if (failure) {
+        session_drop(*session);
+        *session = NULL;
+    }
+    return failure;
+}
+
+OrtStatus *session_begin(const OrtEnv *env, const char *path, const OrtSessionOptions *options,
+                         OrtSession **out) {
+    OrtSession *session = *out = session_allocate();
     ORT_NEED(session);
     session->env = env_current();
-    OrtStatus *status = session->env && session->env == env
-                            ? fill(session, source, options)
-                            : BAD_ARGUMENT("the environment has been released");
-    OrtStatus *cancelled = check_not_cancelled(options);
-    if (cancelled) {
-        ort_ReleaseStatus(status);
-        status = cancelled;
-    }
-    if (status)
-        session_drop(session);
-    else
-        *out = session;
-    return status;
+    return session_keep_unless(session->env && session->env == env
+                                   ? fill(session, path, options)
+                                   : BAD_ARGUMENT("the environment has been released"),
+                               out);
+}
+
+OrtStatus *session_open(const OrtEnv *env, const model_source *source,
+                        const OrtSessionOptions *options, OrtSession **out) {
+    ORT_TRY(session_begin(env, source->path, options, out));
+    return session_keep_unless(source->built ? session_finish_built(*out, source->built, options)
+                                             : session_finish(*out, source, options),
+                               out);
 }
 
 void session_drop(OrtSession *session) {
@@ -327,6 +384,7 @@ void session_drop(OrtSession *session) {
         ort_ReleaseAllocator(m->exposed);
     map_free(&session->input_places);
     map_free(&session->output_places);
+    draft_destroy(session->draft);
     ort_ReleaseSessionOptions(session->options);
     ort_ReleaseEnv(session->env);
     os_mutex_destroy(&session->lock);

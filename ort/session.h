@@ -26,6 +26,7 @@ struct OrtSession {
     const char *path; /* null for a model in memory */
     linnet_session *engine;
     linnet_code engine_code; /* why there is none, if the engine refused */
+    struct draft *draft;     /* of the model editor, until it is finalized */
     const linnet_info *info;
     map input_places, output_places; /* names to entries of `ports` */
     const linnet_port *ports;        /* as callers are told: the inputs, overridables and outputs */
@@ -38,11 +39,12 @@ struct OrtSession {
     struct thread_pool *helpers; /* for custom operators */
 };
 
-/* Where a model is: a file, or else bytes that are only borrowed for the call. */
+/* Where a model is: a file, or else bytes or a built model that are only borrowed for the call. */
 typedef struct {
     const char *path;
     const void *bytes;
     size_t size;
+    const OrtModel *built;
 } model_source;
 
 /* An empty session, or null when out of memory. session_drop releases it at any stage. */
@@ -51,12 +53,28 @@ OrtSession *session_allocate(void);
 OrtStatus *session_open(const OrtEnv *env, const model_source *source,
                         const OrtSessionOptions *options, OrtSession **out);
 
+/* The two halves of that. The first gives a session without a model, and `path` may be null. The
+ * second takes a file or bytes, and uses `given`, which may be null, only to see a cancellation. */
+OrtStatus *session_begin(const OrtEnv *env, const char *path, const OrtSessionOptions *options,
+                         OrtSession **out);
+OrtStatus *session_finish(OrtSession *session, const model_source *source,
+                          const OrtSessionOptions *given);
+/* Passes the status on, and after a failure drops the session and clears the pointer. */
+OrtStatus *session_keep_unless(OrtStatus *failure, OrtSession **session);
+/* Loads and checks a model only to be described. It borrows the bytes and the options' tensors. */
+OrtStatus *session_inspect(OrtSession *session, const model_source *source, linnet_model **out);
+
+/* For whatever needs the `engine`. */
+static inline OrtStatus *session_expect_ready(const OrtSession *session) {
+    return session->draft ? fail(ORT_FAIL, "call FinalizeModelEditorSession first") : NULL;
+}
+
 /* Makes `session->engine`, and saves the model if the session's options say so. */
 OrtStatus *create_and_save(OrtSession *session, const linnet_model *model, linnet_options *options);
 
 void session_log_placement(const OrtSession *session);
 void session_drop(OrtSession *session);
-/* Sets the session's `ports` and places, once it has its `engine`. */
+/* Sets the session's `ports` and places from its `info` and, if it has one yet, its `engine`. */
 OrtStatus *session_describe(OrtSession *session);
 
 /* The session's allocator for this memory, borrowed, and made now if there is none. */

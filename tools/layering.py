@@ -40,7 +40,7 @@ MAY_USE: dict[str, list[str]] = {
     "providers/npu": PROVIDER,
     "providers/plugin": [*PROVIDER, "src/ort_abi"],
     "src/session": ["include", *KIT, "providers/cpu/provider.h"],
-    "ort": [*UTILITIES, "src/ort_abi", "providers/plugin/provider.h"],
+    "ort": [*UTILITIES, "src/ort_abi", "providers/plugin/provider.h", "providers/plugin/editor.h"],
     "cli": UTILITIES,
     "python/native": [*UTILITIES, "ort/python/bridge.h"],
 }

@@ -203,6 +203,11 @@ typedef struct linnet_operator_name {
     const char *domain, *name; /* ONNX's own domain is "" */
 } linnet_operator_name;
 
+typedef struct linnet_opset {
+    const char *domain;
+    int64_t version;
+} linnet_opset;
+
 /* Names and values here are the file's own bytes: escape them before display. */
 typedef struct linnet_info {
     size_t input_count, output_count;
@@ -228,6 +233,8 @@ typedef struct linnet_info {
     const linnet_property *files;
     size_t unknown_operator_count; /* among `unsupported`, the operators that Linnet lacks */
     const linnet_operator_name *unknown_operators;
+    size_t opset_count; /* as the file imports them */
+    const linnet_opset *opsets;
 } linnet_info;
 
 typedef enum linnet_bytes_use {

@@ -26,9 +26,9 @@ OrtGraph *graph_begin(const linnet_info *model, const char *path, size_t most_no
     return NULL;
 }
 
-void ort_ReleaseGraph(OrtGraph *g) {
-    if (!g)
-        return;
+void graph_free(OrtGraph *g) {
+    for (size_t i = 0; i < g->taken_count; i++)
+        graph_free(g->taken[i]);
     for (size_t i = 0; i < g->constants.count; i++)
         ort_ReleaseValue(g->constants.at[i]->elements);
     map_free(&g->values);
@@ -36,7 +36,12 @@ void ort_ReleaseGraph(OrtGraph *g) {
     free(g);
 }
 
-static OrtStatus *list_value(OrtGraph *g, value_list *list, OrtValueInfo *v) {
+void ort_ReleaseGraph(OrtGraph *g) {
+    if (g && !g->is_taken)
+        graph_free(g);
+}
+
+OrtStatus *graph_list_value(OrtGraph *g, value_list *list, OrtValueInfo *v) {
     ORT_NEED(region_grow(&g->memory, &list->at, list->count, sizeof(OrtValueInfo *)));
     list->at[list->count++] = v;
     return NULL;
@@ -64,13 +69,13 @@ static OrtStatus *find_or_add(OrtGraph *g, const linnet_value *from, OrtValueInf
         from,
         .is_constant = from->data};
     ORT_NEED(v->name && map_put(&g->values, v->name, strlen(v->name), v));
-    return v->is_constant ? list_value(g, &g->constants, v) : NULL;
+    return v->is_constant ? graph_list_value(g, &g->constants, v) : NULL;
 }
 
 OrtStatus *graph_show_input(OrtGraph *g, const linnet_value *from) {
     OrtValueInfo *v;
     ORT_TRY(find_or_add(g, from, &v));
-    return list_value(g, &g->inputs, v);
+    return graph_list_value(g, &g->inputs, v);
 }
 
 OrtStatus *graph_show_output(OrtGraph *g, const linnet_value *from) {
@@ -79,7 +84,7 @@ OrtStatus *graph_show_output(OrtGraph *g, const linnet_value *from) {
     if (!v || v->is_output)
         return NULL;
     v->is_output = true;
-    return list_value(g, &g->outputs, v);
+    return graph_list_value(g, &g->outputs, v);
 }
 
 static size_t without_omitted(const linnet_value *const *values, size_t count) {
@@ -154,7 +159,7 @@ static OrtStatus *add_ports(OrtGraph *g, const OrtNode *n, const OrtNode *in_who
         OrtValueInfo *v = n->inputs[i];
         bool is_first_use = v && v->uses->reader == n && v->uses->slot == i;
         if (is_first_use && !v->producer && (constants_enter || !v->is_constant))
-            ORT_TRY(list_value(g, &g->inputs, v));
+            ORT_TRY(graph_list_value(g, &g->inputs, v));
     }
     for (size_t i = 0; i < n->output_count; i++) {
         const OrtValueInfo *outside = in_whole->outputs[i];
@@ -196,69 +201,4 @@ OrtStatus *ort_Graph_GetGraphView(const OrtGraph *whole, const OrtNode **nodes, 
         *out = NULL;
     }
     return status;
-}
-
-/* ---- Nodes that a plugin makes, to stand for what it compiled. Their values have only names. ----
- */
-
-static OrtStatus *name_values(region *memory, const char *const *names, size_t count,
-                              const linnet_value *const **out) {
-    const linnet_value **values = REGION_NEW(memory, const linnet_value *, count);
-    ORT_NEED(*out = values);
-    for (size_t i = 0; i < count; i++) {
-        linnet_value v = {region_text(memory, names[i]), .rank = -1};
-        ORT_NEED(v.name && (!*v.name || (values[i] = region_copy(memory, &v, 1, sizeof v))));
-    }
-    return NULL;
-}
-
-static OrtStatus *take_attributes(region *memory, OrtOpAttr **given, linnet_node *n) {
-    const linnet_attribute **list =
-        REGION_NEW(memory, const linnet_attribute *, n->attribute_count);
-    linnet_attribute *items = REGION_NEW(memory, linnet_attribute, n->attribute_count);
-    ORT_NEED((n->attributes = list) && items);
-    for (size_t i = 0; i < n->attribute_count; i++) {
-        if (!given[i])
-            return BAD_ARGUMENT("attribute %zu is null", i);
-        list[i] = &items[i];
-        ORT_TRY(attribute_write(memory, given[i], &items[i]));
-    }
-    return NULL;
-}
-
-OrtStatus *ort_CreateNode(const char *op_type, const char *domain, const char *name,
-                          const char *const *inputs, size_t input_count, const char *const *outputs,
-                          size_t output_count, OrtOpAttr **attributes, size_t attribute_count,
-                          OrtNode **out) {
-    GIVEN(op_type && domain && name && out && (inputs || !input_count) &&
-          (outputs || !output_count) && (attributes || !attribute_count));
-    OrtGraph *g = graph_begin(NULL, "", 1);
-    ORT_NEED(g);
-    linnet_node *n = region_copy(&g->memory,
-                                 &(linnet_node){name, op_type, domain, 1, input_count, output_count,
-                                                .attribute_count = attribute_count},
-                                 1, sizeof *n);
-    OrtStatus *status = n ? name_values(&g->memory, inputs, input_count, &n->inputs) : no_memory();
-    if (status || (status = name_values(&g->memory, outputs, output_count, &n->outputs)) ||
-        (status = take_attributes(&g->memory, attributes, n)) ||
-        (status = graph_show_node(g, n, 0))) {
-        ort_ReleaseGraph(g);
-        return status;
-    }
-    *out = g->nodes;
-    n->name = g->nodes->name;
-    n->op_type = g->nodes->op_type;
-    n->domain = g->nodes->domain;
-    /* ONNX Runtime's header says that they are copied, but it takes them over, and plugins would
-     * otherwise leak them. */
-    for (size_t i = 0; i < attribute_count; i++) {
-        ort_ReleaseOpAttr(attributes[i]);
-        attributes[i] = NULL;
-    }
-    return NULL;
-}
-
-void ort_ReleaseNode(OrtNode *n) {
-    if (n && !n->graph->model)
-        ort_ReleaseGraph(n->graph);
 }

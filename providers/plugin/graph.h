@@ -1,4 +1,4 @@
-/* Graphs as plugins read them. */
+/* Graphs as plugins read them, and as the model editor builds them. */
 #ifndef LINNET_PLUGIN_GRAPH_H
 #define LINNET_PLUGIN_GRAPH_H
 
@@ -11,6 +11,8 @@
 /* Of a node that the plugin may not take. It is still shown, so that the plugin does not fuse nodes
  * on both sides of it into a cycle. */
 #define PLACED_DOMAIN "linnet.placed"
+
+enum { EDITOR_IR_VERSION = 13 };
 
 typedef struct value_use {
     struct value_use *next;
@@ -28,6 +30,7 @@ struct OrtValueInfo {
     value_use *uses, *last_use;
     size_t use_count;
     bool is_constant, is_output;
+    bool is_borrowed;   /* an initializer that the editor was told not to copy */
     OrtValue *elements; /* of a constant, once they were asked for */
 };
 
@@ -62,10 +65,18 @@ struct OrtGraph {
         int version;
     } * opsets;
     size_t opset_count;
+    /* The editor makes a graph for each node and value, as well as those that can be edited. */
+    bool is_editors, is_editable;
+    bool is_taken; /* by a graph or a model, which frees it */
+    OrtGraph **taken;
+    size_t taken_count;
 };
 
 /* Null when out of memory. ort_ReleaseGraph releases it. */
 OrtGraph *graph_begin(const linnet_info *model, const char *path, size_t most_nodes);
+/* Whether or not it is taken. */
+void graph_free(OrtGraph *g);
+OrtStatus *graph_list_value(OrtGraph *g, value_list *list, OrtValueInfo *v);
 OrtStatus *graph_show_node(OrtGraph *g, const linnet_node *from, size_t id);
 OrtStatus *graph_show_input(OrtGraph *g, const linnet_value *v);
 OrtStatus *graph_show_output(OrtGraph *g, const linnet_value *v);

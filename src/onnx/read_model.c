@@ -14,6 +14,8 @@ enum {
 
     GRAPH_NAME = 2,
     GRAPH_DESCRIPTION = 10,
+    OPSET_DOMAIN = 1,
+    OPSET_VERSION = 2,
     PROPERTY_KEY = 1,
     PROPERTY_VALUE = 2
 };
@@ -29,6 +31,18 @@ linnet_status *reader_leave_out(reader *r, const char *what) {
 static const char *display_text(reader *r, span message, uint32_t number) {
     span text = wire_get(message, BYTES_TAG(number)).bytes;
     return region_string(r->file->info_memory, (const char *)text.at, text.size);
+}
+
+static linnet_status *list_opsets(reader *r, span model) {
+    linnet_info *info = r->file->info;
+    linnet_opset *o =
+        REGION_NEW(r->file->info_memory, linnet_opset, wire_count(model, BYTES_TAG(MODEL_OPSET)));
+    NEED(info->opsets = o);
+    for (field f; wire_find(&model, BYTES_TAG(MODEL_OPSET), &f); o++, info->opset_count++) {
+        NEED(o->domain = display_text(r, f.bytes, OPSET_DOMAIN));
+        o->version = wire_get(f.bytes, NUMBER_TAG(OPSET_VERSION)).number;
+    }
+    return NULL;
 }
 
 static linnet_status *read_header(reader *r, span model) {
@@ -77,6 +91,7 @@ static linnet_status *read_parts(reader *r, span model) {
     TRY(check_outline(model));
     NEED(r->g = r->file->g = graph_create());
     TRY(read_opsets(r, model, MODEL_OPSET, &r->opsets));
+    TRY(list_opsets(r, model));
     TRY(read_header(r, model));
     span rest = model;
     for (field f; wire_find(&rest, BYTES_TAG(MODEL_FUNCTION), &f);)

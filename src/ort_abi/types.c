@@ -1,5 +1,7 @@
 #include "ort_abi/types.h"
 
+#include "ort_abi/ep_api.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -45,35 +47,39 @@ strbuf dims_text(const int64_t *dims, size_t rank) {
     return text;
 }
 
-static OrtStatus *set_dims(OrtTensorTypeAndShapeInfo *info, const int64_t *dims, size_t rank) {
-    int64_t *copy = REGION_NEW(&info->memory, int64_t, rank);
-    ORT_NEED(copy);
-    for (size_t axis = 0; axis < rank; axis++)
-        copy[axis] = max_int(dims[axis], -1);
-    info->dims = copy;
-    info->rank = rank;
+/* Both lists are padded to the longer one, with free sizes and empty names. */
+static OrtStatus *set_shape(region *memory, OrtTensorTypeAndShapeInfo *info, const int64_t *dims,
+                            size_t dim_count, const char *const *names, size_t name_count) {
+    size_t rank = max_size(dim_count, name_count);
+    int64_t *new_dims = REGION_NEW(memory, int64_t, rank);
+    const char **new_names = name_count ? REGION_NEW(memory, const char *, rank) : NULL;
+    ORT_NEED(new_dims && (new_names || !name_count));
+    for (size_t axis = 0; axis < rank; axis++) {
+        new_dims[axis] = axis < dim_count ? max_int(dims[axis], -1) : -1;
+        if (new_names)
+            ORT_NEED(new_names[axis] = region_text(memory, axis < name_count ? names[axis] : ""));
+    }
     info->has_shape = true;
+    info->rank = rank;
+    info->dims = new_dims;
+    info->name_count = new_names ? rank : 0;
+    info->names = new_names;
     return NULL;
 }
 
-static OrtStatus *set_names(OrtTensorTypeAndShapeInfo *info, const char *const *names,
-                            size_t count) {
-    const char **copy = REGION_NEW(&info->memory, const char *, count);
-    ORT_NEED(copy);
-    for (size_t axis = 0; axis < count; axis++)
-        ORT_NEED(copy[axis] = region_text(&info->memory, names[axis]));
-    info->names = copy;
-    info->name_count = count;
-    return NULL;
+static OrtStatus *copy_shape(region *memory, OrtTensorTypeAndShapeInfo *info,
+                             const linnet_port *port) {
+    size_t rank = (size_t)port->rank;
+    info->type = (linnet_type)(port->type & 0xff);
+    return port->rank < 0 ? NULL
+                          : set_shape(memory, info, port->dims, rank, port->dim_names,
+                                      port->dim_names ? rank : 0);
 }
 
 /* Frees `holder` on failure. */
 static OrtStatus *fill_shape(OrtTensorTypeAndShapeInfo *info, const linnet_port *port,
                              void *holder) {
-    info->type = (linnet_type)(port->type & 0xff);
-    OrtStatus *status = port->rank < 0 ? NULL : set_dims(info, port->dims, (size_t)port->rank);
-    if (!status && info->rank && port->dim_names)
-        status = set_names(info, port->dim_names, info->rank);
+    OrtStatus *status = copy_shape(&info->memory, info, port);
     if (status) {
         region_free(&info->memory);
         free(holder);
@@ -96,6 +102,11 @@ OrtStatus *type_info_create(const linnet_port *port, OrtTypeInfo **out) {
     ORT_TRY(fill_shape(&info->shape, port, info));
     *out = info;
     return NULL;
+}
+
+OrtStatus *type_info_fill(region *memory, const linnet_port *port, OrtTypeInfo *info) {
+    *info = (OrtTypeInfo){port->type};
+    return copy_shape(memory, &info->shape, port);
 }
 
 linnet_port port_of_shape(const OrtTensorTypeAndShapeInfo *info) {
@@ -125,13 +136,17 @@ OrtStatus *ort_SetTensorElementType(OrtTensorTypeAndShapeInfo *info,
 
 OrtStatus *ort_SetDimensions(OrtTensorTypeAndShapeInfo *info, const int64_t *dims, size_t rank) {
     GIVEN(info && (dims || !rank));
-    return set_dims(info, dims, rank);
+    for (size_t axis = 0; axis < rank; axis++)
+        if (dims[axis] < -1)
+            return BAD_ARGUMENT("axis %zu has the size %" PRId64 ", and a free size is -1", axis,
+                                dims[axis]);
+    return set_shape(&info->memory, info, dims, rank, info->names, info->name_count);
 }
 
 OrtStatus *ort_SetSymbolicDimensions(OrtTensorTypeAndShapeInfo *info, const char **names,
                                      size_t count) {
     GIVEN(info && (names || !count));
-    return set_names(info, names, count);
+    return set_shape(&info->memory, info, info->dims, info->rank, names, count);
 }
 
 OrtStatus *ort_GetTensorElementType(const OrtTensorTypeAndShapeInfo *info,
@@ -196,6 +211,8 @@ void ort_ReleaseSequenceTypeInfo(OrtSequenceTypeInfo *info) {
 }
 
 static ONNXType kind_of_info(const OrtTypeInfo *info) {
+    if (info->is_sparse)
+        return ONNX_TYPE_SPARSETENSOR;
     return info->type ? kind_of_type(info->type) : ONNX_TYPE_UNKNOWN;
 }
 
@@ -216,7 +233,7 @@ OrtStatus *ort_GetDenotationFromTypeInfo(const OrtTypeInfo *info, const char **o
 OrtStatus *ort_CastTypeInfoToTensorInfo(const OrtTypeInfo *info,
                                         const OrtTensorTypeAndShapeInfo **out) {
     GIVEN(info && out);
-    *out = kind_of_info(info) == ONNX_TYPE_TENSOR ? &info->shape : NULL;
+    *out = info->is_sparse || kind_of_info(info) == ONNX_TYPE_TENSOR ? &info->shape : NULL;
     return NULL;
 }
 
@@ -265,4 +282,50 @@ OrtStatus *ort_GetSequenceElementType(const OrtSequenceTypeInfo *info, OrtTypeIn
 
 OrtStatus *ort_GetOptionalContainedTypeInfo(const OrtOptionalTypeInfo *info, OrtTypeInfo **out) {
     return describe_items(info, out);
+}
+
+/* ---- Types for the model editor ---- */
+
+OrtStatus *ort_CreateTensorTypeInfo(const OrtTensorTypeAndShapeInfo *shape, OrtTypeInfo **out) {
+    GIVEN(shape && out);
+    linnet_port port = port_of_shape(shape);
+    return type_info_create(&port, out);
+}
+
+OrtStatus *ort_CreateSparseTensorTypeInfo(const OrtTensorTypeAndShapeInfo *shape,
+                                          OrtTypeInfo **out) {
+    GIVEN(shape && out);
+    ORT_TRY(ort_CreateTensorTypeInfo(shape, out));
+    (*out)->is_sparse = true;
+    return NULL;
+}
+
+/* `container` is its bits of a linnet_type, and `too_deep` those that the item cannot have. */
+static OrtStatus *create_container_info(unsigned container, unsigned too_deep,
+                                        const OrtTypeInfo *item, OrtTypeInfo **out) {
+    if (item->is_sparse || item->type & too_deep)
+        return fail(ORT_NOT_IMPLEMENTED,
+                    "containers nest only as an optional sequence of maps of dense tensors");
+    linnet_port port = port_of_shape(&item->shape);
+    port.type = (linnet_type)(item->type | container);
+    return type_info_create(&port, out);
+}
+
+OrtStatus *ort_CreateMapTypeInfo(ONNXTensorElementDataType keys, const OrtTypeInfo *values,
+                                 OrtTypeInfo **out) {
+    GIVEN(values && out);
+    if (!engine_type(keys))
+        return BAD_ARGUMENT("there is no element type %d for a map's keys", (int)keys);
+    return create_container_info(LINNET_MAP_OF(engine_type(keys), 0),
+                                 LINNET_MAP_KEYS | LINNET_SEQUENCE | LINNET_OPTIONAL, values, out);
+}
+
+OrtStatus *ort_CreateSequenceTypeInfo(const OrtTypeInfo *item, OrtTypeInfo **out) {
+    GIVEN(item && out);
+    return create_container_info(LINNET_SEQUENCE, LINNET_SEQUENCE | LINNET_OPTIONAL, item, out);
+}
+
+OrtStatus *ort_CreateOptionalTypeInfo(const OrtTypeInfo *item, OrtTypeInfo **out) {
+    GIVEN(item && out);
+    return create_container_info(LINNET_OPTIONAL, LINNET_OPTIONAL, item, out);
 }

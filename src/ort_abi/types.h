@@ -38,12 +38,15 @@ struct OrtTensorTypeAndShapeInfo {
 struct OrtTypeInfo {
     linnet_type type;                /* with its containers */
     OrtTensorTypeAndShapeInfo shape; /* of the innermost tensors */
+    bool is_sparse;                  /* only CreateSparseTensorTypeInfo makes one */
 };
 
 /* These copy the port's type, rank, dims and dim_names, which may be null. Any negative size
  * becomes -1. */
 OrtStatus *shape_info_create(const linnet_port *port, OrtTensorTypeAndShapeInfo **out);
 OrtStatus *type_info_create(const linnet_port *port, OrtTypeInfo **out);
+/* The same for an info that lasts as long as `memory`, and is not released. */
+OrtStatus *type_info_fill(region *memory, const linnet_port *port, OrtTypeInfo *info);
 linnet_port port_of_shape(const OrtTensorTypeAndShapeInfo *info);
 
 #endif
