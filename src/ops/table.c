@@ -8,17 +8,18 @@
 
 typedef const op *const family[];
 extern family flex_attention_ops, group_query_ops, linear_attention_ops, multi_head_ops,
-    attention_ops, rotary_ops, stateful_ops, context_ops, branch_ops, loop_ops, scan_ops,
-    activated_conv_ops, col2im_ops, conv_ops, deform_ops, dynamic_pads_ops, word_embedding_ops,
-    suppress_ops, region_ops, activation_ops, binary_ops, cast_ops, unary_ops, decoding_ops,
-    generation_ops, activated_product_ops, determinant_ops, einsum_ops, grouped_matmul_ops,
-    matmul_ops, encoder_ops, feature_ops, linear_model_ops, svm_ops, tree_ops, distance_ops,
-    hash_ops, generate_ops, index_ops, join_ops, pad_ops, select_ops, shape_ops, strided_ops,
-    layer_norm_ops, normalize_ops, statistics_ops, pool_ops, masked_pool_ops, block_ops,
-    quantized_layer_ops, gguf_ops, integer_product_ops, code_ops, wrapper_ops, quantize_ops,
-    four_bit_product_ops, random_ops, recurrent_ops, attention_lstm_ops, reduce_ops, search_ops,
-    unique_ops, grid_ops, resize_ops, map_ops, optional_ops, sequence_ops, filter_ops, spectrum_ops,
-    ngram_ops, string_ops, tokenizer_ops, loss_ops, optimizer_ops;
+    attention_ops, rotary_ops, causal_conv_ops, tensor_scatter_ops, context_ops, branch_ops,
+    loop_ops, scan_ops, activated_conv_ops, col2im_ops, conv_ops, deform_ops, dynamic_pads_ops,
+    word_embedding_ops, suppress_ops, region_ops, activation_ops, binary_ops, cast_ops, unary_ops,
+    gate_ops, decoding_ops, generation_ops, activated_product_ops, determinant_ops, einsum_ops,
+    grouped_matmul_ops, matmul_ops, expert_ops, routing_ops, encoder_ops, feature_ops,
+    linear_model_ops, svm_ops, tree_ops, distance_ops, hash_ops, generate_ops, index_ops, join_ops,
+    pad_ops, select_ops, shape_ops, strided_ops, layer_norm_ops, normalize_ops, statistics_ops,
+    gated_norm_ops, branch_stream_ops, pool_ops, masked_pool_ops, block_ops, quantized_layer_ops,
+    gguf_ops, integer_product_ops, code_ops, wrapper_ops, quantize_ops, four_bit_product_ops,
+    random_ops, recurrent_ops, attention_lstm_ops, reduce_ops, search_ops, unique_ops, grid_ops,
+    resize_ops, map_ops, optional_ops, sequence_ops, filter_ops, spectrum_ops, ngram_ops,
+    ngram_hash_ops, string_ops, tokenizer_ops, loss_ops, optimizer_ops;
 
 #define FAMILY(name) IF_BUILT(family_##name, name)
 
@@ -26,7 +27,8 @@ extern family flex_attention_ops, group_query_ops, linear_attention_ops, multi_h
 const op *const *const op_families[] = {
     /* attention/ */
     FAMILY(flex_attention_ops), FAMILY(group_query_ops), FAMILY(linear_attention_ops),
-    FAMILY(multi_head_ops), FAMILY(attention_ops), FAMILY(rotary_ops), FAMILY(stateful_ops),
+    FAMILY(multi_head_ops), FAMILY(attention_ops), FAMILY(rotary_ops),
+    FAMILY(causal_conv_ops), FAMILY(tensor_scatter_ops),
     /* control/ */
     FAMILY(context_ops), FAMILY(branch_ops), FAMILY(loop_ops), FAMILY(scan_ops),
     /* conv/ */
@@ -36,11 +38,12 @@ const op *const *const op_families[] = {
     FAMILY(suppress_ops), FAMILY(region_ops),
     /* elementwise/ */
     FAMILY(activation_ops), FAMILY(binary_ops), FAMILY(cast_ops), FAMILY(unary_ops),
+    FAMILY(gate_ops),
     /* generation/ */
     FAMILY(decoding_ops), FAMILY(generation_ops),
     /* matmul/ */
     FAMILY(activated_product_ops), FAMILY(determinant_ops), FAMILY(einsum_ops),
-    FAMILY(grouped_matmul_ops), FAMILY(matmul_ops),
+    FAMILY(grouped_matmul_ops), FAMILY(matmul_ops), FAMILY(expert_ops), FAMILY(routing_ops),
     /* ml/ */
     FAMILY(encoder_ops), FAMILY(feature_ops), FAMILY(linear_model_ops), FAMILY(svm_ops),
     FAMILY(tree_ops), FAMILY(distance_ops), FAMILY(hash_ops),
@@ -49,6 +52,7 @@ const op *const *const op_families[] = {
     FAMILY(shape_ops), FAMILY(strided_ops),
     /* norm/ */
     FAMILY(layer_norm_ops), FAMILY(normalize_ops), FAMILY(statistics_ops),
+    FAMILY(gated_norm_ops), FAMILY(branch_stream_ops),
     /* pool/ */
     FAMILY(pool_ops), FAMILY(masked_pool_ops),
     /* quantize/ */
@@ -67,7 +71,7 @@ const op *const *const op_families[] = {
     /* signal/ */
     FAMILY(filter_ops), FAMILY(spectrum_ops),
     /* text/ */
-    FAMILY(ngram_ops), FAMILY(string_ops), FAMILY(tokenizer_ops),
+    FAMILY(ngram_ops), FAMILY(ngram_hash_ops), FAMILY(string_ops), FAMILY(tokenizer_ops),
     /* training/ */
     FAMILY(loss_ops), FAMILY(optimizer_ops),
 };

@@ -1,4 +1,4 @@
-/* float32 RotaryEmbedding. */
+/* float32 RotaryEmbedding and MRotaryEmbedding. */
 #include "cpu/attention/rotary.h"
 #include "cpu/registry.h"
 
@@ -14,7 +14,9 @@ void rotate_floats(const rotary_config *kernels, const rotation *r, size_t row, 
 static linnet_status *plan_rotary(const op_call *c, step_needs *needs) {
     needs->overwrite = 1;
     needs->flops = 3.0 * (double)tensor_count(c->out[0]);
-    return describe_rotary(c, c->plan);
+    TRY(describe_rotary(c, c->plan));
+    needs->scratch = size_product(mixed_table_size(c->plan), sizeof(float));
+    return NULL;
 }
 
 static void rotary_part(const op_call *c, range heads, size_t thread) {
@@ -31,10 +33,14 @@ static void rotary_part(const op_call *c, range heads, size_t thread) {
 }
 
 static linnet_status *run_rotary(const op_call *c) {
-    const rotary_layer *l = c->plan;
-    size_t count = tensor_count(c->out[0]), heads = count / (size_t)l->width;
-    TRY(check_rotary_positions(l));
-    run_in_parts(c, heads, task_count(c->team, heads, count, ELEMENTS_PER_TASK), rotary_part);
+    rotary_layer l = *(const rotary_layer *)c->plan;
+    size_t count = tensor_count(c->out[0]), heads = count / (size_t)l.width;
+    tensor mixed[2];
+    TRY(prepare_rotation(c, &l, LINNET_FLOAT32, mixed));
+    op_call prepared = *c;
+    prepared.plan = &l;
+    run_in_parts(&prepared, heads, task_count(c->team, heads, count, ELEMENTS_PER_TASK),
+                 rotary_part);
     return NULL;
 }
 

@@ -6,13 +6,6 @@
 
 #include <math.h>
 
-enum {
-    ROUNDING_LEVEL = 4,
-    /* From this many rows, it pays to expand the weights to floats, this deep at a time. */
-    ROWS_WORTH_EXPANDING = 10,
-    EXPANDED_DEPTH = 384
-};
-
 typedef struct {
     size_t rows, depth, columns, panels;
     bool rounded, expands;
@@ -109,33 +102,39 @@ static void multiply_quantized(const op_call *c, range rows, range panels) {
     }
 }
 
-static void multiply_expanded(const op_call *c, range rows, range panels, range blocks,
-                              float *expanded) {
-    const block_weights *w = c->state;
-    const blocks_plan *p = c->plan;
+void multiply_expanded(const block_weights *w, const block_strip *s, size_t depth, range blocks,
+                       bool has_next_panel, float *expanded) {
     const gemm_config *gemm = f32_gemm(w->target->isa);
     size_t k = blocks.begin * w->layout.depth, count = blocks.end - blocks.begin,
            block_size = w->panel_size / w->layout.blocks;
+    const uint32_t *first = s->panel + blocks.begin * block_size;
+    w->kernels->expand_blocks(&w->layout, expanded, round_up(s->columns, gemm->column_unit), first,
+                              count);
+    gemm->gemm(
+        &(gemm_strip){.rows = s->rows,
+                      .columns = s->columns,
+                      .depth = min_size(count * w->layout.depth, depth - k),
+                      .a = (const float *)s->a + k,
+                      .a_stride = depth,
+                      .b = expanded,
+                      .c = s->y,
+                      .c_stride = s->stride,
+                      .bias = k ? NULL : s->bias,
+                      .addend = k ? s->y : s->residual,
+                      .upcoming = (const float *)first + (has_next_panel ? w->panel_size : 0),
+                      .upcoming_count = count * block_size});
+}
+
+static void expand_panels(const op_call *c, range rows, range panels, range blocks,
+                          float *expanded) {
+    const block_weights *w = c->state;
+    const blocks_plan *p = c->plan;
     for (size_t panel = panels.begin;
          panel < panels.end && !stop_due_at(panel, (rows.end - rows.begin) * EXPANDED_DEPTH);
          panel++) {
         block_strip s = strip_at(c, rows, panel);
-        const uint32_t *first = s.panel + blocks.begin * block_size;
-        w->kernels->expand_blocks(&w->layout, expanded, round_up(s.columns, gemm->column_unit),
-                                  first, count);
-        gemm->gemm(&(gemm_strip){.rows = s.rows,
-                                 .columns = s.columns,
-                                 .depth = min_size(count * w->layout.depth, p->depth - k),
-                                 .a = floats_of(c->in[0]) + rows.begin * p->depth + k,
-                                 .a_stride = p->depth,
-                                 .b = expanded,
-                                 .c = s.y,
-                                 .c_stride = s.stride,
-                                 .bias = k ? NULL : s.bias,
-                                 .addend = k ? s.y : s.residual,
-                                 .upcoming = (const float *)first +
-                                             (panel + 1 < panels.end ? w->panel_size : 0),
-                                 .upcoming_count = count * block_size});
+        s.a = floats_of(c->in[0]) + rows.begin * p->depth;
+        multiply_expanded(w, &s, p->depth, blocks, panel + 1 < panels.end, expanded);
         if (blocks.end == w->layout.blocks)
             activate(c, &s, s.columns);
     }
@@ -144,7 +143,7 @@ static void multiply_expanded(const op_call *c, range rows, range panels, range 
 static void multiply_parts(const op_call *c, range parts, bool expands, size_t thread) {
     const block_weights *w = c->state;
     const blocks_plan *p = c->plan;
-    size_t passes = divide_up(w->layout.blocks, EXPANDED_DEPTH / w->layout.depth);
+    size_t passes = expanding_passes(&w->layout);
     for (size_t part = parts.begin; part < parts.end; part++) {
         range units =
                   share_of(divide_up(p->rows, p->row_unit), p->row_parts, part / p->column_parts),
@@ -153,8 +152,8 @@ static void multiply_parts(const op_call *c, range parts, bool expands, size_t t
         if (!expands)
             multiply_quantized(c, rows, panels);
         for (size_t i = 0; expands && i < passes && !stop_due(); i++)
-            multiply_expanded(c, rows, panels, share_of(w->layout.blocks, passes, i),
-                              scratch_of(c, thread));
+            expand_panels(c, rows, panels, share_of(w->layout.blocks, passes, i),
+                          scratch_of(c, thread));
     }
 }
 
@@ -168,12 +167,16 @@ static void expanded_parts(const op_call *c, range parts, size_t thread) {
 
 /* Quantised weights are multiplied as stored, and the zero point times a block's sum is taken off
  * afterwards. An infinity would then cancel itself, and a huge number the rest of its block. */
-static bool has_modest_sums(const op_call *c) {
-    const block_summary *end = summaries_of(c, ((const blocks_plan *)c->plan)->rows);
+bool are_modest(const block_summary *summaries, size_t count) {
     bool modest = true;
-    for (const block_summary *s = summaries_of(c, 0); s < end; s++)
-        modest &= fabsf(s->sum) < 0x1p20f;
+    for (size_t i = 0; i < count; i++)
+        modest &= fabsf(summaries[i].sum) < 0x1p20f;
     return modest;
+}
+
+static bool has_modest_sums(const op_call *c) {
+    return are_modest(summaries_of(c, 0), ((const blocks_plan *)c->plan)->rows *
+                                              ((const block_weights *)c->state)->layout.blocks);
 }
 
 static linnet_status *run_blocks(const op_call *c) {

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-enum { DEEPEST_BLOCK = 256 };
-
 typedef struct {
     const blocks_params *params;
     const tensor *weights, *scales, *zero_points, *factors; /* the last two may be null */
@@ -73,21 +71,31 @@ static uint32_t read_word(const blocks_job *job, size_t column, size_t k) {
     return word;
 }
 
+void store_block(const block_weights *w, float scale, float zero_point, const uint32_t *words,
+                 uint32_t *out) {
+    const block_layout *l = &w->layout;
+    size_t width = w->kernels->nr;
+    memcpy(out, &scale, sizeof scale);
+    if (l->has_zero_points)
+        memcpy(out += width, &zero_point, sizeof zero_point);
+    for (const uint32_t *end = words + l->depth * l->bits / 32; words < end; words++) {
+        out += width;
+        *out = l->bits == 4 ? spread_nibbles(*words & 0xffff) | spread_nibbles(*words >> 16) << 4
+                            : *words;
+    }
+}
+
 static void pack_block(const blocks_job *job, size_t column, size_t k, uint32_t *out) {
     const blocks_params *p = job->params;
     const block_layout *l = &job->packed->layout;
-    size_t width = job->packed->kernels->nr, block = k / (size_t)p->shape.block_size;
+    size_t block = k / (size_t)p->shape.block_size, step = l->bits == 4 ? 8 : 4;
     float scale = (float)real_at(job->scales, scale_place(p, column, block)) *
                   (job->factors ? floats_of(job->factors)[column] : 1);
-    memcpy(out, &scale, sizeof scale);
-    if (l->has_zero_points)
-        memcpy(out += width, &(float){zero_point_at(job, column, block)}, sizeof(float));
-    for (size_t end = k + l->depth, step = l->bits == 4 ? 8 : 4; k < end; k += step) {
-        uint32_t word = read_word(job, column, k);
-        out += width;
-        *out =
-            l->bits == 4 ? spread_nibbles(word & 0xffff) | spread_nibbles(word >> 16) << 4 : word;
-    }
+    uint32_t words[DEEPEST_BLOCK / 4];
+    for (size_t i = 0; i < l->depth * l->bits / 32; i++)
+        words[i] = read_word(job, column, k + i * step);
+    store_block(job->packed, scale, l->has_zero_points ? zero_point_at(job, column, block) : 0,
+                words, out);
 }
 
 static void pack_panel(void *context, size_t panel, size_t thread) {
@@ -104,6 +112,28 @@ static void pack_panel(void *context, size_t panel, size_t thread) {
     (void)thread;
 }
 
+void lay_out_blocks(const cpu_target *target, const nbits_params *shape, bool has_zero_points,
+                    float zero_point, block_weights *w) {
+    size_t depth = block_depth(shape);
+    *w = (block_weights){target,
+                         block_gemm_config_for(target->isa),
+                         {shape->bits > 4 ? 8 : 4, depth, divide_up((size_t)shape->K, depth),
+                          has_zero_points, zero_point}};
+    w->panel_size = w->layout.blocks * block_rows(&w->layout) * w->kernels->nr;
+}
+
+linnet_status *store_panels(compiler *cc, block_weights *w, size_t panels, task_function *pack,
+                            void *job) {
+    float *memory;
+    TRY(store_weights(cc, size_product(panels, w->panel_size), &memory));
+    w->panels = (uint32_t *)memory;
+    team alone = {.size = 1};
+    if (must_pack(cc))
+        team_run(panels * w->panel_size < ELEMENTS_PER_TASK ? &alone : &cc->threads, panels, pack,
+                 job);
+    return NULL;
+}
+
 static const tensor *constant_at(const node *n, size_t slot) {
     return n->inputs[slot] ? &n->inputs[slot]->t : NULL;
 }
@@ -116,20 +146,8 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
                       constant_at(n, BLOCKS_ZERO_POINTS),
                       constant_at(n, LINEAR_SCALE),
                       w};
-    size_t depth = block_depth(&p->shape);
-    *w = (block_weights){&cc->target,
-                         block_gemm_config_for(cc->target.isa),
-                         {p->shape.bits > 4 ? 8 : 4, depth, divide_up((size_t)p->shape.K, depth),
-                          zero_points_vary(&job), zero_point_at(&job, 0, 0)}};
-    size_t panels = divide_up((size_t)p->shape.N, w->kernels->nr);
-    w->panel_size = w->layout.blocks * block_rows(&w->layout) * w->kernels->nr;
-    float *memory;
-    TRY(store_weights(cc, size_product(panels, w->panel_size), &memory));
-    w->panels = (uint32_t *)memory;
-    team alone = {.size = 1};
-    if (must_pack(cc))
-        team_run(panels * w->panel_size < ELEMENTS_PER_TASK ? &alone : &cc->threads, panels,
-                 pack_panel, &job);
+    lay_out_blocks(&cc->target, &p->shape, zero_points_vary(&job), zero_point_at(&job, 0, 0), w);
+    TRY(store_panels(cc, w, divide_up((size_t)p->shape.N, w->kernels->nr), pack_panel, &job));
     release_packed(cc, n, LINEAR_WEIGHTS);
     release_packed(cc, n, BLOCKS_SCALES);
     if (job.zero_points)

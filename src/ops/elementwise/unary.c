@@ -1,5 +1,6 @@
 /* Functions of one element. */
 #include "ops/common.h"
+#include "ops/elementwise/logistic.h"
 
 #include <float.h>
 
@@ -42,12 +43,6 @@ static double relu(double x) {
 }
 static double sign(double x) {
     return isnan(x) ? x : (x > 0) - (x < 0);
-}
-static double sigmoid(double x) {
-    return 1 / (1 + exp(-x));
-}
-static double softplus(double x) {
-    return x > 40 ? x : log1p(exp(x));
 }
 static double softsign(double x) {
     return x / (1 + fabs(x));

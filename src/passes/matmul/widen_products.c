@@ -51,6 +51,26 @@ linnet_status *widen_node(graph *g, node *n) {
     return NULL;
 }
 
+/* com.microsoft's operators whose tuned kernels take the nodes as they are. */
+static bool is_contrib_layer(const node *n) {
+#define LAYER(name) IF_BUILT(name, #name)
+    static const char *const names[] = {LAYER(CausalConvWithState),
+                                        LAYER(GatedAdd),
+                                        LAYER(GatedDeltaNet),
+                                        LAYER(GatedRMSNorm),
+                                        LAYER(LinearAttention),
+                                        LAYER(MoE),
+                                        LAYER(MRotaryEmbedding),
+                                        LAYER(QMoE),
+                                        LAYER(RotaryEmbedding),
+                                        LAYER(ScaledSiLU),
+                                        LAYER(VarlenCausalConvWithState)};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (names[i] && node_is_contrib(n, names[i]))
+            return true;
+    return false;
+}
+
 static bool is_product(const node *n) {
     static const char *const names[] = {"MatMul",
                                         "Gemm",
@@ -66,7 +86,7 @@ static bool is_product(const node *n) {
     for (size_t i = 0; i < COUNT_OF(names); i++)
         if (node_is(n, names[i]))
             return true;
-    return n->op->infer == infer_attention || node_is_in(n, "com.microsoft", "RotaryEmbedding");
+    return n->op->infer == infer_attention || is_contrib_layer(n);
 }
 
 linnet_status *widen_products(graph *g) {

@@ -1,5 +1,6 @@
 """Rotary embeddings."""
 
+import numpy as np
 import pytest
 
 from tests.python.attention.test_operators import tables
@@ -34,3 +35,36 @@ def test_a_position_outside_the_tables_is_refused(position):
     g = Graph(23)
     y = g.RotaryEmbedding(data(g, 1, 2, 1, 4), *tables(g, 12, 2), g.given([[position]]))
     assert_refused(g, y, f"position {position} is outside")
+
+
+def test_tables_for_whole_heads_when_a_part_is_turned():
+    g = Graph()
+    how = {"rotary_embedding_dim": 4, "num_heads": 2} | MICROSOFT
+    check(g, g.RotaryEmbedding(data(g, 1, 3, 16), g.given([[0, 5, 2]]), *tables(g, 6, 4), **how))
+
+
+def multimodal(g, positions, sections, width, **how):
+    _, batch, length = positions.shape
+    x = data(g, *pick(g, (batch, 3, length, width), (batch, length, 3 * width)))
+    inputs = [g.Neg(x), g.given(positions), *tables(g, 12, 12)]
+    return g.MRotaryEmbedding(*inputs, mrope_section=sections, num_heads=3, **how, **MICROSOFT)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_multimodal_rotary_embedding(isa):
+    for g in seeded(20):
+        how = some(g, interleaved=1, mrope_layout=1, scale=1.5, rotary_embedding_dim=24)
+        width = pick(g, 24, 40) if "rotary_embedding_dim" in how else 24
+        sections = pick(g, [4, 4, 4], [12, 0, 0], [1, 8, 3], [6, 2, 4])
+        positions = g.rng.integers(0, 12, (3, pick(g, 1, 2), pick(g, 1, 5)))
+        y = multimodal(g, positions, sections, width, **how)
+        assert "MRotaryEmbedding (vector)" in check(g, y, isa=isa)
+
+
+@pytest.mark.parametrize(
+    ("last", "sections", "message"),
+    [(12, [4, 4, 4], "position 12 is outside"), (0, [4, 4, 5], "add up"), (0, [6, 6], "three")],
+)
+def test_what_a_multimodal_embedding_refuses(last, sections, message):
+    g = Graph()
+    assert_refused(g, multimodal(g, np.array([[[0]], [[0]], [[last]]]), sections, 24), message)

@@ -44,19 +44,4 @@ static inline const rotary_config *rotary_config_for(instruction_set isa) {
     return CONFIG_FOR(isa, rotary_config);
 }
 
-typedef struct {
-    /* state[i][j] = state[i][j] * decay[i] + key[i] * update[j] */
-    void (*remember)(float *state, const float *decay, const float *key, const float *update,
-                     size_t rows, size_t columns);
-    /* y[i] = bias + the sum of weights[tap] * x[i + tap * dilation] */
-    void (*filter)(float *y, const float *x, const float *weights, size_t taps, size_t dilation,
-                   float bias, size_t count);
-} stateful_config;
-
-DECLARE_CONFIGS(stateful_config, stateful_config);
-
-static inline const stateful_config *stateful_config_for(instruction_set isa) {
-    return CONFIG_FOR(isa, stateful_config);
-}
-
 #endif

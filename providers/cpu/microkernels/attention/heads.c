@@ -191,32 +191,6 @@ static void rotate_kernel(float *y, const float *x, const float *cosines, const 
     }
 }
 
-static void remember_kernel(float *state, const float *decay, const float *key, const float *update,
-                            size_t rows, size_t columns) {
-    for (size_t i = 0; i < rows; i++, state += columns) {
-        vec kept = vec_of(decay[i]), added = vec_of(key[i]);
-        size_t j = 0;
-        for (; j + LANES <= columns; j += LANES)
-            vec_store(state + j, vec_fma(added, vec_load(update + j), vec_load(state + j) * kept));
-        if (j < columns)
-            vec_store_part(state + j,
-                           vec_fma(added, vec_load_part(update + j, columns - j),
-                                   vec_load_part(state + j, columns - j) * kept),
-                           columns - j);
-    }
-}
-
-static void filter_kernel(float *y, const float *x, const float *weights, size_t taps,
-                          size_t dilation, float bias, size_t count) {
-    for (size_t at = 0; at < count; at += LANES) {
-        vec sum = vec_of(bias);
-        for (size_t tap = 0; tap < taps; tap++)
-            sum = vec_fma(vec_of(weights[tap]), vec_load_some(x + at + tap * dilation, count - at),
-                          sum);
-        vec_store_some(y + at, sum, count - at);
-    }
-}
-
 /* Written on bits, so that the compiler vectorises it. */
 static void mask_to_bias_kernel(float *restrict y, const uint8_t *restrict mask, size_t count) {
     for (size_t i = 0; i < count; i++) {
@@ -229,5 +203,3 @@ const attention_config ISA_SYMBOL(attention_config) = {multiply_kernel, exponent
                                                        mask_to_bias_kernel};
 
 const rotary_config ISA_SYMBOL(rotary_config) = {rotate_kernel};
-
-const stateful_config ISA_SYMBOL(stateful_config) = {remember_kernel, filter_kernel};
