@@ -1,6 +1,7 @@
 """A pytest plugin that keeps the small models that tests run, with their inputs, as seeds.
 
-A seed is a ModelProto with a field of ours for each input: see fuzz_run.c."""
+A seed is a ModelProto with a field of ours for each input: see fuzz_run.c.
+.ort files are kept as they are."""
 
 import collections
 import contextlib
@@ -14,6 +15,7 @@ from onnx import numpy_helper
 from tools import native
 
 FOLDER = native.ROOT / "build/seeds/model"
+ORT_FOLDER = FOLDER.with_name("ort")
 FEED_TAG = b"\xa2\x06"
 LARGEST, MOST_ALIKE, FEED_BYTES = 24_000, 4, 512
 alike = collections.Counter()
@@ -53,6 +55,9 @@ def keep(model, tensors):
 def record(source, feeds):
     if not isinstance(source, bytes) or len(source) > LARGEST:
         return
+    if source[4:8] == b"ORTM":
+        (ORT_FOLDER / hashlib.sha1(source).hexdigest()).write_bytes(source)
+        return
     model = onnx.load_from_string(source)
     nodes = model.graph.node
     kind = tuple((n.op_type, len(n.input), *(a.name for a in n.attribute)) for n in nodes)
@@ -73,6 +78,7 @@ def record(source, feeds):
 
 def pytest_configure():
     FOLDER.mkdir(parents=True, exist_ok=True)
+    ORT_FOLDER.mkdir(exist_ok=True)
     create, run = native.Session.__init__, native.Session.run
 
     def create_and_note(self, model, **options):
