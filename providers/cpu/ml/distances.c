@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* A piece of a panel stays in the nearest caches while a band of rows passes over it. */
-enum { PIECE_DEPTH = 256, BAND_ROWS = 64 };
+enum { PIECE_DEPTH = 128, BAND_ROWS = 128 };
 
 typedef struct {
     const cpu_target *target;
@@ -32,8 +32,8 @@ static void pack_piece(const distance_state *s, const tensor *b, size_t panel, r
         transpose_floats(s->target->isa, (float *)out, s->width, in, depth, points, count);
         return;
     }
-    for (size_t i = 0; i < points; i++)
-        for (size_t k = 0; k < count; k++)
+    for (size_t k = 0; k < count; k++)
+        for (size_t i = 0; i < points; i++)
             memcpy(out + (k * s->width + i) * sizeof(double), in + (i * depth + k) * sizeof(double),
                    sizeof(double));
 }
@@ -114,7 +114,9 @@ static linnet_status *prepare_distances(compiler *cc, node *n, const kernel **ch
     size_t size = linnet_type_size(b->type);
     *s = (distance_state){&cc->target, kernels, size, kernels->panel_bytes / size};
     *chosen = &tuned;
-    return b->known && b->rank == 2 && tensor_count(b) ? pack_points(cc, n, s) : NULL;
+    /* A few points would be mostly padding. */
+    bool packs = b->known && b->rank == 2 && b->dims[1] && (size_t)b->dims[0] >= s->width / 4;
+    return packs ? pack_points(cc, n, s) : NULL;
 }
 
 const kernel_candidate distances_candidate = {"distances", "", NULL, prepare_distances};

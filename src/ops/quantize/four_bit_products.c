@@ -104,6 +104,8 @@ static linnet_status *infer_fpq4(op_call *c) {
     TRY(expect_length(c, FPQ4_WEIGHTS,
                       (size_t)columns * divide_up((size_t)depth, FPQ4_DEPTH) *
                           block_bytes(c->node)));
+    if (c->in[0]->rank == UNKNOWN_RANK)
+        return NULL;
     return matmul_shape(c->dims, c->in[0], &SHAPE(depth, columns), false, c->out[0]);
 }
 
@@ -128,7 +130,7 @@ const op *const four_bit_product_ops[] = {
        PARAMS(bnb4_params, INT_REQUIRED(bnb4_params, K), INT_REQUIRED(bnb4_params, N),
               INT_REQUIRED(bnb4_params, block_size), INT_REQUIRED(bnb4_params, quant_type),
               INT_OR(bnb4_params, transB, 1), IGNORED(training_mode))),
-    OP(MatMulFpQ4, 1, "T*i>T", TYPE_BIT(LINNET_FLOAT32), infer_fpq4, run_fpq4, PRODUCT,
+    OP(MatMulFpQ4, 1, "T*i>T", TYPE_BIT(LINNET_FLOAT32), infer_fpq4, run_fpq4, OP_ANY_RANK, PRODUCT,
        PARAMS(fpq4_params, INT_OR(fpq4_params, blk_quant_type, 1))),
     NULL,
 };

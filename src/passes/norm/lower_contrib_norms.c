@@ -86,7 +86,7 @@ static linnet_status *lower_image_scaler(graph *g, node *n) {
     if (x->rank != 4 || dim_is_symbolic(x->dims[1]))
         return NULL;
     if (p->bias.count)
-        TRY(graph_add_constant(g, &(tensor){LINNET_FLOAT32, 3, .dims = {x->dims[1], 1, 1}},
+        TRY(graph_add_constant(g, &(tensor){LINNET_FLOAT32, 3, .dims = {(dim)p->bias.count, 1, 1}},
                                p->bias.at, &bias));
     TRY(add_with_number(g, n, "Mul", n->inputs[0], p->scale, &y));
     TRY(add_addend(g, n, &y, bias));

@@ -68,8 +68,7 @@ linnet_status *lower_bnb4(graph *g, node *n) {
 
 linnet_status *lower_fpq4(graph *g, node *n) {
     const tensor *blob = &n->inputs[FPQ4_WEIGHTS]->t, *shape = &n->inputs[FPQ4_SHAPE]->t;
-    if (!blob->known || !tensor_count(blob) || !shape->known ||
-        n->outputs[0]->t.rank == UNKNOWN_RANK)
+    if (!blob->known || !tensor_count(blob) || !shape->known)
         return NULL;
     nbits_params p = {int_at(shape, 0), int_at(shape, 1), 4, FPQ4_DEPTH};
     size_t blocks = divide_up((size_t)p.K, FPQ4_DEPTH), count = (size_t)p.N * blocks;

@@ -62,37 +62,40 @@ static void add_row(const typed_product *p, size_t row) {
     }
 }
 
-/* Some of B, padded with zeros to a tile's width. */
+/* Some of B, padded with zeros to whole vectors. */
 typedef struct {
     size_t k, depth, column, width;
     dvec rows[BLOCK_DEPTH][TILE_VECTORS];
 } block;
 
-INLINE dvec load_within(const double *x, size_t v, size_t width) {
-    size_t at = v * DOUBLE_LANES;
-    return at < width ? dvec_load_some(x + at, width - at) : dvec_of(0);
-}
-
-static void add_tile(const typed_product *p, const block *b, size_t row) {
+/* Takes `vectors` from the block's vector `first` on, which may be short if it is the only one. */
+INLINE void add_tile(const typed_product *p, const block *b, size_t row, size_t first,
+                     size_t vectors) {
     const double *a = (const double *)p->a + row * p->depth + b->k;
-    double *c = (double *)p->c + row * p->columns + b->column;
-    dvec sums[TILE_ROWS][TILE_VECTORS], spilled[TILE_ROWS][TILE_VECTORS];
-    for (size_t i = 0; i < (size_t)TILE_ROWS * TILE_VECTORS; i++)
-        spilled[i / TILE_VECTORS][i % TILE_VECTORS] =
-            load_within(c + i / TILE_VECTORS * p->columns, i % TILE_VECTORS, b->width);
+    double *c = (double *)p->c + row * p->columns + b->column + first * DOUBLE_LANES;
+    size_t count = vectors == 1 ? b->width - first * DOUBLE_LANES : DOUBLE_LANES;
+    dvec sums[TILE_ROWS][TILE_VECTORS];
     FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
-        FOR_UNROLLED (size_t v = 0; v < TILE_VECTORS; v++)
-            sums[r][v] = spilled[r][v];
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            sums[r][v] = dvec_load_some(c + r * p->columns + v * DOUBLE_LANES, count);
     for (size_t k = 0; k < b->depth; k++)
         FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
-            FOR_UNROLLED (size_t v = 0; v < TILE_VECTORS; v++)
-                sums[r][v] = dvec_fma(dvec_of(a[r * p->depth + k]), b->rows[k][v], sums[r][v]);
+            FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+                sums[r][v] =
+                    dvec_fma(dvec_of(a[r * p->depth + k]), b->rows[k][first + v], sums[r][v]);
     FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
-        FOR_UNROLLED (size_t v = 0; v < TILE_VECTORS; v++)
-            spilled[r][v] = sums[r][v];
-    for (size_t r = 0; r < TILE_ROWS; r++)
-        for (size_t at = 0; at < b->width; at += DOUBLE_LANES)
-            dvec_store_some(c + r * p->columns + at, spilled[r][at / DOUBLE_LANES], b->width - at);
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            dvec_store_some(c + r * p->columns + v * DOUBLE_LANES, sums[r][v], count);
+}
+
+static void add_block(const typed_product *p, const block *b, range rows) {
+    for (size_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
+        if (b->width == TILE_WIDTH)
+            add_tile(p, b, row, 0, TILE_VECTORS);
+        else
+            for (size_t v = 0; v * DOUBLE_LANES < b->width; v++)
+                add_tile(p, b, row, v, 1);
+    }
 }
 
 static void add_band(const typed_product *p, range rows) {
@@ -105,10 +108,10 @@ static void add_band(const typed_product *p, range rows) {
             const double *first = (const double *)p->b + b.k * p->columns + b.column;
             b.width = min_size(TILE_WIDTH, p->columns - b.column);
             for (size_t k = 0; k < b.depth; k++)
-                for (size_t v = 0; v < TILE_VECTORS; v++)
-                    b.rows[k][v] = load_within(first + k * p->columns, v, b.width);
-            for (size_t row = rows.begin; row < rows.end; row += TILE_ROWS)
-                add_tile(p, &b, row);
+                for (size_t i = 0; i < b.width; i += DOUBLE_LANES)
+                    b.rows[k][i / DOUBLE_LANES] =
+                        dvec_load_some(first + k * p->columns + i, b.width - i);
+            add_block(p, &b, rows);
         }
     }
 }

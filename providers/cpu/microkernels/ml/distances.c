@@ -5,41 +5,50 @@
 
 enum { TILE_ROWS = 4 };
 
-/* `V` is the vector's type, and starts the names of its functions. */
+/* `V` is the vector's type, and starts the names of its functions. The sums are copied before their
+ * address is taken, so that they stay in registers. */
 #define DISTANCES(name, number, V)                                                                 \
-    static void store_##name(const distance_strip *s, size_t row, const V *sums) {                 \
-        enum { WIDTH = sizeof(V) / sizeof(number) };                                               \
+    static void store_##name(const distance_strip *s, size_t row, range columns, const V *sums) {  \
         __typeof__(number) *y = (number *)s->y + row * s->y_stride;                                \
-        for (size_t at = 0; at < s->columns; at += WIDTH, sums++) {                                \
-            V sum = s->adds ? *sums + V##_load_some(y + at, s->columns - at) : *sums;              \
-            V##_store_some(y + at, s->roots ? V##_sqrt(sum) : sum, s->columns - at);               \
+        for (size_t at = columns.begin; at < columns.end;                                          \
+             at += sizeof(V) / sizeof(number), sums++) {                                           \
+            V sum = s->adds ? *sums + V##_load_some(y + at, columns.end - at) : *sums;             \
+            V##_store_some(y + at, s->roots ? V##_sqrt(sum) : sum, columns.end - at);              \
         }                                                                                          \
     }                                                                                              \
                                                                                                    \
-    INLINE void tile_of_##name(const distance_strip *s, size_t first, size_t rows) {               \
-        const number *a = (const number *)s->a + first * s->a_stride;                              \
-        const char *b = s->panel;                                                                  \
-        V sums[TILE_ROWS][TILE_VECTORS] = {0};                                                     \
+    INLINE void tile_of_##name(const distance_strip *s, size_t row, size_t rows, size_t column,    \
+                               size_t vectors) {                                                   \
+        const number *a = (const number *)s->a + row * s->a_stride;                                \
+        const char *b = (const char *)s->panel + column * sizeof(number);                          \
+        V sums[TILE_ROWS][TILE_VECTORS] = {0}, spilled[TILE_ROWS][TILE_VECTORS];                   \
         for (size_t k = 0; k < s->depth; k++, b += TILE_VECTORS * sizeof(V))                       \
             FOR_UNROLLED (size_t r = 0; r < rows; r++)                                             \
-                FOR_UNROLLED (size_t v = 0; v < TILE_VECTORS; v++) {                               \
+                FOR_UNROLLED (size_t v = 0; v < vectors; v++) {                                    \
                     V gap = V##_of(a[r * s->a_stride + k]) - V##_load(b + v * sizeof(V));          \
                     sums[r][v] = V##_fma(gap, gap, sums[r][v]);                                    \
                 }                                                                                  \
-        FOR_UNROLLED (size_t r = 0; r < rows; r++) {                                               \
-            V row[TILE_VECTORS]; /* a copy, so that the sums can stay in registers */              \
-            FOR_UNROLLED (size_t v = 0; v < TILE_VECTORS; v++)                                     \
-                row[v] = sums[r][v];                                                               \
-            store_##name(s, first + r, row);                                                       \
-        }                                                                                          \
+        FOR_UNROLLED (size_t r = 0; r < rows; r++)                                                 \
+            FOR_UNROLLED (size_t v = 0; v < vectors; v++)                                          \
+                spilled[r][v] = sums[r][v];                                                        \
+        range columns = {column,                                                                   \
+                         min_size(column + vectors * sizeof(V) / sizeof(number), s->columns)};     \
+        for (size_t r = 0; r < rows; r++)                                                          \
+            store_##name(s, row + r, columns, spilled[r]);                                         \
     }                                                                                              \
                                                                                                    \
     static void distances_of_##name(const distance_strip *s) {                                     \
+        enum { WIDTH = sizeof(V) / sizeof(number) };                                               \
         size_t row = 0;                                                                            \
-        for (; row + TILE_ROWS <= s->rows; row += TILE_ROWS)                                       \
-            tile_of_##name(s, row, TILE_ROWS);                                                     \
+        for (; row + TILE_ROWS <= s->rows; row += TILE_ROWS) {                                     \
+            if (s->columns > (size_t)TILE_VECTORS * WIDTH / 2)                                     \
+                tile_of_##name(s, row, TILE_ROWS, 0, TILE_VECTORS);                                \
+            else                                                                                   \
+                for (size_t column = 0; column < s->columns; column += WIDTH)                      \
+                    tile_of_##name(s, row, TILE_ROWS, column, 1);                                  \
+        }                                                                                          \
         for (; row < s->rows; row++)                                                               \
-            tile_of_##name(s, row, 1);                                                             \
+            tile_of_##name(s, row, 1, 0, TILE_VECTORS);                                            \
     }
 
 DISTANCES(floats, float, vec)
