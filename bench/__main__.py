@@ -6,7 +6,18 @@ import argparse
 import os
 from unittest import mock
 
-from bench import bf16, compare, limits, models, python_calls, real_models, startup, zoo
+from bench import (
+    adapters,
+    bf16,
+    compare,
+    limits,
+    models,
+    python_calls,
+    real_models,
+    sharing,
+    startup,
+    zoo,
+)
 from bench.report import Report
 from tools import native
 
@@ -38,6 +49,8 @@ def main() -> None:
         real_models.run(report, entries, threads, real_models.Method())
     if entries:
         bf16.run(report, min(args.threads))
+        adapters.run(report, min(args.threads), compare.ROUNDS)
+        sharing.run(report)
     for line in ["\n### Limits\n", *limits.lines()] if entries else []:
         report.say(line)
     details, report.lines = report.lines, []

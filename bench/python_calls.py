@@ -18,14 +18,17 @@ from tools import native
 CALLS, SAMPLES = 1000, 15
 
 
-def sessions(threads: int) -> list[Any]:
+def our_package() -> Any:
     # The package of this build comes before any that is installed.
     sys.path.insert(0, str(native.BUILD / "python"))
     import linnet
 
+    return linnet
+
+
+def sessions(threads: int) -> list[Any]:
     made = []
-    packages: list[Any] = [linnet, onnxruntime]
-    for package in packages:
+    for package in (our_package(), onnxruntime):
         options = package.SessionOptions()
         options.intra_op_num_threads = threads
         made.append(package.InferenceSession(models.path_of("mlp"), options))

@@ -13,6 +13,7 @@ from linnet._absent import (
     OrtSyncStream,
     SparseTensor,
 )
+from linnet._adapters import AdapterFormat, LoraAdapter
 from linnet._binding import IOBinding
 from linnet._compiler import (
     ModelCompiler,
@@ -89,6 +90,7 @@ from linnet._reports import (
     OrtEpAssignedNode,
     OrtEpAssignedSubgraph,
     Placement,
+    SharedWeights,
     Step,
 )
 from linnet._session import InferenceSession
@@ -98,6 +100,7 @@ from linnet.errors import Error
 __version__ = _core.version()
 
 __all__ = [
+    "AdapterFormat",
     "Allocator",
     "AllocatorStats",
     "Device",
@@ -108,6 +111,7 @@ __all__ = [
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "LoraAdapter",
     "ModelCompiler",
     "ModelMetadata",
     "ModelPackage",
@@ -144,6 +148,7 @@ __all__ = [
     "RunOptions",
     "SessionIOBinding",
     "SessionOptions",
+    "SharedWeights",
     "SparseTensor",
     "Step",
     "copy_tensors",

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from linnet import _core
+from linnet._adapters import LoraAdapter
 from linnet._environment import Device, Path, Policy
 from linnet._hosting import OperatorLibrary
 from linnet._providers import OrtEpDevice, Provider
@@ -128,7 +129,10 @@ class SessionOptions:
         """Linnet does not read denotations, so the axis stays free, and any size runs."""
 
     def add_initializer(self, name: str, value: OrtValue) -> None:
-        """Takes the place of a weight. Its memory must not change while a session uses it."""
+        """Takes the place of a weight. Its memory must not change while a session uses it.
+
+        Sessions with such options hold their equal weights once.
+        """
         self._constants[name] = value if value.device_name() == "cpu" else value._copy_to(None)
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
@@ -223,6 +227,12 @@ class RunOptions(_core.RunControl):
         self.log_severity_level, self.log_verbosity_level, self.logid = -1, 0, ""
         self.only_execute_path_to_fetches = False
         self._config: dict[str, str] = {}
+
+    def add_active_adapter(self, adapter: LoraAdapter, /) -> None:
+        """Feeds the adapter's tensors to `run` and `run_with_ort_values`."""
+        if not isinstance(adapter, LoraAdapter):
+            raise TypeError(f"expected a LoraAdapter, not {type(adapter).__name__}")
+        adapter._native.activate(self)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._config[key] = value

@@ -32,6 +32,7 @@ from linnet.errors import (
 _POLICIES = {policy.value: number for number, policy in enumerate(Policy)}
 _NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
 _COPY_FILES = "linnet.copy_files"
+_SHARE_WEIGHTS = "linnet.share_weights"
 _COPYING = {None: 0, True: 1, False: -2}  # as in linnet.h
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
@@ -162,6 +163,12 @@ class Recipe:
             choice = entry == "1"
         return _COPYING[None if choice is None else bool(choice)]
 
+    def _shares_weights(self) -> bool:
+        entry = self.options._config.get(_SHARE_WEIGHTS)
+        if entry not in (None, "0", "1"):
+            raise InvalidArgument(f"{_SHARE_WEIGHTS} is 0 or 1, not {entry!r}")
+        return entry == "1" if entry else bool(self.options._constants)
+
     def _lets_cpu_help(self) -> bool:
         return bool(self.cpu_fallback) and self.options._config.get(_NO_CPU_FALLBACK) != "1"
 
@@ -233,6 +240,7 @@ class Recipe:
             "memory_limit": self._memory_limit(),
             "threads": self._threads(),
             "take_weights": is_last,
+            "share_weights": self._shares_weights(),
             "control": self.options._loads,
             "time_limit": self.options.load_time_limit,
             "plain": bool(self.plain),

@@ -76,3 +76,9 @@ class Step(NamedTuple):
     start: float
     seconds: float
     flops: float
+
+
+@dataclasses.dataclass(frozen=True)
+class SharedWeights:
+    held: int  # bytes now, with each weight counted once
+    reused: int  # bytes so far that were needed, and found to be held already

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from linnet import _core, _providers
+from linnet._adapters import warn_of_adapters
 from linnet._binding import IOBinding, Target
 from linnet._convert import shared_or_copied
 from linnet._environment import Allocator, Environment, Path, Policy, default_environment
@@ -38,6 +39,7 @@ from linnet._reports import (
     OrtEpAssignedNode,
     OrtEpAssignedSubgraph,
     Placement,
+    SharedWeights,
     Step,
 )
 from linnet._value_vector import OrtValueVector
@@ -156,7 +158,8 @@ class InferenceSession(SessionAttributes):
 
         def work(names: Names, feeds: Feeds) -> None:
             try:
-                outputs, error = self.run(names, feeds, run_options), ""
+                outputs = self._native.run(names, feeds, run_options, self._profile, adapts=False)
+                error = ""
             except Exception as failure:
                 outputs, error = [], str(failure) or repr(failure)
             try:
@@ -164,6 +167,7 @@ class InferenceSession(SessionAttributes):
             except Exception:
                 traceback.print_exc()
 
+        warn_of_adapters(run_options, "run_async")
         feeds = {name: shared_or_copied(value) for name, value in input_feed.items()}
         # Its threads end with the session, and do not survive a fork.
         fresh = concurrent.futures.ThreadPoolExecutor(thread_name_prefix="linnet")
@@ -205,7 +209,9 @@ class InferenceSession(SessionAttributes):
             if target is not None
         }
         arguments = (list(targets), iobinding._inputs, run_options, self._profile, native)
-        results = zip(targets.items(), self._native.run_tensors(*arguments), strict=True)
+        warn_of_adapters(run_options, "run_with_iobinding")
+        tensors = self._native.run_tensors(*arguments, adapts=False)
+        results = zip(targets.items(), tensors, strict=True)
         iobinding._results = {
             name: target if isinstance(target, OrtValue) else OrtValue(tensor, target)
             for (name, target), tensor in results
@@ -225,6 +231,10 @@ class InferenceSession(SessionAttributes):
     def trim(self) -> None:
         """Gives back scratch memory and plans now, as being idle would."""
         self._native.trim()
+
+    def shared_weights(self) -> SharedWeights:
+        """What is held once for this session and those that it shares weights with."""
+        return SharedWeights(*self._native.shared_weights())
 
     # ---- The model ----
 

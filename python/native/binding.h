@@ -4,6 +4,7 @@
 
 #include "ort/python/bridge.h"
 
+#include <linnet/adapter.h>
 #include <linnet/linnet.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
@@ -50,6 +51,11 @@ struct Model {
     Owned<linnet_model, linnet_model_release> held;
 };
 
+/* It is null until one is loaded. A run holds its own reference, as a load may replace it. */
+struct Adapter {
+    std::shared_ptr<linnet_adapter> loaded;
+};
+
 /* Raises the exception for a status, if there is one, and frees the status. */
 void check(linnet_status *status);
 /* `ort_code` is an OrtErrorCode that says more than `code`, or 0. */
@@ -85,6 +91,7 @@ struct RunControl {
     double time_limit = 0;
     bool terminate = false;
     std::vector<linnet_stop *> running;
+    std::vector<nb::object> adapters; /* the active ones, for runs */
     /* For a profile of each run, unless the session has one. */
     bool enable_profiling = false;
     std::string profile_prefix = "onnxruntime_run_profile";
@@ -135,6 +142,7 @@ void bind_stopping(nb::module_ &module);
 void bind_tensors(nb::module_ &module);
 void bind_environment(nb::module_ &module);
 void bind_hosting(nb::module_ &module);
+void bind_adapters(nb::module_ &module);
 void bind_model(nb::module_ &module);
 void bind_session(nb::module_ &module);
 void bind_onnxruntime(nb::module_ &module);

@@ -91,6 +91,7 @@ NB_MODULE(_core, module) {
     bind_environment(module);
     bind_tensors(module);
     bind_hosting(module);
+    bind_adapters(module);
     bind_model(module);
     bind_session(module);
     bind_onnxruntime(module);

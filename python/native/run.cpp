@@ -135,6 +135,14 @@ class Run {
                 feed(i, nb::none());
     }
 
+    /* As in ONNX Runtime, an adapter overrides the feeds and later adapters. */
+    void feed_adapters(const RunControl *control) {
+        for (size_t i = control ? control->adapters.size() : 0; i--;)
+            if (auto &loaded = nb::cast<Adapter &>(control->adapters[i]).loaded)
+                check(linnet_adapter_feed(adapters.emplace_back(loaded).get(), s.info,
+                                          inputs.data()));
+    }
+
     void write_into(size_t index, nb::handle target) {
         const Tensor &tensor = nb::cast<Tensor &>(target);
         if (!tensor.writable)
@@ -181,6 +189,7 @@ class Run {
     const Session &s;
     std::vector<linnet_tensor *> inputs;
     std::vector<Hold> holds; /* for the inputs, then the outputs */
+    std::vector<std::shared_ptr<linnet_adapter>> adapters;
 
     Hold &output_hold(size_t index) {
         return holds[inputs.size() + index];
@@ -228,10 +237,11 @@ std::vector<size_t> wanted_indices(const Session &s, nb::handle names) {
 }
 
 nb::list run_values(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
-                    nb::handle steps) {
+                    nb::handle steps, bool adapts) {
     std::vector<size_t> indices = wanted_indices(s, names);
     Run run(s);
     run.feed_all(feeds);
+    run.feed_adapters(adapts ? control_of(options) : nullptr);
     run.execute(options, steps);
     nb::list results;
     for (size_t index : indices)
@@ -241,10 +251,11 @@ nb::list run_values(const Session &s, nb::handle names, nb::handle feeds, nb::ha
 
 /* `targets` gives some outputs a Tensor to be written, or the Allocator of a new one. */
 nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
-                     nb::handle steps, const nb::dict &targets) {
+                     nb::handle steps, const nb::dict &targets, bool adapts) {
     std::vector<size_t> indices = wanted_indices(s, names);
     Run run(s);
     run.feed_all(feeds);
+    run.feed_adapters(adapts ? control_of(options) : nullptr);
     run.output_allocators.resize(s.info->output_count);
     for (auto [name, target] : targets) {
         if (nb::isinstance<Allocator>(target))
@@ -263,8 +274,8 @@ nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::h
 
 void bind_runs(nb::class_<Session> &sessions) {
     auto any = nb::arg().none();
-    sessions.def("run", run_values, any, any, any, any)
-        .def("run_tensors", run_tensors, any, any, any, any, nb::arg())
+    sessions.def("run", run_values, any, any, any, any, nb::arg("adapts") = true)
+        .def("run_tensors", run_tensors, any, any, any, any, nb::arg(), nb::arg("adapts") = true)
         .def("input_index", input_index)
         .def("output_index", output_index);
 }

@@ -50,6 +50,7 @@ struct Settings {
         options.threads = nb::cast<int>(given["threads"]);
         options.memory_limit = nb::cast<size_t>(given["memory_limit"]);
         options.take_weights = nb::cast<bool>(given["take_weights"]);
+        options.share_weights = nb::cast<bool>(given["share_weights"]);
         options.time_limit = nb::cast<double>(given["time_limit"]);
         options.plain = nb::cast<bool>(given["plain"]);
         options.policy = static_cast<linnet_policy>(nb::cast<int>(given["policy"]));
@@ -151,6 +152,12 @@ void bind_session(nb::module_ &module) {
         .def("synchronize",
              [](Session &s) {
                  check(without_gil([&] { return linnet_session_synchronize(s.held.raw); }));
+             })
+        .def("shared_weights",
+             [](Session &s) {
+                 linnet_sharing_stats stats = LINNET_SHARING_STATS_INIT;
+                 linnet_session_get_sharing_stats(s.held.raw, &stats);
+                 return nb::make_tuple(stats.held, stats.reused);
              })
         .def("trim", [](Session &s) { linnet_session_trim(s.held.raw); })
         .def_prop_ro("device", [](Session &s) { return to_str(linnet_session_device(s.held.raw)); })

@@ -160,3 +160,19 @@ bool file_replace_with_pieces(const char *path, const file_piece *pieces, size_t
 bool file_replace(const char *path, const void *data, size_t size) {
     return file_replace_with_pieces(path, &(file_piece){data, size}, 1);
 }
+
+linnet_status *file_save(const char *path, const void *data, size_t size) {
+    char partial[OS_PATH_MAX];
+    errno = ENAMETOOLONG;
+    FILE *file = snprintf(partial, sizeof partial, "%s.part", path) < (int)sizeof partial
+                     ? os_open_stream(partial, "w")
+                     : NULL;
+    bool written = file && fwrite(data, 1, size, file) == size;
+    if (file && fclose(file) == 0 && written && os_rename(partial, path))
+        return NULL;
+    linnet_status *status =
+        status_new(LINNET_IO_ERROR, "cannot write %s: %s", path, strerror(errno));
+    if (file)
+        os_remove_file(partial);
+    return status;
+}

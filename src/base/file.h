@@ -37,4 +37,7 @@ typedef struct {
 bool file_replace(const char *path, const void *data, size_t size);
 bool file_replace_with_pieces(const char *path, const file_piece *pieces, size_t count);
 
+/* The same for a user's file, which gets the usual permissions and no new folder. */
+linnet_status *file_save(const char *path, const void *data, size_t size);
+
 #endif

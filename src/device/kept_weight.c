@@ -3,6 +3,7 @@
 #include "device/data_file.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     buffer self;    /* first, so that a pointer to it can be cast back */
@@ -98,6 +99,21 @@ linnet_status *kept_weight_view(buffer *b, team *threads, buffer *space, buffer 
     *l = (weight_view){{1, BUFFER_WEIGHT_VIEW, (void *)d->data, b->size, destroy_view},
                        (kept_weight *)buffer_retain(b)};
     *out = d->view = &l->self;
+    return NULL;
+}
+
+bool kept_weight_is_idle_slice(const buffer *b) {
+    const kept_weight *d = (const kept_weight *)b;
+    return d->memory && d->memory->kind == BUFFER_SLICE && !d->view;
+}
+
+linnet_status *kept_weight_copy_out(buffer *b) {
+    kept_weight *d = (kept_weight *)b;
+    buffer *own;
+    TRY(buffer_create_persistent(b->size, &own));
+    d->data = memcpy(own->data, d->data, b->size);
+    buffer_release(d->memory);
+    d->memory = own;
     return NULL;
 }
 

@@ -23,6 +23,10 @@ bool kept_weight_is_empty(const buffer *kept);
  */
 linnet_status *kept_weight_view(buffer *kept, team *threads, buffer *space, buffer **view);
 
+/* Whether it is part of a file's copy, and no view is reading it. */
+bool kept_weight_is_idle_slice(const buffer *kept);
+/* Gives such a weight memory of its own, so that the pages around it can go. */
+linnet_status *kept_weight_copy_out(buffer *kept);
 /* Moves the weight into the pool, if it takes memory and no view is reading it. */
 linnet_status *kept_weight_share(buffer *kept, weight_pool *pool, team *threads);
 

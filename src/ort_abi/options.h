@@ -100,6 +100,13 @@ struct OrtRunOptions {
     int log_level, log_verbosity;
     char *tag, *profile_prefix;
     OrtKeyValuePairs config;
+    OrtLoraAdapter **adapters; /* the active ones */
+    size_t adapter_count;
 };
+
+/* As linnet_adapter_feed, for each of them. The first overrides the others. */
+OrtStatus *run_options_feed_adapters(const OrtRunOptions *options, const linnet_info *model,
+                                     linnet_tensor **inputs);
+void run_options_drop_adapters(OrtRunOptions *options);
 
 #endif

@@ -19,6 +19,7 @@ void ort_ReleaseRunOptions(OrtRunOptions *options) {
     if (!options)
         return;
     linnet_stop_release(options->stop);
+    run_options_drop_adapters(options);
     key_values_free(&options->config);
     free(options->tag);
     free(options->profile_prefix);

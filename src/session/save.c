@@ -2,10 +2,7 @@
 #include "session/schedule.h"
 
 #include "onnx/write_model.h"
-#include "platform/files.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -81,21 +78,6 @@ static linnet_status *add_part(saver *s, const partition *p, size_t index) {
     return NULL;
 }
 
-/* An earlier file may be mapped, so it is replaced and not overwritten. */
-static linnet_status *write_file(saver *s, const char *path, const wire_writer *w) {
-    const char *partial = region_format(s->memory, "%s.part", path);
-    NEED(partial);
-    FILE *file = os_open_stream(partial, "w");
-    bool written = file && fwrite(w->bytes, 1, w->size, file) == w->size;
-    if (file && fclose(file) == 0 && written && os_rename(partial, path))
-        return NULL;
-    linnet_status *status =
-        status_new(LINNET_IO_ERROR, "cannot write %s: %s", path, strerror(errno));
-    if (file)
-        os_remove_file(partial);
-    return status;
-}
-
 /* ONNX Runtime goes by the name, in any case, and would take the file for a damaged .ort one. */
 static bool has_ort_suffix(const char *path) {
     const char *dot = strrchr(path, '.');
@@ -119,7 +101,7 @@ linnet_status *save_partition(const schedule_request *r, partition *p) {
     linnet_status *status = write_model(&s.model, &w);
     if (!status)
         status = options->write ? options->write(options->context, w.bytes, w.size)
-                                : write_file(&s, options->path, &w);
+                                : file_save(options->path, w.bytes, w.size);
     free(w.bytes);
     return status;
 }

@@ -142,6 +142,8 @@ static linnet_status *compile_model(linnet_session *session, const linnet_model 
     graph_destroy(g);
     if (SHARES_WEIGHTS && !status && session->kept && options->share_weights)
         status = share_kept_weights(session, options->take_weights);
+    if (!status && session->kept && options->take_weights)
+        status = compact_kept_weights(session->kept);
     return status ? status_within(status, "%s", model->facts->origin) : NULL;
 }
 

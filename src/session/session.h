@@ -71,6 +71,9 @@ linnet_status *leave_large_tables(graph *g, const linnet_options *options);
 linnet_status *keep_weights(graph *g);
 /* Gives elements to the constants that are unread or kept weights. */
 linnet_status *fetch_weights(graph *g, int threads);
+/* After compiling, the few weights that a `kept` graph still holds, such as scales, may each hold
+ * on to a huge page of the file's copy. This copies them out. */
+linnet_status *compact_kept_weights(const graph *kept);
 /* Shares what is left of the weights of a session's `kept` graph, once that has been compiled. */
 linnet_status *share_kept_weights(const linnet_session *session, bool owns_bodies);
 /* Drops the model's hold on its large weights. Variants need those of its subgraphs. */

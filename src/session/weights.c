@@ -110,6 +110,23 @@ linnet_status *fetch_weights(graph *g, int thread_count) {
     return status;
 }
 
+linnet_status *compact_kept_weights(const graph *kept) {
+    size_t left = 0, freed = 0;
+    for (size_t i = 0; i < kept->value_count; i++) {
+        const value *v = kept->values[i];
+        if (!is_of_kind(v, BUFFER_KEPT_WEIGHT))
+            continue;
+        left += kept_weight_is_idle_slice(v->memory) ? v->memory->size : 0;
+        freed += kept_weight_is_empty(v->memory) ? v->memory->size : 0;
+    }
+    for (size_t i = 0; left <= freed / 2 && i < kept->value_count; i++) {
+        const value *v = kept->values[i];
+        if (is_of_kind(v, BUFFER_KEPT_WEIGHT) && kept_weight_is_idle_slice(v->memory))
+            TRY(kept_weight_copy_out(v->memory));
+    }
+    return NULL;
+}
+
 static linnet_status *share_all(const graph *g, weight_pool *pool, team *threads, bool bodies_too) {
     for (size_t i = 0; i < g->value_count; i++) {
         value *v = g->values[i];

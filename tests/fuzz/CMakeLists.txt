@@ -17,6 +17,7 @@ endfunction()
 
 add_fuzzer(read fuzzed)
 add_fuzzer(run fuzzed mutate.c)
+add_fuzzer(adapters fuzzed)
 find_package(ZLIB REQUIRED)
 file(GLOB command_sources CONFIGURE_DEPENDS ../../cli/*.c)
 list(FILTER command_sources EXCLUDE REGEX "/main[.]c$")

@@ -13,6 +13,7 @@ import numpy as np
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 SEEDS = {"read": "model", "run": "model", "arrays": "arrays", "caches": "caches"}
+SEEDS["adapters"] = "adapters"
 FLAGS = ["-seed=1", "-timeout=60", "-max_len=24000", "-print_final_stats=1", "-close_fd_mask=2"]
 BRIEF_SEEDS = 500
 # A request for too much memory must come back as an error, as it does without the sanitizer.
@@ -36,6 +37,7 @@ def write_seeds(folder):
         np.save(folder / f"arrays/{index}.npy", array)
     np.savez(folder / "arrays/stored.npz", **arrays)
     np.savez_compressed(folder / "arrays/deflated.npz", **arrays)
+    shutil.copy(Path(__file__).with_name("seed.onnx_adapter"), folder / "adapters")
 
 
 def some_of(seeds, folder):
