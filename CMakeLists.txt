@@ -128,7 +128,7 @@ target_link_libraries(linnet_static PUBLIC ${system_libraries})
 # ---- What is built on it ----
 
 # What the command and the Python module use of the lowest layers, which liblinnet.so hides.
-set(utilities json ort_options protobuf protobuf_write text trace utf8)
+set(utilities json ort_keys ort_options ort_settings protobuf protobuf_write text trace utf8)
 list(TRANSFORM utilities REPLACE ".+" "src/base/\\0.c")
 add_library(utilities STATIC ${utilities})
 target_include_directories(utilities PUBLIC include src)

@@ -226,12 +226,12 @@ static OrtStatus *take_devices(OrtSessionOptions *to, const OrtSessionOptions *f
 OrtStatus *ort_FinalizeModelEditorSession(OrtSession *session, const OrtSessionOptions *options,
                                           OrtPrepackedWeightsContainer *weights) {
     GIVEN(session);
-    (void)weights;
     draft *d = session->draft;
     if (!d)
         return NULL;
     ORT_TRY(check_not_failed(d));
     d->has_failed = true;
+    session->has_container = weights;
     ORT_TRY(take_devices(session->options, options));
     model_source source = source_of(d);
     ORT_TRY(session_finish(session, &source, options));

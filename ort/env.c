@@ -12,10 +12,6 @@ const OrtApiBase *OrtGetApiBase(void) {
     return api_base();
 }
 
-struct OrtThreadingOptions {
-    int threads;
-};
-
 /* Every CreateEnv gives this one while it lives. The lock also guards its count. */
 static os_mutex current_lock;
 static OrtEnv *current;
@@ -24,6 +20,7 @@ static void destroy(OrtEnv *env) {
     while (env->shared)
         env_unshare(env, allocator_memory(env->shared->exposed));
     plugins_stop(env);
+    linnet_workers_release(env->workers);
     linnet_env_release(env->engine);
     key_values_free(&env->config);
     os_mutex_destroy(&env->lock);
@@ -34,8 +31,8 @@ static OrtStatus *fill(OrtEnv *env, const OrtEnvCreationOptions *options) {
     env->logger = (OrtLogger){options->custom_logging_function, options->custom_logging_param,
                               (OrtLoggingLevel)options->logging_severity_level};
     logger_set_id(&env->logger, options->log_id);
-    env->has_global_threads = options->threading_options;
-    env->global_threads = options->threading_options ? options->threading_options->threads : 0;
+    if (options->threading_options)
+        ORT_TRY(env_start_threads(env, options->threading_options));
     ORT_NEED(key_values_merge(&env->config, options->config_entries));
     ORT_TRY(from_engine(linnet_env_create(NULL, &env->engine)));
     return plugins_start(env);
@@ -121,22 +118,6 @@ OrtStatus *ort_UpdateEnvWithCustomLogLevel(OrtEnv *env, OrtLoggingLevel level) {
     env->logger.level = level;
     lock_drop(&env->lock);
     return NULL;
-}
-
-OrtStatus *ort_CreateThreadingOptions(OrtThreadingOptions **out) {
-    GIVEN(out);
-    ORT_NEED(*out = calloc(1, sizeof **out));
-    return NULL;
-}
-
-OrtStatus *ort_SetGlobalIntraOpNumThreads(OrtThreadingOptions *options, int threads) {
-    GIVEN(options);
-    options->threads = threads;
-    return NULL;
-}
-
-void ort_ReleaseThreadingOptions(OrtThreadingOptions *options) {
-    free(options);
 }
 
 OrtStatus *check_device(const char *name) {

@@ -2,9 +2,8 @@
 #ifndef LINNET_ORT_ENV_H
 #define LINNET_ORT_ENV_H
 
-#include "ort_abi/key_values.h"
-#include "ort_abi/logger.h"
-#include "ort_abi/memory.h"
+#include "base/ort_settings.h"
+#include "ort_abi/options.h"
 #include "platform/locks.h"
 
 typedef struct shared_allocator {
@@ -17,8 +16,10 @@ struct OrtEnv {
     size_t references; /* each session has one */
     linnet_env *engine;
     OrtLogger logger;
-    bool has_global_threads;
+    bool has_global_threads, flushes_denormals;
     int global_threads;
+    thread_functions thread_functions;
+    linnet_workers *workers; /* the global ones; null if the engine's will do */
     OrtKeyValuePairs config;
     struct plugin_registry *plugins;
     os_mutex lock; /* guards the rest */
@@ -34,6 +35,13 @@ OrtStatus *check_device(const char *name);
 /* The arena that these options of the CUDA provider ask for. */
 OrtStatus *cuda_read_arena(const char *const *keys, const char *const *values, size_t count,
                            OrtArenaCfg *out);
+
+/* ---- threading.c ---- */
+
+OrtStatus *env_start_threads(OrtEnv *env, const OrtThreadingOptions *given);
+/* As ort_create_workers. `theirs` must outlive the workers. */
+OrtStatus *create_workers(const ort_settings *settings, int threads, thread_functions *theirs,
+                          linnet_workers **out);
 
 /* ---- shared_allocators.c. The allocators here come from allocator_expose. ---- */
 

@@ -109,6 +109,21 @@ OrtStatus *plugins_list_devices(OrtEnv *env, unsigned kinds, ep_device_list *out
     return status;
 }
 
+OrtStatus *plugins_find_device(const OrtSession *session, const linnet_device *d,
+                               const OrtEpDevice **out) {
+    for (size_t i = 0; (*out = plugin_session_device(session->plugins, i)); i++)
+        if (strcmp((*out)->engine_name, d->name) == 0)
+            return NULL;
+    struct plugin_registry *registry = session->env->plugins;
+    ep_device_list found = {0};
+    lock_take(&registry->lock);
+    OrtStatus *status = add_own(registry, d, &found);
+    lock_drop(&registry->lock);
+    *out = found.count ? found.at[0] : NULL;
+    ep_device_list_free(&found);
+    return status;
+}
+
 OrtStatus *ort_GetEpDevices(const OrtEnv *env, const OrtEpDevice *const **out, size_t *count) {
     GIVEN(env && out && count);
     struct plugin_registry *registry = env->plugins;

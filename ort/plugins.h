@@ -15,6 +15,9 @@ enum { ANY_DEVICE_KIND = LINNET_CPU | LINNET_GPU | LINNET_NPU };
 
 /* The CPU, the engine's own devices of these linnet_device_kinds, and all of the plugins'. */
 OrtStatus *plugins_list_devices(OrtEnv *env, unsigned kinds, ep_device_list *out);
+/* One of the session's devices, as GetEpDevices lists it. It lasts as long as the session. */
+OrtStatus *plugins_find_device(const OrtSession *session, const linnet_device *d,
+                               const OrtEpDevice **out);
 /* What callers call the provider of one of the engine's own devices. Null when out of memory. */
 const char *own_provider_name(region *memory, const char *device);
 

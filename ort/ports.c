@@ -1,5 +1,5 @@
 /* What a session says of its inputs and outputs. */
-#include "ort/session.h"
+#include "ort/plugins.h"
 #include "ort_abi/types.h"
 
 #include <stdlib.h>
@@ -41,8 +41,8 @@ static OrtStatus *describe_output(OrtSession *session, size_t index, linnet_port
     bool has_no_shape = port->rank == NO_RANK;
     if (has_no_shape)
         port->rank = inferred->rank;
-    return fix_axes(session, port,
-                    has_no_shape || session->options->fixed_dims.count ? inferred : NULL);
+    bool has_overrides = session->options->fixed_dims.count || session->options->denoted_dims.count;
+    return fix_axes(session, port, has_no_shape || has_overrides ? inferred : NULL);
 }
 
 OrtStatus *session_describe(OrtSession *session) {
@@ -115,12 +115,16 @@ PORT_FUNCTIONS(Input, inputs_of)
 PORT_FUNCTIONS(Output, outputs_of)
 PORT_FUNCTIONS(OverridableInitializer, overridables_of)
 
+static OrtStatus *check_room(port_list list, size_t room) {
+    return room == list.count ? NULL
+                              : BAD_ARGUMENT("there is room for %zu, and the %s count is %zu", room,
+                                             list.kind, list.count);
+}
+
 static OrtStatus *list_memories(const OrtSession *session, port_list list,
                                 const linnet_port_placement *const *placed,
                                 const OrtMemoryInfo **out, size_t room) {
-    if (room != list.count)
-        return BAD_ARGUMENT("there is room for %zu, and the %s count is %zu", room, list.kind,
-                            list.count);
+    ORT_TRY(check_room(list, room));
     for (size_t i = 0; i < room; i++)
         out[i] = session_memory_of_device(session, placed[i]->device);
     return NULL;
@@ -140,4 +144,32 @@ OrtStatus *ort_SessionGetMemoryInfoForOutputs(const OrtSession *session, const O
     ORT_TRY(session_expect_ready(session));
     return list_memories(session, outputs_of(session),
                          linnet_session_placement(session->engine)->outputs, out, room);
+}
+
+static OrtStatus *list_devices(const OrtSession *session, port_list list,
+                               const linnet_port_placement *const *placed, const OrtEpDevice **out,
+                               size_t room) {
+    ORT_TRY(check_room(list, room));
+    for (size_t i = 0; i < room; i++) {
+        out[i] = NULL;
+        if (!list.ports[i].is_unread)
+            ORT_TRY(plugins_find_device(session, placed[i]->device, &out[i]));
+    }
+    return NULL;
+}
+
+OrtStatus *ort_SessionGetEpDeviceForInputs(const OrtSession *session, const OrtEpDevice **out,
+                                           size_t room) {
+    GIVEN(session && (out || !room));
+    ORT_TRY(session_expect_ready(session));
+    return list_devices(session, inputs_of(session),
+                        linnet_session_placement(session->engine)->inputs, out, room);
+}
+
+OrtStatus *ort_SessionGetEpDeviceForOutputs(const OrtSession *session, const OrtEpDevice **out,
+                                            size_t room) {
+    GIVEN(session && (out || !room));
+    ORT_TRY(session_expect_ready(session));
+    return list_devices(session, outputs_of(session),
+                        linnet_session_placement(session->engine)->outputs, out, room);
 }

@@ -1,5 +1,5 @@
 /* Appending the execution providers that Linnet has in itself: the CPU's and CUDA's. */
-#include "base/ort_options.h"
+#include "base/ort_keys.h"
 #include "ort/plugins.h"
 
 #include <inttypes.h>
@@ -9,47 +9,16 @@
 
 struct OrtCUDAProviderOptionsV2 {
     OrtKeyValuePairs given;
+    OrtArenaCfg *arena; /* the caller's; may be null */
 };
 
-/* Every option, with ONNX Runtime's default. Only the first six change anything here. */
-static const linnet_property CUDA_OPTIONS[] = {
-    {"device_id", "0"},
-    {"gpu_mem_limit", "18446744073709551615"},
-    {"arena_extend_strategy", "kNextPowerOfTwo"},
-    {"use_tf32", "1"},
-    {"user_compute_stream", "0"},
-    {"enable_cuda_graph", "0"},
-    {"has_user_compute_stream", "0"},
-    {"cudnn_conv_algo_search", "EXHAUSTIVE"},
-    {"cudnn_conv_use_max_workspace", "1"},
-    {"cudnn_conv1d_pad_to_nc1d", "0"},
-    {"do_copy_in_default_stream", "1"},
-    {"enable_skip_layer_norm_strict_mode", "0"},
-    {"fuse_conv_bias", "0"},
-    {"prefer_nhwc", "0"},
-    {"sdpa_kernel", "0"},
-    {"tunable_op_enable", "0"},
-    {"tunable_op_tuning_enable", "0"},
-    {"tunable_op_max_tuning_duration_ms", "0"},
-    {"use_ep_level_unified_stream", "0"},
-};
-
-static const char *usual_setting(const char *key) {
-    for (size_t i = 0; i < COUNT_OF(CUDA_OPTIONS); i++)
-        if (strcmp(CUDA_OPTIONS[i].key, key) == 0)
-            return CUDA_OPTIONS[i].value;
-    return NULL;
-}
-
-static const char *setting(const OrtKeyValuePairs *given, const char *key) {
-    return key_values_get(given, key) ? key_values_get(given, key) : usual_setting(key);
-}
+static const char STREAM[] = "user_compute_stream", ARENA[] = "default_memory_arena_cfg";
 
 /* Unlike Linnet, ONNX Runtime uses TF32 unless it is told not to. */
 static OrtStatus *read_settings(const OrtKeyValuePairs *given, ort_cuda_options *s) {
     *s = (ort_cuda_options){.tf32 = ORT_SWITCH_ON};
     for (size_t i = 0; i < given->count; i++) {
-        if (!usual_setting(given->keys[i]))
+        if (!ort_key_is_known(ORT_KEYS_OF_CUDA, given->keys[i]))
             return BAD_ARGUMENT("there is no CUDA option '%s'", given->keys[i]);
         if (!ort_cuda_read(s, given->keys[i], given->values[i]))
             return BAD_ARGUMENT("%s", s->error);
@@ -59,7 +28,8 @@ static OrtStatus *read_settings(const OrtKeyValuePairs *given, ort_cuda_options 
 
 static OrtArenaCfg arena_of(const ort_cuda_options *s) {
     return (OrtArenaCfg){(size_t)s->memory_limit, 0,
-                         s->grows_exactly ? LINNET_GROW_EXACTLY : LINNET_GROW_DOUBLING};
+                         s->grows_exactly ? LINNET_GROW_EXACTLY : LINNET_GROW_DOUBLING,
+(void *(*)(size_t))(uintptr_t)s->external_alloc, (void (*)(void *))(uintptr_t)s->external_free};
 }
 
 static OrtStatus *add_settings(OrtKeyValuePairs *to, const char *const *keys,
@@ -94,7 +64,7 @@ static OrtStatus *append_cuda(OrtSessionOptions *options, const ort_cuda_options
     ort_cuda_translate(s, &own);
     for (size_t i = 0; i < own.count; i++)
         ORT_NEED(key_values_set(&options->engine_options, own.items[i].key, own.items[i].value));
-    options->cuda_arena = arena ? *arena : arena_of(s);
+    options->cuda_arena = arena && !s->external_alloc ? *arena : arena_of(s);
     return options_add_device(options, name);
 }
 
@@ -116,7 +86,7 @@ OrtStatus *ort_SessionOptionsAppendExecutionProvider_CUDA_V2(OrtSessionOptions *
     GIVEN(options && cuda);
     ort_cuda_options s;
     ORT_TRY(read_settings(&cuda->given, &s));
-    return append_cuda(options, &s, NULL);
+    return append_cuda(options, &s, cuda->arena);
 }
 
 OrtStatus *ort_CreateCUDAProviderOptions(OrtCUDAProviderOptionsV2 **out) {
@@ -140,17 +110,19 @@ OrtStatus *ort_UpdateCUDAProviderOptions(OrtCUDAProviderOptionsV2 *cuda, const c
 }
 
 static OrtStatus *check_pointer_key(const char *key) {
-    return strcmp(key, "user_compute_stream") == 0
+    return strcmp(key, STREAM) == 0 || strcmp(key, ARENA) == 0
                ? NULL
-               : BAD_ARGUMENT(
-                     "user_compute_stream is the only CUDA option that is a pointer, not '%s'",
-                     key);
+               : BAD_ARGUMENT("the CUDA options that are pointers are %s and %s, not '%s'", STREAM, ARENA, key);
 }
 
 OrtStatus *ort_UpdateCUDAProviderOptionsWithValue(OrtCUDAProviderOptionsV2 *cuda, const char *key,
                                                   void *value) {
     GIVEN(cuda && key);
     ORT_TRY(check_pointer_key(key));
+    if (strcmp(key, ARENA) == 0) {
+        cuda->arena = value;
+        return NULL;
+    }
     ORT_NEED(key_values_format(&cuda->given, key, "%" PRIuPTR, (uintptr_t)value) &&
              key_values_set(&cuda->given, "has_user_compute_stream", "1"));
     return NULL;
@@ -162,22 +134,36 @@ OrtStatus *ort_GetCUDAProviderOptionsByName(const OrtCUDAProviderOptionsV2 *cuda
     ort_cuda_options s;
     ORT_TRY(check_pointer_key(key));
     ORT_TRY(read_settings(&cuda->given, &s));
-    *out = (void *)(uintptr_t)s.stream;
+    *out = strcmp(key, ARENA) == 0 ? cuda->arena : (void *)(uintptr_t)s.stream;
     return NULL;
+}
+
+typedef struct {
+    const OrtKeyValuePairs *given;
+    region memory;
+    const char *text; /* null when out of memory */
+} option_lister;
+
+/* `usual` is a key, "=" and its default. */
+static void list_option(void *context, const char *usual, int length) {
+    option_lister *l = context;
+    const char *key = region_string(&l->memory, usual, strcspn(usual, "=")),
+               *value = key ? key_values_get(l->given, key) : NULL;
+    if (!key || !l->text)
+        l->text = NULL;
+    else if (value)
+        l->text = region_format(&l->memory, "%s;%s=%s", l->text, key, value);
+    else
+        l->text = region_format(&l->memory, "%s;%.*s", l->text, length, usual);
 }
 
 OrtStatus *ort_GetCUDAProviderOptionsAsString(const OrtCUDAProviderOptionsV2 *cuda,
                                               OrtAllocator *allocator, char **out) {
     GIVEN(cuda);
-    region memory = {0};
-    const char *text = "";
-    for (size_t i = 0; text && i < COUNT_OF(CUDA_OPTIONS); i++) {
-        const char *key = CUDA_OPTIONS[i].key;
-        text = region_format(&memory, "%s%s%s=%s", text, i ? ";" : "", key,
-                             setting(&cuda->given, key));
-    }
-    OrtStatus *status = text ? give_text(allocator, text, out) : no_memory();
-    region_free(&memory);
+    option_lister l = {&cuda->given, .text = ""};
+    ort_each_key(ORT_KEYS_OF_CUDA, list_option, &l);
+    OrtStatus *status = l.text ? give_text(allocator, l.text + 1, out) : no_memory();
+    region_free(&l.memory);
     return status;
 }
 

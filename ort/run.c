@@ -84,6 +84,44 @@ static OrtStatus *wrap_optional(run *r, size_t place) {
     return NULL;
 }
 
+/* The size of a free axis of this name in the inputs that were given, or else 0. */
+static int64_t size_of_axis(const run *r, const char *name) {
+    for (size_t place = 0; *name && place < r->session->info->input_count; place++) {
+        const linnet_port *port = &r->session->ports[place];
+        const linnet_tensor *t = r->tensors[place];
+        for (int axis = 0; t && (int)linnet_tensor_rank(t) == port->rank && axis < port->rank; axis++)
+            if (strcmp(port->dim_names[axis], name) == 0)
+                return linnet_tensor_dims(t)[axis];
+    }
+    return 0;
+}
+
+/* Callers may leave out an input that nothing reads, and the engine wants one of its shape. */
+static OrtStatus *make_up_input(run *r, size_t place) {
+    const linnet_port *port = &r->session->ports[place];
+    linnet_tensor **owned = &r->ports[place].owned;
+    int64_t dims[LINNET_MAX_RANK];
+    for (int axis = 0; axis < port->rank; axis++)
+        dims[axis] =
+            port->dims[axis] >= 0 ? port->dims[axis] : size_of_axis(r, port->dim_names[axis]);
+    ORT_TRY(from_engine(is_container_type(port->type)
+            ? linnet_container_create(port->type, NULL, 0, owned)
+            : linnet_tensor_create(port->type, dims, (size_t)max_int(port->rank, 0), owned)));
+    r->tensors[place] = *owned;
+    return NULL;
+}
+
+static OrtStatus *feed_adapters(run *r) {
+    const OrtRunOptions *options = r->given->options;
+    if (!options || !options->adapter_count)
+        return NULL;
+    if (r->given->adapts)
+        return run_options_feed_adapters(options, r->session->info, r->tensors);
+    logger_say(&r->session->logger, ORT_LOGGING_LEVEL_WARNING,
+               "the active LoRA adapters have no effect, as only Run applies them");
+    return NULL;
+}
+
 static OrtStatus *place_inputs(run *r) {
     for (size_t i = 0, place; i < r->given->input_count; i++) {
         const OrtValue *value = r->given->inputs[i];
@@ -96,11 +134,14 @@ static OrtStatus *place_inputs(run *r) {
         if (!is_usable(value))
             ORT_TRY(adapt_input(r, place, value));
     }
+    ORT_TRY(feed_adapters(r));
     for (size_t place = 0; place < r->session->info->input_count; place++) {
         const linnet_tensor *t = r->tensors[place];
         if (r->session->ports[place].type & LINNET_OPTIONAL &&
             !(t && linnet_tensor_type(t) & LINNET_OPTIONAL))
             ORT_TRY(wrap_optional(r, place));
+        else if (!t && r->session->ports[place].is_unread)
+            ORT_TRY(make_up_input(r, place));
         else if (!t)
             return fail(ORT_FAIL, "input '%s' is missing", r->session->ports[place].name);
     }
@@ -306,10 +347,10 @@ OrtStatus *run_by_name(OrtSession *session, const run_arguments *given) {
     if (!given->output_names || !given->outputs ||
         (given->input_count && (!given->input_names || !given->inputs)))
         return BAD_ARGUMENT("a list of names or of values is null");
-    const char *arenas =
-        given->options && given->options->config.count
-            ? key_values_get(&given->options->config, "memory.enable_memory_arena_shrinkage")
-            : NULL;
+    if (!given->options || !given->options->config.count)
+        return run_profiled(session, given);
+    ORT_TRY(session_review_run(session, given->options));
+    const char *arenas = key_values_get(&given->options->config, ORT_ARENA_SHRINKAGE);
     if (!arenas || !*arenas)
         return run_profiled(session, given);
     ORT_TRY(session_shrink(session, arenas, false));
@@ -324,5 +365,5 @@ OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options,
                    OrtValue **outputs) {
     GIVEN(session);
     return run_by_name(session, &(run_arguments){options, input_names, inputs, input_count,
-                                                 output_names, output_count, outputs});
+                                                 output_names, output_count, outputs, .adapts = true});
 }

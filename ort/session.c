@@ -12,8 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char COPY_FILES[] = "linnet.copy_files";
-
 static size_t count_additions(const OrtSessionOptions *options) {
     size_t count = 0;
     for (const addition *a = options->additions; a; a = a->next)
@@ -21,18 +19,14 @@ static size_t count_additions(const OrtSessionOptions *options) {
     return count;
 }
 
-static int threads_of(const OrtSession *session) {
-    const OrtSessionOptions *given = session->options;
-    return (int)clamp_int(
-        given->uses_global_threads ? session->env->global_threads : given->threads, 0, MAX_THREADS);
-}
-
-static OrtStatus *choose_copying(const OrtSessionOptions *options, linnet_load_options *load) {
-    const char *choice = key_values_get(&options->config, COPY_FILES);
-    if (choice && strcmp(choice, "0") != 0 && strcmp(choice, "1") != 0)
-        return BAD_ARGUMENT("%s is 0 or 1, not '%s'", COPY_FILES, choice);
-    if (choice)
-        load->copy_files = *choice == '1' ? LINNET_COPY_ALWAYS : LINNET_COPY_NEVER;
+static OrtStatus *choose_denotations(OrtSession *session, linnet_load_options *load) {
+    const OrtKeyValuePairs *given = &session->options->denoted_dims;
+    linnet_fixed_dim *dims = REGION_NEW(&session->memory, linnet_fixed_dim, given->count);
+    ORT_NEED(load->denoted_dims = dims);
+    for (size_t i = 0; i < given->count; i++)
+        if (*given->values[i] != '-')
+            dims[load->denoted_dim_count++] =
+                (linnet_fixed_dim){given->keys[i], strtoll(given->values[i], NULL, 10)};
     return NULL;
 }
 
@@ -59,6 +53,8 @@ static OrtStatus *describe_load(OrtSession *session, const model_source *source,
         if (a->kind == ADDED_FILE)
             files[load->external_file_count++] = (linnet_named_bytes){a->name, a->bytes, a->size};
     }
+    /* Only what AddInitializer was given has to outlive the session. */
+    load->borrowed_constant_count = load->constant_count;
     /* As in ONNX Runtime, these must name an initializer, and yield to what AddInitializer gave. */
     for (const addition *a = options->additions; a; a = a->next) {
         if (a->kind != ADDED_EXTERNAL)
@@ -67,15 +63,13 @@ static OrtStatus *describe_load(OrtSession *session, const model_source *source,
         load->required_constant_count++;
     }
     load->only_external_files = load->external_file_count != 0;
-    /* Only what AddInitializer was given has to outlive the session. */
-    if (source->path && !load->external_file_count && !load->required_constant_count)
-        load->use = LINNET_BORROW_BYTES;
-    const char *folder =
-        key_values_get(&options->config, "session.model_external_initializers_file_folder_path");
-    if (!source->path)
-        ORT_NEED(load->data_folder = folder ? folder : folder_of_model(session));
-    load->threads = threads_of(session);
-    return choose_copying(options, load);
+    load->data_folder = session->settings.data_folder;
+    if (!source->path && !load->data_folder)
+        ORT_NEED(load->data_folder = folder_of_model(session));
+    load->threads = session->threads;
+    load->copy_files = session->settings.copy_files;
+    load->strict_shapes = session->settings.strict_shapes;
+    return choose_denotations(session, load);
 }
 
 static OrtStatus *load_model(OrtSession *session, const linnet_load_options *load,
@@ -88,14 +82,10 @@ static OrtStatus *load_model(OrtSession *session, const linnet_load_options *loa
                : status;
 }
 
-static OrtStatus *choose_threads(const OrtSession *session, linnet_options *options) {
-    bool is_global = session->options->uses_global_threads;
-    if (is_global && !session->env->has_global_threads)
-        return fail(
-            ORT_RUNTIME_EXCEPTION,
-            "DisablePerSessionThreads needs an environment that was made with global thread pools");
-    options->threads = threads_of(session);
-    return NULL;
+static bool shares_weights(const OrtSession *session) {
+    return session->settings.sharing
+               ? session->settings.sharing == ORT_SWITCH_ON
+               : session->has_container || options_find(session->options, ADDED_CONSTANT, NULL);
 }
 
 static bool has_free_axis(const linnet_info *info, const char *name) {
@@ -123,7 +113,7 @@ static OrtStatus *choose_dims(OrtSession *session, const linnet_info *info,
 
 static OrtStatus *choose_devices(OrtSession *session, linnet_options *options) {
     const OrtSessionOptions *given = session->options;
-    options->no_cpu_fallback = key_values_is_on(&given->config, "session.disable_cpu_ep_fallback");
+    options->no_cpu_fallback = session->settings.no_cpu_fallback;
     if (options->no_cpu_fallback && options_find(given, ADDED_DEVICE, "cpu"))
         return BAD_ARGUMENT("the CPU was appended, and session.disable_cpu_ep_fallback is set");
     const char *names = "";
@@ -136,13 +126,13 @@ static OrtStatus *choose_devices(OrtSession *session, linnet_options *options) {
 
 /* An entry such as "linnet.cuda.fp16" reaches an option that ONNX Runtime has no name for. */
 static OrtStatus *choose_provider_options(OrtSession *session, linnet_options *options) {
-    static const char PREFIX[] = "linnet.";
     const OrtKeyValuePairs *config = &session->options->config;
     OrtKeyValuePairs *all = &session->options->engine_options;
-    for (size_t i = 0; i < config->count; i++)
-        if (strncmp(config->keys[i], PREFIX, strlen(PREFIX)) == 0 &&
-            strcmp(config->keys[i], COPY_FILES) != 0)
-            ORT_NEED(key_values_set(all, config->keys[i] + strlen(PREFIX), config->values[i]));
+    for (size_t i = 0; i < config->count; i++) {
+        linnet_property option =
+            ort_provider_option((linnet_property){config->keys[i], config->values[i]});
+        ORT_NEED(!option.key || key_values_set(all, option.key, option.value));
+    }
     linnet_property *list = REGION_NEW(&session->memory, linnet_property, all->count);
     ORT_NEED(options->provider_options = list);
     for (size_t i = 0; i < all->count; i++)
@@ -223,14 +213,19 @@ static OrtStatus *create_engine(OrtSession *session, const linnet_model *model,
 static OrtStatus *compile(OrtSession *session, const linnet_model *model, const linnet_stop *stop) {
     linnet_options options = {sizeof options, session->env->engine, .stop = stop};
     options.take_weights = 1;
-    ORT_TRY(choose_threads(session, &options));
+    options.share_weights = shares_weights(session);
+    ORT_TRY(session_follow_model(session, linnet_model_info(model)));
+    ORT_TRY(session_choose_threads(session, &options));
     ORT_TRY(choose_dims(session, linnet_model_info(model), &options));
     ORT_TRY(plugins_follow_policy(session, linnet_model_info(model), &options));
     ORT_TRY(choose_devices(session, &options));
+    ORT_TRY(session_review_entries(session, linnet_model_info(model), &options));
     ORT_TRY(choose_provider_options(session, &options));
     ORT_TRY(session_choose_allocators(session, &options));
     ORT_TRY(custom_operators(session, &options));
     OrtStatus *status = create_engine(session, model, &options);
+    if (session->settings.strict_shapes && ort_GetErrorCode(status) == ORT_INVALID_GRAPH)
+        return with_code(ORT_FAIL, status);
     if (status)
         return with_code(code_of_refusal(model, &options, ort_GetErrorCode(status)), status);
     if (options.no_cpu_fallback && strncmp(linnet_session_device(session->engine), "cpu", 3) == 0)
@@ -245,6 +240,11 @@ void session_log_placement(const OrtSession *session) {
     logger_say(&session->logger, ORT_LOGGING_LEVEL_INFO, "Linnet %s runs %s on %s, with %d threads",
                LINNET_VERSION, session->path ? session->path : "the model",
                linnet_session_device(session->engine), linnet_session_threads(session->engine));
+    linnet_sharing_stats shared = LINNET_SHARING_STATS_INIT;
+    linnet_session_get_sharing_stats(session->engine, &shared);
+    if (shares_weights(session))
+        logger_say(&session->logger, ORT_LOGGING_LEVEL_INFO,
+                   "the sessions that share hold %zu bytes of weights", shared.held);
     for (size_t i = 0; i < placed->node_count; i++)
         if (placed->nodes[i]->declined_count)
             logger_say(&session->logger, ORT_LOGGING_LEVEL_VERBOSE, "'%s' is on %s; %s: %s",
@@ -279,6 +279,7 @@ static OrtStatus *fill(OrtSession *session, const char *path, const OrtSessionOp
     inherit_logger(session);
     ORT_NEED(!path || (session->path = region_text(&session->memory, path)));
     ORT_TRY(check_not_cancelled(given));
+    ORT_TRY(session_read_settings(session));
     if (session->options->profile_prefix)
         ORT_TRY(
             profile_start(session->options->profile_prefix, &session->logger, &session->profile));
@@ -318,7 +319,7 @@ static OrtStatus *kernel_allocator(kernel_services *self, const OrtMemoryInfo *i
     return ort_CreateAllocator((OrtSession *)self, info, out);
 }
 
-/* The engine does not lend its workers, so kernels get a pool of their own. */
+/* The engine does not lend its own workers, so kernels may need a pool of theirs. */
 static OrtStatus *kernel_threads(kernel_services *self, team *out) {
     OrtSession *session = (OrtSession *)self;
     size_t size = session->engine ? (size_t)linnet_session_threads(session->engine) : 1;
@@ -327,9 +328,9 @@ static OrtStatus *kernel_threads(kernel_services *self, team *out) {
         return NULL;
     lock_take(&session->lock);
     linnet_status *status = NULL;
-    if (!session->helpers && !(status = thread_pool_create(&session->helpers)))
+    if (!session->workers && !session->helpers && !(status = thread_pool_create(&session->helpers)))
         thread_pool_reserve(session->helpers, size);
-    *out = (team){session->helpers, size};
+    *out = (team){session->workers ? session->workers : session->helpers, size};
     lock_drop(&session->lock);
     return from_engine(status);
 }
@@ -366,6 +367,7 @@ OrtStatus *session_begin(const OrtEnv *env, const char *path, const OrtSessionOp
 OrtStatus *session_open(const OrtEnv *env, const model_source *source,
                         const OrtSessionOptions *options, OrtSession **out) {
     ORT_TRY(session_begin(env, source->path, options, out));
+    (*out)->has_container = source->has_container;
     return session_keep_unless(source->built ? session_finish_built(*out, source->built, options)
                                              : session_finish(*out, source, options),
                                out);
@@ -377,8 +379,8 @@ void session_drop(OrtSession *session) {
     /* The engine goes first: it calls the code and the allocators that the rest keeps. */
     linnet_session_release(session->engine);
     plugin_session_destroy(session->plugins);
-    if (session->helpers)
-        thread_pool_destroy(session->helpers);
+    linnet_workers_release(session->helpers);
+    linnet_workers_release(session->workers);
     profile_destroy(session->profile);
     for (const session_memory *m = session->memories; m; m = m->next)
         ort_ReleaseAllocator(m->exposed);
@@ -423,7 +425,7 @@ OrtStatus *ort_SetEpDynamicOptions(OrtSession *session, const char *const *keys,
     return plugin_session_set_options(session->plugins, keys, values, count);
 }
 
-/* Sessions pack their own weights, so a container holds nothing. */
+/* The environment holds the shared weights, so a container only says that a session shares. */
 
 OrtStatus *ort_CreatePrepackedWeightsContainer(OrtPrepackedWeightsContainer **out) {
     GIVEN(out);
@@ -439,13 +441,13 @@ OrtStatus *ort_CreateSessionWithPrepackedWeightsContainer(const OrtEnv *env, con
                                                           const OrtSessionOptions *options,
                                                           OrtPrepackedWeightsContainer *weights,
                                                           OrtSession **out) {
-    (void)weights;
-    return ort_CreateSession(env, path, options, out);
+    GIVEN(env && path && out);
+    return session_open(env, &(model_source){path, .has_container = weights}, options, out);
 }
 
 OrtStatus *ort_CreateSessionFromArrayWithPrepackedWeightsContainer(
     const OrtEnv *env, const void *bytes, size_t size, const OrtSessionOptions *options,
     OrtPrepackedWeightsContainer *weights, OrtSession **out) {
-    (void)weights;
-    return ort_CreateSessionFromArray(env, bytes, size, options, out);
+    GIVEN(env && (bytes || !size) && out);
+    return session_open(env, &(model_source){NULL, bytes, size, .has_container = weights}, options, out);
 }

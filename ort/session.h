@@ -22,6 +22,10 @@ struct OrtSession {
     region memory;
     OrtEnv *env;
     OrtSessionOptions *options; /* a copy */
+    ort_settings settings;      /* from their entries */
+    int threads;                /* 0 for the engine's default */
+    linnet_workers *workers;    /* null for the engine's */
+    bool has_container;         /* of prepacked weights */
     OrtLogger logger;
     const char *path; /* null for a model in memory */
     linnet_session *engine;
@@ -36,7 +40,7 @@ struct OrtSession {
     session_memory *memories;
     const OrtEpAssignedSubgraph **parts; /* once they were asked for */
     struct background *background;
-    struct thread_pool *helpers; /* for custom operators */
+    linnet_workers *helpers; /* for custom operators */
 };
 
 /* Where a model is: a file, or else bytes or a built model that are only borrowed for the call. */
@@ -45,6 +49,7 @@ typedef struct {
     const void *bytes;
     size_t size;
     const OrtModel *built;
+    bool has_container;
 } model_source;
 
 /* An empty session, or null when out of memory. session_drop releases it at any stage. */
@@ -68,6 +73,19 @@ OrtStatus *session_inspect(OrtSession *session, const model_source *source, linn
 static inline OrtStatus *session_expect_ready(const OrtSession *session) {
     return session->draft ? fail(ORT_FAIL, "call FinalizeModelEditorSession first") : NULL;
 }
+
+/* ---- settings.c, in the order of their use ---- */
+
+OrtStatus *session_read_settings(OrtSession *session);
+/* Applies the options that the model carries, if the environment asks for that. */
+OrtStatus *session_follow_model(OrtSession *session, const linnet_info *model);
+OrtStatus *session_choose_threads(OrtSession *session, linnet_options *options);
+/* These refuse the entries that Linnet cannot follow, and log those that have no effect. */
+OrtStatus *session_review_entries(OrtSession *session, const linnet_info *model,
+                                  const linnet_options *options);
+OrtStatus *session_review_run(const OrtSession *session, const OrtRunOptions *options);
+
+/* ---- The rest ---- */
 
 /* Makes `session->engine`, and saves the model if the session's options say so. */
 OrtStatus *create_and_save(OrtSession *session, const linnet_model *model, linnet_options *options);
@@ -102,8 +120,12 @@ typedef struct {
     size_t output_count;
     OrtValue **outputs;
     const OrtMemoryInfo *output_memories; /* null, or where each new output is to be */
+    bool adapts; /* as in ONNX Runtime, only Run itself applies LoRA adapters */
 } run_arguments;
 
+/* As linnet_adapter_feed, for each active adapter. The first overrides the others. */
+OrtStatus *run_options_feed_adapters(const OrtRunOptions *options, const linnet_info *model,
+                                     linnet_tensor **inputs);
 OrtStatus *run_by_name(OrtSession *session, const run_arguments *arguments);
 /* Waits for the runs in the background. False if one of their callbacks is the caller: its thread
  * then drops the session when the rest are done. */

@@ -102,7 +102,7 @@ bool session_has_device_memory(const OrtSession *session) {
 }
 
 OrtStatus *session_choose_allocators(OrtSession *session, linnet_options *options) {
-    if (key_values_is_on(&session->options->config, "session.use_env_allocators"))
+    if (session->settings.uses_env_allocators)
         ORT_TRY(take_shared(session));
     for (const addition *a = session->options->additions; a; a = a->next) {
         if (!is_gpu(a))
@@ -132,36 +132,28 @@ OrtStatus *ort_CreateAllocator(const OrtSession *session, const OrtMemoryInfo *i
     return NULL;
 }
 
-/* One entry of a list of arenas, such as "gpu:0". */
-static OrtStatus *find_arena(OrtSession *session, const char *entry, size_t length,
-                             OrtAllocator **out) {
-    bool is_cpu = strncmp(entry, "cpu", 3) == 0, names_gpu = strncmp(entry, "gpu", 3) == 0;
-    char *end = (char *)entry + min_size(length, 3);
-    long id = *end == ':' ? strtol(end + 1, &end, 10) : 0;
+static OrtStatus *find_arena(OrtSession *session, ort_arena arena, OrtAllocator **out) {
     *out = NULL;
-    if (end == entry + length && is_cpu && id == 0)
+    if (!arena.is_gpu && arena.number == 0)
         ORT_TRY(session_allocator(session, &CPU_MEMORY, out));
-    if (end == entry + length && names_gpu) {
-        OrtMemoryInfo info = cuda_memory(LINNET_DEVICE_MEMORY, (int)clamp_int(id, -1, INT32_MAX));
+    if (arena.is_gpu) {
+        OrtMemoryInfo info = cuda_memory(LINNET_DEVICE_MEMORY, arena.number);
         lock_take(&session->lock);
         *out = find(session, &info);
         lock_drop(&session->lock);
     }
-    return *out && allocator_is_arena(*out)
-               ? NULL
-               : BAD_ARGUMENT("the session has no arena '%.*s' to shrink; expected a list such as "
-                              "'cpu:0;gpu:0'",
-                              (int)length, entry);
+    return *out && allocator_is_arena(*out) ? NULL : from_engine(ort_missing_arena(arena));
 }
 
 OrtStatus *session_shrink(OrtSession *session, const char *list, bool now) {
     /* The memory that a run used is idle only once the engine lets go of its scratch. */
     if (now)
         linnet_session_trim(session->engine);
-    for (size_t length; *list; list += length + (list[length] == ';')) {
-        length = strcspn(list, ";");
+    while (*list) {
+        ort_arena arena;
+        ORT_TRY(from_engine(ort_next_arena(&list, &arena)));
         OrtAllocator *found;
-        ORT_TRY(find_arena(session, list, length, &found));
+        ORT_TRY(find_arena(session, arena, &found));
         if (now)
             linnet_allocator_trim(allocator_engine(found));
     }

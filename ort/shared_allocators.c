@@ -6,19 +6,40 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Takes over the source's context, even on failure. */
 static OrtStatus *create_in(OrtEnv *env, const OrtMemoryInfo *info,
                             linnet_allocator_options options, OrtAllocator **out) {
     char name[32];
     options.size = sizeof options;
     options.kind = memory_kind(info);
     options.device = options.kind == LINNET_HOST_MEMORY ? NULL : name;
-    if (options.device && info->vendor != VENDOR_NVIDIA)
-        return BAD_ARGUMENT("no device has the memory '%s'", info->name);
     snprintf(name, sizeof name, "cuda:%d", info->device_id);
-    linnet_allocator *engine;
-    ORT_TRY(with_code(ORT_INVALID_ARGUMENT,
-                      from_engine(linnet_allocator_create(env->engine, &options, &engine))));
-    return allocator_expose(engine, &options, info, out);
+    linnet_allocator *engine = NULL;
+    OrtStatus *status = options.device && info->vendor != VENDOR_NVIDIA
+            ? BAD_ARGUMENT("no device has the memory '%s'", info->name)
+            : with_code(ORT_INVALID_ARGUMENT,
+                      from_engine(linnet_allocator_create(env->engine, &options, &engine)));
+    if (status && options.source && options.source->destroy)
+        options.source->destroy(options.source->context);
+    return status ? status : allocator_expose(engine, &options, info, out);
+}
+
+static void *allocate_externally(void *context, size_t size) {
+    return ((const OrtArenaCfg *)context)->external_alloc(size);
+}
+
+static void free_externally(void *context, void *data, size_t size) {
+    (void)size;
+    ((const OrtArenaCfg *)context)->external_free(data);
+}
+
+static OrtStatus *create_external(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *given,
+                                  OrtAllocator **out) {
+    OrtArenaCfg *kept = malloc(sizeof *kept);
+    ORT_NEED(kept);
+    *kept = *given;
+    linnet_memory_source source = {kept, allocate_externally, free_externally, free};
+    return create_in(env, info, (linnet_allocator_options){.strategy = LINNET_DIRECT, .source = &source}, out);
 }
 
 OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *limits,
@@ -28,6 +49,8 @@ OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtA
         ORT_TRY(plugins_make_allocator(env, info, out));
     if (*out)
         return NULL;
+    if (limits && limits->external_alloc && limits->external_free)
+        return create_external(env, info, limits, out);
     linnet_allocator_options options = {.strategy = LINNET_DIRECT};
     if (limits)
         options = (linnet_allocator_options){

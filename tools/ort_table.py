@@ -23,6 +23,25 @@ TABLES = {
     "OrtModelEditorApi": SOURCE / "editor_slots.def",
     "OrtInteropApi": SOURCE / "interop_slots.def",
 }
+KEYS = native.ROOT / "src/base/ort_keys.def"
+SCOPES = {
+    "SESSION": "A session's entries",
+    "RUN": "A run's entries",
+    "ENVIRONMENT": "The environment's entries",
+    "VARIABLE": "Environment variables",
+    "CUDA": "The CUDA provider's options",
+    "FUNCTION": "Functions that change nothing",
+}
+EFFECTS = {
+    "WORKS": "Works",
+    "FOR_PLUGINS": "Passed on",
+    "NO_EFFECT": "None",
+    "REFUSED": "Refused",
+    "REFUSED_IF_SAVING": "Refused when saving",
+    "REFUSED_WITH_DEVICE": "Refused with an accelerator",
+    "REFUSED_WITH_CACHES": "Refused with GroupQueryAttention",
+    "REFUSED_WITH_EXPERTS": "Refused with MoE or QMoE",
+}
 
 
 class Slot(NamedTuple):
@@ -80,8 +99,44 @@ def table(build: Path) -> str:
     return "\n".join(counts + lists) + "\n"
 
 
+class KeyRow(NamedTuple):
+    scope: str
+    effect: str
+    keys: list[str]  # with their defaults
+    note: str
+
+    @property
+    def names(self) -> list[str]:
+        return [key.partition("=")[0] for key in self.keys]
+
+
+def key_rows() -> list[KeyRow]:
+    text = re.sub(r'"\s+"', "", KEYS.read_text())
+    rows = re.findall(r'^KEYS\((\w+), (\w+),\s+"(.*?)",\s+"(.*?)"\)$', text, re.M)
+    return [KeyRow(scope, effect, keys.split(), note) for scope, effect, keys, note in rows]
+
+
+def key_cell(row: KeyRow) -> str:
+    """A key that can be refused is shown with the values that never are."""
+    cells = []
+    for key in row.keys:
+        name, _, harmless = key.partition("=")
+        shown = harmless and row.effect.startswith("REFUSED")
+        cells.append(f"`{name}`" + (f" (unless {harmless.replace('|', ' or ')})" if shown else ""))
+    return ", ".join(cells)
+
+
+def options() -> str:
+    lines = []
+    for scope, title in SCOPES.items():
+        lines += ["", f"### {title}", "", "| Name | Effect | Note |", "| --- | --- | --- |"]
+        rows = (row for row in key_rows() if row.scope == scope)
+        lines += [f"| {key_cell(row)} | {EFFECTS[row.effect]} | {row.note} |" for row in rows]
+    return "\n".join(lines) + "\n"
+
+
 def page(build: Path = native.BUILD) -> str:
-    return HEAD + "\n## Functions\n" + table(build)
+    return HEAD + "\n## Options\n" + options() + "\n## Functions\n" + table(build)
 
 
 if __name__ == "__main__":

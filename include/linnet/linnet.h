@@ -187,6 +187,7 @@ typedef struct linnet_port {
     int rank;                     /* -1 if not declared */
     const int64_t *dims;          /* -1 for an axis whose size is free */
     const char *const *dim_names; /* "" for an axis without a name */
+    int is_unread;                /* not 0: an input that no node or output reads */
 } linnet_port;
 
 typedef struct linnet_property {
@@ -261,6 +262,11 @@ typedef struct linnet_named_tensor {
     const linnet_tensor *tensor;
 } linnet_named_tensor;
 
+typedef struct linnet_fixed_dim {
+    const char *name;
+    int64_t size;
+} linnet_fixed_dim;
+
 /* For `copy_files`. Any other number means LINNET_COPY_ALWAYS. */
 enum {
     /* The model's file is read. External data is read when a session needs it, and if it has
@@ -302,12 +308,18 @@ typedef struct linnet_load_options {
     int threads;             /* that read a large file; as in linnet_options */
     /* The first so many of `constants` are borrowed, whatever `use` says. */
     size_t borrowed_constant_count;
+    /* Sizes for the input axes that have these denotations, such as DATA_BATCH, in any case. */
+    const linnet_fixed_dim *denoted_dims;
+    size_t denoted_dim_count;
+    /* Not 0: a session refuses the model if inference contradicts a shape or type that it declares.
+     */
+    int strict_shapes;
 } linnet_load_options;
 
 #define LINNET_LOAD_OPTIONS_INIT                                                                   \
     {                                                                                              \
         sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0,     \
-            NULL, 0, 0, 0, 0, NULL, 0, 0, 0, 0, 0                                                  \
+            NULL, 0, 0, 0, 0, NULL, 0, 0, 0, 0, 0, NULL, 0, 0                                               \
     }
 
 LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
@@ -337,6 +349,37 @@ typedef struct linnet_env_options {
 /* `options` may be null. */
 LINNET_API linnet_status *linnet_env_create(const linnet_env_options *options, linnet_env **env);
 LINNET_API void linnet_env_release(linnet_env *env);
+
+/* ---- Workers: threads for the sessions that are given them, in place of the environment's ---- */
+
+typedef struct linnet_workers linnet_workers;
+
+/* Processor n is bit n % 64 of words[n / 64]. */
+typedef struct linnet_affinity {
+    uint64_t words[16];
+} linnet_affinity;
+
+typedef struct linnet_worker_options {
+    size_t size;
+    /* How long a worker spins between the steps of a run. Default 0.0005; negative for not at all.
+     */
+    double spin_seconds;
+    /* For the first so many workers. One that the system refuses leaves its worker unpinned. */
+    const linnet_affinity *affinities;
+    size_t affinity_count;
+    /* Both or neither. `start` calls `work` on a new thread and gives its handle, or null if it
+     * cannot. They are called until the last session that has these workers is released. */
+    void *(*start)(void *context, void (*work)(void *), void *argument);
+    void (*join)(void *context, void *thread);
+    void *context;
+} linnet_worker_options;
+
+#define LINNET_WORKER_OPTIONS_INIT { sizeof(linnet_worker_options), 0, NULL, 0, NULL, NULL, NULL }
+
+/* Threads start with the first session that needs them, and end with the last. */
+LINNET_API linnet_status *linnet_workers_create(const linnet_worker_options *options,
+                                                linnet_workers **workers);
+LINNET_API void linnet_workers_release(linnet_workers *workers);
 
 /* ---- Providers and their devices ---- */
 
@@ -474,11 +517,6 @@ LINNET_API linnet_status *linnet_tensor_copy(linnet_tensor *to, const linnet_ten
 
 typedef struct linnet_session linnet_session;
 
-typedef struct linnet_fixed_dim {
-    const char *name;
-    int64_t size;
-} linnet_fixed_dim;
-
 /* Which devices are preferred. Whatever they decline falls back to the CPU. */
 typedef enum linnet_policy {
     LINNET_POLICY_DEFAULT = 0, /* the CPU, with no provider loaded */
@@ -545,12 +583,14 @@ typedef struct linnet_options {
      * have the same numbers, whatever their models. Making the session takes longer, to hash them.
      * It is not an int, which would lie in the padding of older programs' structs. */
     size_t share_weights;
+    linnet_workers *workers; /* default: those of `env` */
+    int flush_denormals;     /* not 0: in runs on the CPU, subnormal floats count as zero */
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0, 0                       \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0, 0, NULL, 0                 \
     }
 
 /* `options` may be null. */

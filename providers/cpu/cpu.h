@@ -13,6 +13,7 @@ typedef struct {
     instruction_set isa;
     processor processor;
     bool rounds_to_bf16; /* in products with constant weights */
+    bool keeps_float_activations; /* whatever MatMulNBits's accuracy_level allows */
 } cpu_target;
 
 /* Packed weights, laid end to end in a few large buffers so that they share huge pages. */

@@ -77,7 +77,7 @@ static linnet_status *compile(linnet_provider *self, size_t device, const linnet
                               const linnet_compile_options *options, linnet_executable **out) {
     cpu_provider *cpu = (cpu_provider *)self;
     (void)device;
-    return cpu_compile(&cpu->target, cpu->pool, g, options, out);
+    return cpu_compile(&cpu->target, options->workers ? options->workers : cpu->pool, g, options, out);
 }
 
 static void list_kernels(linnet_provider *self, linnet_kernel_sink *add, void *context) {
@@ -86,7 +86,7 @@ static void list_kernels(linnet_provider *self, linnet_kernel_sink *add, void *c
 }
 
 static void destroy(linnet_provider *self) {
-    thread_pool_destroy(((cpu_provider *)self)->pool);
+    linnet_workers_release(((cpu_provider *)self)->pool);
     free(self);
 }
 

@@ -35,14 +35,18 @@ static linnet_status *read_bf16(const char *choice, cpu_target *target) {
 
 linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_target *target,
                                  bool *caches) {
-    const char *cache = os_variable("LINNET_CACHE_WEIGHTS"), *bf16 = "0";
+    const char *cache = os_variable("LINNET_CACHE_WEIGHTS"), *bf16 = "0", *rounds = "1";
     for (size_t i = 0; i < options->option_count; i++) {
         const linnet_property *o = &options->options[i];
-        if (!is(o->key, "cache") && !is(o->key, "bf16"))
-            return INVALID("there is no option 'cpu.%s'; the CPU has cpu.cache and cpu.bf16",
-                           o->key);
-        *(is(o->key, "cache") ? &cache : &bf16) = o->value;
+        const char **setting = is(o->key, "cache") ? &cache : is(o->key, "bf16") ? &bf16 : is(o->key, "int8_activations") ? &rounds : NULL;
+        if (!setting)
+            return INVALID("there is no option 'cpu.%s'; the CPU has cpu.cache, cpu.bf16 and "
+                           "cpu.int8_activations", o->key);
+        *setting = o->value;
     }
+    if (!is(rounds, "0") && !is(rounds, "1"))
+        return INVALID("cpu.int8_activations is 0 or 1, not '%s'", rounds);
+    target->keeps_float_activations = is(rounds, "0");
     if (cache && !is(cache, "0") && !is(cache, "1"))
         return INVALID("cpu.cache and LINNET_CACHE_WEIGHTS are 0 or 1, not '%s'", cache);
     *caches = cache && is(cache, "1") && !options->plain && *options->cache_folder;

@@ -87,7 +87,46 @@ static OrtStatus *show_group(compiler *c, size_t group, const OrtNode **room) {
     return graph_show_node(made->fused, &n, whole->node_count + group);
 }
 
+static OrtStatus *check_may_compile(const compiler *c) {
+    const OrtGraph *whole = c->claim.shown;
+    if (!key_values_is_on(&c->instance->options->config, "session.disable_model_compile"))
+        return NULL;
+    for (size_t i = 0; i < whole->node_count; i++)
+        if (c->claim.group_of[i] != NO_GROUP && strcmp(whole->nodes[i].source->op_type, "EPContext") != 0)
+            return fail(ORT_MODEL_REQUIRES_COMPILATION,
+                        "%s would compile '%s', and session.disable_model_compile is set",
+                        c->instance->device->name, whole->nodes[i].name);
+    return NULL;
+}
+
+static const char *compatibility_key(compiler *c) {
+    return region_format(&c->memory, "ep_compatibility_info.%s", c->instance->device->name);
+}
+
+/* Asks the plugin about what it noted in a model that it compiled earlier. */
+static OrtStatus *check_compatibility(compiler *c) {
+    const OrtEpDevice *d = c->instance->device;
+    const char *key = compatibility_key(c);
+    ORT_NEED(key);
+    OrtCompiledModelCompatibility answer = OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
+    for (size_t i = 0; i < c->model->property_count; i++)
+        if (strcmp(c->model->properties[i].key, key) == 0)
+            ORT_TRY(ort_GetModelCompatibilityForEpDevices(&d, 1, c->model->properties[i].value, &answer));
+    if (answer == OrtCompiledModelCompatibility_EP_UNSUPPORTED)
+        return fail(ORT_FAIL, "%s cannot run this compiled model here; compile it again", d->name);
+    if (answer != OrtCompiledModelCompatibility_EP_SUPPORTED_PREFER_RECOMPILATION)
+        return NULL;
+    if (key_values_is_on(&c->instance->options->config, "session.fail_on_suboptimal_compiled_model"))
+        return fail(ORT_FAIL, "%s would rather compile the model again, and "
+                    "session.fail_on_suboptimal_compiled_model is set", d->name);
+    logger_say(&c->instance->logger, ORT_LOGGING_LEVEL_WARNING,
+               "%s would run the model faster if it were compiled again", d->name);
+    return NULL;
+}
+
 static OrtStatus *compile_all(compiler *c) {
+    ORT_TRY(check_may_compile(c));
+    ORT_TRY(check_compatibility(c));
     plugin_instance *instance = c->instance;
     size_t count = instance->group_count;
     const OrtNode **room = REGION_NEW(&c->memory, const OrtNode *, c->claim.shown->node_count),
@@ -144,9 +183,7 @@ static OrtStatus *note_compatibility(compiler *c, linnet_saved_part *saved) {
                            : NULL;
     if (!info || !*info)
         return NULL;
-    linnet_property note = {
-        region_format(&c->memory, "ep_compatibility_info.%s", c->instance->device->name),
-        region_text(&c->memory, info)};
+    linnet_property note = {compatibility_key(c),        region_text(&c->memory, info)};
     ORT_NEED(note.key && note.value &&
              (saved->properties = region_copy(&c->memory, &note, 1, sizeof note)));
     saved->property_count = 1;

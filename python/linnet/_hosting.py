@@ -50,6 +50,10 @@ class Work:
     compilation: Compilation | None = None
     profile: _core.Profile | None = None
 
+    def start_profile(self, options: SessionOptions) -> None:
+        if options.enable_profiling and not self.profile:
+            self.profile = _core.Profile(os.fsencode(options.profile_file_prefix))
+
     @contextlib.contextmanager
     def span(self, name: str) -> Iterator[None]:
         start = time.monotonic()

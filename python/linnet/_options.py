@@ -8,7 +8,7 @@ import enum
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from linnet import _core
+from linnet import _core, _entries
 from linnet._adapters import LoraAdapter
 from linnet._environment import Device, Path, Policy
 from linnet._hosting import OperatorLibrary
@@ -94,6 +94,7 @@ class SessionOptions:
 
     _config: dict[str, str] = dataclasses.field(default_factory=dict, init=False, repr=False)
     _fixed_dims: dict[str, int] = dataclasses.field(default_factory=dict, init=False, repr=False)
+    _denoted_dims: dict[str, int] = dataclasses.field(default_factory=dict, init=False, repr=False)
     _constants: dict[str, OrtValue] = dataclasses.field(
         default_factory=dict, init=False, repr=False
     )
@@ -126,7 +127,8 @@ class SessionOptions:
         self._fixed_dims[name] = size
 
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
-        """Linnet does not read denotations, so the axis stays free, and any size runs."""
+        """Promises the size of each input axis that has this denotation, such as DATA_BATCH."""
+        self._denoted_dims[denotation] = size
 
     def add_initializer(self, name: str, value: OrtValue) -> None:
         """Takes the place of a weight. Its memory must not change while a session uses it.
@@ -188,6 +190,7 @@ class SessionOptions:
         """
         twin = copy.copy(self)
         twin._loads = self._loads
+        _entries.follow_aliases(twin)
         twin._externals = {name: value._copy_to(None) for name, value in self._externals.items()}
         return twin
 
@@ -235,6 +238,9 @@ class RunOptions(_core.RunControl):
         adapter._native.activate(self)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
+        _entries.warn(_core.review_run_entries({key: value}))
+        if key == _entries.ARENA_SHRINKAGE:
+            _core.shrink_after_runs(self, value)
         self._config[key] = value
 
     def get_run_config_entry(self, key: str) -> str:

@@ -19,6 +19,7 @@ from linnet.errors import Fail, InvalidArgument, InvalidProtobuf, NoSuchFile
 
 _libraries: dict[str, str] = {}
 global_threads: int | None = None
+registered_allocators: dict[tuple[str, str | None], Allocator] = {}
 
 
 class OrtArenaCfg:
@@ -48,17 +49,17 @@ class OrtArenaCfg:
 
 
 def create_and_register_allocator(mem_info: OrtMemoryInfo, arena_cfg: OrtArenaCfg | None) -> None:
-    """Later sessions share this allocator."""
+    """Later sessions share this allocator, if they have the entry `session.use_env_allocators`."""
     arena = arena_cfg or OrtArenaCfg({})
     pools = mem_info.allocator_type == OrtAllocatorType.ORT_ARENA_ALLOCATOR
-    allocator = Allocator(
-        *mem_info._kind_and_device(),
+    memory = mem_info._kind_and_device()
+    registered_allocators[memory] = Allocator(
+        *memory,
         strategy="arena" if pools else "direct",
         limit=arena.max_mem if 0 < arena.max_mem < 1 << 63 else 0,
         growth="exact" if arena.arena_extend_strategy == 1 else "doubling",
         first_chunk=max(arena.initial_chunk_size_bytes, 0),
     )
-    default_environment().share(allocator)
 
 
 def create_and_register_allocator_v2(

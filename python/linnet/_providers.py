@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from linnet import _core
+from linnet import _core, _entries
 from linnet._absent import OrtSyncStream
 from linnet._environment import Allocator, Device, Environment, default_environment
 from linnet._memory import OrtAllocatorType, OrtDeviceMemoryType, OrtMemoryInfo, OrtMemType
@@ -152,6 +152,9 @@ class Choice:
         self.options |= {f"{device.provider}.{key}": value for key, value in options.items()}
 
     def _add_cuda(self, device: Device, given: dict[str, str], env: Environment) -> None:
+        _entries.warn(_core.review_cuda_options({k: given[k] for k in given.keys() - _OWN_FOR_CUDA}))
+        if given.get("gpu_external_alloc", "0") != "0":
+            _entries.warn(["gpu_external_alloc has no effect in Python: the session has an arena"])
         options, limit, exact = _core.translate_cuda_options(given)
         self.options |= options
         if limit or exact:

@@ -9,9 +9,9 @@ import pathlib
 import warnings
 from typing import Any
 
-from linnet import _core, _ort, _providers
+from linnet import _core, _entries, _ort, _providers
 from linnet._convert import to_input
-from linnet._environment import Allocator, Environment, Policy, choose
+from linnet._environment import Allocator, Environment, Policy, choose, default_environment
 from linnet._files import Files
 from linnet._hosting import Work, request_for
 from linnet._options import Chooser, SessionOptions
@@ -21,6 +21,7 @@ from linnet.errors import (
     DeviceError,
     Fail,
     InvalidArgument,
+    InvalidGraph,
     ModelLoadCanceled,
     NoSuchFile,
     NotFound,
@@ -30,11 +31,7 @@ from linnet.errors import (
 )
 
 _POLICIES = {policy.value: number for number, policy in enumerate(Policy)}
-_NO_CPU_FALLBACK = "session.disable_cpu_ep_fallback"
-_COPY_FILES = "linnet.copy_files"
-_SHARE_WEIGHTS = "linnet.share_weights"
-_COPYING = {None: 0, True: 1, False: -2}  # as in linnet.h
-_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_COPYING = {True: 1, False: -2}  # as in linnet.h
 
 
 def source_of(model: Any) -> str | bytes:
@@ -66,6 +63,13 @@ class Loaded:
         ]
 
 
+def _fill_in_sizes(outputs: list[NodeArg], shapes: list[tuple[int, ...] | None]) -> None:
+    for output, shape in zip(outputs, shapes, strict=True):
+        if shape is not None and len(shape) == len(output.shape):
+            pairs = zip(output.shape, shape, strict=True)
+            output.shape[:] = [axis if size < 0 else size for axis, size in pairs]
+
+
 @dataclasses.dataclass
 class Built:
     native: _core.Session
@@ -94,6 +98,7 @@ class Recipe:
     allocators: list[Allocator] = dataclasses.field(default_factory=list)
     sample_inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
     data_folder: str | None = None
+    reads_model_config: bool = False
 
     def build(self, earlier: Files | None = None, work: Work | None = None) -> Built:
         """`earlier` is what the files must still be."""
@@ -109,6 +114,9 @@ class Recipe:
             "model_loading_uri" if isinstance(self.source, str) else "model_loading_array"
         ):
             loaded = self._load()
+        if self.reads_model_config:
+            _entries.follow_model(self.options, loaded.model)
+            work.start_profile(self.options)
         files = Files(loaded.model.files())
         if earlier:
             files.expect(earlier)
@@ -120,6 +128,11 @@ class Recipe:
         unplaced = self.policy is None and self.devices is None
         providers = self.providers or (self.options._providers if unplaced else [])
         choice = _providers.resolve(providers, self.env)
+        has_device = bool(choice.devices or self.options._policy) or not unplaced
+        saves = bool(self.options.optimized_model_filepath)
+        _entries.warn(
+            _core.review_session_entries(self.options._config, loaded.model, has_device, saves)
+        )
         may_retry = bool(choice.devices) and self.provider_fallback and self._lets_cpu_help()
         try:
             native = self._compile(loaded, sizes, choice, not may_retry, work)
@@ -134,6 +147,8 @@ class Recipe:
         used = (_providers.provider_name(part.split()[0]) for part in native.device.split(" + "))
         names = [*choice.as_given, *used, _providers.CPU]
         inputs, outputs, overridables = (loaded.node_args(role, sizes) for role in loaded.ports)
+        if sizes or self.options._denoted_dims:
+            _fill_in_sizes(outputs, native.output_shapes())
         given = {name: choice.as_given.get(name, {}) for name in names}
         return Built(native, inputs, outputs, overridables, loaded.metadata, given, files)
 
@@ -145,32 +160,37 @@ class Recipe:
         kept = dataclasses.replace(self, source=files.model, data_folder=folder)
         return kept, files.without(self.source)
 
+    @property
+    def _settings(self) -> _entries.Settings:
+        return _entries.Settings(*_core.read_entries(self.options._config))
+
     def _data_folder(self) -> str | None:
-        return self.data_folder or self.options._config.get(_DATA_FOLDER)
+        return self.data_folder or self._settings.data_folder
 
     def _threads(self) -> int:
         is_own = self.options.use_per_session_threads or _ort.global_threads is None
         threads = self.threads or (
             self.options.intra_op_num_threads if is_own else _ort.global_threads
         )
-        return whole_number("the number of threads", threads, 31)
+        given = whole_number("the number of threads", threads, 31)
+        return given or _core.choose_threads(self.options._config)
 
     def _copying(self) -> int:
-        choice, entry = self.options.copy_files, self.options._config.get(_COPY_FILES)
-        if entry not in (None, "0", "1"):
-            raise InvalidArgument(f"{_COPY_FILES} is 0 or 1, not {entry!r}")
-        if choice is None and entry:
-            choice = entry == "1"
-        return _COPYING[None if choice is None else bool(choice)]
+        choice, entry = self.options.copy_files, self._settings.copy_files
+        return entry if choice is None else _COPYING[bool(choice)]
 
     def _shares_weights(self) -> bool:
-        entry = self.options._config.get(_SHARE_WEIGHTS)
-        if entry not in (None, "0", "1"):
-            raise InvalidArgument(f"{_SHARE_WEIGHTS} is 0 or 1, not {entry!r}")
-        return entry == "1" if entry else bool(self.options._constants)
+        entry = self._settings.share_weights
+        return bool(self.options._constants) if entry is None else entry
 
     def _lets_cpu_help(self) -> bool:
-        return bool(self.cpu_fallback) and self.options._config.get(_NO_CPU_FALLBACK) != "1"
+        return bool(self.cpu_fallback) and not self._settings.no_cpu_fallback
+
+    def _allocators(self, choice: _providers.Choice) -> list[Allocator]:
+        """The first for each memory is the one that is used."""
+        takes = self._settings.uses_env_allocators and self.env is default_environment()
+        registered = list(_ort.registered_allocators.values()) if takes else []
+        return self.allocators + registered + choice.allocators
 
     def _memory_limit(self) -> int:
         return whole_number("the memory limit", self.options.memory_limit, 63)
@@ -191,6 +211,11 @@ class Recipe:
                 externals,
                 self.options._loads,
                 self.options.load_time_limit,
+                {
+                    name: whole_number(f"denotation {name!r}", size)
+                    for name, size in self.options._denoted_dims.items()
+                },
+                self._settings.strict_shapes,
             )
         except NotFound as error:
             raise NoSuchFile(str(error)) from None
@@ -246,8 +271,10 @@ class Recipe:
             "plain": bool(self.plain),
             "cpu_fallback": self._lets_cpu_help(),
             "fixed_dims": sizes,
-            "provider_options": choice.options | own,
-            "allocators": [a._native_in(self.env) for a in self.allocators or choice.allocators],
+            "entries": self.options._config,
+            "flush_denormals": self._settings.flush_denormals,
+            "provider_options": self._settings.provider_options | choice.options | own,
+            "allocators": [a._native_in(self.env) for a in self._allocators(choice)],
             "samples": self._samples(loaded),
             "request": request_for(self.source, self.options, self.env, choice.options | own, work),
         }
@@ -258,4 +285,8 @@ class Recipe:
         except Unsupported as error:
             if any(not domain for domain, _ in loaded.model.unknown_operators()):
                 raise UnknownOperator(str(error)) from None
+            raise
+        except InvalidGraph as error:
+            if self._settings.strict_shapes:
+                raise Fail(str(error)) from None
             raise

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from linnet import _core, _providers
+from linnet import _core, _entries, _providers
 from linnet._adapters import warn_of_adapters
 from linnet._binding import IOBinding, Target
 from linnet._convert import shared_or_copied
@@ -92,7 +92,7 @@ class InferenceSession(SessionAttributes):
         env: Environment | None = None,
         enable_fallback: bool = True,
         disabled_optimizers: Iterable[str] | None = None,
-        read_config_from_model: bool = False,
+        read_config_from_model: bool | None = None,
         **unknown: Any,
     ) -> None:
         if not isinstance(sess_options, SessionOptions | None):
@@ -115,15 +115,15 @@ class InferenceSession(SessionAttributes):
             allocators=list(allocators),
             sample_inputs=dict(sample_inputs or {}),
             data_folder=None if data_folder is None else os.path.abspath(data_folder),
+            reads_model_config=_entries.wants_model_config(read_config_from_model),
         )
         self._follow(recipe, saves=True)
 
     def _follow(self, recipe: Recipe, files: Files | None = None, saves: bool = False) -> None:
-        options, profile = recipe.options, None
-        if options.enable_profiling:
-            profile = _core.Profile(os.fsencode(options.profile_file_prefix))
-        self._built, self._recipe = recipe.build(files, Work(saves, profile=profile)), recipe
-        self._native = self._built.native
+        work = Work(saves)
+        work.start_profile(recipe.options)
+        self._built, self._recipe = recipe.build(files, work), recipe
+        self._native, profile = self._built.native, work.profile
         self._profile, self._profile_start = profile, profile.start_ns if profile else 0
         self._background: dict[int, concurrent.futures.Executor] = {}
         if profile:  # also at exit, for a session that is never freed

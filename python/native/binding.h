@@ -92,6 +92,7 @@ struct RunControl {
     bool terminate = false;
     std::vector<linnet_stop *> running;
     std::vector<nb::object> adapters; /* the active ones, for runs */
+    std::string shrunk_arenas;        /* after each run, such as "cpu:0" */
     /* For a profile of each run, unless the session has one. */
     bool enable_profiling = false;
     std::string profile_prefix = "onnxruntime_run_profile";
@@ -146,5 +147,6 @@ void bind_adapters(nb::module_ &module);
 void bind_model(nb::module_ &module);
 void bind_session(nb::module_ &module);
 void bind_onnxruntime(nb::module_ &module);
+void bind_entries(nb::module_ &module);
 
 #endif

@@ -8,7 +8,7 @@ namespace {
 /* `source` is a path as a string, or the model as bytes. No weight is copied. */
 void load_model(Model *model, nb::handle source, nb::handle data_folder, const nb::dict &files,
                 const nb::dict &constants, size_t memory_limit, int copy_files, int threads,
-                const nb::dict &required, RunControl &control, double time_limit) {
+                const nb::dict &required, RunControl &control, double time_limit, const nb::dict &denoted, bool strict_shapes) {
     nb::object borrowed =
         nb::make_tuple(source, files.values(), constants.values(), required.values());
     std::deque<std::string> names;
@@ -22,6 +22,9 @@ void load_model(Model *model, nb::handle source, nb::handle data_folder, const n
     for (const nb::dict &some : {constants, required})
         for (auto [name, tensor] : some)
             named_tensors.push_back({keep(name), nb::cast<Tensor &>(tensor).held.get()});
+    std::vector<linnet_fixed_dim> denoted_dims;
+    for (auto [name, size] : denoted)
+        denoted_dims.push_back({keep(name), nb::cast<int64_t>(size)});
 
     linnet_load_options options = {sizeof options};
     if (PyBytes_Check(source.ptr())) {
@@ -41,6 +44,9 @@ void load_model(Model *model, nb::handle source, nb::handle data_folder, const n
     options.memory_limit = memory_limit;
     options.copy_files = copy_files;
     options.threads = threads;
+    options.denoted_dims = denoted_dims.data();
+    options.denoted_dim_count = denoted_dims.size();
+    options.strict_shapes = strict_shapes;
     linnet_model *made = nullptr;
     options.time_limit = time_limit;
     auto load = [&](const linnet_stop *flag) {
@@ -114,7 +120,7 @@ nb::list list_unknown_operators(const Model &model) {
 void bind_model(nb::module_ &module) {
     nb::class_<Model>(module, "Model")
         .def("__init__", load_model, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
         .def("describe", describe_model)
         .def("files", list_files)
         .def("unknown_operators", list_unknown_operators)

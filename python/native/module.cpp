@@ -95,4 +95,5 @@ NB_MODULE(_core, module) {
     bind_model(module);
     bind_session(module);
     bind_onnxruntime(module);
+    bind_entries(module);
 }

@@ -1,4 +1,5 @@
 /* A run: from a dictionary of Python's values to a list of them. */
+#include "entries.h"
 #include "session.h"
 
 #include <chrono>
@@ -167,8 +168,13 @@ class Run {
             options.stop = flag;
             return entries ? linnet_ort_run(entries->view(), call_work, &work) : work();
         };
+        bool shrinks = control && !control->shrunk_arenas.empty();
+        if (shrinks)
+            check_arenas(s.held.raw, control->shrunk_arenas.c_str());
         while (!call_stoppably(control, run))
             recorder.restart();
+        if (shrinks)
+            linnet_session_trim(s.held.raw);
         recorder.finish();
     }
 

@@ -1,6 +1,8 @@
 /* Making a session, and asking where its nodes went. */
 #include "session.h"
 
+#include "entries.h"
+
 #include <deque>
 #include <optional>
 
@@ -26,6 +28,7 @@ struct Settings {
     std::vector<linnet_allocator *> allocators;
     std::vector<linnet_tensor *> samples;
     std::vector<const char *> chosen;
+    Workers workers;
 
     const char *keep(nb::handle name) {
         return names.emplace_back(to_name(name)).c_str();
@@ -51,6 +54,9 @@ struct Settings {
         options.memory_limit = nb::cast<size_t>(given["memory_limit"]);
         options.take_weights = nb::cast<bool>(given["take_weights"]);
         options.share_weights = nb::cast<bool>(given["share_weights"]);
+        options.flush_denormals = nb::cast<bool>(given["flush_denormals"]);
+        create_workers(nb::cast<nb::dict>(given["entries"]), options.threads, workers);
+        options.workers = workers.raw;
         options.time_limit = nb::cast<double>(given["time_limit"]);
         options.plain = nb::cast<bool>(given["plain"]);
         options.policy = static_cast<linnet_policy>(nb::cast<int>(given["policy"]));
@@ -134,6 +140,17 @@ nb::list list_port_devices(const Session &session, bool outputs) {
     return names;
 }
 
+/* As inferred: None for an unknown rank, and a negative size for a free axis. */
+nb::list list_output_shapes(const Session &session) {
+    const linnet_placement *placement = linnet_session_placement(session.held.raw);
+    nb::list shapes;
+    for (size_t i = 0; i < session.info->output_count; i++) {
+        const linnet_port_placement *port = placement->outputs[i];
+        shapes.append(port->rank < 0 ? nb::none() : nb::object(to_shape(port->dims, static_cast<size_t>(port->rank))));
+    }
+    return shapes;
+}
+
 void set_dynamic_options(Session &session, const nb::dict &options) {
     Pairs pairs(options);
     check(without_gil(
@@ -148,6 +165,7 @@ void bind_session(nb::module_ &module) {
         .def("placement", describe_placement)
         .def("domains", list_domains)
         .def("port_devices", list_port_devices)
+        .def("output_shapes", list_output_shapes)
         .def("set_dynamic_options", set_dynamic_options)
         .def("synchronize",
              [](Session &s) {

@@ -40,11 +40,12 @@ static bool read_strategy(ort_cuda_options *o, const char *text) {
     return false;
 }
 
-/* ONNX Runtime says that there is no limit with the largest size_t. */
+/* ONNX Runtime says that there is no limit with the largest size_t. Of two, the lower holds. */
 static bool read_limit(ort_cuda_options *o, linnet_property given) {
-    bool is_valid = read_number(o, given, SIZE_MAX, &o->memory_limit);
-    if (o->memory_limit == SIZE_MAX || o->memory_limit > INT64_MAX)
-        o->memory_limit = 0;
+    uint64_t limit;
+    bool is_valid = read_number(o, given, SIZE_MAX, &limit);
+    if (limit && limit < SIZE_MAX && limit <= INT64_MAX && (!o->memory_limit || limit < o->memory_limit))
+        o->memory_limit = limit;
     return is_valid;
 }
 
@@ -52,8 +53,12 @@ bool ort_cuda_read(ort_cuda_options *o, const char *key, const char *value) {
     linnet_property given = {key, value};
     if (strcmp(key, "device_id") == 0)
         return read_number(o, given, INT_MAX, &o->device_id);
-    if (strcmp(key, "gpu_mem_limit") == 0)
+    if (strcmp(key, "gpu_mem_limit") == 0 || strcmp(key, "gpu_device_mem_limit") == 0)
         return read_limit(o, given);
+    if (strcmp(key, "gpu_external_alloc") == 0)
+        return read_number(o, given, UINTPTR_MAX, &o->external_alloc);
+    if (strcmp(key, "gpu_external_free") == 0)
+        return read_number(o, given, UINTPTR_MAX, &o->external_free);
     if (strcmp(key, "arena_extend_strategy") == 0)
         return read_strategy(o, value);
     if (strcmp(key, "use_tf32") == 0)

@@ -2,10 +2,12 @@
 
 #include "base/lock.h"
 #include "platform/clock.h"
+#include "platform/float_mode.h"
 #include "platform/locks.h"
 #include "platform/processor.h"
 #include "platform/threads.h"
 
+#include <math.h>
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,14 +27,16 @@ typedef struct {
     size_t end;
     thread_pool *pool;
     os_thread thread;
+    void *own_thread; /* in its place, if the user started it */
 } thread_slot;
 
-struct thread_pool {
+struct linnet_workers {
     alignas(CACHE_LINE) _Atomic uint64_t job;
     task_function *function;
     void *context;
     stop_scope *stop;
     size_t job_slots;
+    uint64_t float_mode;
 
     alignas(CACHE_LINE) atomic_bool taken;
     os_mutex workers_lock; /* held while reservations start or end workers */
@@ -45,6 +49,8 @@ struct thread_pool {
     atomic_size_t lost_slots; /* that were started before a fork */
     fork_entry forks;
     size_t reservations;
+    ref_count references;
+    linnet_worker_options options; /* which own their affinities */
     thread_slot slots[MAX_THREADS];
 };
 
@@ -71,7 +77,9 @@ static bool has_job(thread_pool *pool, size_t thread, uint64_t last_serial) {
 }
 
 static bool spin_for_job(thread_pool *pool, size_t thread, uint64_t last_serial) {
-    double deadline = os_seconds() + SPIN_SECONDS;
+    if (pool->options.spin_seconds < 0)
+        return false;
+    double deadline = os_seconds() + pool->options.spin_seconds;
     for (unsigned spins = 1; atomic_load(&pool->running_teams); spins++) {
         if (has_job(pool, thread, last_serial))
             return true;
@@ -95,6 +103,8 @@ static void *work(void *argument) {
     thread_slot *own = argument;
     thread_pool *pool = own->pool;
     size_t thread = (size_t)(own - pool->slots);
+    if (thread <= pool->options.affinity_count)
+        os_pin_thread(pool->options.affinities[thread - 1].words, sizeof(linnet_affinity));
     for (uint64_t last_serial = 0; !atomic_load(&pool->stopping);) {
         if (thread >= atomic_load(&pool->wanted_slots) || !spin_for_job(pool, thread, last_serial))
             sleep_once(pool, thread, last_serial);
@@ -104,6 +114,8 @@ static void *work(void *argument) {
             continue;
         last_serial = job / JOB_SERIAL;
         stop_adopt(pool->stop);
+        if (float_mode_get() != pool->float_mode)
+            float_mode_set(pool->float_mode);
         if (thread < pool->job_slots)
             take_tasks(pool, thread);
         atomic_fetch_sub(&pool->job, 1);
@@ -132,27 +144,76 @@ linnet_status *thread_pool_create(thread_pool **out) {
     thread_pool *pool = *out = aligned_alloc(CACHE_LINE, sizeof *pool);
     NEED(pool);
     reset_without_threads(memset(pool, 0, sizeof *pool));
+    atomic_init(&pool->references, 1);
+    pool->options.spin_seconds = SPIN_SECONDS;
     fork_entry_add(&pool->forks, reset_without_threads, pool);
     return NULL;
 }
 
+linnet_status *linnet_workers_create(const linnet_worker_options *given, linnet_workers **out) {
+    linnet_worker_options o = {0};
+    if (!out)
+        return INVALID("the place for the workers is null");
+    *out = NULL;
+    TRY(read_sized(&o, sizeof o, given));
+    if (isnan(o.spin_seconds) || !o.start != !o.join || (o.affinity_count && !o.affinities))
+        return INVALID("workers need a spin time that is a number, their affinities, and both or "
+                       "neither of start and join");
+    o.affinity_count = min_size(o.affinity_count, MAX_THREADS);
+    linnet_affinity *affinities = calloc(o.affinity_count + 1, sizeof *affinities);
+    linnet_status *status = affinities ? thread_pool_create(out) : status_no_memory();
+    if (status) {
+        free(affinities);
+        return status;
+    }
+    for (size_t i = 0; i < o.affinity_count; i++)
+        affinities[i] = o.affinities[i];
+    o.affinities = affinities;
+    o.spin_seconds = o.spin_seconds == 0 ? SPIN_SECONDS : o.spin_seconds;
+    (*out)->options = o;
+    return NULL;
+}
+
+thread_pool *thread_pool_retain(thread_pool *pool) {
+    if (pool)
+        ref_retain(&pool->references);
+    return pool;
+}
+
+static void work_for_user(void *slot) {
+    work(slot);
+}
+
+static bool start_worker(thread_pool *pool, thread_slot *s) {
+    s->pool = pool;
+    if (pool->options.start)
+        return s->own_thread = pool->options.start(pool->options.context, work_for_user, s);
+    if (!os_start_thread(&s->thread, work, s))
+        return false;
+    /* Migrating would undo the affinity that the worker is setting. */
+    if (pool->started > pool->options.affinity_count)
+        os_migrate_thread(s->thread);
+    return true;
+}
+
 static void start_workers(thread_pool *pool, size_t size) {
     os_mutex_lock(&pool->lock);
-    for (; pool->started < min_size(size, MAX_THREADS); pool->started++) {
-        thread_slot *s = &pool->slots[pool->started];
-        s->pool = pool;
-        if (!os_start_thread(&s->thread, work, s))
-            break;
-        os_migrate_thread(s->thread);
-    }
+    while (pool->started < min_size(size, MAX_THREADS) &&
+           start_worker(pool, &pool->slots[pool->started]))
+        pool->started++;
     os_mutex_unlock(&pool->lock);
 }
 
 static void end_workers(thread_pool *pool) {
     atomic_store(&pool->stopping, true);
     wake_workers(pool);
-    for (; pool->started > 1; pool->started--)
-        os_join_thread(pool->slots[pool->started - 1].thread);
+    for (; pool->started > 1; pool->started--) {
+        const thread_slot *s = &pool->slots[pool->started - 1];
+        if (s->own_thread)
+            pool->options.join(pool->options.context, s->own_thread);
+        else
+            os_join_thread(s->thread);
+    }
     atomic_store(&pool->stopping, false);
     atomic_store(&pool->lost_slots, 0);
 }
@@ -171,14 +232,15 @@ void thread_pool_release(thread_pool *pool) {
     lock_drop(&pool->workers_lock);
 }
 
-void thread_pool_destroy(thread_pool *pool) {
-    if (!pool)
+void linnet_workers_release(thread_pool *pool) {
+    if (!pool || !ref_release(&pool->references))
         return;
     fork_entry_remove(&pool->forks);
     end_workers(pool);
     os_mutex_destroy(&pool->workers_lock);
     os_condition_destroy(&pool->wake);
     os_mutex_destroy(&pool->lock);
+    free((void *)pool->options.affinities);
     free(pool);
 }
 
@@ -195,6 +257,7 @@ static void open_job(team *t, size_t tasks, task_function *function, void *conte
     pool->context = context;
     pool->stop = stop_current();
     pool->job_slots = t->size;
+    pool->float_mode = float_mode_get();
     for (size_t i = 0; i < t->size; i++) {
         range share = share_of(tasks, t->size, i);
         atomic_store_explicit(&pool->slots[i].next, share.begin, memory_order_relaxed);
@@ -243,5 +306,5 @@ void team_create(team *t, size_t size) {
 
 void team_destroy(team *t) {
     team_finish(t);
-    thread_pool_destroy(t->pool);
+    linnet_workers_release(t->pool);
 }

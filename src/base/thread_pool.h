@@ -7,7 +7,7 @@
 
 enum { MAX_THREADS = 256 };
 
-typedef struct thread_pool thread_pool;
+typedef linnet_workers thread_pool;
 
 /* `thread` is below the team's size, and no two tasks that run at once share it. */
 typedef void task_function(void *context, size_t task, size_t thread);
@@ -20,15 +20,18 @@ typedef struct {
     bool woke_workers;
 } team;
 
+/* With default options. linnet_workers_release releases it. */
 linnet_status *thread_pool_create(thread_pool **pool);
+/* Accepts null. */
+thread_pool *thread_pool_retain(thread_pool *pool);
 /* Starts workers for a team of `size`. If the system refuses some, the rest do their work. */
 void thread_pool_reserve(thread_pool *pool, size_t size);
 /* Ends one reservation. The workers end with the last. */
 void thread_pool_release(thread_pool *pool);
-void thread_pool_destroy(thread_pool *pool);
 
 /* Returns when all tasks are done. After a stop it waits only for those that have started. While
- * another team is using the pool, the caller runs all tasks itself. */
+ * another team is using the pool, the caller runs all tasks itself. Workers take on the caller's
+ * floating-point mode. */
 void team_run(team *t, size_t tasks, task_function *function, void *context);
 /* Lets the workers sleep. Between a team's first team_run and this call they spin briefly. */
 void team_finish(team *t);

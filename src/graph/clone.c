@@ -21,6 +21,7 @@ static linnet_status *copy_value(cloner *c, const value *v, value **out) {
     if (v->t.known)
         (*out)->t = v->t;
     (*out)->memory = buffer_retain(v->memory);
+    (*out)->checks_declared = v->checks_declared;
     if (v->declared)
         NEED((*out)->declared = region_copy(&c->copy->memory, v->declared, 1, sizeof(tensor)));
     return NULL;

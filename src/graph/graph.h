@@ -25,12 +25,13 @@ struct value {
     const dim *contents; /* the elements of a small integer tensor that follows from shapes */
     /* The type and shape that the file declares, with -1 for a free size. These are often out of
      * date, so they are kept only for the outputs of other domains' nodes, whose operators may have
-     * no shape rule. */
+     * no shape rule, and where they are to be checked. */
     const tensor *declared;
     node *producer;
     use *uses;
     linnet_type widened_from; /* for a constant that the model holds in 16 bits */
     bool is_input;
+    bool checks_declared; /* until its first inference, since rewrites may then change its shape */
 };
 
 struct node {

@@ -76,17 +76,20 @@ static linnet_status *read_outputs(reader *r, scope *s, span body) {
 }
 
 static linnet_status *read_declarations(reader *r, const scope *s, span body) {
+    bool is_strict = r->source->given && r->source->given->strict_shapes;
     for (field f; wire_next(&body, &f);) {
         if (f.tag != BYTES_TAG(GRAPH_OUTPUT) && f.tag != BYTES_TAG(GRAPH_VALUE_INFO))
             continue;
         span name = port_name(f.bytes);
         value *v = map_get(&s->values, name.at, name.size);
-        if (!v || !v->producer || !*v->producer->domain)
+        if (!v || !v->producer || !(is_strict || *v->producer->domain))
             continue;
         tensor t;
         TRY(read_declared(r, f.bytes, &t));
-        if (type_in(t.type, TYPES_TENSOR))
-            NEED(v->declared = region_copy(&r->g->memory, &t, 1, sizeof t));
+        if (!type_in(t.type, TYPES_TENSOR))
+            continue;
+        NEED(v->declared = region_copy(&r->g->memory, &t, 1, sizeof t));
+        v->checks_declared = is_strict;
     }
     return NULL;
 }
@@ -123,6 +126,9 @@ static linnet_status *list_ports(reader *r, scope *s, span body) {
         TRY(scope_value(r, s, port_name(f.bytes), &v));
         if (v->is_input) {
             TRY(add_port(r, f.bytes, &info->inputs, &info->input_count));
+            linnet_port *port = (linnet_port *)info->inputs[info->input_count - 1];
+            port->is_unread = !v->uses;
+            TRY(fix_denoted_axes(r, f.bytes, port));
         } else if (info->ir_version >= FIRST_IR_WITH_DEFAULTS) {
             NEED(region_grow(&r->g->memory, &file->overridable, info->overridable_count,
                              sizeof(value *)));

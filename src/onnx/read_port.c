@@ -1,5 +1,9 @@
 #include "onnx/reader.h"
 
+#include "base/text.h"
+
+#include <inttypes.h>
+
 enum {
     PORT_NAME = 1,
     PORT_TYPE = 2,
@@ -14,7 +18,8 @@ enum {
     TENSOR_SHAPE = 2,
     SHAPE_DIM = 1,
     DIM_SIZE = 1,
-    DIM_NAME = 2
+    DIM_NAME = 2,
+    DIM_DENOTATION = 3
 };
 
 span port_name(span message) {
@@ -79,4 +84,30 @@ linnet_status *read_port(reader *r, span message, linnet_port **out) {
         return BAD_MODEL("an input or output of the graph has no name");
     port->rank = UNKNOWN_RANK;
     return read_type(r, wire_get(message, BYTES_TAG(PORT_TYPE)).bytes, port);
+}
+
+static linnet_status *fix_axis(linnet_port *port, int axis, const linnet_fixed_dim *given) {
+    if (port->dims[axis] >= 0 && port->dims[axis] != given->size)
+        return INVALID("axis %d of input '%s' is %s and has size %" PRId64 ", not %" PRId64, axis,
+                       port->name, given->name, port->dims[axis], given->size);
+    ((int64_t *)port->dims)[axis] = given->size;
+    ((const char **)port->dim_names)[axis] = "";
+    return NULL;
+}
+
+linnet_status *fix_denoted_axes(reader *r, span message, linnet_port *port) {
+    const linnet_load_options *given = r->source->given;
+    if (!given || !given->denoted_dim_count || type_in(port->type, TYPES_CONTAINER))
+        return NULL;
+    span shape = wire_get(message, BYTES_TAG(PORT_TYPE)).bytes;
+    enter(&shape, TYPE_TENSOR, TENSOR_SHAPE);
+    field f;
+    for (int axis = 0; axis < port->rank && wire_find(&shape, BYTES_TAG(SHAPE_DIM), &f); axis++) {
+        const char *denotation;
+        TRY(span_text(&r->scratch, wire_get(f.bytes, BYTES_TAG(DIM_DENOTATION)).bytes, &denotation));
+        for (size_t i = 0; *denotation && i < given->denoted_dim_count; i++)
+            if (text_same_ignoring_case(denotation, given->denoted_dims[i].name))
+                TRY(fix_axis(port, axis, &given->denoted_dims[i]));
+    }
+    return NULL;
 }

@@ -62,6 +62,8 @@ span attribute_graph(span message);
 linnet_status *read_port(reader *r, span message, linnet_port **out);
 /* A TypeProto. The shape is read only if `port` has a name. */
 linnet_status *read_type(reader *r, span type, linnet_port *port);
+/* Gives an input's axes the sizes that the load options have for their denotations. */
+linnet_status *fix_denoted_axes(reader *r, span message, linnet_port *port);
 span port_name(span message);
 
 #endif

@@ -29,6 +29,9 @@ bool same_memory(const OrtMemoryInfo *a, const OrtMemoryInfo *b);
 struct OrtArenaCfg {
     size_t limit, first_chunk;
     linnet_growth growth;
+    /* With both, blocks come straight from these functions of the caller's. */
+    void *(*external_alloc)(size_t size);
+    void (*external_free)(void *data);
 };
 
 /* The C library's heap. It is never released. */

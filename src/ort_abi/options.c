@@ -1,5 +1,6 @@
 #include "ort_abi/options.h"
 
+#include "base/ort_settings.h"
 #include "ort_abi/value.h"
 #include "platform/libraries.h"
 
@@ -83,6 +84,7 @@ void ort_ReleaseSessionOptions(OrtSessionOptions *options) {
     }
     key_values_free(&options->config);
     key_values_free(&options->fixed_dims);
+    key_values_free(&options->denoted_dims);
     key_values_free(&options->engine_options);
     free(options->profile_prefix);
     free(options->optimized_path);
@@ -110,10 +112,12 @@ static OrtStatus *copy_options(OrtSessionOptions *to, const OrtSessionOptions *f
                               from->cuda_arena,
                               from->selection,
                               from->output,
+from->thread_functions,
                               .load_stop = to->load_stop};
     ORT_TRY(ort_SessionOptionsSetLoadCancellationFlag(to, atomic_load(&from->is_cancelled)));
     ORT_NEED(key_values_merge(&to->config, &from->config) &&
              key_values_merge(&to->fixed_dims, &from->fixed_dims) &&
+key_values_merge(&to->denoted_dims, &from->denoted_dims) &&
              key_values_merge(&to->engine_options, &from->engine_options));
     ORT_TRY(replace_text(&to->profile_prefix, from->profile_prefix));
     ORT_TRY(replace_text(&to->optimized_path, from->optimized_path));
@@ -238,6 +242,13 @@ OrtStatus *ort_AddFreeDimensionOverrideByName(OrtSessionOptions *options, const 
     return NULL;
 }
 
+OrtStatus *ort_AddFreeDimensionOverride(OrtSessionOptions *options, const char *denotation,
+                                        int64_t size) {
+    GIVEN(options && denotation);
+    ORT_NEED(key_values_format(&options->denoted_dims, denotation, "%" PRId64, size));
+    return NULL;
+}
+
 /* ---- Configuration entries ---- */
 
 OrtStatus *config_add(OrtKeyValuePairs *config, const char *key, const char *value) {
@@ -264,10 +275,43 @@ OrtStatus *options_set_for_device(OrtSessionOptions *options, const OrtEpDevice 
     return status;
 }
 
+static OrtStatus *follow_alias(OrtSessionOptions *options, ort_alias alias, int number,
+                               const char *text) {
+    switch (alias) {
+    case ORT_ALIAS_THREADS:
+        return ort_SetIntraOpNumThreads(options, number);
+    case ORT_ALIAS_PER_SESSION_THREADS:
+        if (number && options->uses_global_threads)
+            return BAD_ARGUMENT("per-session threads were disabled, and cannot be enabled again");
+        return number ? NULL : ort_DisablePerSessionThreads(options);
+    case ORT_ALIAS_CPU_ARENA:
+        return (number ? ort_EnableCpuMemArena : ort_DisableCpuMemArena)(options);
+    case ORT_ALIAS_MEMORY_PATTERN:
+        return (number ? ort_EnableMemPattern : ort_DisableMemPattern)(options);
+    case ORT_ALIAS_EXECUTION_MODE:
+        return ort_SetSessionExecutionMode(options, (ExecutionMode)number);
+    case ORT_ALIAS_LOG_LEVEL:
+        return ort_SetSessionLogSeverityLevel(options, number);
+    case ORT_ALIAS_LOG_ID:
+        return ort_SetSessionLogId(options, text);
+    case ORT_ALIAS_PROFILE_PREFIX:
+        return *text ? ort_EnableProfiling(options, text) : ort_DisableProfiling(options);
+    case ORT_ALIAS_OPTIMIZED_PATH:
+        return ort_SetOptimizedModelFilePath(options, text);
+    default:
+        return NULL;
+    }
+}
+
 OrtStatus *ort_AddSessionConfigEntry(OrtSessionOptions *options, const char *key,
                                      const char *value) {
     GIVEN(options);
-    return config_add(&options->config, key, value);
+    ort_alias alias = ORT_ALIAS_NONE;
+    int number = 0;
+    if (key && value)
+        ORT_TRY(from_engine(ort_read_alias((linnet_property){key, value}, &alias, &number)));
+    return alias ? follow_alias(options, alias, number, value)
+                 : config_add(&options->config, key, value);
 }
 
 OrtStatus *ort_HasSessionConfigEntry(const OrtSessionOptions *options, const char *key, int *out) {

@@ -57,6 +57,13 @@ typedef struct {
     size_t least_external; /* bytes */
 } compile_output;
 
+/* The caller's way to make threads. */
+typedef struct {
+    OrtCustomCreateThreadFn create;
+    OrtCustomJoinThreadFn join;
+    void *context;
+} thread_functions;
+
 struct OrtSessionOptions {
     int threads;
     bool uses_global_threads, no_memory_pattern, no_cpu_arena;
@@ -66,10 +73,11 @@ struct OrtSessionOptions {
     OrtArenaCfg cuda_arena;
     device_selection selection;
     compile_output output;
+    thread_functions thread_functions;
     atomic_bool is_cancelled;
     linnet_stop *load_stop; /* requested while `is_cancelled` */
     OrtKeyValuePairs config;
-    OrtKeyValuePairs fixed_dims;     /* sizes, in decimal */
+    OrtKeyValuePairs fixed_dims, denoted_dims; /* sizes, in decimal */
     OrtKeyValuePairs engine_options; /* linnet_options' provider_options */
     char *profile_prefix, *optimized_path;
     addition *additions;           /* oldest first */
@@ -103,10 +111,5 @@ struct OrtRunOptions {
     OrtLoraAdapter **adapters; /* the active ones */
     size_t adapter_count;
 };
-
-/* As linnet_adapter_feed, for each of them. The first overrides the others. */
-OrtStatus *run_options_feed_adapters(const OrtRunOptions *options, const linnet_info *model,
-                                     linnet_tensor **inputs);
-void run_options_drop_adapters(OrtRunOptions *options);
 
 #endif

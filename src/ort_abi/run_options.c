@@ -19,7 +19,9 @@ void ort_ReleaseRunOptions(OrtRunOptions *options) {
     if (!options)
         return;
     linnet_stop_release(options->stop);
-    run_options_drop_adapters(options);
+    for (size_t i = 0; i < options->adapter_count; i++)
+        ort_ReleaseLoraAdapter(options->adapters[i]);
+    free(options->adapters);
     key_values_free(&options->config);
     free(options->tag);
     free(options->profile_prefix);

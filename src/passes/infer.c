@@ -104,8 +104,33 @@ static linnet_status *infer_outputs(graph *g, node *n) {
     return infer_contents(g, &c);
 }
 
+static bool contradicts(const tensor *declared, const tensor *t) {
+    bool has_ranks = declared->rank != UNKNOWN_RANK && t->rank != UNKNOWN_RANK,
+         differs = declared->type != t->type || (has_ranks && declared->rank != t->rank);
+    for (int axis = 0; has_ranks && !differs && axis < t->rank; axis++)
+        differs = declared->dims[axis] >= 0 && !dim_is_symbolic(t->dims[axis]) &&
+                  declared->dims[axis] != t->dims[axis];
+    return differs;
+}
+
+static linnet_status *check_declarations(const node *n) {
+    for (size_t i = 0; i < n->output_count; i++) {
+        value *y = n->outputs[i];
+        if (!y || !y->checks_declared)
+            continue;
+        y->checks_declared = false;
+        if (contradicts(y->declared, &y->t))
+            return BAD_MODEL("'%s' is declared as %s %s, but computed as %s %s", y->name,
+                             type_text(y->declared->type).text, shape_text(y->declared).text,
+                             type_text(y->t.type).text, shape_text(&y->t).text);
+    }
+    return NULL;
+}
+
 linnet_status *infer_node(graph *g, node *n) {
     linnet_status *status = infer_outputs(g, n);
+    if (!status)
+        status = check_declarations(n);
     if (!g->dims.out_of_memory)
         return status_blame_model(node_failure(n, status));
     linnet_status_free(status);

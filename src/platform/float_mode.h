@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #if defined(__x86_64__)
-enum { FLOAT_MODE_DEFAULT = 0x1f80, FLOAT_RAISED_FLAGS = 0x3f };
+enum { FLOAT_MODE_DEFAULT = 0x1f80, FLOAT_MODE_FLUSHING = 0x9fc0, FLOAT_RAISED_FLAGS = 0x3f };
 
 static inline uint64_t float_mode_get(void) {
     return __builtin_ia32_stmxcsr() & ~(unsigned)FLOAT_RAISED_FLAGS;
@@ -16,7 +16,7 @@ static inline void float_mode_set(uint64_t mode) {
     __builtin_ia32_ldmxcsr((unsigned)mode);
 }
 #elif defined(__aarch64__)
-enum { FLOAT_MODE_DEFAULT = 0 };
+enum { FLOAT_MODE_DEFAULT = 0, FLOAT_MODE_FLUSHING = 1 << 24 };
 
 static inline uint64_t float_mode_get(void) {
     uint64_t mode;
@@ -30,7 +30,7 @@ static inline void float_mode_set(uint64_t mode) {
 #else
 #include <fenv.h>
 
-enum { FLOAT_MODE_DEFAULT = FE_TONEAREST };
+enum { FLOAT_MODE_DEFAULT = FE_TONEAREST, FLOAT_MODE_FLUSHING = FE_TONEAREST };
 
 static inline uint64_t float_mode_get(void) {
     return (uint64_t)fegetround();

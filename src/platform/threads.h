@@ -3,6 +3,7 @@
 #define LINNET_PLATFORM_THREADS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 typedef struct {
@@ -23,5 +24,7 @@ void os_name_thread(os_thread thread, const char *name);
 /* Moves a new thread off the caller's processor, where it might wait for a whole time slice. It
  * stays free to run on any. */
 void os_migrate_thread(os_thread thread);
+/* Confines the calling thread, if the system agrees. Processor n is bit n % 64 of words[n / 64]. */
+void os_pin_thread(const uint64_t *words, size_t bytes);
 
 #endif

@@ -106,6 +106,9 @@ static linnet_status *read_load_options(const linnet_load_options *given, linnet
         if (!o->constants || !o->constants[i].name || !o->constants[i].tensor ||
             linnet_tensor_memory_kind(o->constants[i].tensor) == LINNET_DEVICE_MEMORY)
             return INVALID("constant %zu needs a name and a tensor in host memory", i);
+    for (size_t i = 0; i < o->denoted_dim_count; i++)
+        if (!o->denoted_dims || !o->denoted_dims[i].name || o->denoted_dims[i].size < 0)
+            return INVALID("denotation %zu needs a name and a size that is not negative", i);
     return NULL;
 }
 

@@ -4,6 +4,7 @@
 #include "base/call_scope.h"
 #include "base/stop.h"
 #include "device/transfer.h"
+#include "platform/float_mode.h"
 
 static bool overlap(const linnet_tensor *a, const linnet_tensor *b) {
     if (!a || !b ||
@@ -46,7 +47,11 @@ static linnet_status *check_outputs(const linnet_session *session, linnet_tensor
 
 linnet_status *session_run(linnet_session *session, const run_request *r) {
     TRY(check_outputs(session, r->inputs, r->outputs, r->output_count));
+    if (session->flushes_denormals)
+        float_mode_set(FLOAT_MODE_FLUSHING);
     linnet_status *status = schedule_run(session->schedule, r->options, r->inputs, r->outputs);
+    if (session->flushes_denormals)
+        float_mode_set(FLOAT_MODE_DEFAULT);
     idle_touch(&session->idle);
     return status;
 }

@@ -64,7 +64,8 @@ static linnet_status *options_for(const void *context, partition *p, const devic
                                         .context = given->provider_context,
                                         .cache_limit = r->env->caches.limit,
                                         .maps_files = r->maps_files,
-                                        .host = &provider_host};
+                                        .host = &provider_host,
+ .workers = given->workers};
     size_t length = strlen(d->info.provider);
     for (size_t i = 0; i < given->provider_option_count; i++) {
         linnet_property option = given->provider_options[i];

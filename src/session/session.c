@@ -74,6 +74,8 @@ linnet_status *session_compile(linnet_session *session, graph *g, const linnet_o
                                const selection *chosen) {
     g->own_ops = session->own_ops;
     g->pool = session->pool;
+    session->workers = thread_pool_retain(options->workers);
+    session->flushes_denormals = options->flush_denormals;
     TRY(compile(session,
                 &(schedule_request){session->env, options, session->info, g, session->path,
                                     session->maps_files},
@@ -249,6 +251,7 @@ void linnet_session_release(linnet_session *session) {
     schedule_destroy(session->schedule);
     graph_destroy(session->kept);
     weight_pool_release(session->pool);
+    linnet_workers_release(session->workers);
     linnet_env_release(session->env);
     facts_release(session->facts);
     free(session->rules);

@@ -44,7 +44,9 @@ struct linnet_session {
     bool loose_axes;           /* axes of one name are not taken to be equal */
     schedule *schedule;
     idle_entry idle;
+    linnet_workers *workers; /* null for the environment's */
     int threads;
+    bool flushes_denormals;
     size_t memory_limit;
     axis_rule (*rules)[MAX_RANK]; /* for each input */
 };

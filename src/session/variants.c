@@ -56,7 +56,9 @@ static bool copy_options(region *memory, const linnet_options *given, linnet_opt
                              .allocator_count = given->allocator_count,
                              .provider_options = properties,
                              .provider_option_count = given->provider_option_count,
-                             .provider_context = given->provider_context};
+                             .provider_context = given->provider_context,
+.workers = given->workers,
+.flush_denormals = given->flush_denormals};
     return true;
 }
 

@@ -124,7 +124,7 @@ static void teams_share_a_pool(void **state) {
         for (size_t task = 0; task < TASKS; task++)
             assert_int_equal(callers[i].done[task], ROUNDS);
     }
-    thread_pool_destroy(pool);
+    linnet_workers_release(pool);
     (void)state;
 }
 

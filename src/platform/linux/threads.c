@@ -24,3 +24,7 @@ void os_migrate_thread(os_thread thread) {
     if (CPU_COUNT(&others) && pthread_setaffinity_np(handle, sizeof others, &others) == 0)
         pthread_setaffinity_np(handle, sizeof allowed, &allowed);
 }
+
+void os_pin_thread(const uint64_t *words, size_t bytes) {
+    sched_setaffinity(0, bytes, (const cpu_set_t *)words);
+}

@@ -1,5 +1,5 @@
 /* LoRA adapters, and those that run options have made active. */
-#include "ort_abi/options.h"
+#include "ort/session.h"
 
 #include <linnet/adapter.h>
 #include <stdlib.h>
@@ -55,12 +55,6 @@ OrtStatus *ort_RunOptionsAddActiveLoraAdapter(OrtRunOptions *options,
     all[options->adapter_count] = (OrtLoraAdapter *)adapter;
     ref_retain(&all[options->adapter_count++]->references);
     return NULL;
-}
-
-void run_options_drop_adapters(OrtRunOptions *options) {
-    for (size_t i = 0; i < options->adapter_count; i++)
-        ort_ReleaseLoraAdapter(options->adapters[i]);
-    free(options->adapters);
 }
 
 OrtStatus *run_options_feed_adapters(const OrtRunOptions *options, const linnet_info *model,
