@@ -29,7 +29,8 @@ static OrtStatus *read_settings(const OrtKeyValuePairs *given, ort_cuda_options 
 static OrtArenaCfg arena_of(const ort_cuda_options *s) {
     return (OrtArenaCfg){(size_t)s->memory_limit, 0,
                          s->grows_exactly ? LINNET_GROW_EXACTLY : LINNET_GROW_DOUBLING,
-(void *(*)(size_t))(uintptr_t)s->external_alloc, (void (*)(void *))(uintptr_t)s->external_free};
+                         (void *(*)(size_t))(uintptr_t)s->external_alloc,
+                         (void (*)(void *))(uintptr_t)s->external_free};
 }
 
 static OrtStatus *add_settings(OrtKeyValuePairs *to, const char *const *keys,
@@ -112,7 +113,8 @@ OrtStatus *ort_UpdateCUDAProviderOptions(OrtCUDAProviderOptionsV2 *cuda, const c
 static OrtStatus *check_pointer_key(const char *key) {
     return strcmp(key, STREAM) == 0 || strcmp(key, ARENA) == 0
                ? NULL
-               : BAD_ARGUMENT("the CUDA options that are pointers are %s and %s, not '%s'", STREAM, ARENA, key);
+               : BAD_ARGUMENT("the CUDA options that are pointers are %s and %s, not '%s'", STREAM,
+                              ARENA, key);
 }
 
 OrtStatus *ort_UpdateCUDAProviderOptionsWithValue(OrtCUDAProviderOptionsV2 *cuda, const char *key,

@@ -89,7 +89,8 @@ static int64_t size_of_axis(const run *r, const char *name) {
     for (size_t place = 0; *name && place < r->session->info->input_count; place++) {
         const linnet_port *port = &r->session->ports[place];
         const linnet_tensor *t = r->tensors[place];
-        for (int axis = 0; t && (int)linnet_tensor_rank(t) == port->rank && axis < port->rank; axis++)
+        for (int axis = 0; t && (int)linnet_tensor_rank(t) == port->rank && axis < port->rank;
+             axis++)
             if (strcmp(port->dim_names[axis], name) == 0)
                 return linnet_tensor_dims(t)[axis];
     }
@@ -104,7 +105,8 @@ static OrtStatus *make_up_input(run *r, size_t place) {
     for (int axis = 0; axis < port->rank; axis++)
         dims[axis] =
             port->dims[axis] >= 0 ? port->dims[axis] : size_of_axis(r, port->dim_names[axis]);
-    ORT_TRY(from_engine(is_container_type(port->type)
+    ORT_TRY(from_engine(
+        is_container_type(port->type)
             ? linnet_container_create(port->type, NULL, 0, owned)
             : linnet_tensor_create(port->type, dims, (size_t)max_int(port->rank, 0), owned)));
     r->tensors[place] = *owned;
@@ -364,6 +366,7 @@ OrtStatus *ort_Run(OrtSession *session, const OrtRunOptions *options,
                    size_t input_count, const char *const *output_names, size_t output_count,
                    OrtValue **outputs) {
     GIVEN(session);
-    return run_by_name(session, &(run_arguments){options, input_names, inputs, input_count,
-                                                 output_names, output_count, outputs, .adapts = true});
+    return run_by_name(session,
+                       &(run_arguments){options, input_names, inputs, input_count, output_names,
+                                        output_count, outputs, .adapts = true});
 }

@@ -449,5 +449,6 @@ OrtStatus *ort_CreateSessionFromArrayWithPrepackedWeightsContainer(
     const OrtEnv *env, const void *bytes, size_t size, const OrtSessionOptions *options,
     OrtPrepackedWeightsContainer *weights, OrtSession **out) {
     GIVEN(env && (bytes || !size) && out);
-    return session_open(env, &(model_source){NULL, bytes, size, .has_container = weights}, options, out);
+    return session_open(env, &(model_source){NULL, bytes, size, .has_container = weights}, options,
+                        out);
 }

@@ -35,8 +35,8 @@ OrtStatus *session_follow_model(OrtSession *session, const linnet_info *model) {
     ORT_TRY(with_code(ORT_FAIL, from_engine(ort_wants_model_config(&wanted))));
     if (!wanted)
         return NULL;
-    ORT_TRY(with_code(
-        ORT_FAIL, from_engine(ort_read_model_config(model, &session->options->threads, &profiles))));
+    ORT_TRY(with_code(ORT_FAIL, from_engine(ort_read_model_config(model, &session->options->threads,
+                                                                  &profiles))));
     if (profiles && !session->profile)
         ORT_TRY(profile_start("onnxruntime_profile_", &session->logger, &session->profile));
     return choose_thread_count(session);

@@ -15,10 +15,11 @@ static OrtStatus *create_in(OrtEnv *env, const OrtMemoryInfo *info,
     options.device = options.kind == LINNET_HOST_MEMORY ? NULL : name;
     snprintf(name, sizeof name, "cuda:%d", info->device_id);
     linnet_allocator *engine = NULL;
-    OrtStatus *status = options.device && info->vendor != VENDOR_NVIDIA
+    OrtStatus *status =
+        options.device && info->vendor != VENDOR_NVIDIA
             ? BAD_ARGUMENT("no device has the memory '%s'", info->name)
             : with_code(ORT_INVALID_ARGUMENT,
-                      from_engine(linnet_allocator_create(env->engine, &options, &engine)));
+                        from_engine(linnet_allocator_create(env->engine, &options, &engine)));
     if (status && options.source && options.source->destroy)
         options.source->destroy(options.source->context);
     return status ? status : allocator_expose(engine, &options, info, out);
@@ -39,7 +40,8 @@ static OrtStatus *create_external(OrtEnv *env, const OrtMemoryInfo *info, const 
     ORT_NEED(kept);
     *kept = *given;
     linnet_memory_source source = {kept, allocate_externally, free_externally, free};
-    return create_in(env, info, (linnet_allocator_options){.strategy = LINNET_DIRECT, .source = &source}, out);
+    return create_in(env, info,
+                     (linnet_allocator_options){.strategy = LINNET_DIRECT, .source = &source}, out);
 }
 
 OrtStatus *env_make_allocator(OrtEnv *env, const OrtMemoryInfo *info, const OrtArenaCfg *limits,

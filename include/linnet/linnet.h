@@ -319,7 +319,7 @@ typedef struct linnet_load_options {
 #define LINNET_LOAD_OPTIONS_INIT                                                                   \
     {                                                                                              \
         sizeof(linnet_load_options), NULL, NULL, 0, LINNET_COPY_BYTES, NULL, NULL, 0, NULL, 0,     \
-            NULL, 0, 0, 0, 0, NULL, 0, 0, 0, 0, 0, NULL, 0, 0                                               \
+            NULL, 0, 0, 0, 0, NULL, 0, 0, 0, 0, 0, NULL, 0, 0                                      \
     }
 
 LINNET_API linnet_status *linnet_model_load_with(const linnet_load_options *options,
@@ -374,7 +374,8 @@ typedef struct linnet_worker_options {
     void *context;
 } linnet_worker_options;
 
-#define LINNET_WORKER_OPTIONS_INIT { sizeof(linnet_worker_options), 0, NULL, 0, NULL, NULL, NULL }
+#define LINNET_WORKER_OPTIONS_INIT                                                                 \
+    { sizeof(linnet_worker_options), 0, NULL, 0, NULL, NULL, NULL }
 
 /* Threads start with the first session that needs them, and end with the last. */
 LINNET_API linnet_status *linnet_workers_create(const linnet_worker_options *options,
@@ -590,7 +591,7 @@ typedef struct linnet_options {
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0, 0, NULL, 0                 \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0, 0, NULL, 0              \
     }
 
 /* `options` may be null. */

@@ -134,7 +134,7 @@ typedef struct linnet_compile_options {
     uint64_t cache_limit;            /* bytes, for all of `cache_folder` */
     int maps_files; /* not 0: the user promised that files, caches too, are not written in place */
     const linnet_host *host; /* the one that linnet_provider_create is given */
-    linnet_workers *workers;  /* for Linnet's own CPU provider; may be null */
+    linnet_workers *workers; /* for Linnet's own CPU provider; may be null */
 } linnet_compile_options;
 
 /* ---- A compiler: for a provider that draws its own parts, and keeps state for a session ---- */

@@ -12,7 +12,7 @@
 typedef struct {
     instruction_set isa;
     processor processor;
-    bool rounds_to_bf16; /* in products with constant weights */
+    bool rounds_to_bf16;          /* in products with constant weights */
     bool keeps_float_activations; /* whatever MatMulNBits's accuracy_level allows */
 } cpu_target;
 

@@ -77,7 +77,8 @@ static linnet_status *compile(linnet_provider *self, size_t device, const linnet
                               const linnet_compile_options *options, linnet_executable **out) {
     cpu_provider *cpu = (cpu_provider *)self;
     (void)device;
-    return cpu_compile(&cpu->target, options->workers ? options->workers : cpu->pool, g, options, out);
+    return cpu_compile(&cpu->target, options->workers ? options->workers : cpu->pool, g, options,
+                       out);
 }
 
 static void list_kernels(linnet_provider *self, linnet_kernel_sink *add, void *context) {

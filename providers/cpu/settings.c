@@ -38,10 +38,14 @@ linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_targ
     const char *cache = os_variable("LINNET_CACHE_WEIGHTS"), *bf16 = "0", *rounds = "1";
     for (size_t i = 0; i < options->option_count; i++) {
         const linnet_property *o = &options->options[i];
-        const char **setting = is(o->key, "cache") ? &cache : is(o->key, "bf16") ? &bf16 : is(o->key, "int8_activations") ? &rounds : NULL;
+        const char **setting = is(o->key, "cache")              ? &cache
+                               : is(o->key, "bf16")             ? &bf16
+                               : is(o->key, "int8_activations") ? &rounds
+                                                                : NULL;
         if (!setting)
             return INVALID("there is no option 'cpu.%s'; the CPU has cpu.cache, cpu.bf16 and "
-                           "cpu.int8_activations", o->key);
+                           "cpu.int8_activations",
+                           o->key);
         *setting = o->value;
     }
     if (!is(rounds, "0") && !is(rounds, "1"))

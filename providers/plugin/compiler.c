@@ -92,7 +92,8 @@ static OrtStatus *check_may_compile(const compiler *c) {
     if (!key_values_is_on(&c->instance->options->config, "session.disable_model_compile"))
         return NULL;
     for (size_t i = 0; i < whole->node_count; i++)
-        if (c->claim.group_of[i] != NO_GROUP && strcmp(whole->nodes[i].source->op_type, "EPContext") != 0)
+        if (c->claim.group_of[i] != NO_GROUP &&
+            strcmp(whole->nodes[i].source->op_type, "EPContext") != 0)
             return fail(ORT_MODEL_REQUIRES_COMPILATION,
                         "%s would compile '%s', and session.disable_model_compile is set",
                         c->instance->device->name, whole->nodes[i].name);
@@ -111,14 +112,18 @@ static OrtStatus *check_compatibility(compiler *c) {
     OrtCompiledModelCompatibility answer = OrtCompiledModelCompatibility_EP_NOT_APPLICABLE;
     for (size_t i = 0; i < c->model->property_count; i++)
         if (strcmp(c->model->properties[i].key, key) == 0)
-            ORT_TRY(ort_GetModelCompatibilityForEpDevices(&d, 1, c->model->properties[i].value, &answer));
+            ORT_TRY(ort_GetModelCompatibilityForEpDevices(&d, 1, c->model->properties[i].value,
+                                                          &answer));
     if (answer == OrtCompiledModelCompatibility_EP_UNSUPPORTED)
         return fail(ORT_FAIL, "%s cannot run this compiled model here; compile it again", d->name);
     if (answer != OrtCompiledModelCompatibility_EP_SUPPORTED_PREFER_RECOMPILATION)
         return NULL;
-    if (key_values_is_on(&c->instance->options->config, "session.fail_on_suboptimal_compiled_model"))
-        return fail(ORT_FAIL, "%s would rather compile the model again, and "
-                    "session.fail_on_suboptimal_compiled_model is set", d->name);
+    if (key_values_is_on(&c->instance->options->config,
+                         "session.fail_on_suboptimal_compiled_model"))
+        return fail(ORT_FAIL,
+                    "%s would rather compile the model again, and "
+                    "session.fail_on_suboptimal_compiled_model is set",
+                    d->name);
     logger_say(&c->instance->logger, ORT_LOGGING_LEVEL_WARNING,
                "%s would run the model faster if it were compiled again", d->name);
     return NULL;
@@ -183,7 +188,7 @@ static OrtStatus *note_compatibility(compiler *c, linnet_saved_part *saved) {
                            : NULL;
     if (!info || !*info)
         return NULL;
-    linnet_property note = {compatibility_key(c),        region_text(&c->memory, info)};
+    linnet_property note = {compatibility_key(c), region_text(&c->memory, info)};
     ORT_NEED(note.key && note.value &&
              (saved->properties = region_copy(&c->memory, &note, 1, sizeof note)));
     saved->property_count = 1;

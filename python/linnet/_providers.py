@@ -152,7 +152,9 @@ class Choice:
         self.options |= {f"{device.provider}.{key}": value for key, value in options.items()}
 
     def _add_cuda(self, device: Device, given: dict[str, str], env: Environment) -> None:
-        _entries.warn(_core.review_cuda_options({k: given[k] for k in given.keys() - _OWN_FOR_CUDA}))
+        _entries.warn(
+            _core.review_cuda_options({k: given[k] for k in given.keys() - _OWN_FOR_CUDA})
+        )
         if given.get("gpu_external_alloc", "0") != "0":
             _entries.warn(["gpu_external_alloc has no effect in Python: the session has an arena"])
         options, limit, exact = _core.translate_cuda_options(given)

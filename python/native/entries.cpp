@@ -1,4 +1,5 @@
-/* ONNX Runtime's configuration entries, through the table that Linnet's libonnxruntime also uses. */
+/* ONNX Runtime's configuration entries, through the table that Linnet's libonnxruntime also uses.
+ */
 #include "entries.h"
 
 #include "base/ort_keys.h"
@@ -35,10 +36,10 @@ nb::tuple read_entries(const nb::dict &given) {
     for (linnet_property entry : entries.all)
         if (linnet_property option = ort_provider_option(entry); option.key)
             options[to_str(option.key)] = to_str(option.value);
-    return nb::make_tuple(s.data_folder ? to_str(s.data_folder) : nb::none(), s.copy_files,
-s.sharing ? nb::object(nb::bool_(s.sharing == ORT_SWITCH_ON)) : nb::none(),
-                          s.flushes_denormals, s.strict_shapes, s.no_cpu_fallback,
-                          s.uses_env_allocators, options);
+    return nb::make_tuple(
+        s.data_folder ? to_str(s.data_folder) : nb::none(), s.copy_files,
+        s.sharing ? nb::object(nb::bool_(s.sharing == ORT_SWITCH_ON)) : nb::none(),
+        s.flushes_denormals, s.strict_shapes, s.no_cpu_fallback, s.uses_env_allocators, options);
 }
 
 /* The argument of the function that an entry stands for, or None if it stands for none. */
@@ -82,7 +83,8 @@ bool has_arena(const linnet_session *session, ort_arena arena) {
     bool found = !arena.is_gpu && arena.number == 0;
     for (size_t i = 0; arena.is_gpu && i < placed->device_count; i++) {
         const linnet_device *d = placed->devices[i];
-        found |= d->has_device_memory && d->name == d->provider + (":" + std::to_string(arena.number));
+        found |=
+            d->has_device_memory && d->name == d->provider + (":" + std::to_string(arena.number));
     }
     return found;
 }
@@ -113,7 +115,9 @@ void bind_entries(nb::module_ &module) {
                    return review(given, ORT_KEYS_OF_SESSION,
                                  {linnet_model_info(model.held.raw), has_device, saves});
                });
-    module.def("shrink_after_runs", [](RunControl &control, nb::handle arenas) { control.shrunk_arenas = to_name(arenas); });
+    module.def("shrink_after_runs", [](RunControl &control, nb::handle arenas) {
+        control.shrunk_arenas = to_name(arenas);
+    });
     module.def("review_run_entries",
                [](const nb::dict &given) { return review(given, ORT_KEYS_OF_RUN, {}); });
     module.def("review_cuda_options",

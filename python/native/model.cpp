@@ -8,7 +8,8 @@ namespace {
 /* `source` is a path as a string, or the model as bytes. No weight is copied. */
 void load_model(Model *model, nb::handle source, nb::handle data_folder, const nb::dict &files,
                 const nb::dict &constants, size_t memory_limit, int copy_files, int threads,
-                const nb::dict &required, RunControl &control, double time_limit, const nb::dict &denoted, bool strict_shapes) {
+                const nb::dict &required, RunControl &control, double time_limit,
+                const nb::dict &denoted, bool strict_shapes) {
     nb::object borrowed =
         nb::make_tuple(source, files.values(), constants.values(), required.values());
     std::deque<std::string> names;

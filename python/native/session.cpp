@@ -146,7 +146,9 @@ nb::list list_output_shapes(const Session &session) {
     nb::list shapes;
     for (size_t i = 0; i < session.info->output_count; i++) {
         const linnet_port_placement *port = placement->outputs[i];
-        shapes.append(port->rank < 0 ? nb::none() : nb::object(to_shape(port->dims, static_cast<size_t>(port->rank))));
+        shapes.append(port->rank < 0
+                          ? nb::none()
+                          : nb::object(to_shape(port->dims, static_cast<size_t>(port->rank))));
     }
     return shapes;
 }

@@ -20,7 +20,8 @@ typedef enum {
 } ort_key_scope;
 
 bool ort_key_is_known(ort_key_scope scope, const char *key);
-/* Calls `visit` with each key as the table has it, such as "device_id=0", which is not terminated. */
+/* Calls `visit` with each key as the table has it, such as "device_id=0", which is not terminated.
+ */
 void ort_each_key(ort_key_scope scope, void (*visit)(void *context, const char *key, int length),
                   void *context);
 

@@ -44,7 +44,8 @@ static bool read_strategy(ort_cuda_options *o, const char *text) {
 static bool read_limit(ort_cuda_options *o, linnet_property given) {
     uint64_t limit;
     bool is_valid = read_number(o, given, SIZE_MAX, &limit);
-    if (limit && limit < SIZE_MAX && limit <= INT64_MAX && (!o->memory_limit || limit < o->memory_limit))
+    if (limit && limit < SIZE_MAX && limit <= INT64_MAX &&
+        (!o->memory_limit || limit < o->memory_limit))
         o->memory_limit = limit;
     return is_valid;
 }

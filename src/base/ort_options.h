@@ -15,7 +15,7 @@ typedef enum { ORT_SWITCH_UNSET, ORT_SWITCH_OFF, ORT_SWITCH_ON } ort_switch;
 /* The options that change anything. Start from {0}. */
 typedef struct {
     uint64_t device_id, stream;
-    uint64_t memory_limit; /* 0 for none */
+    uint64_t memory_limit;                  /* 0 for none */
     uint64_t external_alloc, external_free; /* the addresses of functions */
     bool has_stream, grows_exactly;
     ort_switch tf32, graphs;

@@ -1,5 +1,5 @@
-/* What ONNX Runtime's entries and environment variables ask of the engine. Its C API and Python both
- * read them here. base/ort_keys.h lists them all. */
+/* What ONNX Runtime's entries and environment variables ask of the engine. Its C API and Python
+ * both read them here. base/ort_keys.h lists them all. */
 #ifndef LINNET_BASE_ORT_SETTINGS_H
 #define LINNET_BASE_ORT_SETTINGS_H
 

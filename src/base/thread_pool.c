@@ -187,7 +187,7 @@ static void work_for_user(void *slot) {
 static bool start_worker(thread_pool *pool, thread_slot *s) {
     s->pool = pool;
     if (pool->options.start)
-        return s->own_thread = pool->options.start(pool->options.context, work_for_user, s);
+        return (s->own_thread = pool->options.start(pool->options.context, work_for_user, s));
     if (!os_start_thread(&s->thread, work, s))
         return false;
     /* Migrating would undo the affinity that the worker is setting. */

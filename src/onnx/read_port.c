@@ -104,7 +104,8 @@ linnet_status *fix_denoted_axes(reader *r, span message, linnet_port *port) {
     field f;
     for (int axis = 0; axis < port->rank && wire_find(&shape, BYTES_TAG(SHAPE_DIM), &f); axis++) {
         const char *denotation;
-        TRY(span_text(&r->scratch, wire_get(f.bytes, BYTES_TAG(DIM_DENOTATION)).bytes, &denotation));
+        TRY(span_text(&r->scratch, wire_get(f.bytes, BYTES_TAG(DIM_DENOTATION)).bytes,
+                      &denotation));
         for (size_t i = 0; *denotation && i < given->denoted_dim_count; i++)
             if (text_same_ignoring_case(denotation, given->denoted_dims[i].name))
                 TRY(fix_axis(port, axis, &given->denoted_dims[i]));

@@ -112,12 +112,12 @@ static OrtStatus *copy_options(OrtSessionOptions *to, const OrtSessionOptions *f
                               from->cuda_arena,
                               from->selection,
                               from->output,
-from->thread_functions,
+                              from->thread_functions,
                               .load_stop = to->load_stop};
     ORT_TRY(ort_SessionOptionsSetLoadCancellationFlag(to, atomic_load(&from->is_cancelled)));
     ORT_NEED(key_values_merge(&to->config, &from->config) &&
              key_values_merge(&to->fixed_dims, &from->fixed_dims) &&
-key_values_merge(&to->denoted_dims, &from->denoted_dims) &&
+             key_values_merge(&to->denoted_dims, &from->denoted_dims) &&
              key_values_merge(&to->engine_options, &from->engine_options));
     ORT_TRY(replace_text(&to->profile_prefix, from->profile_prefix));
     ORT_TRY(replace_text(&to->optimized_path, from->optimized_path));

@@ -78,7 +78,7 @@ struct OrtSessionOptions {
     linnet_stop *load_stop; /* requested while `is_cancelled` */
     OrtKeyValuePairs config;
     OrtKeyValuePairs fixed_dims, denoted_dims; /* sizes, in decimal */
-    OrtKeyValuePairs engine_options; /* linnet_options' provider_options */
+    OrtKeyValuePairs engine_options;           /* linnet_options' provider_options */
     char *profile_prefix, *optimized_path;
     addition *additions;           /* oldest first */
     ep_device_list plugin_devices; /* those that were appended */

@@ -57,8 +57,8 @@ static bool copy_options(region *memory, const linnet_options *given, linnet_opt
                              .provider_options = properties,
                              .provider_option_count = given->provider_option_count,
                              .provider_context = given->provider_context,
-.workers = given->workers,
-.flush_denormals = given->flush_denormals};
+                             .workers = given->workers,
+                             .flush_denormals = given->flush_denormals};
     return true;
 }
 

@@ -4,9 +4,10 @@
 /* Node's addon makes one for WebGPU in every run, whatever the device. */
 static void name_memories(void) {
     static const char *const NAMES[] = {
-        "Cpu",          "CpuAligned4K",    "Cuda",         "CudaPinned", "Hip",       "HipPinned",
-        "DML",          "OpenVINO_GPU",    "OpenVINO_CPU", "Cann",       "WebGPU_Buf", "WebNN_Ten",
-        "WebGPU_Buffer", "WebNN_Tensor", "OpenVINO_RT_NPU", "QnnHtpShared"};
+        "Cpu",         "CpuAligned4K", "Cuda",          "CudaPinned",   "Hip",
+        "HipPinned",   "DML",          "OpenVINO_GPU",  "OpenVINO_CPU", "Cann",
+        "WebGPU_Buf",  "WebNN_Ten",    "WebGPU_Buffer", "WebNN_Tensor", "OpenVINO_RT_NPU",
+        "QnnHtpShared"};
     for (size_t i = 0; i < sizeof NAMES / sizeof *NAMES; i++) {
         OrtMemoryInfo *info = NULL;
         show_code(api->CreateMemoryInfo(NAMES[i], OrtDeviceAllocator, 3, OrtMemTypeDefault, &info),

@@ -77,8 +77,8 @@ static void aliases(void) {
         WITH(THREADS, "12abc", THREADS, "1", "session.enable_mem_pattern", "yes",
              "session.enable_mem_pattern", "False", "session.execution_mode", "concurrent",
              "session.execution_mode", "ORT_PARALLEL", "session.graph_optimization_level", "all",
-             "session.graph_optimization_level", "Enable_Basic", "session.enable_profiling", "trace",
-             "session.optimized_model_filepath", "saved.onnx");
+             "session.graph_optimization_level", "Enable_Basic", "session.enable_profiling",
+             "trace", "session.optimized_model_filepath", "saved.onnx");
     int is_kept;
     char *path;
     MUST(HasSessionConfigEntry(options, THREADS, &is_kept));
@@ -215,7 +215,8 @@ static void global_threads(void) {
 /* ---- Models ---- */
 
 static void strict_shapes(void) {
-    const char *paths[] = {"scale.onnx", "stale_output.onnx", "stale_value.onnx", "stale_branch.onnx"};
+    const char *paths[] = {"scale.onnx", "stale_output.onnx", "stale_value.onnx",
+                           "stale_branch.onnx"};
     for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
         check_model(paths[i], WITH(THREADS, "1"));
         check_model(paths[i], WITH(THREADS, "1", "session.strict_shape_type_inference", "1"));
@@ -257,9 +258,9 @@ static void denotations(void) {
 static void data_folder(void) {
     OrtValue *x = floats((float[3]){0}, (int64_t[]){3}, 1);
     for (const char **folder = (const char *[]){"", "other", NULL}; *folder; folder++) {
-        OrtSession *session =
-            try_model("own/model.onnx",
-                      WITH(THREADS, "1", "session.model_external_initializers_file_folder_path", *folder));
+        OrtSession *session = try_model(
+            "own/model.onnx",
+            WITH(THREADS, "1", "session.model_external_initializers_file_folder_path", *folder));
         show_value(run_x(session, x));
         api->ReleaseSession(session);
     }

@@ -90,16 +90,25 @@ def lacking(names, scopes):
 
 @needs_headers
 def test_the_table_has_every_key_in_the_headers():
-    for scope, header in [("SESSION", "session_options"), ("RUN", "run_options"), ("ENVIRONMENT", "env")]:
+    for scope, header in [
+        ("SESSION", "session_options"),
+        ("RUN", "run_options"),
+        ("ENVIRONMENT", "env"),
+    ]:
         text = (HEADERS / f"onnxruntime_{header}_config_keys.h").read_text()
         keys = re.findall(r'char\* const \w+ =\s+"(.*?)";', text)
         assert keys and lacking(keys, [scope]) == []
-    assert lacking(["session.made_up", "gpu_graph_id"], ["SESSION"]) == ["gpu_graph_id", "session.made_up"]
+    assert lacking(["session.made_up", "gpu_graph_id"], ["SESSION"]) == [
+        "gpu_graph_id",
+        "session.made_up",
+    ]
 
 
 def test_the_table_has_every_key_and_variable_in_the_library():
     """The library is newer than the headers. Its whole strings are taken, and not its enums' names."""
-    whole = rb"\0((?:session|ep|optimization|memory|mlas)\.[a-z0-9_.]*[a-z0-9]|ORT_[A-Z0-9_]+)(?=\0)"
+    whole = (
+        rb"\0((?:session|ep|optimization|memory|mlas)\.[a-z0-9_.]*[a-z0-9]|ORT_[A-Z0-9_]+)(?=\0)"
+    )
     names = {name.decode() for name in re.findall(whole, Path(THEIRS).read_bytes())}
     enums = (onnxruntime.GraphOptimizationLevel, onnxruntime.ExecutionMode)
     names -= {"ORT_API_VERSION", *(name for enum in enums for name in enum.__members__)}

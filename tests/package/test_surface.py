@@ -64,7 +64,11 @@ def differences():
         both.append(json.loads(done.stdout))
     assert ["Linnet" in each["build"] for each in both] == [False, True]
     theirs, ours = (each["names"] for each in both)
-    assert theirs["onnxruntime:set_default_logger_callback"]["calls"][0][1] == ["severity", True, "2"]
+    assert theirs["onnxruntime:set_default_logger_callback"]["calls"][0][1] == [
+        "severity",
+        True,
+        "2",
+    ]
     faults = {name: fault(about, ours.get(name)) for name, about in theirs.items()}
     # The members of what is missing need no mention.
     owners = {name: re.sub(r"(:\w+)\..*", r"\1", name) for name in faults}

@@ -27,7 +27,8 @@ static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
     blocks_plan *p = c->plan;
     *p = (blocks_plan){tensor_count(c->out[0]) / (size_t)shape->N, (size_t)shape->K,
                        (size_t)shape->N, divide_up((size_t)shape->N, w->kernels->nr),
-                       shape->accuracy_level == ROUNDING_LEVEL && !w->target->keeps_float_activations};
+                       shape->accuracy_level == ROUNDING_LEVEL &&
+                           !w->target->keeps_float_activations};
     p->row_unit = row_unit(w);
     p->expands = !p->rounded && p->rows >= ROWS_WORTH_EXPANDING;
     p->row_bytes = w->layout.blocks * w->layout.depth * (p->rounded ? 1 : sizeof(float));

@@ -84,7 +84,10 @@ def test_decoder_masked_self_attention():
         (fresh, caches), used = one_step(g), g.rng.integers(1, ROOM)
         beams = pick(g, ["", ""], [lengths(g, [2]), beam_sources(g)])
         # With beams, ONNX Runtime gives all rows the first one's attention_bias.
-        masks = padding(g, used + 1), pick(g, "", data(g, 1 if beams[0] else ROWS, HEADS, 1, used + 1))
+        masks = (
+            padding(g, used + 1),
+            pick(g, "", data(g, 1 if beams[0] else ROWS, HEADS, 1, used + 1)),
+        )
         inputs = [*fresh, *masks, *caches, lengths(g, [used]), *beams, bias(g)]
         outputs = g.DecoderMaskedMultiHeadAttention(*inputs, outputs=3, **DECODER_MASKED)
         check_used_part(g, outputs, used + 1)

@@ -103,7 +103,9 @@ def test_bad_uses_of_whisper(message, settings, more):
 def test_bad_uses_of_sampling():
     settings = {"source": [[3]], "max_length": 4}
     assert_search_refused("seed is -1", "Sampling", settings | {"seed": -1}, **gpt())
-    assert_search_refused("min_tokens_to_keep", "Sampling", settings, min_tokens_to_keep=12, **gpt())
+    assert_search_refused(
+        "min_tokens_to_keep", "Sampling", settings, min_tokens_to_keep=12, **gpt()
+    )
 
 
 def retype(graph, index):
