@@ -25,8 +25,9 @@ OrtStatus *ort_CreateLoraAdapter(const char *path, OrtAllocator *allocator, OrtL
     GIVEN(path && out);
     linnet_adapter *engine;
     (void)allocator;
-    ORT_TRY(with_code(ORT_FAIL, from_engine(linnet_adapter_load(path, &engine))));
-    return adopt(engine, out);
+    OrtStatus *status = from_engine(linnet_adapter_load(path, &engine));
+    bool is_missing = ort_GetErrorCode(status) == ORT_NO_SUCHFILE;
+    return status ? with_code(is_missing ? ORT_INVALID_ARGUMENT : ORT_FAIL, status) : adopt(engine, out);
 }
 
 OrtStatus *ort_CreateLoraAdapterFromArray(const void *bytes, size_t size, OrtAllocator *allocator,

@@ -149,8 +149,8 @@ OrtStatus *ort_SessionGetMemoryInfoForOutputs(const OrtSession *session, const O
 static OrtStatus *list_devices(const OrtSession *session, port_list list,
                                const linnet_port_placement *const *placed, const OrtEpDevice **out,
                                size_t room) {
-    ORT_TRY(check_room(list, room));
-    for (size_t i = 0; i < room; i++) {
+    ORT_TRY(room < list.count ? check_room(list, room) : NULL);
+    for (size_t i = 0; i < list.count; i++) {
         out[i] = NULL;
         if (!list.ports[i].is_unread)
             ORT_TRY(plugins_find_device(session, placed[i]->device, &out[i]));

@@ -74,6 +74,11 @@ class AdapterFormat:
     def get_parameters(self) -> dict[str, OrtValue]:
         return dict(self._parameters)
 
+    format_version = property(get_format_version)
+    adapter_version = property(get_adapter_version, set_adapter_version)
+    model_version = property(get_model_version, set_model_version)
+    parameters = property(get_parameters, set_parameters)
+
 
 def warn_of_adapters(options: _core.RunControl | None, method: str) -> None:
     """For the kinds of run to which ONNX Runtime does not apply them."""

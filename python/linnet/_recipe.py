@@ -22,6 +22,7 @@ from linnet.errors import (
     Fail,
     InvalidArgument,
     InvalidGraph,
+    MissingData,
     ModelLoadCanceled,
     NoSuchFile,
     NotFound,
@@ -113,7 +114,7 @@ class Recipe:
         with work.span(
             "model_loading_uri" if isinstance(self.source, str) else "model_loading_array"
         ):
-            loaded = self._load()
+            loaded = self.load()
         if self.reads_model_config:
             _entries.follow_model(self.options, loaded.model)
             work.start_profile(self.options)
@@ -144,6 +145,8 @@ class Recipe:
             native = self._compile(loaded, sizes, choice, True, work)
         if native is None:  # Ctrl-C, whose handler raised nothing
             return self._build(earlier, work)
+        if self._settings.no_cpu_fallback and native.device.startswith("cpu"):
+            raise Fail("the model needs the CPU, and session.disable_cpu_ep_fallback is set")
         used = (_providers.provider_name(part.split()[0]) for part in native.device.split(" + "))
         names = [*choice.as_given, *used, _providers.CPU]
         inputs, outputs, overridables = (loaded.node_args(role, sizes) for role in loaded.ports)
@@ -195,7 +198,7 @@ class Recipe:
     def _memory_limit(self) -> int:
         return whole_number("the memory limit", self.options.memory_limit, 63)
 
-    def _load(self) -> Loaded:
+    def load(self) -> Loaded:
         folder = self._data_folder()
         constants = {name: value._tensor for name, value in self.options._constants.items()}
         externals = {name: value._tensor for name, value in self.options._externals.items()}
@@ -218,7 +221,8 @@ class Recipe:
                 self._settings.strict_shapes,
             )
         except NotFound as error:
-            raise NoSuchFile(str(error)) from None
+            has_model = isinstance(self.source, bytes) or os.path.exists(self.source)
+            raise (MissingData if has_model else NoSuchFile)(str(error)) from None
         except InvalidArgument as error:
             if externals or self.options._files:
                 raise Fail(str(error)) from None
@@ -283,7 +287,7 @@ class Recipe:
             with work.span("session_initialization"):
                 return _core.Session.create(loaded.model, convert, settings)
         except Unsupported as error:
-            if any(not domain for domain, _ in loaded.model.unknown_operators()):
+            if not loaded.model.is_supported():
                 raise UnknownOperator(str(error)) from None
             raise
         except InvalidGraph as error:

@@ -99,10 +99,18 @@ class InferenceSession(SessionAttributes):
             raise TypeError(f"sess_options must be SessionOptions, not {sess_options!r}")
         if unknown:  # which ONNX Runtime passes over too
             warnings.warn(f"InferenceSession ignores {', '.join(unknown)}", stacklevel=2)
+        try:
+            pairs = _providers.pair_up(providers, provider_options)
+        except InvalidArgument as error:
+            if not enable_fallback:
+                raise
+            # Programs that work on ONNX Runtime do this, since it falls back too.
+            warnings.warn(f"{error}; the model runs on the CPU instead", stacklevel=2)
+            pairs = []
         recipe = Recipe(
             source_of(path_or_bytes),
             (sess_options or SessionOptions())._for_session(),
-            _providers.pair_up(providers, provider_options),
+            pairs,
             env or default_environment(),
             policy=policy,
             devices=devices if devices is None or isinstance(devices, str) else ",".join(devices),

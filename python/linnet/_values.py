@@ -105,7 +105,7 @@ class OrtValue(HasTensor):
         return SparseTensor()
 
     @staticmethod
-    def from_dlpack(data: Any, /) -> OrtValue:
+    def from_dlpack(data: Any) -> OrtValue:
         """It shares the memory of a dense tensor. Any other is copied to the host."""
         env = default_environment()
         tensor, device = _dlpack.import_tensor(data, env)
@@ -169,7 +169,7 @@ class OrtValue(HasTensor):
         array = self.numpy()
         return np.asarray(array, dtype) if copy is None else np.array(array, dtype, copy=copy)
 
-    def __dlpack__(self, *, stream: Any = None, copy: bool | None = None, **request: Any) -> Any:
+    def __dlpack__(self, stream: Any = None, *, copy: bool | None = None, **request: Any) -> Any:
         wanted = request.get("dl_device")
         allocator = None if wanted and wanted[0] == _dlpack.CPU else self._allocator
         moves = allocator is None and self._tensor.on_device

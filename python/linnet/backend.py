@@ -11,8 +11,9 @@ from onnx import helper
 from onnx.backend import base
 
 import linnet
-from linnet import _core, _types
-from linnet._recipe import source_of
+from linnet import _types
+from linnet._environment import default_environment
+from linnet._recipe import Recipe, source_of
 
 
 class LinnetRep(base.BackendRep):
@@ -65,7 +66,8 @@ class LinnetBackend(base.Backend):
     @classmethod
     def is_compatible(cls, model: Any, device: str | None = None, **kwargs: Any) -> bool:
         try:
-            facts = _core.Model(source_of(model), None, {}, {}, 0, 0, 0, {}, _core.RunControl(), 0)
+            recipe = Recipe(source_of(model), linnet.SessionOptions(), [], default_environment())
+            facts = recipe.load().model
         except linnet.Error:
             return False
         return facts.is_supported() and cls.supports_device(device or "CPU")

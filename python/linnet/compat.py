@@ -50,7 +50,7 @@ _EXTENSION: dict[str, Any] = {
     "InferenceSession": _inner.NativeSession,
     "OrtDevice": _memory.NativeDevice,
     "OrtValueVector": _value_vector.OrtValueVector,
-    "get_default_session_options": linnet.SessionOptions,
+    "get_default_session_options": lambda: linnet.SessionOptions(),
 }
 _WRAPPERS_HELPERS = {
     "get_ort_device_type": lambda device_type: linnet.OrtDevice.make(device_type, 0).device_type(),

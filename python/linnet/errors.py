@@ -29,6 +29,14 @@ class FileError(Fail, OSError):
     """A file could not be read."""
 
 
+class MissingData(NoSuchFile, Fail):
+    """It is the model's external data that is missing."""
+
+
+class NodeFailure(InvalidArgument, Fail):
+    """The inputs are what the model declares, but one of its nodes cannot take them."""
+
+
 class InvalidGraph(Fail):
     """The model breaks ONNX's rules."""
 
@@ -38,7 +46,7 @@ class NotImplemented(Fail):
 
 
 class UnknownOperator(InvalidGraph, NotImplemented):
-    """The model names an operator of ONNX's own domain that is wrong, or too new."""
+    """The model has an operator, an attribute or a type that is wrong, or too new."""
 
 
 class OutOfMemory(Fail, MemoryError):
@@ -109,5 +117,7 @@ _BY_ORT_CODE: dict[int, type[Error]] = {
 }
 
 
-def _class_of(code: int, ort_code: int) -> type[Error]:
-    return _BY_ORT_CODE.get(ort_code) or _BY_CODE.get(code, Fail)
+def _class_of(code: int, ort_code: int, message: str) -> type[Error]:
+    kind = _BY_ORT_CODE.get(ort_code) or _BY_CODE.get(code, Fail)
+    is_of_node = kind is InvalidArgument and not ort_code and message.startswith("node '")
+    return NodeFailure if is_of_node else kind

@@ -19,7 +19,7 @@ void fail(linnet_code code, const std::string &message, int ort_code) {
     nb::object classify = nb::module_::import_("linnet.errors").attr("_class_of");
     nb::object text = adopt(PyUnicode_DecodeUTF8(
         message.data(), static_cast<Py_ssize_t>(message.size()), "backslashreplace"));
-    PyErr_SetObject(classify(static_cast<int>(code), ort_code).ptr(), text.ptr());
+    PyErr_SetObject(classify(static_cast<int>(code), ort_code, text).ptr(), text.ptr());
     throw nb::python_error();
 }
 

@@ -144,7 +144,7 @@ static void join(OrtCustomThreadHandle handle) {
 }
 
 /* The last processor that this process may use, counted from 1, for each of two workers. */
-static int describe_affinities(char text[32]) {
+static int describe_affinities(char text[40]) {
     cpu_set_t allowed;
     int last = CPU_SETSIZE - 1;
     sched_getaffinity(0, sizeof allowed, &allowed);
@@ -166,7 +166,7 @@ static void show_threads(int processor) {
 }
 
 static void own_threads(void) {
-    char affinities[32];
+    char affinities[40];
     int processor = describe_affinities(affinities);
     OrtSessionOptions *options = WITH(THREADS, "3", "session.intra_op.allow_spinning", "0");
     MUST(AddSessionConfigEntry(options, AFFINITIES, affinities));
@@ -184,7 +184,7 @@ static void own_threads(void) {
 }
 
 static void global_threads(void) {
-    char affinities[32];
+    char affinities[40];
     int processor = describe_affinities(affinities);
     OrtThreadingOptions *threading;
     MUST(CreateThreadingOptions(&threading));

@@ -95,7 +95,7 @@ def test_what_is_not_offered_says_its_name(get_api):
     api, absent = get_api(1), ort_table.not_offered(BUILD)
     slots = ort_table.slots(ort_table.TABLES["OrtApi"])
     refusing = [(i, s.name) for i, s in enumerate(slots) if s.kind == "CALL" and s.name in absent]
-    assert "CreateLoraAdapter" in dict(refusing).values()
+    assert "CreateOpaqueValue" in dict(refusing).values()
     for index, name in refusing:
         status = c.CFUNCTYPE(c.c_void_p)(api[index])()
         assert c.CFUNCTYPE(c.c_int, c.c_void_p)(api[1])(status) == 9

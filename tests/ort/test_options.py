@@ -51,9 +51,13 @@ def folder(tmp_path_factory):
 
 
 def on_both(folder, *words):
-    expected = transcript(their_folder(folder), *words, cwd=folder)
-    assert transcript(OURS, *words, cwd=folder) == expected
-    return expected
+    theirs, ours = (transcript(side, *words, cwd=folder) for side in (their_folder(folder), OURS))
+    # ONNX Runtime's global setting misses the caller's thread, which may do any share of the work.
+    skipped = "zeros" if "global_threads" in words else ()
+    assert [s for s in ours if not s.endswith(skipped)] == [
+        s for s in theirs if not s.endswith(skipped)
+    ]
+    return ours
 
 
 @needs_headers

@@ -87,6 +87,12 @@ def raised(function, *arguments):
     return ["nothing"]
 
 
+@snippet
+def providers_of_a_wrong_form_mean_the_cpu():
+    forms = ["CPUExecutionProvider", [3]]
+    return [ort.InferenceSession(RELU, providers=form).get_providers() for form in forms]
+
+
 # ---- Saving and compiling ----
 
 
@@ -343,7 +349,8 @@ def a_model_with_a_custom_operator_is_saved(library, _):
     return operators_of("shift.onnx"), again.run(None, {"x": X[0]})
 
 
-ON_PLUGIN = model("(float[2, 2] x) => (float[2, 2] y) { r = Relu(x) y = Neg(r) }")
+ON_PLUGIN = model("(float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y) { r = Relu(x) y = Neg(r) }")
+IMAGE = {"x": X[None, None]}
 
 
 def plugin_devices():
@@ -376,7 +383,7 @@ def a_plugin_runs_its_part(*_):
     placed.set_ep_dynamic_options({"a": "b"})
     parts = placed.get_provider_graph_assignment_info()
     return [
-        [placed.get_providers(), placed.run(None, {"x": X})],
+        [placed.get_providers(), placed.run(None, IMAGE)],
         sorted([part.ep_name, [node.op_type for node in part.get_nodes()]] for part in parts),
         [memory_facts(info) for info in placed.get_input_memory_infos()],
     ]
@@ -386,7 +393,7 @@ def a_plugin_runs_its_part(*_):
 def a_plugin_gets_its_options_and_the_entries(*_):
     ways = on_plugin({"fail": "run"}), on_plugin(entries={"ep.testep.fail": "run"})
     sessions = [ort.InferenceSession(ON_PLUGIN, given, enable_fallback=False) for given in ways]
-    return [raised(each.run, None, {"x": X})[0] for each in sessions]
+    return [raised(each.run, None, IMAGE)[0] for each in sessions]
 
 
 @native_snippet
@@ -406,7 +413,7 @@ def a_plugin_compiles_a_model(*_):
     entries = {"ep.context_enable": "1", "ep.context_file_path": "context.onnx"}
     ort.InferenceSession(ON_PLUGIN, on_plugin(entries=entries))
     return [
-        [operators_of(compiled), operators_of("context.onnx"), result(compiled, on_plugin())],
+        [operators_of(compiled), operators_of("context.onnx"), ort.InferenceSession(compiled, on_plugin()).run(None, IMAGE)],
         C.get_model_compatibility_for_ep_devices(plugin_devices()[:1], "anything"),
     ]
 
@@ -499,8 +506,8 @@ MISTAKES = {
     "an operand of a wrong type": lambda: session(unary("y = Not(x)", "bool[N, M] y")),
     "operands of two types": lambda: session(unary("y = Add(x, w)", w=np.int64([1]))),
     "no fallback to the CPU": lambda: session(RELU, {"session.disable_cpu_ep_fallback": "1"}),
-    "providers of a wrong form": lambda: ort.InferenceSession(RELU, None, [3]),
-    "too few provider options": lambda: ort.InferenceSession(RELU, None, ["a", "b"], [{}]),
+    "providers of a wrong form": lambda: ort.InferenceSession(RELU, None, [3], enable_fallback=False),
+    "too few provider options": lambda: ort.InferenceSession(RELU, None, ["a", "b"], [{}], enable_fallback=False),
     "options of a wrong class": lambda: ort.InferenceSession(RELU, ort.RunOptions()),
     "a wrong log level": lambda: session(log_severity_level=9),
     "a wrong default log level": lambda: ort.set_default_logger_severity(9),

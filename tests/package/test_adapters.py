@@ -18,13 +18,14 @@ BOTH = (linnet, onnxruntime)
 RNG = np.random.default_rng(0)
 
 
-def lora_model(default_rank=0):
+def lora_model(default_rank=0, axis="r"):
     g = Graph()
     x, ports = g.input("n", WIDTH), []
     for layer in range(LAYERS):
         down, up = f"a{layer}", f"b{layer}"
-        for name, shape in ((down, (WIDTH, "r")), (up, ("r", WIDTH))):
-            zeros = np.zeros([default_rank if size == "r" else size for size in shape], np.float32)
+        rank = axis.format(layer)
+        for name, shape in ((down, (WIDTH, rank)), (up, (rank, WIDTH))):
+            zeros = np.zeros([default_rank if size == rank else size for size in shape], np.float32)
             g.constants.append(numpy_helper.from_array(zeros, name))
             ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, shape))
         change = g.Mul(g.MatMul(g.MatMul(x, down), up), 0.5)
@@ -92,8 +93,9 @@ def test_adapters_are_switched_on_off_and_changed(default_rank, tmp_path):
     first, rest, whole, last = (
         export(linnet, tmp_path / str(i), matrices(**some)) for i, some in enumerate(ranks)
     )
-    model = lora_model(default_rank)
-    ours, theirs = (runtime.InferenceSession(model) for runtime in BOTH)
+    # ONNX Runtime fails if axes of one name differ.
+    ours = linnet.InferenceSession(lora_model(default_rank))
+    theirs = onnxruntime.InferenceSession(lora_model(default_rank, "r{}"))
     weights = LAYERS * WIDTH * WIDTH * 4
     turns = [[], [first], [], [rest], [first, rest], [whole], [last, whole], [whole, last], []]
     for paths in turns:

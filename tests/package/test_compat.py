@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
 from onnx import helper
 
 import linnet
@@ -89,7 +90,8 @@ def test_onnx_runtime_s_quantisers_work_beside_linnet(tmp_path):
     assert done.stdout == "1.0 linnet\n", done.stderr
     path, feeds = tmp_path / "b.onnx", g.feeds()
     assert "MatMulInteger" in {node.op_type for node in onnx.load(path).graph.node}
-    expected = ort_session(path).run(None, feeds)
+    # Without VNNI, ONNX Runtime's own products of such a model saturate.
+    expected = ReferenceEvaluator(str(path)).run(None, feeds)
     np.testing.assert_allclose(linnet.InferenceSession(path).run(None, feeds), expected, atol=1e-5)
 
 

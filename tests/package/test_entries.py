@@ -163,9 +163,9 @@ def shrinking(arenas, runtime=linnet):
 def test_arena_shrinkage(registered):
     session = opened(SOFTMAXES, {"session.use_env_allocators": "1"})
     session.run(None, ROWS)
-    assert registered.stats().reserved >= ROWS["x"].nbytes
+    before = registered.stats().reserved
     session.run(None, ROWS, shrinking("cpu:0"))
-    assert registered.stats().reserved < ROWS["x"].nbytes
+    assert registered.stats().reserved <= before - ROWS["x"].nbytes
 
 
 @both

@@ -18,8 +18,18 @@ from tools.native import ROOT
 NARROWER = {
     "a terminated run": "Stopped",
     "an unknown operator": "UnknownOperator",
-    "an unregistered custom operator": "NotImplemented",
+    "an unregistered custom operator": "UnknownOperator",
+    "an unknown attribute": "UnknownOperator",
+    "an operand of a wrong type": "UnknownOperator",
+    "operands of two types": "InvalidGraph",
+    "missing external data": "MissingData",
+    "an index out of range": "NodeFailure",
+    "a wrong reshape": "NodeFailure",
+    "sizes that do not broadcast": "NodeFailure",
+    "sizes that do not multiply": "NodeFailure",
 }
+# ONNX Runtime blames the argument for these two broken models, and the model for all others.
+OTHER = {"an empty file": "InvalidProtobuf", "an undefined value": "InvalidGraph"}
 BUILT_IN = {"Exception", "RuntimeError", "TypeError", "ValueError"}
 
 
@@ -57,6 +67,9 @@ def test_the_result_is_the_same(name, results):
 @pytest.mark.parametrize("name", snippets.MISTAKES)
 def test_the_exception_is_the_same(name, results):
     (theirs, *_), ours = (each[name] for each in results)
+    if name in OTHER:
+        assert (theirs, ours[0]) == ("InvalidArgument", OTHER[name])
+        return
     assert theirs != "nothing" and theirs in ours, (theirs, ours)
     # Where it raises one of Python's own, Linnet's is that and also a linnet.Error.
     assert theirs in BUILT_IN or ours[0] == NARROWER.get(name, theirs), (theirs, ours)

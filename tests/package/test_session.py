@@ -275,8 +275,8 @@ def test_the_stubs_name_all_that_the_extension_has():
         return {name for name in names if name[0] != "_"}
 
     for name in public(_core):
-        assert name in stubs
-        if isinstance(stubs[name], type):
+        assert name in stubs or name in stubs["__annotations__"]
+        if isinstance(stubs.get(name), type):
             assert public(stubs[name]) == public(getattr(_core, name))
 
 

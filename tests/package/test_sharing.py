@@ -77,8 +77,9 @@ def built(use, keeps_model=False):
     outputs = [USES[use](g)]
     if keeps_model:  # as a run may give these axes different sizes
         outputs.append(g.Concat(g.input("n"), g.input("n"), axis=0))
-    weight = max(g.constants, key=lambda t: len(t.raw_data))
-    return g.model(*outputs), weight, g.feeds(n=1)
+    model = g.model(*outputs)
+    weight = max(model.graph.initializer, key=lambda t: len(t.raw_data))
+    return model, weight, g.feeds(n=1)
 
 
 def sharing(**initializers):
@@ -121,7 +122,7 @@ def test_a_weight_that_differs_in_one_element_is_not_shared(use):
     model, weight, feeds = built(use)
     env, array = linnet.Environment(), numpy_helper.to_array(weight).copy()
     other = array.copy()
-    other.flat[-1] += 1
+    other.flat[-1] = array.flat[-1] == 0
     sessions = [
         linnet.InferenceSession(model, sharing(**{weight.name: a}), env=env) for a in (array, other)
     ]

@@ -105,13 +105,20 @@ static void forget_shapes(request *r) {
             r->inputs[i].rank = UNKNOWN_RANK;
 }
 
+static bool is_strict(const graph *body) {
+    for (size_t i = 0; i < body->value_count; i++)
+        if (body->values[i]->checks_declared)
+            return true;
+    return false;
+}
+
 static linnet_status *specialise(request *r, graph **body) {
     bool guesses = r->attribute->body->depth <= DEEPEST_GUESS;
     for (int round = 1; guesses; round++) {
         linnet_status *status = try_body(r, body);
         if (!status && !widen_carried(r, *body, round == MOST_GUESSES))
             return NULL;
-        if (linnet_status_code(status) == LINNET_OUT_OF_MEMORY)
+        if (linnet_status_code(status) == LINNET_OUT_OF_MEMORY || (status && is_strict(r->attribute->body)))
             return status;
         /* A branch that does not fit these inputs is an error only if it is taken. */
         guesses = !status;
