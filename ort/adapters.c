@@ -60,7 +60,7 @@ OrtStatus *ort_RunOptionsAddActiveLoraAdapter(OrtRunOptions *options,
 
 OrtStatus *run_options_feed_adapters(const OrtRunOptions *options, const linnet_info *model,
                                      linnet_tensor **inputs) {
-    for (size_t i = options->adapter_count; i--;)
+    for (size_t i = 0; i < options->adapter_count; i++)
         ORT_TRY(from_engine(linnet_adapter_feed(options->adapters[i]->engine, model, inputs)));
     return NULL;
 }

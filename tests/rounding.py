@@ -81,6 +81,8 @@ def inner_terms(node, operands, result):
     if name == "Conv" and max(settings.get("pads", [0])) >= 3:
         # A window that is all padding has no terms, but Winograd gives it those of its tile.
         return typical(result)
+    if name == "QMoE":  # a zero point's share is taken off after the codes have been summed
+        return typical(result)
     for key in ("coefficients", "class_weights", "target_weights"):  # a classical model's terms
         if settings.get(key):
             return typical(settings[key])

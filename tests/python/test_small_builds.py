@@ -148,7 +148,8 @@ def test_an_operator_of_the_application_is_passed_over():
 def test_every_operator_can_be_listed():
     rows = command(program="tests/unit/list_operators").stdout.splitlines()
     names = {".".join(filter(None, row.split("\t")[:2])) for row in rows}
-    said, header = read_list("\n".join(names).encode())
+    features = ["adapters", "ort_format", "ort_layouts", "shared_weights"]
+    said, header = read_list("\n".join([*names, *features]).encode())
     assert header, said
     assert not re.findall(r"BUILT_(\w+) 0", header)
 
@@ -160,6 +161,7 @@ def test_the_rules_name_only_what_exists():
     passes = re.findall(r"PASS\((\w+)\)", (native.ROOT / "providers/cpu/optimize.c").read_text())
     registry = (native.ROOT / "providers/cpu/registry.c").read_text()
     known = {row.split("\t")[1] for row in rows} | {*passes, "Conv_any", "Cast_tuned"}
+    known.add("share_cross_caches")  # a pass that only subgraphs get
     known |= {f"fused_{name}" for name in re.findall(r"FUSED\((\w+),", registry)}
     known |= {f"Conv_{name}" for name in re.findall(r"CONV\((\w+),", registry)}
     assert set(re.findall(r"\w+", rules)) <= known

@@ -140,8 +140,9 @@ def test_blocks_in_a_subgraph():
         lambda g, x: g.ReorderInput(g.input(2, 3, 2, 12), channels_last=1, **NCHWC),
         lambda g, x: g.ReorderOutput(x, channels=29, **NCHWC),
         lambda g, x: g.ReorderOutput(x, channels=32, channels_last=1, **NCHWC),
+        # This bias keeps sums from cancelling. rounding.py cannot vary weights that lie in blocks.
         lambda g, x: g.Conv(
-            x, g.weights(32, 32, 1, 1), g.random(32), x, activation="Relu", **NCHWC
+            x, g.weights(32, 32, 1, 1), np.float32([9, -9] * 16), x, activation="Relu", **NCHWC
         ),
         lambda g, x: g.MaxPool(x, kernel_shape=[2, 2], **NCHWC),
         lambda g, x: g.Upsample(x, scales=[1, 1, 2, 3], **NCHWC),

@@ -98,7 +98,7 @@ def test_decoder_masked_cross_attention():
         (query, *_), caches = one_step(g)
         inputs = [query, *caches, padding(g, ROOM), *[""] * 6, bias(g)]
         y, *_, scores = g.DecoderMaskedMultiHeadAttention(
-            *inputs, outputs=4, output_qk=1, **DECODER_MASKED
+            *inputs, outputs=4, output_qk=1, num_heads=HEADS, **MICROSOFT
         )
         g.nodes[-1].output[1:3] = ["", ""]
         model, feeds = g.model(y, scores), g.feeds()

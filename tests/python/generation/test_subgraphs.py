@@ -1,5 +1,7 @@
 """What a search asks of its subgraphs and inputs, and what is done to those subgraphs."""
 
+import ctypes as c
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
@@ -18,7 +20,7 @@ def attention_shapes(model, feeds):
 
     def note(step):
         if b"Attention" in step.kernel:
-            shapes.add(tuple(step.dims[:2]))
+            shapes.add(tuple(c.cast(step.dims, c.POINTER(c.c_int64))[:2]))
 
     session(model).run(feeds, note)
     return shapes
