@@ -24,24 +24,30 @@ from tools import native
 
 WIDTH, LAYERS, BLOCK = 1024, 16, 32
 RANKS = (8, 16)
-TURNS = {"off": [None], "on": [0], "changed": [0, 1]}
+TURNS: dict[str, list[int | None]] = {"off": [None], "on": [0], "changed": [0, 1]}
 RNG = np.random.default_rng(0)
 
 
 def floats(*shape: int) -> native.Array:
-    return (RNG.standard_normal(shape) / np.sqrt(WIDTH)).astype(np.float32)
+    return np.asarray(RNG.standard_normal(shape) / np.sqrt(WIDTH), np.float32)
 
 
 def write_model(path: Path, is_quantized: bool) -> None:
     """The adapters' inputs have empty defaults, as Olive leaves them."""
-    nodes, constants = [], {"half": np.array(0.5, np.float32)}
+    nodes = []
+    constants: native.Feeds = {"half": np.array(0.5, np.float32)}
     inputs = [helper.make_tensor_value_info("x0", TensorProto.FLOAT, ["batch", "tokens", WIDTH])]
     for i in range(LAYERS):
         x, w, a, b = (f"{letter}{i}" for letter in "xwab")
         if is_quantized:
             constants[w] = RNG.integers(0, 256, (WIDTH, WIDTH // BLOCK, BLOCK // 2), np.uint8)
             constants[f"s{i}"] = floats(WIDTH * WIDTH // BLOCK) / 4
-            sizes = {"K": WIDTH, "N": WIDTH, "block_size": BLOCK, "domain": "com.microsoft"}
+            sizes: dict[str, Any] = {
+                "K": WIDTH,
+                "N": WIDTH,
+                "block_size": BLOCK,
+                "domain": "com.microsoft",
+            }
             nodes.append(helper.make_node("MatMulNBits", [x, w, f"s{i}"], [f"p{i}"], **sizes))
         else:
             constants[w] = floats(WIDTH, WIDTH)

@@ -27,7 +27,8 @@ OrtStatus *ort_CreateLoraAdapter(const char *path, OrtAllocator *allocator, OrtL
     (void)allocator;
     OrtStatus *status = from_engine(linnet_adapter_load(path, &engine));
     bool is_missing = ort_GetErrorCode(status) == ORT_NO_SUCHFILE;
-    return status ? with_code(is_missing ? ORT_INVALID_ARGUMENT : ORT_FAIL, status) : adopt(engine, out);
+    return status ? with_code(is_missing ? ORT_INVALID_ARGUMENT : ORT_FAIL, status)
+                  : adopt(engine, out);
 }
 
 OrtStatus *ort_CreateLoraAdapterFromArray(const void *bytes, size_t size, OrtAllocator *allocator,

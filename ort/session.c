@@ -289,7 +289,7 @@ static OrtStatus *fill(OrtSession *session, const char *path, const OrtSessionOp
 static OrtStatus *load_and_compile(OrtSession *session, const model_source *source,
                                    const OrtSessionOptions *given) {
     double start = os_seconds();
-    linnet_load_options load;
+    linnet_load_options load = {0};
     linnet_model *model;
     ORT_TRY(describe_load(session, source, &load));
     load.stop = given ? given->load_stop : NULL;

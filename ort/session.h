@@ -123,7 +123,8 @@ typedef struct {
     bool adapts; /* as in ONNX Runtime, only Run itself applies LoRA adapters */
 } run_arguments;
 
-/* As linnet_adapter_feed, for each active adapter. The last overrides the others, as in ONNX Runtime's C API. */
+/* As linnet_adapter_feed, for each active adapter. The last overrides the others, as in ONNX
+ * Runtime's C API. */
 OrtStatus *run_options_feed_adapters(const OrtRunOptions *options, const linnet_info *model,
                                      linnet_tensor **inputs);
 OrtStatus *run_by_name(OrtSession *session, const run_arguments *arguments);

@@ -674,10 +674,10 @@ LINNET_API linnet_status *linnet_info_find_output(const linnet_info *info, const
  *
  * A null entry of `outputs` is replaced with a new tensor, which the caller releases. Any other
  * entry is written in place: it must have the result's type and shape, and overlap no other
- * argument. One exception: the present key or value of a GroupQueryAttention, or the result of a
- * TensorScatter, may be the very tensor of its past, which is then updated in place. With every
- * output supplied and shapes that have been seen, a run allocates only for strings and containers.
- * On failure the null entries stay null, and the session stays usable.
+ * argument. One exception: the present key or value of a GroupQueryAttention or SparseAttention, or
+ * the result of a TensorScatter, may be the very tensor of its past, which is then updated in
+ * place. With every output supplied and shapes that have been seen, a run allocates only for
+ * strings and containers. On failure the null entries stay null, and the session stays usable.
  *
  * Tensors may be in any memory. One in the memory of the device that reads or writes it is used
  * with no copy. When the call returns, every device has finished with them. */

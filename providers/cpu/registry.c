@@ -42,6 +42,7 @@ static const registry_entry registry[] = {
     FUSED(ProjectedAttention, attention_layer_candidate),
     CONTRIB(DecoderMaskedMultiHeadAttention, attention_layer_candidate),
     CONTRIB(GroupQueryAttention, attention_layer_candidate),
+    CONTRIB(SparseAttention, attention_layer_candidate),
     CONTRIB(MultiHeadAttention, attention_layer_candidate),
     STANDARD(RotaryEmbedding, rotary_candidate),
     CONTRIB(RotaryEmbedding, rotary_candidate),

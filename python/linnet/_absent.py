@@ -44,13 +44,16 @@ class OrtEpContextDataBuffer(OrtEpContextData):
     pass
 
 
+_NO_PACKAGES = "Linnet does not read or write model packages; load a variant's model by its path"
+
+
 class ModelPackageWriteMode(enum.IntEnum):
     PRESERVE = 0
     DENSE = 1
 
 
 class ModelPackage(_Absent):
-    _why = "Linnet does not read or write model packages; load a variant's model by its path"
+    _why = _NO_PACKAGES
 
     @classmethod
     def open(cls, *arguments: Any, **keywords: Any) -> Any:
@@ -58,12 +61,12 @@ class ModelPackage(_Absent):
 
 
 class ModelPackageContext(_Absent):
-    _why = ModelPackage._why
+    _why = _NO_PACKAGES
 
 
 class ModelPackageComponentContext(_Absent):
-    _why = ModelPackage._why
+    _why = _NO_PACKAGES
 
 
 class ModelPackageOptions(_Absent):
-    _why = ModelPackage._why
+    _why = _NO_PACKAGES

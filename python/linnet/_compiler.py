@@ -140,7 +140,7 @@ class ModelCompiler:
 def get_compatibility_info_from_model(model_path: Path | bytes, ep_type: str) -> str | None:
     """What that provider noted in a model that it compiled."""
     recipe = Recipe(source_of(model_path), SessionOptions(), [], default_environment())
-    return recipe._load().metadata.custom_metadata_map.get(f"ep_compatibility_info.{ep_type}")
+    return recipe.load().metadata.custom_metadata_map.get(f"ep_compatibility_info.{ep_type}")
 
 
 def get_compatibility_info_from_model_bytes(model_data: Any, ep_type: str) -> str | None:

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from linnet import _core, _entries, _providers
+from linnet import _entries, _providers
 from linnet._adapters import warn_of_adapters
 from linnet._binding import IOBinding, Target
 from linnet._convert import shared_or_copied

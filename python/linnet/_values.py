@@ -25,7 +25,7 @@ class OrtValue(HasTensor):
 
     def __init__(self, tensor: _core.Tensor | OrtValue, allocator: Allocator | None = None) -> None:
         if isinstance(tensor, OrtValue):
-            tensor, allocator = tensor._tensor, tensor._allocator
+            allocator, tensor = tensor._allocator, tensor._tensor
         elif not isinstance(tensor, _core.Tensor):
             raise InvalidArgument(
                 "make an OrtValue with a static method, such as ortvalue_from_numpy"

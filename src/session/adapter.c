@@ -43,7 +43,7 @@ static linnet_status *read_parameter(linnet_adapter *a, flat_table parameter,
         return BAD_MODEL("a parameter has no name");
     if (map_get(&a->by_name, name.at, name.size))
         return BAD_MODEL("two parameters are named '%s'", out->name);
-    linnet_tensor *t;
+    linnet_tensor *t = NULL;
     linnet_status *status = read_elements(parameter, out->name, &t);
     if (status)
         return status_within(status, "parameter '%s'", out->name);

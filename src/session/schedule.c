@@ -140,7 +140,9 @@ static linnet_status *wire_parts(partition *p, schedule *s) {
 static const value *cache_behind(const value *v) {
     enum { PAST_KEY = 3, PRESENT_KEY = 1 };
     const node *n = v->producer;
-    for (size_t i = 0; n && node_is_in(n, "com.microsoft", "GroupQueryAttention") && i < 2; i++)
+    bool has_caches = n && (node_is_in(n, "com.microsoft", "GroupQueryAttention") ||
+                            node_is_in(n, "com.microsoft", "SparseAttention"));
+    for (size_t i = 0; has_caches && i < 2; i++)
         if (n->outputs[PRESENT_KEY + i] == v)
             return n->inputs[PAST_KEY + i];
     return n && node_is(n, "TensorScatter") && !type_in(v->t.type, TYPES_OBJECT | TYPES_PACKED)

@@ -17,6 +17,7 @@ endfunction()
 
 add_fuzzer(read fuzzed)
 add_fuzzer(run fuzzed mutate.c)
+add_fuzzer(ort fuzzed fuzz_run.c)
 add_fuzzer(adapters fuzzed)
 find_package(ZLIB REQUIRED)
 file(GLOB command_sources CONFIGURE_DEPENDS ../../cli/*.c)

@@ -13,7 +13,7 @@ import numpy as np
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
 SEEDS = {"read": "model", "run": "model", "arrays": "arrays", "caches": "caches"}
-SEEDS["adapters"] = "adapters"
+SEEDS |= {"ort": "ort", "adapters": "adapters"}
 FLAGS = ["-seed=1", "-timeout=60", "-max_len=24000", "-print_final_stats=1", "-close_fd_mask=2"]
 BRIEF_SEEDS = 500
 # A request for too much memory must come back as an error, as it does without the sanitizer.

@@ -205,11 +205,13 @@ static void types(void) {
 static int frees;
 
 static void count_free(OrtAllocator *self, void *data) {
+    (void)self;
     frees++;
     free(data);
 }
 
 static const OrtMemoryInfo *in_cpu(const OrtAllocator *self) {
+    (void)self;
     return cpu;
 }
 
@@ -218,7 +220,7 @@ static void from_nothing(void) {
     static OrtAllocator deleter = {ORT_API_VERSION, NULL, count_free, in_cpu};
     float *ones = malloc(400 * 3 * sizeof *ones);
     for (int i = 0; i < 400 * 3; i++)
-        ones[i] = i % 3 == i / 3 % 4;
+        ones[i] = (float)(i % 3 == i / 3 % 4);
     OrtValue *external;
     MUST(CreateTensorWithDataAndDeleterAsOrtValue(&deleter, ones, 400 * 3 * sizeof *ones,
                                                   (int64_t[]){400, 3}, 2, FLOAT, &external));
@@ -441,6 +443,7 @@ static void only_linnet(void) {
 }
 
 int main(int count, char **words) {
+    (void)words;
     begin();
     editor = api->GetModelEditorApi();
     if (count > 1) {

@@ -1,6 +1,5 @@
 /* Options of sessions and threads: options_client CASE. Each case needs a process of its own, since
  * there is one environment, and ONNX Runtime leaves the caller's thread flushing denormals. */
-#define _GNU_SOURCE
 #include "client.h"
 
 #include <dirent.h>

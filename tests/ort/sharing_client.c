@@ -29,6 +29,7 @@ static void show_total(const char *label, OrtValue *y) {
 
 static void show_sharing(void *unused, OrtLoggingLevel level, const char *category, const char *id,
                          const char *place, const char *message) {
+    (void)unused, (void)level, (void)category, (void)id, (void)place;
     if (strstr(message, "bytes of weights"))
         printf("log: %s\n", message);
 }
@@ -159,6 +160,7 @@ static void adapt(void) {
 }
 
 int main(int count, char **words) {
+    (void)words;
     logs = count > 1;
     begin();
     for (size_t i = 0; i < SIDE; i++)

@@ -46,7 +46,7 @@ def folder(tmp_path_factory):
         (folder / name).mkdir()
         path = folder / name / "model.onnx"
         onnx.save(model, path, save_as_external_data=True, location="w", size_threshold=0)
-    build("options_client.c", folder / "client", THEIRS, "-pthread")
+    build("options_client.c", folder / "client", THEIRS, "-pthread", "-D_GNU_SOURCE")
     return folder
 
 
@@ -109,7 +109,7 @@ def test_the_table_has_every_key_in_the_headers():
 
 
 def test_the_table_has_every_key_and_variable_in_the_library():
-    """The library is newer than the headers. Its whole strings are taken, and not its enums' names."""
+    """The library is newer than the headers. Its whole strings count, but not enums' names."""
     whole = (
         rb"\0((?:session|ep|optimization|memory|mlas)\.[a-z0-9_.]*[a-z0-9]|ORT_[A-Z0-9_]+)(?=\0)"
     )

@@ -13,7 +13,8 @@ from tests.support import text_model
 pytestmark = needs_headers
 SIDE = 128
 SHARED = """g (float[1, 128] x) => (float[1, 128] y) {
-    p = MatMul(x, w) top = ArgMax<axis = 1, keepdims = 0>(x) row = Gather(w, top) y = Add(p, row) }"""
+    p = MatMul(x, w) top = ArgMax<axis = 1, keepdims = 0>(x)
+    row = Gather(w, top) y = Add(p, row) }"""
 LORA = """g (float[1, 128] x, float[128, r] a, float[r, 128] b) => (float[1, 128] y)
     <float[128, 0] a = {}, float[0, 128] b = {}> {
     p = MatMul(x, w) down = MatMul(x, a) up = MatMul(down, b) y = Add(p, up) }"""

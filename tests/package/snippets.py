@@ -413,7 +413,11 @@ def a_plugin_compiles_a_model(*_):
     entries = {"ep.context_enable": "1", "ep.context_file_path": "context.onnx"}
     ort.InferenceSession(ON_PLUGIN, on_plugin(entries=entries))
     return [
-        [operators_of(compiled), operators_of("context.onnx"), ort.InferenceSession(compiled, on_plugin()).run(None, IMAGE)],
+        [
+            operators_of(compiled),
+            operators_of("context.onnx"),
+            ort.InferenceSession(compiled, on_plugin()).run(None, IMAGE),
+        ],
         C.get_model_compatibility_for_ep_devices(plugin_devices()[:1], "anything"),
     ]
 
@@ -506,8 +510,12 @@ MISTAKES = {
     "an operand of a wrong type": lambda: session(unary("y = Not(x)", "bool[N, M] y")),
     "operands of two types": lambda: session(unary("y = Add(x, w)", w=np.int64([1]))),
     "no fallback to the CPU": lambda: session(RELU, {"session.disable_cpu_ep_fallback": "1"}),
-    "providers of a wrong form": lambda: ort.InferenceSession(RELU, None, [3], enable_fallback=False),
-    "too few provider options": lambda: ort.InferenceSession(RELU, None, ["a", "b"], [{}], enable_fallback=False),
+    "providers of a wrong form": lambda: ort.InferenceSession(
+        RELU, None, [3], enable_fallback=False
+    ),
+    "too few provider options": lambda: ort.InferenceSession(
+        RELU, None, ["a", "b"], [{}], enable_fallback=False
+    ),
     "options of a wrong class": lambda: ort.InferenceSession(RELU, ort.RunOptions()),
     "a wrong log level": lambda: session(log_severity_level=9),
     "a wrong default log level": lambda: ort.set_default_logger_severity(9),

@@ -200,7 +200,7 @@ def test_damaged_files(tmp_path):
         with pytest.raises(RuntimeError, match=words):
             load(good.replace(old, new))
     for size in range(0, len(good.rstrip(b"\0")), 3):
-        with pytest.raises(RuntimeError, match="cut off|not a LoRA"):
+        with pytest.raises(RuntimeError, match=r"cut off|not a LoRA"):
             load(good[:size])
     with pytest.raises(RuntimeError, match="absent: no such file"):
         adapter.Load(tmp_path / "absent")

@@ -9,13 +9,13 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx.reference import ReferenceEvaluator
 from onnx import helper
+from onnx.reference import ReferenceEvaluator
 
 import linnet
 from linnet import backend, compat, errors
 from tests.package.support import DIGITS, X, python, rectifier
-from tests.support import Graph, assert_close, ort_session
+from tests.support import Graph, assert_close
 from tools.native import ROOT
 
 SCRIPT = """

@@ -217,7 +217,7 @@ def test_a_value_is_refused_by_name_only_where_it_would_matter(tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_only_a_misspelt_key_is_warned_of():
     opened(entries={"session.disable_prepacking": "1", "mine.key": "1", "ep.other.key": "1"})
-    with pytest.raises(UserWarning, match="session.set_denormals_as_zero"):
+    with pytest.raises(UserWarning, match=r"session\.set_denormals_as_zero"):
         opened(entries={"session.set_denormals_as_zero": "1"})
     with pytest.raises(UserWarning, match="no such entry for a run"):
         linnet.RunOptions().add_run_config_entry("session.use_env_allocators", "1")

@@ -1,18 +1,12 @@
 """Each of snippets.py gives the same result, or raises the same class, on both packages."""
 
 import json
-import pickle
 
-import numpy as np
 import pytest
 
-import linnet
-from linnet import errors
 from tests.ort.support import HEADERS, build, needs_headers
 from tests.package import snippets
 from tests.package.support import python
-from tests.support import SANITIZED
-from tools.native import ROOT
 
 # Linnet raises a class that derives from ONNX Runtime's, since programs for Linnet catch that one.
 NARROWER = {
@@ -38,7 +32,10 @@ def libraries(tmp_path_factory):
     if not HEADERS.exists():
         return []
     folder, sources = tmp_path_factory.mktemp("libraries"), ("../package/operators.cpp", "plugin.c")
-    return [build(s, folder / f"lib{n}.so", "-shared", "-fPIC") for n, s in zip("ab", sources)]
+    return [
+        build(s, folder / f"lib{n}.so", "-shared", "-fPIC")
+        for n, s in zip("ab", sources, strict=True)
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -195,7 +195,10 @@ def weight(dims, size):
     return fields | ({4: np.zeros(size, np.uint8)} if size else {6: np.int64(0)})
 
 
-def by_hand(body, version=b"6", opsets=({0: b"", 1: np.int64(18)},)):
+OPSET_18 = {0: b"", 1: np.int64(18)}
+
+
+def by_hand(body, version=b"6", opsets=(OPSET_18,)):
     return flatten(
         {0: version, 1: {0: np.int64(10), 1: list(opsets), **({7: body} if body else {})}}
     )

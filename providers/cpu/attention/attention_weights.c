@@ -37,11 +37,23 @@ static void add_padding(const attention_head *h, size_t query, float *bias) {
         bias[key] += given[key] <= 0 ? l->padding_score : 0;
 }
 
+static const float *hide_blocks(attention_head *h, size_t head, size_t query) {
+    const attention_layer *l = &h->p->layer;
+    size_t position = (size_t)h->span.start + query, keys = (size_t)l->keys;
+    float *bias = h->scratch + h->p->bias_at;
+    for (size_t key = 0; key <= position && key < keys; key += l->block_size)
+        fill(bias, key, min_size(key + l->block_size, keys),
+             sees_block(l, head, position, key / l->block_size) ? 0 : -INFINITY);
+    return bias;
+}
+
 /* The numbers to add to a query's scores, or null. */
 static const float *bias_row(attention_head *h, size_t head, size_t query) {
     const attention_layer *l = &h->p->layer;
     size_t offset = view_row(&l->mask, h->item, head, query),
            padding = l->padding && l->padding->rank == 3 ? query : 0;
+    if (l->block_rows)
+        return hide_blocks(h, head, query);
     if (!l->padding && !l->mask.t)
         return NULL;
     if (!l->padding && l->mask.t->type != LINNET_BOOL && l->mask.strides[AXIS_WIDTH])

@@ -53,6 +53,10 @@ typedef struct {
      * or [batch, query, key] with 0 for padding. Padding gets `padding_score` added. */
     const tensor *padding;
     float padding_score;
+    /* Which square blocks of the scores are seen, as compressed sparse rows. Heads take the layouts
+     * in turn. Null for all. */
+    const tensor *block_rows, *block_columns;
+    size_t block_size;
     int64_t before, after; /* how far from itself a query sees; negative for no limit */
     bool has_sink;         /* one more score, which takes weight and has no value */
     const tensor *sinks;   /* for each head; null for zeros */
@@ -62,7 +66,8 @@ typedef struct {
     const tensor *key_counts;
     /* Each item's last key. Its fresh ones end there, and its past may not be full. */
     const tensor *last_keys;
-    const tensor *query_counts; /* with those: how many queries are not padding */
+    const tensor *query_counts;    /* with those: how many queries are not padding */
+    bool last_keys_count_from_one; /* they are counts of keys, and not positions */
     bool shares_buffer; /* the past has `capacity` positions too, and the present keeps them all */
     /* With that and one query, [group, beam, position]: the beam whose past holds each position. */
     const tensor *beam_sources;
@@ -87,6 +92,8 @@ size_t item_with_key(const attention_layer *l, size_t item, size_t key);
 /* For padding of rank 1, and for a higher rank: where a query's row starts. */
 range keys_between_padding(const attention_layer *l, size_t item);
 size_t padding_row(const attention_layer *l, size_t item, size_t query);
+/* Whether a query at this position sees a block of keys. */
+bool sees_block(const attention_layer *l, size_t head, size_t position, size_t block);
 double attention_scale(const attention_layer *l);
 /* Refuses lengths and positions that are out of range. The functions above rely on it. */
 linnet_status *check_attention_lengths(const attention_layer *l);

@@ -25,6 +25,10 @@ head_view view_side_by_side(const tensor *t, size_t first, dim width) {
     return v;
 }
 
+static int64_t last_key(const attention_layer *l, size_t item) {
+    return int_at(l->last_keys, item) - l->last_keys_count_from_one;
+}
+
 attention_span span_of_item(const attention_layer *l, size_t item) {
     attention_span s = {(size_t)l->past, (size_t)l->fresh, (size_t)l->keys, (size_t)l->queries,
                         l->past};
@@ -32,9 +36,9 @@ attention_span span_of_item(const attention_layer *l, size_t item) {
         s.valid = (size_t)clamp_int(int_at(l->key_counts, item), 0, l->keys);
         s.start = (int64_t)s.valid - l->queries;
     } else if (l->last_keys) {
-        int64_t valid = int_at(l->last_keys, item) + 1,
-                queries =
-                    l->query_counts ? int_at(l->query_counts, item) : min_int(l->queries, valid);
+        int64_t valid = last_key(l, item) + 1, queries = l->query_counts
+                                                             ? int_at(l->query_counts, item)
+                                                             : min_int(l->queries, valid);
         s.valid = (size_t)valid;
         s.start = valid - queries;
         s.past = (size_t)(l->fresh ? s.start : valid);
@@ -73,14 +77,25 @@ size_t padding_row(const attention_layer *l, size_t item, size_t query) {
     return (l->padding->rank == 3 ? item * (size_t)l->queries + query : item) * (size_t)l->keys;
 }
 
+bool sees_block(const attention_layer *l, size_t head, size_t position, size_t block) {
+    size_t layout = head % (size_t)l->block_rows->dims[0],
+           row = layout * (size_t)l->block_rows->dims[1] + position / l->block_size,
+           columns = layout * (size_t)l->block_columns->dims[1];
+    for (int64_t at = int_at(l->block_rows, row); at < int_at(l->block_rows, row + 1); at++)
+        if (int_at(l->block_columns, columns + (size_t)at) == (int64_t)block)
+            return true;
+    return false;
+}
+
 double attention_scale(const attention_layer *l) {
     return isnan(l->scale) ? 1 / sqrt((double)l->memory[KEYS].width) : l->scale;
 }
 
 static linnet_status *check_item(const attention_layer *l, size_t item) {
-    int64_t last = int_at(l->last_keys, item);
+    int64_t last = last_key(l, item), given = int_at(l->last_keys, item);
+    const char *name = l->last_keys_count_from_one ? "key_total_sequence_lengths" : "seqlens_k";
     if (last < 0 || last >= l->keys)
-        return INVALID("seqlens_k holds %" PRId64 ", but total_sequence_length is %" PRId64, last,
+        return INVALID("%s holds %" PRId64 ", but total_sequence_length is %" PRId64, name, given,
                        l->keys);
     int64_t queries = l->query_counts ? int_at(l->query_counts, item) : 0;
     if (queries < 0 || queries > min_int(l->queries, last + 1))
@@ -89,9 +104,9 @@ static linnet_status *check_item(const attention_layer *l, size_t item) {
                        queries, l->queries, last + 1);
     attention_span s = span_of_item(l, item);
     if (s.past > (size_t)l->past || s.past + s.fresh > (size_t)l->capacity)
-        return INVALID("seqlens_k holds %" PRId64 ", but there are %" PRId64
-                       " past keys and %" PRId64 " new ones",
-                       last, l->past, l->fresh);
+        return INVALID("%s holds %" PRId64 ", but there are %" PRId64 " past keys and %" PRId64
+                       " new ones",
+                       name, given, l->past, l->fresh);
     return check_rotation(&l->rotation, item, s.queries, (size_t)s.start);
 }
 
@@ -105,7 +120,20 @@ static linnet_status *check_beam_sources(const attention_layer *l, size_t item) 
     return NULL;
 }
 
+static linnet_status *check_blocks(const attention_layer *l) {
+    size_t rows = (size_t)l->block_rows->dims[1] - 1;
+    if (divide_up((size_t)max_int(l->keys, l->queries), l->block_size) > rows)
+        return INVALID("block_row_indices has %zu rows of blocks, too few for %" PRId64 " keys",
+                       rows, max_int(l->keys, l->queries));
+    for (size_t i = 0; i < tensor_count(l->block_rows); i++)
+        if (int_at(l->block_rows, i) < 0 || int_at(l->block_rows, i) > l->block_columns->dims[1])
+            return INVALID("block_row_indices holds %" PRId64 ", for %" PRId64 " columns",
+                           int_at(l->block_rows, i), l->block_columns->dims[1]);
+    return NULL;
+}
+
 linnet_status *check_attention_lengths(const attention_layer *l) {
+    TRY(l->block_rows ? check_blocks(l) : NULL);
     for (size_t item = 0; l->beam_sources && item < (size_t)l->batch; item++)
         TRY(check_beam_sources(l, item));
     for (size_t item = 0; l->last_keys && item < (size_t)l->batch; item++)

@@ -72,6 +72,10 @@ static bool is_padding(const attention_layer *l, size_t item, size_t query, size
 
 static double mask_at(const head_state *h, size_t query, size_t key) {
     const attention_layer *l = h->l;
+    if (l->block_rows)
+        return sees_block(l, h->head, (size_t)h->span.start + query, key / l->block_size)
+                   ? 0
+                   : -INFINITY;
     double padding = l->padding && is_padding(l, h->item, query, key) ? l->padding_score : 0;
     if (!l->mask.t)
         return padding;

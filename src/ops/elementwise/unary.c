@@ -78,8 +78,17 @@ static double celu(double x, const unary_params *p) {
 static double hard_sigmoid(double x, const unary_params *p) {
     return limit(p->alpha * x + p->beta, 0, 1);
 }
+static double affine(double x, const unary_params *p) {
+    return p->alpha * x + p->beta;
+}
+static double parametric_softplus(double x, const unary_params *p) {
+    return p->alpha * softplus(p->beta * x);
+}
 static double scaled_tanh(double x, const unary_params *p) {
     return p->alpha * tanh(p->beta * x);
+}
+static double scale(double x, const unary_params *p) {
+    return p->alpha * x;
 }
 static double shrink(double x, const unary_params *p) {
     if (x < -p->alpha)
@@ -213,6 +222,11 @@ const op *const unary_ops[] = {
     OP(Reciprocal, 1, ON_FLOATS(.real = reciprocal), ONLY_OLD_HINT),
     OP(Relu, 1, "T>T", TYPES_FLOAT | TYPES_SIGNED, FUNCTION(relu, .integer = relu_int),
        ONLY_OLD_HINT),
+    OP(Affine, 1, ON_FLOATS(.shaped = affine),
+       PARAMS(unary_params, ALPHA(1), FLOAT_AS("beta", beta, 0))),
+    OP(ParametricSoftplus, 1, ON_FLOATS(.shaped = parametric_softplus),
+       PARAMS(unary_params, REQUIRED(alpha), REQUIRED(beta))),
+    OP(Scale, 1, ON_FLOATS(.shaped = scale), PARAMS(unary_params, FLOAT_AS("scale", alpha, 1))),
     OP(Round, 11, ON_FLOATS(.real = nearbyint)),
     OP(ScaledTanh, 1, ON_FLOATS(.shaped = scaled_tanh),
        PARAMS(unary_params, REQUIRED(alpha), REQUIRED(beta))),

@@ -118,7 +118,8 @@ static linnet_status *specialise(request *r, graph **body) {
         linnet_status *status = try_body(r, body);
         if (!status && !widen_carried(r, *body, round == MOST_GUESSES))
             return NULL;
-        if (linnet_status_code(status) == LINNET_OUT_OF_MEMORY || (status && is_strict(r->attribute->body)))
+        if (linnet_status_code(status) == LINNET_OUT_OF_MEMORY ||
+            (status && is_strict(r->attribute->body)))
             return status;
         /* A branch that does not fit these inputs is an error only if it is taken. */
         guesses = !status;

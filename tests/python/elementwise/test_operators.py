@@ -57,6 +57,14 @@ def test_scaled_tanh(isa):
     assert sorted(kernels) == ["Abs+ScaledTanh+Neg", "MatMul+ScaledTanh", "ScaledTanh"]
 
 
+@pytest.mark.parametrize("isa", ISAS)
+def test_operators_that_left_onnx_at_opset_10(isa):
+    g = Graph(9)
+    x, how = g.input(5, 37), {"alpha": 1.5, "beta": -0.75}
+    outputs = [g.Affine(x, **how), g.Affine(x), g.ParametricSoftplus(x, **how)]
+    check(g, *outputs, g.Scale(x, scale=-3.0), isa=isa)
+
+
 def test_scaled_tanh_needs_both_attributes():
     g = Graph(9)
     assert_refused(g, g.ScaledTanh(g.input(3), alpha=2.0), "beta")

@@ -101,6 +101,9 @@ INLINE vec power(vec x, float exponent) {
     X(Log, logarithm(x))                                                                           \
     X(Mish, mish(x))                                                                               \
     X(Pow, power(x, p.alpha))                                                                      \
+    X(Affine, vec_of(p.alpha) * x + p.beta)                                                        \
+    X(ParametricSoftplus, softplus(vec_of(p.beta) * x) * p.alpha)                                  \
+    X(Scale, vec_of(p.alpha) * x)                                                                  \
     X(Round, nearest(x))                                                                           \
     X(ScaledTanh, vec_tanh(vec_of(p.beta) * x) * p.alpha)                                          \
     X(Selu, exponential_linear(x, p.beta, 1, (p.alpha * p.beta)))                                  \
