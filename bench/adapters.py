@@ -35,7 +35,7 @@ def floats(*shape: int) -> native.Array:
 def write_model(path: Path, is_quantized: bool) -> None:
     """The adapters' inputs have empty defaults, as Olive leaves them."""
     nodes = []
-    constants: native.Feeds = {"half": np.array(0.5, np.float32)}
+    constants: dict[str, native.Array] = {"half": np.array(0.5, np.float32)}
     inputs = [helper.make_tensor_value_info("x0", TensorProto.FLOAT, ["batch", "tokens", WIDTH])]
     for i in range(LAYERS):
         x, w, a, b = (f"{letter}{i}" for letter in "xwab")

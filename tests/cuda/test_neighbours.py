@@ -85,6 +85,7 @@ def test_binding_host_memory_copies_it(as_value, env):
     [
         ("synchronized", "kind 1 type 1 [ 1 2 ] 7 10"),
         ("reused", "kind 1 type 1 [ 1 2 ] 7 10"),
+        ("memory", "external 0, used 1, held 0, roomy 0, tight fails 1"),
         ("0", "0 captures"),
         ("1", "1 captures"),
     ],

@@ -54,9 +54,34 @@ static void leave_inputs_out(OrtSession *session) {
     api->ReleaseValue(x);
 }
 
+/* Rust's ort copies a tensor by binding it to an Identity model in the .ort format. */
+static void copy_through_identity(void) {
+    static char bytes[4096];
+    FILE *file = fopen("identity.ort", "rb");
+    size_t size = fread(bytes, 1, sizeof bytes, file);
+    fclose(file);
+    OrtSessionOptions *options = new_options();
+    OrtSession *session;
+    OrtIoBinding *binding;
+    MUST(AddSessionConfigEntry(options, "session.use_ort_model_bytes_directly", "1"));
+    MUST(CreateSessionFromArray(env, bytes, size, options, &session));
+    OrtValue *from = floats((float[]){1, 2, 3, 4}, (int64_t[]){2, 2}, 2),
+             *to = floats((float[4]){0}, (int64_t[]){2, 2}, 2);
+    MUST(CreateIoBinding(session, &binding));
+    MUST(BindInput(binding, "x", from));
+    MUST(BindOutput(binding, "y", to));
+    MUST(RunWithBinding(session, NULL, binding));
+    api->ReleaseIoBinding(binding);
+    show_value(to);
+    api->ReleaseValue(from);
+    api->ReleaseSession(session);
+    api->ReleaseSessionOptions(options);
+}
+
 int main(void) {
     begin();
     name_memories();
+    copy_through_identity();
     OrtSession *session = open_model("unread.onnx", new_options());
     ask_for_devices(session);
     leave_inputs_out(session);

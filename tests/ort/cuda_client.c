@@ -6,8 +6,10 @@
 
 int cuDevicePrimaryCtxRetain(void **context, int device);
 int cuCtxPushCurrent_v2(void *context);
+int cuCtxPopCurrent_v2(void **context);
 int cuStreamCreate(void **stream, unsigned flags);
 int cuMemAlloc_v2(float **address, size_t size);
+int cuMemFree_v2(void *address);
 int cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t size, void *stream);
 long standin_count(const char *name);
 
@@ -66,11 +68,77 @@ static void count_captures(const char *enables_graphs) {
     api->ReleaseSession(session);
 }
 
+static int blocks_taken, blocks_held;
+
+static void *own_alloc(size_t size) {
+    void *context;
+    float *address;
+    assert(!cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxPushCurrent_v2(context));
+    assert(!cuMemAlloc_v2(&address, size) && !cuCtxPopCurrent_v2(&context));
+    blocks_taken++, blocks_held++;
+    return address;
+}
+
+static void own_free(void *address) {
+    void *context;
+    assert(!cuDevicePrimaryCtxRetain(&context, 0) && !cuCtxPushCurrent_v2(context));
+    assert(!cuMemFree_v2(address) && !cuCtxPopCurrent_v2(&context));
+    blocks_held--;
+}
+
+/* It releases the options, and gives the code of making and running a session. */
+static int try_options(OrtCUDAProviderOptionsV2 *cuda) {
+    OrtSessionOptions *options = new_options();
+    OrtSession *session = NULL;
+    OrtValue *x = floats(numbers, DIMS, 2), *y = NULL;
+    MUST(SessionOptionsAppendExecutionProvider_CUDA_V2(options, cuda));
+    api->ReleaseCUDAProviderOptions(cuda);
+    OrtStatus *status = api->CreateSession(env, "model.onnx", options, &session);
+    if (!status)
+        status = api->Run(session, NULL, X, (const OrtValue **)&x, 1, Y, 1, &y);
+    int code = status ? (int)api->GetErrorCode(status) : 0;
+    api->ReleaseStatus(status);
+    api->ReleaseValue(x);
+    api->ReleaseValue(y);
+    api->ReleaseSession(session);
+    api->ReleaseSessionOptions(options);
+    return code;
+}
+
+static int try_arena(size_t limit) {
+    OrtCUDAProviderOptionsV2 *cuda;
+    OrtArenaCfg *arena;
+    MUST(CreateCUDAProviderOptions(&cuda));
+    MUST(CreateArenaCfg(limit, -1, -1, -1, &arena));
+    MUST(UpdateCUDAProviderOptionsWithValue(cuda, "default_memory_arena_cfg", arena));
+    int code = try_options(cuda);
+    api->ReleaseArenaCfg(arena);
+    return code;
+}
+
+/* The options that Triton's backend gives. */
+static void configure_memory(void) {
+    OrtCUDAProviderOptionsV2 *cuda;
+    char allocates[24], frees[24];
+    snprintf(allocates, sizeof allocates, "%zu", (size_t)own_alloc);
+    snprintf(frees, sizeof frees, "%zu", (size_t)own_free);
+    MUST(CreateCUDAProviderOptions(&cuda));
+    MUST(UpdateCUDAProviderOptionsWithValue(cuda, "default_memory_arena_cfg", NULL));
+    MUST(UpdateCUDAProviderOptions(
+        cuda, (const char *[]){"gpu_external_alloc", "gpu_external_free", "enable_cudnn"},
+        (const char *[]){allocates, frees, "1"}, 3));
+    int external = try_options(cuda), roomy = try_arena(1 << 26), tight = try_arena(1);
+    printf("external %d, used %d, held %d, roomy %d, tight fails %d\n", external, blocks_taken > 0,
+           blocks_held, roomy, tight != 0);
+}
+
 int main(int count, char **words) {
     assert(count == 2);
     begin();
     if (strcmp(words[1], "synchronized") == 0 || strcmp(words[1], "reused") == 0)
         run_bound(strcmp(words[1], "synchronized") == 0);
+    else if (strcmp(words[1], "memory") == 0)
+        configure_memory();
     else
         count_captures(words[1]);
     end();

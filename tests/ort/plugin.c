@@ -399,6 +399,14 @@ static OrtStatus *list_devices(OrtEpFactory *self, const OrtHardwareDevice *cons
     return status;
 }
 
+/* The test writes the answer that it wants. */
+static OrtStatus *validate(OrtEpFactory *self, const OrtHardwareDevice *const *hardware,
+                           size_t count, const char *info, OrtCompiledModelCompatibility *out) {
+    (void)self, (void)hardware, (void)count;
+    *out = (OrtCompiledModelCompatibility)strtol(info, NULL, 10);
+    return NULL;
+}
+
 OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *base, const OrtLogger *logger,
                              OrtEpFactory **factories, size_t room, size_t *count) {
     (void)name, (void)logger, (void)room;
@@ -406,7 +414,7 @@ OrtStatus *CreateEpFactories(const char *name, const OrtApiBase *base, const Ort
     ep_api = api->GetEpApi();
     factory *f = malloc(sizeof *f);
     *f = (factory){{ORT_API_VERSION, factory_name, factory_name, list_devices, create_ep,
-                    release_ep, vendor_id, version, .CreateAllocator = create_allocator,
+                    release_ep, vendor_id, version, validate, .CreateAllocator = create_allocator,
                     release_allocator, create_transfer, has_streams},
                    .allocator = {ORT_API_VERSION, allocate, give_back, memory_of}};
     factories[0] = &f->base;

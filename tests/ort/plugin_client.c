@@ -1,7 +1,7 @@
 /* Uses a plugin: plugin_client PLUGIN MODEL [KEY VALUE]...
- * The keys are policy, delegate, rounds, early (unregister before running), compile (to a path) and
- * copy (the input lies on the device). Without a policy or a delegate, the plugin's first device is
- * appended with all the pairs as its options. */
+ * The keys are policy, delegate, rounds, early (unregister before running), compile (to a path),
+ * entry (to turn on) and copy (the input lies on the device). Without a policy or a delegate, the
+ * plugin's first device is appended with all the pairs as its options. */
 #include "client.h"
 
 #include <dlfcn.h>
@@ -52,6 +52,8 @@ static OrtSessionOptions *choose(const OrtEpDevice *device) {
         values[count] = at[1];
     }
     MUST(AddSessionConfigEntry(options, "session.record_ep_graph_assignment_info", "1"));
+    if (word("entry"))
+        MUST(AddSessionConfigEntry(options, word("entry"), "1"));
     if (word("policy"))
         MUST(SessionOptionsSetEpSelectionPolicy(
             options, (OrtExecutionProviderDevicePolicy)strtol(word("policy"), NULL, 10)));

@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 from onnx import numpy_helper
 
+from tests import ort_files
 from tests.ort.support import HEADERS, OURS, THEIRS, build, needs_headers, their_folder, transcript
 from tests.support import BUILD, text_model
 from tools import ort_table
@@ -81,8 +82,14 @@ def test_options(folder, case, lines):
 @needs_headers
 def test_what_bindings_call(folder, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    identity = text_model("g (float[] x) => (float[] y) { y = Identity(x) }")
+    (folder / "identity.ort").write_bytes(ort_files.optimized(identity))
     said = on_both(folder, build("bindings_client.c", folder / "bindings", THEIRS))
-    assert {"WebGPU_Buf: code 0", "kind 1 type 1 [ 2 ] 0 2"} <= set(said)
+    assert {
+        "WebGPU_Buf: code 0",
+        "kind 1 type 1 [ 2 2 ] 1 2 3 4",
+        "kind 1 type 1 [ 2 ] 0 2",
+    } <= set(said)
 
 
 def lacking(names, scopes):

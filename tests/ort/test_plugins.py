@@ -101,6 +101,27 @@ def test_each_library_reads_the_compiled_model_of_the_other(folder):
         assert transcript(reader, *line(folder, "compiled"))[-2] == WHOLE
 
 
+def test_compiling_can_be_forbidden(folder):
+    entry = "session.disable_model_compile"
+    assert any(said.endswith("code 13") for said in on_both(folder, "whole", entry=entry))
+    transcript(OURS, *line(folder, "whole", compile=folder / "allowed.onnx"))
+    assert WHOLE in on_both(folder, "allowed", entry=entry)
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_strict", "runs"),
+    [(1, True, True), (2, False, True), (2, True, False), (3, False, False)],
+)
+def test_the_plugin_judges_what_it_compiled(folder, answer, is_strict, runs):
+    path = folder / f"judged{answer}{is_strict}.onnx"
+    transcript(OURS, *line(folder, "whole", compile=path))
+    model = onnx.load(path)
+    onnx.helper.set_model_props(model, {"ep_compatibility_info.TestEp": str(answer)})
+    onnx.save(model, path)
+    options = {"entry": "session.fail_on_suboptimal_compiled_model"} if is_strict else {}
+    assert (WHOLE in on_both(folder, path.stem, **options)) == runs
+
+
 def test_a_split_model_is_compiled(folder):
     said = transcript(OURS, *line(folder, "split", compile=folder / "compiled.onnx"))
     assert said[-2] == on_both(folder, "split", policy=0)[-2]
