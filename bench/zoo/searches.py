@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from bench.zoo import Entry, Run, made
+from bench.zoo import Entry, Run, distance, made
 from bench.zoo.decoders import (
     WHISPER,
     WHISPER_PROMPT,
@@ -78,6 +78,11 @@ def transcribe(run: Run) -> None:
         raise AssertionError(f"it said {text!r}")
 
 
+def search_error(got: list[Any], expected: list[Any]) -> float:
+    """The same tokens, and the same probability: a score is its logarithm, which may be near 0."""
+    return distance([got[0], np.exp(got[1])], [expected[0], np.exp(expected[1])])
+
+
 whisper_path = functools.partial(made, "whisper-beam-search", export_whisper)
 
-ENTRIES = {"whisper-beam-search": Entry(whisper_path, transcribe)}
+ENTRIES = {"whisper-beam-search": Entry(whisper_path, transcribe, error=search_error)}
