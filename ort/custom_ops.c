@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { HIGHEST_CUSTOM_OPSET = 1000 };
+
 /* The operators of one name, which differ in their types or versions. */
 typedef struct {
     linnet_operator definition;
@@ -59,8 +61,9 @@ static linnet_type declared_type(const OrtCustomOp *op, bool output, size_t inde
 
 static bool fits(const OrtCustomOp *op, const linnet_node *node) {
     bool has_versions = op->version >= 17 && op->GetStartVersion && op->GetEndVersion;
-    if (has_versions &&
-        (node->opset < op->GetStartVersion(op) || node->opset > op->GetEndVersion(op)))
+    /* ONNX Runtime takes a domain that the model does not import at its highest version. */
+    int opset = node->opset ? node->opset : HIGHEST_CUSTOM_OPSET;
+    if (has_versions && (opset < op->GetStartVersion(op) || opset > op->GetEndVersion(op)))
         return false;
     if (!fits_count(op, false, node->inputs, node->input_count) ||
         !fits_count(op, true, node->outputs, node->output_count))

@@ -325,6 +325,14 @@ def a_custom_operator_outlives_its_options(library, _):
 
 
 @native_snippet
+def a_custom_domain_need_not_be_imported(library, _):
+    bare = onnx.load_from_string(SHIFT)
+    del bare.opset_import[1]
+    shifting = ort.InferenceSession(bare.SerializeToString(), with_operators(library))
+    return shifting.run(None, {"x": X[0]})
+
+
+@native_snippet
 def a_custom_operator_fails_with_its_own_class(library, _):
     shifting = ort.InferenceSession(SHIFT, with_operators(library, log_severity_level=4))
     classes = [raised(shifting.run, None, {"x": x})[0] for x in (X[1], X[0, :0])]
