@@ -7,8 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HIGHEST_CUSTOM_OPSET = 1000 };
-
 /* The operators of one name, which differ in their types or versions. */
 typedef struct {
     linnet_operator definition;
@@ -59,11 +57,13 @@ static linnet_type declared_type(const OrtCustomOp *op, bool output, size_t inde
     return engine_type((output ? op->GetOutputType : op->GetInputType)(op, min_size(index, last)));
 }
 
+static int start_version(const OrtCustomOp *op) {
+    return op->version >= 17 && op->GetStartVersion ? op->GetStartVersion(op) : 0;
+}
+
 static bool fits(const OrtCustomOp *op, const linnet_node *node) {
-    bool has_versions = op->version >= 17 && op->GetStartVersion && op->GetEndVersion;
-    /* ONNX Runtime takes a domain that the model does not import at its highest version. */
-    int opset = node->opset ? node->opset : HIGHEST_CUSTOM_OPSET;
-    if (has_versions && (opset < op->GetStartVersion(op) || opset > op->GetEndVersion(op)))
+    /* A model need not import a custom domain, which then has its latest version. */
+    if (node->opset && node->opset < start_version(op))
         return false;
     if (!fits_count(op, false, node->inputs, node->input_count) ||
         !fits_count(op, true, node->outputs, node->output_count))
@@ -75,13 +75,15 @@ static bool fits(const OrtCustomOp *op, const linnet_node *node) {
     return true;
 }
 
+/* As in ONNX Runtime, an operator lasts until a later one starts, whatever end it declares. */
 static linnet_status *choose(const overload_set *f, const linnet_node *node,
                              const OrtCustomOp **out) {
-    for (size_t i = 0; i < f->count; i++) {
-        *out = f->ops[i];
-        if (fits(*out, node))
-            return NULL;
-    }
+    *out = NULL;
+    for (size_t i = 0; i < f->count; i++)
+        if (fits(f->ops[i], node) && (!*out || start_version(f->ops[i]) > start_version(*out)))
+            *out = f->ops[i];
+    if (*out)
+        return NULL;
     strbuf types = {0};
     for (size_t i = 0; i < node->input_count; i++)
         strbuf_printf(&types, "%s%s", i ? ", " : "",

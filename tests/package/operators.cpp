@@ -42,7 +42,7 @@ static OrtStatus *compute(void *kernel, OrtKernelContext *context) {
 }
 
 static OrtCustomOp describe() {
-    OrtCustomOp op = {16};
+    OrtCustomOp op = {17};
     op.GetName = [](const OrtCustomOp *) { return "Shift"; };
     op.GetExecutionProviderType = [](const OrtCustomOp *) -> const char * { return nullptr; };
     op.GetInputTypeCount = op.GetOutputTypeCount = [](const OrtCustomOp *) { return size_t{1}; };
@@ -53,6 +53,8 @@ static OrtCustomOp describe() {
         return INPUT_OUTPUT_REQUIRED;
     };
     op.GetInputMemoryType = [](const OrtCustomOp *, size_t) { return OrtMemTypeDefault; };
+    op.GetStartVersion = [](const OrtCustomOp *) { return 1; };
+    op.GetEndVersion = [](const OrtCustomOp *) { return -1; }; /* as Rust's ort says "none" */
     op.CreateKernelV2 = create;
     op.KernelComputeV2 = compute;
     op.KernelDestroy = [](void *kernel) { delete static_cast<float *>(kernel); };

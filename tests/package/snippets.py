@@ -325,11 +325,13 @@ def a_custom_operator_outlives_its_options(library, _):
 
 
 @native_snippet
-def a_custom_domain_need_not_be_imported(library, _):
-    bare = onnx.load_from_string(SHIFT)
+def a_custom_domain_may_be_newer_or_not_imported(library, _):
+    newer, bare = onnx.load_from_string(SHIFT), onnx.load_from_string(SHIFT)
+    newer.opset_import[1].version = 7
     del bare.opset_import[1]
-    shifting = ort.InferenceSession(bare.SerializeToString(), with_operators(library))
-    return shifting.run(None, {"x": X[0]})
+    sources = [each.SerializeToString() for each in (newer, bare)]
+    sessions = [ort.InferenceSession(source, with_operators(library)) for source in sources]
+    return [each.run(None, {"x": X[0]}) for each in sessions]
 
 
 @native_snippet

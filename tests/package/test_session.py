@@ -21,6 +21,8 @@ from tests.support import Graph, assert_close
 
 FEEDS = {"x0": X}
 
+NO_FALLBACK = {"enable_fallback": False}
+
 
 def weighted(overridable=False):
     port = helper.make_tensor_value_info
@@ -141,8 +143,13 @@ def unknown_operator():
         (DIGITS, {"devices": "tpu:0"}, errors.NotFound, "tpu"),
         (DIGITS, {"devices": "cpu", "policy": "fastest"}, errors.InvalidArgument, "only one"),
         (DIGITS, {"fixed_dims": {"nope": 1}}, errors.NotFound, "nope"),
-        (DIGITS, {"providers": "CPUExecutionProvider"}, errors.InvalidArgument, "list"),
-        (DIGITS, {"providers": [3]}, errors.InvalidArgument, "name"),
+        (
+            DIGITS,
+            {"providers": "CPUExecutionProvider", **NO_FALLBACK},
+            errors.InvalidArgument,
+            "list",
+        ),
+        (DIGITS, {"providers": [3], **NO_FALLBACK}, errors.InvalidArgument, "name"),
         (DIGITS, {"sample_inputs": {"nope": X}}, errors.InvalidArgument, "exactly"),
     ],
 )
