@@ -32,8 +32,9 @@ static bool take_number(const char **at, int *number) {
     return is_valid;
 }
 
+/* A file of variables that was saved on Windows leaves a carriage return after each. */
 static bool is_number(const char *text, int *number) {
-    return take_number(&text, number) && !*text;
+    return take_number(&text, number) && !text[strspn(text, " \t\r\n")];
 }
 
 /* ---- Entries that stand for a function ---- */

@@ -82,6 +82,10 @@ def test_the_thread_count(monkeypatch):
     assert opened().threads == 5
     assert opened(entries=entry).threads == 3
     assert opened(entries=entry, intra_op_num_threads=2).threads == 2
+    monkeypatch.setenv("ORT_INTRA_OP_NUM_THREADS", " 4\r")
+    assert opened().threads == 4
+    monkeypatch.setenv("ORT_INTRA_OP_NUM_THREADS", "")
+    assert opened(entries=entry).threads == 3 and opened().threads >= 1
     monkeypatch.setenv("ORT_INTRA_OP_NUM_THREADS", "many")
     with pytest.raises(errors.InvalidArgument, match="ORT_INTRA_OP_NUM_THREADS"):
         opened()
