@@ -34,6 +34,18 @@ def test_weights_at_any_alignment(tmp_path, shift):
     )
 
 
+@pytest.mark.parametrize("shift", range(4))
+@pytest.mark.parametrize("group", [1, 4, 32, 128])
+def test_each_convolution_packs_weights_at_any_alignment(tmp_path, shift, group):
+    g = Graph()
+    x, w = g.input(1, 128, 6, 6), g.weights(128, 128 // group, 3, 3)
+    model, feeds = g.model(g.Conv(x, w, group=group)), g.feeds()
+    expected = session(model).run(feeds)
+    model.producer_name = "x" * shift
+    onnx.save(model, tmp_path / "m.onnx")
+    assert_close(session(tmp_path / "m.onnx").run(feeds), expected, 0)
+
+
 def save_external(model, folder, **options):
     folder.mkdir(exist_ok=True)
     onnx.save(model, folder / "m.onnx", save_as_external_data=True, size_threshold=0, **options)

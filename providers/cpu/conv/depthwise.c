@@ -143,12 +143,13 @@ static void pack_groups(size_t lanes, size_t width, const weight_source *s, floa
     for (size_t first = 0; first < channels; first += span, packed += s->taps * s->depth * lanes)
         for (size_t lane = 0; lane < lanes; lane++) {
             size_t filter = min_size(first, channels - span) + min_size(lane, span - 1);
-            const float *w = (const float *)s->data + filter * s->column_stride;
-            float scale = s->scale ? s->scale[filter] : 1;
+            const char *at = (const char *)s->data + filter * s->column_stride * sizeof(float);
+            float w, scale = s->scale ? s->scale[filter] : 1;
             for (size_t member = 0; member < s->depth; member++)
-                for (size_t tap = 0; tap < s->taps; tap++, w++) {
+                for (size_t tap = 0; tap < s->taps; tap++, at += sizeof w) {
+                    memcpy(&w, at, sizeof w); /* it may be unaligned */
                     size_t row = tap / width * s->depth + member;
-                    packed[(row * width + tap % width) * lanes + lane] = *w * scale;
+                    packed[(row * width + tap % width) * lanes + lane] = w * scale;
                 }
         }
 }
