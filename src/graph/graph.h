@@ -73,6 +73,8 @@ struct graph {
     const struct op *own_ops;             /* the user's operators, as one family; may be null */
     struct weight_pool *pool;             /* where the CPU shares weights; may be null */
     bool keeps_weights, weights_released; /* see graph_release_weights */
+    bool
+        keeps_expands; /* even idle ones, by which offline tools recognise a saved attention mask */
     cleanup *cleanups;
     size_t cleanup_count;
 };

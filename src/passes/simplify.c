@@ -90,7 +90,7 @@ static linnet_status *share_node(simplifier *s, node *n) {
     return NULL;
 }
 
-static bool is_idle(const node *n) {
+static bool is_idle(const graph *g, const node *n) {
     if (!n->input_count || !n->inputs[0])
         return false;
     const tensor *x = &n->inputs[0]->t, *y = &n->outputs[0]->t;
@@ -103,7 +103,7 @@ static bool is_idle(const node *n) {
                 (training->t.known && tensor_count(&training->t) == 1 && !int_at(&training->t, 0)));
     }
     bool reshapes = (n->op->flags & OP_VIEW) || node_is(n, "Tile") || node_is(n, "Concat") ||
-                    (node_is(n, "Expand") && expand_cannot_fail(n));
+                    (node_is(n, "Expand") && !g->keeps_expands && expand_cannot_fail(n));
     return node_is(n, "Identity") || (reshapes && x->type == y->type && tensor_same_shape(x, y));
 }
 
@@ -137,7 +137,7 @@ static linnet_status *simplify_node(simplifier *s, node *n, node *following) {
     TRY(infer_node(s->g, n));
     if (node_is(n, "CastLike"))
         TRY(settle_cast_like(s->g, n));
-    if (is_idle(n)) {
+    if (is_idle(s->g, n)) {
         graph_replace(s->g, n->outputs[0], n->inputs[0]);
         return NULL;
     }

@@ -53,6 +53,7 @@ static linnet_status *pick_fastest(linnet_session *session, const schedule_reque
 
 static linnet_status *compile(linnet_session *session, schedule_request *request,
                               const selection *chosen) {
+    request->g->keeps_expands = request->options->save && !chosen->preferred.count;
     TRY(simplify(request->g));
     request->is_last =
         request->options->policy != LINNET_POLICY_FASTEST || !chosen->preferred.count;

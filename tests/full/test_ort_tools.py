@@ -129,8 +129,9 @@ model.graph.node[0].output.append("offsets")
 options = onnxruntime.SessionOptions()
 options.register_custom_ops_library(get_library_path())
 session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-print(session.run(None, {"text": np.array(["Small birds sing"]), "x": np.float32([4])}))
-print(PyOrtFunction.from_customop("StringLength")(np.array(["linnet"])))
+show = lambda arrays: print([(a.tolist(), a.dtype.name) for a in arrays])
+show(session.run(None, {"text": np.array(["Small birds sing"]), "x": np.float32([4])}))
+show(PyOrtFunction.from_customop("SegmentExtraction")(np.int64([[0, 1, 1, 2]])))
 try:
     session.run(None, {"text": np.array(["a", "b", "c"]), "x": np.float32([1, 2, 3])})
 except Exception as error:

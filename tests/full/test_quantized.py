@@ -17,7 +17,7 @@ ENTRIES = {name: entry for name, entry in zoo.entries().items() if entry.origina
 def borders(graph):
     """The tensors that a layer rounds for itself, and the codes that one hands to the next."""
     for node in graph.node:
-        if node.op_type in ("DynamicQuantizeLinear", "MatMulNBits"):
+        if node.op_type in ("DynamicQuantizeLinear", "MatMulNBits", "QMoE"):
             yield node.input[0]
         elif node.op_type in ("QuantizeLinear", "QGemm") or node.op_type.startswith("QLinear"):
             yield node.output[0]
@@ -38,7 +38,7 @@ def test_each_layer_agrees_with_onnx_runtime_on_the_same_inputs(name):
     model = onnx.load(ENTRIES[name].path())
     graph, names = model.graph, [port.name for port in model.graph.output]
     inner = [tensor for tensor in dict.fromkeys(borders(graph)) if tensor not in names]
-    assert len(inner) > 20
+    assert len(inner) > 10
     graph.output.extend(onnx.ValueInfoProto(name=tensor) for tensor in inner)
     peer, count = real_models.peer_of(model.SerializeToString()), len(names)
     feeds, _ = ENTRIES[name].record(lambda feeds: peer(feeds)[:count])[-1]

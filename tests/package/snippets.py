@@ -97,6 +97,14 @@ def providers_of_a_wrong_form_mean_the_cpu():
 
 
 @snippet
+def a_saved_model_keeps_an_idle_expand():
+    """The transformer optimiser knows an attention mask by it."""
+    idle = unary("s = Shape(x) r = Relu(x) e = Expand(r, s) y = Neg(e)")
+    session(idle, optimized_model_filepath="expands.onnx")
+    return "Expand" in operators_of("expands.onnx")
+
+
+@snippet
 def an_optimised_model_is_folded():
     level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
     session(FOLDS, optimized_model_filepath="folded.onnx", graph_optimization_level=level)
