@@ -53,6 +53,7 @@ typedef struct {
      * or [batch, query, key] with 0 for padding. Padding gets `padding_score` added. */
     const tensor *padding;
     float padding_score;
+    nan_rule nan_rule;
     /* Which square blocks of the scores are seen, as compressed sparse rows. Heads take the layouts
      * in turn. Null for all. */
     const tensor *block_rows, *block_columns;
@@ -60,7 +61,6 @@ typedef struct {
     int64_t before, after; /* how far from itself a query sees; negative for no limit */
     bool has_sink;         /* one more score, which takes weight and has no value */
     const tensor *sinks;   /* for each head; null for zeros */
-    nan_rule nan_rule;
 
     /* Each item's number of keys, of which its queries are the last. */
     const tensor *key_counts;
