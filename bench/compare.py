@@ -7,7 +7,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -59,9 +59,17 @@ def take_turn(runner: runners.Runner) -> float:
     return statistics.median(runner.time(calls) for _ in range(samples))
 
 
-def measure(path: Path, feeds: models.Feeds, threads: int, rounds: int, isa: str) -> Result:
+def measure(
+    path: Path,
+    feeds: models.Feeds,
+    threads: int,
+    rounds: int,
+    isa: str | None = None,
+    peers: Iterable[str] = RUNNERS,
+) -> Result:
+    """The peak is measured only if `isa` is given."""
     (expected,) = onnxruntime.InferenceSession(path).run(None, feeds)
-    field = {name: make(path, feeds, expected, threads) for name, make in RUNNERS.items()}
+    field = {name: RUNNERS[name](path, feeds, expected, threads) for name in peers}
     for name, runner in field.items():
         runner.time(2)
         error = native.relative_error(runner.output, expected)
@@ -72,8 +80,9 @@ def measure(path: Path, feeds: models.Feeds, threads: int, rounds: int, isa: str
         for turn in range(len(names)):
             name = names[(round_number + turn) % len(names)]
             result.seconds[name].append(take_turn(field[name]))
-        time.sleep(PAUSE_SECONDS)
-        result.peaks.append(fma_peak(isa, threads))
+        if isa:
+            time.sleep(PAUSE_SECONDS)
+            result.peaks.append(fma_peak(isa, threads))
     for runner in field.values():
         runner.close()
     return result

@@ -20,6 +20,7 @@ from bench import models
 from tools import gpu, native
 
 NAMES = ("mobilenet_v2", "resnet50", "minilm", "bert_base")
+PRECISIONS = ("fp32", "tf32", "fp16")
 STRATEGIES = (gpu.DIRECT, gpu.ARENA)
 LEAST_OVER_EAGER, LEAST_OVER_REPLAY, LEAST_OVER_DIRECT = 3, 1, 100
 
@@ -104,7 +105,7 @@ def compare(env: gpu.Env, name: str, options: argparse.Namespace) -> None:
     net, memory = models.describe(name).build().eval(), gpu.Allocator(env, gpu.DEVICE)
     for precision in options.precisions:
         chosen: dict[str, Any] = {} if precision == "fp32" else {precision: 1}
-        session = gpu.Session(env, models.path_of(name), capture=1, **chosen)
+        session = gpu.Session(env, models.path_of(name), **chosen)
         for batch in options.batches:
             feeds = models.feeds(name, batch, padded=True)
             first, ours, got = time_linnet(session, memory, feeds, options.seconds)
@@ -145,7 +146,7 @@ def compare_pinned(env: gpu.Env, path: Path, name: str, options: argparse.Namesp
         direct, arena = (time_allocation(a, size, options.seconds) for a in allocators)
         row(f"{size >> 10} KiB", direct, arena, ratio(direct, arena, LEAST_OVER_DIRECT))
     heading(f"{name}, from and to host memory", "Direct ms", "Arena ms", "Speed-up")
-    sessions = [gpu.Session(env, path, allocators=[a], fp16=1, capture=1) for a in allocators]
+    sessions = [gpu.Session(env, path, allocators=[a], fp16=1) for a in allocators]
     for batch in options.batches:
         feeds, host = models.feeds(name, batch), gpu.Allocator(env, gpu.HOST)
         direct, arena = (time_linnet(s, host, feeds, options.seconds)[1] for s in sessions)
@@ -157,9 +158,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=NAMES)
     parser.add_argument("--build", type=Path, default=native.BUILD)
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 32])
-    parser.add_argument(
-        "--precisions", nargs="+", choices=["fp32", "tf32", "fp16"], default=["tf32", "fp16"]
-    )
+    parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=PRECISIONS)
     parser.add_argument("--seconds", type=float, default=0.4, help="for each timing")
     options = parser.parse_args()
 

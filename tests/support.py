@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper, parser
 from tests import rounding
 from tools import native
 
-BUILD = native.ROOT / os.environ.get("LINNET_BUILD", "build")
+BUILD = native.BUILD
 SANITIZED = BUILD.name == "asan"
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
 # The tuned kernels give 0 for a gate or a probability below 1e-30, as subnormal numbers are slow.

@@ -13,7 +13,7 @@ import numpy.typing as npt
 from onnx import helper
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILD = ROOT / "build"
+BUILD = ROOT / os.environ.get("LINNET_BUILD", "build")
 UNSUPPORTED, OUT_OF_MEMORY, STOPPED = 6, 7, 9
 STRING, MAP_KEYS, SEQUENCE, OPTIONAL = 8, 0xFF00, 0x10000, 0x20000
 

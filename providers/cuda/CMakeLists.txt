@@ -40,7 +40,7 @@ else()
   endforeach()
   file(GLOB device_sources CONFIGURE_DEPENDS kernels/* */*.cuh)
   add_custom_command(OUTPUT ${image}
-    COMMAND ${LINNET_NVCC} -std=c++17 -fatbin --threads 0 ${targets} ${portable}
+    COMMAND ${LINNET_NVCC} -std=c++17 -fatbin -Xfatbin=-compress-all --threads 0 ${targets} ${portable}
       $<$<BOOL:${LINNET_WERROR}>:-Werror=all-warnings> -I${PROJECT_SOURCE_DIR}/include
       -I${CMAKE_CURRENT_SOURCE_DIR}
       ${CMAKE_CURRENT_SOURCE_DIR}/kernels/all.cu -o ${image}

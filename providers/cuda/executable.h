@@ -13,7 +13,11 @@ enum { PLACEMENT_UNIT = 256 };
 enum { PLANNED_BYTES = 4096 };
 enum { CACHED_PLANS = 64 };
 
+/* What runs the products and convolutions that either could. */
+typedef enum { KERNELS_AUTO, KERNELS_OWN, KERNELS_LIBRARIES } kernel_choice;
+
 typedef struct {
+    kernel_choice kernels;
     bool tf32, fp16, graphs, capture, plain, has_stream;
     CUstream stream;
 } settings;
@@ -75,8 +79,10 @@ typedef struct {
     CUstream launching_on;
     CUgraph building; /* if not null, launches become its nodes */
     CUgraphNode latest_node;
-    bool is_new_to_libraries; /* they may have new exit handlers: see guard_against_exit */
-    bool is_abandoned;        /* NVIDIA's objects are left as they are */
+    bool latest_is_kernel;
+    bool lacks_blas, lacks_dnn; /* an optional library was looked for in vain */
+    bool is_new_to_libraries;   /* they may have new exit handlers: see guard_against_exit */
+    bool is_abandoned;          /* NVIDIA's objects are left as they are */
 } executable;
 
 linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,

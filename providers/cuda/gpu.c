@@ -128,15 +128,31 @@ void gpu_close_if_unused(gpu *g) {
     end_calls(g);
 }
 
+/* What the kernels can do depends on what they were compiled for, and not on the GPU. */
+static linnet_status *read_abilities(gpu *g) {
+    int version, multiprocessors, double_cost;
+    TRY(DRIVER(g->cu, cuFuncGetAttribute, &version, CU_FUNC_ATTRIBUTE_PTX_VERSION, g->kernels[0]));
+    TRY(DRIVER(g->cu, cuDeviceGetAttribute, &multiprocessors,
+               CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, g->device));
+    TRY(DRIVER(g->cu, cuDeviceGetAttribute, &double_cost,
+               CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, g->device));
+    g->multiprocessors = (size_t)multiprocessors;
+    g->has_tensor_cores = version >= 80;
+    g->overlaps_kernels = version >= 90 && HAS_PROGRAMMATIC_EDGES;
+    /* The chips with fast doubles are those whose TF32 is many times as fast as their float32. */
+    g->has_fast_tf32 = double_cost <= 2;
+    return NULL;
+}
+
 static linnet_status *find_kernels(gpu *g, CUmodule module) {
 #define KERNEL_NAME(name, args_type) "linnet_" #name,
     static const char *const names[] = {FOR_EACH_KERNEL(KERNEL_NAME)};
-    int version;
     for (size_t i = 0; i < KERNEL_COUNT; i++)
         TRY(DRIVER(g->cu, cuModuleGetFunction, &g->kernels[i], module, names[i]));
-    TRY(DRIVER(g->cu, cuFuncGetAttribute, &version, CU_FUNC_ATTRIBUTE_PTX_VERSION,
-               g->kernels[KERNEL_attend_half_64]));
-    g->has_tiled_attention = version >= 80;
+    TRY(read_abilities(g));
+    for (size_t i = KERNEL_attend_float_32; g->has_tensor_cores && i < KERNEL_COUNT; i++)
+        TRY(DRIVER(g->cu, cuFuncSetAttribute, g->kernels[i],
+                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, MOST_SHARED_BYTES));
     return NULL;
 }
 

@@ -38,7 +38,8 @@ typedef struct {
     CUresult outcome;          /* of the latest finished mark; a broken context fails them all */
     CUmodule module;
     CUfunction kernels[KERNEL_COUNT];
-    bool has_tiled_attention;
+    size_t multiprocessors;
+    bool has_tensor_cores, has_fast_tf32, overlaps_kernels;
 } gpu;
 
 /* Opens the context if need be, and makes it current until the matching leave. Calls may nest.

@@ -46,14 +46,35 @@ CUgraphExec make_graph(executable *e, plan *p) {
 
 /* ---- Our own work goes to the stream, or after the latest node of the graph being built ---- */
 
-linnet_status *queue_kernel(executable *e, const CUDA_KERNEL_NODE_PARAMS *k) {
+static linnet_status *add_kernel_node(executable *e, const CUDA_KERNEL_NODE_PARAMS *k) {
     const driver_calls *cu = e->gpu->cu;
     CUgraphNode before = e->latest_node;
+    bool overlaps = e->gpu->overlaps_kernels && before && e->latest_is_kernel;
+    e->latest_is_kernel = true;
+    TRY(DRIVER(cu, cuGraphAddKernelNode, &e->latest_node, e->building,
+               before && !overlaps ? &before : NULL, before && !overlaps, k));
+#if HAS_PROGRAMMATIC_EDGES
+    const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                   .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    if (overlaps)
+        TRY(DRIVER(cu, cuGraphAddDependencies, e->building, &before, &e->latest_node, &early, 1));
+#endif
+    return NULL;
+}
+
+linnet_status *queue_kernel(executable *e, kernel_id kernel, launch_shape shape, const void *args) {
+    void *parameters[] = {(void *)args};
+    CUfunction function = e->gpu->kernels[kernel];
+    unsigned blocks = (unsigned)shape.blocks, threads = (unsigned)shape.threads,
+             bytes = (unsigned)shape.shared_bytes;
     if (e->building)
-        return DRIVER(cu, cuGraphAddKernelNode, &e->latest_node, e->building,
-                      before ? &before : NULL, before != NULL, k);
-    return DRIVER(cu, cuLaunchKernel, k->func, k->gridDimX, k->gridDimY, k->gridDimZ, k->blockDimX,
-                  k->blockDimY, k->blockDimZ, 0, e->launching_on, k->kernelParams, NULL);
+        return add_kernel_node(e, &(CUDA_KERNEL_NODE_PARAMS){function, blocks, 1, 1, threads, 1, 1,
+                                                             bytes, parameters});
+    CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    const CUlaunchConfig config = {
+        blocks, 1, 1, threads, 1, 1, bytes, e->launching_on, &early, e->gpu->overlaps_kernels};
+    return DRIVER(e->gpu->cu, cuLaunchKernelEx, &config, function, parameters, NULL);
 }
 
 linnet_status *queue_bytes(executable *e, CUdeviceptr to, CUdeviceptr from, size_t size) {
@@ -63,6 +84,7 @@ linnet_status *queue_bytes(executable *e, CUdeviceptr to, CUdeviceptr from, size
     if (!e->building)
         return DRIVER(cu, cuMemcpyDtoDAsync, to, from, size, e->launching_on);
     CUgraphNode before = e->latest_node;
+    e->latest_is_kernel = false;
     const CUDA_MEMCPY3D row = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
                                .srcDevice = from,
                                .srcPitch = size,

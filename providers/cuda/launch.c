@@ -4,11 +4,7 @@
 
 linnet_status *launch(const call *c, kernel_id kernel, size_t blocks, size_t threads,
                       const void *args) {
-    void *parameters[] = {(void *)args};
-    const CUDA_KERNEL_NODE_PARAMS k = {
-        c->e->gpu->kernels[kernel], (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1,
-        .kernelParams = parameters};
-    return blocks ? queue_kernel(c->e, &k) : NULL;
+    return blocks ? queue_kernel(c->e, kernel, (launch_shape){blocks, threads}, args) : NULL;
 }
 
 linnet_status *launch_each(const call *c, kernel_id kernel, size_t count, const void *args) {
@@ -24,6 +20,13 @@ divisor divisor_of(size_t size) {
         shift++;
     uint64_t excess = ((uint64_t)1 << shift) - size;
     return (divisor){(uint32_t)size, (uint32_t)((excess << 32) / size + 1), shift};
+}
+
+mma_format format_of(const call *c) {
+    linnet_type type = c->op.out[0]->type;
+    if (type == LINNET_FLOAT32)
+        return c->e->settings.tf32 ? FORMAT_tf32 : FORMAT_float;
+    return type == LINNET_FLOAT16 ? FORMAT_half : FORMAT_bfloat;
 }
 
 int64_t int_attribute(const node *n, const char *name, int64_t fallback) {

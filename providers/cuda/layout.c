@@ -23,7 +23,7 @@ static linnet_status *load_candidates(executable *e, const node *n, const gpu_ca
         TRY(m->load ? m->load(e, n) : NULL);
         if (m->checks_data && m->checks_data(n) && !e->fault)
             TRY(map_fault_record(e));
-        if (!m->may_decline)
+        if (!m->may_decline || (m->suffices && m->suffices(e, n)))
             break;
     }
     return NULL;

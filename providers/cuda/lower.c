@@ -38,6 +38,7 @@ static linnet_status *run_passes(graph *g, const linnet_graph *source, map *orig
         if (!plain || !passes[i].is_optional)
             TRY(passes[i].run(g));
     TRY(settle_precision(g, source, origins, fp16));
+    TRY(align_channels(g));
     return plain ? NULL : fuse_gpu_chains(g);
 }
 

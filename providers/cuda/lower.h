@@ -23,6 +23,8 @@ linnet_status *arrange_weights(graph *g);
 linnet_status *merge_projections(graph *g);
 linnet_status *settle_precision(graph *g, const linnet_graph *source, const map *origins,
                                 bool fp16);
+/* Pads with zeros the channels, or the rows, that tensor cores could not take in whole pieces. */
+linnet_status *align_channels(graph *g);
 linnet_status *fuse_gpu_chains(graph *g);
 
 /* By value id, whether planning needs the elements on the host. The array is in the graph's memory.
@@ -44,6 +46,16 @@ static inline bool is_depthwise(const node *conv) {
     const tensor *weights = &conv->inputs[LINEAR_WEIGHTS]->t;
     return weights->dims[1] == 1 &&
            weights->dims[0] == ((const linear_params *)conv->params)->window.group;
+}
+
+/* Whether it is a convolution or a product that gemm.cuh could run, given constant weights. */
+static inline bool has_gemm_form(const node *n) {
+    const linear_params *p = n->params;
+    const tensor *weights = &n->inputs[LINEAR_WEIGHTS]->t;
+    if (n->inputs[LINEAR_SCALE])
+        return false;
+    return n->op == &fused_conv_op ? p->window.group == 1 && weights->rank <= 4 && !is_depthwise(n)
+                                   : p->transposed && weights->rank == 2;
 }
 
 #endif

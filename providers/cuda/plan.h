@@ -69,7 +69,12 @@ linnet_status *launch_steps(executable *e, const plan *p, const linnet_execution
 
 /* Null if it cannot be made now. The plan then runs step by step, and tries again later. */
 CUgraphExec make_graph(executable *e, plan *p);
-linnet_status *queue_kernel(executable *e, const CUDA_KERNEL_NODE_PARAMS *k);
+
+typedef struct {
+    size_t blocks, threads, shared_bytes;
+} launch_shape;
+
+linnet_status *queue_kernel(executable *e, kernel_id kernel, launch_shape shape, const void *args);
 linnet_status *queue_bytes(executable *e, CUdeviceptr to, CUdeviceptr from, size_t size);
 
 static inline const slot *port_slot(const executable *e, const plan *p, size_t port) {

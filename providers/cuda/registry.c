@@ -26,10 +26,18 @@ static const gpu_candidate ATTENTION[] = {
 };
 
 static const gpu_candidate CONVOLUTION[] = {
-    {&pointwise_method, "cuBLASLt", "1x1, with no groups, strides or padding"},
     {&depthwise_method, "depthwise", "one filter for each channel"},
+    {&gemm_method, "tensor cores", "no groups, up to two axes, and no library would be faster"},
+    {&pointwise_method, "cuBLASLt", "1x1, with no groups, strides or padding"},
     {&dnn_conv_method, "cuDNN", "it has an engine for the shapes"},
+    {&any_gemm_method, "tensor cores", "no groups, and up to two axes"},
     {&direct_conv_method, "direct"},
+    {0},
+};
+
+static const gpu_candidate PRODUCT[] = {
+    {&gemm_method, "tensor cores", "constant weights, and cuBLASLt would not be faster"},
+    {&matmul_method, "cuBLASLt"},
     {0},
 };
 
@@ -54,7 +62,8 @@ static const gpu_operator OPERATORS[] = {
     /* elementwise/ */
     {"Chain", CHAIN},
     /* matmul/ */
-    {"FusedMatMul", ONLY(matmul_method, "cuBLASLt")},
+    {"AlignChannels", ONLY(align_method, "align")},
+    {"FusedMatMul", PRODUCT},
     {"Gemm", NULL, GPU_REALS, .becomes = "FusedMatMul"},
     {"MatMul", NULL, GPU_REALS, .becomes = "FusedMatMul"},
     /* movement/ */

@@ -26,6 +26,14 @@ static linnet_status *read_stream(const char *text, settings *s) {
                : NULL;
 }
 
+static linnet_status *read_kernels(const char *text, settings *s) {
+    static const char *const names[] = {"auto", "own", "libraries"};
+    for (s->kernels = KERNELS_AUTO; s->kernels < COUNT_OF(names); s->kernels++)
+        if (strcmp(text, names[s->kernels]) == 0)
+            return NULL;
+    return INVALID("option cuda.kernels expects auto, own or libraries, not '%s'", text);
+}
+
 static linnet_status *read_option(const linnet_property *option, settings *s) {
     if (strcmp(option->key, "tf32") == 0)
         return read_switch(option, &s->tf32);
@@ -35,11 +43,13 @@ static linnet_status *read_option(const linnet_property *option, settings *s) {
         return read_switch(option, &s->graphs);
     if (strcmp(option->key, "capture") == 0)
         return read_switch(option, &s->capture);
+    if (strcmp(option->key, "kernels") == 0)
+        return read_kernels(option->value, s);
     if (strcmp(option->key, "stream") == 0)
         return read_stream(option->value, s);
-    return INVALID(
-        "there is no option cuda.%s; the options are tf32, fp16, graphs, capture and stream",
-        option->key);
+    return INVALID("there is no option cuda.%s; the options are tf32, fp16, kernels, graphs, "
+                   "capture and stream",
+                   option->key);
 }
 
 linnet_status *read_settings(const linnet_compile_options *options, settings *s) {

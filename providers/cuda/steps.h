@@ -19,15 +19,17 @@ struct method {
     bool (*checks_data)(const node *n);
     /* Whether it suits the node at all, whatever the shapes. */
     bool (*accepts)(const node *n);
+    /* Whether it could take every shape, so that later candidates load only when it lets them. */
+    bool (*suffices)(const executable *e, const node *n);
     bool may_decline; /* `prepare` may pass some shapes on to the next candidate */
 };
 
-extern const method blocks_method, chain_method, depthwise_method, direct_conv_method,
-    dnn_attention_method, dnn_conv_method, elements_method, extreme_method, fill_method,
-    gather_method, general_attention_method, group_norm_method, join_method, layer_norm_method,
-    matmul_method, pad_method, pointwise_method, pool_method, range_method, reduce_method,
-    resize_method, running_sum_method, softmax_method, spread_method, strided_method,
-    tiled_attention_method, triangle_method, view_method;
+extern const method align_method, any_gemm_method, gemm_method, blocks_method, chain_method,
+    depthwise_method, direct_conv_method, dnn_attention_method, dnn_conv_method, elements_method,
+    extreme_method, fill_method, gather_method, general_attention_method, group_norm_method,
+    join_method, layer_norm_method, matmul_method, pad_method, pointwise_method, pool_method,
+    range_method, reduce_method, resize_method, running_sum_method, softmax_method, spread_method,
+    strided_method, tiled_attention_method, triangle_method, view_method;
 
 static inline bool method_accepts(const method *m, const node *n) {
     return !m->accepts || m->accepts(n);
@@ -54,6 +56,7 @@ linnet_status *launch(const call *c, kernel_id kernel, size_t blocks, size_t thr
 linnet_status *launch_each(const call *c, kernel_id kernel, size_t count, const void *args);
 
 divisor divisor_of(size_t size);
+mma_format format_of(const call *c);
 lane_args args_for_lanes(const call *c, lanes l);
 int64_t int_attribute(const node *n, const char *name, int64_t fallback);
 /* The largest power of two, up to 16, that divides a number of bytes. */

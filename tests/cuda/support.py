@@ -19,10 +19,12 @@ ON_GPU = os.environ.get("LINNET_GPU") == "1"
 STANDIN = native.ROOT / os.environ.get("LINNET_STANDIN", "build/cuda/standin")
 STANDIN_FILES = ("libcuda.so.1", "libcublasLt.so.13", "libcudnn.so.9")
 PROVIDER = BUILD / "providers/liblinnet_cuda.so"
+PRODUCTS = "Conv", "ConvTranspose", "Gemm", "MatMul"
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 standin_only = pytest.mark.skipif(ON_GPU, reason="it needs the stand-in driver")
 gpu_only = pytest.mark.skipif(not ON_GPU, reason="it needs a GPU: see docs/cuda.md")
+either_kernels = pytest.mark.parametrize("kernels", ["own", "libraries"])
 
 
 def toolkit_library(name):
@@ -57,7 +59,11 @@ def on_gpu(model, env=None, **options):
 
 
 def check(g, *outputs, sizes=({},), tolerance=2e-5, **options):
-    """Holds the GPU to the CPU's plain kernels, and a replay to the first run. Gives the steps."""
+    """Holds the GPU to the CPU's plain kernels, and a replay to the first run. Gives the steps.
+
+    Unless `kernels` is given, products are checked with the libraries too."""
+    if "kernels" not in options and any(n.op_type in PRODUCTS for n in g.nodes):
+        check(g, *outputs, sizes=sizes, tolerance=tolerance, kernels="libraries", **options)
     model = g.model(*outputs)
     ours, reference = on_gpu(model, **options), session(model, plain=True)
     for some in sizes:

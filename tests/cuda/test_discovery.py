@@ -14,6 +14,7 @@ from tools import native
 pytestmark = standin_only
 DIGITS = native.ROOT / "examples/digits.onnx"
 RUN = ("run", DIGITS, "--random-inputs")
+LIBRARIES = "--option=cuda.kernels=libraries"
 
 
 def linnet(*words, libraries=STANDIN, code=0, **setting):
@@ -39,11 +40,11 @@ def test_listing():
 
 def test_the_registry_is_listed_without_a_driver(tmp_path):
     rows = json.loads(linnet("devices", "--kernels", "cuda", "--json", libraries=tmp_path))
-    kernels = {}
+    kernels, own = {}, "tensor cores"
     for row in rows["kernels"]:
         kernels.setdefault(row["operator"], []).append(row["kernel"])
     assert kernels["Conv"] == ["becomes FusedConv"] and kernels["Relu"] == ["chain"]
-    assert kernels["FusedConv"] == ["cuBLASLt", "depthwise", "cuDNN", "direct"]
+    assert kernels["FusedConv"] == ["depthwise", own, "cuBLASLt", "cuDNN", own, "direct"]
     assert kernels["FusedAttention"] == ["cuDNN", "tensor cores", "general"]
 
 
@@ -81,8 +82,9 @@ def test_a_missing_library_is_named(missing, tmp_path):
     folder = copied(tmp_path, *set(STANDIN_FILES) - {missing})
     setting = {"libraries": folder, "LINNET_CUDA_PATH": str(folder)}
     assert "cuda:0" in linnet("devices", **setting)
-    assert missing in linnet(*RUN, "--device", "cuda", code=1, **setting)
-    assert "fall back to the CPU" in linnet(*RUN, "--policy", "prefer-gpu", **setting)
+    linnet(*RUN, "--device", "cuda", **setting)
+    assert missing in linnet(*RUN, "--device", "cuda", LIBRARIES, code=1, **setting)
+    assert "fall back to the CPU" in linnet(*RUN, "--policy", "prefer-gpu", LIBRARIES, **setting)
 
 
 @pytest.mark.parametrize("blas", ["cublas", "cu13"])
@@ -95,7 +97,8 @@ def test_libraries_are_found_in_python_packages(variable, blas, tmp_path):
     place = {"VIRTUAL_ENV": prefix, "PATH": copied(prefix / "bin")}.get(variable, packages)
     setting = dict.fromkeys(["VIRTUAL_ENV", "PATH", "PYTHONPATH", "CONDA_PREFIX", "HOME"], "")
     only_driver = copied(tmp_path / "driver", "libcuda.so.1")
-    linnet(*RUN, "--device", "cuda", libraries=only_driver, **setting | {variable: str(place)})
+    setting[variable] = str(place)
+    linnet(*RUN, "--device", "cuda", LIBRARIES, libraries=only_driver, **setting)
 
 
 def test_libraries_are_opened_only_when_needed():
@@ -105,7 +108,8 @@ def test_libraries_are_opened_only_when_needed():
 
     assert opened(*RUN) == set()
     assert opened("devices") == {"libcuda"}
-    assert opened(*RUN, "--device", "cuda") == {"libcuda", "libcublasLt", "libcudnn"}
+    assert opened(*RUN, "--device", "cuda") == {"libcuda"}
+    assert opened(*RUN, "--device", "cuda", LIBRARIES) == {"libcuda", "libcublasLt", "libcudnn"}
 
 
 def symbols(path):

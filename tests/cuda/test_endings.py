@@ -8,10 +8,8 @@ import sys
 import pytest
 
 from tests.cuda import support
-from tests.cuda.support import Case, on_gpu, standin_only
+from tests.cuda.support import Case, on_gpu
 from tools import native
-
-pytestmark = standin_only
 
 
 def release_at_exit(ours):
@@ -22,21 +20,21 @@ def release_at_exit(ours):
 
 
 def made_before_its_first_run(case):
-    ours = on_gpu(case.model, capture=1)
+    ours = on_gpu(case.model, kernels="libraries", capture=1)
     release_at_exit(ours)
     for _ in range(2):
         case.check(ours)
 
 
 def made_before_another_runs(case):
-    ours = on_gpu(case.model)
+    ours = on_gpu(case.model, kernels="libraries")
     release_at_exit(ours)
-    ours = on_gpu(case.model)
+    ours = on_gpu(case.model, kernels="libraries")
     case.check(ours)
 
 
 def forked(case, runs=True):
-    ours = on_gpu(case.model)
+    ours = on_gpu(case.model, kernels="libraries")
     case.check(ours)
     if child := os.fork():
         assert os.waitpid(child, 0)[1] == 0
@@ -60,7 +58,7 @@ WAYS = made_before_its_first_run, made_before_another_runs, forked, forked_and_o
 @pytest.mark.parametrize("way", [way.__name__ for way in WAYS])
 def test_the_process_ends_well(way):
     line = [sys.executable, "-m", __name__, way]
-    setting = os.environ | {"LD_LIBRARY_PATH": str(support.STANDIN)}
+    setting = os.environ | ({} if support.ON_GPU else {"LD_LIBRARY_PATH": str(support.STANDIN)})
     done = subprocess.run(
         line, capture_output=True, text=True, env=setting, cwd=native.ROOT, timeout=120
     )

@@ -31,7 +31,7 @@ def test_a_benchmark_model_runs_whole_and_agrees_with_the_cpu(name, exporter):
     samples = [models.feeds(name, *size, padded=True) for size in sizes]
     answers = list(map(session(path).run, samples))
     for options, most in PRECISIONS:
-        ours = on_gpu(path, **options)
+        ours = on_gpu(path, **options, kernels="auto" if ON_GPU else "libraries")
         for feeds, (expected,) in zip(samples, answers, strict=True):
             errors = [
                 native.relative_error(*ours.run(feeds), expected) for _ in range(1 + 2 * ON_GPU)

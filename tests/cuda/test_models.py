@@ -26,12 +26,12 @@ def test_float32(network, plain):
 def test_a_transformer_layer_is_seven_steps():
     g = Graph()
     assert check(g, block(g, g.input("b", "s", 32), 32, 2), sizes=[{"b": 2, "s": 5}]) == [
-        "MatMul x3 (cuBLASLt)",
+        "MatMul x3 (tensor cores)",
         "Attention (tensor cores)",
-        "MatMul+Add+Add (cuBLASLt)",
+        "MatMul+Add+Add (tensor cores)",
         "LayerNormalization",
-        "MatMul+Add+Gelu (cuBLASLt)",
-        "MatMul+Add+Add (cuBLASLt)",
+        "MatMul+Add+Gelu (tensor cores)",
+        "MatMul+Add+Add (tensor cores)",
         "LayerNormalization",
     ]
 
@@ -89,7 +89,8 @@ def test_models_of_16_bit_floats(network, dtype, most):
     (got,) = ours.run(feeds)
     assert got.dtype == dtype
     assert native.relative_error(got.astype(np.float32), expected) < most
-    assert len(ours.kernels(feeds)) == len(on_gpu(model).kernels(wide_feeds))
+    casts = [step for step in ours.kernels(feeds) if "Cast" in step]
+    assert len(casts) == sum("Cast" in step for step in on_gpu(model).kernels(wide_feeds))
 
 
 @standin_only
@@ -107,5 +108,7 @@ def test_the_real_libraries_accept_our_descriptors(monkeypatch):
     batched = g.MatMul(g.input(2, 3, 4), g.input(2, 4, 5))
     outputs = classifier(g), volume, batched, g.Attention(q, k, k, q_num_heads=2, kv_num_heads=2)
     for options in ({}, {"tf32": 1}, {"fp16": 1}):
-        steps = check(g, *outputs, sizes=[{"b": 2, "h": 9}], tolerance=1e-2, **options)
+        steps = check(
+            g, *outputs, sizes=[{"b": 2, "h": 9}], tolerance=1e-2, kernels="libraries", **options
+        )
     assert "Attention (cuDNN)" in steps and any("cuDNN, fused" in step for step in steps)

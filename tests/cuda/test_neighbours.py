@@ -9,7 +9,6 @@ import numpy as np
 import onnx
 import pytest
 
-import linnet
 from tests.cuda import support
 from tests.cuda.support import Case, count, counts_during, on_gpu, standin_only
 from tests.ort import support as ort
@@ -17,6 +16,8 @@ from tests.support import BUILD, Graph, text_model
 from tools import gpu, native
 
 pytestmark = standin_only
+if not support.ON_GPU:
+    import linnet
 X = np.arange(4, dtype=np.float32)
 CUDA = "CUDAExecutionProvider"
 GLOBAL_MODE, LEGACY_STREAM = 0, 1
@@ -92,7 +93,8 @@ def test_binding_host_memory_copies_it(as_value, env):
 )
 def test_through_onnx_runtime_s_abi(case, printed, tmp_path):
     text = (
-        "g (float[1, 2] x) => (float[1, 2] y) <float[2, 2] w = {1, 2, 3, 4}> { y = MatMul(x, w) }"
+        "g (float[1, 2] x) => (float[1, 2] y) <float[1, 2, 2] w = {1, 2, 3, 4}, int64[1] first = {0}>"
+        " { z = MatMul(x, w)  y = Squeeze(z, first) }"
     )
     onnx.save(text_model(text), tmp_path / "model.onnx")
     libraries = ort.THEIRS, support.STANDIN / "libcuda.so.1"
@@ -147,9 +149,10 @@ def captured(stream):
             call("cuGraphDestroy", graph)
 
 
-def test_a_whole_life_passes_during_another_thread_s_capture(images, stream):
+@support.either_kernels
+def test_a_whole_life_passes_during_another_thread_s_capture(kernels, images, stream):
     with captured(stream):
-        ours = on_gpu(images.model)
+        ours = on_gpu(images.model, kernels=kernels)
         for _ in range(3):
             images.check(ours)
         del ours
@@ -194,11 +197,14 @@ def test_a_passing_error_of_a_wait_is_forgotten(simple):
     assert 5 < number < 99
 
 
-@pytest.mark.parametrize(("name", "replays"), [("simple", 3), ("images", 0), ("text", 0)])
-def test_another_thread_may_always_wait_for_the_device(name, replays, request, monkeypatch):
+@pytest.mark.parametrize(("kernels", "replays"), [("auto", 3), ("libraries", 0)])
+@pytest.mark.parametrize("name", ["images", "text"])
+def test_another_thread_may_always_wait_for_the_device(
+    name, kernels, replays, request, monkeypatch
+):
     monkeypatch.setenv("STANDIN_NEIGHBOUR_WAITS", "1")
     case = request.getfixturevalue(name)
-    ours = on_gpu(case.model)
+    ours = on_gpu(case.model, kernels=kernels)
     counts = counts_during(lambda: [case.check(ours) for _ in "1234"], "conflicts", "cuGraphLaunch")
     assert counts == (0, replays)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from tests.cuda.support import BFLOAT16, check, count, counts_during, on_gpu, standin_only
+from tests.cuda.support import BFLOAT16, ON_GPU, check, count, counts_during, on_gpu, standin_only
 from tests.support import Graph
 from tools import native
 
@@ -261,11 +261,26 @@ def test_convolutions(seed):
     check(*random_convolutions(seed), sizes=[{"n": 0}, {"n": 2}])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16], ids=["32", "16"])
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("size", [3, 5, 7])
+def test_depthwise_strips(size, stride, dtype, monkeypatch):
+    monkeypatch.setenv("STANDIN_MULTIPROCESSORS", "1")
+    g = Graph(seed=size)
+    x = g.given(g.random(200 if ON_GPU else 2, 32, 13, 21).astype(dtype))
+    weights, bias = g.weights(32, 1, pick(g, 1, size), size).astype(dtype), g.random(32)
+    window = {"pads": [1, size // 2, 0, size - 1], "strides": [1, stride], "dilations": [2, 1]}
+    y = g.Conv(x, weights, bias.astype(dtype), group=32, **window)
+    steps = check(g, g.Relu(y), tolerance=2e-5 if dtype == np.float32 else 2e-3, kernels="own")
+    assert "Conv+Relu (depthwise strips)" in steps
+
+
 @standin_only
 @pytest.mark.parametrize("lack", ["STANDIN_FUSES", "STANDIN_ENGINES"])
 def test_what_the_libraries_lack_is_done_by_our_kernels(lack, monkeypatch):
     monkeypatch.setenv(lack, "0")
-    steps = [s for seed in range(8) for s in check(*random_convolutions(seed), sizes=[{"n": 2}])]
+    how = {"sizes": [{"n": 2}], "kernels": "libraries"}
+    steps = [step for seed in range(8) for step in check(*random_convolutions(seed), **how)]
     assert not any("fused" in step for step in steps)
     assert any("direct" in step for step in steps) == (lack == "STANDIN_ENGINES")
     before = count("linnet_finish4")
@@ -299,10 +314,13 @@ ATTENTION_TOLERANCES = {np.dtype(np.float32): 2e-5, np.dtype(np.float16): 3e-3, 
         (70, 37, 32, 16, "tensor cores"),
         (5, 33, 40, 64, "tensor cores"),
         (17, 9, 128, 72, "tensor cores"),
+        (150, 144, 16, 16, "tensor cores"),
+        (3, 136, 128, 128, "tensor cores"),
         (4, 6, 7, 130, "general"),
     ],
 )
-def test_attention(dtype, queries, keys, depth, width, means):
+def test_attention(dtype, queries, keys, depth, width, means, monkeypatch):
+    monkeypatch.setenv("STANDIN_MULTIPROCESSORS", "8")
     g = Graph(23)
     shapes = (1, 2, queries, depth), (1, 1, keys, depth), (1, 1, keys, width)
     inputs = [g.given(g.random(*dims).astype(dtype)) for dims in shapes]
@@ -314,6 +332,14 @@ def test_attention(dtype, queries, keys, depth, width, means):
         g, *outputs, g.Attention(*inputs, is_causal=1), tolerance=ATTENTION_TOLERANCES[dtype]
     )
     assert steps == [f"Attention ({means})"] * 3
+
+
+@pytest.mark.parametrize("heads", [2, 40] if ON_GPU else [1])
+@pytest.mark.parametrize("causal", [0, 1])
+def test_attention_over_many_tiles(heads, causal):
+    g = Graph(23)
+    inputs = [g.input(1, heads, 270, 8) for _ in "qkv"]
+    assert check(g, g.Attention(*inputs, is_causal=causal)) == ["Attention (tensor cores)"]
 
 
 @pytest.mark.parametrize("guarded", [False, True])
@@ -330,7 +356,7 @@ def test_written_out_attention_with_a_query_that_sees_nothing(guarded):
 @standin_only
 def test_attention_without_tensor_cores(monkeypatch):
     monkeypatch.setenv("STANDIN_PTX", "75")
-    test_attention(np.dtype(np.float16), 5, 9, 32, 32, "general")
+    test_attention(np.dtype(np.float16), 5, 9, 32, 32, "general", monkeypatch)
 
 
 @pytest.mark.parametrize("keys", [256, "free"])
@@ -385,7 +411,7 @@ def test_views_launch_nothing():
     g = Graph()
     x = g.Slice(g.Reshape(g.Neg(g.input(4, 8)), [8, 1, 4]), [2], [6], [0])
     ours = on_gpu(g.model(g.Abs(g.Transpose(x, perm=[1, 0, 2]))))
-    assert counts_during(lambda: ours.run(g.feeds()), "cuLaunchKernel") == (2,)
+    assert counts_during(lambda: ours.run(g.feeds()), "cuLaunchKernelEx") == (2,)
 
 
 @pytest.mark.parametrize("axis", [0, 1])

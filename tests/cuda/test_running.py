@@ -12,7 +12,7 @@ from tests.cuda.support import (
     Case,
     count,
     counts_during,
-    gpu_only,
+    either_kernels,
     on_gpu,
     standin_only,
 )
@@ -27,16 +27,17 @@ def env():
     return gpu.Env(BUILD)
 
 
-QUEUED = "cuLaunchKernel", "cublasLtMatmul", "cudnnBackendExecute", "cuMemcpyDtoDAsync_v2"
+QUEUED = "cuLaunchKernelEx", "cublasLtMatmul", "cudnnBackendExecute", "cuMemcpyDtoDAsync_v2"
 SEARCHES = "cublasLtMatmulAlgoGetHeuristic", "cudnnBackendFinalize"
 DRIVER_ALLOCATIONS = "cuMemAlloc_v2", "cuMemHostAlloc", "cuGraphInstantiateWithFlags"
 
 
 @standin_only
+@pytest.mark.parametrize("options", [{}, {"kernels": "libraries", "capture": 1}], ids=str)
 @pytest.mark.parametrize("name", ["simple", "images", "text"])
-def test_a_steady_run_is_one_launch_and_one_wait(name, env, request):
+def test_a_steady_run_is_one_launch_and_one_wait(name, options, env, request):
     case = request.getfixturevalue(name)
-    ours = on_gpu(case.model, env, capture=int(name != "simple"))
+    ours = on_gpu(case.model, env, **options)
     run, check = case.bound(ours, gpu.Allocator(env, gpu.DEVICE))
     assert counts_during(check, "cuGraphLaunch") == (0,)
     assert counts_during(check, "cuGraphLaunch") == (1,)
@@ -57,8 +58,12 @@ def test_a_steady_run_takes_nothing_from_the_driver(kind, env, text):
     assert [arena.stats().source_allocations for arena in arenas] == before
 
 
-def test_tensors_may_move_between_runs(env, images):
-    ours, memory = on_gpu(images.model, env, capture=1), gpu.Allocator(env, gpu.DEVICE)
+@either_kernels
+def test_tensors_may_move_between_runs(kernels, env, images):
+    ours, memory = (
+        on_gpu(images.model, env, capture=1, kernels=kernels),
+        gpu.Allocator(env, gpu.DEVICE),
+    )
     checks = [images.bound(ours, memory)[1] for _ in range(6)]
     for index in [0, 1, 0, 1, 0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 3, 0]:
         checks[index]()
@@ -86,7 +91,7 @@ def test_more_shapes_than_plans(simple):
 
 @standin_only
 def test_a_new_shape_neither_waits_nor_times_anything(env, text):
-    ours = on_gpu(text.model, env)
+    ours = on_gpu(text.model, env, kernels="libraries")
     text.check(ours)
     memory, (feeds, expected) = gpu.Allocator(env, gpu.DEVICE), text.sample(s=3)
     inputs = {name: memory.copy_of(x) for name, x in feeds.items()}
@@ -97,7 +102,7 @@ def test_a_new_shape_neither_waits_nor_times_anything(env, text):
 
 @standin_only
 def test_a_spoilt_capture_falls_back_to_launches(images, monkeypatch):
-    ours = on_gpu(images.model, capture=1)
+    ours = on_gpu(images.model, capture=1, kernels="libraries")
     monkeypatch.setenv("STANDIN_NEIGHBOUR_WAITS", "1")
     assert counts_during(lambda: [images.check(ours) for _ in "123"], "cuGraphLaunch") == (0,)
     monkeypatch.delenv("STANDIN_NEIGHBOUR_WAITS")
@@ -115,6 +120,7 @@ def test_graphs_can_be_turned_off(simple):
     [
         ({"speed": 1}, "no option cuda.speed"),
         ({"tf32": "yes"}, "cuda.tf32 expects 0 or 1, not 'yes'"),
+        ({"kernels": "best"}, "expects auto, own or libraries, not 'best'"),
         ({"stream": "-1"}, "expects a CUstream"),
         ({"stream": 2}, "per-thread"),
     ],
@@ -222,7 +228,8 @@ def test_running_out_trims_every_arena_of_the_device(kind, name, env, simple, mo
 
 
 @standin_only
-def test_any_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing():
+@either_kernels
+def test_any_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing(kernels):
     def network(g):
         x = g.Relu(g.Conv(g.input("b", 1, 2, 2), g.weights(2, 1, 2, 2), g.random(2)))
         picked = g.Gather(g.random(3, 2), g.given(np.array([2])))
@@ -235,7 +242,7 @@ def test_any_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing()
         fail_after(call)
         ours = None
         try:
-            ours = on_gpu(case.model, capture=1)
+            ours = on_gpu(case.model, capture=1, kernels=kernels)
             for _ in range(2):
                 case.judge(ours.run(feeds), feeds, expected)
         except native.LinnetError as error:
@@ -250,8 +257,11 @@ def test_any_failing_call_gives_an_error_or_the_right_result_and_leaks_nothing()
     assert 100 < call < 999
 
 
-def test_threads_share_sessions(env, images, text):
-    sessions = {case: on_gpu(case.model, env, capture=1) for case in (images, text)}
+@either_kernels
+def test_threads_share_sessions(kernels, env, images, text):
+    sessions = {
+        case: on_gpu(case.model, env, capture=1, kernels=kernels) for case in (images, text)
+    }
     jobs = [(case, *case.sample(b=1 + i % 2)) for i in range(12) for case in sessions]
 
     def run(index):
@@ -262,22 +272,3 @@ def test_threads_share_sessions(env, images, text):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(run, range(len(jobs))))
-
-
-@gpu_only
-def test_beside_pytorch(env, simple):
-    torch = pytest.importorskip("torch")
-    side = torch.cuda.Stream()
-    ours, memory = (
-        on_gpu(simple.model, env, stream=side.cuda_stream),
-        gpu.Allocator(env, gpu.DEVICE),
-    )
-    like = np.empty((8, 1000), np.float32)
-    with torch.cuda.stream(side):
-        for _ in range(4):
-            x = torch.randn(8, 1000, device="cuda") * 2
-            y = torch.empty_like(x)
-            ours.bind({"x0": memory.like(like, x.data_ptr())}, [memory.like(like, y.data_ptr())])()
-            torch.testing.assert_close(y, torch.softmax(torch.relu(-x), -1))
-    del ours, memory
-    assert torch.ones(3, device="cuda").sum().item() == 3

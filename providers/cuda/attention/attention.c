@@ -67,7 +67,9 @@ static void describe_attention(const call *c, attention_plan *p) {
         return;
     a->mask = strides_of(mask, NULL, mask);
     a->mask_type = (int)mask->type;
-    a->mask_replaces = params->mask_replaces;
+    a->mask_replaces = params->mask_replaces || mask->type == LINNET_BOOL;
+    a->mask_is_aligned =
+        a->mask.width == 1 && (a->mask.batch | a->mask.head | a->mask.position) % 8 == 0;
     if (params->operator_rules && mask->rank)
         a->keys = (uint32_t)min_int(a->keys, mask->dims[mask->rank - 1]);
 }
@@ -176,25 +178,35 @@ static linnet_status *prepare_tiled(call *c) {
     TRY(prepare_attention(c));
     const attention_args *a = &((const attention_plan *)c->state)->args;
     c->variant = "tensor cores";
-    c->declined = !c->e->gpu->has_tiled_attention || !has_aligned_rows(a) ||
-                  a->depth > WIDEST_TILE || a->width > WIDEST_TILE;
+    c->declined = !c->e->gpu->has_tensor_cores || !has_aligned_rows(a) || a->depth > WIDEST_TILE ||
+                  a->width > WIDEST_TILE;
     return NULL;
 }
 
-/* args.h lists each kind's widths in order. */
-static kernel_id tiled_kernel(const call *c, const attention_args *a) {
-    kernel_id kernel = a->type == LINNET_FLOAT16 ? KERNEL_attend_half_32 : KERNEL_attend_bfloat_32;
-    if (a->type == LINNET_FLOAT32)
-        kernel = c->e->settings.tf32 ? KERNEL_attend_tf32_32 : KERNEL_attend_float_32;
-    for (size_t width = NARROWEST_TILE; width < max_size(a->depth, a->width); width *= 2)
-        kernel++;
-    return kernel;
+static size_t blocks_for(const attention_args *a) {
+    return a->count / a->queries *
+           divide_up(a->queries, ATTENTION_WARPS / a->key_warps * TILE_QUERIES);
 }
 
+/* args.h lists each format's widths in order. Warps share the keys if that fills more of the GPU.
+ */
 static linnet_status *launch_tiled(const call *c) {
+    enum { WIDTHS = KERNEL_attend_tf32_32 - KERNEL_attend_float_32 };
     attention_args a = arguments_of(c);
-    return launch(c, tiled_kernel(c, &a), a.count / a.queries * divide_up(a.queries, TILE_QUERIES),
-                  ATTENTION_THREADS, &a);
+    kernel_id kernel = KERNEL_attend_float_32 + WIDTHS * format_of(c);
+    size_t width = NARROWEST_TILE;
+    for (; width < max_size(a.depth, a.width); width *= 2)
+        kernel++;
+    size_t pieces = width * linnet_type_size((linnet_type)a.type) / PIECE_BYTES,
+           tiles = HELD_KEY_TILES(pieces);
+    a.key_warps = 1;
+    if (a.keys > TILE_KEYS &&
+        (a.queries <= TILE_QUERIES || 2 * blocks_for(&a) <= c->e->gpu->multiprocessors))
+        a.key_warps = (uint32_t)tiles;
+    return queue_kernel(c->e, kernel,
+                        (launch_shape){blocks_for(&a), (size_t)ATTENTION_WARPS * WARP,
+                                       2 * tiles * TILE_KEYS * (pieces + 1) * PIECE_BYTES},
+                        &a);
 }
 
 const method tiled_attention_method = {launch_tiled, prepare_tiled, .may_decline = true};

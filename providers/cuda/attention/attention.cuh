@@ -1,7 +1,7 @@
 /* Attention in one pass over the keys, with a running softmax, so that no score is stored. */
 #pragma once
 
-#include "kernels/common.cuh"
+#include "kernels/mma.cuh"
 
 struct head_place {
     uint32_t batch, head, key_head;
@@ -15,16 +15,18 @@ DEVICE int32_t row_of(const head_tensor &t, uint32_t batch, uint32_t head, uint3
     return (int32_t)(batch * t.batch + head * t.head + position * t.position);
 }
 
-DEVICE float score_of(const attention_args &a, head_place h, uint32_t query, uint32_t key,
-                      float product) {
-    if (query >= a.queries || key >= a.keys || (a.causal && key > query))
-        return -INFINITY;
-    if (!a.mask.data)
-        return product * a.scale;
-    int32_t at = row_of(a.mask, h.batch, h.head, query) + (int32_t)key * a.mask.width;
+DEVICE bool is_seen(const attention_args &a, uint32_t query, uint32_t key) {
+    return key < a.keys && !(a.causal && key > query);
+}
+
+/* A mask of bools is read as 0 or -infinity, and replaces. */
+DEVICE float mask_at(const attention_args &a, int32_t at) {
     if (a.mask_type == LINNET_BOOL)
-        return ((const uint8_t *)a.mask.data)[at] ? product * a.scale : -INFINITY;
-    float mask = real_at(a.mask.data, a.mask_type, at);
+        return ((const uint8_t *)a.mask.data)[at] ? 0 : -INFINITY;
+    return real_at(a.mask.data, a.mask_type, at);
+}
+
+DEVICE float score_of(const attention_args &a, float product, float mask) {
     return a.mask_replaces && mask != 0 ? mask : product * a.scale + mask;
 }
 
@@ -33,9 +35,8 @@ DEVICE float shift_for(float top) {
     return top == -INFINITY ? 0 : top;
 }
 
-DEVICE float weighted_mean(const attention_args &a, float sum, float total) {
-    bool is_zero = total == 0 ? a.zero_if_hidden : a.zero_if_nan && total != total;
-    return is_zero ? 0 : sum / total;
+DEVICE bool gives_zeros(const attention_args &a, float total) {
+    return total == 0 ? a.zero_if_hidden : a.zero_if_nan && total != total;
 }
 
 /* ---- Any shape and strides ---- */
@@ -43,16 +44,18 @@ DEVICE float weighted_mean(const attention_args &a, float sum, float total) {
 enum { COLUMNS_EACH = 4 };
 
 DEVICE void attend_columns(const attention_args &a, head_place h, uint32_t query, uint32_t first) {
-    int32_t q = row_of(a.q, h.batch, h.head, query), y = row_of(a.y, h.batch, h.head, query);
+    int32_t q = row_of(a.q, h.batch, h.head, query), y = row_of(a.y, h.batch, h.head, query),
+            masks = row_of(a.mask, h.batch, h.head, query);
     float top = -INFINITY, total = 0, sums[COLUMNS_EACH] = {};
-    for (uint32_t key = 0; key < a.keys && !(a.causal && key > query); key++) {
+    for (uint32_t key = 0; is_seen(a, query, key); key++) {
         int32_t k = row_of(a.k, h.batch, h.key_head, key),
                 v = row_of(a.v, h.batch, h.key_head, key);
         float product = 0;
         for (int32_t i = threadIdx.x % WARP; i < (int32_t)a.depth; i += WARP)
             product += real_at(a.q.data, a.type, q + i * a.q.width) *
                        real_at(a.k.data, a.type, k + i * a.k.width);
-        float score = score_of(a, h, query, key, across_warp<false>(product));
+        float mask = a.mask.data ? mask_at(a, masks + (int32_t)key * a.mask.width) : 0,
+              score = score_of(a, across_warp<false>(product), mask);
         float shift = shift_for(fmaxf(top, score)), fade = expf(top - shift),
               weight = expf(score - shift);
         top = fmaxf(top, score);
@@ -68,7 +71,7 @@ DEVICE void attend_columns(const attention_args &a, head_place h, uint32_t query
         uint32_t column = first + i * WARP;
         if (column < a.width)
             set_real(a.y.data, a.type, y + (int32_t)column * a.y.width,
-                     weighted_mean(a, sums[i], total));
+                     gives_zeros(a, total) ? 0 : sums[i] / total);
     }
 }
 
@@ -79,198 +82,219 @@ KERNEL(attend, attention_args) {
                        first + threadIdx.x % WARP);
 }
 
-/* ---- On tensor cores. A warp has 16 queries; intrinsics.cuh says which thread holds what. ---- */
+/* ---- On tensor cores ---- */
 
 #ifdef HAS_MATRIX_INSTRUCTIONS
 
 /* A tile gives later keys a weight of 0, which does not hide a value that is NaN or infinite. */
-RARELY_CALLED void attend_again(const attention_args &a, head_place h, uint32_t first_query) {
-    for (uint32_t query = first_query; query < first_query + 16 && query < a.queries; query++)
+RARELY_CALLED void attend_again(const attention_args &a, head_place h, uint32_t first) {
+    for (uint32_t query = first; query < first + TILE_QUERIES && query < a.queries; query++)
         attend_columns(a, h, query, threadIdx.x % WARP);
 }
 
-/* With EXACT, each float is the sum of two TF32 numbers, and three products keep its precision. */
-template <bool EXACT> struct float_format {
-    typedef float element;
+/* Of a tile's keys, a thread scores this many adjacent ones. */
+enum { KEYS_EACH = TILE_KEYS / 4 };
 
-    /* `bounded` is the high part of a finite number, and otherwise 0: infinity times a low part
-     * would be NaN, or have the wrong sign. */
-    template <int N> struct parts { uint32_t high[N], bounded[N], low[N]; };
-
-    /* The high part is cut, not rounded, so that the largest floats stay finite. */
-    template <int N> DEVICE void split(const uint32_t (&x)[N], parts<N> &p) {
-        FOR_UNROLLED (i, N) {
-            float whole = __uint_as_float(x[i]);
-            bool has_low = EXACT && fabsf(whole) < INFINITY;
-            p.bounded[i] = has_low ? x[i] & 0xffffe000u : 0;
-            p.high[i] = has_low ? p.bounded[i] : round_to_tf32(whole);
-            p.low[i] = has_low ? round_to_tf32(whole - __uint_as_float(p.bounded[i])) : 0;
-        }
+DEVICE void load_masks(float (&x)[KEYS_EACH], const attention_args &a, head_place h, uint32_t query,
+                       uint32_t key) {
+    int32_t row = row_of(a.mask, h.batch, h.head, smaller(query, a.queries - 1));
+    if (!a.mask_is_aligned || key + KEYS_EACH > a.keys) {
+        FOR_UNROLLED (i, KEYS_EACH)
+            x[i] = mask_at(a, row + (int32_t)smaller(key + i, a.keys - 1) * a.mask.width);
+    } else if (a.mask_type == LINNET_BOOL) {
+        uint64_t bytes = *(const uint64_t *)((const uint8_t *)a.mask.data + row + key);
+        FOR_UNROLLED (i, KEYS_EACH)
+            x[i] = bytes >> 8 * i & 0xff ? 0 : -INFINITY;
+    } else {
+        FOR_UNROLLED (half, 2)
+            load((float(&)[4])x[4 * half], a.mask.data, a.mask_type, row + key + 4 * half);
     }
-
-    DEVICE void multiply(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-        parts<4> left;
-        parts<2> right;
-        split(a, left);
-        split(b, right);
-        if (EXACT) {
-            multiply_tf32(c, left.low, right.bounded);
-            multiply_tf32(c, left.bounded, right.low);
-        }
-        multiply_tf32(c, left.high, right.high);
-    }
-
-    /* The order of a sum is free, so words t and t + 4 stand for keys 2t and 2t + 1, whose weights
-     * this thread has. */
-    DEVICE void take_weights(uint32_t (&a)[4], const float (&first)[4], const float (&)[4]) {
-        FOR_UNROLLED (i, 4)
-            a[i] = __float_as_uint(first[i % 2 * 2 + i / 2]);
-    }
-
-    /* `column` is at key 2t, and `stride` counts elements. */
-    DEVICE void take_values(uint32_t (&b)[2], const element *column, int stride) {
-        b[0] = __float_as_uint(column[0]);
-        b[1] = __float_as_uint(column[stride]);
-    }
-};
-
-template <typename T, bool IS_HALF> struct short_format {
-    typedef T element;
-
-    DEVICE uint32_t pair(T low, T high) {
-        uint16_t bits[2];
-        memcpy(&bits[0], &low, sizeof low);
-        memcpy(&bits[1], &high, sizeof high);
-        return bits[0] | (uint32_t)bits[1] << 16;
-    }
-
-    DEVICE uint32_t rounded_pair(float first, float second) {
-        T low, high;
-        narrow(low, first);
-        narrow(high, second);
-        return pair(low, high);
-    }
-
-    DEVICE void multiply(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-        if (IS_HALF)
-            multiply_half(c, a, b);
-        else
-            multiply_bfloat(c, a, b);
-    }
-
-    DEVICE void take_weights(uint32_t (&a)[4], const float (&first)[4], const float (&second)[4]) {
-        a[0] = rounded_pair(first[0], first[1]);
-        a[1] = rounded_pair(first[2], first[3]);
-        a[2] = rounded_pair(second[0], second[1]);
-        a[3] = rounded_pair(second[2], second[3]);
-    }
-
-    DEVICE void take_values(uint32_t (&b)[2], const T *column, int stride) {
-        b[0] = pair(column[0], column[stride]);
-        b[1] = pair(column[8 * stride], column[9 * stride]);
-    }
-};
+}
 
 template <typename FORMAT, int WIDTH> struct tiled_attention {
     typedef typename FORMAT::element T;
     enum {
+        THREADS = ATTENTION_WARPS * WARP,
         PER_WORD = 4 / sizeof(T),
-        WORDS = WIDTH / PER_WORD,
-        ROW_WORDS = WORDS + 4, /* so that the threads of a warp meet different banks */
-        KEYS = 32
-    };
-    struct tile {
-        uint4 pieces[KEYS * ROW_WORDS / 4];
+        PIECES = WIDTH / PER_WORD / 4,
+        ROW_PIECES = PIECES + 1,
+        TILES = HELD_KEY_TILES(PIECES),
+        TILE_PIECES = TILE_KEYS * ROW_PIECES
     };
     /* One thread's share of rows g and g + 8. */
     struct state {
-        uint32_t queries[WORDS / 8][4];
         float sums[WIDTH / 8][4], top[2], total[2];
     };
+    typedef uint32_t query_words[PIECES / 2][4];
+    typedef float tile_scores[TILE_KEYS / 8][4];
 
-    DEVICE void load_queries(state &s, const attention_args &a, head_place h, uint32_t query) {
-        FOR_UNROLLED (step, WORDS / 8) {
+    DEVICE void load_queries(query_words &q, const attention_args &a, head_place h,
+                             uint32_t query) {
+        FOR_UNROLLED (step, PIECES / 2) {
             FOR_UNROLLED (i, 4) {
                 uint32_t row = query + i % 2 * 8,
                          column = (step * 8 + i / 2 * 4 + threadIdx.x % 4) * PER_WORD;
-                s.queries[step][i] = 0;
+                q[step][i] = 0;
                 if (row < a.queries && column < a.depth)
-                    s.queries[step][i] = *(const uint32_t *)((const T *)a.q.data + column +
-                                                             row_of(a.q, h.batch, h.head, row));
+                    q[step][i] = *(const uint32_t *)((const T *)a.q.data + column +
+                                                     row_of(a.q, h.batch, h.head, row));
             }
         }
     }
 
-    /* What lies beyond the keys or the width becomes zeros. */
-    DEVICE void load_tile(tile &to, const attention_args &a, const head_tensor &from, head_place h,
-                          uint32_t first, uint32_t width) {
-        FOR_UNROLLED (round, KEYS * WORDS / 4 / ATTENTION_THREADS) {
-            uint32_t number = round * ATTENTION_THREADS + threadIdx.x, row = number / (WORDS / 4),
-                     piece = number % (WORDS / 4), column = piece * 4 * PER_WORD;
-            uint4 x = {0, 0, 0, 0};
-            if (first + row < a.keys && column < width)
-                x = *(const uint4 *)((const T *)from.data + column +
-                                     row_of(from, h.batch, h.key_head, first + row));
-            to.pieces[row * (ROW_WORDS / 4) + piece] = x;
+    /* Row 8j + 2t + i of a tile holds its key 8t + 2j + i, so that a thread's keys are adjacent.
+     * What lies beyond the keys or the width becomes zeros. */
+    DEVICE void copy_tiles(uint4 *to, const attention_args &a, const head_tensor &from,
+                           head_place h, uint32_t first, uint32_t width) {
+        uint32_t piece = threadIdx.x % PIECES, column = piece * 4 * PER_WORD;
+        _Pragma("unroll 4") for (uint32_t row = threadIdx.x / PIECES; row < TILES * TILE_KEYS;
+                                 row += THREADS / PIECES) {
+            uint32_t key = first + ((row & ~30u) | (row & 6) << 2 | (row & 24) >> 2);
+            bool exists = key < a.keys && column < width;
+            int32_t at = exists ? row_of(from, h.batch, h.key_head, key) + (int32_t)column : 0;
+            copy_async(to + row * ROW_PIECES + piece, (const uint4 *)((const T *)from.data + at),
+                       exists);
         }
     }
 
-    DEVICE void multiply_keys(float (&scores)[KEYS / 8][4], const state &s, const tile &keys) {
-        const uint32_t *words =
-            (const uint32_t *)keys.pieces + threadIdx.x % WARP / 4 * ROW_WORDS + threadIdx.x % 4;
-        FOR_UNROLLED (step, WORDS / 8) {
-            FOR_UNROLLED (group, KEYS / 8) {
-                const uint32_t *at = words + group * 8 * ROW_WORDS + step * 8,
-                               b[2] = {at[0], at[4]};
-                FORMAT::multiply(scores[group], s.queries[step], b);
+    DEVICE void multiply_keys(tile_scores &scores, const query_words &q, const uint4 *keys) {
+        uint32_t lane = threadIdx.x % WARP, words[4];
+        const uint4 *own = keys + (lane / 16 * 8 + lane % 8) * ROW_PIECES + lane / 8 % 2;
+        tile_scores low = {};
+        FOR_UNROLLED (step, PIECES / 2) {
+            fragment<4> queries = fragment_of<FORMAT, 4>(q[step]);
+            FOR_UNROLLED (group, TILE_KEYS / 8) {
+                if (group % 2 == 0)
+                    load_matrices(words, own + group * 8 * ROW_PIECES + 2 * step);
+                FORMAT::multiply(scores[group], low[group], queries,
+                                 fragment_of<FORMAT, 2>(words + group % 2 * 2));
             }
         }
+        FOR_UNROLLED (i, TILE_KEYS / 2)
+            scores[i / 4][i % 4] = with_low_parts<FORMAT>(scores[i / 4][i % 4], low[i / 4][i % 4]);
     }
 
-    /* Turns one row's products into weights, and fades what was summed under a lower top. */
-    template <int ROW>
-    DEVICE void weigh(float (&scores)[KEYS / 8][4], state &s, const attention_args &a, head_place h,
-                      uint32_t query, uint32_t first) {
-        float top = s.top[ROW];
-        FOR_UNROLLED (i, KEYS / 4) {
-            float &x = scores[i / 2][2 * ROW + i % 2];
-            x = score_of(a, h, query + 8 * ROW, first + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2, x);
-            top = fmaxf(top, x);
-        }
-        top = across_warp<true, 4>(top);
+    /* Fades what was summed under a lower top. Gives what to take from scores before exp. */
+    template <int ROW> DEVICE float raise_top(state &s, float top) {
         float shift = shift_for(top), fade = fast_exp(s.top[ROW] - shift);
         s.top[ROW] = top;
         s.total[ROW] *= fade;
-        FOR_UNROLLED (i, KEYS / 4) {
+        FOR_UNROLLED (i, WIDTH / 4)
+            s.sums[i / 2][2 * ROW + i % 2] *= fade;
+        return shift;
+    }
+
+    /* Turns one row's products into weights. */
+    template <int ROW>
+    DEVICE void weigh(tile_scores &scores, state &s, const attention_args &a,
+                      const float (&masks)[KEYS_EACH], uint32_t query, uint32_t key) {
+        int32_t seen = (int32_t)((a.causal ? smaller(a.keys, query + 1) : a.keys) - key);
+        float top = s.top[ROW];
+        FOR_UNROLLED (i, KEYS_EACH) {
+            float &x = scores[i / 2][2 * ROW + i % 2];
+            x = i < seen ? score_of(a, x, masks[i]) : -INFINITY;
+            top = fmaxf(top, x);
+        }
+        float shift = raise_top<ROW>(s, across_warp<true, 4>(top));
+        FOR_UNROLLED (i, KEYS_EACH) {
             float &x = scores[i / 2][2 * ROW + i % 2];
             s.total[ROW] += x = fast_exp(x - shift);
         }
-        FOR_UNROLLED (i, WIDTH / 4)
-            s.sums[i / 2][2 * ROW + i % 2] *= fade;
     }
 
-    DEVICE void add_values(state &s, const float (&weights)[KEYS / 8][4], const tile &values) {
-        const int stride = ROW_WORDS * PER_WORD;
-        const T *start =
-            (const T *)values.pieces + threadIdx.x % 4 * 2 * stride + threadIdx.x % WARP / 4;
-        FOR_UNROLLED (step, KEYS / 8 / PER_WORD) {
-            const int group = step * PER_WORD;
-            uint32_t a[4], b[2];
-            FORMAT::take_weights(a, weights[group], weights[group + PER_WORD - 1]);
-            FOR_UNROLLED (part, WIDTH / 8) {
-                FORMAT::take_values(b, start + group * 8 * stride + part * 8, stride);
-                FORMAT::multiply(s.sums[part], a, b);
+    /* The order of a sum is free, so for floats words t and t + 4 stand for rows 2t and 2t + 1,
+     * whose weights this thread has. */
+    DEVICE fragment<4> take_weights(const tile_scores &weights, int step) {
+        uint32_t words[4];
+        FOR_UNROLLED (i, 4) {
+            const float *from = PER_WORD == 1 ? &weights[step][i % 2 * 2 + i / 2]
+                                              : &weights[PER_WORD * step + i / 2][i % 2 * 2];
+            pack<T, PER_WORD> word;
+            store_as<T>(&word, 0, (const float(&)[PER_WORD]) * from);
+            memcpy(&words[i], &word, sizeof word);
+        }
+        return fragment_of<FORMAT, 4>(words);
+    }
+
+    /* Two words each for the 16 columns from `column`. */
+    DEVICE void take_values(uint32_t (&words)[4], const uint4 *values, int step, int column) {
+        uint32_t lane = threadIdx.x % WARP;
+        if (PER_WORD == 2)
+            return load_transposed_matrices(words, values + (16 * step + lane % 16) * ROW_PIECES +
+                                                       column / 8 + lane / 16);
+        const uint32_t *own =
+            (const uint32_t *)(values + (8 * step + lane % 4 * 2) * ROW_PIECES) + column + lane / 4;
+        FOR_UNROLLED (i, 4)
+            words[i] = own[i % 2 * 4 * ROW_PIECES + i / 2 * 8];
+    }
+
+    DEVICE void add_values(state &s, const tile_scores &scores, const uint4 *values) {
+        enum { STEPS = TILE_KEYS / 8 / PER_WORD };
+        fragment<4> weights[STEPS];
+        FOR_UNROLLED (step, STEPS)
+            weights[step] = take_weights(scores, step);
+        FOR_UNROLLED (pair, WIDTH / 16) {
+            float low[2][4] = {};
+            FOR_UNROLLED (step, STEPS) {
+                uint32_t words[4];
+                take_values(words, values, step, 16 * pair);
+                FOR_UNROLLED (i, 2)
+                    FORMAT::multiply(s.sums[2 * pair + i], low[i], weights[step],
+                                     fragment_of<FORMAT, 2>(words + 2 * i));
             }
+            FOR_UNROLLED (i, 8) {
+                float &sum = s.sums[2 * pair + i / 4][i % 4];
+                sum = with_low_parts<FORMAT>(sum, low[i / 4][i % 4]);
+            }
+        }
+    }
+
+    DEVICE void attend_tile(state &s, const query_words &q, const attention_args &a, head_place h,
+                            uint32_t query, uint32_t first, const uint4 *keys) {
+        uint32_t key = first + threadIdx.x % 4 * KEYS_EACH;
+        float masks[2][KEYS_EACH] = {};
+        tile_scores scores = {};
+        if (a.mask.data)
+            FOR_UNROLLED (row, 2)
+                load_masks(masks[row], a, h, query + 8 * row, key);
+        multiply_keys(scores, q, keys);
+        weigh<0>(scores, s, a, masks[0], query, key);
+        weigh<1>(scores, s, a, masks[1], query + 8, key);
+        add_values(s, scores, keys + TILES * TILE_PIECES);
+    }
+
+    /* `other` has one thread's numbers, THREADS apart. */
+    template <int ROW> DEVICE void add_state(state &s, const float *other) {
+        float top = other[(WIDTH / 2 + ROW) * THREADS],
+              fade = fast_exp(top - raise_top<ROW>(s, fmaxf(s.top[ROW], top)));
+        s.total[ROW] += fade * other[(WIDTH / 2 + 2 + ROW) * THREADS];
+        FOR_UNROLLED (i, WIDTH / 4)
+            s.sums[i / 2][2 * ROW + i % 2] += fade * other[(i / 2 * 4 + 2 * ROW + i % 2) * THREADS];
+    }
+
+    /* The first of the warps that shared some queries' keys takes in what the others found. */
+    DEVICE void join_key_warps(state &s, bool is_first) {
+        float *own = (float *)dynamic_shared_memory() + threadIdx.x;
+        FOR_UNROLLED (i, WIDTH / 2)
+            own[i * THREADS] = s.sums[i / 4][i % 4];
+        FOR_UNROLLED (i, 4)
+            own[(WIDTH / 2 + i) * THREADS] = i < 2 ? s.top[i] : s.total[i - 2];
+        __syncthreads();
+        NOT_UNROLLED
+        for (int warp = 1; is_first && warp < TILES; warp++) {
+            add_state<0>(s, own + warp * WARP);
+            add_state<1>(s, own + warp * WARP);
         }
     }
 
     template <int ROW>
     DEVICE void store_row(const state &s, const attention_args &a, head_place h, uint32_t query) {
-        float total = across_warp<false, 4>(s.total[ROW]);
+        float total = across_warp<false, 4>(s.total[ROW]), factor = 1 / total;
+        bool is_zero = gives_zeros(a, total);
         FOR_UNROLLED (part, WIDTH / 8) {
             uint32_t column = part * 8 + threadIdx.x % 4 * 2;
-            const float x[2] = {weighted_mean(a, s.sums[part][2 * ROW], total),
-                                weighted_mean(a, s.sums[part][2 * ROW + 1], total)};
+            const float x[2] = {is_zero ? 0 : s.sums[part][2 * ROW] * factor,
+                                is_zero ? 0 : s.sums[part][2 * ROW + 1] * factor};
             if (query + 8 * ROW < a.queries && column < a.width)
                 store_as<T>(a.y.data, row_of(a.y, h.batch, h.head, query + 8 * ROW) + column, x);
         }
@@ -283,54 +307,51 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
         return across_warp<true>(found) != 0;
     }
 
+    DEVICE uint32_t keys_seen(const attention_args &a, uint32_t queries_end) {
+        return a.causal ? smaller(a.keys, queries_end) : a.keys;
+    }
+
     DEVICE void run(const attention_args &a) {
-        __shared__ tile keys, values;
-        uint32_t tiles = (a.queries + TILE_QUERIES - 1) / TILE_QUERIES,
-                 start = blockIdx.x % tiles * TILE_QUERIES,
-                 query = start + threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4,
-                 end = a.causal ? smaller<uint32_t>(a.keys, start + TILE_QUERIES) : a.keys;
-        head_place h = place_of(a, blockIdx.x / tiles);
-        state s = {};
-        s.top[0] = s.top[1] = -INFINITY;
-        load_queries(s, a, h, query);
-        for (uint32_t first = 0; first < end; first += KEYS) {
-            load_tile(keys, a, a.k, h, first, a.depth);
-            load_tile(values, a, a.v, h, first, a.width);
+        uint32_t block_queries = ATTENTION_WARPS / a.key_warps * TILE_QUERIES,
+                 blocks = (a.queries + block_queries - 1) / block_queries,
+                 block_start = blockIdx.x % blocks * block_queries, warp = threadIdx.x / WARP,
+                 start = block_start + warp / a.key_warps * TILE_QUERIES,
+                 key_warp = warp % a.key_warps, query = start + threadIdx.x % WARP / 4,
+                 end = start < a.queries ? keys_seen(a, start + TILE_QUERIES) : 0;
+        head_place h = place_of(a, blockIdx.x / blocks);
+        uint4 *keys = dynamic_shared_memory();
+        state s = {{}, {-INFINITY, -INFINITY}};
+        query_words q;
+        wait_for_previous_kernel();
+        load_queries(q, a, h, query);
+        for (uint32_t first = 0; first < keys_seen(a, block_start + block_queries);
+             first += TILES * TILE_KEYS) {
+            copy_tiles(keys, a, a.k, h, first, a.depth);
+            copy_tiles(keys + TILES * TILE_PIECES, a, a.v, h, first, a.width);
+            commit_copies();
+            wait_for_copies<0>();
             __syncthreads();
-            float scores[KEYS / 8][4] = {};
-            multiply_keys(scores, s, keys);
-            weigh<0>(scores, s, a, h, query, first);
-            weigh<1>(scores, s, a, h, query, first);
-            add_values(s, scores, values);
+            NOT_UNROLLED
+            for (uint32_t i = key_warp; i < TILES && first + i * TILE_KEYS < end; i += a.key_warps)
+                attend_tile(s, q, a, h, query, first + i * TILE_KEYS, keys + i * TILE_PIECES);
             __syncthreads();
         }
+        if (a.key_warps > 1)
+            join_key_warps(s, key_warp == 0);
+        if (key_warp)
+            return;
         if (a.causal && warp_has_nan(s))
-            return attend_again(a, h, start + threadIdx.x / WARP * 16);
+            return attend_again(a, h, start);
         store_row<0>(s, a, h, query);
         store_row<1>(s, a, h, query);
     }
 };
-
-typedef float_format<true> float_kind;
-typedef float_format<false> tf32_kind;
-typedef short_format<__half, true> half_kind;
-typedef short_format<__nv_bfloat16, false> bfloat_kind;
-
-#define TILED_KERNEL(kind, width)                                                                  \
-    KERNEL(attend_##kind##_##width, attention_args) {                                              \
-        tiled_attention<kind##_kind, width>::run(a);                                               \
-    }
-#else
-/* The provider does not launch these where they were compiled for an older instruction set. */
-#define TILED_KERNEL(kind, width)                                                                  \
-    KERNEL(attend_##kind##_##width, attention_args) {                                              \
-        __trap();                                                                                  \
-    }
 #endif
 
-#define TILED_KERNELS(kind) TILED_KERNEL(kind, 32) TILED_KERNEL(kind, 64) TILED_KERNEL(kind, 128)
+#define ATTENTION_KERNEL(unused, format, width)                                                    \
+    ENTRY_POINT(attend_##format##_##width, attention_args, ATTENTION_WARPS *WARP, 0) {             \
+        ON_TENSOR_CORES(tiled_attention<format##_format, width>::run(a));                          \
+    }
+#define ATTENTION_KERNELS(unused, format) FOR_EACH_HEAD_WIDTH(ATTENTION_KERNEL, unused, format)
 
-TILED_KERNELS(float)
-TILED_KERNELS(tf32)
-TILED_KERNELS(half)
-TILED_KERNELS(bfloat)
+FOR_EACH_FORMAT(ATTENTION_KERNELS, )

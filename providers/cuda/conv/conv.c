@@ -7,7 +7,7 @@
 
 /* ---- 1x1, as a matrix product ---- */
 
-static bool is_pointwise(const node *n) {
+bool is_pointwise(const node *n) {
     const window_params *p = n->params;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     return !is_depthwise(n) && p->group == 1 && tensor_span(w, 2, w->rank) == 1 &&
@@ -29,6 +29,7 @@ typedef struct {
     conv_problem problem;
     const library_plan *library; /* this and `problem` are cuDNN's */
     size_t padded_bytes;         /* of the input's padded copy, which starts the scratch; or 0 */
+    bool takes_strips;
 } conv_plan;
 
 static linnet_status *prepare_window(call *c, const char *variant) {
@@ -48,14 +49,33 @@ static linnet_status *describe_arguments(const call *c, window_args *a) {
     return epilogue_of(c, &a->then);
 }
 
+/* A strip saves loads, but takes longer than a pixel, which shows if the GPU is not full. */
+static bool suits_strips(const call *c, const window *w) {
+    const window_axis *across = &w->axes[2];
+    size_t threads = tensor_count(c->op.out[0]) / 4 / STRIP_PIXELS;
+    bool fills_gpu = threads >= c->e->gpu->multiprocessors * BLOCK_THREADS;
+    return c->op.out[0]->rank <= 4 && w->channels % 4 == 0 && across->dilation == 1 &&
+           across->stride <= 2 &&
+           (across->kernel == 3 ? fills_gpu : across->kernel == 5 || across->kernel == 7);
+}
+
 static linnet_status *prepare_depthwise(call *c) {
-    return prepare_window(c, "depthwise");
+    TRY(prepare_window(c, "depthwise"));
+    conv_plan *p = c->state;
+    p->takes_strips = suits_strips(c, &p->window);
+    c->variant = p->takes_strips ? "depthwise strips" : c->variant;
+    return NULL;
 }
 
 static linnet_status *launch_depthwise(const call *c) {
     window_args a;
     TRY(describe_arguments(c, &a));
-    return launch_in_fours(c, KERNEL_depthwise, KERNEL_depthwise4, &a);
+    if (!((const conv_plan *)c->state)->takes_strips)
+        return launch_in_fours(c, KERNEL_depthwise, KERNEL_depthwise4, &a);
+    a.out_width = a.axes[2].out.size;
+    a.axes[2].out = divisor_of(divide_up(a.out_width, STRIP_PIXELS));
+    a.count = a.count / 4 / a.out_width * a.axes[2].out.size;
+    return launch_each(c, KERNEL_depthwise_strip, a.count, &a);
 }
 
 const method depthwise_method = {launch_depthwise, prepare_depthwise, .accepts = is_depthwise};

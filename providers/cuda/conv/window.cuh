@@ -29,6 +29,27 @@ template <bool TRANSPOSED> DEVICE int32_t source_of(const slide &s, int32_t posi
     return at < s.in ? at : -1;
 }
 
+DEVICE bool is_three_by_three(const window_args &a) {
+    const slide &d = a.axes[0];
+    return d.in == 1 && d.kernel == 1 && d.out.size == 1 && !d.before && a.axes[1].kernel == 3 &&
+           a.axes[2].kernel == 3;
+}
+
+/* Such a window, written out so that all of its loads are in flight together. */
+template <typename T, int N>
+DEVICE void load_nine(pack<T, N> (&x)[9], const window_args &a, const pixel &p, float padding) {
+    const slide &h = a.axes[1], &w = a.axes[2];
+    FOR_UNROLLED (tap, 9) {
+        int32_t row = source_of<false>(h, p.position[1], tap / 3),
+                column = source_of<false>(w, p.position[2], tap % 3);
+        uint32_t at = ((p.image * h.in + row) * w.in + column) * a.channels + p.channel;
+        FOR_UNROLLED (i, N)
+            narrow(x[tap].at[i], padding);
+        if (row >= 0 && column >= 0)
+            x[tap] = *(const pack<T, N> *)((const T *)a.x + at);
+    }
+}
+
 /* Calls `function` with the first element of each input pixel in the window, and the tap's number.
  */
 template <bool TRANSPOSED, typename F>

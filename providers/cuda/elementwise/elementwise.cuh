@@ -9,7 +9,11 @@ DEVICE float clamp(float x, float low, float high) {
 }
 
 DEVICE float sigmoid(float x) {
-    return 1 / (1 + expf(-x));
+    return __fdividef(1, 1 + expf(-x));
+}
+
+DEVICE float gelu(float x) {
+    return 0.5f * x * (1 + erff(x * 0.70710678f));
 }
 
 DEVICE float activate(const chain_link &f, float x) {
@@ -29,7 +33,7 @@ DEVICE float activate(const chain_link &f, float x) {
     case DO_TANH:
         return tanhf(x);
     case DO_GELU:
-        return 0.5f * x * (1 + erff(x * 0.70710678f));
+        return gelu(x);
     case DO_GELU_TANH:
         return x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x));
     case DO_ERF:
@@ -47,6 +51,28 @@ DEVICE float activate(const chain_link &f, float x) {
     default:
         return x;
     }
+}
+
+RARELY_CALLED float activate_by_call(chain_link f, float x) {
+    return activate(f, x);
+}
+
+/* Only the usual ones are written out for each element, to keep the kernels small. */
+template <int N> DEVICE void activate_each(const chain_link &f, float (&x)[N]) {
+    if (f.operation == DO_COPY)
+        return;
+    if (f.operation == DO_CLAMP)
+        FOR_UNROLLED (i, N)
+            x[i] = clamp(x[i], f.alpha, f.beta);
+    else if (f.operation == DO_GELU)
+        FOR_UNROLLED (i, N)
+            x[i] = gelu(x[i]);
+    else if (f.operation == DO_SWISH)
+        FOR_UNROLLED (i, N)
+            x[i] *= sigmoid(f.alpha * x[i]);
+    else
+        FOR_UNROLLED (i, N)
+            x[i] = activate_by_call(f, x[i]);
 }
 
 DEVICE float softplus(float x) {
@@ -123,8 +149,6 @@ template <typename T> DEVICE T apply_shared(int operation, T x, T y, T z) {
 }
 
 DEVICE float apply_real(const chain_link &f, float x, float y, float z) {
-    if (f.operation < DO_ADD)
-        return activate(f, x);
     switch (f.operation) {
     case DO_DIVIDE:
         return x / y;
@@ -202,6 +226,22 @@ DEVICE void fetch(float (&x)[N], const chain_args &a, const chain_operand &from,
     }
 }
 
+/* The usual links are told apart once for all elements. */
+template <int N>
+DEVICE void apply_to_each(const chain_link &f, float (&y)[N], const float (&x)[3][N]) {
+    if (f.operation < DO_ADD) {
+        FOR_UNROLLED (i, N)
+            y[i] = x[0][i];
+        activate_each(f, y);
+    } else if (f.operation == DO_ADD || f.operation == DO_MULTIPLY) {
+        FOR_UNROLLED (i, N)
+            y[i] = f.operation == DO_ADD ? x[0][i] + x[1][i] : x[0][i] * x[1][i];
+    } else {
+        FOR_UNROLLED (i, N)
+            y[i] = apply_real(f, x[0][i], x[1][i], x[2][i]);
+    }
+}
+
 template <int N> DEVICE void run_real_chain(const chain_args &a) {
     if (thread_number() >= a.count)
         return;
@@ -216,8 +256,7 @@ template <int N> DEVICE void run_real_chain(const chain_args &a) {
             if (f.from[side] != LATEST_RESULT)
                 fetch(x[side], a, a.operands[f.from[side]], first);
         }
-        FOR_UNROLLED (i, N)
-            result[i] = apply_real(f, x[0][i], x[1][i], x[2][i]);
+        apply_to_each(f, result, x);
     }
     if (is_real(a.type))
         store(a.y, a.type, first, result);
@@ -272,8 +311,7 @@ DEVICE void store_finished(void *y, int type, uint32_t at, uint32_t channel, con
         FOR_UNROLLED (i, N)
             x[i] += other[i];
     }
-    FOR_UNROLLED (i, N)
-        x[i] = activate(then.activation, x[i]);
+    activate_each(then.activation, x);
     store(y, type, at, x);
 }
 

@@ -2,6 +2,7 @@
 #include "attention/attention.cuh"
 #include "conv/conv.cuh"
 #include "elementwise/elementwise.cuh"
+#include "matmul/gemm.cuh"
 #include "movement/move.cuh"
 #include "norm/norm.cuh"
 #include "pool/pool.cuh"

@@ -22,6 +22,7 @@
     X(gather, gather_args)                                                                         \
     X(normalize, normalize_args)                                                                   \
     X(normalize4, normalize_args)                                                                  \
+    X(normalize_short, normalize_args)                                                             \
     X(softmax_rows, lane_args)                                                                     \
     X(softmax_columns, lane_args)                                                                  \
     X(find_extreme, lane_args)                                                                     \
@@ -34,14 +35,34 @@
     X(depthwise4, window_args)                                                                     \
     X(convolve, window_args)                                                                       \
     X(spread, window_args)                                                                         \
+    X(depthwise_strip, window_args)                                                                \
+    X(align_channels, align_args)                                                                  \
     X(attend, attention_args)                                                                      \
-    FOR_EACH_WIDTH(X, attend_float)                                                                \
-    FOR_EACH_WIDTH(X, attend_tf32)                                                                 \
-    FOR_EACH_WIDTH(X, attend_half)                                                                 \
-    FOR_EACH_WIDTH(X, attend_bfloat)
-#define FOR_EACH_WIDTH(X, name)                                                                    \
-    X(name##_32, attention_args) X(name##_64, attention_args) X(name##_128, attention_args)
+    FOR_EACH_FORMAT(ATTENTION_NAMES, X)                                                            \
+    FOR_EACH_FORMAT(GEMM_NAMES, X)
 
+/* The kernels from here on use tensor cores and dynamic shared memory. */
+#define FOR_EACH_FORMAT(F, X) F(X, float) F(X, tf32) F(X, half) F(X, bfloat)
+#define FOR_EACH_HEAD_WIDTH(F, X, format) F(X, format, 32) F(X, format, 64) F(X, format, 128)
+/* The parameters of `gemm` in gemm.cuh. */
+#define FOR_EACH_GEMM_TILE(F, X, format)                                                           \
+    F(X, format, 32, 32, 1, 1, 16, 6)                                                              \
+    F(X, format, 64, 32, 2, 1, 16, 4)                                                              \
+    F(X, format, 64, 64, 2, 2, 8, 4)                                                               \
+    F(X, format, 128, 32, 8, 1, 8, 3)                                                              \
+    F(X, format, 128, 64, 4, 2, 8, 3)                                                              \
+    F(X, format, 128, 128, 2, 4, 8, 3)
+
+#define ATTENTION_NAME(X, format, width) X(attend_##format##_##width, attention_args)
+#define ATTENTION_NAMES(X, format) FOR_EACH_HEAD_WIDTH(ATTENTION_NAME, X, format)
+#define GEMM_NAME(X, format, rows, columns, ...) X(gemm_##format##_##rows##x##columns, gemm_args)
+#define GEMM_NAMES(X, format) FOR_EACH_GEMM_TILE(GEMM_NAME, X, format)
+#define FORMAT_NAME(unused, format) FORMAT_##format,
+
+typedef enum { FOR_EACH_FORMAT(FORMAT_NAME, ) } mma_format;
+
+/* Every GPU with those tensor cores gives a block this much. A piece is what a thread copies. */
+enum { MOST_SHARED_BYTES = 96 << 10, PIECE_BYTES = 16 };
 enum { WARP = 32, BLOCK_THREADS = 256, BOX_RANK = 8, TENSOR_ALIGNMENT = 16 };
 
 /* Divides numbers below 2^31 with a product and a shift. */
@@ -240,7 +261,10 @@ typedef struct {
     divisor share, count;
 } row_weights;
 
-/* A block takes one row. */
+enum { SHORT_ROW_QUADS = 4 };
+
+/* A block takes one row. `normalize_short` keeps it in registers, at most SHORT_ROW_QUADS fours to
+ * a thread, and needs a weight for each element of it. */
 typedef struct {
     void *y;
     const void *x;
@@ -289,10 +313,41 @@ typedef struct {
     const void *x, *weights;
     int type, pooling;
     uint32_t count, channels, group_channels, group_filters;
+    uint32_t out_width; /* for strips */
     divisor filters;
     slide axes[3];
     epilogue then;
 } window_args;
+
+/* `depthwise_strip` takes four channels of STRIP_PIXELS adjacent pixels to a thread. Its last
+ * axis's `out` counts strips. */
+enum { STRIP_PIXELS = 4 };
+
+/* ---- Products ---- */
+
+enum { GEMM_SUMS_PADDING = 8 }; /* floats after each row of a tile's sums in shared memory */
+
+/* y [rows, columns] is each window of x times the constant weights [columns, tap, channel]. A
+ * matrix is an image one pixel high. Each tile's sum is shared between `splits` blocks. */
+typedef struct {
+    void *y;
+    const void *x, *weights;
+    float *partial_sums; /* [tile, split, the tile's results] */
+    uint32_t *arrivals;  /* for each tile; 0 between launches */
+    uint32_t rows, columns, pieces, split_steps;
+    divisor column_tiles, splits, pixel_pieces, kernel_width;
+    slide down, across;
+    epilogue then; /* with no scale */
+} gemm_args;
+
+/* [image, channel, pixel] becomes [image, pixel, channel], with zeros to fill each last piece. */
+typedef struct {
+    void *y;
+    const void *x;
+    int type, x_type;
+    uint32_t count, channels;
+    divisor pixel_pieces, pixels;
+} align_args;
 
 /* ---- Attention ---- */
 
@@ -301,14 +356,20 @@ typedef struct {
     int32_t batch, head, position, width; /* strides */
 } head_tensor;
 
-enum { ATTENTION_THREADS = 128, TILE_QUERIES = 64 };
+enum { ATTENTION_WARPS = 4, TILE_QUERIES = 16, TILE_KEYS = 32 };
 
-/* `attend` gives a warp to each query. The others give a block to each TILE_QUERIES of a head, and
- * need rows of adjacent numbers that start at, and are, multiples of 16 bytes. */
+/* The tiles of keys that a block holds at once, and of values, by the pieces in a row. Each row has
+ * one more, so that the threads of a warp meet different banks. */
+#define HELD_KEY_TILES(pieces) ((pieces) > 16 ? 2 : 4)
+
+/* `attend` gives a warp to each query. The others give `key_warps` to each TILE_QUERIES of a head,
+ * and need rows of adjacent numbers that start at, and are, multiples of 16 bytes. */
 typedef struct {
     head_tensor q, k, v, mask, y;
     int type, mask_type, mask_replaces, causal, zero_if_hidden, zero_if_nan;
-    uint32_t count; /* of queries, in all heads */
+    int mask_is_aligned; /* each row is adjacent numbers, from a multiple of 8 */
+    uint32_t key_warps;  /* 1, or HELD_KEY_TILES */
+    uint32_t count;      /* of queries, in all heads */
     uint32_t heads, heads_per_key, queries, keys, depth, width;
     float scale;
 } attention_args;

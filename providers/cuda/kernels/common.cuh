@@ -14,6 +14,16 @@
 #endif
 
 #define FOR_UNROLLED(i, count) _Pragma("unroll") for (int i = 0; i < (count); i++)
+#define NOT_UNROLLED _Pragma("unroll 1")
+
+/* One that has nothing to do before the previous kernel has finished. */
+#define KERNEL(name, args_type)                                                                    \
+    DEVICE void name##_body(const args_type &a);                                                   \
+    ENTRY_POINT(name, args_type, BLOCK_THREADS, 0) {                                               \
+        wait_for_previous_kernel();                                                                \
+        name##_body(a);                                                                            \
+    }                                                                                              \
+    DEVICE void name##_body(const args_type &a)
 
 template <typename T, int N> struct alignas(sizeof(T) * N) pack { T at[N]; };
 
@@ -84,6 +94,26 @@ template <typename T, int N> DEVICE void store_as(void *data, int64_t at, const 
 
 DEVICE bool is_real(int type) {
     return type == LINNET_FLOAT32 || type == LINNET_FLOAT16 || type == LINNET_BFLOAT16;
+}
+
+DEVICE int type_of(float) {
+    return LINNET_FLOAT32;
+}
+DEVICE int type_of(__half) {
+    return LINNET_FLOAT16;
+}
+DEVICE int type_of(__nv_bfloat16) {
+    return LINNET_BFLOAT16;
+}
+
+/* For code with many loads, which a branch at each would keep from being in flight together. */
+template <typename F> DEVICE void with_real_type(int type, F function) {
+    if (type == LINNET_FLOAT32)
+        function(0.0f);
+    else if (type == LINNET_FLOAT16)
+        function(__half());
+    else
+        function(__nv_bfloat16());
 }
 
 /* These take a real type, and an `at` that is a multiple of N. */

@@ -9,6 +9,14 @@
 #include <cuda.h>
 #include <cudnn.h>
 
+/* A build for CUDA 12 must run on drivers that lack them. */
+#define HAS_PROGRAMMATIC_EDGES (CUDA_VERSION >= 13000)
+#if HAS_PROGRAMMATIC_EDGES
+#define FOR_EACH_NEWER_CALL(X) X(cuGraphAddDependencies)
+#else
+#define FOR_EACH_NEWER_CALL(X)
+#endif
+
 /* cuda.h turns many of these names into those of their current versions. */
 #define FOR_EACH_DRIVER_CALL(X)                                                                    \
     X(cuInit)                                                                                      \
@@ -50,14 +58,16 @@
     X(cuModuleUnload)                                                                              \
     X(cuModuleGetFunction)                                                                         \
     X(cuFuncGetAttribute)                                                                          \
-    X(cuLaunchKernel)                                                                              \
+    X(cuFuncSetAttribute)                                                                          \
+    X(cuLaunchKernelEx)                                                                            \
     X(cuGraphCreate)                                                                               \
     X(cuGraphAddKernelNode)                                                                        \
     X(cuGraphAddMemcpyNode)                                                                        \
     X(cuGraphInstantiate)                                                                          \
     X(cuGraphLaunch)                                                                               \
     X(cuGraphDestroy)                                                                              \
-    X(cuGraphExecDestroy)
+    X(cuGraphExecDestroy)                                                                          \
+    FOR_EACH_NEWER_CALL(X)
 
 #define FOR_EACH_BLAS_CALL(X)                                                                      \
     X(cublasLtCreate)                                                                              \

@@ -22,6 +22,15 @@ static bool comes_in_fours(const row_weights *w) {
     return (w->share.size == 1 ? w->count.size : w->share.size) % 4 == 0;
 }
 
+static bool has_one_each(const row_weights *w, size_t size) {
+    return w->data && w->share.size == 1 && w->count.size == size;
+}
+
+static bool is_short_row(const normalize_args *a) {
+    return a->size % 4 == 0 && a->size <= 4 * SHORT_ROW_QUADS * BLOCK_THREADS &&
+           has_one_each(&a->scale, a->size) && (!a->bias.data || has_one_each(&a->bias, a->size));
+}
+
 static linnet_status *launch_normalize(const call *c, size_t size, size_t share) {
     const tensor *x = c->op.in[0];
     normalize_args a = {output_at(c, 0),
@@ -33,7 +42,8 @@ static linnet_status *launch_normalize(const call *c, size_t size, size_t share)
                         weights_at(c, 1, share),
                         weights_at(c, 2, share)};
     bool takes_four = size % 4 == 0 && comes_in_fours(&a.scale) && comes_in_fours(&a.bias);
-    return launch(c, takes_four ? KERNEL_normalize4 : KERNEL_normalize, tensor_count(x) / size,
+    kernel_id general = takes_four ? KERNEL_normalize4 : KERNEL_normalize;
+    return launch(c, is_short_row(&a) ? KERNEL_normalize_short : general, tensor_count(x) / size,
                   threads_for_row(takes_four ? size / 4 : size), &a);
 }
 

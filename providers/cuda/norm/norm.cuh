@@ -60,6 +60,45 @@ KERNEL(normalize4, normalize_args) {
     run_normalize<4>(a);
 }
 
+template <typename T> DEVICE void run_normalize_short(const normalize_args &a) {
+    typedef pack<T, 4> quad;
+    const T *row = (const T *)a.x + blockIdx.x * a.size;
+    quad stored[SHORT_ROW_QUADS], scales[SHORT_ROW_QUADS], biases[SHORT_ROW_QUADS] = {};
+    float x[SHORT_ROW_QUADS][4], first = a.centred ? widen(*row) : 0, sum = 0, squares = 0;
+    auto for_each_quad = [&](auto function) {
+        FOR_UNROLLED (i, SHORT_ROW_QUADS)
+            if (uint32_t at = i * blockDim.x + threadIdx.x; 4 * at < a.size)
+                function(i, at);
+    };
+    for_each_quad([&](int i, uint32_t at) {
+        stored[i] = ((const quad *)row)[at];
+        scales[i] = ((const quad *)a.scale.data)[at];
+        if (a.bias.data)
+            biases[i] = ((const quad *)a.bias.data)[at];
+    });
+    for_each_quad([&](int i, uint32_t) {
+        FOR_UNROLLED (j, 4)
+            sum += x[i][j] = widen(stored[i].at[j]) - first;
+    });
+    float mean = a.centred ? across_block<false>(sum) / (float)a.size : 0;
+    for_each_quad([&](int i, uint32_t) {
+        FOR_UNROLLED (j, 4) {
+            x[i][j] -= mean;
+            squares += x[i][j] * x[i][j];
+        }
+    });
+    float factor = rsqrtf(across_block<false>(squares) / (float)a.size + a.epsilon);
+    for_each_quad([&](int i, uint32_t at) {
+        FOR_UNROLLED (j, 4)
+            x[i][j] = x[i][j] * factor * widen(scales[i].at[j]) + widen(biases[i].at[j]);
+        store_as<T>(a.y, blockIdx.x * a.size + 4 * at, x[i]);
+    });
+}
+
+KERNEL(normalize_short, normalize_args) {
+    with_real_type(a.type, [&](auto zero) { run_normalize_short<decltype(zero)>(a); });
+}
+
 /* A lane has a whole block if `TOGETHER`, and else one thread. */
 template <bool TOGETHER> DEVICE void run_softmax(const lane_args &a, uint32_t lane) {
     uint32_t start = place_in_lane(a, lane, 0), first = TOGETHER ? threadIdx.x : 0,

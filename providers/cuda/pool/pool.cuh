@@ -14,10 +14,22 @@ DEVICE uint32_t padded_taps(const window_args &a, const pixel &p) {
     return count;
 }
 
+template <typename T, int N> DEVICE void take_largest_of_nine(const window_args &a, pixel p) {
+    pack<T, N> x[9];
+    float top[N];
+    load_nine(x, a, p, -INFINITY);
+    FOR_UNROLLED (i, 9 * N)
+        top[i % N] = i < N ? widen(x[0].at[i]) : larger(top[i % N], widen(x[i / N].at[i % N]));
+    store_as<T>(a.y, p.at, top);
+}
+
 template <int N> DEVICE void run_pool(const window_args &a) {
     if (thread_number() >= a.count)
         return;
     pixel p = locate<N>(a);
+    if (a.pooling == POOL_MAX && is_three_by_three(a))
+        return with_real_type(a.type,
+                              [&](auto zero) { take_largest_of_nine<decltype(zero), N>(a, p); });
     float total[N];
     uint32_t taps = 0;
     FOR_UNROLLED (i, N)

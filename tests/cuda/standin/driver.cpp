@@ -47,6 +47,7 @@ struct state {
     CUstream legacy[MOST_DEVICES] = {};
     long calls_to_failure = 0;
     std::set<CUstream> streams;
+    std::map<CUfunction, unsigned> shared_limits;
     pid_t initialiser = 0;
     bool statics_are_gone = false;
 } &all = *new state;
@@ -118,6 +119,8 @@ struct CUevent_st : owned {
 struct CUmod_st : owned {};
 struct CUgraph_st : owned {
     std::vector<std::function<void()>> nodes;
+    size_t edges = 0;
+    std::set<size_t> kernels;
 };
 struct CUgraphExec_st : CUgraph_st {};
 
@@ -198,6 +201,10 @@ CUresult enqueue(CUstream stream, std::function<void()> work) {
 bool is_device_memory(const void *data, size_t size) {
     const allocation *a = allocation_of(data, size);
     return a && !a->is_pinned && a->device == current_device();
+}
+
+bool is_mapped(const void *data) {
+    return allocation_of(data, 1);
 }
 
 void *real_function(const char *variable, const char *name) {
@@ -315,9 +322,11 @@ CUresult cuDeviceGetPCIBusId(char *name, int length, CUdevice device) {
 
 CUresult cuDeviceGetAttribute(int *number, CUdevice_attribute name, CUdevice) {
     ENTER_OR(CUDA_ERROR_UNKNOWN);
-    *number = name == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9
-              : name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT   ? 132
-                                                                   : 0;
+    std::map<CUdevice_attribute, long> known = {
+        {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+        {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, setting("STANDIN_MULTIPROCESSORS", 132)},
+        {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, 2}};
+    *number = (int)known[name];
     return CUDA_SUCCESS;
 }
 
@@ -567,23 +576,23 @@ CUresult cuFuncGetAttribute(int *number, CUfunction_attribute name, CUfunction f
     return CUDA_SUCCESS;
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute name, int number) {
+    ENTER;
+    REQUIRE(function && name == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+    all.shared_limits[function] = (unsigned)number;
+    return CUDA_SUCCESS;
+}
+
 static std::function<void()> kernel_work(const CUDA_KERNEL_NODE_PARAMS &p) {
     const kernel *k = (const kernel *)p.func;
-    unsigned blocks = p.gridDimX, threads = p.blockDimX;
-    REQUIRE(k && k->args_size <= 4096 && !p.extra && !p.sharedMemBytes && !p.kern && !p.ctx);
+    unsigned blocks = p.gridDimX, threads = p.blockDimX, bytes = p.sharedMemBytes;
+    REQUIRE(k && k->args_size <= 4096 && !p.extra && !p.kern && !p.ctx);
+    REQUIRE(bytes <= 48 << 10 || bytes <= all.shared_limits[p.func]);
     REQUIRE(blocks > 0 && blocks <= INT32_MAX);
     REQUIRE(p.gridDimY * p.gridDimZ * p.blockDimY * p.blockDimZ == 1);
     std::vector<char> args((char *)p.kernelParams[0], (char *)p.kernelParams[0] + k->args_size);
     all.counts[k->name]++;
-    return [=] { run_grid(*k, args.data(), blocks, threads); };
-}
-
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned grid_y, unsigned grid_z,
-                        unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                        CUstream stream, void **parameters, void **extra) {
-    ENTER_OR(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-    return enqueue(stream, kernel_work({function, blocks, grid_y, grid_z, threads, block_y, block_z,
-                                        shared_bytes, parameters, extra}));
+    return [=] { run_grid(*k, args.data(), blocks, threads, bytes); };
 }
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
@@ -597,7 +606,8 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
 static CUresult add_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *before, size_t count,
                          std::function<void()> work) {
     size_t latest = use(graph).nodes.size();
-    REQUIRE(latest ? count == 1 && (size_t)*before == latest : !count);
+    REQUIRE(!count || (count == 1 && latest && (size_t)*before == latest));
+    graph->edges += count;
     graph->nodes.push_back(std::move(work));
     *node = (CUgraphNode)(latest + 1);
     return CUDA_SUCCESS;
@@ -606,7 +616,40 @@ static CUresult add_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *be
 CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS *p) {
     ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    use(graph).kernels.insert(graph->nodes.size() + 1);
     return add_node(node, graph, before, count, kernel_work(*p));
+}
+
+/* Only kernels that can wait for the one before may start early. */
+static void note_early_start() {
+    REQUIRE(setting("STANDIN_PTX", 90) >= 90);
+    all.counts["early starts"]++;
+}
+
+#if CUDA_VERSION >= 13000
+CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                const CUgraphEdgeData *how, size_t count) {
+    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(count == 1 && (size_t)*to == use(graph).nodes.size() &&
+            (size_t)*from + 1 == (size_t)*to);
+    REQUIRE(how->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+    REQUIRE(graph->kernels.count((size_t)*from) && graph->kernels.count((size_t)*to));
+    note_early_start();
+    graph->edges++;
+    return CUDA_SUCCESS;
+}
+#endif
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters,
+                          void **extra) {
+    ENTER_OR(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+    for (unsigned i = 0; i < c->numAttrs; i++) {
+        REQUIRE(c->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+        note_early_start();
+    }
+    return enqueue(c->hStream,
+                   kernel_work({function, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX,
+                                c->blockDimY, c->blockDimZ, c->sharedMemBytes, parameters, extra}));
 }
 
 CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before,
@@ -653,6 +696,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 
 CUresult cuGraphInstantiate(CUgraphExec *ready, CUgraph graph, unsigned long long) {
     ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(use(graph).kernels.empty() || graph->edges + 1 == graph->nodes.size());
     *ready = keep(new CUgraphExec_st);
     (*ready)->nodes = use(graph).nodes;
     return CUDA_SUCCESS;

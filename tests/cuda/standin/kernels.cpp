@@ -12,10 +12,13 @@
 #define __shared__ static
 #define DEVICE static inline
 #define RARELY_CALLED static
-#define KERNEL(name, args_type) static void linnet_##name(const args_type &a)
+#define ENTRY_POINT(name, args_type, threads, blocks) static void linnet_##name(const args_type &a)
 #define HAS_MATRIX_INSTRUCTIONS 1
 #define __syncthreads wait_for_block
 #define fast_exp expf
+#define rsqrtf(x) (1 / sqrtf(x))
+#define __fdividef(x, y) ((float)(x) / (y))
+#define __ldcg(at) (*(at))
 
 template <typename TO, typename FROM> static TO same_bits(FROM x) {
     TO y;
@@ -41,30 +44,69 @@ static uint32_t round_to_tf32(float x) {
     return std::isnan(x) ? 0x7fffe000 : (bits + 0x1000) & ~0x1fffu;
 }
 
-static float number_in(uint32_t word, element_type type, int index) {
-    word = type == FLOAT ? word & ~0x1fffu : word;
-    return read_element(&word, type, index);
+/* Gives a thread's words as numbers, each in a word. */
+template <element_type TYPE> static void unpack(uint32_t *to, const uint32_t *words, int count) {
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < (TYPE == FLOAT ? 1 : 2); j++) {
+            uint32_t word = TYPE == FLOAT ? words[i] & ~0x1fffu : words[i];
+            to[2 * i + j] = same_bits<uint32_t>(read_element(&word, TYPE, j));
+        }
 }
 
 /* mma.m16n8k8 and m16n8k16, by the tables of the PTX manual's "Matrix Fragments" sections. */
 template <element_type TYPE>
 static void multiply_fragments(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-    const uint32_t own[] = {a[0], a[1], a[2], a[3], b[0], b[1]};
-    const lane_words *all = share_in_warp(own, 6);
-    const int lane = threadIdx.x % 32, each = TYPE == FLOAT ? 1 : 2;
+    lane_words own = {};
+    unpack<TYPE>(own, a, 4);
+    unpack<TYPE>(own + 8, b, 2);
+    const auto *all = (const float(*)[12])share_in_warp(own, 12);
+    const int lane = threadIdx.x % 32;
     for (int i = 0; i < 4; i++) {
-        int row = lane / 4 + i / 2 * 8, column = lane % 4 * 2 + i % 2;
-        for (int k = 0; k < 8 * each; k++) {
-            int in_group = k / each % 4, half = k / each / 4;
-            c[i] += number_in(all[row % 8 * 4 + in_group][row / 8 + 2 * half], TYPE, k % each) *
-                    number_in(all[column * 4 + in_group][4 + half], TYPE, k % each);
-        }
+        const float(*row)[12] = all + lane / 4 * 4,
+              (*column)[12] = all + (lane % 4 * 2 + i % 2) * 4;
+        for (int half = 0; half < 2; half++)
+            for (int t = 0; t < 4; t++)
+                for (int j = 0; j < (TYPE == FLOAT ? 1 : 2); j++)
+                    c[i] += row[t][2 * (i / 2 + 2 * half) + j] * column[t][8 + 2 * half + j];
     }
 }
 
 #define multiply_tf32 multiply_fragments<FLOAT>
 #define multiply_half multiply_fragments<HALF>
 #define multiply_bfloat multiply_fragments<BFLOAT>
+
+static uint4 *dynamic_shared_memory() {
+    return (uint4 *)shared_memory;
+}
+
+/* It must be memory, though nothing is read. */
+static void prefetch_to_l2(const void *data) {
+    REQUIRE(is_mapped(data));
+}
+
+static bool arrive(uint32_t *counter, uint32_t count) {
+    *counter = (*counter + 1) % count;
+    return !*counter;
+}
+
+/* ldmatrix with .x4. */
+template <bool TRANSPOSED> static void load_four_matrices(uint32_t (&x)[4], const uint4 *row) {
+    const lane_words *all = share_in_warp(&row->x, 4);
+    const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+    REQUIRE((uintptr_t)row % 16 == 0);
+    for (int i = 0; i < 4; i++) {
+        const uint16_t *first = (const uint16_t *)all[8 * i + 2 * t],
+                       *second = (const uint16_t *)all[8 * i + 2 * t + 1];
+        x[i] = TRANSPOSED ? first[g] | (uint32_t)second[g] << 16 : all[8 * i + g][t];
+    }
+}
+
+#define load_matrices load_four_matrices<false>
+#define load_transposed_matrices load_four_matrices<true>
+
+template <int PENDING> static void wait_for_copies() {
+    finish_copies(PENDING);
+}
 
 #include "kernels/all.cu"
 

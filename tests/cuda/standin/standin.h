@@ -6,6 +6,7 @@
  *
  * These variables are read at each use:
  *   STANDIN_VERSION, STANDIN_DEVICES, STANDIN_PTX   what the driver says it has
+ *   STANDIN_MULTIPROCESSORS                         likewise
  *   STANDIN_DEVICE_BYTES, STANDIN_PINNED_BYTES      limits on memory
  *   STANDIN_NEIGHBOUR_WAITS                         1: another thread waits for the device during
  *                                                   every capture
@@ -58,6 +59,7 @@ int current_device();
 bool is_capturing(CUstream stream);
 CUresult enqueue(CUstream stream, std::function<void()> work);
 bool is_device_memory(const void *data, size_t size);
+bool is_mapped(const void *data);
 /* A function of the real library that `variable` names, or null. */
 void *real_function(const char *variable, const char *name);
 #define REAL(variable, name) ((decltype(&name))real_function(variable, #name))
@@ -71,7 +73,8 @@ struct kernel {
 };
 
 const kernel *find_kernel(const char *name);
-void run_grid(const kernel &k, const void *args, unsigned blocks, unsigned threads);
+void run_grid(const kernel &k, const void *args, unsigned blocks, unsigned threads,
+              unsigned shared_bytes);
 
 /* The numbers are linnet_type's. */
 enum element_type { FLOAT = 1, HALF = 10, BFLOAT = 16 };
