@@ -81,7 +81,10 @@ enum { ELEMENTS_PER_TASK = 1 << 14, PRODUCTS_PER_TASK = 1 << 17 };
 static inline size_t long_task_count(const team *threads, size_t items, size_t work, size_t grain) {
     if (threads->size == 1 || work < 2 * grain)
         return 1;
-    return min_size(items, min_size(4 * threads->size, round_up(work / grain, threads->size)));
+    size_t grains = work / grain;
+    if (grains > threads->size)
+        grains = min_size(4 * threads->size, round_up(grains, threads->size));
+    return min_size(items, grains);
 }
 
 /* The same, with enough tasks that a stop can wait for the end of one. */

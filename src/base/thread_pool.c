@@ -14,136 +14,181 @@
 
 /* Longer than most serial steps inside a run, and far shorter than a time slice. */
 static const double SPIN_SECONDS = 500e-6;
+/* After the last run. About what a wake-up costs, which a run that follows at once is spared. */
+static const double LINGER_SECONDS = 50e-6;
 
-/* The job word: a serial number, whether workers may join, and how many have. The caller waits only
- * for those that joined, so a worker that is asleep or descheduled delays nobody. */
-#define JOB_JOINED ((uint64_t)0xffff)
-#define JOB_OPEN ((uint64_t)1 << 16)
-#define JOB_SERIAL ((uint64_t)1 << 17)
+enum {
+    MASK_BITS = 64,
+    MASK_WORDS = MAX_THREADS / MASK_BITS,
+    /* Each thread of a job wakes this many more, so that none makes many system calls. */
+    WAKE_FAN_OUT = 4,
+    /* A worker leaves after finding this many shares spent. Only the caller looks at them all. */
+    MOST_SPENT_SHARES = 8
+};
 
 /* Each thread starts on its own share, which keeps its data in its cache from step to step. */
 typedef struct {
     alignas(CACHE_LINE) atomic_size_t next;
     size_t end;
-    thread_pool *pool;
-    os_thread thread;
-    void *own_thread; /* in its place, if the user started it */
-} thread_slot;
+} share;
 
-struct linnet_workers {
-    alignas(CACHE_LINE) _Atomic uint64_t job;
+/* One team_run. The caller has seat 0, and the workers that it borrowed have the others. */
+typedef struct {
+    share callers_share;
     task_function *function;
     void *context;
     stop_scope *stop;
-    size_t job_slots;
     uint64_t float_mode;
+    size_t seats;
+    uint8_t workers[MAX_THREADS]; /* by seat */
+} job;
 
-    alignas(CACHE_LINE) atomic_bool taken;
-    os_mutex workers_lock; /* held while reservations start or end workers */
-    alignas(CACHE_LINE) atomic_size_t running_teams, sleepers;
-    atomic_size_t wanted_slots; /* by the latest job; the other workers stay asleep */
-    atomic_bool stopping;
+/* The caller takes back an offer that nobody accepted, so a worker that is asleep or descheduled
+ * delays nobody. */
+typedef enum { IDLE, OFFERED, WORKING } worker_state;
+
+typedef struct {
+    share share;
+    alignas(CACHE_LINE) atomic_int state;
+    job *job;
+    size_t seat;
+    alignas(CACHE_LINE) atomic_bool is_asleep;
     os_mutex lock;
     os_condition wake;
-    size_t started;           /* slots with a thread; the first is the caller's */
+    thread_pool *pool;
+    os_thread thread;
+    void *own_thread; /* in its place, if the user started it */
+} worker;
+
+struct linnet_workers {
+    alignas(CACHE_LINE) _Atomic uint64_t unborrowed[MASK_WORDS]; /* a bit for each worker */
+    alignas(CACHE_LINE) atomic_size_t running_teams;
+    atomic_bool stopping;
+    atomic_size_t started;    /* one more than the workers, since number 0 stands for a caller */
     atomic_size_t lost_slots; /* that were started before a fork */
+    os_mutex workers_lock;    /* held while reservations start or end workers */
+    os_mutex starting_lock;
     fork_entry forks;
     size_t reservations;
+    atomic_size_t cores; /* 0 until two teams have met */
     ref_count references;
     linnet_worker_options options; /* which own their affinities */
-    thread_slot slots[MAX_THREADS];
+    worker workers[MAX_THREADS];
 };
 
-static void take_tasks(thread_pool *pool, size_t thread) {
-    for (size_t i = 0; i < pool->job_slots; i++) {
-        thread_slot *s = &pool->slots[(thread + i) % pool->job_slots];
-        while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
-            if (pool->stop && stop_due_in(pool->stop))
-                return;
-            size_t task = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);
-            if (task < s->end)
-                pool->function(pool->context, task, thread);
-        }
+_Static_assert(MAX_THREADS <= UINT8_MAX + 1, "a job numbers its workers in bytes");
+
+/* ---- What the caller and the workers both do ---- */
+
+static worker *worker_at(thread_pool *pool, const job *j, size_t seat) {
+    return &pool->workers[j->workers[seat]];
+}
+
+static share *share_at(thread_pool *pool, job *j, size_t seat) {
+    return seat ? &worker_at(pool, j, seat)->share : &j->callers_share;
+}
+
+/* False if it was spent already. */
+static bool take_share(const job *j, share *s, size_t seat) {
+    bool took_any = false;
+    while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end &&
+           !(j->stop && stop_due_in(j->stop))) {
+        size_t task = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed);
+        if (task < s->end)
+            j->function(j->context, task, seat);
+        took_any = true;
     }
+    return took_any;
 }
 
-static bool is_new_job(uint64_t job, uint64_t last_serial) {
-    return (job & JOB_OPEN) && job / JOB_SERIAL != last_serial;
+static void take_tasks(thread_pool *pool, job *j, size_t seat) {
+    for (size_t i = 0, spent = 0; i < j->seats && (!seat || spent < MOST_SPENT_SHARES); i++)
+        spent += !take_share(j, share_at(pool, j, (seat + i) % j->seats), seat);
 }
 
-static bool has_job(thread_pool *pool, size_t thread, uint64_t last_serial) {
-    return is_new_job(atomic_load(&pool->job), last_serial) &&
-           thread < atomic_load(&pool->wanted_slots);
+static void wake(worker *w) {
+    if (!atomic_load(&w->is_asleep) || !atomic_exchange(&w->is_asleep, false))
+        return;
+    os_mutex_lock(&w->lock);
+    os_mutex_unlock(&w->lock);
+    os_condition_signal(&w->wake);
 }
 
-static bool spin_for_job(thread_pool *pool, size_t thread, uint64_t last_serial) {
-    if (pool->options.spin_seconds < 0)
-        return false;
-    double deadline = os_seconds() + pool->options.spin_seconds;
-    for (unsigned spins = 1; atomic_load(&pool->running_teams); spins++) {
-        if (has_job(pool, thread, last_serial))
+static void wake_next_seats(thread_pool *pool, const job *j, size_t seat) {
+    size_t first = WAKE_FAN_OUT * seat + 1;
+    for (size_t next = first; next < min_size(first + WAKE_FAN_OUT, j->seats); next++)
+        wake(worker_at(pool, j, next));
+}
+
+/* ---- A worker ---- */
+
+static bool is_wanted(const worker *w) {
+    return atomic_load(&w->state) == OFFERED || atomic_load(&w->pool->stopping);
+}
+
+static bool spin_until_wanted(const worker *w) {
+    double most = w->pool->options.spin_seconds, start = os_seconds(), latest_run = start;
+    for (unsigned spins = 1; most > 0; spins++) {
+        if (is_wanted(w))
             return true;
-        if (spins % 64 == 0 && os_seconds() > deadline)
-            break;
         processor_pause();
+        if (spins % 32)
+            continue;
+        double now = os_seconds();
+        if (atomic_load_explicit(&w->pool->running_teams, memory_order_relaxed))
+            latest_run = now;
+        if (now > start + most || now > latest_run + LINGER_SECONDS)
+            break;
     }
     return false;
 }
 
-static void sleep_once(thread_pool *pool, size_t thread, uint64_t last_serial) {
-    os_mutex_lock(&pool->lock);
-    atomic_fetch_add(&pool->sleepers, 1);
-    if (!atomic_load(&pool->stopping) && !has_job(pool, thread, last_serial))
-        os_condition_wait(&pool->wake, &pool->lock);
-    atomic_fetch_sub(&pool->sleepers, 1);
-    os_mutex_unlock(&pool->lock);
+static void sleep_once(worker *w) {
+    os_mutex_lock(&w->lock);
+    atomic_store(&w->is_asleep, true);
+    if (!is_wanted(w))
+        os_condition_wait(&w->wake, &w->lock);
+    atomic_store(&w->is_asleep, false);
+    os_mutex_unlock(&w->lock);
 }
 
 static void *work(void *argument) {
-    thread_slot *own = argument;
-    thread_pool *pool = own->pool;
-    size_t thread = (size_t)(own - pool->slots);
-    if (thread <= pool->options.affinity_count)
-        os_pin_thread(pool->options.affinities[thread - 1].words, sizeof(linnet_affinity));
-    for (uint64_t last_serial = 0; !atomic_load(&pool->stopping);) {
-        if (thread >= atomic_load(&pool->wanted_slots) || !spin_for_job(pool, thread, last_serial))
-            sleep_once(pool, thread, last_serial);
-        uint64_t job = atomic_load(&pool->job);
-        if (!is_new_job(job, last_serial) ||
-            !atomic_compare_exchange_weak(&pool->job, &job, job + 1))
+    worker *w = argument;
+    thread_pool *pool = w->pool;
+    size_t number = (size_t)(w - pool->workers);
+    if (number <= pool->options.affinity_count)
+        os_pin_thread(pool->options.affinities[number - 1].words, sizeof(linnet_affinity));
+    while (!atomic_load(&pool->stopping)) {
+        if (!spin_until_wanted(w))
+            sleep_once(w);
+        if (!atomic_compare_exchange_strong(&w->state, &(int){OFFERED}, WORKING))
             continue;
-        last_serial = job / JOB_SERIAL;
-        stop_adopt(pool->stop);
-        if (float_mode_get() != pool->float_mode)
-            float_mode_set(pool->float_mode);
-        if (thread < pool->job_slots)
-            take_tasks(pool, thread);
-        atomic_fetch_sub(&pool->job, 1);
+        wake_next_seats(pool, w->job, w->seat);
+        stop_adopt(w->job->stop);
+        if (float_mode_get() != w->job->float_mode)
+            float_mode_set(w->job->float_mode);
+        take_tasks(pool, w->job, w->seat);
+        atomic_store_explicit(&w->state, IDLE, memory_order_release);
     }
     return NULL;
 }
 
-static void wake_workers(thread_pool *pool) {
-    os_mutex_lock(&pool->lock);
-    os_mutex_unlock(&pool->lock);
-    os_condition_broadcast(&pool->wake);
-}
+/* ---- The pool ---- */
 
 static void reset_without_threads(void *context) {
     thread_pool *pool = context;
     size_t lost = max_size(pool->started, atomic_load(&pool->lost_slots));
     memset(pool, 0, offsetof(thread_pool, forks));
     atomic_init(&pool->lost_slots, lost);
-    os_mutex_init(&pool->lock);
+    atomic_init(&pool->started, 1);
+    os_mutex_init(&pool->starting_lock);
     os_mutex_init(&pool->workers_lock);
-    os_condition_init(&pool->wake);
-    pool->started = 1;
 }
 
 linnet_status *thread_pool_create(thread_pool **out) {
     thread_pool *pool = *out = aligned_alloc(CACHE_LINE, sizeof *pool);
     NEED(pool);
-    reset_without_threads(memset(pool, 0, sizeof *pool));
+    reset_without_threads(memset(pool, 0, offsetof(thread_pool, workers)));
     atomic_init(&pool->references, 1);
     pool->options.spin_seconds = SPIN_SECONDS;
     fork_entry_add(&pool->forks, reset_without_threads, pool);
@@ -180,39 +225,59 @@ thread_pool *thread_pool_retain(thread_pool *pool) {
     return pool;
 }
 
-static void work_for_user(void *slot) {
-    work(slot);
+static void work_for_user(void *w) {
+    work(w);
 }
 
-static bool start_worker(thread_pool *pool, thread_slot *s) {
-    s->pool = pool;
+static bool start_thread(thread_pool *pool, worker *w) {
     if (pool->options.start)
-        return (s->own_thread = pool->options.start(pool->options.context, work_for_user, s));
-    if (!os_start_thread(&s->thread, work, s))
+        return (w->own_thread = pool->options.start(pool->options.context, work_for_user, w));
+    if (!os_start_thread(&w->thread, work, w))
         return false;
     /* Migrating would undo the affinity that the worker is setting. */
     if (pool->started > pool->options.affinity_count)
-        os_migrate_thread(s->thread);
+        os_migrate_thread(w->thread);
+    return true;
+}
+
+static void destroy_worker(worker *w) {
+    os_condition_destroy(&w->wake);
+    os_mutex_destroy(&w->lock);
+}
+
+static bool start_worker(thread_pool *pool, size_t number) {
+    worker *w = memset(&pool->workers[number], 0, sizeof *w);
+    w->pool = pool;
+    os_mutex_init(&w->lock);
+    os_condition_init(&w->wake);
+    if (!start_thread(pool, w)) {
+        destroy_worker(w);
+        return false;
+    }
+    atomic_fetch_or(&pool->unborrowed[number / MASK_BITS], (uint64_t)1 << number % MASK_BITS);
     return true;
 }
 
 static void start_workers(thread_pool *pool, size_t size) {
-    os_mutex_lock(&pool->lock);
-    while (pool->started < min_size(size, MAX_THREADS) &&
-           start_worker(pool, &pool->slots[pool->started]))
+    os_mutex_lock(&pool->starting_lock);
+    while (pool->started < min_size(size, MAX_THREADS) && start_worker(pool, pool->started))
         pool->started++;
-    os_mutex_unlock(&pool->lock);
+    os_mutex_unlock(&pool->starting_lock);
 }
 
 static void end_workers(thread_pool *pool) {
     atomic_store(&pool->stopping, true);
-    wake_workers(pool);
+    for (size_t i = 0; i < MASK_WORDS; i++)
+        atomic_store(&pool->unborrowed[i], 0);
+    for (size_t i = 1; i < pool->started; i++)
+        wake(&pool->workers[i]);
     for (; pool->started > 1; pool->started--) {
-        const thread_slot *s = &pool->slots[pool->started - 1];
-        if (s->own_thread)
-            pool->options.join(pool->options.context, s->own_thread);
+        worker *w = &pool->workers[pool->started - 1];
+        if (w->own_thread)
+            pool->options.join(pool->options.context, w->own_thread);
         else
-            os_join_thread(s->thread);
+            os_join_thread(w->thread);
+        destroy_worker(w);
     }
     atomic_store(&pool->stopping, false);
     atomic_store(&pool->lost_slots, 0);
@@ -238,62 +303,119 @@ void linnet_workers_release(thread_pool *pool) {
     fork_entry_remove(&pool->forks);
     end_workers(pool);
     os_mutex_destroy(&pool->workers_lock);
-    os_condition_destroy(&pool->wake);
-    os_mutex_destroy(&pool->lock);
+    os_mutex_destroy(&pool->starting_lock);
     free((void *)pool->options.affinities);
     free(pool);
 }
 
-static void open_job(team *t, size_t tasks, task_function *function, void *context) {
-    thread_pool *pool = t->pool;
+/* ---- A caller ---- */
+
+/* A team inside another, such as a custom operator's, is not one more caller. */
+static _Thread_local const thread_pool *counted_in;
+
+/* Callers count as threads, and divide the cores between them. */
+static size_t fair_seats(thread_pool *pool, team *t) {
     if (atomic_load_explicit(&pool->lost_slots, memory_order_relaxed))
         start_workers(pool, atomic_exchange(&pool->lost_slots, 0));
-    if (!t->woke_workers)
+    if (!t->is_running && counted_in != pool) {
+        counted_in = pool;
+        t->is_running = true;
         atomic_fetch_add(&pool->running_teams, 1);
-    t->woke_workers = true;
-    if (atomic_load(&pool->wanted_slots) != t->size)
-        atomic_store(&pool->wanted_slots, t->size);
-    pool->function = function;
-    pool->context = context;
-    pool->stop = stop_current();
-    pool->job_slots = t->size;
-    pool->float_mode = float_mode_get();
-    for (size_t i = 0; i < t->size; i++) {
-        range share = share_of(tasks, t->size, i);
-        atomic_store_explicit(&pool->slots[i].next, share.begin, memory_order_relaxed);
-        pool->slots[i].end = share.end;
     }
-    atomic_fetch_add(&pool->job, JOB_SERIAL + JOB_OPEN);
-    if (atomic_load(&pool->sleepers))
-        wake_workers(pool);
+    size_t teams = pool->running_teams;
+    if (teams < 2)
+        return t->size;
+    if (!pool->cores)
+        pool->cores = (size_t)os_usable_cores();
+    return min_size(t->size, max_size(pool->started, pool->cores) / teams);
 }
 
-static void close_job(thread_pool *pool) {
-    atomic_fetch_and(&pool->job, ~JOB_OPEN);
-    for (unsigned spins = 1; atomic_load(&pool->job) & JOB_JOINED; spins++) {
-        /* The worker may be waiting to be scheduled on this core. */
+/* The lowest numbers first, so that a lone caller has the same worker in each seat every time. */
+static void borrow_workers(thread_pool *pool, job *j, size_t seats) {
+    j->seats = 1;
+    for (size_t word = 0; word < MASK_WORDS && j->seats < seats; word++) {
+        uint64_t wanted = 0, spare = atomic_load(&pool->unborrowed[word]);
+        for (size_t i = j->seats; spare && i < seats; i++, spare &= spare - 1)
+            wanted |= spare & -spare;
+        uint64_t won = wanted ? atomic_fetch_and(&pool->unborrowed[word], ~wanted) & wanted : 0;
+        for (; won; won &= won - 1)
+            j->workers[j->seats++] = (uint8_t)(word * MASK_BITS + (size_t)__builtin_ctzll(won));
+    }
+}
+
+static void return_workers(thread_pool *pool, const job *j) {
+    uint64_t bits[MASK_WORDS] = {0};
+    for (size_t seat = 1; seat < j->seats; seat++)
+        bits[j->workers[seat] / MASK_BITS] |= (uint64_t)1 << j->workers[seat] % MASK_BITS;
+    for (size_t word = 0; word < MASK_WORDS; word++)
+        if (bits[word])
+            atomic_fetch_or(&pool->unborrowed[word], bits[word]);
+}
+
+/* The last seats come first, so that each has its offer before another can wake it. */
+static void offer_job(thread_pool *pool, job *j, size_t tasks) {
+    for (size_t seat = 0; seat < j->seats; seat++) {
+        range own = share_of(tasks, j->seats, seat);
+        share *s = share_at(pool, j, seat);
+        atomic_store_explicit(&s->next, own.begin, memory_order_relaxed);
+        s->end = own.end;
+    }
+    for (size_t seat = j->seats - 1; seat; seat--) {
+        worker *w = worker_at(pool, j, seat);
+        w->job = j;
+        w->seat = seat;
+        /* A worker that is about to sleep must see its offer, or be seen to sleep. */
+        if (seat == 1)
+            atomic_store(&w->state, OFFERED);
+        else
+            atomic_store_explicit(&w->state, OFFERED, memory_order_release);
+    }
+    wake_next_seats(pool, j, 0);
+}
+
+static void wait_for_worker(worker *w) {
+    if (atomic_load(&w->state) == OFFERED &&
+        atomic_compare_exchange_strong(&w->state, &(int){OFFERED}, IDLE))
+        return;
+    for (unsigned spins = 1; atomic_load(&w->state) != IDLE; spins++) {
+        /* It may be waiting to be scheduled on this core. */
         if (spins % 1024 == 0)
             os_yield();
         processor_pause();
     }
 }
 
+static bool run_shared(team *t, size_t tasks, task_function *function, void *context) {
+    thread_pool *pool = t->pool;
+    job j;
+    borrow_workers(pool, &j, min_size(tasks, fair_seats(pool, t)));
+    if (j.seats == 1)
+        return false;
+    j.function = function;
+    j.context = context;
+    j.stop = stop_current();
+    j.float_mode = float_mode_get();
+    offer_job(pool, &j, tasks);
+    take_tasks(pool, &j, 0);
+    for (size_t seat = 1; seat < j.seats; seat++)
+        wait_for_worker(worker_at(pool, &j, seat));
+    return_workers(pool, &j);
+    return true;
+}
+
 void team_run(team *t, size_t tasks, task_function *function, void *context) {
-    if (t->size < 2 || tasks < 2 || atomic_exchange(&t->pool->taken, true)) {
-        for (size_t task = 0; task < tasks && !(task && stop_due()); task++)
-            function(context, task, 0);
+    if (t->size > 1 && tasks > 1 && run_shared(t, tasks, function, context))
         return;
-    }
-    open_job(t, tasks, function, context);
-    take_tasks(t->pool, 0);
-    close_job(t->pool);
-    atomic_store(&t->pool->taken, false);
+    for (size_t task = 0; task < tasks && !(task && stop_due()); task++)
+        function(context, task, 0);
 }
 
 void team_finish(team *t) {
-    if (t->woke_workers)
-        atomic_fetch_sub(&t->pool->running_teams, 1);
-    t->woke_workers = false;
+    if (!t->is_running)
+        return;
+    atomic_fetch_sub(&t->pool->running_teams, 1);
+    counted_in = NULL;
+    t->is_running = false;
 }
 
 void team_create(team *t, size_t size) {

@@ -17,7 +17,7 @@ typedef void task_function(void *context, size_t task, size_t thread);
 typedef struct {
     thread_pool *pool;
     size_t size;
-    bool woke_workers;
+    bool is_running;
 } team;
 
 /* With default options. linnet_workers_release releases it. */
@@ -29,9 +29,9 @@ void thread_pool_reserve(thread_pool *pool, size_t size);
 /* Ends one reservation. The workers end with the last. */
 void thread_pool_release(thread_pool *pool);
 
-/* Returns when all tasks are done. After a stop it waits only for those that have started. While
- * another team is using the pool, the caller runs all tasks itself. Workers take on the caller's
- * floating-point mode. */
+/* Returns when all tasks are done. After a stop it waits only for those that have started. It uses
+ * no more threads than tasks, and teams that run at once divide the workers between them. Workers
+ * take on the caller's floating-point mode. */
 void team_run(team *t, size_t tasks, task_function *function, void *context);
 /* Lets the workers sleep. Between a team's first team_run and this call they spin briefly. */
 void team_finish(team *t);

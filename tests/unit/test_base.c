@@ -85,12 +85,12 @@ static void cgroup_quotas_are_read(void **state) {
     (void)state;
 }
 
-enum { TASKS = 37, ROUNDS = 3000, CALLERS = 3 };
+enum { TASKS = 137, ROUNDS = 1000, CALLERS = 3, MANY_THREADS = 70 };
 
 typedef struct {
     team threads;
     int done[TASKS];
-    atomic_int busy[CALLERS + 1], clashes;
+    atomic_int busy[MANY_THREADS], clashes;
 } caller;
 
 static void count_task(void *context, size_t task, size_t thread) {
@@ -113,8 +113,8 @@ static void *call_often(void *context) {
 static void teams_share_a_pool(void **state) {
     thread_pool *pool;
     assert_ok(thread_pool_create(&pool));
-    thread_pool_reserve(pool, CALLERS + 1);
-    caller callers[CALLERS] = {{{pool, 2}}, {{pool, 3}}, {{pool, 4}}};
+    thread_pool_reserve(pool, MANY_THREADS);
+    caller callers[CALLERS] = {{{pool, 2}}, {{pool, 7}}, {{pool, MANY_THREADS}}};
     pthread_t threads[CALLERS];
     for (size_t i = 0; i < CALLERS; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, call_often, &callers[i]), 0);
@@ -125,6 +125,56 @@ static void teams_share_a_pool(void **state) {
             assert_int_equal(callers[i].done[task], ROUNDS);
     }
     linnet_workers_release(pool);
+    (void)state;
+}
+
+typedef struct {
+    team threads;
+    pthread_barrier_t *everyone;
+    size_t tasks;
+} meeting;
+
+static void meet(void *context, size_t task, size_t thread) {
+    const meeting *m = context;
+    assert_true(task < m->tasks && thread < m->tasks);
+    pthread_barrier_wait(m->everyone);
+}
+
+static void *hold_meeting(void *context) {
+    meeting *m = context;
+    team_run(&m->threads, m->tasks, meet, m);
+    team_finish(&m->threads);
+    return NULL;
+}
+
+/* No task ends until all have begun, so these hang unless each task gets a thread. */
+static void hold_meetings(size_t callers, size_t tasks, size_t team_size) {
+    thread_pool *pool;
+    pthread_barrier_t everyone;
+    pthread_t threads[CALLERS];
+    meeting meetings[CALLERS];
+    assert_ok(thread_pool_create(&pool));
+    thread_pool_reserve(pool, team_size);
+    pthread_barrier_init(&everyone, NULL, (unsigned)(callers * tasks));
+    for (int round = 0; round < 3; round++) {
+        for (size_t i = 0; i < callers; i++) {
+            meetings[i] = (meeting){{pool, team_size}, &everyone, tasks};
+            assert_int_equal(pthread_create(&threads[i], NULL, hold_meeting, &meetings[i]), 0);
+        }
+        for (size_t i = 0; i < callers; i++)
+            pthread_join(threads[i], NULL);
+    }
+    pthread_barrier_destroy(&everyone);
+    linnet_workers_release(pool);
+}
+
+static void every_sleeping_worker_is_woken(void **state) {
+    hold_meetings(1, MANY_THREADS, MANY_THREADS);
+    (void)state;
+}
+
+static void runs_at_one_time_each_get_workers_and_no_more_than_tasks(void **state) {
+    hold_meetings(CALLERS, 4, (size_t)CALLERS * 4);
     (void)state;
 }
 
@@ -162,11 +212,14 @@ static void a_wait_for_a_lock_ends_at_the_time_limit(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_wait_for_a_lock_ends_at_the_time_limit),
-                                       cmocka_unit_test(messages_are_one_safe_line),
-                                       cmocka_unit_test(short_floats_round_to_even),
-                                       cmocka_unit_test(cgroup_quotas_are_read),
-                                       cmocka_unit_test(teams_share_a_pool),
-                                       cmocka_unit_test(a_migrated_thread_is_not_pinned)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wait_for_a_lock_ends_at_the_time_limit),
+        cmocka_unit_test(messages_are_one_safe_line),
+        cmocka_unit_test(short_floats_round_to_even),
+        cmocka_unit_test(cgroup_quotas_are_read),
+        cmocka_unit_test(teams_share_a_pool),
+        cmocka_unit_test(every_sleeping_worker_is_woken),
+        cmocka_unit_test(runs_at_one_time_each_get_workers_and_no_more_than_tasks),
+        cmocka_unit_test(a_migrated_thread_is_not_pinned)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,6 +3,7 @@
 #include "cpu/registry.h"
 #include "ops/walk.h"
 
+#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -15,8 +16,8 @@ static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
     depthwise_plan *p = c->plan;
     TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
     p->rows = (size_t)(p->window.batch * p->window.axes[0].out * p->window.axes[1].out);
-    p->tasks = task_count(c->team, p->rows, size_product(tensor_count(c->out[0]), state->members),
-                          ELEMENTS_PER_TASK / 2);
+    p->tasks = task_count(c->team, p->rows, (size_t)fmin(conv_flops(c) / 2, (double)SIZE_CEILING),
+                          PRODUCTS_PER_TASK / 4);
     /* Groups that mix have no other way to do their last channels than to overlap. */
     size_t channels = (size_t)p->window.channels;
     if (state->members == 1 || channels % state->span == 0)

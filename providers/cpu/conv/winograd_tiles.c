@@ -36,6 +36,10 @@ linnet_status *plan_tiles(const op_call *c, size_t size, size_t block, size_t pa
         g->tile_parts = min_size(round_up(g->tile_parts, threads), g->count);
     else
         g->column_parts = min_size(divide_up(threads, g->tile_parts), panels);
+    /* With too few filters to go round, the blocks of tiles shrink. */
+    enum { FEWEST_TILES = 6 };
+    g->tile_parts = max_size(
+        g->tile_parts, min_size(threads / max_size(g->column_parts, 1), g->count / FEWEST_TILES));
     return NULL;
 }
 

@@ -20,7 +20,7 @@ static void plan_lanes(const op_call *c, lanes l) {
     size_t count = tensor_count(c->in[0]), all = l.outer * l.inner;
     /* Only sharing is worth splitting the columns of one cache line. */
     p->tasks = max_size(
-        long_task_count(c->team, all, count, ELEMENTS_PER_TASK),
+        long_task_count(c->team, all, count, ELEMENTS_PER_TASK / 4),
         task_count(c->team, all / min_size(l.inner, LINE_FLOATS), count, ELEMENTS_PER_TASK));
 }
 
