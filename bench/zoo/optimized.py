@@ -11,6 +11,7 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 
+from bench import llama
 from bench.zoo import Entry, Run, each, from_hub, made
 from bench.zoo.decoders import tokenizer
 from tools import native
@@ -63,103 +64,16 @@ def llama_config() -> Any:
 
 
 def cache_shapes(batch: int | str, length: int | str) -> dict[str, list[Any]]:
-    config = llama_config()
-    width = config["hidden_size"] // config["num_attention_heads"]
-    shape = [batch, config["num_key_value_heads"], length, width]
-    layers = range(config["num_hidden_layers"])
-    return {f"past.{layer}.{kind}": shape for layer in layers for kind in ("key", "value")}
+    return llama.cache_shapes(llama_config(), batch, length)
 
 
-class Llama:
-    """The graph that onnxruntime-genai's model builder writes for the CPU, from real weights."""
+def smollm2(dtype: type[np.floating[Any]] = np.float32, bits: int = 0) -> llama.Llama:
+    from safetensors.torch import load_file
 
-    def __init__(self) -> None:
-        from safetensors.torch import load_file
-
-        self.config = llama_config()
-        self.weights = load_file(from_hub(LLAMA, "model.safetensors"))
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[TensorProto] = []
-        self.present: list[str] = []
-
-    def constant(self, array: Any) -> str:
-        self.constants.append(numpy_helper.from_array(array, f"c{len(self.constants)}"))
-        return str(self.constants[-1].name)
-
-    def weight(self, name: str) -> native.Array:
-        return np.asarray(self.weights[f"model.{name}.weight"].float().numpy())
-
-    def add(self, op_type: str, *inputs: str, outputs: int = 1, **attributes: Any) -> list[str]:
-        names = [f"v{len(self.nodes)}_{i}" for i in range(outputs)]
-        self.nodes.append(helper.make_node(op_type, inputs, names, **attributes))
-        return names
-
-    def project(self, x: str, *names: str) -> str:
-        matrix = np.concatenate([self.weight(name) for name in names]).T
-        return self.add("MatMul", x, self.constant(matrix))[0]
-
-    def normalize(self, x: str, change: str | None, name: str) -> tuple[str, str]:
-        """Gives the normalised sum, and the sum."""
-        scale, epsilon = self.constant(self.weight(name)), self.config["rms_norm_eps"]
-        if change is None:
-            return self.add("SimplifiedLayerNormalization", x, scale, epsilon=epsilon)[0], x
-        how = {"epsilon": epsilon, "domain": "com.microsoft"}
-        y, *_, total = self.add(
-            "SkipSimplifiedLayerNormalization", x, change, scale, outputs=4, **how
-        )
-        self.nodes[-1].output[1:3] = ["", ""]
-        return y, total
-
-    def positions(self) -> list[str]:
-        """The last four inputs of every GroupQueryAttention."""
-        (counts,) = self.add("ReduceSum", "mask", self.constant(np.array([1])))
-        (last,) = self.add("Sub", counts, self.constant(np.array([1])))
-        (total,) = self.add("Gather", *self.add("Shape", "mask"), self.constant(np.array(1)))
-        pairs = self.config["hidden_size"] // self.config["num_attention_heads"] // 2
-        rates = float(self.config["rope_theta"]) ** (-np.arange(pairs) / pairs)
-        angles = np.outer(np.arange(self.config["max_position_embeddings"]), rates)
-        lengths = [self.add("Cast", x, to=TensorProto.INT32)[0] for x in (last, total)]
-        return lengths + [self.constant(f(angles).astype(np.float32)) for f in (np.cos, np.sin)]
-
-    def attend(self, x: str, layer: int, positions: list[str]) -> str:
-        name = f"layers.{layer}.self_attn"
-        y, *present = self.add(
-            "GroupQueryAttention",
-            self.project(x, *(f"{name}.{part}_proj" for part in "qkv")),
-            *["", "", f"past.{layer}.key", f"past.{layer}.value", *positions],
-            outputs=3,
-            domain="com.microsoft",
-            num_heads=self.config["num_attention_heads"],
-            kv_num_heads=self.config["num_key_value_heads"],
-            do_rotary=1,
-        )
-        self.present += present
-        return self.project(y, f"{name}.o_proj")
-
-    def feed_forward(self, x: str, layer: int) -> str:
-        gate, up = (self.project(x, f"layers.{layer}.mlp.{part}_proj") for part in ("gate", "up"))
-        (gate,) = self.add("Mul", gate, *self.add("Sigmoid", gate))
-        return self.project(self.add("Mul", gate, up)[0], f"layers.{layer}.mlp.down_proj")
-
-    def save(self, path: Path) -> None:
-        (x,) = self.add("Gather", self.constant(self.weight("embed_tokens")), "ids")
-        positions, change = self.positions(), None
-        for layer in range(self.config["num_hidden_layers"]):
-            y, x = self.normalize(x, change, f"layers.{layer}.input_layernorm")
-            change = self.attend(y, layer, positions)
-            y, x = self.normalize(x, change, f"layers.{layer}.post_attention_layernorm")
-            change = self.feed_forward(y, layer)
-        logits = self.project(self.normalize(x, change, "norm")[0], "embed_tokens")
-        port = helper.make_tensor_value_info
-        inputs = [port("ids", TensorProto.INT64, ["batch", "length"])]
-        inputs += [port("mask", TensorProto.INT64, ["batch", "total"])]
-        caches = cache_shapes("batch", "past")
-        inputs += [port(name, TensorProto.FLOAT, shape) for name, shape in caches.items()]
-        outputs = [port(name, TensorProto.FLOAT, None) for name in [logits, *self.present]]
-        graph = helper.make_graph(self.nodes, "llama", inputs, outputs, self.constants)
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-        onnx.save(model, path, save_as_external_data=True, location="model.onnx.data")
+    weights = load_file(from_hub(LLAMA, "model.safetensors"))
+    return llama.Llama(
+        llama_config(), lambda name, _: weights[f"model.{name}.weight"].float().numpy(), dtype, bits
+    )
 
 
 def answer(run: Run) -> None:
@@ -203,7 +117,7 @@ def recite(run: Run) -> None:
 
 
 def llama_path() -> Path:
-    return made("smollm2", lambda path: Llama().save(path))
+    return made("smollm2", lambda path: smollm2().save(path))
 
 
 ENTRIES = {

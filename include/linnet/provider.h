@@ -240,6 +240,10 @@ struct linnet_provider {
 
     /* May be null. Gives each operator's candidates in order of preference, and opens no driver. */
     void (*list_kernels)(linnet_provider *self, linnet_kernel_sink *add, void *context);
+
+    /* Not 0: a GroupQueryAttention, SparseAttention or TensorScatter that it takes may be given one
+     * tensor as both its past and its present. */
+    int updates_caches;
 };
 
 /* Adds a provider that is part of the caller's program, as linnet_env_register_provider would. It

@@ -37,6 +37,10 @@ bool text_is(const linnet_node *n, const char *name, const char *usual) {
     return !given || strcmp(given, usual) == 0;
 }
 
+bool has_output(const linnet_node *n, size_t index) {
+    return index < n->output_count && n->outputs[index];
+}
+
 const char *one_output(const linnet_node *n) {
     for (size_t i = 1; i < n->output_count; i++)
         if (n->outputs[i])
@@ -113,7 +117,7 @@ linnet_status *claim_nodes(const linnet_graph *g, linnet_claim_sink *answer, voi
     NEED(origins);
     for (size_t index = 0; index < g->node_count; index++) {
         const linnet_node *n = g->nodes[index];
-        const gpu_operator *o = *n->domain ? NULL : gpu_operator_named(n->op_type);
+        const gpu_operator *o = gpu_operator_named(n->domain, n->op_type);
         strbuf why = {0};
         const char *reason = objection_to(n, o, origins, &why);
         answer(context, index, reason);

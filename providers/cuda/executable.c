@@ -100,9 +100,12 @@ static linnet_status *build(executable *e, const linnet_graph *source) {
     TRY(choose_stream(e));
     TRY(gpu_load_kernels(e->gpu));
     TRY(kit_copy_graph(source, &e->g));
-    TRY(lower_for_gpu(e->g, source, e->settings.plain, e->settings.fp16));
-    TRY(lay_out_steps(e));
-    return guard_against_exit();
+    recipe_book book = {0};
+    linnet_status *status = lower_for_gpu(e->g, source, &book, e->settings.plain, e->settings.fp16);
+    if (!status)
+        status = lay_out_steps(e, &book);
+    recipe_book_free(&book);
+    return status ? status : guard_against_exit();
 }
 
 linnet_status *executable_create(const linnet_host *host, libraries *l, gpu *g,

@@ -6,6 +6,7 @@
 #include "ops/op.h"
 #include "platform/locks.h"
 #include "registry.h"
+#include "weights.h"
 
 /* Of every tensor that the provider places, and of the libraries' workspaces. */
 enum { PLACEMENT_UNIT = 256 };
@@ -32,10 +33,12 @@ typedef struct {
 } reservation;
 
 typedef struct {
-    size_t last_use;   /* a step; the step count for an output of the graph */
-    size_t port;       /* among the inputs and then the outputs; NO_INDEX for neither */
-    bool host_needs;   /* planning reads its elements, or computes from them */
-    uintptr_t address; /* of a constant on the device */
+    size_t last_use; /* a step; the step count for an output of the graph */
+    size_t port;     /* among the inputs and then the outputs; NO_INDEX for neither */
+    bool host_needs; /* planning reads its elements, or computes from them */
+    bool is_constant;
+    unsigned growing_axes; /* bits of those that may change when a plan is revised */
+    uintptr_t address;     /* of a constant on the device */
 } value_facts;
 
 typedef struct {
@@ -47,6 +50,7 @@ typedef struct {
 enum { BASE_ZERO, BASE_BLOCK, BASE_TABLES, BASE_PORTS };
 
 typedef struct plan plan;
+typedef struct plan_graph plan_graph;
 typedef struct library_plan library_plan;
 
 typedef struct {
@@ -61,6 +65,7 @@ typedef struct {
     value_facts *values; /* by id */
     size_t step_count, port_count;
     reservation weights;
+    uint32_t *arrivals; /* on the device, for one kernel at a time: see gemm_args */
     CUstream stream, capturing_stream;
     cublasLtHandle_t blas;
     cudnnHandle_t dnn;
@@ -77,9 +82,8 @@ typedef struct {
     size_t lists_size, lists_room;
     uintptr_t *ports, *bases;
     CUstream launching_on;
-    CUgraph building; /* if not null, launches become its nodes */
-    CUgraphNode latest_node;
-    bool latest_is_kernel;
+    plan_graph *editing; /* if not null, launches become its nodes */
+    bool revises_plans;
     bool lacks_blas, lacks_dnn; /* an optional library was looked for in vain */
     bool is_new_to_libraries;   /* they may have new exit handlers: see guard_against_exit */
     bool is_abandoned;          /* NVIDIA's objects are left as they are */
@@ -93,7 +97,9 @@ linnet_status *reserve(executable *e, size_t size, reservation *r);
 void unreserve(executable *e, reservation *r);
 
 /* Numbers the steps, finds what the host needs, and moves the constants to the device. */
-linnet_status *lay_out_steps(executable *e);
+linnet_status *lay_out_steps(executable *e, const recipe_book *book);
+linnet_status *upload_constants(executable *e, const recipe_book *book);
+linnet_status *find_growing_axes(executable *e);
 linnet_status *run_execution(executable *e, const linnet_execution *execution);
 /* Frees all that the next run can make again. */
 void drop_plans(executable *e);

@@ -138,7 +138,7 @@ static linnet_status *read_abilities(gpu *g) {
                CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, g->device));
     g->multiprocessors = (size_t)multiprocessors;
     g->has_tensor_cores = version >= 80;
-    g->overlaps_kernels = version >= 90 && HAS_PROGRAMMATIC_EDGES;
+    g->overlaps_kernels = version >= 90 && g->cu->has_programmatic_edges;
     /* The chips with fast doubles are those whose TF32 is many times as fast as their float32. */
     g->has_fast_tf32 = double_cost <= 2;
     return NULL;

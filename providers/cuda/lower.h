@@ -6,26 +6,41 @@
 #define LINNET_CUDA_LOWER_H
 
 #include "passes/rewrite.h"
+#include "weights.h"
 
 #include <linnet/provider.h>
 #include <string.h>
 
-linnet_status *lower_for_gpu(graph *g, const linnet_graph *source, bool plain, bool fp16);
+linnet_status *lower_for_gpu(graph *g, const linnet_graph *source, recipe_book *book, bool plain,
+                             bool fp16);
 
 /* The passes, in their order. */
 
 /* `origins` maps each node to the linnet_node that it came from. */
-linnet_status *widen_floats(graph *g, const linnet_graph *source, map *origins);
+linnet_status *widen_floats(graph *g, const linnet_graph *source, recipe_book *book, map *origins);
+/* MatMulNBits becomes a product that can take an epilogue. */
+linnet_status *lower_block_products(graph *g);
+/* A product of the whole input, and then the steps in time. */
+linnet_status *split_recurrent_layers(graph *g, recipe_book *book);
 /* Folds scales into weights, and orders them as the kernels read them: see window_args. A matrix
  * becomes [N, K]. A convolution's weights keep the shape that its shape rule expects. */
-linnet_status *arrange_weights(graph *g);
+linnet_status *arrange_weights(graph *g, recipe_book *book);
 /* Makes one product of the three that give an attention its queries, keys and values. */
-linnet_status *merge_projections(graph *g);
-linnet_status *settle_precision(graph *g, const linnet_graph *source, const map *origins,
-                                bool fp16);
+linnet_status *merge_projections(graph *g, recipe_book *book);
+linnet_status *settle_precision(graph *g, const linnet_graph *source, recipe_book *book,
+                                const map *origins, bool fp16);
+/* Gives each product in blocks its weights as floats too, for when it has many rows. */
+linnet_status *add_dequantizers(graph *g);
 /* Pads with zeros the channels, or the rows, that tensor cores could not take in whole pieces. */
-linnet_status *align_channels(graph *g);
+linnet_status *align_channels(graph *g, recipe_book *book);
 linnet_status *fuse_gpu_chains(graph *g);
+
+/* And prunes what it read before. */
+void replace_input(graph *g, node *n, size_t slot, value *v);
+/* Adds a node without binding or inferring it, for once types are settled. Null `params` are zeros,
+ * and a null `before` appends. */
+linnet_status *insert_step(graph *g, node *before, const op *definition, const void *params,
+                           value *const *inputs, size_t count, const tensor *like, value **y);
 
 /* By value id, whether planning needs the elements on the host. The array is in the graph's memory.
  */

@@ -42,7 +42,7 @@ static linnet_status *slot_for(const executable *e, plan *p, const value *v, slo
         return NULL;
     NEED(*out = p->slots[v->id] = REGION_NEW(&p->memory, slot, 1));
     uintptr_t address = e->values[v->id].address;
-    **out = (slot){v->t, address != 0, BASE_ZERO, {address}};
+    **out = (slot){v->t, address != 0, e->values[v->id].growing_axes != 0, BASE_ZERO, {address}};
     return NULL;
 }
 
@@ -104,6 +104,11 @@ static linnet_status *compute_on_host(call *c) {
     return run_on_host(&c->op);
 }
 
+/* Twice as much, so that a cache outgrows few plans. */
+static size_t room_to_grow(size_t bytes) {
+    return 2 * bytes + PLANNED_BYTES;
+}
+
 static void place_result(call *c, size_t output) {
     const value_facts *facts = &c->e->values[c->op.node->outputs[output]->id];
     slot *y = c->out[output];
@@ -115,7 +120,9 @@ static void place_result(call *c, size_t output) {
         y->base = BASE_PORTS + facts->port;
     } else {
         y->base = BASE_BLOCK;
-        place_tensor(&c->plan->block, &y->at, tensor_bytes(&y->t), facts->last_use);
+        size_t bytes = tensor_bytes(&y->t);
+        place_tensor(&c->plan->block, &y->at, y->varies ? room_to_grow(bytes) : bytes,
+                     facts->last_use);
     }
 }
 
@@ -147,16 +154,12 @@ static linnet_status *plan_on_device(call *c, const gpu_operator *how) {
     TRY(op_has_work(&c->op) ? choose_method(c, how) : NULL);
     c->plan->calls_libraries |= c->calls_library;
     c->plan->checks_data |= c->method && c->method->checks_data && c->method->checks_data(n);
-    for (size_t i = 0; i < n->output_count; i++)
-        if (c->out[i])
-            place_result(c, i);
-    if (c->scratch)
-        c->scratch_offset = place_scratch(&c->plan->block, c->scratch);
     return NULL;
 }
 
-static linnet_status *plan_call(call *c, const gpu_operator *how) {
+linnet_status *prepare_call(call *c) {
     const node *n = c->op.node;
+    const gpu_operator *how = c->e->steps[c->number].how;
     for (size_t i = 0; i < n->input_count; i++)
         if (c->in[i] && is_host_input(how, i) && !c->in[i]->t.known)
             return UNSUPPORTED("its shape depends on computed data");
@@ -164,24 +167,44 @@ static linnet_status *plan_call(call *c, const gpu_operator *how) {
     for (size_t i = 0; i < n->output_count; i++)
         if (c->out[i])
             TRY(tensor_check_size(&c->out[i]->t));
-    TRY(belongs_on_host(c) ? compute_on_host(c) : plan_on_device(c, how));
+    return belongs_on_host(c) ? compute_on_host(c) : plan_on_device(c, how);
+}
+
+static linnet_status *plan_call(call *c) {
+    const node *n = c->op.node;
     /* The outputs' slots follow the inputs'. */
-    for (size_t i = 0; i < n->input_count + n->output_count; i++)
+    size_t slots = n->input_count + n->output_count;
+    for (size_t i = 0; i < slots; i++)
+        c->kept.varies |= c->in[i] && c->in[i]->varies;
+    TRY(prepare_call(c));
+    for (size_t i = 0; i < n->output_count; i++) {
+        slot *y = c->out[i];
+        if (y && c->kept.varies)
+            y->varies |= y->t.known || (c->is_view && c->in[0]->varies);
+        if (y && !y->t.known)
+            place_result(c, i);
+    }
+    c->kept.scratch_room = c->kept.varies ? room_to_grow(c->scratch) : c->scratch;
+    if (c->kept.scratch_room)
+        c->kept.scratch_offset = place_scratch(&c->plan->block, c->kept.scratch_room);
+    for (size_t i = 0; i < slots; i++)
         if (c->in[i])
             release_placement(&c->plan->block, &c->in[i]->at, c->number);
     return NULL;
 }
 
-static linnet_status *take_inputs(executable *e, plan *p) {
+linnet_status *take_inputs(executable *e, plan *p) {
     char *list = region_copy(&p->memory, e->lists, e->lists_size, 1);
     NEED(p->lists = list);
     for (size_t i = 0; i < e->g->input_count; i++) {
         const linnet_view *view = &e->views[i];
         slot *s;
         TRY(slot_for(e, p, e->g->inputs[i], &s));
-        *s = (slot){.is_on_device = true, .base = BASE_PORTS + i};
+        const value_facts *facts = &e->values[e->g->inputs[i]->id];
+        bool varies = facts->growing_axes || (facts->host_needs && e->revises_plans);
+        *s = (slot){.is_on_device = true, .varies = varies, .base = BASE_PORTS + i};
         TRY(tensor_describe(&s->t, view->type, view->dims, view->rank));
-        if (!e->values[e->g->inputs[i]->id].host_needs)
+        if (!facts->host_needs)
             continue;
         s->t.known = true;
         s->t.data = list;
@@ -190,7 +213,7 @@ static linnet_status *take_inputs(executable *e, plan *p) {
     return NULL;
 }
 
-static linnet_status *place_ports(executable *e, plan *p) {
+linnet_status *place_ports(executable *e, plan *p) {
     const node *results = e->g->results;
     for (size_t i = 0; i < results->input_count; i++) {
         slot *y;
@@ -205,18 +228,15 @@ static linnet_status *place_ports(executable *e, plan *p) {
 }
 
 /* Through pinned memory, since the driver may wait for the stream before it copies from other. */
-static linnet_status *upload_tables(executable *e, plan *p) {
+linnet_status *upload_tables(executable *e, plan *p, size_t from) {
+    size_t size = p->tables_size - from;
     linnet_block *stage;
     void *pinned;
-    if (!p->tables_size)
-        return NULL;
-    TRY(reserve(e, p->tables_size, &p->tables_on_device));
-    TRY(e->host->allocate(e->pinned_memory, p->tables_size, &stage, &pinned));
-    linnet_status *status = gpu_copy(e->gpu, LINNET_TO_DEVICE, (void *)p->tables_on_device.start,
-                                     memcpy(pinned, p->tables, p->tables_size), p->tables_size);
+    TRY(e->host->allocate(e->pinned_memory, size, &stage, &pinned));
+    linnet_status *status =
+        gpu_copy(e->gpu, LINNET_TO_DEVICE, (void *)(p->tables_on_device.start + from),
+                 memcpy(pinned, p->tables + from, size), size);
     e->host->release(stage);
-    free(p->tables);
-    p->tables = NULL;
     return status;
 }
 
@@ -231,10 +251,14 @@ static linnet_status *fill_plan(executable *e, plan *p) {
     TRY(take_inputs(e, p));
     for (size_t i = 0; i < e->step_count; i++) {
         TRY(wire_call(e, p, i));
-        TRY(node_failure(e->steps[i].node, plan_call(&p->calls[i], e->steps[i].how)));
+        TRY(node_failure(e->steps[i].node, plan_call(&p->calls[i])));
     }
     TRY(place_ports(e, p));
-    return upload_tables(e, p);
+    size_t size = p->first_tables_size = p->tables_size;
+    if (!size)
+        return NULL;
+    TRY(reserve(e, e->revises_plans ? size + room_to_grow(size) : size, &p->tables_on_device));
+    return upload_tables(e, p, 0);
 }
 
 linnet_status *gpu_plan_create(executable *e, plan **out) {
@@ -247,13 +271,9 @@ linnet_status *gpu_plan_create(executable *e, plan **out) {
     return status;
 }
 
-/* The driver keeps a graph until its launches are done. */
 void plan_drop_graphs(executable *e, plan *p) {
-    if (p->direct && !e->is_abandoned)
-        e->gpu->cu->cuGraphExecDestroy(p->direct);
-    if (p->staged && !e->is_abandoned)
-        e->gpu->cu->cuGraphExecDestroy(p->staged);
-    p->direct = p->staged = NULL;
+    drop_graph(e, &p->direct);
+    drop_graph(e, &p->staged);
 }
 
 void gpu_plan_destroy(executable *e, plan *p) {
@@ -262,6 +282,7 @@ void gpu_plan_destroy(executable *e, plan *p) {
     plan_drop_graphs(e, p);
     unreserve(e, &p->tables_on_device);
     region_free(&p->memory);
+    region_free(&p->revision);
     free(p->tables);
     free(p);
 }

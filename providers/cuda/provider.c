@@ -171,7 +171,8 @@ linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider *
                                      .wait = wait_for,
                                      .trim = trim,
                                      .synchronize = synchronize,
-                                     .list_kernels = list_kernels};
+                                     .list_kernels = list_kernels,
+                                     .updates_caches = 1};
     p->host = host;
     os_mutex_init(&p->libraries.lock);
     *provider = &p->interface;

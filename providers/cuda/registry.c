@@ -17,11 +17,15 @@
 #define REDUCTION(name, types)                                                                     \
     { name, ONLY(reduce_method, "reduce"), types, INPUT(1), true }
 
+#define RECURRENT(name)                                                                            \
+    {                                                                                              \
+        name, NULL, GPU_REALS, .objection = recurrent_objection,                                   \
+                               .becomes = "FusedMatMul and Recurrence"                             \
+    }
+
 static const gpu_candidate ATTENTION[] = {
     {&dnn_attention_method, "cuDNN", "16-bit floats, fixed shapes, no mask and at least 256 keys"},
-    {&tiled_attention_method, "tensor cores",
-     "the GPU has them, and heads are aligned and at most 128 wide"},
-    {&general_attention_method, "general"},
+    {&own_attention_method, "own"},
     {0},
 };
 
@@ -36,12 +40,21 @@ static const gpu_candidate CONVOLUTION[] = {
 };
 
 static const gpu_candidate PRODUCT[] = {
-    {&gemm_method, "tensor cores", "constant weights, and cuBLASLt would not be faster"},
+    {&gemm_method, "tensor cores", "one matrix of weights, and cuBLASLt would not be faster"},
+    {&matmul_method, "cuBLASLt"},
+    {0},
+};
+
+static const gpu_candidate BLOCK_PRODUCT[] = {
+    {&gemv_method, "gemv", "at most 8 rows"},
+    {&gemm_method, "tensor cores", "cuBLASLt would not be faster"},
     {&matmul_method, "cuBLASLt"},
     {0},
 };
 
 static const gpu_candidate CHAIN[] = {{&chain_method, "chain"}, {0}},
+                           LAYER[] = {{&layer_method, "own"}, {0}},
+                           ROTARY[] = {{&rotary_method, "rotate"}, {0}},
                            STRIDED[] = {{&strided_method, "strided copy"}, {0}},
                            VIEW[] = {{&view_method, "view"}, {0}};
 
@@ -50,7 +63,16 @@ static const gpu_operator ELEMENTWISE = MOVEMENT("", CHAIN, 0, .objection = chai
 
 static const gpu_operator OPERATORS[] = {
     /* attention/ */
-    {"Attention", NULL, GPU_REALS, .objection = attention_objection, .becomes = "FusedAttention"},
+    {"Attention", LAYER, GPU_REALS, .objection = attention_objection},
+    {"Attention", NULL, GPU_REALS, .objection = projection_objection,
+     .becomes = "a product and ProjectedAttention", MICROSOFT},
+    {"GroupQueryAttention", LAYER, GPU_REALS, INPUT(6), .objection = group_query_objection,
+     MICROSOFT},
+    {"MultiHeadAttention", LAYER, GPU_REALS, INPUT(8), .objection = multi_head_objection,
+     MICROSOFT},
+    {"ProjectedAttention", LAYER},
+    {"RotaryEmbedding", ROTARY, GPU_REALS},
+    {"RotaryEmbedding", ROTARY, GPU_REALS, MICROSOFT},
     {"FusedAttention", ATTENTION},
     {"PackedAttention", ATTENTION},
     /* conv/ */
@@ -60,10 +82,15 @@ static const gpu_operator OPERATORS[] = {
     {"FusedConv", CONVOLUTION},
     {"FusedSpread", ONLY(spread_method, "spread")},
     /* elementwise/ */
+    {"BiasGelu", NULL, GPU_REALS, .becomes = "Add and Gelu", MICROSOFT},
     {"Chain", CHAIN},
+    {"FastGelu", NULL, GPU_REALS, .becomes = "Add and Gelu", MICROSOFT},
+    {"Gelu", NULL, GPU_REALS, .becomes = "Gelu", MICROSOFT},
+    {"QuickGelu", NULL, GPU_REALS, .becomes = "Swish", MICROSOFT},
     /* matmul/ */
     {"AlignChannels", ONLY(align_method, "align")},
     {"FusedMatMul", PRODUCT},
+    {"FusedMatMul", NULL, GPU_REALS, .becomes = "MatMul and Mul", MICROSOFT},
     {"Gemm", NULL, GPU_REALS, .becomes = "FusedMatMul"},
     {"MatMul", NULL, GPU_REALS, .becomes = "FusedMatMul"},
     /* movement/ */
@@ -103,12 +130,28 @@ static const gpu_operator OPERATORS[] = {
     {"LogSoftmax", ONLY(softmax_method, "softmax"), GPU_REALS},
     {"RMSNormalization", ONLY(layer_norm_method, "normalize"), GPU_REALS,
      .objection = layer_norm_objection},
+    {"SimplifiedLayerNormalization", NULL, GPU_REALS, .objection = simplified_norm_objection,
+     .becomes = "RMSNormalization"},
+    {"SkipLayerNormalization", NULL, GPU_REALS, .objection = skip_norm_objection,
+     .becomes = "Add and LayerNormalization", MICROSOFT},
+    {"SkipSimplifiedLayerNormalization", NULL, GPU_REALS, .objection = skip_norm_objection,
+     .becomes = "Add and RMSNormalization", MICROSOFT},
     {"Softmax", ONLY(softmax_method, "softmax"), GPU_REALS},
     /* pool/ */
     {"AveragePool", NULL, GPU_REALS, .becomes = "FusedAveragePool"},
     {"FusedAveragePool", ONLY(pool_method, "pool")},
     {"FusedMaxPool", ONLY(pool_method, "pool")},
     {"MaxPool", NULL, GPU_REALS, .objection = one_output, .becomes = "FusedMaxPool"},
+    /* quantize/ */
+    {"BlocksMatMul", BLOCK_PRODUCT},
+    {"DequantizeBlocks", ONLY(dequantize_method, "dequantize")},
+    {"MatMulNBits", NULL, GPU_REALS, .objection = nbits_objection, .becomes = "BlocksMatMul",
+     MICROSOFT},
+    /* recurrent/ */
+    RECURRENT("GRU"),
+    RECURRENT("LSTM"),
+    RECURRENT("RNN"),
+    {"Recurrence", ONLY(recurrence_method, "steps")},
     /* reduce/ */
     {"ArgMax", ONLY(extreme_method, "search"), NUMBERS},
     {"ArgMin", ONLY(extreme_method, "search"), NUMBERS},
@@ -124,6 +167,7 @@ static const gpu_operator OPERATORS[] = {
     REDUCTION("ReduceProd", NUMBERS),
     REDUCTION("ReduceSum", NUMBERS),
     REDUCTION("ReduceSumSquare", NUMBERS),
+    {"TopK", ONLY(top_k_method, "select"), GPU_REALS | TYPE_BIT(LINNET_INT32), INPUT(1)},
     /* resample/ */
     MOVEMENT("Pad", ONLY(pad_method, "sample"), AFTER_FIRST),
     {"Resize", ONLY(resize_method, "sample"), GPU_TYPES, AFTER_FIRST,
@@ -132,11 +176,11 @@ static const gpu_operator OPERATORS[] = {
      .objection = resize_objection},
 };
 
-const gpu_operator *gpu_operator_named(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(OPERATORS); i++)
-        if (strcmp(OPERATORS[i].name, name) == 0)
-            return &OPERATORS[i];
-    return chain_types(name) ? &ELEMENTWISE : NULL;
+const gpu_operator *gpu_operator_named(const char *domain, const char *name) {
+    for (const gpu_operator *o = OPERATORS; o < OPERATORS + COUNT_OF(OPERATORS); o++)
+        if (strcmp(o->name, name) == 0 && strcmp(o->domain ? o->domain : "", domain) == 0)
+            return o;
+    return !*domain && chain_types(name) ? &ELEMENTWISE : NULL;
 }
 
 static void list_operator(const char *name, const gpu_operator *o, linnet_kernel_sink *add,
@@ -151,8 +195,11 @@ static void list_operator(const char *name, const gpu_operator *o, linnet_kernel
 }
 
 void list_gpu_kernels(linnet_kernel_sink *add, void *context) {
-    for (size_t i = 0; i < COUNT_OF(OPERATORS); i++)
-        list_operator(OPERATORS[i].name, &OPERATORS[i], add, context);
+    for (const gpu_operator *o = OPERATORS; o < OPERATORS + COUNT_OF(OPERATORS); o++) {
+        strbuf name = {0};
+        strbuf_printf(&name, "%s%s%s", o->domain ? o->domain : "", o->domain ? "." : "", o->name);
+        list_operator(name.text, o, add, context);
+    }
     for (size_t i = 0; chain_operator_at(i); i++)
         list_operator(chain_operator_at(i), &ELEMENTWISE, add, context);
 }

@@ -28,10 +28,15 @@ typedef struct {
     bool is_shape_arithmetic; /* it may be part of the arithmetic that gives such an input */
     const char *(*objection)(const linnet_node *n); /* null, or why this node is declined */
     const char *becomes;                            /* what a pass replaces it with */
+    const char *domain;                             /* null for ONNX's own, and for Linnet's */
 } gpu_operator;
 
 /* Null if the GPU lacks it. */
-const gpu_operator *gpu_operator_named(const char *name);
+const gpu_operator *gpu_operator_named(const char *domain, const char *name);
+
+static inline const gpu_operator *gpu_operator_of(const node *n) {
+    return gpu_operator_named(n->domain ? n->domain : "", n->op_type);
+}
 
 static inline bool is_host_input(const gpu_operator *o, size_t slot) {
     return o && slot < 32 && (o->host_inputs >> slot & 1);

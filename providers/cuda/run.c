@@ -55,15 +55,18 @@ static linnet_status *read_inputs(executable *e, const linnet_execution *executi
     return e->lists_size ? download_lists(e) : NULL;
 }
 
-static bool suits_inputs(const executable *e, const plan *p) {
+static bool has_shapes(const executable *e, const plan *p, bool may_grow) {
     for (size_t i = 0; i < e->g->input_count; i++) {
         const tensor *t = &port_slot(e, p, i)->t;
         const linnet_view *view = &e->views[i];
-        if (view->rank != (size_t)t->rank ||
-            (t->rank && memcmp(view->dims, t->dims, view->rank * sizeof *t->dims) != 0))
+        unsigned free = may_grow ? e->values[e->g->inputs[i]->id].growing_axes : 0;
+        if (view->rank != (size_t)t->rank)
             return false;
+        for (int axis = 0; axis < t->rank; axis++)
+            if (view->dims[axis] != t->dims[axis] && !(free >> axis & 1))
+                return false;
     }
-    return memcmp(p->lists, e->lists, e->lists_size) == 0;
+    return true;
 }
 
 static uint64_t last_run_of(const plan *p) {
@@ -71,17 +74,24 @@ static uint64_t last_run_of(const plan *p) {
 }
 
 static linnet_status *find_plan(executable *e, plan **found) {
-    plan **oldest = e->plans;
+    plan **oldest = e->plans, **near = NULL;
     for (plan **p = e->plans; p < e->plans + CACHED_PLANS; p++) {
-        if ((*found = *p) && suits_inputs(e, *p))
-            return NULL;
+        if (*p && has_shapes(e, *p, e->revises_plans)) {
+            *found = *p;
+            if (has_shapes(e, *p, false) && memcmp((*p)->lists, e->lists, e->lists_size) == 0)
+                return NULL;
+            near = e->revises_plans ? p : NULL;
+        }
         oldest = last_run_of(*p) < last_run_of(*oldest) ? p : oldest;
     }
+    e->is_new_to_libraries = true;
+    if (near && e->library_plans.count <= MOST_LIBRARY_PLANS && revise_plan(e, *near))
+        return NULL;
+    oldest = near ? near : oldest;
     if (e->library_plans.count > MOST_LIBRARY_PLANS)
         drop_plans(e);
     gpu_plan_destroy(e, *oldest);
     *oldest = NULL;
-    e->is_new_to_libraries = true;
     TRY(gpu_plan_create(e, oldest));
     *found = *oldest;
     return NULL;
@@ -139,45 +149,85 @@ static linnet_status *launch_timed(executable *e, call *c, const linnet_executio
     return NULL;
 }
 
-linnet_status *launch_steps(executable *e, const plan *p, const linnet_execution *profiled) {
-    for (size_t i = 0; i < e->step_count; i++) {
-        call *c = &p->calls[i];
-        if (c->method)
-            TRY(node_failure(c->op.node,
-                             profiled ? launch_timed(e, c, profiled) : c->method->launch(c)));
+linnet_status *launch_step(executable *e, const plan *p, size_t index) {
+    if (index < e->step_count) {
+        const call *c = &p->calls[index];
+        return c->method ? node_failure(c->op.node, c->method->launch(c)) : NULL;
     }
-    /* The outputs that no step wrote in place: views, planned values and repeats. */
+    /* Views, planned values and repeats. */
     for (size_t port = e->g->input_count; port < e->port_count; port++)
         TRY(copy_port(e, p, port, e->bases[BASE_PORTS + port],
                       (uintptr_t)slot_address(e, port_slot(e, p, port))));
     return NULL;
 }
 
+static linnet_status *launch_steps(executable *e, const plan *p,
+                                   const linnet_execution *execution) {
+    for (size_t i = 0; i <= e->step_count; i++) {
+        call *c = &p->calls[i];
+        TRY(execution->on_step && i < e->step_count && c->method
+                ? node_failure(c->op.node, launch_timed(e, c, execution))
+                : launch_step(e, p, i));
+    }
+    return NULL;
+}
+
 typedef struct {
     bool staged;
-    CUgraphExec *graph; /* null to launch step by step */
+    plan_graph *graph; /* null to launch step by step */
 } route;
 
-/* A graph holds addresses. One is made for the caller's own if they are the same twice running. */
-static route choose_route(executable *e, plan *p, bool is_profiled) {
+static bool is_bound(const executable *e, const plan *p, const uintptr_t *ports) {
+    return memcmp(p->bound, ports, e->port_count * sizeof *ports) == 0;
+}
+
+/* A capture holds addresses. One is made for the caller's own if they are the same twice running.
+ */
+static route route_for_capture(executable *e, plan *p, bool is_aligned) {
     size_t size = e->port_count * sizeof *e->ports;
-    bool is_aligned = true, repeats = memcmp(p->latest, e->ports, size) == 0;
-    for (size_t i = 0; i < e->port_count; i++)
-        is_aligned &= e->ports[i] % TENSOR_ALIGNMENT == 0;
-    memcpy(p->latest, e->ports, size);
-    bool may_have_graph = e->settings.graphs && (e->settings.capture || !p->calls_libraries);
-    if (!p->last_run || is_profiled || !may_have_graph || p->failed_graphs >= MOST_FAILED_GRAPHS)
-        return (route){!is_aligned, NULL};
-    if (p->direct_graphs && memcmp(p->bound, e->ports, size) == 0)
+    if (p->direct_graphs && is_bound(e, p, e->ports))
         return (route){false, &p->direct};
-    if (!is_aligned || !repeats || p->direct_graphs == MOST_DIRECT_GRAPHS)
+    if (!is_aligned || memcmp(p->latest, e->ports, size) != 0 ||
+        p->direct_graphs == MOST_DIRECT_GRAPHS)
         return (route){true, &p->staged};
-    if (p->direct)
-        e->gpu->cu->cuGraphExecDestroy(p->direct);
-    p->direct = NULL;
+    drop_graph(e, &p->direct);
     p->direct_graphs++;
     memcpy(p->bound, e->ports, size);
     return (route){false, &p->direct};
+}
+
+/* The first run goes step by step, since that is when the libraries load their kernels. */
+static route choose_route(executable *e, plan *p, bool is_profiled) {
+    bool is_aligned = true, is_new = !p->last_run;
+    for (size_t i = 0; i < e->port_count; i++)
+        is_aligned &= e->ports[i] % TENSOR_ALIGNMENT == 0;
+    if (p->calls_libraries && p->is_revised) {
+        plan_drop_graphs(e, p);
+        p->is_revised = false;
+        is_new = true;
+    }
+    route r = {!is_aligned, NULL};
+    if (!is_new && !is_profiled && e->settings.graphs && p->failed_graphs < MOST_FAILED_GRAPHS) {
+        if (!p->calls_libraries)
+            r.graph = &p->direct;
+        else if (e->settings.capture)
+            r = route_for_capture(e, p, is_aligned);
+    }
+    memcpy(p->latest, e->ports, e->port_count * sizeof *e->ports);
+    return r;
+}
+
+static void update_graph(executable *e, plan *p, plan_graph *g) {
+    const uintptr_t *ports = e->bases + BASE_PORTS;
+    if (g->ready && !p->calls_libraries && (p->is_revised || !is_bound(e, p, ports)))
+        patch_graph(e, p, g);
+    if (!g->ready) {
+        e->is_new_to_libraries |= p->calls_libraries;
+        make_graph(e, p, g);
+    }
+    if (!p->calls_libraries)
+        memcpy(p->bound, ports, e->port_count * sizeof *ports);
+    p->is_revised = false;
 }
 
 static linnet_status *queue_work(executable *e, const plan *p, CUgraphExec replayed,
@@ -188,7 +238,7 @@ static linnet_status *queue_work(executable *e, const plan *p, CUgraphExec repla
     for (size_t i = 0; i < inputs; i++)
         TRY(copy_port(e, p, i, e->bases[BASE_PORTS + i], e->ports[i]));
     TRY(replayed ? DRIVER(e->gpu->cu, cuGraphLaunch, replayed, e->stream)
-                 : launch_steps(e, p, execution->on_step ? execution : NULL));
+                 : launch_steps(e, p, execution));
     for (size_t i = inputs; i < e->port_count; i++)
         TRY(copy_port(e, p, i, e->ports[i], e->bases[BASE_PORTS + i]));
     return NULL;
@@ -228,13 +278,10 @@ linnet_status *run_execution(executable *e, const linnet_execution *execution) {
     TRY(ask_for_outputs(e, p, execution));
     route r = choose_route(e, p, execution->on_step);
     TRY(bind_memory(e, p, r.staged));
-    /* The first run goes step by step, since that is when the libraries load their kernels. */
     p->last_run = ++e->runs;
-    if (r.graph && !*r.graph) {
-        e->is_new_to_libraries |= p->calls_libraries;
-        *r.graph = make_graph(e, p);
-    }
-    linnet_status *status = gpu_end_work(e->gpu, e->stream, COMPUTING,
-                                         queue_work(e, p, r.graph ? *r.graph : NULL, execution));
+    if (r.graph)
+        update_graph(e, p, r.graph);
+    linnet_status *status = gpu_end_work(
+        e->gpu, e->stream, COMPUTING, queue_work(e, p, r.graph ? r.graph->ready : NULL, execution));
     return p->checks_data ? check_for_fault(e, status) : status;
 }

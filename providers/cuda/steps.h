@@ -4,6 +4,7 @@
 
 #include "ops/fused.h"
 #include "ops/params.h"
+#include "ops/quantize/fused.h"
 #include "plan.h"
 
 /* All but `launch` may be null, and a view needs not even that. The first two are not called when
@@ -24,12 +25,18 @@ struct method {
     bool may_decline; /* `prepare` may pass some shapes on to the next candidate */
 };
 
-extern const method align_method, any_gemm_method, gemm_method, blocks_method, chain_method,
+extern const method align_method, dequantize_method, gemv_method, layer_method, recurrence_method,
+    rotary_method, top_k_method, any_gemm_method, gemm_method, blocks_method, chain_method,
     depthwise_method, direct_conv_method, dnn_attention_method, dnn_conv_method, elements_method,
-    extreme_method, fill_method, gather_method, general_attention_method, group_norm_method,
+    extreme_method, fill_method, gather_method, own_attention_method, group_norm_method,
     join_method, layer_norm_method, matmul_method, pad_method, pointwise_method, pool_method,
     range_method, reduce_method, resize_method, running_sum_method, softmax_method, spread_method,
-    strided_method, tiled_attention_method, triangle_method, view_method;
+    strided_method, triangle_method, view_method;
+
+static inline bool always_checks(const node *n) {
+    (void)n;
+    return true;
+}
 
 static inline bool method_accepts(const method *m, const node *n) {
     return !m->accepts || m->accepts(n);
@@ -44,7 +51,7 @@ static inline void *output_at(const call *c, size_t slot_index) {
     return slot_address(c->e, c->out[slot_index]);
 }
 static inline char *scratch_at(const call *c) {
-    return (char *)(c->e->bases[BASE_BLOCK] + c->scratch_offset);
+    return (char *)(c->e->bases[BASE_BLOCK] + c->kept.scratch_offset);
 }
 static inline fault_site site_of(const call *c) {
     return (fault_site){c->e->fault_on_device, c->number + 1};

@@ -150,12 +150,17 @@ static const value *cache_behind(const value *v) {
                : NULL;
 }
 
-/* Only the CPU is known to update a cache in place, and no other node may read the old one. */
+static bool updates_caches(const partition *p, const node *n) {
+    size_t number = p->device_of[n->mark];
+    return number == p->cpu || p->chosen->preferred.at[number]->provider->api.updates_caches;
+}
+
+/* No other node may read the old cache. */
 static linnet_status *find_updates(const partition *p, schedule *s) {
     NEED(s->updated_inputs = REGION_NEW(&s->memory, size_t, p->all.output_count));
     for (size_t i = 0; i < p->all.output_count; i++) {
         const value *v = p->all.outputs[i], *past = cache_behind(v);
-        if (!past || !value_has_one_use(past) || p->device_of[v->producer->mark] != p->cpu ||
+        if (!past || !value_has_one_use(past) || !updates_caches(p, v->producer) ||
             s->slots[s->output_slots[i]].output != i)
             continue;
         for (size_t input = 0; input < p->all.input_count; input++)

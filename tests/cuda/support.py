@@ -19,7 +19,7 @@ ON_GPU = os.environ.get("LINNET_GPU") == "1"
 STANDIN = native.ROOT / os.environ.get("LINNET_STANDIN", "build/cuda/standin")
 STANDIN_FILES = ("libcuda.so.1", "libcublasLt.so.13", "libcudnn.so.9")
 PROVIDER = BUILD / "providers/liblinnet_cuda.so"
-PRODUCTS = "Conv", "ConvTranspose", "Gemm", "MatMul"
+PRODUCTS = "Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulNBits"
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 standin_only = pytest.mark.skipif(ON_GPU, reason="it needs the stand-in driver")

@@ -45,7 +45,7 @@ def test_the_registry_is_listed_without_a_driver(tmp_path):
         kernels.setdefault(row["operator"], []).append(row["kernel"])
     assert kernels["Conv"] == ["becomes FusedConv"] and kernels["Relu"] == ["chain"]
     assert kernels["FusedConv"] == ["depthwise", own, "cuBLASLt", "cuDNN", own, "direct"]
-    assert kernels["FusedAttention"] == ["cuDNN", "tensor cores", "general"]
+    assert kernels["FusedAttention"] == ["cuDNN", "own"]
 
 
 def test_the_command_runs_on_the_gpu_with_options():

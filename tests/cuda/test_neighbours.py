@@ -217,7 +217,7 @@ def test_a_graph_that_is_built_has_our_copies_too():
 
     case, env = Case(network), gpu.Env(BUILD)
     _, check = case.bound(on_gpu(case.model, env), gpu.Allocator(env, gpu.DEVICE))
-    names = "cuGraphAddMemcpyNode", "cuGraphLaunch", "cuStreamBeginCapture_v2"
+    names = "cuMemcpyDtoDAsync_v2", "cuGraphLaunch", "cuStreamBeginCapture_v2"
     assert counts_during(lambda: [check() for _ in "123"], *names) == (2, 2, 0)
 
 

@@ -420,3 +420,47 @@ def test_a_log_probability_near_zero_keeps_its_digits(axis):
     x = g.random(70, 70) + 25 * np.eye(70, dtype=np.float32)
     x[0, 1] = x[1, 0] = x[0, 0]
     check(g, g.LogSoftmax(g.given(x), axis=axis))
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize(("size", "k"), [(1, 1), (12, 12), (700, 33), (3000, 2100)])
+def test_top_k(size, k, largest):
+    g = Graph(seed=size)
+    x = g.random(2, size, 2)
+    x[0, : min(size, 12), 0] = SPECIAL[:size] * -1
+    inputs = g.given(x), g.given(x.astype(np.float16)), numbers(g, [2, size, 1], np.int32)
+    outputs = [y for v in inputs for y in g.TopK(v, [k], axis=1, largest=largest, outputs=2)]
+    check(g, *outputs, tolerance=0)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("name", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_recurrent_layers(name, gates, seed):
+    g, hidden, batch = Graph(seed=seed), [5, 40][seed % 2], [1, 6, 3][seed % 3]
+    direction, layout = ["forward", "reverse", "bidirectional"][seed % 3], seed // 3
+    ways = 1 + (direction == "bidirectional")
+    how = {"hidden_size": hidden, "direction": direction, "layout": layout}
+    how |= {"GRU": {"linear_before_reset": seed % 2}, "LSTM": {"input_forget": seed // 5}}.get(
+        name, {}
+    )
+    if seed == 4:
+        how |= {"clip": 0.8, "activations": ["HardSigmoid", "Relu", "Tanh"][: max(gates - 1, 1)]}
+    x = g.input(*((batch, "t", 7) if layout else ("t", batch, 7)))
+    inputs = [x, *(g.random(ways, gates * hidden, n, scale=n**-0.5) for n in (7, hidden))]
+    if seed:
+        state = (batch, ways, hidden) if layout else (ways, batch, hidden)
+        inputs += [g.random(ways, 2 * gates * hidden), numbers(g, [batch], np.int32, 0, 4)]
+        inputs += [g.input(*state), g.input(*state), g.random(ways, 3 * hidden)][
+            : 1 + gates // 4 * 2
+        ]
+    outputs = getattr(g, name)(*inputs, outputs=2 + gates // 4, **how)
+    steps = check(g, *outputs, sizes=[{"t": 0}] * (not seed) + [{"t": 3}, {"t": 4}], tolerance=1e-4)
+    assert steps[-1] == name
+
+
+def test_a_sequence_longer_than_its_input_is_an_error():
+    g = Graph()
+    lengths = g.given(np.array([4], np.int32))
+    y = g.RNN(g.input(3, 1, 4), g.weights(1, 4, 4), g.weights(1, 4, 4), "", lengths, hidden_size=4)
+    with pytest.raises(native.LinnetError, match=r"Recurrence.*index 4 is out of range"):
+        on_gpu(g.model(y)).run(g.feeds())

@@ -218,8 +218,9 @@ def test_more_than_the_device_has_is_an_error(env, simple):
 def test_running_out_trims_every_arena_of_the_device(kind, name, env, simple, monkeypatch):
     gc.collect()
     monkeypatch.setenv(f"STANDIN_{name.upper()}_BYTES", "1100000")
-    other, ours = gpu.Allocator(env, kind), on_gpu(simple.model, env)
-    held = other.like(np.empty(1_099_000, np.uint8))
+    other = gpu.Allocator(env, kind)
+    ours = on_gpu(simple.model, env, allocators=[gpu.Allocator(env, gpu.DEVICE, gpu.DIRECT)])
+    held = other.like(np.empty(1_099_000 - 4400 * (kind == gpu.DEVICE), np.uint8))
     with pytest.raises(native.LinnetError, match=f"{name} memory: out of memory in cuMem"):
         simple.check(ours)
     del held

@@ -1,12 +1,11 @@
 /* Attention. cuDNN's is the fastest for long sequences, but it is compiled anew for each shape, and
  * takes only 16-bit floats with no mask. So it gets such nodes whose shapes are fixed, and our own
  * kernels get the rest. */
-#include "steps.h"
+#include "attention/launch.h"
 
-#include "claim.h"
 #include "lower.h"
 
-enum { FEWEST_DNN_KEYS = 256, NARROWEST_TILE = 32, WIDEST_TILE = 128 };
+enum { FEWEST_DNN_KEYS = 256 };
 
 typedef struct {
     attention_args args;                 /* without addresses */
@@ -52,7 +51,8 @@ static void describe_attention(const call *c, attention_plan *p) {
     attention_args *a = &p->args;
     describe_tensors(c, p);
     a->type = (int)c->op.out[0]->type;
-    a->causal = params->causal;
+    a->before = -1;
+    a->after = params->causal ? 0 : -1;
     a->zero_if_nan = params->zero_nan;
     a->zero_if_hidden = params->zero_nan || params->operator_rules || !v[AXIS_POSITION];
     a->count = (uint32_t)(y[AXIS_BATCH] * y[AXIS_HEAD] * y[AXIS_POSITION]);
@@ -63,26 +63,14 @@ static void describe_attention(const call *c, attention_plan *p) {
     a->depth = (uint32_t)p->shapes[ATTENTION_QUERY].dims[AXIS_WIDTH];
     a->width = (uint32_t)y[AXIS_WIDTH];
     a->scale = params->scale;
+    a->spans.keys = (int32_t)a->keys;
     if (!mask)
         return;
     a->mask = strides_of(mask, NULL, mask);
     a->mask_type = (int)mask->type;
     a->mask_replaces = params->mask_replaces || mask->type == LINNET_BOOL;
-    a->mask_is_aligned =
-        a->mask.width == 1 && (a->mask.batch | a->mask.head | a->mask.position) % 8 == 0;
     if (params->operator_rules && mask->rank)
         a->keys = (uint32_t)min_int(a->keys, mask->dims[mask->rank - 1]);
-}
-
-static bool has_aligned_rows(const attention_args *a) {
-    const head_tensor *tensors[] = {&a->q, &a->k, &a->v, &a->y};
-    size_t lengths = a->depth | a->width;
-    for (size_t i = 0; i < COUNT_OF(tensors); i++) {
-        if (tensors[i]->width != 1)
-            return false;
-        lengths |= (size_t)(tensors[i]->batch | tensors[i]->head | tensors[i]->position);
-    }
-    return lengths * linnet_type_size((linnet_type)a->type) % TENSOR_ALIGNMENT == 0;
 }
 
 static linnet_status *prepare_attention(call *c) {
@@ -174,69 +162,15 @@ const method dnn_attention_method = {launch_dnn, prepare_dnn, load_dnn, .accepts
 
 /* ---- Our own kernels ---- */
 
-static linnet_status *prepare_tiled(call *c) {
+static linnet_status *prepare_own(call *c) {
     TRY(prepare_attention(c));
-    const attention_args *a = &((const attention_plan *)c->state)->args;
-    c->variant = "tensor cores";
-    c->declined = !c->e->gpu->has_tensor_cores || !has_aligned_rows(a) || a->depth > WIDEST_TILE ||
-                  a->width > WIDEST_TILE;
+    c->scratch = prepare_attention_kernel(c, &((attention_plan *)c->state)->args);
     return NULL;
 }
 
-static size_t blocks_for(const attention_args *a) {
-    return a->count / a->queries *
-           divide_up(a->queries, ATTENTION_WARPS / a->key_warps * TILE_QUERIES);
-}
-
-/* args.h lists each format's widths in order. Warps share the keys if that fills more of the GPU.
- */
-static linnet_status *launch_tiled(const call *c) {
-    enum { WIDTHS = KERNEL_attend_tf32_32 - KERNEL_attend_float_32 };
+static linnet_status *launch_own(const call *c) {
     attention_args a = arguments_of(c);
-    kernel_id kernel = KERNEL_attend_float_32 + WIDTHS * format_of(c);
-    size_t width = NARROWEST_TILE;
-    for (; width < max_size(a.depth, a.width); width *= 2)
-        kernel++;
-    size_t pieces = width * linnet_type_size((linnet_type)a.type) / PIECE_BYTES,
-           tiles = HELD_KEY_TILES(pieces);
-    a.key_warps = 1;
-    if (a.keys > TILE_KEYS &&
-        (a.queries <= TILE_QUERIES || 2 * blocks_for(&a) <= c->e->gpu->multiprocessors))
-        a.key_warps = (uint32_t)tiles;
-    return queue_kernel(c->e, kernel,
-                        (launch_shape){blocks_for(&a), (size_t)ATTENTION_WARPS * WARP,
-                                       2 * tiles * TILE_KEYS * (pieces + 1) * PIECE_BYTES},
-                        &a);
+    return launch_attention_kernel(c, &a, scratch_at(c));
 }
 
-const method tiled_attention_method = {launch_tiled, prepare_tiled, .may_decline = true};
-
-static linnet_status *prepare_general(call *c) {
-    c->variant = "general";
-    return prepare_attention(c);
-}
-
-static linnet_status *launch_general(const call *c) {
-    attention_args a = arguments_of(c);
-    return launch_each(c, KERNEL_attend, (size_t)a.count * WARP, &a);
-}
-
-const method general_attention_method = {launch_general, prepare_general};
-
-/* ---- Claiming ---- */
-
-const char *attention_objection(const linnet_node *n) {
-    const linnet_value *mask = input_of(n, 3);
-    for (size_t i = 4; i < n->input_count; i++)
-        if (n->inputs[i])
-            return "it has a cache or key lengths";
-    for (size_t i = 0; i < 3; i++)
-        if (n->inputs[i]->rank < 1 || n->inputs[i]->dims[n->inputs[i]->rank - 1] <= 0)
-            return "the width of its heads is free";
-    if (mask && !type_in(mask->type, GPU_REALS | TYPES_BOOL))
-        return "its mask holds integers";
-    if (float_of(n, "softcap", 0) > 0 || int_of(n, "left_window_size", -1) >= 0 ||
-        int_of(n, "right_window_size", -1) >= 0)
-        return "it has a soft cap or a window";
-    return one_output(n);
-}
+const method own_attention_method = {launch_own, prepare_own};

@@ -1,22 +1,27 @@
 /* Attention in one pass over the keys, with a running softmax, so that no score is stored. */
 #pragma once
 
+#include "attention/spans.cuh"
 #include "kernels/mma.cuh"
 
 struct head_place {
     uint32_t batch, head, key_head;
+    int32_t start, valid; /* the first query's position, and the item's keys */
 };
 
 DEVICE head_place place_of(const attention_args &a, uint32_t number) {
-    return {number / a.heads, number % a.heads, number % a.heads / a.heads_per_key};
+    item_span s = span_of(a.spans, number / a.heads);
+    return {number / a.heads, number % a.heads, number % a.heads / a.heads_per_key, s.start,
+            smaller(s.valid, (int32_t)a.keys)};
 }
 
-DEVICE int32_t row_of(const head_tensor &t, uint32_t batch, uint32_t head, uint32_t position) {
-    return (int32_t)(batch * t.batch + head * t.head + position * t.position);
+DEVICE int32_t first_seen(const attention_args &a, head_place h, uint32_t query) {
+    return a.before < 0 ? 0 : larger(h.start + (int32_t)query * a.query_step - a.before, 0);
 }
 
-DEVICE bool is_seen(const attention_args &a, uint32_t query, uint32_t key) {
-    return key < a.keys && !(a.causal && key > query);
+DEVICE int32_t seen_end(const attention_args &a, head_place h, uint32_t query) {
+    return a.after < 0 ? h.valid
+                       : smaller(h.valid, h.start + (int32_t)query * a.query_step + a.after + 1);
 }
 
 /* A mask of bools is read as 0 or -infinity, and replaces. */
@@ -28,6 +33,10 @@ DEVICE float mask_at(const attention_args &a, int32_t at) {
 
 DEVICE float score_of(const attention_args &a, float product, float mask) {
     return a.mask_replaces && mask != 0 ? mask : product * a.scale + mask;
+}
+
+RARELY_CALLED float capped(float product, float scale, float softcap) {
+    return softcap / scale * tanhf(product * scale / softcap);
 }
 
 /* What to take from scores before exp. While all are hidden, it must not be -infinity too. */
@@ -47,15 +56,17 @@ DEVICE void attend_columns(const attention_args &a, head_place h, uint32_t query
     int32_t q = row_of(a.q, h.batch, h.head, query), y = row_of(a.y, h.batch, h.head, query),
             masks = row_of(a.mask, h.batch, h.head, query);
     float top = -INFINITY, total = 0, sums[COLUMNS_EACH] = {};
-    for (uint32_t key = 0; is_seen(a, query, key); key++) {
+    for (int32_t key = first_seen(a, h, query); key < seen_end(a, h, query); key++) {
         int32_t k = row_of(a.k, h.batch, h.key_head, key),
                 v = row_of(a.v, h.batch, h.key_head, key);
         float product = 0;
         for (int32_t i = threadIdx.x % WARP; i < (int32_t)a.depth; i += WARP)
             product += real_at(a.q.data, a.type, q + i * a.q.width) *
                        real_at(a.k.data, a.type, k + i * a.k.width);
+        product = across_warp<false>(product);
+        product = a.softcap > 0 ? capped(product, a.scale, a.softcap) : product;
         float mask = a.mask.data ? mask_at(a, masks + (int32_t)key * a.mask.width) : 0,
-              score = score_of(a, across_warp<false>(product), mask);
+              score = score_of(a, product, mask);
         float shift = shift_for(fmaxf(top, score)), fade = expf(top - shift),
               weight = expf(score - shift);
         top = fmaxf(top, score);
@@ -86,7 +97,7 @@ KERNEL(attend, attention_args) {
 
 #ifdef HAS_MATRIX_INSTRUCTIONS
 
-/* A tile gives later keys a weight of 0, which does not hide a value that is NaN or infinite. */
+/* A tile gives hidden keys a weight of 0, which does not hide a value that is NaN or infinite. */
 RARELY_CALLED void attend_again(const attention_args &a, head_place h, uint32_t first) {
     for (uint32_t query = first; query < first + TILE_QUERIES && query < a.queries; query++)
         attend_columns(a, h, query, threadIdx.x % WARP);
@@ -150,7 +161,7 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
         _Pragma("unroll 4") for (uint32_t row = threadIdx.x / PIECES; row < TILES * TILE_KEYS;
                                  row += THREADS / PIECES) {
             uint32_t key = first + ((row & ~30u) | (row & 6) << 2 | (row & 24) >> 2);
-            bool exists = key < a.keys && column < width;
+            bool exists = key < (uint32_t)h.valid && column < width;
             int32_t at = exists ? row_of(from, h.batch, h.key_head, key) + (int32_t)column : 0;
             copy_async(to + row * ROW_PIECES + piece, (const uint4 *)((const T *)from.data + at),
                        exists);
@@ -186,13 +197,14 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
 
     /* Turns one row's products into weights. */
     template <int ROW>
-    DEVICE void weigh(tile_scores &scores, state &s, const attention_args &a,
+    DEVICE void weigh(tile_scores &scores, state &s, const attention_args &a, head_place h,
                       const float (&masks)[KEYS_EACH], uint32_t query, uint32_t key) {
-        int32_t seen = (int32_t)((a.causal ? smaller(a.keys, query + 1) : a.keys) - key);
+        int32_t begin = first_seen(a, h, query) - (int32_t)key,
+                end = seen_end(a, h, query) - (int32_t)key;
         float top = s.top[ROW];
         FOR_UNROLLED (i, KEYS_EACH) {
             float &x = scores[i / 2][2 * ROW + i % 2];
-            x = i < seen ? score_of(a, x, masks[i]) : -INFINITY;
+            x = i >= begin && i < end ? score_of(a, x, masks[i]) : -INFINITY;
             top = fmaxf(top, x);
         }
         float shift = raise_top<ROW>(s, across_warp<true, 4>(top));
@@ -258,8 +270,11 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
             FOR_UNROLLED (row, 2)
                 load_masks(masks[row], a, h, query + 8 * row, key);
         multiply_keys(scores, q, keys);
-        weigh<0>(scores, s, a, masks[0], query, key);
-        weigh<1>(scores, s, a, masks[1], query + 8, key);
+        if (a.softcap > 0)
+            FOR_UNROLLED (i, TILE_KEYS / 2)
+                scores[i / 4][i % 4] = capped(scores[i / 4][i % 4], a.scale, a.softcap);
+        weigh<0>(scores, s, a, h, masks[0], query, key);
+        weigh<1>(scores, s, a, h, masks[1], query + 8, key);
         add_values(s, scores, keys + TILES * TILE_PIECES);
     }
 
@@ -272,19 +287,46 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
             s.sums[i / 2][2 * ROW + i % 2] += fade * other[(i / 2 * 4 + 2 * ROW + i % 2) * THREADS];
     }
 
-    /* The first of the warps that shared some queries' keys takes in what the others found. */
-    DEVICE void join_key_warps(state &s, bool is_first) {
-        float *own = (float *)dynamic_shared_memory() + threadIdx.x;
+    DEVICE void store_state(float *to, const state &s) {
         FOR_UNROLLED (i, WIDTH / 2)
-            own[i * THREADS] = s.sums[i / 4][i % 4];
+            to[i * THREADS] = s.sums[i / 4][i % 4];
         FOR_UNROLLED (i, 4)
-            own[(WIDTH / 2 + i) * THREADS] = i < 2 ? s.top[i] : s.total[i - 2];
-        __syncthreads();
+            to[(WIDTH / 2 + i) * THREADS] = i < 2 ? s.top[i] : s.total[i - 2];
+    }
+
+    DEVICE void add_states(state &s, const float *first, uint32_t count, uint32_t spacing) {
         NOT_UNROLLED
-        for (int warp = 1; is_first && warp < TILES; warp++) {
-            add_state<0>(s, own + warp * WARP);
-            add_state<1>(s, own + warp * WARP);
+        for (uint32_t i = 0; i < count; i++) {
+            add_state<0>(s, first + i * spacing);
+            add_state<1>(s, first + i * spacing);
         }
+    }
+
+    /* The first of the warps that shared some queries' keys takes in what the others found. */
+    DEVICE void join_key_warps(state &s, uint32_t key_warp) {
+        float *own = (float *)dynamic_shared_memory() + threadIdx.x;
+        store_state(own, s);
+        __syncthreads();
+        add_states(s, own + WARP, key_warp ? 0 : TILES - 1, WARP);
+    }
+
+    /* The last block to arrive takes in what all found, a share for each of its key warps. */
+    DEVICE bool join_splits(state &s, const attention_args &a, uint32_t key_warp) {
+        enum { STATE = (WIDTH / 2 + 4) * THREADS };
+        __shared__ bool is_last;
+        uint32_t group = blockIdx.x / a.splits, first_thread = threadIdx.x - key_warp * WARP;
+        if (!key_warp)
+            store_state(a.partial_states + blockIdx.x * STATE + first_thread, s);
+        __syncthreads();
+        if (threadIdx.x == 0)
+            is_last = arrive(a.arrivals + group, a.splits);
+        __syncthreads();
+        if (!is_last)
+            return false;
+        s = {{}, {-INFINITY, -INFINITY}};
+        add_states(s, a.partial_states + (group * a.splits + key_warp) * STATE + first_thread,
+                   (a.splits + TILES - 1 - key_warp) / TILES, TILES * STATE);
+        return true;
     }
 
     template <int ROW>
@@ -307,40 +349,52 @@ template <typename FORMAT, int WIDTH> struct tiled_attention {
         return across_warp<true>(found) != 0;
     }
 
-    DEVICE uint32_t keys_seen(const attention_args &a, uint32_t queries_end) {
-        return a.causal ? smaller(a.keys, queries_end) : a.keys;
-    }
-
-    DEVICE void run(const attention_args &a) {
-        uint32_t block_queries = ATTENTION_WARPS / a.key_warps * TILE_QUERIES,
-                 blocks = (a.queries + block_queries - 1) / block_queries,
-                 block_start = blockIdx.x % blocks * block_queries, warp = threadIdx.x / WARP,
-                 start = block_start + warp / a.key_warps * TILE_QUERIES,
-                 key_warp = warp % a.key_warps, query = start + threadIdx.x % WARP / 4,
-                 end = start < a.queries ? keys_seen(a, start + TILE_QUERIES) : 0;
-        head_place h = place_of(a, blockIdx.x / blocks);
+    /* Over the block's share of the keys that its queries see. */
+    DEVICE void attend_keys(state &s, const attention_args &a, head_place h, uint32_t block_start,
+                            uint32_t block_queries, uint32_t start, uint32_t key_warp) {
+        enum { HELD = TILES * TILE_KEYS };
+        uint32_t query = start + threadIdx.x % WARP / 4;
+        int32_t begin = first_seen(a, h, block_start) / TILE_KEYS * TILE_KEYS,
+                block_end = seen_end(a, h, block_start + block_queries - 1),
+                end = start < a.queries ? seen_end(a, h, start + TILE_QUERIES - 1) : 0;
         uint4 *keys = dynamic_shared_memory();
-        state s = {{}, {-INFINITY, -INFINITY}};
         query_words q;
-        wait_for_previous_kernel();
         load_queries(q, a, h, query);
-        for (uint32_t first = 0; first < keys_seen(a, block_start + block_queries);
-             first += TILES * TILE_KEYS) {
+        for (int32_t first = begin + (int32_t)(blockIdx.x % a.splits * HELD); first < block_end;
+             first += (int32_t)(a.splits * HELD)) {
             copy_tiles(keys, a, a.k, h, first, a.depth);
             copy_tiles(keys + TILES * TILE_PIECES, a, a.v, h, first, a.width);
             commit_copies();
             wait_for_copies<0>();
             __syncthreads();
             NOT_UNROLLED
-            for (uint32_t i = key_warp; i < TILES && first + i * TILE_KEYS < end; i += a.key_warps)
+            for (int32_t i = key_warp; i < TILES && first + i * TILE_KEYS < end; i += a.key_warps)
                 attend_tile(s, q, a, h, query, first + i * TILE_KEYS, keys + i * TILE_PIECES);
             __syncthreads();
         }
+    }
+
+    DEVICE void run(const attention_args &a) {
+        uint32_t block_queries = ATTENTION_WARPS / a.key_warps * TILE_QUERIES,
+                 blocks = (a.queries + block_queries - 1) / block_queries,
+                 number = blockIdx.x / a.splits, block_start = number % blocks * block_queries,
+                 start = block_start + threadIdx.x / WARP / a.key_warps * TILE_QUERIES,
+                 key_warp = threadIdx.x / WARP % a.key_warps,
+                 query = start + threadIdx.x % WARP / 4;
+        state s = {{}, {-INFINITY, -INFINITY}};
+        wait_for_previous_kernel();
+        head_place h = place_of(a, number / blocks);
+        attend_keys(s, a, h, block_start, block_queries, start, key_warp);
         if (a.key_warps > 1)
-            join_key_warps(s, key_warp == 0);
+            join_key_warps(s, key_warp);
+        if (a.splits > 1) {
+            if (!join_splits(s, a, key_warp))
+                return;
+            join_key_warps(s, key_warp);
+        }
         if (key_warp)
             return;
-        if (a.causal && warp_has_nan(s))
+        if ((a.before >= 0 || a.after >= 0) && warp_has_nan(s))
             return attend_again(a, h, start);
         store_row<0>(s, a, h, query);
         store_row<1>(s, a, h, query);

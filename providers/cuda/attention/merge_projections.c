@@ -14,12 +14,8 @@ static linnet_status *infer_packed(op_call *c) {
 
 const op packed_attention_op = {.name = "PackedAttention", .infer = infer_packed};
 
-static bool is_own_constant(const value *v) {
-    return v && v->t.known && value_has_one_use(v);
-}
-
 /* The product behind one input of the attention, if nothing else depends on it. */
-static node *projection_of(const node *attention, int slot) {
+static node *projection_of(const recipe_book *book, const node *attention, int slot) {
     const fused_attention_params *p = attention->params;
     const value *heads = attention->inputs[slot];
     const node *reshape = value_has_one_use(heads) ? made_by(heads, "Reshape") : NULL;
@@ -33,7 +29,8 @@ static node *projection_of(const node *attention, int slot) {
     const value *bias = n->inputs[LINEAR_BIAS];
     bool is_simple = linear->transposed && linear->activation.kind == ACTIVATION_NONE &&
                      !n->inputs[LINEAR_RESIDUAL] && !n->inputs[LINEAR_SCALE] &&
-                     is_own_constant(n->inputs[LINEAR_WEIGHTS]) &&
+                     is_constant(book, n->inputs[LINEAR_WEIGHTS]) &&
+                     value_has_one_use(n->inputs[LINEAR_WEIGHTS]) &&
                      n->inputs[LINEAR_WEIGHTS]->t.rank == 2 && (!bias || bias->t.known);
     bool splits_width = flat->rank == 3 && t->rank == ATTENTION_AXES &&
                         t->dims[0] == flat->dims[0] && t->dims[1] == flat->dims[1] &&
@@ -42,26 +39,47 @@ static node *projection_of(const node *attention, int slot) {
 }
 
 /* An omitted bias is zeros. */
-static linnet_status *stack(graph *g, node *const *products, size_t slot, tensor like,
-                            value **out) {
+static linnet_status *stack_biases(graph *g, node *const *products, tensor like, value **out) {
     size_t bytes = tensor_bytes(&like);
     like.dims[0] *= PARTS;
     TRY(graph_add_constant(g, &like, NULL, out));
     for (size_t i = 0; i < PARTS; i++) {
         char *part = memset((char *)(*out)->t.data + i * bytes, 0, bytes);
-        if (products[i]->inputs[slot])
-            memcpy(part, products[i]->inputs[slot]->t.data, bytes);
+        if (products[i]->inputs[LINEAR_BIAS])
+            memcpy(part, products[i]->inputs[LINEAR_BIAS]->t.data, bytes);
     }
     return NULL;
 }
 
-static linnet_status *merge(graph *g, node *attention, node *const *products) {
+/* They can share a recipe if all or none of them are transposed by it. */
+static bool are_arranged_alike(const recipe_book *book, const node *a, const node *b) {
+    const recipe *first = recipe_for(book, a->inputs[LINEAR_WEIGHTS]),
+                 *second = recipe_for(book, b->inputs[LINEAR_WEIGHTS]);
+    return tensor_same_shape(&a->inputs[LINEAR_WEIGHTS]->t, &b->inputs[LINEAR_WEIGHTS]->t) &&
+           (first ? first->rows : 1) == (second ? second->rows : 1);
+}
+
+static linnet_status *stack_weights(graph *g, recipe_book *book, node *const *products,
+                                    value **out) {
+    tensor like = products[0]->inputs[LINEAR_WEIGHTS]->t;
+    recipe *r;
+    like.dims[0] *= PARTS;
+    TRY(derive_constant(g, book, products[0]->inputs[LINEAR_WEIGHTS], &like, &r));
+    for (size_t i = 1; i < PARTS; i++) {
+        TRY(defer_constant(g, book, products[i]->inputs[LINEAR_WEIGHTS]));
+        stack_recipe(r, recipe_for(book, products[i]->inputs[LINEAR_WEIGHTS]));
+    }
+    *out = r->result;
+    return NULL;
+}
+
+static linnet_status *merge(graph *g, recipe_book *book, node *attention, node *const *products) {
     const tensor weights = products[0]->inputs[LINEAR_WEIGHTS]->t, heads = attention->inputs[0]->t;
     value *inputs[] = {products[0]->inputs[LINEAR_INPUT], NULL, NULL}, *packed;
     node *wide;
-    TRY(stack(g, products, LINEAR_WEIGHTS, weights, &inputs[LINEAR_WEIGHTS]));
-    TRY(stack(g, products, LINEAR_BIAS, (tensor){weights.type, 1, .dims = {weights.dims[0]}},
-              &inputs[LINEAR_BIAS]));
+    TRY(stack_weights(g, book, products, &inputs[LINEAR_WEIGHTS]));
+    TRY(stack_biases(g, products, (tensor){weights.type, 1, .dims = {weights.dims[0]}},
+                     &inputs[LINEAR_BIAS]));
     TRY(add_node(g, attention, &fused_matmul_op, inputs, COUNT_OF(inputs), &wide));
     ((linear_params *)wide->params)->transposed = true;
     wide->summary = "MatMul x3";
@@ -69,28 +87,24 @@ static linnet_status *merge(graph *g, node *attention, node *const *products) {
     TRY(add_view(g, attention, "Reshape", packed,
                  (int64_t[]){0, 0, PARTS * heads.dims[HEADS_AXIS], heads.dims[3]}, ATTENTION_AXES,
                  &packed));
-    for (size_t slot = 0; slot < PARTS; slot++) {
-        value *old = attention->inputs[slot];
-        node_set_input(attention, slot, packed);
-        graph_prune(g, old);
-    }
+    for (size_t slot = 0; slot < PARTS; slot++)
+        replace_input(g, attention, slot, packed);
     attention->op = &packed_attention_op;
     attention->op_type = packed_attention_op.name;
     return NULL;
 }
 
-linnet_status *merge_projections(graph *g) {
+linnet_status *merge_projections(graph *g, recipe_book *book) {
     FOR_EACH_NODE (n, g) {
         node *products[PARTS];
         bool fits = n->op == &fused_attention_op;
         for (int i = 0; fits && i < PARTS; i++)
-            fits = (products[i] = projection_of(n, i)) &&
+            fits = (products[i] = projection_of(book, n, i)) &&
                    products[i]->inputs[LINEAR_INPUT] == products[0]->inputs[LINEAR_INPUT] &&
-                   tensor_same_shape(&products[i]->inputs[LINEAR_WEIGHTS]->t,
-                                     &products[0]->inputs[LINEAR_WEIGHTS]->t) &&
+                   are_arranged_alike(book, products[0], products[i]) &&
                    tensor_same_shape(&n->inputs[i]->t, &n->inputs[0]->t);
         if (fits)
-            TRY(merge(g, n, products));
+            TRY(merge(g, book, n, products));
     }
     return NULL;
 }

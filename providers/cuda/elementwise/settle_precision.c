@@ -2,12 +2,13 @@
  * its other floats are converted to that. Kernels compute in float32 whatever they store. */
 #include "lower.h"
 
-#include <math.h>
+#include "executable.h"
 
 enum { KINDS = 3 };
 
 typedef struct {
     graph *g;
+    recipe_book *book;
     const map *origins;
     bool fp16;
     value *(*converted)[KINDS]; /* by value id and type: the same numbers, converted */
@@ -29,19 +30,9 @@ static bool shares_type(const node *n, size_t slot) {
     static const char *const resizes[] = {"Resize", "Upsample"};
     if (!is_real(n->inputs[slot]) || node_is(n, "Range") || (n->op->flags & OP_SHAPE_ONLY))
         return false;
-    if (n->op == &fused_attention_op || n->op == &packed_attention_op)
+    if (n->op == &fused_attention_op || n->op == &packed_attention_op || node_is(n, "Attention"))
         return slot != ATTENTION_MASK;
     return slot == 0 || !is_among(n, resizes, COUNT_OF(resizes));
-}
-
-static bool fits_half(const tensor *t) {
-    for (size_t i = 0, count = tensor_count(t); i < count; i++) {
-        float x;
-        memcpy(&x, (const char *)t->data + i * sizeof x, sizeof x);
-        if (fabsf(x) > 65504 && isfinite(x))
-            return false;
-    }
-    return true;
 }
 
 static linnet_type declared_type(const settler *s, const node *n) {
@@ -52,8 +43,8 @@ static linnet_type declared_type(const settler *s, const node *n) {
 
 /* With the fp16 option, products go down to it, and what is likely to overflow goes back up. */
 static linnet_type with_option(const node *n, linnet_type type) {
-    static const char *const products[] = {"FusedConv", "FusedMatMul", "FusedAttention",
-                                           "PackedAttention"};
+    static const char *const products[] = {"BlocksMatMul", "FusedConv", "FusedMatMul",
+                                           "FusedAttention", "PackedAttention"};
     static const char *const growing[] = {"CumSum",   "Exp",        "Pow",       "ReduceL1",
                                           "ReduceL2", "ReduceProd", "ReduceSum", "ReduceSumSquare"};
     if (is_among(n, products, COUNT_OF(products)))
@@ -64,29 +55,20 @@ static linnet_type with_option(const node *n, linnet_type type) {
 static linnet_type type_for(const settler *s, const node *n) {
     linnet_type type = LINNET_UNDEFINED;
     for (size_t i = 0; i < n->input_count; i++)
-        if (shares_type(n, i) && !n->inputs[i]->t.known)
+        if (shares_type(n, i) && !is_constant(s->book, n->inputs[i]))
             type = !type || type == n->inputs[i]->t.type ? n->inputs[i]->t.type : LINNET_FLOAT32;
     if (!type)
         return declared_type(s, n);
     type = s->fp16 ? with_option(n, type) : type;
     for (size_t i = 0; type == LINNET_FLOAT16 && i < n->input_count; i++)
-        if (shares_type(n, i) && n->inputs[i]->t.known && !fits_half(&n->inputs[i]->t))
+        if (shares_type(n, i) && is_constant(s->book, n->inputs[i]) &&
+            !constant_fits_half(s->book, n->inputs[i]))
             type = LINNET_FLOAT32;
     return type;
 }
 
-/* A null `position` appends. */
-static linnet_status *add_cast(graph *g, node *position, value *x, const tensor *like, value **y) {
-    node *n = graph_new_node(g, 1, 1);
-    NEED(n && (*y = graph_add_value(g, x->name)));
-    n->op = standard_op("Cast");
-    n->op_type = n->op->name;
-    NEED(n->params = region_alloc(&g->memory, 1, n->op->params_size));
-    (*y)->t = *like;
-    node_set_input(n, 0, x);
-    node_set_output(n, 0, *y);
-    graph_insert(g, n, position);
-    return NULL;
+static bool may_be_read_by_host(const value *x) {
+    return x->t.known && tensor_bytes(&x->t) <= (size_t)2 * PLANNED_BYTES;
 }
 
 static linnet_status *convert_input(const settler *s, node *n, size_t slot, linnet_type type) {
@@ -96,14 +78,18 @@ static linnet_status *convert_input(const settler *s, node *n, size_t slot, linn
     value **copy = &s->converted[x->id][type == LINNET_FLOAT32 ? 0 : 1 + (type == LINNET_FLOAT16)];
     tensor like = x->t;
     like.type = type;
-    if (!*copy && x->t.known) {
+    if (!*copy && is_constant(s->book, x) && !may_be_read_by_host(x)) {
+        recipe *r;
+        TRY(derive_constant(s->g, s->book, x, &like, &r));
+        *copy = r->result;
+    } else if (!*copy && x->t.known) {
         TRY(graph_add_constant(s->g, &like, NULL, copy));
         convert_elements(type, (*copy)->t.data, x->t.type, x->t.data, tensor_count(&like));
     } else if (!*copy) {
-        TRY(add_cast(s->g, n == s->g->results ? NULL : n, x, &like, copy));
+        TRY(insert_step(s->g, n == s->g->results ? NULL : n, standard_op("Cast"), NULL, &x, 1,
+                        &like, copy));
     }
-    node_set_input(n, slot, *copy);
-    graph_prune(s->g, x);
+    replace_input(s->g, n, slot, *copy);
     return NULL;
 }
 
@@ -132,9 +118,10 @@ static linnet_status *settle_node(const settler *s, node *n) {
     return NULL;
 }
 
-linnet_status *settle_precision(graph *g, const linnet_graph *source, const map *origins,
-                                bool fp16) {
-    settler s = {g, origins, fp16, region_alloc(&g->memory, g->value_count, sizeof *s.converted)};
+linnet_status *settle_precision(graph *g, const linnet_graph *source, recipe_book *book,
+                                const map *origins, bool fp16) {
+    settler s = {g, book, origins, fp16,
+                 region_alloc(&g->memory, g->value_count, sizeof *s.converted)};
     NEED(s.converted);
     for (size_t i = 0; i < g->input_count; i++)
         g->inputs[i]->t.type = source->inputs[i]->type;

@@ -36,6 +36,14 @@
     X(convolve, window_args)                                                                       \
     X(spread, window_args)                                                                         \
     X(depthwise_strip, window_args)                                                                \
+    X(arrange, arrange_args)                                                                       \
+    X(dequantize, blocks_args)                                                                     \
+    X(gemv, blocks_args)                                                                           \
+    X(gemv_rows, blocks_args)                                                                      \
+    X(top_k, top_k_args)                                                                           \
+    X(recur, recurrent_args)                                                                       \
+    X(place_heads, place_args)                                                                     \
+    X(padding_mask, padding_args)                                                                  \
     X(align_channels, align_args)                                                                  \
     X(attend, attention_args)                                                                      \
     FOR_EACH_FORMAT(ATTENTION_NAMES, X)                                                            \
@@ -298,6 +306,35 @@ typedef struct {
     int32_t kept_strides[BOX_RANK], folded_strides[BOX_RANK];
 } reduce_args;
 
+/* A block takes one lane, with `room` keys of scratch: a power of two that is at least `k`. */
+typedef struct {
+    lane_args lanes;
+    int64_t *indices;
+    uint64_t *keys;
+    uint32_t k, room;
+} top_k_args;
+
+/* ---- Recurrent layers ---- */
+
+enum { RECURRENT_ITEMS = 4 };
+/* A GRU that resets before its product takes two launches for each step. */
+typedef enum { FIRST_STATES, WHOLE_STEP, RESET_ONLY, AFTER_RESET } recurrent_phase;
+
+/* One step in time. A warp takes one hidden unit of one direction, for RECURRENT_ITEMS of the
+ * batch. States are floats of [direction, item, unit]. */
+typedef struct {
+    void *y, *last_hidden, *last_cell;
+    const void *from_input, *feedback, *bias, *first_hidden, *first_cell, *peepholes;
+    const int32_t *lengths;
+    float *hidden, *next_hidden, *cell, *reset, *update;
+    int type, phase, is_reversed, batch_first, input_forget;
+    uint32_t gates, step, steps, batch, directions;
+    divisor units, item_groups;
+    float clip;
+    chain_link functions[2][3];
+    fault_site site;
+} recurrent_args;
+
 /* ---- Windows, channels-last ---- */
 
 typedef struct {
@@ -325,16 +362,43 @@ enum { STRIP_PIXELS = 4 };
 
 /* ---- Products ---- */
 
+enum { MOST_ARRIVALS = 1024, ARRANGED_EACH = 16 };
+
+/* One part of a recipe: see weights.h. */
+typedef struct {
+    void *y;
+    const void *x;
+    const float *scale;
+    int type, x_type;
+    uint32_t count, channels;
+    divisor aligned, rows, columns, scale_run, scale_count;
+} arrange_args;
+
+/* A warp of `gemv` takes GEMV_COLUMNS, in units of UNIT_CODES, and `slices` warps share their sums.
+ * `gemv_rows` does so for GEMV_ROWS at once. A thread of `dequantize` writes a unit to y [N, K]. */
+enum { UNIT_CODES = 8, GEMV_COLUMNS = 4, GEMV_ROWS = 4 };
+
+typedef struct {
+    void *y;
+    const void *x, *scales;
+    const uint8_t *codes, *zero_points; /* as MatMulNBits has them */
+    int type;
+    uint32_t bits, rows, columns, blocks, block_shift; /* the last takes a unit to its block */
+    uint32_t slices;
+    divisor units, column_groups;
+    epilogue then;
+} blocks_args;
+
 enum { GEMM_SUMS_PADDING = 8 }; /* floats after each row of a tile's sums in shared memory */
 
-/* y [rows, columns] is each window of x times the constant weights [columns, tap, channel]. A
+/* y [rows, columns] is each window of x times the weights [columns, tap, channel]. A
  * matrix is an image one pixel high. Each tile's sum is shared between `splits` blocks. */
 typedef struct {
     void *y;
     const void *x, *weights;
     float *partial_sums; /* [tile, split, the tile's results] */
     uint32_t *arrivals;  /* for each tile; 0 between launches */
-    uint32_t rows, columns, pieces, split_steps;
+    uint32_t rows, columns, pieces, split_steps, has_constant_weights;
     divisor column_tiles, splits, pixel_pieces, kernel_width;
     slide down, across;
     epilogue then; /* with no scale */
@@ -356,6 +420,45 @@ typedef struct {
     int32_t batch, head, position, width; /* strides */
 } head_tensor;
 
+typedef enum { LENGTHS_FIXED, LENGTHS_COUNT_KEYS, LENGTHS_GIVE_LAST_KEY } lengths_kind;
+
+/* What span_of_item in ops/attention/attention.h goes by. */
+typedef struct {
+    const void *lengths;
+    int kind, type;
+    int32_t past, fresh, keys, queries;
+} span_args;
+
+/* The queries, keys or values, on their way to where attention reads them. */
+typedef struct {
+    head_tensor to, fresh, bias, past;
+    divisor heads, width, units; /* a unit of the past is `unit` bytes */
+    uint32_t unit, is_rotated, is_cache;
+    uint32_t fresh_end,
+        end; /* of its threads: one for each fresh element, and then for each unit */
+} head_stream;
+
+enum { HEAD_STREAMS = 3 };
+
+typedef struct {
+    head_stream streams[HEAD_STREAMS];
+    span_args spans;
+    divisor tokens[HEAD_STREAMS], capacity;
+    const void *cosines, *sines, *positions;
+    int type, position_type, counts_on, interleaved, keeps_rest;
+    uint32_t pairs, table_rows, item_rows; /* the last, if the tables have rows for each item */
+    fault_site site;
+} place_args;
+
+/* Makes [item, row, key] floats of com.microsoft's ends, or of its ones and zeros. */
+typedef struct {
+    float *y;
+    const int32_t *padding;
+    uint32_t count, has_ends, starts; /* where those follow the ends; 0 if they do not */
+    divisor keys;
+    float score;
+} padding_args;
+
 enum { ATTENTION_WARPS = 4, TILE_QUERIES = 16, TILE_KEYS = 32 };
 
 /* The tiles of keys that a block holds at once, and of values, by the pieces in a row. Each row has
@@ -366,12 +469,18 @@ enum { ATTENTION_WARPS = 4, TILE_QUERIES = 16, TILE_KEYS = 32 };
  * and need rows of adjacent numbers that start at, and are, multiples of 16 bytes. */
 typedef struct {
     head_tensor q, k, v, mask, y;
-    int type, mask_type, mask_replaces, causal, zero_if_hidden, zero_if_nan;
+    span_args spans;
+    int32_t before, after; /* how far from itself a query sees; negative for no limit */
+    int32_t query_step; /* 0 if the queries are the heads that share a key head, at one position */
+    /* `splits` blocks share the keys of one block's queries: see gemm_args. */
+    float *partial_states;
+    uint32_t *arrivals, splits;
+    int type, mask_type, mask_replaces, zero_if_hidden, zero_if_nan;
     int mask_is_aligned; /* each row is adjacent numbers, from a multiple of 8 */
     uint32_t key_warps;  /* 1, or HELD_KEY_TILES */
     uint32_t count;      /* of queries, in all heads */
     uint32_t heads, heads_per_key, queries, keys, depth, width;
-    float scale;
+    float scale, softcap;
 } attention_args;
 
 #endif

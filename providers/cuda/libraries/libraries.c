@@ -59,6 +59,11 @@ linnet_status *open_driver(libraries *l) {
                            "needs CUDA %d.0",
                            version / 1000, version % 1000 / 10, OLDEST_DRIVER / 1000);
     TRY(find_calls(library, "libcuda.so.1", names, COUNT_OF(names), &l->driver));
+#if HAS_PROGRAMMATIC_EDGES
+    l->driver.has_programmatic_edges = status_ignore(
+        find_calls(library, "libcuda.so.1", &(const char *){"cuGraphAddDependencies_v2"}, 1,
+                   &l->driver.cuGraphAddDependencies_v2));
+#endif
     TRY(DRIVER(&l->driver, cuInit, 0));
     l->driver_version = version;
     return NULL;

@@ -9,13 +9,7 @@
 #include <cuda.h>
 #include <cudnn.h>
 
-/* A build for CUDA 12 must run on drivers that lack them. */
-#define HAS_PROGRAMMATIC_EDGES (CUDA_VERSION >= 13000)
-#if HAS_PROGRAMMATIC_EDGES
-#define FOR_EACH_NEWER_CALL(X) X(cuGraphAddDependencies)
-#else
-#define FOR_EACH_NEWER_CALL(X)
-#endif
+#define HAS_PROGRAMMATIC_EDGES (CUDA_VERSION >= 12030)
 
 /* cuda.h turns many of these names into those of their current versions. */
 #define FOR_EACH_DRIVER_CALL(X)                                                                    \
@@ -62,12 +56,11 @@
     X(cuLaunchKernelEx)                                                                            \
     X(cuGraphCreate)                                                                               \
     X(cuGraphAddKernelNode)                                                                        \
-    X(cuGraphAddMemcpyNode)                                                                        \
+    X(cuGraphExecKernelNodeSetParams)                                                              \
     X(cuGraphInstantiate)                                                                          \
     X(cuGraphLaunch)                                                                               \
     X(cuGraphDestroy)                                                                              \
-    X(cuGraphExecDestroy)                                                                          \
-    FOR_EACH_NEWER_CALL(X)
+    X(cuGraphExecDestroy)
 
 #define FOR_EACH_BLAS_CALL(X)                                                                      \
     X(cublasLtCreate)                                                                              \
@@ -104,6 +97,10 @@
 
 typedef struct {
     FOR_EACH_DRIVER_CALL(CALL_FIELD)
+#if HAS_PROGRAMMATIC_EDGES
+    CALL_FIELD(cuGraphAddDependencies_v2)
+#endif
+    bool has_programmatic_edges;
 } driver_calls;
 
 typedef struct {

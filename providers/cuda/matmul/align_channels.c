@@ -24,7 +24,8 @@ static linnet_status *infer_aligned(op_call *c) {
     return NULL;
 }
 
-static const op align_op = {.name = "AlignChannels", .infer = infer_aligned};
+static const op align_op = {
+    .name = "AlignChannels", .infer = infer_aligned, .params_size = sizeof(align_params)};
 
 static linnet_status *launch_align(const call *c) {
     const align_params *p = c->op.params;
@@ -62,56 +63,42 @@ static value *source_of(value *x, align_params *p) {
 }
 
 static linnet_status *align_input(graph *g, node *reader, int64_t channels, int64_t aligned) {
-    value *x = reader->inputs[LINEAR_INPUT], *y = graph_add_value(g, x->name);
-    node *n = graph_new_node(g, 1, 1);
-    align_params *p = REGION_NEW(&g->memory, align_params, 1);
-    NEED(y && n && p);
-    *p = (align_params){channels, aligned};
-    n->op = &align_op;
-    n->op_type = align_op.name;
-    n->name = node_label(reader);
-    n->params = p;
-    y->t = (tensor){x->t.type, x->t.rank};
-    memcpy(y->t.dims, x->t.dims, sizeof y->t.dims);
-    y->t.dims[y->t.rank - 1] = aligned;
-    node_set_input(n, 0, source_of(x, p));
-    node_set_output(n, 0, y);
-    graph_insert(g, n, reader);
-    node_set_input(reader, LINEAR_INPUT, y);
-    graph_prune(g, x);
+    align_params p = {channels, aligned};
+    tensor like = reader->inputs[LINEAR_INPUT]->t;
+    value *x = source_of(reader->inputs[LINEAR_INPUT], &p), *y;
+    like.dims[like.rank - 1] = aligned;
+    TRY(insert_step(g, reader, &align_op, &p, &x, 1, &like, &y));
+    y->producer->name = node_label(reader);
+    replace_input(g, reader, LINEAR_INPUT, y);
     return NULL;
 }
 
 /* Either kind has its channels as axis 1 of its shape, and last in memory. */
-static linnet_status *align_weights(graph *g, node *n, int64_t aligned) {
-    value *old = n->inputs[LINEAR_WEIGHTS], *padded;
-    tensor like = old->t;
-    size_t size = linnet_type_size(like.type), from = (size_t)like.dims[1] * size,
-           to = (size_t)aligned * size;
+static linnet_status *align_weights(graph *g, recipe_book *book, node *n, int64_t aligned) {
+    tensor like = n->inputs[LINEAR_WEIGHTS]->t;
+    size_t channels = (size_t)like.dims[1];
+    recipe *r;
     like.dims[1] = aligned;
-    TRY(graph_add_constant(g, &like, NULL, &padded));
-    char *rows = memset(padded->t.data, 0, tensor_bytes(&like));
-    for (size_t i = 0; i < tensor_bytes(&like) / to; i++)
-        memcpy(rows + i * to, (const char *)old->t.data + i * from, from);
-    node_set_input(n, LINEAR_WEIGHTS, padded);
-    graph_prune(g, old);
+    TRY(derive_constant(g, book, n->inputs[LINEAR_WEIGHTS], &like, &r));
+    r->channels = channels;
+    r->aligned = (size_t)aligned;
+    replace_input(g, n, LINEAR_WEIGHTS, r->result);
     return NULL;
 }
 
-linnet_status *align_channels(graph *g) {
+linnet_status *align_channels(graph *g, recipe_book *book) {
     FOR_EACH_NODE (n, g) {
-        if ((n->op != &fused_conv_op && n->op != &fused_matmul_op) || !has_gemm_form(n))
+        if ((n->op != &fused_conv_op && n->op != &fused_matmul_op) || !has_gemm_form(n) ||
+            !is_constant(book, n->inputs[LINEAR_WEIGHTS]) || n->inputs[LINEAR_INPUT]->t.rank < 1)
             continue;
         const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-        if (!w->known || n->inputs[LINEAR_INPUT]->t.rank < 1)
-            continue;
         int64_t channels = w->dims[1],
                 aligned =
                     (int64_t)round_up((size_t)channels, PIECE_BYTES / linnet_type_size(w->type));
         if (aligned == channels)
             continue;
         TRY(align_input(g, n, channels, aligned));
-        TRY(align_weights(g, n, aligned));
+        TRY(align_weights(g, book, n, aligned));
     }
     return NULL;
 }

@@ -7,13 +7,12 @@
 typedef struct {
     gemm_args args; /* without addresses */
     gemm_tiling tiling;
-    size_t arrivals_offset; /* in the plan's tables */
 } gemm_plan;
 
 static bool can_run(const executable *e, const node *n) {
-    const value *w = n->inputs[LINEAR_WEIGHTS];
-    return e->gpu->has_tensor_cores && (w->t.known || e->values[w->id].address) &&
-           tensor_count(&w->t);
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    return e->gpu->has_tensor_cores && w->dims[1] > 0 &&
+           (size_t)w->dims[1] * linnet_type_size(w->type) % PIECE_BYTES == 0;
 }
 
 static bool suffices(const executable *e, const node *n) {
@@ -55,14 +54,6 @@ static linnet_status *tile_gemm(call *c) {
     return NULL;
 }
 
-static linnet_status *place_arrivals(call *c) {
-    gemm_plan *p = c->state;
-    void *zeros;
-    size_t bytes = p->tiling.row_tiles * p->tiling.column_tiles * sizeof *p->args.arrivals;
-    return p->tiling.splits > 1 ? plan_add_table(c->plan, bytes, &p->arrivals_offset, &zeros)
-                                : NULL;
-}
-
 static bool library_is_faster(const call *c) {
     const gemm_plan *p = c->state;
     if (format_of(c) == FORMAT_float && c->e->gpu->has_fast_tf32)
@@ -86,15 +77,12 @@ static linnet_status *prepare_if_faster(call *c) {
     TRY(tile_gemm(c));
     c->declined =
         c->e->settings.kernels == KERNELS_AUTO && library_is_faster(c) && library_starts(c);
-    return c->declined ? NULL : place_arrivals(c);
+    return NULL;
 }
 
 static linnet_status *prepare_any(call *c) {
     c->declined = !can_run(c->e, c->op.node);
-    if (c->declined)
-        return NULL;
-    TRY(tile_gemm(c));
-    return place_arrivals(c);
+    return c->declined ? NULL : tile_gemm(c);
 }
 
 static linnet_status *launch_gemm(const call *c) {
@@ -105,7 +93,8 @@ static linnet_status *launch_gemm(const call *c) {
     a.x = input_at(c, LINEAR_INPUT);
     a.weights = input_at(c, LINEAR_WEIGHTS);
     a.partial_sums = (float *)scratch_at(c);
-    a.arrivals = (uint32_t *)(c->e->bases[BASE_TABLES] + p->arrivals_offset);
+    a.arrivals = c->e->arrivals;
+    a.has_constant_weights = c->in[LINEAR_WEIGHTS]->base == BASE_ZERO;
     TRY(epilogue_of(c, &a.then));
     size_t blocks = t->row_tiles * t->column_tiles * t->splits;
     return queue_kernel(c->e, t->kernel, (launch_shape){blocks, BLOCK_THREADS, t->shared_bytes},

@@ -302,9 +302,12 @@ struct gemm {
         origins from;
         accumulators c = {};
         addends with = {};
+        if (!a.has_constant_weights)
+            wait_for_previous_kernel();
         fetch_weights_early(a, p);
         find_origins(from, a, p);
-        wait_for_previous_kernel();
+        if (a.has_constant_weights)
+            wait_for_previous_kernel();
         if (loads_ahead && in_pieces)
             load_addends(with, a, p, 0);
         accumulate(c, a, p, from);
@@ -334,6 +337,22 @@ struct gemm {
 #define GEMM_KERNELS(unused, format) FOR_EACH_GEMM_TILE(GEMM_KERNEL, unused, format)
 
 FOR_EACH_FORMAT(GEMM_KERNELS, )
+
+KERNEL(arrange, arrange_args) {
+    for (uint32_t i = 0; i < ARRANGED_EACH; i++) {
+        uint32_t to = (blockIdx.x * ARRANGED_EACH + i) * BLOCK_THREADS + threadIdx.x, run = to;
+        if (to >= a.count)
+            return;
+        uint32_t channel = peel(run, a.aligned), at = run * a.channels + channel, matrix = at,
+                 row = peel(matrix, a.rows), column = peel(matrix, a.columns);
+        float x = 0;
+        if (channel < a.channels)
+            x = real_at(a.x, a.x_type, (matrix * a.rows.size + row) * a.columns.size + column);
+        if (uint32_t filter = quotient(at, a.scale_run); a.scale)
+            x *= a.scale[peel(filter, a.scale_count)];
+        set_real(a.y, a.type, to, x);
+    }
+}
 
 /* A thread writes one piece. */
 template <typename T> DEVICE void run_align_channels(const align_args &a) {

@@ -41,7 +41,8 @@ gemm_tiling choose_gemm_tiling(const gpu *g, const gemm_problem *q) {
     for (const tile *t = TILES; t < TILES + COUNT_OF(TILES); t++)
         for (size_t splits = 1; splits <= MOST_SPLITS; splits++) {
             gemm_tiling r = tiling_of(q, t, splits);
-            if (splits > 1 && r.row_tiles * r.column_tiles * r.splits > 4 * g->multiprocessors)
+            if (splits > 1 && r.row_tiles * r.column_tiles * r.splits >
+                                  min_size(4 * g->multiprocessors, MOST_ARRIVALS))
                 break;
             r.microseconds = estimate(g, q, t, &r);
             best = r.microseconds < best.microseconds ? r : best;

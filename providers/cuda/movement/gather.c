@@ -78,14 +78,9 @@ static linnet_status *launch_blocks(const call *c) {
     return exchange(c, &n, &a);
 }
 
-static bool always(const node *n) {
-    (void)n;
-    return true;
-}
-
-const method gather_method = {launch_gather, .checks_data = always};
-const method elements_method = {launch_elements, .checks_data = always};
-const method blocks_method = {launch_blocks, .checks_data = always};
+const method gather_method = {launch_gather, .checks_data = always_checks};
+const method elements_method = {launch_elements, .checks_data = always_checks};
+const method blocks_method = {launch_blocks, .checks_data = always_checks};
 
 const char *scatter_objection(const linnet_node *n) {
     return text_is(n, "reduction", "none") ? NULL : "it has a reduction";

@@ -33,7 +33,9 @@ static linnet_status *prepare_strided(call *c) {
     nest n;
     size_t first;
     TRY(nest_strided(c, &n, &first));
-    c->is_view = n.rank <= 1 && (!n.rank || n.strides[1][0] == 1) && first % TENSOR_ALIGNMENT == 0;
+    /* A start that varies would be aligned in some revisions and not in others. */
+    c->is_view = n.rank <= 1 && (!n.rank || n.strides[1][0] == 1) &&
+                 (c->kept.varies ? !first : first % TENSOR_ALIGNMENT == 0);
     c->view_offset = c->is_view ? first : 0;
     return NULL;
 }

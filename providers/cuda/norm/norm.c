@@ -119,3 +119,12 @@ const char *layer_norm_objection(const linnet_node *n) {
             return "its weights do not have the input's last axes";
     return one_output(n);
 }
+
+const char *simplified_norm_objection(const linnet_node *n) {
+    return n->inputs[0]->type == n->inputs[1]->type ? layer_norm_objection(n)
+                                                    : "its weights have another type";
+}
+
+const char *skip_norm_objection(const linnet_node *n) {
+    return has_output(n, 1) || has_output(n, 2) ? "its statistics are not supported" : NULL;
+}

@@ -20,6 +20,30 @@ static linnet_status *launch_extreme(const call *c) {
 
 const method extreme_method = {launch_extreme};
 
+static linnet_status *describe_top_k(const call *c, top_k_args *a) {
+    const search_params *p = c->op.params;
+    TRY(lanes_along(c, p->axis, &a->lanes));
+    a->lanes.smallest = !p->largest;
+    a->k = (uint32_t)tensor_count(c->op.out[0]) / a->lanes.count;
+    for (a->room = 1; a->room < a->k;)
+        a->room *= 2;
+    return NULL;
+}
+
+static linnet_status *prepare_top_k(call *c) {
+    /* Rounding k up to a power of two less than doubles it. */
+    c->scratch = 2 * tensor_count(c->op.out[0]) * sizeof(uint64_t);
+    return NULL;
+}
+
+static linnet_status *launch_top_k(const call *c) {
+    top_k_args a = {.indices = output_at(c, 1), .keys = (uint64_t *)scratch_at(c)};
+    TRY(describe_top_k(c, &a));
+    return launch(c, KERNEL_top_k, a.lanes.count, BLOCK_THREADS, &a);
+}
+
+const method top_k_method = {launch_top_k, prepare_top_k};
+
 static linnet_status *launch_running_sum(const call *c) {
     lane_args a;
     TRY(lanes_along(c, int_at(c->op.in[1], 0), &a));

@@ -19,8 +19,10 @@ static linnet_status *infer_integer_matmul(op_call *c) {
 }
 
 static linnet_status *infer_blocks(op_call *c) {
-    const nbits_params *p = &((const blocks_params *)c->params)->shape;
-    tensor weights = {.rank = 2, .dims = {p->K, p->N}};
+    const blocks_params *p = c->params;
+    tensor weights = {.rank = 2};
+    weights.dims[p->linear.transposed] = p->shape.K;
+    weights.dims[!p->linear.transposed] = p->shape.N;
     op_call as_floats = *c;
     as_floats.in = (tensor *[LINEAR_SLOTS]){c->in[LINEAR_INPUT], &weights, c->in[LINEAR_BIAS],
                                             c->in[LINEAR_RESIDUAL]};

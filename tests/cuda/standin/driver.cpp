@@ -122,7 +122,9 @@ struct CUgraph_st : owned {
     size_t edges = 0;
     std::set<size_t> kernels;
 };
-struct CUgraphExec_st : CUgraph_st {};
+struct CUgraphExec_st : CUgraph_st {
+    CUgraph source;
+};
 
 /* ---- For the other stand-ins ---- */
 
@@ -626,9 +628,9 @@ static void note_early_start() {
     all.counts["early starts"]++;
 }
 
-#if CUDA_VERSION >= 13000
-CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
-                                const CUgraphEdgeData *how, size_t count) {
+#if CUDA_VERSION >= 12030
+CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                   const CUgraphEdgeData *how, size_t count) {
     ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
     REQUIRE(count == 1 && (size_t)*to == use(graph).nodes.size() &&
             (size_t)*from + 1 == (size_t)*to);
@@ -652,14 +654,12 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **p
                                 c->blockDimY, c->blockDimZ, c->sharedMemBytes, parameters, extra}));
 }
 
-CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before,
-                              size_t count, const CUDA_MEMCPY3D *p, CUcontext context) {
-    ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
-    REQUIRE(context == &all.contexts[current_device()] && p->Height == 1 && p->Depth == 1);
-    REQUIRE(p->srcMemoryType == CU_MEMORYTYPE_DEVICE && p->dstMemoryType == CU_MEMORYTYPE_DEVICE);
-    REQUIRE(p->srcPitch >= p->WidthInBytes && p->dstPitch >= p->WidthInBytes);
-    return add_node(node, graph, before, count,
-                    copy_within(p->dstDevice, p->srcDevice, p->WidthInBytes));
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec ready, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *p) {
+    ENTER_OR(CUDA_ERROR_UNKNOWN);
+    REQUIRE(use(use(ready).source).kernels.count((size_t)node));
+    ready->nodes[(size_t)node - 1] = kernel_work(*p);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *state) {
@@ -699,6 +699,7 @@ CUresult cuGraphInstantiate(CUgraphExec *ready, CUgraph graph, unsigned long lon
     REQUIRE(use(graph).kernels.empty() || graph->edges + 1 == graph->nodes.size());
     *ready = keep(new CUgraphExec_st);
     (*ready)->nodes = use(graph).nodes;
+    (*ready)->source = graph;
     return CUDA_SUCCESS;
 }
 

@@ -9,6 +9,8 @@
 #include <vector_types.h>
 
 #undef __shared__
+#undef __device__
+#define __device__
 #define __shared__ static
 #define DEVICE static inline
 #define RARELY_CALLED static
@@ -82,6 +84,10 @@ static uint4 *dynamic_shared_memory() {
 /* It must be memory, though nothing is read. */
 static void prefetch_to_l2(const void *data) {
     REQUIRE(is_mapped(data));
+}
+
+static uint32_t atomicAdd(uint32_t *at, uint32_t x) {
+    return (*at += x) - x;
 }
 
 static bool arrive(uint32_t *counter, uint32_t count) {
