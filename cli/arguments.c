@@ -124,6 +124,11 @@ static bool apply_option(option_id id, char *text, arguments *args) {
     case HTML:
         args->page_path = text;
         break;
+    case NPU_IR:
+        args->npu_ir_folder = text;
+        args->provider_options[args->session.provider_option_count++] =
+            (linnet_property){"npu.ir_folder", text};
+        break;
     case KERNELS:
         args->kernels_of = text;
         break;
@@ -217,6 +222,10 @@ static bool fit_together(unsigned verb, const arguments *args) {
         return FAIL("no %s was given", verb == CHECK && !args->layers ? "folder" : "model");
     if (args->operators && (args->placement || args->profile || args->page_path || args->save.path))
         return FAIL("--operators only prints a list, so it takes no option that compiles or draws");
+    if (args->npu_ir_folder && (args->session.devices || args->session.policy || args->profile ||
+                                args->operators || args->save.path))
+        return FAIL("--npu-ir needs no device and runs nothing; to get the IR from a real run, "
+                    "give --option npu.ir_folder=DIR");
     if (args->save.embed && !args->save.path)
         return FAIL("--embed needs --save");
     if (verb == CHECK && !args->layers && args->input_count)

@@ -27,7 +27,7 @@ typedef struct {
 typedef struct {
     const char *target; /* the model, or the test folder */
     const char **paths; /* the target, and any further models of --operators */
-    const char *output_folder, *page_path, *trace_path;
+    const char *output_folder, *npu_ir_folder, *page_path, *trace_path;
     const char *kernels_of; /* a provider */
     input_option *inputs;
     const char **providers;

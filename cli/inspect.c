@@ -2,6 +2,7 @@
 #include "page.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { LONGEST_PROPERTY = 100 };
@@ -85,13 +86,33 @@ static void print_json(const arguments *args, const workload *w, const profile *
 static bool compile_and_measure(const arguments *args, workload *w, profile *p) {
     /* A model that cannot run still gets a page, of the graph in its file. */
     bool draws_steps = args->page_path && !w->info->unsupported_count;
-    if (!args->placement && !args->profile && !args->save.path && !draws_steps)
+    if (!args->placement && !args->profile && !args->save.path && !args->npu_ir_folder &&
+        !draws_steps)
         return true;
     arguments drawn = *args;
     drawn.session.outline = draws_steps;
+    if (args->npu_ir_folder)
+        drawn.session.devices = "npu:offline,cpu";
     w->is_quiet = args->placement;
     return (!args->profile || gather_inputs(args, true, w)) && start_workload(&drawn, w) &&
            (!args->profile || measure_steps(w, 0, p));
+}
+
+static bool report_npu_ir(const arguments *args, const linnet_session *session) {
+    const linnet_placement *report = linnet_session_placement(session);
+    bool *is_written = allocate(report->part_count + 1, sizeof *is_written);
+    size_t count = 0;
+    for (size_t i = 0; i < report->node_count; i++) {
+        const linnet_node_placement *n = report->nodes[i];
+        count += !n->declined_count && !is_written[n->part];
+        is_written[n->part] = true;
+    }
+    free(is_written);
+    if (!count)
+        return FAIL("the NPU would take no node%s%s", report->node_count ? ": " : "",
+                    report->node_count ? report->nodes[0]->declined->value : "");
+    note("wrote the IR of %zu part%s into %s", count, count == 1 ? "" : "s", args->npu_ir_folder);
+    return true;
 }
 
 bool inspect_command(const arguments *args) {
@@ -114,6 +135,7 @@ bool inspect_command(const arguments *args) {
         print_line("Wrote %s", args->page_path);
     else if (done && !args->json && args->profile)
         print_profile(&p);
+    done = done && (!args->npu_ir_folder || report_npu_ir(args, w.session));
     free_profile(&p);
     close_workload(&w);
     return done;

@@ -64,6 +64,8 @@ const option options[OPTION_COUNT] = {
     [OPERATORS] = {NULL, "--operators", NULL, "list what some models need, for a small build",
                    INSPECT},
     [PLACEMENT] = {NULL, "--placement", NULL, "show which device runs each node, and why", INSPECT},
+    [NPU_IR] = {NULL, "--npu-ir", "DIR", "write the IR of each part that an Intel NPU would take",
+                INSPECT},
     [HTML] = {NULL, "--html", "FILE", "write a page that shows the optimised graph", INSPECT},
     [JSON] = {NULL, "--json", NULL, "print JSON", SESSIONS | DEVICES},
     [RUNS] = {NULL, "--runs", "N", "runs to time (default: two seconds' worth)", BENCH},

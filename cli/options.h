@@ -30,6 +30,7 @@ typedef enum {
     EMBED,
     OPERATORS,
     PLACEMENT,
+    NPU_IR,
     HTML,
     JSON,
     RUNS,

@@ -101,6 +101,9 @@ struct linnet_execution {
     void *step_context;
     void *internal;
     const char *kit_build;
+    /* Null unless the CPU can repeat the run. For a provider that `computes_in_float16`, when the
+     * value of this name left that range. `execute` returns what this gives. */
+    linnet_status *(*report_overflow)(const linnet_execution *self, const char *name);
 };
 
 typedef struct linnet_executable linnet_executable;
@@ -203,7 +206,8 @@ struct linnet_provider {
     linnet_status *(*list_devices)(linnet_provider *self, linnet_device_sink *add, void *context);
     linnet_status *(*claim)(linnet_provider *self, size_t device, const linnet_graph *graph,
                             linnet_claim_sink *answer, void *context);
-    /* The graph is some of the nodes that `claim` took. */
+    /* The graph is some of the nodes that `claim` took. After a failure `claim` is called again,
+     * and if it then declines more nodes, the rest are compiled without them. */
     linnet_status *(*compile)(linnet_provider *self, size_t device, const linnet_graph *graph,
                               const linnet_compile_options *options,
                               linnet_executable **executable);
@@ -244,6 +248,17 @@ struct linnet_provider {
     /* Not 0: a GroupQueryAttention, SparseAttention or TensorScatter that it takes may be given one
      * tensor as both its past and its present. */
     int updates_caches;
+
+    /* Not 0: it declines nodes with free sizes, so Linnet compiles for the sizes that runs bring.
+     */
+    int needs_fixed_shapes;
+    /* Not 0: float32 is computed in float16. Linnet gives it normalisations and dynamically
+     * quantised products as single nodes, and offers `report_overflow`. */
+    int computes_in_float16;
+
+    /* May be null. A device that needs no driver, and compiles but cannot run. It is never listed.
+     * Its name is the provider's and ":offline", and its number is LINNET_NONE. */
+    const linnet_device *offline_device;
 };
 
 /* Adds a provider that is part of the caller's program, as linnet_env_register_provider would. It

@@ -8,7 +8,7 @@ static const double LONGEST_WAIT = 1;
 
 static char owner;
 static atomic_bool is_exiting;
-static atomic_size_t calling_threads;
+static atomic_size_t calling_threads, compiling_threads;
 static _Thread_local size_t depth;
 static _Thread_local bool is_withdrawing;
 
@@ -18,7 +18,7 @@ static void note_exit(void *unused) {
         return;
     is_exiting = true;
     for (double end = os_seconds() + LONGEST_WAIT;
-         calling_threads > (depth != 0) && os_seconds() < end;)
+         compiling_threads || (calling_threads > (depth != 0) && os_seconds() < end);)
         os_sleep(1e-4);
 }
 
@@ -31,6 +31,7 @@ __attribute__((destructor)) static void withdraw_handler(void) {
 
 static void forget_other_threads(void) {
     calling_threads = depth != 0;
+    compiling_threads = 0;
 }
 
 __attribute__((constructor)) static void watch_forks(void) {
@@ -65,4 +66,12 @@ bool guard_begin(int opener) {
 void guard_end(void) {
     if (!--depth)
         calling_threads--;
+}
+
+void guard_begin_compile(void) {
+    compiling_threads++;
+}
+
+void guard_end_compile(void) {
+    compiling_threads--;
 }

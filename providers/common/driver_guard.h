@@ -16,5 +16,8 @@ const char *guard_objection(int opener);
 /* Calls go between these, which may nest. False, with nothing to end, if there is an objection. */
 bool guard_begin(int opener);
 void guard_end(void);
+/* Around a call that may be long, but waits for no other thread. An exit waits until it ends. */
+void guard_begin_compile(void);
+void guard_end_compile(void);
 
 #endif

@@ -6,6 +6,7 @@
 typedef struct {
     const linnet_graph *g;
     uint32_t newest_opset;
+    refusal_list *refusals;
     region memory;
     const char **reasons; /* by node; null for one that is taken */
     npu_context *context;
@@ -72,9 +73,15 @@ static linnet_status *ask_compiler(claim *c, ir_model *m) {
 
 static linnet_status *decide(claim *c) {
     NEED(c->reasons = REGION_NEW(&c->memory, const char *, c->g->node_count + 1));
-    TRY(find_objections(c->g, c->newest_opset, &c->memory, c->reasons));
+    digest *forms = NULL;
+    if (c->refusals && *c->refusals)
+        NEED(forms = REGION_NEW(&c->memory, digest, c->g->node_count + 1));
+    TRY(find_objections(c->g, c->newest_opset, &c->memory, c->reasons, forms));
+    TRY(find_large_constants(c->g, &c->memory, c->reasons));
+    if (forms)
+        refusals_apply(c->refusals, c->g, forms, c->reasons);
     TRY(keep_constants_with_readers(c));
-    if (!takes_any(c))
+    if (!takes_any(c) || !c->refusals)
         return NULL;
     ir_model m = {.newest_opset = c->newest_opset};
     linnet_status *status = ask_compiler(c, &m);
@@ -82,9 +89,9 @@ static linnet_status *decide(claim *c) {
     return status;
 }
 
-linnet_status *claim_nodes(const linnet_graph *g, uint32_t newest_opset, linnet_claim_sink *answer,
-                           void *context, npu_context **used) {
-    claim c = {g, newest_opset};
+linnet_status *claim_nodes(const linnet_graph *g, uint32_t newest_opset, refusal_list *refusals,
+                           linnet_claim_sink *answer, void *context, npu_context **used) {
+    claim c = {g, newest_opset, refusals};
     linnet_status *status = decide(&c);
     for (size_t i = 0; !status && i < g->node_count; i++)
         answer(context, i, c.reasons[i]);

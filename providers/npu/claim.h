@@ -2,12 +2,13 @@
 #ifndef LINNET_NPU_CLAIM_H
 #define LINNET_NPU_CLAIM_H
 
-#include "context.h"
+#include "refusals.h"
 
 #include <linnet/provider.h>
 
-/* If any node is taken, `*used` is a reference to the context, which the caller releases. */
-linnet_status *claim_nodes(const linnet_graph *g, uint32_t newest_opset, linnet_claim_sink *answer,
-                           void *context, npu_context **used);
+/* If any node is taken, `*used` is a reference to the context, which the caller releases. With no
+ * `refusals`, no driver is asked. */
+linnet_status *claim_nodes(const linnet_graph *g, uint32_t newest_opset, refusal_list *refusals,
+                           linnet_claim_sink *answer, void *context, npu_context **used);
 
 #endif

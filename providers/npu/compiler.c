@@ -25,9 +25,7 @@ static linnet_status *pack(const npu_driver *d, const ir_model *m, ze_graph_sour
     *source = (ze_graph_source){ZE_TAG_GRAPH_SOURCE, NULL, ZE_FORMAT_IR, size, at, ""};
     at = put(put(at, version, sizeof version), &sections, sizeof sections);
     at = put(put(at, &xml_size, sizeof xml_size), m->xml.text, xml_size);
-    at = put(at, &weights_size, sizeof weights_size);
-    for (const ir_weights *w = m->weights; w; w = w->next)
-        memcpy(at + w->offset, w->data, w->size);
+    ir_copy_weights(m, put(at, &weights_size, sizeof weights_size));
     return NULL;
 }
 
@@ -104,7 +102,10 @@ static linnet_status *with_log(npu_context *c, linnet_status *status) {
 
 static linnet_status *create(npu_context *c, const ze_graph_source *source, npu_graph *g) {
     ze_graph *made = NULL;
-    TRY(CALL(c, graph.GraphCreate2, c->handle, c->driver.device, source, &made));
+    guard_begin_compile();
+    linnet_status *status = CALL(c, graph.GraphCreate2, c->handle, c->driver.device, source, &made);
+    guard_end_compile();
+    TRY(status);
     g->handle = made;
     return NULL;
 }
@@ -125,34 +126,46 @@ static linnet_status *compile(npu_context *c, const ir_model *m, uint32_t option
     return status;
 }
 
+linnet_status *compiler_try(npu_context *c, const ir_model *m) {
+    npu_graph g = {0};
+    linnet_status *status = compile(c, m, ZE_SKIP_DRIVER_CACHE, &g);
+    graph_unload(c, &g);
+    return status;
+}
+
 /* ---- The cache ---- */
 
-static digest key_of(const npu_driver *d, const ir_model *m) {
+digest compiler_key(const npu_driver *d, const ir_model *m) {
     const uint32_t maker[] = {d->facts.vendor, d->facts.id,       d->facts.stepping, d->facts.tiles,
                               d->version,      d->compiler.major, d->compiler.minor};
     digest key = digest_add((digest){0}, maker, sizeof maker);
-    key = add_compiler_identity(key, d);
-    key = digest_add(key, m->xml.text, m->xml.size);
-    for (const ir_weights *w = m->weights; w; w = w->next)
-        key = digest_add(key, w->data, w->size);
-    return key;
+    return ir_digest(add_compiler_identity(key, d), m, SIZE_MAX);
 }
 
+static void import(npu_context *c, size_t size, uint32_t flags, npu_graph *g) {
+    ze_graph_source source = {ZE_TAG_GRAPH_SOURCE, NULL, ZE_FORMAT_BLOB, size,
+                              g->blob.bytes,       "",   flags};
+    linnet_status_free(create(c, &source, g));
+}
+
+/* From graph extension 1.13 on, the driver can run a blob of whole pages where it lies. Otherwise
+ * it makes a copy. */
 static bool recall(npu_context *c, cache_folder folder, digest key, npu_graph *g) {
+    enum { PAGE = 4096, FIRST_PERSISTENT = 1 << 16 | 13 };
     g->blob = cache_read(folder, key);
-    ze_graph_source source = {ZE_TAG_GRAPH_SOURCE, NULL,          ZE_FORMAT_BLOB,
-                              g->blob.size,        g->blob.bytes, ""};
-    if (g->blob.bytes)
-        linnet_status_free(create(c, &source, g));
+    if (g->blob.bytes && c->driver.graph_version >= FIRST_PERSISTENT)
+        import(c, round_up(g->blob.size, PAGE), ZE_PERSISTENT_BLOB, g);
+    if (g->blob.bytes && !g->handle)
+        import(c, g->blob.size, 0, g);
     if (!g->handle)
         cache_close(&g->blob);
     return g->handle;
 }
 
-linnet_status *graph_load(npu_context *c, const ir_model *m, cache_folder caches, npu_graph *g) {
+linnet_status *graph_load(npu_context *c, const ir_model *m, cache_folder caches, digest key,
+                          npu_graph *g) {
     if (!*caches.path)
         return compile(c, m, 0, g);
-    digest key = key_of(&c->driver, m);
     if (recall(c, caches, key, g))
         return NULL;
     /* One copy on disk is enough. */

@@ -8,13 +8,19 @@
 
 /* Sets the entry of `supported` for each layer that the compiler takes. */
 linnet_status *compiler_query(npu_context *c, const ir_model *m, bool *supported);
+/* Compiles it only to see whether that works. */
+linnet_status *compiler_try(npu_context *c, const ir_model *m);
 
 typedef struct {
     ze_graph *handle;
     cached_blob blob; /* the driver reads it for as long as the graph lives */
 } npu_graph;
 
-linnet_status *graph_load(npu_context *c, const ir_model *m, cache_folder caches, npu_graph *g);
+/* Names the model, as this device's compiler would compile it. */
+digest compiler_key(const npu_driver *d, const ir_model *m);
+/* `key` is needed only if there is a cache. */
+linnet_status *graph_load(npu_context *c, const ir_model *m, cache_folder caches, digest key,
+                          npu_graph *g);
 void graph_unload(npu_context *c, npu_graph *g);
 
 #endif

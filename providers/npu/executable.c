@@ -3,27 +3,6 @@
 #include "ir/translate.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-typedef struct {
-    bool idle_optimizations, cache;
-} settings;
-
-static linnet_status *read_settings(const linnet_compile_options *options, settings *s) {
-    *s = (settings){true, true};
-    for (size_t i = 0; i < options->option_count; i++) {
-        const linnet_property *p = &options->options[i];
-        bool is_cache = strcmp(p->key, "cache") == 0, on = strcmp(p->value, "1") == 0;
-        if (!is_cache && strcmp(p->key, "idle_optimizations") != 0)
-            return INVALID("there is no option npu.%s; there are npu.idle_optimizations and "
-                           "npu.cache",
-                           p->key);
-        if (!on && strcmp(p->value, "0") != 0)
-            return INVALID("npu.%s is 0 or 1, and not '%s'", p->key, p->value);
-        *(is_cache ? &s->cache : &s->idle_optimizations) = on;
-    }
-    return NULL;
-}
 
 static linnet_type type_of_precision(uint32_t precision) {
     static const linnet_type types[] = {
@@ -43,13 +22,14 @@ static linnet_status *read_argument(npu_executable *e, size_t at, const ir_port 
     for (size_t axis = 0; axis < min_size(theirs.rank, ZE_ARGUMENT_RANK); axis++)
         count = size_product(count, theirs.dims[axis]);
     npu_argument *a = &e->arguments[at];
-    *a = (npu_argument){port->index, tensor_of(v), type_of_precision(theirs.precision),
-                        port->limits, region_text(&e->memory, v->name)};
+    *a =
+        (npu_argument){port->index, v ? tensor_of(v) : port->t, type_of_precision(theirs.precision),
+                       port->limits, v ? region_text(&e->memory, v->name) : "a divisor"};
     NEED(a->name);
-    if (port->index == IR_CHECKED)
+    if (is_for_host(a))
         a->t.type = a->stored;
     if (!a->stored || count != tensor_count(&a->t) || !theirs.is_output != (at < e->input_count))
-        return status_new(LINNET_DEVICE_ERROR, "the compiled graph does not fit '%s'", v->name);
+        return status_new(LINNET_DEVICE_ERROR, "the compiled graph does not fit '%s'", a->name);
     return NULL;
 }
 
@@ -66,16 +46,26 @@ static linnet_status *read_arguments(npu_executable *e, const linnet_graph *g, c
         const ir_port *port = is_input ? &m->inputs.at[at] : &m->outputs.at[at - e->input_count];
         const linnet_value *const *values = is_input ? g->inputs : g->outputs;
         TRY(read_argument(e, at, port,
-                          port->index == IR_CHECKED ? port->checked : values[port->index]));
+                          port->index >= IR_WATCHED ? port->checked : values[port->index]));
     }
     return NULL;
 }
 
-static linnet_status *load(npu_executable *e, const linnet_graph *g, cache_folder caches,
-                           ir_model *m) {
+static linnet_status *compile_or_blame(refusal_search *s, const ir_model *m, npu_graph *graph) {
+    if (*s->caches.path)
+        s->key = compiler_key(&s->context->driver, m);
+    TRY(refusal_recall(s));
+    linnet_status *status = graph_load(s->context, m, s->caches, s->key, graph);
+    if (linnet_status_code(status) == LINNET_DEVICE_ERROR && !s->context->is_retired)
+        refusal_find(s);
+    return status;
+}
+
+static linnet_status *load(npu_executable *e, refusal_search *s, ir_model *m) {
     npu_context *c = e->context;
+    const linnet_graph *g = s->g;
     TRY(translate_graph(g, NULL, m));
-    TRY(graph_load(c, m, caches, &e->graph));
+    TRY(compile_or_blame(s, m, &e->graph));
     ze_graph_facts facts = {ZE_TAG_GRAPH};
     TRY(CALL(c, graph.GraphGetProperties2, e->graph.handle, &facts));
     TRY(read_arguments(e, g, m, facts.argument_count));
@@ -89,17 +79,16 @@ static linnet_status *load(npu_executable *e, const linnet_graph *g, cache_folde
 }
 
 static linnet_status *prepare(npu_executable *e, const linnet_graph *g,
-                              const linnet_compile_options *options) {
-    settings s;
-    TRY(read_settings(options, &s));
+                              const linnet_compile_options *options, npu_settings s,
+                              refusal_list *refusals) {
     NEED(e->name = region_text(&e->memory, g->outputs[0]->name));
     TRY(context_acquire(&e->context));
     if (!s.idle_optimizations)
         TRY(context_block_idling(e->context));
     e->blocks_idling = !s.idle_optimizations;
     ir_model m = {.newest_opset = e->context->driver.compiler.newest_opset};
-    linnet_status *status =
-        load(e, g, (cache_folder){s.cache ? options->cache_folder : "", options->cache_limit}, &m);
+    cache_folder caches = {s.cache ? options->cache_folder : "", options->cache_limit};
+    linnet_status *status = load(e, &(refusal_search){e->context, g, refusals, caches}, &m);
     ir_free(&m);
     return status ? status : guard_against_exit();
 }
@@ -127,12 +116,12 @@ static void trim(linnet_executable *self) {
 }
 
 linnet_status *executable_create(const linnet_graph *g, const linnet_compile_options *options,
-                                 linnet_executable **out) {
+                                 npu_settings s, refusal_list *refusals, linnet_executable **out) {
     npu_executable *e = calloc(1, sizeof *e);
     NEED(e);
     e->interface = (linnet_executable){sizeof e->interface, destroy, execute, trim};
     os_mutex_init(&e->lock);
-    linnet_status *status = prepare(e, g, options);
+    linnet_status *status = prepare(e, g, options, s, refusals);
     if (status)
         destroy(&e->interface);
     else

@@ -51,7 +51,7 @@ enum {
 };
 
 enum { ZE_ONLY_NPUS = 2, ZE_GROUP_COMPUTES = 1, ZE_WRITE_COMBINED = 4, ZE_IDLE_OPTIMIZATIONS = 1 };
-enum { ZE_FORMAT_BLOB = 1, ZE_FORMAT_IR = 2, ZE_SKIP_DRIVER_CACHE = 1 };
+enum { ZE_FORMAT_BLOB = 1, ZE_FORMAT_IR = 2, ZE_SKIP_DRIVER_CACHE = 1, ZE_PERSISTENT_BLOB = 4 };
 enum { ZE_INITIALIZE_IN_LIST = 1, ZE_INITIALIZE_BY_CALL = 2, ZE_ARGUMENT_RANK = 5 };
 
 #define ZE_TAGGED                                                                                  \

@@ -2,6 +2,7 @@
 #include "claim.h"
 #include "executable.h"
 #include "kit/kit.h"
+#include "offline.h"
 #include "registry.h"
 
 #include <stdlib.h>
@@ -12,6 +13,8 @@ typedef struct {
     uint32_t newest_opset;
     /* Claiming needs the context. It is kept for the compile that follows, and not made twice. */
     npu_context *_Atomic kept;
+    refusal_list refusals;
+    atomic_size_t saved_parts;
 } npu_provider;
 
 static void keep(npu_provider *p, npu_context *c) {
@@ -40,22 +43,37 @@ static linnet_status *list_devices(linnet_provider *self, linnet_device_sink *ad
                                 .property_count = COUNT_OF(properties), .properties = properties});
 }
 
+static uint32_t opset_of(const npu_provider *p, size_t device) {
+    return device == LINNET_NONE ? OFFLINE_OPSET : p->newest_opset;
+}
+
 static linnet_status *claim(linnet_provider *self, size_t device, const linnet_graph *g,
                             linnet_claim_sink *answer, void *context) {
     npu_provider *p = (npu_provider *)self;
     npu_context *used;
-    (void)device;
-    TRY(claim_nodes(g, p->newest_opset, answer, context, &used));
+    TRY(claim_nodes(g, opset_of(p, device), device == LINNET_NONE ? NULL : &p->refusals, answer,
+                    context, &used));
     if (used)
         keep(p, used);
+    return NULL;
+}
+
+static linnet_status *compile_on(npu_provider *p, size_t device, const linnet_graph *g,
+                                 const linnet_compile_options *options, linnet_executable **out) {
+    npu_settings s;
+    TRY(read_settings(options, &s));
+    if (s.ir_folder)
+        TRY(save_part(g, opset_of(p, device), s.ir_folder, ++p->saved_parts));
+    if (device != LINNET_NONE)
+        return executable_create(g, options, s, &p->refusals, out);
+    *out = offline_executable();
     return NULL;
 }
 
 static linnet_status *compile(linnet_provider *self, size_t device, const linnet_graph *g,
                               const linnet_compile_options *options, linnet_executable **out) {
     npu_provider *p = (npu_provider *)self;
-    (void)device;
-    linnet_status *status = executable_create(g, options, out);
+    linnet_status *status = compile_on(p, device, g, options, out);
     keep(p, NULL);
     return status;
 }
@@ -98,8 +116,13 @@ static void list_kernels(linnet_provider *self, linnet_kernel_sink *add, void *c
 
 static void destroy(linnet_provider *self) {
     keep((npu_provider *)self, NULL);
+    refusals_free(&((npu_provider *)self)->refusals);
     free(self);
 }
+
+static const linnet_device offline_device = {sizeof offline_device, .kind = LINNET_NPU,
+                                             .vendor = "Intel", .model = "IR only",
+                                             .is_virtual = 1};
 
 linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider **provider) {
     TRY(kit_check_host(host));
@@ -117,7 +140,10 @@ linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider *
                                      free_memory,
                                      copy,
                                      .trim = trim,
-                                     .list_kernels = list_kernels};
+                                     .list_kernels = list_kernels,
+                                     .needs_fixed_shapes = 1,
+                                     .computes_in_float16 = 1,
+                                     .offline_device = &offline_device};
     *provider = &p->interface;
     return NULL;
 }

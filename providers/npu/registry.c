@@ -4,12 +4,13 @@
 
 /* Each list ends with {0}. */
 extern const rule attention_rules[], conv_rules[], elementwise_rules[], matmul_rules[],
-    movement_rules[], index_rules[], norm_rules[], pool_rules[], quantize_rules[], reduce_rules[],
-    resample_rules[];
+    movement_rules[], index_rules[], norm_rules[], pool_rules[], quantize_rules[],
+    quantized_operator_rules[], reduce_rules[], resample_rules[];
 
 static const rule *const SUBJECTS[] = {
-    attention_rules, conv_rules, elementwise_rules, matmul_rules, movement_rules, index_rules,
-    norm_rules,      pool_rules, quantize_rules,    reduce_rules, resample_rules};
+    attention_rules, conv_rules,    elementwise_rules, matmul_rules,   movement_rules,
+    index_rules,     norm_rules,    pool_rules,        quantize_rules, quantized_operator_rules,
+    reduce_rules,    resample_rules};
 
 static bool is_named(const rule *r, const linnet_node *n) {
     size_t length = strlen(n->domain);

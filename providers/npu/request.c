@@ -5,6 +5,7 @@
 #include "platform/clock.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -175,7 +176,7 @@ static linnet_status *compute(npu_executable *e, npu_request *r) {
         const binding *b = &r->bindings[at];
         if (a->index == IR_CHECKED)
             TRY(check_integers(a, b->bound));
-        else
+        else if (a->index != IR_WATCHED)
             move(a->t.type, b->caller, a->stored, b->bound, tensor_count(&a->t));
     }
     return NULL;
@@ -185,7 +186,7 @@ static linnet_status *find_tensors(const npu_executable *e, npu_request *r,
                                    const linnet_execution *execution) {
     for (size_t at = 0; at < e->argument_count; at++) {
         const npu_argument *a = &e->arguments[at];
-        if (a->index == IR_CHECKED)
+        if (is_for_host(a))
             continue;
         linnet_view view = {a->t.type, (size_t)a->t.rank, a->t.dims};
         if (at < e->input_count)
@@ -197,6 +198,34 @@ static linnet_status *find_tensors(const npu_executable *e, npu_request *r,
             return INVALID("'%s' does not have the shape %s that was compiled", a->name,
                            shape_text(&a->t).text);
         r->bindings[at].caller = view.data;
+    }
+    return NULL;
+}
+
+/* An NPU may saturate, so the largest float16 counts too. An input's minus infinity or less than
+ * -1e9 is a mask, which still hides its scores. */
+static bool leaves_float16(const npu_argument *a, const void *data, bool is_input) {
+    if (a->t.type != LINNET_FLOAT32 && (is_input || a->t.type != LINNET_FLOAT16))
+        return false;
+    float some[CHUNK], mask = is_input ? -1e9f : NAN;
+    int outside = 0;
+    for (size_t first = 0, total = tensor_count(&a->t); first < total; first += CHUNK) {
+        size_t count = min_size(CHUNK, total - first);
+        move(LINNET_FLOAT32, some, a->t.type, (const char *)data + type_bytes(a->t.type, first),
+             count);
+        for (size_t i = 0; i < count; i++)
+            outside |= !(fabsf(some[i]) < 65504) & !(some[i] <= mask);
+    }
+    return outside;
+}
+
+static linnet_status *check_range(const npu_executable *e, const npu_request *r,
+                                  const linnet_execution *execution) {
+    for (size_t at = 0; execution->report_overflow && at < e->argument_count; at++) {
+        const npu_argument *a = &e->arguments[at];
+        const binding *b = &r->bindings[at];
+        if (leaves_float16(a, is_for_host(a) ? b->bound : b->caller, at < e->input_count))
+            return execution->report_overflow(execution, a->name);
     }
     return NULL;
 }
@@ -214,7 +243,9 @@ linnet_status *request_run(npu_executable *e, const linnet_execution *execution)
         request_free(e, r);
         return status;
     }
+    status = check_range(e, r, execution);
     request_return(e, r);
+    TRY(status);
     const tensor *first = &e->arguments[e->input_count].t;
     if (execution->on_step)
         execution->on_step(execution->step_context,

@@ -51,8 +51,11 @@ static linnet_status *copy_description(device *d, const linnet_device *given) {
                           "it lists a device with memory, but cannot allocate, free and copy");
     info->size = sizeof *info;
     NEED(info->provider = region_text(&d->memory, api->name));
-    NEED(info->name = !is_the_cpu(d) ? region_format(&d->memory, "%s:%zu", api->name, d->index)
-                                     : info->provider);
+    if (d->index == LINNET_NONE)
+        NEED(info->name = region_format(&d->memory, "%s:offline", api->name));
+    else
+        NEED(info->name = !is_the_cpu(d) ? region_format(&d->memory, "%s:%zu", api->name, d->index)
+                                         : info->provider);
     NEED(info->vendor = region_text(&d->memory, info->vendor));
     NEED(info->model = region_text(&d->memory, info->model));
     linnet_property *p = region_copy(&d->memory, info->properties, info->property_count, sizeof *p);
@@ -82,7 +85,7 @@ static linnet_status *add_device(void *context, const linnet_device *given) {
     os_mutex_init(&d->arenas_lock);
     d->provider = search->provider;
     ref_retain(&d->provider->references);
-    d->index = search->found->count;
+    d->index = given == d->provider->api.offline_device ? LINNET_NONE : search->found->count;
     if (d->provider->api.trim)
         idle_add(search->watch, &d->idle, on_idle, d);
     linnet_status *status = copy_description(d, given);
@@ -101,6 +104,10 @@ linnet_status *devices_discover(provider_handle *provider, idle_watch *watch, de
     if (status)
         device_array_free(out);
     return status;
+}
+
+linnet_status *device_add_offline(provider_handle *provider, idle_watch *watch, device_array *to) {
+    return add_device(&(discovery){provider, watch, to}, provider->api.offline_device);
 }
 
 void device_trim(device *d) {

@@ -37,6 +37,8 @@ typedef struct {
 
 /* All of the provider's devices, or none and an error. */
 linnet_status *devices_discover(provider_handle *provider, idle_watch *watch, device_array *out);
+/* Adds the provider's `offline_device`. */
+linnet_status *device_add_offline(provider_handle *provider, idle_watch *watch, device_array *to);
 bool device_array_add(device_array *array, device *d);
 void device_array_free(device_array *array);
 

@@ -15,6 +15,9 @@
 /* Without it, no session has a pool of weights. */
 #define SHARES_WEIGHTS IS_BUILT(feature_shared_weights)
 
+/* Without it, a device that needs fixed shapes gets only models that have them. */
+#define COMPILES_FOR_SIZES IS_BUILT(feature_npu_sizes)
+
 /* Null for an operator, family or pass that is left out. The linker then drops its code. */
 #define IF_BUILT(name, address) (IS_BUILT(name) ? (address) : NULL)
 

@@ -11,6 +11,10 @@ linnet_status *infer_graph(graph *g);
  * standard ONNX. */
 linnet_status *simplify(graph *g);
 
+/* For a simplified graph and a device that computes in float16. Gives one node, which a file could
+ * hold too, to each normalisation and dynamically quantised product, whose steps would overflow. */
+linnet_status *fuse_for_float16(graph *g);
+
 /* The rest are for a provider's private, inferred graph, and work best in this order. */
 
 /* Replaces shape arithmetic with Sizes nodes, which frees the tensors that it measured. */

@@ -294,12 +294,30 @@ static linnet_status *refuse_name(linnet_env *env, const char *name, const char 
     return status_new(LINNET_NOT_FOUND, "device '%s' is not available%s", name, why.text);
 }
 
+/* It opens no driver. */
+static linnet_status *find_offline_device(linnet_env *env, const char *provider, device **out) {
+    provider_handle *p = NULL;
+    device_array found = {0};
+    lock_take(&env->lock);
+    linnet_status *status = find_provider(env, provider, &p);
+    if (p && p->api.offline_device)
+        status = device_add_offline(p, env->watch, &found);
+    else if (p)
+        status = status_new(LINNET_NOT_FOUND, "provider '%s' has no offline device", provider);
+    lock_drop(&env->lock);
+    *out = found.count ? device_retain(*found.at) : NULL;
+    device_array_free(&found);
+    return status;
+}
+
 linnet_status *env_find_device(linnet_env *env, const char *name, device **out) {
     *out = strcmp(name, "cpu") == 0 || strcmp(name, "cpu:0") == 0 ? device_retain(env->cpu) : NULL;
     if (*out)
         return NULL;
     strbuf provider = {0};
     strbuf_printf(&provider, "%.*s", (int)strcspn(name, ":"), name);
+    if (strcmp(name + strcspn(name, ":"), ":offline") == 0)
+        return find_offline_device(env, provider.text, out);
     inventory *found;
     TRY(env_inventory(env, ALL_KINDS, provider.text, &found));
     for (size_t i = 1; !*out && i < found->devices.count; i++)

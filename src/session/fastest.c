@@ -41,12 +41,12 @@ static void release_outputs(const contest *c, linnet_tensor **outputs) {
 static linnet_status *time_runs(const contest *c, schedule *s, linnet_tensor **outputs,
                                 double *seconds) {
     const linnet_run_options options = {0};
-    TRY(schedule_run(s, &options, c->samples, outputs));
+    TRY(schedule_run(s, &options, c->samples, outputs, NULL));
     *seconds = INFINITY;
     double end = os_seconds() + TRIAL_SECONDS;
     for (int run = 0; run < FEWEST_RUNS || (run < MOST_RUNS && os_seconds() < end); run++) {
         double start = os_seconds();
-        TRY(schedule_run(s, &options, c->samples, outputs));
+        TRY(schedule_run(s, &options, c->samples, outputs, NULL));
         *seconds = fmin(*seconds, os_seconds() - start);
     }
     return NULL;

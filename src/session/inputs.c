@@ -154,6 +154,18 @@ bool guesses_at_shapes(const linnet_session *session) {
     return false;
 }
 
+bool has_free_sizes(const linnet_session *session) {
+    for (size_t i = 0; i < session->info->input_count; i++) {
+        int rank = own_rank(session->info->inputs[i]);
+        if (rank == UNKNOWN_RANK)
+            return true;
+        for (int axis = 0; axis < rank; axis++)
+            if (session->rules[i][axis].size < 0)
+                return true;
+    }
+    return false;
+}
+
 bool has_shaped_scalar(const linnet_session *session, linnet_tensor *const *inputs) {
     for (size_t i = 0; i < session->info->input_count; i++)
         if (is_scalar_port(session->info->inputs[i]) && inputs[i]->view.rank)

@@ -105,6 +105,32 @@ static linnet_status *ask_device(partition *p, const linnet_graph *view, size_t 
     return partition_exclude(p, number, failure, "claiming");
 }
 
+static bool declines_more(partition *p, size_t number) {
+    enum { MOST_REPEATED_CLAIMS = 16 };
+    const device *d = p->chosen->preferred.at[number];
+    if (p->compilers[number] || p->repeated_claims++ >= MOST_REPEATED_CLAIMS)
+        return false;
+    claim_context c = {p, REGION_NEW(&p->memory, const char *, p->all.node_count)};
+    if (!c.reasons || !status_ignore(d->provider->api.claim(d->provider->self, d->index, p->view,
+                                                            record_claim, &c)))
+        return false;
+    bool has_changed = false;
+    for (size_t i = 0; i < p->all.node_count; i++) {
+        if (!c.reasons[i] || p->declined[number][i])
+            continue;
+        p->declined[number][i] = c.reasons[i];
+        has_changed = true;
+    }
+    return has_changed;
+}
+
+linnet_status *partition_ask_again(partition *p, size_t number, linnet_status *failure) {
+    if (number == p->cpu || !declines_more(p, number))
+        return partition_exclude(p, number, failure, "compiling");
+    linnet_status_free(failure);
+    return NULL;
+}
+
 static linnet_status *expose_if_needed(const partition *p, graph *g, const linnet_info *info) {
     bool has_compiler = false;
     for (size_t number = 0; number < p->cpu; number++)
@@ -128,7 +154,7 @@ linnet_status *partition_claim(graph *g, const linnet_info *info, options_source
     NEED(p->device_of = REGION_NEW(&p->memory, size_t, p->all.node_count));
     NEED(p->part_of = REGION_NEW(&p->memory, size_t, p->all.node_count));
     linnet_graph *view = REGION_NEW(&p->memory, linnet_graph, 1);
-    NEED(view);
+    NEED(p->view = view);
     if (p->cpu)
         TRY(graph_view(&p->all, &p->memory, view));
     for (size_t number = 0; number < p->cpu; number++) {

@@ -20,6 +20,8 @@ typedef struct {
     size_t *device_of, *part_of;
     graph_part *parts;
     size_t part_count;
+    const linnet_graph *view; /* of all the nodes */
+    size_t repeated_claims;
 } partition;
 
 /* Gives the options for compiling on a device, without allocators. */
@@ -34,6 +36,8 @@ void partition_free(partition *p);
 /* Unless it was asked for by name, makes a failed device decline all that it has not yet. */
 linnet_status *partition_exclude(partition *p, size_t device, linnet_status *failure,
                                  const char *doing);
+/* After a failed compile. Asks the device again, and excludes it unless it now declines more. */
+linnet_status *partition_ask_again(partition *p, size_t device, linnet_status *failure);
 /* Sets the devices and parts from what is declined. With `cpu_allowed`, small islands go there. */
 linnet_status *partition_group(partition *p, bool cpu_allowed);
 

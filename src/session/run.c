@@ -4,6 +4,7 @@
 #include "base/call_scope.h"
 #include "base/stop.h"
 #include "device/transfer.h"
+#include "ops/built.h"
 #include "platform/float_mode.h"
 
 static bool overlap(const linnet_tensor *a, const linnet_tensor *b) {
@@ -23,8 +24,9 @@ static bool session_updates(const linnet_session *session, size_t input, const t
            tensor_same_shape(from, to);
 }
 
-static linnet_status *check_outputs(const linnet_session *session, linnet_tensor *const *inputs,
-                                    linnet_tensor *const *outputs, size_t count) {
+linnet_status *session_check_outputs(const linnet_session *session, const run_request *r) {
+    linnet_tensor *const *inputs = r->inputs, *const *outputs = r->outputs;
+    size_t count = r->output_count;
     const linnet_info *info = session->info;
     if (count != info->output_count || !outputs)
         return INVALID("there is room for %zu outputs, but the model has %zu", outputs ? count : 0,
@@ -46,14 +48,60 @@ static linnet_status *check_outputs(const linnet_session *session, linnet_tensor
 }
 
 linnet_status *session_run(linnet_session *session, const run_request *r) {
-    TRY(check_outputs(session, r->inputs, r->outputs, r->output_count));
+    TRY(session_check_outputs(session, r));
     if (session->flushes_denormals)
         float_mode_set(FLOAT_MODE_FLUSHING);
-    linnet_status *status = schedule_run(session->schedule, r->options, r->inputs, r->outputs);
+    linnet_status *status =
+        schedule_run(session->schedule, r->options, r->inputs, r->outputs, r->overflow);
     if (session->flushes_denormals)
         float_mode_set(FLOAT_MODE_DEFAULT);
     idle_touch(&session->idle);
     return status;
+}
+
+static bool is_wholly_on_cpu(const linnet_session *session) {
+    return session->schedule->device_count == 1;
+}
+
+/* To the session's own schedule, or to the variant that these inputs need. */
+static linnet_status *dispatch(linnet_session *session, const run_request *r,
+                               linnet_tensor *const *fed, bool on_cpu) {
+    linnet_status *unequal = check_linked_axes(session, r->inputs);
+    if (fed || unequal || has_shaped_scalar(session, r->inputs) ||
+        (on_cpu && !is_wholly_on_cpu(session)))
+        return variants_run(session, r, fed, unequal, on_cpu);
+    bool is_done = false;
+    if (COMPILES_FOR_SIZES && session->sized && !on_cpu)
+        TRY(sized_run(session, r, &is_done));
+    return is_done ? NULL : session_run(session, r);
+}
+
+static void note_overflow(linnet_session *session, const char *what) {
+    enum { MOST_DOUBLINGS = 10 };
+    overflow_guard *guard = session->overflows;
+    guard->runs_to_skip = (1 << min_int(guard->in_a_row++, MOST_DOUBLINGS)) - 1;
+    if (!atomic_exchange(&guard->is_noted, true))
+        later_report_note(session->report, "%s, so such runs are done again on the CPU", what);
+}
+
+static linnet_status *run_guarded(linnet_session *session, run_request r,
+                                  linnet_tensor *const *fed) {
+    overflow_guard *guard = session->overflows;
+    if (guard->runs_to_skip > 0) {
+        guard->runs_to_skip--;
+        return dispatch(session, &r, fed, true);
+    }
+    strbuf overflow = {0};
+    r.overflow = &overflow;
+    linnet_status *status = dispatch(session, &r, fed, false);
+    if (!overflow.length) {
+        guard->in_a_row = 0;
+        return status;
+    }
+    linnet_status_free(status);
+    note_overflow(session, overflow.text);
+    r.overflow = NULL;
+    return dispatch(session, &r, fed, true);
 }
 
 linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run_options *given,
@@ -71,15 +119,13 @@ linnet_status *linnet_session_run_with(linnet_session *session, const linnet_run
         overrides |= inputs[i] != NULL;
     TRY(check_inputs(session, inputs, lists_defaults ? required : input_count));
     run_request request = {&options, inputs, outputs, output_count};
-    linnet_status *unequal = check_linked_axes(session, inputs);
+    linnet_tensor *const *fed = overrides ? inputs + required : NULL;
     call_scope call;
     call_scope_begin(&call, session->memory_limit);
     stop_scope stop;
     stop_begin(&stop, options.stop, options.time_limit, "the run");
-    linnet_status *status =
-        overrides || unequal || has_shaped_scalar(session, inputs)
-            ? variants_run(session, &request, overrides ? inputs + required : NULL, unequal)
-            : session_run(session, &request);
+    linnet_status *status = session->overflows ? run_guarded(session, request, fed)
+                                               : dispatch(session, &request, fed, false);
     return call_scope_end(&call, stop_end(&stop, status));
 }
 

@@ -195,7 +195,7 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
             compile_part(r, p, index, &s->devices[part->device_index], &part->executable);
         *retry = failure != NULL;
         if (failure)
-            return partition_exclude(p, number, failure, "compiling");
+            return partition_ask_again(p, number, failure);
     }
     TRY(check_stop());
     TRY(wire_parts(p, s));

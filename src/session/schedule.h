@@ -69,9 +69,11 @@ void schedule_destroy(schedule *s);
 void schedule_trim(schedule *s);
 void schedule_free_spare_states(schedule *s);
 
-/* The arguments have been checked against the ports. */
+/* The arguments have been checked against the ports. With `overflow`, a value that leaves a
+ * device's float16 fails the run, and is described there. */
 linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
-                            linnet_tensor *const *inputs, linnet_tensor **outputs);
+                            linnet_tensor *const *inputs, linnet_tensor **outputs,
+                            strbuf *overflow);
 
 /* ---- placement.c ---- */
 

@@ -36,6 +36,7 @@ struct schedule_run_state {
     const scheduled_part *part;
     linnet_tensor **outputs;
     linnet_allocator *const *output_allocators;
+    strbuf *overflow;
     bool *made; /* the outputs that this run allocated */
 };
 
@@ -195,6 +196,13 @@ static linnet_status *give_output(const linnet_execution *execution, size_t inde
     return NULL;
 }
 
+static linnet_status *report_overflow(const linnet_execution *execution, const char *name) {
+    const schedule_run_state *r = (const schedule_run_state *)execution;
+    strbuf_printf(r->overflow, "'%.100s' left the range of float16 on %s", name,
+                  r->s->devices[r->part->device_index].device->info.name);
+    return status_new(LINNET_DEVICE_ERROR, "%s", r->overflow->text);
+}
+
 static linnet_status *execute_watched(schedule_run_state *r, size_t index) {
     step_watch watch = {r->options, r->s, index};
     for (size_t i = 0; i < r->s->slot_count; i++)
@@ -305,7 +313,8 @@ static linnet_status *end_run(schedule_run_state *r, linnet_status *status) {
 }
 
 linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
-                            linnet_tensor *const *inputs, linnet_tensor **outputs) {
+                            linnet_tensor *const *inputs, linnet_tensor **outputs,
+                            strbuf *overflow) {
     lock_take(&s->lock);
     schedule_run_state *r = s->spare;
     if (r)
@@ -314,9 +323,15 @@ linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
     if (!r)
         NEED(r = new_state(s));
 
-    r->execution = (linnet_execution){
-        sizeof r->execution, give_input,   give_output, options->on_step ? watch_step : NULL, NULL,
-        &r->whole,           SOURCE_DIGEST};
+    r->execution = (linnet_execution){sizeof r->execution,
+                                      give_input,
+                                      give_output,
+                                      options->on_step ? watch_step : NULL,
+                                      NULL,
+                                      &r->whole,
+                                      SOURCE_DIGEST,
+                                      overflow ? report_overflow : NULL};
+    r->overflow = overflow;
     r->options = options;
     r->whole.stop = stop_current();
     r->whole.call = call_scope_current();

@@ -110,3 +110,18 @@ linnet_status *select_devices(linnet_env *env, const linnet_options *options,
     inventory_release(found);
     return status;
 }
+
+bool any_needs_fixed_shapes(const selection *s) {
+    for (size_t i = 0; i < s->preferred.count; i++)
+        if (s->preferred.at[i]->provider->api.needs_fixed_shapes &&
+            !s->preferred.at[i]->info.is_virtual)
+            return true;
+    return false;
+}
+
+bool any_computes_in_float16(const selection *s) {
+    for (size_t i = 0; i < s->preferred.count; i++)
+        if (s->preferred.at[i]->provider->api.computes_in_float16)
+            return true;
+    return false;
+}

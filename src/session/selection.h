@@ -12,6 +12,10 @@ typedef struct {
     strbuf unmet; /* why a preference for another device found none; empty otherwise */
 } selection;
 
+/* Whether a preferred device's provider sets these. */
+bool any_needs_fixed_shapes(const selection *s);
+bool any_computes_in_float16(const selection *s);
+
 /* For LINNET_POLICY_FASTEST, `preferred` holds every device that is worth timing. */
 linnet_status *select_devices(linnet_env *env, const linnet_options *options,
                               const linnet_info *model, selection *out);

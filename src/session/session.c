@@ -55,6 +55,8 @@ static linnet_status *compile(linnet_session *session, schedule_request *request
                               const selection *chosen) {
     request->g->keeps_expands = request->options->save && !chosen->preferred.count;
     TRY(simplify(request->g));
+    if (COMPILES_FOR_SIZES && any_computes_in_float16(chosen) && !request->options->plain)
+        TRY(fuse_for_float16(request->g));
     request->is_last =
         request->options->policy != LINNET_POLICY_FASTEST || !chosen->preferred.count;
     if (request->options->policy != LINNET_POLICY_FASTEST)
@@ -99,9 +101,23 @@ static linnet_status *clone_model(const model_file *file, region *scratch, graph
     return graph_clone_part(&all, out);
 }
 
-static linnet_status *keep_for_variants(linnet_session *session, graph *g) {
+static bool needs_device(const linnet_options *options, const selection *chosen) {
+    return options->no_cpu_fallback || chosen->without_cpu;
+}
+
+static bool compiles_for_sizes(const linnet_session *session, const linnet_options *options,
+                               const selection *chosen) {
+    return COMPILES_FOR_SIZES && any_needs_fixed_shapes(chosen) && has_free_sizes(session) &&
+           !options->save && options->policy != LINNET_POLICY_FASTEST;
+}
+
+static bool repeats_overflows(const linnet_options *options, const selection *chosen) {
+    return any_computes_in_float16(chosen) && !needs_device(options, chosen);
+}
+
+static linnet_status *keep_for_variants(linnet_session *session, graph *g, bool has_more_variants) {
     size_t fixed = g->input_count, count = fixed + session->info->overridable_count;
-    if (count == fixed && !guesses_at_shapes(session))
+    if (count == fixed && !guesses_at_shapes(session) && !has_more_variants)
         return NULL;
     if (SHARES_WEIGHTS && !session->pool)
         TRY(weight_pool_create(true, &session->pool));
@@ -128,10 +144,26 @@ static linnet_status *prepare_graph(linnet_session *session, const linnet_model 
     TRY(declare_inputs(session, options, g));
     if (!chosen->preferred.count && !options->save)
         TRY(leave_large_tables(g, options));
-    TRY(keep_for_variants(session, g));
+    TRY(keep_for_variants(session, g,
+                          compiles_for_sizes(session, options, chosen) ||
+                              repeats_overflows(options, chosen)));
     if (options->take_weights)
         spend_model((linnet_model *)model, session->kept);
     return fetch_weights(g, options->threads);
+}
+
+/* The session's own schedule is for any sizes, so it needs the CPU even if no run may use that. */
+static linnet_status *compile_with_free_sizes(linnet_session *session, graph *g,
+                                              const linnet_options *options,
+                                              const selection *chosen) {
+    linnet_options lenient = *options;
+    selection with_cpu = *chosen;
+    lenient.no_cpu_fallback = with_cpu.without_cpu = false;
+    TRY(simplify(g));
+    if (!options->plain)
+        TRY(fuse_for_float16(g));
+    TRY(sized_prepare(session, g, needs_device(options, chosen)));
+    return session_compile(session, g, &lenient, &with_cpu);
 }
 
 static linnet_status *compile_model(linnet_session *session, const linnet_model *model,
@@ -141,7 +173,9 @@ static linnet_status *compile_model(linnet_session *session, const linnet_model 
     if (!status)
         status = prepare_graph(session, model, options, chosen, &g);
     if (!status)
-        status = session_compile(session, g, options, chosen);
+        status = compiles_for_sizes(session, options, chosen)
+                     ? compile_with_free_sizes(session, g, options, chosen)
+                     : session_compile(session, g, options, chosen);
     graph_destroy(g);
     if (SHARES_WEIGHTS && !status && session->kept && options->share_weights)
         status = share_kept_weights(session, options->take_weights);
@@ -153,6 +187,19 @@ static linnet_status *compile_model(linnet_session *session, const linnet_model 
 /* Guessing that axes are equal means keeping the model, in case they are not. That is cheap as long
  * as its weights came from a file or lie in the caller's memory: see device/kept_weight.h. */
 enum { KEPT_MODEL_BYTES = 4 << 20 };
+
+static linnet_status *prepare_for_runs(linnet_session *session, const linnet_options *options,
+                                       const selection *chosen) {
+    TRY(session->kept ? variants_prepare(session, options, chosen) : NULL);
+    if (repeats_overflows(options, chosen))
+        NEED(session->overflows = REGION_NEW(&session->memory, overflow_guard, 1));
+    if (session->overflows || session->sized)
+        TRY(later_report_create(session));
+    if (!COMPILES_FOR_SIZES || !session->sized || !options->sample_inputs)
+        return NULL;
+    TRY(check_inputs(session, options->sample_inputs, session->info->input_count));
+    return sized_compile_for(session, options->sample_inputs);
+}
 
 static linnet_status *fill_session(linnet_session *session, const linnet_model *model,
                                    const linnet_options *options) {
@@ -171,8 +218,10 @@ static linnet_status *fill_session(linnet_session *session, const linnet_model *
     linnet_status *status = select_devices(session->env, options, session->info, &chosen);
     if (!status)
         status = compile_model(session, model, options, &chosen);
+    if (!status)
+        status = prepare_for_runs(session, options, &chosen);
     device_array_free(&chosen.preferred);
-    return status || !session->kept ? status : variants_prepare(session, options);
+    return status;
 }
 
 static linnet_status *read_options(const linnet_options *given, linnet_options *options) {
@@ -247,6 +296,9 @@ linnet_status *linnet_session_open(const char *path, const linnet_options *optio
 void linnet_session_release(linnet_session *session) {
     if (!session)
         return;
+    if (COMPILES_FOR_SIZES)
+        sized_destroy(session->sized);
+    later_report_destroy(session->report);
     variants_destroy(session->variants);
     idle_remove(&session->idle);
     schedule_destroy(session->schedule);
@@ -264,14 +316,14 @@ const linnet_info *linnet_session_info(const linnet_session *session) {
     return session->info;
 }
 const char *linnet_session_device(const linnet_session *session) {
-    return session->schedule->description;
+    return session->report ? later_description(session->report) : session->schedule->description;
 }
 int linnet_session_threads(const linnet_session *session) {
     return session->threads;
 }
 
 const linnet_placement *linnet_session_placement(const linnet_session *session) {
-    return &session->schedule->placement;
+    return session->report ? later_placement(session->report) : &session->schedule->placement;
 }
 
 void linnet_session_get_sharing_stats(const linnet_session *session, linnet_sharing_stats *stats) {
@@ -284,6 +336,8 @@ void linnet_session_get_sharing_stats(const linnet_session *session, linnet_shar
 void linnet_session_trim(linnet_session *session) {
     if (!session)
         return;
+    if (COMPILES_FOR_SIZES)
+        sized_trim(session->sized);
     variants_trim(session->variants);
     schedule *s = session->schedule;
     schedule_trim(s);

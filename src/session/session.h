@@ -40,8 +40,11 @@ struct linnet_session {
     const struct op *own_ops;
     graph *kept;               /* for variants: the model, with its overridables after its inputs */
     struct variants *variants; /* null if no run can need one */
-    struct weight_pool *pool;  /* null if it has nothing to share weights with */
-    bool loose_axes;           /* axes of one name are not taken to be equal */
+    struct sized_variants *sized; /* null unless a device needs fixed shapes that the model lacks */
+    struct overflow_guard *overflows; /* null unless the CPU may repeat a float16 device's runs */
+    struct later_report *report;      /* null if neither of those is there */
+    struct weight_pool *pool;         /* null if it has nothing to share weights with */
+    bool loose_axes;                  /* axes of one name are not taken to be equal */
     schedule *schedule;
     idle_entry idle;
     linnet_workers *workers; /* null for the environment's */
@@ -61,8 +64,10 @@ typedef struct {
     linnet_tensor *const *inputs; /* checked */
     linnet_tensor **outputs;
     size_t output_count;
+    strbuf *overflow; /* as for schedule_run */
 } run_request;
 
+linnet_status *session_check_outputs(const linnet_session *session, const run_request *r);
 linnet_status *session_run(linnet_session *session, const run_request *r);
 
 /* ---- weights.c ---- */
@@ -84,12 +89,49 @@ void spend_model(linnet_model *model, bool has_variants);
 /* ---- variants.c ---- */
 
 /* Keeps what else it takes to compile the model again, for a session that has a `kept` graph. */
-linnet_status *variants_prepare(linnet_session *session, const linnet_options *options);
+linnet_status *variants_prepare(linnet_session *session, const linnet_options *options,
+                                const selection *chosen);
 void variants_destroy(struct variants *o);
 void variants_trim(struct variants *o);
 /* `fed` is null, or has an entry for each overridable. It takes over check_linked_axes' answer. */
 linnet_status *variants_run(linnet_session *session, const run_request *r,
-                            linnet_tensor *const *fed, linnet_status *unequal);
+                            linnet_tensor *const *fed, linnet_status *unequal, bool on_cpu);
+/* A session for inputs of exactly these shapes, which the caller releases before the owner. */
+linnet_status *variants_compile_for(const linnet_session *owner, const tensor *shapes,
+                                    linnet_session **out);
+
+/* Releases such a session while others may be compiling. It accepts null. */
+void variants_release(const linnet_session *owner, linnet_session *compiled);
+
+/* ---- sized_variants.c ---- */
+
+linnet_status *sized_prepare(linnet_session *session, graph *simplified, bool needs_device);
+/* Compiles for these inputs now. */
+linnet_status *sized_compile_for(linnet_session *session, linnet_tensor *const *inputs);
+/* Leaves `*is_done` false if the session's own schedule has to answer. */
+linnet_status *sized_run(linnet_session *session, const run_request *r, bool *is_done);
+void sized_trim(struct sized_variants *s);
+void sized_destroy(struct sized_variants *s);
+
+/* ---- later_report.c: the placement of a session whose runs change it ---- */
+
+linnet_status *later_report_create(linnet_session *session);
+void later_report_destroy(struct later_report *r);
+const linnet_placement *later_placement(const struct later_report *r);
+const char *later_description(const struct later_report *r);
+/* Shows the nodes of this schedule, which must last as long as the session. */
+void later_report_show(struct later_report *r, const schedule *s);
+/* Only the first few notes are kept. */
+void later_report_note(struct later_report *r, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* ---- run.c ---- */
+
+/* After runs that overflow one after another, the CPU takes more and more runs in between. */
+typedef struct overflow_guard {
+    atomic_uint in_a_row;
+    atomic_int runs_to_skip;
+    atomic_bool is_noted;
+} overflow_guard;
 
 /* ---- inputs.c ---- */
 
@@ -100,6 +142,7 @@ linnet_status *check_inputs(const linnet_session *session, linnet_tensor *const 
 
 /* Whether some inputs could need a variant: see variants.c. */
 bool guesses_at_shapes(const linnet_session *session);
+bool has_free_sizes(const linnet_session *session);
 bool is_scalar_port(const linnet_port *port);
 bool has_shaped_scalar(const linnet_session *session, linnet_tensor *const *inputs);
 /* For inputs that have been checked. */

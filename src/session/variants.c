@@ -1,7 +1,8 @@
 /* A session is compiled on three guesses: that no input with a default is ever fed, that input axes
  * of one name have one size, and that an input declared without axes gets none. They nearly always
  * hold, and allow more to be folded and fused. A run that breaks one goes to a variant of the
- * session, compiled then, that does without it. They share their packed weights. */
+ * session, compiled then, that does without it. They share their packed weights. So do the
+ * variants that repeat an overflowed run on the CPU, and those of sized_variants.c. */
 #include "session/session.h"
 
 #include "base/lock.h"
@@ -23,9 +24,10 @@ typedef struct variant {
 
 typedef struct variants {
     linnet_options options;
-    device_array devices;
-    os_mutex lock;
-    variant *latest; /* under the lock; earlier ones may still be running */
+    selection devices;
+    os_mutex lock; /* for compiling */
+    /* For the session's devices, and for the CPU alone. Earlier ones may still be running. */
+    variant *_Atomic latest[2];
 } variants;
 
 static bool copy_options(region *memory, const linnet_options *given, linnet_options *kept) {
@@ -62,14 +64,25 @@ static bool copy_options(region *memory, const linnet_options *given, linnet_opt
     return true;
 }
 
-linnet_status *variants_prepare(linnet_session *session, const linnet_options *options) {
+/* Other sizes may reach devices that the session's own schedule does not use. */
+static linnet_status *keep_devices(const linnet_session *session, const selection *chosen,
+                                   selection *kept) {
     const schedule *s = session->schedule;
+    size_t count = session->sized ? chosen->preferred.count : s->device_count - 1;
+    for (size_t i = 0; i < count; i++)
+        NEED(device_array_add(&kept->preferred,
+                              session->sized ? chosen->preferred.at[i] : s->devices[i + 1].device));
+    kept->by_name = session->sized && chosen->by_name;
+    kept->without_cpu = session->sized && chosen->without_cpu;
+    return NULL;
+}
+
+linnet_status *variants_prepare(linnet_session *session, const linnet_options *options,
+                                const selection *chosen) {
     variants *o = session->variants = REGION_NEW(&session->memory, variants, 1);
     NEED(o);
     os_mutex_init(&o->lock);
-    NEED(o->devices.at = REGION_NEW(&session->memory, device *, s->device_count));
-    for (size_t i = 1; i < s->device_count; i++)
-        o->devices.at[o->devices.count++] = s->devices[i].device;
+    TRY(keep_devices(session, chosen, &o->devices));
     NEED(copy_options(&session->memory, options, &o->options));
     return NULL;
 }
@@ -77,22 +90,22 @@ linnet_status *variants_prepare(linnet_session *session, const linnet_options *o
 void variants_destroy(variants *o) {
     if (!o)
         return;
-    for (variant *v = o->latest, *next; v; v = next) {
-        next = v->next;
-        linnet_session_release(v->session);
+    for (size_t i = 0; i < COUNT_OF(o->latest); i++) {
+        for (variant *v = o->latest[i], *next; v; v = next) {
+            next = v->next;
+            linnet_session_release(v->session);
+        }
     }
     for (size_t i = 0; i < o->options.allocator_count; i++)
         linnet_allocator_release(o->options.allocators[i]);
+    device_array_free(&o->devices.preferred);
     os_mutex_destroy(&o->lock);
 }
 
 void variants_trim(variants *o) {
-    if (!o)
-        return;
-    lock_take(&o->lock);
-    for (variant *v = o->latest; v; v = v->next)
-        linnet_session_trim(v->session);
-    lock_drop(&o->lock);
+    for (size_t i = 0; o && i < COUNT_OF(o->latest); i++)
+        for (variant *v = o->latest[i]; v; v = v->next)
+            linnet_session_trim(v->session);
 }
 
 /* An empty default on a free axis only holds a place, as for a LoRA adapter's matrices. */
@@ -166,57 +179,109 @@ static linnet_status *set_defaults_aside(variant *v, graph *g, size_t fixed) {
 /* What a run needs. */
 typedef struct {
     linnet_tensor *const *fed; /* for each overridable; null if there are none */
-    bool loose_axes, loose_scalars;
+    const tensor *shapes;      /* for each input; null to leave their sizes free */
+    bool loose_axes, loose_scalars, on_cpu;
 } need;
 
-static linnet_status *fill_variant(const linnet_session *owner, linnet_session *session, need n,
-                                   graph **g) {
+static linnet_status *fix_shapes(region *memory, const tensor *shapes, const linnet_info *info) {
+    for (size_t i = 0; i < info->input_count; i++) {
+        const linnet_port **port = (const linnet_port **)&info->inputs[i];
+        TRY(drop_axis_names(memory, port));
+        linnet_port *own = (linnet_port *)*port;
+        own->rank = shapes[i].rank;
+        NEED(own->dims = region_copy(memory, shapes[i].dims, MAX_RANK, sizeof *own->dims));
+    }
+    return NULL;
+}
+
+/* `v` is to meet the needs of its `next` too. */
+static linnet_status *fill_variant(const linnet_session *owner, variant *v, need n, graph **g) {
     variants *o = owner->variants;
+    linnet_session *session = v->session;
     size_t count = owner->info->overridable_count;
-    variant *v = REGION_NEW(&session->memory, variant, 1);
-    NEED(v && (v->takes = REGION_NEW(&session->memory, bool, count)));
+    NEED(v->takes = REGION_NEW(&session->memory, bool, count));
     /* Taking all placeholders at once spares each further adapter a compile. */
     for (size_t i = 0; i < count; i++)
         v->takes[i] =
-            (n.fed && (n.fed[i] || is_placeholder(owner, i))) || (o->latest && o->latest->takes[i]);
-    v->loose_scalars = n.loose_scalars || (o->latest && o->latest->loose_scalars);
-    v->session = session;
-    v->next = o->latest;
+            (n.fed && (n.fed[i] || is_placeholder(owner, i))) || (v->next && v->next->takes[i]);
+    v->loose_scalars = n.loose_scalars || (v->next && v->next->loose_scalars);
     session->info = &v->info;
     session->own_ops = owner->own_ops;
     session->path = owner->path;
     session->maps_files = owner->maps_files;
-    session->loose_axes = n.loose_axes || (o->latest ? o->latest->session : owner)->loose_axes;
+    session->loose_axes = n.loose_axes || (v->next ? v->next->session : owner)->loose_axes;
     TRY(env_acquire(owner->env, &session->env));
     session->pool = weight_pool_retain(owner->pool);
     if (SHARES_WEIGHTS)
         TRY(weight_pool_index(session->pool, (size_t)o->options.threads));
     TRY(open_inputs(owner, v, g));
-    TRY(fetch_weights(*g, o->options.threads));
+    linnet_options options = o->options;
+    if (COMPILES_FOR_SIZES && n.shapes) {
+        TRY(fix_shapes(&session->memory, n.shapes, &v->info));
+        options.fixed_dim_count = 0;
+    }
+    TRY(fetch_weights(*g, options.threads));
     TRY(set_defaults_aside(v, *g, owner->info->input_count));
-    TRY(declare_inputs(session, &o->options, *g));
-    TRY(session_compile(session, *g, &o->options, &(selection){o->devices}));
-    o->latest = v;
-    return NULL;
+    TRY(declare_inputs(session, &options, *g));
+    return session_compile(session, *g, &options, n.on_cpu ? &(selection){0} : &o->devices);
 }
 
-/* Under the lock, makes the latest variant one that meets this need and all before it. */
-static linnet_status *cover(const linnet_session *owner, need n) {
-    const variant *latest = owner->variants->latest;
-    bool covered = latest && (!n.loose_axes || latest->session->loose_axes) &&
-                   (!n.loose_scalars || latest->loose_scalars);
-    for (size_t i = 0; covered && n.fed && i < owner->info->overridable_count; i++)
-        covered = !n.fed[i] || latest->takes[i];
-    if (covered)
-        return NULL;
+/* Under the lock. */
+static linnet_status *compile_variant(const linnet_session *owner, need n, variant *previous,
+                                      variant **out) {
     linnet_session *session = calloc(1, sizeof *session);
     NEED(session);
+    variant *v = REGION_NEW(&session->memory, variant, 1);
     graph *g = NULL;
-    linnet_status *status = fill_variant(owner, session, n, &g);
+    if (v)
+        *v = (variant){previous, session};
+    linnet_status *status = v ? fill_variant(owner, v, n, &g) : status_no_memory();
     graph_destroy(g);
     if (status)
         linnet_session_release(session);
+    else
+        *out = v;
     return status;
+}
+
+static bool covers(const linnet_session *owner, const variant *v, need n) {
+    bool covered =
+        v && (!n.loose_axes || v->session->loose_axes) && (!n.loose_scalars || v->loose_scalars);
+    for (size_t i = 0; covered && n.fed && i < owner->info->overridable_count; i++)
+        covered = !n.fed[i] || v->takes[i];
+    return covered;
+}
+
+/* Makes the latest variant one that meets this need and all before it. */
+static linnet_status *cover(const linnet_session *owner, need n, variant **out) {
+    variants *o = owner->variants;
+    if (covers(owner, *out = o->latest[n.on_cpu], n))
+        return NULL;
+    TRY(lock_take_unless_stopped(&o->lock));
+    *out = o->latest[n.on_cpu];
+    linnet_status *status = covers(owner, *out, n) ? NULL : compile_variant(owner, n, *out, out);
+    o->latest[n.on_cpu] = *out;
+    lock_drop(&o->lock);
+    return status;
+}
+
+linnet_status *variants_compile_for(const linnet_session *owner, const tensor *shapes,
+                                    linnet_session **out) {
+    variant *v = NULL;
+    TRY(lock_take_unless_stopped(&owner->variants->lock));
+    linnet_status *status = compile_variant(owner, (need){.shapes = shapes}, NULL, &v);
+    lock_drop(&owner->variants->lock);
+    *out = v ? v->session : NULL;
+    return status;
+}
+
+void variants_release(const linnet_session *owner, linnet_session *compiled) {
+    if (!compiled)
+        return;
+    /* It may hold views of the kept weights. */
+    lock_take(&owner->variants->lock);
+    linnet_session_release(compiled);
+    lock_drop(&owner->variants->lock);
 }
 
 static linnet_status *gather_inputs(const linnet_info *info, const variant *v,
@@ -238,33 +303,30 @@ static linnet_status *gather_inputs(const linnet_info *info, const variant *v,
 }
 
 static linnet_status *run_variant(linnet_session *session, need n, const run_request *r) {
-    variants *o = session->variants;
-    TRY(lock_take_unless_stopped(&o->lock));
-    linnet_status *status = cover(session, n);
-    const variant *v = o->latest;
-    lock_drop(&o->lock);
-    if (status)
-        return status;
+    variant *v;
+    TRY(cover(session, n, &v));
     region memory = {0};
     linnet_tensor **inputs = NULL;
-    status = gather_inputs(session->info, v, r->inputs, n.fed, &memory, &inputs);
+    linnet_status *status = gather_inputs(session->info, v, r->inputs, n.fed, &memory, &inputs);
     if (!status)
         status = check_inputs(v->session, inputs, v->info.input_count);
     linnet_status *unequal = status ? NULL : check_linked_axes(v->session, inputs);
     bool shaped = !status && has_shaped_scalar(v->session, inputs);
     if (!status && !unequal && !shaped)
-        status = session_run(v->session,
-                             &(run_request){r->options, inputs, r->outputs, r->output_count});
+        status = session_run(v->session, &(run_request){r->options, inputs, r->outputs,
+                                                        r->output_count, r->overflow});
     linnet_status_free(unequal);
     region_free(&memory);
-    return unequal || shaped ? run_variant(session, (need){n.fed, unequal != NULL, shaped}, r)
-                             : status;
+    return unequal || shaped
+               ? run_variant(session, (need){n.fed, NULL, unequal != NULL, shaped, n.on_cpu}, r)
+               : status;
 }
 
 linnet_status *variants_run(linnet_session *session, const run_request *r,
-                            linnet_tensor *const *fed, linnet_status *unequal) {
+                            linnet_tensor *const *fed, linnet_status *unequal, bool on_cpu) {
     linnet_status *status = run_variant(
-        session, (need){fed, unequal != NULL, has_shaped_scalar(session, r->inputs)}, r);
+        session, (need){fed, NULL, unequal != NULL, has_shaped_scalar(session, r->inputs), on_cpu},
+        r);
     /* If the model cannot take these shapes, the error about axis names is the clearer one. */
     bool blames_axes = unequal && linnet_status_code(status) == LINNET_INVALID_ARGUMENT;
     if (blames_axes)

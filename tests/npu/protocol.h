@@ -17,6 +17,9 @@ typedef enum {
     REFUSED /* with the reason */
 } message_kind;
 
+/* A flag beside the newest opset: every layer's result is rounded as an NPU would. */
+enum { ROUNDS_TO_FLOAT16 = 1 << 16 };
+
 typedef struct {
     message_kind kind;
     uint32_t number; /* the model; with CHECK and LOAD, the newest opset */

@@ -99,7 +99,15 @@ class TestOnTheTestDriver:
     def test_a_blob_that_the_driver_refuses_is_rebuilt(self, use, driver):
         use()
         driver.set(import_fails=1)
-        assert use() == (1, 1)
+        # It is offered to be used in place, and then to be copied.
+        assert use() == (1, 2)
+
+    @pytest.mark.parametrize(("settings", "count"), [({}, 1), ({"graph": 12}, 0), ({"copies_blobs": 1}, 0)])
+    def test_a_driver_that_can_runs_the_blob_where_it_lies(self, settings, count, driver, tmp_path):
+        driver.set(**settings)
+        for _ in range(2):
+            assert_agrees(load(DIGITS, tmp_path, fixed_dims={"batch": 1}), DIGITS, support.images())
+        assert driver.counts("compile", "import", "blob in place") == (1, 1, count)
 
     def test_it_can_be_turned_off(self, use, tmp_path):
         assert [use(device_options={"npu.cache": False}) for _ in range(2)] == [COMPILED] * 2

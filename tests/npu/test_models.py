@@ -1,5 +1,7 @@
 """Whole networks: where they run, what they give, and what happens when the NPU declines."""
 
+from xml.etree import ElementTree
+
 import numpy as np
 import onnx
 import pytest
@@ -130,9 +132,38 @@ def test_a_context_made_only_to_ask_goes_with_the_environment(driver):
     assert driver.events("context") == ["context made", "context destroyed"]
 
 
-def test_free_axes_are_declined_with_advice():
-    ours = load(DIGITS)
-    assert ours.device.startswith("cpu") and "--dim NAME=SIZE" in reasons(ours)["Conv"]
+def test_dynamically_quantized_products_become_products_with_quantized_weights():
+    g = Graph()
+    codes, scale, zero = g.DynamicQuantizeLinear(g.given(np.arange(-100, 156, dtype=np.float32).reshape(4, 64) / 64), outputs=3)
+    results = []
+    for scales in np.float32(1 / 128), np.arange(1, 33, dtype=np.float32) / 1024:
+        weights = g.rng.integers(-127, 128, (64, 32)).astype(np.int8)
+        sums = g.MatMulInteger(codes, weights, zero, np.zeros(scales.shape, np.int8))
+        results.append(g.Mul(g.Cast(sums, to=1), g.Mul(scale, scales)))
+    support.check(g, *results)
+
+
+def test_the_command_writes_the_ir_of_each_part_with_no_driver(tmp_path, monkeypatch):
+    monkeypatch.setenv("LINNET_NPU_LOADER", str(tmp_path / "absent.so"))
+    g = Graph()
+    path, folder = tmp_path / "model.onnx", tmp_path / "模型 ir"
+    onnx.save(g.model(g.MatMul(g.Shrink(dense_model(g)), g.weights(128, 128))), path)
+    done = command("inspect", path, "--npu-ir", folder)
+    assert done.returncode == 0 and "wrote the IR of 2 parts" in done.stderr
+    for number, layer in (1, "ReLU"), (2, "MatMul"):
+        layers = ElementTree.parse(folder / f"part-{number}.xml").iter("layer")
+        assert layer in [each.get("type") for each in layers]
+        weights = onnx.numpy_helper.to_array(g.constants[number - 1])
+        assert (folder / f"part-{number}.bin").read_bytes() == weights.tobytes()
+    for words, message in (
+        ((DIGITS, "--npu-ir", folder), "--dim NAME=SIZE"),
+        ((path, "--npu-ir", path / "below"), "cannot write"),
+        ((path, "--npu-ir", folder, "--policy", "prefer-npu"), "npu.ir_folder"),
+    ):
+        done = command("inspect", *words)
+        assert done.returncode and message in done.stderr
+    with pytest.raises(linnet.Error, match="only writes IR"):
+        load(path, devices="npu:offline,cpu").run(None, g.feeds())
 
 
 def test_an_index_out_of_range_is_refused_and_the_session_goes_on():

@@ -268,6 +268,41 @@ case("DequantizeLinear", n(2, 6, dtype=I8), np.tile(SCALES, (2, 1)), block_size=
 declined("not a constant", "QuantizeLinear", A, given(0.1, F32))
 
 
+def codes(*shape, dtype=I8):
+    return lambda g: g.rng.integers(0, 100, shape).astype(dtype)
+
+
+def quantized(*shape, dtype=U8):
+    return n(*shape, low=0, high=120, dtype=dtype), 0.0213, dtype(57)
+
+
+RESULT, BY_COLUMN = (0.0931, U8(99)), (SCALES, np.array([40, 50, 60], I8))
+SUMS = np.array([300, -2000, 7], I32)
+case("QLinearConv", *quantized(1, 4, 5, 6), codes(3, 4, 3, 3), *BY_COLUMN, *RESULT, SUMS, pads=[1] * 4)
+case("QLinearConv", *quantized(1, 4, 5, 6), codes(4, 1, 2, 2), 0.013, I8(9), *RESULT, group=4)
+case("QLinearMatMul", *quantized(2, 5, 8), codes(8, 3), *BY_COLUMN, *RESULT)
+case("QGemm", *quantized(5, 8), codes(3, 8), *BY_COLUMN, SUMS, *RESULT, transB=1, alpha=0.7, **MS)
+case("QGemm", *quantized(5, 8), codes(8, 3), *BY_COLUMN, **MS)
+case("QLinearAdd QLinearMul", *quantized(2, 3, 4), *quantized(3, 1), *RESULT, **MS)
+case("QLinearSigmoid QLinearLeakyRelu", *quantized(2, 9), 0.0107, U8(20), **MS)
+case("QLinearGlobalAveragePool", *quantized(2, 3, 4, 5), 0.0107, U8(20), **MS)
+case("QLinearAveragePool", *quantized(2, 3, 4, 5), 0.0107, U8(20), kernel_shape=[2, 2], **MS)
+case("QLinearConcat", *RESULT, *quantized(2, 3), *quantized(2, 4), axis=1, **MS)
+case("MaxPool", n(1, 2, 5, 5, dtype=I8), kernel_shape=[3, 3], pads=[1] * 4)
+# These inputs are what rounding would give, as the NPU does not round them.
+ROUNDED = given(np.arange(-100, 156).reshape(2, 16, 8) / 64, F32)
+case("DynamicQuantizeMatMul", ROUNDED, codes(8, 3), *BY_COLUMN, w(3), **MS)
+for bits in 4, 8:
+    form = {"K": 48, "N": 5, "bits": bits, "block_size": 16, **MS}
+    weights = x(2, 3, 48), codes(5, 3, 2 * bits, dtype=U8), w(5, 3)
+    case("MatMulNBits", *weights, **form)
+    case("MatMulNBits", *weights, codes(5, 2 if bits == 4 else 3, dtype=U8), "", w(5), **form)
+    case("MatMulNBits", *weights, w(5, 3), **form)
+case("SkipSimplifiedLayerNormalization", A, A, w(4), w(4), **MS)
+declined("whole blocks", "MatMulNBits", x(2, 24), codes(5, 2, 8, dtype=U8), w(5, 2), K=24, N=5, block_size=16, **MS)
+declined("one scale", "QLinearMatMul", n(3, 8, dtype=I8), *BY_COLUMN, codes(8, 3), 0.1, I8(0), 0.1, I8(0))
+
+
 @pytest.mark.parametrize(("opset", "cases"), list(groups()))
 def test_translation(opset, cases):
     g = Graph(opset)

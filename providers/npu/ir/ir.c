@@ -231,3 +231,16 @@ void ir_free(ir_model *m) {
     map_free(&m->known_weights);
     region_free(&m->memory);
 }
+
+void ir_copy_weights(const ir_model *m, char *to) {
+    for (const ir_weights *w = m->weights; w; w = w->next)
+        memcpy(to + w->offset, w->data, w->size);
+}
+
+digest ir_digest(digest so_far, const ir_model *m, size_t largest) {
+    so_far = digest_add(so_far, m->xml.size ? m->xml.text : "", m->xml.size);
+    for (const ir_weights *w = m->weights; w; w = w->next)
+        if (w->size <= largest)
+            so_far = digest_add(so_far, w->data, w->size);
+    return so_far;
+}

@@ -3,6 +3,7 @@
 #ifndef LINNET_NPU_IR_H
 #define LINNET_NPU_IR_H
 
+#include "base/digest.h"
 #include "base/map.h"
 #include "device/tensor.h"
 
@@ -47,6 +48,8 @@ typedef struct {
 
 /* The number of an output that is there only for the host to check its indices. */
 #define IR_CHECKED SIZE_MAX
+/* The number of an output that is there only for the host to see an overflow. */
+#define IR_WATCHED (SIZE_MAX - 1)
 
 typedef struct {
     size_t index; /* the caller's number for it */
@@ -97,6 +100,10 @@ void ir_output(ir_model *m, size_t index, wire w);
 /* Completes `xml`, or gives the first failure. */
 linnet_status *ir_finish(ir_model *m);
 void ir_free(ir_model *m);
+/* Into `weights_size` bytes of zeros. */
+void ir_copy_weights(const ir_model *m, char *to);
+/* Adds the XML, and each constant of up to `largest` bytes. */
+digest ir_digest(digest so_far, const ir_model *m, size_t largest);
 
 /* Such as "FP32". Null for a type that cannot be written. */
 const char *ir_precision(linnet_type type);

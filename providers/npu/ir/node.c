@@ -2,6 +2,7 @@
 #include "ir/rule.h"
 
 #include "level_zero.h"
+#include "registry.h"
 
 tensor tensor_of(const linnet_value *v) {
     tensor t = {v->type, v->rank};
@@ -11,6 +12,8 @@ tensor tensor_of(const linnet_value *v) {
 }
 
 bool has_input(const translator *t, size_t slot) {
+    if (t->operands)
+        return slot < t->operands->input_count;
     return slot < t->node->input_count && t->node->inputs[slot];
 }
 
@@ -19,6 +22,8 @@ bool has_output(const translator *t, size_t slot) {
 }
 
 tensor input_form(const translator *t, size_t slot) {
+    if (t->operands)
+        return t->operands->inputs[slot].t;
     const linnet_value *v = t->node->inputs[slot];
     tensor form = tensor_of(v);
     form.data = (void *)v->data;
@@ -27,7 +32,9 @@ tensor input_form(const translator *t, size_t slot) {
 }
 
 tensor output_form(const translator *t, size_t slot) {
-    return tensor_of(t->node->outputs[slot]);
+    tensor form = tensor_of(t->node->outputs[slot]);
+    form.type = t->operands ? t->operands->inputs->t.type : form.type;
+    return form;
 }
 
 static bool fits_32_bits(const tensor *t) {
@@ -38,13 +45,15 @@ static bool fits_32_bits(const tensor *t) {
 }
 
 wire input(translator *t, size_t slot) {
+    if (t->operands)
+        return t->operands->inputs[slot];
     tensor form = input_form(t, slot);
     if (!tensor_count(&form))
         DECLINE(t, "an input is empty");
     if (form.known && !fits_32_bits(&form))
         DECLINE(t, "a constant does not fit the NPU's 32-bit integers");
     if (form.known)
-        return (wire){form};
+        return within_float16(t, (wire){form});
     translated_value *v = &t->values[t->node->inputs[slot]->index];
     if (!v->is_set) {
         /* The driver's arguments have one to five axes. */
@@ -62,7 +71,21 @@ void set_output(translator *t, size_t slot, wire w) {
     tensor expected = output_form(t, slot);
     if (w.t.type != expected.type || !tensor_same_shape(&w.t, &expected))
         DECLINE(t, "this form of it is not supported");
-    t->values[t->node->outputs[slot]->index] = (translated_value){w, true};
+    if (t->operands)
+        t->operands->output = w;
+    else
+        t->values[t->node->outputs[slot]->index] = (translated_value){w, true};
+}
+
+wire as_real_operator(translator *t, const char *op_type, const wire *inputs, size_t count) {
+    const rule *own = t->rule;
+    real_operands operands = {inputs, count, *inputs};
+    t->operands = &operands;
+    t->rule = rule_for(&(linnet_node){.op_type = op_type, .domain = ""});
+    t->rule->translate(t);
+    t->rule = own;
+    t->operands = NULL;
+    return operands.output;
 }
 
 bool expect_constant(translator *t, size_t slot) {

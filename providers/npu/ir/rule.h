@@ -40,6 +40,13 @@ typedef struct index_check {
     index_limits limits;
 } index_check;
 
+/* The real numbers that stand in for a quantised operator's values: see as_real_operator. */
+typedef struct {
+    const wire *inputs;
+    size_t input_count;
+    wire output;
+} real_operands;
+
 struct translator {
     ir_model *m;
     translated_value *values; /* by their indices */
@@ -47,6 +54,8 @@ struct translator {
     const rule *rule;
     uint64_t read_attributes; /* as bits */
     index_check *checks;      /* which become outputs */
+    real_operands *operands;  /* null as a rule */
+    wire largest_divisor;     /* an output too, if it has a type */
 };
 
 #define DECLINE(t, ...) ir_object((t)->m, __VA_ARGS__)
@@ -91,6 +100,18 @@ static inline bool same_text(const char *a, const char *b) {
 /* An input whose elements index `count` axes of these sizes in turn, and which each run checks. A
  * constant is checked now, and counted from the front. */
 wire index_input(translator *t, size_t slot, const int64_t *sizes, size_t count);
+
+/* Translates the node's attributes as those of this operator of ONNX's, on these inputs. */
+wire as_real_operator(translator *t, const char *op_type, const wire *inputs, size_t count);
+
+/* ---- Float16: float16.c ---- */
+
+/* A constant input of the node, with what is beyond float16 replaced. */
+wire within_float16(translator *t, wire constant);
+/* The quotient. An overflow of the divisor would make it 0, so the host is shown that. */
+wire divide(translator *t, wire a, wire b);
+/* Divides the rows whose squares would overflow by a factor. They lie along these axes. */
+wire safe_to_square(translator *t, wire x, unsigned axes);
 
 /* ---- Common layers: layers.c ---- */
 

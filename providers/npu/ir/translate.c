@@ -48,7 +48,7 @@ static bool is_translatable(translator *t, const linnet_graph *g) {
         DECLINE(t, "the NPU needs fixed shapes, and %s",
                 all_fixed(g->inputs, g->input_count)
                     ? "this one depends on data"
-                    : "the model has free axes: give each a size with --dim NAME=SIZE, or with "
+                    : "the model has free axes: a run gives them sizes, as do --dim NAME=SIZE and "
                       "fixed_dims in linnet_options");
     } else {
         check_values(t, n->inputs, n->input_count);
@@ -82,14 +82,18 @@ static void forget(translator *t, const linnet_value *const *values, size_t coun
 }
 
 linnet_status *find_objections(const linnet_graph *g, uint32_t newest_opset, region *memory,
-                               const char **reasons) {
+                               const char **reasons, digest *forms) {
+    enum { LARGEST_SETTING = 128 }; /* bytes, of a constant such as a list of axes */
     translator t = {.values = calloc(g->value_count + 1, sizeof *t.values)};
     bool ok = t.values;
     for (size_t i = 0; ok && i < g->node_count; i++) {
         ir_model alone = {newest_opset};
         t.m = &alone;
         t.checks = NULL;
+        t.largest_divisor = (wire){0};
         translate_node(&t, g, i);
+        if (forms)
+            forms[i] = ir_digest((digest){0}, &alone, LARGEST_SETTING);
         reasons[i] = alone.objection.length ? region_text(memory, alone.objection.text) : NULL;
         ok = !alone.out_of_memory && (reasons[i] || !alone.objection.length);
         forget(&t, t.node->inputs, t.node->input_count);
@@ -132,6 +136,8 @@ static linnet_status *add_results(translator *t, const linnet_graph *g,
         port->limits = check->limits;
         port->checked = check->value;
     }
+    if (t->largest_divisor.t.type && !reasons)
+        add_result(t, IR_WATCHED, t->largest_divisor, taken);
     /* With some nodes left out, what those read are results too. Nothing runs such a model. */
     for (size_t index = g->node_count; reasons && index--;) {
         const linnet_node *n = g->nodes[index];

@@ -108,7 +108,7 @@ static void softsign(translator *t) {
 
 static void reciprocal(translator *t) {
     wire x = input(t, 0);
-    set_output(t, 0, binary(t, "Divide", scalar(t, x.t.type, 1), x));
+    set_output(t, 0, divide(t, scalar(t, x.t.type, 1), x));
 }
 
 static void round_to_even(translator *t) {
@@ -151,6 +151,19 @@ static void arithmetic(translator *t) {
     set_output(t, 0, fold_inputs(t, t->rule->layer));
 }
 
+static void quotient(translator *t) {
+    wire a = input(t, 0), b = input(t, 1);
+    set_output(t, 0, divide(t, a, b));
+}
+
+/* Intel's compiler compares no bytes. */
+static void comparison(translator *t) {
+    wire a = input(t, 0), b = input(t, 1);
+    linnet_type type = type_in(a.t.type, TYPES_BYTE) ? LINNET_INT32 : a.t.type;
+    a = convert(t, a, type);
+    set_output(t, 0, binary(t, t->rule->layer, a, convert(t, b, type)));
+}
+
 static void mean(translator *t) {
     wire sum = fold_inputs(t, "Add");
     set_output(t, 0, binary_with(t, "Multiply", sum, 1 / (double)t->node->input_count));
@@ -191,21 +204,21 @@ const rule elementwise_rules[] = {
     {"Clip", clip, NUMBERS},
     {"Cos", same_function, REALS, "Cos", 1},
     {"Cosh", same_function, REALS, "Cosh", 1},
-    {"Div", arithmetic, NUMBERS, "Divide"},
+    {"Div", quotient, NUMBERS},
     {"Elu", elu, REALS},
-    {"Equal", arithmetic, PLAIN_TYPES, "Equal"},
+    {"Equal", comparison, PLAIN_TYPES, "Equal"},
     {"Erf", same_function, REALS, "Erf", 1},
     {"Exp", same_function, REALS, "Exp", 1},
     {"Floor", same_function, REALS, "Floor", 1},
     {"Gelu", gelu, REALS, "none"},
-    {"Greater", arithmetic, NUMBERS | TYPES_BYTE, "Greater"},
-    {"GreaterOrEqual", arithmetic, NUMBERS | TYPES_BYTE, "GreaterEqual"},
+    {"Greater", comparison, NUMBERS | TYPES_BYTE, "Greater"},
+    {"GreaterOrEqual", comparison, NUMBERS | TYPES_BYTE, "GreaterEqual"},
     {"HardSigmoid", hard_sigmoid, REALS},
     {"HardSwish", same_function, REALS, "HSwish", 4},
     {"IsNaN", is_nan, REALS},
     {"LeakyRelu", leaky_relu, REALS},
-    {"Less", arithmetic, NUMBERS | TYPES_BYTE, "Less"},
-    {"LessOrEqual", arithmetic, NUMBERS | TYPES_BYTE, "LessEqual"},
+    {"Less", comparison, NUMBERS | TYPES_BYTE, "Less"},
+    {"LessOrEqual", comparison, NUMBERS | TYPES_BYTE, "LessEqual"},
     {"Log", same_function, REALS, "Log", 1},
     {"Max", arithmetic, NUMBERS, "Maximum"},
     {"Mean", mean, REALS},

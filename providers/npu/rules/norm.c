@@ -48,24 +48,41 @@ static void layer_norm(translator *t) {
     set_output(t, 0, scale_and_shift(t, x, 1, -1));
 }
 
-static void skip_layer_norm(translator *t) {
+static wire skip_sum(translator *t, size_t bias_slot) {
     wire x = input(t, 0);
     x = binary(t, "Add", x, input(t, 1));
-    if (has_input(t, 4))
-        x = binary(t, "Add", x, input(t, 4));
+    if (has_input(t, bias_slot))
+        x = binary(t, "Add", x, input(t, bias_slot));
     set_output(t, 3, x);
+    return x;
+}
+
+static void skip_layer_norm(translator *t) {
+    wire x = skip_sum(t, 4);
     x = standardize(t, x, x.t.rank - 1, real_attribute(t, "epsilon", 1e-12));
     set_output(t, 0, scale_and_shift(t, x, 2, -1));
 }
 
-/* In the form that the compiler fuses again. */
+/* In the form that the compiler fuses again. Scaling a row changes only the weight of epsilon,
+ * which is negligible beside such squares. */
+static wire divide_by_rms(translator *t, wire x, int first, double epsilon) {
+    unsigned axes = axes_between(first, x.t.rank);
+    x = safe_to_square(t, x, axes);
+    wire mean = reduce(t, "ReduceMean", binary_with(t, "Power", x, 2), axes);
+    wire root = unary(t, "Sqrt", binary_with(t, "Add", mean, epsilon));
+    return binary(t, "Multiply", x, binary(t, "Divide", scalar(t, x.t.type, 1), root));
+}
+
 static void rms_norm(translator *t) {
     wire x = input(t, 0);
-    unsigned axes = axes_between(axis_attribute(t, -1, x.t.rank), x.t.rank);
-    wire mean = reduce(t, "ReduceMean", binary_with(t, "Power", x, 2), axes);
-    wire root = unary(t, "Sqrt", binary_with(t, "Add", mean, epsilon_of(t)));
-    x = binary(t, "Multiply", x, binary(t, "Divide", scalar(t, x.t.type, 1), root));
+    x = divide_by_rms(t, x, axis_attribute(t, -1, x.t.rank), epsilon_of(t));
     set_output(t, 0, scale_and_shift(t, convert(t, x, output_form(t, 0).type), 1, -1));
+}
+
+static void skip_rms_norm(translator *t) {
+    wire x = skip_sum(t, 3);
+    x = divide_by_rms(t, x, x.t.rank - 1, real_attribute(t, "epsilon", 1e-12));
+    set_output(t, 0, binary(t, "Multiply", x, input(t, 2)));
 }
 
 static void instance_norm(translator *t) {
@@ -99,10 +116,11 @@ static void local_response_norm(translator *t) {
 
 static void lp_norm(translator *t) {
     wire x = input(t, 0);
-    wire length = reduce(t, int_attribute(t, "p", 2) == 1 ? "ReduceL1" : "ReduceL2", x,
-                         1u << axis_attribute(t, -1, x.t.rank));
+    unsigned axis = 1u << axis_attribute(t, -1, x.t.rank);
+    x = safe_to_square(t, x, axis);
+    wire length = reduce(t, int_attribute(t, "p", 2) == 1 ? "ReduceL1" : "ReduceL2", x, axis);
     length = choose(t, binary_with(t, "Equal", length, 0), scalar(t, x.t.type, 1), length);
-    set_output(t, 0, binary(t, "Divide", x, length));
+    set_output(t, 0, divide(t, x, length));
 }
 
 /* Before opset 13, all axes from `axis` on count as one. */
@@ -133,5 +151,6 @@ const rule norm_rules[] = {
     {"SimplifiedLayerNormalization", rms_norm, REALS},
     {"Softmax", any_softmax, REALS, "SoftMax", 1},
     {"com.microsoft.SkipLayerNormalization", skip_layer_norm, REALS},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", skip_rms_norm, REALS},
     {0},
 };

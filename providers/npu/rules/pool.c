@@ -21,16 +21,18 @@ static bool fit_pool(translator *t, geometry *g, const tensor *x) {
 static void pool(translator *t, wire x, const geometry *g, const char *more) {
     find_attribute(t, "ceil_mode"), find_attribute(t, "storage_order");
     more = ir_format(t->m, " rounding_type=\"floor\"%s", more);
-    set_output(t, 0,
-               LAYER(t, t->rule->layer, 1, window_attributes(t, g, "kernel", g->kernel, more),
-                     output_form(t, 0), x));
+    tensor y = output_form(t, 0), pooled = y;
+    pooled.type = x.t.type;
+    x = LAYER(t, t->rule->layer, 1, window_attributes(t, g, "kernel", g->kernel, more), pooled, x);
+    set_output(t, 0, convert(t, x, y.type));
 }
 
+/* Bytes are pooled as the real numbers that hold them exactly. */
 static void max_pool(translator *t) {
     wire x = input(t, 0);
     geometry g = sliding_geometry(t, NULL);
     fit_pool(t, &g, &x.t);
-    pool(t, x, &g, "");
+    pool(t, type_in(x.t.type, TYPES_BYTE) ? convert(t, x, LINNET_FLOAT32) : x, &g, "");
 }
 
 static void average_pool(translator *t) {
@@ -54,6 +56,6 @@ static void average_pool(translator *t) {
 
 const rule pool_rules[] = {
     {"AveragePool", average_pool, REALS, "AvgPool"},
-    {"MaxPool", max_pool, REALS, "MaxPool"},
+    {"MaxPool", max_pool, REALS | TYPES_BYTE, "MaxPool"},
     {0},
 };

@@ -5,12 +5,21 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define OK ZE_RESULT_SUCCESS
 #define FIELD(type, of, offset) (*(type *)((char *)(of) + (offset)))
 #define HAS_TAG(of, tag) ((of) && FIELD(uint32_t, of, 0) == (tag) && !FIELD(void *, of, 8))
 
-enum { PAGE = 4096, BLOB = 1, IR = 2, COMPILER_MAJOR = 7, HEADER = 8, NEWEST_AGREED = 14 };
+enum {
+    PAGE = 4096,
+    BLOB = 1,
+    IR = 2,
+    COMPILER_MAJOR = 7,
+    HEADER = 8,
+    NEWEST_AGREED = 14,
+    PERSISTENT = 4
+};
 
 static _Thread_local const char *build_log = "";
 
@@ -44,7 +53,7 @@ static ze_result_t describe_compiler(void *device, void *p) {
     return OK;
 }
 
-/* ---- Compiling. A blob is the container itself, and then the compiler's stamp. ---- */
+/* ---- Compiling. A blob is the container itself, the compiler's stamp, and perhaps zeros. ---- */
 
 static ze_result_t check_container(const char *bytes, size_t size) {
     uint32_t start[2];
@@ -60,14 +69,23 @@ static ze_result_t check_container(const char *bytes, size_t size) {
 }
 
 static size_t container_size(const void *desc) {
-    return FIELD(size_t, desc, 24) - (FIELD(uint32_t, desc, 16) == BLOB ? sizeof(uint32_t) : 0);
+    size_t size = FIELD(size_t, desc, 24), end = HEADER;
+    if (FIELD(uint32_t, desc, 16) != BLOB)
+        return size;
+    for (int section = 0; section < 2 && end + sizeof(uint64_t) <= size; section++) {
+        uint64_t length;
+        memcpy(&length, FIELD(char *, desc, 32) + end, sizeof length);
+        end += sizeof length + (length < size ? length : size);
+    }
+    return end + sizeof(uint32_t) <= size ? end : 0;
 }
 
 static message hand_to_worker(message_kind kind, const void *desc) {
     size_t size = container_size(desc);
     char *bytes = FIELD(char *, desc, 32);
+    uint32_t number = setting("opset", 11) | (setting("float16", 0) ? ROUNDS_TO_FLOAT16 : 0);
     return check_container(bytes, size) == OK
-               ? ask_worker((message){kind, setting("opset", 11), size - HEADER, bytes + HEADER})
+               ? ask_worker((message){kind, number, size - HEADER, bytes + HEADER})
                : (message){REFUSED};
 }
 
@@ -98,17 +116,60 @@ static ze_result_t check_flags(const object *graph, const char *given) {
     return result;
 }
 
+/* Whether the XML has a layer of each type that the setting "refuses" lists, as in "Tanh+Erf". */
+static bool is_refused(const char *container) {
+    const char *settings = getenv("TEST_NPU"),
+               *types = settings ? strstr(settings, "refuses=") : NULL;
+    const char *xml = container + HEADER + sizeof(uint64_t);
+    uint64_t size;
+    memcpy(&size, container + HEADER, sizeof size);
+    for (const char *at = types ? strchr(types, '=') : ""; *at == '=' || *at == '+';) {
+        char wanted[80];
+        int length = (int)strcspn(++at, "+ ");
+        if (!memmem(xml, size, wanted,
+                    (size_t)snprintf(wanted, sizeof wanted, "type=\"%.*s\"", length, at)))
+            return false;
+        at += length;
+    }
+    return types;
+}
+
+static ze_result_t check_persistent(const void *desc) {
+    REQUIRE(FIELD(uint32_t, desc, 16) == BLOB && setting("graph", NEWEST_AGREED) >= 13);
+    REQUIRE(FIELD(uintptr_t, desc, 32) % PAGE == 0 && FIELD(size_t, desc, 24) % PAGE == 0);
+    if (setting("copies_blobs", 0))
+        return ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT;
+    note("blob in place");
+    return OK;
+}
+
+/* The compile of a test that names a file in TEST_NPU_GATE lasts for as long as that exists. */
+static void wait_at_gate(void) {
+    const char *gate = getenv("TEST_NPU_GATE");
+    if (gate) {
+        ENTER;
+        note("at the gate");
+    }
+    while (gate && access(gate, F_OK) == 0)
+        usleep(1000);
+}
+
 static ze_result_t create_graph(void *handle, void *device, const void *desc, object **out) {
+    wait_at_gate();
     ENTER;
     object *context = unwrap(handle, CONTEXT);
     REQUIRE(context && unwrap(device, DEVICE) && HAS_TAG(desc, 0xe) && FIELD(char *, desc, 40));
-    uint32_t format = FIELD(uint32_t, desc, 16);
+    uint32_t format = FIELD(uint32_t, desc, 16), flags = FIELD(uint32_t, desc, 48);
     const char *source = FIELD(char *, desc, 32);
-    REQUIRE(source && (format == BLOB || format == IR) && FIELD(uint32_t, desc, 48) <= 1);
+    REQUIRE(source && (format == BLOB || format == IR) && (flags <= 1 || flags == PERSISTENT));
     build_log = "";
     MAY_FAIL(context);
+    ze_result_t objection = flags == PERSISTENT ? check_persistent(desc) : OK;
+    if (objection)
+        return objection;
     note(format == IR ? "compile" : "import");
-    if (setting(format == IR ? "compile_fails" : "import_fails", 0)) {
+    if (setting(format == IR ? "compile_fails" : "import_fails", 0) ||
+        (format == IR && is_refused(source))) {
         build_log = "[ERROR] no tiling fits\nin the scratch memory";
         return ZE_RESULT_ERROR_UNKNOWN;
     }

@@ -1,6 +1,6 @@
 /* Checks IR and computes it with OpenVINO's CPU plugin, for the driver on standard input. */
 #include "../protocol.h"
-#include "layers.h"
+#include "rounding.h"
 
 #include <openvino/c/openvino.h>
 
@@ -132,16 +132,24 @@ static bool read_model(model *m) {
     int64_t weights_size = m->source.bytes + m->source.size - weights;
     ov_tensor_t **copy = &m->weights;
     void *aligned = NULL;
-    if (!read_network(&m->n, xml, xml_size, (size_t)weights_size, m->source.number) ||
-        !succeeds(&m->n,
-                  ov_tensor_create(U8, (ov_shape_t){1, (int64_t[]){weights_size + 1}}, copy)) ||
+    int64_t extra_at = (weights_size + 63) / 64 * 64,
+            total = extra_at + (int64_t)sizeof rounding_constants;
+    if (!read_network(&m->n, xml, xml_size, (size_t)weights_size,
+                      m->source.number & ~(uint32_t)ROUNDS_TO_FLOAT16) ||
+        !succeeds(&m->n, ov_tensor_create(U8, (ov_shape_t){1, (int64_t[]){total}}, copy)) ||
         !succeeds(&m->n, ov_tensor_data(*copy, &aligned)))
         return false;
     memcpy(aligned, weights, (size_t)weights_size);
+    memcpy((char *)aligned + extra_at, rounding_constants, sizeof rounding_constants);
     list_arguments(m);
-    return succeeds(&m->n,
-                    ov_core_read_model_from_memory_buffer(core, xml, xml_size, *copy, &m->read)) &&
-           check_ports(m, xml, xml_size);
+    size_t size = xml_size;
+    char *rounding = m->source.number & ROUNDS_TO_FLOAT16
+                         ? with_rounding(&m->n, xml, (size_t)extra_at, &size)
+                         : NULL;
+    succeeds(&m->n, ov_core_read_model_from_memory_buffer(core, rounding ? rounding : xml, size,
+                                                          *copy, &m->read));
+    free(rounding);
+    return !*m->n.problem && check_ports(m, xml, xml_size);
 }
 
 /* In full precision, and with no integer kernels, whose sums saturate on some processors. */
