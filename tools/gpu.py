@@ -15,6 +15,7 @@ from tools import native
 
 HOST, PINNED, DEVICE = range(3)
 ARENA, DIRECT = range(2)
+COPY_NEVER = -2
 
 
 def structure(name: str, **fields: Any) -> Any:
@@ -38,12 +39,19 @@ Options = structure(
     **dict(no_cpu_fallback=c.c_int, sample_inputs=P, allocators=c.POINTER(P), allocator_count=N),
     **dict(provider_options=c.POINTER(Property), provider_option_count=N),
 )
+LoadOptions = structure(
+    "LoadOptions",
+    **dict(size=N, path=c.c_char_p, bytes=P, byte_count=N, use=c.c_int, data_folder=P),
+    **dict(external_files=P, external_file_count=N, constants=P, constant_count=N),
+    **dict(extra_outputs=P, extra_output_count=N, outline=c.c_int, copy_files=c.c_int),
+)
 
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "allocator_create": (P, P, P, P),
     "allocator_get_stats": (None, P, P),
     "allocator_release": (None, P),
     "env_share_allocator": (P, P, P),
+    "model_load_with": (P, P, P),
     "session_trim": (None, P),
     "tensor_allocate": (P, P, c.c_int, P, N, P),
     "tensor_copy": (P, P, P),
@@ -136,13 +144,17 @@ class Session(native.Session):
         devices: str = "cuda",
         allocators: Sequence[Allocator] = (),
         plain: bool = False,
+        mapped: bool = False,
         **chosen: int | str,
     ) -> None:
         self.library, self.handle = env.library, P()
         if isinstance(model, bytes):
             loaded = Handle(self.library, "model_load_memory", model, len(model), 0, None)
         else:
-            loaded = Handle(self.library, "model_load", os.fsencode(model))
+            how = LoadOptions(
+                c.sizeof(LoadOptions), os.fsencode(model), copy_files=COPY_NEVER * mapped
+            )
+            loaded = Handle(self.library, "model_load_with", c.byref(how))
         pairs = [Property(f"cuda.{k}".encode(), str(v).encode()) for k, v in chosen.items()]
         options = Options(c.sizeof(Options), env._as_parameter_, 1, plain, devices=devices.encode())
         options.allocators, options.allocator_count = handles(allocators), len(allocators)

@@ -5,7 +5,9 @@ The stand-ins are loaded into the process, so these tests have a pytest run of t
 
 import ctypes
 import functools
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import ml_dtypes
@@ -30,6 +32,12 @@ either_kernels = pytest.mark.parametrize("kernels", ["own", "libraries"])
 def toolkit_library(name):
     found = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")).glob(f"lib*/{name}")
     return next(map(str, found), None)
+
+
+def apart(function, *arguments):
+    """Calls it in a new process, as PyTorch cannot be loaded beside the stand-ins."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def driver():

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import linnet
-from bench import models
+from bench import models, zoo
+from bench.zoo import quantized
 from tests.cuda.test_full import plain_cases
+from tests.networks import network
 from tests.npu.conftest import driver  # noqa: F401 (every test uses it)
 from tests.npu.support import NPU_TOLERANCE, ON_NPU, assert_whole, load, standin_only
 from tests.support import assert_close, session
@@ -65,3 +67,62 @@ def test_every_case_of_onnx_that_is_claimed_agrees_with_the_cpu():
                 wrong[name] = " ".join(str(error).split())[:300]
     print(f"{claimed} claimed", *wrong.items(), sep="\n")
     assert claimed > 1000 and wrong.keys() <= KNOWN
+
+
+def text(length):
+    ids = np.random.default_rng(length).integers(1000, 20000, (1, length))
+    return {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+
+
+MINILMS = {
+    **{exporter: lambda e=exporter: models.path_of("minilm", e) for exporter in models.EXPORTERS},
+    "published": quantized.float_minilm,
+    "4 bits": zoo.entries()["minilm-q4"].path,
+}
+
+
+@standin_only
+@pytest.mark.parametrize("name", MINILMS)
+def test_minilm_serves_200_lengths_with_few_compiles(name, driver):  # noqa: F811
+    path = MINILMS[name]()
+    ours, cpu = load(path, devices="npu"), session(path)
+    lengths = np.random.default_rng(0).permutation(
+        np.arange(1, 513 if name == "published" else 201)
+    )
+    for length in lengths[:200]:
+        feeds = {port.name: text(length)[port.name] for port in ours.get_inputs()}
+        assert native.relative_error(*ours.run(None, feeds), *cpu.run(feeds)) < 1e-4
+    compiles, runs = driver.counts("compile", "execute")
+    print(name, compiles, "compiles")
+    assert compiles <= 8 and runs == 200
+
+
+@standin_only
+@pytest.mark.parametrize("name", ["minilm-lengths", "minilm-q4", "t5-encoder", "whisper-encoder"])
+def test_with_float16_rounding_a_network_is_near_the_cpu(name, driver):  # noqa: F811
+    driver.set(float16=1)
+    path, feeds, sizes = network(name)
+    if "attention_mask" in feeds:
+        feeds["attention_mask"][:, -3:] = 0
+    ours = load(path, fixed_dims=sizes)
+    assert_whole(ours)
+    error = zoo.distance(ours.run(None, feeds), session(path).run(feeds))
+    print(name, f"{error:.1e}", ours.placement().notes)
+    assert error <= 2e-2 and (error > 1e-5 or "float16" in ours.placement().notes[0])
+
+
+@pytest.mark.parametrize(
+    "name", ["minilm-quantized", "mobilenet_v2-qoperator", "resnet50-qoperator"]
+)
+def test_a_quantized_network_is_as_near_its_original_as_on_the_cpu(name):
+    path, feeds, sizes = network(name)
+    ours, original = (
+        load(path, fixed_dims=sizes),
+        session(zoo.entries()[name].original()).run(feeds),
+    )
+    assert_whole(ours)
+    errors = [
+        zoo.distance(got, original) for got in (ours.run(None, feeds), session(path).run(feeds))
+    ]
+    print(name, errors)
+    assert errors[0] <= 1.25 * errors[1]

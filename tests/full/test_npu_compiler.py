@@ -11,28 +11,13 @@ from pathlib import Path
 import onnx
 import pytest
 
-from bench import zoo
+from tests.networks import NETWORKS, network
 from tests.npu.test_operators import CASES, add
 from tests.support import Graph, command
 from tools import native
 
 PYTHON = native.ROOT / ".cache/windows/python.exe"
 PLATFORMS = "3720", "4000", "5010"
-NETWORKS = (
-    "resnet50-qdq",
-    "mobilenet_v2-qoperator",
-    "efficientnet_b0",
-    "convnext_tiny",
-    "vit",
-    "yolo",
-    "rapidocr-read",
-    "whisper-encoder",
-    "t5-encoder",
-    "minilm-lengths",
-    "minilm-quantized",
-    "minilm-q4",
-)
-
 pytestmark = pytest.mark.skipif(
     not (shutil.which("wine") and PYTHON.exists()),
     reason="it needs Wine, and Windows' Python in .cache/windows, which takes micromamba",
@@ -74,7 +59,9 @@ def assert_compiles(wine, folder):
     for platform, verdicts in zip(PLATFORMS, results, strict=True):
         seconds = sum(each.get("seconds", 0) for each in verdicts.values())
         print(f"{platform}: {len(verdicts)} parts in {seconds:.0f} s")
-        refused |= {(platform, name): v["error"][-300:] for name, v in verdicts.items() if v["error"]}
+        refused |= {
+            (platform, name): v["error"][-300:] for name, v in verdicts.items() if v["error"]
+        }
     print(*refused.items(), sep="\n")
     assert all(results) and not refused
 
@@ -101,32 +88,16 @@ def test_the_compiler_can_refuse(wine, tmp_path):
     onnx.save(g.model(g.Relu(g.input(2, 3))), tmp_path / "model.onnx")
     write_ir(tmp_path / "model.onnx", tmp_path)
     part = tmp_path / "part-1.xml"
-    part.write_text(part.read_text().replace('"ReLU" version="opset1"', '"BitwiseNot" version="opset1"'))
+    part.write_text(
+        part.read_text().replace('"ReLU" version="opset1"', '"BitwiseNot" version="opset1"')
+    )
     assert judge(wine, tmp_path, PLATFORMS[0])["part-1.xml"]["error"]
-
-
-class FirstCall(Exception):  # noqa: N818 (it is no error)
-    pass
-
-
-def first_feeds(entry):
-    def stop(feeds):
-        raise FirstCall(feeds)
-
-    with pytest.raises(FirstCall) as call:
-        entry.use(stop)
-    return call.value.args[0]
 
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_real_network(name, wine, tmp_path):
-    entry = zoo.entries()[name]
-    feeds, sizes = first_feeds(entry), {}
-    for port in onnx.load(entry.path(), load_external_data=False).graph.input:
-        for axis, dim in enumerate(port.type.tensor_type.shape.dim):
-            if dim.dim_param:
-                sizes[dim.dim_param] = feeds[port.name].shape[axis]
+    path, _, sizes = network(name)
     words = [f"--dim={axis}={size}" for axis, size in sizes.items()]
-    print(name, sizes, "on the CPU:", write_ir(entry.path(), tmp_path, *words))
+    print(name, sizes, "on the CPU:", write_ir(path, tmp_path, *words))
     assert_compiles(wine, tmp_path)
     shutil.rmtree(tmp_path)

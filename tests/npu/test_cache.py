@@ -102,7 +102,9 @@ class TestOnTheTestDriver:
         # It is offered to be used in place, and then to be copied.
         assert use() == (1, 2)
 
-    @pytest.mark.parametrize(("settings", "count"), [({}, 1), ({"graph": 12}, 0), ({"copies_blobs": 1}, 0)])
+    @pytest.mark.parametrize(
+        ("settings", "count"), [({}, 1), ({"graph": 12}, 0), ({"copies_blobs": 1}, 0)]
+    )
     def test_a_driver_that_can_runs_the_blob_where_it_lies(self, settings, count, driver, tmp_path):
         driver.set(**settings)
         for _ in range(2):

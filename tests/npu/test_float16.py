@@ -72,7 +72,11 @@ def test_a_norm_whose_squares_overflow(form):
     if form in ("rms", "layer"):
         y = g.Div(x, g.Sqrt(g.Add(g.ReduceMean(g.Pow(x, 2.0), [-1]), 1e-6)))
     else:
-        y = g.LpNormalization(x) if form == "LpNormalization" else g.RMSNormalization(x, g.random(64))
+        y = (
+            g.LpNormalization(x)
+            if form == "LpNormalization"
+            else g.RMSNormalization(x, g.random(64))
+        )
     assert_stays_on_npu(g, y)
 
 

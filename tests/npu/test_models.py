@@ -134,7 +134,9 @@ def test_a_context_made_only_to_ask_goes_with_the_environment(driver):
 
 def test_dynamically_quantized_products_become_products_with_quantized_weights():
     g = Graph()
-    codes, scale, zero = g.DynamicQuantizeLinear(g.given(np.arange(-100, 156, dtype=np.float32).reshape(4, 64) / 64), outputs=3)
+    codes, scale, zero = g.DynamicQuantizeLinear(
+        g.given(np.arange(-100, 156, dtype=np.float32).reshape(4, 64) / 64), outputs=3
+    )
     results = []
     for scales in np.float32(1 / 128), np.arange(1, 33, dtype=np.float32) / 1024:
         weights = g.rng.integers(-127, 128, (64, 32)).astype(np.int8)

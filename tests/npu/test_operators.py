@@ -278,7 +278,15 @@ def quantized(*shape, dtype=U8):
 
 RESULT, BY_COLUMN = (0.0931, U8(99)), (SCALES, np.array([40, 50, 60], I8))
 SUMS = np.array([300, -2000, 7], I32)
-case("QLinearConv", *quantized(1, 4, 5, 6), codes(3, 4, 3, 3), *BY_COLUMN, *RESULT, SUMS, pads=[1] * 4)
+case(
+    "QLinearConv",
+    *quantized(1, 4, 5, 6),
+    codes(3, 4, 3, 3),
+    *BY_COLUMN,
+    *RESULT,
+    SUMS,
+    pads=[1] * 4,
+)
 case("QLinearConv", *quantized(1, 4, 5, 6), codes(4, 1, 2, 2), 0.013, I8(9), *RESULT, group=4)
 case("QLinearMatMul", *quantized(2, 5, 8), codes(8, 3), *BY_COLUMN, *RESULT)
 case("QGemm", *quantized(5, 8), codes(3, 8), *BY_COLUMN, SUMS, *RESULT, transB=1, alpha=0.7, **MS)
@@ -298,9 +306,32 @@ for bits in 4, 8:
     case("MatMulNBits", *weights, **form)
     case("MatMulNBits", *weights, codes(5, 2 if bits == 4 else 3, dtype=U8), "", w(5), **form)
     case("MatMulNBits", *weights, w(5, 3), **form)
+case("Gather", codes(2, 384, dtype=U8), n(1, 41, low=0, high=2))
+
+
+def blocks_along_rows(g):
+    weights, zero_points = codes(16, 64)(g), codes(16, 2)(g)
+    return g.Transpose(
+        g.DequantizeLinear(weights, 0.01 + g.rng.random((16, 2), F32), zero_points, block_size=32)
+    )
+
+
+case("MatMul", x(2, 16, 64), blocks_along_rows)
 case("SkipSimplifiedLayerNormalization", A, A, w(4), w(4), **MS)
-declined("whole blocks", "MatMulNBits", x(2, 24), codes(5, 2, 8, dtype=U8), w(5, 2), K=24, N=5, block_size=16, **MS)
-declined("one scale", "QLinearMatMul", n(3, 8, dtype=I8), *BY_COLUMN, codes(8, 3), 0.1, I8(0), 0.1, I8(0))
+declined(
+    "whole blocks",
+    "MatMulNBits",
+    x(2, 24),
+    codes(5, 2, 8, dtype=U8),
+    w(5, 2),
+    K=24,
+    N=5,
+    block_size=16,
+    **MS,
+)
+declined(
+    "one scale", "QLinearMatMul", n(3, 8, dtype=I8), *BY_COLUMN, codes(8, 3), 0.1, I8(0), 0.1, I8(0)
+)
 
 
 @pytest.mark.parametrize(("opset", "cases"), list(groups()))

@@ -78,7 +78,11 @@ def test_runs_of_many_shapes_at_once():
     for options in {}, {"devices": "npu"}:
         ours = load(DIGITS, **options)
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda n, ours=ours: assert_agrees(ours, DIGITS, images(n)), [*range(1, 11)] * 3))
+            list(
+                pool.map(
+                    lambda n, ours=ours: assert_agrees(ours, DIGITS, images(n)), [*range(1, 11)] * 3
+                )
+            )
 
 
 @standin_only
@@ -107,6 +111,7 @@ def test_the_command_compiles_for_its_inputs(tmp_path):
 def test_an_exit_waits_for_a_compile(driver, tmp_path, monkeypatch):
     gate = tmp_path / "gate"
     gate.touch()
+    driver.set(live_at_exit=1)
     monkeypatch.setenv("TEST_NPU_GATE", str(gate))
     script = (
         "import ctypes, os, threading, time; from tests.npu.support import *\n"
@@ -114,7 +119,11 @@ def test_an_exit_waits_for_a_compile(driver, tmp_path, monkeypatch):
         f"while 'at the gate' not in open({str(driver.log)!r}).read(): time.sleep(0.01)\n"
         f"threading.Timer(1.5, os.remove, [{str(gate)!r}]).start(); ctypes.CDLL(None).exit(0)"
     )
-    subprocess.run([sys.executable, "-c", script], check=True, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)})
+    subprocess.run(
+        [sys.executable, "-c", script],
+        check=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
     assert driver.counts("compile") == (1,)
 
 
@@ -182,7 +191,9 @@ HARMLESS = {
     "rows": lambda g, x: g.LayerNormalization(x, g.random(8)),
     "first token": lambda g, x: g.Gather(x, 0, axis=1),
     "masked mean": pooled,
-    "filled scores": lambda g, x: g.MatMul(g.Softmax(g.Where(g.Not(key_mask(g)), -1e9, scores(g, x))), x),
+    "filled scores": lambda g, x: g.MatMul(
+        g.Softmax(g.Where(g.Not(key_mask(g)), -1e9, scores(g, x))), x
+    ),
     "causal attention": lambda g, x: attend(g, x, is_causal=1),
     "masked attention": lambda g, x: attend(g, x, g.Expand(key_mask(g), g.Shape(scores(g, x)))),
 }
@@ -198,7 +209,9 @@ HARMFUL = {
     "attention": attend,
     "product over the length": lambda g, x: g.MatMul(g.Sigmoid(scores(g, x)), g.Sigmoid(x)),
     "length as a number": lambda g, x: g.Div(x, length(g, x)),
-    "positions from the end": lambda g, x: g.Add(x, g.Unsqueeze(g.Range(length(g, x), 0.0, -1.0), [1])),
+    "positions from the end": lambda g, x: g.Add(
+        x, g.Unsqueeze(g.Range(length(g, x), 0.0, -1.0), [1])
+    ),
     "norm of the whole": lambda g, x: g.LayerNormalization(x, np.ones(1, np.float32), axis=1),
     "flattened": lambda g, x: g.Reshape(g.Transpose(x), [-1]),
     "joined": lambda g, x: g.Concat(x, x, axis=1),

@@ -31,10 +31,16 @@ wire dequantized(translator *t, wire x, quantization q, linnet_type type) {
     /* Large quantised values would overflow a 16-bit float before they are scaled. */
     linnet_type wide = linnet_type_bits(x.t.type) > 8 ? LINNET_FLOAT32 : type;
     x = convert(t, x, wide);
-    if (has_zero_points(t, q))
-        x = binary(t, "Subtract", x, convert(t, reshape(t, input(t, q.slot + 1), q.form), wide));
-    x = binary(t, "Multiply", x, convert(t, reshape(t, input(t, q.slot), q.form), wide));
-    return convert(t, x, type);
+    wire scales = convert(t, reshape(t, input(t, q.slot), q.form), wide);
+    if (!has_zero_points(t, q))
+        return convert(t, binary(t, "Multiply", x, scales), type);
+    wire zeros = convert(t, reshape(t, input(t, q.slot + 1), q.form), wide);
+    /* For the NPU 3720, the compiler crashes on the usual order with blocks along the rows. */
+    if (q.form.rank == 3 && q.form.dims[0] > 1 && q.form.dims[1] > 1 && q.form.dims[2] == 1) {
+        x = binary(t, "Multiply", x, scales);
+        return convert(t, binary(t, "Subtract", x, binary(t, "Multiply", zeros, scales)), type);
+    }
+    return convert(t, binary(t, "Multiply", binary(t, "Subtract", x, zeros), scales), type);
 }
 
 /* The real numbers that one quantised value stands for. */

@@ -1,9 +1,26 @@
 /* MatMul and Gemm. */
 #include "ir/rule.h"
 
+/* `x` with the batch axes of `y`. */
+static tensor with_batch_of(tensor y, const tensor *x) {
+    y.dims[y.rank - 2] = x->dims[x->rank - 2];
+    y.dims[y.rank - 1] = x->dims[x->rank - 1];
+    return y;
+}
+
 static void matrix_product(translator *t) {
     wire a = input(t, 0), b = input(t, 1);
-    set_output(t, 0, multiply(t, a, false, b, false, output_form(t, 0)));
+    tensor y = output_form(t, 0);
+    /* For the NPU 3720, the compiler fails if the batches of both sides have to be stretched. */
+    if (a.t.rank > 2 && b.t.rank > 2) {
+        size_t batch = tensor_span(&y, 0, y.rank - 2);
+        if (tensor_span(&a.t, 0, a.t.rank - 2) < batch &&
+            tensor_span(&b.t, 0, b.t.rank - 2) < batch) {
+            a = broadcast(t, a, with_batch_of(y, &a.t));
+            b = broadcast(t, b, with_batch_of(y, &b.t));
+        }
+    }
+    set_output(t, 0, multiply(t, a, false, b, false, y));
 }
 
 static void general_product(translator *t) {

@@ -80,7 +80,21 @@ static void strided_slice(translator *t) {
         starts[axis] = clamp_int(given.at[i] < 0 ? given.at[i] + size : given.at[i], 0, size - 1);
         steps[axis] = strides.count ? strides.at[i] : 1;
     }
-    set_output(t, 0, slice(t, x, starts, steps, output_form(t, 0)));
+    /* For the NPU 3720, the compiler cannot stride several axes at once. */
+    tensor y = output_form(t, 0);
+    for (int axis = 0; axis < y.rank; axis++) {
+        if (steps[axis] == 1)
+            continue;
+        int64_t own_starts[MAX_RANK] = {0}, own_steps[MAX_RANK];
+        for (int i = 0; i < y.rank; i++)
+            own_steps[i] = i == axis ? steps[axis] : 1;
+        tensor form = x.t;
+        own_starts[axis] = starts[axis];
+        form.dims[axis] = y.dims[axis];
+        x = slice(t, x, own_starts, own_steps, form);
+        starts[axis] = 0;
+    }
+    set_output(t, 0, slice(t, x, starts, NULL, y));
 }
 
 static const char *pad_mode(translator *t) {

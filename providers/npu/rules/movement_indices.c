@@ -63,6 +63,9 @@ static void gather(translator *t) {
     wire x = input(t, 0);
     int axis = axis_attribute(t, 0, x.t.rank);
     wire indices = index_input(t, 1, &x.t.dims[axis], 1);
+    /* From the NPU 4000 on, the compiler fails on fewer than four rows of bytes. */
+    if (type_in(x.t.type, TYPES_BYTE) && x.t.dims[axis] < 4)
+        x = concatenate(t, axis, WIRES(x, x, x, x));
     set_output(
         t, 0,
         LAYER(t, "Gather", 8, "batch_dims=\"0\"", output_form(t, 0), x, indices, integer(t, axis)));

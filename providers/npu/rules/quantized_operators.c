@@ -99,24 +99,37 @@ static void dynamic_product(translator *t) {
 
 enum { NBITS_CODES = 1, NBITS_SCALES, NBITS_ZERO_POINTS, NBITS_GROUPS, NBITS_BIAS };
 
-/* As one number of `codes.type` for each block. Packed ones fill whole bytes in each row. */
+/* As real numbers. Packed ones fill whole bytes in each row. */
 static wire block_zero_points(translator *t, linnet_type codes, tensor blocks) {
-    if (!has_input(t, NBITS_ZERO_POINTS))
-        return scalar(t, blocks.type, 1 << (linnet_type_bits(codes) - 1));
-    wire given = input(t, NBITS_ZERO_POINTS);
-    if (given.t.type != LINNET_UINT8 || codes == LINNET_UINT8)
-        return convert(t, reshape(t, given, blocks), blocks.type);
-    size_t count = (size_t)blocks.dims[1], stride = round_up(count, 2);
-    linnet_type real = blocks.type;
-    blocks.type = codes;
-    wire zeros = new_constant(t, blocks);
-    const uint8_t *from = given.t.data;
-    uint8_t *to = zeros.t.data;
-    for (size_t i = 0; from && to && i < tensor_count(&blocks); i++) {
-        size_t at = i / count * stride + i % count;
-        to[i / 2] |= (uint8_t)((from[at / 2] >> at % 2 * 4 & 15) << i % 2 * 4);
+    tensor given = input_form(t, NBITS_ZERO_POINTS);
+    size_t count = (size_t)blocks.dims[1], stride = count;
+    if (given.type == LINNET_UINT8 && codes == LINNET_UINT4) {
+        given.type = codes;
+        stride = round_up(count, 2);
     }
-    return convert(t, zeros, real);
+    wire zeros = new_constant(t, blocks);
+    for (size_t i = 0; zeros.t.data && i < tensor_count(&blocks); i++)
+        set_real(&zeros.t, i, real_at(&given, i / count * stride + i % count));
+    return zeros;
+}
+
+/* The product with [column, block, position] weights. */
+static wire multiply_blocks(translator *t, wire a, wire blocks) {
+    const int64_t *d = blocks.t.dims;
+    return multiply(t, a, false, reshape(t, blocks, FORM(0, d[0], d[1] * d[2])), true,
+                    output_form(t, 0));
+}
+
+/* What the zero points take off the product, beyond `middle`. With them in the weights, the
+ * compiler for the NPU 3720 crashes on a batch. */
+static wire zero_point_product(translator *t, wire a, wire zeros, wire scales, double middle) {
+    tensor split = a.t;
+    split.dims[split.rank++] = a.t.dims[a.t.rank - 1] / scales.t.dims[1];
+    split.dims[split.rank - 2] = scales.t.dims[1];
+    wire sums = reduce(t, "ReduceSum", reshape(t, a, split), 1u << (split.rank - 1));
+    split.rank--;
+    wire offsets = binary(t, "Multiply", binary_with(t, "Subtract", zeros, middle), scales);
+    return multiply_blocks(t, reshape(t, sums, split), offsets);
 }
 
 static void block_product(translator *t) {
@@ -133,11 +146,15 @@ static void block_product(translator *t) {
          codes = reshape(t, input(t, NBITS_CODES), FORM(0, columns, depth / size, size));
     codes.t.type = bits == 4 ? LINNET_UINT4 : LINNET_UINT8;
     tensor blocks = FORM(a.t.type, columns, depth / size, 1);
-    wire b = convert(t, codes, a.t.type);
-    b = binary(t, "Subtract", b, block_zero_points(t, codes.t.type, blocks));
-    b = binary(t, "Multiply", b, reshape(t, input(t, NBITS_SCALES), blocks));
-    b = reshape(t, b, FORM(0, columns, depth));
-    set_with_bias(t, multiply(t, a, false, b, true, output_form(t, 0)), NBITS_BIAS);
+    double middle = 1 << (bits - 1);
+    wire scales = reshape(t, input(t, NBITS_SCALES), blocks);
+    wire centred = binary_with(t, "Subtract", convert(t, codes, a.t.type), middle);
+    wire y = multiply_blocks(t, a, binary(t, "Multiply", centred, scales));
+    if (has_input(t, NBITS_ZERO_POINTS))
+        y = binary(
+            t, "Subtract", y,
+            zero_point_product(t, a, block_zero_points(t, codes.t.type, blocks), scales, middle));
+    set_with_bias(t, y, NBITS_BIAS);
 }
 
 const rule quantized_operator_rules[] = {

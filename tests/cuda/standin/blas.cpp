@@ -266,5 +266,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t how,
             multiply(operation, x, m[0], m[1], y, m[2], m[3], i);
         std::fill_n((char *)workspace, workspace_size, -1);
     };
+    if (described_device())
+        return CUBLAS_STATUS_SUCCESS;
     return enqueue(stream, work) ? CUBLAS_STATUS_EXECUTION_FAILED : CUBLAS_STATUS_SUCCESS;
 }

@@ -1,5 +1,6 @@
 /* cuDNN's graph API, for convolution, sums, ReLU and attention. Its heuristic offers first the
  * engines that the provider must pass over. */
+#include "dnn_planner.h"
 #include "standin.h"
 
 #include <algorithm>
@@ -282,6 +283,8 @@ cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
                                            cudnnBackendDescriptor_t *out) {
     ENTER_OR_FAIL;
+    if (described_device())
+        return planner::create(type, out);
     descriptor &d = *new descriptor{type};
     bool needs_gpu = IS(d, OPERATIONGRAPH) || IS(d, ENGINEHEUR) || IS(d, ENGINECFG) ||
                      IS(d, ENGINE) || IS(d, EXECUTION_PLAN);
@@ -293,6 +296,8 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
 
 cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t handle) {
     library_entry here(__func__);
+    if (described_device())
+        return planner::destroy(handle);
     descriptor *d = (descriptor *)handle;
     if (d->real)
         REAL_DNN(cudnnBackendDestroyDescriptor)(d->real);
@@ -305,6 +310,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
                                        cudnnBackendAttributeType_t type, int64_t count,
                                        const void *items) {
     library_entry here(__func__);
+    if (described_device())
+        return planner::set(handle, name, type, count, items);
     descriptor &d = *(descriptor *)handle;
     std::vector<cudnnBackendDescriptor_t> real_parts;
     REQUIRE(!d.is_final && count > 0 && items);
@@ -332,6 +339,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
 
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
     ENTER_OR_FAIL;
+    if (described_device())
+        return planner::finalize(handle);
     descriptor &d = *(descriptor *)handle;
     REQUIRE(!d.is_final && (!d.real || !REAL_DNN(cudnnBackendFinalize)(d.real)));
     if (IS(d, OPERATIONGRAPH))
@@ -357,6 +366,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle,
                                        cudnnBackendAttributeType_t type, int64_t room,
                                        int64_t *count, void *items) {
     ENTER_OR_FAIL;
+    if (described_device())
+        return planner::get(handle, name, type, room, count, items);
     const descriptor &d = *(descriptor *)handle;
     REQUIRE(d.is_final && count && (items || !room));
     *count = 1;
@@ -391,6 +402,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
                                   cudnnBackendDescriptor_t pack_handle) {
     ENTER_OR_FAIL;
     static library_static kernels;
+    if (described_device())
+        return CUDNN_STATUS_SUCCESS;
     const descriptor &plan = *(descriptor *)plan_handle, &pack = *(descriptor *)pack_handle;
     REQUIRE(IS(plan, EXECUTION_PLAN) && plan.is_final && IS(pack, VARIANT_PACK) && pack.is_final);
     REQUIRE(handle->device == current_device() && handle->stream);

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <deque>
 #include <dlfcn.h>
+#include <fstream>
 #include <map>
 #include <memory>
 #include <set>
@@ -211,12 +212,33 @@ bool is_mapped(const void *data) {
 
 void *real_function(const char *variable, const char *name) {
     const char *path = getenv(variable);
-    void *library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : nullptr;
-    REQUIRE(library || !path);
-    return library ? dlsym(library, name) : nullptr;
+    if (!path)
+        return nullptr;
+    /* In a namespace of its own, where the libraries that it opens are not the stand-ins. */
+    static std::map<std::string, void *> opened;
+    void *&library = opened[path];
+    if (!library)
+        library = dlmopen(LM_ID_NEWLM, path, RTLD_NOW | RTLD_LOCAL);
+    REQUIRE(library);
+    return dlsym(library, name);
+}
+
+const char *described_device() {
+    return getenv("STANDIN_DNN_DEVICE");
 }
 
 /* ---- For tests ---- */
+
+/* The process's anonymous memory that is resident, less what stands for the device's. */
+extern "C" long standin_host_bytes() {
+    entry here(__func__);
+    long resident = 0, shared = 0;
+    std::ifstream("/proc/self/statm") >> resident >> resident >> shared;
+    long bytes = (resident - shared) * PAGE;
+    for (auto &[start, a] : all.memory)
+        bytes -= a.is_pinned ? 0 : (long)a.size;
+    return bytes;
+}
 
 /* Calls of a function, or "waits", "pageable copies", "contexts", "allocations", "depth",
  * "strict captures" or "conflicts", which are calls that were refused because of a capture. */
@@ -594,6 +616,8 @@ static std::function<void()> kernel_work(const CUDA_KERNEL_NODE_PARAMS &p) {
     REQUIRE(p.gridDimY * p.gridDimZ * p.blockDimY * p.blockDimZ == 1);
     std::vector<char> args((char *)p.kernelParams[0], (char *)p.kernelParams[0] + k->args_size);
     all.counts[k->name]++;
+    if (described_device())
+        return [] {};
     return [=] { run_grid(*k, args.data(), blocks, threads, bytes); };
 }
 

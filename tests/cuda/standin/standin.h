@@ -13,7 +13,9 @@
  *   STANDIN_FUSES                                   0: the libraries have no fused engines
  *   STANDIN_ENGINES                                 0: cuDNN has no engines at all
  *   STANDIN_REAL_BLAS, STANDIN_REAL_DNN             a real library, which checks descriptors too
- *   STANDIN_CHECK_EXIT                              1: no context may be held at exit */
+ *   STANDIN_DNN_DEVICE                              a GPU in cuDNN's JSON. The real cuDNN then
+ * plans for it, and nothing is computed STANDIN_CHECK_EXIT                              1: no
+ * context may be held at exit */
 #pragma once
 
 #include <cuda.h>
@@ -27,6 +29,8 @@
 #define REQUIRE(rule) ((rule) ? (void)0 : broken_rule(__func__, #rule))
 
 long setting(const char *name, long fallback);
+/* STANDIN_DNN_DEVICE, or null. */
+const char *described_device();
 
 /* Every entry point holds one of these. It counts the call, by the function's name. */
 struct entry {

@@ -34,7 +34,8 @@ static source add_layer(writer *w, const char *type, const char *data, const sou
         fprintf(w->layers, "<port id='%zu'/>", i);
         add_edge(w, inputs[i], id, i);
     }
-    fprintf(w->layers, "</input><output><port id='%zu' precision='UNSPECIFIED'/></output></layer>", count);
+    fprintf(w->layers, "</input><output><port id='%zu' precision='UNSPECIFIED'/></output></layer>",
+            count);
     return (source){id, count};
 }
 
