@@ -86,13 +86,28 @@ test: test-builds fuzzers
 	$(PYTEST) --capture=sys tests/cuda
 	$(ASAN_PYTEST) tests/cuda
 
+# Without micromamba, the tests that need these skip.
+CONDA = micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge
+FROM_CONDA := $(if $(shell command -v micromamba),.cache/windows .cache/cuda-12)
+
+# Windows' Python, since only OpenVINO's wheel for Windows has Intel's NPU compiler.
+.cache/windows: | .venv/test.installed
+	$(CONDA) --platform win-64 python=3.12
+	$(VENV)/pip install --quiet --no-deps --no-compile --platform win_amd64 --python-version 3.12 \
+		--target $@/Lib/site-packages 'numpy<2' $$(grep openvino requirements/full.txt)
+
+.cache/cuda-12:
+	$(CONDA) --no-deps $(addsuffix =12.4,cuda-nvcc-tools cuda-nvcc-impl cuda-nvvm-tools \
+		cuda-nvvm-impl cuda-crt-tools libcublas-dev \
+		$(addsuffix _linux-64,cuda-nvcc-dev cuda-crt-dev cuda-cudart-dev cuda-cccl))
+
 test-full: ASAN_ONE_IN = 1
-test-full: test .venv/full.installed
+test-full: test .venv/full.installed $(FROM_CONDA)
 	@tools/install.sh full
 	@cmake --build build --target probe
 	LINNET_GRAPHS=21000 $(PYTEST) tests/python/test_tuned_against_plain.py -k networks
 	$(VENV)/python -m pytest tests/full
-	LINNET_FULL=1 $(VENV)/python -m pytest --capture=sys tests/cuda/test_full.py
+	LINNET_FULL=1 $(VENV)/python -m pytest --capture=sys tests/cuda/test_full*.py
 
 test-gpu:
 	PYTHON=$(PYTHON) tools/gpu.sh

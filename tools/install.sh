@@ -47,6 +47,7 @@ full)
     want chromium command -v chromium
     want chromium-driver command -v chromedriver
     want iproute2 command -v ip
+    [ "$(uname -m)" != x86_64 ] || want wine command -v wine
     ;;
 lint)
     want clang-format-14 command -v clang-format-14

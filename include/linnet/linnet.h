@@ -550,7 +550,8 @@ typedef struct linnet_options {
     linnet_device_chooser *chooser;
     void *chooser_context;
     int no_cpu_fallback; /* not 0: a node that falls back to the CPU is an error */
-    /* One for each input, for LINNET_POLICY_FASTEST to time. Default: made up, with free axes 1. */
+    /* One for each input, for LINNET_POLICY_FASTEST to time. Default: made up, with free axes 1.
+     * A device that needs fixed shapes is compiled for theirs at once. */
     linnet_tensor *const *sample_inputs;
 
     /* Allocators of `env`, each for its device and kind. Default: those that `env` shares, and else
@@ -638,6 +639,8 @@ typedef struct linnet_placement {
     const linnet_port_placement *const *inputs, *const *outputs; /* in the order of linnet_info */
 } linnet_placement;
 
+/* It lasts as long as the session. Runs that compile for new shapes, or overflow a device's
+ * float16, make later calls give a new one. */
 LINNET_API const linnet_placement *linnet_session_placement(const linnet_session *session);
 
 /* In bytes, for all sessions that share weights with one. Without `share_weights`, those are its

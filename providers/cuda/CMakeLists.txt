@@ -1,7 +1,7 @@
 # The CUDA provider, built where nvcc and the headers of cuBLAS and cuDNN 9 are found.
 
-set(LINNET_CUDA_ARCHITECTURES "75;80;90" CACHE STRING
-  "GPUs to compile for. Later ones compile the last one's PTX when they first load it")
+set(LINNET_CUDA_ARCHITECTURES "" CACHE STRING
+  "GPUs to compile for, such as 80;90. Default: each current family that nvcc knows")
 set(LINNET_CUDA_PREBUILT "" CACHE PATH
   "Another build folder, whose device code and stand-in driver this one uses")
 
@@ -29,6 +29,21 @@ foreach(header cuda cublasLt cudnn_graph)
 endforeach()
 
 # ---- Device code ----
+
+# A GPU runs the code of an earlier one of its major version, but Jetson only its own. Any other
+# compiles the last one's PTX when it first loads it.
+if(NOT LINNET_CUDA_ARCHITECTURES)
+  set(current 75 80 90 100 120)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    set(current 80 87 90 100 110 120 121)
+  endif()
+  execute_process(COMMAND ${LINNET_NVCC} --list-gpu-code OUTPUT_VARIABLE known)
+  foreach(number ${current})
+    if(known MATCHES "sm_${number}\n")
+      list(APPEND LINNET_CUDA_ARCHITECTURES ${number})
+    endif()
+  endforeach()
+endif()
 
 if(LINNET_CUDA_PREBUILT)
   set(image ${LINNET_CUDA_PREBUILT}/cuda/kernels.fatbin)

@@ -40,6 +40,7 @@ static const gpu_candidate CONVOLUTION[] = {
 };
 
 static const gpu_candidate PRODUCT[] = {
+    {&dense_gemv_method, "gemv", "one matrix of weights, and at most 4 rows"},
     {&gemm_method, "tensor cores", "one matrix of weights, and cuBLASLt would not be faster"},
     {&matmul_method, "cuBLASLt"},
     {0},

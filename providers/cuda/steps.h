@@ -25,13 +25,13 @@ struct method {
     bool may_decline; /* `prepare` may pass some shapes on to the next candidate */
 };
 
-extern const method align_method, dequantize_method, gemv_method, layer_method, recurrence_method,
-    rotary_method, top_k_method, any_gemm_method, gemm_method, blocks_method, chain_method,
-    depthwise_method, direct_conv_method, dnn_attention_method, dnn_conv_method, elements_method,
-    extreme_method, fill_method, gather_method, own_attention_method, group_norm_method,
-    join_method, layer_norm_method, matmul_method, pad_method, pointwise_method, pool_method,
-    range_method, reduce_method, resize_method, running_sum_method, softmax_method, spread_method,
-    strided_method, triangle_method, view_method;
+extern const method align_method, dense_gemv_method, dequantize_method, gemv_method, layer_method,
+    recurrence_method, rotary_method, top_k_method, any_gemm_method, gemm_method, blocks_method,
+    chain_method, depthwise_method, direct_conv_method, dnn_attention_method, dnn_conv_method,
+    elements_method, extreme_method, fill_method, gather_method, own_attention_method,
+    group_norm_method, join_method, layer_norm_method, matmul_method, pad_method, pointwise_method,
+    pool_method, range_method, reduce_method, resize_method, running_sum_method, softmax_method,
+    spread_method, strided_method, triangle_method, view_method;
 
 static inline bool always_checks(const node *n) {
     (void)n;

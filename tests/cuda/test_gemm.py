@@ -52,7 +52,7 @@ def test_every_tile(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize(("rows", "columns"), [(1, 40), (37, 33)])
+@pytest.mark.parametrize(("rows", "columns"), [(5, 40), (37, 33)])
 def test_a_long_sum_is_split_and_gives_the_same_bits_each_time(rows, columns, name):
     dtype, options, tolerance = FORMATS[name]
     g = Graph()
@@ -127,3 +127,15 @@ def test_without_tensor_cores_the_libraries_multiply(images, monkeypatch):
     ours = on_gpu(images.model, kernels="own")
     images.check(ours)
     assert "tensor cores" not in " ".join(ours.kernels(images.sample()[0]))
+
+
+@pytest.mark.parametrize("options", [{}, {"fp16": 1}], ids=str)
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(1, 8, 1), (1, 1048, 37), (3, 264, 70), (4, 40, 33)]
+)
+def test_a_few_rows_need_no_tile(rows, depth, columns, options):
+    g = Graph()
+    y = g.Add(g.MatMul(g.input(rows, depth), g.weights(columns, depth).T), g.random(columns))
+    y = g.Relu(g.Add(y, g.input(rows, columns)))
+    steps = check(g, y, tolerance=1e-2 if options else 2e-5, **options)
+    assert any(step.endswith("(gemv)") for step in steps)

@@ -4,6 +4,7 @@
 #include "conv/conv.cuh"
 #include "elementwise/elementwise.cuh"
 #include "matmul/gemm.cuh"
+#include "matmul/gemv.cuh"
 #include "movement/move.cuh"
 #include "norm/norm.cuh"
 #include "pool/pool.cuh"

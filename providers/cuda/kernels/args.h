@@ -381,7 +381,7 @@ enum { UNIT_CODES = 8, GEMV_COLUMNS = 4, GEMV_ROWS = 4 };
 typedef struct {
     void *y;
     const void *x, *scales;
-    const uint8_t *codes, *zero_points; /* as MatMulNBits has them */
+    const uint8_t *codes, *zero_points; /* as MatMulNBits has them; with no scales, real numbers */
     int type;
     uint32_t bits, rows, columns, blocks, block_shift; /* the last takes a unit to its block */
     uint32_t slices;

@@ -2,6 +2,7 @@
  * as floats, in memory that the next step reuses, and the product is an ordinary one. */
 #include "claim.h"
 #include "lower.h"
+#include "matmul/gemv.h"
 #include "ops/common.h"
 #include "passes/build.h"
 #include "steps.h"
@@ -98,20 +99,9 @@ static linnet_status *prepare_gemv(call *c) {
     return NULL;
 }
 
-/* Warps share a sum while that leaves each a round of units, and the GPU is not full. */
 static linnet_status *launch_gemv(const call *c) {
-    enum { WARPS = BLOCK_THREADS / WARP, FULL_WARPS = 32 };
-    blocks_args a = describe_blocks(c, &((const blocks_params *)c->op.params)->shape, BLOCKS_CODES,
-                                    BLOCKS_SCALES);
-    size_t warps = divide_up(a.columns, GEMV_COLUMNS);
-    a.rows = (uint32_t)tensor_count(c->op.out[0]) / a.columns;
-    for (a.slices = 1; a.slices < WARPS && a.slices * WARP < a.units.size &&
-                       2 * warps * a.slices <= FULL_WARPS * c->e->gpu->multiprocessors;)
-        a.slices *= 2;
-    a.column_groups = divisor_of(divide_up(warps * a.slices, WARPS));
-    TRY(epilogue_of(c, &a.then));
-    return launch(c, a.rows > 1 ? KERNEL_gemv_rows : KERNEL_gemv,
-                  a.column_groups.size * divide_up(a.rows, GEMV_ROWS), BLOCK_THREADS, &a);
+    const blocks_params *p = c->op.params;
+    return queue_gemv(c, describe_blocks(c, &p->shape, BLOCKS_CODES, BLOCKS_SCALES));
 }
 
 const method gemv_method = {launch_gemv, prepare_gemv, .may_decline = true};
