@@ -211,8 +211,8 @@ static bool leaves_float16(const npu_argument *a, const void *data, bool is_inpu
     int outside = 0;
     for (size_t first = 0, total = tensor_count(&a->t); first < total; first += CHUNK) {
         size_t count = min_size(CHUNK, total - first);
-        move(LINNET_FLOAT32, some, a->t.type, (const char *)data + type_bytes(a->t.type, first),
-             count);
+        convert_elements(LINNET_FLOAT32, some, a->t.type,
+                         (const char *)data + type_bytes(a->t.type, first), count);
         for (size_t i = 0; i < count; i++)
             outside |= !(fabsf(some[i]) < 65504) & !(some[i] <= mask);
     }

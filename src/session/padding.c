@@ -1,10 +1,10 @@
 /* Exporters compute masks and positions in many ways, so that part of a model, its control values,
  * is not analysed. It is small, and runs on the CPU with the inputs as they are and as they are
- * padded. passes/padding_proof.c then follows its results through the layers. */
+ * padded. passes/padding/proof.c then follows its results through the layers. */
 #include "session/padding.h"
 
 #include "device/transfer.h"
-#include "passes/padding_proof.h"
+#include "passes/padding/proof.h"
 #include "passes/passes.h"
 
 #include <stdlib.h>
@@ -194,7 +194,7 @@ static linnet_status *run_control(const padding *p, linnet_tensor *const *inputs
 
 /* The caller frees them. */
 static tensor *views_of(const padding *p, linnet_tensor *const *inputs) {
-    tensor *views = calloc(p->g->input_count, sizeof *views);
+    tensor *views = calloc(p->g->input_count + 1, sizeof *views);
     for (size_t i = 0; views && i < p->g->input_count; i++)
         views[i] = inputs[i]->view;
     return views;

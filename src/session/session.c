@@ -55,7 +55,8 @@ static linnet_status *compile(linnet_session *session, schedule_request *request
                               const selection *chosen) {
     request->g->keeps_expands = request->options->save && !chosen->preferred.count;
     TRY(simplify(request->g));
-    if (COMPILES_FOR_SIZES && any_computes_in_float16(chosen) && !request->options->plain)
+    if (COMPILES_FOR_SIZES && any_computes_in_float16(chosen) && !request->options->plain &&
+        !request->options->save)
         TRY(fuse_for_float16(request->g));
     request->is_last =
         request->options->policy != LINNET_POLICY_FASTEST || !chosen->preferred.count;

@@ -93,7 +93,7 @@ def test_padding_does_not_hide_a_wrong_number_of_channels():
     ours = on_gpu(g.model(g.Conv(image, g.weights(8, 3, 1, 1)), g.MatMul(rows, g.weights(7, 5))))
     ours.run(g.feeds(c=3, k=7))
     for sizes in ({"c": 4, "k": 7}, {"c": 2, "k": 7}, {"c": 3, "k": 8}):
-        with pytest.raises(native.LinnetError, match="does not fit weights for [37] channels"):
+        with pytest.raises(native.LinnetError, match=r"does not fit weights for [37] channels"):
             ours.run(g.feeds(**sizes))
 
 

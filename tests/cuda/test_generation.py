@@ -1,4 +1,4 @@
-"""Attention with a cache, rotary embeddings, weights in blocks, and plans for a cache that grows."""
+"""Attention with a cache, rotary embeddings, weights in blocks, and plans for a growing cache."""
 
 import numpy as np
 import pytest
@@ -76,7 +76,7 @@ def test_group_query_attention(queries, room, lasts, total, how, dtype):
 def test_lengths_that_the_cache_lacks_are_an_error(lasts):
     g = Graph()
     ours = on_gpu(g.model(*group_query(g, 1, 5, lasts, 10)))
-    with pytest.raises(native.LinnetError, match="GroupQueryAttention.*out of range"):
+    with pytest.raises(native.LinnetError, match=r"GroupQueryAttention.*out of range"):
         ours.run(g.feeds())
 
 
@@ -216,7 +216,7 @@ def test_a_cache_that_is_both_the_past_and_the_present():
 
 
 def written_out_decoder(g):
-    """As PyTorch's exporters write one: Concat for the cache, and shape arithmetic for positions."""
+    """As PyTorch's exporters write one: Concat for the cache, and arithmetic on shapes."""
     x, past, mask = g.input(1, "s", 16), g.input(1, 2, "p", 8), g.input(1, "t", dtype=np.int64)
     start = g.Gather(g.Shape(past), 2)
     places = g.Range(start, g.Add(start, g.Gather(g.Shape(x), 1)), 1)

@@ -93,7 +93,8 @@ def test_binding_host_memory_copies_it(as_value, env):
 )
 def test_through_onnx_runtime_s_abi(case, printed, tmp_path):
     text = (
-        "g (float[1, 2] x) => (float[1, 2] y) <float[1, 2, 2] w = {1, 2, 3, 4}, int64[1] first = {0}>"
+        "g (float[1, 2] x) => (float[1, 2] y) "
+        "<float[1, 2, 2] w = {1, 2, 3, 4}, int64[1] first = {0}>"
         " { z = MatMul(x, w)  y = Squeeze(z, first) }"
     )
     onnx.save(text_model(text), tmp_path / "model.onnx")

@@ -296,6 +296,53 @@ static void first_use_races_last_release(void **state) {
     (void)state;
 }
 
+/* Each thread brings more shapes than a session keeps, and some inputs that overflow. */
+static void *bring_shapes(void *session) {
+    enum { SHAPES = 11, RUNS = 30, OVERFLOWING = 7 };
+    linnet_status *status = NULL;
+    for (int i = 0; i < RUNS && !status; i++) {
+        linnet_tensor *x = layered_input(1 + i % SHAPES), *y = NULL;
+        if (i == OVERFLOWING)
+            *(float *)linnet_tensor_data(x) = 1e6f;
+        status = linnet_session_run(session, &x, 1, &y, 1);
+        if (!status && i != OVERFLOWING)
+            assert_layered_output(false, y);
+        if (i % SHAPES == 0)
+            linnet_session_trim(session);
+        linnet_tensor_release(y);
+        linnet_tensor_release(x);
+    }
+    return status;
+}
+
+static void variants_compile_while_threads_run_and_go_with_their_session(void **state) {
+    linnet_env *env = new_env();
+    const linnet_options choices[] = {{sizeof *choices, env, .policy = LINNET_POLICY_PREFER_NPU},
+                                      {sizeof *choices, env, .devices = "npu"}};
+    for (const linnet_options *options = choices; options < choices + COUNT_OF(choices);
+         options++) {
+        int compiles = count("compile");
+        linnet_session *session;
+        pthread_t threads[3];
+        assert_ok(linnet_session_create(model, options, &session));
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            assert_int_equal(pthread_create(&threads[i], NULL, bring_shapes, session), 0);
+        for (size_t i = 0; i < COUNT_OF(threads); i++) {
+            void *status;
+            pthread_join(threads[i], &status);
+            assert_ok(status);
+        }
+        linnet_session_release(session);
+        assert_true(count("compile") > compiles);
+        /* This one is released while its first compile is under way. */
+        assert_ok(linnet_session_create(model, options, &session));
+        assert_works(session);
+        linnet_session_release(session);
+    }
+    linnet_env_release(env);
+    (void)state;
+}
+
 #define TEST(name) cmocka_unit_test_teardown(name, nothing_is_left)
 
 int main(void) {
@@ -307,6 +354,7 @@ int main(void) {
         TEST(pinned_tensors_are_used_in_place),
         TEST(a_lost_device_fails_its_users_and_a_new_session_works),
         TEST(a_new_session_works_after_an_mmu_fault),
+        TEST(variants_compile_while_threads_run_and_go_with_their_session),
         TEST(any_call_of_the_driver_may_fail),
     };
     void *driver = dlopen(DRIVER, RTLD_NOW);
