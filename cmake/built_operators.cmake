@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.18)
 
 # What a list may name besides operators.
-set(features adapters npu_sizes ort_format ort_layouts shared_weights)
+set(features adapters npu_ir npu_sizes ort_format ort_layouts shared_weights)
 
 # The lines of a file as a list, without comments.
 function(read_lines path out)

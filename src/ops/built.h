@@ -18,6 +18,8 @@
 /* Without it, a device that needs fixed shapes gets only models that have them. */
 #define COMPILES_FOR_SIZES IS_BUILT(feature_npu_sizes)
 
+#define HAS_OFFLINE_DEVICES IS_BUILT(feature_npu_ir)
+
 /* Null for an operator, family or pass that is left out. The linker then drops its code. */
 #define IF_BUILT(name, address) (IS_BUILT(name) ? (address) : NULL)
 

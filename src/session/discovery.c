@@ -3,6 +3,7 @@
 
 #include "base/libraries.h"
 #include "base/lock.h"
+#include "ops/built.h"
 #include "platform/process.h"
 #include "session/provider_library.h"
 
@@ -316,7 +317,7 @@ linnet_status *env_find_device(linnet_env *env, const char *name, device **out) 
         return NULL;
     strbuf provider = {0};
     strbuf_printf(&provider, "%.*s", (int)strcspn(name, ":"), name);
-    if (strcmp(name + strcspn(name, ":"), ":offline") == 0)
+    if (HAS_OFFLINE_DEVICES && strcmp(name + strcspn(name, ":"), ":offline") == 0)
         return find_offline_device(env, provider.text, out);
     inventory *found;
     TRY(env_inventory(env, ALL_KINDS, provider.text, &found));

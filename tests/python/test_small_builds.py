@@ -148,7 +148,7 @@ def test_an_operator_of_the_application_is_passed_over():
 def test_every_operator_can_be_listed():
     rows = command(program="tests/unit/list_operators").stdout.splitlines()
     names = {".".join(filter(None, row.split("\t")[:2])) for row in rows}
-    features = ["adapters", "npu_sizes", "ort_format", "ort_layouts", "shared_weights"]
+    features = ["adapters", "npu_ir", "npu_sizes", "ort_format", "ort_layouts", "shared_weights"]
     said, header = read_list("\n".join([*names, *features]).encode())
     assert header, said
     assert not re.findall(r"BUILT_(\w+) 0", header)

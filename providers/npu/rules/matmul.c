@@ -1,26 +1,28 @@
 /* MatMul and Gemm. */
 #include "ir/rule.h"
 
-/* `x` with the batch axes of `y`. */
-static tensor with_batch_of(tensor y, const tensor *x) {
-    y.dims[y.rank - 2] = x->dims[x->rank - 2];
-    y.dims[y.rank - 1] = x->dims[x->rank - 1];
-    return y;
+static size_t batch_of(const tensor *t) {
+    return t->rank > 2 ? tensor_span(t, 0, t->rank - 2) : 1;
+}
+
+/* As [batch, row, column], with a matrix for each of `y`'s. */
+static wire with_batch_of(translator *t, wire x, tensor y) {
+    int64_t rows = y.dims[y.rank - 2] = x.t.dims[x.t.rank - 2];
+    int64_t columns = y.dims[y.rank - 1] = x.t.dims[x.t.rank - 1];
+    return reshape(t, broadcast(t, x, y), FORM(0, (int64_t)batch_of(&y), rows, columns));
 }
 
 static void matrix_product(translator *t) {
     wire a = input(t, 0), b = input(t, 1);
-    tensor y = output_form(t, 0);
-    /* For the NPU 3720, the compiler fails if the batches of both sides have to be stretched. */
-    if (a.t.rank > 2 && b.t.rank > 2) {
-        size_t batch = tensor_span(&y, 0, y.rank - 2);
-        if (tensor_span(&a.t, 0, a.t.rank - 2) < batch &&
-            tensor_span(&b.t, 0, b.t.rank - 2) < batch) {
-            a = broadcast(t, a, with_batch_of(y, &a.t));
-            b = broadcast(t, b, with_batch_of(y, &b.t));
-        }
+    tensor y = output_form(t, 0), form = y;
+    size_t least = min_size(batch_of(&a.t), batch_of(&b.t));
+    /* For the NPU 3720, the compiler fails on a batch that has to be stretched. */
+    if (least > 1 && least < batch_of(&y)) {
+        a = with_batch_of(t, a, y);
+        b = with_batch_of(t, b, y);
+        form = FORM(0, a.t.dims[0], a.t.dims[1], b.t.dims[2]);
     }
-    set_output(t, 0, multiply(t, a, false, b, false, y));
+    set_output(t, 0, reshape(t, multiply(t, a, false, b, false, form), y));
 }
 
 static void general_product(translator *t) {

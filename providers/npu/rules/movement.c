@@ -66,6 +66,16 @@ static void split(translator *t) {
     }
 }
 
+static wire gather_strided(translator *t, wire x, int axis, int64_t start, int64_t step,
+                           int64_t count) {
+    wire indices = new_constant(t, FORM(LINNET_INT64, count));
+    for (int64_t i = 0; indices.t.data && i < count; i++)
+        set_int(&indices.t, (size_t)i, start + i * step);
+    tensor y = x.t;
+    y.dims[axis] = count;
+    return LAYER(t, "Gather", 8, "batch_dims=\"0\"", y, x, indices, integer(t, axis));
+}
+
 static void strided_slice(translator *t) {
     wire x = input(t, 0);
     numbers given = list_input(t, 1, "starts"), axes = list_input(t, 3, "axes"),
@@ -80,21 +90,19 @@ static void strided_slice(translator *t) {
         starts[axis] = clamp_int(given.at[i] < 0 ? given.at[i] + size : given.at[i], 0, size - 1);
         steps[axis] = strides.count ? strides.at[i] : 1;
     }
-    /* For the NPU 3720, the compiler cannot stride several axes at once. */
     tensor y = output_form(t, 0);
-    for (int axis = 0; axis < y.rank; axis++) {
-        if (steps[axis] == 1)
+    int cut_axes = 0;
+    for (int axis = 0; axis < y.rank; axis++)
+        cut_axes += y.dims[axis] != x.t.dims[axis];
+    /* For the NPU 3720, the compiler cannot stride forwards along one axis and cut another. */
+    for (int axis = 0; cut_axes > 1 && axis < y.rank; axis++) {
+        if (steps[axis] <= 1)
             continue;
-        int64_t own_starts[MAX_RANK] = {0}, own_steps[MAX_RANK];
-        for (int i = 0; i < y.rank; i++)
-            own_steps[i] = i == axis ? steps[axis] : 1;
-        tensor form = x.t;
-        own_starts[axis] = starts[axis];
-        form.dims[axis] = y.dims[axis];
-        x = slice(t, x, own_starts, own_steps, form);
+        x = gather_strided(t, x, axis, starts[axis], steps[axis], y.dims[axis]);
         starts[axis] = 0;
+        steps[axis] = 1;
     }
-    set_output(t, 0, slice(t, x, starts, NULL, y));
+    set_output(t, 0, slice(t, x, starts, steps, y));
 }
 
 static const char *pad_mode(translator *t) {
