@@ -317,10 +317,10 @@ static void *bring_shapes(void *session) {
 
 static void variants_compile_while_threads_run_and_go_with_their_session(void **state) {
     linnet_env *env = new_env();
-    const linnet_options choices[] = {{sizeof *choices, env, .policy = LINNET_POLICY_PREFER_NPU},
-                                      {sizeof *choices, env, .devices = "npu"}};
-    for (const linnet_options *options = choices; options < choices + COUNT_OF(choices);
-         options++) {
+    for (int by_name = 0; by_name < 2; by_name++) {
+        const linnet_options *options =
+            &(linnet_options){sizeof *options, env, .devices = by_name ? "npu" : NULL,
+                              .policy = by_name ? LINNET_POLICY_DEFAULT : LINNET_POLICY_PREFER_NPU};
         int compiles = count("compile");
         linnet_session *session;
         pthread_t threads[3];
