@@ -57,7 +57,12 @@ def linnet_steps(env: gpu.Env, bits: int, ids: native.Array) -> tuple[list[Step]
         inputs = {"ids": given, "mask": memory.like(ids[:, :end], mask), **cache}
         run = session.bind(inputs, [logits[end - begin], *cache.values()])
         source = gpu.wrap(env.library, new)
-        return lambda kept=(new, ones): (gpu.call(env.library, "tensor_copy", given, source), run())
+
+        def copy_and_run(kept: object = (new, ones)) -> None:
+            gpu.call(env.library, "tensor_copy", given, source)
+            run()
+
+        return copy_and_run
 
     steps = [step(0, prompt), *(step(i, i + 1) for i in range(prompt, ids.size))]
     return steps, lambda: gpu.read(env.library, logits[1])
