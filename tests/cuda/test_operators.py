@@ -464,3 +464,11 @@ def test_a_sequence_longer_than_its_input_is_an_error():
     y = g.RNN(g.input(3, 1, 4), g.weights(1, 4, 4), g.weights(1, 4, 4), "", lengths, hidden_size=4)
     with pytest.raises(native.LinnetError, match=r"Recurrence.*index 4 is out of range"):
         on_gpu(g.model(y)).run(g.feeds())
+
+
+@pytest.mark.parametrize("linear_before_reset", [0, 1])
+def test_a_gru_whose_update_gate_is_nearly_1_keeps_its_digits(linear_before_reset):
+    g = Graph()
+    weights = np.full((1, 6, 1), 14, np.float32), np.zeros((1, 6, 2), np.float32)
+    x = g.given(np.ones((2, 1, 1), np.float32))
+    check(g, g.GRU(x, *weights, hidden_size=2, linear_before_reset=linear_before_reset))

@@ -74,11 +74,14 @@ DEVICE float next_hidden(const recurrent_args &a, const unit_place &p, float (&x
             x[gate] += h[gate];
         return a.gates == 1 ? gate_of(a, p, 0, x[0]) : step_lstm(a, p, x);
     }
-    float update = a.phase == AFTER_RESET ? a.update[at] : gate_of(a, p, 0, x[0] + h[0]),
+    float sum = a.phase == AFTER_RESET ? a.update[at] : x[0] + h[0], update = gate_of(a, p, 0, sum),
           reset = a.phase == AFTER_RESET ? 1 : gate_of(a, p, 0, x[1] + h[1]);
     if (a.phase == RESET_ONLY)
-        a.update[at] = update, a.reset[at] = reset * before;
-    return (1 - update) * gate_of(a, p, 1, x[2] + reset * h[2]) + update * before;
+        a.update[at] = sum, a.reset[at] = reset * before;
+    /* Subtracting would lose the digits of a gate that is nearly 1. */
+    float rest =
+        a.functions[p.direction][0].operation == DO_SIGMOID ? gate_of(a, p, 0, -sum) : 1 - update;
+    return rest * gate_of(a, p, 1, x[2] + reset * h[2]) + update * before;
 }
 
 DEVICE void finish_step(const recurrent_args &a, const unit_place &p, float (&h)[MOST_GATES]) {
