@@ -8,8 +8,9 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
+#include <time.h>
 
-enum { ROWS = 3 };
+enum { ROWS = 3, PATIENCE_MS = 120000 };
 
 static __typeof__(test_npu_count) *count;
 static __typeof__(test_npu_lose) *lose;
@@ -332,8 +333,11 @@ static void variants_compile_while_threads_run_and_go_with_their_session(void **
             pthread_join(threads[i], &status);
             assert_ok(status);
         }
-        linnet_session_release(session);
+        /* Under a policy the runs do not wait for the compile, and a release would stop it. */
+        for (int tries = 0; tries < PATIENCE_MS && count("compile") == compiles; tries++)
+            nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
         assert_true(count("compile") > compiles);
+        linnet_session_release(session);
         /* This one is released while its first compile is under way. */
         assert_ok(linnet_session_create(model, options, &session));
         assert_works(session);
