@@ -1,14 +1,15 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 
 file(STRINGS include/linnet/linnet.h version_line REGEX "define LINNET_VERSION")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(linnet VERSION ${version} LANGUAGES C)
 
-option(LINNET_TESTS "Build the unit tests, which need cmocka" OFF)
+option(LINNET_TESTS "Build the unit tests" OFF)
 option(LINNET_CUDA "Build the CUDA provider, if nvcc is found" ON)
-option(LINNET_PYTHON "Build the Python package, which needs nanobind and NumPy" OFF)
+option(LINNET_PYTHON "Build the Python package" OFF)
 option(LINNET_WERROR "Treat warnings as errors" OFF)
 set(LINNET_ISAS "" CACHE STRING "Instruction sets to build kernels for, such as avx2; all if empty")
+set(LINNET_MANUALS "" CACHE PATH "For a cross build: the share folder of a native one")
 set(LINNET_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,13 +24,17 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+include(cmake/systems.cmake)
+
 # Contraction is off so that a result never depends on which loop the compiler fused.
-add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wformat=2
+add_compile_options(${warn_all} -Wextra -Wpedantic -Wshadow -Wconversion -Wvla -Wformat=2
   -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers
-  -ffp-contract=off -fno-math-errno $<$<BOOL:${LINNET_WERROR}>:-Werror>)
+  ${gnu}-ffp-contract=off ${gnu}-fno-math-errno $<$<BOOL:${LINNET_WERROR}>:-Werror>)
+# An enumerator is C's integer constant, and the pragmas that unroll loops are only hints.
+add_compile_options("$<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-enum-float-conversion;-Wno-pass-failed>")
 # The linker drops each function that nothing calls, here and in programs that link the archives.
-add_compile_options(-ffunction-sections -fdata-sections)
-add_link_options(LINKER:--gc-sections)
+add_compile_options(${gnu}-ffunction-sections ${gnu}-fdata-sections)
+add_link_options(${drop_unused})
 if(LINNET_SANITIZE)
   add_compile_options(-fsanitize=${LINNET_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_compile_definitions(SANITIZED)
@@ -38,7 +43,7 @@ endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(isas portable avx2 avx512)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64|ARM64")
   set(isas portable neon)
 else()
   set(isas portable)
@@ -61,9 +66,6 @@ endif()
 list(TRANSFORM isas TOUPPER OUTPUT_VARIABLE isa_definitions)
 list(TRANSFORM isa_definitions PREPEND WITH_ISA_)
 add_compile_definitions(${isa_definitions})
-
-find_package(Threads REQUIRED)
-set(system_libraries Threads::Threads m ${CMAKE_DL_LIBS})
 
 if(LINNET_TESTS)
   enable_testing()
@@ -97,7 +99,7 @@ add_objects(core ${core_sources})
 # These run briefly, once for a session, so they are compiled for size.
 file(GLOB_RECURSE setup_sources src/kit/*.c src/onnx/*.c src/passes/*.c src/session/*.c)
 list(FILTER setup_sources EXCLUDE REGEX "/session/(inputs|run|schedule_run|variants).c$")
-set_property(SOURCE ${setup_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set_property(SOURCE ${setup_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:${gnu}-Os>)
 include(cmake/kit.cmake)
 
 # The build type Quick, for tests under an emulator, optimises nothing but the NEON kernels.
@@ -105,7 +107,7 @@ macro(add_kernels set)
   add_objects(kernels_${set} ${kernel_sources})
   string(TOUPPER ${set} upper)
   target_compile_definitions(kernels_${set} PRIVATE KERNELS_${upper})
-  target_compile_options(kernels_${set} PRIVATE -ftree-vectorize ${ARGN}
+  target_compile_options(kernels_${set} PRIVATE ${gnu}-ftree-vectorize ${ARGN}
     $<$<AND:$<CONFIG:Quick>,$<STREQUAL:${set},neon>>:-O2>)
 endmacro()
 
@@ -119,9 +121,11 @@ endforeach()
 add_library(linnet SHARED ${linnet_objects})
 target_include_directories(linnet PUBLIC include)
 target_link_libraries(linnet PRIVATE ${system_libraries})
+export_from_dll(linnet HEADERS ${public_headers})
 
 add_library(linnet_static STATIC ${linnet_objects})
-set_target_properties(linnet_static PROPERTIES OUTPUT_NAME linnet)
+# On Windows the plain name is that of the DLL's import library.
+set_target_properties(linnet_static PROPERTIES OUTPUT_NAME linnet$<$<BOOL:${WIN32}>:_static>)
 target_include_directories(linnet_static PUBLIC include)
 target_link_libraries(linnet_static PUBLIC ${system_libraries})
 
@@ -135,7 +139,7 @@ target_include_directories(utilities PUBLIC include src)
 target_link_libraries(utilities PUBLIC platform_archive)
 
 add_subdirectory(cli)
-if(LINNET_CUDA)
+if(LINNET_CUDA AND NOT APPLE)
   add_subdirectory(providers/cuda cuda)
 endif()
 if(NOT SKBUILD)

@@ -16,7 +16,7 @@ cmake_build = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
 	cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-gpu test-tools test-builds fuzzers fuzz bench lint format clean
+.PHONY: build demo test test-full test-gpu test-tools test-builds test-cross dist fuzzers fuzz bench lint format clean
 
 build:
 	@tools/install.sh build
@@ -88,13 +88,23 @@ test: test-builds fuzzers
 
 # Without micromamba, the tests that need these skip.
 CONDA = micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge
-FROM_CONDA := $(if $(shell command -v micromamba),.cache/windows .cache/cuda-12)
+FROM_CONDA := $(if $(shell command -v micromamba),.cache/windows .cache/cuda-12 \
+	$(addprefix .cache/python-,3.10 newest free-threaded))
 
 # Windows' Python, since only OpenVINO's wheel for Windows has Intel's NPU compiler.
 .cache/windows: | .venv/test.installed
 	$(CONDA) --platform win-64 python=3.12
 	$(VENV)/pip install --quiet --no-deps --no-compile --platform win_amd64 --python-version 3.12 \
 		--target $@/Lib/site-packages 'numpy<2' $$(grep openvino requirements/full.txt)
+
+.cache/python-3.10:
+	$(CONDA) python=3.10
+
+.cache/python-newest:
+	$(CONDA) python python-gil
+
+.cache/python-free-threaded:
+	$(CONDA) python-freethreading
 
 .cache/cuda-12:
 	$(CONDA) --no-deps $(addsuffix =12.4,cuda-nvcc-tools cuda-nvcc-impl cuda-nvvm-tools \
@@ -108,6 +118,13 @@ test-full: test .venv/full.installed $(FROM_CONDA)
 	LINNET_GRAPHS=21000 $(PYTEST) tests/python/test_tuned_against_plain.py -k networks
 	$(VENV)/python -m pytest tests/full
 	LINNET_FULL=1 $(VENV)/python -m pytest --capture=sys tests/cuda/test_full*.py
+
+# The ports are only compiled here. test-full runs them.
+test-cross: .venv/test.installed
+	$(VENV)/python -m tools.dist --check
+
+dist: build .venv/dist.installed
+	$(VENV)/python -m tools.dist $(PLATFORMS)
 
 test-gpu:
 	PYTHON=$(PYTHON) tools/gpu.sh

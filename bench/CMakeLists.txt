@@ -1,3 +1,6 @@
+if(NOT ELF)
+  return()
+endif()
 add_compile_definitions(_GNU_SOURCE)
 
 add_library(probe MODULE EXCLUDE_FROM_ALL probe.c)

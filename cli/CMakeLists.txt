@@ -10,15 +10,14 @@ add_executable(linnet_command ${sources} page_parts.c)
 set_target_properties(linnet_command PROPERTIES
   OUTPUT_NAME linnet RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 # A wheel holds the engine once, in the library that the Python package needs.
-target_link_libraries(linnet_command PRIVATE $<IF:$<BOOL:${SKBUILD}>,linnet_ort,linnet> utilities m)
-find_package(ZLIB)
-if(ZLIB_FOUND)
-  target_compile_definitions(linnet_command PRIVATE WITH_ZLIB)
-  target_link_libraries(linnet_command PRIVATE ZLIB::ZLIB)
+target_link_libraries(linnet_command PRIVATE $<IF:$<BOOL:${SKBUILD}>,linnet_ort,linnet> utilities)
+if(WIN32)
+  # Its import library would take the name of the DLL's.
+  set_target_properties(linnet_command PROPERTIES ARCHIVE_OUTPUT_NAME linnet_command)
 endif()
 
 # The command writes its own man page and completions, so it has to be able to run here.
-if(CMAKE_CROSSCOMPILING OR LINNET_SANITIZE)
+if(CMAKE_CROSSCOMPILING OR LINNET_SANITIZE OR WIN32)
   return()
 endif()
 macro(add_manual file)

@@ -37,7 +37,7 @@ static bool parse_megabytes(const char *text, size_t *size) {
     long count;
     if (!parse_whole(MEMORY_LIMIT, text, 1, INT_MAX, &count))
         return false;
-    *size = (size_t)count * 1000000;
+    *size = size_product((size_t)count, 1000000);
     return true;
 }
 

@@ -151,9 +151,10 @@ typedef struct {
     size_t count;
 } elements;
 
+/* The size of the number that starts the text, such as -7.0 or 1e18, if it is whole and below 2^64.
+ */
+bool parse_whole_size(const char *text, uint64_t *size);
 bool open_elements(const linnet_tensor *t, elements *e);
-/* As `reals`, but with every digit of a 64-bit integer, or of a number in a string. */
-long double exact_at(const elements *e, size_t index);
 void close_elements(elements *e);
 strbuf element_text(const elements *e, size_t index, int digits);
 

@@ -23,8 +23,7 @@ bool begin_file(const char *path, new_file *f) {
     /* Renaming would put a plain file in the place of a pipe or a device. */
     if (os_path_info(path, &info) && info.kind != OS_REGULAR_FILE)
         return (f->stream = os_open_stream(path, "w")) || refuse(f, errno);
-    const char *slash = strrchr(path, '/');
-    f->temporary = format_text("%.*s.linnet-%d-%zu.tmp", slash ? (int)(slash + 1 - path) : 0, path,
+    f->temporary = format_text("%.*s.linnet-%d-%zu.tmp", (int)(os_file_name(path) - path), path,
                                os_process_id(), made++);
     /* Only a process that was killed can have left this name. */
     os_remove_file(f->temporary);

@@ -2,7 +2,7 @@
 #include "cli.h"
 
 #include <errno.h>
-#include <fenv.h>
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -142,21 +142,16 @@ static bool read_string(reader *r, element_list *list) {
     return (added || refuse(r, "a valid escape")) && (accept(r, "\"") || refuse(r, "a closing \""));
 }
 
-static long double parse_rounding(const char *text, int direction) {
-    fesetround(direction);
-    long double x = strtold(text, NULL);
-    fesetround(FE_TONEAREST);
-    return x;
-}
-
 /* Rewrites 1e18 or 7.0 as plain digits. Cast would read them as doubles, and round large ones. */
 static bool add_integer(const reader *r, size_t length, linnet_type type, element_list *list) {
-    long double x = parse_rounding(r->at, FE_DOWNWARD);
-    if (x != parse_rounding(r->at, FE_UPWARD) || x != floorl(x) || fabsl(x) >= 0x1p64L)
+    uint64_t size;
+    if (!parse_whole_size(r->at, &size))
         return FAIL("input '%s' holds %.*s, which %s cannot hold", r->port->name,
                     (int)min_size(length, 40), r->at, linnet_type_name(type));
     char digits[32];
-    add_word(list, digits, (size_t)snprintf(digits, sizeof digits, "%.0Lf", x));
+    add_word(list, digits,
+             (size_t)snprintf(digits, sizeof digits, "%s%" PRIu64, *r->at == '-' && size ? "-" : "",
+                              size));
     return true;
 }
 
@@ -172,10 +167,10 @@ static bool read_element(reader *r, linnet_type type, element_list *list) {
     bool quoted = accept(r, "\"");
     char *end;
     errno = 0;
-    (void)strtold(r->at, &end);
+    double x = strtod(r->at, &end);
     if (end == r->at)
         return refuse(r, "a number");
-    if (errno)
+    if (errno && isinf(x))
         return refuse(r, "a number within the type's range");
     if (is_real(type))
         add_word(list, r->at, (size_t)(end - r->at));

@@ -78,8 +78,10 @@ static int dispatch(int count, char **words) {
 }
 
 int main(int count, char **words) {
-    /* A file size limit then fails a write, which is cleaned up like a full disk. */
-    os_ignore_file_size_signal();
+    if (!(words = os_begin_command(&count, words))) {
+        fputs("linnet: out of memory\n", stderr);
+        return EXIT_FAILURE;
+    }
     int code = dispatch(count, words);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         complain("cannot write to standard output: %s", strerror(errno));

@@ -1,12 +1,8 @@
 /* NumPy's .npz format: a zip archive of .npy files, stored or deflated, often with zip64 fields. */
-#include "cli.h"
+#include "inflate.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-#ifdef WITH_ZLIB
-#include <zlib.h>
-#endif
 
 enum { END_SIZE = 22, LOCATOR_SIZE = 20, END64_SIZE = 56, ENTRY_SIZE = 46, LOCAL_SIZE = 30 };
 enum { STORED = 0, DEFLATED = 8, BEST_DEFLATE_RATIO = 1032 };
@@ -81,42 +77,17 @@ static bool find_data(bytes zip, member *m) {
            m->size / BEST_DEFLATE_RATIO <= m->packed_size;
 }
 
-#ifdef WITH_ZLIB
-
-static bool inflate_all(bytes packed, bytes out) {
-    z_stream stream = {.next_in = packed.at, .next_out = out.at};
-    int result = inflateInit2(&stream, -MAX_WBITS);
-    while (result == Z_OK) {
-        stream.avail_in = (uInt)min_size(packed.size - stream.total_in, UINT32_MAX);
-        stream.avail_out = (uInt)min_size(out.size - stream.total_out, UINT32_MAX);
-        result = inflate(&stream, Z_NO_FLUSH);
-    }
-    inflateEnd(&stream);
-    return result == Z_STREAM_END && stream.total_out == out.size;
-}
-
 static bool parse_member(const member *m, bytes packed, const char *origin, named_tensor *item) {
     bytes data =
         m->method == STORED ? packed : (bytes){allocate((size_t)m->size, 1), (size_t)m->size};
-    bool whole = (m->method == STORED || inflate_all(packed, data)) &&
-                 crc32_z(0, data.at, data.size) == m->checksum;
+    bool whole =
+        (m->method == STORED || inflate_all(packed, data)) && checksum_of(data) == m->checksum;
     bool parsed = whole ? parse_npy(data, origin, item)
                         : FAIL("%s: the data is damaged: its checksum does not match", origin);
     if (m->method != STORED)
         free(data.at);
     return parsed;
 }
-
-#else
-
-static bool parse_member(const member *m, bytes packed, const char *origin, named_tensor *item) {
-    if (m->method == STORED)
-        return parse_npy(packed, origin, item);
-    return FAIL("%s: it is compressed, and linnet was built without zlib; save it with numpy.savez",
-                origin);
-}
-
-#endif
 
 bool list_npz(const char *path, tensor_file *file) {
     uint64_t offset, count;

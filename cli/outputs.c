@@ -31,9 +31,15 @@ static char *safe_stem(const char *name) {
     return stem;
 }
 
+static bool is_same_file_name(const char *a, const char *b) {
+    return OS_NAMES_IGNORE_CASE
+               ? strlen(a) == strlen(b) && text_same_prefix_ignoring_case(a, b, strlen(a))
+               : strcmp(a, b) == 0;
+}
+
 static bool is_taken(const output_file *files, size_t count, const char *stem) {
     for (size_t i = 0; i < count; i++)
-        if (files[i].stem && strcmp(files[i].stem, stem) == 0)
+        if (files[i].stem && is_same_file_name(files[i].stem, stem))
             return true;
     return false;
 }
@@ -60,7 +66,7 @@ static void choose_names(const linnet_info *info, output_file *files) {
 static bool make_folder(const char *folder) {
     char *path = format_text("%s/", folder);
     int error = 0;
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+    for (char *slash = path; (slash = strpbrk(slash + 1, OS_SEPARATORS));) {
         *slash = 0;
         if (!os_make_folder(path, false) && errno != EEXIST && !error)
             error = errno;

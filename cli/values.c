@@ -1,5 +1,6 @@
 #include "cli.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -52,15 +53,64 @@ bool open_elements(const linnet_tensor *t, elements *e) {
     return linnet_tensor_type(t) == LINNET_STRING || open_reals(t, NULL, e);
 }
 
-long double exact_at(const elements *e, size_t index) {
+static bool append_digit(uint64_t *number, unsigned digit) {
+    return !__builtin_mul_overflow(*number, 10, number) &&
+           !__builtin_add_overflow(*number, digit, number);
+}
+
+bool parse_whole_size(const char *text, uint64_t *size) {
+    static const char DIGITS[] = "0123456789";
+    text += *text == '-' || *text == '+';
+    size_t whole = strspn(text, DIGITS), point = text[whole] == '.',
+           length = whole + point + strspn(text + whole + point, DIGITS);
+    if (length == point)
+        return false;
+    if (text[length] == 'x' || text[length] == 'X') {
+        char *end;
+        errno = 0;
+        *size = strtoull(text, &end, 16);
+        return !errno && *end != '.' && *end != 'p' && *end != 'P';
+    }
+    bool has_exponent = text[length] == 'e' || text[length] == 'E';
+    /* How many digits are still before the point. */
+    double left = (double)whole + (has_exponent ? (double)strtol(text + length + 1, NULL, 10) : 0);
+    *size = 0;
+    for (const char *at = text; at < text + length; at++)
+        if (*at != '.' && (left-- > 0 ? !append_digit(size, (unsigned)(*at - '0')) : *at != '0'))
+            return false;
+    while (*size && left-- > 0)
+        if (!append_digit(size, 0))
+            return false;
+    return true;
+}
+
+/* A double, and what it lacks of a 64-bit integer. Not every system has a longer type. */
+typedef struct {
+    double real, rest;
+} exact;
+
+static exact exact_whole(bool is_negative, uint64_t size) {
+    double high = (double)(size >> 32 << 32), low = (double)(uint32_t)size, sum = high + low,
+           sign = is_negative ? -1 : 1;
+    return (exact){sign * sum, sign * (high - sum + low)};
+}
+
+static exact exact_at(const elements *e, size_t index) {
     linnet_type type = linnet_tensor_type(e->tensor);
-    if (type == LINNET_STRING)
-        return strtold(linnet_tensor_string(e->tensor, index, &(size_t){0}), NULL);
-    if (type == LINNET_INT64)
-        return (long double)((const int64_t *)linnet_tensor_data(e->tensor))[index];
-    return type == LINNET_UINT64
-               ? (long double)((const uint64_t *)linnet_tensor_data(e->tensor))[index]
-               : e->reals[index];
+    if (type == LINNET_STRING) {
+        const char *text = linnet_tensor_string(e->tensor, index, &(size_t){0});
+        uint64_t size;
+        if (parse_whole_size(text, &size))
+            return exact_whole(*text == '-', size);
+        /* A 0 here stands for a number that is too small for a double. */
+        double x = strtod(text, NULL);
+        return (exact){x, x == 0};
+    }
+    if (type != LINNET_INT64 && type != LINNET_UINT64)
+        return (exact){e->reals[index]};
+    uint64_t bits = ((const uint64_t *)linnet_tensor_data(e->tensor))[index];
+    bool is_negative = type == LINNET_INT64 && bits >> 63;
+    return exact_whole(is_negative, is_negative ? -bits : bits);
 }
 
 void close_elements(elements *e) {
@@ -120,13 +170,13 @@ static bool find_ceiling(linnet_type type, double *ceiling) {
 
 /* Whether the stored number prints as the one typed. Then its rounding needs no note: 0.1 is not
  * exact in float32, but still prints as 0.1. */
-static bool prints_back(long double typed, long double kept, linnet_type type) {
-    if (linnet_type_bits(type) < 32 || (typed == floorl(typed) && fabsl(typed) <= 0x1p64L))
+static bool prints_back(double typed, double kept, linnet_type type) {
+    if (linnet_type_bits(type) < 32 || (typed == floor(typed) && fabs(typed) <= 0x1p64))
         return false;
     for (int digits = 1; digits <= 17; digits++) {
         char text[32];
-        snprintf(text, sizeof text, "%.*Lg", digits, kept);
-        if (strtold(text, NULL) == typed)
+        snprintf(text, sizeof text, "%.*g", digits, kept);
+        if (strtod(text, NULL) == typed)
             return true;
     }
     return false;
@@ -147,11 +197,12 @@ static bool check_range(const elements *given, const elements *kept, const char 
         return false;
     size_t changed = 0, first = 0;
     for (size_t i = 0; i < given->count; i++) {
-        long double x = exact_at(given, i), y = exact_at(kept, i);
-        if (x == y || (isnan(x) && isnan(y)))
+        exact before = exact_at(given, i), after = exact_at(kept, i);
+        double x = before.real, y = after.real;
+        if ((x == y && before.rest == after.rest) || (isnan(x) && isnan(y)))
             continue;
-        if (rounds && !isnan(x) && (isinf(y) || fabsl(x) > ceiling))
-            return FAIL("input '%s' holds %Lg, which is too large for %s", input, x,
+        if (rounds && !isnan(x) && (isinf(y) || fabs(x) > ceiling))
+            return FAIL("input '%s' holds %g, which is too large for %s", input, x,
                         linnet_type_name(type));
         if (!rounds || !(x * y >= 0))
             return FAIL("input '%s' holds %s, which %s cannot hold", input,

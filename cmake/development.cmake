@@ -13,7 +13,7 @@ install(TARGETS linnet_kit EXPORT Linnet ARCHIVE DESTINATION ${own_folder}
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit)
 install(DIRECTORY src/ DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit
   FILES_MATCHING PATTERN *.h PATTERN *.def PATTERN session EXCLUDE PATTERN ort_abi EXCLUDE
-  PATTERN posix EXCLUDE PATTERN linux EXCLUDE)
+  PATTERN posix EXCLUDE PATTERN linux EXCLUDE PATTERN macos EXCLUDE PATTERN windows EXCLUDE)
 # A provider must call the kit's functions by their prefixed names.
 set(kit_headers ${CMAKE_INSTALL_INCLUDEDIR}/linnet/kit)
 install(FILES ${symbols_folder}/kit.rsp DESTINATION ${kit_headers} RENAME symbols.rsp)
@@ -31,5 +31,10 @@ file(RELATIVE_PATH to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INST
 file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_LIBDIR})
 file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 string(REGEX REPLACE "/$" "" to_prefix ${to_prefix})
+set(private_libraries "-lm -ldl -pthread")
+if(WIN32)
+  list(JOIN system_libraries " -l" private_libraries)
+  string(PREPEND private_libraries -l)
+endif()
 configure_file(cmake/linnet.pc.in linnet.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/linnet.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -9,4 +9,12 @@ target_include_directories(linnet_kit INTERFACE
 target_compile_features(linnet_kit INTERFACE c_std_11)
 target_link_libraries(linnet_kit INTERFACE ${system_libraries})
 # The kit defines some public functions too. A provider must not export them in Linnet's place.
-target_link_options(linnet_kit INTERFACE LINKER:--exclude-libs,liblinnet_kit.a)
+if(ELF AND LINNET_ZIG)
+  # Its linker lacks --exclude-libs.
+  file(CONFIGURE OUTPUT provider.map CONTENT "{ global: linnet_provider_create*; linnet_provider_wrap*; local: *; };\n")
+  target_link_options(linnet_kit INTERFACE
+    $<BUILD_INTERFACE:LINKER:--version-script=${PROJECT_BINARY_DIR}/provider.map>
+    $<INSTALL_INTERFACE:LINKER:--exclude-libs,liblinnet_kit.a>)
+elseif(ELF)
+  target_link_options(linnet_kit INTERFACE LINKER:--exclude-libs,liblinnet_kit.a)
+endif()

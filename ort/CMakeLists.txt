@@ -19,16 +19,65 @@ get_directory_property(options COMPILE_OPTIONS)
 list(FILTER options EXCLUDE REGEX "-prototypes")
 set_target_properties(ort_guard PROPERTIES COMPILE_OPTIONS "${options}" CXX_VISIBILITY_PRESET hidden)
 
-# Loading libstdc++ and libgcc_s would cost a C program 0.8 ms and 1 MB, a tenth of a small model's
-# first result. The little that `catch` needs is linked in instead, where that is possible.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT LINNET_SANITIZE)
-  include(CheckLinkerFlag)
-  check_linker_flag(CXX -static-libstdc++ LINNET_HAS_STATIC_LIBSTDCXX)
-  if(LINNET_HAS_STATIC_LIBSTDCXX)
-    target_sources(ort_guard PRIVATE guard_static.cpp)
-    target_link_options(ort_guard INTERFACE -static-libstdc++ -static-libgcc
-      LINKER:--exclude-libs,libstdc++.a)
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/guard_[a-z]+.c$")
+set(link_as C)
+if(MINGW)
+  list(APPEND sources guard_msvc.c)
+  set_source_files_properties(guard_msvc.c PROPERTIES
+    COMPILE_OPTIONS "-fms-extensions;-Wno-language-extension-token")
+endif()
+if(WIN32 OR LINNET_SANITIZE)
+  set(link_as CXX)
+else()
+  list(APPEND sources guard_runtime.c)
+endif()
+add_library(ort_objects OBJECT ${sources})
+target_include_directories(ort_objects PUBLIC .. ../include ../src ../providers)
+
+# In the order of ONNX Runtime's own DLL, from which programs import by number.
+set(exports CPU CUDA Tensorrt Dnnl ROCM MIGraphX)
+list(TRANSFORM exports PREPEND OrtSessionOptionsAppendExecutionProvider_)
+list(PREPEND exports OrtGetApiBase)
+
+function(add_engine_with_abi target)
+  add_library(${target} SHARED ${ARGN} ${linnet_objects} $<TARGET_OBJECTS:ort_guard>)
+  target_link_libraries(${target} PRIVATE ort_objects ort_abi plugin_host ${system_libraries})
+  set_target_properties(${target} PROPERTIES LINKER_LANGUAGE ${link_as})
+  # -Bsymbolic keeps the two engines apart in a process that also has liblinnet.
+  # It is never unloaded, since plugins keep its tables and a forgotten environment keeps a thread.
+  if(ELF)
+    target_link_options(${target} PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete ${no_undefined})
   endif()
+endfunction()
+if(link_as STREQUAL C)
+  set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
+endif()
+
+if(LINNET_PYTHON)
+  add_engine_with_abi(linnet_ort python/bridge.c)
+  export_from_dll(linnet_ort NAMES ${exports}
+    HEADERS ${public_headers} ${CMAKE_CURRENT_SOURCE_DIR}/python/bridge.h)
+  target_include_directories(linnet_ort INTERFACE .. ../include)
+  set_target_properties(linnet_ort PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()
+if(NOT SKBUILD)
+  add_engine_with_abi(onnxruntime)
+  export_from_dll(onnxruntime NAMES ${exports} HEADERS ${public_headers})
+elseif(ELF)
+  # A wheel holds the engine once, so there this library only brings that one in.
+  file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nothing;\n")
+  add_library(onnxruntime SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
+  target_link_libraries(onnxruntime PRIVATE -Wl,--no-as-needed linnet_ort)
+else()
+  return()
+endif()
+set_target_properties(onnxruntime PROPERTIES SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort)
+if(NOT ELF)
+  return()
 endif()
 
 # A program names the symbol version of the release that it was linked against. The loader accepts
@@ -40,41 +89,9 @@ foreach(minor RANGE 0 32)
   endforeach()
 endforeach()
 file(CONFIGURE OUTPUT versions.map CONTENT "${versions}")
-
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(ort_objects OBJECT ${sources})
-target_include_directories(ort_objects PUBLIC .. ../include ../src ../providers)
-
-function(add_engine_with_abi target)
-  add_library(${target} SHARED ${ARGN} ${linnet_objects})
-  target_link_libraries(${target} PRIVATE
-    ort_objects ort_guard ort_abi plugin_host ${system_libraries})
-  # -Bsymbolic keeps the two engines apart in a process that also has liblinnet.
-  # It is never unloaded, since plugins keep its tables and a forgotten environment keeps a thread.
-  target_link_options(${target} PRIVATE LINKER:-Bsymbolic LINKER:-z,nodelete)
-  if(NOT LINNET_SANITIZE)
-    target_link_options(${target} PRIVATE LINKER:--no-undefined)
-  endif()
-endfunction()
-
-if(LINNET_PYTHON)
-  add_engine_with_abi(linnet_ort python/bridge.c)
-  target_include_directories(linnet_ort INTERFACE .. ../include)
-  set_target_properties(linnet_ort PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-endif()
-if(SKBUILD)
-  # A wheel holds the engine once, so there this library only brings that one in.
-  file(CONFIGURE OUTPUT empty.c CONTENT "typedef int nothing;\n")
-  add_library(onnxruntime SHARED ${CMAKE_CURRENT_BINARY_DIR}/empty.c)
-  target_link_libraries(onnxruntime PRIVATE -Wl,--no-as-needed linnet_ort)
-else()
-  add_engine_with_abi(onnxruntime)
-endif()
 target_link_options(onnxruntime PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
-set_target_properties(onnxruntime PROPERTIES SOVERSION 1
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/ort
-  LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
+set_target_properties(onnxruntime PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 
 # Up to 1.18, a program asks the loader for the full name of its release.
 set(old_releases 0.0 1.0 1.1 1.2 2.0 3.0 3.1 4.0 5.1 5.2 5.3 6.0 7.0 7.1 7.2 8.0 8.1 8.2 9.0 9.1 10.0

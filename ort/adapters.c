@@ -1,5 +1,6 @@
 /* LoRA adapters, and those that run options have made active. */
 #include "ort/session.h"
+#include "ort_abi/paths.h"
 
 #include <linnet/adapter.h>
 #include <stdlib.h>
@@ -21,8 +22,10 @@ static OrtStatus *adopt(linnet_adapter *engine, OrtLoraAdapter **out) {
     return NULL;
 }
 
-OrtStatus *ort_CreateLoraAdapter(const char *path, OrtAllocator *allocator, OrtLoraAdapter **out) {
-    GIVEN(path && out);
+OrtStatus *ort_CreateLoraAdapter(const ORTCHAR_T *native_path, OrtAllocator *allocator,
+                                 OrtLoraAdapter **out) {
+    GIVEN(native_path && out);
+    UTF8_PATH(path, native_path);
     linnet_adapter *engine;
     (void)allocator;
     OrtStatus *status = from_engine(linnet_adapter_load(path, &engine));

@@ -1,6 +1,7 @@
 /* Libraries that register custom operators. */
 #include "ort/guard.h"
 #include "ort_abi/options.h"
+#include "ort_abi/paths.h"
 #include "platform/libraries.h"
 
 static const char ENTRY_POINT[] = "RegisterCustomOps";
@@ -37,8 +38,10 @@ OrtStatus *ort_RegisterCustomOpsLibrary(OrtSessionOptions *options, const char *
     return register_from(options, os_library_find(*library, ENTRY_POINT), path, ENTRY_POINT);
 }
 
-OrtStatus *ort_RegisterCustomOpsLibrary_V2(OrtSessionOptions *options, const char *path) {
-    GIVEN(options && path);
+OrtStatus *ort_RegisterCustomOpsLibrary_V2(OrtSessionOptions *options,
+                                           const ORTCHAR_T *native_path) {
+    GIVEN(options && native_path);
+    UTF8_PATH(path, native_path);
     void *library;
     ORT_TRY(open_library(path, &library));
     /* Kept even after a failure, which may leave some of its operators registered. */

@@ -3,6 +3,7 @@
 #include "ort/editing.h"
 
 #include "base/file.h"
+#include "ort_abi/paths.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -160,9 +161,10 @@ static OrtStatus *open_draft(const OrtEnv *env, const model_source *source,
     return session_keep_unless(begin_draft(*out, source), out);
 }
 
-OrtStatus *ort_CreateModelEditorSession(const OrtEnv *env, const char *path,
+OrtStatus *ort_CreateModelEditorSession(const OrtEnv *env, const ORTCHAR_T *native_path,
                                         const OrtSessionOptions *options, OrtSession **out) {
-    GIVEN(env && path && out);
+    GIVEN(env && native_path && out);
+    UTF8_PATH(path, native_path);
     return open_draft(env, &(model_source){path}, options, out);
 }
 

@@ -2,6 +2,7 @@
 #include "base/libraries.h"
 #include "base/lock.h"
 #include "ort/plugins.h"
+#include "ort_abi/paths.h"
 #include "platform/locks.h"
 
 #include <stdio.h>
@@ -161,7 +162,7 @@ static void unregister(OrtEnv *env, registration **link) {
 
 /* A relative path starts at this library's folder, as in ONNX Runtime. */
 static const char *locate(region *memory, const char *path) {
-    if (*path == '/')
+    if (os_is_rooted(path))
         return path;
     const char *folder = library_folder(memory);
     return folder ? region_format(memory, "%s/%s", folder, path) : NULL;
@@ -208,8 +209,10 @@ static OrtStatus *register_locked(OrtEnv *env, const char *name, const char *pat
     return status;
 }
 
-OrtStatus *ort_RegisterExecutionProviderLibrary(OrtEnv *env, const char *name, const char *path) {
-    GIVEN(env && name && path);
+OrtStatus *ort_RegisterExecutionProviderLibrary(OrtEnv *env, const char *name,
+                                                const ORTCHAR_T *native_path) {
+    GIVEN(env && name && native_path);
+    UTF8_PATH(path, native_path);
     lock_take(&env->plugins->lock);
     OrtStatus *status = register_locked(env, name, path);
     lock_drop(&env->plugins->lock);

@@ -1,5 +1,6 @@
 /* Writes a model as a session compiled it: on the session's options, or through OrtCompileApi. */
 #include "ort/session.h"
+#include "ort_abi/paths.h"
 #include "platform/files.h"
 
 #include <errno.h>
@@ -14,25 +15,32 @@ static const char ENABLE[] = "ep.context_enable", PATH[] = "ep.context_file_path
 struct OrtExternalInitializerInfo {
     int64_t offset;
     size_t size;
+    ORTCHAR_T *native_path;
     char path[];
 };
 
-OrtStatus *ort_CreateExternalInitializerInfo(const char *path, int64_t offset, size_t size,
-                                             OrtExternalInitializerInfo **out) {
-    GIVEN(path && out);
+OrtStatus *ort_CreateExternalInitializerInfo(const ORTCHAR_T *native_path, int64_t offset,
+                                             size_t size, OrtExternalInitializerInfo **out) {
+    GIVEN(native_path && out);
+    UTF8_PATH(path, native_path);
     if (offset < 0)
         return BAD_ARGUMENT("the offset in %s is negative", path);
     ORT_NEED(*out = malloc(sizeof **out + strlen(path) + 1));
-    **out = (OrtExternalInitializerInfo){offset, size};
+    **out = (OrtExternalInitializerInfo){offset, size, os_path_to_native(path)};
     memcpy((*out)->path, path, strlen(path) + 1);
-    return NULL;
+    if ((*out)->native_path)
+        return NULL;
+    free(*out);
+    *out = NULL;
+    return no_memory();
 }
 
 void ort_ReleaseExternalInitializerInfo(OrtExternalInitializerInfo *info) {
+    free(info ? info->native_path : NULL);
     free(info);
 }
-const char *ort_ExternalInitializerInfo_GetFilePath(const OrtExternalInitializerInfo *info) {
-    return info->path;
+const ORTCHAR_T *ort_ExternalInitializerInfo_GetFilePath(const OrtExternalInitializerInfo *info) {
+    return info->native_path;
 }
 int64_t ort_ExternalInitializerInfo_GetFileOffset(const OrtExternalInitializerInfo *info) {
     return info->offset;
@@ -47,6 +55,7 @@ typedef struct {
     compile_output choice;
     const char *external_name, *external_path, *partial_path;
     FILE *external;
+    uint64_t external_size;
     OrtExternalInitializerInfo *latest;
 } saver;
 
@@ -77,13 +86,15 @@ static linnet_status *write_external_data(void *context, const char *name,
         return NULL;
     if (!s->external)
         s->external = os_open_stream(s->partial_path, "w");
-    long offset = s->external ? (long)round_up((size_t)ftell(s->external), CACHE_LINE) : 0;
-    if (!s->external || fseek(s->external, offset, SEEK_SET) != 0 ||
+    static const char zeros[CACHE_LINE];
+    size_t padding = (size_t)(-s->external_size % CACHE_LINE);
+    if (!s->external || fwrite(zeros, 1, padding, s->external) != padding ||
         fwrite(linnet_tensor_data(constant), 1, size, s->external) != size ||
         fflush(s->external) != 0)
         return status_new(LINNET_IO_ERROR, "cannot write '%s' to %s: %s", name, s->external_path,
                           strerror(errno));
-    *place = (linnet_external_place){s->external_name, (uint64_t)offset};
+    *place = (linnet_external_place){s->external_name, s->external_size + padding};
+    s->external_size += padding + size;
     return NULL;
 }
 
@@ -92,12 +103,11 @@ static OrtStatus *choose_external(OrtSession *session, const char *name, saver *
     save->place = s->choice.place ? ask_caller : NULL;
     if (save->place || !name || !*name)
         return NULL;
-    const char *slash = save->path ? strrchr(save->path, '/') : NULL;
-    s->external_name = strrchr(name, '/') && *name == '/' ? strrchr(name, '/') + 1 : name;
-    s->external_path = *name == '/' || !slash
+    int folder = save->path ? (int)(os_file_name(save->path) - save->path) : 0;
+    s->external_name = os_is_rooted(name) ? os_file_name(name) : name;
+    s->external_path = os_is_rooted(name) || !folder
                            ? name
-                           : region_format(&session->memory, "%.*s/%s", (int)(slash - save->path),
-                                           save->path, name);
+                           : region_format(&session->memory, "%.*s%s", folder, save->path, name);
     ORT_NEED(s->external_path &&
              (s->partial_path = region_format(&session->memory, "%s.part", s->external_path)));
     save->place = write_external_data;
@@ -109,8 +119,8 @@ static OrtStatus *choose_context_path(OrtSession *session, const saver *s,
     const char *given = key_values_get(&session->options->config, PATH), *model = session->path;
     save->path = given && *given ? given : NULL;
     if (!save->path && model) {
-        const char *dot = strrchr(model, '.');
-        int length = (int)(dot && !strchr(dot, '/') ? (size_t)(dot - model) : strlen(model));
+        const char *dot = strrchr(os_file_name(model), '.');
+        int length = (int)(dot ? (size_t)(dot - model) : strlen(model));
         ORT_NEED(save->path = region_format(&session->memory, "%.*s_ctx.onnx", length, model));
     }
     if (s->choice.write)
@@ -233,8 +243,9 @@ OrtStatus *ort_CreateModelCompilationOptionsFromSessionOptions(const OrtEnv *env
 }
 
 OrtStatus *ort_ModelCompilationOptions_SetInputModelPath(OrtModelCompilationOptions *c,
-                                                         const char *path) {
-    GIVEN(c && path && *path);
+                                                         const ORTCHAR_T *native_path) {
+    GIVEN(c && native_path && *native_path);
+    UTF8_PATH(path, native_path);
     ORT_TRY(replace_text(&c->path, path));
     c->source = (model_source){c->path};
     return NULL;
@@ -255,16 +266,17 @@ OrtStatus *ort_ModelCompilationOptions_SetInputModel(OrtModelCompilationOptions 
 }
 
 OrtStatus *ort_ModelCompilationOptions_SetOutputModelPath(OrtModelCompilationOptions *c,
-                                                          const char *path) {
-    GIVEN(c && path && *path);
+                                                          const ORTCHAR_T *native_path) {
+    GIVEN(c && native_path && *native_path);
+    UTF8_PATH(path, native_path);
     output_of(c)->write = NULL;
     return config_add(&c->options->config, PATH, path);
 }
 
-OrtStatus *
-ort_ModelCompilationOptions_SetOutputModelExternalInitializersFile(OrtModelCompilationOptions *c,
-                                                                   const char *path, size_t least) {
-    GIVEN(c && path && *path);
+OrtStatus *ort_ModelCompilationOptions_SetOutputModelExternalInitializersFile(
+    OrtModelCompilationOptions *c, const ORTCHAR_T *native_path, size_t least) {
+    GIVEN(c && native_path && *native_path);
+    UTF8_PATH(path, native_path);
     output_of(c)->least_external = least;
     output_of(c)->place = NULL;
     return config_add(&c->options->config, EXTERNAL, path);
@@ -318,9 +330,11 @@ OrtStatus *ort_ModelCompilationOptions_SetFlags(OrtModelCompilationOptions *c, u
 }
 
 OrtStatus *ort_ModelCompilationOptions_SetEpContextBinaryInformation(OrtModelCompilationOptions *c,
-                                                                     const char *folder,
-                                                                     const char *name) {
-    GIVEN(c && folder && name && *folder && *name);
+                                                                     const ORTCHAR_T *native_folder,
+                                                                     const ORTCHAR_T *native_name) {
+    GIVEN(c && native_folder && native_name && *native_folder && *native_name);
+    UTF8_PATH(folder, native_folder);
+    UTF8_PATH(name, native_name);
     ORT_NEED(key_values_format(&c->options->config, PATH, "%s/%s", folder, name));
     return NULL;
 }
@@ -360,9 +374,10 @@ static OrtStatus *read_compatibility(const linnet_load_options *load, const char
     return status;
 }
 
-OrtStatus *ort_GetCompatibilityInfoFromModel(const char *path, const char *provider,
+OrtStatus *ort_GetCompatibilityInfoFromModel(const ORTCHAR_T *native_path, const char *provider,
                                              OrtAllocator *allocator, char **out) {
-    GIVEN(path && provider && out);
+    GIVEN(native_path && provider && out);
+    UTF8_PATH(path, native_path);
     return read_compatibility(&(linnet_load_options){sizeof(linnet_load_options), path}, provider,
                               allocator, out);
 }

@@ -6,6 +6,7 @@
 #include "ort/plugins.h"
 #include "ort/profile.h"
 #include "ort_abi/metadata.h"
+#include "ort_abi/paths.h"
 #include "platform/clock.h"
 
 #include <linnet/operator.h>
@@ -32,8 +33,8 @@ static OrtStatus *choose_denotations(OrtSession *session, linnet_load_options *l
 
 /* A model that was edited is in memory, but its external data is still beside its file. */
 static const char *folder_of_model(OrtSession *session) {
-    const char *path = session->path, *slash = path ? strrchr(path, '/') : NULL;
-    return slash ? region_string(&session->memory, path, (size_t)(slash + 1 - path)) : ".";
+    const char *path = session->path, *name = path ? os_file_name(path) : NULL;
+    return name != path ? region_string(&session->memory, path, (size_t)(name - path)) : ".";
 }
 
 static OrtStatus *describe_load(OrtSession *session, const model_source *source,
@@ -399,9 +400,10 @@ void ort_ReleaseSession(OrtSession *session) {
         session_drop(session);
 }
 
-OrtStatus *ort_CreateSession(const OrtEnv *env, const char *path, const OrtSessionOptions *options,
-                             OrtSession **out) {
-    GIVEN(env && path && out);
+OrtStatus *ort_CreateSession(const OrtEnv *env, const ORTCHAR_T *native_path,
+                             const OrtSessionOptions *options, OrtSession **out) {
+    GIVEN(env && native_path && out);
+    UTF8_PATH(path, native_path);
     return session_open(env, &(model_source){path}, options, out);
 }
 
@@ -437,11 +439,13 @@ void ort_ReleasePrepackedWeightsContainer(OrtPrepackedWeightsContainer *weights)
     free(weights);
 }
 
-OrtStatus *ort_CreateSessionWithPrepackedWeightsContainer(const OrtEnv *env, const char *path,
+OrtStatus *ort_CreateSessionWithPrepackedWeightsContainer(const OrtEnv *env,
+                                                          const ORTCHAR_T *native_path,
                                                           const OrtSessionOptions *options,
                                                           OrtPrepackedWeightsContainer *weights,
                                                           OrtSession **out) {
-    GIVEN(env && path && out);
+    GIVEN(env && native_path && out);
+    UTF8_PATH(path, native_path);
     return session_open(env, &(model_source){path, .has_container = weights}, options, out);
 }
 

@@ -12,6 +12,7 @@ import pytest
 from onnx import helper, numpy_helper, parser
 
 from tests import rounding
+from tests.ports import remote
 from tools import native
 
 BUILD = native.BUILD
@@ -29,10 +30,14 @@ def isa(name, flag):
 # Only the sanitized build has the stand-in for AVX-512's widths.
 WIDE = ["wide"] if SANITIZED else []
 ISAS = ["portable", isa("avx2", "avx2"), isa("avx512", "avx512bw"), *WIDE]
+if remote.COMMAND:
+    ISAS = os.environ["LINNET_REMOTE_ISAS"].split()
 
 
 def session(model, isa=None, **options):
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
+    if remote.COMMAND:
+        return remote.Session(source, isa, **options)
     return native.Session(source, isa=isa, build=BUILD, **options)
 
 

@@ -25,7 +25,6 @@ test)
     want libcmocka-dev has_header cmocka.h
     want libexpat1-dev has_header expat.h
     [ "$(uname -m)" != x86_64 ] || want libze-dev has_header level_zero/ze_api.h
-    want zlib1g-dev has_header zlib.h
     want clang-14 command -v clang-14
     want libclang-rt-14-dev sh -c 'ls "$(clang-14 -print-runtime-dir)"/libclang_rt.fuzzer-*'
     want gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
@@ -46,6 +45,9 @@ test)
 full)
     want chromium command -v chromium
     want chromium-driver command -v chromedriver
+    want libc6-armhf-cross test -e /usr/arm-linux-gnueabihf/lib/libc.so.6
+    want llvm-14 command -v llvm-objdump-14
+    want musl sh -c 'ls /lib/ld-musl-*'
     want iproute2 command -v ip
     [ "$(uname -m)" != x86_64 ] || want wine command -v wine
     ;;

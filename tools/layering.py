@@ -33,6 +33,8 @@ MAY_USE: dict[str, list[str]] = {
     "src/platform": [],
     "src/platform/posix": ["src/platform"],
     "src/platform/linux": ["src/platform", "src/platform/posix"],
+    "src/platform/macos": ["src/platform", "src/platform/posix"],
+    "src/platform/windows": ["src/platform"],
     "src/ort_abi": UTILITIES,
     "providers/common": PROVIDER,
     "providers/cpu": PROVIDER,
@@ -45,7 +47,7 @@ MAY_USE: dict[str, list[str]] = {
     "python/native": [*UTILITIES, "ort/python/bridge.h"],
 }
 FRONT_ENDS = ("cli", "ort", "src/ort_abi", "python/native")
-SYSTEM_FOLDERS = ("src/platform/posix", "src/platform/linux")
+SYSTEM_FOLDERS = tuple(f"src/platform/{name}" for name in ("posix", "linux", "macos", "windows"))
 
 # All of C11's but <threads.h>, which macOS lacks.
 C_HEADERS = re.findall(
@@ -62,13 +64,11 @@ OTHER_HEADERS = {
     "providers/cpu/microkernels/": r"immintrin\.h|arm_neon\.h",
     "providers/cuda/": r"cuda\.h|cuda_(bf|fp)16\.h|cublasLt\.h|cudnn\.h",
     "src/ops/built.h": r"built_operators\.h",  # generated
-    "cli/": r"zlib\.h",
-    "ort/guard": rf"{CPP_HEADER}|cxxabi\.h|unwind\.h",
-    "python/native/": rf"{CPP_HEADER}|(nanobind|numpy)/.*",
+    "ort/guard": rf"{CPP_HEADER}|excpt\.h",
+    "python/native/": rf"{CPP_HEADER}|Python\.h",
 }
 CPP_RUNTIME = r"_Z.*|__cxa_.*|__gxx_personality_v0|_Unwind_Resume|__dso_handle|__dynamic_cast"
 OTHER_SYMBOLS = {
-    "cli/": r"(in|de)flate\w*|crc32\w*",
     "ort/guard": CPP_RUNTIME,
     "python/native/": rf"{CPP_RUNTIME}|_?Py\w+",
 }

@@ -153,6 +153,12 @@ def container_items(value: Any, kind: int) -> list[tuple[Any, int]]:
     return [(np.array([*part], helper.tensor_dtype_to_np_dtype(of)), of) for part, of in parts]
 
 
+def from_items(items: list[Any], kind: int) -> Any:
+    if kind & OPTIONAL:
+        return items[0] if items else None
+    return items if kind & SEQUENCE else dict(zip(*map(np.ndarray.tolist, items), strict=True))
+
+
 class Session:
     """A session with an environment of its own, so that `isa` can force an instruction set."""
 
@@ -268,11 +274,7 @@ class Session:
         if kind > 0xFF:
             places = range(self.library.linnet_container_count(tensor))
             items = [self._copy_out(self.library.linnet_container_item(tensor, i)) for i in places]
-            if kind & OPTIONAL:
-                return items[0] if items else None
-            return (
-                items if kind & SEQUENCE else dict(zip(*map(np.ndarray.tolist, items), strict=True))
-            )
+            return from_items(items, kind)
         shape = self.library.linnet_tensor_dims(tensor)[: self.library.linnet_tensor_rank(tensor)]
         array = np.empty(shape, helper.tensor_dtype_to_np_dtype(kind))
         if kind == STRING:

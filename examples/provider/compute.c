@@ -2,7 +2,6 @@
 #include "example.h"
 
 #include <string.h>
-#include <time.h>
 
 typedef enum { ADD, MUL, RELU, MATMUL, OTHER } operation;
 
@@ -131,7 +130,7 @@ static linnet_status *execute(linnet_executable *self, const linnet_execution *e
     if (has_fault(e, "execute"))
         return e->host->fail(LINNET_DEVICE_ERROR, "the device was lost");
     if (has_fault(e, "slow"))
-        nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+        sleep_milliseconds(100);
     value *values = heap_allocate(&e->heap, p->value_count * sizeof *values);
     if (!values)
         return e->host->fail(LINNET_OUT_OF_MEMORY, "out of memory");

@@ -7,8 +7,9 @@
 #ifndef EXAMPLE_H
 #define EXAMPLE_H
 
+#include "system.h"
+
 #include <linnet/provider.h>
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -19,12 +20,12 @@ typedef struct {
 } heap;
 
 /* Zeroed and aligned to 64 bytes, or null. */
-LINNET_API void *heap_allocate(heap *h, size_t size);
+LINNET_EXPORT void *heap_allocate(heap *h, size_t size);
 /* Aborts on a block that is not this heap's. */
-LINNET_API void heap_free(heap *h, void *block);
+LINNET_EXPORT void heap_free(heap *h, void *block);
 
 /* Device addresses are not valid on the host, so a host that touches one crashes. */
-#define DEVICE_BIT ((uintptr_t)1 << 54)
+#define DEVICE_BIT ((uintptr_t)1 << (sizeof(void *) == 8 ? 54 : 31))
 
 static inline void *flip_address(const void *address) {
     return (void *)((uintptr_t)address ^ DEVICE_BIT);
@@ -43,13 +44,13 @@ typedef struct {
 /* Copies wait here as long as they may, as on a busy device. */
 typedef struct {
     bool has_memory;
-    pthread_mutex_t lock;
+    mutex lock;
     uint64_t queued, finished;
     pending_copy copies[QUEUE_LENGTH];
 } example_device;
 
 typedef struct {
-    linnet_provider interface; /* first, so that the two convert */
+    linnet_provider base; /* first, so that the two convert */
     const linnet_host *host;
     heap heap;
     char fault[16];
@@ -65,7 +66,7 @@ typedef struct {
     atomic_size_t copies, trims, discoveries;
 } example_counters;
 
-extern LINNET_API example_counters example_counts;
+extern LINNET_EXPORT example_counters example_counts;
 
 /* ---- compute.c ---- */
 

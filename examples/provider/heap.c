@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 enum { HEADER_SIZE = 64, PAGE = 4096 };
 
@@ -13,9 +12,8 @@ typedef struct {
 } header;
 
 void *heap_allocate(heap *h, size_t size) {
-    char *pages =
-        mmap(NULL, size + HEADER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED)
+    char *pages = map_pages(size + HEADER_SIZE);
+    if (!pages)
         return NULL;
     header *before = (header *)(pages + HEADER_SIZE) - 1;
     *before = (header){size + HEADER_SIZE, h};
@@ -31,6 +29,6 @@ void heap_free(heap *h, void *block) {
         fputs("example provider: asked to free a block that is not its own\n", stderr);
         abort();
     }
-    munmap((char *)block - HEADER_SIZE, before->size);
+    unmap_pages((char *)block - HEADER_SIZE, before->size);
     h->live_blocks--;
 }

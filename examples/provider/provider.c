@@ -82,29 +82,29 @@ static void finish_locked(example_device *d, uint64_t mark) {
 }
 
 void finish_copies(example_device *d, uint64_t mark) {
-    pthread_mutex_lock(&d->lock);
+    mutex_lock(&d->lock);
     finish_locked(d, mark);
-    pthread_mutex_unlock(&d->lock);
+    mutex_unlock(&d->lock);
 }
 
 static linnet_status *copy(linnet_provider *self, size_t device, linnet_direction direction,
                            void *to, const void *from, size_t size) {
     example_device *d = &((example *)self)->devices[device];
     example_counts.copies++;
-    pthread_mutex_lock(&d->lock);
+    mutex_lock(&d->lock);
     if (d->queued - d->finished == QUEUE_LENGTH)
         finish_locked(d, d->finished + 1);
     d->copies[d->queued++ % QUEUE_LENGTH] =
         (pending_copy){direction == LINNET_TO_HOST ? to : flip_address(to),
                        direction == LINNET_TO_DEVICE ? from : flip_address(from), size};
-    pthread_mutex_unlock(&d->lock);
+    mutex_unlock(&d->lock);
     return NULL;
 }
 
 static uint64_t read_mark(example_device *d, const uint64_t *mark) {
-    pthread_mutex_lock(&d->lock);
+    mutex_lock(&d->lock);
     uint64_t value = *mark;
-    pthread_mutex_unlock(&d->lock);
+    mutex_unlock(&d->lock);
     return value;
 }
 
@@ -136,7 +136,7 @@ static void destroy(linnet_provider *self) {
         abort();
     }
     for (size_t i = 0; i < MAX_DEVICES; i++)
-        pthread_mutex_destroy(&e->devices[i].lock);
+        mutex_destroy(&e->devices[i].lock);
     heap_free(&instances, e);
 }
 
@@ -147,8 +147,8 @@ linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider *
     const char *fault = getenv("LINNET_EXAMPLE_FAULT");
     snprintf(e->fault, sizeof e->fault, "%s", fault ? fault : "");
     e->host = host;
-    e->interface = (linnet_provider){
-        .size = sizeof e->interface,
+    e->base = (linnet_provider){
+        .size = sizeof e->base,
         .version = has_fault(e, "version") ? 0 : LINNET_PROVIDER_VERSION,
         .destroy = destroy,
         .name = "example",
@@ -165,7 +165,7 @@ linnet_status *linnet_provider_create(const linnet_host *host, linnet_provider *
         .trim = trim,
     };
     for (size_t i = 0; i < MAX_DEVICES; i++)
-        pthread_mutex_init(&e->devices[i].lock, NULL);
-    *out = &e->interface;
+        mutex_init(&e->devices[i].lock);
+    *out = &e->base;
     return NULL;
 }

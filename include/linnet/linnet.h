@@ -21,10 +21,17 @@
 extern "C" {
 #endif
 
-#if defined(__GNUC__)
+/* LINNET_EXPORT is for what a provider's library defines. linnet.dll lists its own exports, so that
+ * a program that links the static library exports nothing. */
+#ifdef _WIN32
+#define LINNET_API
+#define LINNET_EXPORT __declspec(dllexport)
+#elif defined(__GNUC__)
 #define LINNET_API __attribute__((visibility("default")))
+#define LINNET_EXPORT LINNET_API
 #else
 #define LINNET_API
+#define LINNET_EXPORT
 #endif
 
 #define LINNET_VERSION "0.1.0"

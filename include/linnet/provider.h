@@ -271,8 +271,8 @@ LINNET_API linnet_status *linnet_env_list_kernels(linnet_env *env, const char *p
                                                   linnet_kernel_sink *add, void *context);
 
 /* What a provider's library defines. It is called once for each environment that loads it. */
-LINNET_API linnet_status *linnet_provider_create(const linnet_host *host,
-                                                 linnet_provider **provider);
+LINNET_EXPORT linnet_status *linnet_provider_create(const linnet_host *host,
+                                                    linnet_provider **provider);
 
 #ifdef __cplusplus
 }

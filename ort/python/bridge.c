@@ -4,6 +4,9 @@
 #include "base/seed.h"
 #include "ort/custom.h"
 #include "ort/profile.h"
+#include "platform/files.h"
+
+#include <stdlib.h>
 
 int linnet_ort_code(const linnet_status *status) {
     return (int)take_passed_code(status);
@@ -53,8 +56,10 @@ linnet_status *linnet_ort_library_open(const char *path, linnet_ort_pairs config
     OrtSessionOptions *options;
     TRY(to_engine(ort_CreateSessionOptions(&options)));
     OrtStatus *status = copy_pairs(&options->config, config);
+    ORTCHAR_T *native = os_path_to_native(path);
     if (!status)
-        status = ort_RegisterCustomOpsLibrary_V2(options, path);
+        status = native ? ort_RegisterCustomOpsLibrary_V2(options, native) : no_memory();
+    free(native);
     if (status)
         ort_ReleaseSessionOptions(options);
     *out = status ? NULL : (linnet_ort_library *)options;
@@ -156,9 +161,14 @@ static OrtStatus *place_constant(void *context, const char *name, const OrtValue
     linnet_external_place place = {0};
     (void)earlier;
     ORT_TRY(from_engine(save->place(save->context, name, value->tensor, &place)));
-    return place.file ? ort_CreateExternalInitializerInfo(place.file, (int64_t)place.offset,
-                                                          size_of_tensor(value->tensor), out)
-                      : NULL;
+    if (!place.file)
+        return NULL;
+    ORTCHAR_T *native = os_path_to_native(place.file);
+    ORT_NEED(native);
+    OrtStatus *status = ort_CreateExternalInitializerInfo(native, (int64_t)place.offset,
+                                                          size_of_tensor(value->tensor), out);
+    free(native);
+    return status;
 }
 
 static OrtStatus *fill_options(OrtSessionOptions *options, const linnet_ort_request *r) {

@@ -48,7 +48,7 @@ linnet_status *guard_against_exit(void) {
 }
 
 const char *guard_objection(int opener) {
-    if (is_exiting)
+    if (is_exiting || os_is_ending())
         return "the process is exiting";
     return opener == os_process_id() ? NULL
                                      : "the device was opened before this process was forked";

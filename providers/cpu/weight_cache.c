@@ -43,14 +43,14 @@ static bool read_table(weight_cache *c) {
     if (!status_ignore(file_read_at(&c->file, 0, &found, sizeof found)) ||
         found.block_count > size / sizeof(block_record))
         return false;
-    c->record_count = found.block_count;
+    c->record_count = (size_t)found.block_count;
     size_t bytes = table_bytes(c->record_count), end = c->offset = sizeof found + bytes;
     block_record *records = region_alloc(&c->memory, bytes, 1);
     if (!records || !status_ignore(file_read_at(&c->file, sizeof found, records, bytes)))
         return false;
     c->records = records;
     for (size_t i = 0; i < c->record_count && end <= size; i++)
-        end += min_size(records[i].size, size);
+        end += min_size(to_size(records[i].size), size);
     return end == size;
 }
 

@@ -19,7 +19,7 @@ execute_process(COMMAND python3 -c "import sysconfig; print(sysconfig.get_path('
 file(GLOB wheels ${packages}/nvidia/cu*/include)
 foreach(header cuda cublasLt cudnn_graph)
   find_path(LINNET_${header}_FOLDER ${header}.h
-    HINTS ${toolkit}/include /usr/local/cuda/include PATHS ${wheels})
+    HINTS ${toolkit}/include /usr/local/cuda/include PATHS ${wheels} NO_CMAKE_FIND_ROOT_PATH)
   if(NOT LINNET_${header}_FOLDER)
     message(WARNING "${header}.h was not found, so the CUDA provider is not built. "
       "Name its folder with -DLINNET_${header}_FOLDER=...")
@@ -76,6 +76,6 @@ target_link_libraries(linnet_cuda PRIVATE Linnet::kit)
 set_target_properties(linnet_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/providers)
 
-if(LINNET_TESTS AND NOT LINNET_CUDA_PREBUILT)
+if(LINNET_TESTS AND ELF AND NOT LINNET_CUDA_PREBUILT AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda standin)
 endif()

@@ -1,6 +1,6 @@
 # The provider for Intel's NPUs. It needs nothing of Level Zero's until it runs.
 
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" OR APPLE)
   return()
 endif()
 
@@ -8,7 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c */*.c ../common/*.c)
 add_library(linnet_npu MODULE ${sources})
 target_include_directories(linnet_npu PRIVATE . ../common)
 target_link_libraries(linnet_npu PRIVATE Linnet::kit)
-target_link_options(linnet_npu PRIVATE LINKER:--no-undefined)
+target_link_options(linnet_npu PRIVATE ${no_undefined})
 set_target_properties(linnet_npu PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/providers)
 

@@ -13,6 +13,12 @@
 /* From here on, build flags name arguments by their positions. */
 #define OLDEST_COMPILER ZE_VERSION(5, 9)
 
+#ifdef _WIN32
+static const char LOADER[] = "ze_loader.dll";
+#else
+static const char LOADER[] = "libze_loader.so.1";
+#endif
+
 enum { MOST_DRIVERS = 32, MOST_QUEUE_GROUPS = 16 };
 
 #define ASK(d, call, ...) driver_status(ZE(d, call, __VA_ARGS__), #call)
@@ -93,7 +99,7 @@ _Static_assert(COUNT_OF(exports) * sizeof(void *) == sizeof(ze_calls), "every ca
 static linnet_status *open_loader(npu_driver *d) {
     const char *path = os_variable("LINNET_NPU_LOADER");
     /* It is never unloaded, because the driver keeps pointers into it. */
-    d->loader = os_library_open(path ? path : "libze_loader.so.1", OS_LIBRARY_KEEP);
+    d->loader = os_library_open(path ? path : LOADER, OS_LIBRARY_KEEP);
     if (!d->loader)
         return status_new(LINNET_NOT_FOUND,
                           "the Level Zero loader, which comes with Intel's NPU driver, is not "
@@ -136,6 +142,15 @@ static ze_result list_drivers(const npu_driver *d, uint32_t *count, ze_driver **
     return result == ZE_OK && *count ? ZE(d, core.zeDriverGet, count, drivers) : result;
 }
 
+static linnet_status *no_driver(void) {
+#ifdef _WIN32
+    return status_new(LINNET_NOT_FOUND, "Level Zero found no NPU driver: this machine has no Intel "
+                                        "NPU, or Intel's NPU driver is not installed");
+#else
+    return explain_absence("/dev/accel");
+#endif
+}
+
 static linnet_status *find_driver(npu_driver *d) {
     static const uint8_t intel_npu[] = {0x01, 0x7d, 0xe9, 0x31, 0x6b, 0x4d, 0x4f, 0xd4,
                                         0xaa, 0x9b, 0x5b, 0xed, 0x77, 0xfc, 0x8e, 0x89};
@@ -153,7 +168,7 @@ static linnet_status *find_driver(npu_driver *d) {
         d->version = facts.version;
     }
     if (!d->handle)
-        return explain_absence("/dev/accel");
+        return no_driver();
     TRY(ASK(d, core.zeDriverGetApiVersion, d->handle, &api));
     return api >> 16 == 1
                ? NULL
@@ -238,7 +253,7 @@ static linnet_status *find_device(npu_driver *d) {
     uint32_t count = 1;
     TRY(ASK(d, core.zeDeviceGet, d->handle, &count, &d->device));
     if (!count || !d->device)
-        return explain_absence("/dev/accel");
+        return no_driver();
     d->facts.tag = ZE_TAG_DEVICE;
     TRY(ASK(d, core.zeDeviceGetProperties, d->device, &d->facts));
     d->facts.name[sizeof d->facts.name - 1] = 0;

@@ -2,6 +2,7 @@
  * compiler is a library in this process, so its loaded image can be asked, whatever is on disk. */
 #include "identity.h"
 
+#include "platform/files.h"
 #include "platform/libraries.h"
 #include "platform/process.h"
 
@@ -14,7 +15,7 @@ typedef struct {
 
 /* Such as libnpu_driver_compiler.so, or libvpux_driver_compiler.so before it. */
 static bool is_compiler(const char *path) {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *name = os_file_name(path);
     return strstr(name, "compiler") && (strstr(name, "npu") || strstr(name, "vpu"));
 }
 

@@ -1,5 +1,6 @@
 /* Builds the graphs that plugins read. */
 #include "plugin/graph.h"
+#include "platform/files.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,14 +20,16 @@ OrtGraph *graph_begin(const linnet_info *model, const char *path, size_t most_no
         return NULL;
     g->model = model;
     g->path = region_text(&g->memory, path);
+    g->native_path = g->path ? os_path_to_native(g->path) : NULL;
     g->nodes = REGION_NEW(&g->memory, OrtNode, most_nodes);
-    if (g->path && g->nodes && (!model || !note_opset(g, "", (int)model->opset)))
+    if (g->native_path && g->nodes && (!model || !note_opset(g, "", (int)model->opset)))
         return g;
     ort_ReleaseGraph(g);
     return NULL;
 }
 
 void graph_free(OrtGraph *g) {
+    free(g->native_path);
     for (size_t i = 0; i < g->taken_count; i++)
         graph_free(g->taken[i]);
     for (size_t i = 0; i < g->constants.count; i++)

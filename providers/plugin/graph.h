@@ -56,6 +56,7 @@ struct OrtGraph {
     region memory;
     const linnet_info *model;
     const char *path;
+    ORTCHAR_T *native_path;
     OrtNode *nodes;
     size_t node_count;
     map values; /* by name */

@@ -34,7 +34,7 @@ static OrtStatus *give_values(OrtValueInfo *const *values, size_t count, const O
 }
 
 GETTER(Graph_GetName, OrtGraph, const char *, x->model->graph_name)
-GETTER(Graph_GetModelPath, OrtGraph, const char *, x->path)
+GETTER(Graph_GetModelPath, OrtGraph, const ORTCHAR_T *, x->native_path)
 GETTER(Graph_GetOnnxIRVersion, OrtGraph, int64_t, x->model->ir_version)
 GETTER(Graph_GetNumOperatorSets, OrtGraph, size_t, x->opset_count)
 GETTER(Graph_GetNumInputs, OrtGraph, size_t, x->inputs.count)

@@ -10,8 +10,8 @@ static void discard(void *context, OrtLoggingLevel level, const char *category, 
     (void)context, (void)level, (void)category, (void)id, (void)location, (void)message;
 }
 
-LINNET_API linnet_status *linnet_provider_wrap(const linnet_host *host, const char *path,
-                                               linnet_provider **out);
+LINNET_EXPORT linnet_status *linnet_provider_wrap(const linnet_host *host, const char *path,
+                                                  linnet_provider **out);
 
 linnet_status *linnet_provider_wrap(const linnet_host *host, const char *path,
                                     linnet_provider **out) {

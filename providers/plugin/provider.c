@@ -1,4 +1,5 @@
 /* A plugin's devices and memory, behind the provider interface. */
+#include "platform/files.h"
 #include "plugin/library.h"
 
 #include <stdlib.h>
@@ -103,7 +104,7 @@ provider_name provider_name_of(const char *text, size_t length) {
 
 provider_name provider_name_of_file(const char *path) {
     static const char *const PREFIXES[] = {"lib", "onnxruntime_", "providers_"};
-    const char *stem = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const char *stem = os_file_name(path);
     for (size_t i = 0; i < COUNT_OF(PREFIXES); i++)
         if (strncmp(stem, PREFIXES[i], strlen(PREFIXES[i])) == 0)
             stem += strlen(PREFIXES[i]);

@@ -2,13 +2,19 @@
 
 import os
 import signal
+import subprocess
 import sys
 
 from linnet import _core
 
 
 def main() -> None:
-    program = os.path.join(os.path.dirname(_core.__file__), "bin", "linnet")
+    package = os.path.dirname(_core.__file__)
+    if sys.platform == "win32":
+        # There is no exec, and Ctrl-C is for the program to answer.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        sys.exit(subprocess.call([os.path.join(package, "linnet.exe"), *sys.argv[1:]]))
+    program = os.path.join(package, "bin", "linnet")
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -25,6 +25,9 @@ def review_run_entries(entries: dict[str, str], /) -> list[str]: ...
 def review_cuda_options(options: dict[str, str], /) -> list[str]: ...
 
 # The keeper, address, whether it is writable, DLPack's type, shape, strides and device.
+def export_dlpack(
+    tensor: Tensor, code: int, device_type: int, device_id: int, versioned: bool, /
+) -> object: ...
 def open_dlpack(
     capsule: object, /
 ) -> (
@@ -107,7 +110,6 @@ class Tensor:
     def value(self) -> Any: ...
     def convert(self, kind: int, /) -> Tensor: ...
     def copy_from(self, source: Tensor, /) -> None: ...
-    def export(self, code: int, device_type: int, device_id: int, /) -> Any: ...
 
 @final
 class Model:
@@ -179,8 +181,8 @@ class Session:
         feeds: Mapping[str, Any],
         options: RunControl | None,
         steps: list[Any] | Profile | None,
+        adapts: bool,
         /,
-        adapts: bool = True,
     ) -> list[Any]: ...
     def run_tensors(
         self,
@@ -189,6 +191,6 @@ class Session:
         options: RunControl | None,
         steps: list[Any] | Profile | None,
         targets: Mapping[str, Tensor | Allocator],
+        adapts: bool,
         /,
-        adapts: bool = True,
     ) -> list[Tensor]: ...

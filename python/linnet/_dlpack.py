@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ def _capsule_of(value: Any) -> object:
 
 @functools.cache
 def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("libcuda.so.1")
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
 def _wait_for_gpu(number: int) -> None:
@@ -127,7 +128,18 @@ def dlpack_device(device: str) -> tuple[int, int]:
     return (CPU, 0) if provider == "cpu" else (CUDA, int(number or 0))
 
 
-def export_tensor(tensor: _core.Tensor, device: str, **request: Any) -> object:
+def export_tensor(
+    tensor: _core.Tensor,
+    device: str,
+    stream: object = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> object:
+    """No stream has work pending on the tensor, so `stream` needs no wait."""
     if tensor.type not in _CODES:
         raise BufferError(f"DLPack cannot hold {onnx_name(tensor.type)}")
-    return tensor.export(_CODES[tensor.type], *dlpack_device(device)).__dlpack__(**request)
+    if copy or (dl_device is not None and tuple(dl_device) != dlpack_device(device)):
+        raise BufferError("a tensor is exported only where it is, with no copy")
+    versioned = max_version is not None and max_version[0] >= 1
+    return _core.export_dlpack(tensor, _CODES[tensor.type], *dlpack_device(device), versioned)

@@ -16,7 +16,7 @@ Path = str | os.PathLike[str]
 T = TypeVar("T")
 
 
-class Policy(enum.StrEnum):
+class Policy(str, enum.Enum):
     """Which devices are preferred. Whatever they decline falls back to the CPU."""
 
     # In the order of linnet_policy.
@@ -28,6 +28,9 @@ class Policy(enum.StrEnum):
     MAX_EFFICIENCY = "max-efficiency"
     MIN_POWER = "min-power"
     FASTEST = "fastest"
+
+    def __str__(self) -> str:
+        return str(self.value)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,7 +25,7 @@ class OperatorLibrary:
     def __init__(self, path: Path, config: Mapping[str, str]) -> None:
         name = os.fsdecode(path)
         # A bare name is looked for in the system's folders.
-        self._arguments = os.path.abspath(name) if os.sep in name else name, dict(config)
+        self._arguments = os.path.abspath(name) if os.path.dirname(name) else name, dict(config)
         self.native = _core.OperatorLibrary(os.fsencode(self._arguments[0]), self._arguments[1])
 
     def __reduce__(self) -> tuple[Any, ...]:

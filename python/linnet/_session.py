@@ -143,7 +143,7 @@ class InferenceSession(SessionAttributes):
         self, output_names: Names, input_feed: Feeds, run_options: RunOptions | None = None
     ) -> list[Any]:
         """The outputs of those names, or all for None, as arrays that the caller owns."""
-        return self._native.run(output_names, input_feed, run_options, self._profile)
+        return self._native.run(output_names, input_feed, run_options, self._profile, True)
 
     def run_with_ort_values(
         self,
@@ -152,7 +152,7 @@ class InferenceSession(SessionAttributes):
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         arguments = (output_names, input_dict_ort_values, run_options, self._profile)
-        return [OrtValue(tensor) for tensor in self._native.run_tensors(*arguments, {})]
+        return [OrtValue(tensor) for tensor in self._native.run_tensors(*arguments, {}, True)]
 
     def run_async(
         self,
@@ -166,7 +166,7 @@ class InferenceSession(SessionAttributes):
 
         def work(names: Names, feeds: Feeds) -> None:
             try:
-                outputs = self._native.run(names, feeds, run_options, self._profile, adapts=False)
+                outputs = self._native.run(names, feeds, run_options, self._profile, False)
                 error = ""
             except Exception as failure:
                 outputs, error = [], str(failure) or repr(failure)
@@ -218,7 +218,7 @@ class InferenceSession(SessionAttributes):
         }
         arguments = (list(targets), iobinding._inputs, run_options, self._profile, native)
         warn_of_adapters(run_options, "run_with_iobinding")
-        tensors = self._native.run_tensors(*arguments, adapts=False)
+        tensors = self._native.run_tensors(*arguments, False)
         results = zip(targets.items(), tensors, strict=True)
         iobinding._results = {
             name: target if isinstance(target, OrtValue) else OrtValue(tensor, target)
@@ -357,7 +357,7 @@ class InferenceSession(SessionAttributes):
     def profile(self, input_feed: Feeds) -> list[Step]:
         """Runs the model once, and gives each step with its time."""
         steps: list[Any] = []
-        self._native.run_tensors(None, input_feed, None, steps, {})
+        self._native.run_tensors(None, input_feed, None, steps, {}, True)
         return [Step(*step) for step in steps]
 
     def end_profiling(self) -> str:

@@ -103,7 +103,7 @@ def _fill(package: types.ModuleType) -> None:
 
 def _installed_script(word: str) -> str | None:
     """This environment's script of that name, unless the word is an option or names a file."""
-    if word.startswith("-") or os.sep in word or os.path.isfile(word):
+    if word.startswith("-") or os.path.dirname(word) or os.path.isfile(word):
         return None
     return shutil.which(word, path=sysconfig.get_path("scripts")) or shutil.which(word)
 

@@ -5,7 +5,7 @@
 
 namespace {
 
-void load_adapter(Adapter &adapter, nb::handle path) {
+void load_adapter(Adapter &adapter, py::handle path) {
     std::string name = to_name(path);
     linnet_adapter *made = nullptr;
     check(without_gil([&] { return linnet_adapter_load(name.c_str(), &made); }));
@@ -13,31 +13,31 @@ void load_adapter(Adapter &adapter, nb::handle path) {
 }
 
 /* The versions, and tensors that keep what was loaded alive. */
-nb::tuple describe_adapter(const Adapter &adapter) {
+py::object describe_adapter(const Adapter &adapter) {
     if (!adapter.loaded)
         fail(LINNET_INVALID_ARGUMENT, "no adapter has been loaded");
     const linnet_adapter_info *info = linnet_adapter_get_info(adapter.loaded.get());
-    nb::object owner = nb::cast(Adapter{adapter.loaded});
-    nb::dict parameters;
+    py::object owner = py::to_object(Adapter{adapter.loaded});
+    py::dict parameters;
     for (size_t i = 0; i < info->parameter_count; i++) {
         const linnet_tensor *t = info->parameters[i].tensor;
         linnet_tensor *view = nullptr;
         check(linnet_tensor_wrap(linnet_tensor_type(t), linnet_tensor_dims(t),
                                  linnet_tensor_rank(t), linnet_tensor_data(t), &view));
-        parameters[to_str(info->parameters[i].name)] =
-            nb::cast(Tensor{owner, {view, linnet_tensor_release}});
+        parameters.set(to_str(info->parameters[i].name),
+                       py::to_object(Tensor{owner, {view, linnet_tensor_release}}));
     }
-    return nb::make_tuple(info->adapter_version, info->model_version, parameters);
+    return py::make_tuple(info->adapter_version, info->model_version, parameters);
 }
 
-void save_adapter(nb::handle path, int32_t adapter_version, int32_t model_version,
-                  const nb::dict &parameters) {
+void save_adapter(py::handle path, int32_t adapter_version, int32_t model_version,
+                  const py::dict &parameters) {
     std::string file = to_name(path);
     std::deque<std::string> names;
     std::vector<linnet_named_tensor> tensors;
     for (auto [name, tensor] : parameters)
         tensors.push_back(
-            {names.emplace_back(to_name(name)).c_str(), nb::cast<Tensor &>(tensor).held.get()});
+            {names.emplace_back(to_name(name)).c_str(), py::cast<Tensor>(tensor).held.get()});
     linnet_adapter_info info = {sizeof info, adapter_version, model_version, tensors.data(),
                                 tensors.size()};
     check(without_gil([&] { return linnet_adapter_save(&info, file.c_str()); }));
@@ -45,15 +45,14 @@ void save_adapter(nb::handle path, int32_t adapter_version, int32_t model_versio
 
 } // namespace
 
-void bind_adapters(nb::module_ &module) {
-    module.attr("ADAPTER_FORMAT") = LINNET_ADAPTER_FORMAT;
+void bind_adapters(py::scope &module) {
+    module.set("ADAPTER_FORMAT", LINNET_ADAPTER_FORMAT);
     module.def("save_adapter", save_adapter);
     module.def("has_adapters", [](const RunControl &control) { return !control.adapters.empty(); });
-    nb::class_<Adapter>(module, "Adapter")
-        .def(nb::init<>())
+    py::class_<Adapter>(module, "linnet._core.Adapter")
         .def("load", load_adapter)
         .def("describe", describe_adapter)
         .def("activate", [](Adapter &self, RunControl &control) {
-            control.adapters.push_back(nb::find(self));
+            control.adapters.emplace_back(py::holder_of(self));
         });
 }

@@ -2,18 +2,16 @@
 #ifndef LINNET_PYTHON_BINDING_H
 #define LINNET_PYTHON_BINDING_H
 
+#include "py/functions.h"
+
 #include "ort/python/bridge.h"
 
 #include <linnet/adapter.h>
 #include <linnet/linnet.h>
-#include <nanobind/nanobind.h>
-#include <nanobind/stl/vector.h>
 
 #include <memory>
 #include <string>
 #include <vector>
-
-namespace nb = nanobind;
 
 /* How many forks lie between the first process and this one. */
 extern unsigned fork_depth;
@@ -41,13 +39,13 @@ struct Provider : Owned<linnet_provider_handle, linnet_provider_handle_release> 
 };
 
 struct Tensor {
-    nb::object owner; /* of the memory, if the tensor only wraps it */
+    py::object owner; /* of the memory, if the tensor only wraps it */
     TensorPointer held{nullptr, linnet_tensor_release};
     bool writable = true;
 };
 
 struct Model {
-    nb::object borrowed; /* what the weights point into */
+    py::object borrowed; /* what the weights point into */
     Owned<linnet_model, linnet_model_release> held;
 };
 
@@ -60,17 +58,15 @@ struct Adapter {
 void check(linnet_status *status);
 /* `ort_code` is an OrtErrorCode that says more than `code`, or 0. */
 [[noreturn]] void fail(linnet_code code, const std::string &message, int ort_code = 0);
-/* Takes over a new reference from Python's C API, where null means an exception. */
-nb::object adopt(PyObject *made);
 
 /* Bytes that are not UTF-8 survive the round trip, as they do in file names. */
-nb::object to_str(const char *bytes, size_t size);
-nb::object to_str(const char *bytes);
-nb::bytes to_bytes(nb::handle text);
+py::object to_str(const char *bytes, size_t size);
+py::object to_str(const char *bytes);
+py::bytes to_bytes(py::handle text);
 /* Refuses a NUL, at which the library would stop reading. */
-std::string to_name(nb::handle text);
-nb::tuple to_shape(const int64_t *dims, size_t rank);
-nb::dict to_dict(const linnet_property *properties, size_t count);
+std::string to_name(py::handle text);
+py::object to_shape(const int64_t *dims, size_t rank);
+py::dict to_dict(const linnet_property *properties, size_t count);
 
 void take_gil(PyThreadState *state);
 
@@ -82,16 +78,16 @@ template <class Call> linnet_status *without_gil(Call call) {
 }
 
 /* A tensor over a NumPy array, or null if that needs a copy or a closer look. */
-TensorPointer wrap_array(nb::handle value);
+TensorPointer wrap_array(py::handle value);
 /* An array, list, dictionary or None. Arrays are views, and keep `owner` alive. */
-nb::object to_python(const linnet_tensor *tensor, nb::handle owner, bool writable);
+py::object to_python(const linnet_tensor *tensor, py::handle owner, bool writable);
 
 /* How Python ends the runs, or the loads, that were given it. The GIL guards it. */
 struct RunControl {
     double time_limit = 0;
     bool terminate = false;
     std::vector<linnet_stop *> running;
-    std::vector<nb::object> adapters; /* the active ones, for runs */
+    std::vector<py::object> adapters; /* the active ones, for runs */
     std::string shrunk_arenas;        /* after each run, such as "cpu:0" */
     /* For a profile of each run, unless the session has one. */
     bool enable_profiling = false;
@@ -116,7 +112,7 @@ class CallStop {
 
 inline void run_signal_handlers() {
     if (PyErr_CheckSignals())
-        throw nb::python_error();
+        throw py::error();
 }
 
 /* Calls the library without the GIL, with a flag to pass on, and raises its error. False if Ctrl-C
@@ -139,14 +135,15 @@ template <class Call> bool call_stoppably(RunControl *control, Call call) {
     return false;
 }
 
-void bind_stopping(nb::module_ &module);
-void bind_tensors(nb::module_ &module);
-void bind_environment(nb::module_ &module);
-void bind_hosting(nb::module_ &module);
-void bind_adapters(nb::module_ &module);
-void bind_model(nb::module_ &module);
-void bind_session(nb::module_ &module);
-void bind_onnxruntime(nb::module_ &module);
-void bind_entries(nb::module_ &module);
+void bind_stopping(py::scope &module);
+void bind_tensors(py::scope &module);
+void bind_dlpack(py::scope &module);
+void bind_environment(py::scope &module);
+void bind_hosting(py::scope &module);
+void bind_adapters(py::scope &module);
+void bind_model(py::scope &module);
+void bind_session(py::scope &module);
+void bind_onnxruntime(py::scope &module);
+void bind_entries(py::scope &module);
 
 #endif

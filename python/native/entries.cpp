@@ -14,7 +14,7 @@ struct Entries {
     std::deque<std::string> texts;
     std::vector<linnet_property> all;
 
-    explicit Entries(const nb::dict &given) {
+    explicit Entries(const py::dict &given) {
         for (auto [key, value] : given)
             all.push_back({texts.emplace_back(to_name(key)).c_str(),
                            texts.emplace_back(to_name(value)).c_str()});
@@ -29,30 +29,30 @@ struct Entries {
 };
 
 /* The fields of linnet._entries.Settings. */
-nb::tuple read_entries(const nb::dict &given) {
+py::object read_entries(const py::dict &given) {
     Entries entries(given);
     ort_settings s = entries.settings();
-    nb::dict options;
+    py::dict options;
     for (linnet_property entry : entries.all)
         if (linnet_property option = ort_provider_option(entry); option.key)
-            options[to_str(option.key)] = to_str(option.value);
-    return nb::make_tuple(
-        s.data_folder ? to_str(s.data_folder) : nb::none(), s.copy_files,
-        s.sharing ? nb::object(nb::bool_(s.sharing == ORT_SWITCH_ON)) : nb::none(),
-        s.flushes_denormals, s.strict_shapes, s.no_cpu_fallback, s.uses_env_allocators, options);
+            options.set(to_str(option.key), to_str(option.value));
+    return py::make_tuple(s.data_folder ? to_str(s.data_folder) : py::none(), s.copy_files,
+                          s.sharing ? py::to_object(s.sharing == ORT_SWITCH_ON) : py::none(),
+                          s.flushes_denormals, s.strict_shapes, s.no_cpu_fallback,
+                          s.uses_env_allocators, options);
 }
 
 /* The argument of the function that an entry stands for, or None if it stands for none. */
-nb::object read_alias(nb::handle key, nb::handle value) {
+py::object read_alias(py::handle key, py::handle value) {
     ort_alias alias;
     int number;
     check(ort_read_alias({to_name(key).c_str(), to_name(value).c_str()}, &alias, &number));
     if (alias == ORT_ALIAS_NONE || alias == ORT_ALIAS_WITHOUT_EFFECT)
-        return nb::none();
-    return alias >= ORT_ALIAS_LOG_ID ? nb::borrow(value) : nb::int_(number);
+        return py::none();
+    return alias >= ORT_ALIAS_LOG_ID ? py::object(value) : py::to_object(number);
 }
 
-int choose_threads(const nb::dict &given) {
+int choose_threads(const py::dict &given) {
     Entries entries(given);
     ort_settings settings = entries.settings();
     int threads = 0;
@@ -60,15 +60,15 @@ int choose_threads(const nb::dict &given) {
     return threads;
 }
 
-nb::tuple read_model_config(const Model &model, int threads, bool profiles) {
+py::object read_model_config(const Model &model, int threads, bool profiles) {
     check(ort_read_model_config(linnet_model_info(model.held.raw), &threads, &profiles));
-    return nb::make_tuple(threads, profiles);
+    return py::make_tuple(threads, profiles);
 }
 
 /* Raises for an entry that is refused, and gives the warnings. */
-nb::list review(const nb::dict &given, ort_key_scope scope, ort_review about) {
+py::list review(const py::dict &given, ort_key_scope scope, ort_review about) {
     Entries entries(given);
-    nb::list warnings;
+    py::list warnings;
     for (linnet_property entry : entries.all) {
         ort_note note;
         check(ort_review_entry(&about, scope, entry, &note));
@@ -91,7 +91,7 @@ bool has_arena(const linnet_session *session, ort_arena arena) {
 
 } // namespace
 
-void create_workers(const nb::dict &given, int threads, Workers &workers) {
+void create_workers(const py::dict &given, int threads, Workers &workers) {
     Entries entries(given);
     ort_settings settings = entries.settings();
     check(ort_create_workers(&settings, threads, nullptr, &workers.raw));
@@ -105,21 +105,21 @@ void check_arenas(const linnet_session *session, const char *list) {
     }
 }
 
-void bind_entries(nb::module_ &module) {
+void bind_entries(py::scope &module) {
     module.def("read_entries", read_entries);
     module.def("read_alias", read_alias);
     module.def("choose_threads", choose_threads);
     module.def("read_model_config", read_model_config);
     module.def("review_session_entries",
-               [](const nb::dict &given, const Model &model, bool has_device, bool saves) {
+               [](const py::dict &given, const Model &model, bool has_device, bool saves) {
                    return review(given, ORT_KEYS_OF_SESSION,
                                  {linnet_model_info(model.held.raw), has_device, saves});
                });
-    module.def("shrink_after_runs", [](RunControl &control, nb::handle arenas) {
+    module.def("shrink_after_runs", [](RunControl &control, py::handle arenas) {
         control.shrunk_arenas = to_name(arenas);
     });
     module.def("review_run_entries",
-               [](const nb::dict &given) { return review(given, ORT_KEYS_OF_RUN, {}); });
+               [](const py::dict &given) { return review(given, ORT_KEYS_OF_RUN, {}); });
     module.def("review_cuda_options",
-               [](const nb::dict &given) { return review(given, ORT_KEYS_OF_CUDA, {}); });
+               [](const py::dict &given) { return review(given, ORT_KEYS_OF_CUDA, {}); });
 }

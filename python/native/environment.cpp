@@ -3,7 +3,7 @@
 
 namespace {
 
-void create_env(Env *env, double idle_seconds, nb::handle cache_folder, uint64_t cache_limit) {
+void create_env(Env &env, double idle_seconds, py::handle cache_folder, uint64_t cache_limit) {
     std::string folder = cache_folder.is_none() ? "" : to_name(cache_folder);
     linnet_env_options options = {sizeof options};
     options.idle_seconds = idle_seconds;
@@ -11,11 +11,11 @@ void create_env(Env *env, double idle_seconds, nb::handle cache_folder, uint64_t
     options.cache_limit = cache_limit;
     linnet_env *made = nullptr;
     check(linnet_env_create(&options, &made));
-    (new (env) Env)->raw = made;
+    env.raw = made;
 }
 
 /* `name` is None, or what a plugin is told that it is. */
-void register_provider(Provider *provider, Env &env, nb::handle path, nb::handle name,
+void register_provider(Provider &provider, Env &env, py::handle path, py::handle name,
                        int log_level) {
     std::string file = to_name(path), given = name.is_none() ? "" : to_name(name);
     linnet_provider_handle *made = nullptr;
@@ -25,27 +25,27 @@ void register_provider(Provider *provider, Env &env, nb::handle path, nb::handle
                               : linnet_ort_register(env.raw, file.c_str(), given.c_str(), log_level,
                                                     &made, &plugin);
     }));
-    (new (provider) Provider)->raw = made;
-    provider->plugin = plugin;
+    provider.raw = made;
+    provider.plugin = plugin;
 }
 
-nb::tuple describe_device(const linnet_device *d) {
-    return nb::make_tuple(to_str(d->name), to_str(d->provider), static_cast<int>(d->kind),
+py::object describe_device(const linnet_device *d) {
+    return py::make_tuple(to_str(d->name), to_str(d->provider), static_cast<int>(d->kind),
                           to_str(d->vendor), to_str(d->model), d->memory_bytes, d->is_discrete != 0,
                           d->is_virtual != 0, d->has_device_memory != 0, d->has_pinned_memory != 0,
                           to_dict(d->properties, d->property_count));
 }
 
-nb::tuple list_devices(Env &env) {
+py::object list_devices(Env &env) {
     Owned<linnet_device_list, linnet_device_list_release> list;
     check(without_gil([&] { return linnet_env_list_devices(env.raw, &list.raw); }));
-    nb::list devices;
+    py::list devices;
     for (size_t i = 0; i < list.raw->count; i++)
         devices.append(describe_device(list.raw->devices[i]));
-    return nb::make_tuple(devices, to_dict(list.raw->absent, list.raw->absent_count));
+    return py::make_tuple(devices, to_dict(list.raw->absent, list.raw->absent_count));
 }
 
-void create_allocator(Allocator *allocator, Env &env, int kind, nb::handle device, bool arena,
+void create_allocator(Allocator &allocator, Env &env, int kind, py::handle device, bool arena,
                       size_t limit, bool doubling, size_t first_chunk) {
     std::string name = to_name(device);
     linnet_allocator_options options = {sizeof options};
@@ -57,29 +57,28 @@ void create_allocator(Allocator *allocator, Env &env, int kind, nb::handle devic
     options.first_chunk = first_chunk;
     linnet_allocator *made = nullptr;
     check(without_gil([&] { return linnet_allocator_create(env.raw, &options, &made); }));
-    (new (allocator) Allocator)->raw = made;
+    allocator.raw = made;
 }
 
-nb::tuple allocator_stats(Allocator &allocator) {
+py::object allocator_stats(Allocator &allocator) {
     linnet_allocator_stats s = {sizeof s};
     linnet_allocator_get_stats(allocator.raw, &s);
-    return nb::make_tuple(s.in_use, s.peak_in_use, s.reserved, s.peak_reserved, s.limit,
+    return py::make_tuple(s.in_use, s.peak_in_use, s.reserved, s.peak_reserved, s.limit,
                           s.allocations, s.source_allocations, s.source_frees);
 }
 
 } // namespace
 
-void bind_environment(nb::module_ &module) {
-    nb::class_<Env>(module, "Env")
-        .def("__init__", create_env, nb::arg(), nb::arg().none(), nb::arg())
+void bind_environment(py::scope &module) {
+    py::class_<Env>(module, "linnet._core.Env")
+        .def("__init__", create_env)
         .def("devices", list_devices)
         .def("unregister",
              [](Env &env, Provider &p) { linnet_env_unregister_provider(env.raw, p.raw); })
         .def("share",
              [](Env &env, Allocator &a) { check(linnet_env_share_allocator(env.raw, a.raw)); });
-    nb::class_<Provider>(module, "Provider")
-        .def("__init__", register_provider, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
-    nb::class_<Allocator>(module, "Allocator")
+    py::class_<Provider>(module, "linnet._core.Provider").def("__init__", register_provider);
+    py::class_<Allocator>(module, "linnet._core.Allocator")
         .def("__init__", create_allocator)
         .def("stats", allocator_stats)
         .def("synchronize",

@@ -1,21 +1,23 @@
 /* Custom operators, plugins, saving, profiles and the log, through libonnxruntime's code. */
 #include "hosting.h"
 
-Pairs::Pairs(const nb::dict &given) {
+#include <cstring>
+
+Pairs::Pairs(const py::dict &given) {
     for (auto [key, value] : given) {
         keys.push_back(texts.emplace_back(to_name(key)).c_str());
         values.push_back(texts.emplace_back(to_name(value)).c_str());
     }
 }
 
-const char *Request::keep(nb::handle text) {
+const char *Request::keep(py::handle text) {
     return text.is_none() ? nullptr : texts.emplace_back(to_name(text)).c_str();
 }
 
 /* An exception must not pass through the library's frames. */
 template <class Call> linnet_status *Request::call_back(void *context, Call call) {
     auto &self = *static_cast<Request *>(context);
-    nb::gil_scoped_acquire gil;
+    py::gil_scoped_acquire gil;
     try {
         call(self);
         return nullptr;
@@ -25,16 +27,16 @@ template <class Call> linnet_status *Request::call_back(void *context, Call call
     }
 }
 
-void Request::read_compilation(nb::handle given) {
+void Request::read_compilation(py::handle given) {
     fields.compile = &callbacks;
-    fields.compile_flags = nb::cast<uint32_t>(given.attr("flags"));
-    fields.least_external = nb::cast<size_t>(given.attr("least_external"));
+    fields.compile_flags = py::cast<uint32_t>(given.attr("flags"));
+    fields.least_external = py::cast<size_t>(given.attr("least_external"));
     callbacks.context = this;
     write = given.attr("write");
     place = given.attr("place");
     if (!write.is_none())
         callbacks.write = [](void *context, const void *bytes, size_t size) {
-            return call_back(context, [&](Request &self) { self.write(nb::bytes(bytes, size)); });
+            return call_back(context, [&](Request &self) { self.write(py::bytes(bytes, size)); });
         };
     if (!place.is_none())
         callbacks.place = [](void *context, const char *name, const linnet_tensor *constant,
@@ -44,23 +46,23 @@ void Request::read_compilation(nb::handle given) {
                 check(linnet_tensor_create_from(
                     linnet_tensor_type(constant), linnet_tensor_dims(constant),
                     linnet_tensor_rank(constant), linnet_tensor_data(constant), &copy));
-                nb::object where =
-                    self.place(to_str(name), Tensor{nb::object(), {copy, linnet_tensor_release}});
+                py::object where =
+                    self.place(to_str(name), Tensor{py::object(), {copy, linnet_tensor_release}});
                 if (!where.is_none())
-                    *out = {self.keep(where[0]), nb::cast<uint64_t>(where[1])};
+                    *out = {self.keep(where[0]), py::cast<uint64_t>(where[1])};
             });
         };
 }
 
-Request::Request(nb::handle given) : config(nb::cast<nb::dict>(given.attr("config"))) {
-    for (nb::handle library : given.attr("libraries"))
-        libraries.push_back(nb::cast<OperatorLibrary &>(library).raw);
+Request::Request(py::handle given) : config(py::dict(given.attr("config"))) {
+    for (py::handle library : py::each(given.attr("libraries")))
+        libraries.push_back(py::cast<OperatorLibrary>(library).raw);
     fields.path = keep(given.attr("path"));
     fields.config = config.view();
     fields.library_count = libraries.size();
     fields.libraries = libraries.data();
-    fields.has_plugins = nb::cast<bool>(given.attr("has_plugins"));
-    fields.log_level = nb::cast<int>(given.attr("log_level"));
+    fields.has_plugins = py::cast<bool>(given.attr("has_plugins"));
+    fields.log_level = py::cast<int>(given.attr("log_level"));
     fields.log_id = keep(given.attr("log_id"));
     fields.optimized_path = keep(given.attr("optimized_path"));
     if (!given.attr("compilation").is_none())
@@ -79,60 +81,62 @@ bool call_logger(int level, const char *category, const char *id, const char *lo
     static thread_local bool is_inside;
     if (is_inside || !Py_IsInitialized() || !PyGILState_GetThisThreadState())
         return false;
-    nb::gil_scoped_acquire gil;
-    nb::error_scope pending;
-    nb::object callback = nb::borrow(log_callback);
+    py::gil_scoped_acquire gil;
+    py::error pending;
+    py::object callback = py::object(log_callback);
     bool is_taken = callback.is_valid();
     is_inside = true;
     try {
         if (is_taken)
             callback(level, to_str(category), to_str(id), to_str(location), to_str(message));
-    } catch (nb::python_error &error) {
-        error.discard_as_unraisable(callback);
+    } catch (py::error &error) {
+        error.restore();
+        PyErr_WriteUnraisable(callback.ptr());
         is_taken = false;
     }
+    pending.restore();
     is_inside = false;
     return is_taken;
 }
 
-void set_log_callback(nb::object callback) {
-    nb::object earlier = nb::steal(log_callback);
-    log_callback = callback.is_none() ? nullptr : callback.release().ptr();
+void set_log_callback(py::object callback) {
+    py::object earlier = py::object::steal(log_callback);
+    log_callback = callback.is_none() ? nullptr : callback.release();
     linnet_ort_set_log_sink(log_callback ? call_logger : nullptr);
 }
 
 /* ---- Plugins ---- */
 
-nb::dict from_pairs(linnet_ort_pairs pairs) {
-    nb::dict result;
+py::dict from_pairs(linnet_ort_pairs pairs) {
+    py::dict result;
     for (size_t i = 0; i < pairs.count; i++)
-        result[to_str(pairs.keys[i])] = to_str(pairs.values[i]);
+        result.set(to_str(pairs.keys[i]), to_str(pairs.values[i]));
     return result;
 }
 
-nb::tuple describe_hardware(const linnet_ort_hardware &h) {
-    return nb::make_tuple(h.type, to_str(h.vendor), from_pairs(h.metadata), h.vendor_id,
+py::object describe_hardware(const linnet_ort_hardware &h) {
+    return py::make_tuple(h.type, to_str(h.vendor), from_pairs(h.metadata), h.vendor_id,
                           h.device_id);
 }
 
-nb::list list_hardware() {
-    nb::list all;
+py::list list_hardware() {
+    py::list all;
     linnet_ort_hardware hardware;
     for (size_t i = 0; linnet_ort_hardware_at(i, &hardware); i++)
         all.append(describe_hardware(hardware));
     return all;
 }
 
-nb::list list_plugin_devices(const Provider &provider) {
-    nb::list all;
+py::list list_plugin_devices(const Provider &provider) {
+    py::list all;
     linnet_ort_device d;
     for (size_t i = 0; linnet_ort_plugin_device(provider.plugin, i, &d); i++) {
-        nb::list memories;
+        py::list memories;
         for (const linnet_ort_memory &m : d.memories)
             if (*m.name)
-                memories.append(nb::make_tuple(to_str(m.name), m.allocator_type, m.device_id, m.use,
+                memories.append(py::make_tuple(to_str(m.name), m.allocator_type, m.device_id, m.use,
                                                m.memory_type, m.vendor));
-        all.append(nb::make_tuple(to_str(d.engine_name), to_str(d.name), to_str(d.vendor),
+        all.append(py::make_tuple(to_str(d.engine_name), to_str(d.name), to_str(d.vendor),
                                   from_pairs(d.metadata), from_pairs(d.options),
                                   describe_hardware(d.hardware), memories));
     }
@@ -140,7 +144,7 @@ nb::list list_plugin_devices(const Provider &provider) {
 }
 
 int ask_compatibility(const Provider &provider, const std::vector<size_t> &indices,
-                      nb::handle info) {
+                      py::handle info) {
     std::vector<const OrtEpDevice *> devices;
     linnet_ort_device d;
     for (size_t index : indices)
@@ -152,39 +156,42 @@ int ask_compatibility(const Provider &provider, const std::vector<size_t> &indic
 
 /* ---- Libraries and profiles ---- */
 
-void open_library(OperatorLibrary *library, nb::handle path, const nb::dict &config) {
+void open_library(OperatorLibrary &library, py::handle path, const py::dict &config) {
     linnet_ort_library *made = nullptr;
     /* With the GIL, since onnxruntime-extensions looks at its operators that are written in Python.
      */
     check(linnet_ort_library_open(to_name(path).c_str(), Pairs(config).view(), &made));
-    (new (library) OperatorLibrary)->raw = made;
+    library.raw = made;
 }
 
-void start_profile(Profile *profile, nb::handle prefix) {
+void start_profile(Profile &profile, py::handle prefix) {
     linnet_ort_profile *made = nullptr;
     check(linnet_ort_profile_start(to_name(prefix).c_str(), &made));
-    (new (profile) Profile)->raw = made;
+    profile.raw = made;
 }
 
-nb::bytes end_profile(const Profile &profile) {
+py::bytes end_profile(const Profile &profile) {
     const char *path = "";
     check(linnet_ort_profile_end(profile.own(), &path));
-    return nb::bytes(path);
+    return py::bytes(path, std::strlen(path));
 }
 
 } // namespace
 
-void bind_hosting(nb::module_ &module) {
+void bind_hosting(py::scope &module) {
     module.def("set_seed", linnet_ort_set_seed)
-        .def("set_log_callback", set_log_callback, nb::arg().none())
+        .def("set_log_callback", set_log_callback)
         .def("hardware", list_hardware)
         .def("plugin_devices", list_plugin_devices)
         .def("compatibility", ask_compatibility);
-    nb::class_<OperatorLibrary>(module, "OperatorLibrary").def("__init__", open_library);
-    nb::class_<Profile>(module, "Profile")
+    py::class_<OperatorLibrary>(module, "linnet._core.OperatorLibrary")
+        .def("__init__", open_library);
+    py::class_<Profile>(module, "linnet._core.Profile")
         .def("__init__", start_profile)
-        .def("span", [](Profile &p, const char *name,
-                        double seconds) { linnet_ort_profile_span(p.own(), name, seconds); })
+        .def("span",
+             [](Profile &p, py::handle name, double seconds) {
+                 linnet_ort_profile_span(p.own(), to_name(name).c_str(), seconds);
+             })
         .def("end", end_profile)
-        .def_prop_ro("start_ns", [](Profile &p) { return linnet_ort_profile_start_ns(p.raw); });
+        .def_property("start_ns", [](Profile &p) { return linnet_ort_profile_start_ns(p.raw); });
 }

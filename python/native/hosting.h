@@ -20,7 +20,7 @@ struct Profile : Owned<linnet_ort_profile, linnet_ort_profile_release> {
 /* A copy of a dictionary of strings. */
 class Pairs {
   public:
-    explicit Pairs(const nb::dict &given);
+    explicit Pairs(const py::dict &given);
     Pairs(const Pairs &) = delete;
     linnet_ort_pairs view() const {
         return {keys.size(), keys.data(), values.data()};
@@ -34,7 +34,7 @@ class Pairs {
 /* A linnet._hosting.Request in the bridge's terms, and all that it points to. */
 class Request {
   public:
-    explicit Request(nb::handle given);
+    explicit Request(py::handle given);
     linnet_ort_request fields = {};
     /* What one of Python's callbacks raised, which ended the call. */
     std::exception_ptr raised;
@@ -44,10 +44,10 @@ class Request {
     std::deque<std::string> texts;
     std::vector<const linnet_ort_library *> libraries;
     linnet_save_options callbacks = {sizeof callbacks};
-    nb::object write, place;
+    py::object write, place;
 
-    const char *keep(nb::handle text);
-    void read_compilation(nb::handle given);
+    const char *keep(py::handle text);
+    void read_compilation(py::handle given);
     template <class Call> static linnet_status *call_back(void *context, Call call);
 };
 

@@ -36,8 +36,8 @@ void after_fork() {
     main_thread = PyThread_get_thread_ident();
 }
 
-void set_terminate(RunControl &control, nb::handle value) {
-    control.terminate = static_cast<bool>(nb::bool_(value));
+void set_terminate(RunControl &control, py::handle value) {
+    control.terminate = py::require(PyObject_IsTrue(value.ptr()));
     if (control.terminate)
         std::for_each(control.running.begin(), control.running.end(), linnet_stop_request);
 }
@@ -76,18 +76,21 @@ bool CallStop::interrupted() const {
     return listens && was_interrupted;
 }
 
-void bind_stopping(nb::module_ &module) {
-    nb::class_<RunControl>(module, "RunControl")
-        .def(nb::init<>())
-        .def_rw("time_limit", &RunControl::time_limit)
-        .def_rw("enable_profiling", &RunControl::enable_profiling)
-        .def_prop_rw(
+void bind_stopping(py::scope &module) {
+    py::class_<RunControl>(module, "linnet._core.RunControl")
+        .def_property(
+            "time_limit", [](RunControl &c) { return c.time_limit; },
+            [](RunControl &c, double seconds) { c.time_limit = seconds; })
+        .def_property(
+            "enable_profiling", [](RunControl &c) { return c.enable_profiling; },
+            [](RunControl &c, bool is_on) { c.enable_profiling = is_on; })
+        .def_property(
             "profile_file_prefix", [](RunControl &c) { return to_str(c.profile_prefix.c_str()); },
-            [](RunControl &c, nb::handle prefix) { c.profile_prefix = to_name(prefix); })
-        .def_prop_rw(
+            [](RunControl &c, py::handle prefix) { c.profile_prefix = to_name(prefix); })
+        .def_property(
             "terminate", [](RunControl &c) { return c.terminate; }, set_terminate);
-    nb::object thread = nb::module_::import_("threading").attr("main_thread")();
-    main_thread = nb::cast<unsigned long>(thread.attr("ident"));
+    py::object thread = py::import("threading").attr("main_thread")();
+    main_thread = py::cast<unsigned long>(thread.attr("ident"));
     check(linnet_stop_create(&main_flag));
     if (!os_at_fork(nullptr, nullptr, after_fork))
         throw std::bad_alloc();

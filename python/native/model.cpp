@@ -6,33 +6,33 @@
 namespace {
 
 /* `source` is a path as a string, or the model as bytes. No weight is copied. */
-void load_model(Model *model, nb::handle source, nb::handle data_folder, const nb::dict &files,
-                const nb::dict &constants, size_t memory_limit, int copy_files, int threads,
-                const nb::dict &required, RunControl &control, double time_limit,
-                const nb::dict &denoted, bool strict_shapes) {
-    nb::object borrowed =
-        nb::make_tuple(source, files.values(), constants.values(), required.values());
+void load_model(Model &model, py::handle source, py::handle data_folder, const py::dict &files,
+                const py::dict &constants, size_t memory_limit, int copy_files, int threads,
+                const py::dict &required, RunControl &control, double time_limit,
+                const py::dict &denoted, bool strict_shapes) {
+    py::object borrowed =
+        py::make_tuple(source, files.values(), constants.values(), required.values());
     std::deque<std::string> names;
-    auto keep = [&](nb::handle name) { return names.emplace_back(to_name(name)).c_str(); };
+    auto keep = [&](py::handle name) { return names.emplace_back(to_name(name)).c_str(); };
     std::vector<linnet_named_bytes> named_files;
     std::vector<linnet_named_tensor> named_tensors;
     for (auto [name, file] : files) {
-        auto bytes = nb::cast<nb::bytes>(file);
-        named_files.push_back({keep(name), bytes.data(), bytes.size()});
+        auto bytes = py::bytes(file);
+        named_files.push_back({keep(name), bytes.c_str(), bytes.size()});
     }
-    for (const nb::dict &some : {constants, required})
+    for (const py::dict &some : {constants, required})
         for (auto [name, tensor] : some)
-            named_tensors.push_back({keep(name), nb::cast<Tensor &>(tensor).held.get()});
+            named_tensors.push_back({keep(name), py::cast<Tensor>(tensor).held.get()});
     std::vector<linnet_fixed_dim> denoted_dims;
     for (auto [name, size] : denoted)
-        denoted_dims.push_back({keep(name), nb::cast<int64_t>(size)});
+        denoted_dims.push_back({keep(name), py::cast<int64_t>(size)});
 
     linnet_load_options options = {sizeof options};
     if (PyBytes_Check(source.ptr())) {
-        options.bytes = nb::borrow<nb::bytes>(source).data();
-        options.byte_count = nb::borrow<nb::bytes>(source).size();
+        options.bytes = py::bytes(source).c_str();
+        options.byte_count = py::bytes(source).size();
     } else {
-        options.path = keep(adopt(PyUnicode_EncodeFSDefault(source.ptr())));
+        options.path = keep(py::adopt(PyUnicode_EncodeFSDefault(source.ptr())));
     }
     options.use = LINNET_BORROW_BYTES;
     options.data_folder = data_folder.is_none() ? nullptr : keep(data_folder);
@@ -56,72 +56,72 @@ void load_model(Model *model, nb::handle source, nb::handle data_folder, const n
     };
     while (!call_stoppably(&control, load))
         continue;
-    (new (model) Model)->held.raw = made;
-    model->borrowed = std::move(borrowed);
+    model.held.raw = made;
+    model.borrowed = std::move(borrowed);
 }
 
-nb::list describe_ports(const linnet_port *const *ports, size_t count) {
-    nb::list result;
+py::list describe_ports(const linnet_port *const *ports, size_t count) {
+    py::list result;
     for (size_t i = 0; i < count; i++) {
         const linnet_port *port = ports[i];
-        nb::list shape;
+        py::list shape;
         for (int axis = 0; axis < port->rank; axis++) {
             if (port->dims[axis] >= 0)
                 shape.append(port->dims[axis]);
             else
-                shape.append(*port->dim_names[axis] ? to_str(port->dim_names[axis]) : nb::none());
+                shape.append(*port->dim_names[axis] ? to_str(port->dim_names[axis]) : py::none());
         }
-        result.append(nb::make_tuple(to_str(port->name), static_cast<int>(port->type), shape));
+        result.append(py::make_tuple(to_str(port->name), static_cast<int>(port->type), shape));
     }
     return result;
 }
 
-nb::dict describe_model(const Model &model) {
+py::dict describe_model(const Model &model) {
     const linnet_info *info = linnet_model_info(model.held.raw);
-    nb::dict facts, operators;
+    py::dict facts, operators;
     for (size_t i = 0; i < info->operator_count; i++)
-        operators[to_str(info->operators[i].name)] = info->operators[i].count;
-    facts["inputs"] = describe_ports(info->inputs, info->input_count);
-    facts["outputs"] = describe_ports(info->outputs, info->output_count);
-    facts["overridables"] = describe_ports(info->overridables, info->overridable_count);
-    facts["producer_name"] = to_str(info->producer);
-    facts["producer_version"] = to_str(info->producer_version);
-    facts["graph_name"] = to_str(info->graph_name);
-    facts["graph_description"] = to_str(info->graph_description);
-    facts["domain"] = to_str(info->domain);
-    facts["description"] = to_str(info->description);
-    facts["version"] = info->model_version;
-    facts["custom_metadata_map"] = to_dict(info->properties, info->property_count);
-    facts["ir_version"] = info->ir_version;
-    facts["opset"] = info->opset;
-    facts["operators"] = operators;
-    facts["weight_bytes"] = info->weight_bytes;
+        operators.set(to_str(info->operators[i].name), info->operators[i].count);
+    facts.set("inputs", describe_ports(info->inputs, info->input_count));
+    facts.set("outputs", describe_ports(info->outputs, info->output_count));
+    facts.set("overridables", describe_ports(info->overridables, info->overridable_count));
+    facts.set("producer_name", to_str(info->producer));
+    facts.set("producer_version", to_str(info->producer_version));
+    facts.set("graph_name", to_str(info->graph_name));
+    facts.set("graph_description", to_str(info->graph_description));
+    facts.set("domain", to_str(info->domain));
+    facts.set("description", to_str(info->description));
+    facts.set("version", info->model_version);
+    facts.set("custom_metadata_map", to_dict(info->properties, info->property_count));
+    facts.set("ir_version", info->ir_version);
+    facts.set("opset", info->opset);
+    facts.set("operators", operators);
+    facts.set("weight_bytes", info->weight_bytes);
     return facts;
 }
 
-nb::dict list_files(const Model &model) {
+py::dict list_files(const Model &model) {
     const linnet_info *info = linnet_model_info(model.held.raw);
-    nb::dict files;
+    py::dict files;
     for (size_t i = 0; i < info->file_count; i++)
-        files[adopt(PyUnicode_DecodeFSDefault(info->files[i].key))] = to_str(info->files[i].value);
+        files.set(py::adopt(PyUnicode_DecodeFSDefault(info->files[i].key)),
+                  to_str(info->files[i].value));
     return files;
 }
 
-nb::list list_unknown_operators(const Model &model) {
+py::list list_unknown_operators(const Model &model) {
     const linnet_info *info = linnet_model_info(model.held.raw);
-    nb::list operators;
+    py::list operators;
     for (size_t i = 0; i < info->unknown_operator_count; i++)
-        operators.append(nb::make_tuple(to_str(info->unknown_operators[i].domain),
+        operators.append(py::make_tuple(to_str(info->unknown_operators[i].domain),
                                         to_str(info->unknown_operators[i].name)));
     return operators;
 }
 
 } // namespace
 
-void bind_model(nb::module_ &module) {
-    nb::class_<Model>(module, "Model")
-        .def("__init__", load_model, nb::arg(), nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
-             nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg())
+void bind_model(py::scope &module) {
+    py::class_<Model>(module, "linnet._core.Model")
+        .def("__init__", load_model)
         .def("describe", describe_model)
         .def("files", list_files)
         .def("unknown_operators", list_unknown_operators)

@@ -6,7 +6,7 @@
 namespace {
 
 /* Linnet's provider options, the limit of the device's arena, and whether it grows exactly. */
-nb::tuple translate_cuda_options(const nb::dict &given) {
+py::object translate_cuda_options(const py::dict &given) {
     ort_cuda_options options = {};
     for (auto [name, value] : given) {
         std::string key = to_name(name);
@@ -19,12 +19,12 @@ nb::tuple translate_cuda_options(const nb::dict &given) {
     options.has_stream = given.contains("user_compute_stream");
     ort_cuda_translation own;
     ort_cuda_translate(&options, &own);
-    return nb::make_tuple(to_dict(own.items, own.count), options.memory_limit,
+    return py::make_tuple(to_dict(own.items, own.count), options.memory_limit,
                           options.grows_exactly);
 }
 
 } // namespace
 
-void bind_onnxruntime(nb::module_ &module) {
+void bind_onnxruntime(py::scope &module) {
     module.def("translate_cuda_options", translate_cuda_options);
 }

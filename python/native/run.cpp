@@ -31,11 +31,11 @@ struct Trace {
         }
     }
 
-    void append_to(nb::list list) const {
+    void append_to(py::list list) const {
         if (lost)
             throw std::bad_alloc();
         for (const Step &s : steps)
-            list.append(nb::make_tuple(to_str(s.name.c_str()), to_str(s.kernel.c_str()),
+            list.append(py::make_tuple(to_str(s.name.c_str()), to_str(s.kernel.c_str()),
                                        to_shape(s.dims.data(), s.dims.size()), s.end - s.seconds,
                                        s.seconds, s.flops));
     }
@@ -44,7 +44,7 @@ struct Trace {
 /* What is told of a run's steps. `sink` is a list, the session's Profile, or None. */
 class Recorder {
   public:
-    Recorder(nb::handle sink, const RunControl *control, linnet_run_options &options) {
+    Recorder(py::handle sink, const RunControl *control, linnet_run_options &options) {
         if (PyList_Check(sink.ptr())) {
             list = sink;
             options.on_step = Trace::record;
@@ -52,7 +52,7 @@ class Recorder {
             return;
         }
         if (!sink.is_none()) {
-            profile = nb::cast<Profile &>(sink).own();
+            profile = py::cast<Profile>(sink).own();
         } else if (control && control->enable_profiling) {
             check(linnet_ort_profile_start(control->profile_prefix.c_str(), &own.raw));
             profile = own.raw;
@@ -70,7 +70,7 @@ class Recorder {
 
     void finish() {
         if (list.is_valid())
-            trace.append_to(nb::borrow<nb::list>(list));
+            trace.append_to(py::list(list));
         if (!profile)
             return;
         std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
@@ -78,7 +78,7 @@ class Recorder {
     }
 
   private:
-    nb::handle list;
+    py::handle list;
     Trace trace;
     Profile own;
     linnet_ort_profile *profile = nullptr;
@@ -88,7 +88,7 @@ class Recorder {
 using Finder = linnet_status *(const linnet_info *, const char *, size_t *);
 
 /* Looks in Python's dictionary first. For an unknown name, the library words the error. */
-size_t index_of(const Session &s, const nb::dict &indices, Finder find, nb::handle name) {
+size_t index_of(const Session &s, const py::dict &indices, Finder find, py::handle name) {
     if (PyObject *known = PyDict_GetItem(indices.ptr(), name.ptr()))
         return PyLong_AsSize_t(known);
     size_t index = 0;
@@ -99,19 +99,18 @@ size_t index_of(const Session &s, const nb::dict &indices, Finder find, nb::hand
     return index;
 }
 
-size_t output_index(const Session &s, nb::handle name) {
+size_t output_index(const Session &s, py::handle name) {
     return index_of(s, s.output_indices, linnet_info_find_output, name);
 }
 
-size_t input_index(const Session &s, nb::handle name) {
+size_t input_index(const Session &s, py::handle name) {
     return index_of(s, s.input_indices, linnet_info_find_input, name);
 }
 
-RunControl *control_of(nb::handle options) {
-    RunControl *control = nullptr;
-    if (!options.is_none() && !nb::try_cast(options, control))
-        throw nb::type_error("the run options must be a RunOptions or None");
-    return control;
+RunControl *control_of(py::handle options) {
+    if (!options.is_none() && !py::isinstance<RunControl>(options))
+        py::raise(PyExc_TypeError, "the run options must be a RunOptions or None");
+    return py::cast<RunControl *>(options);
 }
 
 class Run {
@@ -124,36 +123,37 @@ class Run {
           holds(inputs.size() + outputs.size()) {
     }
 
-    void feed_all(nb::handle feeds) {
-        if (!PyDict_Check(feeds.ptr()) && !nb::hasattr(feeds, "keys"))
-            throw nb::type_error("the inputs must be a dictionary from names to arrays");
-        nb::object given =
-            PyDict_CheckExact(feeds.ptr()) ? nb::borrow(feeds) : nb::handle(&PyDict_Type)(feeds);
-        for (auto [name, value] : nb::borrow<nb::dict>(given))
+    void feed_all(py::handle feeds) {
+        if (!PyDict_Check(feeds.ptr()) && !PyObject_HasAttrString(feeds.ptr(), "keys"))
+            py::raise(PyExc_TypeError, "the inputs must be a dictionary from names to arrays");
+        py::object given = PyDict_CheckExact(feeds.ptr())
+                               ? py::object(feeds)
+                               : py::handle(reinterpret_cast<PyObject *>(&PyDict_Type))(feeds);
+        for (auto [name, value] : py::dict(given))
             feed(input_index(s, name), value);
         for (size_t i = 0; i < s.info->input_count; i++)
             if (!inputs[i] && (s.feed_port(i)->type & LINNET_OPTIONAL))
-                feed(i, nb::none());
+                feed(i, py::none());
     }
 
     /* As in ONNX Runtime, an adapter overrides the feeds and later adapters. */
     void feed_adapters(const RunControl *control) {
         for (size_t i = control ? control->adapters.size() : 0; i--;)
-            if (auto &loaded = nb::cast<Adapter &>(control->adapters[i]).loaded)
+            if (auto &loaded = py::cast<Adapter>(control->adapters[i]).loaded)
                 check(linnet_adapter_feed(adapters.emplace_back(loaded).get(), s.info,
                                           inputs.data()));
     }
 
-    void write_into(size_t index, nb::handle target) {
-        const Tensor &tensor = nb::cast<Tensor &>(target);
+    void write_into(size_t index, py::handle target) {
+        const Tensor &tensor = py::cast<Tensor>(target);
         if (!tensor.writable)
             fail(LINNET_INVALID_ARGUMENT, std::string("the memory for output '") +
                                               s.info->outputs[index]->name + "' is read-only");
-        output_hold(index).object = nb::borrow(target);
+        output_hold(index).object = py::object(target);
         outputs[index] = tensor.held.get();
     }
 
-    void execute(nb::handle given, nb::handle steps) {
+    void execute(py::handle given, py::handle steps) {
         RunControl *control = control_of(given);
         linnet_run_options options = {sizeof options};
         Recorder recorder(steps, control, options);
@@ -161,7 +161,7 @@ class Run {
         options.time_limit = control ? control->time_limit : 0;
         std::optional<Pairs> entries;
         if (s.has_plugins)
-            entries.emplace(control ? nb::cast<nb::dict>(given.attr("_config")) : nb::dict());
+            entries.emplace(control ? py::dict(given.attr("_config")) : py::dict());
         auto work = [&] { return call_engine(options); };
         auto call_work = [](void *context) { return (*static_cast<decltype(work) *>(context))(); };
         auto run = [&](const linnet_stop *flag) {
@@ -179,16 +179,16 @@ class Run {
     }
 
     /* The output as a Tensor, which from now on owns it. */
-    nb::handle result(size_t index) {
+    py::handle result(size_t index) {
         Hold &hold = output_hold(index);
         if (!hold.object.is_valid())
-            hold.object = nb::cast(Tensor{nb::object(), std::move(hold.tensor)});
+            hold.object = py::to_object(Tensor{py::object(), std::move(hold.tensor)});
         return hold.object;
     }
 
   private:
     struct Hold {
-        nb::object object;
+        py::object object;
         TensorPointer tensor{nullptr, linnet_tensor_release};
     };
 
@@ -212,12 +212,12 @@ class Run {
         return status;
     }
 
-    void feed(size_t index, nb::handle value) {
+    void feed(size_t index, py::handle value) {
         const linnet_port *port = s.feed_port(index);
         if (value.is_none() && !(port->type & LINNET_OPTIONAL))
             return;
         Hold &hold = holds[index];
-        hold.object = nb::borrow(value);
+        hold.object = py::object(value);
         if (port->type <= 0xff)
             hold.tensor = wrap_array(value);
         if (port->type <= 0xff && hold.tensor) {
@@ -225,52 +225,52 @@ class Run {
             return;
         }
         hold.object = s.convert(value, static_cast<int>(port->type), to_str(port->name));
-        inputs[index] = nb::cast<Tensor &>(hold.object).held.get();
+        inputs[index] = py::cast<Tensor>(hold.object).held.get();
     }
 };
 
 /* No names mean every output. */
-std::vector<size_t> wanted_indices(const Session &s, nb::handle names) {
+std::vector<size_t> wanted_indices(const Session &s, py::handle names) {
     std::vector<size_t> indices;
     if (PyUnicode_Check(names.ptr()))
-        throw nb::type_error("the output names must be a list or None, not one string");
+        py::raise(PyExc_TypeError, "the output names must be a list or None, not one string");
     if (!names.is_none())
-        for (nb::handle name : names)
+        for (py::handle name : py::each(names))
             indices.push_back(output_index(s, name));
     for (size_t i = 0, all = indices.empty() ? s.info->output_count : 0; i < all; i++)
         indices.push_back(i);
     return indices;
 }
 
-nb::list run_values(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
-                    nb::handle steps, bool adapts) {
+py::list run_values(const Session &s, py::handle names, py::handle feeds, py::handle options,
+                    py::handle steps, bool adapts) {
     std::vector<size_t> indices = wanted_indices(s, names);
     Run run(s);
     run.feed_all(feeds);
     run.feed_adapters(adapts ? control_of(options) : nullptr);
     run.execute(options, steps);
-    nb::list results;
+    py::list results;
     for (size_t index : indices)
         results.append(to_python(run.outputs[index], run.result(index), true));
     return results;
 }
 
 /* `targets` gives some outputs a Tensor to be written, or the Allocator of a new one. */
-nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::handle options,
-                     nb::handle steps, const nb::dict &targets, bool adapts) {
+py::list run_tensors(const Session &s, py::handle names, py::handle feeds, py::handle options,
+                     py::handle steps, const py::dict &targets, bool adapts) {
     std::vector<size_t> indices = wanted_indices(s, names);
     Run run(s);
     run.feed_all(feeds);
     run.feed_adapters(adapts ? control_of(options) : nullptr);
     run.output_allocators.resize(s.info->output_count);
     for (auto [name, target] : targets) {
-        if (nb::isinstance<Allocator>(target))
-            run.output_allocators[output_index(s, name)] = nb::cast<Allocator &>(target).raw;
+        if (py::isinstance<Allocator>(target))
+            run.output_allocators[output_index(s, name)] = py::cast<Allocator>(target).raw;
         else
             run.write_into(output_index(s, name), target);
     }
     run.execute(options, steps);
-    nb::list results;
+    py::list results;
     for (size_t index : indices)
         results.append(run.result(index));
     return results;
@@ -278,10 +278,9 @@ nb::list run_tensors(const Session &s, nb::handle names, nb::handle feeds, nb::h
 
 } // namespace
 
-void bind_runs(nb::class_<Session> &sessions) {
-    auto any = nb::arg().none();
-    sessions.def("run", run_values, any, any, any, any, nb::arg("adapts") = true)
-        .def("run_tensors", run_tensors, any, any, any, any, nb::arg(), nb::arg("adapts") = true)
+void bind_runs(py::class_<Session> &sessions) {
+    sessions.def("run", run_values)
+        .def("run_tensors", run_tensors)
         .def("input_index", input_index)
         .def("output_index", output_index);
 }

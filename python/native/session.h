@@ -4,17 +4,17 @@
 #include "hosting.h"
 
 struct Session {
-    nb::object borrowed; /* the model's */
+    py::object borrowed; /* the model's */
     /* Each of these outlives the next. */
-    nb::object libraries; /* of custom operators */
+    py::object libraries; /* of custom operators */
     Host host;
     Owned<linnet_session, linnet_session_release> held;
     bool has_plugins = false;
     const linnet_info *info = nullptr;
-    nb::dict input_indices, output_indices; /* by name */
+    py::dict input_indices, output_indices; /* by name */
     /* Makes a Tensor of what is not a plain array. It gets the value, and the port's type and name.
      */
-    nb::object convert;
+    py::object convert;
 
     size_t feed_count() const {
         return info->input_count + info->overridable_count;
@@ -25,6 +25,6 @@ struct Session {
     }
 };
 
-void bind_runs(nb::class_<Session> &sessions);
+void bind_runs(py::class_<Session> &sessions);
 
 #endif

@@ -104,7 +104,7 @@ linnet_status *file_map(const input_file *file, void **data) {
 }
 
 static void make_folders_of(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+    for (char *slash = path; (slash = strpbrk(slash + 1, OS_SEPARATORS));) {
         *slash = 0;
         os_make_folder(path, true);
         *slash = '/';

@@ -46,7 +46,8 @@ static flat_table table_at(flat_file *f, size_t at) {
     if (!at)
         return (flat_table){f};
     uint64_t vtable = (uint64_t)((int64_t)at - (int32_t)load(f, at, OFFSET_SIZE));
-    size_t length = load(f, vtable, SLOT_SIZE), size = load(f, vtable + SLOT_SIZE, SLOT_SIZE);
+    size_t length = (size_t)load(f, vtable, SLOT_SIZE),
+           size = (size_t)load(f, vtable + SLOT_SIZE, SLOT_SIZE);
     bool is_sound = length >= VTABLE_HEADER && length % SLOT_SIZE == 0 && size >= OFFSET_SIZE;
     if (!holds(f, is_sound, FLAT_MALFORMED) || !contains(f, vtable, length) || !visit(f, at, size))
         return (flat_table){f};

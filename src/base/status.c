@@ -2,6 +2,7 @@
 #include "base/status.h"
 
 #include "base/text.h"
+#include "platform/libc.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -31,7 +32,7 @@ static linnet_status *from_text(linnet_code code, const char *text) {
         return NO_MEMORY;
     char *message = (char *)(status + 1);
     text_escape(message, text);
-    *status = (linnet_status){code, message, free};
+    *status = (linnet_status){code, message, os_free_function()};
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include "platform/clock.h"
 #include "platform/float_mode.h"
 #include "platform/locks.h"
+#include "platform/memory.h"
 #include "platform/processor.h"
 #include "platform/threads.h"
 
@@ -156,7 +157,7 @@ static void *work(void *argument) {
     worker *w = argument;
     thread_pool *pool = w->pool;
     size_t number = (size_t)(w - pool->workers);
-    if (number <= pool->options.affinity_count)
+    if (number <= pool->options.affinity_count && !atomic_load(&pool->stopping))
         os_pin_thread(pool->options.affinities[number - 1].words, sizeof(linnet_affinity));
     while (!atomic_load(&pool->stopping)) {
         if (!spin_until_wanted(w))
@@ -186,7 +187,7 @@ static void reset_without_threads(void *context) {
 }
 
 linnet_status *thread_pool_create(thread_pool **out) {
-    thread_pool *pool = *out = aligned_alloc(CACHE_LINE, sizeof *pool);
+    thread_pool *pool = *out = os_allocate_aligned(CACHE_LINE, sizeof *pool);
     NEED(pool);
     reset_without_threads(memset(pool, 0, offsetof(thread_pool, workers)));
     atomic_init(&pool->references, 1);
@@ -305,7 +306,7 @@ void linnet_workers_release(thread_pool *pool) {
     os_mutex_destroy(&pool->workers_lock);
     os_mutex_destroy(&pool->starting_lock);
     free((void *)pool->options.affinities);
-    free(pool);
+    os_free_aligned(pool);
 }
 
 /* ---- A caller ---- */

@@ -45,8 +45,17 @@ static inline size_t round_up(size_t a, size_t unit) {
     return divide_up(a, unit) * unit;
 }
 
-/* No allocation of this size succeeds, and adding a few such sizes cannot wrap. */
-#define SIZE_CEILING (SIZE_MAX >> 8)
+/* No allocation of this size succeeds, and adding three such sizes cannot wrap. */
+#define SIZE_CEILING (SIZE_MAX > UINT32_MAX ? SIZE_MAX >> 8 : (size_t)1 << 30)
+
+/* A number that sticks at SIZE_CEILING, where a cast would cut it to 32 bits. */
+static inline size_t to_size(uint64_t number) {
+    return number < SIZE_CEILING ? (size_t)number : SIZE_CEILING;
+}
+
+static inline size_t size_sum(size_t a, size_t b) {
+    return to_size((uint64_t)a + b);
+}
 
 /* A product that sticks at SIZE_CEILING, so that an absurd size fails where it is allocated. */
 static inline size_t size_product(size_t a, size_t b) {

@@ -20,7 +20,7 @@ static void free_at_source(linnet_allocator *a, void *data, size_t size) {
     else if (size >= SMALLEST_MAPPING)
         os_unmap(data, size);
     else
-        free(data);
+        os_free_aligned(data);
 }
 
 static linnet_status *allocate_at_source(linnet_allocator *a, size_t size, void **data) {
@@ -30,7 +30,8 @@ static linnet_status *allocate_at_source(linnet_allocator *a, size_t size, void 
         TRY(a->device->provider->api.allocate(a->device->provider->self, a->device->index, a->kind,
                                               size, data));
     else
-        *data = size >= SMALLEST_MAPPING ? os_map_pages(size) : aligned_alloc(ARENA_UNIT, size);
+        *data =
+            size >= SMALLEST_MAPPING ? os_map_pages(size) : os_allocate_aligned(ARENA_UNIT, size);
     NEED(*data);
     if ((uintptr_t)*data % CACHE_LINE == 0 || (a->device && a->device->provider->api.opaque_memory))
         return NULL;

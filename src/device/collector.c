@@ -65,7 +65,7 @@ void mark_tensor(object_marker *m, const tensor *t) {
 }
 
 static void free_cell(object_cell *dead) {
-    call_scope_refund(sizeof *dead + dead->size);
+    call_scope_refund(sizeof *dead + (size_t)dead->size);
     free(dead);
 }
 

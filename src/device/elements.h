@@ -49,7 +49,7 @@ static inline bool type_in(linnet_type type, type_set set) {
 
 /* The bytes that this many elements take. */
 static inline size_t type_bytes(linnet_type type, size_t count) {
-    return (count * linnet_type_bits(type) + 7) / 8;
+    return (size_t)(((uint64_t)count * linnet_type_bits(type) + 7) / 8);
 }
 
 /* The largest finite number of one of TYPES_FLOAT. */

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Far beyond any memory, with room for the products that kernels form from it. */
-#define MAX_ELEMENTS min_size(SIZE_CEILING >> 4, SIZE_MAX >> 20)
+/* Beyond what can be allocated, with room for the products that kernels form from it. */
+#define MAX_ELEMENTS (SIZE_MAX >> (SIZE_MAX > UINT32_MAX ? 20 : 4))
 
 linnet_status *tensor_check_size(const tensor *t) {
     size_t count = 1;
@@ -13,7 +13,7 @@ linnet_status *tensor_check_size(const tensor *t) {
             return INVALID("axis %d has the negative size %" PRId64, axis, t->dims[axis]);
         /* Skipping zeros bounds every partial product of an empty tensor too. */
         if (t->dims[axis])
-            count = size_product(count, (size_t)t->dims[axis]);
+            count = size_product(count, to_size((uint64_t)t->dims[axis]));
     }
     return count > MAX_ELEMENTS ? INVALID("the shape %s is too large", shape_text(t).text) : NULL;
 }

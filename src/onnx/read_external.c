@@ -38,10 +38,10 @@ void tensor_source_close(tensor_source *source) {
 }
 
 static bool leaves_folder(const char *location) {
-    if (*location == '/')
+    if (os_is_rooted(location))
         return true;
-    for (const char *part = location; *part; part += strspn(part, "/")) {
-        size_t length = strcspn(part, "/");
+    for (const char *part = location; *part; part += strspn(part, OS_SEPARATORS)) {
+        size_t length = strcspn(part, OS_SEPARATORS);
         if (length == 2 && strncmp(part, "..", 2) == 0)
             return true;
         part += length;
@@ -72,7 +72,7 @@ static linnet_status *open_external(tensor_source *source, span location, buffer
 static linnet_status *parse_size(span text, size_t *size) {
     *size = 0;
     for (size_t i = 0; i < text.size; i++) {
-        if (text.at[i] < '0' || text.at[i] > '9' || *size >= SIZE_CEILING)
+        if (text.at[i] < '0' || text.at[i] > '9' || *size >= SIZE_CEILING / 4)
             return BAD_MODEL("'%.*s' is not an offset or a length of external data",
                              SPAN_ARGS(text));
         *size = *size * 10 + (size_t)(text.at[i] - '0');

@@ -7,6 +7,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef _WIN32
+#define ORTCHAR_T wchar_t
+#else
+#define ORTCHAR_T char
+#endif
+
 /* The rows of a list such as slots.def, in terms of a SLOT that each user of the list defines. */
 #define CALL(name, parameters) SLOT(name, OrtStatus *, parameters)
 #define HINT(name, parameters) SLOT(name, OrtStatus *, parameters)

@@ -4,19 +4,20 @@
 #include "ort_abi/key_values.h"
 #include "ort_abi/memory.h"
 #include "platform/locks.h"
+#include "platform/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 static void *heap_alloc(OrtAllocator *self, size_t size) {
     (void)self;
-    return size && size < SIZE_CEILING ? aligned_alloc(CACHE_LINE, round_up(size, CACHE_LINE))
+    return size && size < SIZE_CEILING ? os_allocate_aligned(CACHE_LINE, round_up(size, CACHE_LINE))
                                        : NULL;
 }
 
 static void heap_free(OrtAllocator *self, void *data) {
     (void)self;
-    free(data);
+    os_free_aligned(data);
 }
 
 static const OrtMemoryInfo *heap_info(const OrtAllocator *self) {

@@ -1,6 +1,7 @@
 #include "ort_abi/logger.h"
 
 #include "base/text.h"
+#include "ort_abi/paths.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -42,14 +43,14 @@ void logger_say(const OrtLogger *logger, OrtLoggingLevel level, const char *form
 }
 
 OrtStatus *ort_Logger_LogMessage(const OrtLogger *logger, OrtLoggingLevel level,
-                                 const char *message, const char *file, int line,
+                                 const char *message, const ORTCHAR_T *native_file, int line,
                                  const char *function) {
-    GIVEN(logger && message && file && function);
+    GIVEN(logger && message && native_file && function);
+    UTF8_PATH(file, native_file);
     if (level < logger->level)
         return NULL;
     char location[256];
-    const char *slash = strrchr(file, '/');
-    snprintf(location, sizeof location, "%s:%d %s", slash ? slash + 1 : file, line, function);
+    snprintf(location, sizeof location, "%s:%d %s", os_file_name(file), line, function);
     write_line(logger, level, location, message);
     return NULL;
 }

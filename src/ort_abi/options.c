@@ -1,6 +1,7 @@
 #include "ort_abi/options.h"
 
 #include "base/ort_settings.h"
+#include "ort_abi/paths.h"
 #include "ort_abi/value.h"
 #include "platform/libraries.h"
 
@@ -192,13 +193,15 @@ OrtStatus *ort_SetSessionGraphOptimizationLevel(OrtSessionOptions *options,
                : BAD_ARGUMENT("there is no optimization level %d", (int)level);
 }
 
-OrtStatus *ort_SetOptimizedModelFilePath(OrtSessionOptions *options, const char *path) {
-    GIVEN(options && path);
+OrtStatus *ort_SetOptimizedModelFilePath(OrtSessionOptions *options, const ORTCHAR_T *native_path) {
+    GIVEN(options && native_path);
+    UTF8_PATH(path, native_path);
     return replace_text(&options->optimized_path, *path ? path : NULL);
 }
 
-OrtStatus *ort_EnableProfiling(OrtSessionOptions *options, const char *prefix) {
-    GIVEN(options && prefix);
+OrtStatus *ort_EnableProfiling(OrtSessionOptions *options, const ORTCHAR_T *native_prefix) {
+    GIVEN(options && native_prefix);
+    UTF8_PATH(prefix, native_prefix);
     return replace_text(&options->profile_prefix, prefix);
 }
 
@@ -295,9 +298,9 @@ static OrtStatus *follow_alias(OrtSessionOptions *options, ort_alias alias, int 
     case ORT_ALIAS_LOG_ID:
         return ort_SetSessionLogId(options, text);
     case ORT_ALIAS_PROFILE_PREFIX:
-        return *text ? ort_EnableProfiling(options, text) : ort_DisableProfiling(options);
+        return replace_text(&options->profile_prefix, *text ? text : NULL);
     case ORT_ALIAS_OPTIMIZED_PATH:
-        return ort_SetOptimizedModelFilePath(options, text);
+        return replace_text(&options->optimized_path, *text ? text : NULL);
     default:
         return NULL;
     }
@@ -367,15 +370,16 @@ OrtStatus *ort_AddExternalInitializers(OrtSessionOptions *options, const char *c
 }
 
 OrtStatus *ort_AddExternalInitializersFromFilesInMemory(OrtSessionOptions *options,
-                                                        const char *const *names,
+                                                        const ORTCHAR_T *const *names,
                                                         char *const *contents, const size_t *sizes,
                                                         size_t count) {
     GIVEN(options && (!count || (names && contents && sizes)));
     for (size_t i = 0; i < count; i++) {
         GIVEN(names[i]);
+        UTF8_PATH(name, names[i]);
         ORT_TRY(add_once(options,
                          &(addition){.kind = ADDED_FILE, .bytes = contents[i], .size = sizes[i]},
-                         names[i], NULL));
+                         name, NULL));
     }
     return NULL;
 }

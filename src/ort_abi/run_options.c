@@ -1,4 +1,5 @@
 #include "ort_abi/options.h"
+#include "ort_abi/paths.h"
 
 #include <stdlib.h>
 
@@ -84,8 +85,9 @@ const char *ort_GetRunConfigEntry(const OrtRunOptions *options, const char *key)
     return options && key ? key_values_get(&options->config, key) : NULL;
 }
 
-OrtStatus *ort_RunOptionsEnableProfiling(OrtRunOptions *options, const char *prefix) {
-    GIVEN(options && prefix);
+OrtStatus *ort_RunOptionsEnableProfiling(OrtRunOptions *options, const ORTCHAR_T *native_prefix) {
+    GIVEN(options && native_prefix);
+    UTF8_PATH(prefix, native_prefix);
     return replace_text(&options->profile_prefix, prefix);
 }
 

@@ -1,6 +1,8 @@
 /* OrtApi. Every version gets the same table, since ONNX Runtime has only ever appended to it. */
 #include "ort_abi/api.h"
 
+#include "platform/libraries.h"
+
 #include <stdio.h>
 
 /* Bindings read the second number as the API version, so this cannot be Linnet's own. */
@@ -39,6 +41,7 @@ static const char *get_version(void) {
 
 const OrtApiBase *api_base(void) {
     static const OrtApiBase base = {get_api, get_version};
+    os_keep_own_library();
     return &base;
 }
 

@@ -16,8 +16,10 @@ bool os_is_foreground(FILE *stream);
 /* Also true for a socket, and for a stream that is closed. */
 bool os_is_pipe(FILE *stream);
 
-/* Makes a write past the file size limit fail, where it would end the process. */
-void os_ignore_file_size_signal(void);
+/* For the start of a command. A write past the file size limit then fails, where it would end the
+ * process, and the terminal takes UTF-8 and escape sequences. Gives main's arguments as UTF-8,
+ * which last as long as the process, or null when out of memory. */
+char **os_begin_command(int *count, char **words);
 
 /* Calls `listener` on Ctrl-C, after the handler that the program has installed. It runs as a signal
  * handler, on any thread, and possibly just after listening has stopped. False, with nothing to

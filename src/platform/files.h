@@ -1,6 +1,6 @@
-/* Files. Paths are UTF-8, with "/" between their parts. A function that returns bool or a pointer
- * sets errno when it fails. base/file.h has the forms that return a status. Any thread may call
- * these, and several may read one open file at once. */
+/* Files. Paths are UTF-8. "/" divides their parts everywhere, and is what these functions give. A
+ * function that returns bool or a pointer sets errno when it fails. base/file.h has the forms that
+ * return a status. Any thread may call these, and several may read one open file at once. */
 #ifndef LINNET_PLATFORM_FILES_H
 #define LINNET_PLATFORM_FILES_H
 
@@ -8,9 +8,49 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Room for any path, with its terminator. */
 enum { OS_PATH_MAX = 4096 };
+
+/* What may divide the parts of a user's path, and the paths of a list. */
+#ifdef _WIN32
+#define OS_SEPARATORS "/\\"
+#define OS_LIST_SEPARATOR ";"
+#else
+#define OS_SEPARATORS "/"
+#define OS_LIST_SEPARATOR ":"
+#endif
+
+/* As the system's usual file system does. */
+#if defined(_WIN32) || defined(__APPLE__)
+enum { OS_NAMES_IGNORE_CASE = 1 };
+#else
+enum { OS_NAMES_IGNORE_CASE = 0 };
+#endif
+
+/* The last part of a path. */
+static inline const char *os_file_name(const char *path) {
+    for (const char *at; (at = strpbrk(path, OS_SEPARATORS));)
+        path = at + 1;
+    return path;
+}
+
+/* Whether it starts from a root or, on Windows, names a drive or a stream. */
+static inline bool os_is_rooted(const char *path) {
+    return strspn(path, OS_SEPARATORS) || (*OS_LIST_SEPARATOR != ':' && strchr(path, ':'));
+}
+
+/* For paths that other programs' interfaces give in the system's own characters. The functions give
+ * a copy for the caller to free, or null. */
+#ifdef _WIN32
+typedef wchar_t os_path_char;
+#else
+typedef char os_path_char;
+#endif
+
+char *os_path_from_native(const os_path_char *path);
+os_path_char *os_path_to_native(const char *path);
 
 typedef enum { OS_REGULAR_FILE, OS_FOLDER, OS_SPECIAL_FILE /* a pipe or a device */ } os_file_kind;
 

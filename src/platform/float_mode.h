@@ -27,6 +27,18 @@ static inline uint64_t float_mode_get(void) {
 static inline void float_mode_set(uint64_t mode) {
     __asm__ volatile("msr fpcr, %0" : : "r"(mode));
 }
+#elif defined(__arm__) && defined(__ARM_FP)
+enum { FLOAT_MODE_DEFAULT = 0, FLOAT_MODE_FLUSHING = 1 << 24, FLOAT_CONTROLS = 0x07c09f00 };
+
+static inline uint64_t float_mode_get(void) {
+    uint32_t mode;
+    __asm__ volatile("vmrs %0, fpscr" : "=r"(mode));
+    return mode & FLOAT_CONTROLS;
+}
+
+static inline void float_mode_set(uint64_t mode) {
+    __asm__ volatile("vmsr fpscr, %0" : : "r"((uint32_t)mode) : "cc");
+}
 #else
 #include <fenv.h>
 

@@ -11,11 +11,15 @@ typedef struct {
     size_t count;
 } os_names;
 
-/* The names in `folder` that match a shell pattern, such as "*.so". */
+/* The names in `folder` that match a pattern with at most one "*", such as "*.so". */
 bool os_list_folder(const char *folder, const char *pattern, os_names *names);
-/* The paths that match a shell pattern. A backslash makes the next character literal. */
-os_names os_glob(const char *pattern);
+/* The paths below `folder` that match a pattern such as "lib*" or "../a*.d/b". Each of its parts
+ * has at most one "*". */
+os_names os_glob(const char *folder, const char *pattern);
 void os_free_names(os_names *names);
+/* For ports. A failure empties the list. */
+bool os_add_name(os_names *names, const char *name);
+void os_sort_names(os_names *names);
 
 /* Makes one folder, for this user only if `is_private`. Fails with EEXIST if the name is taken. */
 bool os_make_folder(const char *path, bool is_private);

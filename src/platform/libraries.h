@@ -7,6 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Of a library that is loaded by its path. */
+#ifdef _WIN32
+#define OS_MODULE_SUFFIX ".dll"
+#else
+#define OS_MODULE_SUFFIX ".so"
+#endif
+
 typedef void library_function(void);
 
 enum {
@@ -29,7 +36,11 @@ void os_library_close(void *library);
 /* The real path of the library or program that holds this code, or null. The caller frees it. */
 char *os_own_path(void);
 
-/* A library as it is in memory, whatever is now on disk. Valid only during the callback. */
+/* On Windows, keeps the library that holds this code loaded. Elsewhere the linker sees to that. */
+void os_keep_own_library(void);
+
+/* A library as it is in memory, whatever is now on disk. Valid only during the callback.
+ * macOS lacks these. */
 typedef struct os_image os_image;
 
 void os_each_image(void (*function)(void *context, const os_image *image), void *context);

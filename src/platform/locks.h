@@ -9,7 +9,11 @@
 /* Not recursive. One with static storage needs neither init nor destroy. See base/lock.h for
  * locking that is safe across a fork. */
 typedef struct {
+#ifdef __APPLE__
+    uint64_t storage[8];
+#else
     uint64_t storage[6];
+#endif
 } os_mutex;
 
 void os_mutex_init(os_mutex *mutex);

@@ -15,6 +15,10 @@ void os_unmap(void *data, size_t size);
  * lost. */
 void os_evict(const void *data, size_t size);
 
+/* aligned_alloc, which Windows lacks. `size` is a multiple of `alignment`. */
+void *os_allocate_aligned(size_t alignment, size_t size);
+void os_free_aligned(void *data);
+
 /* The machine's physical memory. */
 uint64_t os_memory_bytes(void);
 

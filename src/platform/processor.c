@@ -6,19 +6,42 @@
 #include <cpuid.h>
 #endif
 
+#if defined(__x86_64__)
+enum { EAX, EBX, ECX, EDX };
+
+/* In a virtual machine each CPUID takes microseconds, so none is repeated. */
+static void read_leaf(unsigned leaf, unsigned subleaf, unsigned words[4]) {
+    __cpuid_count(leaf, subleaf, words[EAX], words[EBX], words[ECX], words[EDX]);
+}
+
+static bool has_bits(unsigned word, unsigned bits) {
+    return (word & bits) == bits;
+}
+
+static void find_x86_features(processor *p) {
+    enum { YMM_STATE = 0x6, ZMM_STATE = 0xe6, VNNI = 1 << 11, AVX_VNNI = 1 << 4, BF16 = 1 << 5 };
+    unsigned first[4], seventh[4], newer[4] = {0}, saved, unused;
+    read_leaf(1, 0, first);
+    if (!has_bits(first[ECX], bit_OSXSAVE | bit_FMA) || __get_cpuid_max(0, NULL) < 7)
+        return;
+    /* The registers that the system saves. */
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+    read_leaf(7, 0, seventh);
+    if (seventh[EAX])
+        read_leaf(7, 1, newer);
+    p->avx2 = has_bits(saved, YMM_STATE) && has_bits(seventh[EBX], bit_AVX2);
+    p->avx512 =
+        p->avx2 && has_bits(saved, ZMM_STATE) && has_bits(seventh[EBX], bit_AVX512F | bit_AVX512BW);
+    p->avx512_vnni = p->avx512 && has_bits(seventh[ECX], VNNI);
+    p->avx_vnni = p->avx2 && has_bits(newer[EAX], AVX_VNNI);
+    p->avx512_bf16 = p->avx512 && has_bits(newer[EAX], BF16);
+}
+#endif
+
 processor processor_detect(void) {
     processor p = {0};
 #if defined(__x86_64__)
-    /* These also check that the system saves the wider registers. */
-    __builtin_cpu_init();
-    p.avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-    p.avx512 = p.avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw");
-    p.avx512_vnni = p.avx512 && __builtin_cpu_supports("avx512vnni");
-    /* Not every compiler has a name for this one. */
-    unsigned leaf[4] = {0};
-    __get_cpuid_count(7, 1, &leaf[0], &leaf[1], &leaf[2], &leaf[3]);
-    p.avx_vnni = p.avx2 && (leaf[0] >> 4 & 1);
-    p.avx512_bf16 = p.avx512 && (leaf[0] >> 5 & 1);
+    find_x86_features(&p);
 #endif
     os_describe_processor(&p);
     /* Virtual machines report no size, or an absurd one. */
@@ -30,9 +53,11 @@ processor processor_detect(void) {
 processor_name processor_identify(void) {
     processor_name name = {"unknown", "unknown"};
 #if defined(__x86_64__)
-    if (__builtin_cpu_is("intel"))
+    unsigned maker[4];
+    read_leaf(0, 0, maker);
+    if (maker[EBX] == signature_INTEL_ebx)
         memcpy(name.vendor, "Intel", sizeof "Intel");
-    if (__builtin_cpu_is("amd"))
+    if (maker[EBX] == signature_AMD_ebx)
         memcpy(name.vendor, "AMD", sizeof "AMD");
     unsigned brand[3][4] = {{0}};
     for (unsigned i = 0; i < 3; i++)

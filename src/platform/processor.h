@@ -30,7 +30,7 @@ processor_name processor_identify(void);
 static inline void processor_pause(void) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) || __ARM_ARCH >= 7
     __asm__ volatile("yield");
 #endif
 }

@@ -61,7 +61,7 @@ static linnet_status *add_found_library(void *context, const char *path) {
     provider_entry entry = {0};
     linnet_status *status = provider_load(path, &entry.provider);
     if (status) {
-        const char *slash = strrchr(path, '/'), *stem = slash ? slash + 1 : path;
+        const char *stem = os_file_name(path);
         if (strncmp(stem, FILE_PREFIX, strlen(FILE_PREFIX)) == 0)
             stem += strlen(FILE_PREFIX);
         TRY(keep_reason(env, status_within(status, "%s", path), &entry.absence));
@@ -77,10 +77,10 @@ static linnet_status *add_found_library(void *context, const char *path) {
 }
 
 static linnet_status *search_libraries(linnet_env *env) {
-    static const char pattern[] = "liblinnet_*.so";
+    static const char pattern[] = "liblinnet_*" OS_MODULE_SUFFIX;
     for (const char *rest = os_variable("LINNET_PROVIDER_PATH"); rest && *rest;
-         rest += strspn(rest, ":")) {
-        size_t length = strcspn(rest, ":");
+         rest += strspn(rest, OS_LIST_SEPARATOR)) {
+        size_t length = strcspn(rest, OS_LIST_SEPARATOR);
         const char *place = region_string(&env->memory, rest, length);
         NEED(place);
         TRY(library_search(place, pattern, add_found_library, env));
@@ -284,9 +284,10 @@ static linnet_status *refuse_name(linnet_env *env, const char *name, const char 
         strbuf_printf(&why, "%s%s", i == 1 ? "; its provider has " : ", ",
                       found->list.devices[i]->name);
     if (!why.length) {
-        strbuf_printf(
-            &why, "; no provider is named '%s' (%s%s.so was not found), and the providers are: cpu",
-            provider, FILE_PREFIX, provider);
+        strbuf_printf(&why,
+                      "; no provider is named '%s' (%s%s" OS_MODULE_SUFFIX
+                      " was not found), and the providers are: cpu",
+                      provider, FILE_PREFIX, provider);
         lock_take(&env->lock);
         for (const provider_entry *e = env->providers; e; e = e->next)
             strbuf_printf(&why, ", %s", e->name);

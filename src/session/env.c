@@ -33,13 +33,11 @@ static void destroy(linnet_env *env) {
 }
 
 static const char *cache_path(region *memory, const char *given) {
-    const char *own = given ? given : os_variable("LINNET_CACHE_DIR"),
-               *caches = os_variable("XDG_CACHE_HOME"), *home = os_variable("HOME");
+    const char *own = given ? given : os_variable("LINNET_CACHE_DIR"), *below,
+               *home = os_cache_home(&below);
     if (own)
         return region_text(memory, own);
-    if (caches)
-        return region_format(memory, "%s/linnet", caches);
-    return home ? region_format(memory, "%s/.cache/linnet", home) : "";
+    return home ? region_format(memory, "%s%s/linnet", home, below) : "";
 }
 
 static linnet_status *read_cache_limit(const char *text, uint64_t *limit) {

@@ -82,11 +82,9 @@ static linnet_status *find_bytes(tensor_source *source, span *bytes) {
     *bytes = (span){given->bytes, given->byte_count};
     if (!given->path)
         return NULL;
-    const char *slash = strrchr(given->path, '/');
+    size_t lead = (size_t)(os_file_name(given->path) - given->path);
     if (!source->folder)
-        NEED(source->folder =
-                 slash ? region_string(&source->memory, given->path, (size_t)(slash - given->path))
-                       : ".");
+        NEED(source->folder = lead ? region_string(&source->memory, given->path, lead - 1) : ".");
     TRY(tensor_source_open(source, given->path, true, &source->file));
     *bytes = (span){source->file->data, source->file->size};
     return NULL;

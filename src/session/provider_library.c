@@ -4,7 +4,7 @@
 #include "session/host.h"
 
 /* Its name keeps it out of the search for providers, as it has no device without a plugin. */
-static const char PLUGIN_HOST[] = "providers/libort_plugin_host.so";
+static const char PLUGIN_HOST[] = "providers/libort_plugin_host" OS_MODULE_SUFFIX;
 
 static linnet_status *load_plugin(const char *path, provider_handle **out) {
     typedef linnet_status *wrapper(const linnet_host *, const char *, linnet_provider **);

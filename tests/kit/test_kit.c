@@ -3,7 +3,6 @@
 
 #include "kit/kit.h"
 
-#include <dlfcn.h>
 #include <linnet/outline.h>
 #include <stdlib.h>
 #include <string.h>
@@ -106,38 +105,38 @@ static void a_stop_ends_the_step_or_else_the_part(void **state) {
 }
 
 static linnet_status *create_directly(void *library, size_t host_size, linnet_provider **provider) {
-    linnet_status *(*create)(const linnet_host *, linnet_provider **);
-    void *found = dlsym(library, "linnet_provider_create");
-    memcpy(&create, &found, sizeof create);
+    __typeof__(&linnet_provider_create) create =
+        (__typeof__(create))os_library_find(library, "linnet_provider_create");
     return create(&(linnet_host){host_size, LINNET_PROVIDER_VERSION, status_new}, provider);
 }
 
 static void a_status_outlives_the_library_that_made_it(void **state) {
-    void *library = dlopen(LINNET_DENSE, RTLD_NOW);
+    void *library = os_library_open(LINNET_DENSE, 0);
     linnet_provider *provider;
     assert_non_null(library);
-    assert_null(dlsym(library, "linnet_status_free"));
+    assert_true(!os_library_find(library, "linnet_status_free"));
     assert_ok(create_directly(library, sizeof(linnet_host), &provider));
     linnet_compile_options options = {sizeof options, .option_count = 1,
                                       .options = &(linnet_property){"speed", "1"}};
     linnet_status *status = provider->compile(provider, 0, NULL, &options, NULL);
     provider->destroy(provider);
-    dlclose(library);
-    assert_null(dlopen(LINNET_DENSE, RTLD_NOW | RTLD_NOLOAD));
+    os_library_close(library);
+    assert_false(UNLOADS_LIBRARIES && is_loaded(LINNET_DENSE));
     assert_fails(status, LINNET_INVALID_ARGUMENT, "no option dense.speed");
     (void)state;
 }
 
 static void a_linnet_without_the_kit_is_refused(void **state) {
-    void *library = dlopen(LINNET_DENSE, RTLD_NOW);
+    void *library = os_library_open(LINNET_DENSE, 0);
     linnet_provider *provider;
     assert_non_null(library);
     assert_fails(create_directly(library, offsetof(linnet_host, kit_build), &provider),
                  LINNET_UNSUPPORTED, "newer Linnet");
-    dlclose(library);
+    os_library_close(library);
     (void)state;
 }
 
+#ifdef RELEASED_EXAMPLE
 static void count_softmaxes(void *context, const char *op_type, const char *name,
                             const char *condition) {
     assert_true(*op_type && *name && condition);
@@ -157,6 +156,9 @@ static void kernels_are_listed_by_providers_that_can(void **state) {
     linnet_env_release(env);
     (void)state;
 }
+#else
+SKIPPED_TEST(kernels_are_listed_by_providers_that_can, "that release was only for 64-bit Linux")
+#endif
 
 static void an_alias_keeps_its_owner_s_room(void **state) {
     region memory = {0};

@@ -2,6 +2,11 @@
 
 add_compile_definitions(_GNU_SOURCE)
 
+if(WIN32)
+  include(windows.cmake)
+  return()
+endif()
+
 set(cache ${PROJECT_SOURCE_DIR}/.cache)
 find_path(LEVEL_ZERO_INCLUDE level_zero/ze_ddi.h)
 find_library(LEVEL_ZERO_LOADER ze_loader)
@@ -50,7 +55,8 @@ add_library(npu_test_driver MODULE ${sources})
 target_include_directories(npu_test_driver SYSTEM PRIVATE ${LEVEL_ZERO_INCLUDE})
 target_compile_definitions(npu_test_driver PRIVATE WORKER="$<TARGET_FILE:npu_worker>")
 target_compile_options(npu_test_driver PRIVATE -O0)
-target_link_libraries(npu_test_driver PRIVATE ${system_libraries})
+target_include_directories(npu_test_driver PRIVATE ../../include)
+target_link_libraries(npu_test_driver PRIVATE platform_archive)
 add_dependencies(npu_test_driver npu_worker linnet_npu ${compilers})
 
 set(paths PROVIDER="$<TARGET_FILE:linnet_npu>" DRIVER="$<TARGET_FILE:npu_test_driver>")
@@ -64,7 +70,7 @@ add_executable(npu_host host.c)
 target_include_directories(npu_host PRIVATE ../../include)
 target_compile_definitions(npu_host PRIVATE ${paths} LIBRARY="$<TARGET_FILE:linnet>"
   DIGITS="${PROJECT_SOURCE_DIR}/examples/digits.onnx")
-target_link_libraries(npu_host PRIVATE ${system_libraries})
+target_link_libraries(npu_host PRIVATE platform_archive)
 add_dependencies(npu_host npu_test_driver linnet)
 
 function(add_python_test name environment)

@@ -1,20 +1,29 @@
-/* A program that opens Linnet with dlopen, uses the NPU and ends untidily. Its status is 0 unless
- * something fails, or the test driver is called after its destructors. Usage: npu_host WAY */
+/* A program that loads Linnet, uses the NPU and ends untidily. Its status is 0 unless
+ * something fails, or the test driver is called after its destructors. Usage: npu_host WAY
+ *
+ * On Windows it is a DLL for launch.c, since a DLL's handlers and destructors are those that run
+ * after the other threads have been killed, or under the loader's lock. */
+#include "platform/libraries.h"
+
 #include <linnet/linnet.h>
 
-#include <dlfcn.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
+
+#ifdef _WIN32
+#define setenv(name, value, replace) _putenv_s(name, value)
+#else
+#include <sys/wait.h>
+#endif
 
 enum { RELOADS = 10 };
 
 static void *library;
 static linnet_env *env;
-static linnet_session *session;
+static linnet_session *session, *on_cpu;
 static linnet_allocator *pinned;
 static linnet_tensor *input, *output;
 static bool releases_in_destructor;
@@ -26,13 +35,9 @@ static void require(bool condition, const char *what) {
     _exit(1);
 }
 
-typedef void function(void);
-
-static function *find(const char *name) {
-    void *symbol = dlsym(library, name);
-    function *found;
-    require(symbol, name);
-    memcpy(&found, &symbol, sizeof found);
+static library_function *find(const char *name) {
+    library_function *found = os_library_find(library, name);
+    require(found, name);
     return found;
 }
 
@@ -42,8 +47,16 @@ static void check(linnet_status *status) {
     require(!status, CALL(status_message, status));
 }
 
+static void run_on_cpu(void) {
+    linnet_tensor *batch, *answers = NULL;
+    check(CALL(tensor_create, LINNET_FLOAT32, (int64_t[]){200, 1, 8, 8}, 4, &batch));
+    check(CALL(session_run, on_cpu, &batch, 1, &answers, 1));
+    CALL(tensor_release, batch);
+    CALL(tensor_release, answers);
+}
+
 static void use(void) {
-    library = dlopen(LIBRARY, RTLD_NOW);
+    library = os_library_open(LIBRARY, 0);
     require(library, LIBRARY);
     check(CALL(env_create, NULL, &env));
     check(CALL(env_register_provider, env, PROVIDER, NULL));
@@ -54,6 +67,9 @@ static void use(void) {
     linnet_allocator_options memory = {sizeof memory, LINNET_PINNED_MEMORY, "npu"};
     check(CALL(allocator_create, env, &memory, &pinned));
     check(CALL(tensor_create, LINNET_FLOAT32, (int64_t[]){1, 1, 8, 8}, 4, &input));
+    options = (linnet_options){sizeof options, env, .threads = 3};
+    check(CALL(session_open, DIGITS, &options, &on_cpu));
+    run_on_cpu();
     linnet_run_options where = {sizeof where, .output_allocators = &pinned};
     output = NULL;
     check(CALL(session_run_with, session, &where, &input, 1, &output, 1));
@@ -62,6 +78,7 @@ static void use(void) {
 static void release(void) {
     CALL(env_release, env);
     CALL(session_release, session);
+    CALL(session_release, on_cpu);
     CALL(allocator_release, pinned);
     CALL(tensor_release, input);
     CALL(tensor_release, output);
@@ -75,6 +92,7 @@ static void refuse_run(const char *reason) {
 
 static void run_and_release(void) {
     refuse_run("exiting");
+    run_on_cpu();
     release();
 }
 
@@ -87,12 +105,13 @@ static void reload(void) {
     for (int round = 0; round < RELOADS; round++) {
         use();
         release();
-        require(dlclose(library) == 0, "dlclose fails");
-        require(!dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD), "Linnet stays loaded");
-        require(!dlopen(PROVIDER, RTLD_NOW | RTLD_NOLOAD), "the provider stays loaded");
+        os_library_close(library);
+        require(!os_library_open(LIBRARY, OS_LIBRARY_IF_LOADED), "Linnet stays loaded");
+        require(!os_library_open(PROVIDER, OS_LIBRARY_IF_LOADED), "the provider stays loaded");
     }
 }
 
+#ifndef _WIN32
 /* The child leaves its parent's objects alone, and gets a context of its own. */
 static void use_in_child(void) {
     int status;
@@ -108,6 +127,20 @@ static void use_in_child(void) {
         CALL(session_release, inherited);
     }
 }
+#endif
+
+#ifdef _WIN32
+#define main host_main
+LINNET_EXPORT int main(int argc, char **argv);
+
+/* No thread can begin or end meanwhile. */
+static __attribute__((constructor)) void on_load(void) {
+    if (!getenv("USE_WHILE_LOADING"))
+        return;
+    use();
+    release();
+}
+#endif
 
 int main(int argc, char **argv) {
     const char *way = argc == 2 ? argv[1] : "";
@@ -115,10 +148,12 @@ int main(int argc, char **argv) {
         reload();
         return 0;
     }
+#ifndef _WIN32
     if (strcmp(way, "fork") == 0) {
         use_in_child();
         return 0;
     }
+#endif
     /* Handlers run newest first, so this one runs when the driver has gone. */
     if (strcmp(way, "late_handler") == 0)
         atexit(run_and_release);

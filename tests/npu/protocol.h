@@ -6,7 +6,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+
+#ifdef _WIN32
+#include <winsock2.h>
+#define MSG_NOSIGNAL 0
+typedef SOCKET connection;
+typedef int transfer_size;
+#else
 #include <sys/socket.h>
+typedef int connection;
+typedef size_t transfer_size;
+#endif
 
 typedef enum {
     CHECK,  /* the XML and weights, each after its size -> a line "TYPE NAME" for each layer */
@@ -40,9 +50,9 @@ static inline void *zeros(size_t size) {
     return made;
 }
 
-static inline bool move_all(int socket, void *bytes, size_t size, bool sending) {
+static inline bool move_all(connection socket, void *bytes, size_t size, bool sending) {
     for (char *at = bytes, *end = at + size; at < end;) {
-        size_t left = (size_t)(end - at);
+        transfer_size left = (transfer_size)(end - at);
         ssize_t moved = sending ? send(socket, at, left, MSG_NOSIGNAL) : recv(socket, at, left, 0);
         if (moved <= 0)
             return false;
@@ -51,11 +61,11 @@ static inline bool move_all(int socket, void *bytes, size_t size, bool sending) 
     return true;
 }
 
-static inline bool send_message(int socket, message m) {
+static inline bool send_message(connection socket, message m) {
     return move_all(socket, &m, sizeof m, true) && move_all(socket, m.bytes, m.size, true);
 }
 
-static inline bool receive_message(int socket, message *m) {
+static inline bool receive_message(connection socket, message *m) {
     if (!move_all(socket, m, sizeof *m, false))
         return false;
     m->bytes = zeros(m->size);

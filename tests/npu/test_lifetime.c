@@ -5,10 +5,7 @@
 
 #include "base/libraries.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <string.h>
-#include <time.h>
 
 enum { ROWS = 3, PATIENCE_MS = 120000 };
 
@@ -238,7 +235,7 @@ static void any_call_of_the_driver_may_fail(void **state) {
 enum { RACERS = 4, ROUNDS = 60 };
 
 typedef struct {
-    pthread_barrier_t *turn;
+    barrier *turn;
     linnet_env *shared; /* null for one of its own each time */
     int index;
     linnet_status *failure; /* the first */
@@ -249,7 +246,7 @@ static void *race(void *context) {
     racer *r = context;
     linnet_session *session = NULL;
     for (int round = 0; round < ROUNDS; round++) {
-        pthread_barrier_wait(r->turn);
+        barrier_wait(r->turn);
         linnet_session_trim(session);
         linnet_session_release(session);
         session = NULL;
@@ -277,19 +274,19 @@ static void first_use_races_last_release(void **state) {
     for (int shares = 0; shares < 2; shares++) {
         linnet_env *env = shares ? new_env() : NULL;
         int made = count("context made");
-        pthread_barrier_t turn;
-        pthread_t threads[RACERS];
+        barrier turn;
+        os_thread threads[RACERS];
         racer racers[RACERS];
-        pthread_barrier_init(&turn, NULL, RACERS);
+        barrier_init(&turn, RACERS);
         for (int i = 0; i < RACERS; i++) {
             racers[i] = (racer){&turn, env, i};
-            assert_int_equal(pthread_create(&threads[i], NULL, race, &racers[i]), 0);
+            assert_true(os_start_thread(&threads[i], race, &racers[i]));
         }
         for (int i = 0; i < RACERS; i++)
-            pthread_join(threads[i], NULL);
+            os_join_thread(threads[i]);
         for (int i = 0; i < RACERS; i++)
             assert_ok(racers[i].failure);
-        pthread_barrier_destroy(&turn);
+        barrier_destroy(&turn);
         assert_true(count("context made") >= made + ROUNDS / 3);
         assert_int_equal(contexts(), 0);
         linnet_env_release(env);
@@ -313,7 +310,8 @@ static void *bring_shapes(void *session) {
         linnet_tensor_release(y);
         linnet_tensor_release(x);
     }
-    return status;
+    assert_ok(status);
+    return NULL;
 }
 
 static void variants_compile_while_threads_run_and_go_with_their_session(void **state) {
@@ -324,18 +322,15 @@ static void variants_compile_while_threads_run_and_go_with_their_session(void **
                               .policy = by_name ? LINNET_POLICY_DEFAULT : LINNET_POLICY_PREFER_NPU};
         int compiles = count("compile");
         linnet_session *session;
-        pthread_t threads[3];
+        os_thread threads[3];
         assert_ok(linnet_session_create(model, options, &session));
         for (size_t i = 0; i < COUNT_OF(threads); i++)
-            assert_int_equal(pthread_create(&threads[i], NULL, bring_shapes, session), 0);
-        for (size_t i = 0; i < COUNT_OF(threads); i++) {
-            void *status;
-            pthread_join(threads[i], &status);
-            assert_ok(status);
-        }
+            assert_true(os_start_thread(&threads[i], bring_shapes, session));
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            os_join_thread(threads[i]);
         /* Under a policy the runs do not wait for the compile, and a release would stop it. */
         for (int tries = 0; tries < PATIENCE_MS && count("compile") == compiles; tries++)
-            nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+            os_sleep(1e-3);
         assert_true(count("compile") > compiles);
         linnet_session_release(session);
         /* This one is released while its first compile is under way. */
@@ -361,7 +356,7 @@ int main(void) {
         TEST(variants_compile_while_threads_run_and_go_with_their_session),
         TEST(any_call_of_the_driver_may_fail),
     };
-    void *driver = dlopen(DRIVER, RTLD_NOW);
+    void *driver = os_library_open(DRIVER, 0);
     assert_non_null(driver);
     count = (__typeof__(count))os_library_find(driver, "test_npu_count");
     lose = (__typeof__(lose))os_library_find(driver, "test_npu_lose");

@@ -80,20 +80,20 @@ static void fail_to_load(void) {
     OrtSession *session;
     OrtSessionOptions *options = new_options();
     char room[8];
-    CODE(CreateSession(env, "missing.onnx", options, &session));
+    CODE(CreateSession(env, ORT_TSTR("missing.onnx"), options, &session));
     CODE(CreateSessionFromArray(env, "garbage", 7, options, &session));
-    CODE(CreateSession(env, "unknown.onnx", options, &session));
-    CODE(CreateSession(env, "custom.onnx", options, &session));
+    CODE(CreateSession(env, ORT_TSTR("unknown.onnx"), options, &session));
+    CODE(CreateSession(env, ORT_TSTR("custom.onnx"), options, &session));
     CODE(GetSessionConfigEntry(options, "absent", room, &(size_t){sizeof room}));
     CODE(AddSessionConfigEntry(options, "key", "longer than the room"));
     CODE(GetSessionConfigEntry(options, "key", room, &(size_t){sizeof room}));
     CODE(SetSessionGraphOptimizationLevel(options, (GraphOptimizationLevel)7));
     CODE(SessionOptionsAppendExecutionProvider(options, "Nowhere", NULL, NULL, 0));
-    CODE(RegisterCustomOpsLibrary_V2(options, "missing.so"));
-    CODE(RegisterExecutionProviderLibrary(env, "missing", "/missing.so"));
+    CODE(RegisterCustomOpsLibrary_V2(options, ORT_TSTR("missing.so")));
+    CODE(RegisterExecutionProviderLibrary(env, "missing", ORT_TSTR("/missing.so")));
     CODE(UnregisterExecutionProviderLibrary(env, "missing"));
     CODE(AddSessionConfigEntry(options, "session.disable_cpu_ep_fallback", "1"));
-    CODE(CreateSession(env, "affine.onnx", options, &session));
+    CODE(CreateSession(env, ORT_TSTR("affine.onnx"), options, &session));
     api->ReleaseSessionOptions(options);
 }
 
@@ -156,7 +156,7 @@ static void on_done(void *done, OrtValue **outputs, size_t count, OrtStatus *sta
 static void run_in_background(const OrtValue *x) {
     OrtSessionOptions *options = new_options();
     MUST(SetIntraOpNumThreads(options, 2));
-    OrtSession *session = open_model("affine.onnx", options);
+    OrtSession *session = open_model(ORT_TSTR("affine.onnx"), options);
     OrtValue *y = NULL;
     sem_t done;
     sem_init(&done, 0, 0);
@@ -166,7 +166,7 @@ static void run_in_background(const OrtValue *x) {
 }
 
 static void run_containers(const OrtValue *x) {
-    OrtSession *session = open_model("containers.onnx", new_options());
+    OrtSession *session = open_model(ORT_TSTR("containers.onnx"), new_options());
     OrtValue *words, *outputs[4] = {0};
     show_ports(session);
     MUST(CreateTensorAsOrtValue(heap, (int64_t[]){2}, 1, ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING,
@@ -185,7 +185,7 @@ static void run_with_other_weights(const OrtValue *x) {
     OrtSessionOptions *options = new_options();
     MUST(AddInitializer(options, "scale", bias));
     MUST(AddFreeDimensionOverrideByName(options, "batch", 2));
-    OrtSession *session = open_model("affine.onnx", options);
+    OrtSession *session = open_model(ORT_TSTR("affine.onnx"), options);
     show_ports(session);
     MUST(Run(session, NULL, (const char *[]){"bias", "x"}, (const OrtValue *[]){bias, x}, 2, Y, 1,
              &y));
@@ -193,7 +193,7 @@ static void run_with_other_weights(const OrtValue *x) {
     api->ReleaseSession(session);
     options = new_options();
     MUST(AddExternalInitializers(options, (const char *[]){"scale"}, (const OrtValue **)&bias, 1));
-    session = open_model("external.onnx", options);
+    session = open_model(ORT_TSTR("external.onnx"), options);
     show_value(run_x(session, x));
     api->ReleaseSession(session);
     api->ReleaseValue(bias);
@@ -202,7 +202,7 @@ static void run_with_other_weights(const OrtValue *x) {
 /* The numbers are changed once the session is made. It releases the options. */
 static void try_replacing(OrtSessionOptions *options, float *numbers, const OrtValue *x) {
     OrtSession *session = NULL;
-    CODE(CreateSession(env, "external.onnx", options, &session));
+    CODE(CreateSession(env, ORT_TSTR("external.onnx"), options, &session));
     api->ReleaseSessionOptions(options);
     numbers[0] += 1;
     if (!session)
@@ -242,7 +242,7 @@ static void share_an_arena(const OrtValue *x) {
     api->ReleaseArenaCfg(arena);
     OrtSessionOptions *options = new_options();
     MUST(AddSessionConfigEntry(options, "session.use_env_allocators", "1"));
-    OrtSession *session = open_model("affine.onnx", options);
+    OrtSession *session = open_model(ORT_TSTR("affine.onnx"), options);
     show_value(run_x(session, x));
     MUST(CreateAllocator(session, cpu, &allocator));
     MUST(AllocatorAlloc(allocator, 4096, &block));
@@ -260,15 +260,15 @@ static void share_an_arena(const OrtValue *x) {
 static void profile_and_save(const OrtValue *x) {
     OrtSessionOptions *options = new_options();
     char *path;
-    MUST(EnableProfiling(options, "profile"));
-    MUST(SetOptimizedModelFilePath(options, "optimized.onnx"));
-    OrtSession *session = open_model("external.onnx", options);
+    MUST(EnableProfiling(options, ORT_TSTR("profile")));
+    MUST(SetOptimizedModelFilePath(options, ORT_TSTR("optimized.onnx")));
+    OrtSession *session = open_model(ORT_TSTR("external.onnx"), options);
     show_value(run_x(session, x));
     MUST(SessionEndProfiling(session, heap, &path));
     printf("renamed %d\n", rename(path, "profile.json"));
     MUST(AllocatorFree(heap, path));
     api->ReleaseSession(session);
-    session = open_model("optimized.onnx", new_options());
+    session = open_model(ORT_TSTR("optimized.onnx"), new_options());
     show_value(run_x(session, x));
     api->ReleaseSession(session);
 }
@@ -276,7 +276,7 @@ static void profile_and_save(const OrtValue *x) {
 int main(void) {
     begin();
     OrtValue *x = floats(numbers, TWO_BY_THREE, 2);
-    OrtSession *session = open_model("affine.onnx", new_options());
+    OrtSession *session = open_model(ORT_TSTR("affine.onnx"), new_options());
     show_ports(session);
     show_metadata(session);
     show_value(run_x(session, x));

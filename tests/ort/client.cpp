@@ -65,7 +65,8 @@ int main() {
         .SetGraphOptimizationLevel(ORT_ENABLE_ALL)
         .DisableMemPattern()
         .Add(domain);
-    Ort::Session affine(env, "affine.onnx", options), custom(env, "custom.onnx", options.Clone());
+    Ort::Session affine(env, ORT_TSTR("affine.onnx"), options),
+        custom(env, ORT_TSTR("custom.onnx"), options.Clone());
     for (const auto &name : affine.GetInputNames())
         std::printf("input %s\n", name.c_str());
     for (int64_t size : affine.GetOutputTypeInfo(0).GetTensorTypeAndShapeInfo().GetShape())
@@ -81,7 +82,7 @@ int main() {
     run(custom, "x", 1, 3);
     run(custom, "x", 2, 3);
     try {
-        Ort::Session missing(env, "missing.onnx", options);
+        Ort::Session missing(env, ORT_TSTR("missing.onnx"), options);
     } catch (const Ort::Exception &e) {
         std::printf("code %d\n", e.GetOrtErrorCode());
     }

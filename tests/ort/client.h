@@ -115,7 +115,7 @@ static inline OrtSessionOptions *new_options(void) {
 }
 
 /* It releases the options. */
-static inline OrtSession *open_model(const char *path, OrtSessionOptions *options) {
+static inline OrtSession *open_model(const ORTCHAR_T *path, OrtSessionOptions *options) {
     OrtSession *session;
     MUST(CreateSession(env, path, options, &session));
     api->ReleaseSessionOptions(options);

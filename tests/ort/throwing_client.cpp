@@ -60,7 +60,7 @@ int main() {
     domain.Add(&shift);
     Ort::SessionOptions options;
     options.Add(domain);
-    Ort::Session session(env, "custom.onnx", options);
+    Ort::Session session(env, ORT_TSTR("custom.onnx"), options);
     float numbers[3] = {};
     const int64_t dims[] = {1, 3};
     const char *input = "x", *output = "y";

@@ -31,7 +31,6 @@ def global_symbols(name, flag):
 def test_exactly_the_header_s_functions_are_exported(name, flag):
     headers = "".join(path.read_text() for path in (ROOT / "include/linnet").iterdir())
     declared = set(re.findall(r"^LINNET_API [^(]*\b(linnet_\w+)\(", headers, re.M))
-    declared.remove("linnet_provider_create")
     symbols = global_symbols(name, flag)
     assert {symbol for symbol in symbols if symbols[symbol] != "HIDDEN"} == declared
     # An archive's hidden symbols still take part in the link, so they too must not clash.

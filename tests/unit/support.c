@@ -1,13 +1,12 @@
 #include "support.h"
 
+#include "platform/files.h"
 #include "platform/processor.h"
 
-#include <glob.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 void assert_fails(linnet_status *status, linnet_code code, const char *part) {
     if (linnet_status_code(status) != code || !strstr(linnet_status_message(status), part))
@@ -42,6 +41,10 @@ instruction_set isa_for(void **state) {
 #ifdef WITH_ISA_PORTABLE
     if (strcmp(name, "portable") == 0)
         return ISA_PORTABLE;
+#endif
+#ifdef WITH_ISA_NEON
+    if (strcmp(name, "neon") == 0)
+        return ISA_NEON;
 #endif
 #ifdef WITH_ISA_WIDE
     if (strcmp(name, "wide") == 0)
@@ -81,7 +84,7 @@ void assert_same_tensor(const linnet_tensor *a, const linnet_tensor *b) {
 }
 
 const char *model_for(void **state) {
-    if (access(*state, R_OK) != 0) {
+    if (!os_path_exists(*state)) {
         print_message("skipped: make test writes %s\n", (const char *)*state);
         skip();
     }
@@ -101,28 +104,4 @@ linnet_tensor *input_for(const char *path, int64_t batch) {
         ((float *)linnet_tensor_data(t))[i] = (float)random_below(2001) / 100 - 10;
     linnet_model_release(model);
     return t;
-}
-
-size_t count_threads_with(const char *text) {
-    glob_t found;
-    size_t count = 0;
-    assert_int_equal(glob("/proc/self/task/*/status", 0, NULL, &found), 0);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        char status[4096] = "";
-        FILE *file = fopen(found.gl_pathv[i], "r");
-        if (!file)
-            continue;
-        count += fread(status, 1, sizeof status - 1, file) && strstr(status, "Name:\tlinnet\n") &&
-                 strstr(status, text);
-        fclose(file);
-    }
-    globfree(&found);
-    return count;
-}
-
-/* The kernel lists a thread for a moment after it was joined. */
-void assert_threads_end(void) {
-    for (int waits = 0; waits < 10000 && count_threads_with(""); waits++)
-        usleep(1000);
-    assert_int_equal(count_threads_with(""), 0);
 }

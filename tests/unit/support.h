@@ -2,6 +2,8 @@
 #ifndef LINNET_TESTS_SUPPORT_H
 #define LINNET_TESTS_SUPPORT_H
 
+#include "system.h"
+
 #include "cpu/microkernels/microkernels.h"
 
 #include <setjmp.h>
@@ -24,8 +26,12 @@ float *random_floats(size_t count);
  * processor that cannot run that set. */
 #define FOR_SET(test, set)                                                                         \
     { .name = #test " " set, .test_func = (test), .initial_state = (void *)(set) }
+#ifdef __aarch64__
+#define FOR_EACH_SET(test) FOR_SET(test, "portable"), FOR_SET(test, "neon")
+#else
 #define FOR_EACH_SET(test)                                                                         \
     FOR_SET(test, "portable"), FOR_SET(test, "avx2"), FOR_SET(test, "avx512"), FOR_SET(test, "wide")
+#endif
 instruction_set isa_for(void **state);
 
 /* One test for each model of tests/models.py. The test gets the path from model_for, which skips it
@@ -43,9 +49,5 @@ linnet_tensor *input_for(const char *path, int64_t batch);
 linnet_tensor *digit_images(int64_t batch);
 linnet_tensor *digit_answers(int64_t batch);
 void assert_same_tensor(const linnet_tensor *a, const linnet_tensor *b);
-
-/* How many of Linnet's threads have this text in their /proc status. */
-size_t count_threads_with(const char *text);
-void assert_threads_end(void);
 
 #endif

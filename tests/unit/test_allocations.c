@@ -1,9 +1,10 @@
 /* Counts and fails the library's allocations, which the linker sends through here. */
 #include "models.h"
 
+#include "platform/files.h"
+
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 static atomic_size_t allocations, failing = SIZE_MAX;
 
@@ -25,8 +26,8 @@ WRAP(malloc, NULL, (size_t size), (size))
 WRAP(calloc, NULL, (size_t count, size_t size), (count, size))
 WRAP(realloc, NULL, (void *block, size_t size), (block, size))
 WRAP(aligned_alloc, NULL, (size_t alignment, size_t size), (alignment, size))
-WRAP(mmap, MAP_FAILED, (void *at, size_t size, int access, int flags, int file, off_t offset),
-     (at, size, access, flags, file, offset))
+WRAP(linnet__os_map_pages, NULL, (size_t size), (size))
+WRAP(linnet__os_map_file, NULL, (os_handle file, size_t size), (file, size))
 
 static void a_steady_run_allocates_nothing(void **state) {
     enum { SHAPES = 3 };

@@ -3,14 +3,17 @@
 
 #include "../../examples/provider/example.h"
 #include "device/transfer.h"
+#include "platform/memory.h"
 
-#include <dlfcn.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <time.h>
+
+#ifndef _WIN32
+#include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 static void *example_library;
 static example_counters *counts;
@@ -57,12 +60,12 @@ static void *ledger_allocate(void *context, size_t size) {
         return NULL;
     l->held += size;
     assert_true(!l->limit || l->held <= l->limit);
-    return aligned_alloc(64, size);
+    return os_allocate_aligned(64, size);
 }
 
 static void ledger_free(void *context, void *data, size_t size) {
     ((ledger *)context)->held -= size;
-    free(data);
+    os_free_aligned(data);
 }
 
 static void ledger_destroy(void *context) {
@@ -285,14 +288,16 @@ static void idle_memory_goes_back_unless_that_is_turned_off(void **state) {
     (void)state;
 }
 
+#ifndef _WIN32
 typedef enum { RIGHTLY, BY_THE_CORE, BY_THE_PROVIDER } freeing;
 
 static bool survives(freeing how) {
     pid_t child = fork();
     if (!child) {
-        void *(*take)(heap *, size_t), (*give)(heap *, void *);
-        memcpy(&take, &(void *){dlsym(example_library, "heap_allocate")}, sizeof take);
-        memcpy(&give, &(void *){dlsym(example_library, "heap_free")}, sizeof give);
+        __typeof__(&heap_allocate) take =
+            (__typeof__(take))os_library_find(example_library, "heap_allocate");
+        __typeof__(&heap_free) give =
+            (__typeof__(give))os_library_find(example_library, "heap_free");
         signal(SIGSEGV, SIG_DFL);
         close(STDERR_FILENO);
         heap h = {0};
@@ -315,6 +320,9 @@ static void a_free_by_the_wrong_module_is_caught(void **state) {
     assert_false(survives(BY_THE_PROVIDER));
     (void)state;
 }
+#else
+SKIPPED_TEST(a_free_by_the_wrong_module_is_caught, "Windows has no fork")
+#endif
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -327,7 +335,8 @@ int main(void) {
         cmocka_unit_test(idle_memory_goes_back_unless_that_is_turned_off),
         cmocka_unit_test(a_free_by_the_wrong_module_is_caught),
     };
-    example_library = dlopen(EXAMPLE_PROVIDER, RTLD_NOW);
-    counts = example_library ? dlsym(example_library, "example_counts") : NULL;
+    example_library = os_library_open(EXAMPLE_PROVIDER, 0);
+    counts = example_library ? (void *)(uintptr_t)os_library_find(example_library, "example_counts")
+                             : NULL;
     return counts ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
 }

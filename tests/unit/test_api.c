@@ -1,7 +1,6 @@
 /* The public API's promises about ownership, threads and errors. */
 #include "support.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -145,15 +144,15 @@ static void threads_share_a_session(void **state) {
     assert_ok(linnet_session_open(DIGITS, &(linnet_options){sizeof(linnet_options), .threads = 3},
                                   &session));
     worker workers[WORKERS];
-    pthread_t threads[WORKERS];
+    os_thread threads[WORKERS];
     for (int i = 0; i < WORKERS; i++) {
         int64_t batch = 1 + 20 * i;
         workers[i] =
             (worker){session, digit_images(batch), digit_answers(batch), classify_once(batch)};
-        assert_int_equal(pthread_create(&threads[i], NULL, run_often, &workers[i]), 0);
+        assert_true(os_start_thread(&threads[i], run_often, &workers[i]));
     }
     for (int i = 0; i < WORKERS; i++) {
-        pthread_join(threads[i], NULL);
+        os_join_thread(threads[i]);
         assert_int_equal(workers[i].wrong, 0);
         linnet_tensor_release(workers[i].input);
         linnet_tensor_release(workers[i].output);

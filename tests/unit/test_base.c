@@ -7,11 +7,14 @@
 #include "platform/threads.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#ifdef __linux__
+#include <pthread.h>
+#include <sched.h>
 #include <sys/stat.h>
+#endif
 
 static void messages_are_one_safe_line(void **state) {
     linnet_status *status =
@@ -45,6 +48,7 @@ static void short_floats_round_to_even(void **state) {
     (void)state;
 }
 
+#ifdef __linux__
 static void write_file(const char *root, const char *name, const char *text) {
     strbuf path = {0};
     strbuf_printf(&path, "%s/%s", root, name);
@@ -84,6 +88,9 @@ static void cgroup_quotas_are_read(void **state) {
     assert_int_equal(remove(root), 0);
     (void)state;
 }
+#else
+SKIPPED_TEST(cgroup_quotas_are_read, "it is of Linux's kernel")
+#endif
 
 enum { TASKS = 137, ROUNDS = 1000, CALLERS = 3, MANY_THREADS = 70 };
 
@@ -115,11 +122,11 @@ static void teams_share_a_pool(void **state) {
     assert_ok(thread_pool_create(&pool));
     thread_pool_reserve(pool, MANY_THREADS);
     caller callers[CALLERS] = {{{pool, 2}}, {{pool, 7}}, {{pool, MANY_THREADS}}};
-    pthread_t threads[CALLERS];
+    os_thread threads[CALLERS];
     for (size_t i = 0; i < CALLERS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, call_often, &callers[i]), 0);
+        assert_true(os_start_thread(&threads[i], call_often, &callers[i]));
     for (size_t i = 0; i < CALLERS; i++) {
-        pthread_join(threads[i], NULL);
+        os_join_thread(threads[i]);
         assert_int_equal(callers[i].clashes, 0);
         for (size_t task = 0; task < TASKS; task++)
             assert_int_equal(callers[i].done[task], ROUNDS);
@@ -130,14 +137,14 @@ static void teams_share_a_pool(void **state) {
 
 typedef struct {
     team threads;
-    pthread_barrier_t *everyone;
+    barrier *everyone;
     size_t tasks;
 } meeting;
 
 static void meet(void *context, size_t task, size_t thread) {
     const meeting *m = context;
     assert_true(task < m->tasks && thread < m->tasks);
-    pthread_barrier_wait(m->everyone);
+    barrier_wait(m->everyone);
 }
 
 static void *hold_meeting(void *context) {
@@ -150,21 +157,21 @@ static void *hold_meeting(void *context) {
 /* No task ends until all have begun, so these hang unless each task gets a thread. */
 static void hold_meetings(size_t callers, size_t tasks, size_t team_size) {
     thread_pool *pool;
-    pthread_barrier_t everyone;
-    pthread_t threads[CALLERS];
+    barrier everyone;
+    os_thread threads[CALLERS];
     meeting meetings[CALLERS];
     assert_ok(thread_pool_create(&pool));
     thread_pool_reserve(pool, team_size);
-    pthread_barrier_init(&everyone, NULL, (unsigned)(callers * tasks));
+    barrier_init(&everyone, callers * tasks);
     for (int round = 0; round < 3; round++) {
         for (size_t i = 0; i < callers; i++) {
             meetings[i] = (meeting){{pool, team_size}, &everyone, tasks};
-            assert_int_equal(pthread_create(&threads[i], NULL, hold_meeting, &meetings[i]), 0);
+            assert_true(os_start_thread(&threads[i], hold_meeting, &meetings[i]));
         }
         for (size_t i = 0; i < callers; i++)
-            pthread_join(threads[i], NULL);
+            os_join_thread(threads[i]);
     }
-    pthread_barrier_destroy(&everyone);
+    barrier_destroy(&everyone);
     linnet_workers_release(pool);
 }
 
@@ -178,6 +185,7 @@ static void runs_at_one_time_each_get_workers_and_no_more_than_tasks(void **stat
     (void)state;
 }
 
+#ifdef __linux__
 static void *wait_for(void *lock) {
     pthread_mutex_lock(lock);
     pthread_mutex_unlock(lock);
@@ -191,13 +199,16 @@ static void a_migrated_thread_is_not_pinned(void **state) {
     pthread_mutex_lock(&lock);
     assert_true(os_start_thread(&thread, wait_for, &lock));
     os_migrate_thread(thread);
-    assert_int_equal(pthread_getaffinity_np(thread.handle, sizeof its, &its), 0);
+    assert_int_equal(pthread_getaffinity_np((pthread_t)thread.handle, sizeof its, &its), 0);
     pthread_mutex_unlock(&lock);
     os_join_thread(thread);
     assert_int_equal(sched_getaffinity(0, sizeof ours, &ours), 0);
     assert_true(CPU_EQUAL(&ours, &its));
     (void)state;
 }
+#else
+SKIPPED_TEST(a_migrated_thread_is_not_pinned, "it is of Linux's kernel")
+#endif
 
 static void a_wait_for_a_lock_ends_at_the_time_limit(void **state) {
     static os_mutex lock;

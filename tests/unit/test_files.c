@@ -4,15 +4,18 @@
 #include "device/slices.h"
 #include "platform/memory.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef __linux__
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#endif
 
-static char path[] = "/tmp/linnet-test-XXXXXX";
+static char path[OS_PATH_MAX];
 
 static void copy_digits(void) {
     buffer *file;
@@ -26,8 +29,8 @@ static void a_model_outlasts_its_file_until_its_weights_are_taken(void **state) 
     linnet_session *session;
     copy_digits();
     assert_ok(linnet_model_load(path, &model));
-    assert_int_equal(truncate(path, 0), 0);
-    assert_string_equal(linnet_model_info(model)->files->key, path);
+    cut_short(path);
+    assert_non_null(strstr(linnet_model_info(model)->files->key, path));
     for (int takes = 0; takes < 2; takes++) {
         assert_ok(linnet_session_create(
             model, &(linnet_options){sizeof(linnet_options), .take_weights = takes}, &session));
@@ -40,6 +43,7 @@ static void a_model_outlasts_its_file_until_its_weights_are_taken(void **state) 
     (void)state;
 }
 
+#ifdef __linux__
 static void a_write_is_noticed_even_with_the_old_time(void **state) {
     input_file file;
     struct stat before;
@@ -56,6 +60,9 @@ static void a_write_is_noticed_even_with_the_old_time(void **state) {
     file_close(&file);
     (void)state;
 }
+#else
+SKIPPED_TEST(a_write_is_noticed_even_with_the_old_time, "it sets the time as Linux does")
+#endif
 
 static void replacing_a_file_is_no_change_to_it(void **state) {
     input_file file;
@@ -68,6 +75,7 @@ static void replacing_a_file_is_no_change_to_it(void **state) {
     (void)state;
 }
 
+#ifdef __linux__
 static bool is_resident(const char *page) {
     unsigned char flags;
     assert_int_equal(mincore((void *)page, 1, &flags), 0);
@@ -88,6 +96,9 @@ static void a_copy_s_pages_go_with_their_last_slice(void **state) {
     buffer_release(within);
     (void)state;
 }
+#else
+SKIPPED_TEST(a_copy_s_pages_go_with_their_last_slice, "it is of Linux's kernel")
+#endif
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -95,8 +106,9 @@ int main(void) {
         cmocka_unit_test(a_write_is_noticed_even_with_the_old_time),
         cmocka_unit_test(replacing_a_file_is_no_change_to_it),
         cmocka_unit_test(a_copy_s_pages_go_with_their_last_slice)};
-    if (close(mkstemp(path)))
-        return 1;
+    strbuf folder = make_scratch_folder();
+    snprintf(path, sizeof path, "%s/model.onnx", folder.text);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    return remove(path) || failures;
+    remove_folder(folder.text);
+    return failures;
 }

@@ -3,15 +3,18 @@
 
 #include "base/file.h"
 #include "device/buffer.h"
+#include "platform/folders.h"
 
-#include <glob.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifndef _WIN32
+#include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 static void a_memory_limit_turns_a_huge_tensor_into_an_error(void **state) {
     linnet_session *session;
@@ -61,7 +64,8 @@ static void memory_falls_back_while_runs_go_on(void **state) {
     linnet_tensor_release(inputs[1]);
 }
 
-static char folder[] = "/tmp/linnet-test-XXXXXX", path[64];
+static strbuf folder;
+static char path[OS_PATH_MAX];
 
 static void a_copied_file_may_be_cut_short(void **state) {
     buffer *file;
@@ -72,7 +76,7 @@ static void a_copied_file_may_be_cut_short(void **state) {
     assert_true(file_replace(path, file->data, file->size));
     assert_ok(linnet_model_load_with(
         &(linnet_load_options){sizeof(linnet_load_options), path, .copy_files = 1}, &model));
-    assert_int_equal(truncate(path, 0), 0);
+    cut_short(path);
     assert_ok(linnet_session_create(model, NULL, &session));
     assert_ok(linnet_session_run(session, &x, 1, &y, 1));
     linnet_session_release(session);
@@ -102,13 +106,23 @@ static int letter_of_whole_entry(void) {
     return letter;
 }
 
+static void an_entry_may_be_replaced_while_it_is_mapped(void **state) {
+    buffer *old;
+    assert_true(write_entry('a'));
+    assert_ok(buffer_map(path, &old, NULL));
+    bool is_replaced = write_entry('b');
+    assert_int_equal(letter_of_whole_entry(), is_replaced ? 'b' : 'a');
+    assert_int_equal(((const char *)old->data)[ENTRY_BYTES - 1], 'a');
+    buffer_release(old);
+    assert_true(write_entry('c') && letter_of_whole_entry() == 'c');
+    (void)state;
+}
+
+#ifndef _WIN32
 static size_t count_files(void) {
-    char pattern[64];
-    glob_t found;
-    snprintf(pattern, sizeof pattern, "%s/*", folder);
-    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
-    size_t count = found.gl_pathc;
-    globfree(&found);
+    os_names found = os_glob(folder.text, "*");
+    size_t count = found.count;
+    os_free_names(&found);
     return count;
 }
 
@@ -146,18 +160,24 @@ static void a_failed_write_keeps_the_old_entry(void **state) {
     assert_false(file_replace("/proc/read-only/entry", "", 1));
     (void)state;
 }
+#else
+SKIPPED_TEST(an_entry_is_whole_while_writers_race_and_are_killed,
+             "Windows has no fork, and no limit on a file's size")
+SKIPPED_TEST(a_failed_write_keeps_the_old_entry,
+             "Windows has no fork, and no limit on a file's size")
+#endif
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         FOR_EACH_MODEL(a_memory_limit_turns_a_huge_tensor_into_an_error),
         FOR_MODEL(memory_falls_back_while_runs_go_on, "convolutional"),
         FOR_MODEL(a_copied_file_may_be_cut_short, "transformer"),
+        cmocka_unit_test(an_entry_may_be_replaced_while_it_is_mapped),
         cmocka_unit_test(an_entry_is_whole_while_writers_race_and_are_killed),
         cmocka_unit_test(a_failed_write_keeps_the_old_entry)};
-    if (!mkdtemp(folder))
-        return 1;
-    snprintf(path, sizeof path, "%s/entry", folder);
+    folder = make_scratch_folder();
+    snprintf(path, sizeof path, "%s/entry", folder.text);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    snprintf(path, sizeof path, "rm -r %s", folder);
-    return system(path) || failures;
+    remove_folder(folder.text);
+    return failures;
 }

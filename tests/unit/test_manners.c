@@ -1,16 +1,18 @@
 /* Living in someone else's process. */
 #include "support.h"
 
-#include <dlfcn.h>
 #include <fenv.h>
 #include <locale.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifndef _WIN32
+#include <pthread.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 typedef struct {
     const char *path;
@@ -81,18 +83,19 @@ static void *share(void *context) {
 static void threads_get_the_bits_of_one(void **state) {
     enum { SHARING = 8, OTHERS = 2 };
     trial t;
-    pthread_t threads[SHARING + OTHERS];
+    os_thread threads[SHARING + OTHERS];
     begin(&t, state);
     for (size_t i = SHARING + OTHERS; i--;)
-        assert_int_equal(pthread_create(&threads[i], NULL, i < SHARING ? share : come_and_go, &t),
-                         0);
+        assert_true(os_start_thread(&threads[i], i < SHARING ? share : come_and_go, &t));
     for (size_t i = 0; i < SHARING + OTHERS; i++) {
         t.stopping = i >= SHARING;
-        pthread_join(threads[i], NULL);
+        os_join_thread(threads[i]);
     }
     end(&t);
 }
 
+#ifndef _WIN32
+/* musl's default. */
 static void a_small_stack_is_enough(void **state) {
     trial t;
     pthread_attr_t small;
@@ -100,39 +103,49 @@ static void a_small_stack_is_enough(void **state) {
     begin(&t, state);
     pthread_attr_init(&small);
 #ifndef SANITIZED
-    assert_int_equal(pthread_attr_setstacksize(&small, 256 << 10), 0);
+    assert_int_equal(pthread_attr_setstacksize(&small, 128 << 10), 0);
 #endif
     assert_int_equal(pthread_create(&thread, &small, use_own_session, &t), 0);
     pthread_join(thread, NULL);
     pthread_attr_destroy(&small);
     end(&t);
 }
+#else
+SKIPPED_TEST(a_small_stack_is_enough, "it needs POSIX threads")
+#endif
 
 static void the_host_s_modes_are_kept_and_change_no_result(void **state) {
     trial t;
-    struct sigaction action;
-    sigset_t mask;
     begin(&t, state);
-    locale_t locale = uselocale((locale_t)0);
     fesetround(FE_UPWARD);
     feclearexcept(FE_ALL_EXCEPT);
+#ifdef __GLIBC__
     int traps = feenableexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW | FE_UNDERFLOW) < 0
                     ? 0
                     : fegetexcept();
+#endif
     use_own_session(&t);
     check_bits(&t, t.session);
     volatile float one = 1, tiny = 1e-20f, sum = one + tiny;
-    t.faults += sum == 1 || fegetexcept() != traps;
+    t.faults += sum == 1;
+#ifdef __GLIBC__
+    t.faults += fegetexcept() != traps;
+#endif
     fesetenv(FE_DFL_ENV);
-    assert_ptr_equal(uselocale((locale_t)0), locale);
+#ifdef __linux__
+    struct sigaction action;
+    sigset_t mask = {0};
+    assert_true(uselocale((locale_t)0) == LC_GLOBAL_LOCALE);
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
     assert_true(sigisemptyset(&mask));
     for (int number = SIGUSR2; number <= SIGTERM; number++)
         assert_true(sigaction(number, NULL, &action) == 0 &&
                     (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN));
+#endif
     end(&t);
 }
 
+#ifndef _WIN32
 static void assert_exits_well(pid_t child) {
     int how;
     assert_int_equal(waitpid(child, &how, 0), child);
@@ -149,16 +162,19 @@ static void skip_if_sanitized(void) {
 #ifdef SANITIZED
     print_message("skipped: sanitizers do not survive a fork while threads run\n");
     skip();
+#elif defined(EMULATED)
+    print_message("skipped: QEMU does not survive a fork while threads run\n");
+    skip();
 #endif
 }
 
 static void a_child_runs_and_releases_what_it_inherits(void **state) {
     trial t;
-    pthread_t threads[2];
+    os_thread threads[2];
     skip_if_sanitized();
     begin(&t, state);
     for (size_t i = 0; i < 2; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, i ? come_and_go : keep_running, &t), 0);
+        assert_true(os_start_thread(&threads[i], i ? come_and_go : keep_running, &t));
     for (int round = 0; round < 20; round++) {
         pid_t child = fork();
         if (child) {
@@ -173,7 +189,7 @@ static void a_child_runs_and_releases_what_it_inherits(void **state) {
     }
     t.stopping = true;
     for (size_t i = 0; i < 2; i++)
-        pthread_join(threads[i], NULL);
+        os_join_thread(threads[i]);
     end(&t);
 }
 
@@ -192,15 +208,19 @@ static void exit_with_a_live_session(void **state) {
     check_bits(&t, t.session);
     exit(t.faults);
 }
+#else
+SKIPPED_TEST(a_child_runs_and_releases_what_it_inherits, "Windows has no fork")
+SKIPPED_TEST(exit_with_a_live_session, "Windows has no fork")
+#endif
 
 #define FIND(name)                                                                                 \
-    __typeof__(&linnet_##name) name##_there;                                                       \
-    *(void **)&name##_there = dlsym(library, "linnet_" #name)
+    __typeof__(&linnet_##name) name##_there =                                                      \
+        (__typeof__(&linnet_##name))os_library_find(library, "linnet_" #name)
 
 static void unloading_leaves_nothing(void **state) {
     linnet_tensor *input = input_for(model_for(state), 4);
     for (int round = 0; round < 5; round++) {
-        void *library = dlopen(LIBRARY, RTLD_NOW);
+        void *library = os_library_open(LIBRARY, 0);
         assert_non_null(library);
         FIND(session_open);
         FIND(session_run);
@@ -213,8 +233,8 @@ static void unloading_leaves_nothing(void **state) {
         assert_null(session_run_there(session, &input, 1, &y, 1));
         session_release_there(session);
         tensor_release_there(y);
-        assert_int_equal(dlclose(library), 0);
-        assert_null(dlopen(LIBRARY, RTLD_NOW | RTLD_NOLOAD));
+        os_library_close(library);
+        assert_false(UNLOADS_LIBRARIES && is_loaded(LIBRARY));
     }
     assert_threads_end();
     linnet_tensor_release(input);

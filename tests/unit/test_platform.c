@@ -137,24 +137,45 @@ static void folders_are_listed_in_order(void **state) {
     for (size_t i = 0; i < COUNT_OF(expected); i++)
         assert_string_equal(names.at[i], expected[i]);
     os_free_names(&names);
-    names = os_glob(scratch_path("/*").text);
+    names = os_glob(".", scratch_path("*/*").text);
     assert_int_equal(names.count, COUNT_OF(files));
     for (size_t i = 0; i < names.count; i++)
         assert_true(os_remove_file(names.at[i]));
     os_free_names(&names);
-    assert_int_equal(remove(folder.text), 0);
+    remove_folder(folder.text);
+    (void)state;
+}
+
+static void a_path_may_be_long_and_in_any_script(void **state) {
+    strbuf folder = make_scratch_folder();
+    char path[OS_PATH_MAX];
+    size_t length = (size_t)snprintf(path, sizeof path, "%s", folder.text);
+    while (length < 1000) {
+        length += (size_t)snprintf(path + length, sizeof path - length, "/Ελληνικά 🐦 %040d", 0);
+        assert_true(os_make_folder(path, true));
+    }
+    snprintf(path + length, sizeof path - length, "/файл");
+    cut_short(path);
+    char *real = os_real_path(path);
+    assert_true(real && os_is_rooted(real) && strstr(real, path) && os_path_exists(real));
+    free(real);
+    remove_folder(folder.text);
     (void)state;
 }
 
 static void large_pages_are_zeroed_and_aligned(void **state) {
     size_t size = HUGE_PAGE + 1;
     char *pages = os_map_pages(size);
-    assert_true(pages && (uintptr_t)pages % HUGE_PAGE == 0 && !pages[0] && !pages[size - 1]);
+    assert_true(pages && !pages[0] && !pages[size - 1]);
+#ifndef _WIN32
+    assert_true((uintptr_t)pages % HUGE_PAGE == 0);
+#endif
     os_unmap(pages, size);
     assert_true(os_memory_bytes() > size && os_peak_memory() > 0 && os_usable_cores() > 0);
     (void)state;
 }
 
+#ifndef __APPLE__
 typedef struct {
     uintptr_t address;
     size_t holders, identity_bytes;
@@ -188,7 +209,11 @@ static void a_library_is_loaded_and_identified(void **state) {
     free(own);
     (void)state;
 }
+#else
+SKIPPED_TEST(a_library_is_loaded_and_identified, "macOS has no provider that needs it")
+#endif
 
+#ifdef __GLIBC__
 static void count_call(void *key) {
     ++*(int *)key;
 }
@@ -201,6 +226,9 @@ static void an_exit_handler_runs_once(void **state) {
     assert_int_equal(calls, 1);
     (void)state;
 }
+#else
+SKIPPED_TEST(an_exit_handler_runs_once, "only glibc withdraws one")
+#endif
 
 static int by_sign(const void *a, const void *b, void *sign) {
     return *(int *)sign * (*(const int *)a - *(const int *)b);
@@ -224,6 +252,7 @@ int main(void) {
         cmocka_unit_test(a_wait_ends_at_its_deadline_or_on_a_signal),
         cmocka_unit_test(a_file_is_written_locked_mapped_and_renamed),
         cmocka_unit_test(folders_are_listed_in_order),
+        cmocka_unit_test(a_path_may_be_long_and_in_any_script),
         cmocka_unit_test(large_pages_are_zeroed_and_aligned),
         cmocka_unit_test(a_library_is_loaded_and_identified),
         cmocka_unit_test(an_exit_handler_runs_once),

@@ -4,8 +4,6 @@
 
 #include "device/device.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -119,7 +117,7 @@ typedef struct {
     linnet_allocator *allocator;
     linnet_session *session;
     linnet_tensor *output, *read_back;
-    pthread_barrier_t start;
+    barrier start;
     atomic_int next, failures;
 } objects;
 
@@ -151,15 +149,8 @@ static void release_object(objects *o, int which) {
     linnet_tensor_release(o->output);
 }
 
-static bool is_loaded(void) {
-    void *handle = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
-    if (handle)
-        dlclose(handle);
-    return handle;
-}
-
 static void check_all_released(objects *o) {
-    assert_false(is_loaded());
+    assert_false(UNLOADS_LIBRARIES && is_loaded(library));
     assert_int_equal(o->failures, 0);
     assert_layered_output(true, o->read_back);
     linnet_tensor_release(o->read_back);
@@ -173,7 +164,7 @@ static void objects_are_released_in_every_order(void **state) {
         for (int count = OBJECTS, rest = order; count; rest /= count--) {
             if (count == 1 && (tested->has_device_memory || tested->has_pinned_memory ||
                                (left[0] != ALLOCATOR && left[0] != OUTPUT)))
-                assert_true(is_loaded());
+                assert_true(is_loaded(library));
             release_object(&o, left[rest % count]);
             left[rest % count] = left[count - 1];
         }
@@ -184,7 +175,7 @@ static void objects_are_released_in_every_order(void **state) {
 
 static void *release_one(void *context) {
     objects *o = context;
-    pthread_barrier_wait(&o->start);
+    barrier_wait(&o->start);
     release_object(o, o->next++);
     return NULL;
 }
@@ -193,13 +184,13 @@ static void objects_are_released_by_racing_threads(void **state) {
     for (int round = 0; round < ORDERS; round++) {
         objects o = {0};
         make_objects(&o);
-        pthread_t threads[OBJECTS];
-        pthread_barrier_init(&o.start, NULL, OBJECTS);
+        os_thread threads[OBJECTS];
+        barrier_init(&o.start, OBJECTS);
         for (int i = 0; i < OBJECTS; i++)
-            assert_int_equal(pthread_create(&threads[i], NULL, release_one, &o), 0);
+            assert_true(os_start_thread(&threads[i], release_one, &o));
         for (int i = 0; i < OBJECTS; i++)
-            pthread_join(threads[i], NULL);
-        pthread_barrier_destroy(&o.start);
+            os_join_thread(threads[i]);
+        barrier_destroy(&o.start);
         check_all_released(&o);
     }
     (void)state;
@@ -230,14 +221,14 @@ static void threads_run_and_trim_one_session(void **state) {
     linnet_env *env = new_env(NULL);
     linnet_session *session = new_session(env, true, ROWS);
     runner runners[RUNNERS];
-    pthread_t threads[RUNNERS];
+    os_thread threads[RUNNERS];
     for (int i = 0; i < RUNNERS; i++) {
         runners[i] = (runner){session, layered_input(needs_fixed_shapes ? ROWS : 1 + 3 * i)};
         assert_ok(linnet_session_run(session, &runners[i].input, 1, &runners[i].first, 1));
-        assert_int_equal(pthread_create(&threads[i], NULL, run_often, &runners[i]), 0);
+        assert_true(os_start_thread(&threads[i], run_often, &runners[i]));
     }
     for (int i = 0; i < RUNNERS; i++) {
-        pthread_join(threads[i], NULL);
+        os_join_thread(threads[i]);
         assert_int_equal(runners[i].wrong, 0);
         assert_layered_output(true, runners[i].first);
         linnet_tensor_release(runners[i].input);
@@ -293,7 +284,7 @@ int main(int argc, char **argv) {
     if (argc > 1)
         library = argv[1];
     else
-        setenv("LINNET_EXAMPLE", "npu,igpu", 1);
+        set_variable("LINNET_EXAMPLE", "npu,igpu");
     static linnet_device d;
     static strbuf name;
     size_t index = 0;

@@ -1,13 +1,12 @@
 /* Choosing devices through the API. The command's tests cover the policies and the reasons. */
 #include "models.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 static int make_env(void **state) {
     linnet_env *env;
-    setenv("LINNET_EXAMPLE", "npu,gpu", 1);
+    set_variable("LINNET_EXAMPLE", "npu,gpu");
     assert_ok(linnet_env_create(
         &(linnet_env_options){sizeof(linnet_env_options), .cache_folder = ""}, &env));
     *state = env;
@@ -79,7 +78,7 @@ static void a_session_outlives_its_provider_s_registration(void **state) {
     linnet_tensor *input = layered_input(2), *output = NULL;
     assert_ok(linnet_session_run(session, &input, 1, &output, 1));
     linnet_session_release(session);
-    assert_null(dlopen(EXAMPLE_PROVIDER, RTLD_NOW | RTLD_NOLOAD));
+    assert_false(UNLOADS_LIBRARIES && is_loaded(EXAMPLE_PROVIDER));
     assert_layered_output(false, output);
     linnet_tensor_release(input);
     linnet_tensor_release(output);
@@ -114,15 +113,15 @@ static void only_the_providers_in_question_are_asked(void **state) {
 }
 
 static void a_cpu_user_loads_no_provider(void **state) {
-    setenv("LINNET_PROVIDER_PATH", EXAMPLE_PROVIDER, 1);
+    set_variable("LINNET_PROVIDER_PATH", EXAMPLE_PROVIDER);
     linnet_session_release(layered_session(true, (linnet_options){.env = *state}));
-    assert_null(dlopen(EXAMPLE_PROVIDER, RTLD_NOW | RTLD_NOLOAD));
+    assert_false(UNLOADS_LIBRARIES && is_loaded(EXAMPLE_PROVIDER));
     linnet_session *session = layered_session(
         false,
         (linnet_options){.env = *state, .policy = LINNET_POLICY_FASTEST, .no_cpu_fallback = 1});
     assert_non_null(strstr(linnet_session_device(session), "example:"));
     linnet_session_release(session);
-    unsetenv("LINNET_PROVIDER_PATH");
+    set_variable("LINNET_PROVIDER_PATH", NULL);
 }
 
 static void tensors_on_another_device_are_fetched(void **state) {

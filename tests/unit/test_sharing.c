@@ -4,8 +4,6 @@
 #include "device/weight_pool.h"
 #include "session/env.h"
 
-#include <pthread.h>
-
 static linnet_env *new_env(void) {
     linnet_env *env;
     assert_ok(linnet_env_create(&(linnet_env_options){sizeof(linnet_env_options), -1}, &env));
@@ -79,12 +77,12 @@ static void *come_and_go(void *env) {
 }
 
 static void sessions_come_and_go_on_any_thread(void **state) {
-    pthread_t threads[4];
+    os_thread threads[4];
     linnet_env *env = new_env();
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, come_and_go, env), 0);
+        assert_true(os_start_thread(&threads[i], come_and_go, env));
     for (size_t i = 0; i < COUNT_OF(threads); i++)
-        pthread_join(threads[i], NULL);
+        os_join_thread(threads[i]);
     assert_int_equal(stats_of(env).held, 0);
     linnet_env_release(env);
     (void)state;

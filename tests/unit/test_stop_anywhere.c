@@ -2,11 +2,9 @@
  */
 #include "models.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum { LIMIT_SECONDS = 1000000 };
 
@@ -14,13 +12,10 @@ static atomic_size_t looks, last_look = SIZE_MAX;
 static _Thread_local bool is_test_thread;
 
 /* Time leaps only for the test's thread, and only once. Workers learn of it through their scope. */
-int real_clock(clockid_t which, struct timespec *now) __asm__("__real_clock_gettime");
-int leaping_clock(clockid_t which, struct timespec *now) __asm__("__wrap_clock_gettime");
-int leaping_clock(clockid_t which, struct timespec *now) {
-    int result = real_clock(which, now);
-    if (is_test_thread && looks++ == last_look)
-        now->tv_sec += 2L * LIMIT_SECONDS;
-    return result;
+double real_seconds(void) __asm__("__real_linnet__os_seconds");
+double leaping_seconds(void) __asm__("__wrap_linnet__os_seconds");
+double leaping_seconds(void) {
+    return real_seconds() + (is_test_thread && looks++ == last_look ? 2 * LIMIT_SECONDS : 0);
 }
 
 static void leap_at(size_t look) {
@@ -81,20 +76,15 @@ static void a_stopped_run_leaves_the_session_right(void **state) {
     linnet_tensor_release(expected);
 }
 
-static int remove_entry(const char *path, const struct stat *about, int kind, struct FTW *where) {
-    (void)about, (void)kind, (void)where;
-    return remove(path);
-}
-
 /* All rounds share a cache, so the last would meet an entry that a stopped one had left. */
 static void a_stopped_load_leaves_nothing(void **state) {
     linnet_tensor *x = input_for(model_for(state), 2), *expected = answer_of(*state, x);
-    char folder[] = "stops-XXXXXX";
+    strbuf folder = make_scratch_folder();
     linnet_options options = {sizeof options, .threads = 3,
                               .provider_options = &(linnet_property){"cpu.cache", "1"},
                               .provider_option_count = 1, .time_limit = LIMIT_SECONDS};
-    assert_ok(linnet_env_create(
-        &(linnet_env_options){sizeof(linnet_env_options), 0, mkdtemp(folder)}, &options.env));
+    assert_ok(linnet_env_create(&(linnet_env_options){sizeof(linnet_env_options), 0, folder.text},
+                                &options.env));
     linnet_model *model;
     assert_ok(linnet_model_load(*state, &model));
     size_t stops = 0;
@@ -119,7 +109,7 @@ static void a_stopped_load_leaves_nothing(void **state) {
     linnet_env_release(options.env);
     linnet_tensor_release(x);
     linnet_tensor_release(expected);
-    assert_int_equal(nftw(folder, remove_entry, 4, FTW_DEPTH), 0);
+    remove_folder(folder.text);
 }
 
 static void a_stop_puts_no_device_out_of_a_contest(void **state) {

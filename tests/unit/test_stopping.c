@@ -1,8 +1,6 @@
 /* Runs that are stopped from outside. */
 #include "models.h"
 
-#include <pthread.h>
-
 /* y = x after a Loop that never ends, and whose body computes nothing. */
 static linnet_session *endless_session(void) {
     message *m = begin_model();
@@ -46,11 +44,11 @@ static void an_endless_loop_can_be_stopped(void **state) {
     linnet_session *session = endless_session();
     assert_stopped(session, (linnet_run_options){.time_limit = 0.01}, "time limit");
     linnet_stop *stop;
-    pthread_t other;
+    os_thread other;
     assert_ok(linnet_stop_create(&stop));
-    assert_int_equal(pthread_create(&other, NULL, request, stop), 0);
+    assert_true(os_start_thread(&other, request, stop));
     assert_stopped(session, (linnet_run_options){.stop = stop}, "stopped");
-    pthread_join(other, NULL);
+    os_join_thread(other);
     linnet_stop_release(stop);
     linnet_session_release(session);
     (void)state;

@@ -3,8 +3,10 @@
 
 #include <fenv.h>
 #include <float.h>
+
+#ifdef __linux__
 #include <sched.h>
-#include <unistd.h>
+#endif
 
 static linnet_session *open_and_run(linnet_options options, const linnet_run_options *how) {
     linnet_session *session;
@@ -55,13 +57,14 @@ static void the_watch_ends_once_an_arena_has_given_its_memory_back(void **state)
     (void)state;
 }
 
+#ifdef __linux__
 static void they_sleep_between_runs_and_block_signals(void **state) {
     linnet_env *env = env_idle_after(1000);
     linnet_session *session = open_and_run((linnet_options){.env = env, .threads = 3}, NULL);
     for (int waits = 0; waits < 10000 && count_threads_with("State:\tS") < 3; waits++)
-        usleep(1000);
+        os_sleep(1e-3);
     assert_int_equal(count_threads_with("State:\tS"), 3);
-#ifndef SANITIZED /* which keeps some signals for itself */
+#if defined(__GLIBC__) && !defined(SANITIZED) && !defined(EMULATED) /* those keep some signals */
     /* All but SIGKILL, SIGSTOP and the C library's two. */
     assert_int_equal(count_threads_with("SigBlk:\tfffffffe7ffbfeff"), 3);
 #endif
@@ -86,6 +89,10 @@ static void there_are_no_more_than_the_affinity_mask_allows(void **state) {
     linnet_env_release(env);
     (void)state;
 }
+#else
+SKIPPED_TEST(they_sleep_between_runs_and_block_signals, "it is of Linux's kernel")
+SKIPPED_TEST(there_are_no_more_than_the_affinity_mask_allows, "it is of Linux's kernel")
+#endif
 
 static void count_default_modes(void *context, const linnet_step *step) {
     volatile float one = 1, tiny = FLT_MIN;

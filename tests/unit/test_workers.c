@@ -2,12 +2,11 @@
 #include "models.h"
 
 #include <math.h>
-#include <pthread.h>
 
 enum { THREADS = 3 };
 
 typedef struct {
-    pthread_t thread;
+    os_thread thread;
     void (*work)(void *);
     void *argument;
 } own_thread;
@@ -29,12 +28,13 @@ static void *start(void *context, void (*work)(void *), void *argument) {
         return NULL;
     own_thread *t = &source->threads[source->started++];
     *t = (own_thread){.work = work, .argument = argument};
-    assert_int_equal(pthread_create(&t->thread, NULL, enter, t), 0);
+    assert_true(os_start_thread(&t->thread, enter, t));
     return t;
 }
 
 static void join(void *context, void *thread) {
-    ((thread_source *)context)->joined += !pthread_join(((own_thread *)thread)->thread, NULL);
+    os_join_thread(((own_thread *)thread)->thread);
+    ((thread_source *)context)->joined++;
 }
 
 static linnet_session *open_with(const char *path, linnet_workers *workers) {

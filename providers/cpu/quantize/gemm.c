@@ -62,7 +62,7 @@ void plan_product(const integer_weights *w, const integer_source *source, size_t
     s->a_at = 2 * s->corrected_at;
     s->transposed_at = s->a_at + round_up(size_product(rows, s->a_stride), CACHE_LINE);
     s->gathered_at = s->transposed_at + (w->has_corrections ? size_product(lanes, stride) : 0);
-    s->runs_at = s->gathered_at + (s->gathers && words ? size_product(rows, stride) : 0);
+    s->runs_at = size_sum(s->gathered_at, s->gathers && words ? size_product(rows, stride) : 0);
     size_t strays = w->limits ? size_product(rows, s->steps / SHORTEST_RUN) / RUNS_A_STRAY : 0;
     s->panel_at = s->runs_at + round_up(sizeof(run_plan) + strays * sizeof(stray_run), CACHE_LINE);
     s->scratch = s->panel_at + (w->panels ? 0 : 2 * panel_room(w->gemm, source));

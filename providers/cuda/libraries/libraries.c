@@ -5,6 +5,16 @@
 
 #include <string.h>
 
+#ifdef _WIN32
+#define DRIVER_FILE "nvcuda.dll"
+#define BLAS_FILE(major) "cublasLt64_" #major ".dll"
+#define DNN_FILE "cudnn64_9.dll"
+#else
+#define DRIVER_FILE "libcuda.so.1"
+#define BLAS_FILE(major) "libcublasLt.so." #major
+#define DNN_FILE "libcudnn.so.9"
+#endif
+
 #define TEXT_OF(name) #name
 #define CALL_NAME(name) TEXT_OF(name),
 
@@ -45,54 +55,54 @@ linnet_status *driver_status(const driver_calls *cu, CUresult result, const char
 linnet_status *open_driver(libraries *l) {
     static const char *const names[] = {FOR_EACH_DRIVER_CALL(CALL_NAME)};
     static const char *const version_name = "cuDriverGetVersion";
-    void *library = os_library_open("libcuda.so.1", OS_LIBRARY_KEEP);
+    void *library = os_library_open(DRIVER_FILE, OS_LIBRARY_KEEP);
     if (!library)
         return status_new(LINNET_NOT_FOUND, "NVIDIA's driver is not installed: %s",
                           os_library_error());
     __typeof__(cuDriverGetVersion) *get_version = NULL;
     int version = 0;
-    TRY(find_calls(library, "libcuda.so.1", &version_name, 1, &get_version));
+    TRY(find_calls(library, DRIVER_FILE, &version_name, 1, &get_version));
     if (get_version(&version) != CUDA_SUCCESS)
-        return status_new(LINNET_NOT_FOUND, "libcuda.so.1 is a stub, and not NVIDIA's driver");
+        return status_new(LINNET_NOT_FOUND, DRIVER_FILE " is a stub, and not NVIDIA's driver");
     if (version < OLDEST_DRIVER)
         return UNSUPPORTED("NVIDIA's driver is too old: it supports CUDA %d.%d, and this build "
                            "needs CUDA %d.0",
                            version / 1000, version % 1000 / 10, OLDEST_DRIVER / 1000);
-    TRY(find_calls(library, "libcuda.so.1", names, COUNT_OF(names), &l->driver));
+    TRY(find_calls(library, DRIVER_FILE, names, COUNT_OF(names), &l->driver));
 #if HAS_PROGRAMMATIC_EDGES
-    l->driver.has_programmatic_edges = status_ignore(
-        find_calls(library, "libcuda.so.1", &(const char *){"cuGraphAddDependencies_v2"}, 1,
-                   &l->driver.cuGraphAddDependencies_v2));
+    l->driver.has_programmatic_edges =
+        status_ignore(find_calls(library, DRIVER_FILE, &(const char *){"cuGraphAddDependencies_v2"},
+                                 1, &l->driver.cuGraphAddDependencies_v2));
 #endif
     TRY(DRIVER(&l->driver, cuInit, 0));
     l->driver_version = version;
     return NULL;
 }
 
-static const char *const BLAS_FILES[] = {"libcublasLt.so.13", "libcublasLt.so.12"};
+static const char *const BLAS_FILES[] = {BLAS_FILE(13), BLAS_FILE(12)};
 
 static linnet_status *load_blas(libraries *l) {
     static const char *const names[] = {FOR_EACH_BLAS_CALL(CALL_NAME)};
     bool only_12 = l->driver_version < 13000;
     void *library = find_library(BLAS_FILES + only_12, COUNT_OF(BLAS_FILES) - only_12, "cublas");
     if (!library)
-        return not_found(only_12 ? "cuBLASLt (libcublasLt.so.12)"
-                                 : "cuBLASLt (libcublasLt.so.13 or libcublasLt.so.12)",
+        return not_found(only_12 ? "cuBLASLt (" BLAS_FILE(12) ")"
+                                 : "cuBLASLt (" BLAS_FILE(13) " or " BLAS_FILE(12) ")",
                          "nvidia-cublas", l);
     return find_calls(library, "cuBLASLt", names, COUNT_OF(names), &l->blas);
 }
 
 static linnet_status *load_dnn(libraries *l) {
     static const char *const names[] = {FOR_EACH_DNN_CALL(CALL_NAME)};
-    void *library = find_library(&(const char *){"libcudnn.so.9"}, 1, "cudnn");
+    void *library = find_library(&(const char *){DNN_FILE}, 1, "cudnn");
     if (!library)
-        return not_found("cuDNN 9 (libcudnn.so.9)",
+        return not_found("cuDNN 9 (" DNN_FILE ")",
                          l->driver_version < 13000 ? "nvidia-cudnn" : "nvidia-cudnn-cu13", l);
     TRY(find_calls(library, "cuDNN", names, COUNT_OF(names), &l->dnn));
     int major = (int)(l->dnn.cudnnGetCudartVersion() / 1000);
     if (major > l->driver_version / 1000)
-        return UNSUPPORTED("libcudnn.so.9 is for CUDA %d, but the driver supports only CUDA %d",
-                           major, l->driver_version / 1000);
+        return UNSUPPORTED(DNN_FILE " is for CUDA %d, but the driver supports only CUDA %d", major,
+                           l->driver_version / 1000);
     /* cuDNN opens the cuBLASLt of its own CUDA version by name, and aborts if that fails. */
     if (major != 12 && major != 13)
         return NULL;

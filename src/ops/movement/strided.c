@@ -133,7 +133,8 @@ static linnet_status *view_slice(const op_call *c, walk *w, size_t *first) {
     for (int axis = 0; axis < c->in[0]->rank; axis++) {
         const stretch *s = &stretches[axis];
         *first += (size_t)(s->start * strides[axis]);
-        walk_add_axis(w, (size_t)s->count, s->count > 1 ? s->step * strides[axis] : 0, 0, 0);
+        walk_add_axis(w, (size_t)s->count, s->count > 1 ? (ptrdiff_t)s->step * strides[axis] : 0, 0,
+                      0);
     }
     return NULL;
 }
@@ -325,8 +326,9 @@ static linnet_status *view_unfold(const op_call *c, walk *w, size_t *first) {
     tensor_strides(x, strides);
     for (int axis = 0; axis < x->rank; axis++)
         walk_add_axis(w, (size_t)c->out[0]->dims[axis],
-                      strides[axis] * (axis == unfolded ? min_int(p->step, x->dims[axis]) : 1), 0,
-                      0);
+                      strides[axis] *
+                          (axis == unfolded ? (ptrdiff_t)min_int(p->step, x->dims[axis]) : 1),
+                      0, 0);
     walk_add_axis(w, (size_t)p->size, strides[unfolded], 0, 0);
     *first = 0;
     return NULL;

@@ -161,8 +161,9 @@ static size_t resize_scratch(const op_call *c) {
     linnet_status_free(read_resizing(c, &r));
     for (int axis = 0; axis < x->rank; axis++) {
         bool scaled = is_scaled(c, &r, axis);
-        size += size_product(size_product((size_t)r.size[axis], sizeof(pixel_tap)),
-                             scaled || crops(c) ? filter_width(c->params, r.scale[axis]) : 1);
+        size_t taps = scaled || crops(c) ? filter_width(c->params, r.scale[axis]) : 1;
+        size = size_sum(size,
+                        size_product(size_product((size_t)r.size[axis], sizeof(pixel_tap)), taps));
         if (scaled || !axis)
             row = tensor_span(x, axis, x->rank);
     }

@@ -17,8 +17,7 @@ static uint32_t read_id(const char *folder, const char *name) {
 }
 
 size_t os_list_accelerators(os_accelerator_kind kind, os_accelerator *found, size_t room) {
-    os_names folders =
-        os_glob(kind == OS_NPU ? "/sys/class/accel/accel[0-9]" : "/sys/class/drm/card[0-9]");
+    os_names folders = os_glob("/sys/class", kind == OS_NPU ? "accel/accel*" : "drm/card*");
     size_t count = 0;
     for (size_t i = 0; i < folders.count && count < room; i++) {
         uint32_t vendor = read_id(folders.at[i], "vendor");

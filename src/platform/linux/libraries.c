@@ -1,19 +1,8 @@
 #include "platform/libraries.h"
 
-#include <dlfcn.h>
 #include <link.h>
 #include <stdlib.h>
 #include <string.h>
-
-char *os_own_path(void) {
-    static const char anchor;
-    Dl_info about;
-    struct link_map *own = NULL;
-    /* The program itself has no name in the loader's list. */
-    bool is_library =
-        dladdr1(&anchor, &about, (void **)&own, RTLD_DL_LINKMAP) && own && *own->l_name;
-    return realpath(is_library ? own->l_name : "/proc/self/exe", NULL);
-}
 
 typedef ElfW(Phdr) segment;
 
@@ -54,6 +43,25 @@ bool os_image_holds(const os_image *image, uintptr_t address) {
         if (s->p_type == PT_LOAD && address - (uintptr_t)start_of(image, s) < s->p_memsz)
             return true;
     return false;
+}
+
+typedef struct {
+    size_t seen;
+    const char *path;
+} own_search;
+
+/* The program itself comes first, and has no true name in the loader's list. */
+static void look_for_own(void *context, const os_image *image) {
+    static const char anchor = 0;
+    own_search *search = context;
+    if (search->seen++ && os_image_holds(image, (uintptr_t)&anchor))
+        search->path = image->path;
+}
+
+char *os_own_path(void) {
+    own_search search = {0, "/proc/self/exe"};
+    os_each_image(look_for_own, &search);
+    return realpath(search.path, NULL);
 }
 
 static size_t align_note(size_t offset, const segment *notes) {

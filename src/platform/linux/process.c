@@ -15,6 +15,12 @@ const char *os_variable(const char *name) {
     return value && *value ? value : NULL;
 }
 
+const char *os_cache_home(const char **below) {
+    const char *caches = os_variable("XDG_CACHE_HOME");
+    *below = caches ? "" : "/.cache";
+    return caches ? caches : os_variable("HOME");
+}
+
 /* getrusage would also count the memory of the process that started this one. */
 size_t os_peak_memory(void) {
     FILE *file = fopen("/proc/self/status", "re");

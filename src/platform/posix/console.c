@@ -17,8 +17,10 @@ bool os_is_pipe(FILE *stream) {
     return fstat(fileno(stream), &about) != 0 || S_ISFIFO(about.st_mode) || S_ISSOCK(about.st_mode);
 }
 
-void os_ignore_file_size_signal(void) {
+char **os_begin_command(int *count, char **words) {
+    (void)count;
     signal(SIGXFSZ, SIG_IGN);
+    return words;
 }
 
 static struct sigaction outer_action;

@@ -11,11 +11,24 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
+char *os_path_from_native(const os_path_char *path) {
+    return strdup(path);
+}
+
+os_path_char *os_path_to_native(const char *path) {
+    return strdup(path);
+}
+
 static bool describe(const struct stat *about, os_file_info *info) {
     *info = (os_file_info){S_ISREG(about->st_mode)   ? OS_REGULAR_FILE
                            : S_ISDIR(about->st_mode) ? OS_FOLDER
                                                      : OS_SPECIAL_FILE,
-                           about->st_dev,
+                           (uint64_t)about->st_dev,
                            {about->st_ino, (uint64_t)about->st_size, about->st_nlink,
                             to_nanoseconds(about->st_mtim), to_nanoseconds(about->st_ctim)}};
     return true;

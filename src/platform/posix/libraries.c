@@ -28,3 +28,6 @@ void os_library_close(void *library) {
     if (library)
         dlclose(library);
 }
+
+void os_keep_own_library(void) {
+}

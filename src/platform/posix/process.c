@@ -10,3 +10,7 @@ int os_process_id(void) {
 bool os_at_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
     return pthread_atfork(before, in_parent, in_child) == 0;
 }
+
+bool os_is_ending(void) {
+    return false;
+}

@@ -2,14 +2,16 @@
 #ifndef LINNET_TESTS_NPU_CONTROL_H
 #define LINNET_TESTS_NPU_CONTROL_H
 
+#include <linnet/linnet.h>
+
 /* How often this has happened since the driver was loaded. "live" counts the objects that exist. */
-int test_npu_count(const char *event);
+LINNET_EXPORT int test_npu_count(const char *event);
 /* Loses the device, and every context that exists. */
-void test_npu_lose(void);
+LINNET_EXPORT void test_npu_lose(void);
 /* As an MMU fault does: every context that exists fails each job from now on, with an unknown
  * error. The device's status stays good. */
-void test_npu_fault(void);
+LINNET_EXPORT void test_npu_fault(void);
 /* Makes the call of this number fail, among the next that can. 0 for none. */
-void test_npu_fail_call(int number);
+LINNET_EXPORT void test_npu_fail_call(int number);
 
 #endif

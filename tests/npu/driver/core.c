@@ -1,8 +1,9 @@
 /* Level Zero's core, and the tables through which the loader finds it. */
 #include "driver.h"
 
+#include "platform/memory.h"
+
 #include <stdio.h>
-#include <unistd.h>
 
 /* As on real hardware, one group only copies. */
 enum { COMPUTE_GROUP = 1, PAGE = 4096, POISON = 0x7f, NPU_FLAG = 2, NPU_TYPE = 5 };
@@ -101,11 +102,11 @@ static ze_result_t create_context(ze_driver_handle_t driver, const ze_context_de
     ENTER;
     REQUIRE(find(driver, DRIVER) && desc->stype == ZE_STRUCTURE_TYPE_CONTEXT_DESC && !desc->pNext);
     for (const object *o = objects; o; o = o->next)
-        if (o->kind == CONTEXT && !o->is_lost && !o->has_faulted && o->maker == getpid())
+        if (o->kind == ZE_CONTEXT && !o->is_lost && !o->has_faulted && o->maker == os_process_id())
             return breach("a second context is made while the first is in use");
     MAY_FAIL(NULL);
     the_device.is_lost = false;
-    *out = (void *)make(CONTEXT, NULL);
+    *out = (void *)make(ZE_CONTEXT, NULL);
     note("context made");
     return OK;
 }
@@ -113,17 +114,17 @@ static ze_result_t create_context(ze_driver_handle_t driver, const ze_context_de
 static ze_result_t destroy_context(ze_context_handle_t context) {
     ENTER;
     note("context destroyed");
-    return destroy(find(context, CONTEXT));
+    return destroy(find(context, ZE_CONTEXT));
 }
 
 static ze_result_t allocate(ze_context_handle_t handle, const ze_host_mem_alloc_desc_t *desc,
                             size_t size, size_t alignment, void **out) {
     ENTER;
-    object *context = find(handle, CONTEXT);
+    object *context = find(handle, ZE_CONTEXT);
     REQUIRE(context && desc->stype == ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
     REQUIRE(size && alignment == PAGE && size % PAGE == 0);
     MAY_FAIL(context);
-    char *bytes = aligned_alloc(alignment, size);
+    char *bytes = os_allocate_aligned(alignment, size);
     if (!bytes)
         return ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY;
     object *o = make(MEMORY, context);
@@ -139,7 +140,7 @@ static ze_result_t free_memory(ze_context_handle_t context, void *data) {
     object *o = objects;
     while (o && (o->kind != MEMORY || o->bytes != data))
         o = o->next;
-    REQUIRE(o && o->parent == find(context, CONTEXT));
+    REQUIRE(o && o->parent == find(context, ZE_CONTEXT));
     note("free");
     return destroy(o);
 }
@@ -150,7 +151,7 @@ static ze_result_t create_queue(ze_context_handle_t handle, ze_device_handle_t d
                                 const ze_command_queue_desc_t *desc,
                                 ze_command_queue_handle_t *out) {
     ENTER;
-    object *context = find(handle, CONTEXT);
+    object *context = find(handle, ZE_CONTEXT);
     REQUIRE(context && find(device, DEVICE) && desc->stype == ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC);
     REQUIRE(desc->ordinal == COMPUTE_GROUP && !desc->index && !desc->mode && !desc->priority);
     MAY_FAIL(context);
@@ -166,7 +167,7 @@ static ze_result_t destroy_queue(ze_command_queue_handle_t queue) {
 static ze_result_t create_list(ze_context_handle_t handle, ze_device_handle_t device,
                                const ze_command_list_desc_t *desc, ze_command_list_handle_t *out) {
     ENTER;
-    object *context = find(handle, CONTEXT);
+    object *context = find(handle, ZE_CONTEXT);
     REQUIRE(context && find(device, DEVICE) && desc->stype == ZE_STRUCTURE_TYPE_COMMAND_LIST_DESC);
     REQUIRE(desc->commandQueueGroupOrdinal == COMPUTE_GROUP);
     MAY_FAIL(context);
@@ -250,6 +251,45 @@ static ze_result_t reset_fence(ze_fence_handle_t handle) {
     fence->is_signalled = false;
     return OK;
 }
+
+#ifdef _WIN32
+
+#define AS(name, function) __typeof__(ze##name) ze##name __attribute__((alias(#function)));
+AS(Init, init)
+AS(DriverGet, get_drivers)
+AS(DriverGetApiVersion, get_api_version)
+AS(DriverGetProperties, describe_driver)
+AS(DeviceGet, get_devices)
+AS(DeviceGetProperties, describe_device)
+AS(DeviceGetCommandQueueGroupProperties, describe_groups)
+AS(DeviceGetStatus, get_status)
+AS(ContextCreate, create_context)
+AS(ContextDestroy, destroy_context)
+AS(MemAllocHost, allocate)
+AS(MemFree, free_memory)
+AS(CommandQueueCreate, create_queue)
+AS(CommandQueueDestroy, destroy_queue)
+AS(CommandQueueExecuteCommandLists, submit)
+AS(CommandListCreate, create_list)
+AS(CommandListDestroy, destroy_list)
+AS(CommandListClose, close_list)
+AS(CommandListReset, reset_list)
+AS(FenceCreate, create_fence)
+AS(FenceDestroy, destroy_fence)
+AS(FenceHostSynchronize, wait_for)
+AS(FenceReset, reset_fence)
+
+ze_result_t zeDriverGetExtensionProperties(ze_driver_handle_t driver, uint32_t *count,
+                                           ze_driver_extension_properties_t *all) {
+    return list_extensions(driver, count, all);
+}
+
+ze_result_t zeDriverGetExtensionFunctionAddress(ze_driver_handle_t driver, const char *name,
+                                                void **table) {
+    return get_extension(driver, name, table);
+}
+
+#endif
 
 /* ---- Tables. They are set a slot at a time, as a loader's may be shorter than the header's. ----
  */

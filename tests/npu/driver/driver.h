@@ -1,6 +1,6 @@
 /* A strict stand-in for Intel's NPU driver, which the real Level Zero loader loads through
- * ZE_ENABLE_ALT_DRIVERS. A breach of its rules is printed, counted, and makes the process's exit
- * status 70.
+ * ZE_ENABLE_ALT_DRIVERS. On Windows it takes the loader's place. A breach of its rules is printed,
+ * counted, and makes the process's exit status 70.
  *
  * TEST_NPU holds settings, such as "graph=8 broker=1": see the calls of `setting`. Events are
  * counted for test_npu_count, and appended to the file that TEST_NPU_LOG names. TEST_NPU_COMPILER
@@ -10,13 +10,13 @@
 
 #include "../protocol.h"
 
+#include "platform/process.h"
+
 #include <level_zero/ze_ddi.h>
 
 #include <string.h>
 
-#define EXPORTED __attribute__((visibility("default")))
-
-typedef enum { DRIVER, DEVICE, CONTEXT, QUEUE, LIST, FENCE, MEMORY, GRAPH, QUERY } object_kind;
+typedef enum { DRIVER, DEVICE, ZE_CONTEXT, QUEUE, LIST, FENCE, MEMORY, GRAPH, QUERY } object_kind;
 
 typedef struct object object;
 
@@ -31,7 +31,7 @@ struct object {
     object_kind kind;
     uint64_t serial;
     object *parent; /* which must outlive it */
-    pid_t maker;
+    int maker;
     bool is_lost, has_faulted; /* a context */
 
     char *bytes; /* of memory, a graph's blob, or a query's answer */

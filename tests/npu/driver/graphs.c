@@ -2,10 +2,17 @@
  * that a slip in the provider's declarations is not repeated. */
 #include "driver.h"
 
-#include <dlfcn.h>
+#include "platform/clock.h"
+#include "platform/files.h"
+#include "platform/libc.h"
+#include "platform/libraries.h"
+#include "platform/memory.h"
+
 #include <stdio.h>
+
+#ifndef _WIN32
 #include <sys/mman.h>
-#include <unistd.h>
+#endif
 
 #define OK ZE_RESULT_SUCCESS
 #define FIELD(type, of, offset) (*(type *)((char *)(of) + (offset)))
@@ -13,7 +20,7 @@
 
 enum {
     PAGE = 4096,
-    BLOB = 1,
+    NATIVE_BLOB = 1,
     IR = 2,
     COMPILER_MAJOR = 7,
     HEADER = 8,
@@ -33,7 +40,8 @@ static uint32_t compiler_stamp(void) {
     static const char *build;
     const char *path = getenv("TEST_NPU_COMPILER");
     if (!build && path)
-        build = dlsym(dlopen(path, RTLD_LAZY | RTLD_LOCAL), "test_compiler_build");
+        build = (const char *)(uintptr_t)os_library_find(os_library_open(path, 0),
+                                                         "test_compiler_build");
     const char *texts[] = {build, getenv("ZE_INTEL_NPU_COMPILER_EXTRA_BUILD_FLAGS")};
     uint32_t stamp = 0;
     for (size_t i = 0; i < 2; i++)
@@ -48,7 +56,7 @@ static ze_result_t describe_compiler(void *device, void *p) {
     REQUIRE(unwrap(device, DEVICE) && HAS_TAG(p, 1));
     FIELD(uint32_t, p, 16) = ZE_MAKE_VERSION(1u, setting("graph", NEWEST_AGREED));
     FIELD(uint32_t, p, 20) = compiler_version();
-    FIELD(uint32_t, p, 24) = setting("no_compiler", 0) ? BLOB : IR;
+    FIELD(uint32_t, p, 24) = setting("no_compiler", 0) ? NATIVE_BLOB : IR;
     FIELD(uint32_t, p, 28) = setting("opset", 11);
     return OK;
 }
@@ -70,7 +78,7 @@ static ze_result_t check_container(const char *bytes, size_t size) {
 
 static size_t container_size(const void *desc) {
     size_t size = FIELD(size_t, desc, 24), end = HEADER;
-    if (FIELD(uint32_t, desc, 16) != BLOB)
+    if (FIELD(uint32_t, desc, 16) != NATIVE_BLOB)
         return size;
     for (int section = 0; section < 2 && end + sizeof(uint64_t) <= size; section++) {
         uint64_t length;
@@ -91,25 +99,21 @@ static message hand_to_worker(message_kind kind, const void *desc) {
 
 static ze_result_t check_flags(const object *graph, const char *given) {
     static const char *const layouts[] = {"", "C", "NC", "CHW", "NCHW", "NCDHW"};
-    char *expected = NULL;
-    size_t size;
-    FILE *out = open_memstream(&expected, &size);
-    REQUIRE(out);
+    char *expected = zeros(64 * (graph->argument_count + 2)), *out = expected;
     for (uint32_t list = 0; list < 4; list++) {
-        fprintf(out, "%s--%s_%s=\"", list ? " " : "", list / 2 ? "outputs" : "inputs",
-                list % 2 ? "layouts" : "precisions");
+        out += sprintf(out, "%s--%s_%s=\"", list ? " " : "", list / 2 ? "outputs" : "inputs",
+                       list % 2 ? "layouts" : "precisions");
         size_t index = 0;
         for (const argument *a = graph->arguments; a < graph->arguments + graph->argument_count;
              a++) {
             if (a->is_output != list / 2)
                 continue;
-            fprintf(out, "%s%zu:%s", index ? " " : "", index,
-                    list % 2 ? layouts[a->rank] : a->precision);
+            out += sprintf(out, "%s%zu:%s", index ? " " : "", index,
+                           list % 2 ? layouts[a->rank] : a->precision);
             index++;
         }
-        fputc('"', out);
+        *out++ = '"';
     }
-    fclose(out);
     ze_result_t result =
         strcmp(given, expected) != 0 ? breach("the flags should be %s", expected) : OK;
     free(expected);
@@ -126,8 +130,8 @@ static bool is_refused(const char *container) {
     for (const char *at = types ? strchr(types, '=') : ""; *at == '=' || *at == '+';) {
         char wanted[80];
         int length = (int)strcspn(++at, "+ ");
-        if (!memmem(xml, size, wanted,
-                    (size_t)snprintf(wanted, sizeof wanted, "type=\"%.*s\"", length, at)))
+        if (!os_find_bytes(xml, size, wanted,
+                           (size_t)snprintf(wanted, sizeof wanted, "type=\"%.*s\"", length, at)))
             return false;
         at += length;
     }
@@ -135,7 +139,7 @@ static bool is_refused(const char *container) {
 }
 
 static ze_result_t check_persistent(const void *desc) {
-    REQUIRE(FIELD(uint32_t, desc, 16) == BLOB && setting("graph", NEWEST_AGREED) >= 13);
+    REQUIRE(FIELD(uint32_t, desc, 16) == NATIVE_BLOB && setting("graph", NEWEST_AGREED) >= 13);
     REQUIRE(FIELD(uintptr_t, desc, 32) % PAGE == 0 && FIELD(size_t, desc, 24) % PAGE == 0);
     if (setting("copies_blobs", 0))
         return ZE_RESULT_ERROR_UNSUPPORTED_ALIGNMENT;
@@ -150,18 +154,19 @@ static void wait_at_gate(void) {
         ENTER;
         note("at the gate");
     }
-    while (gate && access(gate, F_OK) == 0)
-        usleep(1000);
+    while (gate && os_path_exists(gate))
+        os_sleep(1e-3);
 }
 
 static ze_result_t create_graph(void *handle, void *device, const void *desc, object **out) {
     wait_at_gate();
     ENTER;
-    object *context = unwrap(handle, CONTEXT);
+    object *context = unwrap(handle, ZE_CONTEXT);
     REQUIRE(context && unwrap(device, DEVICE) && HAS_TAG(desc, 0xe) && FIELD(char *, desc, 40));
     uint32_t format = FIELD(uint32_t, desc, 16), flags = FIELD(uint32_t, desc, 48);
     const char *source = FIELD(char *, desc, 32);
-    REQUIRE(source && (format == BLOB || format == IR) && (flags <= 1 || flags == PERSISTENT));
+    REQUIRE(source && (format == NATIVE_BLOB || format == IR) &&
+            (flags <= 1 || flags == PERSISTENT));
     build_log = "";
     MAY_FAIL(context);
     ze_result_t objection = flags == PERSISTENT ? check_persistent(desc) : OK;
@@ -175,7 +180,7 @@ static ze_result_t create_graph(void *handle, void *device, const void *desc, ob
     }
     uint32_t stamp = compiler_stamp();
     size_t size = container_size(desc);
-    if (format == BLOB && memcmp(source + size, &stamp, sizeof stamp) != 0)
+    if (format == NATIVE_BLOB && memcmp(source + size, &stamp, sizeof stamp) != 0)
         return breach("the blob is from another build of the compiler, or from other flags");
     message reply = hand_to_worker(LOAD, desc);
     if (!reply.bytes)
@@ -188,7 +193,7 @@ static ze_result_t create_graph(void *handle, void *device, const void *desc, ob
     graph->size = size + sizeof stamp;
     graph->bytes = memcpy(zeros(graph->size), source, size);
     memcpy(graph->bytes + size, &stamp, sizeof stamp);
-    graph->borrowed = format == BLOB ? source : NULL;
+    graph->borrowed = format == NATIVE_BLOB ? source : NULL;
     return format == IR ? check_flags(graph, FIELD(char *, desc, 40)) : OK;
 }
 
@@ -221,7 +226,7 @@ static ze_result_t get_blob(void *handle, size_t *size, const char **bytes) {
 
 static ze_result_t create_query(void *handle, void *device, const void *desc, object **out) {
     ENTER;
-    object *context = unwrap(handle, CONTEXT);
+    object *context = unwrap(handle, ZE_CONTEXT);
     REQUIRE(context && unwrap(device, DEVICE) && HAS_TAG(desc, 0xe) && FIELD(char *, desc, 40));
     REQUIRE(FIELD(uint32_t, desc, 16) == IR);
     MAY_FAIL(context);
@@ -395,7 +400,7 @@ ze_result_t run_list(object *list) {
 
 static ze_result_t set_context_options(void *handle, void *p) {
     ENTER;
-    const object *context = unwrap(handle, CONTEXT);
+    const object *context = unwrap(handle, ZE_CONTEXT);
     REQUIRE(context && HAS_TAG(p, 1) && FIELD(uint32_t, p, 16) <= 1);
     MAY_FAIL(context);
     note(FIELD(uint32_t, p, 16) ? "idle on" : "idle off");
@@ -404,7 +409,7 @@ static ze_result_t set_context_options(void *handle, void *p) {
 
 static ze_result_t release_memory(void *handle) {
     ENTER;
-    const object *context = unwrap(handle, CONTEXT);
+    const object *context = unwrap(handle, ZE_CONTEXT);
     REQUIRE(context);
     MAY_FAIL(context);
     note("release memory");
@@ -429,8 +434,12 @@ static slot **graph_table(unsigned minor) {
     size_t kind = (size_t)(minor > 10) + (minor > 11);
     if (tables[kind])
         return tables[kind];
-    char *pages = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED || mprotect(pages + PAGE, PAGE, PROT_NONE))
+    char *pages = os_map_pages((size_t)2 * PAGE);
+#ifdef _WIN32
+    if (!pages || !VirtualProtect(pages + PAGE, PAGE, PAGE_NOACCESS, &(DWORD){0}))
+#else
+    if (!pages || mprotect(pages + PAGE, PAGE, PROT_NONE))
+#endif
         abort();
     return tables[kind] = memcpy((slot **)(pages + PAGE) - lengths[kind], slots, sizeof slots);
 }

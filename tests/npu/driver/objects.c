@@ -1,22 +1,25 @@
 /* The driver's objects, settings and events, and its worker. */
 #include "driver.h"
 
-#pragma GCC visibility push(default)
 #include "control.h"
-#pragma GCC visibility pop
 
-#include <dlfcn.h>
-#include <pthread.h>
-#include <spawn.h>
+#include "platform/libraries.h"
+#include "platform/locks.h"
+#include "platform/memory.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#ifndef _WIN32
+#include <spawn.h>
+#endif
 
 enum { BREACHED = 70, MOST_EVENTS = 32 };
 
 object the_driver = {.kind = DRIVER}, the_device = {&the_driver, DEVICE}, *objects = &the_device;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static os_mutex lock;
 static bool is_finalized;
 static int live, calls_until_failure;
 static struct {
@@ -25,7 +28,7 @@ static struct {
 } events[MOST_EVENTS];
 
 int enter(void) {
-    pthread_mutex_lock(&lock);
+    os_mutex_lock(&lock);
     if (is_finalized) {
         fputs("test NPU driver: called after its destructors have run\n", stderr);
         _exit(BREACHED);
@@ -35,7 +38,7 @@ int enter(void) {
 
 void leave(const int *unused) {
     (void)unused;
-    pthread_mutex_unlock(&lock);
+    os_mutex_unlock(&lock);
 }
 
 /* ---- Settings and events ---- */
@@ -72,7 +75,7 @@ static int *counter(const char *event) {
 void note(const char *event) {
     ++*counter(event);
     const char *path = getenv("TEST_NPU_LOG");
-    FILE *log = path ? fopen(path, "ae") : NULL;
+    FILE *log = path ? fopen(path, "a") : NULL;
     if (log) {
         fprintf(log, "%s\n", event);
         fclose(log);
@@ -98,13 +101,13 @@ int test_npu_count(const char *event) {
 void test_npu_lose(void) {
     ENTER;
     for (object *o = objects; o; o = o->next)
-        o->is_lost = o->kind == CONTEXT || o->kind == DEVICE;
+        o->is_lost = o->kind == ZE_CONTEXT || o->kind == DEVICE;
 }
 
 void test_npu_fault(void) {
     ENTER;
     for (object *o = objects; o; o = o->next)
-        o->has_faulted = o->kind == CONTEXT;
+        o->has_faulted = o->kind == ZE_CONTEXT;
 }
 
 void test_npu_fail_call(int number) {
@@ -113,7 +116,7 @@ void test_npu_fail_call(int number) {
 }
 
 ze_result_t trouble(const object *within) {
-    REQUIRE(!within || context_of(within)->maker == getpid());
+    REQUIRE(!within || context_of(within)->maker == os_process_id());
     if (within && context_of(within)->is_lost)
         return ZE_RESULT_ERROR_DEVICE_LOST;
     if (!calls_until_failure || --calls_until_failure)
@@ -143,7 +146,7 @@ static __attribute__((constructor)) void on_load(void) {
 object *make(object_kind kind, object *parent) {
     static uint64_t made;
     object *o = zeros(sizeof *o);
-    *o = (object){objects, kind, ++made, parent, getpid()};
+    *o = (object){objects, kind, ++made, parent, os_process_id()};
     live++;
     return objects = o;
 }
@@ -159,14 +162,13 @@ object *find(const void *handle, object_kind kind) {
 object *unwrap(void *handle, object_kind kind) {
     if (!handle || find(handle, kind))
         return handle;
-    ze_result_t (*translate)(object_kind, void *, void **) = NULL;
-    void *loader = dlopen("libze_loader.so.1", RTLD_NOW | RTLD_NOLOAD);
-    void *symbol = loader ? dlsym(loader, "zelLoaderTranslateHandle") : NULL;
-    memcpy(&translate, &symbol, sizeof symbol);
+    typedef ze_result_t translator(object_kind, void *, void **);
+    void *loader = os_library_open("libze_loader.so.1", OS_LIBRARY_IF_LOADED);
+    translator *translate =
+        loader ? (translator *)os_library_find(loader, "zelLoaderTranslateHandle") : NULL;
     if (translate)
         translate(kind, handle, &handle);
-    if (loader)
-        dlclose(loader);
+    os_library_close(loader);
     note("unwrapped");
     return find(handle, kind);
 }
@@ -186,7 +188,7 @@ static bool is_in_use(const object *o, const object *list) {
 
 ze_result_t destroy(object *o) {
     /* A child shares its parent's file, so it would destroy the parent's object. */
-    REQUIRE(o && !o->running && o->maker == getpid());
+    REQUIRE(o && !o->running && o->maker == os_process_id());
     for (const object *other = objects; other; other = other->next) {
         if (other->parent == o || other->graph == o)
             return breach("an object of kind %d goes before one of kind %d that needs it", o->kind,
@@ -199,7 +201,7 @@ ze_result_t destroy(object *o) {
     REQUIRE(*link);
     *link = o->next;
     live--;
-    free(o->bytes);
+    (o->kind == MEMORY ? os_free_aligned : free)(o->bytes);
     free(o->arguments);
     free(o->bound);
     free(o);
@@ -208,7 +210,21 @@ ze_result_t destroy(object *o) {
 
 /* ---- The worker, which ends when its socket closes with this process ---- */
 
-static int start_worker(void) {
+#ifdef _WIN32
+/* The worker is a program for Linux. What runs Wine starts one for each connection to this port. */
+static connection start_worker(void) {
+    const char *port = getenv("TEST_NPU_PORT");
+    struct sockaddr_in address = {AF_INET, htons((u_short)strtoul(port ? port : "", NULL, 10))};
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    WSAStartup(MAKEWORD(2, 2), &(WSADATA){0});
+    connection worker = socket(AF_INET, SOCK_STREAM, 0);
+    if (connect(worker, (struct sockaddr *)&address, sizeof address) ||
+        setsockopt(worker, IPPROTO_TCP, TCP_NODELAY, (char *)&(int){1}, sizeof(int)))
+        abort();
+    return worker;
+}
+#else
+static connection start_worker(void) {
     int ends[2];
     pid_t worker;
     posix_spawn_file_actions_t actions;
@@ -221,13 +237,14 @@ static int start_worker(void) {
     close(ends[1]);
     return ends[0];
 }
+#endif
 
 message ask_worker(message request) {
-    static int worker;
-    static pid_t employer;
-    if (employer != getpid())
+    static connection worker;
+    static int employer;
+    if (employer != os_process_id())
         worker = start_worker();
-    employer = getpid();
+    employer = os_process_id();
     message reply = {REFUSED};
     if (!send_message(worker, request) || !receive_message(worker, &reply)) {
         fputs("test NPU driver: its worker has died\n", stderr);

@@ -1,5 +1,6 @@
 #include "platform/memory.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -19,7 +20,9 @@ void *os_map_pages(size_t size) {
     size_t lead = -(uintptr_t)start % HUGE_PAGE;
     os_unmap(start, lead);
     os_unmap(start + lead + size, slack - lead);
+#ifdef MADV_HUGEPAGE
     madvise(start + lead, size, MADV_HUGEPAGE);
+#endif
     return start + lead;
 }
 
@@ -30,8 +33,22 @@ void os_unmap(void *data, size_t size) {
 
 void os_evict(const void *data, size_t size) {
     size_t page = page_size(), lead = -(uintptr_t)data % page;
+#ifdef MADV_FREE_REUSABLE
+    /* macOS takes MADV_DONTNEED only as a hint. */
+    const int advice = MADV_FREE_REUSABLE;
+#else
+    const int advice = MADV_DONTNEED;
+#endif
     if (size >= lead + page)
-        madvise((char *)data + lead, (size - lead) / page * page, MADV_DONTNEED);
+        madvise((char *)data + lead, (size - lead) / page * page, advice);
+}
+
+void *os_allocate_aligned(size_t alignment, size_t size) {
+    return aligned_alloc(alignment, size);
+}
+
+void os_free_aligned(void *data) {
+    free(data);
 }
 
 uint64_t os_memory_bytes(void) {

@@ -4,13 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
 const void *os_find_bytes(const void *bytes, size_t size, const void *part, size_t part_size) {
     return memmem(bytes, size, part, part_size);
 }
 
-void os_sort(void *items, size_t count, size_t item_size,
-             int (*compare)(const void *a, const void *b, void *context), void *context) {
-    qsort_r(items, count, item_size, compare, context);
+void (*os_free_function(void))(void *block) {
+    return free;
 }
 
 bool os_begin_c_locale(os_locale *locale) {

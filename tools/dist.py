@@ -1,0 +1,73 @@
+"""Writes each platform's archive and wheel into dist/: python -m tools.dist [PLATFORM ...]
+
+With --check, it only compiles for Windows and macOS, as quickly as it can.
+"""
+
+import argparse
+import hashlib
+import re
+import shutil
+import sys
+
+from tools.platforms import NATIVE, PLATFORMS, ROOT, Platform, build, definitions, run
+
+DIST = ROOT / "dist"
+HEADER = (ROOT / "include/linnet/linnet.h").read_text()
+VERSION = re.findall(r'define LINNET_VERSION "(.+)"', HEADER)[0]
+BUILD = sys.executable, "-m", "build", "--no-isolation", "--outdir", DIST
+
+
+def write_wheel(platform: Platform) -> None:
+    settings = {f"cmake.define.{key}": value for key, value in definitions(platform).items()} | {
+        "build-dir": str(platform.folder),
+        "wheel.tags": f"cp310-abi3-{platform.wheel_tag}",
+        "cmake.define.LINNET_PYTHON": "ON",
+        "install.strip": "false",
+    }
+    run(*BUILD, "--wheel", *(f"-C{key}={value}" for key, value in settings.items()))
+
+
+def write_archive(platform: Platform) -> None:
+    name, stage = f"linnet-{VERSION}-{platform.name}", platform.folder / "stage"
+    build(platform, platform.folder, CMAKE_INSTALL_PREFIX=str(stage / name))
+    shutil.rmtree(stage, ignore_errors=True)
+    run("cmake", "--install", platform.folder)
+    kind = "zip" if platform.name.startswith("windows") else "gztar"
+    shutil.make_archive(str(DIST / name), kind, stage, name, owner="root", group="root")
+
+
+def write_checksums() -> None:
+    files = sorted(file for file in DIST.iterdir() if file.name != "SHA256SUMS")
+    lines = (f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n" for file in files)
+    (DIST / "SHA256SUMS").write_text("".join(lines))
+
+
+def check() -> None:
+    """Linking C++ would have zig build its C++ library, which takes minutes."""
+    parts = "linnet_command", "linnet_plugin_host", "ort_objects", "ort_guard", "python_objects"
+    quick = {"CMAKE_BUILD_TYPE": "Quick", "LINNET_ISAS": "portable", "LINNET_PYTHON": "ON"}
+    for name, more in ("windows-x86_64", ["linnet_npu"]), ("macos-arm64", ["onnxruntime"]):
+        platform = PLATFORMS[name]
+        cuda = ["linnet_cuda"] if definitions(platform)["LINNET_CUDA"] == "True" else []
+        build(platform, NATIVE / "check" / name, *parts, *more, *cuda, **quick)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("platforms", nargs="*", metavar="PLATFORM", help=", ".join(PLATFORMS))
+    parser.add_argument("--check", action="store_true")
+    given = parser.parse_args()
+    if unknown := set(given.platforms) - set(PLATFORMS):
+        parser.error(f"there is no platform {unknown.pop()}; they are: {', '.join(PLATFORMS)}")
+    if given.check:
+        return check()
+    for name in given.platforms or PLATFORMS:
+        write_wheel(PLATFORMS[name])
+        write_archive(PLATFORMS[name])
+    run(*BUILD, "--sdist")
+    run(*BUILD, "--wheel", "python/onnxruntime")
+    write_checksums()
+
+
+if __name__ == "__main__":
+    main()
