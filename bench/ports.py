@@ -2,11 +2,9 @@
 
 import argparse
 import json
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +12,7 @@ from bench import models
 from tools import native
 from tools.platforms import PLATFORMS, RUNNERS, run_on
 
-MODELS = "mobilenet_v2", "resnet50", "minilm", "bert_base"
+RUNS = {"mobilenet_v2": 60, "resnet50": 5, "minilm": 20, "bert_base": 5}
 NATIVE = "native"
 
 
@@ -33,27 +31,22 @@ def check_outputs(builds: list[str], given: list[object], folder: Path) -> None:
                 raise SystemExit(f"{build}: {file.name} is off by {error}")
 
 
-def measure(builds: list[str], given: list[object], rounds: int) -> dict[str, tuple[float, float]]:
-    """The fastest round's median latency, and the median time to load."""
-    reports: dict[str, list[Any]] = {build: [] for build in builds}
+def measure(builds: list[str], given: list[object], rounds: int) -> dict[str, float]:
+    """The median latency of each build's fastest round."""
+    best = dict.fromkeys(builds, float("inf"))
     for _ in range(rounds):
         for build in builds:
-            reports[build].append(json.loads(command(build, "bench", *given, "--json")))
-    return {
-        build: (
-            min(r["latency_ms"]["p50"] for r in rows),
-            statistics.median(r["load_ms"] for r in rows),
-        )
-        for build, rows in reports.items()
-    }
+            report = json.loads(command(build, "bench", *given, "--json"))
+            best[build] = min(best[build], report["latency_ms"]["p50"])
+    return best
 
 
 def main() -> None:
     direct = [name for name in RUNNERS if name.endswith("x86_64")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("platforms", nargs="*", default=direct, help="built by make dist")
-    parser.add_argument("--models", nargs="+", default=MODELS)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--models", nargs="+", default=list(RUNS))
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     builds = [NATIVE, *options.platforms]
     print(f"| Model | Threads | Native, ms | {' | '.join(builds[1:])} |")
@@ -65,12 +58,12 @@ def main() -> None:
             given: list[object] = [models.path_of(name), "-i", feeds]
             check_outputs(builds, given, Path(scratch))
             for threads in 1, 2:
-                runs = 60 if "mobile" in name else 20 if "mini" in name else 5
+                runs = RUNS.get(name, 20)
                 times = measure(
                     builds, [*given, "--threads", threads, "--runs", runs], options.rounds
                 )
-                run, load = times.pop(NATIVE)
-                ratios = (f"{r / run:.2f} (load {t / load:.2f})" for r, t in times.values())
+                run = times.pop(NATIVE)
+                ratios = (f"{taken / run:.2f}" for taken in times.values())
                 print(f"| {name} | {threads} | {run:.2f} | {' | '.join(ratios)} |", flush=True)
 
 

@@ -82,7 +82,7 @@ static void print_json(const workload *w, const figures *f, const profile *p) {
     json_real(&j, "min", f->least, DIGITS);
     json_real(&j, "mean", f->mean, DIGITS);
     json_close(&j, '}');
-    json_size(&j, "os_peak_memory", f->peak_bytes);
+    json_size(&j, "peak_resident_bytes", f->peak_bytes);
     if (p)
         json_profile(&j, w, p);
     else

@@ -50,7 +50,7 @@ static bool is_string_code(const char *code, int length, layout *l) {
         return false;
     l->type = LINNET_STRING;
     l->unit = *code == 'U' ? 4 : 1;
-    l->size = size_product(strtoull(code + 1, &end, 10), l->unit);
+    l->size = size_product(to_size(strtoull(code + 1, &end, 10)), l->unit);
     return end == code + length && l->size;
 }
 

@@ -148,7 +148,7 @@ static OrtStatus *choose(OrtSession *session, saver *s, linnet_save_options *sav
     if (!key_values_is_on(config, ENABLE)) {
         const char *least = key_values_get(
             config, "session.optimized_model_external_initializers_min_size_in_bytes");
-        s->choice.least_external = least ? strtoull(least, NULL, 10) : 1024;
+        s->choice.least_external = least ? to_size(strtoull(least, NULL, 10)) : 1024;
         save->path = session->options->optimized_path;
         ORT_TRY(check_format(config, save->path));
         return choose_external(

@@ -8,6 +8,9 @@ import hashlib
 import re
 import shutil
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from tools.platforms import NATIVE, PLATFORMS, ROOT, Platform, build, definitions, run
 
@@ -25,6 +28,20 @@ def write_wheel(platform: Platform) -> None:
         "install.strip": "false",
     }
     run(*BUILD, "--wheel", *(f"-C{key}={value}" for key, value in settings.items()))
+    if platform.name.startswith("musl"):
+        wheel = DIST / f"linnet_runtime-{VERSION}-{settings['wheel.tags']}.whl"
+        name_musl_as_alpine_does(wheel, platform.name.partition("-")[2])
+
+
+def name_musl_as_alpine_does(wheel: Path, processor: str) -> None:
+    """Its loader takes either name, but the rules for wheels allow only this one."""
+    with tempfile.TemporaryDirectory() as folder:
+        run(sys.executable, "-m", "wheel", "unpack", wheel, "--dest", folder)
+        for file in Path(folder).rglob("*"):
+            if file.is_file() and file.read_bytes().startswith(b"\x7fELF"):
+                patchelf = Path(sys.executable).with_name("patchelf")
+                run(patchelf, "--replace-needed", "libc.so", f"libc.musl-{processor}.so.1", file)
+        run(sys.executable, "-m", "wheel", "pack", *Path(folder).iterdir(), "--dest-dir", DIST)
 
 
 def write_archive(platform: Platform) -> None:
@@ -34,6 +51,11 @@ def write_archive(platform: Platform) -> None:
     run("cmake", "--install", platform.folder)
     kind = "zip" if platform.name.startswith("windows") else "gztar"
     shutil.make_archive(str(DIST / name), kind, stage, name, owner="root", group="root")
+
+
+def write_both(name: str) -> None:
+    write_wheel(PLATFORMS[name])
+    write_archive(PLATFORMS[name])
 
 
 def write_checksums() -> None:
@@ -61,9 +83,9 @@ def main() -> None:
         parser.error(f"there is no platform {unknown.pop()}; they are: {', '.join(PLATFORMS)}")
     if given.check:
         return check()
-    for name in given.platforms or PLATFORMS:
-        write_wheel(PLATFORMS[name])
-        write_archive(PLATFORMS[name])
+    # zig builds its runtime libraries mostly on one core, so platforms overlap.
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write_both, given.platforms or PLATFORMS))
     run(*BUILD, "--sdist")
     run(*BUILD, "--wheel", "python/onnxruntime")
     write_checksums()

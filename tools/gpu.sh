@@ -26,7 +26,8 @@ if [ "$*" != test ]; then
 fi
 # The tests beside PyTorch need the Python package, and skip without it.
 package=OFF
-! "$python" -c "import nanobind" 2>/dev/null || package=ON
+! "$python" -c "import sysconfig; open(sysconfig.get_path('include') + '/Python.h')" 2>/dev/null ||
+    package=ON
 cmake -S . -B $build --log-level=WARNING -DLINNET_CUDA_ARCHITECTURES="$architecture" \
     -DLINNET_PYTHON=$package -DPython_EXECUTABLE="$(command -v "$python")" &&
     cmake --build $build --parallel "$(nproc)" >$build/build.log &&

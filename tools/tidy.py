@@ -6,7 +6,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+from tools.platforms import ROOT, zig
+
 ORT_HEADERS = ROOT / ".cache/onnxruntime-cpp/include/onnxruntime/core/session"
 
 
@@ -22,6 +23,21 @@ def commands(build: Path) -> dict[str, dict[str, str]]:
     for path in ROOT.glob("tests/ort/*.c") if ORT_HEADERS.exists() else []:
         line = f"cc -D_GNU_SOURCE -isystem {ORT_HEADERS} -c {path}"
         chosen[str(path)] = {"directory": str(ROOT), "file": str(path), "command": line}
+    return chosen | commands_for_ports()
+
+
+def commands_for_ports() -> dict[str, dict[str, str]]:
+    """With the headers that zig has for those systems."""
+    ports = {
+        "windows": ("x86_64-w64-windows-gnu -D_UCRT -DWIN32_LEAN_AND_MEAN", "any-windows-any"),
+        "macos": ("x86_64-apple-macos11 -D_DARWIN_C_SOURCE", "any-darwin-any"),
+    }
+    chosen = {}
+    for folder, (target, headers) in ports.items():
+        system = f"-nostdlibinc -idirafter {zig().parent}/lib/libc/include/{headers}"
+        for path in ROOT.glob(f"src/platform/{folder}/*.c"):
+            line = f"cc --target={target} {system} -I{ROOT}/src -c {path}"
+            chosen[str(path)] = {"directory": str(ROOT), "file": str(path), "command": line}
     return chosen
 
 

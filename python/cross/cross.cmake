@@ -16,6 +16,8 @@ if(WIN32)
   target_sources(linnet_python PRIVATE python3.lib)
   target_link_libraries(linnet_python PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/python3.lib)
 elseif(APPLE)
+  set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared)
+  target_link_options(linnet_python PRIVATE LINKER:-install_name,@rpath/_core.abi3.so)
   target_link_options(linnet_python PRIVATE LINKER:-undefined,dynamic_lookup)
 elseif(LINNET_TARGET MATCHES gnu)
   # glibc ends a thread with libgcc's unwinder, whose state zig's own cannot read. So the module

@@ -113,7 +113,8 @@ static bool contradicts(const tensor *declared, const tensor *t) {
     return differs;
 }
 
-static linnet_status *check_declarations(const node *n) {
+/* Its messages would take a kilobyte of stack at each level of nested graphs. */
+__attribute__((noinline)) static linnet_status *check_declarations(const node *n) {
     for (size_t i = 0; i < n->output_count; i++) {
         value *y = n->outputs[i];
         if (!y || !y->checks_declared)

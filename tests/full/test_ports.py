@@ -24,7 +24,7 @@ def test_the_c_tests(name):
     programs = [p for p in folder.rglob("test_*") if p.is_file() and p.suffix in ("", ".exe")]
     assert len(programs) >= 20
     for program in programs:
-        assert "OK ]" in run_on(name, program.with_suffix(""))
+        assert "OK ]" in run_on(name, program.with_suffix("")), program
 
 
 @pytest.mark.parametrize("name", RUNNERS)

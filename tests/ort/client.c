@@ -213,6 +213,7 @@ static void try_replacing(OrtSessionOptions *options, float *numbers, const OrtV
 
 static void replace_external_weights(const OrtValue *x) {
     const char *const names[] = {"scale", "misspelt", "x", "scale"};
+    const ORTCHAR_T *const files[] = {ORT_TSTR("scale"), ORT_TSTR("misspelt")};
     float numbers[] = {10, 20, 30};
     for (size_t i = 0; i < 4; i++) {
         OrtValue *value = floats(numbers, (int64_t[]){3, 1}, i == 3 ? 2 : 1);
@@ -224,7 +225,7 @@ static void replace_external_weights(const OrtValue *x) {
     for (size_t i = 0; i < 2; i++) {
         OrtSessionOptions *options = new_options();
         MUST(AddExternalInitializersFromFilesInMemory(
-            options, names + i, (char *[]){(char *)numbers}, (size_t[]){sizeof numbers}, 1));
+            options, files + i, (char *[]){(char *)numbers}, (size_t[]){sizeof numbers}, 1));
         try_replacing(options, numbers, x);
     }
 }

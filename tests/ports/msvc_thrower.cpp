@@ -2,11 +2,7 @@
  * headers.
  */
 /* NOLINTBEGIN */
-class type_info {
-  public:
-    virtual ~type_info();
-};
-type_info::~type_info() = default;
+void *type_info_table __asm__("??_7type_info@@6B@");
 
 void operator delete(void *) {
 }

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 
 import numpy as np
 import onnx
@@ -112,3 +113,14 @@ def test_a_large_whole_number_is_printed_in_full():
     words = "run", "m.onnx", "--value", "x=[123456789012345]"
     assert "123456789012345" in command(*words).stdout
     assert "123456789012345" in json.dumps(json.loads(command(*words, "--json").stdout))
+
+
+@pytest.mark.parametrize("strategy", [zlib.Z_DEFAULT_STRATEGY, zlib.Z_FIXED, zlib.Z_HUFFMAN_ONLY])
+@pytest.mark.parametrize("level", [0, 1, 9])
+def test_every_kind_of_deflated_block_is_read(level, strategy, monkeypatch):
+    compressor = zlib.compressobj(level, zlib.DEFLATED, -15, 8, strategy)
+    monkeypatch.setattr(zlib, "compressobj", lambda *_: compressor)
+    noise = np.random.default_rng(level).geometric(0.02, 30000)
+    x = np.concatenate([noise, np.zeros(3000, int), noise[-4000:], np.arange(900) % 37])
+    np.savez_compressed("x.npz", x=x)
+    assert result(echo("int64", "-i", "x.npz")) == x.tolist()

@@ -70,6 +70,7 @@ def test_bench_as_json():
         0 < found["latency_ms"]["min"] <= found["latency_ms"]["p50"] <= found["latency_ms"]["p99"]
     )
     assert found["steps"][-1]["kernel"] == "Softmax" and found["steps"][-1]["ms"] > 0
+    assert found["peak_resident_bytes"] > 0
 
 
 @pytest.mark.parametrize("words", ["run", "inspect", "bench", "check", "check --layers"])

@@ -18,21 +18,25 @@
 
 static void a_memory_limit_turns_a_huge_tensor_into_an_error(void **state) {
     linnet_session *session;
-    linnet_tensor *small = input_for(model_for(state), 1), *huge = input_for(*state, 100000),
-                  *y = NULL;
+    linnet_tensor *small = input_for(model_for(state), 1), *y = NULL;
     assert_fails(
         linnet_session_open(*state, &(linnet_options){sizeof(linnet_options), .memory_limit = 4096},
                             &session),
         LINNET_OUT_OF_MEMORY, "the memory limit of 4096");
     assert_ok(linnet_session_open(
         *state, &(linnet_options){sizeof(linnet_options), .memory_limit = 1 << 21}, &session));
-    assert_fails(linnet_session_run(session, &huge, 1, &y, 1), LINNET_OUT_OF_MEMORY,
-                 "the memory limit of 2097152");
+    linnet_status *refusal = NULL;
+    for (int64_t batch = 200; !refusal && batch < 200000; batch *= 8) {
+        linnet_tensor *huge = input_for(*state, batch), *result = NULL;
+        refusal = linnet_session_run(session, &huge, 1, &result, 1);
+        linnet_tensor_release(result);
+        linnet_tensor_release(huge);
+    }
+    assert_fails(refusal, LINNET_OUT_OF_MEMORY, "the memory limit of 2097152");
     for (int run = 0; run < 3; run++)
         assert_ok(linnet_session_run(session, &small, 1, &y, 1));
     linnet_session_release(session);
     linnet_tensor_release(small);
-    linnet_tensor_release(huge);
     linnet_tensor_release(y);
 }
 

@@ -150,7 +150,7 @@ static int64_t reduce_ints(const reduce_detail *r, const tensor *x, const walk *
     bool is_signed = type_in(x->type, TYPES_SIGNED);
     int64_t wide[CHUNK];
     walk_cursor at;
-    for (walk_seek(w, (range){0, count}, &at); walk_next(w, &at, CHUNK);) {
+    for (walk_seek(w, (range){0, (size_t)count}, &at); walk_next(w, &at, CHUNK);) {
         load_ints(wide, x->type, x->data, first + at.offset[0], walk_step(w, 0), at.count);
         total = fold_ints(r, is_signed, total, wide, at.count);
     }

@@ -17,7 +17,7 @@ struct CMUnitTest {
 int run_tests(const struct CMUnitTest *tests, size_t count);
 _Noreturn void skip(void);
 /* Ends the process. */
-_Noreturn void fail_at(const char *file, int line, const char *format, ...)
+_Noreturn void runner_fail(const char *file, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 void compare_numbers(const char *file, int line, intmax_t got, intmax_t expected);
 void check_range(const char *file, int line, intmax_t got, intmax_t low, intmax_t high);
@@ -35,7 +35,7 @@ void compare_strings(const char *file, int line, const char *got, const char *ex
     (puts(name), cmocka_run_group_tests(tests, setup, teardown))
 
 #define print_message printf
-#define fail_msg(...) fail_at(__FILE__, __LINE__, __VA_ARGS__)
+#define fail_msg(...) runner_fail(__FILE__, __LINE__, __VA_ARGS__)
 #define assert_true(condition) ((condition) ? (void)0 : fail_msg("%s", #condition))
 #define assert_false(condition) assert_true(!(condition))
 #define assert_null(pointer) assert_true(!(pointer))

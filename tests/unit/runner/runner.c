@@ -10,7 +10,7 @@ void skip(void) {
     longjmp(skipped, 1);
 }
 
-void fail_at(const char *file, int line, const char *format, ...) {
+void runner_fail(const char *file, int line, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     printf("[  FAILED  ] %s:%d: ", file, line);
@@ -23,7 +23,7 @@ void fail_at(const char *file, int line, const char *format, ...) {
 
 void check_range(const char *file, int line, intmax_t got, intmax_t low, intmax_t high) {
     if (got < low || got > high)
-        fail_at(file, line, "got %jd, and expected %jd to %jd", got, low, high);
+        runner_fail(file, line, "got %jd, and expected %jd to %jd", got, low, high);
 }
 
 void compare_numbers(const char *file, int line, intmax_t got, intmax_t expected) {
@@ -32,7 +32,7 @@ void compare_numbers(const char *file, int line, intmax_t got, intmax_t expected
 
 void compare_strings(const char *file, int line, const char *got, const char *expected) {
     if (strcmp(got, expected) != 0)
-        fail_at(file, line, "got '%s', and expected '%s'", got, expected);
+        runner_fail(file, line, "got '%s', and expected '%s'", got, expected);
 }
 
 static bool run_unless_skipped(const struct CMUnitTest *test, void **state) {
