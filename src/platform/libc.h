@@ -13,7 +13,8 @@ void os_sort(void *items, size_t count, size_t item_size,
              int (*compare)(const void *a, const void *b, void *context), void *context);
 
 /* The C library's `free`. On Windows that name is a stub in the caller's own library. */
-void (*os_free_function(void))(void *block);
+typedef void os_freer(void *block);
+os_freer *os_free_function(void);
 
 /* Between these two, this thread reads and prints numbers with a point, whatever the host's locale.
  * The first is false, with nothing to end, when out of memory. */

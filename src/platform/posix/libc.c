@@ -12,7 +12,7 @@ const void *os_find_bytes(const void *bytes, size_t size, const void *part, size
     return memmem(bytes, size, part, part_size);
 }
 
-void (*os_free_function(void))(void *block) {
+os_freer *os_free_function(void) {
     return free;
 }
 

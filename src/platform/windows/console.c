@@ -48,12 +48,13 @@ char **os_begin_command(int *count, char **words) {
     allow_escapes(stdout);
     allow_escapes(stderr);
     wchar_t **wide = CommandLineToArgvW(GetCommandLineW(), count);
-    words = wide ? calloc((size_t)*count + 1, sizeof *words) : NULL;
+    static char **kept; /* as main's own are, until the process ends */
+    kept = words = wide ? calloc((size_t)*count + 1, sizeof *words) : NULL;
     bool is_whole = words;
     for (int i = 0; is_whole && i < *count; i++)
         is_whole = (words[i] = windows_narrow(wide[i]));
     LocalFree(wide);
-    return is_whole ? words : NULL;
+    return is_whole ? kept : NULL;
 }
 
 typedef void signal_handler(int);

@@ -126,7 +126,7 @@ static bool rename_as_posix(const char *from, const wchar_t *to) {
     if (is_done) {
         memcpy(request, &(DWORD){REPLACE | POSIX_SEMANTICS}, sizeof(DWORD));
         request->FileNameLength = (DWORD)bytes;
-        memcpy(request->FileName, to, bytes);
+        memcpy(request->FileName, to, bytes + sizeof *to);
         is_done =
             SetFileInformationByHandle(HANDLE_OF(file), (FILE_INFO_BY_HANDLE_CLASS)RENAME_INFO_EX,
                                        request, (DWORD)(sizeof *request + bytes));
@@ -192,7 +192,7 @@ FILE *os_open_stream(const char *path, const char *mode) {
                              : CREATE_ALWAYS,
                    0, &file))
         return NULL;
-    int number = _open_osfhandle(file.handle, _O_BINARY | _O_NOINHERIT | (reads ? _O_RDONLY : 0));
+    int number = _open_osfhandle(file.handle, _O_BINARY | _O_NOINHERIT);
     FILE *stream = number < 0 ? NULL : _fdopen(number, reads ? "rb" : "wb");
     if (number < 0)
         os_close(file);

@@ -15,7 +15,7 @@ const void *os_find_bytes(const void *bytes, size_t size, const void *part, size
     return NULL;
 }
 
-void (*os_free_function(void))(void *block) {
+os_freer *os_free_function(void) {
     extern void (*imported_free)(void *block) __asm__("__imp_free");
     return imported_free;
 }

@@ -125,7 +125,7 @@ void os_each_image(void (*function)(void *context, const os_image *image), void 
     HMODULE modules[MOST_MODULES];
     DWORD size = 0;
     K32EnumProcessModules(GetCurrentProcess(), modules, sizeof modules, &size);
-    for (size_t i = 0; i < size / sizeof *modules && i < MOST_MODULES; i++)
+    for (size_t i = 0; i < size / sizeof(HMODULE) && i < MOST_MODULES; i++)
         visit(modules[i], function, context);
 }
 
