@@ -88,7 +88,7 @@ test: test-builds fuzzers
 
 # Without micromamba, the tests that need these skip.
 CONDA = micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channels --channel conda-forge
-FROM_CONDA := $(if $(shell command -v micromamba),.cache/windows .cache/cuda-12 \
+FROM_CONDA := $(if $(shell command -v micromamba),.cache/windows .cache/cuda-12 .cache/cuda-stubs .cache/lavapipe \
 	$(addprefix .cache/python-,3.10 newest free-threaded))
 
 # Windows' Python, since only OpenVINO's wheel for Windows has Intel's NPU compiler.
@@ -105,6 +105,15 @@ FROM_CONDA := $(if $(shell command -v micromamba),.cache/windows .cache/cuda-12 
 
 .cache/python-free-threaded:
 	$(CONDA) python-freethreading
+
+.cache/lavapipe: | .cache/webgpu
+	$(CONDA) mesa-lavapipe
+
+.cache/webgpu: | .venv/test.installed
+	$(VENV)/pip install --quiet --no-deps --target $@ onnxruntime-ep-webgpu==0.5.0
+
+.cache/cuda-stubs:
+	$(CONDA) --no-deps cuda-driver-dev_linux-64=13.1 cuda-nvml-dev=13.1
 
 .cache/cuda-12:
 	$(CONDA) --no-deps $(addsuffix =12.4,cuda-nvcc-tools cuda-nvcc-impl cuda-nvvm-tools \

@@ -5,19 +5,13 @@
 #include "ort/session.h"
 #include "ort_abi/kernel.h"
 
-/* Lists the operators of the session's domains for the engine. */
+/* Lists the operators of the session's domains, and those of its plugins', for the engine. */
 OrtStatus *custom_operators(OrtSession *session, linnet_options *options);
 
-/* ---- kernel_info.c ---- */
-
-/* A copy of the node, which ort_ReleaseKernelInfo releases. It borrows the session. */
-OrtStatus *kernel_info_create(OrtSession *session, const linnet_node *node, OrtKernelInfo **out);
-/* Call it before the node goes. Constants that were not asked for until then are no longer shown.
- */
-void kernel_info_detach(OrtKernelInfo *info);
-OrtSession *kernel_info_session(const OrtKernelInfo *info);
-/* Null if the node does not have it. */
-const OrtOpAttr *kernel_info_attribute(const OrtKernelInfo *info, const char *name);
+static inline kernel_owner custom_kernel_owner(OrtSession *session) {
+    return (kernel_owner){&session->logger, session->options, &session->services, &CPU_MEMORY,
+                          session};
+}
 
 /* ---- shape_inference.c ---- */
 

@@ -122,19 +122,29 @@ static OrtStatus *create_kernel(void *context) {
     return NULL;
 }
 
+/* One for another provider would expect its tensors in that provider's memory. */
+static bool runs_on_cpu(const OrtCustomOp *op) {
+    const char *provider = op->GetExecutionProviderType ? op->GetExecutionProviderType(op) : NULL;
+    return !provider || strcmp(provider, "CPUExecutionProvider") == 0;
+}
+
 static linnet_status *create(void *context, const linnet_node *node, void **state) {
     const overload_set *f = context;
     const OrtCustomOp *op;
     TRY(choose(f, node, &op));
+    if (!runs_on_cpu(op))
+        return UNSUPPORTED("only %s has this operator, and it declined the node",
+                           op->GetExecutionProviderType(op));
     kernel *k = malloc(sizeof *k + node->output_count * sizeof(bool));
     NEED(k);
     *k = (kernel){op, f->session, NULL, NULL, node->input_count, node->output_count};
     for (size_t i = 0; i < node->output_count; i++)
         k->is_omitted[i] = !node->outputs[i];
-    OrtStatus *status = kernel_info_create(f->session, node, &k->info);
+    kernel_owner owner = custom_kernel_owner(f->session);
+    OrtStatus *status = kernel_info_create(&owner, node, &k->info);
     if (!status) {
         status = call_guarded(create_kernel, k);
-        kernel_info_detach(k->info);
+        k->info->node = NULL;
     }
     if (!status) {
         *state = k;
@@ -232,12 +242,7 @@ static OrtStatus *check_op(const OrtCustomOp *op) {
 
 static OrtStatus *add_op(OrtSession *session, const char *domain, const OrtCustomOp *op,
                          const linnet_operator ***list, size_t *count) {
-    ORT_TRY(check_op(op));
-    /* One for another provider would expect its tensors in that provider's memory. */
-    const char *provider = op->GetExecutionProviderType ? op->GetExecutionProviderType(op) : NULL,
-               *name = op->GetName(op);
-    if (provider && strcmp(provider, "CPUExecutionProvider") != 0)
-        return NULL;
+    const char *name = op->GetName(op);
     overload_set *f = NULL;
     for (size_t i = 0; !f && *list && i < *count; i++)
         if (strcmp((*list)[i]->name, name) == 0 && strcmp((*list)[i]->domain, domain) == 0)
@@ -254,11 +259,29 @@ static OrtStatus *add_op(OrtSession *session, const char *domain, const OrtCusto
     return NULL;
 }
 
+/* A plugin's own operators are listed for their types and shapes, so that it can claim them. */
+static OrtStatus *add_domain(OrtSession *session, const OrtCustomOpDomain *domain, bool is_plugins,
+                             const linnet_operator ***list, size_t *count) {
+    for (size_t i = 0; domain && i < domain->count; i++) {
+        ORT_TRY(check_op(domain->ops[i]));
+        if (is_plugins || runs_on_cpu(domain->ops[i]))
+            ORT_TRY(add_op(session, domain->name, domain->ops[i], list, count));
+    }
+    return NULL;
+}
+
 OrtStatus *custom_operators(OrtSession *session, linnet_options *options) {
     const linnet_operator **list = NULL;
     for (const addition *a = session->options->additions; a; a = a->next)
-        for (size_t i = 0; a->domain && i < a->domain->count; i++)
-            ORT_TRY(add_op(session, a->name, a->domain->ops[i], &list, &options->operator_count));
+        ORT_TRY(add_domain(session, a->domain, false, &list, &options->operator_count));
+    const ep_device_list *devices = &session->options->plugin_devices;
+    for (size_t i = 0; i < devices->count; i++) {
+        OrtCustomOpDomain **domains;
+        size_t count;
+        ORT_TRY(device_domains(devices->at[i], &session->memory, &domains, &count));
+        for (size_t k = 0; k < count; k++)
+            ORT_TRY(add_domain(session, domains[k], true, &list, &options->operator_count));
+    }
     options->operators = list;
     return NULL;
 }

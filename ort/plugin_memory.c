@@ -1,5 +1,6 @@
 /* Plugins' allocators, and copies between any two memories. */
 #include "ort/plugins.h"
+#include "ort_abi/stream.h"
 
 #include <stdlib.h>
 
@@ -12,12 +13,17 @@ typedef struct {
 
 static void *take(void *context, size_t size) {
     const plugin_allocator *a = context;
-    return a->inner.allocate(a->inner.context, size);
+    bool is_locked = ep_library_lock(a->device->library);
+    void *data = a->inner.allocate(a->inner.context, size);
+    ep_library_unlock(is_locked);
+    return data;
 }
 
 static void give_back(void *context, void *data, size_t size) {
     const plugin_allocator *a = context;
+    bool is_locked = ep_library_lock(a->device->library);
     a->inner.free(a->inner.context, data, size);
+    ep_library_unlock(is_locked);
 }
 
 static void destroy(void *context) {
@@ -131,8 +137,8 @@ static OrtStatus *as_tensor(OrtEnv *env, const OrtValue *value, linnet_tensor **
 OrtStatus *ort_CopyTensors(const OrtEnv *env, const OrtValue *const *from, OrtValue *const *to,
                            OrtSyncStream *stream, size_t count) {
     GIVEN(env && from && to);
-    (void)stream;
-    OrtStatus *status = NULL;
+    /* The copies are done on return, so they come before whatever the stream gets next. */
+    OrtStatus *status = stream_wait(stream);
     for (size_t i = 0; !status && i < count; i++) {
         linnet_tensor *source = NULL, *target = NULL;
         if (!(status = as_tensor((OrtEnv *)env, from[i], &source)) &&

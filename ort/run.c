@@ -1,6 +1,7 @@
 /* One run: from names and values to the engine's places and tensors, and back. */
 #include "ort/profile.h"
 #include "ort/session.h"
+#include "ort_abi/stream.h"
 #include "platform/clock.h"
 
 #include <stdlib.h>
@@ -160,14 +161,22 @@ static bool updates_in_place(const run *r, size_t place, const OrtValue *output,
            value_has_shape(output, linnet_tensor_dims(t), linnet_tensor_rank(t));
 }
 
+/* A plugin's device addresses may be handles, which overlap only if they are equal. */
+static bool has_handles(const OrtMemoryInfo *memory) {
+    OrtMemoryInfo cuda = cuda_memory(LINNET_DEVICE_MEMORY, memory->device_id);
+    return memory_kind(memory) == LINNET_DEVICE_MEMORY && !same_memory(memory, &cuda);
+}
+
 static bool overlaps_another(const run *r, const OrtValue *output, size_t place) {
     uintptr_t begin = (uintptr_t)output->data, end = begin + output->size;
+    bool is_handle = has_handles(&output->memory);
     for (size_t i = 0; i < r->input_count + r->output_count; i++) {
         if (i == place || !r->tensors[i])
             continue;
         uintptr_t other = (uintptr_t)linnet_tensor_data(r->tensors[i]);
-        if (other < end && begin < other + size_of_tensor(r->tensors[i]) &&
-            !updates_in_place(r, place, output, i))
+        bool overlaps = is_handle ? other == begin
+                                  : other < end && begin < other + size_of_tensor(r->tensors[i]);
+        if (overlaps && !updates_in_place(r, place, output, i))
             return true;
     }
     return false;
@@ -274,6 +283,7 @@ static OrtStatus *call_engine(run *r, profile *recorder) {
     linnet_run_options options = {sizeof options, recorder ? profile_step : NULL, recorder,
                                   r->output_allocators, given ? given->stop : NULL};
     linnet_tensor **outputs = r->tensors + r->input_count;
+    ORT_TRY(stream_wait(given ? given->stream : NULL));
     plugin_run plugins;
     plugin_run_begin(&plugins, given);
     OrtStatus *status = plugin_run_end(

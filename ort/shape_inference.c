@@ -49,7 +49,8 @@ OrtStatus *infer_custom_shapes(OrtSession *session, const OrtCustomOp *op, const
         if (node->inputs[i] && node->inputs[i]->rank == NO_RANK)
             return NULL;
     OrtShapeInferContext c = {op, node, outputs};
-    ORT_TRY(kernel_info_create(session, node, &c.info));
+    kernel_owner owner = custom_kernel_owner(session);
+    ORT_TRY(kernel_info_create(&owner, node, &c.info));
     OrtStatus *status = call_guarded(call_rule, &c);
     for (size_t i = 0; c.inputs && i < node->input_count; i++)
         ort_ReleaseTensorTypeAndShapeInfo(c.inputs[i]);

@@ -108,7 +108,9 @@ OrtStatus *ort_CreateOp(const OrtKernelInfo *info, const char *op_type, const ch
                               attributes,
                               (size_t)attribute_count};
     op->opset = version;
-    OrtStatus *status = fill(op, kernel_info_session(info));
+    OrtStatus *status = info->owner.session
+                            ? fill(op, info->owner.session)
+                            : fail(ORT_NOT_IMPLEMENTED, "a plugin's kernel cannot use CreateOp");
     if (status)
         ort_ReleaseOp(op);
     else

@@ -46,6 +46,7 @@ full)
     want chromium command -v chromium
     want chromium-driver command -v chromedriver
     want libc6-armhf-cross test -e /usr/arm-linux-gnueabihf/lib/libc.so.6
+    want libvulkan1 sh -c 'ls /usr/lib/*/libvulkan.so.1'
     want llvm-14 command -v llvm-objdump-14
     want musl sh -c 'ls /lib/ld-musl-*'
     want iproute2 command -v ip

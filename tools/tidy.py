@@ -20,7 +20,8 @@ def commands(build: Path) -> dict[str, dict[str, str]]:
         )
         if is_ours and (entry["file"] not in chosen or "KERNELS_AVX2" in entry["command"]):
             chosen[entry["file"]] = entry
-    for path in ROOT.glob("tests/ort/*.c") if ORT_HEADERS.exists() else []:
+    clients = [*ROOT.glob("tests/ort/*.c"), *ROOT.glob("tests/full/*.c")]
+    for path in clients if ORT_HEADERS.exists() else []:
         line = f"cc -D_GNU_SOURCE -isystem {ORT_HEADERS} -c {path}"
         chosen[str(path)] = {"directory": str(ROOT), "file": str(path), "command": line}
     return chosen | commands_for_ports()

@@ -104,6 +104,11 @@ struct linnet_execution {
     /* Null unless the CPU can repeat the run. For a provider that `computes_in_float16`, when the
      * value of this name left that range. `execute` returns what this gives. */
     linnet_status *(*report_overflow)(const linnet_execution *self, const char *name);
+    /* For an executable that `fetches_inputs`. The first is `input`, after any copy that brings the
+     * elements to the host's memory or the device's. The second is `output`, in the host's. */
+    linnet_status *(*fetch)(const linnet_execution *self, size_t index, int on_host,
+                            linnet_view *view);
+    linnet_status *(*host_output)(const linnet_execution *self, size_t index, linnet_view *view);
 };
 
 typedef struct linnet_executable linnet_executable;
@@ -117,6 +122,8 @@ struct linnet_executable {
     /* Null unless the kit sets them. */
     const void *internal;
     const char *kit_build;
+    /* Not 0: no input is copied ahead of `execute`, so `input` may give only its type and shape. */
+    int fetches_inputs;
 };
 
 typedef struct linnet_compile_options {
@@ -171,6 +178,8 @@ struct linnet_compiler {
                               linnet_executable **executable);
     /* May be null. What it gives lasts as long as the compiler. */
     linnet_status *(*save)(linnet_compiler *self, size_t group, linnet_saved_part *saved);
+    /* Not 0: it is also offered If nodes, whose subgraphs only the kit shows; users' operators. */
+    int takes_branches, takes_users_operators;
 };
 
 /* ---- The provider ---- */
@@ -259,6 +268,9 @@ struct linnet_provider {
     /* May be null. A device that needs no driver, and compiles but cannot run. It is never listed.
      * Its name is the provider's and ":offline", and its number is LINNET_NONE. */
     const linnet_device *offline_device;
+
+    /* Not 0: registering puts it behind the installed providers, and not ahead of them. */
+    int comes_last;
 };
 
 /* Adds a provider that is part of the caller's program, as linnet_env_register_provider would. It

@@ -84,7 +84,9 @@ static linnet_status *add_plugin(linnet_env *env, const char *path, const char *
                                  const linnet_ort_plugin **plugin) {
     ep_library *library;
     OrtLogger logger = logger_at(log_level, "");
-    TRY(to_engine(plugin_open(path, name, provider_name_of_file(path).text, &logger, &library)));
+    TRY(to_engine(plugin_open(path, *name ? name : NULL, provider_name_of_file(path).text, &logger,
+                              &library)));
+    library->provider.comes_last = !*name;
     TRY(linnet_env_add_provider(env, &library->provider, handle));
     *plugin = (const linnet_ort_plugin *)library;
     return NULL;

@@ -65,7 +65,8 @@ typedef struct {
 typedef struct linnet_ort_plugin linnet_ort_plugin;
 
 /* linnet_env_register_provider, for a plugin that is told its name. For a provider of Linnet's own,
- * `plugin` is set to null. */
+ * `plugin` is set to null. An empty name is for a plugin that was found installed: its file gives
+ * the name, and it comes behind Linnet's own providers. */
 LINNET_API linnet_status *linnet_ort_register(linnet_env *env, const char *path, const char *name,
                                               int log_level, linnet_provider_handle **handle,
                                               const linnet_ort_plugin **plugin);

@@ -1,6 +1,6 @@
 # The host of ONNX Runtime's plugins: objects for libonnxruntime, and the module that Linnet loads.
 
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c kernels/*.c)
 list(FILTER sources EXCLUDE REGEX "/module.c$")
 add_library(plugin_host OBJECT ${sources})
 target_include_directories(plugin_host PUBLIC ..)

@@ -1,5 +1,7 @@
 /* Asks a plugin what it takes: once, and again with the channels last if it wants them so. */
 #include "plugin/instance.h"
+#include "plugin/kernels/kernels.h"
+#include "plugin/kernels/registry.h"
 
 #include <string.h>
 
@@ -8,14 +10,17 @@ enum { MOST_ROUNDS = 8 };
 
 struct OrtEpGraphSupportInfo {
     region *memory;
+    const plugin_instance *instance;
     const OrtGraph *graph;
     size_t *group_of, group_count;
     bool *drops_constants; /* by group */
+    bool *has_kernel;      /* by node */
     const char *refusal;   /* the reason for the nodes that are left */
 };
 
-static bool is_placed(const OrtNode *n) {
-    return strcmp(n->domain, PLACED_DOMAIN) == 0;
+static bool is_free(const OrtEpGraphSupportInfo *s, const OrtNode *n) {
+    return s->group_of[n->id] == NO_GROUP && !s->has_kernel[n->id] &&
+           strcmp(n->domain, PLACED_DOMAIN) != 0;
 }
 
 OrtStatus *ort_EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo *s,
@@ -25,8 +30,10 @@ OrtStatus *ort_EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo *s,
     for (size_t i = 0; i < max_size(count, 1); i++)
         if (!count || !nodes[i] || nodes[i]->id >= s->graph->node_count)
             return BAD_ARGUMENT("expected one or more nodes of the graph");
+    if (!s->instance->ep->Compile)
+        return BAD_ARGUMENT("it fused nodes, and has no function to compile them");
     for (size_t i = 0; i < count; i++) {
-        if (s->group_of[nodes[i]->id] == NO_GROUP && !is_placed(nodes[i]))
+        if (is_free(s, nodes[i]))
             continue;
         s->refusal = "it fused the node with one that was already placed";
         return NULL;
@@ -37,9 +44,22 @@ OrtStatus *ort_EpGraphSupportInfo_AddNodesToFuse(OrtEpGraphSupportInfo *s,
     return NULL;
 }
 
+OrtStatus *ort_EpGraphSupportInfo_LookUpKernel(OrtEpGraphSupportInfo *s, const OrtNode *n,
+                                               const OrtKernelDef **out) {
+    GIVEN(s && n && out);
+    const registered_kernel *found = registry_find(s->instance->registry, n->source);
+    *out = found ? found->def : NULL;
+    return NULL;
+}
+
 OrtStatus *ort_EpGraphSupportInfo_AddSingleNode(OrtEpGraphSupportInfo *s, const OrtNode *n) {
     GIVEN(s && n);
-    s->refusal = "it did not fuse the node, and Linnet hosts no registry of kernels";
+    if (n->id >= s->graph->node_count)
+        return BAD_ARGUMENT("expected a node of the graph");
+    if (!registry_find(s->instance->registry, n->source))
+        s->refusal = "it neither fused the node nor registered a kernel for it";
+    else if (is_free(s, n))
+        s->has_kernel[n->id] = true;
     return NULL;
 }
 
@@ -74,17 +94,20 @@ static OrtStatus *ask(claimer *c) {
     ORT_TRY(graph_show(graph, c->model, c->path, &c->out->shown));
     OrtEpGraphSupportInfo *s = &c->support;
     *s = (OrtEpGraphSupportInfo){c->memory,
+                                 c->instance,
                                  c->out->shown,
                                  REGION_NEW(c->memory, size_t, graph->node_count),
                                  0,
                                  REGION_NEW(c->memory, bool, graph->node_count),
+                                 REGION_NEW(c->memory, bool, graph->node_count),
                                  "it did not claim the node"};
-    ORT_NEED((c->out->group_of = s->group_of) && s->drops_constants);
+    ORT_NEED((c->out->group_of = s->group_of) && s->drops_constants && s->has_kernel);
     memset(s->group_of, 0xff, graph->node_count * sizeof *s->group_of);
     OrtStatus *failure = c->instance->ep->GetCapability(c->instance->ep, s->graph, s);
     if (!failure)
         return NULL;
     memset(s->group_of, 0xff, graph->node_count * sizeof *s->group_of);
+    memset(s->has_kernel, 0, graph->node_count * sizeof *s->has_kernel);
     s->group_count = 0;
     s->refusal = region_format(c->memory, "claiming failed: %s", ort_GetErrorMessage(failure));
     ort_ReleaseStatus(failure);
@@ -102,15 +125,6 @@ static OrtStatus *ask_in_model_layout(claimer *c) {
     for (size_t i = 0; i < c->graph.node_count; i++)
         same->origins[i].node = i;
     return ask(c);
-}
-
-static OrtStatus *should_move(OrtEp *ep, const linnet_node *n, bool *out) {
-    int answer = -1;
-    if (ep->ShouldConvertDataLayoutForOp)
-        ORT_TRY(ep->ShouldConvertDataLayoutForOp(ep, n->domain, n->op_type, OrtEpDataLayout_NHWC,
-                                                 &answer));
-    *out = answer < 0 ? is_layout_sensitive(n) : answer > 0;
-    return NULL;
 }
 
 /* The rewrite's own values cannot leave a group, since the engine does not know them. */
@@ -139,7 +153,7 @@ static OrtStatus *ask_with_channels_last(claimer *c, bool *changed) {
     ORT_NEED(moved);
     for (size_t i = 0; i < c->graph.node_count; i++) {
         if (groups[i] != NO_GROUP)
-            ORT_TRY(should_move(c->instance->ep, c->nodes[i], &moved[i]));
+            ORT_TRY(instance_wants_channels_last(c->instance, c->nodes[i], &moved[i]));
         any |= groups[i] != NO_GROUP;
         if (!moved[i] || can_move_channels(c->nodes[i]))
             continue;
@@ -155,10 +169,8 @@ static OrtStatus *ask_with_channels_last(claimer *c, bool *changed) {
 }
 
 static OrtStatus *ask_until_stable(claimer *c) {
-    OrtEp *ep = c->instance->ep;
-    OrtEpDataLayout layout = OrtEpDataLayout_NCHW;
-    if (ep->GetPreferredDataLayout)
-        ORT_TRY(ep->GetPreferredDataLayout(ep, &layout));
+    OrtEpDataLayout layout;
+    ORT_TRY(instance_preferred_layout(c->instance, &layout));
     for (int round = 0; round < MOST_ROUNDS; round++) {
         bool changed = false;
         ORT_TRY(ask_in_model_layout(c));
@@ -169,6 +181,36 @@ static OrtStatus *ask_until_stable(claimer *c) {
     }
     return fail(ORT_EP_FAIL, "%s keeps claiming nodes that it declines with their channels last",
                 c->instance->device->name);
+}
+
+OrtStatus *claim_kernels(plugin_instance *instance, region *memory, const linnet_graph *graph,
+                         const linnet_info *model, const bool **has_kernel) {
+    plugin_claim claim = {0};
+    claimer c = {instance, memory, *graph, NULL, model, "", .out = &claim};
+    OrtStatus *status = ask_in_model_layout(&c);
+    claim_free(&claim);
+    *has_kernel = c.support.has_kernel;
+    return status;
+}
+
+/* Restates the answer by the engine's nodes, and makes parts of those that have kernels. */
+static OrtStatus *place_kernels(claimer *c, const linnet_graph *graph) {
+    plugin_claim *out = c->out;
+    kernel_placement k = {c->instance,
+                          c->memory,
+                          c->model,
+                          REGION_NEW(c->memory, bool, graph->node_count),
+                          REGION_NEW(c->memory, size_t, graph->node_count),
+                          c->support.group_count,
+                          out->reasons,
+                          &out->sizes};
+    ORT_NEED(k.is_taken && (out->kernel_group_of = k.group_of));
+    for (size_t i = 0; i < out->shown->node_count; i++) {
+        size_t origin = out->rewritten.origins[i].node;
+        k.is_taken[origin] = c->support.has_kernel[i];
+        k.group_of[origin] = out->group_of[i];
+    }
+    return from_engine(group_kernels(&k, graph));
 }
 
 OrtStatus *claim_nodes(plugin_instance *instance, region *memory, const linnet_graph *graph,
@@ -184,10 +226,11 @@ OrtStatus *claim_nodes(plugin_instance *instance, region *memory, const linnet_g
     for (size_t i = 0; i < graph->node_count; i++)
         ORT_TRY(offered[i] ? NULL : hide(&c, i, "it was not offered the node"));
     ORT_TRY(ask_until_stable(&c));
+    ORT_TRY(instance->registry ? place_kernels(&c, graph) : NULL);
     for (size_t i = 0; i < out->shown->node_count; i++) {
-        const char **reason = &out->reasons[out->rewritten.origins[i].node];
-        if (out->group_of[i] == NO_GROUP && !*reason)
-            *reason = c.support.refusal;
+        size_t origin = out->rewritten.origins[i].node;
+        if (claim_group(out, i) == NO_GROUP && !out->reasons[origin])
+            out->reasons[origin] = c.support.refusal;
     }
     ORT_NEED(instance->groups = REGION_NEW(&instance->memory, fused_group, c.support.group_count));
     for (; instance->group_count < c.support.group_count; instance->group_count++)
@@ -198,5 +241,6 @@ OrtStatus *claim_nodes(plugin_instance *instance, region *memory, const linnet_g
 
 void claim_free(plugin_claim *claim) {
     ort_ReleaseGraph(claim->shown);
+    map_free(&claim->sizes);
     rewritten_graph_free(&claim->rewritten);
 }

@@ -2,6 +2,7 @@
 #include "plugin/instance.h"
 
 #include "base/digest.h"
+#include "plugin/kernels/kernels.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -38,11 +39,14 @@ static linnet_status *claim(linnet_compiler *self, const linnet_graph *graph,
                             const unsigned char *offered, linnet_group_sink *answer,
                             void *context) {
     compiler *c = (compiler *)self;
-    TRY(to_engine(
-        claim_nodes(c->instance, &c->memory, graph, offered, c->model, c->path, &c->claim)));
+    instance_lock(c->instance);
+    OrtStatus *status =
+        claim_nodes(c->instance, &c->memory, graph, offered, c->model, c->path, &c->claim);
+    instance_unlock(c->instance);
+    TRY(to_engine(status));
     for (size_t i = 0; i < c->claim.shown->node_count; i++) {
         size_t origin = c->claim.rewritten.origins[i].node;
-        answer(context, origin, c->claim.group_of[i], c->claim.reasons[origin]);
+        answer(context, origin, claim_group(&c->claim, i), c->claim.reasons[origin]);
     }
     return NULL;
 }
@@ -157,6 +161,8 @@ static linnet_status *compile(linnet_compiler *self, size_t group, const linnet_
                               const linnet_compile_options *options, linnet_executable **out) {
     compiler *c = (compiler *)self;
     (void)options;
+    if (group >= c->instance->group_count)
+        return kernel_executable_create(c->instance, part, &c->claim.sizes, out);
     TRY(c->parts ? NULL : to_engine(compile_all(c)));
     const fused_group *made = &c->instance->groups[group];
     return to_engine(made->info
@@ -196,7 +202,7 @@ static OrtStatus *note_compatibility(compiler *c, linnet_saved_part *saved) {
 }
 
 static OrtStatus *save_group(compiler *c, size_t group, linnet_saved_part *saved) {
-    if (!c->contexts[group])
+    if (group >= c->instance->group_count || !c->contexts[group])
         return NULL;
     linnet_node *n = region_copy(&c->memory, c->contexts[group]->source, 1, sizeof *n);
     ORT_NEED(n && (saved->nodes = region_copy(&c->memory, &n, 1, sizeof(linnet_node *))));
@@ -227,6 +233,14 @@ linnet_status *plugin_open_compiler(linnet_provider *self, size_t device,
                     instance,
                     options->model,
                     options->model_path};
+    OrtCustomOpDomain **domains;
+    size_t domain_count;
+    if ((status = device_domains(instance->device, &c->memory, &domains, &domain_count))) {
+        destroy(&c->base);
+        return to_engine(status);
+    }
+    c->base.takes_branches = !instance->ep->Compile;
+    c->base.takes_users_operators = domain_count > 0;
     *out = &c->base;
     return NULL;
 }

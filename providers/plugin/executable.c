@@ -1,4 +1,5 @@
 /* Runs one group that a plugin compiled. */
+#include "ort_abi/stream.h"
 #include "platform/clock.h"
 #include "plugin/instance.h"
 
@@ -45,7 +46,11 @@ static OrtStatus *make_output(OrtKernelContext *self, size_t index, const int64_
     const port *p = &c->e->ports[self->input_count + index];
     if (!c->outputs[index].type) {
         linnet_view view = {p->type, rank, dims};
-        ORT_TRY(from_engine(c->execution->output(c->execution, p->place, &view)));
+        ep_library_unlock(c->e->instance->is_exclusive);
+        linnet_status *status = c->execution->output(c->execution, p->place, &view);
+        if (c->e->instance->is_exclusive)
+            ep_library_lock(d->library);
+        ORT_TRY(from_engine(status));
         ORT_TRY(value_view(&c->outputs[index], p->type, dims, rank, view.data, working_memory(d)));
     }
     *out = &c->outputs[index];
@@ -63,7 +68,7 @@ static OrtStatus *compute(const executable *e, const linnet_execution *execution
                           const OrtValue **inputs) {
     const plugin_instance *instance = e->instance;
     call c = {{e->node->input_count, e->node->output_count, inputs, make_output, &instance->logger,
-               instance->session ? instance->session->services : NULL},
+               instance->session ? instance->session->services : NULL, instance->stream},
               e,
               execution,
               values + e->node->input_count};
@@ -77,7 +82,8 @@ static OrtStatus *compute(const executable *e, const linnet_execution *execution
                            working_memory(instance->device)));
     }
     double start = execution->on_step ? os_seconds() : 0;
-    ORT_TRY(e->info->Compute(e->info, e->state, &c.context));
+    OrtStatus *status = e->info->Compute(e->info, e->state, &c.context);
+    ORT_TRY(first_failure(status, stream_wait(instance->stream)));
     for (size_t i = 0; i < e->node->output_count; i++)
         if (!c.outputs[i].type)
             return fail(ORT_EP_FAIL, "%s did not make '%s'", instance->device->name,
@@ -99,11 +105,12 @@ static OrtStatus *run(const executable *e, const linnet_execution *execution) {
 static linnet_status *execute(linnet_executable *self, const linnet_execution *execution) {
     const executable *e = (executable *)self;
     plugin_instance *instance = e->instance;
-    OrtStatus *status =
-        instance->session ? session_join_run(instance) : instance_begin_run(instance, NULL);
+    /* With kernels, each part is a run of its own: see kernels/executable.c. */
+    bool joins = instance->session && !instance->registry;
+    const OrtRunOptions *options = session_run_options();
+    OrtStatus *status = joins ? session_join_run(instance) : instance_begin_run(instance, options);
     if (!status)
-        status = instance->session ? run(e, execution)
-                                   : instance_end_run(instance, NULL, run(e, execution));
+        status = joins ? run(e, execution) : instance_end_run(instance, options, run(e, execution));
     return to_engine(status);
 }
 
@@ -117,13 +124,17 @@ static void destroy(linnet_executable *self) {
     free(e);
 }
 
-static OrtStatus *keep_constant(const OrtEpDevice *d, const linnet_value *v, OrtValue **out) {
-    if (!d->transfer)
+OrtStatus *upload_constant(const plugin_instance *instance, const linnet_value *v, bool on_host,
+                           OrtValue **out) {
+    const OrtEpDevice *d = instance->device;
+    if (on_host || !d->transfer)
         return value_copy(v->type, v->dims, (size_t)v->rank, v->data, out);
+    OrtAllocator *allocator = instance->registry ? instance->weight_allocator : d->allocator;
     ORT_TRY(
-        ort_CreateTensorAsOrtValue(d->allocator, v->dims, (size_t)v->rank, ort_type(v->type), out));
-    return (*out)->size ? device_copy(d, LINNET_TO_DEVICE, (*out)->data, v->data, (*out)->size)
-                        : NULL;
+        ort_CreateTensorAsOrtValue(allocator, v->dims, (size_t)v->rank, ort_type(v->type), out));
+    OrtValue *made = *out;
+    return made->size ? device_copy(d, NULL, LINNET_TO_DEVICE, made->data, v->data, made->size)
+                      : NULL;
 }
 
 static OrtStatus *find_place(const linnet_value *const *values, size_t count, const OrtValueInfo *v,
@@ -140,7 +151,7 @@ static OrtStatus *fill(executable *e, const linnet_graph *part) {
     for (size_t i = 0; i < n->input_count; i++)
         ORT_TRY(
             n->inputs[i]->is_constant
-                ? keep_constant(e->instance->device, n->inputs[i]->source, &e->ports[i].constant)
+                ? upload_constant(e->instance, n->inputs[i]->source, false, &e->ports[i].constant)
                 : find_place(part->inputs, part->input_count, n->inputs[i], &e->ports[i]));
     for (size_t i = 0; i < n->output_count; i++)
         ORT_TRY(find_place(part->outputs, part->output_count, n->outputs[i],

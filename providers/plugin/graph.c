@@ -90,12 +90,6 @@ OrtStatus *graph_show_output(OrtGraph *g, const linnet_value *from) {
     return graph_list_value(g, &g->outputs, v);
 }
 
-static size_t without_omitted(const linnet_value *const *values, size_t count) {
-    while (count && !values[count - 1])
-        count--;
-    return count;
-}
-
 static OrtStatus *connect(OrtGraph *g, OrtNode *n, const linnet_node *from) {
     ORT_NEED(n->inputs = REGION_NEW(&g->memory, OrtValueInfo *, n->input_count));
     ORT_NEED(n->outputs = REGION_NEW(&g->memory, OrtValueInfo *, n->output_count));
@@ -138,7 +132,10 @@ OrtStatus *graph_show_node(OrtGraph *g, const linnet_node *from, size_t id) {
         ORT_TRY(attribute_read(&g->memory, from->attributes[n->attribute_count],
                                &n->attributes[n->attribute_count]));
     }
-    ORT_TRY(apply_schema(&g->memory, n));
+    op_schema schema = schema_find(n->domain, n->op_type, from->opset);
+    n->since = schema.since;
+    n->schema = schema.attributes;
+    ORT_TRY(schema_add_defaults(&g->memory, schema, &n->attributes, &n->attribute_count));
     ORT_TRY(note_opset(g, n->domain, from->opset));
     return connect(g, n, from);
 }

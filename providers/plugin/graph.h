@@ -6,8 +6,8 @@
 #include "ort_abi/ep_api.h"
 #include "ort_abi/kernel.h"
 #include "ort_abi/types.h"
+#include "plugin/schemas.h"
 
-#define NHWC_DOMAIN "com.ms.internal.nhwc"
 /* Of a node that the plugin may not take. It is still shown, so that the plugin does not fuse nodes
  * on both sides of it into a cycle. */
 #define PLACED_DOMAIN "linnet.placed"
@@ -73,6 +73,13 @@ struct OrtGraph {
     size_t taken_count;
 };
 
+/* Plugins count a node's slots only up to the last one that is given. */
+static inline size_t without_omitted(const linnet_value *const *values, size_t count) {
+    while (count && !values[count - 1])
+        count--;
+    return count;
+}
+
 /* Null when out of memory. ort_ReleaseGraph releases it. */
 OrtGraph *graph_begin(const linnet_info *model, const char *path, size_t most_nodes);
 /* Whether or not it is taken. */
@@ -90,11 +97,5 @@ OrtStatus *graph_show(const linnet_graph *from, const linnet_info *model, const 
 /* Some nodes of `whole`, which come in order. With `constants_enter`, those count as inputs. */
 OrtStatus *graph_show_part(const OrtGraph *whole, const OrtNode *const *nodes, size_t count,
                            bool constants_enter, OrtGraph **out);
-
-/* ---- schemas.c ---- */
-
-/* Sets the node's `since` and `schema`, and adds the defaults that it does not give. */
-OrtStatus *apply_schema(region *memory, OrtNode *n);
-bool schema_has(const char *schema, const char *attribute);
 
 #endif

@@ -1,4 +1,4 @@
-/* What plugins ask of a graph. Nodes with subgraphs are never theirs, so none is shown with any. */
+/* What plugins ask of a graph. No node shows its subgraphs: a plugin is asked of each apart. */
 #include "ort_abi/metadata.h"
 #include "plugin/graph.h"
 

@@ -4,6 +4,7 @@
 
 #include "platform/locks.h"
 #include "plugin/graph.h"
+#include "plugin/kernels/pool.h"
 #include "plugin/layout.h"
 #include "plugin/library.h"
 
@@ -15,6 +16,7 @@ typedef struct {
 } fused_group;
 
 typedef struct plugin_instance {
+    kernel_services services; /* first, so that the two convert */
     ref_count references;
     struct plugin_instance *next; /* of its session */
     region memory;
@@ -27,13 +29,29 @@ typedef struct plugin_instance {
     fused_group *groups;
     OrtNodeComputeInfo **infos; /* as Compile gave them */
     size_t group_count;
-    bool is_serial; /* the plugin allows one run at a time, which holds the lock */
+    OrtSyncStream *stream;             /* null unless the plugin has streams */
+    const OrtKernelRegistry *registry; /* null unless it has kernels; the next four are theirs */
+    OrtAllocator *allocator, *weight_allocator; /* for its working memory */
+    block_pool pools[2];                        /* by memory_side */
+    size_t kernel_part_count;
+    bool is_exclusive; /* no kernel of another instance may run beside its own */
+    bool is_serial;    /* one run at a time */
     os_mutex run_lock;
 } plugin_instance;
 
 OrtStatus *instance_create(const OrtEpDevice *d, const linnet_compile_options *options,
                            plugin_instance **out);
 void instance_release(plugin_instance *instance);
+
+/* Surround other uses of its kernels than runs. The second is false if a run is in progress. */
+void instance_lock(plugin_instance *instance);
+bool instance_try_lock(plugin_instance *instance);
+void instance_unlock(plugin_instance *instance);
+
+/* Whether the plugin wants this operator with its channels last, if it wants any so. */
+OrtStatus *instance_wants_channels_last(const plugin_instance *instance, const linnet_node *n,
+                                        bool *out);
+OrtStatus *instance_preferred_layout(const plugin_instance *instance, OrtEpDataLayout *out);
 
 /* Tells the plugin that a run begins or ends. The end takes over `status`, and gives the first
  * failure. */
@@ -54,6 +72,8 @@ struct plugin_session {
 
 /* Retains the instance until the session is destroyed. */
 void session_add_instance(plugin_session *session, plugin_instance *instance);
+/* Those of this thread's run. Null if it has none. */
+const OrtRunOptions *session_run_options(void);
 /* Begins the run for the instance, unless this thread's run has done so. */
 OrtStatus *session_join_run(plugin_instance *instance);
 
@@ -64,16 +84,32 @@ typedef struct {
     rewritten_graph rewritten; /* which may be the engine's own */
     OrtGraph *shown;           /* the rewritten graph, as the plugin was shown it */
     size_t *group_of;          /* by node of `shown` */
-    const char **reasons;      /* by node of the engine's graph; null for one that is taken */
+    /* Null without kernels. By node of the engine's graph, with theirs after the fused groups. */
+    size_t *kernel_group_of;
+    map sizes;            /* the names of the values that the host derives from shapes */
+    const char **reasons; /* by node of the engine's graph; null for one that is taken */
 } plugin_claim;
+
+/* Of a node of `shown`. */
+static inline size_t claim_group(const plugin_claim *claim, size_t index) {
+    return claim->kernel_group_of ? claim->kernel_group_of[claim->rewritten.origins[index].node]
+                                  : claim->group_of[index];
+}
 
 /* Also sets the instance's `groups`, without their contents. */
 OrtStatus *claim_nodes(plugin_instance *instance, region *memory, const linnet_graph *graph,
                        const unsigned char *offered, const linnet_info *model, const char *path,
                        plugin_claim *out);
+/* Asks a plugin that fuses nothing which nodes it has kernels for. */
+OrtStatus *claim_kernels(plugin_instance *instance, region *memory, const linnet_graph *graph,
+                         const linnet_info *model, const bool **has_kernel);
 void claim_free(plugin_claim *claim);
 
 /* ---- executable.c ---- */
+
+/* Copies a constant into the device's working memory, or else into the host's. */
+OrtStatus *upload_constant(const plugin_instance *instance, const linnet_value *v, bool on_host,
+                           OrtValue **out);
 
 /* `part` says which input and output of a run is which. */
 OrtStatus *executable_create(plugin_instance *instance, const fused_group *group,

@@ -57,6 +57,7 @@ static const char *const LAYOUT_AGNOSTIC_OPS[] = {"Abs",
                                                   "Sqrt",
                                                   "Sub",
                                                   "Sum",
+                                                  "Swish",
                                                   "Tanh",
                                                   NULL};
 
@@ -262,10 +263,7 @@ static linnet_status *show_result(region *memory, rewritten_graph *out) {
     return graph_view(whole, memory, &out->view);
 }
 
-linnet_status *rewrite_channels_last(region *memory, const linnet_graph *from, const size_t *groups,
-                                     const bool *moved, rewritten_graph *out) {
-    TRY(borrow_graph(from, &out->storage));
-    graph *g = out->storage;
+linnet_status *move_groups_last(graph *g, const size_t *groups, const bool *moved) {
     const rewriter r = {{g, add_onnx_transpose, can_reuse}, groups, moved};
     size_t place = 0;
     FOR_EACH_NODE (n, g) {
@@ -277,6 +275,13 @@ linnet_status *rewrite_channels_last(region *memory, const linnet_graph *from, c
     FOR_EACH_NODE (n, g)
         if (n->channels_last)
             TRY(move_node(&r, n));
+    return NULL;
+}
+
+linnet_status *rewrite_channels_last(region *memory, const linnet_graph *from, const size_t *groups,
+                                     const bool *moved, rewritten_graph *out) {
+    TRY(borrow_graph(from, &out->storage));
+    TRY(move_groups_last(out->storage, groups, moved));
     return show_result(memory, out);
 }
 

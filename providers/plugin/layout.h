@@ -26,8 +26,11 @@ bool is_layout_sensitive(const linnet_node *n);
 /* Whether the rewrite can handle this node. */
 bool can_move_channels(const linnet_node *n);
 /* Moves the channels last for each node that has `moved` set, and for the element-wise nodes that
- * follow it in its group. Values that cross a group's edge stay as they are. The result borrows
- * from `from` and `memory`, and must be freed even after a failure. */
+ * follow it in its group. Values that cross a group's edge stay as they are. The nodes that were
+ * moved get `channels_last`, and the Transposes that are added are not bound. */
+linnet_status *move_groups_last(struct graph *g, const size_t *groups, const bool *moved);
+/* The same on a copy, which borrows from `from` and `memory`, and must be freed even after a
+ * failure. */
 linnet_status *rewrite_channels_last(region *memory, const linnet_graph *from, const size_t *groups,
                                      const bool *moved, rewritten_graph *out);
 void rewritten_graph_free(rewritten_graph *rewritten);

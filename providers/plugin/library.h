@@ -4,12 +4,13 @@
 
 #include "plugin/provider.h"
 
-typedef struct {
+typedef struct plugin_library {
     ep_library base; /* first, so that the two convert */
+    struct plugin_library *next;
     /* Linnet loaded it, so a session's `provider_context` is not a plugin_session. */
     bool ignores_context;
     region memory;
-    const char *path;
+    const char *path, *name;
     OrtLogger logger;
     void *handle;
     ReleaseEpApiFactoryFn release_factory;
@@ -30,9 +31,10 @@ static inline const OrtMemoryInfo *working_memory(const OrtEpDevice *d) {
 
 /* Fills in `library->provider`, apart from its name. */
 void plugin_as_provider(ep_library *library);
-/* Copies between the host and the device's working memory. */
-OrtStatus *device_copy(const OrtEpDevice *d, linnet_direction direction, void *to, const void *from,
-                       size_t size);
+/* Copies between the host and the device's working memory. With a stream, it comes after that
+ * stream's work, and is done on return unless it stays within the device. */
+OrtStatus *device_copy(const OrtEpDevice *d, OrtSyncStream *stream, linnet_direction direction,
+                       void *to, const void *from, size_t size);
 
 /* ---- compiler.c ---- */
 

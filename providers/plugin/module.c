@@ -3,8 +3,6 @@
 #include "kit/kit.h"
 #include "plugin/library.h"
 
-#include <stdio.h>
-
 static void discard(void *context, OrtLoggingLevel level, const char *category, const char *id,
                     const char *location, const char *message) {
     (void)context, (void)level, (void)category, (void)id, (void)location, (void)message;
@@ -16,15 +14,8 @@ LINNET_EXPORT linnet_status *linnet_provider_wrap(const linnet_host *host, const
 linnet_status *linnet_provider_wrap(const linnet_host *host, const char *path,
                                     linnet_provider **out) {
     TRY(kit_check_host(host));
-    provider_name name = provider_name_of_file(path);
-    /* Plugins expect ONNX Runtime's form of their name, such as QNNExecutionProvider. */
-    char ep_name[sizeof name.text + sizeof "ExecutionProvider"];
-    snprintf(ep_name, sizeof ep_name, "%sExecutionProvider", name.text);
-    for (size_t i = 0; name.text[i]; i++)
-        if (ep_name[i] >= 'a')
-            ep_name[i] = (char)(ep_name[i] - 'a' + 'A');
     ep_library *library = NULL;
-    TRY(to_engine(plugin_open(path, ep_name, name.text,
+    TRY(to_engine(plugin_open(path, NULL, provider_name_of_file(path).text,
                               &(OrtLogger){discard, NULL, ORT_LOGGING_LEVEL_FATAL}, &library)));
     ((plugin_library *)library)->ignores_context = true;
     *out = &library->provider;

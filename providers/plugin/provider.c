@@ -1,4 +1,5 @@
 /* A plugin's devices and memory, behind the provider interface. */
+#include "ort_abi/stream.h"
 #include "platform/files.h"
 #include "plugin/library.h"
 
@@ -17,10 +18,12 @@ static linnet_status *list_device(const OrtEpDevice *d, linnet_device_sink *add,
         return status_no_memory();
     for (size_t i = 0; i < d->metadata.count; i++)
         properties[i] = (linnet_property){d->metadata.keys[i], d->metadata.values[i]};
-    linnet_status *status = add(
-        context, &(linnet_device){sizeof(linnet_device), .kind = kind_of(d), d->vendor, d->name,
-                                  .is_discrete = is_discrete(d), is_virtual(d), d->transfer != NULL,
-                                  .property_count = d->metadata.count, properties});
+    linnet_status *status =
+        add(context,
+            &(linnet_device){sizeof(linnet_device), .kind = kind_of(d), d->vendor, d->name,
+                             .is_discrete = is_discrete(d),
+                             is_virtual(d) || is_display_only(d->hardware), d->transfer != NULL,
+                             .property_count = d->metadata.count, properties});
     free(properties);
     return status;
 }
@@ -36,7 +39,9 @@ static linnet_status *allocate(linnet_provider *self, size_t device, linnet_memo
                                size_t size, void **data) {
     const OrtEpDevice *d = ((ep_library *)self)->devices[device];
     (void)kind;
+    bool is_locked = ep_library_lock(d->library);
     *data = d->allocator->Alloc(d->allocator, size);
+    ep_library_unlock(is_locked);
     return *data ? NULL : status_no_memory();
 }
 
@@ -44,11 +49,13 @@ static void give_back(linnet_provider *self, size_t device, linnet_memory_kind k
                       size_t size) {
     OrtAllocator *allocator = ((ep_library *)self)->devices[device]->allocator;
     (void)kind, (void)size;
+    bool is_locked = ep_library_lock((ep_library *)self);
     allocator->Free(allocator, data);
+    ep_library_unlock(is_locked);
 }
 
-OrtStatus *device_copy(const OrtEpDevice *d, linnet_direction direction, void *to, const void *from,
-                       size_t size) {
+OrtStatus *device_copy(const OrtEpDevice *d, OrtSyncStream *stream, linnet_direction direction,
+                       void *to, const void *from, size_t size) {
     OrtValue source, target;
     int64_t count = (int64_t)size;
     ORT_TRY(value_view(&source, LINNET_UINT8, &count, 1, from,
@@ -59,14 +66,18 @@ OrtStatus *device_copy(const OrtEpDevice *d, linnet_direction direction, void *t
                               ort_Value_GetMemoryDevice(&target)))
         return fail(ORT_EP_FAIL, "%s cannot copy from '%s' to '%s'", d->name, source.memory.name,
                     target.memory.name);
-    return d->transfer->CopyTensors(d->transfer, &(const OrtValue *){&source},
-                                    &(OrtValue *){&target}, NULL, 1);
+    ORT_TRY(d->transfer->CopyTensors(d->transfer, &(const OrtValue *){&source},
+                                     &(OrtValue *){&target}, stream ? &stream : NULL, 1));
+    return direction == LINNET_WITHIN_DEVICE ? NULL : stream_wait(stream);
 }
 
 static linnet_status *copy(linnet_provider *self, size_t device, linnet_direction direction,
                            void *to, const void *from, size_t size) {
     const OrtEpDevice *d = ((ep_library *)self)->devices[device];
-    return to_engine(device_copy(d, direction, to, from, size));
+    bool is_locked = ep_library_lock(d->library);
+    OrtStatus *status = device_copy(d, NULL, direction, to, from, size);
+    ep_library_unlock(is_locked);
+    return to_engine(status);
 }
 
 static void destroy(linnet_provider *self) {
@@ -84,11 +95,13 @@ void plugin_as_provider(ep_library *library) {
                                           copy,
                                           .open_compiler = plugin_open_compiler,
                                           .opaque_memory = true};
-    for (size_t i = 0; i < library->device_count; i++)
+    for (size_t i = 0; i < library->device_count; i++) {
         library->provider.kinds |= kind_of(library->devices[i]);
+        library->provider.updates_caches |= library->devices[i]->transfer != NULL;
+    }
     /* One with no device is still asked, so that it is listed as absent. */
     if (!library->device_count)
-        library->provider.kinds = LINNET_CPU;
+        library->provider.kinds = LINNET_CPU | LINNET_GPU | LINNET_NPU;
 }
 
 provider_name provider_name_of(const char *text, size_t length) {

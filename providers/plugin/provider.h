@@ -18,7 +18,9 @@ provider_name provider_name_of(const char *text, size_t length);
 provider_name provider_name_of_file(const char *path);
 
 /* Loads a plugin, which is told that it is `name`. The engine knows it as `engine_name`, and takes
- * over the reference along with the library's `provider`. */
+ * over the reference along with the library's `provider`. With no name, the file gives one in ONNX
+ * Runtime's form, such as QNNExecutionProvider. One that is still loaded under the name is shared,
+ * and keeps its `engine_name`. */
 OrtStatus *plugin_open(const char *path, const char *name, const char *engine_name,
                        const OrtLogger *logger, ep_library **out);
 

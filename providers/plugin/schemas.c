@@ -1,7 +1,6 @@
-/* Plugins expect a node to have its operator's defaults, and the opset in which that last changed.
- */
+#include "plugin/schemas.h"
+
 #include "platform/libc.h"
-#include "plugin/graph.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,24 +8,23 @@
 static const struct {
     const char *name;
     unsigned char opsets[12];
-    const char *attributes;
+    const char *types, *attributes;
 } SCHEMAS[] = {
 #include "plugin/schemas.def"
 };
 
-static void find_schema(OrtNode *n, int opset) {
-    bool dotted = strcmp(n->domain, "com.microsoft") == 0;
-    if (*n->domain && !dotted && strcmp(n->domain, NHWC_DOMAIN) != 0)
-        return;
+op_schema schema_find(const char *domain, const char *op_type, int opset) {
+    op_schema found = {opset};
+    bool dotted = strcmp(domain, CONTRIB_DOMAIN) == 0;
+    if (*domain && !dotted && strcmp(domain, NHWC_DOMAIN) != 0)
+        return found;
     for (size_t i = 0; i < COUNT_OF(SCHEMAS); i++) {
-        if ((*SCHEMAS[i].name == '.') != dotted ||
-            strcmp(SCHEMAS[i].name + dotted, n->op_type) != 0)
+        if ((*SCHEMAS[i].name == '.') != dotted || strcmp(SCHEMAS[i].name + dotted, op_type) != 0)
             continue;
-        for (const unsigned char *since = SCHEMAS[i].opsets; *since && *since <= opset; since++) {
-            n->since = *since;
-            n->schema = SCHEMAS[i].attributes;
-        }
+        for (const unsigned char *since = SCHEMAS[i].opsets; *since && *since <= opset; since++)
+            found = (op_schema){*since, SCHEMAS[i].types, SCHEMAS[i].attributes};
     }
+    return found;
 }
 
 static const char *next_word(const char *at) {
@@ -34,12 +32,32 @@ static const char *next_word(const char *at) {
     return at + (*at == ' ');
 }
 
-bool schema_has(const char *schema, const char *attribute) {
-    size_t length = strlen(attribute);
-    for (const char *at = schema; *at; at = next_word(at))
-        if (strcspn(at, " =") == length && strncmp(at, attribute, length) == 0)
+static bool is_word(const char *at, const char *word) {
+    size_t length = strlen(word);
+    return strcspn(at, " =") == length && strncmp(at, word, length) == 0;
+}
+
+bool schema_has(const char *attributes, const char *name) {
+    for (const char *at = attributes; *at; at = next_word(at))
+        if (is_word(at, name))
             return true;
     return false;
+}
+
+bool schema_bound_type(op_schema schema, const linnet_node *n, const char *parameter,
+                       linnet_type *type) {
+    const linnet_value *const *values = n->inputs;
+    size_t slot = 0, count = n->input_count;
+    *type = LINNET_UNDEFINED;
+    for (const char *at = schema.types; *at && !*type; at = next_word(at), slot++) {
+        if (*at == '>') {
+            values = n->outputs, count = n->output_count, slot = 0;
+            at = next_word(at);
+        }
+        if (slot < count && values[slot] && is_word(at, parameter))
+            *type = values[slot]->type;
+    }
+    return schema_has(schema.types, parameter);
 }
 
 static OrtStatus *read_default(region *memory, const char *text, OrtOpAttr *a) {
@@ -61,21 +79,20 @@ static OrtStatus *read_default(region *memory, const char *text, OrtOpAttr *a) {
     return NULL;
 }
 
-static bool gives(const OrtNode *n, const char *name, size_t length) {
-    for (size_t i = 0; i < n->attribute_count; i++)
-        if (strncmp(n->attributes[i].name, name, length) == 0 && !n->attributes[i].name[length])
+static bool gives(const OrtOpAttr *list, size_t count, const char *word) {
+    for (size_t i = 0; i < count; i++)
+        if (is_word(word, list[i].name))
             return true;
     return false;
 }
 
-OrtStatus *apply_schema(region *memory, OrtNode *n) {
-    find_schema(n, n->since);
-    for (const char *at = n->schema; at && *at; at = next_word(at)) {
+OrtStatus *schema_add_defaults(region *memory, op_schema schema, OrtOpAttr **list, size_t *count) {
+    for (const char *at = schema.attributes; at && *at; at = next_word(at)) {
         size_t length = strcspn(at, " =");
-        if (at[length] != '=' || gives(n, at, length))
+        if (at[length] != '=' || gives(*list, *count, at))
             continue;
-        ORT_NEED(region_grow(memory, &n->attributes, n->attribute_count, sizeof *n->attributes));
-        OrtOpAttr *a = &n->attributes[n->attribute_count++];
+        ORT_NEED(region_grow(memory, list, *count, sizeof **list));
+        OrtOpAttr *a = &(*list)[(*count)++];
         ORT_NEED(a->name = region_string(memory, at, length));
         ORT_TRY(read_default(memory, at + length + 1, a));
     }

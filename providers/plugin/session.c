@@ -73,6 +73,10 @@ void plugin_run_begin(plugin_run *run, const OrtRunOptions *options) {
     current = run;
 }
 
+const OrtRunOptions *session_run_options(void) {
+    return current ? current->options : NULL;
+}
+
 OrtStatus *session_join_run(plugin_instance *instance) {
     for (size_t i = 0; i < current->count; i++)
         if (current->begun[i] == instance)

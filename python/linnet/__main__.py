@@ -6,10 +6,19 @@ import subprocess
 import sys
 
 from linnet import _core
+from linnet._installed import installed_plugins
+
+
+def _offer_plugins(package: str) -> None:
+    """The command loads what is on this path only if a device is wanted, and in this order."""
+    if plugins := installed_plugins():
+        places = [os.environ.get("LINNET_PROVIDER_PATH"), os.path.join(package, "providers")]
+        os.environ["LINNET_PROVIDER_PATH"] = os.pathsep.join(filter(None, [*places, *plugins]))
 
 
 def main() -> None:
     package = os.path.dirname(_core.__file__)
+    _offer_plugins(package)
     if sys.platform == "win32":
         # There is no exec, and Ctrl-C is for the program to answer.
         signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 import enum
 import os
+import threading
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from linnet import _core, _logging
+from linnet._installed import installed_plugins
 from linnet._types import whole_number
-from linnet.errors import InvalidArgument, NoSuchFile, NotFound
+from linnet.errors import Error, InvalidArgument, NoSuchFile, NotFound
 
 Path = str | os.PathLike[str]
 T = TypeVar("T")
@@ -108,6 +110,19 @@ class _Opened:
     env: _core.Env
     providers: dict[str, _core.Provider]
     memories: dict[tuple[str, str], Allocator]
+    # The installed plugins by path, once they were wanted: each one, or why it did not load.
+    found: dict[str, _core.Provider | str] | None = None
+
+    def drop_found(self, file_name: str) -> None:
+        """A plugin that the user registers takes the place of the installed one."""
+        found = self.found or {}
+        for path in [path for path in found if os.path.basename(path) == file_name]:
+            if not isinstance(provider := found.pop(path), str):
+                self.env.unregister(provider)
+                self.memories.clear()
+
+
+_SEARCH_LOCK = threading.Lock()
 
 
 class Environment:
@@ -149,19 +164,44 @@ class Environment:
         return memories[device, kind]
 
     def _plugin_devices(self) -> dict[str, PluginDevice]:
-        """Of the plugins that were registered under a name."""
-        providers = self._open().providers.values() if self._names else ()
+        """Of the plugins that were registered under a name, or found installed."""
+        opened = self._open()
+        providers = [p for p in (opened.found or {}).values() if not isinstance(p, str)]
+        providers += opened.providers.values() if self._names else ()
         found = (PluginDevice(p, *row) for p in providers for row in _core.plugin_devices(p))
         return {device.name: device for device in found}
 
+    def _load_installed(self) -> None:
+        """They are not pickled, since another machine has its own."""
+        with _SEARCH_LOCK:
+            opened = self._open()
+            if opened.found is not None:
+                return
+            found: dict[str, _core.Provider | str] = {}
+            registered = {os.path.basename(path) for path in opened.providers}
+            for path in installed_plugins():
+                try:
+                    if os.path.basename(path) not in registered:
+                        found[path] = _load_provider(opened.env, path, "")
+                except Error as error:
+                    found[path] = str(error)
+            opened.found = found
+
     def devices(self) -> list[Device]:
-        """Asks every provider for its devices. The CPU is first."""
+        """Asks every provider and installed plugin for its devices. The CPU is first."""
+        self._load_installed()
+        return self._loaded_devices()
+
+    def _loaded_devices(self) -> list[Device]:
         rows, _ = self._open().env.devices()
         return [Device(name, by, _DEVICE_KINDS[kind], *rest) for name, by, kind, *rest in rows]
 
     def absent_providers(self) -> dict[str, str]:
         """Each provider that has no device to offer, and why."""
-        return self._open().env.devices()[1]
+        self._load_installed()
+        opened = self._open()
+        failed = {p: why for p, why in (opened.found or {}).items() if isinstance(why, str)}
+        return opened.env.devices()[1] | failed
 
     def register_provider(self, path: Path) -> None:
         """Loads a provider's library, ahead of those that are installed."""
@@ -170,6 +210,7 @@ class Environment:
     def _register(self, path: Path, name: str | None) -> None:
         opened, full = self._open(), os.path.abspath(path)
         if full not in opened.providers:
+            opened.drop_found(os.path.basename(full))
             opened.providers[full] = _load_provider(opened.env, full, name)
             self._paths.append(full)
             if name is not None:
@@ -185,7 +226,7 @@ class Environment:
         self._paths.remove(full)
         self._names = {path: name for path, name in self._names.items() if path != full}
         if self._shared:
-            left = {name for d in self.devices() for name in (d.name, d.provider)}
+            left = {name for d in self._loaded_devices() for name in (d.name, d.provider)}
             self._shared = {key: pool for key, pool in self._shared.items() if key[1] in left}
 
     def share(self, allocator: Allocator) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from linnet import _core
-from linnet._environment import Allocator, Path, default_environment, devices
+from linnet._environment import Allocator, Path, default_environment
 from linnet._memory import OrtAllocatorType, OrtMemoryInfo
 from linnet._memory import OrtMemType as OrtMemType  # pickles name it here
 from linnet._providers import CPU, ONNXRUNTIME_VERSION, OrtEpDevice, provider_name
@@ -79,12 +79,16 @@ def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: None 
 
 
 def get_ep_devices() -> list[OrtEpDevice]:
-    return [OrtEpDevice(device) for device in devices()]
+    return [OrtEpDevice(device) for device in default_environment()._loaded_devices()]
 
 
 def get_available_providers() -> list[str]:
     """Those that have a device on this machine. The CPU's is last."""
-    names = (provider_name(device.name) for device in devices()[1:] if not device.virtual)
+    names = (
+        provider_name(device.name)
+        for device in default_environment()._loaded_devices()[1:]
+        if not device.virtual
+    )
     return [*dict.fromkeys(names), CPU]
 
 
@@ -94,7 +98,11 @@ def get_all_providers() -> list[str]:
 
 
 def get_device() -> str:
-    return "GPU" if any(d.kind == "gpu" and not d.virtual for d in devices()) else "CPU"
+    return (
+        "GPU"
+        if any(d.kind == "gpu" and not d.virtual for d in default_environment()._loaded_devices())
+        else "CPU"
+    )
 
 
 def get_build_info() -> str:
@@ -113,7 +121,7 @@ def has_collective_ops() -> bool:
 def print_debug_info() -> None:
     print(f"{get_build_info()}, in place of ONNX Runtime {ONNXRUNTIME_VERSION}")
     print(f"platform: {platform.platform()}\nlocation: {os.path.dirname(__file__)}")
-    for device in devices():
+    for device in default_environment()._loaded_devices():
         print(f"{device.name}: {device.vendor} {device.model}")
     for provider, reason in default_environment().absent_providers().items():
         print(f"{provider}: {reason}")

@@ -187,7 +187,7 @@ def resolve(providers: list[Provider], env: Environment) -> Choice:
         options = {key: option_text(value) for key, value in given.items()}
         if name == f"OpenVINO{SUFFIX}" and options.get("device_type", "").startswith("NPU"):
             name, options = "npu", {}
-        devices = env.devices()
+        devices = env._loaded_devices()
         if device := _find(name, options, devices):
             choice.add(device, options, env)
             continue

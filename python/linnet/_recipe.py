@@ -64,6 +64,12 @@ class Loaded:
         ]
 
 
+def _may_want_plugins(policy: int, devices: str | None) -> bool:
+    names = {name.partition(":")[0].strip() for name in (devices or "cpu").split(",")}
+    stays_on_cpu = (_POLICIES[Policy.DEFAULT.value], _POLICIES[Policy.PREFER_CPU.value])
+    return policy not in stays_on_cpu or not names <= {"cpu", "cuda", "npu"}
+
+
 def _fill_in_sizes(outputs: list[NodeArg], shapes: list[tuple[int, ...] | None]) -> None:
     for output, shape in zip(outputs, shapes, strict=True):
         if shape is not None and len(shape) == len(output.shape):
@@ -238,6 +244,8 @@ class Recipe:
             policy = self.options._policy
         if not callable(policy):
             number = choose("policy", _POLICIES, Policy.DEFAULT if policy is None else policy)
+            if _may_want_plugins(number, self.devices):
+                self.env._load_installed()
             return {"devices": devices, "policy": number, "chosen": []}
         offered = self.env.devices()
         chosen = list(policy(list(offered), loaded.metadata))

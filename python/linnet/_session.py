@@ -293,7 +293,7 @@ class InferenceSession(SessionAttributes):
         return [parts[number] for number in sorted(parts)]
 
     def _port_devices(self, outputs: bool) -> list[OrtEpDevice]:
-        found = {device.name: OrtEpDevice(device) for device in self.environment.devices()}
+        found = {device.name: OrtEpDevice(device) for device in self.environment._loaded_devices()}
         return [found.get(name, found["cpu"]) for name in self._native.port_devices(outputs)]
 
     def _port_memories(self, outputs: bool) -> list[OrtMemoryInfo]:

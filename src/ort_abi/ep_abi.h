@@ -12,6 +12,7 @@ typedef struct OrtEpGraphSupportInfo OrtEpGraphSupportInfo;
 typedef struct OrtExternalMemoryDescriptor OrtExternalMemoryDescriptor;
 typedef struct OrtExternalMemoryHandle OrtExternalMemoryHandle;
 typedef struct OrtExternalResourceImporter OrtExternalResourceImporter;
+typedef struct OrtExternalResourceImporterImpl OrtExternalResourceImporterImpl;
 typedef struct OrtExternalSemaphoreDescriptor OrtExternalSemaphoreDescriptor;
 typedef struct OrtExternalSemaphoreHandle OrtExternalSemaphoreHandle;
 typedef struct OrtExternalTensorDescriptor OrtExternalTensorDescriptor;
@@ -31,6 +32,7 @@ typedef struct OrtProfilingEvent OrtProfilingEvent;
 typedef struct OrtProfilingEventsContainer OrtProfilingEventsContainer;
 typedef struct OrtScanKernelHelper OrtScanKernelHelper;
 typedef struct OrtSharedPrePackedWeightCache OrtSharedPrePackedWeightCache;
+typedef struct OrtSyncNotificationImpl OrtSyncNotificationImpl;
 typedef struct OrtSyncStreamImpl OrtSyncStreamImpl;
 
 typedef enum OrtEpDataLayout { OrtEpDataLayout_NCHW, OrtEpDataLayout_NHWC } OrtEpDataLayout;
@@ -76,7 +78,26 @@ struct OrtNodeComputeInfo {
     void (*ReleaseState)(OrtNodeComputeInfo *self, void *state);
 };
 
-/* A plugin's may be shorter or longer than these two. */
+struct OrtSyncStreamImpl {
+    uint32_t ort_version_supported;
+    void (*Release)(OrtSyncStreamImpl *self);
+    void *(*GetHandle)(OrtSyncStreamImpl *self);
+    OrtStatus *(*CreateNotification)(OrtSyncStreamImpl *self, OrtSyncNotificationImpl **out);
+    OrtStatus *(*Flush)(OrtSyncStreamImpl *self);
+    OrtStatus *(*OnSessionRunEnd)(OrtSyncStreamImpl *self);
+};
+
+/* A plugin's may be shorter or longer than these three. */
+
+struct OrtKernelImpl {
+    uint32_t ort_version_supported;
+    uint32_t flags;
+    OrtStatus *(*Compute)(OrtKernelImpl *self, OrtKernelContext *context);
+    void (*Release)(OrtKernelImpl *self);
+    OrtStatus *(*PrePackWeight)(OrtKernelImpl *self, const OrtValue *weight, int input,
+                                OrtAllocator *allocator, OrtSharedPrePackedWeightCache *cache,
+                                bool *is_packed);
+};
 
 struct OrtEp {
     uint32_t ort_version_supported;
@@ -124,6 +145,19 @@ struct OrtEpFactory {
                                   const OrtKeyValuePairs *options, OrtAllocator **out);
     void (*ReleaseAllocator)(OrtEpFactory *self, OrtAllocator *allocator);
     OrtStatus *(*CreateDataTransfer)(OrtEpFactory *self, OrtDataTransferImpl **out);
+    bool (*IsStreamAware)(const OrtEpFactory *self);
+    OrtStatus *(*CreateSyncStreamForDevice)(OrtEpFactory *self, const OrtMemoryDevice *device,
+                                            const OrtKeyValuePairs *options,
+                                            OrtSyncStreamImpl **out);
+    /* From version 24 */
+    OrtStatus *(*GetHardwareDeviceIncompatibilityDetails)(OrtEpFactory *self,
+                                                          const OrtHardwareDevice *hardware,
+                                                          OrtDeviceEpIncompatibilityDetails *out);
+    OrtStatus *(*CreateExternalResourceImporterForDevice)(OrtEpFactory *self,
+                                                          const OrtEpDevice *device,
+                                                          OrtExternalResourceImporterImpl **out);
+    OrtStatus *(*GetNumCustomOpDomains)(OrtEpFactory *self, size_t *count);
+    OrtStatus *(*GetCustomOpDomains)(OrtEpFactory *self, OrtCustomOpDomain **domains, size_t count);
 };
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): these are declarations

@@ -1,6 +1,7 @@
 #include "ort_abi/ep_device.h"
 
 #include "ort_abi/value.h"
+#include "platform/locks.h"
 
 #include <stdlib.h>
 
@@ -10,8 +11,26 @@ void ep_library_retain(ep_library *library) {
 }
 
 void ep_library_release(ep_library *library) {
+    /* Another thread may unload it as soon as the reference is gone. */
+    void (*unload_unused)(void) = library ? library->unload_unused : NULL;
     if (library && ref_release(&library->references))
-        library->unload(library);
+        unload_unused();
+}
+
+/* One for all libraries, since two that were loaded from one file share their state. */
+static os_mutex call_lock;
+static _Thread_local unsigned call_depth;
+
+bool ep_library_lock(const ep_library *library) {
+    bool is_exclusive = library->is_exclusive;
+    if (is_exclusive && !call_depth++)
+        os_mutex_lock(&call_lock);
+    return is_exclusive;
+}
+
+void ep_library_unlock(bool is_locked) {
+    if (is_locked && !--call_depth)
+        os_mutex_unlock(&call_lock);
 }
 
 OrtStatus *ep_device_list_add(ep_device_list *list, const OrtEpDevice *d) {
@@ -74,7 +93,9 @@ void ort_ReleaseEpDevice(OrtEpDevice *d) {
 
 OrtStatus *ort_EpDevice_AddAllocatorInfo(OrtEpDevice *d, const OrtMemoryInfo *info) {
     GIVEN(d && info);
-    if (info->allocator_type != OrtReadOnlyAllocator)
+    if (info->allocator_type == OrtReadOnlyAllocator)
+        d->weight_memory = *info;
+    else
         d->memories[info->memory_type == OrtDeviceMemoryType_HOST_ACCESSIBLE] = *info;
     return NULL;
 }
@@ -91,6 +112,17 @@ bool is_virtual(const OrtEpDevice *d) {
 
 bool is_discrete(const OrtEpDevice *d) {
     return key_values_is_on(&d->hardware->metadata, "Discrete");
+}
+
+OrtStatus *device_domains(const OrtEpDevice *d, region *memory, OrtCustomOpDomain ***domains,
+                          size_t *count) {
+    OrtEpFactory *f = d->factory;
+    *count = 0;
+    if (f && has_version(f->ort_version_supported, 24) && f->GetNumCustomOpDomains &&
+        f->GetCustomOpDomains)
+        ORT_TRY(f->GetNumCustomOpDomains(f, count));
+    ORT_NEED(*domains = REGION_NEW(memory, OrtCustomOpDomain *, *count));
+    return *count ? f->GetCustomOpDomains(f, *domains, *count) : NULL;
 }
 
 const char *ort_EpDevice_EpName(const OrtEpDevice *d) {

@@ -3,6 +3,7 @@
 #ifndef LINNET_ORT_ABI_EP_DEVICE_H
 #define LINNET_ORT_ABI_EP_DEVICE_H
 
+#include "base/region.h"
 #include "ort_abi/ep_api.h"
 #include "ort_abi/key_values.h"
 #include "ort_abi/memory.h"
@@ -20,12 +21,15 @@ struct OrtHardwareDevice {
 
 /* This machine's: NPUs, GPUs, then the CPU. They last as long as the process. */
 const OrtHardwareDevice *const *hardware_list(size_t *count);
+/* Whether it only drives a screen, so that whatever computes behind it is software. */
+bool is_display_only(const OrtHardwareDevice *d);
 
 /* A loaded plugin, which owns its devices. The plugin host embeds this in a struct of its own. */
 typedef struct ep_library {
     linnet_provider provider; /* first, so that the two convert; destroying it drops a reference */
     ref_count references;
-    void (*unload)(struct ep_library *self);
+    atomic_bool is_exclusive;    /* it has kernels, and has said that they cannot run at once */
+    void (*unload_unused)(void); /* called after the last reference has gone */
     OrtEpDevice *devices[MOST_FACTORIES * MOST_DEVICES];
     size_t device_count;
 } ep_library;
@@ -33,6 +37,10 @@ typedef struct ep_library {
 /* These accept null. */
 void ep_library_retain(ep_library *library);
 void ep_library_release(ep_library *library);
+/* Surround any use of an exclusive library's memory, since that shares the queue of its kernels.
+ * They nest. The second takes what the first gave. */
+bool ep_library_lock(const ep_library *library);
+void ep_library_unlock(bool is_locked);
 
 struct OrtEpDevice {
     const OrtHardwareDevice *hardware;
@@ -41,8 +49,9 @@ struct OrtEpDevice {
     OrtEpFactory *factory; /* this and the next are null for a device of the engine's own */
     ep_library *library;
     char engine_name[96];
-    OrtMemoryInfo memories[2]; /* device memory, and host-accessible; an empty name means none */
-    OrtAllocator *allocator;   /* with `transfer`, if it computes in its own memory */
+    OrtMemoryInfo memories[2];   /* device memory, and host-accessible; an empty name means none */
+    OrtMemoryInfo weight_memory; /* device memory that is written once; it too may be none */
+    OrtAllocator *allocator;     /* with `transfer`, if it computes in its own memory */
     OrtDataTransferImpl *transfer;
 };
 
@@ -50,6 +59,10 @@ struct OrtEpDevice {
 const OrtMemoryInfo *device_memory(const OrtEpDevice *d, OrtDeviceMemoryType type);
 bool is_virtual(const OrtEpDevice *d);
 bool is_discrete(const OrtEpDevice *d);
+
+/* Gives the factory's custom operator domains, which last as long as it does. */
+OrtStatus *device_domains(const OrtEpDevice *d, region *memory, OrtCustomOpDomain ***domains,
+                          size_t *count);
 
 /* Each entry retains its device's library. Start from {0}. */
 typedef struct {

@@ -4,6 +4,7 @@
 #include "platform/locks.h"
 #include "platform/processor.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,15 +34,35 @@ static OrtHardwareDevice *add(OrtHardwareDeviceType type, uint32_t vendor_id, ui
     return d;
 }
 
+static void note_number(OrtHardwareDevice *d, const char *key, uint64_t number, const char *unit) {
+    char text[32];
+    snprintf(text, sizeof text, "%" PRIu64 "%s", number, unit);
+    key_values_set(&d->metadata, key, text);
+}
+
+/* Plugins match their driver's devices to these by ONNX Runtime's keys. */
+static void describe(OrtHardwareDevice *d, const os_accelerator *a) {
+    /* Integrated GPUs reserve less than this for themselves. */
+    const uint64_t least_discrete = (uint64_t)3 << 30;
+    if (a->vendor_id == VENDOR_NVIDIA || a->memory_bytes >= least_discrete)
+        key_values_set(&d->metadata, "Discrete", "1");
+    if (*a->bus_id)
+        key_values_set(&d->metadata, "pci_bus_id", a->bus_id);
+    if (a->number)
+        note_number(d, a->luid ? "DxgiAdapterNumber" : "card_idx", a->number - 1, "");
+    if (!a->luid)
+        return;
+    key_values_set(&d->metadata, "Description", a->description);
+    note_number(d, "LUID", a->luid, "");
+    note_number(d, "DxgiVideoMemory", a->memory_bytes >> 20, " MB");
+}
+
 /* Leaves room for the CPU. */
 static void add_all(OrtHardwareDeviceType type, os_accelerator_kind kind) {
     os_accelerator all[MOST_HARDWARE];
     size_t count = os_list_accelerators(kind, all, MOST_HARDWARE - 1 - found_count);
-    for (size_t i = 0; i < count; i++) {
-        OrtHardwareDevice *d = add(type, all[i].vendor_id, all[i].device_id);
-        if (d->vendor_id == VENDOR_NVIDIA)
-            key_values_set(&d->metadata, "Discrete", "1");
-    }
+    for (size_t i = 0; i < count; i++)
+        describe(add(type, all[i].vendor_id, all[i].device_id), &all[i]);
 }
 
 static void discover(void) {
@@ -59,6 +80,16 @@ const OrtHardwareDevice *const *hardware_list(size_t *count) {
     os_call_once(&once, discover);
     *count = found_count;
     return listed;
+}
+
+bool is_display_only(const OrtHardwareDevice *d) {
+    /* Servers' ASPEED and Matrox, and the screens of virtual machines. */
+    static const uint32_t DISPLAYS[] = {0x1a03, 0x102b, 0x1013, 0x1234, 0x1b36,
+                                        0x15ad, 0x80ee, 0x1414, 0x1d0f, 0x1af4};
+    for (size_t i = 0; d->type == OrtHardwareDeviceType_GPU && i < COUNT_OF(DISPLAYS); i++)
+        if (d->vendor_id == DISPLAYS[i])
+            return true;
+    return false;
 }
 
 OrtStatus *ort_GetNumHardwareDevices(const OrtEnv *env, size_t *out) {

@@ -27,6 +27,7 @@ struct OrtKernelContext {
                          OrtValue **out);
     const OrtLogger *logger;
     kernel_services *services; /* null leaves the heap and the calling thread */
+    OrtSyncStream *stream;     /* may be null */
 };
 
 /* It borrows all that it points to, unless CreateOpAttr made it. */
@@ -44,5 +45,37 @@ struct OrtOpAttr {
 OrtStatus *attribute_read(region *memory, const linnet_attribute *from, OrtOpAttr *to);
 /* The other way, for one that CreateOpAttr made. */
 OrtStatus *attribute_write(region *memory, const OrtOpAttr *from, linnet_attribute *to);
+
+/* ---- kernel_info.c ---- */
+
+/* What an OrtKernelInfo borrows from the session that it is made for. */
+typedef struct {
+    const OrtLogger *logger;
+    const OrtSessionOptions *options;
+    kernel_services *services;
+    const OrtMemoryInfo *memory; /* where the kernel computes */
+    OrtSession *session;         /* null for a plugin's kernel */
+    const struct OrtEp *ep;      /* null for a custom operator */
+} kernel_owner;
+
+struct OrtKernelInfo {
+    ref_count references;
+    region memory;
+    kernel_owner owner;
+    /* Set it to null before the node goes. Constants not asked for until then are not shown. */
+    const linnet_node *node;
+    const char *name, *op_type, *domain;
+    int opset;
+    size_t input_count, output_count, attribute_count;
+    linnet_port *ports;    /* the inputs, then the outputs */
+    OrtValue **constants;  /* owned; for each input, once it was asked for */
+    OrtOpAttr *attributes; /* region_grow made it */
+};
+
+/* A copy of the node, which ort_ReleaseKernelInfo releases. */
+OrtStatus *kernel_info_create(const kernel_owner *owner, const linnet_node *node,
+                              OrtKernelInfo **out);
+/* Null if the node does not have it. */
+const OrtOpAttr *kernel_info_attribute(const OrtKernelInfo *info, const char *name);
 
 #endif

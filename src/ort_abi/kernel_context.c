@@ -52,17 +52,15 @@ OrtStatus *ort_KernelContext_GetScratchBuffer(const OrtKernelContext *context,
     return status;
 }
 
-/* There is no stream to give: kernels run on the CPU, or on a plugin's own queue. */
-
 OrtStatus *ort_KernelContext_GetGPUComputeStream(const OrtKernelContext *context, void **out) {
     GIVEN(context && out);
-    *out = NULL;
+    *out = ort_SyncStream_GetHandle(context->stream);
     return NULL;
 }
 
 OrtStatus *ort_KernelContext_GetSyncStream(const OrtKernelContext *context, OrtSyncStream **out) {
     GIVEN(context && out);
-    *out = NULL;
+    *out = context->stream;
     return NULL;
 }
 

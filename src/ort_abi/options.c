@@ -383,3 +383,17 @@ OrtStatus *ort_AddExternalInitializersFromFilesInMemory(OrtSessionOptions *optio
     }
     return NULL;
 }
+
+/* A profile holds Linnet's steps, and no events of a plugin's own. */
+bool ort_SessionOptionsGetEnableProfiling(const OrtSessionOptions *options) {
+    (void)options;
+    return false;
+}
+
+OrtStatus *ort_SessionOptionsGetWeightlessSourceModelBuffer(const OrtSessionOptions *options,
+                                                            const void **bytes, size_t *size) {
+    GIVEN(options && bytes && size);
+    *bytes = NULL;
+    *size = 0;
+    return NULL;
+}

@@ -110,6 +110,7 @@ struct OrtRunOptions {
     OrtKeyValuePairs config;
     OrtLoraAdapter **adapters; /* the active ones */
     size_t adapter_count;
+    OrtSyncStream *stream; /* the caller's, whose work comes before the run; may be null */
 };
 
 #endif

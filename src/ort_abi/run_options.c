@@ -95,3 +95,8 @@ OrtStatus *ort_RunOptionsDisableProfiling(OrtRunOptions *options) {
     GIVEN(options);
     return replace_text(&options->profile_prefix, NULL);
 }
+
+void ort_RunOptionsSetSyncStream(OrtRunOptions *options, OrtSyncStream *stream) {
+    if (options)
+        options->stream = stream;
+}

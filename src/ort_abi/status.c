@@ -125,3 +125,10 @@ linnet_status *to_engine(OrtStatus *status) {
     ort_ReleaseStatus(status);
     return made;
 }
+
+OrtStatus *first_failure(OrtStatus *first, OrtStatus *second) {
+    if (!first)
+        return second;
+    ort_ReleaseStatus(second);
+    return first;
+}

@@ -21,6 +21,8 @@ static inline OrtStatus *with_code(OrtErrorCode code, OrtStatus *status) {
     set_code(status, code);
     return status;
 }
+/* Takes over both, which may be null. */
+OrtStatus *first_failure(OrtStatus *first, OrtStatus *second);
 
 #if defined(__clang_analyzer__) && !defined(DEFINING_STATUSES)
 static inline OrtStatus *known_ort_failure(OrtStatus *status) {

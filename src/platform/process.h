@@ -11,6 +11,8 @@ extern "C" {
 
 /* An environment variable. Null when it is unset or empty, or the process has raised privileges. */
 const char *os_variable(const char *name);
+/* For libraries that are loaded later. A value that is there stays. False when out of memory. */
+bool os_default_variable(const char *name, const char *value);
 /* Where this user's caches belong: a variable's value, or null, and what follows that. */
 const char *os_cache_home(const char **below);
 int os_process_id(void);

@@ -96,14 +96,15 @@ static linnet_status *search_libraries(linnet_env *env) {
 }
 
 /* Takes over `p`. */
-static linnet_status *add_in_front(linnet_env *env, provider_handle *p, provider_handle **out) {
-    linnet_status *status;
+static linnet_status *add_registered(linnet_env *env, provider_handle *p, provider_handle **out) {
+    bool in_front = !p->api.comes_last;
     lock_take(&env->lock);
-    if (is_name_taken(env, p->api.name)) {
+    linnet_status *status = in_front || env->searched ? NULL : search_libraries(env);
+    if (!status && is_name_taken(env, p->api.name))
         status = INVALID("a provider named '%s' is already there", p->api.name);
-    } else {
+    if (!status) {
         ref_retain(&p->references);
-        status = add_entry(env, (provider_entry){.name = p->api.name, .provider = p}, true);
+        status = add_entry(env, (provider_entry){.name = p->api.name, .provider = p}, in_front);
     }
     lock_drop(&env->lock);
     if (out && !status)
@@ -122,7 +123,7 @@ linnet_status *linnet_env_register_provider(linnet_env *env, const char *path,
     provider_handle *p;
     linnet_status *status = provider_load(path, &p);
     if (!status)
-        status = add_in_front(env, p, out);
+        status = add_registered(env, p, out);
     return status ? status_within(status, "%s", path) : status;
 }
 
@@ -135,7 +136,7 @@ linnet_status *linnet_env_add_provider(linnet_env *env, linnet_provider *provide
     provider_handle *p;
     TRY(provider_adopt(provider, NULL, &p));
     if (env)
-        return add_in_front(env, p, out);
+        return add_registered(env, p, out);
     linnet_provider_handle_release(p);
     return INVALID("the environment is null");
 }

@@ -52,8 +52,13 @@ static bool holds_objects(value *const *values, size_t count) {
     return false;
 }
 
-static bool needs_cpu(const node *n) {
-    return (n->op->flags & (OP_BODIES | OP_USERS)) || holds_objects(n->inputs, n->input_count) ||
+/* `compiler` may be null. */
+static bool needs_cpu(const node *n, const linnet_compiler *compiler) {
+    uint64_t flags = OP_BODIES | OP_USERS;
+    if (compiler && compiler->size > offsetof(linnet_compiler, takes_users_operators))
+        flags = (compiler->takes_branches && node_is(n, "If") ? 0 : OP_BODIES) |
+                (compiler->takes_users_operators ? 0 : OP_USERS);
+    return (n->op->flags & flags) || holds_objects(n->inputs, n->input_count) ||
            holds_objects(n->outputs, n->output_count);
 }
 
@@ -72,12 +77,12 @@ static linnet_status *ask_compiler(claim_context *c, const linnet_graph *view, s
     unsigned char *offered = REGION_NEW(&p->memory, unsigned char, view->node_count);
     NEED(offered &&
          (c->groups = p->groups[number] = REGION_NEW(&p->memory, size_t, view->node_count)));
-    for (size_t i = 0; i < view->node_count; i++)
-        offered[i] = !needs_cpu(p->all.nodes[i]) && !is_wanted_earlier(p, number, i);
     linnet_compiler *compiler = NULL;
     TRY(d->provider->api.open_compiler(d->provider->self, d->index, options, &compiler));
     if (!(p->compilers[number] = compiler))
         return status_new(LINNET_DEVICE_ERROR, "the provider gave no compiler");
+    for (size_t i = 0; i < view->node_count; i++)
+        offered[i] = !needs_cpu(p->all.nodes[i], compiler) && !is_wanted_earlier(p, number, i);
     TRY(compiler->claim(compiler, view, offered, record_group, c));
     for (size_t i = 0; i < view->node_count; i++)
         if (!offered[i])
@@ -97,7 +102,7 @@ static linnet_status *ask_device(partition *p, const linnet_graph *view, size_t 
             ? ask_compiler(&c, view, number, options)
             : d->provider->api.claim(d->provider->self, d->index, view, record_claim, &c);
     for (size_t i = 0; !failure && i < view->node_count; i++)
-        if (needs_cpu(p->all.nodes[i]))
+        if (needs_cpu(p->all.nodes[i], p->compilers[number]))
             c.reasons[i] = "subgraphs, strings, containers and users' operators run on the CPU";
     if (!failure)
         return c.out_of_memory ? status_no_memory() : NULL;

@@ -11,6 +11,10 @@ static bool overlap(const linnet_tensor *a, const linnet_tensor *b) {
     if (!a || !b ||
         location_device(location_in(a->home, NULL)) != location_device(location_in(b->home, NULL)))
         return false;
+    /* Handles may lie closer together than their tensors are long. */
+    const device *d = location_device(location_in(a->home, NULL));
+    if (d && d->provider->api.opaque_memory && a->view.data != b->view.data)
+        return false;
     if ((uintptr_t)a->view.data > (uintptr_t)b->view.data)
         return overlap(b, a);
     return (uintptr_t)b->view.data - (uintptr_t)a->view.data < tensor_bytes(&a->view) &&

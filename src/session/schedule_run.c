@@ -159,6 +159,20 @@ static void give_input(const linnet_execution *execution, size_t index, linnet_v
     view->data = slot->copies[r->s->devices[r->part->device_index].memory].at.data;
 }
 
+static linnet_status *fetch_input(const linnet_execution *execution, size_t index, int on_host,
+                                  linnet_view *view) {
+    const schedule_run_state *r = (const schedule_run_state *)execution;
+    live_slot *slot = &r->slots[r->part->inputs[index]];
+    size_t memory = on_host ? 0 : r->s->devices[r->part->device_index].memory;
+    if (!slot->copies[memory].at.data) {
+        TRY(make_room(r->s, slot, memory));
+        TRY(copy_slot(r->s, slot, slot->copies[memory].at));
+    }
+    *view = slot->shape;
+    view->data = slot->copies[memory].at.data;
+    return NULL;
+}
+
 /* Whether a result agrees with all that inference knew of it, which later parts rely on. */
 static bool is_as_inferred(const tensor *t, const tensor *inferred) {
     for (int axis = 0; t->rank == inferred->rank && axis < t->rank; axis++)
@@ -168,9 +182,8 @@ static bool is_as_inferred(const tensor *t, const tensor *inferred) {
            (inferred->rank == UNKNOWN_RANK || t->rank == inferred->rank);
 }
 
-static linnet_status *give_output(const linnet_execution *execution, size_t index,
-                                  linnet_view *view) {
-    schedule_run_state *r = (schedule_run_state *)execution;
+static linnet_status *place_output(schedule_run_state *r, size_t index, size_t memory,
+                                   linnet_view *view) {
     const schedule *s = r->s;
     if (index >= r->part->output_count || r->slots[r->part->outputs[index]].origin.data)
         return status_new(LINNET_DEVICE_ERROR,
@@ -178,7 +191,6 @@ static linnet_status *give_output(const linnet_execution *execution, size_t inde
                           index);
     const scheduled_slot *planned = &s->slots[r->part->outputs[index]];
     live_slot *slot = &r->slots[r->part->outputs[index]];
-    size_t memory = s->devices[r->part->device_index].memory;
     tensor wanted;
     TRY(tensor_describe(&wanted, view->type, view->dims, view->rank));
     if (!is_as_inferred(&wanted, &planned->t))
@@ -194,6 +206,17 @@ static linnet_status *give_output(const linnet_execution *execution, size_t inde
     slot->origin = slot->copies[memory].at;
     view->data = slot->origin.data;
     return NULL;
+}
+
+static linnet_status *give_output(const linnet_execution *execution, size_t index,
+                                  linnet_view *view) {
+    schedule_run_state *r = (schedule_run_state *)execution;
+    return place_output(r, index, r->s->devices[r->part->device_index].memory, view);
+}
+
+static linnet_status *give_host_output(const linnet_execution *execution, size_t index,
+                                       linnet_view *view) {
+    return place_output((schedule_run_state *)execution, index, 0, view);
 }
 
 static linnet_status *report_overflow(const linnet_execution *execution, const char *name) {
@@ -222,13 +245,11 @@ static linnet_status *run_part(schedule_run_state *r, size_t index) {
     const scheduled_part *part = r->part = &s->parts[index];
     const session_device *at = &s->devices[part->device_index];
     TRY(check_running(&r->whole));
-    for (size_t i = 0; i < part->input_count; i++) {
-        live_slot *slot = &r->slots[part->inputs[i]];
-        if (slot->copies[at->memory].at.data)
-            continue;
-        TRY(make_room(s, slot, at->memory));
-        TRY(copy_slot(s, slot, slot->copies[at->memory].at));
-    }
+    bool fetches = part->executable->size > offsetof(linnet_executable, fetches_inputs) &&
+                   part->executable->fetches_inputs;
+    linnet_view view;
+    for (size_t i = 0; !fetches && i < part->input_count; i++)
+        TRY(fetch_input(&r->execution, i, false, &view));
     if (part->device_index)
         idle_touch(&at->device->idle);
     linnet_status *status = r->execution.on_step
@@ -330,7 +351,9 @@ linnet_status *schedule_run(schedule *s, const linnet_run_options *options,
                                       NULL,
                                       &r->whole,
                                       SOURCE_DIGEST,
-                                      overflow ? report_overflow : NULL};
+                                      overflow ? report_overflow : NULL,
+                                      fetch_input,
+                                      give_host_output};
     r->overflow = overflow;
     r->options = options;
     r->whole.stop = stop_current();

@@ -1,7 +1,7 @@
 /* Uses a plugin: plugin_client PLUGIN MODEL [KEY VALUE]...
  * The keys are policy, delegate, rounds, early (unregister before running), compile (to a path),
- * entry (to turn on) and copy (the input lies on the device). Without a policy or a delegate, the
- * plugin's first device is appended with all the pairs as its options. */
+ * entry (to turn on), copy (the input lies on the device) and stream (to copy it on one). Without a
+ * policy or a delegate, the plugin's first device is appended with all the pairs as its options. */
 #include "client.h"
 
 #include <dlfcn.h>
@@ -102,7 +102,14 @@ static OrtValue *to_device(const OrtEpDevice *device, OrtValue *x) {
     MUST(CreateSharedAllocator(env, device, OrtDeviceMemoryType_DEFAULT, OrtDeviceAllocator, NULL,
                                &allocator));
     MUST(CreateTensorAsOrtValue(allocator, DIMS, 4, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &there));
-    MUST(CopyTensors(env, (const OrtValue **)&x, &there, NULL, 1));
+    OrtSyncStream *stream = NULL;
+    if (word("stream"))
+        CODE(CreateSyncStreamForEpDevice(device, NULL, &stream));
+    MUST(CopyTensors(env, (const OrtValue **)&x, &there, stream, 1));
+    if (stream) {
+        printf("handle %d\n", api->SyncStream_GetHandle(stream) != NULL);
+        api->ReleaseSyncStream(stream);
+    }
     api->ReleaseValue(x);
     return there;
 }

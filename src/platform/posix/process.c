@@ -1,7 +1,12 @@
 #include "platform/process.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+bool os_default_variable(const char *name, const char *value) {
+    return setenv(name, value, 0) == 0;
+}
 
 int os_process_id(void) {
     return getpid();

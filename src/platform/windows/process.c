@@ -53,6 +53,11 @@ const char *os_variable(const char *name) {
     return text ? keep(text) : NULL;
 }
 
+bool os_default_variable(const char *name, const char *value) {
+    /* This sets both the C runtime's copy and the system's. */
+    return os_variable(name) || _putenv_s(name, value) == 0;
+}
+
 const char *os_cache_home(const char **below) {
     *below = "";
     return os_variable("LOCALAPPDATA");

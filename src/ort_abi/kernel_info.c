@@ -1,22 +1,10 @@
-/* What a custom operator learns of its node. */
-#include "ort/custom.h"
+/* What a custom operator or a plugin's kernel learns of its node. */
+#include "ort_abi/ep_api.h"
+#include "ort_abi/kernel.h"
 #include "ort_abi/types.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-struct OrtKernelInfo {
-    ref_count references;
-    region memory;
-    OrtSession *session;
-    const linnet_node *node; /* null once detached */
-    const char *name, *op_type, *domain;
-    int opset;
-    size_t input_count, output_count, attribute_count;
-    linnet_port *ports;   /* the inputs, then the outputs */
-    OrtValue **constants; /* for each input, once it was asked for */
-    OrtOpAttr *attributes;
-};
 
 static OrtStatus *copy_port(region *memory, const linnet_value *v, linnet_port *port) {
     *port = (linnet_port){"", LINNET_UNDEFINED, NO_RANK};
@@ -36,24 +24,25 @@ static OrtStatus *fill(OrtKernelInfo *info, const linnet_node *node) {
     info->domain = region_text(memory, node->domain);
     info->ports = REGION_NEW(memory, linnet_port, node->input_count + node->output_count);
     info->constants = REGION_NEW(memory, OrtValue *, node->input_count);
-    info->attributes = REGION_NEW(memory, OrtOpAttr, node->attribute_count);
-    ORT_NEED(info->name && info->op_type && info->domain && info->ports && info->constants &&
-             info->attributes);
+    ORT_NEED(info->name && info->op_type && info->domain && info->ports && info->constants);
     for (size_t i = 0; i < node->input_count + node->output_count; i++)
         ORT_TRY(copy_port(
             memory, i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count],
             &info->ports[i]));
-    for (size_t i = 0; i < node->attribute_count; i++)
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        ORT_NEED(region_grow(memory, &info->attributes, i, sizeof *info->attributes));
         ORT_TRY(attribute_read(memory, node->attributes[i], &info->attributes[i]));
+    }
     return NULL;
 }
 
-OrtStatus *kernel_info_create(OrtSession *session, const linnet_node *node, OrtKernelInfo **out) {
+OrtStatus *kernel_info_create(const kernel_owner *owner, const linnet_node *node,
+                              OrtKernelInfo **out) {
     OrtKernelInfo *info = malloc(sizeof *info);
     ORT_NEED(info);
     *info = (OrtKernelInfo){1,
                             {0},
-                            session,
+                            *owner,
                             node,
                             .opset = node->opset,
                             node->input_count,
@@ -65,14 +54,6 @@ OrtStatus *kernel_info_create(OrtSession *session, const linnet_node *node, OrtK
     else
         *out = info;
     return status;
-}
-
-void kernel_info_detach(OrtKernelInfo *info) {
-    info->node = NULL;
-}
-
-OrtSession *kernel_info_session(const OrtKernelInfo *info) {
-    return info->session;
 }
 
 OrtStatus *ort_CopyKernelInfo(const OrtKernelInfo *info, OrtKernelInfo **out) {
@@ -261,18 +242,25 @@ OrtStatus *ort_KernelInfo_GetOperatorSinceVersion(const OrtKernelInfo *info, int
 
 OrtStatus *ort_KernelInfo_GetLogger(const OrtKernelInfo *info, const OrtLogger **out) {
     GIVEN(info && out);
-    *out = &info->session->logger;
+    *out = info->owner.logger;
     return NULL;
 }
 
 OrtStatus *ort_KernelInfo_GetConfigEntries(const OrtKernelInfo *info, OrtKeyValuePairs **out) {
     GIVEN(info);
-    return ort_GetSessionOptionsConfigEntries(info->session->options, out);
+    return ort_GetSessionOptionsConfigEntries(info->owner.options, out);
 }
 
 OrtStatus *ort_KernelInfoGetAllocator(const OrtKernelInfo *info, OrtMemType use,
                                       OrtAllocator **out) {
-    GIVEN(info);
-    (void)use;
-    return ort_CreateAllocator(info->session, &CPU_MEMORY, out);
+    GIVEN(info && out);
+    kernel_services *services = info->owner.services;
+    return services->allocator(services,
+                               use == OrtMemTypeDefault ? info->owner.memory : &CPU_MEMORY, out);
+}
+
+OrtStatus *ort_KernelInfo_GetEp(const OrtKernelInfo *info, const OrtEp **out) {
+    GIVEN(info && out);
+    *out = info->owner.ep;
+    return *out ? NULL : fail(ORT_FAIL, "the kernel is not a plugin's");
 }
