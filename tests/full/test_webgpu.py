@@ -125,14 +125,14 @@ def test_a_decoder_with_its_cache_on_the_device(counted, client, tmp_path):
     check_the_command(path, feeds | dict.fromkeys(caches, np.zeros((1, 2, 3, 64), "f")), tmp_path)
 
 
-def outcomes(runtime, folders):
+def outcomes(runtime, cases):
     """A case that crashes the process has failed, and the next gets a new one."""
-    found, waiting = {}, iter(folders)
-    while len(found) < len(folders):
+    found, waiting = {}, iter(cases)
+    while len(found) < len(cases):
         with start(runtime, PLUGIN, "cases") as process:
-            for folder in waiting:
-                found[folder] = answer(process, folder) or {"failure": "crash", "crashed": True}
-                if "crashed" in found[folder]:
+            for case in waiting:
+                found[case] = answer(process, case) or {"failure": "crash", "crashed": True}
+                if "crashed" in found[case]:
                     break
     return found
 
@@ -146,6 +146,19 @@ def test_each_node_case_that_passes_under_onnx_runtime():
     assert not any("crashed" in ours[folder] for folder in failed)
     assert {f.name: ours[f]["failure"] for f in failed if "failure" not in theirs[f]} == {}
     assert wholly > 300
+
+
+def test_each_random_graph_that_passes_under_onnx_runtime():
+    ours = outcomes("linnet", [seed for seed in range(240) if seed % 3 < 2])
+    failed = [seed for seed, facts in ours.items() if "failure" in facts]
+    theirs = outcomes("onnxruntime", failed)
+    print({seed: ours[seed]["failure"][:120] for seed in failed})
+    assert {seed: ours[seed] for seed in failed if "failure" not in theirs[seed]} == {}
+    assert len(failed) < len(ours) / 2
+
+
+def test_convolutions_of_any_number_of_channels():
+    assert job("linnet", PLUGIN, "convolutions") == {"wrong": []}
 
 
 def test_two_hundred_rounds_in_any_order_leave_memory_flat(small):

@@ -5,6 +5,7 @@ Each job prints lines of JSON."""
 import ctypes
 import gc
 import importlib
+import itertools
 import json
 import random
 import sys
@@ -17,6 +18,8 @@ import onnx
 from onnx import numpy_helper
 
 from bench import llama
+from tests.python.test_tuned_against_plain import network_case
+from tests.support import Graph, plain_session
 from tools import native
 
 RUNTIME, PLUGIN, JOB, *WORDS = sys.argv[1:]
@@ -129,12 +132,39 @@ def run_case(folder):
     return nodes_on_cpu(session)
 
 
+def run_graph(seed):
+    """A third of them have empty axes."""
+    model, feeds, _ = network_case(seed)
+    expected, session = plain_session(model).run(feeds), on_webgpu(model.SerializeToString())
+    for _ in range(2):
+        for got, wanted in zip(session.run(None, feeds), expected, strict=True):
+            assert got.shape == wanted.shape
+            np.testing.assert_allclose(got, wanted, 0, 2e-3 * abs(wanted).max(initial=1e-3))
+    return nodes_on_cpu(session)
+
+
 def cases():
-    for line in sys.stdin:
+    """Each line that it reads is the folder of a node case, or the seed of a random graph."""
+    for line in map(str.strip, sys.stdin):
         try:
-            say(on_cpu=run_case(Path(line.strip())))
+            say(on_cpu=run_graph(int(line)) if line.isdigit() else run_case(Path(line)))
         except Exception as error:
             say(failure=str(error)[:400])
+
+
+def convolutions():
+    errors = {}
+    for op, channels, size in itertools.product(["Conv", "ConvTranspose"], range(1, 20), [2, 3, 5]):
+        g = Graph(opset=17)
+        filters = (16, channels) if op == "Conv" else (channels, 16)
+        y = getattr(g, op)(g.input(1, channels, 9, 9), g.weights(*filters, size, size))
+        model = g.model(g.Relu(y)).SerializeToString()
+        reference = on_cpu(model)
+        x = np.random.default_rng(0).random((1, channels, 9, 9), np.float32)
+        feeds = {reference.get_inputs()[0].name: x}
+        got, expected = (s.run(None, feeds)[0] for s in (on_webgpu(model), reference))
+        errors[f"{op} {channels} {size}"] = native.relative_error(got, expected)
+    say(wrong=[name for name, error in errors.items() if not error < 1e-4])
 
 
 class HeapInfo(ctypes.Structure):

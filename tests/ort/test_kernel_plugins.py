@@ -67,6 +67,12 @@ CASES = {
         "1 parts on the plugin, some",
         "upload, Add, download",
     ),
+    "empty": (
+        "e = Slice(x, none, none) a = Add(e, e) b = GlobalMaxPool(a) c = Relu(b) "
+        "y = Concat<axis = 0>(c, c)",
+        "1 parts on the plugin, some",
+        "Transpose in place, Transpose",
+    ),
     "pooled": (
         "a = Add(x, x) b = GlobalMaxPool(a) y = Relu(b)",
         "1 parts on the plugin, none",
@@ -77,7 +83,7 @@ X = np.float32([1, -2, 3, 4, -5, -6, -7, -8, 12, 11, 10, -9]).reshape(1, 3, 2, 2
 
 
 def save(body, path):
-    constants = "float two = {2}, int64 zero = {0}, int64[1] flat = {12}"
+    constants = "float two = {2}, int64 zero = {0}, int64[1] flat = {12}, int64[1] none = {0}"
     model = text_model(
         f"g (float[n, 3, 2, 2] x) => (float[k, 3, h, w] y) <{constants}> {{ {body} }}"
     )
@@ -110,7 +116,7 @@ def client(folder, model, **options):
 
 def on_cpu(folder, model):
     (y,) = session(folder / f"{model}.onnx").run({"x": X})
-    return f"kind 1 type 1 [ {' '.join(map(str, y.shape))} ] {' '.join(f'{v:g}' for v in y.flat)}"
+    return f"kind 1 type 1 [ {' '.join(map(str, y.shape))} ] {' '.join(f'{v:g}' for v in y.flat)}".strip()
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -180,6 +180,7 @@ static linnet_status *lay_out(kernel_program *p, const graph_part *all) {
         p->slots[all->outputs[i]->id].output = i;
     NEED((p->values = REGION_NEW(&p->memory, OrtValue, widest)) &&
          (p->arguments = REGION_NEW(&p->memory, const OrtValue *, widest)) &&
+         (p->shapes = REGION_NEW(&p->memory, tensor, widest)) &&
          (p->tensors = REGION_NEW(&p->memory, tensor *, widest)));
     return NULL;
 }

@@ -44,7 +44,7 @@ struct kernel_program {
     /* Room for the inputs and outputs of any one step. */
     OrtValue *values;
     const OrtValue **arguments;
-    tensor **tensors;
+    tensor **tensors, *shapes;
 };
 
 /* Without memory of its own, a device computes in the host's. */
@@ -58,7 +58,7 @@ static inline memory_side side_for(const plugin_instance *instance, bool wants_h
 linnet_status *find_kernel(const plugin_instance *instance, region *memory, const node *n,
                            linnet_node *shown, const registered_kernel **kernel);
 /* Replaces an inferred graph with the one that the plugin is fastest on. Nodes that only the plugin
- * can run are left unbound. */
+ * can run are unbound, or have `channels_last`. */
 linnet_status *rewrite_for_kernels(const plugin_instance *instance, graph **g);
 
 /* ---- build.c ---- */

@@ -44,6 +44,10 @@ static bool has_kernel(const plugin_instance *instance, const node *n) {
     return kernel;
 }
 
+static bool is_webgpu(const plugin_instance *instance) {
+    return strcmp(instance->device->name, "WebGpuExecutionProvider") == 0;
+}
+
 static linnet_status *add_attribute(graph *g, node *n, attribute a) {
     attribute *all = REGION_NEW(&g->memory, attribute, n->attribute_count + 1);
     NEED(all && attribute_copy(&g->memory, &all[n->attribute_count], &a));
@@ -177,6 +181,16 @@ static bool can_transpose(const plugin_instance *instance, value *v) {
                                              .inputs = &v, &v, 1, 1});
 }
 
+/* WebGPU's NHWC Conv, as of 0.5.0, gives wrong results where it reads several triples of channels.
+ */
+static bool is_wrong_in_nhwc(const plugin_instance *instance, const node *n) {
+    if (!is_webgpu(instance) || !node_is(n, "Conv"))
+        return false;
+    const tensor *w = &n->inputs[1]->t;
+    return w->rank < 2 || dim_is_symbolic(w->dims[1]) ||
+           (w->dims[1] > 3 && w->dims[1] % 3 == 0 && w->dims[1] % 4 != 0);
+}
+
 static linnet_status *should_move(const plugin_instance *instance, region *memory, const node *n,
                                   bool *out) {
     const linnet_node *view;
@@ -184,7 +198,8 @@ static linnet_status *should_move(const plugin_instance *instance, region *memor
     moved.domain = NHWC_DOMAIN;
     TRY(node_view(n, memory, &view));
     TRY(to_engine(instance_wants_channels_last(instance, view, out)));
-    *out = *out && can_move_channels(view) && has_kernel(instance, &moved);
+    *out = *out && can_move_channels(view) && has_kernel(instance, &moved) &&
+           !is_wrong_in_nhwc(instance, n);
     return NULL;
 }
 
@@ -302,7 +317,7 @@ static linnet_status *fuse_skip_norm(const plugin_instance *instance, graph *g, 
 
 static linnet_status *fuse_kernels(const plugin_instance *instance, graph *g) {
     /* No schema has these attributes, so another plugin would silently drop the activation. */
-    bool conv_has_activation = strcmp(instance->device->name, "WebGpuExecutionProvider") == 0;
+    bool conv_has_activation = is_webgpu(instance);
     FOR_EACH_NODE (n, g) {
         if (node_is(n, "Gelu"))
             TRY(fuse_bias_gelu(instance, g, n));
@@ -325,8 +340,5 @@ linnet_status *rewrite_for_kernels(const plugin_instance *instance, graph **g) {
         layout == OrtEpDataLayout_NHWC ? move_layout(instance, &memory, *g) : NULL;
     region_free(&memory);
     TRY(status);
-    TRY(fuse_kernels(instance, *g));
-    FOR_EACH_NODE (n, *g)
-        n->op = n->channels_last ? NULL : n->op;
-    return NULL;
+    return fuse_kernels(instance, *g);
 }

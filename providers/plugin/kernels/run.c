@@ -2,6 +2,7 @@
  */
 #include "base/stop.h"
 #include "ort_abi/stream.h"
+#include "passes/conv/layout.h"
 #include "platform/clock.h"
 #include "plugin/kernels/program.h"
 
@@ -153,10 +154,56 @@ static OrtStatus *make_output(OrtKernelContext *self, size_t index, const int64_
     return NULL;
 }
 
+/* The shapes of the node's outputs by Linnet's own rule, if those of its inputs are enough. */
+static bool infer_outputs(const run *r, const node *n) {
+    node plain = *n;
+    plain.channels_last = false;
+    op_call c = {&plain, n->params, r->p->tensors, r->p->tensors + n->input_count};
+    for (size_t i = 0; i < n->input_count + n->output_count; i++) {
+        const value *v = i < n->input_count ? n->inputs[i] : n->outputs[i - n->input_count];
+        c.in[i] = v ? &r->p->shapes[i] : NULL;
+        if (!v)
+            continue;
+        const value_slot *slot = slot_of(r, v);
+        *c.in[i] = slot->t;
+        c.in[i]->known = false;
+        if (n->channels_last && slot->t.rank > 2 && (!i || !*n->domain) && !slot->is_constant)
+            layout_transpose_shape(c.in[i], &slot->t, false);
+    }
+    return status_ignore(n->op->infer(&c)) && !c.needs_data;
+}
+
+/* Plugins' kernels often fail or crash when they have nothing to write, so they are not called. */
+static linnet_status *skip_if_empty(const run *r, const kernel_step *step, bool *is_skipped) {
+    const node *n = step->node;
+    bool is_empty = false;
+    for (size_t i = 0; i < n->input_count; i++)
+        is_empty |= n->inputs[i] && !tensor_count(&slot_of(r, n->inputs[i])->t);
+    is_empty = is_empty && n->op && !(n->op->flags & OP_MAKES_OUTPUTS) && infer_outputs(r, n);
+    const tensor *shapes = r->p->shapes + n->input_count;
+    for (size_t i = 0; is_empty && i < n->output_count; i++)
+        is_empty = !n->outputs[i] || !tensor_count(&shapes[i]);
+    for (size_t i = 0; is_empty && i < n->output_count; i++) {
+        if (!n->outputs[i])
+            continue;
+        value_slot *slot = slot_of(r, n->outputs[i]);
+        slot->t = shapes[i];
+        if (n->channels_last)
+            layout_transpose_shape(&slot->t, &shapes[i], true);
+        TRY(allocate(r, slot, ON_HOST));
+    }
+    *is_skipped = is_empty;
+    return NULL;
+}
+
 static linnet_status *run_kernel(const run *r, const kernel_step *step) {
     kernel_program *p = r->p;
     plugin_instance *instance = p->instance;
     const OrtKernelInfo *info = step->info;
+    bool is_skipped;
+    TRY(skip_if_empty(r, step, &is_skipped));
+    if (is_skipped)
+        return NULL;
     for (size_t i = 0; i < info->input_count; i++) {
         const value *x = step->node->inputs[i];
         p->arguments[i] = info->constants[i];

@@ -6,7 +6,7 @@
 #include "passes/infer.h"
 
 static inline bool runs_on_host(const node *n) {
-    return n->op && op_can_run_early(n);
+    return n->op && !n->channels_last && op_can_run_early(n);
 }
 
 static inline bool reads_only_shapes(const node *n) {
