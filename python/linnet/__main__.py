@@ -12,7 +12,8 @@ from linnet._installed import installed_plugins
 def _offer_plugins(package: str) -> None:
     """The command loads what is on this path only if a device is wanted, and in this order."""
     if plugins := installed_plugins():
-        places = [os.environ.get("LINNET_PROVIDER_PATH"), os.path.join(package, "providers")]
+        own = os.path.join(package, "providers" if sys.platform == "win32" else "lib/providers")
+        places = [os.environ.get("LINNET_PROVIDER_PATH"), own]
         os.environ["LINNET_PROVIDER_PATH"] = os.pathsep.join(filter(None, [*places, *plugins]))
 
 

@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.full.test_webgpu import ENVIRONMENT as ON_LAVAPIPE
+from tests.full.test_webgpu import LAVAPIPE
 from tools import dist, native
 from tools.platforms import PLATFORMS, ROOT, line_of, run_on, zig
 
@@ -143,6 +145,20 @@ def test_one_wheel_serves_every_python_with_no_compiler(version, tmp_path):
     assert_scores(output_of(tools / "python", "-c", USE, **bare))
     listing = output_of(tools / "linnet", "devices", **bare)
     assert "NVIDIA's driver" in listing and "Level Zero" in listing
+
+
+def test_the_gpu_extra_gives_the_command_a_plugin_with_no_path(tmp_path):
+    output_of(python_of("newest"), "-m", "venv", tmp_path / "env")
+    tools = tmp_path / "env/bin"
+    output_of(tools / "pip", "install", f"{wheel_of('linux-x86_64')}[gpu]")
+    bare = {k: v for k, v in ON_LAVAPIPE.items() if k != "PYTHONPATH"}
+    bare["LD_LIBRARY_PATH"] = str(LAVAPIPE / "lib")
+    line = tools / "linnet", "bench", DIGITS, "--runs", "1", "--json"
+    for choice, device in (
+        (["--device", "webgpu,cpu"], "webgpu:0"),
+        (["--policy", "prefer-gpu"], "cpu"),
+    ):
+        assert json.loads(output_of(*line, *choice, env=bare))["device"].startswith(device)
 
 
 def test_a_free_threaded_python_builds_from_source(tmp_path):

@@ -80,11 +80,13 @@ def client(tmp_path_factory):
     return build("../full/webgpu_client.c", path, THEIRS, "-lm")
 
 
-def check_the_command(path, feeds, folder):
+def check_the_command(path, feeds, folder, plugin=PLUGIN, device="webgpu:0"):
     np.savez(folder / "x.npz", **feeds)
     given = ["-i", folder / "x.npz", "-o", folder / "y", "--json"]
-    said = run(BUILD / "linnet", "run", path, "--plugin", PLUGIN, "--device", "webgpu,cpu", *given)
-    assert json.loads(said)["device"].startswith("webgpu:0")
+    said = run(
+        BUILD / "linnet", "run", path, "--plugin", plugin, "--device", f"{device},cpu", *given
+    )
+    assert json.loads(said)["device"].startswith(device)
     expected = session(path).run(feeds)[0]
     (got,) = (y for y in map(np.load, (folder / "y").iterdir()) if y.shape == expected.shape)
     assert native.relative_error(got, expected) < 1e-3
@@ -215,3 +217,14 @@ print([(d.ep_name, d.ep_vendor) for d in ort.get_ep_devices()])"""
     ours, theirs = (run(*line, r, plugin, LD_LIBRARY_PATH=libraries) for r in RUNTIMES)
     print(ours)
     assert ours == theirs
+
+
+def test_a_model_runs_on_intels_plugin(small):
+    wheel = zoo.wheels("onnxruntime-ep-openvino==1.8.1")
+    (plugin,) = wheel.glob("onnxruntime_ep_*/*onnxruntime_providers_*.so")
+    listed = json.loads(run(BUILD / "linnet", "devices", "--plugin", plugin, "--json"))["devices"]
+    names = [device["name"] for device in listed if device["name"].startswith("openvino")]
+    if not names:
+        pytest.skip("Intel's plugin lists no device on this processor")
+    feeds = {"x": np.float32(range(-8, 8)).reshape(1, 1, 4, 4)}
+    check_the_command(small, feeds, small.parent, plugin, names[-1])
