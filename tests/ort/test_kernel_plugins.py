@@ -116,7 +116,7 @@ def client(folder, model, **options):
 
 def on_cpu(folder, model):
     (y,) = session(folder / f"{model}.onnx").run({"x": X})
-    return f"kind 1 type 1 [ {' '.join(map(str, y.shape))} ] {' '.join(f'{v:g}' for v in y.flat)}".strip()
+    return " ".join(["kind 1 type 1 [", *map(str, y.shape), "]", *(f"{v:g}" for v in y.flat)])
 
 
 @pytest.mark.parametrize("name", CASES)
