@@ -89,6 +89,11 @@ static const registry_entry registry[] = {
     STANDARD(And, typed_binary_candidate),
     STANDARD(Or, typed_binary_candidate),
     STANDARD(Xor, typed_binary_candidate),
+    STANDARD(Not, typed_binary_candidate),
+    STANDARD(IsNaN, typed_binary_candidate),
+    STANDARD(BitwiseAnd, typed_binary_candidate),
+    STANDARD(BitwiseOr, typed_binary_candidate),
+    STANDARD(BitwiseXor, typed_binary_candidate),
     /* generation/ */
     CONTRIB(BeamSearch, generation_candidate),
     CONTRIB(GreedySearch, generation_candidate),

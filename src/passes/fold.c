@@ -19,6 +19,28 @@ static bool can_afford(graph *g, size_t growth) {
     return true;
 }
 
+/* Whether only constants meet the value until one of at least its size does, as in w + a @ b * s.
+ * All of that then folds into that one's place. */
+static bool is_absorbed(const value *v, size_t bytes) {
+    enum { MOST_STEPS = 4 };
+    for (size_t step = 0; step < MOST_STEPS && v && value_has_one_use(v); step++) {
+        const node *reader = v->uses->reader;
+        size_t largest = 0;
+        if (!reader->output_count)
+            return false;
+        for (size_t i = 0; i < reader->input_count; i++) {
+            const value *x = reader->inputs[i];
+            if (x && x != v && !x->t.known)
+                return false;
+            largest = max_size(largest, x && x != v ? tensor_bytes(&x->t) : 0);
+        }
+        if (largest >= bytes)
+            return true;
+        v = reader->outputs[0];
+    }
+    return false;
+}
+
 static bool is_worth_folding(graph *g, const node *n) {
     /* Providers look for these in front of a product, to keep its weights quantised. */
     if (is_dequantize(n))
@@ -36,7 +58,8 @@ static bool is_worth_folding(graph *g, const node *n) {
             return false;
         written += n->outputs[i] ? tensor_bytes(&n->outputs[i]->t) : 0;
     }
-    return op_can_run_early(n) && written <= max_size(ALWAYS_FOLDED_BYTES, GROWTH_LIMIT * read) &&
+    bool is_small = written <= max_size(ALWAYS_FOLDED_BYTES, GROWTH_LIMIT * read);
+    return op_can_run_early(n) && (is_small || is_absorbed(n->outputs[0], written)) &&
            (written <= largest || can_afford(g, written - largest));
 }
 

@@ -9,7 +9,8 @@ typedef struct {
 
 static void apply_loop(const op_call *c, void *y, const void *const *x, size_t count) {
     const typed_function *f = &((const typed_state *)c->state)->function;
-    f->loop(y, x[f->swapped], x[!f->swapped], count);
+    const void *second = x[1] ? x[1] : x[0];
+    f->loop(y, f->swapped ? second : x[0], f->swapped ? x[0] : second, count);
 }
 
 static typed_function function_of(const cpu_target *target, const node *n) {
@@ -17,7 +18,9 @@ static typed_function function_of(const cpu_target *target, const node *n) {
 }
 
 static bool accepts_typed_binary(const cpu_target *target, const node *n) {
-    return n->input_count == 2 && function_of(target, n).loop;
+    /* Max and Min take any number. */
+    return (n->input_count == 2 || n->outputs[0]->t.type == LINNET_BOOL) &&
+           function_of(target, n).loop;
 }
 
 static linnet_status *prepare_typed_binary(compiler *cc, node *n, const kernel **chosen,
@@ -29,5 +32,5 @@ static linnet_status *prepare_typed_binary(compiler *cc, node *n, const kernel *
 }
 
 const kernel_candidate typed_binary_candidate = {"typed_binary",
-                                                 "two inputs of a type that has a vector loop",
+                                                 "inputs of a type that has a vector loop",
                                                  accepts_typed_binary, prepare_typed_binary};

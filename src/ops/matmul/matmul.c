@@ -48,6 +48,35 @@ static int64_t dot_ints(matrix_line a, matrix_line b, size_t count) {
     return (int64_t)total;
 }
 
+/* Enough rows to repay converting a row of B, and columns for a vector loop. */
+enum { TILE_ROWS = 32, TILE_COLUMNS = 64, FEWEST_TILED = 8 };
+
+/* The same sums as dot_lines gives, in the same order. `a` and `b` are the first row of each. */
+static void multiply_tile(matrix_line a, matrix_line b, matrix_line y, size_t rows, size_t columns,
+                          size_t k) {
+    double totals[TILE_ROWS][TILE_COLUMNS] = {0}, x[TILE_ROWS], w[TILE_COLUMNS] = {0};
+    for (size_t at = 0; at < k && !stop_due_at(at, (size_t)TILE_ROWS * TILE_COLUMNS); at++) {
+        load_reals(x, a.t->type, a.t->data, a.first + at, (ptrdiff_t)a.step, rows);
+        load_reals(w, b.t->type, b.t->data, b.first + at * b.step, 1, columns);
+        for (size_t i = 0; i < rows; i++)
+            for (size_t j = 0; j < TILE_COLUMNS; j++)
+                totals[i][j] += x[i] * w[j];
+    }
+    for (size_t i = 0; i < rows; i++)
+        store_reals(y.t->type, y.t->data, y.first + i * y.step, totals[i], columns);
+}
+
+/* Each line's `step` is the length of its matrix's rows. */
+static void multiply_in_tiles(matrix_line a, matrix_line b, matrix_line y, size_t m) {
+    size_t k = a.step, n = b.step;
+    for (size_t i = 0; i < m; i += TILE_ROWS)
+        for (size_t j = 0; j < n && !stop_due(); j += TILE_COLUMNS)
+            multiply_tile((matrix_line){a.t, a.first + i * k, k},
+                          (matrix_line){b.t, b.first + j, n},
+                          (matrix_line){y.t, y.first + i * n + j, n}, min_size(TILE_ROWS, m - i),
+                          min_size(TILE_COLUMNS, n - j), k);
+}
+
 static linnet_status *run_matmul(const op_call *c) {
     const tensor *a = c->in[0], *b = c->in[1], *y = c->out[0];
     size_t m = a->rank > 1 ? (size_t)a->dims[a->rank - 2] : 1, k = (size_t)a->dims[a->rank - 1],
@@ -57,6 +86,12 @@ static linnet_status *run_matmul(const op_call *c) {
     walk_broadcast(&w, y, y->rank - (a->rank > 1) - (b->rank > 1), (const tensor *const *)c->in, 2,
                    2);
     for (walk_seek(&w, (range){0, walk_count(&w)}, &at); walk_next(&w, &at, 1) && !stop_due();) {
+        if (type_in(y->type, TYPES_FLOAT) && n >= FEWEST_TILED) {
+            multiply_in_tiles((matrix_line){a, at.offset[0] * m * k, k},
+                              (matrix_line){b, at.offset[1] * k * n, n},
+                              (matrix_line){y, at.position * m * n, n}, m);
+            continue;
+        }
         for (size_t i = 0; i < m * n && !stop_due_at(i, k + 8); i++) {
             matrix_line row = {a, (at.offset[0] * m + i / n) * k, 1},
                         column = {b, at.offset[1] * k * n + i % n, n};

@@ -166,3 +166,24 @@ def test_a_model_s_own_rounding_is_kept():
     x = g.given(np.array([1.0001, 70000], np.float32))
     rounded = g.Cast(g.Neg(g.Cast(x, to=TensorProto.FLOAT16)), to=TensorProto.FLOAT)
     assert session(g.model(rounded)).run(g.feeds())[0].tolist() == [-1, -np.inf]
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(
+    ("op", "function", "dtypes"),
+    [
+        ("Not", np.logical_not, ["bool"]),
+        ("IsNaN", np.isnan, ["float32", "float64"]),
+        ("BitwiseAnd", np.bitwise_and, ["uint8", "int32", "int64"]),
+        ("BitwiseOr", np.bitwise_or, ["uint8", "int32", "int64"]),
+        ("BitwiseXor", np.bitwise_xor, ["uint8", "int32", "int64"]),
+    ],
+)
+def test_logic_and_bits(op, function, dtypes, isa):
+    for dtype in dtypes:
+        g, x = Graph(opset=20), awkward(dtype, np.random.default_rng(0))
+        operands = [np.stack([x, x[::-1]]), np.roll(x, 7)][: function.nin]
+        y = getattr(g, op)(*(g.input(*a.shape, dtype=a.dtype) for a in operands))
+        ours = session(g.model(y), isa)
+        (got,) = ours.run(dict(zip(ours.input_names, operands, strict=True)))
+        np.testing.assert_array_equal(got, function(*operands), strict=True)

@@ -37,3 +37,18 @@ def test_gelus_join_the_product_before_them(kind):
     bias = [g.random(150)] if kind in ("BiasGelu", "FastGelu+") else []
     x = g.MatMul(extremes(g, 2, 3, 5), g.random(5, 150))
     assert len(check(g, getattr(g, kind.strip("+"))(x, *bias, **MICROSOFT))) == 1
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_a_low_rank_update_is_folded_only_into_a_constant(is_constant):
+    g = Graph()
+    update = g.Mul(g.MatMul(g.weights(600, 4), g.weights(4, 600)), 0.5)
+    weights = g.Add(g.weights(600, 600) if is_constant else g.input(600, 600), update)
+    kernels = check(g, g.MatMul(g.input(1, 600), weights))
+    assert (kernels == ["MatMul"]) == is_constant
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 8), (33, 5, 65), (70, 130, 129), (32, 0, 64)])
+def test_the_plain_product_at_the_edges_of_its_tiles(m, k, n):
+    g = Graph()
+    check(g, g.MatMul(g.input(2, 1, m, k), g.input(3, k, n)))

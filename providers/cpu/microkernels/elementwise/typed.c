@@ -39,6 +39,20 @@ LOOP(and_bool, uint8_t, uint8_t, (a != 0) & (b != 0))
 LOOP(or_bool, uint8_t, uint8_t, (a | b) != 0)
 LOOP(xor_bool, uint8_t, uint8_t, (a != 0) ^ (b != 0))
 
+/* A function of one input is given it twice. */
+LOOP(not_bool, uint8_t, uint8_t, (a | b) == 0)
+LOOP(is_nan_float, float, uint8_t, a != b)
+LOOP(is_nan_double, double, uint8_t, a != b)
+
+#define BITWISE(suffix, type)                                                                      \
+    LOOP(bit_and_##suffix, type, type, a &b)                                                       \
+    LOOP(bit_or_##suffix, type, type, a | b)                                                       \
+    LOOP(bit_xor_##suffix, type, type, a ^ b)
+
+BITWISE(byte, uint8_t)
+BITWISE(int32, uint32_t)
+BITWISE(int64, uint64_t)
+
 /* An operator's loop for one type. */
 #define ROW(op_type, type, loop, swapped)                                                          \
     { #op_type, type, swapped, IF_BUILT(op_type, loop) }
@@ -47,6 +61,8 @@ LOOP(xor_bool, uint8_t, uint8_t, (a != 0) ^ (b != 0))
         ROW(op_type, LINNET_INT64, name##_int64, swapped)
 #define NUMBERS(op_type, name, swapped)                                                            \
     INTEGERS(op_type, name, swapped), ROW(op_type, LINNET_FLOAT64, name##_double, swapped)
+#define BITS(op_type, name)                                                                        \
+    INTEGERS(op_type, name, false), ROW(op_type, LINNET_UINT8, name##_byte, false)
 #define COMPARISON(op_type, name, swapped)                                                         \
     NUMBERS(op_type, name, swapped), ROW(op_type, LINNET_FLOAT32, name##_float, swapped),          \
         ROW(op_type, LINNET_UINT8, name##_byte, swapped)
@@ -72,6 +88,12 @@ static typed_function find(const char *op_type, linnet_type type) {
         ROW(And, LINNET_BOOL, and_bool, false),
         ROW(Or, LINNET_BOOL, or_bool, false),
         ROW(Xor, LINNET_BOOL, xor_bool, false),
+        ROW(Not, LINNET_BOOL, not_bool, false),
+        ROW(IsNaN, LINNET_FLOAT32, is_nan_float, false),
+        ROW(IsNaN, LINNET_FLOAT64, is_nan_double, false),
+        BITS(BitwiseAnd, bit_and),
+        BITS(BitwiseOr, bit_or),
+        BITS(BitwiseXor, bit_xor),
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         if (rows[i].type == type && strcmp(rows[i].op_type, op_type) == 0)
