@@ -2,6 +2,7 @@
 #include "kit/kit.h"
 
 #include "base/build_id.h"
+#include "exec/whole_run.h"
 #include "kit/import.h"
 
 linnet_status *kit_check_host(const linnet_host *host) {
@@ -48,6 +49,13 @@ kit_scope kit_enter(const linnet_graph *source) {
     if (!shared)
         return (kit_scope){stop_current(), call_scope_current()};
     return (kit_scope){stop_adopt(shared->scope.stop), call_scope_adopt(shared->scope.call)};
+}
+
+kit_scope kit_enter_run(const linnet_execution *execution) {
+    const whole_run *whole = INTERNAL_OF(linnet_execution, execution);
+    if (!whole)
+        return (kit_scope){stop_current(), call_scope_current()};
+    return (kit_scope){stop_adopt(whole->stop), call_scope_adopt(whole->call)};
 }
 
 void kit_leave(kit_scope outer) {

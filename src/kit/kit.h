@@ -44,6 +44,8 @@ typedef struct {
 /* Between these, on this thread, check_stop and the kit's buffers heed those limits. If Linnet's
  * kit is another build they do nothing, and Linnet checks the limits between parts. */
 kit_scope kit_enter(const linnet_graph *source);
+/* The same for a run, in a provider that has a run loop of its own. */
+kit_scope kit_enter_run(const linnet_execution *execution);
 void kit_leave(kit_scope outer);
 
 /* ---- Executables ---- */

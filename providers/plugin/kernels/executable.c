@@ -1,7 +1,5 @@
 /* A program of kernels as the engine's executable. Each part is a run of its own to the plugin, so
  * that no lock of the plugin's is held while another device works. */
-#include "base/build_id.h"
-#include "exec/whole_run.h"
 #include "kit/kit.h"
 #include "ort_abi/stream.h"
 #include "plugin/kernels/kernels.h"
@@ -82,10 +80,9 @@ static linnet_status *run_locked(const executable *e, const linnet_execution *ex
                          give_host_output},
                         execution,
                         e->instance};
-    const whole_run *whole = INTERNAL_OF(linnet_execution, execution);
-    stop_scope *outer = stop_adopt(whole ? whole->stop : NULL);
+    kit_scope outer = kit_enter_run(execution);
     linnet_status *status = kernel_program_run(e->program, &call.execution);
-    stop_adopt(outer);
+    kit_leave(outer);
     return status;
 }
 
