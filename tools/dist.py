@@ -68,6 +68,8 @@ def check() -> None:
     """Linking C++ would have zig build its C++ library, which takes minutes."""
     parts = "linnet_command", "linnet_plugin_host", "ort_objects", "ort_guard", "python_objects"
     quick = {"CMAKE_BUILD_TYPE": "Quick", "LINNET_ISAS": "portable", "LINNET_PYTHON": "ON"}
+    # CMake's probes of the compiler would link C++ too.
+    quick |= {"CMAKE_CXX_FLAGS": "-c", "CMAKE_TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY"}
     for name, more in ("windows-x86_64", ["linnet_npu"]), ("macos-arm64", ["onnxruntime"]):
         platform = PLATFORMS[name]
         cuda = ["linnet_cuda"] if definitions(platform)["LINNET_CUDA"] == "True" else []
