@@ -64,16 +64,22 @@ def write_checksums() -> None:
     (DIST / "SHA256SUMS").write_text("".join(lines))
 
 
-def check() -> None:
-    """Linking C++ would have zig build its C++ library, which takes minutes."""
+def check_one(name: str, *more: str) -> None:
+    """zig takes minutes to build its C++ library, and its C library for each way of linking. So C++
+    is only compiled, and so are the programs with which CMake probes the compilers."""
+    platform, folder = PLATFORMS[name], NATIVE / "check" / name
     parts = "linnet_command", "linnet_plugin_host", "ort_objects", "ort_guard", "python_objects"
+    cuda = ["linnet_cuda"] if definitions(platform)["LINNET_CUDA"] == "True" else []
     quick = {"CMAKE_BUILD_TYPE": "Quick", "LINNET_ISAS": "portable", "LINNET_PYTHON": "ON"}
-    # CMake's probes of the compiler would link C++ too.
     quick |= {"CMAKE_CXX_FLAGS": "-c", "CMAKE_TRY_COMPILE_TARGET_TYPE": "STATIC_LIBRARY"}
-    for name, more in ("windows-x86_64", ["linnet_npu"]), ("macos-arm64", ["onnxruntime"]):
-        platform = PLATFORMS[name]
-        cuda = ["linnet_cuda"] if definitions(platform)["LINNET_CUDA"] == "True" else []
-        build(platform, NATIVE / "check" / name, *parts, *more, *cuda, **quick)
+    if not folder.exists():
+        build(platform, folder, "list_symbols", CMAKE_C_FLAGS="-c", **quick)
+    build(platform, folder, *parts, *more, *cuda, CMAKE_C_FLAGS="", **quick)
+
+
+def check() -> None:
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(check_one, ["windows-x86_64", "macos-arm64"], ["linnet_npu", "onnxruntime"]))
 
 
 def main() -> None:

@@ -38,6 +38,16 @@ static activation_kind kind_of(const char *op_type) {
     return (activation_kind)(FIRST_PROVIDER_ACTIVATION + row);
 }
 
+/* The vectors of 32-bit Arm have no subnormal numbers, and read and write those as 0. */
+static bool is_flushed(float x) {
+#ifdef __arm__
+    return fpclassify(x) == FP_SUBNORMAL;
+#else
+    (void)x;
+    return false;
+#endif
+}
+
 static void sweep(void **state, activation_kind kind, double (*exact)(double), double relative,
                   double absolute) {
     enum { BATCH = 1001, STEP = 8191 };
@@ -49,6 +59,8 @@ static void sweep(void **state, activation_kind kind, double (*exact)(double), d
         loop(&(activation){kind, .alpha = 1}, y, x, 1, BATCH, 0);
         for (size_t i = 0; i < BATCH; i++) {
             float expected = (float)exact(x[i]);
+            if (is_flushed(x[i]) || (is_flushed(expected) && y[i] == 0))
+                continue;
             assert_near(y[i], expected,
                         isinf(expected) ? 0 : relative * fabsf(expected) + absolute);
         }
