@@ -67,12 +67,18 @@ INLINE vec vec_exp_negative(vec x) {
     return x;
 }
 
-INLINE vec vec_exp(vec x) {
+/* Times `factor`, even where e^x alone would be subnormal. */
+INLINE vec vec_exp_times(vec x, vec factor) {
     vec rounded, fraction = vec_clamp(x, -104, 89);
     exp_fraction_each(&fraction, &rounded, 1);
     /* In two steps, to reach both the subnormals and infinity. */
     vec whole = rounded - ROUNDER, half = vec_fma(whole, vec_of(0.5f), vec_of(ROUNDER));
-    return fraction * power_of_two(half) * power_of_two(whole - (half - ROUNDER) + ROUNDER);
+    return fraction * power_of_two(half) * factor *
+           power_of_two(whole - (half - ROUNDER) + ROUNDER);
+}
+
+INLINE vec vec_exp(vec x) {
+    return vec_exp_times(x, vec_of(1));
 }
 
 INLINE void sigmoid_each(vec *x, size_t count) {

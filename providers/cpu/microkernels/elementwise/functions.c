@@ -27,10 +27,11 @@ INLINE vec sine(vec x, double shift) {
     return y;
 }
 
-/* log((1 + s) / (1 - s)), for s within a third of 0. */
+/* log((2 + s) / (2 - s)), for s within two thirds of 0. */
 INLINE vec log_of_ratio(vec s) {
-    static const float series[] = {0.140075624f, 0.140004239f, 0.200108091f, 0.333332068f, 1};
-    return (s + s) * polynomial(s * s, series, COUNT_OF(series));
+    static const float series[] = {0.140075624f / 256, 0.140004239f / 64, 0.200108091f / 16,
+                                   0.333332068f / 4, 1};
+    return s * polynomial(s * s, series, COUNT_OF(series));
 }
 
 INLINE vec logarithm(vec x) {
@@ -40,20 +41,24 @@ INLINE vec logarithm(vec x) {
     vec fraction = (vec)((bits & 0x7fffff) + root_half);
     vec exponent = (vec)((bits >> 23) | 0x4b000000) - (0x1p23f + 127) -
                    vec_if_less(x, smallest, vec_of(24), vec_of(0));
-    vec y = vec_fma(exponent, vec_of((float)M_LN2),
-                    log_of_ratio((fraction - 1.0f) / (fraction + 1.0f)));
+    vec y =
+        vec_fma(exponent, vec_of((float)M_LN2),
+                log_of_ratio((fraction - 1.0f) / vec_fma(fraction, vec_of(0.5f), vec_of(0.5f))));
     y = vec_if_less(vec_of(0), x, y, vec_if_less(x, vec_of(0), vec_of(NAN), vec_of(-INFINITY)));
     return vec_if_less(x, vec_of(INFINITY), y, x);
 }
 
 INLINE vec softplus(vec x) {
     vec small = vec_exp(-vec_abs(x));
-    return vec_max(vec_of(0), x) + log_of_ratio(small / (small + 2.0f));
+    return vec_max(vec_of(0), x) + log_of_ratio(small / vec_fma(small, vec_of(0.5f), vec_of(1)));
 }
 
 INLINE vec mish(vec x) {
-    vec e = vec_exp(vec_min(vec_of(20), x)), n = e * (e + 2.0f);
-    return x * (n / (n + 2.0f));
+    /* From -104 to -20 it is x e^x. */
+    vec beyond = vec_abs(x + 62.0f), reach = vec_of(42);
+    vec e = vec_exp_times(vec_min(vec_of(20), x), vec_if_less(beyond, reach, x, vec_of(1)));
+    vec n = e * (e + 2.0f);
+    return vec_if_less(beyond, reach, e, x * (n / (n + 2.0f)));
 }
 
 INLINE vec exp_minus_one(vec x) {
