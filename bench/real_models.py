@@ -98,7 +98,7 @@ class Method:
 
 def measure(report: Report, name: str, entry: zoo.Entry, threads: int, method: Method) -> None:
     path = entry.path()
-    ours, peer = native.Session(path, threads=threads), peer_of(path)
+    ours, peer = native.Session(path, threads=threads, options=entry.options), peer_of(path)
     error, complaint = judge(entry, ours.run, peer)
     if complaint:
         sys.exit(f"{name} {complaint}")

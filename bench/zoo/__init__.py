@@ -50,6 +50,8 @@ class Entry:
     error: Callable[[list[Any], list[Any]], float] = distance
     # The row of the benchmark's summary that it counts towards. Default: its module's GROUP.
     group: str = ""
+    # Linnet's provider options.
+    options: dict[str, str] | None = None
 
     def record(self, run: Run) -> list[tuple[native.Feeds, list[Any]]]:
         calls: list[tuple[native.Feeds, list[Any]]] = []

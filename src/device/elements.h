@@ -13,6 +13,7 @@ typedef uint32_t type_set;
 #define TYPES_FLOAT                                                                                \
     (TYPE_BIT(LINNET_FLOAT32) | TYPE_BIT(LINNET_FLOAT64) | TYPE_BIT(LINNET_FLOAT16) |              \
      TYPE_BIT(LINNET_BFLOAT16))
+#define TYPES_HALF (TYPE_BIT(LINNET_FLOAT16) | TYPE_BIT(LINNET_BFLOAT16))
 #define TYPES_INDEX (TYPE_BIT(LINNET_INT32) | TYPE_BIT(LINNET_INT64))
 #define TYPES_SIGNED (TYPE_BIT(LINNET_INT8) | TYPE_BIT(LINNET_INT16) | TYPES_INDEX)
 #define TYPES_UNSIGNED                                                                             \

@@ -58,14 +58,20 @@ static inline float float_at(const tensor *t, size_t index) {
     return x;
 }
 
-/* real_at and set_real for inner loops, where float32 should not cost a call. */
+/* real_at and set_real for inner loops, where the usual types should not cost a call. */
 static inline double number_at(const tensor *t, size_t index) {
-    return t->type == LINNET_FLOAT32 ? float_at(t, index) : real_at(t, index);
+    double x;
+    if (t->type != LINNET_FLOAT64)
+        return t->type == LINNET_FLOAT32 ? float_at(t, index) : real_at(t, index);
+    memcpy(&x, (const char *)t->data + index * sizeof x, sizeof x);
+    return x;
 }
 
 static inline void set_number(const tensor *t, size_t index, double x) {
     if (t->type == LINNET_FLOAT32)
         ((float *)t->data)[index] = (float)x;
+    else if (t->type == LINNET_FLOAT64)
+        ((double *)t->data)[index] = x;
     else
         set_real(t, index, x);
 }

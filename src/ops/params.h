@@ -13,6 +13,11 @@ typedef struct {
 } unary_params;
 
 typedef struct {
+    int64_t fmod, axis;
+    int direction; /* of a BitShift; 0 is left */
+} binary_params;
+
+typedef struct {
     int64_t axis;
 } axis_params;
 

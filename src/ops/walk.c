@@ -1,6 +1,7 @@
 #include "ops/walk.h"
 
 #include "base/stop.h"
+#include "ops/rows.h"
 
 #include <string.h>
 
@@ -96,54 +97,67 @@ void walk_take_rows(const walk *w, walk_cursor *at, size_t rows) {
     at->position += (rows - 1) * at->count;
 }
 
-/* Distances are in bytes. */
-typedef struct {
-    size_t rows, count;
-    ptrdiff_t row_step, step;
-} grid;
-
-static inline void copy_spaced(char *out, const char *in, grid g, size_t size) {
-    for (size_t row = 0; row < g.rows; row++) {
-        const char *from = in + (ptrdiff_t)row * g.row_step;
-#pragma GCC unroll 4
-        for (size_t i = 0; i < g.count; i++, out += size)
-            memcpy(out, from + (ptrdiff_t)i * g.step, size);
-    }
+size_t walk_period(const walk *w) {
+    return walk_count(w) / (w->axes[0].stride[0] ? 1 : w->axes[0].size);
 }
 
-/* A constant size lets each copy be one instruction. */
-static void copy_grid(char *out, const char *in, grid g, size_t size) {
-    if (g.step == (ptrdiff_t)size) {
-        size *= g.count;
-        g = (grid){1, g.rows, 0, g.row_step};
+/* Up to three axes, outermost first. Steps are in bytes. */
+typedef struct {
+    size_t counts[3], steps[3];
+} box;
+
+/* Calls are few if each takes the longest axis. */
+static void copy_box(char *out, const char *in, box b, size_t size) {
+    if (!b.steps[2] && b.counts[2] * size >= CACHE_LINE && sizeof(uint64_t) % size == 0) {
+        for (size_t i = 0; i < b.counts[0]; i++)
+            for (size_t j = 0; j < b.counts[1]; j++, out += b.counts[2] * size)
+                fill_rows((row_set){out, 0, 1}, in + (ptrdiff_t)(i * b.steps[0] + j * b.steps[1]),
+                          size, b.counts[2]);
+        return;
     }
-    if (size == 1)
-        copy_spaced(out, in, g, 1);
-    else if (size == 2)
-        copy_spaced(out, in, g, 2);
-    else if (size == 4)
-        copy_spaced(out, in, g, 4);
-    else if (size == 8)
-        copy_spaced(out, in, g, 8);
-    else if (size == 16)
-        copy_spaced(out, in, g, 16);
-    else
-        copy_spaced(out, in, g, size);
+    if (b.steps[2] == size) {
+        size *= b.counts[2];
+        b.counts[2] = 1;
+    }
+    const size_t out_steps[] = {b.counts[1] * b.counts[2] * size, b.counts[2] * size, size};
+    size_t along = 2;
+    for (size_t axis = 2; axis--;)
+        along = b.counts[along] < min_size(b.counts[axis], 32) ? axis : along;
+    size_t outer = along == 0, inner = along == 2 ? 1 : 2;
+    for (size_t i = 0; i < b.counts[outer]; i++)
+        for (size_t j = 0; j < b.counts[inner]; j++)
+            copy_rows((row_set){out + i * out_steps[outer] + j * out_steps[inner], out_steps[along],
+                                b.counts[along]},
+                      in + (ptrdiff_t)(i * b.steps[outer] + j * b.steps[inner]), b.steps[along],
+                      size);
+}
+
+/* The most of the walk from the cursor on that is a box, and stays in the first cache. */
+static box box_ahead(const walk *w, const walk_cursor *at, size_t size) {
+    box b = {{1, min_size(walk_rows_ahead(w, at), rows_in_band(at->count * size)), at->count}};
+    for (int axis = 0; axis < 3; axis++)
+        if (w->rank + axis >= 3)
+            b.steps[axis] = (size_t)w->axes[w->rank + axis - 3].stride[0] * size;
+    size_t plane = b.counts[1] * b.counts[2];
+    if (w->rank > 2 && b.counts[1] == w->axes[w->rank - 2].size && at->count == walk_row(w))
+        b.counts[0] = min_size(min_size(w->axes[w->rank - 3].size - at->index[w->rank - 3],
+                                        (at->end - at->position) / plane),
+                               rows_in_band(plane * size));
+    return b;
 }
 
 void walk_copy(const walk *w, range part, void *out, const void *in, size_t size) {
-    grid g = {.row_step = w->rank > 1 ? w->axes[w->rank - 2].stride[0] * (ptrdiff_t)size : 0,
-              .step = walk_step(w, 0) * (ptrdiff_t)size};
     walk_cursor at;
-    for (walk_seek(w, part, &at); walk_next(w, &at, LONGEST_PIECE);
-         walk_take_rows(w, &at, g.rows)) {
-        g.rows = walk_rows_ahead(w, &at);
-        if (g.rows * at.count > LONGEST_PIECE)
-            g.rows = LONGEST_PIECE / at.count;
-        if (stop_due_within(at.position + g.rows * at.count, g.rows * at.count))
+    for (walk_seek(w, part, &at); walk_next(w, &at, LONGEST_PIECE);) {
+        box b = box_ahead(w, &at, size);
+        size_t plane = b.counts[1] * at.count, count = b.counts[0] * plane;
+        if (stop_due_within(at.position + count, count))
             return;
-        g.count = at.count;
-        copy_grid((char *)out + (at.position - part.begin) * size,
-                  (const char *)in + (ptrdiff_t)(at.offset[0] * size), g, size);
+        copy_box((char *)out + (at.position - part.begin) * size,
+                 (const char *)in + (ptrdiff_t)(at.offset[0] * size), b, size);
+        walk_take_rows(w, &at, b.counts[1]);
+        if (b.counts[0] > 1)
+            shift(w, &at, w->rank - 3, b.counts[0] - 1);
+        at.position += count - plane;
     }
 }

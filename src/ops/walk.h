@@ -36,6 +36,8 @@ void walk_broadcast(walk *w, const tensor *shape, int rank, const tensor *const 
                     size_t count, int skip);
 
 size_t walk_count(const walk *w);
+/* After this many positions, the first operand's offsets repeat. */
+size_t walk_period(const walk *w);
 static inline size_t walk_row(const walk *w) {
     return w->axes[w->rank - 1].size;
 }

@@ -22,7 +22,7 @@ static void find_x86_features(processor *p) {
     enum { YMM_STATE = 0x6, ZMM_STATE = 0xe6, VNNI = 1 << 11, AVX_VNNI = 1 << 4, BF16 = 1 << 5 };
     unsigned first[4], seventh[4], newer[4] = {0}, saved, unused;
     read_leaf(1, 0, first);
-    if (!has_bits(first[ECX], bit_OSXSAVE | bit_FMA) || __get_cpuid_max(0, NULL) < 7)
+    if (!has_bits(first[ECX], bit_OSXSAVE | bit_FMA | bit_F16C) || __get_cpuid_max(0, NULL) < 7)
         return;
     /* The registers that the system saves. */
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));

@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 typedef struct {
-    bool avx2;   /* with FMA */
+    bool avx2;   /* with FMA and F16C */
     bool avx512; /* the foundation set */
     bool avx512_vnni, avx512_bf16, avx_vnni;
     bool dot_products; /* of AArch64 */

@@ -40,8 +40,13 @@ static void add_row(const op_call *c, float *y, const float *shares, size_t filt
         int64_t adjacent = a->dilation == 1 ? taps.end - taps.begin : 1;
         for (int64_t tap = taps.begin; tap < taps.end; tap += adjacent) {
             float *to = y + (size_t)(taps.origin + tap * a->dilation) * filters;
-            apply_binary(isa, BINARY_ADD, to, to, 1, shares + (size_t)tap * filters, 1,
-                         (size_t)adjacent * filters);
+            const float *from = shares + (size_t)tap * filters;
+            size_t count = (size_t)adjacent * filters;
+            /* Short vectors would each wait for the store of the last, which they overlap. */
+            for (size_t i = 0; count < LINE_FLOATS && i < count; i++)
+                to[i] += from[i];
+            if (count >= LINE_FLOATS)
+                apply_binary(isa, BINARY_ADD, to, to, 1, from, 1, count);
         }
     }
 }

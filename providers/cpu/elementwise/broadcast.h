@@ -3,11 +3,20 @@
 #define LINNET_CPU_ELEMENTWISE_BROADCAST_H
 
 #include "cpu/cpu.h"
+#include "ops/walk.h"
 
-/* The start of the step's state. `x` has a row of `count` elements for each input. */
+/* `x` has a row of `count` elements for each operand. */
+typedef void row_function(const op_call *c, void *y, const void *const *x, size_t count);
+
+/* The start of the step's state. */
 typedef struct {
-    void (*apply)(const op_call *c, void *y, const void *const *x, size_t count);
+    row_function *apply;
+    linnet_status *(*check)(const op_call *c); /* of the inputs' elements; may be null */
+    size_t operands, result_size, sizes[WALK_OPERANDS];
 } broadcast_state;
+
+/* The operands are the node's first inputs, and none has larger elements than the last. */
+broadcast_state broadcast_state_of(const node *n, size_t operands, row_function *apply);
 
 extern const kernel broadcast_kernel;
 

@@ -1,6 +1,6 @@
 /* A chain of element-wise nodes, run a chunk at a time. Each link has a main operand of the
  * output's shape, which is the result of the link before if there is one. Its other operand
- * broadcasts. */
+ * broadcasts. The first link may widen 16-bit floats, and the last may round to them. */
 #include "cpu/elementwise/elementwise.h"
 
 #include "cpu/registry.h"
@@ -14,6 +14,7 @@ enum { MOST_CPU_LINKS = 8, CHUNK_FLOATS = 4096 };
 typedef struct {
     element_rule rule;
     int main; /* the first operand that has the output's shape */
+    enum { COMPUTES, WIDENS, NARROWS } role;
 } instruction;
 
 _Static_assert(sizeof(instruction) <= INSTRUCTION_BYTES, "it fits in a link");
@@ -28,9 +29,17 @@ static instruction instruction_at(const chain_params *p, int index) {
 
 /* ---- Fusing ---- */
 
+static bool is_cast(const node *n, type_set from, type_set to) {
+    return IS_BUILT(Cast_tuned) && node_is(n, "Cast") && type_in(n->inputs[0]->t.type, from) &&
+           type_in(n->outputs[0]->t.type, to);
+}
+
 static bool translate(const node *n, chain_params *p) {
-    instruction own;
-    if (!n->input_count || !n->inputs[0] || !element_rule_of(n, &own.rule))
+    const type_set wide = TYPE_BIT(LINNET_FLOAT32);
+    instruction own = {.role = is_cast(n, TYPES_HALF, wide)   ? WIDENS
+                               : is_cast(n, wide, TYPES_HALF) ? NARROWS
+                                                              : COMPUTES};
+    if (!own.role && (!n->input_count || !n->inputs[0] || !element_rule_of(n, &own.rule)))
         return false;
     bool has_two = own.rule.form == OF_TWO;
     const tensor *y = &n->outputs[0]->t;
@@ -66,13 +75,15 @@ static linnet_status *plan_chain(const op_call *c, step_needs *needs) {
            links = (size_t)((const chain_params *)c->params)->link_count;
     *(size_t *)c->plan = task_count(c->team, count, count * (links + 1) / 2, ELEMENTS_PER_TASK);
     /* Only the last link writes the output, and by then the others have read this chunk. */
-    needs->overwrite = (1u << c->node->input_count) - 1;
+    for (size_t i = 0; i < c->node->input_count; i++)
+        needs->overwrite |= (unsigned)(c->in[i]->type == c->out[0]->type) << i;
     return op_expect_broadcast(c->out[0], main_input(c));
 }
 
 static void chain_part(const op_call *c, range part, size_t thread) {
     const chain_params *p = c->params;
-    const float *first = floats_of(main_input(c));
+    const tensor *first = main_input(c), *result = c->out[0];
+    const half_config *halves = IF_BUILT(Cast_tuned, half_config_for(isa_of(c)));
     _Alignas(CACHE_LINE) float chunk[CHUNK_FLOATS];
     walk walks[MOST_CPU_LINKS];
     instruction links[MOST_CPU_LINKS];
@@ -88,11 +99,15 @@ static void chain_part(const op_call *c, range part, size_t thread) {
     }
     for (size_t at = part.begin; at < part.end; at += CHUNK_FLOATS) {
         range piece = {at, min_size(at + CHUNK_FLOATS, part.end)};
-        const float *x = first + at;
+        const float *x = links[0].role == WIDENS ? NULL : floats_of(first) + at;
         for (int i = 0; i < p->link_count; i++, x = chunk) {
             const element_rule *rule = &links[i].rule;
-            float *y = i + 1 < p->link_count ? chunk : (float *)c->out[0]->data + at;
-            if (rule->form == OF_TWO)
+            float *y = i + 1 < p->link_count || links[i].role ? chunk : (float *)result->data + at;
+            if (halves && links[i].role == WIDENS)
+                halves->widen(first->type, y, (const uint16_t *)first->data + at, piece.end - at);
+            else if (halves && links[i].role == NARROWS)
+                halves->narrow(result->type, (uint16_t *)result->data + at, x, piece.end - at);
+            else if (rule->form == OF_TWO)
                 apply_to_two(isa_of(c), rule->kind, y, x, others[i], piece);
             else
                 apply_to_one(isa_of(c), rule, y, x, piece.end - at);

@@ -138,13 +138,15 @@ static linnet_status *run_binary(const op_call *c) {
 }
 
 static bool match_binary(const node *n, element_rule *s) {
-    if (n->input_count != 2 || n->outputs[0]->t.type != LINNET_FLOAT32)
+    if (n->input_count != 2 || !n->inputs[1] || n->outputs[0]->t.type != LINNET_FLOAT32)
         return false;
-    if (node_is(n, "Pow")) {
-        const tensor *exponent = &n->inputs[1]->t;
+    const tensor *second = &n->inputs[1]->t;
+    if (node_is(n, "Pow") && second->known && tensor_count(second) == 1) {
         s->form = OF_SQUARE;
-        return exponent->known && tensor_count(exponent) == 1 && real_at(exponent, 0) == 2;
+        return real_at(second, 0) == 2;
     }
+    if (second->type != LINNET_FLOAT32)
+        return false;
     s->form = OF_TWO;
     const binary_function *rows = binary_functions_for(ANY_ISA);
     for (size_t i = 0; rows[i].op_type; i++) {

@@ -9,7 +9,7 @@ typedef struct {
 
 static void select_row(const op_call *c, void *y, const void *const *x, size_t count) {
     const where_state *s = c->state;
-    s->kernels->select(linnet_type_size(c->out[0]->type), y, x[0], x[1], x[2], count);
+    s->kernels->select(s->base.result_size, y, x[0], x[1], x[2], count);
 }
 
 static bool accepts_where(const cpu_target *target, const node *n) {
@@ -19,8 +19,7 @@ static bool accepts_where(const cpu_target *target, const node *n) {
 
 static linnet_status *prepare_where(compiler *cc, node *n, const kernel **chosen,
                                     const void **state) {
-    where_state s = {{select_row}, where_config_for(cc->target.isa)};
-    (void)n;
+    where_state s = {broadcast_state_of(n, 3, select_row), where_config_for(cc->target.isa)};
     *chosen = &broadcast_kernel;
     NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
     return NULL;

@@ -6,8 +6,8 @@
 enum { ROW_BAND = 32, COLUMN_BAND = 1 << 16, COLUMNS_PER_TASK = 256 };
 enum { BF16_BAND_FLOATS = 4096 };
 
-static inline void copy_rows(float *out, const char *in, size_t row_bytes, size_t rows,
-                             size_t width) {
+static inline void copy_panel_rows(float *out, const char *in, size_t row_bytes, size_t rows,
+                                   size_t width) {
     for (size_t row = 0; row < rows; row++)
         memcpy(out + row * width, in + row * row_bytes, width * sizeof(float));
 }
@@ -19,7 +19,7 @@ static void copy_block(const gemm_config *gemm, const weight_source *s, const ch
         memset(out, 0, rows * width * sizeof(float));
     /* A constant size lets the copy be a few instructions. */
     if (s->column_stride == 1 && columns == width && width == 16) {
-        copy_rows(out, in, row_bytes, rows, 16);
+        copy_panel_rows(out, in, row_bytes, rows, 16);
     } else if (s->column_stride == 1) {
         for (size_t row = 0; row < rows; row++)
             memcpy(out + row * width, in + row * row_bytes, columns * sizeof(float));

@@ -69,7 +69,7 @@ INLINE vec vec_exp_negative(vec x) {
 
 /* Times `factor`, even where e^x alone would be subnormal. */
 INLINE vec vec_exp_times(vec x, vec factor) {
-    vec rounded, fraction = vec_clamp(x, -104, 89);
+    vec rounded, fraction = vec_clamp(x, -104, 90);
     exp_fraction_each(&fraction, &rounded, 1);
     /* In two steps, to reach both the subnormals and infinity. */
     vec whole = rounded - ROUNDER, half = vec_fma(whole, vec_of(0.5f), vec_of(ROUNDER));
@@ -81,13 +81,14 @@ INLINE vec vec_exp(vec x) {
     return vec_exp_times(x, vec_of(1));
 }
 
+/* As in vec_exp_negative, a result below 1e-30 is 0: there the power of two is infinite. */
 INLINE void sigmoid_each(vec *x, size_t count) {
-    vec small[CHAINS];
+    vec rounded[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < count; v++)
-        small[v] = -vec_abs(x[v]);
-    exp_negative_each(small, count);
+        x[v] = vec_if_less(x[v], vec_of(-69), vec_of(88.7f), vec_max(vec_of(-32), -x[v]));
+    exp_fraction_each(x, rounded, count);
     FOR_UNROLLED (size_t v = 0; v < count; v++)
-        x[v] = vec_if_less(x[v], vec_of(0), small[v], vec_of(1)) / (small[v] + 1.0f);
+        x[v] = 1.0f / vec_fma(x[v], power_of_two(rounded[v]), vec_of(1));
 }
 
 INLINE vec vec_sigmoid(vec x) {
@@ -127,18 +128,23 @@ INLINE void swish_each(vec *x, size_t count, float alpha) {
     gate_each(x, powers, count);
 }
 
+/* m / (m + 2), where m is e^2x - 1. */
 INLINE void tanh_each(vec *x, size_t count) {
-    static const float series[] = {0.0187512282f, -0.0535641424f, 0.133312345f, -0.333332986f, 1};
-    vec small[CHAINS], scales[CHAINS];
-    FOR_UNROLLED (size_t v = 0; v < count; v++)
-        small[v] = vec_max(vec_of(-32), vec_abs(x[v]) * (float)(-2 * M_LOG2E));
-    exp2_fraction_each(small, scales, count);
+    /* (2^f - 1) / f, for -0.5 <= f <= 0.5. */
+    static const float series[] = {0.000154035122f, 0.00133907353f, 0.00961823761f,
+                                   0.0555035733f,   0.240226492f,   0.693147182f};
+    const vec slope = vec_of((float)(2 * M_LOG2E));
+    vec fractions[CHAINS], sums[CHAINS], scales[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < count; v++) {
-        vec size = vec_abs(x[v]),
-            near_zero = size * polynomial(size * size, series, COUNT_OF(series));
-        vec far =
-            vec_fma(-small[v], scales[v], vec_of(1)) / vec_fma(small[v], scales[v], vec_of(1));
-        x[v] = vec_with_sign(vec_if_less(size, vec_of(0.4f), near_zero, far), x[v]);
+        vec size = vec_min(vec_of(10), vec_abs(x[v])),
+            rounded = vec_fma(size, slope, vec_of(ROUNDER));
+        scales[v] = power_of_two(rounded);
+        sums[v] = fractions[v] = vec_fma(size, slope, ROUNDER - rounded);
+    }
+    polynomial_each(sums, count, series, COUNT_OF(series));
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
+        vec less_one = vec_fma(sums[v] * fractions[v], scales[v], scales[v] - 1.0f);
+        x[v] = vec_with_sign(less_one / (less_one + 2.0f), x[v]);
     }
 }
 

@@ -7,6 +7,11 @@
 enum { DOUBLE_LANES = LANES / 2 };
 
 typedef double dvec __attribute__((vector_size(sizeof(vec))));
+typedef int64_t dvec_mask __attribute__((vector_size(sizeof(dvec))));
+typedef uint64_t dvec_bits __attribute__((vector_size(sizeof(dvec))));
+
+/* Adding this rounds to a whole number, and leaves it in the lowest bits. */
+#define DOUBLE_ROUNDER 0x1.8p52
 
 INLINE dvec dvec_of(double x) {
     return x - (dvec){0};
@@ -54,6 +59,23 @@ INLINE dvec dvec_fma(dvec a, dvec b, dvec c) {
 #else
     return a * b + c;
 #endif
+}
+
+/* Highest power first. */
+INLINE dvec dvec_polynomial(dvec x, const double *coefficients, size_t count) {
+    dvec sum = dvec_of(coefficients[0]);
+    FOR_UNROLLED (size_t i = 1; i < count; i++)
+        sum = dvec_fma(sum, x, dvec_of(coefficients[i]));
+    return sum;
+}
+
+INLINE dvec dvec_choose(dvec_mask mask, dvec yes, dvec no) {
+    return (dvec)((mask & (dvec_mask)yes) | (~mask & (dvec_mask)no));
+}
+
+/* Of a number to which DOUBLE_ROUNDER was added. */
+INLINE dvec dvec_power_of_two(dvec rounded) {
+    return (dvec)(((dvec_bits)rounded + 1023) << 52);
 }
 
 INLINE dvec dvec_sqrt(dvec v) {

@@ -15,13 +15,17 @@ typedef struct {
     bool shares_length; /* threads take parts of every row, in whole cache lines */
 } copy_plan;
 
+/* Smaller ones are not worth a call each. */
+enum { SMALLEST_MATRIX = 64 };
+
 static void plan_transposing(copy_plan *p, size_t size) {
     const walk whole = p->walk;
     int last = whole.rank - 1, along = last - 1;
     while (along >= 0 && whole.axes[along].stride[0] != 1)
         along--;
     p->length = 0;
-    if (size > sizeof(float) || along < 0 || walk_step(&whole, 0) < 2)
+    if (size > sizeof(float) || along < 0 || walk_step(&whole, 0) < 2 ||
+        whole.axes[along].size * walk_row(&whole) < SMALLEST_MATRIX)
         return;
     ptrdiff_t out_strides[WALK_RANK] = {0};
     out_strides[last] = 1;
@@ -79,7 +83,8 @@ static void transpose_part(const op_call *c, range rows, size_t thread) {
             (const char *)c->in[0]->data + (p->first + at.offset[0] + part.begin * stride) * size;
         if (size == sizeof(float))
             transpose_floats(isa_of(c), y, y_stride, x, stride, length, at.count);
-        else
+        else if (!interleave_config_for(isa_of(c))->transpose(y, y_stride, x, stride, length,
+                                                              at.count, size))
             transpose_narrow(y, y_stride, x, stride, length, at.count, size);
     }
     (void)thread;

@@ -81,9 +81,26 @@ static void softmax_in_pieces(instruction_set isa, float *y, lane_block whole) {
     }
 }
 
+static void softmax_short_rows(instruction_set isa, float *y, const float *x, size_t rows,
+                               size_t length) {
+    float turned[SHORT_ROW * MOST_LANES];
+    for (size_t row = 0; row < rows; row += MOST_LANES) {
+        size_t count = min_size(MOST_LANES, rows - row);
+        transpose_floats(isa, turned, MOST_LANES, x + row * length, length, count, length);
+        softmax_config_for(isa)->softmax_columns(turned, turned, length, count, MOST_LANES);
+        transpose_floats(isa, y + row * length, length, turned, MOST_LANES, length, count);
+    }
+}
+
 static void softmax_part(const op_call *c, range part, size_t thread) {
     instruction_set isa = isa_of(c);
     lanes l = ((const rows_plan *)c->plan)->lanes;
+    if (l.inner == 1 && l.size <= SHORT_ROW) {
+        softmax_short_rows(isa, (float *)c->out[0]->data + part.begin * l.size,
+                           floats_of(c->in[0]) + part.begin * l.size, part.end - part.begin,
+                           l.size);
+        return;
+    }
     for (size_t lane = part.begin, count; lane < part.end; lane += count) {
         float *y = (float *)c->out[0]->data + lane_start(l, lane);
         const float *x = floats_of(c->in[0]) + lane_start(l, lane);

@@ -1,6 +1,7 @@
 /* Channels-last pools. */
 #include "cpu/microkernels/pool/pool.h"
 #include "cpu/registry.h"
+#include "ops/rows.h"
 
 typedef struct {
     window window;
@@ -12,6 +13,12 @@ typedef struct {
 
 enum { READS_IN_A_RUN = 1 << 24 };
 
+/* Then it is quicker to pool at every pixel, with full vectors, and to keep those that are wanted.
+ */
+static bool is_thin(const window *w) {
+    return w->axes[2].stride > 1 && w->channels * w->axes[2].stride <= LINE_FLOATS;
+}
+
 static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
     pool_plan *p = c->plan;
     TRY(window_of(c, NULL, &p->window));
@@ -22,7 +29,8 @@ static linnet_status *plan_pool(const op_call *c, step_needs *needs) {
         1 + READS_IN_A_RUN / (size_product(p->volumes.kernel, (size_t)p->window.channels) + 1);
     const window_axis *a = p->window.axes;
     double rows = (double)a[0].kernel * (double)a[1].kernel, columns = (double)a[2].kernel;
-    p->is_separate = a[2].in && rows * columns > (rows + 2) * (double)a[2].stride + columns;
+    p->is_separate = a[2].in && (rows * columns > (rows + 2) * (double)a[2].stride + columns ||
+                                 (is_thin(&p->window) && rows > 1));
     if (p->is_separate)
         needs->own_scratch = size_product((size_t)(a[2].in * p->window.channels), sizeof(float));
     return NULL;
@@ -35,6 +43,21 @@ static void pool_boxes(const pool_config *kernels, pixel_box box, float *y) {
         box.count = 1;
     }
     kernels->pool(&box, y);
+}
+
+static void pool_thin_boxes(const pool_config *kernels, pixel_box box, float *y) {
+    float all[1024];
+    size_t most = COUNT_OF(all) / box.spacing, channels = box.channels;
+    for (size_t done = 0, total = box.count; done < total; done += most) {
+        size_t count = min_size(most, total - done);
+        pixel_box wide = box;
+        wide.first += done * box.spacing;
+        wide.channels += (count - 1) * box.spacing;
+        wide.count = 1;
+        kernels->pool(&wide, all);
+        copy_rows((row_set){y + done * channels, channels * sizeof(float), count}, all,
+                  box.spacing * sizeof(float), channels * sizeof(float));
+    }
 }
 
 /* The box of all the input rows under an output row, at their first pixel. */
@@ -94,7 +117,11 @@ static void pool_row(const op_call *c, range pixels, size_t thread) {
             box.spacing = (size_t)width->stride * box.channels;
         }
         box.scale = box.largest ? 1 : scale_at(c, pixel);
-        pool_boxes(c->state, box, (float *)c->out[0]->data + pixel * box.channels);
+        float *y = (float *)c->out[0]->data + pixel * box.channels;
+        if (box.count > 1 && box.spacing && is_thin(&p->window))
+            pool_thin_boxes(c->state, box, y);
+        else
+            pool_boxes(c->state, box, y);
         pixel += box.count;
         if (box.count == p->longest_run && stop_due())
             return;

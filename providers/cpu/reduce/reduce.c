@@ -5,6 +5,7 @@
 #include "cpu/registry.h"
 #include "ops/built.h"
 #include "ops/common.h"
+#include "ops/rows.h"
 
 /* A tile of rows this large is still in the cache for a second pass. */
 enum { TILE_ELEMENTS = 1 << 13, LONGEST_SEARCH = 1 << 24 };
@@ -57,7 +58,7 @@ enum { LONGEST_RUN = 1 << 16 };
 
 static void fold_pieces(tile *t, fold_getter *fold_for, size_t longest) {
     const fold_config *config = fold_for(t->state.isa);
-    fill_elements(t->totals, &config->start, sizeof config->start, t->lanes);
+    fill_rows((row_set){t->totals, 0, 1}, &config->start, sizeof config->start, t->lanes);
     walk_cursor at;
     for (walk_seek(&t->plan->folded, (range){0, t->plan->size}, &at);
          walk_next(&t->plan->folded, &at, longest);) {
@@ -81,8 +82,7 @@ static void map_tile(const tile *t) {
 
 static void fold_into(tile *t, fold_getter *fold_for, double divisor, float *y) {
     fold_tile(t, fold_for);
-    for (size_t i = 0; i < t->lanes; i++)
-        y[i] = (float)(divisor == 1 ? t->totals[i] : t->totals[i] / divisor);
+    lane_config_for(t->state.isa)->finish(y, t->totals, t->lanes, 1 / divisor, false);
 }
 
 static float *results_of(const tile *t) {
@@ -99,8 +99,13 @@ static void average(tile *t) {
 
 static void root_sum(tile *t) {
     fold_tile(t, squares_fold_for);
+    lane_config_for(t->state.isa)->finish(results_of(t), t->totals, t->lanes, 1, true);
+}
+
+static void log_of_sum(tile *t) {
+    fold_tile(t, sum_fold_for);
     for (size_t i = 0; i < t->lanes; i++)
-        results_of(t)[i] = (float)sqrt(t->totals[i]);
+        results_of(t)[i] = (float)log(t->totals[i]);
 }
 
 static void log_sum_exp(tile *t) {
@@ -273,6 +278,7 @@ static linnet_status *prepare_reduce(compiler *cc, node *n, const kernel **chose
         ROW(MeanVarianceNormalization, standardize, standardized_axes, NO_FOLD, REDUCES),
         ROW(ReduceL1, reduce, reduced_axes, abs_sum_fold_for, REDUCES),
         ROW(ReduceL2, root_sum, reduced_axes, NO_FOLD, REDUCES),
+        ROW(ReduceLogSum, log_of_sum, reduced_axes, NO_FOLD, REDUCES),
         ROW(ReduceLogSumExp, log_sum_exp, reduced_axes, NO_FOLD, REDUCES),
         ROW(ReduceMax, reduce, reduced_axes, max_fold_for, REDUCES),
         ROW(ReduceMean, average, reduced_axes, NO_FOLD, REDUCES),

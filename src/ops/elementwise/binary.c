@@ -2,11 +2,6 @@
 #include "ops/common.h"
 
 typedef struct {
-    int64_t fmod, axis;
-    int direction;
-} binary_params;
-
-typedef struct {
     double (*real)(double a, double b);
     int64_t (*integer)(int64_t a, int64_t b);
     int64_t (*wide_unsigned)(uint64_t a, uint64_t b); /* where uint64 differs from int64 */

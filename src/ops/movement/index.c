@@ -46,6 +46,20 @@ static inline size_t read_index(exchange *e, const tensor *indices, size_t at, i
     return (size_t)index;
 }
 
+/* Indices are seldom negative or wrong, so this looks for either only once. */
+static void read_indices(exchange *e, const tensor *indices, size_t first, size_t count,
+                         int64_t size, size_t *places) {
+    uint64_t highest = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        uint64_t index = (uint64_t)index_at(indices, first + i);
+        highest = index > highest ? index : highest;
+        places[i] = (size_t)index;
+    }
+    for (size_t i = 0; highest >= (uint64_t)size && i < count; i++)
+        places[i] = read_index(e, indices, first + i, size);
+}
+
 static inline double reduced_real(action reduction, double a, double b) {
     if (reduction == SCATTER_ADD || reduction == SCATTER_MUL)
         return reduction == SCATTER_ADD ? a + b : a * b;
@@ -147,6 +161,12 @@ static void exchange_part(void *context, range part, size_t task) {
             reduce_blocks(e, at, count, places);
         else if (bytes == 4) /* a constant size lets each copy be one instruction */
             move_blocks(e, at, count, places, 4);
+        else if (bytes == 8)
+            move_blocks(e, at, count, places, 8);
+        else if (bytes == 2)
+            move_blocks(e, at, count, places, 2);
+        else if (bytes == 1)
+            move_blocks(e, at, count, places, 1);
         else
             move_blocks(e, at, count, places, bytes);
     }
@@ -296,13 +316,13 @@ static linnet_status *infer_scatter_elements(op_call *c) {
 static void find_elements(exchange *e, size_t first, size_t count, size_t *places) {
     const tensor *x = e->call->in[0], indices = *e->call->in[1];
     size_t stride = tensor_span(x, e->axis + 1, x->rank), step = (size_t)walk_step(&e->others, 0);
-    int64_t size = x->dims[e->axis];
     walk_cursor at;
+    read_indices(e, &indices, first, count, x->dims[e->axis], places);
     for (walk_seek(&e->others, (range){first, first + count}, &at);
          walk_next(&e->others, &at, SIZE_MAX);)
         for (size_t item = at.position, end = item + at.count, base = at.offset[0]; item < end;
              item++, base += step)
-            places[item - first] = base + stride * read_index(e, &indices, item, size);
+            places[item - first] = base + stride * places[item - first];
 }
 
 static linnet_status *run_elements(const op_call *c) {

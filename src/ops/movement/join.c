@@ -1,5 +1,6 @@
 /* Concat and Split. */
 #include "ops/params.h"
+#include "ops/rows.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -91,24 +92,12 @@ size_t joined_rows(const op_call *c) {
     return tensor_span(whole, 0, axis);
 }
 
-static inline void copy_pieces(char *out, size_t out_step, const char *in, size_t in_step,
-                               size_t count, size_t size) {
-    for (size_t i = 0; i < count; i++)
-        if (size <= LONGEST_PIECE)
-            memcpy(out + i * out_step, in + i * in_step, size);
-        else
-            copy_until_stop(out + i * out_step, in + i * in_step, size);
-}
-
-/* Rows of one number, as where two tensors are interleaved, should not cost a call each. */
 static void copy_band(char *out, size_t out_step, const char *in, size_t in_step, size_t count,
                       size_t size) {
-    if (size == 4)
-        copy_pieces(out, out_step, in, in_step, count, 4);
-    else if (size == 8)
-        copy_pieces(out, out_step, in, in_step, count, 8);
+    if (size > LONGEST_PIECE)
+        copy_until_stop(out, in, size); /* a band of such rows has only one */
     else
-        copy_pieces(out, out_step, in, in_step, count, size);
+        copy_rows((row_set){out, out_step, count}, in, in_step, size);
 }
 
 void copy_joined_rows(const op_call *c, range rows) {
@@ -119,8 +108,7 @@ void copy_joined_rows(const op_call *c, range rows) {
     linnet_status_free(joined_axis(c, whole, &axis));
     size_t count = joining ? c->node->input_count : c->node->output_count,
            unit = tensor_span(whole, axis + 1, whole->rank) * linnet_type_size(whole->type);
-    enum { BAND_BYTES = 8192 };
-    size_t row_size = (size_t)whole->dims[axis] * unit, band = BAND_BYTES / (row_size + 1) + 1;
+    size_t row_size = (size_t)whole->dims[axis] * unit, band = rows_in_band(row_size);
     for (size_t row = rows.begin; row < rows.end && !stop_due_at(row - rows.begin, band * row_size);
          row += band) {
         char *at = (char *)whole->data + row * row_size;

@@ -1,6 +1,7 @@
 /* Pad, CenterCropPad and Trilu: copies with some elements replaced. */
 #include "ops/common.h"
 #include "ops/params.h"
+#include "ops/rows.h"
 
 enum { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
 
@@ -98,46 +99,72 @@ static int64_t source_of(const padding *p, int axis, int64_t position) {
     return at + (int64_t)kept.begin;
 }
 
-/* The positions from `begin` to `end` of an axis, each of which is a row of `unit` bytes. */
-static void pad_margin(const padding *p, int axis, char *out, size_t unit, int64_t begin,
+/* The positions from `begin` to `end` of an axis, each of which has `unit` bytes, in some slabs. */
+static void pad_margin(const padding *p, int axis, row_set slabs, size_t unit, int64_t begin,
                        int64_t end) {
+    char *out = slabs.first;
+    size_t length = (size_t)(end - begin) * p->out_strides[axis];
     if (p->mode == PAD_CONSTANT) {
-        fill_elements(out + (size_t)begin * unit, p->filler, p->size,
-                      (size_t)(end - begin) * p->out_strides[axis]);
+        slabs.first = out + (size_t)begin * unit;
+        if (slabs.count > 1)
+            fill_rows(slabs, p->filler, p->size, length);
+        else
+            fill_elements(slabs.first, p->filler, p->size, length);
         return;
     }
     int64_t shift = p->margins.before[axis];
-    for (int64_t at = begin; at < end && !stop_due_at((size_t)at, unit); at++)
-        copy_bytes(out + (size_t)at * unit, out + (size_t)(source_of(p, axis, at) + shift) * unit,
-                   unit);
+    for (int64_t at = begin; at < end && !stop_due_at((size_t)at, unit); at++) {
+        const char *source = out + (size_t)(source_of(p, axis, at) + shift) * unit;
+        slabs.first = out + (size_t)at * unit;
+        if (slabs.count > 1)
+            copy_rows(slabs, source, slabs.step, unit);
+        else
+            copy_bytes(slabs.first, source, unit);
+    }
 }
 
+static void pad_slabs(const padding *p, int axis, char *out, const char *in, size_t count);
+
 /* The kept part goes first, and the margins repeat the result's own rows. */
-static void pad_axis(const padding *p, int axis, char *out, const char *in) {
+static void pad_band(const padding *p, int axis, row_set slabs, const char *in, size_t in_step) {
     size_t out_unit = p->out_strides[axis] * p->size, in_unit = p->in_strides[axis] * p->size;
     range kept = kept_part(&p->margins, p->x, axis);
+    size_t length = kept.end - kept.begin;
     int64_t begin = clamp_int(p->margins.before[axis], 0, p->y->dims[axis]),
-            end = begin + (int64_t)(kept.end - kept.begin);
-    if (axis == p->last_padded && begin < end)
-        copy_until_stop(out + (size_t)begin * out_unit, in + kept.begin * in_unit,
-                        (kept.end - kept.begin) * in_unit);
-    for (size_t i = kept.begin, to = (size_t)begin;
-         axis < p->last_padded && i < kept.end && !stop_due_at(i, out_unit); i++)
-        pad_axis(p, axis + 1, out + to++ * out_unit, in + i * in_unit);
+            end = begin + (int64_t)length;
+    char *out = (char *)slabs.first + (size_t)begin * out_unit;
+    if (length && axis < p->last_padded)
+        for (size_t i = 0; i < slabs.count; i++)
+            pad_slabs(p, axis + 1, out + i * slabs.step, in + i * in_step + kept.begin * in_unit,
+                      length);
+    else if (length && slabs.count > 1)
+        copy_rows((row_set){out, slabs.step, slabs.count}, in + kept.begin * in_unit, in_step,
+                  length * in_unit);
+    else if (length)
+        copy_until_stop(out, in + kept.begin * in_unit, length * in_unit);
     if (begin > 0)
-        pad_margin(p, axis, out, out_unit, 0, begin);
+        pad_margin(p, axis, slabs, out_unit, 0, begin);
     if (end < p->y->dims[axis])
-        pad_margin(p, axis, out, out_unit, end, p->y->dims[axis]);
+        pad_margin(p, axis, slabs, out_unit, end, p->y->dims[axis]);
+}
+
+/* A slab is all of an axis and of those after it. */
+static void pad_slabs(const padding *p, int axis, char *out, const char *in, size_t count) {
+    size_t out_step = (size_t)p->y->dims[axis] * p->out_strides[axis] * p->size,
+           in_step = (size_t)p->x->dims[axis] * p->in_strides[axis] * p->size,
+           band = rows_in_band(out_step);
+    for (size_t i = 0, bands = 0; i < count && !stop_due_at(bands++, band * out_step); i += band)
+        pad_band(p, axis, (row_set){out + i * out_step, out_step, min_size(band, count - i)},
+                 in + i * in_step, in_step);
 }
 
 static void pad_share(void *context, range part, size_t task) {
     const padding *p = context;
     int axis = p->first_padded;
-    size_t out_unit = tensor_span(p->y, axis, p->y->rank) * p->size,
-           in_unit = tensor_span(p->x, axis, p->x->rank) * p->size;
-    for (size_t i = part.begin; i < part.end && !stop_due_at(i, out_unit); i++)
-        pad_axis(p, axis, (char *)p->y->data + i * out_unit,
-                 (const char *)p->x->data + i * in_unit);
+    pad_slabs(p, axis,
+              (char *)p->y->data + part.begin * tensor_span(p->y, axis, p->y->rank) * p->size,
+              (const char *)p->x->data + part.begin * tensor_span(p->x, axis, p->x->rank) * p->size,
+              part.end - part.begin);
     (void)task;
 }
 
@@ -208,21 +235,26 @@ static linnet_status *infer_trilu(op_call *c) {
     return infer_same_shape(c);
 }
 
+/* Takes the same row of a band of matrices at a time. */
 static linnet_status *run_trilu(const op_call *c) {
     const tensor *y = c->out[0];
     int64_t rows = y->dims[y->rank - 2], columns = y->dims[y->rank - 1],
-            size = (int64_t)linnet_type_size(y->type);
-    int64_t diagonal = c->in[1] ? clamp_int(int_at(c->in[1], 0), -rows, columns) : 0;
+            diagonal = c->in[1] ? clamp_int(int_at(c->in[1], 0), -rows, columns) : 0;
+    size_t size = linnet_type_size(y->type), width = (size_t)columns,
+           step = (size_t)rows * width * size, count = tensor_span(y, 0, y->rank - 2),
+           band = 4 * rows_in_band(step);
     bool upper = ((const pad_params *)c->params)->upper;
-    for (int64_t row = 0, count = (int64_t)tensor_span(y, 0, y->rank - 1);
-         row < count && !stop_due_at((size_t)row, (size_t)columns); row++) {
-        int64_t edge = clamp_int(row % rows + diagonal + !upper, 0, columns),
-                kept = (row * columns + (upper ? edge : 0)) * size;
-        memcpy((char *)y->data + kept, (const char *)c->in[0]->data + kept,
-               (size_t)((upper ? columns - edge : edge) * size));
-        memset((char *)y->data + (row * columns + (upper ? 0 : edge)) * size, 0,
-               (size_t)((upper ? edge : columns - edge) * size));
-    }
+    for (size_t first = 0; first < count && !stop_due(); first += band)
+        for (int64_t row = 0; row < rows && !stop_due_at((size_t)row, width); row++) {
+            size_t edge = (size_t)clamp_int(row + diagonal + !upper, 0, columns),
+                   start = first * step + (size_t)row * width * size,
+                   kept = start + (upper ? edge : 0) * size, taken = min_size(band, count - first);
+            copy_rows((row_set){(char *)y->data + kept, step, taken},
+                      (const char *)c->in[0]->data + kept, step,
+                      (upper ? width - edge : edge) * size);
+            fill_rows((row_set){(char *)y->data + start + (upper ? 0 : edge) * size, step, taken},
+                      &(uint64_t){0}, size, upper ? edge : width - edge);
+        }
     return NULL;
 }
 

@@ -118,6 +118,23 @@ static linnet_type scale_type(const node *n) {
     return n->inputs[n->inputs[1] != NULL]->t.type;
 }
 
+static void scale_piece(const op_call *c, const tensor *const *weights, moments m, const walk *w,
+                        const walk_cursor *at) {
+    double y[CHUNK], other[CHUNK];
+    load_reals(y, c->in[0]->type, c->in[0]->data, at->position, 1, at->count);
+    for (size_t i = 0; i < at->count; i++)
+        y[i] = (y[i] - m.mean) * m.scale;
+    for (size_t which = 0; which < 2; which++) {
+        if (!weights[which])
+            continue;
+        load_reals(other, weights[which]->type, weights[which]->data, at->offset[which],
+                   walk_step(w, which), at->count);
+        for (size_t i = 0; i < at->count; i++)
+            y[i] = which ? y[i] + other[i] : y[i] * other[i];
+    }
+    store_reals(c->out[0]->type, c->out[0]->data, at->position, y, at->count);
+}
+
 static linnet_status *normalize_rows(const op_call *c, bool centred) {
     const norm_params *p = c->params;
     const tensor *x = c->in[0], *weights[] = {c->in[1], centred ? c->in[2] : NULL};
@@ -134,13 +151,8 @@ static linnet_status *normalize_rows(const op_call *c, bool centred) {
             set_number(c->out[2], row, m.scale);
         walk_cursor at;
         for (walk_seek(&w, (range){row * l.size, (row + 1) * l.size}, &at);
-             walk_next(&w, &at, 1);) {
-            double y = (number_at(x, at.position) - m.mean) * m.scale;
-            if (weights[0])
-                y *= number_at(weights[0], at.offset[0]);
-            set_number(c->out[0], at.position,
-                       weights[1] ? y + number_at(weights[1], at.offset[1]) : y);
-        }
+             walk_next(&w, &at, CHUNK);)
+            scale_piece(c, weights, m, &w, &at);
     }
     return NULL;
 }

@@ -115,12 +115,50 @@ static void find_best(const ranking *r, size_t start, candidate *heap) {
             i = skip_low(&x, start + i, start + size, sign,
                          sign * float_at(&x, start + heap[0].index)) -
                 start;
-        for (size_t stop = min_size(i + SKIP_BLOCK, size); i < stop; i++) {
-            candidate item = {order_key(&x, start + i * step) ^ flip, i};
+        int64_t keys[CHUNK];
+        size_t count =
+            min_size(x.type == LINNET_FLOAT32 && step == 1 ? SKIP_BLOCK : CHUNK, size - i);
+        load_keys(keys, &x, true, start + i * step, step, count);
+        for (size_t j = 0; j < count; j++, i++) {
+            candidate item = {keys[j] ^ flip, i};
             if (item.key > heap[0].key)
                 sift_down(heap, k, 0, item);
         }
     }
+}
+
+enum { SHORT_LANE = 8 };
+
+/* An element's rank is how many beat it, which takes no branch. */
+static void rank_short_lanes(void *context, range part, size_t task) {
+    const ranking *r = context;
+    const op_call *c = r->call;
+    size_t length = r->in.size, inner = r->in.inner, size = linnet_type_size(c->in[0]->type),
+           in_step = inner > 1 ? 1 : length, out_step = inner > 1 ? 1 : r->out.size;
+    int64_t keys[SHORT_LANE][CHUNK], flip = r->largest ? 0 : -1, *indices = c->out[1]->data;
+    for (size_t lane = part.begin, count; lane < part.end && !stop_due(); lane += count) {
+        size_t start = lane_start(r->in, lane), first = lane_start(r->out, lane);
+        count =
+            min_size(min_size(CHUNK, part.end - lane), inner > 1 ? inner - lane % inner : CHUNK);
+        for (size_t i = 0; i < length; i++)
+            load_keys(keys[i], c->in[0], true, start + i * inner, in_step, count);
+        for (size_t at = 0; at < count; at++, start += in_step, first += out_step) {
+            size_t ranks[SHORT_LANE] = {0}, order[SHORT_LANE];
+            for (size_t i = 1; i < length; i++)
+                for (size_t j = 0; j < i; j++) {
+                    bool beats = (keys[i][at] ^ flip) > (keys[j][at] ^ flip);
+                    ranks[j] += beats;
+                    ranks[i] += !beats;
+                }
+            for (size_t i = 0; i < length; i++)
+                order[ranks[i]] = i;
+            for (size_t i = 0; i < r->out.size; i++) {
+                copy_block(c->out[0], first + i * inner, c->in[0], start + order[i] * inner, size);
+                indices[first + i * inner] = (int64_t)order[i];
+            }
+        }
+    }
+    (void)task;
 }
 
 static void rank_lanes(void *context, range part, size_t task) {
@@ -143,7 +181,8 @@ static void rank_lanes(void *context, range part, size_t task) {
 
 static linnet_status *run_top_k(const op_call *c) {
     ranking r = describe_ranking(c);
-    op_share(c, r.tasks, r.in.outer * r.in.inner, rank_lanes, &r);
+    op_share(c, r.tasks, r.in.outer * r.in.inner,
+             r.in.size <= SHORT_LANE ? rank_short_lanes : rank_lanes, &r);
     return NULL;
 }
 

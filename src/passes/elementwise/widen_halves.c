@@ -12,17 +12,27 @@ static value *unrounded(const value *v, size_t first_new) {
     return n && is_float32(n->inputs[0]) ? n->inputs[0] : NULL;
 }
 
+static bool only_moves(const node *n) {
+    return (n->op->flags & (OP_MOVES | OP_SHAPE_ONLY)) || node_is(n, "Pad") ||
+           node_is(n, "CenterCropPad") || node_is(n, "Trilu") || node_is(n, "MaxUnpool");
+}
+
 static bool gains_from_width(const node *n, size_t first_new) {
     const op *o = n->op;
     /* Their results' types follow from their inputs, apart from statistics that are float32. */
-    bool keeps_type = node_is(n, "LayerNormalization") || node_is(n, "RMSNormalization");
+    bool keeps_type =
+        node_is(n, "LayerNormalization") || node_is(n, "RMSNormalization") ||
+        node_is(n, "GridSample") || node_is(n, "Resize") || node_is(n, "Upsample") ||
+        (node_is(n, "BatchNormalization") && !((const norm_params *)n->params)->training_mode);
     if (*n->domain || !n->input_count || !n->inputs[0] ||
         !type_in(LINNET_FLOAT32, (type_set)o->types) ||
         (!keeps_type && (o->result_type || o->set_types)) ||
         (o->flags & (OP_RANDOM | OP_MAKES_OUTPUTS)))
         return false;
+    if (node_is(n, "Where"))
+        return unrounded(n->inputs[1], first_new) || unrounded(n->inputs[2], first_new);
     /* A table or a cache is better moved while it is narrow. */
-    return !(o->flags & (OP_MOVES | OP_SHAPE_ONLY)) || unrounded(n->inputs[0], first_new);
+    return !only_moves(n) || unrounded(n->inputs[0], first_new);
 }
 
 linnet_status *widen_halves(graph *g) {

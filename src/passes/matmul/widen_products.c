@@ -8,7 +8,7 @@ linnet_status *add_cast(graph *g, node *at, value *x, linnet_type type, value **
 }
 
 static bool is_narrow(const value *v) {
-    return v && type_in(v->t.type, TYPE_BIT(LINNET_FLOAT16) | TYPE_BIT(LINNET_BFLOAT16));
+    return v && type_in(v->t.type, TYPES_HALF);
 }
 
 static linnet_status *widen_output(graph *g, node *n, size_t slot) {

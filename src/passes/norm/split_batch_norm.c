@@ -22,12 +22,13 @@ static bool can_split(const node *n) {
             return false;
     /* With free channels, the pair would broadcast where the original refuses. */
     const tensor *x = &n->inputs[INPUT]->t;
-    return x->type == LINNET_FLOAT32 && x->rank >= 2 && !dim_is_symbolic(x->dims[1]);
+    return (x->type == LINNET_FLOAT32 || x->type == LINNET_FLOAT64) && x->rank >= 2 &&
+           !dim_is_symbolic(x->dims[1]);
 }
 
 static linnet_status *split(graph *g, node *n) {
     value *const *in = n->inputs, *factor, *offset, *result;
-    tensor shape = {LINNET_FLOAT32, in[INPUT]->t.rank - 1};
+    tensor shape = {in[INPUT]->t.type, in[INPUT]->t.rank - 1};
     for (int axis = 0; axis < shape.rank; axis++)
         shape.dims[axis] = axis ? 1 : in[SCALE]->t.dims[0];
     TRY(graph_add_constant(g, &shape, NULL, &factor));

@@ -63,6 +63,29 @@ static inline const dots_config *dots_config_for(instruction_set isa) {
     return CONFIG_FOR(isa, dots_config);
 }
 
+/* output[filter * plane + pixel] is the bias plus the sum of input[pixel + offsets[k]] times
+ * weights[k * filters + filter]. */
+typedef struct {
+    size_t pixels, filters, depth;
+    const float *input;
+    const uint32_t *offsets;
+    const float *weights, *bias; /* the bias may be null */
+    float *output;
+    size_t plane;
+} planar_strip;
+
+typedef struct {
+    size_t lanes;
+    size_t pixel_tile; /* a strip's pixels are rounded up to a multiple of this */
+    void (*convolve)(const planar_strip *strip);
+} planar_config;
+
+DECLARE_CONFIGS(planar_config, planar_config);
+
+static inline const planar_config *planar_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, planar_config);
+}
+
 /* A square of pixels in channels-last images. */
 typedef struct {
     size_t corner; /* its offset; it wraps if that is before the image */

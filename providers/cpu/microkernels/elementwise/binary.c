@@ -1,6 +1,7 @@
 /* The tuned kernels of float32 operators of two operands. A line in FUNCTIONS is all that an
  * operator needs to run alone or in a chain. */
 #include "cpu/microkernels/elementwise/elementwise.h"
+#include "cpu/microkernels/elementwise/power.h"
 #include "cpu/microkernels/vector.h"
 #include "ops/built.h"
 
@@ -31,12 +32,18 @@ INLINE void combine_rows(vector_function *combine, float *y, const float *a, con
         vec_store_part(y + at, combine(vec_load_part(a + at, rest), last), rest);
 }
 
+/* Too long to repeat in each loop. */
+__attribute__((noinline)) static vec power(vec a, vec b) {
+    return vec_pow(a, b);
+}
+
 /* Each operator of ONNX's domain, with its result for the vectors `a` and `b`. Steps use the first
  * four inside other operators, by their binary_kind. */
 #define ARITHMETIC(X) X(Add, a + b) X(Sub, a - b) X(Mul, (a) * (b)) X(Div, a / b)
 #define FUNCTIONS(X)                                                                               \
     X(Max, vec_max_or_nan(a, b))                                                                   \
     X(Min, vec_if_nan(a, a, vec_min(a, b)))                                                        \
+    X(Pow, power(a, b))                                                                            \
     X(PRelu, vec_if_less(a, vec_of(0), (a) * (b), a))
 
 #define LOOPS(op_type, result)                                                                     \

@@ -1,6 +1,6 @@
 /* Casts between the common types, by way of a chunk of float32 or int32. */
 #include "cpu/microkernels/elementwise/elementwise.h"
-#include "cpu/microkernels/vector.h"
+#include "cpu/microkernels/vector_half.h"
 
 #define EACH(in, out, result)                                                                      \
     for (size_t i = 0; i < count; i++) {                                                           \
@@ -15,46 +15,44 @@ static inline uint32_t bits_of(float x) {
     return bits;
 }
 
-static inline float float_of(uint32_t bits) {
-    float x;
-    memcpy(&x, &bits, sizeof x);
-    return x;
+INLINE void widen_all(linnet_type type, float *y, const uint16_t *x, size_t count) {
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        vec_store(y + at, vec_load_half(type, x + at));
+    uint16_t rest[LANES] = {0};
+    if (at < count)
+        vec_store_part(y + at, vec_load_half(type, memcpy(rest, x + at, (count - at) * sizeof *x)),
+                       count - at);
 }
 
-/* On bits, since a compiler will not vectorise a choice between results that might trap. */
-static inline uint32_t pick(bool condition, uint32_t yes, uint32_t no) {
-    uint32_t mask = 0 - (uint32_t)condition;
-    return (yes & mask) | (no & ~mask);
+static void widen(linnet_type type, float *y, const void *x, size_t count) {
+    if (type == LINNET_FLOAT16)
+        widen_all(LINNET_FLOAT16, y, x, count);
+    else
+        widen_all(LINNET_BFLOAT16, y, x, count);
 }
 
-static inline float from_half(uint32_t half) {
-    uint32_t rest = half & 0x7fff,
-             normal = (rest << 13) + pick(rest >= 0x7c00, 224u << 23, 112u << 23);
-    return float_of(pick(rest < 0x400, bits_of((float)(int32_t)rest * 0x1p-24f), normal) |
-                    (half & 0x8000) << 16);
+INLINE void narrow_all(void (*store)(void *, vec), uint16_t *y, const float *x, size_t count) {
+    size_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        store(y + at, vec_load(x + at));
+    if (at == count)
+        return;
+    uint16_t rest[LANES];
+    store(rest, vec_load_part(x + at, count - at));
+    memcpy(y + at, rest, (count - at) * sizeof *y);
 }
 
-/* Adding a half leaves a subnormal's units, rounded, in the low bits. */
-static inline uint32_t to_half(float x) {
-    uint32_t rest = bits_of(x) & 0x7fffffff, small = bits_of(float_of(rest) + 0.5f) - bits_of(0.5f);
-    uint32_t normal = (rest - (112u << 23) + 0xfff + (rest >> 13 & 1)) >> 13;
-    uint32_t large = pick(rest > 0x7f800000, 0x7e00, 0x7c00);
-    return pick(rest >= 143u << 23, large, pick(rest < 113u << 23, small, normal)) |
-           (bits_of(x) >> 16 & 0x8000);
+static void narrow(linnet_type type, void *y, const float *x, size_t count) {
+    if (type == LINNET_FLOAT16)
+        narrow_all(vec_store_float16, y, x, count);
+    else
+        narrow_all(vec_store_bfloat16, y, x, count);
 }
 
-static inline uint32_t to_bfloat(float x) {
-    uint32_t bits = bits_of(x);
-    return pick((bits & 0x7fffffff) > 0x7f800000, (bits & 0x80000000) | 0x7fc00000,
-                bits + 0x7fff + (bits >> 16 & 1)) >>
-           16;
-}
-
-static bool load_floats(linnet_type type, void *restrict to, const void *from, size_t count) {
-    if (type == LINNET_FLOAT16) {
-        EACH(uint16_t, float, from_half(x));
-    }
-    EACH(uint16_t, float, float_of((uint32_t)x << 16));
+/* Bytes are the commonest input, so they go straight to float32. */
+static bool load_bytes(void *restrict to, const void *from, size_t count) {
+    EACH(uint8_t, float, (int32_t)x);
 }
 
 static bool load_whole(linnet_type type, void *restrict to, const void *from, size_t count) {
@@ -80,6 +78,7 @@ static bool load_whole(linnet_type type, void *restrict to, const void *from, si
 }
 
 static bool store_whole(linnet_type type, void *restrict to, const void *from, size_t count) {
+    float reals[CAST_CHUNK];
     switch (type) {
     case LINNET_BOOL:
         EACH(int32_t, uint8_t, x != 0);
@@ -97,7 +96,10 @@ static bool store_whole(linnet_type type, void *restrict to, const void *from, s
     case LINNET_FLOAT64:
         EACH(int32_t, double, x);
     case LINNET_FLOAT16:
-        EACH(int32_t, uint16_t, to_half((float)x));
+        for (size_t i = 0; i < count; i++)
+            reals[i] = (float)((const int32_t *)from)[i];
+        narrow(type, to, reals, count);
+        return true;
     default:
         return false;
     }
@@ -122,9 +124,9 @@ static bool store_floats(linnet_type type, void *restrict to, const void *from, 
     case LINNET_FLOAT64:
         EACH(float, double, x);
     case LINNET_FLOAT16:
-        EACH(float, uint16_t, to_half(x));
     case LINNET_BFLOAT16:
-        EACH(float, uint16_t, to_bfloat(x));
+        narrow(type, to, from, count);
+        return true;
     default:
         return truncate_floats(whole, from, count) && store_whole(type, to, whole, count);
     }
@@ -139,6 +141,8 @@ static bool cast_kernel(linnet_type to, void *y, linnet_type from, const void *x
         float reals[CAST_CHUNK];
         int32_t whole[CAST_CHUNK];
     } chunk;
+    if (to == LINNET_FLOAT32 && from == LINNET_UINT8)
+        return load_bytes(y, x, count);
     switch (from) {
     case LINNET_FLOAT32:
         return store_floats(to, y, x, count);
@@ -146,9 +150,8 @@ static bool cast_kernel(linnet_type to, void *y, linnet_type from, const void *x
         return to == LINNET_FLOAT32 && narrow_doubles(y, x, count);
     case LINNET_FLOAT16:
     case LINNET_BFLOAT16:
-        if (to == LINNET_FLOAT32)
-            return load_floats(from, y, x, count);
-        return load_floats(from, chunk.reals, x, count) && store_floats(to, y, chunk.reals, count);
+        widen(from, to == LINNET_FLOAT32 ? y : chunk.reals, x, count);
+        return to == LINNET_FLOAT32 || store_floats(to, y, chunk.reals, count);
     case LINNET_INT32:
         return store_whole(to, y, x, count);
     default:
@@ -157,3 +160,4 @@ static bool cast_kernel(linnet_type to, void *y, linnet_type from, const void *x
 }
 
 const cast_config ISA_SYMBOL(cast_config) = {cast_kernel};
+const half_config ISA_SYMBOL(half_config) = {widen, narrow};

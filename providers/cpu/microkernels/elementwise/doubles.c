@@ -1,25 +1,18 @@
-/* The functions of float64 that follow distances in a Gaussian process or a kernel method. */
-#include "cpu/microkernels/elementwise/doubles.h"
-
+/* The functions of one float64. */
+#include "cpu/microkernels/elementwise/typed.h"
 #include "cpu/microkernels/vector_double.h"
 #include "ops/built.h"
 
-typedef int64_t dvec_mask __attribute__((vector_size(sizeof(dvec))));
-typedef uint64_t dvec_bits __attribute__((vector_size(sizeof(dvec))));
-
-/* Adding this rounds to a whole number, and leaves it in the lowest bits. */
-#define ROUNDER 0x1.8p52
-
-INLINE dvec choose(dvec_mask mask, dvec yes, dvec no) {
-    return (dvec)((mask & (dvec_mask)yes) | (~mask & (dvec_mask)no));
+INLINE dvec magnitude(dvec x) {
+    return (dvec)((dvec_mask)x & INT64_MAX);
 }
 
-INLINE dvec power_of_two(dvec rounded) {
-    return (dvec)(((dvec_bits)rounded + 1023) << 52);
+INLINE dvec with_sign(dvec size, dvec sign) {
+    return (dvec)((dvec_mask)size | ((dvec_mask)sign & INT64_MIN));
 }
 
-/* Within two units in the last place. */
-INLINE dvec exponential(dvec x) {
+/* e^x is the result plus 1, times 2^whole. */
+INLINE dvec exp_fraction(dvec x, dvec *whole) {
     static const double series[] = {1 / 6227020800.,
                                     1 / 479001600.,
                                     1 / 39916800.,
@@ -32,34 +25,114 @@ INLINE dvec exponential(dvec x) {
                                     1 / 24.,
                                     1 / 6.,
                                     1 / 2.,
-                                    1,
                                     1};
-    x = choose(x < -746, dvec_of(-746), choose(x > 710, dvec_of(710), x));
-    dvec whole = x * M_LOG2E + ROUNDER - ROUNDER, half = whole * 0.5 + ROUNDER;
+    *whole = x * M_LOG2E + DOUBLE_ROUNDER - DOUBLE_ROUNDER;
     /* The first part of ln 2 is short enough for its product to be exact. */
-    dvec rest = x - whole * 0x1.62e42feep-1 - whole * 0x1.a39ef35793c76p-33, y = dvec_of(series[0]);
-    FOR_UNROLLED (size_t i = 1; i < COUNT_OF(series); i++)
-        y = dvec_fma(y, rest, dvec_of(series[i]));
-    /* In two steps, to reach both the subnormals and infinity. */
-    return y * power_of_two(half) * power_of_two(whole - (half - ROUNDER) + ROUNDER);
+    dvec rest = x - *whole * 0x1.62e42feep-1 - *whole * 0x1.a39ef35793c76p-33;
+    return rest * dvec_polynomial(rest, series, COUNT_OF(series));
 }
 
+/* This and the next three are within a few units in the last place. */
+INLINE dvec exponential(dvec x) {
+    dvec whole,
+        y = exp_fraction(
+            dvec_choose(x < -746, dvec_of(-746), dvec_choose(x > 710, dvec_of(710), x)), &whole);
+    /* In two steps, to reach both the subnormals and infinity. */
+    dvec half = whole * 0.5 + DOUBLE_ROUNDER;
+    return (y + 1) * dvec_power_of_two(half) *
+           dvec_power_of_two(whole - (half - DOUBLE_ROUNDER) + DOUBLE_ROUNDER);
+}
+
+INLINE dvec sigmoid(dvec x) {
+    dvec small = exponential(-magnitude(x));
+    return dvec_choose(x < 0, small, dvec_of(1)) / (small + 1);
+}
+
+INLINE dvec hyperbolic_tangent(dvec x) {
+    dvec size = magnitude(x), whole,
+         y = exp_fraction(dvec_choose(size > 20, dvec_of(40), size * 2), &whole);
+    dvec scale = dvec_power_of_two(whole + DOUBLE_ROUNDER),
+         less_one = dvec_fma(y, scale, scale - 1);
+    return with_sign(less_one / (less_one + 2), x);
+}
+
+/* sin(x + shift * pi). Pi is in three parts, of which two are short enough for exact products. */
+INLINE dvec sine(dvec x, double shift) {
+    static const double series[] = {1 / 51090942171709440000.,
+                                    -1 / 121645100408832000.,
+                                    1 / 355687428096000.,
+                                    -1 / 1307674368000.,
+                                    1 / 6227020800.,
+                                    -1 / 39916800.,
+                                    1 / 362880.,
+                                    -1 / 5040.,
+                                    1 / 120.,
+                                    -1 / 6.,
+                                    1};
+    dvec rounded = x * (1 / M_PI) + shift + DOUBLE_ROUNDER, taken = rounded - DOUBLE_ROUNDER - shift;
+    dvec rest =
+        x - taken * 0x1.921fb544p1 - taken * 0x1.0b4611a4p-33 - taken * 0x1.13198a2e03707p-64;
+    dvec y = (dvec)((dvec_bits)(rest * dvec_polynomial(rest * rest, series, COUNT_OF(series))) ^
+                    (dvec_bits)rounded << 63);
+    for (int i = 0; i < DOUBLE_LANES; i++)
+        if (__builtin_expect(!(fabs(x[i]) < 0x1p20), 0))
+            y[i] = shift != 0 ? cos(x[i]) : sin(x[i]);
+    return y;
+}
+
+INLINE dvec nearest(dvec x) {
+    dvec size = magnitude(x);
+    return with_sign(dvec_choose(size < 0x1p52, size + 0x1p52 - 0x1p52, size), x);
+}
+
+INLINE dvec round_down(dvec x) {
+    dvec whole = nearest(x);
+    return dvec_choose(x < whole, whole - 1, whole);
+}
+
+INLINE dvec clip(dvec x, dvec low, dvec high) {
+    x = dvec_choose(x < low, low, x);
+    return dvec_choose(x > high, high, x);
+}
+
+INLINE dvec sign(dvec x) {
+    // NOLINTNEXTLINE(misc-redundant-expression): it finds NaN
+    return dvec_choose(magnitude(x) > 0, with_sign(dvec_of(1), x),
+                       dvec_choose(x != x, x, dvec_of(0)));
+}
+
+/* Each operator, with its result for the vector `x`. `p` and `q` are its typed_constants. */
 #define FUNCTIONS(X)                                                                               \
-    X(Abs, (dvec)((dvec_mask)x & INT64_MAX))                                                       \
+    X(Abs, magnitude(x))                                                                           \
+    X(Ceil, -round_down(-x))                                                                       \
+    X(Clip, clip(x, p, q))                                                                         \
+    X(Cos, sine(x, 0.5))                                                                           \
     X(Exp, exponential(x))                                                                         \
+    X(Floor, round_down(x))                                                                        \
     X(Neg, -x)                                                                                     \
-    X(Sqrt, dvec_sqrt(x))
+    X(Reciprocal, 1 / x)                                                                           \
+    X(Relu, dvec_choose(x < 0, dvec_of(0), x))                                                     \
+    X(Round, nearest(x))                                                                           \
+    X(Shrink, dvec_choose(x < -p, x + q, dvec_choose(x > p, x - q, dvec_of(0))))                   \
+    X(Sigmoid, sigmoid(x))                                                                         \
+    X(Sign, sign(x))                                                                               \
+    X(Sin, sine(x, 0))                                                                             \
+    X(Sqrt, dvec_sqrt(x))                                                                          \
+    X(Tanh, hyperbolic_tangent(x))
 
 #define LOOP(op_type, result)                                                                      \
-    static void loop_##op_type(double *out, const double *in, size_t count) {                      \
+    static void loop_##op_type(void *out, const void *in, const void *constants, size_t count) {   \
+        const double *given = ((const typed_constants *)constants)->reals;                         \
+        const dvec p = dvec_of(given[0]), q = dvec_of(given[1]);                                   \
+        (void)p, (void)q;                                                                          \
         for (size_t at = 0; at < count; at += DOUBLE_LANES) {                                      \
-            dvec x = dvec_load_some(in + at, count - at);                                          \
-            dvec_store_some(out + at, result, count - at);                                         \
+            dvec x = dvec_load((const double *)in + at);                                           \
+            dvec_store_some((double *)out + at, result, DOUBLE_LANES);                             \
         }                                                                                          \
     }
 FUNCTIONS(LOOP)
 
-#define ROW(op_type, result) {#op_type, IF_BUILT(op_type, loop_##op_type)},
-static const double_function functions[] = {FUNCTIONS(ROW){0}};
+#define ROW(op_type, result) TYPED_ROW(op_type, op_type, [TYPED_FLOAT64] = loop_##op_type),
+static const typed_function *const functions[] = {FUNCTIONS(ROW)};
 
-const double_function_config ISA_SYMBOL(double_function_config) = {functions};
+const typed_config ISA_SYMBOL(double_config) = {functions, COUNT_OF(functions)};

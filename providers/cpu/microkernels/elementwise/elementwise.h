@@ -80,25 +80,6 @@ static inline void apply_binary(instruction_set isa, binary_kind kind, float *y,
     binary_functions_for(isa)[kind].loop(y, a, a_step, b, b_step, count);
 }
 
-/* Over two whole rows of one type. */
-typedef void typed_loop(void *y, const void *a, const void *b, size_t count);
-
-typedef struct {
-    typed_loop *loop; /* null if there is none */
-    bool swapped;     /* it takes the operator's second input first */
-} typed_function;
-
-typedef struct {
-    /* For a comparison or a logical operator, or for arithmetic on types other than float32. */
-    typed_function (*find)(const char *op_type, linnet_type type);
-} typed_binary_config;
-
-DECLARE_CONFIGS(typed_binary_config, typed_binary_config);
-
-static inline const typed_binary_config *typed_binary_config_for(instruction_set isa) {
-    return CONFIG_FOR(isa, typed_binary_config);
-}
-
 typedef struct {
     /* y = condition ? a : b, for elements of 1, 2, 4 or 8 bytes. */
     void (*select)(size_t size, void *y, const uint8_t *condition, const void *a, const void *b,
@@ -109,6 +90,18 @@ DECLARE_CONFIGS(where_config, where_config);
 
 static inline const where_config *where_config_for(instruction_set isa) {
     return CONFIG_FOR(isa, where_config);
+}
+
+/* Between float32 and a type that is float16 or bfloat16. */
+typedef struct {
+    void (*widen)(linnet_type type, float *y, const void *x, size_t count);
+    void (*narrow)(linnet_type type, void *y, const float *x, size_t count);
+} half_config;
+
+DECLARE_CONFIGS(half_config, half_config);
+
+static inline const half_config *half_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, half_config);
 }
 
 enum { CAST_CHUNK = 512 };

@@ -2,6 +2,7 @@
  * FUNCTIONS is all that an operator needs to run alone, in a chain, or as an epilogue.
  * tests/unit/test_maths.c holds the approximations to their error bounds. */
 #include "cpu/microkernels/elementwise/elementwise.h"
+#include "cpu/microkernels/elementwise/power.h"
 #include "cpu/microkernels/maths.h"
 #include "ops/built.h"
 
@@ -62,10 +63,82 @@ INLINE vec mish(vec x) {
 }
 
 INLINE vec exp_minus_one(vec x) {
-    static const float series[] = {0.00112508971f, 0.00819222694f, 0.0416315673f,
-                                   0.1666628f,     0.499999859f,   1};
-    return vec_if_less(vec_abs(x + 0.25f), vec_of(0.25001f),
-                       x * polynomial(x, series, COUNT_OF(series)), vec_exp(x) - 1.0f);
+    static const float series[] = {1 / 40320.f, 1 / 5040.f, 1 / 720.f, 1 / 120.f,
+                                   1 / 24.f,    1 / 6.f,    0.5f,      1};
+    return vec_if_less(vec_abs(x), vec_of(0.5f), x * polynomial(x, series, COUNT_OF(series)),
+                       vec_exp(x) - 1.0f);
+}
+
+/* The quotient makes up for what rounding the sum lost. */
+INLINE vec log_one_plus(vec x) {
+    vec sum = x + 1.0f, lost = (x - (sum - 1.0f)) / sum, y = logarithm(sum);
+    return vec_if_less(vec_abs(x), vec_of(0x1p-25f), x, vec_if_nan(lost, y, y + lost));
+}
+
+INLINE vec hyperbolic_sine(vec x) {
+    static const float series[] = {1 / 362880.f, 1 / 5040.f, 1 / 120.f, 1 / 6.f, 1};
+    vec size = vec_abs(x), half = vec_exp_times(size, vec_of(0.5f));
+    return vec_if_less(size, vec_of(1), x * polynomial(x * x, series, COUNT_OF(series)),
+                       vec_with_sign(half - 0.25f / half, x));
+}
+
+INLINE vec hyperbolic_cosine(vec x) {
+    vec half = vec_exp_times(vec_abs(x), vec_of(0.5f));
+    return half + 0.25f / half;
+}
+
+/* log(1 + near), or log(2 x) where `near` might overflow. */
+INLINE vec area(vec x, vec near) {
+    vec large = vec_of(0x1p30f), y = log_one_plus(vec_if_less(large, x, x, near));
+    return vec_if_less(large, x, y + (float)M_LN2, y);
+}
+
+INLINE vec area_sine(vec x) {
+    vec size = vec_abs(x);
+    return vec_with_sign(area(size, size + x * x / (vec_sqrt(vec_fma(x, x, vec_of(1))) + 1.0f)), x);
+}
+
+INLINE vec area_cosine(vec x) {
+    return area(x, vec_fma(vec_sqrt(x - 1.0f), vec_sqrt(x + 1.0f), x - 1.0f));
+}
+
+INLINE vec area_tangent(vec x) {
+    vec size = vec_abs(x);
+    return vec_with_sign(log_one_plus((size + size) / (1.0f - size)) * 0.5f, x);
+}
+
+INLINE vec arc_tangent(vec x) {
+    static const float series[] = {0.00292069092f, -0.0163679235f, 0.0432118513f,
+                                   -0.0755221397f, 0.106660046f,   -0.142110556f,
+                                   0.199937731f,   -0.333331525f,  1};
+    vec size = vec_abs(x), t = vec_if_less(vec_of(1), size, 1.0f / size, size);
+    vec y = t * polynomial(t * t, series, COUNT_OF(series));
+    return vec_with_sign(vec_if_less(vec_of(1), size, (float)(M_PI / 2) - y, y), x);
+}
+
+/* The arc sine of a size below a half, and else half its arc cosine. */
+INLINE vec small_arc(vec size) {
+    static const float series[] = {0.0421663076f, 0.0241795145f, 0.0454703756f,
+                                   0.0749529749f, 0.166667521f,  1};
+    vec half = vec_of(0.5f), far = vec_fma(size, -half, half);
+    return vec_if_less(size, half, size, vec_sqrt(far)) *
+           polynomial(vec_if_less(size, half, size * size, far), series, COUNT_OF(series));
+}
+
+INLINE vec arc_sine(vec x) {
+    vec size = vec_abs(x), y = small_arc(size);
+    return vec_with_sign(vec_if_less(size, vec_of(0.5f), y, (float)(M_PI / 2) - (y + y)), x);
+}
+
+INLINE vec arc_cosine(vec x) {
+    vec size = vec_abs(x), y = small_arc(size);
+    return vec_if_less(size, vec_of(0.5f), (float)(M_PI / 2) - vec_with_sign(y, x),
+                       vec_if_less(x, vec_of(0), (float)M_PI - (y + y), y + y));
+}
+
+INLINE vec shrink(vec x, float lambda, float bias) {
+    return vec_if_less(x, vec_of(-lambda), x + bias,
+                       vec_if_less(vec_of(lambda), x, x - bias, vec_of(0)));
 }
 
 INLINE vec nearest(vec x) {
@@ -88,22 +161,27 @@ INLINE vec sign(vec x) {
 }
 
 INLINE vec power(vec x, float exponent) {
-    if (__builtin_expect(exponent == 3, 1))
-        return x * x * x;
-    for (int i = 0; i < LANES; i++)
-        x[i] = powf(x[i], exponent);
-    return x;
+    return exponent == 3 ? x * x * x : vec_pow(x, vec_of(exponent));
 }
 
 /* Each operator of ONNX's domain, with its result for the vector `x`. `p.alpha` and `p.beta` are
  * those of its unary_params. Pow gets its constant exponent as alpha. */
 #define FUNCTIONS(X)                                                                               \
+    X(Acos, arc_cosine(x))                                                                         \
+    X(Acosh, area_cosine(x))                                                                       \
+    X(Asin, arc_sine(x))                                                                           \
+    X(Asinh, area_sine(x))                                                                         \
+    X(Atan, arc_tangent(x))                                                                        \
+    X(Atanh, area_tangent(x))                                                                      \
     X(Ceil, -round_down(-x))                                                                       \
     X(Celu, exponential_linear(x, 1, 1 / p.alpha, p.alpha))                                        \
     X(Cos, sine(x, 0.5))                                                                           \
+    X(Cosh, hyperbolic_cosine(x))                                                                  \
     X(Elu, exponential_linear(x, 1, 1, p.alpha))                                                   \
+    X(Expm1, exp_minus_one(x))                                                                     \
     X(Floor, round_down(x))                                                                        \
     X(Log, logarithm(x))                                                                           \
+    X(Log1p, log_one_plus(x))                                                                      \
     X(Mish, mish(x))                                                                               \
     X(Pow, power(x, p.alpha))                                                                      \
     X(Affine, vec_of(p.alpha) * x + p.beta)                                                        \
@@ -112,10 +190,13 @@ INLINE vec power(vec x, float exponent) {
     X(Round, nearest(x))                                                                           \
     X(ScaledTanh, vec_tanh(vec_of(p.beta) * x) * p.alpha)                                          \
     X(Selu, exponential_linear(x, p.beta, 1, (p.alpha * p.beta)))                                  \
+    X(Shrink, shrink(x, p.alpha, p.beta))                                                          \
     X(Sign, sign(x))                                                                               \
     X(Sin, sine(x, 0))                                                                             \
+    X(Sinh, hyperbolic_sine(x))                                                                    \
     X(Softplus, softplus(x))                                                                       \
     X(Softsign, x / (vec_abs(x) + 1.0f))                                                           \
+    X(Tan, sine(x, 0) / sine(x, 0.5))                                                              \
     X(ThresholdedRelu, vec_if_less(vec_of(p.alpha), x, x, vec_of(0)))
 
 #define LOOP(op_type, result)                                                                      \

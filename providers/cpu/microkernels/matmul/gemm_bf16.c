@@ -1,6 +1,7 @@
 /* The matrix product of bfloat16, with sums in float32. A word holds two neighbours along the
  * depth. Only AVX-512 has an instruction for it; the other sets give its results, slowly. */
 #include "cpu/microkernels/matmul/gemm_tile.h"
+#include "cpu/microkernels/vector_half.h"
 
 INLINE void accumulate(vec *sum, vec x, vec weights) {
 #ifdef KERNELS_AVX512
@@ -27,18 +28,10 @@ static void gemm_bf16(const gemm_strip *strip) {
 #endif
 }
 
-/* To the nearest even, in the low half of each lane. NaN stays NaN. */
-INLINE vec_bits round_to_bf16(vec x) {
-    vec_bits bits = (vec_bits)x;
-    return (vec_bits)vec_if_nan(x, (vec)(bits | 0x400000u),
-                                (vec)(bits + 0x7fffu + (bits >> 16 & 1))) >>
-           16;
-}
-
 static void round_to_bf16_pairs(float *y, const float *x, size_t count) {
-    typedef uint16_t halves __attribute__((vector_size(sizeof(vec) / 2)));
     for (size_t i = 0; i < count; i += LANES) {
-        halves h = __builtin_convertvector(round_to_bf16(vec_load_some(x + i, count - i)), halves);
+        vec_shorts h =
+            __builtin_convertvector(round_to_bfloat16(vec_load_some(x + i, count - i)), vec_shorts);
         if (count - i >= LANES)
             memcpy(y + i / 2, &h, sizeof h);
         else
@@ -48,8 +41,8 @@ static void round_to_bf16_pairs(float *y, const float *x, size_t count) {
 
 static void interleave_rows(float *y, const float *first, const float *second, size_t count) {
     for (size_t i = 0; i < count; i += LANES)
-        vec_store(y + i, (vec)(round_to_bf16(vec_load(first + i)) |
-                               round_to_bf16(second ? vec_load(second + i) : vec_of(0)) << 16));
+        vec_store(y + i, (vec)(round_to_bfloat16(vec_load(first + i)) |
+                               round_to_bfloat16(second ? vec_load(second + i) : vec_of(0)) << 16));
 }
 
 const gemm_config ISA_SYMBOL(bf16_gemm_config) = {

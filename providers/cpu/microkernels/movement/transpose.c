@@ -76,28 +76,6 @@ INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_s
 
 #endif
 
-/* With a side known, compilers turn these into a few shuffles. They serve an image's colours. */
-INLINE void transpose_thin(float *restrict y, size_t y_stride, const char *restrict x,
-                           size_t x_stride, size_t length, size_t side, bool few_rows) {
-    typedef float unaligned __attribute__((aligned(1), may_alias));
-    const unaligned *in = (const unaligned *)x;
-    for (size_t i = 0; i < length; i++)
-        FOR_UNROLLED (size_t j = 0; j < side; j++)
-            y[few_rows ? i * side + j : j * y_stride + i] =
-                in[few_rows ? j * x_stride + i : i * side + j];
-}
-
-INLINE bool transpose_if_thin(float *y, size_t y_stride, const void *x, size_t x_stride,
-                              size_t rows, size_t columns, size_t side) {
-    if (rows == side && y_stride == side)
-        transpose_thin(y, y_stride, x, x_stride, columns, side, true);
-    else if (columns == side && x_stride == side)
-        transpose_thin(y, y_stride, x, x_stride, rows, side, false);
-    else
-        return false;
-    return true;
-}
-
 /* A band of columns at a time, so that the rows being written stay in the cache. */
 enum { BAND = 64 };
 
@@ -125,9 +103,10 @@ static void transpose_by_lines(float *y, size_t y_stride, const char *x, size_t 
 
 static void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                              size_t columns) {
-    FOR_UNROLLED (size_t side = 2; side <= 4; side++)
-        if (transpose_if_thin(y, y_stride, x, x_stride, rows, columns, side))
-            return;
+    if (min_size(rows, columns) <= 4 &&
+        ISA_SYMBOL(interleave_config)
+            .transpose(y, y_stride, x, x_stride, rows, columns, sizeof(float)))
+        return;
     if (BLOCK < (size_t)LINE_FLOATS && y_stride % CROWDING_FLOATS == 0 &&
         min_size(rows, columns) >= LINE_FLOATS) {
         transpose_by_lines(y, y_stride, x, x_stride, rows, columns);

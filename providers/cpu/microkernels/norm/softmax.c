@@ -23,7 +23,18 @@ static float softmax_kernel(float *y, const float *x, float scale, const float *
           total = 0;
     for (size_t block = 0; block < whole; block += SUM_BLOCK) {
         vec sums = vec_of(0);
-        for (size_t at = block, end = min_size(block + SUM_BLOCK, whole); at < end; at += LANES) {
+        size_t at = block, end = min_size(block + SUM_BLOCK, whole);
+        for (; at + (size_t)CHAINS * LANES <= end; at += (size_t)CHAINS * LANES) {
+            vec weights[CHAINS];
+            FOR_UNROLLED (size_t v = 0; v < CHAINS; v++)
+                weights[v] = vec_load(y + at + v * LANES) - shift;
+            exp_negative_each(weights, CHAINS);
+            FOR_UNROLLED (size_t v = 0; v < CHAINS; v++) {
+                vec_store(y + at + v * LANES, weights[v]);
+                sums += weights[v];
+            }
+        }
+        for (; at < end; at += LANES) {
             vec weight = vec_exp_negative(vec_load(y + at) - shift);
             vec_store(y + at, weight);
             sums += weight;

@@ -2,13 +2,12 @@
  * keeps the rounding error of a long lane near that of a short one. */
 #include "cpu/microkernels/reduce/reduce.h"
 #include "cpu/microkernels/maths.h"
+#include "cpu/microkernels/movement/movement.h"
 
 enum {
     TOGETHER = 4, /* independent vectors, which hide the latency of each step */
     ROW_STRETCH = 1024,
-    COLUMN_STRETCH = 32,
-    /* Rows this short are quicker to turn into columns than to fold across a vector. */
-    SHORT_ROW = 12
+    COLUMN_STRETCH = 32
 };
 
 typedef enum {
@@ -163,9 +162,7 @@ INLINE void fold_block(lane_fold kind, const lane_block *b, const float *shifts,
 __attribute__((noinline)) static lane_block turn_short_rows(lane_block b, float *restrict turned) {
     if (b.columns || b.length > SHORT_ROW)
         return b;
-    for (size_t i = 0; i < b.length; i++)
-        for (size_t lane = 0; lane < b.lanes; lane++)
-            turned[i * MOST_LANES + lane] = b.x[lane * b.lane_step + i];
+    ISA_SYMBOL(transpose_config).transpose(turned, MOST_LANES, b.x, b.lane_step, b.lanes, b.length);
     return (lane_block){turned, b.length, MOST_LANES, b.lanes, 1, true};
 }
 
@@ -188,10 +185,15 @@ FOLD(first_fold, LANE_FIRST, INFINITY);
 FOLD(last_fold, LANE_LAST, -INFINITY);
 
 static void map_lanes(const lane_block *block, const lane_map *m, float *y) {
-    lane_block b = *block;
+    float turned[SHORT_ROW * MOST_LANES];
+    lane_block b = turn_short_rows(*block, turned);
+    float *out = b.x == turned ? turned : y;
     for (size_t at = 0; b.columns && at < b.length * b.step; at += b.step)
         for (size_t i = 0; i < b.lanes; i++)
-            y[at + i] = (b.x[at + i] - m->shifts[i]) * m->scales[i] + m->offsets[i];
+            out[at + i] = (b.x[at + i] - m->shifts[i]) * m->scales[i] + m->offsets[i];
+    if (out == turned)
+        ISA_SYMBOL(transpose_config)
+            .transpose(y, block->lane_step, turned, MOST_LANES, b.length, b.lanes);
     for (size_t lane = 0, at = 0; !b.columns && lane < b.lanes; lane++, at += b.lane_step) {
         float shift = m->shifts[lane], scale = m->scales[lane], offset = m->offsets[lane];
         for (size_t i = 0; i < b.length; i += LANES)
@@ -229,4 +231,11 @@ static void accumulate(const lane_block *block, bool exclusive, float *y) {
     }
 }
 
-const lane_config ISA_SYMBOL(lane_config) = {map_lanes, accumulate};
+static void finish(float *restrict y, const double *totals, size_t count, double scale, bool root) {
+    for (size_t i = 0; !root && i < count; i++)
+        y[i] = (float)(totals[i] * scale);
+    for (size_t i = 0; root && i < count; i++)
+        y[i] = (float)sqrt(totals[i]);
+}
+
+const lane_config ISA_SYMBOL(lane_config) = {map_lanes, accumulate, finish};

@@ -15,6 +15,8 @@ static inline const sum_config *sum_config_for(instruction_set isa) {
 }
 
 enum { MOST_LANES = 256 };
+/* Rows this short are quicker to turn into columns than to fold across a vector. */
+enum { SHORT_ROW = 12 };
 
 /* Up to MOST_LANES lanes of numbers. They are columns, side by side, or else `step` is 1. */
 typedef struct {
@@ -61,6 +63,8 @@ typedef struct {
     /* In these two, `y` is laid out like the block. A negative step runs a lane backwards. */
     void (*map)(const lane_block *block, const lane_map *map, float *y);
     void (*accumulate)(const lane_block *block, bool exclusive, float *y);
+    /* Rounds the scaled totals, or their square roots. */
+    void (*finish)(float *y, const double *totals, size_t count, double scale, bool root);
 } lane_config;
 
 DECLARE_CONFIGS(lane_config, lane_config);

@@ -1,0 +1,171 @@
+/* Plain loops, for the compiler to vectorise. Integers are unsigned where they must wrap. */
+#include "cpu/microkernels/reduce/typed.h"
+
+#include "cpu/microkernels/vector.h"
+#include "ops/built.h"
+
+// NOLINTBEGIN(bugprone-macro-parentheses, misc-redundant-expression): types, and x != x for NaN
+
+/* The partial totals of a long row. */
+#define PARTS(total) (sizeof(total) == 1 ? 64 : 16)
+
+/* `term` is of the element `x`, and `joined` is of the totals `a` and `b`. */
+#define FOLD(name, in, total, start, term, joined)                                                 \
+    static inline total term_of_##name(in x) {                                                     \
+        return (total)(term);                                                                      \
+    }                                                                                              \
+    static inline total join_##name(total a, total b) {                                            \
+        return (total)(joined);                                                                    \
+    }                                                                                              \
+    static inline total long_##name(const in *x, size_t whole) {                                   \
+        total parts[PARTS(total)];                                                                 \
+        for (size_t j = 0; j < PARTS(total); j++)                                                  \
+            parts[j] = start;                                                                      \
+        for (size_t i = 0; i < whole; i += PARTS(total))                                           \
+            _Pragma("GCC unroll 4") for (size_t j = 0; j < PARTS(total); j++) parts[j] =           \
+                join_##name(parts[j], term_of_##name(x[i + j]));                                   \
+        total all = start;                                                                         \
+        for (size_t j = 0; j < PARTS(total); j++)                                                  \
+            all = join_##name(all, parts[j]);                                                      \
+        return all;                                                                                \
+    }                                                                                              \
+    static void name(const typed_block *block, bool is_first, void *restrict totals) {             \
+        const typed_block b = *block;                                                              \
+        const in *x = b.x;                                                                         \
+        total *y = totals;                                                                         \
+        size_t whole = b.columns ? 0 : b.length / PARTS(total) * PARTS(total);                     \
+        for (size_t lane = 0; is_first && lane < b.lanes; lane++)                                  \
+            y[lane] = start;                                                                       \
+        for (size_t lane = 0; whole && lane < b.lanes; lane++)                                     \
+            y[lane] = join_##name(y[lane], long_##name(x + lane * b.lane_step, whole));            \
+        for (size_t i = whole; i < b.length; i++)                                                  \
+            if (b.columns)                                                                         \
+                for (size_t lane = 0; lane < b.lanes; lane++)                                      \
+                    y[lane] = join_##name(y[lane], term_of_##name(x[i * b.step + lane]));          \
+            else                                                                                   \
+                for (size_t lane = 0; lane < b.lanes; lane++)                                      \
+                    y[lane] = join_##name(y[lane], term_of_##name(x[i + lane * b.lane_step]));     \
+    }
+
+/* `key` is of the element `x`, and is largest for the extreme. */
+#define SEARCH(name, in, key_type, key)                                                            \
+    static inline key_type key_of_##name(in x, bool least) {                                       \
+        return key;                                                                                \
+    }                                                                                              \
+    static void name(const typed_block *block, bool least, int64_t *restrict places) {             \
+        const typed_block b = *block;                                                              \
+        const in *x = b.x;                                                                         \
+        key_type best[MOST_LANES];                                                                 \
+        for (size_t lane = 0; lane < b.lanes; lane++) {                                            \
+            best[lane] = key_of_##name(x[lane * b.lane_step], least);                              \
+            places[lane] = 0;                                                                      \
+        }                                                                                          \
+        for (size_t i = 1; i < b.length; i++)                                                      \
+            for (size_t lane = 0; lane < b.lanes; lane++) {                                        \
+                key_type next =                                                                    \
+                    key_of_##name(x[(ptrdiff_t)(i * b.step + lane * b.lane_step)], least);         \
+                places[lane] ^= (places[lane] ^ (int64_t)i) & -(int64_t)(next > best[lane]);       \
+                best[lane] = next > best[lane] ? next : best[lane];                                \
+            }                                                                                      \
+    }
+
+#define ACCUMULATE(name, type)                                                                     \
+    static void name(const typed_block *block, bool exclusive, void *restrict results) {           \
+        const typed_block b = *block;                                                              \
+        const type *x = b.x;                                                                       \
+        type *y = results;                                                                         \
+        ptrdiff_t step = (ptrdiff_t)b.step, end = (ptrdiff_t)b.length * step,                      \
+                  lag = exclusive ? step : 0;                                                      \
+        for (ptrdiff_t lane = 0; b.columns && lane < (ptrdiff_t)b.lanes; lane++)                   \
+            y[lane] = exclusive ? 0 : x[lane];                                                     \
+        for (ptrdiff_t at = step; b.columns && at != end; at += step)                              \
+            for (ptrdiff_t lane = 0; lane < (ptrdiff_t)b.lanes; lane++)                            \
+                y[at + lane] = y[at - step + lane] + x[at - lag + lane];                           \
+        for (size_t lane = 0; !b.columns && lane < b.lanes; lane++) {                              \
+            const type *in = x + lane * b.lane_step;                                               \
+            type *out = y + lane * b.lane_step, total = out[0] = exclusive ? 0 : in[0];            \
+            for (ptrdiff_t at = step; at != end; at += step)                                       \
+                out[at] = total += in[at - lag];                                                   \
+        }                                                                                          \
+    }
+
+#define EXTREMES(suffix, type, lowest, highest)                                                    \
+    FOLD(max_##suffix, type, type, lowest, x, a > b ? a : b)                                       \
+    FOLD(min_##suffix, type, type, highest, x, a < b ? a : b)                                      \
+    SEARCH(search_##suffix, type, type, x ^ (type) - (int)least)
+
+/* The sum has 64 bits, for the sake of a mean. */
+#define INTEGER(suffix, type, wrapping)                                                            \
+    FOLD(sum_##suffix, type, uint64_t, 0, x, a + b)                                                \
+    FOLD(sizes_##suffix, type, wrapping, 0, x < 0 ? 0 - (wrapping)x : (wrapping)x, a + b)          \
+    FOLD(squares_##suffix, wrapping, wrapping, 0, x *x, a + b)                                     \
+    FOLD(product_##suffix, wrapping, wrapping, 1, x, a *b)                                         \
+    FOLD(real_sum_##suffix, type, double, 0, x, a + b)                                             \
+    FOLD(real_squares_##suffix, type, double, 0, (double)x *(double)x, a + b)                      \
+    ACCUMULATE(accumulate_##suffix, wrapping)
+
+EXTREMES(uint8, uint8_t, 0, UINT8_MAX)
+EXTREMES(int8, int8_t, INT8_MIN, INT8_MAX)
+EXTREMES(int32, int32_t, INT32_MIN, INT32_MAX)
+EXTREMES(int64, int64_t, INT64_MIN, INT64_MAX)
+INTEGER(int32, int32_t, uint32_t)
+INTEGER(int64, int64_t, uint64_t)
+FOLD(any_true, uint8_t, uint8_t, 0, x != 0, a | b)
+FOLD(all_true, uint8_t, uint8_t, 1, x != 0, a &b)
+
+/* An integer that orders as the number does, with NaN above everything. */
+#define REAL_KEY(type, whole, largest)                                                             \
+    static inline whole type##_key(type x, bool least) {                                           \
+        whole bits;                                                                                \
+        memcpy(&bits, &x, sizeof bits);                                                            \
+        whole negates = -(whole)((bits < 0) ^ least),                                              \
+              key = ((bits & largest) ^ negates) - negates, is_nan = -(whole)(x != x);             \
+        return (key & ~is_nan) | (largest & is_nan);                                               \
+    }                                                                                              \
+    SEARCH(search_##type, type, whole, type##_key(x, least))
+
+REAL_KEY(float, int32_t, INT32_MAX)
+REAL_KEY(double, int64_t, INT64_MAX)
+FOLD(sum_double, double, double, 0, x, a + b)
+FOLD(sizes_double, double, double, 0, fabs(x), a + b)
+FOLD(squares_double, double, double, 0, x *x, a + b)
+FOLD(product_double, double, double, 1, x, a *b)
+FOLD(max_double, double, double, -INFINITY, x, (a > b) | (a != a) ? a : b)
+FOLD(min_double, double, double, INFINITY, x, (a < b) | (a != a) ? a : b)
+ACCUMULATE(accumulate_double, double)
+
+// NOLINTEND(bugprone-macro-parentheses, misc-redundant-expression)
+
+#define EXTREME_FOLDS(suffix, type)                                                                \
+    [FOLD_OF_MAX] = {max_##suffix, type}, {                                                        \
+        min_##suffix, type                                                                         \
+    }
+#define ARITHMETIC_FOLDS(suffix, type, sum_type)                                                   \
+    {sum_##suffix, sum_type}, {sizes_##suffix, type}, {squares_##suffix, type},                    \
+        {product_##suffix, type}, EXTREME_FOLDS(suffix, type)
+#define INTEGER_ROW(suffix, type)                                                                  \
+    {                                                                                              \
+        type,                                                                                      \
+            {ARITHMETIC_FOLDS(suffix, type, LINNET_INT64),                                         \
+             {real_sum_##suffix, LINNET_FLOAT64},                                                  \
+             {real_squares_##suffix, LINNET_FLOAT64}},                                             \
+            search_##suffix, accumulate_##suffix                                                   \
+    }
+
+static const typed_folds rows[] = {
+    {LINNET_BOOL, {[FOLD_OF_MAX] = {any_true, LINNET_BOOL}, {all_true, LINNET_BOOL}}},
+    {LINNET_UINT8, {EXTREME_FOLDS(uint8, LINNET_UINT8)}, search_uint8},
+    {LINNET_INT8, {EXTREME_FOLDS(int8, LINNET_INT8)}, search_int8},
+    INTEGER_ROW(int32, LINNET_INT32),
+    INTEGER_ROW(int64, LINNET_INT64),
+    {LINNET_FLOAT32, .search = search_float},
+    {LINNET_FLOAT64,
+     {ARITHMETIC_FOLDS(double, LINNET_FLOAT64, LINNET_FLOAT64),
+      {sum_double, LINNET_FLOAT64},
+      {squares_double, LINNET_FLOAT64}},
+     search_double,
+     accumulate_double},
+    {0},
+};
+
+const typed_fold_config ISA_SYMBOL(typed_fold_config) = {rows};
