@@ -43,6 +43,8 @@ void json_placement(json *j, const linnet_session *session) {
     json_size(j, "parts", report->part_count);
     json_size(j, "fallbacks", report->fallback_count);
     json_texts(j, "notes", report->notes, report->note_count);
+    if (report->padding)
+        json_text(j, "padding", report->padding);
     json_open(j, "placement", '[');
     for (size_t i = 0; i < report->node_count; i++) {
         const linnet_node_placement *n = report->nodes[i];

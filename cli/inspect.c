@@ -53,6 +53,33 @@ static void print_placement(const linnet_session *session) {
     }
 }
 
+/* Only compiling tells, which a large model is spared unless it is compiled anyway. */
+static bool may_pad_texts(const linnet_info *info) {
+    enum { LARGEST_COMPILED = 1 << 30 };
+    bool attends = false, has_tokens = false;
+    for (size_t i = 0; i < info->operator_count; i++)
+        attends |= strstr(info->operators[i].name, "Attention") ||
+                   strcmp(info->operators[i].name, "Softmax") == 0;
+    for (size_t i = 0; i < info->input_count; i++)
+        has_tokens |= info->inputs[i]->rank == 2 && info->input_count > 1;
+    return attends && has_tokens && !info->unsupported_count &&
+           info->weight_bytes < LARGEST_COMPILED;
+}
+
+static void print_padding(const arguments *args, const workload *w) {
+    linnet_session *own = NULL;
+    linnet_options options = args->session;
+    options.devices = "cpu";
+    if (!w->session && may_pad_texts(w->info))
+        linnet_status_free(linnet_session_create(w->model, &options, &own));
+    const char *padding =
+        own || w->session ? linnet_session_placement(own ? own : w->session)->padding : NULL;
+    if (padding || own)
+        print_line("On the CPU, padding is %s.",
+                   padding ? padding : "computed, since no attention was recognised");
+    linnet_session_release(own);
+}
+
 static void print_model(const arguments *args, const linnet_info *info) {
     print_line("Model     %s", args->target);
     print_line("Format    IR version %" PRId64 ", opset %" PRId64, info->ir_version, info->opset);
@@ -129,6 +156,8 @@ bool inspect_command(const arguments *args) {
         done && compile_and_measure(args, &w, &p) && (!args->page_path || write_page(args, &w, &p));
     if (done && args->json)
         print_json(args, &w, &p);
+    if (done && !args->json && !args->page_path)
+        print_padding(args, &w);
     if (done && !args->json && args->placement)
         print_placement(w.session);
     if (done && !args->json && args->page_path)

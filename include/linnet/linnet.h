@@ -644,6 +644,9 @@ typedef struct linnet_placement {
     size_t device_count;      /* the CPU, and then the others that run a part */
     const linnet_device *const *devices;
     const linnet_port_placement *const *inputs, *const *outputs; /* in the order of linnet_info */
+    /* Whether the padding of texts is skipped, and if not, why. Null without attention on the CPU.
+     */
+    const char *padding;
 } linnet_placement;
 
 /* It lasts as long as the session. Runs that compile for new shapes, or overflow a device's

@@ -124,6 +124,7 @@ struct linnet_executable {
     const char *kit_build;
     /* Not 0: no input is copied ahead of `execute`, so `input` may give only its type and shape. */
     int fetches_inputs;
+    const char *padding; /* as in linnet_placement */
 };
 
 typedef struct linnet_compile_options {

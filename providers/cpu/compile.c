@@ -169,7 +169,7 @@ static linnet_status *build(cpu_executable *e, origin from, const linnet_compile
     team threads = cc->threads;
     if (options->plain)
         return program_create(cc->g, choose_kernel, e, threads, options, &e->program);
-    TRY(cpu_optimize(cc->g));
+    TRY(cpu_optimize(cc->g, &cc->target, &e->interface.padding));
     if (IS_BUILT(pass_share_cross_caches) && from.owner)
         TRY(share_cross_caches(cc->g, from.owner, from.attribute));
     FOR_EACH_NODE (n, cc->g)
@@ -217,6 +217,9 @@ static linnet_status *create(const compiler *like, graph *g, origin from, bool o
     e->cc = (compiler){like->target, .g = g, .threads = {like->threads.pool, like->threads.size},
                        .cache = like->cache, .pool = like->pool};
     e->options = options;
+    /* What a subgraph returns goes on into the model. */
+    if (from.owner && e->cc.target.padding == SKIPS_ALL_PADDING)
+        e->cc.target.padding = SKIPS_DEAD_PADDING;
     e->owns_weights = owns_weights;
     thread_pool_reserve(like->threads.pool, like->threads.size);
     linnet_status *status = build(e, from, options);

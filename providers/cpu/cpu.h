@@ -14,6 +14,7 @@ typedef struct {
     processor processor;
     bool rounds_to_bf16;          /* in products with constant weights */
     bool keeps_float_activations; /* whatever MatMulNBits's accuracy_level allows */
+    enum { COMPUTES_PADDING, SKIPS_DEAD_PADDING, SKIPS_ALL_PADDING } padding;
 } cpu_target;
 
 /* Packed weights, laid end to end in a few large buffers so that they share huge pages. */

@@ -38,14 +38,15 @@ static linnet_status *(*const passes[])(graph *) = {
     PASS(fuse_cpu_epilogues),
     PASS(fuse_byte_residuals),
     PASS(fuse_depthwise_blocks),
-    PASS(fuse_chains),
 };
 
-linnet_status *cpu_optimize(graph *g) {
+linnet_status *cpu_optimize(graph *g, const cpu_target *target, const char **padding) {
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         TRY(check_stop());
         if (passes[i])
             TRY(passes[i](g));
     }
-    return NULL;
+    if (IS_BUILT(pass_skip_padding) && target->padding != COMPUTES_PADDING)
+        TRY(skip_padding(g, target->padding == SKIPS_ALL_PADDING, padding));
+    return fuse_chains(g);
 }

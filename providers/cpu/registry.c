@@ -12,9 +12,9 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     integer_depthwise_candidate, integer_gemm_candidate, integer_igemm_candidate,
     integer_lstm_candidate, integer_pool_candidate, integer_winograd_candidate,
     layer_norm_candidate, linear_attention_candidate, linear_model_candidate, lookup_candidate,
-    narrow_groups_candidate, padded_igemm_candidate, planar_candidate, typed_fold_candidate,
-    pool_candidate, quantize_linear_candidate, recurrent_candidate, reduce_candidate,
-    resize_candidate, rotary_candidate, scaled_silu_candidate, softmax_candidate,
+    narrow_groups_candidate, padded_igemm_candidate, packed_attention_candidate, planar_candidate,
+    typed_fold_candidate, pool_candidate, quantize_linear_candidate, recurrent_candidate,
+    reduce_candidate, resize_candidate, rotary_candidate, scaled_silu_candidate, softmax_candidate,
     strided_copy_candidate, svm_candidate, trees_candidate, typed_candidate, typed_matmul_candidate,
     where_candidate, winograd_candidate;
 
@@ -38,6 +38,7 @@ typedef struct {
 static const registry_entry registry[] = {
     /* attention/ */
     FUSED(FusedAttention, fused_attention_candidate),
+    ENTRY(pass_skip_padding, "", "PackedAttention", packed_attention_candidate),
     STANDARD(Attention, attention_layer_candidate),
     FUSED(ProjectedAttention, attention_layer_candidate),
     CONTRIB(DecoderMaskedMultiHeadAttention, attention_layer_candidate),

@@ -35,22 +35,29 @@ static linnet_status *read_bf16(const char *choice, cpu_target *target) {
 
 linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_target *target,
                                  bool *caches) {
-    const char *cache = os_variable("LINNET_CACHE_WEIGHTS"), *bf16 = "0", *rounds = "1";
+    const char *cache = os_variable("LINNET_CACHE_WEIGHTS"), *bf16 = "0", *rounds = "1",
+               *padding = "1";
     for (size_t i = 0; i < options->option_count; i++) {
         const linnet_property *o = &options->options[i];
         const char **setting = is(o->key, "cache")              ? &cache
                                : is(o->key, "bf16")             ? &bf16
                                : is(o->key, "int8_activations") ? &rounds
+                               : is(o->key, "skip_padding")     ? &padding
                                                                 : NULL;
         if (!setting)
-            return INVALID("there is no option 'cpu.%s'; the CPU has cpu.cache, cpu.bf16 and "
-                           "cpu.int8_activations",
+            return INVALID("there is no option 'cpu.%s'; the CPU has cpu.cache, cpu.bf16, "
+                           "cpu.int8_activations and cpu.skip_padding",
                            o->key);
         *setting = o->value;
     }
     if (!is(rounds, "0") && !is(rounds, "1"))
         return INVALID("cpu.int8_activations is 0 or 1, not '%s'", rounds);
     target->keeps_float_activations = is(rounds, "0");
+    if (!is(padding, "0") && !is(padding, "1") && !is(padding, "always"))
+        return INVALID("cpu.skip_padding is 0, 1 or always, not '%s'", padding);
+    target->padding = is(padding, "0")   ? COMPUTES_PADDING
+                      : is(padding, "1") ? SKIPS_DEAD_PADDING
+                                         : SKIPS_ALL_PADDING;
     if (cache && !is(cache, "0") && !is(cache, "1"))
         return INVALID("cpu.cache and LINNET_CACHE_WEIGHTS are 0 or 1, not '%s'", cache);
     *caches = cache && is(cache, "1") && !options->plain && *options->cache_folder;
@@ -60,7 +67,7 @@ linnet_status *read_cpu_settings(const linnet_compile_options *options, cpu_targ
 strbuf describe_target(const cpu_target *t) {
     const processor *p = &t->processor;
     strbuf text = {0};
-    strbuf_printf(&text, "%s %d%d%d%d %zu", isa_name(t->isa), t->rounds_to_bf16, p->avx512_vnni,
-                  p->avx_vnni, p->dot_products, p->l2_bytes);
+    strbuf_printf(&text, "%s %d%d%d%d%d %zu", isa_name(t->isa), (int)t->padding, t->rounds_to_bf16,
+                  p->avx512_vnni, p->avx_vnni, p->dot_products, p->l2_bytes);
     return text;
 }

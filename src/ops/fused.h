@@ -76,6 +76,10 @@ linnet_status *spread_window(const op_call *c, window *w);
  * and its scale over its group's deviation. Both are shaped to broadcast, in either layout. */
 extern const op group_moments_op;
 
+/* A score that a mask takes this far down is taken to weigh nothing, so long as another in its row
+ * stays above LOW_SCORE. */
+enum { HIDDEN_SCORE = -10000, LOW_SCORE = -1000 };
+
 /* softmax(Q K^T * scale + mask) V. A bool mask hides the keys at which it is false. */
 enum { ATTENTION_QUERY, ATTENTION_KEY, ATTENTION_VALUE, ATTENTION_MASK, ATTENTION_RESULT };
 enum { AXIS_BATCH, AXIS_HEAD, AXIS_POSITION, AXIS_WIDTH, ATTENTION_AXES };

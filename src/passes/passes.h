@@ -60,5 +60,9 @@ linnet_status *fuse_epilogues_with(graph *g, activation_matcher *match);
 /* Gives an integer product the addition of bytes that follows it. */
 linnet_status *fuse_byte_residuals(graph *g);
 linnet_status *fuse_depthwise_blocks(graph *g);
+/* Leaves out the tokens that cannot reach an output. If it `changes_results`, it also leaves
+ * padding out of outputs and of dynamic ranges. For a graph with attention, `note` says what it did
+ * or why not. */
+linnet_status *skip_padding(graph *g, bool changes_results, const char **note);
 
 #endif

@@ -124,6 +124,9 @@ linnet_status *report_placement(const partition *p, schedule *s) {
         list[i] = &nodes[i];
         TRY(report_node(p, s, i, &nodes[i]));
     }
+    for (size_t i = 0; i < s->part_count && !s->placement.padding; i++)
+        if (s->parts[i].executable->size > offsetof(linnet_executable, padding))
+            s->placement.padding = s->parts[i].executable->padding;
     TRY(report_ports(p, s));
     return p->chosen->unmet.length ? report_note(s, p->chosen->unmet.text) : NULL;
 }

@@ -14,7 +14,9 @@ ENTRIES = zoo.entries()
 def test_agrees_with_onnx_runtime(name):
     entry = ENTRIES[name]
     path = entry.path()
-    error, complaint = real_models.judge(entry, session(path).run, real_models.peer_of(path))
+    error, complaint = real_models.judge(
+        entry, session(path, options=entry.options).run, real_models.peer_of(path)
+    )
     print(f"{name}: {error:.2g}")
     assert not complaint
 

@@ -21,6 +21,11 @@ static bool suits_thin_product(const head_view *v, dim positions) {
     return (v->strides[AXIS_WIDTH] <= 1 || stride <= 1) && (stride || positions <= 1);
 }
 
+static bool needs_packing(const attention_layer *l, size_t rows) {
+    return rows > THIN_ROWS || !suits_thin_product(&l->memory[KEYS].fresh, l->fresh) ||
+           !suits_thin_product(&l->memory[VALUES].fresh, l->fresh);
+}
+
 static size_t take_floats(size_t *used, size_t rows, size_t columns) {
     size_t at = *used;
     *used = min_size(at + round_up(size_product(rows, columns), LINE_FLOATS), SIZE_CEILING + 1);
@@ -62,11 +67,10 @@ void plan_attention_layer(const op_call *c, step_needs *needs) {
     p->group = (size_t)(l->heads / l->key_heads);
     p->rows = p->group * (size_t)l->queries;
     p->block_rows = min_size(p->rows, tallest_block(gemm));
-    p->packs = p->rows > THIN_ROWS;
+    p->packs = needs_packing(l, p->rows);
     for (size_t i = KEYS; i <= VALUES; i++) {
         const attention_memory *m = &l->memory[i];
         p->joins[i] = m->past.t || m->present.t || m->bias.t || l->last_keys;
-        p->packs |= !suits_thin_product(&m->fresh, l->fresh);
     }
     double each = (double)heads * (double)l->keys *
                   ((double)l->memory[KEYS].width + (double)l->memory[VALUES].width);
@@ -111,7 +115,35 @@ static void join_memory(const attention_head *h, size_t which) {
         memset(joined + end * width, 0, ((size_t)l->capacity - end) * width * sizeof(float));
     for (size_t token = 0; token < h->span.fresh; token++)
         prepare_row(h, joined + (h->span.past + token) * width,
-                    row_of(h, &m->fresh, h->key_head, token), bias, width, token, which == KEYS);
+                    row_of(h, &h->fresh[which], h->key_head, token), bias, width, token,
+                    which == KEYS);
+}
+
+/* Aims a view at one item's tokens from `token` on. Without a row set, the tensor is dense. */
+static void aim_at_tokens(head_view *v, const tensor *set, size_t item, size_t token) {
+    if (set) {
+        token += (size_t)(rows_of_item(set, item)->offset - rows_of_item(set, item)->begin);
+        v->strides[AXIS_BATCH] = 0;
+    }
+    v->first += token * v->strides[AXIS_POSITION];
+}
+
+static void narrow_to_live_tokens(const op_call *c, attention_head *h) {
+    const tensor *queries = packed_queries(c), *keys = packed_keys(c);
+    bool lie_together = ((const packed_attention_params *)c->params)->queries_lie_with_keys;
+    h->first_query = (size_t)rows_of_item(queries, h->item)->begin;
+    h->span.queries = (size_t)rows_of_item(queries, h->item)->length;
+    if (keys) {
+        h->first_key = (size_t)rows_of_item(keys, h->item)->begin;
+        h->span.valid = h->span.fresh = (size_t)rows_of_item(keys, h->item)->length;
+    }
+    h->span.start = (int64_t)h->first_query - (int64_t)h->first_key;
+    h->rows = h->p->group * h->span.queries;
+    h->packs = h->packs && needs_packing(&h->p->layer, h->rows);
+    aim_at_tokens(&h->q, lie_together ? keys : queries, h->item, h->first_query);
+    aim_at_tokens(&h->y, queries, h->item, h->first_query);
+    for (size_t i = KEYS; i <= VALUES; i++)
+        aim_at_tokens(&h->fresh[i], keys, h->item, h->first_key);
 }
 
 static attention_head find_head(const op_call *c, size_t index, size_t thread) {
@@ -123,9 +155,16 @@ static attention_head find_head(const op_call *c, size_t index, size_t thread) {
                         attention_config_for(isa_of(c)),
                         index / (size_t)l->key_heads,
                         index % (size_t)l->key_heads,
+                        .q = l->q,
+                        .y = l->y,
+                        .fresh = {l->memory[KEYS].fresh, l->memory[VALUES].fresh},
+                        .rows = p->rows,
+                        .packs = p->packs,
                         .scratch = (float *)c->scratch + thread * p->thread_floats,
                         .bias_of = {SIZE_MAX}};
     h.span = span_of_item(l, h.item);
+    if (p->is_packed)
+        narrow_to_live_tokens(c, &h);
     for (size_t i = KEYS; i <= VALUES; i++) {
         const attention_memory *m = &l->memory[i];
         float *joined = m->present.t ? row_of(&h, &m->present, h.key_head, 0)
@@ -133,7 +172,7 @@ static attention_head find_head(const op_call *c, size_t index, size_t thread) {
         if (p->joins[i] && !m->present.t)
             joined += index * (size_t)l->capacity * (size_t)m->width;
         h.memory[i] = p->joins[i] ? (head_rows){joined, (size_t)m->width, 1}
-                                  : (head_rows){row_of(&h, &m->fresh, h.key_head, 0),
+                                  : (head_rows){row_of(&h, &h.fresh[i], h.key_head, 0),
                                                 m->fresh.strides[AXIS_POSITION],
                                                 m->fresh.strides[AXIS_WIDTH]};
     }
@@ -183,7 +222,7 @@ static void multiply(const attention_head *h, size_t which, gemm_strip strip, ra
     weight_source b = matrix_of(h, which);
     strip.a += depth.begin;
     strip.depth = depth.end - depth.begin;
-    if (!h->p->packs) {
+    if (!h->packs) {
         h->kernels->multiply(&(thin_product){
             strip.rows, columns.end - columns.begin, strip.depth, strip.a, strip.a_stride,
             (const float *)b.data + depth.begin * b.row_stride + columns.begin * b.column_stride,
@@ -209,7 +248,7 @@ static void take_queries(const attention_head *h, range rows, gemm_strip *strip)
     const attention_plan *p = h->p;
     const attention_layer *l = &p->layer;
     if (p->group == 1 && !l->q_bias.t && !l->rotation.cos) {
-        strip->a = row_of(h, &l->q, h->key_head, rows.begin);
+        strip->a = row_of(h, &h->q, h->key_head, rows.begin);
         strip->a_stride = l->q.strides[AXIS_POSITION];
         return;
     }
@@ -217,7 +256,7 @@ static void take_queries(const attention_head *h, range rows, gemm_strip *strip)
     strip->a = copy;
     strip->a_stride = (size_t)l->memory[KEYS].width;
     for (size_t row = rows.begin; row < rows.end; row++, copy += strip->a_stride)
-        prepare_row(h, copy, row_of(h, &l->q, head_of(h, row), row / p->group),
+        prepare_row(h, copy, row_of(h, &h->q, head_of(h, row), row / p->group),
                     l->q_bias.t ? row_of(h, &l->q_bias, head_of(h, row), 0) : NULL, strip->a_stride,
                     row / p->group, true);
 }
@@ -249,13 +288,13 @@ static void give_results(const attention_head *h, range rows, range keys, const 
     gemm_strip strip = {.rows = rows.end - rows.begin,
                         .a = h->scratch + p->scores_at,
                         .a_stride = p->score_stride,
-                        .c = in_place ? row_of(h, &l->y, h->key_head, rows.begin)
+                        .c = in_place ? row_of(h, &h->y, h->key_head, rows.begin)
                                       : h->scratch + p->results_at,
                         .c_stride = in_place ? l->y.strides[AXIS_POSITION] : width};
     weigh_values(h, strip, rows, keys);
     for (size_t row = rows.begin; width && row < rows.end; row++, strip.c += strip.c_stride)
         apply_binary(h->isa, BINARY_MULTIPLY,
-                     in_place ? strip.c : row_of(h, &l->y, head_of(h, row), row / p->group),
+                     in_place ? strip.c : row_of(h, &h->y, head_of(h, row), row / p->group),
                      strip.c, 1, factors++, 0, width);
 }
 
@@ -289,18 +328,20 @@ static void join_task(void *context, size_t task, size_t thread) {
 static void attention_task(void *context, size_t task, size_t thread) {
     const attention_plan *p = ((const op_call *)context)->plan;
     attention_head h = find_head(context, task / p->parts, thread);
+    if (p->is_packed && !h.rows)
+        return;
     if (p->parts == 1)
         join_head(&h);
     for (size_t i = KEYS; p->layer.beam_sources && i <= VALUES; i++)
         follow_beams(&h, i);
-    for (size_t i = KEYS; p->packs && i <= VALUES; i++) {
+    for (size_t i = KEYS; h.packs && i <= VALUES; i++) {
         weight_source b = matrix_of(&h, i);
         h.gemm->pack(h.gemm, &b, 0, (range){0, b.columns}, h.scratch + p->packed_at[i]);
     }
     /* Parts take turns, since later blocks of a causal mask hold more work. */
-    for (size_t first = task % p->parts * p->block_rows; first < p->rows && !stop_due();
+    for (size_t first = task % p->parts * p->block_rows; first < h.rows && !stop_due();
          first += p->parts * p->block_rows)
-        attend_block(&h, (range){first, min_size(first + p->block_rows, p->rows)});
+        attend_block(&h, (range){first, min_size(first + p->block_rows, h.rows)});
 }
 
 linnet_status *run_attention_layer(const op_call *c) {

@@ -6,7 +6,7 @@
 #include "cpu/cpu.h"
 #include "cpu/matmul/pack.h"
 #include "cpu/microkernels/attention/attention.h"
-#include "ops/attention/attention.h"
+#include "ops/attention/packed_rows.h"
 
 typedef struct {
     attention_layer layer;
@@ -16,6 +16,7 @@ typedef struct {
     size_t block_rows; /* at most */
     size_t parts;      /* of each key head's blocks */
     bool packs, parallel;
+    bool is_packed; /* the call is a PackedAttention */
     /* Whether the keys, and the values, have to be put together. That is done in the present if
      * there is one, and else in the scratch, after that of the threads. */
     bool joins[2];
@@ -39,6 +40,10 @@ typedef struct {
     const attention_config *kernels;
     size_t item, key_head;
     attention_span span;
+    /* Of a PackedAttention, these have only the item's live tokens, and count from the first. */
+    head_view q, y, fresh[2];
+    size_t rows, first_query, first_key;
+    bool packs;
     head_rows memory[2];
     float *scratch;
     size_t bias_of[2]; /* the mask's row and the padding's that the scratch holds */

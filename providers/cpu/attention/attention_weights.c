@@ -110,7 +110,8 @@ float weigh_scores(attention_head *h, size_t head, size_t query, range computed,
     const attention_layer *l = &h->p->layer;
     range seen = keys_in_sight(l, &h->span, query);
     size_t count = seen.end - seen.begin;
-    const float *bias = count ? bias_row(h, head, query) : NULL;
+    const float *bias = count ? bias_row(h, head, h->first_query + query) : NULL;
+    bias = bias ? bias + h->first_key : NULL;
     float scale = h->p->scale, total = 0, *first = scores + seen.begin;
     if (l->softcap > 0 || l->has_sink || l->scores.t) {
         scale_and_mask_scores(h, head, query, seen, bias, scores);

@@ -1,6 +1,7 @@
-/* The shape rule of the attention that rewrites make. */
+/* The attention that rewrites make. */
 #include "ops/fused.h"
 
+#include "ops/attention/attention.h"
 #include "ops/params.h"
 
 tensor attention_view(const fused_attention_params *p, int slot, const tensor *t) {
@@ -55,9 +56,52 @@ static linnet_status *infer_fused_attention(op_call *c) {
     return NULL;
 }
 
+static head_view view_with_axes(const int *axes, const tensor *t) {
+    ptrdiff_t strides[MAX_RANK];
+    tensor_strides(t, strides);
+    head_view v = {t};
+    for (int axis = 0; axis < ATTENTION_AXES; axis++)
+        v.strides[axis] =
+            axes[axis] < 0 || t->dims[axes[axis]] == 1 ? 0 : (size_t)strides[axes[axis]];
+    return v;
+}
+
+static linnet_status *describe_fused(op_call *c, attention_layer *l) {
+    const fused_attention_params *p = c->params;
+    const tensor *mask = c->in[ATTENTION_MASK];
+    tensor y = attention_view(p, ATTENTION_RESULT, c->out[0]),
+           k = attention_view(p, ATTENTION_KEY, c->in[ATTENTION_KEY]),
+           v = attention_view(p, ATTENTION_VALUE, c->in[ATTENTION_VALUE]);
+    dim keys = v.dims[AXIS_POSITION];
+    *l = (attention_layer){.batch = y.dims[AXIS_BATCH],
+                           .heads = y.dims[AXIS_HEAD],
+                           .key_heads = max_int(k.dims[AXIS_HEAD], v.dims[AXIS_HEAD]),
+                           .queries = y.dims[AXIS_POSITION],
+                           .fresh = keys,
+                           .keys = keys,
+                           .capacity = keys,
+                           .q = view_with_axes(p->axes[ATTENTION_QUERY], c->in[ATTENTION_QUERY]),
+                           .y = view_with_axes(p->axes[ATTENTION_RESULT], c->out[0]),
+                           .memory = {{.width = k.dims[AXIS_WIDTH]}, {.width = v.dims[AXIS_WIDTH]}},
+                           .scale = p->scale,
+                           .mask = view_in_order(mask),
+                           .mask_replaces = p->mask_replaces,
+                           .mask_length =
+                               mask && p->operator_rules ? mask->dims[mask->rank - 1] : keys,
+                           .before = -1,
+                           .after = p->causal ? 0 : -1,
+                           .nan_rule = p->zero_nan         ? ZERO_IF_NAN
+                                       : p->operator_rules ? ZERO_IF_ALL_HIDDEN
+                                                           : KEEP_NAN};
+    for (size_t i = KEYS; i <= VALUES; i++)
+        l->memory[i].fresh = view_with_axes(p->axes[ATTENTION_KEY + i], c->in[ATTENTION_KEY + i]);
+    return NULL;
+}
+
 const op fused_attention_op = {"FusedAttention",
                                1,
                                "TTT?*>T",
                                TYPE_BIT(LINNET_FLOAT32),
                                infer_fused_attention,
+                               .detail = &(const attention_detail){describe_fused},
                                .params_size = sizeof(fused_attention_params)};

@@ -11,6 +11,7 @@ typedef struct {
     double scale;
     const node *filler; /* a Where that puts a constant in place of hidden scores */
     size_t fill_slot;
+    value *bias; /* added to the scores before the mask */
 } attention_match;
 
 static void set_plain_axes(fused_attention_params *p, int rank) {
@@ -94,6 +95,17 @@ static bool match_product(attention_match *m, const value *scores) {
     return true;
 }
 
+static bool match_biased_product(attention_match *m, const value *scores, value *mask) {
+    const node *sum = value_has_one_use(scores) ? made_by(scores, "Add") : NULL;
+    for (size_t i = 0; sum && i < 2; i++)
+        if (match_product(m, sum->inputs[i])) {
+            m->bias = sum->inputs[1 - i];
+            m->inputs[ATTENTION_MASK] = mask;
+            return true;
+        }
+    return false;
+}
+
 static bool match_scores(attention_match *m, const value *scores) {
     if (match_product(m, scores))
         return true;
@@ -106,6 +118,8 @@ static bool match_scores(attention_match *m, const value *scores) {
             m->inputs[ATTENTION_MASK] = sum->inputs[1 - i];
             return true;
         }
+        if (sum && match_biased_product(m, sum->inputs[i], sum->inputs[1 - i]))
+            return true;
         if (choice && is_scalar_for(choice->inputs[1 + i], choice->inputs[2 - i], &fill) &&
             fill < 0 && match_product(m, choice->inputs[2 - i])) {
             m->filler = choice;
@@ -126,6 +140,22 @@ static linnet_status *make_fill_mask(graph *g, node *at, attention_match *m) {
     return finish_node(g, n, &m->inputs[ATTENTION_MASK]);
 }
 
+/* Layers often share both, and then they share the sum. */
+static linnet_status *add_bias_to_mask(graph *g, node *at, attention_match *m) {
+    enum { MADE_HERE = 1 };
+    value **mask = &m->inputs[ATTENTION_MASK];
+    for (const use *u = m->bias->uses; u; u = u->next)
+        if (u->reader->mark == MADE_HERE && u->reader->inputs[0] == m->bias &&
+            u->reader->inputs[1] == *mask) {
+            *mask = u->reader->outputs[0];
+            return NULL;
+        }
+    TRY(add_binary(g, at, "Add", m->bias, *mask, mask));
+    if ((*mask)->producer)
+        (*mask)->producer->mark = MADE_HERE;
+    return NULL;
+}
+
 static linnet_status *fuse_pattern(graph *g, node *n) {
     value *weights = n->inputs[0], *guarded = without_nan_guard(weights);
     const node *softmax = made_by(guarded ? guarded : weights, "Softmax");
@@ -143,6 +173,8 @@ static linnet_status *fuse_pattern(graph *g, node *n) {
     m.params.axes[ATTENTION_KEY][AXIS_WIDTH] = rank - 2;
     if (m.filler)
         TRY(make_fill_mask(g, n, &m));
+    if (m.bias)
+        TRY(add_bias_to_mask(g, n, &m));
     node *fused;
     TRY(build(g, n, &m, &fused));
     return replace_with(g, n, fused);
@@ -213,6 +245,8 @@ static void absorb_result_transpose(graph *g, node *n) {
 }
 
 linnet_status *fuse_attention(graph *g) {
+    FOR_EACH_NODE (n, g)
+        n->mark = 0;
     FOR_EACH_NODE (n, g) {
         if (!is_float32(n->outputs[0]))
             continue;

@@ -81,7 +81,7 @@ static bool is_zero(span s) {
 
 static bool row_hides(linnet_type type, span real, span rest, bool inverted) {
     if (type != LINNET_BOOL)
-        return rest.most <= HIDDEN && real.most > LOW;
+        return rest.most <= HIDDEN_SCORE && real.most > LOW_SCORE;
     return inverted ? rest.least > 0 && real.least <= 0 : rest.most <= 0 && real.most > 0;
 }
 
@@ -103,7 +103,7 @@ bool examine_control(fact *f, bool inverted) {
         span rest = span_of(&f->padded, row * longer + length, longer - length);
         f->zero &= is_zero(rest) ? ~0u : ~1u;
         f->hides &= row_hides(f->real.type, real, rest, inverted);
-        f->may_mask |= real.least <= LOW;
+        f->may_mask |= real.least <= LOW_SCORE;
     }
     return true;
 }

@@ -2,16 +2,14 @@
 #ifndef LINNET_PASSES_PADDING_FACTS_H
 #define LINNET_PASSES_PADDING_FACTS_H
 
+#include "ops/fused.h"
 #include "passes/padding/proof.h"
-
-/* A score this far down weighs nothing, and one below LOW might be part of some other mask. */
-static const double HIDDEN = -1e4, LOW = -1e3;
 
 typedef struct {
     tensor real, padded;    /* shapes; a control value's have its elements too */
     unsigned growing, zero; /* axes as bits, from the last. Along `zero` ones the padding is 0. */
-    bool hides;             /* each row is HIDDEN in its padding, and not in all of its real part */
-    bool may_mask;          /* some real element may be LOW by design */
+    bool hides;    /* each row is HIDDEN_SCORE in its padding, and not in all of its real part */
+    bool may_mask; /* some real element may be LOW_SCORE by design */
 } fact;
 
 static inline unsigned axis_bit(const fact *f, int64_t axis) {

@@ -63,7 +63,7 @@ static bool is_weight(const value *v) {
 
 static bool could_mask(const node *reader, const value *constant) {
     return type_in(constant->t.type, TYPES_FLOAT) && passes_masks_on(reader) &&
-           span_of(&constant->t, 0, tensor_count(&constant->t)).least <= LOW;
+           span_of(&constant->t, 0, tensor_count(&constant->t)).least <= LOW_SCORE;
 }
 
 /* False if data meets a node that has no rule. */

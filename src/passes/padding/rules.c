@@ -40,7 +40,7 @@ static void follow_where(const prover *p) {
     p->out->zero = ~0u;
     for (size_t side = 1; side < 3; side++) {
         p->out->zero &= is_scalar_up_to(in[side], 0, 0) ? ~0u : fact_at(p, side)->zero;
-        if (!is_scalar_up_to(in[side], -INFINITY, HIDDEN) || !condition->real.data ||
+        if (!is_scalar_up_to(in[side], -INFINITY, HIDDEN_SCORE) || !condition->real.data ||
             fact_at(p, 3 - side)->may_mask)
             continue;
         fact mask = *condition;

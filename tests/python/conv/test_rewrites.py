@@ -3,9 +3,15 @@
 import numpy as np
 import pytest
 
-from tests.support import Graph, check
+from tests import support
+from tests.support import Graph
 
 IMAGES = ({"n": 1, "h": 5, "w": 9}, {"n": 2, "h": 12, "w": 6})
+
+
+def check(*arguments, **options):
+    """Which of the direct methods takes a small convolution depends on the processor."""
+    return [name.removesuffix(" (planar)") for name in support.check(*arguments, **options)]
 
 
 def conv(g, x, channels=6, filters=6, side=3):
