@@ -138,7 +138,13 @@ dist: build .venv/dist.installed
 test-gpu:
 	PYTHON=$(PYTHON) tools/gpu.sh
 
-bench: .venv/full.installed
+# Built for this machine, since the published builds lack its kernels. That takes minutes.
+.cache/llama-cpp: | .venv/test.installed
+	CMAKE_ARGS="-DGGML_NATIVE=ON -DLLAVA_BUILD=OFF -DLLAMA_BUILD_COMMON=OFF -DLLAMA_BUILD_TOOLS=OFF" \
+		$(VENV)/pip install --quiet --no-deps --no-binary llama-cpp-python --target $@ \
+		llama-cpp-python==0.3.38 gguf==0.19.0 diskcache==5.6.3
+
+bench: .venv/full.installed $(if $(findstring --quick,$(BENCH_FLAGS)),,.cache/llama-cpp)
 	@tools/install.sh build
 	@$(call cmake_build,build,$(WITH_PYTHON),all probe)
 	$(VENV)/python -m bench $(BENCH_FLAGS)

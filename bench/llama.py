@@ -28,13 +28,15 @@ def cache_shapes(config: Config, batch: int | str, length: int | str) -> dict[st
     return {f"past.{layer}.{kind}": shape for layer in layers for kind in ("key", "value")}
 
 
-def quantize(matrix: native.Array) -> tuple[native.Array, native.Array]:
-    """MatMulNBits's symmetric 4-bit codes and scales, for a matrix of [N, K]."""
+def quantize(matrix: native.Array, bits: int = 4) -> tuple[native.Array, native.Array]:
+    """MatMulNBits's symmetric codes and scales, for a matrix of [N, K]. As in llama.cpp's Q4_0
+    and Q8_0, a scale is a float16."""
     blocks = matrix.reshape(len(matrix), -1, BLOCK_SIZE)
     peaks = np.take_along_axis(blocks, abs(blocks).argmax(-1)[..., None], -1)
-    scales = np.where(peaks == 0, 1, peaks / -8)
-    codes = np.clip(np.rint(blocks / scales) + 8, 0, 15).astype(np.uint8)
-    return codes[..., ::2] | codes[..., 1::2] << 4, scales.reshape(-1)
+    scales = (peaks / (-8 if bits == 4 else 127)).astype(np.float16).astype(np.float32)
+    scales[scales == 0] = 1
+    codes = np.clip(np.rint(blocks / scales) + 2 ** (bits - 1), 0, 2**bits - 1).astype(np.uint8)
+    return codes[..., ::2] | codes[..., 1::2] << 4 if bits == 4 else codes, scales.reshape(-1)
 
 
 def dequantize(codes: native.Array, scales: native.Array) -> native.Array:
@@ -43,7 +45,9 @@ def dequantize(codes: native.Array, scales: native.Array) -> native.Array:
 
 
 class Llama:
-    """With `bits` of 4, its products are MatMulNBits."""
+    """With `bits` of 4 or 8, its products are MatMulNBits."""
+
+    accuracy_level = 0
 
     def __init__(
         self, config: Config, weights: Weights, dtype: Any = np.float32, bits: int = 0
@@ -69,7 +73,9 @@ class Llama:
         if not self.bits:
             return self.add("MatMul", x, self.constant(matrix.T))[0]
         sizes = {"K": depth, "N": len(matrix), "bits": self.bits, "block_size": BLOCK_SIZE}
-        parts = map(self.constant, quantize(matrix))
+        if self.accuracy_level:
+            sizes["accuracy_level"] = self.accuracy_level
+        parts = map(self.constant, quantize(matrix, self.bits))
         return self.add("MatMulNBits", x, *parts, outputs=1, domain="com.microsoft", **sizes)[0]
 
     def normalize(self, x: str, change: str | None, name: str) -> tuple[str, str]:
@@ -121,17 +127,23 @@ class Llama:
         (gate,) = self.add("Mul", gate, *self.add("Sigmoid", gate))
         return self.project(self.add("Mul", gate, up)[0], inner, {f"{name}.down_proj": self.width})
 
+    def embed(self, table: native.Array) -> str:
+        return self.add("Gather", self.constant(table), "ids")[0]
+
+    def predicted(self, x: str) -> str:
+        """The tokens that get logits."""
+        return x
+
     def model(self) -> onnx.ModelProto:
         words = self.config["vocab_size"]
-        table = self.constant(self.weights("embed_tokens", (words, self.width)))
-        (x,) = self.add("Gather", table, "ids")
+        x = self.embed(self.weights("embed_tokens", (words, self.width)))
         positions, change = self.positions(), None
         for layer in range(self.config["num_hidden_layers"]):
             y, x = self.normalize(x, change, f"layers.{layer}.input_layernorm")
             change = self.attend(y, layer, positions)
             y, x = self.normalize(x, change, f"layers.{layer}.post_attention_layernorm")
             change = self.feed_forward(y, layer)
-        last = self.normalize(x, change, "norm")[0]
+        last = self.predicted(self.normalize(x, change, "norm")[0])
         logits = self.project(last, self.width, {"embed_tokens": words})
         port, real = helper.make_tensor_value_info, helper.np_dtype_to_tensor_dtype(self.dtype)
         inputs = [port("ids", TensorProto.INT64, ["batch", "length"])]

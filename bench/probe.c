@@ -1,6 +1,7 @@
-/* What the benchmark needs in C: a call loop with no Python in it, and the FMA peak. */
+/* What the benchmark needs in C: a call loop with no Python in it, and the machine's peaks. */
 #include <stddef.h>
 #include <string.h>
+#include <stdint.h>
 #include <time.h>
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -15,6 +16,8 @@ EXPORTED double time_and_release(run_function *run, const size_t *a, void **outp
                                  void (*release)(void *));
 /* Flop/s of one thread, with nothing but independent multiply-adds. 0 for a set that has none. */
 EXPORTED double fma_rate(const char *isa, size_t rounds);
+/* Bytes a second that one thread reads from memory. */
+EXPORTED double read_rate(const uint64_t *words, size_t count);
 
 static double now(void) {
     struct timespec t;
@@ -77,3 +80,17 @@ double fma_rate(const char *isa, size_t rounds) {
 }
 
 #endif
+
+/* Like a product's kernel it reads ahead, in two streams. */
+double read_rate(const uint64_t *words, size_t count) {
+    enum { LINE = 8, AHEAD = 32 * LINE };
+    uint64_t sum = 0;
+    double start = now();
+    for (size_t i = 0, half = count / 2; i + AHEAD < half; i += LINE) {
+        __builtin_prefetch(words + i + AHEAD);
+        __builtin_prefetch(words + half + i + AHEAD);
+        sum += words[i] + words[half + i];
+    }
+    __asm__ volatile("" : : "r"(sum));
+    return (double)(count * sizeof *words) / (now() - start);
+}

@@ -33,7 +33,8 @@ class Runner(Protocol):
 def probe() -> c.CDLL:
     library = c.CDLL(str(native.BUILD / "bench" / "libprobe.so"))
     library.time_calls.restype = library.fma_rate.restype = c.c_double
-    library.time_and_release.restype = c.c_double
+    library.time_and_release.restype = library.read_rate.restype = c.c_double
+    library.read_rate.argtypes = (c.c_void_p, c.c_size_t)
     library.time_calls.argtypes = (c.c_void_p, c.c_void_p, c.c_size_t)
     library.fma_rate.argtypes = (c.c_char_p, c.c_size_t)
     return library

@@ -66,13 +66,15 @@ def cache_shapes(batch: int | str, length: int | str) -> dict[str, list[Any]]:
     return llama.cache_shapes(llama_config(), batch, length)
 
 
-def smollm2(dtype: type[np.floating[Any]] = np.float32, bits: int = 0) -> llama.Llama:
+def smollm2_weights() -> llama.Weights:
     from safetensors.torch import load_file
 
     weights = load_file(from_hub(LLAMA, "model.safetensors"))
-    return llama.Llama(
-        llama_config(), lambda name, _: weights[f"model.{name}.weight"].float().numpy(), dtype, bits
-    )
+    return lambda name, _: weights[f"model.{name}.weight"].float().numpy()
+
+
+def smollm2(dtype: type[np.floating[Any]] = np.float32, bits: int = 0) -> llama.Llama:
+    return llama.Llama(llama_config(), smollm2_weights(), dtype, bits)
 
 
 def answer(run: Run) -> None:
