@@ -69,13 +69,13 @@ class Subject:
         return zoo.made(f"generator-{self.name}-{self.bits}", self.write)
 
     def streamed_bytes(self, position: int) -> float:
-        """For a token: the weights with float32 scales, and the cache so far."""
+        """For a token: the weights with float16 scales, and the cache so far."""
         c = self.config()
         keys = 2 * c["num_key_value_heads"] * llama.head_width(c)
         rows = c["num_hidden_layers"] * (2 * c["hidden_size"] + keys + 3 * c["intermediate_size"])
         weights = (rows + c["vocab_size"]) * c["hidden_size"]
         cache = 4 * keys * c["num_hidden_layers"] * position
-        return float(weights * (self.bits / 8 + 4 / llama.BLOCK_SIZE) + cache)
+        return float(weights * (self.bits / 8 + 2 / llama.BLOCK_SIZE) + cache)
 
 
 SUBJECTS = {
@@ -108,13 +108,14 @@ class Linnet:
 
 
 def take_turn(decode: Decoder, tokens: native.Array) -> tuple[float, float, native.Array]:
-    """Seconds for the prompt and for a later token, and the last logits."""
-    prompt, times = len(tokens) - DECODED, []
+    """Seconds for the prompt and for a later token, and all the logits."""
+    prompt, times, logits = len(tokens) - DECODED, [], []
     for begin, end in [(0, prompt), *((i, i + 1) for i in range(prompt, len(tokens)))]:
         start = time.perf_counter()
-        logits = decode(tokens[begin:end], begin)
+        latest = decode(tokens[begin:end], begin)
         times.append(time.perf_counter() - start)
-    return times[0], statistics.median(times[1:]), logits
+        logits.append(latest.copy())
+    return times[0], statistics.median(times[1:]), np.array(logits)
 
 
 def bandwidth(threads: int) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes as c
+import functools
 import importlib
 import sys
 from pathlib import Path
@@ -48,7 +49,9 @@ def tensors_of(config: llama.Config, weights: llama.Weights) -> Any:
         "ffn_up": ("mlp.up_proj", inner, width),
         "ffn_down": ("mlp.down_proj", width, inner),
     }
-    yield from ((name, weights("embed_tokens", (words, width))) for name in ("token_embd", "output"))
+    yield from (
+        (name, weights("embed_tokens", (words, width))) for name in ("token_embd", "output")
+    )
     yield "output_norm", weights("norm", (width,))
     for layer in range(config["num_hidden_layers"]):
         for name, (own, *shape) in shapes.items():
@@ -86,12 +89,17 @@ def write(path: Path, config: llama.Config, weights: llama.Weights, bits: int) -
     writer.close()
 
 
+@functools.cache
+def silence() -> Any:
+    return package("llama_cpp").llama_log_callback(lambda *_: None)
+
+
 class Decoder:
     """Gives logits for the last token only."""
 
     def __init__(self, path: Path, threads: int, capacity: int, flash_attention: bool) -> None:
         self.api = api = package("llama_cpp")
-        package("llama_cpp._logger").set_verbose(False)
+        api.llama_log_set(silence(), None)
         api.llama_backend_init()
         self.model = api.llama_model_load_from_file(bytes(path), api.llama_model_default_params())
         settings = api.llama_context_default_params()

@@ -36,11 +36,13 @@ static linnet_status *(*const passes[])(graph *) = {
     PASS(regroup_transposes),
     PASS(repeat_channels),
     PASS(fuse_cpu_epilogues),
+    PASS(keep_half_weights),
     PASS(fuse_byte_residuals),
     PASS(fuse_depthwise_blocks),
 };
 
 linnet_status *cpu_optimize(graph *g, const cpu_target *target, const char **padding) {
+    g->keeps_half_weights = IS_BUILT(pass_keep_half_weights) && !target->rounds_to_bf16;
     for (size_t i = 0; i < COUNT_OF(passes); i++) {
         TRY(check_stop());
         if (passes[i])

@@ -75,6 +75,7 @@ struct graph {
     bool keeps_weights, weights_released; /* see graph_release_weights */
     bool
         keeps_expands; /* even idle ones, by which offline tools recognise a saved attention mask */
+    bool keeps_half_weights; /* until the pass of that name */
     cleanup *cleanups;
     size_t cleanup_count;
 };

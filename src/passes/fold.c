@@ -43,7 +43,8 @@ static bool is_absorbed(const value *v, size_t bytes) {
 
 static bool is_worth_folding(graph *g, const node *n) {
     /* Providers look for these in front of a product, to keep its weights quantised. */
-    if (is_dequantize(n))
+    if (is_dequantize(n) ||
+        (IS_BUILT(pass_keep_half_weights) && g->keeps_half_weights && waits_to_widen(n)))
         return false;
     size_t read = 0, largest = 0, written = 0;
     for (size_t i = 0; i < n->input_count; i++) {

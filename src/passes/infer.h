@@ -23,6 +23,9 @@ linnet_status *inline_flow(graph *g, node *n, node *position, bool *replaced);
 /* If the inferred node's outputs do not depend on the run, makes them constants and removes it. */
 linnet_status *fold_node(graph *g, node *n, bool *folded);
 
+/* Whether the node is a Cast that keep_half_weights may make needless. */
+bool waits_to_widen(const node *n);
+
 bool has_fixed_shape(const tensor *t);
 /* Whether an Expand's target provably fits its input, so that dropping it hides no error. */
 bool expand_cannot_fail(const node *n);

@@ -57,6 +57,8 @@ linnet_status *fuse_epilogues(graph *g);
 /* The same for a provider with activations of its own, whose matcher replaces activation_of. */
 typedef bool activation_matcher(const node *n, activation *a);
 linnet_status *fuse_epilogues_with(graph *g, activation_matcher *match);
+/* For a graph that has had `keeps_half_weights` since before it was widened. */
+linnet_status *keep_half_weights(graph *g);
 /* Gives an integer product the addition of bytes that follows it. */
 linnet_status *fuse_byte_residuals(graph *g);
 linnet_status *fuse_depthwise_blocks(graph *g);

@@ -9,8 +9,8 @@ typedef struct {
     bool avx2;   /* with FMA and F16C */
     bool avx512; /* the foundation set */
     bool avx512_vnni, avx512_bf16, avx_vnni;
-    bool dot_products; /* of AArch64 */
-    size_t l2_bytes;   /* of one core */
+    bool dot_products, byte_matrices; /* of AArch64; the second is i8mm */
+    size_t l2_bytes;                  /* of one core */
 } processor;
 
 processor processor_detect(void);

@@ -9,7 +9,10 @@
 enum {
     MOST_BLOCK_ROWS = 48,
     /* Up to this many rows read the keys and values where they lie. */
-    THIN_ROWS = 8
+    THIN_ROWS = 8,
+    SHORTEST_STRETCH = 128,
+    /* With this many tasks, no machine needs more. */
+    MOST_STRETCHES = 64
 };
 
 static size_t tallest_block(const gemm_config *gemm) {
@@ -30,6 +33,21 @@ static size_t take_floats(size_t *used, size_t rows, size_t columns) {
     size_t at = *used;
     *used = min_size(at + round_up(size_product(rows, columns), LINE_FLOATS), SIZE_CEILING + 1);
     return at;
+}
+
+/* A stretch's partial sums, and then its rows of weighted values. */
+static size_t partial_floats(const attention_plan *p) {
+    return round_up(
+        p->rows * (sizeof(partial_sum) / sizeof(float) + (size_t)p->layer.memory[VALUES].width),
+        LINE_FLOATS);
+}
+
+static size_t stretch_count(const attention_plan *p, size_t heads) {
+    const attention_layer *l = &p->layer;
+    if (p->packs || p->is_packed || l->scores.t || l->has_sink || l->beam_sources || l->before >= 0)
+        return 1;
+    return max_size(
+        min_size((size_t)l->keys / SHORTEST_STRETCH, MOST_STRETCHES / max_size(heads, 1)), 1);
 }
 
 static size_t plan_scratch(const gemm_config *gemm, size_t threads, attention_plan *p) {
@@ -55,6 +73,9 @@ static size_t plan_scratch(const gemm_config *gemm, size_t threads, attention_pl
         p->joined_at[i] =
             take_floats(&used, size_product(heads, (size_t)l->capacity), (size_t)m->width);
     }
+    p->partials_at =
+        take_floats(&used, p->stretches > 1 ? (size_t)(l->batch * l->key_heads) * p->stretches : 0,
+                    partial_floats(p));
     return used;
 }
 
@@ -80,6 +101,7 @@ void plan_attention_layer(const op_call *c, step_needs *needs) {
     p->parts = p->parallel && heads < 4 * threads && heads % threads
                    ? max_size(min_size(threads, divide_up(p->rows, tallest_block(gemm))), 1)
                    : 1;
+    p->stretches = stretch_count(p, heads);
     needs->scratch = size_product(plan_scratch(gemm, threads, p), sizeof(float));
 }
 
@@ -160,6 +182,7 @@ static attention_head find_head(const op_call *c, size_t index, size_t thread) {
                         .fresh = {l->memory[KEYS].fresh, l->memory[VALUES].fresh},
                         .rows = p->rows,
                         .packs = p->packs,
+                        .stretch = {0, SIZE_MAX},
                         .scratch = (float *)c->scratch + thread * p->thread_floats,
                         .bias_of = {SIZE_MAX}};
     h.span = span_of_item(l, h.item);
@@ -223,10 +246,16 @@ static void multiply(const attention_head *h, size_t which, gemm_strip strip, ra
     strip.a += depth.begin;
     strip.depth = depth.end - depth.begin;
     if (!h->packs) {
+        /* A long cache comes from memory. These keys' values are next, and then the keys after
+         * them. */
+        const head_rows *other = &h->memory[which == KEYS ? VALUES : KEYS];
+        const void *upcoming =
+            (const void *)((uintptr_t)other->first + (which == KEYS ? columns.begin : depth.end) *
+                                                         other->position_stride * sizeof(float));
         h->kernels->multiply(&(thin_product){
             strip.rows, columns.end - columns.begin, strip.depth, strip.a, strip.a_stride,
             (const float *)b.data + depth.begin * b.row_stride + columns.begin * b.column_stride,
-            b.row_stride, b.column_stride, strip.c + columns.begin, strip.c_stride});
+            b.row_stride, b.column_stride, strip.c + columns.begin, strip.c_stride, upcoming});
         return;
     }
     size_t panel = h->gemm->nr;
@@ -262,7 +291,7 @@ static void take_queries(const attention_head *h, range rows, gemm_strip *strip)
 }
 
 static range sight_of_row(const attention_head *h, size_t row) {
-    return keys_in_sight(&h->p->layer, &h->span, row / h->p->group);
+    return sight_of_query(h, row / h->p->group);
 }
 
 /* A block of rows gives weights of 0 to keys that only some of its rows see, which does not hide a
@@ -284,15 +313,16 @@ static void give_results(const attention_head *h, range rows, range keys, const 
     const attention_plan *p = h->p;
     const attention_layer *l = &p->layer;
     size_t width = (size_t)l->memory[VALUES].width;
-    bool in_place = p->group == 1;
+    bool in_place = p->group == 1 && !h->partials;
+    float *results = h->partials ? (float *)(h->partials + p->rows) : h->scratch + p->results_at;
     gemm_strip strip = {.rows = rows.end - rows.begin,
                         .a = h->scratch + p->scores_at,
                         .a_stride = p->score_stride,
-                        .c = in_place ? row_of(h, &h->y, h->key_head, rows.begin)
-                                      : h->scratch + p->results_at,
+                        .c = in_place ? row_of(h, &h->y, h->key_head, rows.begin) : results,
                         .c_stride = in_place ? l->y.strides[AXIS_POSITION] : width};
     weigh_values(h, strip, rows, keys);
-    for (size_t row = rows.begin; width && row < rows.end; row++, strip.c += strip.c_stride)
+    for (size_t row = rows.begin; width && !h->partials && row < rows.end;
+         row++, strip.c += strip.c_stride)
         apply_binary(h->isa, BINARY_MULTIPLY,
                      in_place ? strip.c : row_of(h, &h->y, head_of(h, row), row / p->group),
                      strip.c, 1, factors++, 0, width);
@@ -344,13 +374,63 @@ static void attention_task(void *context, size_t task, size_t thread) {
         attend_block(&h, (range){first, min_size(first + p->block_rows, h.rows)});
 }
 
+static partial_sum *partials_of(const op_call *c, size_t task) {
+    const attention_plan *p = c->plan;
+    return (partial_sum *)((float *)c->scratch + p->partials_at + task * partial_floats(p));
+}
+
+static void stretch_task(void *context, size_t task, size_t thread) {
+    const attention_plan *p = ((const op_call *)context)->plan;
+    attention_head h = find_head(context, task / p->stretches, thread);
+    h.stretch = share_of(h.span.valid, p->stretches, task % p->stretches);
+    h.partials = partials_of(context, task);
+    attend_block(&h, (range){0, p->rows});
+}
+
+static void merge_row(const op_call *c, const attention_head *h, size_t first, size_t row) {
+    const attention_plan *p = h->p;
+    size_t width = (size_t)p->layer.memory[VALUES].width;
+    float *y = row_of(h, &h->y, head_of(h, row), row / p->group), factors[MOST_STRETCHES],
+          largest = -INFINITY, total = 0;
+    for (size_t i = 0; i < p->stretches; i++)
+        largest = fmaxf(largest, partials_of(c, first + i)[row].largest);
+    for (size_t i = 0; i < p->stretches; i++) {
+        partial_sum own = partials_of(c, first + i)[row];
+        factors[i] = own.largest == -INFINITY ? 0 : expf(own.largest - largest);
+        total += factors[i] * own.total;
+    }
+    range seen = sight_of_row(h, row);
+    memset(y, 0, width * sizeof(float));
+    for (size_t i = 0; width && seen.begin < seen.end && !gives_zeros(p->layer.nan_rule, total) &&
+                       i < p->stretches;
+         i++) {
+        float *values = (float *)(partials_of(c, first + i) + p->rows) + row * width,
+              share = factors[i] / total;
+        apply_binary(h->isa, BINARY_MULTIPLY, values, values, 1, &share, 0, width);
+        apply_binary(h->isa, BINARY_ADD, y, y, 1, values, 1, width);
+    }
+}
+
+static void attend_in_stretches(const op_call *c, team *threads, size_t heads) {
+    const attention_plan *p = c->plan;
+    team_run(threads, heads * p->stretches, stretch_task, (void *)c);
+    for (size_t head = 0; head < heads && !stop_due(); head++) {
+        attention_head h = find_head(c, head, 0);
+        for (size_t row = 0; row < p->rows; row++)
+            merge_row(c, &h, head * p->stretches, row);
+    }
+}
+
 linnet_status *run_attention_layer(const op_call *c) {
     const attention_plan *p = c->plan;
     size_t heads = (size_t)(p->layer.batch * p->layer.key_heads);
     TRY(check_attention_lengths(&p->layer));
     team alone = {.size = 1}, *threads = p->parallel ? c->team : &alone;
-    if (p->parts > 1 && (p->joins[KEYS] || p->joins[VALUES]))
+    if ((p->parts > 1 || p->stretches > 1) && (p->joins[KEYS] || p->joins[VALUES]))
         team_run(threads, heads, join_task, (void *)c);
-    team_run(threads, heads * p->parts, attention_task, (void *)c);
+    if (p->stretches > 1)
+        attend_in_stretches(c, threads, heads);
+    else
+        team_run(threads, heads * p->parts, attention_task, (void *)c);
     return NULL;
 }

@@ -8,6 +8,8 @@
 #include "cpu/microkernels/attention/attention.h"
 #include "ops/attention/packed_rows.h"
 
+#include <math.h>
+
 typedef struct {
     attention_layer layer;
     float scale;
@@ -15,6 +17,9 @@ typedef struct {
     size_t rows;       /* of a key head: for each query, the heads of its group */
     size_t block_rows; /* at most */
     size_t parts;      /* of each key head's blocks */
+    /* A few rows take a long cache in this many stretches, or else 1. That follows from the shapes
+     * alone. */
+    size_t stretches, partials_at;
     bool packs, parallel;
     bool is_packed; /* the call is a PackedAttention */
     /* Whether the keys, and the values, have to be put together. That is done in the present if
@@ -32,6 +37,11 @@ typedef struct {
     size_t position_stride, width_stride;
 } head_rows;
 
+/* Of one row's weights in one stretch, which are relative to its largest score. */
+typedef struct {
+    float largest, total;
+} partial_sum;
+
 /* One key head of one item, on one thread. */
 typedef struct {
     const attention_plan *p;
@@ -44,10 +54,23 @@ typedef struct {
     head_view q, y, fresh[2];
     size_t rows, first_query, first_key;
     bool packs;
+    range stretch;         /* of the keys */
+    partial_sum *partials; /* for each row, if there are several stretches */
     head_rows memory[2];
     float *scratch;
     size_t bias_of[2]; /* the mask's row and the padding's that the scratch holds */
 } attention_head;
+
+/* For a query that has keys in sight, whose weights add up to `total`. */
+static inline bool gives_zeros(nan_rule rule, float total) {
+    return (rule != KEEP_NAN && total == 0) || (rule == ZERO_IF_NAN && isnan(total));
+}
+
+static inline range sight_of_query(const attention_head *h, size_t query) {
+    range seen = keys_in_sight(&h->p->layer, &h->span, query);
+    size_t end = min_size(seen.end, h->stretch.end);
+    return (range){min_size(max_size(seen.begin, h->stretch.begin), end), end};
+}
 
 /* Turns one query's scores into weights, which are still to be multiplied by the result. Of
  * `computed`, those out of its sight become 0. */

@@ -108,11 +108,11 @@ static void scale_and_mask_scores(const attention_head *h, size_t head, size_t q
 
 float weigh_scores(attention_head *h, size_t head, size_t query, range computed, float *scores) {
     const attention_layer *l = &h->p->layer;
-    range seen = keys_in_sight(l, &h->span, query);
+    range seen = sight_of_query(h, query);
     size_t count = seen.end - seen.begin;
     const float *bias = count ? bias_row(h, head, h->first_query + query) : NULL;
     bias = bias ? bias + h->first_key : NULL;
-    float scale = h->p->scale, total = 0, *first = scores + seen.begin;
+    float scale = h->p->scale, total = 0, largest = -INFINITY, *first = scores + seen.begin;
     if (l->softcap > 0 || l->has_sink || l->scores.t) {
         scale_and_mask_scores(h, head, query, seen, bias, scores);
         scale = 1;
@@ -123,9 +123,12 @@ float weigh_scores(attention_head *h, size_t head, size_t query, range computed,
         first[count] = l->sinks ? floats_of(l->sinks)[head] : 0;
     if (count)
         total = h->kernels->exponentiate(first, scale, bias ? bias + seen.begin : NULL,
-                                         l->mask_replaces, count + l->has_sink);
-    if (!count || (l->nan_rule != KEEP_NAN && total == 0) ||
-        (l->nan_rule == ZERO_IF_NAN && isnan(total))) {
+                                         l->mask_replaces, count + l->has_sink, &largest);
+    if (h->partials) {
+        h->partials[query * h->p->group + head % h->p->group] = (partial_sum){largest, total};
+        total = 1;
+    }
+    if (!count || gives_zeros(l->nan_rule, total)) {
         seen.end = seen.begin;
         total = 1;
     }

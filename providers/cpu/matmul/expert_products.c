@@ -37,11 +37,11 @@ static void pack_panel(void *context, size_t task, size_t thread) {
     if (count < width)
         memset(out, 0, w->panel_size * sizeof *out);
     for (size_t k = 0; k < job->packed->depth;
-         k += w->layout.depth, out += block_rows(&w->layout) * width)
+         k += w->layout.depth, out += block_words(&w->layout, width))
         for (size_t i = 0; i < count; i++) {
             read_words(m, &w->layout, expert, first + i, k, words);
             store_block(w, (float)expert_scale(m, expert, first + i, k),
-                        expert_zero_point(m, expert, first + i, k), words, out + i);
+                        expert_zero_point(m, expert, first + i, k), words, out, i);
         }
     (void)thread;
 }
@@ -104,12 +104,8 @@ expert_rows take_expert_rows(const packed_experts *w, size_t expert, const float
         return a;
     const block_layout *l = &w->blocks.layout;
     block_summary *summaries = (block_summary *)(scratch + summaries_at(w));
-    char *prepared = (char *)(scratch + prepared_at(w, count));
-    size_t row_bytes = l->blocks * l->depth * (w->rounded ? 1 : sizeof(float));
-    for (size_t row = 0; row < count; row++)
-        w->blocks.kernels->prepare_row(l, w->rounded, prepared + row * row_bytes,
-                                       summaries + row * l->blocks, rows + row * w->depth,
-                                       w->depth);
+    w->blocks.kernels->prepare_rows(l, w->rounded, scratch + prepared_at(w, count), summaries, rows,
+                                    w->depth, count);
     a.prepared = are_modest(summaries, count * l->blocks);
     return a;
 }

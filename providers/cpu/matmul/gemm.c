@@ -1,5 +1,6 @@
 #include "cpu/matmul/gemm.h"
 
+#include "ops/built.h"
 #include "ops/walk.h"
 
 #include <string.h>
@@ -153,8 +154,8 @@ static void take_a(const gemm_job *job, const gemm_operands *o, range rows, rang
 static const float *weights_at(const gemm_job *job, const gemm_operands *o, size_t column,
                                size_t k) {
     const gemm_shape *s = job->shape;
-    return o->packed_b + column * packed_rows(s->gemm, s->depth) +
-           packed_rows(s->gemm, k) * panel_width_at(s->gemm, column, s->columns);
+    return o->packed_b + packed_words(s->gemm, s->depth, column) +
+           packed_words(s->gemm, k, panel_width_at(s->gemm, column, s->columns));
 }
 
 static void aim_ahead(const gemm_job *job, const gemm_operands *o, range columns, size_t column,
@@ -166,8 +167,8 @@ static void aim_ahead(const gemm_job *job, const gemm_operands *o, range columns
         k = depth.end == s->depth ? 0 : depth.end;
     }
     strip->upcoming = weights_at(job, o, next, k);
-    strip->upcoming_count = packed_rows(s->gemm, min_size(s->depth_block, s->depth - k)) *
-                            panel_width_at(s->gemm, next, s->columns);
+    strip->upcoming_count = packed_words(s->gemm, min_size(s->depth_block, s->depth - k),
+                                         panel_width_at(s->gemm, next, s->columns));
 }
 
 /* One row takes several panels at once, which gives the processor several streams to fetch and
@@ -188,6 +189,20 @@ static size_t multiply_row(const gemm_job *job, const gemm_operands *o, size_t r
             apply_activation(gemm->isa, job->activation, y, y, 1, width, 0);
     }
     return at;
+}
+
+static void multiply_strip(const gemm_job *job, gemm_strip *strip, size_t thread) {
+    const gemm_config *gemm = job->shape->gemm;
+    if (IS_BUILT(pass_keep_half_weights) && gemm->widens &&
+        (strip->rows > gemm->mr || strip->columns < gemm->nr)) {
+        float *wide = scratch_of(job->call, thread);
+        half_config_for(gemm->isa)->widen(gemm->weight_type, wide, strip->b,
+                                          strip->depth *
+                                              round_up(strip->columns, gemm->column_unit));
+        strip->b = wide;
+        gemm = f32_gemm(gemm->isa);
+    }
+    gemm->gemm(strip);
 }
 
 static void multiply_block(const gemm_job *job, const gemm_operands *o, range rows, range columns,
@@ -215,7 +230,7 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
             strip.addend = strip.c;
         if (strip.rows > gemm->mr)
             aim_ahead(job, o, columns, column, depth, &strip);
-        gemm->gemm(&strip);
+        multiply_strip(job, &strip, thread);
         if (last)
             activate_rest(gemm->isa, job->activation, strip.c, strip.rows, strip.columns,
                           strip.c_stride);
@@ -255,6 +270,8 @@ void gemm_needs(const op_call *c, const gemm_shape *shape, const weight_source *
     size_t floats = size_product(c->team->size, shape->a_scratch) +
                     (unpacked ? packed_total(shape->gemm, unpacked) + 1 : 0);
     needs->scratch = size_product(floats, sizeof(float));
+    needs->own_scratch =
+        shape->gemm->widens ? shape->depth_block * shape->gemm->nr * sizeof(float) : 0;
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)shape->depth;
 }
@@ -314,6 +331,8 @@ linnet_status *make_linear_state(compiler *cc, node *n,
     if (cc->target.rounds_to_bf16 && (n->op == &fused_matmul_op || n->op == &fused_conv_op) &&
         source.taps * source.depth >= 2 * LINE_FLOATS)
         s->weights.gemm = gemm_config_for(cc->target.isa, LINNET_BFLOAT16);
+    if (IS_BUILT(pass_keep_half_weights) && weights->type != LINNET_FLOAT32)
+        s->weights.gemm = half_weights_config_for(cc->target.isa, weights->type);
     TRY(pack_once(cc, n, &source, &s->weights));
     release_packed(cc, n, LINEAR_WEIGHTS);
     return NULL;

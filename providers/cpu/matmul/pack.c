@@ -1,5 +1,7 @@
 #include "cpu/matmul/pack.h"
 
+#include "ops/rows.h"
+
 #include <string.h>
 
 /* Rows that are copied across all panels before the next, so that reads stay in few pages. */
@@ -95,6 +97,29 @@ void pack_bf16_panels(const gemm_config *gemm, const weight_source *s, size_t ma
                            out + (column - columns.begin) * packed_rows(gemm, depth));
 }
 
+/* For one matrix without taps or scales. */
+void pack_half_panels(const gemm_config *gemm, const weight_source *s, size_t matrix, range columns,
+                      float *out) {
+    const size_t size = sizeof(uint16_t), band = s->column_stride == 1 ? ROW_BAND : COLUMN_BAND;
+    for (size_t row = 0; row < s->depth && !stop_due(); row += band)
+        for (size_t column = columns.begin; column < columns.end; column += gemm->nr) {
+            size_t width = panel_width_at(gemm, column, s->columns),
+                   count = min_size(width, s->columns - column),
+                   rows = min_size(band, s->depth - row);
+            char *to = (char *)out + ((column - columns.begin) * s->depth + row * width) * size;
+            const char *from =
+                (const char *)s->data + (row * s->row_stride + column * s->column_stride) * size;
+            if (count < width)
+                memset(to, 0, rows * width * size);
+            if (s->column_stride == 1)
+                copy_rows((row_set){to, width * size, rows}, from, s->row_stride * size,
+                          count * size);
+            else
+                transpose_narrow(to, width, from, s->column_stride, count, rows, size);
+        }
+    (void)matrix;
+}
+
 typedef struct {
     const gemm_config *gemm;
     const weight_source *source;
@@ -108,7 +133,7 @@ static void pack_task(void *context, size_t task, size_t thread) {
     size_t matrix = task / job->parts, first = task % job->parts * COLUMNS_PER_TASK,
            depth = s->taps * s->depth;
     float *out = job->out + matrix * packed_size(job->gemm, depth, s->columns) +
-                 first * packed_rows(job->gemm, depth);
+                 packed_words(job->gemm, depth, first);
     job->gemm->pack(job->gemm, s, matrix,
                     (range){first, min_size(first + COLUMNS_PER_TASK, s->columns)}, out);
     (void)thread;

@@ -20,9 +20,14 @@ static inline size_t packed_rows(const gemm_config *gemm, size_t depth) {
     return gemm->kr == 1 ? depth : divide_up(depth, gemm->kr);
 }
 
+/* The 32-bit words that some of the depth takes, for some padded columns. */
+static inline size_t packed_words(const gemm_config *gemm, size_t depth, size_t columns) {
+    return size_product(packed_rows(gemm, depth), columns >> gemm->widens);
+}
+
 /* The 32-bit words in one packed matrix. */
 static inline size_t packed_size(const gemm_config *gemm, size_t depth, size_t columns) {
-    return size_product(packed_rows(gemm, depth), round_up(columns, gemm->column_unit));
+    return packed_words(gemm, depth, round_up(columns, gemm->column_unit));
 }
 
 /* The padded width of the panel that starts at `column`. */

@@ -2,17 +2,21 @@
 #include "cpu/matmul/pack.h"
 
 #include "device/kept_weight.h"
+#include "ops/rows.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct {
     weight_origin base;
     const gemm_config *gemm;
     weight_source layout;
     const float *packed;
-    float *out; /* while it is at work */
+    char *out; /* while it is at work */
 } unpacker;
+
+static size_t weight_size(const gemm_config *gemm) {
+    return linnet_type_size(gemm->weight_type);
+}
 
 static void unpack_panel(void *context, size_t task, size_t thread) {
     const unpacker *u = context;
@@ -21,12 +25,13 @@ static void unpack_panel(void *context, size_t task, size_t thread) {
            matrix = task / panels, first = task % panels * u->gemm->nr,
            width = panel_width_at(u->gemm, first, s->columns),
            count = min_size(width, s->columns - first);
-    const float *in = u->packed + matrix * packed_size(u->gemm, rows, s->columns) + first * rows;
-    for (size_t row = 0; row < rows; row++, in += width) {
-        float *out = u->out + matrix * s->matrix_stride + row % s->depth * s->row_stride +
-                     first * s->column_stride + row / s->depth;
-        for (size_t column = 0; column < count; column++)
-            memcpy(out + column * s->column_stride, in + column, sizeof(float));
+    size_t size = weight_size(u->gemm);
+    const char *in = (const char *)(u->packed + matrix * packed_size(u->gemm, rows, s->columns) +
+                                    packed_words(u->gemm, rows, first));
+    for (size_t row = 0; row < rows; row++, in += width * size) {
+        size_t at = matrix * s->matrix_stride + row % s->depth * s->row_stride +
+                    first * s->column_stride + row / s->depth;
+        copy_rows((row_set){u->out + at * size, s->column_stride * size, count}, in, size, size);
     }
     (void)thread;
 }
@@ -41,9 +46,9 @@ static linnet_status *unpack(weight_origin *self, team *threads, void *data) {
 
 linnet_status *offer_unpacking(const compiler *cc, buffer *memory, const weight_source *s,
                                const packed_weights *packed) {
-    size_t size = s->matrices * s->taps * s->depth * s->columns * sizeof(float);
-    if (s->scale || packed->gemm->weight_type != LINNET_FLOAT32 ||
-        !weight_view_lacks_origin(memory, s->data, size) || !latest_store(cc))
+    size_t size = s->matrices * s->taps * s->depth * s->columns * weight_size(packed->gemm);
+    if (s->scale || packed->gemm->pack_a || !weight_view_lacks_origin(memory, s->data, size) ||
+        !latest_store(cc))
         return NULL;
     TRY(check_stop());
     unpacker *u = malloc(sizeof *u);

@@ -31,7 +31,8 @@ static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
                            !w->target->keeps_float_activations};
     p->row_unit = row_unit(w);
     p->expands = !p->rounded && p->rows >= ROWS_WORTH_EXPANDING;
-    p->row_bytes = w->layout.blocks * w->layout.depth * (p->rounded ? 1 : sizeof(float));
+    p->row_bytes = w->layout.blocks * w->layout.depth *
+                   (p->rounded ? rounded_size(&w->layout) : sizeof(float));
     size_t in_cache =
                p->expands ? min_size(p->row_bytes, EXPANDED_DEPTH * sizeof(float)) : p->row_bytes,
            units = max_size(w->target->processor.l2_bytes / 2 / in_cache / p->row_unit, 1),
@@ -39,7 +40,8 @@ static linnet_status *plan_blocks(const op_call *c, step_needs *needs) {
     p->row_parts = divide_up(divide_up(p->rows, p->row_unit), units);
     p->column_parts =
         divide_up(long_task_count(c->team, p->panels, work, PRODUCTS_PER_TASK), p->row_parts);
-    p->preparing_tasks = task_count(c->team, p->rows, p->rows * p->depth, ELEMENTS_PER_TASK);
+    p->preparing_tasks =
+        task_count(c->team, divide_up(p->rows, p->row_unit), p->rows * p->depth, ELEMENTS_PER_TASK);
     p->summaries_at = size_product(p->rows, p->row_bytes);
     if (!p->expands)
         needs->scratch =
@@ -55,13 +57,13 @@ static block_summary *summaries_of(const op_call *c, size_t row) {
            row * ((const block_weights *)c->state)->layout.blocks;
 }
 
-static void prepare_rows(const op_call *c, range rows, size_t thread) {
+static void prepare_rows(const op_call *c, range units, size_t thread) {
     const block_weights *w = c->state;
     const blocks_plan *p = c->plan;
-    for (size_t row = rows.begin; row < rows.end; row++)
-        w->kernels->prepare_row(&w->layout, p->rounded, (char *)c->scratch + row * p->row_bytes,
-                                summaries_of(c, row), floats_of(c->in[0]) + row * p->depth,
-                                p->depth);
+    size_t first = units.begin * p->row_unit;
+    w->kernels->prepare_rows(&w->layout, p->rounded, (char *)c->scratch + first * p->row_bytes,
+                             summaries_of(c, first), floats_of(c->in[0]) + first * p->depth,
+                             p->depth, min_size(units.end * p->row_unit, p->rows) - first);
     (void)thread;
 }
 
@@ -184,7 +186,7 @@ static linnet_status *run_blocks(const op_call *c) {
     const blocks_plan *p = c->plan;
     size_t parts = p->row_parts * p->column_parts;
     if (!p->expands)
-        run_in_parts(c, p->rows, p->preparing_tasks, prepare_rows);
+        run_in_parts(c, divide_up(p->rows, p->row_unit), p->preparing_tasks, prepare_rows);
     run_in_parts(c, parts, parts,
                  !p->expands && has_modest_sums(c) ? quantized_parts : expanded_parts);
     return NULL;

@@ -23,14 +23,14 @@ typedef struct {
 
 linnet_status *pack_blocks(compiler *cc, node *n, block_weights *packed);
 
-/* The steps of packing. The first sets all but the panels, and the second has a task fill each. */
+/* The steps of packing. The first sets the layout, and the second has a task fill each. */
 void lay_out_blocks(const cpu_target *target, const nbits_params *shape, bool has_zero_points,
                     float zero_point, block_weights *w);
 linnet_status *store_panels(compiler *cc, block_weights *w, size_t panels, task_function *pack,
                             void *job);
 /* One block of one column. `words` has its weights in order, from the lowest bits. */
 void store_block(const block_weights *w, float scale, float zero_point, const uint32_t *words,
-                 uint32_t *out);
+                 uint32_t *block, size_t column);
 
 /* Whether prepared rows can be multiplied by the weights as they lie. */
 bool are_modest(const block_summary *summaries, size_t count);

@@ -192,7 +192,8 @@ static void multiply_panels(const product_job *job, const product_operands *o, r
                            s->steps,
                            .panel = &own,
                            .sums = (int32_t *)scratch + width,
-                           .requantize = &part};
+                           .requantize = &part,
+                           .uses_matrices = has_matrices(w->target)};
     f.sums = strip.sums;
     f.sums_stride = width;
     f.rows = strip.rows;

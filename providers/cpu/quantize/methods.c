@@ -15,3 +15,8 @@ integer_method byte_method(const cpu_target *target) {
 integer_method word_method(const cpu_target *target) {
     return has_vnni(target) ? MULTIPLY_WORDS_DOT : MULTIPLY_WORDS;
 }
+
+bool has_matrices(const cpu_target *target) {
+    return target->isa == ISA_NEON && target->processor.dot_products &&
+           target->processor.byte_matrices;
+}

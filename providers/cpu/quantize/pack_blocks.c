@@ -48,6 +48,25 @@ static bool zero_points_vary(const blocks_job *job) {
     return false;
 }
 
+/* They mostly do if the model came from 16 bits. That spares a tenth of the bytes of 4-bit blocks.
+ */
+static bool scales_fit_in_half(instruction_set isa, const blocks_job *job) {
+    const tensor *t = job->scales;
+    if (job->factors || job->params->levels || t->type != LINNET_FLOAT32)
+        return !job->factors && !job->params->levels && t->type == LINNET_FLOAT16;
+    for (size_t at = 0, all = tensor_count(t); at < all; at += CAST_CHUNK) {
+        float given[CAST_CHUNK], back[CAST_CHUNK];
+        uint16_t halves[CAST_CHUNK];
+        size_t count = min_size(CAST_CHUNK, all - at);
+        memcpy(given, (const char *)t->data + at * sizeof(float), count * sizeof(float));
+        half_config_for(isa)->narrow(LINNET_FLOAT16, halves, given, count);
+        half_config_for(isa)->widen(LINNET_FLOAT16, back, halves, count);
+        if (memcmp(given, back, count * sizeof(float)) != 0)
+            return false;
+    }
+    return true;
+}
+
 static uint32_t spread_nibbles(uint32_t four) {
     four = (four | four << 8) & 0x00ff00ff;
     return (four | four << 4) & 0x0f0f0f0f;
@@ -72,17 +91,20 @@ static uint32_t read_word(const blocks_job *job, size_t column, size_t k) {
 }
 
 void store_block(const block_weights *w, float scale, float zero_point, const uint32_t *words,
-                 uint32_t *out) {
+                 uint32_t *block, size_t column) {
     const block_layout *l = &w->layout;
     size_t width = w->kernels->nr;
-    memcpy(out, &scale, sizeof scale);
+    if (l->has_half_scales)
+        half_config_for(w->target->isa)
+            ->narrow(LINNET_FLOAT16, (uint16_t *)block + column, &scale, 1);
+    else
+        memcpy(block + column, &scale, sizeof scale);
     if (l->has_zero_points)
-        memcpy(out += width, &zero_point, sizeof zero_point);
-    for (const uint32_t *end = words + l->depth * l->bits / 32; words < end; words++) {
-        out += width;
+        memcpy(block + scale_words(l, width) + column, &zero_point, sizeof zero_point);
+    uint32_t *out = block + head_words(l, width) + column;
+    for (const uint32_t *end = words + l->depth * l->bits / 32; words < end; words++, out += width)
         *out = l->bits == 4 ? spread_nibbles(*words & 0xffff) | spread_nibbles(*words >> 16) << 4
                             : *words;
-    }
 }
 
 static void pack_block(const blocks_job *job, size_t column, size_t k, uint32_t *out) {
@@ -95,7 +117,7 @@ static void pack_block(const blocks_job *job, size_t column, size_t k, uint32_t 
     for (size_t i = 0; i < l->depth * l->bits / 32; i++)
         words[i] = read_word(job, column, k + i * step);
     store_block(job->packed, scale, l->has_zero_points ? zero_point_at(job, column, block) : 0,
-                words, out);
+                words, out, column % job->packed->kernels->nr);
 }
 
 static void pack_panel(void *context, size_t panel, size_t thread) {
@@ -106,9 +128,9 @@ static void pack_panel(void *context, size_t panel, size_t thread) {
     uint32_t *out = w->panels + panel * w->panel_size;
     if (count < width)
         memset(out, 0, w->panel_size * sizeof *out);
-    for (size_t block = 0; block < w->layout.blocks; block++, out += block_rows(&w->layout) * width)
+    for (size_t block = 0; block < w->layout.blocks; block++, out += block_words(&w->layout, width))
         for (size_t i = 0; i < count; i++)
-            pack_block(job, panel * width + i, block * w->layout.depth, out + i);
+            pack_block(job, panel * width + i, block * w->layout.depth, out);
     (void)thread;
 }
 
@@ -118,13 +140,15 @@ void lay_out_blocks(const cpu_target *target, const nbits_params *shape, bool ha
     *w = (block_weights){target,
                          block_gemm_config_for(target->isa),
                          {shape->bits > 4 ? 8 : 4, depth, divide_up((size_t)shape->K, depth),
-                          has_zero_points, zero_point}};
-    w->panel_size = w->layout.blocks * block_rows(&w->layout) * w->kernels->nr;
+                          has_zero_points, zero_point,
+                          .uses_dots = byte_method(target) == MULTIPLY_BYTES_DOT,
+                          .uses_matrices = has_matrices(target)}};
 }
 
 linnet_status *store_panels(compiler *cc, block_weights *w, size_t panels, task_function *pack,
                             void *job) {
     float *memory;
+    w->panel_size = w->layout.blocks * block_words(&w->layout, w->kernels->nr);
     TRY(store_weights(cc, size_product(panels, w->panel_size), &memory));
     w->panels = (uint32_t *)memory;
     team alone = {.size = 1};
@@ -147,6 +171,7 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
                       constant_at(n, LINEAR_SCALE),
                       w};
     lay_out_blocks(&cc->target, &p->shape, zero_points_vary(&job), zero_point_at(&job, 0, 0), w);
+    w->layout.has_half_scales = scales_fit_in_half(cc->target.isa, &job);
     TRY(store_panels(cc, w, divide_up((size_t)p->shape.N, w->kernels->nr), pack_panel, &job));
     release_packed(cc, n, LINEAR_WEIGHTS);
     release_packed(cc, n, BLOCKS_SCALES);

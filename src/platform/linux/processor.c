@@ -14,6 +14,8 @@
 void os_describe_processor(processor *p) {
 #ifdef __aarch64__
     p->dot_products = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+    enum { I8MM = 1 << 13 };
+    p->byte_matrices = getauxval(AT_HWCAP2) & I8MM;
 #endif
     long l2 = 0;
 #ifdef _SC_LEVEL2_CACHE_SIZE

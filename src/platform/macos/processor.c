@@ -14,6 +14,7 @@ static int64_t number_named(const char *name) {
 void os_describe_processor(processor *p) {
     int64_t sharers = number_named("hw.perflevel0.cpusperl2");
     p->dot_products = number_named("hw.optional.arm.FEAT_DotProd");
+    p->byte_matrices = number_named("hw.optional.arm.FEAT_I8MM");
     p->l2_bytes = (size_t)(sharers ? number_named("hw.perflevel0.l2cachesize") / sharers
                                    : number_named("hw.l2cachesize"));
 }

@@ -24,8 +24,9 @@ static void note_cache(const record *r, void *context) {
 }
 
 void os_describe_processor(processor *p) {
-    enum { ARM_DOT_PRODUCTS = 43 };
+    enum { ARM_DOT_PRODUCTS = 43, ARM_I8MM = 66 };
     p->dot_products = IsProcessorFeaturePresent(ARM_DOT_PRODUCTS);
+    p->byte_matrices = IsProcessorFeaturePresent(ARM_I8MM);
     for_each_record(RelationCache, note_cache, p);
 }
 

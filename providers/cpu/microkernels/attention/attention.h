@@ -14,6 +14,7 @@ typedef struct {
     size_t depth_stride, column_stride;
     float *c;
     size_t c_stride;
+    const void *upcoming; /* as many bytes as b, to fetch into the cache meanwhile; never read */
 } thin_product;
 
 typedef struct {
@@ -21,7 +22,8 @@ typedef struct {
     /* A softmax that leaves the division to its caller: x = e^(x * scale + bias - the largest of
      * those). Returns the sum, which is 0 only if all were minus infinity. `x` is padded to whole
      * vectors, and `bias` may be null. If it `replaces`, it is 0 or takes the product's place. */
-    float (*exponentiate)(float *x, float scale, const float *bias, bool replaces, size_t count);
+    float (*exponentiate)(float *x, float scale, const float *bias, bool replaces, size_t count,
+                          float *largest);
     /* y = 0 where the mask is true, and minus infinity elsewhere. */
     void (*mask_to_bias)(float *y, const uint8_t *mask, size_t count);
 } attention_config;

@@ -10,10 +10,14 @@ INLINE void dot_tile(const thin_product *p, size_t row, size_t rows, size_t colu
                      bool adds) {
     vec sums[MOST_ROWS][DOTS] = {0};
     const float *a = p->a + row * p->a_stride, *b = p->b + column * p->column_stride;
+    uintptr_t fetch = (uintptr_t)p->upcoming + column * p->depth * sizeof *b;
     size_t k = 0;
     for (; k + LANES <= p->depth; k += LANES)
         FOR_UNROLLED (size_t j = 0; j < columns; j++) {
             vec x = vec_load(b + j * p->column_stride + k);
+            if (j * LANES % LINE_FLOATS == 0)
+                __builtin_prefetch((const void *)(fetch + (k * columns + j * LANES) * sizeof *b), 0,
+                                   2);
             FOR_UNROLLED (size_t r = 0; r < rows; r++)
                 sums[r][j] = vec_fma(vec_load(a + r * p->a_stride + k), x, sums[r][j]);
         }
@@ -39,8 +43,11 @@ INLINE void sum_tile(const thin_product *p, size_t row, size_t rows, size_t colu
         FOR_UNROLLED (size_t v = 0; v < vectors; v++)
             sums[r][v] = vec_of(0);
     const float *a = p->a + row * p->a_stride, *b = p->b + column;
-    for (size_t k = 0; k < p->depth; k++, b += p->depth_stride)
+    uintptr_t fetch = (uintptr_t)p->upcoming + column * p->depth * sizeof *b;
+    for (size_t k = 0; k < p->depth; k++, b += p->depth_stride, fetch += vectors * sizeof(vec))
         FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
+            if (v * LANES % LINE_FLOATS == 0)
+                __builtin_prefetch((const void *)(fetch + v * sizeof(vec)), 0, 2);
             vec x = vec_load_some(b + v * LANES, lanes);
             FOR_UNROLLED (size_t r = 0; r < rows; r++)
                 sums[r][v] = vec_fma(vec_of(a[r * p->a_stride + k]), x, sums[r][v]);
@@ -165,10 +172,10 @@ INLINE float exponentiate_piece(float *x, float shift, size_t count) {
 }
 
 static float exponentiate_kernel(float *x, float scale, const float *bias, bool replaces,
-                                 size_t count) {
-    float largest = !bias      ? find_largest(x, scale, NULL, false, count)
-                    : replaces ? find_largest(x, scale, bias, true, count)
-                               : find_largest(x, scale, bias, false, count),
+                                 size_t count, float *top) {
+    float largest = *top = !bias      ? find_largest(x, scale, NULL, false, count)
+                           : replaces ? find_largest(x, scale, bias, true, count)
+                                      : find_largest(x, scale, bias, false, count),
           shift = largest == -INFINITY ? 0 : largest, total = 0;
     for (size_t at = 0; at < count; at += LONGEST_SUM)
         total += exponentiate_piece(x + at, shift, min_size(count - at, LONGEST_SUM));

@@ -4,10 +4,10 @@
 
 #include "cpu/microkernels/vector_double.h"
 
-typedef float half_vec __attribute__((vector_size(sizeof(vec) / 2)));
+typedef float narrow_vec __attribute__((vector_size(sizeof(vec) / 2)));
 typedef union {
     vec whole;
-    half_vec halves[2];
+    narrow_vec halves[2];
 } split_vec;
 
 /* (fraction * 2^exponent)^y, for a fraction within a factor of the root of 2 from 1. */
@@ -36,7 +36,7 @@ INLINE vec vec_pow(vec x, vec y) {
             __builtin_convertvector(wide_power(__builtin_convertvector(fraction.halves[i], dvec),
                                                __builtin_convertvector(exponent.halves[i], dvec),
                                                __builtin_convertvector(given.halves[i], dvec)),
-                                    half_vec);
+                                    narrow_vec);
     vec of_negative = vec_if_less(zero, vec_abs(rounded - 0x1.8p23f - y), vec_of(NAN),
                                   (vec)((vec_bits)result.whole | (vec_bits)rounded << 31));
     vec power = vec_if_less(x, zero, of_negative, result.whole);

@@ -14,7 +14,7 @@ INLINE void accumulate(vec *sum, vec x, vec weights) {
 
 static void gemm_bf16(const gemm_strip *strip) {
     if (strip->depth > LONGEST_SUM) {
-        multiply_in_pieces(strip, gemm_bf16);
+        multiply_in_pieces(strip, gemm_bf16, sizeof(float));
         return;
     }
 #ifdef KERNELS_AVX512
@@ -24,7 +24,8 @@ static void gemm_bf16(const gemm_strip *strip) {
     for (size_t row = 0, vectors = divide_up(strip->columns, LANES); row < strip->rows; row++)
         FOR_UNROLLED (size_t v = 1; v <= TILE_VECTORS; v++)
             if (v == vectors)
-                multiply_tile(strip, &(fetcher){(uintptr_t)strip->b, 0}, row, 1, v, false);
+                multiply_tile(strip, &(fetcher){(uintptr_t)strip->b, 0}, row, 1, v, false,
+                              LINNET_FLOAT32);
 #endif
 }
 

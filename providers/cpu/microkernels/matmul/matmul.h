@@ -23,8 +23,9 @@ typedef struct {
     size_t tap_count, tap_offset;
 } gemm_strip;
 
-/* Matrices of float32 weights with `taps * depth` rows, which need not be aligned. A convolution
- * keeps its taps innermost, and the packed rows have them outermost. */
+/* Matrices of float32 weights, or of 16-bit ones for a config that `widens`, with `taps * depth`
+ * rows, which need not be aligned. A convolution keeps its taps innermost, and the packed rows have
+ * them outermost. */
 typedef struct {
     const void *data;
     size_t matrices, taps, depth, columns;
@@ -59,10 +60,13 @@ struct gemm_config {
     void (*multiply_row)(float *y, const float *x, const float *packed, const float *bias,
                          size_t depth);
     size_t row_columns;
+    /* The weights are 16-bit floats, in panels of half the size, and A stays float32. `gemm` takes
+     * only up to mr rows of a whole panel. For other strips, the caller widens the panel. */
+    bool widens;
 };
 
 /* These take their sizes from the config, so cpu/matmul/pack.c defines them once for all sets. */
-gemm_packer pack_f32_panels, pack_bf16_panels;
+gemm_packer pack_f32_panels, pack_bf16_panels, pack_half_panels;
 
 DECLARE_CONFIGS(gemm_config, f32_gemm_config);
 /* On AVX-512, this one needs the BF16 extension. */
@@ -72,6 +76,15 @@ DECLARE_CONFIGS(gemm_config, bf16_gemm_config);
 static inline const gemm_config *gemm_config_for(instruction_set isa, linnet_type weight_type) {
     return weight_type == LINNET_BFLOAT16 ? CONFIG_FOR(isa, bf16_gemm_config)
                                           : CONFIG_FOR(isa, f32_gemm_config);
+}
+
+DECLARE_CONFIGS(gemm_config, f16_weights_config);
+DECLARE_CONFIGS(gemm_config, bf16_weights_config);
+
+/* For weights that the model holds as float16 or bfloat16. */
+static inline const gemm_config *half_weights_config_for(instruction_set isa, linnet_type type) {
+    return type == LINNET_FLOAT16 ? CONFIG_FOR(isa, f16_weights_config)
+                                  : CONFIG_FOR(isa, bf16_weights_config);
 }
 
 typedef struct {

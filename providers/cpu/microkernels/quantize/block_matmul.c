@@ -1,9 +1,9 @@
 /* Products with weights that are quantised in blocks. A few rows are multiplied by the weights as
  * they lie. For many, the blocks are expanded for the float kernel. */
-#include "cpu/microkernels/quantize/integer_vector.h"
+#include "cpu/microkernels/quantize/block_tile.h"
 #include "ops/built.h"
 
-enum { BLOCK_TILE_ROWS = 4, RUN_DEPTH = 32 };
+enum { BLOCK_TILE_ROWS = 4, WHOLE_TILES = 12 };
 
 /* Each half of a word is cut into fields by masks alone, so a field comes out as its value times a
  * power of two. These undo that, for each place in a word. */
@@ -41,24 +41,6 @@ INLINE vec level_at(const float *levels, ivec word, size_t k) {
 #endif
 }
 
-INLINE vec load_within(const float *x, size_t at, size_t count) {
-    return at < count ? vec_load_some(x + at, count - at) : vec_of(0);
-}
-
-/* NaN and infinity make the sum NaN, and so reach the result. */
-static block_summary round_block(int8_t *y, const float *x, range block, size_t count) {
-    vec largest = vec_of(0), sum = vec_of(0);
-    for (size_t k = block.begin; k < block.end; k += LANES)
-        largest = vec_max(vec_abs(load_within(x, k, count)), largest);
-    float size = vec_largest(largest), factor = size > 0x1p-120f ? INT8_MAX / size : 0;
-    for (size_t k = block.begin; k < block.end; k += LANES) {
-        vec shifted = load_within(x, k, count) * factor + ROUNDING_SHIFT;
-        store_bytes(y + k, (ivec)shifted);
-        sum += shifted - ROUNDING_SHIFT;
-    }
-    return (block_summary){vec_total(sum), size / INT8_MAX};
-}
-
 static block_summary scale_block(float *y, const float *x, range block, size_t count,
                                  const block_layout *l) {
     vec sum = vec_of(0);
@@ -70,27 +52,18 @@ static block_summary scale_block(float *y, const float *x, range block, size_t c
     return (block_summary){vec_total(sum), 1};
 }
 
-static void prepare_row_kernel(const block_layout *l, bool rounded, void *y,
-                               block_summary *summaries, const float *x, size_t count) {
-    for (size_t i = 0; i < l->blocks; i++) {
-        range block = {i * l->depth, (i + 1) * l->depth};
-        summaries[i] =
-            rounded ? round_block(y, x, block, count) : scale_block(y, x, block, count, l);
-    }
+static void prepare_rows_kernel(const block_layout *l, bool rounded, void *y,
+                                block_summary *summaries, const float *x, size_t count,
+                                size_t rows) {
+    if (rounded)
+        ISA_SYMBOL(round_rows)(l, y, summaries, x, count, rows);
+    for (size_t row = 0; !rounded && row < rows; row++)
+        for (size_t i = 0; i < l->blocks; i++)
+            *summaries++ = scale_block((float *)y + row * l->blocks * l->depth, x + row * count,
+                                       (range){i * l->depth, (i + 1) * l->depth}, count, l);
 }
 
 typedef vec float_tile[BLOCK_TILE_ROWS][PANEL_VECTORS];
-
-/* One block, and the first of some rows at that block. */
-typedef struct {
-    const uint32_t *head, *words;
-    const void *a;
-    const block_summary *summary;
-} place;
-
-INLINE vec zero_points_at(const block_layout *l, const uint32_t *head, size_t v) {
-    return l->has_zero_points ? vec_load(head + PANEL + v * LANES) : vec_of(l->zero_point);
-}
 
 /* With fewer rows, each has several sums, so that no multiply waits for the one before. */
 INLINE void add_float_block(float_tile totals, const block_layout *l, place at, size_t bits,
@@ -100,7 +73,8 @@ INLINE void add_float_block(float_tile totals, const block_layout *l, place at, 
     FOR_UNROLLED (size_t i = 0; i < BLOCK_TILE_ROWS; i++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
             t[i][v] = vec_of(0);
-    for (const float *a = at.a, *end = a + l->depth; a < end; a += per_word, at.words += PANEL) {
+    for (const float *a = (const float *)at.a, *end = a + l->depth; a < end;
+         a += per_word, at.words += PANEL) {
         FOR_UNROLLED (size_t k = 0; k < per_word; k++) {
             vec quantized[PANEL_VECTORS];
             FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
@@ -120,117 +94,46 @@ INLINE void add_float_block(float_tile totals, const block_layout *l, place at, 
                 sum += t[r * ways + i][v];
             sum =
                 vec_fma(-zero_points_at(l, at.head, v), vec_of(at.summary[r * l->blocks].sum), sum);
-            totals[r][v] = vec_fma(sum, vec_load(at.head + v * LANES), totals[r][v]);
+            totals[r][v] = vec_fma(sum, scales_at(l, at.head, v), totals[r][v]);
         }
     }
 }
 
-/* Four bytes of each row times a nibble from each byte of the words. */
-INLINE void add_nibbles(ivec t[][PANEL_VECTORS], const uint32_t *words, size_t shift,
-                        const int8_t *a, size_t stride, size_t rows, bool first) {
-    ivec quantized[PANEL_VECTORS];
-    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-        quantized[v] = ivec_load(words + v * LANES) >> shift & 0x0f0f0f0f;
-    FOR_UNROLLED (size_t r = 0; r < rows; r++) {
-        ivec x = ivec_broadcast(a + r * stride);
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
-            if (first)
-                t[r][v] = multiply_bytes(quantized[v], x);
-            else
-                add_words(&t[r][v], multiply_bytes(quantized[v], x));
-        }
-    }
-}
-
-/* 16 products of a nibble and a byte fit in 16 bits. 8-bit weights take a run for each nibble. */
-INLINE void add_rounded_block(float_tile totals, const block_layout *l, place at, size_t bits,
-                              size_t rows) {
-    size_t stride = l->blocks * l->depth, planes = bits / 4;
-    for (size_t run = 0; run < divide_up(l->depth, RUN_DEPTH) * planes; run++) {
-        size_t first = run / planes * RUN_DEPTH, plane = run % planes;
-        ivec t[BLOCK_TILE_ROWS][PANEL_VECTORS];
-        FOR_UNROLLED (size_t k = 0; k < RUN_DEPTH; k += 4)
-            if (k < RUN_DEPTH / 2 || first + RUN_DEPTH <= l->depth)
-                add_nibbles(t, at.words + (first * bits / 32 + k * bits / 32) * PANEL,
-                            bits == 4 ? k & 4 : 4 * plane, (const int8_t *)at.a + first + k, stride,
-                            rows, k == 0);
-        ivec factors = ivec_of(0x10001u << 4 * plane);
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
-            vec zero_points = run ? vec_of(0) : -zero_points_at(l, at.head, v);
-            FOR_UNROLLED (size_t r = 0; r < rows; r++) {
-                const block_summary *own = at.summary + r * l->blocks;
-                vec sum = vec_fma(zero_points, vec_of(own->sum),
-                                  to_floats(multiply_words(t[r][v], factors)));
-                totals[r][v] =
-                    vec_fma(sum, vec_load(at.head + v * LANES) * own->scale, totals[r][v]);
-            }
-        }
-    }
-}
-
-static void store_tile(const block_strip *s, float_tile totals, size_t first_row, size_t rows) {
-    for (size_t column = 0; column < s->columns; column += LANES) {
-        size_t count = s->columns - column, at = first_row * s->stride + column;
-        vec bias = s->bias ? vec_load_some(s->bias + column, count) : vec_of(0);
-        for (size_t r = 0; r < rows; r++, at += s->stride) {
-            vec y = totals[r][column / LANES] + bias;
-            vec_store_some(s->y + at, s->residual ? y + vec_load_some(s->residual + at, count) : y,
-                           count);
-        }
-    }
-}
-
-typedef enum { WITH_FLOATS, WITH_BYTES, WITH_LEVELS } tile_method;
-
-INLINE void multiply_tile(const block_strip *s, size_t first_row, tile_method method, size_t bits,
+INLINE void multiply_tile(const block_strip *s, size_t first_row, bool looks_up, size_t bits,
                           size_t rows) {
-    enum { FETCH_DISTANCE = 2048 };
     const block_layout l = *s->layout;
-    bool rounded = method == WITH_BYTES;
-    size_t block_bytes = l.depth * (rounded ? 1 : sizeof(float)), size = block_rows(&l) * PANEL;
-    place at = {s->panel, NULL, (const char *)s->a + first_row * l.blocks * block_bytes,
-                s->summaries + first_row * l.blocks};
+    place at = first_block(s, first_row, sizeof(float));
     float_tile totals = {0};
-    for (size_t i = 0; i < l.blocks; i++, at.head += size, at.summary++) {
-        for (size_t line = 0; !first_row && line < size * sizeof(uint32_t); line += CACHE_LINE)
-            __builtin_prefetch((const void *)((uintptr_t)at.head + FETCH_DISTANCE + line));
-        at.words = at.head + (size_t)(1 + l.has_zero_points) * PANEL;
-        if (rounded)
-            add_rounded_block(totals, &l, at, bits, rows);
-        else
-            add_float_block(totals, &l, at, bits, method == WITH_LEVELS, rows);
-        at.a = (const char *)at.a + block_bytes;
-    }
-    store_tile(s, totals, first_row, rows);
+    for (size_t i = 0; i < l.blocks; i++, next_block(&at, &l, sizeof(float), 1, !first_row))
+        add_float_block(totals, &l, at, bits, looks_up, rows);
+    store_block_tile(s, totals, first_row, rows);
 }
 
-INLINE void multiply_tiles(const block_strip *s, tile_method method, size_t bits) {
+INLINE void multiply_tiles(const block_strip *s, bool looks_up, size_t bits) {
     size_t row = 0;
     for (; row + BLOCK_TILE_ROWS <= s->rows; row += BLOCK_TILE_ROWS)
-        multiply_tile(s, row, method, bits, BLOCK_TILE_ROWS);
+        multiply_tile(s, row, looks_up, bits, BLOCK_TILE_ROWS);
     for (; row < s->rows; row++)
-        multiply_tile(s, row, method, bits, 1);
+        multiply_tile(s, row, looks_up, bits, 1);
 }
 
 static void multiply_blocks_kernel(const block_strip *s) {
     if (has_levels(s->layout))
-        multiply_tiles(s, WITH_LEVELS, 4);
-    else if (s->rounded && s->layout->bits == 4)
-        multiply_tiles(s, WITH_BYTES, 4);
+        multiply_tiles(s, true, 4);
     else if (s->rounded)
-        multiply_tiles(s, WITH_BYTES, 8);
+        ISA_SYMBOL(multiply_rounded)(s);
     else if (s->layout->bits == 4)
-        multiply_tiles(s, WITH_FLOATS, 4);
+        multiply_tiles(s, false, 4);
     else
-        multiply_tiles(s, WITH_FLOATS, 8);
+        multiply_tiles(s, false, 8);
 }
 
 INLINE void expand_block(const block_layout *l, float *y, size_t width, const uint32_t *head,
                          size_t bits, bool looks_up) {
     const float *levels = l->levels;
     for (size_t v = 0; v * LANES < width; v++) {
-        vec scale = vec_load(head + v * LANES), zero_point = -zero_points_at(l, head, v);
-        const uint32_t *words = head + (size_t)(1 + l->has_zero_points) * PANEL + v * LANES;
+        vec scale = scales_at(l, head, v), zero_point = -zero_points_at(l, head, v);
+        const uint32_t *words = head + head_words(l, PANEL) + v * LANES;
         float *out = y + v * LANES;
         for (size_t i = 0, count = l->depth * bits / 32; i < count; i++) {
             ivec word = ivec_load(words + i * PANEL);
@@ -245,7 +148,7 @@ INLINE void expand_block(const block_layout *l, float *y, size_t width, const ui
 
 static void expand_blocks_kernel(const block_layout *l, float *y, size_t width,
                                  const uint32_t *first, size_t blocks) {
-    for (size_t i = 0; i < blocks; i++, y += l->depth * width, first += block_rows(l) * PANEL) {
+    for (size_t i = 0; i < blocks; i++, y += l->depth * width, first += block_words(l, PANEL)) {
         if (has_levels(l))
             expand_block(l, y, width, first, 4, true);
         else if (l->bits == 4)
@@ -256,4 +159,4 @@ static void expand_blocks_kernel(const block_layout *l, float *y, size_t width,
 }
 
 const block_gemm_config ISA_SYMBOL(block_gemm_config) = {
-    BLOCK_TILE_ROWS, PANEL, prepare_row_kernel, multiply_blocks_kernel, expand_blocks_kernel};
+    WHOLE_TILES, PANEL, prepare_rows_kernel, multiply_blocks_kernel, expand_blocks_kernel};

@@ -51,14 +51,34 @@ INLINE void take_step(tile t, ivec *lost, integer_method method, const uint8_t *
     }
 }
 
+/* For an even number of rows. Gives how far along A it got. */
+INLINE size_t take_matrix_steps(tile t, const uint8_t *const *a, pass *p, size_t rows) {
+    size_t end = p->steps / 2 * 8;
+    FOR_UNROLLED (size_t r = 0; r < rows; r += 2)
+        matrices_to_rows(t + r);
+    for (size_t at = 0; at < end; at += 8, p->fetch += 2 * p->fetch_step) {
+        ivec weights[2][PANEL_VECTORS];
+        __builtin_prefetch((const void *)p->fetch, 0, 2);
+        memcpy(weights, p->b + at / 4 * PANEL, sizeof weights);
+        FOR_UNROLLED (size_t r = 0; r < rows; r += 2)
+            add_matrix_products(t + r, a[r] + at, a[r + 1] + at, weights, false);
+    }
+    FOR_UNROLLED (size_t r = 0; r < rows; r += 2)
+        matrices_to_rows(t + r);
+    return end;
+}
+
 INLINE void multiply_tile(pass *p, integer_method method, size_t rows) {
     tile t;
     ivec lost[PANEL_VECTORS] = {0};
     const uint8_t *a[TILE_ROWS];
-    const uint32_t *b = p->b;
-    uintptr_t fetch = p->fetch;
     open_tile(p, t, a, rows);
-    for (size_t at = 0, end = 4 * p->steps, leap = p->fetch_step; at < end;
+    size_t at = HAS_MATRICES && method == MULTIPLY_BYTES_DOT && rows % 2 == 0 && p->uses_matrices
+                    ? take_matrix_steps(t, a, p, rows)
+                    : 0;
+    const uint32_t *b = p->b + at / 4 * PANEL;
+    uintptr_t fetch = p->fetch;
+    for (size_t end = 4 * p->steps, leap = p->fetch_step; at < end;
          at += 4, b += PANEL, fetch += leap) {
         __builtin_prefetch((const void *)fetch, 0, 2);
         take_step(t, lost, method, a, at, b, rows);
@@ -167,7 +187,7 @@ static void requantize_while_multiplying(pass p, requantization f) {
 /* It takes more than 16 registers. */
 static bool can_requantize_while_multiplying(const integer_strip *s) {
     const requantization *f = s->requantize;
-    return f && TILE_VECTORS > 2 && s->method == MULTIPLY_BYTES_DOT &&
+    return f && TILE_VECTORS > 2 && !s->uses_matrices && s->method == MULTIPLY_BYTES_DOT &&
            result_kind_of(f) >= OUTPUT_QUANTIZED && !f->bias && f->columns == PANEL &&
            f->rows >= (size_t)3 * TILE_ROWS;
 }

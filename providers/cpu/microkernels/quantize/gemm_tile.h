@@ -20,24 +20,8 @@ typedef struct {
     uintptr_t fetch;
     bool is_fresh;
     size_t fetch_step; /* for each step */
+    bool uses_matrices;
 } pass;
-
-#define ONES_4 0x10001, 0x10001, 0x10001, 0x10001
-static const union {
-    uint32_t lanes[16];
-    ivec all;
-} ones = {{ONES_4, ONES_4, ONES_4, ONES_4}};
-
-/* A step of one row of A. With 16 registers, a compiler that loads all rows first spills sums. */
-INLINE ivec load_step(const uint8_t *a) {
-#ifdef KERNELS_AVX2
-    ivec x;
-    __asm__ volatile("vpbroadcastd %1, %0" : "=x"(x) : "m"(*(const uint8_t(*)[4])a));
-    return x;
-#else
-    return ivec_broadcast(a);
-#endif
-}
 
 /* The pass that starts at step `first`, and goes no further than `end`. */
 INLINE pass pass_from(const integer_strip *s, size_t first, size_t end) {
@@ -49,7 +33,8 @@ INLINE pass pass_from(const integer_strip *s, size_t first, size_t end) {
                   b,
                   s->sums,
                   (uintptr_t)(end - first - steps >= LONGEST_RUN ? b + steps * PANEL : s->upcoming),
-                  s->is_fresh && !first};
+                  s->is_fresh && !first,
+                  .uses_matrices = s->uses_matrices};
 }
 
 INLINE void open_tile(const pass *p, tile t, const uint8_t **a, size_t rows) {

@@ -80,6 +80,7 @@ typedef struct {
     const void *upcoming; /* weights to fetch into the cache meanwhile; never read */
     bool is_fresh;        /* the sums start from 0, and not from what is there. Needs a step */
     const requantization *requantize; /* of these sums, which it may overwrite; may be null */
+    bool uses_matrices;               /* MULTIPLY_BYTES_DOT may use Arm's i8mm */
 } integer_strip;
 
 /* An integer GEMM microkernel with the layout of its weights. A set's methods all have one nr. */
@@ -249,12 +250,27 @@ typedef struct {
     size_t bits;          /* 4 or 8 */
     size_t depth, blocks; /* a block's depth is a multiple of 16 */
     bool has_zero_points;
-    float zero_point;    /* if they do not vary */
-    const float *levels; /* what the 16 codes stand for; null if they are integers */
+    float zero_point;              /* if they do not vary */
+    const float *levels;           /* what the 16 codes stand for; null if they are integers */
+    bool has_half_scales;          /* float16 holds them all exactly */
+    bool uses_dots, uses_matrices; /* for rounded rows: as MULTIPLY_BYTES_DOT, and Arm's i8mm */
 } block_layout;
 
-static inline size_t block_rows(const block_layout *l) {
-    return 1 + l->has_zero_points + l->depth * l->bits / 32;
+/* The 32-bit words of a block that is `width` columns wide: its scales, all before its weights, and
+ * all. */
+static inline size_t scale_words(const block_layout *l, size_t width) {
+    return width >> l->has_half_scales;
+}
+static inline size_t head_words(const block_layout *l, size_t width) {
+    return scale_words(l, width) + l->has_zero_points * width;
+}
+static inline size_t block_words(const block_layout *l, size_t width) {
+    return head_words(l, width) + l->depth * l->bits / 32 * width;
+}
+
+/* The bytes of each number in a rounded row. Only words can take 8-bit weights in pairs. */
+static inline size_t rounded_size(const block_layout *l) {
+    return l->bits == 8 && !l->uses_dots ? 2 : 1;
 }
 
 /* Of one block of one row of A. The scale is for rows rounded to bytes. */
@@ -262,7 +278,7 @@ typedef struct {
     float sum, scale;
 } block_summary;
 
-/* y = A times one panel + bias + residual, for rows from `prepare_row`. */
+/* y = A times one panel + bias + residual, for rows from `prepare_rows`. */
 typedef struct {
     const block_layout *layout;
     bool rounded;
@@ -276,10 +292,13 @@ typedef struct {
 } block_strip;
 
 typedef struct {
-    size_t mr, nr; /* the rows and columns of a register tile */
-    /* Writes a row of `count` floats, padded to whole blocks, as floats or rounded to bytes. */
-    void (*prepare_row)(const block_layout *l, bool rounded, void *y, block_summary *summaries,
-                        const float *x, size_t count);
+    size_t mr,
+        nr; /* mr is a multiple of the rows of every register tile, and nr is their columns */
+    /* Writes rows of `count` floats, padded to whole blocks, as floats or rounded to bytes. Rows
+     * may be interleaved, so a strip must start a multiple of mr after them, and end there or with
+     * them. */
+    void (*prepare_rows)(const block_layout *l, bool rounded, void *y, block_summary *summaries,
+                         const float *x, size_t count, size_t rows);
     void (*multiply_blocks)(const block_strip *strip);
     /* The first `width` columns of some blocks, as rows of that many floats: whole vectors. */
     void (*expand_blocks)(const block_layout *l, float *y, size_t width, const uint32_t *first,

@@ -152,6 +152,72 @@ INLINE void add_byte_dots(ivec *sum, ivec a, ivec b) {
 
 #endif
 
+#define ONES_4 0x10001, 0x10001, 0x10001, 0x10001
+static const union {
+    uint32_t lanes[16];
+    ivec all;
+} ones = {{ONES_4, ONES_4, ONES_4, ONES_4}};
+
+/* A step of one row of A. With 16 registers, a compiler that loads all rows first spills sums. */
+INLINE ivec load_step(const uint8_t *a) {
+#ifdef KERNELS_AVX2
+    ivec x;
+    __asm__ volatile("vpbroadcastd %1, %0" : "=x"(x) : "m"(*(const uint8_t(*)[4])a));
+    return x;
+#else
+    return ivec_broadcast(a);
+#endif
+}
+
+/* As add_byte_dots, but on NEON the bytes of `small` are signed too. */
+INLINE void add_small_dots(ivec *sum, ivec small, ivec b) {
+#ifdef KERNELS_NEON
+    add_signed_byte_dots(sum, small, b);
+#else
+    add_byte_dots(sum, small, b);
+#endif
+}
+
+/* Arm's i8mm multiplies two rows by two columns, eight deep. add_matrix_products takes two steps
+ * for two rows of a tile, whose four vectors each hold such a square until matrices_to_rows. */
+#ifdef KERNELS_NEON
+enum { HAS_MATRICES = true };
+
+INLINE void add_square(ivec *sum, ivec rows, ivec columns, bool is_signed) {
+    if (is_signed)
+        __asm__ volatile(".arch armv8.2-a+dotprod+i8mm\n\tsmmla %0.4s, %1.16b, %2.16b"
+                         : "+w"(*sum)
+                         : "w"(rows), "w"(columns));
+    else
+        __asm__ volatile(".arch armv8.2-a+dotprod+i8mm\n\tusmmla %0.4s, %1.16b, %2.16b"
+                         : "+w"(*sum)
+                         : "w"(rows), "w"(columns));
+}
+
+INLINE void add_matrix_products(ivec sums[][PANEL_VECTORS], const uint8_t *upper,
+                                const uint8_t *lower, ivec weights[][PANEL_VECTORS],
+                                bool is_signed) {
+    ivec rows = (ivec)vcombine_u8(vld1_u8(upper), vld1_u8(lower));
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+        add_square(&sums[0][v], rows, vzip1q_u32(weights[0][v], weights[1][v]), is_signed);
+        add_square(&sums[1][v], rows, vzip2q_u32(weights[0][v], weights[1][v]), is_signed);
+    }
+}
+
+/* It also turns rows into matrices. */
+INLINE void matrices_to_rows(ivec sums[][PANEL_VECTORS]) {
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+        uint64x2_t left = (uint64x2_t)sums[0][v], right = (uint64x2_t)sums[1][v];
+        sums[0][v] = (ivec)vzip1q_u64(left, right);
+        sums[1][v] = (ivec)vzip2q_u64(left, right);
+    }
+}
+#else
+enum { HAS_MATRICES = false };
+#define add_matrix_products(sums, upper, lower, weights, is_signed) ((void)(upper))
+#define matrices_to_rows(sums) ((void)(sums))
+#endif
+
 /* Lane i takes lane i ^ apart. */
 INLINE ivec swap_lanes(ivec v, size_t apart) {
     ivec swapped = v;

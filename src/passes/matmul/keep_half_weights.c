@@ -1,0 +1,49 @@
+/* Widening leaves a Cast of each large 16-bit matrix in the graph. Here a product takes the matrix
+ * itself, and the Casts that are left are folded. */
+#include "passes/build.h"
+
+bool waits_to_widen(const node *n) {
+    const value *x = n->input_count ? n->inputs[0] : NULL;
+    if (!x || !node_is(n, "Cast") || !is_float32(n->outputs[0]) ||
+        !type_in(x->t.type, TYPES_HALF) || x->t.rank != 2 || !value_is_large_weight(x))
+        return false;
+    for (const use *u = x->uses; u; u = u->next)
+        if (u - u->reader->input_uses == LINEAR_WEIGHTS &&
+            (node_is(u->reader, "MatMul") || node_is(u->reader, "Gemm") ||
+             node_is_contrib(u->reader, "Attention")))
+            return true;
+    return false;
+}
+
+static bool has_constant_inputs(const node *n) {
+    for (size_t i = 0; i < n->input_count; i++)
+        if (n->inputs[i] && !n->inputs[i]->t.known)
+            return false;
+    return n->input_count && n->op->run;
+}
+
+/* A scale would be multiplied into the weights, which 16 bits could not then hold. */
+static void take_half_weights(graph *g, node *n) {
+    value *wide = n->inputs[LINEAR_WEIGHTS];
+    const node *cast = made_by(wide, "Cast");
+    if (!cast || !cast->inputs[0]->t.known || !type_in(cast->inputs[0]->t.type, TYPES_HALF) ||
+        wide->t.rank != 2 || n->inputs[LINEAR_SCALE])
+        return;
+    node_set_input(n, LINEAR_WEIGHTS, cast->inputs[0]);
+    graph_prune(g, wide);
+}
+
+linnet_status *keep_half_weights(graph *g) {
+    bool folded;
+    if (!g->keeps_half_weights)
+        return NULL;
+    g->keeps_half_weights = false;
+    FOR_EACH_NODE (n, g)
+        if (n->op == &fused_matmul_op)
+            take_half_weights(g, n);
+    FOR_EACH_NODE (n, g) {
+        if (has_constant_inputs(n) && (node_is(n, "Cast") || node_is(n, "Transpose")))
+            TRY(fold_node(g, n, &folded));
+    }
+    return NULL;
+}
