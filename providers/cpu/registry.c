@@ -16,7 +16,7 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     typed_fold_candidate, pool_candidate, quantize_linear_candidate, recurrent_candidate,
     reduce_candidate, resize_candidate, rotary_candidate, scaled_silu_candidate, softmax_candidate,
     strided_copy_candidate, svm_candidate, trees_candidate, typed_candidate, typed_matmul_candidate,
-    where_candidate, winograd_candidate;
+    where_candidate, winograd_candidate, winograd_line_candidate;
 
 typedef struct {
     const char *domain;
@@ -61,6 +61,7 @@ static const registry_entry registry[] = {
     CONV(few_filters, planar_candidate),
     CONV(few_filters, few_filters_candidate),
     CONV(winograd, winograd_candidate),
+    CONV(winograd, winograd_line_candidate),
     CONV(gemm, igemm_candidate),
     FUSED(DepthwiseBlock, depthwise_block_candidate),
     FUSED(FusedSpread, conv_transpose_candidate),

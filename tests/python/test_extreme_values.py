@@ -36,6 +36,33 @@ def test_winograd_keeps_a_marker_in_its_windows(isa, marker, side, pad, depth, m
     assert_close(tuned(g, y, isa, threads=3)[0], got, 0)
 
 
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("marker", MARKERS)
+@pytest.mark.parametrize(("taps", "dilation"), [(3, 1), (5, 2), (7, 1), (11, 3)])
+def test_winograd_along_a_line_keeps_a_marker_in_its_windows(isa, marker, taps, dilation):
+    g = Graph(seed=taps)
+    x, weights = g.random(2, 60, 403), g.weights(70, 60, taps)
+    x[0, 3, 0] = x[0, 3, 101] = x[0, 4, 202] = x[1, 5, 303] = x[0, -1, -1] = marker
+    pads = [taps // 2 * dilation] * 2
+    y = g.Conv(g.given(x), weights, g.random(70), pads=pads, dilations=[dilation])
+    y = g.Relu(g.Add(y, g.MaxPool(g.given(g.random(2, 70, 403)), kernel_shape=[1])))
+    got, kernels = tuned(g, y, isa)
+    assert "winograd 1-D" in kernels
+    assert_like_plain(got, g.model(y), g.feeds(), 3e-5)
+    assert_close(tuned(g, y, isa, threads=3)[0], got, 0)
+
+
+@pytest.mark.parametrize("taps", [3, 5, 7])
+@pytest.mark.parametrize("at", range(200, 204))
+def test_winograd_leaves_silence_silent(taps, at):
+    g = Graph()
+    x = np.zeros((1, 64, 400), np.float32)
+    x[..., at] = g.random(1, 64)
+    (y,), kernels = tuned(g, g.Conv(g.given(x), g.weights(64, 64, taps)))
+    assert "winograd 1-D" in kernels
+    assert y.any(1).sum() == taps
+
+
 def test_winograd_leaves_an_empty_background_empty():
     g = Graph()
     x = np.zeros((1, 64, 16, 16), np.float32)

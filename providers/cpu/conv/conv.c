@@ -5,19 +5,12 @@
 #include "cpu/microkernels/reduce/reduce.h"
 
 #include "cpu/conv/winograd_tiles.h"
-#include "cpu/matmul/gemm.h"
 #include "cpu/registry.h"
 
 #include <math.h>
 #include <string.h>
 
 enum { CROWDED_FLOATS = 256 };
-
-typedef struct {
-    gemm_shape shape;
-    weight_source weights;
-    window window;
-} conv_plan;
 
 weight_source conv_weights(const node *n, const tensor *w) {
     const value *scale = n->inputs[LINEAR_SCALE];
@@ -288,7 +281,8 @@ static bool may_pad(const window_params *p) {
 
 static bool accepts_padded_igemm(const cpu_target *target, const node *n) {
     (void)target;
-    return !n->inputs[LINEAR_WEIGHTS]->t.known || may_pad(n->params) || can_tile(n);
+    return !n->inputs[LINEAR_WEIGHTS]->t.known || may_pad(n->params) || can_tile(n) ||
+           line_axis(n) >= 0;
 }
 
 /* Skipping the padding, and Winograd's transforms, are right only for finite weights. This takes
@@ -306,10 +300,11 @@ static linnet_status *prepare_padded_igemm(compiler *cc, node *n, const kernel *
     return make_linear_state(cc, n, conv_weights, state);
 }
 
+const kernel igemm_kernel = {NULL, sizeof(conv_plan), plan_conv, run_conv};
+
 static linnet_status *prepare_igemm(compiler *cc, node *n, const kernel **chosen,
                                     const void **state) {
-    static const kernel conv = {NULL, sizeof(conv_plan), plan_conv, run_conv};
-    *chosen = &conv;
+    *chosen = &igemm_kernel;
     return make_linear_state(cc, n, conv_weights, state);
 }
 

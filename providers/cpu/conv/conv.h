@@ -2,12 +2,21 @@
 #ifndef LINNET_CPU_CONV_CONV_H
 #define LINNET_CPU_CONV_CONV_H
 
-#include "cpu/matmul/pack.h"
+#include "cpu/matmul/gemm.h"
 #include "cpu/microkernels/conv/conv.h"
 
 /* A FusedConv's weights, as one matrix for each group. */
 weight_source conv_weights(const node *n, const tensor *w);
 double conv_flops(const op_call *c);
+
+typedef struct {
+    gemm_shape shape;
+    weight_source weights;
+    window window;
+} conv_plan;
+
+/* The direct method, for finite weights. Its state is a linear_state. */
+extern const kernel igemm_kernel;
 
 /* Depthwise and few-filter kernels sum a window in one go. A longer one is left to the GEMM. */
 enum { LONGEST_WINDOW = 4 * LONGEST_SUM };

@@ -11,10 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Tiles in a block, in units of the GEMM's mr: enough to pay for streaming the weights, and few
- * enough to share out. */
-enum { SHORTEST_BLOCK = 5, TALLEST_BLOCK = 16 };
-
 enum { TAPS = 9, CROSS_TAPS = 5 };
 
 typedef struct {
@@ -82,8 +78,6 @@ static void multiply_positions(const op_call *c, size_t tiles, size_t filter, co
 /* Whether no pixel is so much larger than some result's window that its rounding errors would show
  * there. Each window holds the whole 2 x 2 block that its centre is in. */
 static bool is_even(const op_call *c, const winograd_tile *t, size_t tile) {
-    /* Of squares: errors grow by its root, to about 1e-5 of what the window holds. */
-    enum { WIDEST_RATIO = 1024 };
     const winograd_state *s = c->state;
     tile_place results = output_tile(&((const winograd_plan *)c->plan)->grid, tile, 0);
     float energies[TAPS], least = FLT_MAX / WIDEST_RATIO;

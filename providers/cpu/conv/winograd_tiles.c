@@ -14,6 +14,17 @@ bool can_tile(const node *n) {
            is_all_ones(p->strides) && is_all_ones(p->dilations);
 }
 
+int line_axis(const node *n) {
+    const window_params *p = n->params;
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    if (p->group != 1 || !is_all_ones(p->strides))
+        return -1;
+    for (int axis = 2; axis < w->rank; axis++)
+        if (w->dims[axis] >= 3 && (size_t)w->dims[axis] == tensor_span(w, 2, w->rank))
+            return axis - 2;
+    return -1;
+}
+
 size_t likely_side(const node *n, int axis) {
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     dim side = n->outputs[0]->t.dims[axis];

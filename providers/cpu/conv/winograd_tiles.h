@@ -5,8 +5,19 @@
 #include "cpu/cpu.h"
 #include "cpu/microkernels/conv/conv.h"
 
+/* Tiles in a block, in units of the GEMM's mr: enough to pay for streaming the weights, and few
+ * enough to share out. */
+enum { SHORTEST_BLOCK = 5, TALLEST_BLOCK = 16 };
+
+/* Between the squares of a tile's pixels. Errors grow by its root, to about 1e-5 of what a window
+ * holds. */
+enum { WIDEST_RATIO = 1024 };
+
 /* Whether a convolution is 3x3 at stride 1, in one group. */
 bool can_tile(const node *n);
+/* The one spatial axis along which its kernel lies, with 3 taps or more at stride 1 and in one
+ * group. Otherwise -1. */
+int line_axis(const node *n);
 /* The height (axis 1) or width of its output, guessed if that is free. */
 size_t likely_side(const node *n, int axis);
 

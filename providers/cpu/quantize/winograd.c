@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 /* A block's tiles are counted in units of the GEMM's mr. */
-enum { SHORTEST_BLOCK = 9, TALLEST_BLOCK = 16, TILES_PER_REQUANTIZE = 8 };
+enum { SHORTEST_INTEGER_BLOCK = 9, TILES_PER_REQUANTIZE = 8 };
 
 typedef struct {
     integer_weights shared;
@@ -33,8 +33,9 @@ static filter_panel *panel_at(const winograd_state *s, size_t panel) {
 static size_t block_size(const winograd_state *s) {
     size_t mr = s->shared.gemm->mr,
            tile = TILE_POSITIONS * (s->steps + s->shared.gemm->nr) * sizeof(uint32_t);
-    return min_size(max_size(s->shared.target->processor.l2_bytes / 2 / tile, SHORTEST_BLOCK * mr),
-                    TALLEST_BLOCK * mr);
+    return min_size(
+        max_size(s->shared.target->processor.l2_bytes / 2 / tile, SHORTEST_INTEGER_BLOCK * mr),
+        TALLEST_BLOCK * mr);
 }
 
 static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {

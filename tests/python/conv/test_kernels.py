@@ -226,3 +226,27 @@ def test_winograd(isa, seed, method, declared):
     height, width = numbers(g, 3, 22, 2)
     kernels = agree(g, epilogue(g, conv(), conv), isa=isa, h=height, w=width)
     assert any(f"winograd {method}" in kernel for kernel in kernels)
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_winograd_along_one_axis(isa, seed):
+    g = Graph(seed=seed)
+    taps, rank = [3, 4, 5, 7, 8, 11][seed % 6], pick(g, [1, 1, 2, 3])
+    axis, dilation = pick(g, range(rank)), pick(g, [1, 1, 2, 5])
+    channels, filters = pick(g, [57, 64]), pick(g, [61, 64, 70])
+
+    def along(value, others):
+        return [value if i == axis else others for i in range(rank)]
+
+    x = g.input(pick(g, [1, 2]), channels, *along("n", pick(g, [1, 3])))
+    pads = [*along(pick(g, range(taps * dilation + 9)), 0), *along(pick(g, range(9)), 0)]
+    # Padding on another axis, like a short line, is left to the direct method.
+    pads[0] += seed % 5 == 0
+
+    def conv():
+        w, bias = g.weights(filters, channels, *along(taps, 1)), pick(g, ["", g.random(filters)])
+        return g.Conv(x, w, bias, pads=pads, dilations=along(dilation, 1))
+
+    length = taps * dilation + pick(g, [0, 149, 150, 151, 152, 500])
+    kernels = agree(g, epilogue(g, conv(), conv), isa=isa, n=length)
+    assert any("winograd 1-D" in kernel for kernel in kernels)

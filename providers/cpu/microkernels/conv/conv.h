@@ -130,6 +130,47 @@ static inline const winograd_config *winograd_config_for(instruction_set isa) {
     return CONFIG_FOR(isa, winograd_config);
 }
 
+/* Winograd's F(4, r) along a line of pixels, for r of 3 to 5, interpolates at r + 3 points: 0, then
+ * each of these and its negative, and then infinity if one more is needed. */
+enum { LINE_TILE = 4 };
+
+static inline size_t point_pairs(size_t taps) {
+    return taps == 3 ? 2 : 3;
+}
+
+static inline float paired_point(size_t taps, size_t pair) {
+    static const float few[] = {0.625f, 1.5f}, many[] = {1, 0.5f, 2};
+    return taps == 3 ? few[pair] : many[pair];
+}
+
+/* Consecutive tiles of a line. Pixel i is at `pixels + start + i * pixel_stride` if it is
+ * `inside`, and point p of tile t is at `points + p * point_stride + t * tile_stride`. */
+typedef struct {
+    size_t taps, tiles, channels;
+    float *points;
+    size_t point_stride, tile_stride;
+    float *pixels;
+    size_t start, pixel_stride; /* `start` wraps if the first pixel is padding */
+    range inside;
+    const float *bias, *addend; /* for the output; may be null */
+    const activation *clamp;
+} winograd_line;
+
+typedef struct {
+    /* The sum of `taps` rows of `count` weights, each times its factor. */
+    void (*combine_weights)(float *out, const float *in, const float *factors, size_t taps,
+                            size_t count);
+    /* Also gives the sum of squares of each tile's first LINE_TILE pixels. */
+    void (*transform_input)(const winograd_line *line, float *energies);
+    void (*transform_output)(const winograd_line *line);
+} winograd_line_config;
+
+DECLARE_CONFIGS(winograd_line_config, winograd_line_config);
+
+static inline const winograd_line_config *winograd_line_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, winograd_line_config);
+}
+
 typedef struct {
     /* Adds each of the dense rows of `x`, times the one row of weights, to a row of `y`. */
     void (*add_weighted)(float *y, size_t y_stride, const float *x, const float *weights,
