@@ -10,12 +10,15 @@ from bench import (
     adapters,
     bf16,
     compare,
+    language,
     limits,
     models,
+    operators,
     python_calls,
     real_models,
     sharing,
     startup,
+    threads,
     zoo,
 )
 from bench.report import Report
@@ -38,16 +41,20 @@ def main() -> None:
     for entry in entries.values():
         entry.path()
     report.say(compare.machine())
-    for threads in args.threads:
-        compare.run(report, list(models.BENCHMARK), threads, compare.ROUNDS)
+    for count in args.threads:
+        compare.run(report, list(models.BENCHMARK), count, compare.ROUNDS)
     if compare.instruction_set() == "avx512":
         with mock.patch.dict(os.environ, LINNET_ISA="avx2"):
             compare.run(report, ["resnet50", "bert_base"], 1, compare.ROUNDS)
     startup.run(report, models.REAL, max(args.threads), compare.ROUNDS)
     python_calls.run(report, args.threads, compare.ROUNDS)
-    for threads in args.threads if entries else ():
-        real_models.run(report, entries, threads, real_models.Method())
+    for count in args.threads if entries else ():
+        real_models.run(report, entries, count, real_models.Method())
     if entries:
+        operators.run(report)
+        threads.run(report, max(args.threads), 3)
+        for count in args.threads:
+            language.run(report, list(language.SUBJECTS), count)
         bf16.run(report, min(args.threads))
         adapters.run(report, min(args.threads), compare.ROUNDS)
         sharing.run(report)

@@ -44,6 +44,7 @@ static void list_step(void *context, const linnet_step *step) {
                         step->part,
                         step->node,
                         step->bytes_in_use,
+                        step->tasks,
                         step->flops};
 }
 
@@ -161,6 +162,7 @@ void json_profile(json *j, const workload *w, const profile *p) {
         json_real(j, "ms", 1e3 * s->median, DIGITS);
         json_real(j, "flops", s->flops, DIGITS);
         json_size(j, "bytes_in_use", s->bytes_in_use);
+        json_size(j, "tasks", s->tasks);
         json_close(j, '}');
     }
     json_close(j, ']');

@@ -6,7 +6,7 @@
 
 typedef struct {
     char *name, *kernel, *shape, *device;
-    size_t part, node, bytes_in_use;
+    size_t part, node, bytes_in_use, tasks;
     double flops, median;
 } profiled_step;
 

@@ -74,6 +74,11 @@ class Step(c.Structure):
         ("dims", c.c_void_p),
         ("seconds", c.c_double),
         ("flops", c.c_double),
+        ("device", c.c_char_p),
+        ("part", c.c_size_t),
+        ("node", c.c_size_t),
+        ("bytes_in_use", c.c_size_t),
+        ("tasks", c.c_size_t),
     )
 
 

@@ -714,6 +714,9 @@ typedef struct linnet_step {
     /* On the CPU, of intermediate tensors and scratch. Elsewhere, all that the device's allocator
      * has handed out. */
     size_t bytes_in_use;
+    /* On the CPU, how many pieces its work was cut into, and so the most threads that it can use.
+     */
+    size_t tasks;
 } linnet_step;
 
 typedef struct linnet_run_options {

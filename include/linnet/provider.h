@@ -146,6 +146,7 @@ typedef struct linnet_compile_options {
     int maps_files; /* not 0: the user promised that files, caches too, are not written in place */
     const linnet_host *host; /* the one that linnet_provider_create is given */
     linnet_workers *workers; /* for Linnet's own CPU provider; may be null */
+    int threads_were_chosen; /* not 0: `threads` is the user's number, and not the default */
 } linnet_compile_options;
 
 /* ---- A compiler: for a provider that draws its own parts, and keeps state for a session ---- */

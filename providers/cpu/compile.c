@@ -26,6 +26,7 @@ typedef struct cpu_executable {
     const linnet_compile_options *options; /* while it is compiled */
     bool owns_weights;                     /* see kit_owns_weights */
     program *program;
+    allotment allotted;
     buffer *cached_weights;
     struct cpu_executable *first_body, *next_body;
 } cpu_executable;
@@ -166,7 +167,8 @@ static linnet_status *settle_constants(compiler *cc, size_t largest) {
 
 static linnet_status *build(cpu_executable *e, origin from, const linnet_compile_options *options) {
     compiler *cc = &e->cc;
-    team threads = cc->threads;
+    team threads = {cc->threads.pool, cc->threads.size,
+                    options->threads_were_chosen && !options->workers ? &e->allotted : NULL};
     if (options->plain)
         return program_create(cc->g, choose_kernel, e, threads, options, &e->program);
     TRY(cpu_optimize(cc->g, &cc->target, &e->interface.padding));

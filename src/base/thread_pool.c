@@ -64,6 +64,7 @@ typedef struct {
 struct linnet_workers {
     alignas(CACHE_LINE) _Atomic uint64_t unborrowed[MASK_WORDS]; /* a bit for each worker */
     alignas(CACHE_LINE) atomic_size_t running_teams;
+    atomic_size_t allotted_workers; /* of the allotments that have a running team */
     atomic_bool stopping;
     atomic_size_t started;    /* one more than the workers, since number 0 stands for a caller */
     atomic_size_t lost_slots; /* that were started before a fork */
@@ -72,6 +73,7 @@ struct linnet_workers {
     fork_entry forks;
     size_t reservations;
     atomic_size_t cores; /* 0 until two teams have met */
+
     ref_count references;
     linnet_worker_options options; /* which own their affinities */
     worker workers[MAX_THREADS];
@@ -127,6 +129,11 @@ static bool is_wanted(const worker *w) {
     return atomic_load(&w->state) == OFFERED || atomic_load(&w->pool->stopping);
 }
 
+static bool has_more_threads_than_cores(const thread_pool *pool) {
+    size_t teams = atomic_load_explicit(&pool->running_teams, memory_order_relaxed);
+    return teams > 1 && teams + pool->allotted_workers > pool->cores;
+}
+
 static bool spin_until_wanted(const worker *w) {
     double most = w->pool->options.spin_seconds, start = os_seconds(), latest_run = start;
     for (unsigned spins = 1; most > 0; spins++) {
@@ -135,6 +142,8 @@ static bool spin_until_wanted(const worker *w) {
         processor_pause();
         if (spins % 32)
             continue;
+        if (has_more_threads_than_cores(w->pool))
+            os_yield();
         double now = os_seconds();
         if (atomic_load_explicit(&w->pool->running_teams, memory_order_relaxed))
             latest_run = now;
@@ -314,21 +323,33 @@ void linnet_workers_release(thread_pool *pool) {
 /* A team inside another, such as a custom operator's, is not one more caller. */
 static _Thread_local const thread_pool *counted_in;
 
+static void join_pool(thread_pool *pool, team *t) {
+    counted_in = pool;
+    t->is_running = true;
+    atomic_fetch_add(&pool->running_teams, 1);
+    if (!t->allotted || atomic_fetch_add(&t->allotted->running_teams, 1))
+        return;
+    size_t wanted = atomic_fetch_add(&pool->allotted_workers, t->size - 1) + t->size;
+    if (wanted > pool->started)
+        start_workers(pool, wanted);
+}
+
 /* Callers count as threads, and divide the cores between them. */
 static size_t fair_seats(thread_pool *pool, team *t) {
     if (atomic_load_explicit(&pool->lost_slots, memory_order_relaxed))
         start_workers(pool, atomic_exchange(&pool->lost_slots, 0));
-    if (!t->is_running && counted_in != pool) {
-        counted_in = pool;
-        t->is_running = true;
-        atomic_fetch_add(&pool->running_teams, 1);
-    }
+    if (!t->is_running && counted_in != pool)
+        join_pool(pool, t);
     size_t teams = pool->running_teams;
     if (teams < 2)
         return t->size;
     if (!pool->cores)
         pool->cores = (size_t)os_usable_cores();
-    return min_size(t->size, max_size(pool->started, pool->cores) / teams);
+    /* Workers that were started for allotments are not to be shared out a second time. */
+    size_t fair = max_size(pool->allotted_workers ? 0 : pool->started, pool->cores) / teams;
+    if (t->allotted && t->is_running)
+        fair = max_size(fair, t->size / t->allotted->running_teams);
+    return min_size(t->size, fair);
 }
 
 /* The lowest numbers first, so that a lone caller has the same worker in each seat every time. */
@@ -405,7 +426,8 @@ static bool run_shared(team *t, size_t tasks, task_function *function, void *con
 }
 
 void team_run(team *t, size_t tasks, task_function *function, void *context) {
-    if (t->size > 1 && tasks > 1 && run_shared(t, tasks, function, context))
+    t->most_tasks = max_size(t->most_tasks, tasks);
+    if (t->size > 1 && tasks > 1 && !t->works_alone && run_shared(t, tasks, function, context))
         return;
     for (size_t task = 0; task < tasks && !(task && stop_due()); task++)
         function(context, task, 0);
@@ -414,6 +436,8 @@ void team_run(team *t, size_t tasks, task_function *function, void *context) {
 void team_finish(team *t) {
     if (!t->is_running)
         return;
+    if (t->allotted && atomic_fetch_sub(&t->allotted->running_teams, 1) == 1)
+        atomic_fetch_sub(&t->pool->allotted_workers, t->size - 1);
     atomic_fetch_sub(&t->pool->running_teams, 1);
     counted_in = NULL;
     t->is_running = false;

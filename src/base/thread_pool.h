@@ -12,12 +12,21 @@ typedef linnet_workers thread_pool;
 /* `thread` is below the team's size, and no two tasks that run at once share it. */
 typedef void task_function(void *context, size_t task, size_t thread);
 
+/* Threads that a user asked for by number. While teams with an allotment run, the pool has that
+ * many for them together, whatever else it serves. */
+typedef struct {
+    atomic_size_t running_teams;
+} allotment;
+
 /* One caller's use of a pool, with the number of threads that it wants. A team of size 1 needs no
  * pool. */
 typedef struct {
     thread_pool *pool;
     size_t size;
+    allotment *allotted; /* null to have only a fair share of the cores */
     bool is_running;
+    bool works_alone;  /* the caller does every task */
+    size_t most_tasks; /* of any team_run since this was cleared */
 } team;
 
 /* With default options. linnet_workers_release releases it. */

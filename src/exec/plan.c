@@ -222,6 +222,7 @@ static linnet_status *plan_stretch(const program *p, run_context *context, plan 
 linnet_status *plan_begin(const program *p, run_context *context, plan *pl) {
     pl->is_valid = false;
     pl->planned = pl->own_stride = 0;
+    pl->trial = (solo_trial){0};
     offsets_reset(&pl->block.layout);
     for (size_t i = 0; i < p->g->input_count; i++) {
         const linnet_view *view = &context->views[i];

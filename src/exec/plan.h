@@ -5,6 +5,7 @@
 #include "device/collector.h"
 #include "exec/memory_plan.h"
 #include "exec/program.h"
+#include "exec/solo_trial.h"
 #include "platform/locks.h"
 
 /* The values in use are numbered densely as slots, with the graph's inputs first. */
@@ -71,6 +72,8 @@ typedef struct {
     size_t planned;
     bool is_valid;
     uint64_t last_run;
+    bool shares_work; /* its last run had more than one task in some step */
+    solo_trial trial;
 } plan;
 
 /* Few enough to search on each call. Text models see more lengths than this, but planning is cheap.

@@ -7,6 +7,7 @@
 #include "exec/lifetimes.h"
 #include "exec/report.h"
 #include "exec/whole_run.h"
+#include "platform/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -203,6 +204,11 @@ static linnet_status *run_in(const program *p, run_context *context,
     drop_oversized_block(context, pl);
     TRY(grow_block(p, context, pl, 0));
     f->pl = pl;
+    /* A body goes the way of the run that it is in. */
+    bool is_on_trial = context->threads.size > 1 && !f->root.outer && pl->shares_work;
+    double start = is_on_trial ? os_seconds() : 0;
+    if (is_on_trial)
+        context->threads.works_alone = solo_trial_is_alone(&pl->trial);
     context->body_bytes = 0;
     objects->roots = &f->root;
     for (size_t index = 0; index < p->step_count; index++) {
@@ -232,6 +238,9 @@ static linnet_status *run_in(const program *p, run_context *context,
             return node_failure(s->node, status);
         TRY(check_running(whole));
     }
+    if (is_on_trial)
+        solo_trial_record(&pl->trial, os_seconds() - start);
+    pl->shares_work = context->threads.most_tasks > 1;
     f->step = p->step_count;
     TRY(copy_remaining_outputs(p, context, pl, execution));
     /* This is the last moment at which the roots are known. */

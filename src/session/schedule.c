@@ -65,7 +65,8 @@ static linnet_status *options_for(const void *context, partition *p, const devic
                                         .cache_limit = r->env->caches.limit,
                                         .maps_files = r->maps_files,
                                         .host = &provider_host,
-                                        .workers = given->workers};
+                                        .workers = given->workers,
+                                        .threads_were_chosen = r->threads_were_chosen};
     size_t length = strlen(d->info.provider);
     for (size_t i = 0; i < given->provider_option_count; i++) {
         linnet_property option = given->provider_options[i];

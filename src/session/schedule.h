@@ -58,7 +58,7 @@ typedef struct {
     const linnet_info *info;
     graph *g;         /* simplified */
     const char *path; /* null for a model in memory */
-    bool maps_files;
+    bool maps_files, threads_were_chosen;
     bool is_last; /* `g` is not compiled again, so its weights may go as they are packed */
 } schedule_request;
 

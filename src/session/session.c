@@ -82,7 +82,7 @@ linnet_status *session_compile(linnet_session *session, graph *g, const linnet_o
     session->flushes_denormals = options->flush_denormals;
     TRY(compile(session,
                 &(schedule_request){session->env, options, session->info, g, session->path,
-                                    session->maps_files},
+                                    session->maps_files, session->threads_were_chosen},
                 chosen));
     idle_add(session->env->watch, &session->idle, on_idle, session->schedule);
     return NULL;
@@ -230,8 +230,6 @@ static linnet_status *read_options(const linnet_options *given, linnet_options *
     if (options->threads < 0 || options->threads > MAX_THREADS)
         return INVALID("%d threads were asked for; expected 1 to %d, or 0 for the default",
                        options->threads, MAX_THREADS);
-    if (!options->threads)
-        options->threads = (int)min_int(os_usable_cores(), MAX_THREADS);
     for (size_t i = 0; i < options->allocator_count; i++)
         if (!options->allocators || !options->allocators[i])
             return INVALID("allocator %zu is null", i);
@@ -257,6 +255,9 @@ linnet_status *linnet_session_create(const linnet_model *model, const linnet_opt
     TRY(read_options(given, &options));
     linnet_session *session = calloc(1, sizeof *session);
     NEED(session);
+    session->threads_were_chosen = options.threads;
+    if (!options.threads)
+        options.threads = (int)min_int(os_usable_cores(), MAX_THREADS);
     call_scope call;
     call_scope_begin(&call, session->memory_limit = options.memory_limit);
     stop_scope stop;

@@ -49,6 +49,7 @@ struct linnet_session {
     idle_entry idle;
     linnet_workers *workers; /* null for the environment's */
     int threads;
+    bool threads_were_chosen;
     bool flushes_denormals;
     size_t memory_limit;
     axis_rule (*rules)[MAX_RANK]; /* for each input */

@@ -231,6 +231,7 @@ static linnet_status *compile_variant(const linnet_session *owner, need n, varia
                                       variant **out) {
     linnet_session *session = calloc(1, sizeof *session);
     NEED(session);
+    session->threads_were_chosen = owner->threads_were_chosen;
     variant *v = REGION_NEW(&session->memory, variant, 1);
     graph *g = NULL;
     if (v)

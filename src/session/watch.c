@@ -22,6 +22,7 @@ void watch_step(void *context, const linnet_step *step) {
     linnet_step whole = {step->name,  step->kernel,          step->rank,  step->dims, step->seconds,
                          step->flops, at->device->info.name, watch->part, LINNET_NONE};
     whole.bytes_in_use = is_program ? step->bytes_in_use + watch->waiting_bytes : bytes_in_use(at);
+    whole.tasks = is_program ? step->tasks : 0;
     if (is_program && watch->s->outline)
         whole.node = part->first_outlined + step->node;
     watch->has_reported = true;

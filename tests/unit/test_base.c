@@ -155,7 +155,7 @@ static void *hold_meeting(void *context) {
 }
 
 /* No task ends until all have begun, so these hang unless each task gets a thread. */
-static void hold_meetings(size_t callers, size_t tasks, size_t team_size) {
+static void hold_meetings(size_t callers, size_t tasks, size_t team_size, allotment *each) {
     thread_pool *pool;
     barrier everyone;
     os_thread threads[CALLERS];
@@ -165,7 +165,7 @@ static void hold_meetings(size_t callers, size_t tasks, size_t team_size) {
     barrier_init(&everyone, callers * tasks);
     for (int round = 0; round < 3; round++) {
         for (size_t i = 0; i < callers; i++) {
-            meetings[i] = (meeting){{pool, team_size}, &everyone, tasks};
+            meetings[i] = (meeting){{pool, team_size, each ? &each[i] : NULL}, &everyone, tasks};
             assert_true(os_start_thread(&threads[i], hold_meeting, &meetings[i]));
         }
         for (size_t i = 0; i < callers; i++)
@@ -175,13 +175,19 @@ static void hold_meetings(size_t callers, size_t tasks, size_t team_size) {
     linnet_workers_release(pool);
 }
 
+static void each_allotment_has_its_own_workers(void **state) {
+    allotment each[CALLERS] = {0};
+    hold_meetings(CALLERS, 20, 20, each);
+    (void)state;
+}
+
 static void every_sleeping_worker_is_woken(void **state) {
-    hold_meetings(1, MANY_THREADS, MANY_THREADS);
+    hold_meetings(1, MANY_THREADS, MANY_THREADS, NULL);
     (void)state;
 }
 
 static void runs_at_one_time_each_get_workers_and_no_more_than_tasks(void **state) {
-    hold_meetings(CALLERS, 4, (size_t)CALLERS * 4);
+    hold_meetings(CALLERS, 4, (size_t)CALLERS * 4, NULL);
     (void)state;
 }
 
@@ -229,6 +235,7 @@ int main(void) {
         cmocka_unit_test(short_floats_round_to_even),
         cmocka_unit_test(cgroup_quotas_are_read),
         cmocka_unit_test(teams_share_a_pool),
+        cmocka_unit_test(each_allotment_has_its_own_workers),
         cmocka_unit_test(every_sleeping_worker_is_woken),
         cmocka_unit_test(runs_at_one_time_each_get_workers_and_no_more_than_tasks),
         cmocka_unit_test(a_migrated_thread_is_not_pinned)};

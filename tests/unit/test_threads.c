@@ -1,6 +1,9 @@
 /* What Linnet promises of its threads. */
 #include "support.h"
 
+#include "exec/solo_trial.h"
+#include "platform/threads.h"
+
 #include <fenv.h>
 #include <float.h>
 
@@ -36,6 +39,82 @@ static void they_end_with_the_last_session_of_a_live_environment(void **state) {
         assert_threads_end();
     }
     linnet_env_release(options.env);
+    (void)state;
+}
+
+enum { MANY = 64, CALLERS = 3 };
+
+static void note_most_tasks(void *most, const linnet_step *step) {
+    *(size_t *)most = max_size(*(size_t *)most, step->tasks);
+}
+
+static linnet_tensor *read_digits(linnet_session *session, size_t *most_tasks) {
+    linnet_tensor *x = digit_images(200), *y = NULL;
+    linnet_run_options how = {sizeof how, note_most_tasks, most_tasks};
+    assert_ok(linnet_session_run_with(session, &how, &x, 1, &y, 1));
+    linnet_tensor_release(x);
+    return y;
+}
+
+typedef struct {
+    linnet_session *session;
+    linnet_tensor *result;
+    size_t most_tasks;
+} reader;
+
+static void *read_digits_twice(void *context) {
+    reader *r = context;
+    linnet_tensor_release(read_digits(r->session, &r->most_tasks));
+    r->result = read_digits(r->session, &r->most_tasks);
+    return NULL;
+}
+
+/* Two callers share one session, and the third has another. */
+static void many_threads_have_work_and_give_the_same_bits(void **state) {
+    reader alone = {open_and_run((linnet_options){.threads = 1}, NULL)};
+    linnet_session *shared = open_and_run((linnet_options){.threads = MANY}, NULL),
+                   *other = open_and_run((linnet_options){.threads = MANY}, NULL);
+    reader readers[CALLERS] = {{shared}, {shared}, {other}};
+    os_thread threads[CALLERS];
+    read_digits_twice(&alone);
+    for (size_t i = 0; i < CALLERS; i++)
+        assert_true(os_start_thread(&threads[i], read_digits_twice, &readers[i]));
+    for (size_t i = 0; i < CALLERS; i++) {
+        os_join_thread(threads[i]);
+        assert_true(readers[i].most_tasks >= 16);
+        assert_memory_equal(linnet_tensor_data(readers[i].result), linnet_tensor_data(alone.result),
+                            sizeof(float) * 200 * 10);
+        linnet_tensor_release(readers[i].result);
+    }
+    linnet_tensor_release(alone.result);
+    linnet_session_release(alone.session);
+    linnet_session_release(shared);
+    linnet_session_release(other);
+    assert_threads_end();
+    (void)state;
+}
+
+/* The runs of one period, which take the given times, that go without workers. */
+static unsigned count_solo_runs(solo_trial *t, double shared, double alone) {
+    unsigned count = 0;
+    do {
+        bool is_alone = solo_trial_is_alone(t);
+        count += is_alone;
+        solo_trial_record(t, is_alone ? alone : shared);
+    } while (t->runs);
+    return count;
+}
+
+static void short_runs_use_workers_only_while_that_is_quicker(void **state) {
+    solo_trial t = {0};
+    assert_int_equal(count_solo_runs(&t, 40e-6, 30e-6), 508);
+    assert_int_equal(count_solo_runs(&t, 20e-6, 30e-6), 4);
+    assert_int_equal(count_solo_runs(&t, 1e-3, 30e-6), 0);
+    for (int run = 0; run < 20; run++)
+        solo_trial_record(&t, 30e-6);
+    assert_true(solo_trial_is_alone(&t));
+    solo_trial_record(&t, 1e-3);
+    assert_false(solo_trial_is_alone(&t));
     (void)state;
 }
 
@@ -120,6 +199,8 @@ static void callbacks_see_the_default_floating_point_mode(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(they_end_with_the_last_session_of_a_live_environment),
+        cmocka_unit_test(many_threads_have_work_and_give_the_same_bits),
+        cmocka_unit_test(short_runs_use_workers_only_while_that_is_quicker),
         cmocka_unit_test(the_watch_ends_once_an_arena_has_given_its_memory_back),
         cmocka_unit_test(they_sleep_between_runs_and_block_signals),
         cmocka_unit_test(there_are_no_more_than_the_affinity_mask_allows),
