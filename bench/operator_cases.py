@@ -285,6 +285,7 @@ OWN_TYPES = {
     "DequantizeLinear": ("uint8", "int32"),
     "DynamicQuantizeLinear": ("float32",),
     "EyeLike": TYPES,
+    "GridSample": TYPES[:3],
     "MatMulInteger": ("uint8",),
     "NonMaxSuppression": ("float32",),
     "OneHot": TYPES,

@@ -50,5 +50,5 @@ linnet_status *cpu_optimize(graph *g, const cpu_target *target, const char **pad
     }
     if (IS_BUILT(pass_skip_padding) && target->padding != COMPUTES_PADDING)
         TRY(skip_padding(g, target->padding == SKIPS_ALL_PADDING, padding));
-    return fuse_chains(g);
+    return IS_BUILT(pass_fuse_chains) ? fuse_chains(g) : NULL;
 }

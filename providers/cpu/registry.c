@@ -16,7 +16,7 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     typed_fold_candidate, pool_candidate, quantize_linear_candidate, recurrent_candidate,
     reduce_candidate, resize_candidate, rotary_candidate, scaled_silu_candidate, softmax_candidate,
     strided_copy_candidate, svm_candidate, trees_candidate, typed_candidate, typed_matmul_candidate,
-    where_candidate, winograd_candidate, winograd_line_candidate;
+    where_candidate, winograd_candidate, double_norm_candidate, winograd_line_candidate;
 
 typedef struct {
     const char *domain;
@@ -125,6 +125,13 @@ static const registry_entry registry[] = {
     STANDARD(LogSoftmax, reduce_candidate),
     STANDARD(LpNormalization, reduce_candidate),
     STANDARD(MeanVarianceNormalization, reduce_candidate),
+    STANDARD(GroupNormalization, double_norm_candidate),
+    STANDARD(InstanceNormalization, double_norm_candidate),
+    STANDARD(LayerNormalization, double_norm_candidate),
+    STANDARD(LogSoftmax, double_norm_candidate),
+    STANDARD(LpNormalization, double_norm_candidate),
+    STANDARD(RMSNormalization, double_norm_candidate),
+    STANDARD(Softmax, double_norm_candidate),
     /* pool/ */
     FUSED(FusedAveragePool, pool_candidate),
     FUSED(FusedMaxPool, pool_candidate),

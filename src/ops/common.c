@@ -89,6 +89,12 @@ static uint8_t load_truths(uint8_t *restrict out, const tensor *t, size_t first,
     } else if (t->type == LINNET_FLOAT32 && count == CHUNK) {
         for (size_t i = 0; i < CHUNK; i++)
             out[i] = float_at(t, first + i) != 0;
+    } else if (t->type == LINNET_INT32 && count == CHUNK) {
+        for (size_t i = 0; i < CHUNK; i++)
+            out[i] = (int32_t)index_at(t, first + i) != 0;
+    } else if (t->type == LINNET_INT64 && count == CHUNK) {
+        for (size_t i = 0; i < CHUNK; i++)
+            out[i] = index_at(t, first + i) != 0;
     } else {
         double x[CHUNK] = {0};
         for (size_t i = 0; t->type == LINNET_STRING && i < count; i++)

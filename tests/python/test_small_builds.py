@@ -158,7 +158,9 @@ def test_the_rules_name_only_what_exists():
     """A slip in a rule would otherwise do nothing, and say nothing."""
     rules = re.sub("#.*", "", (native.ROOT / "cmake/operator_needs.txt").read_text())
     rows = command(program="tests/unit/list_operators").stdout.splitlines()
-    passes = re.findall(r"PASS\((\w+)\)", (native.ROOT / "providers/cpu/optimize.c").read_text())
+    passes = re.findall(
+        r"(?:PASS\(|IS_BUILT\(pass_)(\w+)", (native.ROOT / "providers/cpu/optimize.c").read_text()
+    )
     registry = (native.ROOT / "providers/cpu/registry.c").read_text()
     known = {row.split("\t")[1] for row in rows} | {*passes, "Conv_any", "Cast_tuned"}
     known.add("share_cross_caches")  # a pass that only subgraphs get

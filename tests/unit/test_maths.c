@@ -103,10 +103,29 @@ static void function_bounds(void **state) {
     sweep(state, kind_of("Round"), nearbyint, 0, 0);
 }
 
+static void inverse_and_hyperbolic_bounds(void **state) {
+    sweep(state, kind_of("Tan"), tan, 5e-7, 0);
+    sweep(state, kind_of("Acos"), acos, 4e-7, 0);
+    sweep(state, kind_of("Asin"), asin, 4e-7, 0);
+    sweep(state, kind_of("Atan"), atan, 4e-7, 0);
+    sweep(state, kind_of("Sinh"), sinh, 4e-7, 0);
+    sweep(state, kind_of("Cosh"), cosh, 4e-7, 0);
+    sweep(state, kind_of("Acosh"), acosh, 5e-7, 0);
+    sweep(state, kind_of("Asinh"), asinh, 5e-7, 0);
+    sweep(state, kind_of("Atanh"), atanh, 5e-7, 0);
+    sweep(state, kind_of("Expm1"), expm1, 4e-7, 0);
+    sweep(state, kind_of("Log1p"), log1p, 4e-7, 0);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {FOR_EACH_SET(exp_bound),   FOR_EACH_SET(sigmoid_bound),
-                                       FOR_EACH_SET(tanh_bound),  FOR_EACH_SET(erf_bound),
-                                       FOR_EACH_SET(gelu_bound),  FOR_EACH_SET(gelu_tanh_bound),
-                                       FOR_EACH_SET(swish_bound), FOR_EACH_SET(function_bounds)};
+    const struct CMUnitTest tests[] = {FOR_EACH_SET(exp_bound),
+                                       FOR_EACH_SET(sigmoid_bound),
+                                       FOR_EACH_SET(tanh_bound),
+                                       FOR_EACH_SET(erf_bound),
+                                       FOR_EACH_SET(gelu_bound),
+                                       FOR_EACH_SET(gelu_tanh_bound),
+                                       FOR_EACH_SET(swish_bound),
+                                       FOR_EACH_SET(function_bounds),
+                                       FOR_EACH_SET(inverse_and_hyperbolic_bounds)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

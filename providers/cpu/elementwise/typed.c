@@ -71,7 +71,7 @@ static const char *function_name(const node *n) {
 static typed_loop *find_loop(const typed_config *config, const node *n) {
     static const linnet_type columns[TYPED_COLUMNS] = {
         LINNET_UINT8,  LINNET_INT8,    LINNET_INT32,   LINNET_INT64, LINNET_UINT32,
-        LINNET_UINT64, LINNET_FLOAT64, LINNET_FLOAT32, LINNET_BOOL};
+        LINNET_UINT64, LINNET_FLOAT64, LINNET_FLOAT32, LINNET_BOOL,  LINNET_FLOAT16};
     const char *name = function_name(n);
     for (size_t column = 0; column < TYPED_COLUMNS; column++)
         for (size_t i = 0; columns[column] == n->inputs[0]->t.type && i < config->count; i++)

@@ -77,7 +77,8 @@ static linnet_status *run_matmul(const op_call *c) {
 static linnet_status *prepare_gemm(compiler *cc, node *n, const kernel **chosen,
                                    const void **state) {
     static const kernel matmul = {NULL, sizeof(matmul_plan), plan_matmul, run_matmul};
-    *chosen = &matmul;
+    static const kernel narrow = {"16-bit weights", sizeof(matmul_plan), plan_matmul, run_matmul};
+    *chosen = n->inputs[LINEAR_WEIGHTS]->t.type == LINNET_FLOAT32 ? &matmul : &narrow;
     return make_linear_state(cc, n, describe_weights, state);
 }
 

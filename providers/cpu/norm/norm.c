@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { PIECE_LENGTH = 1 << 13 };
+enum { PIECE_LENGTH = 1 << 13, BATCH_FLOATS = 2048 };
 
 typedef struct {
     lanes lanes;
@@ -170,14 +170,17 @@ static void group_norm_part(const op_call *c, range part, size_t thread) {
     size_t size = ((const rows_plan *)c->plan)->lanes.size, weights = tensor_count(c->in[1]);
     size_t stretch = tensor_span(c->in[0], 1, c->in[0]->rank) / weights;
     row_norm norm = {.epsilon = ((const norm_params *)c->params)->epsilon, .centred = true};
-    for (size_t at = part.begin * size; at < part.end * size; at += stretch) {
-        float *y = (float *)c->out[0]->data + at;
-        if (at % size == 0)
-            norm_config_for(isa)->normalize(&norm, y, floats_of(c->in[0]) + at, 1, size);
-        apply_binary(isa, BINARY_MULTIPLY, y, y, 1, floats_of(c->in[1]) + at / stretch % weights, 0,
-                     stretch);
-        apply_binary(isa, BINARY_ADD, y, y, 1, floats_of(c->in[2]) + at / stretch % weights, 0,
-                     stretch);
+    size_t most = BATCH_FLOATS / size + 1;
+    for (size_t group = part.begin, count; group < part.end; group += count) {
+        float *y = (float *)c->out[0]->data + group * size;
+        count = min_size(most, part.end - group);
+        norm_config_for(isa)->normalize(&norm, y, floats_of(c->in[0]) + group * size, count, size);
+        for (size_t row = group * size / stretch, end = row + count * size / stretch, rows;
+             row < end; row += rows, y += rows * stretch) {
+            rows = min_size(end - row, weights - row % weights);
+            affine_config_for(isa)->scale_rows(y, y, floats_of(c->in[1]) + row % weights,
+                                               floats_of(c->in[2]) + row % weights, rows, stretch);
+        }
     }
     (void)thread;
 }

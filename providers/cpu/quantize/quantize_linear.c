@@ -7,6 +7,8 @@
 
 #define TYPES_TUNED (TYPES_BYTE | TYPE_BIT(LINNET_INT16) | TYPE_BIT(LINNET_UINT16))
 
+enum { HALF_CHUNK = 1024 };
+
 typedef struct {
     size_t items, tasks;
     range_function *function;
@@ -93,12 +95,47 @@ static void convert_varied(const op_call *c, range part, size_t thread) {
     (void)thread;
 }
 
+/* The quotient is rounded to float16 before it is rounded to a whole number. */
+static void convert_halves(const op_call *c, size_t at, size_t count, quantization q) {
+    const quantize_config *kernels = c->state;
+    const tensor *x = c->in[0], *y = c->out[0];
+    const half_config *halves = half_config_for(kernels->isa);
+    float wide[HALF_CHUNK];
+    uint16_t narrow[HALF_CHUNK];
+    if (y->type == LINNET_FLOAT16) {
+        kernels->dequantize(wide, &(quantized_operand){(const char *)x->data + at, x->type, q},
+                            count);
+        halves->narrow(y->type, (uint16_t *)y->data + at, wide, count);
+        return;
+    }
+    quantized_range to = quantized_range_of(y->type, q.zero_point);
+    halves->widen(x->type, wide, (const uint16_t *)x->data + at, count);
+    apply_binary(kernels->isa, BINARY_DIVIDE, wide, wide, 1, &q.scale, 0, count);
+    halves->narrow(x->type, narrow, wide, count);
+    halves->widen(x->type, wide, narrow, count);
+    kernels->quantize((char *)y->data + at, &to, 1, wide, count);
+}
+
+static void convert_half_part(const op_call *c, range part, size_t thread) {
+    scale_run run;
+    for (size_t at = part.begin; at < part.end; at += run.count) {
+        run = scale_run_at(&((const elements_plan *)c->plan)->scales, at,
+                           min_size(HALF_CHUNK, part.end - at));
+        convert_halves(c, at, run.count,
+                       (quantization){(float)real_at(c->in[1], run.first),
+                                      c->in[2] ? (int32_t)int_at(c->in[2], run.first) : 0});
+    }
+    (void)thread;
+}
+
 static linnet_status *plan_convert(const op_call *c, step_needs *needs) {
     elements_plan *p = share_elements(c, convert_part);
     TRY(scale_map_of(c, &p->scales));
-    if (scale_run_at(&p->scales, 0, 1).step)
-        p->function = convert_varied;
-    (void)needs;
+    bool varies = scale_run_at(&p->scales, 0, 1).step, is_half = c->in[1]->type == LINNET_FLOAT16;
+    if (varies || is_half)
+        p->function = is_half ? convert_half_part : convert_varied;
+    bool has_wide_zeros = c->in[0]->type == LINNET_INT32 && c->in[2];
+    needs->declined = (varies && is_half) || has_wide_zeros;
     return NULL;
 }
 
@@ -107,8 +144,12 @@ static bool accepts_quantize_linear(const cpu_target *target, const node *n) {
     int64_t precision = ((const quantize_params *)n->params)->precision;
     const value *real = is_quantize(n) ? n->inputs[0] : n->outputs[0],
                 *quantized = is_quantize(n) ? n->outputs[0] : n->inputs[0];
-    return real->t.type == LINNET_FLOAT32 && n->inputs[1]->t.type == LINNET_FLOAT32 &&
-           type_in(quantized->t.type, TYPES_TUNED) && (!precision || precision == LINNET_FLOAT32);
+    linnet_type type = real->t.type;
+    type_set tuned = type == LINNET_FLOAT32   ? TYPES_TUNED | TYPE_BIT(LINNET_INT32)
+                     : type == LINNET_FLOAT16 ? TYPES_BYTE
+                                              : 0;
+    return n->inputs[1]->t.type == type && type_in(quantized->t.type, tuned) &&
+           (!precision || precision == type);
 }
 
 /* ---- DynamicQuantizeLinear ---- */
@@ -227,8 +268,8 @@ static linnet_status *prepare_quantize_linear(compiler *cc, node *n, const kerne
 }
 
 const kernel_candidate quantize_linear_candidate = {
-    "quantize_linear", "between float32 and a tuned integer type", accepts_quantize_linear,
-    prepare_quantize_linear};
+    "quantize_linear", "between float32 and a tuned integer type, or float16 and bytes",
+    accepts_quantize_linear, prepare_quantize_linear};
 
 static linnet_status *prepare_dynamic_quantize(compiler *cc, node *n, const kernel **chosen,
                                                const void **state) {

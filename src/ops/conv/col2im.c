@@ -70,14 +70,31 @@ static size_t col2im_scratch(const op_call *c) {
     return size_product(col2im_tasks(c) * sizeof(double), plane_size(c));
 }
 
-static void add_row(const tensor *x, size_t from, void *sums, size_t to, size_t stride,
-                    size_t count) {
-    if (x->type == LINNET_FLOAT32)
-        for (size_t i = 0; i < count; i++)
-            ((double *)sums)[to + i * stride] += float_at(x, from + i);
+/* A sum this short keeps its digits in float32, and so can be made in the output. */
+static bool sums_in_place(const folding *f) {
+    return f->call->out[0]->type == LINNET_FLOAT32 && f->taps <= 64;
+}
+
+static inline void add_floats(float *y, size_t stride, const tensor *x, size_t from, size_t count) {
+    size_t at = 0;
+    /* A fixed length lets the compiler use vectors. */
+    for (float some[4]; stride == 1 && at + COUNT_OF(some) <= count; at += COUNT_OF(some)) {
+        memcpy(some, (const char *)x->data + (from + at) * sizeof(float), sizeof some);
+        for (size_t i = 0; i < COUNT_OF(some); i++)
+            y[at + i] += some[i];
+    }
+    for (; at < count; at++)
+        y[at * stride] += float_at(x, from + at);
+}
+
+static inline void add_row(const folding *f, size_t from, void *sums, size_t to, size_t stride,
+                           size_t count) {
+    const tensor *x = f->call->in[COLUMNS];
+    if (sums_in_place(f))
+        add_floats((float *)sums + to, stride, x, from, count);
     else if (type_in(x->type, TYPES_FLOAT))
         for (size_t i = 0; i < count; i++)
-            ((double *)sums)[to + i * stride] += real_at(x, from + i);
+            ((double *)sums)[to + i * stride] += number_at(x, from + i);
     else
         for (size_t i = 0; i < count; i++)
             ((uint64_t *)sums)[to + i * stride] += (uint64_t)int_at(x, from + i);
@@ -91,11 +108,21 @@ static void add_tap(const folding *f, size_t axis, const window_taps *landing, s
     size_t count = (size_t)(own.end - own.begin), stride = (size_t)a->stride;
     from = from * (size_t)a->out + (size_t)own.begin;
     to = to * (size_t)a->in + (size_t)(own.origin + own.begin * a->stride);
-    if (axis + 1 == f->axes)
-        add_row(f->call->in[COLUMNS], from, sums, to, stride, count);
-    else
-        for (size_t i = 0; i < count; i++)
+    if (axis + 1 == f->axes) {
+        add_row(f, from, sums, to, stride, count);
+        return;
+    }
+    /* The last axis is not worth a call for each row. */
+    const window_axis last = a[1];
+    const window_taps row = landing[axis + 1];
+    for (size_t i = 0; i < count; i++)
+        if (axis + 2 < f->axes)
             add_tap(f, axis + 1, landing, from + i, to + i * stride, sums);
+        else
+            add_row(f, (from + i) * (size_t)last.out + (size_t)row.begin, sums,
+                    (to + i * stride) * (size_t)last.in +
+                        (size_t)(row.origin + row.begin * last.stride),
+                    (size_t)last.stride, (size_t)(row.end - row.begin));
 }
 
 /* Taps and positions play the same part, so swapping them gives the positions of a tap. */
@@ -112,14 +139,18 @@ static void fold_planes(void *context, range part, size_t task) {
     const folding *f = context;
     const tensor *y = f->call->out[0];
     size_t size = plane_size(f->call);
-    void *sums = (double *)f->call->scratch + task * size;
+    bool in_place = sums_in_place(f);
     for (size_t plane = part.begin; plane < part.end && !stop_due(); plane++) {
-        memset(sums, 0, size * sizeof(double));
+        void *sums = in_place ? (void *)((float *)y->data + plane * size)
+                              : (double *)f->call->scratch + task * size;
+        memset(sums, 0, size * (in_place ? sizeof(float) : sizeof(double)));
         for (size_t i = 0; f->positions && i < f->taps && !stop_due_at(i, f->positions); i++) {
             window_taps landing[MAX_RANK] = {0};
             find_landing(f, i, landing);
             add_tap(f, 0, landing, plane * f->taps + i, 0, sums);
         }
+        if (in_place)
+            continue;
         if (type_in(y->type, TYPES_FLOAT))
             store_reals(y->type, y->data, plane * size, sums, size);
         else

@@ -325,6 +325,41 @@ static void find_elements(exchange *e, size_t first, size_t count, size_t *place
             places[item - first] = base + stride * places[item - first];
 }
 
+/* One run of a GatherElements, without the list of places in between. */
+static inline void gather_run(exchange *e, const walk_cursor *at, size_t size) {
+    const tensor indices = *e->call->in[1], *x = e->call->in[0];
+    size_t stride = tensor_span(x, e->axis + 1, x->rank) * size,
+           step = (size_t)walk_step(&e->others, 0) * size;
+    const char *in = (const char *)x->data + at->offset[0] * size;
+    char *out = e->call->out[0]->data;
+    int64_t length = x->dims[e->axis];
+    for (size_t item = at->position, end = item + at->count; item < end; item++, in += step) {
+        size_t index = (size_t)index_at(&indices, item);
+        if (__builtin_expect((uint64_t)index_at(&indices, item) >= (uint64_t)length, 0)) {
+            index = read_index(e, &indices, item, length);
+            if (e->failed)
+                return;
+        }
+        copy_bytes(out + item * size, in + index * stride, size);
+    }
+}
+
+static void gather_elements(void *context, range part, size_t task) {
+    exchange *e = context;
+    size_t size = linnet_type_size(e->call->in[0]->type);
+    walk_cursor at;
+    for (walk_seek(&e->others, part, &at); walk_next(&e->others, &at, LONGEST_PIECE) && !e->failed;)
+        if (size == 4)
+            gather_run(e, &at, 4);
+        else if (size == 8)
+            gather_run(e, &at, 8);
+        else if (size == 2)
+            gather_run(e, &at, 2);
+        else
+            gather_run(e, &at, 1);
+    (void)task;
+}
+
 static linnet_status *run_elements(const op_call *c) {
     const tensor *x = c->in[0], *indices = c->in[1];
     exchange e = {c, .items = tensor_count(indices), .block = 1, .find_places = find_elements};
@@ -335,7 +370,12 @@ static linnet_status *run_elements(const op_call *c) {
     for (int axis = 0; axis < x->rank; axis++)
         walk_add_axis(&e.others, (size_t)indices->dims[axis], axis == e.axis ? 0 : strides[axis], 0,
                       0);
-    return c->node->op->flags & OP_MOVES ? run_pass(&e, GATHER) : scatter(&e);
+    if (!(c->node->op->flags & OP_MOVES))
+        return scatter(&e);
+    if (walk_row(&e.others) < 16)
+        return run_pass(&e, GATHER);
+    op_share(c, op_tasks(c, e.items, e.items), e.items, gather_elements, &e);
+    return outcome(&e);
 }
 
 static linnet_status *infer_gather_nd(op_call *c) {

@@ -191,8 +191,19 @@ static linnet_status *infer_per_channel(op_call *c) {
 
 static void normalize_plane(const op_call *c, size_t plane, size_t size, moments m, size_t weight) {
     double scale = m.scale * number_at(c->in[1], weight), bias = number_at(c->in[2], weight);
-    for (size_t at = plane * size; at < (plane + 1) * size && !stop_due_at(at, 1); at++)
-        set_number(c->out[0], at, (number_at(c->in[0], at) - m.mean) * scale + bias);
+    const tensor x = *c->in[0], y = *c->out[0];
+    size_t at = plane * size, end = at + size;
+    /* A fixed length lets the compiler use vectors. */
+    for (double some[8];
+         x.type == LINNET_FLOAT64 && at + COUNT_OF(some) <= end && !stop_due_at(at / 8, 8);
+         at += COUNT_OF(some)) {
+        memcpy(some, (const char *)x.data + at * sizeof(double), sizeof some);
+#pragma GCC unroll 8
+        for (size_t i = 0; i < COUNT_OF(some); i++)
+            ((double *)y.data)[at + i] = (some[i] - m.mean) * scale + bias;
+    }
+    for (; at < end && !stop_due_at(at, 1); at++)
+        set_number(&y, at, (number_at(&x, at) - m.mean) * scale + bias);
 }
 
 /* Unless it is spatial, each element of an image has statistics of its own. */

@@ -147,18 +147,25 @@ static linnet_status *infer_unpool(op_call *c) {
     return NULL;
 }
 
-static linnet_status *run_unpool(const op_call *c) {
-    const tensor *y = c->out[0];
-    size_t room = tensor_count(y), size = linnet_type_size(y->type);
-    clear_until_stop(y->data, room * size);
-    for (size_t i = 0, count = tensor_count(c->in[0]); i < count && !stop_due_at(i, 1); i++) {
-        int64_t place = index_at(c->in[1], i);
-        if ((uint64_t)place >= room)
-            return INVALID("index %" PRId64 " is out of range for a result of %zu elements", place,
-                           room);
-        copy_block(y, (size_t)place, c->in[0], i, size);
-    }
+static inline linnet_status *place_maxima(const op_call *c, size_t size) {
+    const tensor x = *c->in[0], places = *c->in[1], y = *c->out[0];
+    size_t room = tensor_count(&y), count = tensor_count(&x);
+    for (size_t at = 0; at < count && !stop_due();)
+        for (size_t end = min_size(at + LONGEST_PIECE, count); at < end; at++) {
+            int64_t place = index_at(&places, at);
+            if ((uint64_t)place >= room)
+                return INVALID("index %" PRId64 " is out of range for a result of %zu elements",
+                               place, room);
+            copy_block(&y, (size_t)place, &x, at, size);
+        }
     return NULL;
+}
+
+static linnet_status *run_unpool(const op_call *c) {
+    size_t size = linnet_type_size(c->out[0]->type);
+    clear_until_stop(c->out[0]->data, tensor_bytes(c->out[0]));
+    /* A constant size lets each copy be one instruction. */
+    return size == 4 ? place_maxima(c, 4) : size == 2 ? place_maxima(c, 2) : place_maxima(c, 8);
 }
 
 #define POOL(checker, own, fallback)                                                               \

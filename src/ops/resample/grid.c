@@ -25,25 +25,38 @@ static inline double pixel_centre(size_t index, size_t size, bool aligned) {
     return (2 * (double)index + 1) / (double)size - 1;
 }
 
+/* Each coordinate of a point is `bases + slopes * x`, where x is its place across the row. */
+static inline void write_row(const tensor *y, size_t to, size_t axes, const double *bases,
+                             const double *slopes, size_t width, double x, double step) {
+    for (int64_t i = 0; i < (int64_t)width; i++)
+        for (size_t own = 0; own < axes; own++)
+            set_number(y, to++, bases[own] + slopes[own] * (x + (double)i * step));
+}
+
 static linnet_status *run_affine(const op_call *c) {
     const tensor y = *c->out[0];
     bool aligned = ((const grid_params *)c->params)->align_corners;
     size_t axes = (size_t)y.rank - 2, width = (size_t)y.dims[axes],
-           rows = tensor_span(&y, 1, y.rank - 2);
-    double first = pixel_centre(0, width, aligned), step = pixel_centre(1, width, aligned) - first;
-    for (size_t line = 0; line < (size_t)y.dims[0] * rows * axes && !stop_due_at(line, width);
-         line++) {
-        size_t row = line / axes, own = line % axes;
-        double theta[4];
-        load_reals(theta, y.type, c->in[0]->data, (row / rows * axes + own) * (axes + 1), 1,
-                   axes + 1);
-        double base = theta[axes];
-        for (size_t i = 1, rest = row; i < axes; rest /= (size_t)y.dims[axes - i++])
-            base += theta[i] * pixel_centre(rest % (size_t)y.dims[axes - i],
-                                            (size_t)y.dims[axes - i], aligned);
-        for (size_t i = 0; i < width; i++)
-            set_number(&y, (row * width + i) * axes + own,
-                       base + theta[0] * (first + (double)(int64_t)i * step));
+           height = (size_t)y.dims[axes - 1], depth = axes == 3 ? (size_t)y.dims[1] : 1;
+    double left = pixel_centre(0, width, aligned), across = pixel_centre(1, width, aligned) - left;
+    for (size_t plane = 0; plane < (size_t)y.dims[0] * depth && !stop_due_at(plane, height * width);
+         plane++) {
+        double theta[12], bases[3], slopes[3], z = pixel_centre(plane % depth, depth, aligned);
+        load_reals(theta, y.type, c->in[0]->data, plane / depth * axes * (axes + 1), 1,
+                   axes * (axes + 1));
+        for (size_t row = 0; row < height && !stop_due_at(row, width); row++) {
+            double down = pixel_centre(row, height, aligned);
+            for (size_t own = 0; own < axes; own++) {
+                const double *t = theta + own * (axes + 1);
+                slopes[own] = t[0];
+                bases[own] = t[axes] + t[1] * down + (axes == 3 ? t[2] * z : 0);
+            }
+            size_t to = (plane * height + row) * width * axes;
+            if (axes == 2)
+                write_row(&y, to, 2, bases, slopes, width, left, across);
+            else
+                write_row(&y, to, 3, bases, slopes, width, left, across);
+        }
     }
     return NULL;
 }

@@ -38,8 +38,12 @@ linnet_status *run_loss_with(const op_call *c, const log_sum *sums) {
     bool raw_scores = node_is(c->node, "SoftmaxCrossEntropyLoss");
     lanes l = lanes_of(c->in[SCORES], 1, 2);
     double total = 0, total_weight = 0;
-    for (size_t lane = 0; lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++) {
-        size_t start = lane_start(l, lane);
+    for (size_t lane = 0, start = 0, left = l.inner;
+         lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++, start++, left--) {
+        if (!left) {
+            start = lane_start(l, lane);
+            left = l.inner;
+        }
         log_sum sum = {0, 0};
         if (raw_scores)
             sum = sums ? sums[lane] : normalize_scores(c, l, start);

@@ -17,6 +17,11 @@ static bool only_moves(const node *n) {
            node_is(n, "CenterCropPad") || node_is(n, "Trilu") || node_is(n, "MaxUnpool");
 }
 
+static bool only_tests_bits(const node *n) {
+    return n->inputs[0]->t.type == LINNET_FLOAT16 &&
+           (node_is(n, "IsNaN") || node_is(n, "IsInf") || node_is(n, "Sign"));
+}
+
 static bool gains_from_width(const node *n, size_t first_new) {
     const op *o = n->op;
     /* Their results' types follow from their inputs, apart from statistics that are float32. */
@@ -32,7 +37,7 @@ static bool gains_from_width(const node *n, size_t first_new) {
     if (node_is(n, "Where"))
         return unrounded(n->inputs[1], first_new) || unrounded(n->inputs[2], first_new);
     /* A table or a cache is better moved while it is narrow. */
-    return !only_moves(n) || unrounded(n->inputs[0], first_new);
+    return !(only_moves(n) || only_tests_bits(n)) || unrounded(n->inputs[0], first_new);
 }
 
 linnet_status *widen_halves(graph *g) {

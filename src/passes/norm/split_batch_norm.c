@@ -22,8 +22,7 @@ static bool can_split(const node *n) {
             return false;
     /* With free channels, the pair would broadcast where the original refuses. */
     const tensor *x = &n->inputs[INPUT]->t;
-    return (x->type == LINNET_FLOAT32 || x->type == LINNET_FLOAT64) && x->rank >= 2 &&
-           !dim_is_symbolic(x->dims[1]);
+    return x->type == LINNET_FLOAT32 && x->rank >= 2 && !dim_is_symbolic(x->dims[1]);
 }
 
 static linnet_status *split(graph *g, node *n) {

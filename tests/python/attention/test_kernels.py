@@ -21,3 +21,17 @@ def test_attention(isa, seed):
     operands += [g.input(*mask, dtype=pick(g, [np.float32, np.bool_]))] if mask else []
     y = g.Attention(*operands, is_causal=seed % 2, **packed)
     assert "Attention (fused)" in agree(g, y, isa=isa)
+
+
+@pytest.mark.parametrize("keys", [256, 701, 1500])
+@pytest.mark.parametrize("queries", [1, 2])
+@pytest.mark.parametrize("hidden", [slice(0), slice(0, 200), slice(129, None), slice(None)])
+def test_few_queries_share_out_a_long_cache(isa, keys, queries, hidden):
+    """The mask hides nothing, whole stretches at either end, or every key."""
+    g = Graph(opset=23, seed=keys)
+    mask = np.ones((queries, keys), bool)
+    mask[:, hidden] = False
+    fresh = g.input(1, 4, queries, 24), g.input(1, 2, queries, 24), g.input(1, 2, queries, 17)
+    past = g.input(1, 2, keys - queries, 24), g.input(1, 2, keys - queries, 17)
+    outputs = g.Attention(*fresh, g.given(mask), *past, is_causal=1, outputs=3)
+    assert "Attention (fused)" in agree(g, *outputs, isa=isa)

@@ -67,12 +67,14 @@ def pack_rows(array, bits):
     return np.packbits(stream.reshape(*array.shape[:-1], -1), -1, "little")
 
 
-def nbits(g, x, depth, columns, bits=4, block=32, zeros="none", bias="", **attributes):
+def nbits(
+    g, x, depth, columns, bits=4, block=32, zeros="none", bias="", exact_in=np.float32, **attributes
+):
     """The node's output, and its weights as floats."""
     blocks = -(-depth // block)
     numbers, scale = (
         g.rng.integers(1 << bits, size=(columns, blocks, block)),
-        scales(g, columns, blocks),
+        np.float32(exact_in(scales(g, columns, blocks))),
     )
     zero, given = np.full(scale.shape, 1 << bits - 1), ""
     if zeros == "packed":

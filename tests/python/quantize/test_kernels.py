@@ -183,6 +183,9 @@ def test_blocks(isa, bits, level):
         (7, 41, 19, 16),
         (30, 900, 75, 128),
         (2, 600, 9, 512),
+        (1, 96, 50, 32),
+        (13, 192, 33, 32),
+        (23, 128, 16, 64),
     ]:
         x, bias, residual = (
             np.float32(codes(g, np.int8, m, k).clip(-127)),
@@ -192,7 +195,9 @@ def test_blocks(isa, bits, level):
         x[:, ::16] = 127
         x *= scales(g, m, 1)
         zeros = pick(g, "none", "packed", "float")
-        y, w = nbits(g, g.given(x), k, n, bits, block, zeros, bias, accuracy_level=level)
+        # Scales that float16 holds exactly are stored in it.
+        exact_in = pick(g, np.float16, np.float32)
+        y, w = nbits(g, g.given(x), k, n, bits, block, zeros, bias, exact_in, accuracy_level=level)
         outputs.append(g.Relu(g.Add(g.Mul(y, 0.5), g.given(residual))))
         expected.append(np.float32((x @ w + bias) * 0.5 + residual).clip(0))
     got, kernels = tuned(g, *outputs, isa=isa)

@@ -1,5 +1,6 @@
 /* The functions of one float64. */
 #include "cpu/microkernels/elementwise/typed.h"
+#include "cpu/microkernels/reduce/typed.h"
 #include "cpu/microkernels/vector_double.h"
 #include "ops/built.h"
 
@@ -69,7 +70,8 @@ INLINE dvec sine(dvec x, double shift) {
                                     1 / 120.,
                                     -1 / 6.,
                                     1};
-    dvec rounded = x * (1 / M_PI) + shift + DOUBLE_ROUNDER, taken = rounded - DOUBLE_ROUNDER - shift;
+    dvec rounded = x * (1 / M_PI) + shift + DOUBLE_ROUNDER,
+         taken = rounded - DOUBLE_ROUNDER - shift;
     dvec rest =
         x - taken * 0x1.921fb544p1 - taken * 0x1.0b4611a4p-33 - taken * 0x1.13198a2e03707p-64;
     dvec y = (dvec)((dvec_bits)(rest * dvec_polynomial(rest * rest, series, COUNT_OF(series))) ^
@@ -136,3 +138,27 @@ FUNCTIONS(LOOP)
 static const typed_function *const functions[] = {FUNCTIONS(ROW)};
 
 const typed_config ISA_SYMBOL(double_config) = {functions, COUNT_OF(functions)};
+
+INLINE void map_run(const typed_block *b, size_t first, size_t count, const double *shifts,
+                    const double *divisors, double *y) {
+    for (size_t i = 0; i < count; i += DOUBLE_LANES) {
+        size_t some = count - i;
+        dvec x = dvec_load_some((const double *)b->x + first + i, some) -
+                 (b->columns ? dvec_load_some(shifts + i, some) : dvec_of(*shifts));
+        if (divisors)
+            x /= b->columns ? dvec_load_some(divisors + i, some) : dvec_of(*divisors);
+        dvec_store_some(y + first + i, divisors ? x : exponential(x), some);
+    }
+}
+
+static void map_doubles(const typed_block *block, const double *shifts, const double *divisors,
+                        double *y) {
+    const typed_block b = *block;
+    for (size_t run = 0; run < (b.columns ? b.length : b.lanes); run++) {
+        size_t lane = b.columns ? 0 : run;
+        map_run(&b, run * (b.columns ? b.step : b.lane_step), b.columns ? b.lanes : b.length,
+                shifts + lane, divisors ? divisors + lane : NULL, y);
+    }
+}
+
+const double_map_config ISA_SYMBOL(double_map_config) = {map_doubles};

@@ -118,4 +118,16 @@ static inline const cast_config *cast_config_for(instruction_set isa) {
     return CONFIG_FOR(isa, cast_config);
 }
 
+typedef struct {
+    /* y = x * scale + offset, with one of each for each dense row. `y` may be `x`. */
+    void (*scale_rows)(float *y, const float *x, const float *scales, const float *offsets,
+                       size_t rows, size_t columns);
+} affine_config;
+
+DECLARE_CONFIGS(affine_config, affine_config);
+
+static inline const affine_config *affine_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, affine_config);
+}
+
 #endif

@@ -73,9 +73,21 @@ INTEGER(uint8, uint8_t)
 SIGNED(int8, int8_t, uint8_t)
 SIGNED(int32, int32_t, uint32_t)
 SIGNED(int64, int64_t, uint64_t)
-SHIFTS(8, uint8_t, uint32_t)
 SHIFTS(32, uint32_t, uint32_t)
 SHIFTS(64, uint64_t, uint64_t)
+
+/* No processor shifts each byte by a count of its own, so this goes by the count's bits. */
+#define SHIFT_BYTE(name, by)                                                                       \
+    static inline uint8_t name##_byte(uint8_t a, uint8_t b) {                                      \
+        a = b & 1 ? (uint8_t)(a by 1) : a;                                                         \
+        a = b & 2 ? (uint8_t)(a by 2) : a;                                                         \
+        a = b & 4 ? (uint8_t)(a by 4) : a;                                                         \
+        return b < 8 ? a : 0;                                                                      \
+    }                                                                                              \
+    BINARY(name##_8, uint8_t, uint8_t, name##_byte(a, b))
+
+SHIFT_BYTE(shift_left, <<)
+SHIFT_BYTE(shift_right, >>)
 UNARY(sign_uint8, uint8_t, uint8_t, a != 0)
 
 /* The step has refused divisors of 0, but these must not trap even so. Floats that are more than
@@ -150,6 +162,18 @@ BINARY(max_double, double, double, (a > b) | (a != a) ? a : b) // NOLINT(misc-re
 BINARY(min_double, double, double, (a < b) | (a != a) ? a : b) // NOLINT(misc-redundant-expression)
 SCALAR(power_double, double, b == 2 ? a * a : pow(a, b))
 
+/* float16, by its bits. */
+enum { HALF_SIGN = 0x8000, HALF_INFINITY = 0x7c00, HALF_ONE = 0x3c00 };
+#define HALF_SIZE(a) ((int16_t)((a) & (HALF_SIGN - 1)))
+UNARY(is_nan_half, uint16_t, uint8_t, HALF_SIZE(a) > HALF_INFINITY)
+UNARY(is_infinite_half, uint16_t, uint8_t,
+      ((a == (HALF_SIGN | HALF_INFINITY)) & (p.reals[0] < 0)) |
+          ((a == HALF_INFINITY) & (p.reals[1] > 0)))
+UNARY(sign_half, uint16_t, uint16_t,
+      HALF_SIZE(a) > HALF_INFINITY ? a
+      : HALF_SIZE(a)               ? (a & HALF_SIGN) | HALF_ONE
+                                   : 0)
+
 /* These give loops in the order of typed_column. */
 #define BY_WIDTH(name) name##_8, name##_8, name##_32, name##_64, name##_32, name##_64
 #define BY_UNSIGNED(name) name##_8, NULL, NULL, NULL, name##_32, name##_64
@@ -174,8 +198,8 @@ static const typed_function *const functions[] = {
     ROW(Equal, BY_WIDTH(equal), BY_FLOAT(equal), equal_bool),
     ROW(Greater, BY_INTEGER(less), BY_FLOAT(less)),
     ROW(GreaterOrEqual, BY_INTEGER(at_most), BY_FLOAT(at_most)),
-    ROW(IsInf, BY_FLOAT(is_infinite)),
-    ROW(IsNaN, BY_FLOAT(is_nan)),
+    ROW(IsInf, BY_FLOAT(is_infinite), [TYPED_FLOAT16] = is_infinite_half),
+    ROW(IsNaN, BY_FLOAT(is_nan), [TYPED_FLOAT16] = is_nan_half),
     ROW(Less, BY_INTEGER(less), BY_FLOAT(less)),
     ROW(LessOrEqual, BY_INTEGER(at_most), BY_FLOAT(at_most)),
     ROW(Max, BY_INTEGER(max), max_double),
@@ -189,7 +213,7 @@ static const typed_function *const functions[] = {
     ROW(Or, [TYPED_BOOL] = or_bool),
     ROW(Pow, [TYPED_FLOAT64] = power_double),
     ROW(Relu, NULL, BY_SIGNED(relu)),
-    ROW(Sign, BY_INTEGER(sign)),
+    ROW(Sign, BY_INTEGER(sign), [TYPED_FLOAT16] = sign_half),
     ROW(Sub, BY_WIDTH(subtract), subtract_double),
     ROW(Xor, [TYPED_BOOL] = xor_bool),
 };

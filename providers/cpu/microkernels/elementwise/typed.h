@@ -27,6 +27,7 @@ typedef enum {
     TYPED_FLOAT64,
     TYPED_FLOAT32,
     TYPED_BOOL,
+    TYPED_FLOAT16,
     TYPED_COLUMNS
 } typed_column;
 

@@ -28,6 +28,11 @@ static float softmax_kernel(float *y, const float *x, float scale, const float *
             vec weights[CHAINS];
             FOR_UNROLLED (size_t v = 0; v < CHAINS; v++)
                 weights[v] = vec_load(y + at + v * LANES) - shift;
+            /* The next row's first pass has no arithmetic to hide its misses behind. */
+            for (size_t line = 0; line < (size_t)CHAINS * LANES; line += LINE_FLOATS) {
+                __builtin_prefetch(x + count + at + line);
+                __builtin_prefetch(y + count + at + line);
+            }
             exp_negative_each(weights, CHAINS);
             FOR_UNROLLED (size_t v = 0; v < CHAINS; v++) {
                 vec_store(y + at + v * LANES, weights[v]);

@@ -326,6 +326,7 @@ typedef struct {
     void (*dequantize)(float *y, const quantized_operand *x, size_t count);
     /* Widens `limits` to hold all of x but NaN. */
     void (*extend_limits)(float limits[2], const float *x, size_t count);
+    instruction_set isa;
 } quantize_config;
 
 DECLARE_CONFIGS(quantize_config, quantize_config);

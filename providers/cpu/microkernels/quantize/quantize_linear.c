@@ -35,8 +35,19 @@ INLINE void dequantize_as(float *y, const quantized_operand *x, size_t size, siz
                        count - i);
 }
 
+/* Words have no zero point, and more digits than a float. */
+static void dequantize_words(float *restrict y, const char *x, double scale, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        int32_t word;
+        memcpy(&word, x + i * sizeof word, sizeof word);
+        y[i] = (float)(word * scale);
+    }
+}
+
 static void dequantize(float *y, const quantized_operand *x, size_t count) {
-    if (is_byte(x->type))
+    if (x->type == LINNET_INT32)
+        dequantize_words(y, x->data, x->q.scale, count);
+    else if (is_byte(x->type))
         dequantize_as(y, x, 1, count);
     else
         dequantize_as(y, x, 2, count);
@@ -60,4 +71,4 @@ static void extend_limits(float limits[2], const float *x, size_t count) {
     }
 }
 
-const quantize_config ISA_SYMBOL(quantize_config) = {quantize, dequantize, extend_limits};
+const quantize_config ISA_SYMBOL(quantize_config) = {quantize, dequantize, extend_limits, THIS_ISA};

@@ -52,10 +52,34 @@
     static inline key_type key_of_##name(in x, bool least) {                                       \
         return key;                                                                                \
     }                                                                                              \
+    /* The best of the row's blocks is found with vectors, and then searched. */                   \
+    static inline int64_t row_##name(const in *x, size_t length, bool least) {                     \
+        enum { BLOCK = 32 };                                                                       \
+        key_type best = key_of_##name(x[0], least);                                                \
+        size_t place = 0;                                                                          \
+        for (size_t next = 0; next < length; next += BLOCK) {                                      \
+            size_t at = min_size(next, length - BLOCK);                                            \
+            key_type top = best;                                                                   \
+            for (size_t i = 0; i < BLOCK; i++) {                                                   \
+                key_type own = key_of_##name(x[at + i], least);                                    \
+                top = own > top ? own : top;                                                       \
+            }                                                                                      \
+            place = top > best ? at : place;                                                       \
+            best = top;                                                                            \
+        }                                                                                          \
+        while (place + 1 < length && key_of_##name(x[place], least) != best)                       \
+            place++;                                                                               \
+        return (int64_t)place;                                                                     \
+    }                                                                                              \
     static void name(const typed_block *block, bool least, int64_t *restrict places) {             \
         const typed_block b = *block;                                                              \
         const in *x = b.x;                                                                         \
         key_type best[MOST_LANES];                                                                 \
+        if (b.step == 1 && b.length >= 64) {                                                       \
+            for (size_t lane = 0; lane < b.lanes; lane++)                                          \
+                places[lane] = row_##name(x + lane * b.lane_step, b.length, least);                \
+            return;                                                                                \
+        }                                                                                          \
         for (size_t lane = 0; lane < b.lanes; lane++) {                                            \
             best[lane] = key_of_##name(x[lane * b.lane_step], least);                              \
             places[lane] = 0;                                                                      \

@@ -45,6 +45,18 @@ typedef struct {
     const typed_folds *rows; /* the last has no type */
 } typed_fold_config;
 
+/* For each lane of float64: y = (x - shift) / divisor, or e^(x - shift) if there are no divisors.
+ * `y` is laid out like the block, and may be it. */
+typedef struct {
+    void (*map)(const typed_block *block, const double *shifts, const double *divisors, double *y);
+} double_map_config;
+
+DECLARE_CONFIGS(double_map_config, double_map_config);
+
+static inline const double_map_config *double_map_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, double_map_config);
+}
+
 DECLARE_CONFIGS(typed_fold_config, typed_fold_config);
 
 static inline const typed_folds *typed_folds_for(instruction_set isa) {

@@ -1,0 +1,203 @@
+/* float64 Softmax and normalisations, as folds and maps over a tile of lanes. */
+#include "cpu/microkernels/reduce/typed.h"
+#include "cpu/registry.h"
+#include "ops/common.h"
+
+enum { TILE_ELEMENTS = 1 << 11 };
+
+typedef struct {
+    const op_call *call;
+    lanes lanes;
+    size_t first; /* the number of its first lane */
+    typed_block in, out;
+    double shifts[MOST_LANES], totals[MOST_LANES];
+} tile;
+
+typedef void tile_function(tile *t);
+
+typedef struct {
+    lanes lanes;
+    tile_function *run;
+    size_t tasks;
+} doubles_plan;
+
+static void fold(tile *t, const typed_block *b, typed_fold_kind kind, double *totals) {
+    const typed_folds *row = typed_folds_for(isa_of(t->call));
+    while (row->type != LINNET_FLOAT64)
+        row++;
+    row->folds[kind].fold(b, true, totals);
+}
+
+static void map_lanes(tile *t, const typed_block *b, const double *shifts, const double *divisors) {
+    double_map_config_for(isa_of(t->call))->map(b, shifts, divisors, (double *)t->out.x);
+}
+
+static void fill(const tile *t, double *each, double number) {
+    for (size_t i = 0; i < t->in.lanes; i++)
+        each[i] = number;
+}
+
+static void sum_exponentials(tile *t) {
+    fold(t, &t->in, FOLD_OF_MAX, t->shifts);
+    map_lanes(t, &t->in, t->shifts, NULL);
+    fold(t, &t->out, FOLD_OF_SUM, t->totals);
+}
+
+static void softmax(tile *t) {
+    sum_exponentials(t);
+    fill(t, t->shifts, 0);
+    map_lanes(t, &t->out, t->shifts, t->totals);
+}
+
+static void log_softmax(tile *t) {
+    double ones[MOST_LANES];
+    sum_exponentials(t);
+    /* Near 1, the sum has rounded its small terms away. */
+    for (size_t i = 0; i < t->in.lanes; i++)
+        t->totals[i] =
+            t->totals[i] > 1.01
+                ? log(t->totals[i])
+                : log_sum_of(t->call->in[0], t->lanes, lane_start(t->lanes, t->first + i)).rest;
+    fill(t, ones, 1);
+    map_lanes(t, &t->in, t->shifts, ones);
+    map_lanes(t, &t->out, t->totals, ones);
+}
+
+static void divide_by_norm(tile *t) {
+    bool squares = ((const lp_params *)t->call->params)->p == 2;
+    fold(t, &t->in, squares ? FOLD_OF_SQUARES : FOLD_OF_SIZES, t->totals);
+    for (size_t i = 0; i < t->in.lanes; i++)
+        t->totals[i] = t->totals[i] == 0 ? INFINITY : squares ? sqrt(t->totals[i]) : t->totals[i];
+    fill(t, t->shifts, 0);
+    map_lanes(t, &t->in, t->shifts, t->totals);
+}
+
+static void standardize(tile *t, bool centred) {
+    double size = (double)t->in.length, epsilon = ((const norm_params *)t->call->params)->epsilon;
+    const typed_block *b = &t->in;
+    if (centred) {
+        fold(t, b, FOLD_OF_SUM, t->shifts);
+        for (size_t i = 0; i < b->lanes; i++)
+            t->shifts[i] /= size;
+        fill(t, t->totals, 1);
+        map_lanes(t, b, t->shifts, t->totals);
+        b = &t->out;
+    }
+    fold(t, b, FOLD_OF_SQUARES, t->totals);
+    for (size_t i = 0; i < b->lanes; i++)
+        t->totals[i] = sqrt(t->totals[i] / size + epsilon);
+    fill(t, t->shifts, 0);
+    map_lanes(t, b, t->shifts, t->totals);
+}
+
+static void layer_norm(tile *t) {
+    bool centred = node_is(t->call->node, "LayerNormalization");
+    const tensor *scale = t->call->in[1], *bias = centred ? t->call->in[2] : NULL;
+    double *y = (double *)t->out.x;
+    standardize(t, centred);
+    for (size_t row = 0, size = t->in.length; row < t->in.lanes; row++, y += size) {
+        for (size_t i = 0; scale && i < size; i++)
+            y[i] *= number_at(scale, i);
+        for (size_t i = 0; bias && i < size; i++)
+            y[i] += number_at(bias, i);
+    }
+}
+
+static void group_norm(tile *t) {
+    const op_call *c = t->call;
+    size_t weights = tensor_count(c->in[1]),
+           stretch = tensor_span(c->in[0], 1, c->in[0]->rank) / weights;
+    double *y = c->out[0]->data;
+    standardize(t, true);
+    for (size_t at = t->first * t->in.length, end = at + t->in.lanes * t->in.length; at < end;) {
+        double scale = number_at(c->in[1], at / stretch % weights),
+               bias = number_at(c->in[2], at / stretch % weights);
+        for (size_t last = at + stretch; at < last; at++)
+            y[at] = y[at] * scale + bias;
+    }
+}
+
+static bool has_row_weights(const op_call *c, int axis, size_t size) {
+    for (size_t i = 1; i < c->node->input_count; i++) {
+        const tensor *w = c->in[i];
+        if (w &&
+            (tensor_count(w) != size || tensor_span(w, 0, w->rank - (c->in[0]->rank - axis)) != 1))
+            return false;
+    }
+    for (size_t i = 1; i < c->node->output_count; i++)
+        if (c->out[i] && c->node->outputs[i]->uses)
+            return false;
+    return true;
+}
+
+/* Leaves `run` null for what only the plain kernel does. */
+static linnet_status *find_lanes(const op_call *c, doubles_plan *p) {
+    const tensor *x = c->in[0];
+    int axis;
+    if (node_is(c->node, "Softmax") || node_is(c->node, "LogSoftmax")) {
+        p->run = node_is(c->node, "Softmax") ? softmax : log_softmax;
+        return softmax_lanes(c, &p->lanes);
+    }
+    if (node_is(c->node, "LpNormalization")) {
+        TRY(op_axis(c, ((const axis_params *)c->params)->axis, x->rank, &axis));
+        *p = (doubles_plan){lanes_of(x, axis, axis + 1), divide_by_norm};
+        return NULL;
+    }
+    const norm_params *given = c->params;
+    if (node_is(c->node, "GroupNormalization") || node_is(c->node, "InstanceNormalization")) {
+        size_t count = (size_t)(x->dims[0] * (given->num_groups ? given->num_groups : x->dims[1]));
+        *p = (doubles_plan){{count, tensor_count(x) / count, 1}, group_norm};
+        return NULL;
+    }
+    TRY(op_axis(c, given->axis, x->rank, &axis));
+    p->lanes = lanes_of(x, axis, x->rank);
+    p->run = has_row_weights(c, axis, p->lanes.size) ? layer_norm : NULL;
+    return NULL;
+}
+
+static linnet_status *plan_doubles(const op_call *c, step_needs *needs) {
+    doubles_plan *p = c->plan;
+    size_t count = tensor_count(c->in[0]);
+    needs->declined = !count;
+    if (!count)
+        return NULL;
+    TRY(find_lanes(c, p));
+    needs->declined = !p->run || p->lanes.size > LONGEST_LANE / LINE_FLOATS;
+    p->tasks = long_task_count(c->team, count / p->lanes.size, count, ELEMENTS_PER_TASK / 4);
+    return NULL;
+}
+
+static void doubles_part(const op_call *c, range part, size_t thread) {
+    const doubles_plan *p = c->plan;
+    lanes l = p->lanes;
+    size_t most =
+        min_size(divide_up(TILE_ELEMENTS, l.size) + (l.inner > 1 ? LINE_FLOATS : 0), MOST_LANES);
+    tile t = {c, l};
+    for (t.first = part.begin; t.first < part.end && !stop_due(); t.first += t.in.lanes) {
+        size_t start = lane_start(l, t.first), count = min_size(most, part.end - t.first);
+        t.in =
+            (typed_block){(const double *)c->in[0]->data + start, l.size, l.inner, count, l.size};
+        if (l.inner > 1)
+            t.in = (typed_block){
+                t.in.x, l.size, l.inner, min_size(count, l.inner - t.first % l.inner), 1, true};
+        t.out = t.in;
+        t.out.x = (double *)c->out[0]->data + start;
+        p->run(&t);
+    }
+    (void)thread;
+}
+
+static linnet_status *run_doubles(const op_call *c) {
+    const doubles_plan *p = c->plan;
+    run_in_parts(c, p->lanes.outer * p->lanes.inner, p->tasks, doubles_part);
+    return NULL;
+}
+
+static bool accepts_doubles(const cpu_target *target, const node *n) {
+    (void)target;
+    return n->inputs[0]->t.type == LINNET_FLOAT64 && n->outputs[0]->t.type == LINNET_FLOAT64;
+}
+
+const kernel_candidate double_norm_candidate = {
+    "double_norm", "float64", accepts_doubles,
+    .kernel = &(const kernel){NULL, sizeof(doubles_plan), plan_doubles, run_doubles}};

@@ -1,0 +1,42 @@
+"""Float16 and bfloat16 weights stay 16 bits wide, and give what their widened copies give."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from onnx import helper
+
+from tests.support import ISAS, Graph, session
+
+HALVES = [np.float16, ml_dtypes.bfloat16]
+
+
+def layer(dtype, form, x, w, bias, widened):
+    """With `widened`, the same numbers go through a float32 product between two casts."""
+    g = Graph(opset=21)
+    a = g.given(x)
+    if widened:
+        a, w, bias = g.Cast(a, to=1), np.float32(w), np.float32(bias)
+    if form == "Gemm":
+        y = g.Gemm(a, w.T.copy(), bias, transB=1)
+    else:
+        y = g.Relu(g.Add(g.MatMul(a, w), bias))
+    if widened:
+        y = g.Cast(y, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+    return g.model(y), g.feeds()
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize("form", ["MatMul", "Gemm"])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 300, 277), (5, 2500, 41), (40, 129, 700)])
+def test_the_bits_are_those_of_widened_weights(isa, dtype, form, m, k, n):
+    g = Graph(seed=m)
+    x, w, bias = (
+        v.astype(dtype) for v in (g.random(m, k), g.random(k, n, scale=0.05), g.random(n))
+    )
+    w[:4, 1], w[2, 3], w[5, -1] = [6e-8, -0.0, 1e-6, 65000], np.inf, np.nan
+    narrow, wide = (layer(dtype, form, x, w, bias, widened) for widened in (False, True))
+    ours = session(narrow[0], isa, threads=3)
+    (got,), (expected,) = ours.run(narrow[1]), session(wide[0], isa, threads=1).run(wide[1])
+    np.testing.assert_array_equal(np.float32(got), np.float32(expected))
+    assert any("16-bit weights" in kernel for kernel in ours.kernels(narrow[1]))
