@@ -10,6 +10,7 @@ from bench import (
     adapters,
     bf16,
     compare,
+    half_weights,
     language,
     limits,
     models,
@@ -58,6 +59,7 @@ def main() -> None:
         bf16.run(report, min(args.threads))
         adapters.run(report, min(args.threads), compare.ROUNDS)
         sharing.run(report)
+        half_weights.run(report)
     for line in ["\n### Limits\n", *limits.lines()] if entries else []:
         report.say(line)
     details, report.lines = report.lines, []

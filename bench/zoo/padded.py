@@ -32,7 +32,9 @@ def feeds_of(repository: str) -> dict[str, native.Array]:
     lengths = np.random.default_rng(0).permutation(np.linspace(8, 120, BATCH).astype(int))
     encode = tokenizer(repository)
     texts = [encode(PASSAGE[7 * i :], truncation=True, max_length=n) for i, n in enumerate(lengths)]
-    return dict(encode.pad(texts, padding="max_length", max_length=LENGTH, return_tensors="np"))
+    batch = encode.pad(texts, padding="max_length", max_length=LENGTH, return_tensors="np")
+    takes_types = "distilbert" not in repository
+    return {name: x for name, x in batch.items() if takes_types or name != "token_type_ids"}
 
 
 def network(task: str, names: list[str]) -> Any:

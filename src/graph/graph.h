@@ -30,6 +30,7 @@ struct value {
     node *producer;
     use *uses;
     linnet_type widened_from; /* for a constant that the model holds in 16 bits */
+    value *widened;           /* for such a constant, the float32 one that was last made of it */
     bool is_input;
     bool checks_declared; /* until its first inference, since rewrites may then change its shape */
 };

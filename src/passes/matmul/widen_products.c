@@ -32,6 +32,19 @@ static void pin_limits(node *n) {
     p->beta = (float)limits[1];
 }
 
+/* The readers of a constant, such as every layer of a table of rotations, share one wide copy. */
+static linnet_status *widen_input(graph *g, node *n, value *narrow, value **wide) {
+    *wide = narrow->widened;
+    if (*wide && (*wide)->t.known && (*wide)->uses && is_float32(*wide))
+        return NULL;
+    TRY(add_cast(g, n, narrow, LINNET_FLOAT32, wide));
+    if (!(*wide)->t.known)
+        return NULL;
+    (*wide)->widened_from = narrow->t.type;
+    narrow->widened = *wide;
+    return NULL;
+}
+
 linnet_status *widen_node(graph *g, node *n) {
     if (node_is(n, "Clip") && is_narrow(n->inputs[0]))
         pin_limits(n);
@@ -39,9 +52,7 @@ linnet_status *widen_node(graph *g, node *n) {
         value *narrow = n->inputs[i], *wide;
         if (!is_narrow(narrow))
             continue;
-        TRY(add_cast(g, n, narrow, LINNET_FLOAT32, &wide));
-        if (wide->t.known)
-            wide->widened_from = narrow->t.type;
+        TRY(widen_input(g, n, narrow, &wide));
         node_set_input(n, i, wide);
         graph_prune(g, narrow);
     }

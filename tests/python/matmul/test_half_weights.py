@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from tests.support import ISAS, Graph, session
+from tests.support import ISAS, Graph, assert_like_plain, session
 
 HALVES = [np.float16, ml_dtypes.bfloat16]
 
@@ -40,3 +40,13 @@ def test_the_bits_are_those_of_widened_weights(isa, dtype, form, m, k, n):
     (got,), (expected,) = ours.run(narrow[1]), session(wide[0], isa, threads=1).run(wide[1])
     np.testing.assert_array_equal(np.float32(got), np.float32(expected))
     assert any("16-bit weights" in kernel for kernel in ours.kernels(narrow[1]))
+
+
+def test_readers_of_one_constant_share_its_wide_copy():
+    """Each copy would take 4 MiB, and so all of them more than the limit."""
+    g = Graph()
+    x, table = g.input(1 << 20, dtype=np.float16), g.name_of(np.float16(g.random(1 << 20)))
+    for _ in range(30):
+        x = g.Tanh(g.Add(x, table))
+    model, feeds = g.model(x), g.feeds()
+    assert_like_plain(session(model, memory_limit=48 << 20).run(feeds), model, feeds, 1e-2)
