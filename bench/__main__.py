@@ -34,6 +34,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--quick", action="store_true", help="only the five benchmark models")
     parser.add_argument("--publish", action="store_true", help="rewrite the manual's figures")
+    parser.add_argument(
+        "--rounds", type=int, default=real_models.Method.rounds, help="of the slower tables"
+    )
     args, report = parser.parse_args(), Report()
     entries = {} if args.quick else zoo.entries()
     # Exports and downloads come first, so that nothing else runs while anything is timed.
@@ -50,12 +53,12 @@ def main() -> None:
     startup.run(report, models.REAL, max(args.threads), compare.ROUNDS)
     python_calls.run(report, args.threads, compare.ROUNDS)
     for count in args.threads if entries else ():
-        real_models.run(report, entries, count, real_models.Method())
+        real_models.run(report, entries, count, real_models.Method(args.rounds))
     if entries:
         operators.run(report)
-        threads.run(report, max(args.threads), 3)
+        threads.run(report, max(args.threads), args.rounds)
         for count in args.threads:
-            language.run(report, list(language.SUBJECTS), count)
+            language.run(report, list(language.SUBJECTS), count, (args.rounds + 1) // 2)
         bf16.run(report, min(args.threads))
         adapters.run(report, min(args.threads), compare.ROUNDS)
         sharing.run(report)
