@@ -96,15 +96,16 @@ class Linnet:
         self.outputs = self.session.wrap(self.arrays)
         self.inputs = self.session.wrap([*self.arrays[:1], *self.arrays])
         self.session.release(self.inputs)
-        self.inputs[2:] = self.outputs[1:]
+        self.inputs[2:] = [*self.outputs][1:]
 
     def __call__(self, tokens: native.Array, start: int) -> native.Array:
         arrays = [tokens[None], np.ones((1, start + len(tokens)), np.int64)]
-        self.inputs[:2] = fresh = self.session.wrap(arrays)
+        fresh = self.session.wrap(arrays)
+        self.inputs[:2] = [*fresh]
         sides = [self.inputs, len(self.inputs), self.outputs, len(self.outputs)]
         runners.time_in_c(self.session.library.linnet_session_run, [self.session.handle, *sides], 1)
         self.session.release(fresh)
-        return self.arrays[0][0]
+        return self.arrays[0].reshape(-1)
 
 
 def take_turn(decode: Decoder, tokens: native.Array) -> tuple[float, float, native.Array]:

@@ -54,8 +54,9 @@ def tensors_of(config: llama.Config, weights: llama.Weights) -> Any:
     )
     yield "output_norm", weights("norm", (width,))
     for layer in range(config["num_hidden_layers"]):
-        for name, (own, *shape) in shapes.items():
-            x = weights(f"layers.{layer}.{own}", tuple(shape))
+        for name, (own, *sizes) in shapes.items():
+            shape = tuple(map(int, sizes))
+            x = weights(f"layers.{layer}.{own}", shape)
             if name in ("attn_q", "attn_k"):  # it rotates neighbours, and not halves
                 x = x.reshape(-1, 2, head // 2, width).swapaxes(1, 2).reshape(shape)
             yield f"blk.{layer}.{name}", x

@@ -51,7 +51,7 @@ class Draw:
         if self.dtype.kind == "b":
             return self.rng.random(size) < 0.5
         least = 1 if low > 0 or self.dtype.kind == "u" else int(20 * low)
-        return self.rng.integers(least, 20 * high + 1, size).astype(self.dtype)
+        return self.rng.integers(least, int(20 * high) + 1, size).astype(self.dtype)
 
     def positive(self, *shape: int) -> native.Array:
         return self(*shape, low=0.1)
@@ -180,7 +180,7 @@ def rotary(d: Draw) -> Node:
 
 def square(d: Draw) -> native.Array:
     side = min(d.shape[1], d.shape[-1])
-    return d(16_384 // side**2, side, side) / side + np.eye(side, dtype=d.dtype)
+    return np.asarray(d(16_384 // side**2, side, side) / side + np.eye(side, dtype=d.dtype))
 
 
 def signal(d: Draw) -> native.Array:
@@ -234,8 +234,9 @@ RECIPES: dict[str, Recipe] = {
     "MaxRoiPool": roi_pool,
     "RoiAlign": roi_align,
     "NonMaxSuppression": lambda d: node(boxes(d, 100)[None], d(1, d.shape[1], 100), Fixed([20]),
-                                        Fixed(np.float32([0.5]))),
-    "Resize": lambda d: node(d.image(), None, Fixed(np.float32([1, 1, 2, 2])), mode="linear" if d.dtype.kind == "f" else "nearest"),
+                                        Fixed(np.array([0.5], np.float32))),
+    "Resize": lambda d: node(d.image(), None, Fixed(np.array([1, 1, 2, 2], np.float32)),
+                             mode="linear" if d.dtype.kind == "f" else "nearest"),
     "GridSample": lambda d: node(d.image(), d(1, 48, 48, 2, low=-1, high=1)),
     "AffineGrid": lambda d: node(d(d.shape[0], 2, 3), Fixed(d.shape)),
     "Gemm MatMul MatMulInteger": product,
@@ -258,7 +259,8 @@ RECIPES: dict[str, Recipe] = {
     "Unsqueeze": lambda d: node(d(), Fixed([0])),
     "Expand": lambda d: node(d().take([0], axis(d)), Fixed(d.shape)),
     "Tile": lambda d: node(d(), Fixed(1 + np.eye(4, dtype=np.int64)[axis(d)])),
-    "Pad": lambda d: node(d(), Fixed([0, 0, 1, 1] * 2), mode="edge" if axis(d) == 1 else "constant"),
+    "Pad": lambda d: node(d(), Fixed([0, 0, 1, 1] * 2),
+                          mode="edge" if axis(d) == 1 else "constant"),
     "CenterCropPad": lambda d: node(d(), Fixed([d.shape[2] + 2, d.shape[3] - 2]), axes=[2, 3]),
     "DepthToSpace": lambda d: node(d.image().repeat(4, 1), blocksize=2),
     "SpaceToDepth": lambda d: node(d(), blocksize=2),

@@ -1,7 +1,7 @@
 /* What the benchmark needs in C: a call loop with no Python in it, and the machine's peaks. */
 #include <stddef.h>
-#include <string.h>
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
 
 #define EXPORTED __attribute__((visibility("default")))

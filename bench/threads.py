@@ -1,4 +1,4 @@
-"""Several callers at once, the worth of a second thread, and the work that many cores would have."""
+"""Several callers at once, the worth of a second thread, and the work for many cores."""
 
 from __future__ import annotations
 

@@ -23,6 +23,13 @@ static long largest_of(const linnet_outline_node *n, const char *attribute) {
     return largest;
 }
 
+static bool lies_along_one_axis(const linnet_port *weights) {
+    size_t long_axes = 0;
+    for (int axis = 2; axis < (int)weights->rank; axis++)
+        long_axes += weights->dims[axis] == 1 ? 0 : weights->dims[axis] == 2 ? 2 : 1;
+    return long_axes == 1;
+}
+
 static unsigned kernels_of_conv(const linnet_outline *graph, const linnet_outline_node *n) {
     const linnet_port *w =
         n->input_count > 1 && n->inputs[1] != LINNET_NONE ? graph->values[n->inputs[1]] : NULL;
@@ -32,9 +39,9 @@ static unsigned kernels_of_conv(const linnet_outline *graph, const linnet_outlin
     if (groups > 1)
         return w->dims[0] == groups && w->dims[1] == 1 ? DEPTHWISE : DEPTHWISE | GROUPED;
     bool is_3x3 = w->rank == 4 && w->dims[2] == 3 && w->dims[3] == 3;
-    return (is_3x3 && largest_of(n, "strides") == 1 && largest_of(n, "dilations") == 1 ? WINOGRAD
-                                                                                       : 0U) |
-           (w->dims[0] < WIDEST_VECTOR ? FEW_FILTERS : 0U);
+    bool tiles = (is_3x3 && largest_of(n, "dilations") == 1) || lies_along_one_axis(w);
+    return (tiles && largest_of(n, "strides") == 1 ? WINOGRAD : 0U) |
+           (w->dims[0] <= WIDEST_VECTOR ? FEW_FILTERS : 0U);
 }
 
 static size_t count_of(const workload *w, const char *op_type) {
@@ -83,11 +90,24 @@ static bool has_type(const linnet_outline *graph, linnet_type type) {
 
 enum { MOST_IMPLIED = 4 };
 
-/* 16-bit floats are widened by Casts, and a Gemm in float64 becomes a MatMul. A build that lists
- * neither is much smaller, and slower for those types. */
+/* Int64 may be only sizes, which take no time. */
+static bool has_other_types(const workload *w, const linnet_outline *graph) {
+    static const linnet_type others[] = {LINNET_FLOAT16, LINNET_BFLOAT16, LINNET_FLOAT64,
+                                         LINNET_BOOL, LINNET_INT32};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (has_type(graph, others[i]))
+            return true;
+    for (size_t i = 0; i < w->info->input_count; i++)
+        if (w->info->inputs[i]->type != LINNET_FLOAT32)
+            return true;
+    return false;
+}
+
+/* Cast brings the kernels for types other than float32, and a Gemm in float64 becomes a MatMul. A
+ * build that lists neither is much smaller, and slower for those types. */
 static const char **add_implied(const workload *w, const char **end) {
     const linnet_outline *graph = linnet_model_outline(w->model);
-    if (has_type(graph, LINNET_FLOAT16) || has_type(graph, LINNET_BFLOAT16))
+    if (has_other_types(w, graph))
         *end++ = "Cast";
     if (has_type(graph, LINNET_FLOAT64) && count_of(w, "Gemm"))
         *end++ = "MatMul";

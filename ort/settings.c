@@ -82,6 +82,7 @@ OrtStatus *session_choose_threads(OrtSession *session, linnet_options *options) 
                                &session->options->thread_functions, &session->workers));
     options->threads = session->threads;
     options->workers = session->workers;
+    options->shares_threads = is_global;
     options->flush_denormals =
         session->settings.flushes_denormals || (is_global && env->flushes_denormals);
     return NULL;

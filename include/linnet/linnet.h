@@ -594,12 +594,15 @@ typedef struct linnet_options {
     size_t share_weights;
     linnet_workers *workers; /* default: those of `env` */
     int flush_denormals;     /* not 0: in runs on the CPU, subnormal floats count as zero */
+    /* Not 0: `threads` is a limit, and runs at one time divide the cores as they do by default.
+     * Otherwise a session that names a number has that many, whatever else is running. */
+    int shares_threads;
 } linnet_options;
 
 #define LINNET_OPTIONS_INIT                                                                        \
     {                                                                                              \
         sizeof(linnet_options), NULL, 0, 0, NULL, 0, LINNET_POLICY_DEFAULT, NULL, NULL, NULL, 0,   \
-            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0, 0, NULL, 0              \
+            NULL, NULL, 0, NULL, 0, NULL, 0, NULL, NULL, 0, 0, NULL, 0, 0, 0, NULL, 0, 0           \
     }
 
 /* `options` may be null. */

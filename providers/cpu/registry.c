@@ -30,6 +30,10 @@ typedef struct {
 #define STANDARD(op_type, candidate) ENTRY(op_type, "", #op_type, candidate)
 #define CONTRIB(op_type, candidate) ENTRY(op_type, "com.microsoft", #op_type, candidate)
 #define ML(op_type, candidate) ENTRY(op_type, "ai.onnx.ml", #op_type, candidate)
+/* For types other than float32, which a small build tunes only if it lists Cast. */
+#define TYPED(op_type, candidate)                                                                  \
+    { IF_TYPED(op_type, ""), IF_TYPED(op_type, #op_type), IF_TYPED(op_type, &(candidate)) }
+#define IF_TYPED(op_type, x) IF_BUILT(Cast_tuned, IF_BUILT(op_type, x))
 /* An operator that only rewrites make. */
 #define FUSED(op_type, candidate) ENTRY(fused_##op_type, "", #op_type, candidate)
 #define CONV(kernel, candidate) ENTRY(Conv_##kernel, "", "FusedConv", candidate)
@@ -68,9 +72,9 @@ static const registry_entry registry[] = {
     STANDARD(DeformConv, deform_conv_candidate),
     /* elementwise/ */
     {"", "*", &elementwise_candidate},
-    {"", "*", &typed_candidate},
+    ENTRY(Cast_tuned, "", "*", typed_candidate),
     STANDARD(Clip, elementwise_candidate),
-    STANDARD(Clip, typed_candidate),
+    TYPED(Clip, typed_candidate),
     FUSED(Chain, chain_candidate),
     ENTRY(Cast_tuned, "", "Cast", cast_candidate),
     STANDARD(Where, where_candidate),
@@ -125,13 +129,13 @@ static const registry_entry registry[] = {
     STANDARD(LogSoftmax, reduce_candidate),
     STANDARD(LpNormalization, reduce_candidate),
     STANDARD(MeanVarianceNormalization, reduce_candidate),
-    STANDARD(GroupNormalization, double_norm_candidate),
-    STANDARD(InstanceNormalization, double_norm_candidate),
-    STANDARD(LayerNormalization, double_norm_candidate),
-    STANDARD(LogSoftmax, double_norm_candidate),
-    STANDARD(LpNormalization, double_norm_candidate),
-    STANDARD(RMSNormalization, double_norm_candidate),
-    STANDARD(Softmax, double_norm_candidate),
+    TYPED(GroupNormalization, double_norm_candidate),
+    TYPED(InstanceNormalization, double_norm_candidate),
+    TYPED(LayerNormalization, double_norm_candidate),
+    TYPED(LogSoftmax, double_norm_candidate),
+    TYPED(LpNormalization, double_norm_candidate),
+    TYPED(RMSNormalization, double_norm_candidate),
+    TYPED(Softmax, double_norm_candidate),
     /* pool/ */
     FUSED(FusedAveragePool, pool_candidate),
     FUSED(FusedMaxPool, pool_candidate),
@@ -155,19 +159,19 @@ static const registry_entry registry[] = {
     STANDARD(LSTM, recurrent_candidate),
     STANDARD(RNN, recurrent_candidate),
     /* reduce/ */
-    STANDARD(ArgMax, typed_fold_candidate),
-    STANDARD(ArgMin, typed_fold_candidate),
-    STANDARD(CumSum, typed_fold_candidate),
-    STANDARD(Hardmax, typed_fold_candidate),
-    STANDARD(ReduceL1, typed_fold_candidate),
-    STANDARD(ReduceL2, typed_fold_candidate),
-    STANDARD(ReduceLogSum, typed_fold_candidate),
-    STANDARD(ReduceMax, typed_fold_candidate),
-    STANDARD(ReduceMean, typed_fold_candidate),
-    STANDARD(ReduceMin, typed_fold_candidate),
-    STANDARD(ReduceProd, typed_fold_candidate),
-    STANDARD(ReduceSum, typed_fold_candidate),
-    STANDARD(ReduceSumSquare, typed_fold_candidate),
+    TYPED(ArgMax, typed_fold_candidate),
+    TYPED(ArgMin, typed_fold_candidate),
+    TYPED(CumSum, typed_fold_candidate),
+    TYPED(Hardmax, typed_fold_candidate),
+    TYPED(ReduceL1, typed_fold_candidate),
+    TYPED(ReduceL2, typed_fold_candidate),
+    TYPED(ReduceLogSum, typed_fold_candidate),
+    TYPED(ReduceMax, typed_fold_candidate),
+    TYPED(ReduceMean, typed_fold_candidate),
+    TYPED(ReduceMin, typed_fold_candidate),
+    TYPED(ReduceProd, typed_fold_candidate),
+    TYPED(ReduceSum, typed_fold_candidate),
+    TYPED(ReduceSumSquare, typed_fold_candidate),
     STANDARD(ArgMax, reduce_candidate),
     STANDARD(ArgMin, reduce_candidate),
     STANDARD(CumSum, reduce_candidate),

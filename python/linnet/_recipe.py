@@ -284,6 +284,7 @@ class Recipe:
             "cpu_fallback": self._lets_cpu_help(),
             "fixed_dims": sizes,
             "entries": self.options._config,
+            "shares_threads": not (self.threads or self.options.use_per_session_threads),
             "flush_denormals": self._settings.flush_denormals,
             "provider_options": self._settings.provider_options | choice.options | own,
             "allocators": [a._native_in(self.env) for a in self._allocators(choice)],

@@ -54,6 +54,7 @@ struct Settings {
         options.memory_limit = py::cast<size_t>(given["memory_limit"]);
         options.take_weights = py::cast<bool>(given["take_weights"]);
         options.share_weights = py::cast<bool>(given["share_weights"]);
+        options.shares_threads = py::cast<bool>(given["shares_threads"]);
         options.flush_denormals = py::cast<bool>(given["flush_denormals"]);
         create_workers(py::dict(given["entries"]), options.threads, workers);
         options.workers = workers.raw;

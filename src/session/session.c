@@ -255,7 +255,7 @@ linnet_status *linnet_session_create(const linnet_model *model, const linnet_opt
     TRY(read_options(given, &options));
     linnet_session *session = calloc(1, sizeof *session);
     NEED(session);
-    session->threads_were_chosen = options.threads;
+    session->threads_were_chosen = options.threads && !options.shares_threads;
     if (!options.threads)
         options.threads = (int)min_int(os_usable_cores(), MAX_THREADS);
     call_scope call;

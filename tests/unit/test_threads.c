@@ -118,6 +118,53 @@ static void short_runs_use_workers_only_while_that_is_quicker(void **state) {
     (void)state;
 }
 
+typedef struct {
+    linnet_session *session;
+    barrier *both;
+    int steps;
+} meeting;
+
+/* A run that has shared out some work counts as running. */
+static void meet_once(void *context, const linnet_step *step) {
+    meeting *m = context;
+    if (step->tasks > 1 && !m->steps++)
+        barrier_wait(m->both);
+}
+
+static void *run_and_meet(void *context) {
+    linnet_tensor *x = digit_images(200), *y = NULL;
+    linnet_run_options how = {sizeof how, meet_once, context};
+    assert_ok(linnet_session_run_with(((meeting *)context)->session, &how, &x, 1, &y, 1));
+    linnet_tensor_release(x);
+    linnet_tensor_release(y);
+    return NULL;
+}
+
+/* Besides the workers, there is one thread that watches for idleness, and the joined one may
+ * linger. */
+static void sessions_that_name_a_number_each_have_it_unless_they_share(void **state) {
+    for (int shares = 0; shares < 2; shares++) {
+        linnet_options options = {sizeof options, env_idle_after(1000), 4,
+                                  .shares_threads = shares};
+        barrier both;
+        meeting meetings[2] = {{NULL, &both}, {NULL, &both}};
+        os_thread other;
+        barrier_init(&both, 2);
+        for (size_t i = 0; i < 2; i++)
+            assert_ok(linnet_session_open(DIGITS, &options, &meetings[i].session));
+        assert_true(os_start_thread(&other, run_and_meet, &meetings[1]));
+        run_and_meet(&meetings[0]);
+        os_join_thread(other);
+        assert_in_range(count_threads_with(""), 1 + (shares ? 3 : 6), 2 + (shares ? 3 : 6));
+        for (size_t i = 0; i < 2; i++)
+            linnet_session_release(meetings[i].session);
+        barrier_destroy(&both);
+        linnet_env_release(options.env);
+        assert_threads_end();
+    }
+    (void)state;
+}
+
 static void the_watch_ends_once_an_arena_has_given_its_memory_back(void **state) {
     linnet_env *env = env_idle_after(0.01);
     linnet_allocator *arena;
@@ -201,6 +248,7 @@ int main(void) {
         cmocka_unit_test(they_end_with_the_last_session_of_a_live_environment),
         cmocka_unit_test(many_threads_have_work_and_give_the_same_bits),
         cmocka_unit_test(short_runs_use_workers_only_while_that_is_quicker),
+        cmocka_unit_test(sessions_that_name_a_number_each_have_it_unless_they_share),
         cmocka_unit_test(the_watch_ends_once_an_arena_has_given_its_memory_back),
         cmocka_unit_test(they_sleep_between_runs_and_block_signals),
         cmocka_unit_test(there_are_no_more_than_the_affinity_mask_allows),

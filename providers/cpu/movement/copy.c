@@ -1,6 +1,7 @@
 /* Transpose, Slice and the other strided copies. One that keeps the order is no copy at all. */
 
 #include "cpu/registry.h"
+#include "ops/built.h"
 #include "ops/params.h"
 
 #include <string.h>
@@ -18,14 +19,16 @@ typedef struct {
 /* Smaller ones are not worth a call each. */
 enum { SMALLEST_MATRIX = 64 };
 
+#define TRANSPOSES_NARROW (IS_BUILT(Cast_tuned) || IS_BUILT(QuantizeLinear))
+
 static void plan_transposing(copy_plan *p, size_t size) {
     const walk whole = p->walk;
     int last = whole.rank - 1, along = last - 1;
     while (along >= 0 && whole.axes[along].stride[0] != 1)
         along--;
     p->length = 0;
-    if (size > sizeof(float) || along < 0 || walk_step(&whole, 0) < 2 ||
-        whole.axes[along].size * walk_row(&whole) < SMALLEST_MATRIX)
+    if (size > sizeof(float) || (size < sizeof(float) && !TRANSPOSES_NARROW) || along < 0 ||
+        walk_step(&whole, 0) < 2 || whole.axes[along].size * walk_row(&whole) < SMALLEST_MATRIX)
         return;
     ptrdiff_t out_strides[WALK_RANK] = {0};
     out_strides[last] = 1;
@@ -81,7 +84,7 @@ static void transpose_part(const op_call *c, range rows, size_t thread) {
         void *y = (char *)c->out[0]->data + (at.offset[1] + part.begin) * size;
         const char *x =
             (const char *)c->in[0]->data + (p->first + at.offset[0] + part.begin * stride) * size;
-        if (size == sizeof(float))
+        if (size == sizeof(float) || !TRANSPOSES_NARROW)
             transpose_floats(isa_of(c), y, y_stride, x, stride, length, at.count);
         else if (!interleave_config_for(isa_of(c))->transpose(y, y_stride, x, stride, length,
                                                               at.count, size))

@@ -9,9 +9,9 @@ typedef enum { NO_ROWS, WANTED, LIVE, ALL_ROWS } row_need;
 
 typedef struct {
     row_need need;
-    int axis;         /* at which its readers expect the tokens */
-    int follows;      /* the token axis that it has from an attention before it, or NO_TOKENS */
-    bool is_attended; /* some attention comes before it */
+    int axis;             /* at which its readers expect the tokens */
+    int follows;          /* the token axis that it has from an attention before it, or NO_TOKENS */
+    bool is_attended;     /* some attention comes before it */
     const node *obstacle; /* one that makes the need ALL_ROWS */
 } value_demand;
 

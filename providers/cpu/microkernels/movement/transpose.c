@@ -1,5 +1,6 @@
 #include "cpu/microkernels/movement/movement.h"
 #include "cpu/microkernels/vector.h"
+#include "ops/built.h"
 
 #ifdef KERNELS_AVX512
 
@@ -103,7 +104,7 @@ static void transpose_by_lines(float *y, size_t y_stride, const char *x, size_t 
 
 static void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                              size_t columns) {
-    if (min_size(rows, columns) <= 4 &&
+    if (IS_BUILT(Cast_tuned) && min_size(rows, columns) <= 4 &&
         ISA_SYMBOL(interleave_config)
             .transpose(y, y_stride, x, x_stride, rows, columns, sizeof(float)))
         return;
