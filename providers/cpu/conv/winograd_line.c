@@ -292,7 +292,7 @@ static void factors_of(size_t taps, size_t point, float *factors) {
     size_t pairs = point_pairs(taps), pair = (point - 1) / 2;
     if (point > 2 * pairs) {
         for (size_t tap = 0; tap < taps; tap++)
-            factors[tap] = tap + 1 == taps;
+            factors[tap] = tap + 1 == taps ? 1.0f : 0.0f;
         return;
     }
     double x = point ? (point % 2 ? 1 : -1) * (double)paired_point(taps, pair) : 0,

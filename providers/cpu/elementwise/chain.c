@@ -108,7 +108,7 @@ static void chain_part(const op_call *c, range part, size_t thread) {
     const half_config *halves = IF_BUILT(Cast_tuned, half_config_for(isa_of(c)));
     _Alignas(CACHE_LINE) float chunk[CHUNK_FLOATS];
     walk walks[MOST_CPU_LINKS];
-    instruction links[MOST_CPU_LINKS];
+    instruction links[MOST_CPU_LINKS] = {0};
     other_operand others[MOST_CPU_LINKS];
     bool takes_next[MOST_CPU_LINKS] = {false};
     (void)thread;

@@ -52,8 +52,10 @@ static bool zero_points_vary(const blocks_job *job) {
  */
 static bool scales_fit_in_half(instruction_set isa, const blocks_job *job) {
     const tensor *t = job->scales;
-    if (job->factors || job->params->levels || t->type != LINNET_FLOAT32)
-        return !job->factors && !job->params->levels && t->type == LINNET_FLOAT16;
+    if (!t || job->factors || job->params->levels)
+        return false;
+    if (t->type != LINNET_FLOAT32)
+        return t->type == LINNET_FLOAT16;
     for (size_t at = 0, all = tensor_count(t); at < all; at += CAST_CHUNK) {
         float given[CAST_CHUNK], back[CAST_CHUNK];
         uint16_t halves[CAST_CHUNK];

@@ -143,7 +143,7 @@ static void rank_short_lanes(void *context, range part, size_t task) {
         for (size_t i = 0; i < length; i++)
             load_keys(keys[i], c->in[0], true, start + i * inner, in_step, count);
         for (size_t at = 0; at < count; at++, start += in_step, first += out_step) {
-            size_t ranks[SHORT_LANE] = {0}, order[SHORT_LANE];
+            size_t ranks[SHORT_LANE] = {0}, order[SHORT_LANE] = {0};
             for (size_t i = 1; i < length; i++)
                 for (size_t j = 0; j < i; j++) {
                     bool beats = (keys[i][at] ^ flip) > (keys[j][at] ^ flip);

@@ -41,7 +41,8 @@ static linnet_status *run_affine(const op_call *c) {
     double left = pixel_centre(0, width, aligned), across = pixel_centre(1, width, aligned) - left;
     for (size_t plane = 0; plane < (size_t)y.dims[0] * depth && !stop_due_at(plane, height * width);
          plane++) {
-        double theta[12], bases[3], slopes[3], z = pixel_centre(plane % depth, depth, aligned);
+        double theta[12], bases[3] = {0}, slopes[3] = {0},
+                          z = pixel_centre(plane % depth, depth, aligned);
         load_reals(theta, y.type, c->in[0]->data, plane / depth * axes * (axes + 1), 1,
                    axes * (axes + 1));
         for (size_t row = 0; row < height && !stop_due_at(row, width); row++) {

@@ -127,10 +127,16 @@ static bool read_slice(const node *n, int axis, row_source *s) {
 }
 
 /* Where these were 0, so are the weights. */
+static value *before_one_spread(value *weights) {
+    const node *spreads = made_by(weights, "Expand"), *casts = made_by(weights, "Cast");
+    if (casts && type_in(casts->inputs[0]->t.type, TYPES_BASIC))
+        spreads = casts;
+    return spreads ? spreads->inputs[0] : weights;
+}
+
 static value *before_spreading(value *weights) {
-    while (made_by(weights, "Expand") ||
-           (made_by(weights, "Cast") && type_in(weights->producer->inputs[0]->t.type, TYPES_BASIC)))
-        weights = weights->producer->inputs[0];
+    while (before_one_spread(weights) != weights)
+        weights = before_one_spread(weights);
     return weights;
 }
 
@@ -180,7 +186,7 @@ static bool reads_some(demand *d, const node *n, size_t slot, int axis) {
     if (!multiplies && !(node_is(n, "Where") && slot))
         return false;
     value *weights = before_spreading(n->inputs[multiplies ? !slot : 0]);
-    if (slot == 2 && !(weights = opposite_of(n->inputs[0])))
+    if (!weights || (slot == 2 && !(weights = opposite_of(n->inputs[0]))))
         return false;
     int rank = n->inputs[slot]->t.rank, own = axis - (rank - weights->t.rank);
     return weights->t.rank != UNKNOWN_RANK && n->outputs[0]->t.rank == rank && own >= 0 &&

@@ -110,13 +110,12 @@ static void set_form(const packer *p, tensor *t, int axis, row_need form) {
     t->dims[axis] = p->tokens[form];
 }
 
-static linnet_status *forms_of(const packer *p, value *v, value_forms **forms) {
-    if (!p->values[v->id]) {
-        NEED(p->values[v->id] = REGION_NEW(p->memory, value_forms, 1));
-        *p->values[v->id] = (value_forms){ALL_ROWS, v->t, .forms[ALL_ROWS] = v};
-    }
-    *forms = p->values[v->id];
-    return NULL;
+/* Null when out of memory. */
+static value_forms *forms_of(const packer *p, value *v) {
+    value_forms **forms = &p->values[v->id];
+    if (!*forms && (*forms = REGION_NEW(p->memory, value_forms, 1)))
+        **forms = (value_forms){ALL_ROWS, v->t, .forms[ALL_ROWS] = v};
+    return *forms;
 }
 
 static linnet_status *add_move(const packer *p, node *at, value *const *inputs, int axis,
@@ -147,7 +146,7 @@ static linnet_status *pack_operand(const packer *p, node *at, value *x, int axis
 static linnet_status *give_form(const packer *p, node *n, size_t slot, int axis, row_need form) {
     value *v = n->inputs[slot], *other;
     value_forms *f;
-    TRY(forms_of(p, v, &f));
+    NEED(f = forms_of(p, v));
     bool is_returned = n == p->g->results && f->own != ALL_ROWS;
     if (f->own == ALL_ROWS && form != ALL_ROWS &&
         (axis != p->d->values[v->id].axis ||
@@ -227,7 +226,7 @@ static linnet_status *pack_node(const packer *p, node *n, int axis, const int *a
         value_forms *f;
         if (!y || y->t.rank <= 0)
             continue;
-        TRY(forms_of(p, y, &f));
+        NEED(f = forms_of(p, y));
         *f = (value_forms){(row_need)n->mark, y->t};
         f->forms[f->own] = y;
         set_form(p, &y->t, axis, f->own);

@@ -105,6 +105,7 @@ static bool store_whole(linnet_type type, void *restrict to, const void *from, s
     }
 }
 
+// NOLINTBEGIN(clang-analyzer-core.*): it does not see the stores of part of a vector
 static bool truncate_floats(void *restrict to, const void *from, size_t count) {
     uint32_t outside = 0;
     for (size_t i = 0; i < count; i++)
@@ -131,6 +132,8 @@ static bool store_floats(linnet_type type, void *restrict to, const void *from, 
         return truncate_floats(whole, from, count) && store_whole(type, to, whole, count);
     }
 }
+
+// NOLINTEND(clang-analyzer-core.*)
 
 static bool narrow_doubles(void *restrict to, const void *from, size_t count) {
     EACH(double, float, x);

@@ -98,9 +98,8 @@ INLINE dvec clip(dvec x, dvec low, dvec high) {
 }
 
 INLINE dvec sign(dvec x) {
-    // NOLINTNEXTLINE(misc-redundant-expression): it finds NaN
     return dvec_choose(magnitude(x) > 0, with_sign(dvec_of(1), x),
-                       dvec_choose(x != x, x, dvec_of(0)));
+                       dvec_choose(x == 0, dvec_of(0), x));
 }
 
 /* Each operator, with its result for the vector `x`. `p` and `q` are its typed_constants. */

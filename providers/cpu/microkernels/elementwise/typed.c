@@ -79,10 +79,10 @@ SHIFTS(64, uint64_t, uint64_t)
 /* No processor shifts each byte by a count of its own, so this goes by the count's bits. */
 #define SHIFT_BYTE(name, by)                                                                       \
     static inline uint8_t name##_byte(uint8_t a, uint8_t b) {                                      \
-        a = b & 1 ? (uint8_t)(a by 1) : a;                                                         \
-        a = b & 2 ? (uint8_t)(a by 2) : a;                                                         \
-        a = b & 4 ? (uint8_t)(a by 4) : a;                                                         \
-        return b < 8 ? a : 0;                                                                      \
+        a = (uint8_t)(b & 1 ? (uint8_t)(a by 1) : a);                                              \
+        a = (uint8_t)(b & 2 ? (uint8_t)(a by 2) : a);                                              \
+        a = (uint8_t)(b & 4 ? (uint8_t)(a by 4) : a);                                              \
+        return (uint8_t)(b < 8 ? a : 0);                                                           \
     }                                                                                              \
     BINARY(name##_8, uint8_t, uint8_t, name##_byte(a, b))
 
@@ -158,8 +158,10 @@ BINARY(add_double, double, double, a + b)
 BINARY(subtract_double, double, double, a - b)
 BINARY(multiply_double, double, double, (a) * (b))
 BINARY(divide_double, double, double, a / b)
-BINARY(max_double, double, double, (a > b) | (a != a) ? a : b) // NOLINT(misc-redundant-expression)
-BINARY(min_double, double, double, (a < b) | (a != a) ? a : b) // NOLINT(misc-redundant-expression)
+// NOLINTBEGIN(misc-redundant-expression)
+BINARY(max_double, double, double, ((a > b) | (a != a)) ? a : b)
+BINARY(min_double, double, double, ((a < b) | (a != a)) ? a : b)
+// NOLINTEND(misc-redundant-expression)
 SCALAR(power_double, double, b == 2 ? a * a : pow(a, b))
 
 /* float16, by its bits. */

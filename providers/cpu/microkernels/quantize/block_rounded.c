@@ -213,7 +213,7 @@ void ISA_SYMBOL(multiply_rounded)(const block_strip *s) {
         multiply_by_dots(s, 8);
     else if (l->bits == 8)
         multiply_tiles(s, (tiling){MULTIPLY_WORDS, 8});
-    else if (THIS_ISA == ISA_AVX2 && l->depth == NIBBLE_RUN)
+    else if (THIS_ISA == ISA_AVX2 && l->depth == NIBBLE_RUN) // NOLINT(misc-redundant-expression)
         multiply_tiles(s, (tiling){MULTIPLY_BYTES, 4, NIBBLE_RUN});
     else
         multiply_tiles(s, (tiling){MULTIPLY_BYTES, 4});

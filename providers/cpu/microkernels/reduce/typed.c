@@ -5,6 +5,7 @@
 #include "ops/built.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses, misc-redundant-expression): types, and x != x for NaN
+// NOLINTBEGIN(clang-analyzer-core.*): it forgets that two loops have the same count
 
 /* The partial totals of a long row. */
 #define PARTS(total) (sizeof(total) == 1 ? 64 : 16)
@@ -154,10 +155,11 @@ FOLD(sum_double, double, double, 0, x, a + b)
 FOLD(sizes_double, double, double, 0, fabs(x), a + b)
 FOLD(squares_double, double, double, 0, x *x, a + b)
 FOLD(product_double, double, double, 1, x, a *b)
-FOLD(max_double, double, double, -INFINITY, x, (a > b) | (a != a) ? a : b)
-FOLD(min_double, double, double, INFINITY, x, (a < b) | (a != a) ? a : b)
+FOLD(max_double, double, double, -INFINITY, x, ((a > b) | (a != a)) ? a : b)
+FOLD(min_double, double, double, INFINITY, x, ((a < b) | (a != a)) ? a : b)
 ACCUMULATE(accumulate_double, double)
 
+// NOLINTEND(clang-analyzer-core.*)
 // NOLINTEND(bugprone-macro-parentheses, misc-redundant-expression)
 
 #define EXTREME_FOLDS(suffix, type)                                                                \
