@@ -35,7 +35,7 @@ static int followed_axis(const demand *d, const node *n) {
             continue;
         for (size_t i = 0; i < n->input_count; i++) {
             int own = token_axis_of_input(&d->batch, n, i, axis);
-            if (attends || (own >= 0 && own == demand_of(d, n->inputs[i])->follows))
+            if (attends || (own >= 0 && n->inputs[i] && own == demand_of(d, n->inputs[i])->follows))
                 return axis;
         }
     }
