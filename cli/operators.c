@@ -81,9 +81,10 @@ static strbuf conv_line(const workload *models, size_t count) {
     return line;
 }
 
+/* A scalar takes no time in any type. */
 static bool has_type(const linnet_outline *graph, linnet_type type) {
     for (size_t i = 0; i < graph->value_count; i++)
-        if (graph->values[i]->type == type)
+        if (graph->values[i]->type == type && graph->values[i]->rank != 0)
             return true;
     return false;
 }
@@ -98,7 +99,7 @@ static bool has_other_types(const workload *w, const linnet_outline *graph) {
         if (has_type(graph, others[i]))
             return true;
     for (size_t i = 0; i < w->info->input_count; i++)
-        if (w->info->inputs[i]->type != LINNET_FLOAT32)
+        if (w->info->inputs[i]->type != LINNET_FLOAT32 && w->info->inputs[i]->rank != 0)
             return true;
     return false;
 }

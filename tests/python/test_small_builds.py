@@ -86,7 +86,7 @@ def test_conv_with_weights_that_are_computed_keeps_every_kernel(tmp_path):
 
 @pytest.mark.parametrize(
     ("dtype", "expected"),
-    [("float32", "Gemm"), ("float16", "Cast Gemm"), ("float64", "Gemm MatMul")],
+    [("float32", "Gemm"), ("float16", "Cast Gemm"), ("float64", "Cast Gemm MatMul")],
 )
 def test_element_types_add_what_their_rewrites_make(tmp_path, dtype, expected):
     g = Graph()

@@ -5,7 +5,8 @@
 bool waits_to_widen(const node *n) {
     const value *x = n->input_count ? n->inputs[0] : NULL;
     if (!x || !node_is(n, "Cast") || !is_float32(n->outputs[0]) ||
-        !type_in(x->t.type, TYPES_HALF) || x->t.rank != 2 || !value_is_large_weight(x))
+        !type_in(x->t.type, TYPES_HALF) || x->t.rank != 2 || !x->t.known ||
+        tensor_bytes(&x->t) < LARGE_WEIGHT)
         return false;
     for (const use *u = x->uses; u; u = u->next)
         if (u - u->reader->input_uses == LINEAR_WEIGHTS &&
