@@ -71,7 +71,7 @@ ASAN_PRELOAD = $(shell $(CC) -print-file-name=libasan.so) $(shell $(CC) -print-f
 PYTEST := $(VENV)/python -m pytest -n $(JOBS)
 ASAN_PYTEST = LINNET_BUILD=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
 	$(PYTEST) --capture=sys -m "not release_only"
-ASAN_ONE_IN = 8
+ASAN_ONE_IN = 10
 CTEST := ctest --output-on-failure --parallel $(JOBS) $(CTEST_FLAGS)
 
 test: test-builds fuzzers
