@@ -30,6 +30,14 @@ static bool lies_along_one_axis(const linnet_port *weights) {
     return long_axes == 1;
 }
 
+/* The planar kernel also takes one whole vector of filters, if they are larger than 1x1. */
+static bool has_few_filters(const linnet_port *weights) {
+    bool is_pointwise = true;
+    for (int axis = 2; axis < (int)weights->rank; axis++)
+        is_pointwise &= weights->dims[axis] == 1;
+    return weights->dims[0] < WIDEST_VECTOR + !is_pointwise;
+}
+
 static unsigned kernels_of_conv(const linnet_outline *graph, const linnet_outline_node *n) {
     const linnet_port *w =
         n->input_count > 1 && n->inputs[1] != LINNET_NONE ? graph->values[n->inputs[1]] : NULL;
@@ -41,7 +49,7 @@ static unsigned kernels_of_conv(const linnet_outline *graph, const linnet_outlin
     bool is_3x3 = w->rank == 4 && w->dims[2] == 3 && w->dims[3] == 3;
     bool tiles = (is_3x3 && largest_of(n, "dilations") == 1) || lies_along_one_axis(w);
     return (tiles && largest_of(n, "strides") == 1 ? WINOGRAD : 0U) |
-           (w->dims[0] <= WIDEST_VECTOR ? FEW_FILTERS : 0U);
+           (has_few_filters(w) ? FEW_FILTERS : 0U);
 }
 
 static size_t count_of(const workload *w, const char *op_type) {

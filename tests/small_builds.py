@@ -9,7 +9,12 @@ from pathlib import Path
 from tests.support import command
 from tools import native
 
-CONV_KERNELS = {"tuned": "gemm", "narrow groups": "grouped", "few filters": "few_filters"}
+CONV_KERNELS = {
+    "tuned": "gemm",
+    "narrow groups": "grouped",
+    "few filters": "few_filters",
+    "planar": "few_filters",
+}
 
 
 def listing(*paths):

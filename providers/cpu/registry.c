@@ -42,7 +42,7 @@ typedef struct {
 static const registry_entry registry[] = {
     /* attention/ */
     FUSED(FusedAttention, fused_attention_candidate),
-    ENTRY(pass_skip_padding, "", "PackedAttention", packed_attention_candidate),
+    FUSED(PackedAttention, packed_attention_candidate),
     STANDARD(Attention, attention_layer_candidate),
     FUSED(ProjectedAttention, attention_layer_candidate),
     CONTRIB(DecoderMaskedMultiHeadAttention, attention_layer_candidate),
