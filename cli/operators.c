@@ -89,10 +89,11 @@ static strbuf conv_line(const workload *models, size_t count) {
     return line;
 }
 
-/* A scalar takes no time in any type. */
+/* A scalar that is a condition or a count takes no time. */
 static bool has_type(const linnet_outline *graph, linnet_type type) {
     for (size_t i = 0; i < graph->value_count; i++)
-        if (graph->values[i]->type == type && graph->values[i]->rank != 0)
+        if (graph->values[i]->type == type &&
+            (graph->values[i]->rank != 0 || (type != LINNET_BOOL && type != LINNET_INT32)))
             return true;
     return false;
 }
