@@ -205,7 +205,7 @@ typedef struct {
     int32_t to_strides[BOX_RANK], from_strides[BOX_RANK];
 } copy_args;
 
-enum { TILE = 32 };
+enum { TRANSPOSE_TILE = 32 };
 
 /* Matrices of [rows, columns] become [columns, rows]. A block takes one tile. Units are up to 8. */
 typedef struct {
@@ -389,6 +389,7 @@ typedef struct {
     epilogue then;
 } blocks_args;
 
+enum { MOST_CLUSTERED = 8 };
 enum { GEMM_SUMS_PADDING = 8 }; /* floats after each row of a tile's sums in shared memory */
 
 /* y [rows, columns] is each window of x times the weights [columns, tap, channel]. A
@@ -396,9 +397,11 @@ enum { GEMM_SUMS_PADDING = 8 }; /* floats after each row of a tile's sums in sha
 typedef struct {
     void *y;
     const void *x, *weights;
-    float *partial_sums; /* [tile, split, the tile's results] */
+    float *partial_sums; /* [tile, split, the tile's results]; null if the splits are a cluster */
     uint32_t *arrivals;  /* for each tile; 0 between launches */
     uint32_t rows, columns, pieces, split_steps, has_constant_weights;
+    uint32_t
+        cluster_rows; /* of a tile, that each block of its cluster finishes; 0 with no cluster */
     divisor column_tiles, splits, pixel_pieces, kernel_width;
     slide down, across;
     epilogue then; /* with no scale */

@@ -92,7 +92,7 @@ static linnet_status *launch_gemm(const call *c) {
     a.y = output_at(c, 0);
     a.x = input_at(c, LINEAR_INPUT);
     a.weights = input_at(c, LINEAR_WEIGHTS);
-    a.partial_sums = (float *)scratch_at(c);
+    a.partial_sums = t->partial_bytes ? (float *)scratch_at(c) : NULL;
     a.arrivals = c->e->arrivals;
     a.has_constant_weights = c->in[LINEAR_WEIGHTS]->base == BASE_ZERO;
     TRY(epilogue_of(c, &a.then));

@@ -17,7 +17,8 @@
 #define ENTRY_POINT(name, args_type, threads, blocks) static void linnet_##name(const args_type &a)
 #define HAS_MATRIX_INSTRUCTIONS 1
 #define __syncthreads wait_for_block
-#define fast_exp expf
+#define __syncthreads_or any_in_block
+#define fast_exp2 exp2f
 #define rsqrtf(x) (1 / sqrtf(x))
 #define __fdividef(x, y) ((float)(x) / (y))
 #define __ldcg(at) (*(at))

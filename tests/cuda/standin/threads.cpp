@@ -92,6 +92,15 @@ void wait_for_block() {
     pause_at(AT_BLOCK);
 }
 
+bool any_in_block(bool own) {
+    static bool votes[MOST_THREADS];
+    votes[threadIdx.x] = own;
+    wait_for_block();
+    bool any = std::count(votes, votes + blockDim.x, true);
+    wait_for_block();
+    return any;
+}
+
 void wait_for_previous_kernel() {
     threads[threadIdx.x].has_waited = true;
 }

@@ -15,6 +15,7 @@ extern coordinate threadIdx, blockIdx, blockDim;
 extern char *shared_memory;
 
 void wait_for_block();
+bool any_in_block(bool own);
 /* Each thread must call it, or the next kernel could overtake the previous one. */
 void wait_for_previous_kernel();
 
