@@ -42,7 +42,10 @@ struct plan_graph {
     CUgraph source;
     CUgraphExec ready;
     /* Of one that was built, and not captured. A step's nodes start at its `first_nodes`. */
-    CUgraphNode *nodes;
+    struct graph_node {
+        CUgraphNode handle;
+        size_t cluster; /* which a patch cannot change */
+    } * nodes;
     size_t *first_nodes, node_count, node_room, next_node;
 };
 
@@ -98,6 +101,7 @@ void drop_graph(const executable *e, plan_graph *g);
 
 typedef struct {
     size_t blocks, threads, shared_bytes;
+    size_t cluster; /* its blocks; 0 for none */
 } launch_shape;
 
 linnet_status *queue_kernel(executable *e, kernel_id kernel, launch_shape shape, const void *args);

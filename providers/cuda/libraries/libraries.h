@@ -56,6 +56,7 @@
     X(cuLaunchKernelEx)                                                                            \
     X(cuGraphCreate)                                                                               \
     X(cuGraphAddKernelNode)                                                                        \
+    X(cuGraphKernelNodeSetAttribute)                                                               \
     X(cuGraphExecKernelNodeSetParams)                                                              \
     X(cuGraphInstantiate)                                                                          \
     X(cuGraphLaunch)                                                                               \

@@ -15,6 +15,9 @@ KERNEL(arrange, arrange_args) {
             x = real_at(a.x, a.x_type, (matrix * a.rows.size + row) * a.columns.size + column);
         if (uint32_t filter = quotient(at, a.scale_run); a.scale)
             x *= a.scale[peel(filter, a.scale_count)];
+#ifdef HAS_WARPGROUP_INSTRUCTIONS
+        x = a.is_tf32 ? __uint_as_float(round_to_tf32(x)) : x;
+#endif
         set_real(a.y, a.type, to, x);
     }
 }

@@ -35,21 +35,23 @@ template <typename FORMAT, int... SHAPE> DEVICE void gemm_by_warps(const gemm_ar
 }
 #endif
 
-#ifdef HAS_WARPGROUP_INSTRUCTIONS
-template <typename FORMAT, bool LOOKS_AHEAD, int... SHAPE>
-DEVICE void gemm_by_warpgroups(const gemm_args &a) {
-    typedef gemm_tile<FORMAT, SHAPE..., 1 + FORMAT::HAS_LOW_PARTS> tile;
-    run_gemm<tile, warpgroup_sums<tile, LOOKS_AHEAD>>(a);
-}
-#endif
-
-/* The exact format's second set of sums takes twice the registers. */
-#define GEMM_KERNEL(unused, format, rows, columns, down, across, pieces, stages)                   \
-    ENTRY_POINT(gemm_##format##_##rows##x##columns, gemm_args, BLOCK_THREADS,                      \
-                rows *columns > 128 * 64 && FORMAT_##format == FORMAT_float ? 1 : 2) {             \
-        ON_TENSOR_CORES(                                                                           \
-            gemm_by_warps<format##_format, rows, columns, down, across, pieces, stages>(a));       \
+#define GEMM_KERNEL(unused, format, by, blocks, rows, columns, ...)                                \
+    ENTRY_POINT(gemm_##format##_##by##_##rows##x##columns, gemm_args, BLOCK_THREADS, blocks) {     \
+        ON_TENSOR_CORES(gemm_by_##by<format##_format, rows, columns, __VA_ARGS__>(a));             \
     }
-#define GEMM_KERNELS(unused, format) FOR_EACH_GEMM_TILE(GEMM_KERNEL, unused, format)
 
-FOR_EACH_FORMAT(GEMM_KERNELS, )
+WARP_TILES(GEMM_KERNEL, )
+
+#ifdef HAS_WARPGROUP_INSTRUCTIONS
+template <typename FORMAT, int... SHAPE> DEVICE void gemm_by_warpgroups(const gemm_args &a) {
+    typedef gemm_tile<FORMAT, SHAPE..., 1 + FORMAT::HAS_LOW_PARTS> tile;
+    run_gemm<tile, warpgroup_sums<tile, false>>(a);
+}
+
+template <typename FORMAT, int... SHAPE> DEVICE void gemm_by_ahead(const gemm_args &a) {
+    typedef gemm_tile<FORMAT, SHAPE..., 1 + FORMAT::HAS_LOW_PARTS> tile;
+    run_gemm<tile, warpgroup_sums<tile, true>>(a);
+}
+
+WARPGROUP_TILES(GEMM_KERNEL, )
+#endif

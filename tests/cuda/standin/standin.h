@@ -77,8 +77,14 @@ struct kernel {
 };
 
 const kernel *find_kernel(const char *name);
-void run_grid(const kernel &k, const void *args, unsigned blocks, unsigned threads,
-              unsigned shared_bytes);
+
+struct launch {
+    const kernel *what;
+    std::vector<char> args;
+    unsigned blocks, threads, shared_bytes, cluster = 1;
+};
+
+void run_grid(const launch &l);
 
 /* The numbers are linnet_type's. */
 enum element_type { FLOAT = 1, HALF = 10, BFLOAT = 16 };
