@@ -7,7 +7,7 @@ CTEST_FLAGS ?=
 BENCH_FLAGS ?=
 FUZZ_FLAGS ?= -max_total_time=1200
 VENV := .venv/bin
-C_FILES = $(shell find bench cli examples include ort providers python src tests tools \
+C_FILES = $(shell find bench cli examples include js ort providers python src tests tools \
 	-name '*.[ch]' -o -name '*.cu' -o -name '*.cuh' -o -name '*.cpp')
 MAKEFLAGS += --no-print-directory
 
@@ -16,7 +16,7 @@ cmake_build = cmake -S . -B $(1) --log-level=WARNING $(2) $(CMAKE_FLAGS) && \
 	cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
 
 .NOTPARALLEL:
-.PHONY: build demo test test-full test-gpu test-tools test-builds test-cross dist fuzzers fuzz bench lint format clean
+.PHONY: build demo test test-full test-gpu test-tools test-builds test-cross dist npm web fuzzers fuzz bench lint format clean
 
 build:
 	@tools/install.sh build
@@ -91,6 +91,16 @@ CONDA = micromamba create --yes --quiet --prefix $(CURDIR)/$@ --override-channel
 FROM_CONDA := $(if $(shell command -v micromamba),.cache/windows .cache/cuda-12 .cache/cuda-stubs .cache/lavapipe \
 	$(addprefix .cache/python-,3.10 newest free-threaded))
 
+# Without it, Emscripten and tsc are looked for on the path.
+FOR_TYPES := $(if $(shell command -v micromamba),.cache/typescript)
+FOR_WEB := $(FOR_TYPES) $(if $(FOR_TYPES),.cache/emscripten)
+
+.cache/emscripten:
+	$(CONDA) emscripten=4.0.9
+
+.cache/typescript:
+	$(CONDA) typescript=5.9
+
 # Windows' Python, since only OpenVINO's wheel for Windows has Intel's NPU compiler.
 .cache/windows: | .venv/test.installed
 	$(CONDA) --platform win-64 python=3.12
@@ -121,19 +131,26 @@ FROM_CONDA := $(if $(shell command -v micromamba),.cache/windows .cache/cuda-12 
 		$(addsuffix _linux-64,cuda-nvcc-dev cuda-crt-dev cuda-cudart-dev cuda-cccl))
 
 test-full: ASAN_ONE_IN = 1
-test-full: test .venv/full.installed $(FROM_CONDA)
+test-full: test .venv/full.installed $(FROM_CONDA) $(FOR_WEB)
 	@tools/install.sh full
 	@cmake --build build --target probe
 	LINNET_GRAPHS=21000 $(PYTEST) tests/python/test_tuned_against_plain.py -k networks
-	$(VENV)/python -m pytest tests/full
+	$(VENV)/python -m pytest tests/full tests/web
 	LINNET_FULL=1 $(VENV)/python -m pytest --capture=sys tests/cuda/test_full*.py
 
 # The ports are only compiled here. test-full runs them.
 test-cross: .venv/test.installed
 	$(VENV)/python -m tools.dist --check
 
-dist: build .venv/dist.installed
+dist: build .venv/dist.installed $(FOR_WEB)
 	$(VENV)/python -m tools.dist $(PLATFORMS)
+
+npm: $(FOR_WEB)
+	$(PYTHON) -m tools.web pack
+
+web: $(FOR_WEB)
+	@tools/install.sh build
+	$(PYTHON) -m tools.web serve
 
 test-gpu:
 	PYTHON=$(PYTHON) tools/gpu.sh
@@ -144,12 +161,12 @@ test-gpu:
 		$(VENV)/pip install --quiet --no-deps --no-binary llama-cpp-python --target $@ \
 		llama-cpp-python==0.3.38 gguf==0.19.0 diskcache==5.6.3
 
-bench: .venv/full.installed $(if $(findstring --quick,$(BENCH_FLAGS)),,.cache/llama-cpp)
+bench: .venv/full.installed $(if $(findstring --quick,$(BENCH_FLAGS)),,.cache/llama-cpp $(FOR_WEB))
 	@tools/install.sh build
 	@$(call cmake_build,build,$(WITH_PYTHON),all probe)
 	$(VENV)/python -m bench $(BENCH_FLAGS)
 
-lint: test-tools
+lint: test-tools $(FOR_TYPES)
 	@tools/install.sh lint
 	@cmake -S . -B build --log-level=WARNING -DLINNET_TESTS=ON $(CMAKE_FLAGS)
 	@clang-format-14 --dry-run --Werror $(C_FILES)
@@ -158,6 +175,7 @@ lint: test-tools
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
+	$(VENV)/python -m tools.web check
 
 format: .venv/test.installed
 	@tools/install.sh lint

@@ -12,6 +12,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tools import web
 from tools.platforms import NATIVE, PLATFORMS, ROOT, Platform, build, definitions, run
 
 DIST = ROOT / "dist"
@@ -96,6 +97,9 @@ def main() -> None:
         list(pool.map(write_both, given.platforms or PLATFORMS))
     run(*BUILD, "--sdist")
     run(*BUILD, "--wheel", "python/onnxruntime")
+    if not given.platforms:
+        web.build()
+        web.pack()
     write_checksums()
 
 

@@ -250,7 +250,7 @@ static linnet_status *compile_part(compiler *like, const linnet_graph *source,
     graph *g;
     TRY(kit_open_graph(source, &g));
     like->pool = g->pool;
-    linnet_status *status = like->cache ? open_cache(like, g, options) : NULL;
+    linnet_status *status = HAS_FILES && like->cache ? open_cache(like, g, options) : NULL;
     if (status) {
         graph_destroy(g);
         return status;
@@ -259,7 +259,7 @@ static linnet_status *compile_part(compiler *like, const linnet_graph *source,
     TRY(create(like, g, (origin){0}, kit_owns_weights(source), options, &e));
     if (!options->plain)
         kit_evict_files(source);
-    if (like->cache && !stop_due())
+    if (HAS_FILES && like->cache && !stop_due())
         weight_cache_write(like->cache, &like->threads);
     e->cached_weights = like->cache ? buffer_retain(like->cache->mapping) : NULL;
     kit_show_program(&e->interface, e->program);
@@ -279,7 +279,8 @@ linnet_status *cpu_compile(const cpu_target *target, thread_pool *pool, const li
     linnet_status *status = compile_part(&like, source, options, out);
     team_finish(&like.threads);
     thread_pool_release(pool);
-    weight_cache_free(&cache);
+    if (HAS_FILES)
+        weight_cache_free(&cache);
     kit_leave(outer);
     return status;
 }

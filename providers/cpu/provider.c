@@ -29,6 +29,9 @@ static linnet_status *choose_isa(cpu_target *target) {
 #ifdef WITH_ISA_NEON
         {ISA_NEON, true},
 #endif
+#ifdef WITH_ISA_SIMD128
+        {ISA_SIMD128, true},
+#endif
 #ifdef WITH_ISA_PORTABLE
         {ISA_PORTABLE, true},
 #endif

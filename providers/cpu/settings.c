@@ -5,11 +5,9 @@
 #include <string.h>
 
 const char *isa_name(instruction_set isa) {
-    static const char names[][sizeof "portable"] = {[ISA_PORTABLE] = "portable",
-                                                    [ISA_AVX2] = "avx2",
-                                                    [ISA_AVX512] = "avx512",
-                                                    [ISA_NEON] = "neon",
-                                                    [ISA_WIDE] = "wide"};
+    static const char names[][sizeof "portable"] = {
+        [ISA_PORTABLE] = "portable", [ISA_AVX2] = "avx2", [ISA_AVX512] = "avx512",
+        [ISA_NEON] = "neon",         [ISA_WIDE] = "wide", [ISA_SIMD128] = "simd128"};
     return names[isa];
 }
 

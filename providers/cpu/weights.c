@@ -3,6 +3,7 @@
 #include "base/call_scope.h"
 #include "cpu/weight_cache.h"
 #include "ops/built.h"
+#include "platform/memory.h"
 
 #include <string.h>
 
@@ -21,7 +22,8 @@ static linnet_status *take_room(compiler *cc, size_t size, float **out) {
     if (!s->chunk_count || s->chunks[s->chunk_count - 1]->size - s->used < size) {
         NEED(region_grow(&cc->g->memory, &s->chunks, s->chunk_count, sizeof(buffer *)));
         /* Room that is never touched costs nothing, and a model that outgrew a guess needs more. */
-        size_t room = max_size(s->expected, s->used / 2);
+        size_t room = OS_TAKES_PAGES_BACK ? max_size(s->expected, s->used / 2)
+                                          : min_size(s->expected, SMALLEST_MAPPING);
         /* A limit counts it all, though, and before the weights that it replaces are freed. */
         if (call_scope_has_limit())
             room = min_size(room, LIMITED_ROOM);
@@ -76,7 +78,7 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out) {
         return replay_block(cc->blocks, size, out);
     if (!maps_blocks(cc))
         TRY(is_sharing(cc) ? take_block(cc, size, out) : take_room(cc, size, out));
-    if (!c)
+    if (!HAS_FILES || !c)
         return NULL;
     void *block = *out;
     /* No byte that the heap held before may reach the file. */

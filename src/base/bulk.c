@@ -16,8 +16,9 @@ typedef struct {
 static void take_piece(void *context, size_t index, size_t thread) {
     bulk_job *job = context;
     size_t at = index * PIECE, size = min_size(PIECE, job->size - at);
-    linnet_status *status =
-        job->file ? file_read_at(job->file, job->offset + at, job->data + at, size) : NULL;
+    linnet_status *status = HAS_FILES && job->file
+                                ? file_read_at(job->file, job->offset + at, job->data + at, size)
+                                : NULL;
     if (status)
         linnet_status_free(atomic_exchange(&job->failure, status));
     else if (job->sums)

@@ -20,7 +20,7 @@ typedef struct {
 static void release_file(data_file *f) {
     if (!ref_release(&f->references))
         return;
-    if (f->is_open)
+    if (HAS_FILES && f->is_open)
         file_close(&f->opened);
     free(f->real_path);
     free(f);
@@ -75,6 +75,8 @@ linnet_status *unread_failure(const buffer *unread, linnet_status *status) {
 
 static linnet_status *read_range(const unread_range *r, team *threads, range part, void *data,
                                  digest *sum, bool checks_times) {
+    if (!HAS_FILES)
+        return UNSUPPORTED("there are no files");
     const data_file *f = r->file;
     input_file file = f->opened;
     if (!f->is_open)

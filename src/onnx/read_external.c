@@ -49,17 +49,29 @@ static bool leaves_folder(const char *location) {
     return false;
 }
 
+static linnet_status *read_location(region *memory, span location, const char **name) {
+    TRY(span_text(memory, location, name));
+    if (!**name)
+        return BAD_MODEL("its external data has no location");
+    if (leaves_folder(*name))
+        return BAD_MODEL("its external data '%s' is outside the model's folder", *name);
+    return NULL;
+}
+
+static linnet_status *note_missing(held_files *held, span location) {
+    const char *name;
+    TRY(read_location(&held->memory, location, &name));
+    held->missing = name;
+    return NULL;
+}
+
 static linnet_status *open_external(tensor_source *source, span location, buffer **file) {
     *file = map_get(&source->by_location, location.at, location.size);
     if (*file)
         return NULL;
     const char *name, *path;
-    TRY(span_text(&source->memory, location, &name));
-    if (!*name)
-        return BAD_MODEL("its external data has no location");
-    if (leaves_folder(name))
-        return BAD_MODEL("its external data '%s' is outside the model's folder", name);
-    if (!source->folder)
+    TRY(read_location(&source->memory, location, &name));
+    if (!HAS_FILES || !source->folder)
         return INVALID("its data is in the external file '%s', and no folder was given", name);
     NEED(path = region_format(&source->memory, "%s/%s", source->folder, name));
     linnet_status *status = tensor_source_open(source, path, false, file);
@@ -144,9 +156,12 @@ linnet_status *read_external(tensor_source *source, span message, tensor *t, buf
         return use_bytes(source, (span){source->original.at + offset, length}, source->file,
                          source->copy, t, memory);
     const linnet_named_bytes *lent = supplied_file(source, location);
+    if (!lent && source->held)
+        TRY(note_missing(source->held, location));
     if (!lent && source->given && source->given->only_external_files)
         return INVALID("its file '%.*s' is not among those given in memory", SPAN_ARGS(location));
-    buffer *file = NULL;
+    buffer *file =
+        source->held ? source->held->contents[1 + (lent - source->given->external_files)] : NULL;
     if (!lent)
         TRY(open_external(source, location, &file));
     span whole = lent ? (span){lent->bytes, lent->size} : (span){file->data, file->size};

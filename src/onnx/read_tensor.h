@@ -12,6 +12,15 @@ typedef struct {
     os_version version;
 } source_file;
 
+/* Slices that hold a model's `bytes`, and then each of its `external_files`. Weights keep their
+ * part of one, as they do of a file. */
+typedef struct {
+    buffer **contents;
+    const char *origin;  /* for messages */
+    const char *missing; /* set to the location of an external file that was not given */
+    region memory;       /* of that */
+} held_files;
+
 /* Where elements come from. Fill the first four fields and zero the rest. */
 typedef struct {
     buffer *file;                     /* holds the message; null if the caller lent it */
@@ -21,6 +30,7 @@ typedef struct {
     bool may_defer;      /* large external data may be left unread, with null elements */
     size_t small_copies; /* bytes of the tensors that got copies of their own from files */
     span original;       /* of a model that was translated: its external data lies in this */
+    held_files *held;    /* may be null */
     map by_location;
     source_file *files;
     size_t file_count;

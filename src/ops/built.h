@@ -3,6 +3,8 @@
 #ifndef LINNET_OPS_BUILT_H
 #define LINNET_OPS_BUILT_H
 
+#include "platform/files.h"
+
 #ifdef SMALL_BUILD
 #include "built_operators.h"
 #define IS_BUILT(name) BUILT_##name
@@ -16,9 +18,9 @@
 #define SHARES_WEIGHTS IS_BUILT(feature_shared_weights)
 
 /* Without it, a device that needs fixed shapes gets only models that have them. */
-#define COMPILES_FOR_SIZES IS_BUILT(feature_npu_sizes)
+#define COMPILES_FOR_SIZES (HAS_FILES && IS_BUILT(feature_npu_sizes))
 
-#define HAS_OFFLINE_DEVICES IS_BUILT(feature_npu_ir)
+#define HAS_OFFLINE_DEVICES (HAS_FILES && IS_BUILT(feature_npu_ir))
 
 /* Null for an operator, family or pass that is left out. The linker then drops its code. */
 #define IF_BUILT(name, address) (IS_BUILT(name) ? (address) : NULL)

@@ -10,6 +10,13 @@
 #include <stdio.h>
 #include <string.h>
 
+/* WebAssembly has no files, and so no caches and no provider but the CPU's. */
+#ifdef __wasm__
+#define HAS_FILES 0
+#else
+#define HAS_FILES 1
+#endif
+
 /* Room for any path, with its terminator. */
 enum { OS_PATH_MAX = 4096 };
 

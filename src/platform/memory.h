@@ -5,7 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { HUGE_PAGE = 2 << 20 };
+#ifdef __wasm__
+/* Freed pages stay in memory there, so they should be reused soon, and nothing reserved ahead. */
+enum { HUGE_PAGE = 128 << 10, OS_TAKES_PAGES_BACK = 0 };
+#else
+enum { HUGE_PAGE = 2 << 20, OS_TAKES_PAGES_BACK = 1 };
+#endif
 
 /* Zeroed pages, huge where the size allows it. Null on failure. */
 void *os_map_pages(size_t size);

@@ -181,7 +181,7 @@ static linnet_status *add_to_inventory(linnet_env *env, provider_entry *e, inven
 static linnet_status *fill_inventory(linnet_env *env, unsigned kinds, const char *name,
                                      inventory *found) {
     NEED(device_array_add(&found->devices, env->cpu));
-    if (!env->searched)
+    if (HAS_FILES && !env->searched)
         TRY(search_libraries(env));
     for (provider_entry *e = env->providers; e; e = e->next)
         if ((!name || strcmp(name, e->name) == 0) &&

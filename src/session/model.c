@@ -80,7 +80,8 @@ static linnet_status *find_bytes(tensor_source *source, span *bytes) {
     source->folder = given->data_folder && !*given->data_folder ? "." : given->data_folder;
     source->copy = !given->path && given->use != LINNET_BORROW_BYTES;
     *bytes = (span){given->bytes, given->byte_count};
-    if (!given->path)
+    source->file = source->held ? source->held->contents[0] : NULL;
+    if (!HAS_FILES || !given->path)
         return NULL;
     size_t lead = (size_t)(os_file_name(given->path) - given->path);
     if (!source->folder)
@@ -110,15 +111,16 @@ static linnet_status *read_load_options(const linnet_load_options *given, linnet
     return NULL;
 }
 
-linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_model **out) {
+linnet_status *model_load_held(const linnet_load_options *given, held_files *held,
+                               linnet_model **out) {
     if (out)
         *out = NULL;
     if (!given || !out)
         return INVALID("the options or the place for the model is null");
     linnet_load_options options = {0};
     TRY(read_load_options(given, &options));
-    const char *origin = options.path ? options.path : "model in memory";
-    tensor_source source = {.given = &options};
+    const char *origin = held ? held->origin : options.path ? options.path : "model in memory";
+    tensor_source source = {.given = &options, .held = held};
     span bytes;
     call_scope call;
     call_scope_begin(&call, options.memory_limit);
@@ -135,6 +137,10 @@ linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_m
     status = call_scope_end(&call, status);
     *out = status ? NULL : model;
     return status ? status_within(status, "%s", origin) : NULL;
+}
+
+linnet_status *linnet_model_load_with(const linnet_load_options *given, linnet_model **out) {
+    return model_load_held(given, NULL, out);
 }
 
 linnet_status *linnet_model_load(const char *path, linnet_model **out) {

@@ -203,7 +203,7 @@ static linnet_status *compile_parts(const schedule_request *r, partition *p, sch
     TRY(find_updates(p, s));
     TRY(report_placement(p, s));
     TRY(r->options->outline ? outline_schedule(p, s) : NULL);
-    return p->save.size ? save_partition(r, p) : NULL;
+    return HAS_FILES && p->save.size ? save_partition(r, p) : NULL;
 }
 
 static linnet_status *attempt(const schedule_request *r, partition *p, schedule **out) {

@@ -60,7 +60,7 @@ static linnet_status *compile(linnet_session *session, schedule_request *request
         TRY(fuse_for_float16(request->g));
     request->is_last =
         request->options->policy != LINNET_POLICY_FASTEST || !chosen->preferred.count;
-    if (request->options->policy != LINNET_POLICY_FASTEST)
+    if (!HAS_FILES || request->options->policy != LINNET_POLICY_FASTEST)
         return schedule_create(request, chosen, &session->schedule);
     if (chosen->preferred.count)
         return pick_fastest(session, request, chosen);

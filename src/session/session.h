@@ -23,6 +23,10 @@ struct linnet_model {
     const linnet_outline *outline; /* null unless it was asked for */
 };
 
+/* linnet_model_load_with, for bytes that are slices already. `held` may be null. */
+linnet_status *model_load_held(const linnet_load_options *given, held_files *held,
+                               linnet_model **out);
+
 /* What one axis of one input must be. */
 typedef struct {
     int64_t size; /* -1 if free */

@@ -20,12 +20,19 @@ enum { WIDEST_VECTOR = 16 };
 enum { LONGEST_SUM = 2048 };
 
 /* ISA_WIDE is the portable code at AVX-512's widths, for tests on any processor. */
-typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_WIDE } instruction_set;
+typedef enum {
+    ISA_PORTABLE,
+    ISA_AVX2,
+    ISA_AVX512,
+    ISA_NEON,
+    ISA_WIDE,
+    ISA_SIMD128
+} instruction_set;
 
 /* Declares a config in each instruction set. A source file defines it as ISA_SYMBOL(name). */
 #define DECLARE_CONFIGS(type, name)                                                                \
     extern const type linnet_##name##_portable, linnet_##name##_avx2, linnet_##name##_avx512,      \
-        linnet_##name##_neon, linnet_##name##_wide
+        linnet_##name##_neon, linnet_##name##_wide, linnet_##name##_simd128
 
 /* The address of that config for `isa`, or for BASELINE's set if `isa` was not built. */
 #define CONFIG_FOR(isa, name)                                                                      \
@@ -39,6 +46,8 @@ typedef enum { ISA_PORTABLE, ISA_AVX2, ISA_AVX512, ISA_NEON, ISA_WIDE } instruct
 #define BASELINE(name) &linnet_##name##_portable
 #elif defined(WITH_ISA_NEON)
 #define BASELINE(name) &linnet_##name##_neon
+#elif defined(WITH_ISA_SIMD128)
+#define BASELINE(name) &linnet_##name##_simd128
 #elif defined(WITH_ISA_AVX2)
 #define BASELINE(name) &linnet_##name##_avx2
 #else

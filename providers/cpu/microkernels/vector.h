@@ -28,6 +28,8 @@
 #include "cpu/microkernels/vector_avx2.h"
 #elif defined(KERNELS_NEON)
 #include "cpu/microkernels/vector_neon.h"
+#elif defined(KERNELS_SIMD128)
+#include "cpu/microkernels/vector_simd128.h"
 #else
 #include "cpu/microkernels/vector_portable.h"
 #endif

@@ -7,7 +7,8 @@ static bool has_vnni(const cpu_target *target) {
 }
 
 integer_method byte_method(const cpu_target *target) {
-    return has_vnni(target) || (target->isa == ISA_NEON && target->processor.dot_products)
+    return has_vnni(target) || target->isa == ISA_SIMD128 ||
+                   (target->isa == ISA_NEON && target->processor.dot_products)
                ? MULTIPLY_BYTES_DOT
                : MULTIPLY_BYTES;
 }

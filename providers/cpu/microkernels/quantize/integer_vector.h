@@ -98,6 +98,8 @@ INLINE void add_byte_dots(ivec *sum, ivec a, ivec b) {
 INLINE ivec multiply_words(ivec a, ivec b) {
 #if defined(__SSE2__) && !defined(KERNELS_WIDE)
     return (ivec)__builtin_ia32_pmaddwd128((signed_words)a, (signed_words)b);
+#elif defined(KERNELS_SIMD128)
+    return (ivec)wasm_i32x4_dot_i16x8((v128_t)a, (v128_t)b);
 #elif defined(KERNELS_NEON)
     return (ivec)vpaddq_s32(vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b)),
                             vmull_high_s16((int16x8_t)a, (int16x8_t)b));
