@@ -20,6 +20,7 @@ from bench import (
     sharing,
     startup,
     threads,
+    web,
     zoo,
 )
 from bench.report import Report
@@ -63,6 +64,7 @@ def main() -> None:
         adapters.run(report, min(args.threads), compare.ROUNDS)
         sharing.run(report)
         half_weights.run(report)
+        web.run(report, args.rounds)
     for line in ["\n### Limits\n", *limits.lines()] if entries else []:
         report.say(line)
     details, report.lines = report.lines, []

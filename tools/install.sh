@@ -43,6 +43,7 @@ test)
     want python3-venv "${PYTHON:-python3}" -c "import ensurepip"
     ;;
 full)
+    want brotli command -v brotli
     want chromium command -v chromium
     want chromium-driver command -v chromedriver
     want libc6-armhf-cross test -e /usr/arm-linux-gnueabihf/lib/libc.so.6

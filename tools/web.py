@@ -20,7 +20,6 @@ ROOT = Path(__file__).resolve().parent.parent
 WEB = ROOT / "build/web"
 PACKAGE, SITE = WEB / "package", WEB / "site"
 MODULES = "linnet-fixed.wasm", "linnet-relaxed.wasm"
-PAGE = ROOT / "examples/web"
 ISOLATION = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Embedder-Policy": "require-corp",
@@ -46,15 +45,27 @@ def run(prefix: str, *words: str | Path) -> None:
 
 
 def build_modules(folder: Path, *options: str) -> None:
-    run("emscripten", "emcmake", "cmake", "-S", ".", "-B", folder, "--log-level=WARNING", *options)
-    run("emscripten", "cmake", "--build", folder, "--parallel", str(os.cpu_count()), "--", "-s")
+    run(
+        "emscripten",
+        "emcmake",
+        "cmake",
+        "-S",
+        ".",
+        "-B",
+        folder,
+        "--log-level=WARNING",
+        "-DCMAKE_RULE_MESSAGES=OFF",
+        "-DCMAKE_TARGET_MESSAGES=OFF",
+        *options,
+    )
+    run("emscripten", "cmake", "--build", folder, "--parallel", str(os.cpu_count()))
 
 
 def compile_scripts() -> None:
     for folder in PACKAGE, SITE:
         shutil.rmtree(folder, ignore_errors=True)
-    run("typescript", "tsc", "--project", "js", "--outDir", PACKAGE)
-    run("typescript", "tsc", "--project", PAGE, "--outDir", SITE)
+    for project, folder in ("js", PACKAGE), ("examples/web", SITE), ("bench", WEB / "bench"):
+        run("typescript", "tsc", "--project", project, "--outDir", folder)
 
 
 @functools.cache

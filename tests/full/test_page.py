@@ -1,15 +1,14 @@
 """The page of `linnet inspect --html`, in Chromium."""
 
 import itertools
-import shutil
 import time
 
 import onnx
 import pytest
-from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
+from bench.browser import chromium, missing_tool
 from tests.support import BUILD, Graph, command
 
 ON_EXAMPLE = ["--provider", BUILD / "examples/liblinnet_example.so", "--policy", "prefer-npu"]
@@ -22,17 +21,9 @@ TWO_FRAMES = "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
 
 @pytest.fixture(scope="module")
 def browser():
-    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (program and driver):
-        pytest.skip("it needs Debian's chromium and chromium-driver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    # Chromium's sandbox does not start as root. No name resolves, so it calls nobody.
-    flags = ["headless", "no-sandbox", "disable-dev-shm-usage", "window-size=1400,900"]
-    for flag in [*flags, "disable-background-networking", "host-resolver-rules=MAP * ~NOTFOUND"]:
-        options.add_argument(f"--{flag}")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as opened:
+    if reason := missing_tool():
+        pytest.skip(reason)
+    with chromium() as opened:
         yield opened
 
 

@@ -1,5 +1,5 @@
 // tests/ports/remote_engine.c for the npm package's engine. Usage: remote_engine.mjs PACKAGE SIMD
-import { readSync, writeSync } from "node:fs";
+import { readSync } from "node:fs";
 
 const [folder, simd] = process.argv.slice(2);
 const { Engine } = await import(`${folder}/engine.js`);
@@ -9,7 +9,7 @@ if ((await engine.info()).simd !== simd) throw new Error(`this Node lacks ${simd
 
 const STRING = 8;
 const outputCounts = new Map();
-let reply = [];
+const reply = [];
 
 function takeExactly(size) {
   const bytes = Buffer.alloc(size);
@@ -75,6 +75,5 @@ async function run(session) {
 
 for (;;) {
   await [load, () => run(take()), () => engine.release(take())][take()]().catch(giveError);
-  const bytes = Buffer.concat(reply.splice(0));
-  for (let at = 0; at < bytes.length; ) at += writeSync(1, bytes, at);
+  await new Promise((done) => process.stdout.write(Buffer.concat(reply.splice(0)), done));
 }
