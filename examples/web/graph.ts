@@ -14,7 +14,7 @@ declare const BOX: { width: number; height: number };
 declare function layOut(boxes: Box[]): { width: number; height: number };
 declare function edgePath(from: Box, to: Box, whole: boolean): string;
 
-const LONGEST_LABEL = 30;
+const LONGEST_LABEL = 26;
 
 function shape(tag: string, attributes: Record<string, string | number>, ...children: (Node | string)[]) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);

@@ -33,9 +33,9 @@ foreach(set fixed relaxed)
   add_executable(linnet_${set})
   target_link_libraries(linnet_${set} PRIVATE binding core kit platform kernels_${set})
   set_target_properties(linnet_${set} PROPERTIES SUFFIX .bare LINKER_LANGUAGE C)
-  target_link_options(linnet_${set} PRIVATE -Os --profiling-funcs --no-entry --oformat=bare -sSHARED_MEMORY -sIMPORTED_MEMORY
+  target_link_options(linnet_${set} PRIVATE -Os -sMALLOC=emmalloc --profiling-funcs --no-entry --oformat=bare -sSHARED_MEMORY -sIMPORTED_MEMORY
     -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=4MB -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=2MB
     -Wno-experimental LINKER:--stack-first,--error-limit=0,-Map=linnet-${set}.map -sEXPORTED_FUNCTIONS=${exports})
   add_custom_command(TARGET linnet_${set} POST_BUILD
-    COMMAND ${WASM_OPT} -O2 --strip-debug --strip-producers --strip-target-features $<TARGET_FILE:linnet_${set}> -o linnet-${set}.wasm VERBATIM)
+    COMMAND ${WASM_OPT} -Oz --converge --strip-debug --strip-producers --strip-target-features $<TARGET_FILE:linnet_${set}> -o linnet-${set}.wasm VERBATIM)
 endforeach()

@@ -80,16 +80,23 @@ static linnet_status *convert_text(const tensor *to, const tensor *from, convers
     return status;
 }
 
-linnet_status *convert_tensor(const tensor *to, const tensor *from, conversion how) {
+linnet_status *convert_numbers(const tensor *to, const tensor *from, conversion how) {
     size_t count = tensor_count(from);
     if (to->type == from->type)
         copy_until_stop(to->data, from->data, to->data == from->data ? 0 : tensor_bytes(from));
     else if (to->type == LINNET_STRING || from->type == LINNET_STRING)
-        TRY(convert_text(to, from, how));
+        return UNSUPPORTED("casting strings needs Cast in this build's LINNET_OPERATORS");
     else if (!type_in(to->type, TYPES_FLOAT8))
         convert_elements(to->type, to->data, from->type, from->data, count);
     else
         for (size_t i = 0; i < count && !stop_due_at(i, 1); i++)
             store_real(to, i, real_at(from, i), how);
+    return check_stop();
+}
+
+linnet_status *convert_tensor(const tensor *to, const tensor *from, conversion how) {
+    if ((to->type == LINNET_STRING) == (from->type == LINNET_STRING))
+        return convert_numbers(to, from, how);
+    TRY(convert_text(to, from, how));
     return check_stop();
 }

@@ -22,6 +22,13 @@
 
 #define HAS_OFFLINE_DEVICES (HAS_FILES && IS_BUILT(feature_npu_ir))
 
+/* Rewrites need Cast in every build, but not for strings. */
+#ifdef __wasm__
+#define CASTS_STRINGS IS_BUILT(Cast_tuned)
+#else
+#define CASTS_STRINGS 1
+#endif
+
 /* Null for an operator, family or pass that is left out. The linker then drops its code. */
 #define IF_BUILT(name, address) (IS_BUILT(name) ? (address) : NULL)
 

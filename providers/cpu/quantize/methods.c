@@ -6,6 +6,7 @@ static bool has_vnni(const cpu_target *target) {
            (target->isa == ISA_AVX512 && target->processor.avx512_vnni);
 }
 
+/* SIMD128 widens bytes as it multiplies them, so that the weights take half the memory of words. */
 integer_method byte_method(const cpu_target *target) {
     return has_vnni(target) || target->isa == ISA_SIMD128 ||
                    (target->isa == ISA_NEON && target->processor.dot_products)

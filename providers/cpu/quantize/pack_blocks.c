@@ -142,9 +142,11 @@ void lay_out_blocks(const cpu_target *target, const nbits_params *shape, bool ha
     *w = (block_weights){target,
                          block_gemm_config_for(target->isa),
                          {shape->bits > 4 ? 8 : 4, depth, divide_up((size_t)shape->K, depth),
-                          has_zero_points, zero_point,
-                          .uses_dots = byte_method(target) == MULTIPLY_BYTES_DOT,
-                          .uses_matrices = has_matrices(target)}};
+                          has_zero_points, zero_point, .uses_matrices = has_matrices(target)}};
+    /* Without dot products, a pair of 8-bit products would overflow its word. */
+    bool has_dots = byte_method(target) == MULTIPLY_BYTES_DOT;
+    w->layout.uses_words = w->layout.bits > (has_dots ? w->kernels->dot_bits : 4);
+    w->layout.uses_dots = has_dots && !w->layout.uses_words;
 }
 
 linnet_status *store_panels(compiler *cc, block_weights *w, size_t panels, task_function *pack,

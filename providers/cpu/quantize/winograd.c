@@ -188,8 +188,7 @@ static bool is_quicker(const node *n, const winograd_state *s) {
 
 /* NEON's dot products of bytes are eight times as quick as its products of words. */
 static bool accepts_integer_winograd(const cpu_target *target, const node *n) {
-    return can_tile(n) &&
-           (byte_method(target) != MULTIPLY_BYTES_DOT || word_method(target) == MULTIPLY_WORDS_DOT);
+    return can_tile(n) && (target->isa != ISA_NEON || byte_method(target) != MULTIPLY_BYTES_DOT);
 }
 
 static linnet_status *prepare_integer_winograd(compiler *cc, node *n, const kernel **chosen,

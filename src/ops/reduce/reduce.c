@@ -77,7 +77,7 @@ static double take_real(take_kind take, double x, double shift) {
     case TAKE_SQUARE:
         return x * x;
     default:
-        return exp(x - shift);
+        return IS_BUILT(ReduceLogSumExp) ? exp(x - shift) : x;
     }
 }
 
@@ -112,7 +112,7 @@ static double reduce_reals(const reduce_detail *r, const tensor *x, const walk *
     case END_ROOT:
         return sqrt(total);
     default:
-        return log(total) + shift;
+        return IS_BUILT(ReduceLogSum) || IS_BUILT(ReduceLogSumExp) ? log(total) + shift : total;
     }
 }
 

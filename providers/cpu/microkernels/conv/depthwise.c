@@ -3,7 +3,8 @@
 #include "cpu/microkernels/conv/conv.h"
 #include "cpu/microkernels/vector.h"
 
-enum { PIXELS = 8, WIDEST_UNROLLED = 7, TAPS_AT_ONCE = 4 };
+/* WebAssembly's code is a download, so its runs are shorter. */
+enum { PIXELS = THIS_ISA == ISA_SIMD128 ? 4 : 8, WIDEST_UNROLLED = 7, TAPS_AT_ONCE = 4 };
 
 typedef struct {
     size_t first, count, spacing; /* output pixels */

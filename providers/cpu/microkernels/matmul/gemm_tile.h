@@ -10,7 +10,13 @@
 /* The file that includes this defines it. */
 INLINE void accumulate(vec *sum, vec x, vec weights);
 
-enum { TILE_ROWS = 6, TILE_COLUMNS = TILE_VECTORS * LANES, UNROLL = 4, FETCHES = TILE_VECTORS / 2 };
+#ifdef KERNELS_SIMD128
+/* An engine keeps some of the 16 registers for itself, and unrolls small loops. */
+enum { TILE_ROWS = 4, UNROLL = 1 };
+#else
+enum { TILE_ROWS = 6, UNROLL = 4 };
+#endif
+enum { TILE_COLUMNS = TILE_VECTORS * LANES, FETCHES = TILE_VECTORS / 2 };
 
 typedef struct {
     uintptr_t at;
@@ -112,7 +118,7 @@ INLINE void multiply_tile(const gemm_strip *s, fetcher *fetch, size_t first_row,
                             : s->a + (first_row + r) * s->a_stride;
         multiply_piece(sums, a, &b, s->depth, fetch, rows, vectors, stored);
     }
-    if (last_lanes == LANES)
+    if (THIS_ISA != ISA_SIMD128 && last_lanes == LANES)
         store_tile(s, sums, first_row, rows, vectors, LANES);
     else
         store_tile(s, sums, first_row, rows, vectors, last_lanes);
@@ -131,7 +137,7 @@ INLINE void multiply_strip(const gemm_strip *s, size_t vectors, bool indirect) {
         size_t left = s->rows - row;
         rows =
             left > TILE_ROWS && left < TILE_ROWS + 4 ? (left + 1) / 2 : min_size(left, TILE_ROWS);
-        switch (rows) {
+        switch (rows < TILE_ROWS ? rows : 0) {
         case 1:
             multiply_tile(s, &fetch, row, 1, vectors, indirect, LINNET_FLOAT32);
             break;
@@ -142,10 +148,12 @@ INLINE void multiply_strip(const gemm_strip *s, size_t vectors, bool indirect) {
             multiply_tile(s, &fetch, row, 3, vectors, indirect, LINNET_FLOAT32);
             break;
         case 4:
-            multiply_tile(s, &fetch, row, 4, vectors, indirect, LINNET_FLOAT32);
+            multiply_tile(s, &fetch, row, min_size(4, TILE_ROWS), vectors, indirect,
+                          LINNET_FLOAT32);
             break;
         case 5:
-            multiply_tile(s, &fetch, row, 5, vectors, indirect, LINNET_FLOAT32);
+            multiply_tile(s, &fetch, row, min_size(5, TILE_ROWS), vectors, indirect,
+                          LINNET_FLOAT32);
             break;
         default:
             multiply_tile(s, &fetch, row, TILE_ROWS, vectors, indirect, LINNET_FLOAT32);

@@ -159,4 +159,5 @@ static void expand_blocks_kernel(const block_layout *l, float *y, size_t width,
 }
 
 const block_gemm_config ISA_SYMBOL(block_gemm_config) = {
-    WHOLE_TILES, PANEL, prepare_rows_kernel, multiply_blocks_kernel, expand_blocks_kernel};
+    WHOLE_TILES,          PANEL,   prepare_rows_kernel, multiply_blocks_kernel,
+    expand_blocks_kernel, DOT_BITS};

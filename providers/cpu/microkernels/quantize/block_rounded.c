@@ -2,7 +2,7 @@
 #include "cpu/microkernels/quantize/block_tile.h"
 
 /* Blocks are whole groups. Two groups' products of a nibble and a byte fit in 16 bits. */
-enum { TILE_ROWS = 6, GROUP = 16, NIBBLE_RUN = 2 * GROUP };
+enum { TILE_ROWS = INTEGER_TILE_ROWS, GROUP = 16, NIBBLE_RUN = 2 * GROUP };
 
 /* The rows of a tile take turns, a group of each, and so do their summaries. */
 INLINE size_t tile_height(size_t rows_left) {
@@ -76,6 +76,9 @@ INLINE uint32_t weight_offset(tiling how) {
 
 /* The weights that meet the group's `step`th word of A. */
 INLINE ivec weights_at(tiling how, const uint32_t *words, size_t step) {
+    if (how.bits == 4 && how.method == MULTIPLY_WORDS)
+        return ivec_load(words + step % 4 / 2 * PANEL) >> (step % 2 * 4 + step / 4 * 8) &
+               0x000f000f;
     if (how.bits == 4)
         return ivec_load(words + step / 2 * PANEL) >> step % 2 * 4 & 0x0f0f0f0f;
     word_vec bytes = (word_vec)ivec_load(words + step % 4 * PANEL);
@@ -207,11 +210,13 @@ INLINE void multiply_by_dots(const block_strip *s, size_t bits) {
 void ISA_SYMBOL(multiply_rounded)(const block_strip *s) {
     const block_layout *l = s->layout;
     bool uses_dots = THIS_ISA != ISA_PORTABLE && l->uses_dots;
-    if (uses_dots && l->bits == 4)
+    if (DOT_BITS >= 4 && uses_dots && l->bits == 4)
         multiply_by_dots(s, 4);
-    else if (uses_dots)
+    else if (DOT_BITS >= 8 && uses_dots)
         multiply_by_dots(s, 8);
-    else if (l->bits == 8)
+    else if (DOT_BITS < 4 && l->bits == 4)
+        multiply_tiles(s, (tiling){MULTIPLY_WORDS, 4});
+    else if (DOT_BITS < 8 || l->bits == 8)
         multiply_tiles(s, (tiling){MULTIPLY_WORDS, 8});
     else if (THIS_ISA == ISA_AVX2 && l->depth == NIBBLE_RUN) // NOLINT(misc-redundant-expression)
         multiply_tiles(s, (tiling){MULTIPLY_BYTES, 4, NIBBLE_RUN});

@@ -5,6 +5,14 @@
 #include "cpu/microkernels/quantize/integer_vector.h"
 #include "cpu/microkernels/vector_half.h"
 
+#if defined(__wasm_relaxed_simd__)
+enum { DOT_BITS = 4 };
+#elif defined(KERNELS_SIMD128)
+enum { DOT_BITS = 0 };
+#else
+enum { DOT_BITS = 8 };
+#endif
+
 /* One block, and the first of some rows at that block. */
 typedef struct {
     const uint32_t *head, *words;

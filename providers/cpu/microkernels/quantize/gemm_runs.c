@@ -336,5 +336,7 @@ static void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {
     ISA_SYMBOL(multiply_integers)(&rest);
 }
 
-const integer_runs_config ISA_SYMBOL(integer_runs_config) = {limit_runs_kernel, plan_runs_kernel,
-                                                             multiply_runs_kernel};
+/* SIMD128 never takes MULTIPLY_BYTES. */
+#define IF_USED(function) (THIS_ISA == ISA_SIMD128 ? NULL : (function))
+const integer_runs_config ISA_SYMBOL(integer_runs_config) = {
+    IF_USED(limit_runs_kernel), IF_USED(plan_runs_kernel), IF_USED(multiply_runs_kernel)};

@@ -7,7 +7,7 @@
 /* Weights of this many steps stay in the first cache while all rows pass over them. */
 enum { BLOCK_STEPS = 16384 / sizeof(ivec) / PANEL_VECTORS };
 
-enum { TILE_ROWS = 6 };
+enum { TILE_ROWS = INTEGER_TILE_ROWS };
 
 typedef ivec tile[TILE_ROWS][PANEL_VECTORS];
 

@@ -254,6 +254,7 @@ typedef struct {
     const float *levels;           /* what the 16 codes stand for; null if they are integers */
     bool has_half_scales;          /* float16 holds them all exactly */
     bool uses_dots, uses_matrices; /* for rounded rows: as MULTIPLY_BYTES_DOT, and Arm's i8mm */
+    bool uses_words;               /* or else as MULTIPLY_WORDS */
 } block_layout;
 
 /* The 32-bit words of a block that is `width` columns wide: its scales, all before its weights, and
@@ -268,9 +269,9 @@ static inline size_t block_words(const block_layout *l, size_t width) {
     return head_words(l, width) + l->depth * l->bits / 32 * width;
 }
 
-/* The bytes of each number in a rounded row. Only words can take 8-bit weights in pairs. */
+/* The bytes of each number in a rounded row. */
 static inline size_t rounded_size(const block_layout *l) {
-    return l->bits == 8 && !l->uses_dots ? 2 : 1;
+    return l->uses_words ? 2 : 1;
 }
 
 /* Of one block of one row of A. The scale is for rows rounded to bytes. */
@@ -303,6 +304,7 @@ typedef struct {
     /* The first `width` columns of some blocks, as rows of that many floats: whole vectors. */
     void (*expand_blocks)(const block_layout *l, float *y, size_t width, const uint32_t *first,
                           size_t blocks);
+    size_t dot_bits; /* of the widest weights for which dot products of bytes beat words */
 } block_gemm_config;
 
 DECLARE_CONFIGS(block_gemm_config, block_gemm_config);

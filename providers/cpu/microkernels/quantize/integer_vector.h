@@ -6,6 +6,8 @@
 #include "cpu/microkernels/vector.h"
 
 enum { PANEL_VECTORS = 2, PANEL = PANEL_VECTORS * LANES };
+/* A WebAssembly engine keeps some of the 16 registers for itself. */
+enum { INTEGER_TILE_ROWS = THIS_ISA == ISA_SIMD128 ? 4 : 6 };
 
 /* Sums wrap, so their lanes are unsigned. A lane may also hold two words or four bytes. */
 typedef vec_bits ivec;
@@ -171,10 +173,13 @@ INLINE ivec load_step(const uint8_t *a) {
 #endif
 }
 
-/* As add_byte_dots, but on NEON the bytes of `small` are signed too. */
+/* As add_byte_dots, but on NEON the bytes of `small` are signed too, and with relaxed SIMD they
+ * must be below 128. */
 INLINE void add_small_dots(ivec *sum, ivec small, ivec b) {
 #ifdef KERNELS_NEON
     add_signed_byte_dots(sum, small, b);
+#elif defined(__wasm_relaxed_simd__)
+    *sum = (ivec)wasm_i32x4_relaxed_dot_i8x16_i7x16_add((v128_t)b, (v128_t)small, (v128_t)*sum);
 #else
     add_byte_dots(sum, small, b);
 #endif
