@@ -7,8 +7,7 @@ import functools
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from bench import browser, compare, models, real_models, zoo
 from bench.report import Report
@@ -16,9 +15,28 @@ from tools import native, web
 
 NAMES = "mobilenet_v2", "resnet50", "minilm", "minilm-int8", "minilm-q4-int8"
 TURN_SECONDS = 0.5
-# Rounded activations make the last bits of a float count.
-TOLERANCES = {False: 1e-4, True: 5e-2}
 Timer = Callable[[int], list[float]]
+
+
+class Subject:
+    """A model and its inputs, with what the native build makes of them."""
+
+    def __init__(self, name: str) -> None:
+        original = name.partition("-")[0]
+        entry = None if name == original else zoo.entries()[name]
+        self.path = entry.path() if entry else models.path_of(name)
+        self.feeds = models.feeds(original)
+        self.native = native.Session(self.path, threads=1, isa="portable")
+        self.expected, self.tolerance = self.native.run(self.feeds)[0], compare.TOLERANCE
+        # Rounding activations makes a float's last bit count, so the original is the judge.
+        if entry and entry.original:
+            exact = native.Session(entry.original()).run(self.feeds)[0]
+            self.tolerance = 1.1 * native.relative_error(self.expected, exact)
+            self.expected = exact
+
+    def check(self, output: native.Array) -> None:
+        if not (error := native.relative_error(output, self.expected)) <= self.tolerance:
+            raise ValueError(f"{self.path} is off by {error:.3g}, more than {self.tolerance:.3g}")
 
 
 def native_timer(session: native.Session, feeds: native.Feeds) -> Timer:
@@ -48,16 +66,13 @@ def ratio(slower: list[float], quicker: list[float]) -> str:
 
 
 def measure(report: Report, page: browser.Page, name: str, rounds: int) -> None:
-    is_quantized = name not in models.BENCHMARK
-    path = zoo.entries()[name].path() if is_quantized else models.path_of(name)
-    feeds = models.feeds(name.partition("-")[0])
-    baseline = native.Session(path, threads=1, isa="portable")
-    (expected, *_), timers = baseline.run(feeds), [native_timer(baseline, feeds)]
+    subject = Subject(name)
+    timers = [native_timer(subject.native, subject.feeds)]
     for threads in 1, 2:
-        session, got = page.open(path, feeds, intraOpNumThreads=threads)
-        error = native.relative_error(page.outputs(session)[0], expected)
-        if got != threads or not error < TOLERANCES[is_quantized]:
-            raise RuntimeError(f"{name} has {got} of {threads} threads, and an error of {error}")
+        session, got = page.open(subject.path, subject.feeds, intraOpNumThreads=threads)
+        if got != threads:
+            raise RuntimeError(f"the page got {got} of {threads} threads")
+        subject.check(page.outputs(session)[0])
         timers.append(functools.partial(page.seconds, session))
     times = own, one, two = in_turns(timers, rounds)
     simd = page.call("return (await linnet.runtimeInfo()).simd")
@@ -72,7 +87,7 @@ def report_sizes(report: Report) -> None:
         report.row(name, str((web.PACKAGE / name).stat().st_size // 1000), str(len(packed) // 1000))
 
 
-def run(report: Report, rounds: int, names: Any = NAMES) -> None:
+def run(report: Report, rounds: int, names: Sequence[str] = NAMES) -> None:
     if reason := web.missing_tool() or browser.missing_tool():
         return report.say(f"\nWebAssembly was not measured: {reason}.")
     web.build()

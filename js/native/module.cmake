@@ -37,5 +37,5 @@ foreach(set fixed relaxed)
     -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=4MB -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=2MB
     -Wno-experimental LINKER:--stack-first,--error-limit=0,-Map=linnet-${set}.map -sEXPORTED_FUNCTIONS=${exports})
   add_custom_command(TARGET linnet_${set} POST_BUILD
-    COMMAND ${WASM_OPT} -Oz --converge --strip-debug --strip-producers --strip-target-features $<TARGET_FILE:linnet_${set}> -o linnet-${set}.wasm VERBATIM)
+    COMMAND ${WASM_OPT} -O2 --strip-debug --strip-producers --strip-target-features $<TARGET_FILE:linnet_${set}> -o linnet-${set}.wasm VERBATIM)
 endforeach()

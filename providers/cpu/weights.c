@@ -22,8 +22,7 @@ static linnet_status *take_room(compiler *cc, size_t size, float **out) {
     if (!s->chunk_count || s->chunks[s->chunk_count - 1]->size - s->used < size) {
         NEED(region_grow(&cc->g->memory, &s->chunks, s->chunk_count, sizeof(buffer *)));
         /* Room that is never touched costs nothing, and a model that outgrew a guess needs more. */
-        size_t room = OS_TAKES_PAGES_BACK ? max_size(s->expected, s->used / 2)
-                                          : min_size(s->expected, SMALLEST_MAPPING);
+        size_t room = OS_TAKES_PAGES_BACK ? max_size(s->expected, s->used / 2) : 0;
         /* A limit counts it all, though, and before the weights that it replaces are freed. */
         if (call_scope_has_limit())
             room = min_size(room, LIMITED_ROOM);

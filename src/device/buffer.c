@@ -31,7 +31,7 @@ static linnet_status *adopt_mapping(buffer_kind kind, void *data, size_t size, b
 linnet_status *buffer_create(size_t size, buffer **out) {
     /* The heap maps so large a block anew each time, and would fault it in by small pages. Where
      * pages are never taken back, those of the heap would be lost to mappings. */
-    enum { LARGEST_REUSED = OS_TAKES_PAGES_BACK ? 32 << 20 : SMALLEST_MAPPING };
+    enum { LARGEST_REUSED = OS_TAKES_PAGES_BACK ? 32 << 20 : 256 << 10 };
     if (size >= LARGEST_REUSED && size < SIZE_CEILING)
         return buffer_create_persistent(size, out);
     buffer *b = *out = size < SIZE_CEILING && call_scope_charge(size)

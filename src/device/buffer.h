@@ -4,9 +4,10 @@
 #define LINNET_DEVICE_BUFFER_H
 
 #include "base/file.h"
+#include "platform/memory.h"
 
 /* Persistent buffers of this size or more are mapped, not taken from the heap. */
-enum { SMALLEST_MAPPING = 256 << 10 };
+enum { SMALLEST_MAPPING = OS_TAKES_PAGES_BACK ? 256 << 10 : 32 << 10 };
 
 typedef enum {
     BUFFER_HEAP,

@@ -7,7 +7,7 @@
 
 #ifdef __wasm__
 /* Freed pages stay in memory there, so they should be reused soon, and nothing reserved ahead. */
-enum { HUGE_PAGE = 128 << 10, OS_TAKES_PAGES_BACK = 0 };
+enum { HUGE_PAGE = 32 << 10, OS_TAKES_PAGES_BACK = 0 };
 #else
 enum { HUGE_PAGE = 2 << 20, OS_TAKES_PAGES_BACK = 1 };
 #endif

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from bench import models, zoo
+from bench import models
 from bench.browser import PageError, page
-from bench.web import TOLERANCES
+from bench.web import Subject
 from tests.support import session
 from tests.web.support import DIGITS, either_thread, save_with_external_data
 from tools import native, web
@@ -23,13 +23,11 @@ def error_of(opened, path, feeds, threads, **options):
 @pytest.mark.parametrize("is_isolated", [False, True], ids=["one thread", "threads"])
 @pytest.mark.parametrize("name", ["mobilenet_v2", "minilm", "mobilenet_v2-qdq", "minilm-int8"])
 def test_a_model_agrees_with_the_native_build(browser, name, is_isolated, simd):
-    is_quantized = name not in models.BENCHMARK
-    path = zoo.entries()[name].path() if is_quantized else models.path_of(name)
-    feeds = models.feeds(name.partition("-")[0])
+    subject = Subject(name)
     with page(browser, web.ISOLATION if is_isolated else {}, simd=simd, numThreads=3) as opened:
-        error = error_of(opened, path, feeds, 3 if is_isolated else 1)
-        print(name, simd, error)
-        assert error < TOLERANCES[is_quantized]
+        number, threads = opened.open(subject.path, subject.feeds)
+        assert threads == (3 if is_isolated else 1)
+        subject.check(opened.outputs(number)[0])
         assert opened.call("return (await linnet.runtimeInfo()).simd") == simd
     assert browser.get_log("browser") == []
 

@@ -49,14 +49,15 @@ def test_a_session_that_is_dropped_is_freed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["minilm", "bert_base", "minilm-int8", "minilm-q4-int8", "resnet50"]
+    "name", ["minilm", "bert_base", "minilm-int8", "minilm-uint8", "minilm-q4-int8", "smollm2-q4"]
 )
 def test_the_file_and_its_packed_weights_are_not_held_together(name, tmp_path):
     path = models.path_of(name) if name in models.BENCHMARK else zoo.entries()[name].path()
     script = """const before = await memory();
     await InferenceSession.create(given, { intraOpNumThreads: 1 });
     console.log(await memory() - before)"""
-    print(name, node(script, tmp_path, path) / path.stat().st_size)
+    size = sum(file.stat().st_size for file in path.parent.glob(f"{path.name}*"))
+    assert node(script, tmp_path, path) < 1.25 * size
 
 
 @either_thread

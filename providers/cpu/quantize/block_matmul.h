@@ -22,6 +22,9 @@ typedef struct {
 } block_weights;
 
 linnet_status *pack_blocks(compiler *cc, node *n, block_weights *packed);
+/* Lets the node's kept weights be restored from the latest store. Packing flipped `sign_bits`. */
+linnet_status *offer_block_unpacking(const compiler *cc, const node *n, const block_weights *packed,
+                                     uint32_t sign_bits);
 
 /* The steps of packing. The first sets the layout, and the second has a task fill each. */
 void lay_out_blocks(const cpu_target *target, const nbits_params *shape, bool has_zero_points,

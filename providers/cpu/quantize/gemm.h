@@ -28,6 +28,7 @@ typedef struct {
     const int32_t *totals;           /* a whole panel's width for each */
     const run_limit *limits;         /* null unless steps may go in runs */
     bool has_corrections, can_rejoin;
+    buffer *store; /* that holds the panels, if that is known */
 } integer_weights;
 
 /* An IntegerConv's weights, without their zero points. */
@@ -39,6 +40,9 @@ void read_panel(const integer_gemm_config *gemm, const integer_source *s, size_t
                 size_t column, int16_t *out);
 /* Packs the weights, unless `s` is null. Those that are not packed here multiply as words. */
 linnet_status *prepack_integers(compiler *cc, const integer_source *s, integer_weights *packed);
+/* Lets a kept weight, whose view is `memory`, be restored from its panels. */
+linnet_status *offer_integer_unpacking(buffer *memory, const integer_source *s,
+                                       const integer_weights *packed);
 /* Makes the state of an integer product, and packs its weights if they are constant. */
 linnet_status *make_integer_weights(compiler *cc, node *n,
                                     integer_source (*describe)(const node *n,

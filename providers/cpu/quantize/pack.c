@@ -123,6 +123,7 @@ static linnet_status *place_panels(compiler *cc, pack_job *job, integer_weights 
     job->steps = divide_up(source_depth(job->source), w->gemm->kr);
     float *memory;
     TRY(store_weights(cc, size_product(job->count * width, job->steps + 1), &memory));
+    w->store = latest_store(cc);
     w->totals = job->totals = (int32_t *)memory + job->count * width * job->steps;
     for (size_t i = 0; i < job->count; i++)
         job->panels[i].steps = (uint32_t *)memory + i * width * job->steps;
@@ -253,6 +254,7 @@ linnet_status *make_integer_weights(compiler *cc, node *n,
     integer_source source = describe(n, &weights->t);
     source.zero_points = zero_points ? &zero_points->t : NULL;
     TRY(prepack_integers(cc, &source, packed));
+    TRY(offer_integer_unpacking(weights->memory, &source, packed));
     release_packed(cc, n, LINEAR_WEIGHTS);
     return NULL;
 }

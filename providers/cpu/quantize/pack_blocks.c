@@ -23,6 +23,11 @@ static unsigned sign_bit(const blocks_params *p) {
     return p->is_signed ? 1u << (p->shape.bits - 1) : 0;
 }
 
+/* Of a word of 4-bit or 8-bit weights. */
+static uint32_t sign_bits(const blocks_params *p) {
+    return sign_bit(p) * (p->shape.bits == 4 ? 0x11111111u : 0x01010101u);
+}
+
 static size_t scale_place(const blocks_params *p, size_t column, size_t block) {
     return column * p->scales.column + block * p->scales.depth;
 }
@@ -83,7 +88,7 @@ static uint32_t read_word(const blocks_job *job, size_t column, size_t k) {
     uint32_t word = 0;
     if (given == bits && count * bits == 32 && p->weights.depth == 1 && first * bits % 8 == 0) {
         memcpy(&word, (const char *)job->weights->data + first * bits / 8, sizeof word);
-        return word ^ sign_bit(p) * (bits == 4 ? 0x11111111u : 0x01010101u);
+        return word ^ sign_bits(p);
     }
     for (size_t i = 0; i < count; i++)
         word |= (bit_field(job->weights->data, (first + i * p->weights.depth) * given, given) ^
@@ -177,6 +182,7 @@ linnet_status *pack_blocks(compiler *cc, node *n, block_weights *w) {
     lay_out_blocks(&cc->target, &p->shape, zero_points_vary(&job), zero_point_at(&job, 0, 0), w);
     w->layout.has_half_scales = scales_fit_in_half(cc->target.isa, &job);
     TRY(store_panels(cc, w, divide_up((size_t)p->shape.N, w->kernels->nr), pack_panel, &job));
+    TRY(offer_block_unpacking(cc, n, w, sign_bits(p)));
     release_packed(cc, n, LINEAR_WEIGHTS);
     release_packed(cc, n, BLOCKS_SCALES);
     if (job.zero_points)

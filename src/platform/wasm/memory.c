@@ -10,12 +10,13 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { PAGE = 64 << 10, MOST_PAGES = 1 << 16 };
+/* Ours are smaller than those that the memory grows by. */
+enum { PAGE = 16 << 10, MOST_PAGES = 1 << 18, WASM_PAGE = 64 << 10 };
 /* Any other owner is the number of a mapping's first page, which it keeps to the end. */
 enum { NOT_OURS, SPARE };
 
 static os_mutex lock;
-static uint16_t owners[MOST_PAGES];
+static uint32_t owners[MOST_PAGES];
 static size_t page_end; /* of those that are ours */
 
 static size_t pages_for(size_t size) {
@@ -25,7 +26,8 @@ static size_t pages_for(size_t size) {
 /* sbrk asks for this. Each growth interrupts every thread, so it takes some more if it can. */
 int emscripten_resize_heap(size_t size) {
     enum { EXTRA_PAGES = 16 };
-    size_t wanted = pages_for(size), held = __builtin_wasm_memory_size(0);
+    size_t wanted = size / WASM_PAGE + (size % WASM_PAGE != 0),
+           held = __builtin_wasm_memory_size(0);
     return wanted <= held ||
            __builtin_wasm_memory_grow(0, wanted - held + EXTRA_PAGES) != SIZE_MAX ||
            __builtin_wasm_memory_grow(0, wanted - held) != SIZE_MAX;
@@ -78,7 +80,7 @@ void *os_map_pages(size_t size) {
     first = first ? first : extend(count);
     for (size_t i = 0; first && i < count; i++) {
         used += owners[first + i] == SPARE;
-        owners[first + i] = (uint16_t)first;
+        owners[first + i] = (uint32_t)first;
     }
     os_mutex_unlock(&lock);
     /* Fresh pages are zeros, and take no memory until they are touched. */

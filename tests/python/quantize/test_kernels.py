@@ -213,3 +213,37 @@ def test_blocks_keep_nan_in_its_row(level):
     ((got,), _) = tuned(g, nbits(g, g.given(x), 64, 5, accuracy_level=level)[0])
     assert np.isnan(got).all(1).tolist() == [True, False, False]
     assert not got[1].any()
+
+
+def assert_same_when_compiled_again(g, outputs, isa):
+    """Axes of one name that differ have the model compiled again, from its unpacked weights."""
+    one, other = g.input("n"), g.input("n")
+    ours, feeds = session(g.model(*outputs, g.Neg(one), g.Neg(other)), isa), g.feeds(n=2)
+    first, again = ours.run(feeds), ours.run(feeds | {other: g.random(3)})
+    np.testing.assert_equal(again[:-1], first[:-1])
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("spread", [8, 25, 500])
+@pytest.mark.parametrize("kind", BYTES)
+def test_bytes_are_unpacked_exactly(isa, kind, spread):
+    g, outputs = Graph(seed=spread), []
+    for shape, zero_shape in [((701, 51), (51,)), ((3, 130, 99), ())]:
+        b, zero = trained(g, kind, spread, *shape), trained(g, kind, spread / 4, *zero_shape)
+        b.flat[g.rng.integers(b.size, size=50)] = codes(g, kind, 50)
+        outputs.append(g.MatMulInteger(g.given(codes(g, np.uint8, 5, shape[-2])), b, "", zero))
+    for groups in 1, 2:
+        w, zero = trained(g, kind, spread, 70, 83, 2, 3), trained(g, kind, spread / 4, 70)
+        x = g.given(codes(g, np.uint8, 1, 83 * groups, 3, 4))
+        outputs.append(g.ConvInteger(x, w, "", zero, group=groups))
+    assert_same_when_compiled_again(g, outputs, isa)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("exact_in", [np.float16, np.float32])
+@pytest.mark.parametrize(("bits", "block", "depth"), [(4, 16, 512), (8, 32, 992), (4, 128, 500)])
+def test_blocks_are_unpacked_exactly(isa, exact_in, bits, block, depth):
+    g = Graph()
+    x = g.given(g.random(3, depth))
+    outputs = [nbits(g, x, depth, 271, bits, block, z, "", exact_in)[0] for z in ("none", "packed")]
+    assert_same_when_compiled_again(g, outputs, isa)
