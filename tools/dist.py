@@ -59,6 +59,13 @@ def write_both(name: str) -> None:
     write_archive(PLATFORMS[name])
 
 
+def write_npm_package() -> None:
+    if reason := web.missing_tool():
+        return print(f"The npm package is left out: {reason}.", file=sys.stderr)
+    web.build()
+    web.pack()
+
+
 def write_checksums() -> None:
     files = sorted(file for file in DIST.iterdir() if file.name != "SHA256SUMS")
     lines = (f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n" for file in files)
@@ -98,8 +105,7 @@ def main() -> None:
     run(*BUILD, "--sdist")
     run(*BUILD, "--wheel", "python/onnxruntime")
     if not given.platforms:
-        web.build()
-        web.pack()
+        write_npm_package()
     write_checksums()
 
 

@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-PRODUCT = ("include", "src", "providers", "ort", "cli", "python/native")
+PRODUCT = ("include", "src", "providers", "ort", "cli", "python/native", "js/native")
 SUFFIXES = {".c", ".h", ".def", ".cpp", ".cu", ".cuh"}
 
 # Lowest first. Each may use all before it, and together they are the provider kit.
@@ -35,6 +35,7 @@ MAY_USE: dict[str, list[str]] = {
     "src/platform/linux": ["src/platform", "src/platform/posix"],
     "src/platform/macos": ["src/platform", "src/platform/posix"],
     "src/platform/windows": ["src/platform"],
+    "src/platform/wasm": ["src/platform"],
     "src/ort_abi": UTILITIES,
     "providers/common": PROVIDER,
     "providers/cpu": PROVIDER,
@@ -44,10 +45,13 @@ MAY_USE: dict[str, list[str]] = {
     "src/session": ["include", *KIT, "providers/cpu/provider.h"],
     "ort": [*UTILITIES, "src/ort_abi", "providers/plugin/provider.h", "providers/plugin/editor.h"],
     "cli": UTILITIES,
+    "js/native": ["include", *KIT, "src/platform/wasm", "src/session"],
     "python/native": [*UTILITIES, "ort/python/bridge.h"],
 }
 FRONT_ENDS = ("cli", "ort", "src/ort_abi", "python/native")
-SYSTEM_FOLDERS = tuple(f"src/platform/{name}" for name in ("posix", "linux", "macos", "windows"))
+SYSTEM_FOLDERS = tuple(
+    f"src/platform/{name}" for name in ("posix", "linux", "macos", "windows", "wasm")
+)
 
 # All of C11's but <threads.h>, which macOS lacks.
 C_HEADERS = re.findall(
@@ -61,7 +65,7 @@ CPP_HEADER = r"[a-z_]+"
 # The headers of compilers and of other libraries, and where each belongs.
 OTHER_HEADERS = {
     "src/platform/processor.c": r"cpuid\.h",
-    "providers/cpu/microkernels/": r"immintrin\.h|arm_neon\.h",
+    "providers/cpu/microkernels/": r"immintrin\.h|arm_neon\.h|wasm_simd128\.h",
     "providers/cuda/": r"cuda\.h|cuda_(bf|fp)16\.h|cublasLt\.h|cudnn\.h",
     "src/ops/built.h": r"built_operators\.h",  # generated
     "ort/guard": rf"{CPP_HEADER}|excpt\.h",

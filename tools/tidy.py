@@ -39,7 +39,23 @@ def commands_for_ports() -> dict[str, dict[str, str]]:
         for path in ROOT.glob(f"src/platform/{folder}/*.c"):
             line = f"cc --target={target} {system} -I{ROOT}/src -c {path}"
             chosen[str(path)] = {"directory": str(ROOT), "file": str(path), "command": line}
-    return chosen
+    return chosen | commands_for_wasm()
+
+
+def commands_for_wasm() -> dict[str, dict[str, str]]:
+    """WASI's C library stands in for Emscripten's, since both are musl."""
+    headers = zig().parent / "lib/libc/include"
+    system = f"-nostdlibinc -idirafter {headers}/wasm-wasi-musl -idirafter {headers}/generic-musl"
+    flags = f"--target=wasm32-wasi -matomics -mbulk-memory -D_GNU_SOURCE {system}"
+    flags += " -Wno-implicit-function-declaration"  # It lacks qsort_r.
+    return {
+        str(path): {
+            "directory": str(ROOT),
+            "file": str(path),
+            "command": f"cc {flags} -Iinclude -Isrc -Iproviders -c {path}",
+        }
+        for path in (*ROOT.glob("src/platform/wasm/*.c"), *ROOT.glob("js/native/*.c"))
+    }
 
 
 def main(build: str, jobs: str, *files: str) -> int:

@@ -77,8 +77,8 @@ def build(operators: Path | None = None) -> None:
         shutil.copy(file, PACKAGE)
     shutil.copy(ROOT / "docs/javascript.md", PACKAGE / "README.md")
     shutil.copytree(PACKAGE, SITE / "linnet", ignore=shutil.ignore_patterns("*.ts", "*.md"))
-    for file in "web/index.html", "web/page.css", "digits.onnx", "../cli/page/layout.js":
-        shutil.copy(ROOT / "examples" / file, SITE)
+    for name in "web/index.html", "web/page.css", "digits.onnx", "../cli/page/layout.js":
+        shutil.copy(ROOT / "examples" / name, SITE)
 
 
 def pack() -> Path:

@@ -15,6 +15,11 @@ jobs:
     container: nvidia/cuda:13.0.2-cudnn-devel-ubuntu24.04
     steps:
       - uses: actions/checkout@v5
+      # For the npm package's compilers.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - name: Cross-build every archive and wheel
         # cuDNN's headers are among the system's, which a cross build must not see.
         run: |

@@ -20,7 +20,7 @@ def test_the_sources_keep_to_their_layers():
 def test_the_objects_keep_to_their_layers():
     objects = layering.built_objects(ROOT, BUILD)
     optional = {"include", "providers/cuda", "python/native"}
-    optional |= {"src/platform/macos", "src/platform/windows"}
+    optional |= {"src/platform/macos", "src/platform/windows", "src/platform/wasm", "js/native"}
     assert {layering.layer_of(o.source) for o in objects} >= set(layering.MAY_USE) - optional
     assert layering.check_objects(ROOT, objects) == []
 

@@ -13,17 +13,21 @@ typedef struct {
     float scale;
 } rotary_params;
 
-size_t rotation_row(const rotation *r, size_t item, size_t token, size_t start) {
+static uint64_t position_of(const rotation *r, size_t item, size_t token, size_t start) {
     if (!r->positions)
         return start + token;
-    return r->counts_on ? (size_t)int_at(r->positions, 0) + token
-                        : (size_t)int_at(r->positions, item * (size_t)r->length + token);
+    return r->counts_on ? (uint64_t)int_at(r->positions, 0) + token
+                        : (uint64_t)int_at(r->positions, item * (size_t)r->length + token);
+}
+
+size_t rotation_row(const rotation *r, size_t item, size_t token, size_t start) {
+    return (size_t)position_of(r, item, token, start);
 }
 
 linnet_status *check_rotation(const rotation *r, size_t item, size_t tokens, size_t start) {
     for (size_t token = 0; r->cos && token < tokens; token++) {
-        size_t row = rotation_row(r, item, token, start),
-               rows = tensor_span(r->cos, 0, r->cos->rank - 1);
+        uint64_t row = position_of(r, item, token, start);
+        size_t rows = tensor_span(r->cos, 0, r->cos->rank - 1);
         if (row >= rows)
             return INVALID("position %" PRId64 " is outside cos_cache, which has %zu rows",
                            (int64_t)row, rows);

@@ -30,7 +30,7 @@ static linnet_status *infer_repeat_block(op_call *c) {
 
 static linnet_status *run_repeat_block(const op_call *c) {
     const tensor *ids = c->in[0], *y = c->out[0];
-    size_t known = (size_t)((const ngram_params *)c->params)->ngram_size - 1,
+    size_t known = to_size((uint64_t)((const ngram_params *)c->params)->ngram_size) - 1,
            length = (size_t)ids->dims[1];
     copy_until_stop(y->data, c->in[1]->data, tensor_bytes(y));
     for (size_t at = 0; at < tensor_count(ids) && !stop_due_at(at, known + 1); at++) {

@@ -111,7 +111,7 @@ static void penalize_repeats(const generation *g, const int32_t *tokens, float *
 }
 
 static void forbid_repeated_ngrams(const generation *g, const int32_t *tokens, float *scores) {
-    size_t known = (size_t)g->p->no_repeat_ngram_size - 1;
+    size_t known = to_size((uint64_t)g->p->no_repeat_ngram_size) - 1;
     for (size_t at = 0; at + known < g->length && !stop_due_at(at, known + 1); at++)
         if (memcmp(tokens + at, tokens + g->length - known, known * sizeof *tokens) == 0)
             forbid(g, scores, tokens[at + known]);

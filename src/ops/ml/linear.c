@@ -52,7 +52,7 @@ static linnet_status *prepare_regressor(region *memory, const node *n) {
     linear_model_params *p = n->params;
     if (p->targets < 1)
         return BAD_MODEL("targets is %" PRId64 ", but must be positive", p->targets);
-    set_scores(&p->predictor, (size_t)p->targets);
+    set_scores(&p->predictor, to_size((uint64_t)p->targets));
     return make_linear_model(memory, &p->predictor, p->coefficients, p->intercepts);
 }
 

@@ -184,7 +184,7 @@ static linnet_status *prepare_regressor(region *memory, const node *n) {
         return make_linear(memory, p, 1);
     decision_terms *terms;
     set_scores(&p->predictor, 1);
-    TRY(make_machine(memory, p, (size_t)p->n_supports, 0, &terms));
+    TRY(make_machine(memory, p, to_size((uint64_t)p->n_supports), 0, &terms));
     *terms =
         (decision_terms){{{0, (size_t)p->n_supports}}, {p->coefficients.at, p->coefficients.at}};
     return NULL;

@@ -68,7 +68,7 @@ static linnet_status *check_ngrams(const node *n) {
     for (size_t i = 0; i < p->ngram_indexes.count; i++) {
         if ((uint64_t)p->ngram_indexes.at[i] >= SIZE_CEILING)
             return BAD_MODEL("ngram_indexes holds %" PRId64, p->ngram_indexes.at[i]);
-        p->width = max_size(p->width, (size_t)p->ngram_indexes.at[i] + 1);
+        p->width = max_size(p->width, to_size((uint64_t)p->ngram_indexes.at[i]) + 1);
     }
     return NULL;
 }

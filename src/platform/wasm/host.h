@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #define HOST_IMPORT(name) __attribute__((import_module("env"), import_name(name)))
@@ -18,6 +19,10 @@ HOST_IMPORT("worker_is_ready") void host_worker_is_ready(void);
 HOST_EXPORT("create_worker") void *host_create_worker(void);
 /* A worker's instance of the module calls this on that stack. It never returns. */
 HOST_EXPORT("serve") void host_serve(void *worker);
+
+/* The C library's sbrk and spin locks need these, which Emscripten's own JavaScript would give. */
+int emscripten_resize_heap(size_t size);
+double emscripten_get_now(void);
 
 /* Until a wake, unless `word` is no longer `expected`. A negative time is no limit. A browser's
  * main thread may not sleep, so on any but a worker's it returns at once. */

@@ -4,8 +4,8 @@
 #include "platform/memory.h"
 
 #include "platform/locks.h"
+#include "platform/wasm/host.h"
 
-#include <emscripten/heap.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,7 +23,7 @@ static size_t pages_for(size_t size) {
     return size / PAGE + (size % PAGE != 0);
 }
 
-/* sbrk asks for this. Each growth interrupts every thread, so it takes some more if it can. */
+/* Each growth interrupts every thread, so it takes some more if it can. */
 int emscripten_resize_heap(size_t size) {
     enum { EXTRA_PAGES = 16 };
     size_t wanted = size / WASM_PAGE + (size % WASM_PAGE != 0),

@@ -6,7 +6,6 @@
 #include "platform/processor.h"
 #include "platform/wasm/host.h"
 
-#include <emscripten.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,7 +13,6 @@ double os_seconds(void) {
     return host_milliseconds() / 1e3;
 }
 
-/* For the C library's spin locks. */
 double emscripten_get_now(void) {
     return host_milliseconds();
 }
@@ -25,8 +23,7 @@ int64_t os_wall_time(void) {
 
 void os_sleep(double seconds) {
     atomic_int never = 0;
-    for (double end = os_seconds() + seconds; seconds > 0; seconds = end - os_seconds())
-        futex_wait(&never, 0, seconds);
+    futex_wait(&never, 0, seconds);
 }
 
 const void *os_find_bytes(const void *bytes, size_t size, const void *part, size_t part_size) {

@@ -50,7 +50,8 @@ void *host_create_worker(void) {
         return NULL;
     worker *w = (worker *)(stack + STACK_BYTES);
     *w = (worker){STARTING, workers};
-    return workers = w;
+    workers = w;
+    return w;
 }
 
 void host_serve(void *reserved) {
