@@ -102,8 +102,6 @@ static linnet_status *build(executable *e, const linnet_graph *source) {
     TRY(kit_copy_graph(source, &e->g));
     recipe_book book = {0};
     linnet_status *status = lower_for_gpu(e->g, source, &book, e->settings.plain, e->settings.fp16);
-    if (!status && e->settings.tf32 && e->gpu->has_warpgroups)
-        status = round_weights(e->g, &book);
     if (!status)
         status = lay_out_steps(e, &book);
     recipe_book_free(&book);

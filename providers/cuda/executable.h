@@ -36,7 +36,7 @@ typedef struct {
     size_t last_use; /* a step; the step count for an output of the graph */
     size_t port;     /* among the inputs and then the outputs; NO_INDEX for neither */
     bool host_needs; /* planning reads its elements, or computes from them */
-    bool is_constant, is_tf32;
+    bool is_constant;
     unsigned growing_axes; /* bits of those that may change when a plan is revised */
     uintptr_t address;     /* of a constant on the device */
 } value_facts;

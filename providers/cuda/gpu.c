@@ -130,18 +130,15 @@ void gpu_close_if_unused(gpu *g) {
 
 /* What the kernels can do depends on what they were compiled for, and not on the GPU. */
 static linnet_status *read_abilities(gpu *g) {
-    int version, multiprocessors, double_cost, clusters;
+    int version, multiprocessors, double_cost;
     TRY(DRIVER(g->cu, cuFuncGetAttribute, &version, CU_FUNC_ATTRIBUTE_PTX_VERSION, g->kernels[0]));
     TRY(DRIVER(g->cu, cuDeviceGetAttribute, &multiprocessors,
                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, g->device));
     TRY(DRIVER(g->cu, cuDeviceGetAttribute, &double_cost,
                CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, g->device));
-    TRY(DRIVER(g->cu, cuDeviceGetAttribute, &clusters, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH,
-               g->device));
     g->multiprocessors = (size_t)multiprocessors;
     g->has_tensor_cores = version >= 80;
     g->overlaps_kernels = version >= 90 && g->cu->has_programmatic_edges;
-    g->has_clusters = version >= 90 && clusters;
     /* The chips with fast doubles are those whose TF32 is many times as fast as their float32. */
     g->has_fast_tf32 = double_cost <= 2;
     return NULL;
@@ -150,17 +147,12 @@ static linnet_status *read_abilities(gpu *g) {
 static linnet_status *find_kernels(gpu *g, CUmodule module) {
 #define KERNEL_NAME(name, args_type) "linnet_" #name,
     static const char *const names[] = {FOR_EACH_KERNEL(KERNEL_NAME)};
-    CUfunction any;
-    g->has_warpgroups =
-        g->cu->cuModuleGetFunction(&any, module, names[FIRST_WARPGROUP_KERNEL]) == CUDA_SUCCESS;
-    size_t count = g->has_warpgroups ? KERNEL_COUNT : FIRST_WARPGROUP_KERNEL;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < KERNEL_COUNT; i++)
         TRY(DRIVER(g->cu, cuModuleGetFunction, &g->kernels[i], module, names[i]));
     TRY(read_abilities(g));
-    for (size_t i = KERNEL_attend_float_32; g->has_tensor_cores && i < count; i++)
+    for (size_t i = KERNEL_attend_float_32; g->has_tensor_cores && i < KERNEL_COUNT; i++)
         TRY(DRIVER(g->cu, cuFuncSetAttribute, g->kernels[i],
-                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                   i < FIRST_WARPGROUP_KERNEL ? MOST_SHARED_BYTES : MOST_WARPGROUP_BYTES));
+                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, MOST_SHARED_BYTES));
     return NULL;
 }
 

@@ -12,9 +12,6 @@
 #define KERNEL_ID(name, args_type) KERNEL_##name,
 typedef enum { FOR_EACH_KERNEL(KERNEL_ID) KERNEL_COUNT } kernel_id;
 
-#define COUNT_TILE(...) -1
-enum { FIRST_WARPGROUP_KERNEL = KERNEL_COUNT WARPGROUP_TILES(COUNT_TILE, ) };
-
 /* Each has a stream, so that one run's copies overlap with another's kernels. Work waits only for
  * earlier work of its own kind or of a kind before it. That is enough, because Linnet never reuses
  * memory that queued work still needs. */
@@ -42,7 +39,7 @@ typedef struct {
     CUmodule module;
     CUfunction kernels[KERNEL_COUNT];
     size_t multiprocessors;
-    bool has_tensor_cores, has_fast_tf32, overlaps_kernels, has_clusters, has_warpgroups;
+    bool has_tensor_cores, has_fast_tf32, overlaps_kernels;
 } gpu;
 
 /* Opens the context if need be, and makes it current until the matching leave. Calls may nest.

@@ -87,28 +87,19 @@ void patch_graph(executable *e, const plan *p, plan_graph *g) {
 
 /* ---- Our own work goes to the stream, or into the graph that is being built or patched ---- */
 
-static CUlaunchAttribute cluster_of(size_t blocks) {
-    return (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-                               .value.clusterDim = {(unsigned)blocks, 1, 1}};
-}
-
 static linnet_status *append_node(const executable *e, plan_graph *g,
-                                  const CUDA_KERNEL_NODE_PARAMS *k, size_t cluster) {
+                                  const CUDA_KERNEL_NODE_PARAMS *k) {
     const driver_calls *cu = e->gpu->cu;
     if (g->node_count == g->node_room) {
-        struct graph_node *larger = realloc(g->nodes, (2 * g->node_room + 64) * sizeof *larger);
+        CUgraphNode *larger = realloc(g->nodes, (2 * g->node_room + 64) * sizeof(CUgraphNode));
         NEED(larger);
         g->nodes = larger;
         g->node_room = 2 * g->node_room + 64;
     }
-    CUgraphNode *added = &g->nodes[g->node_count].handle,
-                *before = g->node_count ? &g->nodes[g->node_count - 1].handle : NULL;
+    CUgraphNode *added = &g->nodes[g->node_count], *before = g->node_count ? added - 1 : NULL;
     bool overlaps = before && e->gpu->overlaps_kernels, waits = before && !overlaps;
     TRY(DRIVER(cu, cuGraphAddKernelNode, added, g->source, waits ? before : NULL, waits, k));
-    g->nodes[g->node_count++].cluster = cluster;
-    const CUlaunchAttribute together = cluster_of(cluster);
-    if (cluster)
-        TRY(DRIVER(cu, cuGraphKernelNodeSetAttribute, *added, together.id, &together.value));
+    g->node_count++;
 #if HAS_PROGRAMMATIC_EDGES
     const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                    .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
@@ -118,15 +109,14 @@ static linnet_status *append_node(const executable *e, plan_graph *g,
     return NULL;
 }
 
-static linnet_status *edit_graph(const executable *e, const CUDA_KERNEL_NODE_PARAMS *k,
-                                 size_t cluster) {
+static linnet_status *edit_graph(const executable *e, const CUDA_KERNEL_NODE_PARAMS *k) {
     plan_graph *g = e->editing;
     if (!g->ready)
-        return append_node(e, g, k, cluster);
-    if (g->next_node >= g->node_count || g->nodes[g->next_node].cluster != cluster)
-        return UNSUPPORTED("the graph has no such node");
-    return DRIVER(e->gpu->cu, cuGraphExecKernelNodeSetParams, g->ready,
-                  g->nodes[g->next_node++].handle, k);
+        return append_node(e, g, k);
+    if (g->next_node++ >= g->node_count)
+        return NULL;
+    return DRIVER(e->gpu->cu, cuGraphExecKernelNodeSetParams, g->ready, g->nodes[g->next_node - 1],
+                  k);
 }
 
 linnet_status *queue_kernel(executable *e, kernel_id kernel, launch_shape shape, const void *args) {
@@ -135,17 +125,12 @@ linnet_status *queue_kernel(executable *e, kernel_id kernel, launch_shape shape,
     unsigned blocks = (unsigned)shape.blocks, threads = (unsigned)shape.threads,
              bytes = (unsigned)shape.shared_bytes;
     if (e->editing)
-        return edit_graph(
-            e, &(CUDA_KERNEL_NODE_PARAMS){function, blocks, 1, 1, threads, 1, 1, bytes, parameters},
-            shape.cluster);
-    CUlaunchAttribute how[2];
-    CUlaunchConfig config = {blocks, 1, 1, threads, 1, 1, bytes, e->launching_on, how};
-    if (e->gpu->overlaps_kernels)
-        how[config.numAttrs++] =
-            (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                                .value.programmaticStreamSerializationAllowed = 1};
-    if (shape.cluster)
-        how[config.numAttrs++] = cluster_of(shape.cluster);
+        return edit_graph(e, &(CUDA_KERNEL_NODE_PARAMS){function, blocks, 1, 1, threads, 1, 1,
+                                                        bytes, parameters});
+    CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    const CUlaunchConfig config = {
+        blocks, 1, 1, threads, 1, 1, bytes, e->launching_on, &early, e->gpu->overlaps_kernels};
     return DRIVER(e->gpu->cu, cuLaunchKernelEx, &config, function, parameters, NULL);
 }
 

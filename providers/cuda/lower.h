@@ -34,8 +34,6 @@ linnet_status *add_dequantizers(graph *g);
 /* Pads with zeros the channels, or the rows, that tensor cores could not take in whole pieces. */
 linnet_status *align_channels(graph *g, recipe_book *book);
 linnet_status *fuse_gpu_chains(graph *g);
-/* wgmma would cut weights off to TF32, so those that only products read are rounded beforehand. */
-linnet_status *round_weights(graph *g, recipe_book *book);
 
 /* And prunes what it read before. */
 void replace_input(graph *g, node *n, size_t slot, value *v);

@@ -42,10 +42,7 @@ struct plan_graph {
     CUgraph source;
     CUgraphExec ready;
     /* Of one that was built, and not captured. A step's nodes start at its `first_nodes`. */
-    struct graph_node {
-        CUgraphNode handle;
-        size_t cluster; /* which a patch cannot change */
-    } * nodes;
+    CUgraphNode *nodes;
     size_t *first_nodes, node_count, node_room, next_node;
 };
 
@@ -101,7 +98,6 @@ void drop_graph(const executable *e, plan_graph *g);
 
 typedef struct {
     size_t blocks, threads, shared_bytes;
-    size_t cluster; /* its blocks; 0 for none */
 } launch_shape;
 
 linnet_status *queue_kernel(executable *e, kernel_id kernel, launch_shape shape, const void *args);

@@ -23,8 +23,8 @@ static linnet_status *upload(executable *e, uintptr_t to, const void *from, size
 }
 
 static bool needs_kernel(const recipe *r, const struct weight_source *part) {
-    return part->t.type != r->result->t.type || part->scale || r->is_tf32 ||
-           r->aligned != r->channels || (r->rows > 1 && r->columns > 1);
+    return part->t.type != r->result->t.type || part->scale || r->aligned != r->channels ||
+           (r->rows > 1 && r->columns > 1);
 }
 
 static size_t staging_bytes(const recipe *r) {
@@ -54,8 +54,7 @@ static linnet_status *arrange(executable *e, const recipe *r, const struct weigh
                             divisor_of(r->rows),
                             divisor_of(r->columns),
                             divisor_of(r->scale_run),
-                            divisor_of(r->scale_count),
-                            r->is_tf32};
+                            divisor_of(r->scale_count)};
     launch_shape shape = {divide_up(count, (size_t)ARRANGED_EACH * BLOCK_THREADS), BLOCK_THREADS};
     e->launching_on = e->gpu->streams[COMPUTING];
     TRY(gpu_begin_work(e->gpu, e->launching_on, COMPUTING));
@@ -65,7 +64,6 @@ static linnet_status *arrange(executable *e, const recipe *r, const struct weigh
 }
 
 static linnet_status *follow_recipe(executable *e, const recipe *r, uintptr_t to, uintptr_t stage) {
-    e->values[r->result->id].is_tf32 = r->is_tf32;
     for (const struct weight_source *part = r->parts; part < r->parts + r->part_count; part++) {
         TRY(needs_kernel(r, part) ? arrange(e, r, part, to, stage)
                                   : upload(e, to, part->t.data, tensor_bytes(&part->t)));

@@ -21,7 +21,6 @@ typedef struct recipe {
     size_t part_count, scale_run, scale_count;
     size_t rows, columns;      /* each such matrix is transposed; both are 1 for none */
     size_t channels, aligned;  /* each run of `channels` is padded with zeros to `aligned` */
-    bool is_tf32;              /* it is rounded to that */
     const value *transpose_of; /* if it is just that, for others that share the weights */
 } recipe;
 

@@ -12,16 +12,8 @@ DEVICE float sigmoid(float x) {
     return __fdividef(1, 1 + expf(-x));
 }
 
-/* The normal distribution's tail is 2 to a polynomial, within 3e-8, which falls all the way. */
 DEVICE float gelu(float x) {
-    const float terms[] = {-2.3349096e-6f,  3.37373749e-5f, -1.612919e-4f,
-                           -1.91707819e-4f, 7.1268701e-3f,  -5.25336154e-2f,
-                           -0.459198266f,   -1.151106f,     -1};
-    float power = terms[0];
-    FOR_UNROLLED (i, 8)
-        power = power * fabsf(x) + terms[i + 1];
-    float tail = fast_exp2(power);
-    return x * (x < 0 ? tail : 1 - tail);
+    return 0.5f * x * (1 + erff(x * 0.70710678f));
 }
 
 DEVICE float activate(const chain_link &f, float x) {

@@ -3,7 +3,6 @@
 #include "attention/place_heads.cuh"
 #include "conv/conv.cuh"
 #include "elementwise/elementwise.cuh"
-#include "matmul/arrange.cuh"
 #include "matmul/gemm.cuh"
 #include "matmul/gemv.cuh"
 #include "movement/move.cuh"

@@ -47,47 +47,30 @@
     X(align_channels, align_args)                                                                  \
     X(attend, attention_args)                                                                      \
     FOR_EACH_FORMAT(ATTENTION_NAMES, X)                                                            \
-    WARP_TILES(GEMM_NAME, X)                                                                       \
-    WARPGROUP_TILES(GEMM_NAME, X)
+    FOR_EACH_FORMAT(GEMM_NAMES, X)
 
 /* The kernels from here on use tensor cores and dynamic shared memory. */
 #define FOR_EACH_FORMAT(F, X) F(X, float) F(X, tf32) F(X, half) F(X, bfloat)
 #define FOR_EACH_HEAD_WIDTH(F, X, format) F(X, format, 32) F(X, format, 64) F(X, format, 128)
-/* How a tile is summed, how many blocks must fit in a multiprocessor's registers, and the
- * parameters of gemm_tile. */
-#define FOR_EACH_WARP_TILE(F, X, format)                                                           \
-    F(X, format, warps, 2, 32, 32, 1, 1, 16, 6)                                                    \
-    F(X, format, warps, 2, 64, 32, 2, 1, 16, 4)                                                    \
-    F(X, format, warps, 2, 64, 64, 2, 2, 8, 4)                                                     \
-    F(X, format, warps, 2, 128, 32, 8, 1, 8, 3)                                                    \
-    F(X, format, warps, 2, 128, 64, 4, 2, 8, 3)                                                    \
-    F(X, format, warps, 1 + (FORMAT_##format != FORMAT_float), 128, 128, 2, 4, 8, 3)
-#define FOR_EACH_EXACT_TILE(F, X, format)                                                          \
-    F(X, format, ahead, 2, 64, 64, 4, 2, 8, 4)                                                     \
-    F(X, format, ahead, 1, 128, 128, 8, 1, 8, 4)
-#define FOR_EACH_ROUGH_TILE(F, X, format)                                                          \
-    F(X, format, ahead, 2, 64, 64, 4, 2, 8, 6)                                                     \
-    F(X, format, warpgroups, 2, 128, 128, 8, 1, 8, 3)
-#define WARP_TILES(F, X)                                                                           \
-    FOR_EACH_WARP_TILE(F, X, float)                                                                \
-    FOR_EACH_WARP_TILE(F, X, tf32) FOR_EACH_WARP_TILE(F, X, half) FOR_EACH_WARP_TILE(F, X, bfloat)
-/* Only code for sm_90a has these. */
-#define WARPGROUP_TILES(F, X)                                                                      \
-    FOR_EACH_EXACT_TILE(F, X, float)                                                               \
-    FOR_EACH_ROUGH_TILE(F, X, tf32) FOR_EACH_ROUGH_TILE(F, X, half)                                \
-        FOR_EACH_ROUGH_TILE(F, X, bfloat)
+/* The parameters of `gemm` in gemm.cuh. */
+#define FOR_EACH_GEMM_TILE(F, X, format)                                                           \
+    F(X, format, 32, 32, 1, 1, 16, 6)                                                              \
+    F(X, format, 64, 32, 2, 1, 16, 4)                                                              \
+    F(X, format, 64, 64, 2, 2, 8, 4)                                                               \
+    F(X, format, 128, 32, 8, 1, 8, 3)                                                              \
+    F(X, format, 128, 64, 4, 2, 8, 3)                                                              \
+    F(X, format, 128, 128, 2, 4, 8, 3)
 
 #define ATTENTION_NAME(X, format, width) X(attend_##format##_##width, attention_args)
 #define ATTENTION_NAMES(X, format) FOR_EACH_HEAD_WIDTH(ATTENTION_NAME, X, format)
-#define GEMM_NAME(X, format, by, blocks, rows, columns, ...)                                       \
-    X(gemm_##format##_##by##_##rows##x##columns, gemm_args)
+#define GEMM_NAME(X, format, rows, columns, ...) X(gemm_##format##_##rows##x##columns, gemm_args)
+#define GEMM_NAMES(X, format) FOR_EACH_GEMM_TILE(GEMM_NAME, X, format)
 #define FORMAT_NAME(unused, format) FORMAT_##format,
 
 typedef enum { FOR_EACH_FORMAT(FORMAT_NAME, ) } mma_format;
 
-/* Every GPU with those tensor cores gives a block the first, and one with wgmma the second. */
-enum { MOST_SHARED_BYTES = 96 << 10, MOST_WARPGROUP_BYTES = 224 << 10 };
-enum { PIECE_BYTES = 16 }; /* what a thread copies */
+/* Every GPU with those tensor cores gives a block this much. A piece is what a thread copies. */
+enum { MOST_SHARED_BYTES = 96 << 10, PIECE_BYTES = 16 };
 enum { WARP = 32, BLOCK_THREADS = 256, BOX_RANK = 8, TENSOR_ALIGNMENT = 16 };
 
 /* Divides numbers below 2^31 with a product and a shift. */
@@ -222,7 +205,7 @@ typedef struct {
     int32_t to_strides[BOX_RANK], from_strides[BOX_RANK];
 } copy_args;
 
-enum { TRANSPOSE_TILE = 32 };
+enum { TILE = 32 };
 
 /* Matrices of [rows, columns] become [columns, rows]. A block takes one tile. Units are up to 8. */
 typedef struct {
@@ -389,7 +372,6 @@ typedef struct {
     int type, x_type;
     uint32_t count, channels;
     divisor aligned, rows, columns, scale_run, scale_count;
-    int is_tf32;
 } arrange_args;
 
 /* A warp of `gemv` takes GEMV_COLUMNS, in units of UNIT_CODES, and `slices` warps share their sums.
@@ -407,7 +389,6 @@ typedef struct {
     epilogue then;
 } blocks_args;
 
-enum { MOST_CLUSTERED = 8 };
 enum { GEMM_SUMS_PADDING = 8 }; /* floats after each row of a tile's sums in shared memory */
 
 /* y [rows, columns] is each window of x times the weights [columns, tap, channel]. A
@@ -415,11 +396,9 @@ enum { GEMM_SUMS_PADDING = 8 }; /* floats after each row of a tile's sums in sha
 typedef struct {
     void *y;
     const void *x, *weights;
-    float *partial_sums; /* [tile, split, the tile's results]; null if the splits are a cluster */
+    float *partial_sums; /* [tile, split, the tile's results] */
     uint32_t *arrivals;  /* for each tile; 0 between launches */
     uint32_t rows, columns, pieces, split_steps, has_constant_weights;
-    uint32_t
-        cluster_rows; /* of a tile, that each block of its cluster finishes; 0 with no cluster */
     divisor column_tiles, splits, pixel_pieces, kernel_width;
     slide down, across;
     epilogue then; /* with no scale */

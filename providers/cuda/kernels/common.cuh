@@ -27,10 +27,6 @@
 
 template <typename T, int N> struct alignas(sizeof(T) * N) pack { T at[N]; };
 
-DEVICE float fast_exp(float x) {
-    return fast_exp2(x * 1.44269504f);
-}
-
 DEVICE uint32_t thread_number() {
     return blockIdx.x * blockDim.x + threadIdx.x;
 }

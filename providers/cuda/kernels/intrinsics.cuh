@@ -19,14 +19,14 @@ DEVICE void wait_for_previous_kernel() {
 }
 
 DEVICE uint4 *dynamic_shared_memory() {
-    extern __shared__ __align__(1024) uint4 start[];
+    extern __shared__ __align__(128) uint4 start[];
     return start;
 }
 
 /* Results below 2^-126 are 0. */
-DEVICE float fast_exp2(float x) {
+DEVICE float fast_exp(float x) {
     float y;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x));
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(y) : "f"(x * 1.44269504f));
     return y;
 }
 
@@ -105,30 +105,4 @@ DEVICE void commit_copies() {
 template <int PENDING> DEVICE void wait_for_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 }
-#endif
-
-#if __CUDA_ARCH__ >= 900
-#define HAS_CLUSTERS 1
-
-/* The two halves of a barrier for all threads of a cluster's blocks. */
-DEVICE void arrive_in_cluster() {
-    asm volatile("barrier.cluster.arrive;" ::: "memory");
-}
-DEVICE void wait_for_cluster() {
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-}
-
-/* From the same place in the shared memory of the cluster's block `rank`. */
-DEVICE float4 load_from_block(const float *own, uint32_t rank) {
-    float4 x;
-    asm volatile("{.reg .b32 at; mapa.shared::cluster.u32 at, %4, %5;\n"
-                 "ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [at];}"
-                 : "=f"(x.x), "=f"(x.y), "=f"(x.z), "=f"(x.w)
-                 : "r"(shared_address(own)), "r"(rank));
-    return x;
-}
-#endif
-
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-#include "warpgroups.cuh"
 #endif

@@ -56,7 +56,6 @@
     X(cuLaunchKernelEx)                                                                            \
     X(cuGraphCreate)                                                                               \
     X(cuGraphAddKernelNode)                                                                        \
-    X(cuGraphKernelNodeSetAttribute)                                                               \
     X(cuGraphExecKernelNodeSetParams)                                                              \
     X(cuGraphInstantiate)                                                                          \
     X(cuGraphLaunch)                                                                               \

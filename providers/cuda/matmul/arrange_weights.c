@@ -66,22 +66,3 @@ linnet_status *arrange_weights(graph *g, recipe_book *book) {
     }
     return NULL;
 }
-
-static bool is_only_multiplied(const value *v) {
-    for (const use *u = v->uses; u; u = u->next)
-        if ((u->reader->op != &fused_conv_op && u->reader->op != &fused_matmul_op) ||
-            u - u->reader->input_uses != LINEAR_WEIGHTS || !has_gemm_form(u->reader))
-            return false;
-    return v->uses;
-}
-
-linnet_status *round_weights(graph *g, recipe_book *book) {
-    for (size_t i = 0; i < g->value_count; i++) {
-        value *v = g->values[i];
-        if (v->t.type != LINNET_FLOAT32 || !is_constant(book, v) || !is_only_multiplied(v))
-            continue;
-        TRY(defer_constant(g, book, v));
-        recipe_for(book, v)->is_tf32 = true;
-    }
-    return NULL;
-}

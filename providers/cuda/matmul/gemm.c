@@ -38,23 +38,16 @@ static linnet_status *describe_gemm(const call *c, gemm_args *a) {
     return NULL;
 }
 
-static bool may_use_warpgroups(const call *c) {
-    const value *weights = c->op.node->inputs[LINEAR_WEIGHTS];
-    return c->e->gpu->has_warpgroups &&
-           (format_of(c) != FORMAT_tf32 || c->e->values[weights->id].is_tf32);
-}
-
 static linnet_status *tile_gemm(call *c) {
     gemm_plan *p = c->state = REGION_NEW(&c->plan->memory, gemm_plan, 1);
     NEED(p);
     gemm_args *a = &p->args;
     TRY(describe_gemm(c, a));
-    p->tiling = choose_gemm_tiling(c->e->gpu, &(gemm_problem){a->rows, a->columns, a->pieces,
-                                                              format_of(c), may_use_warpgroups(c)});
+    p->tiling = choose_gemm_tiling(c->e->gpu,
+                                   &(gemm_problem){a->rows, a->columns, a->pieces, format_of(c)});
     a->column_tiles = divisor_of(p->tiling.column_tiles);
     a->splits = divisor_of(p->tiling.splits);
     a->split_steps = (uint32_t)p->tiling.split_steps;
-    a->cluster_rows = (uint32_t)p->tiling.cluster_rows;
     c->flops = 2.0 * a->rows * (double)tensor_count(c->op.in[LINEAR_WEIGHTS]);
     c->variant = p->tiling.splits > 1 ? "tensor cores, split-K" : "tensor cores";
     c->scratch = p->tiling.partial_bytes;
@@ -99,15 +92,13 @@ static linnet_status *launch_gemm(const call *c) {
     a.y = output_at(c, 0);
     a.x = input_at(c, LINEAR_INPUT);
     a.weights = input_at(c, LINEAR_WEIGHTS);
-    a.partial_sums = t->partial_bytes ? (float *)scratch_at(c) : NULL;
+    a.partial_sums = (float *)scratch_at(c);
     a.arrivals = c->e->arrivals;
     a.has_constant_weights = c->in[LINEAR_WEIGHTS]->base == BASE_ZERO;
     TRY(epilogue_of(c, &a.then));
     size_t blocks = t->row_tiles * t->column_tiles * t->splits;
-    return queue_kernel(
-        c->e, t->kernel,
-        (launch_shape){blocks, BLOCK_THREADS, t->shared_bytes, t->cluster_rows ? t->splits : 0},
-        &a);
+    return queue_kernel(c->e, t->kernel, (launch_shape){blocks, BLOCK_THREADS, t->shared_bytes},
+                        &a);
 }
 
 const method gemm_method = {launch_gemm, prepare_if_faster, .accepts = has_gemm_form,

@@ -2,32 +2,24 @@
 
 #include <math.h>
 
-typedef enum { BY_warps, BY_warpgroups, BY_ahead } summing;
-
 typedef struct {
-    mma_format format;
-    summing by;
-    size_t blocks, rows, columns, down, across, pieces, stages;
+    size_t rows, columns, down, across, pieces, stages;
 } tile;
 
-/* In the order of their kernels, which come last. */
-#define TILE_ROW(unused, format, by, ...) {FORMAT_##format, BY_##by, __VA_ARGS__},
-static const tile TILES[] = {WARP_TILES(TILE_ROW, ) WARPGROUP_TILES(TILE_ROW, )};
+#define TILE_ROW(unused, format, ...) {__VA_ARGS__},
+static const tile TILES[] = {FOR_EACH_GEMM_TILE(TILE_ROW, , )};
 
-static gemm_tiling tiling_of(const gemm_problem *q, const tile *t, size_t splits,
-                             bool is_clustered) {
+static gemm_tiling tiling_of(const gemm_problem *q, const tile *t, size_t splits) {
     size_t steps = divide_up(q->pieces, t->pieces), each = divide_up(steps, splits),
-           slices = BLOCK_THREADS / WARP / t->down / t->across,
-           weight_parts = t->by != BY_warps && t->format == FORMAT_float ? 2 : 1;
-    gemm_tiling r = {(kernel_id)(KERNEL_COUNT - COUNT_OF(TILES) + (size_t)(t - TILES)),
-                     divide_up(q->rows, t->rows), divide_up(q->columns, t->columns),
-                     divide_up(steps, each), each};
-    r.shared_bytes = max_size(min_size(t->stages, each) * (t->rows + weight_parts * t->columns) *
-                                  t->pieces * PIECE_BYTES,
-                              slices * t->rows * (t->columns + GEMM_SUMS_PADDING) * sizeof(float));
-    if (r.splits > 1 && is_clustered)
-        r.cluster_rows = divide_up(t->rows, r.splits);
-    else if (r.splits > 1)
+           slices = BLOCK_THREADS / WARP / t->down / t->across;
+    gemm_tiling r = {
+        (kernel_id)(KERNEL_gemm_float_32x32 + q->format * COUNT_OF(TILES) + (size_t)(t - TILES)),
+        divide_up(q->rows, t->rows), divide_up(q->columns, t->columns), divide_up(steps, each),
+        each};
+    r.shared_bytes =
+        max_size(min_size(t->stages, each) * (t->rows + t->columns) * t->pieces * PIECE_BYTES,
+                 slices * t->rows * (t->columns + GEMM_SUMS_PADDING) * sizeof(float));
+    if (r.splits > 1)
         r.partial_bytes =
             r.row_tiles * r.column_tiles * r.splits * t->rows * t->columns * sizeof(float);
     return r;
@@ -38,12 +30,9 @@ static double estimate(const gpu *g, const gemm_problem *q, const tile *t, const
            rounds = ceil(blocks / (double)g->multiprocessors),
            area = (double)(t->rows * t->columns),
            loads = (double)((t->rows + t->columns) * t->pieces) * 16 / 70000,
-           sums = area * (double)t->pieces * (q->format == FORMAT_float ? 3 : 1) /
-                  (t->by ? 400000 : 220000);
+           sums = area * (double)t->pieces * (q->format == FORMAT_float ? 3 : 1) / 220000;
     return 2 + rounds * ((double)r->split_steps * fmax(loads, sums) + 0.4 + area / 10000) +
-           (r->cluster_rows ? 0.8
-            : r->splits > 1 ? 1.3 + area * (double)r->splits / 15000
-                            : 0);
+           (r->splits > 1 ? 1.3 + area * (double)r->splits / 15000 : 0);
 }
 
 gemm_tiling choose_gemm_tiling(const gpu *g, const gemm_problem *q) {
@@ -51,9 +40,7 @@ gemm_tiling choose_gemm_tiling(const gpu *g, const gemm_problem *q) {
     gemm_tiling best = {.microseconds = INFINITY};
     for (const tile *t = TILES; t < TILES + COUNT_OF(TILES); t++)
         for (size_t splits = 1; splits <= MOST_SPLITS; splits++) {
-            if (t->format != q->format || (t->by != BY_warps && !q->may_use_warpgroups))
-                break;
-            gemm_tiling r = tiling_of(q, t, splits, g->has_clusters && splits <= MOST_CLUSTERED);
+            gemm_tiling r = tiling_of(q, t, splits);
             if (splits > 1 && r.row_tiles * r.column_tiles * r.splits >
                                   min_size(4 * g->multiprocessors, MOST_ARRIVALS))
                 break;

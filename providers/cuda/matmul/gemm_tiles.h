@@ -7,14 +7,13 @@
 typedef struct {
     size_t rows, columns, pieces; /* the last are along the sum */
     mma_format format;
-    bool may_use_warpgroups;
 } gemm_problem;
 
 typedef struct {
     kernel_id kernel;
     size_t row_tiles, column_tiles, splits, split_steps, shared_bytes;
-    size_t partial_bytes, cluster_rows; /* splits are joined by one of these: see gemm_args */
-    double microseconds;                /* as estimated */
+    size_t partial_bytes; /* 0 if there is one split */
+    double microseconds;  /* as estimated */
 } gemm_tiling;
 
 gemm_tiling choose_gemm_tiling(const gpu *g, const gemm_problem *q);

@@ -44,8 +44,7 @@ static linnet_status *prepare_strided(call *c) {
 static bool swaps_wide_matrices(const nest *n) {
     const int64_t *from = n->strides[1];
     return (n->rank == 2 || (n->rank == 3 && from[2] == n->strides[0][2])) && from[1] == 1 &&
-           from[0] == (int64_t)n->sizes[1] &&
-           min_size(n->sizes[0], n->sizes[1]) >= TRANSPOSE_TILE / 4;
+           from[0] == (int64_t)n->sizes[1] && min_size(n->sizes[0], n->sizes[1]) >= TILE / 4;
 }
 
 static linnet_status *launch_strided(const call *c) {
@@ -57,7 +56,7 @@ static linnet_status *launch_strided(const call *c) {
         return launch_copy(c, &n, output_at(c, 0), from, element_size(c));
     transpose_args a = {output_at(c, 0), from, (uint32_t)element_size(c), (uint32_t)n.sizes[0],
                         (uint32_t)n.sizes[1]};
-    size_t tiles = divide_up(a.rows, TRANSPOSE_TILE) * divide_up(a.columns, TRANSPOSE_TILE);
+    size_t tiles = divide_up(a.rows, TILE) * divide_up(a.columns, TILE);
     return launch(c, KERNEL_transpose, tiles * (n.rank == 3 ? n.sizes[2] : 1), BLOCK_THREADS, &a);
 }
 

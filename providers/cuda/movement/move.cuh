@@ -20,20 +20,15 @@ KERNEL(copy, copy_args) {
 }
 
 KERNEL(transpose, transpose_args) {
-    __shared__ uint64_t tile[TRANSPOSE_TILE][TRANSPOSE_TILE + 1];
-    uint32_t across = (a.columns + TRANSPOSE_TILE - 1) / TRANSPOSE_TILE,
-             down = (a.rows + TRANSPOSE_TILE - 1) / TRANSPOSE_TILE;
-    uint32_t left = blockIdx.x % across * TRANSPOSE_TILE,
-             top = blockIdx.x / across % down * TRANSPOSE_TILE;
-    uint32_t start = blockIdx.x / across / down * a.rows * a.columns,
-             lane = threadIdx.x % TRANSPOSE_TILE;
-    for (uint32_t i = threadIdx.x / TRANSPOSE_TILE; i < TRANSPOSE_TILE;
-         i += BLOCK_THREADS / TRANSPOSE_TILE)
+    __shared__ uint64_t tile[TILE][TILE + 1];
+    uint32_t across = (a.columns + TILE - 1) / TILE, down = (a.rows + TILE - 1) / TILE;
+    uint32_t left = blockIdx.x % across * TILE, top = blockIdx.x / across % down * TILE;
+    uint32_t start = blockIdx.x / across / down * a.rows * a.columns, lane = threadIdx.x % TILE;
+    for (uint32_t i = threadIdx.x / TILE; i < TILE; i += BLOCK_THREADS / TILE)
         if (top + i < a.rows && left + lane < a.columns)
             tile[i][lane] = bits_at(a.from, a.unit, start + (top + i) * a.columns + left + lane);
     __syncthreads();
-    for (uint32_t i = threadIdx.x / TRANSPOSE_TILE; i < TRANSPOSE_TILE;
-         i += BLOCK_THREADS / TRANSPOSE_TILE)
+    for (uint32_t i = threadIdx.x / TILE; i < TILE; i += BLOCK_THREADS / TILE)
         if (left + i < a.columns && top + lane < a.rows)
             set_bits(a.to, a.unit, start + (left + i) * a.rows + top + lane, tile[lane][i]);
 }

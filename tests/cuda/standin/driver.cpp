@@ -55,7 +55,6 @@ struct state {
 
 thread_local CUcontext pushed[16];
 thread_local int depth, captures;
-thread_local CUgraph latest_graph; /* that got a node, since a node does not say */
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 template <typename T> T *keep(T *handle) {
@@ -122,7 +121,7 @@ struct CUmod_st : owned {};
 struct CUgraph_st : owned {
     std::vector<std::function<void()>> nodes;
     size_t edges = 0;
-    std::map<size_t, launch> kernels;
+    std::set<size_t> kernels;
 };
 struct CUgraphExec_st : CUgraph_st {
     CUgraph source;
@@ -349,7 +348,6 @@ CUresult cuDeviceGetAttribute(int *number, CUdevice_attribute name, CUdevice) {
     ENTER_OR(CUDA_ERROR_UNKNOWN);
     std::map<CUdevice_attribute, long> known = {
         {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-        {CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, 1},
         {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, setting("STANDIN_MULTIPROCESSORS", 132)},
         {CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, 2}};
     *number = (int)known[name];
@@ -591,9 +589,7 @@ CUresult cuModuleUnload(CUmodule module) {
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     ENTER;
     use(module);
-    bool is_absent =
-        strstr(name, "gemm") && !strstr(name, "_warps_") && setting("STANDIN_PTX", 90) != 90;
-    *function = is_absent ? nullptr : (CUfunction)find_kernel(name);
+    *function = (CUfunction)find_kernel(name);
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
@@ -611,28 +607,18 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute name, int 
     return CUDA_SUCCESS;
 }
 
-static launch launch_of(const CUDA_KERNEL_NODE_PARAMS &p) {
+static std::function<void()> kernel_work(const CUDA_KERNEL_NODE_PARAMS &p) {
     const kernel *k = (const kernel *)p.func;
-    unsigned blocks = p.gridDimX, bytes = p.sharedMemBytes;
+    unsigned blocks = p.gridDimX, threads = p.blockDimX, bytes = p.sharedMemBytes;
     REQUIRE(k && k->args_size <= 4096 && !p.extra && !p.kern && !p.ctx);
     REQUIRE(bytes <= 48 << 10 || bytes <= all.shared_limits[p.func]);
     REQUIRE(blocks > 0 && blocks <= INT32_MAX);
     REQUIRE(p.gridDimY * p.gridDimZ * p.blockDimY * p.blockDimZ == 1);
-    const char *args = (const char *)p.kernelParams[0];
+    std::vector<char> args((char *)p.kernelParams[0], (char *)p.kernelParams[0] + k->args_size);
     all.counts[k->name]++;
-    return {k, {args, args + k->args_size}, blocks, p.blockDimX, bytes};
-}
-
-static void set_cluster(launch &l, const CUlaunchAttributeValue &value) {
-    REQUIRE(setting("STANDIN_PTX", 90) >= 90 && value.clusterDim.y * value.clusterDim.z == 1);
-    l.cluster = value.clusterDim.x;
-    all.counts["clusters"]++;
-}
-
-static std::function<void()> kernel_work(const launch &l) {
     if (described_device())
         return [] {};
-    return [=] { run_grid(l); };
+    return [=] { run_grid(*k, args.data(), blocks, threads, bytes); };
 }
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
@@ -656,19 +642,8 @@ static CUresult add_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *be
 CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *before,
                               size_t count, const CUDA_KERNEL_NODE_PARAMS *p) {
     ENTER_OR(CUDA_ERROR_OUT_OF_MEMORY);
-    latest_graph = graph;
-    const launch &l = use(graph).kernels[graph->nodes.size() + 1] = launch_of(*p);
-    return add_node(node, graph, before, count, kernel_work(l));
-}
-
-CUresult cuGraphKernelNodeSetAttribute(CUgraphNode node, CUkernelNodeAttrID id,
-                                       const CUkernelNodeAttrValue *value) {
-    ENTER_OR(CUDA_ERROR_UNKNOWN);
-    REQUIRE(id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
-    launch &l = use(latest_graph).kernels.at((size_t)node);
-    set_cluster(l, *value);
-    latest_graph->nodes[(size_t)node - 1] = kernel_work(l);
-    return CUDA_SUCCESS;
+    use(graph).kernels.insert(graph->nodes.size() + 1);
+    return add_node(node, graph, before, count, kernel_work(*p));
 }
 
 /* Only kernels that can wait for the one before may start early. */
@@ -694,25 +669,20 @@ CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const
 CUresult cuLaunchKernelEx(const CUlaunchConfig *c, CUfunction function, void **parameters,
                           void **extra) {
     ENTER_OR(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
-    launch l = launch_of({function, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX,
-                          c->blockDimY, c->blockDimZ, c->sharedMemBytes, parameters, extra});
-    for (const CUlaunchAttribute *a = c->attrs; a < c->attrs + c->numAttrs; a++) {
-        if (a->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
-            set_cluster(l, a->value);
-            continue;
-        }
-        REQUIRE(a->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+    for (unsigned i = 0; i < c->numAttrs; i++) {
+        REQUIRE(c->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
         note_early_start();
     }
-    return enqueue(c->hStream, kernel_work(l));
+    return enqueue(c->hStream,
+                   kernel_work({function, c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX,
+                                c->blockDimY, c->blockDimZ, c->sharedMemBytes, parameters, extra}));
 }
 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec ready, CUgraphNode node,
                                         const CUDA_KERNEL_NODE_PARAMS *p) {
     ENTER_OR(CUDA_ERROR_UNKNOWN);
-    launch l = launch_of(*p);
-    l.cluster = use(use(ready).source).kernels.at((size_t)node).cluster;
-    ready->nodes[(size_t)node - 1] = kernel_work(l);
+    REQUIRE(use(use(ready).source).kernels.count((size_t)node));
+    ready->nodes[(size_t)node - 1] = kernel_work(*p);
     return CUDA_SUCCESS;
 }
 

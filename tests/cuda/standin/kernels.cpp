@@ -6,7 +6,6 @@
 #include <cstring>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
-#include <type_traits>
 #include <vector_types.h>
 
 #undef __shared__
@@ -17,11 +16,8 @@
 #define RARELY_CALLED static
 #define ENTRY_POINT(name, args_type, threads, blocks) static void linnet_##name(const args_type &a)
 #define HAS_MATRIX_INSTRUCTIONS 1
-#define HAS_WARPGROUP_INSTRUCTIONS 1
-#define HAS_CLUSTERS 1
 #define __syncthreads wait_for_block
-#define __syncthreads_or any_in_block
-#define fast_exp2 exp2f
+#define fast_exp expf
 #define rsqrtf(x) (1 / sqrtf(x))
 #define __fdividef(x, y) ((float)(x) / (y))
 #define __ldcg(at) (*(at))
@@ -50,21 +46,22 @@ static uint32_t round_to_tf32(float x) {
     return std::isnan(x) ? 0x7fffe000 : (bits + 0x1000) & ~0x1fffu;
 }
 
-/* Two numbers for each word. TF32's second is 0. */
-static void unpack_words(float *to, element_type type, const uint32_t *words, int count) {
-    for (int i = 0; i < 2 * count; i++)
-        to[i] = type != FLOAT ? read_element(words, type, i)
-                : i % 2       ? 0
-                              : same_bits<float>(words[i / 2] & ~0x1fffu);
+/* Gives a thread's words as numbers, each in a word. */
+template <element_type TYPE> static void unpack(uint32_t *to, const uint32_t *words, int count) {
+    for (int i = 0; i < count; i++)
+        for (int j = 0; j < (TYPE == FLOAT ? 1 : 2); j++) {
+            uint32_t word = TYPE == FLOAT ? words[i] & ~0x1fffu : words[i];
+            to[2 * i + j] = same_bits<uint32_t>(read_element(&word, TYPE, j));
+        }
 }
 
 /* mma.m16n8k8 and m16n8k16, by the tables of the PTX manual's "Matrix Fragments" sections. */
 template <element_type TYPE>
 static void multiply_fragments(float (&c)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
-    float own[12];
-    unpack_words(own, TYPE, a, 4);
-    unpack_words(own + 8, TYPE, b, 2);
-    const auto *all = (const float(*)[12])share_in_warp((const uint32_t *)own, 12);
+    lane_words own = {};
+    unpack<TYPE>(own, a, 4);
+    unpack<TYPE>(own + 8, b, 2);
+    const auto *all = (const float(*)[12])share_in_warp(own, 12);
     const int lane = threadIdx.x % 32;
     for (int i = 0; i < 4; i++) {
         const float(*row)[12] = all + lane / 4 * 4,
@@ -116,64 +113,6 @@ template <bool TRANSPOSED> static void load_four_matrices(uint32_t (&x)[4], cons
 template <int PENDING> static void wait_for_copies() {
     finish_copies(PENDING);
 }
-
-static float4 load_from_block(const float *own, uint32_t rank) {
-    return *(const float4 *)(shared_memory_of(rank) + ((const char *)own - shared_memory));
-}
-
-/* ---- wgmma, which is done as it is issued. A matrix is its first row's place, and a piece. ----
- */
-
-static uint64_t describe_matrix(const uint4 *rows, uint32_t piece) {
-    REQUIRE((rows - dynamic_shared_memory()) % 64 == 0);
-    return (rows - dynamic_shared_memory() + piece / 8 * 8) * 8 + piece % 8;
-}
-
-/* The 8 words of a row, as numbers. */
-static void read_row(float *to, element_type type, uint64_t matrix, uint32_t row) {
-    for (uint32_t i = 0; i < 2; i++)
-        unpack_words(
-            to + 8 * i, type,
-            &dynamic_shared_memory()[matrix / 8 + row * 8 + ((matrix % 8 + i) ^ row % 8)].x, 4);
-}
-
-static void add_products(float (*c)[4], int groups, element_type type, const float (&rows)[2][16],
-                         uint64_t b) {
-    for (int i = 0; i < 2 * groups; i++) {
-        float column[16];
-        read_row(column, type, b, i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2);
-        for (int half = 0; half < 2; half++)
-            c[i / 2][2 * half + i % 2] += dot(rows[half], column, 16);
-    }
-}
-
-template <int GROUPS, typename T>
-static void multiply_shared(float (&c)[GROUPS][4], T, uint64_t a, uint64_t b) {
-    const element_type type = std::is_same_v<T, __half> ? HALF : BFLOAT;
-    float rows[2][16];
-    for (int half = 0; half < 2; half++)
-        read_row(rows[half], type, a, threadIdx.x / 32 % 4 * 16 + 8 * half + threadIdx.x % 32 / 4);
-    add_products(c, GROUPS, type, rows, b);
-}
-
-template <int GROUPS>
-static void multiply_held(float (&c)[GROUPS][4], const uint32_t (&a)[4], uint64_t b, bool adds) {
-    const lane_words *quad = share_in_warp(a, 4) + threadIdx.x % 32 / 4 * 4;
-    float rows[2][16];
-    for (int i = 0; i < 16; i++)
-        unpack_words(&rows[i / 8][i % 8 * 2], FLOAT, &quad[i % 4][i / 8 + i % 8 / 4 * 2], 1);
-    if (!adds)
-        memset(c, 0, sizeof c);
-    add_products(c, GROUPS, FLOAT, rows, b);
-}
-
-template <int PENDING> static void wait_for_products() {
-}
-
-#define fence_shared_memory()
-#define begin_products()
-#define commit_products()
-#define keep_in_registers(x) (void)(x)
 
 #include "kernels/all.cu"
 

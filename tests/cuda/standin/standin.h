@@ -77,14 +77,8 @@ struct kernel {
 };
 
 const kernel *find_kernel(const char *name);
-
-struct launch {
-    const kernel *what;
-    std::vector<char> args;
-    unsigned blocks, threads, shared_bytes, cluster = 1;
-};
-
-void run_grid(const launch &l);
+void run_grid(const kernel &k, const void *args, unsigned blocks, unsigned threads,
+              unsigned shared_bytes);
 
 /* The numbers are linnet_type's. */
 enum element_type { FLOAT = 1, HALF = 10, BFLOAT = 16 };

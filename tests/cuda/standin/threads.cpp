@@ -22,35 +22,28 @@ asm(".pushsection .text\n"
 namespace {
 
 enum { LANES = 32, MOST_THREADS = 256, STACK_WORDS = 8192 + 24, SAVED_REGISTERS = 6 };
-enum stage { READY, AT_WARP, AT_BLOCK, AT_CLUSTER, DONE };
+enum stage { READY, AT_WARP, AT_BLOCK, DONE };
 
-enum { MOST_SHARED = 224 << 10, MOST_BLOCKS = 8, MOST_COPIES = 64, COPY_BYTES = 16 };
+enum { MOST_SHARED = 96 << 10, MOST_COPIES = 64, COPY_BYTES = 16 };
 
 struct thread {
     void *stack_top;
     stage at;
-    unsigned exchanges, has_waited, copies_begun, copies_done, groups, arrivals, waits;
+    unsigned exchanges, has_waited, copies_begun, copies_done, groups;
 };
 
 struct pending_copy {
     void *to;
     const void *from;
     unsigned group;
-};
+} copies[MOST_THREADS][MOST_COPIES];
 
-/* Those of one cluster. */
-struct block {
-    thread threads[MOST_THREADS];
-    pending_copy copies[MOST_THREADS][MOST_COPIES];
-    alignas(16) void *stacks[MOST_THREADS][STACK_WORDS];
-    char *memory;
-} blocks[MOST_BLOCKS];
-
-thread *threads;
-pending_copy (*copies)[MOST_COPIES];
+alignas(16) void *stacks[MOST_THREADS][STACK_WORDS];
+thread threads[MOST_THREADS];
 lane_words shared[2][MOST_THREADS]; /* in turns, since a lane goes on while others still read */
 void *scheduler;
-const launch *running;
+const kernel *running;
+const void *arguments;
 
 void pause_at(stage where) {
     threads[threadIdx.x].at = where;
@@ -58,9 +51,9 @@ void pause_at(stage where) {
 }
 
 void thread_main() {
-    running->what->run(running->args.data());
+    running->run(arguments);
     const thread &t = threads[threadIdx.x];
-    REQUIRE(t.has_waited && t.copies_done == t.copies_begun && t.arrivals == t.waits);
+    REQUIRE(t.has_waited && t.copies_done == t.copies_begun);
     pause_at(DONE);
 }
 
@@ -79,49 +72,17 @@ void run_warp(unsigned first) {
     }
 }
 
-/* Each block's shared memory ends at a guard page. */
-void start_block(unsigned rank) {
-    static char *const room = (char *)mmap(nullptr, 2L * MOST_BLOCKS * MOST_SHARED, PROT_NONE,
-                                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    block &b = blocks[rank];
-    char *start = room + 2L * rank * MOST_SHARED;
-    REQUIRE(b.memory || !mprotect(start, MOST_SHARED, PROT_READ | PROT_WRITE));
-    b.memory =
-        (char *)memset(start + MOST_SHARED - running->shared_bytes, 0xff, running->shared_bytes);
+void run_block() {
     for (unsigned i = 0; i < blockDim.x; i++) {
-        void **entry_point = &b.stacks[i][STACK_WORDS - 2];
+        void **entry_point = &stacks[i][STACK_WORDS - 2];
         *entry_point = (void *)thread_main;
-        b.threads[i] = {entry_point - SAVED_REGISTERS, READY};
+        threads[i] = {entry_point - SAVED_REGISTERS, READY};
     }
-}
-
-/* Until it ends, which spoils its memory, or waits for its cluster. */
-bool run_block(block &b) {
-    threads = b.threads;
-    copies = b.copies;
-    shared_memory = b.memory;
     for (unsigned waiting = blockDim.x; waiting;) {
         for (unsigned first = 0; first < blockDim.x; first += LANES)
             run_warp(first);
         waiting = count_at(0, blockDim.x, AT_BLOCK);
         REQUIRE(waiting == 0 || waiting == blockDim.x);
-    }
-    unsigned done = count_at(0, blockDim.x, DONE);
-    REQUIRE(done == 0 || done == blockDim.x);
-    if (done && running->cluster > 1)
-        memset(b.memory, 0xff, running->shared_bytes);
-    return done;
-}
-
-void run_cluster(unsigned first) {
-    for (unsigned rank = 0; rank < running->cluster; rank++)
-        start_block(rank);
-    for (unsigned done = 0; !done;) {
-        for (unsigned rank = 0; rank < running->cluster; rank++) {
-            blockIdx.x = first + rank;
-            done += run_block(blocks[rank]);
-        }
-        REQUIRE(done == 0 || done == running->cluster);
     }
 }
 
@@ -129,30 +90,6 @@ void run_cluster(unsigned first) {
 
 void wait_for_block() {
     pause_at(AT_BLOCK);
-}
-
-bool any_in_block(bool own) {
-    static bool votes[MOST_THREADS];
-    votes[threadIdx.x] = own;
-    wait_for_block();
-    bool any = std::count(votes, votes + blockDim.x, true);
-    wait_for_block();
-    return any;
-}
-
-void arrive_in_cluster() {
-    threads[threadIdx.x].arrivals++;
-}
-
-void wait_for_cluster() {
-    thread &t = threads[threadIdx.x];
-    REQUIRE(++t.waits == t.arrivals);
-    pause_at(AT_CLUSTER);
-}
-
-const char *shared_memory_of(unsigned rank) {
-    REQUIRE(rank < running->cluster);
-    return blocks[rank].memory;
 }
 
 void wait_for_previous_kernel() {
@@ -190,11 +127,17 @@ const lane_words *share_in_warp(const uint32_t *words, int count) {
 }
 
 /* Blocks go backwards, since a GPU promises no order. */
-void run_grid(const launch &l) {
-    REQUIRE(l.shared_bytes <= MOST_SHARED && l.cluster <= MOST_BLOCKS && l.blocks % l.cluster == 0);
-    REQUIRE(l.threads > 0 && l.threads <= MOST_THREADS && l.threads % LANES == 0);
-    running = &l;
-    blockDim.x = l.threads;
-    for (unsigned end = l.blocks; end; end -= l.cluster)
-        run_cluster(end - l.cluster);
+void run_grid(const kernel &k, const void *args, unsigned blocks, unsigned thread_count,
+              unsigned shared_bytes) {
+    static char *const room =
+        (char *)mmap(nullptr, 2 * MOST_SHARED, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(shared_bytes <= MOST_SHARED && !mprotect(room, MOST_SHARED, PROT_READ | PROT_WRITE));
+    REQUIRE(thread_count > 0 && thread_count <= MOST_THREADS && thread_count % LANES == 0);
+    running = &k;
+    arguments = args;
+    blockDim.x = thread_count;
+    for (blockIdx.x = blocks; blockIdx.x--;) {
+        shared_memory = (char *)memset(room + MOST_SHARED - shared_bytes, 0xff, shared_bytes);
+        run_block();
+    }
 }

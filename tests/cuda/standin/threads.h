@@ -15,10 +15,6 @@ extern coordinate threadIdx, blockIdx, blockDim;
 extern char *shared_memory;
 
 void wait_for_block();
-bool any_in_block(bool own);
-void arrive_in_cluster();
-void wait_for_cluster();
-const char *shared_memory_of(unsigned rank);
 /* Each thread must call it, or the next kernel could overtake the previous one. */
 void wait_for_previous_kernel();
 
