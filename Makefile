@@ -174,8 +174,7 @@ lint: test-tools $(FOR_TYPES)
 	$(VENV)/python -m tools.tidy build $(JOBS)
 	$(VENV)/ruff check .
 	$(VENV)/ruff format --check .
-	$(VENV)/mypy
-	$(VENV)/python -m tools.web check
+	$(VENV)/python -m tools.web check & $(VENV)/mypy && wait $$!
 
 format: .venv/test.installed
 	@tools/install.sh lint

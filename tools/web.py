@@ -68,6 +68,12 @@ def compile_scripts() -> None:
         run("typescript", "tsc", "--project", project, "--outDir", folder)
 
 
+def check() -> None:
+    if not shutil.which("tsc", path=environment_for("typescript")["PATH"]):
+        sys.exit("checking the TypeScript needs tsc on the path, or micromamba to install it")
+    compile_scripts()
+
+
 @functools.cache
 def build(operators: Path | None = None) -> None:
     folder = WEB / ("small" if operators else "wasm")
@@ -130,7 +136,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000, help="or a free one, if that is taken")
     given = parser.parse_args()
     if given.action == "check":
-        return compile_scripts()
+        return check()
     if reason := missing_tool():
         sys.exit(reason)
     build(given.operators)
