@@ -29,8 +29,12 @@ function toImage(lines: Stroke[]): Tensor {
   });
   const down = (FINE - PEN) / Math.max(height, width / 2, 1);
   const across = Math.min(down, (0.66 * FINE - PEN) / Math.max(width, 1));
-  const fitted = lines.map((line): Stroke =>
-    line.map(([x, y]) => [FINE / 2 + (x - left - width / 2) * across, FINE / 2 + (y - top - height / 2) * down]),
+  const fitted = lines.map(
+    (line): Stroke =>
+      line.map(([x, y]) => [
+        FINE / 2 + (x - left - width / 2) * across,
+        FINE / 2 + (y - top - height / 2) * down,
+      ]),
   );
   const fine = Object.assign(element("canvas"), { width: FINE, height: FINE }).getContext("2d")!;
   paint(fine, fitted, PEN);
@@ -47,7 +51,9 @@ function showScores(scores: number[], note: string): void {
   byId("digit-note").textContent = note;
   const percent = (score: number) => element("span", `${Math.round(100 * score)}%`);
   byId("scores").replaceChildren(
-    ...scores.map((score, digit) => element("li", element("span", String(digit)), bar(score), percent(score))),
+    ...scores.map((score, digit) =>
+      element("li", element("span", String(digit)), bar(score), percent(score)),
+    ),
   );
 }
 

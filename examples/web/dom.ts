@@ -3,7 +3,10 @@ export function byId<T extends HTMLElement = HTMLElement>(id: string): T {
 }
 
 /** Strings become text, so a model's names are never markup. */
-export function element<Tag extends keyof HTMLElementTagNameMap>(tag: Tag, ...children: (Node | string)[]) {
+export function element<Tag extends keyof HTMLElementTagNameMap>(
+  tag: Tag,
+  ...children: (Node | string)[]
+) {
   const made = document.createElement(tag);
   made.append(...children);
   return made;
@@ -17,5 +20,7 @@ export function bar(share: number): HTMLElement {
 }
 
 export function duration(milliseconds: number): string {
-  return milliseconds < 1 ? `${(1e3 * milliseconds).toFixed(0)} µs` : `${Number(milliseconds.toPrecision(3))} ms`;
+  return milliseconds < 1
+    ? `${(1e3 * milliseconds).toFixed(0)} µs`
+    : `${Number(milliseconds.toPrecision(3))} ms`;
 }

@@ -16,7 +16,11 @@ declare function edgePath(from: Box, to: Box, whole: boolean): string;
 
 const LONGEST_LABEL = 26;
 
-function shape(tag: string, attributes: Record<string, string | number>, ...children: (Node | string)[]) {
+function shape(
+  tag: string,
+  attributes: Record<string, string | number>,
+  ...children: (Node | string)[]
+) {
   const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
   made.append(...children);
@@ -35,7 +39,11 @@ function connect({ nodes }: InferenceSession.Graph): Box[] {
 }
 
 function label(text: string, y: number): SVGElement {
-  return shape("text", { y }, text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL - 1)}…` : text);
+  return shape(
+    "text",
+    { y },
+    text.length > LONGEST_LABEL ? `${text.slice(0, LONGEST_LABEL - 1)}…` : text,
+  );
 }
 
 /** `times` are by node. One that is only a view, or has not run, has none. */
@@ -43,10 +51,16 @@ export function drawGraph(graph: InferenceSession.Graph, times: Map<number, numb
   const boxes = connect(graph);
   const picture = shape("svg", layOut(boxes));
   const longest = [...times.values()].reduce((a, b) => Math.max(a, b), 1e-9);
-  picture.append(shape("path", { d: boxes.flatMap((box) => box.after.map((to) => edgePath(box, to, false))).join("") }));
+  picture.append(
+    shape("path", {
+      d: boxes.flatMap((box) => box.after.map((to) => edgePath(box, to, false))).join(""),
+    }),
+  );
   graph.nodes.forEach(({ name, kernel, outputs }, i) => {
     const [result, time] = [graph.values[outputs[0]], times.get(i)];
-    const dims = result?.isTensor ? result.shape.map((size) => (size === -1 ? "?" : size)).join("×") : "";
+    const dims = result?.isTensor
+      ? result.shape.map((size) => (size === -1 ? "?" : size)).join("×")
+      : "";
     const drawn = shape(
       "g",
       { transform: `translate(${boxes[i].x} ${boxes[i].y})` },

@@ -20,18 +20,29 @@ function inTurn(work: () => Promise<void>): void {
 }
 
 /** The steps of several runs after the first, each with its share of their mean. */
-async function profile(session: InferenceSession, feeds: InferenceSession.FeedsType): Promise<[Step[], number]> {
+async function profile(
+  session: InferenceSession,
+  feeds: InferenceSession.FeedsType,
+): Promise<[Step[], number]> {
   await session.run(feeds);
   session.startProfiling();
   let runs = 0;
-  for (const end = performance.now() + TIMING_MS; !runs || (runs < MOST_RUNS && performance.now() < end); runs++)
+  for (
+    const end = performance.now() + TIMING_MS;
+    !runs || (runs < MOST_RUNS && performance.now() < end);
+    runs++
+  )
     await session.run(feeds);
-  return [session.endProfiling().map((step) => ({ ...step, milliseconds: step.milliseconds / runs })), runs];
+  return [
+    session.endProfiling().map((step) => ({ ...step, milliseconds: step.milliseconds / runs })),
+    runs,
+  ];
 }
 
 function totalsBy<Key>(steps: Step[], keyOf: (step: Step) => Key): Map<Key, number> {
   const totals = new Map<Key, number>();
-  for (const step of steps) totals.set(keyOf(step), (totals.get(keyOf(step)) ?? 0) + step.milliseconds);
+  for (const step of steps)
+    totals.set(keyOf(step), (totals.get(keyOf(step)) ?? 0) + step.milliseconds);
   return totals;
 }
 
@@ -45,12 +56,21 @@ function show(session: InferenceSession, steps: Step[], runs: number): number {
   });
   const view = byId("graph");
   byId("kernels").replaceChildren(...rows);
-  view.replaceChildren(drawGraph(session.graph, totalsBy(steps, (step) => step.node)));
+  view.replaceChildren(
+    drawGraph(
+      session.graph,
+      totalsBy(steps, (step) => step.node),
+    ),
+  );
   view.scrollTo((view.scrollWidth - view.clientWidth) / 2, 0);
   return total;
 }
 
-async function measure(session: InferenceSession, about: string, sizes: Map<string, number>): Promise<void> {
+async function measure(
+  session: InferenceSession,
+  about: string,
+  sizes: Map<string, number>,
+): Promise<void> {
   if (session !== current) return;
   show(session, [], 1);
   byId("summary").textContent = about;
@@ -60,8 +80,14 @@ async function measure(session: InferenceSession, about: string, sizes: Map<stri
 
 function offerSizes(sizes: Map<string, number>, onChange: () => void): void {
   const fields = [...sizes].map(([name, size]) => {
-    const field = Object.assign(element("input"), { type: "number", min: "0", value: String(size), required: true });
-    field.onchange = () => field.reportValidity() && (sizes.set(name, field.valueAsNumber), onChange());
+    const field = Object.assign(element("input"), {
+      type: "number",
+      min: "0",
+      value: String(size),
+      required: true,
+    });
+    field.onchange = () =>
+      field.reportValidity() && (sizes.set(name, field.valueAsNumber), onChange());
     return element("label", name, field);
   });
   byId("sizes").replaceChildren(...fields);
@@ -69,13 +95,18 @@ function offerSizes(sizes: Map<string, number>, onChange: () => void): void {
 
 async function open(files: File[]): Promise<void> {
   const model = files.find(({ name }) => /\.(onnx|ort)$/i.test(name)) ?? files[0];
-  const externalData = files.filter((file) => file !== model).map((data) => ({ path: data.name, data }));
+  const externalData = files
+    .filter((file) => file !== model)
+    .map((data) => ({ path: data.name, data }));
   for (const id of ["graph", "kernels", "sizes"]) byId(id).replaceChildren();
   byId("summary").textContent = model.name;
   await current?.release();
   current = undefined;
   const start = performance.now();
-  const session = (current = await InferenceSession.create(model, { externalData, keepGraph: true }));
+  const session = (current = await InferenceSession.create(model, {
+    externalData,
+    keepGraph: true,
+  }));
   const about = `${model.name} loaded in ${duration(performance.now() - start)}, as ${session.graph.nodes.length} steps.`;
   const sizes = guessSizes(session.inputMetadata);
   offerSizes(sizes, () => inTurn(() => measure(session, about, sizes)));

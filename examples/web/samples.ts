@@ -23,14 +23,21 @@ export function guessSizes(inputs: Ports): Map<string, number> {
 function sample(type: Tensor.Type, dims: number[]): Tensor {
   const length = dims.reduce((a, b) => a * b, 1);
   if (type === "string") return new Tensor(type, Array<string>(length).fill("text"), dims);
-  if (type === "float16" || type === "bfloat16") return new Tensor(type, new Uint16Array(length), dims);
-  return new Tensor(type, Array.from({ length }, type.startsWith("float") ? Math.random : () => 1), dims);
+  if (type === "float16" || type === "bfloat16")
+    return new Tensor(type, new Uint16Array(length), dims);
+  return new Tensor(
+    type,
+    Array.from({ length }, type.startsWith("float") ? Math.random : () => 1),
+    dims,
+  );
 }
 
 export function makeFeeds(inputs: Ports, sizes: Map<string, number>): InferenceSession.FeedsType {
   const entries = inputs.map((port) => {
     if (!port.isTensor) throw new Error(`its input '${port.name}' is not a tensor`);
-    const dims = port.shape.map((size, axis) => sizes.get(axisName(port.name, axis, size)) ?? Number(size));
+    const dims = port.shape.map(
+      (size, axis) => sizes.get(axisName(port.name, axis, size)) ?? Number(size),
+    );
     return [port.name, sample(port.type, dims)];
   });
   return Object.fromEntries(entries);

@@ -5,6 +5,7 @@
 
 #include <linnet/outline.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define EXPORT(name) HOST_EXPORT(#name)
 
@@ -51,7 +52,19 @@ linnet_status *loader_add_file(loader *l, const char *name, double size, void **
     return NULL;
 }
 
+static bool has_axis(const linnet_info *info, const char *name) {
+    for (size_t i = 0; i < info->input_count; i++)
+        for (int axis = 0; axis < info->inputs[i]->rank; axis++)
+            if (info->inputs[i]->dims[axis] < 0 &&
+                strcmp(info->inputs[i]->dim_names[axis], name) == 0)
+                return true;
+    return false;
+}
+
+/* Once the model is read. As in ONNX Runtime, a name that it lacks is passed over. */
 EXPORT(loader_fix_dim) linnet_status *loader_fix_dim(loader *l, const char *name, double size) {
+    if (!has_axis(linnet_model_info(l->model), name))
+        return NULL;
     linnet_options *o = &l->options;
     NEED(region_grow(&l->held.memory, &o->fixed_dims, o->fixed_dim_count, sizeof *o->fixed_dims) &&
          (name = region_text(&l->held.memory, name)));

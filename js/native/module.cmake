@@ -1,6 +1,6 @@
 # The WebAssembly modules. js/src loads them itself, so Emscripten writes no JavaScript.
 
-# Only the microkernels are worth their size. The steps that feed them are not, but come second.
+# The microkernels are compiled for speed, what feeds them for size, and the rest for least size.
 file(GLOB_RECURSE step_sources providers/cpu/*/*.c src/exec/*.c src/base/*.c)
 set_property(SOURCE ${step_sources} APPEND PROPERTY COMPILE_OPTIONS -Os)
 set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O2)
@@ -20,7 +20,8 @@ list(TRANSFORM exports PREPEND _linnet_)
 list(APPEND exports _malloc _free _strlen __emscripten_stack_restore)
 list(JOIN exports "," exports)
 
-execute_process(COMMAND ${EMSCRIPTEN_ROOT_PATH}/em-config BINARYEN_ROOT OUTPUT_VARIABLE binaryen OUTPUT_STRIP_TRAILING_WHITESPACE)
+execute_process(COMMAND ${EMSCRIPTEN_ROOT_PATH}/em-config BINARYEN_ROOT
+  OUTPUT_VARIABLE binaryen OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_program(WASM_OPT wasm-opt HINTS ${binaryen}/bin REQUIRED)
 
 add_library(binding OBJECT js/native/binding.c)
@@ -28,14 +29,18 @@ target_include_directories(binding PRIVATE include src)
 target_compile_options(binding PRIVATE -Oz -Wno-missing-prototypes)
 
 # js/src/module.ts has the same initial size. The stack is first, so that an overflow traps.
+set(memory -sSHARED_MEMORY -sIMPORTED_MEMORY -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=4MB
+  -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=2MB -sMALLOC=emmalloc LINKER:--stack-first)
+
 add_library(kernels_fixed ALIAS kernels_simd128)
-foreach(set fixed relaxed)
-  add_executable(linnet_${set})
-  target_link_libraries(linnet_${set} PRIVATE binding core kit platform kernels_${set})
-  set_target_properties(linnet_${set} PROPERTIES SUFFIX .bare LINKER_LANGUAGE C)
-  target_link_options(linnet_${set} PRIVATE -Os -sMALLOC=emmalloc --profiling-funcs --no-entry --oformat=bare -sSHARED_MEMORY -sIMPORTED_MEMORY
-    -sALLOW_MEMORY_GROWTH -sINITIAL_MEMORY=4MB -sMAXIMUM_MEMORY=4GB -sSTACK_SIZE=2MB
-    -Wno-experimental LINKER:--stack-first,--error-limit=0,-Map=linnet-${set}.map -sEXPORTED_FUNCTIONS=${exports})
-  add_custom_command(TARGET linnet_${set} POST_BUILD
-    COMMAND ${WASM_OPT} -O2 --strip-debug --strip-producers --strip-target-features $<TARGET_FILE:linnet_${set}> -o linnet-${set}.wasm VERBATIM)
+foreach(simd fixed relaxed)
+  add_executable(linnet_${simd})
+  target_link_libraries(linnet_${simd} PRIVATE binding core kit platform kernels_${simd})
+  set_target_properties(linnet_${simd} PROPERTIES SUFFIX .bare LINKER_LANGUAGE C)
+  target_link_options(linnet_${simd} PRIVATE -Os --no-entry --oformat=bare -Wno-experimental
+    ${memory} -sEXPORTED_FUNCTIONS=${exports})
+  # -Oz would save half a percent, and slow the integer kernels by a fifth.
+  add_custom_command(TARGET linnet_${simd} POST_BUILD
+    COMMAND ${WASM_OPT} -O2 --strip-debug --strip-producers --strip-target-features
+      $<TARGET_FILE:linnet_${simd}> -o linnet-${simd}.wasm VERBATIM)
 endforeach()

@@ -9,7 +9,10 @@ import { isContainer, MAP_KEYS, OPTIONAL, SEQUENCE, type RawValue } from "./valu
 export type Value = Tensor | Value[] | Map<string | bigint, string | number | bigint> | null;
 
 function wrong(name: string, expected: string, value: unknown): LinnetError {
-  return new LinnetError("INVALID_ARGUMENT", `input '${name}' must be ${expected}, not ${classOf(value)}`);
+  return new LinnetError(
+    "INVALID_ARGUMENT",
+    `input '${name}' must be ${expected}, not ${classOf(value)}`,
+  );
 }
 
 /** It takes the tensors of other copies of this package, and ONNX Runtime's. */
@@ -19,7 +22,11 @@ function tensorToRaw(name: string, value: unknown): RawValue {
   const checked = new Tensor(type, data, dims).data;
   const stray = Array.isArray(checked) ? checked.findIndex((text) => typeof text !== "string") : -1;
   if (stray >= 0) throw wrong(name, "strings", checked[stray]);
-  return { type: ELEMENTS[type].code, dims, data: Array.isArray(checked) ? checked : bytesOf(checked) };
+  return {
+    type: ELEMENTS[type].code,
+    dims,
+    data: Array.isArray(checked) ? checked : bytesOf(checked),
+  };
 }
 
 function itemsToRaw(name: string, value: unknown, type: number): RawValue[] {
@@ -36,13 +43,17 @@ function itemsToRaw(name: string, value: unknown, type: number): RawValue[] {
 }
 
 export function toRaw(name: string, value: unknown, type: number): RawValue {
-  return isContainer(type) ? { type, items: itemsToRaw(name, value, type) } : tensorToRaw(name, value);
+  return isContainer(type)
+    ? { type, items: itemsToRaw(name, value, type) }
+    : tensorToRaw(name, value);
 }
 
 export function fromRaw(value: RawValue): Value {
   if ("data" in value) {
     const type = typeOfCode(value.type);
-    const data = Array.isArray(value.data) ? value.data : new ELEMENTS[type].array!(value.data.buffer);
+    const data = Array.isArray(value.data)
+      ? value.data
+      : new ELEMENTS[type].array!(value.data.buffer);
     return new Tensor(type, data, value.dims);
   }
   const items = value.items.map(fromRaw);

@@ -51,7 +51,11 @@ export interface Element {
 
 const Halves = (globalThis as { Float16Array?: ArrayClass }).Float16Array;
 
-const plain = (code: number, bits: number, array: unknown): Element => ({ code, bits, array: array as ArrayClass });
+const plain = (code: number, bits: number, array: unknown): Element => ({
+  code,
+  bits,
+  array: array as ArrayClass,
+});
 const raw = (code: number, bits: number): Element => ({
   ...plain(code, bits, bits > 8 ? Uint16Array : Uint8Array),
   isRaw: true,

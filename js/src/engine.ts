@@ -135,11 +135,11 @@ export class Engine {
     const threads = m.provideThreads(request.threads || defaultThreads());
     const loader = m.make("loader_create");
     try {
+      await this.read(loader, request);
       for (const [name, size] of request.fixedDims)
         m.lend(name, (at) => m.check("loader_fix_dim", loader, at, size));
       for (const [key, setting] of request.settings)
         m.lend(key, (k) => m.lend(setting, (s) => m.check("loader_set_option", loader, k, s)));
-      await this.read(loader, request);
       const how = [await threads, request.plain, request.outline, request.memoryLimit];
       return this.describe(m.make("loader_finish", loader, ...how.map((x) => Number(x ?? 0))));
     } finally {
@@ -161,7 +161,10 @@ export class Engine {
         return [...m.words(at + 4 * inputs.length, isWanted.length)];
       });
       owned.push(...made);
-      return { outputs: made.map((tensor, i) => (isWanted[i] ? download(m, tensor) : null)), steps };
+      return {
+        outputs: made.map((tensor, i) => (isWanted[i] ? download(m, tensor) : null)),
+        steps,
+      };
     } finally {
       for (const tensor of owned) m.call("linnet_tensor_release", tensor);
     }

@@ -54,7 +54,11 @@ async function readPath(path: string | URL, sink: FileSink): Promise<void> {
   try {
     const about = await file.stat();
     if (!about.isFile()) throw new Error("it is a folder, a pipe or a device");
-    await pour(about.size, file.createReadStream({ highWaterMark: 1 << 20, autoClose: false }), sink);
+    await pour(
+      about.size,
+      file.createReadStream({ highWaterMark: 1 << 20, autoClose: false }),
+      sink,
+    );
   } finally {
     await file.close();
   }

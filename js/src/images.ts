@@ -18,7 +18,8 @@ export interface ImageOptions {
 
 export async function pixelsOf(image: ImageSource, options: ImageOptions): Promise<ImageData> {
   const isResized = options.resizedWidth || options.resizedHeight;
-  if (typeof image === "string") image = await createImageBitmap(await (await download(image)).blob());
+  if (typeof image === "string")
+    image = await createImageBitmap(await (await download(image)).blob());
   if (classOf(image) === "ImageData" && !isResized) return image as ImageData;
   const { resizedWidth: width = image.width, resizedHeight: height = image.height } = options;
   const context = new OffscreenCanvas(width, height).getContext("2d")!;
@@ -38,11 +39,19 @@ function forEachElement(
     const own = (x?: number | readonly number[]) => (typeof x === "number" ? x : x?.[colour]);
     const [mean, bias] = [own(norm?.mean) ?? 255, own(norm?.bias) ?? 0];
     for (let i = 0; i < area; i++)
-      visit(tensorLayout === "NHWC" ? i * format.length + channel : channel * area + i, 4 * i + colour, mean, bias);
+      visit(
+        tensorLayout === "NHWC" ? i * format.length + channel : channel * area + i,
+        4 * i + colour,
+        mean,
+        bias,
+      );
   });
 }
 
-export function fromPixels({ data, width, height }: ImageData, options: ImageOptions): [Float32Array, number[]] {
+export function fromPixels(
+  { data, width, height }: ImageData,
+  options: ImageOptions,
+): [Float32Array, number[]] {
   const format = options.tensorFormat ?? "RGB";
   const elements = new Float32Array(format.length * width * height);
   forEachElement(format, width * height, options, (element, byte, mean, bias) => {
@@ -52,8 +61,13 @@ export function fromPixels({ data, width, height }: ImageData, options: ImageOpt
   return [elements, isLast ? [1, height, width, format.length] : [1, format.length, height, width]];
 }
 
-export function toPixels(elements: Float32Array, dims: readonly number[], options: ImageOptions): ImageData {
-  const [, channels, height, width] = options.tensorLayout === "NHWC" ? [0, 3, 1, 2].map((i) => dims[i]) : dims;
+export function toPixels(
+  elements: Float32Array,
+  dims: readonly number[],
+  options: ImageOptions,
+): ImageData {
+  const [, channels, height, width] =
+    options.tensorLayout === "NHWC" ? [0, 3, 1, 2].map((i) => dims[i]) : dims;
   const format = options.format ?? (channels === 4 ? "RGBA" : "RGB");
   if (dims.length !== 4 || channels !== format.length)
     throw new TypeError(`a tensor of dims [${dims}] is not an ${format} image`);

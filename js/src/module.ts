@@ -49,7 +49,8 @@ export class Module {
     const simd = chooseSimd(settings.mayRelax);
     const module = await compile(simd, settings.folder);
     const made = new Module(simd, module, reserveMemory(settings.maximumMemory));
-    made.exports = (await WebAssembly.instantiate(module, made.imports())).exports as Module["exports"];
+    made.exports = (await WebAssembly.instantiate(module, made.imports()))
+      .exports as Module["exports"];
     made.call("__wasm_call_ctors");
     made.result = made.allocate(4);
     return made;
@@ -142,7 +143,8 @@ export class Module {
 
   private allocate(size: number): number {
     const address = this.call("malloc", size + 1);
-    if (!address) throw new LinnetError("OUT_OF_MEMORY", `out of memory: cannot allocate ${size} bytes`);
+    if (!address)
+      throw new LinnetError("OUT_OF_MEMORY", `out of memory: cannot allocate ${size} bytes`);
     return address;
   }
 

@@ -37,21 +37,31 @@ export function toSource(given: unknown): FileSource {
 
 function wholeNumber(name: string, given: number, most: number): number {
   if (Number.isInteger(given) && given >= 0 && given <= most) return given;
-  throw new LinnetError("INVALID_ARGUMENT", `${name} must be a whole number from 0 to ${most}, not ${given}`);
+  throw new LinnetError(
+    "INVALID_ARGUMENT",
+    `${name} must be a whole number from 0 to ${most}, not ${given}`,
+  );
 }
 
 function checkSupported({ executionProviders = [], ...rest }: SessionOptions): void {
   const names = executionProviders.map((one) => (typeof one === "string" ? one : one.name));
   if (names.length && !names.includes("wasm") && !names.includes("cpu"))
-    throw new LinnetError("UNSUPPORTED", `no available backend found: Linnet has 'wasm' here, and not ${names.join(" or ")}`);
-  const places = [rest.preferredOutputLocation ?? []].flatMap((x) => (typeof x === "string" ? x : Object.values(x)));
+    throw new LinnetError(
+      "UNSUPPORTED",
+      `no available backend found: Linnet has 'wasm' here, and not ${names.join(" or ")}`,
+    );
+  const places = [rest.preferredOutputLocation ?? []].flatMap((x) =>
+    typeof x === "string" ? x : Object.values(x),
+  );
   if (places.some((place) => place !== "cpu" && place !== "cpu-pinned"))
     throw new LinnetError("UNSUPPORTED", "preferredOutputLocation can only be 'cpu'");
-  if (rest.optimizedModelFilePath) throw new LinnetError("UNSUPPORTED", "optimizedModelFilePath is not supported");
+  if (rest.optimizedModelFilePath)
+    throw new LinnetError("UNSUPPORTED", "optimizedModelFilePath is not supported");
 }
 
 export function toRequest(model: FileSource, options: SessionOptions): LoadRequest {
-  if (typeof options !== "object" || options === null) throw new TypeError("the options must be an object");
+  if (typeof options !== "object" || options === null)
+    throw new TypeError("the options must be an object");
   checkSupported(options);
   const { externalData = [], freeDimensionOverrides = {}, extra } = options;
   return {
@@ -63,8 +73,15 @@ export function toRequest(model: FileSource, options: SessionOptions): LoadReque
       name,
       wholeNumber(`the size of '${name}'`, size, 2 ** 31 - 1),
     ]),
-    settings: Object.entries(extra?.cpu ?? {}).map(([key, x]) => [`cpu.${key}`, String(typeof x === "boolean" ? +x : x)]),
-    threads: wholeNumber("the number of threads", options.intraOpNumThreads || env.wasm.numThreads || 0, MOST_THREADS),
+    settings: Object.entries(extra?.cpu ?? {}).map(([key, x]) => [
+      `cpu.${key}`,
+      String(typeof x === "boolean" ? +x : x),
+    ]),
+    threads: wholeNumber(
+      "the number of threads",
+      options.intraOpNumThreads || env.wasm.numThreads || 0,
+      MOST_THREADS,
+    ),
     outline: options.keepGraph,
   };
 }

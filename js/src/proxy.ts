@@ -17,7 +17,9 @@ interface Link {
 function connect(onReply: (reply: Reply) => void, onFailure: (reason: string) => void): Link {
   if (node) {
     const { Worker: Thread } = node.getBuiltinModule("node:worker_threads");
-    const thread = new Thread(new URL(import.meta.url.replace(/[^/]*$/, "worker.js")), { execArgv: [] });
+    const thread = new Thread(new URL(import.meta.url.replace(/[^/]*$/, "worker.js")), {
+      execArgv: [],
+    });
     thread.on("message", onReply);
     thread.on("error", (error) => onFailure(messageOf(error)));
     return thread;

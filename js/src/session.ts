@@ -42,13 +42,19 @@ function metadataOf({ name, type, shape }: Port): InferenceSession.ValueMetadata
 
 function unknownName(kind: string, name: string, names: readonly string[]): LinnetError {
   const known = names.map((one) => `'${one}'`).join(", ") || "none";
-  return new LinnetError("INVALID_ARGUMENT", `the model has no ${kind} named '${name}'; its ${kind}s are: ${known}`);
+  return new LinnetError(
+    "INVALID_ARGUMENT",
+    `the model has no ${kind} named '${name}'; its ${kind}s are: ${known}`,
+  );
 }
 
 function checkFit(name: string, given: Tensor, made: Tensor): void {
   const [wanted, found] = [made, given].map((t) => `${t.type} [${t.dims}]`);
   if (wanted !== found)
-    throw new LinnetError("INVALID_ARGUMENT", `output '${name}' is ${wanted}, but its tensor is ${found}`);
+    throw new LinnetError(
+      "INVALID_ARGUMENT",
+      `output '${name}' is ${wanted}, but its tensor is ${found}`,
+    );
 }
 
 function copyInto(given: Tensor, made: Tensor): Tensor {
@@ -97,11 +103,17 @@ export class InferenceSession {
   }
 
   static create(model: FileType, options?: Options): Promise<InferenceSession>;
-  static create(buffer: ArrayBufferLike, offset: number, length?: number, options?: Options): Promise<InferenceSession>;
+  static create(
+    buffer: ArrayBufferLike,
+    offset: number,
+    length?: number,
+    options?: Options,
+  ): Promise<InferenceSession>;
   static async create(model: FileType, ...rest: unknown[]): Promise<InferenceSession> {
     const [offset, length] = rest.filter((x) => typeof x === "number");
     const options = (rest.find((x) => x !== undefined && typeof x !== "number") ?? {}) as Options;
-    const source = offset === undefined ? model : new Uint8Array(model as ArrayBuffer, offset, length);
+    const source =
+      offset === undefined ? model : new Uint8Array(model as ArrayBuffer, offset, length);
     const request = toRequest(toSource(source), options);
     const engine = await currentEngine();
     const session = new InferenceSession(engine, await engine.load(request));
@@ -117,7 +129,8 @@ export class InferenceSession {
     const stray = Object.keys(feeds).find((name) => !names.has(name));
     if (stray !== undefined) throw unknownName("input", stray, this.inputNames);
     return ports.map(({ name, type }, i) => {
-      if (Object.hasOwn(feeds, name) && feeds[name] !== undefined) return toRaw(name, feeds[name], type);
+      if (Object.hasOwn(feeds, name) && feeds[name] !== undefined)
+        return toRaw(name, feeds[name], type);
       if (i >= this.inputNames.length) return null;
       throw new LinnetError("INVALID_ARGUMENT", `input '${name}' is missing in 'feeds'`);
     });
@@ -126,16 +139,22 @@ export class InferenceSession {
   /** An object is the fetches if it names an output, and else the options. */
   private readFetches(given: unknown): Map<string, Tensor | null> | undefined {
     const isList = Array.isArray(given);
-    const entries = isList ? given.map((name) => [name, null] as const) : Object.entries(given ?? {});
+    const entries = isList
+      ? given.map((name) => [name, null] as const)
+      : Object.entries(given ?? {});
     const isOutput = ([name]: readonly [string, unknown]) => this.outputNames.includes(name);
-    if (!isList && !entries.some((entry) => isOutput(entry) && typeof entry[1] === "object")) return undefined;
+    if (!isList && !entries.some((entry) => isOutput(entry) && typeof entry[1] === "object"))
+      return undefined;
     const stray = entries.find((entry) => !isOutput(entry));
     if (stray) throw unknownName("output", stray[0], this.outputNames);
     if (!entries.length) throw new TypeError("the fetches are empty");
     return new Map(entries as [string, Tensor | null][]);
   }
 
-  run(feeds: InferenceSession.FeedsType, options?: InferenceSession.RunOptions): Promise<InferenceSession.ReturnType>;
+  run(
+    feeds: InferenceSession.FeedsType,
+    options?: InferenceSession.RunOptions,
+  ): Promise<InferenceSession.ReturnType>;
   run(
     feeds: InferenceSession.FeedsType,
     fetches: InferenceSession.FetchesType,
@@ -143,7 +162,8 @@ export class InferenceSession {
   ): Promise<InferenceSession.ReturnType>;
   async run(feeds: InferenceSession.FeedsType, second?: unknown, third?: unknown) {
     const fetches = this.readFetches(second);
-    const { timeLimit, terminate } = ((fetches ? third : second) ?? {}) as InferenceSession.RunOptions;
+    const { timeLimit, terminate } = ((fetches ? third : second) ??
+      {}) as InferenceSession.RunOptions;
     if (this.isReleased) throw new LinnetError("INVALID_ARGUMENT", "the session has been released");
     if (terminate) throw new LinnetError("STOPPED", "the run was stopped by its option terminate");
     const profile = this.profile;
@@ -155,10 +175,16 @@ export class InferenceSession {
       timeLimit,
     });
     for (const step of steps) profile?.push(step);
-    const made = outputs.flatMap((raw, i) => (raw ? [[this.outputNames[i], fromRaw(raw) as Tensor] as const] : []));
-    for (const [name, tensor] of made) if (fetches?.get(name)) checkFit(name, fetches.get(name)!, tensor);
+    const made = outputs.flatMap((raw, i) =>
+      raw ? [[this.outputNames[i], fromRaw(raw) as Tensor] as const] : [],
+    );
+    for (const [name, tensor] of made)
+      if (fetches?.get(name)) checkFit(name, fetches.get(name)!, tensor);
     return Object.fromEntries(
-      made.map(([name, tensor]) => [name, fetches?.get(name) ? copyInto(fetches.get(name)!, tensor) : tensor]),
+      made.map(([name, tensor]) => [
+        name,
+        fetches?.get(name) ? copyInto(fetches.get(name)!, tensor) : tensor,
+      ]),
     );
   }
 

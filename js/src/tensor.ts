@@ -1,4 +1,11 @@
-import { classOf, ELEMENTS, findType, type Data, type DataTypeMap, type ElementType } from "./elements.js";
+import {
+  classOf,
+  ELEMENTS,
+  findType,
+  type Data,
+  type DataTypeMap,
+  type ElementType,
+} from "./elements.js";
 import { fromPixels, pixelsOf, toPixels, type ImageOptions, type ImageSource } from "./images.js";
 
 type Items<T extends ElementType> = T extends "string"
@@ -39,8 +46,15 @@ type TypeOf<D> = D extends readonly boolean[]
         : { [T in ElementType]: DataTypeMap[T] extends D ? T : never }[ElementType];
 
 export interface TensorConstructor {
-  new <T extends ElementType>(type: T, data: DataTypeMap[T] | Items<T>, dims?: Dims): TypedTensor<T>;
-  new <D extends Data | Uint8ClampedArray | readonly boolean[]>(data: D, dims?: Dims): TypedTensor<TypeOf<D>>;
+  new <T extends ElementType>(
+    type: T,
+    data: DataTypeMap[T] | Items<T>,
+    dims?: Dims,
+  ): TypedTensor<T>;
+  new <D extends Data | Uint8ClampedArray | readonly boolean[]>(
+    data: D,
+    dims?: Dims,
+  ): TypedTensor<TypeOf<D>>;
   fromImage(image: ImageSource, options?: ImageOptions): Promise<TypedTensor<"float32">>;
   readonly prototype: Tensor;
 }
@@ -48,8 +62,14 @@ export interface TensorConstructor {
 function inferType(data: unknown): ElementType {
   const name = classOf(data).replace("Clamped", "");
   const first = Array.isArray(data) ? typeof data[0] : undefined;
-  const type = first === "string" ? "string" : first === "boolean" ? "bool" : findType((e) => e.array?.name === name);
-  if (!type) throw new TypeError(`a tensor of this ${name} needs a type, as in new Tensor("float32", data)`);
+  const type =
+    first === "string"
+      ? "string"
+      : first === "boolean"
+        ? "bool"
+        : findType((e) => e.array?.name === name);
+  if (!type)
+    throw new TypeError(`a tensor of this ${name} needs a type, as in new Tensor("float32", data)`);
   return type;
 }
 
@@ -57,20 +77,27 @@ function toData(type: ElementType, data: unknown): Data {
   if (!Object.hasOwn(ELEMENTS, type)) throw new TypeError(`there is no tensor type '${type}'`);
   const { array, bits, isRaw } = ELEMENTS[type];
   const name = classOf(data);
-  if (name === (array?.name ?? "Array") || (type === "int4" && name === "Int8Array")) return data as Data;
+  if (name === (array?.name ?? "Array") || (type === "int4" && name === "Int8Array"))
+    return data as Data;
   if (array && !isRaw && Array.isArray(data))
     return array.from(data, bits === 64 && type !== "float64" ? BigInt : Number);
-  if (`${type} ${name}` === "uint8 Uint8ClampedArray" || `${type} ${name}` === "float16 Uint16Array") {
+  if (
+    `${type} ${name}` === "uint8 Uint8ClampedArray" ||
+    `${type} ${name}` === "float16 Uint16Array"
+  ) {
     const view = data as Uint16Array;
     return new array!(view.buffer, view.byteOffset, view.length);
   }
-  throw new TypeError(`a ${type} tensor's data must be of class ${array?.name ?? "Array"}, not ${name}`);
+  throw new TypeError(
+    `a ${type} tensor's data must be of class ${array?.name ?? "Array"}, not ${name}`,
+  );
 }
 
 function sizeOf(dims: Dims): number {
   if (!Array.isArray(dims) || !dims.every(Number.isSafeInteger))
     throw new TypeError(`a tensor's dims must be an array of whole numbers, not [${dims}]`);
-  if (dims.some((size) => size < 0)) throw new RangeError(`the dims [${dims}] have a negative size`);
+  if (dims.some((size) => size < 0))
+    throw new RangeError(`the dims [${dims}] have a negative size`);
   return dims.reduce((product, size) => product * size, 1);
 }
 
@@ -81,20 +108,25 @@ class HostTensor implements Tensor {
   private cpuData?: Data;
 
   constructor(...given: unknown[]) {
-    const [type, data, dims] = typeof given[0] === "string" ? given : [inferType(given[0]), ...given];
+    const [type, data, dims] =
+      typeof given[0] === "string" ? given : [inferType(given[0]), ...given];
     this.type = type as ElementType;
     this.cpuData = toData(this.type, data);
     this.dims = (dims as Dims) ?? [this.cpuData.length];
     this.size = sizeOf(this.dims);
     const length = Math.ceil((this.size * Math.min(ELEMENTS[this.type].bits, 8)) / 8);
     if (length !== this.cpuData.length)
-      throw new Error(`the dims [${this.dims}] need data of length ${length}, not ${this.cpuData.length}`);
+      throw new Error(
+        `the dims [${this.dims}] need data of length ${length}, not ${this.cpuData.length}`,
+      );
   }
 
   static async fromImage(image: ImageSource, options: ImageOptions = {}): Promise<Tensor> {
     // As ONNX Runtime does.
     const tensorFormat = classOf(image) === "HTMLImageElement" ? "RGBA" : "RGB";
-    return new HostTensor(...fromPixels(await pixelsOf(image, options), { tensorFormat, ...options }));
+    return new HostTensor(
+      ...fromPixels(await pixelsOf(image, options), { tensorFormat, ...options }),
+    );
   }
 
   get data(): Data {

@@ -7,7 +7,8 @@ export interface ThreadStart {
   worker: number;
 }
 
-// A text, so that it needs no file of its own, and no bundler rewrites it. Only the clock is called here.
+// A text, so that it needs no file of its own, and no bundler rewrites it. The binding's imports
+// are never called here.
 const SERVE = `({ module, memory, worker }, port) => {
   const imports = {};
   for (const { module: from, name } of WebAssembly.Module.imports(module))

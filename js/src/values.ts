@@ -23,13 +23,17 @@ function elementsOf(m: Module, tensor: number, type: number): Uint8Array {
 }
 
 function fill(m: Module, tensor: number, { type, dims, data }: RawTensor): void {
-  const room = Array.isArray(data) ? m.call("linnet_tensor_count", tensor) : elementsOf(m, tensor, type).length;
+  const room = Array.isArray(data)
+    ? m.call("linnet_tensor_count", tensor)
+    : elementsOf(m, tensor, type).length;
   if (data.length !== room)
     throw new LinnetError("INVALID_ARGUMENT", `a tensor's data does not fit its dims [${dims}]`);
   if (!Array.isArray(data)) return elementsOf(m, tensor, type).set(data);
   data.forEach((text, i) => {
     const bytes = encoder.encode(text);
-    m.bytes(m.make("linnet_tensor_resize_string", tensor, i, bytes.length), bytes.length).set(bytes);
+    m.bytes(m.make("linnet_tensor_resize_string", tensor, i, bytes.length), bytes.length).set(
+      bytes,
+    );
   });
 }
 
@@ -37,7 +41,9 @@ function fill(m: Module, tensor: number, { type, dims, data }: RawTensor): void 
 export function upload(m: Module, value: RawValue, owned: number[]): number {
   if ("items" in value) {
     const items = Uint32Array.from(value.items, (item) => upload(m, item, owned));
-    owned.push(m.lend(items, (at) => m.make("linnet_container_create", value.type, at, items.length)));
+    owned.push(
+      m.lend(items, (at) => m.make("linnet_container_create", value.type, at, items.length)),
+    );
     return owned.at(-1)!;
   }
   const dims = BigInt64Array.from(value.dims, BigInt);

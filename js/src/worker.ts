@@ -15,14 +15,19 @@ async function perform({ method, argument }: Request): Promise<unknown> {
 }
 
 function buffersOf({ outputs }: RunResult): Transferable[] {
-  return outputs.flatMap((y) => (y && "data" in y && !Array.isArray(y.data) ? [y.data.buffer as ArrayBuffer] : []));
+  return outputs.flatMap((y) =>
+    y && "data" in y && !Array.isArray(y.data) ? [y.data.buffer as ArrayBuffer] : [],
+  );
 }
 
 async function answer(request: Request): Promise<void> {
   const reply: Reply = { id: request.id };
   try {
     const result = await perform(request);
-    port.postMessage({ ...reply, result }, request.method === "run" ? buffersOf(result as RunResult) : []);
+    port.postMessage(
+      { ...reply, result },
+      request.method === "run" ? buffersOf(result as RunResult) : [],
+    );
   } catch (error) {
     const code = error instanceof LinnetError ? error.code : "DEVICE_ERROR";
     port.postMessage({ ...reply, error: { code, message: messageOf(error) } });

@@ -52,7 +52,7 @@ bool maps_blocks(const compiler *cc);
 static inline bool is_trial(const compiler *cc) {
     return cc->blocks && !cc->blocks->replays;
 }
-/* The buffer that holds the latest such room, or null if that is a mapped file. */
+/* The buffer that holds the latest such room, or null in a trial or if that is a mapped file. */
 buffer *latest_store(const compiler *cc);
 /* Says that a node has packed a constant input. */
 void release_packed(const compiler *cc, node *n, size_t input);

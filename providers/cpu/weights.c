@@ -91,7 +91,7 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out) {
 
 buffer *latest_store(const compiler *cc) {
     if (is_sharing(cc))
-        return cc->blocks->at[cc->blocks->replayed - 1];
+        return is_trial(cc) ? NULL : cc->blocks->at[cc->blocks->replayed - 1];
     return maps_blocks(cc) ? NULL : cc->weights.chunks[cc->weights.chunk_count - 1];
 }
 

@@ -35,7 +35,10 @@ function takeValue() {
 function give(...fields) {
   for (const field of fields) {
     const bytes = typeof field === "number" ? null : Buffer.from(field);
-    reply.push(Buffer.from(BigUint64Array.of(BigInt(bytes?.length ?? field)).buffer), bytes ?? Buffer.alloc(0));
+    reply.push(
+      Buffer.from(BigUint64Array.of(BigInt(bytes?.length ?? field)).buffer),
+      bytes ?? Buffer.alloc(0),
+    );
   }
 }
 
@@ -54,7 +57,15 @@ async function load() {
   const [threads, plain, memoryLimit] = takeMany(take, 4);
   const settings = takeMany(() => takeMany(takeText, 2));
   const [, path, bytes] = [takeText(), takeText(), takeBytes()];
-  const request = { model: path || bytes, externalData: [], fixedDims: [], settings, threads, plain, memoryLimit };
+  const request = {
+    model: path || bytes,
+    externalData: [],
+    fixedDims: [],
+    settings,
+    threads,
+    plain,
+    memoryLimit,
+  };
   const { session, inputs, outputs, overridables } = await engine.load(request);
   outputCounts.set(session, outputs.length);
   give(0, session, "cpu (simd128)");
@@ -65,10 +76,12 @@ async function load() {
 async function run(session) {
   const [isProfiled, timeLimit, inputs] = [take(), take() / 1e9, takeMany(takeValue)];
   const isWanted = Array(outputCounts.get(session)).fill(true);
-  const { outputs, steps } = await engine.run({ session, inputs, isWanted, isProfiled, timeLimit }).catch((error) => {
-    give("");
-    throw error;
-  });
+  const { outputs, steps } = await engine
+    .run({ session, inputs, isWanted, isProfiled, timeLimit })
+    .catch((error) => {
+      give("");
+      throw error;
+    });
   give(...steps.map(({ kernel }) => kernel), "", 0);
   outputs.forEach(giveValue);
 }

@@ -146,7 +146,7 @@ def test_metadata_fixed_sizes_graphs_and_profiles(folder):
     script = """
     assert.deepEqual([session.inputNames, session.outputNames], [["x0", "x1"], ["sum", "product"]]);
     assert.deepEqual(session.outputMetadata[0], { name: "sum", isTensor: true, type: "float32", shape: ["n"] });
-    const options = { freeDimensionOverrides: { n: 3 }, keepGraph: true, enableProfiling: true };
+    const options = { freeDimensionOverrides: { n: 3, absent: 1 }, keepGraph: true, enableProfiling: true };
     const fixed = await InferenceSession.create("m.onnx", options);
     await fails(() => fixed.run(feeds), "INVALID_ARGUMENT", /3/);
     await fixed.run({ x0: floats(1, 2, 3), x1: floats(1, 2, 3) });
