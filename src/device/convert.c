@@ -84,8 +84,6 @@ linnet_status *convert_numbers(const tensor *to, const tensor *from, conversion 
     size_t count = tensor_count(from);
     if (to->type == from->type)
         copy_until_stop(to->data, from->data, to->data == from->data ? 0 : tensor_bytes(from));
-    else if (to->type == LINNET_STRING || from->type == LINNET_STRING)
-        return UNSUPPORTED("casting strings needs Cast in this build's LINNET_OPERATORS");
     else if (!type_in(to->type, TYPES_FLOAT8))
         convert_elements(to->type, to->data, from->type, from->data, count);
     else

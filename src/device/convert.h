@@ -12,7 +12,8 @@ typedef struct {
 } conversion;
 
 linnet_status *convert_tensor(const tensor *to, const tensor *from, conversion how);
-/* The same without text, whose parser is large where the C library is linked in. */
+/* The same without casts to or from strings, whose parser is large where the C library is linked
+ * in. */
 linnet_status *convert_numbers(const tensor *to, const tensor *from, conversion how);
 
 #endif

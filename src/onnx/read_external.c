@@ -156,12 +156,13 @@ linnet_status *read_external(tensor_source *source, span message, tensor *t, buf
         return use_bytes(source, (span){source->original.at + offset, length}, source->file,
                          source->copy, t, memory);
     const linnet_named_bytes *lent = supplied_file(source, location);
-    if (!lent && source->held)
+    bool is_held = !HAS_FILES && source->held;
+    if (!lent && is_held)
         TRY(note_missing(source->held, location));
     if (!lent && source->given && source->given->only_external_files)
         return INVALID("its file '%.*s' is not among those given in memory", SPAN_ARGS(location));
     buffer *file =
-        source->held ? source->held->contents[1 + (lent - source->given->external_files)] : NULL;
+        is_held ? source->held->contents[1 + (lent - source->given->external_files)] : NULL;
     if (!lent)
         TRY(open_external(source, location, &file));
     span whole = lent ? (span){lent->bytes, lent->size} : (span){file->data, file->size};

@@ -30,7 +30,7 @@ typedef struct {
     bool may_defer;      /* large external data may be left unread, with null elements */
     size_t small_copies; /* bytes of the tensors that got copies of their own from files */
     span original;       /* of a model that was translated: its external data lies in this */
-    held_files *held;    /* may be null */
+    held_files *held;    /* may be null; only where there are no files */
     map by_location;
     source_file *files;
     size_t file_count;

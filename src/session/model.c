@@ -80,7 +80,8 @@ static linnet_status *find_bytes(tensor_source *source, span *bytes) {
     source->folder = given->data_folder && !*given->data_folder ? "." : given->data_folder;
     source->copy = !given->path && given->use != LINNET_BORROW_BYTES;
     *bytes = (span){given->bytes, given->byte_count};
-    source->file = source->held ? source->held->contents[0] : NULL;
+    if (!HAS_FILES && source->held)
+        source->file = source->held->contents[0];
     if (!HAS_FILES || !given->path)
         return NULL;
     size_t lead = (size_t)(os_file_name(given->path) - given->path);
@@ -119,7 +120,9 @@ linnet_status *model_load_held(const linnet_load_options *given, held_files *hel
         return INVALID("the options or the place for the model is null");
     linnet_load_options options = {0};
     TRY(read_load_options(given, &options));
-    const char *origin = held ? held->origin : options.path ? options.path : "model in memory";
+    const char *origin = !HAS_FILES && held ? held->origin
+                         : options.path     ? options.path
+                                            : "model in memory";
     tensor_source source = {.given = &options, .held = held};
     span bytes;
     call_scope call;

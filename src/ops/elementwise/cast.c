@@ -15,6 +15,8 @@ static linnet_type cast_type(const node *n) {
 
 static linnet_status *run_cast(const op_call *c) {
     const cast_params *p = c->params;
+    if (!CASTS_STRINGS && (c->out[0]->type == LINNET_STRING) != (c->in[0]->type == LINNET_STRING))
+        return UNSUPPORTED("casting strings needs Cast in this build's LINNET_OPERATORS");
     return (CASTS_STRINGS ? convert_tensor : convert_numbers)(
         c->out[0], c->in[0],
         (conversion){p->saturate, (power_rounding)p->round_mode, c->run ? c->run->objects : NULL});

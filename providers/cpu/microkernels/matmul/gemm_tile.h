@@ -137,7 +137,8 @@ INLINE void multiply_strip(const gemm_strip *s, size_t vectors, bool indirect) {
         size_t left = s->rows - row;
         rows =
             left > TILE_ROWS && left < TILE_ROWS + 4 ? (left + 1) / 2 : min_size(left, TILE_ROWS);
-        switch (rows < TILE_ROWS ? rows : 0) {
+        /* A shorter tile drops the cases that it cannot reach. */
+        switch (TILE_ROWS > 5 || rows < TILE_ROWS ? rows : 0) {
         case 1:
             multiply_tile(s, &fetch, row, 1, vectors, indirect, LINNET_FLOAT32);
             break;
