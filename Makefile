@@ -133,6 +133,7 @@ FOR_WEB := $(FOR_TYPES) $(if $(FOR_TYPES),.cache/emscripten)
 test-full: ASAN_ONE_IN = 1
 test-full: test .venv/full.installed $(FROM_CONDA) $(FOR_WEB)
 	@tools/install.sh full
+	@tools/install.sh browser
 	@cmake --build build --target probe
 	LINNET_GRAPHS=21000 $(PYTEST) tests/python/test_tuned_against_plain.py -k networks
 	$(VENV)/python -m pytest tests/full tests/web
@@ -163,6 +164,7 @@ test-gpu:
 
 bench: .venv/full.installed $(if $(findstring --quick,$(BENCH_FLAGS)),,.cache/llama-cpp $(FOR_WEB))
 	@tools/install.sh build
+	@$(if $(findstring --quick,$(BENCH_FLAGS)),true,tools/install.sh browser)
 	@$(call cmake_build,build,$(WITH_PYTHON),all probe)
 	$(VENV)/python -m bench $(BENCH_FLAGS)
 

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs, with apt, the system packages that a make target needs and this machine lacks.
-# Usage: install.sh build|demo|test|full|lint
+# Usage: install.sh build|demo|test|browser|full|lint
 set -eu
 
 missing=
@@ -42,10 +42,12 @@ test)
         "import sysconfig; open(sysconfig.get_path('include') + '/Python.h')"
     want python3-venv "${PYTHON:-python3}" -c "import ensurepip"
     ;;
-full)
+browser)
     want brotli command -v brotli
     want chromium command -v chromium
     want chromium-driver command -v chromedriver
+    ;;
+full)
     want libc6-armhf-cross test -e /usr/arm-linux-gnueabihf/lib/libc.so.6
     want libvulkan1 sh -c 'ls /usr/lib/*/libvulkan.so.1'
     want llvm-14 command -v llvm-objdump-14

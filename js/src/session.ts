@@ -83,6 +83,8 @@ export class InferenceSession {
   readonly threads: number;
   /** Its steps after all rewrites. Empty without the option `keepGraph`. */
   readonly graph: InferenceSession.Graph;
+  private readonly feedPorts: Port[];
+  private readonly feedNames: Set<string>;
   private isReleased = false;
   private profile?: Step[];
   private readonly free: () => Promise<void>;
@@ -96,6 +98,8 @@ export class InferenceSession {
     this.inputMetadata = loaded.inputs.map(metadataOf);
     this.outputMetadata = loaded.outputs.map(metadataOf);
     this.threads = loaded.threads;
+    this.feedPorts = [...loaded.inputs, ...loaded.overridables];
+    this.feedNames = new Set(this.feedPorts.map(({ name }) => name));
     this.graph = { nodes: loaded.nodes, values: loaded.values.map(metadataOf) };
     const held = { engine, session: loaded.session };
     forgotten.register(this, held);
@@ -124,11 +128,9 @@ export class InferenceSession {
   private inputsOf(feeds: InferenceSession.FeedsType) {
     if (typeof feeds !== "object" || feeds === null || Array.isArray(feeds))
       throw new TypeError("the feeds must be an object with a tensor for each input's name");
-    const ports = [...this.loaded.inputs, ...this.loaded.overridables];
-    const names = new Set(ports.map(({ name }) => name));
-    const stray = Object.keys(feeds).find((name) => !names.has(name));
+    const stray = Object.keys(feeds).find((name) => !this.feedNames.has(name));
     if (stray !== undefined) throw unknownName("input", stray, this.inputNames);
-    return ports.map(({ name, type }, i) => {
+    return this.feedPorts.map(({ name, type }, i) => {
       if (Object.hasOwn(feeds, name) && feeds[name] !== undefined)
         return toRaw(name, feeds[name], type);
       if (i >= this.inputNames.length) return null;
