@@ -38,6 +38,7 @@ static linnet_status *(*const passes[])(graph *) = {
     PASS(fuse_cpu_epilogues),
     PASS(keep_half_weights),
     PASS(fuse_byte_residuals),
+    PASS(split_filters),
     PASS(fuse_depthwise_blocks),
 };
 

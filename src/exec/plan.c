@@ -3,6 +3,7 @@
 
 #include "base/call_scope.h"
 #include "exec/body.h"
+#include "exec/concat_parts.h"
 #include "exec/whole_run.h"
 
 #include <stdlib.h>
@@ -154,6 +155,12 @@ static void place_output(const program *p, run_context *context, plan *pl, size_
     const step_needs *needs = &pl->steps[index].needs;
     size_t slot = s->slots[s->node->input_count + output];
     planned_slot *y = &pl->slots[slot];
+    if (IS_BUILT(Concat) &&
+        (y->early_bytes ||
+         (p->slots[slot].part.is_part && place_concat_part(p, pl, slot, &pl->steps[index])))) {
+        y->base = &context->block_start;
+        return;
+    }
     y->at = (placement){0};
     if (makes_outputs(s)) {
         y->base = &context->made[s->first_held + output];
@@ -234,7 +241,7 @@ linnet_status *plan_begin(const program *p, run_context *context, plan *pl) {
 static bool same_needs(const step_needs *a, const step_needs *b) {
     return a->scratch == b->scratch && a->own_scratch == b->own_scratch &&
            a->overwrite == b->overwrite && a->is_view == b->is_view &&
-           a->view_offset == b->view_offset;
+           a->view_offset == b->view_offset && a->takes_out_stride == b->takes_out_stride;
 }
 
 /* A subgraph keeps its memory for the next run, unless many would together hold too much. */

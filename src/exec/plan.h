@@ -8,12 +8,19 @@
 #include "exec/solo_trial.h"
 #include "platform/locks.h"
 
+/* See concat_parts.h. */
+typedef struct {
+    bool is_part, is_earliest;
+    size_t whole, column; /* the slot of the Concat's output, and where in its rows this starts */
+} concat_part;
+
 /* The values in use are numbered densely as slots, with the graph's inputs first. */
 typedef struct {
     const value *v;
     live_range live;
     size_t maker;     /* the step whose output it is, if any */
     size_t last_read; /* as `live.last_use`, but also through views */
+    concat_part part;
 } slot_info;
 
 typedef struct {
@@ -52,6 +59,7 @@ typedef struct {
     placement at;
     void *storage; /* for elements that the plan computes */
     size_t capacity;
+    size_t early_bytes; /* if not 0, a part of this Concat's output has had it placed */
 } planned_slot;
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "exec/plan.h"
 
 #include "base/lock.h"
+#include "exec/concat_parts.h"
 #include "exec/lifetimes.h"
 
 #include <stdlib.h>
@@ -43,7 +44,10 @@ static linnet_status *number_values(numbering *numbers, const graph *g, region *
     }
     for (size_t i = p->output_count; i--;)
         p->output_slots[i] = use_slot(numbers, g->results->inputs[i]);
-    return find_lifetimes(p);
+    TRY(find_lifetimes(p));
+    if (IS_BUILT(Concat))
+        find_concat_parts(p);
+    return NULL;
 }
 
 static linnet_status *choose_kernels(program *p, graph *g, kernel_chooser *choose, void *context) {

@@ -8,11 +8,12 @@
 
 /* What a kernel asks of the plan, for one set of shapes. It starts out as zeros. */
 typedef struct {
-    size_t scratch;     /* bytes, for all threads together */
-    size_t own_scratch; /* bytes for each thread, which `scratch_of` finds */
-    unsigned overwrite; /* bits of the inputs whose memory the first output may take */
-    bool is_view;       /* the output is the first input's bytes from `view_offset` on */
-    bool declined;      /* the plain kernel should run instead */
+    size_t scratch;        /* bytes, for all threads together */
+    size_t own_scratch;    /* bytes for each thread, which `scratch_of` finds */
+    unsigned overwrite;    /* bits of the inputs whose memory the first output may take */
+    bool is_view;          /* the output is the first input's bytes from `view_offset` on */
+    bool declined;         /* the plain kernel should run instead */
+    bool takes_out_stride; /* the kernel obeys the call's */
     size_t view_offset;
     double flops;
 } step_needs;

@@ -85,6 +85,7 @@ typedef struct {
     void *scratch;
     char *own_scratch; /* a tuned kernel's, `own_stride` apart for each thread */
     size_t own_stride;
+    size_t out_stride; /* if not 0, the elements from one row of the first output to the next */
     const void *state; /* a tuned kernel's, from compiling */
     void *plan;        /* a tuned kernel's, for these shapes */
     team *team;

@@ -62,6 +62,7 @@ linnet_status *keep_half_weights(graph *g);
 /* Gives an integer product the addition of bytes that follows it. */
 linnet_status *fuse_byte_residuals(graph *g);
 linnet_status *fuse_depthwise_blocks(graph *g);
+linnet_status *split_filters(graph *g);
 /* Leaves out the tokens that cannot reach an output. If it `changes_results`, it also leaves
  * padding out of outputs and of dynamic ranges. For a graph with attention, `note` says what it did
  * or why not. */

@@ -9,6 +9,11 @@
 weight_source conv_weights(const node *n, const tensor *w);
 double conv_flops(const op_call *c);
 
+/* For a kernel that takes an `out_stride`. It may only without a residual, which is dense. */
+static inline size_t output_pixel_stride(const op_call *c) {
+    return c->out_stride ? c->out_stride : (size_t)c->out[0]->dims[c->out[0]->rank - 1];
+}
+
 typedef struct {
     gemm_shape shape;
     weight_source weights;

@@ -47,6 +47,7 @@ static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
         size_product(s->positions * sizeof(float), p->input_stride + p->output_stride) +
         block * sizeof(bool);
     needs->overwrite = 1u << LINEAR_RESIDUAL;
+    needs->takes_out_stride = !c->in[LINEAR_RESIDUAL];
     needs->flops = conv_flops(c);
     return NULL;
 }
@@ -126,7 +127,7 @@ static void convolve_directly(const op_call *c, const winograd_tile *t, size_t f
     const winograd_state *s = c->state;
     size_t stride = ((const winograd_plan *)c->plan)->input_stride;
     gemm_strip strip = {t->place.columns.end, t->channels, s->channels, .a_stride = stride,
-                        .c_stride = s->filters};
+                        .c_stride = t->place.pixel_stride};
     for (size_t y = 0; y < t->place.rows.end; y++) {
         size_t at = t->place.corner + y * t->place.row_stride;
         strip.c = t->pixels + at;
@@ -161,7 +162,7 @@ static void write_tiles(const op_call *c, range tiles, size_t filter, const tile
     t.bias = c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + filter : NULL;
     t.addend = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + filter : NULL;
     for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += gemm->nr) {
-        t.place = output_tile(&p->grid, tile, s->filters);
+        t.place = output_tile(&p->grid, tile, output_pixel_stride(c));
         if (block->is_direct[tile - tiles.begin])
             convolve_directly(c, &t, filter,
                               block->inputs + (tile - tiles.begin) * p->channel_stride);
@@ -169,7 +170,7 @@ static void write_tiles(const op_call *c, range tiles, size_t filter, const tile
             s->transforms->transform_output(&t);
         for (size_t y = 0; y < t.place.rows.end; y++)
             activate_rest(gemm->isa, a, t.pixels + t.place.corner + y * t.place.row_stride,
-                          t.place.columns.end, t.channels, s->filters);
+                          t.place.columns.end, t.channels, t.place.pixel_stride);
     }
 }
 

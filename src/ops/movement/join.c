@@ -116,9 +116,10 @@ void copy_joined_rows(const op_call *c, range rows) {
              i < count && !stop_due_at(i, band * row_size); i++) {
             size_t size = parts[i]->rank == whole->rank ? (size_t)parts[i]->dims[axis] * unit : 0;
             char *piece = (char *)parts[i]->data + row * size;
-            if (joining)
+            /* The part's maker may have written it in place: see exec/concat_parts.h. */
+            if (joining && at != (char *)parts[i]->data + row * row_size)
                 copy_band(at, row_size, piece, size, taken, size);
-            else
+            else if (!joining)
                 copy_band(piece, size, at, row_size, taken, size);
             at += size;
         }
