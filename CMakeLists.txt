@@ -101,7 +101,11 @@ add_custom_command(OUTPUT digest.c
 add_objects(kit ${kit_sources} digest.c)
 add_objects(core ${core_sources})
 # These run briefly, once for a session, so they are compiled for size.
-file(GLOB_RECURSE setup_sources src/kit/*.c src/onnx/*.c src/passes/*.c src/session/*.c)
+file(GLOB_RECURSE setup_sources src/kit/*.c src/onnx/*.c src/passes/*.c src/session/*.c
+  src/ops/bind.c src/ops/table.c)
+foreach(name compile optimize provider registry settings shared_weights weight_cache)
+  list(APPEND setup_sources providers/cpu/${name}.c)
+endforeach()
 list(FILTER setup_sources EXCLUDE REGEX "/session/(inputs|run|schedule_run|variants).c$")
 set_property(SOURCE ${setup_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:${gnu}-Os>)
 include(cmake/kit.cmake)

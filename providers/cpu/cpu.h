@@ -9,12 +9,16 @@
 #include "exec/program.h"
 #include "platform/processor.h"
 
+/* cpu.skip_padding's 0, 1 and always. */
+typedef enum { COMPUTES_PADDING, SKIPS_DEAD_PADDING, SKIPS_ALL_PADDING } padding_rule;
+
 typedef struct {
     instruction_set isa;
     processor processor;
     bool rounds_to_bf16;          /* in products with constant weights */
+    bool pairs_products;          /* by Winograd's inner product */
     bool keeps_float_activations; /* whatever MatMulNBits's accuracy_level allows */
-    enum { COMPUTES_PADDING, SKIPS_DEAD_PADDING, SKIPS_ALL_PADDING } padding;
+    padding_rule padding;
 } cpu_target;
 
 /* Packed weights, laid end to end in a few large buffers so that they share huge pages. */

@@ -2,6 +2,8 @@
  * one chunk, or one pair of children. */
 #include "base/digest.h"
 
+#include "platform/processor.h"
+
 #include <string.h>
 
 enum { BLOCK = 64, CHUNK = 1024, LANES = 8, ROUNDS = 7, GROUP_CHUNKS = 128 };
@@ -163,7 +165,7 @@ static void hash_batch(batch b, digest *out) {
         batch part = {b.key,        b.bytes + done * b.size, b.size,
                       count - done, b.first_chunk + done,    b.flags};
 #ifdef __x86_64__
-        if (__builtin_cpu_supports("avx2")) {
+        if (processor_has_avx2()) {
             hash_with_avx2(&part, out + done);
             continue;
         }

@@ -1,5 +1,6 @@
 #include "platform/processor.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #if defined(__x86_64__)
@@ -20,10 +21,13 @@ static bool has_bits(unsigned word, unsigned bits) {
 
 static void find_x86_features(processor *p) {
     enum { YMM_STATE = 0x6, ZMM_STATE = 0xe6, VNNI = 1 << 11, AVX_VNNI = 1 << 4, BF16 = 1 << 5 };
-    unsigned first[4], seventh[4], newer[4] = {0}, saved, unused;
+    enum { ZEN_3 = 0x19 };
+    unsigned first[4], seventh[4], newer[4] = {0}, saved, unused, maker = 0;
     read_leaf(1, 0, first);
-    if (!has_bits(first[ECX], bit_OSXSAVE | bit_FMA | bit_F16C) || __get_cpuid_max(0, NULL) < 7)
+    if (!has_bits(first[ECX], bit_OSXSAVE | bit_FMA | bit_F16C) || __get_cpuid_max(0, &maker) < 7)
         return;
+    unsigned family = (first[EAX] >> 8 & 0xf) + (first[EAX] >> 20 & 0xff);
+    p->has_spare_adders = maker == signature_AMD_ebx && family >= ZEN_3;
     /* The registers that the system saves. */
     __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
     read_leaf(7, 0, seventh);
@@ -48,6 +52,14 @@ processor processor_detect(void) {
     if (p.l2_bytes < 128 << 10 || p.l2_bytes > 4 << 20)
         p.l2_bytes = 512 << 10;
     return p;
+}
+
+bool processor_has_avx2(void) {
+    static atomic_int answer; /* 1 for no and 2 for yes */
+    int known = atomic_load_explicit(&answer, memory_order_relaxed);
+    if (!known)
+        atomic_store_explicit(&answer, known = 1 + processor_detect().avx2, memory_order_relaxed);
+    return known == 2;
 }
 
 processor_name processor_identify(void) {

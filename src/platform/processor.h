@@ -10,10 +10,13 @@ typedef struct {
     bool avx512; /* the foundation set */
     bool avx512_vnni, avx512_bf16, avx_vnni;
     bool dot_products, byte_matrices; /* of AArch64; the second is i8mm */
+    bool has_spare_adders;            /* two vector adds can start beside two multiply-adds */
     size_t l2_bytes;                  /* of one core */
 } processor;
 
 processor processor_detect(void);
+/* One of those, which is quick to ask again. */
+bool processor_has_avx2(void);
 /* The part of processor_detect that differs by system: Arm's features and the cache's size. */
 void os_describe_processor(processor *p);
 /* The physical cores that the affinity mask and any container's quota let this process keep busy.

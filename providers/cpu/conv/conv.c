@@ -5,6 +5,7 @@
 #include "cpu/microkernels/reduce/reduce.h"
 
 #include "cpu/conv/winograd_tiles.h"
+#include "cpu/matmul/paired.h"
 #include "cpu/registry.h"
 
 #include <math.h>
@@ -65,7 +66,8 @@ static bool is_worth_gathering(const conv_plan *p) {
     size_t apart = (size_t)(p->window.channels * p->window.axes[2].stride);
     if (p->weights.matrices == 1 && p->weights.depth < LINE_FLOATS)
         return true;
-    return p->weights.columns >= COLUMNS_WORTH_A_COPY && apart > CROWDED_FLOATS &&
+    return p->weights.columns >= COLUMNS_WORTH_A_COPY &&
+           (apart > CROWDED_FLOATS || (p->shape.paired && p->shape.rows >= FEWEST_PAIRED_ROWS)) &&
            share_inside(&p->window) > 0.75;
 }
 
@@ -75,14 +77,19 @@ static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
     TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));
     p->weights = conv_weights(c->node, c->in[LINEAR_WEIGHTS]);
     size_t pixels = tensor_span(c->out[0], 0, c->out[0]->rank - 1);
-    p->shape = (gemm_shape){state->weights.gemm, p->weights.matrices, pixels, p->weights.columns,
-                            p->weights.taps * p->weights.depth};
+    p->shape = (gemm_shape){state->weights.gemm,
+                            p->weights.matrices,
+                            pixels,
+                            p->weights.columns,
+                            p->weights.taps * p->weights.depth,
+                            .paired = state->weights.paired};
     if (!reads_in_place(&p->window)) {
         p->shape.gathers = p->shape.gemm->pack_a || is_worth_gathering(p);
         p->shape.taps = p->shape.gathers ? 0 : p->weights.taps;
     }
     gemm_plan(state->target, c->team->size, &p->shape);
     gemm_needs(c, &p->shape, state->weights.data ? NULL : &p->weights, needs);
+    needs->takes_out_stride = !c->in[LINEAR_RESIDUAL];
     return NULL;
 }
 
@@ -98,7 +105,7 @@ static void locate_group(const gemm_job *job, size_t group, gemm_operands *o) {
         .residual = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + first : NULL,
         .c = (float *)c->out[0]->data + first,
         .a_stride = (size_t)p->window.channels,
-        .c_stride = p->shape.batches * p->shape.columns};
+        .c_stride = output_pixel_stride(c)};
 }
 
 /* Part of a window, to be copied for each pixel of a run along an output row. */
@@ -304,7 +311,8 @@ const kernel igemm_kernel = {NULL, sizeof(conv_plan), plan_conv, run_conv};
 
 static linnet_status *prepare_igemm(compiler *cc, node *n, const kernel **chosen,
                                     const void **state) {
-    *chosen = &igemm_kernel;
+    static const kernel narrow = {"16-bit weights", sizeof(conv_plan), plan_conv, run_conv};
+    *chosen = n->inputs[LINEAR_WEIGHTS]->t.type == LINNET_FLOAT32 ? &igemm_kernel : &narrow;
     return make_linear_state(cc, n, conv_weights, state);
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/matmul/gemm.h"
 
+#include "cpu/matmul/paired.h"
 #include "ops/built.h"
 #include "ops/walk.h"
 
@@ -45,9 +46,13 @@ static size_t zero_floats(const gemm_shape *s) {
     return round_up(s->batches * (s->depth / s->taps), LINE_FLOATS);
 }
 
+static size_t tile_rows(const gemm_shape *s) {
+    return s->paired ? PAIRED_ROWS : s->gemm->mr;
+}
+
 /* Lays the threads out as the grid in which each fetches least of A and B together. */
 static void share_among_threads(size_t threads, gemm_shape *s) {
-    size_t panels = divide_up(s->columns, s->gemm->nr), tiles = divide_up(s->rows, s->gemm->mr);
+    size_t panels = divide_up(s->columns, s->gemm->nr), tiles = divide_up(s->rows, tile_rows(s));
     size_t wanted = divide_up(threads, s->batches), least = SIZE_MAX, down = 1;
     if (s->batches * s->row_parts >= 4 * threads)
         return;
@@ -69,8 +74,10 @@ static void share_among_threads(size_t threads, gemm_shape *s) {
 }
 
 void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *s) {
-    size_t mr = s->gemm->mr;
-    s->depth_block = choose_depth_block(s, deepest_block(target, s->gemm));
+    s->paired &= s->rows >= FEWEST_PAIRED_ROWS && !s->taps;
+    size_t mr = tile_rows(s);
+    s->depth_block = s->paired ? paired_block_depth(s->depth)
+                               : choose_depth_block(s, deepest_block(target, s->gemm));
     /* A block of A stays in L2 while every panel passes over it. */
     size_t budget = target->processor.l2_bytes / 2 / sizeof(float), rows = budget / s->depth_block;
     if (s->depth * s->columns <= budget / 2)
@@ -85,11 +92,12 @@ void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *s) {
     s->parallel = busy > 1;
     if (s->parallel)
         share_among_threads(busy, s);
-    bool copies =
-        s->gathers || s->gemm->pack_a ||
-        (s->depth_block < s->depth && s->columns / s->column_parts >= COLUMNS_WORTH_A_COPY);
+    bool copies = s->gathers || s->gemm->pack_a ||
+                  (!s->paired && s->depth_block < s->depth &&
+                   s->columns / s->column_parts >= COLUMNS_WORTH_A_COPY);
     size_t block_rows = min_size(s->rows, divide_up(divide_up(s->rows, mr), s->row_parts) * mr);
     s->a_scratch = copies ? size_product(block_rows, copied_stride(s->depth_block)) : 0;
+    s->sorted_scratch = s->paired ? sorted_rows_floats(block_rows, s->depth_block) : 0;
     s->batch_parts = s->batches;
     if (!s->taps)
         return;
@@ -191,30 +199,38 @@ static size_t multiply_row(const gemm_job *job, const gemm_operands *o, size_t r
     return at;
 }
 
-static void multiply_strip(const gemm_job *job, gemm_strip *strip, size_t thread) {
+static void multiply_strip(const gemm_job *job, gemm_strip *strip, const sorted_rows *sorted,
+                           size_t column, size_t thread) {
     const gemm_config *gemm = job->shape->gemm;
     if (IS_BUILT(pass_keep_half_weights) && gemm->widens &&
-        (strip->rows > gemm->mr || strip->columns < gemm->nr)) {
-        float *wide = scratch_of(job->call, thread);
+        (strip->rows > gemm->mr || strip->columns < gemm->nr || sorted->weights)) {
+        float *wide = (float *)scratch_of(job->call, thread) + job->shape->sorted_scratch;
         half_config_for(gemm->isa)->widen(gemm->weight_type, wide, strip->b,
                                           strip->depth *
                                               round_up(strip->columns, gemm->column_unit));
         strip->b = wide;
         gemm = f32_gemm(gemm->isa);
     }
-    gemm->gemm(strip);
+    if (!multiply_paired(gemm, strip, sorted, column))
+        gemm->gemm(strip);
 }
 
 static void multiply_block(const gemm_job *job, const gemm_operands *o, range rows, range columns,
                            range depth, size_t thread) {
-    const gemm_config *gemm = job->shape->gemm;
-    bool first = depth.begin == 0, last = depth.end == job->shape->depth;
+    const gemm_shape *s = job->shape;
+    const gemm_config *gemm = s->gemm;
+    bool first = depth.begin == 0, last = depth.end == s->depth;
     gemm_strip strip = {.rows = rows.end - rows.begin,
                         .depth = depth.end - depth.begin,
                         .c_stride = o->c_stride,
                         .clamp = last ? clamp_of(job->activation) : NULL};
     take_a(job, o, rows, depth, thread, &strip);
-    if (strip.rows == 1 && first && last && !strip.tap_count && gemm->multiply_row)
+    sorted_rows sorted = {0};
+    if (s->paired)
+        sorted =
+            sort_rows(gemm, &strip, facts_at(gemm, o->packed_b, s->depth, s->columns, depth.begin),
+                      scratch_of(job->call, thread));
+    else if (strip.rows == 1 && first && last && !strip.tap_count && gemm->multiply_row)
         columns.begin = multiply_row(job, o, rows.begin, strip.a, columns);
     for (size_t column = columns.begin, panels = 0;
          column < columns.end && !stop_due_at(panels++, strip.rows * strip.depth);
@@ -230,7 +246,7 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
             strip.addend = strip.c;
         if (strip.rows > gemm->mr)
             aim_ahead(job, o, columns, column, depth, &strip);
-        multiply_strip(job, &strip, thread);
+        multiply_strip(job, &strip, &sorted, column, thread);
         if (last)
             activate_rest(gemm->isa, job->activation, strip.c, strip.rows, strip.columns,
                           strip.c_stride);
@@ -246,7 +262,7 @@ static void gemm_task(void *context, size_t task, size_t thread) {
     range batches =
         share_of(s->batches, s->batch_parts, by_pixels ? task % s->batch_parts : task / blocks);
     size_t block = by_pixels ? task / s->batch_parts : task % blocks;
-    range rows = share_in_units(s->rows, s->gemm->mr, s->row_parts, block % s->row_parts);
+    range rows = share_in_units(s->rows, tile_rows(s), s->row_parts, block % s->row_parts);
     range columns = share_in_units(s->columns, s->gemm->nr, s->column_parts, block / s->row_parts);
     if (s->taps)
         fill_table(job, rows, thread);
@@ -270,8 +286,8 @@ void gemm_needs(const op_call *c, const gemm_shape *shape, const weight_source *
     size_t floats = size_product(c->team->size, shape->a_scratch) +
                     (unpacked ? packed_total(shape->gemm, unpacked) + 1 : 0);
     needs->scratch = size_product(floats, sizeof(float));
-    needs->own_scratch =
-        shape->gemm->widens ? shape->depth_block * shape->gemm->nr * sizeof(float) : 0;
+    size_t widened = shape->gemm->widens ? shape->depth_block * shape->gemm->nr : 0;
+    needs->own_scratch = (shape->sorted_scratch + widened) * sizeof(float);
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->flops = 2.0 * (double)tensor_count(c->out[0]) * (double)shape->depth;
 }
@@ -298,6 +314,7 @@ static linnet_status *pack_once(compiler *cc, const node *n, const weight_source
     const size_t facts[] = {n->inputs[LINEAR_WEIGHTS]->id,
                             w->scale ? n->inputs[LINEAR_SCALE]->id : SIZE_MAX,
                             packed->gemm->weight_type,
+                            packed->paired,
                             w->matrices,
                             w->taps,
                             w->depth,
@@ -327,12 +344,13 @@ linnet_status *make_linear_state(compiler *cc, node *n,
     if (!weights->known || weights->rank == 0)
         return NULL;
     weight_source source = describe(n, weights);
+    bool is_fused = n->op == &fused_matmul_op || n->op == &fused_conv_op;
     /* A short row is not worth its conversion. */
-    if (cc->target.rounds_to_bf16 && (n->op == &fused_matmul_op || n->op == &fused_conv_op) &&
-        source.taps * source.depth >= 2 * LINE_FLOATS)
+    if (cc->target.rounds_to_bf16 && is_fused && source.taps * source.depth >= 2 * LINE_FLOATS)
         s->weights.gemm = gemm_config_for(cc->target.isa, LINNET_BFLOAT16);
     if (IS_BUILT(pass_keep_half_weights) && weights->type != LINNET_FLOAT32)
         s->weights.gemm = half_weights_config_for(cc->target.isa, weights->type);
+    s->weights.paired = is_fused && is_worth_pairing(&cc->target, s->weights.gemm, &source);
     TRY(pack_once(cc, n, &source, &s->weights));
     release_packed(cc, n, LINEAR_WEIGHTS);
     return NULL;

@@ -11,9 +11,11 @@ typedef struct {
     /* If not 0, a row of A is this many equal pieces, which a callback points at. The products of
      * the batch read the same pieces, each from its own offset. Not if the config packs A. */
     size_t taps;
+    bool paired; /* the weights are; gemm_plan clears it if that would not pay */
     /* From gemm_plan. The depth's blocks decide rounding, so they never depend on the threads. */
     size_t depth_block, row_parts, column_parts, batch_parts;
-    size_t a_scratch; /* floats for each thread; 0 if A is read in place */
+    size_t a_scratch;      /* floats for each thread; 0 if A is read in place */
+    size_t sorted_scratch; /* the same for paired rows, which lie in the thread's own scratch */
     bool parallel;
 } gemm_shape;
 

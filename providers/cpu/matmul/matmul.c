@@ -30,8 +30,12 @@ static linnet_status *plan_matmul(const op_call *c, step_needs *needs) {
     const tensor *a = c->in[LINEAR_INPUT], *b = c->in[LINEAR_WEIGHTS], *y = c->out[0];
     matmul_plan *p = c->plan;
     p->weights = describe_weights(c->node, b);
-    p->shape = (gemm_shape){state->weights.gemm, 1, tensor_span(a, 0, a->rank - 1),
-                            p->weights.columns, p->weights.depth};
+    p->shape = (gemm_shape){state->weights.gemm,
+                            1,
+                            tensor_span(a, 0, a->rank - 1),
+                            p->weights.columns,
+                            p->weights.depth,
+                            .paired = state->weights.paired};
     /* With one matrix of weights, all of A is one tall matrix. */
     if (p->weights.matrices > 1) {
         walk_broadcast(&p->batches, y, y->rank - 1 - (a->rank > 1), (const tensor *const *)c->in, 2,

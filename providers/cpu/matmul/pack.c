@@ -1,5 +1,6 @@
 #include "cpu/matmul/pack.h"
 
+#include "cpu/matmul/paired.h"
 #include "ops/rows.h"
 
 #include <string.h>
@@ -152,9 +153,12 @@ void pack_all(const gemm_config *gemm, team *threads, const weight_source *sourc
 
 linnet_status *prepack(compiler *cc, const weight_source *s, packed_weights *packed) {
     float *room;
-    TRY(store_weights(cc, packed_total(packed->gemm, s), &room));
+    size_t facts = packed->paired ? facts_size(packed->gemm, s->taps * s->depth, s->columns) : 0;
+    TRY(store_weights(cc, packed_total(packed->gemm, s) + facts, &room));
     packed->data = room;
     if (must_pack(cc))
         pack_all(packed->gemm, &cc->threads, s, room);
+    if (must_pack(cc) && facts && !stop_due())
+        measure_weights(packed->gemm, &cc->threads, s, room);
     return NULL;
 }

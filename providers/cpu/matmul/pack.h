@@ -9,6 +9,7 @@
 typedef struct {
     const gemm_config *gemm;
     const float *data; /* in the compiler's store; null if the weights are not constant */
+    bool paired;       /* the facts of paired.h follow them */
 } packed_weights;
 
 static inline const gemm_config *f32_gemm(instruction_set isa) {

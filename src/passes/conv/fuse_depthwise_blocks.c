@@ -7,7 +7,8 @@ enum { MOST_WEIGHTS = 1 << 14, DEEPEST = 128, FEWEST_FLOATS = 1 << 17 };
 
 static bool has_constants(const node *n) {
     const value *w = n->inputs[LINEAR_WEIGHTS], *bias = n->inputs[LINEAR_BIAS];
-    return w->t.known && w->t.rank == 4 && (!bias || bias->t.known) && !n->inputs[LINEAR_RESIDUAL];
+    return w->t.known && is_float32(w) && w->t.rank == 4 && (!bias || bias->t.known) &&
+           !n->inputs[LINEAR_RESIDUAL];
 }
 
 static bool widens_pixels(const node *n) {

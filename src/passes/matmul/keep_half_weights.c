@@ -2,16 +2,28 @@
  * itself, and the Casts that are left are folded. */
 #include "passes/build.h"
 
+/* Whether a convolution is a plain product, and has filters enough that the GEMM will take it. */
+static bool is_pointwise(const node *conv, const tensor *w) {
+    enum { FEWEST_FILTERS = 32 };
+    const window_params *p = conv->params;
+    return w->rank > 2 && w->dims[0] >= FEWEST_FILTERS && tensor_span(w, 2, w->rank) == 1 &&
+           p->group == 1 && p->auto_pad == PAD_AS_GIVEN && window_is_unstrided_and_unpadded(p);
+}
+
+static bool multiplies_by(const node *n, const tensor *w) {
+    if (node_is(n, "Conv") || n->op == &fused_conv_op)
+        return is_pointwise(n, w);
+    return w->rank == 2 && (n->op == &fused_matmul_op || node_is(n, "MatMul") ||
+                            node_is(n, "Gemm") || node_is_contrib(n, "Attention"));
+}
+
 bool waits_to_widen(const node *n) {
     const value *x = n->input_count ? n->inputs[0] : NULL;
     if (!x || !node_is(n, "Cast") || !is_float32(n->outputs[0]) ||
-        !type_in(x->t.type, TYPES_HALF) || x->t.rank != 2 || !x->t.known ||
-        tensor_bytes(&x->t) < LARGE_WEIGHT)
+        !type_in(x->t.type, TYPES_HALF) || !x->t.known || tensor_bytes(&x->t) < LARGE_WEIGHT)
         return false;
     for (const use *u = x->uses; u; u = u->next)
-        if (u - u->reader->input_uses == LINEAR_WEIGHTS &&
-            (node_is(u->reader, "MatMul") || node_is(u->reader, "Gemm") ||
-             node_is_contrib(u->reader, "Attention")))
+        if (u - u->reader->input_uses == LINEAR_WEIGHTS && multiplies_by(u->reader, &x->t))
             return true;
     return false;
 }
@@ -28,7 +40,7 @@ static void take_half_weights(graph *g, node *n) {
     value *wide = n->inputs[LINEAR_WEIGHTS];
     const node *cast = made_by(wide, "Cast");
     if (!cast || !cast->inputs[0]->t.known || !type_in(cast->inputs[0]->t.type, TYPES_HALF) ||
-        wide->t.rank != 2 || n->inputs[LINEAR_SCALE])
+        !multiplies_by(n, &wide->t) || n->inputs[LINEAR_SCALE])
         return;
     node_set_input(n, LINEAR_WEIGHTS, cast->inputs[0]);
     graph_prune(g, wide);
@@ -40,7 +52,7 @@ linnet_status *keep_half_weights(graph *g) {
         return NULL;
     g->keeps_half_weights = false;
     FOR_EACH_NODE (n, g)
-        if (n->op == &fused_matmul_op)
+        if (n->op == &fused_matmul_op || n->op == &fused_conv_op)
             take_half_weights(g, n);
     FOR_EACH_NODE (n, g) {
         if (has_constant_inputs(n) && (node_is(n, "Cast") || node_is(n, "Transpose")))

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from tests.support import ISAS, Graph, assert_like_plain, session
 
@@ -49,4 +49,29 @@ def test_readers_of_one_constant_share_its_wide_copy():
     for _ in range(30):
         x = g.Tanh(g.Add(x, table))
     model, feeds = g.model(x), g.feeds()
-    assert_like_plain(session(model, memory_limit=48 << 20).run(feeds), model, feeds, 1e-2)
+    expected, addend = np.float32(feeds["x0"]), numpy_helper.to_array(g.constants[0])
+    for _ in range(30):
+        expected = np.tanh(expected + addend)
+    (got,) = session(model, memory_limit=48 << 20).run(feeds)
+    np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize(
+    ("side", "attributes", "pixels", "narrow"),
+    [
+        (1, {}, 1, True),
+        (1, {}, 7, True),
+        (1, {"strides": [2, 2]}, 7, False),
+        (1, {"pads": [1] * 4}, 3, False),
+        (3, {}, 4, False),
+    ],
+)
+def test_pointwise_convolutions_keep_their_weights_narrow(isa, side, attributes, pixels, narrow):
+    g = Graph()
+    x, w = g.input(1, 130, pixels, pixels, dtype=np.float16), g.weights(160, 130, side, side)
+    y = g.Relu(g.Conv(x, np.float16(w), np.float16(g.random(160)), **attributes))
+    model, feeds = g.model(*g.Split(y, axis=1, num_outputs=2, outputs=2)), g.feeds()
+    ours = session(model, isa)
+    assert ("Conv+Relu (16-bit weights)" in ours.kernels(feeds)) == narrow
+    assert_like_plain(ours.run(feeds), model, feeds, 2e-3)
