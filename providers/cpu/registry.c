@@ -16,7 +16,8 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     typed_fold_candidate, pool_candidate, quantize_linear_candidate, recurrent_candidate,
     reduce_candidate, resize_candidate, rotary_candidate, scaled_silu_candidate, softmax_candidate,
     strided_copy_candidate, svm_candidate, trees_candidate, typed_candidate, typed_matmul_candidate,
-    where_candidate, winograd_candidate, double_norm_candidate, winograd_line_candidate;
+    where_candidate, winograd_candidate, double_norm_candidate, double_deform_candidate,
+    winograd_line_candidate;
 
 typedef struct {
     const char *domain;
@@ -70,6 +71,7 @@ static const registry_entry registry[] = {
     FUSED(DepthwiseBlock, depthwise_block_candidate),
     FUSED(FusedSpread, conv_transpose_candidate),
     STANDARD(DeformConv, deform_conv_candidate),
+    TYPED(DeformConv, double_deform_candidate),
     /* elementwise/ */
     {"", "*", &elementwise_candidate},
     ENTRY(Cast_tuned, "", "*", typed_candidate),
@@ -129,6 +131,7 @@ static const registry_entry registry[] = {
     STANDARD(LogSoftmax, reduce_candidate),
     STANDARD(LpNormalization, reduce_candidate),
     STANDARD(MeanVarianceNormalization, reduce_candidate),
+    TYPED(BatchNormalization, double_norm_candidate),
     TYPED(GroupNormalization, double_norm_candidate),
     TYPED(InstanceNormalization, double_norm_candidate),
     TYPED(LayerNormalization, double_norm_candidate),
@@ -166,6 +169,7 @@ static const registry_entry registry[] = {
     TYPED(ReduceL1, typed_fold_candidate),
     TYPED(ReduceL2, typed_fold_candidate),
     TYPED(ReduceLogSum, typed_fold_candidate),
+    TYPED(ReduceLogSumExp, typed_fold_candidate),
     TYPED(ReduceMax, typed_fold_candidate),
     TYPED(ReduceMean, typed_fold_candidate),
     TYPED(ReduceMin, typed_fold_candidate),
@@ -177,6 +181,7 @@ static const registry_entry registry[] = {
     STANDARD(CumSum, reduce_candidate),
     STANDARD(GlobalAveragePool, reduce_candidate),
     STANDARD(GlobalMaxPool, reduce_candidate),
+    STANDARD(Hardmax, reduce_candidate),
     STANDARD(ReduceL1, reduce_candidate),
     STANDARD(ReduceL2, reduce_candidate),
     STANDARD(ReduceLogSum, reduce_candidate),
@@ -194,6 +199,7 @@ static const registry_entry registry[] = {
     STANDARD(Upsample, resize_candidate),
     /* training/ */
     STANDARD(SoftmaxCrossEntropyLoss, reduce_candidate),
+    TYPED(SoftmaxCrossEntropyLoss, double_norm_candidate),
 };
 
 static bool is_entry_for(const registry_entry *entry, const op *definition) {

@@ -29,6 +29,44 @@ static int64_t source_of(const window_axis *a, int64_t position, int64_t tap) {
                : -1;
 }
 
+/* The input positions from which a tap lands in the output. */
+static range sources_of(const window_axis *a, int64_t tap) {
+    int64_t offset = tap * a->dilation - a->before,
+            begin = offset < 0 ? (a->stride - 1 - offset) / a->stride : 0;
+    return (range){
+        (size_t)begin,
+        (size_t)max_int(min_int((a->in - offset + a->stride - 1) / a->stride, a->out), begin)};
+}
+
+/* Adds `count` taps, which are side by side in the output, from some input positions. */
+static void add_taps(const op_call *c, float *y, const float *shares, int64_t tap, int64_t count,
+                     range x) {
+    const window *w = &((const spread_plan *)c->plan)->window;
+    const window_axis *a = &w->axes[2];
+    int64_t filters = c->out[0]->dims[c->out[0]->rank - 1];
+    if (x.begin < x.end)
+        conv_transpose_config_for(isa_of(c))->add_short(
+            y + ((int64_t)x.begin * a->stride + tap * a->dilation - a->before) * filters,
+            (size_t)(a->stride * filters), shares + (int64_t)x.begin * w->channels + tap * filters,
+            (size_t)w->channels, x.end - x.begin, (size_t)(count * filters));
+}
+
+/* With few filters, taps go along the whole row, so that no sum waits for the one before. */
+static void add_short_taps(const op_call *c, float *y, const float *shares) {
+    const window_axis *a = &((const spread_plan *)c->plan)->window.axes[2];
+    for (int64_t tap = 0, count; tap < a->kernel && !stop_due(); tap += count) {
+        count = a->dilation == 1 ? min_int(a->stride, a->kernel - tap) : 1;
+        range all = {sources_of(a, tap).begin, sources_of(a, tap + count - 1).end};
+        all.end = max_size(all.begin, all.end);
+        add_taps(c, y, shares, tap, count, all);
+        for (int64_t own = tap; count > 1 && own < tap + count; own++) {
+            range x = sources_of(a, own);
+            add_taps(c, y, shares, own, 1, (range){x.begin, min_size(x.end, all.begin)});
+            add_taps(c, y, shares, own, 1, (range){max_size(x.begin, all.end), x.end});
+        }
+    }
+}
+
 /* `shares` is one kernel row's, at the first pixel of an input row. */
 static void add_row(const op_call *c, float *y, const float *shares, size_t filters) {
     instruction_set isa = isa_of(c);
@@ -41,12 +79,7 @@ static void add_row(const op_call *c, float *y, const float *shares, size_t filt
         for (int64_t tap = taps.begin; tap < taps.end; tap += adjacent) {
             float *to = y + (size_t)(taps.origin + tap * a->dilation) * filters;
             const float *from = shares + (size_t)tap * filters;
-            size_t count = (size_t)adjacent * filters;
-            /* Short vectors would each wait for the store of the last, which they overlap. */
-            for (size_t i = 0; count < LINE_FLOATS && i < count; i++)
-                to[i] += from[i];
-            if (count >= LINE_FLOATS)
-                apply_binary(isa, BINARY_ADD, to, to, 1, from, 1, count);
+            apply_binary(isa, BINARY_ADD, to, to, 1, from, 1, (size_t)adjacent * filters);
         }
     }
 }
@@ -57,13 +90,12 @@ static void add_weighted_row(const op_call *c, float *y, const float *x, const f
     const window_axis *a = &w->axes[2];
     for (int64_t tap = 0;
          tap < a->kernel && !stop_due_at((size_t)tap, (size_t)(a->out * w->channels)); tap++) {
-        int64_t offset = tap * a->dilation - a->before,
-                first = offset < 0 ? (a->stride - 1 - offset) / a->stride : 0,
-                end = min_int((a->in - offset + a->stride - 1) / a->stride, a->out);
-        if (first < end)
+        range inside = sources_of(a, tap);
+        int64_t offset = tap * a->dilation - a->before, first = (int64_t)inside.begin;
+        if (inside.begin < inside.end)
             conv_transpose_config_for(isa_of(c))->add_weighted(
                 y + (first * a->stride + offset) * w->channels, (size_t)(a->stride * w->channels),
-                x + first * w->channels, weights + tap * w->channels, (size_t)(end - first),
+                x + first * w->channels, weights + tap * w->channels, inside.end - inside.begin,
                 (size_t)w->channels);
     }
 }
@@ -87,6 +119,8 @@ static void spread_rows(const op_call *c, range rows, size_t thread) {
                 ((row / h->in / d->in * d->out + z) * h->out + line) * a->out * w->channels;
             if (c->in[1])
                 add_weighted_row(c, y, x, floats_of(c->in[1]) + tap * a->kernel * filters);
+            else if (filters <= LINE_FLOATS)
+                add_short_taps(c, y, x + tap * a->kernel * filters);
             else
                 add_row(c, y, x + tap * a->kernel * filters, (size_t)filters);
         }

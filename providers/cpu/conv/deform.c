@@ -1,4 +1,4 @@
-/* float32 DeformConv, as a product whose rows are sampled from a channels-last copy of the input.
+/* DeformConv as a product. In float32 its rows are sampled from a channels-last copy of the input.
  */
 
 #include "ops/conv/deform.h"
@@ -57,18 +57,19 @@ static void sample_rows(const gemm_job *job, const float *pixels, range rows, ra
                         float *out, size_t stride) {
     const deform_plan *p = job->call->plan;
     const deformation *d = &p->d;
-    const interpolate_config *kernels = interpolate_config_for(p->shape.gemm->isa);
+    const deform_config *kernels = deform_config_for(p->shape.gemm->isa);
     size_t first = (size_t)(pixels - ((const float *)job->call->scratch + p->pixels)) /
                    max_size(d->volumes.in, 1);
     for (size_t k = depth.begin, count; k < depth.end; k += count) {
         size_t tap = k / d->depth, channel = k % d->depth;
         count = min_size(min_size(depth.end - k, d->depth - channel),
                          d->sharing - (first + channel) % d->sharing);
-        for (size_t row = rows.begin; row < rows.end; row++) {
-            pixel_tap corners[DEFORM_CORNERS];
-            size_t found = deformed_taps(job->call, d, first + channel, tap, row, corners);
-            kernels->mix(out + (row - rows.begin) * stride + k - depth.begin, NULL,
-                         pixels + channel, corners, found, d->depth, count);
+        for (size_t row = rows.begin, some; row < rows.end; row += some) {
+            deformed_tap found[DEFORMED_POSITIONS];
+            some = min_size(DEFORMED_POSITIONS, rows.end - row);
+            find_deformed_taps(job->call, d, first + channel, tap, (range){row, row + some}, found);
+            kernels->sample(out + (row - rows.begin) * stride + k - depth.begin, stride,
+                            pixels + channel, d->depth, found, some, count);
         }
     }
 }
@@ -128,3 +129,60 @@ static linnet_status *prepare_deform_conv(compiler *cc, node *n, const kernel **
 
 const kernel_candidate deform_conv_candidate = {"deform_conv", "float32 of known rank",
                                                 accepts_deform_conv, prepare_deform_conv};
+
+/* ---- float64, as the weights times the plain kernel's patches ---- */
+
+typedef struct {
+    deformation d;
+    size_t blocks, items, tasks; /* the blocks of positions are of one group */
+} patches_plan;
+
+static linnet_status *plan_patches(const op_call *c, step_needs *needs) {
+    patches_plan *p = c->plan;
+    TRY(deformation_of(c, &p->d));
+    p->blocks = divide_up(p->d.volumes.out, DEFORMED_POSITIONS);
+    p->items = (size_t)p->d.window.batch * p->d.groups * p->blocks;
+    p->tasks = long_task_count(
+        c->team, p->items, size_product(tensor_count(c->out[0]), p->d.depth * p->d.volumes.kernel),
+        PRODUCTS_PER_TASK);
+    needs->own_scratch =
+        size_sum(patches_size(c), size_product(p->d.filters, DEFORMED_POSITIONS * sizeof(double)));
+    return NULL;
+}
+
+static void multiply_patches(const op_call *c, range items, size_t thread) {
+    const patches_plan *p = c->plan;
+    const deformation *d = &p->d;
+    size_t length = d->depth * d->volumes.kernel;
+    double *patches = scratch_of(c, thread), *sums = patches + length * DEFORMED_POSITIONS;
+    for (size_t item = items.begin; item < items.end && !stop_due(); item++) {
+        size_t group = item / p->blocks, at = item % p->blocks * DEFORMED_POSITIONS,
+               count = min_size(DEFORMED_POSITIONS, d->volumes.out - at),
+               filter = group % d->groups * d->filters;
+        sample_patches(c, d, group, (range){at, at + count}, patches);
+        typed_gemm_config_for(isa_of(c))->multiply(&(typed_product){
+            LINNET_FLOAT64, d->filters, count, length,
+            (const double *)c->in[DEFORM_WEIGHTS]->data + filter * length, patches, sums});
+        for (size_t i = 0; i < d->filters; i++) {
+            double bias = c->in[DEFORM_BIAS] ? number_at(c->in[DEFORM_BIAS], filter + i) : 0,
+                   *y = (double *)c->out[0]->data + (group * d->filters + i) * d->volumes.out + at;
+            for (size_t j = 0; j < count; j++)
+                y[j] = sums[i * count + j] + bias;
+        }
+    }
+}
+
+static linnet_status *run_patches(const op_call *c) {
+    const patches_plan *p = c->plan;
+    run_in_parts(c, p->items, p->tasks, multiply_patches);
+    return NULL;
+}
+
+static bool accepts_doubles(const cpu_target *target, const node *n) {
+    (void)target;
+    return n->inputs[0]->t.type == LINNET_FLOAT64;
+}
+
+const kernel_candidate double_deform_candidate = {
+    "double_deform", "float64", accepts_doubles,
+    .kernel = &(const kernel){NULL, sizeof(patches_plan), plan_patches, run_patches}};

@@ -80,25 +80,42 @@ static linnet_status *plan_chain(const op_call *c, step_needs *needs) {
     return op_expect_broadcast(c->out[0], main_input(c));
 }
 
-/* Whether two links scale and shift whole rows by numbers of their own, as a batch norm does. */
-static bool scales_rows(const op_call *c, int first, const walk *w) {
-    const chain_params *p = c->params;
-    instruction mul = instruction_at(p, first), add = instruction_at(p, first + 1);
-    return mul.rule.form == OF_TWO && mul.rule.kind == BINARY_MULTIPLY && add.rule.form == OF_TWO &&
-           add.rule.kind == BINARY_ADD && w->rank > 1 && !walk_step(w, 0) &&
-           w->axes[w->rank - 2].stride[0] == 1 &&
-           tensor_same_shape(c->in[p->links[first].from[!mul.main]],
-                             c->in[p->links[first + 1].from[!add.main]]);
+static bool takes_number_for_row(const instruction *link, binary_kind kind, const walk *w,
+                                 size_t row) {
+    return link->rule.form == OF_TWO && link->rule.kind == kind && w->rank > 1 &&
+           !walk_step(w, 0) && walk_row(w) == row && w->axes[w->rank - 2].stride[0] == 1;
 }
 
-static void scale_rows(instruction_set isa, float *y, const float *x, const other_operand *both,
-                       range part) {
-    walk_cursor at;
-    for (walk_seek(both->walk, part, &at); walk_next(both->walk, &at, SIZE_MAX);) {
-        size_t first = at.position - part.begin, rows = walk_rows_ahead(both->walk, &at);
-        affine_config_for(isa)->scale_rows(y + first, x + first, both[0].data + at.offset[0],
-                                           both[1].data + at.offset[0], rows, at.count);
-        walk_take_rows(both->walk, &at, rows);
+/* How many of these links scale and shift whole rows by numbers of their own: two for a batch
+ * norm, three for a group norm, or else one. */
+static int affine_links(const instruction *links, const walk *walks, int count) {
+    static const binary_kind kinds[] = {BINARY_SUBTRACT, BINARY_MULTIPLY, BINARY_ADD};
+    int wanted = links->rule.kind == BINARY_SUBTRACT && !links->main ? 3 : 2;
+    for (int i = 0; i < wanted; i++)
+        if (wanted > count || links->rule.form != OF_TWO ||
+            !takes_number_for_row(&links[i], kinds[3 - wanted + i], &walks[i], walk_row(walks)))
+            return 1;
+    return wanted;
+}
+
+static void scale_rows(instruction_set isa, float *y, const float *x, const other_operand *others,
+                       int count, range part) {
+    walk_cursor at[3] = {0};
+    for (int i = 0; i < count; i++)
+        walk_seek(others[i].walk, part, &at[i]);
+    for (size_t done = 0, rows; done < part.end - part.begin; done += rows * at->count) {
+        const float *numbers[3] = {NULL};
+        rows = SIZE_MAX;
+        for (int i = 0; i < count; i++) {
+            if (!walk_next(others[i].walk, &at[i], SIZE_MAX))
+                return;
+            rows = min_size(rows, walk_rows_ahead(others[i].walk, &at[i]));
+            numbers[3 - count + i] = others[i].data + at[i].offset[0];
+        }
+        affine_config_for(isa)->scale_rows(y + done, x + done, numbers[0], numbers[1], numbers[2],
+                                           rows, at->count);
+        for (int i = 0; i < count; i++)
+            walk_take_rows(others[i].walk, &at[i], rows);
     }
 }
 
@@ -110,7 +127,7 @@ static void chain_part(const op_call *c, range part, size_t thread) {
     walk walks[MOST_CPU_LINKS];
     instruction links[MOST_CPU_LINKS] = {0};
     other_operand others[MOST_CPU_LINKS];
-    bool takes_next[MOST_CPU_LINKS] = {false};
+    int spans[MOST_CPU_LINKS];
     (void)thread;
     for (int i = 0; i < p->link_count; i++) {
         links[i] = instruction_at(p, i);
@@ -119,22 +136,22 @@ static void chain_part(const op_call *c, range part, size_t thread) {
         const tensor *other = c->in[p->links[i].from[!links[i].main]];
         walk_broadcast(&walks[i], c->out[0], c->out[0]->rank, &other, 1, 0);
         others[i] = (other_operand){&walks[i], other->data, links[i].main};
-        takes_next[i] = i + 1 < p->link_count && scales_rows(c, i, &walks[i]);
     }
+    for (int i = 0; i < p->link_count; i++)
+        spans[i] = affine_links(links + i, walks + i, p->link_count - i);
     for (size_t at = part.begin; at < part.end; at += CHUNK_FLOATS) {
         range piece = {at, min_size(at + CHUNK_FLOATS, part.end)};
         const float *x = links[0].role == WIDENS ? NULL : floats_of(first) + at;
-        for (int i = 0; i < p->link_count; i += 1 + takes_next[i], x = chunk) {
+        for (int i = 0; i < p->link_count; i += spans[i], x = chunk) {
             const element_rule *rule = &links[i].rule;
-            float *y = i + 1 + takes_next[i] < p->link_count || links[i].role
-                           ? chunk
-                           : (float *)result->data + at;
+            float *y =
+                i + spans[i] < p->link_count || links[i].role ? chunk : (float *)result->data + at;
             if (halves && links[i].role == WIDENS)
                 halves->widen(first->type, y, (const uint16_t *)first->data + at, piece.end - at);
             else if (halves && links[i].role == NARROWS)
                 halves->narrow(result->type, (uint16_t *)result->data + at, x, piece.end - at);
-            else if (takes_next[i])
-                scale_rows(isa_of(c), y, x, &others[i], piece);
+            else if (spans[i] > 1)
+                scale_rows(isa_of(c), y, x, &others[i], spans[i], piece);
             else if (rule->form == OF_TWO)
                 apply_to_two(isa_of(c), rule->kind, y, x, others[i], piece);
             else

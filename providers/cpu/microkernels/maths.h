@@ -54,12 +54,14 @@ INLINE void exp_fraction_each(vec *x, vec *rounded, size_t count) {
 
 /* For x <= 0. Results below 1e-30 are 0, so that later products never turn subnormal and slow. */
 INLINE void exp_negative_each(vec *x, size_t count) {
-    vec fractions[CHAINS], rounded[CHAINS];
+    vec rounded[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < count; v++)
-        fractions[v] = vec_max(vec_of(-70), x[v]);
-    exp_fraction_each(fractions, rounded, count);
-    FOR_UNROLLED (size_t v = 0; v < count; v++)
-        x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), fractions[v] * power_of_two(rounded[v]));
+        x[v] = vec_max(vec_of(-70), x[v]);
+    exp_fraction_each(x, rounded, count);
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
+        vec y = x[v] * power_of_two(rounded[v]);
+        x[v] = (vec)((vec_bits)y & ~(vec_bits)(y < 1e-30f));
+    }
 }
 
 INLINE vec vec_exp_negative(vec x) {

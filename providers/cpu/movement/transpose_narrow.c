@@ -1,6 +1,8 @@
 /* Transposes elements of one or two bytes. */
 #include "cpu/cpu.h"
 
+#include "ops/rows.h"
+
 #include <string.h>
 
 enum { VECTOR = 16, TILE = CACHE_LINE, THINNEST = 8 };
@@ -41,12 +43,10 @@ static inline void transpose_square(char *y, const char *x, size_t size) {
 
 static inline void copy_lines(char *y, size_t y_stride, const char *x, size_t x_stride,
                               size_t count, size_t length) {
-    for (size_t i = 0; i < count; i++) {
-        if (length == TILE)
-            memcpy(y + i * y_stride, x + i * x_stride, TILE);
-        else
-            memcpy(y + i * y_stride, x + i * x_stride, length);
-    }
+    if (length != TILE)
+        copy_rows((row_set){y, y_stride, count}, x, x_stride, length);
+    for (size_t i = 0; length == TILE && i < count; i++)
+        memcpy(y + i * y_stride, x + i * x_stride, TILE);
 }
 
 /* Tiles go through the stack as whole cache lines, so no stride makes them evict one another. */

@@ -1,6 +1,7 @@
 /* float64 Softmax and normalisations, as folds and maps over a tile of lanes. */
 #include "cpu/microkernels/reduce/typed.h"
 #include "cpu/registry.h"
+#include "ops/built.h"
 #include "ops/common.h"
 
 enum { TILE_ELEMENTS = 1 << 11 };
@@ -37,27 +38,32 @@ static void fill(const tile *t, double *each, double number) {
         each[i] = number;
 }
 
-static void sum_exponentials(tile *t) {
+static void softmax(tile *t) {
     fold(t, &t->in, FOLD_OF_MAX, t->shifts);
     map_lanes(t, &t->in, t->shifts, NULL);
     fold(t, &t->out, FOLD_OF_SUM, t->totals);
-}
-
-static void softmax(tile *t) {
-    sum_exponentials(t);
     fill(t, t->shifts, 0);
     map_lanes(t, &t->out, t->shifts, t->totals);
 }
 
+/* The logarithm of a lane's sum of exponentials is its shift plus its total. */
+static void find_log_sums(tile *t) {
+    fold(t, &t->in, FOLD_OF_MAX, t->shifts);
+    fill(t, t->totals, -1);
+    double_map_config_for(isa_of(t->call))->sum_exponentials(&t->in, t->shifts, t->totals);
+    for (size_t i = 0; i < t->in.lanes; i++)
+        t->totals[i] = log1p(t->totals[i]);
+}
+
+static void keep_log_sums(tile *t) {
+    find_log_sums(t);
+    for (size_t i = 0; i < t->in.lanes; i++)
+        ((log_sum *)t->call->scratch)[t->first + i] = (log_sum){t->shifts[i], t->totals[i]};
+}
+
 static void log_softmax(tile *t) {
     double ones[MOST_LANES];
-    sum_exponentials(t);
-    /* Near 1, the sum has rounded its small terms away. */
-    for (size_t i = 0; i < t->in.lanes; i++)
-        t->totals[i] =
-            t->totals[i] > 1.01
-                ? log(t->totals[i])
-                : log_sum_of(t->call->in[0], t->lanes, lane_start(t->lanes, t->first + i)).rest;
+    find_log_sums(t);
     fill(t, ones, 1);
     map_lanes(t, &t->in, t->shifts, ones);
     map_lanes(t, &t->out, t->totals, ones);
@@ -66,8 +72,9 @@ static void log_softmax(tile *t) {
 static void divide_by_norm(tile *t) {
     bool squares = ((const lp_params *)t->call->params)->p == 2;
     fold(t, &t->in, squares ? FOLD_OF_SQUARES : FOLD_OF_SIZES, t->totals);
+    double_map_config_for(isa_of(t->call))->finish(t->totals, t->in.lanes, 1, squares);
     for (size_t i = 0; i < t->in.lanes; i++)
-        t->totals[i] = t->totals[i] == 0 ? INFINITY : squares ? sqrt(t->totals[i]) : t->totals[i];
+        t->totals[i] = t->totals[i] == 0 ? INFINITY : t->totals[i];
     fill(t, t->shifts, 0);
     map_lanes(t, &t->in, t->shifts, t->totals);
 }
@@ -109,12 +116,26 @@ static void group_norm(tile *t) {
            stretch = tensor_span(c->in[0], 1, c->in[0]->rank) / weights;
     double *y = c->out[0]->data;
     standardize(t, true);
-    for (size_t at = t->first * t->in.length, end = at + t->in.lanes * t->in.length; at < end;) {
-        double scale = number_at(c->in[1], at / stretch % weights),
-               bias = number_at(c->in[2], at / stretch % weights);
-        for (size_t last = at + stretch; at < last; at++)
-            y[at] = y[at] * scale + bias;
-    }
+    for (size_t at = t->first * t->in.length, end = at + t->in.lanes * t->in.length; at < end;
+         at += stretch)
+        double_map_config_for(isa_of(c))->scale_row(y + at, y + at, stretch, 0,
+                                                    number_at(c->in[1], at / stretch % weights),
+                                                    number_at(c->in[2], at / stretch % weights));
+}
+
+/* The lanes are planes. */
+static void batch_norm(tile *t) {
+    enum { SCALE = 1, BIAS, MEAN, VARIANCE };
+    const op_call *c = t->call;
+    double epsilon = ((const norm_params *)c->params)->epsilon;
+    size_t channels = (size_t)c->in[0]->dims[1], size = t->in.length, channel = t->first % channels;
+    for (size_t lane = 0; lane < t->in.lanes;
+         lane++, channel = channel + 1 < channels ? channel + 1 : 0)
+        double_map_config_for(isa_of(c))->scale_row(
+            (double *)t->out.x + lane * size, (const double *)t->in.x + lane * size, size,
+            number_at(c->in[MEAN], channel),
+            number_at(c->in[SCALE], channel) / sqrt(number_at(c->in[VARIANCE], channel) + epsilon),
+            number_at(c->in[BIAS], channel));
 }
 
 static bool has_row_weights(const op_call *c, int axis, size_t size) {
@@ -138,12 +159,21 @@ static linnet_status *find_lanes(const op_call *c, doubles_plan *p) {
         p->run = node_is(c->node, "Softmax") ? softmax : log_softmax;
         return softmax_lanes(c, &p->lanes);
     }
+    if (node_is(c->node, "SoftmaxCrossEntropyLoss")) {
+        *p = (doubles_plan){lanes_of(x, 1, 2), c->out[1] ? NULL : keep_log_sums};
+        return NULL;
+    }
     if (node_is(c->node, "LpNormalization")) {
         TRY(op_axis(c, ((const axis_params *)c->params)->axis, x->rank, &axis));
         *p = (doubles_plan){lanes_of(x, axis, axis + 1), divide_by_norm};
         return NULL;
     }
     const norm_params *given = c->params;
+    if (node_is(c->node, "BatchNormalization")) {
+        bool is_affine = x->rank > 2 && given->spatial && !given->training_mode;
+        *p = (doubles_plan){lanes_of(x, is_affine ? 2 : 0, x->rank), is_affine ? batch_norm : NULL};
+        return NULL;
+    }
     if (node_is(c->node, "GroupNormalization") || node_is(c->node, "InstanceNormalization")) {
         size_t count = (size_t)(x->dims[0] * (given->num_groups ? given->num_groups : x->dims[1]));
         *p = (doubles_plan){{count, tensor_count(x) / count, 1}, group_norm};
@@ -163,6 +193,7 @@ static linnet_status *plan_doubles(const op_call *c, step_needs *needs) {
         return NULL;
     TRY(find_lanes(c, p));
     needs->declined = !p->run || p->lanes.size > LONGEST_LANE / LINE_FLOATS;
+    needs->scratch = p->run == keep_log_sums ? count / p->lanes.size * sizeof(log_sum) : 0;
     p->tasks = long_task_count(c->team, count / p->lanes.size, count, ELEMENTS_PER_TASK / 4);
     return NULL;
 }
@@ -181,7 +212,7 @@ static void doubles_part(const op_call *c, range part, size_t thread) {
             t.in = (typed_block){
                 t.in.x, l.size, l.inner, min_size(count, l.inner - t.first % l.inner), 1, true};
         t.out = t.in;
-        t.out.x = (double *)c->out[0]->data + start;
+        t.out.x = p->run == keep_log_sums ? NULL : (double *)c->out[0]->data + start;
         p->run(&t);
     }
     (void)thread;
@@ -190,7 +221,8 @@ static void doubles_part(const op_call *c, range part, size_t thread) {
 static linnet_status *run_doubles(const op_call *c) {
     const doubles_plan *p = c->plan;
     run_in_parts(c, p->lanes.outer * p->lanes.inner, p->tasks, doubles_part);
-    return NULL;
+    return p->run == keep_log_sums ? IF_BUILT(SoftmaxCrossEntropyLoss, run_loss_with(c, c->scratch))
+                                   : NULL;
 }
 
 static bool accepts_doubles(const cpu_target *target, const node *n) {

@@ -178,7 +178,7 @@ static void group_norm_part(const op_call *c, range part, size_t thread) {
         for (size_t row = group * size / stretch, end = row + count * size / stretch, rows;
              row < end; row += rows, y += rows * stretch) {
             rows = min_size(end - row, weights - row % weights);
-            affine_config_for(isa)->scale_rows(y, y, floats_of(c->in[1]) + row % weights,
+            affine_config_for(isa)->scale_rows(y, y, NULL, floats_of(c->in[1]) + row % weights,
                                                floats_of(c->in[2]) + row % weights, rows, stretch);
         }
     }

@@ -1,6 +1,7 @@
 /* IntegerConv as a product for each group, with pixels as rows. Padding holds the zero point. */
 #include "cpu/quantize/gemm.h"
 #include "cpu/registry.h"
+#include "ops/rows.h"
 
 #include <string.h>
 
@@ -68,6 +69,14 @@ static inline void copy_piece(const row_gather *g, uint8_t *out, const uint8_t *
         memcpy(out, in, count);
 }
 
+static void copy_pieces(const row_gather *g, row_set out, const uint8_t *in, size_t step,
+                        size_t count) {
+    enum { MOVE = GATHER_SLACK / 2 };
+    size_t whole = count <= MOVE ? MOVE : max_size(count, GATHER_SLACK);
+    copy_rows(out, in, step,
+              (size_t)(g->end - in) >= (out.count - 1) * step + whole ? whole : count);
+}
+
 static void gather_row(const row_gather *g, const uint8_t *row, range pixels, uint8_t *out,
                        size_t stride) {
     const window_axis a = *g->axis;
@@ -75,7 +84,11 @@ static void gather_row(const row_gather *g, const uint8_t *row, range pixels, ui
     for (size_t x = pixels.begin; x < pixels.end; x++, out += stride) {
         int64_t origin = (int64_t)x * a.stride - a.before;
         if (row && g->adjacent && origin >= 0 && origin + a.kernel <= a.in) {
-            copy_piece(g, out, row + (size_t)origin * g->channels, size);
+            size_t more = min_size(window_run_at(&a, (int64_t)x), pixels.end - x) - 1;
+            copy_pieces(g, (row_set){out, stride, more + 1}, row + (size_t)origin * g->channels,
+                        (size_t)a.stride * g->channels, size);
+            x += more;
+            out += more * stride;
             continue;
         }
         for (int64_t tap = 0; tap < a.kernel; tap++, origin += a.dilation) {

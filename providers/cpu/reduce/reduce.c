@@ -82,7 +82,7 @@ static void map_tile(const tile *t) {
 
 static void fold_into(tile *t, fold_getter *fold_for, double divisor, float *y) {
     fold_tile(t, fold_for);
-    lane_config_for(t->state.isa)->finish(y, t->totals, t->lanes, 1 / divisor, false);
+    totals_config_for(t->state.isa)->finish(y, t->totals, t->lanes, 1 / divisor, false);
 }
 
 static float *results_of(const tile *t) {
@@ -99,30 +99,37 @@ static void average(tile *t) {
 
 static void root_sum(tile *t) {
     fold_tile(t, squares_fold_for);
-    lane_config_for(t->state.isa)->finish(results_of(t), t->totals, t->lanes, 1, true);
+    totals_config_for(t->state.isa)->finish(results_of(t), t->totals, t->lanes, 1, true);
+}
+
+static void take_logarithms(unary_loop *loop, float *y, size_t count) {
+    loop(&(activation){ACTIVATION_NONE}, y, y, 1, count, 0);
 }
 
 static void log_of_sum(tile *t) {
-    fold_tile(t, sum_fold_for);
-    for (size_t i = 0; i < t->lanes; i++)
-        results_of(t)[i] = (float)log(t->totals[i]);
+    fold_into(t, sum_fold_for, 1, results_of(t));
+    take_logarithms(logarithm_config_for(t->state.isa)->log, results_of(t), t->lanes);
+}
+
+/* The logarithm of a lane's sum of exponentials is its shift plus its rest. */
+static void find_log_sums(tile *t, float *rests) {
+    fold_into(t, max_fold_for, 1, t->map.shifts);
+    fold_into(t, exp_fold_for, 1, rests);
+    take_logarithms(logarithm_config_for(t->state.isa)->log1p, rests, t->lanes);
 }
 
 static void log_sum_exp(tile *t) {
-    fold_into(t, max_fold_for, 1, t->map.shifts);
-    fold_tile(t, exp_fold_for);
-    for (size_t i = 0; i < t->lanes; i++) {
-        float top = t->map.shifts[i];
-        results_of(t)[i] = isfinite(top) ? top + log1pf((float)t->totals[i]) : top;
-    }
+    float *y = results_of(t);
+    find_log_sums(t, y);
+    for (size_t i = 0; i < t->lanes; i++)
+        y[i] = isfinite(t->map.shifts[i]) ? t->map.shifts[i] + y[i] : t->map.shifts[i];
 }
 
 static void log_softmax(tile *t) {
-    fold_into(t, max_fold_for, 1, t->map.shifts);
-    fold_tile(t, exp_fold_for);
+    find_log_sums(t, t->map.offsets);
     for (size_t i = 0; i < t->lanes; i++) {
         t->map.scales[i] = 1;
-        t->map.offsets[i] = -log1pf((float)t->totals[i]);
+        t->map.offsets[i] = -t->map.offsets[i];
     }
     map_tile(t);
 }
@@ -130,19 +137,15 @@ static void log_softmax(tile *t) {
 static void normalize(tile *t) {
     bool squares = ((const lp_params *)t->call->params)->p == 2;
     fold_tile(t, squares ? squares_fold_for : abs_sum_fold_for);
-    for (size_t i = 0; i < t->lanes; i++) {
-        double norm = squares ? sqrt(t->totals[i]) : t->totals[i];
-        t->map.scales[i] = norm == 0 ? 0 : (float)(1 / norm);
-    }
+    inverse_config_for(t->state.isa)->invert(t->map.scales, t->totals, t->lanes, squares);
     map_tile(t);
 }
 
 static void keep_log_sums(tile *t) {
-    fold_into(t, max_fold_for, 1, t->map.shifts);
-    fold_tile(t, exp_fold_for);
+    find_log_sums(t, t->map.offsets);
     for (size_t i = 0; i < t->lanes; i++)
         ((log_sum *)t->call->scratch)[t->first + i] =
-            (log_sum){t->map.shifts[i], log1pf((float)t->totals[i])};
+            (log_sum){t->map.shifts[i], t->map.offsets[i]};
 }
 
 static void standardize(tile *t) {
@@ -166,6 +169,18 @@ static void search(tile *t) {
     fold_pieces(t, last ? last_fold_for : first_fold_for, SIZE_MAX);
     for (size_t i = 0; i < t->lanes; i++)
         y[i] = (int64_t)place_found(t, i);
+}
+
+static void mark_largest(tile *t) {
+    lane_block b = block_at(t, 0, t->plan->size);
+    float *y = output_for(t, &b);
+    fold_into(t, max_fold_for, 1, t->map.shifts);
+    fold_pieces(t, first_fold_for, SIZE_MAX);
+    size_t run = (b.columns ? b.lanes : b.length) * sizeof *y;
+    for (size_t i = 0; i < (b.columns ? b.length : b.lanes); i++)
+        memset(y + i * (b.columns ? b.step : b.lane_step), 0, run);
+    for (size_t i = 0; i < b.lanes; i++)
+        y[i * b.lane_step + place_found(t, i) * b.step] = 1;
 }
 
 static void running_sum(tile *t) {
@@ -227,6 +242,8 @@ static linnet_status *plan_folds(const op_call *c, step_needs *needs) {
     p->tile_lanes = p->columns
                         ? MOST_LANES
                         : min_size(divide_up(TILE_ELEMENTS, walk_row(&p->folded)), MOST_LANES);
+    if (own->role == SCANS && p->columns && p->size <= SHORT_ROW)
+        p->tile_lanes = TILE_ELEMENTS / p->size;
     if (own->role == SEARCHES || own->role == SCANS)
         p->tile_lanes = min_size(p->tile_lanes, divide_up(LONGEST_LANE, p->size));
     p->tasks = long_task_count(c->team, divide_up(count / p->size, p->columns ? LINE_FLOATS : 1),
@@ -240,8 +257,8 @@ static void fold_part(const op_call *c, range part, size_t thread) {
     t.plan = c->plan;
     t.state = *(const fold_state *)c->state;
     size_t most = min_size(t.plan->tile_lanes, part.end - part.begin);
-    memset(t.map.shifts, 0, most * sizeof(float));
-    memset(t.map.offsets, 0, most * sizeof(float));
+    memset(t.map.shifts, 0, min_size(most, MOST_LANES) * sizeof(float));
+    memset(t.map.offsets, 0, min_size(most, MOST_LANES) * sizeof(float));
     walk_cursor at;
     for (walk_seek(&t.plan->kept, part, &at); walk_next(&t.plan->kept, &at, most) && !stop_due();) {
         t.first = at.position;
@@ -273,6 +290,7 @@ static linnet_status *prepare_reduce(compiler *cc, node *n, const kernel **chose
         ROW(CumSum, running_sum, input_axis, NO_FOLD, SCANS),
         ROW(GlobalAveragePool, average, reduced_axes, NO_FOLD, REDUCES),
         ROW(GlobalMaxPool, reduce, reduced_axes, max_fold_for, REDUCES),
+        ROW(Hardmax, mark_largest, softmax_axes, NO_FOLD, SEARCHES),
         ROW(LogSoftmax, log_softmax, softmax_axes, NO_FOLD, REDUCES),
         ROW(LpNormalization, normalize, own_axis, NO_FOLD, REDUCES),
         ROW(MeanVarianceNormalization, standardize, standardized_axes, NO_FOLD, REDUCES),

@@ -6,8 +6,19 @@
 #include "ops/common.h"
 
 enum { TILE_BYTES = 1 << 14, LONGEST_RUN = 1 << 14, SHORT_AXIS = 16 };
+/* Rows up to this long are folded as columns. */
+enum { SHORTEST_ROW = 4 };
 
-typedef enum { KEEPS, AVERAGES, TAKES_ROOT, TAKES_LOG, SEARCHES, MARKS, SCANS } ending;
+typedef enum {
+    KEEPS,
+    AVERAGES,
+    TAKES_ROOT,
+    TAKES_LOG,
+    SUMS_EXPONENTIALS,
+    SEARCHES,
+    MARKS,
+    SCANS
+} ending;
 
 typedef struct {
     const char *op_type;
@@ -18,6 +29,8 @@ typedef struct {
 typedef struct {
     const typed_op *op;
     const typed_folds *loops;
+    const double_map_config *doubles;
+    const interleave_config *interleave;
 } typed_state;
 
 typedef struct {
@@ -52,6 +65,8 @@ static linnet_status *plan_typed(const op_call *c, step_needs *needs) {
     bool columns = walk_step(&p->kept, 0) == 1;
     size_t row_bytes = walk_row(&p->folded) * linnet_type_size(c->in[0]->type);
     p->tile_lanes = min_size(columns ? MOST_LANES : divide_up(TILE_BYTES, row_bytes), MOST_LANES);
+    if (role == SCANS && columns && p->size <= SHORT_ROW)
+        p->tile_lanes = TILE_BYTES / 2 / linnet_type_size(c->in[0]->type);
     if (role >= SEARCHES)
         p->tile_lanes = min_size(p->tile_lanes, divide_up(LONGEST_LANE, p->size));
     p->tasks = long_task_count(c->team, divide_up(count / p->size, columns ? CACHE_LINE : 1), count,
@@ -86,11 +101,42 @@ typedef union {
 } lane_totals;
 
 // NOLINTBEGIN(clang-analyzer-core.*): a lane is never empty, so its total has been written
-static void finish_reals(ending role, double size, double *totals, size_t count) {
-    for (size_t i = 0; role != KEEPS && i < count; i++)
-        totals[i] = role == AVERAGES     ? totals[i] / size
-                    : role == TAKES_ROOT ? sqrt(totals[i])
-                                         : log(totals[i]);
+/* The totals come as each lane's largest element. */
+static void add_log_sums(const op_call *c, const walk_cursor *tile, double *totals) {
+    const typed_plan *p = c->plan;
+    double sums[MOST_LANES];
+    for (size_t i = 0; i < tile->count; i++)
+        sums[i] = -1;
+    walk_cursor at;
+    for (walk_seek(&p->folded, (range){0, p->size}, &at);
+         walk_next(&p->folded, &at, LONGEST_RUN);) {
+        typed_block b = block_at(c, tile, at.offset[0], at.count);
+        ((const typed_state *)c->state)->doubles->sum_exponentials(&b, totals, sums);
+    }
+    for (size_t i = 0; i < tile->count; i++)
+        totals[i] += isfinite(totals[i]) ? log1p(sums[i]) : 0;
+}
+
+static void finish_reals(const op_call *c, const walk_cursor *tile, double *totals) {
+    const typed_state *s = c->state;
+    ending role = s->op->ending;
+    double size = (double)((const typed_plan *)c->plan)->size;
+    if (role == SUMS_EXPONENTIALS)
+        add_log_sums(c, tile, totals);
+    if (role == AVERAGES || role == TAKES_ROOT)
+        s->doubles->finish(totals, tile->count, role == AVERAGES ? size : 1, role == TAKES_ROOT);
+    for (size_t i = 0; role == TAKES_LOG && i < tile->count; i++)
+        totals[i] = log(totals[i]);
+}
+
+/* Half more than a small total is too far from any multiple of the size for rounding to matter. */
+static void average_integers(int64_t *totals, size_t count, int64_t size) {
+    double share = 1 / (double)size;
+    for (size_t i = 0; i < count; i++) {
+        double total = (double)totals[i];
+        totals[i] = fabs(total) < 0x1p48 ? (int64_t)((total + copysign(0.5, total)) * share)
+                                         : totals[i] / size;
+    }
 }
 
 static void reduce_tile(const op_call *c, const walk_cursor *tile) {
@@ -99,23 +145,29 @@ static void reduce_tile(const op_call *c, const walk_cursor *tile) {
     const typed_fold *fold = &s->loops->folds[s->op->kind];
     const tensor *y = c->out[0];
     char *results = (char *)y->data + tile->position * linnet_type_size(y->type);
+    size_t size = linnet_type_size(c->in[0]->type);
     lane_totals totals;
     void *sums = fold->total_type == y->type && s->op->ending == KEEPS ? (void *)results : &totals;
     walk_cursor at;
     for (walk_seek(&p->folded, (range){0, p->size}, &at);
          walk_next(&p->folded, &at, LONGEST_RUN);) {
         typed_block b = block_at(c, tile, at.offset[0], at.count);
+        uint32_t turned[SHORTEST_ROW * MOST_LANES];
+        if (!b.columns && b.length <= SHORTEST_ROW && size <= sizeof *turned &&
+            b.lanes > b.length &&
+            s->interleave->transpose(turned, MOST_LANES, b.x, b.lane_step, b.lanes, b.length, size))
+            b = (typed_block){turned, b.length, MOST_LANES, b.lanes, 1, true};
         fold->fold(&b, !at.position, sums);
     }
     if (sums == results)
         return;
     if (fold->total_type == LINNET_FLOAT64) {
-        finish_reals(s->op->ending, (double)p->size, totals.reals, tile->count);
+        finish_reals(c, tile, totals.reals);
         store_reals(y->type, results, 0, totals.reals, tile->count);
         return;
     }
-    for (size_t i = 0; s->op->ending == AVERAGES && i < tile->count; i++)
-        totals.integers[i] /= (int64_t)p->size;
+    if (s->op->ending == AVERAGES)
+        average_integers(totals.integers, tile->count, (int64_t)p->size);
     store_ints(y->type, results, 0, totals.integers, tile->count);
 }
 
@@ -182,11 +234,12 @@ static bool has_short_axis(const node *n) {
 }
 
 static bool has_loop(const typed_state *s, const node *n) {
-    if (s->op->ending == SEARCHES && s->loops->type == LINNET_FLOAT32)
+    if ((s->op->ending == SEARCHES || s->op->ending == MARKS) && s->loops->type == LINNET_FLOAT32)
         return has_short_axis(n);
     if (s->op->ending >= SEARCHES)
         return s->op->ending == SCANS ? s->loops->accumulate != NULL : s->loops->search != NULL;
-    return s->loops->folds[s->op->kind].fold;
+    return s->loops->folds[s->op->kind].fold &&
+           (s->op->ending != SUMS_EXPONENTIALS || s->loops->type == LINNET_FLOAT64);
 }
 
 static bool find_loops(const cpu_target *target, const node *n, typed_state *s) {
@@ -198,8 +251,9 @@ static bool find_loops(const cpu_target *target, const node *n, typed_state *s) 
         {"ReduceL1", KEEPS, FOLD_OF_SIZES},
         {"ReduceL2", TAKES_ROOT, FOLD_OF_REAL_SQUARES},
         {"ReduceLogSum", TAKES_LOG, FOLD_OF_REAL_SUM},
+        {"ReduceLogSumExp", SUMS_EXPONENTIALS, FOLD_OF_MAX},
         {"ReduceMax", KEEPS, FOLD_OF_MAX},
-        {"ReduceMean", AVERAGES, FOLD_OF_SUM},
+        {"ReduceMean", AVERAGES, FOLD_OF_WIDE_SUM},
         {"ReduceMin", KEEPS, FOLD_OF_MIN},
         {"ReduceProd", KEEPS, FOLD_OF_PRODUCT},
         {"ReduceSum", KEEPS, FOLD_OF_SUM},
@@ -223,6 +277,8 @@ static linnet_status *prepare_typed_fold(compiler *cc, node *n, const kernel **c
     static const kernel folds = {NULL, sizeof(typed_plan), plan_typed, run_typed};
     typed_state s;
     find_loops(&cc->target, n, &s);
+    s.interleave = interleave_config_for(cc->target.isa);
+    s.doubles = double_map_config_for(cc->target.isa);
     *chosen = &folds;
     NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));
     return NULL;

@@ -75,29 +75,39 @@ static bool sums_in_place(const folding *f) {
     return f->call->out[0]->type == LINNET_FLOAT32 && f->taps <= 64;
 }
 
-static inline void add_floats(float *y, size_t stride, const tensor *x, size_t from, size_t count) {
-    size_t at = 0;
-    /* A fixed length lets the compiler use vectors. */
-    for (float some[4]; stride == 1 && at + COUNT_OF(some) <= count; at += COUNT_OF(some)) {
-        memcpy(some, (const char *)x->data + (from + at) * sizeof(float), sizeof some);
-        for (size_t i = 0; i < COUNT_OF(some); i++)
-            y[at + i] += some[i];
+/* Rows that lie `from_step` apart in the columns, and `to_step` apart in the image. */
+typedef struct {
+    size_t from, from_step, to, to_step, rows, stride, count;
+} tap_rows;
+
+static void add_floats(float *image, const char *columns, tap_rows r) {
+    typedef float quad __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef float single __attribute__((aligned(1), may_alias));
+    size_t whole = r.stride == 1 ? r.count / 4 * 4 : 0;
+    for (; r.rows; r.rows--, r.from += r.from_step, r.to += r.to_step) {
+        const single *x = (const single *)columns + r.from;
+        float *y = image + r.to;
+#pragma GCC unroll 2
+        for (size_t at = 0; at < whole; at += 4)
+            *(quad *)(y + at) += *(const quad *)(x + at);
+        for (size_t at = whole; at < r.count; at++)
+            y[at * r.stride] += x[at];
     }
-    for (; at < count; at++)
-        y[at * stride] += float_at(x, from + at);
 }
 
-static inline void add_row(const folding *f, size_t from, void *sums, size_t to, size_t stride,
-                           size_t count) {
+static void add_rows(const folding *f, void *sums, tap_rows r) {
     const tensor *x = f->call->in[COLUMNS];
-    if (sums_in_place(f))
-        add_floats((float *)sums + to, stride, x, from, count);
-    else if (type_in(x->type, TYPES_FLOAT))
-        for (size_t i = 0; i < count; i++)
-            ((double *)sums)[to + i * stride] += number_at(x, from + i);
-    else
-        for (size_t i = 0; i < count; i++)
-            ((uint64_t *)sums)[to + i * stride] += (uint64_t)int_at(x, from + i);
+    if (sums_in_place(f)) {
+        add_floats(sums, x->data, r);
+        return;
+    }
+    for (; r.rows; r.rows--, r.from += r.from_step, r.to += r.to_step)
+        for (size_t i = 0; i < r.count; i++) {
+            if (type_in(x->type, TYPES_FLOAT))
+                ((double *)sums)[r.to + i * r.stride] += number_at(x, r.from + i);
+            else
+                ((uint64_t *)sums)[r.to + i * r.stride] += (uint64_t)int_at(x, r.from + i);
+        }
 }
 
 /* Adds the values of one tap, at the positions from this axis on where it lands in the image. */
@@ -108,21 +118,19 @@ static void add_tap(const folding *f, size_t axis, const window_taps *landing, s
     size_t count = (size_t)(own.end - own.begin), stride = (size_t)a->stride;
     from = from * (size_t)a->out + (size_t)own.begin;
     to = to * (size_t)a->in + (size_t)(own.origin + own.begin * a->stride);
-    if (axis + 1 == f->axes) {
-        add_row(f, from, sums, to, stride, count);
+    for (size_t i = 0; axis + 2 < f->axes && i < count; i++)
+        add_tap(f, axis + 1, landing, from + i, to + i * stride, sums);
+    if (axis + 1 == f->axes)
+        add_rows(f, sums, (tap_rows){from, 0, to, 0, 1, stride, count});
+    if (axis + 2 != f->axes)
         return;
-    }
-    /* The last axis is not worth a call for each row. */
     const window_axis last = a[1];
     const window_taps row = landing[axis + 1];
-    for (size_t i = 0; i < count; i++)
-        if (axis + 2 < f->axes)
-            add_tap(f, axis + 1, landing, from + i, to + i * stride, sums);
-        else
-            add_row(f, (from + i) * (size_t)last.out + (size_t)row.begin, sums,
-                    (to + i * stride) * (size_t)last.in +
-                        (size_t)(row.origin + row.begin * last.stride),
-                    (size_t)last.stride, (size_t)(row.end - row.begin));
+    add_rows(f, sums,
+             (tap_rows){from * (size_t)last.out + (size_t)row.begin, (size_t)last.out,
+                        to * (size_t)last.in + (size_t)(row.origin + row.begin * last.stride),
+                        stride * (size_t)last.in, count, (size_t)last.stride,
+                        (size_t)(row.end - row.begin)});
 }
 
 /* Taps and positions play the same part, so swapping them gives the positions of a tap. */

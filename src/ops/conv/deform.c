@@ -36,8 +36,8 @@ linnet_status *deformation_of(const op_call *c, deformation *d) {
     return NULL;
 }
 
-size_t deformed_taps(const op_call *c, const deformation *d, size_t channel, size_t tap,
-                     size_t position, pixel_tap corners[DEFORM_CORNERS]) {
+static size_t deformed_taps(const op_call *c, const deformation *d, size_t channel, size_t tap,
+                            size_t position, pixel_tap corners[DEFORM_CORNERS]) {
     size_t axes = (size_t)d->window.rank, out = d->volumes.out,
            plane = channel / d->sharing * d->volumes.kernel + tap, count = 1;
     const window_axis *first = d->window.axes + WINDOW_AXES - axes;
@@ -57,48 +57,100 @@ size_t deformed_taps(const op_call *c, const deformation *d, size_t channel, siz
     return count;
 }
 
-static size_t deform_scratch(const op_call *c) {
-    const tensor *weights = c->in[DEFORM_WEIGHTS];
-    return size_product(tensor_span(weights, 1, weights->rank), sizeof(double));
+static void find_in_plane(const op_call *c, const deformation *d, size_t channel, size_t tap,
+                          range positions, deformed_tap *found) {
+    const window_axis h = d->window.axes[1], w = d->window.axes[2];
+    const tensor offsets = *c->in[DEFORM_OFFSETS], *mask = c->in[DEFORM_MASK];
+    size_t plane = (channel / d->sharing * d->volumes.kernel + tap) * d->volumes.out,
+           out = d->volumes.out;
+    int64_t row = (int64_t)positions.begin / w.out, column = (int64_t)positions.begin % w.out,
+            top = (int64_t)tap / w.kernel * h.dilation - h.before,
+            left = (int64_t)tap % w.kernel * w.dilation - w.before;
+    for (size_t at = positions.begin; at < positions.end; at++, found++) {
+        found->count = bilinear_taps(
+            found->corners, (double)(top + row * h.stride) + number_at(&offsets, 2 * plane + at),
+            (double)(left + column * w.stride) + number_at(&offsets, 2 * plane + out + at), h.in,
+            w.in, mask ? number_at(mask, plane + at) : 1);
+        if (++column < w.out)
+            continue;
+        column = 0;
+        row++;
+    }
 }
 
-/* What one group's filters see at a position, in the order of their weights. */
-static void sample_patch(const op_call *c, const deformation *d, size_t first, size_t position,
-                         double *patch) {
-    pixel_tap corners[DEFORM_CORNERS];
-    for (size_t tap = 0, count = 0; d->depth && tap < d->volumes.kernel; tap++) {
-        for (size_t i = 0; i < d->depth; i++) {
-            if (!i || (first + i) % d->sharing == 0)
-                count = deformed_taps(c, d, first + i, tap, position, corners);
-            sum_taps(c->in[DEFORM_INPUT], (first + i) * d->volumes.in, 0, 1, corners, count,
-                     patch + i * d->volumes.kernel + tap);
+void find_deformed_taps(const op_call *c, const deformation *d, size_t channel, size_t tap,
+                        range positions, deformed_tap *found) {
+    if (d->window.rank == 2)
+        find_in_plane(c, d, channel, tap, positions, found);
+    else
+        for (size_t at = positions.begin; at < positions.end; at++, found++)
+            found->count = deformed_taps(c, d, channel, tap, at, found->corners);
+}
+
+size_t patches_size(const op_call *c) {
+    const tensor *weights = c->in[DEFORM_WEIGHTS];
+    return size_product(tensor_span(weights, 1, weights->rank),
+                        DEFORMED_POSITIONS * sizeof(double));
+}
+
+void sample_patches(const op_call *c, const deformation *d, size_t group, range positions,
+                    double *patches) {
+    const tensor x = *c->in[DEFORM_INPUT];
+    size_t count = positions.end - positions.begin, first = group * d->depth, plane = d->volumes.in,
+           leap = d->volumes.kernel * count;
+    deformed_tap found[DEFORMED_POSITIONS];
+    for (size_t tap = 0; d->depth && tap < d->volumes.kernel && !stop_due(); tap++)
+        for (size_t i = 0, some; i < d->depth; i += some) {
+            size_t shared = (first + i) % d->sharing;
+            double *row = patches + i * leap + tap * count;
+            some = min_size(min_size(TAP_CHANNELS, d->depth - i), d->sharing - shared);
+            if (!i || !shared)
+                find_deformed_taps(c, d, first + i, tap, positions, found);
+            for (size_t at = 0; at < count; at++) {
+                double sums[TAP_CHANNELS];
+                sum_taps(&x, (first + i) * plane, plane, some, found[at].corners, found[at].count,
+                         sums);
+#pragma GCC unroll 4
+                for (size_t j = 0; j < TAP_CHANNELS; j++)
+                    if (j < some)
+                        row[j * leap + at] = sums[j];
+            }
         }
+}
+
+static void apply_filter(const op_call *c, const deformation *d, size_t filter, size_t count,
+                         double *totals) {
+    size_t length = d->depth * d->volumes.kernel;
+    for (size_t at = 0; at < count; at++)
+        totals[at] = c->in[DEFORM_BIAS] ? number_at(c->in[DEFORM_BIAS], filter) : 0;
+    for (size_t i = 0; i < length; i++) {
+        double weight = number_at(c->in[DEFORM_WEIGHTS], filter * length + i);
+        for (size_t at = 0; at < count; at++)
+            totals[at] += weight * ((const double *)c->scratch)[i * count + at];
     }
 }
 
 static linnet_status *run_deform(const op_call *c) {
     deformation d;
     TRY(deformation_of(c, &d));
-    size_t length = d.depth * d.volumes.kernel;
-    double *patch = c->scratch;
-    for (size_t at = 0; at < (size_t)d.window.batch * d.groups * d.volumes.out && !stop_due();
-         at++) {
-        size_t group = at / d.volumes.out, position = at % d.volumes.out;
-        sample_patch(c, &d, group * d.depth, position, patch);
-        for (size_t i = 0, filter = group % d.groups * d.filters;
-             i < d.filters && !stop_due_at(i, length); i++, filter++) {
-            double total = c->in[DEFORM_BIAS] ? number_at(c->in[DEFORM_BIAS], filter) : 0;
-            for (size_t j = 0; j < length; j++)
-                total += patch[j] * number_at(c->in[DEFORM_WEIGHTS], filter * length + j);
-            set_number(c->out[0], (group * d.filters + i) * d.volumes.out + position, total);
+    const tensor *y = c->out[0];
+    for (size_t group = 0; group < (size_t)d.window.batch * d.groups && !stop_due(); group++)
+        for (size_t at = 0, count; at < d.volumes.out && !stop_due(); at += count) {
+            count = min_size(DEFORMED_POSITIONS, d.volumes.out - at);
+            sample_patches(c, &d, group, (range){at, at + count}, c->scratch);
+            for (size_t i = 0; i < d.filters && !stop_due(); i++) {
+                double totals[DEFORMED_POSITIONS];
+                apply_filter(c, &d, group % d.groups * d.filters + i, count, totals);
+                store_reals(y->type, y->data, (group * d.filters + i) * d.volumes.out + at, totals,
+                            count);
+            }
         }
-    }
     return NULL;
 }
 
 const op *const deform_ops[] = {
     OP(DeformConv, 19, "TTT?TT>T", TYPES_FLOAT, infer_deform, run_deform, .check = window_check,
-       .scratch_size = deform_scratch,
+       .scratch_size = patches_size,
        PARAMS(deform_params, WINDOW_ATTRIBUTES, INT_OR(window_params, group, 1),
               INT_OR(deform_params, offset_group, 1))),
     NULL,

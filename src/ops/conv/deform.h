@@ -6,7 +6,7 @@
 #include "ops/window.h"
 
 enum { DEFORM_INPUT, DEFORM_WEIGHTS, DEFORM_OFFSETS, DEFORM_BIAS, DEFORM_MASK };
-enum { DEFORM_CORNERS = 1 << WINDOW_AXES };
+_Static_assert(DEFORM_CORNERS == 1 << WINDOW_AXES, "a tap lands between two pixels on each axis");
 
 typedef struct {
     window_params window;
@@ -22,9 +22,16 @@ typedef struct {
 } deformation;
 
 linnet_status *deformation_of(const op_call *c, deformation *d);
-/* The pixels that a kernel's tap reads at an output position, weighted by the mask too. `channel`
- * counts through all images. Gives how many there are. */
-size_t deformed_taps(const op_call *c, const deformation *d, size_t channel, size_t tap,
-                     size_t position, pixel_tap corners[DEFORM_CORNERS]);
+enum { DEFORMED_POSITIONS = 64 };
+
+/* For up to that many positions. `channel` counts through all images. */
+void find_deformed_taps(const op_call *c, const deformation *d, size_t channel, size_t tap,
+                        range positions, deformed_tap *found);
+/* What the filters of a group, counted through all images, see at those positions: a row of doubles
+ * for each of their weights. */
+void sample_patches(const op_call *c, const deformation *d, size_t group, range positions,
+                    double *patches);
+/* Enough for them, in bytes. */
+size_t patches_size(const op_call *c);
 
 #endif

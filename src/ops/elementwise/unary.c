@@ -91,9 +91,10 @@ static double scale(double x, const unary_params *p) {
     return p->alpha * x;
 }
 static double shrink(double x, const unary_params *p) {
-    if (x < -p->alpha)
-        return x + p->beta;
-    return x > p->alpha ? x - p->beta : 0;
+    bool below = x < -p->alpha;
+    /* A table, since branches on data would be mispredicted. */
+    const double results[] = {0, x - p->beta, x + p->beta};
+    return results[below * 2 + (!below & (x > p->alpha))];
 }
 static double swish(double x, const unary_params *p) {
     return x * sigmoid(p->alpha * x);
@@ -105,27 +106,50 @@ static double gelu(double x, const unary_params *p) {
     return 0.5 * x * erfc(-x * M_SQRT1_2);
 }
 
+static void apply_to_chunk(const op_call *c, void *y, const void *x, size_t at, size_t count) {
+    const unary_detail *f = c->node->op->detail;
+    linnet_type from = c->in[0]->type, to = c->out[0]->type;
+    if (f->integer && !type_in(from, TYPES_FLOAT)) {
+        int64_t wide[CHUNK];
+        load_ints(wide, from, x, at, 1, count);
+        for (size_t i = 0; i < count; i++)
+            wide[i] = f->integer(wide[i]);
+        store_ints(to, y, at, wide, count);
+        return;
+    }
+    double wide[CHUNK];
+    load_reals(wide, from, x, at, 1, count);
+    for (size_t i = 0; i < count; i++)
+        wide[i] = f->shaped ? f->shaped(wide[i], c->params) : f->real(wide[i]);
+    store_reals(to, y, at, wide, count);
+}
+
+enum { BYTE_VALUES = 256 };
+
+static void apply_by_table(const op_call *c) {
+    uint8_t bytes[BYTE_VALUES], results[BYTE_VALUES], *y = c->out[0]->data;
+    const uint8_t *x = c->in[0]->data;
+    for (size_t i = 0; i < BYTE_VALUES; i++)
+        bytes[i] = (uint8_t)i;
+    for (size_t at = 0; at < BYTE_VALUES; at += CHUNK)
+        apply_to_chunk(c, results, bytes, at, CHUNK);
+    for (size_t at = 0, count = tensor_count(c->in[0]); at < count && !stop_due_at(at, 1);
+         at += CHUNK)
+        for (size_t i = at, end = min_size(at + CHUNK, count); i < end; i++)
+            y[i] = results[x[i]];
+}
+
 static linnet_status *run_unary(const op_call *c) {
     const unary_detail *f = c->node->op->detail;
     const tensor *x = c->in[0], *y = c->out[0];
+    size_t count = tensor_count(x);
     if (f->integer == abs_int && type_in(x->type, TYPES_UNSIGNED))
         return run_copy(c);
-    for (size_t at = 0, count = tensor_count(x); at < count && !stop_due_at(at, 1); at += CHUNK) {
-        size_t n = min_size(CHUNK, count - at);
-        if (f->integer && !type_in(x->type, TYPES_FLOAT)) {
-            int64_t wide[CHUNK];
-            load_ints(wide, x->type, x->data, at, 1, n);
-            for (size_t i = 0; i < n; i++)
-                wide[i] = f->integer(wide[i]);
-            store_ints(y->type, y->data, at, wide, n);
-        } else {
-            double wide[CHUNK];
-            load_reals(wide, x->type, x->data, at, 1, n);
-            for (size_t i = 0; i < n; i++)
-                wide[i] = f->shaped ? f->shaped(wide[i], c->params) : f->real(wide[i]);
-            store_reals(y->type, y->data, at, wide, n);
-        }
-    }
+    if (count > BYTE_VALUES && linnet_type_bits(x->type) == 8 && linnet_type_bits(y->type) == 8)
+        apply_by_table(c);
+    else
+        for (size_t at = 0; at < count && !stop_due_at(at, 1); at += CHUNK)
+            apply_to_chunk(c, y->data, x->data, at, min_size(CHUNK, count - at));
     return NULL;
 }
 

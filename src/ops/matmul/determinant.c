@@ -34,15 +34,14 @@ static bool raise_pivot(double *m, size_t n, size_t width, size_t column) {
     return best != column;
 }
 
-/* The inner loop's fixed length lets the compiler use vectors. */
-static void subtract_row(double *restrict row, const double *restrict other, double factor,
-                         size_t count) {
-    enum { STEP = 8 };
+typedef double pair __attribute__((vector_size(16), aligned(8), may_alias));
+
+static void subtract_row(double *row, const double *other, double factor, size_t count) {
     size_t at = 0;
-    for (; at + STEP <= count; at += STEP)
-        for (size_t i = 0; i < STEP; i++)
-            row[at + i] -= factor * other[at + i];
-    for (; at < count; at++)
+#pragma GCC unroll 4
+    for (; at + 2 <= count; at += 2)
+        *(pair *)(row + at) -= factor * *(const pair *)(other + at);
+    if (at < count)
         row[at] -= factor * other[at];
 }
 

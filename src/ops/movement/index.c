@@ -1,5 +1,6 @@
 /* Gathers and scatters: operators that take positions from data, and so check each one. */
 #include "ops/common.h"
+#include "ops/rows.h"
 
 /* The first six are the attribute's. A mean goes through the updates twice, to count them first. */
 typedef enum {
@@ -325,38 +326,56 @@ static void find_elements(exchange *e, size_t first, size_t count, size_t *place
             places[item - first] = base + stride * places[item - first];
 }
 
-/* One run of a GatherElements, without the list of places in between. */
-static inline void gather_run(exchange *e, const walk_cursor *at, size_t size) {
-    const tensor indices = *e->call->in[1], *x = e->call->in[0];
-    size_t stride = tensor_span(x, e->axis + 1, x->rank) * size,
-           step = (size_t)walk_step(&e->others, 0) * size;
-    const char *in = (const char *)x->data + at->offset[0] * size;
+/* Rows of a GatherElements, without the list of places in between. */
+static inline __attribute__((always_inline)) void
+gather_rows(exchange *e, const walk_cursor *at, size_t rows, linnet_type index_type, size_t size) {
+    const tensor indices = {index_type, .data = e->call->in[1]->data}, *x = e->call->in[0];
+    const walk *w = &e->others;
+    size_t stride = tensor_span(x, e->axis + 1, x->rank) * size, count = at->count,
+           step = (size_t)walk_step(w, 0) * size,
+           row_step = rows > 1 ? (size_t)w->axes[w->rank - 2].stride[0] * size : 0;
+    const char *row = (const char *)x->data + at->offset[0] * size;
     char *out = e->call->out[0]->data;
     int64_t length = x->dims[e->axis];
-    for (size_t item = at->position, end = item + at->count; item < end; item++, in += step) {
-        size_t index = (size_t)index_at(&indices, item);
-        if (__builtin_expect((uint64_t)index_at(&indices, item) >= (uint64_t)length, 0)) {
-            index = read_index(e, &indices, item, length);
-            if (e->failed)
-                return;
+    for (size_t item = at->position; rows; rows--, row += row_step) {
+        const char *in = row;
+        for (size_t end = item + count; item < end; item++, in += step) {
+            uint64_t index = (uint64_t)index_at(&indices, item);
+            if (__builtin_expect(index >= (uint64_t)length, 0)) {
+                index = read_index(e, &indices, item, length);
+                if (e->failed)
+                    return;
+            }
+            copy_bytes(out + item * size, in + (size_t)index * stride, size);
         }
-        copy_bytes(out + item * size, in + index * stride, size);
     }
+}
+
+static inline __attribute__((always_inline)) void
+gather_any_size(exchange *e, const walk_cursor *at, size_t rows, linnet_type index_type) {
+    size_t size = linnet_type_size(e->call->in[0]->type);
+    if (size == 4)
+        gather_rows(e, at, rows, index_type, 4);
+    else if (size == 8)
+        gather_rows(e, at, rows, index_type, 8);
+    else if (size == 2)
+        gather_rows(e, at, rows, index_type, 2);
+    else
+        gather_rows(e, at, rows, index_type, 1);
 }
 
 static void gather_elements(void *context, range part, size_t task) {
     exchange *e = context;
-    size_t size = linnet_type_size(e->call->in[0]->type);
     walk_cursor at;
-    for (walk_seek(&e->others, part, &at); walk_next(&e->others, &at, LONGEST_PIECE) && !e->failed;)
-        if (size == 4)
-            gather_run(e, &at, 4);
-        else if (size == 8)
-            gather_run(e, &at, 8);
-        else if (size == 2)
-            gather_run(e, &at, 2);
+    for (walk_seek(&e->others, part, &at);
+         walk_next(&e->others, &at, LONGEST_PIECE) && !e->failed && !stop_due();) {
+        size_t rows = min_size(walk_rows_ahead(&e->others, &at), rows_in_band(at.count));
+        if (e->call->in[1]->type == LINNET_INT64)
+            gather_any_size(e, &at, rows, LINNET_INT64);
         else
-            gather_run(e, &at, 1);
+            gather_any_size(e, &at, rows, LINNET_INT32);
+        walk_take_rows(&e->others, &at, rows);
+    }
     (void)task;
 }
 
@@ -372,8 +391,6 @@ static linnet_status *run_elements(const op_call *c) {
                       0);
     if (!(c->node->op->flags & OP_MOVES))
         return scatter(&e);
-    if (walk_row(&e.others) < 16)
-        return run_pass(&e, GATHER);
     op_share(c, op_tasks(c, e.items, e.items), e.items, gather_elements, &e);
     return outcome(&e);
 }

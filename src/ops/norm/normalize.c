@@ -192,17 +192,7 @@ static linnet_status *infer_per_channel(op_call *c) {
 static void normalize_plane(const op_call *c, size_t plane, size_t size, moments m, size_t weight) {
     double scale = m.scale * number_at(c->in[1], weight), bias = number_at(c->in[2], weight);
     const tensor x = *c->in[0], y = *c->out[0];
-    size_t at = plane * size, end = at + size;
-    /* A fixed length lets the compiler use vectors. */
-    for (double some[8];
-         x.type == LINNET_FLOAT64 && at + COUNT_OF(some) <= end && !stop_due_at(at / 8, 8);
-         at += COUNT_OF(some)) {
-        memcpy(some, (const char *)x.data + at * sizeof(double), sizeof some);
-#pragma GCC unroll 8
-        for (size_t i = 0; i < COUNT_OF(some); i++)
-            ((double *)y.data)[at + i] = (some[i] - m.mean) * scale + bias;
-    }
-    for (; at < end && !stop_due_at(at, 1); at++)
+    for (size_t at = plane * size, end = at + size; at < end && !stop_due_at(at, 1); at++)
         set_number(&y, at, (number_at(&x, at) - m.mean) * scale + bias);
 }
 

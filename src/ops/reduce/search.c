@@ -127,7 +127,57 @@ static void find_best(const ranking *r, size_t start, candidate *heap) {
     }
 }
 
-enum { SHORT_LANE = 8 };
+enum { SHORT_LANE = 8, SIFTED_LANE = 1024, SIFTED_BEST = 32 };
+
+// NOLINTBEGIN(clang-analyzer-core.*): it forgets that the keys have been loaded
+/* The same for a few of a lane of middling length, where the heap's branches would be most of the
+ * work. Each of k stretches has one key that is at least `bar`, so only those need to be seen. */
+static void sift_best(const ranking *r, size_t start, candidate *heap) {
+    size_t k = r->out.size, size = r->in.size, step = r->in.inner, count = 0;
+    int64_t keys[SIFTED_LANE], flip = r->largest ? 0 : -1, bar = INT64_MAX;
+    uint16_t kept[SIFTED_LANE];
+    for (size_t at = 0; at < size; at += CHUNK)
+        load_keys(keys + at, r->call->in[0], true, start + at * step, step,
+                  min_size(CHUNK, size - at));
+    for (size_t stretch = 0, length = size / k; stretch < k; stretch++) {
+        int64_t best = INT64_MIN;
+        for (size_t i = stretch * length; i < (stretch + 1) * length; i++)
+            best = max_int(best, keys[i] ^ flip);
+        bar = min_int(bar, best);
+    }
+    for (size_t i = 0; i < size; i++) {
+        kept[count] = (uint16_t)i;
+        count += (keys[i] ^ flip) >= bar;
+    }
+    for (size_t i = 0; i < k; i++)
+        heap[i] = (candidate){keys[kept[i]] ^ flip, kept[i]};
+    make_heap(heap, k);
+    for (size_t i = k; i < count; i++)
+        if ((keys[kept[i]] ^ flip) > heap[0].key)
+            sift_down(heap, k, 0, (candidate){keys[kept[i]] ^ flip, kept[i]});
+}
+
+/* For lanes that lie side by side, or one after another, from `keys` of each position. */
+static void take_firsts(const ranking *r, int64_t keys[][CHUNK], range part) {
+    const op_call *c = r->call;
+    size_t inner = r->in.inner, length = r->in.size, size = linnet_type_size(c->in[0]->type),
+           start = lane_start(r->in, part.begin), step = inner > 1 ? 1 : length;
+    int64_t flip = r->largest ? 0 : -1, *indices = c->out[1]->data;
+    const char *x = c->in[0]->data;
+    char *y = c->out[0]->data;
+    for (size_t lane = part.begin, at = 0; lane < part.end; lane++, at++, start += step) {
+        int64_t best = keys[0][at] ^ flip;
+        size_t place = 0;
+        for (size_t i = 1; i < length; i++) {
+            place ^= (place ^ i) & -(size_t)((keys[i][at] ^ flip) > best);
+            best = max_int(best, keys[i][at] ^ flip);
+        }
+        copy_bytes(y + lane * size, x + (start + place * inner) * size, size);
+        indices[lane] = (int64_t)place;
+    }
+}
+
+// NOLINTEND(clang-analyzer-core.*)
 
 /* An element's rank is how many beat it, which takes no branch. */
 static void rank_short_lanes(void *context, range part, size_t task) {
@@ -142,6 +192,10 @@ static void rank_short_lanes(void *context, range part, size_t task) {
             min_size(min_size(CHUNK, part.end - lane), inner > 1 ? inner - lane % inner : CHUNK);
         for (size_t i = 0; i < length; i++)
             load_keys(keys[i], c->in[0], true, start + i * inner, in_step, count);
+        if (r->out.size == 1) {
+            take_firsts(r, keys, (range){lane, lane + count});
+            continue;
+        }
         for (size_t at = 0; at < count; at++, start += in_step, first += out_step) {
             size_t ranks[SHORT_LANE] = {0}, order[SHORT_LANE] = {0};
             for (size_t i = 1; i < length; i++)
@@ -166,9 +220,10 @@ static void rank_lanes(void *context, range part, size_t task) {
     const op_call *c = r->call;
     size_t size = linnet_type_size(c->in[0]->type);
     candidate *heap = (candidate *)c->scratch + task * r->out.size;
+    bool sifts = r->in.size <= SIFTED_LANE && r->out.size <= min_size(SIFTED_BEST, r->in.size / 4);
     for (size_t lane = part.begin; lane < part.end && !stop_due(); lane++) {
         size_t start = lane_start(r->in, lane), first = lane_start(r->out, lane);
-        find_best(r, start, heap);
+        (sifts ? sift_best : find_best)(r, start, heap);
         if (stop_due())
             return;
         for (size_t left = r->out.size; left && !stop_due_at(left, 64); left--) {

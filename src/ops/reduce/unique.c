@@ -67,8 +67,7 @@ static inline bool comes_before(const slices *s, candidate a, candidate b) {
 }
 
 /* A merge sort. Gives whichever of the two arrays ends up with the result. */
-static candidate *sort_slices(const slices *s, candidate *from, candidate *to) {
-    size_t count = s->lanes.size;
+static candidate *sort_slices(const slices *s, size_t count, candidate *from, candidate *to) {
     for (size_t width = 1; width < count && !stop_due(); width *= 2) {
         for (size_t at = 0; at < count;) {
             size_t left = at, middle = min_size(at + width, count), right = middle,
@@ -91,22 +90,41 @@ static candidate *sort_slices(const slices *s, candidate *from, candidate *to) {
     return from;
 }
 
+/* Lists the slices to sort, and counts them. One that repeats a recent key is left out, and gets
+ * that slice as its group's `index`. The others get themselves. */
+static size_t list_slices(const slices *s, candidate *list, candidate *groups) {
+    enum { RECENT_BITS = 10 };
+    size_t recent[1 << RECENT_BITS] = {0}, count = 0;
+    for (size_t i = 0; i < s->lanes.size && !stop_due_at(i, 1); i++) {
+        int64_t key = s->keyed ? order_key(s->x, i) : 0;
+        size_t *seen = &recent[(uint64_t)key * 0x9e3779b97f4a7c15u >> (64 - RECENT_BITS)];
+        if (!s->keyed || !count || list[*seen].key != key) {
+            *seen = count++;
+            list[*seen] = (candidate){key, i};
+        }
+        groups[i].index = list[*seen].index;
+    }
+    return count;
+}
+
 /* Gives each slice the first slice that equals it as its `index`, and each such leader its place in
  * the result as its `key`. Counts the leaders. */
-static int64_t find_groups(const slices *s, const candidate *order, bool sorted,
+static int64_t find_groups(const slices *s, const candidate *order, size_t listed, bool sorted,
                            candidate *groups) {
     int64_t count = 0;
     for (size_t i = 0, leader = 0;
-         i < s->lanes.size && !stop_due_at(i, 8 + s->lanes.outer * s->lanes.inner); i++) {
+         i < listed && !stop_due_at(i, 8 + s->lanes.outer * s->lanes.inner); i++) {
         if (!i || comes_before(s, order[i - 1], order[i]))
             groups[leader = order[i].index].key = count++;
         groups[order[i].index].index = leader;
     }
     if (stop_due())
         return 0;
-    for (size_t i = 0, place = 0; !sorted && i < s->lanes.size; i++)
-        if (groups[i].index == i)
+    for (size_t i = 0, place = 0; i < s->lanes.size && !stop_due_at(i, 1); i++) {
+        groups[i].index = groups[groups[i].index].index;
+        if (!sorted && groups[i].index == i)
             groups[i].key = (int64_t)place++;
+    }
     return count;
 }
 
@@ -140,14 +158,15 @@ static linnet_status *run_unique(const op_call *c) {
         TRY(op_axis(c, p->axis, x->rank, &axis));
     lanes l = lanes_of(x, axis, p->axis == ABSENT ? x->rank : axis + 1);
     slices s = {x, l, l.outer * l.inner == 1 && x->type != LINNET_STRING};
-    candidate *first = REGION_NEW(&c->run->temporary, candidate, 2 * l.size);
-    NEED(first);
-    for (size_t i = 0; i < l.size && !stop_due_at(i, 1); i++)
-        first[i] = (candidate){s.keyed ? order_key(x, i) : 0, i};
-    candidate *order = sort_slices(&s, first, first + l.size),
-              *groups = order == first ? first + l.size : first;
+    candidate *list = REGION_NEW(&c->run->temporary, candidate, l.size),
+              *groups = REGION_NEW(&c->run->temporary, candidate, l.size);
+    NEED(list && groups);
+    size_t listed = list_slices(&s, list, groups);
+    candidate *spare = REGION_NEW(&c->run->temporary, candidate, listed);
+    NEED(spare);
+    const candidate *order = sort_slices(&s, listed, list, spare);
     TRY(check_stop());
-    int64_t count = find_groups(&s, order, p->sorted, groups);
+    int64_t count = find_groups(&s, order, listed, p->sorted, groups);
     TRY(check_stop());
     for (size_t i = 0; i < OUTPUTS; i++) {
         if (!output_at(c, i))

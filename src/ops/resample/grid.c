@@ -19,44 +19,70 @@ static linnet_status *infer_affine(op_call *c) {
                         "theta");
 }
 
-static inline double pixel_centre(size_t index, size_t size, bool aligned) {
+/* Pixel i's centre is at `first + i * step`. */
+typedef struct {
+    double first, step;
+} centres;
+
+static centres centres_of(int64_t size, bool aligned) {
     if (aligned)
-        return size > 1 ? 2 * (double)index / (double)(size - 1) - 1 : -1;
-    return (2 * (double)index + 1) / (double)size - 1;
+        return (centres){-1, size > 1 ? 2 / (double)(size - 1) : 0};
+    return (centres){1 / (double)size - 1, 2 / (double)size};
 }
 
-/* Each coordinate of a point is `bases + slopes * x`, where x is its place across the row. */
-static inline void write_row(const tensor *y, size_t to, size_t axes, const double *bases,
-                             const double *slopes, size_t width, double x, double step) {
-    for (int64_t i = 0; i < (int64_t)width; i++)
-        for (size_t own = 0; own < axes; own++)
-            set_number(y, to++, bases[own] + slopes[own] * (x + (double)i * step));
+/* Some columns of a plane. Each coordinate is a base, plus a slope times its row's place. */
+typedef struct {
+    size_t first, count, row_size, rows;
+    double bases[CHUNK], slopes[CHUNK];
+} grid_band;
+
+static void write_band(tensor y, const grid_band *b, centres down) {
+    enum { STEP = 4 }; /* a fixed length lets the compiler use vectors */
+    for (size_t row = 0, to = b->first; row < b->rows && !stop_due_at(row, b->count);
+         row++, to += b->row_size) {
+        double place = down.first + (double)(int64_t)row * down.step;
+        size_t at = 0;
+        for (; at + STEP <= b->count; at += STEP) {
+            double some[STEP];
+            for (size_t i = 0; i < STEP; i++)
+                some[i] = b->bases[at + i] + b->slopes[at + i] * place;
+            if (y.type == LINNET_FLOAT32)
+                for (size_t i = 0; i < STEP; i++)
+                    ((float *)y.data)[to + at + i] = (float)some[i];
+            else if (y.type == LINNET_FLOAT64)
+                memcpy((double *)y.data + to + at, some, sizeof some);
+            else
+                break;
+        }
+        for (; at < b->count; at++)
+            set_number(&y, to + at, b->bases[at] + b->slopes[at] * place);
+    }
 }
 
 static linnet_status *run_affine(const op_call *c) {
     const tensor y = *c->out[0];
     bool aligned = ((const grid_params *)c->params)->align_corners;
     size_t axes = (size_t)y.rank - 2, width = (size_t)y.dims[axes],
-           height = (size_t)y.dims[axes - 1], depth = axes == 3 ? (size_t)y.dims[1] : 1;
-    double left = pixel_centre(0, width, aligned), across = pixel_centre(1, width, aligned) - left;
-    for (size_t plane = 0; plane < (size_t)y.dims[0] * depth && !stop_due_at(plane, height * width);
-         plane++) {
-        double theta[12], bases[3] = {0}, slopes[3] = {0},
-                          z = pixel_centre(plane % depth, depth, aligned);
+           depth = axes == 3 ? (size_t)y.dims[1] : 1;
+    centres across = centres_of(y.dims[axes], aligned),
+            down = centres_of(y.dims[axes - 1], aligned),
+            deep = centres_of((int64_t)depth, aligned);
+    grid_band b;
+    b.row_size = width * axes;
+    b.rows = (size_t)y.dims[axes - 1];
+    for (size_t plane = 0; plane < (size_t)y.dims[0] * depth && !stop_due(); plane++) {
+        double theta[12], z = deep.first + (double)(plane % depth) * deep.step;
         load_reals(theta, y.type, c->in[0]->data, plane / depth * axes * (axes + 1), 1,
                    axes * (axes + 1));
-        for (size_t row = 0; row < height && !stop_due_at(row, width); row++) {
-            double down = pixel_centre(row, height, aligned);
-            for (size_t own = 0; own < axes; own++) {
-                const double *t = theta + own * (axes + 1);
-                slopes[own] = t[0];
-                bases[own] = t[axes] + t[1] * down + (axes == 3 ? t[2] * z : 0);
-            }
-            size_t to = (plane * height + row) * width * axes;
-            if (axes == 2)
-                write_row(&y, to, 2, bases, slopes, width, left, across);
-            else
-                write_row(&y, to, 3, bases, slopes, width, left, across);
+        for (size_t x = 0; x < width && !stop_due();) {
+            b.first = plane * b.rows * b.row_size + x * axes;
+            for (b.count = 0; x < width && b.count + axes <= CHUNK; x++)
+                for (const double *t = theta; t < theta + axes * (axes + 1); t += axes + 1) {
+                    b.bases[b.count] = t[0] * (across.first + (double)x * across.step) + t[axes] +
+                                       (axes == 3 ? t[2] * z : 0);
+                    b.slopes[b.count++] = t[1];
+                }
+            write_band(y, &b, down);
         }
     }
     return NULL;
@@ -96,10 +122,13 @@ static inline double bring_inside(const grid_params *p, double at, double size) 
     return at < size - 1 ? at : size - 1;
 }
 
+static inline double pixel_place(const grid_params *p, double coordinate, double size) {
+    return p->align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
+}
+
 static inline size_t axis_taps(const grid_params *p, double coordinate, int64_t length,
                                pixel_tap taps[4]) {
-    double size = (double)length, at = p->align_corners ? (coordinate + 1) / 2 * (size - 1)
-                                                        : ((coordinate + 1) * size - 1) / 2;
+    double size = (double)length, at = pixel_place(p, coordinate, size);
     if (p->mode == GRID_LINEAR)
         return linear_taps(taps, bring_inside(p, at, size), length);
     /* Far enough out, there is no fraction left to weigh by. */
@@ -159,6 +188,18 @@ static size_t point_taps(const op_call *c, size_t point, pixel_tap *taps) {
     return count;
 }
 
+static void find_bilinear_taps(const op_call *c, range points, pixel_tap *taps, size_t *counts) {
+    const grid_params p = *(const grid_params *)c->params;
+    const tensor grid = *c->in[1];
+    int64_t height = c->in[0]->dims[2], width = c->in[0]->dims[3];
+    for (size_t point = points.begin; point < points.end; point++, taps += 4) {
+        double y = pixel_place(&p, number_at(&grid, 2 * point + 1), (double)height),
+               x = pixel_place(&p, number_at(&grid, 2 * point), (double)width);
+        *counts++ = bilinear_taps(taps, bring_inside(&p, y, (double)height),
+                                  bring_inside(&p, x, (double)width), height, width, 1);
+    }
+}
+
 /* Picking copies bytes, so it is exact for every type. */
 static void pick_points(const grid_job *job, size_t image, range points, const pixel_tap *taps,
                         const size_t *counts) {
@@ -183,24 +224,33 @@ static void blend_points(const grid_job *job, size_t image, range points, const 
            count = points.end - points.begin;
     for (size_t at = image * channels, end = at + channels; at < end; at += TAP_CHANNELS) {
         size_t some = min_size(TAP_CHANNELS, end - at);
-        double sums[CHUNK][TAP_CHANNELS];
-        for (size_t i = 0; i < count; i++)
-            sum_taps(&x, at * plane, plane, some, taps + i * job->most, counts[i], sums[i]);
-        for (size_t j = 0; j < some; j++)
-            for (size_t i = 0, to = (at + j) * job->points + points.begin; i < count; i++)
-                set_number(&y, to + i, sums[i][j]);
+        for (size_t i = 0, to = at * job->points + points.begin; i < count; i++) {
+            double sums[TAP_CHANNELS];
+            if (counts[i] == 4 && some == TAP_CHANNELS) /* the usual case, unrolled */
+                sum_taps(&x, at * plane, plane, TAP_CHANNELS, taps + i * job->most, 4, sums);
+            else
+                sum_taps(&x, at * plane, plane, some, taps + i * job->most, counts[i], sums);
+#pragma GCC unroll 4
+            for (size_t j = 0; j < TAP_CHANNELS; j++)
+                if (j < some)
+                    set_number(&y, to + j * job->points + i, sums[j]);
+        }
     }
 }
 
 static void sample_blocks(void *context, range part, size_t task) {
     const grid_job *job = context;
     pixel_tap *taps = (pixel_tap *)job->call->scratch + task * job->block * job->most;
+    bool is_bilinear = job->call->in[0]->rank == 4 &&
+                       ((const grid_params *)job->call->params)->mode == GRID_LINEAR;
     for (size_t block = part.begin; block < part.end && !stop_due(); block++) {
         size_t image = block / job->blocks, first = block % job->blocks * job->block, counts[CHUNK];
         range points = {first, min_size(first + job->block, job->points)};
-        for (size_t i = 0; i < points.end - points.begin; i++)
-            counts[i] =
-                point_taps(job->call, image * job->points + first + i, taps + i * job->most);
+        size_t start = image * job->points + first, count = points.end - points.begin;
+        if (is_bilinear)
+            find_bilinear_taps(job->call, (range){start, start + count}, taps, counts);
+        for (size_t i = 0; !is_bilinear && i < count; i++)
+            counts[i] = point_taps(job->call, start + i, taps + i * job->most);
         (job->most == 1 ? pick_points : blend_points)(job, image, points, taps, counts);
     }
 }

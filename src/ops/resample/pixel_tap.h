@@ -9,4 +9,12 @@ typedef struct {
     double weight;
 } pixel_tap;
 
+enum { DEFORM_CORNERS = 8 };
+
+/* What one tap of a DeformConv's kernel reads at an output position, weighted by the mask too. */
+typedef struct {
+    size_t count;
+    pixel_tap corners[DEFORM_CORNERS];
+} deformed_tap;
+
 #endif

@@ -8,24 +8,46 @@
 /* Channels go together, which shares the loads of the taps and overlaps the sums. */
 enum { TAP_CHANNELS = 4 };
 
-/* The sums for up to TAP_CHANNELS planes, which lie `plane` apart from element `first` on. */
-static inline void sum_taps(const tensor *x, size_t first, size_t plane, size_t channels,
-                            const pixel_tap *taps, size_t count, double *sums) {
-    if (x->type == LINNET_FLOAT32 && channels == TAP_CHANNELS) {
-        double a = 0, b = 0, c = 0, d = 0;
-        for (const pixel_tap *t = taps; t < taps + count; t++) {
-            a += t->weight * float_at(x, first + t->offset);
-            b += t->weight * float_at(x, first + t->offset + plane);
-            c += t->weight * float_at(x, first + t->offset + 2 * plane);
-            d += t->weight * float_at(x, first + t->offset + 3 * plane);
-        }
-        sums[0] = a, sums[1] = b, sums[2] = c, sums[3] = d;
-        return;
+static inline __attribute__((always_inline)) double element_of(const void *data, linnet_type type,
+                                                               size_t index) {
+    float narrow;
+    double wide;
+    if (type == LINNET_FLOAT64)
+        return memcpy(&wide, (const char *)data + index * sizeof wide, sizeof wide), wide;
+    return memcpy(&narrow, (const char *)data + index * sizeof narrow, sizeof narrow), narrow;
+}
+
+/* Planes past `channels` repeat the first. */
+static inline __attribute__((always_inline)) void
+sum_real_taps(const void *x, linnet_type type, size_t first, size_t plane, size_t channels,
+              const pixel_tap *taps, size_t count, double *sums) {
+    size_t second = channels > 1 ? plane : 0, third = channels > 2 ? 2 * plane : 0,
+           fourth = channels > 3 ? 3 * plane : 0;
+    double a = 0, b = 0, c = 0, d = 0;
+    for (const pixel_tap *t = taps; t < taps + count; t++) {
+        a += t->weight * element_of(x, type, first + t->offset);
+        b += t->weight * element_of(x, type, first + t->offset + second);
+        c += t->weight * element_of(x, type, first + t->offset + third);
+        d += t->weight * element_of(x, type, first + t->offset + fourth);
     }
-    for (size_t i = 0; i < channels; i++) {
-        sums[i] = 0;
-        for (const pixel_tap *t = taps; t < taps + count; t++)
-            sums[i] += t->weight * number_at(x, first + i * plane + t->offset);
+    sums[0] = a, sums[1] = b, sums[2] = c, sums[3] = d;
+}
+
+/* The sums for up to TAP_CHANNELS planes, which lie `plane` apart from element `first` on. */
+static inline __attribute__((always_inline)) void sum_taps(const tensor *x, size_t first,
+                                                           size_t plane, size_t channels,
+                                                           const pixel_tap *taps, size_t count,
+                                                           double sums[TAP_CHANNELS]) {
+    if (x->type == LINNET_FLOAT32) {
+        sum_real_taps(x->data, LINNET_FLOAT32, first, plane, channels, taps, count, sums);
+    } else if (x->type == LINNET_FLOAT64) {
+        sum_real_taps(x->data, LINNET_FLOAT64, first, plane, channels, taps, count, sums);
+    } else {
+        for (size_t i = 0; i < channels; i++) {
+            sums[i] = 0;
+            for (const pixel_tap *t = taps; t < taps + count; t++)
+                sums[i] += t->weight * real_at(x, first + i * plane + t->offset);
+        }
     }
 }
 
@@ -58,6 +80,26 @@ static inline size_t linear_taps(pixel_tap taps[2], double at, int64_t size) {
     if (low + 1 < size)
         taps[count++] = (pixel_tap){(size_t)(low + 1), at - (double)low};
     return count;
+}
+
+/* The same in a plane, with each weight times `scale`. */
+static inline size_t bilinear_taps(pixel_tap taps[4], double y, double x, int64_t height,
+                                   int64_t width, double scale) {
+    if (y >= 0 && y < (double)(height - 1) && x >= 0 && x < (double)(width - 1)) {
+        int64_t row = (int64_t)y, column = (int64_t)x;
+        size_t corner = (size_t)(row * width + column), below = corner + (size_t)width;
+        double upper = scale * ((double)(row + 1) - y), lower = scale * (y - (double)row),
+               left = (double)(column + 1) - x, right = x - (double)column;
+        taps[0] = (pixel_tap){corner, upper * left};
+        taps[1] = (pixel_tap){corner + 1, upper * right};
+        taps[2] = (pixel_tap){below, lower * left};
+        taps[3] = (pixel_tap){below + 1, lower * right};
+        return 4;
+    }
+    pixel_tap more[2];
+    taps[0] = (pixel_tap){0, scale};
+    size_t count = multiply_taps(taps, 1, more, linear_taps(more, y, height), (size_t)height);
+    return multiply_taps(taps, count, more, linear_taps(more, x, width), (size_t)width);
 }
 
 /* Keys's cubic convolution kernel. */

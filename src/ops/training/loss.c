@@ -33,36 +33,63 @@ static log_sum normalize_scores(const op_call *c, lanes l, size_t start) {
     return sum;
 }
 
-linnet_status *run_loss_with(const op_call *c, const log_sum *sums) {
+typedef struct {
+    double loss, weight;
+} loss_sum;
+
+/* For up to CHUNK lanes that are evenly spaced. `sums` has theirs, or is null. */
+static linnet_status *add_losses(const op_call *c, lanes l, range part, const log_sum *sums,
+                                 loss_sum *total) {
     const loss_params *p = c->params;
-    bool raw_scores = node_is(c->node, "SoftmaxCrossEntropyLoss");
-    lanes l = lanes_of(c->in[SCORES], 1, 2);
-    double total = 0, total_weight = 0;
-    for (size_t lane = 0, start = 0, left = l.inner;
-         lane < l.outer * l.inner && !stop_due_at(lane, l.size); lane++, start++, left--) {
-        if (!left) {
-            start = lane_start(l, lane);
-            left = l.inner;
-        }
-        log_sum sum = {0, 0};
-        if (raw_scores)
-            sum = sums ? sums[lane] : normalize_scores(c, l, start);
-        int64_t label = index_at(c->in[LABELS], lane);
-        double loss = 0;
-        if (dim_from_number(label) != p->ignore_index) {
-            if ((uint64_t)label >= l.size)
-                return INVALID("label %" PRId64 " is out of range for %zu classes", label, l.size);
-            double weight = c->in[WEIGHTS] ? number_at(c->in[WEIGHTS], (size_t)label) : 1;
-            loss = weight *
-                   (sum.top - number_at(c->in[SCORES], start + (size_t)label * l.inner) + sum.rest);
-            total_weight += weight;
-        }
-        total += loss;
-        if (p->reduction == LOSS_EACH)
-            set_number(c->out[0], lane, loss);
+    const tensor scores = *c->in[SCORES], *weights = c->in[WEIGHTS];
+    size_t count = part.end - part.begin, start = lane_start(l, part.begin),
+           step = l.inner > 1 ? 1 : l.size;
+    int64_t labels[CHUNK];
+    uint64_t highest = 0;
+    double losses[CHUNK];
+    loss_sum own = {0};
+    load_ints(labels, c->in[LABELS]->type, c->in[LABELS]->data, part.begin, 1, count);
+    for (size_t i = 0; i < count; i++)
+        highest = (uint64_t)labels[i] > highest ? (uint64_t)labels[i] : highest;
+    bool is_simple = !weights && !sums && highest < l.size && (uint64_t)p->ignore_index > highest;
+    for (size_t i = 0; is_simple && i < count; i++, start += step)
+        own.loss += losses[i] = 0 - number_at(&scores, start + (size_t)labels[i] * l.inner);
+    own.weight = is_simple ? (double)count : 0;
+    for (size_t i = 0; !is_simple && i < count; i++, start += step) {
+        losses[i] = 0;
+        if (dim_from_number(labels[i]) == p->ignore_index)
+            continue;
+        if ((uint64_t)labels[i] >= l.size)
+            return INVALID("label %" PRId64 " is out of range for %zu classes", labels[i], l.size);
+        double weight = weights ? number_at(weights, (size_t)labels[i]) : 1,
+               score = number_at(&scores, start + (size_t)labels[i] * l.inner);
+        losses[i] = weight * (sums ? sums[i].top - score + sums[i].rest : 0 - score);
+        own = (loss_sum){own.loss + losses[i], own.weight + weight};
     }
-    if (p->reduction != LOSS_EACH)
-        set_number(c->out[0], 0, p->reduction == LOSS_SUM ? total : total / total_weight);
+    if (p->reduction == LOSS_EACH)
+        store_reals(c->out[0]->type, c->out[0]->data, part.begin, losses, count);
+    *total = (loss_sum){total->loss + own.loss, total->weight + own.weight};
+    return NULL;
+}
+
+linnet_status *run_loss_with(const op_call *c, const log_sum *sums) {
+    int reduction = ((const loss_params *)c->params)->reduction;
+    bool normalizes = !sums && node_is(c->node, "SoftmaxCrossEntropyLoss");
+    lanes l = lanes_of(c->in[SCORES], 1, 2);
+    loss_sum total = {0};
+    for (size_t lane = 0, count; lane < l.outer * l.inner && !stop_due(); lane += count) {
+        log_sum own[CHUNK];
+        count = min_size(CHUNK, l.inner > 1 ? l.inner - lane % l.inner : l.outer - lane);
+        for (size_t i = 0; normalizes && i < count; i++)
+            own[i] = normalize_scores(c, l, lane_start(l, lane + i));
+        TRY(add_losses(c, l, (range){lane, lane + count},
+                       normalizes ? own
+                       : sums     ? sums + lane
+                                  : NULL,
+                       &total));
+    }
+    if (reduction != LOSS_EACH)
+        set_number(c->out[0], 0, reduction == LOSS_SUM ? total.loss : total.loss / total.weight);
     return NULL;
 }
 

@@ -175,6 +175,9 @@ typedef struct {
     /* Adds each of the dense rows of `x`, times the one row of weights, to a row of `y`. */
     void (*add_weighted)(float *y, size_t y_stride, const float *x, const float *weights,
                          size_t rows, size_t columns);
+    /* Adds rows of a few vectors at most, which do not overlap. */
+    void (*add_short)(float *y, size_t y_stride, const float *x, size_t x_stride, size_t rows,
+                      size_t columns);
 } conv_transpose_config;
 
 DECLARE_CONFIGS(conv_transpose_config, conv_transpose_config);

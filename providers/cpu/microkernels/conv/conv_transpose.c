@@ -1,4 +1,4 @@
-/* The sums of a depthwise ConvTranspose. */
+/* The sums of a ConvTranspose. */
 #include "cpu/microkernels/conv/conv.h"
 #include "cpu/microkernels/vector.h"
 
@@ -17,4 +17,18 @@ static void add_weighted_kernel(float *y, size_t y_stride, const float *x, const
     }
 }
 
-const conv_transpose_config ISA_SYMBOL(conv_transpose_config) = {add_weighted_kernel};
+static void add_short_kernel(float *y, size_t y_stride, const float *x, size_t x_stride,
+                             size_t rows, size_t columns) {
+    for (size_t at = 0; at < columns; at += LANES) {
+        size_t lanes = columns - at;
+        for (size_t row = 0; row < rows; row++) {
+            float *to = y + row * y_stride + at;
+            vec_store_some(to,
+                           vec_load_some(to, lanes) + vec_load_some(x + row * x_stride + at, lanes),
+                           lanes);
+        }
+    }
+}
+
+const conv_transpose_config ISA_SYMBOL(conv_transpose_config) = {add_weighted_kernel,
+                                                                 add_short_kernel};

@@ -55,6 +55,10 @@ static bool load_bytes(void *restrict to, const void *from, size_t count) {
     EACH(uint8_t, float, (int32_t)x);
 }
 
+static bool load_truths(void *restrict to, const void *from, size_t count) {
+    EACH(uint8_t, float, (int32_t)x != 0);
+}
+
 static bool load_whole(linnet_type type, void *restrict to, const void *from, size_t count) {
     uint64_t outside = 0;
     switch (type) {
@@ -107,12 +111,16 @@ static bool store_whole(linnet_type type, void *restrict to, const void *from, s
 
 // NOLINTBEGIN(clang-analyzer-core.*): it does not see the stores of part of a vector
 static bool truncate_floats(void *restrict to, const void *from, size_t count) {
-    uint32_t outside = 0;
-    for (size_t i = 0; i < count; i++)
-        outside |= (bits_of(((const float *)from)[i]) & 0x7fffffff) >= bits_of(0x1p31f);
-    if (outside)
-        return false;
-    EACH(float, int32_t, x);
+    uint32_t largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t bits = bits_of(((const float *)from)[i]), size = bits & 0x7fffffff;
+        float x;
+        bits &= 0 - (uint32_t)((int32_t)size < (int32_t)bits_of(0x1p31f));
+        memcpy(&x, &bits, sizeof x);
+        ((int32_t *)to)[i] = (int32_t)x;
+        largest = size > largest ? size : largest;
+    }
+    return largest < bits_of(0x1p31f);
 }
 
 static bool store_floats(linnet_type type, void *restrict to, const void *from, size_t count) {
@@ -128,6 +136,8 @@ static bool store_floats(linnet_type type, void *restrict to, const void *from, 
     case LINNET_BFLOAT16:
         narrow(type, to, from, count);
         return true;
+    case LINNET_INT32:
+        return truncate_floats(to, from, count);
     default:
         return truncate_floats(whole, from, count) && store_whole(type, to, whole, count);
     }
@@ -146,6 +156,8 @@ static bool cast_kernel(linnet_type to, void *y, linnet_type from, const void *x
     } chunk;
     if (to == LINNET_FLOAT32 && from == LINNET_UINT8)
         return load_bytes(y, x, count);
+    if (to == LINNET_FLOAT32 && from == LINNET_BOOL)
+        return load_truths(y, x, count);
     switch (from) {
     case LINNET_FLOAT32:
         return store_floats(to, y, x, count);

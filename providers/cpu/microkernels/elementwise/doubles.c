@@ -160,4 +160,54 @@ static void map_doubles(const typed_block *block, const double *shifts, const do
     }
 }
 
-const double_map_config ISA_SYMBOL(double_map_config) = {map_doubles};
+static void sum_exponentials(const typed_block *block, const double *shifts, double *totals) {
+    static const double numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    const typed_block b = *block;
+    size_t across = b.columns ? DOUBLE_LANES : 1, down = b.columns ? 1 : DOUBLE_LANES;
+    for (size_t lane = 0; lane < b.lanes; lane += across) {
+        dvec shift =
+                 b.columns ? dvec_load_some(shifts + lane, b.lanes - lane) : dvec_of(shifts[lane]),
+             ones = {0}, others = {0};
+        for (size_t i = 0; i < b.length; i += down) {
+            size_t some = min_size(b.columns ? b.lanes - lane : b.length - i, DOUBLE_LANES);
+            dvec term = exponential(
+                dvec_load_some((const double *)b.x + lane * b.lane_step + i * b.step, some) -
+                shift);
+            term = dvec_choose(dvec_load(numbers) < (double)some, term, dvec_of(0));
+            ones += dvec_choose(term == 1, term, dvec_of(0));
+            others += dvec_choose(term == 1, dvec_of(0), term);
+        }
+        if (b.columns) {
+            dvec_store_some(totals + lane,
+                            dvec_load_some(totals + lane, b.lanes - lane) + ones + others,
+                            b.lanes - lane);
+            continue;
+        }
+        for (size_t i = 1; i < DOUBLE_LANES; i++) {
+            ones[0] += ones[i];
+            others[0] += others[i];
+        }
+        totals[lane] = totals[lane] + ones[0] + others[0];
+    }
+}
+
+static void finish_doubles(double *totals, size_t count, double divisor, bool root) {
+    for (size_t at = 0; at < count; at += DOUBLE_LANES) {
+        dvec x = dvec_load_some(totals + at, count - at);
+        x = divisor == 1 ? x : x / divisor;
+        dvec_store_some(totals + at, root ? dvec_sqrt(x) : x, count - at);
+    }
+}
+
+static void scale_doubles(double *y, const double *x, size_t count, double shift, double scale,
+                          double offset) {
+    size_t at = 0;
+#pragma GCC unroll 4
+    for (; at + DOUBLE_LANES <= count; at += DOUBLE_LANES)
+        dvec_store_some(y + at, (dvec_load(x + at) - shift) * scale + offset, DOUBLE_LANES);
+    for (; at < count; at++)
+        y[at] = (x[at] - shift) * scale + offset;
+}
+
+const double_map_config ISA_SYMBOL(double_map_config) = {map_doubles, sum_exponentials,
+                                                         finish_doubles, scale_doubles};

@@ -51,6 +51,16 @@ static inline const maths_config *maths_config_for(instruction_set isa) {
     return CONFIG_FOR(isa, maths_config);
 }
 
+typedef struct {
+    unary_loop *log, *log1p;
+} logarithm_config;
+
+DECLARE_CONFIGS(logarithm_config, logarithm_config);
+
+static inline const logarithm_config *logarithm_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, logarithm_config);
+}
+
 /* The first rows of binary_config, which every build has. Any other row's index is a kind too. */
 typedef enum { BINARY_ADD, BINARY_SUBTRACT, BINARY_MULTIPLY, BINARY_DIVIDE } binary_kind;
 
@@ -107,8 +117,8 @@ static inline const half_config *half_config_for(instruction_set isa) {
 enum { CAST_CHUNK = 512 };
 
 typedef struct {
-    /* As convert_elements, for at most CAST_CHUNK. Gives false, and writes nothing, for types or
-     * values that only convert_elements handles. */
+    /* As convert_elements, for at most CAST_CHUNK. Gives false for types or values that only
+     * convert_elements handles. */
     bool (*cast)(linnet_type to, void *y, linnet_type from, const void *x, size_t count);
 } cast_config;
 
@@ -119,9 +129,10 @@ static inline const cast_config *cast_config_for(instruction_set isa) {
 }
 
 typedef struct {
-    /* y = x * scale + offset, with one of each for each dense row. `y` may be `x`. */
-    void (*scale_rows)(float *y, const float *x, const float *scales, const float *offsets,
-                       size_t rows, size_t columns);
+    /* y = (x - shift) * scale + offset, with one of each for each dense row. `shifts` may be null,
+     * and `y` may be `x`. */
+    void (*scale_rows)(float *y, const float *x, const float *shifts, const float *scales,
+                       const float *offsets, size_t rows, size_t columns);
 } affine_config;
 
 DECLARE_CONFIGS(affine_config, affine_config);

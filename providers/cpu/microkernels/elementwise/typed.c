@@ -103,6 +103,9 @@ static inline uint32_t int32_quotient(int32_t a, int32_t b) {
 }
 
 static inline uint64_t int64_quotient(int64_t a, int64_t b) {
+    /* Most are small, and doubles divide sooner. */
+    if (((uint64_t)a + 0x80000000u) >> 32 == 0 && b != 0)
+        return (uint64_t)(int64_t)((double)a / (double)b);
     return (uint64_t)b + 1 < 2 ? 0 - (uint64_t)a : (uint64_t)(a / b);
 }
 

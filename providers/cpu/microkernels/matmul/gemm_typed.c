@@ -26,9 +26,41 @@ enum { STRIP = 256, STRIP_ROWS = 8 };
 PRODUCT(multiply_ints, uint32_t)
 PRODUCT(multiply_longs, uint64_t)
 
+/* With too few columns for a strip, a row's sums stay in registers. */
+enum { FEW_COLUMNS = 4 };
+
+// NOLINTBEGIN(bugprone-macro-parentheses): they are types
+#define THIN_PRODUCT(name, type)                                                                   \
+    static void name(const typed_product *p, range rows) {                                         \
+        typedef type row_of_sums __attribute__((vector_size(FEW_COLUMNS * sizeof(type))));         \
+        const type *a = (const type *)p->a + rows.begin * p->depth, *b = p->b;                     \
+        size_t depth = p->depth, n = p->columns;                                                   \
+        for (size_t row = rows.begin; row < rows.end; row++, a += depth) {                         \
+            size_t i = 0;                                                                          \
+            for (; i + FEW_COLUMNS <= n; i += FEW_COLUMNS) {                                       \
+                row_of_sums sums = {0}, weights;                                                   \
+                for (size_t k = 0; k < depth; k++) {                                               \
+                    memcpy(&weights, b + k * n + i, sizeof weights);                               \
+                    sums += a[k] * weights;                                                        \
+                }                                                                                  \
+                memcpy((type *)p->c + row * n + i, &sums, sizeof sums);                            \
+            }                                                                                      \
+            for (; i < n; i++) {                                                                   \
+                type sum = 0;                                                                      \
+                for (size_t k = 0; k < depth; k++)                                                 \
+                    sum += a[k] * b[k * n + i];                                                    \
+                ((type *)p->c)[row * n + i] = sum;                                                 \
+            }                                                                                      \
+        }                                                                                          \
+    }
+
+THIN_PRODUCT(multiply_thin_ints, uint32_t)
+THIN_PRODUCT(multiply_thin_longs, uint64_t)
+// NOLINTEND(bugprone-macro-parentheses)
+
 /* ---- float64. However many rows there are, each sum takes its terms in the same order. ---- */
 
-enum { TILE_ROWS = 4, TILE_WIDTH = TILE_VECTORS * DOUBLE_LANES, BLOCK_DEPTH = 64 };
+enum { TILE_ROWS = 6, TILE_WIDTH = TILE_VECTORS * DOUBLE_LANES, BLOCK_DEPTH = 256 / TILE_VECTORS };
 
 static double dot(const double *a, const double *b, size_t depth) {
     enum { CHAINS = 4, STEP = CHAINS * DOUBLE_LANES };
@@ -47,10 +79,10 @@ static double dot(const double *a, const double *b, size_t depth) {
     return total;
 }
 
-/* For a row that no tile has, which reads B in the order in which it lies. */
+/* For too few rows to repay a copy of B, which this reads in the order in which it lies. */
 static void add_row(const typed_product *p, size_t row) {
     const double *a = (const double *)p->a + row * p->depth, *b = p->b;
-    double *c = (double *)p->c + row * p->columns;
+    double *c = clear_until_stop((double *)p->c + row * p->columns, p->columns * sizeof *c);
     for (size_t k = 0, n = p->columns; k < p->depth && !stop_due_at(k, n); k += 4, b += 4 * n) {
         size_t count = min_size(4, p->depth - k);
         for (size_t i = 0; i < n; i += DOUBLE_LANES) {
@@ -69,32 +101,38 @@ typedef struct {
 } block;
 
 /* Takes `vectors` from the block's vector `first` on, which may be short if it is the only one. */
-INLINE void add_tile(const typed_product *p, const block *b, size_t row, size_t first,
+INLINE void add_tile(const typed_product *p, const block *b, range rows, size_t first,
                      size_t vectors) {
-    const double *a = (const double *)p->a + row * p->depth + b->k;
-    double *c = (double *)p->c + row * p->columns + b->column + first * DOUBLE_LANES;
-    size_t count = vectors == 1 ? b->width - first * DOUBLE_LANES : DOUBLE_LANES;
+    const double *a[TILE_ROWS];
+    size_t count = vectors == 1 ? b->width - first * DOUBLE_LANES : DOUBLE_LANES, n = p->columns,
+           height = rows.end - rows.begin;
+    double *c = (double *)p->c + rows.begin * n + b->column + first * DOUBLE_LANES;
     dvec sums[TILE_ROWS][TILE_VECTORS];
-    FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
+    FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++) {
+        a[r] = (const double *)p->a + (rows.begin + (r < height ? r : 0)) * p->depth + b->k;
         FOR_UNROLLED (size_t v = 0; v < vectors; v++)
-            sums[r][v] = dvec_load_some(c + r * p->columns + v * DOUBLE_LANES, count);
-    for (size_t k = 0; k < b->depth; k++)
+            sums[r][v] = b->k && r < height ? dvec_load_some(c + r * n + v * DOUBLE_LANES, count)
+                                            : dvec_of(0);
+    }
+    for (size_t k = 0, depth = b->depth; k < depth; k++)
         FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
             FOR_UNROLLED (size_t v = 0; v < vectors; v++)
-                sums[r][v] =
-                    dvec_fma(dvec_of(a[r * p->depth + k]), b->rows[k][first + v], sums[r][v]);
+                sums[r][v] = dvec_fma(dvec_of(a[r][k]), b->rows[k][first + v], sums[r][v]);
     FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
         FOR_UNROLLED (size_t v = 0; v < vectors; v++)
-            dvec_store_some(c + r * p->columns + v * DOUBLE_LANES, sums[r][v], count);
+            if (r < height)
+                dvec_store_some(c + r * n + v * DOUBLE_LANES, sums[r][v], count);
 }
 
-static void add_block(const typed_product *p, const block *b, range rows) {
+static void add_block(const typed_product *product, const block *b, range rows) {
+    const typed_product p = *product;
     for (size_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
+        range tile = {row, min_size(row + TILE_ROWS, rows.end)};
         if (b->width == TILE_WIDTH)
-            add_tile(p, b, row, 0, TILE_VECTORS);
+            add_tile(&p, b, tile, 0, TILE_VECTORS);
         else
             for (size_t v = 0; v * DOUBLE_LANES < b->width; v++)
-                add_tile(p, b, row, v, 1);
+                add_tile(&p, b, tile, v, 1);
     }
 }
 
@@ -117,25 +155,36 @@ static void add_band(const typed_product *p, range rows) {
 }
 
 static void multiply_doubles(const typed_product *p) {
-    enum { BAND_ROWS = 64 * TILE_ROWS };
+    enum { BAND_ROWS = 32 * TILE_ROWS };
     if (p->columns == 1) {
         for (size_t row = 0; row < p->rows && !stop_due_at(row, p->depth + 8); row++)
             ((double *)p->c)[row] = dot((const double *)p->a + row * p->depth, p->b, p->depth);
         return;
     }
-    size_t tiled = p->rows / TILE_ROWS * TILE_ROWS;
+    size_t tiled = p->rows > 2 ? p->rows : 0;
     for (size_t row = 0; row < tiled; row += BAND_ROWS)
         add_band(p, (range){row, min_size(row + BAND_ROWS, tiled)});
     for (size_t row = tiled; row < p->rows; row++)
         add_row(p, row);
 }
 
+static void multiply_thin(const typed_product *p) {
+    size_t band = divide_up(1 << 16, p->depth * p->columns + 1);
+    for (size_t row = 0; row < p->rows && !stop_due(); row += band)
+        (p->type == LINNET_INT32 ? multiply_thin_ints : multiply_thin_longs)(
+            p, (range){row, min_size(row + band, p->rows)});
+}
+
 static void multiply(const typed_product *p) {
-    clear_until_stop(p->c, p->rows * p->columns * linnet_type_size(p->type));
-    if (p->type == LINNET_FLOAT64) {
+    if (p->type == LINNET_FLOAT64 && p->depth) {
         multiply_doubles(p);
         return;
     }
+    if (p->columns < (size_t)4 * FEW_COLUMNS && p->depth) {
+        multiply_thin(p);
+        return;
+    }
+    clear_until_stop(p->c, p->rows * p->columns * linnet_type_size(p->type));
     for (size_t column = 0; column < p->columns && !stop_due(); column += STRIP) {
         for (size_t row = 0; row < p->rows && !stop_due_at(row / STRIP_ROWS, STRIP_ROWS * p->depth);
              row += STRIP_ROWS) {

@@ -51,22 +51,25 @@ INLINE void transpose_edge(float *y, size_t y_stride, const char *x, size_t x_st
 #ifdef KERNELS_AVX2
 
 /* Loading rows i and i + 4 into one register's halves saves the shuffles across them. */
-INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_stride) {
-    FOR_UNROLLED (size_t half = 0; half < BLOCK; half += 4) {
-        __m256 r[4];
-        FOR_UNROLLED (size_t i = 0; i < 4; i++) {
-            const char *low = x + (i * x_stride + half) * sizeof(float),
-                       *high = low + 4 * x_stride * sizeof(float);
-            r[i] = _mm256_castsi256_ps(
-                _mm256_loadu2_m128i((const __m128i_u *)high, (const __m128i_u *)low));
-        }
-        __m256 a = _mm256_unpacklo_ps(r[0], r[1]), b = _mm256_unpacklo_ps(r[2], r[3]);
-        __m256 c = _mm256_unpackhi_ps(r[0], r[1]), d = _mm256_unpackhi_ps(r[2], r[3]);
-        _mm256_storeu_ps(y + half * y_stride, _mm256_shuffle_ps(a, b, 0x44));
-        _mm256_storeu_ps(y + (half + 1) * y_stride, _mm256_shuffle_ps(a, b, 0xee));
-        _mm256_storeu_ps(y + (half + 2) * y_stride, _mm256_shuffle_ps(c, d, 0x44));
-        _mm256_storeu_ps(y + (half + 3) * y_stride, _mm256_shuffle_ps(c, d, 0xee));
+INLINE void transpose_four_columns(float *y, size_t y_stride, const char *x, size_t x_stride) {
+    __m256 r[4];
+    FOR_UNROLLED (size_t i = 0; i < 4; i++) {
+        const char *low = x + i * x_stride * sizeof(float),
+                   *high = low + 4 * x_stride * sizeof(float);
+        r[i] = _mm256_castsi256_ps(
+            _mm256_loadu2_m128i((const __m128i_u *)high, (const __m128i_u *)low));
     }
+    __m256 a = _mm256_unpacklo_ps(r[0], r[1]), b = _mm256_unpacklo_ps(r[2], r[3]);
+    __m256 c = _mm256_unpackhi_ps(r[0], r[1]), d = _mm256_unpackhi_ps(r[2], r[3]);
+    _mm256_storeu_ps(y, _mm256_shuffle_ps(a, b, 0x44));
+    _mm256_storeu_ps(y + y_stride, _mm256_shuffle_ps(a, b, 0xee));
+    _mm256_storeu_ps(y + 2 * y_stride, _mm256_shuffle_ps(c, d, 0x44));
+    _mm256_storeu_ps(y + 3 * y_stride, _mm256_shuffle_ps(c, d, 0xee));
+}
+
+INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_stride) {
+    transpose_four_columns(y, y_stride, x, x_stride);
+    transpose_four_columns(y + 4 * y_stride, y_stride, x + 4 * sizeof(float), x_stride);
 }
 
 #else
@@ -104,6 +107,16 @@ static void transpose_by_lines(float *y, size_t y_stride, const char *x, size_t 
 
 static void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                              size_t columns) {
+#ifdef KERNELS_AVX2
+    if (IS_BUILT(Cast_tuned) && columns == 4 && rows >= BLOCK) {
+        for (size_t next = 0; next < rows; next += BLOCK) {
+            size_t i = min_size(next, rows - BLOCK);
+            transpose_four_columns(y + i, y_stride, (const char *)x + i * x_stride * sizeof(float),
+                                   x_stride);
+        }
+        return;
+    }
+#endif
     if (IS_BUILT(Cast_tuned) && min_size(rows, columns) <= 4 &&
         ISA_SYMBOL(interleave_config)
             .transpose(y, y_stride, x, x_stride, rows, columns, sizeof(float)))

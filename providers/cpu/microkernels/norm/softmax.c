@@ -12,7 +12,12 @@ static float softmax_kernel(float *y, const float *x, float scale, const float *
                             size_t count) {
     size_t whole = count / LANES * LANES, rest = count - whole;
     vec top = vec_of(-INFINITY), last = top;
-    for (size_t at = 0; at < whole; at += LANES) {
+    bool rescales = bias || scale != 1;
+    const float *scores = rescales ? y : x;
+#pragma GCC unroll 4
+    for (size_t at = 0; !rescales && at < whole; at += LANES)
+        top = vec_max(vec_load(x + at), top);
+    for (size_t at = 0; rescales && at < whole; at += LANES) {
         vec score = scaled_score(x, scale, bias, at, LANES);
         vec_store(y + at, score);
         top = vec_max(score, top);
@@ -27,7 +32,7 @@ static float softmax_kernel(float *y, const float *x, float scale, const float *
         for (; at + (size_t)CHAINS * LANES <= end; at += (size_t)CHAINS * LANES) {
             vec weights[CHAINS];
             FOR_UNROLLED (size_t v = 0; v < CHAINS; v++)
-                weights[v] = vec_load(y + at + v * LANES) - shift;
+                weights[v] = vec_load(scores + at + v * LANES) - shift;
             /* The next row's first pass has no arithmetic to hide its misses behind. */
             for (size_t line = 0; line < (size_t)CHAINS * LANES; line += LINE_FLOATS) {
                 __builtin_prefetch(x + count + at + line);
@@ -40,7 +45,7 @@ static float softmax_kernel(float *y, const float *x, float scale, const float *
             }
         }
         for (; at < end; at += LANES) {
-            vec weight = vec_exp_negative(vec_load(y + at) - shift);
+            vec weight = vec_exp_negative(vec_load(scores + at) - shift);
             vec_store(y + at, weight);
             sums += weight;
         }
@@ -51,6 +56,7 @@ static float softmax_kernel(float *y, const float *x, float scale, const float *
         total += vec_total(last);
     }
     float factor = 1 / total;
+#pragma GCC unroll 4
     for (size_t at = 0; at < whole; at += LANES)
         vec_store(y + at, vec_load(y + at) * factor);
     if (rest)

@@ -37,7 +37,21 @@ INLINE void dequantize_as(float *y, const quantized_operand *x, size_t size, siz
 
 /* Words have no zero point, and more digits than a float. */
 static void dequantize_words(float *restrict y, const char *x, double scale, size_t count) {
-    for (size_t i = 0; i < count; i++) {
+    typedef int32_t vec_words __attribute__((vector_size(sizeof(vec))));
+    size_t i = 0;
+    /* A float holds those below 2^24, and their product is then rounded once too. */
+    for (; i + (size_t)4 * LANES <= count; i += (size_t)4 * LANES) {
+        vec largest = vec_of(0);
+        FOR_UNROLLED (size_t at = 0; at < (size_t)4 * LANES; at += LANES) {
+            vec words =
+                __builtin_convertvector((vec_words)vec_load(x + (i + at) * sizeof(int32_t)), vec);
+            largest = vec_max(largest, vec_abs(words));
+            vec_store(y + i + at, words * (float)scale);
+        }
+        if (vec_largest(largest) >= 0x1p24f)
+            break;
+    }
+    for (; i < count; i++) {
         int32_t word;
         memcpy(&word, x + i * sizeof word, sizeof word);
         y[i] = (float)(word * scale);

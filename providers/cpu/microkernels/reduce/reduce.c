@@ -85,6 +85,19 @@ INLINE void take(lane_fold kind, partial *p, vec x, vec shift, vec place, size_t
     p->value = join(kind, p->value, vec_keep(term, lanes, identity_of(kind)));
 }
 
+/* With one partial total, the chains of steps have registers enough to interleave. */
+INLINE void take_exponentials(partial *p, const float *x, vec shift) {
+    vec terms[CHAINS];
+    FOR_UNROLLED (size_t v = 0; v < CHAINS; v++)
+        terms[v] = vec_load(x + v * LANES) - shift;
+    exp_negative_each(terms, CHAINS);
+    FOR_UNROLLED (size_t v = 0; v < CHAINS; v++) {
+        vec one = (vec)((vec_bits)(vec_load(x + v * LANES) == shift) & (vec_bits)terms[v]);
+        p->ones += one;
+        p->value += terms[v] - one;
+    }
+}
+
 INLINE float join_lanes(lane_fold kind, vec v) {
     if (takes_least(kind) || takes_most(kind)) {
         float extreme = takes_most(kind) ? vec_largest(v) : -vec_largest(-v);
@@ -105,7 +118,9 @@ INLINE double fold_row(lane_fold kind, const float *x, size_t length, vec shift,
         partial p[TOGETHER];
         FOR_UNROLLED (size_t i = 0; i < TOGETHER; i++)
             p[i] = (partial){vec_of(identity_of(kind)), vec_of(0)};
-        for (; at + (size_t)TOGETHER * LANES <= end;
+        for (; kind == LANE_EXP && at + (size_t)CHAINS * LANES <= end; at += (size_t)CHAINS * LANES)
+            take_exponentials(p, x + at, shift);
+        for (; kind != LANE_EXP && at + (size_t)TOGETHER * LANES <= end;
              at += (size_t)TOGETHER * LANES, place += (float)TOGETHER * LANES)
             FOR_UNROLLED (size_t i = 0; i < TOGETHER; i++)
                 take(kind, &p[i], vec_load(x + at + i * LANES), shift, place + (float)(i * LANES),
@@ -196,16 +211,35 @@ static void map_lanes(const lane_block *block, const lane_map *m, float *y) {
             .transpose(y, block->lane_step, turned, MOST_LANES, b.length, b.lanes);
     for (size_t lane = 0, at = 0; !b.columns && lane < b.lanes; lane++, at += b.lane_step) {
         float shift = m->shifts[lane], scale = m->scales[lane], offset = m->offsets[lane];
-        for (size_t i = 0; i < b.length; i += LANES)
-            vec_store_some(y + at + i,
-                           (vec_load_some(b.x + at + i, b.length - i) - shift) * scale + offset,
+        size_t i = 0;
+        for (; i + LANES <= b.length; i += LANES)
+            vec_store(y + at + i, (vec_load(b.x + at + i) - shift) * scale + offset);
+        if (i < b.length)
+            vec_store_part(y + at + i,
+                           (vec_load_part(b.x + at + i, b.length - i) - shift) * scale + offset,
                            b.length - i);
+    }
+}
+
+/* So few terms keep their digits in float32. */
+static void accumulate_short(lane_block b, bool exclusive, float *y) {
+    for (size_t i = 0; i < b.lanes; i += LANES) {
+        vec total = vec_of(0);
+        for (size_t row = 0, at = i; row < b.length; row++, at += b.step) {
+            vec before = total;
+            total += vec_load_some(b.x + (ptrdiff_t)at, b.lanes - i);
+            vec_store_some(y + (ptrdiff_t)at, exclusive ? before : total, b.lanes - i);
+        }
     }
 }
 
 static void accumulate(const lane_block *block, bool exclusive, float *y) {
     lane_block b = *block;
     ptrdiff_t step = (ptrdiff_t)b.step, end = (ptrdiff_t)b.length * step;
+    if (b.columns && b.length <= SHORT_ROW) {
+        accumulate_short(b, exclusive, y);
+        return;
+    }
     double totals[MOST_LANES] = {0};
     for (ptrdiff_t at = 0; b.columns && at != end; at += step) {
         const float *in = b.x + at;
@@ -238,4 +272,28 @@ static void finish(float *restrict y, const double *totals, size_t count, double
         y[i] = (float)sqrt(totals[i]);
 }
 
-const lane_config ISA_SYMBOL(lane_config) = {map_lanes, accumulate, finish};
+const lane_config ISA_SYMBOL(lane_config) = {map_lanes, accumulate};
+const totals_config ISA_SYMBOL(totals_config) = {finish};
+
+static void invert(float *restrict y, const double *totals, size_t count, bool root) {
+    for (size_t at = 0; at < count; at += LANES) {
+        float norms[LANES] = {0};
+        size_t some = min_size(LANES, count - at);
+        if (some == LANES)
+            for (size_t i = 0; i < LANES; i++)
+                norms[i] = (float)totals[at + i];
+        else
+            for (size_t i = 0; i < some; i++)
+                norms[i] = (float)totals[at + i];
+        vec norm = root ? vec_sqrt(vec_load(norms)) : vec_load(norms);
+        vec_store_some(y + at, (vec)((vec_bits)(1.0f / norm) & (vec_bits)(norm != 0)), some);
+        /* A total may be too large for a float, though its inverse is not too small. */
+        for (size_t i = 0; vec_largest(vec_if_nan(norm, vec_of(0), norm)) == INFINITY && i < some;
+             i++)
+            y[at + i] = totals[at + i] == 0
+                            ? 0
+                            : (float)(1 / (root ? sqrt(totals[at + i]) : totals[at + i]));
+    }
+}
+
+const inverse_config ISA_SYMBOL(inverse_config) = {invert};

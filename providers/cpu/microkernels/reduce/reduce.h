@@ -60,17 +60,38 @@ typedef struct {
 } lane_map;
 
 typedef struct {
-    /* In these two, `y` is laid out like the block. A negative step runs a lane backwards. */
+    /* In these two, `y` is laid out like the block. A negative step runs a lane backwards.
+     * `accumulate` takes any number of columns that are no longer than SHORT_ROW. */
     void (*map)(const lane_block *block, const lane_map *map, float *y);
     void (*accumulate)(const lane_block *block, bool exclusive, float *y);
-    /* Rounds the scaled totals, or their square roots. */
-    void (*finish)(float *y, const double *totals, size_t count, double scale, bool root);
 } lane_config;
 
 DECLARE_CONFIGS(lane_config, lane_config);
 
 static inline const lane_config *lane_config_for(instruction_set isa) {
     return CONFIG_FOR(isa, lane_config);
+}
+
+typedef struct {
+    /* Rounds the scaled totals, or their square roots. */
+    void (*finish)(float *y, const double *totals, size_t count, double scale, bool root);
+} totals_config;
+
+DECLARE_CONFIGS(totals_config, totals_config);
+
+static inline const totals_config *totals_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, totals_config);
+}
+
+typedef struct {
+    /* One over each total, or over its square root. A total of 0 gives 0. */
+    void (*invert)(float *y, const double *totals, size_t count, bool root);
+} inverse_config;
+
+DECLARE_CONFIGS(inverse_config, inverse_config);
+
+static inline const inverse_config *inverse_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, inverse_config);
 }
 
 #endif

@@ -39,13 +39,15 @@
             y[lane] = start;                                                                       \
         for (size_t lane = 0; whole && lane < b.lanes; lane++)                                     \
             y[lane] = join_##name(y[lane], long_##name(x + lane * b.lane_step, whole));            \
-        for (size_t i = whole; i < b.length; i++)                                                  \
-            if (b.columns)                                                                         \
-                for (size_t lane = 0; lane < b.lanes; lane++)                                      \
-                    y[lane] = join_##name(y[lane], term_of_##name(x[i * b.step + lane]));          \
-            else                                                                                   \
-                for (size_t lane = 0; lane < b.lanes; lane++)                                      \
-                    y[lane] = join_##name(y[lane], term_of_##name(x[i + lane * b.lane_step]));     \
+        for (size_t i = 0; b.columns && i < b.length; i++)                                         \
+            for (size_t lane = 0; lane < b.lanes; lane++)                                          \
+                y[lane] = join_##name(y[lane], term_of_##name(x[i * b.step + lane]));              \
+        for (size_t lane = 0; !b.columns && whole < b.length && lane < b.lanes; lane++) {          \
+            total all = y[lane];                                                                   \
+            for (size_t i = whole; i < b.length; i++)                                              \
+                all = join_##name(all, term_of_##name(x[i + lane * b.lane_step]));                 \
+            y[lane] = all;                                                                         \
+        }                                                                                          \
     }
 
 /* `key` is of the element `x`, and is largest for the extreme. */
@@ -101,10 +103,22 @@
         type *y = results;                                                                         \
         ptrdiff_t step = (ptrdiff_t)b.step, end = (ptrdiff_t)b.length * step,                      \
                   lag = exclusive ? step : 0;                                                      \
-        for (ptrdiff_t lane = 0; b.columns && lane < (ptrdiff_t)b.lanes; lane++)                   \
+        typedef type several __attribute__((vector_size(sizeof(vec))));                            \
+        const ptrdiff_t width = sizeof(several) / sizeof(type);                                    \
+        ptrdiff_t done = 0;                                                                        \
+        for (; b.columns && b.length <= SHORT_ROW && done + width <= (ptrdiff_t)b.lanes;           \
+             done += width) {                                                                      \
+            several total = {0}, next;                                                             \
+            for (ptrdiff_t at = done; at != done + end; at += step, total += next) {               \
+                memcpy(&next, x + at, sizeof next);                                                \
+                several result = exclusive ? total : total + next;                                 \
+                memcpy(y + at, &result, sizeof result);                                            \
+            }                                                                                      \
+        }                                                                                          \
+        for (ptrdiff_t lane = done; b.columns && lane < (ptrdiff_t)b.lanes; lane++)                \
             y[lane] = exclusive ? 0 : x[lane];                                                     \
         for (ptrdiff_t at = step; b.columns && at != end; at += step)                              \
-            for (ptrdiff_t lane = 0; lane < (ptrdiff_t)b.lanes; lane++)                            \
+            for (ptrdiff_t lane = done; lane < (ptrdiff_t)b.lanes; lane++)                         \
                 y[at + lane] = y[at - step + lane] + x[at - lag + lane];                           \
         for (size_t lane = 0; !b.columns && lane < b.lanes; lane++) {                              \
             const type *in = x + lane * b.lane_step;                                               \
@@ -119,9 +133,8 @@
     FOLD(min_##suffix, type, type, highest, x, a < b ? a : b)                                      \
     SEARCH(search_##suffix, type, type, x ^ (type) - (int)least)
 
-/* The sum has 64 bits, for the sake of a mean. */
 #define INTEGER(suffix, type, wrapping)                                                            \
-    FOLD(sum_##suffix, type, uint64_t, 0, x, a + b)                                                \
+    FOLD(sum_##suffix, wrapping, wrapping, 0, x, a + b)                                            \
     FOLD(sizes_##suffix, type, wrapping, 0, x < 0 ? 0 - (wrapping)x : (wrapping)x, a + b)          \
     FOLD(squares_##suffix, wrapping, wrapping, 0, x *x, a + b)                                     \
     FOLD(product_##suffix, wrapping, wrapping, 1, x, a *b)                                         \
@@ -135,6 +148,7 @@ EXTREMES(int32, int32_t, INT32_MIN, INT32_MAX)
 EXTREMES(int64, int64_t, INT64_MIN, INT64_MAX)
 INTEGER(int32, int32_t, uint32_t)
 INTEGER(int64, int64_t, uint64_t)
+FOLD(wide_sum_int32, int32_t, uint64_t, 0, x, a + b)
 FOLD(any_true, uint8_t, uint8_t, 0, x != 0, a | b)
 FOLD(all_true, uint8_t, uint8_t, 1, x != 0, a &b)
 
@@ -166,13 +180,14 @@ ACCUMULATE(accumulate_double, double)
     [FOLD_OF_MAX] = {max_##suffix, type}, {                                                        \
         min_##suffix, type                                                                         \
     }
-#define ARITHMETIC_FOLDS(suffix, type, sum_type)                                                   \
-    {sum_##suffix, sum_type}, {sizes_##suffix, type}, {squares_##suffix, type},                    \
+#define ARITHMETIC_FOLDS(suffix, type)                                                             \
+    {sum_##suffix, type}, {sizes_##suffix, type}, {squares_##suffix, type},                        \
         {product_##suffix, type}, EXTREME_FOLDS(suffix, type)
-#define INTEGER_ROW(suffix, type)                                                                  \
+#define INTEGER_ROW(suffix, type, wide_sum)                                                        \
     {                                                                                              \
         type,                                                                                      \
-            {ARITHMETIC_FOLDS(suffix, type, LINNET_INT64),                                         \
+            {ARITHMETIC_FOLDS(suffix, type),                                                       \
+             {wide_sum, LINNET_INT64},                                                             \
              {real_sum_##suffix, LINNET_FLOAT64},                                                  \
              {real_squares_##suffix, LINNET_FLOAT64}},                                             \
             search_##suffix, accumulate_##suffix                                                   \
@@ -182,11 +197,12 @@ static const typed_folds rows[] = {
     {LINNET_BOOL, {[FOLD_OF_MAX] = {any_true, LINNET_BOOL}, {all_true, LINNET_BOOL}}},
     {LINNET_UINT8, {EXTREME_FOLDS(uint8, LINNET_UINT8)}, search_uint8},
     {LINNET_INT8, {EXTREME_FOLDS(int8, LINNET_INT8)}, search_int8},
-    INTEGER_ROW(int32, LINNET_INT32),
-    INTEGER_ROW(int64, LINNET_INT64),
+    INTEGER_ROW(int32, LINNET_INT32, wide_sum_int32),
+    INTEGER_ROW(int64, LINNET_INT64, sum_int64),
     {LINNET_FLOAT32, .search = search_float},
     {LINNET_FLOAT64,
-     {ARITHMETIC_FOLDS(double, LINNET_FLOAT64, LINNET_FLOAT64),
+     {ARITHMETIC_FOLDS(double, LINNET_FLOAT64),
+      {sum_double, LINNET_FLOAT64},
       {sum_double, LINNET_FLOAT64},
       {squares_double, LINNET_FLOAT64}},
      search_double,

@@ -19,6 +19,7 @@ typedef enum {
     FOLD_OF_PRODUCT,
     FOLD_OF_MAX,
     FOLD_OF_MIN,
+    FOLD_OF_WIDE_SUM, /* in 64 bits, for the sake of a mean */
     /* These two sum in float64, whatever the type. */
     FOLD_OF_REAL_SUM,
     FOLD_OF_REAL_SQUARES,
@@ -49,6 +50,14 @@ typedef struct {
  * `y` is laid out like the block, and may be it. */
 typedef struct {
     void (*map)(const typed_block *block, const double *shifts, const double *divisors, double *y);
+    /* Adds each lane's e^(x - shift), where no x is above the shift, to its total. Terms of exactly
+     * 1 are added first, so that a total that starts at -1 keeps the digits of the others. */
+    void (*sum_exponentials)(const typed_block *block, const double *shifts, double *totals);
+    /* Divides the totals, and then takes their square roots if `root`. */
+    void (*finish)(double *totals, size_t count, double divisor, bool root);
+    /* y = (x - shift) * scale + offset. `y` may be `x`. */
+    void (*scale_row)(double *y, const double *x, size_t count, double shift, double scale,
+                      double offset);
 } double_map_config;
 
 DECLARE_CONFIGS(double_map_config, double_map_config);

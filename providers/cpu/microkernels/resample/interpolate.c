@@ -25,6 +25,16 @@ static void mix_pixels_kernel(float *y, const float *addend, const float *x, con
                     count - at);
 }
 
+static void sample_deformed_kernel(float *y, size_t y_stride, const float *x, size_t x_stride,
+                                   const deformed_tap *taps, size_t rows, size_t count) {
+    for (; rows; rows--, y += y_stride, taps++) {
+        if (count <= LANES && taps->count == 4)
+            mix_vectors(y, NULL, x, taps->corners, 4, x_stride, 1, count);
+        else
+            mix_pixels_kernel(y, NULL, x, taps->corners, taps->count, x_stride, count);
+    }
+}
+
 static void filter_pixels_kernel(float *y, const float *x, const pixel_tap *taps, size_t tap_count,
                                  size_t count) {
     for (size_t i = 0; tap_count == 2 && i < count; i++, taps += 2)
@@ -117,3 +127,5 @@ static void sample_grid_kernel(const grid_strip *s) {
 const interpolate_config ISA_SYMBOL(interpolate_config) = {mix_pixels_kernel, filter_pixels_kernel};
 
 const grid_sample_config ISA_SYMBOL(grid_sample_config) = {sample_grid_kernel};
+
+const deform_config ISA_SYMBOL(deform_config) = {sample_deformed_kernel};

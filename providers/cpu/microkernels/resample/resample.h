@@ -20,6 +20,18 @@ static inline const interpolate_config *interpolate_config_for(instruction_set i
     return CONFIG_FOR(isa, interpolate_config);
 }
 
+typedef struct {
+    /* As `mix` with no addend, for each of `rows` sets of taps. */
+    void (*sample)(float *y, size_t y_stride, const float *x, size_t x_stride,
+                   const deformed_tap *taps, size_t rows, size_t count);
+} deform_config;
+
+DECLARE_CONFIGS(deform_config, deform_config);
+
+static inline const deform_config *deform_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, deform_config);
+}
+
 /* Bilinear samples of all of an image's planes. */
 typedef struct {
     const float *x, *grid;
