@@ -14,8 +14,9 @@ static float softmax_kernel(float *y, const float *x, float scale, const float *
     vec top = vec_of(-INFINITY), last = top;
     bool rescales = bias || scale != 1;
     const float *scores = rescales ? y : x;
+    size_t unscaled = rescales ? 0 : whole;
 #pragma GCC unroll 4
-    for (size_t at = 0; !rescales && at < whole; at += LANES)
+    for (size_t at = 0; at < unscaled; at += LANES)
         top = vec_max(vec_load(x + at), top);
     for (size_t at = 0; rescales && at < whole; at += LANES) {
         vec score = scaled_score(x, scale, bias, at, LANES);
