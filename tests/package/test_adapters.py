@@ -96,7 +96,7 @@ def test_adapters_are_switched_on_off_and_changed(default_rank, tmp_path):
     # ONNX Runtime fails if axes of one name differ.
     ours = linnet.InferenceSession(lora_model(default_rank))
     theirs = onnxruntime.InferenceSession(lora_model(default_rank, "r{}"))
-    weights = LAYERS * WIDTH * WIDTH * 4
+    weights, packed = LAYERS * WIDTH * WIDTH * 4, ours.shared_weights().held
     turns = [[], [first], [], [rest], [first, rest], [whole], [last, whole], [whole, last], []]
     for paths in turns:
         got, expected = run(linnet, ours, X, *paths), run(onnxruntime, theirs, X, *paths)
@@ -104,7 +104,7 @@ def test_adapters_are_switched_on_off_and_changed(default_rank, tmp_path):
         assert weights <= ours.shared_weights().held < 1.2 * weights
     # Each compile finds the weights again, so this counts compiles.
     reused = ours.shared_weights().reused
-    assert default_rank or reused == weights
+    assert default_rank or reused == packed
     for paths in turns:
         run(linnet, ours, X, *paths)
     assert ours.shared_weights().reused == reused

@@ -144,7 +144,8 @@ def test_different_models_share_what_they_pack_alike():
         sessions.append(linnet.InferenceSession(model, sharing(), env=env))
         assert_same(sessions[-1], linnet.InferenceSession(model), g.feeds(n=2))
         held.append(sessions[-1].shared_weights().held / weight.nbytes)
-    assert held == [1, 1, 2]
+    assert held == [held[0], held[0], 2 * held[0]]
+    assert 1 <= held[0] < 1.01  # paired products keep a few numbers for each column
 
 
 @pytest.mark.parametrize("use", ["MatMul", "Conv", "Gather", "MatMulNBits"])
