@@ -11,6 +11,7 @@ from tools import native
 
 CONV_KERNELS = {
     "tuned": "gemm",
+    "16-bit weights": "gemm",
     "narrow groups": "grouped",
     "few filters": "few_filters",
     "planar": "few_filters",
