@@ -103,6 +103,11 @@ static void function_bounds(void **state) {
     sweep(state, kind_of("Round"), nearbyint, 0, 0);
 }
 
+/* musl's acosh gives a number for some that are far below -1. */
+static double area_cosine(double x) {
+    return x < 1 ? NAN : acosh(x);
+}
+
 static void inverse_and_hyperbolic_bounds(void **state) {
     sweep(state, kind_of("Tan"), tan, 5e-7, 0);
     sweep(state, kind_of("Acos"), acos, 4e-7, 0);
@@ -110,7 +115,7 @@ static void inverse_and_hyperbolic_bounds(void **state) {
     sweep(state, kind_of("Atan"), atan, 4e-7, 0);
     sweep(state, kind_of("Sinh"), sinh, 4e-7, 0);
     sweep(state, kind_of("Cosh"), cosh, 4e-7, 0);
-    sweep(state, kind_of("Acosh"), acosh, 5e-7, 0);
+    sweep(state, kind_of("Acosh"), area_cosine, 5e-7, 0);
     sweep(state, kind_of("Asinh"), asinh, 5e-7, 0);
     sweep(state, kind_of("Atanh"), atanh, 5e-7, 0);
     sweep(state, kind_of("Expm1"), expm1, 4e-7, 0);

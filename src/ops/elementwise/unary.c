@@ -90,6 +90,10 @@ static double scaled_tanh(double x, const unary_params *p) {
 static double scale(double x, const unary_params *p) {
     return p->alpha * x;
 }
+/* musl's acosh gives a number for some that are far below -1. */
+static double area_cosine(double x) {
+    return x < 1 ? NAN : acosh(x);
+}
 static double shrink(double x, const unary_params *p) {
     bool below = x < -p->alpha;
     /* A table, since branches on data would be mispredicted. */
@@ -210,7 +214,7 @@ static linnet_status *run_clip(const op_call *c) {
 const op *const unary_ops[] = {
     OP(Abs, 1, "T>T", TYPES_NUMBER, FUNCTION(fabs, .integer = abs_int), ONLY_OLD_HINT),
     OP(Acos, 7, ON_FLOATS(.real = acos)),
-    OP(Acosh, 9, ON_FLOATS(.real = acosh)),
+    OP(Acosh, 9, ON_FLOATS(.real = area_cosine)),
     OP(Asin, 7, ON_FLOATS(.real = asin)),
     OP(Asinh, 9, ON_FLOATS(.real = asinh)),
     OP(Atan, 7, ON_FLOATS(.real = atan)),
