@@ -29,6 +29,12 @@ value *unscaled(const value *v, double *scale);
 /* Equal to within what exporters lose when they write a constant. */
 bool is_close(double a, double b);
 
+/* Whether a convolution with these weights is one product over its pixels as they lie. */
+static inline bool is_plain_product(const node *conv, const tensor *w) {
+    const window_params *p = conv->params;
+    return p->group == 1 && tensor_span(w, 2, w->rank) == 1 && window_is_unstrided_and_unpadded(p);
+}
+
 /* The permutation of a Transpose whose input's rank is known. */
 bool read_order(const node *transpose, int *order);
 /* The axes of a reduction as bits, or 0 if they are not known yet. */

@@ -12,13 +12,12 @@ static bool has_constants(const node *n) {
 }
 
 static bool widens_pixels(const node *n) {
-    const window_params *p = n->params;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t, *y = &n->outputs[0]->t;
     if (y->rank != 4 || n->inputs[LINEAR_INPUT]->t.rank != 4)
         return false;
     bool is_small = y->dims[1] >= 0 && y->dims[2] >= 0 && tensor_span(y, 1, 4) < FEWEST_FLOATS;
-    return p->group == 1 && tensor_span(w, 2, 4) == 1 && window_is_unstrided_and_unpadded(p) &&
-           w->dims[1] <= DEEPEST && tensor_count(w) <= MOST_WEIGHTS && !is_small;
+    return is_plain_product(n, w) && w->dims[1] <= DEEPEST && tensor_count(w) <= MOST_WEIGHTS &&
+           !is_small;
 }
 
 static bool is_depthwise(const node *n) {

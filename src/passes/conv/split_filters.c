@@ -7,15 +7,13 @@
 /* Narrower parts would leave lanes of a panel empty. */
 enum { CHANNEL_UNIT = 16 };
 
-static bool is_pointwise(const node *n) {
-    const window_params *p = n->params;
+static bool has_separable_filters(const node *n) {
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
     const value *bias = n->inputs[LINEAR_BIAS];
     if (!w->known || n->inputs[LINEAR_RESIDUAL] ||
         (bias && !(bias->t.known && bias->t.rank == 1 && bias->t.dims[0] == w->dims[0])))
         return false;
-    return w->type == LINNET_FLOAT32 && p->group == 1 && tensor_span(w, 2, w->rank) == 1 &&
-           window_is_unstrided_and_unpadded(p);
+    return w->type == LINNET_FLOAT32 && is_plain_product(n, w);
 }
 
 /* Sizes add up like this only along the split axis. */
@@ -60,7 +58,7 @@ static linnet_status *add_part(graph *g, node *at, const node *conv, size_t firs
 static linnet_status *split_conv(graph *g, node *split) {
     const node *conv = split->inputs[0]->producer;
     if (!conv || conv->op != &fused_conv_op || !value_has_one_use(split->inputs[0]) ||
-        !is_pointwise(conv) || !splits_channels(split, &conv->inputs[LINEAR_WEIGHTS]->t))
+        !has_separable_filters(conv) || !splits_channels(split, &conv->inputs[LINEAR_WEIGHTS]->t))
         return NULL;
     value **parts = REGION_NEW(&g->memory, value *, split->output_count);
     NEED(parts);

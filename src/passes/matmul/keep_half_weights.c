@@ -3,16 +3,16 @@
 #include "passes/build.h"
 
 /* Whether a convolution is a plain product, and has filters enough that the GEMM will take it. */
-static bool is_pointwise(const node *conv, const tensor *w) {
+static bool goes_to_gemm(const node *conv, const tensor *w) {
     enum { FEWEST_FILTERS = 32 };
     const window_params *p = conv->params;
-    return w->rank > 2 && w->dims[0] >= FEWEST_FILTERS && tensor_span(w, 2, w->rank) == 1 &&
-           p->group == 1 && p->auto_pad == PAD_AS_GIVEN && window_is_unstrided_and_unpadded(p);
+    return w->rank > 2 && w->dims[0] >= FEWEST_FILTERS && p->auto_pad == PAD_AS_GIVEN &&
+           is_plain_product(conv, w);
 }
 
 static bool multiplies_by(const node *n, const tensor *w) {
     if (node_is(n, "Conv") || n->op == &fused_conv_op)
-        return is_pointwise(n, w);
+        return goes_to_gemm(n, w);
     return w->rank == 2 && (n->op == &fused_matmul_op || node_is(n, "MatMul") ||
                             node_is(n, "Gemm") || node_is_contrib(n, "Attention"));
 }
