@@ -49,5 +49,7 @@ def test_shared_weights_and_adapters(tmp_path):
     # Each way makes three sessions with one weight, and then one with another. A weight that is
     # given is held only in its packed form, and the model's own as a table too.
     held = [int(re.search(r"(\d+) bytes", line)[1]) for line in said if line.startswith("log")]
-    copies = [size / (SIDE * SIDE * 4) for size in held]
-    assert copies == [1, 1, 1, 2] * 2 + [2, 2, 2, 3]
+    table, packed = SIDE * SIDE * 4, held[0]
+    assert table <= packed < 1.03 * table  # paired products keep a few numbers for each column
+    given = [packed] * 3 + [2 * packed]
+    assert held == given * 2 + [table + size for size in given]
