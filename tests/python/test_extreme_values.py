@@ -20,7 +20,8 @@ def tuned(g, y, isa=None, threads=1):
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("marker", MARKERS)
 @pytest.mark.parametrize(
-    ("side", "pad", "depth", "method"), [(17, 1, 45, "4x4"), (14, 2, 45, "4x4"), (8, 0, 150, "2x2")]
+    ("side", "pad", "depth", "method"),
+    [(17, 1, 45, "4x4"), (14, 2, 45, "4x4"), (8, 0, 270, "2x2")],
 )
 def test_winograd_keeps_a_marker_in_its_windows(isa, marker, side, pad, depth, method):
     g = Graph(seed=side)
@@ -31,7 +32,7 @@ def test_winograd_keeps_a_marker_in_its_windows(isa, marker, side, pad, depth, m
     y = g.Conv(g.given(x), weights, g.random(depth + 1), pads=[pad] * 4)
     y = g.Relu(g.Add(y, g.MaxPool(residual, kernel_shape=[1, 1])))
     got, kernels = tuned(g, y, isa)
-    assert f"winograd {method}" in kernels or isa != "avx2"  # the choice depends on the set
+    assert f"winograd {method}" in kernels
     assert_like_plain(got, g.model(y), g.feeds(), 3e-5)
     assert_close(tuned(g, y, isa, threads=3)[0], got, 0)
 

@@ -7,6 +7,7 @@
 #include "cpu/conv/winograd_tiles.h"
 #include "cpu/matmul/paired.h"
 #include "cpu/registry.h"
+#include "ops/built.h"
 
 #include <math.h>
 #include <string.h>
@@ -269,12 +270,26 @@ static linnet_status *run_with_padding(const op_call *c) {
     return convolve(c, false);
 }
 
+static float sum_of(instruction_set isa, const tensor *w) {
+    size_t count = tensor_count(w);
+    if (!IS_BUILT(pass_keep_half_weights) || w->type == LINNET_FLOAT32)
+        return sum_config_for(isa)->sum(w->data, count);
+    float total = 0, wide[LONGEST_SUM];
+    for (size_t at = 0, some; at < count && !stop_due_at(at, 1); at += some) {
+        some = min_size(COUNT_OF(wide), count - at);
+        half_config_for(isa)->widen(w->type, wide, (const char *)w->data + type_bytes(w->type, at),
+                                    some);
+        total += sum_config_for(isa)->sum(wide, some);
+    }
+    return total;
+}
+
 /* The cache keeps the answer, which spares a later load from reading the weights. */
 static linnet_status *check_finite(compiler *cc, const tensor *w, bool *finite) {
     float *total;
     TRY(store_weights(cc, 1, &total));
     if (must_pack(cc))
-        *total = sum_config_for(cc->target.isa)->sum(w->data, tensor_count(w));
+        *total = sum_of(cc->target.isa, w);
     *finite = isfinite(*total);
     return NULL;
 }

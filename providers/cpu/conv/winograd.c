@@ -3,87 +3,156 @@
  *
  * The transforms mix a tile's pixels, so a NaN, an infinity or a huge number would spoil results
  * whose windows do not hold it. Such a tile is convolved directly. */
-#include "cpu/conv/conv.h"
 #include "cpu/conv/winograd_tiles.h"
+#include "cpu/conv/winograd_weights.h"
 #include "cpu/registry.h"
+#include "ops/rows.h"
 
 #include <float.h>
-#include <stdlib.h>
 #include <string.h>
 
-enum { TAPS = 9, CROSS_TAPS = 5 };
-
-typedef struct {
-    const cpu_target *target;
-    const gemm_config *gemm;
-    const winograd_config *transforms;
-    size_t size, positions; /* an output tile's side, and the positions of its square */
-    size_t channels, filters;
-    float *weights; /* [panel][position][channel][filter of the panel] */
-    /* The same for the taps that are not corners. Those are among the positions, unchanged. */
-    float *cross;
-} winograd_state;
-
+/* Transformed inputs are [slice][position][tile][channel of the slice], so that each panel reads
+ * them from first to last. */
 typedef struct {
     tile_grid grid;
-    size_t channel_stride, input_stride, output_stride; /* of a tile, and of a position */
+    size_t input_stride, paired_stride, output_stride; /* between positions */
+    /* Floats into a thread's scratch, which starts with the room for a slice of weights. */
+    size_t pixels_at, outputs_at, inputs_at, paired_at, sorted_at, flags_at;
 } winograd_plan;
+
+/* Each block of tiles transforms or fetches all the weights, and each share of the panels
+ * transforms all its block's pixels. This gives the count of blocks with which threads repeat
+ * least. */
+static size_t best_tile_parts(const winograd_state *s, size_t tiles, size_t threads) {
+    size_t best = 1, least = SIZE_MAX;
+    for (size_t parts = 1; parts <= threads; parts++) {
+        size_t cost = WEIGHT_COST * s->filters * parts + PIXEL_COST * tiles * (threads / parts);
+        if (threads % parts == 0 && cost < least) {
+            best = parts;
+            least = cost;
+        }
+    }
+    return best;
+}
+
+static void plan_scratch(const winograd_state *s, winograd_plan *p) {
+    size_t block = divide_up(p->grid.count, p->grid.tile_parts),
+           products = size_product(s->slices, s->positions), paired = s->facts ? products : 0;
+    p->input_stride = position_stride(block * s->slice_depth);
+    p->paired_stride = sorted_rows_floats(block, s->slice_depth);
+    p->output_stride = position_stride(block * s->gemm->nr);
+    p->pixels_at = slice_room(s);
+    p->outputs_at = p->pixels_at + s->positions * s->slice_depth;
+    p->inputs_at = p->outputs_at + s->positions * p->output_stride;
+    p->paired_at = size_sum(p->inputs_at, size_product(products, p->input_stride));
+    p->sorted_at = size_sum(p->paired_at, size_product(paired, p->paired_stride));
+    p->flags_at = size_sum(p->sorted_at, size_product(paired, sizeof(sorted_rows) / sizeof(float)));
+}
+
+/* A block's transformed input should stay in L2, unless there is work to share among its tiles. */
+static size_t tallest_block(const winograd_state *s) {
+    size_t fitting =
+               s->target->processor.l2_bytes / 2 / (s->positions * s->channels * sizeof(float)),
+           most = TALLEST_BLOCK * s->gemm->mr;
+    return s->transformed && !s->facts
+               ? min_size(max_size(fitting, SHORTEST_BLOCK * s->gemm->mr), most)
+               : most;
+}
 
 static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {
     const winograd_state *s = c->state;
-    const gemm_config *gemm = s->gemm;
     winograd_plan *p = c->plan;
-    p->channel_stride = round_up(s->channels, gemm->column_unit);
-    /* A block's transformed input should stay in L2, but each block streams all the weights. */
-    size_t fitting =
-        s->target->processor.l2_bytes / 2 / (s->positions * p->channel_stride * sizeof(float));
-    TRY(plan_tiles(c, s->size,
-                   min_size(max_size(fitting, SHORTEST_BLOCK * gemm->mr), TALLEST_BLOCK * gemm->mr),
-                   divide_up(s->filters, gemm->nr), &p->grid));
-    size_t block = divide_up(p->grid.count, p->grid.tile_parts);
-    p->input_stride = position_stride(block * p->channel_stride);
-    p->output_stride = position_stride(block * gemm->nr);
-    needs->own_scratch =
-        size_product(s->positions * sizeof(float), p->input_stride + p->output_stride) +
-        block * sizeof(bool);
+    size_t panels = divide_up(s->filters, s->gemm->nr), tallest = tallest_block(s);
+    TRY(plan_tiles(c, s->size, tallest, panels, &p->grid));
+    size_t share = divide_up(p->grid.count, best_tile_parts(s, p->grid.count, c->team->size));
+    if (share && share < tallest)
+        TRY(plan_tiles(c, s->size, share, panels, &p->grid));
+    plan_scratch(s, p);
+    needs->own_scratch = size_sum(size_product(p->flags_at, sizeof(float)), tallest * sizeof(bool));
     needs->overwrite = 1u << LINEAR_RESIDUAL;
     needs->takes_out_stride = !c->in[LINEAR_RESIDUAL];
     needs->flops = conv_flops(c);
     return NULL;
 }
 
-static void multiply_positions(const op_call *c, size_t tiles, size_t filter, const float *inputs,
-                               float *outputs) {
-    const winograd_state *s = c->state;
-    const winograd_plan *p = c->plan;
-    const gemm_config *gemm = s->gemm;
-    size_t width = panel_width_at(gemm, filter, s->filters), count = s->channels * width;
-    gemm_strip strip = {tiles,
-                        width,
-                        s->channels,
-                        inputs,
-                        p->channel_stride,
-                        s->weights + filter * s->positions * s->channels,
-                        outputs,
-                        gemm->nr,
-                        .upcoming_count = count};
-    for (size_t position = 0; position < s->positions; position++) {
-        strip.upcoming = strip.b + count;
-        gemm->gemm(&strip);
-        strip.a += p->input_stride;
-        strip.b += count;
-        strip.c += p->output_stride;
+/* One task's tiles, at one slice of the weights. */
+typedef struct {
+    const op_call *call;
+    const winograd_plan *plan;
+    weight_slice slice;
+    range tiles;
+    float *scratch;
+    bool *is_direct; /* for each tile */
+} tile_block;
+
+/* The product at one position, without its weights. */
+static gemm_strip product_at(const tile_block *b, size_t position) {
+    const winograd_state *s = b->slice.state;
+    const winograd_plan *p = b->plan;
+    return (gemm_strip){b->tiles.end - b->tiles.begin,
+                        slice_width(b->slice),
+                        slice_depth(b->slice),
+                        b->scratch + p->inputs_at +
+                            (b->slice.index * s->positions + position) * p->input_stride,
+                        s->slice_depth,
+                        .c = b->scratch + p->outputs_at + position * p->output_stride,
+                        .c_stride = s->gemm->nr};
+}
+
+/* For each of the slice's positions, if products are paired. */
+static sorted_rows *sorted_inputs(const tile_block *b) {
+    return (sorted_rows *)(b->scratch + b->plan->sorted_at) +
+           b->slice.index * b->slice.state->positions;
+}
+
+/* After the last slice of all comes the first, for the next task. */
+static weight_slice next_slice(weight_slice at) {
+    const winograd_state *s = at.state;
+    if (at.index + 1 < s->slices)
+        return (weight_slice){s, at.filter, at.index + 1};
+    return (weight_slice){s, at.filter + s->gemm->nr < s->filters ? at.filter + s->gemm->nr : 0};
+}
+
+/* Meanwhile, each position fetches a part of the weights that come next. */
+static void multiply_positions(const tile_block *b, const winograd_weights *w) {
+    const winograd_state *s = b->slice.state;
+    const sorted_rows *sorted = s->facts ? sorted_inputs(b) : NULL;
+    gemm_strip strip = product_at(b, 0);
+    size_t side = s->size + 2, stride = w->stride;
+    if (s->transformed) {
+        strip.b = transformed_slice(b->slice);
+        stride = strip.upcoming_count = strip.depth * strip.columns;
+        strip.upcoming = strip.b + stride;
+    } else {
+        strip.upcoming = stored_slice(next_slice(b->slice), &strip.upcoming_count);
+        strip.upcoming_count /= s->positions;
+    }
+    for (size_t y = 0; y < side; y++) {
+        if (!s->transformed) {
+            s->transforms->transform_weights(w, y);
+            strip.b = w->positions;
+        }
+        for (size_t x = 0; x < side; x++) {
+            strip.addend = b->slice.index ? strip.c : NULL;
+            if (!sorted || !multiply_paired(s->gemm, &strip, sorted++, b->slice.filter))
+                s->gemm->gemm(&strip);
+            strip.a += b->plan->input_stride;
+            strip.b += stride;
+            strip.c += b->plan->output_stride;
+            strip.upcoming += strip.upcoming_count;
+        }
     }
 }
 
 /* Whether no pixel is so much larger than some result's window that its rounding errors would show
  * there. Each window holds the whole 2 x 2 block that its centre is in. */
-static bool is_even(const op_call *c, const winograd_tile *t, size_t tile) {
+static bool is_even(const op_call *c, winograd_tile t, size_t tile) {
     const winograd_state *s = c->state;
+    t.channels = s->channels;
     tile_place results = output_tile(&((const winograd_plan *)c->plan)->grid, tile, 0);
     float energies[TAPS], least = FLT_MAX / WIDEST_RATIO;
     size_t side = s->size / 2 + 1;
-    s->transforms->energies(t, energies);
+    s->transforms->energies(&t, energies);
     for (size_t y = 0; y <= results.rows.end / 2; y++)
         for (size_t x = 0; x <= results.columns.end / 2; x++)
             least = energies[y * side + x] < least ? energies[y * side + x] : least;
@@ -93,7 +162,7 @@ static bool is_even(const op_call *c, const winograd_tile *t, size_t tile) {
     return even;
 }
 
-/* Puts a tile's pixels, and zeros for its padding, where their transforms would go. */
+/* Puts a tile's pixels, and zeros for its padding, at its positions. */
 static void copy_pixels(const winograd_tile *t) {
     size_t side = t->size + 2, bytes = t->channels * sizeof(float);
     for (size_t y = 0; y < side; y++)
@@ -107,93 +176,130 @@ static void copy_pixels(const winograd_tile *t) {
         }
 }
 
-static bool is_corner(size_t tap) {
-    return tap % 2 == 0 && tap != TAPS / 2;
+/* The slice's channels of a tile, which go to `positions`. */
+static winograd_tile inputs_of(const tile_block *b, size_t tile, float *positions, size_t stride) {
+    const winograd_state *s = b->slice.state;
+    return (winograd_tile){s->size,
+                           positions,
+                           stride,
+                           slice_depth(b->slice),
+                           (float *)b->call->in[LINEAR_INPUT]->data +
+                               b->slice.index * s->slice_depth,
+                           input_tile(&b->plan->grid, tile)};
 }
 
-/* One tap's weights, for the panel that starts at `filter`. */
-static float *tap_weights(const winograd_state *s, size_t filter, size_t tap) {
-    static const size_t cross_places[TAPS] = {[3] = 1, [4] = 2, [5] = 3, [7] = 4};
-    size_t count = s->channels * panel_width_at(s->gemm, filter, s->filters),
-           corner = (tap / 6 * (s->size + 2) + tap % 3 / 2) * (s->size + 1);
-    return is_corner(tap)
-               ? s->weights + filter * s->positions * s->channels + corner * count
-               : s->cross + filter * CROSS_TAPS * s->channels + cross_places[tap] * count;
+static void sort_inputs(const tile_block *b) {
+    const winograd_state *s = b->slice.state;
+    const winograd_plan *p = b->plan;
+    float *room = b->scratch + p->paired_at + b->slice.index * s->positions * p->paired_stride;
+    for (size_t i = 0; i < s->positions; i++, room += p->paired_stride) {
+        const gemm_strip strip = product_at(b, i);
+        sorted_inputs(b)[i] =
+            sort_rows(s->gemm, &strip, slice_facts(s, b->slice.index, i), (paired_tile *)room);
+    }
 }
 
-/* What transform_output would write, from the pixels that copy_pixels laid out. */
-static void convolve_directly(const op_call *c, const winograd_tile *t, size_t filter,
-                              const float *pixels) {
-    const winograd_state *s = c->state;
-    size_t stride = ((const winograd_plan *)c->plan)->input_stride;
-    gemm_strip strip = {t->place.columns.end, t->channels, s->channels, .a_stride = stride,
-                        .c_stride = t->place.pixel_stride};
-    for (size_t y = 0; y < t->place.rows.end; y++) {
-        size_t at = t->place.corner + y * t->place.row_stride;
-        strip.c = t->pixels + at;
-        strip.bias = t->bias;
-        strip.addend = t->addend ? t->addend + at : NULL;
+static void transform_slice(const tile_block *b) {
+    const winograd_state *s = b->slice.state;
+    float *inputs = (float *)product_at(b, 0).a;
+    for (size_t tile = b->tiles.begin; tile < b->tiles.end; tile++, inputs += s->slice_depth) {
+        winograd_tile t = inputs_of(b, tile, inputs, b->plan->input_stride);
+        if (!b->slice.index)
+            b->is_direct[tile - b->tiles.begin] = !is_even(b->call, t, tile);
+        s->transforms->transform_input(&t);
+    }
+    if (s->facts)
+        sort_inputs(b);
+}
+
+static winograd_tile results_of(const tile_block *b, size_t tile) {
+    const op_call *c = b->call;
+    const winograd_state *s = b->slice.state;
+    size_t filter = b->slice.filter;
+    return (winograd_tile){s->size,
+                           b->scratch + b->plan->outputs_at + (tile - b->tiles.begin) * s->gemm->nr,
+                           b->plan->output_stride,
+                           min_size(s->gemm->nr, s->filters - filter),
+                           (float *)c->out[0]->data + filter,
+                           output_tile(&b->plan->grid, tile, output_pixel_stride(c)),
+                           c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + filter : NULL,
+                           c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + filter
+                                                  : NULL,
+                           clamp_of(&((const linear_params *)c->params)->activation)};
+}
+
+/* Adds the slice's part of what transform_output would write. The weights' room holds each tap. */
+static void convolve_tile(const tile_block *b, const winograd_weights *w, size_t tile) {
+    const winograd_state *s = b->slice.state;
+    const winograd_tile in = inputs_of(b, tile, b->scratch + b->plan->pixels_at, s->slice_depth),
+                        out = results_of(b, tile);
+    gemm_strip strip = {out.place.columns.end, out.channels, in.channels, .a_stride = in.stride,
+                        .c_stride = out.place.pixel_stride};
+    copy_pixels(&in);
+    for (size_t y = 0; y < out.place.rows.end; y++) {
+        size_t at = out.place.corner + y * out.place.row_stride;
+        strip.c = out.pixels + at;
+        strip.bias = b->slice.index ? NULL : out.bias;
+        strip.addend = b->slice.index ? strip.c : out.addend ? out.addend + at : NULL;
         for (size_t tap = 0; tap < TAPS; tap++, strip.bias = NULL, strip.addend = strip.c) {
-            strip.a = pixels + ((y + tap / 3) * (s->size + 2) + tap % 3) * stride;
-            strip.b = tap_weights(s, filter, tap);
-            strip.clamp = tap + 1 == TAPS ? t->clamp : NULL;
+            strip.a = in.positions + ((y + tap / 3) * (s->size + 2) + tap % 3) * in.stride;
+            strip.b = w->positions + tap * w->stride;
+            strip.clamp = b->slice.index + 1 == s->slices && tap + 1 == TAPS ? out.clamp : NULL;
             s->gemm->gemm(&strip);
         }
     }
 }
 
-/* A thread's scratch. */
-typedef struct {
-    float *inputs, *outputs;
-    bool *is_direct; /* for each tile */
-} tile_block;
+static void convolve_directly(const tile_block *b, const winograd_weights *w) {
+    size_t bytes = w->width * sizeof(float);
+    for (size_t tap = 0; tap < TAPS; tap++)
+        copy_rows((row_set){w->positions + tap * w->stride, bytes, w->channels},
+                  w->taps + tap * w->width, TAPS * bytes, bytes);
+    for (size_t tile = b->tiles.begin; tile < b->tiles.end; tile++)
+        if (b->is_direct[tile - b->tiles.begin])
+            convolve_tile(b, w, tile);
+}
 
-static void write_tiles(const op_call *c, range tiles, size_t filter, const tile_block *block) {
-    const winograd_state *s = c->state;
-    const winograd_plan *p = c->plan;
-    const gemm_config *gemm = s->gemm;
-    const activation *a = &((const linear_params *)c->params)->activation;
-    winograd_tile t = {s->size,
-                       block->outputs,
-                       p->output_stride,
-                       min_size(gemm->nr, s->filters - filter),
-                       (float *)c->out[0]->data + filter,
-                       .clamp = clamp_of(a)};
-    t.bias = c->in[LINEAR_BIAS] ? floats_of(c->in[LINEAR_BIAS]) + filter : NULL;
-    t.addend = c->in[LINEAR_RESIDUAL] ? floats_of(c->in[LINEAR_RESIDUAL]) + filter : NULL;
-    for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += gemm->nr) {
-        t.place = output_tile(&p->grid, tile, output_pixel_stride(c));
-        if (block->is_direct[tile - tiles.begin])
-            convolve_directly(c, &t, filter,
-                              block->inputs + (tile - tiles.begin) * p->channel_stride);
-        else
+static void write_tiles(const tile_block *b) {
+    const winograd_state *s = b->slice.state;
+    const activation *a = &((const linear_params *)b->call->params)->activation;
+    for (size_t tile = b->tiles.begin; tile < b->tiles.end; tile++) {
+        const winograd_tile t = results_of(b, tile);
+        if (!b->is_direct[tile - b->tiles.begin])
             s->transforms->transform_output(&t);
         for (size_t y = 0; y < t.place.rows.end; y++)
-            activate_rest(gemm->isa, a, t.pixels + t.place.corner + y * t.place.row_stride,
+            activate_rest(s->gemm->isa, a, t.pixels + t.place.corner + y * t.place.row_stride,
                           t.place.columns.end, t.channels, t.place.pixel_stride);
     }
+}
+
+static void convolve_panel(tile_block b, size_t filter) {
+    const winograd_state *s = b.slice.state;
+    for (b.slice = (weight_slice){s, filter}; b.slice.index < s->slices; b.slice.index++) {
+        if (stop_due())
+            return;
+        const winograd_weights w = take_slice(b.slice, b.scratch);
+        multiply_positions(&b, &w);
+        if (memchr(b.is_direct, true, b.tiles.end - b.tiles.begin))
+            convolve_directly(&b, &w);
+    }
+    write_tiles(&b);
 }
 
 static void winograd_task(void *context, size_t task, size_t thread) {
     const op_call *c = context;
     const winograd_state *s = c->state;
     const winograd_plan *p = c->plan;
-    const gemm_config *gemm = s->gemm;
-    range tiles = share_of(p->grid.count, p->grid.tile_parts, task % p->grid.tile_parts);
-    range panels =
-        share_of(divide_up(s->filters, gemm->nr), p->grid.column_parts, task / p->grid.tile_parts);
-    float *inputs = scratch_of(c, thread), *outputs = inputs + s->positions * p->input_stride;
-    tile_block block = {inputs, outputs, (bool *)(outputs + s->positions * p->output_stride)};
-    winograd_tile t = {s->size, inputs, p->input_stride, s->channels, c->in[LINEAR_INPUT]->data};
-    for (size_t tile = tiles.begin; tile < tiles.end; tile++, t.positions += p->channel_stride) {
-        t.place = input_tile(&p->grid, tile);
-        bool direct = block.is_direct[tile - tiles.begin] = !is_even(c, &t, tile);
-        (direct ? copy_pixels : s->transforms->transform_input)(&t);
-    }
-    for (size_t panel = panels.begin; panel < panels.end && !stop_due(); panel++) {
-        multiply_positions(c, tiles.end - tiles.begin, panel * gemm->nr, inputs, outputs);
-        write_tiles(c, tiles, panel * gemm->nr, &block);
-    }
+    range panels = share_of(divide_up(s->filters, s->gemm->nr), p->grid.column_parts,
+                            task / p->grid.tile_parts);
+    float *scratch = scratch_of(c, thread);
+    tile_block b = {c,       p,
+                    {s},     share_of(p->grid.count, p->grid.tile_parts, task % p->grid.tile_parts),
+                    scratch, (bool *)(scratch + p->flags_at)};
+    for (; b.slice.index < s->slices && !stop_due(); b.slice.index++)
+        transform_slice(&b);
+    for (size_t panel = panels.begin; panel < panels.end && !stop_due(); panel++)
+        convolve_panel(b, panel * s->gemm->nr);
 }
 
 static linnet_status *run_winograd(const op_call *c) {
@@ -202,70 +308,34 @@ static linnet_status *run_winograd(const op_call *c) {
     return NULL;
 }
 
-typedef struct {
-    const winograd_state *state;
-    const weight_source *source;
-    float *scratch; /* one packed panel for each thread */
-} transform_job;
-
-static void transform_panel(void *context, size_t panel, size_t thread) {
-    const transform_job *job = context;
-    const winograd_state *s = job->state;
-    const gemm_config *gemm = s->gemm;
-    size_t filter = panel * gemm->nr,
-           count = s->channels * panel_width_at(gemm, filter, s->filters);
-    float *packed = job->scratch + thread * TAPS * s->channels * gemm->nr;
-    gemm->pack(gemm, job->source, 0, (range){filter, min_size(filter + gemm->nr, s->filters)},
-               packed);
-    s->transforms->transform_weights(s->size, s->weights + filter * s->positions * s->channels,
-                                     count, packed, count, count);
-    for (size_t tap = 0; tap < TAPS; tap++)
-        if (!is_corner(tap))
-            memcpy(tap_weights(s, filter, tap), packed + tap * count, count * sizeof(float));
+static size_t likely_tiles(const node *n, size_t size) {
+    return size_product(divide_up(likely_side(n, 1), size), divide_up(likely_side(n, 2), size));
 }
 
-static linnet_status *transform_weights(compiler *cc, winograd_state *s,
-                                        const weight_source *source) {
-    const gemm_config *gemm = s->gemm;
-    TRY(store_weights(cc, packed_size(gemm, s->positions * s->channels, s->filters), &s->weights));
-    TRY(store_weights(cc, packed_size(gemm, CROSS_TAPS * s->channels, s->filters), &s->cross));
-    if (!must_pack(cc))
-        return NULL;
-    transform_job job = {
-        s, source,
-        malloc(size_product(cc->threads.size * TAPS * sizeof(float) * gemm->nr, s->channels))};
-    NEED(job.scratch);
-    team_run(&cc->threads, divide_up(s->filters, gemm->nr), transform_panel, &job);
-    free(job.scratch);
-    return NULL;
+/* The time for one image, in multiply-adds of the GEMM kernel. A size of 1 is the direct method.
+ * Fetching a weight is taken to cost as much as making it. */
+static double estimate(const node *n, size_t size) {
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    double filters = (double)w->dims[0], channels = (double)w->dims[1],
+           tiles = (double)likely_tiles(n, size);
+    if (size == 1)
+        return TAPS * channels * filters * (tiles + WEIGHT_COST);
+    return (double)((size + 2) * (size + 2)) *
+           (channels * filters * (tiles + WEIGHT_COST) + PIXEL_COST * tiles * (channels + filters));
 }
 
-/* The time for one image, in multiply-adds of the GEMM kernel. A size of 1 is the direct method. */
-static double estimate(const gemm_config *gemm, const weight_source *w, size_t size, size_t height,
-                       size_t width) {
-    /* Fetching one weight from memory and transforming one number, in those units. */
-    double fetch = 1.5 * (double)gemm->column_unit, transform = 20;
-    double positions = size == 1 ? 9 : (double)((size + 2) * (size + 2)),
-           tiles = (double)(divide_up(height, size) * divide_up(width, size));
-    double weights = positions * (double)w->depth * (double)w->columns;
-    return weights * (tiles + fetch) +
-           (size == 1 ? 0 : transform * tiles * positions * (double)(w->depth + w->columns));
-}
-
-static size_t best_size(const gemm_config *gemm, const node *n, const weight_source *w) {
-    if (!can_tile(n))
-        return 1;
-    size_t height = likely_side(n, 1), width = likely_side(n, 2), best = 1;
-    /* Larger tiles cost memory and accuracy, so they have to win clearly. */
-    for (size_t size = 2; size <= 4; size += 2)
-        if (estimate(gemm, w, size, height, width) < 0.9 * estimate(gemm, w, best, height, width))
+static size_t best_size(const node *n) {
+    size_t best = 1;
+    /* Larger tiles cost accuracy, so they have to win clearly. */
+    for (size_t size = 2; size <= 4 && can_tile(n); size += 2)
+        if (estimate(n, size) < 0.92 * estimate(n, best))
             best = size;
     return best;
 }
 
 static bool accepts_winograd(const cpu_target *target, const node *n) {
-    weight_source source = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
-    return best_size(f32_gemm(target->isa), n, &source) > 1;
+    (void)target;
+    return best_size(n) > 1;
 }
 
 static linnet_status *prepare_winograd(compiler *cc, node *n, const kernel **chosen,
@@ -274,18 +344,9 @@ static linnet_status *prepare_winograd(compiler *cc, node *n, const kernel **cho
                                  run_winograd};
     static const kernel large = {"winograd 4x4", sizeof(winograd_plan), plan_winograd,
                                  run_winograd};
-    weight_source source = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
-    size_t size = best_size(f32_gemm(cc->target.isa), n, &source);
-    winograd_state *s = REGION_NEW(&cc->g->memory, winograd_state, 1);
-    NEED(*state = s);
-    *s = (winograd_state){
-        &cc->target,   f32_gemm(cc->target.isa), winograd_config_for(cc->target.isa),
-        size,          (size + 2) * (size + 2),  source.depth,
-        source.columns};
-    TRY(transform_weights(cc, s, &source));
-    release_packed(cc, n, LINEAR_WEIGHTS);
+    size_t size = best_size(n);
     *chosen = size == 2 ? &small : &large;
-    return NULL;
+    return make_winograd_state(cc, n, size, likely_tiles(n, size), state);
 }
 
 const kernel_candidate winograd_candidate = {"winograd", "3x3 at stride 1, where it is quicker",

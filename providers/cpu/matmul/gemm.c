@@ -203,10 +203,11 @@ static void multiply_strip(const gemm_job *job, gemm_strip *strip, const sorted_
                            size_t column, size_t thread) {
     const gemm_config *gemm = job->shape->gemm;
     if (IS_BUILT(pass_keep_half_weights) && gemm->widens &&
-        (strip->rows > gemm->mr || strip->columns < gemm->nr || sorted->weights)) {
+        (strip->rows > gemm->mr || strip->columns < gemm->nr || strip->tap_count ||
+         sorted->weights)) {
         float *wide = (float *)scratch_of(job->call, thread) + job->shape->sorted_scratch;
         half_config_for(gemm->isa)->widen(gemm->weight_type, wide, strip->b,
-                                          strip->depth *
+                                          strip->depth * max_size(strip->tap_count, 1) *
                                               round_up(strip->columns, gemm->column_unit));
         strip->b = wide;
         gemm = f32_gemm(gemm->isa);
@@ -334,12 +335,26 @@ static linnet_status *pack_once(compiler *cc, const node *n, const weight_source
     return NULL;
 }
 
+linnet_status *pack_linear_weights(compiler *cc, node *n, const weight_source *source,
+                                   packed_weights *packed) {
+    TRY(pack_once(cc, n, source, packed));
+    release_packed(cc, n, LINEAR_WEIGHTS);
+    return NULL;
+}
+
+const gemm_config *lossless_gemm(instruction_set isa, const node *n) {
+    linnet_type type = n->inputs[LINEAR_WEIGHTS]->t.type;
+    return IS_BUILT(pass_keep_half_weights) && type != LINNET_FLOAT32
+               ? half_weights_config_for(isa, type)
+               : f32_gemm(isa);
+}
+
 linnet_status *make_linear_state(compiler *cc, node *n,
                                  weight_source (*describe)(const node *n, const tensor *weights),
                                  const void **state) {
     linear_state *s = REGION_NEW(&cc->g->memory, linear_state, 1);
     NEED(*state = s);
-    *s = (linear_state){&cc->target, {f32_gemm(cc->target.isa)}};
+    *s = (linear_state){&cc->target, {lossless_gemm(cc->target.isa, n)}};
     const tensor *weights = &n->inputs[LINEAR_WEIGHTS]->t;
     if (!weights->known || weights->rank == 0)
         return NULL;
@@ -348,10 +363,6 @@ linnet_status *make_linear_state(compiler *cc, node *n,
     /* A short row is not worth its conversion. */
     if (cc->target.rounds_to_bf16 && is_fused && source.taps * source.depth >= 2 * LINE_FLOATS)
         s->weights.gemm = gemm_config_for(cc->target.isa, LINNET_BFLOAT16);
-    if (IS_BUILT(pass_keep_half_weights) && weights->type != LINNET_FLOAT32)
-        s->weights.gemm = half_weights_config_for(cc->target.isa, weights->type);
     s->weights.paired = is_fused && is_worth_pairing(&cc->target, s->weights.gemm, &source);
-    TRY(pack_once(cc, n, &source, &s->weights));
-    release_packed(cc, n, LINEAR_WEIGHTS);
-    return NULL;
+    return pack_linear_weights(cc, n, &source, &s->weights);
 }

@@ -60,6 +60,11 @@ typedef struct {
     packed_weights weights;
 } linear_state;
 
+/* The config that keeps the node's weights in their own type. */
+const gemm_config *lossless_gemm(instruction_set isa, const node *n);
+/* Packs its constant weights for `packed->gemm`. */
+linnet_status *pack_linear_weights(compiler *cc, node *n, const weight_source *source,
+                                   packed_weights *packed);
 /* Makes the state, and packs the node's weights if they are constant. */
 linnet_status *make_linear_state(compiler *cc, node *n,
                                  weight_source (*describe)(const node *n, const tensor *weights),

@@ -1,13 +1,14 @@
 #include "cpu/matmul/pack.h"
 
 #include "cpu/matmul/paired.h"
+#include "ops/built.h"
 #include "ops/rows.h"
 
 #include <string.h>
 
 /* Rows that are copied across all panels before the next, so that reads stay in few pages. */
 enum { ROW_BAND = 32, COLUMN_BAND = 1 << 16, COLUMNS_PER_TASK = 256 };
-enum { BF16_BAND_FLOATS = 4096 };
+enum { STACKED_FLOATS = 4096 };
 
 static inline void copy_panel_rows(float *out, const char *in, size_t row_bytes, size_t rows,
                                    size_t width) {
@@ -49,15 +50,49 @@ static void pack_tap(const gemm_config *gemm, const weight_source *s, size_t mat
                      s->scale + matrix * s->scale_stride + column, 1, count);
 }
 
-static void pack_band(const gemm_config *gemm, const weight_source *s, size_t matrix, range rows,
-                      size_t column, float *panel) {
-    size_t width = panel_width_at(gemm, column, s->columns);
-    for (size_t tap = 0; tap < s->taps; tap++)
-        pack_tap(gemm, s, matrix, tap, rows, column, panel + (tap * s->depth + rows.begin) * width);
+/* A filter's numbers are adjacent, with the taps innermost. So a band of them is transposed, and
+ * then its rows are dealt out to their taps. */
+static void pack_filters(const gemm_config *gemm, const weight_source *s, size_t matrix,
+                         size_t column, float *panel) {
+    _Alignas(CACHE_LINE) float turned[STACKED_FLOATS];
+    size_t size = sizeof(float) >> gemm->widens, width = panel_width_at(gemm, column, s->columns),
+           count = min_size(width, s->columns - column), length = s->taps * s->depth,
+           band = STACKED_FLOATS / width, row_bytes = width * size;
+    const char *in =
+        (const char *)s->data + (matrix * s->matrix_stride + column * s->column_stride) * size;
+    if (count < width)
+        memset(turned, 0, min_size(band, length) * row_bytes);
+    for (size_t first = 0; first < length && !stop_due_at(first / band, STACKED_FLOATS);
+         first += band, in += band * size) {
+        size_t rows = min_size(band, length - first);
+        if (IS_BUILT(pass_keep_half_weights) && gemm->widens)
+            transpose_narrow(turned, width, in, s->column_stride, count, rows, size);
+        else
+            transpose_floats(gemm->isa, turned, width, in, s->column_stride, count, rows);
+        for (size_t row = 0; s->scale && row < rows; row++)
+            apply_binary(gemm->isa, BINARY_MULTIPLY, turned + row * width, turned + row * width, 1,
+                         s->scale + matrix * s->scale_stride + column, 1, count);
+        for (size_t row = 0, at = first; row < min_size(rows, s->taps); row++, at++)
+            copy_rows(
+                (row_set){(char *)panel + (at % s->taps * s->depth + at / s->taps) * row_bytes,
+                          row_bytes, divide_up(rows - row, s->taps)},
+                (char *)turned + row * row_bytes, s->taps * row_bytes, row_bytes);
+    }
+}
+
+static void pack_windows(const gemm_config *gemm, const weight_source *s, size_t matrix,
+                         range columns, float *out) {
+    for (size_t column = columns.begin; column < columns.end && !stop_due(); column += gemm->nr)
+        pack_filters(gemm, s, matrix, column,
+                     out + packed_words(gemm, s->taps * s->depth, column - columns.begin));
 }
 
 void pack_f32_panels(const gemm_config *gemm, const weight_source *s, size_t matrix, range columns,
                      float *out) {
+    if (s->taps > 1) {
+        pack_windows(gemm, s, matrix, columns, out);
+        return;
+    }
     size_t band = s->row_stride == 1 ? COLUMN_BAND : ROW_BAND;
     bool by_rows = s->column_stride == 1;
     /* Follow the source: along its rows if they are adjacent numbers, and else down each panel. */
@@ -67,14 +102,15 @@ void pack_f32_panels(const gemm_config *gemm, const weight_source *s, size_t mat
          first += span)
         for (size_t row = 0; row < s->depth && !stop_due_at(row, 16); row += band)
             for (size_t column = first; column < first + span; column += gemm->nr)
-                pack_band(gemm, s, matrix, (range){row, min_size(row + band, s->depth)}, column,
-                          out + (column - columns.begin) * s->taps * s->depth);
+                pack_tap(gemm, s, matrix, 0, (range){row, min_size(row + band, s->depth)}, column,
+                         out + (column - columns.begin) * s->depth +
+                             row * panel_width_at(gemm, column, s->columns));
 }
 
 /* Rounds some rows of one panel, counted over all its taps, by way of floats on the stack. */
 static void pack_bf16_band(const gemm_config *gemm, const weight_source *s, size_t matrix,
                            range rows, size_t column, float *panel) {
-    _Alignas(CACHE_LINE) float floats[BF16_BAND_FLOATS];
+    _Alignas(CACHE_LINE) float floats[STACKED_FLOATS];
     size_t width = panel_width_at(gemm, column, s->columns);
     size_t tap = rows.begin / max_size(s->depth, 1);
     for (size_t row = rows.begin, count; row < rows.end; row += count, tap++) {
@@ -91,16 +127,20 @@ static void pack_bf16_band(const gemm_config *gemm, const weight_source *s, size
 
 void pack_bf16_panels(const gemm_config *gemm, const weight_source *s, size_t matrix, range columns,
                       float *out) {
-    size_t depth = s->taps * s->depth, band = BF16_BAND_FLOATS / gemm->nr / 2 * 2;
+    size_t depth = s->taps * s->depth, band = STACKED_FLOATS / gemm->nr / 2 * 2;
     for (size_t column = columns.begin; column < columns.end; column += gemm->nr)
         for (size_t row = 0; row < depth && !stop_due(); row += band)
             pack_bf16_band(gemm, s, matrix, (range){row, min_size(row + band, depth)}, column,
                            out + (column - columns.begin) * packed_rows(gemm, depth));
 }
 
-/* For one matrix without taps or scales. */
+/* For one matrix without scales. */
 void pack_half_panels(const gemm_config *gemm, const weight_source *s, size_t matrix, range columns,
                       float *out) {
+    if (s->taps > 1) {
+        pack_windows(gemm, s, matrix, columns, out);
+        return;
+    }
     const size_t size = sizeof(uint16_t), band = s->column_stride == 1 ? ROW_BAND : COLUMN_BAND;
     for (size_t row = 0; row < s->depth && !stop_due(); row += band)
         for (size_t column = columns.begin; column < columns.end; column += gemm->nr) {
@@ -118,7 +158,6 @@ void pack_half_panels(const gemm_config *gemm, const weight_source *s, size_t ma
             else
                 transpose_narrow(to, width, from, s->column_stride, count, rows, size);
         }
-    (void)matrix;
 }
 
 typedef struct {

@@ -58,31 +58,37 @@ static void finish_block(const gemm_config *gemm, block_facts *block, const floa
         block->row_sizes[k] *= (float)depth / total;
 }
 
+void measure_block(const gemm_config *gemm, block_facts *block, const float *first,
+                   size_t panel_words, size_t depth, size_t columns) {
+    float row_sums[PAIRED_DEPTH * WIDEST_VECTOR] = {0};
+    size_t panels = columns / gemm->nr;
+    for (size_t i = 0; i < panels && !stop_due_at(i, depth * gemm->nr); i++)
+        paired_config_for(gemm->isa)->measure(first + i * panel_words, gemm->weight_type, depth,
+                                              row_sums, panel_at(gemm, block, i));
+    finish_block(gemm, block, row_sums, depth, panels);
+}
+
 typedef struct {
     const gemm_config *gemm;
     size_t depth, columns;
     float *packed;
 } measure_job;
 
-static void measure_block(void *context, size_t task, size_t thread) {
+static void measure_task(void *context, size_t task, size_t thread) {
     const measure_job *job = context;
     const gemm_config *gemm = job->gemm;
-    size_t step = paired_block_depth(job->depth), k = task * step,
-           depth = min_size(step, job->depth - k), panels = job->columns / gemm->nr;
-    block_facts *block = (block_facts *)facts_at(gemm, job->packed, job->depth, job->columns, k);
-    float row_sums[PAIRED_DEPTH * WIDEST_VECTOR] = {0};
-    for (size_t i = 0; i < panels && !stop_due_at(i, depth * gemm->nr); i++)
-        paired_config_for(gemm->isa)->measure(
-            job->packed + packed_words(gemm, i * job->depth + k, gemm->nr), gemm->weight_type,
-            depth, row_sums, panel_at(gemm, block, i));
-    finish_block(gemm, block, row_sums, depth, panels);
+    size_t step = paired_block_depth(job->depth), k = task * step;
+    measure_block(gemm, (block_facts *)facts_at(gemm, job->packed, job->depth, job->columns, k),
+                  job->packed + packed_words(gemm, k, gemm->nr),
+                  packed_words(gemm, job->depth, gemm->nr), min_size(step, job->depth - k),
+                  job->columns);
     (void)thread;
 }
 
 void measure_weights(const gemm_config *gemm, team *threads, const weight_source *s,
                      float *packed) {
     size_t depth = s->taps * s->depth;
-    team_run(threads, divide_up(depth, paired_block_depth(depth)), measure_block,
+    team_run(threads, divide_up(depth, paired_block_depth(depth)), measure_task,
              &(measure_job){gemm, depth, s->columns, packed});
 }
 

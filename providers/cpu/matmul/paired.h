@@ -18,6 +18,9 @@ static inline size_t paired_block_depth(size_t depth) {
 /* The facts of each block follow a packed matrix. This gives their floats. */
 size_t facts_size(const gemm_config *gemm, size_t depth, size_t columns);
 void measure_weights(const gemm_config *gemm, team *threads, const weight_source *s, float *packed);
+/* One block, whose panels lie `panel_words` apart. */
+void measure_block(const gemm_config *gemm, block_facts *block, const float *first,
+                   size_t panel_words, size_t depth, size_t columns);
 /* For the block that starts at row `k`. */
 const block_facts *facts_at(const gemm_config *gemm, const float *packed, size_t depth,
                             size_t columns, size_t k);

@@ -2,12 +2,15 @@
  * itself, and the Casts that are left are folded. */
 #include "passes/build.h"
 
-/* Whether a convolution is a plain product, and has filters enough that the GEMM will take it. */
+/* Whether the GEMM or Winograd's square tiles will take a convolution. Other kernels have those
+ * with groups or few filters, and those that lie along one axis. */
 static bool goes_to_gemm(const node *conv, const tensor *w) {
     enum { FEWEST_FILTERS = 32 };
     const window_params *p = conv->params;
-    return w->rank > 2 && w->dims[0] >= FEWEST_FILTERS && p->auto_pad == PAD_AS_GIVEN &&
-           is_plain_product(conv, w);
+    int long_axes = 0;
+    for (int axis = 2; axis < w->rank; axis++)
+        long_axes += w->dims[axis] > 1;
+    return w->rank > 2 && w->dims[0] >= FEWEST_FILTERS && p->group == 1 && long_axes != 1;
 }
 
 static bool multiplies_by(const node *n, const tensor *w) {

@@ -58,20 +58,32 @@ def test_readers_of_one_constant_share_its_wide_copy():
 
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize(
-    ("side", "attributes", "pixels", "narrow"),
+    ("kernel", "attributes", "pixels", "method"),
     [
-        (1, {}, 1, True),
-        (1, {}, 7, True),
-        (1, {"strides": [2, 2]}, 7, False),
-        (1, {"pads": [1] * 4}, 3, False),
-        (3, {}, 4, False),
+        ((1, 1), {}, 1, "16-bit weights"),
+        ((1, 1), {}, 7, "16-bit weights"),
+        ((1, 1), {"strides": [2, 2]}, 7, "16-bit weights"),
+        ((1, 1), {"pads": [1] * 4}, 3, "16-bit weights"),
+        ((3, 3), {"strides": [2, 2], "auto_pad": "SAME_UPPER"}, 3, "16-bit weights"),
+        ((2, 3), {"dilations": [2, 1], "pads": [1] * 4}, 6, "16-bit weights"),
+        ((3, 3), {}, 8, "winograd 2x2"),
+        ((3, 3), {"pads": [1] * 4}, 8, "winograd 4x4"),
     ],
 )
-def test_pointwise_convolutions_keep_their_weights_narrow(isa, side, attributes, pixels, narrow):
+def test_convolutions_keep_their_weights_narrow(isa, kernel, attributes, pixels, method):
     g = Graph()
-    x, w = g.input(1, 130, pixels, pixels, dtype=np.float16), g.weights(160, 130, side, side)
-    y = g.Relu(g.Conv(x, np.float16(w), np.float16(g.random(160)), **attributes))
+    x, w = g.input(1, 130, pixels, pixels, dtype=np.float16), g.weights(150, 130, *kernel)
+    y = g.Relu(g.Conv(x, np.float16(w), np.float16(g.random(150)), **attributes))
     model, feeds = g.model(*g.Split(y, axis=1, num_outputs=2, outputs=2)), g.feeds()
     ours = session(model, isa)
-    assert ("Conv+Relu (16-bit weights)" in ours.kernels(feeds)) == narrow
+    assert f"Conv+Relu ({method})" in ours.kernels(feeds)
     assert_like_plain(ours.run(feeds), model, feeds, 2e-3)
+
+
+@pytest.mark.parametrize(("stride", "odd_one"), [(1, "pixel"), (1, "weight"), (2, "weight")])
+def test_narrow_convolutions_meet_an_infinity(stride, odd_one):
+    g = Graph()
+    x, w = np.float16(g.random(1, 70, 8, 8)), np.float16(g.weights(40, 70, 3, 3))
+    (x if odd_one == "pixel" else w)[-1, -1, 0, 0] = np.inf
+    model = g.model(g.Conv(g.given(x), w, pads=[1] * 4, strides=[stride] * 2))
+    assert_like_plain(session(model).run(g.feeds()), model, g.feeds(), 2e-3)

@@ -156,3 +156,17 @@ def test_a_bad_choice_is_named():
         native.LinnetError, match=r"cpu\.paired_products is 0, 1 or always, not 'on'"
     ):
         paired(g.model(g.Relu(g.input(1))), None, "on")
+
+
+@each_isa
+@pytest.mark.parametrize(("channels", "filters"), [(64, 256), (260, 263)])
+def test_winograds_tiles(isa, channels, filters):
+    g = Graph()
+    x = np.maximum(g.random(1, channels, 24, 24), 0)
+    x[..., :9, :9], x[0, 5, 20, 20] = 0, 1e6
+    model = g.model(g.Conv(g.given(x), g.weights(filters, channels, 3, 3), pads=[1] * 4))
+    got, ordinary = (paired(model, isa, choice).run(g.feeds())[0] for choice in ("always", "0"))
+    np.testing.assert_array_equal(paired(model, isa, threads=3).run(g.feeds())[0], got)
+    np.testing.assert_allclose(got, ordinary, rtol=0, atol=2e-5)
+    assert not np.array_equal(got, ordinary)
+    assert not got[..., :8, :8].any()

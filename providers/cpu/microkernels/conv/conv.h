@@ -114,10 +114,17 @@ typedef struct {
     const activation *clamp;
 } winograd_tile;
 
+/* Weights of [channel][tap][width], and room for one row of their positions. The width is whole
+ * vectors. */
 typedef struct {
-    /* Nine rows of `count` weights become (size + 2)^2 rows. */
-    void (*transform_weights)(size_t size, float *out, size_t out_stride, const float *in,
-                              size_t in_stride, size_t count);
+    size_t size, channels, width;
+    const float *taps;
+    float *positions;
+    size_t stride;
+} winograd_weights;
+
+typedef struct {
+    void (*transform_weights)(const winograd_weights *weights, size_t row);
     /* The sum of squares of each 2 x 2 block of an input tile's pixels, by rows. */
     void (*energies)(const winograd_tile *tile, float *energies);
     void (*transform_input)(const winograd_tile *tile);

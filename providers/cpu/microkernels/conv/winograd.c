@@ -13,17 +13,21 @@ INLINE vec times_plus(float factor, vec x, vec addend) {
     return vec_fma(vec_of(factor), x, addend);
 }
 
+/* The weights' rule leaves out these factors, since the output's takes them at no cost. */
+#define NEAR_SCALE (-2.0f / 3)
+#define FAR_SCALE (1.0f / 6)
+
 INLINE void weights_rule(size_t size, const vec *g, vec *u) {
     u[0] = g[0];
     if (size == 2) {
-        u[1] = (g[0] + g[2] + g[1]) * 0.5f;
-        u[2] = (g[0] + g[2] - g[1]) * 0.5f;
+        u[1] = g[0] + g[2] + g[1];
+        u[2] = g[0] + g[2] - g[1];
     } else {
         vec even_near = times_plus(0.5f, g[2], g[0]), even_far = times_plus(2, g[2], g[0]);
-        u[1] = times_plus(NEAR, g[1], even_near) * (-2.0f / 3);
-        u[2] = times_plus(-NEAR, g[1], even_near) * (-2.0f / 3);
-        u[3] = times_plus(FAR, g[1], even_far) * (1.0f / 6);
-        u[4] = times_plus(-FAR, g[1], even_far) * (1.0f / 6);
+        u[1] = times_plus(NEAR, g[1], even_near);
+        u[2] = times_plus(-NEAR, g[1], even_near);
+        u[3] = times_plus(FAR, g[1], even_far);
+        u[4] = times_plus(-FAR, g[1], even_far);
     }
     u[size + 1] = g[2];
 }
@@ -49,42 +53,54 @@ INLINE void input_rule(size_t size, const vec *d, vec *v) {
 INLINE void output_rule(size_t size, const vec *m, vec *y) {
     vec sum_near = m[1] + m[2], difference_near = m[1] - m[2];
     if (size == 2) {
-        y[0] = m[0] + sum_near;
-        y[1] = difference_near + m[3];
+        y[0] = times_plus(0.5f, sum_near, m[0]);
+        y[1] = times_plus(0.5f, difference_near, m[3]);
         return;
     }
     vec sum_far = m[3] + m[4], difference_far = m[3] - m[4];
-    y[0] = m[0] + sum_near + sum_far;
-    y[1] = times_plus(FAR, difference_far, difference_near * NEAR);
-    y[2] = times_plus(2, sum_far, sum_near * 0.5f);
-    y[3] = times_plus(2 * FAR, difference_far, times_plus(NEAR / 2, difference_near, m[5]));
+    y[0] = times_plus(FAR_SCALE, sum_far, times_plus(NEAR_SCALE, sum_near, m[0]));
+    y[1] = times_plus(FAR * FAR_SCALE, difference_far, difference_near * (NEAR * NEAR_SCALE));
+    y[2] = times_plus(2 * FAR_SCALE, sum_far, sum_near * (NEAR_SCALE / 2));
+    y[3] = times_plus(2 * FAR * FAR_SCALE, difference_far,
+                      times_plus(NEAR / 2 * NEAR_SCALE, difference_near, m[5]));
 }
 
-INLINE void transform_weights(size_t size, float *out, size_t out_stride, const float *in,
-                              size_t in_stride) {
-    vec half[3][LARGEST], line[3], result[LARGEST];
-    FOR_UNROLLED (size_t x = 0; x < 3; x++) {
-        FOR_UNROLLED (size_t y = 0; y < 3; y++)
-            line[y] = vec_load(in + (y * 3 + x) * in_stride);
-        weights_rule(size, line, half[x]);
-    }
-    for (size_t y = 0; y < size + 2; y++) {
-        FOR_UNROLLED (size_t x = 0; x < 3; x++)
-            line[x] = half[x][y];
-        weights_rule(size, line, result);
-        FOR_UNROLLED (size_t x = 0; x < size + 2; x++, out += out_stride)
-            vec_store(out, result[x]);
+/* Halfway through the transform. An inner row takes each column of taps as a polynomial, at its
+ * point. The first and the last are the taps at `g` themselves. */
+INLINE void load_line(vec line[3], const float *g, size_t width, bool is_inner, float point) {
+    FOR_UNROLLED (size_t x = 0; x < 3; x++, g += width) {
+        line[x] = vec_load(g + (is_inner ? 6 * width : 0));
+        if (is_inner)
+            line[x] =
+                times_plus(point, times_plus(point, line[x], vec_load(g + 3 * width)), vec_load(g));
     }
 }
 
-static void winograd_weights_kernel(size_t size, float *out, size_t out_stride, const float *in,
-                                    size_t in_stride, size_t count) {
-    for (size_t at = 0; at < count; at += LANES) {
-        if (size == 2)
-            transform_weights(2, out + at, out_stride, in + at, in_stride);
-        else
-            transform_weights(4, out + at, out_stride, in + at, in_stride);
-    }
+INLINE void transform_row(winograd_weights w, size_t size, bool is_inner, float point) {
+    for (; w.channels; w.channels--, w.taps += 9 * w.width, w.positions += w.width)
+        for (size_t at = 0; at < w.width; at += LANES) {
+            vec line[3], result[LARGEST];
+            load_line(line, w.taps + at, w.width, is_inner, point);
+            weights_rule(size, line, result);
+            FOR_UNROLLED (size_t x = 0; x < size + 2; x++)
+                vec_store(w.positions + x * w.stride + at, result[x]);
+        }
+}
+
+INLINE void transform_weights(winograd_weights w, size_t size, size_t row) {
+    static const float points[][LARGEST] = {{0, 1, -1}, {0, NEAR, -NEAR, FAR, -FAR}};
+    w.taps += row > size ? 6 * w.width : 0;
+    if (row && row <= size)
+        transform_row(w, size, true, points[size / 4][row]);
+    else
+        transform_row(w, size, false, 0);
+}
+
+static void winograd_weights_kernel(const winograd_weights *weights, size_t row) {
+    if (weights->size == 2)
+        transform_weights(*weights, 2, row);
+    else
+        transform_weights(*weights, 4, row);
 }
 
 INLINE void add_squares(const winograd_tile *t, size_t side, size_t channel, size_t lanes,
