@@ -10,14 +10,14 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     gemm_candidate, generation_candidate, grid_sample_candidate, group_moments_candidate,
     group_norm_candidate, grouped_matmul_candidate, igemm_candidate, integer_binary_candidate,
     integer_depthwise_candidate, integer_gemm_candidate, integer_igemm_candidate,
-    integer_lstm_candidate, integer_pool_candidate, integer_winograd_candidate,
-    layer_norm_candidate, linear_attention_candidate, linear_model_candidate, lookup_candidate,
-    narrow_groups_candidate, padded_igemm_candidate, packed_attention_candidate, planar_candidate,
-    typed_fold_candidate, pool_candidate, quantize_linear_candidate, recurrent_candidate,
-    reduce_candidate, resize_candidate, rotary_candidate, scaled_silu_candidate, softmax_candidate,
-    strided_copy_candidate, svm_candidate, trees_candidate, typed_candidate, typed_matmul_candidate,
-    where_candidate, winograd_candidate, double_norm_candidate, double_deform_candidate,
-    winograd_line_candidate;
+    integer_lstm_candidate, integer_planar_candidate, integer_pool_candidate,
+    integer_winograd_candidate, layer_norm_candidate, linear_attention_candidate,
+    linear_model_candidate, lookup_candidate, narrow_groups_candidate, padded_igemm_candidate,
+    packed_attention_candidate, planar_candidate, typed_fold_candidate, pool_candidate,
+    quantize_linear_candidate, recurrent_candidate, reduce_candidate, resize_candidate,
+    rotary_candidate, scaled_silu_candidate, softmax_candidate, strided_copy_candidate,
+    svm_candidate, trees_candidate, typed_candidate, typed_matmul_candidate, where_candidate,
+    winograd_candidate, double_norm_candidate, double_deform_candidate, winograd_line_candidate;
 
 typedef struct {
     const char *domain;
@@ -144,6 +144,7 @@ static const registry_entry registry[] = {
     FUSED(FusedMaxPool, pool_candidate),
     /* quantize/ */
     FUSED(IntegerConv, integer_depthwise_candidate),
+    FUSED(IntegerConv, integer_planar_candidate),
     FUSED(IntegerConv, integer_winograd_candidate),
     FUSED(IntegerConv, integer_igemm_candidate),
     FUSED(IntegerMatMul, integer_gemm_candidate),
@@ -240,4 +241,9 @@ void registry_list(linnet_kernel_sink *add, void *context) {
 bool accepts_float32(const cpu_target *target, const node *n) {
     (void)target;
     return n->inputs[0]->t.type == LINNET_FLOAT32;
+}
+
+bool accepts_float64(const cpu_target *target, const node *n) {
+    (void)target;
+    return n->inputs[0]->t.type == LINNET_FLOAT64 && n->outputs[0]->t.type == LINNET_FLOAT64;
 }

@@ -25,5 +25,7 @@ linnet_status *registry_prepare(compiler *cc, node *n, const kernel **chosen, co
 
 /* The predicate of kernels for a first input of float32. */
 bool accepts_float32(const cpu_target *target, const node *n);
+/* The same for a first input and a result of float64. */
+bool accepts_float64(const cpu_target *target, const node *n);
 
 #endif

@@ -1,5 +1,7 @@
 #include "ops/rows.h"
 
+#include "ops/built.h"
+
 #include <string.h>
 
 enum { LONGEST_MOVE = 32 };
@@ -20,11 +22,35 @@ move_rows(row_set out, const char *in, size_t in_step, size_t bytes, size_t move
     }
 }
 
-void copy_rows(row_set out, const void *in, size_t in_step, size_t bytes) {
+/* Stores are scarcer than loads, so adjacent results of 4 or 8 bytes are stored 16 bytes at a time.
+ */
+static void gather_words(row_set *out, const char **in, size_t in_step) {
+    typedef uint32_t word __attribute__((aligned(1), may_alias));
+    typedef uint64_t wide_word __attribute__((aligned(1), may_alias));
+    typedef uint32_t words __attribute__((vector_size(16), aligned(1), may_alias));
+    typedef uint64_t wide_words __attribute__((vector_size(16), aligned(1), may_alias));
+    const ptrdiff_t step = (ptrdiff_t)in_step;
+    const char *x = *in;
+    char *y = out->first;
+    size_t left = out->count;
+    for (; out->step == 4 && left > 4; left -= 4, x += 4 * step, y += 16)
+        *(words *)y = (words){*(const word *)x, *(const word *)(x + step),
+                              *(const word *)(x + 2 * step), *(const word *)(x + 3 * step)};
+    size_t pairs = out->step == 8 && left ? (left - 1) / 2 : 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < pairs; i++, left -= 2, x += 2 * step, y += 16)
+        *(wide_words *)y = (wide_words){*(const wide_word *)x, *(const wide_word *)(x + step)};
+    *out = (row_set){y, out->step, left};
+    *in = x;
+}
+
+void copy_rows(row_set out, const void *from, size_t in_step, size_t bytes) {
+    const char *in = from;
+    if (IS_BUILT(Cast_tuned) && out.step == bytes && (bytes == 4 || bytes == 8))
+        gather_words(&out, &in, in_step);
     if (bytes > (size_t)2 * LONGEST_MOVE)
         for (size_t i = 0; i < out.count; i++)
-            memcpy((char *)out.first + i * out.step, (const char *)in + (ptrdiff_t)(i * in_step),
-                   bytes);
+            memcpy((char *)out.first + i * out.step, in + (ptrdiff_t)(i * in_step), bytes);
     else if (bytes >= LONGEST_MOVE)
         move_rows(out, in, in_step, bytes, LONGEST_MOVE);
     else if (bytes >= 16)

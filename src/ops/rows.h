@@ -10,6 +10,9 @@ typedef struct {
     size_t step, count;
 } row_set;
 
+/* From this many bytes on, rows are best taken in order, by the C library. */
+enum { LONG_ROW = 2 * CACHE_LINE };
+
 /* Copies `bytes` to each row of `out`. `in_step` may be 0, or wrap to go backwards. */
 void copy_rows(row_set out, const void *in, size_t in_step, size_t bytes);
 /* Writes `length` copies of an element of 1, 2, 4 or 8 bytes to each row. */

@@ -119,6 +119,11 @@ static void copy_box(char *out, const char *in, box b, size_t size) {
         size *= b.counts[2];
         b.counts[2] = 1;
     }
+    for (size_t i = 0; size >= LONG_ROW && i < b.counts[0]; i++)
+        for (size_t j = 0; j < b.counts[1]; j++, out += size)
+            memcpy(out, in + (ptrdiff_t)(i * b.steps[0] + j * b.steps[1]), size);
+    if (size >= LONG_ROW)
+        return;
     const size_t out_steps[] = {b.counts[1] * b.counts[2] * size, b.counts[2] * size, size};
     size_t along = 2;
     for (size_t axis = 2; axis--;)
@@ -142,7 +147,9 @@ static box box_ahead(const walk *w, const walk_cursor *at, size_t size) {
     if (w->rank > 2 && b.counts[1] == w->axes[w->rank - 2].size && at->count == walk_row(w))
         b.counts[0] = min_size(min_size(w->axes[w->rank - 3].size - at->index[w->rank - 3],
                                         (at->end - at->position) / plane),
-                               rows_in_band(plane * size));
+                               b.steps[2] == size && at->count * size >= LONG_ROW
+                                   ? LONGEST_PIECE / plane + 1
+                                   : rows_in_band(plane * size));
     return b;
 }
 

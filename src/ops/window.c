@@ -207,12 +207,13 @@ bool window_next(const window *w, window_cursor *at) {
     return true;
 }
 
+size_t window_padded_taps(const window_axis *a, int64_t origin) {
+    return (size_t)min_int(a->kernel, (a->in + a->after - origin + a->dilation - 1) / a->dilation);
+}
+
 size_t window_divisor(const window *w, const window_cursor *at, bool count_padding) {
     size_t count = count_padding ? 1 : at->count;
-    for (int axis = 0; count_padding && axis < WINDOW_AXES; axis++) {
-        const window_axis *a = &w->axes[axis];
-        count *= (size_t)min_int(
-            a->kernel, (a->in + a->after - at->taps[axis].origin + a->dilation - 1) / a->dilation);
-    }
+    for (int axis = 0; count_padding && axis < WINDOW_AXES; axis++)
+        count *= window_padded_taps(&w->axes[axis], at->taps[axis].origin);
     return count;
 }

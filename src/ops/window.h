@@ -92,6 +92,8 @@ typedef struct {
 
 void window_seek(const window *w, size_t position, window_cursor *at);
 bool window_next(const window *w, window_cursor *at);
+/* How many taps from `origin` on land in the input or its padding. */
+size_t window_padded_taps(const window_axis *a, int64_t origin);
 /* What an average over the cursor's window divides by. */
 size_t window_divisor(const window *w, const window_cursor *at, bool count_padding);
 

@@ -48,6 +48,9 @@ linnet_status *skip_expands(graph *g);
 linnet_status *absorb_pads(graph *g);
 /* Makes convolutions and pools channels-last, and keeps that layout for as long as possible. */
 linnet_status *move_channels_last(graph *g);
+/* The same, but a pool or Resize that no such node feeds takes the layout that fills its vectors.
+ */
+linnet_status *choose_cpu_layouts(graph *g);
 linnet_status *merge_transposes(graph *g);
 /* Merges Transposes across reshapes. */
 linnet_status *regroup_transposes(graph *g);
@@ -59,6 +62,7 @@ typedef bool activation_matcher(const node *n, activation *a);
 linnet_status *fuse_epilogues_with(graph *g, activation_matcher *match);
 /* For a graph that has had `keeps_half_weights` since before it was widened. */
 linnet_status *keep_half_weights(graph *g);
+linnet_status *narrow_rotations(graph *g);
 /* Gives an integer product the addition of bytes that follows it. */
 linnet_status *fuse_byte_residuals(graph *g);
 linnet_status *fuse_depthwise_blocks(graph *g);

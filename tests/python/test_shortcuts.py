@@ -134,3 +134,46 @@ def test_float64_log_sums_keep_their_small_terms(isa):
         ends = g.ReduceLogSumExp(g.given(x), [axis]), g.LogSoftmax(g.given(x), axis=axis)
         total, logs = run(g, *ends, isa=isa)
         np.testing.assert_allclose([total.max(), -logs.max()], expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("side", [1, 3, 4, 5, 8, 11])
+def test_determinants_and_inverses_over_several_panels(side):
+    g = Graph()
+    x = np.float64(g.random(3, side, side))
+    singular = x * (np.arange(side) != side // 2)
+    outputs = g.Det(g.given(x)), g.Det(g.given(singular))
+    got = run(g, *outputs, g.Inverse(g.given(x), domain="com.microsoft"))
+    assert_close(got, [np.linalg.det(x), np.zeros(3), np.linalg.inv(x)], 1e-11)
+
+
+@pytest.mark.parametrize("columns", [15, 16, 40])
+@pytest.mark.parametrize("diagonal", [-9, -1, 0, 2, 50])
+def test_triangles_of_short_and_long_rows(columns, diagonal):
+    g = Graph()
+    x = np.float64(g.random(3, 5, columns))
+    got = run(g, *(g.Trilu(g.given(x), np.int64(diagonal), upper=upper) for upper in (0, 1)))
+    assert_close(got, [np.tril(x, diagonal), np.triu(x, diagonal)], 0)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("shape", [(80, 96), (512, 80), (80, 512), (67, 130)])
+def test_narrow_transposes_in_place_and_through_the_stack(dtype, shape):
+    g = Graph()
+    x = g.rng.integers(0, 256, shape).astype(dtype)
+    assert_close(run(g, g.Transpose(g.given(x))), [x.T], 0)
+
+
+@pytest.mark.parametrize(("channels", "moved"), [(15, False), (16, True)])
+def test_many_planes_are_interpolated_channels_last(channels, moved):
+    g = Graph()
+    y = g.Resize(g.input(2, channels, 5, 7), "", np.float32([1, 1, 2, 2]), mode="linear")
+    assert ("Transpose" in check(g, y)) == moved
+
+
+@each_isa
+def test_long_log_sums_keep_small_terms_and_drop_masked_ones(isa):
+    g = Graph()
+    x = np.full((3, 128), -np.inf, np.float32)
+    x[:, 40], x[1, :9], x[2, 50] = 3, -27, 3
+    (got,) = run(g, g.LogSoftmax(g.given(x)), isa=isa)
+    np.testing.assert_allclose(got[:, 40], [0, -9 * np.exp(-30), -np.log(2)], rtol=1e-6)

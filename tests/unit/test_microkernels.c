@@ -127,7 +127,9 @@ static void check_tile(instruction_set isa, size_t size, size_t side, size_t cha
     float *x = random_floats(count), *y = random_floats(count), *g = random_floats(9 * padded),
           *bias = random_floats(channels);
     float *u = random_floats(positions * padded), *v = random_floats(positions * padded);
-    winograd_config_for(isa)->transform_weights(size, u, padded, g, padded, padded);
+    for (size_t row = 0; row < size + 2; row++)
+        winograd_config_for(isa)->transform_weights(
+            &(winograd_weights){size, 1, padded, g, u + row * (size + 2) * padded, padded}, row);
     tile_place around = {-(side + 1) * channels,
                          side * channels,
                          channels,

@@ -1,6 +1,8 @@
-/* float32 RotaryEmbedding and MRotaryEmbedding. */
+/* RotaryEmbedding and MRotaryEmbedding, with tables of float32. */
 #include "cpu/attention/rotary.h"
 #include "cpu/registry.h"
+#include "ops/built.h"
+#include "ops/rows.h"
 
 #include <string.h>
 
@@ -11,25 +13,47 @@ void rotate_floats(const rotary_config *kernels, const rotation *r, size_t row, 
                     r->interleaved);
 }
 
+static bool is_narrow(const op_call *c) {
+    return IS_BUILT(pass_narrow_rotations) && c->in[0]->type != LINNET_FLOAT32;
+}
+
 static linnet_status *plan_rotary(const op_call *c, step_needs *needs) {
     needs->overwrite = 1;
     needs->flops = 3.0 * (double)tensor_count(c->out[0]);
     TRY(describe_rotary(c, c->plan));
+    size_t bytes = size_product((size_t)((const rotary_layer *)c->plan)->width, sizeof(float));
+    needs->own_scratch = is_narrow(c) ? size_product(rows_in_band(bytes), bytes) : 0;
     needs->scratch = size_product(mixed_table_size(c->plan), sizeof(float));
     return NULL;
 }
 
-static void rotary_part(const op_call *c, range heads, size_t thread) {
+static void rotate_heads(const op_call *c, range heads, float *y, const float *x) {
     const rotary_layer *l = c->plan;
     size_t width = (size_t)l->width, turned = 2 * (size_t)l->rotation.pairs;
-    for (size_t head = heads.begin; head < heads.end; head++) {
-        float *y = (float *)c->out[0]->data + head * width;
-        const float *x = floats_of(c->in[0]) + head * width;
-        rotate_floats(c->state, &l->rotation, rotary_row(l, head), y, x);
+    for (size_t head = heads.begin; head < heads.end; head++, x += width, y += width) {
+        rotate_floats(rotary_config_for(isa_of(c)), &l->rotation, rotary_row(l, head), y, x);
         if (turned < width && y != x)
             memcpy(y + turned, x + turned, (width - turned) * sizeof(float));
     }
-    (void)thread;
+}
+
+static void rotary_part(const op_call *c, range heads, size_t thread) {
+    size_t width = (size_t)((const rotary_layer *)c->plan)->width;
+    if (!is_narrow(c)) {
+        rotate_heads(c, heads, (float *)c->out[0]->data + heads.begin * width,
+                     floats_of(c->in[0]) + heads.begin * width);
+        return;
+    }
+    const half_config *halves = half_config_for(isa_of(c));
+    float *wide = scratch_of(c, thread);
+    for (size_t head = heads.begin, count; head < heads.end; head += count) {
+        count = min_size(rows_in_band(width * sizeof *wide), heads.end - head);
+        halves->widen(c->in[0]->type, wide, (const uint16_t *)c->in[0]->data + head * width,
+                      count * width);
+        rotate_heads(c, (range){head, head + count}, wide, wide);
+        halves->narrow(c->in[0]->type, (uint16_t *)c->out[0]->data + head * width, wide,
+                       count * width);
+    }
 }
 
 static linnet_status *run_rotary(const op_call *c) {
@@ -44,13 +68,12 @@ static linnet_status *run_rotary(const op_call *c) {
     return NULL;
 }
 
-static linnet_status *prepare_rotary(compiler *cc, node *n, const kernel **chosen,
-                                     const void **state) {
-    static const kernel rotary = {"vector", sizeof(rotary_layer), plan_rotary, run_rotary};
-    (void)n;
-    *chosen = &rotary;
-    *state = rotary_config_for(cc->target.isa);
-    return NULL;
+/* In either domain, the third input is a table. */
+static bool accepts_rotary(const cpu_target *target, const node *n) {
+    (void)target;
+    return n->inputs[2]->t.type == LINNET_FLOAT32;
 }
 
-const kernel_candidate rotary_candidate = {"rotary", "float32", accepts_float32, prepare_rotary};
+const kernel_candidate rotary_candidate = {
+    "rotary", "tables of float32", accepts_rotary,
+    .kernel = &(const kernel){"vector", sizeof(rotary_layer), plan_rotary, run_rotary}};

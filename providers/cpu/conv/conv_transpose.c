@@ -44,18 +44,21 @@ static void add_taps(const op_call *c, float *y, const float *shares, int64_t ta
     const window *w = &((const spread_plan *)c->plan)->window;
     const window_axis *a = &w->axes[2];
     int64_t filters = c->out[0]->dims[c->out[0]->rank - 1];
-    if (x.begin < x.end)
+    /* Pixels whose taps overlap go in separate passes, so that no sum waits for the one before. */
+    size_t passes = divide_up((size_t)count, (size_t)a->stride);
+    for (size_t first = x.begin; first < min_size(x.begin + passes, x.end); first++)
         conv_transpose_config_for(isa_of(c))->add_short(
-            y + ((int64_t)x.begin * a->stride + tap * a->dilation - a->before) * filters,
-            (size_t)(a->stride * filters), shares + (int64_t)x.begin * w->channels + tap * filters,
-            (size_t)w->channels, x.end - x.begin, (size_t)(count * filters));
+            y + ((int64_t)first * a->stride + tap * a->dilation - a->before) * filters,
+            passes * (size_t)(a->stride * filters),
+            shares + (int64_t)first * w->channels + tap * filters, passes * (size_t)w->channels,
+            divide_up(x.end - first, passes), (size_t)(count * filters));
 }
 
-/* With few filters, taps go along the whole row, so that no sum waits for the one before. */
+/* With few filters, taps go along the whole row. */
 static void add_short_taps(const op_call *c, float *y, const float *shares) {
     const window_axis *a = &((const spread_plan *)c->plan)->window.axes[2];
     for (int64_t tap = 0, count; tap < a->kernel && !stop_due(); tap += count) {
-        count = a->dilation == 1 ? min_int(a->stride, a->kernel - tap) : 1;
+        count = a->dilation == 1 ? min_int(2 * a->stride, a->kernel - tap) : 1;
         range all = {sources_of(a, tap).begin, sources_of(a, tap + count - 1).end};
         all.end = max_size(all.begin, all.end);
         add_taps(c, y, shares, tap, count, all);

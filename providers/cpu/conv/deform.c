@@ -178,11 +178,6 @@ static linnet_status *run_patches(const op_call *c) {
     return NULL;
 }
 
-static bool accepts_doubles(const cpu_target *target, const node *n) {
-    (void)target;
-    return n->inputs[0]->t.type == LINNET_FLOAT64;
-}
-
 const kernel_candidate double_deform_candidate = {
-    "double_deform", "float64", accepts_doubles,
+    "double_deform", "float64", accepts_float64,
     .kernel = &(const kernel){NULL, sizeof(patches_plan), plan_patches, run_patches}};

@@ -77,18 +77,20 @@ static void measure_position(void *context, size_t task, size_t thread) {
     (void)thread;
 }
 
-static linnet_status *keep_transformed(compiler *cc, winograd_state *s, bool pairs) {
+static linnet_status *store_transformed(compiler *cc, winograd_state *s, bool pairs) {
     float *room;
     size_t size = packed_size(s->gemm, s->positions * s->channels, s->filters),
            products = pairs ? s->slices * s->positions : 0;
     TRY(store_weights(cc, size_sum(size, size_product(products, position_facts(s))), &room));
     s->transformed = room;
     s->facts = pairs ? room + size : NULL;
-    if (must_pack(cc))
-        team_run(&cc->threads, divide_up(s->filters, s->gemm->nr), transform_panel, s);
-    if (must_pack(cc) && pairs && !stop_due())
-        team_run(&cc->threads, products, measure_position, s);
     return NULL;
+}
+
+static void transform_all(team *threads, winograd_state *s) {
+    team_run(threads, divide_up(s->filters, s->gemm->nr), transform_panel, s);
+    if (s->facts && !stop_due())
+        team_run(threads, s->slices * s->positions, measure_position, s);
 }
 
 static bool is_worth_keeping(const winograd_state *s, size_t tiles) {
@@ -114,6 +116,11 @@ linnet_status *make_winograd_state(compiler *cc, node *n, size_t size, size_t ti
     bool pairs = is_worth_pairing(&cc->target, s->gemm, &source) &&
                  s->filters >= FEWEST_PAIRED_FILTERS && tiles >= FEWEST_PAIRED_ROWS;
     source.depth *= TAPS;
+    /* The taps come last: other nodes may share them, so a damaged cache must show before. */
+    if (keeps)
+        TRY(store_transformed(cc, s, pairs));
     TRY(pack_linear_weights(cc, n, &source, &s->taps));
-    return keeps ? keep_transformed(cc, s, pairs) : NULL;
+    if (keeps && must_pack(cc) && !stop_due())
+        transform_all(&cc->threads, s);
+    return NULL;
 }

@@ -9,6 +9,7 @@
 enum {
     /* With weights that stay in the cache, short blocks keep A and C there as well. */
     SHORT_BLOCK_TILES = 8,
+    SHORT_BLOCK_FLOATS = 4096, /* of A, for a shallow product */
     /* A number of A that another core wrote costs about this many weights to fetch. */
     SHARED_ROW_COST = 3
 };
@@ -81,7 +82,8 @@ void gemm_plan(const cpu_target *target, size_t threads, gemm_shape *s) {
     /* A block of A stays in L2 while every panel passes over it. */
     size_t budget = target->processor.l2_bytes / 2 / sizeof(float), rows = budget / s->depth_block;
     if (s->depth * s->columns <= budget / 2)
-        rows = min_size(rows, SHORT_BLOCK_TILES * mr);
+        rows = min_size(rows, max_size(SHORT_BLOCK_TILES * mr,
+                                       SHORT_BLOCK_FLOATS / max_size(s->depth_block, s->columns)));
     s->row_parts = divide_up(divide_up(s->rows, mr), max_size(rows / mr, 1));
     s->column_parts = 1;
     /* Reading a weight costs as much as using it on a few rows. */

@@ -25,11 +25,13 @@ static inline void zip(bytes a, bytes b, size_t size, bytes *out) {
 
 /* Zipping a square's upper half with its lower half, once for each bit of its side, transposes it.
  */
-static inline void transpose_square(char *y, const char *x, size_t size) {
+static inline void transpose_square(char *y, size_t y_step, const char *x, size_t x_step,
+                                    size_t size) {
     size_t side = VECTOR / size;
     bytes rows[VECTOR], zipped[VECTOR];
+#pragma GCC unroll 16
     for (size_t i = 0; i < side; i++)
-        memcpy(&rows[i], x + i * TILE, VECTOR);
+        memcpy(&rows[i], x + i * x_step, VECTOR);
 #pragma GCC unroll 4
     for (size_t bit = 1; bit < side; bit *= 2) {
 #pragma GCC unroll 8
@@ -37,8 +39,9 @@ static inline void transpose_square(char *y, const char *x, size_t size) {
             zip(rows[i], rows[i + side / 2], size, zipped + 2 * i);
         memcpy(rows, zipped, side * VECTOR);
     }
+#pragma GCC unroll 16
     for (size_t i = 0; i < side; i++)
-        memcpy(y + i * TILE, &rows[i], VECTOR);
+        memcpy(y + i * y_step, &rows[i], VECTOR);
 }
 
 static inline void copy_lines(char *y, size_t y_stride, const char *x, size_t x_stride,
@@ -49,23 +52,38 @@ static inline void copy_lines(char *y, size_t y_stride, const char *x, size_t x_
         memcpy(y + i * y_stride, x + i * x_stride, TILE);
 }
 
-/* Tiles go through the stack as whole cache lines, so no stride makes them evict one another. */
+/* Up to TILE bytes of TILE / size rows. Steps are in bytes. The tile goes through the stack if it
+ * has a part of a square, or if its lines lie so far apart that they would evict one another. */
+static inline void transpose_tile(char *y, size_t y_step, const char *x, size_t x_step,
+                                  size_t height, size_t width, size_t size, char *stack) {
+    enum { CROWDING_STEP = 512 };
+    bool is_ragged = (height | width) * size % VECTOR,
+         copies_in = is_ragged || x_step % CROWDING_STEP == 0,
+         copies_out = is_ragged || y_step % CROWDING_STEP == 0;
+    char *out = copies_out ? stack + (size_t)TILE * TILE : y;
+    size_t out_step = copies_out ? TILE : y_step;
+    if (copies_in) {
+        copy_lines(stack, TILE, x, x_step, height, width * size);
+        x = stack;
+        x_step = TILE;
+    }
+    for (size_t down = 0; down < height; down += VECTOR / size)
+        for (size_t across = 0; across < width; across += VECTOR / size)
+            transpose_square(out + across * out_step + down * size, out_step,
+                             x + down * x_step + across * size, x_step, size);
+    if (copies_out)
+        copy_lines(y, y_step, out, TILE, width, height * size);
+}
+
 static inline void transpose_tiles(char *y, size_t y_stride, const char *x, size_t x_stride,
                                    size_t rows, size_t columns, size_t size) {
-    char in[TILE * TILE] = {0}, out[TILE * TILE];
-    for (size_t j = 0, side = TILE / size; j < columns; j += side) {
-        for (size_t i = 0; i < rows; i += side) {
-            size_t height = min_size(side, rows - i), width = min_size(side, columns - j);
-            copy_lines(in, TILE, x + (i * x_stride + j) * size, x_stride * size, height,
-                       width * size);
-            for (size_t down = 0; down < height; down += VECTOR / size)
-                for (size_t across = 0; across < width; across += VECTOR / size)
-                    transpose_square(out + across * TILE + down * size,
-                                     in + down * TILE + across * size, size);
-            copy_lines(y + (j * y_stride + i) * size, y_stride * size, out, TILE, width,
-                       height * size);
-        }
-    }
+    char stack[2 * TILE * TILE];
+    memset(stack, 0, (size_t)TILE * TILE);
+    for (size_t j = 0, side = TILE / size; j < columns; j += side)
+        for (size_t i = 0; i < rows; i += side)
+            transpose_tile(y + (j * y_stride + i) * size, y_stride * size,
+                           x + (i * x_stride + j) * size, x_stride * size, min_size(side, rows - i),
+                           min_size(side, columns - j), size, stack);
 }
 
 static inline void transpose_singly(char *y, size_t y_stride, const char *x, size_t x_stride,

@@ -64,6 +64,13 @@ static void keep_log_sums(tile *t) {
 static void log_softmax(tile *t) {
     double ones[MOST_LANES];
     find_log_sums(t);
+    for (size_t i = 0; !t->in.columns && i < t->in.lanes; i++)
+        double_map_config_for(isa_of(t->call))
+            ->scale_row((double *)t->out.x + i * t->in.length,
+                        (const double *)t->in.x + i * t->in.length, t->in.length, t->shifts[i], 1,
+                        -t->totals[i]);
+    if (!t->in.columns)
+        return;
     fill(t, ones, 1);
     map_lanes(t, &t->in, t->shifts, ones);
     map_lanes(t, &t->out, t->totals, ones);
@@ -225,11 +232,6 @@ static linnet_status *run_doubles(const op_call *c) {
                                    : NULL;
 }
 
-static bool accepts_doubles(const cpu_target *target, const node *n) {
-    (void)target;
-    return n->inputs[0]->t.type == LINNET_FLOAT64 && n->outputs[0]->t.type == LINNET_FLOAT64;
-}
-
 const kernel_candidate double_norm_candidate = {
-    "double_norm", "float64", accepts_doubles,
+    "double_norm", "float64", accepts_float64,
     .kernel = &(const kernel){NULL, sizeof(doubles_plan), plan_doubles, run_doubles}};

@@ -29,6 +29,33 @@ integer_source describe_filters(const node *n, const tensor *w) {
                             taps, depth * taps, filters};
 }
 
+bool has_exact_float_sums(const node *n) {
+    enum { DEEPEST = 256 }; /* 255 * 255 * 256 is below 2^24 */
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    const value *zero_points = n->inputs[INTEGER_WEIGHT_ZERO_POINT];
+    return w->known && (!zero_points || zero_points->t.known) &&
+           tensor_span(w, 1, w->rank) <= DEEPEST;
+}
+
+void pack_as_floats(const node *n, float *packed, int32_t *totals) {
+    const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
+    const value *zero_points = n->inputs[INTEGER_WEIGHT_ZERO_POINT];
+    size_t filters = (size_t)w->dims[0], depth = tensor_span(w, 1, w->rank);
+    for (size_t filter = 0; filter < filters; filter++) {
+        int64_t zero_point = zero_points
+                                 ? int_at(&zero_points->t, filter % tensor_count(&zero_points->t))
+                                 : 0,
+                total = 0;
+        for (size_t k = 0; k < depth; k++) {
+            int64_t weight = int_at(w, filter * depth + k) - zero_point;
+            packed[k * filters + filter] = (float)weight;
+            total += weight;
+        }
+        if (totals)
+            totals[filter] = (int32_t)total;
+    }
+}
+
 static linnet_status *plan_conv(const op_call *c, step_needs *needs) {
     conv_plan *p = c->plan;
     TRY(window_of(c, c->in[LINEAR_WEIGHTS], &p->window));

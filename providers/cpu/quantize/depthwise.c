@@ -5,9 +5,6 @@
 
 #include <string.h>
 
-/* 255 * 255 * 256 is below 2^24. */
-enum { EXACT_TAPS = 256 };
-
 /* Narrow images requantize several rows together, up to about this many pixels. */
 enum { PIXELS_PER_REQUANTIZE = 32 };
 
@@ -124,27 +121,8 @@ static linnet_status *run_depthwise(const op_call *c) {
 static bool accepts_integer_depthwise(const cpu_target *target, const node *n) {
     (void)target;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-    const value *zero_points = n->inputs[INTEGER_WEIGHT_ZERO_POINT];
-    return w->known && (!zero_points || zero_points->t.known) && w->rank <= 4 && w->dims[0] > 1 &&
-           w->dims[0] == ((const window_params *)n->params)->group && w->dims[1] == 1 &&
-           tensor_span(w, 2, w->rank) <= EXACT_TAPS;
-}
-
-static void pack_taps(const tensor *w, const value *zero_points, float *packed, int32_t *totals) {
-    size_t channels = (size_t)w->dims[0], taps = tensor_span(w, 2, w->rank);
-    memset(totals, 0, WIDEST_VECTOR * sizeof *totals);
-    for (size_t channel = 0; channel < channels; channel++) {
-        int64_t zero_point = zero_points
-                                 ? int_at(&zero_points->t, channel % tensor_count(&zero_points->t))
-                                 : 0,
-                total = 0;
-        for (size_t tap = 0; tap < taps; tap++) {
-            int64_t weight = int_at(w, channel * taps + tap) - zero_point;
-            packed[tap * channels + channel] = (float)weight;
-            total += weight;
-        }
-        totals[channel] = (int32_t)total;
-    }
+    return has_exact_float_sums(n) && w->rank <= 4 && w->dims[0] > 1 &&
+           w->dims[0] == ((const window_params *)n->params)->group && w->dims[1] == 1;
 }
 
 static linnet_status *prepare_integer_depthwise(compiler *cc, node *n, const kernel **chosen,
@@ -159,7 +137,7 @@ static linnet_status *prepare_integer_depthwise(compiler *cc, node *n, const ker
     TRY(store_weights(cc, tensor_count(w) + max_size((size_t)w->dims[0], WIDEST_VECTOR), &packed));
     int32_t *totals = (int32_t *)packed + tensor_count(w);
     if (must_pack(cc))
-        pack_taps(w, n->inputs[INTEGER_WEIGHT_ZERO_POINT], packed, totals);
+        pack_as_floats(n, packed, memset(totals, 0, WIDEST_VECTOR * sizeof *totals));
     release_packed(cc, n, LINEAR_WEIGHTS);
     s->weights = packed;
     s->totals = totals;

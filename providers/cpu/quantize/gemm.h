@@ -33,6 +33,11 @@ typedef struct {
 
 /* An IntegerConv's weights, without their zero points. */
 integer_source describe_filters(const node *n, const tensor *w);
+/* Whether its weights are constant, and few enough in a filter for float32 to hold any sum. */
+bool has_exact_float_sums(const node *n);
+/* Writes them as [channel][tap][filter], less their zero points. Each filter's total is optional.
+ */
+void pack_as_floats(const node *n, float *packed, int32_t *totals);
 /* The bytes that read_panel may write. */
 size_t panel_room(const integer_gemm_config *gemm, const integer_source *s);
 /* One panel as the packing kernels take it. */

@@ -4,6 +4,7 @@
 
 #include "cpu/registry.h"
 #include "ops/common.h"
+#include "ops/rows.h"
 
 enum { TILE_BYTES = 1 << 14, LONGEST_RUN = 1 << 14, SHORT_AXIS = 16 };
 /* Rows up to this long are folded as columns. */
@@ -139,6 +140,16 @@ static void average_integers(int64_t *totals, size_t count, int64_t size) {
     }
 }
 
+static bool turn_rows(const typed_state *s, uint64_t *turned, const typed_block *b, size_t size) {
+    if (size < sizeof *turned)
+        return s->interleave->transpose(turned, MOST_LANES, b->x, b->lane_step, b->lanes, b->length,
+                                        size);
+    for (size_t i = 0; i < b->length; i++)
+        copy_rows((row_set){turned + i * MOST_LANES, size, b->lanes},
+                  (const char *)b->x + i * b->step * size, b->lane_step * size, size);
+    return true;
+}
+
 static void reduce_tile(const op_call *c, const walk_cursor *tile) {
     const typed_state *s = c->state;
     const typed_plan *p = c->plan;
@@ -152,10 +163,9 @@ static void reduce_tile(const op_call *c, const walk_cursor *tile) {
     for (walk_seek(&p->folded, (range){0, p->size}, &at);
          walk_next(&p->folded, &at, LONGEST_RUN);) {
         typed_block b = block_at(c, tile, at.offset[0], at.count);
-        uint32_t turned[SHORTEST_ROW * MOST_LANES];
-        if (!b.columns && b.length <= SHORTEST_ROW && size <= sizeof *turned &&
-            b.lanes > b.length &&
-            s->interleave->transpose(turned, MOST_LANES, b.x, b.lane_step, b.lanes, b.length, size))
+        uint64_t turned[SHORTEST_ROW * MOST_LANES];
+        if (!b.columns && b.length <= SHORTEST_ROW && b.lanes > b.length &&
+            turn_rows(s, turned, &b, size))
             b = (typed_block){turned, b.length, MOST_LANES, b.lanes, 1, true};
         fold->fold(&b, !at.position, sums);
     }

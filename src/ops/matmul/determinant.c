@@ -19,6 +19,9 @@ static size_t det_scratch(const op_call *c) {
     return size_product(tensor_span(x, x->rank - 2, x->rank), sizeof(double));
 }
 
+/* Columns that are eliminated in one pass over the rest. */
+enum { PANEL = 4 };
+
 /* Brings the row with the largest entry in this column up to the diagonal. True if it moved. */
 static bool raise_pivot(double *m, size_t n, size_t width, size_t column) {
     size_t best = column;
@@ -26,7 +29,7 @@ static bool raise_pivot(double *m, size_t n, size_t width, size_t column) {
         if (fabs(m[row * width + column]) > fabs(m[best * width + column]) ||
             isnan(m[row * width + column]))
             best = row;
-    for (size_t i = column; i < width; i++) {
+    for (size_t i = column / PANEL * PANEL; best != column && i < width; i++) {
         double kept = m[column * width + i];
         m[column * width + i] = m[best * width + i];
         m[best * width + i] = kept;
@@ -45,17 +48,53 @@ static void subtract_row(double *row, const double *other, double factor, size_t
         row[at] -= factor * other[at];
 }
 
-/* Makes the first `n` of `width` columns upper triangular, and gives their determinant. */
-static double eliminate(double *m, size_t n, size_t width) {
-    double product = 1;
-    for (size_t column = 0; column < n && !stop_due_at(column, n * n); column++) {
+/* The same for PANEL rows in turn, which lie `width` apart. */
+static void subtract_rows(double *row, const double *others, size_t width, const double *factors,
+                          size_t count) {
+    const double f[PANEL] = {factors[0], factors[1], factors[2], factors[3]};
+    size_t at = 0;
+    for (; at + 2 <= count; at += 2) {
+        pair x = *(pair *)(row + at);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < PANEL; i++)
+            x -= f[i] * *(const pair *)(others + i * width + at);
+        *(pair *)(row + at) = x;
+    }
+    for (size_t i = 0; at < count && i < PANEL; i++)
+        row[at] -= f[i] * others[i * width + at];
+}
+
+/* Eliminates these columns from one another, and leaves the factors below the diagonal. Gives
+ * `product` times their pivots. */
+static double factor_panel(double *m, size_t n, size_t width, range columns, double product) {
+    for (size_t column = columns.begin; column < columns.end; column++) {
         const double *pivot = m + column * width + column;
         product *= raise_pivot(m, n, width, column) ? -1 : 1;
         product *= *pivot;
-        for (size_t row = column + 1; *pivot != 0 && row < n && !stop_due_at(row, width); row++) {
+        for (size_t row = column + 1; *pivot != 0 && row < n; row++) {
             double *first = m + row * width + column;
-            subtract_row(first + 1, pivot + 1, *first / *pivot, width - column - 1);
+            *first /= *pivot;
+            for (size_t i = 1; i < columns.end - column; i++)
+                first[i] -= *first * pivot[i];
         }
+    }
+    return product;
+}
+
+/* Makes the first `n` of `width` columns upper triangular, and gives their determinant. */
+static double eliminate(double *m, size_t n, size_t width) {
+    double product = 1;
+    for (size_t first = 0; first < n && !stop_due_at(first / PANEL, PANEL * n * n);
+         first += PANEL) {
+        size_t end = min_size(first + PANEL, n), rest = width - end;
+        const double *pivots = m + first * width + end;
+        product = factor_panel(m, n, width, (range){first, end}, product);
+        for (size_t row = first + 1; rest && row < end; row++)
+            for (size_t i = 0; first + i < row; i++)
+                subtract_row(m + row * width + end, pivots + i * width, m[row * width + first + i],
+                             rest);
+        for (size_t row = end; row < n && !stop_due_at(row, PANEL * width); row++)
+            subtract_rows(m + row * width + end, pivots, width, m + row * width + first, rest);
     }
     return product;
 }

@@ -235,25 +235,36 @@ static linnet_status *infer_trilu(op_call *c) {
     return infer_same_shape(c);
 }
 
-/* Takes the same row of a band of matrices at a time. */
+/* Copies some bytes of each row, and clears the rest. */
+static inline void keep_part(row_set y, const char *x, range kept, size_t bytes) {
+    size_t cleared = kept.begin ? 0 : kept.end, count = kept.end - kept.begin;
+    if (y.count == 1) {
+        memcpy((char *)y.first + kept.begin, x + kept.begin, count);
+        memset((char *)y.first + cleared, 0, bytes - count);
+        return;
+    }
+    copy_rows((row_set){(char *)y.first + kept.begin, y.step, y.count}, x + kept.begin, y.step,
+              count);
+    fill_rows((row_set){(char *)y.first + cleared, y.step, y.count}, &(uint8_t){0}, 1,
+              bytes - count);
+}
+
+/* If rows are short, it takes the same one of a band of matrices at a time. */
 static linnet_status *run_trilu(const op_call *c) {
     const tensor *y = c->out[0];
     int64_t rows = y->dims[y->rank - 2], columns = y->dims[y->rank - 1],
             diagonal = c->in[1] ? clamp_int(int_at(c->in[1], 0), -rows, columns) : 0;
-    size_t size = linnet_type_size(y->type), width = (size_t)columns,
-           step = (size_t)rows * width * size, count = tensor_span(y, 0, y->rank - 2),
-           band = 4 * rows_in_band(step);
+    size_t size = linnet_type_size(y->type), bytes = (size_t)columns * size,
+           step = (size_t)rows * bytes, count = tensor_span(y, 0, y->rank - 2),
+           band = bytes >= LONG_ROW ? 1 : 4 * rows_in_band(step);
     bool upper = ((const pad_params *)c->params)->upper;
-    for (size_t first = 0; first < count && !stop_due(); first += band)
-        for (int64_t row = 0; row < rows && !stop_due_at((size_t)row, width); row++) {
-            size_t edge = (size_t)clamp_int(row + diagonal + !upper, 0, columns),
-                   start = first * step + (size_t)row * width * size,
-                   kept = start + (upper ? edge : 0) * size, taken = min_size(band, count - first);
-            copy_rows((row_set){(char *)y->data + kept, step, taken},
-                      (const char *)c->in[0]->data + kept, step,
-                      (upper ? width - edge : edge) * size);
-            fill_rows((row_set){(char *)y->data + start + (upper ? 0 : edge) * size, step, taken},
-                      &(uint64_t){0}, size, upper ? edge : width - edge);
+    for (size_t first = 0; first < count && !stop_due_at(first / band, band * step); first += band)
+        for (int64_t row = 0; row < rows && !stop_due_at((size_t)row, bytes); row++) {
+            size_t edge = (size_t)clamp_int(row + diagonal + !upper, 0, columns) * size,
+                   start = first * step + (size_t)row * bytes;
+            keep_part((row_set){(char *)y->data + start, step, min_size(band, count - first)},
+                      (const char *)c->in[0]->data + start,
+                      upper ? (range){edge, bytes} : (range){0, edge}, bytes);
         }
     return NULL;
 }

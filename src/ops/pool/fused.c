@@ -1,4 +1,4 @@
-/* The channels-last pools that rewrites make. */
+/* The pools of float32 that rewrites make, in either layout. */
 #include "ops/fused.h"
 
 #include "ops/params.h"

@@ -21,78 +21,101 @@ static size_t column_major(const window *w, size_t position) {
     return flipped;
 }
 
+/* Windows of one shape go together, since finding a window costs more than reading it. They are
+ * those of several planes, or of one row. */
+enum { TOGETHER = 16 };
+
 typedef struct {
+    size_t plane, position, count;
+    size_t in_step, out_step;
+} window_set;
+
+typedef struct pooling pooling;
+struct pooling {
     const op_call *call;
+    void (*take)(const pooling *job, window_set s);
     window window;
     window_volumes volumes;
-} pooling;
+};
 
-/* Planes go together, since finding a window costs more than reading it. */
-enum { PLANES = 8 };
-
-typedef void pool_function(const pooling *job, size_t first, size_t planes, size_t position);
-
-static void take_largest(const pooling *job, size_t first, size_t planes, size_t position) {
+static void take_largest(const pooling *job, window_set s) {
     const op_call *c = job->call;
     const tensor x = *c->in[0];
     window_volumes v = job->volumes;
-    double best[PLANES];
-    size_t places[PLANES];
+    double best[TOGETHER];
+    size_t places[TOGETHER], first = s.plane * v.in;
     window_cursor at;
-    window_seek(&job->window, position, &at);
+    window_seek(&job->window, s.position, &at);
     bool any = window_next(&job->window, &at);
-    for (size_t i = 0; i < planes; i++) {
+    for (size_t i = 0; i < s.count; i++) {
         places[i] = any ? at.input : 0;
-        best[i] = any ? number_at(&x, (first + i) * v.in + at.input) : -INFINITY;
+        best[i] = any ? number_at(&x, first + i * s.in_step + at.input) : -INFINITY;
     }
     while (window_next(&job->window, &at)) {
-        for (size_t i = 0; i < planes; i++) {
-            double next = number_at(&x, (first + i) * v.in + at.input);
+        for (size_t i = 0; i < s.count; i++) {
+            double next = number_at(&x, first + i * s.in_step + at.input);
             places[i] += (at.input - places[i]) & -(size_t)((next > best[i]) | isnan(next));
             best[i] = isnan(next) ? next : (next > best[i] ? next : best[i]);
         }
     }
-    bool flipped = ((const window_params *)c->params)->storage_order;
-    for (size_t i = 0, to = first * v.out + position; i < planes; i++, to += v.out) {
+    bool flipped = ((const window_params *)c->params)->storage_order && any;
+    for (size_t i = 0, to = s.plane * v.out + s.position; i < s.count; i++, to += s.out_step) {
+        /* A window that is all padding points at the start of its plane. */
+        size_t place = any ? first + i * s.in_step + places[i] : to / v.out * v.in;
         set_number(c->out[0], to, best[i]);
         if (c->out[1])
             ((int64_t *)c->out[1]->data)[to] =
-                (int64_t)((first + i) * v.in +
-                          (flipped ? column_major(&job->window, places[i]) : places[i]));
+                (int64_t)(flipped ? place - place % v.in + column_major(&job->window, place % v.in)
+                                  : place);
     }
 }
 
 /* An average is the sum of first powers, with their signs. */
-static void take_sum(const pooling *job, size_t first, size_t planes, size_t position) {
+static void take_sum(const pooling *job, window_set s) {
     const window_params *p = job->call->params;
     const tensor x = *job->call->in[0];
-    double totals[PLANES] = {0};
+    double totals[TOGETHER] = {0};
     window_cursor at;
-    for (window_seek(&job->window, position, &at); window_next(&job->window, &at);) {
-        for (size_t i = 0; i < planes; i++) {
-            double next = number_at(&x, (first + i) * job->volumes.in + at.input);
+    for (window_seek(&job->window, s.position, &at); window_next(&job->window, &at);) {
+        for (size_t i = 0; i < s.count; i++) {
+            double next = number_at(&x, s.plane * job->volumes.in + i * s.in_step + at.input);
             totals[i] += p->p ? norm_term(next, p->p) : next;
         }
     }
     double divisor = (double)window_divisor(&job->window, &at, p->count_include_pad);
-    for (size_t i = 0; i < planes; i++)
-        set_number(job->call->out[0], (first + i) * job->volumes.out + position,
+    for (size_t i = 0; i < s.count; i++)
+        set_number(job->call->out[0], s.plane * job->volumes.out + s.position + i * s.out_step,
                    p->p ? norm_root(totals[i], p->p) : totals[i] / divisor);
+}
+
+/* Takes some planes at this position, and at more if those outnumber them. Gives how many. */
+static size_t take_windows(const pooling *job, range planes, size_t position) {
+    const window_axis *a = &job->window.axes[2];
+    size_t count = planes.end - planes.begin,
+           run = min_size(window_run_at(a, (int64_t)(position % (size_t)a->out)), TOGETHER);
+    if (run <= count) {
+        job->take(job,
+                  (window_set){planes.begin, position, count, job->volumes.in, job->volumes.out});
+        return 1;
+    }
+    for (size_t plane = planes.begin; plane < planes.end; plane++)
+        job->take(job, (window_set){plane, position, run, (size_t)a->stride, 1});
+    return run;
 }
 
 static void pool_planes(void *context, range planes, size_t task) {
     const pooling *job = context;
-    pool_function *take = node_is(job->call->node, "MaxPool") ? take_largest : take_sum;
-    for (size_t first = planes.begin; first < planes.end && !stop_due(); first += PLANES)
-        for (size_t position = 0;
-             position < job->volumes.out && !stop_due_at(position, PLANES * job->volumes.kernel);
-             position++)
-            take(job, first, min_size(PLANES, planes.end - first), position);
+    for (size_t first = planes.begin; first < planes.end && !stop_due(); first += TOGETHER)
+        for (size_t position = 0, round = 0;
+             position < job->volumes.out &&
+             !stop_due_at(round++, (size_t)TOGETHER * TOGETHER * job->volumes.kernel);)
+            position +=
+                take_windows(job, (range){first, min_size(first + TOGETHER, planes.end)}, position);
     (void)task;
 }
 
 static linnet_status *run_pool(const op_call *c) {
-    pooling job = {c};
+    pooling job = {c, node_is(c->node, "MaxPool") ? take_largest : take_sum};
     TRY(window_of(c, NULL, &job.window));
     job.volumes = window_volumes_of(&job.window);
     size_t planes = tensor_span(c->in[0], 0, 2);

@@ -217,19 +217,40 @@ static void pick_points(const grid_job *job, size_t image, range points, const p
     }
 }
 
+/* A square's corners are two pairs of neighbours. */
+static inline void blend_square(const double *x, size_t plane, const pixel_tap *taps, double *y,
+                                size_t y_stride) {
+    typedef double pair __attribute__((vector_size(16), aligned(1), may_alias));
+    const pair upper = {taps[0].weight, taps[1].weight}, lower = {taps[2].weight, taps[3].weight};
+    const double *top = x + taps[0].offset, *bottom = x + taps[2].offset;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < TAP_CHANNELS; i++) {
+        pair sums =
+            upper * *(const pair *)(top + i * plane) + lower * *(const pair *)(bottom + i * plane);
+        y[i * y_stride] = sums[0] + sums[1];
+    }
+}
+
+static bool is_bilinear(const op_call *c) {
+    return c->in[0]->rank == 4 && ((const grid_params *)c->params)->mode == GRID_LINEAR;
+}
+
 static void blend_points(const grid_job *job, size_t image, range points, const pixel_tap *taps,
                          const size_t *counts) {
     const tensor x = *job->call->in[0], y = *job->call->out[0];
     size_t channels = (size_t)x.dims[1], plane = tensor_span(&x, 2, x.rank),
            count = points.end - points.begin;
+    bool has_squares = x.type == LINNET_FLOAT64 && is_bilinear(job->call);
     for (size_t at = image * channels, end = at + channels; at < end; at += TAP_CHANNELS) {
         size_t some = min_size(TAP_CHANNELS, end - at);
         for (size_t i = 0, to = at * job->points + points.begin; i < count; i++) {
             double sums[TAP_CHANNELS];
-            if (counts[i] == 4 && some == TAP_CHANNELS) /* the usual case, unrolled */
-                sum_taps(&x, at * plane, plane, TAP_CHANNELS, taps + i * job->most, 4, sums);
-            else
-                sum_taps(&x, at * plane, plane, some, taps + i * job->most, counts[i], sums);
+            if (has_squares && counts[i] == 4 && some == TAP_CHANNELS) {
+                blend_square((const double *)x.data + at * plane, plane, taps + 4 * i,
+                             (double *)y.data + to + i, job->points);
+                continue;
+            }
+            sum_taps(&x, at * plane, plane, some, taps + i * job->most, counts[i], sums);
 #pragma GCC unroll 4
             for (size_t j = 0; j < TAP_CHANNELS; j++)
                 if (j < some)
@@ -241,15 +262,14 @@ static void blend_points(const grid_job *job, size_t image, range points, const 
 static void sample_blocks(void *context, range part, size_t task) {
     const grid_job *job = context;
     pixel_tap *taps = (pixel_tap *)job->call->scratch + task * job->block * job->most;
-    bool is_bilinear = job->call->in[0]->rank == 4 &&
-                       ((const grid_params *)job->call->params)->mode == GRID_LINEAR;
+    bool bilinear = is_bilinear(job->call);
     for (size_t block = part.begin; block < part.end && !stop_due(); block++) {
         size_t image = block / job->blocks, first = block % job->blocks * job->block, counts[CHUNK];
         range points = {first, min_size(first + job->block, job->points)};
         size_t start = image * job->points + first, count = points.end - points.begin;
-        if (is_bilinear)
+        if (bilinear)
             find_bilinear_taps(job->call, (range){start, start + count}, taps, counts);
-        for (size_t i = 0; !is_bilinear && i < count; i++)
+        for (size_t i = 0; !bilinear && i < count; i++)
             counts[i] = point_taps(job->call, start + i, taps + i * job->most);
         (job->most == 1 ? pick_points : blend_points)(job, image, points, taps, counts);
     }

@@ -21,6 +21,11 @@ static bool is_early(const op_call *c) {
     return c->node->op->since < 11;
 }
 
+bool resize_interpolates(const node *n) {
+    return (node_is(n, "Resize") || node_is(n, "Upsample")) &&
+           ((const resize_params *)n->params)->mode != NEAREST;
+}
+
 static linnet_status *check_resized_type(const node *n) {
     return ((const resize_params *)n->params)->mode == NEAREST ? NULL
                                                                : expect_result_type(n, TYPES_BASIC);

@@ -31,6 +31,8 @@ struct resampler {
     double *rows;
 };
 
+/* Whether this is a Resize or Upsample that blends pixels. */
+bool resize_interpolates(const node *n);
 /* Runs a Resize or Upsample node, in the scratch that its plain kernel asks for. */
 linnet_status *resize_with(const op_call *c, row_blender *blend);
 void resample(resampler *s, size_t tasks);

@@ -8,27 +8,19 @@
 /* Channels go together, which shares the loads of the taps and overlaps the sums. */
 enum { TAP_CHANNELS = 4 };
 
-static inline __attribute__((always_inline)) double element_of(const void *data, linnet_type type,
-                                                               size_t index) {
-    float narrow;
-    double wide;
-    if (type == LINNET_FLOAT64)
-        return memcpy(&wide, (const char *)data + index * sizeof wide, sizeof wide), wide;
-    return memcpy(&narrow, (const char *)data + index * sizeof narrow, sizeof narrow), narrow;
-}
-
 /* Planes past `channels` repeat the first. */
 static inline __attribute__((always_inline)) void
-sum_real_taps(const void *x, linnet_type type, size_t first, size_t plane, size_t channels,
+sum_real_taps(void *data, linnet_type type, size_t first, size_t plane, size_t channels,
               const pixel_tap *taps, size_t count, double *sums) {
+    const tensor x = {type, .data = data};
     size_t second = channels > 1 ? plane : 0, third = channels > 2 ? 2 * plane : 0,
            fourth = channels > 3 ? 3 * plane : 0;
     double a = 0, b = 0, c = 0, d = 0;
     for (const pixel_tap *t = taps; t < taps + count; t++) {
-        a += t->weight * element_of(x, type, first + t->offset);
-        b += t->weight * element_of(x, type, first + t->offset + second);
-        c += t->weight * element_of(x, type, first + t->offset + third);
-        d += t->weight * element_of(x, type, first + t->offset + fourth);
+        a += t->weight * number_at(&x, first + t->offset);
+        b += t->weight * number_at(&x, first + t->offset + second);
+        c += t->weight * number_at(&x, first + t->offset + third);
+        d += t->weight * number_at(&x, first + t->offset + fourth);
     }
     sums[0] = a, sums[1] = b, sums[2] = c, sums[3] = d;
 }

@@ -37,32 +37,45 @@ typedef struct {
     double loss, weight;
 } loss_sum;
 
+/* The usual case: no weights, and no label to ignore or to refuse. Otherwise it gives false. */
+static bool pick_losses(const op_call *c, lanes l, range part, double *losses, double *total) {
+    const tensor scores = *c->in[SCORES], labels = *c->in[LABELS];
+    uint64_t limit = (uint64_t)((const loss_params *)c->params)->ignore_index;
+    size_t start = lane_start(l, part.begin), step = l.inner > 1 ? 1 : l.size;
+    double even = 0, odd = 0;
+    limit = limit < l.size ? limit : l.size;
+    for (size_t i = 0; i < part.end - part.begin; i++, start += step) {
+        uint64_t label = (uint64_t)index_at(&labels, part.begin + i);
+        if (label >= limit)
+            return false;
+        double sum = even + (losses[i] = 0 - number_at(&scores, start + (size_t)label * l.inner));
+        even = odd;
+        odd = sum;
+    }
+    *total = even + odd;
+    return true;
+}
+
 /* For up to CHUNK lanes that are evenly spaced. `sums` has theirs, or is null. */
 static linnet_status *add_losses(const op_call *c, lanes l, range part, const log_sum *sums,
                                  loss_sum *total) {
     const loss_params *p = c->params;
-    const tensor scores = *c->in[SCORES], *weights = c->in[WEIGHTS];
+    const tensor scores = *c->in[SCORES], labels = *c->in[LABELS], *weights = c->in[WEIGHTS];
     size_t count = part.end - part.begin, start = lane_start(l, part.begin),
            step = l.inner > 1 ? 1 : l.size;
-    int64_t labels[CHUNK];
-    uint64_t highest = 0;
     double losses[CHUNK];
     loss_sum own = {0};
-    load_ints(labels, c->in[LABELS]->type, c->in[LABELS]->data, part.begin, 1, count);
-    for (size_t i = 0; i < count; i++)
-        highest = (uint64_t)labels[i] > highest ? (uint64_t)labels[i] : highest;
-    bool is_simple = !weights && !sums && highest < l.size && (uint64_t)p->ignore_index > highest;
-    for (size_t i = 0; is_simple && i < count; i++, start += step)
-        own.loss += losses[i] = 0 - number_at(&scores, start + (size_t)labels[i] * l.inner);
+    bool is_simple = !weights && !sums && pick_losses(c, l, part, losses, &own.loss);
     own.weight = is_simple ? (double)count : 0;
     for (size_t i = 0; !is_simple && i < count; i++, start += step) {
+        int64_t label = index_at(&labels, part.begin + i);
         losses[i] = 0;
-        if (dim_from_number(labels[i]) == p->ignore_index)
+        if (dim_from_number(label) == p->ignore_index)
             continue;
-        if ((uint64_t)labels[i] >= l.size)
-            return INVALID("label %" PRId64 " is out of range for %zu classes", labels[i], l.size);
-        double weight = weights ? number_at(weights, (size_t)labels[i]) : 1,
-               score = number_at(&scores, start + (size_t)labels[i] * l.inner);
+        if ((uint64_t)label >= l.size)
+            return INVALID("label %" PRId64 " is out of range for %zu classes", label, l.size);
+        double weight = weights ? number_at(weights, (size_t)label) : 1,
+               score = number_at(&scores, start + (size_t)label * l.inner);
         losses[i] = weight * (sums ? sums[i].top - score + sums[i].rest : 0 - score);
         own = (loss_sum){own.loss + losses[i], own.weight + weight};
     }

@@ -1,5 +1,7 @@
-/* Chooses the nodes that the CPU runs channels-last: each convolution and pool, and the nodes after
+/* Chooses the nodes that run channels-last: each convolution and pool, and the nodes after
  * them that can work in either layout. layout.h places the Transposes. */
+#include "ops/built.h"
+#include "ops/resample/resize.h"
 #include "passes/conv/layout.h"
 #include "passes/quantize/fuse.h"
 
@@ -45,19 +47,38 @@ static bool can_reuse(const layout_rewriter *r, const node *n, const node *at, i
     return (!to_last || n->mark == MADE_HERE) && moves_channels(n, rank, to_last);
 }
 
-static linnet_status *convert_window(const layout_rewriter *r, node *n, const op *fused_op) {
+/* A pool does not repay moving the channels, if it can fill its vectors along the rows. */
+static bool pools_planes(const layout_rewriter *r, const node *n, int rank) {
+    enum { SHORTEST_ROW = 32, LONGEST_STRIDE = 4, LARGEST_WINDOW = 64 };
+    const window_params *p = n->params;
+    dim width = n->inputs[0]->t.dims[rank - 1];
+    size_t taps = 1;
+    for (size_t i = 0; i < p->kernel_shape.count; i++)
+        taps = size_product(taps, (size_t)p->kernel_shape.at[i]);
+    return (IS_BUILT(MaxPool) || IS_BUILT(AveragePool)) && is_float32(n->outputs[0]) &&
+           n->inputs[0]->t.rank == rank && !layout_find_last(r, n, n->inputs[0], rank) &&
+           (dim_is_symbolic(width) || width >= SHORTEST_ROW) && taps <= LARGEST_WINDOW &&
+           (!p->strides.count || p->strides.at[p->strides.count - 1] <= LONGEST_STRIDE);
+}
+
+static linnet_status *convert_window(const layout_rewriter *r, node *n, const op *fused_op,
+                                     bool for_cpu) {
     graph *g = r->g;
     int rank = n->outputs[0]->t.rank;
     bool conv = fused_op == &fused_conv_op;
-    value *inputs[] = {NULL, conv ? n->inputs[1] : NULL, conv ? n->inputs[2] : NULL}, *result;
+    bool moves = conv || !for_cpu || !pools_planes(r, n, rank);
+    value *inputs[] = {n->inputs[0], conv ? n->inputs[1] : NULL, conv ? n->inputs[2] : NULL},
+          *result;
     node *fused;
-    TRY(layout_make_last(r, n, n->inputs[0], rank, &inputs[0]));
+    if (moves)
+        TRY(layout_make_last(r, n, n->inputs[0], rank, &inputs[0]));
     TRY(add_node(g, n, fused_op, inputs, conv ? 3 : 1, &fused));
     memcpy(fused->params, n->params, sizeof(window_params));
-    fused->channels_last = true;
+    fused->channels_last = moves;
     fused->summary = n->summary ? n->summary : n->op_type;
     TRY(finish_node(g, fused, &result));
-    TRY(add_move(g, n, result, rank, false, &result));
+    if (moves)
+        TRY(add_move(g, n, result, rank, false, &result));
     replace_result(g, n, result);
     return NULL;
 }
@@ -150,7 +171,18 @@ static linnet_status *follow(const layout_rewriter *r, node *n, int rank) {
     return keeps_layout ? layout_move_outputs(r, n, rank) : NULL;
 }
 
-linnet_status *move_channels_last(graph *g) {
+/* Interpolating along the last axis takes one number at a time, unless that axis is the channels.
+ */
+static bool blends_many_planes(const node *n) {
+    enum { FEWEST_CHANNELS = 16 };
+    const tensor *x = &n->inputs[0]->t, *y = &n->outputs[0]->t;
+    return (IS_BUILT(Resize) || IS_BUILT(Upsample)) && resize_interpolates(n) &&
+           is_float32(n->inputs[0]) && x->rank > 2 && y->rank == x->rank &&
+           !dim_is_symbolic(x->dims[1]) && x->dims[1] >= FEWEST_CHANNELS &&
+           y->dims[1] == x->dims[1] && y->dims[y->rank - 1] != x->dims[x->rank - 1];
+}
+
+static linnet_status *choose_layouts(graph *g, bool for_cpu) {
     const layout_rewriter *r = &(layout_rewriter){g, add_marked_move, can_reuse};
     FOR_EACH_NODE (n, g)
         n->mark = 0;
@@ -160,13 +192,21 @@ linnet_status *move_channels_last(graph *g) {
             continue;
         int rank = n->op->flags & OP_ELEMENTWISE ? n->outputs[0]->t.rank : n->inputs[0]->t.rank;
         if (fused_op)
-            TRY(convert_window(r, n, fused_op));
+            TRY(convert_window(r, n, fused_op, for_cpu));
         else if (is_plain_transposed(n))
             TRY(convert_transposed(r, n));
         else if (n->op == &integer_conv_op)
             TRY(follow(r, n, n->inputs[LINEAR_WEIGHTS]->t.rank));
-        else if (can_follow(r, n, rank))
+        else if (can_follow(r, n, rank) || (for_cpu && blends_many_planes(n)))
             TRY(follow(r, n, rank));
     }
     return NULL;
+}
+
+linnet_status *move_channels_last(graph *g) {
+    return choose_layouts(g, false);
+}
+
+linnet_status *choose_cpu_layouts(graph *g) {
+    return choose_layouts(g, true);
 }

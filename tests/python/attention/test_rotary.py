@@ -5,7 +5,7 @@ import pytest
 
 from tests.python.attention.test_operators import tables
 from tests.python.operator_support import MICROSOFT, assert_refused, data, pick, seeded, some
-from tests.support import ISAS, Graph, check
+from tests.support import ISAS, Graph, assert_like_plain, check, session
 
 
 def rotary(g, microsoft):
@@ -28,6 +28,17 @@ def rotary(g, microsoft):
 def test_rotary_embedding(microsoft, isa):
     for g in seeded(25, 23):
         assert "RotaryEmbedding (vector)" in check(g, rotary(g, microsoft), isa=isa)
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("how", [{}, {"interleaved": 1}, {"rotary_embedding_dim": 38}])
+def test_halves_are_turned_without_casts(isa, how):
+    g = Graph(23)
+    angles = map(np.float16, tables(g, 12, how.get("rotary_embedding_dim", 42) // 2))
+    x, positions = g.input(2, 5, 11, 42, dtype=np.float16), g.rng.integers(0, 12, (2, 11))
+    model, feeds = g.model(g.RotaryEmbedding(x, *angles, g.given(positions), **how)), g.feeds()
+    assert session(model, isa).kernels(feeds) == ["RotaryEmbedding (vector)"]
+    assert_like_plain(session(model, isa).run(feeds), model, feeds, 1e-3)
 
 
 @pytest.mark.parametrize("position", [-1, 12, 2**63 - 1])

@@ -111,7 +111,21 @@ def test_convolutions_are_exact(isa, seed):
     zeros = g.given(codes(g, of_x)), trained(g, of_w, 9, *pick(g, (), filters[:1]))
     y = g.ConvInteger(g.given(codes(g, of_x, *shape)), w, *zeros, **attributes)
     (kernel,) = compare(g, y, isa=isa)
-    assert kernel.startswith("ConvInteger (integer")
+    assert kernel.startswith(("ConvInteger (integer", "ConvInteger (planar"))
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("seed", range(8))
+def test_few_filters_are_exact(isa, seed):
+    g, dtype = Graph(seed=seed), BYTES[seed % 2]
+    w, zero = codes(g, np.uint8, pick(g, 1, 2), pick(g, 2, 3, 16), 4, 4), codes(g, np.uint8)
+    x, offset = g.given(codes(g, dtype, 2, w.shape[1], 9, pick(g, 8, 13, 300))), codes(g, dtype)
+    how = {"pads": [1, 2, 0, 1], "dilations": [pick(g, 1, 2), 1]}
+    sums = g.ConvInteger(x, w, g.given(offset), zero, **how)
+    ranges = np.float32(0.02), offset, w, scales(g, len(w)) / 99, np.full(len(w), zero)
+    bias = np.int32(g.random(len(w), scale=999))
+    rounded = g.QLinearConv(x, *ranges, np.float32(0.1), offset, bias, **how)
+    assert all(name.endswith("(planar)") for name in compare(g, sums, rounded, isa=isa))
 
 
 def convolved(x, w, pads=(0, 0, 0, 0)):

@@ -182,6 +182,14 @@ static float exponentiate_kernel(float *x, float scale, const float *bias, bool 
     return total;
 }
 
+INLINE void rotate_vector(float *y, const float *x, const float *cosines, const float *sines,
+                          size_t pairs, size_t lanes) {
+    vec a = vec_load_some(x, lanes), b = vec_load_some(x + pairs, lanes),
+        cosine = vec_load_some(cosines, lanes), sine = vec_load_some(sines, lanes);
+    vec_store_some(y, a * cosine - b * sine, lanes);
+    vec_store_some(y + pairs, a * sine + b * cosine, lanes);
+}
+
 static void rotate_kernel(float *y, const float *x, const float *cosines, const float *sines,
                           size_t pairs, bool interleaved) {
     for (size_t i = 0; interleaved && i < pairs; i++) {
@@ -189,13 +197,12 @@ static void rotate_kernel(float *y, const float *x, const float *cosines, const 
         y[2 * i] = a * cosines[i] - b * sines[i];
         y[2 * i + 1] = a * sines[i] + b * cosines[i];
     }
-    for (size_t i = 0; !interleaved && i < pairs; i += LANES) {
-        size_t lanes = pairs - i;
-        vec a = vec_load_some(x + i, lanes), b = vec_load_some(x + pairs + i, lanes),
-            cosine = vec_load_some(cosines + i, lanes), sine = vec_load_some(sines + i, lanes);
-        vec_store_some(y + i, a * cosine - b * sine, lanes);
-        vec_store_some(y + pairs + i, a * sine + b * cosine, lanes);
-    }
+    size_t whole = interleaved ? 0 : pairs / LANES * LANES;
+#pragma GCC unroll 2
+    for (size_t i = 0; i < whole; i += LANES)
+        rotate_vector(y + i, x + i, cosines + i, sines + i, pairs, LANES);
+    if (!interleaved && whole < pairs)
+        rotate_vector(y + whole, x + whole, cosines + whole, sines + whole, pairs, pairs - whole);
 }
 
 /* Written on bits, so that the compiler vectorises it. */

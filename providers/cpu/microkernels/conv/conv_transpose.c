@@ -17,17 +17,22 @@ static void add_weighted_kernel(float *y, size_t y_stride, const float *x, const
     }
 }
 
+/* A masked load would wait for the store to the pixel before, so the rest goes in exact pieces. */
+#define ADD_PIECES(count)                                                                          \
+    for (; at + (count) <= columns; at += (count))                                                 \
+        for (size_t row = 0; row < rows; row++) {                                                  \
+            typedef float piece __attribute__((vector_size(4 * (count)), aligned(4), may_alias));  \
+            *(piece *)(y + row * y_stride + at) += *(const piece *)(x + row * x_stride + at);      \
+        }
+
 static void add_short_kernel(float *y, size_t y_stride, const float *x, size_t x_stride,
                              size_t rows, size_t columns) {
-    for (size_t at = 0; at < columns; at += LANES) {
-        size_t lanes = columns - at;
-        for (size_t row = 0; row < rows; row++) {
-            float *to = y + row * y_stride + at;
-            vec_store_some(to,
-                           vec_load_some(to, lanes) + vec_load_some(x + row * x_stride + at, lanes),
-                           lanes);
-        }
-    }
+    size_t at = 0;
+    ADD_PIECES(LANES)
+    ADD_PIECES(4)
+    ADD_PIECES(2)
+    for (size_t row = 0; at < columns && row < rows; row++)
+        y[row * y_stride + at] += x[row * x_stride + at];
 }
 
 const conv_transpose_config ISA_SYMBOL(conv_transpose_config) = {add_weighted_kernel,

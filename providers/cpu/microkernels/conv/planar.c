@@ -25,7 +25,7 @@ INLINE void convolve_filters(const planar_strip *s, size_t first, size_t filters
     }
 }
 
-static void planar_kernel(const planar_strip *strip) {
+static void convolve_kernel(const planar_strip *strip) {
     const planar_strip s = *strip;
     for (size_t first = 0, count; first < s.filters; first += count) {
         size_t left = s.filters - first;
@@ -36,4 +36,4 @@ static void planar_kernel(const planar_strip *strip) {
     }
 }
 
-const planar_config ISA_SYMBOL(planar_config) = {LANES, (size_t)VECTORS *LANES, planar_kernel};
+const planar_config ISA_SYMBOL(planar_config) = {LANES, (size_t)VECTORS *LANES, convolve_kernel};

@@ -17,7 +17,8 @@ static inline uint32_t bits_of(float x) {
 
 INLINE void widen_all(linnet_type type, float *y, const uint16_t *x, size_t count) {
     size_t at = 0;
-    for (; at + LANES <= count; at += LANES)
+#pragma GCC unroll 4
+    for (size_t whole = count / LANES * LANES; at < whole; at += LANES)
         vec_store(y + at, vec_load_half(type, x + at));
     uint16_t rest[LANES] = {0};
     if (at < count)
@@ -34,7 +35,8 @@ static void widen(linnet_type type, float *y, const void *x, size_t count) {
 
 INLINE void narrow_all(void (*store)(void *, vec), uint16_t *y, const float *x, size_t count) {
     size_t at = 0;
-    for (; at + LANES <= count; at += LANES)
+#pragma GCC unroll 4
+    for (size_t whole = count / LANES * LANES; at < whole; at += LANES)
         store(y + at, vec_load(x + at));
     if (at == count)
         return;

@@ -13,6 +13,8 @@ INLINE void accumulate(vec *sum, vec x, vec weights);
 #ifdef KERNELS_SIMD128
 /* An engine keeps some of the 16 registers for itself, and unrolls small loops. */
 enum { TILE_ROWS = 4, UNROLL = 1 };
+#elif defined(KERNELS_PORTABLE)
+enum { TILE_ROWS = 6, UNROLL = 2 };
 #else
 enum { TILE_ROWS = 6, UNROLL = 4 };
 #endif

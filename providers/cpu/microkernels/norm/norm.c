@@ -2,16 +2,22 @@
 #include "cpu/microkernels/norm/norm.h"
 #include "cpu/microkernels/reduce/sum.h"
 
-INLINE void scale_row(const row_norm *norm, float *y, const float *x, size_t count, float mean,
+INLINE void scale_vector(row_norm norm, float *y, const float *x, size_t at, size_t lanes,
+                         float mean, float factor) {
+    vec v = (vec_load_some(x + at, lanes) - mean) * factor;
+    if (norm.scale)
+        v *= vec_load_some(norm.scale + at, lanes);
+    vec_store_some(y + at, norm.bias ? v + vec_load_some(norm.bias + at, lanes) : v, lanes);
+}
+
+INLINE void scale_row(row_norm norm, float *y, const float *x, size_t count, float mean,
                       float factor) {
-    const float *scale = norm->scale, *bias = norm->bias;
-    for (size_t at = 0; at < count; at += LANES) {
-        size_t lanes = count - at;
-        vec v = (vec_load_some(x + at, lanes) - mean) * factor;
-        if (scale)
-            v *= vec_load_some(scale + at, lanes);
-        vec_store_some(y + at, bias ? v + vec_load_some(bias + at, lanes) : v, lanes);
-    }
+    size_t at = 0;
+    for (; at + (size_t)4 * LANES <= count; at += (size_t)4 * LANES)
+        FOR_UNROLLED (size_t i = 0; i < 4; i++)
+            scale_vector(norm, y, x, at + i * LANES, LANES, mean, factor);
+    for (; at < count; at += LANES)
+        scale_vector(norm, y, x, at, count - at, mean, factor);
 }
 
 /* Each stage waits long for the one before, so several short rows go through it together. */
@@ -31,7 +37,7 @@ static void normalize_kernel(const row_norm *norm, float *y, const float *x, siz
             factors[i] = (float)(sum_around(x + i * count, count, means[i], true) * share);
         vec_store(factors, 1.0f / vec_sqrt(vec_load(factors) + norm->epsilon));
         for (size_t i = 0; i < batch; i++)
-            scale_row(norm, y + i * count, x + i * count, count, means[i], factors[i]);
+            scale_row(*norm, y + i * count, x + i * count, count, means[i], factors[i]);
     }
 }
 

@@ -24,10 +24,13 @@ INLINE void pool_channels(const pixel_box *box, float *y, size_t channel, size_t
     vec totals[POOL_VECTORS];
     FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         totals[v] = vec_of(largest ? -INFINITY : 0);
-    for (size_t i = 0; i < box->counts[0]; i++)
-        for (size_t j = 0; j < box->counts[1]; j++)
-            pool_line(box, box->first + i * box->strides[0] + j * box->strides[1] + channel, totals,
-                      vectors, lanes, largest);
+    if (box->counts[0] * box->counts[1] == 1)
+        pool_line(box, box->first + channel, totals, vectors, lanes, largest);
+    else
+        for (size_t i = 0; i < box->counts[0]; i++)
+            for (size_t j = 0; j < box->counts[1]; j++)
+                pool_line(box, box->first + i * box->strides[0] + j * box->strides[1] + channel,
+                          totals, vectors, lanes, largest);
     FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         vec_store_some(y + channel + v * LANES, largest ? totals[v] : totals[v] * box->scale,
                        lanes);
@@ -41,8 +44,10 @@ INLINE void pool_all(const pixel_box *box, float *y, bool largest) {
         pool_channels(box, y, channel, POOL_VECTORS / 2, LANES, largest);
         channel += group / 2;
     }
+    /* The last vector overlaps the one before, if there is one. */
     for (; channel < box->channels; channel += LANES)
-        pool_channels(box, y, channel, 1, box->channels - channel, largest);
+        pool_channels(box, y, box->channels < LANES ? 0 : min_size(channel, box->channels - LANES),
+                      1, box->channels, largest);
 }
 
 /* Sums the two halves of any long axis apart, for one vector of channels. */
@@ -73,7 +78,7 @@ static void sum_long_box(pixel_box box, float *y) {
 static void pool_kernel(const pixel_box *box, float *y) {
     pixel_box one = *box;
     bool is_long = max_size(one.counts[0] * one.counts[1], one.counts[2]) > SUM_BLOCK;
-    for (size_t i = 0; i < one.count; i++, y += one.channels) {
+    for (size_t i = 0; i < one.count; i++, y += one.y_spacing) {
         one.first = box->first + i * one.spacing;
         if (one.largest)
             pool_all(&one, y, true);

@@ -11,7 +11,7 @@ typedef struct {
     size_t channels;
     bool largest;
     float scale; /* of a sum */
-    size_t count, spacing;
+    size_t count, spacing, y_spacing;
 } pixel_box;
 
 typedef struct {

@@ -85,17 +85,22 @@ INLINE void take(lane_fold kind, partial *p, vec x, vec shift, vec place, size_t
     p->value = join(kind, p->value, vec_keep(term, lanes, identity_of(kind)));
 }
 
-/* With one partial total, the chains of steps have registers enough to interleave. */
+/* With one partial total, the chains of steps have registers enough to interleave. At the lower
+ * limit, the power of two is 0. */
 INLINE void take_exponentials(partial *p, const float *x, vec shift) {
-    vec terms[CHAINS];
+    vec terms[CHAINS], rounded[CHAINS];
+    typedef int32_t vec_ints __attribute__((vector_size(sizeof(vec))));
+    vec_bits ones = {0};
     FOR_UNROLLED (size_t v = 0; v < CHAINS; v++)
-        terms[v] = vec_load(x + v * LANES) - shift;
-    exp_negative_each(terms, CHAINS);
+        terms[v] = vec_max(vec_of(-88), vec_load(x + v * LANES) - shift);
+    exp_fraction_each(terms, rounded, CHAINS);
     FOR_UNROLLED (size_t v = 0; v < CHAINS; v++) {
-        vec one = (vec)((vec_bits)(vec_load(x + v * LANES) == shift) & (vec_bits)terms[v]);
-        p->ones += one;
-        p->value += terms[v] - one;
+        vec_bits is_one = (vec_bits)(vec_load(x + v * LANES) == shift);
+        ones -= is_one;
+        p[v % 2].value =
+            vec_fma(terms[v], (vec)((vec_bits)power_of_two(rounded[v]) & ~is_one), p[v % 2].value);
     }
+    p->ones += __builtin_convertvector((vec_ints)ones, vec);
 }
 
 INLINE float join_lanes(lane_fold kind, vec v) {

@@ -25,8 +25,12 @@
         for (size_t i = 0; i < whole; i += PARTS(total))                                           \
             _Pragma("GCC unroll 4") for (size_t j = 0; j < PARTS(total); j++) parts[j] =           \
                 join_##name(parts[j], term_of_##name(x[i + j]));                                   \
+        for (size_t j = 0; j < PARTS(total) / 4; j++)                                              \
+            parts[j] = join_##name(                                                                \
+                join_##name(parts[j], parts[j + PARTS(total) / 4]),                                \
+                join_##name(parts[j + PARTS(total) / 2], parts[j + PARTS(total) / 4 * 3]));        \
         total all = start;                                                                         \
-        for (size_t j = 0; j < PARTS(total); j++)                                                  \
+        for (size_t j = 0; j < PARTS(total) / 4; j++)                                              \
             all = join_##name(all, parts[j]);                                                      \
         return all;                                                                                \
     }                                                                                              \
@@ -163,14 +167,19 @@ FOLD(all_true, uint8_t, uint8_t, 1, x != 0, a &b)
     }                                                                                              \
     SEARCH(search_##type, type, whole, type##_key(x, least))
 
+/* `x`, or `other` if that is NaN. */
+static inline double or_nan(double x, double other) {
+    return other != other ? other : x;
+}
+
 REAL_KEY(float, int32_t, INT32_MAX)
 REAL_KEY(double, int64_t, INT64_MAX)
 FOLD(sum_double, double, double, 0, x, a + b)
 FOLD(sizes_double, double, double, 0, fabs(x), a + b)
 FOLD(squares_double, double, double, 0, x *x, a + b)
 FOLD(product_double, double, double, 1, x, a *b)
-FOLD(max_double, double, double, -INFINITY, x, ((a > b) | (a != a)) ? a : b)
-FOLD(min_double, double, double, INFINITY, x, ((a < b) | (a != a)) ? a : b)
+FOLD(max_double, double, double, -INFINITY, x, or_nan(a > b ? a : b, a))
+FOLD(min_double, double, double, INFINITY, x, or_nan(a < b ? a : b, a))
 ACCUMULATE(accumulate_double, double)
 
 // NOLINTEND(clang-analyzer-core.*)
