@@ -28,7 +28,8 @@ include_directories(${PROJECT_BINARY_DIR}/small)
 # Only the microkernels, and the steps that feed them, take time in a run.
 add_compile_options($<$<CONFIG:Release>:-Os>)
 file(GLOB_RECURSE hot_sources providers/cpu/*/*.c)
-list(FILTER hot_sources EXCLUDE REGEX "/providers/cpu/matmul/(pack|paired|unpack).c$|/conv/winograd_tiles.c$|/elementwise/chain.c$")
+list(FILTER hot_sources EXCLUDE REGEX
+  "/cpu/matmul/(matmul|pack|paired|unpack).c$|/winograd_(tiles|weights).c$|/chain.c$|/copy.c$")
 set_property(SOURCE ${hot_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Exceptions from plugins and users' operators pass only through the code of ONNX Runtime's ABI.

@@ -58,7 +58,8 @@ static linnet_status *plan_planar(const op_call *c, step_needs *needs) {
                           PRODUCTS_PER_TASK);
     p->row_at = (size_t)p->window.channels * p->in_plane + p->filters * p->out_plane;
     needs->own_scratch =
-        (p->row_at + p->pitch * max_size((size_t)p->window.channels, p->filters)) * sizeof(float);
+        (p->row_at + LINE_FLOATS + p->pitch * max_size((size_t)p->window.channels, p->filters)) *
+        sizeof(float);
     needs->flops = conv_flops(c);
     return NULL;
 }

@@ -9,9 +9,10 @@ typedef struct {
     instruction_set isa;
     const float *weights; /* [channel][tap][filter] */
     /* Both are null for floats. Otherwise `read` converts some of the input, and `write` makes the
-     * results from element `first` on, bias and all, from the sums of some pixels. */
+     * results from element `first` on, bias and all, from the sums of some pixels. It may overwrite
+     * those, and a cache line after them. */
     void (*read)(const op_call *c, float *y, size_t first, size_t count);
-    void (*write)(const op_call *c, const float *sums, size_t first, size_t pixels);
+    void (*write)(const op_call *c, float *sums, size_t first, size_t pixels);
 } planar_state;
 
 /* All but the count of filters. */

@@ -42,7 +42,7 @@ static linnet_status *plan_depthwise(const op_call *c, step_needs *needs) {
         round_up(p->shape.lines * line_length(width, stride) * sizeof(uint8_t *), CACHE_LINE);
     p->sums_at = p->padding_at + round_up(channels, CACHE_LINE);
     size_t sums =
-        size_product(p->rows_per_requantize * out + WINDOWS_AT_ONCE, channels * sizeof(float));
+        size_product(p->rows_per_requantize * out + WINDOWS_AT_ONCE, channels * sizeof(int32_t));
     product_needs(c, p->sums_at + sums + CACHE_LINE, taps, needs);
     return NULL;
 }
@@ -86,13 +86,12 @@ static void depthwise_rows(const op_call *c, range rows, size_t thread) {
     size_t out = (size_t)p->window.axes[2].out;
     void *scratch = scratch_of(c, thread);
     uint8_t *padding = (uint8_t *)scratch + p->padding_at;
-    float *sums = (float *)((char *)scratch + p->sums_at);
+    int32_t *sums = (int32_t *)((char *)scratch + p->sums_at);
     integer_windows d = p->shape;
     requantization f = requantization_for(c);
     f.input_zero_point -= d.is_signed ? 0x80 : 0;
     f.totals = state->totals;
     f.sums = sums;
-    f.float_sums = true;
     f.columns = f.sums_stride = d.channels;
     d.pixels = scratch;
     memset(padding, f.input_zero_point, d.channels);

@@ -5,6 +5,8 @@
 #include "cpu/quantize/gemm.h"
 #include "cpu/registry.h"
 
+#include <string.h>
+
 typedef struct {
     planar_state planar;
     integer_weights shared;
@@ -20,10 +22,18 @@ static void read_bytes(const op_call *c, float *y, size_t first, size_t count) {
     quantize_config_for(((const planar_state *)c->state)->isa)->dequantize(y, &bytes, count);
 }
 
-static void write_results(const op_call *c, const float *sums, size_t first, size_t pixels) {
+static const int32_t *to_integers(float *sums, size_t count) {
+    typedef float floats __attribute__((vector_size(16), aligned(4), may_alias));
+    typedef int32_t integers __attribute__((vector_size(16), aligned(4), may_alias));
+    memset(sums + count, 0, sizeof(floats));
+    for (size_t at = 0; at < count; at += 4)
+        *(integers *)(sums + at) = __builtin_convertvector(*(const floats *)(sums + at), integers);
+    return (const int32_t *)sums;
+}
+
+static void write_results(const op_call *c, float *sums, size_t first, size_t pixels) {
     requantization f = requantization_for(c);
-    f.sums = sums;
-    f.float_sums = true;
+    f.sums = to_integers(sums, pixels * f.stride);
     f.rows = pixels;
     /* If all columns are treated alike, several pixels make a row that fills its vectors. */
     while (!f.offsets && !f.scales && !f.bias && f.rows % 2 == 0) {

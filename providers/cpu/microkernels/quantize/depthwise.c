@@ -22,9 +22,9 @@ INLINE void sum_vector(const integer_windows *d, size_t channel, size_t width, s
             }
         }
     }
-    float *out = d->sums + channel;
+    int32_t *out = d->sums + channel;
     FOR_UNROLLED (size_t p = 0; p < WINDOWS_AT_ONCE; p++, out += d->channels)
-        vec_store(out, sums[p]);
+        ivec_store(out, (ivec) __builtin_convertvector(sums[p], signed_vec));
 }
 
 INLINE void sum_channels(const integer_windows *d, size_t width, size_t stride) {

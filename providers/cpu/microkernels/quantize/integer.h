@@ -44,8 +44,7 @@ typedef struct {
  * far as its type goes. Any of those five arrays may be null. Bytes take their residual by
  * `addition`. */
 typedef struct {
-    const void *sums;
-    bool float_sums; /* whole numbers, held as floats */
+    const int32_t *sums;
     size_t rows, columns, sums_stride;
     const int32_t *offsets, *totals;
     const float *scales, *bias;
@@ -218,7 +217,7 @@ typedef struct {
     bool is_signed;
     const uint8_t **pixels; /* [line][line_length] */
     const float *weights;   /* [line][width][channel] */
-    float *sums;            /* [window][channel] */
+    int32_t *sums;          /* [window][channel] */
 } integer_windows;
 
 static inline bool shares_loads(size_t width, size_t stride) {

@@ -1,14 +1,12 @@
 /* Turns the sums of an integer product into results. */
 #include "cpu/microkernels/quantize/requantize.h"
 
-INLINE ivec sums_at(const requantization *f, const column_terms *t, const float *sums,
-                    size_t count) {
-    vec x = vec_load_some(sums, count);
-    return (f->float_sums ? (ivec) __builtin_convertvector(x, signed_vec) : (ivec)x) + t->offset;
+INLINE ivec sums_at(const column_terms *t, const float *sums, size_t count) {
+    return (ivec)vec_load_some(sums, count) + t->offset;
 }
 
 INLINE vec scaled(const column_terms *t, ivec whole) {
-    return to_floats(whole) * t->scale + t->bias;
+    return vec_fma(to_floats(whole), t->scale, t->bias);
 }
 
 /* Gives `count` results, or a whole vector, from element `at` on. */
@@ -33,8 +31,8 @@ INLINE row_pair scale_row_pair(const requantization *f, const requantizer *ready
     row_pair p;
     FOR_UNROLLED (size_t r = 0; r < 2; r++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-            p.x[r][v] = scaled(&terms[v],
-                               sums_at(f, &terms[v], sums + r * f->sums_stride + v * LANES, LANES));
+            p.x[r][v] =
+                scaled(&terms[v], sums_at(&terms[v], sums + r * f->sums_stride + v * LANES, LANES));
     FOR_UNROLLED (size_t r = 0; r < 2; r++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
             if (kind == OUTPUT_QUANTIZED_SUM)
@@ -77,9 +75,8 @@ INLINE void requantize_columns(const requantization *given, result_kind kind, si
     for (size_t at = row * f.stride + column; row < f.rows;
          row++, at += f.stride, sums += f.sums_stride)
         FOR_UNROLLED (size_t v = 0; v < vectors; v++)
-            requantize_vector(&ready, kind, &terms[v],
-                              sums_at(&f, &terms[v], sums + v * LANES, count), at + v * LANES,
-                              count);
+            requantize_vector(&ready, kind, &terms[v], sums_at(&terms[v], sums + v * LANES, count),
+                              at + v * LANES, count);
 }
 
 INLINE void requantize_as(const requantization *f, result_kind kind) {
