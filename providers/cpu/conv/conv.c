@@ -250,6 +250,7 @@ static void point_at_taps(const gemm_job *job, range pixels, const float *zeros,
 static linnet_status *convolve(const op_call *c, bool skips_padding) {
     const linear_state *state = c->state;
     const conv_plan *p = c->plan;
+    const window_axis *width = &p->window.axes[2];
     gemm_job job = {&p->shape,
                     c,
                     &((const linear_params *)c->params)->activation,
@@ -257,7 +258,8 @@ static linnet_status *convolve(const op_call *c, bool skips_padding) {
                     .locate = locate_group,
                     .gather = gather_windows,
                     .point = point_at_taps,
-                    .skips_padding = skips_padding};
+                    .skips_padding = skips_padding,
+                    .tap_period = (size_t)max_int(width->kernel / width->stride, 1)};
     gemm_run(&job, &p->weights);
     return NULL;
 }

@@ -127,6 +127,21 @@ static void fill_table(const gemm_job *job, range rows, size_t thread) {
     job->point(job, rows, zeros, table_of(job, thread));
 }
 
+static bool has_groups(const gemm_shape *s) {
+    return IS_BUILT(Conv_grouped) && s->taps && s->batches > 1;
+}
+
+/* A group reads a little of every pixel, in an order that the processor does not foresee. */
+static void fetch_pieces(const gemm_job *job, size_t rows, size_t batch, size_t thread) {
+    const gemm_shape *s = job->shape;
+    size_t piece = s->depth / s->taps;
+    for (size_t at = 0; at < min_size(piece, (size_t)2 * LINE_FLOATS); at += LINE_FLOATS)
+        for (size_t tap = job->tap_period / 2; tap < s->taps; tap += job->tap_period)
+            for (const float **x = table_of(job, thread) + tap * rows, **end = x + rows; x < end;
+                 x++)
+                __builtin_prefetch(*x + batch * piece + at, 0, 2);
+}
+
 static void take_a(const gemm_job *job, const gemm_operands *o, range rows, range depth,
                    size_t thread, gemm_strip *strip) {
     const gemm_shape *s = job->shape;
@@ -177,6 +192,9 @@ static void aim_ahead(const gemm_job *job, const gemm_operands *o, range columns
         k = depth.end == s->depth ? 0 : depth.end;
     }
     strip->upcoming = weights_at(job, o, next, k);
+    if (has_groups(s) && next == columns.begin && !k &&
+        o->packed_b < job->packed_b + (s->batches - 1) * packed_size(s->gemm, s->depth, s->columns))
+        strip->upcoming += packed_size(s->gemm, s->depth, s->columns);
     strip->upcoming_count = packed_words(s->gemm, min_size(s->depth_block, s->depth - k),
                                          panel_width_at(s->gemm, next, s->columns));
 }
@@ -259,9 +277,11 @@ static void multiply_block(const gemm_job *job, const gemm_operands *o, range ro
 static void gemm_task(void *context, size_t task, size_t thread) {
     const gemm_job *job = context;
     const gemm_shape *s = job->shape;
-    /* Groups lie side by side in each pixel, so all of them take a block of pixels in turn. */
+    /* Groups lie side by side in each pixel, so all of them take a block of pixels in turn. With
+     * few pixels, a thread keeps to some channels, as it does in the products around this one. */
     size_t blocks = s->row_parts * s->column_parts;
-    bool by_pixels = s->gathers || s->taps;
+    bool by_pixels =
+        (s->gathers || s->taps) && SHARED_ROW_COST * s->rows >= s->batches * s->columns;
     range batches =
         share_of(s->batches, s->batch_parts, by_pixels ? task % s->batch_parts : task / blocks);
     size_t block = by_pixels ? task / s->batch_parts : task % blocks;
@@ -275,6 +295,10 @@ static void gemm_task(void *context, size_t task, size_t thread) {
          batch++) {
         gemm_operands operands;
         job->locate(job, batch, &operands);
+        /* This product's pieces too, if it is the first. */
+        for (size_t ahead = batch + (batch != batches.begin);
+             has_groups(s) && ahead < min_size(batch + 2, batches.end); ahead++)
+            fetch_pieces(job, rows.end - rows.begin, ahead, thread);
         /* With no depth, one empty block still writes the bias. */
         range depth = {0};
         do {

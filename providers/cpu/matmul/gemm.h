@@ -45,6 +45,7 @@ struct gemm_job {
     /* Fills table[tap * rows + row], if the shape has `taps`. */
     void (*point)(const gemm_job *job, range rows, const float *zeros, const float **table);
     bool skips_padding; /* the taps that point at those zeros */
+    size_t tap_period;  /* over all rows, one in this many taps reads about all that they do */
 };
 
 /* What a fused product asks of the plan. Weights that were not prepacked take scratch, after
