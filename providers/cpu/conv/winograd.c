@@ -49,14 +49,13 @@ static void plan_scratch(const winograd_state *s, winograd_plan *p) {
     p->flags_at = size_sum(p->sorted_at, size_product(paired, sizeof(sorted_rows) / sizeof(float)));
 }
 
-/* A block's transformed input should stay in L2, unless there is work to share among its tiles. */
+/* A block's transformed input should stay in L2, unless its tiles share the making of weights. */
 static size_t tallest_block(const winograd_state *s) {
     size_t fitting =
                s->target->processor.l2_bytes / 2 / (s->positions * s->channels * sizeof(float)),
-           most = TALLEST_BLOCK * s->gemm->mr;
-    return s->transformed && !s->facts
-               ? min_size(max_size(fitting, SHORTEST_BLOCK * s->gemm->mr), most)
-               : most;
+           most = TALLEST_BLOCK * s->gemm->mr,
+           fewest = s->facts ? most / 2 + PAIRED_ROWS : SHORTEST_BLOCK * s->gemm->mr;
+    return s->transformed ? min_size(max_size(fitting, fewest), most) : most;
 }
 
 static linnet_status *plan_winograd(const op_call *c, step_needs *needs) {

@@ -68,9 +68,10 @@ static void share_among_threads(size_t threads, gemm_shape *s) {
         s->column_parts = across;
     }
     s->row_parts = min_size(tiles, round_up(s->row_parts, down));
-    /* Two parts each, where they stay wide, let a fast core help a slow one. */
-    if (s->column_parts > 1 && !s->gathers &&
-        s->columns >= 2 * s->column_parts * COLUMNS_WORTH_A_COPY)
+    /* Two parts each, where they stay wide, let a fast core help a slow one. Each sorts its own
+     * paired rows, which takes more columns to repay. */
+    size_t narrowest = (size_t)COLUMNS_WORTH_A_COPY << s->paired;
+    if (s->column_parts > 1 && !s->gathers && s->columns >= 2 * s->column_parts * narrowest)
         s->column_parts *= 2;
 }
 

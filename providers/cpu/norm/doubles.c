@@ -1,5 +1,5 @@
 /* float64 Softmax and normalisations, as folds and maps over a tile of lanes. */
-#include "cpu/microkernels/reduce/typed.h"
+#include "cpu/reduce/typed.h"
 #include "cpu/registry.h"
 #include "ops/built.h"
 #include "ops/common.h"
@@ -48,9 +48,11 @@ static void softmax(tile *t) {
 
 /* The logarithm of a lane's sum of exponentials is its shift plus its total. */
 static void find_log_sums(tile *t) {
-    fold(t, &t->in, FOLD_OF_MAX, t->shifts);
+    uint64_t turned[SHORTEST_ROW * MOST_LANES];
+    const typed_block b = as_columns(isa_of(t->call), t->in, sizeof(double), turned);
+    fold(t, &b, FOLD_OF_MAX, t->shifts);
     fill(t, t->totals, -1);
-    double_map_config_for(isa_of(t->call))->sum_exponentials(&t->in, t->shifts, t->totals);
+    double_map_config_for(isa_of(t->call))->sum_exponentials(&b, t->shifts, t->totals);
     for (size_t i = 0; i < t->in.lanes; i++)
         t->totals[i] = log1p(t->totals[i]);
 }

@@ -1,14 +1,12 @@
 /* Reductions, searches and running sums of types other than float32, a tile of lanes at a time.
  * Searches of float32 come here too if their axis is short. */
-#include "cpu/microkernels/reduce/typed.h"
+#include "cpu/reduce/typed.h"
 
 #include "cpu/registry.h"
 #include "ops/common.h"
 #include "ops/rows.h"
 
 enum { TILE_BYTES = 1 << 14, LONGEST_RUN = 1 << 14, SHORT_AXIS = 16 };
-/* Rows up to this long are folded as columns. */
-enum { SHORTEST_ROW = 4 };
 
 typedef enum {
     KEEPS,
@@ -31,7 +29,7 @@ typedef struct {
     const typed_op *op;
     const typed_folds *loops;
     const double_map_config *doubles;
-    const interleave_config *interleave;
+    instruction_set isa;
 } typed_state;
 
 typedef struct {
@@ -133,21 +131,27 @@ static void finish_reals(const op_call *c, const walk_cursor *tile, double *tota
 /* Half more than a small total is too far from any multiple of the size for rounding to matter. */
 static void average_integers(int64_t *totals, size_t count, int64_t size) {
     double share = 1 / (double)size;
-    for (size_t i = 0; i < count; i++) {
+    int shift = __builtin_ctzll((uint64_t)size);
+    for (size_t i = 0; size >> shift == 1 && i < count; i++)
+        totals[i] = (totals[i] + (totals[i] >> 63 & (size - 1))) >> shift;
+    for (size_t i = 0; size >> shift != 1 && i < count; i++) {
         double total = (double)totals[i];
         totals[i] = fabs(total) < 0x1p48 ? (int64_t)((total + copysign(0.5, total)) * share)
                                          : totals[i] / size;
     }
 }
 
-static bool turn_rows(const typed_state *s, uint64_t *turned, const typed_block *b, size_t size) {
-    if (size < sizeof *turned)
-        return s->interleave->transpose(turned, MOST_LANES, b->x, b->lane_step, b->lanes, b->length,
-                                        size);
-    for (size_t i = 0; i < b->length; i++)
-        copy_rows((row_set){turned + i * MOST_LANES, size, b->lanes},
-                  (const char *)b->x + i * b->step * size, b->lane_step * size, size);
-    return true;
+typed_block as_columns(instruction_set isa, typed_block b, size_t size,
+                       uint64_t turned[SHORTEST_ROW * MOST_LANES]) {
+    if (b.columns || b.length > SHORTEST_ROW || b.lanes <= b.length)
+        return b;
+    if (size < sizeof *turned && !interleave_config_for(isa)->transpose(
+                                     turned, MOST_LANES, b.x, b.lane_step, b.lanes, b.length, size))
+        return b;
+    for (size_t i = 0; size == sizeof *turned && i < b.length; i++)
+        copy_rows((row_set){turned + i * MOST_LANES, size, b.lanes},
+                  (const char *)b.x + i * b.step * size, b.lane_step * size, size);
+    return (typed_block){turned, b.length, MOST_LANES, b.lanes, 1, true};
 }
 
 static void reduce_tile(const op_call *c, const walk_cursor *tile) {
@@ -162,11 +166,9 @@ static void reduce_tile(const op_call *c, const walk_cursor *tile) {
     walk_cursor at;
     for (walk_seek(&p->folded, (range){0, p->size}, &at);
          walk_next(&p->folded, &at, LONGEST_RUN);) {
-        typed_block b = block_at(c, tile, at.offset[0], at.count);
         uint64_t turned[SHORTEST_ROW * MOST_LANES];
-        if (!b.columns && b.length <= SHORTEST_ROW && b.lanes > b.length &&
-            turn_rows(s, turned, &b, size))
-            b = (typed_block){turned, b.length, MOST_LANES, b.lanes, 1, true};
+        const typed_block b =
+            as_columns(s->isa, block_at(c, tile, at.offset[0], at.count), size, turned);
         fold->fold(&b, !at.position, sums);
     }
     if (sums == results)
@@ -287,7 +289,7 @@ static linnet_status *prepare_typed_fold(compiler *cc, node *n, const kernel **c
     static const kernel folds = {NULL, sizeof(typed_plan), plan_typed, run_typed};
     typed_state s;
     find_loops(&cc->target, n, &s);
-    s.interleave = interleave_config_for(cc->target.isa);
+    s.isa = cc->target.isa;
     s.doubles = double_map_config_for(cc->target.isa);
     *chosen = &folds;
     NEED(*state = region_copy(&cc->g->memory, &s, 1, sizeof s));

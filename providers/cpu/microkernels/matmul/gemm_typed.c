@@ -114,7 +114,9 @@ INLINE void add_tile(const typed_product *p, const block *b, range rows, size_t 
             sums[r][v] = b->k && r < height ? dvec_load_some(c + r * n + v * DOUBLE_LANES, count)
                                             : dvec_of(0);
     }
-    for (size_t k = 0, depth = b->depth; k < depth; k++)
+    const size_t depth = b->depth;
+#pragma GCC unroll 2
+    for (size_t k = 0; k < depth; k++)
         FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++)
             FOR_UNROLLED (size_t v = 0; v < vectors; v++)
                 sums[r][v] = dvec_fma(dvec_of(a[r][k]), b->rows[k][first + v], sums[r][v]);
