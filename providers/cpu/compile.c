@@ -179,6 +179,7 @@ static linnet_status *build(cpu_executable *e, origin from, const linnet_compile
     cc->weights.expected = expected_weights(cc->g);
     TRY(settle_constants(cc, SMALL_CONSTANT_BYTES));
     TRY(program_create(cc->g, choose_kernel, e, threads, options, &e->program));
+    trim_weights(cc);
     return settle_constants(cc, SIZE_MAX);
 }
 

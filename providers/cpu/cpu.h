@@ -58,6 +58,8 @@ static inline bool is_trial(const compiler *cc) {
 }
 /* The buffer that holds the latest such room, or null in a trial or if that is a mapped file. */
 buffer *latest_store(const compiler *cc);
+/* Once all is packed, returns the rest of the last huge page, which shows beside a small model. */
+void trim_weights(const compiler *cc);
 /* Says that a node has packed a constant input. */
 void release_packed(const compiler *cc, node *n, size_t input);
 /* Once the node has its kernel, frees the elements that it was the last to pack. */

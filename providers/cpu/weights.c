@@ -89,6 +89,13 @@ linnet_status *store_weights(compiler *cc, size_t count, float **out) {
     return NULL;
 }
 
+void trim_weights(const compiler *cc) {
+    const weight_store *s = &cc->weights;
+    const buffer *last = s->chunk_count ? s->chunks[s->chunk_count - 1] : NULL;
+    if (OS_TAKES_PAGES_BACK && last && last->kind == BUFFER_PAGES)
+        os_evict((char *)last->data + s->used, last->size - s->used);
+}
+
 buffer *latest_store(const compiler *cc) {
     if (is_sharing(cc))
         return is_trial(cc) ? NULL : cc->blocks->at[cc->blocks->replayed - 1];
