@@ -29,7 +29,8 @@ include_directories(${PROJECT_BINARY_DIR}/small)
 add_compile_options($<$<CONFIG:Release>:-Os>)
 file(GLOB_RECURSE hot_sources providers/cpu/*/*.c)
 list(FILTER hot_sources EXCLUDE REGEX
-  "/cpu/matmul/(matmul|pack|paired|unpack).c$|/winograd_(tiles|weights).c$|/(chain|copy|elementwise/broadcast).c$")
+  "/cpu/matmul/(matmul|pack|paired|unpack).c$|/winograd_(tiles|weights).c$")
+list(FILTER hot_sources EXCLUDE REGEX "/cpu/(elementwise/(broadcast|chain)|movement/copy|reduce/reduce).c$")
 set_property(SOURCE ${hot_sources} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Exceptions from plugins and users' operators pass only through the code of ONNX Runtime's ABI.

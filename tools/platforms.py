@@ -64,8 +64,9 @@ def definitions(platform: Platform) -> dict[str, str]:
 
 
 def run(*words: object) -> None:
-    jobs = {"CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count())}
-    subprocess.run([str(word) for word in words], check=True, cwd=ROOT, env=jobs | os.environ)
+    # A wheel's build would take Ninja if it is there, in a folder that other builds share.
+    cmake = {"CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count()), "CMAKE_GENERATOR": "Unix Makefiles"}
+    subprocess.run([str(word) for word in words], check=True, cwd=ROOT, env=cmake | os.environ)
 
 
 def build(platform: Platform, folder: Path, *targets: str, **more: str) -> None:

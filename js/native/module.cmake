@@ -2,6 +2,8 @@
 
 # The microkernels are compiled for speed, what feeds them for size, and the rest for least size.
 file(GLOB_RECURSE step_sources providers/cpu/*/*.c src/exec/*.c src/base/*.c)
+list(FILTER step_sources EXCLUDE REGEX
+  "/cpu/(matmul/(matmul|paired|unpack)|movement/copy|reduce/reduce).c$|/exec/memory_plan.c$")
 set_property(SOURCE ${step_sources} APPEND PROPERTY COMPILE_OPTIONS -Os)
 set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -O2)
 set(cold_sources ${kit_sources} ${core_sources})
