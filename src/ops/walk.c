@@ -1,6 +1,7 @@
 #include "ops/walk.h"
 
 #include "base/stop.h"
+#include "ops/built.h"
 #include "ops/rows.h"
 
 #include <string.h>
@@ -106,6 +107,11 @@ typedef struct {
     size_t counts[3], steps[3];
 } box;
 
+/* Such rows are copied whole and in order. A small build needs that only to repeat or cut them. */
+static bool is_long(size_t bytes) {
+    return (IS_BUILT(Tile) || IS_BUILT(Expand) || IS_BUILT(Slice)) && bytes >= LONG_ROW;
+}
+
 /* Calls are few if each takes the longest axis. */
 static void copy_box(char *out, const char *in, box b, size_t size) {
     if (!b.steps[2] && b.counts[2] * size >= CACHE_LINE && sizeof(uint64_t) % size == 0) {
@@ -119,10 +125,10 @@ static void copy_box(char *out, const char *in, box b, size_t size) {
         size *= b.counts[2];
         b.counts[2] = 1;
     }
-    for (size_t i = 0; size >= LONG_ROW && i < b.counts[0]; i++)
+    for (size_t i = 0; is_long(size) && i < b.counts[0]; i++)
         for (size_t j = 0; j < b.counts[1]; j++, out += size)
             memcpy(out, in + (ptrdiff_t)(i * b.steps[0] + j * b.steps[1]), size);
-    if (size >= LONG_ROW)
+    if (is_long(size))
         return;
     const size_t out_steps[] = {b.counts[1] * b.counts[2] * size, b.counts[2] * size, size};
     size_t along = 2;
@@ -145,11 +151,11 @@ static box box_ahead(const walk *w, const walk_cursor *at, size_t size) {
             b.steps[axis] = (size_t)w->axes[w->rank + axis - 3].stride[0] * size;
     size_t plane = b.counts[1] * b.counts[2];
     if (w->rank > 2 && b.counts[1] == w->axes[w->rank - 2].size && at->count == walk_row(w))
-        b.counts[0] = min_size(min_size(w->axes[w->rank - 3].size - at->index[w->rank - 3],
-                                        (at->end - at->position) / plane),
-                               b.steps[2] == size && at->count * size >= LONG_ROW
-                                   ? LONGEST_PIECE / plane + 1
-                                   : rows_in_band(plane * size));
+        b.counts[0] =
+            min_size(min_size(w->axes[w->rank - 3].size - at->index[w->rank - 3],
+                              (at->end - at->position) / plane),
+                     b.steps[2] == size && is_long(at->count * size) ? LONGEST_PIECE / plane + 1
+                                                                     : rows_in_band(plane * size));
     return b;
 }
 
