@@ -35,6 +35,11 @@ typedef struct {
     dim in, out, kernel, stride, dilation, before, after;
 } window_axis;
 
+/* From the first tap to the last. */
+static inline size_t window_reach(const window_axis *a) {
+    return size_product((size_t)a->kernel - 1, (size_t)a->dilation);
+}
+
 /* Always depth, height and width: with fewer axes, the leading ones have size 1. */
 typedef struct {
     dim batch, channels;

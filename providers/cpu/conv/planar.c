@@ -21,23 +21,20 @@ typedef struct {
     uint32_t offsets[MOST_DEPTH];
 } planar_plan;
 
-static size_t reach_of(const window_axis *a) {
-    return (size_t)((a->kernel - 1) * a->dilation);
-}
-
 static void plan_tiles(planar_plan *p, size_t unit) {
     const window_axis *h = &p->window.axes[1], *a = &p->window.axes[2];
     size_t channels = (size_t)p->window.channels,
            pixels = TILE_FLOATS / max_size(channels, p->filters);
     p->across = divide_up((size_t)a->out, h->out == 1 ? pixels : WIDEST_TILE);
     p->width = divide_up((size_t)a->out, p->across);
-    p->pitch = p->width + reach_of(a);
-    p->down = divide_up((size_t)h->out, max_size(pixels / p->pitch, 4 * reach_of(h) + 1));
+    p->pitch = p->width + window_reach(a);
+    p->down = divide_up((size_t)h->out, max_size(pixels / p->pitch, 4 * window_reach(h) + 1));
     p->height = divide_up((size_t)h->out, p->down);
     /* An odd number of cache lines keeps the planes in different sets. */
     p->out_plane = round_up(round_up(p->height * p->pitch, unit), LINE_FLOATS) | LINE_FLOATS;
     p->in_plane =
-        round_up(p->out_plane + reach_of(h) * p->pitch + reach_of(a), LINE_FLOATS) | LINE_FLOATS;
+        round_up(p->out_plane + window_reach(h) * p->pitch + window_reach(a), LINE_FLOATS) |
+        LINE_FLOATS;
     p->depth = 0;
     for (size_t channel = 0; channel < channels; channel++)
         for (int64_t y = 0; y < h->kernel; y++)
@@ -78,7 +75,7 @@ static void load_planes(const op_call *c, const tile *t, float *planes) {
     int64_t left = t->left - a->before, begin = max_int(left, 0),
             end = min_int(left + (int64_t)p->pitch, a->in);
     memset(planes, 0, channels * p->in_plane * sizeof(float));
-    for (size_t row = 0; begin < end && row < t->height + reach_of(h); row++) {
+    for (size_t row = 0; begin < end && row < t->height + window_reach(h); row++) {
         int64_t y = t->top - h->before + (int64_t)row;
         if (y < 0 || y >= h->in)
             continue;

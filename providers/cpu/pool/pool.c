@@ -19,24 +19,20 @@ typedef struct {
 
 enum { READS_IN_A_RUN = 1 << 24, BAND_FLOATS = 3072, LARGEST_THIN_WINDOW = 1024 };
 
-static size_t reach_of(const window_axis *a) {
-    return size_product((size_t)a->kernel - 1, (size_t)a->dilation);
-}
-
 /* Then it is quicker to pool at every pixel, with full vectors, and to keep those that are wanted.
  */
 static bool is_thin(const pool_plan *p) {
     const window_axis *a = &p->window.axes[2];
     return a->out && p->window.channels &&
            size_product((size_t)p->window.channels, (size_t)a->stride) <= LINE_FLOATS &&
-           p->volumes.kernel <= LARGEST_THIN_WINDOW && reach_of(a) <= BAND_FLOATS;
+           p->volumes.kernel <= LARGEST_THIN_WINDOW && window_reach(a) <= BAND_FLOATS;
 }
 
 static void plan_bands(pool_plan *p, step_needs *needs) {
     const window_axis *a = &p->window.axes[2];
     size_t channels = (size_t)p->window.channels, stride = (size_t)a->stride;
     p->band_width = min_size((size_t)a->out, BAND_FLOATS / (channels * stride));
-    p->pitch = round_up((p->band_width - 1) * stride + reach_of(a) + 1, stride);
+    p->pitch = round_up((p->band_width - 1) * stride + window_reach(a) + 1, stride);
     p->band_height = max_size(BAND_FLOATS / (p->pitch * channels), 1);
     needs->own_scratch = 2 * p->band_height * p->pitch * channels * sizeof(float);
 }
@@ -212,7 +208,7 @@ static void pool_band(const op_call *c, band b, float *scratch) {
     const pixel_box box = {scratch,
                            {1, 1, (size_t)a->kernel},
                            {0, 0, (size_t)a->dilation * channels},
-                           (b.rows.end - b.rows.begin) * pitch - reach_of(a) * channels,
+                           (b.rows.end - b.rows.begin) * pitch - window_reach(a) * channels,
                            largest,
                            1 / (float)(rows * (size_t)a->kernel),
                            1};
