@@ -58,7 +58,7 @@ void plan_product(const integer_weights *w, const integer_source *source, size_t
     }
     rows = divide_up(s->rows, s->row_parts);
     size_t lanes = round_up(rows, width / 2);
-    s->corrected_at = round_up((lanes + 1) * width * sizeof(int32_t), CACHE_LINE);
+    s->corrected_at = round_up((lanes + 1) * (width + 1) * sizeof(int32_t), CACHE_LINE);
     s->a_at = 2 * s->corrected_at;
     s->transposed_at = s->a_at + round_up(size_product(rows, s->a_stride), CACHE_LINE);
     s->gathered_at = s->transposed_at + (w->has_corrections ? size_product(lanes, stride) : 0);
@@ -129,9 +129,11 @@ static void copy_a(const product_job *job, const product_operands *o, range rows
                                    (rows.end - rows.begin) * s->depth, s->is_signed, words);
         return;
     }
+    /* Gathered rows have slack, which spares each a loop over its last bytes. */
+    size_t count = s->gathers ? round_up(s->depth, GATHER_SLACK / 2) : s->depth;
     for (size_t row = rows.begin, at = 0; row < rows.end; row++, at += s->a_stride)
         job->weights->gemm->pack_a(copy + at, s->gathers ? gathered + at : o->a + row * o->a_stride,
-                                   s->depth, s->is_signed, words);
+                                   count, s->is_signed, words);
 }
 
 /* Weights that change are packed as they are needed, a panel at a time. */
@@ -147,12 +149,10 @@ static void pack_now(const product_job *job, size_t matrix, size_t column, char 
 static void start_sums(const product_job *job, integer_strip *strip, char *scratch) {
     const integer_weights *w = job->weights;
     size_t width = w->gemm->nr, lanes = round_up(strip->rows, width / 2);
-    int32_t *sums = strip->panel->correction_count ? (int32_t *)(scratch + job->shape->corrected_at)
-                                                   : strip->sums;
+    int32_t *sums = (int32_t *)(scratch + job->shape->corrected_at);
     strip->is_fresh = strip->steps && !strip->panel->correction_count;
-    if (strip->is_fresh)
-        return;
-    memset(sums, 0, lanes * width * sizeof(int32_t));
+    if (!strip->steps)
+        memset(strip->sums, 0, lanes * width * sizeof(int32_t));
     if (!strip->panel->correction_count)
         return;
     w->gemm->correct(w->gemm->method, strip->panel,

@@ -202,7 +202,7 @@ static bool fits_in_bytes(const integer_source *s) {
 
 static linnet_status *limit_runs(compiler *cc, pack_job *job, team *threads, integer_weights *w) {
     /* With fewer, looking at A costs more than runs gain. */
-    enum { FEWEST_COLUMNS = 32 };
+    enum { FEWEST_COLUMNS = 17 };
     size_t matrices = job->source->matrices;
     if (w->gemm->method != MULTIPLY_BYTES || source_columns(job->source) < FEWEST_COLUMNS ||
         job->steps < SHORTEST_RUN)

@@ -1,6 +1,15 @@
 /* Depthwise convolution of bytes, which become floats as they are loaded. */
 #include "cpu/microkernels/quantize/integer_vector.h"
 
+/* A pixel takes long to load and convert, so that starts before its turn. */
+enum { LOADS_AHEAD = 3 };
+
+INLINE vec load_pixel(const uint8_t *from, bool is_signed) {
+    vec x = to_floats(is_signed ? load_signed_bytes(from) : load_bytes(from));
+    vec_pin(&x);
+    return x;
+}
+
 /* With the width and stride known, each input is loaded once for all the taps that read it. */
 INLINE void sum_vector(const integer_windows *d, size_t channel, size_t width, size_t stride,
                        bool is_signed) {
@@ -12,9 +21,13 @@ INLINE void sum_vector(const integer_windows *d, size_t channel, size_t width, s
     for (size_t line = 0; line < d->lines; line++) {
         FOR_UNROLLED (size_t tap = 0; tap < width; tap++, weights += d->channels)
             taps[tap] = vec_load(weights);
-        FOR_UNROLLED (size_t column = 0; column < line_length(width, stride); column++, pixel++) {
-            vec x = to_floats(is_signed ? load_signed_bytes(*pixel + channel)
-                                        : load_bytes(*pixel + channel));
+        vec loaded[2 * WINDOWS_AT_ONCE + WIDEST_WINDOW];
+        FOR_UNROLLED (size_t column = 0; column < LOADS_AHEAD; column++)
+            loaded[column] = load_pixel(*pixel++ + channel, is_signed);
+        FOR_UNROLLED (size_t column = 0; column < line_length(width, stride); column++) {
+            vec x = loaded[column];
+            if (column + LOADS_AHEAD < line_length(width, stride))
+                loaded[column + LOADS_AHEAD] = load_pixel(*pixel++ + channel, is_signed);
             FOR_UNROLLED (size_t tap = 0; tap < width; tap++) {
                 size_t start = column - tap;
                 if (column >= tap && start % stride == 0 && start / stride < WINDOWS_AT_ONCE)

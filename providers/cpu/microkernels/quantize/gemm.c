@@ -207,18 +207,29 @@ void ISA_SYMBOL(multiply_integers)(const integer_strip *s) {
 
 INLINE void correct_as(integer_method method, const integer_panel *panel, const uint32_t *a,
                        size_t rows, int32_t *sums) {
+    /* Stores are scarce, so one cleared column stands for all that have no sums yet. */
+    const int32_t *so_far[PANEL];
+    int32_t *zeros = memset(sums + PANEL * rows, 0, rows * sizeof *sums);
+    for (size_t column = 0; column < PANEL; column++)
+        so_far[column] = zeros;
     for (const correction *c = panel->corrections, *end = c + panel->correction_count; c < end;
          c++) {
+        size_t column = c->place % WIDEST_PANEL;
         const uint32_t *x = a + c->place / WIDEST_PANEL * rows;
-        int32_t *y = sums + c->place % WIDEST_PANEL * rows;
+        const int32_t *before = so_far[column];
+        int32_t *y = sums + column * rows;
         ivec weights = ivec_of(c->weights);
+        so_far[column] = y;
 #pragma GCC unroll 4
         for (size_t r = 0; r < rows; r += LANES) {
-            ivec sum = ivec_load(y + r);
+            ivec sum = ivec_load(before + r);
             add_product(&sum, method, ivec_load(x + r), weights);
             ivec_store(y + r, sum);
         }
     }
+    for (size_t column = 0; column < PANEL; column++)
+        if (so_far[column] == zeros)
+            memset(sums + column * rows, 0, rows * sizeof *sums);
 }
 
 static void correct_kernel(integer_method method, const integer_panel *panel, const uint32_t *a,

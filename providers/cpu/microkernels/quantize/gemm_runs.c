@@ -121,23 +121,35 @@ INLINE ivec is_over(word_vec squares, const run_limit *limits, size_t count) {
                   (signed_words)vec_load_some((const float *)limits, count));
 }
 
+INLINE ivec load_steps(const uint8_t *a, size_t first, size_t count) {
+    return (ivec)vec_load_some((const float *)(a + 4 * first), count);
+}
+
+/* A pair of bytes that adds up to no more than this overflows with no weights. */
+enum { SAFE_PAIR = 256 };
+
 /* Looks at a vector of steps, or one run if that is longer, but at no more than `count` steps.
  * Gives a bit for each that starts a stray. `lone` may be null. */
 INLINE uint32_t find_strays(const uint8_t *a, const run_limit *limits, const run_limit *lone,
                             uint16_t centre, size_t run, size_t count) {
     word_vec squares = {0};
-    ivec over = {0};
+    ivec large = {0};
     FOR_UNROLLED (size_t step = 0; step < run; step += LANES) {
-        ivec x = (ivec)vec_load_some((const float *)(a + 4 * step), count);
+        ivec x = load_steps(a, step, count);
         squares += squares_of((word_vec)x, centre);
         if (lone)
-            over |= is_over(squares_of((word_vec)x, 0), lone + step, count);
+            large |= (ivec)((signed_words)multiply_bytes(x, ivec_of(0x01010101)) > SAFE_PAIR);
     }
     FOR_UNROLLED (size_t apart = 1; apart < min_size(run, LANES); apart *= 2)
         squares += (word_vec)swap_lanes((ivec)squares, apart);
-    uint32_t bits = lanes_set(over | is_over(squares, limits, count));
-    if (!bits)
+    ivec over = is_over(squares, limits, count);
+    if (!lanes_set(over | large))
         return 0;
+    FOR_UNROLLED (size_t step = 0; step < run; step += LANES)
+        if (lone)
+            over |=
+                is_over(squares_of((word_vec)load_steps(a, step, count), 0), lone + step, count);
+    uint32_t bits = lanes_set(over);
     FOR_UNROLLED (size_t apart = 1; apart < min_size(run, LANES); apart *= 2)
         bits |= bits >> apart;
     return bits & UINT32_MAX / ((1u << run) - 1) & ((1u << count) - 1);
@@ -205,7 +217,7 @@ INLINE ivec run_total(const uint32_t *b, size_t run) {
     return total;
 }
 
-/* What centring adds to each run's 16-bit sums, and to a whole pass's. */
+/* What centring adds to each run's 16-bit sums in one pass, and to the whole strip's so far. */
 typedef struct {
     ivec runs[BLOCK_STEPS / SHORTEST_RUN][PANEL_VECTORS], whole[PANEL_VECTORS];
 } offsets;
@@ -219,62 +231,77 @@ INLINE void find_offsets(const pass *p, word_vec less, size_t run, offsets *o) {
             whole[v] += multiply_words(total, (ivec)less);
         }
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
-        o->whole[v] = whole[v];
+        o->whole[v] += whole[v];
 }
 
 INLINE void take_step(tile t, const uint8_t *const *a, size_t at, const uint32_t *b, bool opens,
-                      size_t rows) {
+                      size_t rows, size_t vectors) {
     ivec weights[PANEL_VECTORS];
-    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+    FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         weights[v] = ivec_load(b + v * LANES);
     FOR_UNROLLED (size_t r = 0; r < rows; r++) {
         ivec x = load_step(a[r] + at), products[PANEL_VECTORS];
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
             (opens ? t[r] : products)[v] = multiply_bytes(x, weights[v]);
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
             if (!opens)
                 add_words(&t[r][v], products[v]);
     }
 }
 
-INLINE void close_run(int32_t *sums, tile t, const ivec *offset, size_t rows) {
+/* Like instructions go in pairs, since AMD's cores deal them to two queues in turn. */
+INLINE void close_run(int32_t *sums, const int32_t *before, tile t, const ivec *offset, size_t rows,
+                      size_t vectors) {
     const ivec less[] = {offset[0], offset[1]}, one = ones.all;
-    FOR_UNROLLED (size_t r = 0; r < rows; r++)
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
+    FOR_UNROLLED (size_t r = 0; r < rows; r++) {
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
             add_words(&t[r][v], less[v]);
-            int32_t *sum = sums + r * PANEL + v * LANES;
-            ivec_store(sum, multiply_words(t[r][v], one) + ivec_load(sum));
-        }
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            t[r][v] = multiply_words(t[r][v], one);
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            t[r][v] += ivec_load(before + r * PANEL + v * LANES);
+        FOR_UNROLLED (size_t v = 0; v < vectors; v++)
+            ivec_store(sums + r * PANEL + v * LANES, t[r][v]);
+    }
 }
 
 /* The 16-bit sums take all the registers, so the 32-bit ones stay in memory. */
-INLINE void multiply_tile(pass *p, const offsets *o, size_t run, size_t rows) {
+INLINE void multiply_tile(pass *p, const offsets *o, size_t run, size_t rows, size_t vectors) {
+    static const tile zeros;
     const uint8_t *a[TILE_ROWS];
     const uint32_t *b = p->b;
     const ivec *offset = o->runs[0];
     int32_t *sums = p->sums;
+    const int32_t *before = p->is_fresh ? (const int32_t *)zeros : sums;
     uintptr_t fetch = p->fetch;
-    FOR_UNROLLED (size_t r = 0; r < rows; r++) {
+    FOR_UNROLLED (size_t r = 0; r < rows; r++)
         a[r] = p->a + r * p->a_stride;
-        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
-            int32_t *sum = sums + r * PANEL + v * LANES;
-            ivec_store(sum, (p->is_fresh ? ivec_of(0) : ivec_load(sum)) - o->whole[v]);
-        }
-    }
     for (size_t at = 0, end = 4 * p->steps, leap = p->fetch_step; at < end;
-         offset += PANEL_VECTORS) {
+         offset += PANEL_VECTORS, before = sums) {
         tile t;
         size_t run_end = at + 4 * run;
         __builtin_prefetch((const void *)fetch, 0, 2);
-        take_step(t, a, at, b, true, rows);
+        take_step(t, a, at, b, true, rows, vectors);
         for (at += 4, b += PANEL, fetch += leap; at < run_end; at += 4, b += PANEL, fetch += leap) {
             __builtin_prefetch((const void *)fetch, 0, 2);
-            take_step(t, a, at, b, false, rows);
+            take_step(t, a, at, b, false, rows, vectors);
         }
-        close_run(sums, t, offset, rows);
+        close_run(sums, before, t, offset, rows, vectors);
     }
     p->fetch = fetch;
     move_down(p, rows);
+}
+
+static void multiply_rows(pass p, const offsets *o, size_t run, size_t rows, size_t columns) {
+    p.fetch_step = fetch_step_for(rows, TILE_ROWS, 1);
+    for (; columns <= LANES && rows >= TILE_ROWS; rows -= TILE_ROWS)
+        multiply_tile(&p, o, run, TILE_ROWS, 1);
+    for (; rows >= TILE_ROWS; rows -= TILE_ROWS)
+        multiply_tile(&p, o, run, TILE_ROWS, PANEL_VECTORS);
+    for (; rows >= 2; rows -= 2)
+        multiply_tile(&p, o, run, 2, PANEL_VECTORS);
+    if (rows)
+        multiply_tile(&p, o, run, 1, PANEL_VECTORS);
 }
 
 /* Replaces what a stray run gave by its true sum. */
@@ -297,42 +324,44 @@ INLINE void mend_stray(const pass *p, const offsets *o, size_t row, size_t step,
 }
 
 INLINE void multiply_whole_runs(const integer_strip *s, const run_plan *plan, size_t steps,
-                                size_t run) {
+                                size_t run, offsets *o) {
     word_vec less = (word_vec){0} - plan->centre;
-    offsets o;
     ivec whole[BLOCK_STEPS][PANEL_VECTORS];
     for (size_t first = 0; first < steps; first += BLOCK_STEPS) {
         pass p = pass_from(s, first, steps);
-        size_t rows = s->rows;
-        p.fetch_step = fetch_step_for(rows, TILE_ROWS, 1);
         if (plan->rejoins) {
             rejoin((uint32_t *)whole, s->panel, first, p.steps);
             p.b = (const uint32_t *)whole;
         }
-        find_offsets(&p, less, run, &o);
-        const pass top = p;
-        for (; rows >= TILE_ROWS; rows -= TILE_ROWS)
-            multiply_tile(&p, &o, run, TILE_ROWS);
-        for (; rows >= 2; rows -= 2)
-            multiply_tile(&p, &o, run, 2);
-        if (rows)
-            multiply_tile(&p, &o, run, 1);
+        find_offsets(&p, less, run, o);
+        multiply_rows(p, o, run, s->rows, s->requantize->columns);
         for (const stray_run *x = plan->strays; x < plan->strays + plan->stray_count; x++)
             if (x->step - first < p.steps)
-                mend_stray(&top, &o, x->row, x->step - first, less, run);
+                mend_stray(&p, o, x->row, x->step - first, less, run);
     }
 }
 
 static void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {
     size_t steps = s->steps & ~(plan->length - 1);
+    offsets o;
+    memset(o.whole, 0, sizeof o.whole);
     FOR_UNROLLED (size_t run = SHORTEST_RUN; run <= LONGEST_RUN; run *= 2)
         if (run == plan->length)
-            multiply_whole_runs(s, plan, steps, run);
+            multiply_whole_runs(s, plan, steps, run, &o);
+    /* Centring is the same in all rows, so it comes off with the columns' own offsets. */
+    requantization f = *s->requantize;
+    ivec uncentred[PANEL_VECTORS] = {0};
+    if (f.offsets)
+        memcpy(uncentred, f.offsets, f.columns * sizeof *f.offsets);
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+        uncentred[v] -= o.whole[v];
+    f.offsets = (const int32_t *)uncentred;
     integer_strip rest = *s;
     rest.panel = &(integer_panel){s->panel->steps + steps * PANEL};
     rest.a += 4 * steps;
     rest.steps -= steps;
     rest.is_fresh = false;
+    rest.requantize = &f;
     ISA_SYMBOL(multiply_integers)(&rest);
 }
 

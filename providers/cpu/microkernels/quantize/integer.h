@@ -88,8 +88,8 @@ typedef struct {
     linnet_type weight_type; /* int8 or int16. A is unsigned, and as wide */
     size_t mr, nr, kr; /* the rows and columns of a register tile, and the depth of one step */
     void (*multiply)(const integer_strip *strip);
-    /* Adds A times a panel's corrections to `sums`. Both are transposed: a step of A, or a column
-     * of the sums, holds `rows` lanes, which are whole vectors. */
+    /* Sets `sums`, which has a spare column, to A times a panel's corrections. Both are transposed:
+     * a step of A, or a column of the sums, holds `rows` lanes, which are whole vectors. */
     void (*correct)(integer_method method, const integer_panel *panel, const uint32_t *a,
                     size_t rows, int32_t *sums);
     /* `weights` has `steps * kr` rows of one panel. Guesses the time that it takes, as a
@@ -148,6 +148,7 @@ typedef struct {
     /* Sets the longest runs that suit the strip's A, if any do. It needs SHORTEST_RUN steps.
      * `rejoins` comes as whether it may. */
     void (*plan_runs)(const integer_strip *strip, const run_limit *limits, run_plan *plan);
+    /* The strip must be requantized. */
     void (*multiply_runs)(const integer_strip *strip, const run_plan *plan);
 } integer_runs_config;
 

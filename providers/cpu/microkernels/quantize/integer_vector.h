@@ -319,14 +319,17 @@ INLINE void store_quantized(void *to, ivec v, size_t size, size_t count) {
 typedef struct {
     vec low, high;
     ivec zero_point;
-    ivec low_words, low_bytes; /* `low` in each word, and the lowest value in each byte */
+    /* `low` in each word, and the lowest value and the range's width in each byte. */
+    ivec low_words, low_bytes, width_bytes;
 } quantizer;
 
 INLINE quantizer quantizer_for(const quantized_range *r) {
     return (quantizer){vec_of((float)(r->low - r->zero_point)),
-                       vec_of((float)(r->high - r->zero_point)), ivec_of((uint32_t)r->zero_point),
+                       vec_of((float)(r->high - r->zero_point)),
+                       ivec_of((uint32_t)r->zero_point),
                        ivec_of((uint16_t)(r->low - r->zero_point) * 0x10001u),
-                       ivec_of((uint8_t)r->low * 0x1010101u)};
+                       ivec_of((uint8_t)r->low * 0x1010101u),
+                       ivec_of((uint8_t)(r->high - r->low) * 0x1010101u)};
 }
 
 /* Adding 1.5 * 2^23 rounds to the nearest even, and leaves the number in the lowest 16 bits. */
@@ -356,21 +359,22 @@ INLINE ivec to_quantized(vec v, const quantizer *r) {
     return round_to_quantized(into_range(v, r), r);
 }
 
-/* Rounds two rows of a panel's width, and stores them as bytes. */
+/* Rounds two rows of a panel's width, and stores them as bytes. They must be below 2^31. */
 INLINE void store_row_pair(uint8_t *to, size_t stride, vec x[2][PANEL_VECTORS],
                            const quantizer *r) {
 #ifdef KERNELS_AVX2
-    /* Packing saturates, which leaves the lower limit to one instruction for all four vectors. */
+    /* Packing saturates, which leaves each limit to one instruction for several vectors. */
     __m256i words[2];
     FOR_UNROLLED (size_t i = 0; i < 2; i++)
-        words[i] =
-            _mm256_subs_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(vec_min(r->high, x[i][0])),
-                                                 _mm256_cvtps_epi32(vec_min(r->high, x[i][1]))),
-                              (__m256i)r->low_words);
-    __m256i bytes = _mm256_add_epi8(_mm256_packus_epi16(words[0], words[1]), (__m256i)r->low_bytes);
-    bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-    _mm_storeu_si128((__m128i_u *)to, _mm256_castsi256_si128(bytes));
-    _mm_storeu_si128((__m128i_u *)(to + stride), _mm256_extracti128_si256(bytes, 1));
+        words[i] = _mm256_subs_epi16(
+            _mm256_packs_epi32(_mm256_cvtps_epi32(x[i][0]), _mm256_cvtps_epi32(x[i][1])),
+            (__m256i)r->low_words);
+    __m256i bytes = _mm256_add_epi8(
+        _mm256_min_epu8(_mm256_packus_epi16(words[0], words[1]), (__m256i)r->width_bytes),
+        (__m256i)r->low_bytes);
+    __m128i low = _mm256_castsi256_si128(bytes), high = _mm256_extracti128_si256(bytes, 1);
+    _mm_storeu_si128((__m128i_u *)to, _mm_unpacklo_epi32(low, high));
+    _mm_storeu_si128((__m128i_u *)(to + stride), _mm_unpackhi_epi32(low, high));
 #else
     FOR_UNROLLED (size_t i = 0; i < 2; i++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)

@@ -36,9 +36,10 @@ INLINE row_pair scale_row_pair(const requantization *f, const requantizer *ready
     FOR_UNROLLED (size_t r = 0; r < 2; r++)
         FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
             if (kind == OUTPUT_QUANTIZED_SUM)
-                p.x[r][v] = begin_requantize(ready, kind, p.x[r][v], at + r * f->stride + v * LANES,
-                                             LANES) /
-                            ready->total_scale;
+                p.x[r][v] = vec_min(ready->total_to.high,
+                                    begin_requantize(ready, kind, p.x[r][v],
+                                                     at + r * f->stride + v * LANES, LANES) /
+                                        ready->total_scale);
     return p;
 }
 
@@ -59,6 +60,14 @@ INLINE void requantize_row_pairs(const requantization *f, const requantizer *rea
     store_row_pair((uint8_t *)ready->y + at, f->stride, held.x, to);
 }
 
+/* Whether every 32-bit sum would scale to below 2^31, as it does with the usual small scales. */
+INLINE bool scales_down(const column_terms terms[PANEL_VECTORS]) {
+    ivec may_overflow = {0};
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+        may_overflow |= ~(ivec)(vec_abs(terms[v].scale) * 0x1p31f + terms[v].bias < 0x1p30f);
+    return !lanes_set(may_overflow);
+}
+
 /* `count` columns of each of `vectors` vectors, in all rows. */
 INLINE void requantize_columns(const requantization *given, result_kind kind, size_t column,
                                size_t vectors, size_t count) {
@@ -68,7 +77,9 @@ INLINE void requantize_columns(const requantization *given, result_kind kind, si
     FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         terms[v] = terms_at(&f, column + v * LANES, count);
     const float *sums = (const float *)f.sums + column;
-    size_t row = kind >= OUTPUT_QUANTIZED && vectors == PANEL_VECTORS ? f.rows / 2 * 2 : 0;
+    bool in_pairs = vectors == PANEL_VECTORS && (kind == OUTPUT_QUANTIZED_SUM ||
+                                                 (kind == OUTPUT_QUANTIZED && scales_down(terms)));
+    size_t row = in_pairs ? f.rows / 2 * 2 : 0;
     if (row)
         requantize_row_pairs(&f, &ready, kind, terms, sums, column);
     sums += row * f.sums_stride;
