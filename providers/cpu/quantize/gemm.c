@@ -11,6 +11,9 @@ enum {
     SHORT_ROW = 4 * CACHE_LINE,
     /* Planning runs costs about as much as one more row. */
     FEWEST_ROWS_IN_RUNS = 4,
+    /* Lowering A costs about as much as one more panel and two more rows, and may be in vain. */
+    FEWEST_ROWS_TO_LOWER = 24,
+    FEWEST_COLUMNS_TO_LOWER = 128,
     /* Bytes multiply faster than floats, so a task needs more of them. */
     BYTE_PRODUCTS_PER_TASK = 2 * PRODUCTS_PER_TASK
 };
@@ -64,7 +67,9 @@ void plan_product(const integer_weights *w, const integer_source *source, size_t
     s->gathered_at = s->transposed_at + (w->has_corrections ? size_product(lanes, stride) : 0);
     s->runs_at = size_sum(s->gathered_at, s->gathers && words ? size_product(rows, stride) : 0);
     size_t strays = w->limits ? size_product(rows, s->steps / SHORTEST_RUN) / RUNS_A_STRAY : 0;
-    s->panel_at = s->runs_at + round_up(sizeof(run_plan) + strays * sizeof(stray_run), CACHE_LINE);
+    s->floors_at = s->runs_at + round_up(sizeof(run_plan) + strays * sizeof(stray_run), CACHE_LINE);
+    s->row_room = stride;
+    s->panel_at = s->floors_at + (w->limits ? stride : 0);
     s->scratch = s->panel_at + (w->panels ? 0 : 2 * panel_room(w->gemm, source));
 }
 
@@ -168,9 +173,15 @@ static void take_a(const product_job *job, const product_operands *o, range rows
     if (s->a_stride)
         copy_a(job, o, rows, scratch);
     run_plan *runs = (run_plan *)(scratch + s->runs_at);
-    *runs = (run_plan){.length = 1, .strays = (stray_run *)(runs + 1)};
+    /* A copy of A is either lowered or transposed. */
+    *runs = (run_plan){.length = 1,
+                       .floors = (uint8_t *)scratch + s->floors_at,
+                       .lowered = (uint8_t *)scratch + s->transposed_at,
+                       .lowered_stride = s->row_room,
+                       .strays = (stray_run *)(runs + 1)};
     if (w->limits && strip->rows >= FEWEST_ROWS_IN_RUNS) {
         runs->rejoins = w->can_rejoin;
+        runs->lowers = s->columns >= FEWEST_COLUMNS_TO_LOWER && strip->rows >= FEWEST_ROWS_TO_LOWER;
         integer_runs_config_for(w->target->isa)
             ->plan_runs(strip, w->limits + o->matrix * LIMITS_A_STEP * s->steps, runs);
     }

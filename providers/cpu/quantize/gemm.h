@@ -60,8 +60,9 @@ typedef struct {
     /* From plan_product. */
     size_t steps, row_parts, column_parts, pieces;
     size_t a_stride; /* of a block's copy; 0 if A is read in place */
+    size_t row_room; /* for a row of A with its slack, in whole cache lines */
     /* Each thread's scratch, in bytes. It starts with a panel's totals and then its sums. */
-    size_t corrected_at, a_at, transposed_at, gathered_at, runs_at, panel_at, scratch;
+    size_t corrected_at, a_at, transposed_at, gathered_at, runs_at, floors_at, panel_at, scratch;
     bool parallel;
 } product_shape;
 

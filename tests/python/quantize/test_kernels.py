@@ -83,6 +83,33 @@ def test_small_inputs_against_weights_that_overflow_in_pairs(isa, dtype, zero, d
 
 
 @pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("spread", [4, 16, 50])
+@pytest.mark.parametrize("depth", [16, 80, 1104])
+def test_inputs_that_are_small_only_above_each_columns_least(isa, spread, depth):
+    """A few rows reach 255 against the largest weights. The widest spread is never small."""
+    g = Graph(seed=depth + spread)
+    b = trained(g, np.int8, 32, depth, 136)
+    a = np.clip(g.random(203, depth, scale=spread) + g.rng.integers(90, 250, depth), 0, 255)
+    for row, k in zip(range(0, 203, 29), 2 * g.rng.integers(depth // 2, size=7), strict=True):
+        a[row, k : k + 2], b[k : k + 2, row % 136] = 255, pick(g, 127, -128)
+    a = np.uint8(a)
+    got, _ = tuned(g, g.MatMulInteger(g.given(a), b), isa=isa)
+    assert_close(got, [np.int32(np.float64(a) @ b)])
+
+
+@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize("scale", [0.25, 2.0**20])
+def test_results_far_out_of_range_saturate(isa, dtype, scale):
+    """The larger scale takes them past 32 bits."""
+    g, limits = Graph(), np.iinfo(dtype)
+    a, b, one = codes(g, dtype, 20, 64), codes(g, np.int8, 64, 32), np.float32(1)
+    y = g.QLinearMatMul(g.given(a), np.float32(scale), dtype(3), b, one, np.int8(0), one, dtype(5))
+    exact = np.rint((np.float64(a) - 3) @ b * scale) + 5
+    assert_close(tuned(g, y, isa=isa)[0], [np.clip(exact, limits.min, limits.max).astype(dtype)])
+
+
+@pytest.mark.parametrize("isa", ISAS)
 def test_each_group_has_limits_of_its_own(isa):
     g = Graph()
     w, x = np.ones((64, 64, 1, 1), np.int8), np.full((1, 128, 16, 16), 20, np.uint8)

@@ -6,7 +6,8 @@
  * too long for the heaviest weights are summed again in 32 bits.
  *
  * Where A is small, as after a ReLU, few pairs can overflow either. The corrections then rejoin
- * their weights, and runs with such a pair are strays too. */
+ * their weights, and runs with such a pair are strays too. An A that lies about a zero point may
+ * become small enough once each column's least byte, its floor, is taken off. */
 #include "cpu/microkernels/quantize/gemm_tile.h"
 
 /* With this shift, the squares of a run's bytes add up within 16 bits. */
@@ -199,11 +200,51 @@ INLINE bool choose_length(const integer_strip *s, const run_limit *limits, bool 
     return false;
 }
 
+/* Floors are even, so that they can be halved. */
+static void take_off_floors(const integer_strip *s, const run_plan *plan) {
+    typedef uint8_t byte_vec __attribute__((vector_size(sizeof(vec))));
+    for (size_t step = 0; step < s->steps; step += LANES) {
+        ivec least = ivec_of(UINT32_MAX);
+        for (size_t row = 0; row < s->rows; row++) {
+            ivec x = load_steps(s->a + row * s->a_stride, step, s->steps - step);
+            least ^= (least ^ x) & (ivec)((byte_vec)x < (byte_vec)least);
+        }
+        least &= 0xfefefefe;
+        ivec_store(plan->floors + 4 * step, least);
+        for (size_t row = 0; row < s->rows; row++)
+            ivec_store(plan->lowered + row * plan->lowered_stride + 4 * step,
+                       load_steps(s->a + row * s->a_stride, step, s->steps - step) - least);
+    }
+}
+
+static integer_strip strip_to_multiply(integer_strip s, const run_plan *plan) {
+    if (plan->lowers) {
+        s.a = plan->lowered;
+        s.a_stride = plan->lowered_stride;
+    }
+    return s;
+}
+
+static bool try_to_rejoin(const integer_strip *s, const run_limit *limits, run_plan *plan) {
+    const integer_strip strip = strip_to_multiply(*s, plan);
+    plan->centre = centre_of(&strip);
+    return choose_length(&strip, limits, true, plan);
+}
+
 static void plan_runs_kernel(const integer_strip *s, const run_limit *limits, run_plan *plan) {
-    plan->centre = centre_of(s);
-    if (plan->rejoins && choose_length(s, limits, true, plan))
+    bool may_lower = plan->rejoins && plan->lowers;
+    plan->lowers = false;
+    if (plan->rejoins && try_to_rejoin(s, limits, plan))
         return;
-    plan->rejoins = false;
+    uint16_t centre = plan->rejoins ? plan->centre : centre_of(s);
+    if (may_lower) {
+        plan->lowers = true;
+        take_off_floors(s, plan);
+        if (try_to_rejoin(s, limits, plan))
+            return;
+    }
+    plan->rejoins = plan->lowers = false;
+    plan->centre = centre;
     choose_length(s, limits, false, plan);
 }
 
@@ -211,9 +252,10 @@ static void plan_runs_kernel(const integer_strip *s, const run_limit *limits, ru
 
 /* The weights of one run, summed for each word. */
 INLINE ivec run_total(const uint32_t *b, size_t run) {
-    ivec total = multiply_bytes(ivec_of(0x01010101), ivec_load(b));
-    for (size_t i = 1; i < run; i++)
-        add_words(&total, multiply_bytes(ivec_of(0x01010101), ivec_load(b + i * PANEL)));
+    ivec total = {0};
+    for (size_t first = 0; first < run; first += SHORTEST_RUN)
+        FOR_UNROLLED (size_t i = 0; i < SHORTEST_RUN; i++, b += PANEL)
+            add_words(&total, multiply_bytes(ivec_of(0x01010101), ivec_load(b)));
     return total;
 }
 
@@ -232,6 +274,18 @@ INLINE void find_offsets(const pass *p, word_vec less, size_t run, offsets *o) {
         }
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
         o->whole[v] += whole[v];
+}
+
+/* Halved floors overflow with no weights. */
+static void put_back_floors(const pass *p, const uint8_t *floors, offsets *o) {
+    ivec half[PANEL_VECTORS] = {0};
+    for (size_t step = 0; step < p->steps; step++)
+        FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+            half[v] += widen_sums(multiply_bytes(ivec_broadcast(floors + 4 * step) >> 1,
+                                                 ivec_load(p->b + step * PANEL + v * LANES)),
+                                  &ones.all);
+    FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
+        o->whole[v] -= half[v] << 1;
 }
 
 INLINE void take_step(tile t, const uint8_t *const *a, size_t at, const uint32_t *b, bool opens,
@@ -311,7 +365,6 @@ INLINE void mend_stray(const pass *p, const offsets *o, size_t row, size_t step,
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++) {
         int32_t *sums = p->sums + row * PANEL + v * LANES;
         ivec given = o->runs[step / run][v], sum = ivec_load(sums);
-#pragma GCC unroll 4
         for (size_t i = 0; i < run; i++) {
             ivec x = ivec_broadcast(a + 4 * i),
                  w = ivec_load(p->b + (step + i) * PANEL + v * LANES);
@@ -324,7 +377,8 @@ INLINE void mend_stray(const pass *p, const offsets *o, size_t row, size_t step,
 }
 
 INLINE void multiply_whole_runs(const integer_strip *s, const run_plan *plan, size_t steps,
-                                size_t run, offsets *o) {
+                                offsets *o) {
+    const size_t run = plan->length;
     word_vec less = (word_vec){0} - plan->centre;
     ivec whole[BLOCK_STEPS][PANEL_VECTORS];
     for (size_t first = 0; first < steps; first += BLOCK_STEPS) {
@@ -333,6 +387,8 @@ INLINE void multiply_whole_runs(const integer_strip *s, const run_plan *plan, si
             rejoin((uint32_t *)whole, s->panel, first, p.steps);
             p.b = (const uint32_t *)whole;
         }
+        if (plan->lowers)
+            put_back_floors(&p, plan->floors + 4 * first, o);
         find_offsets(&p, less, run, o);
         multiply_rows(p, o, run, s->rows, s->requantize->columns);
         for (const stray_run *x = plan->strays; x < plan->strays + plan->stray_count; x++)
@@ -343,12 +399,12 @@ INLINE void multiply_whole_runs(const integer_strip *s, const run_plan *plan, si
 
 static void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {
     size_t steps = s->steps & ~(plan->length - 1);
+    integer_strip rest = strip_to_multiply(*s, plan);
     offsets o;
     memset(o.whole, 0, sizeof o.whole);
-    FOR_UNROLLED (size_t run = SHORTEST_RUN; run <= LONGEST_RUN; run *= 2)
-        if (run == plan->length)
-            multiply_whole_runs(s, plan, steps, run, &o);
-    /* Centring is the same in all rows, so it comes off with the columns' own offsets. */
+    multiply_whole_runs(&rest, plan, steps, &o);
+    /* What the sums hold too much is the same in all rows, so it comes off with the columns' own
+     * offsets. */
     requantization f = *s->requantize;
     ivec uncentred[PANEL_VECTORS] = {0};
     if (f.offsets)
@@ -356,7 +412,6 @@ static void multiply_runs_kernel(const integer_strip *s, const run_plan *plan) {
     FOR_UNROLLED (size_t v = 0; v < PANEL_VECTORS; v++)
         uncentred[v] -= o.whole[v];
     f.offsets = (const int32_t *)uncentred;
-    integer_strip rest = *s;
     rest.panel = &(integer_panel){s->panel->steps + steps * PANEL};
     rest.a += 4 * steps;
     rest.steps -= steps;

@@ -136,7 +136,11 @@ enum { RUNS_A_STRAY = 16 };
 typedef struct {
     size_t length; /* 1 if there are no runs */
     bool rejoins;  /* A is small enough for weights with their corrections put back */
+    bool lowers;   /* it is so only without its floors, and that copy is multiplied */
     uint16_t centre;
+    /* These rows are as long as A's, in whole cache lines. */
+    uint8_t *floors, *lowered;
+    size_t lowered_stride;
     stray_run *strays;
     size_t stray_count;
 } run_plan;
@@ -146,7 +150,7 @@ typedef struct {
     void (*limit_runs)(run_limit *limits, const integer_panel *panels, size_t count, size_t steps,
                        size_t first, bool rejoins);
     /* Sets the longest runs that suit the strip's A, if any do. It needs SHORTEST_RUN steps.
-     * `rejoins` comes as whether it may. */
+     * `rejoins` and `lowers` come as whether it may. */
     void (*plan_runs)(const integer_strip *strip, const run_limit *limits, run_plan *plan);
     /* The strip must be requantized. */
     void (*multiply_runs)(const integer_strip *strip, const run_plan *plan);
