@@ -65,19 +65,34 @@ linnet_status *fuse_chains(graph *g) {
 
 /* ---- Running ---- */
 
+typedef struct {
+    size_t tasks;
+    int spans[MOST_CPU_LINKS]; /* how many links run as one, from each on */
+} chain_plan;
+
+/* The walks would take kilobytes in each plan, so a run makes them again. */
+typedef struct {
+    instruction links[MOST_CPU_LINKS];
+    walk walks[MOST_CPU_LINKS];
+    other_operand others[MOST_CPU_LINKS];
+} open_chain;
+
+static void open_links(const op_call *c, open_chain *o) {
+    const chain_params *p = c->params;
+    memset(o->links, 0, sizeof o->links);
+    for (int i = 0; i < p->link_count; i++) {
+        o->links[i] = instruction_at(p, i);
+        if (o->links[i].rule.form != OF_TWO)
+            continue;
+        const tensor *other = c->in[p->links[i].from[!o->links[i].main]];
+        walk_broadcast(&o->walks[i], c->out[0], c->out[0]->rank, &other, 1, 0);
+        o->others[i] = (other_operand){&o->walks[i], other->data, o->links[i].main};
+    }
+}
+
 static const tensor *main_input(const op_call *c) {
     const chain_params *p = c->params;
     return c->in[p->links[0].from[instruction_at(p, 0).main]];
-}
-
-static linnet_status *plan_chain(const op_call *c, step_needs *needs) {
-    size_t count = tensor_count(c->out[0]),
-           links = (size_t)((const chain_params *)c->params)->link_count;
-    *(size_t *)c->plan = task_count(c->team, count, count * (links + 1) / 2, ELEMENTS_PER_TASK);
-    /* Only the last link writes the output, and by then the others have read this chunk. */
-    for (size_t i = 0; i < c->node->input_count; i++)
-        needs->overwrite |= (unsigned)(c->in[i]->type == c->out[0]->type) << i;
-    return op_expect_broadcast(c->out[0], main_input(c));
 }
 
 static bool takes_number_for_row(const instruction *link, binary_kind kind, const walk *w,
@@ -96,6 +111,21 @@ static int affine_links(const instruction *links, const walk *walks, int count) 
             !takes_number_for_row(&links[i], kinds[3 - wanted + i], &walks[i], walk_row(walks)))
             return 1;
     return wanted;
+}
+
+static linnet_status *plan_chain(const op_call *c, step_needs *needs) {
+    chain_plan *p = c->plan;
+    size_t count = tensor_count(c->out[0]);
+    int links = ((const chain_params *)c->params)->link_count;
+    p->tasks = task_count(c->team, count, count * (size_t)(links + 1) / 2, ELEMENTS_PER_TASK);
+    /* Only the last link writes the output, and by then the others have read this chunk. */
+    for (size_t i = 0; i < c->node->input_count; i++)
+        needs->overwrite |= (unsigned)(c->in[i]->type == c->out[0]->type) << i;
+    open_chain o;
+    open_links(c, &o);
+    for (int i = 0; i < links; i++)
+        p->spans[i] = affine_links(o.links + i, o.walks + i, links - i);
+    return op_expect_broadcast(c->out[0], main_input(c));
 }
 
 static void scale_rows(instruction_set isa, float *y, const float *x, const other_operand *others,
@@ -124,21 +154,11 @@ static void chain_part(const op_call *c, range part, size_t thread) {
     const tensor *first = main_input(c), *result = c->out[0];
     const half_config *halves = IF_BUILT(Cast_tuned, half_config_for(isa_of(c)));
     _Alignas(CACHE_LINE) float chunk[CHUNK_FLOATS];
-    walk walks[MOST_CPU_LINKS];
-    instruction links[MOST_CPU_LINKS] = {0};
-    other_operand others[MOST_CPU_LINKS];
-    int spans[MOST_CPU_LINKS];
+    const int *spans = ((const chain_plan *)c->plan)->spans;
+    open_chain o;
+    open_links(c, &o);
+    const instruction *links = o.links;
     (void)thread;
-    for (int i = 0; i < p->link_count; i++) {
-        links[i] = instruction_at(p, i);
-        if (links[i].rule.form != OF_TWO)
-            continue;
-        const tensor *other = c->in[p->links[i].from[!links[i].main]];
-        walk_broadcast(&walks[i], c->out[0], c->out[0]->rank, &other, 1, 0);
-        others[i] = (other_operand){&walks[i], other->data, links[i].main};
-    }
-    for (int i = 0; i < p->link_count; i++)
-        spans[i] = affine_links(links + i, walks + i, p->link_count - i);
     for (size_t at = part.begin; at < part.end; at += CHUNK_FLOATS) {
         range piece = {at, min_size(at + CHUNK_FLOATS, part.end)};
         const float *x = links[0].role == WIDENS ? NULL : floats_of(first) + at;
@@ -151,9 +171,9 @@ static void chain_part(const op_call *c, range part, size_t thread) {
             else if (halves && links[i].role == NARROWS)
                 halves->narrow(result->type, (uint16_t *)result->data + at, x, piece.end - at);
             else if (spans[i] > 1)
-                scale_rows(isa_of(c), y, x, &others[i], spans[i], piece);
+                scale_rows(isa_of(c), y, x, &o.others[i], spans[i], piece);
             else if (rule->form == OF_TWO)
-                apply_to_two(isa_of(c), rule->kind, y, x, others[i], piece);
+                apply_to_two(isa_of(c), rule->kind, y, x, o.others[i], piece);
             else
                 apply_to_one(isa_of(c), rule, y, x, piece.end - at);
         }
@@ -161,9 +181,9 @@ static void chain_part(const op_call *c, range part, size_t thread) {
 }
 
 static linnet_status *run_chain(const op_call *c) {
-    run_in_parts(c, tensor_count(c->out[0]), *(const size_t *)c->plan, chain_part);
+    run_in_parts(c, tensor_count(c->out[0]), ((const chain_plan *)c->plan)->tasks, chain_part);
     return NULL;
 }
 
 const kernel_candidate chain_candidate = {
-    "chain", "", NULL, .kernel = &(const kernel){NULL, sizeof(size_t), plan_chain, run_chain}};
+    "chain", "", NULL, .kernel = &(const kernel){NULL, sizeof(chain_plan), plan_chain, run_chain}};
