@@ -33,6 +33,11 @@ static void gather_words(row_set *out, const char **in, size_t in_step) {
     const char *x = *in;
     char *y = out->first;
     size_t left = out->count;
+    /* Every second word is a shuffle. */
+    for (; out->step == 4 && step == 8 && left > 4; left -= 4, x += 32, y += 16) {
+        words low = *(const words *)x, high = *(const words *)(x + 16);
+        *(words *)y = (words){low[0], low[2], high[0], high[2]};
+    }
     for (; out->step == 4 && left > 4; left -= 4, x += 4 * step, y += 16)
         *(words *)y = (words){*(const word *)x, *(const word *)(x + step),
                               *(const word *)(x + 2 * step), *(const word *)(x + 3 * step)};
@@ -44,7 +49,9 @@ static void gather_words(row_set *out, const char **in, size_t in_step) {
     *in = x;
 }
 
-void copy_rows(row_set out, const void *from, size_t in_step, size_t bytes) {
+void copy_each_row(void *first, size_t step, size_t count, const void *from, size_t in_step,
+                   size_t bytes) {
+    row_set out = {first, step, count};
     const char *in = from;
     if (IS_BUILT(Cast_tuned) && out.step == bytes && (bytes == 4 || bytes == 8))
         gather_words(&out, &in, in_step);
@@ -65,7 +72,9 @@ void copy_rows(row_set out, const void *from, size_t in_step, size_t bytes) {
         move_rows(out, in, in_step, 1, 1);
 }
 
-void fill_rows(row_set out, const void *element, size_t size, size_t length) {
+void fill_each_row(void *first, size_t step, size_t count, const void *element, size_t size,
+                   size_t length) {
+    const row_set out = {first, step, count};
     uint64_t word = 0, line[CACHE_LINE / sizeof word];
     memcpy(&word, element, size);
     for (size_t width = size; width < sizeof word; width *= 2)

@@ -13,10 +13,22 @@ typedef struct {
 /* From this many bytes on, rows are best taken in order, by the C library. */
 enum { LONG_ROW = 2 * CACHE_LINE };
 
+void copy_each_row(void *first, size_t step, size_t count, const void *in, size_t in_step,
+                   size_t bytes);
+void fill_each_row(void *first, size_t step, size_t count, const void *element, size_t size,
+                   size_t length);
+
+/* These pass the set in registers. Through the stack, each call would stall on reading it back. */
+
 /* Copies `bytes` to each row of `out`. `in_step` may be 0, or wrap to go backwards. */
-void copy_rows(row_set out, const void *in, size_t in_step, size_t bytes);
+static inline void copy_rows(row_set out, const void *in, size_t in_step, size_t bytes) {
+    copy_each_row(out.first, out.step, out.count, in, in_step, bytes);
+}
+
 /* Writes `length` copies of an element of 1, 2, 4 or 8 bytes to each row. */
-void fill_rows(row_set out, const void *element, size_t size, size_t length);
+static inline void fill_rows(row_set out, const void *element, size_t size, size_t length) {
+    fill_each_row(out.first, out.step, out.count, element, size, length);
+}
 
 /* How many rows of this size stay in the first cache while several passes go over them. */
 static inline size_t rows_in_band(size_t row_bytes) {
