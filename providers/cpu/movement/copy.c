@@ -21,13 +21,21 @@ enum { SMALLEST_MATRIX = 64 };
 
 #define TRANSPOSES_NARROW (IS_BUILT(Cast_tuned) || IS_BUILT(QuantizeLinear))
 
+/* Elements of 8 bytes gain only where they can be interleaved. */
+static bool has_transposing_loop(size_t size, size_t shorter_side) {
+    return size == sizeof(float) ||
+           (TRANSPOSES_NARROW &&
+            (size < sizeof(float) || (size == sizeof(double) && shorter_side <= MOST_INTERLEAVED)));
+}
+
 static void plan_transposing(copy_plan *p, size_t size) {
     const walk whole = p->walk;
     int last = whole.rank - 1, along = last - 1;
     while (along >= 0 && whole.axes[along].stride[0] != 1)
         along--;
     p->length = 0;
-    if (size > sizeof(float) || (size < sizeof(float) && !TRANSPOSES_NARROW) || along < 0 ||
+    if (along < 0 ||
+        !has_transposing_loop(size, min_size(whole.axes[along].size, walk_row(&whole))) ||
         walk_step(&whole, 0) < 2 || whole.axes[along].size * walk_row(&whole) < SMALLEST_MATRIX)
         return;
     ptrdiff_t out_strides[WALK_RANK] = {0};
@@ -70,7 +78,6 @@ static void copy_part(const op_call *c, range part, size_t thread) {
 }
 
 static void transpose_part(const op_call *c, range rows, size_t thread) {
-
     const copy_plan *p = c->plan;
     range part = {0, p->length};
     if (p->shares_length) {

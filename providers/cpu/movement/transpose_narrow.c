@@ -1,4 +1,4 @@
-/* Transposes elements of one or two bytes. */
+/* Transposes elements of one or two bytes, and thin matrices of eight. */
 #include "cpu/cpu.h"
 
 #include "ops/rows.h"
@@ -99,7 +99,9 @@ __attribute__((flatten)) void transpose_narrow(void *y, size_t y_stride, const v
                                                size_t x_stride, size_t rows, size_t columns,
                                                size_t size) {
     bool thin = min_size(rows, columns) < THINNEST;
-    if (thin && size == 1)
+    if (size == 8)
+        transpose_singly(y, y_stride, x, x_stride, rows, columns, 8);
+    else if (thin && size == 1)
         transpose_singly(y, y_stride, x, x_stride, rows, columns, 1);
     else if (thin)
         transpose_singly(y, y_stride, x, x_stride, rows, columns, 2);

@@ -33,7 +33,7 @@ def test_random_transposes_and_reshapes(seed):
 
 @pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("side", [2, 3, 4, 5, 16, 37, 130])
-@pytest.mark.parametrize("dtype", [np.float32, np.int16, np.int8])
+@pytest.mark.parametrize("dtype", [np.int64, np.float32, np.int16, np.int8])
 def test_transposes_of_any_side(isa, side, dtype):
     g = Graph()
     shapes = [(2, 83, side), (2, side, 83), (19, 3, side)]

@@ -45,23 +45,27 @@ enum { BLOCK = 32 };
 LOOPS(SPLIT, split_bytes, uint8_t)
 LOOPS(SPLIT, split_shorts, uint16_t)
 LOOPS(SPLIT, split_words, uint32_t)
+LOOPS(SPLIT, split_longs, uint64_t)
 LOOPS(MERGE, merge_bytes, uint8_t)
 LOOPS(MERGE, merge_shorts, uint16_t)
 LOOPS(MERGE, merge_words, uint32_t)
+LOOPS(MERGE, merge_longs, uint64_t)
 
 #define ROW(name)                                                                                  \
     { name##_2, name##_3, name##_4 }
 
 static bool transpose_thin(void *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                            size_t columns, size_t size) {
-    static void (*const loops[2][3][3])(void *, size_t, const void *, size_t) = {
-        {ROW(split_bytes), ROW(split_shorts), ROW(split_words)},
-        {ROW(merge_bytes), ROW(merge_shorts), ROW(merge_words)}};
+    static void (*const loops[2][4][3])(void *, size_t, const void *, size_t) = {
+        {ROW(split_bytes), ROW(split_shorts), ROW(split_words), ROW(split_longs)},
+        {ROW(merge_bytes), ROW(merge_shorts), ROW(merge_words), ROW(merge_longs)}};
     bool merges = rows < columns;
     size_t side = min_size(rows, columns), length = max_size(rows, columns);
-    if (side < 2 || side > 4 || length < BLOCK || (merges ? y_stride : x_stride) != side)
+    if (side < 2 || side > MOST_INTERLEAVED || length < BLOCK ||
+        (merges ? y_stride : x_stride) != side)
         return false;
-    loops[merges][size / 2][side - 2](y, merges ? x_stride : y_stride, x, length);
+    loops[merges][__builtin_ctz((unsigned)size)][side - 2](y, merges ? x_stride : y_stride, x,
+                                                           length);
     return true;
 }
 

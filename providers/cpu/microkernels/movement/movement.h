@@ -16,9 +16,11 @@ static inline const transpose_config *transpose_config_for(instruction_set isa) 
     return CONFIG_FOR(isa, transpose_config);
 }
 
+enum { MOST_INTERLEAVED = 4 };
+
 typedef struct {
-    /* The same for elements of 1, 2 or 4 bytes, where one side is an image's colours: 2 to 4 that
-     * lie densely. For other shapes it gives false. */
+    /* The same for elements of 1, 2, 4 or 8 bytes, where one side is an image's colours: 2 to 4
+     * that lie densely. For other shapes it gives false. */
     bool (*transpose)(void *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                       size_t columns, size_t size);
 } interleave_config;

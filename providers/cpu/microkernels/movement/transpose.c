@@ -117,7 +117,7 @@ static void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_
         return;
     }
 #endif
-    if (IS_BUILT(Cast_tuned) && min_size(rows, columns) <= 4 &&
+    if (IS_BUILT(Cast_tuned) && min_size(rows, columns) <= MOST_INTERLEAVED &&
         ISA_SYMBOL(interleave_config)
             .transpose(y, y_stride, x, x_stride, rows, columns, sizeof(float)))
         return;
