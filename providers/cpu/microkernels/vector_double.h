@@ -73,6 +73,17 @@ INLINE dvec dvec_choose(dvec_mask mask, dvec yes, dvec no) {
     return (dvec)((mask & (dvec_mask)yes) | (~mask & (dvec_mask)no));
 }
 
+/* `b` if either is NaN. */
+INLINE dvec dvec_max(dvec a, dvec b) {
+#if defined(KERNELS_AVX512)
+    return _mm512_max_pd(a, b);
+#elif defined(KERNELS_AVX2)
+    return _mm256_max_pd(a, b);
+#else
+    return dvec_choose(a > b, a, b);
+#endif
+}
+
 /* Of a number to which DOUBLE_ROUNDER was added. */
 INLINE dvec dvec_power_of_two(dvec rounded) {
     return (dvec)(((dvec_bits)rounded + 1023) << 52);

@@ -100,16 +100,15 @@ typedef struct {
     dvec rows[BLOCK_DEPTH][TILE_VECTORS];
 } block;
 
-/* Takes `vectors` from the block's vector `first` on, which may be short if it is the only one. */
-INLINE void add_tile(const typed_product *p, const block *b, range rows, size_t first,
-                     size_t vectors) {
+/* Takes `vectors` from the block's vector `first` on, each with `count` columns. */
+INLINE void add_tile(const typed_product *p, const block *b, size_t row, size_t height,
+                     size_t first, size_t vectors, size_t count) {
     const double *a[TILE_ROWS];
-    size_t count = vectors == 1 ? b->width - first * DOUBLE_LANES : DOUBLE_LANES, n = p->columns,
-           height = rows.end - rows.begin;
-    double *c = (double *)p->c + rows.begin * n + b->column + first * DOUBLE_LANES;
+    size_t n = p->columns;
+    double *c = (double *)p->c + row * n + b->column + first * DOUBLE_LANES;
     dvec sums[TILE_ROWS][TILE_VECTORS];
     FOR_UNROLLED (size_t r = 0; r < TILE_ROWS; r++) {
-        a[r] = (const double *)p->a + (rows.begin + (r < height ? r : 0)) * p->depth + b->k;
+        a[r] = (const double *)p->a + (row + (r < height ? r : 0)) * p->depth + b->k;
         FOR_UNROLLED (size_t v = 0; v < vectors; v++)
             sums[r][v] = b->k && r < height ? dvec_load_some(c + r * n + v * DOUBLE_LANES, count)
                                             : dvec_of(0);
@@ -128,13 +127,17 @@ INLINE void add_tile(const typed_product *p, const block *b, range rows, size_t 
 
 static void add_block(const typed_product *product, const block *b, range rows) {
     const typed_product p = *product;
-    for (size_t row = rows.begin; row < rows.end; row += TILE_ROWS) {
-        range tile = {row, min_size(row + TILE_ROWS, rows.end)};
-        if (b->width == TILE_WIDTH)
-            add_tile(&p, b, tile, 0, TILE_VECTORS);
-        else
-            for (size_t v = 0; v * DOUBLE_LANES < b->width; v++)
-                add_tile(&p, b, tile, v, 1);
+    size_t whole = rows.end - (rows.end - rows.begin) % TILE_ROWS;
+    bool is_full = b->width == TILE_WIDTH;
+    for (size_t row = rows.begin; is_full && row < rows.end; row += TILE_ROWS)
+        add_tile(&p, b, row, min_size(rows.end - row, TILE_ROWS), 0, TILE_VECTORS, DOUBLE_LANES);
+    for (size_t v = 0; !is_full && v * DOUBLE_LANES < b->width; v++) {
+        size_t count = b->width - v * DOUBLE_LANES, row = rows.begin;
+        /* Such products are often shallow, so whole tiles skip the tests for edges. */
+        for (; count >= DOUBLE_LANES && row < whole; row += TILE_ROWS)
+            add_tile(&p, b, row, TILE_ROWS, v, 1, DOUBLE_LANES);
+        for (; row < rows.end; row += TILE_ROWS)
+            add_tile(&p, b, row, min_size(rows.end - row, TILE_ROWS), v, 1, count);
     }
 }
 

@@ -1,7 +1,7 @@
 /* Plain loops, for the compiler to vectorise. Integers are unsigned where they must wrap. */
 #include "cpu/microkernels/reduce/typed.h"
 
-#include "cpu/microkernels/vector.h"
+#include "cpu/microkernels/vector_double.h"
 #include "ops/built.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses, misc-redundant-expression): types, and x != x for NaN
@@ -11,7 +11,7 @@
 #define PARTS(total) (sizeof(total) == 1 ? 64 : 16)
 
 /* `term` is of the element `x`, and `joined` is of the totals `a` and `b`. */
-#define FOLD(name, in, total, start, term, joined)                                                 \
+#define FOLD_ROWS(name, in, total, start, term, joined)                                            \
     static inline total term_of_##name(in x) {                                                     \
         return (total)(term);                                                                      \
     }                                                                                              \
@@ -33,7 +33,10 @@
         for (size_t j = 0; j < PARTS(total) / 4; j++)                                              \
             all = join_##name(all, parts[j]);                                                      \
         return all;                                                                                \
-    }                                                                                              \
+    }
+
+/* `long_row` takes a multiple of PARTS elements. */
+#define FOLD_BLOCKS(name, in, total, start, long_row)                                              \
     static void name(const typed_block *block, bool is_first, void *restrict totals) {             \
         const typed_block b = *block;                                                              \
         const in *x = b.x;                                                                         \
@@ -42,7 +45,7 @@
         for (size_t lane = 0; is_first && lane < b.lanes; lane++)                                  \
             y[lane] = start;                                                                       \
         for (size_t lane = 0; whole && lane < b.lanes; lane++)                                     \
-            y[lane] = join_##name(y[lane], long_##name(x + lane * b.lane_step, whole));            \
+            y[lane] = join_##name(y[lane], long_row(x + lane * b.lane_step, whole));               \
         for (size_t i = 0; b.columns && i < b.length; i++)                                         \
             for (size_t lane = 0; lane < b.lanes; lane++)                                          \
                 y[lane] = join_##name(y[lane], term_of_##name(x[i * b.step + lane]));              \
@@ -53,6 +56,9 @@
             y[lane] = all;                                                                         \
         }                                                                                          \
     }
+
+#define FOLD(name, in, total, start, term, joined)                                                 \
+    FOLD_ROWS(name, in, total, start, term, joined) FOLD_BLOCKS(name, in, total, start, long_##name)
 
 /* `key` is of the element `x`, and is largest for the extreme. */
 #define SEARCH(name, in, key_type, key)                                                            \
@@ -178,8 +184,39 @@ FOLD(sum_double, double, double, 0, x, a + b)
 FOLD(sizes_double, double, double, 0, fabs(x), a + b)
 FOLD(squares_double, double, double, 0, x *x, a + b)
 FOLD(product_double, double, double, 1, x, a *b)
-FOLD(max_double, double, double, -INFINITY, x, or_nan(a > b ? a : b, a))
-FOLD(min_double, double, double, INFINITY, x, or_nan(a < b ? a : b, a))
+FOLD_ROWS(max_double, double, double, -INFINITY, x, or_nan(a > b ? a : b, a))
+FOLD_ROWS(min_double, double, double, INFINITY, x, or_nan(a < b ? a : b, a))
+
+/* Looking for NaN at each element is slow, so that waits until the row's sum hints at one. */
+INLINE double extreme_double(const double *x, size_t whole, bool least) {
+    enum { COUNT = PARTS(double) / DOUBLE_LANES };
+    dvec tops[COUNT], sums[COUNT] = {0};
+    FOR_UNROLLED (size_t v = 0; v < COUNT; v++)
+        tops[v] = dvec_of(-INFINITY);
+    for (size_t i = 0; i < whole; i += PARTS(double))
+        FOR_UNROLLED (size_t v = 0; v < COUNT; v++) {
+            dvec next = dvec_load(x + i + v * DOUBLE_LANES);
+            tops[v] = dvec_max(tops[v], least ? -next : next);
+            sums[v] += next;
+        }
+    FOR_UNROLLED (size_t v = 1; v < COUNT; v++) {
+        tops[0] = dvec_max(tops[0], tops[v]);
+        sums[0] += sums[v];
+    }
+    double top = tops[0][0], sum = sums[0][0];
+    FOR_UNROLLED (size_t i = 1; i < DOUBLE_LANES; i++) {
+        top = top > tops[0][i] ? top : tops[0][i];
+        sum += sums[0][i];
+    }
+    if (isnan(sum))
+        return least ? long_min_double(x, whole) : long_max_double(x, whole);
+    return least ? -top : top;
+}
+
+#define LARGEST_DOUBLE(x, whole) extreme_double(x, whole, false)
+#define LEAST_DOUBLE(x, whole) extreme_double(x, whole, true)
+FOLD_BLOCKS(max_double, double, double, -INFINITY, LARGEST_DOUBLE)
+FOLD_BLOCKS(min_double, double, double, INFINITY, LEAST_DOUBLE)
 ACCUMULATE(accumulate_double, double)
 
 // NOLINTEND(clang-analyzer-core.*)
