@@ -150,9 +150,24 @@ INLINE void map_run(const typed_block *b, size_t first, size_t count, const doub
     }
 }
 
+/* Short rows would spend more on map_run's choices than on dividing. */
+static void divide_whole_rows(typed_block b, const double *shifts, const double *divisors,
+                              double *y) {
+    const double *x = b.x;
+    for (size_t lane = 0; lane < b.lanes; lane++, x += b.lane_step, y += b.lane_step) {
+        const dvec shift = dvec_of(shifts[lane]), divisor = dvec_of(divisors[lane]);
+        for (size_t i = 0; i < b.length; i += DOUBLE_LANES)
+            dvec_store_some(y + i, (dvec_load(x + i) - shift) / divisor, DOUBLE_LANES);
+    }
+}
+
 static void map_doubles(const typed_block *block, const double *shifts, const double *divisors,
                         double *y) {
     const typed_block b = *block;
+    if (divisors && !b.columns && b.length % DOUBLE_LANES == 0) {
+        divide_whole_rows(b, shifts, divisors, y);
+        return;
+    }
     for (size_t run = 0; run < (b.columns ? b.length : b.lanes); run++) {
         size_t lane = b.columns ? 0 : run;
         map_run(&b, run * (b.columns ? b.step : b.lane_step), b.columns ? b.lanes : b.length,
