@@ -30,6 +30,8 @@ typedef struct {
     size_t inner;             /* pixels between neighbours along the axis */
     size_t line_tiles, tiles; /* with the spare ones */
     size_t block, tile_parts, column_parts;
+    /* A stretch is one line, or all the tiles. Tasks take a part of `abreast` stretches in turn. */
+    size_t stretch, stretch_parts, abreast;
     size_t input_stride, output_stride; /* of a point */
 } line_plan;
 
@@ -83,16 +85,31 @@ static void share_tiles(const op_call *c, line_plan *p) {
     /* A block's transformed input should stay in L2, but each block streams all the weights. */
     size_t fitting = ((const linear_state *)s->direct)->target->processor.l2_bytes / 2 /
                      (s->points * s->channels * sizeof(float));
-    size_t units = divide_up(p->tiles, mr),
-           block = min_size(max_size(fitting / mr, SHORTEST_BLOCK), TALLEST_BLOCK);
-    p->tile_parts = divide_up(units, block);
-    p->column_parts = 1;
-    if (p->tile_parts >= threads)
-        p->tile_parts = min_size(round_up(p->tile_parts, threads), units);
+    size_t block = min_size(max_size(fitting / mr, SHORTEST_BLOCK), TALLEST_BLOCK);
+    p->stretch = p->tiles;
+    p->abreast = p->column_parts = 1;
+    /* Long lines that interleave advance together, so that a thread keeps to the pixels that it
+     * has in other steps. Whole lines would send half of them between cores. */
+    if (p->line_tiles >= threads * block * mr) {
+        p->stretch = p->line_tiles;
+        p->abreast = p->inner * (size_t)p->axis.dilation;
+    }
+    size_t units = divide_up(p->stretch, mr);
+    p->stretch_parts = divide_up(units, block);
+    if (p->stretch_parts >= threads)
+        p->stretch_parts = min_size(round_up(p->stretch_parts, threads), units);
     else
         p->column_parts =
-            min_size(divide_up(threads, p->tile_parts), divide_up(s->filters, s->gemm->nr));
-    p->block = divide_up(units, p->tile_parts) * mr;
+            min_size(divide_up(threads, p->stretch_parts), divide_up(s->filters, s->gemm->nr));
+    p->tile_parts = p->tiles / p->stretch * p->stretch_parts;
+    p->block = divide_up(units, p->stretch_parts) * mr;
+}
+
+static range tiles_of_part(const line_plan *p, size_t part, size_t mr) {
+    size_t turn = part / p->abreast,
+           first = (turn / p->stretch_parts * p->abreast + part % p->abreast) * p->stretch;
+    range units = share_of(divide_up(p->stretch, mr), p->stretch_parts, turn % p->stretch_parts);
+    return (range){first + units.begin * mr, first + min_size(units.end * mr, p->stretch)};
 }
 
 static op_call direct_call(const op_call *c) {
@@ -257,10 +274,9 @@ static void line_task(void *context, size_t task, size_t thread) {
     const op_call *c = context;
     const line_state *s = c->state;
     const line_plan *p = c->plan;
-    size_t mr = s->gemm->mr, nr = s->gemm->nr;
-    range units = share_of(divide_up(p->tiles, mr), p->tile_parts, task % p->tile_parts),
-          panels = share_of(divide_up(s->filters, nr), p->column_parts, task / p->tile_parts);
-    tile_block b = {{units.begin * mr, min_size(units.end * mr, p->tiles)}, scratch_of(c, thread)};
+    size_t nr = s->gemm->nr;
+    range panels = share_of(divide_up(s->filters, nr), p->column_parts, task / p->tile_parts);
+    tile_block b = {tiles_of_part(p, task % p->tile_parts, s->gemm->mr), scratch_of(c, thread)};
     b.outputs = b.inputs + s->points * p->input_stride;
     b.energies = b.outputs + s->points * p->output_stride;
     b.zeros =
