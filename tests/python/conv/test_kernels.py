@@ -250,3 +250,11 @@ def test_winograd_along_one_axis(isa, seed):
     length = taps * dilation + pick(g, [0, 149, 150, 151, 152, 500])
     kernels = agree(g, epilogue(g, conv(), conv), isa=isa, n=length)
     assert any("winograd 1-D" in kernel for kernel in kernels)
+
+
+@pytest.mark.parametrize(("taps", "dilation", "width"), [(3, 2, 1), (7, 3, 1), (5, 2, 2)])
+def test_winograd_along_long_lines_that_interleave(isa, taps, dilation, width):
+    g = Graph()
+    x, w = g.input(2, 56, 1201 * dilation + 1, width), g.weights(56, 56, taps, 1)
+    y = g.Conv(x, w, pads=[taps // 2 * dilation, 0] * 2, dilations=[dilation, 1])
+    assert any("winograd 1-D" in kernel for kernel in agree(g, g.Add(y, x), isa=isa))
