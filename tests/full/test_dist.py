@@ -104,10 +104,13 @@ def test_windows_files_need_only_the_system(name, tmp_path):
 def test_macos_files_bind_only_to_the_system(name, tmp_path):
     for file in unpacked(name, tmp_path, b"\xcf\xfa\xed\xfe"):
         used = output_of("llvm-objdump-14", "--macho", "--dylibs-used", file).splitlines()[1:]
-        allowed = r"\s*(/usr/lib/libSystem|@rpath/(lib(linnet|onnxruntime)|_core)|providers/)"
+        # A library lists its own name too, and a module's is wherever it was linked.
+        own = output_of("llvm-objdump-14", "--macho", "--dylib-id", file).splitlines()[1:]
+        used = [line for line in used if line.split()[0] not in own]
+        allowed = r"\s*(/usr/lib/libSystem|@rpath/lib(linnet|onnxruntime))"
         assert [line for line in used if not re.match(allowed, line)] == [], file
         commands = output_of("llvm-objdump-14", "--macho", "--private-headers", file)
-        assert "@loader_path" in commands or not any("@rpath" in line for line in used[1:]), file
+        assert "@loader_path" in commands or not any("@rpath" in line for line in used), file
         symbols = output_of("llvm-nm-14", "-m", "-u", file).splitlines()
         unbound = [s for s in symbols if "(from lib" not in s]
         assert symbols and [s for s in unbound if not re.search(r" __?Py", s)] == [], file
