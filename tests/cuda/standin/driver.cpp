@@ -220,6 +220,8 @@ void *real_function(const char *variable, const char *name) {
     if (!library)
         library = dlmopen(LM_ID_NEWLM, path, RTLD_NOW | RTLD_LOCAL);
     REQUIRE(library);
+    /* That namespace has its own libc, whose `environ` would dangle after a setenv in ours. */
+    *(char ***)dlsym(library, "environ") = environ;
     return dlsym(library, name);
 }
 

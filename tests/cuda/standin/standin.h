@@ -14,8 +14,8 @@
  *   STANDIN_ENGINES                                 0: cuDNN has no engines at all
  *   STANDIN_REAL_BLAS, STANDIN_REAL_DNN             a real library, which checks descriptors too
  *   STANDIN_DNN_DEVICE                              a GPU in cuDNN's JSON. The real cuDNN then
- * plans for it, and nothing is computed STANDIN_CHECK_EXIT                              1: no
- * context may be held at exit */
+ *                                                   plans for it, and nothing is computed
+ *   STANDIN_CHECK_EXIT                              1: no context may be held at exit */
 #pragma once
 
 #include <cuda.h>
