@@ -8,9 +8,8 @@
 
 /* All zero at first. */
 typedef struct {
-    unsigned runs;
+    double elapsed; /* seconds in this period's runs */
     double best_shared, best_alone;
-    bool prefers_alone;
 } solo_trial;
 
 /* Whether the next run should do without workers. */

@@ -94,23 +94,26 @@ static void many_threads_have_work_and_give_the_same_bits(void **state) {
     (void)state;
 }
 
-/* The runs of one period, which take the given times, that go without workers. */
-static unsigned count_solo_runs(solo_trial *t, double shared, double alone) {
-    unsigned count = 0;
+/* The percentage of one period's runs that go without workers. The first `cold` shared runs gain
+ * nothing. */
+static unsigned percent_solo(solo_trial *t, double shared, double alone, unsigned cold) {
+    unsigned runs = 0, solo = 0;
     do {
         bool is_alone = solo_trial_is_alone(t);
-        count += is_alone;
-        solo_trial_record(t, is_alone ? alone : shared);
-    } while (t->runs);
-    return count;
+        solo += is_alone;
+        solo_trial_record(t, is_alone || runs - solo < cold ? alone : shared);
+        runs++;
+    } while (t->elapsed > 0);
+    return 100 * solo / runs;
 }
 
 static void short_runs_use_workers_only_while_that_is_quicker(void **state) {
     solo_trial t = {0};
-    assert_int_equal(count_solo_runs(&t, 40e-6, 30e-6), 508);
-    assert_int_equal(count_solo_runs(&t, 20e-6, 30e-6), 4);
-    assert_int_equal(count_solo_runs(&t, 1e-3, 30e-6), 0);
-    for (int run = 0; run < 20; run++)
+    assert_int_equal(percent_solo(&t, 40e-6, 30e-6, 0), 98);
+    assert_int_equal(percent_solo(&t, 20e-6, 30e-6, 0), 1);
+    assert_int_equal(percent_solo(&t, 20e-6, 30e-6, 100), 1);
+    assert_int_equal(percent_solo(&t, 1e-3, 30e-6, 0), 0);
+    for (int run = 0; run < 1000; run++)
         solo_trial_record(&t, 30e-6);
     assert_true(solo_trial_is_alone(&t));
     solo_trial_record(&t, 1e-3);
