@@ -61,19 +61,21 @@ def run_callers(report: Report, threads: int, rounds: int) -> None:
         serve_model(report, name, threads, rounds)
 
 
-def second_thread_gain(entry: zoo.Entry, rounds: int) -> float:
+def second_thread_gain(entry: zoo.Entry) -> float:
     sessions = [native.Session(entry.path(), threads=n, options=entry.options) for n in (1, 2)]
     calls = [feeds for feeds, _ in entry.record(sessions[0].run)]
     field = [[real_models.linnet_call(session, x) for x in calls] for session in sessions]
-    times = [[real_models.take_turn(side, True) for side in field] for _ in range(rounds)]
-    return statistics.median(one / two for one, two in times)
+    one, two = (real_models.take_turn(side, True) for side in field)
+    return one / two
 
 
 def run_small_models(report: Report, entries: dict[str, zoo.Entry], rounds: int) -> None:
     report.table("The smallest models at 2 threads, to themselves at 1", "Model | Speed")
     for name, entry in entries.items():
         if name.endswith("-row") or name.startswith("silero"):
-            report.row(name, f"{second_thread_gain(entry, rounds):.2f}x")
+            # Each round has new sessions, since two of one kind differ by a few percent.
+            gain = statistics.median(second_thread_gain(entry) for _ in range(rounds))
+            report.row(name, f"{gain:.2f}x")
 
 
 def steps_of(name: str, threads: int) -> list[tuple[float, int]]:
