@@ -93,7 +93,8 @@ def test_the_page_s_graph_leads_from_inputs_to_outputs(model, devices):
 
 
 def test_the_page_shows_fusions_and_devices():
-    assert "Conv+Relu" in [node["kernel"] for node in page_of(DIGITS)["graph"]["nodes"]]
+    # The variant, in brackets after the name, depends on the width of the processor's vectors.
+    assert "Conv+Relu" in [node["kernel"].split()[0] for node in page_of(DIGITS)["graph"]["nodes"]]
     nodes = page_of("m.onnx", *ON_EXAMPLE)["graph"]["nodes"]
     assert [node["device"] for node in nodes] == ["cpu", "example:0", "example:0"]
 

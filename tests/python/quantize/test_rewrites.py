@@ -63,8 +63,9 @@ def test_convolution_groups(isa, seed):
     assert kernel.startswith("Conv+QuantizeLinear (integer")
 
 
+@pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("dtype", BYTES)
-def test_a_residual_network_stays_in_bytes(dtype):
+def test_a_residual_network_stays_in_bytes(dtype, isa):
     g, grid = Qdq(dtype), None
 
     def again(x):
@@ -72,12 +73,12 @@ def test_a_residual_network_stays_in_bytes(dtype):
         grid = g.grid(0.04)
         return g.DequantizeLinear(g.QuantizeLinear(x, *grid), *grid)
 
-    x = again(g.Conv(again(g.input(1, 3, 12, 12)), g.learned(8, 3, 3, 3)))
+    x = again(g.Conv(again(g.input(1, 3, 12, 12)), g.learned(12, 3, 3, 3)))
     x = g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     x = g.DequantizeLinear(g.QuantizeLinear(x, *grid), *grid)
-    y = again(g.Relu(g.Add(x, again(g.Conv(x, g.learned(8, 1, 3, 3), pads=[1] * 4, group=8)))))
+    y = again(g.Relu(g.Add(x, again(g.Conv(x, g.learned(12, 1, 3, 3), pads=[1] * 4, group=12)))))
     y = again(g.Mul(y, again(g.Sigmoid(y))))
-    assert compare(g, g.rounded(g.Concat(x, y, axis=1))) == [
+    assert compare(g, g.rounded(g.Concat(x, y, axis=1)), isa=isa) == [
         "QuantizeLinear",
         "Conv+QuantizeLinear (integer)",
         "MaxPool (bytes)",
