@@ -3,6 +3,8 @@
 #include "cpu/registry.h"
 #include "ops/params.h"
 
+#include <math.h>
+
 /* Every instruction set has the same rows in its tables of functions. */
 #define ANY_ISA ISA_PORTABLE
 
@@ -27,7 +29,6 @@ void apply_to_one(instruction_set isa, const element_rule *rule, float *y, const
                   size_t count) {
     if (rule->form == OF_ACTIVATION)
         apply_activation(isa, &rule->activation, y, x, 1, count, 0);
-
     else
         apply_binary(isa, BINARY_MULTIPLY, y, x, 1, x, 1, count);
 }
@@ -54,6 +55,12 @@ static void apply_written_out(instruction_set isa, binary_kind kind, float *y, c
     }
 }
 
+/* Multiplying by the reciprocal of such a number gives the same bits as dividing, and is faster. */
+static bool has_exact_reciprocal(float x) {
+    int exponent;
+    return fabsf(frexpf(x, &exponent)) == 0.5f && isnormal(1 / x);
+}
+
 void apply_to_two(instruction_set isa, binary_kind kind, float *y, const float *x,
                   other_operand other, range part) {
     if (other.walk->rank > 1 && walk_row(other.walk) < LINE_FLOATS) {
@@ -61,6 +68,8 @@ void apply_to_two(instruction_set isa, binary_kind kind, float *y, const float *
         return;
     }
     size_t step = (size_t)walk_step(other.walk, 0);
+    bool divides_by_scalar =
+        IS_BUILT(Div) && IS_BUILT(Mul) && kind == BINARY_DIVIDE && other.walk->rank == 1 && !step;
     walk_cursor at;
     for (walk_seek(other.walk, part, &at); walk_next(other.walk, &at, SIZE_MAX);) {
         size_t first = at.position - part.begin, rows = repeats_at(other, kind, &at);
@@ -70,6 +79,9 @@ void apply_to_two(instruction_set isa, binary_kind kind, float *y, const float *
             walk_take_rows(other.walk, &at, rows);
         } else if (other.comes_first) {
             apply_binary(isa, kind, y + first, b, step, x + first, 1, at.count);
+        } else if (divides_by_scalar && has_exact_reciprocal(*b)) {
+            apply_binary(isa, BINARY_MULTIPLY, y + first, x + first, 1, &(float){1 / *b}, 0,
+                         at.count);
         } else {
             apply_binary(isa, kind, y + first, x + first, 1, b, step, at.count);
         }
@@ -158,7 +170,6 @@ static bool match_binary(const node *n, element_rule *s) {
 }
 
 static bool find_function(const node *n, activation *a) {
-
     const unary_function *rows = unary_functions_for(ANY_ISA);
     for (size_t i = 0; n->outputs[0]->t.type == LINNET_FLOAT32 && rows[i].op_type; i++)
         if (rows[i].loop && node_is(n, rows[i].op_type)) {

@@ -22,6 +22,20 @@ def test_activations(isa, count):
     agree(g, *outputs, g.Gelu(x, approximate="tanh"), g.Clip(x, -0.5, 0.25), g.Pow(x, 2.0), isa=isa)
 
 
+@pytest.mark.parametrize(
+    "divisor", [2, -8, 0.25, 3, 0, np.inf, 2.0**126, 2.0**127, 2.0**-127, 2.0**-128, 2.0**-149]
+)
+def test_dividing_by_a_scalar_rounds_correctly(isa, divisor):
+    g = Graph()
+    x = np.concatenate([EXTREMES, g.random(500), g.random(500, scale=1e-38)])
+    divisor = np.float32([divisor])
+    a, b = g.given(x), g.given(divisor)
+    model = g.model(g.Div(a, b), g.Div(b, a), g.Div(g.Neg(a), b))
+    with np.errstate(all="ignore"):
+        expected = x / divisor, divisor / x, -x / divisor
+    np.testing.assert_array_equal(session(model, isa).run(g.feeds()), expected)
+
+
 def test_nan_and_infinity_take_the_same_course(isa):
     g = Graph(opset=24)
     x, column = g.given(EXTREMES), g.given(EXTREMES[:, None])
