@@ -12,7 +12,7 @@ import pytest
 from onnx import numpy_helper
 
 from bench import models
-from tests.cuda.support import ON_GPU, on_gpu
+from tests.cuda.support import ON_GPU, apart, on_gpu
 from tests.support import assert_close, session
 from tools import native
 
@@ -26,7 +26,7 @@ PRECISIONS = [({}, 1e-4), ({"tf32": 1}, 1e-2), ({"fp16": 1}, 1e-2)]
 @pytest.mark.parametrize("exporter", models.EXPORTERS)
 @pytest.mark.parametrize("name", ["mobilenet_v2", "resnet50", "minilm", "bert_base"])
 def test_a_benchmark_model_runs_whole_and_agrees_with_the_cpu(name, exporter):
-    path = models.path_of(name, exporter)
+    path = apart(models.path_of, name, exporter)
     sizes = [(1, 128), (3, 37), (32, 128)] if ON_GPU else [(1, 19)]
     samples = [models.feeds(name, *size, padded=True) for size in sizes]
     answers = list(map(session(path).run, samples))
