@@ -51,7 +51,7 @@ def main() -> None:
     if compare.instruction_set() == "avx512":
         with mock.patch.dict(os.environ, LINNET_ISA="avx2"):
             compare.run(report, ["resnet50", "bert_base"], 1, compare.ROUNDS)
-    startup.run(report, models.REAL, max(args.threads), compare.ROUNDS)
+    startup.run(report, models.REAL, max(args.threads), args.rounds)
     python_calls.run(report, args.threads, compare.ROUNDS)
     for count in args.threads if entries else ():
         real_models.run(report, entries, count, real_models.Method(args.rounds))

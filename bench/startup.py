@@ -8,6 +8,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ from bench.report import Report, threads_text
 from tools import native
 
 OURS = native.BUILD / "ort/libonnxruntime.so.1"
+# Linux gives a virtual machine's free memory back to its host every two seconds, if the host asks.
+PAUSE_SECONDS = 2.5
 
 
 class Sample(NamedTuple):
@@ -35,8 +39,13 @@ def input_words(feeds: models.Feeds, folder: Path) -> list[str]:
     return words
 
 
+def sample(line: list[str], variables: dict[str, str]) -> Sample:
+    return Sample(*map(float, subprocess.check_output(line, env=os.environ | variables).split()))
+
+
 def measure(name: str, threads: int, rounds: int, folder: Path) -> dict[str, list[Sample]]:
-    """The first round warms the file cache and fills Linnet's, and is left out."""
+    """Each sample follows a process like it, which warms the file cache and fills Linnet's. Else
+    its time would depend on how long ago the memory that it gets was freed."""
     cached = {"LINNET_CACHE_WEIGHTS": "1", "LINNET_CACHE_DIR": str(folder)}
     mapped = {"COPY_FILES": "0"}
     field = {
@@ -48,17 +57,21 @@ def measure(name: str, threads: int, rounds: int, folder: Path) -> dict[str, lis
     }
     words = [str(models.path_of(name)), str(threads), str(folder / "output")]
     words += input_words(models.feeds(name), folder)
-    samples: dict[str, list[Sample]] = {label: [] for label in field}
-    for _ in range(rounds + 1):
+    samples: dict[str, list[Sample]] = defaultdict(list)
+    for _ in range(rounds):
         outputs = []
         for label, (library, variables) in field.items():
             line = [str(native.BUILD / "bench/first_result"), str(library), *words]
-            printed = subprocess.check_output(line, env=os.environ | variables)
-            samples[label].append(Sample(*map(float, printed.split())))
+            if variables:
+                sample(line, variables)
+            else:
+                time.sleep(PAUSE_SECONDS)
+                samples[f"{label}, paused"].append(sample(line, variables))
+            samples[label].append(sample(line, variables))
             outputs.append(np.fromfile(folder / "output", np.float32))
         if not all(native.relative_error(y, outputs[0]) <= compare.TOLERANCE for y in outputs):
             sys.exit(f"{name} differs from ONNX Runtime")
-    return {label: taken[1:] for label, taken in samples.items()}
+    return samples
 
 
 def medians(samples: list[Sample]) -> Sample:
@@ -77,12 +90,14 @@ def tabulate(report: Report, results: dict[str, dict[str, Sample]], threads: int
     )
     for name, result in results.items():
         ours, theirs = result["Linnet"], result["ORT"]
-        times = [1e3 * sample.seconds for sample in (ours, theirs)]
-        sizes = [sample.peak_bytes / 1e6 for sample in (ours, theirs)]
+        times = [1e3 * s.seconds for s in (ours, theirs)]
+        sizes = [s.peak_bytes / 1e6 for s in (ours, theirs)]
         report.row(name, *times, *sizes, 1e3 * ours.idle_seconds, 1e3 * theirs.idle_seconds)
         for label, words in (("Linnet", ""), ("mapped", ", files mapped")):
             report.ratio(f"First result{words}", name, theirs.seconds / result[label].seconds)
             report.ratio(f"Peak memory{words}", name, theirs.peak_bytes / result[label].peak_bytes)
+        paused = result["ORT, paused"].seconds / result["Linnet, paused"].seconds
+        report.ratio("First result, after a pause", name, paused)
     report.table(
         f"What copying files costs, {threads_text(threads)}",
         "Model | Default ms | Mapped ms | Cached ms | Cached and mapped ms"
