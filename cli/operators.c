@@ -44,12 +44,15 @@ static unsigned kernels_of_conv(const linnet_outline *graph, const linnet_outlin
     if (!w || w->rank < 3 || w->dims[0] < 0 || w->dims[1] < 0)
         return EVERY_KERNEL;
     long groups = largest_of(n, "group");
-    if (groups > 1)
-        return w->dims[0] == groups && w->dims[1] == 1 ? DEPTHWISE : DEPTHWISE | GROUPED;
+    if (groups > 1 && w->dims[1] == 1)
+        return w->dims[0] == groups ? DEPTHWISE : DEPTHWISE | GROUPED;
     bool is_3x3 = w->rank == 4 && w->dims[2] == 3 && w->dims[3] == 3;
-    bool tiles = (is_3x3 && largest_of(n, "dilations") == 1) || lies_along_one_axis(w);
-    return (tiles && largest_of(n, "strides") == 1 ? WINOGRAD : 0U) |
-           (has_few_filters(w) ? FEW_FILTERS : 0U);
+    bool tiles =
+        (is_3x3 && largest_of(n, "dilations") == 1) || (groups <= 1 && lies_along_one_axis(w));
+    unsigned winograd = tiles && largest_of(n, "strides") == 1 ? WINOGRAD : 0U;
+    if (groups > 1)
+        return winograd | DEPTHWISE | GROUPED;
+    return winograd | (has_few_filters(w) ? FEW_FILTERS : 0U);
 }
 
 static size_t count_of(const workload *w, const char *op_type) {

@@ -38,6 +38,21 @@ def test_winograd_keeps_a_marker_in_its_windows(isa, marker, side, pad, depth, m
 
 
 @pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("marker", [np.nan, 1e6])
+def test_winograd_measures_each_group_apart(isa, marker):
+    """Beside the first group's pixels, the second's marker would not stand out."""
+    g = Graph()
+    x = g.random(1, 96, 16, 16)
+    x[:, :32] *= 1e6
+    x[0, 40, 6, 5] = marker
+    y = g.Conv(g.given(x), g.weights(96, 32, 3, 3), pads=[1] * 4, group=3)
+    (got,), kernels = tuned(g, y, isa)
+    assert "winograd 4x4" in kernels
+    (wanted,) = plain_session(g.model(y)).run(g.feeds())
+    np.testing.assert_allclose(got[:, 32:], wanted[:, 32:], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("marker", MARKERS)
 @pytest.mark.parametrize(("taps", "dilation"), [(3, 1), (5, 2), (7, 1), (11, 3)])
 def test_winograd_along_a_line_keeps_a_marker_in_its_windows(isa, marker, taps, dilation):

@@ -67,7 +67,13 @@ def test_arguments_that_do_not_fit(words, complaint):
         ((128, 128, 3), {"strides": [1, 1], "pads": [1] * 4}, "gemm, winograd", "winograd"),
         ((32, 1, 3), {"group": 32}, "gemm, depthwise", "depthwise"),
         ((64, 1, 3), {"group": 32}, "gemm, depthwise, grouped", "depthwise"),
-        ((32, 2, 3), {"group": 16}, "gemm, depthwise, grouped", "grouped"),
+        ((32, 2, 3), {"group": 16, "strides": [1, 2]}, "gemm, depthwise, grouped", "grouped"),
+        (
+            (256, 128, 3),
+            {"group": 2, "pads": [1] * 4},
+            "gemm, winograd, depthwise, grouped",
+            "winograd",
+        ),
         ((1, 32, 5), {}, "gemm, few_filters", "few_filters"),
     ],
 )

@@ -10,8 +10,8 @@ static bool is_all_ones(int_list list) {
 bool can_tile(const node *n) {
     const window_params *p = n->params;
     const tensor *w = &n->inputs[LINEAR_WEIGHTS]->t;
-    return w->rank == 4 && w->dims[2] == 3 && w->dims[3] == 3 && p->group == 1 &&
-           is_all_ones(p->strides) && is_all_ones(p->dilations);
+    return w->rank == 4 && w->dims[2] == 3 && w->dims[3] == 3 && is_all_ones(p->strides) &&
+           is_all_ones(p->dilations);
 }
 
 int line_axis(const node *n) {

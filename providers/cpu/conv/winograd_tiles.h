@@ -13,7 +13,7 @@ enum { SHORTEST_BLOCK = 5, TALLEST_BLOCK = 16 };
  * holds. */
 enum { WIDEST_RATIO = 1024 };
 
-/* Whether a convolution is 3x3 at stride 1, in one group. */
+/* Whether a convolution is 3x3 at stride 1. */
 bool can_tile(const node *n);
 /* The one spatial axis along which its kernel lies, with 3 taps or more at stride 1 and in one
  * group. Otherwise -1. */

@@ -20,18 +20,23 @@ size_t slice_room(const winograd_state *s) {
     return (widens(s) ? 2 : 1) * weight_stride(s) * TAPS;
 }
 
+/* The padded filters of the panels before this one. */
+static size_t columns_before(weight_slice at) {
+    return at.group * round_up(at.state->filters, at.state->gemm->column_unit) + at.filter;
+}
+
 const float *stored_slice(weight_slice at, size_t *words) {
     const winograd_state *s = at.state;
     size_t channel_words = packed_words(s->taps.gemm, TAPS, slice_width(at));
     *words = slice_depth(at) * channel_words;
-    return s->taps.data + packed_words(s->taps.gemm, TAPS * s->channels, at.filter) +
+    return s->taps.data + packed_words(s->taps.gemm, TAPS * s->channels, columns_before(at)) +
            at.index * s->slice_depth * channel_words;
 }
 
 const float *transformed_slice(weight_slice at) {
     const winograd_state *s = at.state;
-    return s->transformed +
-           s->positions * (at.filter * s->channels + at.index * s->slice_depth * slice_width(at));
+    return s->transformed + s->positions * (columns_before(at) * s->channels +
+                                            at.index * s->slice_depth * slice_width(at));
 }
 
 winograd_weights take_slice(weight_slice at, float *room) {
@@ -57,8 +62,7 @@ const block_facts *slice_facts(const winograd_state *s, size_t slice, size_t pos
 
 static void transform_panel(void *context, size_t panel, size_t thread) {
     const winograd_state *s = context;
-    for (weight_slice at = {s, panel * s->gemm->nr}; at.index < s->slices && !stop_due();
-         at.index++) {
+    for (weight_slice at = first_slice(s, panel); at.index < s->slices && !stop_due(); at.index++) {
         winograd_weights w = take_slice(at, (float *)transformed_slice(at));
         w.stride = w.channels * w.width;
         for (size_t y = 0, side = s->size + 2; y < side; y++, w.positions += side * w.stride)
@@ -69,7 +73,7 @@ static void transform_panel(void *context, size_t panel, size_t thread) {
 
 static void measure_position(void *context, size_t task, size_t thread) {
     const winograd_state *s = context;
-    weight_slice at = {s, 0, task / s->positions};
+    weight_slice at = {s, .index = task / s->positions};
     size_t position = task % s->positions, nr = s->gemm->nr;
     measure_block(s->gemm, (block_facts *)slice_facts(s, at.index, position),
                   transformed_slice(at) + position * slice_depth(at) * nr,
@@ -79,7 +83,8 @@ static void measure_position(void *context, size_t task, size_t thread) {
 
 static linnet_status *store_transformed(compiler *cc, winograd_state *s, bool pairs) {
     float *room;
-    size_t size = packed_size(s->gemm, s->positions * s->channels, s->filters),
+    size_t size = size_product(s->groups,
+                               packed_size(s->gemm, s->positions * s->channels, s->filters)),
            products = pairs ? s->slices * s->positions : 0;
     TRY(store_weights(cc, size_sum(size, size_product(products, position_facts(s))), &room));
     s->transformed = room;
@@ -88,7 +93,7 @@ static linnet_status *store_transformed(compiler *cc, winograd_state *s, bool pa
 }
 
 static void transform_all(team *threads, winograd_state *s) {
-    team_run(threads, divide_up(s->filters, s->gemm->nr), transform_panel, s);
+    team_run(threads, s->panels, transform_panel, s);
     if (s->facts && !stop_due())
         team_run(threads, s->slices * s->positions, measure_position, s);
 }
@@ -105,9 +110,16 @@ linnet_status *make_winograd_state(compiler *cc, node *n, size_t size, size_t ti
     weight_source source = conv_weights(n, &n->inputs[LINEAR_WEIGHTS]->t);
     winograd_state *s = REGION_NEW(&cc->g->memory, winograd_state, 1);
     NEED(*state = s);
-    *s = (winograd_state){
-        &cc->target,  f32_gemm(isa),  winograd_config_for(isa),       size, (size + 2) * (size + 2),
-        source.depth, source.columns, .taps = {lossless_gemm(isa, n)}};
+    *s = (winograd_state){&cc->target,
+                          f32_gemm(isa),
+                          winograd_config_for(isa),
+                          size,
+                          (size + 2) * (size + 2),
+                          source.matrices,
+                          .channels = source.depth,
+                          source.columns,
+                          .taps = {lossless_gemm(isa, n)}};
+    s->panels = s->groups * divide_up(s->filters, s->gemm->nr);
     bool keeps = is_worth_keeping(s, tiles);
     size_t deepest = min_size(keeps ? SIZE_MAX : STAGED_FLOATS / s->gemm->nr, PAIRED_DEPTH);
     s->slice_depth = round_up(divide_up(s->channels, divide_up(s->channels, deepest)), LINE_FLOATS);

@@ -10,15 +10,16 @@
 
 enum { TAPS = 9 };
 /* The time to make one transformed weight or pixel, in multiply-adds of the GEMM kernel. */
-enum { WEIGHT_COST = 4, PIXEL_COST = 20 };
+enum { WEIGHT_COST = 4, PIXEL_COST = 14 };
 
 typedef struct {
     const cpu_target *target;
     const gemm_config *gemm; /* for float32, whatever the taps are stored as */
     const winograd_config *transforms;
     size_t size, positions; /* an output tile's side, and the positions of its square */
-    size_t channels, filters, slices, slice_depth;
-    packed_weights taps;      /* [panel][channel][tap][filter of the panel] */
+    size_t groups, panels;  /* each group has its own panels, which this counts together */
+    size_t channels, filters, slices, slice_depth; /* of one group */
+    packed_weights taps;                           /* [panel][channel][tap][filter of the panel] */
     const float *transformed; /* [panel][slice][position][channel][filter]; may be null */
     const float *facts;       /* of paired products, for each slice and position; may be null */
 } winograd_state;
@@ -29,8 +30,14 @@ linnet_status *make_winograd_state(compiler *cc, node *n, size_t size, size_t ti
 
 typedef struct {
     const winograd_state *state;
-    size_t filter, index; /* the panel's first filter, and which of its slices */
+    size_t group;
+    size_t filter, index; /* the panel's first filter in that group, and which of its slices */
 } weight_slice;
+
+static inline weight_slice first_slice(const winograd_state *s, size_t panel) {
+    size_t each = s->panels / s->groups;
+    return (weight_slice){s, panel / each, panel % each * s->gemm->nr};
+}
 
 static inline size_t slice_depth(weight_slice at) {
     const winograd_state *s = at.state;

@@ -188,7 +188,8 @@ static bool is_quicker(const node *n, const winograd_state *s) {
 
 /* NEON's dot products of bytes are eight times as quick as its products of words. */
 static bool accepts_integer_winograd(const cpu_target *target, const node *n) {
-    return can_tile(n) && (target->isa != ISA_NEON || byte_method(target) != MULTIPLY_BYTES_DOT);
+    return can_tile(n) && ((const window_params *)n->params)->group == 1 &&
+           (target->isa != ISA_NEON || byte_method(target) != MULTIPLY_BYTES_DOT);
 }
 
 static linnet_status *prepare_integer_winograd(compiler *cc, node *n, const kernel **chosen,

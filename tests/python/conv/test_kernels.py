@@ -228,6 +228,30 @@ def test_winograd(isa, seed, method, declared):
     assert any(f"winograd {method}" in kernel for kernel in kernels)
 
 
+@pytest.mark.parametrize(
+    ("groups", "channels", "filters", "size", "method"),
+    [
+        (5, 24, 16, (27, 30), "4x4"),
+        (3, 41, 70, (14, 15), "4x4"),
+        (2, 270, 33, (8, 8), "4x4"),
+        (2, 130, 75, (2, 30), "2x2"),
+    ],
+)
+@pytest.mark.parametrize("seed", range(2))
+def test_winograd_in_groups(isa, seed, groups, channels, filters, size, method):
+    g = Graph(seed=seed)
+    x, count = g.input(1 + seed, groups * channels, *size), groups * filters
+
+    def conv():
+        w = g.weights(count, channels, 3, 3)
+        y = g.Conv(x, w, g.random(count), pads=[1] * 4, group=groups)
+        return g.Mul(y, g.random(count, 1, 1))
+
+    y = g.Add(conv(), conv()) if seed else g.Concat(conv(), g.Tanh(conv()), axis=1)
+    kernels = agree(g, y, isa=isa)
+    assert sum(f"winograd {method}" in kernel for kernel in kernels) == 2
+
+
 @pytest.mark.parametrize("seed", range(36))
 def test_winograd_along_one_axis(isa, seed):
     g = Graph(seed=seed)
