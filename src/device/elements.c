@@ -212,7 +212,9 @@ void store_ints(linnet_type type, void *data, size_t first, const int64_t *in, s
         STORE(uint16_t, real_to_short_float((double)in[i], BFLOAT16_FRACTION));
     case LINNET_UINT64:
     case LINNET_INT64:
-        STORE(int64_t, in[i]);
+        if (count)
+            memmove((char *)data + first * sizeof *in, in, count * sizeof *in);
+        break;
     case LINNET_UINT32:
     case LINNET_INT32:
         STORE(uint32_t, in[i]);
