@@ -22,6 +22,7 @@ from tools import native
 OURS = native.BUILD / "ort/libonnxruntime.so.1"
 # Linux gives a virtual machine's free memory back to its host every two seconds, if the host asks.
 PAUSE_SECONDS = 2.5
+IN_A_ROW = 4
 
 
 class Sample(NamedTuple):
@@ -44,8 +45,8 @@ def sample(line: list[str], variables: dict[str, str]) -> Sample:
 
 
 def measure(name: str, threads: int, rounds: int, folder: Path) -> dict[str, list[Sample]]:
-    """Each sample follows a process like it, which warms the file cache and fills Linnet's. Else
-    its time would depend on how long ago the memory that it gets was freed."""
+    """Processes run in a row, since the first few may get memory that the host has taken back.
+    They also warm the file cache and fill Linnet's."""
     cached = {"LINNET_CACHE_WEIGHTS": "1", "LINNET_CACHE_DIR": str(folder)}
     mapped = {"COPY_FILES": "0"}
     field = {
@@ -62,12 +63,12 @@ def measure(name: str, threads: int, rounds: int, folder: Path) -> dict[str, lis
         outputs = []
         for label, (library, variables) in field.items():
             line = [str(native.BUILD / "bench/first_result"), str(library), *words]
-            if variables:
-                sample(line, variables)
-            else:
-                time.sleep(PAUSE_SECONDS)
-                samples[f"{label}, paused"].append(sample(line, variables))
-            samples[label].append(sample(line, variables))
+            pauses = not variables
+            time.sleep(PAUSE_SECONDS if pauses else 0)
+            first, *_, last = (sample(line, variables) for _ in range(IN_A_ROW))
+            samples[label].append(last)
+            if pauses:
+                samples[f"{label}, paused"].append(first)
             outputs.append(np.fromfile(folder / "output", np.float32))
         if not all(native.relative_error(y, outputs[0]) <= compare.TOLERANCE for y in outputs):
             sys.exit(f"{name} differs from ONNX Runtime")
