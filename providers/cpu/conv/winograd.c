@@ -90,8 +90,8 @@ typedef struct {
     size_t tiles;
     tile_site *sites;
     float *scratch;
-    size_t
-        even_tiles; /* in the slice's group. They come first, and the rest are convolved directly */
+    /* In the slice's group. They come first, and the rest are convolved directly. */
+    size_t even_tiles;
 } tile_block;
 
 /* The product at one position, without its weights. */
