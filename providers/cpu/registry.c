@@ -12,12 +12,13 @@ extern const kernel_candidate attention_layer_candidate, block_matmul_candidate,
     integer_depthwise_candidate, integer_gemm_candidate, integer_igemm_candidate,
     integer_lstm_candidate, integer_planar_candidate, integer_pool_candidate,
     integer_winograd_candidate, layer_norm_candidate, linear_attention_candidate,
-    linear_model_candidate, lookup_candidate, narrow_groups_candidate, padded_igemm_candidate,
-    packed_attention_candidate, planar_candidate, typed_fold_candidate, pool_candidate,
-    quantize_linear_candidate, recurrent_candidate, reduce_candidate, resize_candidate,
-    rotary_candidate, scaled_silu_candidate, softmax_candidate, strided_copy_candidate,
-    svm_candidate, trees_candidate, typed_candidate, typed_matmul_candidate, where_candidate,
-    winograd_candidate, double_norm_candidate, double_deform_candidate, winograd_line_candidate;
+    linear_model_candidate, lookup_candidate, lrn_candidate, narrow_groups_candidate,
+    padded_igemm_candidate, packed_attention_candidate, planar_candidate, typed_fold_candidate,
+    pool_candidate, quantize_linear_candidate, recurrent_candidate, reduce_candidate,
+    resize_candidate, rotary_candidate, scaled_silu_candidate, softmax_candidate,
+    strided_copy_candidate, svm_candidate, trees_candidate, typed_candidate, typed_matmul_candidate,
+    where_candidate, winograd_candidate, double_norm_candidate, double_deform_candidate,
+    winograd_line_candidate;
 
 typedef struct {
     const char *domain;
@@ -127,6 +128,7 @@ static const registry_entry registry[] = {
     STANDARD(GroupNormalization, group_norm_candidate),
     STANDARD(InstanceNormalization, group_norm_candidate),
     FUSED(GroupMoments, group_moments_candidate),
+    STANDARD(LRN, lrn_candidate),
     CONTRIB(GatedRMSNorm, gated_norm_candidate),
     STANDARD(LogSoftmax, reduce_candidate),
     STANDARD(LpNormalization, reduce_candidate),

@@ -288,7 +288,9 @@ static linnet_status *check_lrn(const node *n) {
 
 static linnet_status *run_lrn(const op_call *c) {
     const lrn_params *p = c->params;
-    lanes l = lanes_of(c->in[0], 1, 2);
+    int axis;
+    TRY(op_axis(c, 1, c->in[0]->rank, &axis));
+    lanes l = lanes_of(c->in[0], axis, axis + 1);
     size_t before = (size_t)(p->size - 1) / 2, after = (size_t)p->size / 2;
     for (size_t lane = 0; lane < l.outer * l.inner && !stop_due(); lane++) {
         for (size_t i = 0, start = lane_start(l, lane);
@@ -326,7 +328,7 @@ const op *const normalize_ops[] = {
     OP(Hardmax, SINGLE_AXIS_OPSET, SOFTMAX(run_hardmax, -1)),
     OP(InstanceNormalization, 1, "TTT>T", TYPES_FLOAT, infer_per_channel, run_group_norm,
        PARAMS(norm_params, EPSILON, OLD_HINT)),
-    OP(LRN, 1, "T>T", TYPES_FLOAT, infer_per_channel, run_lrn, .check = check_lrn,
+    OP(LRN, 1, "T>T", TYPES_FLOAT, infer_per_channel, run_lrn, OP_ANY_LAYOUT, .check = check_lrn,
        PARAMS(lrn_params, INT_REQUIRED(lrn_params, size), FLOAT_OR(lrn_params, alpha, 1e-4),
               FLOAT_OR(lrn_params, beta, 0.75), FLOAT_OR(lrn_params, bias, 1))),
     OP(LayerNormalization, 1, "T?TT>T?RR", TYPES_FLOAT, infer_layer_norm, run_layer_norm,

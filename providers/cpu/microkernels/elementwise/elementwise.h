@@ -61,6 +61,16 @@ static inline const logarithm_config *logarithm_config_for(instruction_set isa) 
     return CONFIG_FOR(isa, logarithm_config);
 }
 
+typedef struct {
+    unary_loop *power; /* its exponent is alpha */
+} power_config;
+
+DECLARE_CONFIGS(power_config, power_config);
+
+static inline const power_config *power_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, power_config);
+}
+
 /* The first rows of binary_config, which every build has. Any other row's index is a kind too. */
 typedef enum { BINARY_ADD, BINARY_SUBTRACT, BINARY_MULTIPLY, BINARY_DIVIDE } binary_kind;
 

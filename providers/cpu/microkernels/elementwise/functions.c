@@ -217,3 +217,4 @@ static const unary_function functions[] = {FUNCTIONS(ROW){0}};
 
 const function_config ISA_SYMBOL(function_config) = {functions};
 const logarithm_config ISA_SYMBOL(logarithm_config) = {loop_Log, loop_Log1p};
+const power_config ISA_SYMBOL(power_config) = {loop_Pow};

@@ -32,4 +32,23 @@ static inline const norm_config *norm_config_for(instruction_set isa) {
     return CONFIG_FOR(isa, norm_config);
 }
 
+/* The base of LRN's power: bias + scale * the sum of squares of `taps` runs, `step` apart. */
+typedef struct {
+    const float *first;
+    size_t taps, step;
+    float scale, bias;
+} lrn_window;
+
+typedef struct {
+    void (*bases)(const lrn_window *from, float *y, size_t count);
+    /* y = x / base^0.75 */
+    void (*three_quarters)(const lrn_window *from, float *y, const float *x, size_t count);
+} lrn_config;
+
+DECLARE_CONFIGS(lrn_config, lrn_config);
+
+static inline const lrn_config *lrn_config_for(instruction_set isa) {
+    return CONFIG_FOR(isa, lrn_config);
+}
+
 #endif
