@@ -38,30 +38,43 @@ INLINE void polynomial_each(vec *x, size_t count, const float *coefficients, siz
         x[v] = sums[v];
 }
 
+/* e^x is e^result times 2^(rounded - ROUNDER). */
+INLINE vec reduce_by_ln2(vec x, vec *rounded) {
+    *rounded = vec_fma(x, vec_of((float)M_LOG2E), vec_of(ROUNDER));
+    vec whole = *rounded - ROUNDER;
+    /* ln 2 in two parts, the first short enough for an exact product. */
+    return vec_fma(whole, vec_of((float)(0x1.62ep-1 - M_LN2)),
+                   vec_fma(whole, vec_of(-0x1.62ep-1f), x));
+}
+
 /* e^x is the result times 2^(rounded - ROUNDER). */
 INLINE void exp_fraction_each(vec *x, vec *rounded, size_t count) {
     static const float series[] = {
         0.00138146023f, 0.00836871564f, 0.041668389f, 0.166665211f, 0.49999994f, 1, 1};
-    FOR_UNROLLED (size_t v = 0; v < count; v++) {
-        rounded[v] = vec_fma(x[v], vec_of((float)M_LOG2E), vec_of(ROUNDER));
-        vec whole = rounded[v] - ROUNDER;
-        /* ln 2 in two parts, the first short enough for an exact product. */
-        vec rest = vec_fma(whole, vec_of(-0x1.62ep-1f), x[v]);
-        x[v] = vec_fma(whole, vec_of((float)(0x1.62ep-1 - M_LN2)), rest);
-    }
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
+        x[v] = reduce_by_ln2(x[v], &rounded[v]);
     polynomial_each(x, count, series, COUNT_OF(series));
 }
 
-/* For x <= 0. Results below 1e-30 are 0, so that later products never turn subnormal and slow. */
+/* 2^x, for -0.5 <= x <= 0.5. */
+static const float EXP2_SERIES[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
+                                    0.240222424f,   0.693147004f,   1};
+
+/* For x <= 0, as 2^(x log2 e). The product's rounding shows only in results that are too small to
+ * count in a sum whose largest term is 1. Those below 1e-30 are 0, so that later products never
+ * turn subnormal and slow. Masks leave the multipliers free, where a clamp or a blend would not. */
 INLINE void exp_negative_each(vec *x, size_t count) {
-    vec rounded[CHAINS];
-    FOR_UNROLLED (size_t v = 0; v < count; v++)
-        x[v] = vec_max(vec_of(-70), x[v]);
-    exp_fraction_each(x, rounded, count);
+    vec scales[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < count; v++) {
-        vec y = x[v] * power_of_two(rounded[v]);
-        x[v] = (vec)((vec_bits)y & ~(vec_bits)(y < 1e-30f));
+        vec_bits tiny = (vec_bits)(x[v] < -69.0f);
+        vec kept = (vec)((vec_bits)x[v] & ~tiny),
+            rounded = vec_fma(kept, vec_of((float)M_LOG2E), vec_of(ROUNDER));
+        scales[v] = (vec)((vec_bits)power_of_two(rounded) & ~tiny);
+        x[v] = vec_fma(kept, vec_of((float)M_LOG2E), ROUNDER - rounded);
     }
+    polynomial_each(x, count, EXP2_SERIES, COUNT_OF(EXP2_SERIES));
+    FOR_UNROLLED (size_t v = 0; v < count; v++)
+        x[v] *= scales[v];
 }
 
 INLINE vec vec_exp_negative(vec x) {
@@ -83,24 +96,29 @@ INLINE vec vec_exp(vec x) {
     return vec_exp_times(x, vec_of(1));
 }
 
-/* As in vec_exp_negative, a result below 1e-30 is 0: there the power of two is infinite. */
+/* With e^r as (even + r) / (even - r), one division serves both. As in vec_exp_negative, a result
+ * below 1e-30 is 0: there the power of two is infinite. */
 INLINE void sigmoid_each(vec *x, size_t count) {
-    vec rounded[CHAINS];
-    FOR_UNROLLED (size_t v = 0; v < count; v++)
-        x[v] = vec_if_less(x[v], vec_of(-69), vec_of(88.7f), vec_max(vec_of(-32), -x[v]));
-    exp_fraction_each(x, rounded, count);
-    FOR_UNROLLED (size_t v = 0; v < count; v++)
-        x[v] = 1.0f / vec_fma(x[v], power_of_two(rounded[v]), vec_of(1));
+    /* r coth(r / 2) in powers of r^2, for r within ln 2 / 2 of 0. */
+    static const float series[] = {-0.00276669131f, 0.166666251f, 2};
+    vec rounded[CHAINS], evens[CHAINS];
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
+        x[v] = reduce_by_ln2(
+            vec_if_less(x[v], vec_of(-69), vec_of(88.7f), vec_max(vec_of(-32), -x[v])),
+            &rounded[v]);
+        evens[v] = x[v] * x[v];
+    }
+    polynomial_each(evens, count, series, COUNT_OF(series));
+    FOR_UNROLLED (size_t v = 0; v < count; v++) {
+        vec below = evens[v] - x[v];
+        x[v] = below / vec_fma(evens[v] + x[v], power_of_two(rounded[v]), below);
+    }
 }
 
 INLINE vec vec_sigmoid(vec x) {
     sigmoid_each(&x, 1);
     return x;
 }
-
-/* 2^x, for -0.5 <= x <= 0.5. */
-static const float EXP2_SERIES[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
-                                    0.240222424f,   0.693147004f,   1};
 
 /* 2^x is the result times the scale, for -126 <= x <= 128. */
 INLINE void exp2_fraction_each(vec *x, vec *scales, size_t count) {
@@ -130,23 +148,25 @@ INLINE void swish_each(vec *x, size_t count, float alpha) {
     gate_each(x, powers, count);
 }
 
-/* m / (m + 2), where m is e^2x - 1. */
+/* (e^2x - 1) / (e^2x + 1), where e^2x is scale * 2^f, and 2^f is (even + f) / (even - f). */
 INLINE void tanh_each(vec *x, size_t count) {
-    /* (2^f - 1) / f, for -0.5 <= f <= 0.5. */
-    static const float series[] = {0.000154035122f, 0.00133907353f, 0.00961823761f,
-                                   0.0555035733f,   0.240226492f,   0.693147182f};
+    /* f coth(f ln 2 / 2) in powers of f^2, for -0.5 <= f <= 0.5. */
+    static const float series[] = {-0.000923347629f, 0.115524858f, 2.88539004f};
     const vec slope = vec_of((float)(2 * M_LOG2E));
-    vec fractions[CHAINS], sums[CHAINS], scales[CHAINS];
+    vec fractions[CHAINS], evens[CHAINS], scales[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < count; v++) {
         vec size = vec_min(vec_of(10), vec_abs(x[v])),
             rounded = vec_fma(size, slope, vec_of(ROUNDER));
         scales[v] = power_of_two(rounded);
-        sums[v] = fractions[v] = vec_fma(size, slope, ROUNDER - rounded);
+        fractions[v] = vec_fma(size, slope, ROUNDER - rounded);
+        evens[v] = fractions[v] * fractions[v];
     }
-    polynomial_each(sums, count, series, COUNT_OF(series));
+    polynomial_each(evens, count, series, COUNT_OF(series));
     FOR_UNROLLED (size_t v = 0; v < count; v++) {
-        vec less_one = vec_fma(sums[v] * fractions[v], scales[v], scales[v] - 1.0f);
-        x[v] = vec_with_sign(less_one / (less_one + 2.0f), x[v]);
+        vec less = scales[v] - 1.0f, more = scales[v] + 1.0f;
+        x[v] = vec_with_sign(vec_fma(less, evens[v], more * fractions[v]) /
+                                 vec_fma(more, evens[v], less * fractions[v]),
+                             x[v]);
     }
 }
 

@@ -135,26 +135,11 @@ INLINE float find_largest(float *x, float scale, const float *bias, bool replace
     return vec_largest(vec_max(vec_max(tops[0], tops[1]), vec_max(tops[2], tops[3])));
 }
 
-/* vec_exp_negative, as 2^(x log2 e). The product's rounding error
- * is large only in results that are too small to count in a sum whose largest term is 1. */
-INLINE void rough_exp_each(vec *x, size_t count) {
-    vec rounded[CHAINS], rest[CHAINS];
-    FOR_UNROLLED (size_t v = 0; v < count; v++) {
-        x[v] = vec_max(vec_of(-70), x[v]);
-        rounded[v] = vec_fma(x[v], vec_of((float)M_LOG2E), vec_of(ROUNDER));
-    }
-    FOR_UNROLLED (size_t v = 0; v < count; v++)
-        rest[v] = vec_fma(x[v], vec_of((float)M_LOG2E), ROUNDER - rounded[v]);
-    polynomial_each(rest, count, EXP2_SERIES, COUNT_OF(EXP2_SERIES));
-    FOR_UNROLLED (size_t v = 0; v < count; v++)
-        x[v] = vec_if_less(x[v], vec_of(-69), vec_of(0), rest[v] * power_of_two(rounded[v]));
-}
-
 INLINE void exponentiate_vectors(float *x, float shift, size_t vectors, vec *sums) {
     vec weights[CHAINS];
     FOR_UNROLLED (size_t v = 0; v < vectors; v++)
         weights[v] = vec_load(x + v * LANES) - shift;
-    rough_exp_each(weights, vectors);
+    exp_negative_each(weights, vectors);
     FOR_UNROLLED (size_t v = 0; v < vectors; v++) {
         vec_store(x + v * LANES, weights[v]);
         sums[v] += weights[v];
