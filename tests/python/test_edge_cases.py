@@ -107,6 +107,7 @@ def test_small_types_and_strings():
 REFUSED = [
     ("index 4 is out of range", "Gather", (IMAGE, ints([0, 4])), {"axis": 2}),
     ("index -5 is out of range", "GatherElements", (noise(4), ints([-5])), {}),
+    ("index 4 is out of range", "GatherElements", (noise(4), ints([0, 1, 4, 3, 2])), {}),
     ("index 0 is out of range", "GatherND", (noise(0, 2), ints([[0]])), {}),
     ("index 9 is out of range", "ScatterND", (noise(4), ints([[9]]), noise(1)), {}),
     ("index 9 is out", "MaxUnpool", (noise(1, 1, 1), ints([[[9]]])), {"kernel_shape": [2]}),

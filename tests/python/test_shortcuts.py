@@ -40,6 +40,16 @@ def test_gather_elements_of_many_short_rows(axis, index_type):
     check(g, g.GatherElements(g.given(x), g.given(places), axis=axis))
 
 
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64])
+def test_gather_elements_along_rows_with_a_few_negative_indices(dtype, index_type):
+    g = Graph()
+    x = g.rng.integers(200, size=(9, 50)).astype(dtype)
+    places = g.rng.integers(-2, 50, (9, 43)).astype(index_type)
+    (y,) = run(g, g.GatherElements(g.given(x), g.given(places), axis=1))
+    np.testing.assert_array_equal(y, np.take_along_axis(x, places, 1))
+
+
 @pytest.mark.parametrize("name", ["NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"])
 @pytest.mark.parametrize("shape", [(300, 4), (2, 4, 300)])
 @pytest.mark.parametrize("ignored", [{}, {"ignore_index": 2}, {"ignore_index": 7}])

@@ -326,6 +326,20 @@ static void find_elements(exchange *e, size_t first, size_t count, size_t *place
             places[item - first] = base + stride * places[item - first];
 }
 
+/* Along the last axis, where an index is the whole offset. Stops before a negative or bad one. */
+static inline size_t gather_along_row(char *out, const char *row, uint64_t length,
+                                      const tensor indices, size_t item, size_t end, size_t size) {
+    for (; item + TOGETHER <= end; item += TOGETHER)
+#pragma GCC unroll 4
+        for (size_t i = 0; i < TOGETHER; i++) {
+            uint64_t index = (uint64_t)index_at(&indices, item + i);
+            if (index >= length)
+                return item;
+            copy_bytes(out + (item + i) * size, row + (size_t)index * size, size);
+        }
+    return item;
+}
+
 /* Rows of a GatherElements, without the list of places in between. */
 static inline __attribute__((always_inline)) void
 gather_rows(exchange *e, const walk_cursor *at, size_t rows, linnet_type index_type, size_t size) {
@@ -339,7 +353,10 @@ gather_rows(exchange *e, const walk_cursor *at, size_t rows, linnet_type index_t
     int64_t length = x->dims[e->axis];
     for (size_t item = at->position; rows; rows--, row += row_step) {
         const char *in = row;
-        for (size_t end = item + count; item < end; item++, in += step) {
+        size_t end = item + count;
+        if (stride == size && !step)
+            item = gather_along_row(out, row, (uint64_t)length, indices, item, end, size);
+        for (; item < end; item++, in += step) {
             uint64_t index = (uint64_t)index_at(&indices, item);
             if (__builtin_expect(index >= (uint64_t)length, 0)) {
                 index = read_index(e, &indices, item, length);
