@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from bench import llama, llama_cpp_peer, runners, zoo
+from bench import compare, llama, llama_cpp_peer, runners, zoo
 from bench.report import Report, threads_text
 from bench.zoo import optimized, padded
 from bench.zoo.decoders import tokenizer
@@ -111,6 +111,7 @@ class Linnet:
 def take_turn(decode: Decoder, tokens: native.Array) -> tuple[float, float, native.Array]:
     """Seconds for the prompt and for a later token, and all the logits."""
     prompt, times, logits = len(tokens) - DECODED, [], []
+    time.sleep(compare.PAUSE_SECONDS)  # OpenMP's workers spin for 10 ms after llama.cpp's turn
     for begin, end in [(0, prompt), *((i, i + 1) for i in range(prompt, len(tokens)))]:
         start = time.perf_counter()
         latest = decode(tokens[begin:end], begin)
