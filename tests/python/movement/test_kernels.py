@@ -16,6 +16,13 @@ def test_transposes_whose_rows_crowd_the_cache(isa, shape):
     agree(g, g.Transpose(x), g.Transpose(g.input(19, 512, 17), perm=[2, 1, 0]), isa=isa)
 
 
+@pytest.mark.parametrize("width", [32, 37])
+def test_transposes_of_two_columns_that_lie_densely_or_apart(isa, width):
+    g = Graph()
+    dense = g.SpaceToDepth(g.input(2, 3, 4, 2 * width), blocksize=2)
+    agree(g, dense, g.Transpose(g.input(width, 3, 2), perm=[2, 1, 0]), isa=isa)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_copies(isa, seed):
     g = Graph(seed=seed)

@@ -72,6 +72,15 @@ INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_s
     transpose_four_columns(y + 4 * y_stride, y_stride, x + 4 * sizeof(float), x_stride);
 }
 
+/* The same for dense rows of two, which lie two to a half. */
+INLINE void transpose_two_columns(float *y, size_t y_stride, const char *x) {
+    const __m128i_u *halves = (const __m128i_u *)x;
+    __m256 a = _mm256_castsi256_ps(_mm256_loadu2_m128i(halves + 2, halves)),
+           b = _mm256_castsi256_ps(_mm256_loadu2_m128i(halves + 3, halves + 1));
+    _mm256_storeu_ps(y, _mm256_shuffle_ps(a, b, 0x88));
+    _mm256_storeu_ps(y + y_stride, _mm256_shuffle_ps(a, b, 0xdd));
+}
+
 #else
 
 INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_stride) {
@@ -108,11 +117,15 @@ static void transpose_by_lines(float *y, size_t y_stride, const char *x, size_t 
 static void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                              size_t columns) {
 #ifdef KERNELS_AVX2
-    if (IS_BUILT(Cast_tuned) && columns == 4 && rows >= BLOCK) {
+    if (IS_BUILT(Cast_tuned) && (columns == 4 || (columns == 2 && x_stride == 2)) &&
+        rows >= BLOCK) {
         for (size_t next = 0; next < rows; next += BLOCK) {
             size_t i = min_size(next, rows - BLOCK);
-            transpose_four_columns(y + i, y_stride, (const char *)x + i * x_stride * sizeof(float),
-                                   x_stride);
+            const char *from = (const char *)x + i * x_stride * sizeof(float);
+            if (columns == 4)
+                transpose_four_columns(y + i, y_stride, from, x_stride);
+            else
+                transpose_two_columns(y + i, y_stride, from);
         }
         return;
     }
