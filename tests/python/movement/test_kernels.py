@@ -16,11 +16,12 @@ def test_transposes_whose_rows_crowd_the_cache(isa, shape):
     agree(g, g.Transpose(x), g.Transpose(g.input(19, 512, 17), perm=[2, 1, 0]), isa=isa)
 
 
+@pytest.mark.parametrize("columns", [2, 3, 4])
 @pytest.mark.parametrize("width", [32, 37])
-def test_transposes_of_two_columns_that_lie_densely_or_apart(isa, width):
+def test_transposes_of_a_few_columns_that_lie_densely_or_apart(isa, width, columns):
     g = Graph()
-    dense = g.SpaceToDepth(g.input(2, 3, 4, 2 * width), blocksize=2)
-    agree(g, dense, g.Transpose(g.input(width, 3, 2), perm=[2, 1, 0]), isa=isa)
+    dense = g.SpaceToDepth(g.input(2, 3, 2 * columns, width * columns), blocksize=columns)
+    agree(g, dense, g.Transpose(g.input(width, 3, columns), perm=[2, 1, 0]), isa=isa)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -72,13 +72,37 @@ INLINE void transpose_block(float *y, size_t y_stride, const char *x, size_t x_s
     transpose_four_columns(y + 4 * y_stride, y_stride, x + 4 * sizeof(float), x_stride);
 }
 
-/* The same for dense rows of two, which lie two to a half. */
-INLINE void transpose_two_columns(float *y, size_t y_stride, const char *x) {
+/* The same for dense rows of two or three. Each half of the registers has four rows. */
+INLINE void transpose_dense(float *y, size_t y_stride, const char *x, size_t columns) {
     const __m128i_u *halves = (const __m128i_u *)x;
-    __m256 a = _mm256_castsi256_ps(_mm256_loadu2_m128i(halves + 2, halves)),
-           b = _mm256_castsi256_ps(_mm256_loadu2_m128i(halves + 3, halves + 1));
-    _mm256_storeu_ps(y, _mm256_shuffle_ps(a, b, 0x88));
-    _mm256_storeu_ps(y + y_stride, _mm256_shuffle_ps(a, b, 0xdd));
+    __m256 r[3];
+    FOR_UNROLLED (size_t i = 0; i < columns; i++)
+        r[i] = _mm256_castsi256_ps(_mm256_loadu2_m128i(halves + columns + i, halves + i));
+    if (columns == 2) {
+        _mm256_storeu_ps(y, _mm256_shuffle_ps(r[0], r[1], 0x88));
+        _mm256_storeu_ps(y + y_stride, _mm256_shuffle_ps(r[0], r[1], 0xdd));
+        return;
+    }
+    /* Columns 1 and 2 of the first two rows, and columns 0 and 1 of the last two. */
+    __m256 first = _mm256_shuffle_ps(r[0], r[1], 0x49), last = _mm256_shuffle_ps(r[1], r[2], 0x9e);
+    _mm256_storeu_ps(y, _mm256_shuffle_ps(r[0], last, 0x8c));
+    _mm256_storeu_ps(y + y_stride, _mm256_shuffle_ps(first, last, 0xd8));
+    _mm256_storeu_ps(y + 2 * y_stride, _mm256_shuffle_ps(first, r[2], 0xcd));
+}
+
+/* For 2 to 4 columns. The last block may overlap the one before it. */
+static void transpose_few_columns(float *y, size_t y_stride, const char *x, size_t x_stride,
+                                  size_t rows, size_t columns) {
+    for (size_t next = 0; next < rows; next += BLOCK) {
+        size_t i = min_size(next, rows - BLOCK);
+        const char *from = x + i * x_stride * sizeof(float);
+        if (columns == 4)
+            transpose_four_columns(y + i, y_stride, from, x_stride);
+        else if (columns == 3)
+            transpose_dense(y + i, y_stride, from, 3);
+        else
+            transpose_dense(y + i, y_stride, from, 2);
+    }
 }
 
 #else
@@ -117,16 +141,9 @@ static void transpose_by_lines(float *y, size_t y_stride, const char *x, size_t 
 static void transpose_kernel(float *y, size_t y_stride, const void *x, size_t x_stride, size_t rows,
                              size_t columns) {
 #ifdef KERNELS_AVX2
-    if (IS_BUILT(Cast_tuned) && (columns == 4 || (columns == 2 && x_stride == 2)) &&
-        rows >= BLOCK) {
-        for (size_t next = 0; next < rows; next += BLOCK) {
-            size_t i = min_size(next, rows - BLOCK);
-            const char *from = (const char *)x + i * x_stride * sizeof(float);
-            if (columns == 4)
-                transpose_four_columns(y + i, y_stride, from, x_stride);
-            else
-                transpose_two_columns(y + i, y_stride, from);
-        }
+    if (IS_BUILT(Cast_tuned) && rows >= BLOCK &&
+        (columns == 4 || ((columns == 2 || columns == 3) && x_stride == columns))) {
+        transpose_few_columns(y, y_stride, x, x_stride, rows, columns);
         return;
     }
 #endif
