@@ -218,13 +218,15 @@ static void pick_points(const grid_job *job, size_t image, range points, const p
 }
 
 /* A square's corners are two pairs of neighbours. */
-static inline void blend_square(const double *x, size_t plane, const pixel_tap *taps, double *y,
-                                size_t y_stride) {
+static inline void blend_square(const double *x, size_t plane, size_t channels,
+                                const pixel_tap *taps, double *y, size_t y_stride) {
     typedef double pair __attribute__((vector_size(16), aligned(1), may_alias));
     const pair upper = {taps[0].weight, taps[1].weight}, lower = {taps[2].weight, taps[3].weight};
     const double *top = x + taps[0].offset, *bottom = x + taps[2].offset;
 #pragma GCC unroll 4
     for (size_t i = 0; i < TAP_CHANNELS; i++) {
+        if (i == channels)
+            return;
         pair sums =
             upper * *(const pair *)(top + i * plane) + lower * *(const pair *)(bottom + i * plane);
         y[i * y_stride] = sums[0] + sums[1];
@@ -245,8 +247,8 @@ static void blend_points(const grid_job *job, size_t image, range points, const 
         size_t some = min_size(TAP_CHANNELS, end - at);
         for (size_t i = 0, to = at * job->points + points.begin; i < count; i++) {
             double sums[TAP_CHANNELS];
-            if (has_squares && counts[i] == 4 && some == TAP_CHANNELS) {
-                blend_square((const double *)x.data + at * plane, plane, taps + 4 * i,
+            if (has_squares && counts[i] == 4) {
+                blend_square((const double *)x.data + at * plane, plane, some, taps + 4 * i,
                              (double *)y.data + to + i, job->points);
                 continue;
             }
